@@ -1,0 +1,34 @@
+// Small things that every layer uses, from C and from CUDA C++.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// clang-format off
+#ifdef __cplusplus
+#define CMX_BEGIN_C extern "C" {
+#define CMX_END_C }
+#else
+#define CMX_BEGIN_C
+#define CMX_END_C
+#endif
+// clang-format on
+
+// A function that both back ends compile.
+#ifdef __CUDACC__
+#define CMX_SHARED static inline __host__ __device__
+#else
+#define CMX_SHARED static inline
+#endif
+
+#define CMX_INLINE static inline __attribute__((always_inline))
+#define CMX_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+CMX_SHARED int64_t cmx_min(int64_t a, int64_t b) { return a < b ? a : b; }
+CMX_SHARED int64_t cmx_max(int64_t a, int64_t b) { return a > b ? a : b; }
+CMX_SHARED int64_t cmx_clamp(int64_t x, int64_t low, int64_t high) {
+  return cmx_max(low, cmx_min(x, high));
+}
+CMX_SHARED int64_t cmx_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+CMX_SHARED int64_t cmx_round_up(int64_t a, int64_t b) { return cmx_ceil_div(a, b) * b; }

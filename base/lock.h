@@ -1,0 +1,14 @@
+// The library's process-wide locks. They live together so that one fork handler can take them all,
+// and a child never inherits a lock held by a thread that it does not have.
+#pragma once
+
+// A thread that takes several takes them in this order.
+typedef enum {
+  kCmxLockGpu,       // opening GPUs and loading their libraries
+  kCmxLockStorage,   // the table of owned memory
+  kCmxLockSettings,  // handlers and the random generator
+  kCmxLockCount
+} cmx_lock_id;
+
+void cmx_lock(cmx_lock_id id);
+void cmx_unlock(cmx_lock_id id);

@@ -1,0 +1,176 @@
+#include "base/parallel.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "cumatrix/cpu.h"
+#include "cumatrix/timer.h"
+
+enum { kMaxThreads = 256, kSharesPerThread = 4 };
+
+// Calls tend to come in runs, and waking a sleeping thread takes longer than many of them.
+static const double kSpinSeconds = 100e-6;
+
+typedef struct {
+  cmx_parallel_body body;
+  void *context;
+  int64_t count, share;
+  fenv_t rounding;  // the caller's, so that helpers give the same bits as it would
+  _Atomic int64_t next;
+} job;
+
+// One job runs at a time. A caller that finds the pool taken works alone.
+typedef struct {
+  atomic_flag taken;
+  int started;  // belongs to whoever has taken the pool
+  pthread_mutex_t mutex;
+  pthread_cond_t posted, finished;
+  job *current;
+  _Atomic int vacancies;  // helpers that the job still has room for; changed under the mutex
+  _Atomic int helping;    // likewise
+} thread_pool;
+
+#define IDLE_POOL                                                            \
+  {                                                                          \
+    .taken = ATOMIC_FLAG_INIT, .mutex = PTHREAD_MUTEX_INITIALIZER,           \
+    .posted = PTHREAD_COND_INITIALIZER, .finished = PTHREAD_COND_INITIALIZER \
+  }
+
+static thread_pool pool = IDLE_POOL;
+static _Atomic int32_t thread_limit;  // 0 until first needed
+
+// A forked child has none of the helpers, so it starts again from nothing.
+static void forget_helpers(void) { pool = (thread_pool)IDLE_POOL; }
+
+__attribute__((constructor)) static void guard_forks(void) {
+  pthread_atfork(NULL, NULL, forget_helpers);
+}
+
+static void take_shares(job *work) {
+  for (;;) {
+    const int64_t first = atomic_fetch_add(&work->next, work->share);
+    if (first >= work->count) return;
+    work->body(work->context, first, cmx_min(first + work->share, work->count));
+  }
+}
+
+static void spin_briefly(const _Atomic int *counter, bool while_zero) {
+  const CuTimer timer = CuTimer_Start();
+  while ((*counter == 0) == while_zero && CuTimer_Elapsed(timer) < kSpinSeconds) cmx_pause();
+}
+
+// The mutex is held for nanoseconds, so sleeping on it would cost far more than waiting for it.
+static void lock_pool(void) {
+  for (int attempt = 0; attempt < 200; attempt++) {
+    if (pthread_mutex_trylock(&pool.mutex) == 0) return;
+    cmx_pause();
+  }
+  pthread_mutex_lock(&pool.mutex);
+}
+
+static void *help(void *unused) {
+  for (;;) {
+    spin_briefly(&pool.vacancies, true);
+    lock_pool();
+    while (pool.vacancies == 0) pthread_cond_wait(&pool.posted, &pool.mutex);
+    pool.vacancies--;
+    pool.helping++;
+    job *work = pool.current;
+    pthread_mutex_unlock(&pool.mutex);
+
+    fesetenv(&work->rounding);
+    take_shares(work);
+
+    lock_pool();
+    pool.vacancies = 0;  // no share is left
+    if (--pool.helping == 0) pthread_cond_signal(&pool.finished);
+    pthread_mutex_unlock(&pool.mutex);
+  }
+  return unused;
+}
+
+// If the system refuses a thread, the job makes do with those that there are.
+static void start_helpers(int wanted) {
+  if (pool.started >= wanted) return;
+  sigset_t all, callers;  // the host program's signals must go to its own threads
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &callers);
+  pthread_t thread;
+  while (pool.started < wanted && pthread_create(&thread, NULL, help, NULL) == 0) {
+    pthread_detach(thread);
+    pool.started++;
+  }
+  pthread_sigmask(SIG_SETMASK, &callers, NULL);
+}
+
+static void run_with_helpers(job *work, int helpers) {
+  start_helpers(helpers);
+  fegetenv(&work->rounding);
+  lock_pool();
+  pool.current = work;
+  pool.vacancies = helpers;
+  pthread_mutex_unlock(&pool.mutex);
+  for (int i = 0; i < helpers; i++) pthread_cond_signal(&pool.posted);
+
+  take_shares(work);
+
+  lock_pool();
+  pool.vacancies = 0;
+  pthread_mutex_unlock(&pool.mutex);
+  spin_briefly(&pool.helping, false);
+  lock_pool();
+  while (pool.helping > 0) pthread_cond_wait(&pool.finished, &pool.mutex);
+  pool.current = NULL;
+  pthread_mutex_unlock(&pool.mutex);
+}
+
+void cmx_parallel_share(int64_t count, int64_t cost, cmx_parallel_body body, void *context) {
+  const int64_t threads =
+      cmx_min(cmx_min(CuCpu_NumThreads(), count), 2 * (cost / kCmxParallelCost));
+  if (threads < 2 || atomic_flag_test_and_set(&pool.taken)) {
+    body(context, 0, count);
+    return;
+  }
+  job work = {.body = body, .context = context, .count = count};
+  work.share = cmx_ceil_div(count, threads * kSharesPerThread);
+  int cancel_state;  // helpers use this stack frame, so the caller must not vanish
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  run_with_helpers(&work, (int)threads - 1);
+  pthread_setcancelstate(cancel_state, NULL);
+  atomic_flag_clear(&pool.taken);
+}
+
+int32_t cmx_allowed_cpus(void) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return (int32_t)cmx_max(1, sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+static int32_t default_thread_limit(void) {
+  const char *setting = getenv("OMP_NUM_THREADS");
+  const long asked = setting != NULL ? strtol(setting, NULL, 10) : 0;
+  return (int32_t)cmx_min(asked > 0 ? asked : cmx_allowed_cpus(), kMaxThreads);
+}
+
+CuStatus CuCpu_SetNumThreads(int32_t count) {
+  if (count < 0 || count > kMaxThreads) {
+    return cmx_report(
+        __func__,
+        cmx_fail(kCuErrorArgument, "the thread count %d is not from 0 to %d", count, kMaxThreads));
+  }
+  thread_limit = count;
+  return kCuOk;
+}
+
+int32_t CuCpu_NumThreads(void) {
+  int32_t limit = thread_limit;
+  if (limit != 0) return limit;
+  const int32_t fallback = default_thread_limit();
+  return atomic_compare_exchange_strong(&thread_limit, &limit, fallback) ? fallback : limit;
+}

@@ -1,0 +1,9 @@
+#include "cumatrix/version.h"
+
+#include <stddef.h>
+
+#include "config.h"
+
+const char *CuBuild_Version(void) { return CUMATRIX_VERSION; }
+const char *CuBuild_Cuda(void) { return CMX_CUDA_DESCRIPTION; }
+const char *CuBuild_Blas(void) { return CMX_BLAS_DESCRIPTION; }

@@ -1,0 +1,72 @@
+// The one form in which the back ends see memory. A step for each axis makes a transposed matrix, a
+// column and a diagonal all the same thing. A vector is one row.
+#pragma once
+
+#include "base/dtype.h"
+
+typedef struct {
+  char *data;
+  int64_t rows, cols;
+  int64_t row_step, col_step;  // in elements
+  CuDtype dtype;
+  CuDevice device;
+  // For checks and messages; the back ends ignore these.
+  const char *name;  // the public parameter's name; NULL marks an operand that is absent
+  uint64_t handle;
+  uint32_t flags;
+} cmx_view;
+
+CMX_SHARED bool cmx_view_is_present(const cmx_view *v) { return v->name != NULL; }
+CMX_SHARED bool cmx_view_is_empty(const cmx_view *v) { return v->rows == 0 || v->cols == 0; }
+
+CMX_SHARED char *cmx_view_at(const cmx_view *v, int64_t row, int64_t col) {
+  return v->data + (row * v->row_step + col * v->col_step) * cmx_dtype_size(v->dtype);
+}
+
+CMX_SHARED cmx_view cmx_view_transposed(cmx_view v) {
+  cmx_view t = v;
+  t.rows = v.cols;
+  t.cols = v.rows;
+  t.row_step = v.col_step;
+  t.col_step = v.row_step;
+  return t;
+}
+
+// Rows with no gap between them in a block of memory that the library has to hand.
+static inline cmx_view cmx_view_tight(void *data, int64_t rows, int64_t cols, CuDtype t,
+                                      CuDevice d) {
+  const cmx_view v = {(char *)data, rows, cols, cols, 1, t, d, "scratch", 0, 0};
+  return v;
+}
+
+// Whether the elements, in row-major order, are evenly spaced.
+static inline bool cmx_view_is_one_line(const cmx_view *v) {
+  return v->rows <= 1 || v->cols == 1 || v->row_step == v->cols * v->col_step;
+}
+
+static inline void cmx_view_make_one_line(cmx_view *v) {
+  if (v->rows == 1) return;
+  if (v->cols == 1) v->col_step = v->row_step;
+  v->cols *= v->rows;
+  v->rows = 1;
+}
+
+// Joins the rows of one view, or of two of one shape, into a single long row if their layouts
+// allow it, so that narrow matrices keep kernels busy. Row-major order is kept. b may be NULL.
+static inline void cmx_view_join_rows(cmx_view *a, cmx_view *b) {
+  if (!cmx_view_is_one_line(a) || (b != NULL && !cmx_view_is_one_line(b))) return;
+  cmx_view_make_one_line(a);
+  if (b != NULL) cmx_view_make_one_line(b);
+}
+
+// A matrix operand as the BLAS and cuBLAS describe one.
+typedef struct {
+  bool transposed;
+  int64_t leading;  // the step between the rows as they are stored
+} cmx_blas_layout;
+
+static inline cmx_blas_layout cmx_blas_layout_of(const cmx_view *v) {
+  const bool transposed = v->col_step != 1 || v->row_step < v->cols;
+  const cmx_blas_layout layout = {transposed, cmx_max(1, transposed ? v->col_step : v->row_step)};
+  return layout;
+}

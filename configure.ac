@@ -1,0 +1,50 @@
+AC_PREREQ([2.69])
+AC_INIT([cumatrix],
+        m4_esyscmd_s([sed -n 's/.*define CUMATRIX_VERSION "\(.*\)"/\1/p' include/cumatrix/version.h]))
+AC_CONFIG_SRCDIR([include/cumatrix/cumatrix.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux m4])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+# In a git clone, `configure` is a tracked script that the rebuild rules must not overwrite.
+AS_IF([test -f "$srcdir/configure.gen"],
+      [AUTOCONF="$AUTOCONF -f -o configure.gen && touch configure"])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_PROG_AWK
+LT_INIT([pic-only])
+
+AC_SEARCH_LIBS([exp], [m])
+AC_SEARCH_LIBS([pthread_create], [pthread], [], [AC_MSG_ERROR([POSIX threads are required])])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
+
+CMX_SIMD
+CMX_BLAS
+CMX_CUDA
+CMX_CUDNN
+CMX_KALDI
+
+AC_CONFIG_HEADERS([config.h])
+AC_CONFIG_FILES([Makefile cumatrix.pc])
+AC_OUTPUT
+
+cat <<SUMMARY
+
+$PACKAGE_STRING is configured.
+
+  CUDA         $cuda_summary
+  CPU kernels  $simd_summary
+  BLAS         $blas_summary
+  cuDNN peer   $cudnn_summary
+  Kaldi peer   $kaldi_summary
+  Prefix       $prefix
+
+Next: make, make check, speed-tests/cu-vector-speed-test
+SUMMARY

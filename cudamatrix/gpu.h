@@ -1,0 +1,70 @@
+// The table through which the library reaches GPUs, and the record of those in use. CUDA fills the
+// table in; the tests also fill it with a fake, to cover several GPUs and busy ones.
+#pragma once
+
+#include "base/error.h"
+#include "base/task.h"
+#include "cumatrix/device.h"
+#include "cumatrix/memory.h"
+
+enum { kCmxMaxGpus = 64 };
+
+static inline int32_t cmx_gpu_index(CuDevice gpu) { return gpu - 1; }
+static inline CuDevice cmx_gpu_at(int32_t index) { return index + 1; }
+
+// A stream on an open GPU.
+typedef struct {
+  CuDevice gpu;
+  void *stream;
+  // Tells streams apart even where their handles are equal, as those of a destroyed stream and its
+  // successor can be. The default stream's is 0.
+  uint64_t identity;
+} cmx_queue;
+
+typedef struct {
+  // These work on GPUs that are not open. `count` fails rather than give 0.
+  CuStatus (*count)(int32_t *count);
+  CuStatus (*describe)(CuDevice gpu, CuDeviceProperties *properties);
+  CuStatus (*probe)(CuDevice gpu, int64_t *free_bytes);  // fails as `open` would; holds nothing
+  CuStatus (*open)(CuDevice gpu);
+
+  CuStatus (*allocate)(cmx_queue queue, int64_t bytes, void **data);
+  // Releases after the queue's work or, if `used_elsewhere`, after that of every stream.
+  CuStatus (*release)(cmx_queue queue, void *data, bool used_elsewhere);
+  CuStatus (*allocate_pinned)(CuDevice gpu, int64_t bytes, void **data);
+  CuStatus (*release_pinned)(CuDevice gpu, void *data);
+  CuStatus (*check_pointer)(CuDevice gpu, const void *data);
+  CuStatus (*measure_memory)(CuDevice gpu, CuMemoryUsage *usage);  // pooled and free bytes
+  CuStatus (*trim)(CuDevice gpu);
+
+  CuStatus (*create_stream)(CuDevice gpu, void **stream);
+  CuStatus (*destroy_stream)(CuDevice gpu, void *stream);
+  CuStatus (*wait_for_stream)(cmx_queue queue, void *other);
+  CuStatus (*synchronize)(cmx_queue queue);
+  CuStatus (*synchronize_all)(CuDevice gpu);
+
+  // Queues a task whose operands are on the GPU. If `total` is on the host, waits for it.
+  CuStatus (*run)(cmx_queue queue, const cmx_task *task);
+  // Queues a copy between the host and the GPU. The views have one type and shape, and either
+  // contiguous rows or a single row.
+  CuStatus (*transfer)(cmx_queue queue, const cmx_view *to, const cmx_view *from);
+} cmx_gpu_backend;
+
+extern const cmx_gpu_backend *cmx_gpu;
+
+CuStatus cmx_gpu_count(int32_t *count);
+CuStatus cmx_gpu_check_exists(CuDevice gpu);
+
+// Takes a GPU into use if it is not yet. Every use of one passes through here first.
+CuStatus cmx_gpu_open(CuDevice gpu);
+
+// The open GPUs, a bit for each index.
+uint64_t cmx_open_gpus(void);
+
+// Fails in the forked child of a process that had used CUDA.
+CuStatus cmx_gpu_check_not_forked(void);
+
+// Opens the GPU and gives the calling thread's stream on it.
+CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue);
+
+bool cmx_generic_kernels(void);

@@ -1,0 +1,58 @@
+// An exact test of whether two views share memory. Comparing their ends would not do: column
+// ranges of one matrix interleave without touching.
+#include "cudamatrix/submit.h"
+
+// `count` runs of `width` bytes, each `pitch` after the last.
+typedef struct {
+  int64_t start, count, width, pitch;
+} runs;
+
+static runs runs_of(const cmx_view *v) {
+  const int64_t size = cmx_dtype_size(v->dtype), start = (int64_t)(intptr_t)v->data;
+  runs r = {start, v->cols, size, v->col_step * size};  // a strided vector
+  if (v->col_step == 1) {
+    r = (runs){start, v->rows, v->cols * size, v->row_step * size};
+  } else if (v->rows > 1) {
+    r.width = v->rows * size;  // a transposed matrix
+  }
+  if (r.count == 1 || r.pitch < r.width) r.pitch = r.width;
+  return r;
+}
+
+static int64_t end_of(runs r) { return r.start + (r.count - 1) * r.pitch + r.width; }
+
+// The first run that ends after `address`, which may be past the last.
+static int64_t first_run_past(runs r, int64_t address) {
+  return address < r.start + r.width ? 0 : (address - r.start - r.width) / r.pitch + 1;
+}
+
+static int64_t greatest_common_divisor(int64_t a, int64_t b) {
+  while (b != 0) {
+    const int64_t rest = a % b;
+    a = b;
+    b = rest;
+  }
+  return a;
+}
+
+// Walks the runs of a within b's reach. Their places among b's runs repeat, so one period is
+// enough: a single step when the pitches are equal.
+static bool runs_overlap(runs a, runs b) {
+  const int64_t period = b.pitch / greatest_common_divisor(a.pitch, b.pitch);
+  const int64_t first = first_run_past(a, b.start);
+  for (int64_t i = first; i < a.count && i <= first + period; i++) {
+    const int64_t start = a.start + i * a.pitch;
+    const int64_t next = first_run_past(b, start);
+    if (next >= b.count) return false;
+    if (b.start + next * b.pitch < start + a.width) return true;
+  }
+  return false;
+}
+
+bool cmx_views_overlap(const cmx_view *a, const cmx_view *b) {
+  if (a->handle != b->handle && a->handle != 0 && b->handle != 0) return false;
+  if (a->device != b->device || cmx_view_is_empty(a) || cmx_view_is_empty(b)) return false;
+  const runs first = runs_of(a), second = runs_of(b);
+  if (end_of(first) <= second.start || end_of(second) <= first.start) return false;
+  return first.count <= second.count ? runs_overlap(first, second) : runs_overlap(second, first);
+}

@@ -1,0 +1,28 @@
+/* Settings of the CPU back end. They apply to the process. A BLAS keeps its own. */
+#ifndef CUMATRIX_CPU_H_
+#define CUMATRIX_CPU_H_
+
+#include "cumatrix/error.h"
+
+CUMATRIX_BEGIN_API
+
+/* Lets a large call use up to `count` threads, the caller included, from 1 to 256. 0 restores the
+ * default: OMP_NUM_THREADS, else the CPUs that the process may use. Results do not depend on it. */
+CuStatus CuCpu_SetNumThreads(int32_t count);
+
+/* The current thread limit. */
+int32_t CuCpu_NumThreads(void);
+
+/* Forces the kernels of one instruction set: "baseline" (SSE2 or NEON), "avx2" or "avx512". NULL
+ * restores the default: the one that CUMATRIX_ISA names, else the best that the CPU has. */
+CuStatus CuCpu_SetInstructionSet(const char *name);
+
+/* The name of the instruction set in use. */
+const char *CuCpu_InstructionSet(void);
+
+/* Lists the instruction sets that this build and CPU can run, best first; NULL past the end. */
+const char *CuCpu_AvailableInstructionSet(int32_t index);
+
+CUMATRIX_END_API
+
+#endif /* CUMATRIX_CPU_H_ */

@@ -1,0 +1,30 @@
+/* Memory figures and the GPU pool.
+ *
+ * Each GPU has a private pool that starts empty, grows on demand and keeps freed memory for reuse.
+ * It gives memory back when an allocation would otherwise fail, or on request. */
+#ifndef CUMATRIX_MEMORY_H_
+#define CUMATRIX_MEMORY_H_
+
+#include "cumatrix/types.h"
+
+CUMATRIX_BEGIN_API
+
+typedef struct CuMemoryUsage {
+  int64_t objects;      /* live objects that own memory */
+  int64_t used_bytes;   /* what they hold, padding included */
+  int64_t peak_bytes;   /* the highest used_bytes so far */
+  int64_t pooled_bytes; /* taken from the GPU's driver, in use or not; used_bytes on the host */
+  int64_t free_bytes;   /* what the device has left for any process */
+  int64_t reserved[11];
+} CuMemoryUsage;
+
+/* The process's figures for the host or a GPU. */
+CuStatus CuDevice_GetMemoryUsage(CuDevice d, CuMemoryUsage *usage);
+
+/* Waits for the work on `d`, then returns its pool's unused memory to the driver. Does nothing
+ * for kCuHost. */
+CuStatus CuDevice_TrimMemory(CuDevice d);
+
+CUMATRIX_END_API
+
+#endif /* CUMATRIX_MEMORY_H_ */

@@ -1,0 +1,20 @@
+# CMX_SIMD: which instruction sets the CPU kernels are compiled for. The library picks among them
+# at run time, so this depends on the compiler and not on the building machine's CPU.
+AC_DEFUN([CMX_SIMD], [
+AC_SUBST([AVX2_CFLAGS], ["-mavx2 -mfma -mf16c"])
+AC_SUBST([AVX512_CFLAGS], ["$AVX2_CFLAGS -mavx512f -mavx512bw -mavx512dq -mavx512vl"])
+
+AC_MSG_CHECKING([whether $CC compiles for AVX2 and AVX-512])
+saved_CFLAGS=$CFLAGS
+CFLAGS="$CFLAGS $AVX512_CFLAGS"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <immintrin.h>]], [[(void)_mm512_setzero_ps();]])],
+                  [have_x86_kernels=yes], [have_x86_kernels=no])
+CFLAGS=$saved_CFLAGS
+AC_MSG_RESULT([$have_x86_kernels])
+
+simd_summary=baseline
+AS_IF([test $have_x86_kernels = yes], [
+  simd_summary="baseline, AVX2, AVX-512"
+  AC_DEFINE([CMX_HAVE_X86_KERNELS], [1], [Define to build the AVX2 and AVX-512 kernels.])])
+AM_CONDITIONAL([HAVE_X86_KERNELS], [test $have_x86_kernels = yes])
+])

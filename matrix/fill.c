@@ -1,0 +1,42 @@
+#include "matrix/blocks.h"
+#include "matrix/cpu.h"
+
+typedef struct {
+  cmx_view out;
+  cmx_pattern pattern;
+} fill_job;
+
+// Each case has a constant size, which makes it one store.
+CMX_INLINE void fill_element(char *to, const cmx_pattern *pattern, int64_t size) {
+  switch (size) {
+    case 1: memcpy(to, pattern, 1); break;
+    case 2: memcpy(to, pattern, 2); break;
+    case 4: memcpy(to, pattern, 4); break;
+    case 8: memcpy(to, pattern, 8); break;
+    default: memcpy(to, pattern, 16); break;
+  }
+}
+
+static void fill_block(const void *context, cmx_block block) {
+  const fill_job *job = context;
+  const cmx_pattern pattern = job->pattern;
+  const int64_t size = cmx_dtype_size(job->out.dtype);
+  const int64_t step = job->out.col_step * size;
+  const int64_t end = block.cols * step;
+  const int64_t chunk = sizeof pattern;
+  for (int64_t row = block.row; row < block.row + block.rows; row++) {
+    char *to = cmx_view_at(&job->out, row, block.col);
+    int64_t at = 0;
+    if (step == size) {
+#pragma GCC unroll 4
+      for (; at <= end - chunk; at += chunk) memcpy(to + at, &pattern, sizeof pattern);
+    }
+    for (; at < end; at += step) fill_element(to + at, &pattern, size);
+  }
+}
+
+void cmx_cpu_fill(const cmx_task *task) {
+  fill_job job = {task->out, cmx_pattern_of(task->alpha, task->out.dtype)};
+  cmx_view_join_rows(&job.out, NULL);
+  cmx_for_each_block(job.out.rows, job.out.cols, kCmxBlockElements, 1, fill_block, &job);
+}

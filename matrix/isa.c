@@ -1,0 +1,103 @@
+// Chooses the instruction set at run time.
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "config.h"
+#include "cumatrix/cpu.h"
+#include "cumatrix/log.h"
+#include "matrix/kernels.h"
+
+typedef struct {
+  const char *name;
+  bool (*runs_here)(void);
+  const cmx_kernels *floats, *doubles;
+} instruction_set;
+
+extern const cmx_kernels cmx_kernels_baseline_32, cmx_kernels_baseline_64;
+
+static bool always(void) { return true; }
+
+#ifdef CMX_HAVE_X86_KERNELS
+#include <cpuid.h>
+
+extern const cmx_kernels cmx_kernels_avx2_32, cmx_kernels_avx2_64;
+extern const cmx_kernels cmx_kernels_avx512_32, cmx_kernels_avx512_64;
+
+// These match the compiler flags in m4/simd.m4.
+static bool has_avx2(void) {
+  unsigned a = 0, b = 0, features = 0, d = 0;
+  __get_cpuid(1, &a, &b, &features, &d);
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (features & bit_F16C);
+}
+
+static bool has_avx512(void) {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+#endif
+
+static const instruction_set kBestFirst[] = {
+#ifdef CMX_HAVE_X86_KERNELS
+    {"avx512", has_avx512, &cmx_kernels_avx512_32, &cmx_kernels_avx512_64},
+    {"avx2", has_avx2, &cmx_kernels_avx2_32, &cmx_kernels_avx2_64},
+#endif
+    {"baseline", always, &cmx_kernels_baseline_32, &cmx_kernels_baseline_64},
+};
+
+static const instruction_set *_Atomic chosen;  // NULL until first needed
+
+static const instruction_set *available(int32_t index) {
+  for (int i = 0; i < CMX_COUNT(kBestFirst); i++) {
+    if (kBestFirst[i].runs_here() && index-- == 0) return &kBestFirst[i];
+  }
+  return NULL;
+}
+
+static const instruction_set *named(const char *name) {
+  for (int i = 0; i < CMX_COUNT(kBestFirst); i++) {
+    if (strcmp(kBestFirst[i].name, name) == 0 && kBestFirst[i].runs_here()) return &kBestFirst[i];
+  }
+  return NULL;
+}
+
+__attribute__((cold)) static const instruction_set *choose_default(void) {
+  const char *setting = getenv("CUMATRIX_ISA");
+  const bool forced = setting != NULL && setting[0] != '\0';
+  const instruction_set *wanted = forced ? named(setting) : NULL;
+  const instruction_set *set = wanted != NULL ? wanted : available(0);
+  const instruction_set *earlier = NULL;
+  if (!atomic_compare_exchange_strong(&chosen, &earlier, set)) return earlier;
+  if (forced && wanted == NULL) {
+    CuLog_Write(kCuLogWarning, "CUMATRIX_ISA=%s is not available; using %s", setting, set->name);
+  }
+  return set;
+}
+
+static const instruction_set *current(void) {
+  const instruction_set *set = chosen;
+  return set != NULL ? set : choose_default();
+}
+
+const cmx_kernels *cmx_kernels_for(CuDtype t) {
+  return t == kCuDouble ? current()->doubles : current()->floats;
+}
+
+CuStatus CuCpu_SetInstructionSet(const char *name) {
+  const instruction_set *set = name != NULL ? named(name) : NULL;
+  if (name != NULL && set == NULL) {
+    return cmx_report(
+        __func__, cmx_fail(kCuErrorArgument, "'%s' is not available; the best on this CPU is '%s'",
+                           name, CuCpu_AvailableInstructionSet(0)));
+  }
+  chosen = set;
+  return kCuOk;
+}
+
+const char *CuCpu_InstructionSet(void) { return current()->name; }
+
+const char *CuCpu_AvailableInstructionSet(int32_t index) {
+  const instruction_set *set = index >= 0 ? available(index) : NULL;
+  return set != NULL ? set->name : NULL;
+}

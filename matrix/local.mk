@@ -1,0 +1,51 @@
+libcore_la_SOURCES += \
+  matrix/blas.c \
+  matrix/blocks.c \
+  matrix/blocks.h \
+  matrix/copy.c \
+  matrix/cpu.c \
+  matrix/cpu.h \
+  matrix/fill.c \
+  matrix/isa.c \
+  matrix/kernels.h \
+  matrix/random.c
+
+simd_sources = \
+  matrix/simd/copy.c \
+  matrix/simd/diag-product.c \
+  matrix/simd/exp.h \
+  matrix/simd/gemm.c \
+  matrix/simd/map.c \
+  matrix/simd/reduce.c \
+  matrix/simd/simd.h \
+  matrix/simd/softmax-tile.h \
+  matrix/simd/softmax.c \
+  matrix/simd/span.c \
+  matrix/simd/span.h \
+  matrix/simd/table.c \
+  matrix/simd/vec.h
+
+# The SIMD kernels are compiled once for each instruction set and precision.
+simd_cflags = $(AM_CFLAGS) -ffp-contract=fast
+simd_libraries = matrix/libbaseline_32.la matrix/libbaseline_64.la
+if HAVE_X86_KERNELS
+simd_libraries += matrix/libavx2_32.la matrix/libavx2_64.la
+simd_libraries += matrix/libavx512_32.la matrix/libavx512_64.la
+endif
+noinst_LTLIBRARIES += $(simd_libraries)
+libcore_la_LIBADD += $(simd_libraries)
+
+matrix_libbaseline_32_la_SOURCES = $(simd_sources)
+matrix_libbaseline_32_la_CFLAGS = $(simd_cflags) -DCMX_ISA=baseline -DCMX_REAL_BITS=32
+matrix_libbaseline_64_la_SOURCES = $(simd_sources)
+matrix_libbaseline_64_la_CFLAGS = $(simd_cflags) -DCMX_ISA=baseline -DCMX_REAL_BITS=64
+
+matrix_libavx2_32_la_SOURCES = $(simd_sources)
+matrix_libavx2_32_la_CFLAGS = $(simd_cflags) -DCMX_ISA=avx2 -DCMX_REAL_BITS=32 $(AVX2_CFLAGS)
+matrix_libavx2_64_la_SOURCES = $(simd_sources)
+matrix_libavx2_64_la_CFLAGS = $(simd_cflags) -DCMX_ISA=avx2 -DCMX_REAL_BITS=64 $(AVX2_CFLAGS)
+
+matrix_libavx512_32_la_SOURCES = $(simd_sources)
+matrix_libavx512_32_la_CFLAGS = $(simd_cflags) -DCMX_ISA=avx512 -DCMX_REAL_BITS=32 $(AVX512_CFLAGS)
+matrix_libavx512_64_la_SOURCES = $(simd_sources)
+matrix_libavx512_64_la_CFLAGS = $(simd_cflags) -DCMX_ISA=avx512 -DCMX_REAL_BITS=64 $(AVX512_CFLAGS)

@@ -1,0 +1,34 @@
+// exp without branches. Compilers vectorise libm's only under -ffast-math.
+#pragma once
+
+#include "matrix/simd/vec.h"
+
+#if CMX_REAL_BITS == 32
+enum { kFractionBits = 23, kExponentBias = 127, kExpDegree = 7 };
+static const real kLn2High = 0x1.62e4p-1F, kLn2Low = 0x1.7f7d1cp-20F;
+#else
+enum { kFractionBits = 52, kExponentBias = 1023, kExpDegree = 13 };
+static const real kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
+#endif
+
+// Within 2 ulp, except that results below 2^(2 - bias) may be 0. exp(0) is 1, and NaN stays.
+//
+// With x = n ln 2 + r, it multiplies 2^(n - 1) by the Taylor series of 2 exp(r). Halving the power
+// keeps the largest n representable, and makes the smallest n a power whose bits are those of 0.
+CMX_INLINE vec vec_exp(vec x) {
+  static const double kFactorials[] = {
+      1, 1, 2, 6, 24, 120, 720, 5040, 40320, 362880, 3628800, 39916800, 479001600, 6227020800};
+  x = vec_max(vec_splat((real)((1 - kExponentBias) * M_LN2)), x);
+  x = vec_min(vec_splat((real)((kExponentBias + 1.25) * M_LN2)), x);
+
+  // Adding this rounds to an integer and leaves the exponent field of 2^(n - 1) in the low bits.
+  const real rounder = (real)(1.5 * (double)((real_bits)1 << kFractionBits) + kExponentBias - 1);
+  const vec rounded = x * (real)M_LOG2E + rounder;
+  const vec n = rounded - rounder;
+  const vec r = x - n * kLn2High - n * kLn2Low;  // the first product is exact
+
+  vec series = vec_splat((real)(2 / kFactorials[kExpDegree]));
+  UNROLLED for (int k = kExpDegree - 1; k >= 0; k--) series =
+      series * r + (real)(2 / kFactorials[k]);
+  return series * (vec)((vec_bits)rounded << kFractionBits);
+}

@@ -1,0 +1,123 @@
+// The arithmetic of softmax on one tile: a stretch of one line, or of several side by side.
+// Summarising a tile gives each line's peak and sum (see base/softmax.h); finishing it writes the
+// output from the summaries of the whole lines. A gradient's summary is a plain sum, with peak 0.
+#pragma once
+
+#include "base/softmax.h"
+#include "matrix/simd/exp.h"
+#include "matrix/simd/span.h"
+
+// ---- One line, with vectors along it ----
+
+CMX_INLINE real line_peak(span a, int64_t n) {
+  enum { kChains = 4, kSweep = kChains * kLanes };
+  vec peaks[kChains];
+  UNROLLED for (int u = 0; u < kChains; u++) peaks[u] = vec_splat(-REAL_MAX);
+  const int64_t swept = n - n % kSweep;
+  for (int64_t i = 0; i < swept; i += kSweep) {
+    UNROLLED for (int64_t u = 0; u < kChains; u++) {
+      peaks[u] = vec_max(span_load(a, i + u * kLanes, kLanes, 0), peaks[u]);
+    }
+  }
+  vec peak = vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3]));
+  FOR_EACH_VECTOR(swept, n, peak = vec_max(span_load(a, i, count, -REAL_MAX), peak););
+  const real highest = vec_lane_max(peak);
+  return highest < REAL_MAX ? highest : REAL_MAX;
+}
+
+CMX_INLINE vec line_term(int form, span a, span b, int64_t i, int64_t count, real peak) {
+  if (form == kCmxSoftmaxDiffLog) return span_load(b, i, count, 0);
+  if (form == kCmxSoftmaxDiff) return span_load(a, i, count, 0) * span_load(b, i, count, 0);
+  return vec_exp(span_load(a, i, count, -INFINITY) - peak);
+}
+
+// Unless `kept` is NULL, the terms are also stored there.
+CMX_INLINE real line_sum(int form, span a, span b, int64_t n, real peak, real *kept) {
+  enum { kBlock = 32 * kLanes };  // bounds the rounding error before the sum moves to double
+  double total = 0;
+  for (int64_t start = 0; start < n; start += kBlock) {
+    const int64_t end = cmx_min(start + kBlock, n);
+    vec sum = vec_splat(0);
+    FOR_EACH_VECTOR(start, end, {
+      const vec term = line_term(form, a, b, i, count, peak);
+      if (kept != NULL) vec_store(kept + i, count, term);
+      sum += term;
+    });
+    total += vec_lane_sum(sum);
+  }
+  return (real)total;
+}
+
+// The number that finishing a line applies to each element.
+CMX_INLINE real normaliser(int form, real sum) {
+  if (cmx_softmax_is_diff(form)) return sum;
+  const real divisor = CMX_SOFTMAX_DIVISOR(sum);
+  return form == kCmxSoftmaxLog ? _Generic(sum, float : logf, default : log)(divisor) : 1 / divisor;
+}
+
+CMX_INLINE vec normalised(int form, vec x, vec peak, vec norm) {
+  return form == kCmxSoftmaxLog ? (x - peak) - norm : vec_exp(x - peak) * norm;
+}
+
+CMX_INLINE void line_finish(int form, span out, span a, span b, int64_t n, real peak, real sum) {
+  const vec peaks = vec_splat(peak), norm = vec_splat(normaliser(form, sum));
+  FOR_EACH_VECTOR(0, n, {
+    const vec x = span_load(a, i, count, peak);
+    vec y;
+    if (form == kCmxSoftmaxDiff) {
+      y = x * (span_load(b, i, count, 0) - norm);
+    } else if (form == kCmxSoftmaxDiffLog) {
+      y = span_load(b, i, count, 0) - vec_exp(x) * norm;
+    } else {
+      y = normalised(form, x, peaks, norm);
+    }
+    span_store(out, i, count, y);
+  });
+}
+
+// ---- Lines side by side, with vectors across them ----
+
+// Takes `rows` more rows into the running summaries of one vector of columns. Taking several at a
+// time makes rescaling the old sums cheap.
+CMX_INLINE void columns_absorb(span a, int64_t step, int64_t rows, int64_t i, int64_t count,
+                               real *peaks, real *sums) {
+  const vec old_peak = vec_load(peaks + i, count, 0);
+  vec peak = old_peak;
+  for (int64_t row = 0; row < rows; row++) {
+    peak = vec_max(span_load(span_moved(a, row * step), i, count, 0), peak);
+  }
+  peak = vec_min(peak, vec_splat(REAL_MAX));
+  vec sum = vec_splat(0);
+  for (int64_t row = 0; row < rows; row++) {
+    sum += vec_exp(span_load(span_moved(a, row * step), i, count, 0) - peak);
+  }
+  vec_store(sums + i, count, vec_load(sums + i, count, 0) * vec_exp(old_peak - peak) + sum);
+  vec_store(peaks + i, count, peak);
+}
+
+CMX_INLINE void columns_summarise(span a, int64_t step, int64_t length, int64_t width, real *peaks,
+                                  real *sums) {
+  enum { kRowsAtOnce = 8 };
+  FOR_EACH_VECTOR(0, width, {
+    vec_store(peaks + i, count, vec_splat(-REAL_MAX));
+    vec_store(sums + i, count, vec_splat(0));
+  });
+  for (int64_t row = 0; row < length; row += kRowsAtOnce) {
+    const span first = span_moved(a, row * step);
+    const int64_t rows = cmx_min(kRowsAtOnce, length - row);
+    FOR_EACH_VECTOR(0, width, columns_absorb(first, step, rows, i, count, peaks, sums););
+  }
+}
+
+CMX_INLINE void columns_finish(int form, span out, int64_t out_step, span a, int64_t a_step,
+                               int64_t length, int64_t width, const real *peaks,
+                               const real *norms) {
+  for (int64_t row = 0; row < length; row++) {
+    const span from = span_moved(a, row * a_step), to = span_moved(out, row * out_step);
+    FOR_EACH_VECTOR(0, width, {
+      span_store(to, i, count,
+                 normalised(form, span_load(from, i, count, 0), vec_load(peaks + i, count, 0),
+                            vec_load(norms + i, count, 0)));
+    });
+  }
+}

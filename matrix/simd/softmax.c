@@ -1,0 +1,180 @@
+// Cuts a softmax into tiles that fit in the cache. Lines that fit in one tile are read from memory
+// once. Longer ones are summarised tile by tile, merged, and finished in a second pass. Tiles
+// depend on the shape alone, so the thread count does not change the result.
+#include <stdlib.h>
+
+#include "base/parallel.h"
+#include "matrix/simd/simd.h"
+#include "matrix/simd/softmax-tile.h"
+
+enum {
+  kLineTile = 1 << 15,
+  kColumnTileLength = 256,
+  kColumnTileWidth = 2048 / sizeof(real),
+  kElementCost = 8,
+};
+
+typedef struct {
+  const cmx_task *task;
+  cmx_lines lines;
+  bool native;  // every operand holds adjacent reals
+  int64_t tile_length, segments, panels;
+  real *peaks, *sums;  // [segment][line], if there are several segments
+} plan;
+
+typedef struct {
+  int64_t block, start, length, column, width;
+} tile;
+
+CMX_INLINE span span_at(const plan *p, const cmx_line_operand *operand, tile t, bool native) {
+  const span whole = {operand->data, p->lines.width == 1 ? operand->step : 1, p->task->a.dtype};
+  return span_moved(native ? span_native(whole) : whole,
+                    t.block * operand->batch_step + t.start * operand->step + t.column);
+}
+
+static tile tile_at(const plan *p, int64_t index) {
+  const int64_t column = index % p->panels * kColumnTileWidth;
+  const int64_t start = index / p->panels % p->segments * p->tile_length;
+  return (tile){index / p->panels / p->segments, start,
+                cmx_min(p->tile_length, p->lines.length - start), column,
+                cmx_min(kColumnTileWidth, p->lines.width - column)};
+}
+
+CMX_INLINE void summarise_as(const plan *p, tile t, real *peaks, real *sums, bool native) {
+  const span a = span_at(p, &p->lines.a, t, native), b = span_at(p, &p->lines.b, t, native);
+  if (p->lines.width > 1) {
+    columns_summarise(a, p->lines.a.step, t.length, t.width, peaks, sums);
+  } else if (cmx_softmax_is_diff(p->task->variant)) {
+    *peaks = 0;
+    *sums = line_sum(p->task->variant, a, b, t.length, 0, NULL);
+  } else {
+    *peaks = line_peak(a, t.length);
+    *sums = line_sum(kCmxSoftmaxPlain, a, b, t.length, *peaks, NULL);
+  }
+}
+
+CMX_INLINE void finish_as(const plan *p, tile t, const real *peaks, const real *sums, bool native) {
+  const int form = p->task->variant;
+  const span out = span_at(p, &p->lines.out, t, native), a = span_at(p, &p->lines.a, t, native);
+  if (p->lines.width == 1) {
+    line_finish(form, out, a, span_at(p, &p->lines.b, t, native), t.length, *peaks, *sums);
+    return;
+  }
+  real norms[kColumnTileWidth];
+  for (int64_t i = 0; i < t.width; i++) norms[i] = normaliser(form, sums[i]);
+  columns_finish(form, out, p->lines.out.step, a, p->lines.a.step, t.length, t.width, peaks, norms);
+}
+
+static void summarise(const plan *p, tile t, real *peaks, real *sums) {
+  p->native ? summarise_as(p, t, peaks, sums, true) : summarise_as(p, t, peaks, sums, false);
+}
+
+static void finish(const plan *p, tile t, const real *peaks, const real *sums) {
+  if (!cmx_view_is_present(&p->task->out)) return;
+  p->native ? finish_as(p, t, peaks, sums, true) : finish_as(p, t, peaks, sums, false);
+}
+
+CMX_INLINE void store_total(const plan *p, int64_t line, real peak, double sum) {
+  const cmx_view *total = &p->task->total;
+  if (!cmx_view_is_present(total)) return;
+  cmx_store_real(cmx_view_at(total, 0, line), total->dtype, peak + log(sum));
+}
+
+// The commonest case keeps the exponentials in the output, and so computes each only once.
+static void run_plain_rows(void *context, int64_t first, int64_t last) {
+  const plan *p = context;
+  const int64_t n = p->lines.length;
+  for (int64_t row = first; row < last; row++) {
+    const tile t = {row, 0, n, 0, 1};
+    const span a = span_at(p, &p->lines.a, t, true);
+    real *out = (real *)span_at(p, &p->lines.out, t, true).data;
+    const real peak = line_peak(a, n);
+    const real sum = line_sum(kCmxSoftmaxPlain, a, a, n, peak, out);
+    const real norm = normaliser(kCmxSoftmaxPlain, sum);
+    FOR_EACH_VECTOR(0, n, vec_store(out + i, count, vec_load(out + i, count, 0) * norm););
+    store_total(p, row, peak, sum);
+  }
+}
+
+static void run_whole_tiles(void *context, int64_t first, int64_t last) {
+  const plan *p = context;
+  real peaks[kColumnTileWidth], sums[kColumnTileWidth];
+  for (int64_t index = first; index < last; index++) {
+    const tile t = tile_at(p, index);
+    summarise(p, t, peaks, sums);
+    finish(p, t, peaks, sums);
+    if (p->lines.width == 1) store_total(p, t.block, peaks[0], sums[0]);
+  }
+}
+
+static int64_t first_line(const plan *p, tile t) { return t.block * p->lines.width + t.column; }
+static int64_t line_count(const plan *p) { return p->lines.batch * p->lines.width; }
+
+static void summarise_tiles(void *context, int64_t first, int64_t last) {
+  const plan *p = context;
+  for (int64_t index = first; index < last; index++) {
+    const tile t = tile_at(p, index);
+    const int64_t at = t.start / p->tile_length * line_count(p) + first_line(p, t);
+    summarise(p, t, p->peaks + at, p->sums + at);
+  }
+}
+
+// Leaves each whole line's summary in the place of its first segment's.
+static void merge_lines(void *context, int64_t first, int64_t last) {
+  const plan *p = context;
+  const int64_t step = line_count(p), end = p->segments * step;
+  for (int64_t line = first; line < last; line++) {
+    real peak = -REAL_MAX;
+    for (int64_t at = line; at < end; at += step) peak = p->peaks[at] > peak ? p->peaks[at] : peak;
+    double sum = 0;
+    for (int64_t at = line; at < end; at += step)
+      sum += p->sums[at] * exp((double)p->peaks[at] - peak);
+    p->peaks[line] = peak;
+    p->sums[line] = (real)sum;
+    store_total(p, line, peak, sum);
+  }
+}
+
+static void finish_tiles(void *context, int64_t first, int64_t last) {
+  const plan *p = context;
+  for (int64_t index = first; index < last; index++) {
+    const tile t = tile_at(p, index);
+    finish(p, t, p->peaks + first_line(p, t), p->sums + first_line(p, t));
+  }
+}
+
+static CuStatus run_in_two_passes(plan *p, int64_t cost) {
+  p->segments = cmx_ceil_div(p->lines.length, p->tile_length);
+  const int64_t summaries = p->segments * line_count(p);
+  const int64_t tiles = p->lines.batch * p->segments * p->panels;
+  p->peaks = malloc(2 * (size_t)summaries * sizeof(real));
+  if (p->peaks == NULL) return cmx_no_workspace();
+  p->sums = p->peaks + summaries;
+  cmx_parallel_for(tiles, cost, summarise_tiles, p);
+  cmx_parallel_for(line_count(p), summaries * 8 * kElementCost, merge_lines, p);
+  cmx_parallel_for(tiles, cost, finish_tiles, p);
+  free(p->peaks);
+  return kCuOk;
+}
+
+CuStatus CMX_SIMD(softmax)(const cmx_task *task) {
+  const cmx_lines lines = cmx_lines_of(task);
+  const bool along = lines.width == 1;
+  const bool adjacent = !along || (lines.out.step == 1 && lines.a.step == 1 && lines.b.step == 1);
+  plan p = {task,
+            lines,
+            task->a.dtype == kRealType && adjacent,
+            along ? kLineTile : kColumnTileLength,
+            1,
+            cmx_ceil_div(lines.width, kColumnTileWidth),
+            NULL,
+            NULL};
+  const int64_t cost = task->a.rows * task->a.cols * kElementCost;
+  if (lines.length > p.tile_length) return run_in_two_passes(&p, cost);
+  if (along && p.native && task->variant == kCmxSoftmaxPlain && cmx_view_is_present(&task->out)) {
+    cmx_parallel_for(lines.batch, cost, run_plain_rows, &p);
+  } else {
+    cmx_parallel_for(lines.batch * p.panels, cost, run_whole_tiles, &p);
+  }
+  return kCuOk;
+}

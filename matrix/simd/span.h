@@ -1,0 +1,107 @@
+// A run of elements in memory, read and written as vectors of `real` whatever its type and step.
+//
+// Kernels are written once against spans. Calling one with span_native's results tells the
+// compiler the type and step, and leaves plain loads and stores.
+#pragma once
+
+#include "base/view.h"
+#include "matrix/simd/vec.h"
+
+typedef struct {
+  char *data;
+  int64_t step;
+  CuDtype dtype;
+} span;
+
+CMX_INLINE span span_of_row(const cmx_view *v, int64_t row, int64_t col) {
+  return (span){cmx_view_at(v, row, col), v->col_step, v->dtype};
+}
+
+CMX_INLINE bool span_is_native(span s) { return s.step == 1 && s.dtype == kRealType; }
+CMX_INLINE span span_native(span s) { return (span){s.data, 1, kRealType}; }
+
+CMX_INLINE span span_moved(span s, int64_t elements) {
+  s.data += elements * cmx_dtype_size(s.dtype);
+  return s;
+}
+
+// Whole vectors of the narrower types, where the instruction set can convert them.
+#if CMX_REAL_BITS == 64
+typedef float narrow_vec __attribute__((vector_size(VECTOR_BITS / 16)));
+
+CMX_INLINE bool converts_quickly(CuDtype t) { return t == kCuFloat; }
+
+CMX_INLINE vec widen(narrow_vec v, CuDtype t) {
+  (void)t;
+  return __builtin_convertvector(v, vec);
+}
+
+CMX_INLINE narrow_vec narrow(vec v, CuDtype t) {
+  (void)t;
+  return __builtin_convertvector(v, narrow_vec);
+}
+#else
+typedef uint16_t narrow_vec __attribute__((vector_size(VECTOR_BITS / 16)));
+
+CMX_INLINE bool converts_quickly(CuDtype t) {
+  return t == kCuBFloat16 || (t == kCuHalf && VECTOR_BITS > 128);
+}
+
+CMX_INLINE vec widen(narrow_vec v, CuDtype t) {
+  (void)t;
+#if VECTOR_BITS == 512
+  if (t == kCuHalf) return _mm512_cvtph_ps((__m256i)v);
+#elif VECTOR_BITS == 256
+  if (t == kCuHalf) return _mm256_cvtph_ps((__m128i)v);
+#endif
+  return (vec)(__builtin_convertvector(v, vec_bits) << 16);
+}
+
+CMX_INLINE narrow_vec narrow(vec v, CuDtype t) {
+  (void)t;
+#if VECTOR_BITS == 512
+  if (t == kCuHalf) return (narrow_vec)_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+#elif VECTOR_BITS == 256
+  if (t == kCuHalf) return (narrow_vec)_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+#endif
+  const vec_bits bits = (vec_bits)v;
+  const vec_bits to_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  const vec_bits is_nan = (vec_bits)((bits & 0x7fffffff) > 0x7f800000);
+  return __builtin_convertvector((to_even & ~is_nan) | (is_nan & 0x7fff), narrow_vec);
+}
+#endif
+
+// Any span, an element at a time.
+vec CMX_SIMD(gather)(const char *from, int64_t step, CuDtype t, int64_t count, real pad);
+void CMX_SIMD(scatter)(char *to, int64_t step, CuDtype t, int64_t count, vec v);
+
+// Elements [i, i + count), with `pad` in the other lanes.
+CMX_INLINE vec span_load(span s, int64_t i, int64_t count, real pad) {
+  if (span_is_native(s)) return vec_load((const real *)s.data + i, count, pad);
+  if (s.step == 1 && count == kLanes && converts_quickly(s.dtype)) {
+    narrow_vec v;
+    memcpy(&v, s.data + i * (int64_t)(sizeof(real) / 2), sizeof v);
+    return widen(v, s.dtype);
+  }
+  return CMX_SIMD(gather)(span_moved(s, i * s.step).data, s.step, s.dtype, count, pad);
+}
+
+CMX_INLINE void span_store(span s, int64_t i, int64_t count, vec v) {
+  if (span_is_native(s)) {
+    vec_store((real *)s.data + i, count, v);
+  } else if (s.step == 1 && count == kLanes && converts_quickly(s.dtype)) {
+    const narrow_vec narrowed = narrow(v, s.dtype);
+    memcpy(s.data + i * (int64_t)(sizeof(real) / 2), &narrowed, sizeof narrowed);
+  } else {
+    CMX_SIMD(scatter)(span_moved(s, i * s.step).data, s.step, s.dtype, count, v);
+  }
+}
+
+// Loads `lines` runs of `count` elements, `line_step` apart, and fills the tile up with zeros.
+CMX_INLINE void span_load_tile(vec tile[kLanes], span first, int64_t line_step, int64_t lines,
+                               int64_t count) {
+  UNROLLED for (int line = 0; line < kLanes; line++) {
+    tile[line] =
+        line < lines ? span_load(span_moved(first, line * line_step), 0, count, 0) : vec_splat(0);
+  }
+}

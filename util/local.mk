@@ -1,0 +1,4 @@
+libcore_la_SOURCES += \
+  util/options.c \
+  util/text.c \
+  util/text.h

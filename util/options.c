@@ -1,0 +1,301 @@
+// Parsing stages every value and stores them only at the end, so a failure changes nothing.
+#include "cumatrix/options.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cumatrix/log.h"
+#include "util/text.h"
+
+enum { kMaxConfigBytes = 1 << 20, kHelpIndent = 24 };
+
+typedef enum { kBool, kInt, kDouble, kString } option_type;
+
+static const struct {
+  const char *name, *expected;
+  size_t size;
+} kTypes[] = {
+    [kBool] = {"bool", "true or false", sizeof(bool)},
+    [kInt] = {"int", "a whole number that fits in 64 bits", sizeof(int64_t)},
+    [kDouble] = {"double", "a number such as 0.5 or 1e-3", sizeof(double)},
+    [kString] = {"string", "text", sizeof(const char *)},
+};
+
+typedef union {
+  bool flag;
+  int64_t integer;
+  double real;
+  const char *text;
+} option_value;
+
+typedef struct option {
+  struct option *next;
+  const char *name, *help;
+  option_type type;
+  void *variable;
+  option_value initial, staged;
+  bool given;
+} option;
+
+// Everything that a parser allocates is on one list, and goes when the parser does.
+typedef struct allocation {
+  struct allocation *next;
+  max_align_t bytes[];
+} allocation;
+
+struct CuOptions {
+  allocation *allocations;
+  const char *usage;
+  option *first, *verbose_option;
+  const char **args;
+  int32_t arg_count;
+  bool help;
+  int64_t verbosity;
+  const char *config;
+};
+
+static CuStatus no_memory(void) { return cmx_fail(kCuErrorOutOfMemory, "the host has no memory"); }
+
+static void *allocate(CuOptions *options, size_t size) {
+  allocation *block = calloc(1, sizeof *block + size);
+  if (block == NULL) return NULL;
+  block->next = options->allocations;
+  options->allocations = block;
+  return block->bytes;
+}
+
+static CuStatus keep(CuOptions *options, const char *text, const char **copy) {
+  const size_t size = strlen(text) + 1;
+  char *kept = allocate(options, size);
+  if (kept == NULL) return no_memory();
+  *copy = memcpy(kept, text, size);
+  return kCuOk;
+}
+
+static int folded(char c) { return c == '_' ? '-' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
+
+// `written` ends at its first '='.
+static option *find(const CuOptions *options, const char *written) {
+  const size_t length = strcspn(written, "=");
+  for (option *o = options->first; o != NULL; o = o->next) {
+    size_t i = 0;
+    while (i < length && folded(o->name[i]) == folded(written[i])) i++;
+    if (i == length && o->name[i] == '\0') return o;
+  }
+  return NULL;
+}
+
+static CuStatus add(CuOptions *options, const char *name, option_type type, void *value,
+                    const char *help) {
+  CMX_TRY(cmx_require_pointer(options, "options"));
+  CMX_TRY(cmx_require_pointer(name, "name"));
+  CMX_TRY(cmx_require_pointer(value, "value"));
+  if (name[0] == '\0' || name[0] == '-' || name[strcspn(name, "= \t")] != '\0') {
+    return cmx_fail(kCuErrorArgument, "'%s' cannot name an option", name);
+  }
+  if (find(options, name) != NULL) {
+    return cmx_fail(kCuErrorArgument, "--%s is already registered", name);
+  }
+  option *added = allocate(options, sizeof *added);
+  if (added == NULL) return no_memory();
+  *added = (option){.type = type, .variable = value};
+  memcpy(&added->initial, value, kTypes[type].size);
+  CMX_TRY(keep(options, name, &added->name));
+  CMX_TRY(keep(options, help != NULL ? help : "", &added->help));
+  if (type == kString && added->initial.text != NULL) {
+    CMX_TRY(keep(options, added->initial.text, &added->initial.text));
+  }
+  // The program's own options are listed first, in their order.
+  option **place = &options->first;
+  while (*place != options->verbose_option) place = &(*place)->next;
+  added->next = *place;
+  *place = added;
+  return kCuOk;
+}
+
+static CuStatus set_up(CuOptions *options, const char *usage) {
+  CMX_TRY(keep(options, usage != NULL ? usage : "", &options->usage));
+  options->verbosity = CuLog_Verbosity();
+  CMX_TRY(add(options, "verbose", kInt, &options->verbosity, "How much to log"));
+  CMX_TRY(add(options, "config", kString, &options->config, "A file of options, one a line"));
+  CMX_TRY(add(options, "help", kBool, &options->help, "Print this text"));
+  options->verbose_option = options->first;
+  return kCuOk;
+}
+
+CuStatus CuOptions_Create(CuOptions **options, const char *usage) {
+  CMX_TRY(cmx_report(__func__, cmx_require_pointer(options, "options")));
+  *options = calloc(1, sizeof **options);
+  const CuStatus status = *options != NULL ? set_up(*options, usage) : no_memory();
+  if (status != kCuOk) {
+    CuOptions_Free(*options);
+    *options = NULL;
+  }
+  return cmx_report(__func__, status);
+}
+
+void CuOptions_Free(CuOptions *options) {
+  while (options != NULL && options->allocations != NULL) {
+    allocation *block = options->allocations;
+    options->allocations = block->next;
+    free(block);
+  }
+  free(options);
+}
+
+CuStatus CuOptions_RegisterBool(CuOptions *options, const char *name, bool *value,
+                                const char *help) {
+  return cmx_report(__func__, add(options, name, kBool, value, help));
+}
+
+CuStatus CuOptions_RegisterInt(CuOptions *options, const char *name, int64_t *value,
+                               const char *help) {
+  return cmx_report(__func__, add(options, name, kInt, value, help));
+}
+
+CuStatus CuOptions_RegisterDouble(CuOptions *options, const char *name, double *value,
+                                  const char *help) {
+  return cmx_report(__func__, add(options, name, kDouble, value, help));
+}
+
+CuStatus CuOptions_RegisterString(CuOptions *options, const char *name, const char **value,
+                                  const char *help) {
+  return cmx_report(__func__, add(options, name, kString, value, help));
+}
+
+static bool is_option(const char *word) { return strncmp(word, "--", 2) == 0; }
+
+// `word` is "--name" or "--name=value".
+static CuStatus stage(CuOptions *options, const char *word) {
+  const char *equals = strchr(word, '=');
+  option *o = find(options, word + 2);
+  if (o == NULL) {
+    return cmx_fail(kCuErrorArgument, "there is no option %.*s (--help lists them)",
+                    (int)strcspn(word, "="), word);
+  }
+  if (equals == NULL && o->type != kBool) {
+    return cmx_fail(kCuErrorArgument, "--%s needs a value: write --%s=VALUE", o->name, o->name);
+  }
+  const char *text = equals != NULL ? equals + 1 : "true";
+  o->given = true;
+  if (o->type == kString) return keep(options, text, &o->staged.text);
+  const bool understood = o->type == kBool  ? cmx_parse_bool(text, &o->staged.flag)
+                          : o->type == kInt ? cmx_parse_int(text, &o->staged.integer)
+                                            : cmx_parse_double(text, &o->staged.real);
+  if (understood) return kCuOk;
+  return cmx_fail(kCuErrorArgument, "--%s must be %s, not '%s'", o->name, kTypes[o->type].expected,
+                  text);
+}
+
+static bool names_config(const CuOptions *options, const char *word) {
+  const option *o = find(options, word + 2);
+  return o != NULL && o->variable == &options->config;
+}
+
+static CuStatus stage_line(CuOptions *options, char *line) {
+  line[strcspn(line, "#")] = '\0';
+  line = cmx_trim(line);
+  if (line[0] == '\0') return kCuOk;
+  if (!is_option(line)) return cmx_fail(kCuErrorArgument, "'%.80s' is not --name=value", line);
+  if (names_config(options, line)) {
+    return cmx_fail(kCuErrorArgument, "a file of options cannot name another");
+  }
+  // People put spaces round the '=' in a file, where no shell would split the word.
+  char *equals = strchr(line, '=');
+  if (equals != NULL) {
+    *equals = '\0';
+    const char *value = cmx_trim(equals + 1);
+    equals = line + strlen(cmx_trim(line));
+    *equals = '=';
+    memmove(equals + 1, value, strlen(value) + 1);
+  }
+  return stage(options, line);
+}
+
+static CuStatus stage_file(CuOptions *options, const char *path) {
+  char *text = NULL;
+  CMX_TRY(cmx_read_text_file(path, kMaxConfigBytes, &text));
+  CuStatus status = kCuOk;
+  char *rest = text;
+  for (int number = 1; status == kCuOk && rest != NULL; number++) {
+    status = stage_line(options, strsep(&rest, "\n"));
+    if (status != kCuOk) cmx_set_cause("%s, line %d: %s", path, number, cmx_cause());
+  }
+  free(text);
+  return status;
+}
+
+static CuStatus keep_args(CuOptions *options, int count, char *const *words) {
+  const char **args = allocate(options, (size_t)count * sizeof *args);
+  if (args == NULL) return no_memory();
+  for (int i = 0; i < count; i++) CMX_TRY(keep(options, words[i], &args[i]));
+  options->args = args;
+  options->arg_count = count;
+  return kCuOk;
+}
+
+static CuStatus parse(CuOptions *options, int argc, char *const *argv) {
+  CMX_TRY(cmx_require_pointer(options, "options"));
+  CMX_TRY(cmx_require_pointer(argv, "argv"));
+  for (int i = 1; i < argc; i++) CMX_TRY(cmx_require_pointer(argv[i], "an argument"));
+  for (option *o = options->first; o != NULL; o = o->next) o->given = false;
+
+  int end = 1;
+  while (end < argc && is_option(argv[end]) && argv[end][2] != '\0') end++;
+  for (int i = 1; i < end; i++) {
+    const char *equals = strchr(argv[i], '=');
+    if (equals != NULL && names_config(options, argv[i])) CMX_TRY(stage_file(options, equals + 1));
+  }
+  for (int i = 1; i < end; i++) CMX_TRY(stage(options, argv[i]));
+  if (end < argc && strcmp(argv[end], "--") == 0) end++;
+  CMX_TRY(keep_args(options, (int)cmx_max(0, argc - end), argv + end));
+
+  for (const option *o = options->first; o != NULL; o = o->next) {
+    if (o->given) memcpy(o->variable, &o->staged, kTypes[o->type].size);
+  }
+  if (options->verbose_option->given) {
+    CuLog_SetVerbosity((int32_t)cmx_clamp(options->verbosity, INT32_MIN, INT32_MAX));
+  }
+  return kCuOk;
+}
+
+CuStatus CuOptions_Parse(CuOptions *options, int argc, char *const *argv) {
+  return cmx_report(__func__, parse(options, argc, argv));
+}
+
+bool CuOptions_HelpRequested(const CuOptions *options) { return options != NULL && options->help; }
+
+static void print_option(const option *o, FILE *file) {
+  fprintf(file, "  --%-*s %s (%s, default ", kHelpIndent - 5, o->name, o->help,
+          kTypes[o->type].name);
+  char number[32];
+  switch (o->type) {
+    case kBool: fputs(o->initial.flag ? "true" : "false", file); break;
+    case kInt: fprintf(file, "%" PRId64, o->initial.integer); break;
+    case kString: fprintf(file, "\"%s\"", o->initial.text != NULL ? o->initial.text : ""); break;
+    case kDouble: cmx_format_double(number, sizeof number, o->initial.real); fputs(number, file);
+  }
+  fputs(")\n", file);
+}
+
+static CuStatus print_usage(const CuOptions *options, FILE *file) {
+  CMX_TRY(cmx_require_pointer(options, "options"));
+  CMX_TRY(cmx_require_pointer(file, "file"));
+  fprintf(file, "%s\n\nOptions:\n", options->usage);
+  for (const option *o = options->first; o != NULL; o = o->next) print_option(o, file);
+  return fflush(file) == 0 && !ferror(file) ? kCuOk : cmx_fail(kCuErrorIo, "cannot write the text");
+}
+
+CuStatus CuOptions_PrintUsage(const CuOptions *options, FILE *file) {
+  return cmx_report(__func__, print_usage(options, file));
+}
+
+int32_t CuOptions_NumArgs(const CuOptions *options) {
+  return options != NULL ? options->arg_count : 0;
+}
+
+const char *CuOptions_GetArg(const CuOptions *options, int32_t position) {
+  return position >= 1 && position <= CuOptions_NumArgs(options) ? options->args[position - 1]
+                                                                 : NULL;
+}
