@@ -20,3 +20,29 @@ libcore_la_SOURCES += \
   cudamatrix/submit.h \
   cudamatrix/transfer.c \
   cudamatrix/views.c
+
+# The slowest to compile come first.
+kernel_sources = \
+  cudamatrix/cuda/softmax.cu \
+  cudamatrix/cuda/softmax-split.cu \
+  cudamatrix/cuda/copy.cu \
+  cudamatrix/cuda/diag-product.cu \
+  cudamatrix/cuda/elementwise.cu \
+  cudamatrix/cuda/reduce.cu
+cuda_sources += $(kernel_sources)
+
+if HAVE_CUDA
+libcore_la_SOURCES += $(kernel_sources) \
+  cudamatrix/cuda/backend.c \
+  cudamatrix/cuda/cublas.c \
+  cudamatrix/cuda/devices.c \
+  cudamatrix/cuda/memory.c \
+  cudamatrix/cuda/runtime.c \
+  cudamatrix/cuda/streams.c \
+  cudamatrix/cuda/kernels.h \
+  cudamatrix/cuda/runtime.h \
+  cudamatrix/cuda/launch.cuh \
+  cudamatrix/cuda/pack.cuh \
+  cudamatrix/cuda/softmax.cuh \
+  cudamatrix/cuda/team.cuh
+endif

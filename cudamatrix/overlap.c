@@ -19,8 +19,6 @@ static runs runs_of(const cmx_view *v) {
   return r;
 }
 
-static int64_t end_of(runs r) { return r.start + (r.count - 1) * r.pitch + r.width; }
-
 // The first run that ends after `address`, which may be past the last.
 static int64_t first_run_past(runs r, int64_t address) {
   return address < r.start + r.width ? 0 : (address - r.start - r.width) / r.pitch + 1;
@@ -49,10 +47,15 @@ static bool runs_overlap(runs a, runs b) {
   return false;
 }
 
+CMX_INLINE bool lies_before(const cmx_view *a, const cmx_view *b) {
+  const uintptr_t last = (uintptr_t)cmx_view_at(a, a->rows - 1, a->cols - 1);
+  return last + (uintptr_t)cmx_dtype_size(a->dtype) <= (uintptr_t)b->data;
+}
+
 bool cmx_views_overlap(const cmx_view *a, const cmx_view *b) {
   if (a->handle != b->handle && a->handle != 0 && b->handle != 0) return false;
   if (a->device != b->device || cmx_view_is_empty(a) || cmx_view_is_empty(b)) return false;
+  if (lies_before(a, b) || lies_before(b, a)) return false;
   const runs first = runs_of(a), second = runs_of(b);
-  if (end_of(first) <= second.start || end_of(second) <= first.start) return false;
   return first.count <= second.count ? runs_overlap(first, second) : runs_overlap(second, first);
 }

@@ -12,6 +12,17 @@ AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <immintrin.h>]], [[(void)_mm512_se
 CFLAGS=$saved_CFLAGS
 AC_MSG_RESULT([$have_x86_kernels])
 
+# On x86, gcc clears and copies descriptors with string instructions, which take longer to start
+# than a small operation takes in all.
+AC_MSG_CHECKING([whether $CC can avoid string instructions])
+SMALL_BLOCK_CFLAGS=
+strategy=vector_loop:512:noalign,libcall:-1:noalign
+CFLAGS="$CFLAGS -mmemset-strategy=$strategy -mmemcpy-strategy=$strategy"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM()], [SMALL_BLOCK_CFLAGS=${CFLAGS#"$saved_CFLAGS "}])
+CFLAGS=$saved_CFLAGS
+AS_IF([test -n "$SMALL_BLOCK_CFLAGS"], [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+AC_SUBST([SMALL_BLOCK_CFLAGS])
+
 simd_summary=baseline
 AS_IF([test $have_x86_kernels = yes], [
   simd_summary="baseline, AVX2, AVX-512"

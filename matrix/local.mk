@@ -36,16 +36,22 @@ noinst_LTLIBRARIES += $(simd_libraries)
 libcore_la_LIBADD += $(simd_libraries)
 
 matrix_libbaseline_32_la_SOURCES = $(simd_sources)
-matrix_libbaseline_32_la_CFLAGS = $(simd_cflags) -DCMX_ISA=baseline -DCMX_REAL_BITS=32
+matrix_libbaseline_32_la_CPPFLAGS = $(libcore_la_CPPFLAGS) -DCMX_ISA=baseline -DCMX_REAL_BITS=32
+matrix_libbaseline_32_la_CFLAGS = $(simd_cflags)
 matrix_libbaseline_64_la_SOURCES = $(simd_sources)
-matrix_libbaseline_64_la_CFLAGS = $(simd_cflags) -DCMX_ISA=baseline -DCMX_REAL_BITS=64
+matrix_libbaseline_64_la_CPPFLAGS = $(libcore_la_CPPFLAGS) -DCMX_ISA=baseline -DCMX_REAL_BITS=64
+matrix_libbaseline_64_la_CFLAGS = $(simd_cflags)
 
 matrix_libavx2_32_la_SOURCES = $(simd_sources)
-matrix_libavx2_32_la_CFLAGS = $(simd_cflags) -DCMX_ISA=avx2 -DCMX_REAL_BITS=32 $(AVX2_CFLAGS)
+matrix_libavx2_32_la_CPPFLAGS = $(libcore_la_CPPFLAGS) -DCMX_ISA=avx2 -DCMX_REAL_BITS=32
+matrix_libavx2_32_la_CFLAGS = $(simd_cflags) $(AVX2_CFLAGS)
 matrix_libavx2_64_la_SOURCES = $(simd_sources)
-matrix_libavx2_64_la_CFLAGS = $(simd_cflags) -DCMX_ISA=avx2 -DCMX_REAL_BITS=64 $(AVX2_CFLAGS)
+matrix_libavx2_64_la_CPPFLAGS = $(libcore_la_CPPFLAGS) -DCMX_ISA=avx2 -DCMX_REAL_BITS=64
+matrix_libavx2_64_la_CFLAGS = $(simd_cflags) $(AVX2_CFLAGS)
 
 matrix_libavx512_32_la_SOURCES = $(simd_sources)
-matrix_libavx512_32_la_CFLAGS = $(simd_cflags) -DCMX_ISA=avx512 -DCMX_REAL_BITS=32 $(AVX512_CFLAGS)
+matrix_libavx512_32_la_CPPFLAGS = $(libcore_la_CPPFLAGS) -DCMX_ISA=avx512 -DCMX_REAL_BITS=32
+matrix_libavx512_32_la_CFLAGS = $(simd_cflags) $(AVX512_CFLAGS)
 matrix_libavx512_64_la_SOURCES = $(simd_sources)
-matrix_libavx512_64_la_CFLAGS = $(simd_cflags) -DCMX_ISA=avx512 -DCMX_REAL_BITS=64 $(AVX512_CFLAGS)
+matrix_libavx512_64_la_CPPFLAGS = $(libcore_la_CPPFLAGS) -DCMX_ISA=avx512 -DCMX_REAL_BITS=64
+matrix_libavx512_64_la_CFLAGS = $(simd_cflags) $(AVX512_CFLAGS)

@@ -1,0 +1,84 @@
+// Runs tasks on a GPU, and brings results back to a caller who waits.
+#include "base/parallel.h"
+#include "cudamatrix/cuda/runtime.h"
+#include "cumatrix/timer.h"
+
+// A NaN that no arithmetic makes. Were it ever the result, the wait would only take longer.
+static const uint64_t kEmptyMailbox = UINT64_C(0xfff5a5a5c3c3a5a5);
+
+// After this long the driver takes the wait over: it also notices a kernel that has failed.
+static const double kPollSeconds = 1e-3;
+
+static CuStatus launch(cmx_queue queue, const cmx_task *task) {
+  static cudaError_t (*const launchers[])(const cmx_cuda_target *, const cmx_task *) = {
+      [kCmxFill] = cmx_cuda_fill,     [kCmxCopy] = cmx_cuda_copy,
+      [kCmxMap] = cmx_cuda_map,       [kCmxRandom] = cmx_cuda_random,
+      [kCmxReduce] = cmx_cuda_reduce, [kCmxSoftmax] = cmx_cuda_softmax,
+      [kCmxDiagProduct] = cmx_cuda_diag_product,
+  };
+  if (task->primitive == kCmxGemm) return cmx_cublas_gemm(queue, task);
+  const cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(queue.gpu);
+  const cmx_cuda_target target = {queue.stream, gpu->pool, gpu->processors,
+                                  gpu->architecture >= 90 && !cmx_generic_kernels()};
+  return cmx_cuda_status(queue.gpu, "launch a kernel", launchers[task->primitive](&target, task));
+}
+
+static bool poll(const volatile uint64_t *mailbox) {
+  const CuTimer timer = CuTimer_Start();
+  do {
+    for (int i = 0; i < 64; i++) {
+      if (*mailbox != kEmptyMailbox) return true;
+      cmx_pause();
+    }
+  } while (CuTimer_Elapsed(timer) < kPollSeconds);
+  return false;
+}
+
+// The kernel writes the result straight to pinned host memory, and the host watches for it. A copy
+// and a synchronisation would take three times as long.
+static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
+  cmx_cuda_thread *thread = NULL;
+  CMX_TRY(cmx_cuda_this_thread(&thread));
+  if (thread->mailbox == NULL) {
+    void *pinned = NULL;
+    CMX_TRY(cmx_cuda_allocate_pinned(queue.gpu, sizeof *thread->mailbox, &pinned));
+    thread->mailbox = pinned;
+  }
+  *thread->mailbox = kEmptyMailbox;
+  cmx_task posted = *task;
+  posted.total.data = (char *)thread->mailbox;
+  CMX_TRY(launch(queue, &posted));
+  if (!poll(thread->mailbox)) CMX_TRY(cmx_cuda_synchronize(queue));
+  const uint64_t bits = *thread->mailbox;
+  memcpy(task->total.data, &bits, sizeof bits);
+  return kCuOk;
+}
+
+static CuStatus run(cmx_queue queue, const cmx_task *task) {
+  const bool waits = cmx_view_is_present(&task->total) && task->total.device == kCuHost;
+  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
+  const CuStatus status = waits ? launch_and_wait(queue, task) : launch(queue, task);
+  cmx_cuda_leave(visit);
+  return status;
+}
+
+const cmx_gpu_backend cmx_cuda_backend = {
+    .count = cmx_cuda_count,
+    .describe = cmx_cuda_describe,
+    .probe = cmx_cuda_probe,
+    .open = cmx_cuda_open,
+    .allocate = cmx_cuda_allocate,
+    .release = cmx_cuda_release,
+    .allocate_pinned = cmx_cuda_allocate_pinned,
+    .release_pinned = cmx_cuda_release_pinned,
+    .check_pointer = cmx_cuda_check_pointer,
+    .measure_memory = cmx_cuda_measure_memory,
+    .trim = cmx_cuda_trim,
+    .create_stream = cmx_cuda_create_stream,
+    .destroy_stream = cmx_cuda_destroy_stream,
+    .wait_for_stream = cmx_cuda_wait_for_stream,
+    .synchronize = cmx_cuda_synchronize,
+    .synchronize_all = cmx_cuda_synchronize_all,
+    .run = run,
+    .transfer = cmx_cuda_transfer,
+};

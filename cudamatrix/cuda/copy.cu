@@ -1,0 +1,101 @@
+// Copies within a GPU. Equal types, and float to or from another floating type, have kernels of
+// their own. A transposition turns tiles over in shared memory, so that both sides are read and
+// written along their rows. Other conversions go an element at a time through cmx_convert.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "cudamatrix/cuda/pack.cuh"
+
+namespace cmx {
+namespace {
+
+template <class To, class From>
+struct Copy {
+  static constexpr int N = kPackSize<To> < kPackSize<From> ? kPackSize<To> : kPackSize<From>;
+  Operand<To, N> to;
+  Operand<From, N> from;
+  __device__ void operator()(Spot s) const {
+    const Pack<From, N> source = from.load(s);
+    Pack<To, N> converted;
+#pragma unroll
+    for (int i = 0; i < N; i++) converted.at[i] = To(source.at[i]);
+    to.store(s, converted);
+  }
+};
+
+struct Convert {
+  cmx_view to, from;
+  __device__ void operator()(Spot s) const {
+    cmx_convert(cmx_view_at(&to, s.row, s.col), to.dtype, cmx_view_at(&from, s.row, s.col), from.dtype);
+  }
+};
+
+constexpr int kTransposeThreads = 256;
+
+template <class T>
+constexpr int kTileSide = sizeof(T) <= 4 ? 64 : 32;
+
+template <class To, class From>
+__global__ void transpose(Operand<To, 1> to, Operand<From, 1> from, int64_t rows, int64_t cols,
+                          unsigned tiles_across) {
+  constexpr int kSide = kTileSide<From>, kHop = kTransposeThreads / kSide;
+  __shared__ From tile[kSide][kSide + 1];  // the extra column spreads a column over the banks
+  await_earlier_work();
+  const int64_t row = int64_t(blockIdx.x / tiles_across) * kSide;
+  const int64_t col = int64_t(blockIdx.x % tiles_across) * kSide;
+  const int fast = threadIdx.x % kSide, slow = threadIdx.x / kSide;
+  From held[kSide / kHop] = {};
+#pragma unroll
+  for (int i = 0; i < kSide / kHop; i++) {
+    const int c = slow + i * kHop;
+    if (row + fast < rows && col + c < cols) held[i] = *from.at(row + fast, col + c);
+  }
+#pragma unroll
+  for (int i = 0; i < kSide / kHop; i++) tile[slow + i * kHop][fast] = held[i];
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kSide / kHop; i++) {
+    const int r = slow + i * kHop;
+    if (row + r < rows && col + fast < cols) *to.at(row + r, col + fast) = To(tile[fast][r]);
+  }
+}
+
+template <class To, class From>
+cudaError_t copy(const Target &target, const cmx_view &to, const cmx_view &from) {
+  if (to.rows > 1 && from.col_step != 1) {
+    const int64_t across = cmx_ceil_div(to.cols, kTileSide<From>);
+    const int64_t tiles = cmx_ceil_div(to.rows, kTileSide<From>) * across;
+    return launch(target, {tiles, kTransposeThreads}, transpose<To, From>, Operand<To, 1>(to),
+                  Operand<From, 1>(from), to.rows, to.cols, unsigned(across));
+  }
+  constexpr int N = Copy<To, From>::N;
+  return for_each_pack<N>(target, to, Copy<To, From>{Operand<To, N>(to), Operand<From, N>(from)});
+}
+
+template <class Other>
+cudaError_t copy_with_float(const Target &target, const cmx_view &to, const cmx_view &from) {
+  return to.dtype == kCuFloat ? copy<float, Other>(target, to, from) : copy<Other, float>(target, to, from);
+}
+
+}  // namespace
+}  // namespace cmx
+
+using namespace cmx;
+
+cudaError_t cmx_cuda_copy(const Target *target, const cmx_task *task) {
+  cmx_view to = task->out, from = task->a;
+  cmx_view_join_rows(&to, &from);
+  if (to.col_step != 1 && to.rows > 1) {  // kernels write along the rows as they are stored
+    to = cmx_view_transposed(to);
+    from = cmx_view_transposed(from);
+  }
+  if (to.dtype == from.dtype) {
+    return with_bits_of(to.dtype, [&](auto bits) { return copy<decltype(bits), decltype(bits)>(*target, to, from); });
+  }
+  switch (1 << to.dtype | 1 << from.dtype) {
+    case 1 << kCuFloat | 1 << kCuDouble: return copy_with_float<double>(*target, to, from);
+    case 1 << kCuFloat | 1 << kCuHalf: return copy_with_float<__half>(*target, to, from);
+    case 1 << kCuFloat | 1 << kCuBFloat16: return copy_with_float<__nv_bfloat16>(*target, to, from);
+    default: return for_each_pack<1>(*target, to, Convert{to, from});
+  }
+}

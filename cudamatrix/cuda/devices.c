@@ -1,0 +1,129 @@
+// Finding GPUs and taking them into use.
+#include <stdio.h>
+
+#include "cudamatrix/cuda/runtime.h"
+#include "cumatrix/version.h"
+
+CuStatus cmx_cuda_count(int32_t *count) {
+  *count = 0;
+  CMX_TRY(cmx_cuda_load_driver());
+  const cudaError_t error = cudaGetDeviceCount(count);
+  if (error == cudaSuccess && *count > 0) return kCuOk;
+  cudaGetLastError();
+  if (error == cudaErrorInsufficientDriver) {
+    return cmx_fail(kCuErrorNoGpu, "the NVIDIA driver is too old for CUDA %s", CuBuild_Cuda());
+  }
+  if (error == cudaSuccess || error == cudaErrorNoDevice) {
+    return cmx_fail(kCuErrorNoGpu, "the driver sees no GPU (CUDA_VISIBLE_DEVICES may hide them)");
+  }
+  return cmx_fail(kCuErrorNoGpu, "the NVIDIA driver did not start: %s", cudaGetErrorString(error));
+}
+
+static int attribute(CuDevice gpu, enum cudaDeviceAttr which) {
+  int value = 0;
+  cudaDeviceGetAttribute(&value, which, cmx_gpu_index(gpu));
+  return value;
+}
+
+CuStatus cmx_cuda_describe(CuDevice gpu, CuDeviceProperties *properties) {
+  struct cudaDeviceProp found;
+  CMX_TRY(cmx_cuda_status(gpu, "describe itself", cudaGetDeviceProperties(&found, cmx_gpu_index(gpu))));
+  snprintf(properties->name, sizeof properties->name, "%s", found.name);
+  properties->memory_bytes = (int64_t)found.totalGlobalMem;
+  properties->cache_bytes = found.l2CacheSize;
+  properties->processors = found.multiProcessorCount;
+  properties->compute_major = found.major;
+  properties->compute_minor = found.minor;
+  properties->exclusive = attribute(gpu, cudaDevAttrComputeMode) == cudaComputeModeExclusiveProcess;
+  return kCuOk;
+}
+
+// A GPU's primary context, held and current.
+typedef struct {
+  CUdevice device;
+  CUcontext context, callers;
+} claim;
+
+static CuStatus claim_context(CuDevice gpu, claim *c) {
+  const int32_t index = cmx_gpu_index(gpu);
+  if (attribute(gpu, cudaDevAttrComputeMode) == cudaComputeModeProhibited) {
+    return cmx_fail(kCuErrorNoGpu, "GPU %d is in a mode that prohibits computing", index);
+  }
+  CUresult result = cmx_driver.get_device(&c->device, index);
+  if (result == CUDA_SUCCESS) result = cmx_driver.retain_context(&c->context, c->device);
+  if (result == CUDA_ERROR_DEVICE_UNAVAILABLE) {
+    return cmx_fail(kCuErrorGpuBusy, "GPU %d is busy: another process holds it", index);
+  }
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    return cmx_fail(kCuErrorGpuBusy, "GPU %d is busy: other processes hold all its memory", index);
+  }
+  // The driver and the runtime number their errors alike.
+  CMX_TRY(cmx_cuda_status(gpu, "start", (cudaError_t)result));
+  cmx_driver.get_context(&c->callers);
+  cmx_driver.set_context(c->context);
+  return kCuOk;
+}
+
+static CuStatus check_usable(CuDevice gpu, int *architecture) {
+  const cudaError_t error = cmx_cuda_kernel_architecture(architecture);
+  if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
+      error == cudaErrorUnsupportedPtxVersion || error == cudaErrorJitCompilationDisabled) {
+    cudaGetLastError();
+    const int own = 10 * attribute(gpu, cudaDevAttrComputeCapabilityMajor) +
+                    attribute(gpu, cudaDevAttrComputeCapabilityMinor);
+    return cmx_fail(kCuErrorNoGpu,
+                    "GPU %d is sm_%d, and this build is CUDA %s (configure it --with-cuda-arch=%d)",
+                    cmx_gpu_index(gpu), own, CuBuild_Cuda(), own);
+  }
+  CMX_TRY(cmx_cuda_status(gpu, "load the kernels", error));
+  if (attribute(gpu, cudaDevAttrMemoryPoolsSupported)) return kCuOk;
+  return cmx_fail(kCuErrorNoGpu, "GPU %d does not support memory pools", cmx_gpu_index(gpu));
+}
+
+CuStatus cmx_cuda_probe(CuDevice gpu, int64_t *free_bytes) {
+  claim c;
+  CMX_TRY(claim_context(gpu, &c));
+  int architecture = 0;
+  size_t available = 0, total = 0;
+  CuStatus status = check_usable(gpu, &architecture);
+  if (status == kCuOk) {
+    status = cmx_cuda_status(gpu, "report its memory", cudaMemGetInfo(&available, &total));
+  }
+  *free_bytes = (int64_t)available;
+  cmx_driver.set_context(c.callers);
+  cmx_driver.release_context(c.device);
+  return status;
+}
+
+// The pool is private, so that its settings do not touch the host program's. Without the raised
+// threshold every synchronisation would hand its free memory back to the driver.
+static cudaError_t create_resources(CuDevice gpu, cmx_cuda_gpu *state) {
+  const struct cudaMemPoolProps on_gpu = {
+      .allocType = cudaMemAllocationTypePinned,
+      .location = {.type = cudaMemLocationTypeDevice, .id = cmx_gpu_index(gpu)}};
+  size_t available = 0, total = 0;
+  cudaError_t error = cudaMemGetInfo(&available, &total);
+  state->memory_bytes = (int64_t)total;
+  if (error == cudaSuccess) error = cudaMemPoolCreate(&state->pool, &on_gpu);
+  if (error != cudaSuccess) return error;
+  uint64_t keep_all = UINT64_MAX;
+  error = cudaMemPoolSetAttribute(state->pool, cudaMemPoolAttrReleaseThreshold, &keep_all);
+  if (error == cudaSuccess) {
+    error = cudaStreamCreateWithFlags(&state->release_stream, cudaStreamNonBlocking);
+  }
+  if (error != cudaSuccess) cudaMemPoolDestroy(state->pool);
+  return error;
+}
+
+CuStatus cmx_cuda_open(CuDevice gpu) {
+  claim c;
+  CMX_TRY(claim_context(gpu, &c));
+  cmx_cuda_gpu *state = cmx_cuda_gpu_of(gpu);
+  state->context = c.context;
+  state->processors = attribute(gpu, cudaDevAttrMultiProcessorCount);
+  CuStatus status = check_usable(gpu, &state->architecture);
+  if (status == kCuOk) status = cmx_cuda_status(gpu, "start", create_resources(gpu, state));
+  cmx_driver.set_context(c.callers);
+  if (status != kCuOk) cmx_driver.release_context(c.device);
+  return status;
+}

@@ -1,0 +1,84 @@
+// Launching kernels, and the scratch memory between them.
+//
+// On Hopper a kernel may start while the one before it in the stream is finishing, which hides most
+// of the gap between small kernels. Every kernel therefore begins with await_earlier_work(), and
+// none marks a pointer __restrict__: that would let the compiler move a load above the wait.
+#pragma once
+
+#include <climits>
+
+#include "cudamatrix/cuda/kernels.h"
+
+#define CMX_CUDA_TRY(call)                  \
+  do {                                      \
+    const cudaError_t tried = (call);       \
+    if (tried != cudaSuccess) return tried; \
+  } while (0)
+
+namespace cmx {
+
+using Target = cmx_cuda_target;
+
+constexpr int kWarp = 32;
+
+__device__ inline void await_earlier_work() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+struct Grid {
+  int64_t blocks;
+  dim3 threads;
+  int parts = 1;           // gridDim.y
+  bool clustered = false;  // the parts of a block index form a cluster
+  size_t shared_bytes = 0;
+};
+
+template <class... Parameters, class... Arguments>
+cudaError_t launch(const Target &target, const Grid &grid, void (*kernel)(Parameters...),
+                   const Arguments &...arguments) {
+  if (grid.blocks > INT_MAX) return cudaErrorInvalidConfiguration;  // takes over 200 GB of operands
+  cudaLaunchAttribute attributes[2];
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {1, unsigned(grid.parts), 1};
+  const cudaLaunchConfig_t config = {dim3(unsigned(grid.blocks), grid.parts),
+                                     grid.threads,
+                                     grid.shared_bytes,
+                                     target.stream,
+                                     attributes,
+                                     !target.hopper ? 0U : grid.clustered ? 2U : 1U};
+  return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+// Memory for the kernels that are queued while this object lives. Taking it from the pool each
+// time costs under a microsecond, and leaves no state that two streams could fight over.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(const Target &target) : target_(target) {}
+  Scratch(const Scratch &) = delete;
+  ~Scratch() {
+    if (data_ != nullptr) cudaFreeAsync(data_, target_.stream);
+  }
+  cudaError_t allocate(int64_t count) {
+    return cudaMallocFromPoolAsync(&data_, count * sizeof(T), target_.pool, target_.stream);
+  }
+  T *data() const { return static_cast<T *>(data_); }
+
+ private:
+  const Target &target_;
+  void *data_ = nullptr;
+};
+
+// The least power of two that is n or more, up to `limit`.
+inline int power_of_two_covering(int64_t n, int limit) {
+  int power = 1;
+  while (power < n && power < limit) power *= 2;
+  return power;
+}
+
+}  // namespace cmx

@@ -1,0 +1,133 @@
+// Memory is fastest in 16-byte accesses, so kernels work on packs of neighbouring elements. Where a
+// pack is not whole, aligned and adjacent, the same thread moves it an element at a time.
+#pragma once
+
+#include "cudamatrix/cuda/launch.cuh"
+
+namespace cmx {
+
+template <class T>
+constexpr int kPackSize = 16 / sizeof(T);
+
+template <class T, int N = kPackSize<T>>
+struct alignas(N * sizeof(T)) Pack {
+  T at[N];
+};
+
+template <class T, int N>
+__device__ Pack<T, N> pack_of(T x) {
+  Pack<T, N> pack;
+#pragma unroll
+  for (int i = 0; i < N; i++) pack.at[i] = x;
+  return pack;
+}
+
+// Reads the first `count` elements, which may be none or more than N, and pads with `pad`.
+// `aligned` promises that `step` is 1 and that `from` is aligned for a pack.
+template <int N, class T>
+__device__ Pack<T, N> load_pack(const T *from, int64_t step, bool aligned, int count, T pad) {
+  Pack<T, N> pack = pack_of<T, N>(pad);
+  if (aligned && count >= N) {
+    pack = *reinterpret_cast<const Pack<T, N> *>(from);
+  } else {
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+      if (i < count) pack.at[i] = from[i * step];
+    }
+  }
+  return pack;
+}
+
+template <int N, class T>
+__device__ void store_pack(T *to, int64_t step, bool aligned, int count, const Pack<T, N> &pack) {
+  if (aligned && count >= N) {
+    *reinterpret_cast<Pack<T, N> *>(to) = pack;
+  } else {
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+      if (i < count) to[i * step] = pack.at[i];
+    }
+  }
+}
+
+// Where a pack lies in a matrix, and how many of its elements are inside.
+struct Spot {
+  int64_t row, col;
+  int count;
+};
+
+// A matrix whose rows are cut into packs of N, numbered in row-major order.
+template <int N>
+struct PackedShape {
+  int64_t cols, packs_per_row, packs;
+
+  explicit PackedShape(const cmx_view &v)
+      : cols(v.cols), packs_per_row(cmx_ceil_div(v.cols, N)), packs(v.rows * packs_per_row) {}
+
+  __device__ Spot spot(int64_t pack) const {
+    const int64_t row = packs == packs_per_row ? 0 : uint64_t(pack) / uint64_t(packs_per_row);
+    const int64_t col = (pack - row * packs_per_row) * N;
+    return {row, col, pack < packs ? int(cmx_min(N, cols - col)) : 0};
+  }
+};
+
+template <class T, int N = kPackSize<T>>
+struct Operand {
+  T *data;
+  int64_t row_step, col_step;
+  bool aligned;
+
+  explicit Operand(const cmx_view &v)
+      : data(reinterpret_cast<T *>(v.data)),
+        row_step(v.row_step),
+        col_step(v.col_step),
+        aligned(v.col_step == 1 && (v.rows == 1 || v.row_step % N == 0) &&
+                reinterpret_cast<uintptr_t>(v.data) % sizeof(Pack<T, N>) == 0) {}
+
+  __device__ T *at(int64_t row, int64_t col) const { return data + row * row_step + col * col_step; }
+
+  // Pads with zeros.
+  __device__ Pack<T, N> load(Spot s) const {
+    return load_pack<N>(at(s.row, s.col), col_step, aligned, s.count, T{});
+  }
+
+  __device__ void store(Spot s, const Pack<T, N> &pack) const {
+    store_pack(at(s.row, s.col), col_step, aligned, s.count, pack);
+  }
+};
+
+// An elementwise kernel gives each thread one pack: with so little state, enough threads fit on a
+// multiprocessor to keep the memory busy.
+template <int N, class Body>
+__global__ void visit_packs(PackedShape<N> shape, Body body) {
+  await_earlier_work();
+  const int64_t pack = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (pack < shape.packs) body(shape.spot(pack));
+}
+
+template <int N, class Body>
+cudaError_t for_each_pack(const Target &target, const cmx_view &v, const Body &body) {
+  constexpr int kThreads = 256;
+  const PackedShape<N> shape(v);
+  return launch(target, {cmx_ceil_div(shape.packs, kThreads), kThreads}, visit_packs<N, Body>, shape, body);
+}
+
+// Calls `body` with a value of an integer type as wide as `t`, for kernels that only move bits.
+template <class Body>
+cudaError_t with_bits_of(CuDtype t, Body body) {
+  switch (cmx_dtype_size(t)) {
+    case 1: return body(uint8_t{});
+    case 2: return body(uint16_t{});
+    case 4: return body(uint32_t{});
+    case 8: return body(uint64_t{});
+    default: return body(uint4{});
+  }
+}
+
+// Calls `body` with a float or a double.
+template <class Body>
+cudaError_t with_real(CuDtype t, Body body) {
+  return t == kCuFloat ? body(float{}) : body(double{});
+}
+
+}  // namespace cmx

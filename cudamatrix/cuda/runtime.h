@@ -1,0 +1,87 @@
+// What the C half of the GPU back end shares: the open GPUs, their contexts, and CUDA's errors.
+#pragma once
+
+#include <cuda.h>
+
+#include "cudamatrix/cuda/kernels.h"
+#include "cudamatrix/gpu.h"
+
+typedef struct {
+  CUcontext context;  // the primary one, which the host program's own CUDA code shares
+  cudaMemPool_t pool;
+  cudaStream_t release_stream;  // frees memory that several streams have used
+  int64_t memory_bytes;
+  int processors;
+  int architecture;  // of the kernels that run on it
+} cmx_cuda_gpu;
+
+// Written while a GPU is opened, and constant afterwards.
+cmx_cuda_gpu *cmx_cuda_gpu_of(CuDevice gpu);
+
+// The few driver functions that the runtime has no equivalent of. They are looked up rather than
+// linked, so that programs start where there is no driver.
+typedef struct {
+  CUresult (*get_device)(CUdevice *device, int index);
+  CUresult (*retain_context)(CUcontext *context, CUdevice device);
+  CUresult (*release_context)(CUdevice device);
+  CUresult (*get_context)(CUcontext *context);
+  CUresult (*set_context)(CUcontext context);
+  CUresult (*record_context)(CUcontext context, CUevent event);  // NULL before CUDA 12.5
+} cmx_cuda_driver;
+
+// Valid once cmx_cuda_load_driver has succeeded, which counting the GPUs sees to.
+extern cmx_cuda_driver cmx_driver;
+CuStatus cmx_cuda_load_driver(void);
+
+// Makes a GPU's context current, and afterwards puts the caller's back.
+typedef struct {
+  CUcontext callers;
+  bool restore;
+} cmx_cuda_visit;
+
+cmx_cuda_visit cmx_cuda_enter(CuDevice gpu);
+void cmx_cuda_leave(cmx_cuda_visit visit);
+
+// Turns CUDA's result into a status. The cause reads "GPU 0 failed to <action>: <why>".
+CuStatus cmx_cuda_status(CuDevice gpu, const char *action, cudaError_t error);
+
+// Ends a visit with the result of the work done in it.
+static inline CuStatus cmx_cuda_finish(cmx_cuda_visit visit, CuDevice gpu, const char *action,
+                                       cudaError_t error) {
+  const CuStatus status = error == cudaSuccess ? kCuOk : cmx_cuda_status(gpu, action, error);
+  cmx_cuda_leave(visit);
+  return status;
+}
+
+// The entries of cmx_gpu_backend, as gpu.h describes them.
+CuStatus cmx_cuda_count(int32_t *count);
+CuStatus cmx_cuda_describe(CuDevice gpu, CuDeviceProperties *properties);
+CuStatus cmx_cuda_probe(CuDevice gpu, int64_t *free_bytes);
+CuStatus cmx_cuda_open(CuDevice gpu);
+CuStatus cmx_cuda_allocate(cmx_queue queue, int64_t bytes, void **data);
+CuStatus cmx_cuda_release(cmx_queue queue, void *data, bool used_elsewhere);
+CuStatus cmx_cuda_allocate_pinned(CuDevice gpu, int64_t bytes, void **data);
+CuStatus cmx_cuda_release_pinned(CuDevice gpu, void *data);
+CuStatus cmx_cuda_check_pointer(CuDevice gpu, const void *data);
+CuStatus cmx_cuda_measure_memory(CuDevice gpu, CuMemoryUsage *usage);
+CuStatus cmx_cuda_trim(CuDevice gpu);
+CuStatus cmx_cuda_transfer(cmx_queue queue, const cmx_view *to, const cmx_view *from);
+CuStatus cmx_cuda_create_stream(CuDevice gpu, void **stream);
+CuStatus cmx_cuda_destroy_stream(CuDevice gpu, void *stream);
+CuStatus cmx_cuda_wait_for_stream(cmx_queue queue, void *other);
+CuStatus cmx_cuda_synchronize(cmx_queue queue);
+CuStatus cmx_cuda_synchronize_all(CuDevice gpu);
+
+// These need the GPU's context to be current.
+cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter);
+CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_task *task);
+
+// What a thread cannot share with others. When the thread ends, the next new one inherits it, so
+// nothing calls CUDA from a thread's or the process's exit.
+typedef struct cmx_cuda_thread {
+  struct cmx_cuda_thread *next_idle;
+  volatile uint64_t *mailbox;  // pinned memory that any GPU can write a result to
+  struct cublasContext *cublas[kCmxMaxGpus];
+} cmx_cuda_thread;
+
+CuStatus cmx_cuda_this_thread(cmx_cuda_thread **thread);

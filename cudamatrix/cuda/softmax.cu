@@ -1,0 +1,120 @@
+// Softmax that reads each element once, and so runs at the speed of a copy. A team holds its lines
+// in registers between the read and the write. As lines grow, the team grows from a few lanes to a
+// warp, a block, and on Hopper a cluster of blocks. Longer lines go to softmax-split.cu.
+//
+// Each thread exponentiates against its own peak as soon as its loads arrive. The team then meets
+// only once, and a thread corrects for the line's peak in the factor that normalises.
+#include "cudamatrix/cuda/softmax.cuh"
+
+extern "C" { int cmx_tune[16]; }
+
+namespace cmx {
+namespace {
+
+// Several blocks must share a multiprocessor, so that one can compute while another waits.
+constexpr int kGoodThreads = 256;
+
+// A thread that holds several lines needs more than the 64 registers that the others get.
+template <class S>
+constexpr int kMostThreads = S::kLines > 1 ? kGoodThreads : 2 * kGoodThreads;
+template <class S>
+constexpr int kLeastBlocks = S::kLines > 1 ? 3 : 2;
+
+constexpr int kPortableCluster = 8, kLargestCluster = 16;
+
+template <class S>
+__global__ __launch_bounds__(kMostThreads<S>, kLeastBlocks<S>) void softmax(SoftmaxJob job) {
+  using R = typename S::Real;
+  const Team<typename S::Summary> team(gridDim.y);
+  const S share(job, team_index(), blockIdx.y);
+  await_earlier_work();
+  auto x = share.load(job.lines.a, -INFINITY);
+  const auto own = S::summarise(x, job.log);
+  const auto whole = team.reduce(own);
+
+  if (job.total != nullptr && share.start == 0 && share.lines > 0) {
+    job.store_total<typename S::Element>(share.block, whole.peak[0], whole.sum[0]);
+  }
+  if (!job.writes) return;
+#pragma unroll
+  for (int k = 0; k < S::kLines; k++) {
+    const R drop = own.peak[k] - whole.peak[k], norm = normaliser(job.log, whole.sum[k]);
+    const R scale = job.log ? 1 : quick_exp(drop) * norm, shift = job.log ? drop - norm : 0;
+#pragma unroll
+    for (int i = k; i < S::kCount; i += S::kLines) x.at[i] = x.at[i] * scale + shift;
+  }
+  share.store(job.lines.out, x);
+}
+
+template <class S>
+__global__ __launch_bounds__(kMostThreads<S>, kLeastBlocks<S>) void softmax_gradient(SoftmaxJob job) {
+  using Total = Sums<typename S::Real, 1>;
+  const Team<Total> team(gridDim.y);
+  const S share(job, team_index(), blockIdx.y);
+  await_earlier_work();
+  const auto value = share.load(job.lines.a, 0);
+  auto diff = share.load(job.lines.b, 0);
+  const Total total = team.reduce({{gradient_sum<S>(job.log, value, diff)}});
+#pragma unroll
+  for (int i = 0; i < S::kCount; i++) diff.at[i] = gradient(job.log, value.at[i], diff.at[i], total.at[0]);
+  share.store(job.lines.out, diff);
+}
+
+// Fails with cudaErrorInvalidClusterSize if the lines do not fit.
+template <class S>
+cudaError_t launch_teams(const Target &target, SoftmaxJob job, void (*kernel)(SoftmaxJob)) {
+  const int64_t along = cmx_ceil_div(job.lines.length, S::kDepth);
+  const int64_t columns = cmx_ceil_div(job.lines.width, S::kLines);
+  const int most_blocks = target.hopper ? (cmx_tune[6] ? cmx_tune[6] : kLargestCluster) : 1;
+  const int good_threads = cmx_tune[4] ? cmx_tune[4] : kGoodThreads;
+
+  // Short lines can afford wide panels. None is narrower than a cache line: that is far slower.
+  constexpr int kCacheLine = 128, kBytes = S::kLines * sizeof(typename S::Element);
+  int across = power_of_two_covering(columns, S::kLines > 4 ? kWarp / 2 : kWarp);
+  while (across * kBytes > kCacheLine && across * along > kGoodThreads) across /= 2;
+  if (cmx_tune[5]) across = power_of_two_covering(columns, cmx_tune[5]);
+
+  const int blocks = int(cmx_min(cmx_ceil_div(across * along, good_threads), most_blocks));
+  if (across * cmx_ceil_div(along, blocks) > kMostThreads<S>) return cudaErrorInvalidClusterSize;
+  if (blocks > kPortableCluster) {
+    CMX_CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+  }
+  const dim3 block = team_block(across, cmx_ceil_div(along, blocks));
+  job.panels = cmx_ceil_div(columns, across);
+  const Grid grid = {cmx_ceil_div(job.lines.batch * job.panels, block.z), block, blocks, blocks > 1,
+                     Team<typename S::Summary>::shared_bytes(block, blocks)};
+  return launch(target, grid, kernel, job);
+}
+
+template <class T, Packing kPacking, int kValues>
+cudaError_t launch_form(const Target &target, const cmx_task &task, const SoftmaxJob &job) {
+  if constexpr (kPacking != Packing::kAcross) {
+    using S = Share<T, kPacking, std::max(kValues / 2, kPackSize<T>)>;  // it holds two operands
+    if (cmx_softmax_is_diff(task.variant)) return launch_teams<S>(target, job, softmax_gradient<S>);
+  }
+  using S = Share<T, kPacking, kValues>;
+  return launch_teams<S>(target, job, softmax<S>);
+}
+
+}  // namespace
+}  // namespace cmx
+
+using namespace cmx;
+
+cudaError_t cmx_cuda_softmax(const Target *target, const cmx_task *task) {
+  const SoftmaxJob job(*task);
+  if (cmx_tune[7]) return softmax_in_two_passes(*target, *task);
+  const cudaError_t error = with_layout(job.lines, task->a.dtype, [&](auto element, auto packing) {
+    using T = decltype(element);
+    constexpr Packing kPacking = decltype(packing)::value;
+    // A thread holds 32 registers of a line that is long enough to give a warp that many each.
+    constexpr int kMany = 128 / sizeof(RealOf<T>);
+    bool many = job.lines.length >= (job.lines.width == 1 ? kMany * kWarp : kMany / (kPacking == Packing::kAcross ? kPackSize<T> : 1));
+    if (cmx_tune[3]) many = cmx_tune[3] == 3;
+    return many ? launch_form<T, kPacking, kMany>(*target, *task, job)
+                : launch_form<T, kPacking, kMany / 4>(*target, *task, job);
+  });
+  if (error != cudaErrorInvalidClusterSize) return error;
+  cudaGetLastError();  // a GPU that is small or partitioned can refuse a cluster too
+  return softmax_in_two_passes(*target, *task);
+}

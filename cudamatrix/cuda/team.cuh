@@ -1,0 +1,110 @@
+// Reductions among the threads that share a line of elements.
+//
+// In a block, threadIdx.x runs across lines that lie side by side, threadIdx.y along them, and
+// threadIdx.z over separate teams. Unless blockDim.y is 1, blockDim.x is a power of two up to 32,
+// and a team either fits in a warp, with a power-of-two size, or is the whole block, in whole warps.
+// On Hopper it can be a cluster of such blocks. The order of the operations is fixed.
+#pragma once
+
+#include "cudamatrix/cuda/pack.cuh"
+
+namespace cmx {
+
+// The block shape for teams of at least `across` x `along` threads.
+inline dim3 team_block(int across, int64_t along) {
+  constexpr int kThreads = 128, kMostTeams = 64;  // the second is CUDA's limit on blockDim.z
+  const int per_warp = kWarp / across;
+  if (along > per_warp) return dim3(across, unsigned(cmx_round_up(along, per_warp)));
+  const int rounded = power_of_two_covering(along, per_warp);
+  return dim3(across, rounded, unsigned(cmx_min(kThreads / (across * rounded), kMostTeams)));
+}
+
+__device__ inline int64_t team_index() { return int64_t(blockIdx.x) * blockDim.z + threadIdx.z; }
+
+// Applies `op` among those of `lanes` neighbouring lanes that have the same threadIdx.x.
+template <class R, int K, class Op>
+__device__ void among_lanes(R (&values)[K], int lanes, Op op) {
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    if (distance < int(blockDim.x) || distance >= lanes) continue;
+#pragma unroll
+    for (R &x : values) x = op(x, __shfl_xor_sync(~0U, x, distance));
+  }
+}
+
+// What a team can reduce starts as its identity, and can absorb another or pool itself among lanes.
+// This one is a sum for each of K lines.
+template <class R, int K>
+struct Sums {
+  R at[K] = {};
+
+  __device__ void absorb(const Sums &other) {
+#pragma unroll
+    for (int k = 0; k < K; k++) at[k] += other.at[k];
+  }
+
+  __device__ void pool(int lanes) {
+    among_lanes(at, lanes, [](R a, R b) { return a + b; });
+  }
+};
+
+// Reduces a V once in a kernel, and gives every member the result.
+template <class V>
+class Team {
+ public:
+  // The dynamic shared memory to launch with.
+  static size_t shared_bytes(dim3 block, int cluster = 1) {
+    const int warps = block.x * block.y / kWarp;
+    return warps > 1 && block.y > 1 ? (warps + (cluster > 1 ? cluster : 0)) * block.x * sizeof(V) : 0;
+  }
+
+  // A block's shared memory cannot be written before the block has started. Make the team early,
+  // and the others will have heard of that by the time it matters.
+  __device__ explicit Team(unsigned cluster = 1) : cluster_(cluster) {
+#if __CUDA_ARCH__ >= 900
+    if (cluster_ > 1) asm volatile("barrier.cluster.arrive.relaxed;");
+#endif
+  }
+
+  __device__ V reduce(V v) const {
+    extern __shared__ __align__(16) char team_memory[];
+    V *from_warps = reinterpret_cast<V *>(team_memory);
+    const int size = blockDim.x * blockDim.y, warps = size / kWarp;
+    v.pool(min(size, kWarp));
+    if (size <= kWarp || blockDim.y == 1) return v;
+    if (thread() % kWarp < blockDim.x) from_warps[thread() / kWarp * blockDim.x + threadIdx.x] = v;
+    __syncthreads();
+    v = gather(from_warps, warps);
+#if __CUDA_ARCH__ >= 900
+    if (cluster_ > 1) {
+      V *from_blocks = from_warps + warps * blockDim.x;
+      V *in_peer = from_blocks + blockIdx.y * blockDim.x + threadIdx.x;
+      asm volatile("barrier.cluster.wait;" ::: "memory");
+      if (threadIdx.y < cluster_) {
+        asm volatile("mapa.u64 %0, %0, %1;" : "+l"(in_peer) : "r"(threadIdx.y));
+        *in_peer = v;
+      }
+      asm volatile("barrier.cluster.arrive;\n barrier.cluster.wait;" ::: "memory");
+      v = gather(from_blocks, cluster_);
+    }
+#endif
+    return v;
+  }
+
+ private:
+  __device__ static unsigned thread() { return threadIdx.y * blockDim.x + threadIdx.x; }
+
+  // Every warp combines the staged values for itself, which saves a second barrier.
+  __device__ static V gather(const V *staged, unsigned sources) {
+    const unsigned count = sources * blockDim.x, lane = thread() % kWarp;
+    V v = lane < count ? staged[lane] : V();
+#pragma unroll 1
+    for (unsigned i = lane + kWarp; i < count; i += kWarp) v.absorb(staged[i]);
+    v.pool(kWarp);
+    return v;
+  }
+
+  unsigned cluster_;
+};
+
+}  // namespace cmx
