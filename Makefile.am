@@ -9,7 +9,8 @@ NVCC_WARNINGS = -Werror=all-warnings
 endif
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include $(CUDA_CPPFLAGS)
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno $(WARNINGS) -Wstrict-prototypes
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno $(SMALL_BLOCK_CFLAGS) \
+  $(WARNINGS) -Wstrict-prototypes
 AM_CXXFLAGS = -std=c++17 $(WARNINGS)
 
 bin_PROGRAMS =
@@ -20,6 +21,7 @@ cuda_sources =
 # The whole library, with its internal symbols still in reach of the tests that need them.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES =
+libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(COMPILE_ONCE)
 libcore_la_LIBADD = $(CUDA_LIBS) $(BLAS_LIBS)
 
 # -z nodelete: the thread pool's code must outlive a dlclose.
@@ -38,6 +40,8 @@ include matrix/local.mk
 include cudamatrix/local.mk
 include util/local.mk
 include tools/local.mk
+include tests/local.mk
+include speed-tests/local.mk
 
 # ---- CUDA C++ under libtool ----
 
@@ -46,9 +50,9 @@ NVCC_V = $(NVCC_V_@AM_V@)
 NVCC_V_ = $(NVCC_V_@AM_DEFAULT_V@)
 NVCC_V_0 = @echo "  NVCC    " $@;
 
-# With -shared, libtool compiles once rather than twice. It passes nvcc flags meant for a C compiler.
+# libtool passes flags meant for a C compiler, which nvcc has to forward.
 .cu.lo:
-	$(NVCC_V)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(NVCC) -shared \
+	$(NVCC_V)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(NVCC) $(COMPILE_ONCE) \
 	  -forward-unknown-to-host-compiler -std=c++17 -O2 --threads=0 $(CUDA_ARCH_FLAGS) \
 	  -Xfatbin=-compress-all -fvisibility=hidden $(WARNINGS:-Werror=) $(NVCC_WARNINGS) \
 	  $(DEFS) -I. -I$(top_srcdir) -I$(top_srcdir)/include $(NVCCFLAGS) \

@@ -18,6 +18,10 @@ AC_PROG_CXX
 AC_PROG_AWK
 LT_INIT([pic-only])
 
+# Both libraries use the same position-independent objects. This stops libtool making them twice.
+AS_IF([test "$enable_shared" = yes], [COMPILE_ONCE=-shared])
+AC_SUBST([COMPILE_ONCE])
+
 AC_SEARCH_LIBS([exp], [m])
 AC_SEARCH_LIBS([pthread_create], [pthread], [], [AC_MSG_ERROR([POSIX threads are required])])
 AC_SEARCH_LIBS([dlopen], [dl])

@@ -1,0 +1,53 @@
+noinst_LTLIBRARIES += speed-tests/libmeasure.la speed-tests/libpeers.la speed-tests/libsuite.la
+
+# All that cu-vector-speed-test needs. It must start where CUDA's libraries are not installed.
+speed_tests_libmeasure_la_SOURCES = speed-tests/machine.c speed-tests/machine.h \
+  speed-tests/measure.c speed-tests/measure.h speed-tests/timing.c speed-tests/timing.h
+measure_libraries = speed-tests/libmeasure.la $(kaldi_peer) tests/libcases.la tools/libprogram.la \
+  libcumatrix.la $(CUDA_LIBS)
+
+speed_tests_libpeers_la_SOURCES = speed-tests/peers.c speed-tests/peer.h
+speed_tests_libpeers_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDNN_CPPFLAGS)
+peer_libraries = speed-tests/libpeers.la $(measure_libraries) $(CUDNN_LIBS)
+
+speed_tests_libsuite_la_SOURCES = speed-tests/csv.c speed-tests/results.h speed-tests/suite.c \
+  speed-tests/suite.h speed-tests/table.c
+suite_libraries = speed-tests/libsuite.la $(peer_libraries)
+
+cuda_sources += speed-tests/plain-cuda.cu speed-tests/plain-kernels.cu
+if HAVE_CUDA
+speed_tests_libmeasure_la_SOURCES += speed-tests/plain-cuda.cu speed-tests/plain-cuda.h
+speed_tests_libpeers_la_SOURCES += speed-tests/peer-cuda.c speed-tests/plain-kernels.cu
+peer_libraries += -lcublas $(CUDA_RPATH)
+endif
+if HAVE_CUDNN
+speed_tests_libpeers_la_SOURCES += speed-tests/peer-cudnn.c
+endif
+if HAVE_KALDI
+kaldi_peer = speed-tests/libkaldi-peer.la
+noinst_LTLIBRARIES += speed-tests/libkaldi-peer.la
+speed_tests_libkaldi_peer_la_SOURCES = speed-tests/peer-kaldi.cc
+speed_tests_libkaldi_peer_la_CPPFLAGS = $(AM_CPPFLAGS) $(KALDI_CPPFLAGS)
+measure_libraries += $(KALDI_LIBS)
+endif
+
+suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test \
+  speed-tests/cu-vecvec-speed-test speed-tests/cu-diag-mat-mat-speed-test
+bin_PROGRAMS += speed-tests/cu-vector-speed-test $(suite_programs)
+
+speed_tests_cu_vector_speed_test_LDADD = $(measure_libraries)
+speed_tests_cu_vector_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_softmax_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_softmax_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_sum_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_sum_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_vecvec_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_vecvec_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_diag_mat_mat_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_diag_mat_mat_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+
+# For example: make speed SPEED_FLAGS="--csv=speed-results.csv --cold"
+.PHONY: speed
+speed: all
+	speed-tests/cu-vector-speed-test$(EXEEXT) --compare
+	for program in $(suite_programs); do echo; $$program $(SPEED_FLAGS) || exit 1; done

@@ -1,0 +1,35 @@
+// Checks and times one implementation on one problem.
+#pragma once
+
+#include "speed-tests/peer.h"
+#include "speed-tests/timing.h"
+
+// The library itself, in the form of a peer.
+extern const peer kLibrary;
+
+// Random operands on the selected device. To time a cold cache there are many sets, each used once
+// between flushes.
+typedef struct {
+  call *sets;
+  int64_t count;
+  bool cold;
+} workload;
+
+workload workload_create(const problem *p, layout where, bool cold);
+void workload_free(workload *w);
+
+// Returns false if the implementation cannot do the problem. A wrong result from the library ends
+// the program.
+bool measure(const workload *w, const peer *who, double seconds, timing *result);
+
+// Checks the options --seconds and --threads, and applies the second.
+void apply_timing_options(double seconds, int64_t threads);
+
+// Reads sizes such as "16,128" or "64x64,2x1024", each of up to three numbers, or ends the program.
+typedef struct {
+  int rank;
+  int64_t sizes[3];
+} shape;
+
+enum { kMaxShapes = 512 };
+int parse_shapes(const char *text, shape shapes[kMaxShapes]);

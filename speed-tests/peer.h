@@ -1,0 +1,39 @@
+// Other implementations of the case table's operations, which work on a call's own operands.
+#pragma once
+
+#include "base/common.h"
+
+CMX_BEGIN_C
+
+#include "tests/cases/cases.h"
+
+typedef enum { kHostOnly, kGpuOnly, kEitherDevice } peer_place;
+
+typedef struct {
+  const char *name;
+  peer_place where;
+  // Readies whatever should not be timed. Returns false if the peer cannot do this call.
+  bool (*prepare)(call *c, void **state);
+  void (*run)(call *c, void *state);
+  void (*release)(void *state);  // may be NULL
+} peer;
+
+// Each exists only if configure found what it needs.
+extern const peer kCudnnPeer, kUnfusedPeer, kTextbookPeer, kCubPeer, kCublasPeer, kKaldiPeer;
+
+// The ones in this build, ending with NULL.
+extern const peer *const kPeers[];
+
+// Kaldi's form of: create a vector, set it to ones, take its VecVec with c->a, free it.
+void kaldi_vec_vec_one(call *c, void *state);
+
+// A forward softmax as the middle axis of a tight array; false for any other call.
+typedef struct {
+  int64_t outer, length, inner;
+  bool is_log;
+  const void *in;
+} softmax_array;
+
+bool call_as_softmax_array(const call *c, softmax_array *array);
+
+CMX_END_C

@@ -1,0 +1,60 @@
+#include <math.h>
+#include <string.h>
+
+#include "speed-tests/results.h"
+
+enum { kShapeWidth = 22, kNameWidth = 8, kGroupWidth = 50 };
+
+void table_begin(const machine *machines, int count, const problem *first) {
+  char title[96];
+  snprintf(title, sizeof title, "%s<%s>", first->op->name, CuDtype_Name(first->dtype));
+  printf("\n%-*s", kShapeWidth + 1 + kNameWidth, title);
+  for (int i = 0; i < count; i++) printf(" | %-*s", kGroupWidth, machines[i].device == kCuHost ? "CPU" : "GPU");
+  printf(" |\n%-*s %-*s", kShapeWidth, "shape", kNameWidth, "by");
+  for (int i = 0; i < count; i++) {
+    printf(" | %10s %4s %9s %8s %7s %6s ", "median us", "sd", "calls/s", "GFLOPS", "GB/s", "limit");
+  }
+  printf(" |\n");
+}
+
+// Three figures or more, without an exponent.
+static void print_number(int width, double x) {
+  printf("%*.*f ", width, x >= 100 ? 0 : x >= 10 ? 1 : x >= 1 ? 2 : 3, x);
+}
+
+static void print_group(const result *r) {
+  printf(" | ");
+  if (r->on == NULL) {
+    printf("%*s", kGroupWidth, "");
+    return;
+  }
+  print_number(10, r->time.median * 1e6);
+  printf("%3.0f%% ", fmin(999, 100 * r->time.deviation / r->time.median));
+  print_number(9, 1 / r->time.median);
+  print_number(8, result_gigaflops(r));
+  print_number(7, result_gigabytes(r));
+  printf("%5.0f%%%c", 100 * result_fraction(r), !r->cold && result_fits_in_cache(r) ? '*' : ' ');
+}
+
+void table_add(const result *row, const result *ours, int count) {
+  char text[64], label[96];
+  snprintf(label, sizeof label, "%s %s", problem_shape(&row->p, text), problem_variant(&row->p));
+  printf("%-*s %-*s", kShapeWidth, label, kNameWidth, row->implementation);
+  for (int i = 0; i < count; i++) print_group(&row[i]);
+  printf(" |");
+  for (int i = 0; row != ours && i < count; i++) {
+    if (row[i].on != NULL && ours[i].on != NULL) printf(" %.2f x our time", row[i].time.median / ours[i].time.median);
+  }
+  if (row == ours && count == 2 && row[0].on != NULL && row[1].on != NULL) {
+    const double ratio = row[0].time.median / row[1].time.median;
+    printf(" %s %.1f x faster", ratio > 1 ? "GPU" : "CPU", fmax(ratio, 1 / ratio));
+  }
+  printf("\n");
+  fflush(stdout);
+}
+
+void table_explain(void) {
+  printf("sd is the standard deviation of the samples. limit is the time that a copy of as many bytes,\n"
+         "or else a bare launch, takes, as a share of the call's. * marks data that fits in the cache,\n"
+         "where a call can beat the limit; --cold keeps it out.\n");
+}

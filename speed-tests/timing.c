@@ -1,0 +1,43 @@
+#include "speed-tests/timing.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "cumatrix/cumatrix.h"
+
+enum { kSamples = 21 };
+
+static double time_sample(const timed_work *work, int64_t calls) {
+  if (work->before_sample != NULL) work->before_sample();
+  CuDevice_Synchronize();
+  const CuTimer timer = CuTimer_Start();
+  for (int64_t i = 0; i < calls; i++) work->call(work->context, i);
+  CuDevice_Synchronize();
+  return CuTimer_Elapsed(timer);
+}
+
+// Finding how many calls fill a sample is also the warm-up.
+static int64_t calls_that_fill(const timed_work *work, double seconds) {
+  time_sample(work, 1);  // may load kernels and start threads
+  for (int64_t calls = 1;; calls *= 2) {
+    const double elapsed = time_sample(work, calls);
+    if (elapsed >= seconds / 2) return (int64_t)ceil((double)calls * seconds / elapsed);
+  }
+}
+
+static int ascending(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+timing time_work(const timed_work *work, double seconds) {
+  const int64_t calls = work->before_sample != NULL ? work->calls_per_sample : calls_that_fill(work, seconds / kSamples);
+  if (work->before_sample != NULL) time_sample(work, calls);
+  double times[kSamples], mean = 0, squares = 0;
+  for (int i = 0; i < kSamples; i++) {
+    times[i] = time_sample(work, calls) / (double)calls;
+    mean += times[i] / kSamples;
+  }
+  for (int i = 0; i < kSamples; i++) squares += pow(times[i] - mean, 2);
+  qsort(times, kSamples, sizeof times[0], ascending);
+  return (timing){times[kSamples / 2], sqrt(squares / (kSamples - 1)), kSamples};
+}

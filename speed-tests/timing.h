@@ -1,0 +1,21 @@
+// Timing repeated calls, with a wait for the device before the clock stops.
+#pragma once
+
+#include <stdint.h>
+
+typedef struct {
+  void (*call)(void *context, int64_t index);  // `index` counts the calls within a sample
+  void *context;
+  // If set, it runs untimed before each sample, which then makes exactly `calls_per_sample` calls.
+  void (*before_sample)(void);
+  int64_t calls_per_sample;
+} timed_work;
+
+typedef struct {
+  double median, deviation;  // seconds for a call
+  int samples;
+} timing;
+
+// Warms up, then takes at least 20 samples, each of many calls in a row. Unless single calls are too
+// slow for that, it takes about `seconds`.
+timing time_work(const timed_work *work, double seconds);

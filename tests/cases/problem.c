@@ -1,0 +1,62 @@
+// What follows from a problem's sizes.
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "tests/cases/cases.h"
+
+int operation_rank(const operation *op) {
+  return op->lines == kVector ? 1 : op->lines == kAxis || op->lines == kProduct ? 3 : 2;
+}
+
+int operation_variants(const operation *op) {
+  return op->lines == kAxis ? 3 : op->lines == kDiagonal || op->lines == kProduct ? 4 : 1;
+}
+
+const char *problem_shape(const problem *p, char text[64]) {
+  int used = 0;
+  for (int i = 0; i < operation_rank(p->op); i++) {
+    used += snprintf(text + used, (size_t)(64 - used), "%s%" PRId64, i > 0 ? "x" : "", p->sizes[i]);
+  }
+  return text;
+}
+
+const char *problem_variant(const problem *p) {
+  static const char *const kAxes[] = {"axis0", "axis1", "axis2"};
+  static const char *const kTranspositions[] = {"NN", "NT", "TN", "TT"};
+  if (operation_variants(p->op) == 1) return "";
+  return p->op->lines == kAxis ? kAxes[p->variant] : kTranspositions[p->variant];
+}
+
+int64_t problem_lines(const problem *p) {
+  switch (p->op->lines) {
+    case kRows:
+    case kDiagonal: return p->sizes[0];
+    case kColumns: return p->sizes[1];
+    case kAxis: return p->sizes[(p->variant + 1) % 3] * p->sizes[(p->variant + 2) % 3];
+    case kProduct: return p->sizes[0] * p->sizes[1];
+    default: return 1;
+  }
+}
+
+int64_t problem_line_length(const problem *p) {
+  switch (p->op->lines) {
+    case kRows:
+    case kDiagonal: return p->sizes[1];
+    case kWhole: return p->sizes[0] * p->sizes[1];
+    case kAxis: return p->sizes[p->variant];
+    case kProduct: return p->sizes[2];
+    default: return p->sizes[0];
+  }
+}
+
+double problem_flops(const problem *p) {
+  return (double)problem_lines(p) * (double)problem_line_length(p) * p->op->flops;
+}
+
+double problem_bytes(const problem *p) {
+  const double lines = (double)problem_lines(p), length = (double)problem_line_length(p);
+  const double read = p->op->lines == kProduct ? (double)(p->sizes[0] + p->sizes[1]) * length
+                                               : p->op->inputs * lines * length;
+  const double written = p->op->result <= kInPlace ? lines * length : lines;
+  return (read + written) * (double)CuDtype_Size(p->dtype);
+}

@@ -1,0 +1,76 @@
+#include <string.h>
+
+#include "tests/cases/cases.h"
+
+const CuDtype kCaseTypes[4] = {kCuFloat, kCuDouble, kCuHalf, kCuBFloat16};
+
+// X(name, lines, result, inputs, types, flops, reference, call). docs/speed-tests.md explains the
+// operation counts.
+// clang-format off
+#define OPERATIONS(X)                                                                              \
+  X(Sum,                  kVector,   kScalar,   1, 2, 1, sum,                                      \
+    CuVector_Sum(c->a.v, &c->scalar))                                                              \
+  X(SumInto,              kVector,   kPerLine,  1, 2, 1, sum,                                      \
+    CuVector_SumInto(c->out.v, c->a.v))                                                            \
+  X(MatrixSum,            kWhole,    kScalar,   1, 2, 1, sum,                                      \
+    CuMatrix_Sum(c->a.m, &c->scalar))                                                              \
+  X(MatrixSumInto,        kWhole,    kPerLine,  1, 2, 1, sum,                                      \
+    CuMatrix_SumInto(c->out.v, c->a.m))                                                            \
+  X(VecVec,               kVector,   kScalar,   2, 2, 2, dot,                                      \
+    CuVector_VecVec(c->a.v, c->b.v, &c->scalar))                                                   \
+  X(VecVecInto,           kVector,   kPerLine,  2, 2, 2, dot,                                      \
+    CuVector_VecVecInto(c->out.v, c->a.v, c->b.v))                                                 \
+  X(AddDiagMatMat,        kDiagonal, kPerLine,  2, 2, 2, product,                                  \
+    CuVector_AddDiagMatMat(c->out.v, c->p.alpha, c->a.m, c->ta, c->b.m, c->tb, c->p.beta))         \
+  X(AddMatMat,            kProduct,  kPerLine,  2, 2, 2, product,                                  \
+    CuMatrix_AddMatMat(c->out.m, c->p.alpha, c->a.m, c->ta, c->b.m, c->tb, c->p.beta))             \
+  X(ApplySoftMax,         kVector,   kInPlace,  1, 4, 5, softmax,                                  \
+    CuVector_ApplySoftMax(c->out.v))                                                               \
+  X(ApplyLogSoftMax,      kVector,   kInPlace,  1, 4, 5, log_softmax,                              \
+    CuVector_ApplyLogSoftMax(c->out.v))                                                            \
+  X(SoftMaxPerRow,        kRows,     kElements, 1, 4, 5, softmax,                                  \
+    CuMatrix_SoftMaxPerRow(c->out.m, c->a.m))                                                      \
+  X(LogSoftMaxPerRow,     kRows,     kElements, 1, 4, 5, log_softmax,                              \
+    CuMatrix_LogSoftMaxPerRow(c->out.m, c->a.m))                                                   \
+  X(SoftMaxPerCol,        kColumns,  kElements, 1, 4, 5, softmax,                                  \
+    CuMatrix_SoftMaxPerCol(c->out.m, c->a.m))                                                      \
+  X(LogSoftMaxPerCol,     kColumns,  kElements, 1, 4, 5, log_softmax,                              \
+    CuMatrix_LogSoftMaxPerCol(c->out.m, c->a.m))                                                   \
+  X(ApplySoftMaxPerRow,   kRows,     kInPlace,  1, 4, 5, softmax,                                  \
+    CuMatrix_ApplySoftMaxPerRow(c->out.m))                                                         \
+  X(ApplyLogSoftMaxPerRow, kRows,    kInPlace,  1, 4, 5, log_softmax,                              \
+    CuMatrix_ApplyLogSoftMaxPerRow(c->out.m))                                                      \
+  X(ApplySoftMaxPerCol,   kColumns,  kInPlace,  1, 4, 5, softmax,                                  \
+    CuMatrix_ApplySoftMaxPerCol(c->out.m))                                                         \
+  X(ApplyLogSoftMaxPerCol, kColumns, kInPlace,  1, 4, 5, log_softmax,                              \
+    CuMatrix_ApplyLogSoftMaxPerCol(c->out.m))                                                      \
+  X(SoftMaxAlongAxis,     kAxis,     kElements, 1, 4, 5, softmax,                                  \
+    CuVector_SoftMaxAlongAxis(c->out.v, c->a.v, c->p.sizes, 3, c->p.variant))                      \
+  X(LogSoftMaxAlongAxis,  kAxis,     kElements, 1, 4, 5, log_softmax,                              \
+    CuVector_LogSoftMaxAlongAxis(c->out.v, c->a.v, c->p.sizes, 3, c->p.variant))                   \
+  X(LogSumExp,            kVector,   kScalar,   1, 4, 4, log_sum_exp,                              \
+    CuVector_LogSumExp(c->a.v, &c->scalar))                                                        \
+  X(MatrixLogSumExp,      kWhole,    kScalar,   1, 4, 4, log_sum_exp,                              \
+    CuMatrix_LogSumExp(c->a.m, &c->scalar))                                                        \
+  X(LogSumExpPerRow,      kRows,     kPerLine,  1, 4, 4, log_sum_exp,                              \
+    CuVector_LogSumExpPerRow(c->out.v, c->a.m))                                                    \
+  X(DiffSoftmaxPerRow,    kRows,     kElements, 2, 4, 4, diff_softmax,                             \
+    CuMatrix_DiffSoftmaxPerRow(c->out.m, c->a.m, c->b.m))                                          \
+  X(DiffLogSoftmaxPerRow, kRows,     kElements, 2, 4, 4, diff_log_softmax,                         \
+    CuMatrix_DiffLogSoftmaxPerRow(c->out.m, c->a.m, c->b.m))
+
+#define DEFINE_RUN(name, lines, result, inputs, types, flops, reference, expression) \
+  static CuStatus run_##name(call *c) { return expression; }
+OPERATIONS(DEFINE_RUN)
+
+#define ROW(name, lines, result, inputs, types, flops, reference, expression) \
+  {#name, lines, result, inputs, types, flops, reference_##reference, run_##name},
+const operation kOperations[] = {OPERATIONS(ROW) {0}};
+// clang-format on
+
+const operation *operation_named(const char *name) {
+  for (const operation *op = kOperations; op->name != NULL; op++) {
+    if (strcmp(op->name, name) == 0) return op;
+  }
+  return NULL;
+}

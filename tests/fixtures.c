@@ -1,0 +1,85 @@
+#include <stdlib.h>
+
+#include "tests/harness.h"
+
+typedef struct fixture {
+  struct fixture *next;
+  CuMatrix matrix;
+  max_align_t memory[];
+} fixture;
+
+static fixture *fixtures;
+static uint64_t random_state;
+
+void fixtures_begin(void) { random_state = 1; }
+
+void fixtures_end(void) {
+  while (fixtures != NULL) {
+    fixture *last = fixtures;
+    fixtures = last->next;
+    CuMatrix_Free(&last->matrix);
+    free(last);
+  }
+}
+
+void *new_memory(size_t bytes) {
+  fixture *added = calloc(1, sizeof *added + bytes);
+  CHECK(added != NULL);
+  added->next = fixtures;
+  fixtures = added;
+  return added->memory;
+}
+
+CuMatrix new_matrix_on(CuDevice d, int64_t rows, int64_t cols, CuDtype t) {
+  new_memory(0);
+  CHECK_OK(CuMatrix_InitOn(&fixtures->matrix, rows, cols, t, d, kCuSetZero));
+  return fixtures->matrix;
+}
+
+CuMatrix new_matrix(int64_t rows, int64_t cols, CuDtype t) {
+  return new_matrix_on(CuDevice_Selected(), rows, cols, t);
+}
+
+CuVector new_vector(int64_t dim, CuDtype t) { return CuMatrix_Row(new_matrix(1, dim, t), 0); }
+
+CuMatrix matrix_from(int64_t rows, int64_t cols, CuDtype t, const double *values) {
+  const CuMatrix m = new_matrix(rows, cols, t);
+  CHECK_OK(CuMatrix_CopyFromMat(m, CuMatrix_WrapConst(values, rows, cols, cols, kCuDouble, kCuHost), kCuNoTrans));
+  return m;
+}
+
+double *matrix_values(CuMatrix m) {
+  double *values = new_memory((size_t)(m.rows * m.cols) * sizeof *values);
+  CHECK_OK(CuMatrix_CopyFromMat(CuMatrix_Wrap(values, m.rows, m.cols, m.cols, kCuDouble, kCuHost), m, kCuNoTrans));
+  return values;
+}
+
+double *vector_values(CuVector v) {
+  double *values = new_memory((size_t)v.dim * sizeof *values);
+  CHECK_OK(CuVector_CopyFromVec(CuVector_Wrap(values, v.dim, 1, kCuDouble, kCuHost), v));
+  return values;
+}
+
+double vector_sum(CuVector v) {
+  double sum = NAN;
+  CHECK_OK(CuVector_Sum(v, &sum));
+  return sum;
+}
+
+double matrix_sum(CuMatrix m) {
+  double sum = NAN;
+  CHECK_OK(CuMatrix_Sum(m, &sum));
+  return sum;
+}
+
+// The high bits of Knuth's MMIX generator.
+static uint64_t random_bits(void) {
+  random_state = random_state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+  return random_state >> 11;
+}
+
+int64_t random_below(int64_t limit) { return (int64_t)((random_bits() >> 20) % (uint64_t)limit); }
+
+double random_between(double low, double high) {
+  return low + (high - low) * (double)random_bits() * 0x1p-53;
+}

@@ -1,0 +1,36 @@
+noinst_LTLIBRARIES += tests/libcases.la
+tests_libcases_la_SOURCES = tests/cases/cases.h tests/cases/call.c tests/cases/problem.c \
+  tests/cases/reference.c tests/cases/table.c
+
+check_LTLIBRARIES = tests/libharness.la
+tests_libharness_la_SOURCES = tests/harness.c tests/harness.h tests/fixtures.c tests/fixtures.h \
+  tests/trial.c tests/trial.h
+test_libraries = tests/libharness.la tests/libcases.la libcumatrix.la
+
+test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test
+
+tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
+tests_cu_vector_test_LDADD = $(test_libraries)
+
+tests_cu_matrix_test_SOURCES = tests/lifetime.c tests/views.c tests/copy.c tests/gemm.c tests/table.c
+tests_cu_matrix_test_LDADD = $(test_libraries)
+
+tests_cu_softmax_test_SOURCES = tests/softmax.c
+tests_cu_softmax_test_LDADD = $(test_libraries)
+
+tests_cu_device_test_SOURCES = tests/errors.c tests/options.c tests/device.c tests/streams.c
+tests_cu_device_test_LDADD = $(test_libraries) $(CUDA_LIBS)
+if HAVE_CUDA
+tests_cu_device_test_SOURCES += tests/cuda-interop.c
+endif
+
+tests_cu_large_test_SOURCES = tests/large.c
+tests_cu_large_test_LDADD = $(test_libraries)
+
+check_PROGRAMS = $(test_programs) tests/cu-large-test
+TESTS = $(test_programs)
+LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh --comments
+
+.PHONY: check-large
+check-large: tests/cu-large-test$(EXEEXT)
+	tests/cu-large-test$(EXEEXT)

@@ -1,0 +1,95 @@
+#include "tests/trial.h"
+
+#include <stdlib.h>
+
+static const double kGuard = 99;
+
+static const layout kInputLayouts[kLayouts] = {
+    [kGuardedLayout] = {false, 16, 8},
+    [kTightLayout] = {true, 16, 0},
+    [kShiftedLayout] = {true, 3, 1},
+    [kMixedLayout] = {false, 16, 0},
+};
+
+static double draw(flavour inputs, bool first_half, int64_t line_length) {
+  static const double kSpecial[] = {NAN, INFINITY, -INFINITY};
+  const double x = random_between(-1, 1);
+  switch (inputs) {
+    case kLogits: return 12 * x;
+    case kMasked: return first_half || random_below(3) == 0 ? -INFINITY : 12 * x;
+    case kFarAbove: return 12 * x + 10000;
+    case kFarBelow: return 12 * x - 10000;
+    case kNonFinite: return random_below(line_length + 1) == 0 ? kSpecial[random_below(3)] : x;
+    default: return x;
+  }
+}
+
+// The padding is NaN, which would show in any result that read it.
+static void fill(const operand *o, const problem *p, flavour inputs) {
+  const int64_t count = o->m.rows * o->m.cols, length = problem_line_length(p);
+  double *values = malloc((size_t)(count + 1) * sizeof *values);
+  CHECK(values != NULL);
+  for (int64_t i = 0; i < count; i++) values[i] = draw(inputs, i < count / 2, length);
+  CuVector_Set(o->storage, NAN);
+  CuMatrix_CopyFromMat(o->m, CuMatrix_Wrap(values, o->m.rows, o->m.cols, o->m.cols, kCuDouble, kCuHost), kCuNoTrans);
+  free(values);
+}
+
+static bool guards_are_intact(const operand *o) {
+  float *values = malloc((size_t)(o->storage.dim + 1) * sizeof *values);
+  CHECK(values != NULL);
+  CuMatrix_Set(o->m, kGuard);
+  bool intact = CuVector_CopyFromVec(CuVector_Wrap(values, o->storage.dim, 1, kCuFloat, kCuHost), o->storage) == kCuOk;
+  for (int64_t i = 0; intact && i < o->storage.dim; i++) intact = values[i] == kGuard;
+  free(values);
+  return intact;
+}
+
+static const char *run_and_verify(call *c, flavour inputs) {
+  CuError_TakeFirst(NULL);
+  fill(&c->a, &c->p, inputs);
+  fill(&c->b, &c->p, inputs);
+  fill(&c->old, &c->p, kMixedSigns);
+  CuVector_Set(c->out.storage, kGuard);
+  call_reset_output(c);
+  c->p.op->run(c);
+  const char *complaint = NULL;
+  if (CuError_TakeFirst(&complaint) != kCuOk) return complaint;
+  complaint = call_verify(c, kInFull);
+  return complaint != NULL || guards_are_intact(&c->out) ? complaint : "the padding was written";
+}
+
+void trial(problem p, layout_choice where, flavour inputs) {
+  call c;
+  CHECK_OK(call_create(&c, &p, kInputLayouts[where], kInputLayouts[where == kMixedLayout ? kShiftedLayout : where]));
+  const char *complaint = run_and_verify(&c, inputs);
+  call_free(&c);
+  char shape[64];
+  if (complaint == NULL) return;
+  FAIL("%s<%s> %s %s, layout %d, flavour %d, alpha %g, beta %g: %s", p.op->name, CuDtype_Name(p.dtype),
+       problem_shape(&p, shape), problem_variant(&p), where, inputs, p.alpha, p.beta, complaint);
+}
+
+static void run_trials(problem p, flavour inputs, bool sampled) {
+  static const double kAlphas[] = {1, -0.75}, kBetas[] = {0, 1, -0.5};
+  CHECK(p.op != NULL);
+  for (int i = 0; i < p.op->types * operation_variants(p.op); i++) {
+    p.dtype = kCaseTypes[i % p.op->types];
+    p.variant = i / p.op->types;
+    for (int where = 0; where < (sampled ? 1 : kLayouts); where++) {
+      if (p.op->lines == kDiagonal || p.op->lines == kProduct) {
+        p.alpha = kAlphas[random_below(COUNT(kAlphas))];
+        p.beta = kBetas[random_below(COUNT(kBetas))];
+      }
+      trial(p, sampled ? random_below(kLayouts) : where, inputs);
+    }
+  }
+}
+
+void trials(const char *name, int64_t size0, int64_t size1, int64_t size2, flavour inputs) {
+  run_trials((problem){operation_named(name), .sizes = {size0, size1, size2}}, inputs, false);
+}
+
+void sampled_trials(const char *name, int64_t size0, int64_t size1, int64_t size2, flavour inputs) {
+  run_trials((problem){operation_named(name), .sizes = {size0, size1, size2}}, inputs, true);
+}
