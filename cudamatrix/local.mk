@@ -41,6 +41,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/streams.c \
   cudamatrix/cuda/kernels.h \
   cudamatrix/cuda/runtime.h \
+  cudamatrix/cuda/cluster.cuh \
   cudamatrix/cuda/launch.cuh \
   cudamatrix/cuda/pack.cuh \
   cudamatrix/cuda/softmax.cuh \

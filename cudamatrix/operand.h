@@ -39,9 +39,19 @@ CMX_INLINE cmx_view cmx_matrix(const char *name, const CuMatrix *m) {
 
 CMX_INLINE cmx_view cmx_matrix_op(const char *name, const CuMatrix *m, CuTranspose t) {
   const bool plain = t == kCuNoTrans;
-  const uint32_t how = plain ? 0 : t == kCuTrans ? kCmxTransposed : kCmxTransposed | kCmxBadTranspose;
-  return (cmx_view){m->data, plain ? m->rows : m->cols, plain ? m->cols : m->rows, plain ? m->stride : 1, plain ? 1 : m->stride,
-                    m->dtype, m->device, name, m->private_handle, (m->private_flags & kCmxStoredFlags) | how};
+  const uint32_t how = plain           ? 0
+                       : t == kCuTrans ? kCmxTransposed
+                                       : kCmxTransposed | kCmxBadTranspose;
+  return (cmx_view){m->data,
+                    plain ? m->rows : m->cols,
+                    plain ? m->cols : m->rows,
+                    plain ? m->stride : 1,
+                    plain ? 1 : m->stride,
+                    m->dtype,
+                    m->device,
+                    name,
+                    m->private_handle,
+                    (m->private_flags & kCmxStoredFlags) | how};
 }
 
 CMX_INLINE cmx_view cmx_scalar(const char *name, double *x) {

@@ -64,7 +64,8 @@ static void write_all(const char *text) {
   errno = ENOSPC;  // the usual reason for a short write, which sets none
   if (write(file.descriptor, text, strlen(text)) == (ssize_t)strlen(text)) return;
   const int error = errno;
-  if (ftruncate(file.descriptor, before) != 0) CuLog_Write(kCuLogWarning, "the last row may be cut short");
+  if (ftruncate(file.descriptor, before) != 0)
+    CuLog_Write(kCuLogWarning, "the last row may be cut short");
   errno = error;
   fail("write to");
 }
@@ -74,11 +75,15 @@ static void read_rows(const char *text) {
   if (strncmp(text, "\xEF\xBB\xBF", 3) == 0) text += 3;
   text += strspn(text, "\r\n");
   if (read_record(&text, kAllColumns, joined) != kAllColumns || strcmp(joined, kHeader) != 0) {
-    program_fail("'%s' has other columns, and was left as it is. Its first line must be, with commas and in UTF-8:\n%s", file.path, kHeader);
+    program_fail(
+        "'%s' has other columns, and was left as it is. Its first line must be, with commas and in "
+        "UTF-8:\n%s",
+        file.path, kHeader);
   }
   file.keys = checked(calloc(strlen(text) / kAllColumns + 1, sizeof *file.keys));
   while (*text != '\0') {
-    if (read_record(&text, kKeyColumns, joined) == kAllColumns) file.keys[file.key_count++] = checked(strdup(joined));
+    if (read_record(&text, kKeyColumns, joined) == kAllColumns)
+      file.keys[file.key_count++] = checked(strdup(joined));
   }
 }
 
@@ -106,9 +111,11 @@ static int format_key(char text[kLineSize], const result *r, bool quoted) {
   // The device's name is the only text from outside. It must not end its field or start a formula.
   snprintf(name, sizeof name, "%s", r->on->name + strspn(r->on->name, "=+-@ \t"));
   for (char *quote = strchr(name, '"'); quote != NULL; quote = strchr(quote, '"')) *quote = '\'';
-  return snprintf(text, kLineSize, quoted ? "%s,%s,%s,%s,%s,%s,%s,%s,\"%s\"" : "%s,%s,%s,%s,%s,%s,%s,%s,%s", r->p.op->name,
-                  CuDtype_Name(r->p.dtype), problem_shape(&r->p, sizes), problem_variant(&r->p), r->layout,
-                  r->cold ? "cold" : "warm", r->implementation, r->on->device == kCuHost ? "cpu" : "gpu", name);
+  return snprintf(text, kLineSize,
+                  quoted ? "%s,%s,%s,%s,%s,%s,%s,%s,\"%s\"" : "%s,%s,%s,%s,%s,%s,%s,%s,%s",
+                  r->p.op->name, CuDtype_Name(r->p.dtype), problem_shape(&r->p, sizes),
+                  problem_variant(&r->p), r->layout, r->cold ? "cold" : "warm", r->implementation,
+                  r->on->device == kCuHost ? "cpu" : "gpu", name);
 }
 
 bool csv_has(const result *r) {
@@ -125,8 +132,9 @@ void csv_add(const result *r) {
   char text[kLineSize];
   const int used = format_key(text, r, true);
   snprintf(text + used, (size_t)(kLineSize - used), ",%s,%d,%.5g,%.3g,%.5g,%.5g,%.5g,%.5g,%.3f\n",
-           result_fits_in_cache(r) ? "yes" : "no", r->time.samples, r->time.median * 1e6, r->time.deviation * 1e6,
-           1 / r->time.median, result_gigaflops(r), result_gigabytes(r), r->on->copy_bytes_per_second / 1e9, result_fraction(r));
+           result_fits_in_cache(r) ? "yes" : "no", r->time.samples, r->time.median * 1e6,
+           r->time.deviation * 1e6, 1 / r->time.median, result_gigaflops(r), result_gigabytes(r),
+           r->on->copy_bytes_per_second / 1e9, result_fraction(r));
   write_all(text);
 }
 

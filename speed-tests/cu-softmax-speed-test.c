@@ -3,9 +3,11 @@
 static int sweep(shape shapes[kMaxShapes]) {
   int count = 0;
   for (int64_t width = 64; width <= 4096; width *= 2) {
-    for (int64_t batch = 2; batch * width <= 1 << 24; batch *= 2) shapes[count++] = (shape){2, {batch, width}};
+    for (int64_t batch = 2; batch * width <= 1 << 24; batch *= 2)
+      shapes[count++] = (shape){2, {batch, width}};
   }
-  for (int64_t batch = 1; batch <= 256; batch *= 2) shapes[count++] = (shape){3, {batch, 1024, 1024}};
+  for (int64_t batch = 1; batch <= 256; batch *= 2)
+    shapes[count++] = (shape){3, {batch, 1024, 1024}};
   return count;
 }
 

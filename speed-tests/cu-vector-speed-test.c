@@ -32,7 +32,10 @@ typedef struct {
   bool with_ones;  // VecVecOne, whose result is that of Sum
 } test;
 
-static const test kTests[] = {{"Softmax", "ApplySoftMax", false}, {"Sum", "Sum", false}, {"VecVecOne", "Sum", true}, {"AddDiagMatMat", "AddDiagMatMat", false}};
+static const test kTests[] = {{"Softmax", "ApplySoftMax", false},
+                              {"Sum", "Sum", false},
+                              {"VecVecOne", "Sum", true},
+                              {"AddDiagMatMat", "AddDiagMatMat", false}};
 
 // Seconds for a call, or 0 if `who` cannot do it.
 static double time_on(CuDevice d, const problem *p, const peer *who) {
@@ -59,8 +62,10 @@ static double kaldi_seconds(const test *t, const problem *p) {
 
 static void compare(const test *t, const problem *p, const machine *m, double seconds) {
   const double kaldi = kaldi_seconds(t, p);
-  fprintf(stderr, "    %.3f us a call; the limit is %.3f us", seconds * 1e6, machine_limit_for(m, p) * 1e6);
-  if (kaldi > 0) fprintf(stderr, "; Kaldi on the CPU takes %.3f us (%.2f x)", kaldi * 1e6, kaldi / seconds);
+  fprintf(stderr, "    %.3f us a call; the limit is %.3f us", seconds * 1e6,
+          machine_limit_for(m, p) * 1e6);
+  if (kaldi > 0)
+    fprintf(stderr, "; Kaldi on the CPU takes %.3f us (%.2f x)", kaldi * 1e6, kaldi / seconds);
   fprintf(stderr, "\n");
 }
 
@@ -70,18 +75,20 @@ static void run(const test *t, CuDtype dtype, int64_t dim, const machine *m) {
   if (t->with_ones) library.run = vec_vec_one;
   const double seconds = time_on(m->device, &p, &library);
   const double gigaflops = problem_flops(&p) / p.op->flops / seconds / 1e9;
-  fprintf(stderr, "For CuVector::%s<%s>, for dim = %" PRId64 ", speed was %.*f gigaflops.\n", t->title,
-          CuDtype_Name(dtype), dim, gigaflops < 0.001 ? 6 : 4, gigaflops);
+  fprintf(stderr, "For CuVector::%s<%s>, for dim = %" PRId64 ", speed was %.*f gigaflops.\n",
+          t->title, CuDtype_Name(dtype), dim, gigaflops < 0.001 ? 6 : 4, gigaflops);
   if (settings.compare) compare(t, &p, m, seconds);
 }
 
 int main(int argc, char **argv) {
   CuOptions *options = program_start("cu-vector-speed-test", kUsage);
-  CuOptions_RegisterString(options, "use-gpu", &settings.use_gpu, "yes, no, optional, wait or a GPU's index");
+  CuOptions_RegisterString(options, "use-gpu", &settings.use_gpu,
+                           "yes, no, optional, wait or a GPU's index");
   CuOptions_RegisterString(options, "sizes", &settings.sizes, "The dimensions to time");
   CuOptions_RegisterDouble(options, "seconds", &settings.seconds, "How long to time each for");
   CuOptions_RegisterInt(options, "threads", &settings.threads, "CPU threads; 0 takes the default");
-  CuOptions_RegisterBool(options, "compare", &settings.compare, "Add the device's limits, and Kaldi's CPU times if it is built in");
+  CuOptions_RegisterBool(options, "compare", &settings.compare,
+                         "Add the device's limits, and Kaldi's CPU times if it is built in");
   program_parse(options, argc, argv);
   apply_timing_options(settings.seconds, settings.threads);
   shape dims[kMaxShapes];

@@ -51,3 +51,5 @@ speed_tests_cu_diag_mat_mat_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed: all
 	speed-tests/cu-vector-speed-test$(EXEEXT) --compare
 	for program in $(suite_programs); do echo; $$program $(SPEED_FLAGS) || exit 1; done
+
+EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py

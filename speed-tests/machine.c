@@ -27,7 +27,8 @@ machine machine_describe(CuDevice d) {
 // Several times the cache, so that what stays in it hardly counts.
 static CuVector past_the_cache(const machine *m, double times) {
   CuVector v;
-  CuVector_InitOn(&v, (int64_t)fmin(fmax(times * m->cache_bytes, 64e6), 1e9) / 4, kCuFloat, m->device, kCuUndefined);
+  CuVector_InitOn(&v, (int64_t)fmin(fmax(times * m->cache_bytes, 64e6), 1e9) / 4, kCuFloat,
+                  m->device, kCuUndefined);
   CuVector_SetRandUniform(v);
   return v;
 }
@@ -65,15 +66,18 @@ void machine_measure_limits(machine *m) {
 }
 
 void machine_print_limits(const machine *m, FILE *file) {
-  fprintf(file, "%s: %s; copy %.1f GB/s", m->device == kCuHost ? "CPU" : "GPU", m->name, m->copy_bytes_per_second / 1e9);
+  fprintf(file, "%s: %s; copy %.1f GB/s", m->device == kCuHost ? "CPU" : "GPU", m->name,
+          m->copy_bytes_per_second / 1e9);
   if (m->device != kCuHost) {
-    fprintf(file, ", empty launch %.2f us, launch and poll %.2f us", m->launch_seconds * 1e6, m->poll_seconds * 1e6);
+    fprintf(file, ", empty launch %.2f us, launch and poll %.2f us", m->launch_seconds * 1e6,
+            m->poll_seconds * 1e6);
   }
   fprintf(file, "\n");
 }
 
 double machine_limit_for(const machine *m, const problem *p) {
-  return fmax(problem_bytes(p) / m->copy_bytes_per_second, p->op->result == kScalar ? m->poll_seconds : m->launch_seconds);
+  return fmax(problem_bytes(p) / m->copy_bytes_per_second,
+              p->op->result == kScalar ? m->poll_seconds : m->launch_seconds);
 }
 
 static CuVector ballasts[2];  // the host's and the GPU's

@@ -75,13 +75,16 @@ static void run_cold(void *context, int64_t index) {
 static bool gives_right_result(const prepared *job) {
   call *c = job->w->sets;
   const bool ours = job->who->prepare == kLibrary.prepare;
-  if (!ours && c->p.op->result != kInPlace && c->p.beta == 0) CuMatrix_Set(c->out.m, 1);  // some read it
+  if (!ours && c->p.op->result != kInPlace && c->p.beta == 0)
+    CuMatrix_Set(c->out.m, 1);  // some read it
   job->who->run(c, job->states[0]);
-  const char *complaint = call_verify(c, (thoroughness){kCheckedLines, kCheckedElements, ours ? 1 : kPeerLeniency});
+  const char *complaint =
+      call_verify(c, (thoroughness){kCheckedLines, kCheckedElements, ours ? 1 : kPeerLeniency});
   if (complaint == NULL) return true;
   char text[64], message[512];
-  snprintf(message, sizeof message, "%s is wrong for %s<%s> %s %s: %s", job->who->name, c->p.op->name,
-           CuDtype_Name(c->p.dtype), problem_shape(&c->p, text), problem_variant(&c->p), complaint);
+  snprintf(message, sizeof message, "%s is wrong for %s<%s> %s %s: %s", job->who->name,
+           c->p.op->name, CuDtype_Name(c->p.dtype), problem_shape(&c->p, text),
+           problem_variant(&c->p), complaint);
   if (ours) program_fail("%s", message);
   CuLog_Write(kCuLogWarning, "%s", message);
   return false;
@@ -122,7 +125,10 @@ int parse_shapes(const char *text, shape shapes[kMaxShapes]) {
       at = end;
     }
     if (elements < 1 || elements > most_elements || (*at != ',' && *at != '\0')) {
-      program_fail("--sizes=%s is not a list such as 16,128 or 64x64,2x1024, with from 1 to 2^40 elements in each", text);
+      program_fail(
+          "--sizes=%s is not a list such as 16,128 or 64x64,2x1024, with from 1 to 2^40 elements "
+          "in each",
+          text);
     }
     if (*at == '\0') return count;
   }

@@ -56,7 +56,8 @@ static void run_cub(call *c, void *state) {
 const peer kCubPeer = {"CUB", kGpuOnly, prepare_cub, run_cub, NULL};
 
 static void check_cublas(cublasStatus_t status) {
-  if (status != CUBLAS_STATUS_SUCCESS) program_fail("cuBLAS failed: %s", cublasGetStatusString(status));
+  if (status != CUBLAS_STATUS_SUCCESS)
+    program_fail("cuBLAS failed: %s", cublasGetStatusString(status));
 }
 
 static bool prepare_cublas(call *c, void **state) {

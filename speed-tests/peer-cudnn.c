@@ -18,7 +18,10 @@ static void check(cudnnStatus_t status) {
 }
 
 static bool prepare(call *c, void **state) {
-  static const cudnnDataType_t kTypes[] = {[kCuFloat] = CUDNN_DATA_FLOAT, [kCuDouble] = CUDNN_DATA_DOUBLE, [kCuHalf] = CUDNN_DATA_HALF, [kCuBFloat16] = CUDNN_DATA_BFLOAT16};
+  static const cudnnDataType_t kTypes[] = {[kCuFloat] = CUDNN_DATA_FLOAT,
+                                           [kCuDouble] = CUDNN_DATA_DOUBLE,
+                                           [kCuHalf] = CUDNN_DATA_HALF,
+                                           [kCuBFloat16] = CUDNN_DATA_BFLOAT16};
   softmax_array a;
   if (!call_as_softmax_array(c, &a) || a.outer * a.length * a.inner > INT_MAX) return false;
   if (handle == NULL) check(cudnnCreate(&handle));
@@ -26,7 +29,8 @@ static bool prepare(call *c, void **state) {
   if (p == NULL) return false;
   p->array = a;
   check(cudnnCreateTensorDescriptor(&p->tensor));
-  check(cudnnSetTensor4dDescriptor(p->tensor, CUDNN_TENSOR_NCHW, kTypes[c->p.dtype], (int)a.outer, (int)a.length, (int)a.inner, 1));
+  check(cudnnSetTensor4dDescriptor(p->tensor, CUDNN_TENSOR_NCHW, kTypes[c->p.dtype], (int)a.outer,
+                                   (int)a.length, (int)a.inner, 1));
   return true;
 }
 
@@ -35,10 +39,11 @@ static void run(call *c, void *state) {
   static const double kDoubles[] = {0, 1};
   const plan *p = state;
   const bool wide = c->p.dtype == kCuDouble;
-  check(cudnnSoftmaxForward(handle, p->array.is_log ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE,
-                            p->array.inner == 1 ? CUDNN_SOFTMAX_MODE_INSTANCE : CUDNN_SOFTMAX_MODE_CHANNEL,
-                            wide ? (const void *)&kDoubles[1] : &kFloats[1], p->tensor, p->array.in,
-                            wide ? (const void *)&kDoubles[0] : &kFloats[0], p->tensor, c->out.m.data));
+  check(cudnnSoftmaxForward(
+      handle, p->array.is_log ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE,
+      p->array.inner == 1 ? CUDNN_SOFTMAX_MODE_INSTANCE : CUDNN_SOFTMAX_MODE_CHANNEL,
+      wide ? (const void *)&kDoubles[1] : &kFloats[1], p->tensor, p->array.in,
+      wide ? (const void *)&kDoubles[0] : &kFloats[0], p->tensor, c->out.m.data));
 }
 
 static void release(void *state) {

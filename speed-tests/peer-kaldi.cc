@@ -16,12 +16,22 @@ struct Operands {
   static Matrix matrix(const operand &o) {
     return Matrix(static_cast<Real *>(o.m.data), int(o.m.rows), int(o.m.cols), int(o.m.stride));
   }
-  static Vector vector(const operand &o) { return Vector(static_cast<Real *>(o.v.data), int(o.v.dim)); }
-  static kaldi::MatrixTransposeType transposition(CuTranspose t) { return t == kCuTrans ? kaldi::kTrans : kaldi::kNoTrans; }
+  static Vector vector(const operand &o) {
+    return Vector(static_cast<Real *>(o.v.data), int(o.v.dim));
+  }
+  static kaldi::MatrixTransposeType transposition(CuTranspose t) {
+    return t == kCuTrans ? kaldi::kTrans : kaldi::kNoTrans;
+  }
 
   explicit Operands(const call &c)
-      : out(matrix(c.out)), a(matrix(c.a)), b(matrix(c.b)), out_v(vector(c.out)), a_v(vector(c.a)), b_v(vector(c.b)),
-        ta(transposition(c.ta)), tb(transposition(c.tb)) {}
+      : out(matrix(c.out)),
+        a(matrix(c.a)),
+        b(matrix(c.b)),
+        out_v(vector(c.out)),
+        a_v(vector(c.a)),
+        b_v(vector(c.b)),
+        ta(transposition(c.ta)),
+        tb(transposition(c.tb)) {}
 
   Matrix out, a, b;
   Vector out_v, a_v, b_v;
@@ -56,8 +66,10 @@ Prepared *bind(const call &bound) {
   offer("LogSoftMaxPerRow", [](K &k, call &) { k.out.LogSoftMaxPerRow(k.a); });
   offer("DiffSoftmaxPerRow", [](K &k, call &) { k.out.DiffSoftmaxPerRow(k.a, k.b); });
   offer("DiffLogSoftmaxPerRow", [](K &k, call &) { k.out.DiffLogSoftmaxPerRow(k.a, k.b); });
-  offer("AddDiagMatMat", [](K &k, call &c) { k.out_v.AddDiagMatMat(c.p.alpha, k.a, k.ta, k.b, k.tb, c.p.beta); });
-  offer("AddMatMat", [](K &k, call &c) { k.out.AddMatMat(c.p.alpha, k.a, k.ta, k.b, k.tb, c.p.beta); });
+  offer("AddDiagMatMat",
+        [](K &k, call &c) { k.out_v.AddDiagMatMat(c.p.alpha, k.a, k.ta, k.b, k.tb, c.p.beta); });
+  offer("AddMatMat",
+        [](K &k, call &c) { k.out.AddMatMat(c.p.alpha, k.a, k.ta, k.b, k.tb, c.p.beta); });
   return found;
 }
 
@@ -65,7 +77,9 @@ bool prepare(call *c, void **state) {
   for (const operand *o : {&c->out, &c->a, &c->b}) {
     if (o->storage.dim > INT_MAX || o->v.stride > 1) return false;
   }
-  *state = c->p.dtype == kCuFloat ? bind<float>(*c) : c->p.dtype == kCuDouble ? bind<double>(*c) : nullptr;
+  *state = c->p.dtype == kCuFloat    ? bind<float>(*c)
+           : c->p.dtype == kCuDouble ? bind<double>(*c)
+                                     : nullptr;
   return *state != nullptr;
 }
 

@@ -21,5 +21,6 @@ bool call_as_softmax_array(const call *c, softmax_array *array) {
   array->inner = op->lines == kRows ? 1 : a.cols;
   array->outer = problem_lines(&c->p) / array->inner;
   array->in = op->result == kInPlace ? c->out.m.data : a.data;
-  return (array->is_log || op->reference == reference_softmax) && a.stride == a.cols && c->out.m.stride == a.cols;
+  return (array->is_log || op->reference == reference_softmax) && a.stride == a.cols &&
+         c->out.m.stride == a.cols;
 }

@@ -73,10 +73,13 @@ double cub_sum(const T *data, int64_t count) {
 
 }  // namespace
 
-void plain_softmax_textbook(plain_softmax s) { textbook<<<unsigned(s.outer * s.inner), kThreads>>>(s); }
+void plain_softmax_textbook(plain_softmax s) {
+  textbook<<<unsigned(s.outer * s.inner), kThreads>>>(s);
+}
 
 void plain_softmax_unfused(plain_softmax s, float *scratch) {
-  const auto lines = unsigned(s.outer * s.inner), tiles = unsigned(cmx_ceil_div(lines * s.length, kThreads));
+  const auto lines = unsigned(s.outer * s.inner),
+             tiles = unsigned(cmx_ceil_div(lines * s.length, kThreads));
   reduce_lines<true><<<lines, kThreads>>>(s, scratch);
   apply_totals<false><<<tiles, kThreads>>>(s, scratch);
   reduce_lines<false><<<lines, kThreads>>>(s, scratch);
@@ -84,5 +87,6 @@ void plain_softmax_unfused(plain_softmax s, float *scratch) {
 }
 
 double plain_cub_sum(const void *data, int64_t count, bool is_double) {
-  return is_double ? cub_sum(static_cast<const double *>(data), count) : cub_sum(static_cast<const float *>(data), count);
+  return is_double ? cub_sum(static_cast<const double *>(data), count)
+                   : cub_sum(static_cast<const float *>(data), count);
 }

@@ -14,10 +14,18 @@ typedef struct {
   timing time;
 } result;
 
-static inline double result_gigaflops(const result *r) { return problem_flops(&r->p) / r->time.median / 1e9; }
-static inline double result_gigabytes(const result *r) { return problem_bytes(&r->p) / r->time.median / 1e9; }
-static inline double result_fraction(const result *r) { return machine_limit_for(r->on, &r->p) / r->time.median; }
-static inline bool result_fits_in_cache(const result *r) { return problem_bytes(&r->p) <= r->on->cache_bytes; }
+static inline double result_gigaflops(const result *r) {
+  return problem_flops(&r->p) / r->time.median / 1e9;
+}
+static inline double result_gigabytes(const result *r) {
+  return problem_bytes(&r->p) / r->time.median / 1e9;
+}
+static inline double result_fraction(const result *r) {
+  return machine_limit_for(r->on, &r->p) / r->time.median;
+}
+static inline bool result_fits_in_cache(const result *r) {
+  return problem_bytes(&r->p) <= r->on->cache_bytes;
+}
 
 // ---- The table, on standard output. It has a group of columns for each machine. ----
 

@@ -9,7 +9,8 @@ void table_begin(const machine *machines, int count, const problem *first) {
   char title[96];
   snprintf(title, sizeof title, "%s<%s>", first->op->name, CuDtype_Name(first->dtype));
   printf("\n%-*s", kShapeWidth + 1 + kNameWidth, title);
-  for (int i = 0; i < count; i++) printf(" | %-*s", kGroupWidth, machines[i].device == kCuHost ? "CPU" : "GPU");
+  for (int i = 0; i < count; i++)
+    printf(" | %-*s", kGroupWidth, machines[i].device == kCuHost ? "CPU" : "GPU");
   printf(" |\n%-*s %-*s", kShapeWidth, "shape", kNameWidth, "by");
   for (int i = 0; i < count; i++) {
     printf(" | %10s %4s %9s %8s %7s %6s ", "median us", "sd", "calls/s", "GFLOPS", "GB/s", "limit");
@@ -43,7 +44,8 @@ void table_add(const result *row, const result *ours, int count) {
   for (int i = 0; i < count; i++) print_group(&row[i]);
   printf(" |");
   for (int i = 0; row != ours && i < count; i++) {
-    if (row[i].on != NULL && ours[i].on != NULL) printf(" %.2f x our time", row[i].time.median / ours[i].time.median);
+    if (row[i].on != NULL && ours[i].on != NULL)
+      printf(" %.2f x our time", row[i].time.median / ours[i].time.median);
   }
   if (row == ours && count == 2 && row[0].on != NULL && row[1].on != NULL) {
     const double ratio = row[0].time.median / row[1].time.median;
@@ -54,7 +56,10 @@ void table_add(const result *row, const result *ours, int count) {
 }
 
 void table_explain(void) {
-  printf("sd is the standard deviation of the samples. limit is the time that a copy of as many bytes,\n"
-         "or else a bare launch, takes, as a share of the call's. * marks data that fits in the cache,\n"
-         "where a call can beat the limit; --cold keeps it out.\n");
+  printf(
+      "sd is the standard deviation of the samples. limit is the time that a copy of as many "
+      "bytes,\n"
+      "or else a bare launch, takes, as a share of the call's. * marks data that fits in the "
+      "cache,\n"
+      "where a call can beat the limit; --cold keeps it out.\n");
 }

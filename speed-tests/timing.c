@@ -30,7 +30,8 @@ static int ascending(const void *a, const void *b) {
 }
 
 timing time_work(const timed_work *work, double seconds) {
-  const int64_t calls = work->before_sample != NULL ? work->calls_per_sample : calls_that_fill(work, seconds / kSamples);
+  const int64_t calls = work->before_sample != NULL ? work->calls_per_sample
+                                                    : calls_that_fill(work, seconds / kSamples);
   if (work->before_sample != NULL) time_sample(work, calls);
   double times[kSamples], mean = 0, squares = 0;
   for (int i = 0; i < kSamples; i++) {

@@ -16,6 +16,6 @@ typedef struct {
   int samples;
 } timing;
 
-// Warms up, then takes at least 20 samples, each of many calls in a row. Unless single calls are too
-// slow for that, it takes about `seconds`.
+// Warms up, then takes at least 20 samples, each of many calls in a row. Unless single calls are
+// too slow for that, it takes about `seconds`.
 timing time_work(const timed_work *work, double seconds);

@@ -7,7 +7,8 @@ static bool is_complex(CuDtype t) { return t >= kCuComplexInt8; }
 // Complex elements are read as two doubles each.
 static const double *complex_values(CuMatrix m) {
   double *values = new_memory((size_t)(m.rows * m.cols) * 2 * sizeof *values);
-  CHECK_OK(CuMatrix_CopyFromMat(CuMatrix_Wrap(values, m.rows, m.cols, m.cols, kCuComplexDouble, kCuHost), m, kCuNoTrans));
+  CHECK_OK(CuMatrix_CopyFromMat(
+      CuMatrix_Wrap(values, m.rows, m.cols, m.cols, kCuComplexDouble, kCuHost), m, kCuNoTrans));
   return values;
 }
 
@@ -17,13 +18,17 @@ typedef struct {
 } place;
 
 // Copies small integers, which every type holds exactly, between views inside guarded matrices.
-static void check_copy(place to, place from, int64_t rows, int64_t cols, CuTranspose t, int64_t margin) {
+static void check_copy(place to, place from, int64_t rows, int64_t cols, CuTranspose t,
+                       int64_t margin) {
   const int64_t src_rows = t ? cols : rows, src_cols = t ? rows : cols;
   double *values = new_memory((size_t)(rows * cols) * 2 * sizeof *values);
   for (int64_t i = 0; i < rows * cols; i++) values[i] = (double)(random_below(199) - 99);
-  const CuMatrix src = CuMatrix_Range(new_matrix_on(from.device, src_rows, src_cols + margin, from.dtype), 0, src_rows, margin, src_cols);
+  const CuMatrix src =
+      CuMatrix_Range(new_matrix_on(from.device, src_rows, src_cols + margin, from.dtype), 0,
+                     src_rows, margin, src_cols);
   const CuMatrix parent = new_matrix_on(to.device, rows + 2, cols + 2 * margin, to.dtype);
-  CHECK_OK(CuMatrix_CopyFromMat(src, CuMatrix_Wrap(values, src_rows, src_cols, src_cols, kCuDouble, kCuHost), kCuNoTrans));
+  CHECK_OK(CuMatrix_CopyFromMat(
+      src, CuMatrix_Wrap(values, src_rows, src_cols, src_cols, kCuDouble, kCuHost), kCuNoTrans));
   CHECK_OK(CuMatrix_Set(parent, 100));
   CHECK_OK(CuMatrix_CopyFromMat(CuMatrix_Range(parent, 1, rows, margin, cols), src, t));
   const double *got = complex_values(parent);
@@ -32,12 +37,15 @@ static void check_copy(place to, place from, int64_t rows, int64_t cols, CuTrans
     const bool inside = r >= 0 && r < rows && c >= 0 && c < cols;
     const double wanted = !inside ? 100 : values[t ? c * rows + r : r * cols + c];
     if (got[2 * i] == wanted && got[2 * i + 1] == 0) continue;
-    FAIL("%s on %d from %s on %d, transposed %d: (%d, %d) of %dx%d is %g, not %g", CuDtype_Name(to.dtype), to.device, CuDtype_Name(from.dtype), from.device, t, (int)r, (int)c, (int)rows, (int)cols, got[2 * i], wanted);
+    FAIL("%s on %d from %s on %d, transposed %d: (%d, %d) of %dx%d is %g, not %g",
+         CuDtype_Name(to.dtype), to.device, CuDtype_Name(from.dtype), from.device, t, (int)r,
+         (int)c, (int)rows, (int)cols, got[2 * i], wanted);
   }
 }
 
 TEST(copies_cross_types_devices_and_transposition, kOnEachKernelSet) {
-  static const int64_t kShapes[][2] = {{1, 1}, {1, 37}, {37, 1}, {3, 2}, {16, 16}, {67, 35}, {9, 130}};
+  static const int64_t kShapes[][2] = {{1, 1},   {1, 37},  {37, 1}, {3, 2},
+                                       {16, 16}, {67, 35}, {9, 130}};
   const CuDevice d = CuDevice_Selected();
   const CuDevice routes[][2] = {{d, d}, {d, kCuHost}, {kCuHost, d}};
   for (int i = 0; i < kTypes * kTypes * 2 * (d == kCuHost ? 1 : COUNT(routes)); i++) {
@@ -45,7 +53,8 @@ TEST(copies_cross_types_devices_and_transposition, kOnEachKernelSet) {
     const place to = {route[0], i % kTypes}, from = {route[1], i / kTypes % kTypes};
     if (is_complex(from.dtype) && !is_complex(to.dtype)) continue;
     for (int s = 0; s < COUNT(kShapes); s++) {
-      check_copy(to, from, kShapes[s][0], kShapes[s][1], i / kTypes / kTypes % 2, random_below(2) * 3);
+      check_copy(to, from, kShapes[s][0], kShapes[s][1], i / kTypes / kTypes % 2,
+                 random_below(2) * 3);
     }
   }
 }
@@ -70,12 +79,15 @@ TEST(strided_vectors_copy_to_and_from_the_host, kOnEachDevice) {
 
 TEST(complex_copies_keep_the_imaginary_part, kOnEachDevice) {
   const double parts[] = {1, -2, 3.25, 300};
-  const CuMatrix singles = new_matrix(1, 2, kCuComplexFloat), bytes = new_matrix(2, 1, kCuComplexInt8);
-  CHECK_OK(CuMatrix_CopyFromMat(singles, CuMatrix_WrapConst(parts, 1, 2, 2, kCuComplexDouble, kCuHost), kCuNoTrans));
+  const CuMatrix singles = new_matrix(1, 2, kCuComplexFloat),
+                 bytes = new_matrix(2, 1, kCuComplexInt8);
+  CHECK_OK(CuMatrix_CopyFromMat(
+      singles, CuMatrix_WrapConst(parts, 1, 2, 2, kCuComplexDouble, kCuHost), kCuNoTrans));
   CHECK_OK(CuMatrix_CopyFromMat(bytes, singles, kCuTrans));
   const double *got = complex_values(bytes);
   CHECK(got[0] == 1 && got[1] == -2 && got[2] == 3 && got[3] == 127);
-  CHECK_ERROR(CuMatrix_CopyFromMat(new_matrix(1, 2, kCuFloat), singles, kCuNoTrans), kCuErrorType, "complex");
+  CHECK_ERROR(CuMatrix_CopyFromMat(new_matrix(1, 2, kCuFloat), singles, kCuNoTrans), kCuErrorType,
+              "complex");
 }
 
 static double decoded(int bits, int fraction_bits) {
@@ -125,7 +137,8 @@ TEST(sixteen_bit_types_convert_exactly_and_round_to_even, kOnEachKernelSet) {
 }
 
 TEST(narrowing_saturates_or_overflows_as_documented, kOnEachKernelSet) {
-  CHECK_VECTOR(VECTOR(6, kCuInt8, 2.5, -3.5, 1e9, -INFINITY, NAN, 126.6), 0, 2, -4, 127, -128, 0, 127);
+  CHECK_VECTOR(VECTOR(6, kCuInt8, 2.5, -3.5, 1e9, -INFINITY, NAN, 126.6), 0, 2, -4, 127, -128, 0,
+               127);
   CHECK_VECTOR(VECTOR(3, kCuInt32, 1e300, -3e9, 16777217), 0, INT32_MAX, INT32_MIN, 16777217);
   CHECK_VECTOR(VECTOR(4, kCuHalf, 65519, 65520, -1e300, NAN), 0, 65504, INFINITY, -INFINITY, NAN);
 }
@@ -167,13 +180,16 @@ TEST(a_copy_may_be_exactly_in_place_but_not_shifted_or_transposed, kOnEachDevice
   const CuMatrix m = MATRIX(2, 2, kCuFloat, 1, 2, 3, 4);
   CHECK_OK(CuMatrix_CopyFromMat(m, m, kCuNoTrans));
   CHECK_ERROR(CuMatrix_CopyFromMat(m, m, kCuTrans), kCuErrorOverlap, "dst overlaps src");
-  CHECK_ERROR(CuVector_CopyFromVec(CuMatrix_Row(m, 0), CuMatrix_Col(m, 1)), kCuErrorOverlap, "overlaps");
-  CHECK_ERROR(CuMatrix_CopyFromMat(m, new_matrix(2, 3, kCuFloat), kCuNoTrans), kCuErrorShape, "2x3");
+  CHECK_ERROR(CuVector_CopyFromVec(CuMatrix_Row(m, 0), CuMatrix_Col(m, 1)), kCuErrorOverlap,
+              "overlaps");
+  CHECK_ERROR(CuMatrix_CopyFromMat(m, new_matrix(2, 3, kCuFloat), kCuNoTrans), kCuErrorShape,
+              "2x3");
   CHECK_MATRIX(m, 0, 1, 2, 3, 4);
 }
 
 TEST(shapes_past_the_grid_limits_work, kOnEachDevice) {
-  const CuMatrix tall = new_matrix(65536 * 64 + 1, 2, kCuFloat), wide = new_matrix(2, tall.rows, kCuFloat);
+  const CuMatrix tall = new_matrix(65536 * 64 + 1, 2, kCuFloat),
+                 wide = new_matrix(2, tall.rows, kCuFloat);
   CHECK_OK(CuMatrix_Set(CuMatrix_ColRange(tall, 1, 1), 2));
   CHECK_OK(CuMatrix_CopyFromMat(wide, tall, kCuTrans));
   CHECK_OK(CuMatrix_SetZero(tall));

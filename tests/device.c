@@ -8,9 +8,11 @@
 TEST(bad_selections_are_refused_and_change_nothing, kOnEachDevice) {
   static const char *const kBad[] = {"", "maybe", "-1", "0x", " 0", "99999999999"};
   const CuDevice before = CuDevice_Selected();
-  for (int i = 0; i < COUNT(kBad); i++) CHECK_ERROR(CuDevice_SelectGpuId(kBad[i]), kCuErrorArgument, "optional");
+  for (int i = 0; i < COUNT(kBad); i++)
+    CHECK_ERROR(CuDevice_SelectGpuId(kBad[i]), kCuErrorArgument, "optional");
   CHECK_ERROR(CuDevice_SelectGpuId(NULL), kCuErrorArgument, "null");
-  CHECK(CuDevice_SelectGpuId("1000") != kCuOk && CuDevice_SelectForThread(CuDevice_Gpu(-1)) != kCuOk);
+  CHECK(CuDevice_SelectGpuId("1000") != kCuOk &&
+        CuDevice_SelectForThread(CuDevice_Gpu(-1)) != kCuOk);
   CHECK_EQUAL(CuDevice_Selected(), before);
 }
 
@@ -26,7 +28,8 @@ TEST(the_device_describes_itself, kOnEachDevice) {
   CHECK_OK(CuDevice_GetProperties(CuDevice_Selected(), &p));
   CHECK(p.name[0] != '\0' && p.memory_bytes > 1 << 26 && p.processors > 0);
   CHECK_EQUAL(p.compute_major > 0, CuDevice_Enabled());
-  CHECK(CuDevice_GpuIndex(CuDevice_Selected()) < CuDevice_GpuCount() && CuDevice_DoublePrecisionSupported());
+  CHECK(CuDevice_GpuIndex(CuDevice_Selected()) < CuDevice_GpuCount() &&
+        CuDevice_DoublePrecisionSupported());
 }
 
 TEST(cpu_settings_are_checked, kOnHost) {
@@ -80,15 +83,19 @@ TEST(eight_threads_work_at_once, kOnEachDevice) {
 static bool works_in_child(CuMatrix host, CuMatrix selected) {
   double sum = 0;
   CuMatrix fresh;
-  if (CuMatrix_Set(host, 2) != kCuOk || CuMatrix_Sum(host, &sum) != kCuOk || sum != 2e6) return false;
+  if (CuMatrix_Set(host, 2) != kCuOk || CuMatrix_Sum(host, &sum) != kCuOk || sum != 2e6)
+    return false;
   if (selected.device == kCuHost) return true;
-  return CuMatrix_Sum(selected, &sum) == kCuErrorFork && strstr(CuError_Message(), "fork") != NULL &&
-         CuMatrix_Init(&fresh, 1, 1, kCuFloat) == kCuErrorFork && CuDevice_Synchronize() == kCuErrorFork &&
-         CuDevice_SelectGpuId("yes") == kCuErrorFork && CuDevice_SelectGpuId("optional") == kCuOk && !CuDevice_Enabled();
+  return CuMatrix_Sum(selected, &sum) == kCuErrorFork &&
+         strstr(CuError_Message(), "fork") != NULL &&
+         CuMatrix_Init(&fresh, 1, 1, kCuFloat) == kCuErrorFork &&
+         CuDevice_Synchronize() == kCuErrorFork && CuDevice_SelectGpuId("yes") == kCuErrorFork &&
+         CuDevice_SelectGpuId("optional") == kCuOk && !CuDevice_Enabled();
 }
 
 TEST(a_forked_child_keeps_the_cpu_and_is_refused_the_gpu, kOnEachDevice) {
-  const CuMatrix host = new_matrix_on(kCuHost, 1000, 1000, kCuFloat), selected = new_matrix(2, 2, kCuFloat);
+  const CuMatrix host = new_matrix_on(kCuHost, 1000, 1000, kCuFloat),
+                 selected = new_matrix(2, 2, kCuFloat);
   CHECK_OK(CuCpu_SetNumThreads(3));
   CHECK_EQUAL(matrix_sum(host) + matrix_sum(selected), 0);
   const pid_t child = fork();

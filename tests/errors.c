@@ -55,7 +55,8 @@ TEST(the_error_handler_may_call_the_library, kOnHost) {
   record seen = {0};
   CuError_SetHandler(remember, &seen);
   CHECK_ERROR(CuCpu_SetNumThreads(-1), kCuErrorArgument, "thread count -1");
-  CHECK(seen.calls == 1 && seen.code == kCuErrorArgument && strcmp(seen.message, CuError_Message()) == 0);
+  CHECK(seen.calls == 1 && seen.code == kCuErrorArgument &&
+        strcmp(seen.message, CuError_Message()) == 0);
   CHECK_OK(CuDevice_SelectGpuId("optional"));
   CHECK_EQUAL(seen.calls, 1);
 }

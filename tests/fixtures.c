@@ -44,13 +44,15 @@ CuVector new_vector(int64_t dim, CuDtype t) { return CuMatrix_Row(new_matrix(1, 
 
 CuMatrix matrix_from(int64_t rows, int64_t cols, CuDtype t, const double *values) {
   const CuMatrix m = new_matrix(rows, cols, t);
-  CHECK_OK(CuMatrix_CopyFromMat(m, CuMatrix_WrapConst(values, rows, cols, cols, kCuDouble, kCuHost), kCuNoTrans));
+  CHECK_OK(CuMatrix_CopyFromMat(m, CuMatrix_WrapConst(values, rows, cols, cols, kCuDouble, kCuHost),
+                                kCuNoTrans));
   return m;
 }
 
 double *matrix_values(CuMatrix m) {
   double *values = new_memory((size_t)(m.rows * m.cols) * sizeof *values);
-  CHECK_OK(CuMatrix_CopyFromMat(CuMatrix_Wrap(values, m.rows, m.cols, m.cols, kCuDouble, kCuHost), m, kCuNoTrans));
+  CHECK_OK(CuMatrix_CopyFromMat(CuMatrix_Wrap(values, m.rows, m.cols, m.cols, kCuDouble, kCuHost),
+                                m, kCuNoTrans));
   return values;
 }
 

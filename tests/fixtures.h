@@ -17,7 +17,8 @@ void *new_memory(size_t bytes);
 
 // Objects on the selected device that hold the listed values, in row-major order.
 CuMatrix matrix_from(int64_t rows, int64_t cols, CuDtype t, const double *values);
-#define MATRIX(rows, cols, t, ...) matrix_from(rows, cols, t, (const double[(rows) * (cols)]){__VA_ARGS__})
+#define MATRIX(rows, cols, t, ...) \
+  matrix_from(rows, cols, t, (const double[(rows) * (cols)]){__VA_ARGS__})
 #define VECTOR(dim, t, ...) CuMatrix_Row(MATRIX(1, dim, t, __VA_ARGS__), 0)
 
 // The elements in row-major order.

@@ -39,18 +39,21 @@ void test_skip(const char *reason) {
   longjmp(test_end, kSkipped);
 }
 
-void test_check_status(const char *file, int line, const char *text, CuStatus got, CuStatus wanted, const char *phrase) {
+void test_check_status(const char *file, int line, const char *text, CuStatus got, CuStatus wanted,
+                       const char *phrase) {
   if (got == wanted && strstr(CuError_Message(), phrase) != NULL) return;
   test_fail(file, line, "%s gave %s \"%s\", not %s \"%s\"", text, CuStatus_Name(got),
             got == kCuOk ? "" : CuError_Message(), CuStatus_Name(wanted), phrase);
 }
 
-void test_check_near(const char *file, int line, const char *text, double got, double wanted, double tolerance) {
+void test_check_near(const char *file, int line, const char *text, double got, double wanted,
+                     double tolerance) {
   if (isnan(wanted) ? isnan(got) : got == wanted || fabs(got - wanted) <= tolerance) return;
   test_fail(file, line, "%s is %.17g, not %.17g within %g", text, got, wanted, tolerance);
 }
 
-void test_check_values(const char *file, int line, const double *got, int64_t count, const double *wanted, int wanted_count, double tolerance) {
+void test_check_values(const char *file, int line, const double *got, int64_t count,
+                       const double *wanted, int wanted_count, double tolerance) {
   test_check_near(file, line, "the number of elements", (double)count, wanted_count, 0);
   for (int i = 0; i < wanted_count; i++) {
     char text[32];
@@ -107,7 +110,10 @@ static void run(const test *t, const char *place, bool on_gpu) {
   CuError_TakeFirst(NULL);
   failures += result == kFailed;
   printf("%sok %d - %s%s%s\n", result == kFailed ? "not " : "", ++reported, title,
-         result == kSkipped ? " # SKIP " : result == kFailed ? "\n# " : "", result == kPassed ? "" : note);
+         result == kSkipped  ? " # SKIP "
+         : result == kFailed ? "\n# "
+                             : "",
+         result == kPassed ? "" : note);
   fflush(stdout);
 }
 

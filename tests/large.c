@@ -21,10 +21,12 @@ TEST(offsets_past_31_bits_work, kOnEachDevice) {
   CHECK_OK(CuMatrix_SetElement(m, 32768, 65535, 7));
   CHECK_EQUAL(element(m, 32768, 65535), 7);
   CHECK_EQUAL(matrix_sum(m), 7);
-  CHECK_VECTOR(CuVector_Wrap((float *)m.data + 65535, 3, INT64_C(1) << 30, kCuFloat, m.device), 0, 0, 0, 7);
+  CHECK_VECTOR(CuVector_Wrap((float *)m.data + 65535, 3, INT64_C(1) << 30, kCuFloat, m.device), 0,
+               0, 0, 7);
   CHECK_OK(CuVector_AddDiagMatMat(v, 1, m, kCuNoTrans, m, kCuTrans, 0));
   CHECK_EQUAL(vector_sum(v), 49);
-  CHECK_OK(CuVector_AddDiagMatMat(CuVector_Range(v, 0, 4), 1, CuMatrix_ColRange(m, 65532, 4), kCuTrans, CuMatrix_ColRange(m, 65532, 4), kCuNoTrans, 0));
+  CHECK_OK(CuVector_AddDiagMatMat(CuVector_Range(v, 0, 4), 1, CuMatrix_ColRange(m, 65532, 4),
+                                  kCuTrans, CuMatrix_ColRange(m, 65532, 4), kCuNoTrans, 0));
   CHECK_VECTOR(CuVector_Range(v, 0, 4), 0, 0, 0, 0, 49);
   CHECK_OK(CuMatrix_ApplySoftMaxPerRow(m));
   CHECK_NEAR(element(m, 32768, 65535), exp(7) / (65535 + exp(7)), 1e-7);
@@ -51,7 +53,8 @@ TEST(a_line_past_2_to_the_32_works, kOnEachDevice) {
 TEST(a_product_of_sizes_past_31_bits_works, kOnEachDevice) {
   require_memory(10);
   const int64_t n = 46341;
-  const CuMatrix m = new_matrix(n, n, kCuFloat), ones = new_matrix(1, n, kCuFloat), sums = new_matrix(1, n, kCuFloat);
+  const CuMatrix m = new_matrix(n, n, kCuFloat), ones = new_matrix(1, n, kCuFloat),
+                 sums = new_matrix(1, n, kCuFloat);
   CHECK_OK(CuMatrix_Set(m, 1));
   CHECK_OK(CuMatrix_Set(ones, 1));
   CHECK_OK(CuMatrix_AddMatMat(sums, 1, ones, kCuNoTrans, m, kCuNoTrans, 0));
@@ -63,7 +66,8 @@ TEST(a_product_of_sizes_past_31_bits_works, kOnEachDevice) {
 
 TEST(tall_and_wide_shapes_pass_the_grid_limits, kOnEachDevice) {
   const int64_t n = 67107841;
-  const CuMatrix tall = CuMatrix_ColRange(new_matrix(n, 2, kCuFloat), 1, 1), wide = new_matrix(1, n, kCuFloat);
+  const CuMatrix tall = CuMatrix_ColRange(new_matrix(n, 2, kCuFloat), 1, 1),
+                 wide = new_matrix(1, n, kCuFloat);
   CHECK_OK(CuMatrix_Set(wide, 2));
   CHECK_OK(CuMatrix_CopyFromMat(tall, wide, kCuTrans));
   CHECK_EQUAL(element(tall, n - 1, 0), 2);
@@ -86,7 +90,8 @@ TEST(a_full_gpu_refuses_and_recovers, kOnGpu) {
   CuVector v;
   const CuVector kept = VECTOR(2, kCuFloat, 1, 2);
   CHECK_OK(CuDevice_GetProperties(CuDevice_Selected(), &gpu));
-  CHECK_ERROR(CuVector_Init(&v, gpu.memory_bytes - (1 << 20), kCuInt8), kCuErrorOutOfMemory, "are free");
+  CHECK_ERROR(CuVector_Init(&v, gpu.memory_bytes - (1 << 20), kCuInt8), kCuErrorOutOfMemory,
+              "are free");
   CHECK_EQUAL(vector_sum(kept), 3);
   CuMemoryUsage usage;
   CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &usage));

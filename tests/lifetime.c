@@ -12,7 +12,8 @@ TEST(new_objects_are_zeroed_even_in_reused_memory, kOnEachDevice) {
     CHECK(m.data == NULL && m.rows == 0);
   }
   CuMatrix tight;
-  CHECK_OK(CuMatrix_InitOn(&tight, 2, 7, kCuFloat, CuDevice_Selected(), kCuUndefined | kCuStrideEqualNumCols));
+  CHECK_OK(CuMatrix_InitOn(&tight, 2, 7, kCuFloat, CuDevice_Selected(),
+                           kCuUndefined | kCuStrideEqualNumCols));
   CHECK_EQUAL(tight.stride, 7);
   CHECK_OK(CuMatrix_Free(&tight));
 }
@@ -47,7 +48,8 @@ TEST(bad_requests_leave_an_empty_object, kOnEachDevice) {
   CHECK_ERROR(CuVector_InitOn(&v, 1, kCuFloat, kCuHost, 1U << 20), kCuErrorArgument, "flags");
   CHECK_ERROR(CuVector_Init(NULL, 1, kCuFloat), kCuErrorArgument, "null pointer");
   CHECK_ERROR(CuMatrix_Init(&m, INT64_MAX, INT64_MAX, kCuFloat), kCuErrorOutOfMemory, "larger");
-  CHECK_ERROR(CuMatrix_Init(&m, INT64_C(1) << 32, INT64_C(1) << 32, kCuFloat), kCuErrorOutOfMemory, "larger");
+  CHECK_ERROR(CuMatrix_Init(&m, INT64_C(1) << 32, INT64_C(1) << 32, kCuFloat), kCuErrorOutOfMemory,
+              "larger");
   CHECK_OK(CuMatrix_Free(&m));
   CHECK_ERROR(CuMatrix_Free(NULL), kCuErrorArgument, "null pointer");
 }
@@ -120,5 +122,6 @@ TEST(usage_counts_objects_and_bytes, kOnEachDevice) {
   CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &after));
   CHECK_EQUAL(after.objects, before.objects + 1);
   CHECK_EQUAL(after.used_bytes, before.used_bytes + 32000);
-  CHECK(after.peak_bytes >= after.used_bytes && after.pooled_bytes >= after.used_bytes && after.free_bytes > 0);
+  CHECK(after.peak_bytes >= after.used_bytes && after.pooled_bytes >= after.used_bytes &&
+        after.free_bytes > 0);
 }

@@ -7,7 +7,9 @@ tests_libharness_la_SOURCES = tests/harness.c tests/harness.h tests/fixtures.c t
   tests/trial.c tests/trial.h
 test_libraries = tests/libharness.la tests/libcases.la libcumatrix.la
 
-test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test
+test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test \
+  tests/cu-fake-gpu-test tests/cu-peer-test
+test_scripts = tests/configure.sh tests/programs.sh tests/hosts.sh tests/plots.sh
 
 tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)
@@ -24,11 +26,21 @@ if HAVE_CUDA
 tests_cu_device_test_SOURCES += tests/cuda-interop.c
 endif
 
+tests_cu_fake_gpu_test_SOURCES = tests/fake-gpus.c
+tests_cu_fake_gpu_test_LDADD = tests/libharness.la tests/libcases.la libcore.la
+
+tests_cu_peer_test_SOURCES = tests/peers.c
+tests_cu_peer_test_LDADD = tests/libharness.la $(peer_libraries)
+tests_cu_peer_test_LDFLAGS = $(KALDI_LDFLAGS)
+
+tests_hosts_exit_order_LDADD = libcumatrix.la
+
 tests_cu_large_test_SOURCES = tests/large.c
 tests_cu_large_test_LDADD = $(test_libraries)
 
-check_PROGRAMS = $(test_programs) tests/cu-large-test
-TESTS = $(test_programs)
+check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload
+EXTRA_DIST += $(test_scripts) tests/tap.sh
+TESTS = $(test_programs) $(test_scripts)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh --comments
 
 .PHONY: check-large

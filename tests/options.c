@@ -30,9 +30,12 @@ static CuStatus parse(char **argv) {
 #define PARSE(...) parse((char *[]){"demo", __VA_ARGS__, NULL})
 
 TEST(options_set_their_variables, kOnHost) {
-  CHECK_OK(PARSE("--binary", "--Frame_Count=-7", "--scale=1", "--scale=2.5e-1", "--label=a=b %s", "in", "--out"));
-  CHECK(options.binary && options.count == -7 && options.scale == 0.25 && strcmp(options.label, "a=b %s") == 0);
-  CHECK(CuOptions_NumArgs(options.parser) == 2 && strcmp(CuOptions_GetArg(options.parser, 2), "--out") == 0);
+  CHECK_OK(PARSE("--binary", "--Frame_Count=-7", "--scale=1", "--scale=2.5e-1", "--label=a=b %s",
+                 "in", "--out"));
+  CHECK(options.binary && options.count == -7 && options.scale == 0.25 &&
+        strcmp(options.label, "a=b %s") == 0);
+  CHECK(CuOptions_NumArgs(options.parser) == 2 &&
+        strcmp(CuOptions_GetArg(options.parser, 2), "--out") == 0);
   CHECK(CuOptions_GetArg(options.parser, 0) == NULL && CuOptions_GetArg(options.parser, 3) == NULL);
   CHECK_OK(PARSE("--verbose=2", "--binary=F", "--", "--binary"));
   CHECK(!options.binary && CuLog_Verbosity() == 2 && CuOptions_NumArgs(options.parser) == 1);
@@ -48,7 +51,8 @@ TEST(a_bad_option_changes_nothing, kOnHost) {
   CHECK_ERROR(PARSE("--scale="), kCuErrorArgument, "not ''");
   CHECK_ERROR(PARSE("--scale", "2"), kCuErrorArgument, "--scale=VALUE");
   CHECK_ERROR(PARSE("--binary=maybe"), kCuErrorArgument, "true or false");
-  CHECK_ERROR(CuOptions_RegisterBool(options.parser, "Frame_count", &options.binary, ""), kCuErrorArgument, "already");
+  CHECK_ERROR(CuOptions_RegisterBool(options.parser, "Frame_count", &options.binary, ""),
+              kCuErrorArgument, "already");
 }
 
 static CuStatus parse_file(const char *text, size_t size) {
@@ -64,9 +68,13 @@ static CuStatus parse_file(const char *text, size_t size) {
 #define PARSE_FILE(literal) parse_file(literal, sizeof(literal) - 1)
 
 TEST(a_file_of_options_reads_as_people_save_it, kOnHost) {
-  CHECK_OK(PARSE_FILE("\xEF\xBB\xBF--frame-count=5 # five\r\n\r\n# note\r--scale=2\n\t--label = two words \r\n--binary"));
-  CHECK(options.count == 5 && options.scale == 9 && options.binary && strcmp(options.label, "two words") == 0);
-  CHECK_ERROR(PARSE_FILE("--binary\r\nscale=2\r\n"), kCuErrorArgument, "line 2: 'scale=2' is not --name=value");
+  CHECK_OK(
+      PARSE_FILE("\xEF\xBB\xBF--frame-count=5 # five\r\n\r\n# note\r--scale=2\n\t--label = two "
+                 "words \r\n--binary"));
+  CHECK(options.count == 5 && options.scale == 9 && options.binary &&
+        strcmp(options.label, "two words") == 0);
+  CHECK_ERROR(PARSE_FILE("--binary\r\nscale=2\r\n"), kCuErrorArgument,
+              "line 2: 'scale=2' is not --name=value");
   CHECK(!options.binary);
   CHECK_ERROR(PARSE_FILE("\xFF\xFE-\0-\0"), kCuErrorIo, "UTF-16");
   CHECK_ERROR(PARSE_FILE("--config=other"), kCuErrorArgument, "cannot name another");

@@ -49,7 +49,8 @@ TEST(a_seed_fixes_the_values_for_any_stride_device_or_thread_count, kOnEachDevic
     const double *wanted = second_fill(new_matrix_on(kCuHost, 1, rows * cols, t), normal);
     CHECK_OK(CuCpu_SetNumThreads(3));
     const double *owned = second_fill(new_matrix(rows, cols, t), normal);
-    const double *viewed = second_fill(CuMatrix_ColRange(new_matrix(rows, cols + 2, t), 1, cols), normal);
+    const double *viewed =
+        second_fill(CuMatrix_ColRange(new_matrix(rows, cols + 2, t), 1, cols), normal);
     const double rounding = !normal || !CuDevice_Enabled() ? 0 : t == kCuFloat ? 4e-6 : 1e-14;
     for (int64_t j = 0; j < rows * cols; j++) {
       CHECK_NEAR(owned[j], wanted[j], rounding);

@@ -53,7 +53,8 @@ TEST(a_result_on_the_device_may_have_the_other_type, kOnEachDevice) {
 TEST(refused_reductions_give_nan, kOnEachDevice) {
   const CuVector v = VECTOR(3, kCuFloat, 1, 2, 3);
   double x = 0;
-  CHECK_ERROR(CuVector_VecVec(v, new_vector(4, kCuFloat), &x), kCuErrorShape, "CuVector_VecVec: a and b have different sizes [a: 3 float");
+  CHECK_ERROR(CuVector_VecVec(v, new_vector(4, kCuFloat), &x), kCuErrorShape,
+              "CuVector_VecVec: a and b have different sizes [a: 3 float");
   CHECK_EQUAL(x, NAN);
   CHECK_ERROR(CuVector_VecVec(v, new_vector(3, kCuDouble), &x), kCuErrorType, "different types");
   CHECK_ERROR(CuVector_Sum(new_vector(3, kCuInt32), &x), kCuErrorType, "float or double");

@@ -1,6 +1,8 @@
 #include "tests/trial.h"
 
-static const char *either(const char *first, const char *second) { return random_below(2) ? first : second; }
+static const char *either(const char *first, const char *second) {
+  return random_below(2) ? first : second;
+}
 
 static flavour some_logits(void) { return kLogits + random_below(kFarBelow - kLogits + 1); }
 
@@ -12,7 +14,8 @@ TEST(rows_match_at_every_kernel_boundary, kOnEachKernelSet) {
   for (int64_t power = 128; power <= 1 << 18; power *= 2) {
     const int64_t widths[] = {power - 1, power, power + 1, power + power / 2 + 3};
     for (int i = 0; i < COUNT(widths); i++) {
-      sampled_trials(either("SoftMaxPerRow", "ApplyLogSoftMaxPerRow"), 2, widths[i], 0, some_logits());
+      sampled_trials(either("SoftMaxPerRow", "ApplyLogSoftMaxPerRow"), 2, widths[i], 0,
+                     some_logits());
     }
   }
 }
@@ -20,7 +23,8 @@ TEST(rows_match_at_every_kernel_boundary, kOnEachKernelSet) {
 TEST(many_rows_match, kOnEachKernelSet) {
   static const int64_t kWidths[] = {1, 7, 64, 200, 1000, 2052, 6024};
   for (int i = 0; i < COUNT(kWidths); i++) {
-    sampled_trials(either("ApplySoftMaxPerRow", "LogSoftMaxPerRow"), 300000 / kWidths[i], kWidths[i], 0, some_logits());
+    sampled_trials(either("ApplySoftMaxPerRow", "LogSoftMaxPerRow"), 300000 / kWidths[i],
+                   kWidths[i], 0, some_logits());
   }
 }
 
@@ -28,7 +32,8 @@ TEST(columns_match_at_every_kernel_boundary, kOnEachKernelSet) {
   static const int64_t kWidths[] = {2, 3, 8, 17, 36, 130, 520};
   for (int64_t power = 1; power <= 1 << 16; power *= 2) {
     for (int i = 0; i < COUNT(kWidths) && power * kWidths[i] < 600000; i++) {
-      sampled_trials(either("SoftMaxPerCol", "ApplyLogSoftMaxPerCol"), power + random_below(2), kWidths[i], 0, some_logits());
+      sampled_trials(either("SoftMaxPerCol", "ApplyLogSoftMaxPerCol"), power + random_below(2),
+                     kWidths[i], 0, some_logits());
     }
   }
 }
@@ -60,7 +65,8 @@ TEST(very_long_lines_match, kOnEachKernelSet) {
 TEST(every_axis_of_a_rank_seven_array_matches, kOnEachKernelSet) {
   static const int64_t kShape[] = {2, 3, 4, 5, 6, 7, 8};
   enum { kRank = COUNT(kShape), kSize = 40320 };
-  const CuVector src = new_vector(kSize, kCuFloat), plain = new_vector(kSize, kCuFloat), logs = new_vector(kSize, kCuFloat);
+  const CuVector src = new_vector(kSize, kCuFloat), plain = new_vector(kSize, kCuFloat),
+                 logs = new_vector(kSize, kCuFloat);
   CHECK_OK(CuVector_SetRandn(src));
   const double *x = vector_values(src);
   for (int64_t axis = kRank - 1, step = 1; axis >= 0; step *= kShape[axis--]) {
@@ -89,14 +95,16 @@ TEST(digits_give_the_known_answer, kOnEachKernelSet) {
   for (int row = 0; row < kSide; row++) {
     double sum = 102 * (exp(10) - 1) / (exp(1) - 1);
     for (int extra = 0; extra < 4; extra++) sum += exp((4 * row + extra) % 10);
-    for (int i = row * kSide; i < (row + 1) * kSide; i++) CHECK_NEAR(p[i] * sum / exp(i % 10), 1, 1e-6);
+    for (int i = row * kSide; i < (row + 1) * kSide; i++)
+      CHECK_NEAR(p[i] * sum / exp(i % 10), 1, 1e-6);
   }
 }
 
 TEST(special_values_give_the_documented_results, kOnEachKernelSet) {
   const double inf = INFINITY;
   for (int t = 0; t < COUNT(kCaseTypes); t++) {
-    const CuMatrix src = MATRIX(7, 2, kCaseTypes[t], -inf, -inf, 0, 0, 1000, 1000, -1000, -1000, -inf, 5, inf, 0, NAN, 0);
+    const CuMatrix src = MATRIX(7, 2, kCaseTypes[t], -inf, -inf, 0, 0, 1000, 1000, -1000, -1000,
+                                -inf, 5, inf, 0, NAN, 0);
     const CuMatrix dst = new_matrix(7, 2, kCaseTypes[t]);
     const CuVector totals = new_vector(7, kCuDouble);
     CHECK_OK(CuMatrix_SoftMaxPerRow(dst, src));
@@ -148,7 +156,8 @@ TEST(gradients_agree_with_finite_differences_in_place, kOnEachDevice) {
   for (int is_log = 0; is_log < 2; is_log++) {
     double x[] = {0.3, -1.2, 2, 0.5}, slopes[COUNT(x)];
     const double h = 1e-5;
-    const CuMatrix weights = MATRIX(1, 4, kCuDouble, 1, -2, 0.5, 3), value = new_matrix(1, 4, kCuDouble);
+    const CuMatrix weights = MATRIX(1, 4, kCuDouble, 1, -2, 0.5, 3),
+                   value = new_matrix(1, 4, kCuDouble);
     for (int i = 0; i < COUNT(x); i++) {
       x[i] += h;
       slopes[i] = loss(is_log, x, weights, value);
@@ -157,7 +166,8 @@ TEST(gradients_agree_with_finite_differences_in_place, kOnEachDevice) {
       x[i] += h;
     }
     loss(is_log, x, weights, value);
-    CHECK_OK(is_log ? CuMatrix_DiffLogSoftmaxPerRow(weights, value, weights) : CuMatrix_DiffSoftmaxPerRow(value, value, weights));
+    CHECK_OK(is_log ? CuMatrix_DiffLogSoftmaxPerRow(weights, value, weights)
+                    : CuMatrix_DiffSoftmaxPerRow(value, value, weights));
     CHECK_MATRIX(is_log ? weights : value, 1e-9, slopes[0], slopes[1], slopes[2], slopes[3]);
   }
 }
@@ -166,15 +176,21 @@ TEST(bad_softmaxes_are_refused, kOnEachDevice) {
   const CuMatrix m = MATRIX(2, 3, kCuFloat, 1, 2, 3, 4, 5, 6);
   const CuVector v = new_vector(6, kCuFloat);
   CHECK_ERROR(CuMatrix_SoftMaxPerRow(m, new_matrix(3, 2, kCuFloat)), kCuErrorShape, "src: 3x2");
-  CHECK_ERROR(CuMatrix_SoftMaxPerCol(m, new_matrix(2, 3, kCuHalf)), kCuErrorType, "different types");
+  CHECK_ERROR(CuMatrix_SoftMaxPerCol(m, new_matrix(2, 3, kCuHalf)), kCuErrorType,
+              "different types");
   CHECK_ERROR(CuMatrix_ApplySoftMaxPerRow(new_matrix(2, 3, kCuInt8)), kCuErrorType, "bfloat16");
-  CHECK_ERROR(CuMatrix_SoftMaxPerRow(CuMatrix_ColRange(m, 0, 2), CuMatrix_ColRange(m, 1, 2)), kCuErrorOverlap, "dst overlaps src");
+  CHECK_ERROR(CuMatrix_SoftMaxPerRow(CuMatrix_ColRange(m, 0, 2), CuMatrix_ColRange(m, 1, 2)),
+              kCuErrorOverlap, "dst overlaps src");
   CHECK_ERROR(CuVector_LogSumExpPerRow(v, m), kCuErrorShape, "length 2");
   CHECK_ERROR(CuVector_SoftMaxAlongAxis(v, v, (int64_t[]){2, 3}, 2, 2), kCuErrorRange, "no axis 2");
   CHECK_ERROR(CuVector_SoftMaxAlongAxis(v, v, (int64_t[]){2, 4}, 2, 0), kCuErrorShape, "multiply");
-  CHECK_ERROR(CuVector_SoftMaxAlongAxis(v, v, (int64_t[]){-2, -3}, 2, 0), kCuErrorShape, "negative");
-  CHECK_ERROR(CuVector_SoftMaxAlongAxis(v, v, (int64_t[]){INT64_MAX, INT64_MAX, 6}, 3, 0), kCuErrorShape, "multiply");
+  CHECK_ERROR(CuVector_SoftMaxAlongAxis(v, v, (int64_t[]){-2, -3}, 2, 0), kCuErrorShape,
+              "negative");
+  CHECK_ERROR(CuVector_SoftMaxAlongAxis(v, v, (int64_t[]){INT64_MAX, INT64_MAX, 6}, 3, 0),
+              kCuErrorShape, "multiply");
   CHECK_ERROR(CuVector_SoftMaxAlongAxis(v, v, NULL, 2, 0), kCuErrorArgument, "shape");
-  CHECK_ERROR(CuVector_SoftMaxAlongAxis(CuMatrix_Col(m, 0), CuMatrix_Col(m, 0), (int64_t[]){2}, 1, 0), kCuErrorShape, "stride 1");
+  CHECK_ERROR(
+      CuVector_SoftMaxAlongAxis(CuMatrix_Col(m, 0), CuMatrix_Col(m, 0), (int64_t[]){2}, 1, 0),
+      kCuErrorShape, "stride 1");
   CHECK_MATRIX(m, 0, 1, 2, 3, 4, 5, 6);
 }

@@ -49,7 +49,9 @@ static void check_repeats(problem p, int repeats) {
     CHECK_OK(CuCpu_SetNumThreads(1 + i % 4));
     CHECK_OK(call_reset_output(&c));
     CHECK_OK(p.op->run(&c));
-    CHECK_OK(CuVector_CopyFromVec(CuVector_Wrap(i == 0 ? first : later, c.out.storage.dim, 1, kCuFloat, kCuHost), c.out.storage));
+    CHECK_OK(CuVector_CopyFromVec(
+        CuVector_Wrap(i == 0 ? first : later, c.out.storage.dim, 1, kCuFloat, kCuHost),
+        c.out.storage));
     if (i == 0) first_scalar = c.scalar;
     CHECK_EQUAL(c.scalar, first_scalar);
     if (i > 0 && memcmp(first, later, bytes) != 0) FAIL("%s changed in run %d", p.op->name, i);
@@ -76,11 +78,13 @@ TEST(verification_catches_planted_errors, kOnEachDevice) {
     CHECK_OK(op->run(&c));
     CHECK(call_verify(&c, kInFull) == NULL);
     double last = c.scalar;
-    if (op->result != kScalar) CHECK_OK(CuMatrix_GetElement(c.out.m, c.out.m.rows - 1, c.out.m.cols - 1, &last));
+    if (op->result != kScalar)
+      CHECK_OK(CuMatrix_GetElement(c.out.m, c.out.m.rows - 1, c.out.m.cols - 1, &last));
     const double wrong[] = {last + 1e-4, NAN, INFINITY};
     for (int i = 0; i < COUNT(wrong); i++) {
       c.scalar = wrong[i];
-      if (op->result != kScalar) CHECK_OK(CuMatrix_SetElement(c.out.m, c.out.m.rows - 1, c.out.m.cols - 1, wrong[i]));
+      if (op->result != kScalar)
+        CHECK_OK(CuMatrix_SetElement(c.out.m, c.out.m.rows - 1, c.out.m.cols - 1, wrong[i]));
       if (call_verify(&c, kInFull) == NULL) FAIL("%s accepted %g for %g", op->name, wrong[i], last);
     }
     call_free(&c);

@@ -31,7 +31,8 @@ static void fill(const operand *o, const problem *p, flavour inputs) {
   CHECK(values != NULL);
   for (int64_t i = 0; i < count; i++) values[i] = draw(inputs, i < count / 2, length);
   CuVector_Set(o->storage, NAN);
-  CuMatrix_CopyFromMat(o->m, CuMatrix_Wrap(values, o->m.rows, o->m.cols, o->m.cols, kCuDouble, kCuHost), kCuNoTrans);
+  CuMatrix_CopyFromMat(
+      o->m, CuMatrix_Wrap(values, o->m.rows, o->m.cols, o->m.cols, kCuDouble, kCuHost), kCuNoTrans);
   free(values);
 }
 
@@ -39,7 +40,8 @@ static bool guards_are_intact(const operand *o) {
   float *values = malloc((size_t)(o->storage.dim + 1) * sizeof *values);
   CHECK(values != NULL);
   CuMatrix_Set(o->m, kGuard);
-  bool intact = CuVector_CopyFromVec(CuVector_Wrap(values, o->storage.dim, 1, kCuFloat, kCuHost), o->storage) == kCuOk;
+  bool intact = CuVector_CopyFromVec(CuVector_Wrap(values, o->storage.dim, 1, kCuFloat, kCuHost),
+                                     o->storage) == kCuOk;
   for (int64_t i = 0; intact && i < o->storage.dim; i++) intact = values[i] == kGuard;
   free(values);
   return intact;
@@ -61,13 +63,15 @@ static const char *run_and_verify(call *c, flavour inputs) {
 
 void trial(problem p, layout_choice where, flavour inputs) {
   call c;
-  CHECK_OK(call_create(&c, &p, kInputLayouts[where], kInputLayouts[where == kMixedLayout ? kShiftedLayout : where]));
+  CHECK_OK(call_create(&c, &p, kInputLayouts[where],
+                       kInputLayouts[where == kMixedLayout ? kShiftedLayout : where]));
   const char *complaint = run_and_verify(&c, inputs);
   call_free(&c);
   char shape[64];
   if (complaint == NULL) return;
-  FAIL("%s<%s> %s %s, layout %d, flavour %d, alpha %g, beta %g: %s", p.op->name, CuDtype_Name(p.dtype),
-       problem_shape(&p, shape), problem_variant(&p), where, inputs, p.alpha, p.beta, complaint);
+  FAIL("%s<%s> %s %s, layout %d, flavour %d, alpha %g, beta %g: %s", p.op->name,
+       CuDtype_Name(p.dtype), problem_shape(&p, shape), problem_variant(&p), where, inputs, p.alpha,
+       p.beta, complaint);
 }
 
 static void run_trials(problem p, flavour inputs, bool sampled) {

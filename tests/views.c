@@ -16,31 +16,45 @@ TEST(views_name_the_right_elements, kOnEachDevice) {
 
 TEST(a_bad_range_poisons_the_view, kOnEachDevice) {
   const CuMatrix m = MATRIX(2, 2, kCuFloat, 1, 2, 3, 4);
-  CHECK_ERROR(CuMatrix_Set(CuMatrix_Range(m, 1, 2, 0, 2), 9), kCuErrorArgument, "CuMatrix_Range: there are not 2 rows from row 1");
-  CHECK_ERROR(CuMatrix_Set(CuMatrix_Range(m, 1, INT64_MAX, 0, 2), 9), kCuErrorArgument, "failed call");
+  CHECK_ERROR(CuMatrix_Set(CuMatrix_Range(m, 1, 2, 0, 2), 9), kCuErrorArgument,
+              "CuMatrix_Range: there are not 2 rows from row 1");
+  CHECK_ERROR(CuMatrix_Set(CuMatrix_Range(m, 1, INT64_MAX, 0, 2), 9), kCuErrorArgument,
+              "failed call");
   CHECK_ERROR(CuMatrix_Set(CuMatrix_ColRange(m, -1, 1), 9), kCuErrorArgument, "no column -1");
-  CHECK_ERROR(CuVector_Set(CuVector_Range(CuMatrix_Col(m, 2), 0, 0), 9), kCuErrorArgument, "failed call");
-  CHECK_ERROR(CuVector_Set(CuMatrix_Diag(CuMatrix_RowRange(m, 0, -1)), 9), kCuErrorArgument, "failed call");
+  CHECK_ERROR(CuVector_Set(CuVector_Range(CuMatrix_Col(m, 2), 0, 0), 9), kCuErrorArgument,
+              "failed call");
+  CHECK_ERROR(CuVector_Set(CuMatrix_Diag(CuMatrix_RowRange(m, 0, -1)), 9), kCuErrorArgument,
+              "failed call");
   CHECK_EQUAL(CuError_TakeFirst(NULL), kCuErrorRange);
   CHECK_MATRIX(m, 0, 1, 2, 3, 4);
 }
 
 TEST(bad_wraps_are_poisoned, kOnHost) {
   float x[4] = {0};
-  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap(NULL, 1, 1, kCuFloat, kCuHost)), kCuErrorArgument, "null");
-  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap(x, 2, 0, kCuFloat, kCuHost)), kCuErrorArgument, "stride 0");
-  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap((char *)x + 1, 1, 1, kCuFloat, kCuHost)), kCuErrorArgument, "aligned");
-  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap(x, 3, INT64_MAX, kCuFloat, kCuHost)), kCuErrorArgument, "larger");
-  CHECK_ERROR(CuMatrix_SetZero(CuMatrix_Wrap(x, 2, 2, 1, kCuFloat, kCuHost)), kCuErrorArgument, "stride 1");
-  CHECK_ERROR(CuMatrix_SetZero(CuMatrix_Wrap(x, -2, 2, 2, kCuFloat, kCuHost)), kCuErrorArgument, "negative");
-  CHECK_ERROR(CuMatrix_SetZero(CuMatrix_Wrap(x, 2, 2, 2, -1, kCuHost)), kCuErrorArgument, "not a type");
+  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap(NULL, 1, 1, kCuFloat, kCuHost)), kCuErrorArgument,
+              "null");
+  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap(x, 2, 0, kCuFloat, kCuHost)), kCuErrorArgument,
+              "stride 0");
+  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap((char *)x + 1, 1, 1, kCuFloat, kCuHost)),
+              kCuErrorArgument, "aligned");
+  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap(x, 3, INT64_MAX, kCuFloat, kCuHost)), kCuErrorArgument,
+              "larger");
+  CHECK_ERROR(CuMatrix_SetZero(CuMatrix_Wrap(x, 2, 2, 1, kCuFloat, kCuHost)), kCuErrorArgument,
+              "stride 1");
+  CHECK_ERROR(CuMatrix_SetZero(CuMatrix_Wrap(x, -2, 2, 2, kCuFloat, kCuHost)), kCuErrorArgument,
+              "negative");
+  CHECK_ERROR(CuMatrix_SetZero(CuMatrix_Wrap(x, 2, 2, 2, -1, kCuHost)), kCuErrorArgument,
+              "not a type");
 }
 
 TEST(host_memory_cannot_pass_for_a_gpus, kOnGpu) {
   float x[4] = {0};
   double dot = 0;
-  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap(x, 4, 1, kCuFloat, CuDevice_Selected())), kCuErrorArgument, "not memory that a GPU can address");
-  CHECK_ERROR(CuVector_VecVec(CuVector_Wrap(x, 4, 1, kCuFloat, kCuHost), new_vector(4, kCuFloat), &dot), kCuErrorDevice, "different devices");
+  CHECK_ERROR(CuVector_SetZero(CuVector_Wrap(x, 4, 1, kCuFloat, CuDevice_Selected())),
+              kCuErrorArgument, "not memory that a GPU can address");
+  CHECK_ERROR(
+      CuVector_VecVec(CuVector_Wrap(x, 4, 1, kCuFloat, kCuHost), new_vector(4, kCuFloat), &dot),
+      kCuErrorDevice, "different devices");
 }
 
 TEST(const_views_and_their_views_are_read_only, kOnHost) {
@@ -48,17 +62,21 @@ TEST(const_views_and_their_views_are_read_only, kOnHost) {
   const CuMatrix m = CuMatrix_WrapConst(kFixed, 2, 2, 2, kCuFloat, kCuHost);
   CHECK_EQUAL(matrix_sum(m), 10);
   CHECK_ERROR(CuMatrix_ApplySoftMaxPerRow(m), kCuErrorReadOnly, "m is read-only");
-  CHECK_ERROR(CuVector_SetRandn(CuVector_Range(CuMatrix_Diag(m), 0, 1)), kCuErrorReadOnly, "read-only");
-  CHECK_ERROR(CuVector_SetElement(CuVector_WrapConst(kFixed, 4, 1, kCuFloat, kCuHost), 0, 1), kCuErrorReadOnly, "read-only");
+  CHECK_ERROR(CuVector_SetRandn(CuVector_Range(CuMatrix_Diag(m), 0, 1)), kCuErrorReadOnly,
+              "read-only");
+  CHECK_ERROR(CuVector_SetElement(CuVector_WrapConst(kFixed, 4, 1, kCuFloat, kCuHost), 0, 1),
+              kCuErrorReadOnly, "read-only");
 }
 
 // On a GPU this takes real memory, so it is in make check-large.
 TEST(offsets_past_32_bits_work, kOnHost) {
   const int64_t stride = INT64_C(1) << 30;
   const size_t bytes = (size_t)(2 * stride + 1) * sizeof(float);
-  float *lazy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  float *lazy =
+      mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (lazy == MAP_FAILED) test_skip("8 GiB of address space is not available");
-  const CuMatrix m = CuMatrix_Wrap(lazy, 3, 1, stride, kCuFloat, kCuHost), c = new_matrix(1, 1, kCuFloat);
+  const CuMatrix m = CuMatrix_Wrap(lazy, 3, 1, stride, kCuFloat, kCuHost),
+                 c = new_matrix(1, 1, kCuFloat);
   CHECK_OK(CuMatrix_SetElement(m, 2, 0, 7));
   CHECK_EQUAL(lazy[2 * stride], 7);
   CHECK_EQUAL(matrix_sum(m), 7);
@@ -82,13 +100,16 @@ TEST(overlap_is_judged_exactly, kOnHost) {
     const int64_t at[] = {random_below(30), random_below(30)};
     const int64_t strides[] = {cols + random_below(12), src_cols + random_below(12)};
     bool written[kSize] = {false}, shared = false, identical = true;
-    for (int64_t j = 0; j < rows * cols; j++) written[at[0] + j / cols * strides[0] + j % cols] = true;
+    for (int64_t j = 0; j < rows * cols; j++)
+      written[at[0] + j / cols * strides[0] + j % cols] = true;
     for (int64_t j = 0; j < rows * cols; j++) {
-      const int64_t r = j / cols, c = j % cols, read = at[1] + (t ? c * strides[1] + r : r * strides[1] + c);
+      const int64_t r = j / cols, c = j % cols,
+                    read = at[1] + (t ? c * strides[1] + r : r * strides[1] + c);
       shared |= written[read];
       identical &= read == at[0] + r * strides[0] + c;
     }
-    const CuStatus status = CuMatrix_CopyFromMat(CuMatrix_Wrap(memory + at[0], rows, cols, strides[0], kCuFloat, kCuHost),
+    const CuStatus status = CuMatrix_CopyFromMat(
+        CuMatrix_Wrap(memory + at[0], rows, cols, strides[0], kCuFloat, kCuHost),
         CuMatrix_Wrap(memory + at[1], src_rows, src_cols, strides[1], kCuFloat, kCuHost), t);
     CHECK_EQUAL(status, shared && !identical ? kCuErrorOverlap : kCuOk);
     refusals += status != kCuOk;

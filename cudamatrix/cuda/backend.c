@@ -9,11 +9,33 @@ static const uint64_t kEmptyMailbox = UINT64_C(0xfff5a5a5c3c3a5a5);
 // After this long the driver takes the wait over: it also notices a kernel that has failed.
 static const double kPollSeconds = 1e-3;
 
+// The driver queues a memset in little more than half the time of a launch. It serves small fills
+// that are one run of a repeated word.
+static cudaError_t fill(const cmx_cuda_target *target, const cmx_task *task) {
+  enum { kSmallBytes = 1 << 20 };
+  cmx_view out = task->out;
+  cmx_view_join_rows(&out, NULL);
+  const int64_t bytes = out.cols * cmx_dtype_size(out.dtype);
+  const cmx_pattern pattern = cmx_pattern_of(task->alpha, out.dtype);
+  uint32_t words[sizeof pattern / 4];
+  memcpy(words, &pattern, sizeof words);
+  if (out.rows > 1 || out.col_step != 1 || bytes > kSmallBytes || bytes % 4 != 0 ||
+      (uintptr_t)out.data % 4 != 0 || memcmp(words, words + 1, sizeof words - 4) != 0) {
+    return cmx_cuda_fill(target, task);
+  }
+  // The driver and the runtime number their errors alike.
+  return (cudaError_t)cmx_driver.set_words((uintptr_t)out.data, words[0], (size_t)bytes / 4,
+                                           target->stream);
+}
+
 static CuStatus launch(cmx_queue queue, const cmx_task *task) {
   static cudaError_t (*const launchers[])(const cmx_cuda_target *, const cmx_task *) = {
-      [kCmxFill] = cmx_cuda_fill,     [kCmxCopy] = cmx_cuda_copy,
-      [kCmxMap] = cmx_cuda_map,       [kCmxRandom] = cmx_cuda_random,
-      [kCmxReduce] = cmx_cuda_reduce, [kCmxSoftmax] = cmx_cuda_softmax,
+      [kCmxFill] = fill,
+      [kCmxCopy] = cmx_cuda_copy,
+      [kCmxMap] = cmx_cuda_map,
+      [kCmxRandom] = cmx_cuda_random,
+      [kCmxReduce] = cmx_cuda_reduce,
+      [kCmxSoftmax] = cmx_cuda_softmax,
       [kCmxDiagProduct] = cmx_cuda_diag_product,
   };
   if (task->primitive == kCmxGemm) return cmx_cublas_gemm(queue, task);

@@ -26,7 +26,8 @@ struct Copy {
 struct Convert {
   cmx_view to, from;
   __device__ void operator()(Spot s) const {
-    cmx_convert(cmx_view_at(&to, s.row, s.col), to.dtype, cmx_view_at(&from, s.row, s.col), from.dtype);
+    cmx_convert(cmx_view_at(&to, s.row, s.col), to.dtype, cmx_view_at(&from, s.row, s.col),
+                from.dtype);
   }
 };
 
@@ -74,7 +75,8 @@ cudaError_t copy(const Target &target, const cmx_view &to, const cmx_view &from)
 
 template <class Other>
 cudaError_t copy_with_float(const Target &target, const cmx_view &to, const cmx_view &from) {
-  return to.dtype == kCuFloat ? copy<float, Other>(target, to, from) : copy<Other, float>(target, to, from);
+  return to.dtype == kCuFloat ? copy<float, Other>(target, to, from)
+                              : copy<Other, float>(target, to, from);
 }
 
 }  // namespace
@@ -90,7 +92,9 @@ cudaError_t cmx_cuda_copy(const Target *target, const cmx_task *task) {
     from = cmx_view_transposed(from);
   }
   if (to.dtype == from.dtype) {
-    return with_bits_of(to.dtype, [&](auto bits) { return copy<decltype(bits), decltype(bits)>(*target, to, from); });
+    return with_bits_of(to.dtype, [&](auto bits) {
+      return copy<decltype(bits), decltype(bits)>(*target, to, from);
+    });
   }
   switch (1 << to.dtype | 1 << from.dtype) {
     case 1 << kCuFloat | 1 << kCuDouble: return copy_with_float<double>(*target, to, from);

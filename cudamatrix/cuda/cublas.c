@@ -30,7 +30,7 @@ static CuStatus open_library(void) {
   void *library = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
   if (library == NULL) library = dlopen(CMX_CUDA_LIBDIR "/" LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
   if (library == NULL) return cmx_fail(kCuErrorCuda, "cuBLAS cannot be loaded (%s)", dlerror());
-#define LOOK_UP(name)                \
+#define LOOK_UP(name)               \
   api.name = dlsym(library, #name); \
   if (api.name == NULL) return cmx_fail(kCuErrorCuda, LIBRARY_NAME " has no " #name);
   CUBLAS_FUNCTIONS(LOOK_UP)
@@ -61,7 +61,8 @@ static CuStatus handle_for(cmx_queue queue, cublasHandle_t *handle) {
   if (*kept == NULL) {
     CMX_TRY(check(api.cublasCreate_v2(handle)));
     *kept = *handle;
-    CMX_TRY(check(api.cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
+    CMX_TRY(
+        check(api.cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
   }
   *handle = *kept;
   return check(api.cublasSetStream_v2(*handle, queue.stream));

@@ -27,7 +27,8 @@ static int attribute(CuDevice gpu, enum cudaDeviceAttr which) {
 
 CuStatus cmx_cuda_describe(CuDevice gpu, CuDeviceProperties *properties) {
   struct cudaDeviceProp found;
-  CMX_TRY(cmx_cuda_status(gpu, "describe itself", cudaGetDeviceProperties(&found, cmx_gpu_index(gpu))));
+  CMX_TRY(
+      cmx_cuda_status(gpu, "describe itself", cudaGetDeviceProperties(&found, cmx_gpu_index(gpu))));
   snprintf(properties->name, sizeof properties->name, "%s", found.name);
   properties->memory_bytes = (int64_t)found.totalGlobalMem;
   properties->cache_bytes = found.l2CacheSize;

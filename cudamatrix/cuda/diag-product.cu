@@ -6,8 +6,6 @@
 // k also cut into parts, whose sums a second launch adds.
 #include "cudamatrix/cuda/team.cuh"
 
-extern "C" int cmx_tune[16];
-
 namespace cmx {
 namespace {
 
@@ -46,15 +44,17 @@ struct Square {
 };
 
 template <class T, bool kAAlongK, bool kBAlongK>
-__global__ __launch_bounds__(kMostThreads, 2) void multiply(Operand<T> a, Operand<T> b, int64_t n, int64_t depth, Result<T> result,
-                         double *partials) {
+__global__ __launch_bounds__(kMostThreads, 2) void multiply(Operand<T> a, Operand<T> b, int64_t n,
+                                                            int64_t depth, Result<T> result,
+                                                            double *partials) {
   constexpr int N = kPackSize<T>;
   await_earlier_work();
   const int64_t first = (team_index() * blockDim.x + threadIdx.x) * N;
   const int outputs = int(cmx_clamp(n - first, 0, N));
   Totals<T> sums;
 #pragma unroll 1
-  for (int64_t k = int64_t(blockIdx.y * blockDim.y + threadIdx.y) * N; k < depth; k += gridDim.y * blockDim.y * N) {
+  for (int64_t k = int64_t(blockIdx.y * blockDim.y + threadIdx.y) * N; k < depth;
+       k += gridDim.y * blockDim.y * N) {
     const int terms = int(cmx_min(depth - k, N));
     const Square<T, kAAlongK> x(a, first, outputs, k, terms);
     const Square<T, kBAlongK> y(b, first, outputs, k, terms);
@@ -84,7 +84,8 @@ __global__ void add_parts(const double *partials, int parts, int64_t n, Result<T
   await_earlier_work();
   const int64_t i = team_index();
   Sums<double, 1> sum;
-  for (int part = threadIdx.y; i < n && part < parts; part += kWarp) sum.at[0] += partials[i * parts + part];
+  for (int part = threadIdx.y; i < n && part < parts; part += kWarp)
+    sum.at[0] += partials[i * parts + part];
   sum.pool(kWarp);
   if (i < n && threadIdx.y == 0) result.store(i, sum.at[0]);
 }
@@ -93,25 +94,24 @@ template <class T>
 Grid plan(const Target &target, int64_t n, int64_t depth, bool both_along_k) {
   // Wider teams read longer runs of an operand that is contiguous in i, but make fewer blocks.
   constexpr int kWidest = 16, kNarrowest = 4, kSquaresBeforeSplit = 8;
-  const int64_t columns = cmx_ceil_div(n, kPackSize<T>), squares = cmx_ceil_div(depth, kPackSize<T>);
+  const int64_t columns = cmx_ceil_div(n, kPackSize<T>),
+                squares = cmx_ceil_div(depth, kPackSize<T>);
   int across = both_along_k ? 1 : power_of_two_covering(columns, kWidest);
   while (across > kNarrowest && 4 * columns < 3 * across * target.processors &&
          squares * kNarrowest <= kSquaresBeforeSplit * kMostThreads) {
     across /= 2;
   }
-  if (cmx_tune[0] && !both_along_k) across = cmx_tune[0];
-  const int threads = cmx_tune[1] ? cmx_tune[1] : kMostThreads;
-  const dim3 block = team_block(across, cmx_min(squares, threads / across));
+  const dim3 block = team_block(across, cmx_min(squares, kMostThreads / across));
   const int64_t blocks = cmx_ceil_div(columns, block.x * block.z);
   const bool split = 2 * blocks <= target.processors && squares > kSquaresBeforeSplit * block.y;
-  int64_t parts = split ? cmx_min(2 * target.processors / blocks, squares / block.y) : 1;
-  if (cmx_tune[2]) parts = cmx_tune[2];
+  const int64_t parts = split ? cmx_min(2 * target.processors / blocks, squares / block.y) : 1;
   return {blocks, block, int(cmx_max(parts, 1)), false, Team<Totals<T>>::shared_bytes(block)};
 }
 
 // If only one operand is contiguous in k, it is a.
 template <class T>
-cudaError_t diag_product(const Target &target, const cmx_task &task, const cmx_view &a, const cmx_view &b) {
+cudaError_t diag_product(const Target &target, const cmx_task &task, const cmx_view &a,
+                         const cmx_view &b) {
   const bool a_along_k = a.col_step == 1, b_along_k = b.col_step == 1;
   const auto kernel = b_along_k   ? multiply<T, true, true>
                       : a_along_k ? multiply<T, true, false>

@@ -96,9 +96,10 @@ cudaError_t cmx_cuda_map(const Target *target, const cmx_task *task) {
   return with_real(out.dtype, [&](auto real) {
     using T = decltype(real);
     switch (cmx_map(task->variant)) {
-#define LAUNCH(name, value) \
-  case kCmxMap##name:       \
-    return for_each_pack<kPackSize<T>>(*target, out, Map<kCmxMap##name, T>{Operand<T>(out), Operand<T>(a), T(task->alpha)});
+#define LAUNCH(name, value)             \
+  case kCmxMap##name:                   \
+    return for_each_pack<kPackSize<T>>( \
+        *target, out, Map<kCmxMap##name, T>{Operand<T>(out), Operand<T>(a), T(task->alpha)});
       CMX_MAPS(LAUNCH)
 #undef LAUNCH
     }
@@ -112,7 +113,8 @@ cudaError_t cmx_cuda_random(const Target *target, const cmx_task *task) {
   const cmx_view in_order = cmx_view_tight(nullptr, 1, out.rows * out.cols, out.dtype, out.device);
   return with_real(out.dtype, [&](auto real) {
     using T = decltype(real);
-    return for_each_pack<kPackSize<T>>(*target, in_order, Draw<T>{Operand<T>(out), out.cols, task->random, task->variant});
+    return for_each_pack<kPackSize<T>>(
+        *target, in_order, Draw<T>{Operand<T>(out), out.cols, task->random, task->variant});
   });
 }
 

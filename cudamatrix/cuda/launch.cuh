@@ -50,7 +50,9 @@ cudaError_t launch(const Target &target, const Grid &grid, void (*kernel)(Parame
                                      grid.shared_bytes,
                                      target.stream,
                                      attributes,
-                                     !target.hopper ? 0U : grid.clustered ? 2U : 1U};
+                                     !target.hopper   ? 0U
+                                     : grid.clustered ? 2U
+                                                      : 1U};
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 

@@ -31,7 +31,8 @@ CuStatus cmx_cuda_allocate(cmx_queue queue, int64_t bytes, void **data) {
   // The pool would take seconds to find this out, by mapping all the memory that there is.
   const int64_t capacity = cmx_cuda_gpu_of(queue.gpu)->memory_bytes;
   if (bytes > capacity) {
-    return cmx_fail(kCuErrorOutOfMemory, "GPU %d has no room for %" PRId64 " bytes: it has %" PRId64 " in all",
+    return cmx_fail(kCuErrorOutOfMemory,
+                    "GPU %d has no room for %" PRId64 " bytes: it has %" PRId64 " in all",
                     cmx_gpu_index(queue.gpu), bytes, capacity);
   }
   const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
@@ -55,7 +56,8 @@ CuStatus cmx_cuda_release(cmx_queue queue, void *data, bool used_elsewhere) {
 
 CuStatus cmx_cuda_allocate_pinned(CuDevice gpu, int64_t bytes, void **data) {
   const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  return cmx_cuda_finish(visit, gpu, "pin host memory", cudaHostAlloc(data, (size_t)bytes, cudaHostAllocPortable));
+  return cmx_cuda_finish(visit, gpu, "pin host memory",
+                         cudaHostAlloc(data, (size_t)bytes, cudaHostAllocPortable));
 }
 
 CuStatus cmx_cuda_release_pinned(CuDevice gpu, void *data) {
@@ -66,7 +68,8 @@ CuStatus cmx_cuda_release_pinned(CuDevice gpu, void *data) {
 CuStatus cmx_cuda_check_pointer(CuDevice gpu, const void *data) {
   struct cudaPointerAttributes found;
   const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  CMX_TRY(cmx_cuda_finish(visit, gpu, "look the address up", cudaPointerGetAttributes(&found, data)));
+  CMX_TRY(
+      cmx_cuda_finish(visit, gpu, "look the address up", cudaPointerGetAttributes(&found, data)));
   if (found.type == cudaMemoryTypeDevice && found.device != cmx_gpu_index(gpu)) {
     return cmx_fail(kCuErrorDevice, "data is on GPU %d", found.device);
   }
@@ -80,7 +83,8 @@ CuStatus cmx_cuda_measure_memory(CuDevice gpu, CuMemoryUsage *usage) {
   const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
   cudaError_t error = cudaMemGetInfo(&available, &total);
   if (error == cudaSuccess) {
-    error = cudaMemPoolGetAttribute(cmx_cuda_gpu_of(gpu)->pool, cudaMemPoolAttrReservedMemCurrent, &pooled);
+    error = cudaMemPoolGetAttribute(cmx_cuda_gpu_of(gpu)->pool, cudaMemPoolAttrReservedMemCurrent,
+                                    &pooled);
   }
   usage->free_bytes = (int64_t)available;
   usage->pooled_bytes = (int64_t)pooled;
@@ -115,7 +119,7 @@ CuStatus cmx_cuda_transfer(cmx_queue queue, const cmx_view *to, const cmx_view *
   const cudaError_t error =
       copy_runs(to->data, (size_t)(size * (by_element ? to->col_step : to->row_step)), from->data,
                 (size_t)(size * (by_element ? from->col_step : from->row_step)),
-                (size_t)(size * (by_element ? 1 : to->cols)), (size_t)(by_element ? to->cols : to->rows),
-                queue.stream);
+                (size_t)(size * (by_element ? 1 : to->cols)),
+                (size_t)(by_element ? to->cols : to->rows), queue.stream);
   return cmx_cuda_finish(visit, queue.gpu, "copy", error);
 }

@@ -84,7 +84,9 @@ struct Operand {
         aligned(v.col_step == 1 && (v.rows == 1 || v.row_step % N == 0) &&
                 reinterpret_cast<uintptr_t>(v.data) % sizeof(Pack<T, N>) == 0) {}
 
-  __device__ T *at(int64_t row, int64_t col) const { return data + row * row_step + col * col_step; }
+  __device__ T *at(int64_t row, int64_t col) const {
+    return data + row * row_step + col * col_step;
+  }
 
   // Pads with zeros.
   __device__ Pack<T, N> load(Spot s) const {
@@ -109,7 +111,8 @@ template <int N, class Body>
 cudaError_t for_each_pack(const Target &target, const cmx_view &v, const Body &body) {
   constexpr int kThreads = 256;
   const PackedShape<N> shape(v);
-  return launch(target, {cmx_ceil_div(shape.packs, kThreads), kThreads}, visit_packs<N, Body>, shape, body);
+  return launch(target, {cmx_ceil_div(shape.packs, kThreads), kThreads}, visit_packs<N, Body>,
+                shape, body);
 }
 
 // Calls `body` with a value of an integer type as wide as `t`, for kernels that only move bits.

@@ -17,24 +17,28 @@ using Total = Sums<double, 1>;
 template <cmx_reduction kFormula>
 struct Formula;
 
-#define DEFINE(name, inputs, term)                                           \
-  template <>                                                                \
-  struct Formula<kCmxReduce##name> {                                         \
-    static constexpr int kInputs = inputs;                                   \
-    template <class T>                                                       \
-    __device__ static T of(T a, [[maybe_unused]] T b, [[maybe_unused]] T alpha) { return term; } \
+#define DEFINE(name, inputs, term)                                                \
+  template <>                                                                     \
+  struct Formula<kCmxReduce##name> {                                              \
+    static constexpr int kInputs = inputs;                                        \
+    template <class T>                                                            \
+    __device__ static T of(T a, [[maybe_unused]] T b, [[maybe_unused]] T alpha) { \
+      return term;                                                                \
+    }                                                                             \
   };
 CMX_REDUCTIONS(DEFINE)
 #undef DEFINE
 
 // Block i writes its sum to totals[i].
 template <class F, class T>
-__global__ __launch_bounds__(kMostThreads) void add_terms(PackedShape<kPackSize<T>> shape, Operand<T> a, Operand<T> b, T alpha,
-                          void *totals, CuDtype total_type) {
+__global__ __launch_bounds__(kMostThreads) void add_terms(PackedShape<kPackSize<T>> shape,
+                                                          Operand<T> a, Operand<T> b, T alpha,
+                                                          void *totals, CuDtype total_type) {
   await_earlier_work();
   const int64_t share = kPacksAtOnce * blockDim.y;
   Total total;
-  for (int64_t first = blockIdx.x * share + threadIdx.y; first < shape.packs; first += gridDim.x * share) {
+  for (int64_t first = blockIdx.x * share + threadIdx.y; first < shape.packs;
+       first += gridDim.x * share) {
     Pack<T> x[kPacksAtOnce], y[kPacksAtOnce];
 #pragma unroll
     for (int p = 0; p < kPacksAtOnce; p++) {
@@ -95,7 +99,8 @@ cudaError_t cmx_cuda_reduce(const Target *target, const cmx_task *task) {
   return with_real(task->a.dtype, [&](auto real) {
     switch (cmx_reduction(task->variant)) {
 #define LAUNCH(name, inputs, term) \
-  case kCmxReduce##name: return reduce<Formula<kCmxReduce##name>, decltype(real)>(*target, *task);
+  case kCmxReduce##name:           \
+    return reduce<Formula<kCmxReduce##name>, decltype(real)>(*target, *task);
       CMX_REDUCTIONS(LAUNCH)
 #undef LAUNCH
     }

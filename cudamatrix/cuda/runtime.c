@@ -23,10 +23,11 @@ CuStatus cmx_cuda_load_driver(void) {
       dlsym(library, "cuDevicePrimaryCtxRelease_v2"),
       dlsym(library, "cuCtxGetCurrent"),
       dlsym(library, "cuCtxSetCurrent"),
+      dlsym(library, "cuMemsetD32Async"),
       dlsym(library, "cuCtxRecordEvent"),
   };
   if (!found.get_device || !found.retain_context || !found.release_context || !found.get_context ||
-      !found.set_context) {
+      !found.set_context || !found.set_words) {
     return cmx_fail(kCuErrorNoGpu, "the NVIDIA driver is too old");
   }
   cmx_driver = found;

@@ -26,6 +26,7 @@ typedef struct {
   CUresult (*release_context)(CUdevice device);
   CUresult (*get_context)(CUcontext *context);
   CUresult (*set_context)(CUcontext context);
+  CUresult (*set_words)(CUdeviceptr to, unsigned word, size_t count, CUstream stream);
   CUresult (*record_context)(CUcontext context, CUevent event);  // NULL before CUDA 12.5
 } cmx_cuda_driver;
 

@@ -8,14 +8,15 @@
 namespace cmx {
 namespace {
 
-constexpr int kThreads = 256, kBlocksPerProcessor = 4;
+constexpr int kThreads = 256, kBlocksPerProcessor = 4, kMostMergers = 1024;
 
 template <class R>
 using LineSummary = Summaries<R, 1>;
 
 // Writes summaries[line][blockIdx.y].
 template <class S, bool kGradient>
-__global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void summarise(SoftmaxJob job, int64_t tiles, LineSummary<typename S::Real> *summaries) {
+__global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void summarise(
+    SoftmaxJob job, int64_t tiles, LineSummary<typename S::Real> *summaries) {
   await_earlier_work();
   typename S::Summary running;
 #pragma unroll 1
@@ -23,7 +24,8 @@ __global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void summarise(Softm
     const S share(job, blockIdx.x, tile);
     if constexpr (kGradient) {
       running.peak[0] = 0;
-      running.sum[0] += gradient_sum<S>(job.log, share.load(job.lines.a, 0), share.load(job.lines.b, 0));
+      running.sum[0] +=
+          gradient_sum<S>(job.log, share.load(job.lines.a, 0), share.load(job.lines.b, 0));
     } else {
       auto x = share.load(job.lines.a, -INFINITY);
       running.absorb(S::summarise(x, false));
@@ -40,15 +42,19 @@ __global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void summarise(Softm
   }
 }
 
-// A team for each line, with a thread for each part. It writes the normaliser in the sum's place.
+// A team for each line. It writes the normaliser in the sum's place.
 template <class T>
-__global__ void merge(SoftmaxJob job, bool is_gradient, const LineSummary<RealOf<T>> *summaries, int parts,
-                      LineSummary<RealOf<T>> *merged) {
+__global__ __launch_bounds__(kMostMergers) void merge(SoftmaxJob job, bool is_gradient,
+                                                      const LineSummary<RealOf<T>> *summaries,
+                                                      int parts, LineSummary<RealOf<T>> *merged) {
   using Summary = LineSummary<RealOf<T>>;
   await_earlier_work();
   const int64_t line = team_index();
   const bool exists = line < job.lines.batch * job.lines.width;
-  Summary whole = Team<Summary>().reduce(exists && int(threadIdx.y) < parts ? summaries[line * parts + threadIdx.y] : Summary());
+  Summary whole;
+  for (int part = threadIdx.y; exists && part < parts; part += blockDim.y)
+    whole.absorb(summaries[line * parts + part]);
+  whole = Team<Summary>().reduce(whole);
   if (!exists || threadIdx.y != 0) return;
   if (job.total != nullptr) job.store_total<T>(line, whole.peak[0], whole.sum[0]);
   if (!is_gradient) whole.sum[0] = normaliser(job.log, whole.sum[0]);
@@ -56,7 +62,8 @@ __global__ void merge(SoftmaxJob job, bool is_gradient, const LineSummary<RealOf
 }
 
 template <class S, bool kGradient>
-__global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void finish(SoftmaxJob job, unsigned teams, const LineSummary<typename S::Real> *merged) {
+__global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void finish(
+    SoftmaxJob job, unsigned teams, const LineSummary<typename S::Real> *merged) {
   const unsigned backwards = gridDim.x - 1 - blockIdx.x;
   const S share(job, backwards % teams, backwards / teams);
   await_earlier_work();
@@ -80,7 +87,7 @@ __global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void finish(SoftmaxJ
 // Unaligned rows waste part of a cache line at each end of a panel, so their panels are wide.
 template <class S>
 dim3 tile_block(int64_t columns) {
-  if ((S::kPack == 1 && cmx_tune[8] != 1 || cmx_tune[8] == 2) && columns >= kThreads / 2) {
+  if (S::kPack == 1 && columns > kWarp) {
     const int64_t panels = cmx_ceil_div(columns, kThreads);
     return dim3(unsigned(cmx_round_up(cmx_ceil_div(columns, panels), kWarp)));
   }
@@ -90,24 +97,26 @@ dim3 tile_block(int64_t columns) {
 
 template <class S, bool kGradient>
 cudaError_t run_passes(const Target &target, SoftmaxJob job) {
-  constexpr int kMostParts = 1024;  // the threads of a block
   using Summary = LineSummary<typename S::Real>;
   const int64_t columns = cmx_ceil_div(job.lines.width, S::kLines);
   const dim3 block = tile_block<S>(columns);
   job.panels = cmx_ceil_div(columns, block.x);
   const int64_t teams = job.lines.batch * job.panels, lines = job.lines.batch * job.lines.width;
   const int64_t tiles = cmx_ceil_div(job.lines.length, block.y * S::kDepth);
-  const int64_t wave = (cmx_tune[9] ? cmx_tune[9] : kBlocksPerProcessor) * target.processors;
-  const int parts = int(cmx_clamp(wave / teams, 1, cmx_min(tiles, kMostParts)));
+  const int64_t wave = kBlocksPerProcessor * kThreads / (block.x * block.y) * target.processors;
+  const int parts = int(cmx_clamp(wave / teams, 1, tiles));
 
   Scratch<Summary> scratch(target);
   CMX_CUDA_TRY(scratch.allocate(lines * (1 + parts)));
   Summary *merged = scratch.data(), *summaries = merged + lines;
-  CMX_CUDA_TRY(launch(target, {teams, block, parts, false, Team<typename S::Summary>::shared_bytes(block)},
+  CMX_CUDA_TRY(launch(target,
+                      {teams, block, parts, false, Team<typename S::Summary>::shared_bytes(block)},
                       summarise<S, kGradient>, job, tiles, summaries));
-  const dim3 mergers = team_block(1, parts);
-  CMX_CUDA_TRY(launch(target, {cmx_ceil_div(lines, mergers.z), mergers, 1, false, Team<Summary>::shared_bytes(mergers)},
-                      merge<typename S::Element>, job, kGradient, summaries, parts, merged));
+  const dim3 mergers = team_block(1, cmx_min(parts, kMostMergers));
+  CMX_CUDA_TRY(launch(
+      target,
+      {cmx_ceil_div(lines, mergers.z), mergers, 1, false, Team<Summary>::shared_bytes(mergers)},
+      merge<typename S::Element>, job, kGradient, summaries, parts, merged));
   if (!job.writes) return cudaSuccess;
   return launch(target, {teams * tiles, block}, finish<S, kGradient>, job, unsigned(teams), merged);
 }

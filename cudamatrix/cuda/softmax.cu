@@ -6,8 +6,6 @@
 // only once, and a thread corrects for the line's peak in the factor that normalises.
 #include "cudamatrix/cuda/softmax.cuh"
 
-extern "C" { int cmx_tune[16]; }
-
 namespace cmx {
 namespace {
 
@@ -47,7 +45,8 @@ __global__ __launch_bounds__(kMostThreads<S>, kLeastBlocks<S>) void softmax(Soft
 }
 
 template <class S>
-__global__ __launch_bounds__(kMostThreads<S>, kLeastBlocks<S>) void softmax_gradient(SoftmaxJob job) {
+__global__ __launch_bounds__(kMostThreads<S>,
+                             kLeastBlocks<S>) void softmax_gradient(SoftmaxJob job) {
   using Total = Sums<typename S::Real, 1>;
   const Team<Total> team(gridDim.y);
   const S share(job, team_index(), blockIdx.y);
@@ -56,7 +55,8 @@ __global__ __launch_bounds__(kMostThreads<S>, kLeastBlocks<S>) void softmax_grad
   auto diff = share.load(job.lines.b, 0);
   const Total total = team.reduce({{gradient_sum<S>(job.log, value, diff)}});
 #pragma unroll
-  for (int i = 0; i < S::kCount; i++) diff.at[i] = gradient(job.log, value.at[i], diff.at[i], total.at[0]);
+  for (int i = 0; i < S::kCount; i++)
+    diff.at[i] = gradient(job.log, value.at[i], diff.at[i], total.at[0]);
   share.store(job.lines.out, diff);
 }
 
@@ -65,16 +65,14 @@ template <class S>
 cudaError_t launch_teams(const Target &target, SoftmaxJob job, void (*kernel)(SoftmaxJob)) {
   const int64_t along = cmx_ceil_div(job.lines.length, S::kDepth);
   const int64_t columns = cmx_ceil_div(job.lines.width, S::kLines);
-  const int most_blocks = target.hopper ? (cmx_tune[6] ? cmx_tune[6] : kLargestCluster) : 1;
-  const int good_threads = cmx_tune[4] ? cmx_tune[4] : kGoodThreads;
+  const int most_blocks = target.hopper && kToolkitHasClusters ? kLargestCluster : 1;
 
-  // Short lines can afford wide panels. None is narrower than a cache line: that is far slower.
-  constexpr int kCacheLine = 128, kBytes = S::kLines * sizeof(typename S::Element);
-  int across = power_of_two_covering(columns, S::kLines > 4 ? kWarp / 2 : kWarp);
-  while (across * kBytes > kCacheLine && across * along > kGoodThreads) across /= 2;
-  if (cmx_tune[5]) across = power_of_two_covering(columns, cmx_tune[5]);
+  // Short lines can afford wide panels. Less than a cache line of floats across is far slower.
+  constexpr int kNarrowest = 128 / (S::kLines * sizeof(typename S::Real));
+  int across = power_of_two_covering(columns, kWarp);
+  while (across > kNarrowest && across * along > kGoodThreads) across /= 2;
 
-  const int blocks = int(cmx_min(cmx_ceil_div(across * along, good_threads), most_blocks));
+  const int blocks = int(cmx_min(cmx_ceil_div(across * along, kGoodThreads), most_blocks));
   if (across * cmx_ceil_div(along, blocks) > kMostThreads<S>) return cudaErrorInvalidClusterSize;
   if (blocks > kPortableCluster) {
     CMX_CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
@@ -103,14 +101,15 @@ using namespace cmx;
 
 cudaError_t cmx_cuda_softmax(const Target *target, const cmx_task *task) {
   const SoftmaxJob job(*task);
-  if (cmx_tune[7]) return softmax_in_two_passes(*target, *task);
   const cudaError_t error = with_layout(job.lines, task->a.dtype, [&](auto element, auto packing) {
     using T = decltype(element);
     constexpr Packing kPacking = decltype(packing)::value;
-    // A thread holds 32 registers of a line that is long enough to give a warp that many each.
+    // A thread fills 32 registers, unless that would leave too few side by side to read whole
+    // cache lines, or most of the registers empty.
     constexpr int kMany = 128 / sizeof(RealOf<T>);
-    bool many = job.lines.length >= (job.lines.width == 1 ? kMany * kWarp : kMany / (kPacking == Packing::kAcross ? kPackSize<T> : 1));
-    if (cmx_tune[3]) many = cmx_tune[3] == 3;
+    constexpr int kDepth = Share<T, kPacking, kMany>::kDepth;
+    constexpr int kLanes = kPacking == Packing::kAlong ? 8 : kWarp;
+    const bool many = job.lines.length >= (job.lines.width == 1 ? kDepth * kLanes : kDepth / 2);
     return many ? launch_form<T, kPacking, kMany>(*target, *task, job)
                 : launch_form<T, kPacking, kMany / 4>(*target, *task, job);
   });

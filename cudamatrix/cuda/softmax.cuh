@@ -11,8 +11,6 @@
 #include "base/softmax.h"
 #include "cudamatrix/cuda/team.cuh"
 
-extern "C" int cmx_tune[16];
-
 namespace cmx {
 
 // Which way 16-byte packs lie, if the operands' layouts allow them at all.
@@ -47,7 +45,8 @@ struct Summaries {
 #pragma unroll
     for (int k = 0; k < K; k++) {
       const R ratio = quick_exp(-fabs(peak[k] - other.peak[k]));
-      sum[k] = peak[k] < other.peak[k] ? sum[k] * ratio + other.sum[k] : other.sum[k] * ratio + sum[k];
+      sum[k] =
+          peak[k] < other.peak[k] ? sum[k] * ratio + other.sum[k] : other.sum[k] * ratio + sum[k];
       peak[k] = fmax(peak[k], other.peak[k]);
     }
   }
@@ -99,7 +98,10 @@ template <class T, Packing kPacking, int kValues>
 struct Share {
   using Element = T;
   using Real = RealOf<T>;
-  static constexpr int kPack = kPacking == Packing::kNone ? 1 : kPackSize<T>;
+  // A thread keeps a summary of each line that it holds, so it holds no more than four.
+  static constexpr int kPack = kPacking == Packing::kNone     ? 1
+                               : kPacking == Packing::kAcross ? kPackSize<Real>
+                                                              : kPackSize<T>;
   static constexpr int kLines = kPacking == Packing::kAcross ? kPack : 1;
   static constexpr int kDepth = kValues / kLines;  // elements of each line
   static constexpr int kCount = kValues;
@@ -122,7 +124,9 @@ struct Share {
     left = lines > 0 ? int(cmx_clamp(job.lines.length - start, 0, INT_MAX)) : 0;
   }
 
-  __device__ int64_t first_line(const SoftmaxJob &job) const { return block * job.lines.width + column; }
+  __device__ int64_t first_line(const SoftmaxJob &job) const {
+    return block * job.lines.width + column;
+  }
 
   // Whole packs go first, with no branch between them, so that all are in flight together.
   __device__ Values load(const cmx_line_operand &from, Real pad) const {
@@ -133,7 +137,8 @@ struct Share {
     });
     Values v;
 #pragma unroll
-    for (int i = 0; i < kValues; i++) v.at[i] = Real(bit_cast<Pack<T, kPack>>(words[i / kPack]).at[i % kPack]);
+    for (int i = 0; i < kValues; i++)
+      v.at[i] = Real(bit_cast<Pack<T, kPack>>(words[i / kPack]).at[i % kPack]);
     for_each_odd_element(from, [&](int i, const T *at) { v.at[i] = Real(*at); });
     return v;
   }
@@ -143,12 +148,14 @@ struct Share {
       Pack<T, kPack> pack;
 #pragma unroll
       for (int i = 0; i < kPack; i++) pack.at[i] = T(v.at[p * kPack + i]);
-      if (count >= kPack) *reinterpret_cast<Word *>(at) = bit_cast<Word>(pack);
+      // The compiler would split a plain store, to share its parts with the odd elements' stores.
+      if (count >= kPack) __stwb(reinterpret_cast<Word *>(at), bit_cast<Word>(pack));
     });
     for_each_odd_element(to, [&](int i, T *at) { *at = T(v.at[i]); });
   }
 
-  // Summarises a thread's own values, and replaces each x by exp(x - peak), or x - peak if `is_log`.
+  // Summarises a thread's own values, and replaces each x by exp(x - peak), or x - peak if
+  // `is_log`.
   __device__ static Summary summarise(Values &v, bool is_log) {
     Summary own;
 #pragma unroll
@@ -165,7 +172,8 @@ struct Share {
   }
 
  private:
-  using Word = std::conditional_t<kPack == 1, T, uint4>;
+  using Word =
+      std::conditional_t<kPack == 1, T, std::conditional_t<kPack * sizeof(T) == 8, uint2, uint4>>;
 
   template <class To, class From>
   __device__ static To bit_cast(const From &from) {
@@ -178,7 +186,8 @@ struct Share {
   __device__ void for_each_pack(const cmx_line_operand &operand, Visit visit) const {
     const int hop = blockDim.y * kPackDepth;
     const int64_t step = kPacking == Packing::kAlong ? 1 : operand.step;
-    T *at = reinterpret_cast<T *>(operand.data) + block * operand.batch_step + start * step + column;
+    T *at =
+        reinterpret_cast<T *>(operand.data) + block * operand.batch_step + start * step + column;
     int ahead = left;
     asm volatile("" : "+r"(ahead));  // or the counts would wait in registers from load to store
 #pragma unroll

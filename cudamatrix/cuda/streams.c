@@ -34,7 +34,8 @@ cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter) {
 
 CuStatus cmx_cuda_wait_for_stream(cmx_queue queue, void *other) {
   const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
-  return cmx_cuda_finish(visit, queue.gpu, "order two streams", order_after(queue.stream, NULL, other));
+  return cmx_cuda_finish(visit, queue.gpu, "order two streams",
+                         order_after(queue.stream, NULL, other));
 }
 
 CuStatus cmx_cuda_synchronize(cmx_queue queue) {

@@ -2,10 +2,11 @@
 //
 // In a block, threadIdx.x runs across lines that lie side by side, threadIdx.y along them, and
 // threadIdx.z over separate teams. Unless blockDim.y is 1, blockDim.x is a power of two up to 32,
-// and a team either fits in a warp, with a power-of-two size, or is the whole block, in whole warps.
-// On Hopper it can be a cluster of such blocks. The order of the operations is fixed.
+// and a team either fits in a warp, with a power-of-two size, or is the whole block, in whole
+// warps. On Hopper it can be a cluster of such blocks. The order of the operations is fixed.
 #pragma once
 
+#include "cudamatrix/cuda/cluster.cuh"
 #include "cudamatrix/cuda/pack.cuh"
 
 namespace cmx {
@@ -55,15 +56,13 @@ class Team {
   // The dynamic shared memory to launch with.
   static size_t shared_bytes(dim3 block, int cluster = 1) {
     const int warps = block.x * block.y / kWarp;
-    return warps > 1 && block.y > 1 ? (warps + (cluster > 1 ? cluster : 0)) * block.x * sizeof(V) : 0;
+    return warps > 1 && block.y > 1 ? (warps + (cluster > 1 ? cluster : 0)) * block.x * sizeof(V)
+                                    : 0;
   }
 
-  // A block's shared memory cannot be written before the block has started. Make the team early,
-  // and the others will have heard of that by the time it matters.
+  // Make the team early, and by the time it matters the other blocks will know that this one runs.
   __device__ explicit Team(unsigned cluster = 1) : cluster_(cluster) {
-#if __CUDA_ARCH__ >= 900
-    if (cluster_ > 1) asm volatile("barrier.cluster.arrive.relaxed;");
-#endif
+    if (cluster_ > 1) cluster_open(thread() == 0, cluster_ * blockDim.x * sizeof(V));
   }
 
   __device__ V reduce(V v) const {
@@ -75,20 +74,16 @@ class Team {
     if (thread() % kWarp < blockDim.x) from_warps[thread() / kWarp * blockDim.x + threadIdx.x] = v;
     __syncthreads();
     v = gather(from_warps, warps);
-#if __CUDA_ARCH__ >= 900
-    if (cluster_ > 1) {
-      V *from_blocks = from_warps + warps * blockDim.x;
-      V *in_peer = from_blocks + blockIdx.y * blockDim.x + threadIdx.x;
-      asm volatile("barrier.cluster.wait;" ::: "memory");
-      if (threadIdx.y < cluster_) {
-        asm volatile("mapa.u64 %0, %0, %1;" : "+l"(in_peer) : "r"(threadIdx.y));
-        *in_peer = v;
-      }
-      asm volatile("barrier.cluster.arrive;\n barrier.cluster.wait;" ::: "memory");
-      v = gather(from_blocks, cluster_);
+    if (cluster_ == 1) return v;
+
+    V *from_blocks = from_warps + warps * blockDim.x;
+    cluster_await_blocks();
+#pragma unroll 1
+    for (unsigned peer = threadIdx.y; peer < cluster_; peer += blockDim.y) {
+      cluster_send(peer, from_blocks + blockIdx.y * blockDim.x + threadIdx.x, v);
     }
-#endif
-    return v;
+    cluster_await_messages();
+    return gather(from_blocks, cluster_);
   }
 
  private:

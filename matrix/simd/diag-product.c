@@ -41,11 +41,13 @@ CMX_INLINE vec sum_of_rows(const vec tile[kLanes]) {
 }
 
 // The sums over [start, end) for one vector of outputs, where b is contiguous in i.
-CMX_INLINE vec add_across(const plan *p, bool a_along_k, int64_t first, int64_t outputs, int64_t start, int64_t end) {
+CMX_INLINE vec add_across(const plan *p, bool a_along_k, int64_t first, int64_t outputs,
+                          int64_t start, int64_t end) {
   vec sum = vec_splat(0);
   FOR_EACH_VECTOR(start, end, {
     vec tile[kLanes];
-    span_load_tile(tile, span_at(p->a, a_along_k, first, i), p->a.step, a_along_k ? outputs : count, a_along_k ? count : outputs);
+    span_load_tile(tile, span_at(p->a, a_along_k, first, i), p->a.step, a_along_k ? outputs : count,
+                   a_along_k ? count : outputs);
     if (a_along_k) vec_transpose(tile);
     UNROLLED for (int k = 0; k < kLanes; k++) {
       if (k < count) tile[k] *= span_load(span_at(p->b, false, first, i + k), 0, outputs, 0);
@@ -56,26 +58,33 @@ CMX_INLINE vec add_across(const plan *p, bool a_along_k, int64_t first, int64_t 
 }
 
 // The same where both are contiguous in k.
-CMX_INLINE vec add_along(const plan *p, int64_t first, int64_t outputs, int64_t start, int64_t end) {
+CMX_INLINE vec add_along(const plan *p, int64_t first, int64_t outputs, int64_t start,
+                         int64_t end) {
   vec tile[kLanes];
   UNROLLED for (int row = 0; row < kLanes; row++) tile[row] = vec_splat(0);
-  FOR_EACH_VECTOR(start, end, UNROLLED for (int row = 0; row < kLanes; row++) {
-    if (row >= outputs) continue;
-    tile[row] += span_load(span_at(p->a, true, first + row, i), 0, count, 0) * span_load(span_at(p->b, true, first + row, i), 0, count, 0);
-  });
+  FOR_EACH_VECTOR(
+      start, end, UNROLLED for (int row = 0; row < kLanes; row++) {
+        if (row >= outputs) continue;
+        tile[row] += span_load(span_at(p->a, true, first + row, i), 0, count, 0) *
+                     span_load(span_at(p->b, true, first + row, i), 0, count, 0);
+      });
   vec_transpose(tile);
   return sum_of_rows(tile);
 }
 
-CMX_INLINE vec add_terms(const plan *p, int64_t first, int64_t outputs, int64_t start, int64_t end) {
+CMX_INLINE vec add_terms(const plan *p, int64_t first, int64_t outputs, int64_t start,
+                         int64_t end) {
   if (p->b.along_k) return add_along(p, first, outputs, start, end);
-  return p->a.along_k ? add_across(p, true, first, outputs, start, end) : add_across(p, false, first, outputs, start, end);
+  return p->a.along_k ? add_across(p, true, first, outputs, start, end)
+                      : add_across(p, false, first, outputs, start, end);
 }
 
-static void add_panel(const plan *p, int64_t first, int64_t outputs, int64_t start, int64_t end, double sums[kPanel]) {
+static void add_panel(const plan *p, int64_t first, int64_t outputs, int64_t start, int64_t end,
+                      double sums[kPanel]) {
   if (p->b.along_k && end - start > 2 * kDepth) {
     for (int64_t i = 0; i < outputs; i++) {
-      const span a = span_at(p->a, true, first + i, start), b = span_at(p->b, true, first + i, start);
+      const span a = span_at(p->a, true, first + i, start),
+                 b = span_at(p->b, true, first + i, start);
       sums[i] = CMX_SIMD(reduce_run)(kCmxReduceDot, &a, &b, end - start, 1);
     }
     return;
@@ -83,12 +92,14 @@ static void add_panel(const plan *p, int64_t first, int64_t outputs, int64_t sta
   for (int64_t k = start; k < end; k += kDepth) {
     FOR_EACH_VECTOR(0, outputs, {
       const vec sum = add_terms(p, first + i, count, k, cmx_min(k + kDepth, end));
-      for (int lane = 0; lane < kLanes; lane++) sums[i + lane] = (k > start ? sums[i + lane] : 0) + sum[lane];
+      for (int lane = 0; lane < kLanes; lane++)
+        sums[i + lane] = (k > start ? sums[i + lane] : 0) + sum[lane];
     });
   }
 }
 
-static void store_outputs(const cmx_task *task, int64_t first, int64_t outputs, const double *sums) {
+static void store_outputs(const cmx_task *task, int64_t first, int64_t outputs,
+                          const double *sums) {
   const double alpha = task->alpha, beta = task->beta;
   const int64_t step = task->out.col_step;
   real *out = (real *)task->out.data + first * step;
@@ -102,7 +113,8 @@ static void run_items(void *context, int64_t first_item, int64_t last_item) {
   double sums[kPanel];
   for (int64_t item = first_item; item < last_item; item++) {
     const int64_t segment = item < p->panels ? 0 : item / p->panels;
-    const int64_t first = (item - segment * p->panels) * kPanel, outputs = cmx_min(kPanel, p->outputs - first);
+    const int64_t first = (item - segment * p->panels) * kPanel,
+                  outputs = cmx_min(kPanel, p->outputs - first);
     const int64_t start = segment * p->segment_length;
     add_panel(p, first, outputs, start, cmx_min(start + p->segment_length, p->terms), sums);
     if (p->segments == 1) {
@@ -116,7 +128,8 @@ static void run_items(void *context, int64_t first_item, int64_t last_item) {
 // Few outputs with long sums: threads share the sums too.
 static CuStatus run_in_segments(plan *p, int64_t cost) {
   const int64_t n = p->outputs;
-  p->segment_length = cmx_round_up(cmx_ceil_div(p->terms * p->panels, kEnoughItems), kShortestSegment);
+  p->segment_length =
+      cmx_round_up(cmx_ceil_div(p->terms * p->panels, kEnoughItems), kShortestSegment);
   p->segments = cmx_ceil_div(p->terms, p->segment_length);
   p->partials = calloc((size_t)(p->segments * n), sizeof(double));
   if (p->partials == NULL) return cmx_no_workspace();

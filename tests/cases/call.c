@@ -24,7 +24,8 @@ static extent input_extent(const call *c, bool second) {
     case kVector: return (extent){s[0], 1, true};
     case kAxis:
       if (c->p.variant == 0) return (extent){s[0], s[1] * s[2], true};
-      return c->p.variant == 1 ? (extent){s[0] * s[1], s[2], true} : (extent){s[0] * s[1] * s[2], 1, true};
+      return c->p.variant == 1 ? (extent){s[0] * s[1], s[2], true}
+                               : (extent){s[0] * s[1] * s[2], 1, true};
     case kDiagonal:
     case kProduct:
       if (!second) return transposed_if(c->ta, s[0], terms);
@@ -46,7 +47,8 @@ static CuStatus create_operand(operand *o, const problem *p, extent e, layout l)
   if (!l.tight && !e.vector && e.cols > pack) stride = (e.cols + pack - 1) / pack * pack;
   if (!array) stride += l.padding;
   const CuDevice d = CuDevice_Selected();
-  const CuStatus status = CuVector_InitOn(&o->storage, 2 * l.offset + e.rows * stride, p->dtype, d, kCuUndefined);
+  const CuStatus status =
+      CuVector_InitOn(&o->storage, 2 * l.offset + e.rows * stride, p->dtype, d, kCuUndefined);
   if (status != kCuOk) return status;
   char *first = o->storage.data != NULL ? (char *)o->storage.data + l.offset * size : NULL;
   o->m = CuMatrix_Wrap(first, e.rows, e.cols, stride, p->dtype, d);
@@ -57,9 +59,12 @@ static CuStatus create_operand(operand *o, const problem *p, extent e, layout l)
 CuStatus call_create(call *c, const problem *p, layout inputs, layout output) {
   *c = (call){.p = *p, .ta = p->variant / 2, .tb = p->variant % 2, .scalar = NAN};
   CuStatus status = create_operand(&c->a, p, input_extent(c, false), inputs);
-  if (status == kCuOk && p->op->inputs == 2) status = create_operand(&c->b, p, input_extent(c, true), inputs);
-  if (status == kCuOk && p->op->result != kScalar) status = create_operand(&c->out, p, output_extent(c), output);
-  if (status == kCuOk && p->beta != 0) status = create_operand(&c->old, p, output_extent(c), inputs);
+  if (status == kCuOk && p->op->inputs == 2)
+    status = create_operand(&c->b, p, input_extent(c, true), inputs);
+  if (status == kCuOk && p->op->result != kScalar)
+    status = create_operand(&c->out, p, output_extent(c), output);
+  if (status == kCuOk && p->beta != 0)
+    status = create_operand(&c->old, p, output_extent(c), inputs);
   if (status != kCuOk) call_free(c);
   return status;
 }
@@ -74,7 +79,8 @@ void call_free(call *c) {
 CuStatus call_reset_output(call *c) {
   c->scalar = NAN;
   if (c->p.op->result == kInPlace) return CuMatrix_CopyFromMat(c->out.m, c->a.m, kCuNoTrans);
-  return c->p.beta != 0 ? CuMatrix_CopyFromMat(c->out.m, c->old.m, kCuNoTrans) : CuMatrix_Set(c->out.m, NAN);
+  return c->p.beta != 0 ? CuMatrix_CopyFromMat(c->out.m, c->old.m, kCuNoTrans)
+                        : CuMatrix_Set(c->out.m, NAN);
 }
 
 static CuMatrix row_or_column(CuMatrix m, bool column, int64_t i) {
@@ -90,7 +96,8 @@ static CuMatrix line_of(const call *c, CuMatrix m, bool second, int64_t i) {
     case kAxis: return CuMatrix_Range(m, i / m.cols * length, length, i % m.cols, 1);
     case kDiagonal: return row_or_column(m, second ? !c->tb : c->ta, i);
     case kProduct:
-      return second ? row_or_column(m, !c->tb, i % c->p.sizes[1]) : row_or_column(m, c->ta, i / c->p.sizes[1]);
+      return second ? row_or_column(m, !c->tb, i % c->p.sizes[1])
+                    : row_or_column(m, c->ta, i / c->p.sizes[1]);
     default: return m;
   }
 }
@@ -133,7 +140,8 @@ void line_expect(line *l, int64_t i, long double value, long double slack) {
   const long double got = l->got[i];
   const long double allowed = l->leniency * slack * kStored[computed].epsilon +
                               fabsl(value) * kStored[stored].epsilon / 2 + kStored[stored].smallest;
-  const bool overflows = isinf(got) && got * value > 0 && fabsl(value) + allowed > kStored[stored].largest;
+  const bool overflows =
+      isinf(got) && got * value > 0 && fabsl(value) + allowed > kStored[stored].largest;
   if (!isfinite(value)) {
     line_expect_exactly(l, i, (double)value);
   } else if (!(fabsl(got - value) <= allowed) && !overflows) {
@@ -163,13 +171,15 @@ static const char *verify_lines(const call *c, thoroughness how, double *buffer)
 
 static bool copy_to_host(CuMatrix *m) {
   const CuMatrix original = *m;
-  return CuMatrix_InitOn(m, original.rows, original.cols, original.dtype, kCuHost, kCuUndefined) == kCuOk &&
+  return CuMatrix_InitOn(m, original.rows, original.cols, original.dtype, kCuHost, kCuUndefined) ==
+             kCuOk &&
          CuMatrix_CopyFromMat(*m, original, kCuNoTrans) == kCuOk;
 }
 
 const char *call_verify(const call *c, thoroughness how) {
   enum { kFewLines = 16 };  // more are quicker to bring from a GPU all at once
-  const bool mirror = c->a.m.device != kCuHost && how.lines > kFewLines && problem_lines(&c->p) > kFewLines;
+  const bool mirror =
+      c->a.m.device != kCuHost && how.lines > kFewLines && problem_lines(&c->p) > kFewLines;
   call seen = *c;
   CuMatrix *const matrices[] = {&seen.a.m, &seen.b.m, &seen.out.m, &seen.old.m};
   int mirrored = 0;

@@ -76,7 +76,8 @@ void reference_softmax(line *l) {
   const normaliser n = normaliser_of(l);
   for (int64_t i = 0; i < l->length; i += l->hop) {
     if (settled_exactly(l, i, n.peak, 0)) continue;
-    const long double shifted = (long double)l->a[i] - n.peak, value = precise_exp(l, shifted - n.log_sum);
+    const long double shifted = (long double)l->a[i] - n.peak,
+                      value = precise_exp(l, shifted - n.log_sum);
     line_expect(l, i, value, value * (2 * kSumSlack - shifted));
   }
 }

@@ -1,0 +1,182 @@
+#!/usr/bin/env python3
+"""Adds PyTorch's times, eager and compiled, to a speed test's CSV file.
+
+It times the problems that the file has a warm-cache cumatrix row for on this machine's GPU, in the
+way that the speed tests do, and skips those that it has timed before.
+"""
+
+import argparse
+import math
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from speed_results import LIBRARY, Result, ResultsError, append_result, read_results
+
+EAGER, COMPILED = "PyTorch", "PyTorch compiled"
+SAMPLES = 21
+DTYPES = {
+    "float": torch.float32,
+    "double": torch.float64,
+    "half": torch.float16,
+    "bfloat16": torch.bfloat16,
+}
+SOFTMAXES = {
+    f"{form}{name}{lines}": (function, axis)
+    for name, function in (("SoftMax", torch.softmax), ("LogSoftMax", torch.log_softmax))
+    for form, lines, axis in (
+        ("Apply", "", 0),
+        ("", "PerRow", 1),
+        ("", "PerCol", 0),
+        ("", "AlongAxis", None),
+    )
+}
+SCALARS = {"Sum", "VecVec"}
+OPERATIONS = {*SOFTMAXES, *SCALARS, "AddDiagMatMat"}
+
+Operation = Callable[..., torch.Tensor]
+
+
+def pose(ours: Result) -> tuple[Operation, list[torch.Tensor]]:
+    """A row's problem in PyTorch's terms."""
+
+    def operand(transposed: bool = False) -> torch.Tensor:
+        sizes = ours.sizes[::-1] if transposed else ours.sizes
+        x = torch.randn(
+            sizes, dtype=DTYPES[ours.type], device="cuda" if ours.device == "gpu" else "cpu"
+        )
+        return x.T if transposed else x
+
+    if ours.operation == "Sum":
+        return lambda a: a.sum(), [operand()]
+    if ours.operation == "VecVec":
+        return lambda a, b: a.dot(b), [operand(), operand()]
+    if ours.operation == "AddDiagMatMat":
+        return lambda a, b: (a * b).sum(1), [
+            operand(ours.variant[0] == "T"),
+            operand(ours.variant[1] == "N"),
+        ]
+    function, fixed_axis = SOFTMAXES[ours.operation]
+    axis = int(ours.variant[-1]) if fixed_axis is None else fixed_axis
+    return lambda a: function(a, axis), [operand()]
+
+
+def compile_for_one_shape(operation: Operation) -> Operation:
+    torch.compiler.reset()  # after a few shapes PyTorch would fall back to eager
+    compiled: Operation = torch.compile(operation, dynamic=False, fullgraph=True)
+    return compiled
+
+
+def fill_compiler_cache(ours: Result) -> None:
+    # Kernels timed while other processes use the GPU would be tuned badly, so that is not kept.
+    options = {"autotune_local_cache": False}
+    operation, operands = pose(ours)
+    torch.compiler.reset()
+    torch.compile(operation, dynamic=False, fullgraph=True, options=options)(*operands)
+
+
+def time_calls(call: Callable[[], object], on_gpu: bool, seconds: float) -> list[float]:
+    """Microseconds for a call, in each sample."""
+    synchronize = torch.cuda.synchronize if on_gpu else lambda: None
+
+    def sample(calls: int) -> float:
+        synchronize()
+        start = time.perf_counter()
+        for _ in range(calls):
+            call()
+        synchronize()
+        return time.perf_counter() - start
+
+    calls, wanted = 1, seconds / SAMPLES
+    while (elapsed := sample(calls)) < wanted / 2:
+        calls *= 2
+    calls = math.ceil(calls * wanted / elapsed)
+    return [sample(calls) / calls * 1e6 for _ in range(SAMPLES)]
+
+
+def measure(ours: Result, implementation: str, seconds: float) -> Result:
+    operation, operands = pose(ours)
+    exact = operation(*(x.double() for x in operands))
+    if implementation == COMPILED:
+        operation = compile_for_one_shape(operation)
+    if not (operation(*operands) - exact).norm() <= 0.02 * exact.norm():
+        raise ResultsError(f"{implementation} is wrong for {ours.operation} {ours.shape}")
+
+    def call() -> object:
+        return operation(*operands).item() if ours.operation in SCALARS else operation(*operands)
+
+    times = time_calls(call, ours.device == "gpu", seconds)
+    median = statistics.median(times)
+    speed = ours.median_us / median
+    return replace(
+        ours,
+        implementation=implementation,
+        samples=SAMPLES,
+        median_us=median,
+        stddev_us=statistics.stdev(times),
+        calls_per_second=1e6 / median,
+        gflops=ours.gflops * speed,
+        gb_per_second=ours.gb_per_second * speed,
+        fraction_of_limit=ours.fraction_of_limit * speed,
+    )
+
+
+def missing_rows(results: list[Result], on_cpu: bool) -> list[tuple[Result, str]]:
+    if not on_cpu and not torch.cuda.is_available():
+        raise ResultsError("PyTorch sees no GPU; --cpu times the CPU's rows")
+    ours = [
+        row
+        for row in results
+        if (row.implementation, row.cache) == (LIBRARY, "warm")
+        and row.operation in OPERATIONS
+        and row.layout != "unaligned"
+        and (row.device == "cpu" if on_cpu else row.device_name == torch.cuda.get_device_name())
+    ]
+    if not ours:
+        raise ResultsError("the file has no row for this device that PyTorch can be timed beside")
+    done = {(row.problem, row.implementation) for row in results}
+    return [
+        (row, name) for row in ours for name in (EAGER, COMPILED) if (row.problem, name) not in done
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("csv", type=Path, help="the file to read and append to")
+    parser.add_argument(
+        "--cpu", action="store_true", help="time the CPU's rows; OMP_NUM_THREADS should match them"
+    )
+    parser.add_argument("--seconds", type=float, default=0.05, help="how long to time each for")
+    parser.add_argument("--jobs", type=int, default=1, help="processes that compile beforehand")
+    arguments = parser.parse_args()
+    if not 0 < arguments.seconds <= 60:
+        parser.error("--seconds must be above 0, and at most 60")
+
+    missing = missing_rows(read_results(arguments.csv), arguments.cpu)
+    if arguments.jobs > 1 and missing:
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+        with multiprocessing.get_context("spawn").Pool(arguments.jobs) as pool:
+            pool.map(fill_compiler_cache, [row for row, name in missing if name == COMPILED], 1)
+    for number, (ours, implementation) in enumerate(missing, 1):
+        theirs = measure(ours, implementation, arguments.seconds)
+        append_result(arguments.csv, theirs)
+        print(
+            f"[{number} of {len(missing)}] {ours.operation}<{ours.type}> {ours.shape} "
+            f"{ours.variant}: {implementation} {theirs.median_us:.1f} us, "
+            f"{theirs.median_us / ours.median_us:.2f} x our time",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (ResultsError, OSError) as error:
+        sys.exit(f"time_pytorch.py: {error}")

@@ -1,0 +1,161 @@
+// Several GPUs, busy ones and unusable ones, played by a back end that computes on the host.
+#include <stdlib.h>
+
+#include "cudamatrix/gpu.h"
+#include "matrix/cpu.h"
+#include "tests/harness.h"
+
+enum { kGpus = 4, kContested = 3 };  // another process always opens that one first
+
+typedef struct {
+  int64_t free_bytes;
+  int busy_probes;  // how many more times it is found busy
+  bool unusable, full;
+  int tasks, allocations;
+} fake;
+
+static fake fakes[kGpus];
+
+static fake *fake_of(CuDevice gpu) { return &fakes[cmx_gpu_index(gpu)]; }
+
+static CuStatus busy(CuDevice gpu) {
+  return cmx_fail(kCuErrorGpuBusy, "GPU %d is busy", cmx_gpu_index(gpu));
+}
+
+static CuStatus count(int32_t *gpus) {
+  *gpus = kGpus;
+  return kCuOk;
+}
+
+static CuStatus probe(CuDevice gpu, int64_t *free_bytes) {
+  if (fake_of(gpu)->unusable)
+    return cmx_fail(kCuErrorNoGpu, "GPU %d is too old", cmx_gpu_index(gpu));
+  if (fake_of(gpu)->busy_probes-- > 0) return busy(gpu);
+  *free_bytes = fake_of(gpu)->free_bytes;
+  return kCuOk;
+}
+
+static CuStatus open_gpu(CuDevice gpu) {
+  return cmx_gpu_index(gpu) == kContested ? busy(gpu) : kCuOk;
+}
+
+static CuStatus allocate(cmx_queue queue, int64_t bytes, void **data) {
+  if (fake_of(queue.gpu)->full) return cmx_fail(kCuErrorOutOfMemory, "the GPU is full");
+  fake_of(queue.gpu)->allocations++;
+  *data = malloc((size_t)bytes);
+  return kCuOk;
+}
+
+static CuStatus release(cmx_queue queue, void *data, bool used_elsewhere) {
+  (void)used_elsewhere;
+  fake_of(queue.gpu)->allocations--;
+  free(data);
+  return kCuOk;
+}
+
+static CuStatus synchronize(cmx_queue queue) {
+  (void)queue;
+  return kCuOk;
+}
+
+static bool is_within_reach(const cmx_view *v, CuDevice gpu) {
+  return !cmx_view_is_present(v) || v->device == gpu;
+}
+
+static CuStatus run(cmx_queue queue, const cmx_task *task) {
+  CHECK(is_within_reach(&task->out, queue.gpu) && is_within_reach(&task->a, queue.gpu) &&
+        is_within_reach(&task->b, queue.gpu));
+  fake_of(queue.gpu)->tasks++;
+  return cmx_cpu_run(task);
+}
+
+static CuStatus transfer(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
+  CHECK(to->dtype == from->dtype && (to->device == kCuHost ? from : to)->device == queue.gpu);
+  CHECK((to->device == kCuHost) != (from->device == kCuHost));
+  return cmx_cpu_run(&(cmx_task){.primitive = kCmxCopy, .out = *to, .a = *from});
+}
+
+static void install(fake first, fake second, fake third, fake contested) {
+  static const cmx_gpu_backend kFakeBackend = {.count = count,
+                                               .probe = probe,
+                                               .open = open_gpu,
+                                               .allocate = allocate,
+                                               .release = release,
+                                               .synchronize = synchronize,
+                                               .run = run,
+                                               .transfer = transfer};
+  cmx_gpu = &kFakeBackend;
+  memcpy(fakes, (fake[kGpus]){first, second, third, contested}, sizeof fakes);
+}
+
+static const fake kUnusable = {.free_bytes = 100, .unusable = true};
+static fake with_free(int64_t bytes) { return (fake){.free_bytes = bytes}; }
+static fake busy_for(int probes) { return (fake){.free_bytes = 100, .busy_probes = probes}; }
+
+static int32_t selected_by(const char *use_gpu) {
+  CHECK_OK(CuDevice_SelectGpuId(use_gpu));
+  return CuDevice_GpuIndex(CuDevice_Selected());
+}
+
+TEST(the_usable_gpu_with_most_free_memory_is_chosen, kOnHost) {
+  install(with_free(1), with_free(3), with_free(2), with_free(0));
+  CHECK_EQUAL(selected_by("yes"), 1);
+  install(kUnusable, busy_for(9), with_free(2), with_free(1));
+  CHECK_EQUAL(selected_by("optional"), 2);
+  CHECK_EQUAL(selected_by("wait"), 2);
+}
+
+TEST(a_gpu_taken_after_its_probe_gives_way_to_the_next, kOnHost) {
+  install(with_free(2), with_free(1), with_free(1), with_free(9));
+  CHECK_EQUAL(selected_by("yes"), 0);
+}
+
+TEST(an_index_names_its_gpu, kOnHost) {
+  install(with_free(9), with_free(1), with_free(1), with_free(1));
+  CHECK_EQUAL(selected_by("2"), 2);
+  CHECK_ERROR(CuDevice_SelectGpuId("3"), kCuErrorGpuBusy, "GPU 3 is busy");
+  CHECK_ERROR(CuDevice_SelectGpuId("4"), kCuErrorDevice, "4 are visible");
+  CHECK_EQUAL(CuDevice_Selected(), CuDevice_Gpu(2));
+}
+
+TEST(only_wait_outlasts_a_busy_gpu, kOnHost) {
+  install(kUnusable, busy_for(4), kUnusable, kUnusable);
+  CHECK_ERROR(CuDevice_SelectGpuId("yes"), kCuErrorGpuBusy, "GPU 0 is too old; GPU 1 is busy");
+  CHECK_EQUAL(selected_by("optional"), -1);
+  CHECK_EQUAL(fakes[1].busy_probes, 2);
+  CHECK_EQUAL(selected_by("wait"), 1);
+}
+
+TEST(wait_gives_up_on_gpus_that_can_never_serve, kOnHost) {
+  install(kUnusable, kUnusable, kUnusable, kUnusable);
+  CHECK_ERROR(CuDevice_SelectGpuId("wait"), kCuErrorNoGpu, "GPU 3 is too old");
+}
+
+TEST(operands_decide_which_gpu_works, kOnHost) {
+  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  const CuMatrix first = new_matrix_on(CuDevice_Gpu(0), 2, 2, kCuFloat);
+  const CuMatrix second = new_matrix_on(CuDevice_Gpu(1), 2, 2, kCuFloat);
+  CHECK_EQUAL(selected_by("0"), 0);
+  fakes[0].tasks = fakes[1].tasks = 0;
+  CHECK_OK(CuMatrix_ApplySoftMaxPerRow(second));
+  CHECK_ERROR(CuMatrix_SoftMaxPerRow(first, second), kCuErrorDevice, "GPU 1");
+  CHECK(fakes[0].tasks == 0 && fakes[1].tasks == 1);
+  CHECK_MATRIX(second, 0, 0.5, 0.5, 0.5, 0.5);
+}
+
+TEST(a_copy_between_gpus_converts_and_transposes, kOnHost) {
+  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  CHECK_OK(CuDevice_SelectForThread(CuDevice_Gpu(2)));
+  const CuMatrix from = MATRIX(2, 3, kCuFloat, 1, 2, 3, 4, 5, 6);
+  const CuMatrix to = new_matrix_on(CuDevice_Gpu(1), 3, 2, kCuDouble);
+  CHECK_EQUAL(from.device, CuDevice_Gpu(2));
+  CHECK_OK(CuMatrix_CopyFromMat(to, from, kCuTrans));
+  CHECK_MATRIX(to, 0, 1, 4, 2, 5, 3, 6);
+  CHECK(fakes[1].allocations == 1 && fakes[2].allocations == 1);
+
+  CHECK_OK(CuMatrix_SetZero(from));
+  fakes[1].full = true;
+  CHECK_ERROR(CuMatrix_CopyFromMat(to, from, kCuTrans), kCuErrorOutOfMemory, "full");
+  CHECK_MATRIX(to, 0, 1, 4, 2, 5, 3, 6);
+  CuDevice_ClearThreadSelection();
+}

@@ -1,0 +1,98 @@
+#!/usr/bin/env bash
+# The speed tests and tools, run as their users run them.
+# shellcheck source=tests/tap.sh
+source "$(dirname "$0")/tap.sh"
+
+sum_test() { cu-sum-speed-test --use-gpu=no --types=float --peers=none --seconds=0.001 "$@"; }
+csv_column() { tail -n +2 "$1" | cut -d, -f"$2" | xargs; }
+
+test_the_vector_speed_test_logs_kaldis_lines() {
+  succeeds cu-vector-speed-test --seconds=0.001
+  equal "$(cat out)" "Tests succeeded."
+  grep '^Running on the [CG]PU: ' err
+  equal "$(sed -En 's/^For CuVector::(.*), for dim = (.*), speed was [0-9.]+ gigaflops\.$/\1\2/p' err | xargs)" \
+    "$(echo {Softmax,Sum,VecVecOne,AddDiagMatMat}\<float\>{16,128,256,1024} \
+      {Softmax,Sum,VecVecOne,AddDiagMatMat}\<double\>{16,128,256,1024})"
+}
+
+test_compare_adds_the_gpus_limits() {
+  needs_gpu
+  succeeds cu-vector-speed-test --compare --sizes=16 --seconds=0.001
+  holds err "launch and poll"
+  equal "$(grep -c 'the limit is' err)" 8
+}
+
+test_every_program_has_help_and_refuses_unknown_options() {
+  for program in cu-device-info cu-{vector,softmax,sum,vecvec,diag-mat-mat}-speed-test; do
+    succeeds "$program" --help
+    holds out "Usage: $program"
+    refuses "--colour" "$program" --colour=red
+    refuses "unexpected argument" "$program" 16
+  done
+}
+
+test_bad_values_are_refused() {
+  refuses "'maybe' is not yes, no" cu-vector-speed-test --use-gpu=maybe
+  for sizes in "" 0 -4 16,,32 1e3 16x 99999999999999999999; do
+    refuses "is not a list" cu-vector-speed-test --sizes="$sizes"
+  done
+  refuses "--seconds must be" sum_test --seconds=0
+  refuses "not one of: float double" sum_test --types=quad
+  refuses "nothing to time" sum_test --sizes=4x4
+  refuses "needs --csv" sum_test --resume
+}
+
+test_device_info_describes_the_build_and_the_cpu() {
+  succeeds cu-device-info
+  holds out "cumatrix 0."
+  holds out baseline
+}
+
+test_every_operation_can_be_timed() {
+  succeeds cu-softmax-speed-test --operations=all --types=all --sizes=9,9x9,9x9x9 --seconds=0.0001
+  equal "$(grep -c '<float> ' out)" "$(grep -c '^  X(' "$source_dir/tests/cases/table.c")"
+  equal "$(grep WARNING err)" ""
+}
+
+test_rates_follow_from_the_time_and_the_counts() {
+  succeeds sum_test --sizes=1000 --cold --csv=results.csv
+  equal "$(csv_column results.csv 1-8)" "Sum,float,1000,,padded,cold,cumatrix,cpu"
+  tail -n 1 results.csv | awk -F, '
+    function near(a, b) { return a > 0.99 * b && a < 1.01 * b }
+    { us = $(NF - 6)
+      exit !($(NF - 7) >= 20 && near($(NF - 4), 1e6 / us) && near($(NF - 3), 1 / us) &&
+             near($(NF - 2), 4.004 / us)) }'
+}
+
+test_results_are_appended_and_resumed() {
+  succeeds sum_test --sizes=8 --csv=results.csv
+  succeeds sum_test --sizes=8 --csv=results.csv
+  succeeds sum_test --sizes=8,9 --csv=results.csv --resume
+  equal "$(csv_column results.csv 3)" "8 8 9"
+}
+
+test_a_file_saved_by_a_spreadsheet_is_resumed() {
+  succeeds sum_test --sizes=8 --csv=clean.csv
+  { printf '\357\273\277' && sed 's/$/\r/; s/^Sum/"Sum"/' clean.csv; } | head -c -2 >saved.csv
+  succeeds sum_test --sizes=8,9 --csv=saved.csv --resume
+  equal "$(csv_column saved.csv 3)" "8 9"
+}
+
+test_an_interrupted_run_keeps_its_finished_rows() {
+  touch results.csv
+  cu-sum-speed-test --use-gpu=no --peers=none --sizes="$(seq -s, 400)" --csv=results.csv >out &
+  while (($(wc -l <results.csv) < 3)) && kill -0 $!; do sleep 0.05; done
+  kill -KILL $!
+  wait
+  equal "$(csv_column results.csv 3 | cut -d' ' -f1-2)" "1 2"
+  equal "$(tail -c 1 results.csv)" ""
+}
+
+test_a_file_with_other_columns_is_refused_untouched() {
+  printf 'name,time\nsum,1' >other.csv
+  refuses "has other columns" sum_test --csv=other.csv
+  equal "$(cat other.csv)" $'name,time\nsum,1'
+  refuses "cannot open" sum_test --csv=missing/results.csv
+}
+
+run_tests
