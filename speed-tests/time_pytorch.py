@@ -70,16 +70,15 @@ def pose(ours: Result) -> tuple[Operation, list[torch.Tensor]]:
 
 def compile_for_one_shape(operation: Operation) -> Operation:
     torch.compiler.reset()  # after a few shapes PyTorch would fall back to eager
-    compiled: Operation = torch.compile(operation, dynamic=False, fullgraph=True)
+    # Tuning done while other processes compile would be poor, so it is not kept.
+    options = {"autotune_local_cache": False}
+    compiled: Operation = torch.compile(operation, dynamic=False, fullgraph=True, options=options)
     return compiled
 
 
 def fill_compiler_cache(ours: Result) -> None:
-    # Kernels timed while other processes use the GPU would be tuned badly, so that is not kept.
-    options = {"autotune_local_cache": False}
     operation, operands = pose(ours)
-    torch.compiler.reset()
-    torch.compile(operation, dynamic=False, fullgraph=True, options=options)(*operands)
+    compile_for_one_shape(operation)(*operands)
 
 
 def time_calls(call: Callable[[], object], on_gpu: bool, seconds: float) -> list[float]:

@@ -29,7 +29,7 @@ TEST(many_rows_match, kOnEachKernelSet) {
 }
 
 TEST(columns_match_at_every_kernel_boundary, kOnEachKernelSet) {
-  static const int64_t kWidths[] = {2, 3, 8, 17, 36, 130, 520};
+  static const int64_t kWidths[] = {2, 3, 8, 17, 36, 63, 130, 255, 520};
   for (int64_t power = 1; power <= 1 << 16; power *= 2) {
     for (int i = 0; i < COUNT(kWidths) && power * kWidths[i] < 600000; i++) {
       sampled_trials(either("SoftMaxPerCol", "ApplyLogSoftMaxPerCol"), power + random_below(2),

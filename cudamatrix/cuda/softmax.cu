@@ -60,19 +60,29 @@ __global__ __launch_bounds__(kMostThreads<S>,
   share.store(job.lines.out, diff);
 }
 
+// How many threads a team has across its panel, given that it would like `budget` in all.
+template <class S>
+int threads_across(int64_t columns, int64_t along, int budget) {
+  // Less than a cache line of floats is far slower. Unaligned rows cut a line in two at each side.
+  constexpr int kNarrowest = 128 / (S::kLines * sizeof(typename S::Real));
+  constexpr int kWidest = S::kPack == 1 ? kMostThreads<S> / 2 : kWarp;
+  int across = power_of_two_covering(columns, kWidest);
+  while (across > kWarp && 4 * cmx_round_up(columns, across) > 5 * columns) across /= 2;
+  while (across > kNarrowest && across * along > budget) across /= 2;
+  return across;
+}
+
 // Fails with cudaErrorInvalidClusterSize if the lines do not fit.
 template <class S>
 cudaError_t launch_teams(const Target &target, SoftmaxJob job, void (*kernel)(SoftmaxJob)) {
   const int64_t along = cmx_ceil_div(job.lines.length, S::kDepth);
   const int64_t columns = cmx_ceil_div(job.lines.width, S::kLines);
   const int most_blocks = target.hopper && kToolkitHasClusters ? kLargestCluster : 1;
-
-  // Short lines can afford wide panels. Less than a cache line of floats across is far slower.
-  constexpr int kNarrowest = 128 / (S::kLines * sizeof(typename S::Real));
-  int across = power_of_two_covering(columns, kWarp);
-  while (across > kNarrowest && across * along > kGoodThreads) across /= 2;
-
-  const int blocks = int(cmx_min(cmx_ceil_div(across * along, kGoodThreads), most_blocks));
+  const bool unaligned_panel = S::kPack == 1 && columns > kWarp;
+  const int threads = unaligned_panel ? kMostThreads<S> : kGoodThreads;
+  const int good_blocks = unaligned_panel && most_blocks > 1 ? kPortableCluster : 1;
+  const int across = threads_across<S>(columns, along, threads * good_blocks);
+  const int blocks = int(cmx_min(cmx_ceil_div(across * along, threads), most_blocks));
   if (across * cmx_ceil_div(along, blocks) > kMostThreads<S>) return cudaErrorInvalidClusterSize;
   if (blocks > kPortableCluster) {
     CMX_CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
@@ -94,25 +104,33 @@ cudaError_t launch_form(const Target &target, const cmx_task &task, const Softma
   return launch_teams<S>(target, job, softmax<S>);
 }
 
+// A thread fills 32 registers, unless that would leave most of them empty, or too few threads side
+// by side. Float rows are quickest with a warp each; other types have more arithmetic to spread.
+template <class T, Packing kPacking>
+cudaError_t softmax_in_registers(const Target &target, const cmx_task &task) {
+  constexpr int kMany = 128 / sizeof(RealOf<T>), kDepth = Share<T, kPacking, kMany>::kDepth;
+  constexpr bool kFloatRows = kPacking == Packing::kAlong && std::is_same_v<T, float>;
+  constexpr int kLanes = kPacking == Packing::kAlong && !kFloatRows ? 8 : kWarp;
+  const SoftmaxJob job(task);
+  const int64_t length = job.lines.length;
+  const bool many = job.lines.width == 1 ? 2 * length > kDepth * kLanes : 2 * length >= kDepth;
+  if (many) return launch_form<T, kPacking, kMany>(target, task, job);
+  if constexpr (kFloatRows) {
+    if (4 * length > kDepth * kLanes) return launch_form<T, kPacking, kMany / 2>(target, task, job);
+  }
+  return launch_form<T, kPacking, kMany / 4>(target, task, job);
+}
+
 }  // namespace
 }  // namespace cmx
 
 using namespace cmx;
 
 cudaError_t cmx_cuda_softmax(const Target *target, const cmx_task *task) {
-  const SoftmaxJob job(*task);
-  const cudaError_t error = with_layout(job.lines, task->a.dtype, [&](auto element, auto packing) {
-    using T = decltype(element);
-    constexpr Packing kPacking = decltype(packing)::value;
-    // A thread fills 32 registers, unless that would leave too few side by side to read whole
-    // cache lines, or most of the registers empty.
-    constexpr int kMany = 128 / sizeof(RealOf<T>);
-    constexpr int kDepth = Share<T, kPacking, kMany>::kDepth;
-    constexpr int kLanes = kPacking == Packing::kAlong ? 8 : kWarp;
-    const bool many = job.lines.length >= (job.lines.width == 1 ? kDepth * kLanes : kDepth / 2);
-    return many ? launch_form<T, kPacking, kMany>(*target, *task, job)
-                : launch_form<T, kPacking, kMany / 4>(*target, *task, job);
-  });
+  const cudaError_t error =
+      with_layout(cmx_lines_of(task), task->a.dtype, [&](auto element, auto packing) {
+        return softmax_in_registers<decltype(element), decltype(packing)::value>(*target, *task);
+      });
   if (error != cudaErrorInvalidClusterSize) return error;
   cudaGetLastError();  // a GPU that is small or partitioned can refuse a cluster too
   return softmax_in_two_passes(*target, *task);

@@ -1,7 +1,7 @@
 // Reductions among the threads that share a line of elements.
 //
 // In a block, threadIdx.x runs across lines that lie side by side, threadIdx.y along them, and
-// threadIdx.z over separate teams. Unless blockDim.y is 1, blockDim.x is a power of two up to 32,
+// threadIdx.z over separate teams. Unless blockDim.y is 1, blockDim.x is a power of two,
 // and a team either fits in a warp, with a power-of-two size, or is the whole block, in whole
 // warps. On Hopper it can be a cluster of such blocks. The order of the operations is fixed.
 #pragma once
@@ -14,10 +14,10 @@ namespace cmx {
 // The block shape for teams of at least `across` x `along` threads.
 inline dim3 team_block(int across, int64_t along) {
   constexpr int kThreads = 128, kMostTeams = 64;  // the second is CUDA's limit on blockDim.z
-  const int per_warp = kWarp / across;
+  const int per_warp = across < kWarp ? kWarp / across : 1;
   if (along > per_warp) return dim3(across, unsigned(cmx_round_up(along, per_warp)));
   const int rounded = power_of_two_covering(along, per_warp);
-  return dim3(across, rounded, unsigned(cmx_min(kThreads / (across * rounded), kMostTeams)));
+  return dim3(across, rounded, unsigned(cmx_clamp(kThreads / (across * rounded), 1, kMostTeams)));
 }
 
 __device__ inline int64_t team_index() { return int64_t(blockIdx.x) * blockDim.z + threadIdx.z; }
@@ -55,9 +55,8 @@ class Team {
  public:
   // The dynamic shared memory to launch with.
   static size_t shared_bytes(dim3 block, int cluster = 1) {
-    const int warps = block.x * block.y / kWarp;
-    return warps > 1 && block.y > 1 ? (warps + (cluster > 1 ? cluster : 0)) * block.x * sizeof(V)
-                                    : 0;
+    const int bands = block.x * block.y / band_size(block);
+    return bands > 1 ? (bands + (cluster > 1 ? cluster : 0)) * block.x * sizeof(V) : 0;
   }
 
   // Make the team early, and by the time it matters the other blocks will know that this one runs.
@@ -67,16 +66,18 @@ class Team {
 
   __device__ V reduce(V v) const {
     extern __shared__ __align__(16) char team_memory[];
-    V *from_warps = reinterpret_cast<V *>(team_memory);
-    const int size = blockDim.x * blockDim.y, warps = size / kWarp;
+    V *from_bands = reinterpret_cast<V *>(team_memory);
+    const int size = blockDim.x * blockDim.y, band = band_size(blockDim),
+              bands = size >> (__ffs(band) - 1);
     v.pool(min(size, kWarp));
     if (size <= kWarp || blockDim.y == 1) return v;
-    if (thread() % kWarp < blockDim.x) from_warps[thread() / kWarp * blockDim.x + threadIdx.x] = v;
+    if (place() < blockDim.x)
+      from_bands[(thread() >> (__ffs(band) - 1)) * blockDim.x + threadIdx.x] = v;
     __syncthreads();
-    v = gather(from_warps, warps);
+    v = gather(from_bands, bands);
     if (cluster_ == 1) return v;
 
-    V *from_blocks = from_warps + warps * blockDim.x;
+    V *from_blocks = from_bands + bands * blockDim.x;
     cluster_await_blocks();
 #pragma unroll 1
     for (unsigned peer = threadIdx.y; peer < cluster_; peer += blockDim.y) {
@@ -89,12 +90,18 @@ class Team {
  private:
   __device__ static unsigned thread() { return threadIdx.y * blockDim.x + threadIdx.x; }
 
-  // Every warp combines the staged values for itself, which saves a second barrier.
+  // A band is a warp, or one row of the block if that is longer. It pools without shared memory.
+  __host__ __device__ static unsigned band_size(dim3 block) {
+    return block.x > kWarp ? block.x : kWarp;
+  }
+  __device__ static unsigned place() { return thread() & (band_size(blockDim) - 1); }
+
+  // Every band combines the staged values for itself, which saves a second barrier.
   __device__ static V gather(const V *staged, unsigned sources) {
-    const unsigned count = sources * blockDim.x, lane = thread() % kWarp;
-    V v = lane < count ? staged[lane] : V();
+    const unsigned count = sources * blockDim.x, band = band_size(blockDim);
+    V v = place() < count ? staged[place()] : V();
 #pragma unroll 1
-    for (unsigned i = lane + kWarp; i < count; i += kWarp) v.absorb(staged[i]);
+    for (unsigned i = place() + band; i < count; i += band) v.absorb(staged[i]);
     v.pool(kWarp);
     return v;
   }

@@ -104,6 +104,7 @@ static void store_outputs(const cmx_task *task, int64_t first, int64_t outputs,
   const int64_t step = task->out.col_step;
   real *out = (real *)task->out.data + first * step;
   for (int64_t i = 0; i < outputs; i++) {
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no sum is empty
     out[i * step] = (real)(beta == 0 ? alpha * sums[i] : alpha * sums[i] + beta * out[i * step]);
   }
 }

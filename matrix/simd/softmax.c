@@ -147,7 +147,7 @@ static CuStatus run_in_two_passes(plan *p, int64_t cost) {
   p->segments = cmx_ceil_div(p->lines.length, p->tile_length);
   const int64_t summaries = p->segments * line_count(p);
   const int64_t tiles = p->lines.batch * p->segments * p->panels;
-  p->peaks = malloc(2 * (size_t)summaries * sizeof(real));
+  p->peaks = calloc(2 * (size_t)summaries, sizeof(real));
   if (p->peaks == NULL) return cmx_no_workspace();
   p->sums = p->peaks + summaries;
   cmx_parallel_for(tiles, cost, summarise_tiles, p);
