@@ -71,7 +71,7 @@ class Team {
               bands = size >> (__ffs(band) - 1);
     v.pool(min(size, kWarp));
     if (size <= kWarp || blockDim.y == 1) return v;
-    if (place() < blockDim.x)
+    if ((thread() & (band - 1)) < blockDim.x)
       from_bands[(thread() >> (__ffs(band) - 1)) * blockDim.x + threadIdx.x] = v;
     __syncthreads();
     v = gather(from_bands, bands);
@@ -94,15 +94,16 @@ class Team {
   __host__ __device__ static unsigned band_size(dim3 block) {
     return block.x > kWarp ? block.x : kWarp;
   }
-  __device__ static unsigned place() { return thread() & (band_size(blockDim) - 1); }
 
   // Every band combines the staged values for itself, which saves a second barrier.
   __device__ static V gather(const V *staged, unsigned sources) {
-    const unsigned count = sources * blockDim.x, band = band_size(blockDim);
-    V v = place() < count ? staged[place()] : V();
+    const unsigned count = sources * blockDim.x;
+    const unsigned lanes = min(band_size(blockDim), 1U << (32 - __clz(count - 1)));
+    const unsigned first = thread() & (lanes - 1);
+    V v = first < count ? staged[first] : V();
 #pragma unroll 1
-    for (unsigned i = place() + band; i < count; i += band) v.absorb(staged[i]);
-    v.pool(kWarp);
+    for (unsigned i = first + lanes; i < count; i += lanes) v.absorb(staged[i]);
+    v.pool(lanes);
     return v;
   }
 
