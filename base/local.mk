@@ -5,6 +5,7 @@ libcore_la_SOURCES += \
   base/error.c \
   base/error.h \
   base/formulas.h \
+  base/gemm.h \
   base/lock.c \
   base/lock.h \
   base/log.c \
@@ -14,5 +15,6 @@ libcore_la_SOURCES += \
   base/softmax.h \
   base/task.h \
   base/timer.c \
+  base/verify.h \
   base/version.c \
   base/view.h

@@ -5,6 +5,7 @@
 
 #include "base/formulas.h"
 #include "base/view.h"
+#include "cumatrix/gemm.h"
 
 typedef enum {
   kCmxFill,         // out = alpha
@@ -14,7 +15,8 @@ typedef enum {
   kCmxReduce,       // total = the sum over a and b of the cmx_reduction `variant`
   kCmxSoftmax,      // out = the cmx_softmax_form `variant` of a; total = log(sum(exp(a))) a line
   kCmxDiagProduct,  // out[i] = alpha * sum(a[i, k] * b[k, i]) + beta * out[i]
-  kCmxGemm,         // out = alpha * a * b + beta * out
+  kCmxGemm,         // out = alpha * a * b + beta * out, in the CuMathMode `variant`
+  kCmxVerify,       // out = the cmx_verify_form `variant`; its inputs may be empty
   kCmxPrimitiveCount
 } cmx_primitive;
 
@@ -26,6 +28,29 @@ typedef enum {
   kCmxSoftmaxDiff,  // along rows only: a is the forward output and b its gradient
   kCmxSoftmaxDiffLog,
 } cmx_softmax_form;
+
+typedef enum {
+  kCmxVerifyPattern,     // from random.seed
+  kCmxVerifyProduct,     // as kCmxGemm
+  kCmxVerifyDifference,  // of a from b, in parts: see base/verify.h
+} cmx_verify_form;
+
+// Where one operand of each product in a batch is.
+typedef struct {
+  const CuMatrix *list;
+  int64_t step;  // if there is no list: elements from one to the next
+} cmx_members;
+
+typedef struct {
+  int64_t count;
+  cmx_members out, a, b;
+} cmx_batch;
+
+typedef struct {
+  double alpha_imaginary, beta_imaginary;
+  const cmx_batch *batch;  // if set, the task's views are those of the first product
+  bool symmetric;          // b is a transposed, and only the lower triangle is wanted
+} cmx_gemm_form;
 
 typedef struct {
   uint64_t seed;
@@ -40,6 +65,7 @@ typedef struct {
   cmx_view a, b;
   double alpha, beta;
   union {
+    cmx_gemm_form gemm;
     cmx_random_key random;
     // Softmax: 0 normalises each row; n normalises down the columns of each run of n rows.
     int64_t column_length;

@@ -10,12 +10,16 @@ typedef struct {
   int64_t row_step, col_step;  // in elements
   CuDtype dtype;
   CuDevice device;
-  // For checks and messages; the back ends ignore these.
+  // For checks and messages; the back ends ignore these, apart from kCmxConjugated.
   const char *name;  // the public parameter's name; NULL marks an operand that is absent
   uint64_t handle;
   uint32_t flags;
 } cmx_view;
 
+// A flag of a product's complex factor.
+enum { kCmxConjugated = 1 << 16 };
+
+CMX_SHARED bool cmx_view_is_conjugated(const cmx_view *v) { return v->flags & kCmxConjugated; }
 CMX_SHARED bool cmx_view_is_present(const cmx_view *v) { return v->name != NULL; }
 CMX_SHARED bool cmx_view_is_empty(const cmx_view *v) { return v->rows == 0 || v->cols == 0; }
 
@@ -59,14 +63,14 @@ static inline void cmx_view_join_rows(cmx_view *a, cmx_view *b) {
   if (b != NULL) cmx_view_make_one_line(b);
 }
 
-// A matrix operand as the BLAS and cuBLAS describe one.
 typedef struct {
-  bool transposed;
-  int64_t leading;  // the step between the rows as they are stored
-} cmx_blas_layout;
+  int64_t row, rows, col, cols;
+} cmx_block;
 
-static inline cmx_blas_layout cmx_blas_layout_of(const cmx_view *v) {
-  const bool transposed = v->col_step != 1 || v->row_step < v->cols;
-  const cmx_blas_layout layout = {transposed, cmx_max(1, transposed ? v->col_step : v->row_step)};
-  return layout;
+static inline cmx_view cmx_view_block(const cmx_view *v, cmx_block block) {
+  cmx_view part = *v;
+  part.data = cmx_view_at(v, block.row, block.col);
+  part.rows = block.rows;
+  part.cols = block.cols;
+  return part;
 }

@@ -1,6 +1,6 @@
 // Everything that makes a task acceptable. The rules belong to the primitives, so an operation
 // built on one needs no checks of its own.
-#include "cudamatrix/submit.h"
+#include "cudamatrix/gemm.h"
 
 CMX_INLINE CuStatus check_output(const cmx_view *out) {
   CMX_TRY(cmx_check_operand(out));
@@ -88,9 +88,8 @@ CMX_INLINE CuStatus check_product(const cmx_task *task, int64_t rows, int64_t co
   CMX_TRY(check_output(out));
   CMX_TRY(cmx_check_operand(a));
   CMX_TRY(cmx_check_operand(b));
-  CMX_TRY(check_type(a, kCmxArithmeticTypes));
-  CMX_TRY(check_alike(a, b));
-  CMX_TRY(check_alike(out, a));
+  CMX_TRY(check_same_device(a, b));
+  CMX_TRY(check_same_device(out, a));
   if (a->cols != b->rows) {
     return cmx_fail(kCuErrorShape, "the inner sizes of %s and %s differ", a->name, b->name);
   }
@@ -100,6 +99,36 @@ CMX_INLINE CuStatus check_product(const cmx_task *task, int64_t rows, int64_t co
   }
   CMX_TRY(check_apart(out, a));
   return check_apart(out, b);
+}
+
+CuStatus cmx_check_arithmetic(const cmx_view *v, const cmx_view *w) {
+  CMX_TRY(cmx_check_operand(v));
+  CMX_TRY(cmx_check_operand(w));
+  CMX_TRY(check_type(v, kCmxArithmeticTypes));
+  return check_alike(v, w);
+}
+
+CMX_INLINE CuStatus check_diag_product(const cmx_task *task) {
+  CMX_TRY(check_product(task, task->out.cols, task->out.cols));
+  CMX_TRY(check_type(&task->a, kCmxArithmeticTypes));
+  CMX_TRY(check_alike(&task->a, &task->b));
+  return check_alike(&task->out, &task->a);
+}
+
+static CuStatus check_verify(const cmx_task *task) {
+  const cmx_view *out = &task->out, *a = &task->a, *b = &task->b;
+  if (task->variant == kCmxVerifyPattern) return check_output(out);
+  if (task->variant == kCmxVerifyDifference) {
+    CMX_TRY(cmx_check_operand(a));
+    CMX_TRY(cmx_check_operand(b));
+    CMX_TRY(check_same_device(a, b));
+    return check_same_shape(a, b);
+  }
+  CMX_TRY(check_product(task, out->rows, out->cols));
+  const bool any_complex = cmx_dtype_is_complex(a->dtype) || cmx_dtype_is_complex(b->dtype) ||
+                           cmx_has_complex_scalars(task);
+  if (!any_complex || cmx_dtype_is_complex(out->dtype)) return kCuOk;
+  return cmx_fail(kCuErrorType, "the product is complex and %s is real", out->name);
 }
 
 CuStatus cmx_check_task(const cmx_task *task) {
@@ -112,7 +141,10 @@ CuStatus cmx_check_task(const cmx_task *task) {
     case kCmxMap:
     case kCmxReduce: return check_pass(task, kCmxArithmeticTypes, 1);
     case kCmxSoftmax: return check_pass(task, kCmxFloatingTypes, task->a.rows);
-    case kCmxDiagProduct: return check_product(task, task->out.cols, task->out.cols);
-    default: return check_product(task, task->out.rows, task->out.cols);
+    case kCmxDiagProduct: return check_diag_product(task);
+    case kCmxVerify: return check_verify(task);
+    default:
+      CMX_TRY(check_product(task, task->out.rows, task->out.cols));
+      return cmx_check_gemm_types(task);
   }
 }

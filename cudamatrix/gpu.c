@@ -20,6 +20,8 @@ static const cmx_gpu_backend kNoBackend = {.count = count_none};
 const cmx_gpu_backend *cmx_gpu = &kNoBackend;
 #endif
 
+bool cmx_always_repack;
+
 static _Atomic uint64_t open_gpus;
 static atomic_bool driver_started;
 static bool forked;

@@ -68,3 +68,6 @@ CuStatus cmx_gpu_check_not_forked(void);
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue);
 
 bool cmx_generic_kernels(void);
+
+// For tests: products repack all their operands, however small, wherever they can.
+extern bool cmx_always_repack;

@@ -2,6 +2,9 @@ libcore_la_SOURCES += \
   cudamatrix/check.c \
   cudamatrix/copy.c \
   cudamatrix/device.c \
+  cudamatrix/gemm-batch.c \
+  cudamatrix/gemm.c \
+  cudamatrix/gemm.h \
   cudamatrix/gpu.c \
   cudamatrix/gpu.h \
   cudamatrix/lifetime.c \
@@ -19,6 +22,7 @@ libcore_la_SOURCES += \
   cudamatrix/submit.c \
   cudamatrix/submit.h \
   cudamatrix/transfer.c \
+  cudamatrix/verify.c \
   cudamatrix/views.c
 
 # The slowest to compile come first.
@@ -28,7 +32,10 @@ kernel_sources = \
   cudamatrix/cuda/copy.cu \
   cudamatrix/cuda/diag-product.cu \
   cudamatrix/cuda/elementwise.cu \
-  cudamatrix/cuda/reduce.cu
+  cudamatrix/cuda/reduce.cu \
+  cudamatrix/cuda/repack.cu \
+  cudamatrix/cuda/split.cu \
+  cudamatrix/cuda/verify.cu
 cuda_sources += $(kernel_sources)
 
 if HAVE_CUDA
@@ -36,14 +43,18 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/backend.c \
   cudamatrix/cuda/cublas.c \
   cudamatrix/cuda/devices.c \
+  cudamatrix/cuda/gemm-routes.c \
+  cudamatrix/cuda/gemm.c \
   cudamatrix/cuda/memory.c \
   cudamatrix/cuda/runtime.c \
   cudamatrix/cuda/streams.c \
+  cudamatrix/cuda/gemm.h \
   cudamatrix/cuda/kernels.h \
   cudamatrix/cuda/runtime.h \
   cudamatrix/cuda/cluster.cuh \
   cudamatrix/cuda/launch.cuh \
   cudamatrix/cuda/pack.cuh \
+  cudamatrix/cuda/runs.cuh \
   cudamatrix/cuda/softmax.cuh \
   cudamatrix/cuda/team.cuh
 endif

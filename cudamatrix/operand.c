@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cumatrix/verify.h"
+
 // Programs are compiled against these layouts, so they can never change.
 #define FROZEN(type, field, offset) \
   _Static_assert(offsetof(type, field) == (offset), #field " moved")
@@ -18,7 +20,8 @@ FROZEN(CuMatrix, cols, 16);
 FROZEN(CuMatrix, stride, 24);
 FROZEN(CuMatrix, dtype, 32);
 FROZEN(CuMatrix, device, 36);
-_Static_assert(sizeof(CuDeviceProperties) == 384 && sizeof(CuMemoryUsage) == 128,
+_Static_assert(sizeof(CuDeviceProperties) == 384 && sizeof(CuMemoryUsage) == 128 &&
+                   sizeof(CuDifference) == 64,
                "a report changed size");
 
 // A view is usually used at once, so the call that refuses it can repeat why it was bad.

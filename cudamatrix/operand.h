@@ -102,6 +102,6 @@ static inline CuStatus cmx_create_scratch(cmx_view *v, int64_t rows, int64_t col
 
 // Releases scratch memory, and passes on the status of the work that used it.
 static inline CuStatus cmx_release_scratch(const cmx_view *v, CuStatus status) {
-  const CuStatus released = cmx_storage_release(v->handle);
+  const CuStatus released = v->handle != 0 ? cmx_storage_release(v->handle) : kCuOk;
   return status != kCuOk ? status : released;
 }

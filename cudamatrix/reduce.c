@@ -65,8 +65,7 @@ static CuStatus compare(const cmx_task *difference, double tolerance, bool *equa
 static CuStatus approx_equal(const char *function, cmx_view a, cmx_view b, double tolerance,
                              bool *equal) {
   const cmx_task difference = {kCmxReduce, kCmxReduceSquaredDistance, .a = a, .b = b};
-  const CuStatus status = compare(&difference, tolerance, equal);
-  return status == kCuOk ? kCuOk : cmx_refuse(function, &difference, status);
+  return cmx_conclude(function, &difference, compare(&difference, tolerance, equal));
 }
 
 CuStatus CuVector_ApproxEqual(CuVector a, CuVector b, double tolerance, bool *equal) {

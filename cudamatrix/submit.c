@@ -1,14 +1,24 @@
 #include "cudamatrix/submit.h"
 
+#include "cudamatrix/gemm.h"
 #include "matrix/cpu.h"
 
-CuStatus cmx_run_on_gpu(CuDevice gpu, const cmx_task *task) {
-  cmx_queue queue;
-  CMX_TRY(cmx_thread_queue(gpu, &queue));
+static void note_uses(const cmx_task *task, cmx_queue queue) {
   cmx_storage_note_use(task->out.handle, queue);
   cmx_storage_note_use(task->total.handle, queue);
   cmx_storage_note_use(task->a.handle, queue);
   cmx_storage_note_use(task->b.handle, queue);
+}
+
+CuStatus cmx_run_on_gpu(CuDevice gpu, const cmx_task *task) {
+  cmx_queue queue;
+  CMX_TRY(cmx_thread_queue(gpu, &queue));
+  note_uses(task, queue);
+  const cmx_batch *batch = task->primitive == kCmxGemm ? task->gemm.batch : NULL;
+  for (int64_t i = 1; batch != NULL && batch->out.list != NULL && i < batch->count; i++) {
+    const cmx_task member = cmx_batch_member(task, i);
+    note_uses(&member, queue);
+  }
   return cmx_gpu->run(queue, task);
 }
 
@@ -21,7 +31,7 @@ __attribute__((noinline)) static CuStatus fill(const cmx_view *v, double x) {
   return run(v->device, &(cmx_task){.primitive = kCmxFill, .out = *v, .alpha = x});
 }
 
-// What is left of a product that has no terms.
+// What is left of a diagonal product that has no terms.
 __attribute__((noinline)) static CuStatus scale(const cmx_view *v, double beta) {
   if (beta == 0 || cmx_view_is_empty(v)) return fill(v, 0);
   const cmx_task task = {
@@ -40,6 +50,7 @@ CuStatus cmx_execute(const cmx_task *task) {
   CMX_TRY(cmx_check_task(task));
   const cmx_view *out = &task->out, *a = &task->a;
   switch (task->primitive) {
+    case kCmxVerify:
     case kCmxFill: return cmx_view_is_empty(out) ? kCuOk : run(out->device, task);
     case kCmxRandom: return cmx_view_is_empty(out) ? kCuOk : draw(task);
     case kCmxCopy:
@@ -52,6 +63,10 @@ CuStatus cmx_execute(const cmx_task *task) {
       break;
     case kCmxSoftmax:
       if (cmx_view_is_empty(a)) return fill(&task->total, -INFINITY);
+      break;
+    case kCmxGemm:
+      if (cmx_view_is_empty(a) || cmx_view_is_empty(out) || !cmx_reads_factors(task))
+        return cmx_gemm_without_terms(task);
       break;
     default:
       if (cmx_view_is_empty(a) || cmx_view_is_empty(out) || task->alpha == 0) {

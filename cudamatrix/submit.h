@@ -10,10 +10,16 @@ CuStatus cmx_execute(const cmx_task *task);
 // Publishes a failure with the task's operands described, and sets its scalar result to NaN.
 CuStatus cmx_refuse(const char *function, const cmx_task *task, CuStatus status);
 
-static inline CuStatus cmx_submit(const char *function, const cmx_task *task) {
-  const CuStatus status = cmx_execute(task);
+static inline CuStatus cmx_conclude(const char *function, const cmx_task *task, CuStatus status) {
   return status == kCuOk ? kCuOk : cmx_refuse(function, task, status);
 }
+
+static inline CuStatus cmx_submit(const char *function, const cmx_task *task) {
+  return cmx_conclude(function, task, cmx_execute(task));
+}
+
+// Whether two operands are usable, on one device, and both float or both double.
+CuStatus cmx_check_arithmetic(const cmx_view *v, const cmx_view *w);
 
 // The steps of cmx_execute.
 CuStatus cmx_check_task(const cmx_task *task);

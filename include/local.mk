@@ -5,6 +5,7 @@ pkginclude_HEADERS = \
   include/cumatrix/cumatrix.h \
   include/cumatrix/device.h \
   include/cumatrix/error.h \
+  include/cumatrix/gemm.h \
   include/cumatrix/log.h \
   include/cumatrix/matrix.h \
   include/cumatrix/memory.h \
@@ -17,4 +18,5 @@ pkginclude_HEADERS = \
   include/cumatrix/timer.h \
   include/cumatrix/types.h \
   include/cumatrix/vector.h \
+  include/cumatrix/verify.h \
   include/cumatrix/version.h

@@ -1,4 +1,5 @@
 // Hands products to the CBLAS that configure found.
+#include "base/gemm.h"
 #include "config.h"
 #include "matrix/cpu.h"
 
@@ -12,22 +13,53 @@ static bool fits_in_int(const cmx_view *v) {
          (v->rows - 1) * v->row_step + (v->cols - 1) * v->col_step < INT_MAX;
 }
 
+static int transposition(cmx_blas_layout layout) {
+  return layout.conjugated ? CblasConjTrans : layout.transposed ? CblasTrans : CblasNoTrans;
+}
+
+// Calls the routine in the task's precision. void pointers and doubles suit either.
+#define CALL(routine, ...)                               \
+  (single ? cblas_s##routine(CblasRowMajor, __VA_ARGS__) \
+          : cblas_d##routine(CblasRowMajor, __VA_ARGS__))
+
 bool cmx_blas_gemm(const cmx_task *task) {
-  const cmx_view *a = &task->a, *b = &task->b, *c = &task->out;
-  if (!fits_in_int(a) || !fits_in_int(b) || !fits_in_int(c)) return false;
-  const cmx_blas_layout la = cmx_blas_layout_of(a), lb = cmx_blas_layout_of(b);
-  const int ta = la.transposed ? CblasTrans : CblasNoTrans;
-  const int tb = lb.transposed ? CblasTrans : CblasNoTrans;
-  const int m = (int)c->rows, n = (int)c->cols, k = (int)a->cols;
-  if (c->dtype == kCuFloat) {
-    cblas_sgemm(CblasRowMajor, ta, tb, m, n, k, (float)task->alpha, (const float *)a->data,
-                (int)la.leading, (const float *)b->data, (int)lb.leading, (float)task->beta,
-                (float *)c->data, (int)c->row_step);
-  } else {
-    cblas_dgemm(CblasRowMajor, ta, tb, m, n, k, task->alpha, (const double *)a->data,
-                (int)la.leading, (const double *)b->data, (int)lb.leading, task->beta,
-                (double *)c->data, (int)c->row_step);
+  const CuDtype part = cmx_dtype_part(task->a.dtype);
+  if (!(kCmxArithmeticTypes >> part & 1) || !fits_in_int(&task->a) || !fits_in_int(&task->b) ||
+      !fits_in_int(&task->out))
+    return false;
+  const bool single = part == kCuFloat;
+  const cmx_blas_layout la = cmx_blas_layout_of(&task->a), lb = cmx_blas_layout_of(&task->b);
+  const int ta = transposition(la), tb = transposition(lb);
+  const int m = (int)task->out.rows, n = (int)task->out.cols, k = (int)task->a.cols;
+  const int lda = (int)la.leading, ldb = (int)lb.leading, ldc = (int)task->out.row_step;
+  const int b_increment = (int)cmx_blas_increment(&task->b);
+  const void *a = task->a.data, *b = task->b.data;
+  void *c = task->out.data;
+  if (cmx_dtype_is_complex(task->a.dtype)) {
+    const double wide[] = {task->alpha, task->gemm.alpha_imaginary, task->beta,
+                           task->gemm.beta_imaginary};
+    const float narrow[] = {(float)wide[0], (float)wide[1], (float)wide[2], (float)wide[3]};
+    if (single)
+      cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, narrow, a, lda, b, ldb, narrow + 2, c, ldc);
+    if (!single)
+      cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, wide, a, lda, b, ldb, wide + 2, c, ldc);
+    return true;
   }
+  // NOLINTBEGIN(bugprone-narrowing-conversions): alpha and beta
+  switch (cmx_blas_routine_for(task)) {
+    case kCmxBlasGemv:
+      CALL(gemv, ta, la.transposed ? k : m, la.transposed ? m : k, task->alpha, a, lda, b,
+           b_increment, task->beta, c, ldc);
+      break;
+    case kCmxBlasGer:
+      CALL(ger, m, n, task->alpha, a, (int)cmx_blas_increment(&task->a), b, b_increment, c, ldc);
+      break;
+    case kCmxBlasSyrk:
+      CALL(syrk, CblasLower, ta, m, k, task->alpha, a, lda, task->beta, c, ldc);
+      break;
+    default: CALL(gemm, ta, tb, m, n, k, task->alpha, a, lda, b, ldb, task->beta, c, ldc);
+  }
+  // NOLINTEND(bugprone-narrowing-conversions)
   return true;
 }
 

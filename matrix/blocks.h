@@ -4,10 +4,6 @@
 #include "base/parallel.h"
 #include "base/view.h"
 
-typedef struct {
-  int64_t row, rows, col, cols;
-} cmx_block;
-
 typedef void (*cmx_block_body)(const void *context, cmx_block block);
 
 // Covers a shape with calls to `body`. `max_cols` bounds the width of a block.
@@ -24,12 +20,4 @@ CMX_INLINE void cmx_for_each_block(int64_t rows, int64_t cols, int64_t max_cols,
   } else {
     cmx_share_blocks(rows, cols, max_cols, element_cost, body, context);
   }
-}
-
-static inline cmx_view cmx_view_block(const cmx_view *v, cmx_block block) {
-  cmx_view part = *v;
-  part.data = cmx_view_at(v, block.row, block.col);
-  part.rows = block.rows;
-  part.cols = block.cols;
-  return part;
 }

@@ -11,6 +11,7 @@ CuStatus cmx_cpu_run(const cmx_task *task) {
     case kCmxReduce: cmx_kernels_for(task->a.dtype)->reduce(task); return kCuOk;
     case kCmxSoftmax: return cmx_kernels_for(task->a.dtype)->softmax(task);
     case kCmxDiagProduct: return cmx_kernels_for(task->a.dtype)->diag_product(task);
-    default: return cmx_blas_gemm(task) ? kCuOk : cmx_kernels_for(task->a.dtype)->gemm(task);
+    case kCmxVerify: cmx_cpu_verify(task); return kCuOk;
+    default: return cmx_cpu_gemm(task);
   }
 }

@@ -10,6 +10,9 @@ CuStatus cmx_cpu_run(const cmx_task *task);
 void cmx_cpu_fill(const cmx_task *task);
 void cmx_cpu_copy(const cmx_task *task);
 void cmx_cpu_random(const cmx_task *task);
+void cmx_cpu_verify(const cmx_task *task);
+
+CuStatus cmx_cpu_gemm(const cmx_task *task);
 
 // Returns false, having done nothing, if there is no BLAS or it cannot take the task.
 bool cmx_blas_gemm(const cmx_task *task);

@@ -6,14 +6,18 @@ libcore_la_SOURCES += \
   matrix/cpu.c \
   matrix/cpu.h \
   matrix/fill.c \
+  matrix/gemm.c \
   matrix/isa.c \
   matrix/kernels.h \
-  matrix/random.c
+  matrix/random.c \
+  matrix/verify.c
 
 simd_sources = \
   matrix/simd/copy.c \
   matrix/simd/diag-product.c \
   matrix/simd/exp.h \
+  matrix/simd/gemm-small.c \
+  matrix/simd/gemm-tile.h \
   matrix/simd/gemm.c \
   matrix/simd/map.c \
   matrix/simd/reduce.c \

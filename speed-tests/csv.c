@@ -2,6 +2,7 @@
 // byte-order mark, any line ends, and quotes or spaces round a field.
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,11 +13,11 @@
 
 static const char kHeader[] =
     "operation,type,shape,variant,layout,cache,implementation,device,device_name,"
-    "fits_in_cache,samples,median_us,stddev_us,calls_per_second,gflops,gb_per_second,"
+    "fits_in_cache,error,samples,median_us,stddev_us,calls_per_second,gflops,gb_per_second,"
     "copy_gb_per_second,fraction_of_limit";
 
 // The first columns say what was measured.
-enum { kKeyColumns = 9, kAllColumns = 18, kLineSize = 2048, kMaxFileBytes = 64 << 20 };
+enum { kKeyColumns = 9, kAllColumns = 19, kLineSize = 2048, kMaxFileBytes = 64 << 20 };
 
 static struct {
   const char *path;
@@ -107,13 +108,13 @@ void csv_open(const char *path) {
 }
 
 static int format_key(char text[kLineSize], const result *r, bool quoted) {
-  char sizes[64], name[sizeof r->on->name];
+  char sizes[64], type[64], name[sizeof r->on->name];
   // The device's name is the only text from outside. It must not end its field or start a formula.
   snprintf(name, sizeof name, "%s", r->on->name + strspn(r->on->name, "=+-@ \t"));
   for (char *quote = strchr(name, '"'); quote != NULL; quote = strchr(quote, '"')) *quote = '\'';
   return snprintf(text, kLineSize,
                   quoted ? "%s,%s,%s,%s,%s,%s,%s,%s,\"%s\"" : "%s,%s,%s,%s,%s,%s,%s,%s,%s",
-                  r->p.op->name, CuDtype_Name(r->p.dtype), problem_shape(&r->p, sizes),
+                  r->p.op->name, problem_type(&r->p, type), problem_shape(&r->p, sizes),
                   problem_variant(&r->p), r->layout, r->cold ? "cold" : "warm", r->implementation,
                   r->on->device == kCuHost ? "cpu" : "gpu", name);
 }
@@ -129,11 +130,13 @@ bool csv_has(const result *r) {
 
 void csv_add(const result *r) {
   if (file.descriptor < 0) return;
-  char text[kLineSize];
+  char text[kLineSize], error[32] = "";
+  if (!isnan(r->error)) snprintf(error, sizeof error, "%.2g", r->error);
   const int used = format_key(text, r, true);
-  snprintf(text + used, (size_t)(kLineSize - used), ",%s,%d,%.5g,%.3g,%.5g,%.5g,%.5g,%.5g,%.3f\n",
-           result_fits_in_cache(r) ? "yes" : "no", r->time.samples, r->time.median * 1e6,
-           r->time.deviation * 1e6, 1 / r->time.median, result_gigaflops(r), result_gigabytes(r),
+  snprintf(text + used, (size_t)(kLineSize - used),
+           ",%s,%s,%d,%.5g,%.3g,%.5g,%.5g,%.5g,%.5g,%.3f\n", result_fits_in_cache(r) ? "yes" : "no",
+           error, r->time.samples, r->time.median * 1e6, r->time.deviation * 1e6,
+           1 / r->time.median, result_gigaflops(r), result_gigabytes(r),
            r->on->copy_bytes_per_second / 1e9, result_fraction(r));
   write_all(text);
 }

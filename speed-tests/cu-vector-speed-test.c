@@ -21,7 +21,7 @@ static struct {
 static void vec_vec_one(call *c, void *state) {
   (void)state;
   CuVector ones;
-  CuVector_Init(&ones, c->a.v.dim, c->p.dtype);
+  CuVector_Init(&ones, c->a.v.dim, c->p.type->in);
   CuVector_Set(ones, 1);
   CuVector_VecVec(c->a.v, ones, &c->scalar);
   CuVector_Free(&ones);
@@ -69,14 +69,14 @@ static void compare(const test *t, const problem *p, const machine *m, double se
   fprintf(stderr, "\n");
 }
 
-static void run(const test *t, CuDtype dtype, int64_t dim, const machine *m) {
-  const problem p = {operation_named(t->operation), dtype, {dim, dim}, 0, 1, 0};
+static void run(const test *t, const case_type *type, int64_t dim, const machine *m) {
+  const problem p = {operation_named(t->operation), type, {dim, dim}, .alpha = 1};
   peer library = kLibrary;
   if (t->with_ones) library.run = vec_vec_one;
   const double seconds = time_on(m->device, &p, &library);
   const double gigaflops = problem_flops(&p) / p.op->flops / seconds / 1e9;
   fprintf(stderr, "For CuVector::%s<%s>, for dim = %" PRId64 ", speed was %.*f gigaflops.\n",
-          t->title, CuDtype_Name(dtype), dim, gigaflops < 0.001 ? 6 : 4, gigaflops);
+          t->title, type->name, dim, gigaflops < 0.001 ? 6 : 4, gigaflops);
   if (settings.compare) compare(t, &p, m, seconds);
 }
 
@@ -104,9 +104,9 @@ int main(int argc, char **argv) {
     machine_measure_limits(&m);
     machine_print_limits(&m, stderr);
   }
-  for (CuDtype dtype = kCuFloat; dtype <= kCuDouble; dtype++) {
+  for (const case_type *type = kCaseTypes; type < kCaseTypes + 2; type++) {
     for (int t = 0; t < CMX_COUNT(kTests); t++) {
-      for (int i = 0; i < count; i++) run(&kTests[t], dtype, dims[i].sizes[0], &m);
+      for (int i = 0; i < count; i++) run(&kTests[t], type, dims[i].sizes[0], &m);
     }
   }
   printf("Tests succeeded.\n");

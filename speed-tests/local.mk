@@ -10,8 +10,8 @@ speed_tests_libpeers_la_SOURCES = speed-tests/peers.c speed-tests/peer.h
 speed_tests_libpeers_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDNN_CPPFLAGS)
 peer_libraries = speed-tests/libpeers.la $(measure_libraries) $(CUDNN_LIBS)
 
-speed_tests_libsuite_la_SOURCES = speed-tests/csv.c speed-tests/results.h speed-tests/suite.c \
-  speed-tests/suite.h speed-tests/table.c
+speed_tests_libsuite_la_SOURCES = speed-tests/csv.c speed-tests/results.h speed-tests/settings.c \
+  speed-tests/settings.h speed-tests/suite.c speed-tests/suite.h speed-tests/table.c
 suite_libraries = speed-tests/libsuite.la $(peer_libraries)
 
 cuda_sources += speed-tests/plain-cuda.cu speed-tests/plain-kernels.cu
@@ -32,7 +32,8 @@ measure_libraries += $(KALDI_LIBS)
 endif
 
 suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test \
-  speed-tests/cu-vecvec-speed-test speed-tests/cu-diag-mat-mat-speed-test
+  speed-tests/cu-vecvec-speed-test speed-tests/cu-diag-mat-mat-speed-test \
+  speed-tests/cu-gemm-speed-test
 bin_PROGRAMS += speed-tests/cu-vector-speed-test $(suite_programs)
 
 speed_tests_cu_vector_speed_test_LDADD = $(measure_libraries)
@@ -45,6 +46,8 @@ speed_tests_cu_vecvec_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_vecvec_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_diag_mat_mat_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_diag_mat_mat_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_gemm_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_gemm_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 
 # For example: make speed SPEED_FLAGS="--csv=speed-results.csv --cold"
 .PHONY: speed

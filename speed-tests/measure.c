@@ -30,6 +30,11 @@ static void randomise(CuVector v) {
     CuVector_SetRandn(v);
     return;
   }
+  if (is_complex(v.dtype) || is_integer(v.dtype)) {
+    static uint64_t seed;
+    CuMatrix_SetPattern(CuMatrix_Wrap(v.data, 1, v.dim, v.dim, v.dtype, v.device), seed++);
+    return;
+  }
   CuVector singles;
   CuVector_InitOn(&singles, v.dim, kCuFloat, v.device, kCuUndefined);
   CuVector_SetRandn(singles);
@@ -81,9 +86,9 @@ static bool gives_right_result(const prepared *job) {
   const char *complaint =
       call_verify(c, (thoroughness){kCheckedLines, kCheckedElements, ours ? 1 : kPeerLeniency});
   if (complaint == NULL) return true;
-  char text[64], message[512];
+  char text[64], type[64], message[512];
   snprintf(message, sizeof message, "%s is wrong for %s<%s> %s %s: %s", job->who->name,
-           c->p.op->name, CuDtype_Name(c->p.dtype), problem_shape(&c->p, text),
+           c->p.op->name, problem_type(&c->p, type), problem_shape(&c->p, text),
            problem_variant(&c->p), complaint);
   if (ours) program_fail("%s", message);
   CuLog_Write(kCuLogWarning, "%s", message);
@@ -104,6 +109,27 @@ bool measure(const workload *w, const peer *who, double seconds, timing *result)
   }
   while (who->release != NULL && ready > 0) who->release(job.states[--ready]);
   return usable;
+}
+
+double workload_error(const workload *w) {
+  enum { kMostRows = 16, kMostCols = 128 };
+  const call *c = w->sets;
+  if (c->p.op->lines != kProduct) return NAN;
+  const CuMatrix out = c->out.m, a = c->a.m, b = c->b.m;
+  const int64_t rows = cmx_min(out.rows, kMostRows), row = out.rows - rows;
+  const int64_t cols = cmx_min(out.cols, kMostCols), col = out.cols - cols;
+  CuMatrix exact;
+  CuDifference difference;
+  CuMatrix_InitOn(&exact, rows, cols, is_complex(out.dtype) ? kCuComplexDouble : kCuDouble,
+                  out.device, kCuUndefined);
+  CuMatrix_AddMatMatReference(
+      exact, (CuComplex){1, 0},
+      c->ta ? CuMatrix_ColRange(a, row, rows) : CuMatrix_RowRange(a, row, rows), c->ta,
+      c->tb ? CuMatrix_RowRange(b, col, cols) : CuMatrix_ColRange(b, col, cols), c->tb,
+      (CuComplex){0, 0});
+  CuMatrix_Difference(CuMatrix_Range(out, row, rows, col, cols), exact, &difference);
+  CuMatrix_Free(&exact);
+  return difference.frobenius;
 }
 
 void apply_timing_options(double seconds, int64_t threads) {

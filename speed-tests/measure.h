@@ -22,6 +22,9 @@ void workload_free(workload *w);
 // the program.
 bool measure(const workload *w, const peer *who, double seconds, timing *result);
 
+// The relative Frobenius error in a corner of the last result, if it is a matrix product; else NaN.
+double workload_error(const workload *w);
+
 // Checks the options --seconds and --threads, and applies the second.
 void apply_timing_options(double seconds, int64_t threads);
 

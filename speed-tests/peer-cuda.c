@@ -7,7 +7,7 @@
 
 static bool is_plain_softmax(const call *c) {
   softmax_array array;
-  return c->p.dtype == kCuFloat && call_as_softmax_array(c, &array) && !array.is_log;
+  return c->p.type->in == kCuFloat && call_as_softmax_array(c, &array) && !array.is_log;
 }
 
 static plain_softmax plain_softmax_of(const call *c) {
@@ -50,7 +50,7 @@ static bool prepare_cub(call *c, void **state) {
 
 static void run_cub(call *c, void *state) {
   (void)state;
-  c->scalar = plain_cub_sum(c->a.v.data, c->a.v.dim, c->p.dtype == kCuDouble);
+  c->scalar = plain_cub_sum(c->a.v.data, c->a.v.dim, c->p.type->in == kCuDouble);
 }
 
 const peer kCubPeer = {"CUB", kGpuOnly, prepare_cub, run_cub, NULL};
@@ -60,16 +60,45 @@ static void check_cublas(cublasStatus_t status) {
     program_fail("cuBLAS failed: %s", cublasGetStatusString(status));
 }
 
+// A product as a program would ask for it, with alpha = 1 and beta = 0. Split mode has no twin, so
+// it stands beside true float.
+static cublasStatus_t multiply_directly(const call *c, cublasHandle_t handle) {
+  static const cudaDataType kTypes[] = {CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF, CUDA_R_8I,
+                                        CUDA_R_32I, CUDA_C_8I,  CUDA_C_32F, CUDA_C_64F};
+  static const cublasComputeType_t kByMode[] = {[kCuMathFull] = CUBLAS_COMPUTE_32F,
+                                                [kCuMathTf32] = CUBLAS_COMPUTE_32F_FAST_TF32,
+                                                [kCuMathHalf] = CUBLAS_COMPUTE_32F_FAST_16F,
+                                                [kCuMathSplit] = CUBLAS_COMPUTE_32F,
+                                                [kCuMathHalfSums] = CUBLAS_COMPUTE_16F};
+  static _Alignas(16) const double kZero[2], kDoubleOne[2] = {1};
+  static _Alignas(8) const float kFloatOne[2] = {1};
+  static const int32_t kIntegerOne = 1;
+  static const uint16_t kHalfOne = 0x3c00;
+  const CuMatrix a = c->a.m, b = c->b.m, out = c->out.m;
+  cublasComputeType_t compute = kByMode[c->p.type->mode];
+  const void *one = compute == CUBLAS_COMPUTE_16F ? (const void *)&kHalfOne : kFloatOne;
+  if (out.dtype == kCuInt32) compute = CUBLAS_COMPUTE_32I, one = &kIntegerOne;
+  if (out.dtype == kCuDouble || out.dtype == kCuComplexDouble)
+    compute = CUBLAS_COMPUTE_64F, one = kDoubleOne;
+  return cublasGemmEx_64(
+      handle, c->tb ? CUBLAS_OP_T : CUBLAS_OP_N, c->ta ? CUBLAS_OP_T : CUBLAS_OP_N, out.cols,
+      out.rows, c->p.sizes[2], one, b.data, kTypes[b.dtype], b.stride, a.data, kTypes[a.dtype],
+      a.stride, kZero, out.data, kTypes[out.dtype], out.stride, compute, CUBLAS_GEMM_DEFAULT);
+}
+
 static bool prepare_cublas(call *c, void **state) {
   static cublasHandle_t handle;
-  if (!is_gpu_reduction(c, "VecVec")) return false;
+  const bool is_product = c->p.op->lines == kProduct;
+  if (!is_product && !is_gpu_reduction(c, "VecVec")) return false;
   if (handle == NULL) check_cublas(cublasCreate(&handle));
   *state = handle;
-  return true;
+  return !is_product || multiply_directly(c, handle) == CUBLAS_STATUS_SUCCESS;
 }
 
 static void run_cublas(call *c, void *handle) {
-  if (c->p.dtype == kCuDouble) {
+  if (c->p.op->lines == kProduct) {
+    check_cublas(multiply_directly(c, handle));
+  } else if (c->p.type->in == kCuDouble) {
     check_cublas(cublasDdot_64(handle, c->a.v.dim, c->a.v.data, 1, c->b.v.data, 1, &c->scalar));
   } else {
     float dot = 0;

@@ -29,8 +29,8 @@ static bool prepare(call *c, void **state) {
   if (p == NULL) return false;
   p->array = a;
   check(cudnnCreateTensorDescriptor(&p->tensor));
-  check(cudnnSetTensor4dDescriptor(p->tensor, CUDNN_TENSOR_NCHW, kTypes[c->p.dtype], (int)a.outer,
-                                   (int)a.length, (int)a.inner, 1));
+  check(cudnnSetTensor4dDescriptor(p->tensor, CUDNN_TENSOR_NCHW, kTypes[c->p.type->in],
+                                   (int)a.outer, (int)a.length, (int)a.inner, 1));
   return true;
 }
 
@@ -38,7 +38,7 @@ static void run(call *c, void *state) {
   static const float kFloats[] = {0, 1};
   static const double kDoubles[] = {0, 1};
   const plan *p = state;
-  const bool wide = c->p.dtype == kCuDouble;
+  const bool wide = c->p.type->in == kCuDouble;
   check(cudnnSoftmaxForward(
       handle, p->array.is_log ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE,
       p->array.inner == 1 ? CUDNN_SOFTMAX_MODE_INSTANCE : CUDNN_SOFTMAX_MODE_CHANNEL,

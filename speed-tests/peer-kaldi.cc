@@ -68,18 +68,19 @@ Prepared *bind(const call &bound) {
   offer("DiffLogSoftmaxPerRow", [](K &k, call &) { k.out.DiffLogSoftmaxPerRow(k.a, k.b); });
   offer("AddDiagMatMat",
         [](K &k, call &c) { k.out_v.AddDiagMatMat(c.p.alpha, k.a, k.ta, k.b, k.tb, c.p.beta); });
-  offer("AddMatMat",
-        [](K &k, call &c) { k.out.AddMatMat(c.p.alpha, k.a, k.ta, k.b, k.tb, c.p.beta); });
+  for (const char *name : {"AddMatMat", "AddMatMatEx"})
+    offer(name, [](K &k, call &c) { k.out.AddMatMat(c.p.alpha, k.a, k.ta, k.b, k.tb, c.p.beta); });
   return found;
 }
 
 bool prepare(call *c, void **state) {
+  if (c->p.type->mode != kCuMathFull) return false;
   for (const operand *o : {&c->out, &c->a, &c->b}) {
     if (o->storage.dim > INT_MAX || o->v.stride > 1) return false;
   }
-  *state = c->p.dtype == kCuFloat    ? bind<float>(*c)
-           : c->p.dtype == kCuDouble ? bind<double>(*c)
-                                     : nullptr;
+  *state = c->p.type->in == kCuFloat    ? bind<float>(*c)
+           : c->p.type->in == kCuDouble ? bind<double>(*c)
+                                        : nullptr;
   return *state != nullptr;
 }
 
@@ -98,5 +99,5 @@ double dot_with_ones(const operand &a) {
 const peer kKaldiPeer = {"Kaldi", kHostOnly, prepare, run, release};
 
 void kaldi_vec_vec_one(call *c, void *) {
-  c->scalar = c->p.dtype == kCuFloat ? dot_with_ones<float>(c->a) : dot_with_ones<double>(c->a);
+  c->scalar = c->p.type->in == kCuFloat ? dot_with_ones<float>(c->a) : dot_with_ones<double>(c->a);
 }

@@ -12,6 +12,7 @@ typedef struct {
   const machine *on;  // NULL if nothing was measured
   bool cold;
   timing time;
+  double error;  // NaN except for matrix products
 } result;
 
 static inline double result_gigaflops(const result *r) {

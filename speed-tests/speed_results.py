@@ -28,6 +28,7 @@ class Result:
     device: str
     device_name: str
     fits_in_cache: str
+    error: str
     samples: int
     median_us: float
     stddev_us: float

@@ -6,6 +6,7 @@
 typedef struct {
   const char *name, *purpose;
   const char *operations, *types, *sizes;  // defaults for the options of these names
+  const char *transpositions;              // likewise; NULL is all
   const char *sweep_operations;
   int (*sweep)(shape shapes[kMaxShapes]);  // gives the number of shapes for --sweep; may be NULL
 } suite;

@@ -5,15 +5,19 @@
 
 enum { kShapeWidth = 22, kNameWidth = 8, kGroupWidth = 50 };
 
+// Its error says more than its bandwidth.
+static bool is_product(const problem *p) { return p->op->lines == kProduct; }
+
 void table_begin(const machine *machines, int count, const problem *first) {
-  char title[96];
-  snprintf(title, sizeof title, "%s<%s>", first->op->name, CuDtype_Name(first->dtype));
+  char title[128], type[64];
+  snprintf(title, sizeof title, "%s<%s>", first->op->name, problem_type(first, type));
   printf("\n%-*s", kShapeWidth + 1 + kNameWidth, title);
   for (int i = 0; i < count; i++)
     printf(" | %-*s", kGroupWidth, machines[i].device == kCuHost ? "CPU" : "GPU");
   printf(" |\n%-*s %-*s", kShapeWidth, "shape", kNameWidth, "by");
   for (int i = 0; i < count; i++) {
-    printf(" | %10s %4s %9s %8s %7s %6s ", "median us", "sd", "calls/s", "GFLOPS", "GB/s", "limit");
+    printf(" | %10s %4s %9s %8s %7s %6s ", "median us", "sd", "calls/s", "GFLOPS",
+           is_product(first) ? "error" : "GB/s", "limit");
   }
   printf(" |\n");
 }
@@ -33,7 +37,11 @@ static void print_group(const result *r) {
   printf("%3.0f%% ", fmin(999, 100 * r->time.deviation / r->time.median));
   print_number(9, 1 / r->time.median);
   print_number(8, result_gigaflops(r));
-  print_number(7, result_gigabytes(r));
+  if (is_product(&r->p)) {
+    printf("%7.1e ", r->error);
+  } else {
+    print_number(7, result_gigabytes(r));
+  }
   printf("%5.0f%%%c", 100 * result_fraction(r), !r->cold && result_fits_in_cache(r) ? '*' : ' ');
 }
 

@@ -117,6 +117,7 @@ def measure(ours: Result, implementation: str, seconds: float) -> Result:
     return replace(
         ours,
         implementation=implementation,
+        error="",
         samples=SAMPLES,
         median_us=median,
         stddev_us=statistics.stdev(times),

@@ -118,17 +118,19 @@ static void run(const test *t, const char *place, bool on_gpu) {
 }
 
 static void run_everywhere(const test *t) {
-  if (t->places == kOnEachKernelSet) {
+  if (t->places >= kOnEachInstructionSet) {
     for (int32_t i = 0; CuCpu_AvailableInstructionSet(i) != NULL; i++) {
       CuCpu_SetInstructionSet(CuCpu_AvailableInstructionSet(i));
       run(t, CuCpu_InstructionSet(), false);
     }
     CuCpu_SetInstructionSet(NULL);
+  } else if (t->places != kOnGpu) {
+    run(t, "host", false);
+  }
+  if (t->places == kOnEachKernelSet) {
     CuDevice_SetGenericKernels(true);
     run(t, "gpu, generic", true);
     CuDevice_SetGenericKernels(false);
-  } else if (t->places != kOnGpu) {
-    run(t, "host", false);
   }
   if (t->places != kOnHost) run(t, "gpu", true);
 }

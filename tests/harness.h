@@ -14,7 +14,8 @@ typedef enum {
   kOnHost,
   kOnGpu,
   kOnEachDevice,
-  kOnEachKernelSet,  // each instruction set, and the GPU's own and generic kernels
+  kOnEachInstructionSet,  // and on the GPU
+  kOnEachKernelSet,       // and with the GPU's generic kernels too
 } test_places;
 
 void test_register(const char *name, test_places places, void (*body)(void));

@@ -1,20 +1,21 @@
 noinst_LTLIBRARIES += tests/libcases.la
-tests_libcases_la_SOURCES = tests/cases/cases.h tests/cases/call.c tests/cases/problem.c \
-  tests/cases/reference.c tests/cases/table.c
+tests_libcases_la_SOURCES = tests/cases/cases.h tests/cases/call.c tests/cases/check.c \
+  tests/cases/problem.c tests/cases/reference.c tests/cases/table.c
 
 check_LTLIBRARIES = tests/libharness.la
 tests_libharness_la_SOURCES = tests/harness.c tests/harness.h tests/fixtures.c tests/fixtures.h \
   tests/trial.c tests/trial.h
 test_libraries = tests/libharness.la tests/libcases.la libcumatrix.la
+inside_libraries = tests/libharness.la tests/libcases.la libcore.la
 
 test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test \
-  tests/cu-fake-gpu-test tests/cu-peer-test
+  tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test
 test_scripts = tests/configure.sh tests/programs.sh tests/hosts.sh tests/plots.sh
 
 tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)
 
-tests_cu_matrix_test_SOURCES = tests/lifetime.c tests/views.c tests/copy.c tests/gemm.c tests/table.c
+tests_cu_matrix_test_SOURCES = tests/lifetime.c tests/views.c tests/copy.c tests/table.c
 tests_cu_matrix_test_LDADD = $(test_libraries)
 
 tests_cu_softmax_test_SOURCES = tests/softmax.c
@@ -26,8 +27,11 @@ if HAVE_CUDA
 tests_cu_device_test_SOURCES += tests/cuda-interop.c
 endif
 
+tests_cu_gemm_test_SOURCES = tests/gemm.c tests/gemm-batch.c tests/products.c tests/verify.c
+tests_cu_gemm_test_LDADD = $(inside_libraries)
+
 tests_cu_fake_gpu_test_SOURCES = tests/fake-gpus.c
-tests_cu_fake_gpu_test_LDADD = tests/libharness.la tests/libcases.la libcore.la
+tests_cu_fake_gpu_test_LDADD = $(inside_libraries)
 
 tests_cu_peer_test_SOURCES = tests/peers.c
 tests_cu_peer_test_LDADD = tests/libharness.la $(peer_libraries)

@@ -28,8 +28,8 @@ static void compare(const peer *who, call *c, void *state) {
   double largest = c->p.op->result == kScalar ? 1 : 0;
   for (int64_t i = 0; i < count; i++) largest = fmax(largest, fabs(ours[i]));
   for (int64_t i = 0; i < count; i++) {
-    if (fabs(ours[i] - theirs[i]) <= kTolerance[c->p.dtype] * largest) continue;
-    FAIL("%s<%s> %s: %s gives %g, not %g", c->p.op->name, CuDtype_Name(c->p.dtype),
+    if (fabs(ours[i] - theirs[i]) <= kTolerance[c->p.type->in] * largest) continue;
+    FAIL("%s<%s> %s: %s gives %g, not %g", c->p.op->name, CuDtype_Name(c->p.type->in),
          problem_variant(&c->p), who->name, theirs[i], ours[i]);
   }
 }
@@ -57,12 +57,13 @@ static void compare_with(const char *name) {
   if (*who == NULL) test_skip("it is not in this build");
   int compared = 0;
   for (const operation *op = kOperations; op->name != NULL; op++) {
-    for (int i = 0; i < op->types * operation_variants(op) * COUNT(kSizes); i++) {
+    const int types = op->types < kFloatingCaseTypes ? op->types : kFloatingCaseTypes;
+    for (int i = 0; i < types * operation_variants(op) * COUNT(kSizes); i++) {
       const int64_t *s = kSizes[i % COUNT(kSizes)];
       const int form = i / COUNT(kSizes);
       compared += try_problem(
           *who,
-          (problem){op, kCaseTypes[form % op->types], {s[0], s[1], s[2]}, form / op->types, 1, 0});
+          (problem){op, &kCaseTypes[form % types], {s[0], s[1], s[2]}, form / types, .alpha = 1});
     }
   }
   CHECK(compared > 0);

@@ -20,7 +20,7 @@ time_softmax() {
 }
 
 # row SHAPE IMPLEMENTATION MICROSECONDS
-row() { echo "SoftMaxPerRow,float,$1,,padded,warm,$2,gpu,\"\$\\oops\$ 9\",no,21,$3,0,1,1,1,2,0.5"; }
+row() { echo "SoftMaxPerRow,float,$1,,padded,warm,$2,gpu,\"\$\\oops\$ 9\",no,,21,$3,0,1,1,1,2,0.5"; }
 
 test_plots_and_their_summary_follow_the_file() {
   needs_module matplotlib

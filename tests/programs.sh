@@ -23,7 +23,7 @@ test_compare_adds_the_gpus_limits() {
 }
 
 test_every_program_has_help_and_refuses_unknown_options() {
-  for program in cu-device-info cu-{vector,softmax,sum,vecvec,diag-mat-mat}-speed-test; do
+  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat}-speed-test; do
     succeeds "$program" --help
     holds out "Usage: $program"
     refuses "--colour" "$program" --colour=red
@@ -49,9 +49,18 @@ test_device_info_describes_the_build_and_the_cpu() {
 }
 
 test_every_operation_can_be_timed() {
-  succeeds cu-softmax-speed-test --operations=all --types=all --sizes=9,9x9,9x9x9 --seconds=0.0001
+  succeeds cu-softmax-speed-test --operations=all --types=all --modes=all --sizes=9,9x9,9x9x9 --seconds=0.0001
   equal "$(grep -c '<float> ' out)" "$(grep -c '^  X(' "$source_dir/tests/cases/table.c")"
   equal "$(grep WARNING err)" ""
+}
+
+test_a_product_is_timed_as_its_options_say() {
+  succeeds cu-gemm-speed-test --use-gpu=no --peers=none --m=5 --n=6 --k=70 --types=float,int8-int32 \
+    --modes=full,split --transpositions=TN --seconds=0.001 --csv=results.csv
+  equal "$(csv_column results.csv 2-4)" "float,5x6x70,TN float/split,5x6x70,TN int8-int32,5x6x70,TN"
+  grep -E '^5x6x70 TN .* [0-9.]+e-0[78] ' out
+  refuses "--m, --n and --k together" cu-gemm-speed-test --m=5
+  refuses "not one of: full tf32 half split half-sums" cu-gemm-speed-test --modes=fast
 }
 
 test_rates_follow_from_the_time_and_the_counts() {

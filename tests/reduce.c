@@ -25,7 +25,7 @@ TEST(long_sums_count_every_element_once, kOnEachKernelSet) {
     squares += values[i] * values[i];
   }
   for (int t = 0; t < 2; t++) {
-    const CuVector v = CuMatrix_Row(matrix_from(1, n, kCaseTypes[t], values), 0);
+    const CuVector v = CuMatrix_Row(matrix_from(1, n, kCaseTypes[t].in, values), 0);
     CHECK_EQUAL(vector_sum(v), sum);
     CHECK_EQUAL(vector_sum(CuVector_Range(v, 1, n - 2)), sum - values[0] - values[n - 1]);
     CHECK_OK(CuVector_VecVec(v, v, &dot));
@@ -73,7 +73,7 @@ static bool approximately_equal(CuVector a, CuVector b, double tolerance) {
 TEST(approx_equal_compares_norms_at_any_scale, kOnEachKernelSet) {
   static const double kScales[2][3] = {{1, 1e30, 1e-30}, {1, 1e250, 1e-250}};
   for (int i = 0; i < 6; i++) {
-    const CuDtype t = kCaseTypes[i / 3];
+    const CuDtype t = kCaseTypes[i / 3].in;
     const double s = kScales[i / 3][i % 3];
     const CuVector a = VECTOR(2, t, 3 * s, 4 * s), b = VECTOR(2, t, 3.5 * s, 4 * s);
     CHECK(approximately_equal(a, a, 0));

@@ -102,10 +102,10 @@ TEST(digits_give_the_known_answer, kOnEachKernelSet) {
 
 TEST(special_values_give_the_documented_results, kOnEachKernelSet) {
   const double inf = INFINITY;
-  for (int t = 0; t < COUNT(kCaseTypes); t++) {
-    const CuMatrix src = MATRIX(7, 2, kCaseTypes[t], -inf, -inf, 0, 0, 1000, 1000, -1000, -1000,
+  for (int t = 0; t < kFloatingCaseTypes; t++) {
+    const CuMatrix src = MATRIX(7, 2, kCaseTypes[t].in, -inf, -inf, 0, 0, 1000, 1000, -1000, -1000,
                                 -inf, 5, inf, 0, NAN, 0);
-    const CuMatrix dst = new_matrix(7, 2, kCaseTypes[t]);
+    const CuMatrix dst = new_matrix(7, 2, kCaseTypes[t].in);
     const CuVector totals = new_vector(7, kCuDouble);
     CHECK_OK(CuMatrix_SoftMaxPerRow(dst, src));
     CHECK_MATRIX(dst, 0, NAN, NAN, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0, 1, NAN, NAN, NAN, NAN);

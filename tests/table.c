@@ -33,7 +33,7 @@ static void randomise(call *c) {
 
 // Big enough for several threads, and for a GPU's kernels in several stages.
 static problem large_problem(const operation *op, int64_t rows) {
-  problem p = {op, kCuFloat, {rows, 600000 / rows, 1}, op->lines == kAxis, 1, 0};
+  problem p = {op, kCaseTypes, {rows, 600000 / rows, 1}, op->lines == kAxis, .alpha = 1};
   if (op->lines == kVector) p.sizes[0] = 600000;
   return p;
 }
@@ -69,7 +69,7 @@ TEST(every_operation_repeats_its_bits_on_any_number_of_threads, kOnEachDevice) {
 
 TEST(verification_catches_planted_errors, kOnEachDevice) {
   for (const operation *op = kOperations; op->name != NULL; op++) {
-    const problem p = {op, kCuFloat, {5, 4, 3}, 0, 1, 0};
+    const problem p = {op, kCaseTypes, {5, 4, 3}, .alpha = 1};
     call c;
     CHECK_OK(call_create(&c, &p, (layout){0}, (layout){0}));
     randomise(&c);

@@ -24,25 +24,35 @@ static double draw(flavour inputs, bool first_half, int64_t line_length) {
   }
 }
 
-// The padding is NaN, which would show in any result that read it.
+// The padding is NaN, or a large integer, which would show in any result that read it.
 static void fill(const operand *o, const problem *p, flavour inputs) {
-  const int64_t count = o->m.rows * o->m.cols, length = problem_line_length(p);
+  const CuDtype t = o->m.dtype;
+  const int64_t count = o->m.rows * o->m.cols * (is_complex(t) ? 2 : 1),
+                length = problem_line_length(p);
   double *values = malloc((size_t)(count + 1) * sizeof *values);
   CHECK(values != NULL);
-  for (int64_t i = 0; i < count; i++) values[i] = draw(inputs, i < count / 2, length);
-  CuVector_Set(o->storage, NAN);
-  CuMatrix_CopyFromMat(
-      o->m, CuMatrix_Wrap(values, o->m.rows, o->m.cols, o->m.cols, kCuDouble, kCuHost), kCuNoTrans);
+  for (int64_t i = 0; i < count; i++) {
+    values[i] =
+        is_integer(t) ? (double)random_below(256) - 128 : draw(inputs, i < count / 2, length);
+  }
+  CuVector_Set(o->storage, is_integer(t) ? kGuard : NAN);
+  CuMatrix_CopyFromMat(o->m,
+                       CuMatrix_Wrap(values, o->m.rows, o->m.cols, o->m.cols,
+                                     is_complex(t) ? kCuComplexDouble : kCuDouble, kCuHost),
+                       kCuNoTrans);
   free(values);
 }
 
 static bool guards_are_intact(const operand *o) {
-  float *values = malloc((size_t)(o->storage.dim + 1) * sizeof *values);
+  const int64_t parts = is_complex(o->m.dtype) ? 2 : 1;
+  float *values = malloc((size_t)(parts * o->storage.dim + 1) * sizeof *values);
   CHECK(values != NULL);
   CuMatrix_Set(o->m, kGuard);
-  bool intact = CuVector_CopyFromVec(CuVector_Wrap(values, o->storage.dim, 1, kCuFloat, kCuHost),
-                                     o->storage) == kCuOk;
-  for (int64_t i = 0; intact && i < o->storage.dim; i++) intact = values[i] == kGuard;
+  const CuVector seen =
+      CuVector_Wrap(values, o->storage.dim, 1, parts == 2 ? kCuComplexFloat : kCuFloat, kCuHost);
+  bool intact = CuVector_CopyFromVec(seen, o->storage) == kCuOk;
+  for (int64_t i = 0; intact && i < parts * o->storage.dim; i++)
+    intact = values[i] == (i % parts == 0 ? kGuard : 0);
   free(values);
   return intact;
 }
@@ -67,24 +77,32 @@ void trial(problem p, layout_choice where, flavour inputs) {
                        kInputLayouts[where == kMixedLayout ? kShiftedLayout : where]));
   const char *complaint = run_and_verify(&c, inputs);
   call_free(&c);
-  char shape[64];
+  char shape[64], type[64];
   if (complaint == NULL) return;
   FAIL("%s<%s> %s %s, layout %d, flavour %d, alpha %g, beta %g: %s", p.op->name,
-       CuDtype_Name(p.dtype), problem_shape(&p, shape), problem_variant(&p), where, inputs, p.alpha,
-       p.beta, complaint);
+       problem_type(&p, type), problem_shape(&p, shape), problem_variant(&p), where, inputs,
+       p.alpha, p.beta, complaint);
+}
+
+static void choose_scalars(problem *p) {
+  static const double kAlphas[] = {1, -0.75}, kBetas[] = {0, 1, -0.5};
+  p->alpha = kAlphas[random_below(COUNT(kAlphas))];
+  p->beta = kBetas[random_below(COUNT(kBetas))];
+  if (p->type->out == kCuInt32 && p->alpha != 1) p->alpha = -70001;  // so that some results wrap
+  if (p->type->out == kCuInt32) p->beta = floor(3 * p->beta);
+  const bool complex_scalars = is_complex(p->type->out) && random_below(2);
+  p->alpha_imaginary = complex_scalars ? 0.5 : 0;
+  p->beta_imaginary = complex_scalars ? 0.25 * p->beta : 0;
+  p->conjugate = p->op->lines == kProduct && random_below(2);
 }
 
 static void run_trials(problem p, flavour inputs, bool sampled) {
-  static const double kAlphas[] = {1, -0.75}, kBetas[] = {0, 1, -0.5};
   CHECK(p.op != NULL);
   for (int i = 0; i < p.op->types * operation_variants(p.op); i++) {
-    p.dtype = kCaseTypes[i % p.op->types];
+    p.type = &kCaseTypes[i % p.op->types];
     p.variant = i / p.op->types;
     for (int where = 0; where < (sampled ? 1 : kLayouts); where++) {
-      if (p.op->lines == kDiagonal || p.op->lines == kProduct) {
-        p.alpha = kAlphas[random_below(COUNT(kAlphas))];
-        p.beta = kBetas[random_below(COUNT(kBetas))];
-      }
+      if (p.op->lines == kDiagonal || p.op->lines == kProduct) choose_scalars(&p);
       trial(p, sampled ? random_below(kLayouts) : where, inputs);
     }
   }

@@ -269,12 +269,12 @@ bool CuOptions_HelpRequested(const CuOptions *options) { return options != NULL 
 static void print_option(const option *o, FILE *file) {
   fprintf(file, "  --%-*s %s (%s, default ", kHelpIndent - 5, o->name, o->help,
           kTypes[o->type].name);
-  char number[32];
+  char number[kCmxNumberSize];
   switch (o->type) {
     case kBool: fputs(o->initial.flag ? "true" : "false", file); break;
     case kInt: fprintf(file, "%" PRId64, o->initial.integer); break;
     case kString: fprintf(file, "\"%s\"", o->initial.text != NULL ? o->initial.text : ""); break;
-    case kDouble: cmx_format_double(number, sizeof number, o->initial.real); fputs(number, file);
+    case kDouble: cmx_format_number(number, o->initial.real, kCuDouble); fputs(number, file);
   }
   fputs(")\n", file);
 }

@@ -39,10 +39,19 @@ bool cmx_parse_double(const char *text, double *value) {
   return end != text && *end == '\0' && !overflowed;
 }
 
-void cmx_format_double(char *text, size_t size, double value) {
+void cmx_format_number(char text[kCmxNumberSize], double value, CuDtype t) {
   const locale_t earlier = enter_c_locale();
-  snprintf(text, size, "%.15g", value);
-  if (strtod(text, NULL) != value) snprintf(text, size, "%.17g", value);
+  for (int digits = t == kCuDouble || t == kCuInt32 ? 15 : 6; digits <= 17; digits++) {
+    snprintf(text, kCmxNumberSize, "%.*g", digits, isnan(value) ? fabs(value) : value);
+    union {
+      double d;
+      float f;
+      int32_t i;
+      uint16_t h;
+    } element;
+    cmx_store_real(&element, t, strtod(text, NULL));
+    if (cmx_load_real(&element, t) == value || isnan(value)) break;
+  }
   leave_c_locale(earlier);
 }
 

@@ -1,6 +1,7 @@
 // Reading text as people write and save it.
 #pragma once
 
+#include "base/dtype.h"
 #include "base/error.h"
 
 // Each takes the whole of `text` or returns false. They ignore the locale.
@@ -8,8 +9,10 @@ bool cmx_parse_bool(const char *text, bool *value);
 bool cmx_parse_int(const char *text, int64_t *value);
 bool cmx_parse_double(const char *text, double *value);
 
-// The shortest of %.15g and %.17g that reads back as `value`, with a full stop in every locale.
-void cmx_format_double(char *text, size_t size, double value);
+// Writes a value of the real type `t` with few digits, but enough to read back the same, and with a
+// full stop in every locale.
+enum { kCmxNumberSize = 32 };
+void cmx_format_number(char text[kCmxNumberSize], double value, CuDtype t);
 
 // Cuts the white space from both ends, in place.
 char *cmx_trim(char *text);

@@ -1,6 +1,6 @@
 // Runs tasks on a GPU, and brings results back to a caller who waits.
 #include "base/parallel.h"
-#include "cudamatrix/cuda/runtime.h"
+#include "cudamatrix/cuda/gemm.h"
 #include "cumatrix/timer.h"
 
 // A NaN that no arithmetic makes. Were it ever the result, the wait would only take longer.
@@ -37,11 +37,12 @@ static CuStatus launch(cmx_queue queue, const cmx_task *task) {
       [kCmxReduce] = cmx_cuda_reduce,
       [kCmxSoftmax] = cmx_cuda_softmax,
       [kCmxDiagProduct] = cmx_cuda_diag_product,
+      [kCmxVerify] = cmx_cuda_verify,
   };
-  if (task->primitive == kCmxGemm) return cmx_cublas_gemm(queue, task);
   const cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(queue.gpu);
   const cmx_cuda_target target = {queue.stream, gpu->pool, gpu->processors,
                                   gpu->architecture >= 90 && !cmx_generic_kernels()};
+  if (task->primitive == kCmxGemm) return cmx_cuda_gemm(queue, &target, task);
   return cmx_cuda_status(queue.gpu, "launch a kernel", launchers[task->primitive](&target, task));
 }
 

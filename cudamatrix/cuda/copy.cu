@@ -92,6 +92,11 @@ cudaError_t cmx_cuda_copy(const Target *target, const cmx_task *task) {
     from = cmx_view_transposed(from);
   }
   if (to.dtype == from.dtype) {
+    const int64_t size = cmx_dtype_size(to.dtype),
+                  steps = to.rows > 1 ? to.row_step | from.row_step : 0;
+    const bool unaligned = (uintptr_t(to.data) | uintptr_t(from.data) | steps * size) % 16 != 0;
+    if (unaligned && to.col_step == 1 && from.col_step == 1 && to.cols * size >= 256)
+      return cmx_cuda_repack(target, &to, &from);
     return with_bits_of(to.dtype, [&](auto bits) {
       return copy<decltype(bits), decltype(bits)>(*target, to, from);
     });

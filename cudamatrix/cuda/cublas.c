@@ -6,18 +6,26 @@
 
 #include "base/lock.h"
 #include "config.h"
-#include "cudamatrix/cuda/runtime.h"
+#include "cudamatrix/cuda/gemm.h"
 
 #define TEXT_OF_(x) #x
 #define TEXT_OF(x) TEXT_OF_(x)
 #define LIBRARY_NAME "libcublas.so." TEXT_OF(CUBLAS_VER_MAJOR)
 
-#define CUBLAS_FUNCTIONS(X) \
-  X(cublasCreate_v2)        \
-  X(cublasSetStream_v2)     \
-  X(cublasSetMathMode)      \
-  X(cublasGetStatusString)  \
-  X(cublasGemmEx_64)
+#define CUBLAS_FUNCTIONS(X)        \
+  X(cublasCreate_v2)               \
+  X(cublasSetStream_v2)            \
+  X(cublasSetMathMode)             \
+  X(cublasGetStatusString)         \
+  X(cublasGemmEx_64)               \
+  X(cublasGemmBatchedEx_64)        \
+  X(cublasGemmStridedBatchedEx_64) \
+  X(cublasSgemv_v2_64)             \
+  X(cublasDgemv_v2_64)             \
+  X(cublasSger_v2_64)              \
+  X(cublasDger_v2_64)              \
+  X(cublasSsyrk_v2_64)             \
+  X(cublasDsyrk_v2_64)
 
 static struct {
 #define DECLARE(name) __typeof__(name) *(name);
@@ -49,7 +57,9 @@ static CuStatus load(void) {
 
 static CuStatus check(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return kCuOk;
-  return cmx_fail(status == CUBLAS_STATUS_ALLOC_FAILED ? kCuErrorOutOfMemory : kCuErrorCuda,
+  return cmx_fail(status == CUBLAS_STATUS_ALLOC_FAILED    ? kCuErrorOutOfMemory
+                  : status == CUBLAS_STATUS_NOT_SUPPORTED ? kCuErrorType
+                                                          : kCuErrorCuda,
                   "cuBLAS failed: %s", api.cublasGetStatusString(status));
 }
 
@@ -68,18 +78,122 @@ static CuStatus handle_for(cmx_queue queue, cublasHandle_t *handle) {
   return check(api.cublasSetStream_v2(*handle, queue.stream));
 }
 
-// cuBLAS is column-major, so it is asked for the transpose: b' a'.
-CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_task *task) {
-  cublasHandle_t handle = NULL;
-  CMX_TRY(handle_for(queue, &handle));
-  const cmx_view *a = &task->a, *b = &task->b, *c = &task->out;
-  const cmx_blas_layout la = cmx_blas_layout_of(a), lb = cmx_blas_layout_of(b);
-  const bool single = c->dtype == kCuFloat;
-  const cudaDataType type = single ? CUDA_R_32F : CUDA_R_64F;
-  const float alpha = (float)task->alpha, beta = (float)task->beta;
-  return check(api.cublasGemmEx_64(
-      handle, lb.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, la.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
-      c->cols, c->rows, a->cols, single ? (const void *)&alpha : &task->alpha, b->data, type,
-      lb.leading, a->data, type, la.leading, single ? (const void *)&beta : &task->beta, c->data,
-      type, c->row_step, single ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_64F, CUBLAS_GEMM_DEFAULT));
+static const cudaDataType kTypes[kCmxDtypeCount] = {
+    [kCuFloat] = CUDA_R_32F,      [kCuDouble] = CUDA_R_64F,       [kCuHalf] = CUDA_R_16F,
+    [kCuBFloat16] = CUDA_R_16BF,  [kCuInt8] = CUDA_R_8I,          [kCuInt32] = CUDA_R_32I,
+    [kCuComplexInt8] = CUDA_C_8I, [kCuComplexFloat] = CUDA_C_32F, [kCuComplexDouble] = CUDA_C_64F,
+};
+
+// A task in cuBLAS's terms. cuBLAS is column-major, so it is asked for the transpose: b' a'.
+typedef struct {
+  cublasHandle_t handle;
+  cublasOperation_t ta, tb;
+  int64_t m, n, k, lda, ldb, ldc;
+  const void *a, *b;
+  void *c;
+  cudaDataType in, out;
+  cublasComputeType_t compute;
+  _Alignas(16) union {
+    double wide[2];
+    float narrow[2];
+    int32_t integer;
+    uint16_t half;
+  } alpha, beta;  // of the type computed in
+} call;
+
+static cublasOperation_t operation(cmx_blas_layout layout) {
+  return layout.conjugated ? CUBLAS_OP_C : layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
+
+static call describe(const cmx_task *t) {
+  const cmx_blas_layout la = cmx_blas_layout_of(&t->a), lb = cmx_blas_layout_of(&t->b);
+  call c = {NULL,
+            operation(la),
+            operation(lb),
+            t->out.rows,
+            t->out.cols,
+            t->a.cols,
+            la.leading,
+            lb.leading,
+            t->out.row_step,
+            t->a.data,
+            t->b.data,
+            t->out.data,
+            kTypes[t->a.dtype],
+            kTypes[t->out.dtype],
+            .compute = CUBLAS_COMPUTE_32F};
+  CuDtype scalar = kCuComplexFloat;  // which starts with the real part
+  if (cmx_dtype_part(t->out.dtype) == kCuDouble) {
+    c.compute = CUBLAS_COMPUTE_64F;
+    scalar = kCuComplexDouble;
+  } else if (t->out.dtype == kCuInt32) {
+    c.compute = CUBLAS_COMPUTE_32I;
+    scalar = kCuInt32;
+  } else if (t->variant == kCuMathHalfSums) {
+    c.compute = CUBLAS_COMPUTE_16F;
+    scalar = kCuHalf;
+  } else if (t->variant == kCuMathTf32 || t->variant == kCuMathHalf) {
+    c.compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+  }
+  cmx_convert(&c.alpha, scalar, (double[]){t->alpha, t->gemm.alpha_imaginary}, kCuComplexDouble);
+  cmx_convert(&c.beta, scalar, (double[]){t->beta, t->gemm.beta_imaginary}, kCuComplexDouble);
+  return c;
+}
+
+// Calls the routine in the call's precision. void pointers suit either.
+#define REAL(routine, ...)                                                    \
+  (c->in == CUDA_R_32F ? api.cublasS##routine##_v2_64(c->handle, __VA_ARGS__) \
+                       : api.cublasD##routine##_v2_64(c->handle, __VA_ARGS__))
+
+static cublasStatus_t multiply_one(const call *c, const cmx_task *t) {
+  const void *alpha = &c->alpha, *beta = &c->beta;
+  const bool plain = c->ta == CUBLAS_OP_N;
+  const cublasOperation_t of_a_itself = plain ? CUBLAS_OP_T : CUBLAS_OP_N;
+  switch (cmx_blas_routine_for(t)) {
+    case kCmxBlasGemv:
+      return REAL(gemv, of_a_itself, plain ? c->k : c->m, plain ? c->m : c->k, alpha, c->a, c->lda,
+                  c->b, cmx_blas_increment(&t->b), beta, c->c, c->ldc);
+    case kCmxBlasGer:
+      return REAL(ger, c->n, c->m, alpha, c->b, cmx_blas_increment(&t->b), c->a,
+                  cmx_blas_increment(&t->a), c->c, c->ldc);
+    case kCmxBlasSyrk:
+      return REAL(syrk, CUBLAS_FILL_MODE_UPPER, of_a_itself, c->m, c->k, alpha, c->a, c->lda, beta,
+                  c->c, c->ldc);
+    default:
+      return api.cublasGemmEx_64(c->handle, c->tb, c->ta, c->n, c->m, c->k, alpha, c->b, c->in,
+                                 c->ldb, c->a, c->in, c->lda, beta, c->c, c->out, c->ldc,
+                                 c->compute, CUBLAS_GEMM_DEFAULT);
+  }
+}
+
+static cublasStatus_t multiply_strided(const call *c, const cmx_batch *batch) {
+  return api.cublasGemmStridedBatchedEx_64(
+      c->handle, c->tb, c->ta, c->n, c->m, c->k, &c->alpha, c->b, c->in, c->ldb, batch->b.step,
+      c->a, c->in, c->lda, batch->a.step, &c->beta, c->c, c->out, c->ldc, batch->out.step,
+      batch->count, c->compute, CUBLAS_GEMM_DEFAULT);
+}
+
+static CuStatus multiply_listed(cmx_queue queue, const cmx_cuda_target *target, const call *c,
+                                const cmx_batch *batch) {
+  void *memory = NULL;
+  CMX_TRY(cmx_cuda_allocate(queue, 3 * batch->count * (int64_t)sizeof(void *), &memory));
+  const void **a = (const void **)memory + batch->count, **b = a + batch->count;
+  CuStatus status = cmx_cuda_status(queue.gpu, "launch a kernel",
+                                    cmx_cuda_write_addresses(target, memory, batch));
+  if (status == kCuOk) {
+    status = check(api.cublasGemmBatchedEx_64(
+        c->handle, c->tb, c->ta, c->n, c->m, c->k, &c->alpha, b, c->in, c->ldb, a, c->in, c->lda,
+        &c->beta, memory, c->out, c->ldc, batch->count, c->compute, CUBLAS_GEMM_DEFAULT));
+  }
+  cudaFreeAsync(memory, queue.stream);
+  return status;
+}
+
+CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
+  call c = describe(task);
+  CMX_TRY(handle_for(queue, &c.handle));
+  const cmx_batch *batch = task->gemm.batch;
+  if (batch == NULL) return check(multiply_one(&c, task));
+  return batch->out.list != NULL ? multiply_listed(queue, target, &c, batch)
+                                 : check(multiply_strided(&c, batch));
 }

@@ -25,6 +25,11 @@ static int attribute(CuDevice gpu, enum cudaDeviceAttr which) {
   return value;
 }
 
+static int capability_of(CuDevice gpu) {
+  return 10 * attribute(gpu, cudaDevAttrComputeCapabilityMajor) +
+         attribute(gpu, cudaDevAttrComputeCapabilityMinor);
+}
+
 CuStatus cmx_cuda_describe(CuDevice gpu, CuDeviceProperties *properties) {
   struct cudaDeviceProp found;
   CMX_TRY(
@@ -70,8 +75,7 @@ static CuStatus check_usable(CuDevice gpu, int *architecture) {
   if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
       error == cudaErrorUnsupportedPtxVersion || error == cudaErrorJitCompilationDisabled) {
     cudaGetLastError();
-    const int own = 10 * attribute(gpu, cudaDevAttrComputeCapabilityMajor) +
-                    attribute(gpu, cudaDevAttrComputeCapabilityMinor);
+    const int own = capability_of(gpu);
     return cmx_fail(kCuErrorNoGpu,
                     "GPU %d is sm_%d, and this build is CUDA %s (configure it --with-cuda-arch=%d)",
                     cmx_gpu_index(gpu), own, CuBuild_Cuda(), own);
@@ -121,6 +125,7 @@ CuStatus cmx_cuda_open(CuDevice gpu) {
   CMX_TRY(claim_context(gpu, &c));
   cmx_cuda_gpu *state = cmx_cuda_gpu_of(gpu);
   state->context = c.context;
+  state->capability = capability_of(gpu);
   state->processors = attribute(gpu, cudaDevAttrMultiProcessorCount);
   CuStatus status = check_usable(gpu, &state->architecture);
   if (status == kCuOk) status = cmx_cuda_status(gpu, "start", create_resources(gpu, state));

@@ -22,6 +22,43 @@ cudaError_t cmx_cuda_random(const cmx_cuda_target *target, const cmx_task *task)
 cudaError_t cmx_cuda_reduce(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_softmax(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_diag_product(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_verify(const cmx_cuda_target *target, const cmx_task *task);
+
+// ---- Steps of a matrix product. Every view here has contiguous rows. ----
+
+// Copies as much of `from` as fits, and zeroes the rest of `to`. The types are equal, or float to
+// half, or complex int8 to int8, when each row gives one of real parts and one of imaginary parts.
+cudaError_t cmx_cuda_repack(const cmx_cuda_target *target, const cmx_view *to,
+                            const cmx_view *from);
+
+// The same for int8, with `from` transposed. The rows of `to` are whole aligned packs.
+cudaError_t cmx_cuda_transpose_bytes(const cmx_cuda_target *target, const cmx_view *to,
+                                     const cmx_view *from);
+
+// out = alpha * sums + beta * out, for int32 sums. A complex `out` has four for each element.
+cudaError_t cmx_cuda_add_integer_sums(const cmx_cuda_target *target, const cmx_task *task,
+                                      const cmx_view *sums);
+
+// In split mode a scaled element is high + low / kCmxLowScale. The peaks record the scales.
+enum { kCmxLowScale = 1 << 11 };
+
+typedef struct {
+  cmx_view high, low, peaks;
+} cmx_split_factor;
+
+typedef struct {
+  cmx_view main, corrections, row_peaks, col_peaks;
+} cmx_split_sums;
+
+// Scales each row of `from`, or each column.
+cudaError_t cmx_cuda_split(const cmx_cuda_target *target, const cmx_split_factor *to,
+                           const cmx_view *from, bool of_rows);
+cudaError_t cmx_cuda_join(const cmx_cuda_target *target, const cmx_task *task,
+                          const cmx_split_sums *sums);
+
+// Writes the addresses in a batch's lists to GPU memory: all of out's, then a's, then b's.
+cudaError_t cmx_cuda_write_addresses(const cmx_cuda_target *target, void **to,
+                                     const cmx_batch *batch);
 
 // The architecture, such as 90, that the kernels for the current GPU were compiled for. It fails if
 // the build has none that the GPU can run.

@@ -14,6 +14,13 @@ struct alignas(N * sizeof(T)) Pack {
   T at[N];
 };
 
+template <class To, class From>
+__device__ To bit_cast(const From &from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
 template <class T, int N>
 __device__ Pack<T, N> pack_of(T x) {
   Pack<T, N> pack;

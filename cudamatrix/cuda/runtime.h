@@ -12,6 +12,7 @@ typedef struct {
   cudaStream_t release_stream;  // frees memory that several streams have used
   int64_t memory_bytes;
   int processors;
+  int capability;    // such as 90
   int architecture;  // of the kernels that run on it
 } cmx_cuda_gpu;
 
@@ -73,9 +74,8 @@ CuStatus cmx_cuda_wait_for_stream(cmx_queue queue, void *other);
 CuStatus cmx_cuda_synchronize(cmx_queue queue);
 CuStatus cmx_cuda_synchronize_all(CuDevice gpu);
 
-// These need the GPU's context to be current.
+// This needs the GPU's context to be current.
 cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter);
-CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_task *task);
 
 // What a thread cannot share with others. When the thread ends, the next new one inherits it, so
 // nothing calls CUDA from a thread's or the process's exit.

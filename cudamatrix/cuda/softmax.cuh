@@ -175,13 +175,6 @@ struct Share {
   using Word =
       std::conditional_t<kPack == 1, T, std::conditional_t<kPack * sizeof(T) == 8, uint2, uint4>>;
 
-  template <class To, class From>
-  __device__ static To bit_cast(const From &from) {
-    To to;
-    memcpy(&to, &from, sizeof to);
-    return to;
-  }
-
   template <class Visit>
   __device__ void for_each_pack(const cmx_line_operand &operand, Visit visit) const {
     const int hop = blockDim.y * kPackDepth;

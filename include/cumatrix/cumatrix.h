@@ -6,6 +6,7 @@
 #include "cumatrix/cpu.h"
 #include "cumatrix/device.h"
 #include "cumatrix/error.h"
+#include "cumatrix/gemm.h"
 #include "cumatrix/log.h"
 #include "cumatrix/matrix.h"
 #include "cumatrix/memory.h"
@@ -18,6 +19,7 @@
 #include "cumatrix/timer.h"
 #include "cumatrix/types.h"
 #include "cumatrix/vector.h"
+#include "cumatrix/verify.h"
 #include "cumatrix/version.h"
 
 #endif /* CUMATRIX_CUMATRIX_H_ */

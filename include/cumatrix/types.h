@@ -14,7 +14,7 @@
 CUMATRIX_BEGIN_API
 
 /* Element types. Arithmetic takes float and double, softmax also half and bfloat16, and copies
- * take them all. A complex element is its real part followed by its imaginary part. */
+ * and gemm.h take them all. A complex element is its real part followed by its imaginary part. */
 typedef int32_t CuDtype;
 enum {
   kCuFloat = 0,
@@ -41,7 +41,12 @@ enum { kCuHost = 0 };
 
 /* Whether a matrix operand is used as it is or transposed. The docs write op(A) for the result. */
 typedef int32_t CuTranspose;
-enum { kCuNoTrans = 0, kCuTrans = 1 };
+enum { kCuNoTrans = 0, kCuTrans = 1, kCuConjTrans = 2 /* only where a function says so */ };
+
+/* A complex scalar. */
+typedef struct CuComplex {
+  double re, im;
+} CuComplex;
 
 /* How InitOn and Resize set memory up. Combine the flags with |. */
 typedef uint32_t CuInitFlags;

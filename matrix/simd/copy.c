@@ -27,7 +27,7 @@ static void copy_transposed(const cmx_view *to, const cmx_view *from) {
     for (int64_t col = 0; col < to->cols; col += kLanes) {
       const int64_t rows = cmx_min(kLanes, to->rows - row), cols = cmx_min(kLanes, to->cols - col);
       const span target = span_of_row(to, row, col);
-      const span source = {cmx_view_at(from, row, col), 1, from->dtype};
+      const span source = {cmx_view_at(from, row, col), from->row_step, from->dtype};
       if (rows == kLanes && cols == kLanes && span_is_native(target) && span_is_native(source)) {
         turn_tile(span_native(target), to->row_step, span_native(source), from->col_step, kLanes,
                   kLanes);
@@ -40,7 +40,7 @@ static void copy_transposed(const cmx_view *to, const cmx_view *from) {
 
 void CMX_SIMD(copy_block)(const cmx_view *to, const cmx_view *from) {
   const span target = span_of_row(to, 0, 0), source = span_of_row(from, 0, 0);
-  if (to->rows > 1 && from->row_step == 1 && from->col_step != 1) {
+  if (to->rows > 1 && from->row_step > 0 && from->row_step < from->col_step) {
     copy_transposed(to, from);
   } else if (span_is_native(target) && span_is_native(source)) {
     copy_rows(span_native(target), to->row_step, span_native(source), from->row_step, to->rows,

@@ -1,110 +1,177 @@
-// The built-in matrix product, for builds without a BLAS and for what a BLAS cannot take.
+// The built-in matrix product, for the types that a BLAS lacks and for builds without one.
 //
 // Each thread takes blocks of the output and packs the operands for them into its own buffers: a
-// block of a that stays in the L2 cache, and strips of b as wide as the register tile. Every
-// element is summed in the same order whoever computes it.
+// block of a that stays in the L2 cache, and strips of b as wide as the register tile. Packing also
+// converts and transposes. Every element is summed in the same order whoever computes it.
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/gemm.h"
+#include "base/parallel.h"
 #include "cumatrix/cpu.h"
-#include "matrix/blocks.h"
-#include "matrix/simd/simd.h"
+#include "matrix/simd/gemm-tile.h"
 
-enum {
-  kTileRows = 6,
-  kTileVectors = VECTOR_BITS == 512 ? 4 : 2,  // AVX-512 has twice the registers
-  kTileCols = kTileVectors * kLanes,
-  kBlockRows = 64 * kTileRows,
-  kBlockCols = 512,
-  kBlockDepth = 1024 / sizeof(real),
-  kPackedStep = kBlockDepth + kLanes,  // not a power of two, which would crowd the cache's sets
-};
+enum { kBlockRows = 64 * kTileRows, kBlockCols = 512 };
+
+// Rows `step` apart that take a block of a factor.
+typedef struct {
+  real *data, *spare;  // the second is as large, and takes the later terms of pairs
+  int64_t step;
+} buffer;
+
+typedef struct {
+  buffer a, b;
+  real *sums;  // for an output that cannot hold its own
+} workspace;
+
+// Copies a block in, and zeroes the rest of `rows` x `cols`.
+static void pack_terms(real *data, int64_t step, int64_t rows, int64_t cols, const cmx_view *from) {
+  const int64_t clean_rows = from->cols < cols ? 0 : from->rows;
+  memset(data + clean_rows * step, 0, (size_t)((rows - clean_rows) * step) * sizeof(real));
+  cmx_view to = cmx_view_tight(data, from->rows, from->cols, kRealType, kCuHost);
+  to.row_step = step;
+  if (!cmx_view_is_empty(from)) CMX_SIMD(copy_block)(&to, from);
+}
+
+// The sum runs along the block's rows if it is of a, and down its columns if of b. An int8 term is
+// paired with the one half way further on.
+static void pack(buffer to, int64_t rows, int64_t cols, const cmx_view *factor, cmx_block block,
+                 bool of_a) {
+  cmx_view first = cmx_view_block(factor, block), second = first;
+  if (factor->dtype != kCuInt8) {
+    pack_terms(to.data, to.step, rows, cols, &first);
+    return;
+  }
+  *(of_a ? &first.cols : &first.rows) = of_a ? cols : rows;
+  *(of_a ? &second.cols : &second.rows) -= of_a ? cols : rows;
+  if (!cmx_view_is_empty(&second))
+    second.data = cmx_view_at(&first, of_a ? 0 : rows, of_a ? cols : 0);
+  pack_terms(to.data, to.step, rows, cols, &first);
+  pack_terms(to.spare, to.step, rows, cols, &second);
+  for (int64_t row = 0; row < rows; row++) {
+    real *x = to.data + row * to.step, *y = to.spare + row * to.step;
+    FOR_EACH_VECTOR(
+        0, cols,
+        vec_store(x + i, count, pair_up(vec_load(x + i, count, 0), vec_load(y + i, count, 0))););
+  }
+}
+
+// c = alpha * a * b + beta * c on one block. The factors are real, and c is `real` or int32.
+static void accumulate(const workspace *w, const cmx_view *c, double alpha, const cmx_view *a,
+                       const cmx_view *b, double beta) {
+  const arithmetic how = a->dtype != kCuInt8    ? kRealsToReal
+                         : c->dtype == kCuInt32 ? kPairsToInt32
+                                                : kPairsToReal;
+  const int64_t terms_in_word = how == kRealsToReal ? 1 : 2;
+  for (int64_t k = 0; k < a->cols; k += terms_in_word * kBlockDepth) {
+    const int64_t terms = cmx_min(terms_in_word * kBlockDepth, a->cols - k),
+                  depth = cmx_ceil_div(terms, terms_in_word);
+    pack(w->a, cmx_round_up(c->rows, kTileRows), depth, a, (cmx_block){0, c->rows, k, terms}, true);
+    for (int64_t col = 0; col < c->cols; col += kTileCols) {
+      const int64_t cols = cmx_min(kTileCols, c->cols - col);
+      pack(w->b, depth, kTileCols, b, (cmx_block){k, terms, col, cols}, false);
+      for (int64_t row = 0; row < c->rows; row += kTileRows) {
+        const tile_target target = {(real *)c->data + row * c->row_step + col,
+                                    c->row_step,
+                                    c->rows - row,
+                                    cols,
+                                    alpha,
+                                    k == 0 ? beta : 1};
+        multiply_tile(how, &target, w->a.data + row * kPackedStep, w->b.data, depth);
+      }
+    }
+  }
+}
+
+// The real parts of a complex matrix, or the imaginary ones.
+static cmx_view part_of(cmx_view v, int imaginary) {
+  v.dtype = cmx_dtype_part(v.dtype);
+  v.data += imaginary * cmx_dtype_size(v.dtype);
+  v.row_step *= 2;
+  v.col_step *= 2;
+  return v;
+}
+
+static void multiply_complex(const workspace *w, const cmx_task *t) {
+  const int64_t rows = t->out.rows, cols = t->out.cols;
+  const real *re = w->sums, *im = w->sums + rows * cols;
+  const double a_sign = cmx_view_is_conjugated(&t->a) ? -1 : 1,
+               b_sign = cmx_view_is_conjugated(&t->b) ? -1 : 1;
+  const double signs[2][2] = {{1, b_sign}, {a_sign, -a_sign * b_sign}};
+  for (int i = 0; i < 2; i++) {
+    for (int j = 0; j < 2; j++) {
+      const cmx_view sums =
+          cmx_view_tight((real *)(i == j ? re : im), rows, cols, kRealType, kCuHost);
+      const cmx_view a = part_of(t->a, i), b = part_of(t->b, j);
+      accumulate(w, &sums, signs[i][j], &a, &b, i);
+    }
+  }
+  for (int64_t row = 0; row < rows; row++) {
+    real *to = (real *)cmx_view_at(&t->out, row, 0);
+    for (int64_t col = 0; col < cols; col++) {
+      const CuComplex z = cmx_scale_and_add(t, (CuComplex){*re++, *im++}, row, col);
+      *to++ = (real)z.re;
+      *to++ = (real)z.im;
+    }
+  }
+}
+
+static bool holds_its_own_sums(CuDtype t) { return t == kRealType || t == kCuInt32; }
+
+static void multiply_block(const workspace *w, const cmx_task *t) {
+  if (holds_its_own_sums(t->out.dtype)) {
+    accumulate(w, &t->out, t->alpha, &t->a, &t->b, t->beta);
+  } else if (cmx_dtype_is_complex(t->out.dtype)) {
+    multiply_complex(w, t);
+  } else {
+    const cmx_view sums = cmx_view_tight(w->sums, t->out.rows, t->out.cols, kRealType, kCuHost);
+    if (t->beta != 0) CMX_SIMD(copy_block)(&sums, &t->out);
+    accumulate(w, &sums, t->alpha, &t->a, &t->b, t->beta);
+    CMX_SIMD(copy_block)(&t->out, &sums);
+  }
+}
 
 typedef struct {
   const cmx_task *task;
   int64_t blocks, blocks_across;
-  int64_t a_size, worker_size;  // in reals
-  real *buffers;
+  int64_t a_size, b_size, worker_size;  // in reals
+  real *memory;
   _Atomic int64_t next_block;
 } product;
 
-// c = alpha * a * b + beta * c on one register tile, of which `rows` x `cols` lie within c.
-static void multiply_tile(real *c, int64_t c_step, int64_t rows, int64_t cols, const real *a,
-                          const real *b, int64_t depth, real alpha, real beta) {
-  vec sums[kTileRows][kTileVectors];
-  UNROLLED for (int r = 0; r < kTileRows; r++) {
-    UNROLLED for (int v = 0; v < kTileVectors; v++) sums[r][v] = vec_splat(0);
-  }
-  for (int64_t k = 0; k < depth; k++) {
-    UNROLLED for (int64_t r = 0; r < kTileRows; r++) {
-      UNROLLED for (int64_t v = 0; v < kTileVectors; v++) {
-        sums[r][v] += a[r * kPackedStep + k] * vec_load(b + k * kTileCols + v * kLanes, kLanes, 0);
-      }
-    }
-  }
-  UNROLLED for (int64_t r = 0; r < kTileRows; r++) {
-    UNROLLED for (int64_t v = 0; v < kTileVectors; v++) {
-      const int64_t count = cmx_min(kLanes, cols - v * kLanes);
-      if (r >= rows || count <= 0) continue;
-      real *to = c + r * c_step + v * kLanes;
-      const vec scaled = alpha * sums[r][v];
-      vec_store(to, count, beta == 0 ? scaled : scaled + beta * vec_load(to, count, 0));
-    }
-  }
-}
-
-// Copies a block to rows `step` apart, and zeroes the rest of the register tiles that it reaches.
-static void pack(real *buffer, int64_t step, int64_t padded_rows, bool pad_cols,
-                 const cmx_view *matrix, cmx_block block) {
-  const int64_t clean_rows = pad_cols ? 0 : block.rows;
-  memset(buffer + clean_rows * step, 0, (size_t)((padded_rows - clean_rows) * step) * sizeof(real));
-  cmx_view to = cmx_view_tight(buffer, block.rows, block.cols, kRealType, kCuHost);
-  to.row_step = step;
-  const cmx_view from = cmx_view_block(matrix, block);
-  CMX_SIMD(copy_block)(&to, &from);
-}
-
-static void multiply_block(const cmx_task *task, cmx_block block, real *a, real *b) {
-  const cmx_view *c = &task->out;
-  for (int64_t k = 0; k < task->a.cols; k += kBlockDepth) {
-    const int64_t depth = cmx_min(kBlockDepth, task->a.cols - k);
-    const real beta = k == 0 ? (real)task->beta : 1;
-    pack(a, kPackedStep, cmx_round_up(block.rows, kTileRows), false, &task->a,
-         (cmx_block){block.row, block.rows, k, depth});
-    for (int64_t col = block.col; col < block.col + block.cols; col += kTileCols) {
-      const int64_t cols = cmx_min(kTileCols, c->cols - col);
-      pack(b, kTileCols, depth, cols < kTileCols, &task->b, (cmx_block){k, depth, col, cols});
-      for (int64_t row = 0; row < block.rows; row += kTileRows) {
-        multiply_tile((real *)cmx_view_at(c, block.row + row, col), c->row_step, block.rows - row,
-                      cols, a + row * kPackedStep, b, depth, (real)task->alpha, beta);
-      }
-    }
-  }
-}
-
 static void work(void *context, int64_t worker, int64_t last_worker) {
-  (void)last_worker;  // one buffer will do, since the blocks are dealt out here
+  (void)last_worker;  // one workspace will do, since the blocks are dealt out here
   product *p = context;
-  const cmx_view *c = &p->task->out;
-  real *a = p->buffers + worker * p->worker_size;
+  const cmx_task *whole = p->task;
+  real *a = p->memory + worker * p->worker_size, *b = a + 2 * p->a_size;
+  const workspace w = {
+      {a, a + p->a_size, kPackedStep}, {b, b + p->b_size, kTileCols}, b + 2 * p->b_size};
   for (int64_t i = p->next_block++; i < p->blocks; i = p->next_block++) {
     const int64_t row = i / p->blocks_across * kBlockRows, col = i % p->blocks_across * kBlockCols;
-    const cmx_block block = {row, cmx_min(kBlockRows, c->rows - row), col,
-                             cmx_min(kBlockCols, c->cols - col)};
-    multiply_block(p->task, block, a, a + p->a_size);
+    const int64_t rows = cmx_min(kBlockRows, whole->out.rows - row),
+                  cols = cmx_min(kBlockCols, whole->out.cols - col);
+    cmx_task part = *whole;
+    part.out = cmx_view_block(&whole->out, (cmx_block){row, rows, col, cols});
+    part.a = cmx_view_block(&whole->a, (cmx_block){row, rows, 0, whole->a.cols});
+    part.b = cmx_view_block(&whole->b, (cmx_block){0, whole->b.rows, col, cols});
+    multiply_block(&w, &part);
   }
 }
 
 CuStatus CMX_SIMD(gemm)(const cmx_task *task) {
   const int64_t m = task->out.rows, n = task->out.cols, k = task->a.cols;
+  const int64_t rows = cmx_round_up(cmx_min(m, kBlockRows), kTileRows),
+                cols = cmx_round_up(cmx_min(n, kBlockCols), kLanes);
   product p = {.task = task, .blocks_across = cmx_ceil_div(n, kBlockCols)};
   p.blocks = cmx_ceil_div(m, kBlockRows) * p.blocks_across;
-  p.a_size = cmx_round_up(cmx_min(m, kBlockRows), kTileRows) * kPackedStep;
-  p.worker_size = p.a_size + cmx_min(k, kBlockDepth) * kTileCols;
+  p.a_size = rows * kPackedStep;
+  p.b_size = cmx_min(k, kBlockDepth) * kTileCols;
+  p.worker_size =
+      2 * (p.a_size + p.b_size + (holds_its_own_sums(task->out.dtype) ? 0 : rows * cols));
   const int64_t workers = cmx_min(CuCpu_NumThreads(), p.blocks);
-  p.buffers = aligned_alloc(sizeof(vec), (size_t)(workers * p.worker_size) * sizeof(real));
-  if (p.buffers == NULL) return cmx_no_workspace();
+  p.memory = aligned_alloc(sizeof(vec), (size_t)(workers * p.worker_size) * sizeof(real));
+  if (p.memory == NULL) return cmx_no_workspace();
   cmx_parallel_for(workers, m * n * cmx_clamp(k / 2, 1, kCmxParallelCost), work, &p);
-  free(p.buffers);
+  free(p.memory);
   return kCuOk;
 }

@@ -10,6 +10,7 @@ void CMX_SIMD(reduce)(const cmx_task *task);
 CuStatus CMX_SIMD(softmax)(const cmx_task *task);
 CuStatus CMX_SIMD(diag_product)(const cmx_task *task);
 CuStatus CMX_SIMD(gemm)(const cmx_task *task);
+void CMX_SIMD(small_gemm)(const cmx_task *task);
 
 // One run of a reduction, on the calling thread. A formula with one input ignores b.
 double CMX_SIMD(reduce_run)(cmx_reduction formula, const span *a, const span *b, int64_t n,

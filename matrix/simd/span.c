@@ -3,6 +3,27 @@
 // The 16-bit types go through a packed vector, so that they too are converted all at once.
 CMX_INLINE bool goes_packed(CuDtype t) { return CMX_REAL_BITS == 32 && converts_quickly(t); }
 
+#if CMX_REAL_BITS == 32 && VECTOR_BITS > 128
+// Every byte, or every other one, which is one part of complex int8. Nothing past the last is read.
+CMX_INLINE vec widen_bytes(const char *from, int64_t step) {
+  __m128i bytes = _mm_setzero_si128();
+  if (step == 1) {
+    memcpy(&bytes, from, kLanes);
+  } else {
+    __m128i first = bytes, last = bytes;
+    memcpy(&first, from, kLanes);
+    memcpy(&last, from + kLanes - 1, kLanes);
+    bytes = _mm_packus_epi16(_mm_and_si128(first, _mm_set1_epi16(0xff)), _mm_srli_epi16(last, 8));
+    if (kLanes == 8) bytes = _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0));
+  }
+#if VECTOR_BITS == 512
+  return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(bytes));
+#else
+  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes));
+#endif
+}
+#endif
+
 vec CMX_SIMD(gather)(const char *from, int64_t step, CuDtype t, int64_t count, real pad) {
   const int64_t bytes = step * cmx_dtype_size(t);
   if (goes_packed(t)) {
@@ -10,6 +31,9 @@ vec CMX_SIMD(gather)(const char *from, int64_t step, CuDtype t, int64_t count, r
     for (int64_t i = 0; i < count; i++) packed[i] = *(const uint16_t *)(from + i * bytes);
     return vec_select(vec_first_lanes(count), widen(packed, t), vec_splat(pad));
   }
+#if CMX_REAL_BITS == 32 && VECTOR_BITS > 128
+  if (t == kCuInt8 && count == kLanes && (step == 1 || step == 2)) return widen_bytes(from, step);
+#endif
   vec v = vec_splat(pad);
   for (int64_t i = 0; i < count; i++) {
     const char *element = from + i * bytes;

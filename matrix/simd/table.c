@@ -7,4 +7,5 @@ const cmx_kernels CMX_SIMD(kernels) = {
     .softmax = CMX_SIMD(softmax),
     .diag_product = CMX_SIMD(diag_product),
     .gemm = CMX_SIMD(gemm),
+    .small_gemm = CMX_SIMD(small_gemm),
 };

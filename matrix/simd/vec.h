@@ -130,6 +130,11 @@ CMX_INLINE void vec_store(real *to, int64_t count, vec v) {
 #endif
 }
 
+// to = v + beta * to, which with beta = 0 is not read.
+CMX_INLINE void vec_update(real *to, int64_t count, vec v, real beta) {
+  vec_store(to, count, beta == 0 ? v : v + beta * vec_load(to, count, 0));
+}
+
 // Exchanges the lanes whose numbers differ in the bit `distance`.
 #define PARTNER(lane, distance) (((lane) ^ (distance)) % LANES)
 CMX_INLINE vec vec_swap(vec v, int distance) {

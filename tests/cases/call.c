@@ -1,9 +1,5 @@
-// Builds a problem's operands, and checks its result line by line.
-#include <float.h>
-#include <inttypes.h>
+// Builds a problem's operands.
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "tests/cases/cases.h"
 
@@ -40,31 +36,32 @@ static extent output_extent(const call *c) {
   return (extent){problem_lines(&c->p), 1, true};
 }
 
-static CuStatus create_operand(operand *o, const problem *p, extent e, layout l) {
-  const int64_t size = CuDtype_Size(p->dtype), pack = 16 / size;
+static CuStatus create_operand(operand *o, const problem *p, CuDtype t, extent e, layout l) {
+  const int64_t size = CuDtype_Size(t), pack = 16 / size;
   const bool array = p->op->lines == kAxis;
   int64_t stride = e.cols;
   if (!l.tight && !e.vector && e.cols > pack) stride = (e.cols + pack - 1) / pack * pack;
   if (!array) stride += l.padding;
   const CuDevice d = CuDevice_Selected();
   const CuStatus status =
-      CuVector_InitOn(&o->storage, 2 * l.offset + e.rows * stride, p->dtype, d, kCuUndefined);
+      CuVector_InitOn(&o->storage, 2 * l.offset + e.rows * stride, t, d, kCuUndefined);
   if (status != kCuOk) return status;
   char *first = o->storage.data != NULL ? (char *)o->storage.data + l.offset * size : NULL;
-  o->m = CuMatrix_Wrap(first, e.rows, e.cols, stride, p->dtype, d);
-  if (e.vector) o->v = CuVector_Wrap(first, e.rows * e.cols, array ? 1 : stride, p->dtype, d);
+  o->m = CuMatrix_Wrap(first, e.rows, e.cols, stride, t, d);
+  if (e.vector) o->v = CuVector_Wrap(first, e.rows * e.cols, array ? 1 : stride, t, d);
   return kCuOk;
 }
 
 CuStatus call_create(call *c, const problem *p, layout inputs, layout output) {
-  *c = (call){.p = *p, .ta = p->variant / 2, .tb = p->variant % 2, .scalar = NAN};
-  CuStatus status = create_operand(&c->a, p, input_extent(c, false), inputs);
+  const CuTranspose turned = p->conjugate ? kCuConjTrans : kCuTrans;
+  *c = (call){.p = *p, .ta = p->variant / 2 * turned, .tb = p->variant % 2 * turned, .scalar = NAN};
+  CuStatus status = create_operand(&c->a, p, p->type->in, input_extent(c, false), inputs);
   if (status == kCuOk && p->op->inputs == 2)
-    status = create_operand(&c->b, p, input_extent(c, true), inputs);
+    status = create_operand(&c->b, p, p->type->in, input_extent(c, true), inputs);
   if (status == kCuOk && p->op->result != kScalar)
-    status = create_operand(&c->out, p, output_extent(c), output);
+    status = create_operand(&c->out, p, p->type->out, output_extent(c), output);
   if (status == kCuOk && p->beta != 0)
-    status = create_operand(&c->old, p, output_extent(c), inputs);
+    status = create_operand(&c->old, p, p->type->out, output_extent(c), inputs);
   if (status != kCuOk) call_free(c);
   return status;
 }
@@ -80,117 +77,5 @@ CuStatus call_reset_output(call *c) {
   c->scalar = NAN;
   if (c->p.op->result == kInPlace) return CuMatrix_CopyFromMat(c->out.m, c->a.m, kCuNoTrans);
   return c->p.beta != 0 ? CuMatrix_CopyFromMat(c->out.m, c->old.m, kCuNoTrans)
-                        : CuMatrix_Set(c->out.m, NAN);
-}
-
-static CuMatrix row_or_column(CuMatrix m, bool column, int64_t i) {
-  return column ? CuMatrix_ColRange(m, i, 1) : CuMatrix_RowRange(m, i, 1);
-}
-
-// Line i of an input, or of an output like one.
-static CuMatrix line_of(const call *c, CuMatrix m, bool second, int64_t i) {
-  const int64_t length = problem_line_length(&c->p);
-  switch (c->p.op->lines) {
-    case kRows: return CuMatrix_RowRange(m, i, 1);
-    case kColumns:
-    case kAxis: return CuMatrix_Range(m, i / m.cols * length, length, i % m.cols, 1);
-    case kDiagonal: return row_or_column(m, second ? !c->tb : c->ta, i);
-    case kProduct:
-      return second ? row_or_column(m, !c->tb, i % c->p.sizes[1])
-                    : row_or_column(m, c->ta, i / c->p.sizes[1]);
-    default: return m;
-  }
-}
-
-static CuMatrix output_of(const call *c, CuMatrix m, int64_t i) {
-  if (c->p.op->result <= kInPlace) return line_of(c, m, false, i);
-  return CuMatrix_Range(m, i / m.cols, 1, i % m.cols, 1);
-}
-
-static bool fetch(double *to, CuMatrix from) {
-  const CuMatrix tight = CuMatrix_Wrap(to, from.rows, from.cols, from.cols, kCuDouble, kCuHost);
-  return CuMatrix_CopyFromMat(tight, from, kCuNoTrans) == kCuOk;
-}
-
-const thoroughness kInFull = {INT64_MAX, INT64_MAX, 1};
-
-static _Thread_local char complaint[256];
-
-static void complain(line *l, int64_t i, long double value, long double allowed) {
-  if (l->wrong) return;
-  l->wrong = true;
-  snprintf(complaint, sizeof complaint,
-           "element %" PRId64 " of line %" PRId64 " is %.17g, not %.17Lg within %.3Lg", i, l->index,
-           l->got[i], value, allowed);
-}
-
-void line_expect_exactly(line *l, int64_t i, double value) {
-  if (isnan(value) ? !isnan(l->got[i]) : l->got[i] != value) complain(l, i, value, 0);
-}
-
-void line_expect(line *l, int64_t i, long double value, long double slack) {
-  static const struct {
-    long double epsilon, smallest, largest;
-  } kStored[] = {[kCuFloat] = {FLT_EPSILON, 2 * FLT_MIN, FLT_MAX},
-                 [kCuDouble] = {DBL_EPSILON, 2 * DBL_MIN, DBL_MAX},
-                 [kCuHalf] = {0x1p-10, 0x1p-24, 65504},
-                 [kCuBFloat16] = {0x1p-7, 2 * FLT_MIN, 0x1.fep127}};
-  const CuDtype computed = l->p->dtype == kCuDouble ? kCuDouble : kCuFloat;
-  const CuDtype stored = l->p->op->result == kScalar ? computed : l->p->dtype;
-  const long double got = l->got[i];
-  const long double allowed = l->leniency * slack * kStored[computed].epsilon +
-                              fabsl(value) * kStored[stored].epsilon / 2 + kStored[stored].smallest;
-  const bool overflows =
-      isinf(got) && got * value > 0 && fabsl(value) + allowed > kStored[stored].largest;
-  if (!isfinite(value)) {
-    line_expect_exactly(l, i, (double)value);
-  } else if (!(fabsl(got - value) <= allowed) && !overflows) {
-    complain(l, i, value, allowed);
-  }
-}
-
-static const char *verify_lines(const call *c, thoroughness how, double *buffer) {
-  const operation *op = c->p.op;
-  const int64_t lines = problem_lines(&c->p), length = problem_line_length(&c->p);
-  const int64_t count = lines < how.lines ? lines : how.lines;
-  double *a = buffer, *b = a + length, *got = b + length;
-  line l = {length, length / how.elements + 1, a, b, got, 0, how.leniency, &c->p, 0, false};
-  for (int64_t n = 0; n < count && !l.wrong; n++) {
-    l.index = count == lines ? n : n * (lines - 1) / (count - 1);
-    got[0] = c->scalar;
-    if (!fetch(a, line_of(c, c->a.m, false, l.index)) ||
-        (op->inputs == 2 && !fetch(b, line_of(c, c->b.m, true, l.index))) ||
-        (op->result != kScalar && !fetch(got, output_of(c, c->out.m, l.index))) ||
-        (c->p.beta != 0 && !fetch(&l.old, output_of(c, c->old.m, l.index)))) {
-      return CuError_Message();
-    }
-    op->reference(&l);
-  }
-  return l.wrong ? complaint : NULL;
-}
-
-static bool copy_to_host(CuMatrix *m) {
-  const CuMatrix original = *m;
-  return CuMatrix_InitOn(m, original.rows, original.cols, original.dtype, kCuHost, kCuUndefined) ==
-             kCuOk &&
-         CuMatrix_CopyFromMat(*m, original, kCuNoTrans) == kCuOk;
-}
-
-const char *call_verify(const call *c, thoroughness how) {
-  enum { kFewLines = 16 };  // more are quicker to bring from a GPU all at once
-  const bool mirror =
-      c->a.m.device != kCuHost && how.lines > kFewLines && problem_lines(&c->p) > kFewLines;
-  call seen = *c;
-  CuMatrix *const matrices[] = {&seen.a.m, &seen.b.m, &seen.out.m, &seen.old.m};
-  int mirrored = 0;
-  const char *result = NULL;
-  for (; mirror && result == NULL && mirrored < 4; mirrored++) {
-    if (!copy_to_host(matrices[mirrored])) result = CuError_Message();
-  }
-  double *buffer = malloc((3 * (size_t)problem_line_length(&c->p) + 1) * sizeof *buffer);
-  if (buffer == NULL) result = "there is no memory for the reference";
-  if (result == NULL) result = verify_lines(&seen, how, buffer);
-  free(buffer);
-  while (mirrored > 0) CuMatrix_Free(matrices[--mirrored]);
-  return result;
+                        : CuMatrix_Set(c->out.m, is_integer(c->out.m.dtype) ? 1234567891 : NAN);
 }

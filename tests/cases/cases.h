@@ -41,8 +41,23 @@ typedef struct {
   CuStatus (*run)(call *);
 } operation;
 
+// The element types of an operation's inputs and output, and its math mode.
+typedef struct {
+  const char *name, *mode_name;
+  CuDtype in, out;
+  CuMathMode mode;
+} case_type;
+
 extern const operation kOperations[];  // ends with a NULL name
-extern const CuDtype kCaseTypes[4];    // float, double, half, bfloat16
+
+// Float, double, half and bfloat16, and then those that only a matrix product takes.
+enum { kFloatingCaseTypes = 4, kCaseTypeCount = 15 };
+extern const case_type kCaseTypes[kCaseTypeCount];
+
+static inline bool is_complex(CuDtype t) { return t >= kCuComplexInt8; }
+static inline bool is_integer(CuDtype t) {
+  return t == kCuInt8 || t == kCuInt32 || t == kCuComplexInt8;
+}
 
 // NULL if there is none of that name.
 const operation *operation_named(const char *name);
@@ -51,14 +66,17 @@ int operation_variants(const operation *op);
 
 typedef struct {
   const operation *op;
-  CuDtype dtype;
+  const case_type *type;
   int64_t sizes[3];
   int variant;
-  double alpha, beta;  // for products
+  double alpha, beta;  // for products, like the rest
+  double alpha_imaginary, beta_imaginary;
+  bool conjugate;  // whichever factors are transposed
 } problem;
 
-// Such as "128x1024", and "NT" or "axis1" or "".
+// Such as "128x1024", "float/tf32", and "NT" or "axis1" or "".
 const char *problem_shape(const problem *p, char text[64]);
+const char *problem_type(const problem *p, char text[64]);
 const char *problem_variant(const problem *p);
 int64_t problem_lines(const problem *p);
 int64_t problem_line_length(const problem *p);
@@ -91,7 +109,8 @@ struct call {
 CuStatus call_create(call *c, const problem *p, layout inputs, layout output);
 void call_free(call *c);
 
-// Makes the output what it must be before a run: a copy of its input, or else all NaN.
+// Makes the output what it must be before a run: a copy of its input, or else all NaN or a
+// huge integer.
 CuStatus call_reset_output(call *c);
 
 typedef struct {
@@ -107,9 +126,9 @@ const char *call_verify(const call *c, thoroughness how);
 // ---- For references ----
 
 struct line {
-  int64_t length, hop;  // references check every hop-th element
-  const double *a, *b, *got;
-  double old, leniency;
+  int64_t length, hop;        // references check every hop-th element
+  const double *a, *b, *got;  // a complex element takes two places
+  double old[2], leniency;
   const problem *p;
   int64_t index;
   bool wrong;

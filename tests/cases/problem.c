@@ -20,6 +20,12 @@ const char *problem_shape(const problem *p, char text[64]) {
   return text;
 }
 
+const char *problem_type(const problem *p, char text[64]) {
+  snprintf(text, 64, p->type->mode == kCuMathFull ? "%s" : "%s/%s", p->type->name,
+           p->type->mode_name);
+  return text;
+}
+
 const char *problem_variant(const problem *p) {
   static const char *const kAxes[] = {"axis0", "axis1", "axis2"};
   static const char *const kTranspositions[] = {"NN", "NT", "TN", "TT"};
@@ -50,7 +56,8 @@ int64_t problem_line_length(const problem *p) {
 }
 
 double problem_flops(const problem *p) {
-  return (double)problem_lines(p) * (double)problem_line_length(p) * p->op->flops;
+  return (double)problem_lines(p) * (double)problem_line_length(p) * p->op->flops *
+         (is_complex(p->type->in) ? 4 : 1);
 }
 
 double problem_bytes(const problem *p) {
@@ -58,5 +65,5 @@ double problem_bytes(const problem *p) {
   const double read = p->op->lines == kProduct ? (double)(p->sizes[0] + p->sizes[1]) * length
                                                : p->op->inputs * lines * length;
   const double written = p->op->result <= kInPlace ? lines * length : lines;
-  return (read + written) * (double)CuDtype_Size(p->dtype);
+  return read * (double)CuDtype_Size(p->type->in) + written * (double)CuDtype_Size(p->type->out);
 }

@@ -1,4 +1,5 @@
 // The definitions, written out naively in long double. They share nothing with the library.
+#include <float.h>
 #include <math.h>
 
 #include "tests/cases/cases.h"
@@ -27,7 +28,7 @@ static accumulator sum_of(const double *x, const double *weights, int64_t length
 
 // expl is slow, and only double needs it.
 static long double precise_exp(const line *l, long double x) {
-  return l->p->dtype == kCuDouble ? expl(x) : exp((double)x);
+  return l->p->type->in == kCuDouble ? expl(x) : exp((double)x);
 }
 
 void reference_sum(line *l) {
@@ -40,11 +41,67 @@ void reference_dot(line *l) {
   line_expect(l, 0, total.sum, kSumSlack * total.size);
 }
 
-void reference_product(line *l) {
+// The slack of a product, relative to the sum of its terms' sizes. Tensor cores truncate as they
+// add, so their error grows with the number of terms.
+static long double product_slack(const line *l) {
+  const long double on_tensor_cores = kSumSlack + (long double)l->length / 8;
+  switch (l->p->type->mode) {
+    case kCuMathTf32:
+    case kCuMathHalf: return on_tensor_cores + 0x1p-9 / FLT_EPSILON;
+    case kCuMathHalfSums: return kSumSlack * 0x1p-10 / FLT_EPSILON;
+    case kCuMathSplit: return on_tensor_cores;
+    default:
+      return l->p->type->in == kCuHalf || l->p->type->in == kCuBFloat16 ? on_tensor_cores
+                                                                        : kSumSlack;
+  }
+}
+
+static void real_product(line *l) {
   const accumulator total = sum_of(l->a, l->b, l->length);
-  const long double kept = l->p->beta == 0 ? 0 : (long double)l->p->beta * l->old;
-  line_expect(l, 0, l->p->alpha * total.sum + kept,
-              kSumSlack * (fabs(l->p->alpha) * total.size + fabsl(kept)));
+  const long double kept = l->p->beta == 0 ? 0 : (long double)l->p->beta * l->old[0];
+  const long double value = l->p->alpha * total.sum + kept;
+  // Below 2^-14, half has a fixed step, which costs as much as a term of this size would.
+  const bool in_half = l->p->type->mode == kCuMathHalf || l->p->type->mode == kCuMathHalfSums;
+  const long double size = total.size + (in_half ? 0x1p-14L * (long double)l->length : 0);
+  if (l->p->type->out == kCuInt32) {
+    line_expect_exactly(l, 0, (int32_t)(uint32_t)(int64_t)value);
+  } else {
+    line_expect(l, 0, value, product_slack(l) * (fabs(l->p->alpha) * size + fabsl(kept)));
+  }
+}
+
+static void complex_product(line *l) {
+  const problem *p = l->p;
+  const int a_sign = p->conjugate && p->variant / 2 ? -1 : 1,
+            b_sign = p->conjugate && p->variant % 2 ? -1 : 1;
+  accumulator re = {0}, im = {0};
+  for (int64_t i = 0; i < 2 * l->length; i += 2) {
+    const long double ar = l->a[i], ai = a_sign * l->a[i + 1], br = l->b[i],
+                      bi = b_sign * l->b[i + 1];
+    add(&re, ar * br);
+    add(&re, -ai * bi);
+    add(&im, ar * bi);
+    add(&im, ai * br);
+  }
+  const long double old_re = p->beta != 0 ? l->old[0] : 0, old_im = p->beta != 0 ? l->old[1] : 0;
+  const long double size = hypot(p->alpha, p->alpha_imaginary) * (re.size + im.size) +
+                           hypot(p->beta, p->beta_imaginary) * hypotl(old_re, old_im);
+  if (!isfinite(size)) {  // which parts are NaN and which infinite depends on the formula
+    if (isfinite(l->got[0]) && isfinite(l->got[1])) line_expect_exactly(l, 0, NAN);
+    return;
+  }
+  line_expect(l, 0,
+              p->alpha * re.sum - p->alpha_imaginary * im.sum + p->beta * old_re -
+                  p->beta_imaginary * old_im,
+              kSumSlack * size);
+  line_expect(l, 1,
+              p->alpha * im.sum + p->alpha_imaginary * re.sum + p->beta * old_im +
+                  p->beta_imaginary * old_re,
+              kSumSlack * size);
+}
+
+void reference_product(line *l) {
+  is_complex(l->p->type->in) ? complex_product(l) : real_product(l);
 }
 
 // The line's maximum, and the log of the sum of exp(x - maximum).

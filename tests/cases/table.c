@@ -2,7 +2,30 @@
 
 #include "tests/cases/cases.h"
 
-const CuDtype kCaseTypes[4] = {kCuFloat, kCuDouble, kCuHalf, kCuBFloat16};
+const case_type kCaseTypes[kCaseTypeCount] = {
+    {"float", "full", kCuFloat, kCuFloat, kCuMathFull},
+    {"double", "full", kCuDouble, kCuDouble, kCuMathFull},
+    {"half", "full", kCuHalf, kCuHalf, kCuMathFull},
+    {"bfloat16", "full", kCuBFloat16, kCuBFloat16, kCuMathFull},
+    {"float", "tf32", kCuFloat, kCuFloat, kCuMathTf32},
+    {"float", "half", kCuFloat, kCuFloat, kCuMathHalf},
+    {"float", "split", kCuFloat, kCuFloat, kCuMathSplit},
+    {"half", "half-sums", kCuHalf, kCuHalf, kCuMathHalfSums},
+    {"half-float", "full", kCuHalf, kCuFloat, kCuMathFull},
+    {"bfloat16-float", "full", kCuBFloat16, kCuFloat, kCuMathFull},
+    {"int8-int32", "full", kCuInt8, kCuInt32, kCuMathFull},
+    {"int8-float", "full", kCuInt8, kCuFloat, kCuMathFull},
+    {"complex-int8", "full", kCuComplexInt8, kCuComplexFloat, kCuMathFull},
+    {"complex-float", "full", kCuComplexFloat, kCuComplexFloat, kCuMathFull},
+    {"complex-double", "full", kCuComplexDouble, kCuComplexDouble, kCuMathFull},
+};
+
+static CuStatus add_mat_mat_ex(const call *c) {
+  const problem *p = &c->p;
+  return CuMatrix_AddMatMatEx(c->out.m, (CuComplex){p->alpha, p->alpha_imaginary}, c->a.m, c->ta,
+                              c->b.m, c->tb, (CuComplex){p->beta, p->beta_imaginary},
+                              p->type->mode);
+}
 
 // X(name, lines, result, inputs, types, flops, reference, call). docs/speed-tests.md explains the
 // operation counts.
@@ -24,6 +47,8 @@ const CuDtype kCaseTypes[4] = {kCuFloat, kCuDouble, kCuHalf, kCuBFloat16};
     CuVector_AddDiagMatMat(c->out.v, c->p.alpha, c->a.m, c->ta, c->b.m, c->tb, c->p.beta))         \
   X(AddMatMat,            kProduct,  kPerLine,  2, 2, 2, product,                                  \
     CuMatrix_AddMatMat(c->out.m, c->p.alpha, c->a.m, c->ta, c->b.m, c->tb, c->p.beta))             \
+  X(AddMatMatEx,          kProduct,  kPerLine,  2, kCaseTypeCount, 2, product,                     \
+    add_mat_mat_ex(c))                                                                             \
   X(ApplySoftMax,         kVector,   kInPlace,  1, 4, 5, softmax,                                  \
     CuVector_ApplySoftMax(c->out.v))                                                               \
   X(ApplyLogSoftMax,      kVector,   kInPlace,  1, 4, 5, log_softmax,                              \

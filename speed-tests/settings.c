@@ -1,0 +1,182 @@
+#include "speed-tests/settings.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "tools/program.h"
+
+suite_settings settings = {.use_gpu = "optional",
+                           .modes = "full",
+                           .transpositions = "all",
+                           .peers = "all",
+                           .layout_name = "padded",
+                           .csv = "",
+                           .seconds = 0.05,
+                           .cpu = true};
+
+static const struct {
+  const char *name;
+  layout where;
+} kLayouts[] = {{"padded", {false, 0, 0}}, {"tight", {true, 0, 0}}, {"unaligned", {true, 1, 0}}};
+
+// ---- Lists of names, separated by commas ----
+
+static bool entry_is(const char *entry, const char *name) {
+  const size_t length = strcspn(entry, ",");
+  return strlen(name) == length && strncasecmp(entry, name, length) == 0;
+}
+
+static const char *next_entry(const char *entry) {
+  const char *comma = strchr(entry, ',');
+  return comma != NULL ? comma + 1 : NULL;
+}
+
+static bool lists(const char *list, const char *name) {
+  while (list != NULL && !entry_is(list, name) && !entry_is(list, "all")) list = next_entry(list);
+  return list != NULL;
+}
+
+static const char *operation_name(int i) { return kOperations[i].name; }
+static const char *type_name(int i) { return i < kCaseTypeCount ? kCaseTypes[i].name : NULL; }
+static const char *mode_name(int i) { return i < kCaseTypeCount ? kCaseTypes[i].mode_name : NULL; }
+static const char *transposition_name(int i) {
+  return (const char *[]){"NN", "NT", "TN", "TT", NULL}[i];
+}
+static const char *peer_name(int i) {
+  return i == 0 ? "none" : kPeers[i - 1] != NULL ? kPeers[i - 1]->name : NULL;
+}
+static const char *layout_name(int i) { return i < CMX_COUNT(kLayouts) ? kLayouts[i].name : NULL; }
+
+// The place of an entry among the choices. If it has none, the program ends by listing them.
+static int choice_of(const char *option, const char *entry, const char *(*choice)(int)) {
+  char choices[1024] = "";
+  for (int i = 0; choice(i) != NULL; i++) {
+    if (entry_is(entry, choice(i))) return i;
+    int earlier = 0;
+    while (strcmp(choice(earlier), choice(i)) != 0) earlier++;
+    if (earlier < i) continue;
+    snprintf(choices + strlen(choices), sizeof choices - strlen(choices), " %s", choice(i));
+  }
+  program_fail("--%s: '%.*s' is not one of:%s", option, (int)strcspn(entry, ","), entry, choices);
+}
+
+static void check_list(const char *option, const char *list, const char *(*choice)(int)) {
+  for (; list != NULL; list = next_entry(list)) {
+    if (!entry_is(list, "all")) choice_of(option, list, choice);
+  }
+}
+
+// ---- Problems ----
+
+// A single size stands for all the sizes of a product. Otherwise a shape goes to the operations
+// that take as many sizes as it has.
+static bool fits(const operation *op, const shape *s) {
+  return s->rank == operation_rank(op) ||
+         (s->rank == 1 && (op->lines == kDiagonal || op->lines == kProduct));
+}
+
+static bool is_wanted(const problem *p) {
+  const bool transposes = p->op->lines == kDiagonal || p->op->lines == kProduct;
+  return lists(settings.operations, p->op->name) && lists(settings.types, p->type->name) &&
+         lists(settings.modes, p->type->mode_name) &&
+         (!transposes || lists(settings.transpositions, problem_variant(p)));
+}
+
+static void add_problems(problem p, const shape *s, problem **problems, int *count) {
+  for (int i = 0; i < operation_rank(p.op); i++) p.sizes[i] = s->sizes[s->rank == 1 ? 0 : i];
+  for (p.variant = 0; p.variant < operation_variants(p.op); p.variant++) {
+    if (!fits(p.op, s) || !is_wanted(&p)) continue;
+    *problems = realloc(*problems, (size_t)(*count + 1) * sizeof p);
+    if (*problems == NULL) program_fail("out of memory");
+    (*problems)[(*count)++] = p;
+  }
+}
+
+problem *settings_problems(const suite *s, int *count) {
+  static shape shapes[kMaxShapes];
+  const int shape_count = settings.sweep ? s->sweep(shapes) : parse_shapes(settings.sizes, shapes);
+  problem *problems = NULL;
+  *count = 0;
+  for (const operation *op = kOperations; op->name != NULL; op++) {
+    for (int i = 0; i < op->types * shape_count; i++) {
+      add_problems((problem){op, &kCaseTypes[i / shape_count], .alpha = 1},
+                   &shapes[i % shape_count], &problems, count);
+    }
+  }
+  if (*count > 0) return problems;
+  program_fail(
+      "nothing to time: none of the operations takes these types, these modes and this many sizes "
+      "(N for vectors, RxC for matrices, AxBxC for arrays and products)");
+}
+
+bool settings_want_peer(const peer *who) { return lists(settings.peers, who->name); }
+
+// ---- The command line ----
+
+static void register_options(CuOptions *options, const suite *s) {
+  settings.operations = s->operations;
+  settings.types = s->types;
+  settings.sizes = s->sizes;
+  if (s->transpositions != NULL) settings.transpositions = s->transpositions;
+  CuOptions_RegisterString(options, "operations", &settings.operations,
+                           "Operations to time, or all");
+  CuOptions_RegisterString(options, "types", &settings.types,
+                           "Such as float, half or int8-int32, or all");
+  CuOptions_RegisterString(options, "modes", &settings.modes,
+                           "Of full, tf32, half, split and half-sums, or all");
+  CuOptions_RegisterString(options, "transpositions", &settings.transpositions,
+                           "Of NN, NT, TN and TT, or all");
+  CuOptions_RegisterString(options, "sizes", &settings.sizes,
+                           "N for vectors, RxC for matrices, AxBxC for arrays, MxNxK for products");
+  CuOptions_RegisterInt(options, "m", &settings.m, "One product: the rows of its result");
+  CuOptions_RegisterInt(options, "n", &settings.n, "Its columns");
+  CuOptions_RegisterInt(options, "k", &settings.k, "The terms in each sum");
+  if (s->sweep != NULL)
+    CuOptions_RegisterBool(options, "sweep", &settings.sweep, "Time the full sweep of sizes");
+  CuOptions_RegisterString(options, "layout", &settings.layout_name,
+                           "padded (as Init makes rows), tight or unaligned");
+  CuOptions_RegisterString(options, "peers", &settings.peers,
+                           "Other implementations to time, all or none");
+  CuOptions_RegisterString(options, "use-gpu", &settings.use_gpu,
+                           "yes, no, optional, wait or a GPU's index");
+  CuOptions_RegisterBool(options, "cpu", &settings.cpu, "Time the CPU");
+  CuOptions_RegisterInt(options, "threads", &settings.threads, "CPU threads; 0 takes the default");
+  CuOptions_RegisterBool(options, "cold", &settings.cold, "Keep the data out of the cache");
+  CuOptions_RegisterDouble(options, "seconds", &settings.seconds, "How long to time each for");
+  CuOptions_RegisterString(options, "csv", &settings.csv, "A file to append the results to");
+  CuOptions_RegisterBool(options, "resume", &settings.resume,
+                         "Skip the rows that the CSV file has");
+}
+
+static void take_product_sizes(const suite *s) {
+  static char sizes[96];
+  if (settings.m == 0 && settings.n == 0 && settings.k == 0) return;
+  if (settings.m <= 0 || settings.n <= 0 || settings.k <= 0 || settings.sizes != s->sizes) {
+    program_fail("give --m, --n and --k together, each above 0, in place of --sizes");
+  }
+  snprintf(sizes, sizeof sizes, "%" PRId64 "x%" PRId64 "x%" PRId64, settings.m, settings.n,
+           settings.k);
+  settings.sizes = sizes;
+}
+
+void settings_parse(CuOptions *options, const suite *s, int argc, char **argv) {
+  register_options(options, s);
+  program_parse(options, argc, argv);
+  apply_timing_options(settings.seconds, settings.threads);
+  check_list("operations", settings.operations, operation_name);
+  check_list("types", settings.types, type_name);
+  check_list("peers", settings.peers, peer_name);
+  check_list("modes", settings.modes, mode_name);
+  check_list("transpositions", settings.transpositions, transposition_name);
+  take_product_sizes(s);
+  const int chosen = choice_of("layout", settings.layout_name, layout_name);
+  settings.where = kLayouts[chosen].where;
+  settings.layout_name = kLayouts[chosen].name;
+  if (settings.resume && settings.csv[0] == '\0') program_fail("--resume needs --csv=FILE");
+  if (settings.sweep && settings.sizes != s->sizes)
+    program_fail("give --sweep or --sizes, not both");
+  if (settings.sweep && settings.operations == s->operations)
+    settings.operations = s->sweep_operations;
+}
