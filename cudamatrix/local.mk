@@ -41,6 +41,7 @@ cuda_sources += $(kernel_sources)
 if HAVE_CUDA
 libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/backend.c \
+  cudamatrix/cuda/cublas-plans.c \
   cudamatrix/cuda/cublas.c \
   cudamatrix/cuda/devices.c \
   cudamatrix/cuda/gemm-routes.c \
@@ -48,6 +49,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/memory.c \
   cudamatrix/cuda/runtime.c \
   cudamatrix/cuda/streams.c \
+  cudamatrix/cuda/cublas.h \
   cudamatrix/cuda/gemm.h \
   cudamatrix/cuda/kernels.h \
   cudamatrix/cuda/runtime.h \

@@ -113,6 +113,34 @@ TEST(split_mode_keeps_the_range_of_float, kOnEachDevice) {
     CHECK_NEAR(got[i], wanted[i], isinf(wanted[i]) ? 0 : 0x1p-21 * fabs(wanted[i]));
 }
 
+TEST(products_follow_the_threads_stream, kOnGpu) {
+  const CuDevice gpu = CuDevice_Selected();
+  const CuMatrix a = new_matrix(2048, 2048, kCuFloat), c = new_matrix(2048, 2048, kCuFloat);
+  for (int i = 1; i <= 4; i++) {
+    void *stream = NULL;
+    CHECK_OK(CuDevice_Synchronize());
+    if (i < 4) CHECK_OK(CuDevice_CreateStream(gpu, &stream));
+    CHECK_OK(CuDevice_SetStream(gpu, stream));
+    CHECK_OK(CuMatrix_Set(a, i));
+    CHECK_OK(CuMatrix_AddMatMat(c, 1, a, kCuNoTrans, a, kCuNoTrans, 0));
+    CHECK_EQUAL(matrix_sum(c), 0x1p33 * i * i);
+    CHECK_OK(CuDevice_DestroyStream(gpu, stream));
+  }
+}
+
+TEST(the_built_in_product_repeats_its_bits_on_any_number_of_threads, kOnHost) {
+  const CuMatrix a = pattern(400, 300, kCuNoTrans, kCuHalf, 1),
+                 b = pattern(300, 530, kCuNoTrans, kCuHalf, 2);
+  const CuMatrix first = new_matrix(400, 530, kCuFloat), later = new_matrix(400, 530, kCuFloat);
+  for (int threads = 1; threads <= 16; threads *= 4) {
+    CuDifference d;
+    CHECK_OK(CuCpu_SetNumThreads(threads));
+    CHECK_OK(CuMatrix_AddMatMat(threads == 1 ? first : later, 1, a, kCuNoTrans, b, kCuNoTrans, 0));
+    CHECK_OK(CuMatrix_Difference(later, first, &d));
+    CHECK_EQUAL(d.frobenius, threads == 1);
+  }
+}
+
 TEST(half_products_are_summed_in_float, kOnEachDevice) {
   const CuMatrix a = new_matrix(64, 2, kCuHalf), b = new_matrix(2, 64, kCuHalf),
                  c = new_matrix(64, 64, kCuHalf);
@@ -122,6 +150,13 @@ TEST(half_products_are_summed_in_float, kOnEachDevice) {
   CHECK_OK(CuMatrix_AddMatMat(c, 1, a, kCuNoTrans, b, kCuNoTrans, 0));
   const double *values = matrix_values(c);
   for (int i = 0; i < 64 * 64; i++) CHECK_EQUAL(values[i], 0);
+
+  // The sums pass half's range, and alpha brings them back.
+  const CuMatrix square = new_matrix(64, 64, kCuHalf);
+  CHECK_OK(CuMatrix_Set(square, 256));
+  for (int beta = 0; beta < 3; beta++)
+    CHECK_OK(CuMatrix_AddMatMat(c, 0x1p-20, square, kCuNoTrans, square, kCuTrans, beta));
+  CHECK_EQUAL(matrix_values(c)[100], 20);
 }
 
 static double long_sum(int64_t terms, double x, CuDtype out) {

@@ -107,6 +107,7 @@ static void run(const test *t, const char *place, bool on_gpu) {
   CuLog_SetHandler(NULL, NULL);
   CuDevice_ClearThreadSelection();
   CuCpu_SetNumThreads(0);
+  CuDevice_SetMathMode(kCuMathDefault);
   CuError_TakeFirst(NULL);
   failures += result == kFailed;
   printf("%sok %d - %s%s%s\n", result == kFailed ? "not " : "", ++reported, title,

@@ -1,47 +1,27 @@
 // Matrix products through cuBLAS. It is opened on first use: linking it would cost every program
 // a tenth of a second and 200 MB, and would stop programs from starting where it is not installed.
-#include <cublas_v2.h>
 #include <dlfcn.h>
 #include <stdatomic.h>
 
 #include "base/lock.h"
 #include "config.h"
-#include "cudamatrix/cuda/gemm.h"
+#include "cudamatrix/cuda/cublas.h"
 
 #define TEXT_OF_(x) #x
 #define TEXT_OF(x) TEXT_OF_(x)
 #define LIBRARY_NAME "libcublas.so." TEXT_OF(CUBLAS_VER_MAJOR)
 
-#define CUBLAS_FUNCTIONS(X)        \
-  X(cublasCreate_v2)               \
-  X(cublasSetStream_v2)            \
-  X(cublasSetMathMode)             \
-  X(cublasGetStatusString)         \
-  X(cublasGemmEx_64)               \
-  X(cublasGemmBatchedEx_64)        \
-  X(cublasGemmStridedBatchedEx_64) \
-  X(cublasSgemv_v2_64)             \
-  X(cublasDgemv_v2_64)             \
-  X(cublasSger_v2_64)              \
-  X(cublasDger_v2_64)              \
-  X(cublasSsyrk_v2_64)             \
-  X(cublasDsyrk_v2_64)
-
-static struct {
-#define DECLARE(name) __typeof__(name) *(name);
-  CUBLAS_FUNCTIONS(DECLARE)
-#undef DECLARE
-} api;
+cmx_cublas_functions cmx_cublas;
 static atomic_bool loaded;
 
 static CuStatus open_library(void) {
   void *library = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
   if (library == NULL) library = dlopen(CMX_CUDA_LIBDIR "/" LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
   if (library == NULL) return cmx_fail(kCuErrorCuda, "cuBLAS cannot be loaded (%s)", dlerror());
-#define LOOK_UP(name)               \
-  api.name = dlsym(library, #name); \
-  if (api.name == NULL) return cmx_fail(kCuErrorCuda, LIBRARY_NAME " has no " #name);
-  CUBLAS_FUNCTIONS(LOOK_UP)
+#define LOOK_UP(name)                      \
+  cmx_cublas.name = dlsym(library, #name); \
+  if (cmx_cublas.name == NULL) return cmx_fail(kCuErrorCuda, LIBRARY_NAME " has no " #name);
+  CMX_CUBLAS_FUNCTIONS(LOOK_UP)
 #undef LOOK_UP
   loaded = true;
   return kCuOk;
@@ -60,22 +40,25 @@ static CuStatus check(cublasStatus_t status) {
   return cmx_fail(status == CUBLAS_STATUS_ALLOC_FAILED    ? kCuErrorOutOfMemory
                   : status == CUBLAS_STATUS_NOT_SUPPORTED ? kCuErrorType
                                                           : kCuErrorCuda,
-                  "cuBLAS failed: %s", api.cublasGetStatusString(status));
+                  "cuBLAS failed: %s", cmx_cublas.cublasGetStatusString(status));
 }
 
-static CuStatus handle_for(cmx_queue queue, cublasHandle_t *handle) {
+static CuStatus handle_for(cmx_queue queue, cmx_cublas_handle **result) {
   cmx_cuda_thread *thread = NULL;
   CMX_TRY(load());
   CMX_TRY(cmx_cuda_this_thread(&thread));
-  cublasHandle_t *kept = &thread->cublas[cmx_gpu_index(queue.gpu)];
-  if (*kept == NULL) {
-    CMX_TRY(check(api.cublasCreate_v2(handle)));
-    *kept = *handle;
-    CMX_TRY(
-        check(api.cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
+  cmx_cublas_handle *kept = *result = &thread->cublas[cmx_gpu_index(queue.gpu)];
+  if (kept->handle == NULL) {
+    cublasHandle_t handle = NULL;
+    CMX_TRY(check(cmx_cublas.cublasCreate_v2(&handle)));
+    kept->handle = handle;
+    CMX_TRY(check(
+        cmx_cublas.cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
   }
-  *handle = *kept;
-  return check(api.cublasSetStream_v2(*handle, queue.stream));
+  if (kept->stream != queue.identity)
+    CMX_TRY(check(cmx_cublas.cublasSetStream_v2(kept->handle, queue.stream)));
+  kept->stream = queue.identity;
+  return kCuOk;
 }
 
 static const cudaDataType kTypes[kCmxDtypeCount] = {
@@ -84,22 +67,7 @@ static const cudaDataType kTypes[kCmxDtypeCount] = {
     [kCuComplexInt8] = CUDA_C_8I, [kCuComplexFloat] = CUDA_C_32F, [kCuComplexDouble] = CUDA_C_64F,
 };
 
-// A task in cuBLAS's terms. cuBLAS is column-major, so it is asked for the transpose: b' a'.
-typedef struct {
-  cublasHandle_t handle;
-  cublasOperation_t ta, tb;
-  int64_t m, n, k, lda, ldb, ldc;
-  const void *a, *b;
-  void *c;
-  cudaDataType in, out;
-  cublasComputeType_t compute;
-  _Alignas(16) union {
-    double wide[2];
-    float narrow[2];
-    int32_t integer;
-    uint16_t half;
-  } alpha, beta;  // of the type computed in
-} call;
+typedef cmx_cublas_call call;
 
 static cublasOperation_t operation(cmx_blas_layout layout) {
   return layout.conjugated ? CUBLAS_OP_C : layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
@@ -135,15 +103,16 @@ static call describe(const cmx_task *t) {
   } else if (t->variant == kCuMathTf32 || t->variant == kCuMathHalf) {
     c.compute = CUBLAS_COMPUTE_32F_FAST_TF32;
   }
+  c.scalars = kTypes[cmx_dtype_is_complex(t->out.dtype) ? scalar : cmx_dtype_part(scalar)];
   cmx_convert(&c.alpha, scalar, (double[]){t->alpha, t->gemm.alpha_imaginary}, kCuComplexDouble);
   cmx_convert(&c.beta, scalar, (double[]){t->beta, t->gemm.beta_imaginary}, kCuComplexDouble);
   return c;
 }
 
 // Calls the routine in the call's precision. void pointers suit either.
-#define REAL(routine, ...)                                                    \
-  (c->in == CUDA_R_32F ? api.cublasS##routine##_v2_64(c->handle, __VA_ARGS__) \
-                       : api.cublasD##routine##_v2_64(c->handle, __VA_ARGS__))
+#define REAL(routine, ...)                                                           \
+  (c->in == CUDA_R_32F ? cmx_cublas.cublasS##routine##_v2_64(c->handle, __VA_ARGS__) \
+                       : cmx_cublas.cublasD##routine##_v2_64(c->handle, __VA_ARGS__))
 
 static cublasStatus_t multiply_one(const call *c, const cmx_task *t) {
   const void *alpha = &c->alpha, *beta = &c->beta;
@@ -160,14 +129,14 @@ static cublasStatus_t multiply_one(const call *c, const cmx_task *t) {
       return REAL(syrk, CUBLAS_FILL_MODE_UPPER, of_a_itself, c->m, c->k, alpha, c->a, c->lda, beta,
                   c->c, c->ldc);
     default:
-      return api.cublasGemmEx_64(c->handle, c->tb, c->ta, c->n, c->m, c->k, alpha, c->b, c->in,
-                                 c->ldb, c->a, c->in, c->lda, beta, c->c, c->out, c->ldc,
-                                 c->compute, CUBLAS_GEMM_DEFAULT);
+      return cmx_cublas.cublasGemmEx_64(c->handle, c->tb, c->ta, c->n, c->m, c->k, alpha, c->b,
+                                        c->in, c->ldb, c->a, c->in, c->lda, beta, c->c, c->out,
+                                        c->ldc, c->compute, CUBLAS_GEMM_DEFAULT);
   }
 }
 
 static cublasStatus_t multiply_strided(const call *c, const cmx_batch *batch) {
-  return api.cublasGemmStridedBatchedEx_64(
+  return cmx_cublas.cublasGemmStridedBatchedEx_64(
       c->handle, c->tb, c->ta, c->n, c->m, c->k, &c->alpha, c->b, c->in, c->ldb, batch->b.step,
       c->a, c->in, c->lda, batch->a.step, &c->beta, c->c, c->out, c->ldc, batch->out.step,
       batch->count, c->compute, CUBLAS_GEMM_DEFAULT);
@@ -181,7 +150,7 @@ static CuStatus multiply_listed(cmx_queue queue, const cmx_cuda_target *target, 
   CuStatus status = cmx_cuda_status(queue.gpu, "launch a kernel",
                                     cmx_cuda_write_addresses(target, memory, batch));
   if (status == kCuOk) {
-    status = check(api.cublasGemmBatchedEx_64(
+    status = check(cmx_cublas.cublasGemmBatchedEx_64(
         c->handle, c->tb, c->ta, c->n, c->m, c->k, &c->alpha, b, c->in, c->ldb, a, c->in, c->lda,
         &c->beta, memory, c->out, c->ldc, batch->count, c->compute, CUBLAS_GEMM_DEFAULT));
   }
@@ -189,11 +158,31 @@ static CuStatus multiply_listed(cmx_queue queue, const cmx_cuda_target *target, 
   return status;
 }
 
+// cublasGemmEx chooses better than cuBLASLt for products that are nearly vectors, for long sums of
+// floats, and for unaligned TF32.
+static bool is_worth_a_plan(const cmx_task *t, const call *c) {
+  enum { kNearlyVector = 16, kShortSum = 256 };
+  const double short_seconds = 20e-6;
+  if (cmx_blas_routine_for(t) != kCmxBlasGemm || cmx_min(c->m, c->n) <= kNearlyVector ||
+      cmx_cublas_seconds(t) > short_seconds)
+    return false;
+  if (cmx_dtype_size(t->a.dtype) <= 2)
+    return c->in != CUDA_C_8I && (c->in != CUDA_R_8I || c->out == CUDA_R_32I);
+  return c->k <= kShortSum && (c->compute != CUBLAS_COMPUTE_32F_FAST_TF32 ||
+                               (cmx_is_aligned(&t->a, 16) && cmx_is_aligned(&t->b, 16)));
+}
+
 CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
+  cmx_cublas_handle *kept = NULL;
+  CMX_TRY(handle_for(queue, &kept));
   call c = describe(task);
-  CMX_TRY(handle_for(queue, &c.handle));
+  c.handle = kept->handle;
   const cmx_batch *batch = task->gemm.batch;
-  if (batch == NULL) return check(multiply_one(&c, task));
-  return batch->out.list != NULL ? multiply_listed(queue, target, &c, batch)
-                                 : check(multiply_strided(&c, batch));
+  if (batch != NULL)
+    return batch->out.list != NULL ? multiply_listed(queue, target, &c, batch)
+                                   : check(multiply_strided(&c, batch));
+  const cublasStatus_t planned = is_worth_a_plan(task, &c)
+                                     ? cmx_cublas_run_planned(kept, target, &c)
+                                     : CUBLAS_STATUS_NOT_SUPPORTED;
+  return check(planned == CUBLAS_STATUS_NOT_SUPPORTED ? multiply_one(&c, task) : planned);
 }

@@ -64,6 +64,13 @@ static cmx_view aligned_factor(cmx_journey *j, const cmx_view *v, int64_t rows, 
   return packed;
 }
 
+static cmx_view turned_over(cmx_journey *j, const cmx_view *v) {
+  const cmx_task copy = {kCmxCopy, .out = scratch(j, v->rows, v->cols, v->dtype, !is_transposed(v)),
+                         .a = *v};
+  if (takes_pass(j, 2 * cmx_bytes_of(v))) launched(j, cmx_cuda_copy(j->target, &copy));
+  return copy.out;
+}
+
 void cmx_route_aligned(cmx_journey *j, const cmx_task *task) {
   const cmx_view *c = &task->out;
   const CuDtype t = task->variant == kCuMathHalf ? kCuHalf : task->a.dtype;
@@ -74,6 +81,10 @@ void cmx_route_aligned(cmx_journey *j, const cmx_task *task) {
   if (t != task->a.dtype) packed.variant = kCuMathFull;
   packed.a = aligned_factor(j, &task->a, m, k, t);
   packed.b = aligned_factor(j, &task->b, k, n, t);
+  if (cmx_tf32_is_crosswise(&packed)) {
+    cmx_view *smaller = m < n ? &packed.a : &packed.b;
+    *smaller = turned_over(j, smaller);
+  }
   const bool in_place = serves_as_it_is(c, m, n, c->dtype);
   if (!in_place) packed.out = scratch(j, m, n, c->dtype, false);
   if (!in_place && task->beta != 0) repack(j, packed.out, *c);

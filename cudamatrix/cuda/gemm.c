@@ -9,26 +9,31 @@ static const double kWorthwhile = 0.85;
 
 double cmx_pass_seconds(double bytes) { return fmax(kLaunchSeconds, bytes / kBytesPerSecond); }
 
+static bool has_integer_factors(const cmx_task *t) { return cmx_dtype_part(t->a.dtype) == kCuInt8; }
+
 static bool all_aligned(const cmx_task *t, int64_t bytes) {
   return cmx_is_aligned(&t->a, bytes) && cmx_is_aligned(&t->b, bytes) &&
          cmx_is_aligned(&t->out, bytes);
 }
 
-// In 10^12 a second.
+bool cmx_tf32_is_crosswise(const cmx_task *t) {
+  return t->variant == kCuMathTf32 && cmx_cuda_gpu_of(t->a.device)->capability == 90 &&
+         cmx_blas_layout_of(&t->a).transposed && !cmx_blas_layout_of(&t->b).transposed;
+}
+
+// In 10^12 operations a second.
 static double cublas_rate(const cmx_task *t) {
   const bool aligned = all_aligned(t, 16);
+  const bool along_sum =
+      !cmx_blas_layout_of(&t->a).transposed && cmx_blas_layout_of(&t->b).transposed;
   switch (t->a.dtype) {
     case kCuHalf:
-    case kCuBFloat16: return aligned ? 680 : all_aligned(t, 4) ? 280 : 140;
-    case kCuInt8:
-      if (t->out.dtype == kCuFloat) return 35;
-      return aligned && !cmx_blas_layout_of(&t->a).transposed &&
-                     cmx_blas_layout_of(&t->b).transposed
-                 ? 1400
-                 : 128;
+    case kCuBFloat16: return aligned ? 680 : all_aligned(t, 4) ? 220 : 100;
+    case kCuInt8: return t->out.dtype == kCuFloat ? 35 : aligned && along_sum ? 1400 : 128;
     case kCuComplexInt8: return 50.0 / 4;
     default:
-      return t->variant != kCuMathTf32 && t->variant != kCuMathHalf ? 50 : aligned ? 340 : 100;
+      if (t->variant != kCuMathTf32 && t->variant != kCuMathHalf) return 50;
+      return !aligned ? 100 : cmx_tf32_is_crosswise(t) ? 220 : 350;
   }
 }
 
@@ -36,12 +41,14 @@ double cmx_cublas_seconds(const cmx_task *t) {
   const double operations = 2 * (double)t->out.rows * (double)t->out.cols * (double)t->a.cols;
   const double bytes =
       cmx_bytes_of(&t->a) + cmx_bytes_of(&t->b) + cmx_bytes_of(&t->out) * (t->beta != 0 ? 2 : 1);
-  return kProductSeconds + fmax(operations / cublas_rate(t) / 1e12, bytes / kBytesPerSecond);
+  // The slow int8 kernels do not share a sum among blocks, so few outputs are no quicker than many.
+  const double rate = cublas_rate(t),
+               seconds_a_term = has_integer_factors(t) && rate < 1000 ? 30e-9 : 0;
+  return kProductSeconds + fmax(fmax(operations / rate / 1e12, bytes / kBytesPerSecond),
+                                seconds_a_term * (double)t->a.cols);
 }
 
 typedef void (*route)(cmx_journey *j, const cmx_task *task);
-
-static bool has_integer_factors(const cmx_task *t) { return cmx_dtype_part(t->a.dtype) == kCuInt8; }
 
 // NULL if nothing could beat cuBLAS.
 static route route_for(CuDevice gpu, const cmx_task *t) {
@@ -56,20 +63,21 @@ static route route_for(CuDevice gpu, const cmx_task *t) {
   return t->variant == kCuMathTf32 && capability >= 80 ? cmx_route_aligned : NULL;
 }
 
-// cuBLAS wants int8 rows on 4-byte boundaries, and does not say what an overflow does.
+// cuBLAS wants int8 on 4-byte boundaries, every row of it if the sums are int32, and does not say
+// what an overflow of those does.
 static bool may_go_direct(const cmx_task *t) {
   if (!has_integer_factors(t)) return true;
-  const int64_t bytes = 4 * cmx_dtype_size(t->a.dtype);
-  if (!cmx_is_aligned(&t->a, bytes) || !cmx_is_aligned(&t->b, bytes)) return false;
-  return t->out.dtype != kCuInt32 ||
-         (t->alpha == 1 && t->beta == 0 && t->a.cols <= kCmxMostIntegerTerms);
+  if (((uintptr_t)t->a.data | (uintptr_t)t->b.data) % 4 != 0) return false;
+  if (t->out.dtype != kCuInt32) return true;
+  return (cmx_blas_layout_of(&t->a).leading | cmx_blas_layout_of(&t->b).leading) % 4 == 0 &&
+         t->alpha == 1 && t->beta == 0 && t->a.cols <= kCmxMostIntegerTerms;
 }
 
 static bool pays(route way, const cmx_task *t) {
   if (way == NULL || cmx_always_repack) return way != NULL;
   const double direct = cmx_cublas_seconds(t);
   if (kWorthwhile * direct < kProductSeconds + kLaunchSeconds) return false;
-  cmx_journey rehearsal = {.rehearsal = true};
+  cmx_journey rehearsal = {.queue.gpu = t->a.device, .rehearsal = true};
   way(&rehearsal, t);
   return rehearsal.seconds < kWorthwhile * direct;
 }

@@ -40,6 +40,9 @@ static inline double cmx_bytes_of(const cmx_view *v) {
   return (double)(v->rows * v->cols * cmx_dtype_size(v->dtype));
 }
 
+// Hopper is slow in TF32 if neither factor is contiguous along the sum.
+bool cmx_tf32_is_crosswise(const cmx_task *task);
+
 // Estimates.
 double cmx_pass_seconds(double bytes);
 double cmx_cublas_seconds(const cmx_task *task);

@@ -77,12 +77,18 @@ CuStatus cmx_cuda_synchronize_all(CuDevice gpu);
 // This needs the GPU's context to be current.
 cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter);
 
+typedef struct {
+  struct cublasContext *handle;
+  uint64_t stream;  // the identity of the one that it is set to
+  struct cmx_cublas_plans *plans;
+} cmx_cublas_handle;
+
 // What a thread cannot share with others. When the thread ends, the next new one inherits it, so
 // nothing calls CUDA from a thread's or the process's exit.
 typedef struct cmx_cuda_thread {
   struct cmx_cuda_thread *next_idle;
   volatile uint64_t *mailbox;  // pinned memory that any GPU can write a result to
-  struct cublasContext *cublas[kCmxMaxGpus];
+  cmx_cublas_handle cublas[kCmxMaxGpus];
 } cmx_cuda_thread;
 
 CuStatus cmx_cuda_this_thread(cmx_cuda_thread **thread);

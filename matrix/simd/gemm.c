@@ -11,7 +11,7 @@
 #include "cumatrix/cpu.h"
 #include "matrix/simd/gemm-tile.h"
 
-enum { kBlockRows = 64 * kTileRows, kBlockCols = 512 };
+enum { kMostRows = 64 * kTileRows, kMostCols = 512, kLeastSide = 96 };
 
 // Rows `step` apart that take a block of a factor.
 typedef struct {
@@ -133,7 +133,7 @@ static void multiply_block(const workspace *w, const cmx_task *t) {
 
 typedef struct {
   const cmx_task *task;
-  int64_t blocks, blocks_across;
+  int64_t block_rows, block_cols, blocks, blocks_across;
   int64_t a_size, b_size, worker_size;  // in reals
   real *memory;
   _Atomic int64_t next_block;
@@ -147,9 +147,10 @@ static void work(void *context, int64_t worker, int64_t last_worker) {
   const workspace w = {
       {a, a + p->a_size, kPackedStep}, {b, b + p->b_size, kTileCols}, b + 2 * p->b_size};
   for (int64_t i = p->next_block++; i < p->blocks; i = p->next_block++) {
-    const int64_t row = i / p->blocks_across * kBlockRows, col = i % p->blocks_across * kBlockCols;
-    const int64_t rows = cmx_min(kBlockRows, whole->out.rows - row),
-                  cols = cmx_min(kBlockCols, whole->out.cols - col);
+    const int64_t row = i / p->blocks_across * p->block_rows,
+                  col = i % p->blocks_across * p->block_cols;
+    const int64_t rows = cmx_min(p->block_rows, whole->out.rows - row),
+                  cols = cmx_min(p->block_cols, whole->out.cols - col);
     cmx_task part = *whole;
     part.out = cmx_view_block(&whole->out, (cmx_block){row, rows, col, cols});
     part.a = cmx_view_block(&whole->a, (cmx_block){row, rows, 0, whole->a.cols});
@@ -158,12 +159,26 @@ static void work(void *context, int64_t worker, int64_t last_worker) {
   }
 }
 
+// Large blocks need less packing. They are made equal, and smaller until the threads can share them
+// evenly.
+static void cut_into_blocks(product *p, int64_t threads) {
+  const int64_t m = p->task->out.rows, n = p->task->out.cols;
+  int64_t down = cmx_ceil_div(m, kMostRows), across = cmx_ceil_div(n, kMostCols);
+  while (8 * cmx_round_up(down * across, threads) > 9 * down * across &&
+         cmx_max(m / down, n / across) > kLeastSide) {
+    *(m / down > n / across ? &down : &across) += 1;
+  }
+  p->block_rows = cmx_round_up(cmx_ceil_div(m, down), kTileRows);
+  p->block_cols = cmx_round_up(cmx_ceil_div(n, across), kTileCols);
+  p->blocks_across = cmx_ceil_div(n, p->block_cols);
+  p->blocks = cmx_ceil_div(m, p->block_rows) * p->blocks_across;
+}
+
 CuStatus CMX_SIMD(gemm)(const cmx_task *task) {
   const int64_t m = task->out.rows, n = task->out.cols, k = task->a.cols;
-  const int64_t rows = cmx_round_up(cmx_min(m, kBlockRows), kTileRows),
-                cols = cmx_round_up(cmx_min(n, kBlockCols), kLanes);
-  product p = {.task = task, .blocks_across = cmx_ceil_div(n, kBlockCols)};
-  p.blocks = cmx_ceil_div(m, kBlockRows) * p.blocks_across;
+  product p = {.task = task};
+  cut_into_blocks(&p, CuCpu_NumThreads());
+  const int64_t rows = p.block_rows, cols = p.block_cols;
   p.a_size = rows * kPackedStep;
   p.b_size = cmx_min(k, kBlockDepth) * kTileCols;
   p.worker_size =

@@ -63,10 +63,19 @@ static void real_product(line *l) {
   // Below 2^-14, half has a fixed step, which costs as much as a term of this size would.
   const bool in_half = l->p->type->mode == kCuMathHalf || l->p->type->mode == kCuMathHalfSums;
   const long double size = total.size + (in_half ? 0x1p-14L * (long double)l->length : 0);
-  if (l->p->type->out == kCuInt32) {
+  // With beta = 1 cuBLAS may round the product to a 16-bit c's type, and then add it.
+  const CuDtype out = l->p->type->out;
+  const long double step = l->p->beta != 1      ? 0
+                           : out == kCuHalf     ? 0x1p-11
+                           : out == kCuBFloat16 ? 0x1p-8
+                                                : 0;
+  const long double early_rounding =
+      step == 0 ? 0 : step / FLT_EPSILON * fabsl(l->p->alpha * total.sum);
+  if (out == kCuInt32) {
     line_expect_exactly(l, 0, (int32_t)(uint32_t)(int64_t)value);
   } else {
-    line_expect(l, 0, value, product_slack(l) * (fabs(l->p->alpha) * size + fabsl(kept)));
+    line_expect(l, 0, value,
+                product_slack(l) * (fabs(l->p->alpha) * size + fabsl(kept)) + early_rounding);
   }
 }
 
