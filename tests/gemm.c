@@ -26,6 +26,17 @@ TEST(every_type_matches_when_repacked, kOnGpu) {
   cmx_always_repack = false;
 }
 
+TEST(int8_is_turned_over_across_tiles, kOnGpu) {
+  cmx_always_repack = true;
+  for (const case_type *t = kCaseTypes; t < kCaseTypes + kCaseTypeCount; t++) {
+    if (!is_integer(t->in)) continue;
+    const operation *op = operation_named("AddMatMatEx");
+    trial((problem){op, t, {1, 1, 1}, 0, 1, .beta = -2}, kMixedLayout, kMixedSigns);
+    trial((problem){op, t, {130, 19, 261}, 2, .alpha = 1}, kShiftedLayout, kMixedSigns);
+  }
+  cmx_always_repack = false;
+}
+
 static CuMatrix pattern(int64_t rows, int64_t cols, CuTranspose t, CuDtype type, uint64_t seed) {
   const CuMatrix m = new_matrix(t ? cols : rows, t ? rows : cols, type);
   CHECK_OK(CuMatrix_SetPattern(m, seed));
