@@ -54,7 +54,7 @@ NVCC_V_0 = @echo "  NVCC    " $@;
 .cu.lo:
 	$(NVCC_V)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(NVCC) $(COMPILE_ONCE) \
 	  -forward-unknown-to-host-compiler -std=c++17 -O2 --threads=0 $(CUDA_ARCH_FLAGS) \
-	  -Xfatbin=-compress-all -fvisibility=hidden $(WARNINGS:-Werror=) $(NVCC_WARNINGS) \
+	  -Xfatbin=-compress-all -fvisibility=hidden -Wall -Wextra $(NVCC_WARNINGS) \
 	  $(DEFS) -I. -I$(top_srcdir) -I$(top_srcdir)/include $(NVCCFLAGS) \
 	  -MD -MP -MT $@ -MF $(@:.lo=.d) -c -o $@ $<
 

@@ -100,7 +100,7 @@ def read_results(path: Path) -> list[Result]:
         raise ResultsError(f"'{path}' is not in UTF-8") from None
     if not records or records[0][1] != COLUMNS:
         raise ResultsError(
-            f"'{path}' has other columns. Its first line must be:\n{','.join(COLUMNS)}"
+            f"'{path}' has other columns. Its first line must be, with commas:\n{','.join(COLUMNS)}"
         )
     latest = {}
     for line, cells in records[1:]:

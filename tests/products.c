@@ -62,10 +62,10 @@ typedef struct {
   double alpha, beta;
 } setting;
 
-// No term is larger than 1, and no sum here has more of them than this.
+// It grows with the number of terms in the longest sum. None is larger than 1.
 static double tolerance(const setting *s) {
   return (s->type == kCuFloat ? 0x1p-23 : 0x1p-52) *
-         (double)(4 + s->k * (1 + s->m + s->n) / 8 + s->m);
+         (double)(32 + s->k * (1 + s->m + s->n) + 8 * s->m) / 8;
 }
 
 static void check_update(const setting *s, factor out, factor product, double beta,

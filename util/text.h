@@ -11,7 +11,7 @@ bool cmx_parse_double(const char *text, double *value);
 
 // Writes a value of the real type `t` with few digits, but enough to read back the same, and with a
 // full stop in every locale.
-enum { kCmxNumberSize = 32 };
+enum { kCmxNumberSize = 40 };
 void cmx_format_number(char text[kCmxNumberSize], double value, CuDtype t);
 
 // Cuts the white space from both ends, in place.

@@ -172,8 +172,10 @@ struct Share {
   }
 
  private:
-  using Word =
-      std::conditional_t<kPack == 1, T, std::conditional_t<kPack * sizeof(T) == 8, uint2, uint4>>;
+  static constexpr int kBytes = kPack * sizeof(T);
+  using Word = std::conditional_t<
+      kBytes == 16, uint4,
+      std::conditional_t<kBytes == 8, uint2, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>>;
 
   template <class Visit>
   __device__ void for_each_pack(const cmx_line_operand &operand, Visit visit) const {

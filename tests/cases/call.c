@@ -77,5 +77,5 @@ CuStatus call_reset_output(call *c) {
   c->scalar = NAN;
   if (c->p.op->result == kInPlace) return CuMatrix_CopyFromMat(c->out.m, c->a.m, kCuNoTrans);
   return c->p.beta != 0 ? CuMatrix_CopyFromMat(c->out.m, c->old.m, kCuNoTrans)
-                        : CuMatrix_Set(c->out.m, is_integer(c->out.m.dtype) ? 1234567891 : NAN);
+                        : CuMatrix_Set(c->out.m, is_integer(c->out.m.dtype) ? 1234567891.0 : NAN);
 }
