@@ -28,7 +28,8 @@ static double cublas_rate(const cmx_task *t) {
       !cmx_blas_layout_of(&t->a).transposed && cmx_blas_layout_of(&t->b).transposed;
   switch (t->a.dtype) {
     case kCuHalf:
-    case kCuBFloat16: return aligned ? 680 : all_aligned(t, 4) ? 220 : 100;
+    case kCuBFloat16:
+      return aligned ? 680 : all_aligned(t, 4) ? 220 : t->variant == kCuMathHalfSums ? 140 : 100;
     case kCuInt8: return t->out.dtype == kCuFloat ? 35 : aligned && along_sum ? 1400 : 128;
     case kCuComplexInt8: return 50.0 / 4;
     default:
@@ -63,14 +64,17 @@ static route route_for(CuDevice gpu, const cmx_task *t) {
   return t->variant == kCuMathTf32 && capability >= 80 ? cmx_route_aligned : NULL;
 }
 
-// cuBLAS wants int8 on 4-byte boundaries, every row of it if the sums are int32, and does not say
-// what an overflow of those does.
+// cuBLAS wants int8 on 4-byte boundaries. For int32 sums that goes for both ends of every row, with
+// one exception, and it is slow to refuse. It does not say what an overflow of those sums does.
 static bool may_go_direct(const cmx_task *t) {
   if (!has_integer_factors(t)) return true;
   if (((uintptr_t)t->a.data | (uintptr_t)t->b.data) % 4 != 0) return false;
   if (t->out.dtype != kCuInt32) return true;
-  return (cmx_blas_layout_of(&t->a).leading | cmx_blas_layout_of(&t->b).leading) % 4 == 0 &&
-         t->alpha == 1 && t->beta == 0 && t->a.cols <= kCmxMostIntegerTerms;
+  const cmx_blas_layout a = cmx_blas_layout_of(&t->a);
+  const bool exception =
+      a.transposed && a.leading % 4 == 0 && !cmx_blas_layout_of(&t->b).transposed;
+  return (cmx_is_aligned(&t->a, 4) || exception) && cmx_is_aligned(&t->b, 4) && t->alpha == 1 &&
+         t->beta == 0 && t->a.cols <= kCmxMostIntegerTerms;
 }
 
 static bool pays(route way, const cmx_task *t) {
