@@ -39,10 +39,11 @@ bool cmx_blas_gemm(const cmx_task *task) {
     const double wide[] = {task->alpha, task->gemm.alpha_imaginary, task->beta,
                            task->gemm.beta_imaginary};
     const float narrow[] = {(float)wide[0], (float)wide[1], (float)wide[2], (float)wide[3]};
-    if (single)
+    if (single) {
       cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, narrow, a, lda, b, ldb, narrow + 2, c, ldc);
-    if (!single)
+    } else {
       cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, wide, a, lda, b, ldb, wide + 2, c, ldc);
+    }
     return true;
   }
   // NOLINTBEGIN(bugprone-narrowing-conversions): alpha and beta

@@ -41,9 +41,7 @@ static bool lists(const char *list, const char *name) {
 static const char *operation_name(int i) { return kOperations[i].name; }
 static const char *type_name(int i) { return i < kCaseTypeCount ? kCaseTypes[i].name : NULL; }
 static const char *mode_name(int i) { return i < kCaseTypeCount ? kCaseTypes[i].mode_name : NULL; }
-static const char *transposition_name(int i) {
-  return (const char *[]){"NN", "NT", "TN", "TT", NULL}[i];
-}
+static const char *transposition_name(int i) { return kTranspositions[i]; }
 static const char *peer_name(int i) {
   return i == 0 ? "none" : kPeers[i - 1] != NULL ? kPeers[i - 1]->name : NULL;
 }
@@ -73,15 +71,13 @@ static void check_list(const char *option, const char *list, const char *(*choic
 // A single size stands for all the sizes of a product. Otherwise a shape goes to the operations
 // that take as many sizes as it has.
 static bool fits(const operation *op, const shape *s) {
-  return s->rank == operation_rank(op) ||
-         (s->rank == 1 && (op->lines == kDiagonal || op->lines == kProduct));
+  return s->rank == operation_rank(op) || (s->rank == 1 && operation_transposes(op));
 }
 
 static bool is_wanted(const problem *p) {
-  const bool transposes = p->op->lines == kDiagonal || p->op->lines == kProduct;
   return lists(settings.operations, p->op->name) && lists(settings.types, p->type->name) &&
          lists(settings.modes, p->type->mode_name) &&
-         (!transposes || lists(settings.transpositions, problem_variant(p)));
+         (!operation_transposes(p->op) || lists(settings.transpositions, problem_variant(p)));
 }
 
 static void add_problems(problem p, const shape *s, problem **problems, int *count) {

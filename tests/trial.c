@@ -102,7 +102,7 @@ static void run_trials(problem p, flavour inputs, bool sampled) {
     p.type = &kCaseTypes[i % p.op->types];
     p.variant = i / p.op->types;
     for (int where = 0; where < (sampled ? 1 : kLayouts); where++) {
-      if (p.op->lines == kDiagonal || p.op->lines == kProduct) choose_scalars(&p);
+      if (operation_transposes(p.op)) choose_scalars(&p);
       trial(p, sampled ? random_below(kLayouts) : where, inputs);
     }
   }

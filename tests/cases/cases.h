@@ -64,6 +64,10 @@ const operation *operation_named(const char *name);
 int operation_rank(const operation *op);
 int operation_variants(const operation *op);
 
+// Whether it is a product, whose variants are the transpositions.
+bool operation_transposes(const operation *op);
+extern const char *const kTranspositions[5];  // "NN" to "TT", ending with NULL
+
 typedef struct {
   const operation *op;
   const case_type *type;

@@ -8,8 +8,14 @@ int operation_rank(const operation *op) {
   return op->lines == kVector ? 1 : op->lines == kAxis || op->lines == kProduct ? 3 : 2;
 }
 
+const char *const kTranspositions[5] = {"NN", "NT", "TN", "TT", NULL};
+
+bool operation_transposes(const operation *op) {
+  return op->lines == kDiagonal || op->lines == kProduct;
+}
+
 int operation_variants(const operation *op) {
-  return op->lines == kAxis ? 3 : op->lines == kDiagonal || op->lines == kProduct ? 4 : 1;
+  return op->lines == kAxis ? 3 : operation_transposes(op) ? 4 : 1;
 }
 
 const char *problem_shape(const problem *p, char text[64]) {
@@ -28,7 +34,6 @@ const char *problem_type(const problem *p, char text[64]) {
 
 const char *problem_variant(const problem *p) {
   static const char *const kAxes[] = {"axis0", "axis1", "axis2"};
-  static const char *const kTranspositions[] = {"NN", "NT", "TN", "TT"};
   if (operation_variants(p->op) == 1) return "";
   return p->op->lines == kAxis ? kAxes[p->variant] : kTranspositions[p->variant];
 }
