@@ -27,6 +27,12 @@ CMX_SHARED char *cmx_view_at(const cmx_view *v, int64_t row, int64_t col) {
   return v->data + (row * v->row_step + col * v->col_step) * cmx_dtype_size(v->dtype);
 }
 
+// The bytes from the start of the first element to the end of the last, which must exist.
+static inline uintptr_t cmx_view_reach(const cmx_view *v) {
+  const int64_t last = (v->rows - 1) * v->row_step + (v->cols - 1) * v->col_step;
+  return (uintptr_t)((last + 1) * cmx_dtype_size(v->dtype));
+}
+
 CMX_SHARED cmx_view cmx_view_transposed(cmx_view v) {
   cmx_view t = v;
   t.rows = v.cols;

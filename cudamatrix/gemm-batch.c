@@ -43,10 +43,6 @@ static int by_start(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
-static uintptr_t reach(const cmx_view *v) {
-  return (uintptr_t)(cmx_view_at(v, v->rows - 1, v->cols - 1) - v->data + cmx_dtype_size(v->dtype));
-}
-
 // Holds a matrix against the outputs within its reach, which `sorted` lists by address.
 static CuStatus check_clear(const char *name, const CuMatrix *list, int64_t index,
                             const cmx_batch *batch, const place *sorted) {
@@ -55,16 +51,16 @@ static CuStatus check_clear(const char *name, const CuMatrix *list, int64_t inde
   int64_t low = 0;
   for (int64_t high = batch->count; low < high;) {
     const int64_t middle = low + (high - low) / 2;
-    if (sorted[middle].start + reach(&first) <= (uintptr_t)v.data) {
+    if (sorted[middle].start + cmx_view_reach(&first) <= (uintptr_t)v.data) {
       low = middle + 1;
     } else {
       high = middle;
     }
   }
-  for (; low < batch->count && sorted[low].start < (uintptr_t)v.data + reach(&v); low++) {
-    const CuMatrix *c = &batch->out.list[sorted[low].index];
-    const cmx_view out = cmx_matrix("c", c);
-    if (c == &list[index] || !cmx_views_overlap(&out, &v)) continue;
+  for (; low < batch->count && sorted[low].start < (uintptr_t)v.data + cmx_view_reach(&v); low++) {
+    const cmx_view out = cmx_matrix("c", &batch->out.list[sorted[low].index]);
+    const bool itself = list == batch->out.list && sorted[low].index == index;
+    if (itself || !cmx_views_overlap(&out, &v)) continue;
     return cmx_fail(kCuErrorOverlap, "c[%" PRId64 "] overlaps %s[%" PRId64 "]", sorted[low].index,
                     name, index);
   }

@@ -48,8 +48,7 @@ static bool runs_overlap(runs a, runs b) {
 }
 
 CMX_INLINE bool lies_before(const cmx_view *a, const cmx_view *b) {
-  const uintptr_t last = (uintptr_t)cmx_view_at(a, a->rows - 1, a->cols - 1);
-  return last + (uintptr_t)cmx_dtype_size(a->dtype) <= (uintptr_t)b->data;
+  return (uintptr_t)a->data + cmx_view_reach(a) <= (uintptr_t)b->data;
 }
 
 bool cmx_views_overlap(const cmx_view *a, const cmx_view *b) {

@@ -74,6 +74,8 @@ TEST(bad_lists_are_refused_whole, kOnEachDevice) {
               "in product 1");
   CHECK_ERROR(MULTIPLY(c, NULL, 2), kCuErrorArgument, "b is a null");
   CHECK_ERROR(MULTIPLY(c, ones, -1), kCuErrorArgument, "negative");
+  const CuMatrix chain[] = {CuMatrix_ColRange(MATRIX(1, 2, kCuFloat, 1, 1), 0, 1), left, right};
+  CHECK_ERROR(MULTIPLY(chain + 1, chain, 2), kCuErrorOverlap, "c[0] overlaps b[1]");
   CHECK_OK(MULTIPLY(NULL, NULL, 0));
   CHECK_MATRIX(out, 0, 7, 8);
 }

@@ -159,17 +159,18 @@ static CuStatus multiply_listed(cmx_queue queue, const cmx_cuda_target *target, 
 }
 
 // cublasGemmEx chooses better than cuBLASLt for products that are nearly vectors, for long sums of
-// floats, and for unaligned TF32.
+// floats, and for unaligned TF32 and bfloat16.
 static bool is_worth_a_plan(const cmx_task *t, const call *c) {
   enum { kNearlyVector = 16, kShortSum = 256 };
   const double short_seconds = 20e-6;
   if (cmx_blas_routine_for(t) != kCmxBlasGemm || cmx_min(c->m, c->n) <= kNearlyVector ||
       cmx_cublas_seconds(t) > short_seconds)
     return false;
-  if (cmx_dtype_size(t->a.dtype) <= 2)
-    return c->in != CUDA_C_8I && (c->in != CUDA_R_8I || c->out == CUDA_R_32I);
-  return c->k <= kShortSum && (c->compute != CUBLAS_COMPUTE_32F_FAST_TF32 ||
-                               (cmx_is_aligned(&t->a, 16) && cmx_is_aligned(&t->b, 16)));
+  const bool aligned = cmx_is_aligned(&t->a, 16) && cmx_is_aligned(&t->b, 16);
+  if (!aligned && (c->in == CUDA_R_16BF || c->compute == CUBLAS_COMPUTE_32F_FAST_TF32))
+    return false;
+  if (cmx_dtype_size(t->a.dtype) > 2) return c->k <= kShortSum;
+  return c->in != CUDA_C_8I && (c->in != CUDA_R_8I || c->out == CUDA_R_32I);
 }
 
 CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
