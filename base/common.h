@@ -22,6 +22,26 @@
 #define CMX_SHARED static inline
 #endif
 
+// One that C++ can also evaluate as it compiles, and a constant table inside it.
+#ifdef __CUDACC__
+#define CMX_CONSTEXPR constexpr __host__ __device__
+#define CMX_TABLE constexpr
+#else
+#define CMX_CONSTEXPR static inline
+#define CMX_TABLE static const
+#endif
+
+// Comes before a loop whose count is a constant.
+#if defined(__CUDA_ARCH__)
+#define CMX_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define CMX_UNROLL
+#else
+#define CMX_UNROLL _Pragma("GCC unroll 18")
+#endif
+
+#define CMX_UNUSED __attribute__((unused))
+#define CMX_SHARED_INLINE CMX_SHARED __attribute__((always_inline))
 #define CMX_INLINE static inline __attribute__((always_inline))
 #define CMX_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 

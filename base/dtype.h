@@ -13,6 +13,7 @@ enum { kCmxDtypeCount = kCuComplexDouble + 1, kCmxLargestElement = 16 };
 enum {
   kCmxArithmeticTypes = 1 << kCuFloat | 1 << kCuDouble,
   kCmxFloatingTypes = kCmxArithmeticTypes | 1 << kCuHalf | 1 << kCuBFloat16,
+  kCmxIndexType = 1 << kCuInt32,
   kCmxAllTypes = (1 << kCmxDtypeCount) - 1,
 };
 
@@ -78,6 +79,10 @@ CMX_SHARED uint16_t cmx_encode_16(double x, int fraction_bits) {
   // A significand that rounds up to the next power of two carries into the exponent field.
   const int significand = (int)rint(fabs(x) * cmx_power_of_two(fraction_bits - exponent));
   return (uint16_t)(sign | (((exponent + bias - 1) << fraction_bits) + significand));
+}
+
+static inline bool cmx_is_int32(double x) {
+  return x >= INT32_MIN && x <= INT32_MAX && x == trunc(x);
 }
 
 CMX_SHARED double cmx_saturate(double x, double low, double high) {

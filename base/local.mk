@@ -4,14 +4,20 @@ libcore_la_SOURCES += \
   base/dtype.h \
   base/error.c \
   base/error.h \
+  base/evaluate.h \
   base/formulas.h \
   base/gemm.h \
+  base/index.h \
   base/lock.c \
   base/lock.h \
   base/log.c \
+  base/lstm.h \
+  base/map.h \
+  base/normalize.h \
   base/parallel.c \
   base/parallel.h \
   base/random.h \
+  base/reduce.h \
   base/softmax.h \
   base/task.h \
   base/timer.c \

@@ -1,26 +1,77 @@
 // The descriptor of one piece of work. Every public operation fills one in and submits it; the back
-// ends know these few primitives and nothing of the public API. No operand that reaches them is
-// empty.
+// ends know these few primitives and nothing of the public API. A task that reaches them has
+// something to write, and something to read unless its line below says otherwise.
 #pragma once
 
 #include "base/formulas.h"
 #include "base/view.h"
 #include "cumatrix/gemm.h"
 
+// clang-format off
 typedef enum {
-  kCmxFill,         // out = alpha
-  kCmxCopy,         // out = a, converted
-  kCmxMap,          // out = the cmx_map `variant` of a
-  kCmxRandom,       // out = values of the distribution `variant`, from `random`
-  kCmxReduce,       // total = the sum over a and b of the cmx_reduction `variant`
-  kCmxSoftmax,      // out = the cmx_softmax_form `variant` of a; total = log(sum(exp(a))) a line
-  kCmxDiagProduct,  // out[i] = alpha * sum(a[i, k] * b[k, i]) + beta * out[i]
-  kCmxGemm,         // out = alpha * a * b + beta * out, in the CuMathMode `variant`
-  kCmxVerify,       // out = the cmx_verify_form `variant`; its inputs may be empty
-  kCmxPrimitiveCount
+  kCmxFill,           // out = alpha
+  kCmxCount,          // out[i] = beta * out[i] + alpha + variant * i, in int32
+  kCmxCopy,           // out = a, converted
+  kCmxTriangle,       // above the diagonal, out = its transpose, or with variant 0, zeros
+  kCmxMap,            // the cmx_map `variant` of `list`: see map.h; one with sums may have no rows
+  kCmxRandom,         // out = the cmx_random_form `variant`, from `random` and perhaps a
+  kCmxReduce,         // total = the cmx_reduction `variant` of a and b
+  kCmxPool,           // out[r, j] = the same of the part of row r of a that entry j of `index` picks
+  kCmxRank,           // out = the columns of the largest alpha * a in each row; total = a there
+  kCmxSoftmax,        // out = the cmx_softmax_form `variant` of a; total = log(sum(exp(a))) a line
+  kCmxNormalize,      // out = the cmx_normalize_form `variant` of a and b: see normalize.h
+  kCmxGatherRows,     // rows of out take the cmx_update `variant` from alpha * the rows of a picked
+  kCmxGatherColumns,  // the same for columns
+  kCmxScatter,        // the rows or elements of out picked take it from alpha * the rows of a
+  kCmxElements,       // the cmx_element_form `variant` for each element of a that is picked
+  kCmxDiagProduct,    // out[i] = alpha * sum(a[i, k] * b[k, i]) + beta * out[i]; an absent b is 1
+  kCmxGemm,           // out = alpha * a * b + beta * out, in the CuMathMode `variant`
+  kCmxVerify,         // out = the cmx_verify_form `variant`; its inputs may be empty
 } cmx_primitive;
+// clang-format on
 
-typedef enum { kCmxUniform, kCmxNormal } cmx_distribution;
+static inline bool cmx_takes_indexes(cmx_primitive p) {
+  return p == kCmxPool || (p >= kCmxGatherRows && p <= kCmxElements);
+}
+
+typedef enum {
+  kCmxUniform,
+  kCmxNormal,
+  kCmxBinarize,  // whether a is as large as a uniform value
+  kCmxAddNoise,  // a + alpha * a normal value
+} cmx_random_form;
+
+typedef enum {
+  kCmxNormalizeForward,
+  kCmxNormalizeBackward,
+  kCmxNormalizeAddBackward
+} cmx_normalize_form;
+
+typedef enum { kCmxSet, kCmxAdd, kCmxMultiply } cmx_update;
+
+typedef enum {
+  kCmxLookUp,                // out[i] = the element
+  kCmxBump,                  // the element += alpha
+  kCmxCrossEntropy,          // both, but out[i] is its log
+  kCmxWeightedCrossEntropy,  // with w = total[i], the rows of out = w * its log, w, and w over it
+} cmx_element_form;
+
+// How entries pick rows or columns, of which there may be none. The first three are listed in b.
+typedef enum {
+  kCmxSingles,  // one each; those from `lowest` to -1 pick nothing
+  kCmxRanges,
+  kCmxCells,   // a row and a column
+  kCmxGroups,  // runs of `shift`
+  kCmxShifts,  // row + shift + any b[block of columns], held within [lowest, limit)
+  kCmxTiles,   // the smaller of out and a repeats
+} cmx_index_kind;
+
+typedef struct {
+  cmx_index_kind kind;
+  int64_t lowest, shift;
+  int64_t limit, second_limit;  // how many there are to pick from
+  const char *function;         // for an error that is reported later
+} cmx_index_form;
 
 typedef enum {
   kCmxSoftmaxPlain,  // `out` or `total` may be absent in these two
@@ -64,9 +115,13 @@ typedef struct {
   cmx_view total;  // one number for each line, or for the whole; on the host if the caller waits
   cmx_view a, b;
   double alpha, beta;
+  const cmx_view *list;  // the operands of a map, which has no others
+  int listed;
   union {
     cmx_gemm_form gemm;
     cmx_random_key random;
+    cmx_index_form index;
+    const cmx_view *lead;  // Map: the listed operand whose shape, type and device are the task's
     // Softmax: 0 normalises each row; n normalises down the columns of each run of n rows.
     int64_t column_length;
     bool async;  // Copy: do not wait for a transfer between a GPU and the host

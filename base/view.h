@@ -10,7 +10,7 @@ typedef struct {
   int64_t row_step, col_step;  // in elements
   CuDtype dtype;
   CuDevice device;
-  // For checks and messages; the back ends ignore these, apart from kCmxConjugated.
+  // For checks and messages; the back ends ignore these, apart from a few flags.
   const char *name;  // the public parameter's name; NULL marks an operand that is absent
   uint64_t handle;
   uint32_t flags;
@@ -25,6 +25,21 @@ CMX_SHARED bool cmx_view_is_empty(const cmx_view *v) { return v->rows == 0 || v-
 
 CMX_SHARED char *cmx_view_at(const cmx_view *v, int64_t row, int64_t col) {
   return v->data + (row * v->row_step + col * v->col_step) * cmx_dtype_size(v->dtype);
+}
+
+// An element of a float or double view.
+CMX_SHARED double cmx_view_get(const cmx_view *v, int64_t row, int64_t col) {
+  const int64_t at = row * v->row_step + col * v->col_step;
+  return v->dtype == kCuFloat ? ((const float *)v->data)[at] : ((const double *)v->data)[at];
+}
+
+CMX_SHARED void cmx_view_set(const cmx_view *v, int64_t row, int64_t col, double x) {
+  const int64_t at = row * v->row_step + col * v->col_step;
+  if (v->dtype == kCuFloat) {
+    ((float *)v->data)[at] = (float)x;
+  } else {
+    ((double *)v->data)[at] = x;
+  }
 }
 
 // The bytes from the start of the first element to the end of the last, which must exist.
@@ -67,6 +82,14 @@ static inline void cmx_view_join_rows(cmx_view *a, cmx_view *b) {
   if (!cmx_view_is_one_line(a) || (b != NULL && !cmx_view_is_one_line(b))) return;
   cmx_view_make_one_line(a);
   if (b != NULL) cmx_view_make_one_line(b);
+}
+
+// Joins the rows of a copy, and turns it so that it writes along rows as they are stored.
+static inline void cmx_view_order_copy(cmx_view *to, cmx_view *from) {
+  cmx_view_join_rows(to, from);
+  if (to->col_step == 1 || to->rows == 1) return;
+  *to = cmx_view_transposed(*to);
+  *from = cmx_view_transposed(*from);
 }
 
 typedef struct {

@@ -103,7 +103,7 @@ CuStatus CuMatrix_AddMatMatBatched(const CuMatrix *c, double alpha, const CuMatr
                                    int64_t count) {
   const cmx_batch batch = {count, {.list = c}, {.list = a}, {.list = b}};
   cmx_task task = {.alpha = alpha, .beta = beta};
-  return cmx_conclude(__func__, &task, multiply_lists(&task, &batch, ta, tb));
+  return CMX_OPERATION(__func__, &task, multiply_lists(&task, &batch, ta, tb));
 }
 
 // ---- Evenly spaced blocks ----
@@ -162,6 +162,6 @@ static CuStatus multiply_blocks(cmx_task *task, const CuBlocks blocks[3], CuTran
 CuStatus CuMatrix_AddMatMatStrided(CuBlocks c, double alpha, CuBlocks a, CuTranspose ta, CuBlocks b,
                                    CuTranspose tb, double beta, int64_t count) {
   cmx_task task = {.alpha = alpha, .beta = beta};
-  return cmx_conclude(__func__, &task,
-                      multiply_blocks(&task, (CuBlocks[]){c, a, b}, ta, tb, count));
+  return CMX_OPERATION(__func__, &task,
+                       multiply_blocks(&task, (CuBlocks[]){c, a, b}, ta, tb, count));
 }

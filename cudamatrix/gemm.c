@@ -1,17 +1,21 @@
 #include "cudamatrix/gemm.h"
 
-static _Thread_local CuMathMode thread_mode = kCuMathFull;
+static _Thread_local CuMathMode thread_mode;  // kCuMathDefault leaves it to the options
+bool cmx_tensor_cores_option, cmx_tf32_option;
 
 CuStatus CuDevice_SetMathMode(CuMathMode mode) {
   if (mode < kCuMathDefault || mode > kCuMathSplit) {
     return cmx_report(__func__,
                       cmx_fail(kCuErrorArgument, "%d is not a mode for float products", mode));
   }
-  thread_mode = mode == kCuMathDefault ? kCuMathFull : mode;
+  thread_mode = mode;
   return kCuOk;
 }
 
-CuMathMode CuDevice_MathMode(void) { return thread_mode; }
+CuMathMode CuDevice_MathMode(void) {
+  if (thread_mode != kCuMathDefault) return thread_mode;
+  return cmx_tensor_cores_option ? kCuMathHalf : cmx_tf32_option ? kCuMathTf32 : kCuMathFull;
+}
 
 CuStatus CuMatrix_AddMatMat(CuMatrix c, double alpha, CuMatrix a, CuTranspose ta, CuMatrix b,
                             CuTranspose tb, double beta) {
@@ -43,8 +47,6 @@ static bool is_supported(CuDtype in, CuDtype out, CuMathMode mode) {
   return (kOutputs[in] >> out & 1) && (mode == kCuMathFull || in == kCuFloat);
 }
 
-static bool is_int32(double x) { return x >= INT32_MIN && x <= INT32_MAX && x == trunc(x); }
-
 CuStatus cmx_check_gemm_types(const cmx_task *task) {
   const CuDtype out = task->out.dtype;
   if (task->variant < kCuMathFull || task->variant > kCuMathHalfSums) {
@@ -61,7 +63,7 @@ CuStatus cmx_check_gemm_types(const cmx_task *task) {
   if (cmx_has_complex_scalars(task) && !cmx_dtype_is_complex(out)) {
     return cmx_fail(kCuErrorArgument, "alpha and beta must be real, as c is");
   }
-  if (out == kCuInt32 && !(is_int32(task->alpha) && is_int32(task->beta))) {
+  if (out == kCuInt32 && !(cmx_is_int32(task->alpha) && cmx_is_int32(task->beta))) {
     return cmx_fail(kCuErrorArgument, "alpha and beta must be int32 values, as c is");
   }
   return kCuOk;

@@ -11,6 +11,9 @@ CMX_INLINE cmx_view cmx_factor(const char *name, const CuMatrix *m, CuTranspose 
   return v;
 }
 
+// What CuDevice_RegisterDeviceOptions has parsed.
+extern bool cmx_tensor_cores_option, cmx_tf32_option;
+
 static inline CuMathMode cmx_default_mode(CuDtype t) {
   return t == kCuFloat ? CuDevice_MathMode() : kCuMathFull;
 }

@@ -48,6 +48,12 @@ typedef struct {
   // Queues a copy between the host and the GPU. The views have one type and shape, and either
   // contiguous rows or a single row.
   CuStatus (*transfer)(cmx_queue queue, const cmx_view *to, const cmx_view *from);
+  // The function, if any, in which the calling thread's finished work has skipped an index since
+  // this was last asked.
+  const char *(*take_index_error)(void);
+
+  // Opens a range for a profiler, or with NULL closes the innermost. It may be NULL.
+  void (*mark_range)(const char *name);
 } cmx_gpu_backend;
 
 extern const cmx_gpu_backend *cmx_gpu;
@@ -66,6 +72,16 @@ CuStatus cmx_gpu_check_not_forked(void);
 
 // Opens the GPU and gives the calling thread's stream on it.
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue);
+
+// Waits for the calling thread's stream on each open GPU.
+CuStatus cmx_synchronize_thread(void);
+
+// Every public call that has waited for a GPU ends with this.
+static inline CuStatus cmx_take_index_error(void) {
+  const char *function = cmx_open_gpus() != 0 ? cmx_gpu->take_index_error() : NULL;
+  if (function == NULL) return kCuOk;
+  return cmx_fail(kCuErrorRange, "an earlier %s skipped an index that is out of range", function);
+}
 
 bool cmx_generic_kernels(void);
 

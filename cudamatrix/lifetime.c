@@ -13,6 +13,11 @@ enum {
 // Far past any memory, and far enough below overflow for the arithmetic on offsets.
 static const int64_t kMaxBytes = INT64_C(1) << 56;
 
+static atomic_bool debug_strides;
+static _Atomic uint32_t strides_varied;
+
+bool CuDevice_SetDebugStrideMode(bool on) { return atomic_exchange(&debug_strides, on); }
+
 static CuStatus lay_out(cmx_view *v, CuInitFlags flags, int64_t *bytes) {
   if (flags & ~(CuInitFlags)kKnownFlags)
     return cmx_fail(kCuErrorArgument, "unknown flags 0x%x", flags);
@@ -29,9 +34,11 @@ static CuStatus lay_out(cmx_view *v, CuInitFlags flags, int64_t *bytes) {
   }
   v->col_step = 1;
   v->row_step = v->cols;
-  if (!(v->flags & kCmxVector) && !(flags & kCuStrideEqualNumCols) &&
-      v->cols * size > kRowAlignment) {
-    v->row_step = cmx_round_up(v->cols * size, kRowAlignment) / size;
+  if (!(v->flags & kCmxVector) && !(flags & kCuStrideEqualNumCols)) {
+    if (v->cols * size > kRowAlignment)
+      v->row_step = cmx_round_up(v->cols * size, kRowAlignment) / size;
+    if (debug_strides && *bytes > 0)
+      v->row_step += (1 + strides_varied++ % 3) * kRowAlignment / size;
     *bytes = v->rows * v->row_step * size;
   }
   v->flags = (v->flags & kCmxVector) | kCmxCreated | (flags & kCuPinned ? kCmxPinned : 0);
@@ -49,11 +56,11 @@ CuStatus cmx_create(cmx_view *v, CuInitFlags flags) {
 }
 
 static CuStatus report(const char *function, CuStatus status, const cmx_view *v) {
-  if (status != kCuOk) cmx_describe_operands(&v, 1);
+  if (status != kCuOk) cmx_describe_operands(v, 1);
   return cmx_report(function, status);
 }
 
-static CuStatus check_owner(const cmx_view *v) {
+CuStatus cmx_check_owner(const cmx_view *v) {
   CMX_TRY(cmx_check_operand(v));
   if ((v->flags & kCmxView) || (v->handle == 0 && v->data != NULL)) {
     return cmx_fail(kCuErrorLifetime, "%s is a view, and does not own its memory", v->name);
@@ -69,7 +76,7 @@ static CuStatus copy_common_part(cmx_view to, cmx_view from) {
 
 // The old memory goes only once the new is ready, so a failure loses nothing.
 static CuStatus resize(cmx_view *v, int64_t rows, int64_t cols, CuInitFlags flags) {
-  CMX_TRY(check_owner(v));
+  CMX_TRY(cmx_check_owner(v));
   cmx_view resized = *v;
   resized.rows = rows;
   resized.cols = cols;
@@ -97,7 +104,7 @@ static CuStatus resize(cmx_view *v, int64_t rows, int64_t cols, CuInitFlags flag
 
 // Once the object is known to be an owner it is gone, even if its GPU reports an error.
 static CuStatus destroy(const char *function, const cmx_view *v, void *object, size_t size) {
-  CMX_TRY(report(function, check_owner(v), v));
+  CMX_TRY(report(function, cmx_check_owner(v), v));
   memset(object, 0, size);
   return v->handle == 0 ? kCuOk : report(function, cmx_storage_release(v->handle), v);
 }

@@ -1,5 +1,9 @@
 libcore_la_SOURCES += \
+  cudamatrix/arithmetic.c \
+  cudamatrix/broadcast.c \
   cudamatrix/check.c \
+  cudamatrix/check.h \
+  cudamatrix/compare.c \
   cudamatrix/copy.c \
   cudamatrix/device.c \
   cudamatrix/gemm-batch.c \
@@ -7,13 +11,27 @@ libcore_la_SOURCES += \
   cudamatrix/gemm.h \
   cudamatrix/gpu.c \
   cudamatrix/gpu.h \
+  cudamatrix/health.c \
+  cudamatrix/index.c \
+  cudamatrix/index.h \
   cudamatrix/lifetime.c \
+  cudamatrix/lstm.c \
+  cudamatrix/map.h \
+  cudamatrix/nnet.c \
+  cudamatrix/norm.c \
+  cudamatrix/norm.h \
+  cudamatrix/observe.h \
   cudamatrix/operand.c \
   cudamatrix/operand.h \
   cudamatrix/overlap.c \
+  cudamatrix/power.c \
+  cudamatrix/predicates.c \
   cudamatrix/product.c \
+  cudamatrix/profile.c \
   cudamatrix/random.c \
+  cudamatrix/rank.c \
   cudamatrix/reduce.c \
+  cudamatrix/reshape.c \
   cudamatrix/select.c \
   cudamatrix/softmax.c \
   cudamatrix/storage.c \
@@ -29,6 +47,13 @@ libcore_la_SOURCES += \
 kernel_sources = \
   cudamatrix/cuda/softmax.cu \
   cudamatrix/cuda/softmax-split.cu \
+  cudamatrix/cuda/map.cu \
+  cudamatrix/cuda/map-walk.cu \
+  cudamatrix/cuda/scatter.cu \
+  cudamatrix/cuda/pool.cu \
+  cudamatrix/cuda/gather.cu \
+  cudamatrix/cuda/normalize.cu \
+  cudamatrix/cuda/rank.cu \
   cudamatrix/cuda/copy.cu \
   cudamatrix/cuda/diag-product.cu \
   cudamatrix/cuda/elementwise.cu \
@@ -47,6 +72,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/gemm-routes.c \
   cudamatrix/cuda/gemm.c \
   cudamatrix/cuda/memory.c \
+  cudamatrix/cuda/ranges.c \
   cudamatrix/cuda/runtime.c \
   cudamatrix/cuda/streams.c \
   cudamatrix/cuda/cublas.h \
@@ -55,8 +81,11 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/runtime.h \
   cudamatrix/cuda/cluster.cuh \
   cudamatrix/cuda/launch.cuh \
+  cudamatrix/cuda/move-rows.cuh \
+  cudamatrix/cuda/number.cuh \
   cudamatrix/cuda/pack.cuh \
   cudamatrix/cuda/runs.cuh \
   cudamatrix/cuda/softmax.cuh \
+  cudamatrix/cuda/staging.cuh \
   cudamatrix/cuda/team.cuh
 endif

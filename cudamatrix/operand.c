@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cumatrix/profile.h"
 #include "cumatrix/verify.h"
 
 // Programs are compiled against these layouts, so they can never change.
@@ -21,7 +22,7 @@ FROZEN(CuMatrix, stride, 24);
 FROZEN(CuMatrix, dtype, 32);
 FROZEN(CuMatrix, device, 36);
 _Static_assert(sizeof(CuDeviceProperties) == 384 && sizeof(CuMemoryUsage) == 128 &&
-                   sizeof(CuDifference) == 64,
+                   sizeof(CuDifference) == 64 && sizeof(CuProfileEntry) == 128,
                "a report changed size");
 
 // A view is usually used at once, so the call that refuses it can repeat why it was bad.
@@ -76,14 +77,15 @@ static void describe(const cmx_view *v, const char *separator) {
                 CuDtype_Name(v->dtype), device);
 }
 
-void cmx_describe_operands(const cmx_view *const operands[], int count) {
-  const char *previous = NULL;  // an operation in place names one operand twice
-  for (int i = 0; i < count; i++) {
-    const cmx_view *v = operands[i];
+void cmx_describe_operands(const cmx_view *operands, int count) {
+  bool any = false;
+  for (const cmx_view *v = operands; v < operands + count; v++) {
     if (!cmx_view_is_present(v) || (v->flags & (kCmxScalar | kCmxPoisoned))) continue;
-    if (previous != NULL && strcmp(previous, v->name) == 0) continue;
-    describe(v, previous == NULL ? " [" : "; ");
-    previous = v->name;
+    const cmx_view *first = operands;  // an operation in place names one operand twice
+    while (!cmx_view_is_present(first) || strcmp(first->name, v->name) != 0) first++;
+    if (first != v) continue;
+    describe(v, any ? "; " : " [");
+    any = true;
   }
-  if (previous != NULL) cmx_set_cause("%s]", cmx_cause());
+  if (any) cmx_set_cause("%s]", cmx_cause());
 }

@@ -16,6 +16,11 @@ enum {
   kCmxTransposed = 1 << 9,
   kCmxBadTranspose = 1 << 10,
   kCmxScalar = 1 << 11,  // a `double *` that the caller waits for
+  // How an operand of a map may differ from the lead.
+  kCmxEitherPrecision = 1 << 12,
+  kCmxRepeatsDown = 1 << 13,
+  kCmxRepeatsAcross = 1 << 14,
+  kCmxGrouped = 1 << 15,
 };
 
 CMX_INLINE cmx_view cmx_vector(const char *name, const CuVector *v) {
@@ -54,6 +59,33 @@ CMX_INLINE cmx_view cmx_matrix_op(const char *name, const CuMatrix *m, CuTranspo
                     (m->private_flags & kCmxStoredFlags) | how};
 }
 
+// A parameter as an operand under its own name.
+#define VEC(v) cmx_vector(#v, &(v))
+#define MAT(m) cmx_matrix(#m, &(m))
+#define MAT_OP(m, t) cmx_matrix_op(#m, &(m), t)
+
+// A vector as a matrix of one column.
+CMX_INLINE cmx_view cmx_column(cmx_view vector) {
+  cmx_view column = cmx_view_transposed(vector);
+  column.col_step = 1;
+  return column;
+}
+
+// The elements (i, i) of a matrix, as a vector.
+CMX_INLINE cmx_view cmx_diagonal(cmx_view m) {
+  cmx_view diagonal = m;
+  diagonal.rows = 1;
+  diagonal.cols = cmx_min(m.rows, m.cols);
+  diagonal.col_step = m.row_step + 1;
+  diagonal.flags |= kCmxVector;
+  return diagonal;
+}
+
+// How many of `cols` there are to each of `groups`; 0 if they do not divide.
+CMX_INLINE int64_t cmx_group_size(int64_t cols, int64_t groups) {
+  return groups <= 0 ? cols == 0 : cols % groups == 0 ? cols / groups : 0;
+}
+
 CMX_INLINE cmx_view cmx_scalar(const char *name, double *x) {
   return (cmx_view){(char *)x, 1, 1, 0, 1, kCuDouble, kCuHost, name, 0, kCmxScalar};
 }
@@ -85,7 +117,7 @@ CMX_INLINE CuStatus cmx_check_operand(const cmx_view *v) {
 cmx_view cmx_poisoned_view(const char *function, CuStatus status);
 
 // Adds the operands' shapes, types and devices to the cause of an error. Absent ones are skipped.
-void cmx_describe_operands(const cmx_view *const operands[], int count);
+void cmx_describe_operands(const cmx_view *operands, int count);
 
 // Narrows a view to a block of it, or fails and leaves it alone.
 CuStatus cmx_narrow(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols);

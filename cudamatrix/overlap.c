@@ -1,6 +1,6 @@
 // An exact test of whether two views share memory. Comparing their ends would not do: column
 // ranges of one matrix interleave without touching.
-#include "cudamatrix/submit.h"
+#include "cudamatrix/check.h"
 
 // `count` runs of `width` bytes, each `pitch` after the last.
 typedef struct {

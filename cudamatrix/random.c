@@ -33,18 +33,77 @@ cmx_random_key cmx_take_random_key(void) {
   return key;
 }
 
-static CuStatus draw(const char *function, cmx_view out, cmx_distribution distribution) {
-  return cmx_submit(function,
-                    &(cmx_task){.primitive = kCmxRandom, .variant = distribution, .out = out});
+static CuStatus draw(const char *function, cmx_view out, cmx_random_form form) {
+  return cmx_submit(function, &(cmx_task){.primitive = kCmxRandom, .variant = form, .out = out});
 }
 
-CuStatus CuVector_SetRandn(CuVector v) { return draw(__func__, cmx_vector("v", &v), kCmxNormal); }
-CuStatus CuMatrix_SetRandn(CuMatrix m) { return draw(__func__, cmx_matrix("m", &m), kCmxNormal); }
+CuStatus CuVector_SetRandn(CuVector v) { return draw(__func__, VEC(v), kCmxNormal); }
+CuStatus CuMatrix_SetRandn(CuMatrix m) { return draw(__func__, MAT(m), kCmxNormal); }
 
-CuStatus CuVector_SetRandUniform(CuVector v) {
-  return draw(__func__, cmx_vector("v", &v), kCmxUniform);
+CuStatus CuVector_SetRandUniform(CuVector v) { return draw(__func__, VEC(v), kCmxUniform); }
+
+CuStatus CuMatrix_SetRandUniform(CuMatrix m) { return draw(__func__, MAT(m), kCmxUniform); }
+
+CuStatus CuRand_AddGaussNoise(CuMatrix m, double scale) {
+  return cmx_submit(
+      __func__, &(cmx_task){kCmxRandom, kCmxAddNoise, .out = MAT(m), .a = MAT(m), .alpha = scale});
 }
 
-CuStatus CuMatrix_SetRandUniform(CuMatrix m) {
-  return draw(__func__, cmx_matrix("m", &m), kCmxUniform);
+CuStatus CuRand_BinarizeProbs(CuMatrix states, CuMatrix probs) {
+  return cmx_submit(__func__,
+                    &(cmx_task){kCmxRandom, kCmxBinarize, .out = MAT(states), .a = MAT(probs)});
+}
+
+// Picks one of some weights on the host by `share`, in (0, 1], and leaves the share within it. A
+// share of 0 is yet to be drawn.
+static CuStatus pick_weight(const cmx_view *weights, double *share, int64_t *index) {
+  double total = 0;
+  for (int64_t i = 0; i < weights->cols; i++) total += cmx_view_get(weights, 0, i);
+  if (!(total > 0 && total < INFINITY))
+    return cmx_fail(kCuErrorArgument, "v must have no negative element, and a finite sum above 0");
+  if (*share == 0)
+    CMX_TRY(cmx_execute(&(cmx_task){kCmxRandom, kCmxUniform, .out = cmx_scalar("share", share)}));
+  double left = *share * total;
+  for (int64_t i = 0; i < weights->cols; i++) {
+    const double weight = cmx_view_get(weights, 0, i);
+    if (weight == 0) continue;  // so that rounding cannot end the search on one
+    *index = i;
+    *share = fmin(1, left / weight);
+    left -= weight;
+    if (left <= 0) break;
+  }
+  return kCuOk;
+}
+
+static CuStatus pick_from(const cmx_view *weights, double *share, int64_t *index) {
+  cmx_view seen;
+  const CuStatus status = cmx_stage(&seen, weights, weights->dtype, kCuHost);
+  return cmx_release_scratch(&seen, status == kCuOk ? pick_weight(&seen, share, index) : status);
+}
+
+// The device sums pieces of v, so that only their sums and then one piece come to the host.
+static CuStatus draw_category(const cmx_view *v, int64_t *index) {
+  CMX_TRY(cmx_require_pointer(index, "index"));
+  *index = -1;
+  CMX_TRY(cmx_check_arithmetic(v, v));
+  const int64_t piece = cmx_round_up((int64_t)sqrt((double)v->cols) + 1, 256);
+  cmx_task sums = {kCmxPool, kCmxReduceWeight, .a = *v,
+                   .index = {kCmxGroups, .shift = piece, .limit = v->cols}};
+  CMX_TRY(cmx_create_scratch(&sums.out, 1, cmx_ceil_div(v->cols, piece), v->dtype, v->device));
+  double share = 0;
+  int64_t chosen = 0, within = 0;
+  CuStatus status = cmx_execute(&sums);
+  if (status == kCuOk) status = pick_from(&sums.out, &share, &chosen);
+  CMX_TRY(cmx_release_scratch(&sums.out, status));
+  const int64_t first = chosen * piece;
+  const cmx_view part =
+      cmx_view_block(v, (cmx_block){0, 1, first, cmx_min(piece, v->cols - first)});
+  CMX_TRY(pick_from(&part, &share, &within));
+  *index = first + within;
+  return kCuOk;
+}
+
+CuStatus CuVector_RandCategorical(CuVector v, int64_t *index) {
+  const cmx_task operands = {.a = VEC(v)};
+  return CMX_OPERATION(__func__, &operands, draw_category(&operands.a, index));
 }

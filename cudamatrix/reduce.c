@@ -1,77 +1,64 @@
+// Sums and extremes. norm.c and predicates.c have the rest of cumatrix/reduce.h.
 #include "cumatrix/reduce.h"
 
-#include "cudamatrix/submit.h"
+#include "cudamatrix/map.h"
 
-CMX_INLINE CuStatus add_up(const char *function, cmx_view total, cmx_view a) {
-  return cmx_submit(function, &(cmx_task){kCmxReduce, kCmxReduceSum, .total = total, .a = a});
-}
+#define REDUCE(formula, result, ...) \
+  cmx_submit(__func__,               \
+             &(cmx_task){kCmxReduce, kCmxReduce##formula, .total = result, .a = __VA_ARGS__})
+#define SCALAR(x) cmx_scalar(#x, x)
 
-CMX_INLINE CuStatus multiply(const char *function, cmx_view total, cmx_view a, cmx_view b) {
-  return cmx_submit(function,
-                    &(cmx_task){kCmxReduce, kCmxReduceDot, .total = total, .a = a, .b = b});
-}
-
-CuStatus CuVector_Sum(CuVector v, double *sum) {
-  return add_up(__func__, cmx_scalar("sum", sum), cmx_vector("v", &v));
-}
-
-CuStatus CuMatrix_Sum(CuMatrix m, double *sum) {
-  return add_up(__func__, cmx_scalar("sum", sum), cmx_matrix("m", &m));
-}
+CuStatus CuVector_Sum(CuVector v, double *sum) { return REDUCE(Sum, SCALAR(sum), VEC(v)); }
+CuStatus CuMatrix_Sum(CuMatrix m, double *sum) { return REDUCE(Sum, SCALAR(sum), MAT(m)); }
+CuStatus CuVector_SumLog(CuVector v, double *sum) { return REDUCE(SumLog, SCALAR(sum), VEC(v)); }
+CuStatus CuVector_SumInto(CuVector result, CuVector v) { return REDUCE(Sum, VEC(result), VEC(v)); }
+CuStatus CuMatrix_SumInto(CuVector result, CuMatrix m) { return REDUCE(Sum, VEC(result), MAT(m)); }
 
 CuStatus CuVector_VecVec(CuVector a, CuVector b, double *dot) {
-  return multiply(__func__, cmx_scalar("dot", dot), cmx_vector("a", &a), cmx_vector("b", &b));
-}
-
-CuStatus CuVector_SumInto(CuVector result, CuVector v) {
-  return add_up(__func__, cmx_vector("result", &result), cmx_vector("v", &v));
-}
-
-CuStatus CuMatrix_SumInto(CuVector result, CuMatrix m) {
-  return add_up(__func__, cmx_vector("result", &result), cmx_matrix("m", &m));
+  return REDUCE(Dot, SCALAR(dot), VEC(a), .b = VEC(b));
 }
 
 CuStatus CuVector_VecVecInto(CuVector result, CuVector a, CuVector b) {
-  return multiply(__func__, cmx_vector("result", &result), cmx_vector("a", &a),
-                  cmx_vector("b", &b));
+  return REDUCE(Dot, VEC(result), VEC(a), .b = VEC(b));
 }
 
-// The root of a sum of squares. If the squares overflow or are lost to underflow, it is taken again
-// with the elements scaled by a power of two.
-static CuStatus norm(cmx_task task, double *result) {
-  double squares = 0;
-  task.total = cmx_scalar("norm", &squares);
-  task.alpha = 1;
-  CMX_TRY(cmx_execute(&task));
-  const bool single = task.a.dtype == kCuFloat;
-  if (isinf(squares)) task.alpha = single ? 0x1p-70 : 0x1p-600;
-  if (squares < (single ? 0x1p-60 : 0x1p-600)) task.alpha = single ? 0x1p90 : 0x1p700;
-  if (task.alpha != 1) CMX_TRY(cmx_execute(&task));
-  *result = sqrt(squares) / task.alpha;
-  return kCuOk;
+CuStatus CuVector_Max(CuVector v, double *largest) { return REDUCE(Max, SCALAR(largest), VEC(v)); }
+CuStatus CuMatrix_Max(CuMatrix m, double *largest) { return REDUCE(Max, SCALAR(largest), MAT(m)); }
+CuStatus CuVector_MaxInto(CuVector result, CuVector v) { return REDUCE(Max, VEC(result), VEC(v)); }
+CuStatus CuVector_MinInto(CuVector result, CuVector v) { return REDUCE(Min, VEC(result), VEC(v)); }
+
+CuStatus CuVector_Min(CuVector v, double *smallest) {
+  return REDUCE(Min, SCALAR(smallest), VEC(v));
 }
 
-static CuStatus compare(const cmx_task *difference, double tolerance, bool *equal) {
-  CMX_TRY(cmx_require_pointer(equal, "equal"));
-  *equal = false;
-  if (!(tolerance >= 0)) return cmx_fail(kCuErrorArgument, "the tolerance must be 0 or more");
-  double distance = 0, size = 0;
-  CMX_TRY(norm(*difference, &distance));
-  CMX_TRY(norm((cmx_task){kCmxReduce, kCmxReduceSquaredNorm, .a = difference->a}, &size));
-  *equal = distance == 0 || (isfinite(distance) && distance <= tolerance * size);
-  return kCuOk;
+CuStatus CuMatrix_Min(CuMatrix m, double *smallest) {
+  return REDUCE(Min, SCALAR(smallest), MAT(m));
 }
 
-static CuStatus approx_equal(const char *function, cmx_view a, cmx_view b, double tolerance,
-                             bool *equal) {
-  const cmx_task difference = {kCmxReduce, kCmxReduceSquaredDistance, .a = a, .b = b};
-  return cmx_conclude(function, &difference, compare(&difference, tolerance, equal));
+CuStatus CuMatrix_Trace(CuMatrix m, double *trace) {
+  const cmx_task task = {kCmxReduce, kCmxReduceSum, .total = SCALAR(trace),
+                         .a = cmx_diagonal(MAT(m))};
+  const cmx_task operands = {.total = task.total, .a = MAT(m)};
+  return CMX_OPERATION(__func__, &operands,
+                       cmx_execute_if(&task, m.rows == m.cols, "m is not square"));
 }
 
-CuStatus CuVector_ApproxEqual(CuVector a, CuVector b, double tolerance, bool *equal) {
-  return approx_equal(__func__, cmx_vector("a", &a), cmx_vector("b", &b), tolerance, equal);
+CuStatus CuVector_AddRowSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
+  return CMX_APPLY(ColumnSums, alpha, beta, cmx_marked(VEC(v), kCmxRepeatsDown | kCmxAccumulates),
+                   MAT(m));
 }
 
-CuStatus CuMatrix_ApproxEqual(CuMatrix a, CuMatrix b, double tolerance, bool *equal) {
-  return approx_equal(__func__, cmx_matrix("a", &a), cmx_matrix("b", &b), tolerance, equal);
+CuStatus CuVector_AddColSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
+  const cmx_task task = {kCmxDiagProduct, .out = VEC(v), .a = MAT(m), .alpha = alpha, .beta = beta};
+  return CMX_OPERATION(
+      __func__, &task,
+      cmx_execute_if(&task, v.dim == m.rows, "v must have an element for each row of m"));
+}
+
+CuStatus CuVector_MeanAndVariancePerCol(CuVector mean, CuVector variance, CuMatrix m) {
+  const uint32_t sum = kCmxRepeatsDown | kCmxEitherPrecision;
+  cmx_view first_row = cmx_in_each_row(MAT(m));
+  first_row.rows = 1;
+  return CMX_APPLY(Moments, 1, 0, cmx_marked(VEC(mean), sum), cmx_marked(VEC(variance), sum),
+                   MAT(m), m.rows > 0 ? first_row : (cmx_view){0});
 }

@@ -11,12 +11,11 @@ CMX_INLINE CuStatus normalise(const char *function, cmx_softmax_form form, cmx_v
 }
 
 CuStatus CuVector_ApplySoftMax(CuVector v) {
-  return normalise(__func__, kCmxSoftmaxPlain, cmx_vector("v", &v), cmx_vector("v", &v),
-                   kAlongRows);
+  return normalise(__func__, kCmxSoftmaxPlain, VEC(v), VEC(v), kAlongRows);
 }
 
 CuStatus CuVector_ApplyLogSoftMax(CuVector v) {
-  return normalise(__func__, kCmxSoftmaxLog, cmx_vector("v", &v), cmx_vector("v", &v), kAlongRows);
+  return normalise(__func__, kCmxSoftmaxLog, VEC(v), VEC(v), kAlongRows);
 }
 
 static CuStatus apply_with_log_sum(const char *function, cmx_softmax_form form, cmx_view v,
@@ -26,11 +25,11 @@ static CuStatus apply_with_log_sum(const char *function, cmx_softmax_form form, 
 }
 
 CuStatus CuVector_ApplySoftMaxWithLogSum(CuVector v, double *log_sum) {
-  return apply_with_log_sum(__func__, kCmxSoftmaxPlain, cmx_vector("v", &v), log_sum);
+  return apply_with_log_sum(__func__, kCmxSoftmaxPlain, VEC(v), log_sum);
 }
 
 CuStatus CuVector_ApplyLogSoftMaxWithLogSum(CuVector v, double *log_sum) {
-  return apply_with_log_sum(__func__, kCmxSoftmaxLog, cmx_vector("v", &v), log_sum);
+  return apply_with_log_sum(__func__, kCmxSoftmaxLog, VEC(v), log_sum);
 }
 
 static CuStatus from_source(const char *function, cmx_softmax_form form, const CuMatrix *dst,
@@ -115,8 +114,7 @@ static CuStatus along_axis(const char *function, cmx_softmax_form form, const Cu
                            const CuVector *src, const int64_t *shape, int32_t rank, int32_t axis) {
   const cmx_task task = {kCmxSoftmax, form, .out = cmx_vector("dst", dst),
                          .a = cmx_vector("src", src)};
-  const CuStatus status = normalise_axis(task, shape, rank, axis);
-  return status == kCuOk ? kCuOk : cmx_refuse(function, &task, status);
+  return CMX_OPERATION(function, &task, normalise_axis(task, shape, rank, axis));
 }
 
 CuStatus CuVector_SoftMaxAlongAxis(CuVector dst, CuVector src, const int64_t *shape, int32_t rank,
@@ -134,12 +132,12 @@ CMX_INLINE cmx_task log_sum_exp(cmx_view total, cmx_view a) {
 }
 
 CuStatus CuVector_LogSumExp(CuVector v, double *log_sum) {
-  const cmx_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), cmx_vector("v", &v));
+  const cmx_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), VEC(v));
   return cmx_submit(__func__, &task);
 }
 
 CuStatus CuVector_LogSumExpPerRow(CuVector dst, CuMatrix src) {
-  const cmx_task task = log_sum_exp(cmx_vector("dst", &dst), cmx_matrix("src", &src));
+  const cmx_task task = log_sum_exp(VEC(dst), MAT(src));
   return cmx_submit(__func__, &task);
 }
 
@@ -158,9 +156,8 @@ static CuStatus log_sum_exp_of_all(cmx_task task) {
 }
 
 CuStatus CuMatrix_LogSumExp(CuMatrix m, double *log_sum) {
-  const cmx_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), cmx_matrix("m", &m));
-  const CuStatus status = log_sum_exp_of_all(task);
-  return status == kCuOk ? kCuOk : cmx_refuse(__func__, &task, status);
+  const cmx_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), MAT(m));
+  return CMX_OPERATION(__func__, &task, log_sum_exp_of_all(task));
 }
 
 static CuStatus differentiate(const char *function, cmx_softmax_form form, const CuMatrix *dst,

@@ -25,7 +25,7 @@ static void set_stream(CuDevice gpu, void *stream) {
   thread_streams[index].identity = stream != NULL ? ++last_identity : 0;
 }
 
-static CuStatus synchronize(void) {
+CuStatus cmx_synchronize_thread(void) {
   if (CuDevice_Enabled()) CMX_TRY(cmx_gpu_check_not_forked());
   for (uint64_t gpus = cmx_open_gpus(); gpus != 0; gpus &= gpus - 1) {
     cmx_queue queue;
@@ -35,12 +35,16 @@ static CuStatus synchronize(void) {
   return kCuOk;
 }
 
-CuStatus CuDevice_Synchronize(void) { return cmx_report(__func__, synchronize()); }
+CuStatus CuDevice_Synchronize(void) {
+  CMX_TRY(cmx_report(__func__, cmx_synchronize_thread()));
+  return cmx_report(__func__, cmx_take_index_error());
+}
 
 CuStatus CuDevice_SynchronizeAllStreams(CuDevice d) {
   if (d == kCuHost) return kCuOk;
   CMX_TRY(cmx_report(__func__, cmx_gpu_open(d)));
-  return cmx_report(__func__, cmx_gpu->synchronize_all(d));
+  CMX_TRY(cmx_report(__func__, cmx_gpu->synchronize_all(d)));
+  return cmx_report(__func__, cmx_take_index_error());
 }
 
 CuStatus CuDevice_CreateStream(CuDevice gpu, void **stream) {

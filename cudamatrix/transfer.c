@@ -41,13 +41,15 @@ static CuStatus copy_with_host(cmx_view to, cmx_view from, bool async) {
 
 CuStatus cmx_copy_between_devices(const cmx_task *task) {
   const cmx_view *to = &task->out, *from = &task->a;
-  if (to->device == kCuHost || from->device == kCuHost)
-    return copy_with_host(*to, *from, task->async);
+  if (to->device == kCuHost || from->device == kCuHost) {
+    CMX_TRY(copy_with_host(*to, *from, task->async));
+    return task->async ? kCuOk : cmx_take_index_error();
+  }
 
   // Going through the host works between any two GPUs, with or without a link.
   cmx_view relay;
   CMX_TRY(cmx_create_scratch(&relay, from->rows, from->cols, from->dtype, kCuHost));
   CuStatus status = copy_with_host(relay, *from, false);
   if (status == kCuOk) status = copy_with_host(*to, relay, false);
-  return cmx_release_scratch(&relay, status);
+  return cmx_release_scratch(&relay, status == kCuOk ? cmx_take_index_error() : status);
 }

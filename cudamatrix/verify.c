@@ -4,8 +4,8 @@
 #include "cudamatrix/gemm.h"
 
 CuStatus CuMatrix_SetPattern(CuMatrix m, uint64_t seed) {
-  return cmx_submit(__func__, &(cmx_task){kCmxVerify, kCmxVerifyPattern, .out = cmx_matrix("m", &m),
-                                          .random.seed = seed});
+  return cmx_submit(__func__,
+                    &(cmx_task){kCmxVerify, kCmxVerifyPattern, .out = MAT(m), .random.seed = seed});
 }
 
 CuStatus CuMatrix_AddMatMatReference(CuMatrix c, CuComplex alpha, CuMatrix a, CuTranspose ta,
@@ -21,8 +21,7 @@ CuStatus CuMatrix_AddMatMatReference(CuMatrix c, CuComplex alpha, CuMatrix a, Cu
 // Adds up the parts that the task has left in its output.
 static CuStatus gather(const cmx_view *parts, cmx_difference *whole) {
   cmx_view seen;
-  CMX_TRY(cmx_create_scratch(&seen, parts->rows, parts->cols, parts->dtype, kCuHost));
-  const CuStatus status = cmx_execute(&(cmx_task){kCmxCopy, .out = seen, .a = *parts});
+  const CuStatus status = cmx_stage(&seen, parts, parts->dtype, kCuHost);
   for (int64_t i = 0; status == kCuOk && i < seen.rows; i++) {
     cmx_difference_absorb(whole, ((const cmx_difference *)seen.data)[i]);
   }
@@ -51,7 +50,6 @@ static CuStatus measure(cmx_task task, CuDifference *difference) {
 }
 
 CuStatus CuMatrix_Difference(CuMatrix m, CuMatrix reference, CuDifference *difference) {
-  const cmx_task task = {kCmxVerify, kCmxVerifyDifference, .a = cmx_matrix("m", &m),
-                         .b = cmx_matrix("reference", &reference)};
-  return cmx_conclude(__func__, &task, measure(task, difference));
+  const cmx_task task = {kCmxVerify, kCmxVerifyDifference, .a = MAT(m), .b = MAT(reference)};
+  return CMX_OPERATION(__func__, &task, measure(task, difference));
 }

@@ -7,7 +7,7 @@
 
 static cmx_view finished(const char *function, CuStatus status, cmx_view v) {
   if (status != kCuOk) {
-    cmx_describe_operands((const cmx_view *[]){&v}, 1);
+    cmx_describe_operands(&v, 1);
     return cmx_poisoned_view(function, status);
   }
   v.flags = (v.flags & ~(uint32_t)kCmxCreated) | kCmxView;
@@ -102,43 +102,40 @@ CuStatus cmx_narrow(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t
 }
 
 CuVector CuVector_Range(CuVector v, int64_t offset, int64_t dim) {
-  cmx_view view = cmx_vector("v", &v);
+  cmx_view view = VEC(v);
   return vector_view(__func__, cmx_narrow(&view, 0, 1, offset, dim), &view);
 }
 
 CuMatrix CuMatrix_Range(CuMatrix m, int64_t row, int64_t rows, int64_t col, int64_t cols) {
-  cmx_view view = cmx_matrix("m", &m);
+  cmx_view view = MAT(m);
   return matrix_view(__func__, cmx_narrow(&view, row, rows, col, cols), &view);
 }
 
 CuMatrix CuMatrix_RowRange(CuMatrix m, int64_t row, int64_t rows) {
-  cmx_view view = cmx_matrix("m", &m);
+  cmx_view view = MAT(m);
   return matrix_view(__func__, cmx_narrow(&view, row, rows, 0, m.cols), &view);
 }
 
 CuMatrix CuMatrix_ColRange(CuMatrix m, int64_t col, int64_t cols) {
-  cmx_view view = cmx_matrix("m", &m);
+  cmx_view view = MAT(m);
   return matrix_view(__func__, cmx_narrow(&view, 0, m.rows, col, cols), &view);
 }
 
 CuVector CuMatrix_Row(CuMatrix m, int64_t row) {
-  cmx_view view = cmx_matrix("m", &m);
+  cmx_view view = MAT(m);
   return vector_view(__func__, cmx_narrow(&view, row, 1, 0, m.cols), &view);
 }
 
 CuVector CuMatrix_Col(CuMatrix m, int64_t col) {
-  cmx_view view = cmx_matrix("m", &m);
+  cmx_view view = MAT(m);
   const CuStatus status = cmx_narrow(&view, 0, m.rows, col, 1);
   if (status == kCuOk) view = cmx_view_transposed(view);
   return vector_view(__func__, status, &view);
 }
 
 CuVector CuMatrix_Diag(CuMatrix m) {
-  cmx_view view = cmx_matrix("m", &m);
+  cmx_view view = MAT(m);
   const CuStatus status = cmx_check_operand(&view);
-  if (status == kCuOk) {
-    view.cols = cmx_min(m.rows, m.cols);
-    view.col_step = m.stride + 1;
-  }
+  if (status == kCuOk) view = cmx_diagonal(view);
   return vector_view(__func__, status, &view);
 }

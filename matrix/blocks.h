@@ -6,7 +6,8 @@
 
 typedef void (*cmx_block_body)(const void *context, cmx_block block);
 
-// Covers a shape with calls to `body`. `max_cols` bounds the width of a block.
+// Covers a shape with calls to `body`. `max_cols` bounds the width of a block, unless it is
+// kCmxBlockElements.
 void cmx_share_blocks(int64_t rows, int64_t cols, int64_t max_cols, int64_t element_cost,
                       cmx_block_body body, const void *context);
 

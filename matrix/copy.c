@@ -26,28 +26,31 @@ static void copy_elements(const cmx_view *to, const cmx_view *from) {
   }
 }
 
-static void copy_block(const void *context, cmx_block block) {
-  const copy_job *job = context;
-  const cmx_view to = cmx_view_block(&job->to, block);
-  const cmx_view from = cmx_view_block(&job->from, block);
-  const int types = 1 << to.dtype | 1 << from.dtype;
-  if (to.dtype == from.dtype && to.col_step == 1 && from.col_step == 1) {
-    const size_t bytes = (size_t)(to.cols * cmx_dtype_size(to.dtype));
-    for (int64_t row = 0; row < to.rows; row++) {
-      memcpy(cmx_view_at(&to, row, 0), cmx_view_at(&from, row, 0), bytes);
+void cmx_copy_block(const cmx_view *to, const cmx_view *from) {
+  const int types = 1 << to->dtype | 1 << from->dtype;
+  if (to->dtype == from->dtype && to->col_step == 1 && from->col_step == 1) {
+    const size_t bytes = (size_t)(to->cols * cmx_dtype_size(to->dtype));
+    for (int64_t row = 0; row < to->rows; row++) {
+      memcpy(cmx_view_at(to, row, 0), cmx_view_at(from, row, 0), bytes);
     }
   } else if ((types & ~(1 << kCuFloat | 1 << kCuHalf | 1 << kCuBFloat16)) == 0) {
-    cmx_kernels_for(kCuFloat)->copy_block(&to, &from);
+    cmx_kernels_for(kCuFloat)->copy_block(to, from);
   } else if ((types & ~kCmxArithmeticTypes) == 0) {
-    cmx_kernels_for(kCuDouble)->copy_block(&to, &from);
+    cmx_kernels_for(kCuDouble)->copy_block(to, from);
   } else {
-    copy_elements(&to, &from);
+    copy_elements(to, from);
   }
+}
+
+static void copy_block(const void *context, cmx_block block) {
+  const copy_job *job = context;
+  const cmx_view to = cmx_view_block(&job->to, block), from = cmx_view_block(&job->from, block);
+  cmx_copy_block(&to, &from);
 }
 
 void cmx_cpu_copy(const cmx_task *task) {
   copy_job job = {task->out, task->a};
-  cmx_view_join_rows(&job.to, &job.from);
+  cmx_view_order_copy(&job.to, &job.from);
   const bool transposing = job.to.rows > 1 && job.from.col_step != 1;
   cmx_for_each_block(job.to.rows, job.to.cols,
                      transposing ? kTransposedBlockCols : kCmxBlockElements, 2, copy_block, &job);

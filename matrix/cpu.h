@@ -8,14 +8,18 @@ CuStatus cmx_cpu_run(const cmx_task *task);
 
 // The primitives that are the same for every instruction set.
 void cmx_cpu_fill(const cmx_task *task);
+void cmx_cpu_count(const cmx_task *task);
 void cmx_cpu_copy(const cmx_task *task);
-void cmx_cpu_random(const cmx_task *task);
+void cmx_cpu_triangle(const cmx_task *task);
 void cmx_cpu_verify(const cmx_task *task);
-
+CuStatus cmx_cpu_elements(const cmx_task *task);  // and scatters of them
 CuStatus cmx_cpu_gemm(const cmx_task *task);
+
+// A copy on the calling thread.
+void cmx_copy_block(const cmx_view *to, const cmx_view *from);
+
+// Fails if one of the task's indexes is out of range.
+CuStatus cmx_cpu_check_indexes(const cmx_task *task);
 
 // Returns false, having done nothing, if there is no BLAS or it cannot take the task.
 bool cmx_blas_gemm(const cmx_task *task);
-
-// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), with cuRAND's layout of key and counter.
-void cmx_philox(uint32_t bits[4], cmx_random_key key, uint64_t group);

@@ -1,6 +1,8 @@
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
 
+enum { kShortRow = 256 };  // bytes
+
 typedef struct {
   cmx_view out;
   cmx_pattern pattern;
@@ -27,8 +29,12 @@ static void fill_block(const void *context, cmx_block block) {
   for (int64_t row = block.row; row < block.row + block.rows; row++) {
     char *to = cmx_view_at(&job->out, row, block.col);
     int64_t at = 0;
+    if (step == size && (pattern.words[0] | pattern.words[1]) == 0 && end > kShortRow) {
+      memset(to, 0, (size_t)end);
+      continue;
+    }
     if (step == size) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (; at <= end - chunk; at += chunk) memcpy(to + at, &pattern, sizeof pattern);
     }
     for (; at < end; at += step) fill_element(to + at, &pattern, size);
@@ -39,4 +45,27 @@ void cmx_cpu_fill(const cmx_task *task) {
   fill_job job = {task->out, cmx_pattern_of(task->alpha, task->out.dtype)};
   cmx_view_join_rows(&job.out, NULL);
   cmx_for_each_block(job.out.rows, job.out.cols, kCmxBlockElements, 1, fill_block, &job);
+}
+
+typedef uint32_t four_integers __attribute__((vector_size(16)));
+
+static void count_block(const void *context, cmx_block block) {
+  const cmx_task *task = context;
+  const uint32_t kept = task->beta != 0 ? UINT32_MAX : 0, rise = (uint32_t)task->variant;
+  const uint32_t base = (uint32_t)(int32_t)task->alpha + rise * (uint32_t)block.col;
+  const int64_t step = task->out.col_step;
+  uint32_t *v = (uint32_t *)task->out.data + block.col * step;
+  int64_t i = 0;
+  for (four_integers added = base + rise * (four_integers){0, 1, 2, 3};
+       step == 1 && i + 4 <= block.cols; i += 4, added += 4 * rise) {
+    four_integers four = {0};
+    if (kept != 0) memcpy(&four, v + i, sizeof four);
+    four += added;
+    memcpy(v + i, &four, sizeof four);
+  }
+  for (; i < block.cols; i++) v[i * step] = (v[i * step] & kept) + base + rise * (uint32_t)i;
+}
+
+void cmx_cpu_count(const cmx_task *task) {
+  cmx_for_each_block(1, task->out.cols, kCmxBlockElements, 1, count_block, task);
 }

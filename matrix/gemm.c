@@ -9,7 +9,7 @@ CMX_INLINE CuStatus multiply(const cmx_task *task) {
   const bool small =
       (kCmxArithmeticTypes >> task->a.dtype & 1) && task->out.cols > 1 &&
       cmx_max(task->a.cols, cmx_max(task->out.rows, task->out.cols)) <= kCmxSmallProduct;
-  if (!small) return cmx_blas_gemm(task) ? kCuOk : kernels->gemm(task);
+  if (!small) return cmx_blas_gemm(task) ? kCuOk : kernels->run[kCmxGemm](task);
   kernels->small_gemm(task);
   return kCuOk;
 }

@@ -9,11 +9,7 @@ typedef struct {
   // On the calling thread. The float kernels convert among float, half and bfloat16, and from int8;
   // the double kernels between double and float.
   void (*copy_block)(const cmx_view *to, const cmx_view *from);
-  void (*map)(const cmx_task *task);
-  void (*reduce)(const cmx_task *task);
-  CuStatus (*softmax)(const cmx_task *task);
-  CuStatus (*diag_product)(const cmx_task *task);
-  CuStatus (*gemm)(const cmx_task *task);
+  CuStatus (*run[kCmxGemm + 1])(const cmx_task *task);  // by primitive, for those that it has
   void (*small_gemm)(const cmx_task *task);  // float or double, with no size past kCmxSmallProduct
 } cmx_kernels;
 

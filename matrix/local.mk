@@ -5,21 +5,29 @@ libcore_la_SOURCES += \
   matrix/copy.c \
   matrix/cpu.c \
   matrix/cpu.h \
+  matrix/elements.c \
   matrix/fill.c \
   matrix/gemm.c \
   matrix/isa.c \
   matrix/kernels.h \
-  matrix/random.c \
+  matrix/triangle.c \
   matrix/verify.c
 
 simd_sources = \
   matrix/simd/copy.c \
   matrix/simd/diag-product.c \
   matrix/simd/exp.h \
+  matrix/simd/gather.c \
   matrix/simd/gemm-small.c \
   matrix/simd/gemm-tile.h \
   matrix/simd/gemm.c \
+  matrix/simd/log.h \
   matrix/simd/map.c \
+  matrix/simd/normalize.c \
+  matrix/simd/number.h \
+  matrix/simd/pool.c \
+  matrix/simd/random.c \
+  matrix/simd/rank.c \
   matrix/simd/reduce.c \
   matrix/simd/simd.h \
   matrix/simd/softmax-tile.h \

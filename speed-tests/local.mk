@@ -18,7 +18,7 @@ cuda_sources += speed-tests/plain-cuda.cu speed-tests/plain-kernels.cu
 if HAVE_CUDA
 speed_tests_libmeasure_la_SOURCES += speed-tests/plain-cuda.cu speed-tests/plain-cuda.h
 speed_tests_libpeers_la_SOURCES += speed-tests/peer-cuda.c speed-tests/plain-kernels.cu
-peer_libraries += -lcublas $(CUDA_RPATH)
+peer_libraries += -lcublas -lcurand $(CUDA_RPATH)
 endif
 if HAVE_CUDNN
 speed_tests_libpeers_la_SOURCES += speed-tests/peer-cudnn.c
@@ -26,14 +26,15 @@ endif
 if HAVE_KALDI
 kaldi_peer = speed-tests/libkaldi-peer.la
 noinst_LTLIBRARIES += speed-tests/libkaldi-peer.la
-speed_tests_libkaldi_peer_la_SOURCES = speed-tests/peer-kaldi.cc
+speed_tests_libkaldi_peer_la_SOURCES = speed-tests/peer-kaldi.cc speed-tests/peer-kaldi.h \
+  speed-tests/peer-kaldi-calls.cc
 speed_tests_libkaldi_peer_la_CPPFLAGS = $(AM_CPPFLAGS) $(KALDI_CPPFLAGS)
 measure_libraries += $(KALDI_LIBS)
 endif
 
 suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test \
   speed-tests/cu-vecvec-speed-test speed-tests/cu-diag-mat-mat-speed-test \
-  speed-tests/cu-gemm-speed-test
+  speed-tests/cu-gemm-speed-test speed-tests/cu-matrix-speed-test speed-tests/cu-rand-speed-test
 bin_PROGRAMS += speed-tests/cu-vector-speed-test $(suite_programs)
 
 speed_tests_cu_vector_speed_test_LDADD = $(measure_libraries)
@@ -48,6 +49,10 @@ speed_tests_cu_diag_mat_mat_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_diag_mat_mat_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_gemm_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_gemm_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_matrix_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_matrix_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_rand_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_rand_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 
 # For example: make speed SPEED_FLAGS="--csv=speed-results.csv --cold"
 .PHONY: speed

@@ -77,7 +77,7 @@ void machine_print_limits(const machine *m, FILE *file) {
 
 double machine_limit_for(const machine *m, const problem *p) {
   return fmax(problem_bytes(p) / m->copy_bytes_per_second,
-              p->op->result == kScalar ? m->poll_seconds : m->launch_seconds);
+              operation_waits(p->op) ? m->poll_seconds : m->launch_seconds);
 }
 
 static CuVector ballasts[2];  // the host's and the GPU's

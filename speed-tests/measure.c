@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 #include "speed-tests/machine.h"
+#include "tests/cases/cells.h"
 #include "tools/program.h"
 
-enum { kMostSets = 256, kCheckedLines = 5, kCheckedElements = 1 << 14 };
-static const double kColdBytes = 512e6;
+enum { kMostSets = 256, kCheckedLines = 5, kCheckedElements = 1 << 14, kCheckedSide = 1024 };
+static const double kColdBytes = 512e6, kFreshBytes = 256e3;
 
 // Peers are held only to the right answer, not to the library's accuracy.
 static const double kPeerLeniency = 1000;
@@ -23,34 +24,28 @@ static void run_library(call *c, void *state) {
   c->p.op->run(c);
 }
 
-const peer kLibrary = {"cumatrix", kEitherDevice, always, run_library, NULL};
+const peer kLibrary = {"cumatrix", kEitherDevice, always, run_library, .release = NULL};
 
-static void randomise(CuVector v) {
-  if (v.dtype == kCuFloat || v.dtype == kCuDouble) {
-    CuVector_SetRandn(v);
-    return;
-  }
-  if (is_complex(v.dtype) || is_integer(v.dtype)) {
-    static uint64_t seed;
-    CuMatrix_SetPattern(CuMatrix_Wrap(v.data, 1, v.dim, v.dim, v.dtype, v.device), seed++);
-    return;
-  }
-  CuVector singles;
-  CuVector_InitOn(&singles, v.dim, kCuFloat, v.device, kCuUndefined);
-  CuVector_SetRandn(singles);
-  CuVector_CopyFromVec(v, singles);
-  CuVector_Free(&singles);
+// An operation that updates its operand again and again soon holds only zeros, infinities or
+// subnormal numbers, for which a CPU takes another time. So there it starts each sample afresh.
+static bool needs_fresh_operands(const problem *p) {
+  call c = {.p = *p};
+  if (p->op->lines != kCells || CuDevice_Enabled()) return false;
+  call_read_form(&c);
+  return c.out.form.role == '+' && c.out.form.share > 0;
 }
 
 workload workload_create(const problem *p, layout where, bool cold) {
-  const int64_t count = cold ? (int64_t)fmax(1, fmin(kMostSets, kColdBytes / problem_bytes(p))) : 1;
-  const workload w = {calloc((size_t)count, sizeof(call)), count, cold};
+  const bool fresh = needs_fresh_operands(p);
+  const double bytes = cold ? kColdBytes : fresh ? kFreshBytes : 0;
+  const double footprint = p->op->lines == kCells ? 4.0 * (double)(p->sizes[0] * p->sizes[1]) : 0;
+  const int64_t count =
+      (int64_t)fmax(1, fmin(kMostSets, bytes / fmax(problem_bytes(p), footprint)));
+  const workload w = {calloc((size_t)count, sizeof(call)), count, cold, fresh};
   if (w.sets == NULL) program_fail("out of memory");
   for (call *c = w.sets; c < w.sets + count; c++) {
     call_create(c, p, where, where);
-    randomise(c->a.storage);
-    randomise(c->b.storage);
-    randomise(c->old.storage);
+    call_randomise(c, kOneToOne);
   }
   return w;
 }
@@ -72,19 +67,44 @@ static void run_warm(void *context, int64_t index) {
   job->who->run(job->w->sets, job->states[0]);
 }
 
-static void run_cold(void *context, int64_t index) {
+static void before_sample(void *context) {
+  const workload *w = ((const prepared *)context)->w;
+  for (int64_t i = 0; w->fresh && i < w->count; i++) call_reset_output(&w->sets[i]);
+  if (w->cold) machine_flush_cache();
+}
+
+static void run_in_turn(void *context, int64_t index) {
   const prepared *job = context;
   job->who->run(&job->w->sets[index], job->states[index]);
+}
+
+// A cell that depends on every element of a large operand takes the reference many seconds.
+static bool is_slow_to_check(const problem *p) {
+  return p->op->lines == kCells && p->sizes[0] * p->sizes[1] > kCheckedSide * kCheckedSide &&
+         (operation_waits(p->op) || operation_has_trait(p->op, ">1 ") ||
+          operation_has_trait(p->op, "#cubic"));
+}
+
+static const char *verify_smaller(problem p, thoroughness how) {
+  for (int i = 0; i < 2; i++) p.sizes[i] = cmx_min(p.sizes[i], kCheckedSide);
+  workload w = workload_create(&p, (layout){0}, false);
+  call_reset_output(w.sets);
+  p.op->run(w.sets);
+  const char *complaint = call_verify(w.sets, how);
+  workload_free(&w);
+  return complaint;
 }
 
 static bool gives_right_result(const prepared *job) {
   call *c = job->w->sets;
   const bool ours = job->who->prepare == kLibrary.prepare;
-  if (!ours && c->p.op->result != kInPlace && c->p.beta == 0)
-    CuMatrix_Set(c->out.m, 1);  // some read it
+  if (!ours) call_reset_for_peer(c);
   job->who->run(c, job->states[0]);
-  const char *complaint =
-      call_verify(c, (thoroughness){kCheckedLines, kCheckedElements, ours ? 1 : kPeerLeniency});
+  if (job->who->collect != NULL) job->who->collect(c, job->states[0]);
+  if (!ours && c->p.op->lines == kCells)
+    return true;  // the tests compare these, quirks allowed for
+  const thoroughness how = {kCheckedLines, kCheckedElements, ours ? 1 : kPeerLeniency};
+  const char *complaint = is_slow_to_check(&c->p) ? verify_smaller(c->p, how) : call_verify(c, how);
   if (complaint == NULL) return true;
   char text[64], type[64], message[512];
   snprintf(message, sizeof message, "%s is wrong for %s<%s> %s %s: %s", job->who->name,
@@ -104,8 +124,8 @@ bool measure(const workload *w, const peer *who, double seconds, timing *result)
   const bool usable = ready == w->count && gives_right_result(&job);
   if (usable) {
     const timed_work warm = {.call = run_warm, .context = &job};
-    const timed_work cold = {run_cold, &job, machine_flush_cache, w->count};
-    *result = time_work(w->cold ? &cold : &warm, seconds);
+    const timed_work in_turn = {run_in_turn, &job, before_sample, w->count};
+    *result = time_work(w->cold || w->fresh ? &in_turn : &warm, seconds);
   }
   while (who->release != NULL && ready > 0) who->release(job.states[--ready]);
   return usable;

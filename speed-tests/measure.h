@@ -7,12 +7,12 @@
 // The library itself, in the form of a peer.
 extern const peer kLibrary;
 
-// Random operands on the selected device. To time a cold cache there are many sets, each used once
-// between flushes.
+// Random operands on the selected device. To time a cold cache or fresh operands there are many
+// sets, each used once in a sample.
 typedef struct {
   call *sets;
   int64_t count;
-  bool cold;
+  bool cold, fresh;
 } workload;
 
 workload workload_create(const problem *p, layout where, bool cold);

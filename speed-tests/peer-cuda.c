@@ -1,5 +1,7 @@
 // The peers that need only the CUDA toolkit.
 #include <cublas_v2.h>
+#include <curand.h>
+#include <string.h>
 
 #include "speed-tests/peer.h"
 #include "speed-tests/plain-cuda.h"
@@ -26,7 +28,7 @@ static void run_textbook(call *c, void *state) {
   plain_softmax_textbook(plain_softmax_of(c));
 }
 
-const peer kTextbookPeer = {"textbook", kGpuOnly, prepare_textbook, run_textbook, NULL};
+const peer kTextbookPeer = {"textbook", kGpuOnly, prepare_textbook, run_textbook, .release = NULL};
 
 static bool prepare_unfused(call *c, void **state) {
   if (!is_plain_softmax(c)) return false;
@@ -37,7 +39,8 @@ static bool prepare_unfused(call *c, void **state) {
 static void run_unfused(call *c, void *state) { plain_softmax_unfused(plain_softmax_of(c), state); }
 static void release_unfused(void *state) { plain_check(cudaFree(state)); }
 
-const peer kUnfusedPeer = {"unfused", kGpuOnly, prepare_unfused, run_unfused, release_unfused};
+const peer kUnfusedPeer = {"unfused", kGpuOnly, prepare_unfused, run_unfused,
+                           .release = release_unfused};
 
 static bool is_gpu_reduction(const call *c, const char *name) {
   return c->p.op == operation_named(name) && c->a.v.stride == 1;
@@ -53,7 +56,7 @@ static void run_cub(call *c, void *state) {
   c->scalar = plain_cub_sum(c->a.v.data, c->a.v.dim, c->p.type->in == kCuDouble);
 }
 
-const peer kCubPeer = {"CUB", kGpuOnly, prepare_cub, run_cub, NULL};
+const peer kCubPeer = {"CUB", kGpuOnly, prepare_cub, run_cub, .release = NULL};
 
 static void check_cublas(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS)
@@ -107,4 +110,35 @@ static void run_cublas(call *c, void *handle) {
   }
 }
 
-const peer kCublasPeer = {"cuBLAS", kGpuOnly, prepare_cublas, run_cublas, NULL};
+const peer kCublasPeer = {"cuBLAS", kGpuOnly, prepare_cublas, run_cublas, .release = NULL};
+
+static void check_curand(curandStatus_t status) {
+  if (status != CURAND_STATUS_SUCCESS) program_fail("cuRAND failed with status %d", status);
+}
+
+// The host API fills only an even number of elements with no gaps.
+static bool prepare_curand(call *c, void **state) {
+  static curandGenerator_t generator;
+  const CuMatrix m = c->out.m;
+  if (strstr(c->p.op->name, "SetRand") == NULL || m.stride != m.cols || m.rows * m.cols % 2 != 0 ||
+      (uintptr_t)m.data % 16 != 0)
+    return false;
+  if (generator == NULL)
+    check_curand(curandCreateGenerator(&generator, CURAND_RNG_PSEUDO_PHILOX4_32_10));
+  *state = generator;
+  return true;
+}
+
+static void run_curand(call *c, void *generator) {
+  const CuMatrix m = c->out.m;
+  const size_t n = (size_t)(m.rows * m.cols);
+  if (strstr(c->p.op->name, "Randn") != NULL) {
+    check_curand(m.dtype == kCuFloat ? curandGenerateNormal(generator, m.data, n, 0, 1)
+                                     : curandGenerateNormalDouble(generator, m.data, n, 0, 1));
+  } else {
+    check_curand(m.dtype == kCuFloat ? curandGenerateUniform(generator, m.data, n)
+                                     : curandGenerateUniformDouble(generator, m.data, n));
+  }
+}
+
+const peer kCurandPeer = {"cuRAND", kGpuOnly, prepare_curand, run_curand, .release = NULL};

@@ -35,15 +35,15 @@ static bool prepare(call *c, void **state) {
 }
 
 static void run(call *c, void *state) {
-  static const float kFloats[] = {0, 1};
-  static const double kDoubles[] = {0, 1};
+  static const float kAsFloats[] = {0, 1};
+  static const double kAsDoubles[] = {0, 1};
   const plan *p = state;
   const bool wide = c->p.type->in == kCuDouble;
   check(cudnnSoftmaxForward(
       handle, p->array.is_log ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE,
       p->array.inner == 1 ? CUDNN_SOFTMAX_MODE_INSTANCE : CUDNN_SOFTMAX_MODE_CHANNEL,
-      wide ? (const void *)&kDoubles[1] : &kFloats[1], p->tensor, p->array.in,
-      wide ? (const void *)&kDoubles[0] : &kFloats[0], p->tensor, c->out.m.data));
+      wide ? (const void *)&kAsDoubles[1] : &kAsFloats[1], p->tensor, p->array.in,
+      wide ? (const void *)&kAsDoubles[0] : &kAsFloats[0], p->tensor, c->out.m.data));
 }
 
 static void release(void *state) {
@@ -51,4 +51,4 @@ static void release(void *state) {
   free(state);
 }
 
-const peer kCudnnPeer = {"cuDNN", kGpuOnly, prepare, run, release};
+const peer kCudnnPeer = {"cuDNN", kGpuOnly, prepare, run, .release = release};

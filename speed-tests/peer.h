@@ -15,14 +15,27 @@ typedef struct {
   // Readies whatever should not be timed. Returns false if the peer cannot do this call.
   bool (*prepare)(call *c, void **state);
   void (*run)(call *c, void *state);
-  void (*release)(void *state);  // may be NULL
+  // The rest may be NULL.
+  void (*release)(void *state);
+  void (*collect)(call *c, void *state);  // moves results of its own into the call, after a run
+  bool (*works_in_float)(const call *c);  // whatever the call's type
 } peer;
 
 // Each exists only if configure found what it needs.
-extern const peer kCudnnPeer, kUnfusedPeer, kTextbookPeer, kCubPeer, kCublasPeer, kKaldiPeer;
+extern const peer kCudnnPeer, kUnfusedPeer, kTextbookPeer, kCubPeer, kCublasPeer, kCurandPeer,
+    kKaldiPeer;
 
 // The ones in this build, ending with NULL.
 extern const peer *const kPeers[];
+
+// call_reset_output without the NaN, which some peers would read.
+static inline void call_reset_for_peer(call *c) {
+  call_reset_output(c);
+  if (c->p.op->result == kInPlace || c->old.form.role != '\0') return;
+  for (const operand *o = c->operands; o < c->operands + c->count; o++) {
+    if (o->form.role == '>') CuMatrix_Set(o->m, 99);
+  }
+}
 
 // Kaldi's form of: create a vector, set it to ones, take its VecVec with c->a, free it.
 void kaldi_vec_vec_one(call *c, void *state);

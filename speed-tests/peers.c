@@ -9,7 +9,7 @@ const peer *const kPeers[] = {
     &kCudnnPeer,
 #endif
 #ifdef CMX_HAVE_CUDA
-    &kUnfusedPeer, &kTextbookPeer, &kCubPeer, &kCublasPeer,
+    &kUnfusedPeer, &kTextbookPeer, &kCubPeer, &kCublasPeer, &kCurandPeer,
 #endif
     NULL};
 

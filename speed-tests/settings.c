@@ -38,7 +38,11 @@ static bool lists(const char *list, const char *name) {
   return list != NULL;
 }
 
-static const char *operation_name(int i) { return kOperations[i].name; }
+// Each operation's name, and then its topic.
+static const char *operation_name(int i) {
+  return i % 2 == 0 ? kOperations[i / 2].name : kOperations[i / 2].topic;
+}
+
 static const char *type_name(int i) { return i < kCaseTypeCount ? kCaseTypes[i].name : NULL; }
 static const char *mode_name(int i) { return i < kCaseTypeCount ? kCaseTypes[i].mode_name : NULL; }
 static const char *transposition_name(int i) { return kTranspositions[i]; }
@@ -49,7 +53,7 @@ static const char *layout_name(int i) { return i < CMX_COUNT(kLayouts) ? kLayout
 
 // The place of an entry among the choices. If it has none, the program ends by listing them.
 static int choice_of(const char *option, const char *entry, const char *(*choice)(int)) {
-  char choices[1024] = "";
+  char choices[4096] = "";
   for (int i = 0; choice(i) != NULL; i++) {
     if (entry_is(entry, choice(i))) return i;
     int earlier = 0;
@@ -75,13 +79,22 @@ static bool fits(const operation *op, const shape *s) {
 }
 
 static bool is_wanted(const problem *p) {
-  return lists(settings.operations, p->op->name) && lists(settings.types, p->type->name) &&
-         lists(settings.modes, p->type->mode_name) &&
+  return (lists(settings.operations, p->op->name) || lists(settings.operations, p->op->topic)) &&
+         lists(settings.types, p->type->name) && lists(settings.modes, p->type->mode_name) &&
          (!operation_transposes(p->op) || lists(settings.transpositions, problem_variant(p)));
+}
+
+// R x C as a vector of as many elements, an array with a first size of 1, or a product of C terms.
+static shape stretched(const operation *op, shape s) {
+  const int64_t r = s.sizes[0], c = s.sizes[1];
+  if (s.rank != 2 || operation_rank(op) == 2) return s;
+  if (op->lines == kVector) return (shape){1, {r * c}};
+  return op->lines == kAxis ? (shape){3, {1, r, c}} : (shape){3, {r, c, c}};
 }
 
 static void add_problems(problem p, const shape *s, problem **problems, int *count) {
   for (int i = 0; i < operation_rank(p.op); i++) p.sizes[i] = s->sizes[s->rank == 1 ? 0 : i];
+  if (p.op->lines == kCells) p.alpha = 0.75, p.beta = 0.5;  // 0 and 1 are often special cases
   for (p.variant = 0; p.variant < operation_variants(p.op); p.variant++) {
     if (!fits(p.op, s) || !is_wanted(&p)) continue;
     *problems = realloc(*problems, (size_t)(*count + 1) * sizeof p);
@@ -97,8 +110,10 @@ problem *settings_problems(const suite *s, int *count) {
   *count = 0;
   for (const operation *op = kOperations; op->name != NULL; op++) {
     for (int i = 0; i < op->types * shape_count; i++) {
-      add_problems((problem){op, &kCaseTypes[i / shape_count], .alpha = 1},
-                   &shapes[i % shape_count], &problems, count);
+      const shape given = shapes[i % shape_count],
+                  taken = s->stretches_sizes ? stretched(op, given) : given;
+      add_problems((problem){op, &kCaseTypes[i / shape_count], .alpha = 1}, &taken, &problems,
+                   count);
     }
   }
   if (*count > 0) return problems;
@@ -115,9 +130,10 @@ static void register_options(CuOptions *options, const suite *s) {
   settings.operations = s->operations;
   settings.types = s->types;
   settings.sizes = s->sizes;
+  if (s->seconds > 0) settings.seconds = s->seconds;
   if (s->transpositions != NULL) settings.transpositions = s->transpositions;
   CuOptions_RegisterString(options, "operations", &settings.operations,
-                           "Operations to time, or all");
+                           "Operations to time, topics such as elementwise or index, or all");
   CuOptions_RegisterString(options, "types", &settings.types,
                            "Such as float, half or int8-int32, or all");
   CuOptions_RegisterString(options, "modes", &settings.modes,

@@ -9,6 +9,8 @@ typedef struct {
   const char *transpositions;              // likewise; NULL is all
   const char *sweep_operations;
   int (*sweep)(shape shapes[kMaxShapes]);  // gives the number of shapes for --sweep; may be NULL
+  double seconds;                          // the default for that option, unless 0
+  bool stretches_sizes;  // RxC serves the operations that take one size or three, too
 } suite;
 
 int suite_main(const suite *s, int argc, char **argv);

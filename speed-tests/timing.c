@@ -8,7 +8,7 @@
 enum { kSamples = 21 };
 
 static double time_sample(const timed_work *work, int64_t calls) {
-  if (work->before_sample != NULL) work->before_sample();
+  if (work->before_sample != NULL) work->before_sample(work->context);
   CuDevice_Synchronize();
   const CuTimer timer = CuTimer_Start();
   for (int64_t i = 0; i < calls; i++) work->call(work->context, i);

@@ -7,7 +7,7 @@ typedef struct {
   void (*call)(void *context, int64_t index);  // `index` counts the calls within a sample
   void *context;
   // If set, it runs untimed before each sample, which then makes exactly `calls_per_sample` calls.
-  void (*before_sample)(void);
+  void (*before_sample)(void *context);
   int64_t calls_per_sample;
 } timed_work;
 

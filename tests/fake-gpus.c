@@ -75,6 +75,8 @@ static CuStatus transfer(cmx_queue queue, const cmx_view *to, const cmx_view *fr
   return cmx_cpu_run(&(cmx_task){.primitive = kCmxCopy, .out = *to, .a = *from});
 }
 
+static const char *no_index_error(void) { return NULL; }  // the CPU reports them at once
+
 static void install(fake first, fake second, fake third, fake contested) {
   static const cmx_gpu_backend kFakeBackend = {.count = count,
                                                .probe = probe,
@@ -83,7 +85,8 @@ static void install(fake first, fake second, fake third, fake contested) {
                                                .release = release,
                                                .synchronize = synchronize,
                                                .run = run,
-                                               .transfer = transfer};
+                                               .transfer = transfer,
+                                               .take_index_error = no_index_error};
   cmx_gpu = &kFakeBackend;
   memcpy(fakes, (fake[kGpus]){first, second, third, contested}, sizeof fakes);
 }

@@ -97,3 +97,36 @@ TEST(a_full_gpu_refuses_and_recovers, kOnGpu) {
   CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &usage));
   CHECK(usage.pooled_bytes < gpu.memory_bytes / 8);
 }
+
+TEST(column_sums_count_past_2_to_the_31, kOnEachDevice) {
+  enum { kSide = 46341 };
+  require_memory(10);
+  const CuMatrix m = new_matrix(kSide, kSide, kCuFloat);
+  const CuVector sums = new_vector(kSide, kCuFloat), ids = new_vector(kSide, kCuInt32);
+  double low = 0, high = 0;
+  CHECK_OK(CuMatrix_Add(m, 1) || CuVector_AddRowSumMat(sums, 1, m, 0) || CuVector_Min(sums, &low) ||
+           CuVector_Max(sums, &high));
+  CHECK(low == kSide && high == kSide);
+  CHECK_OK(CuVector_Sequence(ids, 0) || CuMatrix_AddToElements(m, 1, ids) ||
+           CuMatrix_MulColsVec(m, sums) || CuMatrix_FindRowMaxId(ids, m));
+  CHECK_VECTOR(CuVector_Range(ids, kSide - 2, 2), 0, kSide - 2, kSide - 1);
+  const CuMatrix last = new_matrix(1, kSide, kCuFloat);
+  CHECK_OK(CuMatrix_CopyRows(last, m, CuVector_Range(ids, kSide - 1, 1)));
+  CHECK_MATRIX(CuMatrix_ColRange(last, kSide - 2, 2), 0, kSide, 2 * kSide);
+}
+
+TEST(maps_reach_past_the_limits_of_a_grid, kOnEachDevice) {
+  static const int64_t kLengths[] = {65536, 67107841};
+  require_memory(2);
+  for (int i = 0; i < 2 * COUNT(kLengths); i++) {
+    const int64_t rows = i % 2 ? 1 : kLengths[i / 2], cols = kLengths[i / 2] / rows;
+    const CuMatrix m = new_matrix(rows, cols, kCuFloat), turned = new_matrix(cols, rows, kCuFloat);
+    const CuVector sums = new_vector(cols, kCuFloat);
+    CHECK_OK(CuMatrix_Set(m, 1) || CuMatrix_Scale(m, 2) ||
+             CuMatrix_AddMat(turned, 1, m, kCuTrans) || CuMatrix_NormalizePerRow(m, m, 4, false) ||
+             CuVector_AddRowSumMat(sums, 1, m, 0));
+    CHECK_MATRIX(CuMatrix_Range(turned, cols - 1, 1, rows - 1, 1), 0, 2);
+    CHECK_NEAR(vector_sum(sums) / (double)kLengths[i / 2], 4, 1e-6);
+    fixtures_end();
+  }
+}

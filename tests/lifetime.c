@@ -125,3 +125,26 @@ TEST(usage_counts_objects_and_bytes, kOnEachDevice) {
   CHECK(after.peak_bytes >= after.used_bytes && after.pooled_bytes >= after.used_bytes &&
         after.free_bytes > 0);
 }
+
+TEST(removing_and_transposing_keep_the_other_elements, kOnEachDevice) {
+  CuMatrix m, zero = {0};
+  CuVector v;
+  CHECK_OK(CuMatrix_Init(&m, 3, 2, kCuHalf) || CuVector_Init(&v, 3, kCuInt32));
+  CHECK_OK(CuMatrix_CopyFromMat(m, MATRIX(3, 2, kCuFloat, 1, 2, 3, 4, 5, 6), kCuNoTrans) ||
+           CuVector_Sequence(v, 7));
+  CuMatrix view = CuMatrix_RowRange(m, 0, 2);
+  CHECK_ERROR(CuMatrix_Transpose(&view), kCuErrorLifetime, "is a view");
+  CHECK_ERROR(CuMatrix_RemoveRow(&m, 3), kCuErrorRange, "there is no row 3");
+  CHECK_ERROR(CuVector_RemoveElement(&v, -1), kCuErrorRange, "there is no element -1");
+  CHECK_ERROR(CuMatrix_Transpose(NULL), kCuErrorArgument, "null pointer");
+  CHECK_OK(CuMatrix_Transpose(&zero) || CuMatrix_Transpose(&m));
+  CHECK_MATRIX(m, 0, 1, 3, 5, 2, 4, 6);
+  CHECK_ERROR(CuMatrix_SetZero(view), kCuErrorLifetime, "reallocated");
+  CHECK_OK(CuMatrix_Transpose(&m) || CuMatrix_RemoveRow(&m, 1) || CuVector_RemoveElement(&v, 1));
+  CHECK_MATRIX(m, 0, 1, 2, 5, 6);
+  CHECK_VECTOR(v, 0, 7, 9);
+  CHECK_OK(CuMatrix_RemoveRow(&m, 1) || CuMatrix_RemoveRow(&m, 0) || CuVector_RemoveElement(&v, 0));
+  CHECK(m.rows == 0 && m.cols == 2);
+  CHECK_VECTOR(v, 0, 9);
+  CHECK_OK(CuMatrix_Free(&m) || CuVector_Free(&v));
+}

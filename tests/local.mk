@@ -1,6 +1,22 @@
 noinst_LTLIBRARIES += tests/libcases.la
-tests_libcases_la_SOURCES = tests/cases/cases.h tests/cases/call.c tests/cases/check.c \
-  tests/cases/problem.c tests/cases/reference.c tests/cases/table.c
+tests_libcases_la_SOURCES = \
+  tests/cases/call.c \
+  tests/cases/cases.h \
+  tests/cases/cells.h \
+  tests/cases/check-cells.c \
+  tests/cases/check.c \
+  tests/cases/fill.c \
+  tests/cases/form.c \
+  tests/cases/problem.c \
+  tests/cases/reference.c \
+  tests/cases/rows-copy.h \
+  tests/cases/rows-elementwise.h \
+  tests/cases/rows-index.h \
+  tests/cases/rows-nnet.h \
+  tests/cases/rows-random.h \
+  tests/cases/rows-reduce.h \
+  tests/cases/rows.h \
+  tests/cases/table.c
 
 check_LTLIBRARIES = tests/libharness.la
 tests_libharness_la_SOURCES = tests/harness.c tests/harness.h tests/fixtures.c tests/fixtures.h \
@@ -9,14 +25,20 @@ test_libraries = tests/libharness.la tests/libcases.la libcumatrix.la
 inside_libraries = tests/libharness.la tests/libcases.la libcore.la
 
 test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test \
-  tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test
-test_scripts = tests/configure.sh tests/programs.sh tests/hosts.sh tests/plots.sh
+  tests/cu-table-test tests/cu-math-test tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test
+test_scripts = tests/configure.sh tests/programs.sh tests/hosts.sh tests/plots.sh tests/porting.sh
 
 tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)
 
-tests_cu_matrix_test_SOURCES = tests/lifetime.c tests/views.c tests/copy.c tests/table.c
+tests_cu_matrix_test_SOURCES = tests/lifetime.c tests/views.c tests/copy.c
 tests_cu_matrix_test_LDADD = $(test_libraries)
+
+tests_cu_table_test_SOURCES = tests/table.c
+tests_cu_table_test_LDADD = $(test_libraries)
+
+tests_cu_math_test_SOURCES = tests/refusals.c tests/derivatives.c tests/edges.c tests/profile.c
+tests_cu_math_test_LDADD = $(inside_libraries)
 
 tests_cu_softmax_test_SOURCES = tests/softmax.c
 tests_cu_softmax_test_LDADD = $(test_libraries)
@@ -43,7 +65,7 @@ tests_cu_large_test_SOURCES = tests/large.c
 tests_cu_large_test_LDADD = $(test_libraries)
 
 check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload
-EXTRA_DIST += $(test_scripts) tests/tap.sh
+EXTRA_DIST += $(test_scripts) tests/tap.sh tests/data
 TESTS = $(test_programs) $(test_scripts)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh --comments
 

@@ -23,7 +23,7 @@ test_compare_adds_the_gpus_limits() {
 }
 
 test_every_program_has_help_and_refuses_unknown_options() {
-  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat}-speed-test; do
+  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand}-speed-test; do
     succeeds "$program" --help
     holds out "Usage: $program"
     refuses "--colour" "$program" --colour=red
@@ -48,10 +48,22 @@ test_device_info_describes_the_build_and_the_cpu() {
   holds out baseline
 }
 
+rows_in_table() { cat "$source_dir"/tests/cases/{table.c,rows-*.h} | grep -c '^  X('; }
+
 test_every_operation_can_be_timed() {
   succeeds cu-softmax-speed-test --operations=all --types=all --modes=all --sizes=9,9x9,9x9x9 --seconds=0.0001
-  equal "$(grep -c '<float> ' out)" "$(grep -c '^  X(' "$source_dir/tests/cases/table.c")"
+  equal "$(grep -c '<float> ' out)" "$(rows_in_table)"
   equal "$(grep WARNING err)" ""
+}
+
+test_the_matrix_speed_test_times_every_operation_at_one_size() {
+  succeeds cu-matrix-speed-test --sizes=20x30 --seconds=0.0001 --peers=none
+  equal "$(grep -c '<float> ' out)" "$(rows_in_table)"
+  succeeds cu-matrix-speed-test --operations=index,Tanh --sizes=20x30 --seconds=0.0001
+  holds out "CopyRows<float>"
+  holds out "Tanh<float>"
+  succeeds cu-rand-speed-test --sizes=20x30 --seconds=0.0001
+  holds out "MatrixSetRandn<double>"
 }
 
 test_a_product_is_timed_as_its_options_say() {

@@ -95,3 +95,46 @@ TEST(a_threads_generator_leaves_the_processs_alone, kOnHost) {
   CuRand_Seed(6);
   CHECK(next_value() != first);
 }
+
+static void check_frequency(double count, double trials, double probability) {
+  CHECK_NEAR(count, trials * probability, 4 * sqrt(trials * probability * (1 - probability)));
+}
+
+TEST(states_and_noise_follow_their_distributions, kOnEachDevice) {
+  enum { kDraws = 100000 };
+  static const double kProbabilities[] = {0, 0.01, 0.5, 0.9, 1};
+  const CuMatrix m = new_matrix(kDraws, 5, kCuFloat);
+  const CuVector means = new_vector(5, kCuDouble), variances = new_vector(5, kCuDouble);
+  const CuVector probabilities = CuVector_WrapConst(kProbabilities, 5, 1, kCuDouble, kCuHost);
+  CuRand_Seed(8);
+  CHECK_OK(CuMatrix_CopyRowsFromVec(m, probabilities) || CuRand_BinarizeProbs(m, m) ||
+           CuVector_MeanAndVariancePerCol(means, variances, m));
+  for (int i = 0; i < 5; i++)
+    check_frequency(vector_values(means)[i] * kDraws, kDraws, kProbabilities[i]);
+  CHECK_OK(CuMatrix_CopyRowsFromVec(m, probabilities) || CuRand_AddGaussNoise(m, 3) ||
+           CuVector_MeanAndVariancePerCol(means, variances, m));
+  for (int i = 0; i < 5; i++) {
+    CHECK_NEAR(vector_values(means)[i], kProbabilities[i], 4 * 3 / sqrt(kDraws));
+    CHECK_NEAR(vector_values(variances)[i], 9, 4 * 9 * sqrt(2.0 / kDraws));
+  }
+}
+
+TEST(categories_are_drawn_by_their_weights, kOnEachDevice) {
+  enum { kDraws = 1000, kLength = 700 };
+  static const int64_t kPlaces[] = {1, 255, 256, kLength - 1};
+  const CuVector v = new_vector(kLength, kCuFloat);
+  int64_t index = 0;
+  double counts[kLength] = {0};
+  CHECK_ERROR(CuVector_RandCategorical(v, &index), kCuErrorArgument, "sum above 0");
+  for (int i = 0; i < 4; i++) CHECK_OK(CuVector_SetElement(v, kPlaces[i], i + 1));
+  CuRand_Seed(9);
+  for (int i = 0; i < kDraws; i++) {
+    CHECK_OK(CuVector_RandCategorical(v, &index));
+    counts[index]++;
+  }
+  CHECK_EQUAL(counts[1] + counts[255] + counts[256] + counts[kLength - 1], kDraws);
+  for (int i = 0; i < 4; i++) check_frequency(counts[kPlaces[i]], kDraws, (i + 1) / 10.0);
+  CHECK_OK(CuVector_SetElement(v, 0, -1e-9));
+  CHECK_ERROR(CuVector_RandCategorical(v, &index), kCuErrorArgument, "no negative element");
+  CHECK_EQUAL(index, -1);
+}

@@ -1,91 +1,164 @@
 // What every row of the case table must do.
 #include "tests/trial.h"
 
-TEST(every_operation_matches_its_reference, kOnEachKernelSet) {
+#define FOR_EACH_OPERATION(op) for (const operation *op = kOperations; op->name != NULL; op++)
+
+static void match_when_small(const char *topic) {
   static const int64_t kShapes[][3] = {{1, 1, 1}, {2, 3, 4}, {17, 1, 9}, {1, 33, 2}, {37, 20, 5}};
-  for (const operation *op = kOperations; op->name != NULL; op++) {
-    for (int i = 0; i < COUNT(kShapes); i++) {
-      trials(op->name, kShapes[i][0], kShapes[i][1], kShapes[i][2], kMixedSigns);
+  FOR_EACH_OPERATION(op) {
+    for (int i = 0; i < COUNT(kShapes) && strcmp(op->topic, topic) == 0; i++) {
+      const int64_t *s = kShapes[i];
+      const bool in_every_layout = op->lines != kCells || i == COUNT(kShapes) - 1;
+      (in_every_layout ? trials : sampled_trials)(op->name, s[0], s[1], s[2], kMixedSigns);
     }
   }
 }
 
+// Tall, wide and both, so that work is cut into tiles, blocks and parts in each way that it can be.
+static void match_when_large(const char *topic) {
+  static const int64_t kShapes[][3] = {{701, 12, 3}, {2, 17003, 301}, {133, 266, 19}};
+  FOR_EACH_OPERATION(op) {
+    if (strcmp(op->topic, topic) != 0 || operation_has_trait(op, "#cubic")) continue;
+    for (int i = 0; i < COUNT(kShapes); i++) {
+      const int64_t *s = kShapes[i];
+      const bool ranks =
+          strcmp(op->name, "TopKPerRow") == 0;  // its reference is slow for a large k
+      sampled_trials(op->name, s[0], s[1], ranks ? 4 : s[2], kLogits);
+    }
+  }
+}
+
+#define TEST_TOPIC(topic)                                                                \
+  TEST(small_##topic##_operations_match, kOnEachKernelSet) { match_when_small(#topic); } \
+  TEST(large_##topic##_operations_match, kOnEachInstructionSet) { match_when_large(#topic); }
+
+TEST(operations_on_lines_match, kOnEachKernelSet) { match_when_small("lines"); }
+TEST_TOPIC(copy)
+TEST_TOPIC(elementwise)
+TEST_TOPIC(reduce)
+TEST_TOPIC(index)
+TEST_TOPIC(nnet)
+TEST_TOPIC(random)
+
 TEST(every_operation_takes_empty_shapes, kOnEachDevice) {
-  for (const operation *op = kOperations; op->name != NULL; op++) {
-    trials(op->name, 0, 40, 3, kMixedSigns);
-    trials(op->name, 40, 0, 3, kMixedSigns);
-    trials(op->name, 3, 5, 0, kMixedSigns);
+  FOR_EACH_OPERATION(op) {
+    void (*run)(const char *, int64_t, int64_t, int64_t, flavour) =
+        op->lines == kCells ? sampled_trials : trials;
+    run(op->name, 0, 40, 3, kMixedSigns);
+    run(op->name, 40, 0, 3, kMixedSigns);
+    run(op->name, 3, 5, 0, kMixedSigns);
   }
 }
 
 TEST(every_operation_propagates_nan_and_infinity, kOnEachKernelSet) {
-  for (const operation *op = kOperations; op->name != NULL; op++) {
-    for (int repeat = 0; repeat < 2; repeat++) trials(op->name, 19, 11, 6, kNonFinite);
+  FOR_EACH_OPERATION(op) {
+    for (int repeat = 0; repeat < 2; repeat++)
+      (op->lines == kCells ? sampled_trials : trials)(op->name, 19, 11, op->lines == kCells ? 3 : 6,
+                                                      kNonFinite);
   }
 }
 
-static void randomise(call *c) {
+TEST(indexes_out_of_range_are_skipped_and_reported, kOnEachKernelSet) {
+  FOR_EACH_OPERATION(op) {
+    if (strcmp(op->topic, "index") != 0 ||
+        !(operation_has_trait(op, ":row") || operation_has_trait(op, ":c")))
+      continue;
+    trials(op->name, 23, 18, 3, kBadIndexes);
+    sampled_trials(op->name, 3, 300, 7, kBadIndexes);
+  }
+}
+
+static void create_random_call(call *c, const problem *p) {
+  CHECK_OK(call_create(c, p, (layout){0}, (layout){0}));
   CuRand_Seed(1);
-  CHECK_OK(CuVector_SetRandn(c->a.storage));
-  CHECK_OK(CuVector_SetRandn(c->b.storage));
-  CHECK_OK(CuVector_SetZero(c->out.storage));
+  call_randomise(c, kAnyValid);
 }
 
 // Big enough for several threads, and for a GPU's kernels in several stages.
 static problem large_problem(const operation *op, int64_t rows) {
-  problem p = {op, kCaseTypes, {rows, 600000 / rows, 1}, op->lines == kAxis, .alpha = 1};
+  problem p = {op,
+               kCaseTypes,
+               {rows, 600000 / rows, op->lines == kCells ? 3 : 1},
+               op->lines == kAxis,
+               .alpha = 1};
   if (op->lines == kVector) p.sizes[0] = 600000;
   return p;
 }
 
+static uint64_t hash_of_results(const call *c) {
+  uint64_t hash = 0;
+  for (int k = 0; k < c->count; k++) {
+    const operand *o = &c->operands[k];
+    if (!operand_is_result(o)) continue;
+    const double returned = o->form.role == '=' ? call_returned(c, k) : 0;
+    const double *values = o->form.role == '=' ? &returned : matrix_values(o->m);
+    for (int64_t i = 0; i < (o->form.role == '=' ? 1 : o->m.rows * o->m.cols); i++) {
+      uint64_t bits;
+      memcpy(&bits, &values[i], sizeof bits);
+      hash = ((hash << 5 | hash >> 59) ^ bits) * UINT64_C(0x9E3779B97F4A7C15);
+    }
+  }
+  fixtures_end();
+  return hash;
+}
+
 static void check_repeats(problem p, int repeats) {
   call c;
-  CHECK_OK(call_create(&c, &p, (layout){0}, (layout){0}));
-  randomise(&c);
-  const size_t bytes = (size_t)c.out.storage.dim * sizeof(float);
-  float *first = new_memory(bytes), *later = new_memory(bytes);
-  double first_scalar = 0;
+  create_random_call(&c, &p);
+  uint64_t first = 0;
   for (int i = 0; i < repeats; i++) {
     CHECK_OK(CuCpu_SetNumThreads(1 + i % 4));
     CHECK_OK(call_reset_output(&c));
     CHECK_OK(p.op->run(&c));
-    CHECK_OK(CuVector_CopyFromVec(
-        CuVector_Wrap(i == 0 ? first : later, c.out.storage.dim, 1, kCuFloat, kCuHost),
-        c.out.storage));
-    if (i == 0) first_scalar = c.scalar;
-    CHECK_EQUAL(c.scalar, first_scalar);
-    if (i > 0 && memcmp(first, later, bytes) != 0) FAIL("%s changed in run %d", p.op->name, i);
+    const uint64_t hash = hash_of_results(&c);
+    if (i == 0) first = hash;
+    if (hash != first) FAIL("%s changed in run %d", p.op->name, i);
   }
   call_free(&c);
 }
 
 TEST(every_operation_repeats_its_bits_on_any_number_of_threads, kOnEachDevice) {
-  for (const operation *op = kOperations; op->name != NULL; op++) {
-    if (op->lines == kProduct) continue;  // a BLAS makes its own promises
-    check_repeats(large_problem(op, 600), 6);
-    if (op->lines != kVector) check_repeats(large_problem(op, 2), 4);
+  FOR_EACH_OPERATION(op) {
+    if (op->lines == kProduct || operation_has_trait(op, "#cubic"))
+      continue;  // a BLAS makes its own promises
+    check_repeats(large_problem(op, 600), op->lines == kCells ? 3 : 6);
+    if (op->lines != kVector) check_repeats(large_problem(op, 2), op->lines == kCells ? 2 : 4);
   }
 }
 
+static void catch_errors_in(call *c, int k) {
+  const operand *o = &c->operands[k];
+  const char returned = o->form.role == '=' ? o->form.letters[0] : '\0';
+  double last = returned ? call_returned(c, k) : 0;
+  if (!returned) CHECK_OK(CuMatrix_GetElement(o->m, o->m.rows - 1, o->m.cols - 1, &last));
+  const bool whole = o->form.dtype == kCuInt32 || returned == 'c' || returned == 'f';
+  const double step = c->p.op->lines == kCells ? 1e-3 * (1 + fabs(last)) : 1e-4;
+  const double wrong[] = {whole ? (double)((int64_t)last ^ 1) : last + step, NAN, INFINITY};
+  for (int i = 0; i < (whole ? 1 : COUNT(wrong)); i++) {
+    call planted = *c;
+    if (returned == 'x') planted.scalar = wrong[i];
+    if (returned == 'y') planted.second = wrong[i];
+    if (returned == 'c' || returned == 'f')
+      planted.whole = (int64_t)wrong[i], planted.flag = wrong[i];
+    if (!returned) CHECK_OK(CuMatrix_SetElement(o->m, o->m.rows - 1, o->m.cols - 1, wrong[i]));
+    if (call_verify(&planted, kInFull) == NULL)
+      FAIL("%s accepted %g for %g", c->p.op->name, wrong[i], last);
+  }
+  if (!returned) CHECK_OK(CuMatrix_SetElement(o->m, o->m.rows - 1, o->m.cols - 1, last));
+}
+
 TEST(verification_catches_planted_errors, kOnEachDevice) {
-  for (const operation *op = kOperations; op->name != NULL; op++) {
-    const problem p = {op, kCaseTypes, {5, 4, 3}, .alpha = 1};
+  FOR_EACH_OPERATION(op) {
+    const problem p = {op, kCaseTypes, {5, op->lines == kCells ? 11 : 4, 3}, .alpha = 0.5};
     call c;
-    CHECK_OK(call_create(&c, &p, (layout){0}, (layout){0}));
-    randomise(&c);
+    create_random_call(&c, &p);
     CHECK_OK(call_reset_output(&c));
-    CHECK(call_verify(&c, kInFull) != NULL);
+    if (!operation_has_trait(op, "=flag") && call_verify(&c, kInFull) == NULL)
+      FAIL("%s passed without being run", op->name);
     CHECK_OK(op->run(&c));
     CHECK(call_verify(&c, kInFull) == NULL);
-    double last = c.scalar;
-    if (op->result != kScalar)
-      CHECK_OK(CuMatrix_GetElement(c.out.m, c.out.m.rows - 1, c.out.m.cols - 1, &last));
-    const double wrong[] = {last + 1e-4, NAN, INFINITY};
-    for (int i = 0; i < COUNT(wrong); i++) {
-      c.scalar = wrong[i];
-      if (op->result != kScalar)
-        CHECK_OK(CuMatrix_SetElement(c.out.m, c.out.m.rows - 1, c.out.m.cols - 1, wrong[i]));
-      if (call_verify(&c, kInFull) == NULL) FAIL("%s accepted %g for %g", op->name, wrong[i], last);
+    for (int k = 0; k < c.count; k++) {
+      if (operand_is_result(&c.operands[k])) catch_errors_in(&c, k);
     }
     call_free(&c);
   }

@@ -27,13 +27,20 @@ static double draw(flavour inputs, bool first_half, int64_t line_length) {
 // The padding is NaN, or a large integer, which would show in any result that read it.
 static void fill(const operand *o, const problem *p, flavour inputs) {
   const CuDtype t = o->m.dtype;
+  if (o->form.holds >= kIntegers) {
+    CuVector_Set(o->storage, INT32_MAX);
+    CHECK_OK(operand_fill_integers(o, p, inputs == kBadIndexes ? kSomeBad : kAnyValid));
+    return;
+  }
   const int64_t count = o->m.rows * o->m.cols * (is_complex(t) ? 2 : 1),
-                length = problem_line_length(p);
+                length = p->op->lines == kCells ? 40 : problem_line_length(p);
   double *values = malloc((size_t)(count + 1) * sizeof *values);
   CHECK(values != NULL);
   for (int64_t i = 0; i < count; i++) {
     values[i] =
         is_integer(t) ? (double)random_below(256) - 128 : draw(inputs, i < count / 2, length);
+    if (o->form.holds == kPositive || o->form.holds == kDoubles) values[i] = fabs(values[i]);
+    if (o->form.holds == kTies) values[i] = round(2 * values[i]) / 2;
   }
   CuVector_Set(o->storage, is_integer(t) ? kGuard : NAN);
   CuMatrix_CopyFromMat(o->m,
@@ -57,18 +64,38 @@ static bool guards_are_intact(const operand *o) {
   return intact;
 }
 
+// With nothing to pick from, every index is out of range.
+static bool is_allowed(CuStatus status, const problem *p, flavour inputs) {
+  if (inputs == kBadIndexes) return status == kCuErrorRange;
+  if (status == kCuErrorRange)
+    return strcmp(p->op->topic, "index") == 0 && p->sizes[0] * p->sizes[1] == 0;
+  return status == kCuOk || (status == kCuErrorArgument && inputs == kNonFinite &&
+                             operation_has_trait(p->op, "#refuses"));
+}
+
 static const char *run_and_verify(call *c, flavour inputs) {
   CuError_TakeFirst(NULL);
-  fill(&c->a, &c->p, inputs);
-  fill(&c->b, &c->p, inputs);
+  call_seed_indexes((uint64_t)random_below(INT32_MAX));
+  for (const operand *o = c->operands; o < c->operands + c->count; o++) {
+    if (o->form.role != '>' && o->form.role != '=') fill(o, &c->p, inputs);
+  }
   fill(&c->old, &c->p, kMixedSigns);
-  CuVector_Set(c->out.storage, kGuard);
+  call_remember(c);
+  for (const operand *o = c->operands; o < c->operands + c->count; o++) {
+    if (operand_is_result(o)) CuVector_Set(o->storage, kGuard);
+  }
   call_reset_output(c);
   c->p.op->run(c);
+  if (strcmp(c->p.op->topic, "index") == 0) CuDevice_Synchronize();
   const char *complaint = NULL;
-  if (CuError_TakeFirst(&complaint) != kCuOk) return complaint;
+  const CuStatus status = CuError_TakeFirst(&complaint);
+  if (!is_allowed(status, &c->p, inputs))
+    return status == kCuOk ? "no error was reported" : complaint;
   complaint = call_verify(c, kInFull);
-  return complaint != NULL || guards_are_intact(&c->out) ? complaint : "the padding was written";
+  for (const operand *o = c->operands; o < c->operands + c->count && complaint == NULL; o++) {
+    if (operand_is_result(o) && !guards_are_intact(o)) complaint = "the padding was written";
+  }
+  return complaint;
 }
 
 void trial(problem p, layout_choice where, flavour inputs) {
@@ -102,7 +129,7 @@ static void run_trials(problem p, flavour inputs, bool sampled) {
     p.type = &kCaseTypes[i % p.op->types];
     p.variant = i / p.op->types;
     for (int where = 0; where < (sampled ? 1 : kLayouts); where++) {
-      if (operation_transposes(p.op)) choose_scalars(&p);
+      if (operation_transposes(p.op) || p.op->lines == kCells) choose_scalars(&p);
       trial(p, sampled ? random_below(kLayouts) : where, inputs);
     }
   }

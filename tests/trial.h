@@ -14,6 +14,7 @@ typedef enum {
   kFarBelow,    // logits about -10000
   kNonFinite,   // from -1 to 1, with about one NaN or infinity in each line
   kFlavours,
+  kBadIndexes,  // from -1 to 1, with some indexes out of range
 } flavour;
 
 typedef enum {

@@ -6,7 +6,7 @@
 static const char *program_name;
 
 void program_fail(const char *format, ...) {
-  char message[2048];
+  char message[8192];
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(message, sizeof message, format, arguments);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cudamatrix/gemm.h"
 #include "cumatrix/log.h"
 #include "util/text.h"
 
@@ -298,4 +299,12 @@ int32_t CuOptions_NumArgs(const CuOptions *options) {
 const char *CuOptions_GetArg(const CuOptions *options, int32_t position) {
   return position >= 1 && position <= CuOptions_NumArgs(options) ? options->args[position - 1]
                                                                  : NULL;
+}
+
+CuStatus CuDevice_RegisterDeviceOptions(CuOptions *options) {
+  CMX_TRY(
+      cmx_report(__func__, add(options, "cuda-use-tensor-cores", kBool, &cmx_tensor_cores_option,
+                               "Let float products round their operands to half")));
+  return cmx_report(__func__, add(options, "cuda-use-tf32-compute", kBool, &cmx_tf32_option,
+                                  "Let float products round their operands to TF32"));
 }

@@ -31,12 +31,11 @@ static CuStatus print(const cmx_view *m, FILE *file) {
   CMX_TRY(cmx_check_operand(m));
   if (m->device == kCuHost) return print_rows(m, file);
   cmx_view seen;
-  CMX_TRY(cmx_create_scratch(&seen, m->rows, m->cols, m->dtype, kCuHost));
-  const CuStatus status = cmx_execute(&(cmx_task){kCmxCopy, .out = seen, .a = *m});
+  const CuStatus status = cmx_stage(&seen, m, m->dtype, kCuHost);
   return cmx_release_scratch(&seen, status == kCuOk ? print_rows(&seen, file) : status);
 }
 
 CuStatus CuMatrix_Print(CuMatrix m, FILE *file) {
-  const cmx_task operands = {.a = cmx_matrix("m", &m)};
-  return cmx_conclude(__func__, &operands, print(&operands.a, file));
+  const cmx_task operands = {.a = MAT(m)};
+  return CMX_OPERATION(__func__, &operands, print(&operands.a, file));
 }

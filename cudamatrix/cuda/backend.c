@@ -28,6 +28,37 @@ static cudaError_t fill(const cmx_cuda_target *target, const cmx_task *task) {
                                            target->stream);
 }
 
+static CuStatus open_mailbox(CuDevice gpu, cmx_cuda_mailbox **mailbox) {
+  cmx_cuda_thread *thread = NULL;
+  CMX_TRY(cmx_cuda_this_thread(&thread));
+  if (thread->mailbox == NULL) {
+    void *pinned = NULL;
+    CMX_TRY(cmx_cuda_allocate_pinned(gpu, sizeof **mailbox, &pinned));
+    thread->mailbox = memset(pinned, 0, sizeof **mailbox);
+  }
+  *mailbox = thread->mailbox;
+  return kCuOk;
+}
+
+// A matrix times a vector, and a sum with an outer product, are bound by the memory. Our own
+// kernels come nearer to its speed than cuBLAS's.
+static CuStatus multiply(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
+  const cmx_blas_routine routine = cmx_blas_routine_for(task);
+  if (routine == kCmxBlasGemv && task->a.col_step == 1 && task->b.row_step == 1) {
+    cmx_task dots = *task;
+    dots.out = cmx_view_transposed(task->out);
+    dots.b.cols = task->a.rows;
+    dots.b.col_step = 0;
+    return cmx_cuda_status(queue.gpu, "launch a kernel", cmx_cuda_diag_product(target, &dots));
+  }
+  if (routine != kCmxBlasGer) return cmx_cuda_gemm(queue, target, task);
+  const cmx_view operands[] = {task->out, task->a, task->b, task->out};
+  const cmx_task outer = {kCmxMap,         kCmxMapAddProduct, .alpha = task->alpha,
+                          .beta = 1,       .list = operands,  .listed = CMX_COUNT(operands),
+                          .lead = operands};
+  return cmx_cuda_status(queue.gpu, "launch a kernel", cmx_cuda_map(target, &outer));
+}
+
 static CuStatus launch(cmx_queue queue, const cmx_task *task) {
   static cudaError_t (*const launchers[])(const cmx_cuda_target *, const cmx_task *) = {
       [kCmxFill] = fill,
@@ -36,13 +67,27 @@ static CuStatus launch(cmx_queue queue, const cmx_task *task) {
       [kCmxRandom] = cmx_cuda_random,
       [kCmxReduce] = cmx_cuda_reduce,
       [kCmxSoftmax] = cmx_cuda_softmax,
+      [kCmxCount] = cmx_cuda_count_up,
+      [kCmxTriangle] = cmx_cuda_triangle,
+      [kCmxPool] = cmx_cuda_pool,
+      [kCmxRank] = cmx_cuda_rank,
+      [kCmxNormalize] = cmx_cuda_normalize,
+      [kCmxGatherRows] = cmx_cuda_gather_rows,
+      [kCmxGatherColumns] = cmx_cuda_gather_columns,
+      [kCmxScatter] = cmx_cuda_scatter,
+      [kCmxElements] = cmx_cuda_elements,
       [kCmxDiagProduct] = cmx_cuda_diag_product,
       [kCmxVerify] = cmx_cuda_verify,
   };
   const cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(queue.gpu);
-  const cmx_cuda_target target = {queue.stream, gpu->pool, gpu->processors,
-                                  gpu->architecture >= 90 && !cmx_generic_kernels()};
-  if (task->primitive == kCmxGemm) return cmx_cuda_gemm(queue, &target, task);
+  cmx_cuda_target target = {queue.stream, gpu->pool, gpu->processors,
+                            .hopper = gpu->architecture >= 90 && !cmx_generic_kernels()};
+  if (cmx_takes_indexes(task->primitive) && cmx_view_is_present(&task->b)) {
+    cmx_cuda_mailbox *mailbox = NULL;
+    CMX_TRY(open_mailbox(queue.gpu, &mailbox));
+    target.alarm = (cmx_index_alarm){&mailbox->index_error, task->index.function};
+  }
+  if (task->primitive == kCmxGemm) return multiply(queue, &target, task);
   return cmx_cuda_status(queue.gpu, "launch a kernel", launchers[task->primitive](&target, task));
 }
 
@@ -60,19 +105,15 @@ static bool poll(const volatile uint64_t *mailbox) {
 // The kernel writes the result straight to pinned host memory, and the host watches for it. A copy
 // and a synchronisation would take three times as long.
 static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
-  cmx_cuda_thread *thread = NULL;
-  CMX_TRY(cmx_cuda_this_thread(&thread));
-  if (thread->mailbox == NULL) {
-    void *pinned = NULL;
-    CMX_TRY(cmx_cuda_allocate_pinned(queue.gpu, sizeof *thread->mailbox, &pinned));
-    thread->mailbox = pinned;
-  }
-  *thread->mailbox = kEmptyMailbox;
+  cmx_cuda_mailbox *mailbox = NULL;
+  CMX_TRY(open_mailbox(queue.gpu, &mailbox));
+  volatile uint64_t *result = &mailbox->result;
+  *result = kEmptyMailbox;
   cmx_task posted = *task;
-  posted.total.data = (char *)thread->mailbox;
+  posted.total.data = (char *)result;
   CMX_TRY(launch(queue, &posted));
-  if (!poll(thread->mailbox)) CMX_TRY(cmx_cuda_synchronize(queue));
-  const uint64_t bits = *thread->mailbox;
+  if (!poll(result)) CMX_TRY(cmx_cuda_synchronize(queue));
+  const uint64_t bits = *result;
   memcpy(task->total.data, &bits, sizeof bits);
   return kCuOk;
 }
@@ -104,4 +145,6 @@ const cmx_gpu_backend cmx_cuda_backend = {
     .synchronize_all = cmx_cuda_synchronize_all,
     .run = run,
     .transfer = cmx_cuda_transfer,
+    .take_index_error = cmx_cuda_take_index_error,
+    .mark_range = cmx_cuda_mark_range,
 };

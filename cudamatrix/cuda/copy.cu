@@ -36,14 +36,16 @@ constexpr int kTransposeThreads = 256;
 template <class T>
 constexpr int kTileSide = sizeof(T) <= 4 ? 64 : 32;
 
+// With `side` 1 it writes only above the diagonal, and with -1 only below.
 template <class To, class From>
 __global__ void transpose(Operand<To, 1> to, Operand<From, 1> from, int64_t rows, int64_t cols,
-                          unsigned tiles_across) {
+                          unsigned tiles_across, int side) {
   constexpr int kSide = kTileSide<From>, kHop = kTransposeThreads / kSide;
   __shared__ From tile[kSide][kSide + 1];  // the extra column spreads a column over the banks
   await_earlier_work();
   const int64_t row = int64_t(blockIdx.x / tiles_across) * kSide;
   const int64_t col = int64_t(blockIdx.x % tiles_across) * kSide;
+  if (side * (col - row) < 0) return;
   const int fast = threadIdx.x % kSide, slow = threadIdx.x / kSide;
   From held[kSide / kHop] = {};
 #pragma unroll
@@ -57,17 +59,19 @@ __global__ void transpose(Operand<To, 1> to, Operand<From, 1> from, int64_t rows
 #pragma unroll
   for (int i = 0; i < kSide / kHop; i++) {
     const int r = slow + i * kHop;
-    if (row + r < rows && col + fast < cols) *to.at(row + r, col + fast) = To(tile[fast][r]);
+    const bool wanted = side == 0 || row != col || side * (fast - r) > 0;
+    if (wanted && row + r < rows && col + fast < cols)
+      *to.at(row + r, col + fast) = To(tile[fast][r]);
   }
 }
 
 template <class To, class From>
-cudaError_t copy(const Target &target, const cmx_view &to, const cmx_view &from) {
+cudaError_t copy(const Target &target, const cmx_view &to, const cmx_view &from, int side = 0) {
   if (to.rows > 1 && from.col_step != 1) {
     const int64_t across = cmx_ceil_div(to.cols, kTileSide<From>);
     const int64_t tiles = cmx_ceil_div(to.rows, kTileSide<From>) * across;
     return launch(target, {tiles, kTransposeThreads}, transpose<To, From>, Operand<To, 1>(to),
-                  Operand<From, 1>(from), to.rows, to.cols, unsigned(across));
+                  Operand<From, 1>(from), to.rows, to.cols, unsigned(across), side);
   }
   constexpr int N = Copy<To, From>::N;
   return for_each_pack<N>(target, to, Copy<To, From>{Operand<To, N>(to), Operand<From, N>(from)});
@@ -86,11 +90,7 @@ using namespace cmx;
 
 cudaError_t cmx_cuda_copy(const Target *target, const cmx_task *task) {
   cmx_view to = task->out, from = task->a;
-  cmx_view_join_rows(&to, &from);
-  if (to.col_step != 1 && to.rows > 1) {  // kernels write along the rows as they are stored
-    to = cmx_view_transposed(to);
-    from = cmx_view_transposed(from);
-  }
+  cmx_view_order_copy(&to, &from);
   if (to.dtype == from.dtype) {
     const int64_t size = cmx_dtype_size(to.dtype),
                   steps = to.rows > 1 ? to.row_step | from.row_step : 0;
@@ -107,4 +107,14 @@ cudaError_t cmx_cuda_copy(const Target *target, const cmx_task *task) {
     case 1 << kCuFloat | 1 << kCuBFloat16: return copy_with_float<__nv_bfloat16>(*target, to, from);
     default: return for_each_pack<1>(*target, to, Convert{to, from});
   }
+}
+
+cudaError_t cmx_cuda_mirror(const Target *target, const cmx_view *m) {
+  if (m->rows == 1) return cudaSuccess;
+  const bool as_stored = m->col_step == 1;
+  const cmx_view stored = as_stored ? *m : cmx_view_transposed(*m);
+  return with_bits_of(m->dtype, [&](auto bits) {
+    return copy<decltype(bits), decltype(bits)>(*target, stored, cmx_view_transposed(stored),
+                                                as_stored ? 1 : -1);
+  });
 }

@@ -122,9 +122,6 @@ static cublasStatus_t multiply_one(const call *c, const cmx_task *t) {
     case kCmxBlasGemv:
       return REAL(gemv, of_a_itself, plain ? c->k : c->m, plain ? c->m : c->k, alpha, c->a, c->lda,
                   c->b, cmx_blas_increment(&t->b), beta, c->c, c->ldc);
-    case kCmxBlasGer:
-      return REAL(ger, c->n, c->m, alpha, c->b, cmx_blas_increment(&t->b), c->a,
-                  cmx_blas_increment(&t->a), c->c, c->ldc);
     case kCmxBlasSyrk:
       return REAL(syrk, CUBLAS_FILL_MODE_UPPER, of_a_itself, c->m, c->k, alpha, c->a, c->lda, beta,
                   c->c, c->ldc);

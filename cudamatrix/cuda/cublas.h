@@ -17,8 +17,6 @@
   X(cublasGemmStridedBatchedEx_64)        \
   X(cublasSgemv_v2_64)                    \
   X(cublasDgemv_v2_64)                    \
-  X(cublasSger_v2_64)                     \
-  X(cublasDger_v2_64)                     \
   X(cublasSsyrk_v2_64)                    \
   X(cublasDsyrk_v2_64)                    \
   X(cublasLtMatmul)                       \

@@ -43,7 +43,7 @@ struct Square {
   __device__ T at(int i, int k) const { return kAlongK ? packs[i].at[k] : packs[k].at[i]; }
 };
 
-template <class T, bool kAAlongK, bool kBAlongK>
+template <class T, bool kAAlongK, bool kBAlongK, bool kHasB = true>
 __global__ __launch_bounds__(kMostThreads, 2) void multiply(Operand<T> a, Operand<T> b, int64_t n,
                                                             int64_t depth, Result<T> result,
                                                             double *partials) {
@@ -57,12 +57,12 @@ __global__ __launch_bounds__(kMostThreads, 2) void multiply(Operand<T> a, Operan
        k += gridDim.y * blockDim.y * N) {
     const int terms = int(cmx_min(depth - k, N));
     const Square<T, kAAlongK> x(a, first, outputs, k, terms);
-    const Square<T, kBAlongK> y(b, first, outputs, k, terms);
+    const Square<T, kBAlongK> y(b, first, kHasB ? outputs : 0, k, terms);
 #pragma unroll
     for (int i = 0; i < N; i++) {
       T sum = 0;
 #pragma unroll
-      for (int j = 0; j < N; j++) sum += x.at(i, j) * y.at(i, j);
+      for (int j = 0; j < N; j++) sum += kHasB ? x.at(i, j) * y.at(i, j) : x.at(i, j);
       sums.at[i] += sum;
     }
   }
@@ -113,9 +113,10 @@ template <class T>
 cudaError_t diag_product(const Target &target, const cmx_task &task, const cmx_view &a,
                          const cmx_view &b) {
   const bool a_along_k = a.col_step == 1, b_along_k = b.col_step == 1;
-  const auto kernel = b_along_k   ? multiply<T, true, true>
-                      : a_along_k ? multiply<T, true, false>
-                                  : multiply<T, false, false>;
+  const auto kernel = !cmx_view_is_present(&task.b) ? multiply<T, true, true, false>
+                      : b_along_k                   ? multiply<T, true, true>
+                      : a_along_k                   ? multiply<T, true, false>
+                                                    : multiply<T, false, false>;
   const Grid grid = plan<T>(target, a.rows, a.cols, b_along_k);
   const Result<T> result = {Operand<T, 1>(task.out), task.alpha, task.beta};
   Scratch<double> partials(target);
@@ -135,7 +136,7 @@ cudaError_t diag_product(const Target &target, const cmx_task &task, const cmx_v
 using namespace cmx;
 
 cudaError_t cmx_cuda_diag_product(const Target *target, const cmx_task *task) {
-  const cmx_view a = task->a, b = cmx_view_transposed(task->b);
+  const cmx_view a = task->a, b = cmx_view_is_present(&task->b) ? cmx_view_transposed(task->b) : a;
   const bool swap = a.col_step != 1;
   return with_real(a.dtype, [&](auto real) {
     return diag_product<decltype(real)>(*target, *task, swap ? b : a, swap ? a : b);

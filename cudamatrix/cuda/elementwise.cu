@@ -1,9 +1,10 @@
-// Fills, formulas and random values: a pack for each thread.
+// Fills, counts and random values: a pack for each thread.
 #include <cuda_runtime.h>
 #include <curand_philox4x32_x.h>
 
-#include "base/random.h"
-#include "cudamatrix/cuda/pack.cuh"
+#include <type_traits>
+
+#include "cudamatrix/cuda/number.cuh"
 
 namespace cmx {
 namespace {
@@ -15,33 +16,43 @@ struct Fill {
   __device__ void operator()(Spot s) const { out.store(s, pattern); }
 };
 
-template <cmx_map kFormula, class T>
-__device__ T evaluate(T a, T alpha) {
-#define VALUE(name, value) \
-  if (kFormula == kCmxMap##name) return value;
-  CMX_MAPS(VALUE)
-#undef VALUE
-}
-
-template <cmx_map kFormula, class T>
-struct Map {
-  Operand<T> out, a;
-  T alpha;
+template <class T>
+struct ClearAboveDiagonal {
+  Operand<T> out;
   __device__ void operator()(Spot s) const {
-    Pack<T> pack = a.load(s);
+    if (s.col > s.row) return out.store(s, Pack<T>{});
+    for (int64_t col = s.row + 1; col < s.col + s.count; col++) *out.at(s.row, col) = T{};
+  }
+};
+
+struct CountUp {
+  Operand<uint32_t> out;
+  uint32_t base, rise;
+  bool keeps;
+  __device__ void operator()(Spot s) const {
+    Pack<uint32_t> pack = keeps ? out.load(s) : Pack<uint32_t>{};
 #pragma unroll
-    for (T &x : pack.at) x = evaluate<kFormula>(x, alpha);
+    for (int i = 0; i < kPackSize<uint32_t>; i++) pack.at[i] += base + rise * uint32_t(s.col + i);
     out.store(s, pack);
   }
 };
 
-template <class T>
+// Within an ulp, in one instruction.
+__device__ float quick_sqrt(float x) {
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ double quick_sqrt(double x) { return sqrt(x); }
+
+template <class T, bool kHasInput>
 struct Draw {
   static constexpr int N = kPackSize<T>;
-  Operand<T> out;
+  Operand<T> out, a;
   int64_t cols;
   cmx_random_key key;
-  int distribution;
+  int form;
+  T alpha;
 
   __device__ Pack<T> group(uint64_t index) const {
     const uint4 words = curand_Philox4x32_10(
@@ -49,27 +60,58 @@ struct Draw {
         {uint32_t(key.seed), uint32_t(key.seed >> 32)});
     const uint32_t bits[4] = {words.x, words.y, words.z, words.w};
     Pack<T> values;
-    if constexpr (sizeof(T) == sizeof(float)) {
-      cmx_random_floats(values.at, bits, distribution);
-    } else {
-      cmx_random_doubles(values.at, bits, distribution);
+    for (int i = 0; i < N; i++) {
+      values.at[i] = N == 4 ? T(cmx_uniform_float(bits[i]))
+                            : T(cmx_uniform_double(bits[2 * i % 4], bits[(2 * i + 1) % 4]));
+    }
+    if (!cmx_draws_normal(form)) return values;
+#pragma unroll
+    for (int i = 0; i < N; i += 2) {
+      const T radius = quick_sqrt(-2 * log(values.at[i])), turns = values.at[i + 1];
+      values.at[i] = radius * sine_of_quarter_turn(turns_for_sine(turns), N == 4);
+      values.at[i + 1] = radius * sine_of_quarter_turn(turns_for_cosine(turns), N == 4);
     }
     return values;
   }
 
+  __device__ T result(T given, T value) const {
+    return kHasInput ? cmx_with_random(form, given, alpha, value) : value;
+  }
+
   // The threads go by the generator's groups, which can straddle rows.
   __device__ void operator()(Spot in_order) const {
-    const Pack<T> values = group(uint64_t(in_order.col) / N);
     Spot s = in_order;
     if (s.col >= cols) s = {in_order.col / cols, in_order.col % cols, in_order.count};
-    if (s.col % N == 0 && s.col + s.count <= cols) return out.store(s, values);
+    const bool whole = s.col % N == 0 && s.col + s.count <= cols;
+    const Pack<T> given = kHasInput && whole ? a.load(s) : Pack<T>{};
+    Pack<T> values = group(uint64_t(in_order.col) / N);
+    if (whole) {
+#pragma unroll
+      for (int i = 0; i < N; i++) values.at[i] = result(given.at[i], values.at[i]);
+      return out.store(s, values);
+    }
 #pragma unroll
     for (int i = 0; i < N; i++) {
-      if (i < s.count) *out.at(s.row, s.col) = values.at[i];
+      if (i < s.count)
+        *out.at(s.row, s.col) = result(kHasInput ? *a.at(s.row, s.col) : 0, values.at[i]);
       if (++s.col == cols) s = {s.row + 1, 0, s.count};
     }
   }
 };
+
+// Drawing is bound by arithmetic, so one long row does without the search for its place, and
+// a thread draws several groups with one set of round keys.
+constexpr int kDrawThreads = 256, kDrawGroups = 4;
+
+template <class T>
+__global__ void draw_row(Draw<T, false> draw) {
+  await_earlier_work();
+  const int64_t first = int64_t(blockIdx.x) * kDrawGroups * kDrawThreads + threadIdx.x;
+  const int left = int(cmx_min(draw.cols - first * draw.N, INT_MAX));
+#pragma unroll
+  for (int i = 0; i < kDrawGroups * kDrawThreads; i += kDrawThreads)
+    draw.out.store({0, (first + i) * draw.N, left - i * draw.N}, draw.group(first + i));
+}
 
 __global__ void do_nothing() {}
 
@@ -90,31 +132,37 @@ cudaError_t cmx_cuda_fill(const Target *target, const cmx_task *task) {
   });
 }
 
-cudaError_t cmx_cuda_map(const Target *target, const cmx_task *task) {
-  cmx_view out = task->out, a = task->a;
-  cmx_view_join_rows(&out, &a);
-  return with_real(out.dtype, [&](auto real) {
-    using T = decltype(real);
-    switch (cmx_map(task->variant)) {
-#define LAUNCH(name, value)             \
-  case kCmxMap##name:                   \
-    return for_each_pack<kPackSize<T>>( \
-        *target, out, Map<kCmxMap##name, T>{Operand<T>(out), Operand<T>(a), T(task->alpha)});
-      CMX_MAPS(LAUNCH)
-#undef LAUNCH
-    }
-    return cudaErrorInvalidValue;
+cudaError_t cmx_cuda_count_up(const Target *target, const cmx_task *task) {
+  const CountUp count = {Operand<uint32_t>(task->out), uint32_t(int32_t(task->alpha)),
+                         uint32_t(task->variant), task->beta != 0};
+  return for_each_pack<kPackSize<uint32_t>>(*target, task->out, count);
+}
+
+cudaError_t cmx_cuda_triangle(const Target *target, const cmx_task *task) {
+  if (task->variant != 0) return cmx_cuda_mirror(target, &task->out);
+  return with_bits_of(task->out.dtype, [&](auto bits) {
+    using T = decltype(bits);
+    return for_each_pack<kPackSize<T>, 8>(*target, task->out,
+                                          ClearAboveDiagonal<T>{Operand<T>(task->out)});
   });
 }
 
 cudaError_t cmx_cuda_random(const Target *target, const cmx_task *task) {
-  cmx_view out = task->out;
-  cmx_view_join_rows(&out, nullptr);
+  cmx_view out = task->out, a = cmx_view_is_present(&task->a) ? task->a : task->out;
+  cmx_view_join_rows(&out, &a);
   const cmx_view in_order = cmx_view_tight(nullptr, 1, out.rows * out.cols, out.dtype, out.device);
   return with_real(out.dtype, [&](auto real) {
     using T = decltype(real);
-    return for_each_pack<kPackSize<T>>(
-        *target, in_order, Draw<T>{Operand<T>(out), out.cols, task->random, task->variant});
+    constexpr int N = kPackSize<T>;
+    const auto draw = [&](auto has_input) {
+      return Draw<T, decltype(has_input)::value>{Operand<T>(out), Operand<T>(a), out.cols,
+                                                 task->random,    task->variant, T(task->alpha)};
+    };
+    if (cmx_view_is_present(&task->a))
+      return for_each_pack<N>(*target, in_order, draw(std::true_type()));
+    if (out.rows > 1) return for_each_pack<N>(*target, in_order, draw(std::false_type()));
+    return launch(*target, {cmx_ceil_div(out.cols, kDrawThreads * kDrawGroups * N), kDrawThreads},
+                  draw_row<T>, draw(std::false_type()));
   });
 }
 

@@ -8,11 +8,18 @@
 
 CMX_BEGIN_C
 
+// A kernel that skips an index leaves the function's name in the calling thread's pinned memory.
+typedef struct {
+  const char *volatile *place;
+  const char *function;
+} cmx_index_alarm;
+
 typedef struct {
   cudaStream_t stream;
   cudaMemPool_t pool;  // for scratch memory
   int processors;
   bool hopper;  // block clusters and overlapped launches may be used
+  cmx_index_alarm alarm;
 } cmx_cuda_target;
 
 cudaError_t cmx_cuda_fill(const cmx_cuda_target *target, const cmx_task *task);
@@ -21,8 +28,20 @@ cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_random(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_reduce(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_softmax(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_count_up(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_triangle(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_pool(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_rank(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_normalize(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_gather_rows(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_gather_columns(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_scatter(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_elements(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_diag_product(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_verify(const cmx_cuda_target *target, const cmx_task *task);
+
+// Copies a square matrix, which may be transposed, from below its diagonal to above it.
+cudaError_t cmx_cuda_mirror(const cmx_cuda_target *target, const cmx_view *m);
 
 // ---- Steps of a matrix product. Every view here has contiguous rows. ----
 

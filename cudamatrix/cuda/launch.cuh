@@ -28,6 +28,12 @@ __device__ inline void await_earlier_work() {
 #endif
 }
 
+__device__ inline void raise_alarm(const cmx_index_alarm &alarm, bool raised) {
+  if (!raised) return;
+  *alarm.place = alarm.function;
+  __threadfence_system();
+}
+
 struct Grid {
   int64_t blocks;
   dim3 threads;

@@ -84,6 +84,7 @@ struct Operand {
   int64_t row_step, col_step;
   bool aligned;
 
+  Operand() = default;
   explicit Operand(const cmx_view &v)
       : data(reinterpret_cast<T *>(v.data)),
         row_step(v.row_step),
@@ -107,19 +108,23 @@ struct Operand {
 
 // An elementwise kernel gives each thread one pack: with so little state, enough threads fit on a
 // multiprocessor to keep the memory busy.
-template <int N, class Body>
+template <int N, int kEach, class Body>
 __global__ void visit_packs(PackedShape<N> shape, Body body) {
   await_earlier_work();
-  const int64_t pack = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (pack < shape.packs) body(shape.spot(pack));
+#pragma unroll
+  for (int i = 0; i < kEach; i++) {
+    const int64_t pack = (int64_t(blockIdx.x) * kEach + i) * blockDim.x + threadIdx.x;
+    if (pack < shape.packs) body(shape.spot(pack));
+  }
 }
 
-template <int N, class Body>
+// Work that only writes is over before the next block can start, unless a thread does several.
+template <int N, int kEach = 1, class Body>
 cudaError_t for_each_pack(const Target &target, const cmx_view &v, const Body &body) {
   constexpr int kThreads = 256;
   const PackedShape<N> shape(v);
-  return launch(target, {cmx_ceil_div(shape.packs, kThreads), kThreads}, visit_packs<N, Body>,
-                shape, body);
+  return launch(target, {cmx_ceil_div(shape.packs, kThreads * kEach), kThreads},
+                visit_packs<N, kEach, Body>, shape, body);
 }
 
 // Calls `body` with a value of an integer type as wide as `t`, for kernels that only move bits.

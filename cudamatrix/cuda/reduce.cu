@@ -1,7 +1,9 @@
-// Sums. A thread adds a few packs in the element type and keeps its total in double, which bounds
-// the error at any length. A small input takes one block, so that the result costs one launch. A
-// large one takes a full wave of blocks, whose totals a second launch adds in a fixed order.
-#include "cudamatrix/cuda/team.cuh"
+// Reductions. A thread folds a few packs in the element type and keeps its total in double, which
+// bounds the error at any length. A small input takes one block, so that the result costs one
+// launch. A large one takes a full wave of blocks, whose totals a second launch folds in order.
+#include <type_traits>
+
+#include "cudamatrix/cuda/number.cuh"
 
 namespace cmx {
 namespace {
@@ -12,98 +14,136 @@ constexpr int kMostThreads = 1024, kWaveThreads = 512, kWaveBlocksPerProcessor =
 // A second launch takes as long as one block does to read this much.
 constexpr int64_t kOneBlockPacks = 4 * kPacksAtOnce * kMostThreads;
 
-using Total = Sums<double, 1>;
-
 template <cmx_reduction kFormula>
-struct Formula;
+struct Result {
+  void *to;
+  bool is_float;
+  double alpha, beta;
 
-#define DEFINE(name, inputs, term)                                                \
-  template <>                                                                     \
-  struct Formula<kCmxReduce##name> {                                              \
-    static constexpr int kInputs = inputs;                                        \
-    template <class T>                                                            \
-    __device__ static T of(T a, [[maybe_unused]] T b, [[maybe_unused]] T alpha) { \
-      return term;                                                                \
-    }                                                                             \
-  };
-CMX_REDUCTIONS(DEFINE)
-#undef DEFINE
+  __device__ void store(double total) const {
+    const double x = result_of<kFormula>(total, alpha, beta);
+    is_float ? *static_cast<float *>(to) = float(x) : *static_cast<double *>(to) = x;
+  }
+};
 
-// Block i writes its sum to totals[i].
-template <class F, class T>
-__global__ __launch_bounds__(kMostThreads) void add_terms(PackedShape<kPackSize<T>> shape,
-                                                          Operand<T> a, Operand<T> b, T alpha,
-                                                          void *totals, CuDtype total_type) {
+template <cmx_reduction kFormula, class T>
+struct Terms {
+  using Number = std::conditional_t<std::is_integral_v<T>, double, T>;
+  static constexpr cmx_fold kFold = cmx_fold_of(kFormula);
+  static constexpr bool kHasB = cmx_reduction_inputs(kFormula) == 2;
+  PackedShape<kPackSize<T>> shape;
+  Operand<T> a, b, out;
+  Number alpha, beta;
+
+  __device__ Number fold(Spot spot, Pack<T> x, const Pack<T> &y) const {
+    Number total = Number(cmx_fold_start(kFold));
+#pragma unroll
+    for (int i = 0; i < kPackSize<T>; i++) {
+      const Number first = x.at[i], second = kHasB ? y.at[i]
+                                             : cmx_reduction_marks_diagonal(kFormula)
+                                                 ? spot.row - spot.col == i
+                                                 : beta;
+      const Number term = term_of<kFormula>(first, second, alpha);
+      if (i < spot.count) total = cmx_fold_terms(kFold, total, term);
+      if (cmx_reduction_clips(kFormula)) x.at[i] = cmx_clipped(first, second, term);
+    }
+    if (cmx_reduction_clips(kFormula)) out.store(spot, x);
+    return total;
+  }
+};
+
+// With partials, block i writes its total to partials[i].
+template <cmx_reduction kFormula, class T>
+__global__ __launch_bounds__(kMostThreads) void add_terms(Terms<kFormula, T> terms,
+                                                          Result<kFormula> result,
+                                                          double *partials) {
+  constexpr cmx_fold kFold = cmx_fold_of(kFormula);
   await_earlier_work();
   const int64_t share = kPacksAtOnce * blockDim.y;
-  Total total;
-  for (int64_t first = blockIdx.x * share + threadIdx.y; first < shape.packs;
+  Total<kFold> total;
+  for (int64_t first = blockIdx.x * share + threadIdx.y; first < terms.shape.packs;
        first += gridDim.x * share) {
+    Spot spots[kPacksAtOnce];
     Pack<T> x[kPacksAtOnce], y[kPacksAtOnce];
 #pragma unroll
     for (int p = 0; p < kPacksAtOnce; p++) {
-      const Spot spot = shape.spot(first + p * blockDim.y);
-      x[p] = a.load(spot);
-      y[p] = F::kInputs == 2 ? b.load(spot) : Pack<T>{};
+      spots[p] = terms.shape.spot(first + p * blockDim.y);
+      x[p] = terms.a.load(spots[p]);
+      y[p] = terms.kHasB ? terms.b.load(spots[p]) : Pack<T>{};
     }
-    T sums[kPacksAtOnce] = {};
-#pragma unroll
-    for (int p = 0; p < kPacksAtOnce; p++) {
-#pragma unroll
-      for (int i = 0; i < kPackSize<T>; i++) sums[p] += F::of(x[p].at[i], y[p].at[i], alpha);
-    }
-    total.at[0] += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    const auto pair = [&](int p) {
+      return cmx_fold_terms(kFold, terms.fold(spots[p], x[p], y[p]),
+                            terms.fold(spots[p + 1], x[p + 1], y[p + 1]));
+    };
+    total.absorb({cmx_fold_terms(kFold, pair(0), pair(2))});
   }
-  total = Team<Total>().reduce(total);
+  total = Team<Total<kFold>>().reduce(total);
   if (threadIdx.y != 0) return;
-  if (total_type == kCuFloat) {
-    static_cast<float *>(totals)[blockIdx.x] = float(total.at[0]);
-  } else {
-    static_cast<double *>(totals)[blockIdx.x] = total.at[0];
-  }
+  partials != nullptr ? void(partials[blockIdx.x] = total.value) : result.store(total.value);
 }
 
-template <class F, class T>
-cudaError_t add_into(const Target &target, const cmx_view &totals, const cmx_view &a,
-                     const cmx_view &b, double alpha) {
-  const PackedShape<kPackSize<T>> shape(a);
-  const int64_t wanted = totals.cols > 1 ? kWaveThreads : cmx_ceil_div(shape.packs, kPacksAtOnce);
-  const dim3 block(1, unsigned(cmx_min(cmx_round_up(wanted, kWarp), kMostThreads)));
-  return launch(target, {totals.cols, block, 1, false, Team<Total>::shared_bytes(block)},
-                add_terms<F, T>, shape, Operand<T>(a), Operand<T>(b), T(alpha),
-                static_cast<void *>(totals.data), totals.dtype);
+template <cmx_reduction kFormula>
+__global__ void add_parts(const double *partials, int count, Result<kFormula> result) {
+  await_earlier_work();
+  Total<cmx_fold_of(kFormula)> total;
+  for (int i = threadIdx.y; i < count; i += blockDim.y) total.absorb({partials[i]});
+  total = Team<decltype(total)>().reduce(total);
+  if (threadIdx.y == 0) result.store(total.value);
 }
 
-template <class F, class T>
+Grid grid_of(int64_t blocks, int64_t threads) {
+  const dim3 block(1, unsigned(cmx_min(cmx_round_up(threads, kWarp), kMostThreads)));
+  return {blocks, block, 1, false, Team<Total<kCmxFoldAdd>>::shared_bytes(block)};
+}
+
+// Only a vector has an output, so it needs no joining.
+template <cmx_reduction kFormula, class T>
 cudaError_t reduce(const Target &target, const cmx_task &task) {
-  cmx_view a = task.a, b = F::kInputs == 2 ? task.b : task.a;
-  cmx_view_join_rows(&a, &b);
-  const int64_t packs = PackedShape<kPackSize<T>>(a).packs;
-  if (packs <= kOneBlockPacks) return add_into<F, T>(target, task.total, a, b, task.alpha);
+  using Number = typename Terms<kFormula, T>::Number;
+  cmx_view a = task.a, b = cmx_view_is_present(&task.b) ? task.b : task.a;
+  if (!cmx_reduction_marks_diagonal(kFormula)) cmx_view_join_rows(&a, &b);
+  const Terms<kFormula, T> terms = {
+      PackedShape<kPackSize<T>>(a), Operand<T>(a),      Operand<T>(b),
+      Operand<T>(task.out),         Number(task.alpha), Number(task.beta)};
+  const Result<kFormula> result = {task.total.data, task.total.dtype == kCuFloat, task.alpha,
+                                   task.beta};
+  const int64_t threads = cmx_ceil_div(terms.shape.packs, kPacksAtOnce);
+  Scratch<double> partials(target);
+  if (terms.shape.packs <= kOneBlockPacks)
+    return launch(target, grid_of(1, threads), add_terms<kFormula, T>, terms, result,
+                  partials.data());
 
-  const int64_t blocks = cmx_min(cmx_ceil_div(packs, kPacksAtOnce * kWaveThreads),
-                                 int64_t(kWaveBlocksPerProcessor) * target.processors);
-  Scratch<double> scratch(target);
-  CMX_CUDA_TRY(scratch.allocate(blocks));
-  const cmx_view partials = cmx_view_tight(scratch.data(), 1, blocks, kCuDouble, a.device);
-  CMX_CUDA_TRY((add_into<F, T>(target, partials, a, b, task.alpha)));
-  return add_into<Formula<kCmxReduceSum>, double>(target, task.total, partials, partials, 1);
+  // Writes go faster when blocks come and go.
+  const int wave = kWaveBlocksPerProcessor * target.processors,
+            waves = cmx_reduction_clips(kFormula) ? 32 : 1;
+  const int blocks = int(cmx_min(cmx_ceil_div(threads, kWaveThreads), waves * wave));
+  CMX_CUDA_TRY(partials.allocate(blocks));
+  CMX_CUDA_TRY(launch(target, grid_of(blocks, kWaveThreads), add_terms<kFormula, T>, terms, result,
+                      partials.data()));
+  return launch(target, grid_of(1, blocks), add_parts<kFormula>, partials.data(), blocks, result);
+}
+
+template <cmx_reduction kFormula>
+cudaError_t reduce_any_type(const Target &target, const cmx_task &task) {
+  if constexpr (kFormula == kCmxReduceMax || kFormula == kCmxReduceMin) {
+    if (task.a.dtype == kCuInt32) return reduce<kFormula, int32_t>(target, task);
+  }
+  if constexpr (kFormula != kCmxReduceLogSumExp && kFormula != kCmxReduceWeight) {  // only pooled
+    return with_real(task.a.dtype,
+                     [&](auto real) { return reduce<kFormula, decltype(real)>(target, task); });
+  }
+  return cudaErrorInvalidValue;
 }
 
 }  // namespace
 }  // namespace cmx
 
-using namespace cmx;
-
-cudaError_t cmx_cuda_reduce(const Target *target, const cmx_task *task) {
-  return with_real(task->a.dtype, [&](auto real) {
-    switch (cmx_reduction(task->variant)) {
-#define LAUNCH(name, inputs, term) \
-  case kCmxReduce##name:           \
-    return reduce<Formula<kCmxReduce##name>, decltype(real)>(*target, *task);
-      CMX_REDUCTIONS(LAUNCH)
+cudaError_t cmx_cuda_reduce(const cmx_cuda_target *target, const cmx_task *task) {
+  switch (cmx_reduction(task->variant)) {
+#define LAUNCH(name, ...) \
+  case kCmxReduce##name: return cmx::reduce_any_type<kCmxReduce##name>(*target, *task);
+    CMX_REDUCTIONS(LAUNCH)
 #undef LAUNCH
-    }
-    return cudaErrorInvalidValue;
-  });
+  }
+  return cudaErrorInvalidValue;
 }

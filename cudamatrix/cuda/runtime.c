@@ -85,7 +85,15 @@ CuStatus cmx_cuda_this_thread(cmx_cuda_thread **thread) {
     cmx_lock(kCmxLockGpu);
     this_thread = take_thread_state();
     cmx_unlock(kCmxLockGpu);
+    cmx_cuda_take_index_error();  // that of a thread which has ended
   }
   *thread = this_thread;
   return *thread != NULL ? kCuOk : cmx_fail(kCuErrorOutOfMemory, "the host has no memory");
+}
+
+const char *cmx_cuda_take_index_error(void) {
+  cmx_cuda_mailbox *mailbox = this_thread != NULL ? this_thread->mailbox : NULL;
+  const char *function = mailbox != NULL ? mailbox->index_error : NULL;
+  if (function != NULL) mailbox->index_error = NULL;
+  return function;
 }

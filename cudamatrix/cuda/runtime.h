@@ -73,6 +73,8 @@ CuStatus cmx_cuda_destroy_stream(CuDevice gpu, void *stream);
 CuStatus cmx_cuda_wait_for_stream(cmx_queue queue, void *other);
 CuStatus cmx_cuda_synchronize(cmx_queue queue);
 CuStatus cmx_cuda_synchronize_all(CuDevice gpu);
+const char *cmx_cuda_take_index_error(void);
+void cmx_cuda_mark_range(const char *name);
 
 // This needs the GPU's context to be current.
 cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter);
@@ -83,11 +85,17 @@ typedef struct {
   struct cmx_cublas_plans *plans;
 } cmx_cublas_handle;
 
+// Pinned memory that any GPU can write to.
+typedef struct {
+  volatile uint64_t result;
+  const char *volatile index_error;
+} cmx_cuda_mailbox;
+
 // What a thread cannot share with others. When the thread ends, the next new one inherits it, so
 // nothing calls CUDA from a thread's or the process's exit.
 typedef struct cmx_cuda_thread {
   struct cmx_cuda_thread *next_idle;
-  volatile uint64_t *mailbox;  // pinned memory that any GPU can write a result to
+  cmx_cuda_mailbox *mailbox;
   cmx_cublas_handle cublas[kCmxMaxGpus];
 } cmx_cuda_thread;
 

@@ -87,6 +87,13 @@ class Team {
     return gather(from_blocks, cluster_);
   }
 
+  // For a team without a cluster whose whole block reduces more than once.
+  __device__ V reduce_again(V v) const {
+    v = reduce(v);
+    __syncthreads();
+    return v;
+  }
+
  private:
   __device__ static unsigned thread() { return threadIdx.y * blockDim.x + threadIdx.x; }
 

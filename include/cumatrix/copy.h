@@ -48,6 +48,48 @@ CuStatus CuVector_SetElement(CuVector v, int64_t i, double x);
 /* m[row, col] = x. */
 CuStatus CuMatrix_SetElement(CuMatrix m, int64_t row, int64_t col, double x);
 
+/* Sets the elements (i, i) to 1 and the others to 0. m need not be square. */
+CuStatus CuMatrix_SetUnit(CuMatrix m);
+
+/* m[r, c] = 0 where c > r. m need not be square. */
+CuStatus CuMatrix_SetZeroAboveDiag(CuMatrix m);
+
+/* v[i] = base + i, for an int32 v. It wraps round modulo 2^32. */
+CuStatus CuVector_Sequence(CuVector v, int32_t base);
+
+/* m[r, c] = m[c, r] where c > r, for a square m. */
+CuStatus CuMatrix_CopyLowerToUpper(CuMatrix m);
+
+/* m[r, c] = m[c, r] where c < r, for a square m. */
+CuStatus CuMatrix_CopyUpperToLower(CuMatrix m);
+
+/* The copies from here on also work across devices and types. */
+
+/* dst = one row of src. */
+CuStatus CuVector_CopyRowFromMat(CuVector dst, CuMatrix src, int64_t row);
+
+/* dst = one column of src. */
+CuStatus CuVector_CopyColFromMat(CuVector dst, CuMatrix src, int64_t col);
+
+/* dst[i] = src[i, i]. */
+CuStatus CuVector_CopyDiagFromMat(CuVector dst, CuMatrix src);
+
+/* One row of dst = src. */
+CuStatus CuMatrix_CopyRowFromVec(CuMatrix dst, CuVector src, int64_t row);
+
+/* One column of dst = src. */
+CuStatus CuMatrix_CopyColFromVec(CuMatrix dst, CuVector src, int64_t col);
+
+/* dst = the rows of src, one after another. */
+CuStatus CuVector_CopyRowsFromMat(CuVector dst, CuMatrix src);
+
+/* If src has as many elements as dst, it holds the rows one after another. If it has as many as
+ * one row, each row of dst, which must then be float or double, becomes src. */
+CuStatus CuMatrix_CopyRowsFromVec(CuMatrix dst, CuVector src);
+
+/* CuMatrix_CopyRowsFromVec for columns. */
+CuStatus CuMatrix_CopyColsFromVec(CuMatrix dst, CuVector src);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_COPY_H_ */

@@ -64,6 +64,14 @@ CuStatus CuDevice_GetProperties(CuDevice d, CuDeviceProperties *properties);
  * CUMATRIX_GENERIC_KERNELS=1 is in the environment. */
 void CuDevice_SetGenericKernels(bool generic);
 
+/* Multiplies two small matrices on the selected device and compares the result with the host's. It
+ * gives kCuErrorCuda if they differ by over 1%. The random generator is not disturbed. */
+CuStatus CuDevice_CheckGpuHealth(void);
+
+/* With `on`, new matrices get varying extra padding after each row, to expose code that assumes a
+ * stride. It applies to the process, starts off, and returns the previous setting. */
+bool CuDevice_SetDebugStrideMode(bool on);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_DEVICE_H_ */

@@ -36,7 +36,8 @@ enum {
   kCuMathHalfSums = 5 /* half operands, with sums, alpha and beta in half; for one call only */
 };
 
-/* Sets the calling thread's mode for float products, which starts as kCuMathFull. */
+/* Sets the calling thread's mode for float products, which starts as kCuMathFull unless
+ * CuDevice_RegisterDeviceOptions has another. kCuMathDefault goes back to that. */
 CuStatus CuDevice_SetMathMode(CuMathMode mode);
 
 /* The calling thread's mode. */

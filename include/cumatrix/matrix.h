@@ -53,6 +53,13 @@ CuVector CuMatrix_Col(CuMatrix m, int64_t col);
 /* A view of the elements (i, i), for i below the smaller of the two sizes. */
 CuVector CuMatrix_Diag(CuMatrix m);
 
+/* Drops a row of *m, which must not be a view, and moves the later ones up. It reallocates, as
+ * CuMatrix_Resize does. */
+CuStatus CuMatrix_RemoveRow(CuMatrix *m, int64_t row);
+
+/* Replaces *m, which must not be a view, by its transpose. It reallocates, even if m is square. */
+CuStatus CuMatrix_Transpose(CuMatrix *m);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_MATRIX_H_ */

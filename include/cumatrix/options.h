@@ -59,6 +59,10 @@ int32_t CuOptions_NumArgs(const CuOptions *options);
 /* The argument at `position`, counted from 1 as in Kaldi; NULL if there is none. */
 const char *CuOptions_GetArg(const CuOptions *options, int32_t position);
 
+/* Adds Kaldi's --cuda-use-tensor-cores and --cuda-use-tf32-compute. They make kCuMathHalf or
+ * kCuMathTf32 the mode of every thread that sets none, so parse them before starting threads. */
+CuStatus CuDevice_RegisterDeviceOptions(CuOptions *options);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_OPTIONS_H_ */

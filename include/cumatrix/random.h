@@ -29,6 +29,16 @@ CuStatus CuVector_SetRandUniform(CuVector v);
 /* Fills m uniformly from (0, 1]. */
 CuStatus CuMatrix_SetRandUniform(CuMatrix m);
 
+/* m += scale * z, with z as CuMatrix_SetRandn would fill m. */
+CuStatus CuRand_AddGaussNoise(CuMatrix m, double scale);
+
+/* states[r, c] = 1 with probability probs[r, c], else 0; NaN stays. states may be probs. */
+CuStatus CuRand_BinarizeProbs(CuMatrix states, CuMatrix probs);
+
+/* *index = i with probability v[i] / sum(v). No element may be negative, and the sum is finite and
+ * above 0. It counts as one fill, and waits for a GPU. A refused call gives -1. */
+CuStatus CuVector_RandCategorical(CuVector v, int64_t *index);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_RANDOM_H_ */

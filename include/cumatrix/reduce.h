@@ -1,8 +1,9 @@
-/* Reductions of float and double objects to one number.
+/* Reductions of float and double objects to one number, or one for each row or column.
  *
  * Short runs are added in the element type and their sums in double, in a fixed order. A form that
  * returns the number waits for it. An Into form does not wait: it writes to `result`, a float or
- * double vector of length 1 on the operands' device. */
+ * double vector of length 1 on the operands' device, which arithmetic.h's ScaleBy forms take.
+ * A NaN among the elements gives NaN, or false. A refused call does too. */
 #ifndef CUMATRIX_REDUCE_H_
 #define CUMATRIX_REDUCE_H_
 
@@ -34,6 +35,73 @@ CuStatus CuVector_ApproxEqual(CuVector a, CuVector b, double tolerance, bool *eq
 
 /* CuVector_ApproxEqual in the Frobenius norm. */
 CuStatus CuMatrix_ApproxEqual(CuMatrix a, CuMatrix b, double tolerance, bool *equal);
+
+/* *sum = the sum of log(v[i]). */
+CuStatus CuVector_SumLog(CuVector v, double *sum);
+
+/* *trace = the sum of m[i, i], for a square m. For any other, sum CuMatrix_Diag(m). */
+CuStatus CuMatrix_Trace(CuMatrix m, double *trace);
+
+/* *largest = the largest element, or -inf if there are none. v may also be int32. */
+CuStatus CuVector_Max(CuVector v, double *largest);
+
+/* The same for a matrix. */
+CuStatus CuMatrix_Max(CuMatrix m, double *largest);
+
+/* *smallest = the smallest element, or +inf if there are none. v may also be int32. */
+CuStatus CuVector_Min(CuVector v, double *smallest);
+
+/* The same for a matrix. */
+CuStatus CuMatrix_Min(CuMatrix m, double *smallest);
+
+/* result[0] = the largest element. */
+CuStatus CuVector_MaxInto(CuVector result, CuVector v);
+
+/* result[0] = the smallest element. */
+CuStatus CuVector_MinInto(CuVector result, CuVector v);
+
+/* *norm = (the sum of |v[i]|^p)^(1 / p), for p >= 0. p = 0 counts the elements other than 0, and an
+ * infinite p gives the largest magnitude. Powers that would overflow or underflow are rescaled. */
+CuStatus CuVector_Norm(CuVector v, double p, double *norm);
+
+/* *norm = the root of the sum of the elements' squares, as CuVector_Norm. */
+CuStatus CuMatrix_FrobeniusNorm(CuMatrix m, double *norm);
+
+/* result[0] = the p-norm, for p of 0, 1, 2 or infinity. Squares are not rescaled. */
+CuStatus CuVector_NormInto(CuVector result, CuVector v, double p);
+
+/* result[0] = the Frobenius norm. Squares are not rescaled. */
+CuStatus CuMatrix_FrobeniusNormInto(CuVector result, CuMatrix m);
+
+/* *zero = whether no element's magnitude is above `cutoff` (Kaldi's default is 1e-6). */
+CuStatus CuVector_IsZero(CuVector v, double cutoff, bool *zero);
+
+/* The same for a matrix (Kaldi's default is 1e-5). */
+CuStatus CuMatrix_IsZero(CuMatrix m, double cutoff, bool *zero);
+
+/* *unit = whether the squares of the elements of m - I add up to no more than tolerance * m.rows
+ * (Kaldi's default is 0.001). m need not be square. */
+CuStatus CuMatrix_IsUnit(CuMatrix m, double tolerance, bool *unit);
+
+/* *diagonal = whether the magnitudes off the diagonal add up to no more than `cutoff` times those
+ * on it (Kaldi's default is 1e-5). */
+CuStatus CuMatrix_IsDiagonal(CuMatrix m, double cutoff, bool *diagonal);
+
+/* *symmetric = whether m is square and, over the lower triangle with the diagonal, the magnitudes
+ * of m - m' add up to no more than `cutoff` times those of m + m' (Kaldi's default is 1e-5). */
+CuStatus CuMatrix_IsSymmetric(CuMatrix m, double cutoff, bool *symmetric);
+
+/* v = alpha * (the rows of m, added together) + beta * v. Kaldi's default for beta is 1. */
+CuStatus CuVector_AddRowSumMat(CuVector v, double alpha, CuMatrix m, double beta);
+
+/* v = alpha * (the columns of m, added together) + beta * v. As in product.h, alpha = 0 does not
+ * read m. */
+CuStatus CuVector_AddColSumMat(CuVector v, double alpha, CuMatrix m, double beta);
+
+/* The mean of each column, and the mean squared distance from it, in one pass over m. They are
+ * worked out in double, relative to the first row, so a large mean costs no accuracy. Each output
+ * is float or double. With no rows both are NaN. */
+CuStatus CuVector_MeanAndVariancePerCol(CuVector mean, CuVector variance, CuMatrix m);
 
 CUMATRIX_END_API
 

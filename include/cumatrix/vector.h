@@ -38,6 +38,10 @@ CuVector CuVector_WrapConst(const void *data, int64_t dim, int64_t stride, CuDty
 /* A view of the `dim` elements that start at `offset`. */
 CuVector CuVector_Range(CuVector v, int64_t offset, int64_t dim);
 
+/* Drops element i of *v, which must not be a view, and moves the later ones down. It reallocates,
+ * as CuVector_Resize does. */
+CuStatus CuVector_RemoveElement(CuVector *v, int64_t i);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_VECTOR_H_ */

@@ -11,6 +11,16 @@ CMX_INLINE void copy_rows(span to, int64_t to_step, span from, int64_t from_step
   }
 }
 
+// Elements with gaps between them gain nothing from vectors.
+static void copy_with_gaps(const cmx_view *to, const cmx_view *from) {
+  const int64_t cols = to->cols, to_step = to->col_step, from_step = from->col_step;
+  for (int64_t row = 0; row < to->rows; row++) {
+    real *target = (real *)cmx_view_at(to, row, 0);
+    const real *source = (const real *)cmx_view_at(from, row, 0);
+    for (int64_t col = 0; col < cols; col++) target[col * to_step] = source[col * from_step];
+  }
+}
+
 // `from` runs down the tile's first column and `to` along its first row.
 CMX_INLINE void turn_tile(span to, int64_t to_step, span from, int64_t from_step, int64_t rows,
                           int64_t cols) {
@@ -45,6 +55,15 @@ void CMX_SIMD(copy_block)(const cmx_view *to, const cmx_view *from) {
   } else if (span_is_native(target) && span_is_native(source)) {
     copy_rows(span_native(target), to->row_step, span_native(source), from->row_step, to->rows,
               to->cols);
+  } else if (to->dtype == kRealType && from->dtype == kRealType) {
+    copy_with_gaps(to, from);
+  } else if (CMX_REAL_BITS == 64 && target.step == 1 && source.step == 1 && to->dtype == kCuFloat) {
+    copy_rows((span){to->data, 1, kCuFloat}, to->row_step, span_native(source), from->row_step,
+              to->rows, to->cols);
+  } else if (CMX_REAL_BITS == 64 && target.step == 1 && source.step == 1 &&
+             from->dtype == kCuFloat) {
+    copy_rows(span_native(target), to->row_step, (span){from->data, 1, kCuFloat}, from->row_step,
+              to->rows, to->cols);
   } else {
     copy_rows(target, to->row_step, source, from->row_step, to->rows, to->cols);
   }

@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
   const cmx_task *task;
-  factor a, b;  // if only one is contiguous in k, it is a
+  factor a, b;  // if only one is contiguous in k, it is a; b has no data if it is all ones
   int64_t outputs, terms;
   int64_t panels, segments, segment_length;
   double *partials;  // [segment][output], if there are several segments
@@ -65,8 +65,9 @@ CMX_INLINE vec add_along(const plan *p, int64_t first, int64_t outputs, int64_t 
   FOR_EACH_VECTOR(
       start, end, UNROLLED for (int row = 0; row < kLanes; row++) {
         if (row >= outputs) continue;
-        tile[row] += span_load(span_at(p->a, true, first + row, i), 0, count, 0) *
-                     span_load(span_at(p->b, true, first + row, i), 0, count, 0);
+        const vec a = span_load(span_at(p->a, true, first + row, i), 0, count, 0);
+        tile[row] +=
+            p->b.data == NULL ? a : a * span_load(span_at(p->b, true, first + row, i), 0, count, 0);
       });
   vec_transpose(tile);
   return sum_of_rows(tile);
@@ -83,9 +84,10 @@ static void add_panel(const plan *p, int64_t first, int64_t outputs, int64_t sta
                       double sums[kPanel]) {
   if (p->b.along_k && end - start > 2 * kDepth) {
     for (int64_t i = 0; i < outputs; i++) {
-      const span a = span_at(p->a, true, first + i, start),
-                 b = span_at(p->b, true, first + i, start);
-      sums[i] = CMX_SIMD(reduce_run)(kCmxReduceDot, &a, &b, end - start, 1);
+      reduce_operands row = {.a = span_at(p->a, true, first + i, start)};
+      if (p->b.data != NULL) row.b = span_at(p->b, true, first + i, start);
+      sums[i] = CMX_SIMD(reduce_run)(p->b.data != NULL ? kCmxReduceDot : kCmxReduceSum, &row,
+                                     end - start);
     }
     return;
   }
@@ -150,7 +152,9 @@ CMX_INLINE factor factor_of(char *data, int64_t i_step, int64_t k_step) {
 
 CuStatus CMX_SIMD(diag_product)(const cmx_task *task) {
   const factor a = factor_of(task->a.data, task->a.row_step, task->a.col_step);
-  const factor b = factor_of(task->b.data, task->b.col_step, task->b.row_step);
+  const factor b = cmx_view_is_present(&task->b)
+                       ? factor_of(task->b.data, task->b.col_step, task->b.row_step)
+                       : (factor){NULL, 0, true};
   const int64_t n = task->a.rows, k = task->a.cols;
   plan p = {task, a.along_k ? a : b, a.along_k ? b : a, n, k, cmx_ceil_div(n, kPanel), 1, k, NULL};
   if (p.panels < kEnoughItems && k > kShortestSegment) return run_in_segments(&p, 2 * n * k);

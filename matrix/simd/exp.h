@@ -1,4 +1,4 @@
-// exp without branches. Compilers vectorise libm's only under -ffast-math.
+// exp and tanh without branches. Compilers vectorise libm's only under -ffast-math.
 #pragma once
 
 #include "matrix/simd/vec.h"
@@ -11,24 +11,40 @@ enum { kFractionBits = 52, kExponentBias = 1023, kExpDegree = 13 };
 static const real kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
 #endif
 
-// Within 2 ulp, except that results below 2^(2 - bias) may be 0. exp(0) is 1, and NaN stays.
-//
-// With x = n ln 2 + r, it multiplies 2^(n - 1) by the Taylor series of 2 exp(r). Halving the power
+// With x = n ln 2 + r, exp(x) = power * (2 + r * series), where the power is 2^(n - 1). Halving it
 // keeps the largest n representable, and makes the smallest n a power whose bits are those of 0.
-CMX_INLINE vec vec_exp(vec x) {
+typedef struct {
+  vec power, r, series;
+} exp_parts;
+
+CMX_INLINE exp_parts split_exp(vec x) {
   static const double kFactorials[] = {
       1, 1, 2, 6, 24, 120, 720, 5040, 40320, 362880, 3628800, 39916800, 479001600, 6227020800};
-  x = vec_max(vec_splat((real)((1 - kExponentBias) * M_LN2)), x);
-  x = vec_min(vec_splat((real)((kExponentBias + 1.25) * M_LN2)), x);
-
-  // Adding this rounds to an integer and leaves the exponent field of 2^(n - 1) in the low bits.
+  // Adding this rounds to an integer and leaves the exponent field of the power in the low bits.
   const real rounder = (real)(1.5 * (double)((real_bits)1 << kFractionBits) + kExponentBias - 1);
   const vec rounded = x * (real)M_LOG2E + rounder;
   const vec n = rounded - rounder;
   const vec r = x - n * kLn2High - n * kLn2Low;  // the first product is exact
 
   vec series = vec_splat((real)(2 / kFactorials[kExpDegree]));
-  UNROLLED for (int k = kExpDegree - 1; k >= 0; k--) series =
+  UNROLLED for (int k = kExpDegree - 1; k > 0; k--) series =
       series * r + (real)(2 / kFactorials[k]);
-  return series * (vec)((vec_bits)rounded << kFractionBits);
+  return (exp_parts){(vec)((vec_bits)rounded << kFractionBits), r, series};
+}
+
+// Within 2 ulp, except that results below 2^(2 - bias) may be 0. exp(0) is 1, and NaN stays.
+CMX_INLINE vec vec_exp(vec x) {
+  x = vec_max(vec_splat((real)((1 - kExponentBias) * M_LN2)), x);
+  x = vec_min(vec_splat((real)((kExponentBias + 1.25) * M_LN2)), x);
+  const exp_parts e = split_exp(x);
+  return (e.series * e.r + 2) * e.power;
+}
+
+// Within 3 ulp, from t = exp(2 |x|) - 1, which loses nothing near 0.
+CMX_INLINE vec vec_tanh(vec x) {
+  const real saturated = 20;
+  const vec size = vec_abs(x);
+  const exp_parts e = split_exp(2 * vec_min(vec_splat(saturated), size));
+  const vec t = e.power * (e.r * e.series) + (2 * e.power - 1);
+  return (vec)((vec_bits)(t / (t + 2)) | ((vec_bits)x ^ (vec_bits)size));
 }

@@ -1,45 +1,288 @@
-// Elementwise formulas.
-#include "matrix/blocks.h"
-#include "matrix/simd/simd.h"
+// Maps. Each formula has one loop, over rows of `real` that are contiguous or hold one value. An
+// operand in any other form goes through a tile in the cache. Sums are added up in `real` for a few
+// rows at a time, and in double beyond that.
+#include "base/map.h"
 
-CMX_INLINE vec evaluate(cmx_map formula, vec a, real alpha) {
-  switch (formula) {
-#define VALUE(name, value) \
-  case kCmxMap##name: return value;
-    CMX_MAPS(VALUE)
-#undef VALUE
-    default: __builtin_unreachable();
+#include <stdlib.h>
+
+#include "matrix/blocks.h"
+#include "matrix/cpu.h"
+#include "matrix/simd/number.h"
+
+enum {
+  kStageElements = (1 << 14) / sizeof(real),  // for all the staged operands together
+  kSumElements = (1 << 14) / sizeof(real),
+  kRowsInReal = 32,
+  kTurnedCols = 64,
+  kMostSegments = 32,
+};
+
+#define POWER(lane, unused) \
+  (CMX_REAL_BITS == 32 ? powf((float)x[lane], (float)y[lane]) : (real)pow(x[lane], y[lane]))
+vec CMX_SIMD(pow)(vec x, vec y) { return (vec){EACH_LANE(POWER, 0)}; }
+
+// One row of each operand. An input whose mask is 0 repeats its first kStride elements.
+typedef struct {
+  real *results[kCmxMostOutputs + kCmxMostSums];
+  const real *in[kCmxMostInputs];
+  int64_t mask[kCmxMostInputs];
+  real alpha, beta;
+} row_set;
+
+CMX_INLINE void load_inputs(vec *in, int inputs, const row_set *rows, int64_t turn, int64_t within,
+                            int64_t count) {
+  CMX_UNROLL for (int k = 0; k < inputs; k++) in[k] =
+      vec_load(rows->in[k] + (turn & rows->mask[k]) + within, count, 1);
+}
+
+CMX_INLINE void prefetch_inputs(int inputs, const row_set *rows, int64_t i) {
+  CMX_UNROLL for (int k = 0; k < inputs; k++)
+      prefetch_ahead(rows->in[k] + (i & rows->mask[k]), kStride);
+}
+
+CMX_INLINE void store_results(const vec *out, cmx_arity arity, const row_set *rows, int64_t i,
+                              int64_t count) {
+  CMX_UNROLL for (int k = 0; k < arity.outputs + arity.sums; k++) {
+    const bool optional = k < arity.outputs && arity.outputs > 1;
+    if (!optional || rows->results[k] != NULL)
+      vec_update(rows->results[k] + i, count, out[k], k >= arity.outputs);
   }
 }
 
-CMX_INLINE void map_run(cmx_map formula, span out, span a, int64_t n, real alpha) {
-  FOR_EACH_VECTOR(0, n,
-                  span_store(out, i, count, evaluate(formula, span_load(a, i, count, 0), alpha)););
+#define MAP_VECTOR(name, turn, within, count)                             \
+  do {                                                                    \
+    vec in[kCmxMostInputs], out[kCmxMostOutputs + kCmxMostSums];          \
+    load_inputs(in, arity.inputs, &rows, turn, within, count);            \
+    cmx_map_##name(out, in, vec_splat(rows.alpha), vec_splat(rows.beta)); \
+    store_results(out, arity, &rows, (turn) + (within), count);           \
+  } while (0)
+
+// The copy tells the compiler that no store can change the pointers.
+#define DEFINE_LOOP(name, ...)                                                           \
+  static void map_##name(const row_set *given, int64_t n) {                              \
+    const row_set rows = *given;                                                         \
+    const cmx_arity arity = cmx_arity_of(kCmxMap##name);                                 \
+    const int vectors = arity.inputs > 4 ? 1 : kStrideVectors;                           \
+    int64_t i = 0;                                                                       \
+    for (; i + vectors * kLanes <= n; i += vectors * kLanes) {                           \
+      if (vectors > 1) prefetch_inputs(arity.inputs, &rows, i);                          \
+      UNROLLED for (int v = 0; v < vectors; v++) MAP_VECTOR(name, i, v *kLanes, kLanes); \
+    }                                                                                    \
+    for (; i < n; i += kLanes) MAP_VECTOR(name, i, 0, cmx_min(kLanes, n - i));           \
+  }
+CMX_ALL_MAPS(DEFINE_LOOP)
+
+#define LOOP(name, ...) map_##name,
+static void (*const kLoops[])(const row_set *, int64_t) = {CMX_ALL_MAPS(LOOP)};
+
+typedef struct {
+  const cmx_task *task;
+  cmx_arity arity;
+  cmx_map_layout map;
+  int64_t tile_rows, tile_cols;
+  int64_t panels, segment_rows;
+  double *partials;  // [segment][sum][column]
+} plan;
+
+CMX_INLINE bool is_grouped(const plan *p, const cmx_view *v) {
+  return v->cols > 1 && v->cols < p->map.cols;
 }
 
-static void map_block(const void *context, cmx_block block) {
-  const cmx_task *task = context;
-  const real alpha = (real)task->alpha;
-  for (int64_t row = block.row; row < block.row + block.rows; row++) {
-    const span out = span_of_row(&task->out, row, block.col);
-    const span a = span_of_row(&task->a, row, block.col);
-    if (!span_is_native(out) || !span_is_native(a)) {
-      map_run(task->variant, out, a, block.cols, alpha);
+CMX_INLINE bool is_staged(const plan *p, const cmx_view *v) {
+  return cmx_view_is_present(v) && v->col_step != 0 &&
+         (v->col_step != 1 || v->dtype != kRealType || is_grouped(p, v));
+}
+
+// Each store of a group's value runs on into the next group, which then overwrites it.
+static void spread_groups(const cmx_view *stage, const cmx_view *v, cmx_block tile, int64_t group) {
+  const int64_t first = tile.col / group, skipped = tile.col % group;
+  for (int64_t row = 0; row < stage->rows; row++) {
+    real *to = (real *)stage->data + row * stage->row_step;
+    const real *from = (const real *)v->data + (tile.row + row) * v->row_step + first;
+    for (int64_t col = 0, end = group - skipped; col < tile.cols; col = end, end += group, from++) {
+      do {
+        vec_store(to + col, kLanes, vec_splat(*from));
+        col += kLanes;
+      } while (col < end && col < tile.cols);
+    }
+  }
+}
+
+// The tile of an operand as the loops need it. A staged one takes its memory from *space.
+CMX_INLINE cmx_view tile_of(const plan *p, const cmx_view *v, cmx_block tile, real **space) {
+  if (!is_staged(p, v)) return cmx_view_is_present(v) ? cmx_view_block(v, tile) : *v;
+  cmx_view stage =
+      cmx_view_tight(*space, v->row_step == 0 ? 1 : tile.rows, tile.cols, kRealType, kCuHost);
+  *space += cmx_round_up(stage.rows * tile.cols, kLanes) + kLanes;
+  if (v->row_step == 0) stage.row_step = 0;
+  return stage;
+}
+
+// Plain sums would spend most of their time on the totals, if they took one row at a time.
+static int64_t add_rows_in_fours(real *sums, const cmx_view *in, cmx_block tile) {
+  int64_t row = 0;
+  for (const int64_t step = in->row_step; row + 4 <= tile.rows && in->col_step == 1; row += 4) {
+    const real *from = (const real *)in->data + row * step;
+    FOR_EACH_VECTOR(0, tile.cols, {
+      vec x[4];
+      UNROLLED for (int r = 0; r < 4; r++) x[r] = vec_load(from + r * step + i, count, 0);
+      vec_update(sums + i, count, (x[0] + x[1]) + (x[2] + x[3]), 1);
+    });
+  }
+  return row;
+}
+
+static void map_rows(const plan *p, const cmx_view *outputs, const cmx_view *inputs, cmx_block tile,
+                     real *sums, int64_t sum_step) {
+  const cmx_arity arity = p->arity;
+  vec constants[kCmxMostInputs][kStrideVectors];
+  row_set rows;
+  rows.alpha = (real)p->task->alpha;
+  rows.beta = (real)p->task->beta;
+  for (int k = 0; k < arity.sums; k++) rows.results[arity.outputs + k] = sums + k * sum_step;
+  const int64_t done =
+      p->task->variant == kCmxMapColumnSums ? add_rows_in_fours(sums, inputs, tile) : 0;
+  for (int64_t row = done; row < tile.rows; row++) {
+    for (int k = 0; k < arity.outputs; k++) {
+      const cmx_view *out = &outputs[k];
+      rows.results[k] = cmx_view_is_present(out) ? (real *)out->data + row * out->row_step : NULL;
+    }
+    for (int k = 0; k < arity.inputs; k++) {
+      const cmx_view *in = &inputs[k];
+      const bool constant = !cmx_view_is_present(in) || in->col_step == 0;
+      for (int v = 0; v < kStrideVectors && constant; v++)
+        constants[k][v] = vec_splat(cmx_view_is_present(in) ? (real)cmx_view_get(in, row, 0) : 1);
+      rows.in[k] =
+          constant ? (const real *)constants[k] : (const real *)in->data + row * in->row_step;
+      rows.mask[k] = constant ? 0 : -1;
+    }
+    kLoops[p->task->variant](&rows, tile.cols);
+  }
+}
+
+static void map_tile(const plan *p, cmx_block tile, real *sums, int64_t sum_step) {
+  vec memory[kStageElements / kLanes + 2 * (kCmxMostInputs + kCmxMostOutputs)];
+  real *space = (real *)memory;
+  cmx_view outputs[kCmxMostOutputs], inputs[kCmxMostInputs];
+  for (int k = 0; k < p->arity.outputs; k++)
+    outputs[k] = tile_of(p, &p->map.outputs[k], tile, &space);
+  for (int k = 0; k < p->arity.inputs; k++) {
+    const cmx_view *in = &p->map.inputs[k];
+    if (k > 0 && is_staged(p, in) && in->name == in[-1].name && in->data == in[-1].data &&
+        in->rows == in[-1].rows) {
+      inputs[k] = inputs[k - 1];  // one operand, given twice
       continue;
     }
-    switch ((cmx_map)task->variant) {
-#define RUN(name, value)                                                         \
-  case kCmxMap##name:                                                            \
-    map_run(kCmxMap##name, span_native(out), span_native(a), block.cols, alpha); \
-    break;
-      CMX_MAPS(RUN)
-#undef RUN
+    inputs[k] = tile_of(p, in, tile, &space);
+    if (is_grouped(p, in)) {
+      spread_groups(&inputs[k], in, tile, p->map.group);
+    } else if (is_staged(p, in)) {
+      const cmx_view part =
+          cmx_view_block(in, (cmx_block){tile.row, inputs[k].rows, tile.col, tile.cols});
+      cmx_copy_block(&inputs[k], &part);
+    }
+  }
+  map_rows(p, outputs, inputs, tile, sums, sum_step);
+  for (int k = 0; k < p->arity.outputs; k++) {
+    if (!is_staged(p, &p->map.outputs[k])) continue;
+    const cmx_view part = cmx_view_block(&p->map.outputs[k], tile);
+    cmx_copy_block(&part, &outputs[k]);
+  }
+}
+
+static void map_tiles(const plan *p, cmx_block block, real *sums, int64_t sum_step) {
+  for (int64_t row = 0; row < block.rows; row += p->tile_rows) {
+    for (int64_t col = 0; col < block.cols; col += p->tile_cols) {
+      const cmx_block tile = {block.row + row, cmx_min(p->tile_rows, block.rows - row),
+                              block.col + col, cmx_min(p->tile_cols, block.cols - col)};
+      map_tile(p, tile, sums != NULL ? sums + col : NULL, sum_step);
     }
   }
 }
 
-void CMX_SIMD(map)(const cmx_task *task) {
-  cmx_task job = *task;
-  cmx_view_join_rows(&job.out, &job.a);
-  cmx_for_each_block(job.out.rows, job.out.cols, kCmxBlockElements, 2, map_block, &job);
+static void map_block(const void *context, cmx_block block) { map_tiles(context, block, NULL, 0); }
+
+// Returns whether an input is transposed.
+static bool choose_tiles(plan *p) {
+  int staged = 0;
+  for (int k = 0; k < p->arity.outputs; k++) staged += is_staged(p, &p->map.outputs[k]);
+  bool turned = false, all_steady = staged == 0;
+  for (const cmx_view *in = p->map.inputs; in < p->map.inputs + p->arity.inputs; in++) {
+    staged += is_staged(p, in);
+    turned |= cmx_view_is_turned(in);
+    all_steady &= !is_staged(p, in) || in->row_step == 0;
+  }
+  p->tile_rows = p->map.rows;
+  p->tile_cols = p->map.cols;
+  if (staged == 0) return false;
+  p->tile_cols = cmx_min(p->map.cols, turned ? kTurnedCols : kStageElements / staged);
+  if (!all_steady) p->tile_rows = cmx_max(1, kStageElements / staged / p->tile_cols);
+  return turned;
+}
+
+// ---- Sums. An item is a segment of the rows in a panel of the columns. ----
+
+CMX_INLINE int64_t panel_cols(const plan *p) {
+  return kSumElements / p->arity.sums / kLanes * kLanes;
+}
+
+static void add_to_doubles(double *restrict to, const real *restrict from, int64_t n) {
+  FOR_EACH_VECTOR(0, n, for (int lane = 0; lane < count; lane++) to[i + lane] += from[i + lane];);
+}
+
+static void add_items(void *context, int64_t first, int64_t last) {
+  const plan *p = context;
+  const int count = p->arity.sums;
+  vec memory[kSumElements / kLanes];
+  real *sums = (real *)memory;
+  const int band = p->task->variant == kCmxMapColumnSums ? 4 * kRowsInReal : kRowsInReal;
+  for (int64_t item = first; item < last; item++) {
+    const int64_t segment = item / p->panels, col = item % p->panels * panel_cols(p);
+    const int64_t cols = cmx_min(panel_cols(p), p->map.cols - col),
+                  step = cmx_round_up(cols, kLanes);
+    const int64_t end = cmx_min((segment + 1) * p->segment_rows, p->map.rows);
+    for (int64_t row = segment * p->segment_rows; row < end; row += band) {
+      memset(sums, 0, (size_t)(count * step) * sizeof(real));
+      map_tiles(p, (cmx_block){row, cmx_min(band, end - row), col, cols}, sums, step);
+      for (int k = 0; k < count; k++)
+        add_to_doubles(p->partials + (segment * count + k) * p->map.cols + col, sums + k * step,
+                       cols);
+    }
+  }
+}
+
+static CuStatus map_with_sums(plan *p, int64_t cost) {
+  const int count = p->arity.sums;
+  const int64_t rows = p->map.rows, cols = p->map.cols;
+  p->panels = cmx_ceil_div(cols, panel_cols(p));
+  p->segment_rows = cmx_round_up(rows / kMostSegments + 1, 8 * kRowsInReal);
+  const int64_t segments = cmx_ceil_div(rows, p->segment_rows);
+  p->partials = calloc((size_t)(segments * count * cols + 1), sizeof(double));
+  if (p->partials == NULL) return cmx_no_workspace();
+  cmx_parallel_for(segments * p->panels, rows * cols * cost, add_items, p);
+  const cmx_sum_targets targets = {p->map.sums, &p->map.inputs[1], rows, p->task->alpha,
+                                   p->task->beta};
+  for (int64_t col = 0; col < cols; col++) {
+    double sums[kCmxMostSums] = {0};
+    for (int k = 0; k < count; k++) {
+      for (int64_t segment = 0; segment < segments; segment++)
+        sums[k] += p->partials[(segment * count + k) * cols + col];
+    }
+    cmx_store_sums(p->task->variant, count, targets, col, sums);
+  }
+  free(p->partials);
+  return kCuOk;
+}
+
+CuStatus CMX_SIMD(map)(const cmx_task *task) {
+  plan p;  // not zeroed: that would cost more than a small map
+  p.task = task;
+  p.arity = cmx_arity_of(task->variant);
+  cmx_lay_out_map(&p.map, task);
+  const bool turned = choose_tiles(&p);
+  const int64_t cost = 2 * task->listed;
+  if (p.arity.sums > 0) return map_with_sums(&p, cost);
+  cmx_for_each_block(p.map.rows, p.map.cols, turned ? 2 * kTurnedCols : kCmxBlockElements, cost,
+                     map_block, &p);
+  return kCuOk;
 }

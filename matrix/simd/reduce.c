@@ -1,125 +1,169 @@
-// Sums. Eight accumulators hide the latency of addition. Each takes at most 16 terms before the
-// total moves to double, which bounds the error at any length. Large inputs are cut into pieces by
-// their size alone, so the thread count does not change the result.
+// Reductions. Eight accumulators hide the latency of addition. Each takes at most 16 terms before
+// the total moves to double, which bounds the error at any length. Large inputs are cut into pieces
+// by their size alone, so the thread count does not change the result.
 #include "base/parallel.h"
-#include "matrix/simd/simd.h"
+#include "matrix/simd/number.h"
 
 enum {
   kAccumulators = 8,
   kSweep = kAccumulators * kLanes,
   kBlock = 16 * kSweep,
+  kStaged = 512,
   kSmallestPiece = 1 << 16,
   kMaxPieces = 256,
 };
 
-CMX_INLINE vec term_at(cmx_reduction formula, span first, span second, int64_t i, int64_t count,
-                       real alpha) {
-  const vec a = span_load(first, i, count, 0);
-  switch (formula) {
-#define TERM(name, inputs, term)                                      \
-  case kCmxReduce##name: {                                            \
-    const vec b = (inputs) == 2 ? span_load(second, i, count, 0) : a; \
-    (void)b;                                                          \
-    return term;                                                      \
-  }
-    CMX_REDUCTIONS(TERM)
-#undef TERM
-    default: __builtin_unreachable();
-  }
+CMX_INLINE vec term_at(cmx_reduction formula, reduce_operands o, int64_t i, int64_t count) {
+  const vec a = span_load(span_native(o.a), i, count, 1);
+  const vec b = cmx_reduction_inputs(formula) == 2 ? span_load(span_native(o.b), i, count, 1)
+                                                   : vec_splat(o.beta);
+  const vec terms = terms_of(formula, a, b, o.alpha, count);
+  if (cmx_reduction_clips(formula))
+    span_store(span_native(o.out), i, count, cmx_clipped(a, b, terms));
+  return terms;
 }
 
-CMX_INLINE double add_terms(cmx_reduction formula, span a, span b, int64_t n, real alpha) {
-  double total = 0;
+CMX_INLINE real fold_lanes(cmx_fold fold, vec v) {
+  UNROLLED for (int distance = 8; distance > 0; distance /= 2) {
+    if (distance < kLanes) v = cmx_fold_terms(fold, v, vec_swap(v, distance));
+  }
+  return v[0];
+}
+
+CMX_INLINE double fold_terms(cmx_reduction formula, reduce_operands o, int64_t n) {
+  const cmx_fold fold = cmx_fold_of(formula);
+  double total = cmx_fold_start(fold);
+  const vec start = vec_splat((real)total);
   const int64_t swept = n - n % kSweep;
-  for (int64_t start = 0; start < swept; start += kBlock) {
-    vec sums[kAccumulators];
-    UNROLLED for (int u = 0; u < kAccumulators; u++) sums[u] = vec_splat(0);
-    const int64_t end = cmx_min(start + kBlock, swept);
-    for (int64_t i = start; i < end; i += kSweep) {
+  for (int64_t first = 0; first < swept; first += kBlock) {
+    vec parts[kAccumulators];
+    UNROLLED for (int u = 0; u < kAccumulators; u++) parts[u] = start;
+    const int64_t end = cmx_min(first + kBlock, swept);
+    for (int64_t i = first; i < end; i += kSweep) {
+      prefetch_ahead((const real *)o.a.data + i, kSweep);
       UNROLLED for (int64_t u = 0; u < kAccumulators; u++) {
-        sums[u] += term_at(formula, a, b, i + u * kLanes, kLanes, alpha);
+        parts[u] = cmx_fold_terms(fold, parts[u], term_at(formula, o, i + u * kLanes, kLanes));
       }
     }
-    total += vec_lane_sum(((sums[0] + sums[1]) + (sums[2] + sums[3])) +
-                          ((sums[4] + sums[5]) + (sums[6] + sums[7])));
+    UNROLLED for (int u = 0; u < kAccumulators; u += 2) parts[u] =
+        cmx_fold_terms(fold, parts[u], parts[u + 1]);
+    const vec all = cmx_fold_terms(fold, cmx_fold_terms(fold, parts[0], parts[2]),
+                                   cmx_fold_terms(fold, parts[4], parts[6]));
+    total = cmx_fold_totals(fold, total, fold_lanes(fold, all));
   }
   if (swept == n) return total;
-  vec rest = vec_splat(0);
-  FOR_EACH_VECTOR(swept, n, rest += term_at(formula, a, b, i, count, alpha););
-  return total + vec_lane_sum(rest);
+  vec rest = start;
+  FOR_EACH_VECTOR(swept, n, rest = cmx_fold_terms(fold, rest, term_at(formula, o, i, count)););
+  return cmx_fold_totals(fold, total, fold_lanes(fold, rest));
 }
 
-// Gathering the elements is all the cost here, so one loop serves every formula.
-static double add_strided_terms(cmx_reduction formula, span a, span b, int64_t n, real alpha) {
-  double total = 0;
-  FOR_EACH_VECTOR(0, n, total += vec_lane_sum(term_at(formula, a, b, i, count, alpha)););
+#define DEFINE_LOOP(name, ...)                                     \
+  static double fold_##name(const reduce_operands *o, int64_t n) { \
+    return fold_terms(kCmxReduce##name, *o, n);                    \
+  }
+CMX_REDUCTIONS(DEFINE_LOOP)
+
+#define LOOP(name, ...) fold_##name,
+static double (*const kLoops[])(const reduce_operands *, int64_t) = {CMX_REDUCTIONS(LOOP)};
+
+CMX_INLINE cmx_view view_of(span s, int64_t first, int64_t n) {
+  return (cmx_view){span_moved(s, first * s.step).data, 1, n, 0, s.step, .dtype = s.dtype};
+}
+
+CMX_INLINE span staged(span from, int64_t first, int64_t n, real *stage) {
+  const cmx_view given = view_of(from, first, n),
+                 copy = view_of((span){(char *)stage, 1, kRealType}, 0, n);
+  if (!span_is_native(from)) CMX_SIMD(copy_block)(&copy, &given);
+  return (span){span_is_native(from) ? given.data : copy.data, 1, kRealType};
+}
+
+__attribute__((noinline)) static double fold_staged(cmx_reduction formula, const reduce_operands *o,
+                                                    int64_t n) {
+  const cmx_fold fold = cmx_fold_of(formula);
+  double total = cmx_fold_start(fold);
+  for (int64_t first = 0; first < n; first += kStaged) {
+    real a[kStaged], b[kStaged];
+    const int64_t count = cmx_min(kStaged, n - first);
+    reduce_operands part = *o;
+    part.a = staged(o->a, first, count, a);
+    if (cmx_reduction_inputs(formula) == 2) part.b = staged(o->b, first, count, b);
+    part.out = (span){(char *)a, 1, kRealType};
+    total = cmx_fold_totals(fold, total, kLoops[formula](&part, count));
+    if (!cmx_reduction_clips(formula)) continue;
+    const cmx_view clipped = view_of(part.out, 0, count), out = view_of(o->out, first, count);
+    CMX_SIMD(copy_block)(&out, &clipped);
+  }
   return total;
 }
 
-double CMX_SIMD(reduce_run)(cmx_reduction formula, const span *a, const span *b, int64_t n,
-                            real alpha) {
-  if (!span_is_native(*a) || !span_is_native(*b)) {
-    return add_strided_terms(formula, *a, *b, n, alpha);
-  }
-  switch (formula) {
-#define RUN(name, inputs, term) \
-  case kCmxReduce##name:        \
-    return add_terms(kCmxReduce##name, span_native(*a), span_native(*b), n, alpha);
-    CMX_REDUCTIONS(RUN)
-#undef RUN
-    default: __builtin_unreachable();
-  }
+double CMX_SIMD(reduce_run)(cmx_reduction formula, const reduce_operands *o, int64_t n) {
+  const bool native = span_is_native(o->a) && (o->b.data == NULL || span_is_native(o->b)) &&
+                      (o->out.data == NULL || span_is_native(o->out));
+  return native ? kLoops[formula](o, n) : fold_staged(formula, o, n);
+}
+
+CMX_INLINE span span_if_present(const cmx_view *v, int64_t row, int64_t col) {
+  return cmx_view_is_present(v) ? span_of_row(v, row, col) : (span){NULL, 0, kRealType};
+}
+
+CMX_INLINE double fold_with(const cmx_task *t, double beta, int64_t row, int64_t col, int64_t n) {
+  const reduce_operands o = {span_of_row(&t->a, row, col), span_if_present(&t->b, row, col),
+                             span_if_present(&t->out, row, col), (real)t->alpha, (real)beta};
+  return CMX_SIMD(reduce_run)(t->variant, &o, n);
+}
+
+CMX_INLINE double fold_run(const cmx_task *t, int64_t row, int64_t col, int64_t n) {
+  if (!cmx_reduction_marks_diagonal(t->variant) || row < col || row >= col + n)
+    return fold_with(t, t->beta, row, col, n);
+  return fold_with(t, 0, row, col, row - col) + fold_with(t, 1, row, row, 1) +
+         fold_with(t, 0, row, row + 1, col + n - row - 1);
 }
 
 typedef struct {
-  const cmx_task *task;
-  cmx_view a, b;
+  cmx_task task;
   int64_t piece_size;
-  double sums[kMaxPieces];
+  double totals[kMaxPieces];
 } reduction;
 
 // A piece is a range of the elements in row-major order.
-static void add_pieces(void *context, int64_t first, int64_t last) {
+static void fold_pieces(void *context, int64_t first, int64_t last) {
   reduction *job = context;
-  const int64_t cols = job->a.cols;
+  const cmx_fold fold = cmx_fold_of(job->task.variant);
+  const int64_t cols = job->task.a.cols;
   for (int64_t piece = first; piece < last; piece++) {
     const int64_t start = piece * job->piece_size;
-    int64_t left = cmx_min(job->piece_size, job->a.rows * cols - start);
-    double sum = 0;
+    int64_t left = cmx_min(job->piece_size, job->task.a.rows * cols - start);
+    double total = cmx_fold_start(fold);
     for (int64_t row = start / cols, col = start % cols; left > 0; row++, col = 0) {
       const int64_t n = cmx_min(left, cols - col);
-      const span a = span_of_row(&job->a, row, col), b = span_of_row(&job->b, row, col);
-      sum += CMX_SIMD(reduce_run)(job->task->variant, &a, &b, n, (real)job->task->alpha);
+      total = cmx_fold_totals(fold, total, fold_run(&job->task, row, col, n));
       left -= n;
     }
-    job->sums[piece] = sum;
+    job->totals[piece] = total;
   }
 }
 
-__attribute__((noinline)) static double add_in_pieces(const cmx_task *task, const cmx_view *b) {
+// Only a vector has an output, so it needs no joining.
+__attribute__((noinline)) static double fold_in_pieces(const cmx_task *task) {
   reduction job;  // not zeroed: that would cost more than a small sum
-  job.task = task;
-  job.a = task->a;
-  job.b = *b;
-  cmx_view_join_rows(&job.a, &job.b);
-  const int64_t elements = job.a.rows * job.a.cols;
+  job.task = *task;
+  if (!cmx_reduction_marks_diagonal(task->variant))
+    cmx_view_join_rows(&job.task.a, cmx_view_is_present(&task->b) ? &job.task.b : NULL);
+  const int64_t elements = task->a.rows * task->a.cols;
   job.piece_size = cmx_round_up(cmx_ceil_div(elements, kMaxPieces), kSmallestPiece);
   const int64_t pieces = cmx_ceil_div(elements, job.piece_size);
-  cmx_parallel_for(pieces, elements, add_pieces, &job);
-  double total = 0;
-  for (int64_t piece = 0; piece < pieces; piece++) total += job.sums[piece];
+  cmx_parallel_for(pieces, elements, fold_pieces, &job);
+  const cmx_fold fold = cmx_fold_of(task->variant);
+  double total = cmx_fold_start(fold);
+  for (int64_t piece = 0; piece < pieces; piece++)
+    total = cmx_fold_totals(fold, total, job.totals[piece]);
   return total;
 }
 
-void CMX_SIMD(reduce)(const cmx_task *task) {
-  const cmx_view *a = &task->a, *b = cmx_view_is_present(&task->b) ? &task->b : a;
-  double total = 0;
-  if (a->rows == 1 && a->cols <= kSmallestPiece) {
-    const span first = {a->data, a->col_step, kRealType},
-               second = {b->data, b->col_step, kRealType};
-    total = CMX_SIMD(reduce_run)(task->variant, &first, &second, a->cols, (real)task->alpha);
-  } else {
-    total = add_in_pieces(task, b);
-  }
-  cmx_store_real(task->total.data, task->total.dtype, total);
+CuStatus CMX_SIMD(reduce)(const cmx_task *task) {
+  const bool small = task->a.rows == 1 && task->a.cols <= kSmallestPiece;
+  const double total = small ? fold_run(task, 0, 0, task->a.cols) : fold_in_pieces(task);
+  cmx_view_set(&task->total, 0, 0,
+               cmx_reduction_result(task->variant, total, task->alpha, task->beta));
+  return kCuOk;
 }

@@ -31,9 +31,15 @@ typedef float narrow_vec __attribute__((vector_size(VECTOR_BITS / 16)));
 
 CMX_INLINE bool converts_quickly(CuDtype t) { return t == kCuFloat; }
 
+typedef int32_t integer_vec __attribute__((vector_size(VECTOR_BITS / 16)));
+
 CMX_INLINE vec widen(narrow_vec v, CuDtype t) {
   (void)t;
+#if VECTOR_BITS == 256
+  return _mm256_cvtps_pd((__m128)v);  // gcc would convert each half apart
+#else
   return __builtin_convertvector(v, vec);
+#endif
 }
 
 CMX_INLINE narrow_vec narrow(vec v, CuDtype t) {
@@ -83,6 +89,13 @@ CMX_INLINE vec span_load(span s, int64_t i, int64_t count, real pad) {
     memcpy(&v, s.data + i * (int64_t)(sizeof(real) / 2), sizeof v);
     return widen(v, s.dtype);
   }
+#if CMX_REAL_BITS == 64
+  if (s.step == 1 && count == kLanes && s.dtype == kCuInt32) {
+    integer_vec v;
+    memcpy(&v, (const int32_t *)s.data + i, sizeof v);
+    return __builtin_convertvector(v, vec);
+  }
+#endif
   return CMX_SIMD(gather)(span_moved(s, i * s.step).data, s.step, s.dtype, count, pad);
 }
 

@@ -21,12 +21,14 @@
 typedef float real;
 typedef uint32_t real_bits;
 enum { kRealType = kCuFloat };
+#define REAL_MIN FLT_MIN
 #define REAL_MAX FLT_MAX
 #define X86_SUFFIX _ps
 #else
 typedef double real;
 typedef uint64_t real_bits;
 enum { kRealType = kCuDouble };
+#define REAL_MIN DBL_MIN
 #define REAL_MAX DBL_MAX
 #define X86_SUFFIX _pd
 #endif
@@ -88,6 +90,30 @@ CMX_INLINE vec vec_min(vec a, vec b) { return X86(min)(a, b); }
 CMX_INLINE vec vec_max(vec a, vec b) { return vec_select((vec_bits)(a > b), a, b); }
 CMX_INLINE vec vec_min(vec a, vec b) { return vec_select((vec_bits)(a < b), a, b); }
 #endif
+
+CMX_INLINE vec vec_abs(vec v) { return (vec)((vec_bits)v & (~(real_bits)0 >> 1)); }
+
+CMX_INLINE vec vec_sqrt(vec v) {
+#ifdef X86
+  return X86(sqrt)(v);
+#else
+  UNROLLED for (int i = 0; i < kLanes; i++) v[i] = (real)sqrt(v[i]);
+  return v;
+#endif
+}
+
+// A bit for each lane of a mask.
+CMX_INLINE unsigned vec_lanes_set(vec_bits mask) {
+#if VECTOR_BITS == 512
+  return CMX_PASTE(_mm512_movepi, CMX_REAL_BITS, _mask)((__m512i)mask);
+#elif defined(X86)
+  return (unsigned)X86(movemask)((vec)mask);
+#else
+  unsigned lanes = 0;
+  UNROLLED for (int i = 0; i < kLanes; i++) lanes |= (unsigned)(mask[i] & 1) << i;
+  return lanes;
+#endif
+}
 
 #define LANE_PLUS(lane, x) ((lane) + (x))
 CMX_INLINE vec_bits vec_first_lanes(int64_t count) {
@@ -198,3 +224,26 @@ CMX_INLINE void vec_transpose(vec tile[kLanes]) {
       __VA_ARGS__                               \
     }                                           \
   } while (0)
+
+// The same for light work on a long run: several vectors a turn keep more cache lines in flight.
+enum { kStrideVectors = 4, kStride = kStrideVectors * kLanes };
+#define FOR_EACH_VECTOR_UNROLLED(last, ...)                               \
+  do {                                                                    \
+    int64_t turn = 0;                                                     \
+    for (; turn + kStride <= (last); turn += kStride) {                   \
+      UNROLLED for (int within = 0; within < kStride; within += kLanes) { \
+        const int64_t i = turn + within, count = kLanes;                  \
+        __VA_ARGS__                                                       \
+      }                                                                   \
+    }                                                                     \
+    FOR_EACH_VECTOR(turn, last, __VA_ARGS__);                             \
+  } while (0)
+
+// A core's own prefetcher stops at each page, and leaves the shared cache's bandwidth unused.
+CMX_INLINE void prefetch_ahead(const real *from, int64_t n) {
+  enum { kAhead = 1536, kLine = 64 };
+  UNROLLED for (int64_t at = 0; at < n * (int64_t)sizeof(real); at += kLine) {
+    __builtin_prefetch((const void *)((uintptr_t)from + kAhead +
+                                      (uintptr_t)at));  // NOLINT(performance-no-int-to-ptr)
+  }
+}

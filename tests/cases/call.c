@@ -1,7 +1,7 @@
 // Builds a problem's operands.
 #include <math.h>
 
-#include "tests/cases/cases.h"
+#include "tests/cases/cells.h"
 
 typedef struct {
   int64_t rows, cols;
@@ -36,7 +36,24 @@ static extent output_extent(const call *c) {
   return (extent){problem_lines(&c->p), 1, true};
 }
 
-static CuStatus create_operand(operand *o, const problem *p, CuDtype t, extent e, layout l) {
+static operand_form form_of(char role, extent e, CuDtype t) {
+  return (operand_form){role, e.rows, e.cols, .vector = e.vector, .dtype = t};
+}
+
+static void describe_lines(call *c) {
+  const problem *p = &c->p;
+  c->out.form = form_of('>', output_extent(c), p->type->out);
+  if (p->op->result == kScalar) c->out.form = (operand_form){'=', .letters = {'x'}};
+  c->a.form = form_of(' ', input_extent(c, false), p->type->in);
+  if (p->op->inputs == 2) c->b.form = form_of(' ', input_extent(c, true), p->type->in);
+  if (p->beta != 0) c->old.form = form_of(' ', output_extent(c), p->type->out);
+  c->count = 1 + p->op->inputs;
+}
+
+static CuStatus create_operand(operand *o, const problem *p, layout l) {
+  const operand_form e = o->form;
+  const CuDtype t = e.dtype;
+  if (e.role == '=' || e.role == '\0') return kCuOk;
   const int64_t size = CuDtype_Size(t), pack = 16 / size;
   const bool array = p->op->lines == kAxis;
   int64_t stride = e.cols;
@@ -49,33 +66,44 @@ static CuStatus create_operand(operand *o, const problem *p, CuDtype t, extent e
   char *first = o->storage.data != NULL ? (char *)o->storage.data + l.offset * size : NULL;
   o->m = CuMatrix_Wrap(first, e.rows, e.cols, stride, t, d);
   if (e.vector) o->v = CuVector_Wrap(first, e.rows * e.cols, array ? 1 : stride, t, d);
-  return kCuOk;
+  return e.role == '+' ? CuMatrix_InitOn(&o->before, e.rows, e.cols, t, d, kCuUndefined) : kCuOk;
 }
 
 CuStatus call_create(call *c, const problem *p, layout inputs, layout output) {
   const CuTranspose turned = p->conjugate ? kCuConjTrans : kCuTrans;
   *c = (call){.p = *p, .ta = p->variant / 2 * turned, .tb = p->variant % 2 * turned, .scalar = NAN};
-  CuStatus status = create_operand(&c->a, p, p->type->in, input_extent(c, false), inputs);
-  if (status == kCuOk && p->op->inputs == 2)
-    status = create_operand(&c->b, p, p->type->in, input_extent(c, true), inputs);
-  if (status == kCuOk && p->op->result != kScalar)
-    status = create_operand(&c->out, p, p->type->out, output_extent(c), output);
-  if (status == kCuOk && p->beta != 0)
-    status = create_operand(&c->old, p, p->type->out, output_extent(c), inputs);
+  p->op->lines == kCells ? call_read_form(c) : describe_lines(c);
+  CuStatus status = create_operand(&c->old, p, inputs);
+  for (operand *o = c->operands; o < c->operands + c->count && status == kCuOk; o++)
+    status = create_operand(o, p, operand_is_result(o) ? output : inputs);
   if (status != kCuOk) call_free(c);
   return status;
 }
 
 void call_free(call *c) {
-  CuVector_Free(&c->out.storage);
-  CuVector_Free(&c->a.storage);
-  CuVector_Free(&c->b.storage);
+  for (operand *o = c->operands; o < c->operands + c->count; o++) {
+    CuVector_Free(&o->storage);
+    CuMatrix_Free(&o->before);
+  }
   CuVector_Free(&c->old.storage);
 }
 
+void call_remember(call *c) {
+  for (operand *o = c->operands; o < c->operands + c->count; o++) {
+    if (o->form.role == '+') CuMatrix_CopyFromMat(o->before, o->m, kCuNoTrans);
+  }
+}
+
 CuStatus call_reset_output(call *c) {
-  c->scalar = NAN;
+  c->scalar = c->second = NAN;
+  c->whole = -1;
+  c->flag = false;
   if (c->p.op->result == kInPlace) return CuMatrix_CopyFromMat(c->out.m, c->a.m, kCuNoTrans);
-  return c->p.beta != 0 ? CuMatrix_CopyFromMat(c->out.m, c->old.m, kCuNoTrans)
-                        : CuMatrix_Set(c->out.m, is_integer(c->out.m.dtype) ? 1234567891.0 : NAN);
+  if (c->old.form.role != '\0') return CuMatrix_CopyFromMat(c->out.m, c->old.m, kCuNoTrans);
+  CuStatus status = kCuOk;
+  for (operand *o = c->operands; o < c->operands + c->count && status == kCuOk; o++) {
+    if (o->form.role == '+') status = CuMatrix_CopyFromMat(o->m, o->before, kCuNoTrans);
+    if (o->form.role == '>') status = CuMatrix_Set(o->m, poison_of(o->m.dtype));
+  }
+  return status;
 }

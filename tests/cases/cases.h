@@ -1,10 +1,12 @@
 // The case table: each operation described once, for its tests and its speed tests alike.
 //
-// Every result is made of lines, such as a row of a softmax or an element of a product, that each
-// depend on one line of each input. A row of the table says how the operands divide into lines, and
-// names a naive reference for one line. That is enough to build operands, run and check.
+// A row says what the operands are and names a naive reference, which is enough to build them, run
+// and check. Softmaxes, sums and GEMMs are checked by lines, such as a row of a softmax or an
+// element of a product, that each depend on one line of each input. The rest are checked by cells:
+// see cells.h.
 #pragma once
 
+#include <math.h>
 #include <stddef.h>
 
 #include "cumatrix/cumatrix.h"
@@ -18,6 +20,7 @@ typedef enum {
   kAxis,      // {three sizes}; the variant is the axis
   kDiagonal,  // {outputs, terms}; the variant's two bits transpose a and b
   kProduct,   // {rows, cols, terms}; likewise
+  kCells,     // {rows, cols, and perhaps a group}
 } line_kind;
 
 typedef enum {
@@ -29,6 +32,7 @@ typedef enum {
 
 typedef struct call call;
 typedef struct line line;
+typedef struct cell cell;
 
 typedef struct {
   const char *name;
@@ -39,6 +43,12 @@ typedef struct {
   int flops;  // for each element of a line
   void (*reference)(line *);
   CuStatus (*run)(call *);
+  const char *topic;
+  // For kCells, in place of `result`, `inputs` and `reference`.
+  const char *form;
+  const char *const *variants;  // NULL, or their names, ending with NULL
+  int ulps;
+  long double (*value)(cell *);
 } operation;
 
 // The element types of an operation's inputs and output, and its math mode.
@@ -63,6 +73,8 @@ static inline bool is_integer(CuDtype t) {
 const operation *operation_named(const char *name);
 int operation_rank(const operation *op);
 int operation_variants(const operation *op);
+bool operation_has_trait(const operation *op, const char *trait);
+bool operation_waits(const operation *op);  // it returns a number to the host
 
 // Whether it is a product, whose variants are the transpositions.
 bool operation_transposes(const operation *op);
@@ -73,15 +85,17 @@ typedef struct {
   const case_type *type;
   int64_t sizes[3];
   int variant;
-  double alpha, beta;  // for products, like the rest
-  double alpha_imaginary, beta_imaginary;
-  bool conjugate;  // whichever factors are transposed
+  double alpha, beta;
+  double alpha_imaginary, beta_imaginary;  // for products, like the next
+  bool conjugate;                          // whichever factors are transposed
 } problem;
 
 // Such as "128x1024", "float/tf32", and "NT" or "axis1" or "".
 const char *problem_shape(const problem *p, char text[64]);
 const char *problem_type(const problem *p, char text[64]);
 const char *problem_variant(const problem *p);
+double problem_parameter(const problem *p);
+int64_t problem_group(const problem *p);
 int64_t problem_lines(const problem *p);
 int64_t problem_line_length(const problem *p);
 double problem_flops(const problem *p);
@@ -94,31 +108,88 @@ typedef struct {
   int64_t padding;  // more elements after each row, or each element of a vector
 } layout;
 
+// What an operand holds. From kIntegers on it is int32, and after that indexes.
+typedef enum {
+  kReal,
+  kPositive,
+  kTies,            // few distinct values, 0 among them
+  kOtherPrecision,  // in the second variant
+  kDoubles,         // positive, whatever the problem's type
+  kIntegers,
+  kRowIndex,
+  kRowOrNone,
+  kColumnIndex,
+  kColumnOrNone,
+  kCellPairs,
+  kRowRanges,
+  kColumnRanges,
+  kShifts,
+} content;
+
+typedef struct {
+  char role;  // as in cells.h, or ' ' for any other input
+  int64_t rows, cols;
+  char letters[2];  // of its sizes; for a returned number, the first of its name
+  bool vector;
+  content holds;
+  CuDtype dtype;
+  double share;
+} operand_form;
+
 // A vector is held as a matrix of one column, so that all operands are handled alike.
 typedef struct {
+  operand_form form;
   CuVector storage;  // the whole allocation
   CuMatrix m;
-  CuVector v;  // the same elements, if the operation takes a vector
+  CuVector v;       // the same elements, if the operation takes a vector
+  CuMatrix before;  // what one with the role '+' held
 } operand;
+
+static inline bool operand_is_result(const operand *o) {
+  return o->form.role == '>' || o->form.role == '+' || o->form.role == '=';
+}
+
+enum { kMostOperands = 10 };
 
 struct call {
   problem p;
-  operand out, a, b;
+  union {
+    operand operands[kMostOperands];
+    struct {
+      operand out, a, b;
+    };
+  };
+  int count;
   operand old;  // what `out` holds before a product with beta != 0
   CuTranspose ta, tb;
-  double scalar;
+  double scalar, second;  // the numbers returned
+  int64_t whole;
+  bool flag;
 };
 
 // Allocates unset operands on the selected device.
 CuStatus call_create(call *c, const problem *p, layout inputs, layout output);
 void call_free(call *c);
 
-// Makes the output what it must be before a run: a copy of its input, or else all NaN or a
-// huge integer.
+typedef enum { kOneToOne, kAnyValid, kSomeBad } index_style;
+
+// Fills the inputs with random values, and remembers them. Indexes have a generator of their own.
+void call_randomise(call *c, index_style style);
+void call_seed_indexes(uint64_t seed);
+CuStatus operand_fill_integers(const operand *o, const problem *p, index_style style);
+
+// Notes what the operands that the call updates now hold.
+void call_remember(call *c);
+
+// Makes the results what they must be before a run: as remembered, a copy of an input, or poison.
 CuStatus call_reset_output(call *c);
+static inline double poison_of(CuDtype t) { return is_integer(t) ? 1234567891.0 : NAN; }
+
+// The number that stands for operand k, whose role is '='.
+double call_returned(const call *c, int k);
 
 typedef struct {
-  int64_t lines, elements;  // at most this many lines, 2 or more, and this many elements of each
+  int64_t lines, elements;  // at most this many lines or cells, 2 or more; elements of each line
   double leniency;          // multiplies the error allowed
 } thoroughness;
 
@@ -128,6 +199,18 @@ extern const thoroughness kInFull;
 const char *call_verify(const call *c, thoroughness how);
 
 // ---- For references ----
+
+// Compensated, because 11 more bits than double would not outlast millions of terms.
+typedef struct {
+  long double sum, lost, size;
+} compensated;
+
+static inline void compensated_add(compensated *total, long double term) {
+  const long double corrected = term - total->lost, sum = total->sum + corrected;
+  total->lost = isfinite(sum) ? (sum - total->sum) - corrected : 0;
+  total->sum = sum;
+  total->size += fabsl(term);
+}
 
 struct line {
   int64_t length, hop;        // references check every hop-th element

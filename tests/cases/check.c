@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/cases/cases.h"
+#include "tests/cases/cells.h"
 
 static CuMatrix row_or_column(CuMatrix m, bool column, int64_t i) {
   return column ? CuMatrix_ColRange(m, i, 1) : CuMatrix_RowRange(m, i, 1);
@@ -54,27 +54,29 @@ void line_expect_exactly(line *l, int64_t i, double value) {
   if (isnan(value) ? !isnan(l->got[i]) : l->got[i] != value) complain(l, i, value, 0);
 }
 
+static const struct {
+  long double epsilon, smallest, largest;
+} kStored[] = {[kCuFloat] = {FLT_EPSILON, 2 * FLT_MIN, FLT_MAX},
+               [kCuDouble] = {DBL_EPSILON, 2 * DBL_MIN, DBL_MAX},
+               [kCuHalf] = {0x1p-10, 0x1p-24, 65504},
+               [kCuBFloat16] = {0x1p-7, 2 * FLT_MIN, 0x1.fep127}};
+
+// What is too small or too large for the type may be 0 or infinite. NaN matches only NaN.
+bool is_close(long double got, long double value, long double allowed, CuDtype stored) {
+  if (!isfinite(value)) return isnan(value) ? isnan(got) : got == value;
+  allowed += kStored[stored].smallest;
+  if (isinf(got)) return got * value > 0 && fabsl(value) + allowed > kStored[stored].largest;
+  return fabsl(got - value) <= allowed;
+}
+
 void line_expect(line *l, int64_t i, long double value, long double slack) {
-  static const struct {
-    long double epsilon, smallest, largest;
-  } kStored[] = {[kCuFloat] = {FLT_EPSILON, 2 * FLT_MIN, FLT_MAX},
-                 [kCuDouble] = {DBL_EPSILON, 2 * DBL_MIN, DBL_MAX},
-                 [kCuHalf] = {0x1p-10, 0x1p-24, 65504},
-                 [kCuBFloat16] = {0x1p-7, 2 * FLT_MIN, 0x1.fep127}};
   const CuDtype computed =
       l->p->type->in == kCuDouble || l->p->type->in == kCuComplexDouble ? kCuDouble : kCuFloat;
   const CuDtype stored =
       l->p->op->result == kScalar || is_complex(l->p->type->out) ? computed : l->p->type->out;
-  const long double got = l->got[i];
-  const long double allowed = l->leniency * slack * kStored[computed].epsilon +
-                              fabsl(value) * kStored[stored].epsilon / 2 + kStored[stored].smallest;
-  const bool overflows =
-      isinf(got) && got * value > 0 && fabsl(value) + allowed > kStored[stored].largest;
-  if (!isfinite(value)) {
-    line_expect_exactly(l, i, (double)value);
-  } else if (!(fabsl(got - value) <= allowed) && !overflows) {
-    complain(l, i, value, allowed);
-  }
+  const long double allowed =
+      l->leniency * slack * kStored[computed].epsilon + fabsl(value) * kStored[stored].epsilon / 2;
+  if (!is_close(l->got[i], value, allowed, stored)) complain(l, i, value, allowed);
 }
 
 static const char *verify_lines(const call *c, thoroughness how, double *buffer) {
@@ -105,6 +107,7 @@ static bool copy_to_host(CuMatrix *m) {
 }
 
 const char *call_verify(const call *c, thoroughness how) {
+  if (c->p.op->lines == kCells) return call_verify_cells(c, how);
   enum { kFewLines = 16 };  // more are quicker to bring from a GPU all at once
   const bool mirror =
       c->a.m.device != kCuHost && how.lines > kFewLines && problem_lines(&c->p) > kFewLines;

@@ -1,8 +1,10 @@
 // What follows from a problem's sizes.
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "tests/cases/cases.h"
+#include "tests/cases/cells.h"
 
 int operation_rank(const operation *op) {
   return op->lines == kVector ? 1 : op->lines == kAxis || op->lines == kProduct ? 3 : 2;
@@ -15,7 +17,13 @@ bool operation_transposes(const operation *op) {
 }
 
 int operation_variants(const operation *op) {
-  return op->lines == kAxis ? 3 : operation_transposes(op) ? 4 : 1;
+  int count = 1;
+  while (op->variants != NULL && op->variants[count] != NULL) count++;
+  return op->lines == kAxis ? 3 : operation_transposes(op) ? 4 : count;
+}
+
+bool operation_waits(const operation *op) {
+  return op->result == kScalar || operation_has_trait(op, " =");
 }
 
 const char *problem_shape(const problem *p, char text[64]) {
@@ -35,8 +43,15 @@ const char *problem_type(const problem *p, char text[64]) {
 const char *problem_variant(const problem *p) {
   static const char *const kAxes[] = {"axis0", "axis1", "axis2"};
   if (operation_variants(p->op) == 1) return "";
+  if (p->op->variants != NULL) return p->op->variants[p->variant];
   return p->op->lines == kAxis ? kAxes[p->variant] : kTranspositions[p->variant];
 }
+
+double problem_parameter(const problem *p) {
+  return strtod(strchr(problem_variant(p), '=') + 1, NULL);
+}
+
+int64_t problem_group(const problem *p) { return p->sizes[2] > 0 ? p->sizes[2] : 10; }
 
 int64_t problem_lines(const problem *p) {
   switch (p->op->lines) {
@@ -53,6 +68,7 @@ int64_t problem_line_length(const problem *p) {
   switch (p->op->lines) {
     case kRows:
     case kDiagonal: return p->sizes[1];
+    case kCells:
     case kWhole: return p->sizes[0] * p->sizes[1];
     case kAxis: return p->sizes[p->variant];
     case kProduct: return p->sizes[2];
@@ -62,10 +78,13 @@ int64_t problem_line_length(const problem *p) {
 
 double problem_flops(const problem *p) {
   return (double)problem_lines(p) * (double)problem_line_length(p) * p->op->flops *
-         (is_complex(p->type->in) ? 4 : 1);
+         (is_complex(p->type->in)                ? 4
+          : operation_has_trait(p->op, "#cubic") ? (double)p->sizes[0]
+                                                 : 1);
 }
 
 double problem_bytes(const problem *p) {
+  if (p->op->lines == kCells) return form_bytes(p);
   const double lines = (double)problem_lines(p), length = (double)problem_line_length(p);
   const double read = p->op->lines == kProduct ? (double)(p->sizes[0] + p->sizes[1]) * length
                                                : p->op->inputs * lines * length;

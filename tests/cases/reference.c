@@ -8,21 +8,10 @@
 // 1e-6 that the library promises.
 static const long double kSumSlack = 8;
 
-// Compensated, because 11 more bits than double would not outlast millions of terms.
-typedef struct {
-  long double sum, lost, size;
-} accumulator;
-
-static void add(accumulator *total, long double term) {
-  const long double corrected = term - total->lost, sum = total->sum + corrected;
-  total->lost = isfinite(sum) ? (sum - total->sum) - corrected : 0;
-  total->sum = sum;
-  total->size += fabsl(term);
-}
-
-static accumulator sum_of(const double *x, const double *weights, int64_t length) {
-  accumulator total = {0};
-  for (int64_t i = 0; i < length; i++) add(&total, (long double)x[i] * (weights ? weights[i] : 1));
+static compensated sum_of(const double *x, const double *weights, int64_t length) {
+  compensated total = {0};
+  for (int64_t i = 0; i < length; i++)
+    compensated_add(&total, (long double)x[i] * (weights ? weights[i] : 1));
   return total;
 }
 
@@ -32,12 +21,12 @@ static long double precise_exp(const line *l, long double x) {
 }
 
 void reference_sum(line *l) {
-  const accumulator total = sum_of(l->a, NULL, l->length);
+  const compensated total = sum_of(l->a, NULL, l->length);
   line_expect(l, 0, total.sum, kSumSlack * total.size);
 }
 
 void reference_dot(line *l) {
-  const accumulator total = sum_of(l->a, l->b, l->length);
+  const compensated total = sum_of(l->a, l->b, l->length);
   line_expect(l, 0, total.sum, kSumSlack * total.size);
 }
 
@@ -57,7 +46,7 @@ static long double product_slack(const line *l) {
 }
 
 static void real_product(line *l) {
-  const accumulator total = sum_of(l->a, l->b, l->length);
+  const compensated total = sum_of(l->a, l->b, l->length);
   const long double kept = l->p->beta == 0 ? 0 : (long double)l->p->beta * l->old[0];
   const long double value = l->p->alpha * total.sum + kept;
   // Below 2^-14, half has a fixed step, which costs as much as a term of this size would.
@@ -83,14 +72,14 @@ static void complex_product(line *l) {
   const problem *p = l->p;
   const int a_sign = p->conjugate && p->variant / 2 ? -1 : 1,
             b_sign = p->conjugate && p->variant % 2 ? -1 : 1;
-  accumulator re = {0}, im = {0};
+  compensated re = {0}, im = {0};
   for (int64_t i = 0; i < 2 * l->length; i += 2) {
     const long double ar = l->a[i], ai = a_sign * l->a[i + 1], br = l->b[i],
                       bi = b_sign * l->b[i + 1];
-    add(&re, ar * br);
-    add(&re, -ai * bi);
-    add(&im, ar * bi);
-    add(&im, ai * br);
+    compensated_add(&re, ar * br);
+    compensated_add(&re, -ai * bi);
+    compensated_add(&im, ar * bi);
+    compensated_add(&im, ai * br);
   }
   const long double old_re = p->beta != 0 ? l->old[0] : 0, old_im = p->beta != 0 ? l->old[1] : 0;
   const long double size = hypot(p->alpha, p->alpha_imaginary) * (re.size + im.size) +
@@ -124,9 +113,9 @@ static normaliser normaliser_of(const line *l) {
   double peak = -INFINITY;
   for (int64_t i = 0; i < l->length; i++) peak = isnan(peak) || l->a[i] <= peak ? peak : l->a[i];
   if (!isfinite(peak)) return (normaliser){peak, NAN};
-  accumulator total = {0};
+  compensated total = {0};
   for (int64_t i = 0; i < l->length; i++) {
-    if (l->a[i] != -INFINITY) add(&total, precise_exp(l, (long double)l->a[i] - peak));
+    if (l->a[i] != -INFINITY) compensated_add(&total, precise_exp(l, (long double)l->a[i] - peak));
   }
   return (normaliser){peak, logl(total.sum)};
 }
@@ -164,7 +153,7 @@ void reference_log_sum_exp(line *l) {
 }
 
 void reference_diff_softmax(line *l) {
-  const accumulator total = sum_of(l->a, l->b, l->length);
+  const compensated total = sum_of(l->a, l->b, l->length);
   for (int64_t i = 0; i < l->length; i += l->hop) {
     line_expect(l, i, l->a[i] * (l->b[i] - total.sum),
                 kSumSlack * fabs(l->a[i]) * (fabs(l->b[i]) + total.size));
@@ -172,7 +161,7 @@ void reference_diff_softmax(line *l) {
 }
 
 void reference_diff_log_softmax(line *l) {
-  const accumulator total = sum_of(l->b, NULL, l->length);
+  const compensated total = sum_of(l->b, NULL, l->length);
   for (int64_t i = 0; i < l->length; i += l->hop) {
     const long double probability = precise_exp(l, l->a[i]);
     line_expect(l, i, l->b[i] - probability * total.sum,

@@ -1,6 +1,11 @@
 #include <string.h>
 
-#include "tests/cases/cases.h"
+#include "tests/cases/rows-copy.h"
+#include "tests/cases/rows-elementwise.h"
+#include "tests/cases/rows-index.h"
+#include "tests/cases/rows-nnet.h"
+#include "tests/cases/rows-random.h"
+#include "tests/cases/rows-reduce.h"
 
 const case_type kCaseTypes[kCaseTypeCount] = {
     {"float", "full", kCuFloat, kCuFloat, kCuMathFull},
@@ -27,6 +32,7 @@ static CuStatus add_mat_mat_ex(const call *c) {
                               p->type->mode);
 }
 
+// The rows that are checked by lines:
 // X(name, lines, result, inputs, types, flops, reference, call). docs/speed-tests.md explains the
 // operation counts.
 // clang-format off
@@ -88,9 +94,39 @@ static CuStatus add_mat_mat_ex(const call *c) {
   static CuStatus run_##name(call *c) { return expression; }
 OPERATIONS(DEFINE_RUN)
 
-#define ROW(name, lines, result, inputs, types, flops, reference, expression) \
-  {#name, lines, result, inputs, types, flops, reference_##reference, run_##name},
-const operation kOperations[] = {OPERATIONS(ROW) {0}};
+#define DEFINE_CELLS(name, form, variants, ulps, flops, value, expression) \
+  static CuStatus run_##name(call *c) { return expression; }               \
+  static long double value_##name(cell *x) {                               \
+    __attribute__((unused)) const call *c = x->c;                          \
+    return value;                                                          \
+  }
+COPY_ROWS(DEFINE_CELLS)
+ELEMENTWISE_ROWS(DEFINE_CELLS)
+REDUCE_ROWS(DEFINE_CELLS)
+INDEX_ROWS(DEFINE_CELLS)
+NNET_ROWS(DEFINE_CELLS)
+RANDOM_ROWS(DEFINE_CELLS)
+
+#define BY_LINES(name, lines, result, inputs, types, flops, reference, expression) \
+  {#name, lines, result, inputs, types, flops, reference_##reference, run_##name, .topic = "lines"},
+#define BY_CELLS(topic, name, form, variants, ulps, flops, value, expression) \
+  {#name, kCells, kElements, 0, 2, flops, NULL, run_##name, topic, form, variants, ulps, value_##name},
+#define COPIES(...) BY_CELLS("copy", __VA_ARGS__)
+#define ELEMENTWISE(...) BY_CELLS("elementwise", __VA_ARGS__)
+#define REDUCTIONS(...) BY_CELLS("reduce", __VA_ARGS__)
+#define INDEXED(...) BY_CELLS("index", __VA_ARGS__)
+#define LAYERS(...) BY_CELLS("nnet", __VA_ARGS__)
+#define DRAWS(...) BY_CELLS("random", __VA_ARGS__)
+
+const operation kOperations[] = {
+  OPERATIONS(BY_LINES)
+  COPY_ROWS(COPIES)
+  ELEMENTWISE_ROWS(ELEMENTWISE)
+  REDUCE_ROWS(REDUCTIONS)
+  INDEX_ROWS(INDEXED)
+  NNET_ROWS(LAYERS)
+  RANDOM_ROWS(DRAWS)
+  {0}};
 // clang-format on
 
 const operation *operation_named(const char *name) {

@@ -1,0 +1,32 @@
+// The scalar steps of a reduction, which follow the folding of its terms.
+#pragma once
+
+#include <float.h>
+
+#include "base/dtype.h"
+#include "base/formulas.h"
+
+CMX_SHARED double cmx_fold_start(cmx_fold fold) { return fold == kCmxFoldAdd ? 0 : -INFINITY; }
+
+CMX_SHARED double cmx_fold_totals(cmx_fold fold, double x, double y) {
+  return fold == kCmxFoldAdd ? x + y : x > y || isnan(x) ? x : y;
+}
+
+CMX_SHARED_INLINE double cmx_reduction_result(cmx_reduction formula, double total, double alpha,
+                                              double b) {
+  switch (formula) {
+#define CMX_RESULT(name, inputs, fold, term, result) \
+  case kCmxReduce##name: return result;
+    CMX_REDUCTIONS(CMX_RESULT)  // NOLINT(bugprone-branch-clone)
+#undef CMX_RESULT
+  }
+  return total;
+}
+
+// A peak held within the numbers that it is safe to divide by, or to subtract. Zeros, infinities
+// and empty ranges then come out right with no case of their own.
+CMX_SHARED double cmx_usable_peak(cmx_reduction formula, double peak, CuDtype t) {
+  const double largest = t == kCuFloat ? FLT_MAX : DBL_MAX;
+  const double least = formula != kCmxReduceNormP ? -largest : t == kCuFloat ? FLT_MIN : DBL_MIN;
+  return peak < least ? least : peak > largest ? largest : peak;
+}

@@ -1,0 +1,131 @@
+// Gathers of rows, columns and elements. A gather of many columns stages its row.
+#include "cudamatrix/cuda/move-rows.cuh"
+#include "cudamatrix/cuda/staging.cuh"
+
+namespace cmx {
+namespace {
+
+// An item is a block of one row of the output. Each source row is `folds` runs side by side.
+struct RowGather {
+  cmx_indexes indexes;
+  int64_t rows, width, blocks, folds;
+  cmx_update update;
+  cmx_index_alarm alarm;
+
+  struct Move {
+    Place target;
+    int64_t count, first, step;
+  };
+
+  __device__ Move move(int64_t item, bool reports) const {
+    const int64_t row = blocks == 1 ? item : uint64_t(item) / uint64_t(blocks),
+                  block = item - row * blocks;
+    const cmx_row_run run = cmx_rows_to_gather(&indexes, row, block, rows);
+    raise_alarm(alarm, reports && run.verdict == kCmxOutOfRange);
+    return {{row, block * width},
+            cmx_leaves_target(run.verdict, update) ? -1 : run.count * folds,
+            run.first,
+            run.step};
+  }
+
+  __device__ Place source(const Move &m, int64_t n) const {
+    const int64_t down = folds == 1 ? n : uint64_t(n) / uint64_t(folds);
+    return {m.first + down * m.step, (n - down * folds) * width};
+  }
+};
+
+template <class T>
+struct ColumnGather {
+  Operand<T> out, a;
+  cmx_indexes indexes;
+  cmx_update update;
+  cmx_index_alarm alarm;
+
+  // Does kCount columns, `hop` apart, from the row of a that is at `from`.
+  template <int kCount>
+  __device__ void gather(const T *from, int64_t row, int64_t col, int hop) const {
+    const int left = int(cmx_min(indexes.count - col, INT_MAX));
+    const int32_t *index = indexes.data + col * indexes.step;
+    T *to = out.data + row * out.row_step + col;
+    int32_t picked[kCount];
+    T old[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; i++, index += hop * indexes.step) {
+      picked[i] = i * hop < left ? *index : 0;
+      old[i] = i * hop < left && update == kCmxAdd ? to[i * hop] : T(-0.0);
+    }
+    bool skipped = false;
+#pragma unroll
+    for (int i = 0; i < kCount; i++) {
+      const cmx_verdict verdict = cmx_judge_single(&indexes.form, picked[i]);
+      if (i * hop >= left) break;
+      if (!cmx_leaves_target(verdict, update))
+        to[i * hop] = verdict == kCmxPicks ? old[i] + from[picked[i]] : 0;
+      skipped |= verdict == kCmxOutOfRange;
+    }
+    raise_alarm(alarm, skipped && row == 0);
+  }
+
+  __device__ void operator()(Spot s) const { gather<1>(a.at(s.row, 0), s.row, s.col, 0); }
+};
+
+template <class T>
+__global__ __launch_bounds__(512, 2) void gather_staged(const __grid_constant__ ColumnGather<T> g,
+                                                        int cols) {
+  constexpr int kColumnsAtOnce = 8;
+  await_earlier_work();
+  const T *row = stage_rows(g.a, blockIdx.x, 1, cols);
+#pragma unroll 1
+  for (int64_t col = threadIdx.y; col < g.indexes.count; col += kColumnsAtOnce * blockDim.y)
+    g.template gather<kColumnsAtOnce>(row, blockIdx.x, col, blockDim.y);
+}
+
+template <class T>
+cudaError_t gather_columns(const Target &target, const cmx_task &task) {
+  constexpr int64_t kNarrowest = 256;
+  const ColumnGather<T> g = {Operand<T>(task.out), Operand<T>(task.a), cmx_indexes_of(&task),
+                             cmx_update(task.variant), target.alarm};
+  const int64_t cols = task.a.cols, bytes = staged_step<T>(cols) * sizeof(T);
+  const bool staged = cols >= kNarrowest && bytes <= kMostStagedBytes && task.out.rows <= INT_MAX &&
+                      4 * task.out.cols >= cols && task.out.cols <= 16 * cols;
+  return staged ? launch_staged(target, task.out.rows, bytes, gather_staged<T>, g, int(cols))
+                : for_each_pack<1>(target, task.out, g);
+}
+
+struct VisitElement {
+  cmx_element_job job;
+  cmx_element_form form;
+  cmx_index_alarm alarm;
+  __device__ void operator()(Spot s) const {
+    raise_alarm(alarm, cmx_visit_element(&job, form, s.col) == kCmxOutOfRange);
+  }
+};
+
+}  // namespace
+}  // namespace cmx
+
+using namespace cmx;
+
+cudaError_t cmx_cuda_gather_rows(const Target *target, const cmx_task *task) {
+  const int64_t width = cmx_min(task->out.cols, task->a.cols);
+  const RowGather route = {cmx_indexes_of(task),   task->out.rows,       width,
+                           task->out.cols / width, task->a.cols / width, cmx_update(task->variant),
+                           target->alarm};
+  const bool sums = task->index.kind == kCmxRanges ||
+                    task->index.kind == kCmxTiles;  // has its own loads to overlap
+  return (sums ? launch_moves<2, RowGather> : launch_moves<4, RowGather>)(*target, *task,
+                                                                          route.rows * route.blocks,
+                                                                          width, route);
+}
+
+cudaError_t cmx_cuda_gather_columns(const Target *target, const cmx_task *task) {
+  return with_real(task->a.dtype,
+                   [&](auto real) { return gather_columns<decltype(real)>(*target, *task); });
+}
+
+cudaError_t cmx_cuda_elements(const Target *target, const cmx_task *task) {
+  const VisitElement visit = {cmx_element_job_of(task), cmx_element_form(task->variant),
+                              target->alarm};
+  return for_each_pack<1>(*target, cmx_view_tight(nullptr, 1, visit.job.indexes.count, kCuInt32, 0),
+                          visit);
+}

@@ -1,0 +1,106 @@
+// Maps in which each thread takes one pack of each operand. Those with sums, steady inputs or a
+// transposed input go to map-walk.cu.
+#include <type_traits>
+
+#include "cudamatrix/cuda/number.cuh"
+
+namespace cmx {
+namespace {
+
+template <cmx_map kFormula, class T>
+struct MapPack {
+  static constexpr int N = kPackSize<T>;
+  static constexpr int kInputs = cmx_arity_of(kFormula).inputs,
+                       kOutputs = cmx_arity_of(kFormula).outputs;
+  Operand<T> outputs[kOutputs];
+  Input<T, N> inputs[kInputs];
+  T alpha, beta;
+  int64_t group;
+  unsigned mixed;  // a bit for each input that has the other precision
+
+  __device__ Pack<T> load_other(const Input<T, N> &in, Spot s) const {
+    using Other = std::conditional_t<sizeof(T) == sizeof(float), double, float>;
+    const Other *from =
+        reinterpret_cast<const Other *>(in.data) + s.row * in.row_step + s.col * in.col_step;
+    Pack<T> pack;
+#pragma unroll
+    for (int i = 0; i < N; i++) pack.at[i] = T(i < s.count ? from[i * in.col_step] : 1);
+    return pack;
+  }
+
+  __device__ Pack<T> load_groups(const Input<T, N> &in, Spot s) const {
+    int64_t col = uint64_t(s.col) / uint64_t(group);
+    const int64_t next = (col + 1) * group - s.col;
+    int left = int(cmx_min(next, N));
+    Pack<T> pack = {};
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+      if (i < s.count) pack.at[i] = *in.at(s.row, col);
+      if (--left == 0) left = int(cmx_min(group, N)), col++;
+    }
+    return pack;
+  }
+
+  __device__ void operator()(Spot s) const {
+    Pack<T> from[kInputs], to[kOutputs];
+#pragma unroll
+    for (int k = 0; k < kInputs; k++)
+      from[k] = cmx_map_takes_groups(kFormula) && k > 0       ? load_groups(inputs[k], s)
+                : cmx_map_mixes(kFormula) && (mixed >> k & 1) ? load_other(inputs[k], s)
+                                                              : inputs[k].load(s);
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+      T in[kInputs], out[kOutputs];
+#pragma unroll
+      for (int k = 0; k < kInputs; k++) in[k] = from[k].at[i];
+      evaluate<kFormula>(out, in, alpha, beta);
+#pragma unroll
+      for (int k = 0; k < kOutputs; k++) to[k].at[i] = out[k];
+    }
+#pragma unroll
+    for (int k = 0; k < kOutputs; k++) {
+      if (k == 0 || outputs[k].data != nullptr) outputs[k].store(s, to[k]);
+    }
+  }
+};
+
+template <cmx_map kFormula, class T>
+cudaError_t map_as(const Target &target, const cmx_task &task, const cmx_map_layout &map) {
+  constexpr cmx_arity kArity = cmx_arity_of(kFormula);
+  if constexpr (kArity.sums > 0 || kArity.steady > 0) {
+    return walk_map(target, task, map);
+  } else {
+    if (cmx_map_transposes(kFormula) && cmx_view_is_turned(&map.inputs[0]))
+      return walk_map(target, task, map);
+    MapPack<kFormula, T> body = {{}, {}, T(task.alpha), T(task.beta), map.group, 0};
+    for (int k = 0; k < kArity.outputs; k++) body.outputs[k] = Operand<T>(map.outputs[k]);
+    for (int k = 0; k < kArity.inputs; k++) {
+      body.inputs[k] = Input<T, kPackSize<T>>(map.inputs[k]);
+      body.mixed |= (cmx_view_is_present(&map.inputs[k]) && map.inputs[k].dtype != task.lead->dtype)
+                    << k;
+    }
+    return for_each_pack<kPackSize<T>>(target, map.outputs[0], body);
+  }
+}
+
+template <class T>
+cudaError_t map_in(const Target &target, const cmx_task &task, const cmx_map_layout &map) {
+  switch (cmx_map(task.variant)) {
+#define LAUNCH(name, ...) \
+  case kCmxMap##name: return map_as<kCmxMap##name, T>(target, task, map);
+    CMX_ALL_MAPS(LAUNCH)
+#undef LAUNCH
+  }
+  return cudaErrorInvalidValue;
+}
+
+}  // namespace
+}  // namespace cmx
+
+cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_task *task) {
+  cmx_map_layout map;
+  cmx_lay_out_map(&map, task);
+  return cmx::with_real(task->lead->dtype, [&](auto real) {
+    return cmx::map_in<decltype(real)>(*target, *task, map);
+  });
+}

@@ -1,0 +1,109 @@
+// The kernel of row gathers and of scatters: each item updates one run of the output from the sum
+// of some runs of the input. A thread takes several packs of it, because its loads cannot start
+// until it has read an index.
+//
+// A Route's move(item, reports) gives the item's `target` and `count`, and source(move, n) the
+// n-th run to add. A count of 0 sets zeros, and a negative one leaves the target alone.
+#pragma once
+
+#include "base/index.h"
+#include "cudamatrix/cuda/pack.cuh"
+
+namespace cmx {
+
+constexpr int kMoveThreads = 256;
+
+struct Place {
+  int64_t row, col;
+};
+
+template <class T>
+struct RowMoves {
+  T *out;
+  const T *a;
+  int64_t out_step, a_step, items, width;
+  unsigned blocks_across;
+  cmx_update update;
+  T alpha;
+};
+
+// Every run is whole aligned packs of N.
+template <class T, int N, int kPacks, class Route>
+__global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
+                                                          const __grid_constant__ Route route) {
+  using Word = Pack<T, N>;
+  await_earlier_work();
+  const int64_t item = int64_t(blockIdx.x / m.blocks_across) * blockDim.y + threadIdx.y;
+  const int hop = blockDim.x * N;
+  const int64_t col = int64_t(blockIdx.x % m.blocks_across) * kPacks * hop + threadIdx.x * N;
+  if (item >= m.items || col >= m.width) return;
+  const auto move = route.move(item, col == 0);
+  if (move.count < 0) return;
+  const int left = int(cmx_min(m.width - col, kPacks * hop));
+  const auto load = [&](Word(&into)[kPacks], const T *from) {
+#pragma unroll
+    for (int p = 0; p < kPacks; p++)
+      into[p] = p * hop < left ? *reinterpret_cast<const Word *>(from + p * hop) : Word{};
+  };
+  const auto source = [&](int64_t n) {
+    const Place from = route.source(move, n);
+    return m.a + from.row * m.a_step + from.col + col;
+  };
+  T *to = m.out + move.target.row * m.out_step + move.target.col + col;
+  Word old[kPacks] = {}, sum[kPacks] = {};
+  if (m.update != kCmxSet) load(old, to);
+  if (move.count > 0) load(sum, source(0));
+#pragma unroll 3
+  for (int64_t n = 1; n < move.count; n++) {
+    Word more[kPacks];
+    load(more, source(n));
+#pragma unroll
+    for (int i = 0; i < kPacks * N; i++) sum[i / N].at[i % N] += more[i / N].at[i % N];
+  }
+#pragma unroll
+  for (int p = 0; p < kPacks; p++) {
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+      T &x = sum[p].at[i];
+      x = m.update == kCmxSet   ? x
+          : m.update == kCmxAdd ? old[p].at[i] + m.alpha * x
+                                : old[p].at[i] * x;
+    }
+    if (p * hop < left) *reinterpret_cast<Word *>(to + p * hop) = sum[p];
+  }
+}
+
+template <class T, int N, int kPacks, class Route>
+cudaError_t launch_moves_as(const Target &target, const cmx_task &task, int64_t items,
+                            int64_t width, const Route &route) {
+  const int64_t threads = cmx_ceil_div(width, kPacks * N);
+  const int across = power_of_two_covering(threads, kMoveThreads);
+  const RowMoves<T> m = {reinterpret_cast<T *>(task.out.data),
+                         reinterpret_cast<T *>(task.a.data),
+                         task.out.row_step,
+                         task.a.row_step,
+                         items,
+                         width,
+                         unsigned(cmx_ceil_div(threads, across)),
+                         cmx_update(task.variant),
+                         T(task.alpha)};
+  const dim3 block(across, kMoveThreads / across);
+  return launch(target, {cmx_ceil_div(items, block.y) * m.blocks_across, block},
+                move_rows<T, N, kPacks, Route>, m, route);
+}
+
+// Runs start at multiples of their width in both operands.
+template <int kPacks, class Route>
+cudaError_t launch_moves(const Target &target, const cmx_task &task, int64_t items, int64_t width,
+                         const Route &route) {
+  return with_real(task.a.dtype, [&](auto real) {
+    using T = decltype(real);
+    constexpr int N = kPackSize<T>;
+    const bool packed =
+        width % N == 0 && Operand<T>(task.out).aligned && Operand<T>(task.a).aligned;
+    return packed ? launch_moves_as<T, N, kPacks>(target, task, items, width, route)
+                  : launch_moves_as<T, 1, kPacks * N>(target, task, items, width, route);
+  });
+}
+
+}  // namespace cmx

@@ -1,0 +1,123 @@
+// Rows scaled to a root mean square, and the gradient. A team takes a row, and holds as much of it
+// in registers as fits. Anything beyond is read a second time, mostly from the cache.
+#include "base/normalize.h"
+#include "cudamatrix/cuda/team.cuh"
+
+namespace cmx {
+namespace {
+
+constexpr int kMostThreads = 512;
+
+using RowSums = Sums<double, 2>;
+
+// A thread's packs of N in one stretch of a row. They are whole and aligned.
+template <class T, int N, bool kBackward>
+struct Stretch {
+  static constexpr int kValues = (kBackward ? 64 : 128) / sizeof(T), kPacks = kValues / N;
+  Pack<T, N> x[kPacks], g[kPacks];
+
+  __device__ static int offset(int p) { return p * blockDim.y * N; }
+
+  __device__ static void load(Pack<T, N> (&to)[kPacks], const T *from, int left) {
+#pragma unroll
+    for (int p = 0; p < kPacks; p++)
+      to[p] =
+          offset(p) < left ? *reinterpret_cast<const Pack<T, N> *>(from + offset(p)) : Pack<T, N>{};
+  }
+
+  __device__ void add_to(RowSums &sums) const {
+    constexpr int kRun = 4;
+#pragma unroll
+    for (int first = 0; first < kValues; first += kRun) {
+      T xx = 0, xg = 0;
+#pragma unroll
+      for (int i = first; i < first + kRun; i++) {
+        xx += x[i / N].at[i % N] * x[i / N].at[i % N];
+        if (kBackward) xg += x[i / N].at[i % N] * g[i / N].at[i % N];
+      }
+      sums.absorb({{xx, xg}});
+    }
+  }
+
+  __device__ void write(T *to, int left, T of_x, T of_g, bool adds) {
+#pragma unroll
+    for (int i = 0; i < kValues; i++) {
+      T &value = x[i / N].at[i % N];
+      value = kBackward ? of_x * value + of_g * g[i / N].at[i % N] : of_x * value;
+    }
+    if (kBackward) load(g, to, adds ? left : 0);
+#pragma unroll
+    for (int p = 0; p < kPacks; p++) {
+#pragma unroll
+      for (int i = 0; i < N && kBackward; i++) x[p].at[i] += g[p].at[i];
+      if (offset(p) < left) *reinterpret_cast<Pack<T, N> *>(to + offset(p)) = x[p];
+    }
+  }
+};
+
+// The stretches are read forwards and written backwards, so the last is read only once.
+template <class T, int N, bool kBackward>
+__global__ __launch_bounds__(kMostThreads,
+                             2) void normalize_rows(const __grid_constant__ cmx_normalize_job job) {
+  await_earlier_work();
+  Stretch<T, N, kBackward> held;
+  const int64_t row = team_index(), cols = row < job.x.rows ? job.x.cols : 0;
+  const int hop = held.offset(held.kPacks);
+  int64_t col = threadIdx.y * N;
+  const auto at = [&](const cmx_view &v) {
+    return reinterpret_cast<T *>(v.data) + row * v.row_step + col;
+  };
+  const auto left = [&] { return int(cmx_clamp(cols - col, 0, hop)); };
+  const auto read = [&] {
+    held.load(held.x, at(job.x), left());
+    if (kBackward) held.load(held.g, at(job.g), left());
+  };
+  RowSums sums;
+#pragma unroll 1
+  for (;; col += hop) {
+    read();
+    held.add_to(sums);
+    if (col + hop >= cols) break;
+  }
+  sums = Team<RowSums>().reduce(sums);
+  if (cols == 0) return;
+  const cmx_row_factors factors =
+      cmx_normalize_row(&job, row, sums.at[0], sums.at[1], threadIdx.y == 0);
+  const T of_x = T(factors.of_x), of_g = T(factors.of_g);
+#pragma unroll 1
+  for (;;) {
+    held.write(at(job.out), left(), of_x, of_g, job.form == kCmxNormalizeAddBackward);
+    if ((col -= hop) < 0) return;
+    read();
+  }
+}
+
+template <class T, int N, bool kBackward>
+cudaError_t launch_rows(const Target &target, const cmx_task &task) {
+  const dim3 block = team_block(
+      1, cmx_min(cmx_ceil_div(task.a.cols, Stretch<T, N, kBackward>::kValues), kMostThreads));
+  const Grid grid = {cmx_ceil_div(task.a.rows, block.z), block, 1, false,
+                     Team<RowSums>::shared_bytes(block)};
+  return launch(target, grid, normalize_rows<T, N, kBackward>, cmx_normalize_job_of(&task));
+}
+
+template <class T, bool kBackward>
+cudaError_t normalize(const Target &target, const cmx_task &task) {
+  const bool packed = task.a.cols % kPackSize<T> == 0 && Operand<T>(task.out).aligned &&
+                      Operand<T>(task.a).aligned && (!kBackward || Operand<T>(task.b).aligned);
+  return packed ? launch_rows<T, kPackSize<T>, kBackward>(target, task)
+                : launch_rows<T, 1, kBackward>(target, task);
+}
+
+}  // namespace
+}  // namespace cmx
+
+using namespace cmx;
+
+cudaError_t cmx_cuda_normalize(const Target *target, const cmx_task *task) {
+  return with_real(task->a.dtype, [&](auto real) {
+    using T = decltype(real);
+    return task->variant == kCmxNormalizeForward ? normalize<T, false>(*target, *task)
+                                                 : normalize<T, true>(*target, *task);
+  });
+}

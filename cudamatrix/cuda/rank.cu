@@ -1,0 +1,154 @@
+// The k largest of each row. Each thread finds the best of its share, and the team then takes k
+// rounds; after each, only the winner looks through its share again. Rows too few to fill the GPU
+// are cut into parts, and a second launch does the same over the parts' winners.
+#include <type_traits>
+
+#include "cudamatrix/cuda/team.cuh"
+
+namespace cmx {
+namespace {
+
+constexpr int kMostThreads = 256, kPacksAtOnce = 4;
+constexpr int64_t kShortestPart = 1 << 14, kLargestKInParts = 1 << 10;
+
+// The key orders numbers as unsigned integers, with -0 as 0 and NaN on top. Key 0 is no element.
+template <class T>
+struct Candidate {
+  using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  Key key = 0;
+  int64_t col = 0;
+
+  __device__ static Key key_of(T x) {
+    constexpr Key kSign = Key(1) << (8 * sizeof(Key) - 1);
+    const Key bits = bit_cast<Key>(x + 0);
+    return isnan(x) ? ~Key(0) : bits & kSign ? ~bits : bits | kSign;
+  }
+
+  __device__ bool beats(const Candidate &other) const {
+    return key > other.key || (key == other.key && col < other.col);
+  }
+
+  __device__ void absorb(const Candidate &other) {
+    if (other.beats(*this)) *this = other;
+  }
+
+  __device__ void pool(int lanes) {
+    for (int distance = lanes / 2; distance > 0; distance /= 2)
+      absorb({__shfl_xor_sync(~0U, key, distance), __shfl_xor_sync(~0U, col, distance)});
+  }
+};
+
+// A source gives the best of a thread's share, or the best that is worse than `*last`.
+template <class T>
+struct Elements {
+  Operand<T> a;
+  int64_t cols;
+  T sign;
+
+  __device__ Candidate<T> best(int64_t row, const Candidate<T> *last) const {
+    constexpr int N = kPackSize<T>;
+    const int hop = blockDim.y * N;
+    Candidate<T> found;
+#pragma unroll 1
+    for (int64_t col = int64_t(blockIdx.y) * kPacksAtOnce * hop + threadIdx.y * N; col < cols;
+         col += int64_t(gridDim.y) * kPacksAtOnce * hop) {
+      const int left = int(cmx_min(cols - col, kPacksAtOnce * hop));
+      Pack<T> x[kPacksAtOnce];
+#pragma unroll
+      for (int p = 0; p < kPacksAtOnce; p++) x[p] = a.load({row, col + p * hop, left - p * hop});
+      int winner = -1;
+#pragma unroll
+      for (int i = 0; i < kPacksAtOnce * N; i++) {
+        const int offset = i / N * hop + i % N;
+        const auto key = Candidate<T>::key_of(sign * x[i / N].at[i % N]);
+        if (offset < left && key > found.key &&
+            (last == nullptr || last->beats({key, col + offset})))
+          found.key = key, winner = offset;
+      }
+      if (winner >= 0) found.col = col + winner;
+    }
+    return found;
+  }
+};
+
+template <class T>
+struct Winners {
+  const Candidate<T> *list;
+  int64_t per_row;
+
+  __device__ Candidate<T> best(int64_t row, const Candidate<T> *last) const {
+    Candidate<T> found;
+    for (int64_t i = threadIdx.y; i < per_row; i += blockDim.y) {
+      const Candidate<T> x = list[row * per_row + i];
+      if (last == nullptr || last->beats(x)) found.absorb(x);
+    }
+    return found;
+  }
+};
+
+template <class T>
+struct Outputs {
+  cmx_view ids, values, a;
+  Candidate<T> *winners;  // if set, they go here: [row][part][k]
+
+  __device__ void store(int64_t row, int64_t i, const Candidate<T> &x) const {
+    if (winners != nullptr) {
+      winners[(row * gridDim.y + blockIdx.y) * ids.cols + i] = x;
+      return;
+    }
+    const int64_t at = row * ids.row_step + i;
+    ids.dtype == kCuInt32 ? reinterpret_cast<int32_t *>(ids.data)[at] = int32_t(x.col)
+                          : reinterpret_cast<double *>(ids.data)[at] = double(x.col);
+    if (cmx_view_is_present(&values)) cmx_view_set(&values, row, i, cmx_view_get(&a, row, x.col));
+  }
+};
+
+template <class T, class Source>
+__global__ __launch_bounds__(kMostThreads) void take_largest(
+    Source source, const __grid_constant__ Outputs<T> to) {
+  await_earlier_work();
+  const int64_t row = team_index();
+  const bool inside = row < to.ids.rows;
+  Candidate<T> own = inside ? source.best(row, nullptr) : Candidate<T>();
+  for (int64_t i = 0; i < to.ids.cols; i++) {
+    const Candidate<T> winner = Team<Candidate<T>>().reduce_again(own);
+    if (inside && threadIdx.y == 0) to.store(row, i, winner);
+    if (i + 1 < to.ids.cols && own.key != 0 && own.col == winner.col)
+      own = source.best(row, &winner);
+  }
+}
+
+template <class T>
+Grid grid_of(int64_t rows, int64_t threads, int parts) {
+  const dim3 block = team_block(1, cmx_min(threads, kMostThreads));
+  return {cmx_ceil_div(rows, block.z), block, parts, false,
+          Team<Candidate<T>>::shared_bytes(block)};
+}
+
+template <class T>
+cudaError_t rank(const Target &target, const cmx_task &task) {
+  const int64_t rows = task.a.rows, cols = task.a.cols, k = task.out.cols;
+  const int parts =
+      k > kLargestKInParts
+          ? 1
+          : int(cmx_max(1, cmx_min(cols / kShortestPart, 4 * target.processors / rows)));
+  Scratch<Candidate<T>> winners(target);
+  if (parts > 1) CMX_CUDA_TRY(winners.allocate(rows * parts * k));
+  const Elements<T> elements = {Operand<T>(task.a), cols, T(task.alpha)};
+  CMX_CUDA_TRY(launch(target,
+                      grid_of<T>(rows, cmx_ceil_div(cols, kPacksAtOnce * kPackSize<T>), parts),
+                      take_largest<T, Elements<T>>, elements,
+                      Outputs<T>{task.out, task.total, task.a, winners.data()}));
+  if (parts == 1) return cudaSuccess;
+  return launch(target, grid_of<T>(rows, parts * k, 1), take_largest<T, Winners<T>>,
+                Winners<T>{winners.data(), parts * k},
+                Outputs<T>{task.out, task.total, task.a, nullptr});
+}
+
+}  // namespace
+}  // namespace cmx
+
+cudaError_t cmx_cuda_rank(const cmx_cuda_target *target, const cmx_task *task) {
+  return cmx::with_real(task->a.dtype,
+                        [&](auto real) { return cmx::rank<decltype(real)>(*target, *task); });
+}

@@ -1,0 +1,20 @@
+// The hooks round each operation, for the profile and for NVTX ranges.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+// Whether either has ever been on. Until then a hook is one load and a branch. It stays set, so an
+// operation that is under way when they are turned off still ends properly.
+extern atomic_bool cmx_observing;
+
+void cmx_start_observation(const char *function) __attribute__((cold));
+void cmx_end_observation(void) __attribute__((cold));
+
+static inline void cmx_observe_begin(const char *function) {
+  if (atomic_load_explicit(&cmx_observing, memory_order_relaxed)) cmx_start_observation(function);
+}
+
+static inline void cmx_observe_end(void) {
+  if (atomic_load_explicit(&cmx_observing, memory_order_relaxed)) cmx_end_observation();
+}

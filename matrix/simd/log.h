@@ -1,0 +1,40 @@
+// log without branches.
+#pragma once
+
+#include "matrix/simd/exp.h"
+
+enum { kLogTerms = CMX_REAL_BITS == 32 ? 4 : 10 };
+
+// Within 2 ulp. With x = 2^n (1 + f) and 1 + f within a factor of sqrt(2) of 1, it sums the series
+// of 2 atanh(s) for s = f / (2 + f), arranged so that rounding s affects only a small correction.
+CMX_INLINE vec vec_log(vec x) {
+  const real whole = (real)((real_bits)1 << kFractionBits);
+  const vec_bits subnormal = (vec_bits)(x < REAL_MIN), start = (vec_bits)vec_splat((real)M_SQRT1_2);
+  const vec_bits bits =
+      (vec_bits)vec_select(subnormal, x * whole, x) + ((vec_bits)vec_splat(1) - start);
+  const vec f = (vec)((bits & (((real_bits)1 << kFractionBits) - 1)) + start) - 1;
+  // The exponent field, placed in the low bits of `whole`, needs no conversion from an integer.
+  const vec n = (vec)(bits >> kFractionBits | (vec_bits)vec_splat(whole)) -
+                vec_select(subnormal, vec_splat(whole + kExponentBias + kFractionBits),
+                           vec_splat(whole + kExponentBias));
+
+  const vec s = f / (2 + f), square = s * s;
+  vec odd = vec_splat(0), even = odd;  // two chains take half as long as one
+  UNROLLED for (int k = kLogTerms; k > 0; k -= 2) {
+    even = k == kLogTerms ? vec_splat((real)(2.0 / (2 * k + 1)))
+                          : even * (square * square) + (real)(2.0 / (2 * k + 1));
+    odd = k == kLogTerms ? vec_splat((real)(2.0 / (2 * k - 1)))
+                         : odd * (square * square) + (real)(2.0 / (2 * k - 1));
+  }
+  const vec series = even * square + odd;
+  const vec result = n * kLn2High + (f - (s * (f - series * square) - n * kLn2Low));
+  const vec special =
+      vec_select((vec_bits)(x == 0), vec_splat(-INFINITY), (vec)((vec_bits)x | (vec_bits)(x < 0)));
+  return vec_select((vec_bits)((x > 0) & (x < INFINITY)), result, special);
+}
+
+// log(1 + x) for x from 0 to 1. The second term makes up for the rounding of the sum.
+CMX_INLINE vec vec_log1p(vec x) {
+  const vec sum = 1 + x;
+  return vec_log(sum) + (x - (sum - 1)) / sum;
+}

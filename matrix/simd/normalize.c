@@ -1,0 +1,37 @@
+// Rows scaled to a root mean square, and the gradient. The second pass finds the row in the cache.
+#include "base/normalize.h"
+
+#include "base/parallel.h"
+#include "matrix/simd/simd.h"
+
+static void normalize_rows(void *context, int64_t first, int64_t last) {
+  const cmx_normalize_job *job = context;
+  const int64_t n = job->x.cols;
+  const bool forward = job->form == kCmxNormalizeForward;
+  const real keeps = job->form == kCmxNormalizeAddBackward;
+  for (int64_t row = first; row < last; row++) {
+    const span x = span_native(span_of_row(&job->x, row, 0));
+    const span g = forward ? x : span_native(span_of_row(&job->g, row, 0));
+    const double xx =
+        CMX_SIMD(reduce_run)(kCmxReduceNorm2, &(reduce_operands){.a = x, .alpha = 1}, n);
+    const double xg =
+        forward ? 0 : CMX_SIMD(reduce_run)(kCmxReduceDot, &(reduce_operands){.a = x, .b = g}, n);
+    const cmx_row_factors factors = cmx_normalize_row(job, row, xx, xg, true);
+    const real of_x = (real)factors.of_x, of_g = (real)factors.of_g;
+    real *out = (real *)cmx_view_at(&job->out, row, 0);
+    if (forward) {
+      FOR_EACH_VECTOR(0, n, vec_store(out + i, count, of_x * span_load(x, i, count, 0)););
+    } else {
+      FOR_EACH_VECTOR(
+          0, n,
+          vec_update(out + i, count,
+                     of_x * span_load(x, i, count, 0) + of_g * span_load(g, i, count, 0), keeps););
+    }
+  }
+}
+
+CuStatus CMX_SIMD(normalize)(const cmx_task *task) {
+  cmx_normalize_job job = cmx_normalize_job_of(task);
+  cmx_parallel_for(task->a.rows, 4 * task->a.rows * task->a.cols, normalize_rows, &job);
+  return kCuOk;
+}

@@ -1,0 +1,92 @@
+// Reductions over parts of rows. The same part of a vector's worth of rows folds into a vector for
+// each, and one transposition then finishes them all.
+#include "base/index.h"
+#include "base/parallel.h"
+#include "matrix/simd/number.h"
+
+enum { kLongPart = 64 };
+
+// Rows past the last repeat it.
+typedef struct {
+  const real *rows[kLanes];
+  int64_t count, step;
+} band;
+
+CMX_INLINE vec fold_part(cmx_reduction formula, const band *b, int64_t first, int64_t n, real alpha,
+                         vec peaks) {
+  const cmx_fold fold = cmx_fold_of(formula);
+  const vec start = vec_splat((real)cmx_fold_start(fold));
+  if (n > kLongPart || b->step != 1) {
+    vec totals = start;
+    for (int r = 0; r < b->count && n > 0; r++) {
+      const reduce_operands part = {{(char *)(b->rows[r] + first * b->step), b->step, kRealType},
+                                    .alpha = alpha,
+                                    .beta = peaks[r]};
+      totals[r] = (real)CMX_SIMD(reduce_run)(formula, &part, n);
+    }
+    return totals;
+  }
+  vec tile[kLanes];
+  UNROLLED for (int r = 0; r < kLanes; r++) tile[r] = start;
+  if (cmx_reduction_has_peak(formula)) {  // its terms cost too much to leave lanes empty
+    vec totals = start;
+    for (int64_t i = first; i < first + n; i++) {
+      vec column = start;
+      UNROLLED for (int r = 0; r < kLanes; r++) column[r] = b->rows[r][i];
+      totals += terms_of(formula, column, peaks, alpha, kLanes);
+    }
+    return totals;
+  }
+  FOR_EACH_VECTOR(
+      first, first + n, UNROLLED for (int r = 0; r < kLanes; r++) {
+        tile[r] = cmx_fold_terms(
+            fold, tile[r],
+            terms_of(formula, vec_load(b->rows[r] + i, count, 0), start, alpha, count));
+      });
+  vec_transpose(tile);
+  UNROLLED for (int r = 1; r < kLanes; r++) tile[0] = cmx_fold_terms(fold, tile[0], tile[r]);
+  return tile[0];
+}
+
+CMX_INLINE void pool_rows(cmx_reduction formula, const cmx_task *task, int64_t first,
+                          int64_t last) {
+  const cmx_indexes indexes = cmx_indexes_of(task);
+  const real alpha = (real)task->alpha;
+  const int64_t out_step = task->out.row_step;
+  for (int64_t top = first * kLanes; top < last * kLanes; top += kLanes) {
+    band b = {.count = cmx_min(kLanes, task->a.rows - top), .step = task->a.col_step};
+    for (int r = 0; r < kLanes && task->a.cols > 0; r++)
+      b.rows[r] = (const real *)cmx_view_at(&task->a, top + cmx_min(r, b.count - 1), 0);
+    real *out = (real *)task->out.data + top * out_step;
+    for (int64_t col = 0; col < task->out.cols; col++) {
+      const cmx_entry part = cmx_entry_at(&indexes, col);
+      if (part.verdict == kCmxOutOfRange) continue;
+      vec peaks = vec_splat(0);
+      if (cmx_reduction_has_peak(formula)) {
+        peaks = fold_part(cmx_peak_reduction(formula), &b, part.first, part.second - part.first,
+                          alpha, peaks);
+        for (int r = 0; r < kLanes; r++)
+          peaks[r] = (real)cmx_usable_peak(formula, peaks[r], kRealType);
+      }
+      const vec totals = fold_part(formula, &b, part.first, part.second - part.first, alpha, peaks);
+      for (int r = 0; r < b.count; r++)
+        out[r * out_step + col] = (real)cmx_reduction_result(formula, totals[r], alpha, peaks[r]);
+    }
+  }
+}
+
+static void pool_share(void *context, int64_t first, int64_t last) {
+  const cmx_task *task = context;
+  switch (task->variant) {
+#define RUN(name) \
+  case kCmxReduce##name: pool_rows(kCmxReduce##name, task, first, last); break;
+    CMX_POOLED_REDUCTIONS(RUN)
+#undef RUN
+  }
+}
+
+CuStatus CMX_SIMD(pool)(const cmx_task *task) {
+  cmx_parallel_for(cmx_ceil_div(task->out.rows, kLanes),
+                   4 * task->out.rows * (task->a.cols + task->out.cols), pool_share, (void *)task);
+  return kCuOk;
+}

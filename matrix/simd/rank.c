@@ -1,0 +1,87 @@
+// The k largest of each row, kept in a heap with the worst on top. Few elements beat that one, so
+// nearly all the work is comparing whole vectors with it.
+#include <stdlib.h>
+
+#include "base/parallel.h"
+#include "matrix/simd/simd.h"
+
+typedef struct {
+  real key;
+  int64_t col;
+} candidate;
+
+CMX_INLINE bool beats(candidate x, candidate y) {
+  if (isnan(x.key) || isnan(y.key)) return isnan(x.key) && (!isnan(y.key) || x.col < y.col);
+  return x.key > y.key || (x.key == y.key && x.col < y.col);
+}
+
+// Puts x in the heap at `place` or below.
+CMX_INLINE void sink(candidate *heap, int64_t size, int64_t place, candidate x) {
+  for (int64_t child = 2 * place + 1; child < size; place = child, child = 2 * child + 1) {
+    if (child + 1 < size && beats(heap[child], heap[child + 1])) child++;
+    if (!beats(x, heap[child])) break;
+    heap[place] = heap[child];
+  }
+  heap[place] = x;
+}
+
+CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real sign) {
+  for (int64_t col = k - 1; col >= 0; col--)
+    sink(heap, k, col, (candidate){sign * ((const real *)row.data)[col * row.step], col});
+  vec worst = vec_splat(heap[0].key);
+  FOR_EACH_VECTOR(k, n, {
+    const vec keys = sign * span_load(row, i, count, 0);
+    for (unsigned lanes = vec_lanes_set(~(vec_bits)(keys <= worst)); lanes != 0;
+         lanes &= lanes - 1) {
+      const int64_t col = i + __builtin_ctz(lanes);
+      if (col >= n) break;
+      const candidate x = {sign * ((const real *)row.data)[col * row.step], col};
+      if (beats(x, heap[0])) sink(heap, k, 0, x);
+      worst = vec_splat(heap[0].key);
+    }
+  });
+  for (int64_t size = k - 1; size > 0; size--) {
+    const candidate last = heap[size];
+    heap[size] = heap[0];
+    sink(heap, size, 0, last);
+  }
+}
+
+enum { kOnStack = 256, kShares = 64 };
+
+typedef struct {
+  const cmx_task *task;
+  candidate *heaps;  // one for each share, if they do not fit on the stack
+  int64_t share_rows;
+} job;
+
+static void rank_shares(void *context, int64_t first, int64_t last) {
+  const job *j = context;
+  const cmx_task *task = j->task;
+  const int64_t k = task->out.cols;
+  candidate small[kOnStack], *heap = j->heaps != NULL ? j->heaps + first * k : small;
+  for (int64_t row = first * j->share_rows; row < cmx_min(last * j->share_rows, task->a.rows);
+       row++) {
+    const span a = span_of_row(&task->a, row, 0);
+    if (span_is_native(a)) {
+      rank_row(heap, k, span_native(a), task->a.cols, (real)task->alpha);
+    } else {
+      rank_row(heap, k, a, task->a.cols, (real)task->alpha);
+    }
+    for (int64_t i = 0; i < k; i++) {
+      cmx_store_real(cmx_view_at(&task->out, row, i), task->out.dtype, (double)heap[i].col);
+      if (cmx_view_is_present(&task->total))
+        cmx_view_set(&task->total, row, i, cmx_view_get(&task->a, row, heap[i].col));
+    }
+  }
+}
+
+CuStatus CMX_SIMD(rank)(const cmx_task *task) {
+  job j = {task, NULL, cmx_ceil_div(task->a.rows, kShares)};
+  const int64_t shares = cmx_ceil_div(task->a.rows, j.share_rows), k = task->out.cols;
+  if (k > kOnStack) j.heaps = malloc((size_t)(shares * k) * sizeof *j.heaps);
+  if (k > kOnStack && j.heaps == NULL) return cmx_no_workspace();
+  cmx_parallel_for(shares, 2 * task->a.rows * task->a.cols, rank_shares, &j);
+  free(j.heaps);
+  return kCuOk;
+}

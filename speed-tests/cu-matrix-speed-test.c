@@ -1,0 +1,14 @@
+#include "speed-tests/suite.h"
+
+int main(int argc, char **argv) {
+  static const suite kEverything = {
+      .name = "cu-matrix-speed-test",
+      .purpose = "Times every operation. Those that take a vector get one of R x C elements.",
+      .operations = "all",
+      .types = "float",
+      .sizes = "1024x1024",
+      .seconds = 0.02,
+      .stretches_sizes = true,
+  };
+  return suite_main(&kEverything, argc, argv);
+}

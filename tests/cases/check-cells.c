@@ -1,0 +1,118 @@
+// Checks a call's results against the reference, cell by cell.
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/cases/cells.h"
+
+// An operand on a GPU comes to the host a band of rows at a time, when a cell first needs it.
+struct operand_mirror {
+  CuMatrix source, copy;
+  int64_t band_rows;
+  bool *fetched;
+};
+
+static void start_mirror(operand_mirror *m, CuMatrix source) {
+  enum { kBandElements = 1 << 18 };
+  *m = (operand_mirror){source, source, kBandElements / (source.cols + 1) + 1, NULL};
+  if (source.device == kCuHost) return;
+  CuMatrix_InitOn(&m->copy, source.rows, source.cols, source.dtype, kCuHost, kCuUndefined);
+  m->fetched = calloc((size_t)(source.rows / m->band_rows + 1), sizeof(bool));
+  if (m->fetched == NULL || m->copy.rows != source.rows) abort();
+}
+
+static void end_mirror(operand_mirror *m) {
+  if (m->fetched != NULL) CuMatrix_Free(&m->copy);
+  free(m->fetched);
+}
+
+static double element_of(operand_mirror *m, int64_t row, int64_t col) {
+  if (row < 0 || row >= m->copy.rows || col < 0 || col >= m->copy.cols)
+    abort();  // the reference is wrong
+  if (m->fetched != NULL && !m->fetched[row / m->band_rows]) {
+    const int64_t top = row - row % m->band_rows, left = m->source.rows - top;
+    const int64_t rows = left < m->band_rows ? left : m->band_rows;
+    CuMatrix_CopyFromMat(CuMatrix_RowRange(m->copy, top, rows),
+                         CuMatrix_RowRange(m->source, top, rows), kCuNoTrans);
+    m->fetched[row / m->band_rows] = true;
+  }
+  const int64_t at = row * m->copy.stride + col;
+  if (m->copy.dtype == kCuInt32) return ((const int32_t *)m->copy.data)[at];
+  return m->copy.dtype == kCuFloat ? ((const float *)m->copy.data)[at]
+                                   : ((const double *)m->copy.data)[at];
+}
+
+long double cell_input(cell *x, int k, int64_t row, int64_t col) {
+  const operand *o = &x->c->operands[k];
+  return o->form.role == '>' ? poison_of(o->form.dtype) : element_of(&x->mirrors[k], row, col);
+}
+
+double call_returned(const call *c, int k) {
+  const char which = c->operands[k].form.letters[0];
+  return which == 'x'   ? c->scalar
+         : which == 'y' ? c->second
+         : which == 'c' ? (double)c->whole
+                        : c->flag;
+}
+
+static const char *check_cell(cell *x, double got, double leniency) {
+  static _Thread_local char complaint[256];
+  const operation *op = x->c->p.op;
+  const operand_form *f = &x->c->operands[x->operand].form;
+  x->size = 0;
+  long double value = op->value(x);
+  const bool whole =
+      f->dtype == kCuInt32 || (f->role == '=' && (f->letters[0] == 'c' || f->letters[0] == 'f'));
+  const CuDtype computed = x->c->p.type->in;
+  const long double allowed = whole ? 0
+                                    : leniency * op->ulps *
+                                          (computed == kCuFloat ? FLT_EPSILON : DBL_EPSILON) *
+                                          (fabsl(value) + x->size);
+  if (allowed == 0 && !whole) value = f->dtype == kCuFloat ? (float)value : (double)value;
+  if (whole || op->ulps == 0 ? got == value || (isnan(got) && isnan(value))
+                             : is_close(got, value, allowed, computed))
+    return NULL;
+  if (operation_has_trait(op, "#wild") && !isfinite(value + x->size) &&
+      (isfinite(value) || !isfinite(got)))
+    return NULL;
+  snprintf(complaint, sizeof complaint,
+           "cell (%" PRId64 ", %" PRId64 ") of operand %d is %.17g, not %.17Lg within %.3Lg",
+           x->row, x->col, x->operand, got, value, allowed);
+  return complaint;
+}
+
+static const char *check_operand(cell *x, thoroughness how) {
+  const operand *o = &x->c->operands[x->operand];
+  if (o->form.role == '=') {
+    x->row = x->col = 0;
+    return check_cell(x, call_returned(x->c, x->operand), how.leniency);
+  }
+  operand_mirror after;
+  start_mirror(&after, o->m);
+  const char *complaint = NULL;
+  const int64_t cells = o->m.rows * o->m.cols, count = cells < how.lines ? cells : how.lines;
+  for (int64_t n = 0; n < count && complaint == NULL; n++) {
+    const int64_t i = count == cells ? n : n * (cells - 1) / (count - 1);
+    x->known &= n > 0 && x->row == i / o->m.cols;
+    x->row = i / o->m.cols;
+    x->col = i % o->m.cols;
+    complaint = check_cell(x, element_of(&after, x->row, x->col), how.leniency);
+  }
+  end_mirror(&after);
+  return complaint;
+}
+
+const char *call_verify_cells(const call *c, thoroughness how) {
+  operand_mirror mirrors[kMostOperands];
+  for (int k = 0; k < c->count; k++)
+    start_mirror(&mirrors[k],
+                 c->operands[k].form.role == '+' ? c->operands[k].before : c->operands[k].m);
+  const char *complaint = NULL;
+  for (cell x = {c, .mirrors = mirrors}; x.operand < c->count && complaint == NULL; x.operand++) {
+    if (operand_is_result(&c->operands[x.operand])) complaint = check_operand(&x, how);
+  }
+  for (int k = 0; k < c->count; k++) end_mirror(&mirrors[k]);
+  return complaint;
+}

@@ -1,0 +1,196 @@
+// The layers of a network.
+#pragma once
+
+#include "tests/cases/rows.h"
+
+static const char *const kLogColumn[] = {"plain", "log", NULL};
+static const char *const kDropout[] = {"plain", "scaled", NULL};
+static const char *const kGradientNorms[] = {"p=2", "p=1", "p=inf", "p=2.5", NULL};
+
+static inline long double logistic(long double x) { return 1 / (1 + expl(-x)); }
+static inline long double sign(long double x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
+
+REFERENCE(slope_by_sign, int alpha) {
+  return isnan(IN(1)) ? NAN : EL(IN(1) >= 0 ? alpha : alpha + 1, COL);
+}
+
+REFERENCE(group_max) {
+  long double found = -INFINITY;
+  for (int64_t k = 0; k < GROUP; k++) found = larger(found, AT(1, ROW, COL * GROUP + k));
+  return found;
+}
+
+#define OF_GROUP(k) AT(k, ROW, COL / GROUP)
+
+REFERENCE(diff_group_norm) {
+  if (isinf(PARAMETER) && fabsl(IN(1)) != OF_GROUP(2))
+    return isunordered(IN(1), OF_GROUP(2)) ? NAN : 0;
+  if (isinf(PARAMETER)) return OF_GROUP(3) * sign(IN(1));
+  if (IN(1) == 0 || OF_GROUP(2) == 0) return 0;
+  if (isnan(OF_GROUP(2))) return NAN;
+  return OF_GROUP(3) * sign(IN(1)) * powl(fabsl(IN(1)) / OF_GROUP(2), PARAMETER - 1);
+}
+
+static const long double kTargetRms = 0.5, kLeastSquare = 0x1p-66;
+
+enum { kScale, kDot, kDotSize };
+
+REFERENCE(row_scale, bool with_dot) {
+  if (x->known) return x->of_row[kScale];
+  const long double squares = SUM(i, 0, M(1).cols, AT(1, ROW, i) * AT(1, ROW, i));
+  x->size = 0;
+  x->of_row[kDot] = with_dot ? SUM(i, 0, M(1).cols, AT(1, ROW, i) * AT(2, ROW, i)) : 0;
+  x->of_row[kDotSize] = x->size;
+  x->size = 0;
+  x->known = true;
+  return x->of_row[kScale] =
+             sqrtl(larger(squares / M(1).cols / (kTargetRms * kTargetRms), kLeastSquare));
+}
+
+REFERENCE(normalized) {
+  const long double s = row_scale(x, c, false);
+  if (COL < M(1).cols) return IN(1) / s;
+  x->size = 1;
+  return logl(kTargetRms * s);
+}
+
+REFERENCE(diff_normalized) {
+  const long double s = row_scale(x, c, true), squares = M(1).cols * powl(kTargetRms * s, 2);
+  const long double per_dot = s <= sqrtl(kLeastSquare) ? 0 : IN(1) / (squares * s);
+  x->size = fabsl(per_dot * x->of_row[kDotSize]);
+  return TERM(OLD) + TERM(IN(2) / s) - per_dot * x->of_row[kDot] +
+         (VARIANT ? TERM(AT(2, ROW, M(1).cols) * IN(1) / squares) : 0);
+}
+
+REFERENCE(regularized) {
+  const long double w = IN(0), after = w - 0.5 * IN(1) - 0.125 * sign(w);
+  if (w != 0 && !isnan(after) && (after > 0) != (w > 0)) return 0;
+  return x->operand == 0 ? TERM(w) - 0.125 * sign(w) : OLD;
+}
+
+// One cell of an LSTM whose input is operand 1 and whose peepholes are operand 2.
+typedef struct {
+  long double p, si, sf, so, wi, wf, wo, i, f, g, c, o, tanh_c;
+} lstm_cell;
+
+static inline lstm_cell run_cell(cell *x, const call *c, int64_t row, int64_t h) {
+  const int64_t n = M(2).cols;
+  lstm_cell s = {.p = AT(1, row, 4 * n + h),
+                 1,
+                 1,
+                 1,
+                 AT(2, 0, h),
+                 AT(2, 1, h),
+                 AT(2, 2, h),
+                 .g = tanhl(AT(1, row, 2 * n + h))};
+  if (VARIANT) s.si = AT(1, row, 5 * n), s.sf = AT(1, row, 5 * n + 1), s.so = AT(1, row, 5 * n + 2);
+  s.i = logistic(AT(1, row, h) + s.wi * s.p);
+  s.f = logistic(AT(1, row, n + h) + s.wf * s.p);
+  s.c = s.sf * s.f * s.p + s.si * s.i * s.g;
+  s.o = logistic(AT(1, row, 3 * n + h) + s.wo * s.c);
+  s.tanh_c = tanhl(s.c);
+  return s;
+}
+
+// An error in a unit's input, or in its value near 1, is relative to these sizes and not to its
+// own.
+static inline long double reach_of(const lstm_cell *s) {
+  return (1 + fabsl(s->p)) * (1 + fabsl(s->wi) + fabsl(s->wf) + fabsl(s->wo)) *
+         (1 + fabsl(s->si) + fabsl(s->sf)) * (1 + fabsl(s->so));
+}
+
+REFERENCE(lstm) {
+  const lstm_cell s = run_cell(x, c, ROW, COL % M(2).cols);
+  x->size = reach_of(&s);
+  return COL < M(2).cols ? s.c : s.so * s.o * s.tanh_c;
+}
+
+static const double kLstmCount = 0.5;
+
+REFERENCE(is_under_repair, int64_t unit, int64_t h) {
+  return AT(4, unit, h) / (kLstmCount + 1) < EL(5, unit);
+}
+
+// Numbers 0 to 4 are the gradients at the blocks, 5 to 7 those at the peepholes, 8 to 12 the units'
+// values and 13 to 17 their slopes.
+REFERENCE(cell_backward, int64_t row, int64_t h, int64_t which) {
+#define REPAIR(unit) (is_under_repair(x, c, unit, h) ? EL(5, 5 + (unit)) : 0)
+  const lstm_cell s = run_cell(x, c, row, h);
+  const long double dc_out = AT(3, row, h), dm = AT(3, row, M(2).cols + h);
+  const long double d_o = dm * s.so * s.tanh_c * s.o * (1 - s.o) - REPAIR(3) * (2 * s.o - 1);
+  const long double dc =
+      dc_out + dm * s.so * s.o * (1 - s.tanh_c * s.tanh_c) + d_o * s.wo - REPAIR(4) * s.tanh_c;
+  const long double di = dc * s.si * s.g * s.i * (1 - s.i) - REPAIR(0) * (2 * s.i - 1);
+  const long double df = dc * s.sf * s.p * s.f * (1 - s.f) - REPAIR(1) * (2 * s.f - 1);
+  const long double dg = dc * s.si * s.i * (1 - s.g * s.g) - REPAIR(2) * s.g;
+  const long double all[] = {di,
+                             df,
+                             dg,
+                             d_o,
+                             dc * s.sf * s.f + di * s.wi + df * s.wf,
+                             di * s.p,
+                             df * s.p,
+                             d_o * s.c,
+                             s.i,
+                             s.f,
+                             s.g,
+                             s.o,
+                             s.tanh_c,
+                             s.i * (1 - s.i),
+                             s.f * (1 - s.f),
+                             1 - s.g * s.g,
+                             s.o * (1 - s.o),
+                             1 - s.tanh_c * s.tanh_c};
+  x->size += reach_of(&s) * (1 + fabsl(dc_out) + fabsl(dm)) * (1 + fabsl(s.p)) + 0 * dc;
+  return all[which];
+#undef REPAIR
+}
+
+REFERENCE(lstm_backward) {
+  const int64_t n = M(2).cols, rows = M(1).rows;
+  switch (x->operand) {
+    case 0: return COL >= 5 * n ? OLD : cell_backward(x, c, ROW, COL % n, COL / n);
+    case 6: return SUM(r, 0, rows, cell_backward(x, c, r, COL, 5 + ROW));
+    case 7: return TERM(OLD) + SUM(r, 0, rows, cell_backward(x, c, r, COL, 8 + ROW));
+    case 8: return TERM(OLD) + SUM(r, 0, rows, cell_backward(x, c, r, COL, 13 + ROW));
+    default: return is_under_repair(x, c, ROW, COL) * rows;
+  }
+}
+
+// clang-format off
+#define NNET_ROWS(X)                                                                               \
+  X(Sigmoid, ">RxC &RxC", NULL, 4, 3, logistic(IN(1)), CuMatrix_Sigmoid(M(0), M(1)))               \
+  X(DiffSigmoid, ">RxC &RxC &RxC", NULL, 2, 3, IN(2) * IN(1) * (1 - IN(1)),                        \
+    CuMatrix_DiffSigmoid(M(0), M(1), M(2)))                                                        \
+  X(Tanh, ">RxC &RxC", NULL, 4, 3, tanhl(IN(1)), CuMatrix_Tanh(M(0), M(1)))                        \
+  X(DiffTanh, ">RxC &RxC &RxC", NULL, 2, 3, TERM(IN(2)) * (1 - IN(1) * IN(1)),                     \
+    CuMatrix_DiffTanh(M(0), M(1), M(2)))                                                           \
+  X(SoftHinge, ">RxC &RxC", NULL, 4, 3, IN(1) > 99 ? IN(1) : log1pl(expl(IN(1))),                  \
+    CuMatrix_SoftHinge(M(0), M(1)))                                                                \
+  X(ParametricRelu, ">RxC &RxC C C", NULL, 1, 1, IN(1) * slope_by_sign(x, c, 2),                   \
+    CuMatrix_ParametricRelu(M(0), M(1), V(2), V(3)))                                               \
+  X(DiffParametricRelu, ">RxC &RxC:ties &RxC C C", NULL, 1, 1, IN(2) * slope_by_sign(x, c, 3),     \
+    CuMatrix_DiffParametricRelu(M(0), M(1), M(2), V(3), V(4)))                                     \
+  X(GroupPnorm, ">RxJ RxW", kNorms, 8, 2,                                                          \
+    norm(x, c, 1, (ROW * M(0).cols + COL) * GROUP, (ROW * M(0).cols + COL + 1) * GROUP,            \
+      PARAMETER), CuMatrix_GroupPnorm(M(0), M(1), PARAMETER))                                      \
+  X(DiffGroupPnorm, ">RxW &RxW:ties RxJ:positive RxJ #wild", kGradientNorms, 8, 3,                 \
+    diff_group_norm(x, c), CuMatrix_DiffGroupPnorm(M(0), M(1), M(2), M(3), PARAMETER))             \
+  X(GroupMax, ">RxJ RxW", NULL, 0, 1, group_max(x, c), CuMatrix_GroupMax(M(0), M(1)))              \
+  X(GroupMaxDeriv, ">RxW &RxW:ties RxJ:ties", NULL, 0, 1,                                          \
+    isnan(IN(1)) || isnan(OF_GROUP(2)) ? NAN : IN(1) == OF_GROUP(2),                               \
+    CuMatrix_GroupMaxDeriv(M(0), M(1), M(2)))                                                      \
+  X(NormalizePerRow, ">RxC+1 &RxC", kLogColumn, 4, 3, M(1).cols == 0 ? OLD : normalized(x, c),     \
+    UNLESS_EMPTY(1, CuMatrix_NormalizePerRow(M(0), M(1), kTargetRms, VARIANT)))                    \
+  X(DiffNormalizePerRow, "+RxC RxC RxC+1 #wild", kLogColumn, 8, 8, diff_normalized(x, c),          \
+    UNLESS_EMPTY(1, CuMatrix_DiffNormalizePerRow(M(0), M(1), M(2), kTargetRms, VARIANT)))          \
+  X(RegularizeL1, "+RxC:ties +RxC", NULL, 1, 4, regularized(x, c),                                 \
+    CuMatrix_RegularizeL1(M(0), M(1), 0.125, 0.5))                                                 \
+  X(ComputeLstmNonlinearity, ">Rx2H Rx5H+3 3xH #wild", kDropout, 2, 6, lstm(x, c),                 \
+    CuMatrix_ComputeLstmNonlinearity(M(0), M(1), M(2)))                                            \
+  X(BackpropLstmNonlinearity, ">Rx5H+3 Rx5H+3 3xH Rx2H 5xH:double 10:positive "                    \
+    ">3xH +5xH:double +5xH:double >5xH #wild", kDropout, 2, 18,                                    \
+    lstm_backward(x, c),                                                                           \
+    CuMatrix_BackpropLstmNonlinearity(M(0), M(1), M(2), M(3), M(4), V(5), kLstmCount, M(6),        \
+      M(7), M(8), M(9)))
+// clang-format on

@@ -1,0 +1,112 @@
+// The profile, and the other aids to finding faults.
+#include <stdio.h>
+
+#include "cudamatrix/gpu.h"
+#include "tests/harness.h"
+
+static char record[4096];
+
+static void note(const char *text) {
+  snprintf(record + strlen(record), sizeof record - strlen(record), "%s;",
+           text != NULL ? text : "end");
+}
+
+static void note_message(int32_t level, const char *message, void *context) {
+  (void)level, (void)context;
+  note(message);
+}
+
+static int64_t calls_of(const char *name) {
+  CuProfileEntry entries[8];
+  const int64_t count = CuDevice_GetProfile(entries, COUNT(entries));
+  for (int64_t i = 0; i < count && i < COUNT(entries); i++) {
+    CHECK(entries[i].seconds > 0 && (i == 0 || entries[i].seconds <= entries[i - 1].seconds));
+    if (strcmp(entries[i].name, name) == 0) return entries[i].calls;
+  }
+  return 0;
+}
+
+TEST(the_profile_counts_each_operation_once_while_it_is_on, kOnEachDevice) {
+  const CuMatrix m = new_matrix(9, 9, kCuFloat);
+  CuDevice_ResetProfile();
+  CHECK_OK(CuMatrix_Scale(m, 2) || CuDevice_AccuProfile("mine", CuTimer_Start()));
+  CHECK_EQUAL(CuDevice_GetProfile(NULL, 0), 0);
+  const CuTimer timer = CuTimer_Start();
+  CuDevice_SetProfiling(true);
+  const CuStatus status = CuMatrix_Scale(m, 2) || CuMatrix_SetUnit(m) || CuMatrix_Scale(m, 3) ||
+                          CuDevice_AccuProfile("mine", timer);
+  CuDevice_SetProfiling(false);
+  CHECK_OK(status || CuMatrix_Scale(m, 2));
+  CHECK_EQUAL(CuDevice_GetProfile(NULL, 0), 3);
+  CHECK(calls_of("CuMatrix_Scale") == 2 && calls_of("CuMatrix_SetUnit") == 1 &&
+        calls_of("mine") == 1);
+  record[0] = '\0';
+  CuLog_SetHandler(note_message, NULL);
+  CuDevice_PrintProfile();
+  CHECK(strstr(record, "1 calls  mine;") != NULL &&
+        strstr(record, "2 calls  CuMatrix_Scale;") != NULL && strstr(record, "Host: ") != NULL);
+  record[0] = '\0';
+  CuDevice_PrintMemoryUsage();
+  CHECK(strstr(record, CuDevice_Enabled() ? "GPU 0: 432 bytes in 1 objects"
+                                          : "Host: 432 bytes in 1 objects") != NULL);
+}
+
+TEST(names_past_the_limit_share_a_total, kOnHost) {
+  CuDevice_ResetProfile();
+  CuDevice_SetProfiling(true);
+  const CuTimer timer = CuTimer_Start();
+  for (int i = 0; i < 600; i++) {
+    char name[100];
+    snprintf(name, sizeof name, "%d-%080d", i, 0);
+    CuDevice_AccuProfile(name, timer);
+  }
+  CuDevice_SetProfiling(false);
+  CHECK_EQUAL(CuDevice_GetProfile(NULL, 0), 512);
+  CHECK_EQUAL(calls_of("others"), 600 - 511);
+}
+
+TEST(ranges_open_and_close_round_each_operation, kOnHost) {
+  const CuMatrix m = new_matrix(2, 2, kCuFloat);
+  const cmx_gpu_backend *real = cmx_gpu;
+  cmx_gpu_backend watched = *real;
+  watched.mark_range = note;
+  record[0] = '\0';
+  cmx_gpu = &watched;
+  CuDevice_SetNvtxRanges(true);
+  CuMatrix_SetUnit(m);
+  CuMatrix_AddMat(m, 1, m, kCuTrans);
+  cmx_gpu = real;
+  CuMatrix_SetUnit(m);
+  cmx_gpu = &watched;
+  CuDevice_SetNvtxRanges(false);
+  CuMatrix_SetUnit(m);
+  cmx_gpu = real;
+  CHECK(strcmp(record, "CuMatrix_SetUnit;end;CuMatrix_AddMat;end;") == 0);
+}
+
+TEST(a_working_device_is_healthy, kOnEachDevice) { CHECK_OK(CuDevice_CheckGpuHealth()); }
+
+TEST(debug_strides_vary_between_matrices, kOnEachDevice) {
+  CHECK(!CuDevice_SetDebugStrideMode(true));
+  const CuMatrix a = MATRIX(2, 2, kCuFloat, 1, 2, 3, 4), b = new_matrix(2, 2, kCuFloat);
+  CHECK(CuDevice_SetDebugStrideMode(false));
+  CHECK(a.stride > 2 && b.stride > 2 && a.stride != b.stride);
+  CHECK_MATRIX(a, 0, 1, 2, 3, 4);
+  CHECK_EQUAL(new_matrix(2, 2, kCuFloat).stride, 2);
+}
+
+static CuMathMode mode_after(char *argument) {
+  CuOptions *options = NULL;
+  CHECK_OK(CuOptions_Create(&options, "") || CuDevice_RegisterDeviceOptions(options) ||
+           CuOptions_Parse(options, 2, (char *[]){"test", argument}));
+  CuOptions_Free(options);
+  return CuDevice_MathMode();
+}
+
+TEST(device_options_set_the_mode_of_threads_that_have_none, kOnHost) {
+  CHECK_EQUAL(mode_after("--cuda-use-tf32-compute"), kCuMathTf32);
+  CHECK_EQUAL(mode_after("--cuda-use-tensor-cores=true"), kCuMathHalf);
+  CHECK_EQUAL(mode_after("--cuda-use-tensor-cores=false"), kCuMathTf32);
+  CHECK_OK(CuDevice_SetMathMode(kCuMathSplit));
+  CHECK_EQUAL(mode_after("--cuda-use-tf32-compute=false"), kCuMathSplit);
+}
