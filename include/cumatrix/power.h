@@ -41,7 +41,7 @@ CuStatus CuMatrix_ApplyLog(CuMatrix m);
 CuStatus CuVector_ApplyLog(CuVector v);
 
 /* dst[i] = src[i]^power, with the power rounded to the element type. The powers 2, 1, 0.5, -0.5 and
- * -1 are several times faster than the others. */
+ * -1 are the quickest. */
 CuStatus CuVector_Pow(CuVector dst, CuVector src, double power);
 
 /* dst[r, c] = src[r, c]^power, as CuVector_Pow. */

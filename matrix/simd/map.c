@@ -35,11 +35,6 @@ CMX_INLINE void load_inputs(vec *in, int inputs, const row_set *rows, int64_t tu
       vec_load(rows->in[k] + (turn & rows->mask[k]) + within, count, 1);
 }
 
-CMX_INLINE void prefetch_inputs(int inputs, const row_set *rows, int64_t i) {
-  CMX_UNROLL for (int k = 0; k < inputs; k++)
-      prefetch_ahead(rows->in[k] + (i & rows->mask[k]), kStride);
-}
-
 CMX_INLINE void store_results(const vec *out, cmx_arity arity, const row_set *rows, int64_t i,
                               int64_t count) {
   CMX_UNROLL for (int k = 0; k < arity.outputs + arity.sums; k++) {
@@ -65,7 +60,6 @@ CMX_INLINE void store_results(const vec *out, cmx_arity arity, const row_set *ro
     const int vectors = arity.inputs > 4 ? 1 : kStrideVectors;                           \
     int64_t i = 0;                                                                       \
     for (; i + vectors * kLanes <= n; i += vectors * kLanes) {                           \
-      if (vectors > 1) prefetch_inputs(arity.inputs, &rows, i);                          \
       UNROLLED for (int v = 0; v < vectors; v++) MAP_VECTOR(name, i, v *kLanes, kLanes); \
     }                                                                                    \
     for (; i < n; i += kLanes) MAP_VECTOR(name, i, 0, cmx_min(kLanes, n - i));           \
@@ -123,7 +117,7 @@ static int64_t add_rows_in_fours(real *sums, const cmx_view *in, cmx_block tile)
   int64_t row = 0;
   for (const int64_t step = in->row_step; row + 4 <= tile.rows && in->col_step == 1; row += 4) {
     const real *from = (const real *)in->data + row * step;
-    FOR_EACH_VECTOR(0, tile.cols, {
+    FOR_EACH_VECTOR_UNROLLED(tile.cols, {
       vec x[4];
       UNROLLED for (int r = 0; r < 4; r++) x[r] = vec_load(from + r * step + i, count, 0);
       vec_update(sums + i, count, (x[0] + x[1]) + (x[2] + x[3]), 1);
