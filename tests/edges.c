@@ -62,8 +62,9 @@ TEST(functions_are_accurate_over_the_whole_range, kOnEachInstructionSet) {
     const double *x = matrix_values(in), *y = matrix_values(out);
     for (int64_t j = 0; j < in.cols; j++) {
       const long double exact = kFunctions[i / 2].exact(x[j]);
+      const int epsilons = kFunctions[i / 2].epsilons;
       const long double allowed =
-          kFunctions[i / 2].epsilons * (t == kCuFloat ? FLT_EPSILON : DBL_EPSILON) * fabsl(exact);
+          epsilons * (t == kCuFloat ? FLT_EPSILON : DBL_EPSILON) * fabsl(exact);
       if (!is_close(y[j], exact, allowed, t))
         FAIL("%s(%a) in %s is %a, not %La", kFunctions[i / 2].name, x[j], CuDtype_Name(t), y[j],
              exact);

@@ -126,7 +126,7 @@ TEST(maps_reach_past_the_limits_of_a_grid, kOnEachDevice) {
              CuMatrix_AddMat(turned, 1, m, kCuTrans) || CuMatrix_NormalizePerRow(m, m, 4, false) ||
              CuVector_AddRowSumMat(sums, 1, m, 0));
     CHECK_MATRIX(CuMatrix_Range(turned, cols - 1, 1, rows - 1, 1), 0, 2);
-    CHECK_NEAR(vector_sum(sums) / (double)kLengths[i / 2], 4, 1e-6);
+    CHECK_NEAR(vector_sum(sums) / (double)(rows * cols), 4, 1e-6);
     fixtures_end();
   }
 }

@@ -127,8 +127,8 @@ TEST(usage_counts_objects_and_bytes, kOnEachDevice) {
 }
 
 TEST(removing_and_transposing_keep_the_other_elements, kOnEachDevice) {
-  CuMatrix m, zero = {0};
-  CuVector v;
+  CuMatrix m = {0}, zero = {0};
+  CuVector v = {0};
   CHECK_OK(CuMatrix_Init(&m, 3, 2, kCuHalf) || CuVector_Init(&v, 3, kCuInt32));
   CHECK_OK(CuMatrix_CopyFromMat(m, MATRIX(3, 2, kCuFloat, 1, 2, 3, 4, 5, 6), kCuNoTrans) ||
            CuVector_Sequence(v, 7));

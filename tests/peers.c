@@ -30,7 +30,7 @@ static void compare_operand(const peer *who, const call *c, int k, const double 
 }
 
 static void compare(const peer *who, call *c, void *state) {
-  const double *ours[kMostOperands];
+  const double *ours[kMostOperands] = {0};
   call_reset_for_peer(c);
   CHECK_OK(c->p.op->run(c));
   for (int k = 0; k < c->count; k++)

@@ -43,7 +43,7 @@ static int refusals_with(spoiler spoil) {
         FAIL("%s gave %s for operand %d, not %s: %s", op->name, CuStatus_Name(got), k,
              CuStatus_Name(wanted), CuError_Message());
       for (int j = 0; j < c.count; j++) {
-        const char returned = c.operands[j].form.role == '=' ? c.operands[j].form.letters[0] : '\0';
+        const int returned = operand_returned(&c.operands[j]);
         if (returned)
           CHECK_EQUAL(call_returned(&spoilt, j), returned == 'c' ? -1 : returned == 'f' ? 0 : NAN);
       }

@@ -128,7 +128,7 @@ TEST(every_operation_repeats_its_bits_on_any_number_of_threads, kOnEachDevice) {
 
 static void catch_errors_in(call *c, int k) {
   const operand *o = &c->operands[k];
-  const char returned = o->form.role == '=' ? o->form.letters[0] : '\0';
+  const int returned = operand_returned(o);
   double last = returned ? call_returned(c, k) : 0;
   if (!returned) CHECK_OK(CuMatrix_GetElement(o->m, o->m.rows - 1, o->m.cols - 1, &last));
   const bool whole = o->form.dtype == kCuInt32 || returned == 'c' || returned == 'f';
@@ -139,7 +139,7 @@ static void catch_errors_in(call *c, int k) {
     if (returned == 'x') planted.scalar = wrong[i];
     if (returned == 'y') planted.second = wrong[i];
     if (returned == 'c' || returned == 'f')
-      planted.whole = (int64_t)wrong[i], planted.flag = wrong[i];
+      planted.whole = (int64_t)wrong[i], planted.flag = wrong[i] != 0;
     if (!returned) CHECK_OK(CuMatrix_SetElement(o->m, o->m.rows - 1, o->m.cols - 1, wrong[i]));
     if (call_verify(&planted, kInFull) == NULL)
       FAIL("%s accepted %g for %g", c->p.op->name, wrong[i], last);

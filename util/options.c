@@ -109,7 +109,7 @@ static CuStatus add(CuOptions *options, const char *name, option_type type, void
   }
   // The program's own options are listed first, in their order.
   option **place = &options->first;
-  while (*place != options->verbose_option) place = &(*place)->next;
+  while (*place != NULL && *place != options->verbose_option) place = &(*place)->next;
   added->next = *place;
   *place = added;
   return kCuOk;

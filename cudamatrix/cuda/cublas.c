@@ -156,7 +156,7 @@ static CuStatus multiply_listed(cmx_queue queue, const cmx_cuda_target *target, 
 }
 
 // cublasGemmEx chooses better than cuBLASLt for products that are nearly vectors, for long sums of
-// floats, and for unaligned TF32 and bfloat16.
+// floats, for unaligned TF32, and for an unaligned bfloat16 result whose b is not transposed.
 static bool is_worth_a_plan(const cmx_task *t, const call *c) {
   enum { kNearlyVector = 16, kShortSum = 256 };
   const double short_seconds = 20e-6;
@@ -164,7 +164,8 @@ static bool is_worth_a_plan(const cmx_task *t, const call *c) {
       cmx_cublas_seconds(t) > short_seconds)
     return false;
   const bool aligned = cmx_is_aligned(&t->a, 16) && cmx_is_aligned(&t->b, 16);
-  if (!aligned && (c->in == CUDA_R_16BF || c->compute == CUBLAS_COMPUTE_32F_FAST_TF32))
+  if (!aligned && ((c->out == CUDA_R_16BF && c->tb == CUBLAS_OP_N) ||
+                   c->compute == CUBLAS_COMPUTE_32F_FAST_TF32))
     return false;
   if (cmx_dtype_size(t->a.dtype) > 2) return c->k <= kShortSum;
   return c->in != CUDA_C_8I && (c->in != CUDA_R_8I || c->out == CUDA_R_32I);

@@ -40,7 +40,7 @@ CMX_INLINE void store_results(const vec *out, cmx_arity arity, const row_set *ro
   CMX_UNROLL for (int k = 0; k < arity.outputs + arity.sums; k++) {
     const bool optional = k < arity.outputs && arity.outputs > 1;
     if (!optional || rows->results[k] != NULL)
-      vec_update(rows->results[k] + i, count, out[k], k >= arity.outputs);
+      vec_update(rows->results[k] + i, count, out[k], (real)(k >= arity.outputs));
   }
 }
 

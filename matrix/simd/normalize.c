@@ -8,7 +8,7 @@ static void normalize_rows(void *context, int64_t first, int64_t last) {
   const cmx_normalize_job *job = context;
   const int64_t n = job->x.cols;
   const bool forward = job->form == kCmxNormalizeForward;
-  const real keeps = job->form == kCmxNormalizeAddBackward;
+  const real keeps = (real)(job->form == kCmxNormalizeAddBackward);
   for (int64_t row = first; row < last; row++) {
     const span x = span_native(span_of_row(&job->x, row, 0));
     const span g = forward ? x : span_native(span_of_row(&job->g, row, 0));

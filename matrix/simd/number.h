@@ -31,7 +31,7 @@ vec CMX_SIMD(pow)(vec x, vec y);
 // The terms of `count` elements. The other lanes hold what changes no total.
 CMX_INLINE vec terms_of(cmx_reduction formula, vec a, vec b, real alpha, int64_t count) {
   const vec start = vec_splat((real)cmx_fold_start(cmx_fold_of(formula)));
-  vec terms = start;
+  vec terms = {0};
   switch (formula) {
 #define TERM(name, ...) \
   case kCmxReduce##name: terms = cmx_term_##name(a, b, vec_splat(alpha)); break;

@@ -26,6 +26,7 @@ CMX_INLINE void sink(candidate *heap, int64_t size, int64_t place, candidate x) 
 }
 
 CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real sign) {
+  if (k < 1) __builtin_unreachable();
   for (int64_t col = k - 1; col >= 0; col--)
     sink(heap, k, col, (candidate){sign * ((const real *)row.data)[col * row.step], col});
   vec worst = vec_splat(heap[0].key);

@@ -17,8 +17,8 @@ enum {
 CMX_INLINE void prefetch_ahead(const real *from, int64_t n) {
   enum { kAhead = 1536, kLine = 64 };
   UNROLLED for (int64_t at = 0; at < n * (int64_t)sizeof(real); at += kLine) {
-    __builtin_prefetch((const void *)((uintptr_t)from + kAhead +
-                                      (uintptr_t)at));  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the operand
+    __builtin_prefetch((const void *)((uintptr_t)from + kAhead + (uintptr_t)at));
   }
 }
 

@@ -41,13 +41,13 @@ typedef struct {
   int inputs;
   int types;  // how many of kCaseTypes it takes
   int flops;  // for each element of a line
+  int ulps;   // for kCells
   void (*reference)(line *);
   CuStatus (*run)(call *);
   const char *topic;
   // For kCells, in place of `result`, `inputs` and `reference`.
   const char *form;
   const char *const *variants;  // NULL, or their names, ending with NULL
-  int ulps;
   long double (*value)(cell *);
 } operation;
 
@@ -147,6 +147,11 @@ typedef struct {
 
 static inline bool operand_is_result(const operand *o) {
   return o->form.role == '>' || o->form.role == '+' || o->form.role == '=';
+}
+
+// The first letter of a returned number's name; 0 for any other operand.
+static inline int operand_returned(const operand *o) {
+  return o->form.role == '=' ? o->form.letters[0] : 0;
 }
 
 enum { kMostOperands = 10 };

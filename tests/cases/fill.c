@@ -69,8 +69,7 @@ static void draw_integers(int32_t *to, const operand_form *f, const problem *p, 
                                    : (int32_t)below(9) - 4;
       break;
     default:
-      for (int64_t i = 0; i < n * f->cols; i++)
-        to[i] = (int32_t)(below(INT32_MAX) - below(INT32_MAX));
+      for (int64_t i = 0; i < n * f->cols; i++) to[i] = (int32_t)(below(UINT32_MAX) + INT32_MIN);
   }
 }
 

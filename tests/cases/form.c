@@ -38,7 +38,7 @@ static int64_t size_called(char letter, const problem *p) {
 
 static int64_t read_size(const char **at, const problem *p, char *letter) {
   int64_t size = isdigit(**at) ? strtoll(*at, (char **)at, 10) : 1;
-  *letter = isupper(**at) ? *(*at)++ : '\0';
+  *letter = (char)(isupper(**at) ? *(*at)++ : '\0');
   if (*letter != '\0') size *= size_called(*letter, p);
   if (**at == '+') size += strtoll(*at + 1, (char **)at, 10) * p->variant;
   return size;
@@ -54,7 +54,7 @@ static content read_content(const char **at) {
 
 static operand_form read_operand(const char *at, const problem *p) {
   operand_form f = {
-      .role = strchr(">+~&=", *at) != NULL ? *at++ : ' ', .rows = 1, .cols = 1, .share = 1};
+      .role = (char)(strchr(">+~&=", *at) != NULL ? *at++ : ' '), .rows = 1, .cols = 1, .share = 1};
   f.dtype = p->type->in;
   if (f.role == '~') f.role = p->beta != 0 ? '+' : '>';
   if (f.role == '=') {

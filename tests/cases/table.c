@@ -108,9 +108,9 @@ NNET_ROWS(DEFINE_CELLS)
 RANDOM_ROWS(DEFINE_CELLS)
 
 #define BY_LINES(name, lines, result, inputs, types, flops, reference, expression) \
-  {#name, lines, result, inputs, types, flops, reference_##reference, run_##name, .topic = "lines"},
+  {#name, lines, result, inputs, types, flops, 0, reference_##reference, run_##name, .topic = "lines"},
 #define BY_CELLS(topic, name, form, variants, ulps, flops, value, expression) \
-  {#name, kCells, kElements, 0, 2, flops, NULL, run_##name, topic, form, variants, ulps, value_##name},
+  {#name, kCells, kElements, 0, 2, flops, ulps, NULL, run_##name, topic, form, variants, value_##name},
 #define COPIES(...) BY_CELLS("copy", __VA_ARGS__)
 #define ELEMENTWISE(...) BY_CELLS("elementwise", __VA_ARGS__)
 #define REDUCTIONS(...) BY_CELLS("reduce", __VA_ARGS__)
