@@ -58,8 +58,15 @@ struct Pool {
   }
 };
 
+#if __CUDA_ARCH__ == 750
+constexpr int kStagedBlocks = 2;  // a Turing processor holds only 1024 threads
+#else
+constexpr int kStagedBlocks = 3;
+#endif
+
 template <cmx_reduction kFormula, class T>
-__global__ __launch_bounds__(512, 3) void pool_staged(const __grid_constant__ Pool<T> p) {
+__global__ __launch_bounds__(512,
+                             kStagedBlocks) void pool_staged(const __grid_constant__ Pool<T> p) {
   await_earlier_work();
   const int64_t top = int64_t(blockIdx.x) * p.band;
   const unsigned rows = unsigned(cmx_min(p.band, p.rows - top)), parts = unsigned(p.parts);
