@@ -9,11 +9,12 @@ NVCC_WARNINGS = -Werror=all-warnings
 endif
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include $(CUDA_CPPFLAGS)
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno $(SMALL_BLOCK_CFLAGS) \
-  $(WARNINGS) -Wstrict-prototypes
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno -ffp-contract=off \
+  $(SMALL_BLOCK_CFLAGS) $(WARNINGS) -Wstrict-prototypes
 AM_CXXFLAGS = -std=c++17 $(WARNINGS)
 
 bin_PROGRAMS =
+noinst_PROGRAMS =
 CLEANFILES =
 EXTRA_DIST = README.md docs scripts/packages.sh scripts/quickstart
 cuda_sources =
@@ -40,6 +41,7 @@ include matrix/local.mk
 include cudamatrix/local.mk
 include util/local.mk
 include tools/local.mk
+include examples/local.mk
 include tests/local.mk
 include speed-tests/local.mk
 

@@ -83,6 +83,7 @@ const char *CuStatus_Name(CuStatus status) {
       NAME(kCuErrorCuda),
       NAME(kCuErrorFork),
       NAME(kCuErrorIo),
+      NAME(kCuErrorFormat),
   };
 #undef NAME
   return status >= 0 && status < CMX_COUNT(names) ? names[status] : "unknown";

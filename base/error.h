@@ -26,6 +26,10 @@ static inline CuStatus cmx_require_pointer(const void *pointer, const char *name
   return pointer != NULL ? kCuOk : cmx_fail(kCuErrorArgument, "%s is a null pointer", name);
 }
 
+static inline CuStatus cmx_no_memory(void) {
+  return cmx_fail(kCuErrorOutOfMemory, "the host has no memory");
+}
+
 #define CMX_TRY(call)                 \
   do {                                \
     const CuStatus tried = (call);    \

@@ -8,6 +8,7 @@ pkginclude_HEADERS = \
   include/cumatrix/cumatrix.h \
   include/cumatrix/device.h \
   include/cumatrix/error.h \
+  include/cumatrix/files.h \
   include/cumatrix/gemm.h \
   include/cumatrix/index.h \
   include/cumatrix/log.h \
@@ -24,6 +25,7 @@ pkginclude_HEADERS = \
   include/cumatrix/reduce.h \
   include/cumatrix/softmax.h \
   include/cumatrix/stream.h \
+  include/cumatrix/table.h \
   include/cumatrix/timer.h \
   include/cumatrix/types.h \
   include/cumatrix/vector.h \

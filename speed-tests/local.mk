@@ -60,4 +60,5 @@ speed: all
 	speed-tests/cu-vector-speed-test$(EXEEXT) --compare
 	for program in $(suite_programs); do echo; $$program $(SPEED_FLAGS) || exit 1; done
 
-EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py
+EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py \
+  speed-tests/time-copying.sh

@@ -25,8 +25,10 @@ test_libraries = tests/libharness.la tests/libcases.la libcumatrix.la
 inside_libraries = tests/libharness.la tests/libcases.la libcore.la
 
 test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test \
-  tests/cu-table-test tests/cu-math-test tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test
-test_scripts = tests/configure.sh tests/programs.sh tests/hosts.sh tests/plots.sh tests/porting.sh
+  tests/cu-table-test tests/cu-math-test tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test \
+  tests/cu-file-test
+test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
+  tests/plots.sh tests/porting.sh
 
 tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)
@@ -52,6 +54,11 @@ endif
 tests_cu_gemm_test_SOURCES = tests/gemm.c tests/gemm-batch.c tests/products.c tests/verify.c
 tests_cu_gemm_test_LDADD = $(inside_libraries)
 
+tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/index.c tests/files/objects.c \
+  tests/files/support.c tests/files/support.h tests/files/tables.c tests/files/text.c \
+  tests/fuzz/targets.c tests/fuzz/targets.h
+tests_cu_file_test_LDADD = $(inside_libraries)
+
 tests_cu_fake_gpu_test_SOURCES = tests/fake-gpus.c
 tests_cu_fake_gpu_test_LDADD = $(inside_libraries)
 
@@ -65,7 +72,7 @@ tests_cu_large_test_SOURCES = tests/large.c
 tests_cu_large_test_LDADD = $(test_libraries)
 
 check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload
-EXTRA_DIST += $(test_scripts) tests/tap.sh tests/data
+EXTRA_DIST += $(test_scripts) tests/tap.sh tests/data tests/fuzz/main.c tests/fuzz/run.sh
 TESTS = $(test_programs) $(test_scripts)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh --comments
 

@@ -4,8 +4,9 @@
 
 build=$PWD
 source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-PATH=$build/speed-tests:$build/tools:$build/tests/hosts:$source_dir/speed-tests:$PATH
+PATH=$build/speed-tests:$build/tools:$build/examples:$build/tests/hosts:$source_dir/speed-tests:$PATH
 readonly skipped=77
+error_status=1 # of a program that refuses something
 
 skip() {
   echo "$1"
@@ -33,7 +34,7 @@ refuses() {
   local phrase=$1 status=0
   shift
   "$@" >out 2>err || status=$?
-  ((status == 1)) || fail "$* gave status $status"
+  ((status == error_status)) || fail "$* gave status $status"
   holds err "$phrase"
 }
 

@@ -1,5 +1,11 @@
 noinst_LTLIBRARIES += tools/libprogram.la
-tools_libprogram_la_SOURCES = tools/program.c tools/program.h
+tools_libprogram_la_SOURCES = tools/kaldi-program.c tools/kaldi-program.h tools/program.c \
+  tools/program.h
 
 bin_PROGRAMS += tools/cu-device-info
 tools_cu_device_info_LDADD = tools/libprogram.la libcumatrix.la
+
+bin_PROGRAMS += tools/cu-copy-matrix tools/cu-copy-vector tools/cu-matrix-dim
+tools_cu_copy_matrix_LDADD = tools/libprogram.la libcumatrix.la
+tools_cu_copy_vector_LDADD = tools/libprogram.la libcumatrix.la
+tools_cu_matrix_dim_LDADD = tools/libprogram.la libcumatrix.la

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+int program_failure_status = EXIT_FAILURE;
 static const char *program_name;
 
 void program_fail(const char *format, ...) {
@@ -13,7 +14,7 @@ void program_fail(const char *format, ...) {
   va_end(arguments);
   fflush(stdout);
   CuLog_ToStderr(kCuLogError, message, (void *)program_name);
-  exit(EXIT_FAILURE);
+  exit(program_failure_status);
 }
 
 static void fail_on_error(CuStatus status, const char *message, void *context) {

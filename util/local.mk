@@ -1,5 +1,40 @@
 libcore_la_SOURCES += \
+  util/bytes.h \
+  util/decimal.c \
+  util/decimal.h \
+  util/files.c \
+  util/formats/any.c \
+  util/formats/binary.c \
+  util/formats/brackets.c \
+  util/formats/columns.c \
+  util/formats/compress.c \
+  util/formats/compressed.h \
+  util/formats/expand.c \
+  util/formats/fields.c \
+  util/formats/fields.h \
+  util/formats/formats.h \
+  util/formats/npy.c \
+  util/formats/words.c \
+  util/formats/words.h \
+  util/formats/write-text.c \
+  util/incoming.c \
+  util/input.c \
+  util/input.h \
+  util/location.c \
+  util/location.h \
+  util/object.h \
   util/options.c \
+  util/outgoing.c \
+  util/output.c \
+  util/output.h \
   util/print.c \
+  util/tables/archive.c \
+  util/tables/index.c \
+  util/tables/lookup.c \
+  util/tables/reader.c \
+  util/tables/script.c \
+  util/tables/specifier.c \
+  util/tables/tables.h \
+  util/tables/writer.c \
   util/text.c \
   util/text.h

@@ -7,6 +7,7 @@
 
 #include "cudamatrix/gemm.h"
 #include "cumatrix/log.h"
+#include "util/decimal.h"
 #include "util/text.h"
 
 enum { kMaxConfigBytes = 1 << 20, kHelpIndent = 24 };
@@ -56,8 +57,6 @@ struct CuOptions {
   const char *config;
 };
 
-static CuStatus no_memory(void) { return cmx_fail(kCuErrorOutOfMemory, "the host has no memory"); }
-
 static void *allocate(CuOptions *options, size_t size) {
   allocation *block = calloc(1, sizeof *block + size);
   if (block == NULL) return NULL;
@@ -69,7 +68,7 @@ static void *allocate(CuOptions *options, size_t size) {
 static CuStatus keep(CuOptions *options, const char *text, const char **copy) {
   const size_t size = strlen(text) + 1;
   char *kept = allocate(options, size);
-  if (kept == NULL) return no_memory();
+  if (kept == NULL) return cmx_no_memory();
   *copy = memcpy(kept, text, size);
   return kCuOk;
 }
@@ -99,7 +98,7 @@ static CuStatus add(CuOptions *options, const char *name, option_type type, void
     return cmx_fail(kCuErrorArgument, "--%s is already registered", name);
   }
   option *added = allocate(options, sizeof *added);
-  if (added == NULL) return no_memory();
+  if (added == NULL) return cmx_no_memory();
   *added = (option){.type = type, .variable = value};
   memcpy(&added->initial, value, kTypes[type].size);
   CMX_TRY(keep(options, name, &added->name));
@@ -128,7 +127,7 @@ static CuStatus set_up(CuOptions *options, const char *usage) {
 CuStatus CuOptions_Create(CuOptions **options, const char *usage) {
   CMX_TRY(cmx_report(__func__, cmx_require_pointer(options, "options")));
   *options = calloc(1, sizeof **options);
-  const CuStatus status = *options != NULL ? set_up(*options, usage) : no_memory();
+  const CuStatus status = *options != NULL ? set_up(*options, usage) : cmx_no_memory();
   if (status != kCuOk) {
     CuOptions_Free(*options);
     *options = NULL;
@@ -229,7 +228,7 @@ static CuStatus stage_file(CuOptions *options, const char *path) {
 
 static CuStatus keep_args(CuOptions *options, int count, char *const *words) {
   const char **args = allocate(options, (size_t)count * sizeof *args);
-  if (args == NULL) return no_memory();
+  if (args == NULL) return cmx_no_memory();
   for (int i = 0; i < count; i++) CMX_TRY(keep(options, words[i], &args[i]));
   options->args = args;
   options->arg_count = count;

@@ -2,7 +2,7 @@
 
 #include "cudamatrix/submit.h"
 #include "cumatrix/verify.h"
-#include "util/text.h"
+#include "util/decimal.h"
 
 static void print_element(const char *element, CuDtype t, FILE *file) {
   const CuDtype part = cmx_dtype_part(t);

@@ -1,8 +1,6 @@
 #include "util/text.h"
 
 #include <errno.h>
-#include <locale.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,47 +23,16 @@ bool cmx_parse_int(const char *text, int64_t *value) {
   return end != text && *end == '\0' && errno == 0;
 }
 
-// Returns the thread's earlier locale. The C locale is static in glibc and musl: this cannot fail.
-static locale_t enter_c_locale(void) { return uselocale(newlocale(LC_ALL_MASK, "C", NULL)); }
-static void leave_c_locale(locale_t earlier) { freelocale(uselocale(earlier)); }
-
-bool cmx_parse_double(const char *text, double *value) {
-  char *end = NULL;
-  const locale_t earlier = enter_c_locale();
-  errno = 0;
-  *value = strtod(text, &end);
-  const bool overflowed = errno == ERANGE && isinf(*value);
-  leave_c_locale(earlier);
-  return end != text && *end == '\0' && !overflowed;
-}
-
-void cmx_format_number(char text[kCmxNumberSize], double value, CuDtype t) {
-  const locale_t earlier = enter_c_locale();
-  for (int digits = t == kCuDouble || t == kCuInt32 ? 15 : 6; digits <= 17; digits++) {
-    snprintf(text, kCmxNumberSize, "%.*g", digits, isnan(value) ? fabs(value) : value);
-    union {
-      double d;
-      float f;
-      int32_t i;
-      uint16_t h;
-    } element;
-    cmx_store_real(&element, t, strtod(text, NULL));
-    if (cmx_load_real(&element, t) == value || isnan(value)) break;
-  }
-  leave_c_locale(earlier);
-}
-
 char *cmx_trim(char *text) {
-  static const char kSpace[] = " \t\r\n\v\f";
-  text += strspn(text, kSpace);
+  while (cmx_is_space(*text)) text++;
   size_t length = strlen(text);
-  while (length > 0 && strchr(kSpace, text[length - 1]) != NULL) length--;
+  while (length > 0 && cmx_is_space(text[length - 1])) length--;
   text[length] = '\0';
   return text;
 }
 
 static void normalise_lines(char *text) {
-  const char *from = strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? text + 3 : text;
+  const char *from = cmx_skip_byte_order_mark(text);
   for (; *from != '\0'; from++) {
     if (from[0] == '\r' && from[1] == '\n') continue;
     *text++ = (char)(*from == '\r' ? '\n' : *from);

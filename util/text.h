@@ -1,18 +1,20 @@
 // Reading text as people write and save it.
 #pragma once
 
-#include "base/dtype.h"
+#include <string.h>
+
 #include "base/error.h"
 
 // Each takes the whole of `text` or returns false. They ignore the locale.
 bool cmx_parse_bool(const char *text, bool *value);
 bool cmx_parse_int(const char *text, int64_t *value);
-bool cmx_parse_double(const char *text, double *value);
 
-// Writes a value of the real type `t` with few digits, but enough to read back the same, and with a
-// full stop in every locale.
-enum { kCmxNumberSize = 40 };
-void cmx_format_number(char text[kCmxNumberSize], double value, CuDtype t);
+static inline bool cmx_is_space(int c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+static inline bool cmx_is_digit(int c) { return c >= '0' && c <= '9'; }
+
+static inline char *cmx_skip_byte_order_mark(char *text) {
+  return strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? text + 3 : text;
+}
 
 // Cuts the white space from both ends, in place.
 char *cmx_trim(char *text);

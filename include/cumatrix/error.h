@@ -26,7 +26,8 @@ enum {
   kCuErrorGpuBusy = 11,    /* a GPU in exclusive mode that another process holds */
   kCuErrorCuda = 12,       /* CUDA or one of its libraries failed */
   kCuErrorFork = 13,       /* a GPU call in the forked child of a process that used CUDA */
-  kCuErrorIo = 14          /* a file that cannot be read or written */
+  kCuErrorIo = 14,         /* a file that cannot be read or written, or a command that failed */
+  kCuErrorFormat = 15      /* a file that is damaged, ambiguous or in no known format */
 };
 
 /* The name of the constant, such as "kCuErrorShape"; "unknown" for any other value. */

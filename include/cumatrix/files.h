@@ -1,0 +1,83 @@
+/* Reading and writing one object. table.h has files of many, and docs/files.md the formats.
+ *
+ * A Read tells the format from the content: Kaldi's binary, compressed or text, NumPy's .npy, or
+ * columns of numbers. It converts to the destination's type and device, and gives it the stored
+ * shape. A `{0}` destination becomes float on the selected device; for any other, Init an empty
+ * object first. A view must have the stored shape already. An integer destination takes only
+ * values that it can hold exactly. Complex types are refused.
+ *
+ * A failed Read leaves the destination as it was, and a failed Write leaves an old file whole. */
+#ifndef CUMATRIX_FILES_H_
+#define CUMATRIX_FILES_H_
+
+#include <stdio.h>
+
+#include "cumatrix/types.h"
+
+CUMATRIX_BEGIN_API
+
+/* Where bytes come from or go. It only points to what it was made from, and needs no Free. */
+typedef struct CuFile {
+  int32_t private_kind;
+  const void *private_target;
+  size_t private_size;
+  void *private_reserved[2];
+} CuFile;
+
+/* A location, written as in Kaldi:
+ *
+ *   final.mat               a path
+ *   -                       stdin or stdout; so is ""
+ *   feats.ark:649           a byte offset, for reading
+ *   feats.ark:649[0:9,2:4]  rows 0 to 9 and columns 2 to 4 of what is read
+ *   gunzip -c final.gz |    a shell command to read from; it needs kCuFileAllowCommands
+ *   | gzip -c >final.gz     a shell command to write to; likewise */
+CuFile CuFile_Path(const char *location);
+
+/* An open stream, which no other thread may use meanwhile. It is left open and flushed, just after
+ * the object, so objects can follow one another. Columns of numbers run to its end. */
+CuFile CuFile_Stream(FILE *stream);
+
+/* Bytes to read. */
+CuFile CuFile_Memory(const void *data, size_t size);
+
+/* Memory to write. On success *data has *size bytes and then a zero; release it with free. */
+CuFile CuFile_NewMemory(char **data, size_t *size);
+
+/* Combine these with |. Reading heeds only kCuFileAllowCommands. */
+typedef uint32_t CuFileFlags;
+enum {
+  kCuFileBinary = 0,         /* Kaldi's binary format */
+  kCuFileText = 1,           /* Kaldi's text format, which has 7 digits */
+  kCuFileExact = 2,          /* text gets the digits that it needs to read back the same */
+  kCuFileNpy = 4,            /* NumPy's format */
+  kCuFileCsv = 8,            /* comma-separated and exact; a vector has one value a line */
+  kCuFileAllowCommands = 16, /* locations, those inside an scp file too, may run shell commands */
+
+  /* At most one of Kaldi's lossy methods for a matrix: its number times kCuCompressAuto. Text gets
+   * the values that would be read back. NaN is refused, and infinity where the range is the data's.
+   */
+  kCuCompressAuto = 1 << 8,    /* kCuCompressSpeech above 8 rows, otherwise kCuCompressTwoByte */
+  kCuCompressSpeech = 2 << 8,  /* a byte a value, spread by the quartiles of its column */
+  kCuCompressTwoByte = 3 << 8, /* 65536 even steps over the data's range */
+  kCuCompressInt16 = 4 << 8,   /* whole numbers from -32768 to 32767 */
+  kCuCompressOneByte = 5 << 8, /* 256 even steps over the data's range */
+  kCuCompressUint8 = 6 << 8,   /* whole numbers from 0 to 255 */
+  kCuCompressUnit = 7 << 8     /* 256 even steps from 0 to 1 */
+};
+
+/* Reads a matrix. */
+CuStatus CuMatrix_Read(CuMatrix *m, CuFile file, CuFileFlags flags);
+
+/* Reads a vector; if *v is int32, Kaldi's list of integers. Text may be one row or one column. */
+CuStatus CuVector_Read(CuVector *v, CuFile file, CuFileFlags flags);
+
+/* Writes a matrix. A type that the format lacks is widened: int32 to double, others to float. */
+CuStatus CuMatrix_Write(CuMatrix m, CuFile file, CuFileFlags flags);
+
+/* Writes a vector; if it is int32, as Kaldi's list of integers. */
+CuStatus CuVector_Write(CuVector v, CuFile file, CuFileFlags flags);
+
+CUMATRIX_END_API
+
+#endif /* CUMATRIX_FILES_H_ */

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Usage: tests/fuzz/run.sh [SECONDS [TARGET...]]
+# Builds the parsers with clang's libFuzzer, ASan and UBSan in build/fuzz, and runs each target.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+seconds=${1:-300}
+targets=("${@:2}")
+((${#targets[@]} > 0)) || targets=(binary npy text archive script)
+
+mkdir -p "$root/build/fuzz" && cd "$root/build/fuzz"
+flags=(-O1 -g '-fsanitize=address,undefined,fuzzer-no-link' -fno-sanitize-recover=all)
+[[ -f Makefile ]] || "$root/configure" --quiet --without-cuda --without-blas --disable-shared \
+  CC=clang CFLAGS="${flags[*]}"
+make --silent --jobs="$(nproc)" libcore.la
+clang "${flags[@]}" -fsanitize=fuzzer -D_GNU_SOURCE -I"$root" -I"$root/include" \
+  "$root"/tests/fuzz/*.c .libs/libcore.a -o fuzzer
+
+for target in "${targets[@]}"; do
+  mkdir -p "corpus/$target"
+  FUZZ_TARGET=$target ./fuzzer -max_total_time="$seconds" -max_len=2048 -timeout=5 \
+    -malloc_limit_mb=64 -verbosity=0 -print_final_stats=1 "corpus/$target" "$root/tests/data/files"
+done

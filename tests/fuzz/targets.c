@@ -1,0 +1,131 @@
+#include "tests/fuzz/targets.h"
+
+#include "cumatrix/cumatrix.h"
+#include "util/tables/tables.h"
+
+static bool is_refusal(CuStatus status) {
+  return status == kCuErrorFormat || status == kCuErrorType;
+}
+
+// What was read must come back the same from exact text, and may be compressed.
+static const char *check_rewriting(CuMatrix m) {
+  if (m.rows == 0 || m.cols == 0) return NULL;
+  char *text[3] = {NULL};
+  size_t size = 0;
+  CuMatrix again = {0};
+  CuMatrix_Write(m, CuFile_NewMemory(&text[0], &size), kCuFileCsv);
+  if (CuMatrix_Read(&again, CuFile_Memory(text[0], size), 0) == kCuOk) {
+    CuMatrix_Write(again, CuFile_NewMemory(&text[1], &size), kCuFileCsv);
+  }
+  CuMatrix_Write(m, CuFile_NewMemory(&text[2], &size),
+                 (CuFileFlags)(1 + size % 7) * kCuCompressAuto);
+  const bool same = text[1] != NULL && strcmp(text[0], text[1]) == 0;
+  for (int i = 0; i < 3; i++) free(text[i]);
+  CuMatrix_Free(&again);
+  return same ? NULL : "a matrix changed on its way through CSV";
+}
+
+static const char *read_object(const char *data, size_t size) {
+  const CuFile file = CuFile_Memory(data, size);
+  const char *broken = NULL;
+  CuMatrix m = {0};
+  CuStatus status = CuMatrix_Read(&m, file, 0);
+  if (status == kCuOk) broken = check_rewriting(m);
+  if (status != kCuOk && (!is_refusal(status) || m.data != NULL)) broken = CuError_Message();
+  CuMatrix_Free(&m);
+  for (int i = 0; i < 2; i++) {
+    CuVector v;
+    CuVector_Init(&v, 0, i == 0 ? kCuDouble : kCuInt32);
+    status = CuVector_Read(&v, file, 0);
+    if (status != kCuOk && (!is_refusal(status) || v.dim != 0)) broken = CuError_Message();
+    CuVector_Free(&v);
+  }
+  return broken;
+}
+
+// The first bytes choose the parser, so each target keeps to those of its own.
+static bool starts_with(const char *data, size_t size, const char *start, size_t length) {
+  return size >= length && memcmp(data, start, length) == 0;
+}
+
+static const char *binary(const char *data, size_t size) {
+  return starts_with(data, size, "\0", 1) ? read_object(data, size) : NULL;
+}
+
+static const char *npy(const char *data, size_t size) {
+  return starts_with(data, size, "\x93", 1) ? read_object(data, size) : NULL;
+}
+
+static const char *text(const char *data, size_t size) {
+  return size == 0 || (data[0] != '\0' && data[0] != '\x93') ? read_object(data, size) : NULL;
+}
+
+static const char *archive(const char *data, size_t size) {
+  CuMatrix m = {0};
+  CuVector v;
+  CuVector_Init(&v, 0, size % 2 ? kCuFloat : kCuInt32);
+  const char *key = NULL, *broken = NULL;
+  for (int kind = 0; kind < 3; kind++) {
+    CuTableReader *reader = NULL;
+    CuTableReader_OpenFile(&reader, "ark", CuFile_Memory(data, size), 0);
+    do {
+      if (kind == 0) CuTableReader_NextMatrix(reader, &key, &m);
+      if (kind == 1) CuTableReader_NextVector(reader, &key, &v);
+      if (kind == 2) CuTableReader_NextInt32(reader, &key, &(int32_t){0});
+      if (key != NULL && cmx_check_key(key) != kCuOk)
+        broken = "a key was read that cannot be written";
+    } while (key != NULL);
+    const CuStatus status = CuTableReader_Close(reader);
+    if (status != kCuOk && !is_refusal(status)) broken = CuError_Message();
+  }
+  CuTableLookup *lookup = NULL;
+  CuTableLookup_OpenFile(&lookup, size % 3 ? "ark,p" : "ark,s,cs,o", CuFile_Memory(data, size), 0);
+  static const char *const kKeys[] = {"a", "c", "utt2", "b", "utt3", "utt1"};
+  for (int i = 0; i < CMX_COUNT(kKeys); i++) CuTableLookup_FindMatrix(lookup, kKeys[i], &m, NULL);
+  CuTableLookup_Close(lookup);
+  CuMatrix_Free(&m);
+  CuVector_Free(&v);
+  return broken;
+}
+
+// The text as a specifier, a range and a location.
+static const char *parse_names(char *name) {
+  cmx_table_options options;
+  cmx_location place;
+  cmx_range range;
+  CuFile file;
+  float values[6];
+  cmx_view v = cmx_view_tight(values, 2, 3, kCuFloat, kCuHost);
+  if (cmx_split_range(name, &range) == kCuOk && cmx_apply_range(&range, false, &v) == kCuOk &&
+      !cmx_view_is_empty(&v) && v.data + cmx_view_reach(&v) > (char *)values + sizeof values) {
+    return "a range left its matrix";
+  }
+  for (int to_write = 0; to_write < 2; to_write++) {
+    cmx_parse_request((cmx_table_request){name, NULL, 0}, to_write, &options, &file);
+    if (cmx_parse_location(name, to_write, 0, &place) != kCuOk) continue;
+    free(place.text);
+    if (place.kind == kCmxShellCommand) return "a command was taken without leave";
+  }
+  return NULL;
+}
+
+static const char *script(const char *data, size_t size) {
+  cmx_input in;
+  cmx_bytes line = {0};
+  char *key = NULL, *location = NULL;
+  const char *broken = NULL;
+  cmx_input_open(&in, CuFile_Memory(data, size), 0);
+  while (broken == NULL && cmx_read_script_line(&in, &line, &key, &location) == kCuOk &&
+         key != NULL) {
+    broken = parse_names(location);
+  }
+  cmx_input_close(&in, kCuOk);
+  free(line.data);
+  cmx_index index = {0};
+  cmx_index_script(&index, CuFile_Memory(data, size), 0);
+  cmx_index_free(&index);
+  return broken;
+}
+
+const fuzz_target kFuzzTargets[] = {{"binary", binary},   {"npy", npy},       {"text", text},
+                                    {"archive", archive}, {"script", script}, {NULL, NULL}};

@@ -1,0 +1,11 @@
+// A target for each parser. None opens a file or runs a command that its input names.
+#pragma once
+
+#include <stddef.h>
+
+typedef struct {
+  const char *name;
+  const char *(*run)(const char *data, size_t size);  // the promise that was broken, or NULL
+} fuzz_target;
+
+extern const fuzz_target kFuzzTargets[];  // up to one with no name

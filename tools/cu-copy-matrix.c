@@ -1,0 +1,86 @@
+#include <inttypes.h>
+
+#include "tools/kaldi-program.h"
+
+static const char kUsage[] =
+    "Copies a matrix, or a table of them, as Kaldi's copy-matrix and copy-feats do. It also reads\n"
+    ".npy files and columns of text, and writes an output named .npy or .csv as such.\n\n"
+    "Usage: cu-copy-matrix [options] <matrix-in> <matrix-out>\n"
+    "   or: cu-copy-matrix [options] <rspecifier> <wspecifier>\n"
+    " e.g.: cu-copy-matrix --binary=false final.mat -\n"
+    "       cu-copy-matrix --compress scp:feats.scp ark,scp:small.ark,small.scp";
+
+static const double kLogFloor = 1e-20;
+static double scale = 1, power = 1;
+static bool apply_log, apply_exp, apply_softmax;
+
+static void transform(CuMatrix m) {
+  if (scale != 1) CuMatrix_Scale(m, scale);
+  if (apply_log) CuMatrix_ApplyFloor(m, kLogFloor);
+  if (apply_log) CuMatrix_ApplyLog(m);
+  if (apply_exp) CuMatrix_ApplyExp(m);
+  if (apply_softmax) CuMatrix_ApplySoftMaxPerRow(m);
+  if (power != 1) CuMatrix_ApplyPow(m, power);
+}
+
+static int64_t copy_table(CuMatrix *m, const char *input, const char *output, CuFileFlags flags,
+                          const char *lengths_output) {
+  CuTableReader *reader = NULL;
+  CuTableReader_Open(&reader, input, kaldi_read_flags());
+  CuTableWriter *writer = kaldi_open_writer(output, flags);
+  CuTableWriter *lengths =
+      lengths_output[0] != '\0' ? kaldi_open_writer(lengths_output, flags) : NULL;
+  int64_t count = 0;
+  for (const char *key; CuTableReader_NextMatrix(reader, &key, m) == kCuOk && key != NULL;
+       count++) {
+    transform(*m);
+    CuTableWriter_WriteMatrix(writer, key, *m);
+    if (lengths != NULL) CuTableWriter_WriteInt32(lengths, key, (int32_t)m->rows);
+  }
+  CuTableReader_Close(reader);
+  kaldi_close_writers();
+  CuLog_Write(kCuLogInfo, "Copied %" PRId64 " matrices.", count);
+  return count;
+}
+
+int main(int argc, char **argv) {
+  bool compress = false;
+  int64_t method = 1;
+  const char *lengths_output = "";
+  CuOptions *options = kaldi_start("cu-copy-matrix", kUsage);
+  kaldi_register_output(options);
+  CuOptions_RegisterDouble(options, "scale", &scale, "Multiply by this, first");
+  CuOptions_RegisterBool(options, "apply-log", &apply_log, "Take the log, after a floor of 1e-20");
+  CuOptions_RegisterBool(options, "apply-exp", &apply_exp, "Take the exponential");
+  CuOptions_RegisterBool(options, "apply-softmax-per-row", &apply_softmax,
+                         "Take each row's softmax");
+  CuOptions_RegisterDouble(options, "apply-power", &power, "Raise to this power, last");
+  CuOptions_RegisterBool(options, "compress", &compress,
+                         "Write in Kaldi's lossy compressed format");
+  CuOptions_RegisterInt(options, "compression-method", &method, "With --compress, Kaldi's 1 to 7");
+  CuOptions_RegisterString(options, "write-num-frames", &lengths_output,
+                           "A table to get the number of rows of each entry");
+  kaldi_parse(options, argc, argv, 2);
+  const char *input = CuOptions_GetArg(options, 1), *output = CuOptions_GetArg(options, 2);
+  if (apply_log + apply_exp + apply_softmax > 1) {
+    program_fail("give only one of --apply-log, --apply-exp and --apply-softmax-per-row");
+  }
+  if (method < 1 || method > 7) program_fail("--compression-method must be from 1 to 7");
+  const CuFileFlags flags =
+      kaldi_write_flags(output) | (CuFileFlags)(compress * method * kCuCompressAuto);
+
+  CuMatrix m;
+  CuMatrix_Init(&m, 0, 0, kaldi_type());
+  int64_t count = 1;
+  if (kaldi_copies_tables(input, output)) {
+    count = copy_table(&m, input, output, flags, lengths_output);
+  } else {
+    if (lengths_output[0] != '\0') program_fail("--write-num-frames needs tables");
+    CuMatrix_Read(&m, CuFile_Path(input), kaldi_read_flags());
+    transform(m);
+    CuMatrix_Write(m, CuFile_Path(output), flags);
+    CuLog_Write(kCuLogInfo, "Copied matrix to %s", output);
+  }
+  CuMatrix_Free(&m);
+  return program_finish(options) || count == 0;
+}

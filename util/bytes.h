@@ -1,0 +1,36 @@
+// Bytes that grow at the end. `{0}` is empty, and the owner frees `data`.
+#pragma once
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+typedef struct {
+  char *data;
+  size_t size, capacity;
+} cmx_bytes;
+
+// Makes room for `extra` more.
+static inline CuStatus cmx_bytes_reserve(cmx_bytes *b, size_t extra) {
+  if (b->data != NULL && extra <= b->capacity - b->size) return kCuOk;
+  const size_t capacity = b->size + (extra > b->size ? extra : b->size) + 64;
+  char *grown = realloc(b->data, capacity);
+  if (grown == NULL) return cmx_no_memory();
+  b->data = grown;
+  b->capacity = capacity;
+  return kCuOk;
+}
+
+static inline CuStatus cmx_bytes_append(cmx_bytes *b, const void *data, size_t size) {
+  CMX_TRY(cmx_bytes_reserve(b, size));
+  memcpy(b->data + b->size, data, size);
+  b->size += size;
+  return kCuOk;
+}
+
+// Replaces the contents by a string, with its final zero.
+static inline CuStatus cmx_bytes_set_text(cmx_bytes *b, const char *text) {
+  b->size = 0;
+  return cmx_bytes_append(b, text, strlen(text) + 1);
+}

@@ -1,0 +1,83 @@
+// Kaldi's binary objects: a token, sizes that each follow a byte giving their width, and raw
+// values.
+#include "util/formats/formats.h"
+
+enum { kIntegerWidth = 4, kTaggedSize = 5 };
+
+static CuStatus read_integer(cmx_input *in, int32_t *x) {
+  char bytes[kTaggedSize];
+  CMX_TRY(cmx_read_exactly(in, bytes, sizeof bytes));
+  memcpy(x, bytes + 1, sizeof *x);
+  if (bytes[0] == kIntegerWidth) return kCuOk;
+  return cmx_fail(kCuErrorFormat, "an integer's width is given as %d bytes, not 4", bytes[0]);
+}
+
+static CuStatus read_size(cmx_input *in, int32_t *size) {
+  CMX_TRY(read_integer(in, size));
+  return *size >= 0 ? kCuOk : cmx_fail(kCuErrorFormat, "a size is negative: %d", *size);
+}
+
+static CuStatus read_integers(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+  int32_t x = 0, count = 1;
+  if (wanted.kind != kCmxIntegerKind) {
+    CMX_TRY(cmx_check_kind(kCmxIntegersKind, wanted.kind));
+    CMX_TRY(read_size(in, &count));
+  }
+  if (!wanted.in_table) CMX_TRY(cmx_read_items(in, count, sizeof x, &object->storage));
+  for (int32_t i = 0; wanted.in_table && i < count; i++) {
+    CMX_TRY(read_integer(in, &x));
+    CMX_TRY(cmx_bytes_append(&object->storage, &x, sizeof x));
+  }
+  return cmx_stored_shape(object, 1, count, kCuInt32);
+}
+
+static CuStatus read_dense(cmx_input *in, cmx_kind kind, CuDtype t, cmx_stored *object) {
+  int32_t rows = 1, cols = 0;
+  if (kind == kCmxMatrixKind) CMX_TRY(read_size(in, &rows));
+  CMX_TRY(read_size(in, &cols));
+  if (kind == kCmxMatrixKind && (rows == 0 || cols == 0)) rows = cols = 0;
+  CMX_TRY(cmx_read_items(in, (int64_t)rows * cols, cmx_dtype_size(t), &object->storage));
+  return cmx_stored_shape(object, rows, cols, t);
+}
+
+CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+  static const struct {
+    const char *token;
+    cmx_kind kind;
+  } kTokens[] = {{"FM", kCmxMatrixKind}, {"DM", kCmxMatrixKind}, {"FV", kCmxVectorKind},
+                 {"DV", kCmxVectorKind}, {"CM", kCmxMatrixKind}, {"CM2", kCmxMatrixKind},
+                 {"CM3", kCmxMatrixKind}};
+  if (cmx_peek(in) == kIntegerWidth) return read_integers(in, wanted, object);
+  char token[32] = "";
+  for (size_t i = 0; i + 1 < sizeof token && !cmx_accept(in, ' '); i++) {
+    CMX_TRY(cmx_read_exactly(in, token + i, 1));
+  }
+  for (int i = 0; i < CMX_COUNT(kTokens); i++) {
+    if (strcmp(token, kTokens[i].token) != 0) continue;
+    CMX_TRY(cmx_check_kind(kTokens[i].kind, wanted.kind));
+    if (token[0] == 'C') return cmx_read_compressed(in, token, object);
+    return read_dense(in, wanted.kind, token[0] == 'F' ? kCuFloat : kCuDouble, object);
+  }
+  return cmx_fail(kCuErrorFormat, "'%s' is not a known kind of object", token);
+}
+
+static void put_integer(cmx_output *out, int64_t x) {
+  char bytes[kTaggedSize] = {kIntegerWidth};
+  memcpy(bytes + 1, &(int32_t){(int32_t)x}, sizeof(int32_t));
+  cmx_put(out, bytes, sizeof bytes);
+}
+
+void cmx_write_binary(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_table) {
+  const bool empty = cmx_view_is_empty(v);
+  if (kind == kCmxMatrixKind || kind == kCmxVectorKind) {
+    cmx_put_text(out, v->dtype == kCuFloat ? "F" : "D");
+    cmx_put_text(out, kind == kCmxMatrixKind ? "M " : "V ");
+  }
+  if (kind == kCmxMatrixKind) put_integer(out, empty ? 0 : v->rows);
+  if (kind != kCmxIntegerKind) put_integer(out, empty ? 0 : v->cols);
+  if (v->dtype == kCuInt32 && in_table) {
+    for (int64_t i = 0; i < v->cols; i++) put_integer(out, ((const int32_t *)v->data)[i]);
+  } else {
+    cmx_put_elements(out, v);
+  }
+}

@@ -1,0 +1,111 @@
+// Numbers in square brackets. In one pair, as Kaldi and MATLAB write them, a line end or semicolon
+// ends a row. In Python's nested pairs only the inner bracket does, since NumPy wraps long rows.
+#include "util/formats/formats.h"
+#include "util/formats/words.h"
+#include "util/text.h"
+
+typedef struct {
+  CuDtype type;
+  cmx_bytes *values;
+  int64_t rows, cols;
+  int64_t length, commas;  // of the row so far
+  bool after_comma;
+} grid;
+
+static CuStatus end_row(grid *g) {
+  const int64_t length = g->length;
+  g->length = g->commas = g->after_comma = 0;
+  return length > 0 ? cmx_add_row(length, &g->rows, &g->cols) : kCuOk;
+}
+
+static CuStatus read_number(cmx_input *in, grid *g) {
+  char word[kCmxLongestWord + 1];
+  CMX_TRY(cmx_read_word(in, word));
+  CMX_TRY(cmx_append_number(word, g->type, g->values));
+  g->commas += g->after_comma;
+  g->after_comma = false;
+  g->length++;
+  if (g->commas == 0 || g->commas == g->length - 1) return kCuOk;
+  return cmx_fail(kCuErrorFormat,
+                  "some numbers are parted by commas and some by spaces: if those are decimal "
+                  "commas, write full stops");
+}
+
+static CuStatus unexpected(int c) {
+  if (c == EOF) return cmx_fail(kCuErrorFormat, "the text ends before its closing ']'");
+  if (c == ',') return cmx_fail(kCuErrorFormat, "a value is missing before a comma");
+  return cmx_fail(kCuErrorFormat, "'%c' is out of place", c);
+}
+
+// Reads numbers up to and including a ']'.
+static CuStatus read_to_bracket(cmx_input *in, bool nested, grid *g) {
+  for (;;) {
+    cmx_skip_blanks(in);
+    const int c = cmx_peek(in);
+    if (c == '\n' || c == '\r' || c == ']' || (c == ';' && !nested)) {
+      if (!nested || c == ']') CMX_TRY(end_row(g));
+      if (!cmx_accept_line_end(in) && cmx_get(in) == ']') return kCuOk;
+    } else if (c == ',' && g->length > 0 && !g->after_comma) {
+      g->after_comma = cmx_get(in);
+    } else if (c == ',' || c == ';' || c == '[' || c == EOF) {
+      return unexpected(c);
+    } else {
+      CMX_TRY(read_number(in, g));
+    }
+  }
+}
+
+static CuStatus read_nested(cmx_input *in, grid *g) {
+  while (cmx_accept(in, '[')) {
+    const int64_t rows_before = g->rows;
+    CMX_TRY(read_to_bracket(in, true, g));
+    if (g->rows == rows_before) CMX_TRY(cmx_add_row(0, &g->rows, &g->cols));
+    cmx_skip_space(in);
+    if (cmx_accept(in, ',') || cmx_accept(in, ';')) cmx_skip_space(in);
+  }
+  return cmx_accept(in, ']') ? kCuOk : unexpected(cmx_peek(in));
+}
+
+static CuStatus explain_missing_bracket(cmx_input *in) {
+  char word[kCmxLongestWord + 1];
+  int64_t integer = 0;
+  CMX_TRY(cmx_read_word(in, word));
+  if (cmx_parse_int(word, &integer)) {
+    return cmx_fail(kCuErrorType, "found integers where numbers in '[ ]' were wanted");
+  }
+  return cmx_fail(kCuErrorFormat, "found '%.60s' where an object should start%s", word,
+                  in->line == 1 && strpbrk(word, ":/.") != NULL ? "; is this an scp file?" : "");
+}
+
+// A file of its own must hold nothing more, or rows that each have brackets would be lost.
+static CuStatus check_end(cmx_input *in) {
+  for (;;) {
+    cmx_skip_space(in);
+    if (cmx_peek(in) == EOF) return kCuOk;
+    if (cmx_accept(in, ';')) continue;
+    if (cmx_peek(in) != '#') return cmx_fail(kCuErrorFormat, "there is more after the closing ']'");
+    while (!cmx_accept_line_end(in) && cmx_get(in) != EOF) continue;
+  }
+}
+
+CuStatus cmx_read_brackets(cmx_input *in, CuDtype t, cmx_stored *object) {
+  grid g = {.type = t, .values = &object->storage};
+  cmx_skip_space(in);
+  if (!cmx_accept(in, '[')) return explain_missing_bracket(in);
+  cmx_skip_space(in);
+  CMX_TRY(cmx_peek(in) == '[' ? read_nested(in, &g) : read_to_bracket(in, false, &g));
+  if (!in->holds_more) CMX_TRY(check_end(in));
+  cmx_accept_line_end(in);
+  return cmx_stored_shape(object, g.rows, g.cols, t);
+}
+
+CuStatus cmx_read_integer_line(cmx_input *in, cmx_stored *object) {
+  int64_t count = 0;
+  for (; !cmx_accept_line_end(in) && cmx_peek(in) != EOF; count++, cmx_skip_blanks(in)) {
+    char word[kCmxLongestWord + 1];
+    CMX_TRY(cmx_read_word(in, word));
+    if (word[0] == '\0') return cmx_fail(kCuErrorFormat, "'%c' is out of place", cmx_peek(in));
+    CMX_TRY(cmx_append_number(word, kCuDouble, &object->storage));
+  }
+  return cmx_stored_shape(object, 1, count, kCuDouble);
+}

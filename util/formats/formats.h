@@ -1,0 +1,73 @@
+// The file formats. Each reads into a cmx_stored, and writes from a host view whose rows are
+// contiguous. A vector is one row. docs/files.md describes the bytes.
+#pragma once
+
+#include "util/input.h"
+#include "util/output.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the formats are read as they lie");
+
+typedef enum { kCmxMatrixKind, kCmxVectorKind, kCmxIntegersKind, kCmxIntegerKind } cmx_kind;
+
+// A format does not always say what it holds, so a reader has to be told.
+typedef struct {
+  cmx_kind kind;
+  CuDtype text_type;  // float or double
+  bool in_table;      // integers are laid out differently there, and columns of text cannot be
+} cmx_wanted;
+
+static inline bool cmx_same_wanted(cmx_wanted a, cmx_wanted b) {
+  return a.kind == b.kind && a.text_type == b.text_type;
+}
+
+// An object as it was read. Reading again reuses its memory.
+typedef struct {
+  cmx_view values;
+  cmx_bytes storage, scratch;
+} cmx_stored;
+
+static inline void cmx_stored_free(cmx_stored *object) {
+  free(object->storage.data);
+  free(object->scratch.data);
+  *object = (cmx_stored){0};
+}
+
+// Says what the object's storage holds.
+static inline CuStatus cmx_stored_shape(cmx_stored *object, int64_t rows, int64_t cols, CuDtype t) {
+  CMX_TRY(cmx_bytes_reserve(&object->storage, 0));
+  object->values = cmx_view_tight(object->storage.data, rows, cols, t, kCuHost);
+  return kCuOk;
+}
+
+static inline CuStatus cmx_check_kind(cmx_kind found, cmx_kind wanted) {
+  static const char *const kNames[] = {"a matrix", "a vector", "an int32 vector", "an int32"};
+  if (found == wanted) return kCuOk;
+  return cmx_fail(kCuErrorType, "found %s where %s was wanted", kNames[found], kNames[wanted]);
+}
+
+// Reads an object in whichever format comes next (any.c).
+CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
+
+// Kaldi's binary format, after the two bytes that announce it (binary.c).
+CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
+void cmx_write_binary(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_table);
+
+// Kaldi's compressed matrices (compress.c and expand.c). `bytes` gets the token and all after it.
+CuStatus cmx_compress(const cmx_view *floats, CuFileFlags method, cmx_bytes *bytes);
+CuStatus cmx_read_compressed(cmx_input *in, const char *token, cmx_stored *object);
+
+// NumPy's format (npy.c).
+CuStatus cmx_read_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
+void cmx_write_npy(cmx_output *out, const cmx_view *v, bool is_vector);
+
+// Text in square brackets: Kaldi's, MATLAB's and Python's. A table's integers have none
+// (brackets.c).
+CuStatus cmx_read_brackets(cmx_input *in, CuDtype t, cmx_stored *object);
+CuStatus cmx_read_integer_line(cmx_input *in, cmx_stored *object);
+
+// Columns of text, or brackets after comments (columns.c).
+CuStatus cmx_read_columns(cmx_input *in, CuDtype t, cmx_stored *object);
+
+// Writing text (write-text.c).
+void cmx_write_text(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_table, bool exact);
+void cmx_write_csv(cmx_output *out, const cmx_view *v);

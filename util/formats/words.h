@@ -1,0 +1,16 @@
+// The words of the text formats.
+#pragma once
+
+#include "util/decimal.h"
+#include "util/input.h"
+
+enum { kCmxLongestWord = 1023 };
+
+// Reads up to white space, a bracket, a comma or a semicolon.
+CuStatus cmx_read_word(cmx_input *in, char word[kCmxLongestWord + 1]);
+
+// Appends a number as float or double.
+CuStatus cmx_append_number(const char *word, CuDtype t, cmx_bytes *values);
+
+// Compares a finished row with those before it, and counts it.
+CuStatus cmx_add_row(int64_t length, int64_t *rows, int64_t *cols);

@@ -1,0 +1,96 @@
+// From a file to the caller's object.
+#include <inttypes.h>
+
+#include "cudamatrix/submit.h"
+#include "cumatrix/device.h"
+#include "util/object.h"
+
+// A command that has this much more to say after its object is cut off, not waited for.
+enum { kMostToDrain = 1 << 20 };
+
+static cmx_view view_of(cmx_destination to) {
+  if (to.kind == kCmxIntegerKind) {
+    cmx_view integer = cmx_view_tight(to.object, 1, 1, kCuInt32, kCuHost);
+    integer.flags = kCmxView;
+    return integer;
+  }
+  return to.kind == kCmxMatrixKind ? cmx_matrix("m", to.object) : cmx_vector("v", to.object);
+}
+
+static bool is_borrowed(const cmx_view *v) { return v->flags & kCmxView; }
+
+CuStatus cmx_check_destination(cmx_destination to, bool in_table, cmx_wanted *wanted) {
+  CMX_TRY(cmx_require_pointer(to.object, "the destination"));
+  const cmx_view v = view_of(to);
+  CMX_TRY(is_borrowed(&v) ? cmx_check_output(&v) : cmx_check_owner(&v));
+  CMX_TRY(cmx_check_storable(&v));
+  *wanted = (cmx_wanted){to.kind, v.dtype == kCuFloat ? kCuFloat : kCuDouble, in_table};
+  return kCuOk;
+}
+
+CuStatus cmx_read_object(cmx_input *in, const char *key, cmx_wanted wanted, cmx_stored *object) {
+  const CuStatus status = cmx_read_any(in, wanted, object);
+  return cmx_input_locate(in, key, in->error != 0 ? kCuErrorIo : status);
+}
+
+CuStatus cmx_read_located_object(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+  wanted.in_table |= in->at_offset;
+  const CuStatus status = cmx_read_object(in, NULL, wanted, object);
+  if (in->at_offset && in->error == 0) return status;
+  for (int i = 0; i < kMostToDrain && in->origin == kCmxPiped && cmx_get(in) != EOF;) i++;
+  return cmx_input_close(in, status);
+}
+
+static CuStatus check_integers(const cmx_view *from, CuDtype t) {
+  if ((t != kCuInt32 && t != kCuInt8) || from->dtype == t || cmx_view_is_empty(from)) return kCuOk;
+  for (int64_t row = 0; row < from->rows; row++) {
+    for (int64_t col = 0; col < from->cols; col++) {
+      const double x = cmx_load_real(cmx_view_at(from, row, col), from->dtype);
+      if (cmx_is_int32(x) && (t == kCuInt32 || (x >= INT8_MIN && x <= INT8_MAX))) continue;
+      return cmx_fail(kCuErrorType, "the value %.17g does not fit an %s", x, CuDtype_Name(t));
+    }
+  }
+  return kCuOk;
+}
+
+static CuStatus copy(const cmx_view *to, const cmx_view *from) {
+  return cmx_execute(&(cmx_task){.primitive = kCmxCopy, .out = *to, .a = *from});
+}
+
+// The old memory goes only once the new is filled.
+static CuStatus assign(cmx_view *v, const cmx_view *from) {
+  CMX_TRY(check_integers(from, v->dtype));
+  if (v->rows == from->rows && v->cols == from->cols && v->data != NULL) return copy(v, from);
+  if (is_borrowed(v)) {
+    if (cmx_view_is_empty(v) && cmx_view_is_empty(from)) return kCuOk;
+    return cmx_fail(kCuErrorShape,
+                    "%s is a view of %" PRId64 "x%" PRId64 ", and cannot take %" PRId64 "x%" PRId64,
+                    v->name, v->rows, v->cols, from->rows, from->cols);
+  }
+  cmx_view fresh = *v;
+  fresh.rows = from->rows;
+  fresh.cols = from->cols;
+  if (!(v->flags & kCmxCreated)) fresh.device = CuDevice_Selected();
+  CMX_TRY(cmx_create(&fresh, kCuUndefined | (v->flags & kCmxPinned ? kCuPinned : 0)));
+  const CuStatus status = copy(&fresh, from);
+  cmx_release_scratch(status == kCuOk ? v : &fresh, kCuOk);
+  if (status == kCuOk) *v = fresh;
+  return status;
+}
+
+CuStatus cmx_deliver(cmx_destination to, const cmx_stored *object, const cmx_range *range) {
+  cmx_view from = object->values, v = view_of(to);
+  if (range != NULL && range->axes > 0) {
+    if (to.kind != kCmxMatrixKind && to.kind != kCmxVectorKind) {
+      return cmx_fail(kCuErrorRange, "only a matrix or a vector of reals can have a range");
+    }
+    CMX_TRY(cmx_apply_range(range, to.kind == kCmxVectorKind, &from));
+  }
+  CMX_TRY(assign(&v, &from));
+  if (to.kind == kCmxMatrixKind) {
+    *(CuMatrix *)to.object = cmx_to_matrix(&v);
+  } else if (to.kind != kCmxIntegerKind) {
+    *(CuVector *)to.object = cmx_to_vector(&v);
+  }
+  return kCuOk;
+}

@@ -1,0 +1,92 @@
+// A source of bytes that knows where it is. It looks at most one byte ahead, so it takes nothing
+// from a caller's stream beyond the object, and never waits on a pipe for more than that.
+#pragma once
+
+#include "util/bytes.h"
+#include "util/location.h"
+
+enum { kCmxNothingAhead = EOF - 1 };
+
+typedef struct {
+  FILE *stream;  // NULL once closed
+  enum { kCmxBorrowed, kCmxOpened, kCmxPiped } origin;
+  char *name, *buffer;
+  int ahead;
+  int error;                  // errno from a failed read, which otherwise looks like the end
+  int64_t offset;             // of the next byte
+  int64_t line;               // 0 where lines cannot be counted: after a seek or binary data
+  int64_t size;               // -1 unless the input can seek
+  bool at_offset;             // the location pointed into a file, which is then an archive
+  bool holds_more;            // so what follows an object is not its concern
+  bool may_have_stray_zeros;  // as Kaldi leaves after an empty compressed matrix
+} cmx_input;
+
+// Whatever the status, the input can then be closed.
+CuStatus cmx_input_open(cmx_input *in, CuFile file, CuFileFlags flags);
+
+// cmx_input_open for an input that may be open, which seeks if the file is the same.
+CuStatus cmx_input_reopen(cmx_input *in, const char *location, CuFileFlags flags);
+
+// Passes on `status`, unless a failed read or command is the better explanation.
+CuStatus cmx_input_close(cmx_input *in, CuStatus status);
+
+CuStatus cmx_input_seek(cmx_input *in, int64_t offset);
+
+// Lets the system, or the command, get further ahead of the reader.
+void cmx_input_read_ahead(const cmx_input *in);
+
+// Puts the name, the key if it is not NULL, and the line or offset before the cause of a failure.
+CuStatus cmx_input_locate(const cmx_input *in, const char *key, CuStatus status);
+
+int cmx_input_retry(cmx_input *in);
+
+static inline int cmx_peek(cmx_input *in) {
+  if (in->ahead == kCmxNothingAhead) {
+    in->ahead = getc_unlocked(in->stream);
+    if (in->ahead == EOF) in->ahead = cmx_input_retry(in);
+  }
+  return in->ahead;
+}
+
+static inline int cmx_get(cmx_input *in) {
+  const int c = cmx_peek(in);
+  if (c != EOF) {
+    in->ahead = kCmxNothingAhead;
+    in->offset++;
+  }
+  return c;
+}
+
+// Takes the next byte if it is `c`.
+static inline bool cmx_accept(cmx_input *in, int c) {
+  return cmx_peek(in) == c && cmx_get(in) == c;
+}
+
+// Takes LF, CRLF or CR if one is next.
+static inline bool cmx_accept_line_end(cmx_input *in) {
+  const bool carriage_return = cmx_accept(in, '\r');
+  if (!cmx_accept(in, '\n') && !carriage_return) return false;
+  in->line += in->line > 0;
+  return true;
+}
+
+static inline void cmx_skip_blanks(cmx_input *in) {
+  while (cmx_peek(in) == ' ' || cmx_peek(in) == '\t') cmx_get(in);
+}
+
+static inline void cmx_skip_space(cmx_input *in) {
+  do cmx_skip_blanks(in);
+  while (cmx_accept_line_end(in));
+}
+
+// Reads exactly `size` bytes of binary data.
+CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size);
+
+// Appends `count` items to `to`, which grows only as the data arrives: the count may be a lie.
+CuStatus cmx_read_items(cmx_input *in, int64_t count, int64_t item_size, cmx_bytes *to);
+
+// Appends the rest of the line, up to but without its end, and terminates it with a zero.
+CuStatus cmx_read_line(cmx_input *in, size_t limit, cmx_bytes *line);
+
+// Fails with advice if a file that starts with these bytes is of a well-known other format.
+CuStatus cmx_refuse_foreign_format(const char *start, size_t size);

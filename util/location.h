@@ -1,0 +1,33 @@
+// What a CuFile stands for, and the grammar of Kaldi's locations.
+#pragma once
+
+#include "base/error.h"
+#include "base/view.h"
+#include "cumatrix/files.h"
+
+// The values of a CuFile's private_kind.
+enum { kCmxFilePath = 1, kCmxFileStream, kCmxFileMemory, kCmxFileNewMemory };
+
+typedef struct {
+  enum { kCmxStandardStream, kCmxShellCommand, kCmxPathName } kind;
+  char *text;      // the command or path alone, which the caller frees
+  int64_t offset;  // -1 if there is none
+} cmx_location;
+
+CuStatus cmx_parse_location(const char *text, bool to_write, CuFileFlags flags,
+                            cmx_location *place);
+
+// Waits for a command that popen started, and judges how it ended.
+CuStatus cmx_finish_command(FILE *pipe, const char *command);
+
+// The first and last index along each of `axes` axes; a last of -1 means the end.
+typedef struct {
+  int axes;
+  int64_t first[2], last[2];
+} cmx_range;
+
+// Cuts the range, if there is one, off the end of a location.
+CuStatus cmx_split_range(char *location, cmx_range *range);
+
+// Narrows a matrix, or a vector held as one row.
+CuStatus cmx_apply_range(const cmx_range *range, bool is_vector, cmx_view *v);

@@ -1,0 +1,53 @@
+// Between the caller's objects and the formats.
+#pragma once
+
+#include "cudamatrix/operand.h"
+#include "util/formats/formats.h"
+
+// Where an object that is read should go: a CuMatrix, a CuVector or an int32_t.
+typedef struct {
+  cmx_kind kind;
+  void *object;
+} cmx_destination;
+
+static inline cmx_kind cmx_vector_kind(const CuVector *v) {
+  return v != NULL && v->dtype == kCuInt32 ? kCmxIntegersKind : kCmxVectorKind;
+}
+
+static inline CuStatus cmx_check_storable(const cmx_view *v) {
+  if (!cmx_dtype_is_complex(v->dtype)) return kCuOk;
+  return cmx_fail(kCuErrorType, "%s is complex, and the file formats are not", v->name);
+}
+
+CuStatus cmx_check_file_flags(CuFileFlags flags);
+
+// Checks a destination before anything is read, and says what to read for it.
+CuStatus cmx_check_destination(cmx_destination to, bool in_table, cmx_wanted *wanted);
+
+// Reads one object from an open input, and says where any damage is.
+CuStatus cmx_read_object(cmx_input *in, const char *key, cmx_wanted wanted, cmx_stored *object);
+
+// cmx_read_object for all that a location holds. It closes the input, unless that is an archive.
+CuStatus cmx_read_located_object(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
+
+// Gives the destination a part of an object, or if `range` is NULL the whole.
+CuStatus cmx_deliver(cmx_destination to, const cmx_stored *object, const cmx_range *range);
+
+// An object on its way out. Whatever can be refused is, before a byte is written.
+typedef struct {
+  cmx_kind kind;
+  CuFileFlags flags;
+  cmx_view values, staged;
+  cmx_bytes compressed;
+  cmx_stored expanded;
+} cmx_outgoing;
+
+// Whatever the status, cmx_release_outgoing follows.
+CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_kind kind, const cmx_view *v,
+                              CuFileFlags flags);
+CuStatus cmx_release_outgoing(cmx_outgoing *object, CuStatus status);
+
+void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table);
+
+// Writes a file of one object, whole or not at all.
+CuStatus cmx_write_file(CuFile file, const cmx_outgoing *object, bool in_table);

@@ -1,0 +1,88 @@
+// From the caller's object to a file.
+#include "cudamatrix/submit.h"
+#include "util/object.h"
+
+enum {
+  kFormats = kCuFileText | kCuFileNpy | kCuFileCsv,
+  kMethods = 7 * kCuCompressAuto,
+  kKnownFlags = kFormats | kMethods | kCuFileExact | kCuFileAllowCommands,
+};
+
+CuStatus cmx_check_file_flags(CuFileFlags flags) {
+  if (flags & ~(CuFileFlags)kKnownFlags)
+    return cmx_fail(kCuErrorArgument, "unknown flags 0x%x", flags);
+  if (__builtin_popcount(flags & kFormats) <= 1) return kCuOk;
+  return cmx_fail(kCuErrorArgument, "the flags ask for more than one format");
+}
+
+static CuDtype stored_type(cmx_kind kind, CuDtype t, CuFileFlags flags) {
+  if (flags & kMethods) return kCuFloat;
+  if (t == kCuInt32) return kind == kCmxMatrixKind && !(flags & kFormats) ? kCuDouble : t;
+  return t == kCuDouble || ((flags & kCuFileNpy) && t != kCuBFloat16) ? t : kCuFloat;
+}
+
+// The other formats hold what a compressed matrix would read back as.
+static CuStatus expand_again(cmx_outgoing *object) {
+  cmx_input in;
+  CuStatus status =
+      cmx_input_open(&in, CuFile_Memory(object->compressed.data, object->compressed.size), 0);
+  if (status == kCuOk) {
+    status = cmx_read_binary(&in, (cmx_wanted){.kind = kCmxMatrixKind}, &object->expanded);
+  }
+  object->values = object->expanded.values;
+  return cmx_input_close(&in, status);
+}
+
+CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_kind kind, const cmx_view *v,
+                              CuFileFlags flags) {
+  if (kind != kCmxMatrixKind) flags &= ~(CuFileFlags)kMethods;
+  if (kind == kCmxIntegerKind) flags &= ~(CuFileFlags)kCuFileNpy;
+  *object = (cmx_outgoing){.kind = kind, .flags = flags, .values = *v};
+  CMX_TRY(cmx_check_file_flags(flags));
+  CMX_TRY(cmx_check_operand(v));
+  CMX_TRY(cmx_check_storable(v));
+  const bool has_short_sizes = !(flags & kFormats) || (flags & kMethods);
+  if (has_short_sizes && cmx_max(v->rows, v->cols) > INT32_MAX && !cmx_view_is_empty(v)) {
+    return cmx_fail(kCuErrorShape, "Kaldi's binary format cannot hold a size past 2^31 - 1");
+  }
+  const CuDtype t = stored_type(kind, v->dtype, flags);
+  if (v->device != kCuHost || v->dtype != t || v->col_step != 1) {
+    CMX_TRY(cmx_stage(&object->staged, v, t, kCuHost));
+    object->values = object->staged;
+  }
+  if (!(flags & kMethods)) return kCuOk;
+  CMX_TRY(cmx_compress(&object->values, flags & kMethods, &object->compressed));
+  return flags & kFormats ? expand_again(object) : kCuOk;
+}
+
+CuStatus cmx_release_outgoing(cmx_outgoing *object, CuStatus status) {
+  free(object->compressed.data);
+  cmx_stored_free(&object->expanded);
+  return cmx_release_scratch(&object->staged, status);
+}
+
+void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table) {
+  const CuFileFlags flags = object->flags;
+  const cmx_view *v = &object->values;
+  const bool is_line = object->kind == kCmxVectorKind || object->kind == kCmxIntegersKind;
+  if (!(flags & kFormats) || (in_table && (flags & kCuFileNpy))) cmx_put(out, "\0B", 2);
+  if (flags & kCuFileText) {
+    cmx_write_text(out, object->kind, v, in_table, flags & kCuFileExact);
+  } else if (flags & kCuFileCsv) {
+    const cmx_view shown = is_line ? cmx_view_transposed(*v) : *v;
+    cmx_write_csv(out, &shown);
+  } else if (flags & kCuFileNpy) {
+    cmx_write_npy(out, v, is_line);
+  } else if (flags & kMethods) {
+    cmx_put(out, object->compressed.data, object->compressed.size);
+  } else {
+    cmx_write_binary(out, object->kind, v, in_table);
+  }
+}
+
+CuStatus cmx_write_file(CuFile file, const cmx_outgoing *object, bool in_table) {
+  cmx_output out;
+  const CuStatus status = cmx_output_open(&out, file, object->flags, true);
+  if (status == kCuOk) cmx_write_object(&out, object, in_table);
+  return cmx_output_close(&out, status);
+}

@@ -1,0 +1,198 @@
+#include "util/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/decimal.h"
+
+CuStatus cmx_output_status(const cmx_output *out) {
+  if (out->error == 0) return kCuOk;
+  return cmx_fail(kCuErrorIo, "cannot write to '%.400s': %s", out->name, strerror(out->error));
+}
+
+static CuStatus note_failure(cmx_output *out) {
+  if (out->error == 0) out->error = errno != 0 ? errno : EIO;
+  return cmx_output_status(out);
+}
+
+// These may lead to an ordinary file, but it is the open descriptor that is meant.
+static bool names_descriptor(const char *path) {
+  return !strncmp(path, "/dev/std", 8) || !strncmp(path, "/dev/fd/", 8) ||
+         !strncmp(path, "/proc/", 6);
+}
+
+// In the target's own folder, since rename works within one file system.
+static CuStatus open_draft(cmx_output *out, const struct stat *old) {
+  static _Atomic unsigned drafts_made;
+  out->target = old != NULL ? realpath(out->name, NULL) : strdup(out->name);
+  if (out->target == NULL || (old != NULL && access(out->target, W_OK) != 0)) {
+    return note_failure(out);
+  }
+  const char *slash = strrchr(out->target, '/');
+  const int folder = slash != NULL ? (int)(slash + 1 - out->target) : 0;
+  while (out->stream == NULL) {
+    char *draft = NULL;
+    if (asprintf(&draft, "%.*s%.100s.%d-%u.part", folder, out->target, out->target + folder,
+                 getpid(), drafts_made++) < 0) {
+      return cmx_no_memory();
+    }
+    out->stream = fopen(draft, "wbxe");
+    if (out->stream != NULL) out->draft = draft;
+    if (out->stream == NULL) free(draft);
+    if (out->stream == NULL && errno != EEXIST) return note_failure(out);
+  }
+  if (old == NULL) return kCuOk;
+  // Only root can give a file away, and some file systems have no modes: neither stops the write.
+  const int descriptor = fileno(out->stream);
+  const bool same_group = fchown(descriptor, old->st_uid, old->st_gid) == 0 ||
+                          fchown(descriptor, (uid_t)-1, old->st_gid) == 0;
+  fchmod(descriptor, old->st_mode & (same_group ? 0777 : 0707));
+  return kCuOk;
+}
+
+static CuStatus open_path(cmx_output *out, bool all_or_nothing) {
+  struct stat old;
+  out->sink = kCmxToFile;
+  if (!names_descriptor(out->name)) {
+    if (stat(out->name, &old) == 0 && S_ISREG(old.st_mode)) return open_draft(out, &old);
+    if (all_or_nothing && lstat(out->name, &old) != 0) return open_draft(out, NULL);
+  }
+  out->stream = fopen(out->name, names_descriptor(out->name) ? "abe" : "wbe");
+  return out->stream != NULL ? kCuOk : note_failure(out);
+}
+
+static CuStatus open_location(cmx_output *out, const char *location, CuFileFlags flags,
+                              bool all_or_nothing) {
+  cmx_location place;
+  CMX_TRY(cmx_parse_location(location, true, flags, &place));
+  out->name = place.text;
+  if (place.kind == kCmxPathName) return open_path(out, all_or_nothing);
+  if (place.kind == kCmxShellCommand) out->sink = kCmxToPipe;
+  out->stream = out->sink == kCmxToPipe ? popen(out->name, "we") : stdout;
+  return out->stream != NULL ? kCuOk : note_failure(out);
+}
+
+CuStatus cmx_output_open(cmx_output *out, CuFile file, CuFileFlags flags, bool all_or_nothing) {
+  *out = (cmx_output){.file = file, .buffer = malloc(kCmxOutputBuffer)};
+  CMX_TRY(cmx_require_pointer(file.private_target, "the file"));
+  if (out->buffer == NULL) return cmx_no_memory();
+  if (file.private_kind == kCmxFilePath) {
+    return open_location(out, file.private_target, flags, all_or_nothing);
+  }
+  if (file.private_kind == kCmxFileStream) {
+    out->stream = (FILE *)file.private_target;
+    out->name = strdup("the stream");
+  } else if (file.private_kind == kCmxFileNewMemory) {
+    out->sink = kCmxToMemory;
+    out->stream = open_memstream(&out->memory, &out->memory_size);
+    out->name = strdup("memory");
+  } else {
+    return cmx_fail(kCuErrorArgument, "the file is not one that can be written");
+  }
+  return out->stream != NULL && out->name != NULL ? kCuOk : cmx_no_memory();
+}
+
+static void send_unguarded(cmx_output *out, const char *data, size_t size) {
+  if (out->sink == kCmxToBorrowed || out->sink == kCmxToMemory) {
+    if (fwrite(data, 1, size, out->stream) < size || fflush(out->stream) != 0) note_failure(out);
+    return;
+  }
+  // stdio cannot resume a write that a signal interrupts.
+  while (size > 0 && out->error == 0) {
+    const ssize_t written = write(fileno(out->stream), data, size);
+    if (written < 0 && errno != EINTR) note_failure(out);
+    data += cmx_max(written, 0);
+    size -= (size_t)cmx_max(written, 0);
+  }
+}
+
+// A closed pipe and a file-size limit each raise a signal that would kill the program. This thread
+// holds them back while it writes, and swallows the one that it caused.
+static void send_bytes(cmx_output *out, const char *data, size_t size) {
+  if (size == 0 || out->error != 0) return;
+  sigset_t fatal, earlier;
+  sigemptyset(&fatal);
+  sigaddset(&fatal, SIGPIPE);
+  sigaddset(&fatal, SIGXFSZ);
+  pthread_sigmask(SIG_BLOCK, &fatal, &earlier);
+  send_unguarded(out, data, size);
+  if (out->error == EPIPE || out->error == EFBIG) {
+    while (sigtimedwait(&fatal, NULL, &(struct timespec){0}) > 0) continue;
+  }
+  pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+  out->sent += (int64_t)size;
+}
+
+CuStatus cmx_output_flush(cmx_output *out) {
+  send_bytes(out, out->buffer, out->used);
+  out->used = 0;
+  return cmx_output_status(out);
+}
+
+void cmx_put(cmx_output *out, const void *data, size_t size) {
+  if (size >= kCmxOutputBuffer / 2) {
+    cmx_output_flush(out);
+    send_bytes(out, data, size);
+  } else if (size > 0) {
+    memcpy(cmx_output_room(out, size), data, size);
+    out->used += size;
+  }
+}
+
+void cmx_put_integer(cmx_output *out, int64_t x) {
+  char *room = cmx_output_room(out, kCmxNumberSize);
+  const bool is_short = x > -1000000000 && x < 1000000000;
+  out->used += (size_t)(is_short ? cmx_format_digits(room, (double)x, 9)
+                                 : snprintf(room, kCmxNumberSize, "%" PRId64, x));
+}
+
+void cmx_put_elements(cmx_output *out, const cmx_view *v) {
+  if (cmx_view_is_empty(v)) return;
+  const int64_t rows_at_once = v->row_step == v->cols ? v->rows : 1;
+  const size_t size = (size_t)(rows_at_once * v->cols * cmx_dtype_size(v->dtype));
+  for (int64_t row = 0; row < v->rows && out->error == 0; row += rows_at_once) {
+    cmx_put(out, cmx_view_at(v, row, 0), size);
+  }
+}
+
+CuStatus cmx_output_finish(cmx_output *out, CuStatus status) {
+  if (out->stream == NULL) return status;
+  char cause[kCmxMessageSize];
+  snprintf(cause, sizeof cause, "%s", status != kCuOk ? cmx_cause() : "");
+  cmx_output_flush(out);
+  if ((out->sink == kCmxToFile || out->sink == kCmxToMemory) && fclose(out->stream) != 0) {
+    note_failure(out);
+  }
+  CuStatus finished = out->sink == kCmxToPipe ? cmx_finish_command(out->stream, out->name) : kCuOk;
+  if (finished == kCuOk) finished = cmx_output_status(out);
+  out->stream = NULL;
+  return status == kCuOk || (out->error == EPIPE && finished != kCuOk)
+             ? finished
+             : cmx_fail(status, "%s", cause);
+}
+
+CuStatus cmx_output_close(cmx_output *out, CuStatus status) {
+  status = cmx_output_finish(out, status);
+  if (out->draft != NULL) {
+    if (status == kCuOk && rename(out->draft, out->target) != 0) status = note_failure(out);
+    if (status != kCuOk) unlink(out->draft);
+  }
+  if (out->sink == kCmxToMemory && status == kCuOk) {
+    *(char **)out->file.private_reserved[0] = out->memory;
+    *(size_t *)out->file.private_reserved[1] = out->memory_size;
+  } else {
+    free(out->memory);
+  }
+  free(out->name);
+  free(out->buffer);
+  free(out->draft);
+  free(out->target);
+  *out = (cmx_output){0};
+  return status;
+}

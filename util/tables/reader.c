@@ -1,0 +1,108 @@
+// Reading a table in order.
+#include "util/tables/tables.h"
+
+struct CuTableReader {
+  cmx_table_options options;
+  CuFileFlags flags;
+  cmx_input in;  // closed at the end, or at damage that cannot be passed
+  cmx_failure failure;
+  cmx_fetcher fetcher;
+  cmx_bytes line;
+  char key[kCmxLongestKey + 1];
+};
+
+static CuStatus close_reader(CuTableReader *reader) {
+  if (reader == NULL) return kCuOk;
+  const CuStatus status = cmx_input_close(&reader->in, cmx_recall(&reader->failure));
+  cmx_fetcher_free(&reader->fetcher);
+  free(reader->line.data);
+  free(reader);
+  return status;
+}
+
+static CuStatus open_reader(CuTableReader **opened, cmx_table_request request) {
+  CMX_TRY(cmx_require_pointer(opened, "reader"));
+  *opened = NULL;
+  CuTableReader *reader = calloc(1, sizeof *reader);
+  if (reader == NULL) return cmx_no_memory();
+  CuFile file;
+  reader->flags = request.flags;
+  CuStatus status = cmx_parse_request(request, false, &reader->options, &file);
+  if (status == kCuOk) status = cmx_input_open(&reader->in, file, request.flags);
+  if (status != kCuOk) {
+    close_reader(reader);
+    return status;
+  }
+  reader->in.holds_more = true;
+  if (reader->options.read_ahead) cmx_input_read_ahead(&reader->in);
+  *opened = reader;
+  return kCuOk;
+}
+
+static CuStatus next_in_archive(CuTableReader *reader, cmx_wanted wanted, cmx_destination to,
+                                const char **key) {
+  cmx_stored *object = &reader->fetcher.object;
+  CuStatus status = cmx_read_key(&reader->in, reader->key);
+  if (status == kCuOk && reader->key[0] != '\0') {
+    status = cmx_read_object(&reader->in, reader->key, wanted, object);
+    if (status == kCuOk) {
+      *key = reader->key;
+      return cmx_name_entry(reader->in.name, *key, cmx_deliver(to, object, NULL));
+    }
+  }
+  status = cmx_input_close(&reader->in, status);
+  return cmx_is_forgiven(&reader->options, status) ? kCuOk : status;
+}
+
+static CuStatus next_in_script(CuTableReader *reader, cmx_wanted wanted, cmx_destination to,
+                               const char **key) {
+  for (;;) {
+    char *word = NULL, *location = NULL;
+    CuStatus status = cmx_read_script_line(&reader->in, &reader->line, &word, &location);
+    if (status != kCuOk || word == NULL) return cmx_input_close(&reader->in, status);
+    status = cmx_fetch(&reader->fetcher, location, reader->flags, wanted, to);
+    status = cmx_input_locate(&reader->in, word, status);
+    if (cmx_is_forgiven(&reader->options, status)) continue;
+    *key = word;
+    return status;
+  }
+}
+
+static CuStatus next(CuTableReader *reader, const char **key, cmx_destination to) {
+  CMX_TRY(cmx_require_pointer(key, "key"));
+  *key = NULL;
+  CMX_TRY(cmx_require_pointer(reader, "reader"));
+  if (reader->in.stream == NULL) return cmx_recall(&reader->failure);
+  cmx_wanted wanted;
+  CuStatus status = cmx_check_destination(to, true, &wanted);
+  if (status == kCuOk) {
+    status = (reader->options.archive ? next_in_archive : next_in_script)(reader, wanted, to, key);
+  }
+  if (status != kCuOk) *key = NULL;
+  return cmx_remember(&reader->failure, status);
+}
+
+CuStatus CuTableReader_Open(CuTableReader **reader, const char *specifier, CuFileFlags flags) {
+  return cmx_report(__func__, open_reader(reader, (cmx_table_request){specifier, NULL, flags}));
+}
+
+CuStatus CuTableReader_OpenFile(CuTableReader **reader, const char *options, CuFile file,
+                                CuFileFlags flags) {
+  return cmx_report(__func__, open_reader(reader, (cmx_table_request){options, &file, flags}));
+}
+
+CuStatus CuTableReader_NextMatrix(CuTableReader *reader, const char **key, CuMatrix *m) {
+  return cmx_report(__func__, next(reader, key, (cmx_destination){kCmxMatrixKind, m}));
+}
+
+CuStatus CuTableReader_NextVector(CuTableReader *reader, const char **key, CuVector *v) {
+  return cmx_report(__func__, next(reader, key, (cmx_destination){cmx_vector_kind(v), v}));
+}
+
+CuStatus CuTableReader_NextInt32(CuTableReader *reader, const char **key, int32_t *x) {
+  return cmx_report(__func__, next(reader, key, (cmx_destination){kCmxIntegerKind, x}));
+}
+
+CuStatus CuTableReader_Close(CuTableReader *reader) {
+  return cmx_report(__func__, close_reader(reader));
+}

@@ -1,0 +1,102 @@
+// What the table readers and the writer share.
+#pragma once
+
+#include "cumatrix/table.h"
+#include "util/object.h"
+
+enum { kCmxLongestKey = 4096, kCmxLongestScriptLine = 1 << 20 };
+
+// ---- Specifiers (specifier.c) ----
+
+typedef struct {
+  bool archive, script;
+  bool text, flush, permissive, sorted, called_sorted, once, read_ahead;
+} cmx_table_options;
+
+// Parses the part before the colon. The caller sets `text` to its default first.
+CuStatus cmx_parse_table_options(const char *text, size_t length, bool to_write,
+                                 cmx_table_options *options);
+
+// A specifier, or options and a file, as the Open functions take them.
+typedef struct {
+  const char *options;
+  const CuFile *file;  // NULL if the options are a whole specifier
+  CuFileFlags flags;
+} cmx_table_request;
+
+CuStatus cmx_parse_request(cmx_table_request request, bool to_write, cmx_table_options *options,
+                           CuFile *file);
+
+// ---- Archives (archive.c) ----
+
+CuStatus cmx_check_key(const char *key);
+
+// Reads a key and what parts it from the object. The key is "" at the end.
+CuStatus cmx_read_key(cmx_input *in, char key[kCmxLongestKey + 1]);
+
+// ---- Scripts (script.c) ----
+
+// Reads the next line that is not blank. *key and *location point into `line`, or are NULL at the
+// end.
+CuStatus cmx_read_script_line(cmx_input *in, cmx_bytes *line, char **key, char **location);
+
+// Reads what a script's lines point to. It keeps the last archive open, and the last object, which
+// the next line may want another range of.
+typedef struct {
+  cmx_input in;
+  cmx_stored object;
+  cmx_wanted wanted;
+  cmx_bytes location, loaded;
+} cmx_fetcher;
+
+CuStatus cmx_fetch(cmx_fetcher *f, const char *location, CuFileFlags flags, cmx_wanted wanted,
+                   cmx_destination to);
+void cmx_fetcher_free(cmx_fetcher *f);
+
+// Whether the option "p" turns this failure into an absent entry, of which it then warns.
+bool cmx_is_forgiven(const cmx_table_options *options, CuStatus status);
+
+// ---- Entries by key (index.c) ----
+
+typedef struct {
+  const char *key, *location;
+  int64_t offset;      // in an archive that can seek
+  cmx_stored *object;  // from one that cannot
+  bool taken;
+} cmx_entry;
+
+typedef struct {
+  void *root;
+} cmx_index;
+
+// A repeated key is an error.
+CuStatus cmx_index_add(cmx_index *index, const char *key, const char *location, cmx_entry **added);
+cmx_entry *cmx_index_find(const cmx_index *index, const char *key);
+void cmx_index_remove(cmx_index *index, const char *key);
+void cmx_index_free(cmx_index *index);
+void cmx_entry_drop_object(cmx_entry *entry);
+
+// Adds every line of a script.
+CuStatus cmx_index_script(cmx_index *index, CuFile file, CuFileFlags flags);
+
+// ---- Failures that a table remembers ----
+
+typedef struct {
+  CuStatus status;
+  char cause[kCmxMessageSize];
+} cmx_failure;
+
+static inline CuStatus cmx_remember(cmx_failure *failure, CuStatus status) {
+  failure->status = status;
+  if (status != kCuOk) snprintf(failure->cause, sizeof failure->cause, "%s", cmx_cause());
+  return status;
+}
+
+static inline CuStatus cmx_recall(const cmx_failure *failure) {
+  return failure->status == kCuOk ? kCuOk : cmx_fail(failure->status, "%s", failure->cause);
+}
+
+static inline CuStatus cmx_name_entry(const char *table, const char *key, CuStatus status) {
+  if (status == kCuOk) return kCuOk;
+  return cmx_fail(status, "%.200s, key '%.100s': %s", table, key, cmx_cause());
+}

@@ -1,0 +1,138 @@
+// Writing a table: an archive, an archive with its script, or the files that a script names.
+#include "cumatrix/log.h"
+#include "util/tables/tables.h"
+
+struct CuTableWriter {
+  cmx_table_options options;
+  CuFileFlags flags;
+  cmx_output archive, script;
+  cmx_index places;
+  cmx_failure failure;
+  char *archive_name;  // as it was typed, for the script
+};
+
+// Neither old file is replaced unless both new ones are complete.
+static CuStatus close_writer(CuTableWriter *writer, CuStatus status) {
+  if (writer == NULL) return kCuOk;
+  if (status == kCuOk) status = cmx_recall(&writer->failure);
+  status = cmx_output_finish(&writer->script, cmx_output_finish(&writer->archive, status));
+  status = cmx_output_close(&writer->script, cmx_output_close(&writer->archive, status));
+  cmx_index_free(&writer->places);
+  free(writer->archive_name);
+  free(writer);
+  return status;
+}
+
+static CuStatus open_both(CuTableWriter *writer, const char *names) {
+  const char *comma = strchr(names, ',');
+  if (comma == NULL) {
+    return cmx_fail(kCuErrorArgument,
+                    "'ark,scp' needs two locations with a comma between, not '%.200s'", names);
+  }
+  writer->archive_name = strndup(names, (size_t)(comma - names));
+  if (writer->archive_name == NULL) return cmx_no_memory();
+  if (strcmp(writer->archive_name, comma + 1) == 0 && strcmp(comma + 1, "/dev/null") != 0) {
+    return cmx_fail(kCuErrorArgument, "the archive and its script cannot both be '%.200s'",
+                    comma + 1);
+  }
+  CMX_TRY(
+      cmx_output_open(&writer->archive, CuFile_Path(writer->archive_name), writer->flags, false));
+  if (writer->archive.sink != kCmxToFile) {
+    CuLog_Write(kCuLogWarning, "The script will be of no use, as its archive is not a file");
+  }
+  return cmx_output_open(&writer->script, CuFile_Path(comma + 1), writer->flags, false);
+}
+
+static CuStatus set_up(CuTableWriter *writer, cmx_table_request request) {
+  CuFile file;
+  CMX_TRY(cmx_parse_request(request, true, &writer->options, &file));
+  writer->flags =
+      (request.flags & ~(CuFileFlags)kCuFileText) | (writer->options.text ? kCuFileText : 0);
+  CMX_TRY(cmx_check_file_flags(writer->flags));
+  if (writer->flags & kCuFileCsv) return cmx_fail(kCuErrorArgument, "a table cannot be CSV");
+  if (!writer->options.archive) return cmx_index_script(&writer->places, file, writer->flags);
+  if (!writer->options.script) return cmx_output_open(&writer->archive, file, writer->flags, false);
+  if (request.file != NULL) return cmx_fail(kCuErrorArgument, "'ark,scp' needs a whole specifier");
+  return open_both(writer, file.private_target);
+}
+
+static CuStatus open_writer(CuTableWriter **opened, cmx_table_request request) {
+  CMX_TRY(cmx_require_pointer(opened, "writer"));
+  *opened = NULL;
+  CuTableWriter *writer = calloc(1, sizeof *writer);
+  if (writer == NULL) return cmx_no_memory();
+  const CuStatus status = set_up(writer, request);
+  if (status != kCuOk) return close_writer(writer, status);
+  *opened = writer;
+  return kCuOk;
+}
+
+static CuStatus settle(const CuTableWriter *writer, cmx_output *out) {
+  return writer->options.flush ? cmx_output_flush(out) : cmx_output_status(out);
+}
+
+static CuStatus add_to_archive(CuTableWriter *writer, const char *key, const cmx_outgoing *object) {
+  cmx_output *archive = &writer->archive, *script = &writer->script;
+  cmx_put_text(archive, key);
+  cmx_put_text(archive, " ");
+  const int64_t offset = archive->sink == kCmxToFile ? cmx_output_offset(archive) : -1;
+  cmx_write_object(archive, object, true);
+  CMX_TRY(settle(writer, archive));
+  if (!writer->options.script) return kCuOk;
+  cmx_put_text(script, key);
+  cmx_put_text(script, " ");
+  cmx_put_text(script, writer->archive_name);
+  cmx_put_text(script, ":");
+  cmx_put_integer(script, offset);
+  cmx_put_text(script, "\n");
+  return settle(writer, script);
+}
+
+static CuStatus add(CuTableWriter *writer, const char *key, const cmx_outgoing *object) {
+  if (writer->options.archive)
+    return cmx_remember(&writer->failure, add_to_archive(writer, key, object));
+  const cmx_entry *place = cmx_index_find(&writer->places, key);
+  if (place == NULL) {
+    return writer->options.permissive ? kCuOk
+                                      : cmx_fail(kCuErrorRange, "the script has no line for it");
+  }
+  return cmx_remember(&writer->failure, cmx_write_file(CuFile_Path(place->location), object, true));
+}
+
+static CuStatus write_entry(CuTableWriter *writer, const char *key, cmx_kind kind, cmx_view v) {
+  CMX_TRY(cmx_require_pointer(writer, "writer"));
+  CMX_TRY(cmx_check_key(key));
+  CMX_TRY(cmx_recall(&writer->failure));
+  cmx_outgoing object;
+  CuStatus status = cmx_prepare_outgoing(&object, kind, &v, writer->flags);
+  status = cmx_release_outgoing(&object, status == kCuOk ? add(writer, key, &object) : status);
+  return status == kCuOk ? kCuOk : cmx_fail(status, "key '%.100s': %s", key, cmx_cause());
+}
+
+CuStatus CuTableWriter_Open(CuTableWriter **writer, const char *specifier, CuFileFlags flags) {
+  return cmx_report(__func__, open_writer(writer, (cmx_table_request){specifier, NULL, flags}));
+}
+
+CuStatus CuTableWriter_OpenFile(CuTableWriter **writer, const char *options, CuFile file,
+                                CuFileFlags flags) {
+  return cmx_report(__func__, open_writer(writer, (cmx_table_request){options, &file, flags}));
+}
+
+CuStatus CuTableWriter_WriteMatrix(CuTableWriter *writer, const char *key, CuMatrix m) {
+  return cmx_report(__func__, write_entry(writer, key, kCmxMatrixKind, MAT(m)));
+}
+
+CuStatus CuTableWriter_WriteVector(CuTableWriter *writer, const char *key, CuVector v) {
+  return cmx_report(__func__, write_entry(writer, key, cmx_vector_kind(&v), VEC(v)));
+}
+
+CuStatus CuTableWriter_WriteInt32(CuTableWriter *writer, const char *key, int32_t x) {
+  return cmx_report(__func__, write_entry(writer, key, kCmxIntegerKind,
+                                          cmx_view_tight(&x, 1, 1, kCuInt32, kCuHost)));
+}
+
+CuStatus CuTableWriter_Close(CuTableWriter *writer) {
+  return cmx_report(__func__, close_writer(writer, kCuOk));
+}
+
+void CuTableWriter_Abandon(CuTableWriter *writer) { close_writer(writer, kCuErrorIo); }
