@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Usage: time-copying.sh KALDI-BIN-FOLDER [MEGABYTES]
-# Times cu-copy-matrix, which must be on PATH, beside Kaldi's copy-feats: the best of three runs, in
+# Times cu-copy-matrix, which must be on PATH, beside Kaldi's copy-feats: the best of five runs, in
 # seconds. The archive repeats three utterances of 40 features a frame. Files go in $TMPDIR.
 set -euo pipefail
+export OPENBLAS_NUM_THREADS=1 # or its idle threads spin as each program starts
 kaldi=${1:?give the folder that holds copy-feats}/copy-feats
 entries=$((${2:-500} * 1000000 / 26300))
 sample=$(cd "$(dirname "$0")/.." && pwd)/tests/data/files/pipeline/5-transformed.ark
@@ -12,19 +13,17 @@ cd "$scratch"
 
 script_of() { awk -v n="$1" '{ at[NR % 3] = $2 } END { while (n--) print "utt" n, at[n % 3] }' three.scp; }
 
-best_time() {
+seconds() {
   local TIMEFORMAT=%R
-  for _ in 1 2 3; do
-    rm -f out
-    { time "$@" 2>log; } 2>&1
-  done | sort -n | head -n 1
+  rm -f out
+  { time "$@" 2>log; } 2>&1
 }
 
 compare() {
-  local ours theirs
-  ours=$(best_time cu-copy-matrix "${@:2}")
-  theirs=$(best_time "$kaldi" "${@:2}")
-  awk -v title="$1" -v a="$ours" -v b="$theirs" 'BEGIN { printf "%-20s %8.2f %8.2f %8.1f\n", title, a, b, b / a }'
+  for _ in 1 2 3 4 5; do
+    echo "$(seconds cu-copy-matrix "${@:2}") $(seconds "$kaldi" "${@:2}")"
+  done | awk -v title="$1" 'NR == 1 || $1 < ours { ours = $1 } NR == 1 || $2 < theirs { theirs = $2 }
+    END { printf "%-20s %8.3f %8.3f %8.2f\n", title, ours, theirs, theirs / ours }'
 }
 
 cu-copy-matrix "ark:$sample" ark,scp:three,three.scp 2>log

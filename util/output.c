@@ -7,9 +7,12 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "util/decimal.h"
+
+enum { kWorthNoCopy = 1 << 14 };
 
 CuStatus cmx_output_status(const cmx_output *out) {
   if (out->error == 0) return kCuOk;
@@ -98,46 +101,55 @@ CuStatus cmx_output_open(cmx_output *out, CuFile file, CuFileFlags flags, bool a
   return out->stream != NULL && out->name != NULL ? kCuOk : cmx_no_memory();
 }
 
-static void send_unguarded(cmx_output *out, const char *data, size_t size) {
+static void send_unguarded(cmx_output *out, struct iovec pieces[2]) {
   if (out->sink == kCmxToBorrowed || out->sink == kCmxToMemory) {
-    if (fwrite(data, 1, size, out->stream) < size || fflush(out->stream) != 0) note_failure(out);
+    for (int i = 0; i < 2 && out->error == 0; i++) {
+      const size_t size = pieces[i].iov_len;
+      if (fwrite(pieces[i].iov_base, 1, size, out->stream) < size) note_failure(out);
+    }
+    if (fflush(out->stream) != 0) note_failure(out);
     return;
   }
   // stdio cannot resume a write that a signal interrupts.
-  while (size > 0 && out->error == 0) {
-    const ssize_t written = write(fileno(out->stream), data, size);
+  while (pieces[0].iov_len + pieces[1].iov_len > 0 && out->error == 0) {
+    ssize_t written = writev(fileno(out->stream), pieces, 2);
     if (written < 0 && errno != EINTR) note_failure(out);
-    data += cmx_max(written, 0);
-    size -= (size_t)cmx_max(written, 0);
+    for (int i = 0; i < 2 && written > 0; i++) {
+      const ssize_t done = cmx_min(written, (ssize_t)pieces[i].iov_len);
+      pieces[i] = (struct iovec){(char *)pieces[i].iov_base + done, pieces[i].iov_len - done};
+      written -= done;
+    }
   }
 }
 
+// Sends the buffer and then `data`.
+//
 // A closed pipe and a file-size limit each raise a signal that would kill the program. This thread
 // holds them back while it writes, and swallows the one that it caused.
 static void send_bytes(cmx_output *out, const char *data, size_t size) {
-  if (size == 0 || out->error != 0) return;
+  struct iovec pieces[] = {{out->buffer, out->used}, {(void *)data, size}};
+  out->sent += (int64_t)(out->used + size);
+  out->used = 0;
+  if (pieces[0].iov_len + size == 0 || out->error != 0) return;
   sigset_t fatal, earlier;
   sigemptyset(&fatal);
   sigaddset(&fatal, SIGPIPE);
   sigaddset(&fatal, SIGXFSZ);
   pthread_sigmask(SIG_BLOCK, &fatal, &earlier);
-  send_unguarded(out, data, size);
+  send_unguarded(out, pieces);
   if (out->error == EPIPE || out->error == EFBIG) {
     while (sigtimedwait(&fatal, NULL, &(struct timespec){0}) > 0) continue;
   }
   pthread_sigmask(SIG_SETMASK, &earlier, NULL);
-  out->sent += (int64_t)size;
 }
 
 CuStatus cmx_output_flush(cmx_output *out) {
-  send_bytes(out, out->buffer, out->used);
-  out->used = 0;
+  send_bytes(out, "", 0);
   return cmx_output_status(out);
 }
 
 void cmx_put(cmx_output *out, const void *data, size_t size) {
-  if (size >= kCmxOutputBuffer / 2) {
-    cmx_output_flush(out);
+  if (size >= kWorthNoCopy) {
     send_bytes(out, data, size);
   } else if (size > 0) {
     memcpy(cmx_output_room(out, size), data, size);

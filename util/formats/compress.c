@@ -4,10 +4,6 @@
 
 enum { kShortestForColumns = 9, kCodesAtOnce = 8 };
 typedef int16_t code_lanes __attribute__((vector_size(16)));
-
-// Four lanes, which every target has.
-enum { kQuad = 4 };
-typedef float float_lanes __attribute__((vector_size(16)));
 typedef int32_t int_lanes __attribute__((vector_size(16)));
 
 static float_lanes splat(float x) { return (float_lanes){x, x, x, x}; }

@@ -25,3 +25,7 @@ static inline int64_t cmx_compressed_column_size(const char *token, int64_t rows
   const int64_t anchors = kCmxAnchors * sizeof(uint16_t);
   return token[2] == '2' ? 2 * rows : token[2] == '3' ? rows : anchors + rows;
 }
+
+// Four lanes, which every target has.
+enum { kQuad = 4 };
+typedef float float_lanes __attribute__((vector_size(16)));
