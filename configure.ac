@@ -31,6 +31,7 @@ AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
 
 CMX_SIMD
 CMX_BLAS
+CMX_LAPACK
 CMX_CUDA
 CMX_CUDNN
 CMX_KALDI
@@ -46,6 +47,7 @@ $PACKAGE_STRING is configured.
   CUDA         $cuda_summary
   CPU kernels  $simd_summary
   BLAS         $blas_summary
+  LAPACK       $lapack_summary
   cuDNN peer   $cudnn_summary
   Kaldi peer   $kaldi_summary
   Prefix       $prefix

@@ -11,7 +11,7 @@ static _Thread_local struct {
   char latest[kCmxMessageSize];
   char first[kCmxMessageSize];
   CuStatus first_status;
-  bool in_handler;
+  bool in_handler, composing;
 } thread;
 
 static CuErrorHandler installed_handler;
@@ -28,7 +28,17 @@ void cmx_set_cause(const char *format, ...) {
 
 const char *cmx_cause(void) { return thread.cause; }
 
+bool cmx_is_composing(void) { return thread.composing; }
+void cmx_set_composing(bool composing) { thread.composing = composing; }
+
+CuStatus cmx_remember(cmx_failure *failure, CuStatus status) {
+  failure->status = status;
+  if (status != kCuOk) memcpy(failure->cause, thread.cause, strlen(thread.cause) + 1);
+  return status;
+}
+
 void cmx_publish_error(const char *function, CuStatus status) {
+  if (thread.composing) return;
   char message[kCmxMessageSize];  // a copy, since the handler may cause more errors
   snprintf(message, sizeof message, "%.60s: %.960s", function, thread.cause);
   const size_t size = strlen(message) + 1;
@@ -84,6 +94,11 @@ const char *CuStatus_Name(CuStatus status) {
       NAME(kCuErrorFork),
       NAME(kCuErrorIo),
       NAME(kCuErrorFormat),
+      NAME(kCuErrorNotFinite),
+      NAME(kCuErrorNotPosDef),
+      NAME(kCuErrorSingular),
+      NAME(kCuErrorNoConvergence),
+      NAME(kCuErrorUnsupported),
   };
 #undef NAME
   return status >= 0 && status < CMX_COUNT(names) ? names[status] : "unknown";

@@ -30,6 +30,22 @@ static inline CuStatus cmx_no_memory(void) {
   return cmx_fail(kCuErrorOutOfMemory, "the host has no memory");
 }
 
+// Whether the thread is inside a public function that calls others. Only the outermost publishes.
+bool cmx_is_composing(void);
+void cmx_set_composing(bool composing);
+
+// A status and its cause, kept for later.
+typedef struct {
+  CuStatus status;
+  char cause[kCmxMessageSize];
+} cmx_failure;
+
+CuStatus cmx_remember(cmx_failure *failure, CuStatus status);
+
+static inline CuStatus cmx_recall(const cmx_failure *failure) {
+  return failure->status == kCuOk ? kCuOk : cmx_fail(failure->status, "%s", failure->cause);
+}
+
 #define CMX_TRY(call)                 \
   do {                                \
     const CuStatus tried = (call);    \

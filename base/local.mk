@@ -1,4 +1,5 @@
 libcore_la_SOURCES += \
+  base/codes.h \
   base/common.h \
   base/dtype.c \
   base/dtype.h \

@@ -25,6 +25,9 @@ typedef enum {
   kCmxScatter,        // the rows or elements of out picked take it from alpha * the rows of a
   kCmxElements,       // the cmx_element_form `variant` for each element of a that is picked
   kCmxDiagProduct,    // out[i] = alpha * sum(a[i, k] * b[k, i]) + beta * out[i]; an absent b is 1
+  kCmxSparse,         // the cmx_sparse_form `variant`
+  kCmxFactorise,      // the cmx_factorisation `variant`; total = LAPACK's `info` for each matrix
+  kCmxCode,           // out = the codes for a, or with variant 0, the values of the codes a
   kCmxGemm,           // out = alpha * a * b + beta * out, in the CuMathMode `variant`
   kCmxVerify,         // out = the cmx_verify_form `variant`; its inputs may be empty
 } cmx_primitive;
@@ -86,6 +89,51 @@ typedef enum {
   kCmxVerifyDifference,  // of a from b, in parts: see base/verify.h
 } cmx_verify_form;
 
+// `list` is a sparse matrix z with entries, and then another, each as a cmx_csr's three vectors.
+typedef enum {
+  kCmxSparseMultiply,   // out = alpha * z * b + beta * out
+  kCmxSparseTranspose,  // the other = z transposed
+  kCmxSparseListRows,   // out[i] = the row of entry i
+} cmx_sparse_form;
+
+typedef struct {
+  int32_t *row_starts, *columns;
+  void *values;
+  int64_t rows, count;
+} cmx_csr;
+
+static inline cmx_csr cmx_csr_at(const cmx_view *vectors) {
+  const cmx_csr z = {(int32_t *)vectors[0].data, (int32_t *)vectors[1].data, vectors[2].data,
+                     vectors[0].cols - 1, vectors[2].cols};
+  return z;
+}
+
+// These work in place on `out`, with A, B and C from `list`. All have tight rows. LAPACK is
+// column-major, so it sees each transposed: a lower triangle here is its upper.
+// clang-format off
+typedef enum {
+  kCmxCholesky,              // of each of the square matrices that are stacked in `out`
+  kCmxSolveLower,            // each row of A, which has a part for each of them, = L^-1 times it
+  kCmxSolveLowerTransposed,
+  kCmxLu,                    // A = the pivots
+  kCmxSolveLu,               // with those pivots, B = B times the inverse
+  kCmxQr,                    // of the rows; A = the reflectors' scales
+  kCmxExpandQr,
+  kCmxEigenvalues,           // A = them
+  kCmxEigenvectors,          // and out = these, as rows
+  kCmxSvd,                   // of a wide matrix = C diag(A) B; B and C may be empty
+} cmx_factorisation;
+// clang-format on
+
+static inline bool cmx_factorisation_is_stacked(int how) { return how <= kCmxSolveLowerTransposed; }
+
+// The codes are `count` integers from `lowest`. With no steps per unit they keep only the sign.
+typedef struct {
+  double step, per_unit;
+  int32_t lowest, count;
+  bool saturates;
+} cmx_coding;
+
 // Where one operand of each product in a batch is.
 typedef struct {
   const CuMatrix *list;
@@ -121,6 +169,7 @@ typedef struct {
     cmx_gemm_form gemm;
     cmx_random_key random;
     cmx_index_form index;
+    cmx_coding coding;
     const cmx_view *lead;  // Map: the listed operand whose shape, type and device are the task's
     // Softmax: 0 normalises each row; n normalises down the columns of each run of n rows.
     int64_t column_length;

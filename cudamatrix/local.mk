@@ -1,9 +1,19 @@
 libcore_la_SOURCES += \
+  cudamatrix/algebra/algebra.h \
+  cudamatrix/algebra/bases.c \
+  cudamatrix/algebra/eigen.c \
+  cudamatrix/algebra/factorise.c \
+  cudamatrix/algebra/invert.c \
+  cudamatrix/algebra/packed.c \
+  cudamatrix/algebra/quadratic.c \
   cudamatrix/arithmetic.c \
   cudamatrix/broadcast.c \
   cudamatrix/check.c \
   cudamatrix/check.h \
   cudamatrix/compare.c \
+  cudamatrix/compose.c \
+  cudamatrix/compose.h \
+  cudamatrix/compressed.c \
   cudamatrix/copy.c \
   cudamatrix/device.c \
   cudamatrix/gemm-batch.c \
@@ -34,6 +44,9 @@ libcore_la_SOURCES += \
   cudamatrix/reshape.c \
   cudamatrix/select.c \
   cudamatrix/softmax.c \
+  cudamatrix/sparse-build.c \
+  cudamatrix/sparse.c \
+  cudamatrix/sparse.h \
   cudamatrix/storage.c \
   cudamatrix/storage.h \
   cudamatrix/stream.c \
@@ -54,6 +67,7 @@ kernel_sources = \
   cudamatrix/cuda/gather.cu \
   cudamatrix/cuda/normalize.cu \
   cudamatrix/cuda/rank.cu \
+  cudamatrix/cuda/codes.cu \
   cudamatrix/cuda/copy.cu \
   cudamatrix/cuda/diag-product.cu \
   cudamatrix/cuda/elementwise.cu \
@@ -68,9 +82,13 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/backend.c \
   cudamatrix/cuda/cublas-plans.c \
   cudamatrix/cuda/cublas.c \
+  cudamatrix/cuda/cusolver.c \
+  cudamatrix/cuda/cusparse.c \
   cudamatrix/cuda/devices.c \
   cudamatrix/cuda/gemm-routes.c \
   cudamatrix/cuda/gemm.c \
+  cudamatrix/cuda/library.c \
+  cudamatrix/cuda/library.h \
   cudamatrix/cuda/memory.c \
   cudamatrix/cuda/ranges.c \
   cudamatrix/cuda/runtime.c \

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cumatrix/compressed.h"
+#include "cumatrix/files.h"
 #include "cumatrix/profile.h"
 #include "cumatrix/verify.h"
 
@@ -24,6 +26,9 @@ FROZEN(CuMatrix, device, 36);
 _Static_assert(sizeof(CuDeviceProperties) == 384 && sizeof(CuMemoryUsage) == 128 &&
                    sizeof(CuDifference) == 64 && sizeof(CuProfileEntry) == 128,
                "a report changed size");
+_Static_assert(sizeof(CuSparseMatrix) == 256 && sizeof(CuCompressedMatrix) == 128 &&
+                   sizeof(CuFile) == 40,
+               "an object changed size");
 
 // A view is usually used at once, so the call that refuses it can repeat why it was bad.
 static _Atomic uint64_t poisoned_views;
@@ -78,6 +83,7 @@ static void describe(const cmx_view *v, const char *separator) {
 }
 
 void cmx_describe_operands(const cmx_view *operands, int count) {
+  if (cmx_is_composing()) return;
   bool any = false;
   for (const cmx_view *v = operands; v < operands + count; v++) {
     if (!cmx_view_is_present(v) || (v->flags & (kCmxScalar | kCmxPoisoned))) continue;

@@ -60,6 +60,7 @@ static void wait_quietly(void) {
 }
 
 void cmx_start_observation(const char *function) {
+  if (cmx_is_composing()) return;
   if (profiling) {
     wait_quietly();
     current.timed = function;
@@ -70,6 +71,7 @@ void cmx_start_observation(const char *function) {
 }
 
 void cmx_end_observation(void) {
+  if (cmx_is_composing()) return;
   if (current.marked) cmx_gpu->mark_range(NULL);
   current.marked = false;
   if (current.timed == NULL) return;

@@ -3,6 +3,7 @@ pkginclude_HEADERS = \
   include/cumatrix/arithmetic.h \
   include/cumatrix/broadcast.h \
   include/cumatrix/compare.h \
+  include/cumatrix/compressed.h \
   include/cumatrix/copy.h \
   include/cumatrix/cpu.h \
   include/cumatrix/cumatrix.h \
@@ -11,12 +12,14 @@ pkginclude_HEADERS = \
   include/cumatrix/files.h \
   include/cumatrix/gemm.h \
   include/cumatrix/index.h \
+  include/cumatrix/linalg.h \
   include/cumatrix/log.h \
   include/cumatrix/lstm.h \
   include/cumatrix/matrix.h \
   include/cumatrix/memory.h \
   include/cumatrix/nnet.h \
   include/cumatrix/options.h \
+  include/cumatrix/packed.h \
   include/cumatrix/power.h \
   include/cumatrix/product.h \
   include/cumatrix/profile.h \
@@ -24,6 +27,8 @@ pkginclude_HEADERS = \
   include/cumatrix/rank.h \
   include/cumatrix/reduce.h \
   include/cumatrix/softmax.h \
+  include/cumatrix/sparse.h \
+  include/cumatrix/spectral.h \
   include/cumatrix/stream.h \
   include/cumatrix/table.h \
   include/cumatrix/timer.h \

@@ -35,6 +35,9 @@ CuStatus cmx_cpu_run(const cmx_task *task) {
     case kCmxRandom: return run_as(task->out.dtype, task);
     case kCmxVerify: cmx_cpu_verify(task); return kCuOk;
     case kCmxElements: return cmx_cpu_elements(task);
+    case kCmxSparse: return cmx_cpu_sparse(task);
+    case kCmxFactorise: return cmx_cpu_factorise(task);
+    case kCmxCode: cmx_cpu_code(task); return kCuOk;
     case kCmxGemm: return cmx_cpu_gemm(task);
     case kCmxMap:
       return run_as(cmx_map_needs_double(task->variant) ? kCuDouble : task->lead->dtype, task);

@@ -13,6 +13,9 @@ void cmx_cpu_copy(const cmx_task *task);
 void cmx_cpu_triangle(const cmx_task *task);
 void cmx_cpu_verify(const cmx_task *task);
 CuStatus cmx_cpu_elements(const cmx_task *task);  // and scatters of them
+void cmx_cpu_code(const cmx_task *task);
+CuStatus cmx_cpu_sparse(const cmx_task *task);
+CuStatus cmx_cpu_factorise(const cmx_task *task);
 CuStatus cmx_cpu_gemm(const cmx_task *task);
 
 // A copy on the calling thread.

@@ -2,6 +2,7 @@ libcore_la_SOURCES += \
   matrix/blas.c \
   matrix/blocks.c \
   matrix/blocks.h \
+  matrix/codes.c \
   matrix/copy.c \
   matrix/cpu.c \
   matrix/cpu.h \
@@ -10,6 +11,8 @@ libcore_la_SOURCES += \
   matrix/gemm.c \
   matrix/isa.c \
   matrix/kernels.h \
+  matrix/lapack.c \
+  matrix/sparse.c \
   matrix/triangle.c \
   matrix/verify.c
 
@@ -34,6 +37,7 @@ simd_sources = \
   matrix/simd/softmax.c \
   matrix/simd/span.c \
   matrix/simd/span.h \
+  matrix/simd/sparse.c \
   matrix/simd/table.c \
   matrix/simd/vec.h
 

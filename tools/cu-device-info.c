@@ -6,6 +6,7 @@ static void print_build(void) {
   printf("cumatrix %s\n", CuBuild_Version());
   printf("  CUDA: %s\n", CuBuild_Cuda() != NULL ? CuBuild_Cuda() : "not built in");
   printf("  BLAS: %s\n", CuBuild_Blas() != NULL ? CuBuild_Blas() : "none (built-in products)");
+  printf("  LAPACK: %s\n", CuBuild_Lapack() != NULL ? CuBuild_Lapack() : "none");
 }
 
 static void print_memory(CuDevice d, const CuDeviceProperties *properties) {

@@ -28,12 +28,12 @@ static CuStatus read_file(cmx_destination to, CuFile file, CuFileFlags flags) {
   return status;
 }
 
-static CuStatus write_file(cmx_kind kind, cmx_view v, CuFile file, CuFileFlags flags) {
-  if (kind != kCmxMatrixKind && flags >= kCuCompressAuto) {
+static CuStatus write_file(cmx_source source, CuFile file, CuFileFlags flags) {
+  if (source.kind != kCmxMatrixKind && flags >= kCuCompressAuto) {
     return cmx_fail(kCuErrorArgument, "only a plain matrix can be compressed");
   }
   cmx_outgoing object;
-  const CuStatus status = cmx_prepare_outgoing(&object, kind, &v, flags);
+  const CuStatus status = cmx_prepare_outgoing(&object, source, flags);
   return cmx_release_outgoing(&object,
                               status == kCuOk ? cmx_write_file(file, &object, false) : status);
 }
@@ -47,9 +47,37 @@ CuStatus CuVector_Read(CuVector *v, CuFile file, CuFileFlags flags) {
 }
 
 CuStatus CuMatrix_Write(CuMatrix m, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__, write_file(kCmxMatrixKind, MAT(m), file, flags));
+  return cmx_report(__func__,
+                    write_file((cmx_source){kCmxMatrixKind, .view = MAT(m)}, file, flags));
 }
 
 CuStatus CuVector_Write(CuVector v, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__, write_file(cmx_vector_kind(&v), VEC(v), file, flags));
+  return cmx_report(__func__,
+                    write_file((cmx_source){cmx_vector_kind(&v), .view = VEC(v)}, file, flags));
+}
+
+CuStatus CuSpMatrix_Read(CuSpMatrix *s, CuFile file, CuFileFlags flags) {
+  return cmx_report(__func__, read_file((cmx_destination){kCmxSymmetricKind, s}, file, flags));
+}
+
+CuStatus CuTpMatrix_Read(CuTpMatrix *l, CuFile file, CuFileFlags flags) {
+  return cmx_report(__func__, read_file((cmx_destination){kCmxTriangularKind, l}, file, flags));
+}
+
+CuStatus CuSparseMatrix_Read(CuSparseMatrix *z, CuFile file, CuFileFlags flags) {
+  return cmx_report(__func__, read_file((cmx_destination){kCmxSparseKind, z}, file, flags));
+}
+
+CuStatus CuSpMatrix_Write(CuSpMatrix s, CuFile file, CuFileFlags flags) {
+  return cmx_report(__func__,
+                    write_file((cmx_source){kCmxSymmetricKind, .view = SQUARE(s)}, file, flags));
+}
+
+CuStatus CuTpMatrix_Write(CuTpMatrix l, CuFile file, CuFileFlags flags) {
+  return cmx_report(__func__,
+                    write_file((cmx_source){kCmxTriangularKind, .view = SQUARE(l)}, file, flags));
+}
+
+CuStatus CuSparseMatrix_Write(CuSparseMatrix z, CuFile file, CuFileFlags flags) {
+  return cmx_report(__func__, write_file(cmx_sparse_source(&z), file, flags));
 }

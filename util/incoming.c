@@ -8,13 +8,17 @@
 // A command that has this much more to say after its object is cut off, not waited for.
 enum { kMostToDrain = 1 << 20 };
 
+// A packed type is a struct of one CuMatrix.
+static bool is_matrix(cmx_kind kind) { return kind == kCmxMatrixKind || cmx_is_packed(kind); }
+
 static cmx_view view_of(cmx_destination to) {
   if (to.kind == kCmxIntegerKind) {
     cmx_view integer = cmx_view_tight(to.object, 1, 1, kCuInt32, kCuHost);
     integer.flags = kCmxView;
     return integer;
   }
-  return to.kind == kCmxMatrixKind ? cmx_matrix("m", to.object) : cmx_vector("v", to.object);
+  if (to.kind == kCmxSparseKind) return cmx_vector("z", &((CuSparseMatrix *)to.object)->values);
+  return is_matrix(to.kind) ? cmx_matrix("m", to.object) : cmx_vector("v", to.object);
 }
 
 static bool is_borrowed(const cmx_view *v) { return v->flags & kCmxView; }
@@ -24,6 +28,7 @@ CuStatus cmx_check_destination(cmx_destination to, bool in_table, cmx_wanted *wa
   const cmx_view v = view_of(to);
   CMX_TRY(is_borrowed(&v) ? cmx_check_output(&v) : cmx_check_owner(&v));
   CMX_TRY(cmx_check_storable(&v));
+  if (to.kind == kCmxSparseKind) CMX_TRY(cmx_check_sparse(to.object, "z"));
   *wanted = (cmx_wanted){to.kind, v.dtype == kCuFloat ? kCuFloat : kCuDouble, in_table};
   return kCuOk;
 }
@@ -78,6 +83,17 @@ static CuStatus assign(cmx_view *v, const cmx_view *from) {
   return status;
 }
 
+static CuVector indexes_in(const cmx_bytes *b) {
+  return (CuVector){b->data, (int64_t)(b->size / sizeof(int32_t)), 1, kCuInt32, .device = kCuHost};
+}
+
+static CuStatus deliver_sparse(CuSparseMatrix *z, const cmx_stored *object) {
+  const CuVector row_starts = indexes_in(&object->row_starts);
+  return cmx_assign_sparse(
+      z, &(CuSparseMatrix){row_starts.dim - 1, object->width, cmx_to_vector(&object->values),
+                           row_starts, .columns = indexes_in(&object->columns)});
+}
+
 CuStatus cmx_deliver(cmx_destination to, const cmx_stored *object, const cmx_range *range) {
   cmx_view from = object->values, v = view_of(to);
   if (range != NULL && range->axes > 0) {
@@ -86,8 +102,9 @@ CuStatus cmx_deliver(cmx_destination to, const cmx_stored *object, const cmx_ran
     }
     CMX_TRY(cmx_apply_range(range, to.kind == kCmxVectorKind, &from));
   }
+  if (to.kind == kCmxSparseKind) return deliver_sparse(to.object, object);
   CMX_TRY(assign(&v, &from));
-  if (to.kind == kCmxMatrixKind) {
+  if (is_matrix(to.kind)) {
     *(CuMatrix *)to.object = cmx_to_matrix(&v);
   } else if (to.kind != kCmxIntegerKind) {
     *(CuVector *)to.object = cmx_to_vector(&v);

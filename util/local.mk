@@ -14,6 +14,7 @@ libcore_la_SOURCES += \
   util/formats/fields.h \
   util/formats/formats.h \
   util/formats/npy.c \
+  util/formats/sparse.c \
   util/formats/words.c \
   util/formats/words.h \
   util/formats/write-text.c \

@@ -1,10 +1,10 @@
 // Between the caller's objects and the formats.
 #pragma once
 
-#include "cudamatrix/operand.h"
+#include "cudamatrix/sparse.h"
 #include "util/formats/formats.h"
 
-// Where an object that is read should go: a CuMatrix, a CuVector or an int32_t.
+// Where an object that is read should go: an int32_t, or the public struct of its kind.
 typedef struct {
   cmx_kind kind;
   void *object;
@@ -33,6 +33,16 @@ CuStatus cmx_read_located_object(cmx_input *in, cmx_wanted wanted, cmx_stored *o
 // Gives the destination a part of an object, or if `range` is NULL the whole.
 CuStatus cmx_deliver(cmx_destination to, const cmx_stored *object, const cmx_range *range);
 
+typedef struct {
+  cmx_kind kind;
+  cmx_view view;
+  const CuSparseMatrix *sparse;  // of which the view is then the values
+} cmx_source;
+
+static inline cmx_source cmx_sparse_source(const CuSparseMatrix *z) {
+  return (cmx_source){kCmxSparseKind, cmx_vector("z", &z->values), z};
+}
+
 // An object on its way out. Whatever can be refused is, before a byte is written.
 typedef struct {
   cmx_kind kind;
@@ -40,11 +50,12 @@ typedef struct {
   cmx_view values, staged;
   cmx_bytes compressed;
   cmx_stored expanded;
+  cmx_view row_starts, columns;  // of a sparse matrix, on the host
+  int64_t width;
 } cmx_outgoing;
 
 // Whatever the status, cmx_release_outgoing follows.
-CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_kind kind, const cmx_view *v,
-                              CuFileFlags flags);
+CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_source source, CuFileFlags flags);
 CuStatus cmx_release_outgoing(cmx_outgoing *object, CuStatus status);
 
 void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table);

@@ -33,14 +33,34 @@ static CuStatus expand_again(cmx_outgoing *object) {
   return cmx_input_close(&in, status);
 }
 
-CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_kind kind, const cmx_view *v,
-                              CuFileFlags flags) {
+static CuStatus prepare_structure(cmx_outgoing *object, const cmx_source *source) {
+  if (object->flags & (kCuFileNpy | kCuFileCsv)) {
+    return cmx_fail(kCuErrorArgument, "only a dense matrix or a vector can be .npy or CSV");
+  }
+  CMX_TRY(cmx_check_type(&source->view, kCmxArithmeticTypes));
+  const CuSparseMatrix *z = source->sparse;
+  if (z == NULL) {
+    return source->view.rows == source->view.cols
+               ? kCuOk
+               : cmx_fail(kCuErrorShape, "the matrix is not square");
+  }
+  CMX_TRY(cmx_check_sparse(z, "z"));
+  const cmx_view row_starts = VEC(z->row_starts), columns = VEC(z->columns);
+  object->width = z->cols;
+  CMX_TRY(cmx_stage(&object->row_starts, &row_starts, kCuInt32, kCuHost));
+  return cmx_stage(&object->columns, &columns, kCuInt32, kCuHost);
+}
+
+CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_source source, CuFileFlags flags) {
+  const cmx_kind kind = source.kind;
+  const cmx_view *v = &source.view;
   if (kind != kCmxMatrixKind) flags &= ~(CuFileFlags)kMethods;
   if (kind == kCmxIntegerKind) flags &= ~(CuFileFlags)kCuFileNpy;
   *object = (cmx_outgoing){.kind = kind, .flags = flags, .values = *v};
   CMX_TRY(cmx_check_file_flags(flags));
   CMX_TRY(cmx_check_operand(v));
   CMX_TRY(cmx_check_storable(v));
+  if (cmx_is_packed(kind) || kind == kCmxSparseKind) CMX_TRY(prepare_structure(object, &source));
   const bool has_short_sizes = !(flags & kFormats) || (flags & kMethods);
   if (has_short_sizes && cmx_max(v->rows, v->cols) > INT32_MAX && !cmx_view_is_empty(v)) {
     return cmx_fail(kCuErrorShape, "Kaldi's binary format cannot hold a size past 2^31 - 1");
@@ -58,6 +78,7 @@ CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_kind kind, const cmx_vie
 CuStatus cmx_release_outgoing(cmx_outgoing *object, CuStatus status) {
   free(object->compressed.data);
   cmx_stored_free(&object->expanded);
+  status = cmx_release_scratch(&object->row_starts, cmx_release_scratch(&object->columns, status));
   return cmx_release_scratch(&object->staged, status);
 }
 
@@ -66,7 +87,11 @@ void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table
   const cmx_view *v = &object->values;
   const bool is_line = object->kind == kCmxVectorKind || object->kind == kCmxIntegersKind;
   if (!(flags & kFormats) || (in_table && (flags & kCuFileNpy))) cmx_put(out, "\0B", 2);
-  if (flags & kCuFileText) {
+  if (object->kind == kCmxSparseKind) {
+    cmx_csr z = cmx_csr_at((cmx_view[]){object->row_starts, object->columns, *v});
+    z.rows = cmx_max(z.rows, 0);  // `{0}` has no row starts at all
+    cmx_write_sparse(out, &z, object->width, v->dtype, flags);
+  } else if (flags & kCuFileText) {
     cmx_write_text(out, object->kind, v, in_table, flags & kCuFileExact);
   } else if (flags & kCuFileCsv) {
     const cmx_view shown = is_line ? cmx_view_transposed(*v) : *v;

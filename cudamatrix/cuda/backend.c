@@ -77,6 +77,7 @@ static CuStatus launch(cmx_queue queue, const cmx_task *task) {
       [kCmxScatter] = cmx_cuda_scatter,
       [kCmxElements] = cmx_cuda_elements,
       [kCmxDiagProduct] = cmx_cuda_diag_product,
+      [kCmxCode] = cmx_cuda_code,
       [kCmxVerify] = cmx_cuda_verify,
   };
   const cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(queue.gpu);
@@ -87,6 +88,8 @@ static CuStatus launch(cmx_queue queue, const cmx_task *task) {
     CMX_TRY(open_mailbox(queue.gpu, &mailbox));
     target.alarm = (cmx_index_alarm){&mailbox->index_error, task->index.function};
   }
+  if (task->primitive == kCmxFactorise) return cmx_cuda_factorise(queue, task);
+  if (task->primitive == kCmxSparse) return cmx_cuda_sparse(queue, task);
   if (task->primitive == kCmxGemm) return multiply(queue, &target, task);
   return cmx_cuda_status(queue.gpu, "launch a kernel", launchers[task->primitive](&target, task));
 }

@@ -1,41 +1,12 @@
-// Matrix products through cuBLAS. It is opened on first use: linking it would cost every program
-// a tenth of a second and 200 MB, and would stop programs from starting where it is not installed.
-#include <dlfcn.h>
-#include <stdatomic.h>
-
-#include "base/lock.h"
-#include "config.h"
+// Matrix products through cuBLAS.
 #include "cudamatrix/cuda/cublas.h"
 
-#define TEXT_OF_(x) #x
-#define TEXT_OF(x) TEXT_OF_(x)
-#define LIBRARY_NAME "libcublas.so." TEXT_OF(CUBLAS_VER_MAJOR)
-
 cmx_cublas_functions cmx_cublas;
-static atomic_bool loaded;
+static const char *const kNames[] = {CMX_CUBLAS_FUNCTIONS(CMX_FUNCTION_NAME) NULL};
+static cmx_library library = {"cuBLAS", "libcublas.so." CMX_TEXT_OF(CUBLAS_VER_MAJOR), kNames,
+                              &cmx_cublas, false};
 
-static CuStatus open_library(void) {
-  void *library = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
-  if (library == NULL) library = dlopen(CMX_CUDA_LIBDIR "/" LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
-  if (library == NULL) return cmx_fail(kCuErrorCuda, "cuBLAS cannot be loaded (%s)", dlerror());
-#define LOOK_UP(name)                      \
-  cmx_cublas.name = dlsym(library, #name); \
-  if (cmx_cublas.name == NULL) return cmx_fail(kCuErrorCuda, LIBRARY_NAME " has no " #name);
-  CMX_CUBLAS_FUNCTIONS(LOOK_UP)
-#undef LOOK_UP
-  loaded = true;
-  return kCuOk;
-}
-
-static CuStatus load(void) {
-  if (loaded) return kCuOk;
-  cmx_lock(kCmxLockGpu);
-  const CuStatus status = loaded ? kCuOk : open_library();
-  cmx_unlock(kCmxLockGpu);
-  return status;
-}
-
-static CuStatus check(cublasStatus_t status) {
+CuStatus cmx_cublas_status(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return kCuOk;
   return cmx_fail(status == CUBLAS_STATUS_ALLOC_FAILED    ? kCuErrorOutOfMemory
                   : status == CUBLAS_STATUS_NOT_SUPPORTED ? kCuErrorType
@@ -43,20 +14,20 @@ static CuStatus check(cublasStatus_t status) {
                   "cuBLAS failed: %s", cmx_cublas.cublasGetStatusString(status));
 }
 
-static CuStatus handle_for(cmx_queue queue, cmx_cublas_handle **result) {
+CuStatus cmx_cublas_handle_for(cmx_queue queue, cmx_cublas_handle **result) {
   cmx_cuda_thread *thread = NULL;
-  CMX_TRY(load());
+  CMX_TRY(cmx_load_library(&library));
   CMX_TRY(cmx_cuda_this_thread(&thread));
   cmx_cublas_handle *kept = *result = &thread->cublas[cmx_gpu_index(queue.gpu)];
   if (kept->handle == NULL) {
     cublasHandle_t handle = NULL;
-    CMX_TRY(check(cmx_cublas.cublasCreate_v2(&handle)));
+    CMX_TRY(cmx_cublas_status(cmx_cublas.cublasCreate_v2(&handle)));
     kept->handle = handle;
-    CMX_TRY(check(
+    CMX_TRY(cmx_cublas_status(
         cmx_cublas.cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
   }
   if (kept->stream != queue.identity)
-    CMX_TRY(check(cmx_cublas.cublasSetStream_v2(kept->handle, queue.stream)));
+    CMX_TRY(cmx_cublas_status(cmx_cublas.cublasSetStream_v2(kept->handle, queue.stream)));
   kept->stream = queue.identity;
   return kCuOk;
 }
@@ -147,7 +118,7 @@ static CuStatus multiply_listed(cmx_queue queue, const cmx_cuda_target *target, 
   CuStatus status = cmx_cuda_status(queue.gpu, "launch a kernel",
                                     cmx_cuda_write_addresses(target, memory, batch));
   if (status == kCuOk) {
-    status = check(cmx_cublas.cublasGemmBatchedEx_64(
+    status = cmx_cublas_status(cmx_cublas.cublasGemmBatchedEx_64(
         c->handle, c->tb, c->ta, c->n, c->m, c->k, &c->alpha, b, c->in, c->ldb, a, c->in, c->lda,
         &c->beta, memory, c->out, c->ldc, batch->count, c->compute, CUBLAS_GEMM_DEFAULT));
   }
@@ -173,15 +144,16 @@ static bool is_worth_a_plan(const cmx_task *t, const call *c) {
 
 CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
   cmx_cublas_handle *kept = NULL;
-  CMX_TRY(handle_for(queue, &kept));
+  CMX_TRY(cmx_cublas_handle_for(queue, &kept));
   call c = describe(task);
   c.handle = kept->handle;
   const cmx_batch *batch = task->gemm.batch;
   if (batch != NULL)
     return batch->out.list != NULL ? multiply_listed(queue, target, &c, batch)
-                                   : check(multiply_strided(&c, batch));
+                                   : cmx_cublas_status(multiply_strided(&c, batch));
   const cublasStatus_t planned = is_worth_a_plan(task, &c)
                                      ? cmx_cublas_run_planned(kept, target, &c)
                                      : CUBLAS_STATUS_NOT_SUPPORTED;
-  return check(planned == CUBLAS_STATUS_NOT_SUPPORTED ? multiply_one(&c, task) : planned);
+  return cmx_cublas_status(planned == CUBLAS_STATUS_NOT_SUPPORTED ? multiply_one(&c, task)
+                                                                  : planned);
 }

@@ -1,10 +1,11 @@
-// What the two callers of cuBLAS share.
+// What the callers of cuBLAS share.
 #pragma once
 
 #include <cublasLt.h>
 #include <cublas_v2.h>
 
 #include "cudamatrix/cuda/gemm.h"
+#include "cudamatrix/cuda/library.h"
 
 // cuBLAS itself links cuBLASLt, so opening the one finds both.
 #define CMX_CUBLAS_FUNCTIONS(X)           \
@@ -19,6 +20,10 @@
   X(cublasDgemv_v2_64)                    \
   X(cublasSsyrk_v2_64)                    \
   X(cublasDsyrk_v2_64)                    \
+  X(cublasStrsm_v2)                       \
+  X(cublasDtrsm_v2)                       \
+  X(cublasStrsmBatched)                   \
+  X(cublasDtrsmBatched)                   \
   X(cublasLtMatmul)                       \
   X(cublasLtMatmulAlgoGetHeuristic)       \
   X(cublasLtMatmulDescCreate)             \
@@ -31,12 +36,14 @@
   X(cublasLtMatrixLayoutDestroy)
 
 typedef struct {
-#define DECLARE(name) __typeof__(name) *(name);
-  CMX_CUBLAS_FUNCTIONS(DECLARE)
-#undef DECLARE
+  CMX_CUBLAS_FUNCTIONS(CMX_FUNCTION_FIELD)
 } cmx_cublas_functions;
 
 extern cmx_cublas_functions cmx_cublas;
+
+// Loads the library if need be, and gives the thread's handle, set to the queue's stream.
+CuStatus cmx_cublas_handle_for(cmx_queue queue, cmx_cublas_handle **result);
+CuStatus cmx_cublas_status(cublasStatus_t status);
 
 // A task in cuBLAS's terms. cuBLAS is column-major, so it is asked for the transpose: b' a'.
 typedef struct {

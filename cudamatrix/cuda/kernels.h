@@ -38,6 +38,7 @@ cudaError_t cmx_cuda_gather_columns(const cmx_cuda_target *target, const cmx_tas
 cudaError_t cmx_cuda_scatter(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_elements(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_diag_product(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_code(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_verify(const cmx_cuda_target *target, const cmx_task *task);
 
 // Copies a square matrix, which may be transposed, from below its diagonal to above it.

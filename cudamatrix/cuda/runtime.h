@@ -76,7 +76,9 @@ CuStatus cmx_cuda_synchronize_all(CuDevice gpu);
 const char *cmx_cuda_take_index_error(void);
 void cmx_cuda_mark_range(const char *name);
 
-// This needs the GPU's context to be current.
+// These need the GPU's context to be current.
+CuStatus cmx_cuda_factorise(cmx_queue queue, const cmx_task *task);
+CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_task *task);
 cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter);
 
 typedef struct {
@@ -97,6 +99,8 @@ typedef struct cmx_cuda_thread {
   struct cmx_cuda_thread *next_idle;
   cmx_cuda_mailbox *mailbox;
   cmx_cublas_handle cublas[kCmxMaxGpus];
+  struct cusolverDnContext *cusolver[kCmxMaxGpus];
+  struct cusparseContext *cusparse[kCmxMaxGpus];
 } cmx_cuda_thread;
 
 CuStatus cmx_cuda_this_thread(cmx_cuda_thread **thread);

@@ -78,6 +78,24 @@ CuStatus CuMatrix_Write(CuMatrix m, CuFile file, CuFileFlags flags);
 /* Writes a vector; if it is int32, as Kaldi's list of integers. */
 CuStatus CuVector_Write(CuVector v, CuFile file, CuFileFlags flags);
 
+/* Reads Kaldi's packed format, which does not say whether it is symmetric or triangular. */
+CuStatus CuSpMatrix_Read(CuSpMatrix *s, CuFile file, CuFileFlags flags);
+
+/* Reads Kaldi's packed format. */
+CuStatus CuTpMatrix_Read(CuTpMatrix *l, CuFile file, CuFileFlags flags);
+
+/* Reads Kaldi's sparse matrix, or its sparse vector as a matrix of one row. */
+CuStatus CuSparseMatrix_Read(CuSparseMatrix *z, CuFile file, CuFileFlags flags);
+
+/* Writes the lower triangle in Kaldi's packed format, binary or text. For others, write s.full. */
+CuStatus CuSpMatrix_Write(CuSpMatrix s, CuFile file, CuFileFlags flags);
+
+/* As CuSpMatrix_Write. */
+CuStatus CuTpMatrix_Write(CuTpMatrix l, CuFile file, CuFileFlags flags);
+
+/* Writes Kaldi's sparse format, binary or text. With no rows it cannot keep the width. */
+CuStatus CuSparseMatrix_Write(CuSparseMatrix z, CuFile file, CuFileFlags flags);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_FILES_H_ */

@@ -39,6 +39,9 @@ CuStatus CuTableReader_NextVector(CuTableReader *reader, const char **key, CuVec
 /* CuTableReader_NextMatrix for single integers. */
 CuStatus CuTableReader_NextInt32(CuTableReader *reader, const char **key, int32_t *x);
 
+/* CuTableReader_NextMatrix for sparse matrices. */
+CuStatus CuTableReader_NextSparseMatrix(CuTableReader *reader, const char **key, CuSparseMatrix *z);
+
 /* Releases a reader, after waiting for its command if it has one. If reading stopped at an error,
  * it returns that status again, so a loop like the one above can be checked here. */
 CuStatus CuTableReader_Close(CuTableReader *reader);
@@ -64,6 +67,10 @@ CuStatus CuTableLookup_FindVector(CuTableLookup *lookup, const char *key, CuVect
 /* CuTableLookup_FindMatrix for single integers. */
 CuStatus CuTableLookup_FindInt32(CuTableLookup *lookup, const char *key, int32_t *x, bool *found);
 
+/* CuTableLookup_FindMatrix for sparse matrices. */
+CuStatus CuTableLookup_FindSparseMatrix(CuTableLookup *lookup, const char *key, CuSparseMatrix *z,
+                                        bool *found);
+
 /* Releases a lookup, as CuTableReader_Close does a reader. */
 CuStatus CuTableLookup_Close(CuTableLookup *lookup);
 
@@ -87,6 +94,9 @@ CuStatus CuTableWriter_WriteVector(CuTableWriter *writer, const char *key, CuVec
 
 /* CuTableWriter_WriteMatrix for a single integer. */
 CuStatus CuTableWriter_WriteInt32(CuTableWriter *writer, const char *key, int32_t x);
+
+/* CuTableWriter_WriteMatrix for a sparse matrix. */
+CuStatus CuTableWriter_WriteSparseMatrix(CuTableWriter *writer, const char *key, CuSparseMatrix z);
 
 /* Finishes the table and releases the writer. Only kCuOk from here says that all was written. */
 CuStatus CuTableWriter_Close(CuTableWriter *writer);

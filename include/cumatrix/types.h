@@ -1,4 +1,4 @@
-/* The two objects, and the values that describe them.
+/* The objects, and the values that describe them.
  *
  * CuVector and CuMatrix are small descriptors, passed by value. Read their public fields freely;
  * change them only through the library. `{0}` is a valid empty float object. An object either owns
@@ -82,6 +82,26 @@ typedef struct CuMatrix {
   uint32_t private_flags;
   uint32_t private_reserved[3];
 } CuMatrix;
+
+/* A symmetric and a lower-triangular matrix. packed.h describes them. */
+typedef struct CuSpMatrix {
+  CuMatrix full;
+} CuSpMatrix;
+
+typedef struct CuTpMatrix {
+  CuMatrix full;
+} CuTpMatrix;
+
+/* A matrix in compressed rows, for sparse.h. Row r has the entries from row_starts[r] up to
+ * row_starts[r + 1], in ascending columns. Only the elements of `values` may be changed. */
+typedef struct CuSparseMatrix {
+  int64_t rows;
+  int64_t cols;
+  CuVector values;     /* its dim, dtype and device are the matrix's */
+  CuVector row_starts; /* int32, read-only */
+  CuVector columns;    /* int32, read-only */
+  uint64_t private_reserved[6];
+} CuSparseMatrix;
 
 CUMATRIX_END_API
 

@@ -17,6 +17,9 @@ const char *CuBuild_Cuda(void);
 /* The linker flags of the BLAS built in, such as "-lopenblas"; NULL if none. */
 const char *CuBuild_Blas(void);
 
+/* The same for LAPACKE, without which there are no factorisations on the host. */
+const char *CuBuild_Lapack(void);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_VERSION_H_ */

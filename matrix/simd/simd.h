@@ -16,6 +16,7 @@ CuStatus CMX_SIMD(gather_columns)(const cmx_task *task);
 CuStatus CMX_SIMD(scatter_rows)(const cmx_task *task);
 CuStatus CMX_SIMD(softmax)(const cmx_task *task);
 CuStatus CMX_SIMD(diag_product)(const cmx_task *task);
+CuStatus CMX_SIMD(sparse)(const cmx_task *task);
 CuStatus CMX_SIMD(gemm)(const cmx_task *task);
 void CMX_SIMD(small_gemm)(const cmx_task *task);
 

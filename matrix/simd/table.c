@@ -15,6 +15,7 @@ const cmx_kernels CMX_SIMD(kernels) = {
             [kCmxGatherColumns] = CMX_SIMD(gather_columns),
             [kCmxScatter] = CMX_SIMD(scatter_rows),
             [kCmxDiagProduct] = CMX_SIMD(diag_product),
+            [kCmxSparse] = CMX_SIMD(sparse),
             [kCmxGemm] = CMX_SIMD(gemm),
         },
     .small_gemm = CMX_SIMD(small_gemm),

@@ -44,6 +44,7 @@ TEST(doubtful_text_is_refused_with_its_line_and_cause, kOnHost) {
       {"a 1 2\nb 3 4\n", "line 1: 'a'"},
       {"0x10 1\n", "'0x10'"},
       {"1\t\t3\n", "column 2 is empty"},
+      {"a,b\n1,\n2,\n", "has a name is empty"},
       {",1,2\n3,4,\n", "first column is empty"},
       {",a,b\n0,1.5,2.5\n", "row numbers"},
       {",0,1\n0,1.5,2.5\n", "row numbers"},

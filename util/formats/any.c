@@ -18,6 +18,28 @@ static CuStatus fit_text_to_kind(cmx_kind kind, cmx_stored *object) {
   return cmx_stored_shape(object, 1, v.rows * v.cols, v.dtype);
 }
 
+// From one row in packed order to the whole square.
+static CuStatus unpack(cmx_kind kind, cmx_stored *object) {
+  const int64_t count = object->values.cols, n = (int64_t)sqrt(2 * (double)count);
+  if (n * (n + 1) / 2 != count) {
+    return cmx_fail(kCuErrorFormat, "%" PRId64 " values do not make a triangle", count);
+  }
+  const size_t size = (size_t)cmx_dtype_size(object->values.dtype);
+  const cmx_bytes packed = object->storage;
+  object->storage = (cmx_bytes){object->scratch.data, 0, object->scratch.capacity};
+  object->scratch = packed;
+  CMX_TRY(cmx_bytes_reserve(&object->storage, size * n * n));
+  char *square = memset(object->storage.data, 0, size * n * n);
+  for (int64_t row = 0, i = 0; row < n; row++) {
+    for (int64_t col = 0; col <= row; col++, i++) {
+      memcpy(square + size * (row * n + col), packed.data + size * i, size);
+      if (kind == kCmxSymmetricKind)
+        memcpy(square + size * (col * n + row), packed.data + size * i, size);
+    }
+  }
+  return cmx_stored_shape(object, n, n, object->values.dtype);
+}
+
 static CuStatus read_text(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   if (!wanted.in_table) return cmx_read_columns(in, wanted.text_type, object);
   cmx_skip_blanks(in);
@@ -28,7 +50,8 @@ static CuStatus read_text(cmx_input *in, cmx_wanted wanted, cmx_stored *object) 
 }
 
 CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
-  object->storage.size = object->scratch.size = 0;
+  object->storage.size = object->scratch.size = object->row_starts.size = object->columns.size = 0;
+  object->width = 0;
   if (cmx_peek(in) == EOF) return cmx_fail(kCuErrorFormat, "the input ends before the object");
   const bool binary = cmx_accept(in, '\0');
   if (binary) in->line = 0;
@@ -36,7 +59,16 @@ CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
     return cmx_fail(kCuErrorFormat, "the format is unknown: a zero byte is not followed by 'B'");
   }
   if (cmx_peek(in) == kNpyFirstByte) return cmx_read_npy(in, wanted, object);
+  // Columns look for a byte-order mark themselves; these two kinds cannot start with other text.
+  if (wanted.kind >= kCmxSparseKind && cmx_accept(in, 0xEF) && cmx_accept(in, 0xBB))
+    cmx_accept(in, 0xBF);
+  if (cmx_is_packed(wanted.kind)) {
+    CMX_TRY(binary ? cmx_read_binary(in, wanted, object)
+                   : cmx_read_packed_text(in, wanted.text_type, object));
+    return unpack(wanted.kind, object);
+  }
   if (binary) return cmx_read_binary(in, wanted, object);
+  if (wanted.kind == kCmxSparseKind) return cmx_read_text_sparse(in, wanted.text_type, object);
   CMX_TRY(read_text(in, wanted, object));
   return fit_text_to_kind(wanted.kind, object);
 }

@@ -12,7 +12,7 @@ static CuStatus read_integer(cmx_input *in, int32_t *x) {
   return cmx_fail(kCuErrorFormat, "an integer's width is given as %d bytes, not 4", bytes[0]);
 }
 
-static CuStatus read_size(cmx_input *in, int32_t *size) {
+CuStatus cmx_read_size(cmx_input *in, int32_t *size) {
   CMX_TRY(read_integer(in, size));
   return *size >= 0 ? kCuOk : cmx_fail(kCuErrorFormat, "a size is negative: %d", *size);
 }
@@ -21,7 +21,7 @@ static CuStatus read_integers(cmx_input *in, cmx_wanted wanted, cmx_stored *obje
   int32_t x = 0, count = 1;
   if (wanted.kind != kCmxIntegerKind) {
     CMX_TRY(cmx_check_kind(kCmxIntegersKind, wanted.kind));
-    CMX_TRY(read_size(in, &count));
+    CMX_TRY(cmx_read_size(in, &count));
   }
   if (!wanted.in_table) CMX_TRY(cmx_read_items(in, count, sizeof x, &object->storage));
   for (int32_t i = 0; wanted.in_table && i < count; i++) {
@@ -32,11 +32,12 @@ static CuStatus read_integers(cmx_input *in, cmx_wanted wanted, cmx_stored *obje
 }
 
 static CuStatus read_dense(cmx_input *in, cmx_kind kind, CuDtype t, cmx_stored *object) {
-  int32_t rows = 1, cols = 0;
-  if (kind == kCmxMatrixKind) CMX_TRY(read_size(in, &rows));
-  CMX_TRY(read_size(in, &cols));
-  if (kind == kCmxMatrixKind && (rows == 0 || cols == 0)) rows = cols = 0;
-  CMX_TRY(cmx_read_items(in, (int64_t)rows * cols, cmx_dtype_size(t), &object->storage));
+  int32_t rows = 1, size = 0;
+  if (kind == kCmxMatrixKind) CMX_TRY(cmx_read_size(in, &rows));
+  CMX_TRY(cmx_read_size(in, &size));
+  int64_t cols = cmx_is_packed(kind) ? size * (size + INT64_C(1)) / 2 : size;
+  if (kind == kCmxMatrixKind && (rows == 0 || cols == 0)) cols = rows = 0;
+  CMX_TRY(cmx_read_items(in, rows * cols, cmx_dtype_size(t), &object->storage));
   return cmx_stored_shape(object, rows, cols, t);
 }
 
@@ -44,9 +45,10 @@ CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   static const struct {
     const char *token;
     cmx_kind kind;
-  } kTokens[] = {{"FM", kCmxMatrixKind}, {"DM", kCmxMatrixKind}, {"FV", kCmxVectorKind},
-                 {"DV", kCmxVectorKind}, {"CM", kCmxMatrixKind}, {"CM2", kCmxMatrixKind},
-                 {"CM3", kCmxMatrixKind}};
+  } kTokens[] = {{"FM", kCmxMatrixKind},  {"DM", kCmxMatrixKind},    {"FV", kCmxVectorKind},
+                 {"DV", kCmxVectorKind},  {"CM", kCmxMatrixKind},    {"CM2", kCmxMatrixKind},
+                 {"CM3", kCmxMatrixKind}, {"FP", kCmxSymmetricKind}, {"DP", kCmxSymmetricKind},
+                 {"SM", kCmxSparseKind},  {"SV", kCmxSparseKind}};
   if (cmx_peek(in) == kIntegerWidth) return read_integers(in, wanted, object);
   char token[32] = "";
   for (size_t i = 0; i + 1 < sizeof token && !cmx_accept(in, ' '); i++) {
@@ -55,13 +57,14 @@ CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   for (int i = 0; i < CMX_COUNT(kTokens); i++) {
     if (strcmp(token, kTokens[i].token) != 0) continue;
     CMX_TRY(cmx_check_kind(kTokens[i].kind, wanted.kind));
+    if (token[0] == 'S') return cmx_read_binary_sparse(in, token[1] == 'V', object);
     if (token[0] == 'C') return cmx_read_compressed(in, token, object);
     return read_dense(in, wanted.kind, token[0] == 'F' ? kCuFloat : kCuDouble, object);
   }
   return cmx_fail(kCuErrorFormat, "'%s' is not a known kind of object", token);
 }
 
-static void put_integer(cmx_output *out, int64_t x) {
+void cmx_put_binary_integer(cmx_output *out, int64_t x) {
   char bytes[kTaggedSize] = {kIntegerWidth};
   memcpy(bytes + 1, &(int32_t){(int32_t)x}, sizeof(int32_t));
   cmx_put(out, bytes, sizeof bytes);
@@ -69,14 +72,19 @@ static void put_integer(cmx_output *out, int64_t x) {
 
 void cmx_write_binary(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_table) {
   const bool empty = cmx_view_is_empty(v);
-  if (kind == kCmxMatrixKind || kind == kCmxVectorKind) {
+  if (v->dtype != kCuInt32) {
     cmx_put_text(out, v->dtype == kCuFloat ? "F" : "D");
-    cmx_put_text(out, kind == kCmxMatrixKind ? "M " : "V ");
+    cmx_put_text(out, kind == kCmxMatrixKind ? "M " : cmx_is_packed(kind) ? "P " : "V ");
   }
-  if (kind == kCmxMatrixKind) put_integer(out, empty ? 0 : v->rows);
-  if (kind != kCmxIntegerKind) put_integer(out, empty ? 0 : v->cols);
+  if (kind == kCmxMatrixKind) cmx_put_binary_integer(out, empty ? 0 : v->rows);
+  if (kind != kCmxIntegerKind) cmx_put_binary_integer(out, empty ? 0 : v->cols);
   if (v->dtype == kCuInt32 && in_table) {
-    for (int64_t i = 0; i < v->cols; i++) put_integer(out, ((const int32_t *)v->data)[i]);
+    for (int64_t i = 0; i < v->cols; i++)
+      cmx_put_binary_integer(out, ((const int32_t *)v->data)[i]);
+  } else if (cmx_is_packed(kind)) {
+    for (int64_t row = 0; row < v->rows; row++) {
+      cmx_put(out, cmx_view_at(v, row, 0), (size_t)((row + 1) * cmx_dtype_size(v->dtype)));
+    }
   } else {
     cmx_put_elements(out, v);
   }

@@ -10,11 +10,16 @@ typedef struct {
   int64_t rows, cols;
   int64_t length, commas;  // of the row so far
   bool after_comma;
+  bool ragged, is_square;  // a packed matrix may have lines of any length
 } grid;
 
 static CuStatus end_row(grid *g) {
   const int64_t length = g->length;
   g->length = g->commas = g->after_comma = 0;
+  if (g->ragged && g->rows > 0 && length > 0) {
+    g->is_square &= length == g->cols;
+    g->cols = length;
+  }
   return length > 0 ? cmx_add_row(length, &g->rows, &g->cols) : kCuOk;
 }
 
@@ -97,6 +102,36 @@ CuStatus cmx_read_brackets(cmx_input *in, CuDtype t, cmx_stored *object) {
   if (!in->holds_more) CMX_TRY(check_end(in));
   cmx_accept_line_end(in);
   return cmx_stored_shape(object, g.rows, g.cols, t);
+}
+
+// An old form, "FP 2 1 2 3", gives the size and no brackets.
+static CuStatus read_old_packed(cmx_input *in, CuDtype t, cmx_bytes *values) {
+  char word[kCmxLongestWord + 1];
+  int64_t n = 0;
+  CMX_TRY(cmx_read_word(in, word));
+  const bool has_token = strcmp(word, "FP") == 0 || strcmp(word, "DP") == 0;
+  cmx_skip_space(in);
+  if (has_token) CMX_TRY(cmx_read_word(in, word));
+  if (!has_token || !cmx_parse_int(word, &n) || n < 0 || n > INT32_MAX) {
+    return cmx_fail(kCuErrorFormat, "found '%.60s' where a packed matrix should start", word);
+  }
+  for (int64_t i = 0; i < n * (n + 1) / 2; i++) {
+    cmx_skip_space(in);
+    CMX_TRY(cmx_read_word(in, word));
+    CMX_TRY(cmx_append_number(word, t, values));
+  }
+  return kCuOk;
+}
+
+CuStatus cmx_read_packed_text(cmx_input *in, CuDtype t, cmx_stored *object) {
+  grid g = {.type = t, .values = &object->storage, .ragged = true, .is_square = true};
+  cmx_skip_space(in);
+  CMX_TRY(cmx_accept(in, '[') ? read_to_bracket(in, false, &g) : read_old_packed(in, t, g.values));
+  if (g.is_square && g.rows == g.cols && g.rows > 1)
+    return cmx_check_kind(kCmxMatrixKind, kCmxSymmetricKind);
+  if (!in->holds_more) CMX_TRY(check_end(in));
+  cmx_accept_line_end(in);
+  return cmx_stored_shape(object, 1, (int64_t)g.values->size / cmx_dtype_size(t), t);
 }
 
 CuStatus cmx_read_integer_line(cmx_input *in, cmx_stored *object) {

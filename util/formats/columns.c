@@ -76,7 +76,7 @@ static CuStatus add_heading(reader *r, const char *line) {
 }
 
 // With the first row read, it can be told whether the lines above it were rows too.
-static CuStatus judge_headings(const reader *r) {
+static CuStatus judge_headings(const reader *r, int64_t empty_fields) {
   if (r->heading_count == 0) return kCuOk;
   for (int i = 0; i < r->heading_count; i++) {
     const cmx_heading *h = &r->headings[i];
@@ -88,6 +88,9 @@ static CuStatus judge_headings(const reader *r) {
     return cmx_fail(kCuErrorFormat,
                     "the first column has no name, and may be row numbers: name it, "
                     "or save the file without its index");
+  }
+  if (names->fields > r->cols && empty_fields > 0) {
+    return cmx_fail(kCuErrorFormat, "a column that has a name is empty");
   }
   CuLog_Write(kCuLogInfo, "Took the text above line %" PRId64 " of %s as a heading", r->in->line,
               r->in->name);
@@ -158,7 +161,7 @@ static CuStatus add_row(reader *r, const char *line) {
                             "line, or write 0.0 for 0"));
   }
   if (counts_up && length > 1) r->counting_line = cmx_max(1, r->in->line);
-  return r->rows == 1 ? judge_headings(r) : kCuOk;
+  return r->rows == 1 ? judge_headings(r, empty_before + empty_after) : kCuOk;
 }
 
 static CuStatus take_line(reader *r, char *line) {

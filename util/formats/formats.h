@@ -2,12 +2,23 @@
 // contiguous. A vector is one row. docs/files.md describes the bytes.
 #pragma once
 
+#include "base/task.h"
 #include "util/input.h"
 #include "util/output.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the formats are read as they lie");
 
-typedef enum { kCmxMatrixKind, kCmxVectorKind, kCmxIntegersKind, kCmxIntegerKind } cmx_kind;
+typedef enum {
+  kCmxMatrixKind,
+  kCmxVectorKind,
+  kCmxIntegersKind,
+  kCmxIntegerKind,
+  kCmxSparseKind,
+  kCmxSymmetricKind,
+  kCmxTriangularKind,
+} cmx_kind;
+
+static inline bool cmx_is_packed(cmx_kind kind) { return kind >= kCmxSymmetricKind; }
 
 // A format does not always say what it holds, so a reader has to be told.
 typedef struct {
@@ -24,11 +35,15 @@ static inline bool cmx_same_wanted(cmx_wanted a, cmx_wanted b) {
 typedef struct {
   cmx_view values;
   cmx_bytes storage, scratch;
+  cmx_bytes row_starts, columns;  // of a sparse matrix, whose values are one row
+  int64_t width;
 } cmx_stored;
 
 static inline void cmx_stored_free(cmx_stored *object) {
   free(object->storage.data);
   free(object->scratch.data);
+  free(object->row_starts.data);
+  free(object->columns.data);
   *object = (cmx_stored){0};
 }
 
@@ -40,8 +55,10 @@ static inline CuStatus cmx_stored_shape(cmx_stored *object, int64_t rows, int64_
 }
 
 static inline CuStatus cmx_check_kind(cmx_kind found, cmx_kind wanted) {
-  static const char *const kNames[] = {"a matrix", "a vector", "an int32 vector", "an int32"};
-  if (found == wanted) return kCuOk;
+  static const char *const kNames[] = {"a matrix",       "a vector",        "an int32 vector",
+                                       "an int32",       "a sparse matrix", "a packed matrix",
+                                       "a packed matrix"};
+  if (found == wanted || (cmx_is_packed(found) && cmx_is_packed(wanted))) return kCuOk;
   return cmx_fail(kCuErrorType, "found %s where %s was wanted", kNames[found], kNames[wanted]);
 }
 
@@ -51,6 +68,14 @@ CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
 // Kaldi's binary format, after the two bytes that announce it (binary.c).
 CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
 void cmx_write_binary(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_table);
+CuStatus cmx_read_size(cmx_input *in, int32_t *size);
+void cmx_put_binary_integer(cmx_output *out, int64_t x);
+
+// Kaldi's sparse matrices, binary after their token, and text (sparse.c).
+CuStatus cmx_read_binary_sparse(cmx_input *in, bool is_vector, cmx_stored *z);
+CuStatus cmx_read_text_sparse(cmx_input *in, CuDtype t, cmx_stored *z);
+void cmx_write_sparse(cmx_output *out, const cmx_csr *z, int64_t width, CuDtype t,
+                      CuFileFlags flags);
 
 // Kaldi's compressed matrices (compress.c and expand.c). `bytes` gets the token and all after it.
 CuStatus cmx_compress(const cmx_view *floats, CuFileFlags method, cmx_bytes *bytes);
@@ -63,6 +88,7 @@ void cmx_write_npy(cmx_output *out, const cmx_view *v, bool is_vector);
 // Text in square brackets: Kaldi's, MATLAB's and Python's. A table's integers have none
 // (brackets.c).
 CuStatus cmx_read_brackets(cmx_input *in, CuDtype t, cmx_stored *object);
+CuStatus cmx_read_packed_text(cmx_input *in, CuDtype t, cmx_stored *object);  // as one row
 CuStatus cmx_read_integer_line(cmx_input *in, cmx_stored *object);
 
 // Columns of text, or brackets after comments (columns.c).
@@ -70,4 +96,5 @@ CuStatus cmx_read_columns(cmx_input *in, CuDtype t, cmx_stored *object);
 
 // Writing text (write-text.c).
 void cmx_write_text(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_table, bool exact);
+void cmx_put_number(cmx_output *out, double x, CuDtype t, bool exact);  // and a space
 void cmx_write_csv(cmx_output *out, const cmx_view *v);

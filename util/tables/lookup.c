@@ -201,6 +201,11 @@ CuStatus CuTableLookup_FindInt32(CuTableLookup *lookup, const char *key, int32_t
   return cmx_report(__func__, find(lookup, key, (cmx_destination){kCmxIntegerKind, x}, found));
 }
 
+CuStatus CuTableLookup_FindSparseMatrix(CuTableLookup *lookup, const char *key, CuSparseMatrix *z,
+                                        bool *found) {
+  return cmx_report(__func__, find(lookup, key, (cmx_destination){kCmxSparseKind, z}, found));
+}
+
 CuStatus CuTableLookup_Close(CuTableLookup *lookup) {
   return cmx_report(__func__, close_lookup(lookup));
 }

@@ -103,6 +103,11 @@ CuStatus CuTableReader_NextInt32(CuTableReader *reader, const char **key, int32_
   return cmx_report(__func__, next(reader, key, (cmx_destination){kCmxIntegerKind, x}));
 }
 
+CuStatus CuTableReader_NextSparseMatrix(CuTableReader *reader, const char **key,
+                                        CuSparseMatrix *z) {
+  return cmx_report(__func__, next(reader, key, (cmx_destination){kCmxSparseKind, z}));
+}
+
 CuStatus CuTableReader_Close(CuTableReader *reader) {
   return cmx_report(__func__, close_reader(reader));
 }

@@ -79,23 +79,6 @@ void cmx_entry_drop_object(cmx_entry *entry);
 // Adds every line of a script.
 CuStatus cmx_index_script(cmx_index *index, CuFile file, CuFileFlags flags);
 
-// ---- Failures that a table remembers ----
-
-typedef struct {
-  CuStatus status;
-  char cause[kCmxMessageSize];
-} cmx_failure;
-
-static inline CuStatus cmx_remember(cmx_failure *failure, CuStatus status) {
-  failure->status = status;
-  if (status != kCuOk) snprintf(failure->cause, sizeof failure->cause, "%s", cmx_cause());
-  return status;
-}
-
-static inline CuStatus cmx_recall(const cmx_failure *failure) {
-  return failure->status == kCuOk ? kCuOk : cmx_fail(failure->status, "%s", failure->cause);
-}
-
 static inline CuStatus cmx_name_entry(const char *table, const char *key, CuStatus status) {
   if (status == kCuOk) return kCuOk;
   return cmx_fail(status, "%.200s, key '%.100s': %s", table, key, cmx_cause());

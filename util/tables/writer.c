@@ -99,12 +99,12 @@ static CuStatus add(CuTableWriter *writer, const char *key, const cmx_outgoing *
   return cmx_remember(&writer->failure, cmx_write_file(CuFile_Path(place->location), object, true));
 }
 
-static CuStatus write_entry(CuTableWriter *writer, const char *key, cmx_kind kind, cmx_view v) {
+static CuStatus write_entry(CuTableWriter *writer, const char *key, cmx_source source) {
   CMX_TRY(cmx_require_pointer(writer, "writer"));
   CMX_TRY(cmx_check_key(key));
   CMX_TRY(cmx_recall(&writer->failure));
   cmx_outgoing object;
-  CuStatus status = cmx_prepare_outgoing(&object, kind, &v, writer->flags);
+  CuStatus status = cmx_prepare_outgoing(&object, source, writer->flags);
   status = cmx_release_outgoing(&object, status == kCuOk ? add(writer, key, &object) : status);
   return status == kCuOk ? kCuOk : cmx_fail(status, "key '%.100s': %s", key, cmx_cause());
 }
@@ -119,16 +119,24 @@ CuStatus CuTableWriter_OpenFile(CuTableWriter **writer, const char *options, CuF
 }
 
 CuStatus CuTableWriter_WriteMatrix(CuTableWriter *writer, const char *key, CuMatrix m) {
-  return cmx_report(__func__, write_entry(writer, key, kCmxMatrixKind, MAT(m)));
+  return cmx_report(__func__,
+                    write_entry(writer, key, (cmx_source){kCmxMatrixKind, .view = MAT(m)}));
 }
 
 CuStatus CuTableWriter_WriteVector(CuTableWriter *writer, const char *key, CuVector v) {
-  return cmx_report(__func__, write_entry(writer, key, cmx_vector_kind(&v), VEC(v)));
+  return cmx_report(__func__,
+                    write_entry(writer, key, (cmx_source){cmx_vector_kind(&v), .view = VEC(v)}));
 }
 
 CuStatus CuTableWriter_WriteInt32(CuTableWriter *writer, const char *key, int32_t x) {
-  return cmx_report(__func__, write_entry(writer, key, kCmxIntegerKind,
-                                          cmx_view_tight(&x, 1, 1, kCuInt32, kCuHost)));
+  return cmx_report(__func__,
+                    write_entry(writer, key,
+                                (cmx_source){kCmxIntegerKind,
+                                             .view = cmx_view_tight(&x, 1, 1, kCuInt32, kCuHost)}));
+}
+
+CuStatus CuTableWriter_WriteSparseMatrix(CuTableWriter *writer, const char *key, CuSparseMatrix z) {
+  return cmx_report(__func__, write_entry(writer, key, cmx_sparse_source(&z)));
 }
 
 CuStatus CuTableWriter_Close(CuTableWriter *writer) {

@@ -1,0 +1,85 @@
+// Orthonormal bases: from a matrix's rows, its singular vectors, and cosines.
+#include "cudamatrix/algebra/algebra.h"
+
+// Householder's QR gives Gram-Schmidt's rows, but for their signs.
+static CuStatus orthogonalise(CuMatrix m) {
+  if (m.rows > m.cols) return cmx_fail(kCuErrorShape, "m has more rows than columns");
+  CMX_TRY(cmx_check_finite(m, "m"));
+  const CuMatrix q = cmx_copy_of(m, kCuNoTrans), reflectors[3] = {cmx_temporary(1, m.rows)};
+  cmx_outcome outcome;
+  CMX_TRY(cmx_factorise(kCmxQr, q, reflectors, &outcome));
+  const CuVector signs = cmx_copy_to(kCuHost, CuMatrix_Diag(q), kCuDouble);
+  CMX_TRY(cmx_factorise(kCmxExpandQr, q, reflectors, &outcome));
+  for (double *x = signs.data, *end = signs.dim > 0 ? x + signs.dim : x; x < end; x++)
+    *x = *x < 0 ? -1 : 1;
+  CMX_TRY(CuMatrix_MulRowsVec(q, cmx_vector_copy_of(signs)));
+  return cmx_store_result(m, q, kCuNoTrans);
+}
+
+CuStatus CuMatrix_OrthogonalizeRows(CuMatrix m) {
+  return CMX_COMPOSE(orthogonalise(m), OUT(MAT(m), "rc"));
+}
+
+static CuStatus set_to_cosines(CuMatrix m) {
+  const CuMatrix basis = cmx_temporary_on(kCuHost, m.rows, m.cols, kCuDouble);
+  CMX_TRY(cmx_work_status());
+  const double count = (double)m.cols;
+  for (int64_t k = 0; k < m.rows; k++) {
+    for (int64_t n = 0; n < m.cols; n++) {
+      // Whole turns come off first, in integers, which keeps the angle exact.
+      const double quarters = (double)(k * (2 * n + 1) % (4 * m.cols)) / count;
+      ((double *)basis.data)[k * m.cols + n] =
+          sqrt((k > 0 ? 2 : 1) / count) * cos(M_PI_2 * quarters);
+    }
+  }
+  return CuMatrix_CopyFromMat(m, basis, kCuNoTrans);
+}
+
+CuStatus CuMatrix_ComputeDctMatrix(CuMatrix m) {
+  return CMX_COMPOSE(set_to_cosines(m), OUT(MAT(m), "rc"));
+}
+
+// cuSOLVER takes only matrices that are tall as it sees them, so a tall m goes in transposed.
+static CuStatus svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {
+  const int64_t k = cmx_min(m.rows, m.cols);
+  if (values.dim != k)
+    return cmx_fail(kCuErrorShape, "values must be as long as the shorter side of m");
+  CMX_TRY(cmx_check_finite(m, "m"));
+  const CuTranspose turn = m.rows > m.cols ? kCuTrans : kCuNoTrans;
+  const CuMatrix wide = cmx_copy_of(m, turn);
+  const int64_t kept = cmx_is_given(u) || cmx_is_given(vt) ? k : 0;
+  const CuMatrix parts[] = {cmx_temporary(1, k), cmx_temporary(kept, wide.cols),
+                            cmx_temporary(kept, kept)};
+  cmx_outcome outcome;
+  CMX_TRY(cmx_factorise(kCmxSvd, wide, parts, &outcome));
+  if (outcome.info > 0)
+    return cmx_fail(kCuErrorNoConvergence, "the singular values did not converge");
+  CMX_TRY(cmx_check_finite(parts[0], "the result"));
+  if (cmx_is_given(u)) CMX_TRY(CuMatrix_CopyFromMat(u, parts[turn == kCuTrans ? 1 : 2], turn));
+  if (cmx_is_given(vt)) CMX_TRY(CuMatrix_CopyFromMat(vt, parts[turn == kCuTrans ? 2 : 1], turn));
+  return CuVector_CopyRowsFromMat(values, parts[0]);
+}
+
+CuStatus CuMatrix_Svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {
+  return CMX_COMPOSE(svd(m, values, u, vt), IN(MAT(m), "rc"), OUT(VEC(values), "k"),
+                     OPTIONAL_OUT(MAT(u), "rk"), OPTIONAL_OUT(MAT(vt), "kc"));
+}
+
+static CuStatus sort_svd(CuVector values, CuMatrix u, CuMatrix vt, bool by_size) {
+  if (values.dim == 0) return kCuOk;
+  const CuMatrix row = cmx_as_row(cmx_vector_copy_of(values)), keys = cmx_copy_of(row, kCuNoTrans);
+  const CuMatrix sorted = cmx_temporary(1, values.dim), old_u = cmx_copy_of(u, kCuNoTrans),
+                 old_vt = cmx_copy_of(vt, kCuNoTrans);
+  const CuVector order = cmx_temporary_indexes(values.dim);
+  if (by_size) CMX_TRY(CuMatrix_ApplyPowAbs(keys, 1, false));
+  CMX_TRY(CuMatrix_TopKPerRow(sorted, cmx_as_row(order), keys));
+  CMX_TRY(CuMatrix_CopyCols(sorted, row, order));
+  if (cmx_is_given(u)) CMX_TRY(CuMatrix_CopyCols(u, old_u, order));
+  if (cmx_is_given(vt)) CMX_TRY(CuMatrix_CopyRows(vt, old_vt, order));
+  return CuVector_CopyRowsFromMat(values, sorted);
+}
+
+CuStatus CuMatrix_SortSvd(CuVector values, CuMatrix u, CuMatrix vt, bool by_size) {
+  return CMX_COMPOSE(sort_svd(values, u, vt, by_size), OUT(VEC(values), "k"),
+                     OPTIONAL_OUT(MAT(u), "rk"), OPTIONAL_OUT(MAT(vt), "kc"));
+}

@@ -1,0 +1,159 @@
+// Eigenvalues of a symmetric matrix, and the functions of it that change only those.
+#include "cudamatrix/algebra/algebra.h"
+
+static const double kSemidefiniteTolerance = 0.001, kSmallestEigenvalue = 1e-40;
+
+// The values are on the host, ascending. The vectors are the rows of a temporary.
+typedef struct {
+  CuVector listed;
+  double *values;
+  int64_t n;
+  CuMatrix vectors;
+} spectrum;
+
+static CuStatus decompose(CuMatrix s, bool with_vectors, spectrum *e) {
+  CMX_TRY(cmx_check_finite(s, "s"));
+  const CuMatrix values[3] = {cmx_temporary(1, s.rows)};
+  cmx_outcome outcome;
+  e->vectors = cmx_copy_of(s, kCuNoTrans);
+  CMX_TRY(cmx_factorise(with_vectors ? kCmxEigenvectors : kCmxEigenvalues, e->vectors, values,
+                        &outcome));
+  if (outcome.info > 0) return cmx_fail(kCuErrorNoConvergence, "the eigenvalues did not converge");
+  CMX_TRY(cmx_check_finite(values[0], "the result"));
+  e->listed = cmx_copy_to(kCuHost, CuMatrix_Row(values[0], 0), kCuDouble);
+  e->values = e->listed.data;
+  e->n = s.rows;
+  return cmx_work_status();
+}
+
+static int64_t raise_to(const spectrum *e, double floor) {
+  int64_t raised = 0;
+  while (raised < e->n && e->values[raised] < floor) e->values[raised++] = floor;
+  return raised;
+}
+
+static CuStatus make_semidefinite(const spectrum *e, double tolerance) {
+  if (e->n > 0 && e->values[0] < -tolerance * e->values[e->n - 1]) {
+    return cmx_fail(kCuErrorNotPosDef,
+                    "s is not positive semidefinite: its eigenvalues run from %g to %g",
+                    e->values[0], e->values[e->n - 1]);
+  }
+  raise_to(e, 0);
+  return kCuOk;
+}
+
+static CuStatus recompose(CuMatrix s, const spectrum *e) {
+  const CuSpMatrix result = {cmx_temporary(e->n, e->n)};
+  CMX_TRY(CuSpMatrix_AddMat2Vec(result, 1, e->vectors, kCuTrans, cmx_vector_copy_of(e->listed), 0));
+  return cmx_store_result(s, result.full, kCuNoTrans);
+}
+
+// A negative tolerance leaves the values as they are.
+static CuStatus eig(CuMatrix s, CuVector values, CuMatrix p, double tolerance) {
+  spectrum e;
+  CMX_TRY(decompose(s, cmx_is_given(p), &e));
+  if (tolerance >= 0) CMX_TRY(make_semidefinite(&e, tolerance));
+  if (cmx_is_given(p)) CMX_TRY(CuMatrix_CopyFromMat(p, e.vectors, kCuTrans));
+  return CuVector_CopyFromVec(values, e.listed);
+}
+
+CuStatus CuSpMatrix_Eig(CuSpMatrix s, CuVector values, CuMatrix p) {
+  return CMX_COMPOSE(eig(s.full, values, p, -1), IN(SQUARE(s), "nn"), OUT(VEC(values), "n"),
+                     OPTIONAL_OUT(MAT(p), "nn"));
+}
+
+CuStatus CuSpMatrix_SymPosSemiDefEig(CuSpMatrix s, CuVector values, CuMatrix p, double tolerance) {
+  return CMX_COMPOSE(tolerance >= 0 ? eig(s.full, values, p, tolerance)
+                                    : cmx_fail(kCuErrorArgument, "the tolerance must be 0 or more"),
+                     IN(SQUARE(s), "nn"), OUT(VEC(values), "n"), OPTIONAL_OUT(MAT(p), "nn"));
+}
+
+static CuStatus measure(CuMatrix s, bool as_ratio, double *result) {
+  spectrum e;
+  CMX_TRY(decompose(s, false, &e));
+  double largest = 0, smallest = INFINITY;
+  for (int64_t i = 0; i < e.n; i++) {
+    largest = fmax(largest, fabs(e.values[i]));
+    smallest = fmin(smallest, fabs(e.values[i]));
+  }
+  *result = !as_ratio ? largest : e.n == 0 ? 1 : smallest == 0 ? INFINITY : largest / smallest;
+  return kCuOk;
+}
+
+CuStatus CuSpMatrix_MaxAbsEig(CuSpMatrix s, double *largest) {
+  return CMX_COMPOSE(measure(s.full, false, largest), IN(SQUARE(s), "nn"), RESULT(number, largest));
+}
+
+CuStatus CuSpMatrix_Cond(CuSpMatrix s, double *cond) {
+  return CMX_COMPOSE(measure(s.full, true, cond), IN(SQUARE(s), "nn"), RESULT(number, cond));
+}
+
+static CuStatus check_number(double x, bool is_allowed, const char *rule) {
+  return isfinite(x) && is_allowed ? kCuOk : cmx_fail(kCuErrorArgument, "%s, not %g", rule, x);
+}
+
+static CuStatus apply_power(CuMatrix s, double power) {
+  spectrum e;
+  CMX_TRY(check_number(power, true, "the power must be finite"));
+  CMX_TRY(decompose(s, true, &e));
+  CMX_TRY(make_semidefinite(&e, kSemidefiniteTolerance));
+  for (int64_t i = 0; i < e.n; i++) e.values[i] = pow(e.values[i], power);
+  return recompose(s, &e);
+}
+
+CuStatus CuSpMatrix_ApplyPow(CuSpMatrix s, double power) {
+  return CMX_COMPOSE(apply_power(s.full, power), OUT(SQUARE(s), "nn"));
+}
+
+// A matrix that needs no change keeps its bits.
+static CuStatus apply_floor(CuMatrix s, double floor, int64_t *raised) {
+  spectrum e;
+  CMX_TRY(check_number(floor, true, "the floor must be finite"));
+  CMX_TRY(decompose(s, true, &e));
+  const int64_t count = raise_to(&e, floor);
+  if (raised != NULL) *raised = count;
+  return count > 0 ? recompose(s, &e) : kCuOk;
+}
+
+CuStatus CuSpMatrix_ApplyFloor(CuSpMatrix s, double floor, int64_t *raised) {
+  return CMX_COMPOSE(apply_floor(s.full, floor, raised), OUT(SQUARE(s), "nn"),
+                     OPTIONAL_RESULT(count, raised));
+}
+
+static CuStatus apply_matrix_floor(CuSpMatrix s, CuMatrix floor, double alpha, int64_t *raised) {
+  CMX_TRY(check_number(alpha, alpha > 0, "alpha must be above 0"));
+  const CuMatrix factor = cmx_copy_of(floor, kCuNoTrans),
+                 inverse = cmx_temporary(floor.rows, floor.rows);
+  const CuSpMatrix whitened = {cmx_temporary(floor.rows, floor.rows)};
+  const CuStatus status = CuMatrix_CholeskyWithInverse(factor, inverse);
+  if (status != kCuOk) return cmx_fail(status, "in factorising the floor, %s", cmx_cause());
+  CMX_TRY(CuSpMatrix_AddMat2Sp(whitened, 1, inverse, kCuNoTrans, s, 0));
+  int64_t count = 0;
+  CMX_TRY(apply_floor(whitened.full, alpha, &count));
+  if (raised != NULL) *raised = count;
+  return count > 0 ? CuSpMatrix_AddMat2Sp(s, 1, factor, kCuNoTrans, whitened, 0) : kCuOk;
+}
+
+CuStatus CuSpMatrix_ApplyFloorSp(CuSpMatrix s, CuSpMatrix floor, double alpha, int64_t *raised) {
+  return CMX_COMPOSE(apply_matrix_floor(s, floor.full, alpha, raised), OUT(SQUARE(s), "nn"),
+                     IN(SQUARE(floor), "nn"), OPTIONAL_RESULT(count, raised));
+}
+
+CuStatus cmx_limit_condition(CuMatrix s, double max_cond, bool invert, bool must_be_semidefinite,
+                             int64_t *raised) {
+  spectrum e;
+  cmx_work_in(kCuDouble);
+  CMX_TRY(check_number(max_cond, max_cond >= 1, "max_cond must be 1 or more"));
+  CMX_TRY(decompose(s, true, &e));
+  if (must_be_semidefinite) CMX_TRY(make_semidefinite(&e, kSemidefiniteTolerance));
+  const int64_t count =
+      raise_to(&e, fmax(kSmallestEigenvalue, e.n > 0 ? e.values[e.n - 1] / max_cond : 0));
+  if (raised != NULL) *raised = count;
+  for (int64_t i = 0; i < e.n && invert; i++) e.values[i] = 1 / e.values[i];
+  return count > 0 || invert ? recompose(s, &e) : kCuOk;
+}
+
+CuStatus CuSpMatrix_LimitCond(CuSpMatrix s, double max_cond, bool invert, int64_t *raised) {
+  return CMX_COMPOSE(cmx_limit_condition(s.full, max_cond, invert, false, raised),
+                     OUT(SQUARE(s), "nn"), OPTIONAL_RESULT(count, raised));
+}

@@ -1,0 +1,123 @@
+// Maximising quadratic functions whose matrix may be nearly singular.
+#include <float.h>
+
+#include "cudamatrix/algebra/algebra.h"
+
+static const double kDefaultMaxCond = 1e4;
+
+static CuStatus scale_both_sides(CuMatrix q, CuVector scale) {
+  CMX_TRY(CuMatrix_MulRowsVec(q, scale));
+  return CuMatrix_MulColsVec(q, scale);
+}
+
+static CuStatus invert_safely(CuMatrix q, double max_cond, bool precondition) {
+  const CuVector scale = cmx_vector_copy_of(CuMatrix_Diag(q));
+  CMX_TRY(CuVector_ApplyFloor(scale, 1e3 * FLT_MIN));
+  CMX_TRY(CuVector_ApplyPow(scale, precondition ? -0.5 : 0));
+  CMX_TRY(scale_both_sides(q, scale));
+  CMX_TRY(cmx_limit_condition(q, max_cond, true, true, NULL));
+  return scale_both_sides(q, scale);
+}
+
+// It finds the step rather than the answer, so that where q has no information m stays as it is.
+// All but `m` are double, and `p` may be absent for a unit matrix.
+static CuStatus improve(CuMatrix m, CuMatrix q, CuMatrix y, const CuMatrix *p, double max_cond,
+                        bool precondition, double *gain) {
+  const CuMatrix start = cmx_copy_of(m, kCuNoTrans), slope = y;
+  const CuMatrix inverse = cmx_copy_of(q, kCuNoTrans), step = cmx_temporary(m.rows, m.cols);
+  bool is_flat = false;
+  double rise = 0;
+  CMX_TRY(cmx_check_finite(q, "the quadratic term"));
+  CMX_TRY(cmx_multiply(slope, -1, start, kCuNoTrans, q, kCuNoTrans, 1));
+  CMX_TRY(cmx_check_finite(slope, "the starting point or the linear term"));
+  CMX_TRY(CuMatrix_IsZero(q, 0, &is_flat));
+  if (!is_flat) {
+    CMX_TRY(invert_safely(inverse, max_cond, precondition));
+    CMX_TRY(cmx_multiply(step, 1, slope, kCuNoTrans, inverse, kCuNoTrans, 0));
+    // The rise is the step times the slope half way along it.
+    CMX_TRY(cmx_multiply(slope, -0.5, step, kCuNoTrans, q, kCuNoTrans, 1));
+    const CuMatrix weighted = p != NULL ? cmx_temporary(m.rows, m.cols) : slope;
+    if (p != NULL) CMX_TRY(cmx_check_finite(*p, "p"));
+    if (p != NULL) CMX_TRY(cmx_multiply(weighted, 1, *p, kCuNoTrans, slope, kCuNoTrans, 0));
+    CMX_TRY(CuMatrix_TraceMatMat(step, weighted, kCuTrans, &rise));
+  }
+  if (gain != NULL) *gain = fmax(rise, 0);
+  if (!(rise > 0)) return kCuOk;
+  CMX_TRY(CuMatrix_AddMat(start, 1, step, kCuNoTrans));
+  return cmx_store_result(m, start, kCuNoTrans);
+}
+
+static CuStatus improve_matrix(CuMatrix m, CuMatrix q, CuMatrix y, CuMatrix p, double max_cond,
+                               bool precondition, double *gain) {
+  cmx_work_in(kCuDouble);
+  const CuMatrix weights = cmx_copy_of(p, kCuNoTrans);
+  return improve(m, cmx_copy_of(q, kCuNoTrans), cmx_copy_of(y, kCuNoTrans), &weights, max_cond,
+                 precondition, gain);
+}
+
+CuStatus CuSpMatrix_SolveQuadraticMatrixProblem(CuMatrix m, CuSpMatrix q, CuMatrix y, CuSpMatrix p,
+                                                double max_cond, bool precondition, double *gain) {
+  return CMX_COMPOSE(improve_matrix(m, q.full, y, p.full, max_cond, precondition, gain),
+                     OUT(MAT(m), "rc"), IN(SQUARE(q), "cc"), IN(MAT(y), "rc"), IN(SQUARE(p), "rr"),
+                     OPTIONAL_RESULT(number, gain));
+}
+
+static CuStatus improve_vector(CuVector x, CuMatrix s, CuVector g, double max_cond,
+                               bool precondition, double *gain) {
+  const CuVector result = cmx_vector_copy_of(x);
+  cmx_work_in(kCuDouble);
+  CMX_TRY(improve(cmx_as_row(result), cmx_copy_of(s, kCuNoTrans), cmx_as_row(cmx_vector_copy_of(g)),
+                  NULL, max_cond, precondition, gain));
+  return CuVector_CopyFromVec(x, result);
+}
+
+CuStatus CuSpMatrix_SolveQuadraticProblem(CuVector x, CuSpMatrix s, CuVector g, double max_cond,
+                                          bool precondition, double *gain) {
+  return CMX_COMPOSE(improve_vector(x, s.full, g, max_cond, precondition, gain), OUT(VEC(x), "n"),
+                     IN(SQUARE(s), "nn"), IN(VEC(g), "n"), OPTIONAL_RESULT(number, gain));
+}
+
+static CuStatus find_residual(CuVector residual, CuSpMatrix s, CuVector x, CuVector b,
+                              double *norm) {
+  CMX_TRY(CuVector_CopyFromVec(residual, b));
+  CMX_TRY(CuVector_AddSpVec(residual, -1, s, x, 1));
+  return CuVector_Norm(residual, 2, norm);
+}
+
+static CuStatus descend(CuVector x, CuSpMatrix s, CuVector b, int64_t most, double max_error,
+                        int64_t *iterations) {
+  if (!(max_error >= 0)) return cmx_fail(kCuErrorArgument, "max_error must be 0 or more");
+  const CuVector y = cmx_vector_copy_of(x), residual = cmx_temporary_vector(x.dim);
+  const CuVector direction = cmx_temporary_vector(x.dim), image = cmx_temporary_vector(x.dim);
+  double at_first = 0, b_norm = 0, curvature = 0, keep = 0;
+  CMX_TRY(find_residual(residual, s, y, b, &at_first));
+  CMX_TRY(CuVector_Norm(b, 2, &b_norm));
+  if (!isfinite(at_first)) return cmx_fail(kCuErrorNotFinite, "x, s or b holds NaN or an infinity");
+  // Past this the recurrence says nothing of the true residual, and it soon underflows.
+  const double noise = (x.dtype == kCuFloat ? FLT_EPSILON : DBL_EPSILON) * at_first / 16;
+  int64_t done = 0;
+  for (double norm = at_first;
+       done < (most < 0 ? x.dim + 5 : most) && norm > fmax(max_error, noise); done++) {
+    const double before = norm;
+    CMX_TRY(CuVector_AddVec(direction, 1, residual, keep));
+    CMX_TRY(CuVector_AddSpVec(image, 1, s, direction, 0));
+    CMX_TRY(CuVector_VecVec(direction, image, &curvature));
+    if (!(curvature > 0)) break;
+    CMX_TRY(CuVector_AddVec(y, norm * norm / curvature, direction, 1));
+    CMX_TRY(CuVector_AddVec(residual, -norm * norm / curvature, image, 1));
+    CMX_TRY(CuVector_Norm(residual, 2, &norm));
+    keep = (norm / before) * (norm / before);
+  }
+  if (iterations != NULL) *iterations = done;
+  double at_last = 0;
+  CMX_TRY(find_residual(residual, s, y, b, &at_last));
+  if (curvature >= 0 && (at_last <= at_first || at_last <= 1e-5 * b_norm))
+    return CuVector_CopyFromVec(x, y);
+  return CuSpMatrix_SolveQuadraticProblem(x, s, b, kDefaultMaxCond, true, NULL);
+}
+
+CuStatus CuSpMatrix_LinearCgd(CuVector x, CuSpMatrix s, CuVector b, int64_t max_iterations,
+                              double max_error, int64_t *iterations) {
+  return CMX_COMPOSE(descend(x, s, b, max_iterations, max_error, iterations), OUT(VEC(x), "n"),
+                     IN(SQUARE(s), "nn"), IN(VEC(b), "n"), OPTIONAL_RESULT(count, iterations));
+}

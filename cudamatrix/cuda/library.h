@@ -1,0 +1,23 @@
+// NVIDIA's libraries are opened on first use. Linking them would cost every program a tenth of a
+// second and hundreds of megabytes, and would stop it from starting where they are not installed.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+// For a list of functions X(name): a struct's fields, and the names in the same order.
+#define CMX_FUNCTION_FIELD(name) __typeof__(name) *(name);
+#define CMX_FUNCTION_NAME(name) #name,
+
+#define CMX_TEXT_OF_(x) #x
+#define CMX_TEXT_OF(x) CMX_TEXT_OF_(x)
+
+typedef struct {
+  const char *title, *file;
+  const char *const *names;  // ending with NULL
+  void *functions;           // the struct to fill
+  atomic_bool loaded;
+} cmx_library;
+
+CuStatus cmx_load_library(cmx_library *library);

@@ -1,0 +1,34 @@
+// The structure of a sparse matrix. Its product is in simd/sparse.c.
+#include "matrix/cpu.h"
+#include "matrix/kernels.h"
+
+// A counting sort by column. Each start serves as its row's cursor, and ends as the next row's.
+static void transpose(const cmx_csr *from, const cmx_csr *to, size_t size) {
+  memset(to->row_starts, 0, sizeof(int32_t) * (size_t)(to->rows + 1));
+  for (int64_t i = 0; i < from->count; i++) to->row_starts[from->columns[i] + 1]++;
+  for (int64_t row = 0; row < to->rows; row++) to->row_starts[row + 1] += to->row_starts[row];
+  for (int32_t row = 0; row < from->rows; row++) {
+    for (int32_t i = from->row_starts[row]; i < from->row_starts[row + 1]; i++) {
+      const int32_t place = to->row_starts[from->columns[i]]++;
+      to->columns[place] = row;
+      memcpy((char *)to->values + size * place, (const char *)from->values + size * i, size);
+    }
+  }
+  memmove(to->row_starts + 1, to->row_starts, sizeof(int32_t) * (size_t)to->rows);
+  to->row_starts[0] = 0;
+}
+
+CuStatus cmx_cpu_sparse(const cmx_task *task) {
+  if (task->variant == kCmxSparseMultiply)
+    return cmx_kernels_for(task->out.dtype)->run[kCmxSparse](task);
+  const cmx_csr z = cmx_csr_at(task->list), to = cmx_csr_at(task->list + 3);
+  if (task->variant == kCmxSparseTranspose) {
+    transpose(&z, &to, (size_t)cmx_dtype_size(task->out.dtype));
+    return kCuOk;
+  }
+  for (int32_t row = 0; row < z.rows; row++) {
+    for (int32_t i = z.row_starts[row]; i < z.row_starts[row + 1]; i++)
+      ((int32_t *)task->out.data)[i] = row;
+  }
+  return kCuOk;
+}

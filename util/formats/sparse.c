@@ -1,0 +1,150 @@
+// Kaldi's sparse matrices: a count of rows, and then each row as a sparse vector, which is its
+// length and its (index, value) pairs. A vector alone reads as a matrix of one row.
+#include <inttypes.h>
+
+#include "util/formats/formats.h"
+#include "util/formats/words.h"
+#include "util/text.h"
+
+static int32_t count_entries(const cmx_stored *z) {
+  return (int32_t)(z->columns.size / sizeof(int32_t));
+}
+
+static CuStatus mark_row(cmx_stored *z) {
+  return cmx_bytes_append(&z->row_starts, &(int32_t){count_entries(z)}, sizeof(int32_t));
+}
+
+static CuStatus set_width(cmx_stored *z, int32_t row, int32_t width) {
+  if (row == 0) z->width = width;
+  if (width == z->width) return kCuOk;
+  return cmx_fail(kCuErrorFormat, "row %d has length %d, but the first has %" PRId64, row, width,
+                  z->width);
+}
+
+static CuStatus add_index(cmx_stored *z, int64_t index, int64_t *previous) {
+  if (index <= *previous || index >= z->width) {
+    return cmx_fail(kCuErrorFormat,
+                    "the index %" PRId64 " is out of order, or not from 0 to %" PRId64, index,
+                    z->width - 1);
+  }
+  if (count_entries(z) == INT32_MAX)
+    return cmx_fail(kCuErrorFormat, "there are 2^31 entries or more");
+  *previous = index;
+  return cmx_bytes_append(&z->columns, &(int32_t){(int32_t)index}, sizeof(int32_t));
+}
+
+// Each value has its own width.
+static CuStatus read_real(cmx_input *in, cmx_bytes *values) {
+  const int size = cmx_get(in);
+  if (size != sizeof(float) && size != sizeof(double)) {
+    return cmx_fail(kCuErrorFormat,
+                    size == EOF ? "the data is cut short" : "a value is not 4 or 8 bytes wide");
+  }
+  double wide = 0;
+  float narrow = 0;
+  CMX_TRY(cmx_read_exactly(in, size == sizeof wide ? (void *)&wide : &narrow, (size_t)size));
+  return cmx_bytes_append(values, &(double){size == sizeof wide ? wide : narrow}, sizeof wide);
+}
+
+static CuStatus read_binary_row(cmx_input *in, int32_t row, cmx_stored *z) {
+  int32_t width = 0, count = 0, index = 0;
+  CMX_TRY(cmx_read_size(in, &width));
+  CMX_TRY(set_width(z, row, width));
+  CMX_TRY(cmx_read_size(in, &count));
+  for (int64_t i = 0, previous = -1; i < count; i++) {
+    CMX_TRY(cmx_read_size(in, &index));
+    CMX_TRY(add_index(z, index, &previous));
+    CMX_TRY(read_real(in, &z->storage));
+  }
+  return mark_row(z);
+}
+
+CuStatus cmx_read_binary_sparse(cmx_input *in, bool is_vector, cmx_stored *z) {
+  int32_t rows = 1;
+  if (!is_vector) CMX_TRY(cmx_read_size(in, &rows));
+  CMX_TRY(mark_row(z));
+  for (int32_t row = 0; row < rows; row++) {
+    char token[3] = {'S', 'V', ' '};
+    if (!is_vector) CMX_TRY(cmx_read_exactly(in, token, sizeof token));
+    if (memcmp(token, "SV ", sizeof token) != 0)
+      return cmx_fail(kCuErrorFormat, "row %d is not a sparse vector", row);
+    CMX_TRY(read_binary_row(in, row, z));
+  }
+  return cmx_stored_shape(z, 1, count_entries(z), kCuDouble);
+}
+
+static CuStatus next_word(cmx_input *in, char word[kCmxLongestWord + 1]) {
+  cmx_skip_space(in);
+  return cmx_read_word(in, word);
+}
+
+static CuStatus parse_size(const char *word, const char *label, int32_t *size) {
+  int64_t x = 0;
+  if (strncmp(word, label, strlen(label)) != 0 || !cmx_parse_int(word + strlen(label), &x) ||
+      x < 0 || x > INT32_MAX) {
+    return cmx_fail(kCuErrorFormat, "found '%.60s' where a sparse matrix has '%sN'", word, label);
+  }
+  *size = (int32_t)x;
+  return kCuOk;
+}
+
+// `word` is its first, which has been read.
+static CuStatus read_text_row(cmx_input *in, char word[kCmxLongestWord + 1], int32_t row, CuDtype t,
+                              cmx_stored *z) {
+  int32_t width = 0, index = 0;
+  CMX_TRY(parse_size(word, "dim=", &width));
+  CMX_TRY(set_width(z, row, width));
+  cmx_skip_space(in);
+  if (!cmx_accept(in, '[')) return cmx_fail(kCuErrorFormat, "'[' must follow '%.60s'", word);
+  for (int64_t previous = -1; cmx_skip_space(in), !cmx_accept(in, ']');) {
+    CMX_TRY(next_word(in, word));
+    CMX_TRY(parse_size(word, "", &index));
+    CMX_TRY(add_index(z, index, &previous));
+    CMX_TRY(next_word(in, word));
+    CMX_TRY(cmx_append_number(word, t, &z->storage));
+  }
+  return mark_row(z);
+}
+
+CuStatus cmx_read_text_sparse(cmx_input *in, CuDtype t, cmx_stored *z) {
+  char word[kCmxLongestWord + 1];
+  int32_t rows = 1;
+  CMX_TRY(next_word(in, word));
+  const bool is_vector = word[0] == 'd';
+  if (!is_vector) CMX_TRY(parse_size(word, "rows=", &rows));
+  CMX_TRY(mark_row(z));
+  for (int32_t row = 0; row < rows; row++) {
+    if (!is_vector) CMX_TRY(next_word(in, word));
+    CMX_TRY(read_text_row(in, word, row, t, z));
+  }
+  cmx_skip_blanks(in);
+  cmx_accept_line_end(in);
+  return cmx_stored_shape(z, 1, count_entries(z), t);
+}
+
+static void put_size(cmx_output *out, bool text, const char *label, int64_t size) {
+  cmx_put_text(out, label);
+  (text ? cmx_put_integer : cmx_put_binary_integer)(out, size);
+  cmx_put_text(out, text ? " " : "");
+}
+
+void cmx_write_sparse(cmx_output *out, const cmx_csr *z, int64_t width, CuDtype t,
+                      CuFileFlags flags) {
+  const bool text = flags & kCuFileText;
+  const char size = (char)cmx_dtype_size(t);
+  put_size(out, text, text ? "rows=" : "SM ", z->rows);
+  for (int64_t row = 0; row < z->rows && out->error == 0; row++) {
+    put_size(out, text, text ? "dim=" : "SV ", width);
+    if (text) cmx_put_text(out, "[ ");
+    if (!text) put_size(out, false, "", z->row_starts[row + 1] - z->row_starts[row]);
+    for (int64_t i = z->row_starts[row]; i < z->row_starts[row + 1]; i++) {
+      const char *value = (const char *)z->values + i * size;
+      put_size(out, text, "", z->columns[i]);
+      if (text) cmx_put_number(out, cmx_load_real(value, t), t, flags & kCuFileExact);
+      if (!text) cmx_put(out, &size, 1);
+      if (!text) cmx_put(out, value, (size_t)size);
+    }
+    if (text) cmx_put_text(out, "] ");
+  }
+  if (text) cmx_put_text(out, "\n");
+}
