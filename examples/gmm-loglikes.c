@@ -4,6 +4,8 @@
 #include <cumatrix/cumatrix.h>
 #include <stdlib.h>
 
+#include "examples/example.h"
+
 static const char kUsage[] =
     "Usage: gmm-loglikes [options] transform.mat gconsts.vec means_invvars.mat inv_vars.mat \\\n"
     "         <feats-rspecifier> <loglikes-wspecifier>";
@@ -54,27 +56,14 @@ static void score(CuVector loglikes, CuMatrix feats, const Model *model) {
 
 static CuTableWriter *writer;
 
-// With this as the handler, no call needs a check of its own.
-static void stop(CuStatus status, const char *message, void *context) {
-  (void)status;
-  CuLog_ToStderr(kCuLogError, message, context);
-  CuTableWriter_Abandon(writer);
-  exit(EXIT_FAILURE);
-}
+// After an error, the old table stays as it was.
+static void abandon_output(void) { CuTableWriter_Abandon(writer); }
 
 int main(int argc, char **argv) {
-  CuError_SetHandler(stop, "gmm-loglikes");
-  CuLog_SetHandler(CuLog_ToStderr, "gmm-loglikes");
   const char *use_gpu = "no", *key = NULL;
-  CuOptions *options = NULL;
-  CuOptions_Create(&options, kUsage);
-  CuOptions_RegisterString(options, "use-gpu", &use_gpu, "yes, no, optional or wait");
-  CuOptions_Parse(options, argc, argv);
-  if (CuOptions_HelpRequested(options) || CuOptions_NumArgs(options) != 6) {
-    CuOptions_PrintUsage(options, stderr);
-    exit(CuOptions_HelpRequested(options) ? EXIT_SUCCESS : EXIT_FAILURE);
-  }
-  CuDevice_SelectGpuId(use_gpu);
+  CuOptions *options = example_options("gmm-loglikes", kUsage, &use_gpu);
+  example_start(options, argc, argv, 6, &use_gpu);
+  atexit(abandon_output);
 
   const CuFileFlags flags = kCuFileAllowCommands;
   Model model = {0};

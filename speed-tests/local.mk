@@ -27,14 +27,15 @@ if HAVE_KALDI
 kaldi_peer = speed-tests/libkaldi-peer.la
 noinst_LTLIBRARIES += speed-tests/libkaldi-peer.la
 speed_tests_libkaldi_peer_la_SOURCES = speed-tests/peer-kaldi.cc speed-tests/peer-kaldi.h \
-  speed-tests/peer-kaldi-calls.cc
+  speed-tests/peer-kaldi-algebra.cc speed-tests/peer-kaldi-calls.cc
 speed_tests_libkaldi_peer_la_CPPFLAGS = $(AM_CPPFLAGS) $(KALDI_CPPFLAGS)
 measure_libraries += $(KALDI_LIBS)
 endif
 
 suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test \
   speed-tests/cu-vecvec-speed-test speed-tests/cu-diag-mat-mat-speed-test \
-  speed-tests/cu-gemm-speed-test speed-tests/cu-matrix-speed-test speed-tests/cu-rand-speed-test
+  speed-tests/cu-gemm-speed-test speed-tests/cu-matrix-speed-test speed-tests/cu-rand-speed-test \
+  speed-tests/cu-sp-matrix-speed-test speed-tests/cu-sparse-matrix-speed-test
 bin_PROGRAMS += speed-tests/cu-vector-speed-test $(suite_programs)
 
 speed_tests_cu_vector_speed_test_LDADD = $(measure_libraries)
@@ -53,6 +54,10 @@ speed_tests_cu_matrix_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_matrix_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_rand_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_rand_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_sp_matrix_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_sp_matrix_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_sparse_matrix_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_sparse_matrix_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 
 # For example: make speed SPEED_FLAGS="--csv=speed-results.csv --cold"
 .PHONY: speed
@@ -61,4 +66,4 @@ speed: all
 	for program in $(suite_programs); do echo; $$program $(SPEED_FLAGS) || exit 1; done
 
 EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py \
-  speed-tests/time-copying.sh
+  speed-tests/time-copying.sh speed-tests/time-plda.sh

@@ -52,13 +52,6 @@ void lstm_backward(KaldiOperands<Real> &k) {
 
 }  // namespace
 
-#define OFFER(operation, ...)         \
-  if (strcmp(name, #operation) == 0)  \
-  return [](KaldiOperands<Real> &k) { \
-    [[maybe_unused]] call &c = k.c;   \
-    __VA_ARGS__;                      \
-  }
-
 template <class Real>
 KaldiCall<Real> kaldi_call_named(const char *name) {
   OFFER(Sum, c.scalar = V(1).Sum());
@@ -253,7 +246,7 @@ KaldiCall<Real> kaldi_call_named(const char *name) {
   OFFER(AddGaussNoise, k.generator.AddGaussNoise(&k.as_owner(M(0)), k.alpha));
   OFFER(BinarizeProbs, k.generator.BinarizeProbs(k.as_owner(M(1)), &k.as_owner(M(0))));
   OFFER(RandCategorical, c.whole = V(0).Vec().RandCategorical());
-  return nullptr;
+  return kaldi_algebra_call_named<Real>(name);
 }
 
 template KaldiCall<float> kaldi_call_named<float>(const char *);

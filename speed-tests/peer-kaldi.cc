@@ -21,6 +21,9 @@ struct Bound final : Prepared {
     if (k.ids.Dim() > 0) k.integers(0).CopyFromArray(k.ids);
     if (k.log_posteriors.Dim() > 0) k.v(2).CopyFromVec(k.log_posteriors);
     if (k.mask.NumRows() > 0) k.m(0).CopyFromMat(k.mask);
+    if (!operand_is_result(&k.c.out)) return;
+    if (k.symmetric[0].NumRows() > 0) k.m(0).Mat().CopyFromSp(k.symmetric[0]);
+    if (k.triangular[0].NumRows() > 0) k.m(0).Mat().CopyFromTp(k.triangular[0]);
   }
 
   KaldiOperands<Real> k;

@@ -7,7 +7,7 @@
 #include "cudamatrix/cu-matrix.h"
 #include "cudamatrix/cu-rand.h"
 #include "cudamatrix/cu-vector.h"
-#include "matrix/matrix-functions.h"
+#include "matrix/matrix-lib.h"
 #include "speed-tests/peer.h"
 
 template <class Real>
@@ -17,7 +17,7 @@ struct KaldiOperands {
         alpha(Real(c.p.alpha)),
         beta(Real(c.p.beta)),
         t(c.p.variant != 0 ? kaldi::kTrans : kaldi::kNoTrans) {
-    for (int k = 0; k < c.count; k++) read_indexes(k);
+    for (int k = 0; k < c.count; k++) read_indexes(k), read_structure(k);
   }
 
   template <class T = Real>
@@ -54,6 +54,9 @@ struct KaldiOperands {
   kaldi::CuArray<int32_t> indexes;
   kaldi::CuArray<Int32Pair> pairs;
   std::vector<MatrixElement<Real>> triples;  // the pairs, with operand 2 as their weights
+  kaldi::SpMatrix<Real> symmetric[kMostOperands];
+  kaldi::TpMatrix<Real> triangular[kMostOperands];
+  kaldi::SparseMatrix<Real> sparse;
   // Results that Kaldi sizes itself.
   kaldi::CuArray<int32_t> ids;
   kaldi::CuVector<Real> log_posteriors;
@@ -61,6 +64,18 @@ struct KaldiOperands {
   kaldi::CuRand<Real> generator;
 
  private:
+  void read_structure(int k) {
+    const operand_form &f = c.operands[k].form;
+    if (f.holds == kSparse) sparse = kaldi::SparseMatrix<Real>(m(k).Mat());
+    if (f.holds == kSymmetric || f.holds == kPosDef) {
+      symmetric[k].Resize(int(f.rows));
+      if (f.role != '>') symmetric[k].CopyFromMat(m(k).Mat(), kaldi::kTakeLower);
+    } else if (f.holds == kLower || f.holds == kFactor) {
+      triangular[k].Resize(int(f.rows));
+      if (f.role != '>') triangular[k].CopyFromMat(m(k).Mat());
+    }
+  }
+
   void read_indexes(int k) {
     const operand &o = c.operands[k];
     const int32_t *data = static_cast<const int32_t *>(o.m.data);
@@ -81,3 +96,14 @@ using KaldiCall = void (*)(KaldiOperands<Real> &);
 // NULL if Kaldi lacks the operation.
 template <class Real>
 KaldiCall<Real> kaldi_call_named(const char *name);
+
+template <class Real>
+KaldiCall<Real> kaldi_algebra_call_named(const char *name);
+
+// A statement of one of those two.
+#define OFFER(operation, ...)         \
+  if (strcmp(name, #operation) == 0)  \
+  return [](KaldiOperands<Real> &k) { \
+    [[maybe_unused]] call &c = k.c;   \
+    __VA_ARGS__;                      \
+  }

@@ -53,7 +53,7 @@ static const char *layout_name(int i) { return i < CMX_COUNT(kLayouts) ? kLayout
 
 // The place of an entry among the choices. If it has none, the program ends by listing them.
 static int choice_of(const char *option, const char *entry, const char *(*choice)(int)) {
-  char choices[4096] = "";
+  char choices[8192] = "";
   for (int i = 0; choice(i) != NULL; i++) {
     if (entry_is(entry, choice(i))) return i;
     int earlier = 0;

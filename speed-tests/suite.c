@@ -17,7 +17,7 @@ static result time_on(const machine *m, const problem *p, const peer *who, workl
   }
   CuDevice_SelectForThread(m->device);
   if (w->sets == NULL) *w = workload_create(p, settings.where, settings.cold);
-  if (measure(w, who, settings.seconds, &r.time)) {
+  if (operation_is_available(p->op) && measure(w, who, settings.seconds, &r.time)) {
     r.error = workload_error(w);
     csv_add(&r);
   } else {

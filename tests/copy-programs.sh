@@ -84,6 +84,17 @@ check_example() {
 test_the_example_gives_kaldis_log_likelihoods() { check_example --use-gpu=no; }
 test_the_example_gives_them_on_a_gpu() { needs_gpu && check_example --use-gpu=yes; }
 
+# The scores are those of Kaldi's ivector-plda-scoring, from speed-tests/time-plda.sh.
+check_plda() {
+  local data=$source_dir/tests/data/plda
+  succeeds plda-score "$1" --binary=false "$data"/{mean.vec,transform.mat,psi.vec} \
+    "ark:$data/enrol.ark" "ark:$data/test.ark" ours
+  agree 1e-3 ours <(echo '[' && cut -d ' ' -f 3 "$data/kaldi-scores" && echo ']')
+}
+
+test_plda_scores_are_kaldis() { check_plda --use-gpu=no; }
+test_plda_scores_are_kaldis_on_a_gpu() { needs_gpu && check_plda --use-gpu=yes; }
+
 # Matrices of many shapes and spreads, with ties, constant columns and values on a code's edge.
 random_archive() {
   awk 'BEGIN { srand(1); for (k = 0; k < 400; k++) {

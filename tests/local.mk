@@ -12,10 +12,13 @@ tests_libcases_la_SOURCES = \
   tests/cases/rows-copy.h \
   tests/cases/rows-elementwise.h \
   tests/cases/rows-index.h \
+  tests/cases/rows-linalg.h \
   tests/cases/rows-nnet.h \
+  tests/cases/rows-packed.h \
   tests/cases/rows-random.h \
   tests/cases/rows-reduce.h \
   tests/cases/rows.h \
+  tests/cases/shapes.c \
   tests/cases/table.c
 
 check_LTLIBRARIES = tests/libharness.la
@@ -26,7 +29,7 @@ inside_libraries = tests/libharness.la tests/libcases.la libcore.la
 
 test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test \
   tests/cu-table-test tests/cu-math-test tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test \
-  tests/cu-file-test
+  tests/cu-file-test tests/cu-algebra-test
 test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
   tests/plots.sh tests/porting.sh
 
@@ -54,8 +57,11 @@ endif
 tests_cu_gemm_test_SOURCES = tests/gemm.c tests/gemm-batch.c tests/products.c tests/verify.c
 tests_cu_gemm_test_LDADD = $(inside_libraries)
 
+tests_cu_algebra_test_SOURCES = tests/linalg.c tests/packed.c tests/sparse.c
+tests_cu_algebra_test_LDADD = $(test_libraries)
+
 tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/index.c tests/files/objects.c \
-  tests/files/support.c tests/files/support.h tests/files/tables.c tests/files/text.c \
+  tests/files/packed.c tests/files/support.c tests/files/support.h tests/files/tables.c tests/files/text.c \
   tests/fuzz/targets.c tests/fuzz/targets.h
 tests_cu_file_test_LDADD = $(inside_libraries)
 

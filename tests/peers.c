@@ -78,7 +78,7 @@ static void compare_with(const char *name, const char *lacks) {
   while (*who != NULL && strcmp((*who)->name, name) != 0) who++;
   if (*who == NULL) test_skip("it is not in this build");
   int compared = 0;
-  for (const operation *op = kOperations; op->name != NULL; op++) {
+  FOR_EACH_OPERATION(op) {
     char word[64];
     snprintf(word, sizeof word, " %s ", op->name);
     const bool has_it = try_operation(*who, op);
@@ -96,7 +96,7 @@ TEST(kaldi_agrees, kOnHost) {
       " MatrixScaleBy AddVecScaledBy AddMatScaledBy SoftMaxPerCol LogSoftMaxPerCol"
       " ApplySoftMaxPerCol ApplyLogSoftMaxPerCol SoftMaxAlongAxis LogSoftMaxAlongAxis"
       " LogSumExpPerRow LogSumExpColumnRanges MeanAndVariancePerCol TopKPerRow"
-      " AddMatMatStrided ");
+      " AddMatMatStrided SolveTriangular SolvePosDef ");
 }
 
 TEST(cudnn_agrees, kOnGpu) { compare_with("cuDNN", NULL); }

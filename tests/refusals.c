@@ -26,7 +26,7 @@ static problem problem_for(const operation *op) {
 
 static int refusals_with(spoiler spoil) {
   int refused = 0;
-  for (const operation *op = kOperations; op->name != NULL; op++) {
+  FOR_EACH_OPERATION(op) {
     if (op->lines != kCells) continue;
     const problem p = problem_for(op);
     call c;
@@ -35,7 +35,8 @@ static int refusals_with(spoiler spoil) {
     CHECK_OK(call_reset_output(&c));
     for (int k = 0; k < c.count; k++) {
       call spoilt = c;
-      const CuStatus wanted = c.operands[k].form.role == '=' ? kCuOk : spoil(&spoilt, k);
+      const operand_form *f = &c.operands[k].form;
+      const CuStatus wanted = f->role == '=' || f->holds == kSparse ? kCuOk : spoil(&spoilt, k);
       if (wanted == kCuOk) continue;
       spoilt.scalar = spoilt.second = 0, spoilt.whole = 0, spoilt.flag = true;
       const CuStatus got = op->run(&spoilt);
@@ -66,7 +67,9 @@ static CuStatus free_operand(call *c, int k) {
   CHECK_OK(CuMatrix_Init(&gone, o->m.rows, o->m.cols, o->m.dtype));
   set_operand(o, gone);
   CHECK_OK(CuMatrix_Free(&gone));
-  return has_trait(c, "#loose") && has_trait(c, "#cubic") ? kCuOk : kCuErrorLifetime;
+  return has_trait(c, "#loose") && has_trait(c, "#cubic") && !operation_factorises(c->p.op)
+             ? kCuOk
+             : kCuErrorLifetime;
 }
 
 static CuStatus make_read_only(call *c, int k) {
@@ -125,6 +128,19 @@ static CuStatus overlap_the_output(call *c, int k) {
   return kCuErrorOverlap;
 }
 
+static CuStatus plant_nan(call *c, int k) {
+  operand *o = &c->operands[k];
+  if (!operation_factorises(c->p.op) || o->form.role == '>') return kCuOk;
+  set_operand(o, matrix_from(o->m.rows, o->m.cols, o->m.dtype, matrix_values(o->m)));
+  CHECK_OK(CuMatrix_SetElement(o->m, o->m.rows - 1, 0, k % 2 ? INFINITY : NAN));
+  return kCuErrorNotFinite;
+}
+
+TEST(factorisations_refuse_what_is_not_finite, kOnEachDevice) {
+  if (!operation_is_available(operation_named("Cholesky"))) test_skip("this build has no LAPACK");
+  CHECK(refusals_with(plant_nan) > 25);
+}
+
 TEST(freed_operands_are_refused, kOnEachDevice) { CHECK(refusals_with(free_operand) > 250); }
 TEST(read_only_results_are_refused, kOnEachDevice) { CHECK(refusals_with(make_read_only) > 100); }
 TEST(wrong_types_are_refused, kOnEachDevice) { CHECK(refusals_with(change_type) > 250); }
@@ -152,7 +168,7 @@ static void check_in_place(const problem *p, int k) {
 }
 
 TEST(an_output_may_be_exactly_an_input, kOnEachInstructionSet) {
-  for (const operation *op = kOperations; op->name != NULL; op++) {
+  FOR_EACH_OPERATION(op) {
     const problem p = problem_for(op);
     int k = 0;
     for (const char *at = op->form; at != NULL && *at != '\0'; k += *at++ == ' ') {

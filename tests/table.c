@@ -1,8 +1,6 @@
 // What every row of the case table must do.
 #include "tests/trial.h"
 
-#define FOR_EACH_OPERATION(op) for (const operation *op = kOperations; op->name != NULL; op++)
-
 static void match_when_small(const char *topic) {
   static const int64_t kShapes[][3] = {{1, 1, 1}, {2, 3, 4}, {17, 1, 9}, {1, 33, 2}, {37, 20, 5}};
   FOR_EACH_OPERATION(op) {
@@ -39,6 +37,17 @@ TEST_TOPIC(reduce)
 TEST_TOPIC(index)
 TEST_TOPIC(nnet)
 TEST_TOPIC(random)
+TEST_TOPIC(packed)
+TEST_TOPIC(sparse)
+
+TEST(factorisations_match, kOnEachDevice) {
+  if (!operation_is_available(operation_named("Cholesky"))) test_skip("this build has no LAPACK");
+  match_when_small("linalg");
+  match_when_small("spectral");
+  FOR_EACH_OPERATION(op) {
+    if (operation_factorises(op)) sampled_trials(op->name, 70, 71, 3, kMixedSigns);
+  }
+}
 
 TEST(every_operation_takes_empty_shapes, kOnEachDevice) {
   FOR_EACH_OPERATION(op) {
@@ -52,7 +61,7 @@ TEST(every_operation_takes_empty_shapes, kOnEachDevice) {
 
 TEST(every_operation_propagates_nan_and_infinity, kOnEachKernelSet) {
   FOR_EACH_OPERATION(op) {
-    for (int repeat = 0; repeat < 2; repeat++)
+    for (int repeat = 0; repeat < 2 && !operation_factorises(op); repeat++)
       (op->lines == kCells ? sampled_trials : trials)(op->name, 19, 11, op->lines == kCells ? 3 : 6,
                                                       kNonFinite);
   }
@@ -119,7 +128,8 @@ static void check_repeats(problem p, int repeats) {
 
 TEST(every_operation_repeats_its_bits_on_any_number_of_threads, kOnEachDevice) {
   FOR_EACH_OPERATION(op) {
-    if (op->lines == kProduct || operation_has_trait(op, "#cubic"))
+    if (op->lines == kProduct || operation_has_trait(op, "#cubic") ||
+        strcmp(op->name, "AddMat2Sp") == 0)
       continue;  // a BLAS makes its own promises
     check_repeats(large_problem(op, 600), op->lines == kCells ? 3 : 6);
     if (op->lines != kVector) check_repeats(large_problem(op, 2), op->lines == kCells ? 2 : 4);

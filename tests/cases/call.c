@@ -86,9 +86,11 @@ void call_free(call *c) {
     CuMatrix_Free(&o->before);
   }
   CuVector_Free(&c->old.storage);
+  CuSparseMatrix_Free(&c->sparse);
 }
 
 void call_remember(call *c) {
+  call_shape_operands(c);
   for (operand *o = c->operands; o < c->operands + c->count; o++) {
     if (o->form.role == '+') CuMatrix_CopyFromMat(o->before, o->m, kCuNoTrans);
   }

@@ -39,9 +39,9 @@ typedef struct {
   line_kind lines;
   result_kind result;
   int inputs;
-  int types;  // how many of kCaseTypes it takes
-  int flops;  // for each element of a line
-  int ulps;   // for kCells
+  int types;     // how many of kCaseTypes it takes
+  double flops;  // for each element of a line
+  int ulps;      // for kCells
   void (*reference)(line *);
   CuStatus (*run)(call *);
   const char *topic;
@@ -69,12 +69,18 @@ static inline bool is_integer(CuDtype t) {
   return t == kCuInt8 || t == kCuInt32 || t == kCuComplexInt8;
 }
 
+#define FOR_EACH_OPERATION(op)                                    \
+  for (const operation *op = kOperations; op->name != NULL; op++) \
+    if (operation_is_available(op))
+
 // NULL if there is none of that name.
 const operation *operation_named(const char *name);
 int operation_rank(const operation *op);
 int operation_variants(const operation *op);
 bool operation_has_trait(const operation *op, const char *trait);
-bool operation_waits(const operation *op);  // it returns a number to the host
+bool operation_factorises(const operation *op);
+bool operation_is_available(const operation *op);  // on the selected device, in this build
+bool operation_waits(const operation *op);         // it returns a number to the host
 
 // Whether it is a product, whose variants are the transpositions.
 bool operation_transposes(const operation *op);
@@ -114,7 +120,13 @@ typedef enum {
   kPositive,
   kTies,            // few distinct values, 0 among them
   kOtherPrecision,  // in the second variant
-  kDoubles,         // positive, whatever the problem's type
+  kSymmetric,
+  kLower,   // triangular
+  kPosDef,  // this and the next two are well conditioned, and not random
+  kRegular,
+  kFactor,  // regular and lower triangular
+  kSparse,
+  kDoubles,  // positive, whatever the problem's type
   kIntegers,
   kRowIndex,
   kRowOrNone,
@@ -165,7 +177,8 @@ struct call {
     };
   };
   int count;
-  operand old;  // what `out` holds before a product with beta != 0
+  operand old;            // what `out` holds before a product with beta != 0
+  CuSparseMatrix sparse;  // the operand that holds kSparse
   CuTranspose ta, tb;
   double scalar, second;  // the numbers returned
   int64_t whole;
@@ -183,7 +196,7 @@ void call_randomise(call *c, index_style style);
 void call_seed_indexes(uint64_t seed);
 CuStatus operand_fill_integers(const operand *o, const problem *p, index_style style);
 
-// Notes what the operands that the call updates now hold.
+// Gives the inputs their structure, and notes what those that the call updates now hold.
 void call_remember(call *c);
 
 // Makes the results what they must be before a run: as remembered, a copy of an input, or poison.

@@ -13,11 +13,12 @@
 //   N = R C      S = the smaller    H = C / 5           K = the smaller of C and G
 //   J = C / G    W = J G            I = R / G rounded up, and L the same for C
 //   U = R / 2    V = C / 2          Q and P = R, and D = C, where any other size would do
+//   T = S (S + 1) / 2               B = the smaller of R + C and 128
 //
 // "=x", "=y", "=count" and "=flag" are results returned to the host. Words with a # are traits:
 //
 //   #copy    takes any mixture of types and devices     #loose   takes other shapes too
-//   #cubic   its flops are for each of R R C            #random  a peer draws other values
+//   #cubic   its flops are for each of R R C            #random  a peer may give other values
 //   #refuses elements that are not finite
 //   #wild    which results are NaN and which infinite depends on how the formula is arranged
 #pragma once
@@ -32,7 +33,7 @@ struct cell {
   int operand;
   int64_t row, col;
   long double size;  // of the terms that may cancel, which the error allowed is relative to as well
-  operand_mirror *mirrors;
+  operand_mirror *mirrors, *results;
   // A reference may keep here what is the same for all of a row. It starts with `known` false.
   bool known;
   long double of_row[3];
@@ -41,10 +42,18 @@ struct cell {
 // An element of operand k as it was before the call.
 long double cell_input(cell *x, int k, int64_t row, int64_t col);
 
+// The same after the call, for a reference that checks a residual.
+long double cell_output(cell *x, int k, int64_t row, int64_t col);
+
+// Those of the n x n operand that holds kPosDef. The values ascend.
+long double known_eigenvalue(int64_t k, int64_t n);
+long double known_eigenvector(int64_t i, int64_t k, int64_t n);
+
 // ---- Between the files of this folder ----
 
 // Fills in the operands' forms from the problem's.
 void call_read_form(call *c);
+void call_shape_operands(call *c);
 double form_bytes(const problem *p);
 const char *call_verify_cells(const call *c, thoroughness how);
 bool is_close(long double got, long double value, long double allowed, CuDtype stored);

@@ -49,6 +49,10 @@ long double cell_input(cell *x, int k, int64_t row, int64_t col) {
   return o->form.role == '>' ? poison_of(o->form.dtype) : element_of(&x->mirrors[k], row, col);
 }
 
+long double cell_output(cell *x, int k, int64_t row, int64_t col) {
+  return element_of(&x->results[k], row, col);
+}
+
 double call_returned(const call *c, int k) {
   const char which = c->operands[k].form.letters[0];
   return which == 'x'   ? c->scalar
@@ -89,8 +93,6 @@ static const char *check_operand(cell *x, thoroughness how) {
     x->row = x->col = 0;
     return check_cell(x, call_returned(x->c, x->operand), how.leniency);
   }
-  operand_mirror after;
-  start_mirror(&after, o->m);
   const char *complaint = NULL;
   const int64_t cells = o->m.rows * o->m.cols, count = cells < how.lines ? cells : how.lines;
   for (int64_t n = 0; n < count && complaint == NULL; n++) {
@@ -98,21 +100,23 @@ static const char *check_operand(cell *x, thoroughness how) {
     x->known &= n > 0 && x->row == i / o->m.cols;
     x->row = i / o->m.cols;
     x->col = i % o->m.cols;
-    complaint = check_cell(x, element_of(&after, x->row, x->col), how.leniency);
+    complaint = check_cell(x, (double)cell_output(x, x->operand, x->row, x->col), how.leniency);
   }
-  end_mirror(&after);
   return complaint;
 }
 
 const char *call_verify_cells(const call *c, thoroughness how) {
-  operand_mirror mirrors[kMostOperands];
-  for (int k = 0; k < c->count; k++)
-    start_mirror(&mirrors[k],
-                 c->operands[k].form.role == '+' ? c->operands[k].before : c->operands[k].m);
+  operand_mirror mirrors[kMostOperands], results[kMostOperands];
+  for (int k = 0; k < c->count; k++) {
+    const operand *o = &c->operands[k];
+    start_mirror(&mirrors[k], o->form.role == '+' ? o->before : o->m);
+    start_mirror(&results[k], operand_is_result(o) ? o->m : (CuMatrix){0});
+  }
   const char *complaint = NULL;
-  for (cell x = {c, .mirrors = mirrors}; x.operand < c->count && complaint == NULL; x.operand++) {
+  for (cell x = {c, .mirrors = mirrors, .results = results};
+       x.operand < c->count && complaint == NULL; x.operand++) {
     if (operand_is_result(&c->operands[x.operand])) complaint = check_operand(&x, how);
   }
-  for (int k = 0; k < c->count; k++) end_mirror(&mirrors[k]);
+  for (int k = 0; k < c->count; k++) end_mirror(&mirrors[k]), end_mirror(&results[k]);
   return complaint;
 }

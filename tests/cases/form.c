@@ -11,7 +11,10 @@ static const char *const kContents[] = {[kReal] = "real",         [kPositive] = 
                                         [kRowIndex] = "row",      [kRowOrNone] = "row-",
                                         [kColumnIndex] = "col",   [kColumnOrNone] = "col-",
                                         [kCellPairs] = "cell",    [kRowRanges] = "rows",
-                                        [kColumnRanges] = "cols", [kShifts] = "shift"};
+                                        [kColumnRanges] = "cols", [kShifts] = "shift",
+                                        [kSymmetric] = "sym",     [kLower] = "lower",
+                                        [kPosDef] = "posdef",     [kRegular] = "regular",
+                                        [kFactor] = "factor",     [kSparse] = "sparse"};
 
 static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
@@ -25,6 +28,8 @@ static int64_t size_called(char letter, const problem *p) {
     case 'D': return c;
     case 'N': return r * c;
     case 'S': return least(r, c);
+    case 'T': return least(r, c) * (least(r, c) + 1) / 2;
+    case 'B': return least(r + c, 128);
     case 'H': return c / 5;
     case 'K': return least(c, g);
     case 'J': return c / g;

@@ -22,6 +22,14 @@ int operation_variants(const operation *op) {
   return op->lines == kAxis ? 3 : operation_transposes(op) ? 4 : count;
 }
 
+bool operation_factorises(const operation *op) {
+  return strcmp(op->topic, "linalg") == 0 || strcmp(op->topic, "spectral") == 0;
+}
+
+bool operation_is_available(const operation *op) {
+  return !operation_factorises(op) || CuDevice_Enabled() || CuBuild_Lapack() != NULL;
+}
+
 bool operation_waits(const operation *op) {
   return op->result == kScalar || operation_has_trait(op, " =");
 }

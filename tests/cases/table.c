@@ -3,6 +3,7 @@
 #include "tests/cases/rows-copy.h"
 #include "tests/cases/rows-elementwise.h"
 #include "tests/cases/rows-index.h"
+#include "tests/cases/rows-linalg.h"
 #include "tests/cases/rows-nnet.h"
 #include "tests/cases/rows-random.h"
 #include "tests/cases/rows-reduce.h"
@@ -106,6 +107,10 @@ REDUCE_ROWS(DEFINE_CELLS)
 INDEX_ROWS(DEFINE_CELLS)
 NNET_ROWS(DEFINE_CELLS)
 RANDOM_ROWS(DEFINE_CELLS)
+PACKED_ROWS(DEFINE_CELLS)
+SPARSE_ROWS(DEFINE_CELLS)
+LINALG_ROWS(DEFINE_CELLS)
+SPECTRAL_ROWS(DEFINE_CELLS)
 
 #define BY_LINES(name, lines, result, inputs, types, flops, reference, expression) \
   {#name, lines, result, inputs, types, flops, 0, reference_##reference, run_##name, .topic = "lines"},
@@ -117,6 +122,10 @@ RANDOM_ROWS(DEFINE_CELLS)
 #define INDEXED(...) BY_CELLS("index", __VA_ARGS__)
 #define LAYERS(...) BY_CELLS("nnet", __VA_ARGS__)
 #define DRAWS(...) BY_CELLS("random", __VA_ARGS__)
+#define PACKED(...) BY_CELLS("packed", __VA_ARGS__)
+#define SPARSE(...) BY_CELLS("sparse", __VA_ARGS__)
+#define LINALG(...) BY_CELLS("linalg", __VA_ARGS__)
+#define SPECTRAL(...) BY_CELLS("spectral", __VA_ARGS__)
 
 const operation kOperations[] = {
   OPERATIONS(BY_LINES)
@@ -126,6 +135,10 @@ const operation kOperations[] = {
   INDEX_ROWS(INDEXED)
   NNET_ROWS(LAYERS)
   RANDOM_ROWS(DRAWS)
+  PACKED_ROWS(PACKED)
+  SPARSE_ROWS(SPARSE)
+  LINALG_ROWS(LINALG)
+  SPECTRAL_ROWS(SPECTRAL)
   {0}};
 // clang-format on
 

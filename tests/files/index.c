@@ -211,7 +211,9 @@ TEST(every_row_of_the_index_holds, kOnEachDevice) {
   for (char *line = NULL; (line = strsep(&rest, "\n")) != NULL && line[0] != '\0';) {
     row r = {.file = strsep(&line, "\t")};
     if (strchr(r.file, '/') == NULL) continue;  // the heading, and the index's own row
-    if (matches("@(*packed*|*sparse*|*/[fd]p.*|*/s[mv].*|*/sm-double*)", r.file)) continue;
+    count++;
+    if (matches("@(*packed*|*sparse*|*/[fd]p.*|*/s[mv].*|*/sm-double*)", r.file))
+      continue;  // in packed.c
     strsep(&line, "\t");
     r.writer = strsep(&line, "\t");
     r.result = line;
@@ -222,9 +224,8 @@ TEST(every_row_of_the_index_holds, kOnEachDevice) {
       FAIL("nothing checks %s", r.file);
     }
     check_rewriting(&r);
-    count++;
   }
-  CHECK_EQUAL(count, count_files("[a-z]*/*") - 15);
+  CHECK_EQUAL(count, count_files("[a-z]*/*"));
 }
 
 static CuMatrix stage(const char *name, const char *key, CuDtype t) {

@@ -40,6 +40,14 @@ static const char *read_object(const char *data, size_t size) {
     if (status != kCuOk && (!is_refusal(status) || v.dim != 0)) broken = CuError_Message();
     CuVector_Free(&v);
   }
+  CuSpMatrix s = {0};
+  CuSparseMatrix z = {0};
+  status = CuSpMatrix_Read(&s, file, 0);
+  if (status != kCuOk && (!is_refusal(status) || s.full.rows != 0)) broken = CuError_Message();
+  status = CuSparseMatrix_Read(&z, file, 0);
+  if (status != kCuOk && (!is_refusal(status) || z.rows != 0)) broken = CuError_Message();
+  CuSpMatrix_Free(&s);
+  CuSparseMatrix_Free(&z);
   return broken;
 }
 
@@ -62,16 +70,18 @@ static const char *text(const char *data, size_t size) {
 
 static const char *archive(const char *data, size_t size) {
   CuMatrix m = {0};
+  CuSparseMatrix z = {0};
   CuVector v;
   CuVector_Init(&v, 0, size % 2 ? kCuFloat : kCuInt32);
   const char *key = NULL, *broken = NULL;
-  for (int kind = 0; kind < 3; kind++) {
+  for (int kind = 0; kind < 4; kind++) {
     CuTableReader *reader = NULL;
     CuTableReader_OpenFile(&reader, "ark", CuFile_Memory(data, size), 0);
     do {
       if (kind == 0) CuTableReader_NextMatrix(reader, &key, &m);
       if (kind == 1) CuTableReader_NextVector(reader, &key, &v);
       if (kind == 2) CuTableReader_NextInt32(reader, &key, &(int32_t){0});
+      if (kind == 3) CuTableReader_NextSparseMatrix(reader, &key, &z);
       if (key != NULL && cmx_check_key(key) != kCuOk)
         broken = "a key was read that cannot be written";
     } while (key != NULL);
@@ -83,6 +93,7 @@ static const char *archive(const char *data, size_t size) {
   static const char *const kKeys[] = {"a", "c", "utt2", "b", "utt3", "utt1"};
   for (int i = 0; i < CMX_COUNT(kKeys); i++) CuTableLookup_FindMatrix(lookup, kKeys[i], &m, NULL);
   CuTableLookup_Close(lookup);
+  CuSparseMatrix_Free(&z);
   CuMatrix_Free(&m);
   CuVector_Free(&v);
   return broken;

@@ -1,0 +1,129 @@
+// Scores every enrolment vector against every test vector under a PLDA model, as Kaldi's
+// ivector-plda-scoring does with its default options, on the CPU or a GPU.
+//
+// In the model's space, with w = psi / (psi + 1), the log-likelihood ratio of u and v is the sum of
+//
+//   (log((1 + psi) / (1 + w)) - (v - w u)^2 / (1 + w) + v^2 / (1 + psi)) / 2.
+//
+// That is a product of u and v, a part from u alone and a part from v alone. With those parts in
+// two more columns, each beside a 1, all the scores are one matrix product.
+#include <cumatrix/cumatrix.h>
+#include <stdlib.h>
+
+#include "examples/example.h"
+
+static const char kUsage[] =
+    "Usage: plda-score [options] mean.vec transform.mat psi.vec <enrol-rspecifier> "
+    "<test-rspecifier> scores.mat\n"
+    "The scores have a row for each enrolment vector, and a column for each test vector.";
+
+typedef struct {
+  CuMatrix transform;
+  CuVector mean, psi;
+} Model;
+
+// A table's vectors, as rows.
+static CuMatrix read_rows(const char *specifier, int64_t dim) {
+  CuTableReader *reader = NULL;
+  CuMatrix rows;
+  CuVector v;
+  const char *key = NULL;
+  int64_t count = 0;
+  CuMatrix_InitOn(&rows, 64, dim, kCuFloat, kCuHost, kCuUndefined);
+  CuVector_InitOn(&v, 0, kCuFloat, kCuHost, kCuUndefined);
+  CuTableReader_Open(&reader, specifier, kCuFileAllowCommands);
+  while (CuTableReader_NextVector(reader, &key, &v) == kCuOk && key != NULL) {
+    if (count == rows.rows) CuMatrix_Resize(&rows, 2 * count, dim, kCuCopyData);
+    CuMatrix_CopyRowFromVec(rows, v, count++);
+  }
+  CuTableReader_Close(reader);
+  CuVector_Free(&v);
+  CuMatrix_Resize(&rows, count, dim, kCuCopyData);
+  return rows;
+}
+
+// Each row is a vector in the model's space, with the length that it expects, and then two ones.
+static CuMatrix project(const char *specifier, const Model *model, CuVector total_precision) {
+  const int64_t dim = model->psi.dim;
+  CuMatrix given = read_rows(specifier, model->mean.dim), centred, result;
+  CuMatrix_Init(&centred, given.rows, given.cols, kCuFloat);
+  CuMatrix_Init(&result, given.rows, dim + 2, kCuFloat);
+  const CuMatrix u = CuMatrix_ColRange(result, 0, dim);
+  const CuVector length = CuMatrix_Col(result, dim);
+  CuMatrix_CopyFromMat(centred, given, kCuNoTrans);
+  CuMatrix_AddVecToRows(centred, -1, model->mean, 1);
+  CuMatrix_AddMatMat(u, 1, centred, kCuNoTrans, model->transform, kCuTrans, 0);
+
+  CuMatrix_Resize(&centred, u.rows, dim, kCuUndefined);
+  CuMatrix_Pow(centred, u, 2);
+  CuVector_AddMatVec(length, 1.0 / (double)dim, centred, kCuNoTrans, total_precision, 0);
+  CuVector_ApplyPow(length, -0.5);
+  CuMatrix_MulRowsVec(u, length);
+  CuMatrix_Set(CuMatrix_ColRange(result, dim, 2), 1);
+  CuMatrix_Free(&given);
+  CuMatrix_Free(&centred);
+  return result;
+}
+
+// Sets one of the last two columns to offset - the weighted squares of the vector / 2.
+static void set_own_part(CuMatrix rows, int64_t which, double offset, CuVector weights) {
+  const CuVector part = CuMatrix_Col(rows, weights.dim + which);
+  CuMatrix squares;
+  CuMatrix_Init(&squares, rows.rows, weights.dim, kCuFloat);
+  CuMatrix_Pow(squares, CuMatrix_ColRange(rows, 0, weights.dim), 2);
+  CuVector_Set(part, offset);
+  CuVector_AddMatVec(part, -0.5, squares, kCuNoTrans, weights, 1);
+  CuMatrix_Free(&squares);
+}
+
+static CuMatrix score(const Model *model, const char *enrol_specifier, const char *test_specifier) {
+  CuMatrix weights, scores;
+  CuMatrix_Init(&weights, 3, model->psi.dim, kCuFloat);
+  const CuVector total = CuMatrix_Row(weights, 0), w = CuMatrix_Row(weights, 1),
+                 same = CuMatrix_Row(weights, 2);
+  double log_total = 0, log_same = 0;
+  CuVector_CopyFromVec(total, model->psi);  // 1 / (1 + psi)
+  CuVector_Add(total, 1);
+  CuVector_InvertElements(total);
+  CuVector_AddVecVec(w, 1, model->psi, total, 0);
+  CuVector_CopyFromVec(same, w);  // 1 / (1 + w)
+  CuVector_Add(same, 1);
+  CuVector_InvertElements(same);
+  CuVector_SumLog(total, &log_total);
+  CuVector_SumLog(same, &log_same);
+
+  CuMatrix enrol = project(enrol_specifier, model, total);
+  CuMatrix test = project(test_specifier, model, total);
+  const CuMatrix u = CuMatrix_ColRange(enrol, 0, w.dim);
+  CuMatrix_MulColsVec(u, w);
+  set_own_part(enrol, 0, (log_same - log_total) / 2, same);
+  CuMatrix_MulColsVec(u, same);
+  CuVector_AddVec(same, -1, total, 1);
+  set_own_part(test, 1, 0, same);
+
+  CuMatrix_Init(&scores, enrol.rows, test.rows, kCuFloat);
+  CuMatrix_AddMatMat(scores, 1, enrol, kCuNoTrans, test, kCuTrans, 0);
+  CuMatrix_Free(&weights);
+  CuMatrix_Free(&enrol);
+  CuMatrix_Free(&test);
+  return scores;
+}
+
+int main(int argc, char **argv) {
+  const char *use_gpu = "no";
+  bool binary = true;
+  CuOptions *options = example_options("plda-score", kUsage, &use_gpu);
+  CuOptions_RegisterBool(options, "binary", &binary, "Write the scores in binary");
+  example_start(options, argc, argv, 6, &use_gpu);
+
+  const CuFileFlags flags = kCuFileAllowCommands;
+  Model model = {0};
+  CuVector_Read(&model.mean, CuFile_Path(CuOptions_GetArg(options, 1)), flags);
+  CuMatrix_Read(&model.transform, CuFile_Path(CuOptions_GetArg(options, 2)), flags);
+  CuVector_Read(&model.psi, CuFile_Path(CuOptions_GetArg(options, 3)), flags);
+  const CuMatrix scores = score(&model, CuOptions_GetArg(options, 4), CuOptions_GetArg(options, 5));
+  CuMatrix_Write(scores, CuFile_Path(CuOptions_GetArg(options, 6)),
+                 flags | (binary ? 0 : kCuFileText));
+  CuOptions_Free(options);
+  return EXIT_SUCCESS;
+}

@@ -1,0 +1,279 @@
+// Factorisations of awkward matrices: ill conditioned, rank deficient, indefinite and stacked.
+#include <float.h>
+
+#include "tests/harness.h"
+
+#define FOR_EACH_PRECISION(t) for (CuDtype t = kCuFloat; t <= kCuDouble; t++)
+#define SP(m) ((CuSpMatrix){m})
+#define TP(m) ((CuTpMatrix){m})
+
+static const CuMatrix kNone;
+
+static void need_lapack(void) {
+  if (!CuDevice_Enabled() && CuBuild_Lapack() == NULL) test_skip("this build has no LAPACK");
+}
+
+static double epsilon(CuDtype t) { return t == kCuFloat ? FLT_EPSILON : DBL_EPSILON; }
+static CuMatrix copy_of(CuMatrix m) {
+  return matrix_from(m.rows, m.cols, m.dtype, matrix_values(m));
+}
+
+static CuMatrix random_matrix(int64_t rows, int64_t cols, CuDtype t) {
+  const CuMatrix m = new_matrix(rows, cols, t);
+  CHECK_OK(CuMatrix_SetRandn(m));
+  return m;
+}
+
+static CuMatrix unit(int64_t n) {
+  const CuMatrix m = new_matrix(n, n, kCuDouble);
+  CHECK_OK(CuMatrix_SetUnit(m));
+  return m;
+}
+
+static CuMatrix turned(CuMatrix m) {
+  const CuMatrix other = new_matrix(m.cols, m.rows, m.dtype);
+  CHECK_OK(CuMatrix_CopyFromMat(other, m, kCuTrans));
+  return other;
+}
+
+// a * diag(scales) * b in long double. `scales` may be NULL.
+static CuMatrix product(CuMatrix a, const double *scales, CuMatrix b, CuDtype t) {
+  const double *x = matrix_values(a), *y = matrix_values(b);
+  double *z = new_memory((size_t)(a.rows * b.cols + 1) * sizeof *z);
+  for (int64_t i = 0; i < a.rows * b.cols; i++) {
+    long double sum = 0;
+    for (int64_t k = 0; k < a.cols; k++)
+      sum += (long double)x[i / b.cols * a.cols + k] * (scales ? scales[k] : 1) *
+             y[k * b.cols + i % b.cols];
+    z[i] = (double)sum;
+  }
+  return matrix_from(a.rows, b.cols, t, z);
+}
+
+static CuMatrix times(CuMatrix a, CuMatrix b) { return product(a, NULL, b, kCuDouble); }
+
+static void check_close(CuMatrix got, CuMatrix wanted, double tolerance) {
+  CHECK(got.rows == wanted.rows && got.cols == wanted.cols);
+  const double *x = matrix_values(got), *y = matrix_values(wanted);
+  for (int64_t i = 0; i < got.rows * got.cols; i++) CHECK_NEAR(x[i], y[i], tolerance);
+}
+
+static CuMatrix cosines(int64_t rows, int64_t cols) {
+  const CuMatrix basis = new_matrix(rows, cols, kCuDouble);
+  CHECK_OK(CuMatrix_ComputeDctMatrix(basis));
+  return basis;
+}
+
+// From 1 down to 1 / condition, and 0 past the rank.
+static double *spectrum(int64_t n, int64_t rank, double condition) {
+  double *values = new_memory((size_t)(n + 1) * sizeof *values);
+  for (int64_t k = 0; k < rank; k++)
+    values[k] = pow(condition, -(double)k / fmax(1, (double)rank - 1));
+  return values;
+}
+
+static CuMatrix symmetric_with(const double *values, int64_t n, CuDtype t) {
+  const CuMatrix m = product(turned(cosines(n, n)), values, cosines(n, n), t);
+  CHECK_OK(CuMatrix_CopyLowerToUpper(m));
+  return m;
+}
+
+static CuMatrix general_with(const double *values, int64_t rows, int64_t cols, CuDtype t) {
+  const int64_t k = rows < cols ? rows : cols;
+  return product(times(turned(cosines(k, rows)), turned(cosines(k, k))), values, cosines(k, cols),
+                 t);
+}
+
+static void check_inverses(int64_t n, double condition, CuDtype t) {
+  const double *values = spectrum(n, n, condition), noise = 4 * (double)n * epsilon(t);
+  const CuMatrix s = symmetric_with(values, n, t), g = general_with(values, n, n, t);
+  CuMatrix x = copy_of(s);
+  const CuMatrix inverse = new_matrix(n, n, t), b = random_matrix(n, 3, t);
+  CHECK_OK(CuMatrix_CholeskyWithInverse(x, inverse));
+  check_close(times(x, turned(x)), s, noise);
+  check_close(times(inverse, x), unit(n), noise * sqrt(condition));
+  CHECK_OK(CuMatrix_SymInvertPosDef(x = copy_of(s)));
+  check_close(times(s, x), unit(n), noise * condition);
+  CHECK_OK(CuMatrix_SolvePosDef(x = copy_of(b), SP(s)));
+  check_close(times(s, x), b, noise * condition);
+
+  double log_det = NAN, sign = NAN, wanted = 0;
+  for (int64_t k = 0; k < n; k++) wanted += log(values[k]);
+  CHECK_OK(CuMatrix_InvertWithLogDet(x = copy_of(g), &log_det, &sign));
+  check_close(times(g, x), unit(n), noise * condition);
+  CHECK_NEAR(log_det, wanted, noise * condition);
+  CHECK_EQUAL(fabs(sign), 1);
+}
+
+TEST(residuals_grow_no_faster_than_the_condition_number, kOnEachDevice) {
+  static const int64_t kSides[] = {0, 1, 2, 3, 16, 67};
+  need_lapack();
+  FOR_EACH_PRECISION(t) {
+    for (int i = 0; i < COUNT(kSides); i++) {
+      check_inverses(kSides[i], 10, t);
+      check_inverses(kSides[i], t == kCuFloat ? 1e4 : 1e12, t);
+    }
+  }
+}
+
+TEST(pivoting_gives_the_sign_of_a_determinant, kOnEachDevice) {
+  need_lapack();
+  double log_det = 0, sign = 0;
+  const CuMatrix m = MATRIX(3, 3, kCuFloat, 0, 2, 0, 4, 0, 0, 0, 0, 8);
+  CHECK_OK(CuMatrix_LogDet(m, &log_det, &sign));
+  CHECK_NEAR(log_det, log(64), 1e-6);
+  CHECK_EQUAL(sign, -1);
+  CHECK_OK(CuMatrix_Invert(m));
+  CHECK_MATRIX(m, 0, 0, 0.25, 0, 0.5, 0, 0, 0, 0, 0.125);
+  CHECK_OK(CuMatrix_LogDet(MATRIX(2, 2, kCuFloat, 1, 2, 2, 4), &log_det, &sign));
+  CHECK(log_det == -INFINITY && sign == 0);
+}
+
+#define CHECK_KEPT(m, call, status, phrase) \
+  do {                                      \
+    const CuMatrix before = copy_of(m);     \
+    CHECK_ERROR(call, status, phrase);      \
+    check_close(m, before, 0);              \
+  } while (0)
+
+TEST(each_failure_has_its_status_and_keeps_the_input, kOnEachDevice) {
+  need_lapack();
+  FOR_EACH_PRECISION(t) {
+    const CuMatrix indefinite = MATRIX(2, 2, t, 1, 2, 2, 1), flat = MATRIX(2, 2, t, 1, 2, 2, 4);
+    const CuMatrix b = MATRIX(2, 1, t, 5, 6), l = MATRIX(2, 2, t, 1, 0, 3, 0);
+    CHECK_KEPT(indefinite, CuMatrix_Cholesky(indefinite), kCuErrorNotPosDef, "leading 2x2");
+    CHECK_KEPT(flat, CuMatrix_SymInvertPosDef(flat), kCuErrorNotPosDef, "not positive definite");
+    CHECK_KEPT(b, CuMatrix_SolvePosDef(b, SP(indefinite)), kCuErrorNotPosDef, "SolvePosDef");
+    CHECK_KEPT(flat, CuMatrix_Invert(flat), kCuErrorSingular, "pivot 2");
+    CHECK_KEPT(l, CuTpMatrix_Invert(TP(l)), kCuErrorSingular, "singular");
+    CHECK_KEPT(b, CuMatrix_SolveTriangular(b, TP(l), kCuNoTrans), kCuErrorSingular, "singular");
+    CHECK_KEPT(flat, CuSpMatrix_ApplyPow(SP(indefinite), 2), kCuErrorNotPosDef, "semidefinite");
+    bool is_pos_def = true;
+    CHECK_OK(CuSpMatrix_IsPosDef(SP(indefinite), &is_pos_def));
+    CHECK(!is_pos_def);
+    CHECK_OK(CuSpMatrix_Invert(SP(indefinite)));
+    CHECK_MATRIX(indefinite, 1e-6, -1 / 3.0, 2 / 3.0, 2 / 3.0, -1 / 3.0);
+
+    const CuMatrix deficient = general_with(spectrum(30, 25, 10), 30, 30, t);
+    CHECK_KEPT(deficient, CuMatrix_Invert(deficient), kCuErrorSingular, "singular");
+    const CuMatrix spoilt = MATRIX(2, 2, t, 1, 0, NAN, 1);
+    CHECK_KEPT(spoilt, CuMatrix_Cholesky(spoilt), kCuErrorNotFinite, "NaN");
+  }
+}
+
+TEST(units_and_the_upper_triangle_do_not_matter, kOnEachDevice) {
+  need_lapack();
+  const CuMatrix scaled = MATRIX(2, 2, kCuFloat, 0x1p-40, 0, 0, 0x1p40);
+  CHECK_OK(CuMatrix_Invert(scaled));
+  CHECK_MATRIX(scaled, 0, 0x1p40, 0, 0, 0x1p-40);
+  const CuMatrix m = MATRIX(2, 2, kCuFloat, 4, NAN, 2, 10), other = copy_of(m);
+  CHECK_OK(CuMatrix_Cholesky(m));
+  CHECK_MATRIX(m, 1e-6, 2, 0, 1, 3);
+  CHECK_OK(CuMatrix_SymInvertPosDef(other));
+  CHECK_MATRIX(other, 1e-6, 10 / 36.0, -2 / 36.0, -2 / 36.0, 4 / 36.0);
+}
+
+TEST(batched_solves_match_single_ones_and_name_a_failure, kOnEachDevice) {
+  enum { kSide = 9, kCount = 5 };
+  need_lapack();
+  FOR_EACH_PRECISION(t) {
+    const CuMatrix systems = new_matrix((int64_t)kSide * kCount, kSide, t);
+    for (int64_t i = 0; i < kCount; i++) {
+      CHECK_OK(CuMatrix_CopyFromMat(
+          CuMatrix_RowRange(systems, i * kSide, kSide),
+          symmetric_with(spectrum(kSide, kSide, 2.0 + (double)i), kSide, t), kCuNoTrans));
+    }
+    const CuMatrix b = random_matrix(systems.rows, 4, t), x = copy_of(b), y = copy_of(b);
+    CHECK_OK(CuMatrix_SolvePosDefBatched(x, systems));
+    CHECK_OK(CuMatrix_SolveTriangularBatched(y, systems, kCuTrans));
+    for (int64_t row = 0; row < systems.rows; row += kSide) {
+      const CuMatrix s = copy_of(CuMatrix_RowRange(systems, row, kSide));
+      const CuMatrix wanted = CuMatrix_RowRange(b, row, kSide);
+      check_close(times(s, CuMatrix_RowRange(x, row, kSide)), wanted, 100 * epsilon(t));
+      CHECK_OK(CuMatrix_SetZeroAboveDiag(s));
+      check_close(times(turned(s), CuMatrix_RowRange(y, row, kSide)), wanted, 100 * epsilon(t));
+    }
+    CHECK_OK(CuMatrix_SetElement(systems, (int64_t)3 * kSide, 0, -1));
+    CHECK_KEPT(b, CuMatrix_SolvePosDefBatched(b, systems), kCuErrorNotPosDef, "matrix 3 of");
+    CHECK_ERROR(CuMatrix_SolvePosDefBatched(b, CuMatrix_ColRange(systems, 0, 7)), kCuErrorShape,
+                "one below another");
+  }
+}
+
+static void check_decompositions(int64_t rows, int64_t cols, int64_t rank, CuDtype t) {
+  const int64_t k = rows < cols ? rows : cols;
+  const double *wanted = spectrum(k, rank, 1e6), noise = 8 * (double)(rows + cols) * epsilon(t);
+  const CuMatrix m = general_with(wanted, rows, cols, t), s = symmetric_with(wanted, k, t);
+  const CuMatrix u = new_matrix(rows, k, t), vt = new_matrix(k, cols, t), p = new_matrix(k, k, t);
+  const CuVector values = new_vector(k, t);
+  CHECK_OK(CuMatrix_Svd(m, values, u, vt));
+  check_close(product(u, vector_values(values), vt, kCuDouble), m, noise);
+  check_close(times(turned(u), u), unit(k), noise);
+  check_close(times(vt, turned(vt)), unit(k), noise);
+  for (int64_t i = 0; i < k; i++) CHECK_NEAR(vector_values(values)[i], wanted[i], noise);
+
+  CHECK_OK(CuSpMatrix_SymPosSemiDefEig(SP(s), values, p, 0.001));
+  check_close(product(p, vector_values(values), turned(p), kCuDouble), s, noise);
+  check_close(times(turned(p), p), unit(k), noise);
+  CHECK(k == 0 || vector_values(values)[0] >= 0);
+
+  const CuMatrix wide = rows <= cols ? m : turned(m);
+  CHECK_OK(CuMatrix_OrthogonalizeRows(wide));
+  check_close(times(wide, turned(wide)), unit(k), noise);
+}
+
+TEST(decompositions_survive_a_deficient_rank, kOnEachDevice) {
+  static const int64_t kCases[][3] = {{0, 0, 0},   {0, 4, 0},   {1, 1, 1}, {1, 1, 0},
+                                      {1, 7, 1},   {7, 1, 1},   {5, 5, 0}, {40, 23, 23},
+                                      {23, 40, 9}, {33, 33, 32}};
+  need_lapack();
+  FOR_EACH_PRECISION(t) {
+    for (int i = 0; i < COUNT(kCases); i++)
+      check_decompositions(kCases[i][0], kCases[i][1], kCases[i][2], t);
+  }
+}
+
+TEST(sorting_moves_the_vectors_with_their_values, kOnEachDevice) {
+  const CuVector values = VECTOR(3, kCuFloat, 1, -3, 2);
+  const CuMatrix u = MATRIX(1, 3, kCuFloat, 10, 30, 20), vt = MATRIX(3, 1, kCuFloat, 4, 6, 5);
+  CHECK_OK(CuMatrix_SortSvd(values, u, vt, true));
+  CHECK_VECTOR(values, 0, -3, 2, 1);
+  CHECK_MATRIX(u, 0, 30, 20, 10);
+  CHECK_MATRIX(vt, 0, 6, 5, 4);
+  CHECK_OK(CuMatrix_SortSvd(values, kNone, vt, false));
+  CHECK_VECTOR(values, 0, 2, 1, -3);
+  CHECK_MATRIX(vt, 0, 5, 4, 6);
+}
+
+TEST(a_matrix_floor_raises_only_the_directions_below_it, kOnEachDevice) {
+  need_lapack();
+  const CuMatrix s = symmetric_with((double[]){5, 1, 0}, 3, kCuDouble);
+  int64_t raised = 0;
+  CHECK_OK(CuSpMatrix_ApplyFloorSp(SP(s), SP(symmetric_with((double[]){2, 1, 0.25}, 3, kCuDouble)),
+                                   2, &raised));
+  CHECK_EQUAL(raised, 2);
+  check_close(s, symmetric_with((double[]){5, 2, 0.5}, 3, kCuDouble), 1e-13);
+}
+
+TEST(a_quadratic_problem_leaves_flat_directions_alone, kOnEachDevice) {
+  need_lapack();
+  const CuMatrix q = MATRIX(2, 2, kCuFloat, 2, 0, 0, 0), m = MATRIX(2, 2, kCuFloat, 0, 7, 1, 8);
+  double gain = 0;
+  CHECK_OK(CuSpMatrix_SolveQuadraticMatrixProblem(m, SP(q), MATRIX(2, 2, kCuFloat, 4, 0, 6, 0),
+                                                  SP(MATRIX(2, 2, kCuFloat, 1, 0, 0, 3)), 1e4,
+                                                  false, &gain));
+  CHECK_MATRIX(m, 1e-6, 2, 7, 3, 8);
+  CHECK_NEAR(gain, 4 + 3 * 4, 1e-5);
+  const CuVector x = VECTOR(2, kCuFloat, 1, 2);
+  CHECK_OK(CuSpMatrix_SolveQuadraticProblem(x, SP(new_matrix(2, 2, kCuFloat)),
+                                            VECTOR(2, kCuFloat, 5, 5), 1e4, true, &gain));
+  CHECK_VECTOR(x, 0, 1, 2);
+  CHECK_EQUAL(gain, 0);
+}
+
+TEST(a_build_without_lapack_says_so, kOnHost) {
+  const CuMatrix m = MATRIX(1, 1, kCuFloat, 4);
+  const bool has_it = CuBuild_Lapack() != NULL;
+  CHECK_ERROR(CuMatrix_Cholesky(m), has_it ? kCuOk : kCuErrorUnsupported, has_it ? "" : "LAPACK");
+  CHECK_MATRIX(m, 0, has_it ? 2 : 4);
+}

@@ -1,0 +1,96 @@
+// Building sparse matrices. The case table has the operations on them.
+#include "tests/harness.h"
+
+static CuMatrix dense(CuSparseMatrix z) {
+  const CuMatrix m = new_matrix(z.rows, z.cols, kCuDouble);
+  CHECK_OK(CuMatrix_Set(m, NAN));
+  CHECK_OK(CuSparseMatrix_CopyToMat(m, z, kCuNoTrans));
+  return m;
+}
+
+#define CHECK_SPARSE(z, entries, ...)       \
+  do {                                      \
+    const CuMatrix expanded = dense(z);     \
+    CHECK_EQUAL((z).values.dim, entries);   \
+    CHECK_MATRIX(expanded, 0, __VA_ARGS__); \
+  } while (0)
+
+TEST(pairs_are_sorted_and_repeats_added, kOnEachDevice) {
+  CuSparseMatrix z = {0};
+  CHECK_OK(CuSparseMatrix_CopyFromPairs(&z, 3, 2, MATRIX(4, 2, kCuInt32, 2, 1, 0, 1, 2, 0, 0, 1),
+                                        VECTOR(4, kCuDouble, 1, 2, 3, 4)));
+  CHECK(z.values.dtype == kCuFloat && z.values.device == CuDevice_Selected());
+  CHECK_SPARSE(z, 3, 0, 6, 0, 0, 3, 1);
+  CHECK_VECTOR(z.row_starts, 0, 0, 1, 1, 3);
+  CHECK_VECTOR(z.columns, 0, 1, 0, 1);
+  CHECK_ERROR(CuVector_SetZero(z.columns), kCuErrorReadOnly, "");
+  CHECK_OK(CuVector_Scale(z.values, 2));
+  CHECK_OK(CuSparseMatrix_CopyFromSmat(&z, z, kCuTrans));
+  CHECK_SPARSE(z, 3, 0, 0, 6, 12, 0, 2);
+  CHECK_OK(CuSparseMatrix_SelectRows(&z, VECTOR(3, kCuInt32, 1, 1, 0), z));
+  CHECK_SPARSE(z, 5, 12, 0, 2, 12, 0, 2, 0, 0, 6);
+  CHECK_OK(CuSparseMatrix_Free(&z));
+}
+
+TEST(rows_and_selectors_make_sparse_matrices, kOnEachDevice) {
+  CuSparseMatrix z;
+  CHECK_OK(CuSparseMatrix_Init(&z, 1, 2, kCuDouble));
+  CHECK_SPARSE(z, 0, 0, 0);
+  CHECK_OK(CuSparseMatrix_CopyFromCsr(&z, 3, VECTOR(3, kCuInt32, 0, 2, 2),
+                                      VECTOR(2, kCuInt32, 2, 0), VECTOR(2, kCuFloat, 5, 7)));
+  CHECK_SPARSE(z, 2, 7, 0, 5, 0, 0, 0);
+  const CuVector indexes = VECTOR(2, kCuInt32, 2, 0);
+  CHECK_OK(CuSparseMatrix_CopyFromIndexes(&z, indexes, (CuVector){0}, 3, kCuNoTrans));
+  CHECK_SPARSE(z, 2, 0, 0, 1, 1, 0, 0);
+  CHECK_OK(CuSparseMatrix_CopyFromIndexes(&z, indexes, VECTOR(2, kCuFloat, 4, 8), 3, kCuTrans));
+  CHECK_SPARSE(z, 2, 0, 8, 0, 0, 4, 0);
+  CHECK(z.values.dtype == kCuDouble);
+  CHECK_OK(CuSparseMatrix_Free(&z));
+}
+
+TEST(bad_indexes_are_refused_and_the_old_matrix_kept, kOnEachDevice) {
+  CuSparseMatrix z = {0};
+  const CuVector one = VECTOR(1, kCuFloat, 1), zero = VECTOR(1, kCuInt32, 0);
+  CHECK_OK(CuSparseMatrix_CopyFromMat(&z, MATRIX(1, 2, kCuFloat, 0, 9)));
+  CHECK_ERROR(CuSparseMatrix_CopyFromPairs(&z, 2, 2, MATRIX(1, 2, kCuInt32, 2, 0), one),
+              kCuErrorRange, "");
+  CHECK_ERROR(CuSparseMatrix_CopyFromPairs(&z, 2, 2, MATRIX(1, 2, kCuInt32, 0, -1), one),
+              kCuErrorRange, "");
+  CHECK_ERROR(CuSparseMatrix_CopyFromIndexes(&z, VECTOR(1, kCuInt32, 3), one, 3, kCuNoTrans),
+              kCuErrorRange, "");
+  CHECK_ERROR(CuSparseMatrix_SelectRows(&z, VECTOR(1, kCuInt32, -1), z), kCuErrorRange, "");
+  CHECK(CuSparseMatrix_CopyFromCsr(&z, 2, VECTOR(3, kCuInt32, 0, 2, 1), zero, one) != kCuOk);
+  CHECK(CuSparseMatrix_CopyFromCsr(&z, 2, VECTOR(2, kCuInt32, 0, 0), zero, one) != kCuOk);
+  CHECK_ERROR(
+      CuSparseMatrix_CopyFromPairs(&z, INT64_C(1) << 31, 2, MATRIX(1, 2, kCuInt32, 0, 0), one),
+      kCuErrorShape, "2^31");
+  CHECK_SPARSE(z, 1, 0, 9);
+  const CuSparseMatrix copy = z;
+  CHECK_OK(CuSparseMatrix_Free(&z));
+  CHECK_ERROR(CuMatrix_AddSmat(new_matrix(1, 2, kCuFloat), 1, copy, kCuNoTrans), kCuErrorLifetime,
+              "");
+}
+
+TEST(random_entries_have_the_right_density_and_spread, kOnEachDevice) {
+  CuSparseMatrix z;
+  double norm = 0;
+  CHECK_OK(CuSparseMatrix_Init(&z, 300, 400, kCuFloat));
+  CHECK_OK(CuSparseMatrix_SetRandn(&z, 0.9));
+  CHECK_NEAR((double)z.values.dim, 12000, 5 * sqrt(12000));
+  CHECK_OK(CuSparseMatrix_FrobeniusNorm(z, &norm));
+  CHECK_NEAR(norm * norm / (double)z.values.dim, 1, 0.07);
+  CHECK_ERROR(CuSparseMatrix_SetRandn(&z, 1.5), kCuErrorArgument, "zero_prob");
+  CHECK_OK(CuSparseMatrix_Free(&z));
+}
+
+// Wider than a GPU's grid, and than any tile.
+TEST(a_sparse_product_takes_a_very_wide_matrix, kOnEachDevice) {
+  enum { kWidth = 2100001 };
+  CuSparseMatrix z = {0};
+  const CuMatrix b = new_matrix(2, kWidth, kCuFloat), m = new_matrix(1, kWidth, kCuFloat);
+  CHECK_OK(CuSparseMatrix_CopyFromMat(&z, MATRIX(1, 2, kCuFloat, 2, 3)));
+  CHECK_OK(CuMatrix_Set(b, 1) | CuMatrix_Set(m, NAN));
+  CHECK_OK(CuMatrix_AddSmatMat(m, 1, z, kCuNoTrans, b, 0));
+  CHECK_OK(CuSparseMatrix_Free(&z));
+  CHECK_EQUAL(matrix_sum(m), 5.0 * kWidth);
+}
