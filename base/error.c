@@ -99,6 +99,7 @@ const char *CuStatus_Name(CuStatus status) {
       NAME(kCuErrorSingular),
       NAME(kCuErrorNoConvergence),
       NAME(kCuErrorUnsupported),
+      NAME(kCuErrorRecording),
   };
 #undef NAME
   return status >= 0 && status < CMX_COUNT(names) ? names[status] : "unknown";

@@ -119,6 +119,16 @@ CMX_CONSTEXPR bool cmx_map_takes_groups(cmx_map formula) {
   return formula >= kCmxMapMultiplyGroups && formula <= kCmxMapDiffGroupNormP;
 }
 
+// Whether each element of its one output depends on the same place in each input, and nothing else.
+CMX_CONSTEXPR bool cmx_map_is_simple(cmx_map formula) { return formula < kCmxMapMultiplyGroups; }
+
+static inline const char *cmx_map_name(cmx_map formula) {
+#define CMX_NAME(name, ...) #name,
+  static const char *const kNames[] = {CMX_ALL_MAPS(CMX_NAME)};
+#undef CMX_NAME
+  return kNames[formula];
+}
+
 // Whether the first input may be transposed.
 CMX_CONSTEXPR bool cmx_map_transposes(cmx_map formula) {
   return formula == kCmxMapCombine || formula == kCmxMapAddProduct || formula == kCmxMapAsymmetry;

@@ -7,6 +7,7 @@ libcore_la_SOURCES += \
   base/error.h \
   base/evaluate.h \
   base/formulas.h \
+  base/fusion.h \
   base/gemm.h \
   base/index.h \
   base/lock.c \

@@ -4,6 +4,7 @@
 
 // A thread that takes several takes them in this order.
 typedef enum {
+  kCmxLockCapture,   // a stream capture, and the calls that CUDA forbids during one
   kCmxLockGpu,       // opening GPUs and loading their libraries
   kCmxLockStorage,   // the table of owned memory
   kCmxLockSettings,  // handlers and the random generator

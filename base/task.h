@@ -30,6 +30,7 @@ typedef enum {
   kCmxCode,           // out = the codes for a, or with variant 0, the values of the codes a
   kCmxGemm,           // out = alpha * a * b + beta * out, in the CuMathMode `variant`
   kCmxVerify,         // out = the cmx_verify_form `variant`; its inputs may be empty
+  kCmxFused,          // products and maps together, from a graph's optimiser: see fusion.h
 } cmx_primitive;
 // clang-format on
 
@@ -151,9 +152,10 @@ typedef struct {
   bool symmetric;          // b is a transposed, and only the lower triangle is wanted
 } cmx_gemm_form;
 
-typedef struct {
+typedef struct cmx_random_key {
   uint64_t seed;
-  uint64_t fill;  // how many fills the generator had made before this one
+  uint64_t fill;                      // how many fills the generator had made before this one
+  const struct cmx_random_key *base;  // if set, a key on the GPU that is added as the kernel runs
 } cmx_random_key;
 
 typedef struct {
@@ -170,6 +172,7 @@ typedef struct {
     cmx_random_key random;
     cmx_index_form index;
     cmx_coding coding;
+    const struct cmx_fusion *fusion;
     const cmx_view *lead;  // Map: the listed operand whose shape, type and device are the task's
     // Softmax: 0 normalises each row; n normalises down the columns of each run of n rows.
     int64_t column_length;

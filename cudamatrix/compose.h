@@ -73,7 +73,7 @@ bool cmx_passes(CuStatus status);
 void cmx_work_in(CuDtype t);
 
 // Unset, with tight rows. After a failure they are poisoned views, so the next call stops the work;
-// before writing through `data`, ask cmx_work_status.
+// before going through `data`, ask cmx_may_touch_elements.
 CuMatrix cmx_temporary_on(CuDevice d, int64_t rows, int64_t cols, CuDtype t);
 CuMatrix cmx_temporary(int64_t rows, int64_t cols);
 CuVector cmx_temporary_vector(int64_t dim);
@@ -83,6 +83,11 @@ CuMatrix cmx_copy_of(CuMatrix m, CuTranspose t);
 CuVector cmx_vector_copy_of(CuVector v);
 CuVector cmx_copy_to(CuDevice d, CuVector v, CuDtype t);
 CuStatus cmx_work_status(void);
+
+static inline CuStatus cmx_may_touch_elements(void) {
+  CMX_TRY(cmx_work_status());
+  return cmx_unless_recording("an operation that is partly done on the host");
+}
 
 // Whether an optional output was given.
 static inline bool cmx_is_given(CuMatrix m) { return m.rows != 0 || m.cols != 0; }

@@ -52,6 +52,14 @@ typedef struct {
   // this was last asked.
   const char *(*take_index_error)(void);
 
+  // Keeps what `work` queues, to be replayed. The queue's stream is the back end's to choose.
+  CuStatus (*capture)(cmx_queue queue, CuStatus (*work)(cmx_queue, void *), void *context,
+                      void **captured);
+  // Unless `place` is NULL, the key is written there first.
+  CuStatus (*replay)(cmx_queue queue, void *captured, cmx_random_key *place, cmx_random_key key);
+  void (*release_captured)(CuDevice gpu, void *captured);
+  bool (*is_capturing)(cmx_queue queue);  // for the host program; NULL means never
+
   // Opens a range for a profiler, or with NULL closes the innermost. It may be NULL.
   void (*mark_range)(const char *name);
 } cmx_gpu_backend;
@@ -72,6 +80,12 @@ CuStatus cmx_gpu_check_not_forked(void);
 
 // Opens the GPU and gives the calling thread's stream on it.
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue);
+
+// A number that is never given twice, nor 0.
+uint64_t cmx_new_identity(void);
+
+// Fails if the host program is capturing the stream. A wait would ruin its capture.
+CuStatus cmx_check_may_wait(cmx_queue queue);
 
 // Waits for the calling thread's stream on each open GPU.
 CuStatus cmx_synchronize_thread(void);

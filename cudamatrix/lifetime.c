@@ -51,8 +51,14 @@ CuStatus cmx_create(cmx_view *v, CuInitFlags flags) {
   v->handle = 0;
   CMX_TRY(lay_out(v, flags, &bytes));
   if (bytes == 0) return kCuOk;
-  return cmx_storage_create(v->device, bytes, !(flags & kCuUndefined), flags & kCuPinned, &v->data,
-                            &v->handle);
+  const bool zeroed = !(flags & kCuUndefined);
+  CMX_TRY(cmx_storage_create(v->device, bytes, zeroed, flags & kCuPinned, &v->data, &v->handle));
+  const CuStatus status = cmx_is_recording() ? cmx_record_creation(v, bytes, zeroed) : kCuOk;
+  if (status == kCuOk) return kCuOk;
+  cmx_storage_release(v->handle);
+  v->data = NULL;
+  v->handle = 0;
+  return status;
 }
 
 static CuStatus report(const char *function, CuStatus status, const cmx_view *v) {
@@ -90,6 +96,7 @@ static CuStatus resize(cmx_view *v, int64_t rows, int64_t cols, CuInitFlags flag
     if (flags & (kCuUndefined | kCuCopyData)) return kCuOk;
     return cmx_execute(&(cmx_task){.primitive = kCmxFill, .out = *v});
   }
+  if (status == kCuOk) CMX_TRY(cmx_unless_recording(kCmxChangeOfShape));
   if (status == kCuOk) status = cmx_create(&resized, flags);
   if (status != kCuOk) {
     return cmx_fail(status, "for the shape %" PRId64 "x%" PRId64 ", %s", rows, cols, cmx_cause());

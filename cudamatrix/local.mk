@@ -21,6 +21,19 @@ libcore_la_SOURCES += \
   cudamatrix/gemm.h \
   cudamatrix/gpu.c \
   cudamatrix/gpu.h \
+  cudamatrix/graph/arena.c \
+  cudamatrix/graph/fuse.c \
+  cudamatrix/graph/fuse.h \
+  cudamatrix/graph/graph.c \
+  cudamatrix/graph/graph.h \
+  cudamatrix/graph/node.c \
+  cudamatrix/graph/optimize.c \
+  cudamatrix/graph/plan.c \
+  cudamatrix/graph/plan.h \
+  cudamatrix/graph/program.c \
+  cudamatrix/graph/program.h \
+  cudamatrix/graph/record.c \
+  cudamatrix/graph/record.h \
   cudamatrix/health.c \
   cudamatrix/index.c \
   cudamatrix/index.h \
@@ -59,6 +72,7 @@ libcore_la_SOURCES += \
 # The slowest to compile come first.
 kernel_sources = \
   cudamatrix/cuda/softmax.cu \
+  cudamatrix/cuda/fused-product.cu \
   cudamatrix/cuda/softmax-split.cu \
   cudamatrix/cuda/map.cu \
   cudamatrix/cuda/map-walk.cu \
@@ -74,6 +88,7 @@ kernel_sources = \
   cudamatrix/cuda/reduce.cu \
   cudamatrix/cuda/repack.cu \
   cudamatrix/cuda/split.cu \
+  cudamatrix/cuda/steps.cu \
   cudamatrix/cuda/verify.cu
 cuda_sources += $(kernel_sources)
 
@@ -87,6 +102,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/devices.c \
   cudamatrix/cuda/gemm-routes.c \
   cudamatrix/cuda/gemm.c \
+  cudamatrix/cuda/graphs.c \
   cudamatrix/cuda/library.c \
   cudamatrix/cuda/library.h \
   cudamatrix/cuda/memory.c \
@@ -105,5 +121,6 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/runs.cuh \
   cudamatrix/cuda/softmax.cuh \
   cudamatrix/cuda/staging.cuh \
+  cudamatrix/cuda/steps.cuh \
   cudamatrix/cuda/team.cuh
 endif

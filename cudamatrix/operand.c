@@ -5,6 +5,7 @@
 
 #include "cumatrix/compressed.h"
 #include "cumatrix/files.h"
+#include "cumatrix/graph.h"
 #include "cumatrix/profile.h"
 #include "cumatrix/verify.h"
 
@@ -27,7 +28,7 @@ _Static_assert(sizeof(CuDeviceProperties) == 384 && sizeof(CuMemoryUsage) == 128
                    sizeof(CuDifference) == 64 && sizeof(CuProfileEntry) == 128,
                "a report changed size");
 _Static_assert(sizeof(CuSparseMatrix) == 256 && sizeof(CuCompressedMatrix) == 128 &&
-                   sizeof(CuFile) == 40,
+                   sizeof(CuFile) == 40 && sizeof(CuGraph) == 32 && sizeof(CuGraphStats) == 128,
                "an object changed size");
 
 // A view is usually used at once, so the call that refuses it can repeat why it was bad.

@@ -10,7 +10,7 @@ typedef struct {
 static runs runs_of(const cmx_view *v) {
   const int64_t size = cmx_dtype_size(v->dtype), start = (int64_t)(intptr_t)v->data;
   runs r = {start, v->cols, size, v->col_step * size};  // a strided vector
-  if (v->col_step == 1) {
+  if (v->col_step == 1 || v->cols == 1) {
     r = (runs){start, v->rows, v->cols * size, v->row_step * size};
   } else if (v->rows > 1) {
     r.width = v->rows * size;  // a transposed matrix

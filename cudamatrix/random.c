@@ -11,24 +11,26 @@ static _Thread_local bool thread_has_generator;
 
 void CuRand_Seed(uint64_t seed) {
   cmx_lock(kCmxLockSettings);
-  process_generator = (cmx_random_key){seed, 0};
+  process_generator = (cmx_random_key){.seed = seed};
   cmx_unlock(kCmxLockSettings);
   thread_has_generator = false;
 }
 
 void CuRand_SeedThread(uint64_t seed) {
-  thread_generator = (cmx_random_key){seed, 0};
+  thread_generator = (cmx_random_key){.seed = seed};
   thread_has_generator = true;
 }
 
-static cmx_random_key advance(cmx_random_key *generator) {
-  return (cmx_random_key){generator->seed, generator->fill++};
+static cmx_random_key advance(cmx_random_key *generator, int64_t fills) {
+  const cmx_random_key first = *generator;
+  generator->fill += (uint64_t)fills;
+  return first;
 }
 
-cmx_random_key cmx_take_random_key(void) {
-  if (thread_has_generator) return advance(&thread_generator);
+cmx_random_key cmx_take_random_keys(int64_t fills) {
+  if (thread_has_generator || fills == 0) return advance(&thread_generator, fills);
   cmx_lock(kCmxLockSettings);
-  const cmx_random_key key = advance(&process_generator);
+  const cmx_random_key key = advance(&process_generator, fills);
   cmx_unlock(kCmxLockSettings);
   return key;
 }
@@ -86,6 +88,7 @@ static CuStatus draw_category(const cmx_view *v, int64_t *index) {
   CMX_TRY(cmx_require_pointer(index, "index"));
   *index = -1;
   CMX_TRY(cmx_check_arithmetic(v, v));
+  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
   const int64_t piece = cmx_round_up((int64_t)sqrt((double)v->cols) + 1, 256);
   cmx_task sums = {kCmxPool, kCmxReduceWeight, .a = *v,
                    .index = {kCmxGroups, .shift = piece, .limit = v->cols}};

@@ -9,6 +9,7 @@ static CuStatus find_extreme(cmx_task task, double sign, int64_t *index) {
   double *extreme = (double *)task.total.data;
   CMX_TRY(cmx_require_pointer(extreme, task.total.name));
   CMX_TRY(cmx_check_arithmetic(&task.a, &task.a));
+  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
   if (task.a.cols == 0) return cmx_fail(kCuErrorShape, "v is empty");
 
   double found[2];

@@ -105,7 +105,7 @@ typedef struct {
 static CuStatus start_list(list *l, int64_t rows, int64_t cols, int64_t room) {
   CMX_TRY(check_sizes(rows, cols, room));
   *l = (list){rows, cols, 0, cmx_host_vector(room * (int64_t)sizeof(entry), kCuInt8).data};
-  return cmx_work_status();
+  return cmx_may_touch_elements();
 }
 
 static CuStatus add_entry(list *l, int64_t row, int64_t col, double value) {
@@ -137,7 +137,7 @@ static CuStatus finish_list(const list *l, CuSparseMatrix *z) {
   CuSparseMatrix y = {l->rows, l->cols, .values = cmx_host_vector(l->count, kCuDouble),
                       .row_starts = cmx_host_vector(l->rows + 1, kCuInt32),
                       .columns = cmx_host_vector(l->count, kCuInt32)};
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_may_touch_elements());
   int32_t *starts = y.row_starts.data, *columns = y.columns.data, kept = 0;
   double *values = y.values.data;
   for (int64_t row = 0, i = 0; row <= l->rows; row++) {
@@ -158,7 +158,7 @@ static CuStatus fetch_indexes(CuVector v, const char *name, const int32_t **inde
   CMX_TRY(cmx_check_operand(&given));
   CMX_TRY(cmx_check_type(&given, kCmxIndexType));
   *indexes = cmx_copy_to(kCuHost, v, kCuInt32).data;
-  return cmx_work_status();
+  return cmx_may_touch_elements();
 }
 
 static const double *fetch_values(CuVector v) { return cmx_copy_to(kCuHost, v, kCuDouble).data; }

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/lock.h"
+#include "cudamatrix/graph/record.h"
 
 enum { kHostAlignment = 64, kHugePage = 2 << 20 };
 static const uint32_t kNoSlot = UINT32_MAX;
@@ -158,7 +159,16 @@ CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned,
                   kCmxSlotChunks * kCmxSlotsPerChunk);
 }
 
+uint64_t cmx_storage_rename(uint64_t handle) {
+  block b;
+  cmx_lock(kCmxLockStorage);
+  const uint64_t renamed = strike_out(handle, &b) ? enter(&b) : 0;  // in the slot just left
+  cmx_unlock(kCmxLockStorage);
+  return renamed;
+}
+
 CuStatus cmx_storage_release(uint64_t handle) {
+  if (cmx_is_recording() && cmx_record_release(handle)) return kCuOk;
   block b;
   cmx_lock(kCmxLockStorage);
   const bool found = strike_out(handle, &b);

@@ -12,6 +12,9 @@ CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned,
                             uint64_t *handle);
 CuStatus cmx_storage_release(uint64_t handle);
 
+// Makes a handle stale but keeps its memory, under the handle returned. 0 if it was stale already.
+uint64_t cmx_storage_rename(uint64_t handle);
+
 // Records that queued work uses the memory, so that its release can wait. 0 is no handle.
 void cmx_storage_note_use(uint64_t handle, cmx_queue queue);
 

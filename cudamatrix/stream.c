@@ -9,7 +9,16 @@ static _Thread_local struct {
   uint64_t identity;
 } thread_streams[kCmxMaxGpus];
 
-static _Atomic uint64_t last_identity;
+uint64_t cmx_new_identity(void) {
+  static _Atomic uint64_t last;
+  return ++last;
+}
+
+CuStatus cmx_check_may_wait(cmx_queue queue) {
+  if (cmx_gpu->is_capturing == NULL || !cmx_gpu->is_capturing(queue)) return kCuOk;
+  return cmx_fail(kCuErrorRecording,
+                  "the stream is being captured, and this call would wait for it");
+}
 
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue) {
   CMX_TRY(cmx_gpu_open(gpu));
@@ -22,7 +31,7 @@ static void set_stream(CuDevice gpu, void *stream) {
   const int32_t index = cmx_gpu_index(gpu);
   if (thread_streams[index].stream == stream) return;
   thread_streams[index].stream = stream;
-  thread_streams[index].identity = stream != NULL ? ++last_identity : 0;
+  thread_streams[index].identity = stream != NULL ? cmx_new_identity() : 0;
 }
 
 CuStatus cmx_synchronize_thread(void) {
@@ -30,6 +39,7 @@ CuStatus cmx_synchronize_thread(void) {
   for (uint64_t gpus = cmx_open_gpus(); gpus != 0; gpus &= gpus - 1) {
     cmx_queue queue;
     CMX_TRY(cmx_thread_queue(cmx_gpu_at(__builtin_ctzll(gpus)), &queue));
+    CMX_TRY(cmx_check_may_wait(queue));
     CMX_TRY(cmx_gpu->synchronize(queue));
   }
   return kCuOk;

@@ -16,6 +16,7 @@ static void note_uses(const cmx_task *task, cmx_queue queue) {
 CuStatus cmx_run_on_gpu(CuDevice gpu, const cmx_task *task) {
   cmx_queue queue;
   CMX_TRY(cmx_thread_queue(gpu, &queue));
+  if (task->total.flags & kCmxScalar) CMX_TRY(cmx_check_may_wait(queue));
   note_uses(task, queue);
   const cmx_batch *batch = task->primitive == kCmxGemm ? task->gemm.batch : NULL;
   for (int64_t i = 1; batch != NULL && batch->out.list != NULL && i < batch->count; i++) {
@@ -27,6 +28,7 @@ CuStatus cmx_run_on_gpu(CuDevice gpu, const cmx_task *task) {
 }
 
 CMX_INLINE CuStatus run(CuDevice d, const cmx_task *task) {
+  if (cmx_is_recording()) return cmx_record_task(d, task);
   return d == kCuHost ? cmx_cpu_run(task) : cmx_run_on_gpu(d, task);
 }
 
@@ -49,7 +51,7 @@ __attribute__((noinline)) static CuStatus scale(const cmx_view *v, double beta) 
 
 __attribute__((noinline)) static CuStatus draw(const cmx_task *task) {
   cmx_task keyed = *task;
-  keyed.random = cmx_take_random_key();
+  keyed.random = cmx_take_random_keys(!cmx_is_recording());
   return run(task->out.device, &keyed);
 }
 

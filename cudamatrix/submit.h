@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cudamatrix/check.h"
+#include "cudamatrix/graph/record.h"
 #include "cudamatrix/observe.h"
 
 // Checks a task and runs it where its operands are, leaving any error unpublished. It is for
@@ -40,4 +41,6 @@ CuStatus cmx_check_task(const cmx_task *task);
 CuStatus cmx_dispatch(const cmx_task *task);
 CuStatus cmx_copy_between_devices(const cmx_task *task);
 CuStatus cmx_run_on_gpu(CuDevice gpu, const cmx_task *task);
-cmx_random_key cmx_take_random_key(void);
+
+// Gives the first of as many keys in a row.
+cmx_random_key cmx_take_random_keys(int64_t fills);

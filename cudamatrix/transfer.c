@@ -29,6 +29,7 @@ static CuStatus copy_with_host(cmx_view to, cmx_view from, bool async) {
   const cmx_view *gpu = to.device == kCuHost ? &from : &to;
   cmx_queue queue;
   CMX_TRY(cmx_thread_queue(gpu->device, &queue));
+  if (!async) CMX_TRY(cmx_check_may_wait(queue));
   if (!is_movable(host)) {
     to = cmx_view_transposed(to);
     from = cmx_view_transposed(from);
@@ -41,6 +42,8 @@ static CuStatus copy_with_host(cmx_view to, cmx_view from, bool async) {
 
 CuStatus cmx_copy_between_devices(const cmx_task *task) {
   const cmx_view *to = &task->out, *from = &task->a;
+  CMX_TRY(
+      cmx_unless_recording(to->flags & kCmxScalar ? kCmxResultToHost : "a copy between devices"));
   if (to->device == kCuHost || from->device == kCuHost) {
     CMX_TRY(copy_with_host(*to, *from, task->async));
     return task->async ? kCuOk : cmx_take_index_error();

@@ -33,6 +33,7 @@ static CuStatus measure(cmx_task task, CuDifference *difference) {
   CMX_TRY(cmx_require_pointer(difference, "difference"));
   *difference = (CuDifference){INFINITY, INFINITY, INFINITY, {0}};
   CMX_TRY(cmx_check_task(&task));
+  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
   const int64_t parts = cmx_min(task.a.rows * task.a.cols, kMostParts);
   CMX_TRY(cmx_create_scratch(&task.out, parts, kDoublesInPart, kCuDouble, task.a.device));
   cmx_difference whole = {0};

@@ -11,6 +11,7 @@ pkginclude_HEADERS = \
   include/cumatrix/error.h \
   include/cumatrix/files.h \
   include/cumatrix/gemm.h \
+  include/cumatrix/graph.h \
   include/cumatrix/index.h \
   include/cumatrix/linalg.h \
   include/cumatrix/log.h \

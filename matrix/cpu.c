@@ -39,6 +39,7 @@ CuStatus cmx_cpu_run(const cmx_task *task) {
     case kCmxFactorise: return cmx_cpu_factorise(task);
     case kCmxCode: cmx_cpu_code(task); return kCuOk;
     case kCmxGemm: return cmx_cpu_gemm(task);
+    case kCmxFused: return cmx_cpu_fused(task);
     case kCmxMap:
       return run_as(cmx_map_needs_double(task->variant) ? kCuDouble : task->lead->dtype, task);
     case kCmxPool:

@@ -17,6 +17,7 @@ void cmx_cpu_code(const cmx_task *task);
 CuStatus cmx_cpu_sparse(const cmx_task *task);
 CuStatus cmx_cpu_factorise(const cmx_task *task);
 CuStatus cmx_cpu_gemm(const cmx_task *task);
+CuStatus cmx_cpu_fused(const cmx_task *task);
 
 // A copy on the calling thread.
 void cmx_copy_block(const cmx_view *to, const cmx_view *from);

@@ -8,6 +8,7 @@ libcore_la_SOURCES += \
   matrix/cpu.h \
   matrix/elements.c \
   matrix/fill.c \
+  matrix/fused.c \
   matrix/gemm.c \
   matrix/isa.c \
   matrix/kernels.h \

@@ -36,10 +36,14 @@ suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test
   speed-tests/cu-vecvec-speed-test speed-tests/cu-diag-mat-mat-speed-test \
   speed-tests/cu-gemm-speed-test speed-tests/cu-matrix-speed-test speed-tests/cu-rand-speed-test \
   speed-tests/cu-sp-matrix-speed-test speed-tests/cu-sparse-matrix-speed-test
-bin_PROGRAMS += speed-tests/cu-vector-speed-test $(suite_programs)
+bin_PROGRAMS += speed-tests/cu-vector-speed-test speed-tests/cu-graph-speed-test $(suite_programs)
 
 speed_tests_cu_vector_speed_test_LDADD = $(measure_libraries)
 speed_tests_cu_vector_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c \
+  speed-tests/graph-scenes.c speed-tests/graph-scenes.h
+speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsuite.la $(measure_libraries)
+speed_tests_cu_graph_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_softmax_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_softmax_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_sum_speed_test_LDADD = $(suite_libraries)
@@ -63,7 +67,7 @@ speed_tests_cu_sparse_matrix_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 .PHONY: speed
 speed: all
 	speed-tests/cu-vector-speed-test$(EXEEXT) --compare
-	for program in $(suite_programs); do echo; $$program $(SPEED_FLAGS) || exit 1; done
+	for program in $(suite_programs) speed-tests/cu-graph-speed-test; do echo; $$program $(SPEED_FLAGS) || exit 1; done
 
 EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py \
   speed-tests/time-copying.sh speed-tests/time-plda.sh

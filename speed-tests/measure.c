@@ -124,7 +124,7 @@ bool measure(const workload *w, const peer *who, double seconds, timing *result)
   const bool usable = ready == w->count && gives_right_result(&job);
   if (usable) {
     const timed_work warm = {.call = run_warm, .context = &job};
-    const timed_work in_turn = {run_in_turn, &job, before_sample, w->count};
+    const timed_work in_turn = {run_in_turn, &job, before_sample, .calls_per_sample = w->count};
     *result = time_work(w->cold || w->fresh ? &in_turn : &warm, seconds);
   }
   while (who->release != NULL && ready > 0) who->release(job.states[--ready]);

@@ -30,11 +30,14 @@ static inline bool result_fits_in_cache(const result *r) {
 
 // ---- The table, on standard output. It has a group of columns for each machine. ----
 
+// Measures the limits of the CPU and the GPU, if each is wanted, and prints them with a key to the
+// columns. Returns how many there are.
+int table_start_machines(machine machines[2], const char *use_gpu, bool cpu);
+
 void table_begin(const machine *machines, int count, const problem *first);
 
 // `row` has an entry for each machine, and `ours` is the library's row for the same problem.
 void table_add(const result *row, const result *ours, int count);
-void table_explain(void);
 
 // ---- The CSV file. Any failure ends the program. ----
 

@@ -61,18 +61,6 @@ static void time_problems(const problem *problems, int count) {
   }
 }
 
-static void start_machines(void) {
-  CuDevice_SelectGpuId(settings.use_gpu);
-  if (settings.cpu) machines[machine_count++] = machine_describe(kCuHost);
-  if (CuDevice_Enabled()) machines[machine_count++] = machine_describe(CuDevice_Selected());
-  if (machine_count == 0) program_fail("--cpu=false leaves nothing to time without a GPU");
-  for (int i = 0; i < machine_count; i++) {
-    machine_measure_limits(&machines[i]);
-    machine_print_limits(&machines[i], stdout);
-  }
-  table_explain();
-}
-
 int suite_main(const suite *s, int argc, char **argv) {
   char usage[512];
   snprintf(usage, sizeof usage, "%s\nUsage: %s [options]", s->purpose, s->name);
@@ -81,7 +69,7 @@ int suite_main(const suite *s, int argc, char **argv) {
   int count = 0;
   problem *problems = settings_problems(s, &count);
   if (settings.csv[0] != '\0') csv_open(settings.csv);
-  start_machines();
+  machine_count = table_start_machines(machines, settings.use_gpu, settings.cpu);
   time_problems(problems, count);
   machine_end_flushing();
   csv_close();

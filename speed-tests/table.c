@@ -2,8 +2,9 @@
 #include <string.h>
 
 #include "speed-tests/results.h"
+#include "tools/program.h"
 
-enum { kShapeWidth = 22, kNameWidth = 8, kGroupWidth = 50 };
+enum { kShapeWidth = 22, kNameWidth = 9, kGroupWidth = 50 };
 
 // Its error says more than its bandwidth.
 static bool is_product(const problem *p) { return p->op->lines == kProduct; }
@@ -63,11 +64,21 @@ void table_add(const result *row, const result *ours, int count) {
   fflush(stdout);
 }
 
-void table_explain(void) {
+int table_start_machines(machine machines[2], const char *use_gpu, bool cpu) {
+  int count = 0;
+  CuDevice_SelectGpuId(use_gpu);
+  if (cpu) machines[count++] = machine_describe(kCuHost);
+  if (CuDevice_Enabled()) machines[count++] = machine_describe(CuDevice_Selected());
+  if (count == 0) program_fail("--cpu=false leaves nothing to time without a GPU");
+  for (int i = 0; i < count; i++) {
+    machine_measure_limits(&machines[i]);
+    machine_print_limits(&machines[i], stdout);
+  }
   printf(
       "sd is the standard deviation of the samples. limit is the time that a copy of as many "
       "bytes,\n"
       "or else a bare launch, takes, as a share of the call's. * marks data that fits in the "
       "cache,\n"
       "where a call can beat the limit; --cold keeps it out.\n");
+  return count;
 }

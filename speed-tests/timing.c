@@ -33,12 +33,13 @@ timing time_work(const timed_work *work, double seconds) {
   const int64_t calls = work->before_sample != NULL ? work->calls_per_sample
                                                     : calls_that_fill(work, seconds / kSamples);
   if (work->before_sample != NULL) time_sample(work, calls);
+  const int count = work->samples > 1 && work->samples < kSamples ? work->samples : kSamples;
   double times[kSamples], mean = 0, squares = 0;
-  for (int i = 0; i < kSamples; i++) {
+  for (int i = 0; i < count; i++) {
     times[i] = time_sample(work, calls) / (double)calls;
-    mean += times[i] / kSamples;
+    mean += times[i] / count;
   }
-  for (int i = 0; i < kSamples; i++) squares += pow(times[i] - mean, 2);
-  qsort(times, kSamples, sizeof times[0], ascending);
-  return (timing){times[kSamples / 2], sqrt(squares / (kSamples - 1)), kSamples};
+  for (int i = 0; i < count; i++) squares += pow(times[i] - mean, 2);
+  qsort(times, (size_t)count, sizeof times[0], ascending);
+  return (timing){times[count / 2], sqrt(squares / (count - 1)), count};
 }

@@ -9,6 +9,7 @@ typedef struct {
   // If set, it runs untimed before each sample, which then makes exactly `calls_per_sample` calls.
   void (*before_sample)(void *context);
   int64_t calls_per_sample;
+  int samples;  // if fewer than usual are wanted
 } timed_work;
 
 typedef struct {

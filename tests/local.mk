@@ -29,7 +29,7 @@ inside_libraries = tests/libharness.la tests/libcases.la libcore.la
 
 test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test \
   tests/cu-table-test tests/cu-math-test tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test \
-  tests/cu-file-test tests/cu-algebra-test
+  tests/cu-file-test tests/cu-algebra-test tests/cu-graph-test
 test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
   tests/plots.sh tests/porting.sh
 
@@ -56,6 +56,12 @@ endif
 
 tests_cu_gemm_test_SOURCES = tests/gemm.c tests/gemm-batch.c tests/products.c tests/verify.c
 tests_cu_gemm_test_LDADD = $(inside_libraries)
+
+tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c
+tests_cu_graph_test_LDADD = $(test_libraries) $(CUDA_LIBS)
+if HAVE_CUDA
+tests_cu_graph_test_SOURCES += tests/cuda-capture.c
+endif
 
 tests_cu_algebra_test_SOURCES = tests/linalg.c tests/packed.c tests/sparse.c
 tests_cu_algebra_test_LDADD = $(test_libraries)

@@ -24,6 +24,7 @@ static cmx_view view_of(cmx_destination to) {
 static bool is_borrowed(const cmx_view *v) { return v->flags & kCmxView; }
 
 CuStatus cmx_check_destination(cmx_destination to, bool in_table, cmx_wanted *wanted) {
+  CMX_TRY(cmx_unless_recording("reading a file"));
   CMX_TRY(cmx_require_pointer(to.object, "the destination"));
   const cmx_view v = view_of(to);
   CMX_TRY(is_borrowed(&v) ? cmx_check_output(&v) : cmx_check_owner(&v));

@@ -2,6 +2,7 @@ libcore_la_SOURCES += \
   util/bytes.h \
   util/decimal.c \
   util/decimal.h \
+  util/dot.c \
   util/files.c \
   util/formats/any.c \
   util/formats/binary.c \

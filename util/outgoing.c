@@ -57,6 +57,7 @@ CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_source source, CuFileFla
   if (kind != kCmxMatrixKind) flags &= ~(CuFileFlags)kMethods;
   if (kind == kCmxIntegerKind) flags &= ~(CuFileFlags)kCuFileNpy;
   *object = (cmx_outgoing){.kind = kind, .flags = flags, .values = *v};
+  CMX_TRY(cmx_unless_recording("writing a file"));
   CMX_TRY(cmx_check_file_flags(flags));
   CMX_TRY(cmx_check_operand(v));
   CMX_TRY(cmx_check_storable(v));

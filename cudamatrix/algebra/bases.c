@@ -22,7 +22,7 @@ CuStatus CuMatrix_OrthogonalizeRows(CuMatrix m) {
 
 static CuStatus set_to_cosines(CuMatrix m) {
   const CuMatrix basis = cmx_temporary_on(kCuHost, m.rows, m.cols, kCuDouble);
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_may_touch_elements());
   const double count = (double)m.cols;
   for (int64_t k = 0; k < m.rows; k++) {
     for (int64_t n = 0; n < m.cols; n++) {

@@ -21,7 +21,7 @@ CuStatus cmx_store_result(CuMatrix to, CuMatrix result, CuTranspose t) {
 CuStatus cmx_factorise(cmx_factorisation how, CuMatrix m, const CuMatrix others[3],
                        cmx_outcome *outcome) {
   *outcome = (cmx_outcome){0};
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_may_touch_elements());
   cmx_view list[3];
   bool has_work = m.rows > 0 && m.cols > 0;
   for (int i = 0; i < CMX_COUNT(list); i++) {

@@ -107,7 +107,7 @@ static CuStatus list_triangle(int64_t n, int64_t count, CuDevice d, CuMatrix *pa
     return cmx_fail(kCuErrorShape, "x must have n (n + 1) / 2 elements");
   const CuMatrix listed = cmx_temporary_on(kCuHost, count, 2, kCuInt32);
   *pairs = d == kCuHost ? listed : cmx_temporary_on(d, count, 2, kCuInt32);
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_may_touch_elements());
   int32_t *next = listed.data;
   for (int32_t row = 0; row < n; row++) {
     for (int32_t col = 0; col <= row; col++) *next++ = row, *next++ = col;

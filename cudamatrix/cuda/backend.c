@@ -1,4 +1,5 @@
 // Runs tasks on a GPU, and brings results back to a caller who waits.
+#include "base/fusion.h"
 #include "base/parallel.h"
 #include "cudamatrix/cuda/gemm.h"
 #include "cumatrix/timer.h"
@@ -59,6 +60,26 @@ static CuStatus multiply(cmx_queue queue, const cmx_cuda_target *target, const c
   return cmx_cuda_status(queue.gpu, "launch a kernel", cmx_cuda_map(target, &outer));
 }
 
+static CuStatus run_fused(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
+  const cmx_fusion *fusion = task->fusion;
+  if (fusion->products > 0 && target->hopper && cmx_cuda_gpu_of(queue.gpu)->capability == 90) {
+    const cudaError_t error = cmx_cuda_fused_product(target, task);
+    if (error != cudaErrorNotSupported) return cmx_cuda_status(queue.gpu, "launch a kernel", error);
+  }
+  for (int i = 0; i < fusion->products; i++) {
+    const cmx_task product = cmx_fused_product(task, i);
+    CMX_TRY(multiply(queue, target, &product));
+  }
+  if (fusion->steps == 0) return kCuOk;
+  return cmx_cuda_status(queue.gpu, "launch a kernel", cmx_cuda_steps(target, task));
+}
+
+// Before CUDA 12.3 a graph cannot hold launches that overlap.
+static bool uses_hopper(cmx_queue queue) {
+  return cmx_cuda_gpu_of(queue.gpu)->architecture >= 90 && !cmx_generic_kernels() &&
+         (CUDART_VERSION >= 12030 || !cmx_cuda_is_capturing(queue));
+}
+
 static CuStatus launch(cmx_queue queue, const cmx_task *task) {
   static cudaError_t (*const launchers[])(const cmx_cuda_target *, const cmx_task *) = {
       [kCmxFill] = fill,
@@ -81,8 +102,7 @@ static CuStatus launch(cmx_queue queue, const cmx_task *task) {
       [kCmxVerify] = cmx_cuda_verify,
   };
   const cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(queue.gpu);
-  cmx_cuda_target target = {queue.stream, gpu->pool, gpu->processors,
-                            .hopper = gpu->architecture >= 90 && !cmx_generic_kernels()};
+  cmx_cuda_target target = {queue.stream, gpu->pool, gpu->processors, .hopper = uses_hopper(queue)};
   if (cmx_takes_indexes(task->primitive) && cmx_view_is_present(&task->b)) {
     cmx_cuda_mailbox *mailbox = NULL;
     CMX_TRY(open_mailbox(queue.gpu, &mailbox));
@@ -90,6 +110,7 @@ static CuStatus launch(cmx_queue queue, const cmx_task *task) {
   }
   if (task->primitive == kCmxFactorise) return cmx_cuda_factorise(queue, task);
   if (task->primitive == kCmxSparse) return cmx_cuda_sparse(queue, task);
+  if (task->primitive == kCmxFused) return run_fused(queue, &target, task);
   if (task->primitive == kCmxGemm) return multiply(queue, &target, task);
   return cmx_cuda_status(queue.gpu, "launch a kernel", launchers[task->primitive](&target, task));
 }
@@ -149,5 +170,9 @@ const cmx_gpu_backend cmx_cuda_backend = {
     .run = run,
     .transfer = cmx_cuda_transfer,
     .take_index_error = cmx_cuda_take_index_error,
+    .capture = cmx_cuda_capture,
+    .replay = cmx_cuda_replay,
+    .release_captured = cmx_cuda_release_captured,
+    .is_capturing = cmx_cuda_is_capturing,
     .mark_range = cmx_cuda_mark_range,
 };

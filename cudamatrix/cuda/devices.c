@@ -116,6 +116,9 @@ static cudaError_t create_resources(CuDevice gpu, cmx_cuda_gpu *state) {
   if (error == cudaSuccess) {
     error = cudaStreamCreateWithFlags(&state->release_stream, cudaStreamNonBlocking);
   }
+  if (error == cudaSuccess) {
+    error = cudaStreamCreateWithFlags(&state->capture_stream, cudaStreamNonBlocking);
+  }
   if (error != cudaSuccess) cudaMemPoolDestroy(state->pool);
   return error;
 }

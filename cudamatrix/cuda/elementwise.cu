@@ -45,16 +45,21 @@ __device__ float quick_sqrt(float x) {
 
 __device__ double quick_sqrt(double x) { return sqrt(x); }
 
+__device__ cmx_random_key resolved(cmx_random_key key) {
+  if (key.base == nullptr) return key;
+  return {key.seed + key.base->seed, key.fill + key.base->fill, nullptr};
+}
+
 template <class T, bool kHasInput>
 struct Draw {
   static constexpr int N = kPackSize<T>;
   Operand<T> out, a;
   int64_t cols;
-  cmx_random_key key;
+  cmx_random_key given_key;
   int form;
   T alpha;
 
-  __device__ Pack<T> group(uint64_t index) const {
+  __device__ Pack<T> group(cmx_random_key key, uint64_t index) const {
     const uint4 words = curand_Philox4x32_10(
         {uint32_t(index), uint32_t(index >> 32), uint32_t(key.fill), uint32_t(key.fill >> 32)},
         {uint32_t(key.seed), uint32_t(key.seed >> 32)});
@@ -84,7 +89,7 @@ struct Draw {
     if (s.col >= cols) s = {in_order.col / cols, in_order.col % cols, in_order.count};
     const bool whole = s.col % N == 0 && s.col + s.count <= cols;
     const Pack<T> given = kHasInput && whole ? a.load(s) : Pack<T>{};
-    Pack<T> values = group(uint64_t(in_order.col) / N);
+    Pack<T> values = group(resolved(given_key), uint64_t(in_order.col) / N);
     if (whole) {
 #pragma unroll
       for (int i = 0; i < N; i++) values.at[i] = result(given.at[i], values.at[i]);
@@ -107,10 +112,35 @@ template <class T>
 __global__ void draw_row(Draw<T, false> draw) {
   await_earlier_work();
   const int64_t first = int64_t(blockIdx.x) * kDrawGroups * kDrawThreads + threadIdx.x;
+  const cmx_random_key key = resolved(draw.given_key);
   const int left = int(cmx_min(draw.cols - first * draw.N, INT_MAX));
 #pragma unroll
   for (int i = 0; i < kDrawGroups * kDrawThreads; i += kDrawThreads)
-    draw.out.store({0, (first + i) * draw.N, left - i * draw.N}, draw.group(first + i));
+    draw.out.store({0, (first + i) * draw.N, left - i * draw.N}, draw.group(key, first + i));
+}
+
+__global__ void write_key(cmx_random_key *place, cmx_random_key key) {
+  await_earlier_work();
+  *place = key;
+}
+
+// The host program launches its own graphs, so there the GPU must move the generator on.
+__device__ cmx_random_key key_for_hosts_graphs;
+
+__global__ void change_seed() {
+  await_earlier_work();
+  key_for_hosts_graphs.seed += 0x9E3779B97F4A7C15;
+}
+
+cudaError_t vary_if_captured(const Target &target, cmx_random_key &key) {
+  cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
+  if (key.base == nullptr && target.stream != nullptr)
+    CMX_CUDA_TRY(cudaStreamIsCapturing(target.stream, &state));
+  if (state == cudaStreamCaptureStatusNone) return cudaSuccess;
+  void *place = nullptr;
+  CMX_CUDA_TRY(cudaGetSymbolAddress(&place, key_for_hosts_graphs));
+  key.base = static_cast<cmx_random_key *>(place);
+  return launch(target, {1, 1}, change_seed);
 }
 
 __global__ void do_nothing() {}
@@ -147,7 +177,13 @@ cudaError_t cmx_cuda_triangle(const Target *target, const cmx_task *task) {
   });
 }
 
+cudaError_t cmx_cuda_write_key(const Target *target, cmx_random_key *place, cmx_random_key key) {
+  return launch(*target, {1, 1}, write_key, place, key);
+}
+
 cudaError_t cmx_cuda_random(const Target *target, const cmx_task *task) {
+  cmx_random_key key = task->random;
+  CMX_CUDA_TRY(vary_if_captured(*target, key));
   cmx_view out = task->out, a = cmx_view_is_present(&task->a) ? task->a : task->out;
   cmx_view_join_rows(&out, &a);
   const cmx_view in_order = cmx_view_tight(nullptr, 1, out.rows * out.cols, out.dtype, out.device);
@@ -155,8 +191,8 @@ cudaError_t cmx_cuda_random(const Target *target, const cmx_task *task) {
     using T = decltype(real);
     constexpr int N = kPackSize<T>;
     const auto draw = [&](auto has_input) {
-      return Draw<T, decltype(has_input)::value>{Operand<T>(out), Operand<T>(a), out.cols,
-                                                 task->random,    task->variant, T(task->alpha)};
+      return Draw<T, decltype(has_input)::value>{Operand<T>(out), Operand<T>(a), out.cols, key,
+                                                 task->variant,   T(task->alpha)};
     };
     if (cmx_view_is_present(&task->a))
       return for_each_pack<N>(*target, in_order, draw(std::true_type()));

@@ -41,6 +41,16 @@ cudaError_t cmx_cuda_diag_product(const cmx_cuda_target *target, const cmx_task 
 cudaError_t cmx_cuda_code(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_verify(const cmx_cuda_target *target, const cmx_task *task);
 
+// The steps of a fused task, after its products have been done.
+cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_task *task);
+
+// All of one, on compute capability 9.0. It gives cudaErrorNotSupported, having done nothing,
+// wherever cuBLAS is the better way.
+cudaError_t cmx_cuda_fused_product(const cmx_cuda_target *target, const cmx_task *task);
+
+cudaError_t cmx_cuda_write_key(const cmx_cuda_target *target, cmx_random_key *place,
+                               cmx_random_key key);
+
 // Copies a square matrix, which may be transposed, from below its diagonal to above it.
 cudaError_t cmx_cuda_mirror(const cmx_cuda_target *target, const cmx_view *m);
 

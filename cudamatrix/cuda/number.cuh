@@ -18,7 +18,9 @@
 #define log_of log
 #define log1p_of log1p
 #define tanh_of tanh
+#ifndef pow_of
 #define pow_of pow
+#endif
 
 #include "base/evaluate.h"
 

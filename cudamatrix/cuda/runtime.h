@@ -10,6 +10,7 @@ typedef struct {
   CUcontext context;  // the primary one, which the host program's own CUDA code shares
   cudaMemPool_t pool;
   cudaStream_t release_stream;  // frees memory that several streams have used
+  cudaStream_t capture_stream;  // under kCmxLockCapture
   int64_t memory_bytes;
   int processors;
   int capability;    // such as 90
@@ -75,10 +76,22 @@ CuStatus cmx_cuda_synchronize(cmx_queue queue);
 CuStatus cmx_cuda_synchronize_all(CuDevice gpu);
 const char *cmx_cuda_take_index_error(void);
 void cmx_cuda_mark_range(const char *name);
+CuStatus cmx_cuda_capture(cmx_queue queue, CuStatus (*work)(cmx_queue, void *), void *context,
+                          void **captured);
+CuStatus cmx_cuda_replay(cmx_queue queue, void *captured, cmx_random_key *place,
+                         cmx_random_key key);
+void cmx_cuda_release_captured(CuDevice gpu, void *captured);
+bool cmx_cuda_is_capturing(cmx_queue queue);
+
+// CUDA forbids a wait for a whole context while any of its streams is being captured, so such waits
+// go between these. The first gives false, and needs no second, on the thread that is capturing.
+bool cmx_cuda_exclude_captures(void);
+void cmx_cuda_allow_captures(void);
 
 // These need the GPU's context to be current.
 CuStatus cmx_cuda_factorise(cmx_queue queue, const cmx_task *task);
 CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_task *task);
+cudaError_t cmx_cuda_finish_context(void);
 cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter);
 
 typedef struct {

@@ -27,9 +27,19 @@ static cudaError_t order_after(cudaStream_t waiter, CUcontext context, cudaStrea
   return error;
 }
 
+cudaError_t cmx_cuda_finish_context(void) {
+  if (!cmx_cuda_exclude_captures()) return cudaErrorStreamCaptureUnsupported;
+  const cudaError_t error = cudaDeviceSynchronize();
+  cmx_cuda_allow_captures();
+  return error;
+}
+
 cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter) {
-  if (cmx_driver.record_context == NULL) return cudaDeviceSynchronize();
-  return order_after(waiter, cmx_cuda_gpu_of(gpu)->context, NULL);
+  if (cmx_driver.record_context == NULL || !cmx_cuda_exclude_captures())
+    return cmx_cuda_finish_context();
+  const cudaError_t error = order_after(waiter, cmx_cuda_gpu_of(gpu)->context, NULL);
+  cmx_cuda_allow_captures();
+  return error;
 }
 
 CuStatus cmx_cuda_wait_for_stream(cmx_queue queue, void *other) {
@@ -45,5 +55,5 @@ CuStatus cmx_cuda_synchronize(cmx_queue queue) {
 
 CuStatus cmx_cuda_synchronize_all(CuDevice gpu) {
   const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  return cmx_cuda_finish(visit, gpu, "finish its work", cudaDeviceSynchronize());
+  return cmx_cuda_finish(visit, gpu, "finish its work", cmx_cuda_finish_context());
 }

@@ -12,6 +12,7 @@
 #include "cumatrix/error.h"
 #include "cumatrix/files.h"
 #include "cumatrix/gemm.h"
+#include "cumatrix/graph.h"
 #include "cumatrix/index.h"
 #include "cumatrix/linalg.h"
 #include "cumatrix/log.h"

@@ -28,11 +28,12 @@ enum {
   kCuErrorFork = 13,       /* a GPU call in the forked child of a process that used CUDA */
   kCuErrorIo = 14,         /* a file that cannot be read or written, or a command that failed */
   kCuErrorFormat = 15,     /* a file that is damaged, ambiguous or in no known format */
-  kCuErrorNotFinite = 16,  /* this and the rest are explained in linalg.h */
+  kCuErrorNotFinite = 16,  /* this and the next four are explained in linalg.h */
   kCuErrorNotPosDef = 17,
   kCuErrorSingular = 18,
   kCuErrorNoConvergence = 19,
-  kCuErrorUnsupported = 20
+  kCuErrorUnsupported = 20,
+  kCuErrorRecording = 21 /* a call that a CuGraph or a stream capture cannot hold */
 };
 
 /* The name of the constant, such as "kCuErrorShape"; "unknown" for any other value. */

@@ -106,7 +106,8 @@ REFERENCE(cosine) {
   X(ComputeDctMatrix, ">KxC #loose",                    NULL,    4, 0, cosine(x, c),               \
     CuMatrix_ComputeDctMatrix(M(0)))
 
-// Iterations have no fixed count of operations. These are the textbook estimates.
+// Iterations have no fixed count of operations: these are the textbook estimates. LAPACK ends the
+// one for singular vectors at up to 100 epsilons.
 #define SPECTRAL_ROWS(X)                                                                           \
   X(Eigenvalues,      "SxS:posdef >S #cubic",           NULL,   32, 4.0 / 3, eig(x, c),            \
     CuSpMatrix_Eig(SP(0), V(1), NO_MATRIX))                                                        \
@@ -116,7 +117,7 @@ REFERENCE(cosine) {
     CuSpMatrix_SymPosSemiDefEig(SP(0), V(1), NO_MATRIX, 0.001))                                    \
   X(SingularValues,   "SxS:posdef >S #cubic",           NULL,   32, 8.0 / 3, svd(x, c),            \
     CuMatrix_Svd(M(0), V(1), NO_MATRIX, NO_MATRIX))                                                \
-  X(Svd,              "SxS:posdef >S >SxS >SxS #cubic #random", NULL, 32, 21, svd(x, c),           \
+  X(Svd,              "SxS:posdef >S >SxS >SxS #cubic #random", NULL, 128, 21, svd(x, c),          \
     CuMatrix_Svd(M(0), V(1), M(2), M(3)))                                                          \
   X(MaxAbsEig,        "SxS:posdef =x #cubic",           NULL,   32, 4.0 / 3,                       \
     largest_eigenvalue(x, c), CuSpMatrix_MaxAbsEig(SP(0), &c->scalar))                             \

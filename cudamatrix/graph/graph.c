@@ -1,0 +1,111 @@
+// A graph lives in host memory from the storage table, so a stale CuGraph is caught like a stale
+// view.
+#include "cudamatrix/graph/graph.h"
+
+#include <stdlib.h>
+
+#include "cumatrix/timer.h"
+
+CuStatus cmx_find_graph(CuGraph name, cmx_graph **graph) {
+  static cmx_graph empty = {.optimized = true};
+  *graph = &empty;
+  if (name.private_handle == 0) return kCuOk;
+  if (cmx_storage_find(name.private_handle) == NULL)
+    return cmx_fail(kCuErrorLifetime, "the graph has been freed, or CuGraph_End did not make it");
+  *graph = (cmx_graph *)(uintptr_t)name.private_reserved[0];  // NOLINT(performance-no-int-to-ptr)
+  return kCuOk;
+}
+
+static CuStatus free_contents(cmx_graph *graph) {
+  cmx_program_free(&graph->program);
+  free(graph->temporaries);
+  return cmx_plan_free(&graph->plan);
+}
+
+static CuStatus build(cmx_graph *built, CuGraph *name) {
+  if (name != NULL) *name = (CuGraph){0};
+  CMX_TRY(cmx_end_recording(built));
+  CMX_TRY(cmx_require_pointer(name, "graph"));
+  const CuTimer timer = CuTimer_Start();
+  CMX_TRY(cmx_plan_create(&built->plan, &built->program));
+  built->stats.build_seconds += CuTimer_Elapsed(timer);
+  char *home = NULL;
+  CMX_TRY(cmx_storage_create(kCuHost, sizeof *built, false, false, &home, &name->private_handle));
+  name->private_reserved[0] = (uintptr_t)memcpy(home, built, sizeof *built);
+  return kCuOk;
+}
+
+CuStatus CuGraph_End(CuGraph *graph) {
+  cmx_graph built = {0};
+  const CuStatus status = build(&built, graph);
+  if (status != kCuOk) free_contents(&built);
+  return cmx_report(__func__, status);
+}
+
+static CuStatus optimize(CuGraph name) {
+  cmx_graph *graph = NULL;
+  CMX_TRY(cmx_find_graph(name, &graph));
+  if (graph->optimized) return kCuOk;
+  CMX_TRY(cmx_unless_recording("optimising another graph"));
+  const CuTimer timer = CuTimer_Start();
+  cmx_program better;
+  cmx_plan plan;
+  CMX_TRY(cmx_program_copy(&better, &graph->program));
+  CuStatus status = cmx_program_optimize(&better);
+  if (status == kCuOk) status = cmx_plan_create(&plan, &better);
+  cmx_program_free(status == kCuOk ? &graph->program : &better);
+  CMX_TRY(status);
+  cmx_plan_free(&graph->plan);  // a GPU that fails here fails the next call too
+  graph->program = better;
+  graph->plan = plan;
+  graph->optimized = true;
+  graph->stats.optimize_seconds = CuTimer_Elapsed(timer);
+  return kCuOk;
+}
+
+CuStatus CuGraph_Optimize(CuGraph graph) { return cmx_report(__func__, optimize(graph)); }
+
+static CuStatus replay(CuGraph name) {
+  cmx_graph *graph = NULL;
+  CMX_TRY(cmx_unless_recording("a replay"));
+  CMX_TRY(cmx_find_graph(name, &graph));
+  return cmx_plan_run(&graph->plan);
+}
+
+CuStatus CuGraph_Replay(CuGraph graph) {
+  static const cmx_task kNoOperands;
+  return CMX_OPERATION(__func__, &kNoOperands, replay(graph));
+}
+
+static CuStatus describe(CuGraph name, CuGraphStats *stats) {
+  cmx_graph *graph = NULL;
+  CMX_TRY(cmx_require_pointer(stats, "stats"));
+  *stats = (CuGraphStats){0};
+  CMX_TRY(cmx_find_graph(name, &graph));
+  CuGraphStats found = graph->stats;
+  found.nodes = graph->program.count;
+  found.temporary_bytes = graph->plan.temporary_bytes;
+  for (int64_t i = 0; i < found.nodes; i++)
+    found.host_bytes += 2 * cmx_node_bytes(graph->program.nodes[i]);  // the plan has a copy
+  CMX_TRY(cmx_visit_edges(&graph->program, NULL, NULL, &found.edges));
+  *stats = found;
+  return kCuOk;
+}
+
+CuStatus CuGraph_GetStats(CuGraph graph, CuGraphStats *stats) {
+  return cmx_report(__func__, describe(graph, stats));
+}
+
+static CuStatus destroy(CuGraph *name) {
+  cmx_graph *graph = NULL;
+  CMX_TRY(cmx_require_pointer(name, "graph"));
+  CMX_TRY(cmx_find_graph(*name, &graph));
+  if (name->private_handle == 0) return kCuOk;
+  if (graph->program.device != kCuHost) CMX_TRY(cmx_gpu_check_not_forked());
+  const CuStatus status = free_contents(graph);
+  cmx_storage_release(name->private_handle);
+  *name = (CuGraph){0};
+  return status;
+}
+
+CuStatus CuGraph_Free(CuGraph *graph) { return cmx_report(__func__, destroy(graph)); }

@@ -1,0 +1,34 @@
+// The hooks through which a recording sees the calling thread's work.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "base/task.h"
+
+// How many threads are recording. While none is, a hook is one load and a branch.
+extern atomic_int cmx_recorders;
+bool cmx_thread_is_recording(void);
+
+static inline bool cmx_is_recording(void) {
+  return atomic_load_explicit(&cmx_recorders, memory_order_relaxed) > 0 &&
+         cmx_thread_is_recording();
+}
+
+// Fails, and so will the recording. `what` starts the sentence "... cannot be recorded".
+CuStatus cmx_spoil_recording(const char *what) __attribute__((cold));
+
+static const char kCmxResultToHost[] = "a result to the host",
+                  kCmxChangeOfShape[] = "a change of shape";
+
+static inline CuStatus cmx_unless_recording(const char *what) {
+  return cmx_is_recording() ? cmx_spoil_recording(what) : kCuOk;
+}
+
+// The rest are for a thread that is recording.
+
+CuStatus cmx_record_task(CuDevice d, const cmx_task *task);
+CuStatus cmx_record_creation(const cmx_view *v, int64_t bytes, bool zeroed);
+
+// Returns false unless the memory was created in the recording, which then keeps it.
+bool cmx_record_release(uint64_t handle);

@@ -1,0 +1,64 @@
+// Runs the network of tdnnf.c eagerly or as a graph, and checks it against a run in double.
+#include <math.h>
+
+#include "examples/example.h"
+#include "examples/tdnnf.h"
+
+static CuGraph record(const Tdnnf *net, const char *dot) {
+  CuGraph graph;
+  CuGraphStats stats;
+  CuGraph_Begin();
+  tdnnf_forward(net);
+  CuGraph_End(&graph);
+  CuGraph_Optimize(graph);
+  CuGraph_GetStats(graph, &stats);
+  printf("%lld nodes were fused into %lld.\n", (long long)stats.recorded_nodes,
+         (long long)stats.nodes);
+  if (dot[0] != '\0') CuGraph_WriteDot(graph, CuFile_Path(dot), 0);
+  return graph;
+}
+
+static double seconds_for_a_pass(const Tdnnf *net, const CuGraph *graph) {
+  CuMatrix_Set(net->output, NAN);
+  CuDevice_Synchronize();
+  const CuTimer timer = CuTimer_Start();
+  graph != NULL ? (void)CuGraph_Replay(*graph) : tdnnf_forward(net);
+  CuDevice_Synchronize();
+  return CuTimer_Elapsed(timer);
+}
+
+int main(int argc, char **argv) {
+  const char *use_gpu = "optional", *dot = "";
+  int64_t batch = 1;
+  bool as_graph = true, half = false;
+  CuOptions *options = example_options("tdnnf-forward", "Usage: tdnnf-forward [options]", &use_gpu);
+  CuOptions_RegisterInt(options, "batch", &batch, "Utterances side by side, from 1 to 4096");
+  CuOptions_RegisterBool(options, "graph", &as_graph, "Record, optimise and replay");
+  CuOptions_RegisterBool(options, "half", &half, "Multiply in the half math mode");
+  CuOptions_RegisterString(options, "dot", &dot, "A file to draw the graph in, for Graphviz");
+  example_start(options, argc, argv, 0, &use_gpu);
+  if (batch < 1 || batch > 4096)
+    example_stop(kCuErrorArgument, "--batch must be from 1 to 4096", "tdnnf-forward");
+
+  Tdnnf net, exact;
+  CuRand_Seed(1);
+  tdnnf_create(&net, batch, kCuFloat);
+  CuRand_Seed(1);
+  tdnnf_create(&exact, batch, kCuDouble);
+  tdnnf_forward(&exact);
+
+  CuDevice_SetMathMode(half ? kCuMathHalf : kCuMathFull);
+  CuGraph graph = as_graph ? record(&net, dot) : (CuGraph){0};
+  seconds_for_a_pass(&net, as_graph ? &graph : NULL);  // to warm up
+  const double seconds = seconds_for_a_pass(&net, as_graph ? &graph : NULL);
+  CuDifference error;
+  CuMatrix_Difference(net.output, exact.output, &error);
+  printf("A pass took %.0f us. The largest error in a log-probability is %.1e.\n", seconds * 1e6,
+         error.absolute);
+
+  CuGraph_Free(&graph);
+  tdnnf_free(&net);
+  tdnnf_free(&exact);
+  CuOptions_Free(options);
+  return error.absolute <= (half ? 3e-2 : 1e-4) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

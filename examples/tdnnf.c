@@ -1,0 +1,103 @@
+#include "examples/tdnnf.h"
+
+#include <math.h>
+
+// y = beta * y + the weights times each frame of x and the next.
+static void add_two_frames(CuMatrix y, CuMatrix x, const CuMatrix weights[2], int64_t batch,
+                           double beta) {
+  CuMatrix_AddMatMat(y, 1, CuMatrix_RowRange(x, 0, y.rows), kCuNoTrans, weights[0], kCuTrans, beta);
+  CuMatrix_AddMatMat(y, 1, CuMatrix_RowRange(x, batch, y.rows), kCuNoTrans, weights[1], kCuTrans,
+                     1);
+}
+
+static CuMatrix unset_like(CuMatrix x, int64_t rows, int64_t cols) {
+  CuMatrix m;
+  CuMatrix_InitOn(&m, rows, cols, x.dtype, x.device, kCuUndefined);
+  return m;
+}
+
+static CuMatrix layer_forward(const TdnnfLayer *layer, CuMatrix x, int64_t batch) {
+  CuMatrix narrow = unset_like(x, x.rows - batch, kTdnnfBottleneck);
+  const CuMatrix y = unset_like(x, x.rows - 2 * batch, kTdnnfWidth);
+  add_two_frames(narrow, x, layer->down, batch, 0);
+  CuMatrix_CopyRowsFromVec(y, layer->bias);
+  add_two_frames(y, narrow, layer->up, batch, 1);
+  CuMatrix_ApplyFloor(y, 0);
+  CuMatrix_MulColsVec(y, layer->scale);
+  CuMatrix_AddVecToRows(y, 1, layer->offset, 1);
+  CuMatrix_AddMat(y, 0.75, CuMatrix_RowRange(x, batch, y.rows), kCuNoTrans);
+  CuMatrix_Free(&narrow);
+  return y;
+}
+
+void tdnnf_forward(const Tdnnf *net) {
+  CuMatrix x = layer_forward(&net->layers[0], net->input, net->batch);
+  for (int i = 1; i < kTdnnfLayers; i++) {
+    const CuMatrix y = layer_forward(&net->layers[i], x, net->batch);
+    CuMatrix_Free(&x);
+    x = y;
+  }
+  CuMatrix narrow = unset_like(x, x.rows, kTdnnfPrefinal);
+  CuMatrix_AddMatMat(narrow, 1, x, kCuNoTrans, net->prefinal, kCuTrans, 0);
+  CuMatrix_CopyRowsFromVec(net->output, net->final_bias);
+  CuMatrix_AddMatMat(net->output, 1, narrow, kCuNoTrans, net->final, kCuTrans, 1);
+  CuMatrix_ApplyLogSoftMaxPerRow(net->output);
+  CuMatrix_Free(&x);
+  CuMatrix_Free(&narrow);
+}
+
+// ---- Random weights, scaled so that the activations keep their size ----
+
+static void draw(CuMatrix *m, int64_t rows, int64_t cols, CuDtype t, double deviation) {
+  CuMatrix drawn;
+  CuMatrix_Init(&drawn, rows, cols, kCuFloat);
+  CuMatrix_SetRandn(drawn);
+  CuMatrix_Scale(drawn, deviation);
+  CuMatrix_Init(m, rows, cols, t);
+  CuMatrix_CopyFromMat(*m, drawn, kCuNoTrans);
+  CuMatrix_Free(&drawn);
+}
+
+static void draw_vector(CuVector *v, int64_t dim, CuDtype t, double mean) {
+  CuMatrix row;
+  draw(&row, 1, dim, t, 0.125);
+  CuVector_Init(v, dim, t);
+  CuVector_CopyRowsFromMat(*v, row);
+  CuVector_Add(*v, mean);
+  CuMatrix_Free(&row);
+}
+
+void tdnnf_create(Tdnnf *net, int64_t batch, CuDtype t) {
+  net->batch = batch;
+  for (TdnnfLayer *layer = net->layers; layer < net->layers + kTdnnfLayers; layer++) {
+    for (int k = 0; k < 2; k++) {
+      draw(&layer->down[k], kTdnnfBottleneck, kTdnnfWidth, t, 1 / sqrt(2.0 * kTdnnfWidth));
+      draw(&layer->up[k], kTdnnfWidth, kTdnnfBottleneck, t, 1 / sqrt(2.0 * kTdnnfBottleneck));
+    }
+    draw_vector(&layer->bias, kTdnnfWidth, t, 0);
+    draw_vector(&layer->scale, kTdnnfWidth, t, 1);
+    draw_vector(&layer->offset, kTdnnfWidth, t, -0.375);
+  }
+  draw(&net->prefinal, kTdnnfPrefinal, kTdnnfWidth, t, 1 / sqrt(kTdnnfWidth));
+  draw(&net->final, kTdnnfOutputs, kTdnnfPrefinal, t, 1 / sqrt(kTdnnfPrefinal));
+  draw_vector(&net->final_bias, kTdnnfOutputs, t, 0);
+  draw(&net->input, kTdnnfInputFrames * batch, kTdnnfWidth, t, 1);
+  CuMatrix_Init(&net->output, kTdnnfOutputFrames * batch, kTdnnfOutputs, t);
+}
+
+void tdnnf_free(Tdnnf *net) {
+  for (TdnnfLayer *layer = net->layers; layer < net->layers + kTdnnfLayers; layer++) {
+    for (int k = 0; k < 2; k++) {
+      CuMatrix_Free(&layer->down[k]);
+      CuMatrix_Free(&layer->up[k]);
+    }
+    CuVector_Free(&layer->bias);
+    CuVector_Free(&layer->scale);
+    CuVector_Free(&layer->offset);
+  }
+  CuMatrix_Free(&net->prefinal);
+  CuMatrix_Free(&net->final);
+  CuVector_Free(&net->final_bias);
+  CuMatrix_Free(&net->input);
+  CuMatrix_Free(&net->output);
+}

@@ -1,0 +1,56 @@
+// A fused task on the CPU. After the products, each tile goes through all the steps while it is in
+// the first-level cache.
+#include "base/fusion.h"
+#include "matrix/blocks.h"
+#include "matrix/cpu.h"
+#include "matrix/kernels.h"
+
+enum { kTileBytes = 8 << 10 };
+
+static void run_tile(const cmx_task *task, cmx_block tile) {
+  _Alignas(64) char unstored[kTileBytes];
+  cmx_view result = {0};
+  for (int s = 0; s < task->fusion->steps; s++) {
+    const cmx_step *step = &task->fusion->step[s];
+    const cmx_view *whole = cmx_step_operands(task, s);
+    const int count = 1 + cmx_arity_of(step->formula).inputs;
+    cmx_view parts[1 + kCmxStepInputs];
+    for (int k = 0; k < count; k++) {
+      const bool down = whole[k].rows > 1, across = whole[k].cols > 1;
+      const cmx_block part = {down ? tile.row : 0, down ? tile.rows : 1, across ? tile.col : 0,
+                              across ? tile.cols : 1};
+      parts[k] = k > 0 && s > 0 && (step->chained >> (k - 1) & 1) ? result
+                 : cmx_view_is_present(&whole[k])                 ? cmx_view_block(&whole[k], part)
+                                                                  : whole[k];
+    }
+    if (!step->stores)
+      parts[0] = cmx_view_tight(unstored, tile.rows, tile.cols, task->out.dtype, kCuHost);
+    result = parts[0];
+    // A map this small, and without sums, stays on this thread and cannot fail.
+    cmx_kernels_for(result.dtype)
+        ->run[kCmxMap](&(cmx_task){kCmxMap, step->formula, .alpha = step->alpha, .beta = step->beta,
+                                   .list = parts, .listed = count, .lead = parts});
+  }
+}
+
+static void run_block(const void *context, cmx_block block) {
+  const cmx_task *task = context;
+  const int64_t elements = kTileBytes / cmx_dtype_size(task->out.dtype);
+  const int64_t cols = cmx_min(block.cols, elements), rows = elements / cols;
+  for (int64_t row = 0; row < block.rows; row += rows) {
+    for (int64_t col = 0; col < block.cols; col += cols) {
+      run_tile(task, (cmx_block){block.row + row, cmx_min(rows, block.rows - row), block.col + col,
+                                 cmx_min(cols, block.cols - col)});
+    }
+  }
+}
+
+CuStatus cmx_cpu_fused(const cmx_task *task) {
+  for (int i = 0; i < task->fusion->products; i++) {
+    const cmx_task product = cmx_fused_product(task, i);
+    CMX_TRY(cmx_cpu_gemm(&product));
+  }
+  cmx_for_each_block(task->out.rows, task->out.cols, kCmxBlockElements,
+                     4 * (int64_t)task->fusion->steps, run_block, task);
+  return kCuOk;
+}

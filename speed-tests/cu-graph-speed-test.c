@@ -1,0 +1,153 @@
+// Times runs of calls as they are, recorded, and optimised.
+#include <string.h>
+#include <strings.h>
+
+#include "speed-tests/graph-scenes.h"
+#include "speed-tests/measure.h"
+#include "speed-tests/results.h"
+#include "tools/program.h"
+
+static const char kUsage[] =
+    "Times runs of calls eagerly, as a recorded graph, and as an optimised one:\n"
+    "  Tdnnf     a TDNN-F forward pass; the size is the batch\n"
+    "  Gmm       scoring features under a GMM; the size is the frames\n"
+    "  Chain     100 dependent vector operations; the size is the length\n"
+    "  FiveMaps  five elementwise calls on a square matrix; the size is the side\n"
+    "Usage: cu-graph-speed-test [options]";
+
+enum { kEager, kRecorded, kOptimised, kWays };
+static const char *const kWayNames[kWays] = {"eager", "recorded", "optimised"};
+
+static double seconds = 0.2;
+static machine machines[2];
+static int machine_count;
+
+typedef struct {
+  const scene *of;
+  stage stage;
+  CuGraph graph;
+  int way;
+} performance;
+
+static void perform(void *context, int64_t index) {
+  (void)index;
+  const performance *p = context;
+  p->way == kEager ? p->of->run(&p->stage) : (void)CuGraph_Replay(p->graph);
+}
+
+// Every way starts from `start`, and must give what the eager one left in `wanted`.
+static double check_and_time_once(performance *p, CuMatrix start, CuMatrix wanted) {
+  CuMatrix_CopyFromMat(p->stage.output, start, kCuNoTrans);
+  const CuTimer timer = CuTimer_Start();
+  perform(p, 0);
+  const double elapsed = CuTimer_Elapsed(timer);
+  if (p->way == kEager) CuMatrix_CopyFromMat(wanted, p->stage.output, kCuNoTrans);
+  CuDifference difference;
+  CuMatrix_Difference(p->stage.output, wanted, &difference);
+  if (!(difference.frobenius <= (CuDevice_MathMode() == kCuMathHalf ? 2e-3 : 1e-5)))
+    program_fail("%s is wrong when %s, by %g", p->of->name, kWayNames[p->way],
+                 difference.frobenius);
+  return elapsed;
+}
+
+static void time_each_way(performance *p, timing times[kWays], CuGraphStats stats[kWays]) {
+  const double slow_seconds = 0.25;
+  const CuMatrix out = p->stage.output;
+  CuMatrix start, wanted;
+  CuMatrix_Init(&start, out.rows, out.cols, out.dtype);
+  CuMatrix_Init(&wanted, out.rows, out.cols, out.dtype);
+  CuMatrix_CopyFromMat(start, out, kCuNoTrans);
+  for (p->way = kEager; p->way < kWays; p->way++) {
+    if (p->way == kRecorded) {
+      CuGraph_Begin();
+      p->of->run(&p->stage);
+      CuGraph_End(&p->graph);
+    }
+    if (p->way == kOptimised) CuGraph_Optimize(p->graph);
+    CuGraph_GetStats(p->graph, &stats[p->way]);
+    const bool slow = check_and_time_once(p, start, wanted) > slow_seconds && !CuDevice_Enabled();
+    times[p->way] = time_work(&(timed_work){perform, p, .samples = slow ? 3 : 0}, seconds);
+  }
+  CuGraph_Free(&p->graph);
+  CuMatrix_Free(&start);
+  CuMatrix_Free(&wanted);
+}
+
+static void print_figures(const CuGraphStats *s, const char *way) {
+  printf(
+      "  %s, %s: %lld nodes, %lld edges, %.1f MB of temporaries, %.2f ms to build, %.2f ms to "
+      "optimise\n",
+      s->device == kCuHost ? "CPU" : "GPU", way, (long long)s->nodes, (long long)s->edges,
+      (double)s->temporary_bytes / 1e6, s->build_seconds * 1e3, s->optimize_seconds * 1e3);
+}
+
+// The problem is the input's shape, and its bytes are two reads and a write of that.
+static void time_scene(const scene *of, int64_t size, const case_type *type) {
+  const int first =
+      type->mode != kCuMathFull && machines[0].device == kCuHost;  // a CPU has one mode
+  if (first == machine_count) return;
+  operation op = {of->name, kWhole, kElements, .inputs = 2};
+  result rows[kWays][CMX_COUNT(machines)] = {0};
+  CuGraphStats stats[CMX_COUNT(machines)][kWays];
+  CuDevice_SetMathMode(type->mode);
+  for (int i = first; i < machine_count; i++) {
+    performance p = {.of = of};
+    timing times[kWays];
+    CuDevice_SelectForThread(machines[i].device);
+    stage_create(&p.stage, of, size);
+    const problem shown = {&op, type, {p.stage.input.rows, p.stage.input.cols}, .alpha = 1};
+    op.flops = p.stage.flops / (double)(shown.sizes[0] * shown.sizes[1]);
+    time_each_way(&p, times, stats[i]);
+    stage_free(&p.stage);
+    for (int way = 0; way < kWays; way++) {
+      rows[way][i] =
+          (result){shown, "padded", kWayNames[way], &machines[i], false, times[way], NAN};
+      csv_add(&rows[way][i]);
+    }
+  }
+  table_begin(machines + first, machine_count - first, &rows[0][first].p);
+  for (int way = 0; way < kWays; way++)
+    table_add(rows[way] + first, rows[way] + first, machine_count - first);
+  for (int i = first; i < machine_count; i++) {
+    for (int way = kRecorded; way < kWays; way++) print_figures(&stats[i][way], kWayNames[way]);
+  }
+}
+
+static void time_scenes(const char *only, int64_t size) {
+  const case_type *half = kCaseTypes;
+  while (half->mode != kCuMathHalf) half++;
+  for (const scene *of = kScenes; of < kScenes + kSceneCount; of++) {
+    if (strcasecmp(only, "all") != 0 && strcasecmp(only, of->name) != 0) continue;
+    for (int i = 0; i < (size > 0 ? 1 : CMX_COUNT(of->sizes)) && of->sizes[i] > 0; i++) {
+      time_scene(of, size > 0 ? size : of->sizes[i], kCaseTypes);
+      if (of->multiplies) time_scene(of, size > 0 ? size : of->sizes[i], half);
+    }
+  }
+}
+
+int main(int argc, char **argv) {
+  const char *use_gpu = "optional", *csv = "", *only = "all";
+  int64_t threads = 0, size = 0;
+  bool cpu = true;
+  CuOptions *options = program_start("cu-graph-speed-test", kUsage);
+  CuOptions_RegisterString(options, "run", &only, "One of the four, or all");
+  CuOptions_RegisterInt(options, "size", &size, "Its size; 0 takes the usual ones");
+  CuOptions_RegisterString(options, "use-gpu", &use_gpu,
+                           "yes, no, optional, wait or a GPU's index");
+  CuOptions_RegisterBool(options, "cpu", &cpu, "Time the CPU");
+  CuOptions_RegisterInt(options, "threads", &threads, "CPU threads; 0 takes the default");
+  CuOptions_RegisterDouble(options, "seconds", &seconds, "How long to time each for");
+  CuOptions_RegisterString(options, "csv", &csv, "A file to append the results to");
+  program_parse(options, argc, argv);
+  apply_timing_options(seconds, threads);
+  bool known = strcasecmp(only, "all") == 0;
+  for (int i = 0; i < kSceneCount; i++) known |= strcasecmp(only, kScenes[i].name) == 0;
+  if (!known) program_fail("--run: '%s' is not one of: Tdnnf Gmm Chain FiveMaps all", only);
+  if (size < 0 || size > 1 << 24) program_fail("--size must be from 0 to 2^24");
+
+  if (csv[0] != '\0') csv_open(csv);
+  machine_count = table_start_machines(machines, use_gpu, cpu);
+  time_scenes(only, size);
+  csv_close();
+  return program_finish(options);
+}

@@ -1,0 +1,89 @@
+#include "speed-tests/graph-scenes.h"
+
+static void create_network(stage *s, int64_t batch) {
+  tdnnf_create(&s->net, batch, kCuFloat);
+  s->input = s->net.input;
+  s->output = s->net.output;
+  const double layer_rows = (double)batch * kTdnnfLayers * (kTdnnfInputFrames - kTdnnfLayers - 0.5);
+  s->flops = layer_rows * 8 * kTdnnfWidth * kTdnnfBottleneck +
+             2.0 * (double)s->output.rows * kTdnnfPrefinal * (kTdnnfWidth + kTdnnfOutputs);
+}
+
+static void run_network(const stage *s) { tdnnf_forward(&s->net); }
+
+static CuMatrix drawn(CuMatrix *m, int64_t rows, int64_t cols) {
+  CuMatrix_Init(m, rows, cols, kCuFloat);
+  CuMatrix_SetRandUniform(*m);
+  return *m;
+}
+
+static void create_gmm(stage *s, int64_t frames) {
+  enum { kCepstra = 13, kSpliced = kCepstra * kGmmWindow, kFeatures = 40, kGaussians = 2048 };
+  s->input = drawn(&s->owned[0], frames, kCepstra);
+  s->output = drawn(&s->owned[1], 1, frames);
+  CuMatrix_Scale(drawn(&s->gmm.transform, kFeatures, kSpliced + 1), 0.1);
+  drawn(&s->gmm.means_invvars, kGaussians, kFeatures);
+  drawn(&s->gmm.inv_vars, kGaussians, kFeatures);
+  CuVector_Init(&s->gmm.gconsts, kGaussians, kCuFloat);
+  CuVector_Init(&s->gmm.offsets, kGmmWindow, kCuInt32);
+  CuVector_Sequence(s->gmm.offsets, -(kGmmWindow / 2));
+  s->flops = 2.0 * (double)frames * kFeatures * (kSpliced + 2 * kGaussians);
+}
+
+static void run_gmm(const stage *s) { gmm_score(CuMatrix_Row(s->output, 0), s->input, &s->gmm); }
+
+static void create_maps(stage *s, int64_t rows, int64_t cols, int calls) {
+  const CuMatrix both = drawn(&s->owned[0], rows + 2, cols);
+  s->input = CuMatrix_RowRange(both, 0, rows);
+  s->bias = CuMatrix_Row(both, rows);
+  s->scale = CuMatrix_Row(both, rows + 1);
+  s->output = drawn(&s->owned[1], rows, cols);
+  s->flops = (double)(calls * rows * cols);
+}
+
+static void create_chain(stage *s, int64_t length) { create_maps(s, 1, length, 100); }
+
+// Each call needs the one before.
+static void run_chain(const stage *s) {
+  const CuVector v = CuMatrix_Row(s->output, 0), x = CuMatrix_Row(s->input, 0);
+  for (int i = 0; i < 25; i++) {
+    CuVector_AddVec(v, 0.5, x, 1);
+    CuVector_MulElements(v, s->scale);
+    CuVector_ApplyFloor(v, 0.125);
+    CuVector_Scale(v, 0.875);
+  }
+}
+
+static void create_five(stage *s, int64_t side) { create_maps(s, side, side, 5); }
+
+// One pass reads the input and the output, and writes the output.
+static void run_five(const stage *s) {
+  CuMatrix_AddVecToRows(s->output, 1, s->bias, 1);
+  CuMatrix_ApplyFloor(s->output, 0.5);
+  CuMatrix_MulColsVec(s->output, s->scale);
+  CuMatrix_AddMat(s->output, 0.75, s->input, kCuNoTrans);
+  CuMatrix_Scale(s->output, 0.5);
+}
+
+const scene kScenes[kSceneCount] = {
+    {"Tdnnf", {1, 128}, true, create_network, run_network},
+    {"Gmm", {200, 10000}, true, create_gmm, run_gmm},
+    {"Chain", {256}, false, create_chain, run_chain},
+    {"FiveMaps", {8192}, false, create_five, run_five},
+};
+
+void stage_create(stage *s, const scene *of, int64_t size) {
+  *s = (stage){0};
+  of->create(s, size);
+}
+
+void stage_free(stage *s) {
+  tdnnf_free(&s->net);
+  CuMatrix_Free(&s->owned[0]);
+  CuMatrix_Free(&s->owned[1]);
+  CuMatrix_Free(&s->gmm.transform);
+  CuMatrix_Free(&s->gmm.means_invvars);
+  CuMatrix_Free(&s->gmm.inv_vars);
+  CuVector_Free(&s->gmm.gconsts);
+  CuVector_Free(&s->gmm.offsets);
+}

@@ -1,0 +1,29 @@
+// The runs of calls that cu-graph-speed-test times.
+#pragma once
+
+#include "examples/gmm.h"
+#include "examples/tdnnf.h"
+
+typedef struct {
+  CuMatrix input, output;  // these and the vectors are views
+  CuVector bias, scale;
+  CuMatrix owned[2];
+  Tdnnf net;
+  GmmModel gmm;
+  double flops;
+} stage;
+
+typedef struct {
+  const char *name;
+  int64_t sizes[2];  // the defaults: a batch, frames, a length or a side
+  bool multiplies;   // so the math mode matters
+  void (*create)(stage *s, int64_t size);
+  void (*run)(const stage *s);
+} scene;
+
+enum { kSceneCount = 4 };
+extern const scene kScenes[kSceneCount];
+
+// On the selected device.
+void stage_create(stage *s, const scene *of, int64_t size);
+void stage_free(stage *s);
