@@ -8,7 +8,7 @@ WARNINGS += -Werror
 NVCC_WARNINGS = -Werror=all-warnings
 endif
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include $(CUDA_CPPFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include $(CUDA_CPPFLAGS) $(MPI_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno -ffp-contract=off \
   $(SMALL_BLOCK_CFLAGS) $(WARNINGS) -Wstrict-prototypes
 AM_CXXFLAGS = -std=c++17 $(WARNINGS)
@@ -16,7 +16,7 @@ AM_CXXFLAGS = -std=c++17 $(WARNINGS)
 bin_PROGRAMS =
 noinst_PROGRAMS =
 CLEANFILES =
-EXTRA_DIST = README.md docs scripts/packages.sh scripts/quickstart
+EXTRA_DIST = README.md scripts/packages.sh scripts/quickstart
 cuda_sources =
 
 # The whole library, with its internal symbols still in reach of the tests that need them.
@@ -34,16 +34,20 @@ libcumatrix_la_LDFLAGS = -version-info 0:0:0 -no-undefined -export-symbols-regex
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = cumatrix.pc
+cmakedir = $(libdir)/cmake/cumatrix
+cmake_DATA = cmake/cumatrix-config.cmake cmake/cumatrix-config-version.cmake
 
 include include/local.mk
 include base/local.mk
 include matrix/local.mk
 include cudamatrix/local.mk
 include util/local.mk
+include mpi/local.mk
 include tools/local.mk
 include examples/local.mk
 include tests/local.mk
 include speed-tests/local.mk
+include docs/local.mk
 
 # ---- CUDA C++ under libtool ----
 

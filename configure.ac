@@ -29,15 +29,21 @@ AC_SEARCH_LIBS([dlopen], [dl])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
 
+# The manual pages come from running the programs.
+AM_CONDITIONAL([CAN_RUN], [test "$cross_compiling" = no])
+AC_CHECK_HEADERS([dlpack/dlpack.h])
+
 CMX_SIMD
 CMX_BLAS
 CMX_LAPACK
 CMX_CUDA
+CMX_MPI
 CMX_CUDNN
 CMX_KALDI
 
 AC_CONFIG_HEADERS([config.h])
-AC_CONFIG_FILES([Makefile cumatrix.pc])
+AC_CONFIG_FILES([Makefile cumatrix.pc mpi/cumatrix-mpi.pc
+                 cmake/cumatrix-config.cmake cmake/cumatrix-config-version.cmake])
 AC_OUTPUT
 
 cat <<SUMMARY
@@ -48,6 +54,7 @@ $PACKAGE_STRING is configured.
   CPU kernels  $simd_summary
   BLAS         $blas_summary
   LAPACK       $lapack_summary
+  MPI          $mpi_summary
   cuDNN peer   $cudnn_summary
   Kaldi peer   $kaldi_summary
   Prefix       $prefix

@@ -59,6 +59,14 @@ void cmx_publish_error(const char *function, CuStatus status) {
   memcpy(thread.latest, message, size);
 }
 
+CuStatus CuError_Report(CuStatus status, const char *function, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(thread.cause, sizeof thread.cause, format != NULL ? format : "an error", arguments);
+  va_end(arguments);
+  return cmx_report(function != NULL ? function : __func__, status);
+}
+
 const char *CuError_Message(void) { return thread.latest; }
 
 CuStatus CuError_TakeFirst(const char **message) {

@@ -92,9 +92,10 @@ typedef enum {
 
 // `list` is a sparse matrix z with entries, and then another, each as a cmx_csr's three vectors.
 typedef enum {
-  kCmxSparseMultiply,   // out = alpha * z * b + beta * out
-  kCmxSparseTranspose,  // the other = z transposed
-  kCmxSparseListRows,   // out[i] = the row of entry i
+  kCmxSparseMultiply,            // out = alpha * z * b + beta * out
+  kCmxSparseMultiplyTransposed,  // the same with z transposed; on a GPU only
+  kCmxSparseTranspose,           // the other = z transposed
+  kCmxSparseListRows,            // out[i] = the row of entry i
 } cmx_sparse_form;
 
 typedef struct {

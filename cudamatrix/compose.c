@@ -153,3 +153,12 @@ CuVector cmx_copy_to(CuDevice d, CuVector v, CuDtype t) {
 }
 
 CuVector cmx_vector_copy_of(CuVector v) { return cmx_copy_to(current->device, v, current->dtype); }
+
+// Only a GPU's scatter needs memory.
+CuStatus cmx_set_elements(CuMatrix m, double zero, CuMatrix pairs, CuVector values) {
+  const CuMatrix draft = m.device == kCuHost ? m : cmx_temporary(m.rows, m.cols);
+  CMX_TRY(cmx_work_status());
+  CMX_TRY(CuMatrix_Set(draft, zero));
+  CMX_TRY(CuMatrix_AddElements(draft, 1, pairs, values));
+  return CuMatrix_CopyFromMat(m, draft, kCuNoTrans);
+}

@@ -89,6 +89,9 @@ static inline CuStatus cmx_may_touch_elements(void) {
   return cmx_unless_recording("an operation that is partly done on the host");
 }
 
+// m = `zero`, plus the values at their pairs. It changes nothing if it fails.
+CuStatus cmx_set_elements(CuMatrix m, double zero, CuMatrix pairs, CuVector values);
+
 // Whether an optional output was given.
 static inline bool cmx_is_given(CuMatrix m) { return m.rows != 0 || m.cols != 0; }
 

@@ -100,6 +100,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/cusolver.c \
   cudamatrix/cuda/cusparse.c \
   cudamatrix/cuda/devices.c \
+  cudamatrix/cuda/fused.c \
   cudamatrix/cuda/gemm-routes.c \
   cudamatrix/cuda/gemm.c \
   cudamatrix/cuda/graphs.c \

@@ -93,14 +93,23 @@ static CuStatus check_backward(const backward_operands *o) {
   }
   for (const cmx_view *v = o->all; v < &o->repair_sum; v++)
     CMX_TRY(cmx_check_apart(&o->repair_sum, v));
+  if (cmx_view_is_present(&o->repair_sum)) {
+    CMX_TRY(cmx_check_output(&o->repair_sum));
+    CMX_TRY(cmx_check_alike(&o->input, &o->repair_sum));
+  }
   return cmx_check_arithmetic(&o->input, &o->config);
 }
 
-static CuStatus backward_with(const backward_operands *o, double count, const cmx_view *repairs) {
+// The counts of repairs wait in scratch memory, so that a failure after them changes nothing.
+static CuStatus backward_with(const backward_operands *o, double count, const cmx_view *scratch) {
+  cmx_view halves[2] = {*scratch, *scratch};
+  for (int k = 0; k < 2; k++) CMX_TRY(cmx_narrow(&halves[k], k * kUnits, kUnits, 0, scratch->cols));
+  const cmx_view *repairs = &halves[0],
+                 counts = cmx_view_is_present(&o->repair_sum) ? halves[1] : o->repair_sum;
   const cmx_view thresholds = cmx_view_block(&o->config, (cmx_block){0, 1, 0, kUnits});
   const cmx_view scales = cmx_view_block(&o->config, (cmx_block){0, 1, kUnits, kUnits});
   const cmx_task repair = CMX_MAP_TASK(LstmRepair, count + 1, (double)o->input.rows, *repairs,
-                                       o->repair_sum, cmx_either_precision(o->deriv_sum_in),
+                                       counts, cmx_either_precision(o->deriv_sum_in),
                                        cmx_in_each_column(thresholds), cmx_in_each_column(scales));
   operand_list list = {0};
   add_blocks(&list, &o->input_deriv, kUnits, repairs->cols);
@@ -114,14 +123,16 @@ static CuStatus backward_with(const backward_operands *o, double count, const cm
   const cmx_task gradients = cmx_map_task(kCmxMapLstmBackward, 1, 1, list.views);
   CMX_TRY(cmx_check_task(&gradients));
   CMX_TRY(cmx_execute(&repair));
-  return cmx_dispatch(&gradients);
+  CMX_TRY(cmx_dispatch(&gradients));
+  return cmx_dispatch(&(cmx_task){kCmxCopy, .out = o->repair_sum, .a = counts});
 }
 
 static CuStatus backward(const backward_operands *o, double count) {
   CMX_TRY(check_backward(o));
   if (!(count >= 0)) return cmx_fail(kCuErrorArgument, "count_in must be 0 or more");
   cmx_view repairs;
-  CMX_TRY(cmx_create_scratch(&repairs, kUnits, o->params.cols, o->input.dtype, o->input.device));
+  CMX_TRY(
+      cmx_create_scratch(&repairs, 2 * kUnits, o->params.cols, o->input.dtype, o->input.device));
   repairs.name = o->input.name;  // whose type and device it has
   return cmx_release_scratch(&repairs, backward_with(o, count, &repairs));
 }

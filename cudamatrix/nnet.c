@@ -126,9 +126,27 @@ CuStatus CuMatrix_DiffXent(CuMatrix m, CuVector labels, CuVector log_posteriors)
                             "labels and log_posteriors must have an element for each row");
 }
 
+// The scatter comes after all else that could run out of memory.
+static CuStatus sum_and_scatter(const cmx_task *scatter, const cmx_view *terms,
+                                const cmx_view *sums, double *const totals[2]) {
+  double seen[2];
+  for (int k = 0; k < 2; k++) {
+    CMX_TRY(cmx_dispatch(&(cmx_task){
+        kCmxReduce, kCmxReduceSum, .total = cmx_view_block(sums, (cmx_block){0, 1, k, 1}),
+        .a = cmx_view_block(terms, (cmx_block){k, 1, 0, terms->cols})}));
+  }
+  CMX_TRY(cmx_dispatch(scatter));
+  CMX_TRY(cmx_dispatch(
+      &(cmx_task){kCmxCopy, .out = cmx_view_tight(seen, 1, 2, kCuDouble, kCuHost), .a = *sums}));
+  *totals[0] = seen[0];
+  *totals[1] = seen[1];
+  return kCuOk;
+}
+
 // The rows of `terms` get each pair's part in the objective, the total weight and the gradient.
 static CuStatus add_terms(cmx_task *scatter, const cmx_view *posteriors, const cmx_view *terms,
                           double *const totals[2]) {
+  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
   const int64_t count = terms->cols;
   const cmx_task look_up = {kCmxElements,           kCmxWeightedCrossEntropy,
                             .out = *terms,          .total = cmx_view_transposed(scatter->a),
@@ -137,12 +155,9 @@ static CuStatus add_terms(cmx_task *scatter, const cmx_view *posteriors, const c
   const CuStatus status = cmx_dispatch(&look_up);
   if (status != kCuErrorRange) CMX_TRY(status);  // the scatter meets the same pairs
   scatter->a = cmx_column(cmx_view_block(terms, (cmx_block){2, 1, 0, count}));
-  CMX_TRY(cmx_dispatch(scatter));
-  for (int k = 0; k < 2; k++) {
-    const cmx_view row = cmx_view_block(terms, (cmx_block){k, 1, 0, count});
-    CMX_TRY(cmx_reduce_to(totals[k], (cmx_task){kCmxReduce, kCmxReduceSum, .a = row}));
-  }
-  return kCuOk;
+  cmx_view sums;
+  CMX_TRY(cmx_create_scratch(&sums, 1, 2, kCuDouble, terms->device));
+  return cmx_release_scratch(&sums, sum_and_scatter(scatter, terms, &sums, totals));
 }
 
 static CuStatus cross_entropy(const char *function, const cmx_view operands[4], double *objective,

@@ -49,8 +49,8 @@ static CuStatus add_entries(CuMatrix m, double alpha, CuSparseMatrix z, CuTransp
   CMX_TRY(check_shape(&z, t, m.rows, m.cols));
   const CuVector values = z.values.dtype == m.dtype ? z.values : cmx_vector_copy_of(z.values);
   CMX_TRY(list_pairs(&z, t, &pairs));
-  if (clear) CMX_TRY(CuMatrix_SetZero(m));
-  return CuMatrix_AddElements(m, alpha, pairs, values);
+  return clear ? cmx_set_elements(m, 0, pairs, values)
+               : CuMatrix_AddElements(m, alpha, pairs, values);
 }
 
 CuStatus CuSparseMatrix_CopyToMat(CuMatrix m, CuSparseMatrix z, CuTranspose tz) {
@@ -84,14 +84,22 @@ CuStatus CuMatrix_TraceMatSmat(CuMatrix a, CuSparseMatrix z, CuTranspose tz, dou
                      RESULT(number, trace));
 }
 
+// cuSPARSE's transposition crashes in a CUDA graph.
+static bool is_for_a_cuda_graph(CuDevice d) {
+  cmx_queue queue;
+  return d != kCuHost && (cmx_is_recording() ||
+                          (cmx_thread_queue(d, &queue) == kCuOk && cmx_gpu->is_capturing(queue)));
+}
+
 static CuStatus multiply(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose t, CuMatrix b,
                          double beta) {
   CuSparseMatrix left = z;
   if (alpha == 0 || z.values.dim == 0 || m.cols == 0)
     return beta == 0 ? CuMatrix_SetZero(m) : CuMatrix_Scale(m, beta);
   if (m.cols > INT32_MAX) return cmx_fail(kCuErrorShape, "the dense sizes must be below 2^31");
-  if (t == kCuTrans) CMX_TRY(cmx_transpose_sparse(&z, &left));
-  return run(kCmxSparseMultiply, &left,
+  const bool as_it_is = t == kCuTrans && is_for_a_cuda_graph(m.device);
+  if (t == kCuTrans && !as_it_is) CMX_TRY(cmx_transpose_sparse(&z, &left));
+  return run(as_it_is ? kCmxSparseMultiplyTransposed : kCmxSparseMultiply, &left,
              (cmx_task){.out = MAT(m), .b = MAT(b), .alpha = alpha, .beta = beta}, &left);
 }
 

@@ -7,3 +7,21 @@ examples_tdnnf_forward_LDADD = examples/libmodels.la libcumatrix.la
 # The speed tests time these too.
 noinst_LTLIBRARIES += examples/libmodels.la
 examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c examples/tdnnf.h
+
+noinst_PROGRAMS += examples/first
+examples_first_LDADD = libcumatrix.la
+EXTRA_DIST += examples/from_python.py
+
+cuda_sources += examples/own-kernel.cu
+if HAVE_CUDA
+noinst_PROGRAMS += examples/own-kernel
+noinst_LTLIBRARIES += examples/libown-kernel.la
+examples_libown_kernel_la_SOURCES = examples/own-kernel.cu
+examples_own_kernel_SOURCES =
+examples_own_kernel_LDADD = examples/libown-kernel.la libcumatrix.la $(CUDA_LIBS)
+endif
+
+if HAVE_MPI
+noinst_PROGRAMS += examples/gmm-train
+examples_gmm_train_LDADD = libcumatrix-mpi.la libcumatrix.la $(MPI_LIBS)
+endif

@@ -8,6 +8,7 @@ pkginclude_HEADERS = \
   include/cumatrix/cpu.h \
   include/cumatrix/cumatrix.h \
   include/cumatrix/device.h \
+  include/cumatrix/dlpack.h \
   include/cumatrix/error.h \
   include/cumatrix/files.h \
   include/cumatrix/gemm.h \

@@ -17,10 +17,10 @@ bool call_as_softmax_array(const call *c, softmax_array *array) {
   const operation *op = c->p.op;
   const CuMatrix a = c->a.m;
   array->is_log = op->reference == reference_log_softmax;
+  if (!array->is_log && op->reference != reference_softmax) return false;
   array->length = problem_line_length(&c->p);
   array->inner = op->lines == kRows ? 1 : a.cols;
   array->outer = problem_lines(&c->p) / array->inner;
   array->in = op->result == kInPlace ? c->out.m.data : a.data;
-  return (array->is_log || op->reference == reference_softmax) && a.stride == a.cols &&
-         c->out.m.stride == a.cols;
+  return a.stride == a.cols && c->out.m.stride == a.cols;
 }

@@ -10,14 +10,6 @@ link_samples() { ln -s "$source_dir"/tests/data/files/* .; }
 needs_kaldi() { [[ -x $kaldi_bin/copy-feats ]] || skip "the build is not --with-kaldi"; }
 status_of() { "$@" >out 2>err && echo 0 || echo $?; }
 
-# agree TOLERANCE FILE FILE: the same words, with numbers no further apart than that.
-agree() {
-  paste <(xargs -n 1 <"$2") <(xargs -n 1 <"$3") | awk -v most="$1" '
-    $1 ~ /^-?[0-9]/ && $2 ~ /^-?[0-9]/ { numbers++; if (($1 - $2) ^ 2 <= most ^ 2) next }
-    $1 != $2 { print "word " NR ": " $0; exit 1 }
-    END { if (!numbers) exit 1 }' || fail "$2 and $3 differ"
-}
-
 test_copying_follows_kaldis_conventions() {
   link_samples
   succeeds cu-copy-matrix --binary=false 'cat objects/fm.bin |' -

@@ -88,3 +88,10 @@ TEST(constants_have_names, kOnHost) {
   CHECK(CuDtype_Size(kCuComplexFloat) == 8 && CuDtype_Size(-1) == 0);
   CHECK(strcmp(CuBuild_Version(), CUMATRIX_VERSION) == 0);
 }
+
+TEST(other_code_can_report_errors, kOnHost) {
+  CHECK_ERROR(CuError_Report(kCuErrorShape, "Mine", "%d is odd", 3), kCuErrorShape,
+              "Mine: 3 is odd");
+  CHECK_OK(CuError_Report(kCuOk, "Mine", "fine"));
+  CHECK_EQUAL(CuError_TakeFirst(NULL), kCuErrorShape);
+}

@@ -63,6 +63,7 @@ static void record_row(const problem *p, bool optimises) {
     if (optimises) CHECK_OK(CuGraph_Optimize(graph));
     CHECK_OK(call_reset_output(&c));
     CHECK_OK(CuGraph_Replay(graph));
+    if (CuDevice_Synchronize() != kCuOk) FAIL("%s: %s", p->op->name, CuError_Message());
     const char *complaint = call_verify(&c, kInFull);
     if (complaint != NULL)
       FAIL("%s %s, optimised %d: %s", p->op->name, problem_variant(p), optimises, complaint);
@@ -209,8 +210,9 @@ typedef struct {
 static void run_layer(CuMatrix y, const layer *l, int64_t terms) {
   if (l->beta == 1) CuMatrix_CopyRowsFromVec(y, l->bias);
   for (int64_t k = 0; k < 2; k++) {
-    CuMatrix_AddMatMat(y, 0.5, CuMatrix_Range(l->x, k, y.rows, 0, terms + k), kCuNoTrans,
-                       CuMatrix_Range(l->w, 2 * k, y.cols, 0, terms + k), kCuTrans,
+    CuMatrix_AddMatMat(y, 0.5, CuMatrix_Range(l->x, k, y.rows, 0, terms + k * (l->beta != 0)),
+                       kCuNoTrans,
+                       CuMatrix_Range(l->w, 2 * k, y.cols, 0, terms + k * (l->beta != 0)), kCuTrans,
                        k == 0 ? l->beta : 1);
   }
   CuMatrix_ApplyFloor(y, 0);
@@ -251,10 +253,10 @@ static void check_layer(int64_t rows, int64_t cols, int64_t terms, double beta) 
 TEST(a_layer_becomes_one_node, kOnEachKernelSet) {
   static const int64_t kShapes[][3] = {
       {1, 2, 2}, {81, 157, 1531}, {83, 1531, 159}, {1501, 1499, 97}, {700, 161, 1021}};
-  for (int i = 0; i < (CuDevice_Enabled() ? 4 : 1) * COUNT(kShapes); i++) {
+  for (int i = 0; i < (CuDevice_Enabled() ? 6 : 1) * COUNT(kShapes); i++) {
     const int64_t *s = kShapes[i % COUNT(kShapes)];
     CHECK_OK(CuDevice_SetMathMode(i % 2 ? kCuMathHalf : kCuMathFull));
-    check_layer(s[0], s[1], s[2], i < 2 * COUNT(kShapes) ? 1 : -0.5);
+    check_layer(s[0], s[1], s[2], (double[]){1, -0.5, 0}[i / (2 * COUNT(kShapes))]);
   }
   CHECK_OK(CuDevice_SetMathMode(kCuMathDefault));
 }

@@ -18,6 +18,18 @@ test_exit_is_clean_on_a_gpu() { needs_gpu; quietly exit-order yes; }
 test_reloading_works_on_the_host() { reloads no; }
 test_reloading_works_on_a_gpu() { needs_gpu; reloads yes; }
 
+test_a_program_starts_in_under_10_ms() {
+  [[ $(made_with CFLAGS) != *sanitize* ]] || skip "a sanitizer is slow to start"
+  local program=$build/tests/hosts/exit-order best=10000 start
+  [[ ! -f $build/tests/hosts/.libs/exit-order ]] || program=$build/tests/hosts/.libs/exit-order
+  for _ in {1..200}; do # the best of many, because the machine may be busy
+    start=${EPOCHREALTIME//[.,]/}
+    LD_LIBRARY_PATH=$build/.libs "$program" no
+    ((${EPOCHREALTIME//[.,]/} - start >= best)) || return 0
+  done
+  fail "it took over $best us each time"
+}
+
 test_without_a_visible_gpu_optional_takes_the_cpu_and_yes_says_why() {
   export CUDA_VISIBLE_DEVICES=
   quietly exit-order optional

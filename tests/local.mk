@@ -29,14 +29,14 @@ inside_libraries = tests/libharness.la tests/libcases.la libcore.la
 
 test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test \
   tests/cu-table-test tests/cu-math-test tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test \
-  tests/cu-file-test tests/cu-algebra-test tests/cu-graph-test
+  tests/cu-file-test tests/cu-algebra-test tests/cu-graph-test tests/cu-survival-test
 test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
-  tests/plots.sh tests/porting.sh
+  tests/plots.sh tests/porting.sh tests/api.sh tests/examples.sh tests/mpi.sh
 
 tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)
 
-tests_cu_matrix_test_SOURCES = tests/lifetime.c tests/views.c tests/copy.c
+tests_cu_matrix_test_SOURCES = tests/lifetime.c tests/views.c tests/copy.c tests/dlpack.c
 tests_cu_matrix_test_LDADD = $(test_libraries)
 
 tests_cu_table_test_SOURCES = tests/table.c
@@ -48,7 +48,8 @@ tests_cu_math_test_LDADD = $(inside_libraries)
 tests_cu_softmax_test_SOURCES = tests/softmax.c
 tests_cu_softmax_test_LDADD = $(test_libraries)
 
-tests_cu_device_test_SOURCES = tests/errors.c tests/options.c tests/device.c tests/streams.c
+tests_cu_device_test_SOURCES = tests/errors.c tests/options.c tests/device.c tests/streams.c \
+  tests/soak.c
 tests_cu_device_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 if HAVE_CUDA
 tests_cu_device_test_SOURCES += tests/cuda-interop.c
@@ -71,6 +72,18 @@ tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/index.c tests/file
   tests/fuzz/targets.c tests/fuzz/targets.h
 tests_cu_file_test_LDADD = $(inside_libraries)
 
+# The linker sends the library's allocations through tests/starvation.c.
+tests_cu_survival_test_SOURCES = tests/misuse.c tests/starvation.c tests/files/support.c
+tests_cu_survival_test_LDADD = $(inside_libraries)
+tests_cu_survival_test_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
+  -Wl,--wrap=strndup,--wrap=free,--wrap=cudaMallocFromPoolAsync,--wrap=cudaFreeAsync
+
+public_headers = $(srcdir)/include/cumatrix/*.h
+tests/misuse.$(OBJEXT): tests/every-call.h
+tests/every-call.h: $(pkginclude_HEADERS) scripts/read-headers.awk
+	$(AM_V_GEN)$(MKDIR_P) tests && $(AWK) -v form=calls -f $(srcdir)/scripts/read-headers.awk $(public_headers) >$@
+CLEANFILES += tests/every-call.h
+
 tests_cu_fake_gpu_test_SOURCES = tests/fake-gpus.c
 tests_cu_fake_gpu_test_LDADD = $(inside_libraries)
 
@@ -84,7 +97,12 @@ tests_cu_large_test_SOURCES = tests/large.c
 tests_cu_large_test_LDADD = $(test_libraries)
 
 check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload
-EXTRA_DIST += $(test_scripts) tests/tap.sh tests/data tests/fuzz/main.c tests/fuzz/run.sh
+if HAVE_MPI
+check_PROGRAMS += tests/cu-mpi-test
+tests_cu_mpi_test_SOURCES = tests/collectives.c
+tests_cu_mpi_test_LDADD = $(test_libraries) libcumatrix-mpi.la $(MPI_LIBS)
+endif
+EXTRA_DIST += tests/installed.sh $(test_scripts) tests/tap.sh tests/data tests/fuzz/main.c tests/fuzz/run.sh
 TESTS = $(test_programs) $(test_scripts)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh --comments
 

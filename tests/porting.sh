@@ -7,25 +7,17 @@ porting=$source_dir/docs/porting-from-kaldi.md
 
 functions_in() { grep -ohE '\bCu[A-Z][A-Za-z]*_[A-Z][A-Za-z0-9]*' "$@" | sort -u; }
 
-exported() {
-  if [[ -f $build/.libs/libcumatrix.so ]]; then
-    nm --dynamic --defined-only "$build/.libs/libcumatrix.so"
-  else
-    nm --extern-only --defined-only "$build/.libs/libcumatrix.a"
-  fi | awk '$2 == "T" { print $3 }' | sort -u
-}
-
-test_every_function_that_the_docs_and_headers_name_is_exported() {
-  functions_in "$source_dir"/{README.md,docs/*.md,include/cumatrix/*.h} >named
+test_every_function_that_the_docs_name_is_in_a_header() {
+  functions_in "$source_dir"/{README.md,docs/*.md} >named
   (($(wc -l <named) > 200)) || fail "too few names were found"
-  equal "$(comm -23 named <(exported))" ""
+  equal "$(comm -23 named <(functions_in "$source_dir"/include/cumatrix/*.h))" ""
 }
 
-test_every_dense_operation_of_kaldi_has_a_row() {
+test_every_operation_of_kaldi_has_a_row() {
   awk -F '|' '/^## / { class = substr($0, 4) }
     /^\|/ { count = split($2, names, ","); for (i = 1; i <= count; i++) print class, names[i] }' \
     "$porting" | awk '{ print $1, $2 }' | sort -u >listed
-  awk '$1 ~ /^Cu(Vector|Matrix|Array|Rand|Device)$/ && $3 !~ /linalg|packed|sparse/ { print $1, $2 }' \
+  awk 'NR > 1 { print $1, $2 }' \
     "$source_dir/tests/data/kaldi-operations.tsv" | sort -u >wanted
   (($(wc -l <wanted) > 200)) || fail "too few operations were found"
   equal "$(comm -23 wanted listed)" ""

@@ -23,7 +23,7 @@ test_compare_adds_the_gpus_limits() {
 }
 
 test_every_program_has_help_and_refuses_unknown_options() {
-  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand}-speed-test; do
+  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,sp-matrix,sparse-matrix,graph}-speed-test; do
     succeeds "$program" --help
     holds out "Usage: $program"
     refuses "--colour" "$program" --colour=red

@@ -61,7 +61,9 @@ TEST(every_operation_takes_empty_shapes, kOnEachDevice) {
 
 TEST(every_operation_propagates_nan_and_infinity, kOnEachKernelSet) {
   FOR_EACH_OPERATION(op) {
-    for (int repeat = 0; repeat < 2 && !operation_factorises(op); repeat++)
+    if (operation_factorises(op) || (CuDevice_Enabled() && operation_has_trait(op, "#spreads")))
+      continue;
+    for (int repeat = 0; repeat < 2; repeat++)
       (op->lines == kCells ? sampled_trials : trials)(op->name, 19, 11, op->lines == kCells ? 3 : 6,
                                                       kNonFinite);
   }

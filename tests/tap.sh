@@ -41,6 +41,17 @@ refuses() {
 holds() { grep -qF -- "$2" "$1" || fail "$1 lacks '$2': $(cat "$1")"; }
 equal() { [[ $1 == "$2" ]] || fail "got '$1', not '$2'"; }
 
+# agree TOLERANCE FILE FILE: the same words, with numbers no further apart than that.
+agree() {
+  paste <(xargs -n 1 <"$2") <(xargs -n 1 <"$3") | awk -v most="$1" '
+    $1 ~ /^-?[0-9]/ && $2 ~ /^-?[0-9]/ { numbers++; if (($1 - $2) ^ 2 <= most ^ 2) next }
+    $1 != $2 { print "word " NR ": " $0; exit 1 }
+    END { if (!numbers) exit 1 }' || fail "$2 and $3 differ"
+}
+
+# A variable of the Makefile, which must be on one line.
+made_with() { sed -n "s/^$1 = *//p" "$build/Makefile"; }
+
 run_tests() {
   local name number=0 output
   scratch=$(mktemp -d)

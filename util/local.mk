@@ -22,6 +22,8 @@ libcore_la_SOURCES += \
   util/incoming.c \
   util/input.c \
   util/input.h \
+  util/live.c \
+  util/live.h \
   util/location.c \
   util/location.h \
   util/object.h \

@@ -8,6 +8,7 @@
 #include "cudamatrix/gemm.h"
 #include "cumatrix/log.h"
 #include "util/decimal.h"
+#include "util/live.h"
 #include "util/text.h"
 
 enum { kMaxConfigBytes = 1 << 20, kHelpIndent = 24 };
@@ -47,6 +48,7 @@ typedef struct allocation {
 } allocation;
 
 struct CuOptions {
+  cmx_live live;
   allocation *allocations;
   const char *usage;
   option *first, *verbose_option;
@@ -88,7 +90,7 @@ static option *find(const CuOptions *options, const char *written) {
 
 static CuStatus add(CuOptions *options, const char *name, option_type type, void *value,
                     const char *help) {
-  CMX_TRY(cmx_require_pointer(options, "options"));
+  CMX_TRY(cmx_check_live(options, kCmxLiveOptions));
   CMX_TRY(cmx_require_pointer(name, "name"));
   CMX_TRY(cmx_require_pointer(value, "value"));
   if (name[0] == '\0' || name[0] == '-' || name[strcspn(name, "= \t")] != '\0') {
@@ -126,7 +128,7 @@ static CuStatus set_up(CuOptions *options, const char *usage) {
 
 CuStatus CuOptions_Create(CuOptions **options, const char *usage) {
   CMX_TRY(cmx_report(__func__, cmx_require_pointer(options, "options")));
-  *options = calloc(1, sizeof **options);
+  *options = cmx_live_create(kCmxLiveOptions, sizeof **options);
   const CuStatus status = *options != NULL ? set_up(*options, usage) : cmx_no_memory();
   if (status != kCuOk) {
     CuOptions_Free(*options);
@@ -135,13 +137,19 @@ CuStatus CuOptions_Create(CuOptions **options, const char *usage) {
   return cmx_report(__func__, status);
 }
 
+static bool is_live(const CuOptions *options) {
+  return cmx_check_live(options, kCmxLiveOptions) == kCuOk;
+}
+
 void CuOptions_Free(CuOptions *options) {
-  while (options != NULL && options->allocations != NULL) {
+  if (options == NULL || cmx_report(__func__, cmx_check_live(options, kCmxLiveOptions)) != kCuOk)
+    return;
+  while (options->allocations != NULL) {
     allocation *block = options->allocations;
     options->allocations = block->next;
     free(block);
   }
-  free(options);
+  cmx_live_free(options);
 }
 
 CuStatus CuOptions_RegisterBool(CuOptions *options, const char *name, bool *value,
@@ -236,7 +244,7 @@ static CuStatus keep_args(CuOptions *options, int count, char *const *words) {
 }
 
 static CuStatus parse(CuOptions *options, int argc, char *const *argv) {
-  CMX_TRY(cmx_require_pointer(options, "options"));
+  CMX_TRY(cmx_check_live(options, kCmxLiveOptions));
   CMX_TRY(cmx_require_pointer(argv, "argv"));
   for (int i = 1; i < argc; i++) CMX_TRY(cmx_require_pointer(argv[i], "an argument"));
   for (option *o = options->first; o != NULL; o = o->next) o->given = false;
@@ -264,7 +272,7 @@ CuStatus CuOptions_Parse(CuOptions *options, int argc, char *const *argv) {
   return cmx_report(__func__, parse(options, argc, argv));
 }
 
-bool CuOptions_HelpRequested(const CuOptions *options) { return options != NULL && options->help; }
+bool CuOptions_HelpRequested(const CuOptions *options) { return is_live(options) && options->help; }
 
 static void print_option(const option *o, FILE *file) {
   fprintf(file, "  --%-*s %s (%s, default ", kHelpIndent - 5, o->name, o->help,
@@ -280,7 +288,7 @@ static void print_option(const option *o, FILE *file) {
 }
 
 static CuStatus print_usage(const CuOptions *options, FILE *file) {
-  CMX_TRY(cmx_require_pointer(options, "options"));
+  CMX_TRY(cmx_check_live(options, kCmxLiveOptions));
   CMX_TRY(cmx_require_pointer(file, "file"));
   fprintf(file, "%s\n\nOptions:\n", options->usage);
   for (const option *o = options->first; o != NULL; o = o->next) print_option(o, file);
@@ -292,7 +300,7 @@ CuStatus CuOptions_PrintUsage(const CuOptions *options, FILE *file) {
 }
 
 int32_t CuOptions_NumArgs(const CuOptions *options) {
-  return options != NULL ? options->arg_count : 0;
+  return is_live(options) ? options->arg_count : 0;
 }
 
 const char *CuOptions_GetArg(const CuOptions *options, int32_t position) {

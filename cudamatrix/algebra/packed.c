@@ -119,9 +119,7 @@ static CuStatus unpack(CuMatrix s, CuVector x) {
   CuMatrix pairs;
   CMX_TRY(list_triangle(s.rows, x.dim, s.device, &pairs));
   const CuVector values = cmx_vector_copy_of(x);
-  CMX_TRY(cmx_work_status());
-  CMX_TRY(CuMatrix_Set(s, -0.0));  // adding to it keeps the sign of a zero
-  return mirrored(s, CuMatrix_AddElements(s, 1, pairs, values));
+  return mirrored(s, cmx_set_elements(s, -0.0, pairs, values));  // adding to -0 keeps a zero's sign
 }
 
 CuStatus CuSpMatrix_CopyFromVec(CuSpMatrix s, CuVector x) {

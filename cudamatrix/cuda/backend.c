@@ -1,5 +1,4 @@
 // Runs tasks on a GPU, and brings results back to a caller who waits.
-#include "base/fusion.h"
 #include "base/parallel.h"
 #include "cudamatrix/cuda/gemm.h"
 #include "cumatrix/timer.h"
@@ -43,35 +42,21 @@ static CuStatus open_mailbox(CuDevice gpu, cmx_cuda_mailbox **mailbox) {
 
 // A matrix times a vector, and a sum with an outer product, are bound by the memory. Our own
 // kernels come nearer to its speed than cuBLAS's.
-static CuStatus multiply(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
+CuStatus cmx_cuda_multiply(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
   const cmx_blas_routine routine = cmx_blas_routine_for(task);
   if (routine == kCmxBlasGemv && task->a.col_step == 1 && task->b.row_step == 1) {
     cmx_task dots = *task;
     dots.out = cmx_view_transposed(task->out);
     dots.b.cols = task->a.rows;
     dots.b.col_step = 0;
-    return cmx_cuda_status(queue.gpu, "launch a kernel", cmx_cuda_diag_product(target, &dots));
+    return cmx_cuda_launched(queue, cmx_cuda_diag_product(target, &dots));
   }
   if (routine != kCmxBlasGer) return cmx_cuda_gemm(queue, target, task);
   const cmx_view operands[] = {task->out, task->a, task->b, task->out};
   const cmx_task outer = {kCmxMap,         kCmxMapAddProduct, .alpha = task->alpha,
                           .beta = 1,       .list = operands,  .listed = CMX_COUNT(operands),
                           .lead = operands};
-  return cmx_cuda_status(queue.gpu, "launch a kernel", cmx_cuda_map(target, &outer));
-}
-
-static CuStatus run_fused(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
-  const cmx_fusion *fusion = task->fusion;
-  if (fusion->products > 0 && target->hopper && cmx_cuda_gpu_of(queue.gpu)->capability == 90) {
-    const cudaError_t error = cmx_cuda_fused_product(target, task);
-    if (error != cudaErrorNotSupported) return cmx_cuda_status(queue.gpu, "launch a kernel", error);
-  }
-  for (int i = 0; i < fusion->products; i++) {
-    const cmx_task product = cmx_fused_product(task, i);
-    CMX_TRY(multiply(queue, target, &product));
-  }
-  if (fusion->steps == 0) return kCuOk;
-  return cmx_cuda_status(queue.gpu, "launch a kernel", cmx_cuda_steps(target, task));
+  return cmx_cuda_launched(queue, cmx_cuda_map(target, &outer));
 }
 
 // Before CUDA 12.3 a graph cannot hold launches that overlap.
@@ -110,9 +95,9 @@ static CuStatus launch(cmx_queue queue, const cmx_task *task) {
   }
   if (task->primitive == kCmxFactorise) return cmx_cuda_factorise(queue, task);
   if (task->primitive == kCmxSparse) return cmx_cuda_sparse(queue, task);
-  if (task->primitive == kCmxFused) return run_fused(queue, &target, task);
-  if (task->primitive == kCmxGemm) return multiply(queue, &target, task);
-  return cmx_cuda_status(queue.gpu, "launch a kernel", launchers[task->primitive](&target, task));
+  if (task->primitive == kCmxFused) return cmx_cuda_fused(queue, &target, task);
+  if (task->primitive == kCmxGemm) return cmx_cuda_multiply(queue, &target, task);
+  return cmx_cuda_launched(queue, launchers[task->primitive](&target, task));
 }
 
 static bool poll(const volatile uint64_t *mailbox) {

@@ -29,7 +29,7 @@ static CuStatus handle_for(cmx_queue queue, cusparseHandle_t *handle) {
   CMX_TRY(cmx_load_library(&library));
   CMX_TRY(cmx_cuda_this_thread(&thread));
   *handle = thread->cusparse[cmx_gpu_index(queue.gpu)];
-  if (*handle == NULL) CMX_TRY(check(sparse.cusparseCreate(handle)));
+  if (*handle == NULL) CMX_TRY(check(CMX_DESPITE_CAPTURE(sparse.cusparseCreate(handle))));
   thread->cusparse[cmx_gpu_index(queue.gpu)] = *handle;
   return check(sparse.cusparseSetStream(*handle, queue.stream));
 }
@@ -55,15 +55,17 @@ static CuStatus transpose(cmx_queue queue, cusparseHandle_t handle, const cmx_ta
                  CUSPARSE_ACTION_NUMERIC, CUSPARSE_INDEX_BASE_ZERO, CUSPARSE_CSR2CSC_ALG1);
 }
 
-// The third algorithm is the one that promises the same bits each time.
+// The third algorithm is the one that promises the same bits each time. It cannot transpose.
 static CuStatus multiply_described(cmx_queue queue, cusparseHandle_t handle, const cmx_task *task,
                                    cusparseSpMatDescr_t z, cusparseDnMatDescr_t b,
                                    cusparseDnMatDescr_t out) {
   const cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
   const cmx_pattern alpha = cmx_pattern_of(task->alpha, task->out.dtype),
                     beta = cmx_pattern_of(task->beta, task->out.dtype);
-  WITH_WORKSPACE(cusparseSpMM, plain, plain, &alpha, z, b, &beta, out, type_of(task),
-                 CUSPARSE_SPMM_CSR_ALG3);
+  const bool turns = task->variant == kCmxSparseMultiplyTransposed;
+  WITH_WORKSPACE(cusparseSpMM, turns ? CUSPARSE_OPERATION_TRANSPOSE : plain, plain, &alpha, z, b,
+                 &beta, out, type_of(task),
+                 turns ? CUSPARSE_SPMM_ALG_DEFAULT : CUSPARSE_SPMM_CSR_ALG3);
 }
 
 static cusparseStatus_t describe(cusparseDnMatDescr_t *dense, const cmx_view *v, cudaDataType t) {
@@ -73,10 +75,11 @@ static cusparseStatus_t describe(cusparseDnMatDescr_t *dense, const cmx_view *v,
 
 static CuStatus multiply(cmx_queue queue, cusparseHandle_t handle, const cmx_task *task) {
   const cmx_csr z = cmx_csr_at(task->list);
+  const int64_t cols = task->variant == kCmxSparseMultiply ? task->b.rows : task->out.rows;
   cusparseSpMatDescr_t left = NULL;
   cusparseDnMatDescr_t right = NULL, out = NULL;
   CuStatus status = check(sparse.cusparseCreateCsr(
-      &left, z.rows, task->b.rows, z.count, z.row_starts, z.columns, z.values, CUSPARSE_INDEX_32I,
+      &left, z.rows, cols, z.count, z.row_starts, z.columns, z.values, CUSPARSE_INDEX_32I,
       CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, type_of(task)));
   if (status == kCuOk) status = check(describe(&right, &task->b, type_of(task)));
   if (status == kCuOk) status = check(describe(&out, &task->out, type_of(task)));
@@ -90,7 +93,7 @@ static CuStatus multiply(cmx_queue queue, cusparseHandle_t handle, const cmx_tas
 CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_task *task) {
   cusparseHandle_t handle = NULL;
   CMX_TRY(handle_for(queue, &handle));
-  if (task->variant == kCmxSparseMultiply) return multiply(queue, handle, task);
+  if (task->variant <= kCmxSparseMultiplyTransposed) return multiply(queue, handle, task);
   if (task->variant == kCmxSparseTranspose) return transpose(queue, handle, task);
   const cmx_csr z = cmx_csr_at(task->list);
   return check(sparse.cusparseXcsr2coo(handle, z.row_starts, (int)z.count, (int)z.rows,

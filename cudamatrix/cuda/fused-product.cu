@@ -18,17 +18,19 @@ constexpr int kSlabStep = kSlab + 4;  // spreads the rows over the banks
 
 struct Factor {
   const float *data;
-  int64_t step;
+  unsigned step;
 };
 
 struct Products {
   int count, slabs;
   Factor a[kCmxMostProducts], b[kCmxMostProducts];  // b has a row for each column of the result
   int terms[kCmxMostProducts];
-  int64_t rows, cols;
+  int rows, cols;
   float alpha, beta;
   Operand<float> out;
   bool stores;
+  int knob = 0;
+  Operand<float> bypass = {};  // a whole matrix that a step reads, if there is one
 };
 
 // A warp has kDown x kAcross pieces of 16 x 8 sums, and each lane has 2 x 2 sums in a piece.
@@ -44,25 +46,34 @@ struct Tiling {
   static_assert(kRows * kSumStep <= kStages * kSlabFloats, "the sums take the slabs' place");
 };
 
-// Starts to copy kLines rows of a slab, with zeros past either edge of the factor.
+// Starts to copy kLines rows of a slab, with zeros past the last term. In place of rows past the
+// edge it takes the last again, since their sums are never stored.
 template <int kLines, int kThreads>
-__device__ void fetch(float *to, Factor from, int64_t first_line, int64_t lines, int term,
-                      int terms) {
+__device__ void fetch(float *to, Factor from, int first_line, int lines, int term, int terms) {
 #if __CUDA_ARCH__ >= 800
   const int line = threadIdx.x % kThreads / 8, within = threadIdx.x % 8 * 4;
   const int bytes = 4 * max(0, min(4, terms - term - within));
-  const int lines_left = int(cmx_min(lines - first_line, kLines)) - line;
-  const float *source = from.data + (first_line + line) * from.step + term + within;
+  const float *source = from.data + (bytes > 0 ? term + within : 0);
   const unsigned place = unsigned(__cvta_generic_to_shared(to + line * kSlabStep + within));
 #pragma unroll
   for (int i = 0; i < kLines; i += kThreads / 8) {
     if (kLines % (kThreads / 8) != 0 && line + i >= kLines) break;
-    const bool inside = i < lines_left && bytes > 0;
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place + 4 * i * kSlabStep),
-                 "l"(inside ? source + i * from.step : from.data), "r"(inside ? bytes : 0)
+                 "l"(source + min(first_line + line + i, lines - 1) * from.step), "r"(bytes)
                  : "memory");
   }
 #endif
+}
+
+// Asks for a block of a matrix to be brought into the second-level cache. That is only a hint, so
+// it may come before the wait for earlier work.
+__device__ void hint(const float *data, int64_t step, int first_line, int lines, int first,
+                     int count) {
+  constexpr int kLineFloats = 32;
+  const int across = (count + kLineFloats - 1) / kLineFloats;
+  for (int i = threadIdx.x; i < lines * across; i += blockDim.x)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(data + (first_line + i / across) * step + first +
+                                                  i % across * kLineFloats));
 }
 
 // Ends a group of copies, and waits until only kPending groups are under way.
@@ -84,15 +95,16 @@ struct InFloat {
 
   template <int kHigh, int kWide>
   __device__ static void add_slab(float (&sums)[kHigh][kWide][4], const float *a, const float *b) {
-#pragma unroll(kHigh *kWide > 4 ? 2 : 8)
+    a += row() * kSlabStep;
+    b += 2 * pair() * kSlabStep;
+#pragma unroll
     for (int term = 0; term < kSlab; term += 4) {
       float4 cols[2 * kWide];
 #pragma unroll
-      for (int j = 0; j < 2 * kWide; j++)
-        cols[j] = four_terms(b, j / 2 * 8 + 2 * pair() + j % 2, term);
+      for (int j = 0; j < 2 * kWide; j++) cols[j] = four_terms(b, j / 2 * 8 + j % 2, term);
 #pragma unroll
       for (int i = 0; i < 2 * kHigh; i++) {
-        const float4 x = four_terms(a, 8 * i + row(), term);
+        const float4 x = four_terms(a, 8 * i, term);
 #pragma unroll
         for (int j = 0; j < 2 * kWide; j++) {
           float &sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
@@ -143,33 +155,69 @@ struct InHalf {
   }
 };
 
+// Packs in one column, kGap rows apart. Most are whole, and those take a shorter way.
+template <int P, int kGap>
+struct Strip {
+  int row, col, rows_left, cols_left;
+
+  __device__ bool is_whole() const { return rows_left > (P - 1) * kGap && cols_left >= 4; }
+  __device__ Spot spot(int p) const {
+    return {row + p * kGap, col, p * kGap < rows_left ? cols_left : 0};
+  }
+
+  template <class From>
+  __device__ void load(const From &from, Pack<float> (&values)[P]) const {
+    if (from.aligned && is_whole()) {
+      const float *first = from.data + row * from.row_step + col;
+#pragma unroll
+      for (int p = 0; p < P; p++)
+        values[p] = *reinterpret_cast<const Pack<float> *>(first + p * kGap * from.row_step);
+    } else {
+#pragma unroll
+      for (int p = 0; p < P; p++) values[p] = from.load(spot(p));
+    }
+  }
+
+  __device__ void store(const Operand<float> &to, const Pack<float> (&values)[P]) const {
+    if (to.aligned && is_whole()) {
+      float *first = to.data + row * to.row_step + col;
+#pragma unroll
+      for (int p = 0; p < P; p++)
+        *reinterpret_cast<Pack<float> *>(first + p * kGap * to.row_step) = values[p];
+    } else {
+#pragma unroll
+      for (int p = 0; p < P; p++) to.store(spot(p), values[p]);
+    }
+  }
+};
+
 // Adds up the layers' sums for each pack of the tile, and takes it through the steps.
 template <class T>
-__device__ void finish(const float *sums, int64_t top, int64_t left, const Products &p,
+__device__ void finish(const float *sums, int top, int left, const Products &p,
                        const Steps<float> &steps) {
-  constexpr int kAcross = T::kCols / 4, kPacks = T::kRows * kAcross;
-  constexpr int kAtOnce = kPacks >= 4 * T::kThreads ? 4 : 1;
+  constexpr int kAcross = T::kCols / 4, kPacks = T::kRows * kAcross, kGap = T::kThreads / kAcross;
+  constexpr int kAtOnce = kPacks % (4 * T::kThreads) == 0 ? 4 : 1;
 #pragma unroll 1
   for (int first = threadIdx.x; first < kPacks; first += kAtOnce * T::kThreads) {
-    Spot spots[kAtOnce];
+    const int row = first / kAcross, col = first % kAcross * 4;
+    const Strip<kAtOnce, kGap> strip = {top + row, left + col, p.rows - top - row,
+                                        p.cols - left - col};
     Pack<float> values[kAtOnce] = {};
+    if (p.beta != 0) strip.load(p.out, values);
 #pragma unroll
     for (int n = 0; n < kAtOnce; n++) {
-      const int row = (first + n * T::kThreads) / kAcross,
-                col = (first + n * T::kThreads) % kAcross * 4;
-      spots[n] = {top + row, left + col,
-                  top + row < p.rows ? int(cmx_min(4, p.cols - left - col)) : 0};
+      const float *parts = sums + (row + n * kGap) * T::kSumStep + col;
+      Pack<float> sum = *reinterpret_cast<const Pack<float> *>(parts);
 #pragma unroll
-      for (int layer = 0; layer < T::kLayers; layer++) {
-        const auto part = *reinterpret_cast<const Pack<float> *>(
-            sums + (layer * T::kRows + row) * T::kSumStep + col);
-        for (int i = 0; i < 4; i++) values[n].at[i] += part.at[i];
+      for (int layer = 1; layer < T::kLayers; layer++) {
+        const auto part =
+            *reinterpret_cast<const Pack<float> *>(parts + layer * T::kRows * T::kSumStep);
+        for (int i = 0; i < 4; i++) sum.at[i] += part.at[i];
       }
-      const Pack<float> old = p.beta != 0 ? p.out.load(spots[n]) : Pack<float>{};
-      for (int i = 0; i < 4; i++) values[n].at[i] = p.alpha * values[n].at[i] + p.beta * old.at[i];
-      if (p.stores) p.out.store(spots[n], values[n]);
+      for (int i = 0; i < 4; i++) values[n].at[i] = p.alpha * sum.at[i] + p.beta * values[n].at[i];
     }
-    steps.run(spots, values);
+    if (p.stores) strip.store(p.out, values);
+    steps.run(strip, values);
   }
 }
 
@@ -178,8 +226,7 @@ __global__ __launch_bounds__(T::kThreads, T::kBlocks) void multiply_and_map(
     const __grid_constant__ Products p, const __grid_constant__ Steps<float> steps) {
   extern __shared__ __align__(16) float staged[];
   const unsigned tiles_across = unsigned(cmx_ceil_div(p.cols, T::kCols));
-  const int64_t top = int64_t(blockIdx.x / tiles_across) * T::kRows,
-                left = int64_t(blockIdx.x % tiles_across) * T::kCols;
+  const int top = blockIdx.x / tiles_across * T::kRows, left = blockIdx.x % tiles_across * T::kCols;
   const int layer = threadIdx.x / T::kLayerThreads, warp = threadIdx.x % T::kLayerThreads / kWarp;
   const int warp_row = warp / T::kWarpsAcross * 16 * T::kHigh,
             warp_col = warp % T::kWarpsAcross * 8 * T::kWide;
@@ -187,7 +234,12 @@ __global__ __launch_bounds__(T::kThreads, T::kBlocks) void multiply_and_map(
   const auto slab_of = [&](int round) {
     return staged + (round % T::kStages * T::kLayers + layer) * T::kSlabFloats;
   };
+  const int cols = min(T::kCols, p.cols - left);
+  for (int i = 0; i < p.count && T::kLayers > 1 && top == 0 && !(p.knob & 1); i++)
+    hint(p.b[i].data, p.b[i].step, left, cols, 0, p.terms[i]);
   await_earlier_work();
+  if (p.bypass.data != nullptr && !(p.knob & 2))
+    hint(p.bypass.data, p.bypass.row_step, top, min(T::kRows, p.rows - top), left, cols);
 
   float sums[T::kHigh][T::kWide][4] = {};
   int product = 0, term = layer * kSlab;  // of the next slab to fetch
@@ -237,34 +289,45 @@ cudaError_t multiply_as(const Target &target, const cmx_task &task) {
                 {},
                 {},
                 {},
-                task.out.rows,
-                task.out.cols,
+                int(task.out.rows),
+                int(task.out.cols),
                 float(task.alpha),
                 float(task.beta),
                 Operand<float>(task.out),
                 fusion.stores_sum};
   for (int i = 0; i < p.count; i++) {
     const cmx_view &a = task.list[2 * i], &b = task.list[2 * i + 1];
-    p.a[i] = {reinterpret_cast<const float *>(a.data), a.row_step};
-    p.b[i] = {reinterpret_cast<const float *>(b.data), b.col_step};
+    p.a[i] = {reinterpret_cast<const float *>(a.data), unsigned(a.row_step)};
+    p.b[i] = {reinterpret_cast<const float *>(b.data), unsigned(b.col_step)};
     p.terms[i] = int(a.cols);
     p.slabs += int(cmx_ceil_div(a.cols, kSlab));
+  }
+  const Steps<float> steps(task, true);
+  p.knob = getenv("HINT") ? atoi(getenv("HINT")) : 0;
+  for (const Step<float> *step = steps.at; step < steps.at + steps.count; step++) {
+    for (int k = 0; k < step->inputs; k++) {
+      if ((step->loaded >> k & 1) && step->in[k].aligned && step->in[k].row_step > 0)
+        p.bypass = step->in[k];
+    }
   }
   const auto kernel =
       task.variant == kCuMathHalf ? multiply_and_map<InHalf, T> : multiply_and_map<InFloat, T>;
   CMX_CUDA_TRY(
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(T::kBytes)));
-  return launch(target, {tiles_of<T>(task), T::kThreads, 1, false, T::kBytes}, kernel, p,
-                Steps<float>(task, true));
+  return launch(target, {tiles_of<T>(task), T::kThreads, 1, false, T::kBytes}, kernel, p, steps);
 }
 
-using Deep = Tiling<1, 2, 1, 1, 8, 4, 1>;   // 16 x 16
+using Deep = Tiling<1, 2, 1, 1, 16, 3, 1>;  // 16 x 16
 using Small = Tiling<1, 2, 2, 2, 2, 4, 2>;  // 32 x 32
 using Large = Tiling<4, 4, 2, 4, 1, 3, 2>;  // 128 x 128
 
 int knob(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 
-bool has_aligned_rows(const cmx_view &v) { return Operand<float>(v).aligned; }
+// The kernel counts within a factor in 32 bits.
+bool suits(const cmx_view &lines) {
+  return lines.dtype == kCuFloat && Operand<float>(lines).aligned &&
+         lines.rows * cmx_max(lines.row_step, 2) <= INT_MAX;
+}
 
 }  // namespace
 }  // namespace cmx
@@ -275,27 +338,25 @@ cudaError_t cmx_cuda_fused_product(const cmx_cuda_target *target, const cmx_task
   int64_t terms = 0;
   for (int i = 0; i < task->fusion->products; i++) {
     const cmx_view &a = task->list[2 * i], &b = task->list[2 * i + 1];
-    if (a.dtype != kCuFloat || !has_aligned_rows(a) || !has_aligned_rows(cmx_view_transposed(b)))
-      return cudaErrorNotSupported;
+    if (!suits(a) || !suits(cmx_view_transposed(b))) return cudaErrorNotSupported;
     terms += a.cols;
   }
   if (terms > kMostTerms || knob("NONE")) return cudaErrorNotSupported;
   if (task->out.rows * task->out.cols * terms <= kSmallWork) {
     if (2 * tiles_of<Small>(*task) < target->processors) {
-      if (knob("DEEP") == 1) return multiply_as<Tiling<1, 1, 1, 1, 16, 3, 1>>(*target, *task);
-      if (knob("DEEP") == 2) return multiply_as<Tiling<1, 2, 1, 1, 16, 3, 1>>(*target, *task);
+      if (knob("DEEP") == 1) return multiply_as<Tiling<1, 2, 1, 1, 12, 2, 2>>(*target, *task);
       return multiply_as<Deep>(*target, *task);
     }
-    if (knob("SMALL") == 1) return multiply_as<Tiling<1, 4, 1, 1, 5, 3, 2>>(*target, *task);
+    if (knob("SMALL") == 1) return multiply_as<Tiling<1, 2, 2, 2, 5, 2, 2>>(*target, *task);
     return multiply_as<Small>(*target, *task);
   }
   const bool has_mode = task->variant == kCuMathFull || task->variant == kCuMathHalf;
   if (knob("LARGE") == 9) return cudaErrorNotSupported;
-  if (terms > kShortSum && knob("LONG") == 1)
-    return multiply_as<Tiling<2, 5, 2, 2, 2, 2, 2>>(*target, *task);
+
   if (!has_mode || terms > kShortSum || task->fusion->steps == 0 ||
       tiles_of<Large>(*task) < target->processors)
     return cudaErrorNotSupported;
-  if (knob("LARGE") == 1) return multiply_as<Tiling<4, 4, 1, 4, 1, 2, 4>>(*target, *task);
+
+  if (knob("LARGE") == 2) return multiply_as<Tiling<4, 4, 2, 4, 1, 2, 2>>(*target, *task);
   return multiply_as<Large>(*target, *task);
 }

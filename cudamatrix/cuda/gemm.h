@@ -1,6 +1,6 @@
 // Matrix products on a GPU, whose context must be current.
 //
-// cuBLAS always does the multiplying, but it is fast only in some layouts. A route is a way to a
+// cuBLAS does the multiplying, but it is fast only in some layouts. A route is a way to a
 // product through operands repacked into scratch memory. To learn what a route would cost, it is
 // first rehearsed: its steps then only add up their estimated times.
 #pragma once
@@ -47,7 +47,10 @@ bool cmx_tf32_is_crosswise(const cmx_task *task);
 double cmx_pass_seconds(double bytes);
 double cmx_cublas_seconds(const cmx_task *task);
 
+// Any product, a product that is worth cuBLAS's while, and a fused task.
+CuStatus cmx_cuda_multiply(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task);
 CuStatus cmx_cuda_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task);
+CuStatus cmx_cuda_fused(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task);
 
 // One call of cuBLAS, in which half mode runs as TF32. It gives kCuErrorType, having done nothing,
 // if cuBLAS does not support the case.

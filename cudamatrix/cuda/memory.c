@@ -56,8 +56,9 @@ CuStatus cmx_cuda_release(cmx_queue queue, void *data, bool used_elsewhere) {
 
 CuStatus cmx_cuda_allocate_pinned(CuDevice gpu, int64_t bytes, void **data) {
   const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  return cmx_cuda_finish(visit, gpu, "pin host memory",
-                         cudaHostAlloc(data, (size_t)bytes, cudaHostAllocPortable));
+  return cmx_cuda_finish(
+      visit, gpu, "pin host memory",
+      CMX_DESPITE_CAPTURE(cudaHostAlloc(data, (size_t)bytes, cudaHostAllocPortable)));
 }
 
 CuStatus cmx_cuda_release_pinned(CuDevice gpu, void *data) {

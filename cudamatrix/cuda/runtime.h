@@ -48,6 +48,21 @@ void cmx_cuda_leave(cmx_cuda_visit visit);
 // Turns CUDA's result into a status. The cause reads "GPU 0 failed to <action>: <why>".
 CuStatus cmx_cuda_status(CuDevice gpu, const char *action, cudaError_t error);
 
+static inline CuStatus cmx_cuda_launched(cmx_queue queue, cudaError_t error) {
+  return cmx_cuda_status(queue.gpu, "launch a kernel", error);
+}
+
+// Evaluates a call that sets something up and queues nothing, which CUDA would otherwise refuse
+// while the host program is capturing a stream.
+#define CMX_DESPITE_CAPTURE(call)                                   \
+  __extension__({                                                   \
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed; \
+    cudaThreadExchangeStreamCaptureMode(&mode);                     \
+    const __typeof__(call) outcome = (call);                        \
+    cudaThreadExchangeStreamCaptureMode(&mode);                     \
+    outcome;                                                        \
+  })
+
 // Ends a visit with the result of the work done in it.
 static inline CuStatus cmx_cuda_finish(cmx_cuda_visit visit, CuDevice gpu, const char *action,
                                        cudaError_t error) {

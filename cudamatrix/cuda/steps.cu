@@ -5,18 +5,32 @@
 namespace cmx {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 256, kPacks = 2;
 
-template <class T, int kPacks, int kBlocks>
-__global__ __launch_bounds__(kThreads,
-                             kBlocks) void run_steps(PackedShape<kPackSize<T>> shape,
-                                                     const __grid_constant__ Steps<T> steps) {
+template <class T>
+struct Spots {
+  Spot at[kPacks];
+
+  __device__ void load(const Input<T, kPackSize<T>> &from, Pack<T> (&values)[kPacks]) const {
+#pragma unroll
+    for (int p = 0; p < kPacks; p++) values[p] = from.load(at[p]);
+  }
+
+  __device__ void store(const Operand<T> &to, const Pack<T> (&values)[kPacks]) const {
+#pragma unroll
+    for (int p = 0; p < kPacks; p++) to.store(at[p], values[p]);
+  }
+};
+
+template <class T>
+__global__ __launch_bounds__(kThreads, 4) void run_steps(PackedShape<kPackSize<T>> shape,
+                                                         const __grid_constant__ Steps<T> steps) {
   await_earlier_work();
-  Spot spots[kPacks];
+  Spots<T> spots;
   Pack<T> values[kPacks] = {};
 #pragma unroll
   for (int p = 0; p < kPacks; p++)
-    spots[p] = shape.spot((int64_t(blockIdx.x) * kPacks + p) * kThreads + threadIdx.x);
+    spots.at[p] = shape.spot((int64_t(blockIdx.x) * kPacks + p) * kThreads + threadIdx.x);
   steps.run(spots, values);
 }
 
@@ -28,15 +42,7 @@ cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_task *task) 
   return with_real(task->out.dtype, [&](auto real) {
     using T = decltype(real);
     const PackedShape<kPackSize<T>> shape(task->out);
-#define TRY(P, B)                                                                                 \
-  return launch(*target, {cmx_ceil_div(shape.packs, kThreads * P), kThreads}, run_steps<T, P, B>, \
-                shape, Steps<T>(*task, false))
-    const int v = getenv("STEPS") ? atoi(getenv("STEPS")) : 0;
-    if constexpr (sizeof(T) == 4) {
-      if (v == 1) TRY(1, 6);
-      if (v == 2) TRY(4, 2);
-      if (v == 3) TRY(3, 3);
-    }
-    TRY(2, 4);
+    return launch(*target, {cmx_ceil_div(shape.packs, kThreads * kPacks), kThreads}, run_steps<T>,
+                  shape, Steps<T>(*task, false));
   });
 }

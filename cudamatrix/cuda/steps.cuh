@@ -3,6 +3,8 @@
 // hide behind the memory.
 #pragma once
 
+#include <utility>
+
 #include "base/fusion.h"
 
 // One copy of the longest formula serves all the packs.
@@ -22,6 +24,7 @@ struct Step {
   Input<T, kPackSize<T>> in[kCmxStepInputs];
   T alpha, beta;
   int formula;
+  int inputs;
   unsigned loaded;  // a bit for each input that is not the result before
 };
 
@@ -35,57 +38,73 @@ struct Steps {
     for (int s = 0; s < count; s++) {
       const cmx_step &step = task.fusion->step[s];
       const cmx_view *operands = cmx_step_operands(&task, s);
-      const unsigned all = (1U << cmx_arity_of(step.formula).inputs) - 1;
-      at[s] = {{},           {},           T(step.alpha),
-               T(step.beta), step.formula, s > 0 || has_sum ? all & ~step.chained : all};
+      const int inputs = cmx_arity_of(step.formula).inputs;
+      const unsigned all = (1U << inputs) - 1;
+      at[s] = {{},
+               {},
+               T(step.alpha),
+               T(step.beta),
+               step.formula,
+               inputs,
+               s > 0 || has_sum ? all & ~step.chained : all};
       if (step.stores) at[s].out = Operand<T>(operands[0]);
       for (int k = 0; k < kCmxStepInputs; k++) {
         cmx_view in = operands[1 + k];
         cmx_view_let_repeat(&in);
         at[s].in[k] = Input<T, kPackSize<T>>(in);
       }
+      put_result_first(at[s]);
     }
+  }
+
+  // The first input takes the result's own registers, so that order needs no copy.
+  static void put_result_first(Step<T> &step) {
+    if (step.loaded != 1 || (step.formula != kCmxMapCombine && step.formula != kCmxMapMultiply))
+      return;
+    std::swap(step.in[0], step.in[1]);
+    std::swap(step.alpha, step.beta);
+    step.loaded = 2;
   }
 
   template <cmx_map kFormula, int P>
   __device__ static void apply(const Step<T> &step, Pack<T> (&values)[P],
-                               const Pack<T> (&inputs)[kCmxStepInputs][P]) {
+                               const Pack<T> (&others)[kCmxStepInputs - 1][P]) {
     if constexpr (cmx_map_is_simple(kFormula)) {
 #pragma unroll
-      for (int i = 0; i < P * kPackSize<T>; i++) {
-        T in[kCmxStepInputs];
-#pragma unroll
-        for (int k = 0; k < kCmxStepInputs; k++)
-          in[k] = inputs[k][i / kPackSize<T>].at[i % kPackSize<T>];
-        evaluate<kFormula>(&values[i / kPackSize<T>].at[i % kPackSize<T>], in, step.alpha,
-                           step.beta);
+      for (int n = 0; n < P * kPackSize<T>; n++) {
+        const int p = n / kPackSize<T>, i = n % kPackSize<T>;
+        const T in[] = {values[p].at[i], others[0][p].at[i], others[1][p].at[i],
+                        others[2][p].at[i]};
+        evaluate<kFormula>(&values[p].at[i], in, step.alpha, step.beta);
       }
     }
   }
 
-  template <int P>
-  __device__ void run(const Spot (&spots)[P], Pack<T> (&values)[P]) const {
+  // `places` loads and stores the thread's packs of an operand.
+  template <int P, class Places>
+  __device__ void run(const Places &places, Pack<T> (&values)[P]) const {
+    Pack<T> others[kCmxStepInputs - 1][P] = {};
 #pragma unroll 1
     for (int s = 0; s < count; s++) {
       const Step<T> &step = at[s];
-      Pack<T> inputs[kCmxStepInputs][P];
 #pragma unroll
-      for (int k = 0; k < kCmxStepInputs; k++) {
+      for (int k = 1; k < kCmxStepInputs; k++) {
+        if (k >= step.inputs) break;
+        if (step.loaded >> k & 1) {
+          places.load(step.in[k], others[k - 1]);
+        } else {
 #pragma unroll
-        for (int p = 0; p < P; p++) inputs[k][p] = values[p];
-        if (!(step.loaded >> k & 1)) continue;
-#pragma unroll
-        for (int p = 0; p < P; p++) inputs[k][p] = step.in[k].load(spots[p]);
+          for (int p = 0; p < P; p++) others[k - 1][p] = values[p];
+        }
       }
+      if (step.loaded & 1) places.load(step.in[0], values);
       switch (step.formula) {
 #define APPLY(name, ...) \
-  case kCmxMap##name: apply<kCmxMap##name>(step, values, inputs); break;
+  case kCmxMap##name: apply<kCmxMap##name>(step, values, others); break;
         CMX_MAPS(APPLY)
 #undef APPLY
       }
-      if (step.out.data == nullptr) continue;
-#pragma unroll
-      for (int p = 0; p < P; p++) step.out.store(spots[p], values[p]);
+      if (step.out.data != nullptr) places.store(step.out, values);
     }
   }
 };

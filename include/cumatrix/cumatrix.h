@@ -1,4 +1,5 @@
-/* cumatrix: Kaldi's matrix layer in C, on CUDA and the CPU. This header includes all the others. */
+/* cumatrix: Kaldi's matrix layer in C, on CUDA and the CPU. This header includes all the others
+ * but dlpack.h and mpi.h. */
 #ifndef CUMATRIX_CUMATRIX_H_
 #define CUMATRIX_CUMATRIX_H_
 

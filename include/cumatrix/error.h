@@ -48,6 +48,11 @@ const char *CuError_Message(void);
  * gets that error's text or "", which lasts until the thread's next error. */
 CuStatus CuError_TakeFirst(const char **message);
 
+/* Reports an error as the library's own functions do, for code that builds on them. The message is
+ * `function` and then the printf-style text. It returns `status`, and does nothing for kCuOk. */
+CuStatus CuError_Report(CuStatus status, const char *function, const char *format, ...)
+    CUMATRIX_PRINTF(3, 4);
+
 typedef void (*CuErrorHandler)(CuStatus status, const char *message, void *context);
 
 /* Has `handler` called for every error in the process, on the failing thread, just before the

@@ -48,7 +48,8 @@ CuStatus CuSparseMatrix_SelectRows(CuSparseMatrix *z, CuVector indexes, CuSparse
 CuStatus CuSparseMatrix_SetRandn(CuSparseMatrix *z, double zero_prob);
 
 /* The rest run where their operands are, which is one device. Those share one type, and an element
- * that is not stored contributes nothing, even against an infinity. */
+ * that is not stored contributes nothing. On a GPU, though, NaN or an infinity in a factor may make
+ * other elements of the product NaN too. */
 
 /* m = op(z), for m of either precision. */
 CuStatus CuSparseMatrix_CopyToMat(CuMatrix m, CuSparseMatrix z, CuTranspose tz);
@@ -63,7 +64,8 @@ CuStatus CuSparseMatrix_FrobeniusNorm(CuSparseMatrix z, double *norm);
 CuStatus CuMatrix_AddSmat(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose tz);
 
 /* m = alpha * op(z) * b + beta * m. beta = 0 does not read the old m. With kCuTrans each call
- * transposes z, so that the sums keep a fixed order: keep a transposed copy to save that. */
+ * transposes z, so that the sums keep a fixed order: keep a transposed copy to save that. In
+ * a graph on a GPU it does not, and the last bits may vary. */
 CuStatus CuMatrix_AddSmatMat(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose tz, CuMatrix b,
                              double beta);
 

@@ -29,6 +29,11 @@ CuStatus CuTableReader_Open(CuTableReader **reader, const char *specifier, CuFil
 CuStatus CuTableReader_OpenFile(CuTableReader **reader, const char *options, CuFile file,
                                 CuFileFlags flags);
 
+/* From now on the reader gives only the entries whose place in the table, counted from 0, is
+ * `index` modulo `count`. The others of a script are never opened; those of an archive have to be
+ * read. */
+CuStatus CuTableReader_SetShard(CuTableReader *reader, int64_t index, int64_t count);
+
 /* Reads the next entry. *key lasts until the next call, and is NULL at the end or on failure.
  * After a bad entry, a script goes on with the next; an archive repeats the error. */
 CuStatus CuTableReader_NextMatrix(CuTableReader *reader, const char **key, CuMatrix *m);

@@ -251,3 +251,23 @@ TEST(a_script_can_say_where_to_write, kOnHost) {
   CHECK_OK(copy_file("ark:a", "ark,scp:| cat >piped,offsets", kAsVector, 0));
   CHECK(strncmp(load("offsets").data, "a | cat >piped:-1\n", 18) == 0);
 }
+
+TEST(shards_share_out_the_entries, kOnHost) {
+  enter_scratch();
+  SAVE("missing.scp", "a objects/fm.bin\nb nowhere\nc objects/fm.bin\n");
+  static const char *const kCases[][3] = {{"ark:tables/feats.ark", "utt1utt3", "utt2"},
+                                          {"scp:tables/feats.scp", "utt1utt3", "utt2"},
+                                          {"scp:missing.scp", "ac", NULL}};
+  for (int i = 0; i < 2 * COUNT(kCases) - 1; i++) {
+    CuTableReader *reader = NULL;
+    CuMatrix m = {0};
+    const char *key = NULL, *keys = "";
+    CHECK_OK(CuTableReader_Open(&reader, kCases[i / 2][0], 0));
+    CHECK_ERROR(CuTableReader_SetShard(reader, 2, 2), kCuErrorRange, "no shard 2 of 2");
+    CHECK_OK(CuTableReader_SetShard(reader, i % 2, 2));
+    while (CuTableReader_NextMatrix(reader, &key, &m) == kCuOk && key != NULL)
+      keys = format("%s%s", keys, key);
+    CHECK_OK(CuTableReader_Close(reader) | CuMatrix_Free(&m));
+    CHECK_TEXT(keys, kCases[i / 2][1 + i % 2]);
+  }
+}

@@ -2,6 +2,7 @@
 #include "util/tables/tables.h"
 
 struct CuTableLookup {
+  cmx_live live;
   cmx_table_options options;
   CuFileFlags flags;
   cmx_index index;
@@ -19,17 +20,18 @@ struct CuTableLookup {
 
 static CuStatus close_lookup(CuTableLookup *lookup) {
   if (lookup == NULL) return kCuOk;
+  CMX_TRY(cmx_check_live(lookup, kCmxLiveLookup));
   const CuStatus status = cmx_input_close(&lookup->in, cmx_recall(&lookup->failure));
   cmx_fetcher_free(&lookup->fetcher);
   cmx_index_free(&lookup->index);
-  free(lookup);
+  cmx_live_free(lookup);
   return status;
 }
 
 static CuStatus open_lookup(CuTableLookup **opened, cmx_table_request request) {
   CMX_TRY(cmx_require_pointer(opened, "lookup"));
   *opened = NULL;
-  CuTableLookup *lookup = calloc(1, sizeof *lookup);
+  CuTableLookup *lookup = cmx_live_create(kCmxLiveLookup, sizeof *lookup);
   if (lookup == NULL) return cmx_no_memory();
   CuFile file;
   CuStatus status = cmx_parse_request(request, false, &lookup->options, &file);
@@ -174,7 +176,7 @@ static CuStatus search(CuTableLookup *lookup, const char *key, cmx_destination t
 
 static CuStatus find(CuTableLookup *lookup, const char *key, cmx_destination to, bool *found) {
   if (found != NULL) *found = false;
-  CMX_TRY(cmx_require_pointer(lookup, "lookup"));
+  CMX_TRY(cmx_check_live(lookup, kCmxLiveLookup));
   return cmx_remember(&lookup->failure, search(lookup, key, to, found));
 }
 

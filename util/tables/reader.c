@@ -2,31 +2,35 @@
 #include "util/tables/tables.h"
 
 struct CuTableReader {
+  cmx_live live;
   cmx_table_options options;
   CuFileFlags flags;
   cmx_input in;  // closed at the end, or at damage that cannot be passed
   cmx_failure failure;
   cmx_fetcher fetcher;
   cmx_bytes line;
+  int64_t shard, shards, entries;
   char key[kCmxLongestKey + 1];
 };
 
 static CuStatus close_reader(CuTableReader *reader) {
   if (reader == NULL) return kCuOk;
+  CMX_TRY(cmx_check_live(reader, kCmxLiveReader));
   const CuStatus status = cmx_input_close(&reader->in, cmx_recall(&reader->failure));
   cmx_fetcher_free(&reader->fetcher);
   free(reader->line.data);
-  free(reader);
+  cmx_live_free(reader);
   return status;
 }
 
 static CuStatus open_reader(CuTableReader **opened, cmx_table_request request) {
   CMX_TRY(cmx_require_pointer(opened, "reader"));
   *opened = NULL;
-  CuTableReader *reader = calloc(1, sizeof *reader);
+  CuTableReader *reader = cmx_live_create(kCmxLiveReader, sizeof *reader);
   if (reader == NULL) return cmx_no_memory();
   CuFile file;
   reader->flags = request.flags;
+  reader->shards = 1;
   CuStatus status = cmx_parse_request(request, false, &reader->options, &file);
   if (status == kCuOk) status = cmx_input_open(&reader->in, file, request.flags);
   if (status != kCuOk) {
@@ -39,16 +43,20 @@ static CuStatus open_reader(CuTableReader **opened, cmx_table_request request) {
   return kCuOk;
 }
 
+static bool is_in_shard(CuTableReader *reader) {
+  return reader->entries++ % reader->shards == reader->shard;
+}
+
 static CuStatus next_in_archive(CuTableReader *reader, cmx_wanted wanted, cmx_destination to,
                                 const char **key) {
   cmx_stored *object = &reader->fetcher.object;
-  CuStatus status = cmx_read_key(&reader->in, reader->key);
-  if (status == kCuOk && reader->key[0] != '\0') {
+  CuStatus status = kCuOk;
+  while (status == kCuOk && (status = cmx_read_key(&reader->in, reader->key)) == kCuOk &&
+         reader->key[0] != '\0') {
     status = cmx_read_object(&reader->in, reader->key, wanted, object);
-    if (status == kCuOk) {
-      *key = reader->key;
-      return cmx_name_entry(reader->in.name, *key, cmx_deliver(to, object, NULL));
-    }
+    if (status != kCuOk || !is_in_shard(reader)) continue;
+    *key = reader->key;
+    return cmx_name_entry(reader->in.name, *key, cmx_deliver(to, object, NULL));
   }
   status = cmx_input_close(&reader->in, status);
   return cmx_is_forgiven(&reader->options, status) ? kCuOk : status;
@@ -60,6 +68,7 @@ static CuStatus next_in_script(CuTableReader *reader, cmx_wanted wanted, cmx_des
     char *word = NULL, *location = NULL;
     CuStatus status = cmx_read_script_line(&reader->in, &reader->line, &word, &location);
     if (status != kCuOk || word == NULL) return cmx_input_close(&reader->in, status);
+    if (!is_in_shard(reader)) continue;
     status = cmx_fetch(&reader->fetcher, location, reader->flags, wanted, to);
     status = cmx_input_locate(&reader->in, word, status);
     if (cmx_is_forgiven(&reader->options, status)) continue;
@@ -71,7 +80,7 @@ static CuStatus next_in_script(CuTableReader *reader, cmx_wanted wanted, cmx_des
 static CuStatus next(CuTableReader *reader, const char **key, cmx_destination to) {
   CMX_TRY(cmx_require_pointer(key, "key"));
   *key = NULL;
-  CMX_TRY(cmx_require_pointer(reader, "reader"));
+  CMX_TRY(cmx_check_live(reader, kCmxLiveReader));
   if (reader->in.stream == NULL) return cmx_recall(&reader->failure);
   cmx_wanted wanted;
   CuStatus status = cmx_check_destination(to, true, &wanted);
@@ -89,6 +98,20 @@ CuStatus CuTableReader_Open(CuTableReader **reader, const char *specifier, CuFil
 CuStatus CuTableReader_OpenFile(CuTableReader **reader, const char *options, CuFile file,
                                 CuFileFlags flags) {
   return cmx_report(__func__, open_reader(reader, (cmx_table_request){options, &file, flags}));
+}
+
+static CuStatus set_shard(CuTableReader *reader, int64_t index, int64_t count) {
+  CMX_TRY(cmx_check_live(reader, kCmxLiveReader));
+  if (index < 0 || index >= count)
+    return cmx_fail(kCuErrorRange, "there is no shard %lld of %lld", (long long)index,
+                    (long long)count);
+  reader->shard = index;
+  reader->shards = count;
+  return kCuOk;
+}
+
+CuStatus CuTableReader_SetShard(CuTableReader *reader, int64_t index, int64_t count) {
+  return cmx_report(__func__, set_shard(reader, index, count));
 }
 
 CuStatus CuTableReader_NextMatrix(CuTableReader *reader, const char **key, CuMatrix *m) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cumatrix/table.h"
+#include "util/live.h"
 #include "util/object.h"
 
 enum { kCmxLongestKey = 4096, kCmxLongestScriptLine = 1 << 20 };

@@ -3,6 +3,7 @@
 #include "util/tables/tables.h"
 
 struct CuTableWriter {
+  cmx_live live;
   cmx_table_options options;
   CuFileFlags flags;
   cmx_output archive, script;
@@ -14,12 +15,13 @@ struct CuTableWriter {
 // Neither old file is replaced unless both new ones are complete.
 static CuStatus close_writer(CuTableWriter *writer, CuStatus status) {
   if (writer == NULL) return kCuOk;
+  CMX_TRY(cmx_check_live(writer, kCmxLiveWriter));
   if (status == kCuOk) status = cmx_recall(&writer->failure);
   status = cmx_output_finish(&writer->script, cmx_output_finish(&writer->archive, status));
   status = cmx_output_close(&writer->script, cmx_output_close(&writer->archive, status));
   cmx_index_free(&writer->places);
   free(writer->archive_name);
-  free(writer);
+  cmx_live_free(writer);
   return status;
 }
 
@@ -59,7 +61,7 @@ static CuStatus set_up(CuTableWriter *writer, cmx_table_request request) {
 static CuStatus open_writer(CuTableWriter **opened, cmx_table_request request) {
   CMX_TRY(cmx_require_pointer(opened, "writer"));
   *opened = NULL;
-  CuTableWriter *writer = calloc(1, sizeof *writer);
+  CuTableWriter *writer = cmx_live_create(kCmxLiveWriter, sizeof *writer);
   if (writer == NULL) return cmx_no_memory();
   const CuStatus status = set_up(writer, request);
   if (status != kCuOk) return close_writer(writer, status);
@@ -100,7 +102,7 @@ static CuStatus add(CuTableWriter *writer, const char *key, const cmx_outgoing *
 }
 
 static CuStatus write_entry(CuTableWriter *writer, const char *key, cmx_source source) {
-  CMX_TRY(cmx_require_pointer(writer, "writer"));
+  CMX_TRY(cmx_check_live(writer, kCmxLiveWriter));
   CMX_TRY(cmx_check_key(key));
   CMX_TRY(cmx_recall(&writer->failure));
   cmx_outgoing object;

@@ -1,0 +1,266 @@
+// Fails each allocation in turn, on the host and the GPU. Every call must give kCuErrorOutOfMemory
+// or else the right result, leak nothing, and on failure leave its operands as they were.
+#include <errno.h>
+#include <stdlib.h>
+
+#include "config.h"
+#include "tests/cases/cases.h"
+#include "tests/files/support.h"
+
+// ---- The allocator ----
+
+enum { kMostBlocks = 4096 };
+
+static _Thread_local struct {
+  bool on, lasting;           // with `lasting`, all fail from the first failure on
+  int until_failure;          // negative once it has come
+  void *blocks[kMostBlocks];  // taken while it was on, and not yet given back
+  int block_count;
+} famine;
+
+static bool fails(void) {
+  if (!famine.on) return false;
+  const int left = famine.until_failure--;
+  if (left != 0 && !(left < 0 && famine.lasting)) return false;
+  errno = ENOMEM;
+  return true;
+}
+
+static void *noted(void *block) {
+  if (famine.on && block != NULL && famine.block_count < kMostBlocks)
+    famine.blocks[famine.block_count++] = block;
+  return block;
+}
+
+static void forget(uintptr_t block) {
+  for (int i = 0; i < famine.block_count; i++) {
+    if ((uintptr_t)famine.blocks[i] == block)
+      famine.blocks[i--] = famine.blocks[--famine.block_count];
+  }
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+#define WRAP(type, name, parameters, arguments) \
+  type __real_##name parameters;                \
+  type __wrap_##name parameters { return fails() ? NULL : noted(__real_##name arguments); }
+WRAP(void *, malloc, (size_t size), (size))
+WRAP(void *, calloc, (size_t count, size_t size), (count, size))
+WRAP(char *, strdup, (const char *text), (text))
+WRAP(char *, strndup, (const char *text, size_t size), (text, size))
+
+void *__real_realloc(void *block, size_t size);
+void *__wrap_realloc(void *block, size_t size) {
+  if (fails()) return NULL;
+  forget((uintptr_t)block);
+  return noted(__real_realloc(block, size));
+}
+
+void __real_free(void *block);
+void __wrap_free(void *block) {
+  forget((uintptr_t)block);
+  __real_free(block);
+}
+
+#ifdef CMX_HAVE_CUDA
+enum { kCudaErrorMemoryAllocation = 2 };
+
+int __real_cudaMallocFromPoolAsync(void **block, size_t size, void *pool, void *stream);
+int __wrap_cudaMallocFromPoolAsync(void **block, size_t size, void *pool, void *stream) {
+  const int error = fails() ? kCudaErrorMemoryAllocation
+                            : __real_cudaMallocFromPoolAsync(block, size, pool, stream);
+  if (error == 0) noted(*block);
+  return error;
+}
+
+int __real_cudaFreeAsync(void *block, void *stream);
+int __wrap_cudaFreeAsync(void *block, void *stream) {
+  forget((uintptr_t)block);
+  return __real_cudaFreeAsync(block, stream);
+}
+#endif
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+static CuStatus end_famine(CuStatus status) {
+  famine.on = false;
+  return status;
+}
+
+#define STARVED(call) (famine.on = true, end_famine(call))
+
+// `attempt` makes one STARVED call, checks its outcome, and frees what that gave. A first run with
+// no failure sets up what the library keeps for good. Returns how many attempts were refused.
+static int starve(const char *name, CuStatus (*attempt)(void *), void *context) {
+  int refused = 0;
+  famine.until_failure = INT32_MAX;
+  CHECK_OK(attempt(context));
+  for (int n = 0, came = true; came; n++) {
+    famine.until_failure = n / 2;
+    famine.lasting = n % 2;
+    famine.block_count = 0;
+    const CuStatus status = attempt(context);
+    came = famine.until_failure < 0;
+    if (status != kCuOk && (status != kCuErrorOutOfMemory || !came))
+      FAIL("%s, allocation %d: %s %s", name, n / 2, CuStatus_Name(status), CuError_Message());
+    if (famine.block_count > 0) FAIL("%s leaks when allocation %d fails", name, n / 2);
+    refused += status != kCuOk;
+  }
+  return refused;
+}
+
+// ---- The case table ----
+
+static int complaints;
+
+static CuStatus attempt_row(void *context) {
+  call *c = context;
+  CHECK_OK(call_reset_output(c));
+  const double *before[kMostOperands];
+  for (int k = 0; k < c->count; k++) before[k] = matrix_values(c->operands[k].m);
+  const CuStatus status = STARVED(c->p.op->run(c));
+  const char *complaint = status == kCuOk ? call_verify(c, (thoroughness){5, 64, 1}) : NULL;
+  for (int k = 0; k < c->count && status != kCuOk; k++) {
+    const CuMatrix m = c->operands[k].m;
+    if (memcmp(before[k], matrix_values(m), (size_t)(m.rows * m.cols) * sizeof(double)) != 0)
+      complaint = "an operand changed";
+  }
+  if (complaint != NULL)
+    printf("# %d: %s %s: %s\n", ++complaints, c->p.op->name, problem_variant(&c->p), complaint);
+  fixtures_end();
+  return status;
+}
+
+// The second shape is long enough for the kernels that need scratch memory.
+TEST(every_operation_survives_each_failed_allocation, kOnEachDevice) {
+  int refused = complaints = 0;
+  FOR_EACH_OPERATION(op) {
+    for (int i = 0; i < 2 * operation_variants(op); i++) {
+      problem p = {op, kCaseTypes, {14, 45, 5}, i / 2, .alpha = 0.5};
+      if (i % 2 == 1 && !operation_has_trait(op, "#cubic"))
+        p.sizes[op->lines != kVector] = op->lines == kVector ? 200003 : 5003;
+      call c;
+      CHECK_OK(call_create(&c, &p, (layout){0}, (layout){0}));
+      call_randomise(&c, kAnyValid);
+      refused += starve(op->name, attempt_row, &c);
+      call_free(&c);
+    }
+  }
+  CHECK(complaints == 0 && refused > (CuDevice_Enabled() || CuBuild_Lapack() != NULL ? 100 : 30));
+}
+
+// ---- Files, lifetimes and graphs ----
+
+static CuStatus read_into(const char *name, CuMatrix *m) {
+  CuSpMatrix *s = (CuSpMatrix *)m;
+  CuTableReader *reader = NULL;
+  CuTableLookup *lookup = NULL;
+  CuSparseMatrix z = {0};
+  const char *key = NULL;
+  CuStatus status = kCuOk;
+  if (strstr(name, "/sm.") != NULL) {
+    status = CuSparseMatrix_Read(&z, CuFile_Path(name), 0);
+    CuSparseMatrix_Free(&z);
+    return status != kCuOk ? status : CuMatrix_Resize(m, 2, 2, kCuCopyData);
+  }
+  if (strstr(name, "/fp.") != NULL) return CuSpMatrix_Read(s, CuFile_Path(name), 0);
+  if (!CuTable_IsSpecifier(name)) return CuMatrix_Read(m, CuFile_Path(name), 0);
+  if (strstr(name, ",s:") != NULL) {
+    status = CuTableLookup_Open(&lookup, name, 0);
+    if (status == kCuOk) status = CuTableLookup_FindMatrix(lookup, "utt3", m, NULL);
+    CuTableLookup_Close(lookup);
+    return status;
+  }
+  status = CuTableReader_Open(&reader, name, 0);
+  if (status == kCuOk) status = CuTableReader_NextMatrix(reader, &key, m);
+  CuTableReader_Close(reader);
+  return status;
+}
+
+static CuStatus attempt_read(void *name) {
+  CuMatrix m;
+  CHECK_OK(CuMatrix_Init(&m, 1, 1, kCuFloat));
+  CHECK_OK(CuMatrix_Set(m, 7));
+  const CuStatus status = STARVED(read_into(name, &m));
+  if (status != kCuOk) CHECK_MATRIX(m, 0, 7);
+  if (status == kCuOk && m.rows == 1) FAIL("nothing was read from %s", (char *)name);
+  CHECK_OK(CuMatrix_Free(&m));
+  return status;
+}
+
+TEST(the_readers_survive_each_failed_allocation, kOnEachDevice) {
+  static char *const kSources[] = {"objects/fm.bin",
+                                   "objects/fm.txt",
+                                   "objects/dm.bin[0:1,0:1]",
+                                   "npy/f8.npy",
+                                   "typed/semicolon-decimal-comma.csv",
+                                   "objects/fp.bin",
+                                   "objects/fp.txt",
+                                   "objects/sm.bin",
+                                   "objects/sm.txt",
+                                   "ark:tables/feats.ark",
+                                   "scp:tables/feats.scp",
+                                   "scp,p:tables/feats.scp",
+                                   "ark,s:tables/feats.ark",
+                                   "scp,s:tables/feats.scp",
+                                   "ark:pipeline/1-mfcc.ark"};
+  enter_scratch();
+  for (int i = 0; i < COUNT(kSources); i++)
+    CHECK(starve(kSources[i], attempt_read, kSources[i]) > 0);
+}
+
+static CuStatus write_table(CuMatrix m) {
+  CuTableWriter *writer = NULL;
+  CuStatus status = CuTableWriter_Open(&writer, "ark,scp:old,list", kCuCompressSpeech);
+  if (status == kCuOk) status = CuTableWriter_WriteMatrix(writer, "key", m);
+  if (status == kCuOk) return CuTableWriter_Close(writer);
+  CuTableWriter_Abandon(writer);
+  return status;
+}
+
+static CuStatus attempt_write(void *as_table) {
+  const CuMatrix m = new_matrix(9, 3, kCuDouble);
+  SAVE("old", "precious");
+  const CuStatus status = STARVED(
+      as_table != NULL ? write_table(m) : CuMatrix_Write(m, CuFile_Path("old"), kCuFileText));
+  CHECK((strcmp(load("old").data, "precious") == 0) == (status != kCuOk) &&
+        count_files("old*") == 1);
+  return status;
+}
+
+TEST(the_writers_keep_the_old_file_through_each_failed_allocation, kOnEachDevice) {
+  enter_scratch();
+  CHECK(starve("a file", attempt_write, NULL) > 0);
+  CHECK(starve("a table", attempt_write, "") > 0);
+}
+
+static CuStatus record_and_replay(CuMatrix m) {
+  CuGraph graph = {0};
+  CuMatrix square;
+  CuStatus status = CuGraph_Begin();
+  if (status != kCuOk) return status;
+  const CuStatus created = CuMatrix_Init(&square, 1, 1, kCuFloat);
+  if (created == kCuOk) {
+    CuMatrix_AddMatMat(square, 1, m, kCuNoTrans, m, kCuTrans, 1);
+    CuMatrix_Add(square, 1);
+    CuMatrix_CopyFromMat(m, square, kCuNoTrans);
+    CuMatrix_Free(&square);
+  }
+  status = CuGraph_End(&graph);
+  if (status == kCuOk)
+    status = created != kCuOk ? created : CuGraph_GetStats(graph, &(CuGraphStats){0});
+  if (status == kCuOk) CuGraph_Optimize(graph);  // a graph that this fails for still works
+  if (status == kCuOk) status = CuGraph_Replay(graph);
+  CuGraph_Free(&graph);
+  return status;
+}
+
+static CuStatus attempt_graph(void *unused) {
+  (void)unused;
+  const CuMatrix m = MATRIX(1, 1, kCuFloat, 3);
+  const CuStatus status = STARVED(record_and_replay(m));
+  CHECK_MATRIX(m, 0, status == kCuOk ? 10 : 3);
+  return status;
+}
+
+TEST(a_graph_survives_each_failed_allocation, kOnEachDevice) {
+  CHECK(starve("a graph", attempt_graph, NULL) > 20);
+}
