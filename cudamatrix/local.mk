@@ -116,6 +116,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/runtime.h \
   cudamatrix/cuda/cluster.cuh \
   cudamatrix/cuda/launch.cuh \
+  cudamatrix/cuda/layer-end.cuh \
   cudamatrix/cuda/move-rows.cuh \
   cudamatrix/cuda/number.cuh \
   cudamatrix/cuda/pack.cuh \

@@ -55,7 +55,7 @@ test_the_graph_speed_test_reports_each_way() {
 test_the_code_in_the_docs_is_compiled() {
   local cc built
   read -ra cc < <(made_with CC)
-  awk '/^```/ { file = $0 ~ /^```(c|cuda)$/ ? "block" ++count ".c" : ""; next } file { print >file }' \
+  awk '/^ *```/ { file = $0 ~ /```(c|cuda)$/ ? "block" ++count ".c" : ""; next } file { print >file }' \
     "$source_dir"/README.md "$source_dir"/docs/*.md
   built=$(cat "$source_dir"/{examples/*.c*,include/cumatrix/*.h,base/*.h,cudamatrix/*.c,tests/cases/*.h} | tr -d ' \n\134')
   for block in block*.c; do

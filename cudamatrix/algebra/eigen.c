@@ -53,8 +53,8 @@ static CuStatus eig(CuMatrix s, CuVector values, CuMatrix p, double tolerance) {
   spectrum e;
   CMX_TRY(decompose(s, cmx_is_given(p), &e));
   if (tolerance >= 0) CMX_TRY(make_semidefinite(&e, tolerance));
-  if (cmx_is_given(p)) CMX_TRY(CuMatrix_CopyFromMat(p, e.vectors, kCuTrans));
-  return CuVector_CopyFromVec(values, e.listed);
+  CMX_TRY(CuVector_CopyFromVec(values, e.listed));  // first, because it may need memory
+  return cmx_is_given(p) ? CuMatrix_CopyFromMat(p, e.vectors, kCuTrans) : kCuOk;
 }
 
 CuStatus CuSpMatrix_Eig(CuSpMatrix s, CuVector values, CuMatrix p) {

@@ -6,9 +6,8 @@
 // through shared memory. If the tiles are few, several layers of warps take the slabs in turn. The
 // sums then meet in shared memory, in a fixed order, and go through the steps.
 #include <cuda_fp16.h>
-#include <cstdlib>
 
-#include "cudamatrix/cuda/steps.cuh"
+#include "cudamatrix/cuda/layer-end.cuh"
 
 namespace cmx {
 namespace {
@@ -29,8 +28,6 @@ struct Products {
   float alpha, beta;
   Operand<float> out;
   bool stores;
-  int knob = 0;
-  Operand<float> bypass = {};  // a whole matrix that a step reads, if there is one
 };
 
 // A warp has kDown x kAcross pieces of 16 x 8 sums, and each lane has 2 x 2 sums in a piece.
@@ -63,17 +60,6 @@ __device__ void fetch(float *to, Factor from, int first_line, int lines, int ter
                  : "memory");
   }
 #endif
-}
-
-// Asks for a block of a matrix to be brought into the second-level cache. That is only a hint, so
-// it may come before the wait for earlier work.
-__device__ void hint(const float *data, int64_t step, int first_line, int lines, int first,
-                     int count) {
-  constexpr int kLineFloats = 32;
-  const int across = (count + kLineFloats - 1) / kLineFloats;
-  for (int i = threadIdx.x; i < lines * across; i += blockDim.x)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(data + (first_line + i / across) * step + first +
-                                                  i % across * kLineFloats));
 }
 
 // Ends a group of copies, and waits until only kPending groups are under way.
@@ -155,51 +141,19 @@ struct InHalf {
   }
 };
 
-// Packs in one column, kGap rows apart. Most are whole, and those take a shorter way.
-template <int P, int kGap>
-struct Strip {
-  int row, col, rows_left, cols_left;
-
-  __device__ bool is_whole() const { return rows_left > (P - 1) * kGap && cols_left >= 4; }
-  __device__ Spot spot(int p) const {
-    return {row + p * kGap, col, p * kGap < rows_left ? cols_left : 0};
-  }
-
-  template <class From>
-  __device__ void load(const From &from, Pack<float> (&values)[P]) const {
-    if (from.aligned && is_whole()) {
-      const float *first = from.data + row * from.row_step + col;
-#pragma unroll
-      for (int p = 0; p < P; p++)
-        values[p] = *reinterpret_cast<const Pack<float> *>(first + p * kGap * from.row_step);
-    } else {
-#pragma unroll
-      for (int p = 0; p < P; p++) values[p] = from.load(spot(p));
-    }
-  }
-
-  __device__ void store(const Operand<float> &to, const Pack<float> (&values)[P]) const {
-    if (to.aligned && is_whole()) {
-      float *first = to.data + row * to.row_step + col;
-#pragma unroll
-      for (int p = 0; p < P; p++)
-        *reinterpret_cast<Pack<float> *>(first + p * kGap * to.row_step) = values[p];
-    } else {
-#pragma unroll
-      for (int p = 0; p < P; p++) to.store(spot(p), values[p]);
-    }
-  }
-};
-
-// Adds up the layers' sums for each pack of the tile, and takes it through the steps.
+// Waits for the layers' sums, adds them up for each pack of the tile, and takes it through the
+// steps.
 template <class T>
 __device__ void finish(const float *sums, int top, int left, const Products &p,
-                       const Steps<float> &steps) {
+                       const UsualSteps &usual, const Steps<float> &steps) {
   constexpr int kAcross = T::kCols / 4, kPacks = T::kRows * kAcross, kGap = T::kThreads / kAcross;
   constexpr int kAtOnce = kPacks % (4 * T::kThreads) == 0 ? 4 : 1;
+  static_assert(T::kThreads % kAcross == 0, "a thread keeps to its column");
+  const int col = threadIdx.x % kAcross * 4;
+  const UsualSteps::Rows rows = usual.load_rows(left + col, p.cols - left - col);
+  __syncthreads();
 #pragma unroll 1
-  for (int first = threadIdx.x; first < kPacks; first += kAtOnce * T::kThreads) {
-    const int row = first / kAcross, col = first % kAcross * 4;
+  for (int row = threadIdx.x / kAcross; row < T::kRows; row += kAtOnce * kGap) {
     const Strip<kAtOnce, kGap> strip = {top + row, left + col, p.rows - top - row,
                                         p.cols - left - col};
     Pack<float> values[kAtOnce] = {};
@@ -217,13 +171,14 @@ __device__ void finish(const float *sums, int top, int left, const Products &p,
       for (int i = 0; i < 4; i++) values[n].at[i] = p.alpha * sum.at[i] + p.beta * values[n].at[i];
     }
     if (p.stores) strip.store(p.out, values);
-    steps.run(strip, values);
+    usual.fit ? usual.run(strip, rows, values) : steps.run(strip, values);
   }
 }
 
 template <class Math, class T>
 __global__ __launch_bounds__(T::kThreads, T::kBlocks) void multiply_and_map(
-    const __grid_constant__ Products p, const __grid_constant__ Steps<float> steps) {
+    const __grid_constant__ Products p, const __grid_constant__ UsualSteps usual,
+    const __grid_constant__ Steps<float> steps) {
   extern __shared__ __align__(16) float staged[];
   const unsigned tiles_across = unsigned(cmx_ceil_div(p.cols, T::kCols));
   const int top = blockIdx.x / tiles_across * T::kRows, left = blockIdx.x % tiles_across * T::kCols;
@@ -234,12 +189,7 @@ __global__ __launch_bounds__(T::kThreads, T::kBlocks) void multiply_and_map(
   const auto slab_of = [&](int round) {
     return staged + (round % T::kStages * T::kLayers + layer) * T::kSlabFloats;
   };
-  const int cols = min(T::kCols, p.cols - left);
-  for (int i = 0; i < p.count && T::kLayers > 1 && top == 0 && !(p.knob & 1); i++)
-    hint(p.b[i].data, p.b[i].step, left, cols, 0, p.terms[i]);
   await_earlier_work();
-  if (p.bypass.data != nullptr && !(p.knob & 2))
-    hint(p.bypass.data, p.bypass.row_step, top, min(T::kRows, p.rows - top), left, cols);
 
   float sums[T::kHigh][T::kWide][4] = {};
   int product = 0, term = layer * kSlab;  // of the next slab to fetch
@@ -272,8 +222,7 @@ __global__ __launch_bounds__(T::kThreads, T::kBlocks) void multiply_and_map(
           sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]};
     }
   }
-  __syncthreads();
-  finish<T>(staged, top, left, p, steps);
+  finish<T>(staged, top, left, p, usual, steps);
 }
 
 template <class T>
@@ -303,25 +252,17 @@ cudaError_t multiply_as(const Target &target, const cmx_task &task) {
     p.slabs += int(cmx_ceil_div(a.cols, kSlab));
   }
   const Steps<float> steps(task, true);
-  p.knob = getenv("HINT") ? atoi(getenv("HINT")) : 0;
-  for (const Step<float> *step = steps.at; step < steps.at + steps.count; step++) {
-    for (int k = 0; k < step->inputs; k++) {
-      if ((step->loaded >> k & 1) && step->in[k].aligned && step->in[k].row_step > 0)
-        p.bypass = step->in[k];
-    }
-  }
   const auto kernel =
       task.variant == kCuMathHalf ? multiply_and_map<InHalf, T> : multiply_and_map<InFloat, T>;
   CMX_CUDA_TRY(
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(T::kBytes)));
-  return launch(target, {tiles_of<T>(task), T::kThreads, 1, false, T::kBytes}, kernel, p, steps);
+  return launch(target, {tiles_of<T>(task), T::kThreads, 1, false, T::kBytes}, kernel, p,
+                UsualSteps(steps, p.stores), steps);
 }
 
 using Deep = Tiling<1, 2, 1, 1, 16, 3, 1>;  // 16 x 16
 using Small = Tiling<1, 2, 2, 2, 2, 4, 2>;  // 32 x 32
 using Large = Tiling<4, 4, 2, 4, 1, 3, 2>;  // 128 x 128
-
-int knob(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 
 // The kernel counts within a factor in 32 bits.
 bool suits(const cmx_view &lines) {
@@ -341,22 +282,14 @@ cudaError_t cmx_cuda_fused_product(const cmx_cuda_target *target, const cmx_task
     if (!suits(a) || !suits(cmx_view_transposed(b))) return cudaErrorNotSupported;
     terms += a.cols;
   }
-  if (terms > kMostTerms || knob("NONE")) return cudaErrorNotSupported;
+  if (terms > kMostTerms) return cudaErrorNotSupported;
   if (task->out.rows * task->out.cols * terms <= kSmallWork) {
-    if (2 * tiles_of<Small>(*task) < target->processors) {
-      if (knob("DEEP") == 1) return multiply_as<Tiling<1, 2, 1, 1, 12, 2, 2>>(*target, *task);
-      return multiply_as<Deep>(*target, *task);
-    }
-    if (knob("SMALL") == 1) return multiply_as<Tiling<1, 2, 2, 2, 5, 2, 2>>(*target, *task);
-    return multiply_as<Small>(*target, *task);
+    return 2 * tiles_of<Small>(*task) < target->processors ? multiply_as<Deep>(*target, *task)
+                                                           : multiply_as<Small>(*target, *task);
   }
   const bool has_mode = task->variant == kCuMathFull || task->variant == kCuMathHalf;
-  if (knob("LARGE") == 9) return cudaErrorNotSupported;
-
   if (!has_mode || terms > kShortSum || task->fusion->steps == 0 ||
       tiles_of<Large>(*task) < target->processors)
     return cudaErrorNotSupported;
-
-  if (knob("LARGE") == 2) return multiply_as<Tiling<4, 4, 2, 4, 1, 2, 2>>(*target, *task);
   return multiply_as<Large>(*target, *task);
 }

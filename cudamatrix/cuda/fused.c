@@ -1,5 +1,4 @@
 // Chooses how a fused task runs.
-#include <stdlib.h>
 #include "base/fusion.h"
 #include "cudamatrix/cuda/gemm.h"
 
@@ -56,7 +55,7 @@ static CuStatus multiply_stacked(cmx_queue queue, const cmx_cuda_target *target,
 }
 
 static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
-  const int64_t span = getenv("NOSTACK") ? 0 : span_of_shifts(task);
+  const int64_t span = span_of_shifts(task);
   const int64_t elements =
       task->fusion->products * task->out.cols * (task->list->cols + task->out.rows + span);
   void *scratch = NULL;

@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Usage: tests/installed.sh PREFIX
+# What `make install` left there, used as an outside project would. The build tree should be gone.
+# shellcheck source=tests/tap.sh
+source "$(dirname "$0")/tap.sh"
+
+prefix=$(cd "$1" && pwd)
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+first=$source_dir/examples/first.c
+
+runs() {
+  succeeds "$@"
+  holds out "sums to 1.0000"
+}
+
+links_no_shared_cumatrix() { ! readelf --dynamic "$1" | grep libcumatrix || fail "$1 is not static"; }
+
+test_the_speed_test_runs() {
+  succeeds "$prefix/bin/cu-vector-speed-test" --seconds=0.001
+  holds out "Tests succeeded."
+}
+
+test_each_program_has_a_manual_page() {
+  for program in "$prefix"/bin/*; do holds "$prefix/share/man/man1/${program##*/}.1" '\-\-help'; done
+}
+
+test_pkg_config_links_the_shared_library() {
+  read -ra flags < <(pkg-config --cflags --libs cumatrix)
+  succeeds cc -std=c99 -pedantic -Werror "$first" "${flags[@]}" -Wl,-rpath,"$prefix/lib"
+  runs ./a.out
+}
+
+test_pkg_config_links_the_static_library() {
+  read -ra flags < <(pkg-config --static --cflags --libs cumatrix)
+  succeeds cc -std=c99 -pedantic -Werror "$first" "${flags[@]/#-lcumatrix/-l:libcumatrix.a}"
+  links_no_shared_cumatrix a.out
+  runs ./a.out
+}
+
+test_pkg_config_links_the_mpi_library() {
+  pkg-config --exists cumatrix-mpi || skip "the build is not --with-mpi"
+  read -ra flags < <(pkg-config --cflags --libs cumatrix-mpi)
+  succeeds cc -D_DEFAULT_SOURCE -I"$source_dir" "$source_dir/examples/gmm-train.c" "${flags[@]}" -lm
+}
+
+test_cmake_finds_both_libraries() {
+  cat >CMakeLists.txt <<LISTS
+cmake_minimum_required(VERSION 3.16)
+project(outside C)
+find_package(cumatrix 0.1 REQUIRED)
+foreach(kind cumatrix static)
+  add_executable(with-\${kind} "$first")
+  target_link_libraries(with-\${kind} cumatrix::\${kind})
+endforeach()
+LISTS
+  succeeds cmake -S . -B made -DCMAKE_PREFIX_PATH="$prefix"
+  succeeds cmake --build made
+  links_no_shared_cumatrix made/with-static
+  runs made/with-cumatrix
+  runs made/with-static
+}
+
+run_tests
