@@ -6,7 +6,7 @@
 #include <lapacke.h>
 #include <stdlib.h>
 
-_Static_assert(sizeof(lapack_int) == sizeof(int32_t), "pivots are kept as int32");
+_Static_assert(sizeof(lapack_int) == 4, "pivots are kept as int32");
 
 // Calls the routine in the task's precision. void pointers suit either.
 #define CALL(routine, ...)                                                                \

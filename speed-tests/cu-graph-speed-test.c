@@ -88,7 +88,7 @@ static void time_scene(const scene *of, int64_t size, const case_type *type) {
   if (first == machine_count) return;
   operation op = {of->name, kWhole, kElements, .inputs = 2};
   result rows[kWays][CMX_COUNT(machines)] = {0};
-  CuGraphStats stats[CMX_COUNT(machines)][kWays];
+  CuGraphStats stats[CMX_COUNT(machines)][kWays] = {0};
   CuDevice_SetMathMode(type->mode);
   for (int i = first; i < machine_count; i++) {
     performance p = {.of = of};

@@ -85,12 +85,12 @@ test_the_headers_compile_beside_kaldis() {
 }
 
 test_every_function_is_documented_in_the_reference() {
-  read_headers reference >reference
-  for name in $(read_headers functions | grep -o '^Cu[A-Za-z0-9_]*'); do holds reference "$name("; done
+  read_headers reference >api.md
+  for name in $(read_headers functions | grep -o '^Cu[A-Za-z0-9_]*'); do holds api.md "$name("; done
   equal "$(awk '/^```c$/ { if (bare) print name; name = ""; bare = 0; inside = 1; next }
     /^```$/ { inside = 0; bare = name != ""; next }
     inside && !/^(typedef| )/ && match($0, /Cu[A-Za-z]+_[A-Za-z0-9]+\(/) { name = substr($0, RSTART, RLENGTH) }
-    !inside && /^[^#]/ { bare = 0 }' reference)" ""
+    !inside && /^[^#]/ { bare = 0 }' api.md)" ""
 }
 
 run_tests

@@ -118,8 +118,8 @@ test_kaldis_arithmetic_options_mean_the_same() {
   needs_kaldi
   local option
   for option in --apply-{log,exp,softmax-per-row,power=3}; do
-    "$kaldi_bin/copy-matrix" --scale=0.5 $option ark:- ark,t:theirs <<<'k [ -1 2; 0 3 ]' 2>err
-    succeeds cu-copy-matrix --scale=0.5 $option ark:- ark,t:ours <<<'k [ -1 2; 0 3 ]'
+    "$kaldi_bin/copy-matrix" --scale=0.5 "$option" ark:- ark,t:theirs <<<'k [ -1 2; 0 3 ]' 2>err
+    succeeds cu-copy-matrix --scale=0.5 "$option" ark:- ark,t:ours <<<'k [ -1 2; 0 3 ]'
     agree 1e-5 ours theirs
   done
 }

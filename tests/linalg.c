@@ -39,6 +39,7 @@ static CuMatrix turned(CuMatrix m) {
 // a * diag(scales) * b in long double. `scales` may be NULL.
 static CuMatrix product(CuMatrix a, const double *scales, CuMatrix b, CuDtype t) {
   const double *x = matrix_values(a), *y = matrix_values(b);
+  CHECK(a.cols == b.rows);
   double *z = new_memory((size_t)(a.rows * b.cols + 1) * sizeof *z);
   for (int64_t i = 0; i < a.rows * b.cols; i++) {
     long double sum = 0;
@@ -73,7 +74,9 @@ static double *spectrum(int64_t n, int64_t rank, double condition) {
 }
 
 static CuMatrix symmetric_with(const double *values, int64_t n, CuDtype t) {
-  const CuMatrix m = product(turned(cosines(n, n)), values, cosines(n, n), t);
+  const CuMatrix basis = cosines(n, n), across = turned(basis);
+  CHECK(across.cols == n);
+  const CuMatrix m = product(across, values, basis, t);
   CHECK_OK(CuMatrix_CopyLowerToUpper(m));
   return m;
 }

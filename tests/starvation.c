@@ -114,11 +114,12 @@ static int complaints;
 static CuStatus attempt_row(void *context) {
   call *c = context;
   CHECK_OK(call_reset_output(c));
+  const int count = c->count;
   const double *before[kMostOperands];
-  for (int k = 0; k < c->count; k++) before[k] = matrix_values(c->operands[k].m);
+  for (int k = 0; k < count; k++) before[k] = matrix_values(c->operands[k].m);
   const CuStatus status = STARVED(c->p.op->run(c));
   const char *complaint = status == kCuOk ? call_verify(c, (thoroughness){5, 64, 1}) : NULL;
-  for (int k = 0; k < c->count && status != kCuOk; k++) {
+  for (int k = 0; k < count && status != kCuOk; k++) {
     const CuMatrix m = c->operands[k].m;
     if (memcmp(before[k], matrix_values(m), (size_t)(m.rows * m.cols) * sizeof(double)) != 0)
       complaint = "an operand changed";

@@ -24,8 +24,10 @@ static inline DLDataType cumatrix_dlpack_type(CuDtype t) {
 
 static inline CuStatus cumatrix_dlpack_read(const char *function, const DLTensor *tensor, int ndim,
                                             CuDtype *t, CuDevice *d) {
-  if (tensor == NULL || tensor->ndim != ndim || tensor->shape == NULL)
-    return CuError_Report(kCuErrorShape, function, "the tensor must have %d dimensions", ndim);
+  if (tensor == NULL || tensor->ndim != ndim || tensor->shape == NULL) {
+    CuError_Report(kCuErrorShape, function, "the tensor must have %d dimensions", ndim);
+    return kCuErrorShape;
+  }
   const DLDeviceType where = tensor->device.device_type;
   if (where != kDLCPU && where != kDLCUDAHost && (where != kDLCUDA || tensor->device.device_id < 0))
     return CuError_Report(kCuErrorDevice, function, "the tensor is not on the host or a CUDA GPU");

@@ -15,7 +15,7 @@ TEST(damaged_samples_are_read_or_refused, kOnHost) {
       const size_t size = round % 4 == 3 ? (size_t)random_below((int64_t)b.size) : b.size;
       for (const fuzz_target *t = kFuzzTargets; t->name != NULL && broken == NULL; t++)
         broken = t->run(b.data, size);
-      b.data[random_below(b.size < 40 ? (int64_t)b.size : 40)] ^= (char)(1 << random_below(7));
+      ((uint8_t *)b.data)[random_below(b.size < 40 ? (int64_t)b.size : 40)] ^= 1 << random_below(7);
     }
   }
   globfree(&samples);

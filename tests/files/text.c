@@ -16,8 +16,7 @@ TEST(untidy_text_gives_the_clean_numbers, kOnHost) {
       "sep=;\n1,5;-2\n;;\n3;4\n",
       "Results of run 12 today\n\nleft,right\n1.5,-2\n3,4\n",
       "Exported 2026-01-02,,\n,x1,x2\n,1.5,-2\n,,\n,3,4\n",
-      "gr\xF6\xDF"
-      "e,\xC3\xA9t\xC3\xA9\n1.5,-2,\n3,4,\n",
+      "gr\xF6\337e,\xC3\xA9t\xC3\xA9\n1.5,-2,\n3,4,\n",
       "\xEF\xBB\xBF# note\n% note\n// note\n1.5 -2 # note\n3 4\n# end",
       "# note\n[ 1.5 -2\n 3 4 ];\n# end\n",
       "[\n  [\n    1.5,\n    -2\n  ],\n  [3, 4],\n]",
