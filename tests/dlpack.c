@@ -35,7 +35,7 @@ TEST(a_tensor_is_taken_as_it_says_or_refused, kOnHost) {
                      NULL,   sizeof(float)};
   CuMatrix m = {0};
   CHECK_OK(CuMatrix_FromDLTensor(&m, &tensor));
-  CHECK_ERROR(CuVector_FromDLTensor(&(CuVector){0}, &tensor), kCuErrorShape, "1 dimensions");
+  CHECK_ERROR(CuVector_FromDLTensor(&(CuVector){0}, &tensor), kCuErrorShape, "1 dimension");
   tensor.strides = (int64_t[]){1, 2};
   CHECK_ERROR(CuMatrix_FromDLTensor(&m, &tensor), kCuErrorShape, "not contiguous");
   tensor.strides = (int64_t[]){-2, 1};

@@ -6,7 +6,8 @@
 
 // Memory freed on other streams becomes available only once their work is done.
 static cudaError_t drain_pool(CuDevice gpu) {
-  const cudaError_t error = cmx_cuda_finish_context();
+  cudaError_t error = cmx_cuda_finish_context();
+  if (error == cudaSuccess) error = cudaDeviceGraphMemTrim(cmx_gpu_index(gpu));  // graphs' scratch
   return error != cudaSuccess ? error : cudaMemPoolTrimTo(cmx_cuda_gpu_of(gpu)->pool, 0);
 }
 

@@ -134,6 +134,7 @@ static CuStatus prepare(cmx_plan *plan, const cmx_program *program) {
   if (!on_gpu) return kCuOk;
   cmx_queue queue;
   CMX_TRY(cmx_thread_queue(program->device, &queue));
+  CMX_TRY(cmx_check_may_wait(queue));
   CMX_TRY(capture(plan));
   return cmx_gpu->synchronize(queue);  // so that any stream may use the arena
 }

@@ -22,12 +22,8 @@ static inline DLDataType cumatrix_dlpack_type(CuDtype t) {
   return type;
 }
 
-static inline CuStatus cumatrix_dlpack_read(const char *function, const DLTensor *tensor, int ndim,
+static inline CuStatus cumatrix_dlpack_read(const char *function, const DLTensor *tensor,
                                             CuDtype *t, CuDevice *d) {
-  if (tensor == NULL || tensor->ndim != ndim || tensor->shape == NULL) {
-    CuError_Report(kCuErrorShape, function, "the tensor must have %d dimensions", ndim);
-    return kCuErrorShape;
-  }
   const DLDeviceType where = tensor->device.device_type;
   if (where != kDLCPU && where != kDLCUDAHost && (where != kDLCUDA || tensor->device.device_id < 0))
     return CuError_Report(kCuErrorDevice, function, "the tensor is not on the host or a CUDA GPU");
@@ -67,7 +63,9 @@ static inline CuStatus CuMatrix_FromDLTensor(CuMatrix *m, const DLTensor *tensor
   CuDtype t = kCuFloat;
   CuDevice d = kCuHost;
   if (m == NULL) return CuError_Report(kCuErrorArgument, __func__, "m is a null pointer");
-  const CuStatus status = cumatrix_dlpack_read(__func__, tensor, 2, &t, &d);
+  if (tensor == NULL || tensor->ndim != 2 || tensor->shape == NULL)
+    return CuError_Report(kCuErrorShape, __func__, "the tensor must have 2 dimensions");
+  const CuStatus status = cumatrix_dlpack_read(__func__, tensor, &t, &d);
   if (status != kCuOk) return status;
   const int64_t rows = tensor->shape[0], cols = tensor->shape[1], *steps = tensor->strides;
   if (steps != NULL && rows > 0 && cols > 1 && steps[1] != 1)
@@ -85,7 +83,9 @@ static inline CuStatus CuVector_FromDLTensor(CuVector *v, const DLTensor *tensor
   CuDtype t = kCuFloat;
   CuDevice d = kCuHost;
   if (v == NULL) return CuError_Report(kCuErrorArgument, __func__, "v is a null pointer");
-  const CuStatus status = cumatrix_dlpack_read(__func__, tensor, 1, &t, &d);
+  if (tensor == NULL || tensor->ndim != 1 || tensor->shape == NULL)
+    return CuError_Report(kCuErrorShape, __func__, "the tensor must have 1 dimension");
+  const CuStatus status = cumatrix_dlpack_read(__func__, tensor, &t, &d);
   if (status != kCuOk) return status;
   const int64_t dim = tensor->shape[0];
   const CuVector view =
