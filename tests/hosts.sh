@@ -20,11 +20,11 @@ test_reloading_works_on_a_gpu() { needs_gpu; reloads yes; }
 
 test_a_program_starts_in_under_10_ms() {
   [[ $(made_with CFLAGS) != *sanitize* ]] || skip "a sanitizer is slow to start"
-  local program=$build/tests/hosts/exit-order best=10000 start
-  [[ ! -f $build/tests/hosts/.libs/exit-order ]] || program=$build/tests/hosts/.libs/exit-order
+  local program=$build/tests/hosts/start best=10000 start
+  [[ ! -f $build/tests/hosts/.libs/start ]] || program=$build/tests/hosts/.libs/start
   for _ in {1..200}; do # the best of many, because the machine may be busy
     start=${EPOCHREALTIME//[.,]/}
-    LD_LIBRARY_PATH=$build/.libs "$program" no
+    LD_LIBRARY_PATH=$build/.libs "$program"
     ((${EPOCHREALTIME//[.,]/} - start >= best)) || return 0
   done
   fail "it took over $best us each time"

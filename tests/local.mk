@@ -92,11 +92,13 @@ tests_cu_peer_test_LDADD = tests/libharness.la $(peer_libraries)
 tests_cu_peer_test_LDFLAGS = $(KALDI_LDFLAGS)
 
 tests_hosts_exit_order_LDADD = libcumatrix.la
+tests_hosts_start_LDADD = libcumatrix.la
 
 tests_cu_large_test_SOURCES = tests/large.c
 tests_cu_large_test_LDADD = $(test_libraries)
 
-check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload
+check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload \
+  tests/hosts/start
 if HAVE_MPI
 check_PROGRAMS += tests/cu-mpi-test
 tests_cu_mpi_test_SOURCES = tests/collectives.c

@@ -56,9 +56,12 @@ test_every_operation_can_be_timed() {
   equal "$(grep WARNING err)" ""
 }
 
-test_the_matrix_speed_test_times_every_operation_at_one_size() {
-  succeeds cu-matrix-speed-test --sizes=20x30 --seconds=0.0001 --peers=none
-  equal "$(grep -c '<float> ' out)" "$(rows_in_table)"
+test_the_matrix_speed_tests_time_every_operation_at_one_size() {
+  for kind in matrix sp-matrix sparse-matrix; do
+    succeeds cu-$kind-speed-test --sizes=20x30 --seconds=0.0001 --peers=none
+    cat out >>all
+  done
+  equal "$(grep -c '<float> ' all)" "$(rows_in_table)"
   succeeds cu-matrix-speed-test --operations=index,Tanh --sizes=20x30 --seconds=0.0001
   holds out "CopyRows<float>"
   holds out "Tanh<float>"

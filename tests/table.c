@@ -82,6 +82,7 @@ TEST(indexes_out_of_range_are_skipped_and_reported, kOnEachKernelSet) {
 static void create_random_call(call *c, const problem *p) {
   CHECK_OK(call_create(c, p, (layout){0}, (layout){0}));
   CuRand_Seed(1);
+  call_seed_indexes(1);
   call_randomise(c, kAnyValid);
 }
 

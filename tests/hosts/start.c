@@ -1,0 +1,7 @@
+// The least that a program can do with the library.
+#include "cumatrix/cumatrix.h"
+
+int main(void) {
+  CuVector v;
+  return CuVector_Init(&v, 1, kCuFloat) != kCuOk || CuVector_Free(&v) != kCuOk;
+}
