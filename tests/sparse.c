@@ -94,3 +94,26 @@ TEST(a_sparse_product_takes_a_very_wide_matrix, kOnEachDevice) {
   CHECK_OK(CuSparseMatrix_Free(&z));
   CHECK_EQUAL(matrix_sum(m), 5.0 * kWidth);
 }
+
+// A GPU takes another route for these. Whole numbers keep the sums exact.
+TEST(a_sparse_product_takes_long_rows_in_a_graph_too, kOnEachDevice) {
+  enum { kLength = 5000 };
+  for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
+    CuSparseMatrix z;
+    CuGraph graph;
+    const CuMatrix full = new_matrix(3, kLength, t), b = new_matrix(kLength, 2, t),
+                   m = new_matrix(3, 2, t);
+    CHECK_OK(CuVector_Set(CuMatrix_Row(full, 0), 1) | CuVector_Set(CuMatrix_Row(full, 2), 2));
+    CHECK_OK(CuMatrix_Set(b, 1) | CuMatrix_SetElement(b, 7, 1, 2) | CuMatrix_Set(m, NAN));
+    CHECK_OK(CuSparseMatrix_Init(&z, 0, 0, t));
+    CHECK_OK(CuSparseMatrix_CopyFromMat(&z, full));
+    CHECK_OK(CuMatrix_AddSmatMat(m, 1, z, kCuNoTrans, b, 0));
+    CHECK_MATRIX(m, 0, 5000, 5001, 0, 0, 10000, 10002);
+    CHECK_OK(CuGraph_Begin());
+    CHECK_OK(CuMatrix_AddSmatMat(m, -1, z, kCuNoTrans, b, 3));
+    CHECK_OK(CuGraph_End(&graph));
+    CHECK_OK(CuGraph_Replay(graph));
+    CHECK_MATRIX(m, 0, 10000, 10002, 0, 0, 20000, 20004);
+    CHECK_OK(CuGraph_Free(&graph) | CuSparseMatrix_Free(&z));
+  }
+}

@@ -9,7 +9,7 @@
   X(cusparseCreate) X(cusparseSetStream) X(cusparseGetErrorString) X(cusparseXcsr2coo)        \
   X(cusparseCsr2cscEx2) X(cusparseCsr2cscEx2_bufferSize) X(cusparseSpMM)                      \
   X(cusparseSpMM_bufferSize) X(cusparseCreateCsr) X(cusparseDestroySpMat)                     \
-  X(cusparseCreateDnMat) X(cusparseDestroyDnMat)
+  X(cusparseCreateCoo) X(cusparseCreateDnMat) X(cusparseDestroyDnMat)
 // clang-format on
 
 static struct { FUNCTIONS(CMX_FUNCTION_FIELD) } sparse;
@@ -55,7 +55,20 @@ static CuStatus transpose(cmx_queue queue, cusparseHandle_t handle, const cmx_ta
                  CUSPARSE_ACTION_NUMERIC, CUSPARSE_INDEX_BASE_ZERO, CUSPARSE_CSR2CSC_ALG1);
 }
 
-// The third algorithm is the one that promises the same bits each time. It cannot transpose.
+static CuStatus list_rows(cusparseHandle_t handle, const cmx_csr *z, int *rows) {
+  return check(sparse.cusparseXcsr2coo(handle, z->row_starts, (int)z->count, (int)z->rows, rows,
+                                       CUSPARSE_INDEX_BASE_ZERO));
+}
+
+// Two algorithms promise the same bits each time, and neither can transpose. CSR_ALG3 is several
+// times as quick as COO_ALG2, but in cuSPARSE 12.6 it breaks that promise on long rows.
+static cusparseSpMMAlg_t algorithm_for(const cmx_task *task) {
+  enum { kLongRow = 1024 };
+  const cmx_csr z = cmx_csr_at(task->list);
+  if (task->variant == kCmxSparseMultiplyTransposed) return CUSPARSE_SPMM_ALG_DEFAULT;
+  return z.count > z.rows * kLongRow ? CUSPARSE_SPMM_COO_ALG2 : CUSPARSE_SPMM_CSR_ALG3;
+}
+
 static CuStatus multiply_described(cmx_queue queue, cusparseHandle_t handle, const cmx_task *task,
                                    cusparseSpMatDescr_t z, cusparseDnMatDescr_t b,
                                    cusparseDnMatDescr_t out) {
@@ -64,8 +77,21 @@ static CuStatus multiply_described(cmx_queue queue, cusparseHandle_t handle, con
                     beta = cmx_pattern_of(task->beta, task->out.dtype);
   const bool turns = task->variant == kCmxSparseMultiplyTransposed;
   WITH_WORKSPACE(cusparseSpMM, turns ? CUSPARSE_OPERATION_TRANSPOSE : plain, plain, &alpha, z, b,
-                 &beta, out, type_of(task),
-                 turns ? CUSPARSE_SPMM_ALG_DEFAULT : CUSPARSE_SPMM_CSR_ALG3);
+                 &beta, out, type_of(task), algorithm_for(task));
+}
+
+// Given the row of each entry, it is described as coordinates.
+static cusparseStatus_t describe_sparse(cusparseSpMatDescr_t *described, const cmx_task *task,
+                                        void *rows) {
+  const cmx_csr z = cmx_csr_at(task->list);
+  const int64_t cols = task->variant == kCmxSparseMultiply ? task->b.rows : task->out.rows;
+  if (rows != NULL) {
+    return sparse.cusparseCreateCoo(described, z.rows, cols, z.count, rows, z.columns, z.values,
+                                    CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, type_of(task));
+  }
+  return sparse.cusparseCreateCsr(described, z.rows, cols, z.count, z.row_starts, z.columns,
+                                  z.values, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
+                                  CUSPARSE_INDEX_BASE_ZERO, type_of(task));
 }
 
 static cusparseStatus_t describe(cusparseDnMatDescr_t *dense, const cmx_view *v, cudaDataType t) {
@@ -75,18 +101,20 @@ static cusparseStatus_t describe(cusparseDnMatDescr_t *dense, const cmx_view *v,
 
 static CuStatus multiply(cmx_queue queue, cusparseHandle_t handle, const cmx_task *task) {
   const cmx_csr z = cmx_csr_at(task->list);
-  const int64_t cols = task->variant == kCmxSparseMultiply ? task->b.rows : task->out.rows;
+  void *rows = NULL;
+  if (algorithm_for(task) == CUSPARSE_SPMM_COO_ALG2)
+    CMX_TRY(cmx_cuda_allocate(queue, z.count * (int64_t)sizeof(int), &rows));
   cusparseSpMatDescr_t left = NULL;
   cusparseDnMatDescr_t right = NULL, out = NULL;
-  CuStatus status = check(sparse.cusparseCreateCsr(
-      &left, z.rows, cols, z.count, z.row_starts, z.columns, z.values, CUSPARSE_INDEX_32I,
-      CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, type_of(task)));
+  CuStatus status = rows != NULL ? list_rows(handle, &z, rows) : kCuOk;
+  if (status == kCuOk) status = check(describe_sparse(&left, task, rows));
   if (status == kCuOk) status = check(describe(&right, &task->b, type_of(task)));
   if (status == kCuOk) status = check(describe(&out, &task->out, type_of(task)));
   if (status == kCuOk) status = multiply_described(queue, handle, task, left, right, out);
   if (left != NULL) sparse.cusparseDestroySpMat(left);
   if (right != NULL) sparse.cusparseDestroyDnMat(right);
   if (out != NULL) sparse.cusparseDestroyDnMat(out);
+  if (rows != NULL) cudaFreeAsync(rows, queue.stream);
   return status;
 }
 
@@ -96,6 +124,5 @@ CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_task *task) {
   if (task->variant <= kCmxSparseMultiplyTransposed) return multiply(queue, handle, task);
   if (task->variant == kCmxSparseTranspose) return transpose(queue, handle, task);
   const cmx_csr z = cmx_csr_at(task->list);
-  return check(sparse.cusparseXcsr2coo(handle, z.row_starts, (int)z.count, (int)z.rows,
-                                       (int *)task->out.data, CUSPARSE_INDEX_BASE_ZERO));
+  return list_rows(handle, &z, (int *)task->out.data);
 }

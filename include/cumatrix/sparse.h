@@ -49,7 +49,8 @@ CuStatus CuSparseMatrix_SetRandn(CuSparseMatrix *z, double zero_prob);
 
 /* The rest run where their operands are, which is one device. Those share one type, and an element
  * that is not stored contributes nothing. On a GPU, though, NaN or an infinity in a factor may make
- * other elements of the product NaN too. */
+ * other elements of the product NaN too, and if a few rows have thousands of entries and the rest
+ * far fewer, the last bits of their sums may differ from run to run. */
 
 /* m = op(z), for m of either precision. */
 CuStatus CuSparseMatrix_CopyToMat(CuMatrix m, CuSparseMatrix z, CuTranspose tz);
