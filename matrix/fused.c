@@ -1,11 +1,11 @@
-// A fused task on the CPU. After the products, each tile goes through all the steps while it is in
-// the first-level cache.
+// A fused task on the CPU. After the products, simd/steps.c takes the steps in registers. What it
+// leaves, which is strided or the narrow end of rows, goes through them a tile at a time.
 #include "base/fusion.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
 
-enum { kTileBytes = 8 << 10 };
+enum { kTileBytes = 16 << 10 };
 
 static void run_tile(const cmx_task *task, cmx_block tile) {
   _Alignas(64) char unstored[kTileBytes];
@@ -35,6 +35,10 @@ static void run_tile(const cmx_task *task, cmx_block tile) {
 
 static void run_block(const void *context, cmx_block block) {
   const cmx_task *task = context;
+  const int64_t done = cmx_kernels_for(task->out.dtype)->run_steps(task, block);
+  if (done == block.cols) return;
+  block.col += done;
+  block.cols -= done;
   const int64_t elements = kTileBytes / cmx_dtype_size(task->out.dtype);
   const int64_t cols = cmx_min(block.cols, elements), rows = elements / cols;
   for (int64_t row = 0; row < block.rows; row += rows) {

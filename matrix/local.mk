@@ -39,6 +39,7 @@ simd_sources = \
   matrix/simd/span.c \
   matrix/simd/span.h \
   matrix/simd/sparse.c \
+  matrix/simd/steps.c \
   matrix/simd/table.c \
   matrix/simd/vec.h
 

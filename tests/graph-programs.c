@@ -2,10 +2,11 @@
 // values stay small whole numbers, so every order of arithmetic gives exactly the same result.
 #include "tests/harness.h"
 
-enum { kBuffers = 3, kTemporaries = 3, kSide = 40, kCalls = 24, kLimit = 9 };
+enum { kBuffers = 3, kTemporaries = 3, kSide = 40, kWideSide = 160, kCalls = 24, kLimit = 9 };
 
 typedef struct {
   CuMatrix buffers[kBuffers + kTemporaries];
+  int64_t side;        // of each buffer
   int64_t rows, cols;  // of most operands, so that many can fuse
   CuMatrix last;       // the last output
   uint64_t state;
@@ -59,13 +60,13 @@ static void add_layer(world *w, CuMatrix out, CuMatrix a, CuVector row) {
 static void renew_temporary(world *w) {
   CuMatrix *m = &w->buffers[kBuffers + pick(w, kTemporaries)];
   CuMatrix_Free(m);
-  CuMatrix_Init(m, kSide, kSide, w->buffers[0].dtype);
+  CuMatrix_Init(m, w->side, w->side, w->buffers[0].dtype);
   w->last = w->buffers[0];
 }
 
 // A call whose operands overlap is refused, in the same way whether it is recorded or not.
 static void make_a_call(world *w) {
-  if (pick(w, 10) == 0) w->rows = 1 + pick(w, 20), w->cols = 1 + pick(w, 20);
+  if (pick(w, 10) == 0) w->rows = 1 + pick(w, 20), w->cols = w->side - kSide + 1 + pick(w, 20);
   const bool fits = w->last.rows == w->rows && w->last.cols == w->cols;
   const CuMatrix out = fits && pick(w, 2) ? w->last : any_view(w, w->rows, w->cols);
   const CuMatrix a = fits && pick(w, 2) ? w->last : any_view(w, w->rows, w->cols);
@@ -105,8 +106,11 @@ static void make_a_call(world *w) {
 }
 
 static void run_program(CuMatrix all, uint64_t seed) {
-  world w = {.rows = 8, .cols = 12, .state = seed * UINT64_C(0x9E3779B97F4A7C15)};
-  for (int64_t i = 0; i < kBuffers; i++) w.buffers[i] = CuMatrix_RowRange(all, i * kSide, kSide);
+  world w = {.side = all.cols,
+             .rows = 8,
+             .cols = all.cols - kSide + 12,
+             .state = seed * UINT64_C(0x9E3779B97F4A7C15)};
+  for (int64_t i = 0; i < kBuffers; i++) w.buffers[i] = CuMatrix_RowRange(all, i * w.side, w.side);
   renew_temporary(&w);
   for (int i = 0; i < kCalls; i++) make_a_call(&w);
   for (int i = 0; i < kTemporaries; i++) CuMatrix_Free(&w.buffers[kBuffers + i]);
@@ -122,14 +126,14 @@ static const double *outcome(CuMatrix all, CuMatrix start, uint64_t seed, const 
 }
 
 TEST(random_programs_end_the_same_however_they_run, kOnEachKernelSet) {
-  enum { kElements = kBuffers * kSide * kSide };
   int64_t recorded = 0, optimised = 0;
   for (uint64_t seed = 1; seed <= (CuDevice_Enabled() ? 150 : 400); seed++) {
-    double *values = new_memory(kElements * sizeof *values);
-    for (int i = 0; i < kElements; i++) values[i] = (double)(random_below(7) - 3);
+    const int side = seed % 7 == 0 ? kWideSide : kSide, elements = kBuffers * side * side;
+    double *values = new_memory((size_t)elements * sizeof *values);
+    for (int i = 0; i < elements; i++) values[i] = (double)(random_below(7) - 3);
     const CuDtype t = seed % 4 == 0 ? kCuDouble : kCuFloat;
-    const CuMatrix start = matrix_from((int64_t)kBuffers * kSide, kSide, t, values),
-                   all = new_matrix(start.rows, kSide, t);
+    const CuMatrix start = matrix_from((int64_t)kBuffers * side, side, t, values),
+                   all = new_matrix(start.rows, side, t);
     const double *wanted = outcome(all, start, seed, NULL);
     CuGraph graph;
     CHECK_OK(CuGraph_Begin());
@@ -138,7 +142,7 @@ TEST(random_programs_end_the_same_however_they_run, kOnEachKernelSet) {
     for (int pass = 0; pass < 2; pass++) {
       if (pass == 1) CHECK_OK(CuGraph_Optimize(graph));
       const double *got = outcome(all, start, seed, &graph);
-      for (int i = 0; i < kElements; i++) {
+      for (int i = 0; i < elements; i++) {
         if (got[i] != wanted[i])
           FAIL("seed %d, pass %d: element %d is %g, not %g", (int)seed, pass, i, got[i], wanted[i]);
       }

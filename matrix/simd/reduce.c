@@ -13,15 +13,6 @@ enum {
   kMaxPieces = 256,
 };
 
-// A core's own prefetcher stops at each page, and leaves the shared cache's bandwidth unused.
-CMX_INLINE void prefetch_ahead(const real *from, int64_t n) {
-  enum { kAhead = 1536, kLine = 64 };
-  UNROLLED for (int64_t at = 0; at < n * (int64_t)sizeof(real); at += kLine) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the operand
-    __builtin_prefetch((const void *)((uintptr_t)from + kAhead + (uintptr_t)at));
-  }
-}
-
 CMX_INLINE vec term_at(cmx_reduction formula, reduce_operands o, int64_t i, int64_t count) {
   const vec a = span_load(span_native(o.a), i, count, 1);
   const vec b = cmx_reduction_inputs(formula) == 2 ? span_load(span_native(o.b), i, count, 1)

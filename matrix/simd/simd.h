@@ -6,6 +6,7 @@
 
 void CMX_SIMD(copy_block)(const cmx_view *to, const cmx_view *from);
 CuStatus CMX_SIMD(map)(const cmx_task *task);
+int64_t CMX_SIMD(run_steps)(const cmx_task *task, cmx_block block);
 CuStatus CMX_SIMD(random)(const cmx_task *task);
 CuStatus CMX_SIMD(reduce)(const cmx_task *task);
 CuStatus CMX_SIMD(pool)(const cmx_task *task);

@@ -2,6 +2,7 @@
 
 const cmx_kernels CMX_SIMD(kernels) = {
     .copy_block = CMX_SIMD(copy_block),
+    .run_steps = CMX_SIMD(run_steps),
     .run =
         {
             [kCmxMap] = CMX_SIMD(map),

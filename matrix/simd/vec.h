@@ -238,3 +238,12 @@ enum { kStrideVectors = 4, kStride = kStrideVectors * kLanes };
     }                                                                     \
     FOR_EACH_VECTOR(turn, last, __VA_ARGS__);                             \
   } while (0)
+
+// A core's own prefetcher stops at each page, and leaves the shared cache's bandwidth unused.
+CMX_INLINE void prefetch_ahead(const real *from, int64_t n) {
+  enum { kAhead = 1536, kLine = 64 };
+  UNROLLED for (int64_t at = 0; at < n * (int64_t)sizeof(real); at += kLine) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the operand
+    __builtin_prefetch((const void *)((uintptr_t)from + kAhead + (uintptr_t)at));
+  }
+}

@@ -1,0 +1,90 @@
+// The steps of a fused task, interpreted. A run of a row goes through them all in registers, so
+// the arithmetic hides behind the wait for memory.
+#include "base/fusion.h"
+#include "matrix/simd/number.h"
+
+enum { kRunVectors = 8, kRun = kRunVectors * kLanes };
+
+// A step's operands in one row. An input whose mask is 0 repeats its first run.
+typedef struct {
+  real *out;                       // NULL if it is not stored
+  const real *in[kCmxStepInputs];  // NULL for the result just before
+  int64_t mask[kCmxStepInputs];
+  real alpha, beta;
+  vec constants[kCmxStepInputs][kRunVectors];
+} step_row;
+
+static void aim(step_row *to, const cmx_task *task, int s, int64_t row) {
+  const cmx_step *step = &task->fusion->step[s];
+  const cmx_view *out = cmx_step_operands(task, s);
+  to->out = step->stores ? (real *)out->data + row * out->row_step : NULL;
+  to->alpha = (real)step->alpha;
+  to->beta = (real)step->beta;
+  for (int k = 0; k < cmx_arity_of(step->formula).inputs; k++) {
+    const cmx_view *in = &out[1 + k];
+    const int64_t its_row = in->rows > 1 ? row : 0;
+    to->mask[k] = cmx_view_is_present(in) && in->cols > 1 ? -1 : 0;
+    if (s > 0 && (step->chained >> k & 1)) {
+      to->in[k] = NULL;
+    } else if (to->mask[k] != 0) {
+      to->in[k] = (const real *)in->data + its_row * in->row_step;
+    } else {
+      const vec value = vec_splat(cmx_view_is_present(in) ? (real)cmx_view_get(in, its_row, 0) : 1);
+      for (int v = 0; v < kRunVectors; v++) to->constants[k][v] = value;
+      to->in[k] = (const real *)to->constants[k];
+    }
+  }
+}
+
+CMX_INLINE void fetch(vec in[kRunVectors][kCmxStepInputs], int inputs, const step_row *step,
+                      int64_t col, const vec *before) {
+  UNROLLED for (int k = 0; k < inputs; k++) {
+    if (step->in[k] == NULL) {
+      UNROLLED for (int v = 0; v < kRunVectors; v++) in[v][k] = before[v];
+    } else {
+      const real *from = step->in[k] + (col & step->mask[k]);
+      prefetch_ahead(from, kRun);
+      UNROLLED for (int v = 0; v < kRunVectors; v++) in[v][k] =
+          vec_load(from + v * kLanes, kLanes, 0);
+    }
+  }
+}
+
+#define APPLY(name, inputs, value)                                                        \
+  case kCmxMap##name:                                                                     \
+    if (!cmx_map_is_simple(kCmxMap##name)) break;                                         \
+    fetch(in, inputs, step, col, result);                                                 \
+    UNROLLED for (int v = 0; v < kRunVectors; v++)                                        \
+        cmx_map_##name(&result[v], in[v], vec_splat(step->alpha), vec_splat(step->beta)); \
+    break;
+
+static void run_row(const cmx_fusion *fusion, const step_row *steps, int64_t first, int64_t end) {
+  vec result[kRunVectors] = {0};
+  for (int64_t col = first; col < end; col += kRun) {
+    for (int s = 0; s < fusion->steps; s++) {
+      const step_row *step = &steps[s];
+      vec in[kRunVectors][kCmxStepInputs];
+      switch (fusion->step[s].formula) {
+        CMX_MAPS(APPLY)
+        default: break;
+      }
+      if (step->out == NULL) continue;
+      real *to = step->out + col;
+      UNROLLED for (int v = 0; v < kRunVectors; v++) vec_store(to + v * kLanes, kLanes, result[v]);
+    }
+  }
+}
+
+int64_t CMX_SIMD(run_steps)(const cmx_task *task, cmx_block block) {
+  const int64_t cols = block.cols / kRun * kRun;
+  if (cols == 0) return 0;
+  for (const cmx_view *v = cmx_step_operands(task, 0); v < task->list + task->listed; v++) {
+    if (cmx_view_is_present(v) && v->cols > 1 && v->col_step != 1) return 0;
+  }
+  step_row steps[kCmxMostSteps];
+  for (int64_t row = block.row; row < block.row + block.rows; row++) {
+    for (int s = 0; s < task->fusion->steps; s++) aim(&steps[s], task, s, row);
+    run_row(task->fusion, steps, block.col, block.col + cols);
+  }
+  return cols;
+}
