@@ -23,8 +23,8 @@ if [[ $1 == cpu ]]; then
     --transpositions=NN --sizes=16x16,1024x1024
   for threads in 1 2; do
     on_cpu matrix --threads=$threads --operations=SoftMaxPerRow,SoftMaxPerCol,Tanh --peers=none --sizes=4096x4096
+    on_cpu graph --threads=$threads --run=FiveMaps
   done
-  on_cpu graph --run=FiveMaps
   exit
 fi
 

@@ -52,7 +52,8 @@ test_the_libraries_export_the_headers_functions_and_nothing_else() {
 # compiles HEADER...: in that order, strictly, as C99 and as C++17.
 compiles() {
   local flags
-  read -ra flags <<<"$(made_with CUDA_CPPFLAGS) $(made_with MPI_CPPFLAGS) -DOMPI_SKIP_MPICXX"
+  read -ra flags <<<"$(made_with CPPFLAGS) $(made_with CUDA_CPPFLAGS) $(made_with MPI_CPPFLAGS)"
+  flags+=(-DOMPI_SKIP_MPICXX)
   flags+=(-Wall -Wextra -Werror -pedantic -fsyntax-only -I"$source_dir/include")
   { printf '#include <%s>\n' "$@" && echo 'typedef int something;'; } >unit.c
   "${cc[@]}" -std=c99 "${flags[@]}" unit.c
