@@ -9,8 +9,11 @@ targets=("${@:2}")
 
 mkdir -p "$root/build/fuzz" && cd "$root/build/fuzz"
 flags=(-O1 -g '-fsanitize=address,undefined,fuzzer-no-link' -fno-sanitize-recover=all)
-[[ -f Makefile ]] || "$root/configure" --quiet --without-cuda --without-blas --disable-shared \
-  CC=clang CFLAGS="${flags[*]}"
+[[ -f Makefile ]] || "$root/configure" --quiet --without-cuda --without-blas --without-lapack \
+  --disable-shared CC=clang CFLAGS="${flags[*]}"
+# The arithmetic kernels parse nothing, and with all those checks clang takes minutes over each.
+make --silent --jobs="$(nproc)" -f Makefile -f <(echo "kernels: \$(simd_libraries)") kernels \
+  CFLAGS='-O1 -fsanitize=address'
 make --silent --jobs="$(nproc)" libcore.la
 clang "${flags[@]}" -fsanitize=fuzzer -D_GNU_SOURCE -I"$root" -I"$root/include" \
   "$root"/tests/fuzz/*.c .libs/libcore.a -o fuzzer
