@@ -108,8 +108,10 @@ EXTRA_DIST += tests/installed.sh $(test_scripts) tests/tap.sh tests/data tests/f
 TESTS = $(test_programs) $(test_scripts)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh --comments
 
-# It times a start, so it waits until the other tests have left the cores.
-tests/hosts.sh.log: $(TEST_LOGS:tests/hosts.sh.log=)
+# It times a start, so it waits until the other tests have left the cores. The variable keeps
+# Automake from taking this rule to replace its own.
+timed_log = tests/hosts.sh.log
+$(timed_log): $(TEST_LOGS:tests/hosts.sh.log=)
 
 .PHONY: check-large
 check-large: tests/cu-large-test$(EXEEXT)
