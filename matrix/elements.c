@@ -29,6 +29,7 @@ CMX_INLINE bool visit_all(cmx_element_job job, cmx_element_form form, cmx_index_
   job.indexes.form.kind = kind;
   if (kind == kCmxCells) job.matrix.col_step = 1;
   bool skipped = false;
+#pragma GCC unroll 4
   for (int64_t i = 0; i < job.indexes.count; i++) {
     if (__builtin_expect(cmx_visit_element(&job, form, i) == kCmxOutOfRange, false)) skipped = true;
   }
@@ -43,6 +44,7 @@ CMX_INLINE bool scatter_all(const cmx_task *task, CuDtype t) {
   out.dtype = a.dtype = t;
   out.col_step = 1;
   bool skipped = false;
+#pragma GCC unroll 4
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
     if (e.verdict != kCmxPicks) {

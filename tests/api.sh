@@ -53,8 +53,7 @@ test_the_libraries_export_the_headers_functions_and_nothing_else() {
 compiles() {
   local flags
   read -ra flags <<<"$(made_with CPPFLAGS) $(made_with CUDA_CPPFLAGS) $(made_with MPI_CPPFLAGS)"
-  flags+=(-DOMPI_SKIP_MPICXX)
-  flags+=(-Wall -Wextra -Werror -pedantic -fsyntax-only -I"$source_dir/include")
+  flags+=(-DOMPI_SKIP_MPICXX -Wall -Wextra -Werror -pedantic -fsyntax-only -I"$source_dir/include")
   { printf '#include <%s>\n' "$@" && echo 'typedef int something;'; } >unit.c
   "${cc[@]}" -std=c99 "${flags[@]}" unit.c
   "${cxx[@]}" -std=c++17 "${flags[@]}" -x c++ unit.c

@@ -1,6 +1,6 @@
-// Maps. Each formula has one loop, over rows of `real` that are contiguous or hold one value. An
-// operand in any other form goes through a tile in the cache. Sums are added up in `real` for a few
-// rows at a time, and in double beyond that.
+// Maps. Each formula has one loop, over rows that are contiguous or hold one value. An operand in
+// any other form goes through a tile in the cache. Sums are added up in `real` for a few rows at a
+// time, and in double beyond that.
 #include "base/map.h"
 
 #include <stdlib.h>
@@ -27,12 +27,15 @@ typedef struct {
   const real *in[kCmxMostInputs];
   int64_t mask[kCmxMostInputs];
   real alpha, beta;
+  unsigned mixed;  // a bit for each input that is really of the other precision
 } row_set;
 
-CMX_INLINE void load_inputs(vec *in, int inputs, const row_set *rows, int64_t turn, int64_t within,
-                            int64_t count) {
-  CMX_UNROLL for (int k = 0; k < inputs; k++) in[k] =
-      vec_load(rows->in[k] + (turn & rows->mask[k]) + within, count, 1);
+CMX_INLINE void load_inputs(vec *in, int inputs, const row_set *rows, unsigned mixed, int64_t turn,
+                            int64_t within, int64_t count) {
+  CMX_UNROLL for (int k = 0; k < inputs; k++) {
+    in[k] = mixed >> k & 1 ? load_other_precision(rows->in[k], turn + within, count)
+                           : vec_load(rows->in[k] + (turn & rows->mask[k]) + within, count, 1);
+  }
 }
 
 CMX_INLINE void store_results(const vec *out, cmx_arity arity, const row_set *rows, int64_t i,
@@ -44,25 +47,27 @@ CMX_INLINE void store_results(const vec *out, cmx_arity arity, const row_set *ro
   }
 }
 
-#define MAP_VECTOR(name, turn, within, count)                             \
+#define MAP_VECTOR(name, mixed, turn, within, count)                      \
   do {                                                                    \
     vec in[kCmxMostInputs], out[kCmxMostOutputs + kCmxMostSums];          \
-    load_inputs(in, arity.inputs, &rows, turn, within, count);            \
+    load_inputs(in, arity.inputs, &rows, mixed, turn, within, count);     \
     cmx_map_##name(out, in, vec_splat(rows.alpha), vec_splat(rows.beta)); \
     store_results(out, arity, &rows, (turn) + (within), count);           \
   } while (0)
 
 // The copy tells the compiler that no store can change the pointers.
-#define DEFINE_LOOP(name, ...)                                                           \
-  static void map_##name(const row_set *given, int64_t n) {                              \
-    const row_set rows = *given;                                                         \
-    const cmx_arity arity = cmx_arity_of(kCmxMap##name);                                 \
-    const int vectors = arity.inputs > 4 ? 1 : kStrideVectors;                           \
-    int64_t i = 0;                                                                       \
-    for (; i + vectors * kLanes <= n; i += vectors * kLanes) {                           \
-      UNROLLED for (int v = 0; v < vectors; v++) MAP_VECTOR(name, i, v *kLanes, kLanes); \
-    }                                                                                    \
-    for (; i < n; i += kLanes) MAP_VECTOR(name, i, 0, cmx_min(kLanes, n - i));           \
+#define DEFINE_LOOP(name, ...)                                                                \
+  static void map_##name(const row_set *given, int64_t n) {                                   \
+    const row_set rows = *given;                                                              \
+    const cmx_arity arity = cmx_arity_of(kCmxMap##name);                                      \
+    const int vectors = arity.inputs > 4 ? 1 : kStrideVectors;                                \
+    int64_t i = 0;                                                                            \
+    const unsigned mixed = cmx_map_mixes(kCmxMap##name) ? rows.mixed : 0;                     \
+    for (; mixed != 0 && i + kLanes <= n; i += kLanes) MAP_VECTOR(name, mixed, i, 0, kLanes); \
+    for (; i + vectors * kLanes <= n; i += vectors * kLanes) {                                \
+      UNROLLED for (int v = 0; v < vectors; v++) MAP_VECTOR(name, 0, i, v *kLanes, kLanes);   \
+    }                                                                                         \
+    for (; i < n; i += kLanes) MAP_VECTOR(name, mixed, i, 0, cmx_min(kLanes, n - i));         \
   }
 CMX_ALL_MAPS(DEFINE_LOOP)
 
@@ -83,8 +88,9 @@ CMX_INLINE bool is_grouped(const plan *p, const cmx_view *v) {
 }
 
 CMX_INLINE bool is_staged(const plan *p, const cmx_view *v) {
+  const bool readable = v->dtype == kRealType || cmx_map_mixes(p->task->variant);
   return cmx_view_is_present(v) && v->col_step != 0 &&
-         (v->col_step != 1 || v->dtype != kRealType || is_grouped(p, v));
+         (v->col_step != 1 || !readable || is_grouped(p, v));
 }
 
 // Each store of a group's value runs on into the next group, which then overwrites it.
@@ -133,6 +139,7 @@ static void map_rows(const plan *p, const cmx_view *outputs, const cmx_view *inp
   row_set rows;
   rows.alpha = (real)p->task->alpha;
   rows.beta = (real)p->task->beta;
+  rows.mixed = 0;
   for (int k = 0; k < arity.sums; k++) rows.results[arity.outputs + k] = sums + k * sum_step;
   const int64_t done =
       p->task->variant == kCmxMapColumnSums ? add_rows_in_fours(sums, inputs, tile) : 0;
@@ -142,13 +149,8 @@ static void map_rows(const plan *p, const cmx_view *outputs, const cmx_view *inp
       rows.results[k] = cmx_view_is_present(out) ? (real *)out->data + row * out->row_step : NULL;
     }
     for (int k = 0; k < arity.inputs; k++) {
-      const cmx_view *in = &inputs[k];
-      const bool constant = !cmx_view_is_present(in) || in->col_step == 0;
-      for (int v = 0; v < kStrideVectors && constant; v++)
-        constants[k][v] = vec_splat(cmx_view_is_present(in) ? (real)cmx_view_get(in, row, 0) : 1);
-      rows.in[k] =
-          constant ? (const real *)constants[k] : (const real *)in->data + row * in->row_step;
-      rows.mask[k] = constant ? 0 : -1;
+      rows.in[k] = input_row(&inputs[k], row, constants[k], kStrideVectors, &rows.mask[k]);
+      if (rows.mask[k] != 0 && inputs[k].dtype != kRealType) rows.mixed |= 1U << k;
     }
     kLoops[p->task->variant](&rows, tile.cols);
   }

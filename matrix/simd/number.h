@@ -24,6 +24,7 @@ vec CMX_SIMD(pow)(vec x, vec y);
 #define log_of vec_log
 #define log1p_of vec_log1p
 #define tanh_of vec_tanh
+#define quick_reciprocal_of(x) (1 / (x))
 #define pow_of CMX_SIMD(pow)
 
 #include "base/evaluate.h"
@@ -39,4 +40,16 @@ CMX_INLINE vec terms_of(cmx_reduction formula, vec a, vec b, real alpha, int64_t
 #undef TERM
   }
   return count == kLanes ? terms : vec_select(vec_first_lanes(count), terms, start);
+}
+
+// A row of a map's input. One that is absent or the same all along is spread over the `vectors` of
+// `spare`, and its *mask is then 0, so that masked places stay within them.
+CMX_INLINE const real *input_row(const cmx_view *in, int64_t row, vec *spare, int vectors,
+                                 int64_t *mask) {
+  const bool moves = cmx_view_is_present(in) && in->col_step != 0;
+  *mask = moves ? -1 : 0;
+  if (moves) return (const real *)cmx_view_at(in, row, 0);
+  const vec value = vec_splat(cmx_view_is_present(in) ? (real)cmx_view_get(in, row, 0) : 1);
+  for (int v = 0; v < vectors; v++) spare[v] = value;
+  return (const real *)spare;
 }

@@ -13,10 +13,17 @@ enum {
   kMaxPieces = 256,
 };
 
+// 1 in that lane, if there is one, and 0 in the others.
+CMX_INLINE vec one_at(int64_t lane) {
+  static const real kOne[2 * kLanes] = {[kLanes] = 1};
+  return (uint64_t)lane < kLanes ? vec_load(kOne + kLanes - lane, kLanes, 0) : vec_splat(0);
+}
+
 CMX_INLINE vec term_at(cmx_reduction formula, reduce_operands o, int64_t i, int64_t count) {
   const vec a = span_load(span_native(o.a), i, count, 1);
-  const vec b = cmx_reduction_inputs(formula) == 2 ? span_load(span_native(o.b), i, count, 1)
-                                                   : vec_splat(o.beta);
+  const vec b = cmx_reduction_inputs(formula) == 2      ? span_load(span_native(o.b), i, count, 1)
+                : cmx_reduction_marks_diagonal(formula) ? one_at(o.diagonal - i)
+                                                        : vec_splat(o.beta);
   const vec terms = terms_of(formula, a, b, o.alpha, count);
   if (cmx_reduction_clips(formula))
     span_store(span_native(o.out), i, count, cmx_clipped(a, b, terms));
@@ -30,6 +37,15 @@ CMX_INLINE real fold_lanes(cmx_fold fold, vec v) {
   return v[0];
 }
 
+CMX_INLINE void sweep(vec parts[kAccumulators], cmx_reduction formula, reduce_operands o, int64_t i,
+                      bool meets_diagonal) {
+  if (!meets_diagonal) o.diagonal = i - 1;  // which the compiler sees is in no lane
+  UNROLLED for (int64_t u = 0; u < kAccumulators; u++) {
+    parts[u] =
+        cmx_fold_terms(cmx_fold_of(formula), parts[u], term_at(formula, o, i + u * kLanes, kLanes));
+  }
+}
+
 CMX_INLINE double fold_terms(cmx_reduction formula, reduce_operands o, int64_t n) {
   const cmx_fold fold = cmx_fold_of(formula);
   double total = cmx_fold_start(fold);
@@ -40,9 +56,12 @@ CMX_INLINE double fold_terms(cmx_reduction formula, reduce_operands o, int64_t n
     UNROLLED for (int u = 0; u < kAccumulators; u++) parts[u] = start;
     const int64_t end = cmx_min(first + kBlock, swept);
     for (int64_t i = first; i < end; i += kSweep) {
-      prefetch_ahead((const real *)o.a.data + i, kSweep);
-      UNROLLED for (int64_t u = 0; u < kAccumulators; u++) {
-        parts[u] = cmx_fold_terms(fold, parts[u], term_at(formula, o, i + u * kLanes, kLanes));
+      // With two inputs, the prefetches take more turns at the cache than they save.
+      if (cmx_reduction_inputs(formula) == 1) prefetch_ahead((const real *)o.a.data + i, kSweep);
+      if (cmx_reduction_marks_diagonal(formula) && (uint64_t)(o.diagonal - i) < kSweep) {
+        sweep(parts, formula, o, i, true);
+      } else {
+        sweep(parts, formula, o, i, false);
       }
     }
     UNROLLED for (int u = 0; u < kAccumulators; u += 2) parts[u] =
@@ -85,6 +104,7 @@ __attribute__((noinline)) static double fold_staged(cmx_reduction formula, const
     real a[kStaged], b[kStaged];
     const int64_t count = cmx_min(kStaged, n - first);
     reduce_operands part = *o;
+    part.diagonal -= first;
     part.a = staged(o->a, first, count, a);
     if (cmx_reduction_inputs(formula) == 2) part.b = staged(o->b, first, count, b);
     part.out = (span){(char *)a, 1, kRealType};
@@ -106,17 +126,14 @@ CMX_INLINE span span_if_present(const cmx_view *v, int64_t row, int64_t col) {
   return cmx_view_is_present(v) ? span_of_row(v, row, col) : (span){NULL, 0, kRealType};
 }
 
-CMX_INLINE double fold_with(const cmx_task *t, double beta, int64_t row, int64_t col, int64_t n) {
-  const reduce_operands o = {span_of_row(&t->a, row, col), span_if_present(&t->b, row, col),
-                             span_if_present(&t->out, row, col), (real)t->alpha, (real)beta};
-  return CMX_SIMD(reduce_run)(t->variant, &o, n);
-}
-
 CMX_INLINE double fold_run(const cmx_task *t, int64_t row, int64_t col, int64_t n) {
-  if (!cmx_reduction_marks_diagonal(t->variant) || row < col || row >= col + n)
-    return fold_with(t, t->beta, row, col, n);
-  return fold_with(t, 0, row, col, row - col) + fold_with(t, 1, row, row, 1) +
-         fold_with(t, 0, row, row + 1, col + n - row - 1);
+  const reduce_operands o = {span_of_row(&t->a, row, col),
+                             span_if_present(&t->b, row, col),
+                             span_if_present(&t->out, row, col),
+                             (real)t->alpha,
+                             (real)t->beta,
+                             row - col};
+  return CMX_SIMD(reduce_run)(t->variant, &o, n);
 }
 
 typedef struct {

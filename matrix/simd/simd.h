@@ -24,6 +24,7 @@ void CMX_SIMD(small_gemm)(const cmx_task *task);
 typedef struct {
   span a, b, out;  // the last two have no data where the formula does not take them
   real alpha, beta;
+  int64_t diagonal;  // its place in the run, for a formula that marks it
 } reduce_operands;
 
 // The total of one run of a reduction, on the calling thread.

@@ -37,6 +37,8 @@ CMX_INLINE vec widen(narrow_vec v, CuDtype t) {
   (void)t;
 #if VECTOR_BITS == 256
   return _mm256_cvtps_pd((__m128)v);  // gcc would convert each half apart
+#elif VECTOR_BITS == 512
+  return _mm512_cvtps_pd((__m256)v);
 #else
   return __builtin_convertvector(v, vec);
 #endif
@@ -108,6 +110,18 @@ CMX_INLINE void span_store(span s, int64_t i, int64_t count, vec v) {
   } else {
     CMX_SIMD(scatter)(span_moved(s, i * s.step).data, s.step, s.dtype, count, v);
   }
+}
+
+// Elements [i, i + count) of doubles if `real` is float, or the reverse, with 1 in the other lanes.
+CMX_INLINE vec load_other_precision(const void *from, int64_t i, int64_t count) {
+#if CMX_REAL_BITS == 64
+  return span_load((span){(char *)from, 1, kCuFloat}, i, count, 1);
+#else
+  if (count < kLanes) return span_load((span){(char *)from, 1, kCuDouble}, i, count, 1);
+  double wide __attribute__((vector_size(VECTOR_BITS / 4)));
+  memcpy(&wide, (const double *)from + i, sizeof wide);
+  return __builtin_convertvector(wide, vec);
+#endif
 }
 
 // Loads `lines` runs of `count` elements, `line_step` apart, and fills the tile up with zeros.

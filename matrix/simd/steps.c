@@ -1,6 +1,7 @@
 // The steps of a fused task, interpreted. A run of a row goes through them all in registers, so
 // the arithmetic hides behind the wait for memory.
 #include "base/fusion.h"
+#include "base/map.h"
 #include "matrix/simd/number.h"
 
 enum { kRunVectors = 8, kRun = kRunVectors * kLanes };
@@ -21,18 +22,10 @@ static void aim(step_row *to, const cmx_task *task, int s, int64_t row) {
   to->alpha = (real)step->alpha;
   to->beta = (real)step->beta;
   for (int k = 0; k < cmx_arity_of(step->formula).inputs; k++) {
-    const cmx_view *in = &out[1 + k];
-    const int64_t its_row = in->rows > 1 ? row : 0;
-    to->mask[k] = cmx_view_is_present(in) && in->cols > 1 ? -1 : 0;
-    if (s > 0 && (step->chained >> k & 1)) {
-      to->in[k] = NULL;
-    } else if (to->mask[k] != 0) {
-      to->in[k] = (const real *)in->data + its_row * in->row_step;
-    } else {
-      const vec value = vec_splat(cmx_view_is_present(in) ? (real)cmx_view_get(in, its_row, 0) : 1);
-      for (int v = 0; v < kRunVectors; v++) to->constants[k][v] = value;
-      to->in[k] = (const real *)to->constants[k];
-    }
+    cmx_view in = out[1 + k];
+    cmx_view_let_repeat(&in);
+    const bool chained = s > 0 && (step->chained >> k & 1);
+    to->in[k] = chained ? NULL : input_row(&in, row, to->constants[k], kRunVectors, &to->mask[k]);
   }
 }
 
