@@ -6,6 +6,7 @@
 //   constant(x)          a number from a double
 //   max_of and min_of    which give the second if either is NaN
 //   abs_of, sqrt_of, exp_of, log_of, log1p_of, tanh_of and pow_of
+//   quick_reciprocal_of  which may be an ulp out
 #pragma once
 
 #include "base/random.h"
@@ -103,6 +104,8 @@ CMX_MAP(Moments) {
   out[1] = out[0] * out[0];
 }
 
+// In: a matrix's transpose, and the matrix. Only the totals of its sums over all columns are
+// defined.
 CMX_MAP(Asymmetry) {
   out[0] = abs_of(in[0] - in[1]);
   out[1] = abs_of(in[0] + in[1]);

@@ -75,6 +75,16 @@ CMX_SHARED_INLINE cmx_row_run cmx_rows_to_gather(const cmx_indexes *indexes, int
   return run;
 }
 
+// Whether a gather of rows adds tiles so large that a GPU takes them whole, and a may be
+// transposed.
+static inline bool cmx_tiles_fill_a_gpu(const cmx_task *task) {
+  enum { kLeastSide = 64, kLeastElements = 1 << 20 };
+  const int64_t rows = cmx_min(task->out.rows, task->a.rows),
+                cols = cmx_min(task->out.cols, task->a.cols);
+  return task->index.kind == kCmxTiles && task->variant == kCmxAdd && task->out.device != kCuHost &&
+         cmx_min(rows, cols) >= kLeastSide && rows * cols >= kLeastElements;
+}
+
 // Whether an entry leaves its target alone. One that picks nothing sets it to zeros.
 CMX_SHARED bool cmx_leaves_target(cmx_verdict verdict, cmx_update update) {
   return verdict == kCmxOutOfRange || (verdict == kCmxPicksNothing && update != kCmxSet);

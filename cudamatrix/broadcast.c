@@ -1,5 +1,6 @@
 #include "cumatrix/broadcast.h"
 
+#include "base/index.h"
 #include "cudamatrix/map.h"
 
 CuStatus CuMatrix_AddVecToRows(CuMatrix m, double alpha, CuVector row, double beta) {
@@ -81,7 +82,7 @@ static CuStatus add_blocks(const cmx_view *m, double alpha, const cmx_view *a) {
   if (!tiles(m, a) && !tiles(a, m))
     return cmx_fail(kCuErrorShape, "neither m nor a divides into tiles of the other's shape");
   if (cmx_view_is_empty(m) || cmx_view_is_empty(a)) return kCuOk;
-  if (!(a->flags & kCmxTransposed)) return cmx_dispatch(&gather);
+  if (!(a->flags & kCmxTransposed) || cmx_tiles_fill_a_gpu(&gather)) return cmx_dispatch(&gather);
   if (tiles(a, m))
     return cmx_in_two_steps((cmx_task){kCmxCopy, .a = *a}, a->rows, a->cols, &gather, &gather.a);
 

@@ -89,6 +89,7 @@ kernel_sources = \
   cudamatrix/cuda/repack.cu \
   cudamatrix/cuda/split.cu \
   cudamatrix/cuda/steps.cu \
+  cudamatrix/cuda/tiles.cu \
   cudamatrix/cuda/verify.cu
 cuda_sources += $(kernel_sources)
 

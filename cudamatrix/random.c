@@ -65,15 +65,15 @@ static CuStatus pick_weight(const cmx_view *weights, double *share, int64_t *ind
     return cmx_fail(kCuErrorArgument, "v must have no negative element, and a finite sum above 0");
   if (*share == 0)
     CMX_TRY(cmx_execute(&(cmx_task){kCmxRandom, kCmxUniform, .out = cmx_scalar("share", share)}));
-  double left = *share * total;
-  for (int64_t i = 0; i < weights->cols; i++) {
-    const double weight = cmx_view_get(weights, 0, i);
-    if (weight == 0) continue;  // so that rounding cannot end the search on one
-    *index = i;
-    *share = fmin(1, left / weight);
+  int64_t last = weights->cols - 1, i = 0;
+  while (cmx_view_get(weights, 0, last) == 0) last--;  // rounding must not end the search on a zero
+  double left = *share * total, weight = cmx_view_get(weights, 0, 0);
+  while (i < last && (left > weight || weight == 0)) {
     left -= weight;
-    if (left <= 0) break;
+    weight = cmx_view_get(weights, 0, ++i);
   }
+  *index = i;
+  *share = fmin(1, left / weight);
   return kCuOk;
 }
 

@@ -6,24 +6,16 @@
 static CuStatus find_extreme(cmx_task task, double sign, int64_t *index) {
   CMX_TRY(cmx_require_pointer(index, "index"));
   *index = -1;
-  double *extreme = (double *)task.total.data;
-  CMX_TRY(cmx_require_pointer(extreme, task.total.name));
+  CMX_TRY(cmx_require_pointer(task.total.data, task.total.name));
   CMX_TRY(cmx_check_arithmetic(&task.a, &task.a));
   CMX_TRY(cmx_unless_recording(kCmxResultToHost));
   if (task.a.cols == 0) return cmx_fail(kCuErrorShape, "v is empty");
 
-  double found[2];
-  const cmx_view seen = cmx_view_tight(found, 1, 2, kCuDouble, kCuHost);
-  cmx_view both = seen;
-  if (task.a.device != kCuHost) CMX_TRY(cmx_create_scratch(&both, 1, 2, kCuDouble, task.a.device));
-  task.out = cmx_view_block(&both, (cmx_block){0, 1, 0, 1});
-  task.total = cmx_view_block(&both, (cmx_block){0, 1, 1, 1});
+  double found = -1;
+  task.out = cmx_scalar("index", &found);
   task.alpha = sign;
-  CuStatus status = cmx_dispatch(&task);
-  if (status == kCuOk) status = cmx_dispatch(&(cmx_task){kCmxCopy, .out = seen, .a = both});
-  CMX_TRY(cmx_release_scratch(&both, status));
-  *index = (int64_t)found[0];
-  *extreme = found[1];
+  CMX_TRY(cmx_dispatch(&task));
+  *index = (int64_t)found;
   return kCuOk;
 }
 

@@ -35,6 +35,9 @@ on_gpu diag-mat-mat --types=float,double --sizes=16,1024,8192
 softmax PerRow 1024x1024,262144x64,65536x256,16384x1024,4096x4096,32768x4096,19200x6024,4096x32768,512x262144
 softmax PerCol 262144x64,16384x1024,131072x1024
 softmax AlongAxis 128x1024x1024
+for job in PerRow:32768x4096 PerCol:32768x4096 AlongAxis:128x1024x1024; do
+  on_gpu softmax "--operations=SoftMax${job%:*}" "--sizes=${job#*:}" --types=double,half,bfloat16 --peers=none
+done
 on_gpu gemm --types=all --modes=all --transpositions=all --sizes=4096
 on_gpu gemm --types=half,half-float,bfloat16-float,int8-int32 --transpositions=all --sizes=4095 --layout=tight
 on_gpu sp-matrix --operations=Cholesky,SymInvertPosDef,Invert,Eig --sizes=2048x2048

@@ -136,6 +136,38 @@ TEST(matrices_with_a_structure_are_recognised, kOnEachDevice) {
   CHECK(!symmetric);
 }
 
+// Each answer must turn at the measure that the header gives, so every element counts once.
+TEST(tests_of_structure_turn_at_their_cutoffs, kOnEachKernelSet) {
+  enum { kSide = 301 };
+  const CuMatrix m = new_matrix(kSide, kSide, kCuFloat);
+  CuRand_Seed(1);
+  CHECK_OK(CuMatrix_SetRandUniform(m) || CuMatrix_AddToDiag(m, 50));
+  const double *x = matrix_values(m);
+  double from_unit = 0, on = 0, off = 0, odd = 0, even = 0;
+  for (int i = 0; i < kSide; i++) {
+    for (int j = 0; j < kSide; j++) {
+      const double here = x[i * kSide + j], across = x[j * kSide + i];
+      from_unit += (here - (i == j)) * (here - (i == j));
+      *(i == j ? &on : &off) += here;
+      if (j <= i) odd += fabs(here - across), even += here + across;
+    }
+  }
+  for (int above = 0; above < 2; above++) {
+    const double nudge = above ? 1 + 1e-5 : 1 - 1e-5;
+    bool unit = !above, diagonal = !above, symmetric = !above;
+    CHECK_OK(CuMatrix_IsUnit(m, nudge * from_unit / kSide, &unit));
+    CHECK_OK(CuMatrix_IsDiagonal(m, nudge * off / on, &diagonal));
+    CHECK_OK(CuMatrix_IsSymmetric(m, nudge * odd / even, &symmetric));
+    CHECK(unit == above && diagonal == above && symmetric == above);
+  }
+}
+
+// The sizes are twice a tile's. The first tiles are whole packs, and the second end within one.
+TEST(tiles_of_a_million_elements_match, kOnGpu) {
+  sampled_trials("AddMatBlocks", 2 * 1028, 2 * 1024, 0, kMixedSigns);
+  sampled_trials("RepeatBlocks", 2 * 1031, 2 * 1021, 0, kMixedSigns);
+}
+
 TEST(normalised_rows_are_exact_and_repeat, kOnEachDevice) {
   enum { kHeight = 4096, kWidth = 1024 };
   const CuMatrix in = new_matrix(kHeight, kWidth, kCuFloat),

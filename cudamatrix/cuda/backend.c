@@ -116,14 +116,20 @@ static bool poll(const volatile uint64_t *mailbox) {
 static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
   cmx_cuda_mailbox *mailbox = NULL;
   CMX_TRY(open_mailbox(queue.gpu, &mailbox));
-  volatile uint64_t *result = &mailbox->result;
-  *result = kEmptyMailbox;
   cmx_task posted = *task;
-  posted.total.data = (char *)result;
+  char *const wanted[] = {task->total.data, task->out.data};
+  cmx_view *const results[] = {&posted.total, &posted.out};
+  const int count = task->primitive == kCmxRank ? 2 : 1;
+  for (int k = 0; k < count; k++) {
+    mailbox->results[k] = kEmptyMailbox;
+    results[k]->data = (char *)&mailbox->results[k];
+  }
   CMX_TRY(launch(queue, &posted));
-  if (!poll(result)) CMX_TRY(cmx_cuda_synchronize(queue));
-  const uint64_t bits = *result;
-  memcpy(task->total.data, &bits, sizeof bits);
+  for (int k = 0; k < count; k++) {
+    if (!poll(&mailbox->results[k])) CMX_TRY(cmx_cuda_synchronize(queue));
+    const uint64_t bits = mailbox->results[k];
+    memcpy(wanted[k], &bits, sizeof bits);
+  }
   return kCuOk;
 }
 

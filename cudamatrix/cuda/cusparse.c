@@ -70,14 +70,14 @@ static cusparseSpMMAlg_t algorithm_for(const cmx_task *task) {
 }
 
 static CuStatus multiply_described(cmx_queue queue, cusparseHandle_t handle, const cmx_task *task,
-                                   cusparseSpMatDescr_t z, cusparseDnMatDescr_t b,
-                                   cusparseDnMatDescr_t out) {
+                                   cusparseSpMMAlg_t algorithm, cusparseSpMatDescr_t z,
+                                   cusparseDnMatDescr_t b, cusparseDnMatDescr_t out) {
   const cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
   const cmx_pattern alpha = cmx_pattern_of(task->alpha, task->out.dtype),
                     beta = cmx_pattern_of(task->beta, task->out.dtype);
   const bool turns = task->variant == kCmxSparseMultiplyTransposed;
   WITH_WORKSPACE(cusparseSpMM, turns ? CUSPARSE_OPERATION_TRANSPOSE : plain, plain, &alpha, z, b,
-                 &beta, out, type_of(task), algorithm_for(task));
+                 &beta, out, type_of(task), algorithm);
 }
 
 // Given the row of each entry, it is described as coordinates.
@@ -102,7 +102,8 @@ static cusparseStatus_t describe(cusparseDnMatDescr_t *dense, const cmx_view *v,
 static CuStatus multiply(cmx_queue queue, cusparseHandle_t handle, const cmx_task *task) {
   const cmx_csr z = cmx_csr_at(task->list);
   void *rows = NULL;
-  if (algorithm_for(task) == CUSPARSE_SPMM_COO_ALG2)
+  const cusparseSpMMAlg_t algorithm = algorithm_for(task);
+  if (algorithm == CUSPARSE_SPMM_COO_ALG2)
     CMX_TRY(cmx_cuda_allocate(queue, z.count * (int64_t)sizeof(int), &rows));
   cusparseSpMatDescr_t left = NULL;
   cusparseDnMatDescr_t right = NULL, out = NULL;
@@ -110,7 +111,8 @@ static CuStatus multiply(cmx_queue queue, cusparseHandle_t handle, const cmx_tas
   if (status == kCuOk) status = check(describe_sparse(&left, task, rows));
   if (status == kCuOk) status = check(describe(&right, &task->b, type_of(task)));
   if (status == kCuOk) status = check(describe(&out, &task->out, type_of(task)));
-  if (status == kCuOk) status = multiply_described(queue, handle, task, left, right, out);
+  if (status == kCuOk)
+    status = multiply_described(queue, handle, task, algorithm, left, right, out);
   if (left != NULL) sparse.cusparseDestroySpMat(left);
   if (right != NULL) sparse.cusparseDestroyDnMat(right);
   if (out != NULL) sparse.cusparseDestroyDnMat(out);

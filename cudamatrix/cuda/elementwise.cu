@@ -1,4 +1,4 @@
-// Fills, counts and random values: a pack for each thread.
+// Fills, counts and random values: kernels that read little or nothing.
 #include <cuda_runtime.h>
 #include <curand_philox4x32_x.h>
 
@@ -16,14 +16,19 @@ struct Fill {
   __device__ void operator()(Spot s) const { out.store(s, pattern); }
 };
 
+// A row's blocks start at the diagonal, so that no thread is spent below it.
 template <class T>
-struct ClearAboveDiagonal {
-  Operand<T> out;
-  __device__ void operator()(Spot s) const {
-    if (s.col > s.row) return out.store(s, Pack<T>{});
-    for (int64_t col = s.row + 1; col < s.col + s.count; col++) *out.at(s.row, col) = T{};
+__global__ void clear_above_diagonal(Operand<T> out, int64_t cols) {
+  constexpr int N = kPackSize<T>, kLine = 128 / sizeof(T);
+  await_earlier_work();
+  const int64_t row = blockIdx.x;
+  for (int64_t col = row / kLine * kLine + (blockIdx.y * blockDim.x + threadIdx.x) * N; col < cols;
+       col += gridDim.y * blockDim.x * N) {
+    const int64_t first = cmx_max(col, row + 1);
+    const int count = int(cmx_min(col + N, cols) - first);
+    out.store({row, first, count}, Pack<T>{});
   }
-};
+}
 
 struct CountUp {
   Operand<uint32_t> out;
@@ -172,8 +177,12 @@ cudaError_t cmx_cuda_triangle(const Target *target, const cmx_task *task) {
   if (task->variant != 0) return cmx_cuda_mirror(target, &task->out);
   return with_bits_of(task->out.dtype, [&](auto bits) {
     using T = decltype(bits);
-    return for_each_pack<kPackSize<T>, 8>(*target, task->out,
-                                          ClearAboveDiagonal<T>{Operand<T>(task->out)});
+    constexpr int kThreads = 512, kPacksEach = 4;
+    const int64_t cols = task->out.cols, threads = cmx_ceil_div(cols, kPacksEach * kPackSize<T>);
+    const int block = int(cmx_min(cmx_round_up(threads, kWarp), kThreads));
+    const int parts = int(cmx_min(cmx_ceil_div(threads, block), kMostParts));
+    return launch(*target, {cmx_min(task->out.rows, cols), unsigned(block), parts},
+                  clear_above_diagonal<T>, Operand<T>(task->out), cols);
   });
 }
 

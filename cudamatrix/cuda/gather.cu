@@ -88,7 +88,7 @@ cudaError_t gather_columns(const Target &target, const cmx_task &task) {
   const int64_t cols = task.a.cols, bytes = staged_step<T>(cols) * sizeof(T);
   const bool staged = cols >= kNarrowest && bytes <= kMostStagedBytes && task.out.rows <= INT_MAX &&
                       4 * task.out.cols >= cols && task.out.cols <= 16 * cols;
-  return staged ? launch_staged(target, task.out.rows, bytes, gather_staged<T>, g, int(cols))
+  return staged ? launch_staged<128>(target, task.out.rows, bytes, gather_staged<T>, g, int(cols))
                 : for_each_pack<1>(target, task.out, g);
 }
 
@@ -107,15 +107,17 @@ struct VisitElement {
 using namespace cmx;
 
 cudaError_t cmx_cuda_gather_rows(const Target *target, const cmx_task *task) {
+  if (cmx_tiles_fill_a_gpu(task)) return cmx_cuda_add_large_tiles(target, task);
   const int64_t width = cmx_min(task->out.cols, task->a.cols);
   const RowGather route = {cmx_indexes_of(task),   task->out.rows,       width,
                            task->out.cols / width, task->a.cols / width, cmx_update(task->variant),
                            target->alarm};
   const bool sums = task->index.kind == kCmxRanges ||
                     task->index.kind == kCmxTiles;  // has its own loads to overlap
-  return (sums ? launch_moves<2, RowGather> : launch_moves<4, RowGather>)(*target, *task,
-                                                                          route.rows * route.blocks,
-                                                                          width, route);
+  const auto launcher = sums                      ? launch_moves<2, false, RowGather>
+                        : route.update == kCmxSet ? launch_moves<4, true, RowGather>
+                                                  : launch_moves<4, false, RowGather>;
+  return launcher(*target, *task, route.rows * route.blocks, width, route);
 }
 
 cudaError_t cmx_cuda_gather_columns(const Target *target, const cmx_task *task) {

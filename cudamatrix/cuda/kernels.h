@@ -41,6 +41,9 @@ cudaError_t cmx_cuda_diag_product(const cmx_cuda_target *target, const cmx_task 
 cudaError_t cmx_cuda_code(const cmx_cuda_target *target, const cmx_task *task);
 cudaError_t cmx_cuda_verify(const cmx_cuda_target *target, const cmx_task *task);
 
+// A gather of rows for which cmx_tiles_fill_a_gpu holds.
+cudaError_t cmx_cuda_add_large_tiles(const cmx_cuda_target *target, const cmx_task *task);
+
 // The steps of a fused task, after its products have been done.
 cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_task *task);
 

@@ -34,6 +34,8 @@ __device__ inline void raise_alarm(const cmx_index_alarm &alarm, bool raised) {
   __threadfence_system();
 }
 
+constexpr int kMostParts = 65535;
+
 struct Grid {
   int64_t blocks;
   dim3 threads;

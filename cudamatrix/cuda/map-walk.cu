@@ -12,7 +12,7 @@
 namespace cmx {
 namespace {
 
-constexpr int kThreads = 256, kMostParts = 65535;
+constexpr int kThreads = 256;
 
 // What the sums' targets point to, as a kernel's argument.
 template <cmx_map kFormula, int kCount>
@@ -21,8 +21,9 @@ struct SumViews {
   int64_t rows;
   double alpha, beta;
 
-  __device__ void store(int64_t col, Sums<double, kCount> totals) const {
-    cmx_store_sums(kFormula, kCount, {sums, &first_row, rows, alpha, beta}, col, totals.at);
+  template <int K>
+  __device__ void store(int64_t col, Sums<double, K> totals, int first = 0) const {
+    cmx_store_sums(kFormula, K, {sums + first, &first_row, rows, alpha, beta}, col, totals.at);
   }
 };
 
@@ -40,10 +41,12 @@ struct Walk {
   static constexpr int N = kWide ? kPackSize<T> / 2 : kPackSize<T>, kDepth = kWide ? 1 : N;
   static constexpr int kAcross = kWide || cmx_map_needs_double(kFormula) ? 32 : 16;
   static constexpr int kBlocks = cmx_map_transposes(kFormula) ? 2
-                                 : kWide                      ? 3
+                                 : kWide && kSums > 0         ? 3
                                                               : 4;  // on a multiprocessor
   // Where finishing the sums is costly, threads go further in one wave of blocks.
   static constexpr bool kOneWave = kSums > 0 && kMoving < kInputs;
+  // A matrix beside its own transpose: the squares below the diagonal count for those above too.
+  static constexpr bool kLower = kFormula == kCmxMapAsymmetry;
   using Totals = Sums<double, kSumSlots>;
   using Targets = SumViews<kFormula, kSumSlots>;
 
@@ -62,8 +65,9 @@ struct Walk {
 #pragma unroll
       for (int k = 0; k < kMoving; k++) {
         const bool across = cmx_map_transposes(kFormula) && k == 0 && turned;
-        to[d][k] = inputs[k].load(across ? Spot{col + d, row, d < count ? depth : 0}
-                                         : Spot{row + d, col, d < depth ? count : 0});
+        const Spot spot = across ? Spot{col + d, row, d < count ? depth : 0}
+                                 : Spot{row + d, col, d < depth ? count : 0};
+        to[d][k] = kWide ? inputs[k].load_by_cases(spot) : inputs[k].load(spot);
       }
     }
   }
@@ -84,7 +88,8 @@ struct Walk {
         evaluate<kFormula>(out, in, alpha, beta);
 #pragma unroll
         for (int k = 0; k < kOutputs + kSums; k++) {
-          k < kOutputs ? to[k].at[i] = T(out[k]) : sums[i][k - kOutputs] += out[k];
+          k < kOutputs ? to[k].at[i] = T(out[k])
+                       : sums[i][k - kOutputs] += (kLower && row > col ? 2 : 1) * out[k];
         }
       }
 #pragma unroll
@@ -110,6 +115,7 @@ __global__ __launch_bounds__(kThreads, W::kBlocks) void walk(const __grid_consta
 #pragma unroll 1
   for (int64_t row = (blockIdx.y * blockDim.y + threadIdx.y) * W::kDepth; row < w.rows && count > 0;
        row += hop) {
+    if (W::kLower && row < col) continue;
     w.step(sums, from, row, col, count);
   }
   if constexpr (W::kSums > 0) {
@@ -128,27 +134,32 @@ __global__ __launch_bounds__(kThreads, W::kBlocks) void walk(const __grid_consta
   }
 }
 
-template <class W>
+// A block finishes kTogether of the sums of its columns.
+template <class W, int kTogether>
 __global__ __launch_bounds__(kThreads) void add_parts(const double *partials, int parts,
                                                       int64_t cols,
                                                       const __grid_constant__
                                                       typename W::Targets to) {
   await_earlier_work();
   const int64_t col = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
-  typename W::Totals totals;
+  const int first = blockIdx.y * kTogether;
+  Sums<double, kTogether> totals;
   for (int part = threadIdx.y; part < parts && col < cols; part += blockDim.y) {
 #pragma unroll
-    for (int k = 0; k < W::kSums; k++)
-      totals.at[k] += partials[(int64_t(part) * W::kSums + k) * cols + col];
+    for (int k = 0; k < kTogether; k++)
+      totals.at[k] += partials[(int64_t(part) * W::kSums + first + k) * cols + col];
   }
-  totals = Team<typename W::Totals>().reduce(totals);
-  if (threadIdx.y == 0 && col < cols) to.store(col, totals);
+  totals = Team<decltype(totals)>().reduce(totals);
+  if (threadIdx.y == 0 && col < cols) to.store(col, totals, first);
 }
 
 // Without sums or steady inputs, nothing is gained by more than one step.
 template <class W>
 Grid plan(const Target &target, int64_t rows, int64_t cols) {
-  constexpr int kBlocksEach = W::kOneWave ? W::kBlocks : 8, kMostTerms = W::kOneWave ? 128 : 32,
+  constexpr int kBlocksEach = W::kOneWave ? W::kBlocks : 8,
+                kMostTerms = W::kOneWave    ? 128
+                             : W::kSums > 0 ? 32
+                                            : 8,
                 kStepsWorthALaunch = 4;
   const int across = power_of_two_covering(cmx_ceil_div(cols, W::N), W::kAcross);
   const dim3 block(across, kThreads / across);
@@ -183,11 +194,12 @@ cudaError_t walk_as(const Target &target, const cmx_task &task, const cmx_map_la
   w.partials = partials.data();
   CMX_CUDA_TRY(launch(target, grid, walk<W>, w, to));
   if constexpr (W::kSums > 0) {
+    constexpr int kTogether = kFormula == kCmxMapMoments ? W::kSums : 1;  // these need each other
     const dim3 block(8, kThreads / 8);
-    const Grid merge = {cmx_ceil_div(map.cols, block.x), block, 1, false,
-                        Team<typename W::Totals>::shared_bytes(block)};
+    const Grid merge = {cmx_ceil_div(map.cols, block.x), block, W::kSums / kTogether, false,
+                        Team<Sums<double, kTogether>>::shared_bytes(block)};
     if (grid.parts > 1)
-      return launch(target, merge, add_parts<W>, w.partials, grid.parts, map.cols, to);
+      return launch(target, merge, add_parts<W, kTogether>, w.partials, grid.parts, map.cols, to);
   }
   return cudaSuccess;
 }

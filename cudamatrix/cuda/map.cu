@@ -15,7 +15,7 @@ struct MapPack {
   Operand<T> outputs[kOutputs];
   Input<T, N> inputs[kInputs];
   T alpha, beta;
-  int64_t group;
+  Divisor group;
   unsigned mixed;  // a bit for each input that has the other precision
 
   __device__ Pack<T> load_other(const Input<T, N> &in, Spot s) const {
@@ -29,14 +29,14 @@ struct MapPack {
   }
 
   __device__ Pack<T> load_groups(const Input<T, N> &in, Spot s) const {
-    int64_t col = uint64_t(s.col) / uint64_t(group);
-    const int64_t next = (col + 1) * group - s.col;
-    int left = int(cmx_min(next, N));
+    const int64_t col = group.quotient(s.col);
+    const T *from = in.at(s.row, col);
+    int left = int(cmx_min((col + 1) * group.value - s.col, N));
     Pack<T> pack = {};
 #pragma unroll
     for (int i = 0; i < N; i++) {
-      if (i < s.count) pack.at[i] = *in.at(s.row, col);
-      if (--left == 0) left = int(cmx_min(group, N)), col++;
+      if (i < s.count) pack.at[i] = *from;
+      if (--left == 0) left = int(cmx_min(group.value, N)), from += in.col_step;
     }
     return pack;
   }
@@ -72,7 +72,7 @@ cudaError_t map_as(const Target &target, const cmx_task &task, const cmx_map_lay
   } else {
     if (cmx_map_transposes(kFormula) && cmx_view_is_turned(&map.inputs[0]))
       return walk_map(target, task, map);
-    MapPack<kFormula, T> body = {{}, {}, T(task.alpha), T(task.beta), map.group, 0};
+    MapPack<kFormula, T> body = {{}, {}, T(task.alpha), T(task.beta), Divisor(map.group), 0};
     for (int k = 0; k < kArity.outputs; k++) body.outputs[k] = Operand<T>(map.outputs[k]);
     for (int k = 0; k < kArity.inputs; k++) {
       body.inputs[k] = Input<T, kPackSize<T>>(map.inputs[k]);

@@ -27,8 +27,9 @@ struct RowMoves {
   T alpha;
 };
 
-// Every run is whole aligned packs of N.
-template <class T, int N, int kPacks, class Route>
+// Every run is whole aligned packs of N. With kCopies, an item is set from at most one run, which
+// takes a third of the registers.
+template <class T, int N, int kPacks, bool kCopies, class Route>
 __global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
                                                           const __grid_constant__ Route route) {
   using Word = Pack<T, N>;
@@ -51,10 +52,11 @@ __global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
   };
   T *to = m.out + move.target.row * m.out_step + move.target.col + col;
   Word old[kPacks] = {}, sum[kPacks] = {};
-  if (m.update != kCmxSet) load(old, to);
+  const cmx_update update = kCopies ? kCmxSet : m.update;
+  if (update != kCmxSet) load(old, to);
   if (move.count > 0) load(sum, source(0));
 #pragma unroll 3
-  for (int64_t n = 1; n < move.count; n++) {
+  for (int64_t n = 1; n < move.count && !kCopies; n++) {
     Word more[kPacks];
     load(more, source(n));
 #pragma unroll
@@ -65,15 +67,13 @@ __global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
 #pragma unroll
     for (int i = 0; i < N; i++) {
       T &x = sum[p].at[i];
-      x = m.update == kCmxSet   ? x
-          : m.update == kCmxAdd ? old[p].at[i] + m.alpha * x
-                                : old[p].at[i] * x;
+      x = update == kCmxSet ? x : update == kCmxAdd ? old[p].at[i] + m.alpha * x : old[p].at[i] * x;
     }
     if (p * hop < left) *reinterpret_cast<Word *>(to + p * hop) = sum[p];
   }
 }
 
-template <class T, int N, int kPacks, class Route>
+template <class T, int N, int kPacks, bool kCopies, class Route>
 cudaError_t launch_moves_as(const Target &target, const cmx_task &task, int64_t items,
                             int64_t width, const Route &route) {
   const int64_t threads = cmx_ceil_div(width, kPacks * N);
@@ -89,11 +89,11 @@ cudaError_t launch_moves_as(const Target &target, const cmx_task &task, int64_t 
                          T(task.alpha)};
   const dim3 block(across, kMoveThreads / across);
   return launch(target, {cmx_ceil_div(items, block.y) * m.blocks_across, block},
-                move_rows<T, N, kPacks, Route>, m, route);
+                move_rows<T, N, kPacks, kCopies, Route>, m, route);
 }
 
 // Runs start at multiples of their width in both operands.
-template <int kPacks, class Route>
+template <int kPacks, bool kCopies, class Route>
 cudaError_t launch_moves(const Target &target, const cmx_task &task, int64_t items, int64_t width,
                          const Route &route) {
   return with_real(task.a.dtype, [&](auto real) {
@@ -101,8 +101,8 @@ cudaError_t launch_moves(const Target &target, const cmx_task &task, int64_t ite
     constexpr int N = kPackSize<T>;
     const bool packed =
         width % N == 0 && Operand<T>(task.out).aligned && Operand<T>(task.a).aligned;
-    return packed ? launch_moves_as<T, N, kPacks>(target, task, items, width, route)
-                  : launch_moves_as<T, 1, kPacks * N>(target, task, items, width, route);
+    return packed ? launch_moves_as<T, N, kPacks, kCopies>(target, task, items, width, route)
+                  : launch_moves_as<T, 1, kPacks * N, kCopies>(target, task, items, width, route);
   });
 }
 

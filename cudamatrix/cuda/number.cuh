@@ -5,6 +5,14 @@
 #include "base/reduce.h"
 #include "cudamatrix/cuda/team.cuh"
 
+// Within an ulp, in one instruction.
+__device__ inline float quick_reciprocal_of(float x) {
+  asm("rcp.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline double quick_reciprocal_of(double x) { return 1 / x; }
+
 #define CMX_FORMULA       \
   template <class number> \
   __device__ __forceinline__
@@ -73,6 +81,14 @@ struct Input : Operand<T, N> {
   __device__ Pack<T, N> load(Spot s) const {
     return load_pack<N>(this->at(s.row, s.col), this->col_step, this->aligned,
                         this->data != nullptr ? s.count : 0, T(1));
+  }
+
+  // The same in fewer instructions, for formulas with so many inputs that these are the limit.
+  __device__ Pack<T, N> load_by_cases(Spot s) const {
+    if (this->data == nullptr) return pack_of<T, N>(1);
+    if (this->aligned && s.count == N)
+      return *reinterpret_cast<const Pack<T, N> *>(this->data + s.row * this->row_step + s.col);
+    return load_pack<N>(this->at(s.row, s.col), this->col_step, false, s.count, T(1));
   }
 };
 

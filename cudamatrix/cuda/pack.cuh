@@ -57,6 +57,20 @@ __device__ void store_pack(T *to, int64_t step, bool aligned, int count, const P
   }
 }
 
+// Divides by multiplying: a GPU has no instruction for dividing integers.
+struct Divisor {
+  int64_t value;
+  uint64_t reciprocal;
+
+  explicit Divisor(int64_t d) : value(d), reciprocal(d > 0 ? UINT64_MAX / uint64_t(d) : 0) {}
+
+  // The estimate is at most one short.
+  __device__ int64_t quotient(int64_t n) const {
+    const int64_t estimate = __umul64hi(n, reciprocal);
+    return estimate + (n - estimate * value >= value);
+  }
+};
+
 // Where a pack lies in a matrix, and how many of its elements are inside.
 struct Spot {
   int64_t row, col;
@@ -66,14 +80,16 @@ struct Spot {
 // A matrix whose rows are cut into packs of N, numbered in row-major order.
 template <int N>
 struct PackedShape {
-  int64_t cols, packs_per_row, packs;
+  int64_t cols;
+  Divisor packs_per_row;
+  int64_t packs;
 
   explicit PackedShape(const cmx_view &v)
-      : cols(v.cols), packs_per_row(cmx_ceil_div(v.cols, N)), packs(v.rows * packs_per_row) {}
+      : cols(v.cols), packs_per_row(cmx_ceil_div(v.cols, N)), packs(v.rows * packs_per_row.value) {}
 
   __device__ Spot spot(int64_t pack) const {
-    const int64_t row = packs == packs_per_row ? 0 : uint64_t(pack) / uint64_t(packs_per_row);
-    const int64_t col = (pack - row * packs_per_row) * N;
+    const int64_t row = packs == packs_per_row.value ? 0 : packs_per_row.quotient(pack);
+    const int64_t col = (pack - row * packs_per_row.value) * N;
     return {row, col, pack < packs ? int(cmx_min(N, cols - col)) : 0};
   }
 };

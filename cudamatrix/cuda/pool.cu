@@ -19,9 +19,16 @@ struct Pool {
   cmx_index_alarm alarm;
 
   template <cmx_reduction kFormula, bool kStaged>
-  __device__ double fold(const T *from, int64_t left, T peak) const {
+  __device__ T fold(const T *from, int64_t left, T peak) const {
     constexpr cmx_fold kFold = cmx_fold_of(kFormula);
     const int64_t step = kStaged ? lanes : lanes * a.col_step;
+    if (kStaged && lanes == 1 && left <= kRun) {  // the usual group, without the cost of double
+      T some = T(cmx_fold_start(kFold));
+#pragma unroll 4
+      for (int i = 0; i < int(left); i++)
+        some = cmx_fold_terms(kFold, some, term_of<kFormula>(from[i], peak, alpha));
+      return some;
+    }
     Total<kFold> total;
 #pragma unroll 1
     for (; left > 0; left -= kRun, from += kRun * step) {
@@ -33,7 +40,7 @@ struct Pool {
       total.absorb({some});
     }
     if (lanes > 1) total.pool(lanes);
-    return total.value;
+    return T(total.value);
   }
 
   // Whole warps call this together. `elements` is the row's start.
@@ -51,10 +58,10 @@ struct Pool {
           T(cmx_usable_peak(kFormula, fold<cmx_peak_reduction(kFormula), kStaged>(from, count, 0),
                             sizeof(T) == 4 ? kCuFloat : kCuDouble));
     }
-    const double total = fold<kFormula, kStaged>(from, count, peak);
+    const T total = fold<kFormula, kStaged>(from, count, peak);
     if (lane != 0 || !exists) return;
     if (e.verdict == kCmxOutOfRange) return raise_alarm(alarm, row == 0);
-    out.data[row * out.row_step + part] = result_of<kFormula>(T(total), alpha, peak);
+    out.data[row * out.row_step + part] = result_of<kFormula>(total, alpha, peak);
   }
 };
 
@@ -109,8 +116,8 @@ cudaError_t pool(const Target &target, const cmx_task &task) {
                      T(task.alpha),
                      target.alarm};
   if (staged)
-    return launch_staged(target, cmx_ceil_div(rows, band), band * row_bytes,
-                         pool_staged<kFormula, T>, p);
+    return launch_staged<64>(target, cmx_ceil_div(rows, band), band * row_bytes,
+                             pool_staged<kFormula, T>, p);
   return launch(target, {cmx_ceil_div(rows * parts * lanes, kThreads), dim3(1, kThreads)},
                 pool_directly<kFormula, T>, p);
 }

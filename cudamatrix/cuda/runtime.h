@@ -117,7 +117,7 @@ typedef struct {
 
 // Pinned memory that any GPU can write to.
 typedef struct {
-  volatile uint64_t result;
+  volatile uint64_t results[2];
   const char *volatile index_error;
 } cmx_cuda_mailbox;
 

@@ -117,6 +117,8 @@ cudaError_t cmx_cuda_scatter(const Target *target, const cmx_task *task) {
   CMX_CUDA_TRY(for_each_pack<1>(*target, cmx_view_tight(nullptr, 1, n, kCuInt32, 0),
                                 NumberTargets{given, indexes, target->alarm}));
   CMX_CUDA_TRY(sort(*target, given, sorted));
-  return launch_moves<4>(*target, *task, n, task->a.cols,
-                         SortedScatter{sorted, task->variant == kCmxSet});
+  const bool copies = task->variant == kCmxSet;
+  return (copies ? launch_moves<4, true, SortedScatter>
+                 : launch_moves<4, false, SortedScatter>)(*target, *task, n, task->a.cols,
+                                                          SortedScatter{sorted, copies});
 }

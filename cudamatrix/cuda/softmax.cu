@@ -18,6 +18,11 @@ constexpr int kMostThreads = S::kLines > 1 ? kGoodThreads : 2 * kGoodThreads;
 template <class S>
 constexpr int kLeastBlocks = S::kLines > 1 ? 3 : 2;
 
+// A panel of only one 32-byte sector is slow, but quicker than two passes, unless the elements are
+// so small that the arithmetic counts.
+template <class S>
+constexpr int kLeastAcross = S::kLines > 1 && sizeof(typename S::Element) >= 4 ? 2 : INT_MAX;
+
 constexpr int kPortableCluster = 8, kLargestCluster = 16;
 
 template <class S>
@@ -81,7 +86,9 @@ cudaError_t launch_teams(const Target &target, SoftmaxJob job, void (*kernel)(So
   const bool unaligned_panel = S::kPack == 1 && columns > kWarp;
   const int threads = unaligned_panel ? kMostThreads<S> : kGoodThreads;
   const int good_blocks = unaligned_panel && most_blocks > 1 ? kPortableCluster : 1;
-  const int across = threads_across<S>(columns, along, threads * good_blocks);
+  int across = threads_across<S>(columns, along, threads * good_blocks);
+  while (across > kLeastAcross<S> && across * cmx_ceil_div(along, most_blocks) > kMostThreads<S>)
+    across /= 2;
   const int blocks = int(cmx_min(cmx_ceil_div(across * along, threads), most_blocks));
   if (across * cmx_ceil_div(along, blocks) > kMostThreads<S>) return cudaErrorInvalidClusterSize;
   if (blocks > kPortableCluster) {

@@ -2,6 +2,8 @@
 // each of those would cost a cache line.
 #pragma once
 
+#include <cuda_pipeline_primitives.h>
+
 #include "cudamatrix/cuda/pack.cuh"
 
 namespace cmx {
@@ -16,32 +18,31 @@ __host__ __device__ int64_t staged_step(int64_t cols) {
 // The whole block calls this. It gives row r at [r * staged_step(cols)].
 template <class T>
 __device__ const T *stage_rows(const Operand<T> &a, int64_t top, int rows, int cols) {
-  constexpr int N = kPackSize<T>, kPacksAtOnce = 4;
+  constexpr int N = kPackSize<T>;
   extern __shared__ __align__(16) char staged_rows[];
   Pack<T> *packs = reinterpret_cast<Pack<T> *>(staged_rows);
-  const unsigned per_row = (cols + N - 1) / N, count = rows * per_row, threads = blockDim.y;
-#pragma unroll 1
-  for (unsigned first = threadIdx.y; first < count; first += kPacksAtOnce * threads) {
-    Pack<T> held[kPacksAtOnce];
-#pragma unroll
-    for (int p = 0; p < kPacksAtOnce; p++) {
-      const unsigned pack = first + p * threads, row = rows == 1 ? 0 : pack / per_row;
-      const int col = (pack - row * per_row) * N;
-      held[p] = a.load({top + row, col, pack < count ? cols - col : 0});
+  const unsigned per_row = (cols + N - 1) / N;
+  // These copies bypass the registers, so all of them can be in flight at once.
+  for (unsigned pack = threadIdx.y; pack < rows * per_row; pack += blockDim.y) {
+    const unsigned row = rows == 1 ? 0 : pack / per_row;
+    const int col = (pack - row * per_row) * N;
+    if (a.aligned && col + N <= cols) {
+      __pipeline_memcpy_async(&packs[pack], a.at(top + row, 0) + col, sizeof(Pack<T>));
+      continue;
     }
-#pragma unroll
-    for (int p = 0; p < kPacksAtOnce; p++) {
-      if (first + p * threads < count) packs[first + p * threads] = held[p];
-    }
+    for (int i = 0; i < N && col + i < cols; i++)
+      __pipeline_memcpy_async(&packs[pack].at[i], a.at(top + row, col + i), sizeof(T));
   }
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
   __syncthreads();
   return packs->at;
 }
 
-template <class... Parameters, class... Arguments>
+template <int kBytesPerThread, class... Parameters, class... Arguments>
 cudaError_t launch_staged(const Target &target, int64_t blocks, int64_t bytes,
                           void (*kernel)(Parameters...), const Arguments &...arguments) {
-  constexpr int kWithoutAsking = 48 << 10, kBytesPerThread = 128;
+  constexpr int kWithoutAsking = 48 << 10;
   if (bytes > kWithoutAsking) {
     CMX_CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                       kMostStagedBytes));
