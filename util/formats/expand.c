@@ -18,11 +18,13 @@ CMX_INLINE void fill_segment(const float anchors[kCmxAnchors], int segment, floa
   const bool float_is_exact = width % 2 == 0 && gap > 0x1p-100F && gap < 0x1p100F;
   const float step = gap / (float)width;
   const float_lanes steps = {1, 2, 3, 4};
-  _Pragma("GCC unroll 32") for (int i = 0; i < width && float_is_exact; i += kQuad) {
-    const float_lanes values = start + step * (steps + (float)i);
-    memcpy(table + first + 1 + i, &values, sizeof values);
+  if (float_is_exact) {
+    _Pragma("GCC unroll 32") for (int i = 0; i < width; i += kQuad) {
+      const float_lanes values = start + step * (steps + (float)i);
+      memcpy(table + first + 1 + i, &values, sizeof values);
+    }
+    return;
   }
-  if (float_is_exact) return;
   const float unaliased[] = {anchors[0], anchors[1], anchors[2], anchors[3]};
   // Whole vectors, for the compiler; the table has room.
   for (int i = 1; i <= (width + kQuad - 1) / kQuad * kQuad; i++)
