@@ -105,12 +105,16 @@ static CuStatus exchange(const call *c) {
 }
 
 static CuStatus run(call c) {
-  int started = 0, ended = 0, rank = 0, ranks = 0;
+  int started = 0, ended = 0, has_two_groups = 0, rank = 0, ranks = 0;
   MPI_Initialized(&started);
   MPI_Finalized(&ended);
   if (!started || ended || c.comm == MPI_COMM_NULL)
     return CuError_Report(kCuErrorArgument, c.function,
                           "MPI is not running, or comm is MPI_COMM_NULL");
+  MPI_Comm_test_inter(c.comm, &has_two_groups);
+  if (has_two_groups)
+    return CuError_Report(kCuErrorArgument, c.function,
+                          "comm is an intercommunicator: join its groups with MPI_Intercomm_merge");
   MPI_Comm_rank(c.comm, &rank);
   MPI_Comm_size(c.comm, &ranks);
   // In a recording, asking for a number is what marks the graph as incomplete.

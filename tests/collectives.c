@@ -49,6 +49,20 @@ TEST(a_long_vector_goes_in_pieces, kOnHost) {
   CHECK_EQUAL(vector_sum(v), 6.0 * (double)v.dim);
 }
 
+TEST(an_intercommunicator_is_refused, kOnHost) {
+  const int rank = start();
+  const CuMatrix m = filled(rank, 1, 1, kCuFloat);
+  MPI_Comm group, both;
+  MPI_Comm_split(MPI_COMM_WORLD, rank > 0, rank, &group);
+  MPI_Intercomm_create(group, 0, MPI_COMM_WORLD, rank == 0, 0, &both);
+  CHECK_ERROR(CuMatrix_AllReduce(m, both), kCuErrorArgument, "intercommunicator");
+  CHECK_ERROR(CuMatrix_Broadcast(m, 0, both), kCuErrorArgument, "intercommunicator");
+  CHECK_ERROR(CuMatrix_Average(m, 1, both), kCuErrorArgument, "intercommunicator");
+  CHECK_MATRIX(m, 0, rank + 1);
+  MPI_Comm_free(&both);
+  MPI_Comm_free(&group);
+}
+
 TEST(every_rank_hears_of_a_disagreement, kOnEachDevice) {
   const int rank = start();
   const bool odd = rank == 2;

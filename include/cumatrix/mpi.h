@@ -4,6 +4,7 @@
  * Every rank of `comm` makes the same call, with an object of one shape and type; the devices may
  * differ. If the ranks disagree, or one has a bad operand, all of them get an error and no object
  * changes. Elements travel through host memory, so MPI need not know of CUDA, and the calls wait.
+ * An intercommunicator is refused.
  * Failures of MPI itself go to the communicator's error handler, which by default ends the job. */
 #ifndef CUMATRIX_MPI_H_
 #define CUMATRIX_MPI_H_
