@@ -29,6 +29,14 @@ TEST(views_cross_to_dlpack_and_back, kOnEachDevice) {
   }
 }
 
+TEST(managed_memory_is_taken_as_a_gpus, kOnHost) {
+  const DLTensor tensor = {.device = {(DLDeviceType)13, 1}, .dtype = {kDLFloat, 32, 1}};
+  CuDtype t = kCuDouble;
+  CuDevice d = kCuHost;
+  CHECK_OK(cumatrix_dlpack_read(__func__, &tensor, &t, &d));
+  CHECK(t == kCuFloat && d == CuDevice_Gpu(1));
+}
+
 TEST(a_tensor_is_taken_as_it_says_or_refused, kOnHost) {
   float values[] = {9, 1, 2, 3, 4};
   DLTensor tensor = {values, {kDLCPU, 0},  2, {kDLFloat, 32, 1}, (int64_t[]){2, 2},

@@ -1,7 +1,8 @@
 /* Views to and from DLPack tensors, with no copy. It needs DLPack 0.5 or later: include your own
  * dlpack.h first, or have <dlpack/dlpack.h> on the path. cumatrix.h leaves this header out.
  *
- * Neither side takes ownership, and neither orders GPU work on different streams. */
+ * Neither side takes ownership, and neither orders GPU work on different streams. A tensor in
+ * CUDA's managed memory gives a view on the GPU that it names. */
 #ifndef CUMATRIX_DLPACK_H_
 #define CUMATRIX_DLPACK_H_
 
@@ -24,10 +25,12 @@ static inline DLDataType cumatrix_dlpack_type(CuDtype t) {
 
 static inline CuStatus cumatrix_dlpack_read(const char *function, const DLTensor *tensor,
                                             CuDtype *t, CuDevice *d) {
-  const DLDeviceType where = tensor->device.device_type;
-  if (where != kDLCPU && where != kDLCUDAHost && (where != kDLCUDA || tensor->device.device_id < 0))
+  const int managed = 13; /* kDLCUDAManaged, which DLPack 0.5 lacks */
+  const int where = (int)tensor->device.device_type, id = tensor->device.device_id;
+  const int on_gpu = where == kDLCUDA || where == managed;
+  if (on_gpu ? id < 0 : where != kDLCPU && where != kDLCUDAHost)
     return CuError_Report(kCuErrorDevice, function, "the tensor is not on the host or a CUDA GPU");
-  *d = where == kDLCUDA ? CuDevice_Gpu(tensor->device.device_id) : (CuDevice)kCuHost;
+  *d = on_gpu ? CuDevice_Gpu(id) : (CuDevice)kCuHost;
   for (*t = kCuFloat; *t <= kCuComplexDouble; ++*t) {
     const DLDataType ours = cumatrix_dlpack_type(*t), theirs = tensor->dtype;
     if (*t != kCuComplexInt8 && ours.code == theirs.code && ours.bits == theirs.bits &&
