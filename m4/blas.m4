@@ -43,3 +43,18 @@ Install a CBLAS (Debian: libopenblas-dev), or use --without-blas.])
 AC_DEFINE_UNQUOTED([CMX_BLAS_DESCRIPTION], [$blas_description], [What CuBuild_Blas returns.])
 AC_SUBST([BLAS_LIBS])
 ])
+
+# CMX_BLAS_STATIC: sets BLAS_STATIC_LIBS to what the archives of the BLAS and LAPACK need in turn.
+AC_DEFUN([CMX_BLAS_STATIC], [
+AC_MSG_CHECKING([what a static BLAS and LAPACK need])
+BLAS_STATIC_LIBS=
+for flag in $LAPACK_LIBS $BLAS_LIBS
+do
+  AS_CASE([$flag], [-l*], [], [continue])
+  needs=`${PKG_CONFIG:-pkg-config} --static --libs "${flag@%:@-l}" 2>/dev/null`
+  # A program that is static only in cumatrix is given these too, so they must link there.
+  CMX_TRY_LINK([], [$needs], [], [], [BLAS_STATIC_LIBS="$BLAS_STATIC_LIBS $needs"])
+done
+AC_MSG_RESULT([${BLAS_STATIC_LIBS:-nothing known}])
+AC_SUBST([BLAS_STATIC_LIBS])
+])

@@ -37,13 +37,19 @@ test_pkg_config_links_the_static_library() {
   runs ./a.out
 }
 
+test_pkg_config_links_a_wholly_static_program() {
+  read -ra flags < <(pkg-config --static --cflags --libs cumatrix)
+  succeeds cc -static "$first" "${flags[@]}"
+  runs ./a.out
+}
+
 test_pkg_config_links_the_mpi_library() {
   pkg-config --exists cumatrix-mpi || skip "the build is not --with-mpi"
   read -ra flags < <(pkg-config --cflags --libs cumatrix-mpi)
   succeeds cc -D_DEFAULT_SOURCE -I"$source_dir" "$source_dir/examples/gmm-train.c" "${flags[@]}" -lm
 }
 
-test_cmake_finds_both_libraries() {
+build_with_cmake() {
   cat >CMakeLists.txt <<LISTS
 cmake_minimum_required(VERSION 3.16)
 project(outside C)
@@ -53,11 +59,20 @@ foreach(kind cumatrix static)
   target_link_libraries(with-\${kind} cumatrix::\${kind})
 endforeach()
 LISTS
-  succeeds cmake -S . -B made -DCMAKE_PREFIX_PATH="$prefix"
+  succeeds cmake -S . -B made -DCMAKE_PREFIX_PATH="$1"
   succeeds cmake --build made
   links_no_shared_cumatrix made/with-static
   runs made/with-cumatrix
   runs made/with-static
+}
+
+test_cmake_finds_both_libraries() { build_with_cmake "$prefix"; }
+
+test_cmake_follows_a_moved_prefix() {
+  mkdir moved
+  cp -a "$prefix"/{include,lib} moved
+  build_with_cmake "$PWD/moved"
+  ! grep -rE "$prefix/(lib|include)" made || fail "the build still uses $prefix"
 }
 
 run_tests
