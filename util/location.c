@@ -23,6 +23,15 @@ CuFile CuFile_NewMemory(char **data, size_t *size) {
   return (CuFile){kCmxFileNewMemory, size != NULL ? data : NULL, 0, {(void *)data, size}};
 }
 
+bool CuTable_IsSpecifier(const char *text) {
+  const char *colon = text != NULL ? strchr(text, ':') : NULL;
+  for (const char *word = text; colon != NULL && word < colon; word += strcspn(word, ",:") + 1) {
+    if (strcspn(word, ",:") == 3 && (!strncmp(word, "ark", 3) || !strncmp(word, "scp", 3)))
+      return true;
+  }
+  return false;
+}
+
 static CuStatus keep_text(cmx_location *place, const char *text, size_t length) {
   place->text = strndup(text, length);
   return place->text != NULL ? kCuOk : cmx_no_memory();

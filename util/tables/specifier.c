@@ -26,15 +26,6 @@ static const struct {
     {"bg", FIELD(read_ahead), true, kReading},
 };
 
-bool CuTable_IsSpecifier(const char *text) {
-  const char *colon = text != NULL ? strchr(text, ':') : NULL;
-  for (const char *word = text; colon != NULL && word < colon; word += strcspn(word, ",:") + 1) {
-    if (strcspn(word, ",:") == 3 && (!strncmp(word, "ark", 3) || !strncmp(word, "scp", 3)))
-      return true;
-  }
-  return false;
-}
-
 static CuStatus set_option(const char *word, size_t length, bool to_write,
                            cmx_table_options *options) {
   for (int i = 0; i < CMX_COUNT(kOptions); i++) {
