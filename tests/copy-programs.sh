@@ -23,6 +23,7 @@ test_copying_follows_kaldis_conventions() {
   equal "$(xargs <frames)" "utt1 12 utt2 9 utt3 15"
   succeeds cu-copy-vector --change_dim=3 --scale=2 ark:- ark,t:- <<<'k [ -1 2 ]'
   equal "$(cat out)" "k  [ -2 4 0 ]"
+  equal "$(cu-copy-vector --binary=false --scale=2 - - <<<'[ 1 2 ]' 2>err)" " [ 2 4 ]"
   equal "$(cu-matrix-dim npy/f4.npy 2>err)" $'3\t4'
   equal "$(cu-matrix-dim scp:tables/feats.scp 2>err | tail -n 1)" $'utt3\t15\t13'
 }
@@ -58,6 +59,8 @@ test_a_failure_keeps_the_old_table() {
   link_samples
   cat damaged/truncated.ark >table
   refuses "cut short" cu-copy-matrix ark:table ark:table
+  cmp table damaged/truncated.ark
+  refuses "two tables" cu-copy-matrix --write-num-frames=ark,t:./table ark:tables/feats.ark ark,scp:other,table
   cmp table damaged/truncated.ark
   equal "$(echo table*)" "table tables"
 }
@@ -143,6 +146,13 @@ for table, twin, error in ((kaldiio.load_scp("binary.scp"), wanted, 0),
 assert (numpy.load("first.npy") == wanted["utt1"]).all()
 assert (numpy.loadtxt("first.csv", "float32", delimiter=",") == wanted["utt1"]).all()
 PYTHON
+}
+
+test_kaldiios_numpy_entries_are_read() {
+  python3 -c 'import kaldiio' 2>/dev/null || skip "kaldiio is not installed"
+  python3 -c 'import kaldiio, numpy
+kaldiio.save_ark("a", {"i": numpy.eye(2), "o": numpy.ones((300, 99))}, "s", write_function="numpy")'
+  equal "$(cu-matrix-dim ark:a 2>err | xargs) $(cu-matrix-dim scp:s 2>err | xargs)" "i 2 2 o 300 99 i 2 2 o 300 99"
 }
 
 run_tests

@@ -67,7 +67,7 @@ endif
 tests_cu_algebra_test_SOURCES = tests/linalg.c tests/packed.c tests/sparse.c
 tests_cu_algebra_test_LDADD = $(test_libraries)
 
-tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/index.c tests/files/objects.c \
+tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/hosts.c tests/files/index.c tests/files/objects.c \
   tests/files/packed.c tests/files/support.c tests/files/support.h tests/files/tables.c tests/files/text.c \
   tests/fuzz/targets.c tests/fuzz/targets.h
 tests_cu_file_test_LDADD = $(inside_libraries)

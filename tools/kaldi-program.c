@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 enum { kErrorStatus = 255, kMostWriters = 2 };
 
@@ -82,9 +83,35 @@ bool kaldi_copies_tables(const char *input, const char *output) {
   return CuTable_IsSpecifier(input);
 }
 
+// Of two tables in one file, the later would replace the other.
+static void take_file(const char *path) {
+  static struct stat taken[2 * kMostWriters];
+  static int count;
+  struct stat file;
+  if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_nlink > 1) return;
+  for (int i = 0; i < count; i++) {
+    if (taken[i].st_dev == file.st_dev && taken[i].st_ino == file.st_ino)
+      program_fail("two tables cannot both be written to '%s'", path);
+  }
+  taken[count++] = file;
+}
+
+static void take_files(const char *specifier) {
+  char *options = strdup(specifier), *names = options;
+  if (options == NULL) program_fail("there is no memory");
+  strsep(&names, ":");
+  if (strstr(options, "ark") != NULL) {
+    if (strstr(options, "scp") != NULL) take_file(strsep(&names, ","));
+    if (names != NULL) take_file(names);
+  }
+  free(options);
+}
+
 CuTableWriter *kaldi_open_writer(const char *specifier, CuFileFlags flags) {
   CuTableWriter_Open(&writers[writer_count], specifier, flags);
-  return writers[writer_count++];
+  CuTableWriter *writer = writers[writer_count++];
+  take_files(specifier);
+  return writer;
 }
 
 void kaldi_close_writers(void) {

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "util/path.h"
+
 enum { kBufferSize = 1 << 16, kFirstHelping = 1 << 20, kPipeSize = 1 << 20 };
 
 static CuStatus cannot(const char *verb, const cmx_input *in, int error) {
@@ -29,7 +31,7 @@ static CuStatus open_location(cmx_input *in, const cmx_location *place) {
     return kCuOk;
   }
   in->origin = place->kind == kCmxShellCommand ? kCmxPiped : kCmxOpened;
-  in->stream = in->origin == kCmxPiped ? popen(in->name, "re") : fopen(in->name, "rbe");
+  in->stream = in->origin == kCmxPiped ? popen(in->name, "re") : cmx_open_path(in->name, "rbe");
   if (in->stream == NULL) return cannot("open", in, errno);
   in->buffer = malloc(kBufferSize);  // stdio's own is a single page
   if (in->buffer != NULL) setvbuf(in->stream, in->buffer, _IOFBF, kBufferSize);
@@ -56,6 +58,12 @@ CuStatus cmx_input_open(cmx_input *in, CuFile file, CuFileFlags flags) {
     return cmx_fail(kCuErrorArgument, "the file is not one that can be read");
   }
   return in->stream != NULL && in->name != NULL ? kCuOk : cmx_no_memory();
+}
+
+CuStatus cmx_input_open_path(cmx_input *in, const char *path) {
+  *in = kUnopened;
+  const cmx_location place = {kCmxPathName, strdup(path), -1};
+  return place.text != NULL ? open_location(in, &place) : cmx_no_memory();
 }
 
 CuStatus cmx_input_reopen(cmx_input *in, const char *location, CuFileFlags flags) {
@@ -135,6 +143,15 @@ int cmx_input_retry(cmx_input *in) {
   int c = EOF;
   while (c == EOF && was_interrupted(in)) c = getc_unlocked(in->stream);
   return c;
+}
+
+bool cmx_ends_after(cmx_input *in, int count) {
+  int next[kCmxMostToForesee + 1], got = 0;
+  while (got <= count && cmx_peek(in) != EOF) next[got++] = cmx_get(in);
+  for (int i = got - 1; i >= 0; i--) ungetc(next[i], in->stream);
+  in->offset -= got;
+  in->ahead = kCmxNothingAhead;
+  return got == count;
 }
 
 CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size) {

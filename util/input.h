@@ -1,5 +1,5 @@
-// A source of bytes that knows where it is. It looks at most one byte ahead, so it takes nothing
-// from a caller's stream beyond the object, and never waits on a pipe for more than that.
+// A source of bytes that knows where it is. It looks one byte ahead, so it takes nothing from a
+// caller's stream beyond the object, and never waits on a pipe for more than that.
 #pragma once
 
 #include "util/bytes.h"
@@ -23,6 +23,9 @@ typedef struct {
 
 // Whatever the status, the input can then be closed.
 CuStatus cmx_input_open(cmx_input *in, CuFile file, CuFileFlags flags);
+
+// cmx_input_open for a plain path, which is not a location.
+CuStatus cmx_input_open_path(cmx_input *in, const char *path);
 
 // cmx_input_open for an input that may be open, which seeks if the file is the same.
 CuStatus cmx_input_reopen(cmx_input *in, const char *location, CuFileFlags flags);
@@ -70,14 +73,22 @@ static inline bool cmx_accept_line_end(cmx_input *in) {
   return true;
 }
 
-static inline void cmx_skip_blanks(cmx_input *in) {
+// These two return the byte that is then next.
+static inline int cmx_skip_blanks(cmx_input *in) {
   while (cmx_peek(in) == ' ' || cmx_peek(in) == '\t') cmx_get(in);
+  return cmx_peek(in);
 }
 
-static inline void cmx_skip_space(cmx_input *in) {
+static inline int cmx_skip_space(cmx_input *in) {
   do cmx_skip_blanks(in);
   while (cmx_accept_line_end(in));
+  return cmx_peek(in);
 }
+
+// Whether just `count` bytes are left. It looks further ahead than all else, as far as glibc and
+// musl can put bytes back.
+enum { kCmxMostToForesee = 7 };
+bool cmx_ends_after(cmx_input *in, int count);
 
 // Reads exactly `size` bytes of binary data.
 CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size);

@@ -31,6 +31,8 @@ libcore_la_SOURCES += \
   util/outgoing.c \
   util/output.c \
   util/output.h \
+  util/path.c \
+  util/path.h \
   util/print.c \
   util/tables/archive.c \
   util/tables/index.c \

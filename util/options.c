@@ -4,11 +4,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cudamatrix/gemm.h"
 #include "cumatrix/log.h"
 #include "util/decimal.h"
+#include "util/input.h"
 #include "util/live.h"
+#include "util/output.h"
 #include "util/text.h"
 
 enum { kMaxConfigBytes = 1 << 20, kHelpIndent = 24 };
@@ -174,6 +177,16 @@ CuStatus CuOptions_RegisterString(CuOptions *options, const char *name, const ch
 
 static bool is_option(const char *word) { return strncmp(word, "--", 2) == 0; }
 
+static bool parse_bool(const char *text, bool *value) {
+  static const char *const kFalseThenTrue[] = {"false", "true", "f", "t", "0", "1"};
+  for (int i = 0; i < CMX_COUNT(kFalseThenTrue); i++) {
+    if (strcasecmp(text, kFalseThenTrue[i]) != 0) continue;
+    *value = i % 2 == 1;
+    return true;
+  }
+  return false;
+}
+
 // `word` is "--name" or "--name=value".
 static CuStatus stage(CuOptions *options, const char *word) {
   const char *equals = strchr(word, '=');
@@ -188,7 +201,7 @@ static CuStatus stage(CuOptions *options, const char *word) {
   const char *text = equals != NULL ? equals + 1 : "true";
   o->given = true;
   if (o->type == kString) return keep(options, text, &o->staged.text);
-  const bool understood = o->type == kBool  ? cmx_parse_bool(text, &o->staged.flag)
+  const bool understood = o->type == kBool  ? parse_bool(text, &o->staged.flag)
                           : o->type == kInt ? cmx_parse_int(text, &o->staged.integer)
                                             : cmx_parse_double(text, &o->staged.real);
   if (understood) return kCuOk;
@@ -221,17 +234,25 @@ static CuStatus stage_line(CuOptions *options, char *line) {
   return stage(options, line);
 }
 
+static CuStatus stage_lines(CuOptions *options, cmx_input *in, cmx_bytes *line) {
+  do {
+    line->size = 0;
+    const CuStatus status = cmx_read_line(in, kMaxConfigBytes, line);
+    if (cmx_max(in->size, in->offset) > kMaxConfigBytes)
+      return cmx_fail(kCuErrorIo, "the file is longer than the limit of %d bytes", kMaxConfigBytes);
+    if (status != kCuOk) return kCuErrorIo;
+    CMX_TRY(stage_line(options, cmx_skip_byte_order_mark(line->data)));
+  } while (cmx_accept_line_end(in));
+  return kCuOk;
+}
+
 static CuStatus stage_file(CuOptions *options, const char *path) {
-  char *text = NULL;
-  CMX_TRY(cmx_read_text_file(path, kMaxConfigBytes, &text));
-  CuStatus status = kCuOk;
-  char *rest = text;
-  for (int number = 1; status == kCuOk && rest != NULL; number++) {
-    status = stage_line(options, strsep(&rest, "\n"));
-    if (status != kCuOk) cmx_set_cause("%s, line %d: %s", path, number, cmx_cause());
-  }
-  free(text);
-  return status;
+  cmx_input in;
+  cmx_bytes line = {0};
+  CuStatus status = cmx_input_open_path(&in, path);
+  if (status == kCuOk) status = cmx_input_locate(&in, NULL, stage_lines(options, &in, &line));
+  free(line.data);
+  return cmx_input_close(&in, status);
 }
 
 static CuStatus keep_args(CuOptions *options, int count, char *const *words) {
@@ -274,25 +295,31 @@ CuStatus CuOptions_Parse(CuOptions *options, int argc, char *const *argv) {
 
 bool CuOptions_HelpRequested(const CuOptions *options) { return is_live(options) && options->help; }
 
-static void print_option(const option *o, FILE *file) {
-  fprintf(file, "  --%-*s %s (%s, default ", kHelpIndent - 5, o->name, o->help,
-          kTypes[o->type].name);
+static void put_option(cmx_output *out, const option *o) {
+  cmx_put_format(out, "  --%-*s %s (%s, default ", kHelpIndent - 5, o->name, o->help,
+                 kTypes[o->type].name);
   char number[kCmxNumberSize];
   switch (o->type) {
-    case kBool: fputs(o->initial.flag ? "true" : "false", file); break;
-    case kInt: fprintf(file, "%" PRId64, o->initial.integer); break;
-    case kString: fprintf(file, "\"%s\"", o->initial.text != NULL ? o->initial.text : ""); break;
-    case kDouble: cmx_format_number(number, o->initial.real, kCuDouble); fputs(number, file);
+    case kBool: cmx_put_text(out, o->initial.flag ? "true" : "false"); break;
+    case kInt: cmx_put_integer(out, o->initial.integer); break;
+    case kString:
+      cmx_put_format(out, "\"%s\"", o->initial.text != NULL ? o->initial.text : "");
+      break;
+    case kDouble: cmx_format_number(number, o->initial.real, kCuDouble); cmx_put_text(out, number);
   }
-  fputs(")\n", file);
+  cmx_put_text(out, ")\n");
 }
 
 static CuStatus print_usage(const CuOptions *options, FILE *file) {
   CMX_TRY(cmx_check_live(options, kCmxLiveOptions));
   CMX_TRY(cmx_require_pointer(file, "file"));
-  fprintf(file, "%s\n\nOptions:\n", options->usage);
-  for (const option *o = options->first; o != NULL; o = o->next) print_option(o, file);
-  return fflush(file) == 0 && !ferror(file) ? kCuOk : cmx_fail(kCuErrorIo, "cannot write the text");
+  cmx_output out;
+  const CuStatus status = cmx_output_open(&out, CuFile_Stream(file), 0, false);
+  if (status == kCuOk) {
+    cmx_put_format(&out, "%s\n\nOptions:\n", options->usage);
+    for (const option *o = options->first; o != NULL; o = o->next) put_option(&out, o);
+  }
+  return cmx_output_close(&out, status);
 }
 
 CuStatus CuOptions_PrintUsage(const CuOptions *options, FILE *file) {

@@ -3,14 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "util/decimal.h"
+#include "util/path.h"
 
 enum { kWorthNoCopy = 1 << 14 };
 
@@ -24,31 +28,34 @@ static CuStatus note_failure(cmx_output *out) {
   return cmx_output_status(out);
 }
 
-// These may lead to an ordinary file, but it is the open descriptor that is meant.
-static bool names_descriptor(const char *path) {
-  return !strncmp(path, "/dev/std", 8) || !strncmp(path, "/dev/fd/", 8) ||
-         !strncmp(path, "/proc/", 6);
+// The file itself may well be writable, so the message must not blame it.
+static CuStatus note_draft_failure(cmx_output *out) {
+  if (errno != EACCES && errno != EPERM) return note_failure(out);
+  out->error = errno;
+  const int folder = cmx_folder_length(out->target);
+  return cmx_fail(kCuErrorIo, "cannot write to '%.400s': the folder '%.*s' takes no new file: %s",
+                  out->name, (int)cmx_min(cmx_max(folder - 1, 1), 400),
+                  folder > 0 ? out->target : ".", strerror(out->error));
 }
 
 // In the target's own folder, since rename works within one file system.
 static CuStatus open_draft(cmx_output *out, const struct stat *old) {
   static _Atomic unsigned drafts_made;
-  out->target = old != NULL ? realpath(out->name, NULL) : strdup(out->name);
+  out->target = old != NULL ? realpath(out->name, NULL) : cmx_follow_links(out->name);
   if (out->target == NULL || (old != NULL && access(out->target, W_OK) != 0)) {
     return note_failure(out);
   }
-  const char *slash = strrchr(out->target, '/');
-  const int folder = slash != NULL ? (int)(slash + 1 - out->target) : 0;
+  const int folder = cmx_folder_length(out->target);
   while (out->stream == NULL) {
     char *draft = NULL;
     if (asprintf(&draft, "%.*s%.100s.%d-%u.part", folder, out->target, out->target + folder,
                  getpid(), drafts_made++) < 0) {
       return cmx_no_memory();
     }
-    out->stream = fopen(draft, "wbxe");
+    out->stream = cmx_open_path(draft, "wbxe");
     if (out->stream != NULL) out->draft = draft;
     if (out->stream == NULL) free(draft);
-    if (out->stream == NULL && errno != EEXIST) return note_failure(out);
+    if (out->stream == NULL && errno != EEXIST) return note_draft_failure(out);
   }
   if (old == NULL) return kCuOk;
   // Only root can give a file away, and some file systems have no modes: neither stops the write.
@@ -62,11 +69,12 @@ static CuStatus open_draft(cmx_output *out, const struct stat *old) {
 static CuStatus open_path(cmx_output *out, bool all_or_nothing) {
   struct stat old;
   out->sink = kCmxToFile;
-  if (!names_descriptor(out->name)) {
-    if (stat(out->name, &old) == 0 && S_ISREG(old.st_mode)) return open_draft(out, &old);
-    if (all_or_nothing && lstat(out->name, &old) != 0) return open_draft(out, NULL);
+  if (!cmx_names_descriptor(out->name)) {
+    const bool exists = stat(out->name, &old) == 0;
+    if (exists && S_ISREG(old.st_mode)) return open_draft(out, &old);
+    if (!exists && errno == ENOENT && all_or_nothing) return open_draft(out, NULL);
   }
-  out->stream = fopen(out->name, names_descriptor(out->name) ? "abe" : "wbe");
+  out->stream = cmx_open_path(out->name, cmx_names_descriptor(out->name) ? "abe" : "wbe");
   return out->stream != NULL ? kCuOk : note_failure(out);
 }
 
@@ -101,16 +109,27 @@ CuStatus cmx_output_open(cmx_output *out, CuFile file, CuFileFlags flags, bool a
   return out->stream != NULL && out->name != NULL ? kCuOk : cmx_no_memory();
 }
 
-static void send_unguarded(cmx_output *out, struct iovec pieces[2]) {
-  if (out->sink == kCmxToBorrowed || out->sink == kCmxToMemory) {
-    for (int i = 0; i < 2 && out->error == 0; i++) {
-      const size_t size = pieces[i].iov_len;
-      if (fwrite(pieces[i].iov_base, 1, size, out->stream) < size) note_failure(out);
-    }
-    if (fflush(out->stream) != 0) note_failure(out);
-    return;
+static void send_through_stdio(cmx_output *out, const struct iovec pieces[2]) {
+  for (int i = 0; i < 2 && out->error == 0; i++) {
+    const size_t size = pieces[i].iov_len;
+    if (fwrite(pieces[i].iov_base, 1, size, out->stream) < size) note_failure(out);
   }
-  // stdio cannot resume a write that a signal interrupts.
+  if (fflush(out->stream) != 0) note_failure(out);
+}
+
+// Sends what the caller left in its stream. Signals are held back only once there is room for it.
+static void flush_borrowed(cmx_output *out) {
+  if (__fpending(out->stream) == 0) return;
+  struct pollfd room = {fileno(out->stream), POLLOUT, 0};
+  while (poll(&room, 1, -1) < 0 && errno == EINTR) continue;
+  sigset_t all, earlier;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &earlier);
+  if (fflush(out->stream) != 0) note_failure(out);
+  pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+}
+
+static void send_to_descriptor(cmx_output *out, struct iovec pieces[2]) {
   while (pieces[0].iov_len + pieces[1].iov_len > 0 && out->error == 0) {
     ssize_t written = writev(fileno(out->stream), pieces, 2);
     if (written < 0 && errno != EINTR) note_failure(out);
@@ -120,6 +139,20 @@ static void send_unguarded(cmx_output *out, struct iovec pieces[2]) {
       written -= done;
     }
   }
+}
+
+// stdio drops its buffer when a signal interrupts a write. That cannot happen to memory or to a
+// file that can seek, and there stdio has a position to keep.
+static void send_unguarded(cmx_output *out, struct iovec pieces[2]) {
+  const int descriptor = fileno(out->stream);
+  flockfile(out->stream);
+  if (descriptor < 0 || (out->sink == kCmxToBorrowed && lseek(descriptor, 0, SEEK_CUR) >= 0)) {
+    send_through_stdio(out, pieces);
+  } else {
+    flush_borrowed(out);
+    send_to_descriptor(out, pieces);
+  }
+  funlockfile(out->stream);
 }
 
 // Sends the buffer and then `data`.
@@ -164,6 +197,20 @@ void cmx_put_integer(cmx_output *out, int64_t x) {
                                  : snprintf(room, kCmxNumberSize, "%" PRId64, x));
 }
 
+void cmx_put_format(cmx_output *out, const char *format, ...) {
+  char *text = NULL;
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = vasprintf(&text, format, arguments);
+  va_end(arguments);
+  if (length < 0) {
+    note_failure(out);
+    return;
+  }
+  cmx_put(out, text, (size_t)length);
+  free(text);
+}
+
 void cmx_put_elements(cmx_output *out, const cmx_view *v) {
   if (cmx_view_is_empty(v)) return;
   const int64_t rows_at_once = v->row_step == v->cols ? v->rows : 1;
@@ -178,7 +225,8 @@ CuStatus cmx_output_finish(cmx_output *out, CuStatus status) {
   char cause[kCmxMessageSize];
   snprintf(cause, sizeof cause, "%s", status != kCuOk ? cmx_cause() : "");
   cmx_output_flush(out);
-  if ((out->sink == kCmxToFile || out->sink == kCmxToMemory) && fclose(out->stream) != 0) {
+  if ((out->sink == kCmxToFile || out->sink == kCmxToMemory) && fclose(out->stream) != 0 &&
+      errno != EINTR) {
     note_failure(out);
   }
   CuStatus finished = out->sink == kCmxToPipe ? cmx_finish_command(out->stream, out->name) : kCuOk;
@@ -192,7 +240,7 @@ CuStatus cmx_output_finish(cmx_output *out, CuStatus status) {
 CuStatus cmx_output_close(cmx_output *out, CuStatus status) {
   status = cmx_output_finish(out, status);
   if (out->draft != NULL) {
-    if (status == kCuOk && rename(out->draft, out->target) != 0) status = note_failure(out);
+    if (status == kCuOk && rename(out->draft, out->target) != 0) status = note_draft_failure(out);
     if (status != kCuOk) unlink(out->draft);
   }
   if (out->sink == kCmxToMemory && status == kCuOk) {

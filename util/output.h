@@ -46,6 +46,7 @@ static inline void cmx_put_text(cmx_output *out, const char *text) {
   cmx_put(out, text, strlen(text));
 }
 void cmx_put_integer(cmx_output *out, int64_t x);  // in decimal
+void cmx_put_format(cmx_output *out, const char *format, ...) CUMATRIX_PRINTF(2, 3);
 
 // The elements of a host view whose rows are contiguous, as they are in memory.
 void cmx_put_elements(cmx_output *out, const cmx_view *v);

@@ -1,29 +1,36 @@
-#include <errno.h>
-
 #include "cudamatrix/submit.h"
 #include "cumatrix/verify.h"
 #include "util/decimal.h"
+#include "util/output.h"
 
-static void print_element(const char *element, CuDtype t, FILE *file) {
+static void put_element(cmx_output *out, const char *element, CuDtype t) {
   const CuDtype part = cmx_dtype_part(t);
   char text[kCmxNumberSize];
   cmx_format_number(text, cmx_load_real(element, part), part);
-  fprintf(file, " %s", text);
+  cmx_put_text(out, " ");
+  cmx_put_text(out, text);
   if (!cmx_dtype_is_complex(t)) return;
   cmx_format_number(text, cmx_load_real(element + cmx_dtype_size(part), part), part);
-  fprintf(file, "%s%si", text[0] == '-' ? "" : "+", text);
+  cmx_put_text(out, text[0] == '-' ? "" : "+");
+  cmx_put_text(out, text);
+  cmx_put_text(out, "i");
+}
+
+static void put_rows(cmx_output *out, const cmx_view *m) {
+  cmx_put_text(out, "[");
+  for (int64_t row = 0; row < m->rows && m->cols > 0 && out->error == 0; row++) {
+    if (row > 0) cmx_put_text(out, "\n ");
+    for (int64_t col = 0; col < m->cols; col++)
+      put_element(out, cmx_view_at(m, row, col), m->dtype);
+  }
+  cmx_put_text(out, " ]\n");
 }
 
 static CuStatus print_rows(const cmx_view *m, FILE *file) {
-  fputs("[", file);
-  for (int64_t row = 0; row < m->rows && m->cols > 0 && !ferror(file); row++) {
-    if (row > 0) fputs("\n ", file);
-    for (int64_t col = 0; col < m->cols; col++)
-      print_element(cmx_view_at(m, row, col), m->dtype, file);
-  }
-  fputs(" ]\n", file);
-  if (fflush(file) == 0 && !ferror(file)) return kCuOk;
-  return cmx_fail(kCuErrorIo, "cannot write to the file: %s", strerror(errno));
+  cmx_output out;
+  const CuStatus status = cmx_output_open(&out, CuFile_Stream(file), 0, false);
+  if (status == kCuOk) put_rows(&out, m);
+  return cmx_output_close(&out, status);
 }
 
 static CuStatus print(const cmx_view *m, FILE *file) {

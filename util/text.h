@@ -5,8 +5,7 @@
 
 #include "base/error.h"
 
-// Each takes the whole of `text` or returns false. They ignore the locale.
-bool cmx_parse_bool(const char *text, bool *value);
+// Takes the whole of `text` or returns false.
 bool cmx_parse_int(const char *text, int64_t *value);
 
 static inline bool cmx_is_space(int c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
@@ -18,7 +17,3 @@ static inline char *cmx_skip_byte_order_mark(char *text) {
 
 // Cuts the white space from both ends, in place.
 char *cmx_trim(char *text);
-
-// Reads a file of at most `max_bytes` into a string that the caller frees. A byte-order mark is
-// dropped and every line ends with '\n' alone.
-CuStatus cmx_read_text_file(const char *path, size_t max_bytes, char **text);

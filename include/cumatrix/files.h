@@ -69,7 +69,8 @@ enum {
 /* Reads a matrix. */
 CuStatus CuMatrix_Read(CuMatrix *m, CuFile file, CuFileFlags flags);
 
-/* Reads a vector; if *v is int32, Kaldi's list of integers. Text may be one row or one column. */
+/* Reads a vector; if *v is int32, Kaldi's list of integers, as CuVector_Write or a table's writer
+ * leaves it. Text may be one row or one column. */
 CuStatus CuVector_Read(CuVector *v, CuFile file, CuFileFlags flags);
 
 /* Writes a matrix. A type that the format lacks is widened: int32 to double, others to float. */

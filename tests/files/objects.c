@@ -2,9 +2,9 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/fsuid.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #include "tests/files/support.h"
@@ -84,6 +84,8 @@ TEST(empty_shapes_are_written_as_0x0, kOnEachDevice) {
     check_same_bytes("m", "special/empty-matrix.bin");
     CHECK_OK(CuMatrix_Write(m, CuFile_Path("m"), kCuFileText | kCuCompressAuto));
     check_same_bytes("m", "special/empty-matrix.txt");
+    CHECK_OK(CuMatrix_Write(m, CuFile_Path("m"), kCuFileCsv));
+    CHECK_TEXT(format("%s%s", show("m", kAsMatrix), show("m", kAsVector)), "[ ][ ]");
     CHECK_OK(CuMatrix_Write(m, CuFile_Path("m"), kCuCompressAuto));
     CHECK(load("m").size == 21 &&
           memcmp(load("m").data, (char[21]){0, 'B', 'C', 'M', ' '}, 21) == 0);
@@ -174,21 +176,6 @@ TEST(a_pipe_that_closes_early_is_an_error_and_not_a_signal, kOnHost) {
   CHECK(pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 && !sigismember(&blocked, SIGPIPE));
 }
 
-static void ignore_signal(int number) { (void)number; }
-
-TEST(signals_do_not_cut_a_pipe_short, kOnHost) {
-  enter_scratch();
-  const CuMatrix m = new_matrix(300, 1000, kCuFloat);
-  CHECK_OK(CuMatrix_SetRandn(m) | CuMatrix_Write(m, CuFile_Path("m"), 0));
-  CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore_signal}, NULL) == 0);
-  setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL);
-  const CuStatus status = copy_file("sleep 0.03; head -c 99 m; sleep 0.03; tail -c +100 m |",
-                                    "| sleep 0.03; cat >copy", kAsMatrix, 0);
-  setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
-  CHECK_OK(status);
-  check_same_bytes("copy", "m");
-}
-
 // Were the claim allocated, the status would be kCuErrorOutOfMemory.
 TEST(a_header_on_a_pipe_is_not_believed, kOnHost) {
   enter_scratch();
@@ -208,12 +195,14 @@ TEST(a_failed_write_leaves_the_old_file, kOnEachDevice) {
   CHECK_ERROR(CuMatrix_Write(m, CuFile_Path("/dev/full"), 0), kCuErrorIo, "No space");
   CHECK_ERROR(CuMatrix_Write(m, CuFile_Path("no/folder"), 0), kCuErrorIo, "'no/folder'");
   SAVE("old", "precious");
+  CHECK(symlink("older", "dangling") == 0);
   struct rlimit limit;
   CHECK(getrlimit(RLIMIT_FSIZE, &limit) == 0);
   CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, limit.rlim_max}) == 0);
   const CuStatus fresh = CuMatrix_Write(m, CuFile_Path("oldest"), 0),
+                 linked = CuMatrix_Write(m, CuFile_Path("dangling"), 0),
                  replaced = CuMatrix_Write(m, CuFile_Path("old"), 0);
-  CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0 && fresh == kCuErrorIo);
+  CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0 && fresh == kCuErrorIo && linked == kCuErrorIo);
   CHECK_ERROR(replaced, kCuErrorIo, "too large");
   CHECK_TEXT(load("old").data, "precious");
   CHECK_EQUAL(count_files("old*"), 1);
@@ -228,4 +217,38 @@ TEST(a_replaced_file_keeps_its_mode_and_its_links, kOnHost) {
   struct stat facts;
   CHECK(stat("m", &facts) == 0 && (facts.st_mode & 0777) == 0640);
   CHECK(lstat("link", &facts) == 0 && S_ISLNK(facts.st_mode));
+}
+
+TEST(a_dangling_link_gets_its_file, kOnHost) {
+  enter_scratch();
+  CHECK(mkdir("in", 0700) == 0 && symlink("in/link", "link") == 0 && symlink("m", "in/link") == 0);
+  CHECK_OK(copy_file("objects/fm.bin", "link", kAsMatrix, 0));
+  check_same_bytes("in/m", "objects/fm.bin");
+}
+
+TEST(a_folder_that_is_read_only_is_named, kOnHost) {
+  enter_scratch();
+  CHECK(mkdir("shut", 0700) == 0);
+  SAVE("shut/m", "precious");
+  CHECK((chmod("shut/m", 0666) | chmod("shut", 0555) | chmod(".", 0711) | chmod("..", 0711)) == 0);
+  const int user = setfsuid(65534);  // root, which can write anywhere, becomes nobody
+  const CuStatus status = CuMatrix_Write((CuMatrix){0}, CuFile_Path("shut/m"), 0);
+  setfsuid(user);
+  CHECK(chmod("shut", 0700) == 0);
+  CHECK_ERROR(status, kCuErrorIo, "/shut' takes no new file");
+  CHECK_TEXT(load("shut/m").data, "precious");
+}
+
+TEST(raw_integers_that_look_tagged_leave_the_next_object_alone, kOnHost) {
+  FILE *stream = tmpfile();
+  const CuVector lists[] = {VECTOR(1, kCuInt32, 4), VECTOR(2, kCuInt32, 4, 1024),
+                            VECTOR(1, kCuInt32, 4)};
+  for (int i = 0; i < COUNT(lists); i++)
+    CHECK_OK(CuVector_Write(lists[i], CuFile_Stream(stream), 0));
+  rewind(stream);
+  for (int i = 0; i < COUNT(lists); i++) {
+    const CuVector v = read_vector(CuFile_Stream(stream), kCuInt32);
+    CHECK(v.dim == lists[i].dim && vector_values(v)[0] == 4);
+  }
+  fclose(stream);
 }

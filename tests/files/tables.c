@@ -252,6 +252,61 @@ TEST(a_script_can_say_where_to_write, kOnHost) {
   CHECK(strncmp(load("offsets").data, "a | cat >piped:-1\n", 18) == 0);
 }
 
+TEST(integers_in_a_file_of_their_own_are_read_however_they_were_written, kOnHost) {
+  static const char *const kLists[] = {"",        " 4",     " 0",           " 1 2",
+                                       " 4 1024", " 1 2 3", " 4 4 4 4 4 -1"};
+  enter_scratch();
+  SAVE("s", "k tagged\n");
+  SAVE("raw.scp", "k raw\n");
+  for (int i = 0; i < 2 * COUNT(kLists); i++) {
+    const char *list = kLists[i / 2], *wanted = format("[%s ]", list);
+    const CuFileFlags how = i % 2 ? kCuFileText : kCuFileBinary;
+    CHECK_OK(copy_file(format("ark:echo k%s |", list), "scp:s", kAsIntegers, how));
+    CHECK_TEXT(show("tagged", kAsIntegers), wanted);
+    CHECK_TEXT(show("cat tagged |", kAsIntegers), wanted);
+    CHECK_OK(copy_file("tagged", "raw", kAsIntegers, how));
+    CHECK_TEXT(show("raw", kAsIntegers), wanted);
+    CHECK_TEXT(show("scp:raw.scp", kAsIntegers), format("k%s;", list));
+    CHECK_TEXT(show("scp:s", kAsIntegers), format("k%s;", list));
+  }
+  SAVE("raw", "1\n2\n");
+  CHECK_TEXT(show("scp:raw.scp", kAsIntegers), "k 1 2;");
+}
+
+TEST(kaldiios_numpy_entries_are_read, kOnHost) {
+  enter_scratch();
+  const blob array = load("npy/f4-1d.npy");
+  FILE *file = fopen("a", "wb");
+  for (int i = 0; i < 2; i++) {  // the second claims a byte too many
+    fprintf(file, "%c NPY\1%c", 'a' + i, (int)array.size + i);
+    fwrite(array.data, 1, array.size, file);
+  }
+  CHECK(fclose(file) == 0);
+  CHECK_TEXT(show("a:2", kAsVector), "[ 1 -2.5 0.125 300 ]");
+  CHECK_TEXT(show("ark:a", kAsVector), "a [ 1 -2.5 0.125 300 ] ERROR");
+  CHECK(strstr(copy_error(), "claims 145 bytes") != NULL);
+}
+
+TEST(one_file_cannot_be_written_under_two_names, kOnHost) {
+  enter_scratch();
+  SAVE("a", kThree);
+  SAVE("old", "precious");
+  CHECK(symlink(".", "here") == 0 && symlink("new", "to-new") == 0 &&
+        symlink("old", "to-old") == 0);
+  static const char *const kPairs[] = {"new,./new", "here/new,new", "to-new,new", "old,to-old"};
+  for (int i = 0; i < COUNT(kPairs); i++) {
+    CHECK_ERROR(copy_file("ark:a", format("ark,scp:%s", kPairs[i]), kAsVector, 0), kCuErrorArgument,
+                "cannot both be");
+  }
+  CHECK_TEXT(load("old").data, "precious");
+  CHECK_EQUAL(count_files("new*"), 0);
+  SAVE("places", "a new\nc to-new\n");
+  CHECK_ERROR(copy_file("ark:a", "scp:places", kAsVector, 0), kCuErrorArgument, "already holds a");
+  CHECK_TEXT(show("new", kAsVector), "[ 1 ]");
+  SAVE("places", "a ./places\n");
+  CHECK_ERROR(copy_file("ark:a", "scp:places", kAsVector, 0), kCuErrorArgument, "holds the script");
+}
+
 TEST(shards_share_out_the_entries, kOnHost) {
   enter_scratch();
   SAVE("missing.scp", "a objects/fm.bin\nb nowhere\nc objects/fm.bin\n");

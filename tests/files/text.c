@@ -21,6 +21,13 @@ TEST(untidy_text_gives_the_clean_numbers, kOnHost) {
       "# note\n[ 1.5 -2\n 3 4 ];\n# end\n",
       "[\n  [\n    1.5,\n    -2\n  ],\n  [3, 4],\n]",
       "[ 1.5 -2\r 3 4 ]\r",
+      "#x,y\n#1,2\n1.5,-2 #WOW!\n#TODO\n#IMPORTANT!\n#why? no idea\n#run,2\n3,4\n#########\n",
+      "#SEED,42,7,1\n#WARNING! do not edit\n1.5,-2\n#NOTE rows 1, 2\n3,4\n",
+      "#RUN 2\n1.5 -2\n3 4\t#checked\n",
+      "Date,2026\n\"\",\"\"\ninf_rate,nan_count\n1.5,-2\n\"\"\n3,4\n",
+      "Item #,Count\n1.5,-2\n3,4\n",
+      "x y\n--- ---\n1.5 -2\n3 4\n",
+      "\xCE\xB1,\xCE\xB2\n\"1.5\",\"-2\"\n\"3\",\"4\"\n",
       "15e-1 -2.\n+3 .4E+01\n",
   };
   enter_scratch();
@@ -38,6 +45,36 @@ TEST(doubtful_text_is_refused_with_its_line_and_cause, kOnHost) {
       {"NA,NA\n3,4\n", "line 1: 'NA'"},
       {"1.5x\n2\n", "line 1: '1.5x'"},
       {"1,2\n#N/A,4\n", "line 2: '#N/A'"},
+      {"1,2.5\n#SPILL!,3.5\n5,6.5\n", "line 2: '#SPILL!'"},
+      {"x,y\n#SPILL!,3.5\n5,6.5\n", "line 2: '#SPILL!'"},
+      {"Run 12\n#WOW!\n#CALC!,,3\n5,6,7\n", "line 3: '#CALC!'"},
+      {"1\t#SPILL!\t#SPILL!\n2\t#SPILL!\t#SPILL!\n", "line 1: '#SPILL!'"},
+      {"1 2\n3 #BEZUG!\n", "line 2: '#BEZUG!'"},
+      {"1, #YOK\n2, #YOK\n", "line 1: '#YOK'"},
+      {"1\n#\xC2\xA1VALOR!\n3\n", "line 2: '#"},
+      {"1\n2\n#\xD0\x9D/\xD0\x94\n", "line 3: '#"},
+      {"#NV\n1\n", "line 1: '#NV'"},
+      {"\"#NOM?\"\n1\n", "line 1: '#NOM?'"},
+      {"1;2\n#GETTING_DATA;3,5\n", "line 2: '#GETTING_DATA'"},
+      {"1,2\n#Num!,3\n", "line 2: '#Num!'"},
+      {"1,2\n#####,3\n", "line 2: '#####'"},
+      {"score\n1.5\n\"\"\n3.5\n", "line 3: a value is missing"},
+      {"score\n\"\"\n3.5\n", "line 2: a value is missing"},
+      {"1,2\n\"\",\"\"\n", "line 2: a value is missing"},
+      {"-nan(ind),-nan(ind)\n3,4\n", "line 1: '-nan(ind)'"},
+      {"x\n<NA>\n3\n", "line 2: '<NA>'"},
+      {"missing,missing\n3,4\n", "line 1: 'missing'"},
+      {"\xE2\x88\x9E,-\xE2\x88\x9E\n3,4\n", "line 1: '"},
+      {"0,1,2\n1e-05,0.5,0.25\n", "line 1: 0, 1, ... may be column names"},
+      {"0\t1\ninf\t0.5\n", "line 1: 0, 1, ... may be column names"},
+      {"\"1\" \"2\"\n5 0.5\n", "may be column names"},
+      {"\"V1\" \"V2\"\n\"1\" 0.5 0.25\n", "line 2: the first column has no name"},
+      {"V1 V2\n1 0.5 0.25\n2 0.5 0.25\n", "line 2: the first column has no name"},
+      {"\"7\",0.5\n\"3\",0.25\n", "line 1: the first column has no name"},
+      {"score\n1,5\n3,25\n", "line 1: fewer names than columns"},
+      {"mean score\n1,5\n2,25\n", "fewer names"},
+      {"x,y\n1,5,2,5\n", "fewer names"},
+      {"amount\n1,234.5\n", "fewer names"},
       {"1 2\n3 4%\n", "line 2: '4%'"},
       {"1,2\nTotal,3\n", "line 2: 'Total'"},
       {"a 1 2\nb 3 4\n", "line 1: 'a'"},
@@ -76,6 +113,46 @@ TEST(doubtful_text_is_refused_with_its_line_and_cause, kOnHost) {
     CuMatrix m = {0};
     CHECK_ERROR(CuMatrix_Read(&m, CuFile_Memory(kFiles[i][0], strlen(kFiles[i][0])), 0),
                 kCuErrorFormat, kFiles[i][1]);
+  }
+}
+
+static char warnings[1024];
+
+static void note_warning(int32_t level, const char *message, void *context) {
+  (void)context;
+  const size_t used = strlen(warnings);
+  if (level == kCuLogWarning) snprintf(warnings + used, sizeof warnings - used, "%s", message);
+}
+
+TEST(a_guess_draws_a_warning_with_its_line, kOnHost) {
+  static const char *const kFiles[][3] = {
+      {"1,2\n,\n,\n3,4\n", "[ 1 2; 3 4 ]", "line 2: skipped a blank row"},
+      {"1\t2\n\t\n3\t4\n", "[ 1 2; 3 4 ]", "line 2: skipped a blank row"},
+      {"1\n\n3\n", "[ 1; 3 ]", "line 2: skipped a blank row"},
+      {"1\n#YOK\n3\n", "[ 1; 3 ]", "line 2: '#YOK'"},
+      {"x,y\nmm,mm\n1,2\n", "[ 1 2 ]", "line 2: 'mm'"},
+      {"x\n\xEF\xBC\x91\n2\n", "[ 2 ]", "line 2: '"},
+      {"0,1\n7,0.5\n", "[ 0 1; 7 0.5 ]", "line 1: 0, 1, ..."},
+      {"0\n0.5\n", "[ 0; 0.5 ]", "line 1: 0, 1, ..."},
+      {"Results\n\n1,2\n", "[ 1 2 ]", "line 1: fewer names"},
+      {"Results\n1,2,3\n", "[ 1 2 3 ]", "line 1: fewer names"},
+      {",\nx,y\n,\n0,1\n\n1.5,2.5\n,\n", "[ 0 1; 1.5 2.5 ]", NULL},
+      {"Loss\n1 0.5\n2 0.25\n", "[ 1 0.5; 2 0.25 ]", "line 1: fewer names"},
+      {"\"1\",2\n3,4\n", "[ 1 2; 3 4 ]", NULL},
+      {"Results,\n1,2\n", "[ 1 2 ]", NULL},
+      {"Item #,Count\n1,5\n#TODO\n2,5\n", "[ 1 5; 2 5 ]", NULL},
+      {"Results\n\n1.5,2\n", "[ 1.5 2 ]", NULL},
+  };
+  enter_scratch();
+  for (int i = 0; i < COUNT(kFiles); i++) {
+    save("m", kFiles[i][0], strlen(kFiles[i][0]));
+    warnings[0] = '\0';
+    CuLog_SetHandler(note_warning, NULL);
+    const char *shown = show("m", kAsMatrix);
+    CuLog_SetHandler(NULL, NULL);
+    CHECK_TEXT(shown, kFiles[i][1]);
+    if (kFiles[i][2] != NULL ? strstr(warnings, kFiles[i][2]) == NULL : warnings[0] != '\0')
+      FAIL("%s drew '%s'", kFiles[i][0], warnings);
   }
 }
 

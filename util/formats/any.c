@@ -41,12 +41,15 @@ static CuStatus unpack(cmx_kind kind, cmx_stored *object) {
 }
 
 static CuStatus read_text(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
-  if (!wanted.in_table) return cmx_read_columns(in, wanted.text_type, object);
-  cmx_skip_blanks(in);
   const bool integers = wanted.kind == kCmxIntegersKind || wanted.kind == kCmxIntegerKind;
-  if (integers && cmx_peek(in) != '[') return cmx_read_integer_line(in, object);
-  if (!in->holds_more) return cmx_read_columns(in, wanted.text_type, object);  // a file of its own
-  return cmx_read_brackets(in, wanted.text_type, object);
+  if (wanted.in_table) cmx_skip_blanks(in);
+  if (wanted.in_table && in->holds_more) {
+    return integers && cmx_peek(in) != '[' ? cmx_read_integer_line(in, object)
+                                           : cmx_read_brackets(in, wanted.text_type, object);
+  }
+  if (integers && cmx_accept_line_end(in) && cmx_peek(in) == EOF)  // a table's empty list
+    return cmx_stored_shape(object, 1, 0, kCuDouble);
+  return cmx_read_columns(in, wanted.text_type, object);
 }
 
 CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
@@ -59,6 +62,8 @@ CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
     return cmx_fail(kCuErrorFormat, "the format is unknown: a zero byte is not followed by 'B'");
   }
   if (cmx_peek(in) == kNpyFirstByte) return cmx_read_npy(in, wanted, object);
+  if (!binary && wanted.in_table && in->holds_more && cmx_peek(in) == 'N')
+    return cmx_read_kaldiio_npy(in, wanted, object);
   // Columns look for a byte-order mark themselves; these two kinds cannot start with other text.
   if (wanted.kind >= kCmxSparseKind && cmx_accept(in, 0xEF) && cmx_accept(in, 0xBB))
     cmx_accept(in, 0xBF);

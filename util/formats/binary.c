@@ -2,14 +2,19 @@
 // values.
 #include "util/formats/formats.h"
 
-enum { kIntegerWidth = 4, kTaggedSize = 5 };
+enum { kIntegerWidth = 4, kTaggedSize = 5, kTagsBeyondChance = 3 };
+
+static CuStatus untag(const char bytes[kTaggedSize], int32_t *x) {
+  const int width = (unsigned char)bytes[0];
+  memmove(x, bytes + 1, sizeof *x);
+  if (width == kIntegerWidth) return kCuOk;
+  return cmx_fail(kCuErrorFormat, "an integer's width is given as %d bytes, not 4", width);
+}
 
 static CuStatus read_integer(cmx_input *in, int32_t *x) {
   char bytes[kTaggedSize];
   CMX_TRY(cmx_read_exactly(in, bytes, sizeof bytes));
-  memcpy(x, bytes + 1, sizeof *x);
-  if (bytes[0] == kIntegerWidth) return kCuOk;
-  return cmx_fail(kCuErrorFormat, "an integer's width is given as %d bytes, not 4", bytes[0]);
+  return untag(bytes, x);
 }
 
 CuStatus cmx_read_size(cmx_input *in, int32_t *size) {
@@ -17,16 +22,31 @@ CuStatus cmx_read_size(cmx_input *in, int32_t *size) {
   return *size >= 0 ? kCuOk : cmx_fail(kCuErrorFormat, "a size is negative: %d", *size);
 }
 
+// A table's writer puts a width before each integer, even in a file of its own, and other writers
+// do not. Given the bytes that raw integers would take, this tells which they are.
+static bool are_tagged(cmx_input *in, bool in_table, const cmx_bytes *start, int32_t count) {
+  if (in_table && in->holds_more) return true;
+  for (size_t i = 0; i < start->size; i += kTaggedSize) {
+    if (start->data[i] != kIntegerWidth) return false;
+  }
+  if (count >= kTagsBeyondChance) return in_table || cmx_peek(in) != EOF;
+  if (in_table) return cmx_peek(in) != EOF;
+  const bool might_wait = in->holds_more && ftello(in->stream) < 0;
+  return count > 0 && !might_wait && cmx_ends_after(in, count);
+}
+
 static CuStatus read_integers(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
-  int32_t x = 0, count = 1;
+  cmx_bytes *bytes = &object->storage;
+  int32_t count = 1;
   if (wanted.kind != kCmxIntegerKind) {
     CMX_TRY(cmx_check_kind(kCmxIntegersKind, wanted.kind));
     CMX_TRY(cmx_read_size(in, &count));
   }
-  if (!wanted.in_table) CMX_TRY(cmx_read_items(in, count, sizeof x, &object->storage));
-  for (int32_t i = 0; wanted.in_table && i < count; i++) {
-    CMX_TRY(read_integer(in, &x));
-    CMX_TRY(cmx_bytes_append(&object->storage, &x, sizeof x));
+  CMX_TRY(cmx_read_items(in, count, kIntegerWidth, bytes));
+  if (wanted.kind == kCmxIntegerKind || are_tagged(in, wanted.in_table, bytes, count)) {
+    CMX_TRY(cmx_read_items(in, count, kTaggedSize - kIntegerWidth, bytes));
+    for (int64_t i = 0; i < count; i++)
+      CMX_TRY(untag(bytes->data + kTaggedSize * i, (int32_t *)bytes->data + i));
   }
   return cmx_stored_shape(object, 1, count, kCuInt32);
 }

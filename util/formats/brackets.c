@@ -31,22 +31,19 @@ static CuStatus read_number(cmx_input *in, grid *g) {
   g->after_comma = false;
   g->length++;
   if (g->commas == 0 || g->commas == g->length - 1) return kCuOk;
-  return cmx_fail(kCuErrorFormat,
-                  "some numbers are parted by commas and some by spaces: if those are decimal "
-                  "commas, write full stops");
+  return cmx_malformed("commas and spaces both part numbers: write decimal commas as full stops");
 }
 
 static CuStatus unexpected(int c) {
-  if (c == EOF) return cmx_fail(kCuErrorFormat, "the text ends before its closing ']'");
-  if (c == ',') return cmx_fail(kCuErrorFormat, "a value is missing before a comma");
-  return cmx_fail(kCuErrorFormat, "'%c' is out of place", c);
+  if (c == EOF) return cmx_malformed("the text ends before its closing ']'");
+  if (c == ',') return cmx_malformed("a value is missing before a comma");
+  return cmx_malformed("'%c' is out of place", c);
 }
 
 // Reads numbers up to and including a ']'.
 static CuStatus read_to_bracket(cmx_input *in, bool nested, grid *g) {
   for (;;) {
-    cmx_skip_blanks(in);
-    const int c = cmx_peek(in);
+    const int c = cmx_skip_blanks(in);
     if (c == '\n' || c == '\r' || c == ']' || (c == ';' && !nested)) {
       if (!nested || c == ']') CMX_TRY(end_row(g));
       if (!cmx_accept_line_end(in) && cmx_get(in) == ']') return kCuOk;
@@ -75,32 +72,29 @@ static CuStatus explain_missing_bracket(cmx_input *in) {
   char word[kCmxLongestWord + 1];
   int64_t integer = 0;
   CMX_TRY(cmx_read_word(in, word));
-  if (cmx_parse_int(word, &integer)) {
+  if (cmx_parse_int(word, &integer))
     return cmx_fail(kCuErrorType, "found integers where numbers in '[ ]' were wanted");
-  }
-  return cmx_fail(kCuErrorFormat, "found '%.60s' where an object should start%s", word,
-                  in->line == 1 && strpbrk(word, ":/.") != NULL ? "; is this an scp file?" : "");
+  const char *hint = in->line == 1 && strpbrk(word, ":/.") != NULL ? "; is this an scp file?" : "";
+  return cmx_malformed("found '%.60s' where an object should start%s", word, hint);
 }
 
 // A file of its own must hold nothing more, or rows that each have brackets would be lost.
-static CuStatus check_end(cmx_input *in) {
-  for (;;) {
-    cmx_skip_space(in);
-    if (cmx_peek(in) == EOF) return kCuOk;
+static CuStatus read_end(cmx_input *in) {
+  cmx_accept_line_end(in);
+  while (!in->holds_more && cmx_skip_space(in) != EOF) {
     if (cmx_accept(in, ';')) continue;
-    if (cmx_peek(in) != '#') return cmx_fail(kCuErrorFormat, "there is more after the closing ']'");
+    if (cmx_peek(in) != '#') return cmx_malformed("there is more after the closing ']'");
     while (!cmx_accept_line_end(in) && cmx_get(in) != EOF) continue;
   }
+  return kCuOk;
 }
 
 CuStatus cmx_read_brackets(cmx_input *in, CuDtype t, cmx_stored *object) {
   grid g = {.type = t, .values = &object->storage};
   cmx_skip_space(in);
   if (!cmx_accept(in, '[')) return explain_missing_bracket(in);
-  cmx_skip_space(in);
-  CMX_TRY(cmx_peek(in) == '[' ? read_nested(in, &g) : read_to_bracket(in, false, &g));
-  if (!in->holds_more) CMX_TRY(check_end(in));
-  cmx_accept_line_end(in);
+  CMX_TRY(cmx_skip_space(in) == '[' ? read_nested(in, &g) : read_to_bracket(in, false, &g));
+  CMX_TRY(read_end(in));
   return cmx_stored_shape(object, g.rows, g.cols, t);
 }
 
@@ -112,9 +106,8 @@ static CuStatus read_old_packed(cmx_input *in, CuDtype t, cmx_bytes *values) {
   const bool has_token = strcmp(word, "FP") == 0 || strcmp(word, "DP") == 0;
   cmx_skip_space(in);
   if (has_token) CMX_TRY(cmx_read_word(in, word));
-  if (!has_token || !cmx_parse_int(word, &n) || n < 0 || n > INT32_MAX) {
-    return cmx_fail(kCuErrorFormat, "found '%.60s' where a packed matrix should start", word);
-  }
+  if (!has_token || !cmx_parse_int(word, &n) || n < 0 || n > INT32_MAX)
+    return cmx_malformed("found '%.60s' where a packed matrix should start", word);
   for (int64_t i = 0; i < n * (n + 1) / 2; i++) {
     cmx_skip_space(in);
     CMX_TRY(cmx_read_word(in, word));
@@ -129,8 +122,7 @@ CuStatus cmx_read_packed_text(cmx_input *in, CuDtype t, cmx_stored *object) {
   CMX_TRY(cmx_accept(in, '[') ? read_to_bracket(in, false, &g) : read_old_packed(in, t, g.values));
   if (g.is_square && g.rows == g.cols && g.rows > 1)
     return cmx_check_kind(kCmxMatrixKind, kCmxSymmetricKind);
-  if (!in->holds_more) CMX_TRY(check_end(in));
-  cmx_accept_line_end(in);
+  CMX_TRY(read_end(in));
   return cmx_stored_shape(object, 1, (int64_t)g.values->size / cmx_dtype_size(t), t);
 }
 
@@ -139,7 +131,7 @@ CuStatus cmx_read_integer_line(cmx_input *in, cmx_stored *object) {
   for (; !cmx_accept_line_end(in) && cmx_peek(in) != EOF; count++, cmx_skip_blanks(in)) {
     char word[kCmxLongestWord + 1];
     CMX_TRY(cmx_read_word(in, word));
-    if (word[0] == '\0') return cmx_fail(kCuErrorFormat, "'%c' is out of place", cmx_peek(in));
+    if (word[0] == '\0') return unexpected(cmx_peek(in));
     CMX_TRY(cmx_append_number(word, kCuDouble, &object->storage));
   }
   return cmx_stored_shape(object, 1, count, kCuDouble);

@@ -1,5 +1,5 @@
 // Columns of numbers, as spreadsheets, NumPy, Octave and MATLAB save them. The first row of numbers
-// settles the delimiter. Whatever could be read in two ways is refused, with the reason.
+// settles the delimiter. What can be read in two ways is refused, or if one is likelier, warned of.
 #include <inttypes.h>
 
 #include "cumatrix/log.h"
@@ -7,28 +7,35 @@
 #include "util/formats/formats.h"
 #include "util/text.h"
 
-enum { kLongestLine = 64 << 20, kMostHeadings = 50 };
+enum { kLongestLine = 64 << 20, kMostHeadings = 50, kMostWarnings = 10 };
+
+typedef struct {
+  int64_t line, length, empty_before, empty_after;
+  int64_t integers, quoted, counting;  // counting: the integers that equal their column's index
+  int64_t label;                       // the first value if it is an integer, or -1
+} row;
 
 typedef struct {
   cmx_input *in;
   CuDtype type;
   cmx_bytes *values;
   char delimiter;  // 0 until the first row
-  int64_t rows, cols, empty_columns;
-  cmx_heading headings[kMostHeadings];
-  int heading_count;
-  // Evidence on the decimal mark.
-  int64_t first_comma_line, full_stops;
-  bool comma_is_decimal;
-  // pandas heads unnamed columns 0, 1, 2 ... and gives every float a full stop.
-  int64_t counting_line;
-  // What Octave's comments say.
-  int64_t variables, stated_rows;
+  row first;
+  cmx_text_line names, suspects[kMostHeadings];  // the last heading, and what may have been rows
+  int64_t rows, cols, headings, suspect_count, warnings;
+  int64_t blank_line;                           // the first since the last row
+  int64_t comma_line, full_stops, joined_cols;  // evidence on what a comma is
+  bool comma_is_decimal, labels_count, labels_quoted;
+  int64_t variables, stated_rows;  // by Octave's comments
 } reader;
 
-static CuStatus fail_at(const reader *r, int64_t line, CuStatus status) {
-  if (r->in->line > 0) r->in->line = line;
-  return status;
+// Refuses the file, or only warns.
+static CuStatus doubt(reader *r, bool refuse, int64_t line, const char *cause) {
+  if (refuse) r->in->line = line;
+  if (refuse) return cmx_malformed("%s", cause);
+  if (r->warnings++ < kMostWarnings)
+    CuLog_Write(kCuLogWarning, "%s, line %" PRId64 ": %s", r->in->name, line, cause);
+  return kCuOk;
 }
 
 static CuStatus heed_comment(reader *r, const char *comment) {
@@ -37,82 +44,119 @@ static CuStatus heed_comment(reader *r, const char *comment) {
       " type: range",  " type: float co", " type: float di", " type: double_range"};
   for (int i = 0; i < CMX_COUNT(kOctaveLayouts); i++) {
     if (strncmp(comment, kOctaveLayouts[i], strlen(kOctaveLayouts[i])) != 0) continue;
-    return cmx_fail(kCuErrorFormat, "'#%.60s' is not a plain matrix: save it with -ascii", comment);
+    return cmx_malformed("'#%.60s' is not a plain matrix: save it with -ascii", comment);
   }
-  if (strncmp(comment, " name: ", 7) == 0 && ++r->variables > 1 && r->rows > 0) {
-    return cmx_fail(kCuErrorFormat, "a second variable starts here: save one to a file");
-  }
-  if (r->variables > 0 && strncmp(comment, " rows: ", 7) == 0) {
+  if (strncmp(comment, " name: ", 7) == 0 && ++r->variables > 1 && r->rows > 0)
+    return cmx_malformed("a second variable starts here: save one to a file");
+  if (strncmp(comment, " rows: ", 7) == 0 && (r->variables > 0 || !strcmp(comment + 7, "0")))
     r->stated_rows = strtoll(comment + 7, NULL, 10);
+  return kCuOk;
+}
+
+static void suspect(reader *r, const cmx_text_line *text) {
+  r->suspect_count = cmx_min(r->suspect_count + 1, kMostHeadings);
+  r->suspects[r->suspect_count - 1] = *text;
+}
+
+// A line that was passed over is a row after all if it is as wide as one, or has a label more.
+static CuStatus judge_suspects(reader *r) {
+  for (const cmx_text_line *s = r->suspects; r->suspect_count > 0; s++, r->suspect_count--) {
+    const bool fits = s->fields <= r->cols + (s->line < r->first.line) && r->cols <= s->cells;
+    const bool only_heading = r->headings == 1 && s->line == r->names.line && s->fields == r->cols;
+    if (fits || s->line == r->first.line)
+      CMX_TRY(doubt(r, s->look == kCmxDamagedRow || only_heading, s->line, s->fault));
   }
   return kCuOk;
 }
 
-static CuStatus refuse_heading(const reader *r, const cmx_heading *heading) {
-  return fail_at(
-      r, heading->line,
-      cmx_fail(kCuErrorFormat, "'%s' is not a number; if this line is a title, start it with '#'",
-               heading->first_word));
+static CuStatus refuse_wordy_file(reader *r) {
+  if (r->suspect_count > 0) return doubt(r, true, r->suspects[0].line, r->suspects[0].fault);
+  return cmx_malformed("there is no row of numbers%s",
+                       r->headings >= kMostHeadings ? " in the first 50 lines of text" : "");
 }
 
-static CuStatus refuse_wordy_file(const reader *r) {
-  for (int i = 0; i < r->heading_count; i++) {
-    if (r->headings[i].values > 0) return refuse_heading(r, &r->headings[i]);
-  }
-  return cmx_fail(kCuErrorFormat, "there is no row of numbers%s",
-                  r->heading_count == kMostHeadings ? " in the first 50 lines of text" : "");
-}
-
-static CuStatus add_heading(reader *r, const char *line) {
+static CuStatus add_heading(reader *r, const char *line, const cmx_text_line *uncut) {
   const char *after_key = line + strcspn(line, " \t");
-  if (*line != ' ' && after_key[strspn(after_key, " \t")] == '[' && strchr(line, ']') == NULL) {
-    return cmx_fail(kCuErrorFormat, "this is an archive: read it as a table, with 'ark:'");
-  }
-  if (r->heading_count == kMostHeadings) return refuse_wordy_file(r);
-  cmx_heading *heading = &r->headings[r->heading_count++];
-  *heading = cmx_describe_heading(line);
-  heading->line = r->in->line;
-  return heading->starts_with_value ? refuse_heading(r, heading) : kCuOk;
+  if (*line != ' ' && after_key[strspn(after_key, " \t")] == '[' && strchr(line, ']') == NULL)
+    return cmx_malformed("this is an archive: read it as a table, with 'ark:'");
+  if (r->headings++ == kMostHeadings) return refuse_wordy_file(r);
+  r->names = *uncut;  // a name may hold a '#'
+  cmx_text_line text = {0};
+  text.look = cmx_describe_line(line, uncut->line, &text);
+  text.cells = text.fields;                          // a spreadsheet pads its titles
+  if (text.look == kCmxWords) r->suspect_count = 0;  // no row is above the names
+  if (text.look != kCmxWords) suspect(r, &text);
+  return text.starts_with_value ? doubt(r, true, text.line, text.fault) : kCuOk;
 }
 
-// With the first row read, it can be told whether the lines above it were rows too.
-static CuStatus judge_headings(const reader *r, int64_t empty_fields) {
-  if (r->heading_count == 0) return kCuOk;
-  for (int i = 0; i < r->heading_count; i++) {
-    const cmx_heading *h = &r->headings[i];
-    if (h->values > 0 && (h->fields == r->cols || h->fields == r->cols + 1))
-      return refuse_heading(r, h);
-  }
-  const cmx_heading *names = &r->headings[r->heading_count - 1];
-  if (names->first_is_empty && r->empty_columns == 0 && names->fields == r->cols - 1) {
-    return cmx_fail(kCuErrorFormat,
-                    "the first column has no name, and may be row numbers: name it, "
-                    "or save the file without its index");
-  }
-  if (names->fields > r->cols && empty_fields > 0) {
-    return cmx_fail(kCuErrorFormat, "a column that has a name is empty");
-  }
-  CuLog_Write(kCuLogInfo, "Took the text above line %" PRId64 " of %s as a heading", r->in->line,
+// pandas heads unnamed columns 0, 1, 2 ... and writes no float as an integer. R quotes its labels.
+static CuStatus judge_first_row(reader *r, const row *second) {
+  const bool spaced = r->delimiter == ' ', changes = second->integers < r->cols;
+  const bool quoted = r->first.quoted == r->cols && second->quoted < r->cols;
+  const bool counts = r->first.counting == r->cols && (changes || (!spaced && r->cols > 2));
+  if (r->names.cells >= r->cols || r->first.integers < r->cols || !(quoted || counts)) return kCuOk;
+  return doubt(r, quoted || (second->integers == 0 && !spaced && r->headings == 0), r->first.line,
+               "0, 1, ... may be column names or values: delete the line, or write 0.0 for 0");
+}
+
+// R quotes its labels or counts them, and names the other columns. pandas leaves an empty name.
+static bool has_labels(const reader *r, int64_t names, bool adjacent) {
+  if (r->labels_quoted && cmx_max(names, 1) < r->cols) return true;
+  if (r->labels_count && r->rows > 1 && adjacent && names > 1 && names == r->cols - 1) return true;
+  return r->names.first_is_empty && r->first.empty_before == 0 && r->names.fields == r->cols - 1;
+}
+
+// A column that has no name may be labels, or part of the number before it.
+static CuStatus judge_names(reader *r) {
+  const cmx_text_line *h = &r->names;
+  const int64_t names = h->delimiter == ' ' && r->delimiter == ',' ? 1 : h->cells;
+  const int64_t top = r->first.line;
+  const bool adjacent = r->headings > 0 && h->line + 1 == top, joins = r->joined_cols <= names;
+  if (has_labels(r, names, adjacent))
+    return doubt(r, true, top, "the first column has no name, and may be row numbers: drop it");
+  if (h->fields > r->cols && r->first.empty_before + r->first.empty_after > 0)
+    return doubt(r, true, top, "a column that has a name is empty");
+  if (r->headings == 0) return kCuOk;
+  CuLog_Write(kCuLogInfo, "Took the text above line %" PRId64 " of %s as a heading", top,
               r->in->name);
-  return kCuOk;
+  if (names >= r->cols || !(adjacent || joins)) return kCuOk;
+  return doubt(r, adjacent && joins, h->line,
+               "fewer names than columns: start a title with '# ', and put no comma in a number");
 }
 
 static CuStatus add_value(reader *r, char *field) {
   r->full_stops += strchr(field, '.') != NULL;
   const bool could_be_grouped = cmx_could_be_grouped(field);
   if (cmx_take_decimal_comma(field)) {
-    if (r->first_comma_line == 0) r->first_comma_line = cmx_max(1, r->in->line);
+    if (r->comma_line == 0) r->comma_line = r->in->line;
     r->comma_is_decimal |= !could_be_grouped;
   }
-  if (r->first_comma_line > 0 && r->full_stops > 0) {
-    return cmx_fail(kCuErrorFormat,
-                    "numbers have both commas and full stops: save them without "
-                    "thousands separators");
-  }
-  if (r->first_comma_line > 0 && r->cols == 1 && r->delimiter == ' ') {
-    return cmx_fail(kCuErrorFormat, "the comma may be a decimal comma, or start a second column");
-  }
+  if (r->comma_line > 0 && r->full_stops > 0)
+    return cmx_malformed("numbers have both commas and full stops: do not group digits");
+  if (r->comma_line > 0 && r->cols == 1 && r->delimiter == ' ')
+    return cmx_malformed("the comma may be a decimal comma, or start a second column");
   return cmx_append_number(field, r->type, r->values);
+}
+
+static CuStatus add_values(reader *r, const char *line, row *w) {
+  cmx_fields f;
+  for (cmx_fields_start(&f, line, r->delimiter); cmx_next_field(&f);) {
+    if (f.text[0] == '\0') {
+      ++*(w->length == 0 ? &w->empty_before : &w->empty_after);
+      continue;
+    }
+    if (w->empty_after > 0)
+      return cmx_malformed("column %" PRId64 " is empty", w->empty_before + w->length + 1);
+    int64_t number = 0;
+    const bool is_integer = (r->rows < 2 || w->length == 0) && cmx_parse_int(f.text, &number);
+    if (w->length == 0 && is_integer) w->label = number;
+    r->labels_quoted &= w->length == 0 ? is_integer && f.quoted : !f.quoted;
+    w->integers += is_integer;
+    w->quoted += f.quoted;
+    w->counting += number == w->length++ && is_integer;
+    CMX_TRY(add_value(r, f.text));
+  }
+  return kCuOk;
 }
 
 // "-3,05" alone on a line is one number with a decimal comma, not two.
@@ -124,89 +168,71 @@ static bool is_split_fraction(const reader *r, const char *line) {
 }
 
 static CuStatus add_row(reader *r, const char *line) {
-  cmx_fields f;
-  int64_t length = 0, empty_before = 0, empty_after = 0;
-  bool counts_up = r->rows == 0 && r->heading_count == 0 && r->delimiter != ' ';
-  const int64_t full_stops_before = r->full_stops;
-  for (cmx_fields_start(&f, line, r->delimiter); cmx_next_field(&f);) {
-    if (f.text[0] == '\0') {
-      ++*(length == 0 ? &empty_before : &empty_after);
-      continue;
-    }
-    if (empty_after > 0) {
-      return cmx_fail(kCuErrorFormat, "column %" PRId64 " is empty", empty_before + length + 1);
-    }
-    int64_t number = 0;
-    counts_up = counts_up && cmx_parse_int(f.text, &number) && number == length;
-    CMX_TRY(add_value(r, f.text));
-    length++;
-  }
-  if (r->rows > 0 && empty_before != r->empty_columns) {
-    return cmx_fail(kCuErrorFormat,
-                    "the first column is empty on some lines only: a value is "
-                    "missing, or the column holds row numbers");
-  }
-  r->empty_columns = empty_before;
-  CMX_TRY(cmx_add_row(length, &r->rows, &r->cols));
-  if (is_split_fraction(r, line)) {
-    return cmx_fail(kCuErrorFormat,
-                    "'%.40s' looks like one number with a decimal comma: write a "
-                    "full stop",
-                    line);
-  }
-  if (r->rows == 2 && r->counting_line > 0 && r->full_stops - full_stops_before == length) {
-    return fail_at(r, r->counting_line,
-                   cmx_fail(kCuErrorFormat,
-                            "0, 1, ... may be column names or values: delete the "
-                            "line, or write 0.0 for 0"));
-  }
-  if (counts_up && length > 1) r->counting_line = cmx_max(1, r->in->line);
-  return r->rows == 1 ? judge_headings(r, empty_before + empty_after) : kCuOk;
+  row w = {.line = r->in->line, .label = -1};
+  CMX_TRY(add_values(r, line, &w));
+  if (r->rows == 0) r->first = w;
+  r->labels_count &= w.label == r->rows + (r->first.label == 1);  // from 0 or from 1
+  if (w.empty_before != r->first.empty_before)
+    return cmx_malformed("the first column is empty on some lines only: row numbers?");
+  if (r->blank_line > 0 && r->rows > 0) doubt(r, false, r->blank_line, "skipped a blank row");
+  r->blank_line = 0;
+  CMX_TRY(cmx_add_row(w.length, &r->rows, &r->cols));
+  if (r->delimiter != ',') r->joined_cols = r->cols;
+  if (r->joined_cols < r->cols) r->joined_cols = cmx_max(r->joined_cols, cmx_count_joined(line));
+  if (is_split_fraction(r, line))
+    return cmx_malformed("'%.40s' may have a decimal comma: write a full stop", line);
+  return r->rows == 2 ? judge_first_row(r, &w) : kCuOk;
 }
 
 static CuStatus take_line(reader *r, char *line) {
-  const char *comment = cmx_cut_comment(line);
-  if (comment != NULL) CMX_TRY(heed_comment(r, comment));
+  char *comment = cmx_find_comment(line);
+  cmx_text_line uncut = {.look = cmx_look_of_comment(line, comment)};
+  const bool is_bare = line[strspn(line, " \t,;\"")] == '\0';
+  if (is_bare && strchr(line, '"') != NULL) uncut.look = kCmxDamagedRow;
+  if (is_bare && r->blank_line == 0 && (r->cols == 1 || strpbrk(line, ",;\t") != NULL))
+    r->blank_line = r->in->line;
+  if (r->rows == 0 || uncut.look != kCmxWords) cmx_describe_line(line, r->in->line, &uncut);
+  if (uncut.look != kCmxWords) suspect(r, &uncut);
+  if (r->rows > 0) CMX_TRY(judge_suspects(r));
+  if (comment != NULL) CMX_TRY(heed_comment(r, comment + 1));
+  if (comment != NULL) *comment = '\0';
   if (line[strspn(line, " \t,;\"")] == '\0') return kCuOk;
   if (r->delimiter == 0) r->delimiter = cmx_find_delimiter(line);
-  return r->delimiter != 0 ? add_row(r, line) : add_heading(r, line);
+  if (r->delimiter == 0) return add_heading(r, line, &uncut);
+  CMX_TRY(add_row(r, line));
+  return judge_suspects(r);
 }
 
 // Reads as much of a line as it takes to see whether it opens with a bracket.
 static CuStatus read_indent(cmx_input *in, cmx_bytes *line) {
-  if (cmx_accept(in, 0xEF) && !(cmx_accept(in, 0xBB) && cmx_accept(in, 0xBF))) {
-    CMX_TRY(
-        cmx_bytes_append(line, "\xEF", 1));  // not a byte-order mark, and so not a number either
-  }
-  while ((cmx_peek(in) == ' ' || cmx_peek(in) == '\t') && line->size < kLongestLine) {
+  if (cmx_accept(in, 0xEF) && !(cmx_accept(in, 0xBB) && cmx_accept(in, 0xBF)))
+    CMX_TRY(cmx_bytes_append(line, "\xEF", 1));  // no byte-order mark, and so no number either
+  while ((cmx_peek(in) == ' ' || cmx_peek(in) == '\t') && line->size < kLongestLine)
     CMX_TRY(cmx_bytes_append(line, &(char){(char)cmx_get(in)}, 1));
-  }
   return kCuOk;
 }
 
 CuStatus cmx_read_columns(cmx_input *in, CuDtype t, cmx_stored *object) {
-  reader r = {.in = in, .type = t, .values = &object->storage};
+  reader r = {
+      in, t, &object->storage, .labels_count = true, .labels_quoted = true, .stated_rows = -1};
   cmx_bytes *line = &object->scratch;
   do {
     line->size = 0;
     CMX_TRY(read_indent(in, line));
-    if (cmx_peek(in) == '[' && r.rows == 0 && r.heading_count == 0) {
+    if (cmx_peek(in) == '[' && r.rows == 0 && r.headings == 0)
       return cmx_read_brackets(in, t, object);
-    }
     CMX_TRY(cmx_read_line(in, kLongestLine, line));
     CMX_TRY(take_line(&r, line->data));
   } while (cmx_accept_line_end(in));
 
-  if (r.rows == 0) return refuse_wordy_file(&r);
+  if (r.rows == 0 && (r.stated_rows != 0 || r.headings > 0)) return refuse_wordy_file(&r);
   if (r.stated_rows > 0 && r.stated_rows != r.rows) {
-    return cmx_fail(kCuErrorFormat, "the file says that it has %" PRId64 " rows, but has %" PRId64,
-                    r.stated_rows, r.rows);
+    return cmx_malformed("the file says that it has %" PRId64 " rows, but has %" PRId64,
+                         r.stated_rows, r.rows);
   }
-  if (r.first_comma_line > 0 && !r.comma_is_decimal) {
-    return fail_at(&r, r.first_comma_line,
-                   cmx_fail(kCuErrorFormat,
-                            "a comma before three digits may be a decimal comma or "
-                            "group thousands: write a full stop, or leave it out"));
-  }
+  if (r.comma_line > 0 && !r.comma_is_decimal)
+    return doubt(&r, true, r.comma_line,
+                 "a comma before three digits may be a decimal comma or group thousands");
+  CMX_TRY(judge_names(&r));
   return cmx_stored_shape(object, r.rows, r.cols, t);
 }

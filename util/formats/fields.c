@@ -4,7 +4,7 @@
 
 #include "util/text.h"
 
-static const char kDigits[] = "0123456789";
+static const char kDigits[] = "0123456789", kGaps[] = " \t,;\"";
 
 static bool is_blank(char c, char delimiter) {
   return c == ' ' || (c == '\t' && delimiter != '\t');
@@ -21,7 +21,8 @@ bool cmx_next_field(cmx_fields *f) {
   f->rest = *end != '\0' ? end + 1 : NULL;
 
   while (end > start && is_blank(end[-1], f->delimiter)) end--;
-  if (closing == end - 1) {
+  f->quoted = closing == end - 1;
+  if (f->quoted) {
     for (start++, end--; start < end && *start == ' ';) start++;
     while (end > start && end[-1] == ' ') end--;
   }
@@ -46,6 +47,8 @@ bool cmx_take_decimal_comma(char *field) {
   return false;
 }
 
+static bool is_numeric(char *field) { return is_number(field) || cmx_take_decimal_comma(field); }
+
 bool cmx_could_be_grouped(const char *field) {
   field += field[0] == '-' || field[0] == '+';
   const size_t leading = strspn(field, kDigits);
@@ -53,13 +56,23 @@ bool cmx_could_be_grouped(const char *field) {
          strspn(field + leading + 1, kDigits) == 3 && field[leading + 4] == '\0';
 }
 
+int64_t cmx_count_joined(const char *p) {
+  for (int64_t count = 1;; count++, p++) {
+    p += strspn(p, " +-");
+    p += strspn(p, kDigits);
+    while (*p == ',' && strspn(p + 1, kDigits) == 3) p += 4;
+    p += *p == ',' && cmx_is_digit(p[1]) && p[1 + strspn(p + 1, kDigits)] != '.';
+    p += strcspn(p, ",");
+    if (p[strspn(p, ", ")] == '\0') return count;
+  }
+}
+
 // The count of numbers on the line, or -1 if it has anything else.
 static int64_t count_numbers(const char *line, char delimiter) {
   cmx_fields f;
   int64_t count = 0;
-  for (cmx_fields_start(&f, line, delimiter); cmx_next_field(&f); count += f.text[0] != '\0') {
-    if (f.text[0] != '\0' && !is_number(f.text) && !cmx_take_decimal_comma(f.text)) return -1;
-  }
+  for (cmx_fields_start(&f, line, delimiter); cmx_next_field(&f); count += f.text[0] != '\0')
+    if (f.text[0] != '\0' && !is_numeric(f.text)) return -1;
   return count;
 }
 
@@ -72,59 +85,78 @@ char cmx_find_delimiter(const char *line) {
   return 0;
 }
 
-// What spreadsheets put in a cell that has no value.
-static bool starts_with_cell_error(const char *text) {
-  static const char *const kErrors[] = {"#N/A",   "#DIV/0", "#VALUE!", "#REF!", "#NUM!",
-                                        "#NAME?", "#NULL!", "#NV",     "#WERT!"};
-  for (int i = 0; i < CMX_COUNT(kErrors); i++) {
-    if (strncmp(text, kErrors[i], strlen(kErrors[i])) == 0) return true;
-  }
-  return false;
+// In UTF-8, dashes and the signs of mathematics start with E2, and full-width digits with EF BC.
+static bool is_letter(const char *p) {
+  if (p[0] == '\xEF' && p[1] == '\xBC') return (unsigned char)p[2] > 0xA0;
+  return ((*p | 0x20) >= 'a' && (*p | 0x20) <= 'z') || ((unsigned char)*p > 0xC2 && *p != '\xE2');
 }
 
-// A damaged or missing value must not pass for a column's name, or its row would vanish.
+// The one error that no rule tells from a note: in German it has no mark, and words may follow it.
+static bool is_not_available(const char *text) {
+  return strncmp(text, "#N/A", 4) == 0 || (strncmp(text, "#NV", 3) == 0 && !is_letter(text + 3));
+}
+
+// A spreadsheet's error, in any language, has two of three signs: capitals, a mark, and other cells
+// beside it. No words follow it.
+cmx_look cmx_look_of_comment(const char *line, const char *comment) {
+  if (comment == NULL || *comment != '#') return kCmxWords;
+  const char *before = comment, *word = comment + strspn(comment, "#");
+  while (before > line && before[-1] == ' ') before--;
+  const size_t length = strcspn(word, kGaps);
+  if (before > line && !strchr(kGaps, before[-1]) && strpbrk(line, ",;\t")) return kCmxWords;
+  if (length > 0 ? !is_letter(word) && *word != '\xC2' : word - comment < 3) return kCmxWords;
+  bool has_neighbour = before > line && strchr(",;", before[-1]) != NULL;
+  for (const char *p = word + length; *(p += strspn(p, kGaps)) != '\0'; p += strcspn(p, kGaps)) {
+    if (is_letter(p) && strncasecmp(p, "nan", 3) != 0 && strncasecmp(p, "inf", 3) != 0)
+      return kCmxWords;
+    has_neighbour |= word[length] != ' ';
+  }
+  const bool capitals = strcspn(word, "abcdefghijklmnopqrstuvwxyz") >= length;
+  if (capitals + (strcspn(word, "!?/") < length) + has_neighbour >= 2) return kCmxDamagedRow;
+  return capitals ? kCmxOddWords : kCmxWords;
+}
+
+// A damaged or missing value, such as <NA> or -nan(ind), must not pass for a column's name.
 static bool looks_like_value(const char *field) {
-  static const char *const kMissing[] = {"NA", "N/A", "null", "None", "?", "-", "true", "false"};
-  for (int i = 0; i < CMX_COUNT(kMissing); i++) {
-    if (strcasecmp(field, kMissing[i]) == 0) return true;
+  static const char *const kValues[] = {"NA", "N/A", "nan", "inf", "null", "None", "true", "false"};
+  const char *word = field;
+  while (*word != '\0' && !cmx_is_digit(*word) && !is_letter(word)) word++;
+  for (int i = 0; i < CMX_COUNT(kValues); i++) {
+    const size_t length = strlen(kValues[i]);
+    if (!strncasecmp(word, kValues[i], length) && strchr("(>)]%.", word[length])) return true;
   }
-  const char *p = field;
-  while (*p != '\0' && !cmx_is_digit(*p) && ((*p | 0x20) < 'a' || (*p | 0x20) > 'z')) p++;
-  return cmx_is_digit(*p) || is_number(field) || starts_with_cell_error(field);
+  return cmx_is_digit(*word) || is_number(field) || (strchr("?-", *field) && field[1] == '\0') ||
+         is_not_available(field) || cmx_look_of_comment(field, field) == kCmxDamagedRow;
 }
 
-cmx_heading cmx_describe_heading(const char *line) {
+cmx_look cmx_describe_line(const char *line, int64_t number, cmx_text_line *text) {
   const char *delimiter = ";\t, ";
   while (*delimiter != ' ' && strchr(line, *delimiter) == NULL) delimiter++;
-  cmx_heading heading = {0};
+  *text = (cmx_text_line){number, .look = text->look, *delimiter, .fault = "a value is missing"};
+  char word[64] = "";
+  bool has_value = false, has_letter = false, all_alike = true;
   cmx_fields f;
-  cmx_fields_start(&f, line, *delimiter);
-  for (bool first = true; cmx_next_field(&f); first = false) {
-    if (f.text[0] == '\0') {
-      heading.first_is_empty |= first;
-      continue;
-    }
-    const bool is_value = looks_like_value(f.text);
-    if (heading.fields++ == 0) heading.starts_with_value = is_value;
-    heading.values += is_value;
-    if (heading.first_word[0] == '\0' && !is_number(f.text) && !cmx_take_decimal_comma(f.text)) {
-      snprintf(heading.first_word, sizeof heading.first_word, "%.60s", f.text);
-    }
+  for (cmx_fields_start(&f, line, *delimiter); cmx_next_field(&f); text->cells++) {
+    text->first_is_empty |= text->cells == 0 && f.text[0] == '\0';
+    if (f.text[0] == '\0') continue;
+    has_value |= looks_like_value(f.text);
+    if (text->fields++ == 0) text->starts_with_value = has_value;
+    for (const char *p = f.text; *p != '\0'; p++) has_letter |= is_letter(p);
+    if (word[0] == '\0' && !is_numeric(f.text)) snprintf(word, sizeof word, "%.60s", f.text);
+    all_alike &= strcmp(word, f.text) == 0;
   }
-  return heading;
+  if (word[0] != '\0')
+    snprintf(text->fault, sizeof text->fault, "'%s' is not a number; start notes with '# '", word);
+  if (has_value) return kCmxDamagedRow;
+  return !has_letter || (all_alike && text->fields > 1) ? kCmxOddWords : kCmxWords;
 }
 
-const char *cmx_cut_comment(char *line) {
+char *cmx_find_comment(char *line) {
   char *start = line + strspn(line, " \t");
-  if (start[0] != '%' && strncmp(start, "//", 2) != 0) {
-    // Elsewhere a '%' is a percentage, and a '#' that touches a number is part of it.
-    start = strchr(start, '#');
-    while (start != NULL &&
-           ((start > line && !cmx_is_space(start[-1])) || starts_with_cell_error(start))) {
-      start = strchr(start + 1, '#');
-    }
-  }
-  if (start == NULL) return NULL;
-  *start = '\0';
-  return start + 1;
+  if (start[0] == '%' || strncmp(start, "//", 2) == 0) return start;
+  // Elsewhere a '%' is a percentage, and a '#' that touches a number is part of it.
+  start = strchr(start, '#');
+  while (start != NULL && ((start > line && !cmx_is_space(start[-1])) || is_not_available(start)))
+    start = strchr(start + 1, '#');
+  return start;
 }

@@ -83,6 +83,7 @@ CuStatus cmx_read_compressed(cmx_input *in, const char *token, cmx_stored *objec
 
 // NumPy's format (npy.c).
 CuStatus cmx_read_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
+CuStatus cmx_read_kaldiio_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
 void cmx_write_npy(cmx_output *out, const cmx_view *v, bool is_vector);
 
 // Text in square brackets: Kaldi's, MATLAB's and Python's. A table's integers have none

@@ -117,6 +117,23 @@ CuStatus cmx_read_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   return kCuOk;
 }
 
+// kaldiio's entry is "NPY", a byte for the size of a length, the length, and a .npy file that long.
+CuStatus cmx_read_kaldiio_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+  if (!cmx_accept(in, 'N') || !cmx_accept(in, 'P') || !cmx_accept(in, 'Y'))
+    return cmx_fail(kCuErrorFormat,
+                    "found a word where an object should start; is this an scp file?");
+  uint8_t size = 0;
+  uint64_t length = 0;
+  CMX_TRY(cmx_read_exactly(in, &size, 1));
+  if (size > sizeof length) return cmx_fail(kCuErrorFormat, "a length cannot have %d bytes", size);
+  CMX_TRY(cmx_read_exactly(in, &length, size));
+  const int64_t start = in->offset;
+  CMX_TRY(cmx_read_npy(in, wanted, object));
+  if ((uint64_t)(in->offset - start) == length) return kCuOk;
+  return cmx_fail(kCuErrorFormat, "the entry claims %" PRIu64 " bytes, but its array has %" PRId64,
+                  length, in->offset - start);
+}
+
 void cmx_write_npy(cmx_output *out, const cmx_view *v, bool is_vector) {
   static const char *const kTypes[] = {[kCuFloat] = "<f4",
                                        [kCuDouble] = "<f8",

@@ -6,6 +6,8 @@
 
 enum { kCmxLongestWord = 1023 };
 
+#define cmx_malformed(...) cmx_fail(kCuErrorFormat, __VA_ARGS__)
+
 // Reads up to white space, a bracket, a comma or a semicolon.
 CuStatus cmx_read_word(cmx_input *in, char word[kCmxLongestWord + 1]);
 

@@ -32,6 +32,8 @@ void cmx_write_text(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_t
 }
 
 void cmx_write_csv(cmx_output *out, const cmx_view *v) {
+  // A file with nothing in it is what a failed program leaves, and is refused.
+  if (cmx_view_is_empty(v)) cmx_put_text(out, "# rows: 0\n");
   for (int64_t row = 0; row < v->rows && v->cols > 0 && out->error == 0; row++) {
     for (int64_t col = 0; col < v->cols; col++) {
       char text[kCmxNumberSize];

@@ -1,5 +1,6 @@
 // Writing a table: an archive, an archive with its script, or the files that a script names.
 #include "cumatrix/log.h"
+#include "util/path.h"
 #include "util/tables/tables.h"
 
 struct CuTableWriter {
@@ -8,6 +9,7 @@ struct CuTableWriter {
   CuFileFlags flags;
   cmx_output archive, script;
   cmx_index places;
+  cmx_index taken;  // the files written to those places, by identity, and the key in each
   cmx_failure failure;
   char *archive_name;  // as it was typed, for the script
 };
@@ -20,9 +22,38 @@ static CuStatus close_writer(CuTableWriter *writer, CuStatus status) {
   status = cmx_output_finish(&writer->script, cmx_output_finish(&writer->archive, status));
   status = cmx_output_close(&writer->script, cmx_output_close(&writer->archive, status));
   cmx_index_free(&writer->places);
+  cmx_index_free(&writer->taken);
   free(writer->archive_name);
   cmx_live_free(writer);
   return status;
+}
+
+static bool identify(const char *location, char identity[kCmxIdentitySize]) {
+  const bool is_standard = location[0] == '\0' || strcmp(location, "-") == 0;
+  return location[0] != '|' && cmx_identify_file(is_standard ? "/dev/stdout" : location, identity);
+}
+
+static bool are_one_file(const char *a, const char *b) {
+  char first[kCmxIdentitySize], second[kCmxIdentitySize];
+  if (strcmp(a, b) == 0) return strcmp(a, "/dev/null") != 0;
+  return identify(a, first) && identify(b, second) && strcmp(first, second) == 0;
+}
+
+// Keeps a file for one key. Entries that go to an open descriptor follow one another.
+static CuStatus take_file(CuTableWriter *writer, const char *location, const char *key) {
+  char identity[kCmxIdentitySize];
+  if (strcmp(location, "-") == 0 || cmx_names_descriptor(location) || !identify(location, identity))
+    return kCuOk;
+  cmx_entry *taken = cmx_index_find(&writer->taken, identity);
+  if (taken == NULL) return cmx_index_add(&writer->taken, identity, key, &taken);
+  if (strcmp(taken->location, key) == 0) return kCuOk;
+  return cmx_fail(kCuErrorArgument, "'%.200s' already holds %.100s", location, taken->location);
+}
+
+static CuStatus open_places(CuTableWriter *writer, CuFile script) {
+  CMX_TRY(cmx_index_script(&writer->places, script, writer->flags));
+  if (script.private_kind != kCmxFilePath) return kCuOk;
+  return take_file(writer, script.private_target, "the script");
 }
 
 static CuStatus open_both(CuTableWriter *writer, const char *names) {
@@ -33,7 +64,7 @@ static CuStatus open_both(CuTableWriter *writer, const char *names) {
   }
   writer->archive_name = strndup(names, (size_t)(comma - names));
   if (writer->archive_name == NULL) return cmx_no_memory();
-  if (strcmp(writer->archive_name, comma + 1) == 0 && strcmp(comma + 1, "/dev/null") != 0) {
+  if (are_one_file(writer->archive_name, comma + 1)) {
     return cmx_fail(kCuErrorArgument, "the archive and its script cannot both be '%.200s'",
                     comma + 1);
   }
@@ -52,7 +83,7 @@ static CuStatus set_up(CuTableWriter *writer, cmx_table_request request) {
       (request.flags & ~(CuFileFlags)kCuFileText) | (writer->options.text ? kCuFileText : 0);
   CMX_TRY(cmx_check_file_flags(writer->flags));
   if (writer->flags & kCuFileCsv) return cmx_fail(kCuErrorArgument, "a table cannot be CSV");
-  if (!writer->options.archive) return cmx_index_script(&writer->places, file, writer->flags);
+  if (!writer->options.archive) return open_places(writer, file);
   if (!writer->options.script) return cmx_output_open(&writer->archive, file, writer->flags, false);
   if (request.file != NULL) return cmx_fail(kCuErrorArgument, "'ark,scp' needs a whole specifier");
   return open_both(writer, file.private_target);
@@ -98,6 +129,7 @@ static CuStatus add(CuTableWriter *writer, const char *key, const cmx_outgoing *
     return writer->options.permissive ? kCuOk
                                       : cmx_fail(kCuErrorRange, "the script has no line for it");
   }
+  CMX_TRY(take_file(writer, place->location, key));
   return cmx_remember(&writer->failure, cmx_write_file(CuFile_Path(place->location), object, true));
 }
 

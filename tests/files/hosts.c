@@ -1,0 +1,124 @@
+// Files in a host program that is hard on them: it takes signals, or has small stacks.
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "tests/files/support.h"
+
+static void ignore_signal(int number) { (void)number; }
+
+// Without SA_RESTART, so that each one cuts a waiting call short. 0 stops them.
+static void signal_every(int microseconds) {
+  CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore_signal}, NULL) == 0);
+  setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL);
+}
+
+// Larger than a pipe, and saved as "m".
+static CuMatrix saved_matrix(void) {
+  enter_scratch();
+  const CuMatrix m = new_matrix(300, 300, kCuFloat);
+  CHECK_OK(CuMatrix_SetRandn(m) | CuMatrix_Write(m, CuFile_Path("m"), 0));
+  return m;
+}
+
+TEST(signals_do_not_cut_a_pipe_short, kOnHost) {
+  saved_matrix();
+  signal_every(2000);
+  const CuStatus status = copy_file("sleep 0.03; head -c 99 m; sleep 0.03; tail -c +100 m |",
+                                    "| sleep 0.03; cat >copy; sleep 0.03", kAsMatrix, 0);
+  signal_every(0);
+  CHECK_OK(status);
+  check_same_bytes("copy", "m");
+}
+
+TEST(signals_do_not_stop_a_fifo_from_opening, kOnHost) {
+  saved_matrix();
+  CHECK(mkfifo("fifo", 0600) == 0);
+  CuOptions *options = NULL;
+  int64_t count = 0;
+  CHECK_OK(CuOptions_Create(&options, "") | CuOptions_RegisterInt(options, "count", &count, ""));
+  FILE *other_end = popen(
+      "timeout 20 sh -c 'sleep 0.05; cat m >fifo; sleep 0.05; cat fifo >copy; "
+      "sleep 0.05; { printf %s --count=; sleep 0.05; echo 7; } >fifo'",
+      "r");
+  signal_every(2000);
+  CuStatus status = copy_file("fifo", "fifo", kAsMatrix, 0);
+  status |= CuOptions_Parse(options, 2, (char *[]){"program", "--config=fifo"});
+  signal_every(0);
+  CuOptions_Free(options);
+  CHECK(pclose(other_end) == 0 && status == kCuOk && count == 7);
+  check_same_bytes("copy", "m");
+}
+
+static CuStatus write_among_text(CuMatrix m, FILE *stream) {
+  fputs("before", stream);
+  CuStatus status = CuMatrix_Write(m, CuFile_Stream(stream), 0);
+  fputs("between", stream);
+  status |= CuMatrix_Print(m, stream);
+  return status;
+}
+
+TEST(signals_lose_nothing_of_a_callers_stream, kOnHost) {
+  const CuMatrix m = saved_matrix();
+  FILE *file = fopen("wanted", "w"),
+       *slow = popen("{ sleep 0.05; head -c 300000; sleep 0.05; cat; } >copy", "w");
+  signal_every(2000);
+  const CuStatus status = write_among_text(m, slow);
+  signal_every(0);
+  CHECK_OK(status | write_among_text(m, file));
+  CHECK(pclose(slow) == 0 && fclose(file) == 0);
+  check_same_bytes("copy", "wanted");
+}
+
+typedef struct {
+  CuStatus status;
+  uintptr_t top;
+} errand;
+
+// It ends no test itself, as it is not on the test's thread.
+static void *use_every_format(void *argument) {
+  static const char *const kFiles[] = {"typed/comma-header.csv", "typed/python-list.txt",
+                                       "npy/f4.npy", "tables/feats-cm.ark:5[0:3]"};
+  static const CuFileFlags kWays[] = {kCuFileText, kCuFileCsv, kCuFileNpy, kCuCompressSpeech};
+  errand *e = argument;
+  e->top = (uintptr_t)__builtin_frame_address(0);
+  CuMatrix m = {0};
+  for (int i = 0; i < COUNT(kFiles); i++) {
+    e->status |= CuMatrix_Read(&m, CuFile_Path(kFiles[i]), 0);
+    e->status |= CuMatrix_Write(m, CuFile_Path("out"), kWays[i]);
+  }
+  CuTableWriter *writer = NULL;
+  CuTableLookup *lookup = NULL;
+  e->status |= CuTableWriter_Open(&writer, "ark,scp:a,s", kCuFileNpy);
+  e->status |= CuTableWriter_WriteMatrix(writer, "k", m);
+  e->status |= CuTableWriter_Close(writer);
+  e->status |= CuTableLookup_Open(&lookup, "ark:cat a |", kCuFileAllowCommands);
+  e->status |= CuTableLookup_FindMatrix(lookup, "k", &m, NULL);
+  e->status |= CuTableLookup_Close(lookup);
+  e->status |= CuMatrix_Read(&m, MEMORY("x,y\n#REF!,1e-300\n1,2"), 0) != kCuErrorFormat;
+  e->status |= CuMatrix_Free(&m);
+  return NULL;
+}
+
+// A thread of 128 KB has little more than this once a BLAS has put its thread-local data there.
+TEST(files_need_less_than_48_kb_of_stack, kOnHost) {
+  if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace")) test_skip("a sanitizer adds to frames");
+  enum { kSize = 4 << 20, kPaint = 0x5A };
+  enter_scratch();
+  char *stack = memset(new_memory(kSize), kPaint, kSize);
+  errand e = {0};
+  pthread_attr_t attributes;
+  pthread_t thread;
+  CHECK(pthread_attr_init(&attributes) == 0 &&
+        pthread_attr_setstack(&attributes, stack, kSize) == 0);
+  CHECK(pthread_create(&thread, &attributes, use_every_format, &e) == 0);
+  CHECK(pthread_join(thread, NULL) == 0 && pthread_attr_destroy(&attributes) == 0);
+  CHECK_OK(e.status);
+  while (*stack == kPaint) stack++;
+  const int64_t used = (int64_t)(e.top - (uintptr_t)stack);
+  if (used >= 48 << 10) FAIL("%lld bytes were used", (long long)used);
+}

@@ -1,0 +1,57 @@
+#include "util/path.h"
+
+#include <errno.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { kMostLinks = 40 };  // as in Linux
+
+FILE *cmx_open_path(const char *path, const char *mode) {
+  FILE *file = NULL;
+  do file = fopen(path, mode);
+  while (file == NULL && errno == EINTR);
+  return file;
+}
+
+int cmx_folder_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash != NULL ? (int)(slash + 1 - path) : 0;
+}
+
+char *cmx_follow_links(const char *path) {
+  char *end = strdup(path), link[PATH_MAX];
+  for (int i = 0; i < kMostLinks && end != NULL; i++) {
+    const int length = (int)readlink(end, link, sizeof link);
+    if (length <= 0) break;
+    char *next = NULL;
+    const int folder = link[0] == '/' ? 0 : cmx_folder_length(end);
+    if (asprintf(&next, "%.*s%.*s", folder, end, length, link) < 0) next = NULL;
+    free(end);
+    end = next;
+  }
+  return end;
+}
+
+bool cmx_names_descriptor(const char *path) {
+  return !strncmp(path, "/dev/std", 8) || !strncmp(path, "/dev/fd/", 8) ||
+         !strncmp(path, "/proc/", 6);
+}
+
+bool cmx_identify_file(const char *path, char identity[kCmxIdentitySize]) {
+  struct stat facts;
+  if (stat(path, &facts) == 0 ? !S_ISREG(facts.st_mode) : errno != ENOENT) return false;
+  char *end = cmx_follow_links(path), folder[PATH_MAX];
+  if (end == NULL) return false;
+  const int length = cmx_folder_length(end);
+  snprintf(folder, sizeof folder, "%.*s.", length, end);
+  const bool found = stat(folder, &facts) == 0;
+  if (found) {
+    snprintf(identity, kCmxIdentitySize, "%ju:%ju/%s", (uintmax_t)facts.st_dev,
+             (uintmax_t)facts.st_ino, end + length);
+  }
+  free(end);
+  return found;
+}
