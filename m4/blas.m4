@@ -55,6 +55,9 @@ do
   # A program that is static only in cumatrix is given these too, so they must link there.
   CMX_TRY_LINK([], [$needs], [], [], [BLAS_STATIC_LIBS="$BLAS_STATIC_LIBS $needs"])
 done
+# gfortran's driver adds this to its own library, and the .pc files forget it.
+AS_CASE([$BLAS_STATIC_LIBS], [*-lgfortran*],
+  [CMX_TRY_LINK([], [-lquadmath], [], [], [BLAS_STATIC_LIBS="$BLAS_STATIC_LIBS -lquadmath -lm"])])
 AC_MSG_RESULT([${BLAS_STATIC_LIBS:-nothing known}])
 AC_SUBST([BLAS_STATIC_LIBS])
 ])
