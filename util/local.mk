@@ -14,6 +14,7 @@ libcore_la_SOURCES += \
   util/formats/fields.c \
   util/formats/fields.h \
   util/formats/formats.h \
+  util/formats/integers.c \
   util/formats/npy.c \
   util/formats/sparse.c \
   util/formats/words.c \

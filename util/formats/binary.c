@@ -2,55 +2,6 @@
 // values.
 #include "util/formats/formats.h"
 
-enum { kIntegerWidth = 4, kTaggedSize = 5, kTagsBeyondChance = 3 };
-
-static CuStatus untag(const char bytes[kTaggedSize], int32_t *x) {
-  const int width = (unsigned char)bytes[0];
-  memmove(x, bytes + 1, sizeof *x);
-  if (width == kIntegerWidth) return kCuOk;
-  return cmx_fail(kCuErrorFormat, "an integer's width is given as %d bytes, not 4", width);
-}
-
-static CuStatus read_integer(cmx_input *in, int32_t *x) {
-  char bytes[kTaggedSize];
-  CMX_TRY(cmx_read_exactly(in, bytes, sizeof bytes));
-  return untag(bytes, x);
-}
-
-CuStatus cmx_read_size(cmx_input *in, int32_t *size) {
-  CMX_TRY(read_integer(in, size));
-  return *size >= 0 ? kCuOk : cmx_fail(kCuErrorFormat, "a size is negative: %d", *size);
-}
-
-// A table's writer puts a width before each integer, even in a file of its own, and other writers
-// do not. Given the bytes that raw integers would take, this tells which they are.
-static bool are_tagged(cmx_input *in, bool in_table, const cmx_bytes *start, int32_t count) {
-  if (in_table && in->holds_more) return true;
-  for (size_t i = 0; i < start->size; i += kTaggedSize) {
-    if (start->data[i] != kIntegerWidth) return false;
-  }
-  if (count >= kTagsBeyondChance) return in_table || cmx_peek(in) != EOF;
-  if (in_table) return cmx_peek(in) != EOF;
-  const bool might_wait = in->holds_more && ftello(in->stream) < 0;
-  return count > 0 && !might_wait && cmx_ends_after(in, count);
-}
-
-static CuStatus read_integers(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
-  cmx_bytes *bytes = &object->storage;
-  int32_t count = 1;
-  if (wanted.kind != kCmxIntegerKind) {
-    CMX_TRY(cmx_check_kind(kCmxIntegersKind, wanted.kind));
-    CMX_TRY(cmx_read_size(in, &count));
-  }
-  CMX_TRY(cmx_read_items(in, count, kIntegerWidth, bytes));
-  if (wanted.kind == kCmxIntegerKind || are_tagged(in, wanted.in_table, bytes, count)) {
-    CMX_TRY(cmx_read_items(in, count, kTaggedSize - kIntegerWidth, bytes));
-    for (int64_t i = 0; i < count; i++)
-      CMX_TRY(untag(bytes->data + kTaggedSize * i, (int32_t *)bytes->data + i));
-  }
-  return cmx_stored_shape(object, 1, count, kCuInt32);
-}
-
 static CuStatus read_dense(cmx_input *in, cmx_kind kind, CuDtype t, cmx_stored *object) {
   int32_t rows = 1, size = 0;
   if (kind == kCmxMatrixKind) CMX_TRY(cmx_read_size(in, &rows));
@@ -69,7 +20,7 @@ CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
                  {"DV", kCmxVectorKind},  {"CM", kCmxMatrixKind},    {"CM2", kCmxMatrixKind},
                  {"CM3", kCmxMatrixKind}, {"FP", kCmxSymmetricKind}, {"DP", kCmxSymmetricKind},
                  {"SM", kCmxSparseKind},  {"SV", kCmxSparseKind}};
-  if (cmx_peek(in) == kIntegerWidth) return read_integers(in, wanted, object);
+  if (cmx_peek(in) == kCmxIntegerWidth) return cmx_read_integers(in, wanted, object);
   char token[32] = "";
   for (size_t i = 0; i + 1 < sizeof token && !cmx_accept(in, ' '); i++) {
     CMX_TRY(cmx_read_exactly(in, token + i, 1));
@@ -82,12 +33,6 @@ CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
     return read_dense(in, wanted.kind, token[0] == 'F' ? kCuFloat : kCuDouble, object);
   }
   return cmx_fail(kCuErrorFormat, "'%s' is not a known kind of object", token);
-}
-
-void cmx_put_binary_integer(cmx_output *out, int64_t x) {
-  char bytes[kTaggedSize] = {kIntegerWidth};
-  memcpy(bytes + 1, &(int32_t){(int32_t)x}, sizeof(int32_t));
-  cmx_put(out, bytes, sizeof bytes);
 }
 
 void cmx_write_binary(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_table) {

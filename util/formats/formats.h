@@ -68,6 +68,10 @@ CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
 // Kaldi's binary format, after the two bytes that announce it (binary.c).
 CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
 void cmx_write_binary(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_table);
+
+// The integers of that format (integers.c).
+enum { kCmxIntegerWidth = 4 };
+CuStatus cmx_read_integers(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
 CuStatus cmx_read_size(cmx_input *in, int32_t *size);
 void cmx_put_binary_integer(cmx_output *out, int64_t x);
 
