@@ -88,6 +88,7 @@ static void take_file(const char *path) {
   static struct stat taken[2 * kMostWriters];
   static int count;
   struct stat file;
+  if (strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0) return;  // appended
   if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_nlink > 1) return;
   for (int i = 0; i < count; i++) {
     if (taken[i].st_dev == file.st_dev && taken[i].st_ino == file.st_ino)

@@ -80,7 +80,8 @@ static CuStatus add_heading(reader *r, const char *line, const cmx_text_line *un
   if (*line != ' ' && after_key[strspn(after_key, " \t")] == '[' && strchr(line, ']') == NULL)
     return cmx_malformed("this is an archive: read it as a table, with 'ark:'");
   if (r->headings++ == kMostHeadings) return refuse_wordy_file(r);
-  r->names = *uncut;  // a name may hold a '#'
+  if (strlen(line) > 3 && line[strspn(line, "-=_")] == '\0') return kCuOk;  // a ruled line
+  r->names = *uncut;                                                        // a name may hold a '#'
   cmx_text_line text = {0};
   text.look = cmx_describe_line(line, uncut->line, &text);
   text.cells = text.fields;                          // a spreadsheet pads its titles
@@ -109,8 +110,8 @@ static bool has_labels(const reader *r, int64_t names, bool adjacent) {
 // A column that has no name may be labels, or part of the number before it.
 static CuStatus judge_names(reader *r) {
   const cmx_text_line *h = &r->names;
-  const int64_t names = h->delimiter == ' ' && r->delimiter == ',' ? 1 : h->cells;
-  const int64_t top = r->first.line;
+  const bool is_phrase = h->delimiter == ' ' || (h->is_prose && h->cells < r->cols);
+  const int64_t names = is_phrase && r->delimiter == ',' ? 1 : h->cells, top = r->first.line;
   const bool adjacent = r->headings > 0 && h->line + 1 == top, joins = r->joined_cols <= names;
   if (has_labels(r, names, adjacent))
     return doubt(r, true, top, "the first column has no name, and may be row numbers: drop it");

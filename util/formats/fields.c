@@ -56,14 +56,14 @@ bool cmx_could_be_grouped(const char *field) {
          strspn(field + leading + 1, kDigits) == 3 && field[leading + 4] == '\0';
 }
 
-int64_t cmx_count_joined(const char *p) {
-  for (int64_t count = 1;; count++, p++) {
-    p += strspn(p, " +-");
-    p += strspn(p, kDigits);
-    while (*p == ',' && strspn(p + 1, kDigits) == 3) p += 4;
-    p += *p == ',' && cmx_is_digit(p[1]) && p[1 + strspn(p + 1, kDigits)] != '.';
-    p += strcspn(p, ",");
-    if (p[strspn(p, ", ")] == '\0') return count;
+int64_t cmx_count_joined(const char *line) {
+  for (int64_t count = 1;; count++, line++) {
+    line += strspn(line, " +-");
+    line += strspn(line, kDigits);
+    while (*line == ',' && strspn(line + 1, kDigits) == 3) line += 4;
+    line += *line == ',' && cmx_is_digit(line[1]) && line[1 + strspn(line + 1, kDigits)] != '.';
+    line += strcspn(line, ",");
+    if (line[strspn(line, ", ")] == '\0') return count;
   }
 }
 
@@ -123,7 +123,7 @@ static bool looks_like_value(const char *field) {
   while (*word != '\0' && !cmx_is_digit(*word) && !is_letter(word)) word++;
   for (int i = 0; i < CMX_COUNT(kValues); i++) {
     const size_t length = strlen(kValues[i]);
-    if (!strncasecmp(word, kValues[i], length) && strchr("(>)]%.", word[length])) return true;
+    if (!strncasecmp(word, kValues[i], length) && strchr("(>)]%", word[length])) return true;
   }
   return cmx_is_digit(*word) || is_number(field) || (strchr("?-", *field) && field[1] == '\0') ||
          is_not_available(field) || cmx_look_of_comment(field, field) == kCmxDamagedRow;
@@ -133,6 +133,7 @@ cmx_look cmx_describe_line(const char *line, int64_t number, cmx_text_line *text
   const char *delimiter = ";\t, ";
   while (*delimiter != ' ' && strchr(line, *delimiter) == NULL) delimiter++;
   *text = (cmx_text_line){number, .look = text->look, *delimiter, .fault = "a value is missing"};
+  text->is_prose = strstr(line, ", ") != NULL;
   char word[64] = "";
   bool has_value = false, has_letter = false, all_alike = true;
   cmx_fields f;
@@ -153,7 +154,7 @@ cmx_look cmx_describe_line(const char *line, int64_t number, cmx_text_line *text
 
 char *cmx_find_comment(char *line) {
   char *start = line + strspn(line, " \t");
-  if (start[0] == '%' || strncmp(start, "//", 2) == 0) return start;
+  if (start[0] == '%' || !strncmp(start, "//", 2) || !strncmp(start, "sep=", 4)) return start;
   // Elsewhere a '%' is a percentage, and a '#' that touches a number is part of it.
   start = strchr(start, '#');
   while (start != NULL && ((start > line && !cmx_is_space(start[-1])) || is_not_available(start)))

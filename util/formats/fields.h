@@ -38,7 +38,7 @@ typedef struct {
   int64_t line, cells, fields;  // fields: the cells that are not empty
   cmx_look look;
   char delimiter;
-  bool starts_with_value, first_is_empty;
+  bool starts_with_value, first_is_empty, is_prose;
   char fault[132];  // what is wrong with it as a row
 } cmx_text_line;
 

@@ -28,22 +28,27 @@ static CuStatus close_writer(CuTableWriter *writer, CuStatus status) {
   return status;
 }
 
+// What is written to an open descriptor is added to it, and replaces nothing.
+static bool is_descriptor(const char *location) {
+  return location[0] == '\0' || strcmp(location, "-") == 0 || cmx_names_descriptor(location);
+}
+
 static bool identify(const char *location, char identity[kCmxIdentitySize]) {
-  const bool is_standard = location[0] == '\0' || strcmp(location, "-") == 0;
-  return location[0] != '|' && cmx_identify_file(is_standard ? "/dev/stdout" : location, identity);
+  if (location[0] != '/' && is_descriptor(location)) location = "/dev/stdout";
+  return location[0] != '|' && cmx_identify_file(location, identity);
 }
 
 static bool are_one_file(const char *a, const char *b) {
   char first[kCmxIdentitySize], second[kCmxIdentitySize];
   if (strcmp(a, b) == 0) return strcmp(a, "/dev/null") != 0;
+  if (is_descriptor(a) && is_descriptor(b)) return false;
   return identify(a, first) && identify(b, second) && strcmp(first, second) == 0;
 }
 
-// Keeps a file for one key. Entries that go to an open descriptor follow one another.
+// Keeps a file for one key.
 static CuStatus take_file(CuTableWriter *writer, const char *location, const char *key) {
   char identity[kCmxIdentitySize];
-  if (strcmp(location, "-") == 0 || cmx_names_descriptor(location) || !identify(location, identity))
-    return kCuOk;
+  if (is_descriptor(location) || !identify(location, identity)) return kCuOk;
   cmx_entry *taken = cmx_index_find(&writer->taken, identity);
   if (taken == NULL) return cmx_index_add(&writer->taken, identity, key, &taken);
   if (strcmp(taken->location, key) == 0) return kCuOk;
