@@ -10,7 +10,7 @@ endif
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include $(CUDA_CPPFLAGS) $(MPI_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-math-errno -ffp-contract=off \
-  $(SMALL_BLOCK_CFLAGS) $(WARNINGS) -Wstrict-prototypes
+  -fstack-clash-protection $(SMALL_BLOCK_CFLAGS) $(WARNINGS) -Wstrict-prototypes
 AM_CXXFLAGS = -std=c++17 $(WARNINGS)
 
 bin_PROGRAMS =

@@ -25,6 +25,7 @@ AC_SUBST([COMPILE_ONCE])
 AC_SEARCH_LIBS([exp], [m])
 AC_SEARCH_LIBS([pthread_create], [pthread], [], [AC_MSG_ERROR([POSIX threads are required])])
 AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([makecontext], [ucontext], [], [AC_MSG_ERROR([makecontext is required: install libucontext])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])

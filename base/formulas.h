@@ -168,6 +168,14 @@ CMX_CONSTEXPR bool cmx_reduction_clips(cmx_reduction formula) {
   return formula == kCmxReduceClip || formula == kCmxReduceClipEach;
 }
 
+// For these a term, or a sum of a few, can be too large for the elements' type.
+CMX_CONSTEXPR bool cmx_reduction_can_overflow(cmx_reduction formula) {
+  return formula == kCmxReduceSum || formula == kCmxReduceDot || formula == kCmxReduceNorm1 ||
+         formula == kCmxReduceNorm2 || formula == kCmxReduceDistance ||
+         formula == kCmxReduceExcess || formula == kCmxReduceFromUnit ||
+         formula == kCmxReduceFromDiagonal;
+}
+
 // These stay in range by taking, as b, the result of another reduction of the same elements.
 CMX_CONSTEXPR bool cmx_reduction_has_peak(cmx_reduction formula) {
   return formula == kCmxReduceNormP || formula == kCmxReduceLogSumExp;

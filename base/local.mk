@@ -21,6 +21,8 @@ libcore_la_SOURCES += \
   base/random.h \
   base/reduce.h \
   base/softmax.h \
+  base/stack.c \
+  base/stack.h \
   base/task.h \
   base/timer.c \
   base/verify.h \

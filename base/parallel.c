@@ -12,10 +12,13 @@
 #include "cumatrix/cpu.h"
 #include "cumatrix/timer.h"
 
-enum { kMaxThreads = 256, kSharesPerThread = 4 };
+enum { kMaxThreads = 256, kSharesPerThread = 4, kOneForEachCpu = -1 };
 
 // Calls tend to come in runs, and waking a sleeping thread takes longer than many of them.
 static const double kSpinSeconds = 100e-6;
+
+// Asking for the CPUs takes two system calls, which is too much for every job.
+static const double kSurveySeconds = 2e-3;
 
 typedef struct {
   cmx_parallel_body body;
@@ -28,7 +31,11 @@ typedef struct {
 // One job runs at a time. A caller that finds the pool taken works alone.
 typedef struct {
   atomic_flag taken;
-  int started;  // belongs to whoever has taken the pool
+  // These belong to whoever has taken the pool.
+  int started;
+  cpu_set_t cpus;  // all that the process has been seen to run on
+  int cpu_count;
+  CuTimer surveyed;
   pthread_mutex_t mutex;
   pthread_cond_t posted, finished;
   job *current;
@@ -75,7 +82,7 @@ static void lock_pool(void) {
 }
 
 static void *help(void *unused) {
-  for (;;) {
+  for (int own_cpus = 0;;) {
     spin_briefly(&pool.vacancies, true);
     lock_pool();
     while (pool.vacancies == 0) pthread_cond_wait(&pool.posted, &pool.mutex);
@@ -84,6 +91,9 @@ static void *help(void *unused) {
     job *work = pool.current;
     pthread_mutex_unlock(&pool.mutex);
 
+    // A thread inherits the CPUs of its maker, which may be pinned to one.
+    if (own_cpus != pool.cpu_count) sched_setaffinity(0, sizeof pool.cpus, &pool.cpus);
+    own_cpus = pool.cpu_count;
     fesetenv(&work->rounding);
     take_shares(work);
 
@@ -130,32 +140,58 @@ static void run_with_helpers(job *work, int helpers) {
   pthread_mutex_unlock(&pool.mutex);
 }
 
-void cmx_parallel_share(int64_t count, int64_t cost, cmx_parallel_body body, void *context) {
-  const int64_t threads =
-      cmx_min(cmx_min(CuCpu_NumThreads(), count), 2 * (cost / kCmxParallelCost));
-  if (threads < 2 || atomic_flag_test_and_set(&pool.taken)) {
-    body(context, 0, count);
-    return;
+// Linux keeps a mask for each thread. The process's is taken to be its main thread's and the
+// caller's together.
+static int add_process_cpus(cpu_set_t *cpus) {
+  const pid_t threads[] = {getpid(), 0};
+  for (int i = 0; i < CMX_COUNT(threads); i++) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(threads[i], sizeof allowed, &allowed) == 0) CPU_OR(cpus, cpus, &allowed);
   }
-  job work = {.body = body, .context = context, .count = count};
-  work.share = cmx_ceil_div(count, threads * kSharesPerThread);
-  int cancel_state;  // helpers use this stack frame, so the caller must not vanish
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-  run_with_helpers(&work, (int)threads - 1);
-  pthread_setcancelstate(cancel_state, NULL);
-  atomic_flag_clear(&pool.taken);
+  const int count = CPU_COUNT(cpus);
+  return count > 0 ? count : (int)cmx_max(1, sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-int32_t cmx_allowed_cpus(void) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return (int32_t)cmx_max(1, sysconf(_SC_NPROCESSORS_ONLN));
-}
+int32_t cmx_allowed_cpus(void) { return add_process_cpus(&(cpu_set_t){0}); }
 
-static int32_t default_thread_limit(void) {
+static int32_t chosen_limit(void) {
+  int32_t limit = thread_limit;
+  if (limit != 0) return limit;
   const char *setting = getenv("OMP_NUM_THREADS");
   const long asked = setting != NULL ? strtol(setting, NULL, 10) : 0;
-  return (int32_t)cmx_min(asked > 0 ? asked : cmx_allowed_cpus(), kMaxThreads);
+  const int32_t fallback = asked > 0 ? (int32_t)cmx_min(asked, kMaxThreads) : kOneForEachCpu;
+  return atomic_compare_exchange_strong(&thread_limit, &limit, fallback) ? fallback : limit;
+}
+
+static int32_t threads_for(int32_t limit, int32_t cpus) {
+  return limit != kOneForEachCpu ? limit : (int32_t)cmx_min(cpus, kMaxThreads);
+}
+
+// Returns false, having done nothing, if the job is not worth a second thread.
+static bool share_in_pool(job *work, int32_t limit, int64_t useful_threads) {
+  if (pool.cpu_count < 2 || CuTimer_Elapsed(pool.surveyed) > kSurveySeconds) {
+    pool.cpu_count = add_process_cpus(&pool.cpus);
+    pool.surveyed = CuTimer_Start();
+  }
+  const int64_t threads = cmx_min(threads_for(limit, pool.cpu_count), useful_threads);
+  if (threads < 2) return false;
+  work->share = cmx_ceil_div(work->count, threads * kSharesPerThread);
+  int cancel_state;  // helpers use the caller's stack, so it must not vanish
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  run_with_helpers(work, (int)threads - 1);
+  pthread_setcancelstate(cancel_state, NULL);
+  return true;
+}
+
+void cmx_parallel_share(int64_t count, int64_t cost, cmx_parallel_body body, void *context) {
+  const int32_t limit = chosen_limit();
+  bool done = false;
+  if (limit != 1 && !atomic_flag_test_and_set(&pool.taken)) {
+    job work = {.body = body, .context = context, .count = count};
+    done = share_in_pool(&work, limit, cmx_min(count, 2 * (cost / kCmxParallelCost)));
+    atomic_flag_clear(&pool.taken);
+  }
+  if (!done) body(context, 0, count);
 }
 
 CuStatus CuCpu_SetNumThreads(int32_t count) {
@@ -168,9 +204,4 @@ CuStatus CuCpu_SetNumThreads(int32_t count) {
   return kCuOk;
 }
 
-int32_t CuCpu_NumThreads(void) {
-  int32_t limit = thread_limit;
-  if (limit != 0) return limit;
-  const int32_t fallback = default_thread_limit();
-  return atomic_compare_exchange_strong(&thread_limit, &limit, fallback) ? fallback : limit;
-}
+int32_t CuCpu_NumThreads(void) { return threads_for(chosen_limit(), cmx_allowed_cpus()); }

@@ -23,6 +23,21 @@ CMX_SHARED_INLINE double cmx_reduction_result(cmx_reduction formula, double tota
   return total;
 }
 
+// What to multiply elements by, so that their sum of squares can be taken again if it has
+// overflowed, or may have lost terms to underflow. Otherwise 1.
+CMX_SHARED double cmx_scale_for_squares(double sum, CuDtype t) {
+  const bool single = t == kCuFloat;
+  if (sum > (single ? FLT_MAX : DBL_MAX)) return single ? 0x1p-80 : 0x1p-600;
+  if (sum < (single ? 0x1p-60 : 0x1p-600)) return single ? 0x1p90 : 0x1p700;
+  return 1;
+}
+
+// Whether a total of terms that were worked out in float must be taken again in double.
+CMX_SHARED bool cmx_total_needs_double(cmx_reduction formula, double total) {
+  if (formula == kCmxReduceNorm2) return cmx_scale_for_squares(total, kCuFloat) != 1;
+  return cmx_reduction_can_overflow(formula) && !(fabs(total) <= DBL_MAX);
+}
+
 // A peak held within the numbers that it is safe to divide by, or to subtract. Zeros, infinities
 // and empty ranges then come out right with no case of their own.
 CMX_SHARED double cmx_usable_peak(cmx_reduction formula, double peak, CuDtype t) {

@@ -3,16 +3,7 @@
 #pragma once
 
 #include "cudamatrix/operand.h"
-
-// Whether any byte belongs to an element of both.
-bool cmx_views_overlap(const cmx_view *a, const cmx_view *b);
-
-// Whether two views of one shape are the same elements in the same order.
-static inline bool cmx_views_coincide(const cmx_view *a, const cmx_view *b) {
-  return a->data == b->data && a->dtype == b->dtype && a->device == b->device &&
-         (a->rows == 1 || a->row_step == b->row_step) &&
-         (a->cols == 1 || a->col_step == b->col_step);
-}
+#include "cudamatrix/overlap.h"
 
 // Checks an operand that is written.
 CMX_INLINE CuStatus cmx_check_output(const cmx_view *out) {

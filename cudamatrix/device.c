@@ -92,8 +92,9 @@ CuStatus CuDevice_GetMemoryUsage(CuDevice d, CuMemoryUsage *usage) {
 
 CuStatus CuDevice_TrimMemory(CuDevice d) {
   if (d == kCuHost) return kCuOk;
-  const CuStatus status = cmx_gpu_open(d);
-  return cmx_report(__func__, status == kCuOk ? cmx_gpu->trim(d) : status);
+  cmx_queue queue;
+  const CuStatus status = cmx_thread_queue(d, &queue);
+  return cmx_report(__func__, status == kCuOk ? cmx_gpu->trim(queue) : status);
 }
 
 static atomic_bool generic_kernels;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cudamatrix/gemm.h"
+#include "cudamatrix/view-tree.h"
 
 static CuStatus check_count(int64_t count) {
   return count >= 0 ? kCuOk : cmx_fail(kCuErrorArgument, "the count is negative");
@@ -33,53 +34,44 @@ static CuStatus check_members(const cmx_task *first, const cmx_batch *batch, CuT
   return kCuOk;
 }
 
-typedef struct {
-  uintptr_t start;
-  int64_t index;
-} place;
-
-static int by_start(const void *a, const void *b) {
-  const uintptr_t x = ((const place *)a)->start, y = ((const place *)b)->start;
-  return (x > y) - (x < y);
+static cmx_view output_at(const void *list, int64_t i) {
+  return cmx_matrix("c", (const CuMatrix *)list + i);
 }
 
-// Holds a matrix against the outputs within its reach, which `sorted` lists by address.
-static CuStatus check_clear(const char *name, const CuMatrix *list, int64_t index,
-                            const cmx_batch *batch, const place *sorted) {
-  const cmx_view v = cmx_matrix(name, &list[index]), first = cmx_matrix("c", batch->out.list);
-  if (cmx_view_is_empty(&v)) return kCuOk;
-  int64_t low = 0;
-  for (int64_t high = batch->count; low < high;) {
-    const int64_t middle = low + (high - low) / 2;
-    if (sorted[middle].start + cmx_view_reach(&first) <= (uintptr_t)v.data) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
+typedef struct {
+  const CuMatrix *list;
+  cmx_view_tree tree;
+  int64_t *found;
+} outputs;
+
+static CuStatus check_clear(const outputs *c, const char *name, const CuMatrix *list, int64_t i) {
+  const cmx_view v = cmx_matrix(name, &list[i]);
+  const int64_t count = cmx_view_tree_search(&c->tree, &v, c->found);
+  for (const int64_t *near = c->found; near < c->found + count; near++) {
+    const cmx_view out = output_at(c->list, *near);
+    if ((list == c->list && *near == i) || !cmx_views_overlap(&out, &v)) continue;
+    return cmx_fail(kCuErrorOverlap, "c[%" PRId64 "] overlaps %s[%" PRId64 "]", *near, name, i);
   }
-  for (; low < batch->count && sorted[low].start < (uintptr_t)v.data + cmx_view_reach(&v); low++) {
-    const cmx_view out = cmx_matrix("c", &batch->out.list[sorted[low].index]);
-    const bool itself = list == batch->out.list && sorted[low].index == index;
-    if (itself || !cmx_views_overlap(&out, &v)) continue;
-    return cmx_fail(kCuErrorOverlap, "c[%" PRId64 "] overlaps %s[%" PRId64 "]", sorted[low].index,
-                    name, index);
+  return kCuOk;
+}
+
+static CuStatus search_for_overlaps(outputs *c, const cmx_batch *batch) {
+  CMX_TRY(cmx_view_tree_create(&c->tree, batch->count, output_at, c->list));
+  if (c->found == NULL) return cmx_no_memory();
+  for (int64_t i = 0; i < batch->count; i++) cmx_view_tree_show(&c->tree, i, true);
+  for (int64_t i = 0; i < batch->count; i++) {
+    CMX_TRY(check_clear(c, "c", batch->out.list, i));
+    CMX_TRY(check_clear(c, "a", batch->a.list, i));
+    CMX_TRY(check_clear(c, "b", batch->b.list, i));
   }
   return kCuOk;
 }
 
 static CuStatus check_outputs_apart(const cmx_batch *batch) {
-  place *sorted = calloc((size_t)batch->count, sizeof *sorted);
-  if (sorted == NULL) return cmx_fail(kCuErrorOutOfMemory, "the host has no memory");
-  for (int64_t i = 0; i < batch->count; i++)
-    sorted[i] = (place){(uintptr_t)batch->out.list[i].data, i};
-  qsort(sorted, (size_t)batch->count, sizeof *sorted, by_start);
-  CuStatus status = kCuOk;
-  for (int64_t i = 0; i < batch->count && status == kCuOk; i++) {
-    status = check_clear("c", batch->out.list, i, batch, sorted);
-    if (status == kCuOk) status = check_clear("a", batch->a.list, i, batch, sorted);
-    if (status == kCuOk) status = check_clear("b", batch->b.list, i, batch, sorted);
-  }
-  free(sorted);
+  outputs c = {batch->out.list, .found = calloc((size_t)batch->count, sizeof(int64_t))};
+  const CuStatus status = search_for_overlaps(&c, batch);
+  cmx_view_tree_free(&c.tree);
+  free(c.found);
   return status;
 }
 

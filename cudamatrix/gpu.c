@@ -23,12 +23,13 @@ const cmx_gpu_backend *cmx_gpu = &kNoBackend;
 bool cmx_always_repack;
 
 static _Atomic uint64_t open_gpus;
-static atomic_bool driver_started;
-static bool forked;
+static atomic_bool driver_started, forked;
+static bool is_child;
 
 // CUDA's state does not survive a fork, and calling into it in the child can hang.
 static void disown_gpus(void) {
-  forked = driver_started;
+  is_child = true;
+  forked = forked || driver_started;
   open_gpus = 0;
 }
 
@@ -36,11 +37,18 @@ __attribute__((constructor)) static void guard_forks(void) {
   pthread_atfork(NULL, NULL, disown_gpus);
 }
 
+#define FORK_ADVICE \
+  "CUDA cannot be used in the child of a fork once the parent has used it; fork first, or exec"
+
 CuStatus cmx_gpu_check_not_forked(void) {
-  if (!forked) return kCuOk;
-  return cmx_fail(kCuErrorFork,
-                  "CUDA cannot be used in the child of a fork once the parent has used it; "
-                  "fork first, or exec");
+  return forked ? cmx_fail(kCuErrorFork, FORK_ADVICE) : kCuOk;
+}
+
+// A library that was loaded after the fork has not seen it.
+CuStatus cmx_gpu_driver_did_not_start(void) {
+  forked = is_child;
+  CMX_TRY(cmx_gpu_check_not_forked());
+  return cmx_fail(kCuErrorNoGpu, "the NVIDIA driver did not start (" FORK_ADVICE ")");
 }
 
 CuStatus cmx_gpu_count(int32_t *count) {

@@ -35,13 +35,13 @@ typedef struct {
   CuStatus (*release_pinned)(CuDevice gpu, void *data);
   CuStatus (*check_pointer)(CuDevice gpu, const void *data);
   CuStatus (*measure_memory)(CuDevice gpu, CuMemoryUsage *usage);  // pooled and free bytes
-  CuStatus (*trim)(CuDevice gpu);
+  CuStatus (*trim)(cmx_queue callers);
 
   CuStatus (*create_stream)(CuDevice gpu, void **stream);
   CuStatus (*destroy_stream)(CuDevice gpu, void *stream);
   CuStatus (*wait_for_stream)(cmx_queue queue, void *other);
   CuStatus (*synchronize)(cmx_queue queue);
-  CuStatus (*synchronize_all)(CuDevice gpu);
+  CuStatus (*synchronize_all)(cmx_queue callers);  // every stream of its GPU
 
   // Queues a task whose operands are on the GPU. If `total` is on the host, waits for it.
   CuStatus (*run)(cmx_queue queue, const cmx_task *task);
@@ -78,6 +78,10 @@ uint64_t cmx_open_gpus(void);
 // Fails in the forked child of a process that had used CUDA.
 CuStatus cmx_gpu_check_not_forked(void);
 
+// The error for a driver that will not initialise. CUDA does not say why, but a fork is the usual
+// reason: the parent used CUDA through the host program's own code.
+CuStatus cmx_gpu_driver_did_not_start(void);
+
 // Opens the GPU and gives the calling thread's stream on it.
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue);
 
@@ -86,6 +90,14 @@ uint64_t cmx_new_identity(void);
 
 // Fails if the host program is capturing the stream. A wait would ruin its capture.
 CuStatus cmx_check_may_wait(cmx_queue queue);
+
+static inline CuStatus cmx_would_ruin_capture(void) {
+  return cmx_fail(kCuErrorRecording,
+                  "the stream is being captured, and this call would wait for it");
+}
+
+// Waits for every stream of a GPU.
+CuStatus cmx_synchronize_gpu(CuDevice gpu);
 
 // Waits for the calling thread's stream on each open GPU.
 CuStatus cmx_synchronize_thread(void);

@@ -1,9 +1,11 @@
 libcore_la_SOURCES += \
   cudamatrix/algebra/algebra.h \
   cudamatrix/algebra/bases.c \
+  cudamatrix/algebra/cholesky.c \
+  cudamatrix/algebra/conditioning.c \
   cudamatrix/algebra/eigen.c \
   cudamatrix/algebra/factorise.c \
-  cudamatrix/algebra/invert.c \
+  cudamatrix/algebra/lu.c \
   cudamatrix/algebra/packed.c \
   cudamatrix/algebra/quadratic.c \
   cudamatrix/arithmetic.c \
@@ -22,6 +24,7 @@ libcore_la_SOURCES += \
   cudamatrix/gpu.c \
   cudamatrix/gpu.h \
   cudamatrix/graph/arena.c \
+  cudamatrix/graph/edges.c \
   cudamatrix/graph/fuse.c \
   cudamatrix/graph/fuse.h \
   cudamatrix/graph/graph.c \
@@ -47,6 +50,9 @@ libcore_la_SOURCES += \
   cudamatrix/operand.c \
   cudamatrix/operand.h \
   cudamatrix/overlap.c \
+  cudamatrix/overlap.h \
+  cudamatrix/view-tree.c \
+  cudamatrix/view-tree.h \
   cudamatrix/power.c \
   cudamatrix/predicates.c \
   cudamatrix/product.c \
@@ -111,6 +117,9 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/ranges.c \
   cudamatrix/cuda/runtime.c \
   cudamatrix/cuda/streams.c \
+  cudamatrix/cuda/transfer.c \
+  cudamatrix/cuda/route.c \
+  cudamatrix/cuda/route.h \
   cudamatrix/cuda/cublas.h \
   cudamatrix/cuda/gemm.h \
   cudamatrix/cuda/kernels.h \

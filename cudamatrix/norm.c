@@ -6,9 +6,9 @@
 CuStatus cmx_root_of_squares(double *result, cmx_task task) {
   task.alpha = 1;
   CMX_TRY(cmx_reduce_to(result, task));
-  const bool single = task.a.dtype == kCuFloat;
-  if (isinf(*result)) task.alpha = single ? 0x1p-70 : 0x1p-600;
-  if (*result < (single ? 0x1p-30 : 0x1p-300)) task.alpha = single ? 0x1p90 : 0x1p700;
+  // The back ends see to it that float squares do not overflow.
+  const bool in_range = task.a.dtype == kCuFloat && *result > 1;
+  task.alpha = in_range ? 1 : cmx_scale_for_squares(*result * *result, task.a.dtype);
   if (task.alpha != 1) CMX_TRY(cmx_reduce_to(result, task));
   *result /= task.alpha;
   return kCuOk;

@@ -51,6 +51,7 @@ static CuStatus open_best_gpu(CuDevice *chosen) {
     free_bytes[best] = -1;
     note_refusal(&refused, status);
   }
+  CMX_TRY(cmx_gpu_check_not_forked());
   return cmx_fail(refused.any_busy ? kCuErrorGpuBusy : kCuErrorNoGpu, "no GPU is usable: %s",
                   refused.reasons);
 }

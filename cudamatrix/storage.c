@@ -85,7 +85,7 @@ static CuStatus deallocate(const block *b) {
   }
   // A GPU that fails to finish its copies has stopped, so the memory is safe to free either way.
   for (uint64_t gpus = b->copied_by & cmx_open_gpus(); gpus != 0; gpus &= gpus - 1) {
-    cmx_gpu->synchronize_all(cmx_gpu_at(__builtin_ctzll(gpus)));
+    cmx_synchronize_gpu(cmx_gpu_at(__builtin_ctzll(gpus)));
   }
   if (b->pinned_by != kCuHost) return cmx_gpu->release_pinned(b->pinned_by, b->allocation);
   free(b->allocation);

@@ -15,9 +15,8 @@ uint64_t cmx_new_identity(void) {
 }
 
 CuStatus cmx_check_may_wait(cmx_queue queue) {
-  if (cmx_gpu->is_capturing == NULL || !cmx_gpu->is_capturing(queue)) return kCuOk;
-  return cmx_fail(kCuErrorRecording,
-                  "the stream is being captured, and this call would wait for it");
+  const bool captured = cmx_gpu->is_capturing != NULL && cmx_gpu->is_capturing(queue);
+  return captured ? cmx_would_ruin_capture() : kCuOk;
 }
 
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue) {
@@ -45,6 +44,12 @@ CuStatus cmx_synchronize_thread(void) {
   return kCuOk;
 }
 
+CuStatus cmx_synchronize_gpu(CuDevice gpu) {
+  cmx_queue queue;
+  CMX_TRY(cmx_thread_queue(gpu, &queue));
+  return cmx_gpu->synchronize_all(queue);
+}
+
 CuStatus CuDevice_Synchronize(void) {
   CMX_TRY(cmx_report(__func__, cmx_synchronize_thread()));
   return cmx_report(__func__, cmx_take_index_error());
@@ -52,8 +57,7 @@ CuStatus CuDevice_Synchronize(void) {
 
 CuStatus CuDevice_SynchronizeAllStreams(CuDevice d) {
   if (d == kCuHost) return kCuOk;
-  CMX_TRY(cmx_report(__func__, cmx_gpu_open(d)));
-  CMX_TRY(cmx_report(__func__, cmx_gpu->synchronize_all(d)));
+  CMX_TRY(cmx_report(__func__, cmx_synchronize_gpu(d)));
   return cmx_report(__func__, cmx_take_index_error());
 }
 
@@ -67,6 +71,7 @@ CuStatus CuDevice_CreateStream(CuDevice gpu, void **stream) {
 CuStatus CuDevice_DestroyStream(CuDevice gpu, void *stream) {
   CMX_TRY(cmx_report(__func__, cmx_gpu_open(gpu)));
   if (stream == NULL) return kCuOk;
+  CMX_TRY(cmx_report(__func__, cmx_check_may_wait((cmx_queue){.gpu = gpu, .stream = stream})));
   if (stream == CuDevice_GetStream(gpu)) set_stream(gpu, NULL);
   return cmx_report(__func__, cmx_gpu->destroy_stream(gpu, stream));
 }

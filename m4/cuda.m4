@@ -79,7 +79,10 @@ AC_MSG_RESULT([$it_links])
 
 AC_DEFUN([_CMX_CHOOSE_ARCHITECTURES], [
 AC_MSG_CHECKING([which GPU architectures to build for])
-supported=`$NVCC --list-gpu-code | sed -n 's/^sm_\([[0-9]]*\)$/\1/p' | sort -nu | xargs`
+# The kernels need Volta's independent threads and constant parameters.
+least_arch=70
+supported=`$NVCC --list-gpu-code | sed -n 's/^sm_\([[0-9]]*\)$/\1/p' | sort -nu |
+  awk "\\$[1] >= $least_arch" | xargs`
 # Prints those of its arguments that nvcc supports, in order.
 supported_among() {
   for arch in $supported; do
@@ -87,10 +90,16 @@ supported_among() {
   done | xargs
 }
 AS_CASE([$with_cuda_arch],
-  [native|yes], [archs=`nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d .`],
+  [native|yes], [archs=`nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d .`
+   for local_arch in $archs; do
+     AS_IF([test "$local_arch" -lt $least_arch 2>/dev/null],
+       [AC_MSG_WARN([this machine's sm_$local_arch GPU is too old: the minimum is sm_$least_arch])])
+   done],
   [portable], [archs=],
   [archs=`AS_ECHO(["$with_cuda_arch"]) | sed 's/sm_//g; s/\.//g; s/[[,;]]/ /g'`
    for wanted in $archs; do
+     AS_IF([test "$wanted" -lt $least_arch 2>/dev/null],
+       [AC_MSG_ERROR([sm_$wanted is too old: the minimum is sm_$least_arch (Volta)])])
      AS_IF([test -z "`supported_among $wanted`"],
        [AC_MSG_ERROR([CUDA $cuda_version cannot build for sm_$wanted. It supports: $supported])])
    done])

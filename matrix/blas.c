@@ -7,6 +7,8 @@
 #include <cblas.h>
 #include <limits.h>
 
+#include "matrix/blas-gate.h"
+
 // CBLAS takes int sizes, and some implementations also index with int.
 static bool fits_in_int(const cmx_view *v) {
   return v->row_step <= INT_MAX && v->col_step <= INT_MAX &&
@@ -22,12 +24,9 @@ static int transposition(cmx_blas_layout layout) {
   (single ? cblas_s##routine(CblasRowMajor, __VA_ARGS__) \
           : cblas_d##routine(CblasRowMajor, __VA_ARGS__))
 
-bool cmx_blas_gemm(const cmx_task *task) {
-  const CuDtype part = cmx_dtype_part(task->a.dtype);
-  if (!(kCmxArithmeticTypes >> part & 1) || !fits_in_int(&task->a) || !fits_in_int(&task->b) ||
-      !fits_in_int(&task->out))
-    return false;
-  const bool single = part == kCuFloat;
+static void multiply(const void *context) {
+  const cmx_task *task = context;
+  const bool single = cmx_dtype_part(task->a.dtype) == kCuFloat;
   const cmx_blas_layout la = cmx_blas_layout_of(&task->a), lb = cmx_blas_layout_of(&task->b);
   const int ta = transposition(la), tb = transposition(lb);
   const int m = (int)task->out.rows, n = (int)task->out.cols, k = (int)task->a.cols;
@@ -44,7 +43,7 @@ bool cmx_blas_gemm(const cmx_task *task) {
     } else {
       cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, wide, a, lda, b, ldb, wide + 2, c, ldc);
     }
-    return true;
+    return;
   }
   // NOLINTBEGIN(bugprone-narrowing-conversions): alpha and beta
   switch (cmx_blas_routine_for(task)) {
@@ -61,7 +60,12 @@ bool cmx_blas_gemm(const cmx_task *task) {
     default: CALL(gemm, ta, tb, m, n, k, task->alpha, a, lda, b, ldb, task->beta, c, ldc);
   }
   // NOLINTEND(bugprone-narrowing-conversions)
-  return true;
+}
+
+bool cmx_blas_gemm(const cmx_task *task) {
+  return (kCmxArithmeticTypes >> cmx_dtype_part(task->a.dtype) & 1) && fits_in_int(&task->a) &&
+         fits_in_int(&task->b) && fits_in_int(&task->out) &&
+         cmx_through_blas_gate(kCmxBlasStack, multiply, task) == kCuOk;
 }
 
 #else

@@ -7,7 +7,8 @@
 
 enum { kTileBytes = 16 << 10 };
 
-static void run_tile(const cmx_task *task, cmx_block tile) {
+// Not inlined, or its tile would lie on the stack beneath that of the steps.
+__attribute__((noinline)) static void run_tile(const cmx_task *task, cmx_block tile) {
   _Alignas(64) char unstored[kTileBytes];
   cmx_view result = {0};
   for (int s = 0; s < task->fusion->steps; s++) {

@@ -6,6 +6,8 @@
 #include <lapacke.h>
 #include <stdlib.h>
 
+#include "matrix/blas-gate.h"
+
 _Static_assert(sizeof(lapack_int) == 4, "pivots are kept as int32");
 
 // Calls the routine in the task's precision. void pointers suit either.
@@ -13,13 +15,19 @@ _Static_assert(sizeof(lapack_int) == 4, "pivots are kept as int32");
   (task->out.dtype == kCuFloat ? LAPACKE_s##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__) \
                                : LAPACKE_d##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__))
 
-static int run_stacked(const cmx_task *task, int member) {
+static void run_stacked(const void *context) {
+  const cmx_task *task = context;
   const int n = (int)task->out.cols;
   const cmx_view *sides = &task->list[0];
-  void *a = cmx_view_at(&task->out, (int64_t)member * n, 0);
-  if (task->variant == kCmxCholesky) return CALL(potrf, 'U', n, a, n);
-  return CALL(trtrs, 'U', task->variant == kCmxSolveLower ? 'T' : 'N', 'N', n, (int)sides->rows, a,
-              n, (void *)cmx_view_at(sides, 0, (int64_t)member * n), (int)sides->cols);
+  const char transposition = task->variant == kCmxSolveLower ? 'T' : 'N';
+  int32_t *info = (int32_t *)task->total.data;
+  for (int64_t first = 0; first < task->out.rows; first += n) {
+    void *a = cmx_view_at(&task->out, first, 0);
+    *info++ = task->variant == kCmxCholesky
+                  ? CALL(potrf, 'U', n, a, n)
+                  : CALL(trtrs, 'U', transposition, 'N', n, (int)sides->rows, a, n,
+                         (void *)cmx_view_at(sides, 0, first), (int)sides->cols);
+  }
 }
 
 // Workspace queries come back as a float, which can round down; these are the documented bounds.
@@ -31,44 +39,54 @@ static int64_t workspace_for(cmx_factorisation how, int64_t m, int64_t n, bool h
                                                     : 0);
 }
 
-static CuStatus run_one(const cmx_task *task, int32_t *info) {
+typedef struct {
+  const cmx_task *task;
+  void *work;
+  int32_t *integers;
+  int size, integer_count;
+} job;
+
+static void run_one(const void *context) {
+  const job *j = context;
+  const cmx_task *task = j->task;
   const int m = (int)task->out.cols, n = (int)task->out.rows;
   void *a = task->out.data, *first = task->list[0].data, *second = task->list[1].data;
-  const int64_t room = workspace_for(task->variant, m, n, second != NULL),
-                integer_room = 8 * (int64_t)n + 3;
-  if (room > INT32_MAX)
-    return cmx_fail(kCuErrorShape, "the matrix is too large for LAPACK's 32-bit sizes");
-  int32_t *integers = malloc(sizeof(int32_t) * (size_t)integer_room);
-  void *work = malloc((size_t)(room * cmx_dtype_size(task->out.dtype)));
-  const int size = (int)room;
-  const bool has_memory = integers != NULL && work != NULL;
-  switch (has_memory ? task->variant : -1) {
+  int32_t *info = (int32_t *)task->total.data;
+  switch (task->variant) {
     case kCmxLu: *info = CALL(getrf, n, n, a, n, first); break;
-    case kCmxSolveLu: *info = CALL(getrs, 'N', n, n, a, n, first, second, n); break;
-    case kCmxQr: *info = CALL(geqrf, m, n, a, m, first, work, size); break;
-    case kCmxExpandQr: *info = CALL(orgqr, m, n, n, a, m, first, work, size); break;
+    case kCmxSolveLu:
+      *info = CALL(getrs, 'N', n, (int)task->list[1].rows, a, n, first, second, n);
+      break;
+    case kCmxQr: *info = CALL(geqrf, m, n, a, m, first, j->work, j->size); break;
+    case kCmxExpandQr: *info = CALL(orgqr, m, n, n, a, m, first, j->work, j->size); break;
     case kCmxEigenvalues:
     case kCmxEigenvectors:
-      *info = CALL(syevd, task->variant == kCmxEigenvectors ? 'V' : 'N', 'U', n, a, n, first, work,
-                   size, integers, (int)integer_room);
+      *info = CALL(syevd, task->variant == kCmxEigenvectors ? 'V' : 'N', 'U', n, a, n, first,
+                   j->work, j->size, j->integers, j->integer_count);
       break;
     case kCmxSvd:
       *info = CALL(gesdd, second != NULL ? 'S' : 'N', m, n, a, m, first, second, m,
-                   (void *)task->list[2].data, n, work, size, integers);
+                   (void *)task->list[2].data, n, j->work, j->size, j->integers);
       break;
     default: break;
   }
-  free(integers);
-  free(work);
-  return has_memory ? kCuOk : cmx_no_memory();
 }
 
 CuStatus cmx_cpu_factorise(const cmx_task *task) {
-  int32_t *infos = (int32_t *)task->total.data;
-  if (!cmx_factorisation_is_stacked(task->variant)) return run_one(task, infos);
-  for (int member = 0; member < task->total.cols; member++)
-    infos[member] = run_stacked(task, member);
-  return kCuOk;
+  if (cmx_factorisation_is_stacked(task->variant))
+    return cmx_through_blas_gate(kCmxLapackStack, run_stacked, task);
+  const int64_t n = task->out.rows, integer_count = 8 * n + 3;
+  const int64_t size = workspace_for(task->variant, task->out.cols, n, task->list[1].data != NULL);
+  if (size > INT32_MAX)
+    return cmx_fail(kCuErrorShape, "the matrix is too large for LAPACK's 32-bit sizes");
+  const job j = {task, malloc((size_t)(size * cmx_dtype_size(task->out.dtype))),
+                 malloc(sizeof(int32_t) * (size_t)integer_count), (int)size, (int)integer_count};
+  const CuStatus status = j.work != NULL && j.integers != NULL
+                              ? cmx_through_blas_gate(kCmxLapackStack, run_one, &j)
+                              : cmx_no_memory();
+  free(j.work);
+  free(j.integers);
+  return status;
 }
 
 #else

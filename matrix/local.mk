@@ -1,4 +1,6 @@
 libcore_la_SOURCES += \
+  matrix/blas-gate.c \
+  matrix/blas-gate.h \
   matrix/blas.c \
   matrix/blocks.c \
   matrix/blocks.h \

@@ -46,10 +46,14 @@ test_a_future_toolkit_builds() {
 test_an_unsupported_architecture_gets_the_list() {
   needs_toolkit
   pretend_cuda_is 13.0
-  local dropped=70
-  if toolkit/bin/nvcc --list-gpu-code | grep -qx sm_70; then dropped=35; fi
-  refuses "cannot build for sm_$dropped. It supports: " configure --with-cuda="$PWD/toolkit" --with-cuda-arch=$dropped
+  refuses "cannot build for sm_79. It supports: " configure --with-cuda="$PWD/toolkit" --with-cuda-arch=79
   holds err " 80 "
+}
+
+test_an_architecture_that_is_too_old_gets_the_minimum() {
+  needs_toolkit
+  pretend_cuda_is 12.0
+  refuses "sm_61 is too old: the minimum is sm_70" configure --with-cuda="$PWD/toolkit" --with-cuda-arch=61
 }
 
 run_tests

@@ -1,6 +1,8 @@
 // Steps that the operations in this folder share. All are for use inside CMX_COMPOSE.
 #pragma once
 
+#include <float.h>
+
 #include "cudamatrix/compose.h"
 
 // c = alpha * op(a) * op(b) + beta * c, in true float.
@@ -9,6 +11,8 @@ static inline CuStatus cmx_multiply(CuMatrix c, double alpha, CuMatrix a, CuTran
   return CuMatrix_AddMatMatEx(c, (CuComplex){alpha, 0}, a, ta, b, tb, (CuComplex){beta, 0},
                               kCuMathFull);
 }
+
+static inline double cmx_epsilon(CuDtype t) { return t == kCuFloat ? FLT_EPSILON : DBL_EPSILON; }
 
 CuStatus cmx_is_finite(CuMatrix m, bool *finite);
 
@@ -27,6 +31,36 @@ typedef struct {
 
 CuStatus cmx_factorise(cmx_factorisation how, CuMatrix m, const CuMatrix others[3],
                        cmx_outcome *outcome);
+
+// What has been made of square matrices, one below another, in order to divide by them.
+typedef struct {
+  CuMatrix systems;
+  bool symmetric;  // and only their lower triangles are to be read
+  CuMatrix factors;
+  CuVector more;  // such as pivots
+  // Multiplies each row of a temporary, which has a part for each system, by the inverses.
+  CuStatus (*solve)(CuMatrix factors, CuVector more, CuMatrix rows);
+} cmx_solver;
+
+// The one test of conditioning. It fails with `refusal` if a system is singular to working
+// precision: if what the solver gives for it has no right digit. It costs a few solves, so callers
+// first rule out what they cheaply can.
+CuStatus cmx_check_conditioning(const cmx_solver *solver, const char *name, CuStatus refusal);
+
+// Puts an inverse in the place of the solver's one system, if it passes that test. `spare` is a
+// temporary that holds the system's transpose, and is overwritten.
+CuStatus cmx_store_inverse(const cmx_solver *solver, CuMatrix inverse, CuMatrix spare);
+
+// For a temporary stack of n x n matrices: a row for each, of the `count` elements at the
+// row-major places that `place` gives.
+CuMatrix cmx_pick_from_each(CuMatrix stack, int64_t count, int64_t (*place)(int64_t i, int64_t n));
+
+// The elements of a temporary as a matrix of another shape.
+static inline CuMatrix cmx_reshaped(CuMatrix m, int64_t rows, int64_t cols) {
+  m.rows = rows;
+  m.cols = m.stride = cols;
+  return m;
+}
 
 // A vector as the one row of a matrix. It must be a temporary.
 static inline CuMatrix cmx_as_row(CuVector v) {

@@ -92,11 +92,30 @@ static CuStatus check_number(double x, bool is_allowed, const char *rule) {
   return isfinite(x) && is_allowed ? kCuOk : cmx_fail(kCuErrorArgument, "%s, not %g", rule, x);
 }
 
+static CuStatus solve_by_spectrum(CuMatrix vectors, CuVector values, CuMatrix rows) {
+  const CuMatrix parts = cmx_temporary(rows.rows, rows.cols),
+                 spread = cmx_temporary(rows.rows, rows.cols);
+  CMX_TRY(CuMatrix_CopyRowsFromVec(spread, values));
+  CMX_TRY(cmx_multiply(parts, 1, rows, kCuNoTrans, vectors, kCuTrans, 0));
+  CMX_TRY(CuMatrix_DivElements(parts, spread));
+  return cmx_multiply(rows, 1, parts, kCuNoTrans, vectors, kCuNoTrans, 0);
+}
+
+// An eigenvalue can be mere rounding only if it is tiny beside the largest.
+static CuStatus check_invertible(CuMatrix s, const spectrum *e) {
+  const double doubt = 64 * (double)e->n * cmx_epsilon(s.dtype);
+  if (e->n == 0 || e->values[0] > doubt * e->values[e->n - 1]) return kCuOk;
+  const cmx_solver solver = {s, false, e->vectors, cmx_vector_copy_of(e->listed),
+                             solve_by_spectrum};
+  return cmx_check_conditioning(&solver, "s", kCuErrorSingular);
+}
+
 static CuStatus apply_power(CuMatrix s, double power) {
   spectrum e;
   CMX_TRY(check_number(power, true, "the power must be finite"));
   CMX_TRY(decompose(s, true, &e));
   CMX_TRY(make_semidefinite(&e, kSemidefiniteTolerance));
+  if (power < 0) CMX_TRY(check_invertible(s, &e));
   for (int64_t i = 0; i < e.n; i++) e.values[i] = pow(e.values[i], power);
   return recompose(s, &e);
 }

@@ -1,6 +1,4 @@
 // The front end's part in a factorisation.
-#include <float.h>
-
 #include "cudamatrix/algebra/algebra.h"
 
 CuStatus cmx_is_finite(CuMatrix m, bool *finite) { return CuMatrix_IsZero(m, DBL_MAX, finite); }

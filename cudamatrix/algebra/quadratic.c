@@ -1,9 +1,10 @@
 // Maximising quadratic functions whose matrix may be nearly singular.
-#include <float.h>
-
 #include "cudamatrix/algebra/algebra.h"
 
 static const double kDefaultMaxCond = 1e4;
+
+// The power of two that brings a norm near 1, so that squares stay in range at no cost in rounding.
+static double scale_for(double norm) { return isnormal(norm) ? ldexp(1, -ilogb(norm)) : 1; }
 
 static CuStatus scale_both_sides(CuMatrix q, CuVector scale) {
   CMX_TRY(CuMatrix_MulRowsVec(q, scale));
@@ -26,7 +27,7 @@ static CuStatus improve(CuMatrix m, CuMatrix q, CuMatrix y, const CuMatrix *p, d
   const CuMatrix start = cmx_copy_of(m, kCuNoTrans), slope = y;
   const CuMatrix inverse = cmx_copy_of(q, kCuNoTrans), step = cmx_temporary(m.rows, m.cols);
   bool is_flat = false;
-  double rise = 0;
+  double rise = 0, length = 0;
   CMX_TRY(cmx_check_finite(q, "the quadratic term"));
   CMX_TRY(cmx_multiply(slope, -1, start, kCuNoTrans, q, kCuNoTrans, 1));
   CMX_TRY(cmx_check_finite(slope, "the starting point or the linear term"));
@@ -39,9 +40,11 @@ static CuStatus improve(CuMatrix m, CuMatrix q, CuMatrix y, const CuMatrix *p, d
     const CuMatrix weighted = p != NULL ? cmx_temporary(m.rows, m.cols) : slope;
     if (p != NULL) CMX_TRY(cmx_check_finite(*p, "p"));
     if (p != NULL) CMX_TRY(cmx_multiply(weighted, 1, *p, kCuNoTrans, slope, kCuNoTrans, 0));
+    CMX_TRY(CuMatrix_FrobeniusNorm(step, &length));
+    CMX_TRY(CuMatrix_Scale(weighted, scale_for(length)));
     CMX_TRY(CuMatrix_TraceMatMat(step, weighted, kCuTrans, &rise));
   }
-  if (gain != NULL) *gain = fmax(rise, 0);
+  if (gain != NULL) *gain = fmax(rise, 0) / scale_for(length);
   if (!(rise > 0)) return kCuOk;
   CMX_TRY(CuMatrix_AddMat(start, 1, step, kCuNoTrans));
   return cmx_store_result(m, start, kCuNoTrans);
@@ -94,19 +97,20 @@ static CuStatus descend(CuVector x, CuSpMatrix s, CuVector b, int64_t most, doub
   CMX_TRY(CuVector_Norm(b, 2, &b_norm));
   if (!isfinite(at_first)) return cmx_fail(kCuErrorNotFinite, "x, s or b holds NaN or an infinity");
   // Past this the recurrence says nothing of the true residual, and it soon underflows.
-  const double noise = (x.dtype == kCuFloat ? FLT_EPSILON : DBL_EPSILON) * at_first / 16;
+  const double noise = cmx_epsilon(x.dtype) * at_first / 16;
   int64_t done = 0;
   for (double norm = at_first;
        done < (most < 0 ? x.dim + 5 : most) && norm > fmax(max_error, noise); done++) {
-    const double before = norm;
-    CMX_TRY(CuVector_AddVec(direction, 1, residual, keep));
+    const double before = norm, scale = scale_for(norm);  // `direction` is kept times this
+    CMX_TRY(CuVector_AddVec(direction, scale, residual, keep * scale));
     CMX_TRY(CuVector_AddSpVec(image, 1, s, direction, 0));
     CMX_TRY(CuVector_VecVec(direction, image, &curvature));
     if (!(curvature > 0)) break;
-    CMX_TRY(CuVector_AddVec(y, norm * norm / curvature, direction, 1));
-    CMX_TRY(CuVector_AddVec(residual, -norm * norm / curvature, image, 1));
+    const double step = norm * (norm * scale) / curvature;
+    CMX_TRY(CuVector_AddVec(y, step, direction, 1));
+    CMX_TRY(CuVector_AddVec(residual, -step, image, 1));
     CMX_TRY(CuVector_Norm(residual, 2, &norm));
-    keep = (norm / before) * (norm / before);
+    keep = (norm / before) * (norm / before) / scale;
   }
   if (iterations != NULL) *iterations = done;
   double at_last = 0;

@@ -94,7 +94,7 @@ static CuStatus launch(cmx_queue queue, const cmx_task *task) {
     target.alarm = (cmx_index_alarm){&mailbox->index_error, task->index.function};
   }
   if (task->primitive == kCmxFactorise) return cmx_cuda_factorise(queue, task);
-  if (task->primitive == kCmxSparse) return cmx_cuda_sparse(queue, task);
+  if (task->primitive == kCmxSparse) return cmx_cuda_sparse(queue, &target, task);
   if (task->primitive == kCmxFused) return cmx_cuda_fused(queue, &target, task);
   if (task->primitive == kCmxGemm) return cmx_cuda_multiply(queue, &target, task);
   return cmx_cuda_launched(queue, launchers[task->primitive](&target, task));
@@ -112,7 +112,8 @@ static bool poll(const volatile uint64_t *mailbox) {
 }
 
 // The kernel writes the result straight to pinned host memory, and the host watches for it. A copy
-// and a synchronisation would take three times as long.
+// and a synchronisation would take three times as long. But the result may come before the last of
+// an output on the GPU, which only the stream can vouch for.
 static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
   cmx_cuda_mailbox *mailbox = NULL;
   CMX_TRY(open_mailbox(queue.gpu, &mailbox));
@@ -125,6 +126,8 @@ static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
     results[k]->data = (char *)&mailbox->results[k];
   }
   CMX_TRY(launch(queue, &posted));
+  if (cmx_view_is_present(&task->out) && task->out.device != kCuHost)
+    CMX_TRY(cmx_cuda_synchronize(queue));
   for (int k = 0; k < count; k++) {
     if (!poll(&mailbox->results[k])) CMX_TRY(cmx_cuda_synchronize(queue));
     const uint64_t bits = mailbox->results[k];
@@ -135,7 +138,8 @@ static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
 
 static CuStatus run(cmx_queue queue, const cmx_task *task) {
   const bool waits = cmx_view_is_present(&task->total) && task->total.device == kCuHost;
-  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
+  cmx_cuda_visit visit;
+  CMX_TRY(cmx_cuda_enter_queue(queue, &visit));
   const CuStatus status = waits ? launch_and_wait(queue, task) : launch(queue, task);
   cmx_cuda_leave(visit);
   return status;

@@ -21,7 +21,7 @@ CuStatus cmx_cublas_handle_for(cmx_queue queue, cmx_cublas_handle **result) {
   cmx_cublas_handle *kept = *result = &thread->cublas[cmx_gpu_index(queue.gpu)];
   if (kept->handle == NULL) {
     cublasHandle_t handle = NULL;
-    CMX_TRY(cmx_cublas_status(CMX_DESPITE_CAPTURE(cmx_cublas.cublasCreate_v2(&handle))));
+    CMX_TRY(cmx_cublas_status(cmx_cublas.cublasCreate_v2(&handle)));
     kept->handle = handle;
     CMX_TRY(cmx_cublas_status(
         cmx_cublas.cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));

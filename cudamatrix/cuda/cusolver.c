@@ -57,7 +57,9 @@ static CuStatus run_one(cusolverDnHandle_t handle, const cmx_task *task, void *w
       return sizing ? CALL(getrf_bufferSize, n, n, a, n, size)
                     : CALL(getrf, n, n, a, n, work, first, info);
     case kCmxSolveLu:
-      return sizing ? kCuOk : CALL(getrs, CUBLAS_OP_N, n, n, a, n, first, second, n, info);
+      return sizing ? kCuOk
+                    : CALL(getrs, CUBLAS_OP_N, n, (int)task->list[1].rows, a, n, first, second, n,
+                           info);
     case kCmxQr:
       return sizing ? CALL(geqrf_bufferSize, m, n, a, m, size)
                     : CALL(geqrf, m, n, a, m, first, work, *size, info);

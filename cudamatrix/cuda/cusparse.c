@@ -2,7 +2,7 @@
 #include <cusparse.h>
 
 #include "cudamatrix/cuda/library.h"
-#include "cudamatrix/cuda/runtime.h"
+#include "cudamatrix/cuda/route.h"
 
 // clang-format off
 #define FUNCTIONS(X)                                                                          \
@@ -29,7 +29,7 @@ static CuStatus handle_for(cmx_queue queue, cusparseHandle_t *handle) {
   CMX_TRY(cmx_load_library(&library));
   CMX_TRY(cmx_cuda_this_thread(&thread));
   *handle = thread->cusparse[cmx_gpu_index(queue.gpu)];
-  if (*handle == NULL) CMX_TRY(check(CMX_DESPITE_CAPTURE(sparse.cusparseCreate(handle))));
+  if (*handle == NULL) CMX_TRY(check(sparse.cusparseCreate(handle)));
   thread->cusparse[cmx_gpu_index(queue.gpu)] = *handle;
   return check(sparse.cusparseSetStream(*handle, queue.stream));
 }
@@ -38,26 +38,44 @@ static cudaDataType type_of(const cmx_task *task) {
   return task->out.dtype == kCuFloat ? CUDA_R_32F : CUDA_R_64F;
 }
 
-// Asks a routine how much workspace it wants, and then runs it with that.
-#define WITH_WORKSPACE(routine, ...)                                        \
-  size_t bytes = 0;                                                         \
-  void *work = NULL;                                                        \
-  CMX_TRY(check(sparse.routine##_bufferSize(handle, __VA_ARGS__, &bytes))); \
-  CMX_TRY(cmx_cuda_allocate(queue, (int64_t)bytes + 1, &work));             \
-  const CuStatus status = check(sparse.routine(handle, __VA_ARGS__, work)); \
-  cudaFreeAsync(work, queue.stream);                                        \
-  return status
+// One task on its way through cuSPARSE.
+typedef struct {
+  cmx_route route;
+  cusparseHandle_t handle;
+  const cmx_task *task;
+  cmx_view workspace;
+} job;
 
-static CuStatus transpose(cmx_queue queue, cusparseHandle_t handle, const cmx_task *task) {
-  const cmx_csr z = cmx_csr_at(task->list), to = cmx_csr_at(task->list + 3);
-  WITH_WORKSPACE(cusparseCsr2cscEx2, (int)z.rows, (int)to.rows, (int)z.count, z.values,
-                 z.row_starts, z.columns, to.values, to.row_starts, to.columns, type_of(task),
-                 CUSPARSE_ACTION_NUMERIC, CUSPARSE_INDEX_BASE_ZERO, CUSPARSE_CSR2CSC_ALG1);
+static void *workspace(job *j, size_t bytes) {
+  if (j->workspace.cols <= (int64_t)bytes)
+    j->workspace = cmx_route_scratch(&j->route, 1, (int64_t)bytes + 1, kCuInt8, false);
+  return j->workspace.data;
 }
 
-static CuStatus list_rows(cusparseHandle_t handle, const cmx_csr *z, int *rows) {
-  return check(sparse.cusparseXcsr2coo(handle, z->row_starts, (int)z->count, (int)z->rows, rows,
-                                       CUSPARSE_INDEX_BASE_ZERO));
+#define CALL(j, routine, ...) \
+  (void)(cmx_route_runs(&(j)->route) && ((j)->route.status = check(sparse.routine(__VA_ARGS__))))
+
+// Asks a routine how much workspace it wants, and then runs it with that.
+#define CALL_WITH_WORKSPACE(j, routine, ...)                         \
+  do {                                                               \
+    size_t bytes = 0;                                                \
+    CALL(j, routine##_bufferSize, (j)->handle, __VA_ARGS__, &bytes); \
+    void *work = workspace(j, bytes);                                \
+    CALL(j, routine, (j)->handle, __VA_ARGS__, work);                \
+  } while (0)
+
+static void transpose(job *j) {
+  const cmx_csr z = cmx_csr_at(j->task->list), to = cmx_csr_at(j->task->list + 3);
+  CALL_WITH_WORKSPACE(j, cusparseCsr2cscEx2, (int)z.rows, (int)to.rows, (int)z.count, z.values,
+                      z.row_starts, z.columns, to.values, to.row_starts, to.columns,
+                      type_of(j->task), CUSPARSE_ACTION_NUMERIC, CUSPARSE_INDEX_BASE_ZERO,
+                      CUSPARSE_CSR2CSC_ALG1);
+}
+
+static void list_rows(job *j, void *rows) {
+  const cmx_csr z = cmx_csr_at(j->task->list);
+  CALL(j, cusparseXcsr2coo, j->handle, z.row_starts, (int)z.count, (int)z.rows, rows,
+       CUSPARSE_INDEX_BASE_ZERO);
 }
 
 // Two algorithms promise the same bits each time, and neither can transpose. CSR_ALG3 is several
@@ -69,62 +87,87 @@ static cusparseSpMMAlg_t algorithm_for(const cmx_task *task) {
   return z.count > z.rows * kLongRow ? CUSPARSE_SPMM_COO_ALG2 : CUSPARSE_SPMM_CSR_ALG3;
 }
 
-static CuStatus multiply_described(cmx_queue queue, cusparseHandle_t handle, const cmx_task *task,
-                                   cusparseSpMMAlg_t algorithm, cusparseSpMatDescr_t z,
-                                   cusparseDnMatDescr_t b, cusparseDnMatDescr_t out) {
-  const cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
-  const cmx_pattern alpha = cmx_pattern_of(task->alpha, task->out.dtype),
-                    beta = cmx_pattern_of(task->beta, task->out.dtype);
-  const bool turns = task->variant == kCmxSparseMultiplyTransposed;
-  WITH_WORKSPACE(cusparseSpMM, turns ? CUSPARSE_OPERATION_TRANSPOSE : plain, plain, &alpha, z, b,
-                 &beta, out, type_of(task), algorithm);
-}
-
-// Given the row of each entry, it is described as coordinates.
-static cusparseStatus_t describe_sparse(cusparseSpMatDescr_t *described, const cmx_task *task,
-                                        void *rows) {
+static cusparseSpMatDescr_t describe_sparse(job *j) {
+  const cmx_task *task = j->task;
   const cmx_csr z = cmx_csr_at(task->list);
   const int64_t cols = task->variant == kCmxSparseMultiply ? task->b.rows : task->out.rows;
-  if (rows != NULL) {
-    return sparse.cusparseCreateCoo(described, z.rows, cols, z.count, rows, z.columns, z.values,
-                                    CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, type_of(task));
+  cusparseSpMatDescr_t described = NULL;
+  if (algorithm_for(task) == CUSPARSE_SPMM_COO_ALG2) {
+    void *rows = cmx_route_scratch(&j->route, 1, z.count, kCuInt32, false).data;
+    list_rows(j, rows);
+    CALL(j, cusparseCreateCoo, &described, z.rows, cols, z.count, rows, z.columns, z.values,
+         CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, type_of(task));
+  } else {
+    CALL(j, cusparseCreateCsr, &described, z.rows, cols, z.count, z.row_starts, z.columns, z.values,
+         CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, type_of(task));
   }
-  return sparse.cusparseCreateCsr(described, z.rows, cols, z.count, z.row_starts, z.columns,
-                                  z.values, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
-                                  CUSPARSE_INDEX_BASE_ZERO, type_of(task));
+  return described;
 }
 
-static cusparseStatus_t describe(cusparseDnMatDescr_t *dense, const cmx_view *v, cudaDataType t) {
-  return sparse.cusparseCreateDnMat(dense, v->rows, v->cols, v->row_step, v->data, t,
-                                    CUSPARSE_ORDER_ROW);
+static cusparseDnMatDescr_t describe_dense(job *j, const cmx_view *v) {
+  cusparseDnMatDescr_t described = NULL;
+  CALL(j, cusparseCreateDnMat, &described, v->rows, v->cols, v->row_step, v->data, type_of(j->task),
+       CUSPARSE_ORDER_ROW);
+  return described;
 }
 
-static CuStatus multiply(cmx_queue queue, cusparseHandle_t handle, const cmx_task *task) {
-  const cmx_csr z = cmx_csr_at(task->list);
-  void *rows = NULL;
-  const cusparseSpMMAlg_t algorithm = algorithm_for(task);
-  if (algorithm == CUSPARSE_SPMM_COO_ALG2)
-    CMX_TRY(cmx_cuda_allocate(queue, z.count * (int64_t)sizeof(int), &rows));
-  cusparseSpMatDescr_t left = NULL;
-  cusparseDnMatDescr_t right = NULL, out = NULL;
-  CuStatus status = rows != NULL ? list_rows(handle, &z, rows) : kCuOk;
-  if (status == kCuOk) status = check(describe_sparse(&left, task, rows));
-  if (status == kCuOk) status = check(describe(&right, &task->b, type_of(task)));
-  if (status == kCuOk) status = check(describe(&out, &task->out, type_of(task)));
-  if (status == kCuOk)
-    status = multiply_described(queue, handle, task, algorithm, left, right, out);
-  if (left != NULL) sparse.cusparseDestroySpMat(left);
+static void multiply_panel(job *j, cusparseSpMatDescr_t z, const cmx_view *b, const cmx_view *out) {
+  const cmx_task *task = j->task;
+  const cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
+  const cusparseOperation_t of_z =
+      task->variant == kCmxSparseMultiplyTransposed ? CUSPARSE_OPERATION_TRANSPOSE : plain;
+  const cmx_pattern alpha = cmx_pattern_of(task->alpha, out->dtype),
+                    beta = cmx_pattern_of(task->beta, out->dtype);
+  cusparseDnMatDescr_t right = describe_dense(j, b), result = describe_dense(j, out);
+  CALL_WITH_WORKSPACE(j, cusparseSpMM, of_z, plain, &alpha, z, right, &beta, result, type_of(task),
+                      algorithm_for(task));
   if (right != NULL) sparse.cusparseDestroyDnMat(right);
-  if (out != NULL) sparse.cusparseDestroyDnMat(out);
-  if (rows != NULL) cudaFreeAsync(rows, queue.stream);
-  return status;
+  if (result != NULL) sparse.cusparseDestroyDnMat(result);
 }
 
-CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_task *task) {
-  cusparseHandle_t handle = NULL;
-  CMX_TRY(handle_for(queue, &handle));
-  if (task->variant <= kCmxSparseMultiplyTransposed) return multiply(queue, handle, task);
-  if (task->variant == kCmxSparseTranspose) return transpose(queue, handle, task);
-  const cmx_csr z = cmx_csr_at(task->list);
-  return list_rows(handle, &z, (int *)task->out.data);
+// cuSPARSE spreads the dense columns along an axis of its grid that ends at 65535.
+enum { kPanelCols = 1 << 15 };
+
+// Room for an aligned copy of one panel, if the operand needs it. cuSPARSE chooses wide loads by
+// the number of columns alone.
+static cmx_view stage_for(job *j, const cmx_view *v) {
+  if (cmx_rows_start_aligned(v, kCmxVendorAlignment)) return (cmx_view){0};
+  const int64_t pack = kCmxVendorAlignment / cmx_dtype_size(v->dtype);
+  return cmx_route_scratch(&j->route, v->rows, cmx_round_up(cmx_min(v->cols, kPanelCols), pack),
+                           v->dtype, false);
+}
+
+static cmx_view staged(job *j, const cmx_view *stage, cmx_view panel, bool is_read) {
+  if (!cmx_view_is_present(stage)) return panel;
+  const cmx_view copy = cmx_view_block(stage, (cmx_block){0, panel.rows, 0, panel.cols});
+  if (is_read) cmx_route_copy(&j->route, copy, panel);
+  return copy;
+}
+
+static void multiply(job *j) {
+  const cmx_view *b = &j->task->b, *out = &j->task->out;
+  const cmx_view b_stage = stage_for(j, b), out_stage = stage_for(j, out);
+  cusparseSpMatDescr_t z = describe_sparse(j);
+  for (int64_t col = 0; col < out->cols; col += kPanelCols) {
+    const int64_t cols = cmx_min(kPanelCols, out->cols - col);
+    const cmx_view place = cmx_view_block(out, (cmx_block){0, out->rows, col, cols});
+    const cmx_view result = staged(j, &out_stage, place, j->task->beta != 0);
+    const cmx_view right =
+        staged(j, &b_stage, cmx_view_block(b, (cmx_block){0, b->rows, col, cols}), true);
+    multiply_panel(j, z, &right, &result);
+    if (result.data != place.data) cmx_route_copy(&j->route, place, result);
+  }
+  if (z != NULL) sparse.cusparseDestroySpMat(z);
+}
+
+CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
+  job j = {{.queue = queue, .target = target}, .task = task};
+  CMX_TRY(handle_for(queue, &j.handle));
+  switch ((cmx_sparse_form)task->variant) {
+    case kCmxSparseMultiply:
+    case kCmxSparseMultiplyTransposed: multiply(&j); break;
+    case kCmxSparseTranspose: transpose(&j); break;
+    case kCmxSparseListRows: list_rows(&j, task->out.data); break;
+  }
+  return cmx_route_end(&j.route);
 }

@@ -13,6 +13,7 @@ CuStatus cmx_cuda_count(int32_t *count) {
   if (error == cudaErrorInsufficientDriver) {
     return cmx_fail(kCuErrorNoGpu, "the NVIDIA driver is too old for CUDA %s", CuBuild_Cuda());
   }
+  if (error == cudaErrorInitializationError) return cmx_gpu_driver_did_not_start();
   if (error == cudaSuccess || error == cudaErrorNoDevice) {
     return cmx_fail(kCuErrorNoGpu, "the driver sees no GPU (CUDA_VISIBLE_DEVICES may hide them)");
   }
@@ -44,60 +45,70 @@ CuStatus cmx_cuda_describe(CuDevice gpu, CuDeviceProperties *properties) {
   return kCuOk;
 }
 
-// A GPU's primary context, held and current.
-typedef struct {
-  CUdevice device;
-  CUcontext context, callers;
-} claim;
+static CuStatus refuse_architecture(CuDevice gpu) {
+  const int own = capability_of(gpu);
+  return cmx_fail(kCuErrorNoGpu,
+                  "GPU %d is sm_%d, and this build is CUDA %s (configure it --with-cuda-arch=%d)",
+                  cmx_gpu_index(gpu), own, CuBuild_Cuda(), own);
+}
 
-static CuStatus claim_context(CuDevice gpu, claim *c) {
+// Attributes are known without a context.
+static CuStatus check_suitable(CuDevice gpu) {
   const int32_t index = cmx_gpu_index(gpu);
   if (attribute(gpu, cudaDevAttrComputeMode) == cudaComputeModeProhibited) {
     return cmx_fail(kCuErrorNoGpu, "GPU %d is in a mode that prohibits computing", index);
   }
+  if (!cmx_cuda_has_kernels_for(capability_of(gpu))) return refuse_architecture(gpu);
+  if (attribute(gpu, cudaDevAttrMemoryPoolsSupported)) return kCuOk;
+  return cmx_fail(kCuErrorNoGpu, "GPU %d does not support memory pools", index);
+}
+
+// A GPU's primary context, retained and current.
+typedef struct {
+  CUdevice device;
+  CUcontext context;
+  cmx_cuda_visit visit;
+} claim;
+
+static CuStatus claim_context(CuDevice gpu, claim *c) {
+  const int32_t index = cmx_gpu_index(gpu);
   CUresult result = cmx_driver.get_device(&c->device, index);
-  if (result == CUDA_SUCCESS) result = cmx_driver.retain_context(&c->context, c->device);
+  // The driver and the runtime number their errors alike.
+  CMX_TRY(cmx_cuda_status(gpu, "start", (cudaError_t)result));
+  CMX_TRY(check_suitable(gpu));
+  result = cmx_driver.retain_context(&c->context, c->device);
   if (result == CUDA_ERROR_DEVICE_UNAVAILABLE) {
     return cmx_fail(kCuErrorGpuBusy, "GPU %d is busy: another process holds it", index);
   }
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     return cmx_fail(kCuErrorGpuBusy, "GPU %d is busy: other processes hold all its memory", index);
   }
-  // The driver and the runtime number their errors alike.
   CMX_TRY(cmx_cuda_status(gpu, "start", (cudaError_t)result));
-  cmx_driver.get_context(&c->callers);
-  cmx_driver.set_context(c->context);
+  c->visit = cmx_cuda_enter_context(c->context);
   return kCuOk;
 }
 
-static CuStatus check_usable(CuDevice gpu, int *architecture) {
+// It calls only the driver. The runtime would retain the context too, and never let it go.
+CuStatus cmx_cuda_probe(CuDevice gpu, int64_t *free_bytes) {
+  claim c;
+  CMX_TRY(claim_context(gpu, &c));
+  size_t available = 0, total = 0;
+  const CUresult result = cmx_driver.measure_memory(&available, &total);
+  *free_bytes = (int64_t)available;
+  cmx_cuda_leave(c.visit);
+  cmx_driver.release_context(c.device);
+  return cmx_cuda_status(gpu, "report its memory", (cudaError_t)result);
+}
+
+// Code that suits the GPU can still be of no use: the driver may be unable to compile its PTX.
+static CuStatus load_kernels(CuDevice gpu, int *architecture) {
   const cudaError_t error = cmx_cuda_kernel_architecture(architecture);
   if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
       error == cudaErrorUnsupportedPtxVersion || error == cudaErrorJitCompilationDisabled) {
     cudaGetLastError();
-    const int own = capability_of(gpu);
-    return cmx_fail(kCuErrorNoGpu,
-                    "GPU %d is sm_%d, and this build is CUDA %s (configure it --with-cuda-arch=%d)",
-                    cmx_gpu_index(gpu), own, CuBuild_Cuda(), own);
+    return refuse_architecture(gpu);
   }
-  CMX_TRY(cmx_cuda_status(gpu, "load the kernels", error));
-  if (attribute(gpu, cudaDevAttrMemoryPoolsSupported)) return kCuOk;
-  return cmx_fail(kCuErrorNoGpu, "GPU %d does not support memory pools", cmx_gpu_index(gpu));
-}
-
-CuStatus cmx_cuda_probe(CuDevice gpu, int64_t *free_bytes) {
-  claim c;
-  CMX_TRY(claim_context(gpu, &c));
-  int architecture = 0;
-  size_t available = 0, total = 0;
-  CuStatus status = check_usable(gpu, &architecture);
-  if (status == kCuOk) {
-    status = cmx_cuda_status(gpu, "report its memory", cudaMemGetInfo(&available, &total));
-  }
-  *free_bytes = (int64_t)available;
-  cmx_driver.set_context(c.callers);
-  cmx_driver.release_context(c.device);
-  return status;
+  return cmx_cuda_status(gpu, "load the kernels", error);
 }
 
 // The pool is private, so that its settings do not touch the host program's. Without the raised
@@ -130,9 +141,9 @@ CuStatus cmx_cuda_open(CuDevice gpu) {
   state->context = c.context;
   state->capability = capability_of(gpu);
   state->processors = attribute(gpu, cudaDevAttrMultiProcessorCount);
-  CuStatus status = check_usable(gpu, &state->architecture);
+  CuStatus status = load_kernels(gpu, &state->architecture);
   if (status == kCuOk) status = cmx_cuda_status(gpu, "start", create_resources(gpu, state));
-  cmx_driver.set_context(c.callers);
+  cmx_cuda_leave(c.visit);
   if (status != kCuOk) cmx_driver.release_context(c.device);
   return status;
 }

@@ -1,13 +1,11 @@
 // Chooses between a direct call of cuBLAS and a route through scratch memory.
 #include "cudamatrix/cuda/gemm.h"
 
-// The estimates are an H100's. Elsewhere all the rates are lower, and the choices much the same.
-static const double kLaunchSeconds = 3.5e-6, kProductSeconds = 6e-6, kBytesPerSecond = 2.5e12;
+// The estimates are an H100's, like those of cmx_pass_seconds.
+static const double kProductSeconds = 6e-6, kBytesPerSecond = 2.5e12;
 
 // A route must promise to take no more than this share of the time.
 static const double kWorthwhile = 0.85;
-
-double cmx_pass_seconds(double bytes) { return fmax(kLaunchSeconds, bytes / kBytesPerSecond); }
 
 static bool has_integer_factors(const cmx_task *t) { return cmx_dtype_part(t->a.dtype) == kCuInt8; }
 
@@ -49,10 +47,10 @@ double cmx_cublas_seconds(const cmx_task *t) {
                                 seconds_a_term * (double)t->a.cols);
 }
 
-typedef void (*route)(cmx_journey *j, const cmx_task *task);
+typedef void (*route_steps)(cmx_route *route, const cmx_task *task);
 
 // NULL if nothing could beat cuBLAS.
-static route route_for(CuDevice gpu, const cmx_task *t) {
+static route_steps route_for(CuDevice gpu, const cmx_task *t) {
   const int capability = cmx_cuda_gpu_of(gpu)->capability;
   // Only the data-centre GPUs are enough faster in half than in float to afford three products.
   const bool can_split =
@@ -77,26 +75,25 @@ static bool may_go_direct(const cmx_task *t) {
          t->beta == 0 && t->a.cols <= kCmxMostIntegerTerms;
 }
 
-static bool pays(route way, const cmx_task *t) {
+static bool pays(route_steps way, const cmx_task *t) {
   if (way == NULL || cmx_always_repack) return way != NULL;
   const double direct = cmx_cublas_seconds(t);
-  if (kWorthwhile * direct < kProductSeconds + kLaunchSeconds) return false;
-  cmx_journey rehearsal = {.queue.gpu = t->a.device, .rehearsal = true};
-  way(&rehearsal, t);
-  return rehearsal.seconds < kWorthwhile * direct;
+  if (kWorthwhile * direct < kProductSeconds + cmx_pass_seconds(0)) return false;
+  cmx_route estimate = {.queue.gpu = t->a.device, .estimating = true};
+  way(&estimate, t);
+  return estimate.seconds < kWorthwhile * direct;
 }
 
-static CuStatus follow(route way, cmx_queue queue, const cmx_cuda_target *target,
+static CuStatus follow(route_steps way, cmx_queue queue, const cmx_cuda_target *target,
                        const cmx_task *t) {
-  cmx_journey j = {.queue = queue, .target = target};
-  way(&j, t);
-  while (j.scratch_count > 0) cudaFreeAsync(j.scratch[--j.scratch_count], queue.stream);
-  return j.status;
+  cmx_route route = {.queue = queue, .target = target};
+  way(&route, t);
+  return cmx_route_end(&route);
 }
 
 // Each way stands in for the other: when cuBLAS refuses the case, or there is no room for scratch.
 static CuStatus multiply(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *t) {
-  const route way = route_for(queue.gpu, t);
+  const route_steps way = route_for(queue.gpu, t);
   if (!may_go_direct(t)) return follow(way, queue, target, t);
   if (pays(way, t)) {
     const CuStatus status = follow(way, queue, target, t);

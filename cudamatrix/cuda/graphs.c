@@ -44,7 +44,8 @@ CuStatus cmx_cuda_capture(cmx_queue queue, CuStatus (*work)(cmx_queue, void *), 
 
 CuStatus cmx_cuda_replay(cmx_queue queue, void *captured, cmx_random_key *place,
                          cmx_random_key key) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
+  cmx_cuda_visit visit;
+  CMX_TRY(cmx_cuda_enter_queue(queue, &visit));
   cudaError_t error = cudaSuccess;
   if (place != NULL)
     error = cmx_cuda_write_key(&(cmx_cuda_target){.stream = queue.stream}, place, key);
@@ -62,9 +63,8 @@ void cmx_cuda_release_captured(CuDevice gpu, void *captured) {
 // The legacy default stream cannot be captured.
 bool cmx_cuda_is_capturing(cmx_queue queue) {
   if (queue.stream == NULL) return false;
-  enum cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
   const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
-  if (cudaStreamIsCapturing(queue.stream, &state) != cudaSuccess) cudaGetLastError();
+  const bool captured = cmx_cuda_meets_capture(queue.stream);
   cmx_cuda_leave(visit);
-  return state != cudaStreamCaptureStatusNone;
+  return captured;
 }

@@ -97,4 +97,7 @@ cudaError_t cmx_cuda_write_addresses(const cmx_cuda_target *target, void **to,
 // the build has none that the GPU can run.
 cudaError_t cmx_cuda_kernel_architecture(int *architecture);
 
+// The same question of a compute capability, such as 90, which needs no context.
+bool cmx_cuda_has_kernels_for(int capability);
+
 CMX_END_C

@@ -34,6 +34,16 @@ __device__ inline void raise_alarm(const cmx_index_alarm &alarm, bool raised) {
   __threadfence_system();
 }
 
+// For the launch bounds of a kernel that fills its registers. On Blackwell the same code takes more
+// of them, and would spill.
+constexpr int resident_blocks(int on_hopper) {
+#if __CUDA_ARCH__ >= 1000
+  return on_hopper / 2;
+#else
+  return on_hopper;
+#endif
+}
+
 constexpr int kMostParts = 65535;
 
 struct Grid {
@@ -61,6 +71,11 @@ cudaError_t launch(const Target &target, const Grid &grid, void (*kernel)(Parame
                                      !target.hopper   ? 0U
                                      : grid.clustered ? 2U
                                                       : 1U};
+  // A stream may own only a part of the GPU. A capture would take the launch, and fail later.
+  int clusters = 1;
+  if (grid.clustered && target.stream != nullptr)
+    CMX_CUDA_TRY(cudaOccupancyMaxActiveClusters(&clusters, kernel, &config));
+  if (clusters == 0) return cudaErrorInvalidClusterSize;
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 

@@ -101,9 +101,10 @@ struct Walk {
 };
 
 template <class W>
-__global__ __launch_bounds__(kThreads, W::kBlocks) void walk(const __grid_constant__ W w,
-                                                             const __grid_constant__
-                                                             typename W::Targets to) {
+__global__ __launch_bounds__(kThreads,
+                             resident_blocks(W::kBlocks)) void walk(const __grid_constant__ W w,
+                                                                    const __grid_constant__
+                                                                    typename W::Targets to) {
   await_earlier_work();
   const int64_t col = (int64_t(blockIdx.x) * blockDim.x + threadIdx.x) * W::N;
   const int count = int(cmx_clamp(w.cols - col, 0, W::N));

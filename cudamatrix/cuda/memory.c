@@ -1,26 +1,95 @@
-// GPU and pinned memory, and copies over the bus.
+// GPU and pinned memory.
 #include <inttypes.h>
-#include <limits.h>
+#include <stdlib.h>
 
 #include "cudamatrix/cuda/runtime.h"
 
-// Memory freed on other streams becomes available only once their work is done.
-static cudaError_t drain_pool(CuDevice gpu) {
-  cudaError_t error = cmx_cuda_finish_context();
-  if (error == cudaSuccess) error = cudaDeviceGraphMemTrim(cmx_gpu_index(gpu));  // graphs' scratch
-  return error != cudaSuccess ? error : cudaMemPoolTrimTo(cmx_cuda_gpu_of(gpu)->pool, 0);
+// ---- Releasing ----
+
+// A capture can free only what it has allocated. The rest waits for the thread's next release or
+// trim outside one.
+typedef struct cmx_postponed_release {
+  struct cmx_postponed_release *next;
+  void *data;
+} postponed_release;
+
+static cudaError_t postpone(CuDevice gpu, void *data) {
+  cmx_cuda_thread *thread = NULL;
+  postponed_release *entry = cmx_cuda_this_thread(&thread) == kCuOk ? malloc(sizeof *entry) : NULL;
+  if (entry == NULL) return cudaErrorMemoryAllocation;
+  *entry = (postponed_release){thread->postponed[cmx_gpu_index(gpu)], data};
+  thread->postponed[cmx_gpu_index(gpu)] = entry;
+  return cudaSuccess;
 }
+
+static cudaError_t release_after_all_streams(cmx_queue queue, void *data) {
+  cudaStream_t stream = cmx_cuda_gpu_of(queue.gpu)->release_stream;
+  const cudaError_t error = cmx_cuda_wait_for_context(queue, stream);
+  return error == cudaSuccess ? cudaFreeAsync(data, stream) : error;
+}
+
+static cudaError_t release_postponed(cmx_queue queue) {
+  if (cmx_cuda_thread_state == NULL) return cudaSuccess;
+  postponed_release **first = &cmx_cuda_thread_state->postponed[cmx_gpu_index(queue.gpu)];
+  cudaError_t error = cudaSuccess;
+  while (*first != NULL && error == cudaSuccess) {
+    postponed_release *entry = *first;
+    *first = entry->next;
+    error = release_after_all_streams(queue, entry->data);
+    free(entry);
+  }
+  return error;
+}
+
+static cudaError_t release(cmx_queue queue, void *data, bool used_elsewhere) {
+  if (!cmx_cuda_meets_capture(queue.stream)) {
+    const cudaError_t error =
+        used_elsewhere ? release_after_all_streams(queue, data) : cudaFreeAsync(data, queue.stream);
+    return error == cudaSuccess ? release_postponed(queue) : error;
+  }
+  if (!used_elsewhere && queue.stream != NULL) {
+    if (cudaFreeAsync(data, queue.stream) == cudaSuccess) return cudaSuccess;
+    cudaGetLastError();
+  }
+  return postpone(queue.gpu, data);
+}
+
+// An atexit handler may run after CUDA's own, which has then freed everything.
+static cudaError_t unless_exiting(cudaError_t error) {
+  return error == cudaErrorCudartUnloading ? cudaSuccess : error;
+}
+
+CuStatus cmx_cuda_release(cmx_queue queue, void *data, bool used_elsewhere) {
+  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
+  return cmx_cuda_finish(visit, queue.gpu, "free memory",
+                         unless_exiting(release(queue, data, used_elsewhere)));
+}
+
+// Memory freed on other streams becomes available only once their work is done.
+static cudaError_t drain_pool(cmx_queue queue) {
+  cudaError_t error = cmx_cuda_meets_capture(queue.stream) ? cudaSuccess : release_postponed(queue);
+  if (error == cudaSuccess) error = cmx_cuda_finish_context(queue);
+  if (error == cudaSuccess) error = cudaDeviceGraphMemTrim(cmx_gpu_index(queue.gpu));  // scratch
+  return error != cudaSuccess ? error : cudaMemPoolTrimTo(cmx_cuda_gpu_of(queue.gpu)->pool, 0);
+}
+
+CuStatus cmx_cuda_trim(cmx_queue queue) {
+  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
+  return cmx_cuda_finish(visit, queue.gpu, "trim its pool", drain_pool(queue));
+}
+
+// ---- Allocating ----
 
 static CuStatus allocate(cmx_queue queue, size_t bytes, void **data) {
   cudaMemPool_t pool = cmx_cuda_gpu_of(queue.gpu)->pool;
   cudaError_t error = cudaMallocFromPoolAsync(data, bytes, pool, queue.stream);
   if (error != cudaErrorMemoryAllocation) return cmx_cuda_status(queue.gpu, "allocate", error);
   cudaGetLastError();
-  error = drain_pool(queue.gpu);
-  if (error == cudaSuccess) error = cudaMallocFromPoolAsync(data, bytes, pool, queue.stream);
+  if (drain_pool(queue) == cudaSuccess)
+    error = cudaMallocFromPoolAsync(data, bytes, pool, queue.stream);
   if (error != cudaErrorMemoryAllocation) return cmx_cuda_status(queue.gpu, "allocate", error);
 
-  drain_pool(queue.gpu);  // a failed attempt can leave the pool holding all that it did get
+  drain_pool(queue);  // a failed attempt can leave the pool holding all that it did get
   size_t available = 0, total = 0;
   cudaMemGetInfo(&available, &total);
   cudaGetLastError();
@@ -36,36 +105,25 @@ CuStatus cmx_cuda_allocate(cmx_queue queue, int64_t bytes, void **data) {
                     "GPU %d has no room for %" PRId64 " bytes: it has %" PRId64 " in all",
                     cmx_gpu_index(queue.gpu), bytes, capacity);
   }
-  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
+  cmx_cuda_visit visit;
+  CMX_TRY(cmx_cuda_enter_queue(queue, &visit));
   const CuStatus status = allocate(queue, (size_t)bytes, data);
   cmx_cuda_leave(visit);
   return status;
 }
 
-// An atexit handler may run after CUDA's own, which has then freed everything.
-static cudaError_t unless_exiting(cudaError_t error) {
-  return error == cudaErrorCudartUnloading ? cudaSuccess : error;
-}
-
-CuStatus cmx_cuda_release(cmx_queue queue, void *data, bool used_elsewhere) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
-  cudaStream_t stream = used_elsewhere ? cmx_cuda_gpu_of(queue.gpu)->release_stream : queue.stream;
-  cudaError_t error = used_elsewhere ? cmx_cuda_wait_for_context(queue.gpu, stream) : cudaSuccess;
-  if (error == cudaSuccess) error = cudaFreeAsync(data, stream);
-  return cmx_cuda_finish(visit, queue.gpu, "free memory", unless_exiting(error));
-}
-
 CuStatus cmx_cuda_allocate_pinned(CuDevice gpu, int64_t bytes, void **data) {
   const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  return cmx_cuda_finish(
-      visit, gpu, "pin host memory",
-      CMX_DESPITE_CAPTURE(cudaHostAlloc(data, (size_t)bytes, cudaHostAllocPortable)));
+  return cmx_cuda_finish(visit, gpu, "pin host memory",
+                         cudaHostAlloc(data, (size_t)bytes, cudaHostAllocPortable));
 }
 
 CuStatus cmx_cuda_release_pinned(CuDevice gpu, void *data) {
   const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
   return cmx_cuda_finish(visit, gpu, "free pinned memory", unless_exiting(cudaFreeHost(data)));
 }
+
+// ---- Questions ----
 
 CuStatus cmx_cuda_check_pointer(CuDevice gpu, const void *data) {
   struct cudaPointerAttributes found;
@@ -91,37 +149,4 @@ CuStatus cmx_cuda_measure_memory(CuDevice gpu, CuMemoryUsage *usage) {
   usage->free_bytes = (int64_t)available;
   usage->pooled_bytes = (int64_t)pooled;
   return cmx_cuda_finish(visit, gpu, "report its memory", error);
-}
-
-CuStatus cmx_cuda_trim(CuDevice gpu) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  return cmx_cuda_finish(visit, gpu, "trim its pool", drain_pool(gpu));
-}
-
-static cudaError_t copy_runs(char *to, size_t to_pitch, const char *from, size_t from_pitch,
-                             size_t width, size_t count, cudaStream_t stream) {
-  const enum cudaMemcpyKind kind = cudaMemcpyDefault;
-  if (count == 1 || (to_pitch == width && from_pitch == width)) {
-    return cudaMemcpyAsync(to, from, width * count, kind, stream);
-  }
-  if (to_pitch <= INT_MAX && from_pitch <= INT_MAX) {  // CUDA's limit on a pitch
-    return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, count, kind, stream);
-  }
-  cudaError_t error = cudaSuccess;
-  for (size_t i = 0; i < count && error == cudaSuccess; i++) {
-    error = cudaMemcpyAsync(to + i * to_pitch, from + i * from_pitch, width, kind, stream);
-  }
-  return error;
-}
-
-CuStatus cmx_cuda_transfer(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
-  const int64_t size = cmx_dtype_size(to->dtype);
-  const bool by_element = to->rows == 1;  // then the runs are single elements
-  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
-  const cudaError_t error =
-      copy_runs(to->data, (size_t)(size * (by_element ? to->col_step : to->row_step)), from->data,
-                (size_t)(size * (by_element ? from->col_step : from->row_step)),
-                (size_t)(size * (by_element ? 1 : to->cols)),
-                (size_t)(by_element ? to->cols : to->rows), queue.stream);
-  return cmx_cuda_finish(visit, queue.gpu, "copy", error);
 }

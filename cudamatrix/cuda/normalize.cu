@@ -16,13 +16,18 @@ struct Stretch {
   static constexpr int kValues = (kBackward ? 64 : 128) / sizeof(T), kPacks = kValues / N;
   Pack<T, N> x[kPacks], g[kPacks];
 
-  __device__ static int offset(int p) { return p * blockDim.y * N; }
+  // From one of its packs to the next.
+  __device__ static int step() {
+    int elements = blockDim.y * N;
+    asm volatile("" : "+r"(elements));  // or every pack's offset would be kept in a register
+    return elements;
+  }
 
   __device__ static void load(Pack<T, N> (&to)[kPacks], const T *from, int left) {
+    const int hop = step();
 #pragma unroll
     for (int p = 0; p < kPacks; p++)
-      to[p] =
-          offset(p) < left ? *reinterpret_cast<const Pack<T, N> *>(from + offset(p)) : Pack<T, N>{};
+      to[p] = p * hop < left ? *reinterpret_cast<const Pack<T, N> *>(from + p * hop) : Pack<T, N>{};
   }
 
   __device__ void add_to(RowSums &sums) const {
@@ -46,23 +51,29 @@ struct Stretch {
       value = kBackward ? of_x * value + of_g * g[i / N].at[i % N] : of_x * value;
     }
     if (kBackward) load(g, to, adds ? left : 0);
+    const int hop = step();
 #pragma unroll
     for (int p = 0; p < kPacks; p++) {
 #pragma unroll
       for (int i = 0; i < N && kBackward; i++) x[p].at[i] += g[p].at[i];
-      if (offset(p) < left) *reinterpret_cast<Pack<T, N> *>(to + offset(p)) = x[p];
+      if (p * hop < left) *reinterpret_cast<Pack<T, N> *>(to + p * hop) = x[p];
     }
   }
 };
 
+// Inlined, it would take registers from the ordinary rows.
+__device__ __noinline__ void normalize_with_care(const cmx_normalize_job &job, int64_t row) {
+  if (threadIdx.y == 0) cmx_normalize_with_care(&job, row);
+}
+
 // The stretches are read forwards and written backwards, so the last is read only once.
 template <class T, int N, bool kBackward>
-__global__ __launch_bounds__(kMostThreads,
-                             2) void normalize_rows(const __grid_constant__ cmx_normalize_job job) {
+__global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalize_rows(
+    const __grid_constant__ cmx_normalize_job job) {
   await_earlier_work();
   Stretch<T, N, kBackward> held;
   const int64_t row = team_index(), cols = row < job.x.rows ? job.x.cols : 0;
-  const int hop = held.offset(held.kPacks);
+  const int hop = held.kValues * blockDim.y;
   int64_t col = threadIdx.y * N;
   const auto at = [&](const cmx_view &v) {
     return reinterpret_cast<T *>(v.data) + row * v.row_step + col;
@@ -83,6 +94,9 @@ __global__ __launch_bounds__(kMostThreads,
   if (cols == 0) return;
   const cmx_row_factors factors =
       cmx_normalize_row(&job, row, sums.at[0], sums.at[1], threadIdx.y == 0);
+  if (cmx_normalize_needs_care(sizeof(T) == 4 ? kCuFloat : kCuDouble, sums.at[0],
+                               kBackward ? sums.at[1] : 0, factors))
+    return normalize_with_care(job, row);
   const T of_x = T(factors.of_x), of_g = T(factors.of_g);
 #pragma unroll 1
   for (;;) {

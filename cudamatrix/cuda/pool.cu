@@ -19,14 +19,14 @@ struct Pool {
   cmx_index_alarm alarm;
 
   template <cmx_reduction kFormula, bool kStaged>
-  __device__ T fold(const T *from, int64_t left, T peak) const {
+  __device__ T fold(const T *from, int64_t left, T peak, T factor) const {
     constexpr cmx_fold kFold = cmx_fold_of(kFormula);
     const int64_t step = kStaged ? lanes : lanes * a.col_step;
     if (kStaged && lanes == 1 && left <= kRun) {  // the usual group, without the cost of double
       T some = T(cmx_fold_start(kFold));
 #pragma unroll 4
       for (int i = 0; i < int(left); i++)
-        some = cmx_fold_terms(kFold, some, term_of<kFormula>(from[i], peak, alpha));
+        some = cmx_fold_terms(kFold, some, term_of<kFormula>(from[i], peak, factor));
       return some;
     }
     Total<kFold> total;
@@ -36,7 +36,7 @@ struct Pool {
       T some = T(cmx_fold_start(kFold));
 #pragma unroll(kStaged ? 2 : 8)
       for (int i = 0; i < count; i++)
-        some = cmx_fold_terms(kFold, some, term_of<kFormula>(from[i * step], peak, alpha));
+        some = cmx_fold_terms(kFold, some, term_of<kFormula>(from[i * step], peak, factor));
       total.absorb({some});
     }
     if (lanes > 1) total.pool(lanes);
@@ -52,16 +52,21 @@ struct Pool {
                               ? (e.second - e.first - lane + lanes - 1) >> (__ffs(lanes) - 1)
                               : 0;
     const T *from = elements + (e.first + lane) * (kStaged ? 1 : a.col_step);
-    T peak = 0;
+    constexpr CuDtype kType = sizeof(T) == 4 ? kCuFloat : kCuDouble;
+    T peak = 0, scale = 1;
     if constexpr (cmx_reduction_has_peak(kFormula)) {
-      peak =
-          T(cmx_usable_peak(kFormula, fold<cmx_peak_reduction(kFormula), kStaged>(from, count, 0),
-                            sizeof(T) == 4 ? kCuFloat : kCuDouble));
+      peak = T(cmx_usable_peak(
+          kFormula, fold<cmx_peak_reduction(kFormula), kStaged>(from, count, 0, alpha), kType));
     }
-    const T total = fold<kFormula, kStaged>(from, count, peak);
+    T total = fold<kFormula, kStaged>(from, count, peak, alpha);
+    if constexpr (kFormula == kCmxReduceNorm2) {
+      if (exists) scale = T(cmx_scale_for_squares(total, kType));
+      if (__any_sync(~0U, scale != 1)) total = fold<kFormula, kStaged>(from, count, peak, scale);
+    }
     if (lane != 0 || !exists) return;
     if (e.verdict == kCmxOutOfRange) return raise_alarm(alarm, row == 0);
-    out.data[row * out.row_step + part] = result_of<kFormula>(total, alpha, peak);
+    const T result = result_of<kFormula>(total, alpha, peak);
+    out.data[row * out.row_step + part] = scale == 1 ? result : result / scale;
   }
 };
 

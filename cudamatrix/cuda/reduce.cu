@@ -35,19 +35,34 @@ struct Terms {
   Operand<T> a, b, out;
   Number alpha, beta;
 
-  __device__ Number fold(Spot spot, Pack<T> x, const Pack<T> &y) const {
-    Number total = Number(cmx_fold_start(kFold));
+  template <class R = Number>
+  __device__ R fold(Spot spot, Pack<T> x, const Pack<T> &y) const {
+    R total = R(cmx_fold_start(kFold));
 #pragma unroll
     for (int i = 0; i < kPackSize<T>; i++) {
-      const Number first = x.at[i], second = kHasB ? y.at[i]
-                                             : cmx_reduction_marks_diagonal(kFormula)
-                                                 ? spot.row - spot.col == i
-                                                 : beta;
-      const Number term = term_of<kFormula>(first, second, alpha);
+      const R first = x.at[i], second = kHasB ? y.at[i]
+                                        : cmx_reduction_marks_diagonal(kFormula)
+                                            ? spot.row - spot.col == i
+                                            : beta;
+      const R term = term_of<kFormula>(first, second, R(alpha));
       if (i < spot.count) total = cmx_fold_terms(kFold, total, term);
       if (cmx_reduction_clips(kFormula)) x.at[i] = cmx_clipped(first, second, term);
     }
     if (cmx_reduction_clips(kFormula)) out.store(spot, x);
+    return total;
+  }
+
+  // All of a thread's packs again, for a total that float could not hold.
+  __device__ double add_in_double(int64_t first, int64_t hop) const {
+    double total = 0;
+#pragma unroll 1
+    for (; first < shape.packs; first += hop) {
+#pragma unroll 1
+      for (int p = 0; p < kPacksAtOnce; p++) {
+        const Spot spot = shape.spot(first + p * blockDim.y);
+        total += fold<double>(spot, a.load(spot), kHasB ? b.load(spot) : Pack<T>{});
+      }
+    }
     return total;
   }
 };
@@ -59,10 +74,9 @@ __global__ __launch_bounds__(kMostThreads) void add_terms(Terms<kFormula, T> ter
                                                           double *partials) {
   constexpr cmx_fold kFold = cmx_fold_of(kFormula);
   await_earlier_work();
-  const int64_t share = kPacksAtOnce * blockDim.y;
+  const int64_t share = kPacksAtOnce * blockDim.y, start = blockIdx.x * share + threadIdx.y;
   Total<kFold> total;
-  for (int64_t first = blockIdx.x * share + threadIdx.y; first < terms.shape.packs;
-       first += gridDim.x * share) {
+  for (int64_t first = start; first < terms.shape.packs; first += gridDim.x * share) {
     Spot spots[kPacksAtOnce];
     Pack<T> x[kPacksAtOnce], y[kPacksAtOnce];
 #pragma unroll
@@ -76,6 +90,10 @@ __global__ __launch_bounds__(kMostThreads) void add_terms(Terms<kFormula, T> ter
                             terms.fold(spots[p + 1], x[p + 1], y[p + 1]));
     };
     total.absorb({cmx_fold_terms(kFold, pair(0), pair(2))});
+  }
+  if constexpr (std::is_same_v<T, float> && cmx_reduction_can_overflow(kFormula)) {
+    if (cmx_total_needs_double(kFormula, total.value))
+      total.value = terms.add_in_double(start, gridDim.x * share);
   }
   total = Team<Total<kFold>>().reduce(total);
   if (threadIdx.y != 0) return;

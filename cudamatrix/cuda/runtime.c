@@ -23,48 +23,76 @@ CuStatus cmx_cuda_load_driver(void) {
       dlsym(library, "cuDevicePrimaryCtxRelease_v2"),
       dlsym(library, "cuCtxGetCurrent"),
       dlsym(library, "cuCtxSetCurrent"),
+      dlsym(library, "cuMemGetInfo_v2"),
+      dlsym(library, "cuThreadExchangeStreamCaptureMode"),
+      dlsym(library, "cuStreamIsCapturing"),
       dlsym(library, "cuMemsetD32Async"),
       dlsym(library, "cuCtxRecordEvent"),
   };
   if (!found.get_device || !found.retain_context || !found.release_context || !found.get_context ||
-      !found.set_context || !found.set_words) {
+      !found.set_context || !found.measure_memory || !found.exchange_capture_mode ||
+      !found.is_capturing || !found.set_words) {
     return cmx_fail(kCuErrorNoGpu, "the NVIDIA driver is too old");
   }
   cmx_driver = found;
   return kCuOk;
 }
 
-cmx_cuda_visit cmx_cuda_enter(CuDevice gpu) {
-  CUcontext ours = cmx_cuda_gpu_of(gpu)->context;
-  cmx_cuda_visit visit = {NULL, false};
+cmx_cuda_visit cmx_cuda_enter_context(CUcontext context) {
+  cmx_cuda_visit visit = {NULL, CU_STREAM_CAPTURE_MODE_RELAXED, false};
   cmx_driver.get_context(&visit.callers);
-  if (visit.callers == ours) return visit;
-  cmx_driver.set_context(ours);
+  visit.restore = visit.callers != context;
+  if (visit.restore) cmx_driver.set_context(context);
+  cmx_driver.exchange_capture_mode(&visit.callers_mode);
+  return visit;
+}
+
+cmx_cuda_visit cmx_cuda_enter(CuDevice gpu) {
+  cmx_cuda_visit visit = cmx_cuda_enter_context(cmx_cuda_gpu_of(gpu)->context);
   // To CUDA a thread without a context is on GPU 0 already, so that one can stay.
-  visit.restore = visit.callers != NULL || cmx_gpu_index(gpu) != 0;
+  visit.restore &= visit.callers != NULL || cmx_gpu_index(gpu) != 0;
   return visit;
 }
 
 void cmx_cuda_leave(cmx_cuda_visit visit) {
+  cmx_driver.exchange_capture_mode(&visit.callers_mode);
   if (visit.restore) cmx_driver.set_context(visit.callers);
+}
+
+bool cmx_cuda_meets_capture(cudaStream_t stream) {
+  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+  return cmx_driver.is_capturing(stream, &state) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+         state != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+// The default stream waits for every blocking stream, which it cannot while one is captured.
+CuStatus cmx_cuda_enter_queue(cmx_queue queue, cmx_cuda_visit *visit) {
+  *visit = cmx_cuda_enter(queue.gpu);
+  if (queue.stream != NULL || !cmx_cuda_meets_capture(NULL)) return kCuOk;
+  cmx_cuda_leave(*visit);
+  return cmx_fail(kCuErrorRecording,
+                  "the default stream cannot be used while a blocking stream is being captured: "
+                  "choose another with CuDevice_SetStream");
 }
 
 CuStatus cmx_cuda_status(CuDevice gpu, const char *action, cudaError_t error) {
   if (error == cudaSuccess) return kCuOk;
   cudaGetLastError();  // or the host program would find it, and take it for its own
+  if (error == cudaErrorInitializationError) return cmx_gpu_driver_did_not_start();
+  if (error == cudaErrorStreamCaptureUnsupported) return cmx_would_ruin_capture();
   return cmx_fail(error == cudaErrorMemoryAllocation ? kCuErrorOutOfMemory : kCuErrorCuda,
                   "GPU %d failed to %s: %s (%s)", cmx_gpu_index(gpu), action,
                   cudaGetErrorString(error), cudaGetErrorName(error));
 }
 
-static _Thread_local cmx_cuda_thread *this_thread;
+_Thread_local cmx_cuda_thread *cmx_cuda_thread_state;
 static cmx_cuda_thread *idle_threads;  // under kCmxLockGpu, like the key
 static pthread_key_t exit_key;
 static bool have_exit_key;
 
 static void retire(void *state) {
   cmx_cuda_thread *thread = state;
-  this_thread = NULL;
+  cmx_cuda_thread_state = NULL;
   cmx_lock(kCmxLockGpu);
   thread->next_idle = idle_threads;
   idle_threads = thread;
@@ -81,18 +109,18 @@ static cmx_cuda_thread *take_thread_state(void) {
 }
 
 CuStatus cmx_cuda_this_thread(cmx_cuda_thread **thread) {
-  if (this_thread == NULL) {
+  if (cmx_cuda_thread_state == NULL) {
     cmx_lock(kCmxLockGpu);
-    this_thread = take_thread_state();
+    cmx_cuda_thread_state = take_thread_state();
     cmx_unlock(kCmxLockGpu);
     cmx_cuda_take_index_error();  // that of a thread which has ended
   }
-  *thread = this_thread;
+  *thread = cmx_cuda_thread_state;
   return *thread != NULL ? kCuOk : cmx_fail(kCuErrorOutOfMemory, "the host has no memory");
 }
 
 const char *cmx_cuda_take_index_error(void) {
-  cmx_cuda_mailbox *mailbox = this_thread != NULL ? this_thread->mailbox : NULL;
+  cmx_cuda_mailbox *mailbox = cmx_cuda_thread_state != NULL ? cmx_cuda_thread_state->mailbox : NULL;
   const char *function = mailbox != NULL ? mailbox->index_error : NULL;
   if (function != NULL) mailbox->index_error = NULL;
   return function;

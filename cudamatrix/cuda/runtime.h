@@ -20,14 +20,17 @@ typedef struct {
 // Written while a GPU is opened, and constant afterwards.
 cmx_cuda_gpu *cmx_cuda_gpu_of(CuDevice gpu);
 
-// The few driver functions that the runtime has no equivalent of. They are looked up rather than
-// linked, so that programs start where there is no driver.
+// The few driver functions that the runtime has no equivalent of, or a slower one, or one that
+// keeps a context alive. They are looked up, not linked, so that programs start without a driver.
 typedef struct {
   CUresult (*get_device)(CUdevice *device, int index);
   CUresult (*retain_context)(CUcontext *context, CUdevice device);
   CUresult (*release_context)(CUdevice device);
   CUresult (*get_context)(CUcontext *context);
   CUresult (*set_context)(CUcontext context);
+  CUresult (*measure_memory)(size_t *available, size_t *total);
+  CUresult (*exchange_capture_mode)(CUstreamCaptureMode *mode);
+  CUresult (*is_capturing)(CUstream stream, CUstreamCaptureStatus *state);
   CUresult (*set_words)(CUdeviceptr to, unsigned word, size_t count, CUstream stream);
   CUresult (*record_context)(CUcontext context, CUevent event);  // NULL before CUDA 12.5
 } cmx_cuda_driver;
@@ -36,14 +39,21 @@ typedef struct {
 extern cmx_cuda_driver cmx_driver;
 CuStatus cmx_cuda_load_driver(void);
 
-// Makes a GPU's context current, and afterwards puts the caller's back.
+// Every call of CUDA is made during a visit. It makes the GPU's context current, and relaxes the
+// thread's capture mode: otherwise, while any thread of the host program captures a stream, CUDA
+// would refuse to allocate or to wait, and ruin that capture too. Leaving puts both back.
 typedef struct {
   CUcontext callers;
+  CUstreamCaptureMode callers_mode;
   bool restore;
 } cmx_cuda_visit;
 
 cmx_cuda_visit cmx_cuda_enter(CuDevice gpu);
+cmx_cuda_visit cmx_cuda_enter_context(CUcontext context);
 void cmx_cuda_leave(cmx_cuda_visit visit);
+
+// Begins a visit that will queue work, unless that would ruin a capture.
+CuStatus cmx_cuda_enter_queue(cmx_queue queue, cmx_cuda_visit *visit);
 
 // Turns CUDA's result into a status. The cause reads "GPU 0 failed to <action>: <why>".
 CuStatus cmx_cuda_status(CuDevice gpu, const char *action, cudaError_t error);
@@ -51,17 +61,6 @@ CuStatus cmx_cuda_status(CuDevice gpu, const char *action, cudaError_t error);
 static inline CuStatus cmx_cuda_launched(cmx_queue queue, cudaError_t error) {
   return cmx_cuda_status(queue.gpu, "launch a kernel", error);
 }
-
-// Evaluates a call that sets something up and queues nothing, which CUDA would otherwise refuse
-// while the host program is capturing a stream.
-#define CMX_DESPITE_CAPTURE(call)                                   \
-  __extension__({                                                   \
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed; \
-    cudaThreadExchangeStreamCaptureMode(&mode);                     \
-    const __typeof__(call) outcome = (call);                        \
-    cudaThreadExchangeStreamCaptureMode(&mode);                     \
-    outcome;                                                        \
-  })
 
 // Ends a visit with the result of the work done in it.
 static inline CuStatus cmx_cuda_finish(cmx_cuda_visit visit, CuDevice gpu, const char *action,
@@ -82,13 +81,13 @@ CuStatus cmx_cuda_allocate_pinned(CuDevice gpu, int64_t bytes, void **data);
 CuStatus cmx_cuda_release_pinned(CuDevice gpu, void *data);
 CuStatus cmx_cuda_check_pointer(CuDevice gpu, const void *data);
 CuStatus cmx_cuda_measure_memory(CuDevice gpu, CuMemoryUsage *usage);
-CuStatus cmx_cuda_trim(CuDevice gpu);
+CuStatus cmx_cuda_trim(cmx_queue queue);
 CuStatus cmx_cuda_transfer(cmx_queue queue, const cmx_view *to, const cmx_view *from);
 CuStatus cmx_cuda_create_stream(CuDevice gpu, void **stream);
 CuStatus cmx_cuda_destroy_stream(CuDevice gpu, void *stream);
 CuStatus cmx_cuda_wait_for_stream(cmx_queue queue, void *other);
 CuStatus cmx_cuda_synchronize(cmx_queue queue);
-CuStatus cmx_cuda_synchronize_all(CuDevice gpu);
+CuStatus cmx_cuda_synchronize_all(cmx_queue queue);
 const char *cmx_cuda_take_index_error(void);
 void cmx_cuda_mark_range(const char *name);
 CuStatus cmx_cuda_capture(cmx_queue queue, CuStatus (*work)(cmx_queue, void *), void *context,
@@ -105,9 +104,10 @@ void cmx_cuda_allow_captures(void);
 
 // These need the GPU's context to be current.
 CuStatus cmx_cuda_factorise(cmx_queue queue, const cmx_task *task);
-CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_task *task);
-cudaError_t cmx_cuda_finish_context(void);
-cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter);
+CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task);
+bool cmx_cuda_meets_capture(cudaStream_t stream);  // it is captured, or waits for one that is
+cudaError_t cmx_cuda_finish_context(cmx_queue callers);
+cudaError_t cmx_cuda_wait_for_context(cmx_queue callers, cudaStream_t waiter);
 
 typedef struct {
   struct cublasContext *handle;
@@ -129,6 +129,10 @@ typedef struct cmx_cuda_thread {
   cmx_cublas_handle cublas[kCmxMaxGpus];
   struct cusolverDnContext *cusolver[kCmxMaxGpus];
   struct cusparseContext *cusparse[kCmxMaxGpus];
+  struct cmx_postponed_release *postponed[kCmxMaxGpus];
 } cmx_cuda_thread;
 
 CuStatus cmx_cuda_this_thread(cmx_cuda_thread **thread);
+
+// NULL until the thread has needed it.
+extern _Thread_local cmx_cuda_thread *cmx_cuda_thread_state;

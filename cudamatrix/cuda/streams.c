@@ -27,33 +27,36 @@ static cudaError_t order_after(cudaStream_t waiter, CUcontext context, cudaStrea
   return error;
 }
 
-cudaError_t cmx_cuda_finish_context(void) {
-  if (!cmx_cuda_exclude_captures()) return cudaErrorStreamCaptureUnsupported;
+cudaError_t cmx_cuda_finish_context(cmx_queue callers) {
+  if (cmx_cuda_meets_capture(callers.stream) || !cmx_cuda_exclude_captures())
+    return cudaErrorStreamCaptureUnsupported;
   const cudaError_t error = cudaDeviceSynchronize();
   cmx_cuda_allow_captures();
   return error;
 }
 
-cudaError_t cmx_cuda_wait_for_context(CuDevice gpu, cudaStream_t waiter) {
+cudaError_t cmx_cuda_wait_for_context(cmx_queue callers, cudaStream_t waiter) {
   if (cmx_driver.record_context == NULL || !cmx_cuda_exclude_captures())
-    return cmx_cuda_finish_context();
-  const cudaError_t error = order_after(waiter, cmx_cuda_gpu_of(gpu)->context, NULL);
+    return cmx_cuda_finish_context(callers);
+  const cudaError_t error = order_after(waiter, cmx_cuda_gpu_of(callers.gpu)->context, NULL);
   cmx_cuda_allow_captures();
   return error;
 }
 
 CuStatus cmx_cuda_wait_for_stream(cmx_queue queue, void *other) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
+  cmx_cuda_visit visit;
+  CMX_TRY(cmx_cuda_enter_queue(queue, &visit));
   return cmx_cuda_finish(visit, queue.gpu, "order two streams",
                          order_after(queue.stream, NULL, other));
 }
 
 CuStatus cmx_cuda_synchronize(cmx_queue queue) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
+  cmx_cuda_visit visit;
+  CMX_TRY(cmx_cuda_enter_queue(queue, &visit));
   return cmx_cuda_finish(visit, queue.gpu, "finish its work", cudaStreamSynchronize(queue.stream));
 }
 
-CuStatus cmx_cuda_synchronize_all(CuDevice gpu) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  return cmx_cuda_finish(visit, gpu, "finish its work", cmx_cuda_finish_context());
+CuStatus cmx_cuda_synchronize_all(cmx_queue queue) {
+  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
+  return cmx_cuda_finish(visit, queue.gpu, "finish its work", cmx_cuda_finish_context(queue));
 }

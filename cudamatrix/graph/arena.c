@@ -7,40 +7,76 @@ enum { kAlignment = 256 };  // as a GPU allocates
 
 typedef struct {
   int64_t offset, end;
-  int64_t next;  // the temporary in use that is next above, or -1
-} place;
+} extent;
 
 typedef struct {
   const cmx_program *program;
-  const cmx_lifetime *lifetimes;
-  place *places;
-  int64_t lowest, bytes;
+  cmx_lifetime *lifetimes;
+  extent *places;  // of each temporary
+  extent *gaps;    // in falling order, from the first, which has no end
+  int64_t gap_count;
+  int64_t longest_gap;  // at least as long as any of the others
+  int64_t bytes;
 } arena;
 
-static void find_gap(arena *a, int64_t t) {
-  const int64_t bytes = cmx_round_up(a->program->temporaries[t].bytes, kAlignment);
-  int64_t *link = &a->lowest, offset = 0;
-  while (*link >= 0) {
-    place *other = &a->places[*link];
-    if (a->lifetimes[*link].last < a->lifetimes[t].first) {
-      *link = other->next;
-    } else if (other->offset - offset < bytes) {
-      offset = other->end;
-      link = &other->next;
+static void remove_gap(arena *a, extent *gap) {
+  memmove(gap, gap + 1, (size_t)(a->gaps + --a->gap_count - gap) * sizeof *gap);
+}
+
+static extent take_gap(arena *a, int64_t bytes) {
+  extent *gap = bytes <= a->longest_gap ? &a->gaps[a->gap_count - 1] : a->gaps;
+  while (gap->end - gap->offset < bytes) gap--;
+  if (gap == a->gaps) a->longest_gap = cmx_min(a->longest_gap, bytes - 1);
+  const extent place = {gap->offset, gap->offset + bytes};
+  gap->offset = place.end;
+  if (gap->offset == gap->end) remove_gap(a, gap);
+  a->bytes = cmx_max(a->bytes, place.end);
+  return place;
+}
+
+static extent *lowest_gap_above(const arena *a, int64_t offset) {
+  int64_t above = 0;
+  for (int64_t below = a->gap_count; below - above > 1;) {
+    const int64_t middle = (above + below) / 2;
+    if (a->gaps[middle].offset > offset) {
+      above = middle;
     } else {
-      break;
+      below = middle;
     }
   }
-  a->places[t] = (place){offset, offset + bytes, *link};
-  *link = t;
-  a->bytes = cmx_max(a->bytes, offset + bytes);
+  return &a->gaps[above];
+}
+
+static void give_back(arena *a, extent place) {
+  extent *gap = lowest_gap_above(a, place.offset);
+  if (gap->offset == place.end) {
+    gap->offset = place.offset;
+  } else {
+    gap++;
+    memmove(gap + 1, gap, (size_t)(a->gaps + a->gap_count++ - gap) * sizeof *gap);
+    *gap = place;
+  }
+  if (gap + 1 < a->gaps + a->gap_count && gap[1].end == gap->offset) {
+    gap->offset = gap[1].offset;
+    remove_gap(a, gap + 1);
+  }
+  if (gap != a->gaps) a->longest_gap = cmx_max(a->longest_gap, gap->end - gap->offset);
 }
 
 static void choose_places(arena *a) {
-  for (int64_t i = 0; i < a->program->count; i++) {
-    CMX_FOR_EACH_ACCESS(access, a->program->nodes[i]) {
-      const int64_t t = cmx_temporary_of(a->program, access.view);
-      if (t >= 0 && a->places[t].end == 0) find_gap(a, t);
+  const cmx_program *program = a->program;
+  a->gaps[a->gap_count++] = (extent){0, INT64_MAX};
+  for (int64_t i = 0; i < program->count; i++) {
+    CMX_FOR_EACH_ACCESS(access, program->nodes[i]) {
+      const int64_t t = cmx_temporary_of(program, access.view);
+      if (t >= 0 && a->places[t].end == 0)
+        a->places[t] = take_gap(a, cmx_round_up(program->temporaries[t].bytes, kAlignment));
+    }
+    CMX_FOR_EACH_ACCESS(access, program->nodes[i]) {
+      const int64_t t = cmx_temporary_of(program, access.view);
+      if (t < 0 || a->lifetimes[t].last != i) continue;
+      give_back(a, a->places[t]);
+      a->lifetimes[t].last = -1;  // the node may touch it twice
     }
   }
 }
@@ -61,10 +97,11 @@ static void move_operands(const arena *a, cmx_node *node, char *memory) {
 
 CuStatus cmx_place_temporaries(cmx_plan *plan, int64_t more_bytes) {
   const cmx_program *program = &plan->program;
-  cmx_lifetime *lifetimes = cmx_find_lifetimes(program);
-  arena a = {program, lifetimes, calloc((size_t)program->temporary_count + 1, sizeof(place)), -1,
-             0};
-  CuStatus status = lifetimes != NULL && a.places != NULL ? kCuOk : cmx_no_memory();
+  const size_t room = (size_t)program->temporary_count + 2;
+  arena a = {program, cmx_find_lifetimes(program), calloc(room, sizeof(extent)),
+             .gaps = calloc(room, sizeof(extent))};
+  CuStatus status =
+      a.lifetimes != NULL && a.places != NULL && a.gaps != NULL ? kCuOk : cmx_no_memory();
   if (status == kCuOk) {
     choose_places(&a);
     plan->temporary_bytes = a.bytes;
@@ -72,7 +109,8 @@ CuStatus cmx_place_temporaries(cmx_plan *plan, int64_t more_bytes) {
   }
   for (int64_t i = 0; status == kCuOk && i < program->count; i++)
     move_operands(&a, program->nodes[i], plan->arena.data);
-  free(lifetimes);
+  free(a.lifetimes);
   free(a.places);
+  free(a.gaps);
   return status;
 }

@@ -136,18 +136,3 @@ cmx_access cmx_node_access(cmx_node *node, int64_t i) {
   return (cmx_access){
       v, i < kCmxFixedOperands ? how_fixed(task, i) : how_listed(task, i - kCmxFixedOperands)};
 }
-
-bool cmx_view_covers(const cmx_view *whole, const cmx_view *part) {
-  const uintptr_t offset = (uintptr_t)part->data - (uintptr_t)whole->data;
-  if (offset >= cmx_view_reach(whole) || offset + cmx_view_reach(part) > cmx_view_reach(whole))
-    return false;
-  if (whole->rows == part->rows && whole->cols == part->cols && cmx_views_coincide(whole, part))
-    return true;
-  if (whole->col_step != 1) return false;
-  if (whole->rows == 1 || whole->row_step == whole->cols) return true;
-  const cmx_view stored = part->col_step == 1 ? *part : cmx_view_transposed(*part);
-  const int64_t size = cmx_dtype_size(whole->dtype);
-  return part->dtype == whole->dtype && (stored.cols == 1 || stored.col_step == 1) &&
-         (stored.rows == 1 || stored.row_step == whole->row_step) &&
-         (int64_t)offset / size % whole->row_step + stored.cols <= whole->cols;
-}

@@ -51,9 +51,6 @@ enum { kCmxFixedOperands = 4 };
   for (int64_t access##_i = 0; access##_i < kCmxFixedOperands + (node)->task.listed; access##_i++) \
     for (cmx_access access = cmx_node_access(node, access##_i); access.how != 0; access.how = 0)
 
-// Whether every element of `part` is certainly one of `whole`.
-bool cmx_view_covers(const cmx_view *whole, const cmx_view *part);
-
 // The place in `temporaries` of the one that holds a view, or -1.
 int64_t cmx_temporary_of(const cmx_program *program, const cmx_view *v);
 

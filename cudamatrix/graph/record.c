@@ -1,8 +1,10 @@
 #include "cudamatrix/graph/record.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "cudamatrix/graph/graph.h"
+#include "cumatrix/stream.h"
 #include "cumatrix/timer.h"
 
 enum { kMostNodes = 1 << 16 };
@@ -38,11 +40,30 @@ CuStatus cmx_spoil_recording(const char *what) {
   return spoil(cmx_fail(kCuErrorRecording, "%s cannot be recorded in a graph", what));
 }
 
+static pthread_key_t exit_key;
+static bool have_exit_key;
+
+// The thread's streams may have been destroyed by now.
+static void abandon_recording(CMX_UNUSED void *unused) {
+  if (current == NULL) return;
+  for (uint64_t gpus = cmx_open_gpus(); gpus != 0; gpus &= gpus - 1)
+    CuDevice_SetStream(cmx_gpu_at(__builtin_ctzll(gpus)), NULL);
+  cmx_graph graph = {0};
+  cmx_end_recording(&graph);
+  cmx_program_free(&graph.program);
+  free(graph.temporaries);
+}
+
+__attribute__((constructor)) static void watch_thread_exits(void) {
+  have_exit_key = pthread_key_create(&exit_key, abandon_recording) == 0;
+}
+
 CuStatus CuGraph_Begin(void) {
   if (current != NULL)
     return cmx_report(__func__, cmx_fail(kCuErrorRecording, "this thread is recording already"));
   current = calloc(1, sizeof *current);
   if (current == NULL) return cmx_report(__func__, cmx_no_memory());
+  if (have_exit_key) pthread_setspecific(exit_key, &exit_key);
   current->timer = CuTimer_Start();
   cmx_recorders++;
   return kCuOk;
@@ -77,17 +98,16 @@ CuStatus cmx_record_creation(const cmx_view *v, int64_t bytes, bool zeroed) {
   if (creations == NULL) return spoil(cmx_no_memory());
   current->creations = creations;
   if (zeroed) CMX_TRY(cmx_record_task(v->device, &(cmx_task){kCmxFill, .out = *v}));
+  cmx_storage_find(v->handle)->creation = current->creation_count;
   creations[current->creation_count++] = (creation){{v->data, bytes, v->handle}, v->device, 0};
   return kCuOk;
 }
 
 bool cmx_record_release(uint64_t handle) {
-  for (int64_t i = current->creation_count - 1; i >= 0; i--) {
-    creation *c = &current->creations[i];
-    if (c->block.handle == handle && c->held_as == 0)
-      return (c->held_as = cmx_storage_rename(handle)) != 0;
-  }
-  return false;
+  const cmx_slot *slot = cmx_storage_find(handle);
+  if (slot == NULL || slot->creation >= current->creation_count) return false;
+  creation *c = &current->creations[slot->creation];
+  return c->block.handle == handle && (c->held_as = cmx_storage_rename(handle)) != 0;
 }
 
 static int by_address(const void *a, const void *b) {

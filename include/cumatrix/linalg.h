@@ -8,7 +8,12 @@
  *   kCuErrorNotPosDef      a matrix is not positive definite, to working precision
  *   kCuErrorSingular       a pivot is zero, the result overflows, or an inverse has no right digit
  *   kCuErrorNoConvergence  an iteration gave up
- *   kCuErrorUnsupported    the operands are on the host, and the build has no LAPACK */
+ *   kCuErrorUnsupported    the operands are on the host, and the build has no LAPACK
+ *
+ * Every call that divides by a matrix that is not triangular, or takes it for definite, has one
+ * test of working precision. Where the pivots leave a doubt, it measures the error of a solve, and
+ * refuses the matrix if that is about half the solution or more. The size and the variables' units
+ * do not count against a matrix. */
 #ifndef CUMATRIX_LINALG_H_
 #define CUMATRIX_LINALG_H_
 
@@ -31,7 +36,7 @@ CuStatus CuMatrix_SymInvertPosDef(CuMatrix m);
 /* *log_det = log(det(s)), for a positive definite s. */
 CuStatus CuSpMatrix_LogPosDefDet(CuSpMatrix s, double *log_det);
 
-/* Whether s has a Cholesky factor. */
+/* Whether s is positive definite to working precision, so that it has a Cholesky factor. */
 CuStatus CuSpMatrix_IsPosDef(CuSpMatrix s, bool *is_pos_def);
 
 /* Replaces m by its inverse, through LU with pivoting. */

@@ -1,7 +1,8 @@
 /* Memory figures and the GPU pool.
  *
  * Each GPU has a private pool that starts empty, grows on demand and keeps freed memory for reuse.
- * It gives memory back when an allocation would otherwise fail, or on request. */
+ * It gives memory back when an allocation would otherwise fail, or on request. Its memory has no
+ * IPC handle: to share with another process, allocate with cudaMalloc and use CuMatrix_Wrap. */
 #ifndef CUMATRIX_MEMORY_H_
 #define CUMATRIX_MEMORY_H_
 
@@ -22,7 +23,7 @@ typedef struct CuMemoryUsage {
 CuStatus CuDevice_GetMemoryUsage(CuDevice d, CuMemoryUsage *usage);
 
 /* Waits for the work on `d`, then returns its pool's unused memory to the driver. Does nothing
- * for kCuHost. */
+ * for kCuHost. It waits as CuDevice_SynchronizeAllStreams does, and so not during a capture. */
 CuStatus CuDevice_TrimMemory(CuDevice d);
 
 CUMATRIX_END_API

@@ -18,7 +18,7 @@ CuStatus CuVector_AddMatVec(CuVector v, double alpha, CuMatrix a, CuTranspose ta
 CuStatus CuMatrix_AddVecVec(CuMatrix m, double alpha, CuVector x, CuVector y);
 
 /* The lower triangle of m, with the diagonal, = that of alpha * op(a) * op(a)' + beta * m, in the
- * thread's math mode. What the upper triangle holds afterwards is unspecified. */
+ * thread's math mode. The upper triangle may be overwritten, where Kaldi keeps it. */
 CuStatus CuMatrix_SymAddMat2(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta, double beta);
 
 /* m = alpha * op(a) * op(b) * op(c) + beta * m, bracketed whichever way is cheaper, in the thread's

@@ -11,6 +11,10 @@
  *   NaN                 NaN              NaN                 NaN
  *   nothing             -                -                   -inf
  *
+ * The log of the sum is accurate to an epsilon, but not relative to itself: where one element
+ * outweighs the rest, its log-softmax is near 0 and has few right digits, and likewise an L near 0.
+ * In float the log-softmax of (15, 0) starts with -3.6e-7 for -3.1e-7.
+ *
  * A softmax value below 2^-125 (2^-1021 in double) may be flushed to 0. Operands share
  * one shape, type and device. `dst` may be exactly an input, but may not overlap it otherwise. */
 #ifndef CUMATRIX_SOFTMAX_H_

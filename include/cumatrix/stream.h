@@ -14,7 +14,9 @@ CUMATRIX_BEGIN_API
 /* Waits for the calling thread's stream on each GPU in use, and reports errors in that work. */
 CuStatus CuDevice_Synchronize(void);
 
-/* Waits for every stream of every thread on `d`. Does nothing for kCuHost. */
+/* Waits for every stream of every thread on `d`. Does nothing for kCuHost. It gives
+ * kCuErrorRecording while the thread's stream is being captured, and would ruin any other capture.
+ */
 CuStatus CuDevice_SynchronizeAllStreams(CuDevice d);
 
 /* Makes a stream on `gpu` that runs independently of the default stream. */

@@ -17,6 +17,10 @@ static void normalize_rows(void *context, int64_t first, int64_t last) {
     const double xg =
         forward ? 0 : CMX_SIMD(reduce_run)(kCmxReduceDot, &(reduce_operands){.a = x, .b = g}, n);
     const cmx_row_factors factors = cmx_normalize_row(job, row, xx, xg, true);
+    if (cmx_normalize_needs_care(kRealType, xx, xg, factors)) {
+      cmx_normalize_with_care(job, row);
+      continue;
+    }
     const real of_x = (real)factors.of_x, of_g = (real)factors.of_g;
     real *out = (real *)cmx_view_at(&job->out, row, 0);
     if (forward) {

@@ -12,18 +12,21 @@ typedef struct {
   int64_t count, step;
 } band;
 
+static real fold_run(cmx_reduction formula, const band *b, int r, int64_t first, int64_t n,
+                     real alpha, real peak) {
+  const reduce_operands part = {
+      {(char *)(b->rows[r] + first * b->step), b->step, kRealType}, .alpha = alpha, .beta = peak};
+  return (real)CMX_SIMD(reduce_run)(formula, &part, n);
+}
+
 CMX_INLINE vec fold_part(cmx_reduction formula, const band *b, int64_t first, int64_t n, real alpha,
                          vec peaks) {
   const cmx_fold fold = cmx_fold_of(formula);
   const vec start = vec_splat((real)cmx_fold_start(fold));
   if (n > kLongPart || b->step != 1) {
     vec totals = start;
-    for (int r = 0; r < b->count && n > 0; r++) {
-      const reduce_operands part = {{(char *)(b->rows[r] + first * b->step), b->step, kRealType},
-                                    .alpha = alpha,
-                                    .beta = peaks[r]};
-      totals[r] = (real)CMX_SIMD(reduce_run)(formula, &part, n);
-    }
+    for (int r = 0; r < b->count && n > 0; r++)
+      totals[r] = fold_run(formula, b, r, first, n, alpha, peaks[r]);
     return totals;
   }
   vec tile[kLanes];
@@ -46,6 +49,24 @@ CMX_INLINE vec fold_part(cmx_reduction formula, const band *b, int64_t first, in
   vec_transpose(tile);
   UNROLLED for (int r = 1; r < kLanes; r++) tile[0] = cmx_fold_terms(fold, tile[0], tile[r]);
   return tile[0];
+}
+
+// Takes again the 2-norms whose squares were out of range.
+static void mend_norms(real *out, int64_t out_step, const band *b, cmx_entry part, vec totals) {
+  for (int r = 0; r < b->count && part.second > part.first; r++) {
+    const double scale = cmx_scale_for_squares(totals[r], kRealType);
+    if (scale == 1) continue;
+    const double total =
+        fold_run(kCmxReduceNorm2, b, r, part.first, part.second - part.first, (real)scale, 0);
+    out[r * out_step] = (real)(sqrt(total) / scale);
+  }
+}
+
+// The test is of the extremes, which takes no loop over the lanes.
+CMX_INLINE bool squares_are_in_range(vec totals) {
+  return cmx_scale_for_squares(vec_lane_max(totals), kRealType) == 1 &&
+         cmx_scale_for_squares(-vec_lane_max(-totals), kRealType) == 1 &&
+         !isnan(vec_lane_sum(totals));
 }
 
 CMX_INLINE void pool_rows(cmx_reduction formula, const cmx_task *task, int64_t first,
@@ -71,6 +92,8 @@ CMX_INLINE void pool_rows(cmx_reduction formula, const cmx_task *task, int64_t f
       const vec totals = fold_part(formula, &b, part.first, part.second - part.first, alpha, peaks);
       for (int r = 0; r < b.count; r++)
         out[r * out_step + col] = (real)cmx_reduction_result(formula, totals[r], alpha, peaks[r]);
+      if (formula == kCmxReduceNorm2 && !squares_are_in_range(totals))
+        mend_norms(out + col, out_step, &b, part, totals);
     }
   }
 }

@@ -180,6 +180,8 @@ __attribute__((noinline)) static double fold_in_pieces(const cmx_task *task) {
 CuStatus CMX_SIMD(reduce)(const cmx_task *task) {
   const bool small = task->a.rows == 1 && task->a.cols <= kSmallestPiece;
   const double total = small ? fold_run(task, 0, 0, task->a.cols) : fold_in_pieces(task);
+  if (CMX_REAL_BITS == 32 && cmx_total_needs_double(task->variant, total))
+    return cmx_kernels_for(kCuDouble)->run[kCmxReduce](task);
   cmx_view_set(&task->total, 0, 0,
                cmx_reduction_result(task->variant, total, task->alpha, task->beta));
   return kCuOk;

@@ -1,0 +1,78 @@
+#include "matrix/blas-gate.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/stack.h"
+
+// Null unless the BLAS is OpenBLAS.
+char *openblas_get_config(void) __attribute__((weak));
+int openblas_get_num_threads(void) __attribute__((weak));
+
+// A permit for each thread that may be inside. A fork takes them all.
+static sem_t permits;
+static int capacity;
+static pthread_mutex_t fork_mutex = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool forking;
+
+// OpenBLAS has a fixed number of buffers: one for each caller, and for each of its own threads.
+static int find_capacity(void) {
+  enum { kLeastCapacity = 16, kLeastBuffers = 50 };
+  const int64_t useful = cmx_max(kLeastCapacity, 2 * sysconf(_SC_NPROCESSORS_ONLN));
+  if (openblas_get_config == NULL || openblas_get_num_threads == NULL) return (int)useful;
+  const char *setting = strstr(openblas_get_config(), "MAX_THREADS=");
+  const int64_t most_threads = setting != NULL ? strtol(strchr(setting, '=') + 1, NULL, 10) : 1;
+  const int64_t buffers = cmx_max(kLeastBuffers, 2 * most_threads);
+  return (int)cmx_clamp(buffers - openblas_get_num_threads(), 1, useful);
+}
+
+static void take_permit(void) {
+  while (sem_wait(&permits) != 0) continue;  // a signal came
+}
+
+static void close_gate(void) {
+  int cancel_state;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  pthread_mutex_lock(&fork_mutex);
+  forking = true;
+  for (int i = 0; i < capacity; i++) take_permit();
+  pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void open_gate(void) {
+  for (int i = 0; i < capacity; i++) sem_post(&permits);
+  forking = false;
+  pthread_mutex_unlock(&fork_mutex);
+}
+
+// The threads that were waiting are not in the child.
+static void open_gate_in_child(void) {
+  sem_init(&permits, 0, 0);
+  open_gate();
+}
+
+// OpenBLAS has registered its handler by now, so ours runs before that stops its threads.
+__attribute__((constructor)) static void build_gate(void) {
+  capacity = find_capacity();
+  sem_init(&permits, 0, (unsigned)capacity);
+  pthread_atfork(close_gate, open_gate, open_gate_in_child);
+}
+
+CuStatus cmx_through_blas_gate(size_t stack_bytes, void (*call)(const void *context),
+                               const void *context) {
+  int cancel_state;  // a thread that vanished inside would take its permit with it
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  if (forking) {  // stand back, or a busy thread would always beat the fork to its own permit
+    pthread_mutex_lock(&fork_mutex);
+    pthread_mutex_unlock(&fork_mutex);
+  }
+  take_permit();
+  const CuStatus status = cmx_call_with_stack(stack_bytes, call, context);
+  sem_post(&permits);
+  pthread_setcancelstate(cancel_state, NULL);
+  return status;
+}

@@ -1,0 +1,13 @@
+// Every call of the BLAS or LAPACK goes through one gate, which keeps from them what they do not
+// survive: a fork, more threads than they have buffers for, and a small stack.
+#pragma once
+
+#include "base/error.h"
+
+// The stack that they may use. OpenBLAS keeps tables for all its threads there, and its parallel
+// factorisations do so at each level of their recursion.
+enum { kCmxBlasStack = 1 << 20, kCmxLapackStack = 7 << 20 };
+
+// Makes the call. It fails, without having made it, only for want of memory.
+CuStatus cmx_through_blas_gate(size_t stack_bytes, void (*call)(const void *context),
+                               const void *context);
