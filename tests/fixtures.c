@@ -74,6 +74,8 @@ double matrix_sum(CuMatrix m) {
   return sum;
 }
 
+void random_seed(uint64_t seed) { random_state = (seed + 1) * UINT64_C(0x9E3779B97F4A7C15); }
+
 // The high bits of Knuth's MMIX generator.
 static uint64_t random_bits(void) {
   random_state = random_state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
@@ -84,4 +86,8 @@ int64_t random_below(int64_t limit) { return (int64_t)((random_bits() >> 20) % (
 
 double random_between(double low, double high) {
   return low + (high - low) * (double)random_bits() * 0x1p-53;
+}
+
+void need_lapack(void) {
+  if (!CuDevice_Enabled() && CuBuild_Lapack() == NULL) test_skip("this build has no LAPACK");
 }

@@ -27,6 +27,10 @@ double *vector_values(CuVector v);
 double vector_sum(CuVector v);
 double matrix_sum(CuMatrix m);
 
+// Skips the test if the selected device cannot factorise.
+void need_lapack(void);
+
 // The tests' own random numbers, which restart with each test.
+void random_seed(uint64_t seed);
 int64_t random_below(int64_t limit);
 double random_between(double low, double high);

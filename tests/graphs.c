@@ -90,6 +90,32 @@ TEST(every_operation_is_replayed_or_refused, kOnEachDevice) {
   CHECK_ERROR(CuGraph_End(&graph), kCuErrorRecording, phrase); \
   CHECK_EQUAL(stats_of(graph).nodes, 0)
 
+// Each axis of a GPU's grid but the first ends at 65535, and libraries do not always allow for it.
+TEST(products_are_replayed_on_millions_of_rows_or_columns, kOnGpu) {
+  static const int64_t kShapes[][3] = {{9000000, 2, 2}, {2, 9000000, 2}};
+  FOR_EACH_OPERATION(op) {
+    const bool uses_library = op->lines == kProduct || strcmp(op->name, "AddMatVec") == 0;
+    for (int i = 0; uses_library && i < COUNT(kShapes) * operation_variants(op); i++) {
+      const int64_t *s = kShapes[i % COUNT(kShapes)];
+      call c;
+      CuGraph graph;
+      CHECK_OK(call_create(
+          &c, &(problem){op, kCaseTypes, {s[0], s[1], s[2]}, i / COUNT(kShapes), .alpha = 1},
+          (layout){0}, (layout){0}));
+      call_randomise(&c, kAnyValid);
+      CHECK_OK(call_reset_output(&c));
+      CHECK_OK(CuGraph_Begin());
+      CHECK_OK(op->run(&c));
+      CHECK_OK(CuGraph_End(&graph));
+      CHECK_OK(CuGraph_Replay(graph));
+      const char *complaint = call_verify(&c, (thoroughness){2, 100, 1});
+      if (complaint != NULL) FAIL("%s, case %d: %s", op->name, i, complaint);
+      CHECK_OK(CuGraph_Free(&graph));
+      call_free(&c);
+    }
+  }
+}
+
 TEST(what_cannot_be_recorded_spoils_the_recording, kOnEachDevice) {
   CuGraph graph;
   CuMatrix m;

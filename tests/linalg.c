@@ -9,10 +9,6 @@
 
 static const CuMatrix kNone;
 
-static void need_lapack(void) {
-  if (!CuDevice_Enabled() && CuBuild_Lapack() == NULL) test_skip("this build has no LAPACK");
-}
-
 static double epsilon(CuDtype t) { return t == kCuFloat ? FLT_EPSILON : DBL_EPSILON; }
 static CuMatrix copy_of(CuMatrix m) {
   return matrix_from(m.rows, m.cols, m.dtype, matrix_values(m));
@@ -162,6 +158,96 @@ TEST(each_failure_has_its_status_and_keeps_the_input, kOnEachDevice) {
     const CuMatrix spoilt = MATRIX(2, 2, t, 1, 0, NAN, 1);
     CHECK_KEPT(spoilt, CuMatrix_Cholesky(spoilt), kCuErrorNotFinite, "NaN");
   }
+}
+
+// The naive product would take too long at this size.
+static CuMatrix large_symmetric_with(const double *values, int64_t n, CuDtype t) {
+  const CuMatrix wide = new_matrix(n, n, kCuDouble);
+  CHECK_OK(CuSpMatrix_AddMat2Vec(SP(wide), 1, cosines(n, n), kCuTrans,
+                                 CuMatrix_Row(matrix_from(1, n, kCuDouble, values), 0), 0));
+  return matrix_from(n, n, t, matrix_values(wide));
+}
+
+static double relative_error(CuMatrix got, CuMatrix wanted) {
+  CuDifference difference;
+  CHECK_OK(CuMatrix_Difference(got, wanted, &difference));
+  return difference.frobenius;
+}
+
+TEST(a_large_ill_conditioned_matrix_is_inverted_if_a_digit_is_right, kOnEachDevice) {
+  enum { kSide = 512 };
+  need_lapack();
+  double values[kSide], reciprocals[kSide];
+  for (int k = 0; k < kSide; k++) values[k] = k % 2 ? 1e-5 : 1, reciprocals[k] = 1 / values[k];
+  const CuMatrix s = large_symmetric_with(values, kSide, kCuFloat);
+  const CuMatrix inverse = large_symmetric_with(reciprocals, kSide, kCuDouble);
+  CuMatrix x = copy_of(s);
+  CHECK_OK(CuMatrix_Invert(x));
+  CHECK(relative_error(x, inverse) < 0.05);
+  CHECK_OK(CuMatrix_SymInvertPosDef(x = copy_of(s)));
+  CHECK(relative_error(x, inverse) < 0.05);
+  CHECK_OK(CuSpMatrix_ApplyPow(SP(x = copy_of(s)), -1));
+  CHECK(relative_error(x, inverse) < 0.05);
+  CHECK_OK(CuMatrix_SetUnit(x));
+  CHECK_OK(CuMatrix_SolvePosDef(x, SP(s)));
+  CHECK(relative_error(x, inverse) < 0.05);
+}
+
+static void check_refused_as_singular(CuMatrix s) {
+  const CuMatrix b = random_matrix(s.rows, 2, s.dtype), other = copy_of(s);
+  bool is_pos_def = true;
+  double log_det = 0;
+  CHECK_KEPT(b, CuMatrix_SolvePosDef(b, SP(s)), kCuErrorNotPosDef, "not positive definite");
+  CHECK_KEPT(s, CuMatrix_Cholesky(s), kCuErrorNotPosDef, "not positive definite");
+  CHECK_KEPT(s, CuMatrix_CholeskyWithInverse(s, other), kCuErrorNotPosDef, "");
+  CHECK_KEPT(other, CuSpMatrix_ApplyFloorSp(SP(other), SP(s), 1, NULL), kCuErrorNotPosDef, "floor");
+  CHECK_ERROR(CuSpMatrix_LogPosDefDet(SP(s), &log_det), kCuErrorNotPosDef, "");
+  CHECK_OK(CuSpMatrix_IsPosDef(SP(s), &is_pos_def));
+  CHECK(!is_pos_def);
+  CHECK_KEPT(s, CuMatrix_Invert(s), kCuErrorSingular, "singular");
+  CHECK_KEPT(s, CuSpMatrix_Invert(SP(s)), kCuErrorSingular, "singular");
+  CHECK_KEPT(s, CuSpMatrix_ApplyPow(SP(s), -0.5), kCuErrorSingular, "singular");
+  const CuStatus status = CuMatrix_SymInvertPosDef(s);
+  CHECK(status == kCuErrorSingular || status == kCuErrorNotPosDef);
+}
+
+// Whole numbers keep the products exact, so these are truly singular, whatever rounding makes of
+// it.
+TEST(every_call_that_divides_refuses_a_singular_matrix, kOnEachDevice) {
+  need_lapack();
+  FOR_EACH_PRECISION(t) {
+    check_refused_as_singular(MATRIX(2, 2, t, 2, 2, 2, 2));
+    for (int round = 0; round < 30; round++) {
+      const int64_t n = 2 + random_below(round < 25 ? 8 : 100);
+      double *values = new_memory((size_t)(n * n) * sizeof *values);
+      for (int64_t i = 0; i < n * (n - 1); i++)
+        values[i] = ldexp((double)(random_below(19) - 9), round % 2 * (int)(i % n % 3) * 10);
+      const CuMatrix root = matrix_from(n - 1, n, kCuDouble, values);
+      check_refused_as_singular(product(turned(root), NULL, root, t));
+    }
+  }
+}
+
+TEST(a_batch_names_a_singular_system_and_solves_hard_ones, kOnEachDevice) {
+  need_lapack();
+  const CuMatrix systems = MATRIX(6, 2, kCuFloat, 1, 99, 1, 1 + 0x1p-12, 2, -7, 0, 4, 2, 5, 2, 2);
+  const CuMatrix b = MATRIX(6, 1, kCuFloat, 0, 0x1p-12, 2, 2, 1, 0);
+  CHECK_KEPT(b, CuMatrix_SolvePosDefBatched(b, systems), kCuErrorNotPosDef, "matrix 2 of");
+  CHECK_OK(
+      CuMatrix_SolvePosDefBatched(CuMatrix_RowRange(b, 0, 4), CuMatrix_RowRange(systems, 0, 4)));
+  CHECK_MATRIX(b, 1e-3, -1, 1, 1, 0.5, 1, 0);
+}
+
+TEST(a_batch_may_have_more_systems_than_a_grid_has_rows, kOnEachDevice) {
+  enum { kCount = 100000 };
+  need_lapack();
+  const CuMatrix systems = new_matrix(3 * (int64_t)kCount, 3, kCuFloat),
+                 b = new_matrix(systems.rows, 1, kCuFloat);
+  CHECK_OK(CuMatrix_AddMatBlocks(
+      systems, 1, MATRIX(3, 3, kCuFloat, 1, 1, 0, 1, 1 + 0x1p-10, 0, 0, 0, 4), kCuNoTrans));
+  CHECK_OK(CuMatrix_Set(b, 1));
+  CHECK_OK(CuMatrix_SolvePosDefBatched(b, systems));
+  CHECK_NEAR(matrix_sum(b), 1.25 * kCount, 1);
 }
 
 TEST(units_and_the_upper_triangle_do_not_matter, kOnEachDevice) {

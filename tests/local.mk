@@ -29,7 +29,8 @@ inside_libraries = tests/libharness.la tests/libcases.la libcore.la
 
 test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test \
   tests/cu-table-test tests/cu-math-test tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test \
-  tests/cu-file-test tests/cu-algebra-test tests/cu-graph-test tests/cu-survival-test
+  tests/cu-file-test tests/cu-algebra-test tests/cu-graph-test tests/cu-survival-test \
+  tests/cu-random-program-test tests/cu-thread-test tests/cu-growth-test
 test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
   tests/plots.sh tests/porting.sh tests/api.sh tests/examples.sh tests/mpi.sh
 
@@ -42,7 +43,8 @@ tests_cu_matrix_test_LDADD = $(test_libraries)
 tests_cu_table_test_SOURCES = tests/table.c
 tests_cu_table_test_LDADD = $(test_libraries)
 
-tests_cu_math_test_SOURCES = tests/refusals.c tests/derivatives.c tests/edges.c tests/profile.c
+tests_cu_math_test_SOURCES = tests/refusals.c tests/derivatives.c tests/edges.c tests/ranges.c \
+  tests/profile.c
 tests_cu_math_test_LDADD = $(inside_libraries)
 
 tests_cu_softmax_test_SOURCES = tests/softmax.c
@@ -63,6 +65,16 @@ tests_cu_graph_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 if HAVE_CUDA
 tests_cu_graph_test_SOURCES += tests/cuda-capture.c
 endif
+
+tests_cu_random_program_test_SOURCES = tests/random-programs.c
+tests_cu_random_program_test_LDADD = $(test_libraries)
+
+tests_cu_thread_test_SOURCES = tests/threads.c
+tests_cu_thread_test_LDADD = $(test_libraries)
+
+tests_cu_growth_test_SOURCES = tests/growth.c
+tests_cu_growth_test_LDADD = $(inside_libraries)
+tests_cu_growth_test_LDFLAGS = -Wl,--wrap=cmx_views_overlap,--wrap=cmx_bounds_meet
 
 tests_cu_algebra_test_SOURCES = tests/linalg.c tests/packed.c tests/sparse.c
 tests_cu_algebra_test_LDADD = $(test_libraries)
@@ -99,6 +111,10 @@ tests_cu_large_test_LDADD = $(test_libraries)
 
 check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload \
   tests/hosts/start
+if HAVE_CUDA
+check_PROGRAMS += tests/hosts/cuda-first
+tests_hosts_cuda_first_LDADD = libcore.la
+endif
 if HAVE_MPI
 check_PROGRAMS += tests/cu-mpi-test
 tests_cu_mpi_test_SOURCES = tests/collectives.c
@@ -113,6 +129,10 @@ LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver
 timed_log = tests/hosts.sh.log
 $(timed_log): $(TEST_LOGS:tests/hosts.sh.log=)
 
-.PHONY: check-large
+.PHONY: check-large check-random
 check-large: tests/cu-large-test$(EXEEXT)
 	tests/cu-large-test$(EXEEXT)
+
+COUNT = 5000
+check-random: tests/cu-random-program-test$(EXEEXT)
+	CUMATRIX_RANDOM_PROGRAMS=$(COUNT) tests/cu-random-program-test$(EXEEXT)

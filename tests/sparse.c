@@ -117,3 +117,49 @@ TEST(a_sparse_product_takes_long_rows_in_a_graph_too, kOnEachDevice) {
     CHECK_OK(CuGraph_Free(&graph) | CuSparseMatrix_Free(&z));
   }
 }
+
+// cuSPARSE chooses the width of its loads by the number of columns.
+TEST(a_sparse_product_takes_any_stride_and_offset, kOnEachDevice) {
+  for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
+    CuSparseMatrix z;
+    const CuMatrix ones = new_matrix(17, 3, t);
+    CHECK_OK(CuMatrix_Set(ones, 1));
+    CHECK_OK(CuSparseMatrix_Init(&z, 0, 0, t));
+    CHECK_OK(CuSparseMatrix_CopyFromMat(&z, ones));
+    const CuVector b = new_vector(2000, t), m = new_vector(2000, t);
+    CHECK_OK(CuVector_Set(b, 1));
+    for (int64_t i = 0; i < 256; i++) {
+      const int64_t cols = 2 << i % 4, stride = 16 + i / 4 % 4, offset = i / 16 % 4;
+      const bool b_is_odd = i & 64, m_is_odd = i & 128;
+      const CuMatrix right = CuMatrix_Wrap(CuVector_Range(b, b_is_odd * offset, 1).data, 3, cols,
+                                           b_is_odd ? stride : 16, t, b.device);
+      const CuMatrix out = CuMatrix_Wrap(CuVector_Range(m, m_is_odd * offset, 1).data, 17, cols,
+                                         m_is_odd ? stride : 16, t, m.device);
+      CHECK_OK(CuVector_Set(m, 1));
+      CHECK_OK(CuMatrix_AddSmatMat(out, 1, z, kCuNoTrans, right, 2));
+      CHECK_EQUAL(matrix_sum(out), 5 * 17 * cols);
+      CHECK_EQUAL(vector_sum(m), m.dim + 4 * (17 * cols));
+    }
+    CHECK_OK(CuSparseMatrix_Free(&z));
+  }
+}
+
+TEST(a_sparse_product_in_a_graph_takes_millions_of_columns, kOnGpu) {
+  CuSparseMatrix z = {0};
+  CHECK_OK(CuSparseMatrix_CopyFromMat(&z, MATRIX(2, 2, kCuFloat, 1, 2, 0, 4)));
+  for (int64_t offset = 0; offset < 2; offset++) {
+    const CuMatrix b = CuMatrix_ColRange(new_matrix(2, 9000001, kCuFloat), offset, 9000000),
+                   m = CuMatrix_ColRange(new_matrix(2, 9000001, kCuFloat), offset, 9000000);
+    CuGraph graph;
+    CHECK_OK(CuGraph_Begin());
+    CHECK_OK(CuMatrix_Set(b, 1));
+    CHECK_OK(CuMatrix_AddSmatMat(m, 1, z, kCuTrans, b, 0));
+    CHECK_OK(CuMatrix_AddSmatMat(m, 10, z, kCuNoTrans, b, 1));
+    CHECK_OK(CuGraph_End(&graph));
+    CHECK_OK(CuGraph_Replay(graph));
+    CHECK_EQUAL(vector_sum(CuMatrix_Row(m, 0)), 31 * m.cols);
+    CHECK_EQUAL(vector_sum(CuMatrix_Row(m, 1)), 46 * m.cols);
+    CHECK_OK(CuGraph_Free(&graph));
+  }
+  CHECK_OK(CuSparseMatrix_Free(&z));
+}

@@ -89,3 +89,20 @@ TEST(the_host_has_no_streams, kOnHost) {
   CHECK(stream == NULL && CuDevice_GetStream(kCuHost) == NULL);
   CHECK_OK(CuDevice_SynchronizeAllStreams(kCuHost));
 }
+
+TEST(a_call_that_returns_a_number_has_finished_its_outputs, kOnGpu) {
+  const CuDevice gpu = CuDevice_Selected();
+  const CuVector v = new_vector(1 << 27, kCuFloat);
+  void *writer = NULL, *reader = NULL;
+  CHECK_OK(CuDevice_Synchronize());
+  CHECK_OK(CuDevice_CreateStream(gpu, &writer));
+  CHECK_OK(CuDevice_CreateStream(gpu, &reader));
+  double log_sum = 0, first = 0;
+  CHECK_OK(CuDevice_SetStream(gpu, writer));
+  CHECK_OK(CuVector_ApplySoftMaxWithLogSum(v, &log_sum));
+  CHECK_OK(CuDevice_SetStream(gpu, reader));
+  CHECK_OK(CuVector_GetElement(v, 0, &first));  // the last to be written
+  CHECK_OK(CuDevice_DestroyStream(gpu, writer));
+  CHECK_OK(CuDevice_DestroyStream(gpu, reader));
+  CHECK_NEAR(first, 0x1p-27, 0x1p-47);
+}

@@ -41,7 +41,7 @@ TEST_TOPIC(packed)
 TEST_TOPIC(sparse)
 
 TEST(factorisations_match, kOnEachDevice) {
-  if (!operation_is_available(operation_named("Cholesky"))) test_skip("this build has no LAPACK");
+  need_lapack();
   match_when_small("linalg");
   match_when_small("spectral");
   FOR_EACH_OPERATION(op) {

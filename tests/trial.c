@@ -5,10 +5,9 @@
 static const double kGuard = 99;
 
 static const layout kInputLayouts[kLayouts] = {
-    [kGuardedLayout] = {false, 16, 8},
-    [kTightLayout] = {true, 16, 0},
-    [kShiftedLayout] = {true, 3, 1},
-    [kMixedLayout] = {false, 16, 0},
+    [kGuardedLayout] = {false, 16, 8},  [kTightLayout] = {true, 16, 0},
+    [kShiftedLayout] = {true, 3, 1},    [kMixedLayout] = {false, 16, 0},
+    [kOddStrideLayout] = {true, 16, 1},
 };
 
 static double draw(flavour inputs, bool first_half, int64_t line_length) {
@@ -111,7 +110,7 @@ void trial(problem p, layout_choice where, flavour inputs) {
        p.alpha, p.beta, complaint);
 }
 
-static void choose_scalars(problem *p) {
+void choose_scalars(problem *p) {
   static const double kAlphas[] = {1, -0.75}, kBetas[] = {0, 1, -0.5};
   p->alpha = kAlphas[random_below(COUNT(kAlphas))];
   p->beta = kBetas[random_below(COUNT(kBetas))];

@@ -18,13 +18,17 @@ typedef enum {
 } flavour;
 
 typedef enum {
-  kOwnLayout,      // as Init makes it
-  kGuardedLayout,  // still aligned, with guards on every side
-  kTightLayout,    // rows of odd length are then unaligned
-  kShiftedLayout,  // unaligned, and vectors are strided
-  kMixedLayout,    // aligned inputs, and an unaligned output
+  kOwnLayout,        // as Init makes it
+  kGuardedLayout,    // still aligned, with guards on every side
+  kTightLayout,      // rows of odd length are then unaligned
+  kShiftedLayout,    // unaligned, and vectors are strided
+  kMixedLayout,      // aligned inputs, and an unaligned output
+  kOddStrideLayout,  // an aligned start, but rows of even length have an odd stride
   kLayouts,
 } layout_choice;
+
+// Draws alpha, beta and conjugation.
+void choose_scalars(problem *p);
 
 void trial(problem p, layout_choice where, flavour inputs);
 

@@ -20,6 +20,7 @@
 //   #copy    takes any mixture of types and devices     #loose   takes other shapes too
 //   #cubic   its flops are for each of R R C            #random  a peer may give other values
 //   #refuses elements that are not finite               #spreads them to other results, on a GPU
+//   #lower   only the lower triangle of its result is defined
 //   #wild    which results are NaN and which infinite depends on how the formula is arranged
 #pragma once
 

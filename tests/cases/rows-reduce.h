@@ -165,7 +165,7 @@ static inline CuStatus multiply_halves(const call *c, bool listed) {
   X(VecMatVec, "R RxC C =x #wild", NULL, 8, 2,                                                     \
     SUM(i, 0, COUNT_OF(1), EL(0, i / M(1).cols) * FLAT(1, i) * EL(2, i % M(1).cols)),              \
     CuVector_VecMatVec(V(0), M(1), V(2), &c->scalar))                                              \
-  X(SymAddMat2, "~RxR RxC' #cubic", kTurned, 8, 1, symmetric_product(x, c), sym_add_mat2(c))       \
+  X(SymAddMat2, "~RxR RxC' #cubic #lower", kTurned, 8, 1, symmetric_product(x, c), sym_add_mat2(c))       \
   X(AddMatMatMat, "~RxC RxC CxR RxC #cubic #wild", NULL, 8, 4,                                     \
     SUM(i, 0, COUNT_OF(2), ALPHA * AT(1, ROW, i / M(2).cols) * FLAT(2, i) * AT(3, i % M(2).cols,   \
       COL)) + KEPT,                                                                                \

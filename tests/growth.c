@@ -1,0 +1,126 @@
+// Work that must grow no faster than the job. The linker sends the library's comparisons of views
+// through here, so that they can be counted.
+#include "cudamatrix/view-tree.h"
+#include "tests/harness.h"
+
+static int64_t comparisons;
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+bool __real_cmx_bounds_meet(const cmx_bounds *a, const cmx_bounds *b);
+bool __wrap_cmx_bounds_meet(const cmx_bounds *a, const cmx_bounds *b) {
+  comparisons++;
+  return __real_cmx_bounds_meet(a, b);
+}
+
+bool __real_cmx_views_overlap(const cmx_view *a, const cmx_view *b);
+bool __wrap_cmx_views_overlap(const cmx_view *a, const cmx_view *b) {
+  comparisons++;
+  return __real_cmx_views_overlap(a, b);
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+enum { kMany = 10000, kMostComparisonsEach = 300 };
+
+// kMany blocks of 2 x 2, `across` to a row of them, in a random order.
+static CuMatrix *blocks(int64_t across, double value) {
+  const CuMatrix whole = new_matrix(2 * (kMany / across), 2 * across, kCuFloat);
+  CHECK_OK(CuMatrix_Set(whole, value));
+  CuMatrix *list = new_memory(kMany * sizeof *list);
+  for (int64_t i = 0; i < kMany; i++) {
+    const int64_t other = random_below(i + 1);
+    list[i] = list[other];
+    list[other] = CuMatrix_Range(whole, i / across * 2, 2, i % across * 2, 2);
+  }
+  return list;
+}
+
+static const int64_t kBlocksAcross[] = {kMany, 100, 1};
+
+TEST(a_batch_of_ranges_is_checked_in_near_linear_time, kOnHost) {
+  for (int i = 0; i < COUNT(kBlocksAcross); i++) {
+    CuMatrix *c = blocks(kBlocksAcross[i], NAN);
+    const CuMatrix *a = blocks(kBlocksAcross[i], 3);
+    comparisons = 0;
+    CHECK_OK(CuMatrix_AddMatMatBatched(c, 1, a, kCuNoTrans, a, kCuTrans, 0, kMany));
+    CHECK(comparisons > kMany && comparisons < (int64_t)kMany * kMostComparisonsEach);
+    CHECK_MATRIX(c[kMany - 1], 0, 18, 18, 18, 18);
+    c[9000] = c[17];
+    CHECK_ERROR(CuMatrix_AddMatMatBatched(c, 1, a, kCuNoTrans, a, kCuTrans, 0, kMany),
+                kCuErrorOverlap, "c[9000] overlaps c[17]");
+  }
+}
+
+TEST(edges_between_ranges_are_found_in_near_linear_time, kOnHost) {
+  for (int i = 0; i < COUNT(kBlocksAcross); i++) {
+    const CuMatrix *m = blocks(kBlocksAcross[i], 0);
+    CuGraph graph;
+    CuGraphStats stats;
+    CHECK_OK(CuGraph_Begin());
+    for (int k = 1; k < kMany; k++) CHECK_OK(CuMatrix_Tanh(m[k], m[k - 1]));
+    for (int k = 0; k < kMany; k++) CHECK_OK(CuMatrix_Scale(m[5], 2));
+    CHECK_OK(CuGraph_End(&graph));
+    comparisons = 0;
+    CHECK_OK(CuGraph_GetStats(graph, &stats));
+    CHECK(comparisons > kMany && comparisons < 2 * (int64_t)kMany * kMostComparisonsEach);
+    CHECK_EQUAL(stats.edges, 2 * kMany - 2);
+    CHECK_OK(CuGraph_Free(&graph));
+  }
+}
+
+static cmx_view listed_view(const void *views, int64_t i) { return ((const cmx_view *)views)[i]; }
+
+TEST(the_tree_finds_every_view_that_overlaps, kOnHost) {
+  enum { kViews = 500 };
+  static const int64_t kStrides[] = {9, 18, 18, 18, 25};
+  char *memory = new_memory(8192);
+  cmx_view *views = new_memory(kViews * sizeof *views);
+  for (cmx_view *v = views; v < views + kViews; v++) {
+    *v = cmx_view_tight(memory + 4 * random_below(1500), 1 + random_below(8), 1 + random_below(9),
+                        kCuFloat, kCuHost);
+    v->row_step = kStrides[random_below(COUNT(kStrides))];
+    if (random_below(4) == 0) *v = cmx_view_transposed(*v);
+  }
+  cmx_view_tree tree;
+  CHECK_OK(cmx_view_tree_create(&tree, kViews, listed_view, views));
+  for (int i = 0; i < kViews; i++) cmx_view_tree_show(&tree, i, true);
+  for (int i = 0; i < kViews; i += 3) cmx_view_tree_show(&tree, i, false);
+  for (const cmx_view *v = views; v < views + kViews; v++) {
+    int64_t found[kViews], missed = 0;
+    for (int i = 0; i < kViews; i++) missed += i % 3 != 0 && cmx_views_overlap(v, &views[i]);
+    for (int64_t k = cmx_view_tree_search(&tree, v, found); k > 0; k--)
+      missed -= cmx_views_overlap(v, &views[found[k - 1]]);
+    CHECK_EQUAL(missed, 0);
+  }
+  cmx_view_tree_free(&tree);
+}
+
+// Each temporary is read once, in a random order, while others take the memory that that frees.
+TEST(thousands_of_live_temporaries_share_memory_without_a_clash, kOnHost) {
+  enum { kLive = 8000, kLongest = 200 };
+  const CuVector total = new_vector(1, kCuDouble);
+  CuVector *live = new_memory(kLive * sizeof *live);
+  double *values = new_memory(kLive * sizeof *values), wanted = 0;
+  CuGraph graph;
+  CuGraphStats stats;
+  CHECK_OK(CuGraph_Begin());
+  for (int64_t i = 0; i < 4 * (int64_t)kLive; i++) {
+    const int64_t k = i / kLive % 3 == 0 ? i % kLive : random_below(kLive);
+    if (i >= kLive) {
+      CHECK_OK(CuVector_AddVec(total, 1, CuVector_Range(live[k], live[k].dim - 1, 1), 1));
+      CHECK_OK(CuVector_Free(&live[k]));
+      wanted += values[k];
+    }
+    if (i >= 3 * (int64_t)kLive) continue;
+    CHECK_OK(
+        CuVector_InitOn(&live[k], 1 + random_below(kLongest), kCuDouble, kCuHost, kCuUndefined));
+    CHECK_OK(CuVector_Set(live[k], values[k] = (double)i));
+  }
+  CHECK_OK(CuGraph_End(&graph));
+  CHECK_OK(CuGraph_GetStats(graph, &stats));
+  CHECK(stats.temporary_bytes < kLive * (int64_t)sizeof(double) * kLongest * 2 / 3);
+  CHECK_OK(CuGraph_Replay(graph));
+  CHECK_OK(CuGraph_Optimize(graph));
+  CHECK_OK(CuGraph_Replay(graph));
+  CHECK_VECTOR(total, 0, 2 * wanted);
+  CHECK_OK(CuGraph_Free(&graph));
+}

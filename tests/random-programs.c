@@ -1,0 +1,344 @@
+// Seeded random programs of any operations in the case table, on views of random offset and stride
+// into a few shared parents. The host's plainest kernels, called one by one, are the reference for
+// every other way of running them.
+//
+// CUMATRIX_RANDOM_PROGRAMS sets how many there are. A program depends only on its number.
+#include <stdlib.h>
+
+#include "tests/trial.h"
+
+enum { kUsualPrograms = 150, kMostSteps = 8, kAttempts = 40 };
+enum { kTypes = kCuComplexDouble + 1, kParents = 2, kParentRows = 96, kLimit = 4 };
+
+typedef struct {
+  int parent;
+  int64_t offset, stride;
+  bool wrapped;  // so it has no handle to tell it from the others
+} placement;
+
+typedef struct {
+  call fresh;  // on the host, with values for the operands that cannot take just any
+  placement places[kMostOperands];
+} step;
+
+typedef struct {
+  int64_t number, parent_cols[kParents];
+  step steps[kMostSteps];
+  int count;
+  int recordable;  // how many of the first steps a graph can hold
+  double tolerance;
+} program;
+
+// The memory that a program runs in. A parent is made when a step first needs it.
+typedef struct {
+  CuDevice device;
+  CuMatrix parents[kTypes][kParents];
+  call fresh[kMostSteps], bound[kMostSteps];
+} world;
+
+#define FOR_EACH_PARENT(t, k)      \
+  for (int t = 0; t < kTypes; t++) \
+    for (int k = 0; k < kParents; k++)
+
+#define FOR_EACH_ARRAY(o, c)                                                  \
+  for (const operand *o = (c)->operands; o < (c)->operands + (c)->count; o++) \
+    if (o->form.role != '=')
+
+// ---- Running ----
+
+static CuMatrix parent_in(world *w, const program *p, CuDtype t, int k) {
+  CuMatrix *parent = &w->parents[t][k];
+  if (parent->rows > 0) return *parent;
+  CHECK_OK(
+      CuMatrix_InitOn(parent, kParentRows, p->parent_cols[k], t, w->device, kCuStrideEqualNumCols));
+  CHECK_OK(CuMatrix_SetPattern(*parent, (uint64_t)(kParents * p->number + k)));
+  return *parent;
+}
+
+static CuMatrix view_at(CuMatrix parent, placement at, int64_t rows, int64_t cols) {
+  const int64_t row = at.offset / parent.cols, col = at.offset % parent.cols;
+  if (!at.wrapped && at.stride == parent.stride && col + cols <= parent.cols)
+    return CuMatrix_Range(parent, row, rows, col, cols);
+  return CuMatrix_Wrap((char *)parent.data + at.offset * CuDtype_Size(parent.dtype), rows, cols,
+                       at.stride, parent.dtype, parent.device);
+}
+
+static bool needs_fresh_values(const operand *o) {
+  const content holds = o->form.holds;
+  return o->form.role != '>' && holds != kReal && holds != kOtherPrecision && holds != kIntegers;
+}
+
+// Makes step i ready to run in the world.
+static void bind(world *w, const program *p, int i) {
+  const step *s = &p->steps[i];
+  call *fresh = &w->fresh[i], *bound = &w->bound[i];
+  const CuDevice selected = CuDevice_Selected();
+  CHECK_OK(CuDevice_SelectForThread(w->device));
+  CHECK_OK(call_create(fresh, &s->fresh.p, (layout){0}, (layout){0}));
+  FOR_EACH_ARRAY(o, fresh) {
+    if (needs_fresh_values(o))
+      CHECK_OK(CuMatrix_CopyFromMat(o->m, s->fresh.operands[o - fresh->operands].m, kCuNoTrans));
+  }
+  call_remember(fresh);
+  *bound = *fresh;
+  FOR_EACH_ARRAY(o, fresh) {
+    operand *to = &bound->operands[o - fresh->operands];
+    const placement at = s->places[o - fresh->operands];
+    to->m = view_at(parent_in(w, p, o->form.dtype, at.parent), at, o->form.rows, o->form.cols);
+    if (!o->form.vector) continue;
+    to->v = o->form.cols == 1 ? CuMatrix_Col(to->m, 0)
+                              : CuVector_Wrap(to->m.data, o->v.dim, 1, o->v.dtype, w->device);
+  }
+  CHECK_OK(CuDevice_SelectForThread(selected));
+}
+
+static void set_fresh_values(world *w, int i) {
+  FOR_EACH_ARRAY(o, &w->fresh[i]) {
+    if (needs_fresh_values(o))
+      CHECK_OK(
+          CuMatrix_CopyFromMat(w->bound[i].operands[o - w->fresh[i].operands].m, o->m, kCuNoTrans));
+  }
+}
+
+static bool is_real(CuDtype t) { return t == kCuFloat || t == kCuDouble; }
+
+// Limits keep rounding errors from growing without bound. The sign of an eigenvector is free.
+static void tame_results(const call *c) {
+  FOR_EACH_ARRAY(o, c) {
+    if (!operand_is_result(o) || !is_real(o->m.dtype)) continue;
+    if (strcmp(c->p.op->topic, "spectral") == 0) CHECK_OK(CuMatrix_ApplyPowAbs(o->m, 1, false));
+    if (operation_has_trait(c->p.op, "#lower")) CHECK_OK(CuMatrix_SetZeroAboveDiag(o->m));
+    CHECK_OK(CuMatrix_ApplyFloor(o->m, -kLimit));
+    CHECK_OK(CuMatrix_ApplyCeiling(o->m, kLimit));
+  }
+}
+
+static void run_steps(world *w, int first, int end) {
+  for (int i = first; i < end; i++) {
+    set_fresh_values(w, i);
+    CHECK_OK(w->bound[i].p.op->run(&w->bound[i]));
+    tame_results(&w->bound[i]);
+  }
+}
+
+static void run(world *w, const program *p, bool as_graph) {
+  for (int i = 0; i < p->count; i++) bind(w, p, i);
+  if (as_graph) {
+    CuGraph graph;
+    CHECK_OK(CuGraph_Begin());
+    run_steps(w, 0, p->recordable);
+    CHECK_OK(CuGraph_End(&graph));
+    CHECK_OK(CuGraph_Optimize(graph));
+    CHECK_OK(CuGraph_Replay(graph));
+    CHECK_OK(CuGraph_Free(&graph));
+  }
+  run_steps(w, as_graph ? p->recordable : 0, p->count);
+}
+
+static void free_world(world *w) {
+  FOR_EACH_PARENT(t, k) CuMatrix_Free(&w->parents[t][k]);
+  for (int i = 0; i < kMostSteps; i++) call_free(&w->fresh[i]);
+  *w = (world){w->device, .parents = {{{0}}}};
+}
+
+// ---- Drawing ----
+
+static int64_t any_size(void) {
+  static const int64_t kTelling[] = {1, 2, 4, 8, 16, 32, 33, 64};
+  return random_below(3) == 0 ? kTelling[random_below(COUNT(kTelling))] : 1 + random_below(40);
+}
+
+static problem any_problem(const program *p) {
+  int64_t operations = 0;
+  while (kOperations[operations].name != NULL) operations++;
+  // Products come more often than their share, since all that fuses with them is worth a test.
+  const operation *op = random_below(8) > 0    ? &kOperations[random_below(operations)]
+                        : random_below(2) == 0 ? operation_named("AddMatMat")
+                                               : operation_named("AddMatMatEx");
+  problem drawn = {op,
+                   &kCaseTypes[random_below(op->types)],
+                   {any_size(), any_size(), 1 + random_below(9)},
+                   .variant = (int)random_below(operation_variants(op))};
+  if (p->count > 0 && random_below(4) > 0) {
+    const problem *before = &p->steps[p->count - 1].fresh.p;
+    memcpy(drawn.sizes, before->sizes, sizeof drawn.sizes);
+    if (op->types <= 2) drawn.type = before->type;
+  }
+  if (op->lines == kProduct) drawn.sizes[2] = any_size();
+  choose_scalars(&drawn);
+  return drawn;
+}
+
+// Half the time it is where the step before had an operand of its shape, so that results flow on.
+static placement any_placement(const program *p, const operand_form *f, bool contiguous) {
+  const step *before = p->count > 0 && !contiguous ? &p->steps[p->count - 1] : NULL;
+  for (int k = 0; before != NULL && k < before->fresh.count; k++) {
+    const operand_form *old = &before->fresh.operands[k].form;
+    if (old->role != '=' && old->rows == f->rows && old->cols == f->cols && random_below(2) == 0)
+      return before->places[k];
+  }
+  placement at = {(int)random_below(kParents), .wrapped = random_below(2)};
+  const int64_t parent_cols = p->parent_cols[at.parent];
+  const int64_t strides[] = {f->cols, f->cols + 1 + random_below(7), (f->cols + 15) / 16 * 16,
+                             parent_cols > f->cols ? parent_cols : f->cols};
+  at.stride = contiguous ? f->cols : strides[random_below(COUNT(strides))];
+  if (f->rows * at.stride >= kParentRows * parent_cols) at.stride = f->cols;
+  const int64_t room = kParentRows * parent_cols - f->rows * at.stride;
+  at.offset = room > 0 ? random_below(room) : -1;
+  if (at.offset > 0 && random_below(2) == 0) at.offset -= at.offset % 16;
+  return at;
+}
+
+// The table's calls seed the generator, which a graph does not record. So only one may draw.
+static bool draws_twice(const program *p, const operation *next) {
+  bool has_drawn = false;
+  for (int i = 0; i < p->count; i++)
+    has_drawn |= operation_has_trait(p->steps[i].fresh.p.op, "#random");
+  return has_drawn && operation_has_trait(next, "#random");
+}
+
+static bool draw_step(program *p) {
+  const problem drawn = any_problem(p);
+  step *s = &p->steps[p->count];
+  if (!operation_is_available(drawn.op) || draws_twice(p, drawn.op)) return false;
+  CHECK_OK(call_create(&s->fresh, &drawn, (layout){0}, (layout){0}));
+  call_randomise(&s->fresh, kAnyValid);
+  FOR_EACH_ARRAY(o, &s->fresh) {
+    const placement at = any_placement(p, &o->form, drawn.op->lines == kAxis);
+    s->places[o - s->fresh.operands] = at;
+    if (at.offset < 0) return false;
+  }
+  return true;
+}
+
+static double distance(CuMatrix m, CuMatrix reference) {
+  CuDifference difference;
+  CHECK_OK(CuMatrix_Difference(m, reference, &difference));
+  return difference.absolute;
+}
+
+// A step is of use if its operands do not clash, and its results are finite.
+static bool last_step_works(world *w, const program *p) {
+  const int last = p->count;
+  call *c = &w->bound[last];
+  for (int i = 0; i <= last; i++) bind(w, p, i);
+  run_steps(w, 0, last);
+  set_fresh_values(w, last);
+  FOR_EACH_ARRAY(o, c) {
+    if (needs_fresh_values(o) && distance(o->m, w->fresh[last].operands[o - c->operands].m) != 0)
+      return false;
+  }
+  if (c->p.op->run(c) != kCuOk) return false;
+  FOR_EACH_ARRAY(o, c) {
+    if (distance(o->m, o->m) != 0) return false;
+  }
+  return true;
+}
+
+static bool can_be_recorded(call *c) {
+  CuGraph graph;
+  CHECK_OK(CuGraph_Begin());
+  c->p.op->run(c);
+  const bool recorded = CuGraph_End(&graph) == kCuOk;
+  CHECK_OK(CuGraph_Free(&graph));
+  return recorded;
+}
+
+static const double kFloatTolerance = 2e-3;
+
+static double tolerance_for(const call *c) {
+  const case_type *type = c->p.type;
+  if (type->mode != kCuMathFull || type->out == kCuHalf || type->out == kCuBFloat16)
+    return 0.02 * kLimit * kLimit;
+  FOR_EACH_ARRAY(o, c) {
+    if (o->form.dtype == kCuFloat || o->form.dtype == kCuComplexFloat) return kFloatTolerance;
+  }
+  return 1e-10;
+}
+
+// Only the last step may be one that a graph refuses, or one whose coarse result would mislead
+// those after it.
+static void draw_program(program *p, int64_t number, world *scratch) {
+  random_seed((uint64_t)number);
+  call_seed_indexes((uint64_t)number);
+  *p = (program){number, {100 + random_below(40), 128}, .count = 0};
+  const int64_t length = 1 + random_below(kMostSteps);
+  for (int attempt = 0; attempt < kAttempts && p->count < length; attempt++) {
+    CuRand_Seed((uint64_t)(number * kAttempts + attempt));
+    call *fresh = &p->steps[p->count].fresh;
+    bool keeps = draw_step(p) && last_step_works(scratch, p);
+    const bool recordable = keeps && can_be_recorded(&scratch->bound[p->count]);
+    keeps = keeps && (p->count == length - 1 || (recordable && fresh->p.type - kCaseTypes < 2));
+    free_world(scratch);
+    if (!keeps) {
+      call_free(fresh);
+      continue;
+    }
+    p->tolerance = fmax(p->tolerance, tolerance_for(fresh));
+    p->recordable += recordable;
+    p->count++;
+  }
+}
+
+// ---- Comparing ----
+
+static const char *describe(const program *p) {
+  static char text[1024];
+  int used = snprintf(text, sizeof text, "program %d:", (int)p->number);
+  for (const step *s = p->steps; s < p->steps + p->count; s++) {
+    char shape[64], type[64];
+    const problem *q = &s->fresh.p;
+    used += snprintf(text + used, sizeof text - (size_t)used, " %s<%s>(%s %s)", q->op->name,
+                     problem_type(q, type), problem_shape(q, shape), problem_variant(q));
+  }
+  return text;
+}
+
+static void check_agreement(const world *w, const world *reference, const program *p,
+                            const char *way) {
+  FOR_EACH_PARENT(t, k) {
+    const CuMatrix wanted = reference->parents[t][k];
+    if (wanted.rows == 0) continue;
+    const CuMatrix got = new_matrix_on(kCuHost, wanted.rows, wanted.cols, t);
+    CHECK_OK(CuMatrix_CopyFromMat(got, w->parents[t][k], kCuNoTrans));
+    const double error = distance(got, wanted);
+    if (!(error <= (is_integer(t) ? 0 : p->tolerance)))
+      FAIL("%s; %s, a parent of type %s is off by %g", describe(p), way, CuDtype_Name(t), error);
+  }
+  const call *last = &w->bound[p->count - 1];
+  for (int k = 0; k < last->count; k++) {
+    if (!operand_returned(&last->operands[k])) continue;
+    const double got = call_returned(last, k),
+                 wanted = call_returned(&reference->bound[p->count - 1], k);
+    if (got != wanted && !(fabs(got - wanted) <= p->tolerance * fmax(1, fabs(wanted))))
+      FAIL("%s; %s, it returned %.9g, not %.9g", describe(p), way, got, wanted);
+  }
+  fixtures_end();
+}
+
+TEST(random_programs_agree_with_the_host, kOnEachKernelSet) {
+  static program p;
+  static world reference, tested;
+  const char *setting = getenv("CUMATRIX_RANDOM_PROGRAMS"), *own_set = CuCpu_InstructionSet();
+  const int64_t programs = setting != NULL ? strtoll(setting, NULL, 10) : kUsualPrograms;
+  int64_t steps = 0;
+  reference = (world){.device = kCuHost};
+  tested = (world){.device = CuDevice_Selected()};
+  for (int64_t number = 0; number < programs; number++) {
+    CHECK_OK(CuCpu_SetInstructionSet("baseline"));
+    CHECK_OK(CuDevice_SelectForThread(kCuHost));
+    draw_program(&p, number, &reference);
+    run(&reference, &p, false);
+    CHECK_OK(CuCpu_SetInstructionSet(own_set));
+    for (int as_graph = 0; as_graph < 2 && p.count > 0; as_graph++) {
+      run(&tested, &p, as_graph);
+      check_agreement(&tested, &reference, &p, as_graph ? "as a graph" : "call by call");
+      free_world(&tested);
+    }
+    free_world(&reference);
+    steps += p.count;
+    for (int i = 0; i < p.count; i++) call_free(&p.steps[i].fresh);
+  }
+  CuDevice_ClearThreadSelection();
+  CHECK(programs > 0 && steps > 3 * programs);
+}
