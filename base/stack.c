@@ -11,8 +11,10 @@ static _Thread_local struct {
   bool measured;
   uintptr_t bottom;
   size_t bytes;
-  void (*call)(const void *context);  // the one that is being made on the spare stack
+  bool on_spare;
+  cmx_deep_call call;  // these three belong to the call on the spare stack
   const void *context;
+  CuStatus status;
 } thread;
 
 static pthread_key_t spare_key;
@@ -56,7 +58,11 @@ static char *spare_stack(void) {
   return NULL;
 }
 
-static void make_call(void) { thread.call(thread.context); }
+static void make_call(void) {
+  thread.on_spare = true;
+  thread.status = thread.call(thread.context);
+  thread.on_spare = false;
+}
 
 __attribute__((noinline)) static CuStatus call_on_spare_stack(void) {
   ucontext_t here, there;
@@ -67,14 +73,11 @@ __attribute__((noinline)) static CuStatus call_on_spare_stack(void) {
   there.uc_link = &here;
   makecontext(&there, make_call, 0);
   swapcontext(&here, &there);
-  return kCuOk;
+  return thread.status;
 }
 
-CuStatus cmx_call_with_stack(size_t bytes, void (*call)(const void *context), const void *context) {
-  if (room_left() >= bytes) {
-    call(context);
-    return kCuOk;
-  }
+CuStatus cmx_call_with_stack(size_t bytes, cmx_deep_call call, const void *context) {
+  if (thread.on_spare || room_left() >= bytes) return call(context);
   thread.call = call;
   thread.context = context;
   return call_on_spare_stack();

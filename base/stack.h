@@ -5,7 +5,8 @@
 
 enum { kCmxSpareStack = 16 << 20 };
 
+typedef CuStatus (*cmx_deep_call)(const void *context);
+
 // Makes the call where it has `bytes` of stack: on the thread's own if that has room, and otherwise
-// on a spare one, which the thread keeps until it ends. It fails only if there is no memory for
-// that.
-CuStatus cmx_call_with_stack(size_t bytes, void (*call)(const void *context), const void *context);
+// on a spare one, which the thread keeps until it ends.
+CuStatus cmx_call_with_stack(size_t bytes, cmx_deep_call call, const void *context);

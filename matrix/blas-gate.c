@@ -7,8 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/stack.h"
-
 // Null unless the BLAS is OpenBLAS.
 char *openblas_get_config(void) __attribute__((weak));
 int openblas_get_num_threads(void) __attribute__((weak));
@@ -62,8 +60,7 @@ __attribute__((constructor)) static void build_gate(void) {
   pthread_atfork(close_gate, open_gate, open_gate_in_child);
 }
 
-CuStatus cmx_through_blas_gate(size_t stack_bytes, void (*call)(const void *context),
-                               const void *context) {
+CuStatus cmx_through_blas_gate(size_t stack_bytes, cmx_deep_call call, const void *context) {
   int cancel_state;  // a thread that vanished inside would take its permit with it
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   if (forking) {  // stand back, or a busy thread would always beat the fork to its own permit

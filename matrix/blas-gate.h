@@ -2,12 +2,10 @@
 // survive: a fork, more threads than they have buffers for, and a small stack.
 #pragma once
 
-#include "base/error.h"
+#include "base/stack.h"
 
 // The stack that they may use. OpenBLAS keeps tables for all its threads there, and its parallel
 // factorisations do so at each level of their recursion.
 enum { kCmxBlasStack = 1 << 20, kCmxLapackStack = 7 << 20 };
 
-// Makes the call. It fails, without having made it, only for want of memory.
-CuStatus cmx_through_blas_gate(size_t stack_bytes, void (*call)(const void *context),
-                               const void *context);
+CuStatus cmx_through_blas_gate(size_t stack_bytes, cmx_deep_call call, const void *context);

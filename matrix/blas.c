@@ -24,7 +24,7 @@ static int transposition(cmx_blas_layout layout) {
   (single ? cblas_s##routine(CblasRowMajor, __VA_ARGS__) \
           : cblas_d##routine(CblasRowMajor, __VA_ARGS__))
 
-static void multiply(const void *context) {
+static CuStatus multiply(const void *context) {
   const cmx_task *task = context;
   const bool single = cmx_dtype_part(task->a.dtype) == kCuFloat;
   const cmx_blas_layout la = cmx_blas_layout_of(&task->a), lb = cmx_blas_layout_of(&task->b);
@@ -43,7 +43,7 @@ static void multiply(const void *context) {
     } else {
       cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, wide, a, lda, b, ldb, wide + 2, c, ldc);
     }
-    return;
+    return kCuOk;
   }
   // NOLINTBEGIN(bugprone-narrowing-conversions): alpha and beta
   switch (cmx_blas_routine_for(task)) {
@@ -60,6 +60,7 @@ static void multiply(const void *context) {
     default: CALL(gemm, ta, tb, m, n, k, task->alpha, a, lda, b, ldb, task->beta, c, ldc);
   }
   // NOLINTEND(bugprone-narrowing-conversions)
+  return kCuOk;
 }
 
 bool cmx_blas_gemm(const cmx_task *task) {

@@ -4,6 +4,9 @@
 #include "base/error.h"
 #include "base/task.h"
 
+// The stack for a kernel that keeps its tiles there.
+enum { kCmxTileStack = 96 << 10 };
+
 CuStatus cmx_cpu_run(const cmx_task *task);
 
 // The primitives that are the same for every instruction set.

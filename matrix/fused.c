@@ -1,14 +1,14 @@
 // A fused task on the CPU. After the products, simd/steps.c takes the steps in registers. What it
 // leaves, which is strided or the narrow end of rows, goes through them a tile at a time.
 #include "base/fusion.h"
+#include "base/stack.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
 
 enum { kTileBytes = 16 << 10 };
 
-// Not inlined, or its tile would lie on the stack beneath that of the steps.
-__attribute__((noinline)) static void run_tile(const cmx_task *task, cmx_block tile) {
+static void run_tile(const cmx_task *task, cmx_block tile) {
   _Alignas(64) char unstored[kTileBytes];
   cmx_view result = {0};
   for (int s = 0; s < task->fusion->steps; s++) {
@@ -50,12 +50,18 @@ static void run_block(const void *context, cmx_block block) {
   }
 }
 
+static CuStatus run_steps(const void *context) {
+  const cmx_task *task = context;
+  cmx_for_each_block(task->out.rows, task->out.cols, kCmxBlockElements,
+                     4 * (int64_t)task->fusion->steps, run_block, task);
+  return kCuOk;
+}
+
 CuStatus cmx_cpu_fused(const cmx_task *task) {
   for (int i = 0; i < task->fusion->products; i++) {
     const cmx_task product = cmx_fused_product(task, i);
     CMX_TRY(cmx_cpu_gemm(&product));
   }
-  cmx_for_each_block(task->out.rows, task->out.cols, kCmxBlockElements,
-                     4 * (int64_t)task->fusion->steps, run_block, task);
-  return kCuOk;
+  // With room for the maps' tiles too, they never need a spare stack.
+  return cmx_call_with_stack(2 * (size_t)kCmxTileStack, run_steps, task);
 }

@@ -15,7 +15,7 @@ _Static_assert(sizeof(lapack_int) == 4, "pivots are kept as int32");
   (task->out.dtype == kCuFloat ? LAPACKE_s##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__) \
                                : LAPACKE_d##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__))
 
-static void run_stacked(const void *context) {
+static CuStatus run_stacked(const void *context) {
   const cmx_task *task = context;
   const int n = (int)task->out.cols;
   const cmx_view *sides = &task->list[0];
@@ -28,6 +28,7 @@ static void run_stacked(const void *context) {
                   : CALL(trtrs, 'U', transposition, 'N', n, (int)sides->rows, a, n,
                          (void *)cmx_view_at(sides, 0, first), (int)sides->cols);
   }
+  return kCuOk;
 }
 
 // Workspace queries come back as a float, which can round down; these are the documented bounds.
@@ -46,7 +47,7 @@ typedef struct {
   int size, integer_count;
 } job;
 
-static void run_one(const void *context) {
+static CuStatus run_one(const void *context) {
   const job *j = context;
   const cmx_task *task = j->task;
   const int m = (int)task->out.cols, n = (int)task->out.rows;
@@ -70,6 +71,7 @@ static void run_one(const void *context) {
       break;
     default: break;
   }
+  return kCuOk;
 }
 
 CuStatus cmx_cpu_factorise(const cmx_task *task) {

@@ -18,6 +18,7 @@ test_exit_is_clean_on_a_gpu() { needs_gpu; quietly exit-order yes; }
 test_reloading_works_on_the_host() { reloads no; }
 test_reloading_works_on_a_gpu() { needs_gpu; reloads yes; }
 test_the_first_call_may_come_in_a_capture() { needs_gpu; quietly cuda-first capture; }
+test_the_first_call_may_come_on_a_small_stack() { needs_gpu; quietly cuda-first stack; }
 test_probing_leaves_each_context_as_it_was() { needs_gpu; quietly cuda-first probe; }
 test_a_fork_after_the_hosts_own_cuda_is_named() { needs_gpu; quietly cuda-first fork; }
 

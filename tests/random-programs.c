@@ -247,8 +247,8 @@ static bool can_be_recorded(call *c) {
 static const double kFloatTolerance = 2e-3;
 
 static double tolerance_for(const call *c) {
-  const case_type *type = c->p.type;
-  if (type->mode != kCuMathFull || type->out == kCuHalf || type->out == kCuBFloat16)
+  const case_type *type = c->p.type;  // products of integers are large, and so is their rounding
+  if (type->mode != kCuMathFull || CuDtype_Size(type->out) == 2 || is_integer(type->in))
     return 0.02 * kLimit * kLimit;
   FOR_EACH_ARRAY(o, c) {
     if (o->form.dtype == kCuFloat || o->form.dtype == kCuComplexFloat) return kFloatTolerance;

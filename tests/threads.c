@@ -6,28 +6,17 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/cases/cases.h"
 #include "tests/harness.h"
 
-enum { kSmallStack = 128 << 10 };
-
-// A stack of 0 bytes is the usual one. The guard is wide enough that no frame can step over it.
-static pthread_t start_thread(size_t stack_bytes, void *(*body)(void *), void *context) {
+static pthread_t start_thread(void *(*body)(void *), void *context) {
   pthread_t thread;
-  pthread_attr_t attributes;
-  CHECK(pthread_attr_init(&attributes) == 0);
-  CHECK(pthread_attr_setguardsize(&attributes, stack_bytes > 0 ? 4 << 20 : 4096) == 0);
-  CHECK(stack_bytes == 0 || pthread_attr_setstacksize(&attributes, stack_bytes) == 0);
-  CHECK(pthread_create(&thread, &attributes, body, context) == 0);
-  pthread_attr_destroy(&attributes);
+  CHECK(pthread_create(&thread, NULL, body, context) == 0);
   return thread;
-}
-
-static void run_on_thread(size_t stack_bytes, void *(*body)(void *), void *context) {
-  pthread_join(start_thread(stack_bytes, body, context), NULL);
 }
 
 // ---- The BLAS ----
@@ -67,7 +56,7 @@ static void prepare(products *p, int64_t side, int rounds, unsigned starters) {
 TEST(a_fork_may_fall_in_another_threads_product, kOnHost) {
   static products p;
   prepare(&p, 300, INT_MAX, 2);
-  const pthread_t thread = start_thread(0, multiply, &p);
+  const pthread_t thread = start_thread(multiply, &p);
   pthread_barrier_wait(&p.start);
   alarm(300);  // a hang is the fault
   int failures = 0;
@@ -93,7 +82,7 @@ TEST(eight_hundred_threads_multiply_at_once_in_silence, kOnHost) {
   FILE *heard = tmpfile();
   const int kept = dup(STDERR_FILENO);
   CHECK(heard != NULL && kept >= 0 && dup2(fileno(heard), STDERR_FILENO) >= 0);
-  for (int i = 0; i < COUNT(threads); i++) threads[i] = start_thread(0, multiply, &p);
+  for (int i = 0; i < COUNT(threads); i++) threads[i] = start_thread(multiply, &p);
   for (int i = 0; i < COUNT(threads); i++) pthread_join(threads[i], NULL);
   const off_t printed = lseek(STDERR_FILENO, 0, SEEK_END);
   CHECK(dup2(kept, STDERR_FILENO) >= 0 && close(kept) == 0 && fclose(heard) == 0);
@@ -110,9 +99,23 @@ static void need_ordinary_frames(void) {
 #endif
 }
 
+// Asked only for a size, the C library may hand out a larger stack that it has kept. No frame can
+// step over the guard.
+static void run_on_small_stack(void *(*body)(void *), void *context) {
+  enum { kStack = 128 << 10, kGuard = 4 << 20 };
+  char *guard = mmap(NULL, kGuard + kStack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(guard != MAP_FAILED && mprotect(guard + kGuard, kStack, PROT_READ | PROT_WRITE) == 0);
+  pthread_t thread;
+  pthread_attr_t attributes;
+  CHECK(pthread_attr_init(&attributes) == 0);
+  CHECK(pthread_attr_setstack(&attributes, guard + kGuard, kStack) == 0);
+  CHECK(pthread_create(&thread, &attributes, body, context) == 0);
+  CHECK(pthread_join(thread, NULL) == 0 && pthread_attr_destroy(&attributes) == 0);
+  CHECK(munmap(guard, kGuard + kStack) == 0);
+}
+
 typedef struct {
   call call;
-  CuGraph graph;
   CuStatus status;
 } job;
 
@@ -139,7 +142,7 @@ TEST(every_operation_works_on_a_small_stack, kOnEachInstructionSet) {
       CHECK_OK(call_create(&j.call, &p, kLayouts[i % 2], kLayouts[i % 2]));
       call_randomise(&j.call, kAnyValid);
       CHECK_OK(call_reset_output(&j.call));
-      run_on_thread(kSmallStack, run_call, &j);
+      run_on_small_stack(run_call, &j);
       const char *complaint = j.status != kCuOk ? CuStatus_Name(j.status)
                               : operation_has_trait(op, "#random")
                                   ? NULL
@@ -172,7 +175,7 @@ TEST(a_fused_replay_works_on_a_small_stack, kOnEachInstructionSet) {
   need_ordinary_frames();
   CuMatrix m[] = {new_matrix(50, 301, kCuDouble), new_matrix(301, 2, kCuDouble)};
   CHECK_OK(CuMatrix_Set(m[1], 2));
-  run_on_thread(kSmallStack, build_and_replay, m);
+  run_on_small_stack(build_and_replay, m);
   CHECK_EQUAL(matrix_sum(m[0]), 50 * 301 * 48);
 }
 
@@ -243,6 +246,6 @@ static void *end_while_recording(void *context) {
 // The harness fails a test that leaves objects behind.
 TEST(a_thread_that_ends_while_recording_leaves_nothing, kOnEachDevice) {
   CuMatrix m = new_matrix(30, 20, kCuFloat);
-  for (int i = 0; i < 3; i++) run_on_thread(0, end_while_recording, &m);
+  for (int i = 0; i < 3; i++) pthread_join(start_thread(end_while_recording, &m), NULL);
   CHECK_EQUAL(matrix_sum(m), 0);
 }

@@ -1,5 +1,6 @@
 // Runs tasks on a GPU, and brings results back to a caller who waits.
 #include "base/parallel.h"
+#include "base/stack.h"
 #include "cudamatrix/cuda/gemm.h"
 #include "cumatrix/timer.h"
 
@@ -65,8 +66,26 @@ static bool uses_hopper(cmx_queue queue) {
          (CUDART_VERSION >= 12030 || !cmx_cuda_is_capturing(queue));
 }
 
+typedef struct {
+  cmx_queue queue;
+  const cmx_cuda_target *target;
+  const cmx_task *task;
+} library_call;
+
+// CUDA's libraries take more stack than a small thread has.
+enum { kLibraryStack = 512 << 10 };
+
+static CuStatus call_library(const void *context) {
+  const library_call *c = context;
+  if (c->task->primitive == kCmxFactorise) return cmx_cuda_factorise(c->queue, c->task);
+  if (c->task->primitive == kCmxSparse) return cmx_cuda_sparse(c->queue, c->target, c->task);
+  if (c->task->primitive == kCmxFused) return cmx_cuda_fused(c->queue, c->target, c->task);
+  return cmx_cuda_multiply(c->queue, c->target, c->task);
+}
+
 static CuStatus launch(cmx_queue queue, const cmx_task *task) {
-  static cudaError_t (*const launchers[])(const cmx_cuda_target *, const cmx_task *) = {
+  static cudaError_t (*const launchers[kCmxFused + 1])(const cmx_cuda_target *,
+                                                       const cmx_task *) = {
       [kCmxFill] = fill,
       [kCmxCopy] = cmx_cuda_copy,
       [kCmxMap] = cmx_cuda_map,
@@ -93,10 +112,8 @@ static CuStatus launch(cmx_queue queue, const cmx_task *task) {
     CMX_TRY(open_mailbox(queue.gpu, &mailbox));
     target.alarm = (cmx_index_alarm){&mailbox->index_error, task->index.function};
   }
-  if (task->primitive == kCmxFactorise) return cmx_cuda_factorise(queue, task);
-  if (task->primitive == kCmxSparse) return cmx_cuda_sparse(queue, &target, task);
-  if (task->primitive == kCmxFused) return cmx_cuda_fused(queue, &target, task);
-  if (task->primitive == kCmxGemm) return cmx_cuda_multiply(queue, &target, task);
+  if (launchers[task->primitive] == NULL)
+    return cmx_call_with_stack(kLibraryStack, call_library, &(library_call){queue, &target, task});
   return cmx_cuda_launched(queue, launchers[task->primitive](&target, task));
 }
 
@@ -112,8 +129,8 @@ static bool poll(const volatile uint64_t *mailbox) {
 }
 
 // The kernel writes the result straight to pinned host memory, and the host watches for it. A copy
-// and a synchronisation would take three times as long. But the result may come before the last of
-// an output on the GPU, which only the stream can vouch for.
+// and a synchronisation would take three times as long. The result must be the last thing that is
+// written, but a softmax knows its sum before it normalises.
 static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
   cmx_cuda_mailbox *mailbox = NULL;
   CMX_TRY(open_mailbox(queue.gpu, &mailbox));
@@ -126,7 +143,7 @@ static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
     results[k]->data = (char *)&mailbox->results[k];
   }
   CMX_TRY(launch(queue, &posted));
-  if (cmx_view_is_present(&task->out) && task->out.device != kCuHost)
+  if (task->primitive == kCmxSoftmax && cmx_view_is_present(&task->out))
     CMX_TRY(cmx_cuda_synchronize(queue));
   for (int k = 0; k < count; k++) {
     if (!poll(&mailbox->results[k])) CMX_TRY(cmx_cuda_synchronize(queue));

@@ -95,6 +95,8 @@ __global__ __launch_bounds__(kMostThreads) void add_terms(Terms<kFormula, T> ter
     if (cmx_total_needs_double(kFormula, total.value))
       total.value = terms.add_in_double(start, gridDim.x * share);
   }
+  // The caller may hand the output to another stream as soon as it sees the count.
+  if (cmx_reduction_clips(kFormula) && partials == nullptr) __threadfence();
   total = Team<Total<kFold>>().reduce(total);
   if (threadIdx.y != 0) return;
   partials != nullptr ? void(partials[blockIdx.x] = total.value) : result.store(total.value);

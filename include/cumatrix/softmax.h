@@ -13,7 +13,8 @@
  *
  * The log of the sum is accurate to an epsilon, but not relative to itself: where one element
  * outweighs the rest, its log-softmax is near 0 and has few right digits, and likewise an L near 0.
- * In float the log-softmax of (15, 0) starts with -3.6e-7 for -3.1e-7.
+ * In float the log-softmax of (15, 0) starts with -3.6e-7 for -3.1e-7. Keeping those digits would
+ * cost every line a third more time.
  *
  * A softmax value below 2^-125 (2^-1021 in double) may be flushed to 0. Operands share
  * one shape, type and device. `dst` may be exactly an input, but may not overlap it otherwise. */

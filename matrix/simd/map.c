@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "base/stack.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
 #include "matrix/simd/number.h"
@@ -79,6 +80,7 @@ typedef struct {
   cmx_arity arity;
   cmx_map_layout map;
   int64_t tile_rows, tile_cols;
+  bool transposes;  // an input
   int64_t panels, segment_rows;
   double *partials;  // [segment][sum][column]
 } plan;
@@ -156,9 +158,7 @@ static void map_rows(const plan *p, const cmx_view *outputs, const cmx_view *inp
   }
 }
 
-static void map_tile(const plan *p, cmx_block tile, real *sums, int64_t sum_step) {
-  vec memory[kStageElements / kLanes + 2 * (kCmxMostInputs + kCmxMostOutputs)];
-  real *space = (real *)memory;
+static void map_tile(const plan *p, cmx_block tile, real *space, real *sums, int64_t sum_step) {
   cmx_view outputs[kCmxMostOutputs], inputs[kCmxMostInputs];
   for (int k = 0; k < p->arity.outputs; k++)
     outputs[k] = tile_of(p, &p->map.outputs[k], tile, &space);
@@ -187,33 +187,41 @@ static void map_tile(const plan *p, cmx_block tile, real *sums, int64_t sum_step
 }
 
 static void map_tiles(const plan *p, cmx_block block, real *sums, int64_t sum_step) {
+  vec space[kStageElements / kLanes + 2 * (kCmxMostInputs + kCmxMostOutputs)];
   for (int64_t row = 0; row < block.rows; row += p->tile_rows) {
     for (int64_t col = 0; col < block.cols; col += p->tile_cols) {
       const cmx_block tile = {block.row + row, cmx_min(p->tile_rows, block.rows - row),
                               block.col + col, cmx_min(p->tile_cols, block.cols - col)};
-      map_tile(p, tile, sums != NULL ? sums + col : NULL, sum_step);
+      map_tile(p, tile, (real *)space, sums != NULL ? sums + col : NULL, sum_step);
     }
   }
 }
 
-static void map_block(const void *context, cmx_block block) { map_tiles(context, block, NULL, 0); }
+static void map_staged_block(const void *context, cmx_block block) {
+  map_tiles(context, block, NULL, 0);
+}
 
-// Returns whether an input is transposed.
+static void map_block(const void *context, cmx_block block) {
+  map_tile(context, block, NULL, NULL, 0);
+}
+
+// Returns whether any operand is staged.
 static bool choose_tiles(plan *p) {
   int staged = 0;
   for (int k = 0; k < p->arity.outputs; k++) staged += is_staged(p, &p->map.outputs[k]);
-  bool turned = false, all_steady = staged == 0;
+  p->transposes = false;
+  bool all_steady = staged == 0;
   for (const cmx_view *in = p->map.inputs; in < p->map.inputs + p->arity.inputs; in++) {
     staged += is_staged(p, in);
-    turned |= cmx_view_is_turned(in);
+    p->transposes |= cmx_view_is_turned(in);
     all_steady &= !is_staged(p, in) || in->row_step == 0;
   }
   p->tile_rows = p->map.rows;
   p->tile_cols = p->map.cols;
   if (staged == 0) return false;
-  p->tile_cols = cmx_min(p->map.cols, turned ? kTurnedCols : kStageElements / staged);
+  p->tile_cols = cmx_min(p->map.cols, p->transposes ? kTurnedCols : kStageElements / staged);
   if (!all_steady) p->tile_rows = cmx_max(1, kStageElements / staged / p->tile_cols);
-  return turned;
+  return true;
 }
 
 // ---- Sums. An item is a segment of the rows in a panel of the columns. ----
@@ -247,7 +255,9 @@ static void add_items(void *context, int64_t first, int64_t last) {
   }
 }
 
-static CuStatus map_with_sums(plan *p, int64_t cost) {
+CMX_INLINE int64_t element_cost(const plan *p) { return 2 * p->task->listed; }
+
+static CuStatus map_with_sums(plan *p) {
   const int count = p->arity.sums;
   const int64_t rows = p->map.rows, cols = p->map.cols;
   p->panels = cmx_ceil_div(cols, panel_cols(p));
@@ -255,7 +265,7 @@ static CuStatus map_with_sums(plan *p, int64_t cost) {
   const int64_t segments = cmx_ceil_div(rows, p->segment_rows);
   p->partials = calloc((size_t)(segments * count * cols + 1), sizeof(double));
   if (p->partials == NULL) return cmx_no_workspace();
-  cmx_parallel_for(segments * p->panels, rows * cols * cost, add_items, p);
+  cmx_parallel_for(segments * p->panels, rows * cols * element_cost(p), add_items, p);
   const cmx_sum_targets targets = {p->map.sums, &p->map.inputs[1], rows, p->task->alpha,
                                    p->task->beta};
   for (int64_t col = 0; col < cols; col++) {
@@ -270,15 +280,21 @@ static CuStatus map_with_sums(plan *p, int64_t cost) {
   return kCuOk;
 }
 
+static CuStatus map_through_tiles(const void *context) {
+  plan *p = (plan *)context;
+  if (p->arity.sums > 0) return map_with_sums(p);
+  cmx_for_each_block(p->map.rows, p->map.cols, p->transposes ? 2 * kTurnedCols : kCmxBlockElements,
+                     element_cost(p), map_staged_block, p);
+  return kCuOk;
+}
+
 CuStatus CMX_SIMD(map)(const cmx_task *task) {
   plan p;  // not zeroed: that would cost more than a small map
   p.task = task;
   p.arity = cmx_arity_of(task->variant);
   cmx_lay_out_map(&p.map, task);
-  const bool turned = choose_tiles(&p);
-  const int64_t cost = 2 * task->listed;
-  if (p.arity.sums > 0) return map_with_sums(&p, cost);
-  cmx_for_each_block(p.map.rows, p.map.cols, turned ? 2 * kTurnedCols : kCmxBlockElements, cost,
-                     map_block, &p);
+  if (choose_tiles(&p) || p.arity.sums > 0)
+    return cmx_call_with_stack(kCmxTileStack, map_through_tiles, &p);
+  cmx_for_each_block(p.map.rows, p.map.cols, kCmxBlockElements, element_cost(&p), map_block, &p);
   return kCuOk;
 }

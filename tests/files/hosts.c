@@ -104,8 +104,8 @@ static void *use_every_format(void *argument) {
   return NULL;
 }
 
-// A thread of 128 KB has little more than this once a BLAS has put its thread-local data there.
-TEST(files_need_less_than_48_kb_of_stack, kOnHost) {
+// A thread of 128 KB has little more than this once the BLAS and CUDA have taken their share.
+TEST(files_need_less_than_24_kb_of_stack, kOnHost) {
   if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace")) test_skip("a sanitizer adds to frames");
   enum { kSize = 4 << 20, kPaint = 0x5A };
   enter_scratch();
@@ -120,5 +120,5 @@ TEST(files_need_less_than_48_kb_of_stack, kOnHost) {
   CHECK_OK(e.status);
   while (*stack == kPaint) stack++;
   const int64_t used = (int64_t)(e.top - (uintptr_t)stack);
-  if (used >= 48 << 10) FAIL("%lld bytes were used", (long long)used);
+  if (used >= 24 << 10) FAIL("%lld bytes were used", (long long)used);
 }

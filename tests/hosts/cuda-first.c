@@ -1,8 +1,9 @@
-// A host program whose own CUDA code runs before the library's first call. Its argument names what
-// it does then.
+// A host program in which the library first meets a GPU at an awkward moment, which its argument
+// names.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,25 +14,32 @@
 #define REQUIRE(condition) \
   ((condition) ? (void)0 : (fprintf(stderr, "%s; %s\n", #condition, CuError_Message()), _exit(1)))
 
+enum { kSide = 64, kSumOfSquare = kSide * kSide * kSide };
+
+static CuMatrix square_of_ones(void) {
+  CuMatrix ones, square;
+  CuMatrix_Init(&ones, kSide, kSide, kCuFloat);
+  CuMatrix_Init(&square, kSide, kSide, kCuFloat);
+  CuMatrix_Set(ones, 1);
+  CuMatrix_AddMatMat(square, 1, ones, kCuNoTrans, ones, kCuNoTrans, 0);
+  REQUIRE(CuError_TakeFirst(NULL) == kCuOk);
+  return square;
+}
+
 static void start_in_a_capture(void) {
   cudaStream_t stream = NULL;
   cudaGraph_t graph = NULL;
   cudaGraphExec_t ready = NULL;
-  CuMatrix ones, square;
   REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
   REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
   CuDevice_SelectGpuId("0");
   CuDevice_SetStream(CuDevice_Selected(), stream);
-  CuMatrix_Init(&ones, 64, 64, kCuFloat);
-  CuMatrix_Init(&square, 64, 64, kCuFloat);
-  CuMatrix_Set(ones, 1);
-  CuMatrix_AddMatMat(square, 1, ones, kCuNoTrans, ones, kCuNoTrans, 0);
-  REQUIRE(CuError_TakeFirst(NULL) == kCuOk);
+  const CuMatrix square = square_of_ones();
   REQUIRE(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
   REQUIRE(cudaGraphInstantiate(&ready, graph, 0) == cudaSuccess);
   REQUIRE(cudaGraphLaunch(ready, stream) == cudaSuccess);
   double sum = 0;
-  REQUIRE(CuMatrix_Sum(square, &sum) == kCuOk && sum == 64 * 64 * 64);
+  REQUIRE(CuMatrix_Sum(square, &sum) == kCuOk && sum == kSumOfSquare);
 }
 
 static bool has_context(void) {
@@ -66,12 +74,36 @@ static void select_after_a_fork(void) {
   REQUIRE(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
+static void *multiply_in_a_graph(void *sum) {
+  CuGraph graph;
+  CuDevice_SelectGpuId("yes");
+  CuGraph_Begin();
+  const CuMatrix square = square_of_ones();
+  CuGraph_End(&graph);
+  CuGraph_Replay(graph);
+  REQUIRE(CuMatrix_Sum(square, sum) == kCuOk);
+  return NULL;
+}
+
+static void start_on_a_small_stack(void) {
+  pthread_attr_t attributes;
+  pthread_t thread;
+  double sum = 0;
+  REQUIRE(pthread_attr_init(&attributes) == 0 &&
+          pthread_attr_setstacksize(&attributes, 128 << 10) == 0);
+  REQUIRE(pthread_attr_setguardsize(&attributes, 4 << 20) == 0);
+  REQUIRE(pthread_create(&thread, &attributes, multiply_in_a_graph, &sum) == 0);
+  REQUIRE(pthread_join(thread, NULL) == 0 && sum == kSumOfSquare);
+}
+
 int main(int argc, char **argv) {
   REQUIRE(argc == 2);
   if (strcmp(argv[1], "capture") == 0) {
     start_in_a_capture();
   } else if (strcmp(argv[1], "probe") == 0) {
     probe();
+  } else if (strcmp(argv[1], "stack") == 0) {
+    start_on_a_small_stack();
   } else {
     select_after_a_fork();
   }
