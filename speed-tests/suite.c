@@ -38,7 +38,7 @@ static void time_row(const problem *p, const peer *who, workload *workloads, res
 
 static void time_problem(const problem *p) {
   workload workloads[CMX_COUNT(machines)] = {0};
-  result ours[CMX_COUNT(machines)], theirs[CMX_COUNT(machines)];
+  result ours[CMX_COUNT(machines)] = {0}, theirs[CMX_COUNT(machines)];
   time_row(p, &kLibrary, workloads, ours, ours);
   for (const peer *const *who = kPeers; *who != NULL; who++) {
     if (settings_want_peer(*who)) time_row(p, *who, workloads, theirs, ours);
