@@ -8,77 +8,77 @@ libcore_la_SOURCES += \
   cudamatrix/algebra/lu.c \
   cudamatrix/algebra/packed.c \
   cudamatrix/algebra/quadratic.c \
-  cudamatrix/arithmetic.c \
-  cudamatrix/broadcast.c \
-  cudamatrix/check.c \
-  cudamatrix/check.h \
-  cudamatrix/compare.c \
-  cudamatrix/compose.c \
-  cudamatrix/compose.h \
-  cudamatrix/compressed.c \
-  cudamatrix/copy.c \
-  cudamatrix/device.c \
-  cudamatrix/gemm-batch.c \
-  cudamatrix/gemm.c \
-  cudamatrix/gemm.h \
-  cudamatrix/gpu.c \
-  cudamatrix/gpu.h \
+  cudamatrix/device/device.c \
+  cudamatrix/device/gpu.c \
+  cudamatrix/device/gpu.h \
+  cudamatrix/device/observe.h \
+  cudamatrix/device/profile.c \
+  cudamatrix/device/select.c \
+  cudamatrix/device/storage.c \
+  cudamatrix/device/storage.h \
+  cudamatrix/device/stream.c \
   cudamatrix/graph/arena.c \
   cudamatrix/graph/edges.c \
   cudamatrix/graph/fuse.c \
   cudamatrix/graph/fuse.h \
   cudamatrix/graph/graph.c \
   cudamatrix/graph/graph.h \
-  cudamatrix/graph/node.c \
   cudamatrix/graph/optimize.c \
   cudamatrix/graph/plan.c \
   cudamatrix/graph/plan.h \
-  cudamatrix/graph/program.c \
-  cudamatrix/graph/program.h \
-  cudamatrix/graph/record.c \
-  cudamatrix/graph/record.h \
-  cudamatrix/health.c \
-  cudamatrix/index.c \
-  cudamatrix/index.h \
-  cudamatrix/lifetime.c \
-  cudamatrix/lstm.c \
-  cudamatrix/map.h \
-  cudamatrix/nnet.c \
-  cudamatrix/norm.c \
-  cudamatrix/norm.h \
-  cudamatrix/observe.h \
-  cudamatrix/operand.c \
-  cudamatrix/operand.h \
-  cudamatrix/overlap.c \
-  cudamatrix/overlap.h \
-  cudamatrix/view-tree.c \
-  cudamatrix/view-tree.h \
-  cudamatrix/power.c \
-  cudamatrix/predicates.c \
-  cudamatrix/product.c \
-  cudamatrix/profile.c \
-  cudamatrix/random.c \
-  cudamatrix/rank.c \
-  cudamatrix/reduce.c \
-  cudamatrix/reshape.c \
-  cudamatrix/select.c \
-  cudamatrix/softmax.c \
-  cudamatrix/sparse-build.c \
-  cudamatrix/sparse.c \
-  cudamatrix/sparse.h \
-  cudamatrix/storage.c \
-  cudamatrix/storage.h \
-  cudamatrix/stream.c \
-  cudamatrix/submit.c \
-  cudamatrix/submit.h \
-  cudamatrix/transfer.c \
-  cudamatrix/verify.c \
-  cudamatrix/views.c
+  cudamatrix/ops/arithmetic.c \
+  cudamatrix/ops/broadcast.c \
+  cudamatrix/ops/compare.c \
+  cudamatrix/ops/compose.c \
+  cudamatrix/ops/compose.h \
+  cudamatrix/ops/compressed.c \
+  cudamatrix/ops/copy.c \
+  cudamatrix/ops/gemm-batch.c \
+  cudamatrix/ops/gemm.c \
+  cudamatrix/ops/gemm.h \
+  cudamatrix/ops/health.c \
+  cudamatrix/ops/index.c \
+  cudamatrix/ops/index.h \
+  cudamatrix/ops/lifetime.c \
+  cudamatrix/ops/lstm.c \
+  cudamatrix/ops/map.h \
+  cudamatrix/ops/nnet.c \
+  cudamatrix/ops/norm.c \
+  cudamatrix/ops/norm.h \
+  cudamatrix/ops/power.c \
+  cudamatrix/ops/predicates.c \
+  cudamatrix/ops/product.c \
+  cudamatrix/ops/random.c \
+  cudamatrix/ops/rank.c \
+  cudamatrix/ops/reduce.c \
+  cudamatrix/ops/reshape.c \
+  cudamatrix/ops/softmax.c \
+  cudamatrix/ops/sparse-build.c \
+  cudamatrix/ops/sparse.c \
+  cudamatrix/ops/sparse.h \
+  cudamatrix/ops/verify.c \
+  cudamatrix/ops/views.c \
+  cudamatrix/run/node.c \
+  cudamatrix/run/program.c \
+  cudamatrix/run/program.h \
+  cudamatrix/run/record.c \
+  cudamatrix/run/record.h \
+  cudamatrix/run/submit.c \
+  cudamatrix/run/submit.h \
+  cudamatrix/run/transfer.c \
+  cudamatrix/task/check.c \
+  cudamatrix/task/check.h \
+  cudamatrix/task/operand.c \
+  cudamatrix/task/operand.h \
+  cudamatrix/task/overlap.c \
+  cudamatrix/task/overlap.h \
+  cudamatrix/task/view-tree.c \
+  cudamatrix/task/view-tree.h
 
 # The slowest to compile come first.
 kernel_sources = \
   cudamatrix/cuda/softmax.cu \
-  cudamatrix/cuda/fused-product.cu \
+  cudamatrix/cuda/product/fused-product.cu \
   cudamatrix/cuda/softmax-split.cu \
   cudamatrix/cuda/map.cu \
   cudamatrix/cuda/map-walk.cu \
@@ -89,11 +89,11 @@ kernel_sources = \
   cudamatrix/cuda/rank.cu \
   cudamatrix/cuda/codes.cu \
   cudamatrix/cuda/copy.cu \
-  cudamatrix/cuda/diag-product.cu \
   cudamatrix/cuda/elementwise.cu \
+  cudamatrix/cuda/product/diag-product.cu \
+  cudamatrix/cuda/product/repack.cu \
+  cudamatrix/cuda/product/split.cu \
   cudamatrix/cuda/reduce.cu \
-  cudamatrix/cuda/repack.cu \
-  cudamatrix/cuda/split.cu \
   cudamatrix/cuda/steps.cu \
   cudamatrix/cuda/tiles.cu \
   cudamatrix/cuda/verify.cu
@@ -102,37 +102,37 @@ cuda_sources += $(kernel_sources)
 if HAVE_CUDA
 libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/backend.c \
-  cudamatrix/cuda/cublas-plans.c \
-  cudamatrix/cuda/cublas.c \
+  cudamatrix/cuda/cluster.cuh \
   cudamatrix/cuda/cusolver.c \
   cudamatrix/cuda/cusparse.c \
   cudamatrix/cuda/devices.c \
-  cudamatrix/cuda/fused.c \
-  cudamatrix/cuda/gemm-routes.c \
-  cudamatrix/cuda/gemm.c \
   cudamatrix/cuda/graphs.c \
+  cudamatrix/cuda/kernels.h \
+  cudamatrix/cuda/launch.cuh \
   cudamatrix/cuda/library.c \
   cudamatrix/cuda/library.h \
   cudamatrix/cuda/memory.c \
-  cudamatrix/cuda/ranges.c \
-  cudamatrix/cuda/runtime.c \
-  cudamatrix/cuda/streams.c \
-  cudamatrix/cuda/transfer.c \
-  cudamatrix/cuda/route.c \
-  cudamatrix/cuda/route.h \
-  cudamatrix/cuda/cublas.h \
-  cudamatrix/cuda/gemm.h \
-  cudamatrix/cuda/kernels.h \
-  cudamatrix/cuda/runtime.h \
-  cudamatrix/cuda/cluster.cuh \
-  cudamatrix/cuda/launch.cuh \
-  cudamatrix/cuda/layer-end.cuh \
   cudamatrix/cuda/move-rows.cuh \
   cudamatrix/cuda/number.cuh \
   cudamatrix/cuda/pack.cuh \
+  cudamatrix/cuda/product/cublas-plans.c \
+  cudamatrix/cuda/product/cublas.c \
+  cudamatrix/cuda/product/cublas.h \
+  cudamatrix/cuda/product/epilogue.cuh \
+  cudamatrix/cuda/product/fused.c \
+  cudamatrix/cuda/product/gemm-routes.c \
+  cudamatrix/cuda/product/gemm.c \
+  cudamatrix/cuda/product/gemm.h \
+  cudamatrix/cuda/ranges.c \
+  cudamatrix/cuda/route.c \
+  cudamatrix/cuda/route.h \
   cudamatrix/cuda/runs.cuh \
+  cudamatrix/cuda/runtime.c \
+  cudamatrix/cuda/runtime.h \
   cudamatrix/cuda/softmax.cuh \
   cudamatrix/cuda/staging.cuh \
   cudamatrix/cuda/steps.cuh \
-  cudamatrix/cuda/team.cuh
+  cudamatrix/cuda/streams.c \
+  cudamatrix/cuda/team.cuh \
+  cudamatrix/cuda/transfer.c
 endif

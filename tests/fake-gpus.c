@@ -1,7 +1,7 @@
 // Several GPUs, busy ones and unusable ones, played by a back end that computes on the host.
 #include <stdlib.h>
 
-#include "cudamatrix/gpu.h"
+#include "cudamatrix/device/gpu.h"
 #include "matrix/cpu.h"
 #include "tests/harness.h"
 

@@ -1,5 +1,5 @@
 // The matrix product, in every type and mode.
-#include "cudamatrix/gpu.h"
+#include "cudamatrix/device/gpu.h"
 #include "tests/trial.h"
 
 TEST(products_match_at_awkward_sizes, kOnEachKernelSet) {

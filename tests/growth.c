@@ -1,6 +1,6 @@
 // Work that must grow no faster than the job. The linker sends the library's comparisons of views
 // through here, so that they can be counted.
-#include "cudamatrix/view-tree.h"
+#include "cudamatrix/task/view-tree.h"
 #include "tests/harness.h"
 
 static int64_t comparisons;

@@ -1,7 +1,7 @@
 // The profile, and the other aids to finding faults.
 #include <stdio.h>
 
-#include "cudamatrix/gpu.h"
+#include "cudamatrix/device/gpu.h"
 #include "tests/harness.h"
 
 static char record[4096];

@@ -1,7 +1,7 @@
 // From a file to the caller's object.
 #include <inttypes.h>
 
-#include "cudamatrix/submit.h"
+#include "cudamatrix/run/submit.h"
 #include "cumatrix/device.h"
 #include "util/object.h"
 

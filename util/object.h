@@ -1,7 +1,7 @@
 // Between the caller's objects and the formats.
 #pragma once
 
-#include "cudamatrix/sparse.h"
+#include "cudamatrix/ops/sparse.h"
 #include "util/formats/formats.h"
 
 // Where an object that is read should go: an int32_t, or the public struct of its kind.

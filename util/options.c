@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cudamatrix/gemm.h"
+#include "cudamatrix/ops/gemm.h"
 #include "cumatrix/log.h"
 #include "util/decimal.h"
 #include "util/input.h"

@@ -1,5 +1,5 @@
 // From the caller's object to a file.
-#include "cudamatrix/submit.h"
+#include "cudamatrix/run/submit.h"
 #include "util/object.h"
 
 enum {

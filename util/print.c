@@ -1,4 +1,4 @@
-#include "cudamatrix/submit.h"
+#include "cudamatrix/run/submit.h"
 #include "cumatrix/verify.h"
 #include "util/decimal.h"
 #include "util/output.h"

@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-#include "cudamatrix/compose.h"
+#include "cudamatrix/ops/compose.h"
 
 // c = alpha * op(a) * op(b) + beta * c, in true float.
 static inline CuStatus cmx_multiply(CuMatrix c, double alpha, CuMatrix a, CuTranspose ta,

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 #include "cudamatrix/algebra/algebra.h"
-#include "cudamatrix/norm.h"
+#include "cudamatrix/ops/norm.h"
 
 enum { kProbes = 8, kMostSteps = 10 };
 

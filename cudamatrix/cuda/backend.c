@@ -1,7 +1,7 @@
 // Runs tasks on a GPU, and brings results back to a caller who waits.
 #include "base/parallel.h"
 #include "base/stack.h"
-#include "cudamatrix/cuda/gemm.h"
+#include "cudamatrix/cuda/product/gemm.h"
 #include "cumatrix/timer.h"
 
 // A NaN that no arithmetic makes. Were it ever the result, the wait would only take longer.

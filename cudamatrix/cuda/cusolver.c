@@ -2,7 +2,7 @@
 #include <cusolverDn.h>
 #include <stdlib.h>
 
-#include "cudamatrix/cuda/cublas.h"
+#include "cudamatrix/cuda/product/cublas.h"
 
 #define BOTH(X, routine) X(cusolverDnS##routine) X(cusolverDnD##routine)
 #define SIZED(X, routine) BOTH(X, routine) BOTH(X, routine##_bufferSize)

@@ -4,7 +4,7 @@
 #include <cuda.h>
 
 #include "cudamatrix/cuda/kernels.h"
-#include "cudamatrix/gpu.h"
+#include "cudamatrix/device/gpu.h"
 
 typedef struct {
   CUcontext context;  // the primary one, which the host program's own CUDA code shares

@@ -1,8 +1,8 @@
 // Which nodes read which nodes' results.
 #include <stdlib.h>
 
-#include "cudamatrix/graph/program.h"
-#include "cudamatrix/view-tree.h"
+#include "cudamatrix/run/program.h"
+#include "cudamatrix/task/view-tree.h"
 
 typedef struct {
   const cmx_view *view;

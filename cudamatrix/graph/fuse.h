@@ -1,7 +1,7 @@
 // Joining nodes into fused tasks. The optimiser decides which may meet; these say which fit.
 #pragma once
 
-#include "cudamatrix/graph/program.h"
+#include "cudamatrix/run/program.h"
 
 // Whether `later` is a product that adds to the result of `group`, which has only products so far.
 bool cmx_can_add_product(const cmx_node *group, const cmx_node *later);

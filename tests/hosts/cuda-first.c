@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cudamatrix/gpu.h"
+#include "cudamatrix/device/gpu.h"
 #include "cumatrix/cumatrix.h"
 
 #define REQUIRE(condition) \

@@ -1,0 +1,195 @@
+#include "cudamatrix/device/storage.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/lock.h"
+#include "cudamatrix/run/record.h"
+
+enum { kHostAlignment = 64, kHugePage = 2 << 20 };
+static const uint32_t kNoSlot = UINT32_MAX;
+static const uint64_t kSeveralStreams = UINT64_MAX;
+
+cmx_slot *_Atomic cmx_slot_chunks[kCmxSlotChunks];
+
+// Under kCmxLockStorage.
+static uint32_t first_free = UINT32_MAX;
+static uint32_t slots_made;
+static struct { int64_t objects, bytes, peak_bytes; } held[1 + kCmxMaxGpus];
+
+// What a slot says of its memory, apart from the table.
+typedef struct {
+  CuDevice device, pinned_by;
+  void *allocation;
+  int64_t bytes;
+  uint64_t stream, copied_by;
+} block;
+
+static char *aligned_up(char *address, uintptr_t alignment) {
+  return address + (-(uintptr_t)address & (alignment - 1));
+}
+
+// Aligning by hand keeps malloc's fast path for small objects and calloc's untouched pages for
+// large ones; aligned_alloc has neither.
+static CuStatus allocate_on_host(block *b, bool zeroed, char **data) {
+  const size_t size = (size_t)b->bytes + kHostAlignment;
+  const bool large = b->bytes >= 2 * (int64_t)kHugePage;
+  b->allocation = zeroed && large ? calloc(1, size) : malloc(size);
+  if (b->allocation == NULL) {
+    return cmx_fail(kCuErrorOutOfMemory, "the host has no room for %" PRId64 " bytes", b->bytes);
+  }
+  *data = aligned_up(b->allocation, kHostAlignment);
+  if (large) {
+    char *first_page = aligned_up(*data, kHugePage);
+    madvise(first_page, (size_t)(*data + b->bytes - first_page) / kHugePage * kHugePage,
+            MADV_HUGEPAGE);
+  } else if (zeroed) {
+    memset(*data, 0, (size_t)b->bytes);
+  }
+  return kCuOk;
+}
+
+static CuStatus allocate_on_gpu(block *b, bool zeroed) {
+  cmx_queue queue;
+  CMX_TRY(cmx_thread_queue(b->device, &queue));
+  CMX_TRY(cmx_gpu->allocate(queue, b->bytes, &b->allocation));
+  b->stream = queue.identity;
+  if (!zeroed) return kCuOk;
+  const cmx_task clear = {.primitive = kCmxFill,
+                          .out = cmx_view_tight(b->allocation, 1, b->bytes, kCuInt8, b->device)};
+  const CuStatus status = cmx_gpu->run(queue, &clear);
+  if (status != kCuOk) cmx_gpu->release(queue, b->allocation, false);
+  return status;
+}
+
+static CuStatus allocate(block *b, bool zeroed, bool pinned, char **data) {
+  if (b->device != kCuHost) {
+    CMX_TRY(allocate_on_gpu(b, zeroed));
+  } else if (pinned && cmx_open_gpus() != 0) {
+    b->pinned_by = cmx_gpu_at(__builtin_ctzll(cmx_open_gpus()));
+    CMX_TRY(cmx_gpu->allocate_pinned(b->pinned_by, b->bytes, &b->allocation));
+    if (zeroed) memset(b->allocation, 0, (size_t)b->bytes);
+  } else {
+    return allocate_on_host(b, zeroed, data);
+  }
+  *data = b->allocation;
+  return kCuOk;
+}
+
+static CuStatus deallocate(const block *b) {
+  if (b->device != kCuHost) {
+    cmx_queue queue;
+    CMX_TRY(cmx_thread_queue(b->device, &queue));
+    return cmx_gpu->release(queue, b->allocation, b->stream != queue.identity);
+  }
+  // A GPU that fails to finish its copies has stopped, so the memory is safe to free either way.
+  for (uint64_t gpus = b->copied_by & cmx_open_gpus(); gpus != 0; gpus &= gpus - 1) {
+    cmx_synchronize_gpu(cmx_gpu_at(__builtin_ctzll(gpus)));
+  }
+  if (b->pinned_by != kCuHost) return cmx_gpu->release_pinned(b->pinned_by, b->allocation);
+  free(b->allocation);
+  return kCuOk;
+}
+
+static cmx_slot *slot_at(uint32_t index) {
+  return &cmx_slot_chunks[index / kCmxSlotsPerChunk][index % kCmxSlotsPerChunk];
+}
+
+static uint32_t take_slot(void) {
+  if (first_free != kNoSlot) {
+    const uint32_t index = first_free;
+    first_free = slot_at(index)->next_free;
+    return index;
+  }
+  if (slots_made % kCmxSlotsPerChunk == 0) {
+    if (slots_made / kCmxSlotsPerChunk == kCmxSlotChunks) return kNoSlot;
+    cmx_slot *chunk = calloc(kCmxSlotsPerChunk, sizeof *chunk);
+    if (chunk == NULL) return kNoSlot;
+    cmx_slot_chunks[slots_made / kCmxSlotsPerChunk] = chunk;
+  }
+  return slots_made++;
+}
+
+static uint32_t next_generation(cmx_slot *slot) {
+  const uint32_t generation = slot->generation + 1;
+  atomic_store_explicit(&slot->generation, generation, memory_order_release);
+  return generation;
+}
+
+static uint64_t enter(const block *b) {
+  const uint32_t index = take_slot();
+  if (index == kNoSlot) return 0;
+  cmx_slot *slot = slot_at(index);
+  slot->device = b->device;
+  slot->pinned_by = b->pinned_by;
+  slot->allocation = b->allocation;
+  slot->bytes = b->bytes;
+  atomic_store_explicit(&slot->stream, b->stream, memory_order_relaxed);
+  atomic_store_explicit(&slot->copied_by, 0, memory_order_relaxed);
+  held[b->device].objects++;
+  held[b->device].bytes += b->bytes;
+  held[b->device].peak_bytes = cmx_max(held[b->device].peak_bytes, held[b->device].bytes);
+  return (uint64_t)next_generation(slot) << 32 | index;
+}
+
+static bool strike_out(uint64_t handle, block *b) {
+  cmx_slot *slot = cmx_storage_find(handle);
+  if (slot == NULL) return false;
+  *b = (block){slot->device, slot->pinned_by, slot->allocation,
+               slot->bytes,  slot->stream,    slot->copied_by};
+  held[b->device].objects--;
+  held[b->device].bytes -= b->bytes;
+  next_generation(slot);
+  slot->next_free = first_free;
+  first_free = (uint32_t)handle;
+  return true;
+}
+
+CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned, char **data,
+                            uint64_t *handle) {
+  block b = {.device = d, .bytes = bytes};
+  CMX_TRY(allocate(&b, zeroed, pinned, data));
+  cmx_lock(kCmxLockStorage);
+  *handle = enter(&b);
+  cmx_unlock(kCmxLockStorage);
+  if (*handle != 0) return kCuOk;
+  deallocate(&b);
+  return cmx_fail(kCuErrorOutOfMemory, "there is no room to record another object (at most %d)",
+                  kCmxSlotChunks * kCmxSlotsPerChunk);
+}
+
+uint64_t cmx_storage_rename(uint64_t handle) {
+  block b;
+  cmx_lock(kCmxLockStorage);
+  const uint64_t renamed = strike_out(handle, &b) ? enter(&b) : 0;  // in the slot just left
+  cmx_unlock(kCmxLockStorage);
+  return renamed;
+}
+
+CuStatus cmx_storage_release(uint64_t handle) {
+  if (cmx_is_recording() && cmx_record_release(handle)) return kCuOk;
+  block b;
+  cmx_lock(kCmxLockStorage);
+  const bool found = strike_out(handle, &b);
+  cmx_unlock(kCmxLockStorage);
+  return found ? deallocate(&b) : cmx_fail(kCuErrorLifetime, "the object was already freed");
+}
+
+void cmx_storage_note_use(uint64_t handle, cmx_queue queue) {
+  cmx_slot *slot = cmx_storage_find(handle);
+  if (slot == NULL) return;
+  if (slot->device == kCuHost) {
+    slot->copied_by |= UINT64_C(1) << cmx_gpu_index(queue.gpu);
+  } else if (slot->stream != queue.identity) {
+    atomic_store_explicit(&slot->stream, kSeveralStreams, memory_order_relaxed);
+  }
+}
+
+void cmx_storage_count(CuDevice d, CuMemoryUsage *usage) {
+  cmx_lock(kCmxLockStorage);
+  usage->objects = held[d].objects;
+  usage->used_bytes = held[d].bytes;
+  usage->peak_bytes = held[d].peak_bytes;
+  cmx_unlock(kCmxLockStorage);
+}

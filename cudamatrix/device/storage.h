@@ -1,0 +1,49 @@
+// The table of memory that objects own. An object and its views carry a handle: a slot's number and
+// its generation. Releasing the memory moves the generation on, so every copy of the handle goes
+// stale at once, and slots are never freed, so a stale handle is always safe to look up.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "cudamatrix/device/gpu.h"
+
+// Pinning applies only on the host, and only while a GPU is open.
+CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned, char **data,
+                            uint64_t *handle);
+CuStatus cmx_storage_release(uint64_t handle);
+
+// Makes a handle stale but keeps its memory, under the handle returned. 0 if it was stale already.
+uint64_t cmx_storage_rename(uint64_t handle);
+
+// Records that queued work uses the memory, so that its release can wait. 0 is no handle.
+void cmx_storage_note_use(uint64_t handle, cmx_queue queue);
+
+// Fills in the object count and the used and peak bytes.
+void cmx_storage_count(CuDevice d, CuMemoryUsage *usage);
+
+// The rest is here only so that the check on every operand of every call is inlined.
+
+typedef struct {
+  _Atomic uint32_t generation;  // odd while the slot is in use
+  uint32_t next_free;
+  CuDevice device;
+  CuDevice pinned_by;  // kCuHost if the memory is not pinned
+  void *allocation;
+  int64_t bytes;
+  int64_t creation;            // its number in the recording, if any, that created it
+  _Atomic uint64_t stream;     // GPU memory: the identity of its one stream, or kSeveralStreams
+  _Atomic uint64_t copied_by;  // host memory: a bit for each GPU that was given an Async copy
+} cmx_slot;
+
+enum { kCmxSlotsPerChunk = 1 << 10, kCmxSlotChunks = 1 << 16 };
+extern cmx_slot *_Atomic cmx_slot_chunks[kCmxSlotChunks];
+
+// NULL if the handle is stale, or never was one.
+static inline cmx_slot *cmx_storage_find(uint64_t handle) {
+  const uint32_t index = (uint32_t)handle, generation = (uint32_t)(handle >> 32);
+  if (index / kCmxSlotsPerChunk >= kCmxSlotChunks || generation % 2 == 0) return NULL;
+  cmx_slot *chunk = cmx_slot_chunks[index / kCmxSlotsPerChunk];
+  if (chunk == NULL) return NULL;
+  cmx_slot *slot = &chunk[index % kCmxSlotsPerChunk];
+  return slot->generation == generation ? slot : NULL;
+}

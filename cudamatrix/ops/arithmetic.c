@@ -1,0 +1,96 @@
+#include "cumatrix/arithmetic.h"
+
+#include "cudamatrix/ops/map.h"
+
+static CuStatus add_integer(const cmx_task *task) {
+  if (cmx_is_int32(task->alpha)) return cmx_execute(task);
+  return cmx_fail(kCuErrorArgument, "x must be an int32 value, as v is");
+}
+
+CuStatus CuVector_Add(CuVector v, double x) {
+  if (v.dtype != kCuInt32) return CMX_APPLY(Shift, x, 0, VEC(v), VEC(v));
+  const cmx_task task = {kCmxCount, 0, .out = VEC(v), .alpha = x, .beta = 1};
+  return CMX_OPERATION(__func__, &task, add_integer(&task));
+}
+
+CuStatus CuMatrix_Add(CuMatrix m, double x) { return CMX_APPLY(Shift, x, 0, MAT(m), MAT(m)); }
+
+CuStatus CuMatrix_AddToDiag(CuMatrix m, double x) {
+  return CMX_APPLY(Shift, x, 0, cmx_diagonal(MAT(m)), cmx_diagonal(MAT(m)));
+}
+
+CuStatus CuVector_Scale(CuVector v, double alpha) {
+  return CMX_APPLY(Scale, alpha, 0, VEC(v), VEC(v));
+}
+CuStatus CuMatrix_Scale(CuMatrix m, double alpha) {
+  return CMX_APPLY(Scale, alpha, 0, MAT(m), MAT(m));
+}
+
+CuStatus CuVector_AddVec(CuVector v, double alpha, CuVector x, double beta) {
+  return CMX_APPLY(Combine, alpha, beta, VEC(v), cmx_either_precision(VEC(x)),
+                   cmx_kept(VEC(v), beta));
+}
+
+CuStatus CuMatrix_AddMat(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta) {
+  return CMX_APPLY(Combine, alpha, 1, MAT(m), MAT_OP(a, ta), MAT(m));
+}
+
+CuStatus CuVector_AddVec2(CuVector v, double alpha, CuVector x) {
+  const cmx_view factor = cmx_either_precision(VEC(x));
+  return CMX_APPLY(AddProduct, alpha, 1, VEC(v), factor, factor, VEC(v));
+}
+
+CuStatus CuVector_AddVecVec(CuVector v, double alpha, CuVector x, CuVector y, double beta) {
+  return CMX_APPLY(AddProduct, alpha, beta, VEC(v), VEC(x), VEC(y), cmx_kept(VEC(v), beta));
+}
+
+CuStatus CuMatrix_AddMatMatElements(CuMatrix m, double alpha, CuMatrix a, CuMatrix b, double beta) {
+  return CMX_APPLY(AddProduct, alpha, beta, MAT(m), MAT(a), MAT(b), cmx_kept(MAT(m), beta));
+}
+
+CuStatus CuVector_AddVecDivVec(CuVector v, double alpha, CuVector x, CuVector y, double beta) {
+  return CMX_APPLY(AddQuotient, alpha, beta, VEC(v), VEC(x), VEC(y), cmx_kept(VEC(v), beta));
+}
+
+CuStatus CuMatrix_SetMatMatDivMat(CuMatrix m, CuMatrix a, CuMatrix b, CuMatrix d) {
+  return CMX_APPLY(ScaleByRatio, 0, 0, MAT(m), MAT(a), MAT(b), MAT(d));
+}
+
+CuStatus CuVector_MulElements(CuVector v, CuVector x) {
+  return CMX_APPLY(Multiply, 0, 0, VEC(v), VEC(v), cmx_either_precision(VEC(x)));
+}
+
+CuStatus CuMatrix_MulElements(CuMatrix m, CuMatrix a) {
+  return CMX_APPLY(Multiply, 0, 0, MAT(m), MAT(m), MAT(a));
+}
+
+CuStatus CuVector_DivElements(CuVector v, CuVector x) {
+  return CMX_APPLY(Divide, 0, 0, VEC(v), VEC(v), cmx_either_precision(VEC(x)));
+}
+
+CuStatus CuMatrix_DivElements(CuMatrix m, CuMatrix a) {
+  return CMX_APPLY(Divide, 0, 0, MAT(m), MAT(m), MAT(a));
+}
+
+CuStatus CuVector_InvertElements(CuVector v) { return CMX_APPLY(Invert, 0, 0, VEC(v), VEC(v)); }
+CuStatus CuMatrix_InvertElements(CuMatrix m) { return CMX_APPLY(Invert, 0, 0, MAT(m), MAT(m)); }
+
+CMX_INLINE cmx_view everywhere(cmx_view factor) {
+  return cmx_marked(factor, kCmxRepeatsDown | kCmxRepeatsAcross | kCmxEitherPrecision);
+}
+
+CuStatus CuVector_ScaleBy(CuVector v, CuVector factor) {
+  return CMX_APPLY(Multiply, 0, 0, VEC(v), VEC(v), everywhere(VEC(factor)));
+}
+
+CuStatus CuMatrix_ScaleBy(CuMatrix m, CuVector factor) {
+  return CMX_APPLY(Multiply, 0, 0, MAT(m), MAT(m), everywhere(VEC(factor)));
+}
+
+CuStatus CuVector_AddVecScaledBy(CuVector v, double alpha, CuVector factor, CuVector x) {
+  return CMX_APPLY(AddProduct, alpha, 1, VEC(v), VEC(x), everywhere(VEC(factor)), VEC(v));
+}
+
+CuStatus CuMatrix_AddMatScaledBy(CuMatrix m, double alpha, CuVector factor, CuMatrix a) {
+  return CMX_APPLY(AddProduct, alpha, 1, MAT(m), MAT(a), everywhere(VEC(factor)), MAT(m));
+}

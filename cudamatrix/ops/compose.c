@@ -1,0 +1,164 @@
+#include "cudamatrix/ops/compose.h"
+
+#include <inttypes.h>
+
+enum { kMostArguments = 8, kLetters = 26 };
+
+static _Thread_local cmx_work *current;
+
+static bool is_operand(const cmx_argument *a) {
+  const cmx_view *v = &a->view;
+  const bool left_out = (a->role & kCmxOptional) && v->rows == 0 && v->cols == 0 &&
+                        !(v->flags & (kCmxPoisoned | kCmxView));
+  return cmx_view_is_present(v) && !left_out;
+}
+
+static void void_results(const cmx_work *work) {
+  for (const cmx_argument *a = work->arguments; a < work->arguments + work->argument_count; a++) {
+    if (a->number != NULL) *a->number = NAN;
+    if (a->count != NULL) *a->count = -1;
+    if (a->flag != NULL) *a->flag = false;
+  }
+}
+
+static CuStatus check_alone(const cmx_argument *a, const cmx_view *first) {
+  if (a->result_name != NULL && a->number == NULL && a->count == NULL && a->flag == NULL) {
+    return cmx_require_pointer(NULL, a->result_name);
+  }
+  if (!is_operand(a)) return kCuOk;
+  CMX_TRY(a->role & kCmxWritten ? cmx_check_output(&a->view) : cmx_check_operand(&a->view));
+  CMX_TRY(cmx_check_type(&a->view, kCmxArithmeticTypes));
+  if (a->role & kCmxAnywhere) return kCuOk;
+  return a->role & kCmxAnyPrecision ? cmx_check_same_device(&a->view, first)
+                                    : cmx_check_alike(&a->view, first);
+}
+
+static CuStatus check_shapes(const cmx_argument *arguments, int count) {
+  const cmx_view *setter[kLetters] = {NULL};
+  int64_t sizes[kLetters] = {0};
+  for (const cmx_argument *a = arguments; a < arguments + count; a++) {
+    for (int axis = 0; is_operand(a) && a->shape[axis] != '\0'; axis++) {
+      const int letter = a->shape[axis] - 'a';
+      const int64_t size = a->shape[axis + 1] != '\0' ? a->view.rows : a->view.cols;
+      if (setter[letter] == NULL) {
+        setter[letter] = &a->view;
+        sizes[letter] = size;
+      }
+      if (sizes[letter] == size) continue;
+      if (setter[letter] == &a->view)
+        return cmx_fail(kCuErrorShape, "%s is not square", a->view.name);
+      return cmx_fail(kCuErrorShape, "the sizes of %s and %s do not fit", setter[letter]->name,
+                      a->view.name);
+    }
+  }
+  return kCuOk;
+}
+
+static bool is_same_memory(const cmx_view *out, cmx_view in) {
+  if (in.flags & kCmxTransposed) in = cmx_view_transposed(in);
+  return out->rows == in.rows && out->cols == in.cols && cmx_views_coincide(out, &in);
+}
+
+static CuStatus check_arguments(const cmx_argument *arguments, int count) {
+  const cmx_argument *end = arguments + count;
+  for (const cmx_argument *a = arguments; a < end; a++) CMX_TRY(check_alone(a, &arguments->view));
+  CMX_TRY(check_shapes(arguments, count));
+  for (const cmx_argument *out = arguments; out < end; out++) {
+    for (const cmx_argument *a = arguments; a < end && (out->role & kCmxWritten); a++) {
+      if (a == out || !is_operand(a) || !is_operand(out)) continue;
+      if ((a->role & kCmxMayBeOutput) && is_same_memory(&out->view, a->view)) continue;
+      CMX_TRY(cmx_check_apart(&out->view, &a->view));
+    }
+  }
+  return kCuOk;
+}
+
+bool cmx_begin_work(cmx_work *work, const char *function, const cmx_argument *arguments,
+                    int count) {
+  cmx_observe_begin(function);
+  work->function = function;
+  work->arguments = arguments;
+  work->argument_count = count;
+  work->outer = current;
+  work->dtype = arguments->view.dtype;
+  work->device = arguments->view.device;
+  current = work;
+  cmx_set_composing(true);
+  return cmx_passes(check_arguments(arguments, count));
+}
+
+bool cmx_passes(CuStatus status) {
+  if (current->failure.status == kCuOk) cmx_remember(&current->failure, status);
+  return current->failure.status == kCuOk;
+}
+
+CuStatus cmx_end_work(CuStatus status) {
+  const cmx_work *work = current;
+  if (work->failure.status != kCuOk) status = cmx_recall(&work->failure);
+  for (int i = 0; i < work->temporary_count; i++) {
+    status = cmx_release_scratch(&(cmx_view){.handle = work->temporaries[i]}, status);
+  }
+  current = work->outer;
+  cmx_set_composing(current != NULL);
+  cmx_observe_end();
+  if (status == kCuOk) return kCuOk;
+  void_results(work);
+  cmx_view operands[kMostArguments] = {{0}};
+  for (int i = 0; i < work->argument_count; i++) {
+    if (is_operand(&work->arguments[i])) operands[i] = work->arguments[i].view;
+  }
+  cmx_describe_operands(operands, work->argument_count);
+  return cmx_report(work->function, status);
+}
+
+void cmx_work_in(CuDtype t) { current->dtype = t; }
+CuStatus cmx_work_status(void) { return cmx_recall(&current->failure); }
+
+static CuMatrix unless_failed(CuStatus status, CuMatrix m) {
+  return cmx_passes(status) ? m : cmx_to_matrix(&(cmx_view){.flags = kCmxView | kCmxPoisoned});
+}
+
+CuMatrix cmx_temporary_on(CuDevice d, int64_t rows, int64_t cols, CuDtype t) {
+  cmx_view v = {0};
+  const CuStatus status = current->temporary_count < kCmxMostTemporaries
+                              ? cmx_create_scratch(&v, rows, cols, t, d)
+                              : cmx_fail(kCuErrorOutOfMemory, "there are too many temporaries");
+  if (status == kCuOk) current->temporaries[current->temporary_count++] = v.handle;
+  return unless_failed(status, cmx_to_matrix(&v));
+}
+
+CuMatrix cmx_temporary(int64_t rows, int64_t cols) {
+  return cmx_temporary_on(current->device, rows, cols, current->dtype);
+}
+
+static CuVector vector_on(CuDevice d, int64_t dim, CuDtype t) {
+  return CuMatrix_Row(cmx_temporary_on(d, 1, dim, t), 0);
+}
+
+CuVector cmx_temporary_vector(int64_t dim) {
+  return vector_on(current->device, dim, current->dtype);
+}
+CuVector cmx_temporary_indexes(int64_t dim) { return vector_on(current->device, dim, kCuInt32); }
+CuVector cmx_host_vector(int64_t dim, CuDtype t) { return vector_on(kCuHost, dim, t); }
+
+CuMatrix cmx_copy_of(CuMatrix m, CuTranspose t) {
+  const CuMatrix copy =
+      t == kCuNoTrans ? cmx_temporary(m.rows, m.cols) : cmx_temporary(m.cols, m.rows);
+  return unless_failed(CuMatrix_CopyFromMat(copy, m, t), copy);
+}
+
+CuVector cmx_copy_to(CuDevice d, CuVector v, CuDtype t) {
+  const CuMatrix copy = cmx_temporary_on(d, 1, v.dim, t);
+  return CuMatrix_Row(unless_failed(CuVector_CopyFromVec(CuMatrix_Row(copy, 0), v), copy), 0);
+}
+
+CuVector cmx_vector_copy_of(CuVector v) { return cmx_copy_to(current->device, v, current->dtype); }
+
+// Only a GPU's scatter needs memory.
+CuStatus cmx_set_elements(CuMatrix m, double zero, CuMatrix pairs, CuVector values) {
+  const CuMatrix draft = m.device == kCuHost ? m : cmx_temporary(m.rows, m.cols);
+  CMX_TRY(cmx_work_status());
+  CMX_TRY(CuMatrix_Set(draft, zero));
+  CMX_TRY(CuMatrix_AddElements(draft, 1, pairs, values));
+  return CuMatrix_CopyFromMat(m, draft, kCuNoTrans);
+}

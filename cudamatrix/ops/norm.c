@@ -1,0 +1,51 @@
+#include "cudamatrix/ops/norm.h"
+
+#include "base/reduce.h"
+#include "cumatrix/reduce.h"
+
+CuStatus cmx_root_of_squares(double *result, cmx_task task) {
+  task.alpha = 1;
+  CMX_TRY(cmx_reduce_to(result, task));
+  // The back ends see to it that float squares do not overflow.
+  const bool in_range = task.a.dtype == kCuFloat && *result > 1;
+  task.alpha = in_range ? 1 : cmx_scale_for_squares(*result * *result, task.a.dtype);
+  if (task.alpha != 1) CMX_TRY(cmx_reduce_to(result, task));
+  *result /= task.alpha;
+  return kCuOk;
+}
+
+static CuStatus take_norm(cmx_task task, double p) {
+  CMX_TRY(cmx_check_norm_power(p));
+  CMX_TRY(cmx_check_task(&task));
+  const bool waits = task.total.flags & kCmxScalar;
+  if (waits && p == 2) return cmx_root_of_squares((double *)task.total.data, task);
+  if (task.variant == kCmxReduceNormP) {
+    if (!waits) return cmx_fail(kCuErrorArgument, "p must be 0, 1, 2 or infinity");
+    CMX_TRY(cmx_reduce_to(&task.beta, (cmx_task){kCmxReduce, kCmxReduceNormInfinity, .a = task.a}));
+    task.beta = cmx_usable_peak(kCmxReduceNormP, task.beta, task.a.dtype);
+  }
+  return cmx_dispatch(&task);
+}
+
+static CuStatus norm_of(const char *function, cmx_view total, cmx_view a, double p) {
+  cmx_task task = cmx_norm_task(kCmxReduce, p);
+  task.total = total;
+  task.a = a;
+  return CMX_OPERATION(function, &task, take_norm(task, p));
+}
+
+CuStatus CuVector_Norm(CuVector v, double p, double *norm) {
+  return norm_of(__func__, cmx_scalar("norm", norm), VEC(v), p);
+}
+
+CuStatus CuMatrix_FrobeniusNorm(CuMatrix m, double *norm) {
+  return norm_of(__func__, cmx_scalar("norm", norm), MAT(m), 2);
+}
+
+CuStatus CuVector_NormInto(CuVector result, CuVector v, double p) {
+  return norm_of(__func__, VEC(result), VEC(v), p);
+}
+
+CuStatus CuMatrix_FrobeniusNormInto(CuVector result, CuMatrix m) {
+  return norm_of(__func__, VEC(result), MAT(m), 2);
+}

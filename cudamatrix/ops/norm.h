@@ -1,0 +1,28 @@
+// Norms, for the operations that are built on them.
+#pragma once
+
+#include "cudamatrix/run/submit.h"
+
+static inline CuStatus cmx_check_norm_power(double p) {
+  return p >= 0 ? kCuOk : cmx_fail(kCuErrorArgument, "p must be 0 or more");
+}
+
+// The task of a p-norm, lacking its operands.
+static inline cmx_task cmx_norm_task(cmx_primitive primitive, double p) {
+  const cmx_reduction formula = p == 0          ? kCmxReduceNorm0
+                                : p == 1        ? kCmxReduceNorm1
+                                : p == 2        ? kCmxReduceNorm2
+                                : p == INFINITY ? kCmxReduceNormInfinity
+                                                : kCmxReduceNormP;
+  return (cmx_task){primitive, formula, .alpha = p == 2 ? 1 : p};
+}
+
+// Waits for a reduction's result.
+static inline CuStatus cmx_reduce_to(double *result, cmx_task task) {
+  task.total = cmx_scalar("result", result);
+  return cmx_execute(&task);
+}
+
+// cmx_reduce_to for a root of squares. If they overflow or are lost to underflow, it is taken again
+// with the elements scaled by a power of two.
+CuStatus cmx_root_of_squares(double *result, cmx_task task);

@@ -1,0 +1,118 @@
+// The reductions that answer yes or no.
+#include "cudamatrix/ops/map.h"
+#include "cudamatrix/ops/norm.h"
+#include "cumatrix/reduce.h"
+
+// Decides about the task's a and b.
+typedef CuStatus (*predicate)(const cmx_task *operands, double tolerance, bool *answer);
+
+static CuStatus decide(predicate test, const cmx_task *operands, double tolerance, bool *answer,
+                       const char *name) {
+  CMX_TRY(cmx_require_pointer(answer, name));
+  *answer = false;
+  if (!(tolerance >= 0)) return cmx_fail(kCuErrorArgument, "the tolerance must be 0 or more");
+  CMX_TRY(cmx_check_arithmetic(&operands->a, &operands->a));
+  return test(operands, tolerance, answer);
+}
+
+static CuStatus ask(const char *function, predicate test, cmx_view a, cmx_view b, double tolerance,
+                    bool *answer, const char *name) {
+  const cmx_task operands = {.a = a, .b = b};
+  return CMX_OPERATION(function, &operands, decide(test, &operands, tolerance, answer, name));
+}
+
+#define ASK(test, a, b, tolerance, answer) ask(__func__, test, a, b, tolerance, answer, #answer)
+
+static const cmx_view kNone;
+
+// One pass settles it, unless squares have overflowed or may have been lost to underflow.
+static CuStatus are_near(const cmx_task *t, double tolerance, bool *answer) {
+  double excess = 0, distance = 0, size = 0;
+  CMX_TRY(cmx_reduce_to(&excess, (cmx_task){kCmxReduce, kCmxReduceExcess, .a = t->a, .b = t->b,
+                                            .alpha = tolerance * tolerance}));
+  if (isfinite(excess) && fabs(excess) > 0x1p-60 && tolerance > 0x1p-60) {
+    *answer = excess < 0;
+    return kCuOk;
+  }
+  CMX_TRY(cmx_root_of_squares(&distance,
+                              (cmx_task){kCmxReduce, kCmxReduceDistance, .a = t->a, .b = t->b}));
+  if (distance > 0)
+    CMX_TRY(cmx_root_of_squares(&size, (cmx_task){kCmxReduce, kCmxReduceNorm2, .a = t->a}));
+  *answer = distance == 0 || (isfinite(distance) && distance <= tolerance * size);
+  return kCuOk;
+}
+
+CuStatus CuVector_ApproxEqual(CuVector a, CuVector b, double tolerance, bool *equal) {
+  return ASK(are_near, VEC(a), VEC(b), tolerance, equal);
+}
+
+CuStatus CuMatrix_ApproxEqual(CuMatrix a, CuMatrix b, double tolerance, bool *equal) {
+  return ASK(are_near, MAT(a), MAT(b), tolerance, equal);
+}
+
+static CuStatus is_zero(const cmx_task *t, double cutoff, bool *answer) {
+  double largest = 0;
+  CMX_TRY(cmx_reduce_to(&largest, (cmx_task){kCmxReduce, kCmxReduceNormInfinity, .a = t->a}));
+  *answer = largest <= cutoff;
+  return kCuOk;
+}
+
+CuStatus CuVector_IsZero(CuVector v, double cutoff, bool *zero) {
+  return ASK(is_zero, VEC(v), kNone, cutoff, zero);
+}
+
+CuStatus CuMatrix_IsZero(CuMatrix m, double cutoff, bool *zero) {
+  return ASK(is_zero, MAT(m), kNone, cutoff, zero);
+}
+
+static CuStatus is_unit(const cmx_task *t, double tolerance, bool *answer) {
+  double squares = 0;
+  CMX_TRY(cmx_reduce_to(&squares, (cmx_task){kCmxReduce, kCmxReduceFromUnit, .a = t->a}));
+  *answer = squares <= tolerance * (double)t->a.rows;
+  return kCuOk;
+}
+
+CuStatus CuMatrix_IsUnit(CuMatrix m, double tolerance, bool *unit) {
+  return ASK(is_unit, MAT(m), kNone, tolerance, unit);
+}
+
+static CuStatus is_diagonal(const cmx_task *t, double cutoff, bool *answer) {
+  double excess = 0;
+  CMX_TRY(cmx_reduce_to(
+      &excess, (cmx_task){kCmxReduce, kCmxReduceFromDiagonal, .a = t->a, .alpha = cutoff}));
+  *answer = excess <= 0;
+  return kCuOk;
+}
+
+CuStatus CuMatrix_IsDiagonal(CuMatrix m, double cutoff, bool *diagonal) {
+  return ASK(is_diagonal, MAT(m), kNone, cutoff, diagonal);
+}
+
+// Sums over the whole square count each element of the lower triangle twice, but the diagonal once.
+static CuStatus is_symmetric(const cmx_task *t, double cutoff, bool *answer) {
+  const cmx_view *m = &t->a;
+  if (m->rows != m->cols) return kCuOk;
+  cmx_view sums;
+  CMX_TRY(cmx_create_scratch(&sums, 2, m->cols, kCuDouble, m->device));
+  const cmx_view odd = cmx_view_block(&sums, (cmx_block){0, 1, 0, m->cols});
+  cmx_view even = odd;
+  if (m->cols > 0) even.data = cmx_view_at(&sums, 1, 0);
+  const cmx_task task = CMX_MAP_TASK(Asymmetry, 1, 0, odd, even, cmx_view_transposed(*m), *m);
+  double difference = 0, size = 0, diagonal = 0;
+  CuStatus status = cmx_dispatch(&task);
+  if (status == kCuOk)
+    status = cmx_reduce_to(&difference, (cmx_task){kCmxReduce, kCmxReduceSum, .a = odd});
+  if (status == kCuOk && difference > 0)
+    status = cmx_reduce_to(&size, (cmx_task){kCmxReduce, kCmxReduceSum, .a = even});
+  if (status == kCuOk && difference > 0)
+    status =
+        cmx_reduce_to(&diagonal, (cmx_task){kCmxReduce, kCmxReduceNorm1, .a = cmx_diagonal(*m)});
+  *answer =
+      status == kCuOk &&
+      (difference == 0 || (isfinite(difference) && difference <= cutoff * (size + 2 * diagonal)));
+  return cmx_release_scratch(&sums, status);
+}
+
+CuStatus CuMatrix_IsSymmetric(CuMatrix m, double cutoff, bool *symmetric) {
+  return ASK(is_symmetric, MAT(m), kNone, cutoff, symmetric);
+}

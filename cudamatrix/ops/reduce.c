@@ -1,0 +1,64 @@
+// Sums and extremes. norm.c and predicates.c have the rest of cumatrix/reduce.h.
+#include "cumatrix/reduce.h"
+
+#include "cudamatrix/ops/map.h"
+
+#define REDUCE(formula, result, ...) \
+  cmx_submit(__func__,               \
+             &(cmx_task){kCmxReduce, kCmxReduce##formula, .total = result, .a = __VA_ARGS__})
+#define SCALAR(x) cmx_scalar(#x, x)
+
+CuStatus CuVector_Sum(CuVector v, double *sum) { return REDUCE(Sum, SCALAR(sum), VEC(v)); }
+CuStatus CuMatrix_Sum(CuMatrix m, double *sum) { return REDUCE(Sum, SCALAR(sum), MAT(m)); }
+CuStatus CuVector_SumLog(CuVector v, double *sum) { return REDUCE(SumLog, SCALAR(sum), VEC(v)); }
+CuStatus CuVector_SumInto(CuVector result, CuVector v) { return REDUCE(Sum, VEC(result), VEC(v)); }
+CuStatus CuMatrix_SumInto(CuVector result, CuMatrix m) { return REDUCE(Sum, VEC(result), MAT(m)); }
+
+CuStatus CuVector_VecVec(CuVector a, CuVector b, double *dot) {
+  return REDUCE(Dot, SCALAR(dot), VEC(a), .b = VEC(b));
+}
+
+CuStatus CuVector_VecVecInto(CuVector result, CuVector a, CuVector b) {
+  return REDUCE(Dot, VEC(result), VEC(a), .b = VEC(b));
+}
+
+CuStatus CuVector_Max(CuVector v, double *largest) { return REDUCE(Max, SCALAR(largest), VEC(v)); }
+CuStatus CuMatrix_Max(CuMatrix m, double *largest) { return REDUCE(Max, SCALAR(largest), MAT(m)); }
+CuStatus CuVector_MaxInto(CuVector result, CuVector v) { return REDUCE(Max, VEC(result), VEC(v)); }
+CuStatus CuVector_MinInto(CuVector result, CuVector v) { return REDUCE(Min, VEC(result), VEC(v)); }
+
+CuStatus CuVector_Min(CuVector v, double *smallest) {
+  return REDUCE(Min, SCALAR(smallest), VEC(v));
+}
+
+CuStatus CuMatrix_Min(CuMatrix m, double *smallest) {
+  return REDUCE(Min, SCALAR(smallest), MAT(m));
+}
+
+CuStatus CuMatrix_Trace(CuMatrix m, double *trace) {
+  const cmx_task task = {kCmxReduce, kCmxReduceSum, .total = SCALAR(trace),
+                         .a = cmx_diagonal(MAT(m))};
+  const cmx_task operands = {.total = task.total, .a = MAT(m)};
+  return CMX_OPERATION(__func__, &operands,
+                       cmx_execute_if(&task, m.rows == m.cols, "m is not square"));
+}
+
+CuStatus CuVector_AddRowSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
+  return CMX_APPLY(ColumnSums, alpha, beta, cmx_marked(VEC(v), kCmxRepeatsDown | kCmxAccumulates),
+                   MAT(m));
+}
+
+CuStatus CuVector_AddColSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
+  const cmx_task task = {kCmxDiagProduct, .out = VEC(v), .a = MAT(m), .alpha = alpha, .beta = beta};
+  return CMX_OPERATION(
+      __func__, &task,
+      cmx_execute_if(&task, v.dim == m.rows, "v must have an element for each row of m"));
+}
+
+CuStatus CuVector_MeanAndVariancePerCol(CuVector mean, CuVector variance, CuMatrix m) {
+  const uint32_t sum = kCmxRepeatsDown | kCmxEitherPrecision;
+  cmx_view first_row = cmx_in_each_row(MAT(m));
+  first_row.rows = 1;
+  return CMX_APPLY(Moments, 1, 0, cmx_marked(VEC(mean), sum), cmx_marked(VEC(variance), sum),
+                   MAT(m), m.rows > 0 ? first_row : (cmx_view){0});
+}

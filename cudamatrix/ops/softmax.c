@@ -1,0 +1,176 @@
+#include "cumatrix/softmax.h"
+
+#include "cudamatrix/run/submit.h"
+
+enum { kAlongRows = 0 };
+
+CMX_INLINE CuStatus normalise(const char *function, cmx_softmax_form form, cmx_view dst,
+                              cmx_view src, int64_t column_length) {
+  return cmx_submit(function, &(cmx_task){kCmxSoftmax, form, .out = dst, .a = src,
+                                          .column_length = column_length});
+}
+
+CuStatus CuVector_ApplySoftMax(CuVector v) {
+  return normalise(__func__, kCmxSoftmaxPlain, VEC(v), VEC(v), kAlongRows);
+}
+
+CuStatus CuVector_ApplyLogSoftMax(CuVector v) {
+  return normalise(__func__, kCmxSoftmaxLog, VEC(v), VEC(v), kAlongRows);
+}
+
+static CuStatus apply_with_log_sum(const char *function, cmx_softmax_form form, cmx_view v,
+                                   double *log_sum) {
+  return cmx_submit(function, &(cmx_task){kCmxSoftmax, form, .out = v,
+                                          .total = cmx_scalar("log_sum", log_sum), .a = v});
+}
+
+CuStatus CuVector_ApplySoftMaxWithLogSum(CuVector v, double *log_sum) {
+  return apply_with_log_sum(__func__, kCmxSoftmaxPlain, VEC(v), log_sum);
+}
+
+CuStatus CuVector_ApplyLogSoftMaxWithLogSum(CuVector v, double *log_sum) {
+  return apply_with_log_sum(__func__, kCmxSoftmaxLog, VEC(v), log_sum);
+}
+
+static CuStatus from_source(const char *function, cmx_softmax_form form, const CuMatrix *dst,
+                            const CuMatrix *src, int64_t column_length) {
+  return normalise(function, form, cmx_matrix("dst", dst), cmx_matrix("src", src), column_length);
+}
+
+static CuStatus in_place(const char *function, cmx_softmax_form form, const CuMatrix *m,
+                         int64_t column_length) {
+  return normalise(function, form, cmx_matrix("m", m), cmx_matrix("m", m), column_length);
+}
+
+CuStatus CuMatrix_SoftMaxPerRow(CuMatrix dst, CuMatrix src) {
+  return from_source(__func__, kCmxSoftmaxPlain, &dst, &src, kAlongRows);
+}
+
+CuStatus CuMatrix_LogSoftMaxPerRow(CuMatrix dst, CuMatrix src) {
+  return from_source(__func__, kCmxSoftmaxLog, &dst, &src, kAlongRows);
+}
+
+CuStatus CuMatrix_SoftMaxPerCol(CuMatrix dst, CuMatrix src) {
+  return from_source(__func__, kCmxSoftmaxPlain, &dst, &src, src.rows);
+}
+
+CuStatus CuMatrix_LogSoftMaxPerCol(CuMatrix dst, CuMatrix src) {
+  return from_source(__func__, kCmxSoftmaxLog, &dst, &src, src.rows);
+}
+
+CuStatus CuMatrix_ApplySoftMaxPerRow(CuMatrix m) {
+  return in_place(__func__, kCmxSoftmaxPlain, &m, kAlongRows);
+}
+
+CuStatus CuMatrix_ApplyLogSoftMaxPerRow(CuMatrix m) {
+  return in_place(__func__, kCmxSoftmaxLog, &m, kAlongRows);
+}
+
+CuStatus CuMatrix_ApplySoftMaxPerCol(CuMatrix m) {
+  return in_place(__func__, kCmxSoftmaxPlain, &m, m.rows);
+}
+
+CuStatus CuMatrix_ApplyLogSoftMaxPerCol(CuMatrix m) {
+  return in_place(__func__, kCmxSoftmaxLog, &m, m.rows);
+}
+
+static CuStatus check_array(const cmx_view *v, const int64_t *shape, int32_t rank) {
+  CMX_TRY(cmx_check_operand(v));
+  if (v->cols > 1 && v->col_step != 1)
+    return cmx_fail(kCuErrorShape, "%s must have stride 1", v->name);
+  int64_t elements = 1;
+  bool overflowed = false, empty = false;
+  for (int32_t i = 0; i < rank; i++) {
+    if (shape[i] < 0) return cmx_fail(kCuErrorShape, "shape[%d] is negative", i);
+    overflowed |= __builtin_mul_overflow(elements, shape[i], &elements);
+    empty |= shape[i] == 0;
+  }
+  if (empty ? v->cols == 0 : !overflowed && elements == v->cols) return kCuOk;
+  return cmx_fail(kCuErrorShape, "the sizes in shape do not multiply to the length of %s", v->name);
+}
+
+// The array is a matrix with a column for each place along the later axes. Each run of
+// shape[axis] rows is then one set of lines.
+static CuStatus normalise_axis(cmx_task task, const int64_t *shape, int32_t rank, int32_t axis) {
+  CMX_TRY(cmx_require_pointer(shape, "shape"));
+  if (rank < 1 || axis < -rank || axis >= rank) {
+    return cmx_fail(kCuErrorRange, "an array of rank %d has no axis %d", rank, axis);
+  }
+  if (axis < 0) axis += rank;
+  CMX_TRY(check_array(&task.out, shape, rank));
+  CMX_TRY(check_array(&task.a, shape, rank));
+  if (task.a.cols == 0) return cmx_execute(&task);
+
+  int64_t later = 1;
+  for (int32_t i = axis + 1; i < rank; i++) later *= shape[i];
+  task.column_length = shape[axis];
+  task.out.rows = task.a.rows = task.a.cols / later;
+  task.out.cols = task.a.cols = task.out.row_step = task.a.row_step = later;
+  task.out.col_step = task.a.col_step = 1;
+  return cmx_execute(&task);
+}
+
+static CuStatus along_axis(const char *function, cmx_softmax_form form, const CuVector *dst,
+                           const CuVector *src, const int64_t *shape, int32_t rank, int32_t axis) {
+  const cmx_task task = {kCmxSoftmax, form, .out = cmx_vector("dst", dst),
+                         .a = cmx_vector("src", src)};
+  return CMX_OPERATION(function, &task, normalise_axis(task, shape, rank, axis));
+}
+
+CuStatus CuVector_SoftMaxAlongAxis(CuVector dst, CuVector src, const int64_t *shape, int32_t rank,
+                                   int32_t axis) {
+  return along_axis(__func__, kCmxSoftmaxPlain, &dst, &src, shape, rank, axis);
+}
+
+CuStatus CuVector_LogSoftMaxAlongAxis(CuVector dst, CuVector src, const int64_t *shape,
+                                      int32_t rank, int32_t axis) {
+  return along_axis(__func__, kCmxSoftmaxLog, &dst, &src, shape, rank, axis);
+}
+
+CMX_INLINE cmx_task log_sum_exp(cmx_view total, cmx_view a) {
+  return (cmx_task){kCmxSoftmax, kCmxSoftmaxLog, .total = total, .a = a};
+}
+
+CuStatus CuVector_LogSumExp(CuVector v, double *log_sum) {
+  const cmx_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), VEC(v));
+  return cmx_submit(__func__, &task);
+}
+
+CuStatus CuVector_LogSumExpPerRow(CuVector dst, CuMatrix src) {
+  const cmx_task task = log_sum_exp(VEC(dst), MAT(src));
+  return cmx_submit(__func__, &task);
+}
+
+// A padded matrix is not one line, but L of its rows' values of L is the same number.
+static CuStatus log_sum_exp_of_all(cmx_task task) {
+  CMX_TRY(cmx_check_task(&task));
+  if (cmx_view_is_empty(&task.a) || cmx_view_is_one_line(&task.a)) {
+    cmx_view_make_one_line(&task.a);
+    return cmx_execute(&task);
+  }
+  cmx_view per_row;
+  CMX_TRY(cmx_create_scratch(&per_row, 1, task.a.rows, kCuDouble, task.a.device));
+  const cmx_task rows = log_sum_exp(per_row, task.a), all = log_sum_exp(task.total, per_row);
+  const CuStatus status = cmx_execute(&rows);
+  return cmx_release_scratch(&per_row, status == kCuOk ? cmx_execute(&all) : status);
+}
+
+CuStatus CuMatrix_LogSumExp(CuMatrix m, double *log_sum) {
+  const cmx_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), MAT(m));
+  return CMX_OPERATION(__func__, &task, log_sum_exp_of_all(task));
+}
+
+static CuStatus differentiate(const char *function, cmx_softmax_form form, const CuMatrix *dst,
+                              const CuMatrix *value, const CuMatrix *diff) {
+  return cmx_submit(function,
+                    &(cmx_task){kCmxSoftmax, form, .out = cmx_matrix("dst", dst),
+                                .a = cmx_matrix("value", value), .b = cmx_matrix("diff", diff)});
+}
+
+CuStatus CuMatrix_DiffSoftmaxPerRow(CuMatrix dst, CuMatrix value, CuMatrix diff) {
+  return differentiate(__func__, kCmxSoftmaxDiff, &dst, &value, &diff);
+}
+
+CuStatus CuMatrix_DiffLogSoftmaxPerRow(CuMatrix dst, CuMatrix value, CuMatrix diff) {
+  return differentiate(__func__, kCmxSoftmaxDiffLog, &dst, &value, &diff);
+}

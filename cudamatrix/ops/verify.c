@@ -1,0 +1,56 @@
+#include "cumatrix/verify.h"
+
+#include "base/verify.h"
+#include "cudamatrix/ops/gemm.h"
+
+CuStatus CuMatrix_SetPattern(CuMatrix m, uint64_t seed) {
+  return cmx_submit(__func__,
+                    &(cmx_task){kCmxVerify, kCmxVerifyPattern, .out = MAT(m), .random.seed = seed});
+}
+
+CuStatus CuMatrix_AddMatMatReference(CuMatrix c, CuComplex alpha, CuMatrix a, CuTranspose ta,
+                                     CuMatrix b, CuTranspose tb, CuComplex beta) {
+  cmx_task task = cmx_gemm_task(&c, alpha.re, &a, ta, &b, tb, beta.re);
+  task.primitive = kCmxVerify;
+  task.variant = kCmxVerifyProduct;
+  task.gemm.alpha_imaginary = alpha.im;
+  task.gemm.beta_imaginary = beta.im;
+  return cmx_submit(__func__, &task);
+}
+
+// Adds up the parts that the task has left in its output.
+static CuStatus gather(const cmx_view *parts, cmx_difference *whole) {
+  cmx_view seen;
+  const CuStatus status = cmx_stage(&seen, parts, parts->dtype, kCuHost);
+  for (int64_t i = 0; status == kCuOk && i < seen.rows; i++) {
+    cmx_difference_absorb(whole, ((const cmx_difference *)seen.data)[i]);
+  }
+  return cmx_release_scratch(&seen, status);
+}
+
+static CuStatus measure(cmx_task task, CuDifference *difference) {
+  enum { kMostParts = 1 << 14, kDoublesInPart = sizeof(cmx_difference) / sizeof(double) };
+  CMX_TRY(cmx_require_pointer(difference, "difference"));
+  *difference = (CuDifference){INFINITY, INFINITY, INFINITY, {0}};
+  CMX_TRY(cmx_check_task(&task));
+  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
+  const int64_t parts = cmx_min(task.a.rows * task.a.cols, kMostParts);
+  CMX_TRY(cmx_create_scratch(&task.out, parts, kDoublesInPart, kCuDouble, task.a.device));
+  cmx_difference whole = {0};
+  const cmx_view figures = task.out;
+  task.out.cols = 1;  // each element of the task is a row of figures
+  CuStatus status = cmx_execute(&task);
+  if (status == kCuOk) status = gather(&figures, &whole);
+  CMX_TRY(cmx_release_scratch(&figures, status));
+  difference->absolute = whole.absolute;
+  if (whole.size == 0 && parts > 0) return kCuOk;
+  difference->relative = whole.relative;
+  if (isfinite(whole.distance))
+    difference->frobenius = whole.distance == 0 ? 0 : whole.distance / whole.size;
+  return kCuOk;
+}
+
+CuStatus CuMatrix_Difference(CuMatrix m, CuMatrix reference, CuDifference *difference) {
+  const cmx_task task = {kCmxVerify, kCmxVerifyDifference, .a = MAT(m), .b = MAT(reference)};
+  return CMX_OPERATION(__func__, &task, measure(task, difference));
+}

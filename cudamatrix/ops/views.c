@@ -1,0 +1,141 @@
+// Views of the caller's memory and of parts of objects.
+#include <inttypes.h>
+
+#include "cudamatrix/task/operand.h"
+#include "cumatrix/matrix.h"
+#include "cumatrix/vector.h"
+
+static cmx_view finished(const char *function, CuStatus status, cmx_view v) {
+  if (status != kCuOk) {
+    cmx_describe_operands(&v, 1);
+    return cmx_poisoned_view(function, status);
+  }
+  v.flags = (v.flags & ~(uint32_t)kCmxCreated) | kCmxView;
+  return v;
+}
+
+static CuVector vector_view(const char *function, CuStatus status, const cmx_view *v) {
+  const cmx_view view = finished(function, status, *v);
+  return cmx_to_vector(&view);
+}
+
+static CuMatrix matrix_view(const char *function, CuStatus status, const cmx_view *v) {
+  const cmx_view view = finished(function, status, *v);
+  return cmx_to_matrix(&view);
+}
+
+// Every later sum of offsets stays within this extent, so none can overflow.
+static bool extent_overflows(const cmx_view *v) {
+  int64_t down = 0, across = 0, bytes = 0;
+  return __builtin_mul_overflow(v->rows, v->row_step, &down) ||
+         __builtin_mul_overflow(v->cols, v->col_step, &across) ||
+         __builtin_mul_overflow(cmx_max(down, across), 4 * cmx_dtype_size(v->dtype), &bytes);
+}
+
+static CuStatus check_foreign(const cmx_view *v) {
+  if (!cmx_dtype_is_valid(v->dtype)) return cmx_fail(kCuErrorType, "%d is not a type", v->dtype);
+  if (v->rows < 0 || v->cols < 0) return cmx_fail(kCuErrorShape, "a size is negative");
+  const bool vector = v->flags & kCmxVector;
+  const int64_t stride = vector ? v->col_step : v->row_step;
+  const int64_t least = vector ? cmx_min(v->cols, 1) : v->cols;
+  if (stride < least) {
+    return cmx_fail(kCuErrorShape, "the stride %" PRId64 " is less than %" PRId64, stride, least);
+  }
+  if (extent_overflows(v)) return cmx_fail(kCuErrorShape, "the view is larger than any memory");
+  if (v->device != kCuHost) CMX_TRY(cmx_gpu_open(v->device));
+  if (cmx_view_is_empty(v)) return kCuOk;
+
+  CMX_TRY(cmx_require_pointer(v->data, "data"));
+  const int64_t alignment =
+      cmx_dtype_size(v->device == kCuHost ? cmx_dtype_part(v->dtype) : v->dtype);
+  if (((uintptr_t)v->data & (uintptr_t)(alignment - 1)) != 0) {
+    return cmx_fail(kCuErrorArgument, "data is not aligned to %" PRId64 " bytes", alignment);
+  }
+  // A kernel that met a bad address would end all GPU work in the process.
+  return v->device == kCuHost ? kCuOk : cmx_gpu->check_pointer(v->device, v->data);
+}
+
+static CuVector wrap_vector(const char *function, CuVector v) {
+  const cmx_view view = cmx_vector("data", &v);
+  return vector_view(function, check_foreign(&view), &view);
+}
+
+static CuMatrix wrap_matrix(const char *function, CuMatrix m) {
+  const cmx_view view = cmx_matrix("data", &m);
+  return matrix_view(function, check_foreign(&view), &view);
+}
+
+CuVector CuVector_Wrap(void *data, int64_t dim, int64_t stride, CuDtype t, CuDevice d) {
+  return wrap_vector(__func__, (CuVector){data, dim, stride, t, d, 0, 0, {0}});
+}
+
+CuVector CuVector_WrapConst(const void *data, int64_t dim, int64_t stride, CuDtype t, CuDevice d) {
+  return wrap_vector(__func__, (CuVector){(void *)data, dim, stride, t, d, 0, kCmxReadOnly, {0}});
+}
+
+CuMatrix CuMatrix_Wrap(void *data, int64_t rows, int64_t cols, int64_t stride, CuDtype t,
+                       CuDevice d) {
+  return wrap_matrix(__func__, (CuMatrix){data, rows, cols, stride, t, d, 0, 0, {0}});
+}
+
+CuMatrix CuMatrix_WrapConst(const void *data, int64_t rows, int64_t cols, int64_t stride, CuDtype t,
+                            CuDevice d) {
+  return wrap_matrix(__func__,
+                     (CuMatrix){(void *)data, rows, cols, stride, t, d, 0, kCmxReadOnly, {0}});
+}
+
+static CuStatus check_range(const char *unit, int64_t first, int64_t count, int64_t size) {
+  if (first >= 0 && count >= 0 && first <= size && count <= size - first) return kCuOk;
+  if (count == 1) return cmx_fail(kCuErrorRange, "there is no %s %" PRId64, unit, first);
+  return cmx_fail(kCuErrorRange, "there are not %" PRId64 " %ss from %s %" PRId64, count, unit,
+                  unit, first);
+}
+
+CuStatus cmx_narrow(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols) {
+  CMX_TRY(cmx_check_operand(v));
+  CMX_TRY(check_range("row", row, rows, v->rows));
+  CMX_TRY(check_range(v->flags & kCmxVector ? "element" : "column", col, cols, v->cols));
+  if (rows > 0 && cols > 0) v->data = cmx_view_at(v, row, col);
+  v->rows = rows;
+  v->cols = cols;
+  return kCuOk;
+}
+
+CuVector CuVector_Range(CuVector v, int64_t offset, int64_t dim) {
+  cmx_view view = VEC(v);
+  return vector_view(__func__, cmx_narrow(&view, 0, 1, offset, dim), &view);
+}
+
+CuMatrix CuMatrix_Range(CuMatrix m, int64_t row, int64_t rows, int64_t col, int64_t cols) {
+  cmx_view view = MAT(m);
+  return matrix_view(__func__, cmx_narrow(&view, row, rows, col, cols), &view);
+}
+
+CuMatrix CuMatrix_RowRange(CuMatrix m, int64_t row, int64_t rows) {
+  cmx_view view = MAT(m);
+  return matrix_view(__func__, cmx_narrow(&view, row, rows, 0, m.cols), &view);
+}
+
+CuMatrix CuMatrix_ColRange(CuMatrix m, int64_t col, int64_t cols) {
+  cmx_view view = MAT(m);
+  return matrix_view(__func__, cmx_narrow(&view, 0, m.rows, col, cols), &view);
+}
+
+CuVector CuMatrix_Row(CuMatrix m, int64_t row) {
+  cmx_view view = MAT(m);
+  return vector_view(__func__, cmx_narrow(&view, row, 1, 0, m.cols), &view);
+}
+
+CuVector CuMatrix_Col(CuMatrix m, int64_t col) {
+  cmx_view view = MAT(m);
+  const CuStatus status = cmx_narrow(&view, 0, m.rows, col, 1);
+  if (status == kCuOk) view = cmx_view_transposed(view);
+  return vector_view(__func__, status, &view);
+}
+
+CuVector CuMatrix_Diag(CuMatrix m) {
+  cmx_view view = MAT(m);
+  const CuStatus status = cmx_check_operand(&view);
+  if (status == kCuOk) view = cmx_diagonal(view);
+  return vector_view(__func__, status, &view);
+}

@@ -1,0 +1,145 @@
+#include "cudamatrix/run/record.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "cudamatrix/graph/graph.h"
+#include "cumatrix/stream.h"
+#include "cumatrix/timer.h"
+
+enum { kMostNodes = 1 << 16 };
+
+// Freed memory is held until the end, so that no two objects of a recording share an address.
+typedef struct {
+  cmx_temporary_block block;
+  CuDevice device;
+  uint64_t held_as;  // 0 until it is freed
+} creation;
+
+typedef struct {
+  cmx_program program;
+  creation *creations;
+  int64_t creation_count;
+  CuTimer timer;
+  cmx_failure failure;
+} recording;
+
+atomic_int cmx_recorders;
+static _Thread_local recording *current;
+
+bool cmx_thread_is_recording(void) { return current != NULL; }
+bool CuGraph_IsRecording(void) { return current != NULL; }
+
+// The graph would lack a call, so there must be no graph.
+static CuStatus spoil(CuStatus status) {
+  if (current->failure.status == kCuOk) cmx_remember(&current->failure, status);
+  return status;
+}
+
+CuStatus cmx_spoil_recording(const char *what) {
+  return spoil(cmx_fail(kCuErrorRecording, "%s cannot be recorded in a graph", what));
+}
+
+static pthread_key_t exit_key;
+static bool have_exit_key;
+
+// The thread's streams may have been destroyed by now.
+static void abandon_recording(CMX_UNUSED void *unused) {
+  if (current == NULL) return;
+  for (uint64_t gpus = cmx_open_gpus(); gpus != 0; gpus &= gpus - 1)
+    CuDevice_SetStream(cmx_gpu_at(__builtin_ctzll(gpus)), NULL);
+  cmx_graph graph = {0};
+  cmx_end_recording(&graph);
+  cmx_program_free(&graph.program);
+  free(graph.temporaries);
+}
+
+__attribute__((constructor)) static void watch_thread_exits(void) {
+  have_exit_key = pthread_key_create(&exit_key, abandon_recording) == 0;
+}
+
+CuStatus CuGraph_Begin(void) {
+  if (current != NULL)
+    return cmx_report(__func__, cmx_fail(kCuErrorRecording, "this thread is recording already"));
+  current = calloc(1, sizeof *current);
+  if (current == NULL) return cmx_report(__func__, cmx_no_memory());
+  if (have_exit_key) pthread_setspecific(exit_key, &exit_key);
+  current->timer = CuTimer_Start();
+  cmx_recorders++;
+  return kCuOk;
+}
+
+// An array doubles whenever its count reaches a power of two. NULL leaves it as it was.
+static void *with_room(void *array, int64_t count, size_t size) {
+  return (count & (count - 1)) != 0 ? array : realloc(array, (size_t)(2 * count + 1) * size);
+}
+
+CuStatus cmx_record_task(CuDevice d, const cmx_task *task) {
+  cmx_program *program = &current->program;
+  if ((task->out.flags | task->total.flags) & kCmxScalar)
+    return cmx_spoil_recording(kCmxResultToHost);
+  if (program->count > 0 && d != program->device)
+    return cmx_spoil_recording("work on a second device");
+  if (program->count == kMostNodes) return cmx_spoil_recording("more than 65536 nodes");
+  cmx_node **nodes = with_room(program->nodes, program->count, sizeof(cmx_node *));
+  if (nodes == NULL) return spoil(cmx_no_memory());
+  program->nodes = nodes;
+  cmx_node *node = cmx_node_from(task);
+  if (node == NULL) return spoil(cmx_no_memory());
+  if (task->primitive == kCmxRandom)
+    node->task.random = (cmx_random_key){.fill = (uint64_t)program->draws++};
+  program->device = d;
+  nodes[program->count++] = node;
+  return kCuOk;
+}
+
+CuStatus cmx_record_creation(const cmx_view *v, int64_t bytes, bool zeroed) {
+  creation *creations = with_room(current->creations, current->creation_count, sizeof *creations);
+  if (creations == NULL) return spoil(cmx_no_memory());
+  current->creations = creations;
+  if (zeroed) CMX_TRY(cmx_record_task(v->device, &(cmx_task){kCmxFill, .out = *v}));
+  cmx_storage_find(v->handle)->creation = current->creation_count;
+  creations[current->creation_count++] = (creation){{v->data, bytes, v->handle}, v->device, 0};
+  return kCuOk;
+}
+
+bool cmx_record_release(uint64_t handle) {
+  const cmx_slot *slot = cmx_storage_find(handle);
+  if (slot == NULL || slot->creation >= current->creation_count) return false;
+  creation *c = &current->creations[slot->creation];
+  return c->block.handle == handle && (c->held_as = cmx_storage_rename(handle)) != 0;
+}
+
+static int by_address(const void *a, const void *b) {
+  const uintptr_t first = (uintptr_t)((const cmx_temporary_block *)a)->data,
+                  second = (uintptr_t)((const cmx_temporary_block *)b)->data;
+  return (first > second) - (first < second);
+}
+
+CuStatus cmx_end_recording(cmx_graph *graph) {
+  recording *ended = current;
+  if (ended == NULL) return cmx_fail(kCuErrorRecording, "this thread is not recording");
+  current = NULL;
+  cmx_recorders--;
+  cmx_program *program = &graph->program;
+  *program = ended->program;
+  graph->temporaries = calloc((size_t)ended->creation_count + 1, sizeof *graph->temporaries);
+  for (int64_t i = 0; i < ended->creation_count; i++) {
+    const creation *c = &ended->creations[i];
+    if (c->held_as == 0) continue;
+    cmx_storage_release(c->held_as);  // a GPU that fails here fails the next call too
+    if (graph->temporaries != NULL && c->device == program->device)
+      graph->temporaries[program->temporary_count++] = c->block;
+  }
+  program->temporaries = graph->temporaries;
+  if (graph->temporaries != NULL)
+    qsort(graph->temporaries, (size_t)program->temporary_count, sizeof *graph->temporaries,
+          by_address);
+  graph->stats = (CuGraphStats){program->count, .build_seconds = CuTimer_Elapsed(ended->timer),
+                                .device = program->device};
+  const CuStatus status =
+      graph->temporaries != NULL ? cmx_recall(&ended->failure) : cmx_no_memory();
+  free(ended->creations);
+  free(ended);
+  return status;
+}
