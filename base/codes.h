@@ -1,7 +1,7 @@
 // The codes of a CuCompressedMatrix.
 #pragma once
 
-#include "base/task.h"
+#include "base/primitives.h"
 #include "cumatrix/compressed.h"
 
 static inline cmx_coding cmx_coding_of(CuCodeType t, double range, bool saturates) {

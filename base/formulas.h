@@ -7,8 +7,8 @@
 // clang-format off
 
 // X(name, inputs, value): a map sets each element of its output to `value`, from the elements a, b,
-// c and d of its inputs.
-#define CMX_MAPS(X)                                                                               \
+// c and d of its inputs. These are the ones that can be fused.
+#define CMX_ELEMENT_MAPS(X)                                                                       \
   X(Scale,          1, alpha * a)                                                                 \
   X(Shift,          1, a + alpha)                                                                 \
   X(Combine,        2, alpha * a + beta * b)                                                      \
@@ -40,7 +40,10 @@
   X(Tanh,           1, tanh_of(a))                                                                \
   X(DiffTanh,       2, b * (1 - a * a))                                                           \
   X(SoftHinge,      1, pick(a > 0, a, 0) + log1p_of(exp_of(-abs_of(a))))                          \
-  X(ScaleBySign,    4, b * pick(a >= 0, c, pick(a < 0, d, a)))                                    \
+  X(ScaleBySign,    4, b * pick(a >= 0, c, pick(a < 0, d, a)))
+
+// The same, but the inputs after the first have an element for each group of its columns.
+#define CMX_GROUP_MAPS(X)                                                                         \
   X(MultiplyGroups, 2, a * b)                                                                     \
   X(DiffGroupMax,   2, pick(a == b, 1, zero_or_nan(a) + zero_or_nan(b)))                          \
   X(DiffGroupNorm1, 3, pick((a == 0) | (b == 0), 0, c * sign_of(a) + zero_or_nan(b)))             \
@@ -48,9 +51,9 @@
   X(DiffGroupNorm2, 3, pick((a == 0) | (b == 0), 0, c * (a / b)))                                 \
   X(DiffGroupNormP, 3, pick((a == 0) | (b == 0), 0, c * sign_of(a) * pow_of(abs_of(a) / b, alpha)))
 
-// X(name, inputs, steady, outputs, sums): these have a function in evaluate.h. Its results are
+// X(name, inputs, broadcast, outputs, sums): these have a function in evaluate.h. Its results are
 // `outputs` elements and then `sums` terms, each of which is added up down the columns. The last
-// `steady` inputs are the same in every row.
+// `broadcast` inputs are the same in every row.
 #define CMX_COMPOUND_MAPS(X)       \
   X(SplitProduct,  4, 0, 2,  0)    \
   X(RegularizeL1,  2, 0, 2,  0)    \
@@ -61,6 +64,7 @@
   X(LstmRepair,    3, 0, 2,  0)    \
   X(LstmBackward, 18, 8, 5, 13)
 
+#define CMX_MAPS(X) CMX_ELEMENT_MAPS(X) CMX_GROUP_MAPS(X)
 #define CMX_ALL_MAPS(X) CMX_MAPS(X) CMX_COMPOUND_MAPS(X)
 
 // X(name, inputs, fold, term, result): a reduction folds `term`, from the elements a and b of its
@@ -100,7 +104,7 @@ typedef enum { CMX_REDUCTIONS(CMX_REDUCTION_ID) } cmx_reduction;
 #undef CMX_REDUCTION_ID
 
 typedef struct {
-  int inputs, steady, outputs, sums;
+  int inputs, broadcast, outputs, sums;
 } cmx_arity;
 
 enum { kCmxMostInputs = 18, kCmxMostOutputs = 5, kCmxMostSums = 13 };
@@ -114,13 +118,10 @@ CMX_CONSTEXPR cmx_arity cmx_arity_of(cmx_map formula) {
   return kArities[formula];
 }
 
-// Whether the inputs after the first have an element for each group of the first's columns.
-CMX_CONSTEXPR bool cmx_map_takes_groups(cmx_map formula) {
-  return formula >= kCmxMapMultiplyGroups && formula <= kCmxMapDiffGroupNormP;
-}
-
-// Whether each element of its one output depends on the same place in each input, and nothing else.
-CMX_CONSTEXPR bool cmx_map_is_simple(cmx_map formula) { return formula < kCmxMapMultiplyGroups; }
+#define CMX_OR_IS(name, ...) || formula == kCmxMap##name
+CMX_CONSTEXPR bool cmx_map_fuses(cmx_map formula) { return false CMX_ELEMENT_MAPS(CMX_OR_IS); }
+CMX_CONSTEXPR bool cmx_map_takes_groups(cmx_map formula) { return false CMX_GROUP_MAPS(CMX_OR_IS); }
+#undef CMX_OR_IS
 
 static inline const char *cmx_map_name(cmx_map formula) {
 #define CMX_NAME(name, ...) #name,
@@ -141,6 +142,12 @@ CMX_CONSTEXPR bool cmx_map_mixes(cmx_map formula) {
 }
 
 CMX_CONSTEXPR bool cmx_map_needs_double(cmx_map formula) { return formula == kCmxMapMoments; }
+
+// Whether its sums are those of a matrix beside its own transpose, so that half of it gives them.
+CMX_CONSTEXPR bool cmx_map_is_symmetric(cmx_map formula) { return formula == kCmxMapAsymmetry; }
+
+// Whether its sums need each other as they are stored.
+CMX_CONSTEXPR bool cmx_map_joins_sums(cmx_map formula) { return formula == kCmxMapMoments; }
 
 typedef enum { kCmxFoldAdd, kCmxFoldMax } cmx_fold;
 

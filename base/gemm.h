@@ -1,16 +1,16 @@
 // What the back ends share about a matrix product.
 #pragma once
 
-#include "base/task.h"
+#include "base/primitives.h"
 
-CMX_SHARED bool cmx_reads_factors(const cmx_task *task) {
-  return task->alpha != 0 || task->gemm.alpha_imaginary != 0;
+static inline CuComplex cmx_alpha_of(const cmx_gemm_task *task) {
+  const CuComplex alpha = {task->alpha, task->alpha_imaginary};
+  return alpha;
 }
-CMX_SHARED bool cmx_reads_output(const cmx_task *task) {
-  return task->beta != 0 || task->gemm.beta_imaginary != 0;
-}
-CMX_SHARED bool cmx_has_complex_scalars(const cmx_task *task) {
-  return task->gemm.alpha_imaginary != 0 || task->gemm.beta_imaginary != 0;
+
+static inline CuComplex cmx_beta_of(const cmx_gemm_task *task) {
+  const CuComplex beta = {task->beta, task->beta_imaginary};
+  return beta;
 }
 
 CMX_SHARED CuComplex cmx_element(const cmx_view *v, int64_t row, int64_t col) {
@@ -30,18 +30,19 @@ CMX_SHARED CuComplex cmx_multiply_add(CuComplex x, CuComplex y, CuComplex sum, b
   return sum;
 }
 
+CMX_SHARED bool cmx_is_zero(CuComplex z) { return z.re == 0 && z.im == 0; }
+
 // alpha * sum + beta * out[row, col].
-CMX_SHARED CuComplex cmx_scale_and_add(const cmx_task *task, CuComplex sum, int64_t row,
-                                       int64_t col) {
-  const bool is_complex = cmx_dtype_is_complex(task->out.dtype);
-  const CuComplex alpha = {task->alpha, task->gemm.alpha_imaginary};
-  const CuComplex beta = {task->beta, task->gemm.beta_imaginary}, zero = {0, 0};
-  const CuComplex scaled = cmx_multiply_add(alpha, sum, zero, is_complex);
-  if (!cmx_reads_output(task)) return scaled;
-  return cmx_multiply_add(beta, cmx_element(&task->out, row, col), scaled, is_complex);
+CMX_SHARED CuComplex cmx_scale_and_add(CuComplex alpha, CuComplex sum, CuComplex beta,
+                                       const cmx_view *out, int64_t row, int64_t col) {
+  const bool is_complex = cmx_dtype_is_complex(out->dtype);
+  const CuComplex zero = {0, 0}, scaled = cmx_multiply_add(alpha, sum, zero, is_complex);
+  if (cmx_is_zero(beta)) return scaled;
+  return cmx_multiply_add(beta, cmx_element(out, row, col), scaled, is_complex);
 }
 
-// A matrix operand as the BLAS and cuBLAS describe one.
+// A matrix operand as the BLAS and cuBLAS describe one. They have a step for only one axis, so a
+// single line counts as transposed too if that is the way to give them its step.
 typedef struct {
   bool transposed, conjugated;  // they can conjugate only what they transpose
   int64_t leading;              // the step between the rows as they are stored
@@ -63,15 +64,11 @@ static inline int64_t cmx_blas_increment(const cmx_view *v) {
 // The BLAS routine that suits a product best. All but the first serve only float and double.
 typedef enum { kCmxBlasGemm, kCmxBlasGemv, kCmxBlasGer, kCmxBlasSyrk } cmx_blas_routine;
 
-static inline cmx_blas_routine cmx_blas_routine_for(const cmx_task *task) {
-  if (!(kCmxArithmeticTypes >> task->a.dtype & 1) || task->gemm.batch != NULL) return kCmxBlasGemm;
+static inline cmx_blas_routine cmx_blas_routine_for(const cmx_gemm_task *task) {
+  if (!(kCmxArithmeticTypes >> task->a.dtype & 1) || task->batch != NULL) return kCmxBlasGemm;
   if (task->out.cols == 1) return kCmxBlasGemv;
   if (task->a.cols == 1 && task->beta == 1) return kCmxBlasGer;
-  return task->gemm.symmetric && task->variant == kCuMathFull ? kCmxBlasSyrk : kCmxBlasGemm;
-}
-
-static inline int64_t cmx_batch_count(const cmx_task *task) {
-  return task->gemm.batch != NULL ? task->gemm.batch->count : 1;
+  return task->symmetric && task->mode == kCuMathFull ? kCmxBlasSyrk : kCmxBlasGemm;
 }
 
 static inline void cmx_move_to_member(cmx_view *first, const cmx_members *members, int64_t i) {
@@ -84,13 +81,13 @@ static inline void cmx_move_to_member(cmx_view *first, const cmx_members *member
 }
 
 // One product of a batch, as a task of its own.
-static inline cmx_task cmx_batch_member(const cmx_task *task, int64_t i) {
-  cmx_task member = *task;
-  const cmx_batch *batch = task->gemm.batch;
+static inline cmx_gemm_task cmx_batch_member(const cmx_gemm_task *task, int64_t i) {
+  cmx_gemm_task member = *task;
+  const cmx_batch *batch = task->batch;
   if (batch == NULL) return member;
   cmx_move_to_member(&member.out, &batch->out, i);
   cmx_move_to_member(&member.a, &batch->a, i);
   cmx_move_to_member(&member.b, &batch->b, i);
-  member.gemm.batch = NULL;
+  member.batch = NULL;
   return member;
 }

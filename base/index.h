@@ -1,7 +1,7 @@
-// What an index means, for the primitives that take indexes. They are always the task's b.
+// What an index means, for the primitives that take indexes.
 #pragma once
 
-#include "base/task.h"
+#include "base/primitives.h"
 
 typedef enum { kCmxPicks, kCmxPicksNothing, kCmxOutOfRange } cmx_verdict;
 
@@ -17,13 +17,15 @@ typedef struct {
   cmx_index_form form;
 } cmx_indexes;
 
-static inline cmx_indexes cmx_indexes_of(const cmx_task *task) {
-  const cmx_view *b = &task->b;
-  const bool pairs = task->index.kind == kCmxRanges || task->index.kind == kCmxCells;
-  const cmx_indexes indexes = {(const int32_t *)b->data, pairs ? b->rows : b->cols,
-                               pairs ? b->row_step : b->col_step, task->index};
+static inline cmx_indexes cmx_indexes_in(const cmx_view *list, const cmx_index_form *form) {
+  const bool pairs = form->kind == kCmxRanges || form->kind == kCmxCells;
+  const cmx_indexes indexes = {(const int32_t *)list->data, pairs ? list->rows : list->cols,
+                               pairs ? list->row_step : list->col_step, *form};
   return indexes;
 }
+
+// Of a task of any of those primitives.
+#define CMX_INDEXES_OF(task) cmx_indexes_in(&(task)->indexes, &(task)->index)
 
 CMX_SHARED_INLINE cmx_verdict cmx_judge_single(const cmx_index_form *form, int64_t index) {
   if (__builtin_expect((uint64_t)index < (uint64_t)form->limit, true)) return kCmxPicks;
@@ -48,13 +50,13 @@ CMX_SHARED_INLINE cmx_entry cmx_entry_at(const cmx_indexes *indexes, int64_t i) 
   return e;
 }
 
-// The rows of a that are added up for one row of out, in one block of its columns.
+// The rows of `from` that are added up for one row of `to`, in one block of its columns.
 typedef struct {
   int64_t first, count, step;
   cmx_verdict verdict;
 } cmx_row_run;
 
-// `rows` is the height of out.
+// `rows` is the height of `to`.
 CMX_SHARED_INLINE cmx_row_run cmx_rows_to_gather(const cmx_indexes *indexes, int64_t row,
                                                  int64_t block, int64_t rows) {
   const cmx_index_form *form = &indexes->form;
@@ -75,13 +77,13 @@ CMX_SHARED_INLINE cmx_row_run cmx_rows_to_gather(const cmx_indexes *indexes, int
   return run;
 }
 
-// Whether a gather of rows adds tiles so large that a GPU takes them whole, and a may be
+// Whether a gather of rows adds tiles so large that a GPU takes them whole, and `from` may be
 // transposed.
-static inline bool cmx_tiles_fill_a_gpu(const cmx_task *task) {
+static inline bool cmx_tiles_fill_a_gpu(const cmx_move_task *task) {
   enum { kLeastSide = 64, kLeastElements = 1 << 20 };
-  const int64_t rows = cmx_min(task->out.rows, task->a.rows),
-                cols = cmx_min(task->out.cols, task->a.cols);
-  return task->index.kind == kCmxTiles && task->variant == kCmxAdd && task->out.device != kCuHost &&
+  const int64_t rows = cmx_min(task->to.rows, task->from.rows),
+                cols = cmx_min(task->to.cols, task->from.cols);
+  return task->index.kind == kCmxTiles && task->update == kCmxAdd && task->to.device != kCuHost &&
          cmx_min(rows, cols) >= kLeastSide && rows * cols >= kLeastElements;
 }
 
@@ -95,11 +97,12 @@ CMX_SHARED bool cmx_leaves_target(cmx_verdict verdict, cmx_update update) {
 typedef struct {
   cmx_view out, matrix, weights;
   cmx_indexes indexes;
-  double alpha;
+  double addend;
 } cmx_element_job;
 
-static inline cmx_element_job cmx_element_job_of(const cmx_task *task) {
-  const cmx_element_job job = {task->out, task->a, task->total, cmx_indexes_of(task), task->alpha};
+static inline cmx_element_job cmx_element_job_of(const cmx_elements_task *task) {
+  const cmx_element_job job = {task->out, task->matrix, task->weights, CMX_INDEXES_OF(task),
+                               task->addend};
   return job;
 }
 
@@ -114,7 +117,7 @@ CMX_SHARED_INLINE cmx_verdict cmx_visit_element(const cmx_element_job *job, cmx_
   const double posterior = x < least_posterior ? least_posterior : x;
   if (form == kCmxLookUp) cmx_view_set(&job->out, 0, i, x);
   if (form == kCmxBump || form == kCmxCrossEntropy)
-    cmx_view_set(&job->matrix, row, col, x + job->alpha);
+    cmx_view_set(&job->matrix, row, col, x + job->addend);
   if (form == kCmxCrossEntropy) {
     cmx_view_set(&job->out, 0, i,
                  job->out.dtype == kCuFloat ? logf((float)posterior) : log(posterior));

@@ -18,9 +18,11 @@ libcore_la_SOURCES += \
   base/normalize.h \
   base/parallel.c \
   base/parallel.h \
+  base/primitives.h \
   base/random.h \
   base/reduce.h \
   base/softmax.h \
+  base/sparse.h \
   base/stack.c \
   base/stack.h \
   base/task.h \

@@ -4,10 +4,27 @@
 // repeated along that axis. An absent input reads as 1, and an absent result is dropped.
 #pragma once
 
-#include "base/task.h"
+#include "base/primitives.h"
 
-// A flag of a sum: it is alpha * sum + beta * its old value, not just alpha * sum.
-enum { kCmxAccumulates = 1 << 17 };
+// The operand whose shape, type and device are the task's: the first output or, if there are sums,
+// the first input.
+static inline const cmx_view *cmx_map_subject(const cmx_map_task *task) {
+  const cmx_arity arity = cmx_arity_of(task->formula);
+  return task->operands.at + (arity.sums > 0 ? arity.outputs + arity.sums : 0);
+}
+
+#ifndef __cplusplus
+CMX_INLINE cmx_map_task cmx_map_of(cmx_map formula, double alpha, double beta,
+                                   const cmx_view *operands) {
+  const cmx_arity arity = cmx_arity_of(formula);
+  return (cmx_map_task){
+      {operands, arity.outputs + arity.sums + arity.inputs}, formula, alpha, beta};
+}
+
+// The task lasts as long as the block that it is written in.
+#define CMX_MAP_TASK(formula, alpha, beta, ...) \
+  cmx_map_of(kCmxMap##formula, alpha, beta, (const cmx_view[]){__VA_ARGS__})
+#endif
 
 // The operands with a step of 0 wherever they repeat, and with their rows joined if all allow it.
 typedef struct {
@@ -22,30 +39,26 @@ static inline void cmx_view_let_repeat(cmx_view *in) {
   if (in->cols == 1) in->col_step = 0;
 }
 
-// Whether an input in a layout is a transposed matrix.
-static inline bool cmx_view_is_turned(const cmx_view *in) {
-  return in->row_step == 1 && in->col_step > 1;
-}
-
-static inline bool cmx_map_can_join(const cmx_task *task, cmx_arity arity) {
-  const cmx_view *lead = task->lead;
-  if (lead->rows == 1 || arity.sums > 0 || arity.steady > 0) return false;
-  for (const cmx_view *v = task->list; v < task->list + task->listed; v++) {
+static inline bool cmx_map_can_join(const cmx_map_task *task, cmx_arity arity) {
+  const cmx_view *first = task->operands.at;
+  if (arity.sums > 0 || arity.broadcast > 0 || first->rows == 1) return false;
+  for (const cmx_view *v = first; v < first + task->operands.count; v++) {
     if (!cmx_view_is_present(v) || v->rows * v->cols == 1) continue;
-    if (v->rows != lead->rows || v->cols != lead->cols || !cmx_view_is_one_line(v)) return false;
+    if (v->rows != first->rows || v->cols != first->cols || !cmx_view_is_one_line(v)) return false;
   }
   return true;
 }
 
-static inline void cmx_lay_out_map(cmx_map_layout *map, const cmx_task *task) {
-  const cmx_arity arity = cmx_arity_of((cmx_map)task->variant);
+static inline void cmx_lay_out_map(cmx_map_layout *map, const cmx_map_task *task) {
+  const cmx_arity arity = cmx_arity_of(task->formula);
+  const cmx_view *subject = cmx_map_subject(task);
   const bool join = cmx_map_can_join(task, arity);
-  map->rows = join ? 1 : task->lead->rows;
-  map->cols = join ? task->lead->rows * task->lead->cols : task->lead->cols;
+  map->rows = join ? 1 : subject->rows;
+  map->cols = join ? subject->rows * subject->cols : subject->cols;
   map->group = 1;
-  map->sums = task->list + arity.outputs;
+  map->sums = task->operands.at + arity.outputs;
   for (int k = 0; k < arity.outputs; k++) {
-    map->outputs[k] = task->list[k];
+    map->outputs[k] = task->operands.at[k];
     if (join) cmx_view_make_one_line(&map->outputs[k]);
   }
   for (int k = 0; k < arity.inputs; k++) {

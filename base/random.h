@@ -6,7 +6,7 @@
 // then the cosine.
 #pragma once
 
-#include "base/task.h"
+#include "base/primitives.h"
 
 // All 32 bits count near 0, which is where the normal distribution gets its tails from.
 CMX_SHARED float cmx_uniform_float(uint32_t bits) { return (float)bits * 0x1p-32F + 0x1p-33F; }
@@ -15,4 +15,6 @@ CMX_SHARED double cmx_uniform_double(uint32_t high, uint32_t low) {
   return (double)(int64_t)(((uint64_t)high << 21 | low >> 11) + 1) * 0x1p-53;
 }
 
-CMX_SHARED bool cmx_draws_normal(int form) { return form == kCmxNormal || form == kCmxAddNoise; }
+CMX_SHARED bool cmx_draws_normal(cmx_random_form form) {
+  return form == kCmxNormal || form == kCmxAddNoise;
+}

@@ -5,7 +5,7 @@
 // no branch in the loops: a line of -inf sums to 0, one with +inf to +inf, and one with NaN to NaN.
 #pragma once
 
-#include "base/task.h"
+#include "base/primitives.h"
 
 // The lines of a task, as `batch` blocks that each hold `width` lines side by side. Element i of
 // line w of block n is at data[n * batch_step + i * step + w]. Rows are blocks of width 1.
@@ -25,27 +25,27 @@ static inline cmx_line_operand cmx_line_operand_of(const cmx_view *v, int64_t co
   return column_length == 0 ? rows : columns;
 }
 
-static inline cmx_lines cmx_lines_of(const cmx_task *task) {
+static inline cmx_lines cmx_lines_of(const cmx_softmax_task *task) {
   const int64_t n = task->column_length;
-  // An absent operand stands in as `a`, so that layout tests and address arithmetic need no cases.
-  const cmx_view *out = cmx_view_is_present(&task->out) ? &task->out : &task->a;
-  const cmx_view *b = cmx_view_is_present(&task->b) ? &task->b : &task->a;
+  // An absent operand stands in as `in`, so that layout tests and address arithmetic need no cases.
+  const cmx_view *out = cmx_view_is_present(&task->out) ? &task->out : &task->in;
+  const cmx_view *b = cmx_view_is_present(&task->gradient) ? &task->gradient : &task->in;
   const cmx_lines lines = {
-      n == 0 ? task->a.rows : task->a.rows / n,
-      n == 0 ? task->a.cols : n,
-      n == 0 ? 1 : task->a.cols,
+      n == 0 ? task->in.rows : task->in.rows / n,
+      n == 0 ? task->in.cols : n,
+      n == 0 ? 1 : task->in.cols,
       cmx_line_operand_of(out, n),
-      cmx_line_operand_of(&task->a, n),
+      cmx_line_operand_of(&task->in, n),
       cmx_line_operand_of(b, n),
   };
   return lines;
 }
 
-CMX_SHARED bool cmx_softmax_is_log(int form) {
+CMX_SHARED bool cmx_softmax_is_log(cmx_softmax_form form) {
   return form == kCmxSoftmaxLog || form == kCmxSoftmaxDiffLog;
 }
 
-CMX_SHARED bool cmx_softmax_is_diff(int form) {
+CMX_SHARED bool cmx_softmax_is_diff(cmx_softmax_form form) {
   return form == kCmxSoftmaxDiff || form == kCmxSoftmaxDiffLog;
 }
 

@@ -18,14 +18,14 @@ CMX_SHARED double cmx_pattern_part(uint64_t seed, uint64_t place, CuDtype t) {
   return (double)(bits >> 10) / (double)(UINT64_C(1) << 53) - 1;
 }
 
-CMX_SHARED CuComplex cmx_reference_product(const cmx_task *task, int64_t row, int64_t col) {
+CMX_SHARED CuComplex cmx_reference_product(const cmx_verify_task *task, int64_t row, int64_t col) {
   const bool is_complex = cmx_dtype_is_complex(task->out.dtype);
   CuComplex sum = {0, 0};
-  for (int64_t k = 0; k < task->a.cols && cmx_reads_factors(task); k++) {
+  for (int64_t k = 0; k < task->a.cols && !cmx_is_zero(task->alpha); k++) {
     sum = cmx_multiply_add(cmx_element(&task->a, row, k), cmx_element(&task->b, k, col), sum,
                            is_complex);
   }
-  return cmx_scale_and_add(task, sum, row, col);
+  return cmx_scale_and_add(task->alpha, sum, task->beta, &task->out, row, col);
 }
 
 // The figures for a part of a matrix. Row i of the output holds one, for every nth element from i.
@@ -49,9 +49,9 @@ CMX_SHARED cmx_difference cmx_difference_of(CuComplex x, CuComplex r) {
   return isfinite(distance) ? d : unbounded;
 }
 
-CMX_SHARED void cmx_verify_element(const cmx_task *task, int64_t row, int64_t col) {
+CMX_SHARED void cmx_verify_element(const cmx_verify_task *task, int64_t row, int64_t col) {
   const cmx_view *out = &task->out, *a = &task->a;
-  if (task->variant == kCmxVerifyDifference) {
+  if (task->form == kCmxVerifyDifference) {
     cmx_difference d = {0, 0, 0, 0};
     for (int64_t i = row; i < a->rows * a->cols; i += out->rows) {
       cmx_difference_absorb(&d, cmx_difference_of(cmx_element(a, i / a->cols, i % a->cols),
@@ -61,10 +61,10 @@ CMX_SHARED void cmx_verify_element(const cmx_task *task, int64_t row, int64_t co
     return;
   }
   CuComplex z;
-  if (task->variant == kCmxVerifyPattern) {
+  if (task->form == kCmxVerifyPattern) {
     const uint64_t place = 2 * (uint64_t)(row * out->cols + col);
-    z.re = cmx_pattern_part(task->random.seed, place, cmx_dtype_part(out->dtype));
-    z.im = cmx_pattern_part(task->random.seed, place + 1, cmx_dtype_part(out->dtype));
+    z.re = cmx_pattern_part(task->seed, place, cmx_dtype_part(out->dtype));
+    z.im = cmx_pattern_part(task->seed, place + 1, cmx_dtype_part(out->dtype));
   } else {
     z = cmx_reference_product(task, row, col);
   }

@@ -11,33 +11,45 @@ typedef struct {
   CuDtype dtype;
   CuDevice device;
   // For checks and messages; the back ends ignore these, apart from a few flags.
-  const char *name;  // the public parameter's name; NULL marks an operand that is absent
+  const char *name;  // the public parameter's
   uint64_t handle;
   uint32_t flags;
+  bool present;  // `{0}` is an operand that is absent
 } cmx_view;
 
-// A flag of a product's complex factor.
-enum { kCmxConjugated = 1 << 16 };
+// The flags that the back ends see.
+enum {
+  kCmxScalar = 1 << 11,       // a `double *` that the caller waits for
+  kCmxConjugated = 1 << 16,   // a product's complex factor
+  kCmxAccumulates = 1 << 17,  // a map's sum that adds beta times its old value
+};
 
 CMX_SHARED bool cmx_view_is_conjugated(const cmx_view *v) { return v->flags & kCmxConjugated; }
-CMX_SHARED bool cmx_view_is_present(const cmx_view *v) { return v->name != NULL; }
+CMX_SHARED bool cmx_view_is_present(const cmx_view *v) { return v->present; }
 CMX_SHARED bool cmx_view_is_empty(const cmx_view *v) { return v->rows == 0 || v->cols == 0; }
+
+// Whether it is a matrix whose columns, not its rows, are contiguous. A single line is neither way
+// round.
+CMX_SHARED bool cmx_view_is_transposed(const cmx_view *v) {
+  return v->rows > 1 && v->cols > 1 && v->col_step != 1;
+}
 
 CMX_SHARED char *cmx_view_at(const cmx_view *v, int64_t row, int64_t col) {
   return v->data + (row * v->row_step + col * v->col_step) * cmx_dtype_size(v->dtype);
 }
 
-// An element of a float or double view.
+// An element of a float or double view. Any other type reads as NaN, and is not written.
 CMX_SHARED double cmx_view_get(const cmx_view *v, int64_t row, int64_t col) {
   const int64_t at = row * v->row_step + col * v->col_step;
-  return v->dtype == kCuFloat ? ((const float *)v->data)[at] : ((const double *)v->data)[at];
+  if (v->dtype == kCuFloat) return ((const float *)v->data)[at];
+  return v->dtype == kCuDouble ? ((const double *)v->data)[at] : NAN;
 }
 
 CMX_SHARED void cmx_view_set(const cmx_view *v, int64_t row, int64_t col, double x) {
   const int64_t at = row * v->row_step + col * v->col_step;
   if (v->dtype == kCuFloat) {
     ((float *)v->data)[at] = (float)x;
-  } else {
+  } else if (v->dtype == kCuDouble) {
     ((double *)v->data)[at] = x;
   }
 }
@@ -60,7 +72,7 @@ CMX_SHARED cmx_view cmx_view_transposed(cmx_view v) {
 // Rows with no gap between them in a block of memory that the library has to hand.
 static inline cmx_view cmx_view_tight(void *data, int64_t rows, int64_t cols, CuDtype t,
                                       CuDevice d) {
-  const cmx_view v = {(char *)data, rows, cols, cols, 1, t, d, "scratch", 0, 0};
+  const cmx_view v = {(char *)data, rows, cols, cols, 1, t, d, "scratch", 0, 0, true};
   return v;
 }
 
@@ -84,7 +96,8 @@ static inline void cmx_view_join_rows(cmx_view *a, cmx_view *b) {
   if (b != NULL) cmx_view_make_one_line(b);
 }
 
-// Joins the rows of a copy, and turns it so that it writes along rows as they are stored.
+// Joins the rows of a copy, and transposes it if need be, so that it writes along rows as they are
+// stored.
 static inline void cmx_view_order_copy(cmx_view *to, cmx_view *from) {
   cmx_view_join_rows(to, from);
   if (to->col_step == 1 || to->rows == 1) return;

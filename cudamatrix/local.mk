@@ -9,10 +9,13 @@ libcore_la_SOURCES += \
   cudamatrix/algebra/packed.c \
   cudamatrix/algebra/quadratic.c \
   cudamatrix/device/device.c \
+  cudamatrix/device/generator.c \
+  cudamatrix/device/generator.h \
   cudamatrix/device/gpu.c \
   cudamatrix/device/gpu.h \
   cudamatrix/device/observe.h \
   cudamatrix/device/profile.c \
+  cudamatrix/device/queue.c \
   cudamatrix/device/select.c \
   cudamatrix/device/storage.c \
   cudamatrix/device/storage.h \
@@ -58,7 +61,21 @@ libcore_la_SOURCES += \
   cudamatrix/ops/sparse.h \
   cudamatrix/ops/verify.c \
   cudamatrix/ops/views.c \
+  cudamatrix/primitives/copy.c \
+  cudamatrix/primitives/factorise.c \
+  cudamatrix/primitives/fill.c \
+  cudamatrix/primitives/fused.c \
+  cudamatrix/primitives/index.c \
+  cudamatrix/primitives/map.c \
+  cudamatrix/primitives/product.c \
+  cudamatrix/primitives/reduce.c \
+  cudamatrix/primitives/rules.c \
+  cudamatrix/primitives/rules.h \
+  cudamatrix/primitives/sparse.c \
+  cudamatrix/run/create.c \
+  cudamatrix/run/create.h \
   cudamatrix/run/node.c \
+  cudamatrix/run/node.h \
   cudamatrix/run/program.c \
   cudamatrix/run/program.h \
   cudamatrix/run/record.c \
@@ -66,6 +83,7 @@ libcore_la_SOURCES += \
   cudamatrix/run/submit.c \
   cudamatrix/run/submit.h \
   cudamatrix/run/transfer.c \
+  cudamatrix/run/transfer.h \
   cudamatrix/task/check.c \
   cudamatrix/task/check.h \
   cudamatrix/task/operand.c \
@@ -119,6 +137,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/product/cublas.c \
   cudamatrix/cuda/product/cublas.h \
   cudamatrix/cuda/product/epilogue.cuh \
+  cudamatrix/cuda/product/estimate.c \
   cudamatrix/cuda/product/fused.c \
   cudamatrix/cuda/product/gemm-routes.c \
   cudamatrix/cuda/product/gemm.c \

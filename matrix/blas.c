@@ -25,7 +25,7 @@ static int transposition(cmx_blas_layout layout) {
           : cblas_d##routine(CblasRowMajor, __VA_ARGS__))
 
 static CuStatus multiply(const void *context) {
-  const cmx_task *task = context;
+  const cmx_gemm_task *task = context;
   const bool single = cmx_dtype_part(task->a.dtype) == kCuFloat;
   const cmx_blas_layout la = cmx_blas_layout_of(&task->a), lb = cmx_blas_layout_of(&task->b);
   const int ta = transposition(la), tb = transposition(lb);
@@ -35,8 +35,7 @@ static CuStatus multiply(const void *context) {
   const void *a = task->a.data, *b = task->b.data;
   void *c = task->out.data;
   if (cmx_dtype_is_complex(task->a.dtype)) {
-    const double wide[] = {task->alpha, task->gemm.alpha_imaginary, task->beta,
-                           task->gemm.beta_imaginary};
+    const double wide[] = {task->alpha, task->alpha_imaginary, task->beta, task->beta_imaginary};
     const float narrow[] = {(float)wide[0], (float)wide[1], (float)wide[2], (float)wide[3]};
     if (single) {
       cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, narrow, a, lda, b, ldb, narrow + 2, c, ldc);
@@ -63,7 +62,7 @@ static CuStatus multiply(const void *context) {
   return kCuOk;
 }
 
-bool cmx_blas_gemm(const cmx_task *task) {
+bool cmx_blas_gemm(const cmx_gemm_task *task) {
   return (kCmxArithmeticTypes >> cmx_dtype_part(task->a.dtype) & 1) && fits_in_int(&task->a) &&
          fits_in_int(&task->b) && fits_in_int(&task->out) &&
          cmx_through_blas_gate(kCmxBlasStack, multiply, task) == kCuOk;
@@ -71,7 +70,7 @@ bool cmx_blas_gemm(const cmx_task *task) {
 
 #else
 
-bool cmx_blas_gemm(const cmx_task *task) {
+bool cmx_blas_gemm(const cmx_gemm_task *task) {
   (void)task;
   return false;
 }

@@ -4,10 +4,10 @@
 #include "matrix/cpu.h"
 
 static void convert_rows(void *context, int64_t first, int64_t last) {
-  const cmx_task *task = context;
+  const cmx_code_task *task = context;
   const cmx_coding coding = task->coding;
-  const bool to_codes = task->variant, wide = coding.count > 1 << 8;
-  const cmx_view codes = to_codes ? task->out : task->a, plain = to_codes ? task->a : task->out;
+  const bool to_codes = task->encodes, wide = coding.count > 1 << 8;
+  const cmx_view codes = to_codes ? task->to : task->from, plain = to_codes ? task->from : task->to;
   for (int64_t row = first; row < last; row++) {
     uint8_t *bytes = (uint8_t *)cmx_view_at(&codes, row, 0);
     uint16_t *words = (uint16_t *)bytes;
@@ -23,6 +23,7 @@ static void convert_rows(void *context, int64_t first, int64_t last) {
   }
 }
 
-void cmx_cpu_code(const cmx_task *task) {
-  cmx_parallel_for(task->out.rows, 4 * task->out.rows * task->out.cols, convert_rows, (void *)task);
+CuStatus cmx_cpu_code(const cmx_code_task *task) {
+  cmx_parallel_for(task->to.rows, 4 * task->to.rows * task->to.cols, convert_rows, (void *)task);
+  return kCuOk;
 }

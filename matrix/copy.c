@@ -48,10 +48,11 @@ static void copy_block(const void *context, cmx_block block) {
   cmx_copy_block(&to, &from);
 }
 
-void cmx_cpu_copy(const cmx_task *task) {
-  copy_job job = {task->out, task->a};
+CuStatus cmx_cpu_copy(const cmx_copy_task *task) {
+  copy_job job = {task->to, task->from};
   cmx_view_order_copy(&job.to, &job.from);
-  const bool transposing = job.to.rows > 1 && job.from.col_step != 1;
+  const bool transposing = cmx_view_is_transposed(&job.from);
   cmx_for_each_block(job.to.rows, job.to.cols,
                      transposing ? kTransposedBlockCols : kCmxBlockElements, 2, copy_block, &job);
+  return kCuOk;
 }

@@ -1,51 +1,44 @@
+// The CPU's table of primitives, and those that only choose a SIMD kernel.
 #include "matrix/cpu.h"
 
-#include "matrix/blocks.h"
+#include "base/map.h"
 #include "matrix/kernels.h"
 
-CMX_INLINE CuStatus run_as(CuDtype t, const cmx_task *task) {
-  return cmx_kernels_for(t)->run[task->primitive](task);
+CuStatus cmx_cpu_random(const cmx_random_task *task) {
+  return cmx_kernels_for(task->out.dtype)->random(task);
 }
 
-// A map with no input has the instruction set's widest stores. memset has better ones for zeros.
-static CuStatus fill(const cmx_task *task) {
-  const cmx_view *out = &task->out;
-  if (out->rows * out->cols > kCmxBlockElements && task->alpha != 0 && out->col_step == 1 &&
-      (kCmxArithmeticTypes >> out->dtype & 1)) {
-    const cmx_view operands[2] = {*out};
-    return run_as(out->dtype, &(cmx_task){kCmxMap, kCmxMapScale, .alpha = task->alpha,
-                                          .list = operands, .listed = 2, .lead = out});
+CuStatus cmx_cpu_map(const cmx_map_task *task) {
+  const bool wide = cmx_map_needs_double(task->formula);
+  return cmx_kernels_for(wide ? kCuDouble : cmx_map_subject(task)->dtype)->map(task);
+}
+
+CuStatus cmx_cpu_reduce(const cmx_reduce_task *task) {
+  return cmx_kernels_for(task->a.dtype == kCuInt32 ? kCuDouble : task->a.dtype)->reduce(task);
+}
+
+CuStatus cmx_cpu_rank(const cmx_rank_task *task) {
+  return cmx_kernels_for(task->in.dtype)->rank(task);
+}
+
+CuStatus cmx_cpu_softmax(const cmx_softmax_task *task) {
+  return cmx_kernels_for(task->in.dtype)->softmax(task);
+}
+
+CuStatus cmx_cpu_normalize(const cmx_normalize_task *task) {
+  return cmx_kernels_for(task->x.dtype)->normalize(task);
+}
+
+CuStatus cmx_cpu_diag_product(const cmx_diag_product_task *task) {
+  return cmx_kernels_for(task->a.dtype)->diag_product(task);
+}
+
+CuStatus cmx_cpu_run(cmx_task task) {
+  switch (task.primitive) {
+#define RUN(Name, name, kind) \
+  case kCmx##Name: return cmx_cpu_##name(task.name);
+    CMX_PRIMITIVES(RUN)
+#undef RUN
   }
-  cmx_cpu_fill(task);
-  return kCuOk;
-}
-
-static CuStatus run_indexed(const cmx_task *task) {
-  if (task->index.kind == kCmxCells) return cmx_cpu_elements(task);
-  CMX_TRY(run_as(task->a.dtype, task));
-  return cmx_cpu_check_indexes(task);
-}
-
-CuStatus cmx_cpu_run(const cmx_task *task) {
-  switch (task->primitive) {
-    case kCmxFill: return fill(task);
-    case kCmxCount: cmx_cpu_count(task); return kCuOk;
-    case kCmxCopy: cmx_cpu_copy(task); return kCuOk;
-    case kCmxTriangle: cmx_cpu_triangle(task); return kCuOk;
-    case kCmxRandom: return run_as(task->out.dtype, task);
-    case kCmxVerify: cmx_cpu_verify(task); return kCuOk;
-    case kCmxElements: return cmx_cpu_elements(task);
-    case kCmxSparse: return cmx_cpu_sparse(task);
-    case kCmxFactorise: return cmx_cpu_factorise(task);
-    case kCmxCode: cmx_cpu_code(task); return kCuOk;
-    case kCmxGemm: return cmx_cpu_gemm(task);
-    case kCmxFused: return cmx_cpu_fused(task);
-    case kCmxMap:
-      return run_as(cmx_map_needs_double(task->variant) ? kCuDouble : task->lead->dtype, task);
-    case kCmxPool:
-    case kCmxGatherRows:
-    case kCmxGatherColumns:
-    case kCmxScatter: return run_indexed(task);
-    default: return run_as(task->a.dtype == kCuInt32 ? kCuDouble : task->a.dtype, task);
-  }
+  __builtin_unreachable();
 }

@@ -1,3 +1,4 @@
+#include "base/map.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
 
@@ -41,18 +42,26 @@ static void fill_block(const void *context, cmx_block block) {
   }
 }
 
-void cmx_cpu_fill(const cmx_task *task) {
-  fill_job job = {task->out, cmx_pattern_of(task->alpha, task->out.dtype)};
+CuStatus cmx_cpu_fill(const cmx_fill_task *task) {
+  const cmx_view *out = &task->out;
+  // A map with no input has the instruction set's widest stores. memset has better ones for zeros.
+  if (out->rows * out->cols > kCmxBlockElements && task->value != 0 && out->col_step == 1 &&
+      (kCmxArithmeticTypes >> out->dtype & 1)) {
+    const cmx_map_task scale = CMX_MAP_TASK(Scale, task->value, 0, *out, {0});
+    return cmx_cpu_map(&scale);
+  }
+  fill_job job = {*out, cmx_pattern_of(task->value, out->dtype)};
   cmx_view_join_rows(&job.out, NULL);
   cmx_for_each_block(job.out.rows, job.out.cols, kCmxBlockElements, 1, fill_block, &job);
+  return kCuOk;
 }
 
 typedef uint32_t four_integers __attribute__((vector_size(16)));
 
 static void count_block(const void *context, cmx_block block) {
-  const cmx_task *task = context;
-  const uint32_t kept = task->beta != 0 ? UINT32_MAX : 0, rise = (uint32_t)task->variant;
-  const uint32_t base = (uint32_t)(int32_t)task->alpha + rise * (uint32_t)block.col;
+  const cmx_count_task *task = context;
+  const uint32_t kept = task->adds ? UINT32_MAX : 0, rise = (uint32_t)task->rise;
+  const uint32_t base = (uint32_t)task->start + rise * (uint32_t)block.col;
   const int64_t step = task->out.col_step;
   uint32_t *v = (uint32_t *)task->out.data + block.col * step;
   int64_t i = 0;
@@ -66,6 +75,7 @@ static void count_block(const void *context, cmx_block block) {
   for (; i < block.cols; i++) v[i * step] = (v[i * step] & kept) + base + rise * (uint32_t)i;
 }
 
-void cmx_cpu_count(const cmx_task *task) {
+CuStatus cmx_cpu_count(const cmx_count_task *task) {
   cmx_for_each_block(1, task->out.cols, kCmxBlockElements, 1, count_block, task);
+  return kCuOk;
 }

@@ -8,11 +8,11 @@
 
 enum { kTileBytes = 16 << 10 };
 
-static void run_tile(const cmx_task *task, cmx_block tile) {
+static void run_tile(const cmx_fused_task *task, cmx_block tile) {
   _Alignas(64) char unstored[kTileBytes];
   cmx_view result = {0};
-  for (int s = 0; s < task->fusion->steps; s++) {
-    const cmx_step *step = &task->fusion->step[s];
+  for (int s = 0; s < task->steps; s++) {
+    const cmx_step *step = &task->step[s];
     const cmx_view *whole = cmx_step_operands(task, s);
     const int count = 1 + cmx_arity_of(step->formula).inputs;
     cmx_view parts[1 + kCmxStepInputs];
@@ -25,22 +25,17 @@ static void run_tile(const cmx_task *task, cmx_block tile) {
                                                                   : whole[k];
     }
     if (!step->stores)
-      parts[0] = cmx_view_tight(unstored, tile.rows, tile.cols, task->out.dtype, kCuHost);
+      parts[0] =
+          cmx_view_tight(unstored, tile.rows, tile.cols, cmx_fused_sum(task)->dtype, kCuHost);
     result = parts[0];
     // A map this small, and without sums, stays on this thread and cannot fail.
-    cmx_kernels_for(result.dtype)
-        ->run[kCmxMap](&(cmx_task){kCmxMap, step->formula, .alpha = step->alpha, .beta = step->beta,
-                                   .list = parts, .listed = count, .lead = parts});
+    cmx_cpu_map(&(cmx_map_task){{parts, count}, step->formula, step->alpha, step->beta});
   }
 }
 
-static void run_block(const void *context, cmx_block block) {
-  const cmx_task *task = context;
-  const int64_t done = cmx_kernels_for(task->out.dtype)->run_steps(task, block);
-  if (done == block.cols) return;
-  block.col += done;
-  block.cols -= done;
-  const int64_t elements = kTileBytes / cmx_dtype_size(task->out.dtype);
+static void run_in_tiles(const void *context, cmx_block block) {
+  const cmx_fused_task *task = context;
+  const int64_t elements = kTileBytes / cmx_dtype_size(cmx_fused_sum(task)->dtype);
   const int64_t cols = cmx_min(block.cols, elements), rows = elements / cols;
   for (int64_t row = 0; row < block.rows; row += rows) {
     for (int64_t col = 0; col < block.cols; col += cols) {
@@ -50,16 +45,27 @@ static void run_block(const void *context, cmx_block block) {
   }
 }
 
+static void run_in_registers(const void *context, cmx_block block) {
+  const int64_t done = cmx_kernels_for(cmx_fused_sum(context)->dtype)->run_steps(context, block);
+  block.col += done;
+  block.cols -= done;
+  if (block.cols > 0) run_in_tiles(context, block);
+}
+
 static CuStatus run_steps(const void *context) {
-  const cmx_task *task = context;
-  cmx_for_each_block(task->out.rows, task->out.cols, kCmxBlockElements,
-                     4 * (int64_t)task->fusion->steps, run_block, task);
+  const cmx_fused_task *task = context;
+  const cmx_view *sum = cmx_fused_sum(task), *end = cmx_step_operands(task, task->steps);
+  bool strided = false;
+  for (const cmx_view *v = cmx_step_operands(task, 0); v < end; v++)
+    strided |= v->cols > 1 && v->col_step != 1;
+  cmx_for_each_block(sum->rows, sum->cols, kCmxBlockElements, 4 * (int64_t)task->steps,
+                     strided ? run_in_tiles : run_in_registers, task);
   return kCuOk;
 }
 
-CuStatus cmx_cpu_fused(const cmx_task *task) {
-  for (int i = 0; i < task->fusion->products; i++) {
-    const cmx_task product = cmx_fused_product(task, i);
+CuStatus cmx_cpu_fused(const cmx_fused_task *task) {
+  for (int i = 0; i < task->products; i++) {
+    const cmx_gemm_task product = cmx_fused_product(task, i);
     CMX_TRY(cmx_cpu_gemm(&product));
   }
   // With room for the maps' tiles too, they never need a spare stack.

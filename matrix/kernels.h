@@ -3,16 +3,25 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/task.h"
+#include "base/primitives.h"
+
+// X(name): the primitives that have such a kernel.
+#define CMX_SIMD_KERNELS(X) \
+  X(random)                 \
+  X(map) X(reduce) X(rank) X(softmax) X(normalize) X(pool) X(move) X(diag_product) X(gemm) X(sparse)
+
+#define CMX_KERNEL_FIELD(name) CuStatus (*name)(const cmx_##name##_task *task);
 
 typedef struct {
+  CMX_SIMD_KERNELS(CMX_KERNEL_FIELD)
   // On the calling thread. The float kernels convert among float, half and bfloat16, and from int8;
   // the double kernels between double and float.
   void (*copy_block)(const cmx_view *to, const cmx_view *from);
-  // A fused task's steps, on the calling thread. Returns how many of the block's columns it did.
-  int64_t (*run_steps)(const cmx_task *task, cmx_block block);
-  CuStatus (*run[kCmxGemm + 1])(const cmx_task *task);  // by primitive, for those that it has
-  void (*small_gemm)(const cmx_task *task);  // float or double, with no size past kCmxSmallProduct
+  // A fused task's steps, on the calling thread, if all its rows are contiguous. Returns how many
+  // of the block's columns it did.
+  int64_t (*run_steps)(const cmx_fused_task *task, cmx_block block);
+  // Float or double, with no size past kCmxSmallProduct.
+  void (*small_gemm)(const cmx_gemm_task *task);
 } cmx_kernels;
 
 enum { kCmxSmallProduct = 32 };

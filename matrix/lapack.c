@@ -11,19 +11,19 @@
 _Static_assert(sizeof(lapack_int) == 4, "pivots are kept as int32");
 
 // Calls the routine in the task's precision. void pointers suit either.
-#define CALL(routine, ...)                                                                \
-  (task->out.dtype == kCuFloat ? LAPACKE_s##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__) \
-                               : LAPACKE_d##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__))
+#define CALL(routine, ...)                                                                   \
+  (task->matrix.dtype == kCuFloat ? LAPACKE_s##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__) \
+                                  : LAPACKE_d##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__))
 
 static CuStatus run_stacked(const void *context) {
-  const cmx_task *task = context;
-  const int n = (int)task->out.cols;
-  const cmx_view *sides = &task->list[0];
-  const char transposition = task->variant == kCmxSolveLower ? 'T' : 'N';
-  int32_t *info = (int32_t *)task->total.data;
-  for (int64_t first = 0; first < task->out.rows; first += n) {
-    void *a = cmx_view_at(&task->out, first, 0);
-    *info++ = task->variant == kCmxCholesky
+  const cmx_factorise_task *task = context;
+  const int n = (int)task->matrix.cols;
+  const cmx_view *sides = &task->sides;
+  const char transposition = task->form == kCmxSolveLower ? 'T' : 'N';
+  int32_t *info = (int32_t *)task->infos.data;
+  for (int64_t first = 0; first < task->matrix.rows; first += n) {
+    void *a = cmx_view_at(&task->matrix, first, 0);
+    *info++ = task->form == kCmxCholesky
                   ? CALL(potrf, 'U', n, a, n)
                   : CALL(trtrs, 'U', transposition, 'N', n, (int)sides->rows, a, n,
                          (void *)cmx_view_at(sides, 0, first), (int)sides->cols);
@@ -41,7 +41,7 @@ static int64_t workspace_for(cmx_factorisation how, int64_t m, int64_t n, bool h
 }
 
 typedef struct {
-  const cmx_task *task;
+  const cmx_factorise_task *task;
   void *work;
   int32_t *integers;
   int size, integer_count;
@@ -49,39 +49,42 @@ typedef struct {
 
 static CuStatus run_one(const void *context) {
   const job *j = context;
-  const cmx_task *task = j->task;
-  const int m = (int)task->out.cols, n = (int)task->out.rows;
-  void *a = task->out.data, *first = task->list[0].data, *second = task->list[1].data;
-  int32_t *info = (int32_t *)task->total.data;
-  switch (task->variant) {
-    case kCmxLu: *info = CALL(getrf, n, n, a, n, first); break;
+  const cmx_factorise_task *task = j->task;
+  const int m = (int)task->matrix.cols, n = (int)task->matrix.rows;
+  void *a = task->matrix.data, *pivots = task->pivots.data, *values = task->values.data;
+  int32_t *info = (int32_t *)task->infos.data;
+  switch (task->form) {
+    case kCmxLu: *info = CALL(getrf, n, n, a, n, pivots); break;
     case kCmxSolveLu:
-      *info = CALL(getrs, 'N', n, (int)task->list[1].rows, a, n, first, second, n);
+      *info = CALL(getrs, 'N', n, (int)task->sides.rows, a, n, pivots, (void *)task->sides.data, n);
       break;
-    case kCmxQr: *info = CALL(geqrf, m, n, a, m, first, j->work, j->size); break;
-    case kCmxExpandQr: *info = CALL(orgqr, m, n, n, a, m, first, j->work, j->size); break;
+    case kCmxQr: *info = CALL(geqrf, m, n, a, m, values, j->work, j->size); break;
+    case kCmxExpandQr: *info = CALL(orgqr, m, n, n, a, m, values, j->work, j->size); break;
     case kCmxEigenvalues:
     case kCmxEigenvectors:
-      *info = CALL(syevd, task->variant == kCmxEigenvectors ? 'V' : 'N', 'U', n, a, n, first,
-                   j->work, j->size, j->integers, j->integer_count);
+      *info = CALL(syevd, task->form == kCmxEigenvectors ? 'V' : 'N', 'U', n, a, n, values, j->work,
+                   j->size, j->integers, j->integer_count);
       break;
     case kCmxSvd:
-      *info = CALL(gesdd, second != NULL ? 'S' : 'N', m, n, a, m, first, second, m,
-                   (void *)task->list[2].data, n, j->work, j->size, j->integers);
+      *info = CALL(gesdd, task->right.data != NULL ? 'S' : 'N', m, n, a, m, values,
+                   (void *)task->right.data, m, (void *)task->left.data, n, j->work, j->size,
+                   j->integers);
       break;
-    default: break;
+    case kCmxCholesky:
+    case kCmxSolveLower:
+    case kCmxSolveLowerTransposed: break;  // stacked
   }
   return kCuOk;
 }
 
-CuStatus cmx_cpu_factorise(const cmx_task *task) {
-  if (cmx_factorisation_is_stacked(task->variant))
+CuStatus cmx_cpu_factorise(const cmx_factorise_task *task) {
+  if (cmx_factorisation_is_stacked(task->form))
     return cmx_through_blas_gate(kCmxLapackStack, run_stacked, task);
-  const int64_t n = task->out.rows, integer_count = 8 * n + 3;
-  const int64_t size = workspace_for(task->variant, task->out.cols, n, task->list[1].data != NULL);
+  const int64_t n = task->matrix.rows, integer_count = 8 * n + 3;
+  const int64_t size = workspace_for(task->form, task->matrix.cols, n, task->right.data != NULL);
   if (size > INT32_MAX)
     return cmx_fail(kCuErrorShape, "the matrix is too large for LAPACK's 32-bit sizes");
-  const job j = {task, malloc((size_t)(size * cmx_dtype_size(task->out.dtype))),
+  const job j = {task, malloc((size_t)(size * cmx_dtype_size(task->matrix.dtype))),
                  malloc(sizeof(int32_t) * (size_t)integer_count), (int)size, (int)integer_count};
   const CuStatus status = j.work != NULL && j.integers != NULL
                               ? cmx_through_blas_gate(kCmxLapackStack, run_one, &j)
@@ -93,7 +96,7 @@ CuStatus cmx_cpu_factorise(const cmx_task *task) {
 
 #else
 
-CuStatus cmx_cpu_factorise(const cmx_task *task) {
+CuStatus cmx_cpu_factorise(const cmx_factorise_task *task) {
   (void)task;
   return cmx_fail(kCuErrorUnsupported,
                   "this build has no LAPACK: install LAPACKE (Debian: "

@@ -8,10 +8,10 @@ libcore_la_SOURCES += \
   matrix/copy.c \
   matrix/cpu.c \
   matrix/cpu.h \
-  matrix/elements.c \
   matrix/fill.c \
   matrix/fused.c \
   matrix/gemm.c \
+  matrix/index.c \
   matrix/isa.c \
   matrix/kernels.h \
   matrix/lapack.c \
@@ -23,12 +23,12 @@ simd_sources = \
   matrix/simd/copy.c \
   matrix/simd/diag-product.c \
   matrix/simd/exp.h \
-  matrix/simd/gather.c \
   matrix/simd/gemm-small.c \
   matrix/simd/gemm-tile.h \
   matrix/simd/gemm.c \
   matrix/simd/log.h \
   matrix/simd/map.c \
+  matrix/simd/move.c \
   matrix/simd/normalize.c \
   matrix/simd/number.h \
   matrix/simd/pool.c \

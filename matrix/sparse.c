@@ -1,4 +1,6 @@
 // The structure of a sparse matrix. Its product is in simd/sparse.c.
+#include "base/sparse.h"
+
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
 
@@ -18,11 +20,10 @@ static void transpose(const cmx_csr *from, const cmx_csr *to, size_t size) {
   to->row_starts[0] = 0;
 }
 
-CuStatus cmx_cpu_sparse(const cmx_task *task) {
-  if (task->variant == kCmxSparseMultiply)
-    return cmx_kernels_for(task->out.dtype)->run[kCmxSparse](task);
-  const cmx_csr z = cmx_csr_at(task->list), to = cmx_csr_at(task->list + 3);
-  if (task->variant == kCmxSparseTranspose) {
+CuStatus cmx_cpu_sparse(const cmx_sparse_task *task) {
+  if (task->form == kCmxSparseMultiply) return cmx_kernels_for(task->out.dtype)->sparse(task);
+  const cmx_csr z = cmx_sparse_input(task), to = cmx_sparse_output(task);
+  if (task->form == kCmxSparseTranspose) {
     transpose(&z, &to, (size_t)cmx_dtype_size(task->out.dtype));
     return kCuOk;
   }

@@ -6,7 +6,8 @@ enum { kSmallSide = 8 };
 static void mirror_block(const cmx_view *m, cmx_block block) {
   const cmx_view below =
       cmx_view_block(m, (cmx_block){block.col, block.cols, block.row, block.rows});
-  cmx_cpu_copy(&(cmx_task){.out = cmx_view_block(m, block), .a = cmx_view_transposed(below)});
+  cmx_cpu_copy(
+      &(cmx_copy_task){.to = cmx_view_block(m, block), .from = cmx_view_transposed(below)});
 }
 
 // Squares that double in size cover all but small triangles along the diagonal.
@@ -28,6 +29,7 @@ static void clear(const cmx_view *m) {
            (size_t)((m->cols - row - 1) * cmx_dtype_size(m->dtype)));
 }
 
-void cmx_cpu_triangle(const cmx_task *task) {
-  task->variant != 0 ? mirror(&task->out) : clear(&task->out);
+CuStatus cmx_cpu_triangle(const cmx_triangle_task *task) {
+  task->mirrors ? mirror(&task->matrix) : clear(&task->matrix);
+  return kCuOk;
 }

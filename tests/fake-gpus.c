@@ -58,13 +58,9 @@ static CuStatus synchronize(cmx_queue queue) {
   return kCuOk;
 }
 
-static bool is_within_reach(const cmx_view *v, CuDevice gpu) {
-  return !cmx_view_is_present(v) || v->device == gpu;
-}
-
-static CuStatus run(cmx_queue queue, const cmx_task *task) {
-  CHECK(is_within_reach(&task->out, queue.gpu) && is_within_reach(&task->a, queue.gpu) &&
-        is_within_reach(&task->b, queue.gpu));
+static CuStatus run(cmx_queue queue, cmx_task task) {
+  CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task))
+    CHECK(!cmx_view_is_present(v) || (v->flags & kCmxScalar) || v->device == queue.gpu);
   fake_of(queue.gpu)->tasks++;
   return cmx_cpu_run(task);
 }
@@ -72,7 +68,7 @@ static CuStatus run(cmx_queue queue, const cmx_task *task) {
 static CuStatus transfer(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
   CHECK(to->dtype == from->dtype && (to->device == kCuHost ? from : to)->device == queue.gpu);
   CHECK((to->device == kCuHost) != (from->device == kCuHost));
-  return cmx_cpu_run(&(cmx_task){.primitive = kCmxCopy, .out = *to, .a = *from});
+  return cmx_cpu_copy(&(cmx_copy_task){.to = *to, .from = *from});
 }
 
 static const char *no_index_error(void) { return NULL; }  // the CPU reports them at once

@@ -2,10 +2,8 @@
 #include "cudamatrix/graph/graph.h"
 #include "util/object.h"
 
-static void put_shape(cmx_output *out, const cmx_task *task) {
-  const cmx_view *v = task->primitive == kCmxMap        ? task->lead
-                      : cmx_view_is_present(&task->out) ? &task->out
-                                                        : &task->a;
+static void put_shape(cmx_output *out, cmx_task task) {
+  const cmx_view *v = cmx_rules_of(task)->subject(task);
   cmx_put_text(out, " ");
   cmx_put_integer(out, v->rows);
   cmx_put_text(out, "x");
@@ -21,8 +19,8 @@ static void put_node(cmx_output *out, const cmx_node *node, int64_t number) {
   cmx_put_integer(out, number);
   cmx_put_text(out, ": ");
   cmx_put_text(out, cmx_node_name(node));
-  put_shape(out, &node->task);
-  const cmx_fusion *fusion = node->fusion;
+  put_shape(out, node->task);
+  const cmx_fused_task *fusion = node->task.primitive == kCmxFused ? node->task.fused : NULL;
   for (int i = 0; fusion != NULL && i < fusion->products + fusion->steps; i++) {
     cmx_put_text(out, "\\n");
     cmx_put_text(out, i < fusion->products

@@ -60,7 +60,7 @@ static CuStatus check_integers(const cmx_view *from, CuDtype t) {
 }
 
 static CuStatus copy(const cmx_view *to, const cmx_view *from) {
-  return cmx_execute(&(cmx_task){.primitive = kCmxCopy, .out = *to, .a = *from});
+  return cmx_execute(&(cmx_copy_task){.to = *to, .from = *from});
 }
 
 // The old memory goes only once the new is filled.

@@ -89,7 +89,7 @@ void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table
   const bool is_line = object->kind == kCmxVectorKind || object->kind == kCmxIntegersKind;
   if (!(flags & kFormats) || (in_table && (flags & kCuFileNpy))) cmx_put(out, "\0B", 2);
   if (object->kind == kCmxSparseKind) {
-    cmx_csr z = cmx_csr_at((cmx_view[]){object->row_starts, object->columns, *v});
+    cmx_csr z = cmx_csr_of(&object->row_starts, &object->columns, v);
     z.rows = cmx_max(z.rows, 0);  // `{0}` has no row starts at all
     cmx_write_sparse(out, &z, object->width, v->dtype, flags);
   } else if (flags & kCuFileText) {

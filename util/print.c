@@ -44,6 +44,6 @@ static CuStatus print(const cmx_view *m, FILE *file) {
 }
 
 CuStatus CuMatrix_Print(CuMatrix m, FILE *file) {
-  const cmx_task operands = {.a = MAT(m)};
-  return CMX_OPERATION(__func__, &operands, print(&operands.a, file));
+  const cmx_view operand[] = {MAT(m)};
+  return CMX_OPERATION_ON(__func__, operand, print(operand, file));
 }

@@ -29,7 +29,12 @@ typedef struct {
   int64_t member;
 } cmx_outcome;
 
-CuStatus cmx_factorise(cmx_factorisation how, CuMatrix m, const CuMatrix others[3],
+// The other operands of a cmx_factorise_task.
+typedef struct {
+  CuMatrix sides, pivots, values, left, right;
+} cmx_parts;
+
+CuStatus cmx_factorise(cmx_factorisation form, CuMatrix m, const cmx_parts *parts,
                        cmx_outcome *outcome);
 
 // What has been made of square matrices, one below another, in order to divide by them.

@@ -5,11 +5,12 @@
 static CuStatus orthogonalise(CuMatrix m) {
   if (m.rows > m.cols) return cmx_fail(kCuErrorShape, "m has more rows than columns");
   CMX_TRY(cmx_check_finite(m, "m"));
-  const CuMatrix q = cmx_copy_of(m, kCuNoTrans), reflectors[3] = {cmx_temporary(1, m.rows)};
+  const CuMatrix q = cmx_copy_of(m, kCuNoTrans);
+  const cmx_parts reflectors = {.values = cmx_temporary(1, m.rows)};
   cmx_outcome outcome;
-  CMX_TRY(cmx_factorise(kCmxQr, q, reflectors, &outcome));
+  CMX_TRY(cmx_factorise(kCmxQr, q, &reflectors, &outcome));
   const CuVector signs = cmx_copy_to(kCuHost, CuMatrix_Diag(q), kCuDouble);
-  CMX_TRY(cmx_factorise(kCmxExpandQr, q, reflectors, &outcome));
+  CMX_TRY(cmx_factorise(kCmxExpandQr, q, &reflectors, &outcome));
   for (double *x = signs.data, *end = signs.dim > 0 ? x + signs.dim : x; x < end; x++)
     *x = *x < 0 ? -1 : 1;
   CMX_TRY(CuMatrix_MulRowsVec(q, cmx_vector_copy_of(signs)));
@@ -45,19 +46,22 @@ static CuStatus svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {
   if (values.dim != k)
     return cmx_fail(kCuErrorShape, "values must be as long as the shorter side of m");
   CMX_TRY(cmx_check_finite(m, "m"));
-  const CuTranspose turn = m.rows > m.cols ? kCuTrans : kCuNoTrans;
-  const CuMatrix wide = cmx_copy_of(m, turn);
+  const CuTranspose t = m.rows > m.cols ? kCuTrans : kCuNoTrans;
+  const CuMatrix wide = cmx_copy_of(m, t);
   const int64_t kept = cmx_is_given(u) || cmx_is_given(vt) ? k : 0;
-  const CuMatrix parts[] = {cmx_temporary(1, k), cmx_temporary(kept, wide.cols),
-                            cmx_temporary(kept, kept)};
+  const cmx_parts parts = {.values = cmx_temporary(1, k),
+                           .left = cmx_temporary(kept, kept),
+                           .right = cmx_temporary(kept, wide.cols)};
   cmx_outcome outcome;
-  CMX_TRY(cmx_factorise(kCmxSvd, wide, parts, &outcome));
+  CMX_TRY(cmx_factorise(kCmxSvd, wide, &parts, &outcome));
   if (outcome.info > 0)
     return cmx_fail(kCuErrorNoConvergence, "the singular values did not converge");
-  CMX_TRY(cmx_check_finite(parts[0], "the result"));
-  if (cmx_is_given(u)) CMX_TRY(CuMatrix_CopyFromMat(u, parts[turn == kCuTrans ? 1 : 2], turn));
-  if (cmx_is_given(vt)) CMX_TRY(CuMatrix_CopyFromMat(vt, parts[turn == kCuTrans ? 2 : 1], turn));
-  return CuVector_CopyRowsFromMat(values, parts[0]);
+  CMX_TRY(cmx_check_finite(parts.values, "the result"));
+  if (cmx_is_given(u))
+    CMX_TRY(CuMatrix_CopyFromMat(u, t == kCuTrans ? parts.right : parts.left, t));
+  if (cmx_is_given(vt))
+    CMX_TRY(CuMatrix_CopyFromMat(vt, t == kCuTrans ? parts.left : parts.right, t));
+  return CuVector_CopyRowsFromMat(values, parts.values);
 }
 
 CuStatus CuMatrix_Svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {

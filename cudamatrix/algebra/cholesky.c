@@ -9,7 +9,7 @@
 static CuStatus solve_lower(CuMatrix factors, CuTranspose t, CuMatrix sides) {
   cmx_outcome outcome;
   CMX_TRY(cmx_factorise(t == kCuNoTrans ? kCmxSolveLower : kCmxSolveLowerTransposed, factors,
-                        (CuMatrix[3]){sides}, &outcome));
+                        &(cmx_parts){.sides = sides}, &outcome));
   return outcome.info == 0
              ? kCuOk
              : cmx_fail(kCuErrorSingular,
@@ -38,7 +38,7 @@ static cmx_solver solver_of(CuMatrix systems, CuMatrix factors) {
 static CuStatus factor_stack(CuMatrix stack, const char *name) {
   cmx_outcome outcome;
   CMX_TRY(cmx_check_finite(stack, name));
-  CMX_TRY(cmx_factorise(kCmxCholesky, stack, NULL, &outcome));
+  CMX_TRY(cmx_factorise(kCmxCholesky, stack, &(cmx_parts){0}, &outcome));
   if (outcome.info == 0) return kCuOk;
   cmx_set_cause("%s is not positive definite: its leading %dx%d block is not", name, outcome.info,
                 outcome.info);

@@ -13,14 +13,14 @@ typedef struct {
 
 static CuStatus decompose(CuMatrix s, bool with_vectors, spectrum *e) {
   CMX_TRY(cmx_check_finite(s, "s"));
-  const CuMatrix values[3] = {cmx_temporary(1, s.rows)};
+  const cmx_parts parts = {.values = cmx_temporary(1, s.rows)};
   cmx_outcome outcome;
   e->vectors = cmx_copy_of(s, kCuNoTrans);
-  CMX_TRY(cmx_factorise(with_vectors ? kCmxEigenvectors : kCmxEigenvalues, e->vectors, values,
+  CMX_TRY(cmx_factorise(with_vectors ? kCmxEigenvectors : kCmxEigenvalues, e->vectors, &parts,
                         &outcome));
   if (outcome.info > 0) return cmx_fail(kCuErrorNoConvergence, "the eigenvalues did not converge");
-  CMX_TRY(cmx_check_finite(values[0], "the result"));
-  e->listed = cmx_copy_to(kCuHost, CuMatrix_Row(values[0], 0), kCuDouble);
+  CMX_TRY(cmx_check_finite(parts.values, "the result"));
+  e->listed = cmx_copy_to(kCuHost, CuMatrix_Row(parts.values, 0), kCuDouble);
   e->values = e->listed.data;
   e->n = s.rows;
   return cmx_work_status();

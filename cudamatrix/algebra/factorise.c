@@ -16,26 +16,25 @@ CuStatus cmx_store_result(CuMatrix to, CuMatrix result, CuTranspose t) {
   return cmx_fail(kCuErrorSingular, "the result overflows: the matrix is singular, or nearly so");
 }
 
-CuStatus cmx_factorise(cmx_factorisation how, CuMatrix m, const CuMatrix others[3],
+static cmx_view if_given(const CuMatrix *m) {
+  return cmx_is_given(*m) ? cmx_matrix("scratch", m) : (cmx_view){0};
+}
+
+CuStatus cmx_factorise(cmx_factorisation form, CuMatrix m, const cmx_parts *parts,
                        cmx_outcome *outcome) {
   *outcome = (cmx_outcome){0};
   CMX_TRY(cmx_may_touch_elements());
-  cmx_view list[3];
-  bool has_work = m.rows > 0 && m.cols > 0;
-  for (int i = 0; i < CMX_COUNT(list); i++) {
-    list[i] = others != NULL ? cmx_matrix("scratch", &others[i]) : (cmx_view){0};
-    if (list[i].rows * list[i].cols > INT32_MAX || m.rows * m.cols > INT32_MAX) {
-      return cmx_fail(kCuErrorShape, "a matrix of 2^31 elements or more cannot be factorised");
-    }
-  }
-  if (how == kCmxSolveLower || how == kCmxSolveLowerTransposed) has_work &= list[0].rows > 0;
-  if (!has_work) return kCuOk;
-
-  const CuVector infos =
-      cmx_temporary_indexes(cmx_factorisation_is_stacked(how) ? m.rows / m.cols : 1);
+  const bool stacked = cmx_factorisation_is_stacked(form) && m.rows > 0 && m.cols > 0;
+  const CuVector infos = cmx_temporary_indexes(stacked ? m.rows / m.cols : 1);
   CMX_TRY(CuVector_SetZero(infos));
-  CMX_TRY(cmx_dispatch(&(cmx_task){kCmxFactorise, how, .out = MAT(m), .total = VEC(infos),
-                                   .list = list, .listed = CMX_COUNT(list)}));
+  CMX_TRY(cmx_execute(&(cmx_factorise_task){.matrix = MAT(m),
+                                            .infos = VEC(infos),
+                                            .sides = if_given(&parts->sides),
+                                            .pivots = if_given(&parts->pivots),
+                                            .values = if_given(&parts->values),
+                                            .left = if_given(&parts->left),
+                                            .right = if_given(&parts->right),
+                                            .form = form}));
   const int32_t *seen = cmx_copy_to(kCuHost, infos, kCuInt32).data;
   CMX_TRY(cmx_work_status());
   while (outcome->member + 1 < infos.dim && seen[outcome->member] == 0) outcome->member++;

@@ -11,12 +11,14 @@ static CuStatus factor_lu(CuMatrix m, lu *f) {
   CMX_TRY(cmx_check_finite(m, "the matrix"));
   f->factors = cmx_copy_of(m, kCuNoTrans);
   f->pivots = cmx_temporary_indexes(m.rows);
-  return cmx_factorise(kCmxLu, f->factors, (CuMatrix[3]){cmx_as_row(f->pivots)}, &f->outcome);
+  return cmx_factorise(kCmxLu, f->factors, &(cmx_parts){.pivots = cmx_as_row(f->pivots)},
+                       &f->outcome);
 }
 
 static CuStatus solve_lu(CuMatrix factors, CuVector pivots, CuMatrix rows) {
   cmx_outcome outcome;
-  return cmx_factorise(kCmxSolveLu, factors, (CuMatrix[3]){cmx_as_row(pivots), rows}, &outcome);
+  return cmx_factorise(kCmxSolveLu, factors,
+                       &(cmx_parts){.sides = rows, .pivots = cmx_as_row(pivots)}, &outcome);
 }
 
 // ---- Determinants ----

@@ -183,14 +183,13 @@ CuStatus CuSpMatrix_AddVec2(CuSpMatrix s, double alpha, CuVector x) {
 
 CuStatus CuSpMatrix_AddMat2(CuSpMatrix s, double alpha, CuMatrix a, CuTranspose ta, double beta) {
   const cmx_view factor = MAT_OP(a, ta);
-  const cmx_task product = {kCmxGemm,
-                            kCuMathFull,
-                            .out = SQUARE(s),
-                            .a = factor,
-                            .b = cmx_view_transposed(factor),
-                            .alpha = alpha,
-                            .beta = beta,
-                            .gemm.symmetric = true};
+  const cmx_gemm_task product = {.out = SQUARE(s),
+                                 .a = factor,
+                                 .b = cmx_view_transposed(factor),
+                                 .mode = kCuMathFull,
+                                 .symmetric = true,
+                                 .alpha = alpha,
+                                 .beta = beta};
   return CMX_COMPOSE(mirrored(s.full, cmx_execute(&product)), OUT(SQUARE(s), "nn"),
                      IN(factor, "nk"));
 }

@@ -1,7 +1,7 @@
 // Runs tasks on a GPU, and brings results back to a caller who waits.
 #include "base/parallel.h"
 #include "base/stack.h"
-#include "cudamatrix/cuda/product/gemm.h"
+#include "cudamatrix/cuda/runtime.h"
 #include "cumatrix/timer.h"
 
 // A NaN that no arithmetic makes. Were it ever the result, the wait would only take longer.
@@ -12,17 +12,17 @@ static const double kPollSeconds = 1e-3;
 
 // The driver queues a memset in little more than half the time of a launch. It serves small fills
 // that are one run of a repeated word.
-static cudaError_t fill(const cmx_cuda_target *target, const cmx_task *task) {
+cudaError_t cmx_cuda_fill(const cmx_cuda_target *target, const cmx_fill_task *task) {
   enum { kSmallBytes = 1 << 20 };
   cmx_view out = task->out;
   cmx_view_join_rows(&out, NULL);
   const int64_t bytes = out.cols * cmx_dtype_size(out.dtype);
-  const cmx_pattern pattern = cmx_pattern_of(task->alpha, out.dtype);
+  const cmx_pattern pattern = cmx_pattern_of(task->value, out.dtype);
   uint32_t words[sizeof pattern / 4];
   memcpy(words, &pattern, sizeof words);
   if (out.rows > 1 || out.col_step != 1 || bytes > kSmallBytes || bytes % 4 != 0 ||
       (uintptr_t)out.data % 4 != 0 || memcmp(words, words + 1, sizeof words - 4) != 0) {
-    return cmx_cuda_fill(target, task);
+    return cmx_cuda_fill_by_kernel(target, task);
   }
   // The driver and the runtime number their errors alike.
   return (cudaError_t)cmx_driver.set_words((uintptr_t)out.data, words[0], (size_t)bytes / 4,
@@ -41,25 +41,6 @@ static CuStatus open_mailbox(CuDevice gpu, cmx_cuda_mailbox **mailbox) {
   return kCuOk;
 }
 
-// A matrix times a vector, and a sum with an outer product, are bound by the memory. Our own
-// kernels come nearer to its speed than cuBLAS's.
-CuStatus cmx_cuda_multiply(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
-  const cmx_blas_routine routine = cmx_blas_routine_for(task);
-  if (routine == kCmxBlasGemv && task->a.col_step == 1 && task->b.row_step == 1) {
-    cmx_task dots = *task;
-    dots.out = cmx_view_transposed(task->out);
-    dots.b.cols = task->a.rows;
-    dots.b.col_step = 0;
-    return cmx_cuda_launched(queue, cmx_cuda_diag_product(target, &dots));
-  }
-  if (routine != kCmxBlasGer) return cmx_cuda_gemm(queue, target, task);
-  const cmx_view operands[] = {task->out, task->a, task->b, task->out};
-  const cmx_task outer = {kCmxMap,         kCmxMapAddProduct, .alpha = task->alpha,
-                          .beta = 1,       .list = operands,  .listed = CMX_COUNT(operands),
-                          .lead = operands};
-  return cmx_cuda_launched(queue, cmx_cuda_map(target, &outer));
-}
-
 // Before CUDA 12.3 a graph cannot hold launches that overlap.
 static bool uses_hopper(cmx_queue queue) {
   return cmx_cuda_gpu_of(queue.gpu)->architecture >= 90 && !cmx_generic_kernels() &&
@@ -68,53 +49,48 @@ static bool uses_hopper(cmx_queue queue) {
 
 typedef struct {
   cmx_queue queue;
-  const cmx_cuda_target *target;
-  const cmx_task *task;
-} library_call;
+  cmx_cuda_target target;
+  cmx_task task;
+} call;
+
+static CuStatus set_alarm(call *c, const cmx_view *indexes, const cmx_index_form *form) {
+  if (!cmx_view_is_present(indexes)) return kCuOk;
+  cmx_cuda_mailbox *mailbox = NULL;
+  CMX_TRY(open_mailbox(c->queue.gpu, &mailbox));
+  c->target.alarm = (cmx_index_alarm){&mailbox->index_error, form->function};
+  return kCuOk;
+}
 
 // CUDA's libraries take more stack than a small thread has.
 enum { kLibraryStack = 512 << 10 };
 
-static CuStatus call_library(const void *context) {
-  const library_call *c = context;
-  if (c->task->primitive == kCmxFactorise) return cmx_cuda_factorise(c->queue, c->task);
-  if (c->task->primitive == kCmxSparse) return cmx_cuda_sparse(c->queue, c->target, c->task);
-  if (c->task->primitive == kCmxFused) return cmx_cuda_fused(c->queue, c->target, c->task);
-  return cmx_cuda_multiply(c->queue, c->target, c->task);
-}
-
-static CuStatus launch(cmx_queue queue, const cmx_task *task) {
-  static cudaError_t (*const launchers[kCmxFused + 1])(const cmx_cuda_target *,
-                                                       const cmx_task *) = {
-      [kCmxFill] = fill,
-      [kCmxCopy] = cmx_cuda_copy,
-      [kCmxMap] = cmx_cuda_map,
-      [kCmxRandom] = cmx_cuda_random,
-      [kCmxReduce] = cmx_cuda_reduce,
-      [kCmxSoftmax] = cmx_cuda_softmax,
-      [kCmxCount] = cmx_cuda_count_up,
-      [kCmxTriangle] = cmx_cuda_triangle,
-      [kCmxPool] = cmx_cuda_pool,
-      [kCmxRank] = cmx_cuda_rank,
-      [kCmxNormalize] = cmx_cuda_normalize,
-      [kCmxGatherRows] = cmx_cuda_gather_rows,
-      [kCmxGatherColumns] = cmx_cuda_gather_columns,
-      [kCmxScatter] = cmx_cuda_scatter,
-      [kCmxElements] = cmx_cuda_elements,
-      [kCmxDiagProduct] = cmx_cuda_diag_product,
-      [kCmxCode] = cmx_cuda_code,
-      [kCmxVerify] = cmx_cuda_verify,
-  };
-  const cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(queue.gpu);
-  cmx_cuda_target target = {queue.stream, gpu->pool, gpu->processors, .hopper = uses_hopper(queue)};
-  if (cmx_takes_indexes(task->primitive) && cmx_view_is_present(&task->b)) {
-    cmx_cuda_mailbox *mailbox = NULL;
-    CMX_TRY(open_mailbox(queue.gpu, &mailbox));
-    target.alarm = (cmx_index_alarm){&mailbox->index_error, task->index.function};
+// Each defines launch_name for one kind of primitive.
+#define DEFINE_Kernel(name)                                                        \
+  static CuStatus launch_##name(call *c) {                                         \
+    return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->task.name)); \
   }
-  if (launchers[task->primitive] == NULL)
-    return cmx_call_with_stack(kLibraryStack, call_library, &(library_call){queue, &target, task});
-  return cmx_cuda_launched(queue, launchers[task->primitive](&target, task));
+#define DEFINE_Indexed(name)                                                       \
+  static CuStatus launch_##name(call *c) {                                         \
+    CMX_TRY(set_alarm(c, &c->task.name->indexes, &c->task.name->index));           \
+    return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->task.name)); \
+  }
+#define DEFINE_Library(name)                                    \
+  static CuStatus call_##name(const void *context) {            \
+    const call *c = context;                                    \
+    return cmx_cuda_##name(c->queue, &c->target, c->task.name); \
+  }                                                             \
+  static CuStatus launch_##name(call *c) {                      \
+    return cmx_call_with_stack(kLibraryStack, call_##name, c);  \
+  }
+#define DEFINE(Name, name, kind) DEFINE_##kind(name)
+CMX_PRIMITIVES(DEFINE)
+
+static CuStatus launch(cmx_queue queue, cmx_task task) {
+#define LAUNCHER(Name, name, kind) launch_##name,
+  static CuStatus (*const kLaunchers[])(call *) = {CMX_PRIMITIVES(LAUNCHER)};
+  const cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(queue.gpu);
+  call c = {queue, {queue.stream, gpu->pool, gpu->processors, .hopper = uses_hopper(queue)}, task};
+  return kLaunchers[task.primitive](&c);
 }
 
 static bool poll(const volatile uint64_t *mailbox) {
@@ -131,19 +107,21 @@ static bool poll(const volatile uint64_t *mailbox) {
 // The kernel writes the result straight to pinned host memory, and the host watches for it. A copy
 // and a synchronisation would take three times as long. The result must be the last thing that is
 // written, but a softmax knows its sum before it normalises.
-static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
+static CuStatus launch_and_wait(cmx_queue queue, cmx_task task) {
   cmx_cuda_mailbox *mailbox = NULL;
   CMX_TRY(open_mailbox(queue.gpu, &mailbox));
-  cmx_task posted = *task;
-  char *const wanted[] = {task->total.data, task->out.data};
-  cmx_view *const results[] = {&posted.total, &posted.out};
-  const int count = task->primitive == kCmxRank ? 2 : 1;
-  for (int k = 0; k < count; k++) {
-    mailbox->results[k] = kEmptyMailbox;
-    results[k]->data = (char *)&mailbox->results[k];
+  cmx_task_space posted;
+  cmx_view *operands = memcpy(&posted, task.any, cmx_task_size(task));
+  char *wanted[CMX_COUNT(mailbox->results)];
+  int count = 0;
+  for (cmx_view *v = operands; v < operands + cmx_operands_within(task); v++) {
+    if (!(v->flags & kCmxScalar)) continue;
+    wanted[count] = v->data;
+    mailbox->results[count] = kEmptyMailbox;
+    v->data = (char *)&mailbox->results[count++];
   }
-  CMX_TRY(launch(queue, &posted));
-  if (task->primitive == kCmxSoftmax && cmx_view_is_present(&task->out))
+  CMX_TRY(launch(queue, (cmx_task){task.primitive, {&posted}}));
+  if (task.primitive == kCmxSoftmax && cmx_view_is_present(&task.softmax->out))
     CMX_TRY(cmx_cuda_synchronize(queue));
   for (int k = 0; k < count; k++) {
     if (!poll(&mailbox->results[k])) CMX_TRY(cmx_cuda_synchronize(queue));
@@ -153,8 +131,8 @@ static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *task) {
   return kCuOk;
 }
 
-static CuStatus run(cmx_queue queue, const cmx_task *task) {
-  const bool waits = cmx_view_is_present(&task->total) && task->total.device == kCuHost;
+static CuStatus run(cmx_queue queue, cmx_task task) {
+  const bool waits = cmx_task_is_awaited(task);
   cmx_cuda_visit visit;
   CMX_TRY(cmx_cuda_enter_queue(queue, &visit));
   const CuStatus status = waits ? launch_and_wait(queue, task) : launch(queue, task);
@@ -163,7 +141,7 @@ static CuStatus run(cmx_queue queue, const cmx_task *task) {
 }
 
 const cmx_gpu_backend cmx_cuda_backend = {
-    .count = cmx_cuda_count,
+    .count = cmx_cuda_count_gpus,
     .describe = cmx_cuda_describe,
     .probe = cmx_cuda_probe,
     .open = cmx_cuda_open,

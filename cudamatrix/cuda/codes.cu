@@ -24,18 +24,19 @@ struct Convert {
 };
 
 template <bool kToCodes, class To, class From>
-cudaError_t convert(const Target &target, const cmx_task &task) {
+cudaError_t convert(const Target &target, const cmx_code_task &task) {
   constexpr int N = kToCodes ? kPackSize<From> : kPackSize<To>;
-  return for_each_pack<N, 4>(target, task.out,
-                             Convert<kToCodes, To, From, N>{Operand<To, N>(task.out),
-                                                            Operand<From, N>(task.a), task.coding});
+  return for_each_pack<N, 4>(
+      target, task.to,
+      Convert<kToCodes, To, From, N>{Operand<To, N>(task.to), Operand<From, N>(task.from),
+                                     task.coding});
 }
 
 template <class Code>
-cudaError_t with_codes(const Target &target, const cmx_task &task) {
-  return with_real((task.variant ? task.a : task.out).dtype, [&](auto real) {
+cudaError_t with_codes(const Target &target, const cmx_code_task &task) {
+  return with_real((task.encodes ? task.from : task.to).dtype, [&](auto real) {
     using Real = decltype(real);
-    return task.variant ? convert<true, Code, Real>(target, task)
+    return task.encodes ? convert<true, Code, Real>(target, task)
                         : convert<false, Real, Code>(target, task);
   });
 }
@@ -43,7 +44,7 @@ cudaError_t with_codes(const Target &target, const cmx_task &task) {
 }  // namespace
 }  // namespace cmx
 
-cudaError_t cmx_cuda_code(const cmx::Target *target, const cmx_task *task) {
+cudaError_t cmx_cuda_code(const cmx::Target *target, const cmx_code_task *task) {
   return task->coding.count > 1 << 8 ? cmx::with_codes<uint16_t>(*target, *task)
                                      : cmx::with_codes<uint8_t>(*target, *task);
 }

@@ -88,8 +88,8 @@ cudaError_t copy_with_float(const Target &target, const cmx_view &to, const cmx_
 
 using namespace cmx;
 
-cudaError_t cmx_cuda_copy(const Target *target, const cmx_task *task) {
-  cmx_view to = task->out, from = task->a;
+cudaError_t cmx_cuda_copy(const Target *target, const cmx_copy_task *task) {
+  cmx_view to = task->to, from = task->from;
   cmx_view_order_copy(&to, &from);
   if (to.dtype == from.dtype) {
     const int64_t size = cmx_dtype_size(to.dtype),

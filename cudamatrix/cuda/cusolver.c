@@ -35,48 +35,49 @@ static CuStatus handle_for(cmx_queue queue, cusolverDnHandle_t *handle) {
 }
 
 // Calls the routine in the task's precision. void pointers suit either.
-#define CALL(routine, ...)                                                             \
-  check(task->out.dtype == kCuFloat ? solver.cusolverDnS##routine(handle, __VA_ARGS__) \
-                                    : solver.cusolverDnD##routine(handle, __VA_ARGS__))
+#define CALL(routine, ...)                                                                \
+  check(task->matrix.dtype == kCuFloat ? solver.cusolverDnS##routine(handle, __VA_ARGS__) \
+                                       : solver.cusolverDnD##routine(handle, __VA_ARGS__))
 
 // With no workspace it only sets *size, in elements.
-static CuStatus run_one(cusolverDnHandle_t handle, const cmx_task *task, void *work, int *size) {
-  const int m = (int)task->out.cols, n = (int)task->out.rows;
-  void *a = task->out.data, *first = task->list[0].data, *second = task->list[1].data;
-  int *info = (int *)task->total.data;
+static CuStatus run_one(cusolverDnHandle_t handle, const cmx_factorise_task *task, void *work,
+                        int *size) {
+  const int m = (int)task->matrix.cols, n = (int)task->matrix.rows;
+  void *a = task->matrix.data, *pivots = task->pivots.data, *values = task->values.data;
+  int *info = (int *)task->infos.data;
   const cublasFillMode_t upper = CUBLAS_FILL_MODE_UPPER;
   const cusolverEigMode_t mode =
-      task->variant == kCmxEigenvectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
-  const signed char job = second != NULL ? 'S' : 'N';
+      task->form == kCmxEigenvectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
+  const signed char job = task->right.data != NULL ? 'S' : 'N';
   const bool sizing = work == NULL;
-  switch (task->variant) {
+  switch (task->form) {
     case kCmxCholesky:
       return sizing ? CALL(potrf_bufferSize, upper, n, a, n, size)
                     : CALL(potrf, upper, n, a, n, work, *size, info);
     case kCmxLu:
       return sizing ? CALL(getrf_bufferSize, n, n, a, n, size)
-                    : CALL(getrf, n, n, a, n, work, first, info);
+                    : CALL(getrf, n, n, a, n, work, pivots, info);
     case kCmxSolveLu:
       return sizing ? kCuOk
-                    : CALL(getrs, CUBLAS_OP_N, n, (int)task->list[1].rows, a, n, first, second, n,
-                           info);
+                    : CALL(getrs, CUBLAS_OP_N, n, (int)task->sides.rows, a, n, pivots,
+                           (void *)task->sides.data, n, info);
     case kCmxQr:
       return sizing ? CALL(geqrf_bufferSize, m, n, a, m, size)
-                    : CALL(geqrf, m, n, a, m, first, work, *size, info);
+                    : CALL(geqrf, m, n, a, m, values, work, *size, info);
     case kCmxExpandQr:
-      return sizing ? CALL(orgqr_bufferSize, m, n, n, a, m, first, size)
-                    : CALL(orgqr, m, n, n, a, m, first, work, *size, info);
+      return sizing ? CALL(orgqr_bufferSize, m, n, n, a, m, values, size)
+                    : CALL(orgqr, m, n, n, a, m, values, work, *size, info);
     case kCmxSvd:
       return sizing ? CALL(gesvd_bufferSize, m, n, size)
-                    : CALL(gesvd, job, job, m, n, a, m, first, second, m,
-                           (void *)task->list[2].data, n, work, *size, NULL, info);
+                    : CALL(gesvd, job, job, m, n, a, m, values, (void *)task->right.data, m,
+                           (void *)task->left.data, n, work, *size, NULL, info);
     default:
-      return sizing ? CALL(syevd_bufferSize, mode, upper, n, a, n, first, size)
-                    : CALL(syevd, mode, upper, n, a, n, first, work, *size, info);
+      return sizing ? CALL(syevd_bufferSize, mode, upper, n, a, n, values, size)
+                    : CALL(syevd, mode, upper, n, a, n, values, work, *size, info);
   }
 }
 
-static CuStatus factorise_one(cmx_queue queue, const cmx_task *task) {
+static CuStatus factorise_one(cmx_queue queue, const cmx_factorise_task *task) {
   cusolverDnHandle_t handle = NULL;
   int size = 0;
   void *work = NULL;
@@ -84,23 +85,24 @@ static CuStatus factorise_one(cmx_queue queue, const cmx_task *task) {
   CMX_TRY(run_one(handle, task, NULL, &size));
   if (size < 0)
     return cmx_fail(kCuErrorShape, "the matrix is too large for cuSOLVER's 32-bit sizes");
-  CMX_TRY(cmx_cuda_allocate(queue, (size + INT64_C(1)) * cmx_dtype_size(task->out.dtype), &work));
+  CMX_TRY(
+      cmx_cuda_allocate(queue, (size + INT64_C(1)) * cmx_dtype_size(task->matrix.dtype), &work));
   const CuStatus status = run_one(handle, task, work, &size);
   cudaFreeAsync(work, queue.stream);
   return status;
 }
 
 // For one matrix, `a` and `b` are its operands. For several they are lists of those, on the GPU.
-static CuStatus solve(cmx_queue queue, const cmx_task *task, void *a, void *b) {
+static CuStatus solve(cmx_queue queue, const cmx_factorise_task *task, void *a, void *b) {
   cmx_cublas_handle *kept = NULL;
   CMX_TRY(cmx_cublas_handle_for(queue, &kept));
-  const int n = (int)task->out.cols, count = (int)task->total.cols;
-  const int sides = (int)task->list[0].rows, step = (int)task->list[0].cols;
-  const cublasOperation_t op = task->variant == kCmxSolveLower ? CUBLAS_OP_T : CUBLAS_OP_N;
+  const int n = (int)task->matrix.cols, count = (int)task->infos.cols;
+  const int sides = (int)task->sides.rows, step = (int)task->sides.cols;
+  const cublasOperation_t op = task->form == kCmxSolveLower ? CUBLAS_OP_T : CUBLAS_OP_N;
 #define SOLVE(routine, one, ...)                                                         \
   cmx_cublas.cublas##routine(kept->handle, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_UPPER, op, \
                              CUBLAS_DIAG_NON_UNIT, n, sides, &(one), a, n, b, __VA_ARGS__)
-  if (task->out.dtype == kCuFloat) {
+  if (task->matrix.dtype == kCuFloat) {
     return cmx_cublas_status(count == 1 ? SOLVE(Strsm_v2, (float){1}, step)
                                         : SOLVE(StrsmBatched, (float){1}, step, count));
   }
@@ -109,23 +111,23 @@ static CuStatus solve(cmx_queue queue, const cmx_task *task, void *a, void *b) {
 #undef SOLVE
 }
 
-static CuStatus run_listed(cmx_queue queue, const cmx_task *task, void **addresses) {
-  const int n = (int)task->out.cols, count = (int)task->total.cols;
-  if (task->variant != kCmxCholesky) return solve(queue, task, addresses, addresses + count);
+static CuStatus run_listed(cmx_queue queue, const cmx_factorise_task *task, void **addresses) {
+  const int n = (int)task->matrix.cols, count = (int)task->infos.cols;
+  if (task->form != kCmxCholesky) return solve(queue, task, addresses, addresses + count);
   cusolverDnHandle_t handle = NULL;
   CMX_TRY(handle_for(queue, &handle));
   return CALL(potrfBatched, CUBLAS_FILL_MODE_UPPER, n, (void *)addresses, n,
-              (int *)task->total.data, count);
+              (int *)task->infos.data, count);
 }
 
-static CuStatus run_stacked(cmx_queue queue, const cmx_task *task) {
-  const int64_t n = task->out.cols, count = task->total.cols,
+static CuStatus run_stacked(cmx_queue queue, const cmx_factorise_task *task) {
+  const int64_t n = task->matrix.cols, count = task->infos.cols,
                 bytes = 2 * count * (int64_t)sizeof(void *);
   void **listed = calloc(1, (size_t)bytes), *on_gpu = NULL;
   if (listed == NULL) return cmx_no_memory();
   for (int64_t i = 0; i < count; i++) {
-    listed[i] = cmx_view_at(&task->out, i * n, 0);
-    if (task->variant != kCmxCholesky) listed[count + i] = cmx_view_at(&task->list[0], 0, i * n);
+    listed[i] = cmx_view_at(&task->matrix, i * n, 0);
+    if (task->form != kCmxCholesky) listed[count + i] = cmx_view_at(&task->sides, 0, i * n);
   }
   CuStatus status = cmx_cuda_allocate(queue, bytes, &on_gpu);
   if (status == kCuOk) {
@@ -140,10 +142,11 @@ static CuStatus run_stacked(cmx_queue queue, const cmx_task *task) {
   return status;
 }
 
-CuStatus cmx_cuda_factorise(cmx_queue queue, const cmx_task *task) {
-  if (task->total.cols > 1) return run_stacked(queue, task);
-  if (task->variant == kCmxSolveLower || task->variant == kCmxSolveLowerTransposed) {
-    return solve(queue, task, task->out.data, task->list[0].data);
+CuStatus cmx_cuda_factorise(cmx_queue queue, CMX_UNUSED const cmx_cuda_target *target,
+                            const cmx_factorise_task *task) {
+  if (task->infos.cols > 1) return run_stacked(queue, task);
+  if (cmx_solves_lower(task->form)) {
+    return solve(queue, task, task->matrix.data, task->sides.data);
   }
   return factorise_one(queue, task);
 }

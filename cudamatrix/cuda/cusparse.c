@@ -1,6 +1,7 @@
 // Sparse matrices through cuSPARSE.
 #include <cusparse.h>
 
+#include "base/sparse.h"
 #include "cudamatrix/cuda/library.h"
 #include "cudamatrix/cuda/route.h"
 
@@ -34,7 +35,7 @@ static CuStatus handle_for(cmx_queue queue, cusparseHandle_t *handle) {
   return check(sparse.cusparseSetStream(*handle, queue.stream));
 }
 
-static cudaDataType type_of(const cmx_task *task) {
+static cudaDataType type_of(const cmx_sparse_task *task) {
   return task->out.dtype == kCuFloat ? CUDA_R_32F : CUDA_R_64F;
 }
 
@@ -42,7 +43,8 @@ static cudaDataType type_of(const cmx_task *task) {
 typedef struct {
   cmx_route route;
   cusparseHandle_t handle;
-  const cmx_task *task;
+  const cmx_sparse_task *task;
+  cusparseSpMMAlg_t algorithm;  // of a product
   cmx_view workspace;
 } job;
 
@@ -65,7 +67,7 @@ static void *workspace(job *j, size_t bytes) {
   } while (0)
 
 static void transpose(job *j) {
-  const cmx_csr z = cmx_csr_at(j->task->list), to = cmx_csr_at(j->task->list + 3);
+  const cmx_csr z = cmx_sparse_input(j->task), to = cmx_sparse_output(j->task);
   CALL_WITH_WORKSPACE(j, cusparseCsr2cscEx2, (int)z.rows, (int)to.rows, (int)z.count, z.values,
                       z.row_starts, z.columns, to.values, to.row_starts, to.columns,
                       type_of(j->task), CUSPARSE_ACTION_NUMERIC, CUSPARSE_INDEX_BASE_ZERO,
@@ -73,26 +75,26 @@ static void transpose(job *j) {
 }
 
 static void list_rows(job *j, void *rows) {
-  const cmx_csr z = cmx_csr_at(j->task->list);
+  const cmx_csr z = cmx_sparse_input(j->task);
   CALL(j, cusparseXcsr2coo, j->handle, z.row_starts, (int)z.count, (int)z.rows, rows,
        CUSPARSE_INDEX_BASE_ZERO);
 }
 
 // Two algorithms promise the same bits each time, and neither can transpose. CSR_ALG3 is several
 // times as quick as COO_ALG2, but in cuSPARSE 12.6 it breaks that promise on long rows.
-static cusparseSpMMAlg_t algorithm_for(const cmx_task *task) {
+static cusparseSpMMAlg_t algorithm_for(const cmx_sparse_task *task) {
   enum { kLongRow = 1024 };
-  const cmx_csr z = cmx_csr_at(task->list);
-  if (task->variant == kCmxSparseMultiplyTransposed) return CUSPARSE_SPMM_ALG_DEFAULT;
+  const cmx_csr z = cmx_sparse_input(task);
+  if (task->form == kCmxSparseMultiplyTransposed) return CUSPARSE_SPMM_ALG_DEFAULT;
   return z.count > z.rows * kLongRow ? CUSPARSE_SPMM_COO_ALG2 : CUSPARSE_SPMM_CSR_ALG3;
 }
 
 static cusparseSpMatDescr_t describe_sparse(job *j) {
-  const cmx_task *task = j->task;
-  const cmx_csr z = cmx_csr_at(task->list);
-  const int64_t cols = task->variant == kCmxSparseMultiply ? task->b.rows : task->out.rows;
+  const cmx_sparse_task *task = j->task;
+  const cmx_csr z = cmx_sparse_input(task);
+  const int64_t cols = task->form == kCmxSparseMultiply ? task->dense.rows : task->out.rows;
   cusparseSpMatDescr_t described = NULL;
-  if (algorithm_for(task) == CUSPARSE_SPMM_COO_ALG2) {
+  if (j->algorithm == CUSPARSE_SPMM_COO_ALG2) {
     void *rows = cmx_route_scratch(&j->route, 1, z.count, kCuInt32, false).data;
     list_rows(j, rows);
     CALL(j, cusparseCreateCoo, &described, z.rows, cols, z.count, rows, z.columns, z.values,
@@ -112,15 +114,15 @@ static cusparseDnMatDescr_t describe_dense(job *j, const cmx_view *v) {
 }
 
 static void multiply_panel(job *j, cusparseSpMatDescr_t z, const cmx_view *b, const cmx_view *out) {
-  const cmx_task *task = j->task;
+  const cmx_sparse_task *task = j->task;
   const cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
   const cusparseOperation_t of_z =
-      task->variant == kCmxSparseMultiplyTransposed ? CUSPARSE_OPERATION_TRANSPOSE : plain;
+      task->form == kCmxSparseMultiplyTransposed ? CUSPARSE_OPERATION_TRANSPOSE : plain;
   const cmx_pattern alpha = cmx_pattern_of(task->alpha, out->dtype),
                     beta = cmx_pattern_of(task->beta, out->dtype);
   cusparseDnMatDescr_t right = describe_dense(j, b), result = describe_dense(j, out);
   CALL_WITH_WORKSPACE(j, cusparseSpMM, of_z, plain, &alpha, z, right, &beta, result, type_of(task),
-                      algorithm_for(task));
+                      j->algorithm);
   if (right != NULL) sparse.cusparseDestroyDnMat(right);
   if (result != NULL) sparse.cusparseDestroyDnMat(result);
 }
@@ -145,7 +147,7 @@ static cmx_view staged(job *j, const cmx_view *stage, cmx_view panel, bool is_re
 }
 
 static void multiply(job *j) {
-  const cmx_view *b = &j->task->b, *out = &j->task->out;
+  const cmx_view *b = &j->task->dense, *out = &j->task->out;
   const cmx_view b_stage = stage_for(j, b), out_stage = stage_for(j, out);
   cusparseSpMatDescr_t z = describe_sparse(j);
   for (int64_t col = 0; col < out->cols; col += kPanelCols) {
@@ -160,10 +162,11 @@ static void multiply(job *j) {
   if (z != NULL) sparse.cusparseDestroySpMat(z);
 }
 
-CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
-  job j = {{.queue = queue, .target = target}, .task = task};
+CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_cuda_target *target,
+                         const cmx_sparse_task *task) {
+  job j = {{.queue = queue, .target = target}, .task = task, .algorithm = algorithm_for(task)};
   CMX_TRY(handle_for(queue, &j.handle));
-  switch ((cmx_sparse_form)task->variant) {
+  switch (task->form) {
     case kCmxSparseMultiply:
     case kCmxSparseMultiplyTransposed: multiply(&j); break;
     case kCmxSparseTranspose: transpose(&j); break;

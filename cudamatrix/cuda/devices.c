@@ -4,7 +4,7 @@
 #include "cudamatrix/cuda/runtime.h"
 #include "cumatrix/version.h"
 
-CuStatus cmx_cuda_count(int32_t *count) {
+CuStatus cmx_cuda_count_gpus(int32_t *count) {
   *count = 0;
   CMX_TRY(cmx_cuda_load_driver());
   const cudaError_t error = cudaGetDeviceCount(count);

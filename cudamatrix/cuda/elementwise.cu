@@ -61,7 +61,7 @@ struct Draw {
   Operand<T> out, a;
   int64_t cols;
   cmx_random_key given_key;
-  int form;
+  cmx_random_form form;
   T alpha;
 
   __device__ Pack<T> group(cmx_random_key key, uint64_t index) const {
@@ -155,10 +155,10 @@ __global__ void do_nothing() {}
 
 using namespace cmx;
 
-cudaError_t cmx_cuda_fill(const Target *target, const cmx_task *task) {
+cudaError_t cmx_cuda_fill_by_kernel(const Target *target, const cmx_fill_task *task) {
   cmx_view out = task->out;
   cmx_view_join_rows(&out, nullptr);
-  const cmx_pattern pattern = cmx_pattern_of(task->alpha, out.dtype);
+  const cmx_pattern pattern = cmx_pattern_of(task->value, out.dtype);
   return with_bits_of(out.dtype, [&](auto bits) {
     using T = decltype(bits);
     Fill<T> fill = {Operand<T>(out), {}};
@@ -167,22 +167,22 @@ cudaError_t cmx_cuda_fill(const Target *target, const cmx_task *task) {
   });
 }
 
-cudaError_t cmx_cuda_count_up(const Target *target, const cmx_task *task) {
-  const CountUp count = {Operand<uint32_t>(task->out), uint32_t(int32_t(task->alpha)),
-                         uint32_t(task->variant), task->beta != 0};
+cudaError_t cmx_cuda_count(const Target *target, const cmx_count_task *task) {
+  const CountUp count = {Operand<uint32_t>(task->out), uint32_t(task->start), uint32_t(task->rise),
+                         task->adds};
   return for_each_pack<kPackSize<uint32_t>>(*target, task->out, count);
 }
 
-cudaError_t cmx_cuda_triangle(const Target *target, const cmx_task *task) {
-  if (task->variant != 0) return cmx_cuda_mirror(target, &task->out);
-  return with_bits_of(task->out.dtype, [&](auto bits) {
+cudaError_t cmx_cuda_triangle(const Target *target, const cmx_triangle_task *task) {
+  if (task->mirrors) return cmx_cuda_mirror(target, &task->matrix);
+  return with_bits_of(task->matrix.dtype, [&](auto bits) {
     using T = decltype(bits);
     constexpr int kThreads = 512, kPacksEach = 4;
-    const int64_t cols = task->out.cols, threads = cmx_ceil_div(cols, kPacksEach * kPackSize<T>);
+    const int64_t cols = task->matrix.cols, threads = cmx_ceil_div(cols, kPacksEach * kPackSize<T>);
     const int block = int(cmx_min(cmx_round_up(threads, kWarp), kThreads));
     const int parts = int(cmx_min(cmx_ceil_div(threads, block), kMostParts));
-    return launch(*target, {cmx_min(task->out.rows, cols), unsigned(block), parts},
-                  clear_above_diagonal<T>, Operand<T>(task->out), cols);
+    return launch(*target, {cmx_min(task->matrix.rows, cols), unsigned(block), parts},
+                  clear_above_diagonal<T>, Operand<T>(task->matrix), cols);
   });
 }
 
@@ -190,10 +190,10 @@ cudaError_t cmx_cuda_write_key(const Target *target, cmx_random_key *place, cmx_
   return launch(*target, {1, 1}, write_key, place, key);
 }
 
-cudaError_t cmx_cuda_random(const Target *target, const cmx_task *task) {
-  cmx_random_key key = task->random;
+cudaError_t cmx_cuda_random(const Target *target, const cmx_random_task *task) {
+  cmx_random_key key = task->key;
   CMX_CUDA_TRY(vary_if_captured(*target, key));
-  cmx_view out = task->out, a = cmx_view_is_present(&task->a) ? task->a : task->out;
+  cmx_view out = task->out, a = cmx_view_is_present(&task->in) ? task->in : task->out;
   cmx_view_join_rows(&out, &a);
   const cmx_view in_order = cmx_view_tight(nullptr, 1, out.rows * out.cols, out.dtype, out.device);
   return with_real(out.dtype, [&](auto real) {
@@ -201,9 +201,9 @@ cudaError_t cmx_cuda_random(const Target *target, const cmx_task *task) {
     constexpr int N = kPackSize<T>;
     const auto draw = [&](auto has_input) {
       return Draw<T, decltype(has_input)::value>{Operand<T>(out), Operand<T>(a), out.cols, key,
-                                                 task->variant,   T(task->alpha)};
+                                                 task->form,      T(task->scale)};
     };
-    if (cmx_view_is_present(&task->a))
+    if (cmx_view_is_present(&task->in))
       return for_each_pack<N>(*target, in_order, draw(std::true_type()));
     if (out.rows > 1) return for_each_pack<N>(*target, in_order, draw(std::false_type()));
     return launch(*target, {cmx_ceil_div(out.cols, kDrawThreads * kDrawGroups * N), kDrawThreads},

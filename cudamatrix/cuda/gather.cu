@@ -81,15 +81,15 @@ __global__ __launch_bounds__(512, 2) void gather_staged(const __grid_constant__ 
 }
 
 template <class T>
-cudaError_t gather_columns(const Target &target, const cmx_task &task) {
+cudaError_t gather_columns(const Target &target, const cmx_move_task &task) {
   constexpr int64_t kNarrowest = 256;
-  const ColumnGather<T> g = {Operand<T>(task.out), Operand<T>(task.a), cmx_indexes_of(&task),
-                             cmx_update(task.variant), target.alarm};
-  const int64_t cols = task.a.cols, bytes = staged_step<T>(cols) * sizeof(T);
-  const bool staged = cols >= kNarrowest && bytes <= kMostStagedBytes && task.out.rows <= INT_MAX &&
-                      4 * task.out.cols >= cols && task.out.cols <= 16 * cols;
-  return staged ? launch_staged<128>(target, task.out.rows, bytes, gather_staged<T>, g, int(cols))
-                : for_each_pack<1>(target, task.out, g);
+  const ColumnGather<T> g = {Operand<T>(task.to), Operand<T>(task.from), CMX_INDEXES_OF(&task),
+                             task.update, target.alarm};
+  const int64_t cols = task.from.cols, bytes = staged_step<T>(cols) * sizeof(T);
+  const bool staged = cols >= kNarrowest && bytes <= kMostStagedBytes && task.to.rows <= INT_MAX &&
+                      4 * task.to.cols >= cols && task.to.cols <= 16 * cols;
+  return staged ? launch_staged<128>(target, task.to.rows, bytes, gather_staged<T>, g, int(cols))
+                : for_each_pack<1>(target, task.to, g);
 }
 
 struct VisitElement {
@@ -101,33 +101,34 @@ struct VisitElement {
   }
 };
 
+cudaError_t gather_rows(const Target &target, const cmx_move_task &task) {
+  if (cmx_tiles_fill_a_gpu(&task)) return cmx_cuda_add_large_tiles(&target, &task);
+  const int64_t width = cmx_min(task.to.cols, task.from.cols);
+  const RowGather route = {CMX_INDEXES_OF(&task),  task.to.rows, width,       task.to.cols / width,
+                           task.from.cols / width, task.update,  target.alarm};
+  const bool sums = task.index.kind == kCmxRanges || task.index.kind == kCmxTiles;
+  const auto launcher =
+      sums ? launch_moves<kSumPacks, RowGather> : launch_moves<kMovePacks, RowGather>;
+  return launcher(target, task, route.rows * route.blocks, width, route);
+}
+
 }  // namespace
 }  // namespace cmx
 
 using namespace cmx;
 
-cudaError_t cmx_cuda_gather_rows(const Target *target, const cmx_task *task) {
-  if (cmx_tiles_fill_a_gpu(task)) return cmx_cuda_add_large_tiles(target, task);
-  const int64_t width = cmx_min(task->out.cols, task->a.cols);
-  const RowGather route = {cmx_indexes_of(task),   task->out.rows,       width,
-                           task->out.cols / width, task->a.cols / width, cmx_update(task->variant),
-                           target->alarm};
-  const bool sums = task->index.kind == kCmxRanges ||
-                    task->index.kind == kCmxTiles;  // has its own loads to overlap
-  const auto launcher = sums                      ? launch_moves<2, false, RowGather>
-                        : route.update == kCmxSet ? launch_moves<4, true, RowGather>
-                                                  : launch_moves<4, false, RowGather>;
-  return launcher(*target, *task, route.rows * route.blocks, width, route);
-}
-
-cudaError_t cmx_cuda_gather_columns(const Target *target, const cmx_task *task) {
-  return with_real(task->a.dtype,
+cudaError_t cmx_cuda_move(const Target *target, const cmx_move_task *task) {
+  switch (task->form) {
+    case kCmxGatherRows: return gather_rows(*target, *task);
+    case kCmxScatter: return cmx_cuda_scatter(target, task);
+    case kCmxGatherColumns: break;
+  }
+  return with_real(task->from.dtype,
                    [&](auto real) { return gather_columns<decltype(real)>(*target, *task); });
 }
 
-cudaError_t cmx_cuda_elements(const Target *target, const cmx_task *task) {
-  const VisitElement visit = {cmx_element_job_of(task), cmx_element_form(task->variant),
-                              target->alarm};
+cudaError_t cmx_cuda_elements(const Target *target, const cmx_elements_task *task) {
+  const VisitElement visit = {cmx_element_job_of(task), task->form, target->alarm};
   return for_each_pack<1>(*target, cmx_view_tight(nullptr, 1, visit.job.indexes.count, kCuInt32, 0),
                           visit);
 }

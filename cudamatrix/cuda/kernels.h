@@ -1,5 +1,6 @@
 // The launchers in the .cu files, one for each primitive. Each queues its kernels on the target's
-// stream, with that GPU's context current, and returns. A `total` is memory the GPU can write.
+// stream, with that GPU's context current, and returns. A scalar result is in memory
+// the GPU can write.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -22,34 +23,29 @@ typedef struct {
   cmx_index_alarm alarm;
 } cmx_cuda_target;
 
-cudaError_t cmx_cuda_fill(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_copy(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_random(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_reduce(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_softmax(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_count_up(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_triangle(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_pool(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_rank(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_normalize(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_gather_rows(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_gather_columns(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_scatter(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_elements(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_diag_product(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_code(const cmx_cuda_target *target, const cmx_task *task);
-cudaError_t cmx_cuda_verify(const cmx_cuda_target *target, const cmx_task *task);
+#define CMX_DECLARE_Kernel(name) \
+  cudaError_t cmx_cuda_##name(const cmx_cuda_target *target, const cmx_##name##_task *task);
+#define CMX_DECLARE_Indexed CMX_DECLARE_Kernel
+#define CMX_DECLARE_Library(name)  // see runtime.h
+#define CMX_DECLARE(Name, name, kind) CMX_DECLARE_##kind(name)
+CMX_PRIMITIVES(CMX_DECLARE)
+#undef CMX_DECLARE
+#undef CMX_DECLARE_Kernel
+#undef CMX_DECLARE_Indexed
+#undef CMX_DECLARE_Library
 
-// A gather of rows for which cmx_tiles_fill_a_gpu holds.
-cudaError_t cmx_cuda_add_large_tiles(const cmx_cuda_target *target, const cmx_task *task);
+// The parts of cmx_cuda_fill and cmx_cuda_move that are in other files. Large tiles are those for
+// which cmx_tiles_fill_a_gpu holds.
+cudaError_t cmx_cuda_fill_by_kernel(const cmx_cuda_target *target, const cmx_fill_task *task);
+cudaError_t cmx_cuda_scatter(const cmx_cuda_target *target, const cmx_move_task *task);
+cudaError_t cmx_cuda_add_large_tiles(const cmx_cuda_target *target, const cmx_move_task *task);
 
 // The steps of a fused task, after its products have been done.
-cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_fused_task *task);
 
 // All of one, on compute capability 9.0. It gives cudaErrorNotSupported, having done nothing,
 // wherever cuBLAS is the better way.
-cudaError_t cmx_cuda_fused_product(const cmx_cuda_target *target, const cmx_task *task);
+cudaError_t cmx_cuda_fused_product(const cmx_cuda_target *target, const cmx_fused_task *task);
 
 cudaError_t cmx_cuda_write_key(const cmx_cuda_target *target, cmx_random_key *place,
                                cmx_random_key key);
@@ -69,7 +65,7 @@ cudaError_t cmx_cuda_transpose_bytes(const cmx_cuda_target *target, const cmx_vi
                                      const cmx_view *from);
 
 // out = alpha * sums + beta * out, for int32 sums. A complex `out` has four for each element.
-cudaError_t cmx_cuda_add_integer_sums(const cmx_cuda_target *target, const cmx_task *task,
+cudaError_t cmx_cuda_add_integer_sums(const cmx_cuda_target *target, const cmx_gemm_task *task,
                                       const cmx_view *sums);
 
 // In split mode a scaled element is high + low / kCmxLowScale. The peaks record the scales.
@@ -86,7 +82,7 @@ typedef struct {
 // Scales each row of `from`, or each column.
 cudaError_t cmx_cuda_split(const cmx_cuda_target *target, const cmx_split_factor *to,
                            const cmx_view *from, bool of_rows);
-cudaError_t cmx_cuda_join(const cmx_cuda_target *target, const cmx_task *task,
+cudaError_t cmx_cuda_join(const cmx_cuda_target *target, const cmx_gemm_task *task,
                           const cmx_split_sums *sums);
 
 // Writes the addresses in a batch's lists to GPU memory: all of out's, then a's, then b's.

@@ -1,5 +1,5 @@
-// Maps in which a thread keeps a few columns and walks down them. It reads steady inputs once, and
-// holds sums in registers. Each step is a square, which can be read with whole packs either way
+// Maps in which a thread keeps a few columns and walks down them. It reads broadcast inputs once,
+// and holds sums in registers. Each step is a square, which can be read with whole packs either way
 // round, so a transposed input needs no shared memory.
 //
 // The rows are cut into parts short enough to add in the element type. Their sums meet in double,
@@ -33,7 +33,7 @@ struct Walk {
   using Number = std::conditional_t<cmx_map_needs_double(kFormula), double, T>;
   static constexpr int kInputs = cmx_arity_of(kFormula).inputs, kSums = cmx_arity_of(kFormula).sums;
   static constexpr int kOutputs = cmx_arity_of(kFormula).outputs;
-  static constexpr int kMoving = kInputs - cmx_arity_of(kFormula).steady;
+  static constexpr int kMoving = kInputs - cmx_arity_of(kFormula).broadcast;
   static constexpr int kSumSlots = kSums > 0 ? kSums : 1,
                        kOutputSlots = kOutputs > 0 ? kOutputs : 1;
   // A formula with many operands has its registers full with half a pack of each.
@@ -46,7 +46,7 @@ struct Walk {
   // Where finishing the sums is costly, threads go further in one wave of blocks.
   static constexpr bool kOneWave = kSums > 0 && kMoving < kInputs;
   // A matrix beside its own transpose: the squares below the diagonal count for those above too.
-  static constexpr bool kLower = kFormula == kCmxMapAsymmetry;
+  static constexpr bool kLower = cmx_map_is_symmetric(kFormula);
   using Totals = Sums<double, kSumSlots>;
   using Targets = SumViews<kFormula, kSumSlots>;
 
@@ -54,7 +54,7 @@ struct Walk {
   Operand<T, N> outputs[kOutputSlots];
   int64_t rows, cols;
   Number alpha, beta;
-  bool turned;       // the first input is given as it is stored, which is transposed
+  bool transposed;   // the first input is given as it is stored, which is transposed
   double *partials;  // [part][sum][column]
 
   __device__ void load(Pack<T, N> (&to)[kDepth][kInputs], int64_t row, int64_t col,
@@ -64,9 +64,8 @@ struct Walk {
     for (int d = 0; d < kDepth; d++) {
 #pragma unroll
       for (int k = 0; k < kMoving; k++) {
-        const bool across = cmx_map_transposes(kFormula) && k == 0 && turned;
-        const Spot spot = across ? Spot{col + d, row, d < count ? depth : 0}
-                                 : Spot{row + d, col, d < depth ? count : 0};
+        const bool across = cmx_map_transposes(kFormula) && k == 0 && transposed;
+        const Spot spot = line_of_square(row, col, depth, count, d, across);
         to[d][k] = kWide ? inputs[k].load_by_cases(spot) : inputs[k].load(spot);
       }
     }
@@ -84,7 +83,7 @@ struct Walk {
         Number in[kInputs], out[kOutputs + kSums];
 #pragma unroll
         for (int k = 0; k < kInputs; k++) in[k] = from[k < kMoving ? d : 0][k].at[i];
-        if constexpr (cmx_map_transposes(kFormula)) in[0] = turned ? from[i][0].at[d] : in[0];
+        if constexpr (cmx_map_transposes(kFormula)) in[0] = transposed ? from[i][0].at[d] : in[0];
         evaluate<kFormula>(out, in, alpha, beta);
 #pragma unroll
         for (int k = 0; k < kOutputs + kSums; k++) {
@@ -154,7 +153,7 @@ __global__ __launch_bounds__(kThreads) void add_parts(const double *partials, in
   if (threadIdx.y == 0 && col < cols) to.store(col, totals, first);
 }
 
-// Without sums or steady inputs, nothing is gained by more than one step.
+// Without sums or broadcast inputs, nothing is gained by more than one step.
 template <class W>
 Grid plan(const Target &target, int64_t rows, int64_t cols) {
   constexpr int kBlocksEach = W::kOneWave ? W::kBlocks : 8,
@@ -176,14 +175,14 @@ Grid plan(const Target &target, int64_t rows, int64_t cols) {
 }
 
 template <cmx_map kFormula, class T>
-cudaError_t walk_as(const Target &target, const cmx_task &task, const cmx_map_layout &map) {
+cudaError_t walk_as(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
   using W = Walk<kFormula, T>;
   using Number = typename W::Number;
-  const bool turned = cmx_map_transposes(kFormula) && cmx_view_is_turned(&map.inputs[0]);
-  W w = {{}, {}, map.rows, map.cols, Number(task.alpha), Number(task.beta), turned, nullptr};
+  const bool transposed = cmx_map_transposes(kFormula) && cmx_view_is_transposed(&map.inputs[0]);
+  W w = {{}, {}, map.rows, map.cols, Number(task.alpha), Number(task.beta), transposed, nullptr};
   for (int k = 0; k < W::kInputs; k++)
     w.inputs[k] =
-        Input<T, W::N>(k == 0 && turned ? cmx_view_transposed(map.inputs[k]) : map.inputs[k]);
+        Input<T, W::N>(k == 0 && transposed ? cmx_view_transposed(map.inputs[k]) : map.inputs[k]);
   for (int k = 0; k < W::kOutputs; k++) w.outputs[k] = Operand<T, W::N>(map.outputs[k]);
   typename W::Targets to = {{}, map.inputs[W::kInputs - 1], map.rows, task.alpha, task.beta};
   std::copy_n(map.sums, W::kSums, to.sums);
@@ -195,7 +194,7 @@ cudaError_t walk_as(const Target &target, const cmx_task &task, const cmx_map_la
   w.partials = partials.data();
   CMX_CUDA_TRY(launch(target, grid, walk<W>, w, to));
   if constexpr (W::kSums > 0) {
-    constexpr int kTogether = kFormula == kCmxMapMoments ? W::kSums : 1;  // these need each other
+    constexpr int kTogether = cmx_map_joins_sums(kFormula) ? W::kSums : 1;
     const dim3 block(8, kThreads / 8);
     const Grid merge = {cmx_ceil_div(map.cols, block.x), block, W::kSums / kTogether, false,
                         Team<Sums<double, kTogether>>::shared_bytes(block)};
@@ -206,10 +205,11 @@ cudaError_t walk_as(const Target &target, const cmx_task &task, const cmx_map_la
 }
 
 template <cmx_map kFormula>
-cudaError_t walk_if_suited(const Target &target, const cmx_task &task, const cmx_map_layout &map) {
+cudaError_t walk_if_suited(const Target &target, const cmx_map_task &task,
+                           const cmx_map_layout &map) {
   constexpr cmx_arity kArity = cmx_arity_of(kFormula);
-  if constexpr (kArity.sums > 0 || kArity.steady > 0 || cmx_map_transposes(kFormula)) {
-    return with_real(task.lead->dtype, [&](auto real) {
+  if constexpr (kArity.sums > 0 || kArity.broadcast > 0 || cmx_map_transposes(kFormula)) {
+    return with_real(cmx_map_subject(&task)->dtype, [&](auto real) {
       return walk_as<kFormula, decltype(real)>(target, task, map);
     });
   }
@@ -218,8 +218,8 @@ cudaError_t walk_if_suited(const Target &target, const cmx_task &task, const cmx
 
 }  // namespace
 
-cudaError_t walk_map(const Target &target, const cmx_task &task, const cmx_map_layout &map) {
-  switch (cmx_map(task.variant)) {
+cudaError_t walk_map(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
+  switch (task.formula) {
 #define LAUNCH(name, ...) \
   case kCmxMap##name: return walk_if_suited<kCmxMap##name>(target, task, map);
     CMX_ALL_MAPS(LAUNCH)

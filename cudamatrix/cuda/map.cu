@@ -1,4 +1,4 @@
-// Maps in which each thread takes one pack of each operand. Those with sums, steady inputs or a
+// Maps in which each thread takes one pack of each operand. Those with sums, broadcast inputs or a
 // transposed input go to map-walk.cu.
 #include <type_traits>
 
@@ -65,18 +65,19 @@ struct MapPack {
 };
 
 template <cmx_map kFormula, class T>
-cudaError_t map_as(const Target &target, const cmx_task &task, const cmx_map_layout &map) {
+cudaError_t map_as(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
   constexpr cmx_arity kArity = cmx_arity_of(kFormula);
-  if constexpr (kArity.sums > 0 || kArity.steady > 0) {
+  if constexpr (kArity.sums > 0 || kArity.broadcast > 0) {
     return walk_map(target, task, map);
   } else {
-    if (cmx_map_transposes(kFormula) && cmx_view_is_turned(&map.inputs[0]))
+    if (cmx_map_transposes(kFormula) && cmx_view_is_transposed(&map.inputs[0]))
       return walk_map(target, task, map);
     MapPack<kFormula, T> body = {{}, {}, T(task.alpha), T(task.beta), Divisor(map.group), 0};
     for (int k = 0; k < kArity.outputs; k++) body.outputs[k] = Operand<T>(map.outputs[k]);
     for (int k = 0; k < kArity.inputs; k++) {
       body.inputs[k] = Input<T, kPackSize<T>>(map.inputs[k]);
-      body.mixed |= (cmx_view_is_present(&map.inputs[k]) && map.inputs[k].dtype != task.lead->dtype)
+      body.mixed |= (cmx_view_is_present(&map.inputs[k]) &&
+                     map.inputs[k].dtype != cmx_map_subject(&task)->dtype)
                     << k;
     }
     return for_each_pack<kPackSize<T>>(target, map.outputs[0], body);
@@ -84,8 +85,8 @@ cudaError_t map_as(const Target &target, const cmx_task &task, const cmx_map_lay
 }
 
 template <class T>
-cudaError_t map_in(const Target &target, const cmx_task &task, const cmx_map_layout &map) {
-  switch (cmx_map(task.variant)) {
+cudaError_t map_in(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
+  switch (task.formula) {
 #define LAUNCH(name, ...) \
   case kCmxMap##name: return map_as<kCmxMap##name, T>(target, task, map);
     CMX_ALL_MAPS(LAUNCH)
@@ -97,10 +98,10 @@ cudaError_t map_in(const Target &target, const cmx_task &task, const cmx_map_lay
 }  // namespace
 }  // namespace cmx
 
-cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_task *task) {
+cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_map_task *task) {
   cmx_map_layout map;
   cmx_lay_out_map(&map, task);
-  return cmx::with_real(task->lead->dtype, [&](auto real) {
+  return cmx::with_real(cmx_map_subject(task)->dtype, [&](auto real) {
     return cmx::map_in<decltype(real)>(*target, *task, map);
   });
 }

@@ -6,12 +6,17 @@
 // n-th run to add. A count of 0 sets zeros, and a negative one leaves the target alone.
 #pragma once
 
+#include <type_traits>
+
 #include "base/index.h"
 #include "cudamatrix/cuda/pack.cuh"
 
 namespace cmx {
 
 constexpr int kMoveThreads = 256;
+
+// For each thread. One that adds up several runs has those loads to overlap, and takes fewer.
+constexpr int kMovePacks = 4, kSumPacks = 2;
 
 struct Place {
   int64_t row, col;
@@ -74,18 +79,18 @@ __global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
 }
 
 template <class T, int N, int kPacks, bool kCopies, class Route>
-cudaError_t launch_moves_as(const Target &target, const cmx_task &task, int64_t items,
+cudaError_t launch_moves_as(const Target &target, const cmx_move_task &task, int64_t items,
                             int64_t width, const Route &route) {
   const int64_t threads = cmx_ceil_div(width, kPacks * N);
   const int across = power_of_two_covering(threads, kMoveThreads);
-  const RowMoves<T> m = {reinterpret_cast<T *>(task.out.data),
-                         reinterpret_cast<T *>(task.a.data),
-                         task.out.row_step,
-                         task.a.row_step,
+  const RowMoves<T> m = {reinterpret_cast<T *>(task.to.data),
+                         reinterpret_cast<T *>(task.from.data),
+                         task.to.row_step,
+                         task.from.row_step,
                          items,
                          width,
                          unsigned(cmx_ceil_div(threads, across)),
-                         cmx_update(task.variant),
+                         task.update,
                          T(task.alpha)};
   const dim3 block(across, kMoveThreads / across);
   return launch(target, {cmx_ceil_div(items, block.y) * m.blocks_across, block},
@@ -93,16 +98,23 @@ cudaError_t launch_moves_as(const Target &target, const cmx_task &task, int64_t 
 }
 
 // Runs start at multiples of their width in both operands.
-template <int kPacks, bool kCopies, class Route>
-cudaError_t launch_moves(const Target &target, const cmx_task &task, int64_t items, int64_t width,
-                         const Route &route) {
-  return with_real(task.a.dtype, [&](auto real) {
+template <int kPacks, class Route>
+cudaError_t launch_moves(const Target &target, const cmx_move_task &task, int64_t items,
+                         int64_t width, const Route &route) {
+  return with_real(task.from.dtype, [&](auto real) {
     using T = decltype(real);
     constexpr int N = kPackSize<T>;
     const bool packed =
-        width % N == 0 && Operand<T>(task.out).aligned && Operand<T>(task.a).aligned;
-    return packed ? launch_moves_as<T, N, kPacks, kCopies>(target, task, items, width, route)
-                  : launch_moves_as<T, 1, kPacks * N, kCopies>(target, task, items, width, route);
+        width % N == 0 && Operand<T>(task.to).aligned && Operand<T>(task.from).aligned;
+    const auto launch_as = [&](auto copies) {
+      constexpr bool kCopies = decltype(copies)::value;
+      return packed ? launch_moves_as<T, N, kPacks, kCopies>(target, task, items, width, route)
+                    : launch_moves_as<T, 1, kPacks * N, kCopies>(target, task, items, width, route);
+    };
+    if constexpr (kPacks == kMovePacks) {
+      if (task.update == kCmxSet) return launch_as(std::true_type());
+    }
+    return launch_as(std::false_type());
   });
 }
 

@@ -62,14 +62,14 @@ struct Stretch {
 };
 
 // Inlined, it would take registers from the ordinary rows.
-__device__ __noinline__ void normalize_with_care(const cmx_normalize_job &job, int64_t row) {
+__device__ __noinline__ void normalize_with_care(const cmx_normalize_task &job, int64_t row) {
   if (threadIdx.y == 0) cmx_normalize_with_care(&job, row);
 }
 
 // The stretches are read forwards and written backwards, so the last is read only once.
 template <class T, int N, bool kBackward>
 __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalize_rows(
-    const __grid_constant__ cmx_normalize_job job) {
+    const __grid_constant__ cmx_normalize_task job) {
   await_earlier_work();
   Stretch<T, N, kBackward> held;
   const int64_t row = team_index(), cols = row < job.x.rows ? job.x.cols : 0;
@@ -107,18 +107,18 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalize_ro
 }
 
 template <class T, int N, bool kBackward>
-cudaError_t launch_rows(const Target &target, const cmx_task &task) {
+cudaError_t launch_rows(const Target &target, const cmx_normalize_task &task) {
   const dim3 block = team_block(
-      1, cmx_min(cmx_ceil_div(task.a.cols, Stretch<T, N, kBackward>::kValues), kMostThreads));
-  const Grid grid = {cmx_ceil_div(task.a.rows, block.z), block, 1, false,
+      1, cmx_min(cmx_ceil_div(task.x.cols, Stretch<T, N, kBackward>::kValues), kMostThreads));
+  const Grid grid = {cmx_ceil_div(task.x.rows, block.z), block, 1, false,
                      Team<RowSums>::shared_bytes(block)};
-  return launch(target, grid, normalize_rows<T, N, kBackward>, cmx_normalize_job_of(&task));
+  return launch(target, grid, normalize_rows<T, N, kBackward>, task);
 }
 
 template <class T, bool kBackward>
-cudaError_t normalize(const Target &target, const cmx_task &task) {
-  const bool packed = task.a.cols % kPackSize<T> == 0 && Operand<T>(task.out).aligned &&
-                      Operand<T>(task.a).aligned && (!kBackward || Operand<T>(task.b).aligned);
+cudaError_t normalize(const Target &target, const cmx_normalize_task &task) {
+  const bool packed = task.x.cols % kPackSize<T> == 0 && Operand<T>(task.out).aligned &&
+                      Operand<T>(task.x).aligned && (!kBackward || Operand<T>(task.g).aligned);
   return packed ? launch_rows<T, kPackSize<T>, kBackward>(target, task)
                 : launch_rows<T, 1, kBackward>(target, task);
 }
@@ -128,10 +128,10 @@ cudaError_t normalize(const Target &target, const cmx_task &task) {
 
 using namespace cmx;
 
-cudaError_t cmx_cuda_normalize(const Target *target, const cmx_task *task) {
-  return with_real(task->a.dtype, [&](auto real) {
+cudaError_t cmx_cuda_normalize(const Target *target, const cmx_normalize_task *task) {
+  return with_real(task->x.dtype, [&](auto real) {
     using T = decltype(real);
-    return task->variant == kCmxNormalizeForward ? normalize<T, false>(*target, *task)
-                                                 : normalize<T, true>(*target, *task);
+    return task->form == kCmxNormalizeForward ? normalize<T, false>(*target, *task)
+                                              : normalize<T, true>(*target, *task);
   });
 }

@@ -93,6 +93,6 @@ struct Input : Operand<T, N> {
 };
 
 // The form of a map in which threads walk down the columns. It takes what map.cu does not.
-cudaError_t walk_map(const Target &target, const cmx_task &task, const cmx_map_layout &map);
+cudaError_t walk_map(const Target &target, const cmx_map_task &task, const cmx_map_layout &map);
 
 }  // namespace cmx

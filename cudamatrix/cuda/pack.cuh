@@ -77,6 +77,13 @@ struct Spot {
   int count;
 };
 
+// Pack d of a small square at (row, col): its row d or, in a transposed matrix, its column d.
+__device__ inline Spot line_of_square(int64_t row, int64_t col, int height, int width, int d,
+                                      bool transposed) {
+  return transposed ? Spot{col + d, row, d < width ? height : 0}
+                    : Spot{row + d, col, d < height ? width : 0};
+}
+
 // A matrix whose rows are cut into packs of N, numbered in row-major order.
 template <int N>
 struct PackedShape {
@@ -158,7 +165,7 @@ cudaError_t with_bits_of(CuDtype t, Body body) {
 // Calls `body` with a float or a double.
 template <class Body>
 cudaError_t with_real(CuDtype t, Body body) {
-  return t == kCuFloat ? body(float{}) : body(double{});
+  return t == kCuFloat ? body(float{}) : t == kCuDouble ? body(double{}) : cudaErrorInvalidValue;
 }
 
 }  // namespace cmx

@@ -18,26 +18,27 @@ struct Pool {
   T alpha;
   cmx_index_alarm alarm;
 
+  template <cmx_reduction kFormula, int kUnrolled>
+  __device__ static T fold_run(const T *from, int64_t step, int count, T peak, T factor) {
+    constexpr cmx_fold kFold = cmx_fold_of(kFormula);
+    T total = T(cmx_fold_start(kFold));
+#pragma unroll kUnrolled
+    for (int i = 0; i < count; i++)
+      total = cmx_fold_terms(kFold, total, term_of<kFormula>(from[i * step], peak, factor));
+    return total;
+  }
+
   template <cmx_reduction kFormula, bool kStaged>
   __device__ T fold(const T *from, int64_t left, T peak, T factor) const {
     constexpr cmx_fold kFold = cmx_fold_of(kFormula);
     const int64_t step = kStaged ? lanes : lanes * a.col_step;
-    if (kStaged && lanes == 1 && left <= kRun) {  // the usual group, without the cost of double
-      T some = T(cmx_fold_start(kFold));
-#pragma unroll 4
-      for (int i = 0; i < int(left); i++)
-        some = cmx_fold_terms(kFold, some, term_of<kFormula>(from[i], peak, factor));
-      return some;
-    }
+    if (kStaged && lanes == 1 && left <= kRun)  // a short group, without the cost of double
+      return fold_run<kFormula, 4>(from, 1, int(left), peak, factor);
     Total<kFold> total;
 #pragma unroll 1
     for (; left > 0; left -= kRun, from += kRun * step) {
       const int count = int(cmx_min(left, kRun));
-      T some = T(cmx_fold_start(kFold));
-#pragma unroll(kStaged ? 2 : 8)
-      for (int i = 0; i < count; i++)
-        some = cmx_fold_terms(kFold, some, term_of<kFormula>(from[i * step], peak, factor));
-      total.absorb({some});
+      total.absorb({fold_run < kFormula, kStaged ? 2 : 8 > (from, step, count, peak, factor)});
     }
     if (lanes > 1) total.pool(lanes);
     return T(total.value);
@@ -100,9 +101,9 @@ __global__ void pool_directly(const __grid_constant__ Pool<T> p) {
 }
 
 template <cmx_reduction kFormula, class T>
-cudaError_t pool(const Target &target, const cmx_task &task) {
+cudaError_t pool(const Target &target, const cmx_pool_task &task) {
   constexpr int kThreads = 256, kBandBytes = 16 << 10, kMostStagedParts = 1 << 16;
-  const int64_t rows = task.a.rows, cols = task.a.cols, parts = task.out.cols;
+  const int64_t rows = task.in.rows, cols = task.in.cols, parts = task.out.cols;
   const int64_t row_bytes = staged_step<T>(cols) * sizeof(T);
   const bool staged = cols > 0 && row_bytes <= kMostStagedBytes && parts <= kMostStagedParts;
   const int lanes = power_of_two_covering(cmx_ceil_div(cols, parts * (staged ? kRun : 4)), kWarp);
@@ -111,8 +112,8 @@ cudaError_t pool(const Target &target, const cmx_task &task) {
           ? int(cmx_clamp(rows / (4 * target.processors), 1, cmx_ceil_div(kBandBytes, row_bytes)))
           : 1;
   const Pool<T> p = {Operand<T>(task.out),
-                     Operand<T>(task.a),
-                     cmx_indexes_of(&task),
+                     Operand<T>(task.in),
+                     CMX_INDEXES_OF(&task),
                      rows,
                      cols,
                      parts,
@@ -130,14 +131,13 @@ cudaError_t pool(const Target &target, const cmx_task &task) {
 }  // namespace
 }  // namespace cmx
 
-cudaError_t cmx_cuda_pool(const cmx_cuda_target *target, const cmx_task *task) {
-  switch (task->variant) {
-#define LAUNCH(name)                                                                      \
-  case kCmxReduce##name:                                                                  \
-    return task->a.dtype == kCuFloat ? cmx::pool<kCmxReduce##name, float>(*target, *task) \
-                                     : cmx::pool<kCmxReduce##name, double>(*target, *task);
+cudaError_t cmx_cuda_pool(const cmx_cuda_target *target, const cmx_pool_task *task) {
+  return cmx::with_real(task->in.dtype, [&](auto real) {
+#define LAUNCH(name)                     \
+  if (task->formula == kCmxReduce##name) \
+    return cmx::pool<kCmxReduce##name, decltype(real)>(*target, *task);
     CMX_POOLED_REDUCTIONS(LAUNCH)
 #undef LAUNCH
-  }
-  return cudaErrorInvalidValue;
+    return cudaErrorInvalidValue;
+  });
 }

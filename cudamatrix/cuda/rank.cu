@@ -126,29 +126,29 @@ Grid grid_of(int64_t rows, int64_t threads, int parts) {
 }
 
 template <class T>
-cudaError_t rank(const Target &target, const cmx_task &task) {
-  const int64_t rows = task.a.rows, cols = task.a.cols, k = task.out.cols;
+cudaError_t rank(const Target &target, const cmx_rank_task &task) {
+  const int64_t rows = task.in.rows, cols = task.in.cols, k = task.ids.cols;
   const int parts =
       k > kLargestKInParts
           ? 1
           : int(cmx_max(1, cmx_min(cols / kShortestPart, 4 * target.processors / rows)));
   Scratch<Candidate<T>> winners(target);
   if (parts > 1) CMX_CUDA_TRY(winners.allocate(rows * parts * k));
-  const Elements<T> elements = {Operand<T>(task.a), cols, T(task.alpha)};
+  const Elements<T> elements = {Operand<T>(task.in), cols, T(task.sign)};
   CMX_CUDA_TRY(launch(target,
                       grid_of<T>(rows, cmx_ceil_div(cols, kPacksAtOnce * kPackSize<T>), parts),
                       take_largest<T, Elements<T>>, elements,
-                      Outputs<T>{task.out, task.total, task.a, winners.data()}));
+                      Outputs<T>{task.ids, task.values, task.in, winners.data()}));
   if (parts == 1) return cudaSuccess;
   return launch(target, grid_of<T>(rows, parts * k, 1), take_largest<T, Winners<T>>,
                 Winners<T>{winners.data(), parts * k},
-                Outputs<T>{task.out, task.total, task.a, nullptr});
+                Outputs<T>{task.ids, task.values, task.in, nullptr});
 }
 
 }  // namespace
 }  // namespace cmx
 
-cudaError_t cmx_cuda_rank(const cmx_cuda_target *target, const cmx_task *task) {
-  return cmx::with_real(task->a.dtype,
+cudaError_t cmx_cuda_rank(const cmx_cuda_target *target, const cmx_rank_task *task) {
+  return cmx::with_real(task->in.dtype,
                         [&](auto real) { return cmx::rank<decltype(real)>(*target, *task); });
 }

@@ -118,13 +118,13 @@ Grid grid_of(int64_t blocks, int64_t threads) {
 
 // Only a vector has an output, so it needs no joining.
 template <cmx_reduction kFormula, class T>
-cudaError_t reduce(const Target &target, const cmx_task &task) {
+cudaError_t reduce(const Target &target, const cmx_reduce_task &task) {
   using Number = typename Terms<kFormula, T>::Number;
   cmx_view a = task.a, b = cmx_view_is_present(&task.b) ? task.b : task.a;
   if (!cmx_reduction_marks_diagonal(kFormula)) cmx_view_join_rows(&a, &b);
   const Terms<kFormula, T> terms = {
       PackedShape<kPackSize<T>>(a), Operand<T>(a),      Operand<T>(b),
-      Operand<T>(task.out),         Number(task.alpha), Number(task.beta)};
+      Operand<T>(task.clipped),     Number(task.alpha), Number(task.beta)};
   const Result<kFormula> result = {task.total.data, task.total.dtype == kCuFloat, task.alpha,
                                    task.beta};
   const int64_t threads = cmx_ceil_div(terms.shape.packs, kPacksAtOnce);
@@ -144,7 +144,7 @@ cudaError_t reduce(const Target &target, const cmx_task &task) {
 }
 
 template <cmx_reduction kFormula>
-cudaError_t reduce_any_type(const Target &target, const cmx_task &task) {
+cudaError_t reduce_any_type(const Target &target, const cmx_reduce_task &task) {
   if constexpr (kFormula == kCmxReduceMax || kFormula == kCmxReduceMin) {
     if (task.a.dtype == kCuInt32) return reduce<kFormula, int32_t>(target, task);
   }
@@ -158,8 +158,8 @@ cudaError_t reduce_any_type(const Target &target, const cmx_task &task) {
 }  // namespace
 }  // namespace cmx
 
-cudaError_t cmx_cuda_reduce(const cmx_cuda_target *target, const cmx_task *task) {
-  switch (cmx_reduction(task->variant)) {
+cudaError_t cmx_cuda_reduce(const cmx_cuda_target *target, const cmx_reduce_task *task) {
+  switch (task->formula) {
 #define LAUNCH(name, ...) \
   case kCmxReduce##name: return cmx::reduce_any_type<kCmxReduce##name>(*target, *task);
     CMX_REDUCTIONS(LAUNCH)

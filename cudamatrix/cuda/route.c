@@ -29,7 +29,7 @@ void cmx_route_launched(cmx_route *route, cudaError_t error) {
 }
 
 void cmx_route_copy(cmx_route *route, cmx_view to, cmx_view from) {
-  const cmx_task copy = {kCmxCopy, .out = to, .a = from};
+  const cmx_copy_task copy = {.to = to, .from = from};
   if (cmx_route_takes_pass(route, cmx_bytes_of(&to) + cmx_bytes_of(&from)))
     cmx_route_launched(route, cmx_cuda_copy(route->target, &copy));
 }

@@ -71,7 +71,7 @@ static inline CuStatus cmx_cuda_finish(cmx_cuda_visit visit, CuDevice gpu, const
 }
 
 // The entries of cmx_gpu_backend, as gpu.h describes them.
-CuStatus cmx_cuda_count(int32_t *count);
+CuStatus cmx_cuda_count_gpus(int32_t *count);
 CuStatus cmx_cuda_describe(CuDevice gpu, CuDeviceProperties *properties);
 CuStatus cmx_cuda_probe(CuDevice gpu, int64_t *free_bytes);
 CuStatus cmx_cuda_open(CuDevice gpu);
@@ -103,11 +103,19 @@ bool cmx_cuda_exclude_captures(void);
 void cmx_cuda_allow_captures(void);
 
 // These need the GPU's context to be current.
-CuStatus cmx_cuda_factorise(cmx_queue queue, const cmx_task *task);
-CuStatus cmx_cuda_sparse(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task);
 bool cmx_cuda_meets_capture(cudaStream_t stream);  // it is captured, or waits for one that is
 cudaError_t cmx_cuda_finish_context(cmx_queue callers);
 cudaError_t cmx_cuda_wait_for_context(cmx_queue callers, cudaStream_t waiter);
+
+// So do the primitives that may call CUDA's libraries.
+#define CMX_DECLARE_Kernel(name)
+#define CMX_DECLARE_Indexed(name)
+#define CMX_DECLARE_Library(name)                                          \
+  CuStatus cmx_cuda_##name(cmx_queue queue, const cmx_cuda_target *target, \
+                           const cmx_##name##_task *task);
+#define CMX_DECLARE(Name, name, kind) CMX_DECLARE_##kind(name)
+CMX_PRIMITIVES(CMX_DECLARE)
+#undef CMX_DECLARE
 
 typedef struct {
   struct cublasContext *handle;

@@ -104,11 +104,11 @@ struct SortedScatter {
 
 using namespace cmx;
 
-cudaError_t cmx_cuda_scatter(const Target *target, const cmx_task *task) {
-  const cmx_indexes indexes = cmx_indexes_of(task);
+cudaError_t cmx_cuda_scatter(const Target *target, const cmx_move_task *task) {
+  const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t n = indexes.count;
-  const uint64_t across = indexes.form.kind == kCmxCells ? task->out.cols : 1,
-                 none = task->out.rows * across;
+  const uint64_t across = indexes.form.kind == kCmxCells ? task->to.cols : 1,
+                 none = task->to.rows * across;
   Scratch<uint64_t> lists(*target);
   CMX_CUDA_TRY(lists.allocate(4 * n));
   int64_t *entries = reinterpret_cast<int64_t *>(lists.data() + 2 * n);
@@ -117,8 +117,6 @@ cudaError_t cmx_cuda_scatter(const Target *target, const cmx_task *task) {
   CMX_CUDA_TRY(for_each_pack<1>(*target, cmx_view_tight(nullptr, 1, n, kCuInt32, 0),
                                 NumberTargets{given, indexes, target->alarm}));
   CMX_CUDA_TRY(sort(*target, given, sorted));
-  const bool copies = task->variant == kCmxSet;
-  return (copies ? launch_moves<4, true, SortedScatter>
-                 : launch_moves<4, false, SortedScatter>)(*target, *task, n, task->a.cols,
-                                                          SortedScatter{sorted, copies});
+  return launch_moves<kMovePacks>(*target, *task, n, task->from.cols,
+                                  SortedScatter{sorted, task->update == kCmxSet});
 }

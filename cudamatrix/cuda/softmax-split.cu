@@ -123,14 +123,14 @@ cudaError_t run_passes(const Target &target, SoftmaxJob job) {
 
 }  // namespace
 
-cudaError_t softmax_in_two_passes(const Target &target, const cmx_task &task) {
+cudaError_t softmax_in_two_passes(const Target &target, const cmx_softmax_task &task) {
   const SoftmaxJob job(task);
-  return with_layout(job.lines, task.a.dtype, [&](auto element, auto packing) {
+  return with_layout(job.lines, task.in.dtype, [&](auto element, auto packing) {
     using T = decltype(element);
     constexpr Packing kPacking = decltype(packing)::value;
     using S = Share<T, kPacking, 64 / sizeof(RealOf<T>)>;
     if constexpr (kPacking != Packing::kAcross) {
-      if (cmx_softmax_is_diff(task.variant)) return run_passes<S, true>(target, job);
+      if (cmx_softmax_is_diff(task.form)) return run_passes<S, true>(target, job);
     }
     return run_passes<S, false>(target, job);
   });

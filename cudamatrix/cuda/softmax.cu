@@ -102,10 +102,10 @@ cudaError_t launch_teams(const Target &target, SoftmaxJob job, void (*kernel)(So
 }
 
 template <class T, Packing kPacking, int kValues>
-cudaError_t launch_form(const Target &target, const cmx_task &task, const SoftmaxJob &job) {
+cudaError_t launch_form(const Target &target, const cmx_softmax_task &task, const SoftmaxJob &job) {
   if constexpr (kPacking != Packing::kAcross) {
     using S = Share<T, kPacking, std::max(kValues / 2, kPackSize<T>)>;  // it holds two operands
-    if (cmx_softmax_is_diff(task.variant)) return launch_teams<S>(target, job, softmax_gradient<S>);
+    if (cmx_softmax_is_diff(task.form)) return launch_teams<S>(target, job, softmax_gradient<S>);
   }
   using S = Share<T, kPacking, kValues>;
   return launch_teams<S>(target, job, softmax<S>);
@@ -114,7 +114,7 @@ cudaError_t launch_form(const Target &target, const cmx_task &task, const Softma
 // A thread fills 32 registers, unless that would leave most of them empty, or too few threads side
 // by side. Float rows are quickest with a warp each; other types have more arithmetic to spread.
 template <class T, Packing kPacking>
-cudaError_t softmax_in_registers(const Target &target, const cmx_task &task) {
+cudaError_t softmax_in_registers(const Target &target, const cmx_softmax_task &task) {
   constexpr int kMany = 128 / sizeof(RealOf<T>), kDepth = Share<T, kPacking, kMany>::kDepth;
   constexpr bool kFloatRows = kPacking == Packing::kAlong && std::is_same_v<T, float>;
   constexpr int kLanes = kPacking == Packing::kAlong && !kFloatRows ? 8 : kWarp;
@@ -133,9 +133,9 @@ cudaError_t softmax_in_registers(const Target &target, const cmx_task &task) {
 
 using namespace cmx;
 
-cudaError_t cmx_cuda_softmax(const Target *target, const cmx_task *task) {
+cudaError_t cmx_cuda_softmax(const Target *target, const cmx_softmax_task *task) {
   const cudaError_t error =
-      with_layout(cmx_lines_of(task), task->a.dtype, [&](auto element, auto packing) {
+      with_layout(cmx_lines_of(task), task->in.dtype, [&](auto element, auto packing) {
         return softmax_in_registers<decltype(element), decltype(packing)::value>(*target, *task);
       });
   if (error != cudaErrorInvalidClusterSize) return error;

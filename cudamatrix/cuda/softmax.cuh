@@ -69,13 +69,13 @@ struct SoftmaxJob {
   CuDtype total_type;
   bool log, writes;
 
-  explicit SoftmaxJob(const cmx_task &task)
+  explicit SoftmaxJob(const cmx_softmax_task &task)
       : lines(cmx_lines_of(&task)),
         panels(1),
-        total(cmx_view_is_present(&task.total) ? task.total.data : nullptr),
-        total_step(task.total.col_step),
-        total_type(task.total.dtype),
-        log(cmx_softmax_is_log(task.variant)),
+        total(cmx_view_is_present(&task.log_sums) ? task.log_sums.data : nullptr),
+        total_step(task.log_sums.col_step),
+        total_type(task.log_sums.dtype),
+        log(cmx_softmax_is_log(task.form)),
         writes(cmx_view_is_present(&task.out)) {}
 
   template <class T>
@@ -251,6 +251,6 @@ cudaError_t with_layout(const cmx_lines &lines, CuDtype t, Body body) {
 }
 
 // The form for lines too long to hold in registers.
-cudaError_t softmax_in_two_passes(const Target &target, const cmx_task &task);
+cudaError_t softmax_in_two_passes(const Target &target, const cmx_softmax_task &task);
 
 }  // namespace cmx

@@ -37,11 +37,11 @@ __global__ __launch_bounds__(kThreads, 4) void run_steps(PackedShape<kPackSize<T
 }  // namespace
 }  // namespace cmx
 
-cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_task *task) {
+cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_fused_task *task) {
   using namespace cmx;
-  return with_real(task->out.dtype, [&](auto real) {
+  return with_real(cmx_fused_sum(task)->dtype, [&](auto real) {
     using T = decltype(real);
-    const PackedShape<kPackSize<T>> shape(task->out);
+    const PackedShape<kPackSize<T>> shape(*cmx_fused_sum(task));
     return launch(*target, {cmx_ceil_div(shape.packs, kThreads * kPacks), kThreads}, run_steps<T>,
                   shape, Steps<T>(*task, false));
   });

@@ -34,9 +34,9 @@ struct Steps {
   Step<T> at[kCmxMostSteps];
 
   // `has_sum`: the products' sum is in the registers, not just in memory.
-  Steps(const cmx_task &task, bool has_sum) : count(task.fusion->steps), at() {
+  Steps(const cmx_fused_task &task, bool has_sum) : count(task.steps), at() {
     for (int s = 0; s < count; s++) {
-      const cmx_step &step = task.fusion->step[s];
+      const cmx_step &step = task.step[s];
       const cmx_view *operands = cmx_step_operands(&task, s);
       const int inputs = cmx_arity_of(step.formula).inputs;
       const unsigned all = (1U << inputs) - 1;
@@ -69,14 +69,11 @@ struct Steps {
   template <cmx_map kFormula, int P>
   __device__ static void apply(const Step<T> &step, Pack<T> (&values)[P],
                                const Pack<T> (&others)[kCmxStepInputs - 1][P]) {
-    if constexpr (cmx_map_is_simple(kFormula)) {
 #pragma unroll
-      for (int n = 0; n < P * kPackSize<T>; n++) {
-        const int p = n / kPackSize<T>, i = n % kPackSize<T>;
-        const T in[] = {values[p].at[i], others[0][p].at[i], others[1][p].at[i],
-                        others[2][p].at[i]};
-        evaluate<kFormula>(&values[p].at[i], in, step.alpha, step.beta);
-      }
+    for (int n = 0; n < P * kPackSize<T>; n++) {
+      const int p = n / kPackSize<T>, i = n % kPackSize<T>;
+      const T in[] = {values[p].at[i], others[0][p].at[i], others[1][p].at[i], others[2][p].at[i]};
+      evaluate<kFormula>(&values[p].at[i], in, step.alpha, step.beta);
     }
   }
 
@@ -101,7 +98,7 @@ struct Steps {
       switch (step.formula) {
 #define APPLY(name, ...) \
   case kCmxMap##name: apply<kCmxMap##name>(step, values, others); break;
-        CMX_MAPS(APPLY)
+        CMX_ELEMENT_MAPS(APPLY)
 #undef APPLY
       }
       if (step.out.data != nullptr) places.store(step.out, values);

@@ -21,20 +21,19 @@ struct Tiled {
 };
 
 // `a` is as it is stored.
-template <class T, bool kTurned>
+template <class T, bool kTransposed>
 __global__ __launch_bounds__(kSide *kSide, 3) void add_tiles(Tiled<T> out, Tiled<T> a, T alpha,
                                                              unsigned blocks_across) {
   constexpr int N = kPackSize<T>;
   await_earlier_work();
-  const int64_t a_rows = kTurned ? a.cols : a.rows, a_cols = kTurned ? a.rows : a.cols;
+  const int64_t a_rows = kTransposed ? a.cols : a.rows, a_cols = kTransposed ? a.rows : a.cols;
   const int64_t rows = cmx_min(out.rows, a_rows), cols = cmx_min(out.cols, a_cols);
   const int64_t top = (int64_t(blockIdx.x / blocks_across) * kSide + threadIdx.y) * N,
                 left = (int64_t(blockIdx.x % blocks_across) * kSide + threadIdx.x) * N;
   if (top >= rows || left >= cols) return;
   const int height = int(cmx_min(rows - top, N)), width = int(cmx_min(cols - left, N));
-  const auto line = [&](int64_t row, int64_t col, int d, bool turned) {
-    return turned ? Spot{col + d, row, d < width ? height : 0}
-                  : Spot{row + d, col, d < height ? width : 0};
+  const auto line = [&](int64_t row, int64_t col, int d, bool transposed) {
+    return line_of_square(row, col, height, width, d, transposed);
   };
   Pack<T> square[N], sums[N];
 #pragma unroll
@@ -42,10 +41,10 @@ __global__ __launch_bounds__(kSide *kSide, 3) void add_tiles(Tiled<T> out, Tiled
   for (int64_t row = top; row < a_rows; row += rows) {
     for (int64_t col = left; col < a_cols; col += cols) {
 #pragma unroll
-      for (int d = 0; d < N; d++) square[d] = a.elements.load(line(row, col, d, kTurned));
+      for (int d = 0; d < N; d++) square[d] = a.elements.load(line(row, col, d, kTransposed));
 #pragma unroll
       for (int i = 0; i < N * N; i++)
-        sums[i / N].at[i % N] += kTurned ? square[i % N].at[i / N] : square[i / N].at[i % N];
+        sums[i / N].at[i % N] += kTransposed ? square[i % N].at[i / N] : square[i / N].at[i % N];
     }
   }
   for (int64_t row = top; row < out.rows; row += rows) {
@@ -65,17 +64,17 @@ __global__ __launch_bounds__(kSide *kSide, 3) void add_tiles(Tiled<T> out, Tiled
 
 using namespace cmx;
 
-cudaError_t cmx_cuda_add_large_tiles(const Target *target, const cmx_task *task) {
-  const cmx_view &out = task->out, &a = task->a;
+cudaError_t cmx_cuda_add_large_tiles(const Target *target, const cmx_move_task *task) {
+  const cmx_view &out = task->to, &a = task->from;
   const int64_t rows = cmx_min(out.rows, a.rows), cols = cmx_min(out.cols, a.cols);
-  const bool turned = a.col_step != 1;
+  const bool transposed = cmx_view_is_transposed(&a);
   return with_real(a.dtype, [&](auto real) {
     using T = decltype(real);
     const int64_t down = cmx_ceil_div(rows, kSide * kPackSize<T>),
                   across = cmx_ceil_div(cols, kSide * kPackSize<T>);
     return launch(*target, {down * across, dim3(kSide, kSide)},
-                  turned ? add_tiles<T, true> : add_tiles<T, false>, Tiled<T>(out, cols),
-                  turned ? Tiled<T>(cmx_view_transposed(a), rows) : Tiled<T>(a, cols),
+                  transposed ? add_tiles<T, true> : add_tiles<T, false>, Tiled<T>(out, cols),
+                  transposed ? Tiled<T>(cmx_view_transposed(a), rows) : Tiled<T>(a, cols),
                   T(task->alpha), unsigned(across));
   });
 }

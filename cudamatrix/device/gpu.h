@@ -43,8 +43,8 @@ typedef struct {
   CuStatus (*synchronize)(cmx_queue queue);
   CuStatus (*synchronize_all)(cmx_queue callers);  // every stream of its GPU
 
-  // Queues a task whose operands are on the GPU. If `total` is on the host, waits for it.
-  CuStatus (*run)(cmx_queue queue, const cmx_task *task);
+  // Queues a task whose operands are on the GPU. If it has a result for the caller, waits.
+  CuStatus (*run)(cmx_queue queue, cmx_task task);
   // Queues a copy between the host and the GPU. The views have one type and shape, and either
   // contiguous rows or a single row.
   CuStatus (*transfer)(cmx_queue queue, const cmx_view *to, const cmx_view *from);
@@ -84,6 +84,9 @@ CuStatus cmx_gpu_driver_did_not_start(void);
 
 // Opens the GPU and gives the calling thread's stream on it.
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue);
+
+// Queues a task on that stream, and waits if the caller does.
+CuStatus cmx_run_on_gpu(CuDevice gpu, cmx_task task);
 
 // A number that is never given twice, nor 0.
 uint64_t cmx_new_identity(void);

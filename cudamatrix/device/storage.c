@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 
 #include "base/lock.h"
-#include "cudamatrix/run/record.h"
 
 enum { kHostAlignment = 64, kHugePage = 2 << 20 };
 static const uint32_t kNoSlot = UINT32_MAX;
@@ -56,9 +55,9 @@ static CuStatus allocate_on_gpu(block *b, bool zeroed) {
   CMX_TRY(cmx_gpu->allocate(queue, b->bytes, &b->allocation));
   b->stream = queue.identity;
   if (!zeroed) return kCuOk;
-  const cmx_task clear = {.primitive = kCmxFill,
-                          .out = cmx_view_tight(b->allocation, 1, b->bytes, kCuInt8, b->device)};
-  const CuStatus status = cmx_gpu->run(queue, &clear);
+  const cmx_fill_task clear = {.out =
+                                   cmx_view_tight(b->allocation, 1, b->bytes, kCuInt8, b->device)};
+  const CuStatus status = cmx_gpu->run(queue, CMX_TASK(&clear));
   if (status != kCuOk) cmx_gpu->release(queue, b->allocation, false);
   return status;
 }
@@ -168,7 +167,6 @@ uint64_t cmx_storage_rename(uint64_t handle) {
 }
 
 CuStatus cmx_storage_release(uint64_t handle) {
-  if (cmx_is_recording() && cmx_record_release(handle)) return kCuOk;
   block b;
   cmx_lock(kCmxLockStorage);
   const bool found = strike_out(handle, &b);

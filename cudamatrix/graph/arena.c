@@ -83,15 +83,15 @@ static void choose_places(arena *a) {
 
 // Operands that a node does not touch move too: a back end may read a product's stored sum.
 static void move_operands(const arena *a, cmx_node *node, char *memory) {
-  for (int64_t i = 0; i < kCmxFixedOperands + node->task.listed; i++) {
-    cmx_view *v = cmx_node_access(node, i).view;
+  const int within = cmx_operands_within(node->task);
+  for (int i = 0; i < cmx_node_uses(node); i++) {
+    cmx_view *v = cmx_node_use(node, i).view;
     const int64_t t = cmx_temporary_of(a->program, v);
     if (t < 0) continue;
     if (a->places[t].end > 0)
       v->data = memory + a->places[t].offset + (v->data - a->program->temporaries[t].data);
     v->handle = 0;
-    if (node->members != NULL && i >= kCmxFixedOperands)
-      node->members[i - kCmxFixedOperands].data = v->data;
+    if (node->members != NULL && i >= within) node->members[i - within].data = v->data;
   }
 }
 

@@ -1,7 +1,7 @@
 // Which nodes read which nodes' results.
 #include <stdlib.h>
 
-#include "cudamatrix/run/program.h"
+#include "cudamatrix/graph/graph.h"
 #include "cudamatrix/task/view-tree.h"
 
 typedef struct {

@@ -3,150 +3,157 @@
 
 #include <stdlib.h>
 
-#include "base/gemm.h"
-
-typedef struct {
-  cmx_step step;
-  cmx_view views[1 + kCmxStepInputs];  // the output first
-} loose_step;
-
 static bool is_real(CuDtype t) { return kCmxArithmeticTypes >> t & 1; }
 
-// A fill is a multiple of an absent input, which reads as 1. Transposed inputs need their own
-// tiles.
-static bool as_step(const cmx_node *node, loose_step *s) {
-  const cmx_task *task = &node->task;
-  *s = (loose_step){
-      {kCmxMapScale, task->primitive == kCmxCopy ? 1 : task->alpha, task->beta, 0, true},
-      {task->out, task->a}};
-  if (task->primitive == kCmxMap) {
-    s->step.formula = task->variant;
-    if (!cmx_map_is_simple(task->variant)) return false;
-    memcpy(s->views, task->list, (size_t)task->listed * sizeof *task->list);
-  } else if (task->primitive != kCmxFill && task->primitive != kCmxCopy) {
-    return false;
-  }
+// NULL if the node is still alone.
+static cmx_fused_task *fusion_of(const cmx_node *node) {
+  return node->task.primitive == kCmxFused ? node->storage : NULL;
+}
+
+// Steps have one type, and a transposed input would need tiles of its own.
+static bool as_step(cmx_task task, cmx_loose_step *s) {
+  const cmx_primitive_rules *rules = cmx_rules_of(task);
+  *s = (cmx_loose_step){0};
+  if (rules->as_step == NULL || !rules->as_step(task, s)) return false;
   for (const cmx_view *v = s->views; v <= s->views + kCmxStepInputs; v++) {
-    const bool turned = v->rows > 1 && v->cols > 1 && v->col_step != 1;
-    if (cmx_view_is_present(v) && (turned || v->dtype != s->views->dtype)) return false;
+    if (cmx_view_is_present(v) && (cmx_view_is_transposed(v) || v->dtype != s->views->dtype))
+      return false;
   }
   return is_real(s->views->dtype);
 }
 
-static bool is_plain_product(const cmx_task *task) {
-  return task->primitive == kCmxGemm && task->gemm.batch == NULL && !task->gemm.symmetric &&
-         is_real(task->out.dtype);
+static bool is_plain_product(cmx_task task) {
+  return task.primitive == kCmxGemm && task.gemm->batch == NULL && !task.gemm->symmetric &&
+         is_real(task.gemm->out.dtype);
 }
+
+// ---- Growing a group ----
 
 static CuStatus append_views(cmx_node *group, const cmx_view *views, int count) {
-  cmx_view *grown = realloc(group->views, (size_t)(group->task.listed + count) * sizeof *grown);
+  cmx_view *grown = realloc(group->views, (size_t)(group->view_count + count) * sizeof *grown);
   if (grown == NULL) return cmx_no_memory();
-  memcpy(grown + group->task.listed, views, (size_t)count * sizeof *grown);
-  group->task.list = group->views = grown;
-  group->task.listed += count;
+  memcpy(grown + group->view_count, views, (size_t)count * sizeof *grown);
+  group->views = grown;
+  group->view_count += count;
+  fusion_of(group)->operands = (cmx_operands){grown, group->view_count};
   return kCuOk;
 }
 
-static CuStatus append_product(cmx_node *group, const cmx_task *product) {
+static CuStatus append_product(cmx_node *group, const cmx_gemm_task *product) {
   CMX_TRY(append_views(group, (const cmx_view[]){product->a, product->b}, 2));
-  group->fusion->products++;
+  fusion_of(group)->products++;
   return kCuOk;
 }
 
-static CuStatus append_step(cmx_node *group, loose_step s) {
-  cmx_fusion *fusion = group->fusion;
-  const cmx_view *before = fusion->steps > 0 ? cmx_step_operands(&group->task, fusion->steps - 1)
-                           : fusion->products > 0 ? &group->task.out
+static CuStatus append_step(cmx_node *group, cmx_loose_step s) {
+  cmx_fused_task *fusion = fusion_of(group);
+  const cmx_view *before = fusion->steps > 0      ? cmx_step_operands(fusion, fusion->steps - 1)
+                           : fusion->products > 0 ? cmx_fused_sum(fusion)
                                                   : NULL;
   for (int k = 0; k < kCmxStepInputs && before != NULL; k++)
     s.step.chained |= (unsigned)cmx_same_elements(&s.views[1 + k], before) << k;
+  s.step.stores = true;
   CMX_TRY(append_views(group, s.views, CMX_COUNT(s.views)));
   fusion->step[fusion->steps++] = s.step;
   return kCuOk;
 }
 
 static CuStatus make_group(cmx_node *node) {
-  if (node->fusion != NULL) return kCuOk;
-  const cmx_task alone = node->task;
-  loose_step s;
-  const bool is_step = as_step(node, &s);
-  node->fusion = calloc(1, sizeof *node->fusion);
-  if (node->fusion == NULL) return cmx_no_memory();
-  node->fusion->stores_sum = true;
-  node->task = (cmx_task){kCmxFused,
-                          alone.variant,
-                          .out = is_step ? s.views[0] : alone.out,
-                          .alpha = alone.alpha,
-                          .beta = alone.beta,
-                          .fusion = node->fusion};
-  return is_step ? append_step(node, s) : append_product(node, &alone);
+  if (fusion_of(node) != NULL) return kCuOk;
+  cmx_loose_step s;
+  const bool is_step = as_step(node->task, &s);
+  const cmx_gemm_task first = is_step ? (cmx_gemm_task){.out = s.views[0]} : *node->task.gemm;
+  cmx_fused_task *fusion = malloc(sizeof *fusion);
+  if (fusion == NULL) return cmx_no_memory();
+  *fusion = (cmx_fused_task){
+      .mode = first.mode, .alpha = first.alpha, .beta = first.beta, .stores_sum = true};
+  free(node->storage);
+  node->storage = fusion;
+  node->task = CMX_TASK(fusion);
+  node->view_count = 0;
+  CMX_TRY(append_views(node, &first.out, 1));
+  return is_step ? append_step(node, s) : append_product(node, &first);
 }
 
-static bool has_only_products(const cmx_node *group) {
-  return group->fusion != NULL ? group->fusion->steps == 0 : is_plain_product(&group->task);
+// ---- Products ----
+
+// Says whether the group has only products so far, and if so gives the first.
+static bool has_only_products(const cmx_node *group, cmx_gemm_task *first) {
+  const cmx_fused_task *fusion = fusion_of(group);
+  if (fusion != NULL ? fusion->steps > 0 : !is_plain_product(group->task)) return false;
+  *first = fusion != NULL ? cmx_fused_product(fusion, 0) : *group->task.gemm;
+  return true;
 }
 
 bool cmx_can_add_product(const cmx_node *group, const cmx_node *later) {
-  const cmx_task *first = &group->task, *next = &later->task;
-  return has_only_products(group) && is_plain_product(next) && next->beta == 1 &&
-         next->alpha == first->alpha && next->variant == first->variant &&
-         cmx_same_elements(&next->out, &first->out) &&
-         (group->fusion == NULL || group->fusion->products < kCmxMostProducts);
+  cmx_gemm_task first;
+  if (!is_plain_product(later->task) || !has_only_products(group, &first)) return false;
+  const cmx_gemm_task *next = later->task.gemm;
+  return next->beta == 1 && next->alpha == first.alpha && next->mode == first.mode &&
+         cmx_same_elements(&next->out, &first.out) &&
+         (fusion_of(group) == NULL || fusion_of(group)->products < kCmxMostProducts);
 }
 
 CuStatus cmx_add_product(cmx_node *group, const cmx_node *later) {
   CMX_TRY(make_group(group));
-  return append_product(group, &later->task);
+  return append_product(group, later->task.gemm);
 }
 
 bool cmx_accumulates(const cmx_node *group) {
-  return has_only_products(group) && group->task.beta == 1;
+  cmx_gemm_task first;
+  return has_only_products(group, &first) && first.beta == 1;
 }
 
 bool cmx_can_fold_fill(const cmx_node *group, const cmx_node *fill) {
-  loose_step s;
-  if (!as_step(fill, &s)) return false;
+  cmx_loose_step s;
+  if (!as_step(fill->task, &s)) return false;
   const bool is_multiple =
       s.step.formula == kCmxMapScale ||
       (s.step.formula == kCmxMapCombine && s.step.beta == 0 && !cmx_view_is_present(&s.views[2]));
-  return is_multiple && cmx_same_elements(&s.views[0], &group->task.out) &&
+  return is_multiple && cmx_same_elements(&s.views[0], cmx_first_operand(group->task)) &&
          !cmx_views_overlap(&s.views[0], &s.views[1]);
 }
 
 CuStatus cmx_fold_fill(cmx_node *group, const cmx_node *fill) {
-  loose_step s;
-  as_step(fill, &s);
-  group->task.beta = 0;
+  cmx_loose_step s;
+  as_step(fill->task, &s);
+  cmx_fused_task *fusion = fusion_of(group);
+  *(fusion != NULL ? &fusion->beta : &((cmx_gemm_task *)group->storage)->beta) = 0;
   if (s.step.alpha == 0 && !cmx_view_is_present(&s.views[1])) return kCuOk;
   CMX_TRY(make_group(group));
-  s.step = (cmx_step){kCmxMapCombine, s.step.alpha, 1, 0, true};
+  s.step = (cmx_step){kCmxMapCombine, .alpha = s.step.alpha, .beta = 1};
   s.views[2] = s.views[0];
   return append_step(group, s);
 }
 
+// ---- Steps ----
+
+static bool is_factor(const cmx_node *group, const cmx_view *operand) {
+  const cmx_fused_task *fusion = fusion_of(group);
+  if (fusion == NULL) return group->task.primitive == kCmxGemm && operand != &group->task.gemm->out;
+  return operand > cmx_fused_sum(fusion) && operand < cmx_step_operands(fusion, 0);
+}
+
 // One thread does all that is done to an element, but a product's factors are read by many.
-static bool may_share(cmx_node *group, const cmx_view *v, bool written) {
-  const int64_t factors = group->fusion != NULL ? cmx_step_place(group->fusion, 0) : 0;
-  for (int64_t i = 0; i < kCmxFixedOperands + group->task.listed; i++) {
-    const cmx_access access = cmx_node_access(group, i);
-    if (access.how == 0 || !(written || (access.how & kCmxWrites))) continue;
-    const bool is_factor = group->task.primitive == kCmxGemm
-                               ? i > 0
-                               : i >= kCmxFixedOperands && i < kCmxFixedOperands + factors;
-    if (cmx_views_overlap(access.view, v) && (is_factor || !cmx_same_elements(access.view, v)))
+static bool may_share(const cmx_node *group, const cmx_view *v, bool written) {
+  CMX_FOR_EACH_ACCESS(access, group) {
+    if ((written || (access.how & kCmxWrites)) && cmx_views_overlap(access.view, v) &&
+        (is_factor(group, access.view) || !cmx_same_elements(access.view, v)))
       return false;
   }
   return true;
 }
 
-bool cmx_can_add_step(cmx_node *group, const cmx_node *later) {
-  loose_step first, next;
-  const cmx_view *shape = &group->task.out;
-  if (group->fusion == NULL && !is_plain_product(&group->task)) {
-    if (!as_step(group, &first)) return false;
-    shape = first.views;
-  }
-  if (!as_step(later, &next) || (group->fusion != NULL && group->fusion->steps == kCmxMostSteps) ||
+static bool has_room_for_step(const cmx_node *group) {
+  cmx_loose_step first;
+  if (fusion_of(group) != NULL) return fusion_of(group)->steps < kCmxMostSteps;
+  return is_plain_product(group->task) || as_step(group->task, &first);
+}
+
+bool cmx_can_add_step(const cmx_node *group, const cmx_node *later) {
+  cmx_loose_step next;
+  const cmx_view *shape = cmx_rules_of(group->task)->subject(group->task);
+  if (!has_room_for_step(group) || !as_step(later->task, &next) ||
       next.views->rows != shape->rows || next.views->cols != shape->cols ||
       next.views->dtype != shape->dtype)
     return false;
@@ -157,8 +164,8 @@ bool cmx_can_add_step(cmx_node *group, const cmx_node *later) {
 }
 
 CuStatus cmx_add_step(cmx_node *group, const cmx_node *later) {
-  loose_step s;
-  as_step(later, &s);
+  cmx_loose_step s;
+  as_step(later->task, &s);
   CMX_TRY(make_group(group));
   return append_step(group, s);
 }

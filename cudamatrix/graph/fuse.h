@@ -1,7 +1,8 @@
 // Joining nodes into fused tasks. The optimiser decides which may meet; these say which fit.
 #pragma once
 
-#include "cudamatrix/run/program.h"
+#include "base/fusion.h"
+#include "cudamatrix/run/node.h"
 
 // Whether `later` is a product that adds to the result of `group`, which has only products so far.
 bool cmx_can_add_product(const cmx_node *group, const cmx_node *later);
@@ -16,9 +17,5 @@ bool cmx_can_fold_fill(const cmx_node *group, const cmx_node *fill);
 CuStatus cmx_fold_fill(cmx_node *group, const cmx_node *fill);
 
 // Whether `later` is a map that can be done element by element along with `group`.
-bool cmx_can_add_step(cmx_node *group, const cmx_node *later);
+bool cmx_can_add_step(const cmx_node *group, const cmx_node *later);
 CuStatus cmx_add_step(cmx_node *group, const cmx_node *later);
-
-static inline bool cmx_same_elements(const cmx_view *a, const cmx_view *b) {
-  return a->rows == b->rows && a->cols == b->cols && cmx_views_coincide(a, b);
-}

@@ -24,7 +24,13 @@ static CuStatus free_contents(cmx_graph *graph) {
 
 static CuStatus build(cmx_graph *built, CuGraph *name) {
   if (name != NULL) *name = (CuGraph){0};
-  CMX_TRY(cmx_end_recording(built));
+  cmx_recorded recorded = {0};
+  const CuStatus ended = cmx_end_recording(&recorded);
+  built->program = recorded.program;
+  built->temporaries = recorded.temporaries;
+  built->stats = (CuGraphStats){recorded.program.count, .build_seconds = recorded.seconds,
+                                .device = recorded.program.device};
+  CMX_TRY(ended);
   CMX_TRY(cmx_require_pointer(name, "graph"));
   const CuTimer timer = CuTimer_Start();
   CMX_TRY(cmx_plan_create(&built->plan, &built->program));
@@ -73,8 +79,8 @@ static CuStatus replay(CuGraph name) {
 }
 
 CuStatus CuGraph_Replay(CuGraph graph) {
-  static const cmx_task kNoOperands;
-  return CMX_OPERATION(__func__, &kNoOperands, replay(graph));
+  cmx_observe_begin(__func__);
+  return cmx_conclude(__func__, (cmx_operands){&(cmx_view){0}, 0}, replay(graph));
 }
 
 static CuStatus describe(CuGraph name, CuGraphStats *stats) {

@@ -12,8 +12,14 @@ typedef struct {
   bool optimized;
 } cmx_graph;
 
-// Ends the thread's recording, and fills in all of a zeroed graph but its plan.
-CuStatus cmx_end_recording(cmx_graph *graph);
-
 // `{0}` gives a graph with no nodes.
 CuStatus cmx_find_graph(CuGraph name, cmx_graph **graph);
+
+// On failure the program is fit only to be freed.
+CuStatus cmx_program_optimize(cmx_program *program);
+
+// Calls `visit`, if it is not NULL, with each node and each earlier one whose result it reads.
+// Gives the number of such pairs.
+CuStatus cmx_visit_edges(const cmx_program *program,
+                         void (*visit)(void *context, int64_t from, int64_t to), void *context,
+                         int64_t *count);

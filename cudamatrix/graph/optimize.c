@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cudamatrix/graph/fuse.h"
+#include "cudamatrix/graph/graph.h"
 
 enum {
   kLookAhead = 256,    // nodes, for a reader
@@ -23,9 +24,9 @@ static void close_gaps(cmx_program *program) {
   program->count = kept;
 }
 
-static bool touches(cmx_node *node, const cmx_view *v, int how) {
+static bool touches(cmx_node *node, const cmx_view *v, cmx_access how) {
   if (node == NULL) return false;
-  if (node->task.listed > kMostCompared) return true;
+  if (node->view_count > kMostCompared) return true;
   CMX_FOR_EACH_ACCESS(access, node) {
     if ((access.how & how) && cmx_views_overlap(access.view, v)) return true;
   }
@@ -35,8 +36,7 @@ static bool touches(cmx_node *node, const cmx_view *v, int how) {
 // Whether the order of two nodes matters.
 static bool conflict(cmx_node *earlier, cmx_node *later) {
   CMX_FOR_EACH_ACCESS(access, later) {
-    if (touches(earlier, access.view,
-                access.how & kCmxWrites ? kCmxReads | kCmxWrites : kCmxWrites))
+    if (touches(earlier, access.view, access.how & kCmxWrites ? kCmxUpdates : kCmxWrites))
       return true;
   }
   return false;
@@ -71,7 +71,7 @@ static bool is_read_after(const analysis *a, int64_t i, const cmx_view *v) {
 // A node with indexes stays, because it may have an error to report.
 static bool is_needed(const analysis *a, int64_t i) {
   cmx_node *node = a->program->nodes[i];
-  if (cmx_takes_indexes(node->task.primitive)) return true;
+  if (cmx_takes_indexes(node->task)) return true;
   CMX_FOR_EACH_ACCESS(access, node) {
     if ((access.how & kCmxWrites) && is_read_after(a, i, access.view)) return true;
   }
@@ -80,12 +80,11 @@ static bool is_needed(const analysis *a, int64_t i) {
 
 // `v` is a result in node i, which has just got to `first_step`.
 static bool must_be_stored(const analysis *a, int64_t i, const cmx_view *v, int first_step) {
-  const cmx_task *task = &a->program->nodes[i]->task;
-  for (int s = first_step; s < task->fusion->steps; s++) {
+  const cmx_fused_task *task = a->program->nodes[i]->task.fused;
+  for (int s = first_step; s < task->steps; s++) {
     const cmx_view *operands = cmx_step_operands(task, s);
     for (int k = 0; k < kCmxStepInputs; k++) {
-      if (!(task->fusion->step[s].chained >> k & 1) && cmx_views_overlap(&operands[1 + k], v))
-        return true;
+      if (!(task->step[s].chained >> k & 1) && cmx_views_overlap(&operands[1 + k], v)) return true;
     }
     if (cmx_same_elements(operands, v)) return false;
   }
@@ -93,11 +92,10 @@ static bool must_be_stored(const analysis *a, int64_t i, const cmx_view *v, int 
 }
 
 static void choose_stores(const analysis *a, int64_t i) {
-  const cmx_node *node = a->program->nodes[i];
-  cmx_fusion *fusion = node->fusion;
-  fusion->stores_sum = must_be_stored(a, i, &node->task.out, 0);
+  cmx_fused_task *fusion = a->program->nodes[i]->storage;
+  fusion->stores_sum = must_be_stored(a, i, cmx_fused_sum(fusion), 0);
   for (int s = 0; s < fusion->steps; s++)
-    fusion->step[s].stores = must_be_stored(a, i, cmx_step_operands(&node->task, s), s + 1);
+    fusion->step[s].stores = must_be_stored(a, i, cmx_step_operands(fusion, s), s + 1);
 }
 
 // Backwards, so that a node which goes takes its reads with it.
@@ -108,7 +106,7 @@ static CuStatus drop_unread_stores(cmx_program *program) {
   for (int64_t i = program->count - 1; i >= 0; i--) {
     if (!is_needed(&a, i)) {
       remove_node(program, i);
-    } else if (program->nodes[i]->fusion != NULL) {
+    } else if (program->nodes[i]->task.primitive == kCmxFused) {
       choose_stores(&a, i);
     }
   }
@@ -141,9 +139,9 @@ static CuStatus join_products(cmx_program *program) {
 // The fill moves forward to the products, so nothing in between may conflict with it.
 static int64_t foldable_fill(const cmx_program *program, int64_t i) {
   cmx_node *group = program->nodes[i];
+  const cmx_view *sum = cmx_first_operand(group->task);
   int64_t fill = i - 1;
-  for (; fill >= 0 && !touches(program->nodes[fill], &group->task.out, kCmxReads | kCmxWrites);
-       fill--) {
+  for (; fill >= 0 && !touches(program->nodes[fill], sum, kCmxUpdates); fill--) {
     if (fill < i - kLookBack) return -1;
   }
   if (fill < 0 || !cmx_can_fold_fill(group, program->nodes[fill])) return -1;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cudamatrix/device/generator.h"
 #include "matrix/cpu.h"
 
 // ---- The user's objects ----
@@ -15,13 +16,12 @@ static int by_value(const void *a, const void *b) {
 static CuStatus list_handles(cmx_plan *plan) {
   const cmx_program *program = &plan->program;
   size_t count = 0;
-  for (int64_t i = 0; i < program->count; i++)
-    count += (size_t)(kCmxFixedOperands + program->nodes[i]->task.listed);
+  for (int64_t i = 0; i < program->count; i++) count += (size_t)cmx_node_uses(program->nodes[i]);
   uint64_t *handles = plan->handles = calloc(count + 1, sizeof *handles);
   if (handles == NULL) return cmx_no_memory();
   count = 0;
   for (int64_t i = 0; i < program->count; i++) {
-    plan->has_indexes |= cmx_takes_indexes(program->nodes[i]->task.primitive);
+    plan->has_indexes |= cmx_takes_indexes(program->nodes[i]->task);
     CMX_FOR_EACH_ACCESS(access, program->nodes[i]) {
       if (access.view->handle != 0) handles[count++] = access.view->handle;
     }
@@ -62,12 +62,12 @@ static CuStatus run_nodes(const cmx_program *program, cmx_queue queue, cmx_rando
   cmx_failure skipped;
   skipped.status = kCuOk;
   for (int64_t i = 0; i < program->count; i++) {
-    const cmx_task *task = &program->nodes[i]->task;
-    cmx_task keyed;
-    if (task->primitive == kCmxRandom) {
-      keyed = *task;
-      keyed.random = (cmx_random_key){key.seed, key.fill + task->random.fill, key.base};
-      task = &keyed;
+    cmx_task task = program->nodes[i]->task;
+    cmx_random_task keyed;
+    if (task.primitive == kCmxRandom) {
+      keyed = *task.random;
+      keyed.key = (cmx_random_key){key.seed, key.fill + keyed.key.fill, key.base};
+      task.random = &keyed;
     }
     const CuStatus status =
         program->device == kCuHost ? cmx_cpu_run(task) : cmx_gpu->run(queue, task);

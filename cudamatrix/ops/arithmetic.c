@@ -2,15 +2,16 @@
 
 #include "cudamatrix/ops/map.h"
 
-static CuStatus add_integer(const cmx_task *task) {
-  if (cmx_is_int32(task->alpha)) return cmx_execute(task);
-  return cmx_fail(kCuErrorArgument, "x must be an int32 value, as v is");
+static CuStatus add_integer(cmx_count_task *task, double x) {
+  if (!cmx_is_int32(x)) return cmx_fail(kCuErrorArgument, "x must be an int32 value, as v is");
+  task->start = (int32_t)x;
+  return cmx_execute(task);
 }
 
 CuStatus CuVector_Add(CuVector v, double x) {
   if (v.dtype != kCuInt32) return CMX_APPLY(Shift, x, 0, VEC(v), VEC(v));
-  const cmx_task task = {kCmxCount, 0, .out = VEC(v), .alpha = x, .beta = 1};
-  return CMX_OPERATION(__func__, &task, add_integer(&task));
+  cmx_count_task task = {.out = VEC(v), .adds = true};
+  return CMX_OPERATION(__func__, &task, add_integer(&task, x));
 }
 
 CuStatus CuMatrix_Add(CuMatrix m, double x) { return CMX_APPLY(Shift, x, 0, MAT(m), MAT(m)); }

@@ -22,19 +22,20 @@ CuStatus CuMatrix_MulRowsVec(CuMatrix m, CuVector scale) {
 }
 
 // A division for each element would take a CPU longer than the memory does.
-static CuStatus divide_rows(const cmx_task *as_given) {
-  CMX_TRY(cmx_check_task(as_given));
-  const cmx_view m = as_given->list[0], divisor = cmx_view_transposed(as_given->list[2]);
+static CuStatus divide_rows(const cmx_map_task *as_given) {
+  CMX_TRY(cmx_check(as_given));
+  const cmx_view m = as_given->operands.at[0],
+                 divisor = cmx_view_transposed(as_given->operands.at[2]);
   cmx_view inverse;
   CMX_TRY(cmx_create_scratch(&inverse, 1, m.rows, m.dtype, m.device));
-  const cmx_task invert = CMX_MAP_TASK(Invert, 0, 0, inverse, divisor);
-  const cmx_task multiply = CMX_MAP_TASK(Multiply, 0, 0, m, m, cmx_in_each_column(inverse));
+  const cmx_map_task invert = CMX_MAP_TASK(Invert, 0, 0, inverse, divisor);
+  const cmx_map_task multiply = CMX_MAP_TASK(Multiply, 0, 0, m, m, cmx_in_each_column(inverse));
   const CuStatus status = cmx_dispatch(&invert);
   return cmx_release_scratch(&inverse, status == kCuOk ? cmx_dispatch(&multiply) : status);
 }
 
 CuStatus CuMatrix_DivRowsVec(CuMatrix m, CuVector divisor) {
-  const cmx_task task =
+  const cmx_map_task task =
       CMX_MAP_TASK(Divide, 0, 0, MAT(m), MAT(m), cmx_in_each_column(VEC(divisor)));
   return CMX_OPERATION(__func__, &task, divide_rows(&task));
 }
@@ -67,24 +68,30 @@ static bool tiles(const cmx_view *small, const cmx_view *large) {
          cmx_group_size(large->cols, small->cols) > 0;
 }
 
-static cmx_task add_tiles(cmx_view out, cmx_update update, double alpha, cmx_view a) {
-  return (cmx_task){kCmxGatherRows, update,         .out = out,
-                    .a = a,         .alpha = alpha, .index = {kCmxTiles, .limit = a.rows}};
+static cmx_move_task add_tiles(cmx_view to, cmx_update update, double alpha, cmx_view from) {
+  return (cmx_move_task){.to = to,
+                         .from = from,
+                         .form = kCmxGatherRows,
+                         .update = update,
+                         .alpha = alpha,
+                         .index = {kCmxTiles, .limit = from.rows}};
 }
 
-// Tiles are gathered along rows, so a transposed a is turned over wherever it is smaller.
+// Tiles are gathered along rows, so the transposing is done on whichever side is smaller.
 static CuStatus add_blocks(const cmx_view *m, double alpha, const cmx_view *a) {
   cmx_view operands[] = {*m, *a, *m};
-  const cmx_task add = cmx_map_task(kCmxMapCombine, alpha, 1, operands);
+  const cmx_map_task add = cmx_map_of(kCmxMapCombine, alpha, 1, operands);
   if (m->rows == a->rows && m->cols == a->cols) return cmx_execute(&add);
-  cmx_task gather = add_tiles(*m, kCmxAdd, alpha, *a);
-  CMX_TRY(cmx_check_task(&gather));
+  cmx_move_task gather = add_tiles(*m, kCmxAdd, alpha, *a);
+  CMX_TRY(cmx_check(&gather));
   if (!tiles(m, a) && !tiles(a, m))
     return cmx_fail(kCuErrorShape, "neither m nor a divides into tiles of the other's shape");
   if (cmx_view_is_empty(m) || cmx_view_is_empty(a)) return kCuOk;
   if (!(a->flags & kCmxTransposed) || cmx_tiles_fill_a_gpu(&gather)) return cmx_dispatch(&gather);
-  if (tiles(a, m))
-    return cmx_in_two_steps((cmx_task){kCmxCopy, .a = *a}, a->rows, a->cols, &gather, &gather.a);
+  if (tiles(a, m)) {
+    const CuStatus status = cmx_stage(&gather.from, a, a->dtype, a->device);
+    return cmx_release_scratch(&gather.from, status == kCuOk ? cmx_dispatch(&gather) : status);
+  }
 
   cmx_view sum;
   CMX_TRY(cmx_create_scratch(&sum, m->cols, m->rows, m->dtype, m->device));
@@ -95,6 +102,6 @@ static CuStatus add_blocks(const cmx_view *m, double alpha, const cmx_view *a) {
 }
 
 CuStatus CuMatrix_AddMatBlocks(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta) {
-  const cmx_task t = {.out = MAT(m), .a = MAT_OP(a, ta)};
-  return CMX_OPERATION(__func__, &t, add_blocks(&t.out, alpha, &t.a));
+  const cmx_view v[] = {MAT(m), MAT_OP(a, ta)};
+  return CMX_OPERATION_ON(__func__, v, add_blocks(&v[0], alpha, &v[1]));
 }

@@ -34,7 +34,7 @@ CuStatus CuMatrix_ApplyCeiling(CuMatrix m, double limit) {
   return CMX_APPLY(Ceiling, limit, 0, MAT(m), MAT(m));
 }
 
-static CuStatus count_into(cmx_task task, int64_t *count) {
+static CuStatus count_into(cmx_reduce_task task, int64_t *count) {
   CMX_TRY(cmx_require_pointer(count, "count"));
   *count = -1;
   double total = 0;
@@ -46,8 +46,8 @@ static CuStatus count_into(cmx_task task, int64_t *count) {
 
 static CuStatus clip(const char *function, cmx_view dst, cmx_view src, double sign, double limit,
                      int64_t *count) {
-  const cmx_task task = {kCmxReduce, kCmxReduceClip, .out = dst,
-                         .a = src,   .alpha = sign,  .beta = limit};
+  const cmx_reduce_task task = {
+      .clipped = dst, .a = src, .formula = kCmxReduceClip, .alpha = sign, .beta = limit};
   return CMX_OPERATION(function, &task, count_into(task, count));
 }
 
@@ -61,8 +61,8 @@ CuStatus CuVector_CeilingWithCount(CuVector dst, CuVector src, double limit, int
 
 CuStatus CuVector_ApplyFloorVec(CuVector v, CuVector limits, int64_t *count) {
   if (count == NULL) return CMX_APPLY(Larger, 0, 0, VEC(v), VEC(v), VEC(limits));
-  const cmx_task task = {kCmxReduce, kCmxReduceClipEach, .out = VEC(v), .a = VEC(v),
-                         .b = VEC(limits)};
+  const cmx_reduce_task task = {
+      .clipped = VEC(v), .a = VEC(v), .b = VEC(limits), .formula = kCmxReduceClipEach};
   return CMX_OPERATION(__func__, &task, count_into(task, count));
 }
 
@@ -75,9 +75,9 @@ CuStatus CuMatrix_MinElements(CuMatrix m, CuMatrix a) {
 }
 
 static CuStatus ensure_nonzero(const char *function, cmx_view dst, cmx_view src, double epsilon) {
-  const cmx_task task = CMX_MAP_TASK(EnsureNonzero, epsilon, 0, dst, src);
+  const cmx_map_task task = CMX_MAP_TASK(EnsureNonzero, epsilon, 0, dst, src);
   if (epsilon > 0) return cmx_submit(function, &task);
-  return cmx_refuse(function, &task, cmx_fail(kCuErrorArgument, "epsilon must be above 0"));
+  return cmx_refuse(function, task.operands, cmx_fail(kCuErrorArgument, "epsilon must be above 0"));
 }
 
 CuStatus CuVector_EnsureNonzero(CuVector dst, CuVector src, double epsilon) {

@@ -56,7 +56,7 @@ static CuStatus check_shapes(const cmx_argument *arguments, int count) {
 
 static bool is_same_memory(const cmx_view *out, cmx_view in) {
   if (in.flags & kCmxTransposed) in = cmx_view_transposed(in);
-  return out->rows == in.rows && out->cols == in.cols && cmx_views_coincide(out, &in);
+  return cmx_same_elements(out, &in);
 }
 
 static CuStatus check_arguments(const cmx_argument *arguments, int count) {

@@ -31,11 +31,13 @@ CuStatus CuCompressedMatrix_Free(CuCompressedMatrix *c) {
   return CMX_COMPOSE(release(c), kCmxNoArguments);
 }
 
-static CuStatus convert(const CuCompressedMatrix *c, CuMatrix codes, CuMatrix m, bool to_codes) {
-  const cmx_view coded = MAT(codes), plain = MAT(m);
-  return cmx_dispatch(&(cmx_task){kCmxCode, to_codes, .out = to_codes ? coded : plain,
-                                  .a = to_codes ? plain : coded,
-                                  .coding = cmx_coding_of(c->code_type, c->range, c->saturates)});
+static CuStatus convert(const CuCompressedMatrix *c, CuMatrix codes, CuMatrix m, bool encodes) {
+  const cmx_view coded = cmx_matrix("c", &codes), plain = MAT(m);
+  return cmx_execute(
+      &(cmx_code_task){.to = encodes ? coded : plain,
+                       .from = encodes ? plain : coded,
+                       .encodes = encodes,
+                       .coding = cmx_coding_of(c->code_type, c->range, c->saturates)});
 }
 
 static CuStatus encode(CuCompressedMatrix *c, CuMatrix m) {
@@ -60,11 +62,7 @@ CuStatus CuCompressedMatrix_CopyFromMat(CuCompressedMatrix *c, CuMatrix m) {
 }
 
 static CuStatus decode(CuMatrix m, CuCompressedMatrix c) {
-  const cmx_view codes = cmx_matrix("c", &c.private_codes), out = MAT(m);
   CMX_TRY(check_settings(&c));
-  CMX_TRY(cmx_check_operand(&codes));
-  CMX_TRY(cmx_check_same_shape(&out, &codes));
-  if (!cmx_view_is_empty(&out)) CMX_TRY(cmx_check_same_device(&out, &codes));
   return convert(&c, c.private_codes, m, false);
 }
 

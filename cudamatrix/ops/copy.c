@@ -3,8 +3,7 @@
 #include "cudamatrix/ops/map.h"
 
 CMX_INLINE CuStatus copy(const char *function, cmx_view dst, cmx_view src, bool async) {
-  return cmx_submit(function,
-                    &(cmx_task){.primitive = kCmxCopy, .out = dst, .a = src, .async = async});
+  return cmx_submit(function, &(cmx_copy_task){.to = dst, .from = src, .async = async});
 }
 
 CuStatus CuVector_CopyFromVec(CuVector dst, CuVector src) {
@@ -24,7 +23,7 @@ CuStatus CuMatrix_CopyFromMatAsync(CuMatrix dst, CuMatrix src, CuTranspose t) {
 }
 
 CMX_INLINE CuStatus set(const char *function, cmx_view out, double x) {
-  return cmx_submit(function, &(cmx_task){.primitive = kCmxFill, .out = out, .alpha = x});
+  return cmx_submit(function, &(cmx_fill_task){.out = out, .value = x});
 }
 
 CuStatus CuVector_Set(CuVector v, double x) { return set(__func__, VEC(v), x); }
@@ -33,25 +32,26 @@ CuStatus CuVector_SetZero(CuVector v) { return set(__func__, VEC(v), 0); }
 CuStatus CuMatrix_SetZero(CuMatrix m) { return set(__func__, MAT(m), 0); }
 
 // Runs a task on a block of `whole`, which is one of its operands.
-static CuStatus on_block(cmx_task *task, cmx_view *whole, cmx_block block) {
+static CuStatus on_block(cmx_task task, cmx_view *whole, cmx_block block) {
   const cmx_view original = *whole;
   CMX_TRY(cmx_narrow(whole, block.row, block.rows, block.col, block.cols));
-  const CuStatus status = cmx_execute(task);
+  const CuStatus status = cmx_execute_task(task);
   *whole = original;
   return status;
 }
 
 static CuStatus get_element(const char *function, cmx_view object, int64_t row, int64_t col,
                             double *x) {
-  cmx_task task = {kCmxCopy, .out = cmx_scalar("x", x), .a = object};
-  const cmx_task operands = {.total = task.out, .a = object};
-  return CMX_OPERATION(function, &operands, on_block(&task, &task.a, (cmx_block){row, 1, col, 1}));
+  cmx_copy_task task = {.to = cmx_scalar("x", x), .from = object};
+  return CMX_OPERATION(function, &task,
+                       on_block(CMX_TASK(&task), &task.from, (cmx_block){row, 1, col, 1}));
 }
 
 static CuStatus set_element(const char *function, cmx_view object, int64_t row, int64_t col,
                             double x) {
-  cmx_task task = {kCmxFill, .out = object, .alpha = x};
-  return CMX_OPERATION(function, &task, on_block(&task, &task.out, (cmx_block){row, 1, col, 1}));
+  cmx_fill_task task = {.out = object, .value = x};
+  return CMX_OPERATION(function, &task,
+                       on_block(CMX_TASK(&task), &task.out, (cmx_block){row, 1, col, 1}));
 }
 
 CuStatus CuVector_GetElement(CuVector v, int64_t i, double *x) {
@@ -71,27 +71,27 @@ CuStatus CuMatrix_SetElement(CuMatrix m, int64_t row, int64_t col, double x) {
 }
 
 static CuStatus set_unit(cmx_view m) {
-  CMX_TRY(cmx_execute(&(cmx_task){kCmxFill, .out = m}));
-  return cmx_execute(&(cmx_task){kCmxFill, .out = cmx_diagonal(m), .alpha = 1});
+  CMX_TRY(cmx_execute(&(cmx_fill_task){.out = m}));
+  return cmx_execute(&(cmx_fill_task){.out = cmx_diagonal(m), .value = 1});
 }
 
 CuStatus CuMatrix_SetUnit(CuMatrix m) {
-  return CMX_OPERATION(__func__, &(cmx_task){.out = MAT(m)}, set_unit(MAT(m)));
+  const cmx_view operand[] = {MAT(m)};
+  return CMX_OPERATION_ON(__func__, operand, set_unit(*operand));
 }
 
 CuStatus CuVector_Sequence(CuVector v, int32_t base) {
-  return cmx_submit(__func__, &(cmx_task){kCmxCount, 1, .out = VEC(v), .alpha = base});
+  return cmx_submit(__func__, &(cmx_count_task){.out = VEC(v), .start = base, .rise = 1});
 }
 
 // ---- Triangles ----
 
 CuStatus CuMatrix_SetZeroAboveDiag(CuMatrix m) {
-  return cmx_submit(__func__, &(cmx_task){kCmxTriangle, 0, .out = MAT(m)});
+  return cmx_submit(__func__, &(cmx_triangle_task){.matrix = MAT(m)});
 }
 
 static CuStatus mirror(const char *function, cmx_view m) {
-  const cmx_task task = {kCmxTriangle, 1, .out = m};
-  return CMX_OPERATION(function, &task, cmx_execute_if(&task, m.rows == m.cols, "m is not square"));
+  return cmx_submit(function, &(cmx_triangle_task){.matrix = m, .mirrors = true});
 }
 
 CuStatus CuMatrix_CopyLowerToUpper(CuMatrix m) { return mirror(__func__, MAT(m)); }
@@ -100,9 +100,10 @@ CuStatus CuMatrix_CopyUpperToLower(CuMatrix m) { return mirror(__func__, MAT_OP(
 // ---- Between vectors and matrices ----
 
 static CuStatus copy_part(const char *function, cmx_view dst, cmx_view src, cmx_block part) {
-  cmx_task task = {kCmxCopy, .out = dst, .a = src};
-  return CMX_OPERATION(function, &task,
-                       on_block(&task, dst.flags & kCmxVector ? &task.a : &task.out, part));
+  cmx_copy_task task = {.to = dst, .from = src};
+  return CMX_OPERATION(
+      function, &task,
+      on_block(CMX_TASK(&task), dst.flags & kCmxVector ? &task.from : &task.to, part));
 }
 
 CuStatus CuVector_CopyRowFromMat(CuVector dst, CuMatrix src, int64_t row) {
@@ -143,12 +144,12 @@ static CuStatus copy_rows_in_order(const cmx_view *dst, const cmx_view *src) {
   if (v->col_step == 1) {
     const cmx_view rows = folded(*v, m);
     return cmx_execute(
-        &(cmx_task){kCmxCopy, .out = to_vector ? rows : *m, .a = to_vector ? *m : rows});
+        &(cmx_copy_task){.to = to_vector ? rows : *m, .from = to_vector ? *m : rows});
   }
   CMX_TRY(cmx_check_apart(dst, src));
   cmx_view tight;
   const CuStatus status = cmx_stage(&tight, src, src->dtype, src->device);
-  const cmx_task rest = {kCmxCopy, .out = *dst, .a = folded(tight, dst)};
+  const cmx_copy_task rest = {.to = *dst, .from = folded(tight, dst)};
   return cmx_release_scratch(&tight, status == kCuOk ? cmx_execute(&rest) : status);
 }
 
@@ -161,23 +162,24 @@ static CuStatus fill_rows(const cmx_view *dst, const cmx_view *src) {
   cmx_view line = *src;
   CuStatus status = staged ? cmx_stage(&line, src, dst->dtype, dst->device) : kCuOk;
   const bool columns = dst->flags & kCmxTransposed;
-  const cmx_task repeat = CMX_MAP_TASK(Scale, 1, 0, columns ? cmx_view_transposed(*dst) : *dst,
-                                       columns ? cmx_in_each_column(line) : cmx_in_each_row(line));
+  const cmx_map_task repeat =
+      CMX_MAP_TASK(Scale, 1, 0, columns ? cmx_view_transposed(*dst) : *dst,
+                   columns ? cmx_in_each_column(line) : cmx_in_each_row(line));
   if (status == kCuOk) status = cmx_execute(&repeat);
   return staged ? cmx_release_scratch(&line, status) : status;
 }
 
 CuStatus CuVector_CopyRowsFromMat(CuVector dst, CuMatrix src) {
-  const cmx_task t = {.out = VEC(dst), .a = MAT(src)};
-  return CMX_OPERATION(__func__, &t, copy_rows_in_order(&t.out, &t.a));
+  const cmx_view v[] = {VEC(dst), MAT(src)};
+  return CMX_OPERATION_ON(__func__, v, copy_rows_in_order(&v[0], &v[1]));
 }
 
 CuStatus CuMatrix_CopyRowsFromVec(CuMatrix dst, CuVector src) {
-  const cmx_task t = {.out = MAT(dst), .a = VEC(src)};
-  return CMX_OPERATION(__func__, &t, fill_rows(&t.out, &t.a));
+  const cmx_view v[] = {MAT(dst), VEC(src)};
+  return CMX_OPERATION_ON(__func__, v, fill_rows(&v[0], &v[1]));
 }
 
 CuStatus CuMatrix_CopyColsFromVec(CuMatrix dst, CuVector src) {
-  const cmx_task t = {.out = MAT_OP(dst, kCuTrans), .a = VEC(src)};
-  return CMX_OPERATION(__func__, &t, fill_rows(&t.out, &t.a));
+  const cmx_view v[] = {MAT_OP(dst, kCuTrans), VEC(src)};
+  return CMX_OPERATION_ON(__func__, v, fill_rows(&v[0], &v[1]));
 }

@@ -20,12 +20,13 @@ static CuStatus check_alike(const char *name, const CuMatrix *first, const CuMat
                   name);
 }
 
-static CuStatus check_members(const cmx_task *first, const cmx_batch *batch, CuTranspose ta,
+static CuStatus check_members(const cmx_gemm_task *first, const cmx_batch *batch, CuTranspose ta,
                               CuTranspose tb) {
   const CuMatrix *c = batch->out.list, *a = batch->a.list, *b = batch->b.list;
   for (int64_t i = 0; i < batch->count; i++) {
-    const cmx_task member = cmx_gemm_task(&c[i], first->alpha, &a[i], ta, &b[i], tb, first->beta);
-    CuStatus status = cmx_check_task(&member);
+    const cmx_gemm_task member =
+        cmx_gemm_of(&c[i], first->alpha, &a[i], ta, &b[i], tb, first->beta);
+    CuStatus status = cmx_check(&member);
     if (status == kCuOk) status = check_alike("c", c, &c[i]);
     if (status == kCuOk) status = check_alike("a", a, &a[i]);
     if (status == kCuOk) status = check_alike("b", b, &b[i]);
@@ -75,7 +76,7 @@ static CuStatus check_outputs_apart(const cmx_batch *batch) {
   return status;
 }
 
-static CuStatus multiply_lists(cmx_task *task, const cmx_batch *batch, CuTranspose ta,
+static CuStatus multiply_lists(cmx_gemm_task *task, const cmx_batch *batch, CuTranspose ta,
                                CuTranspose tb) {
   CMX_TRY(check_count(batch->count));
   if (batch->count == 0) return kCuOk;
@@ -83,8 +84,8 @@ static CuStatus multiply_lists(cmx_task *task, const cmx_batch *batch, CuTranspo
   CMX_TRY(cmx_require_pointer(batch->a.list, "a"));
   CMX_TRY(cmx_require_pointer(batch->b.list, "b"));
   *task =
-      cmx_gemm_task(batch->out.list, task->alpha, batch->a.list, ta, batch->b.list, tb, task->beta);
-  task->gemm.batch = batch;
+      cmx_gemm_of(batch->out.list, task->alpha, batch->a.list, ta, batch->b.list, tb, task->beta);
+  task->batch = batch;
   CMX_TRY(check_members(task, batch, ta, tb));
   if (!cmx_view_is_empty(&task->out)) CMX_TRY(check_outputs_apart(batch));
   return cmx_execute(task);
@@ -94,7 +95,7 @@ CuStatus CuMatrix_AddMatMatBatched(const CuMatrix *c, double alpha, const CuMatr
                                    CuTranspose ta, const CuMatrix *b, CuTranspose tb, double beta,
                                    int64_t count) {
   const cmx_batch batch = {count, {.list = c}, {.list = a}, {.list = b}};
-  cmx_task task = {.alpha = alpha, .beta = beta};
+  cmx_gemm_task task = {.alpha = alpha, .beta = beta};
   return CMX_OPERATION(__func__, &task, multiply_lists(&task, &batch, ta, tb));
 }
 
@@ -131,7 +132,7 @@ static CuStatus locate(const char *name, const CuBlocks *blocks, int64_t count,
   return kCuOk;
 }
 
-static CuStatus multiply_blocks(cmx_task *task, const CuBlocks blocks[3], CuTranspose ta,
+static CuStatus multiply_blocks(cmx_gemm_task *task, const CuBlocks blocks[3], CuTranspose ta,
                                 CuTranspose tb, int64_t count) {
   CMX_TRY(check_count(count));
   if (count == 0) return kCuOk;
@@ -139,21 +140,21 @@ static CuStatus multiply_blocks(cmx_task *task, const CuBlocks blocks[3], CuTran
   CMX_TRY(locate("c", &blocks[0], count, &c));
   CMX_TRY(locate("a", &blocks[1], count, &a));
   CMX_TRY(locate("b", &blocks[2], count, &b));
-  *task = cmx_gemm_task(&c.first, task->alpha, &a.first, ta, &b.first, tb, task->beta);
+  *task = cmx_gemm_of(&c.first, task->alpha, &a.first, ta, &b.first, tb, task->beta);
   if (count > 1 && blocks[0].row_step < c.first.rows && blocks[0].col_step < c.first.cols) {
     return cmx_fail(kCuErrorOverlap, "the blocks of c overlap each other");
   }
   if (cmx_views_overlap(&c.span, &a.span) || cmx_views_overlap(&c.span, &b.span)) {
     return cmx_fail(kCuErrorOverlap, "c overlaps an input");
   }
-  cmx_task all = *task;
-  all.gemm.batch = &(cmx_batch){count, {.step = c.step}, {.step = a.step}, {.step = b.step}};
+  cmx_gemm_task all = *task;
+  all.batch = &(cmx_batch){count, {.step = c.step}, {.step = a.step}, {.step = b.step}};
   return cmx_execute(&all);
 }
 
 CuStatus CuMatrix_AddMatMatStrided(CuBlocks c, double alpha, CuBlocks a, CuTranspose ta, CuBlocks b,
                                    CuTranspose tb, double beta, int64_t count) {
-  cmx_task task = {.alpha = alpha, .beta = beta};
+  cmx_gemm_task task = {.alpha = alpha, .beta = beta};
   return CMX_OPERATION(__func__, &task,
                        multiply_blocks(&task, (CuBlocks[]){c, a, b}, ta, tb, count));
 }

@@ -18,19 +18,13 @@ static inline CuMathMode cmx_default_mode(CuDtype t) {
   return t == kCuFloat ? CuDevice_MathMode() : kCuMathFull;
 }
 
-CMX_INLINE cmx_task cmx_gemm_task(const CuMatrix *c, double alpha, const CuMatrix *a,
-                                  CuTranspose ta, const CuMatrix *b, CuTranspose tb, double beta) {
-  return (cmx_task){.primitive = kCmxGemm,
-                    .variant = cmx_default_mode(a->dtype),
-                    .out = cmx_matrix("c", c),
-                    .a = cmx_factor("a", a, ta),
-                    .b = cmx_factor("b", b, tb),
-                    .alpha = alpha,
-                    .beta = beta};
+CMX_INLINE cmx_gemm_task cmx_gemm_of(const CuMatrix *c, double alpha, const CuMatrix *a,
+                                     CuTranspose ta, const CuMatrix *b, CuTranspose tb,
+                                     double beta) {
+  return (cmx_gemm_task){.out = cmx_matrix("c", c),
+                         .a = cmx_factor("a", a, ta),
+                         .b = cmx_factor("b", b, tb),
+                         .mode = cmx_default_mode(a->dtype),
+                         .alpha = alpha,
+                         .beta = beta};
 }
-
-// Whether the types, the mode and the scalars go together.
-CuStatus cmx_check_gemm_types(const cmx_task *task);
-
-// Does a checked product that has an empty operand, or alpha = 0.
-CuStatus cmx_gemm_without_terms(const cmx_task *task);

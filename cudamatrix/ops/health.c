@@ -7,12 +7,14 @@ static CuStatus multiply_on(CuDevice d, const cmx_view *factors, const cmx_view 
   cmx_view there;
   CuStatus status = cmx_stage(&there, factors, kCuFloat, d);
   if (status == kCuOk) {
-    const cmx_task multiply = {
-        kCmxGemm, kCuMathFull, .a = cmx_view_block(&there, (cmx_block){0, kSide, 0, kTerms}),
+    cmx_gemm_task multiply = {
+        .out = cmx_view_tight(NULL, kSide, kSide, kCuFloat, d),
+        .a = cmx_view_block(&there, (cmx_block){0, kSide, 0, kTerms}),
         .b = cmx_view_transposed(cmx_view_block(&there, (cmx_block){kSide, kSide, 0, kTerms})),
+        .mode = kCuMathFull,
         .alpha = 1};
-    cmx_task fetch = {kCmxCopy, .out = *product};
-    status = cmx_in_two_steps(multiply, kSide, kSide, &fetch, &fetch.a);
+    cmx_copy_task fetch = {.to = *product};
+    status = cmx_in_two_steps(CMX_TASK(&multiply), &multiply.out, CMX_TASK(&fetch), &fetch.from);
   }
   return cmx_release_scratch(&there, status);
 }
@@ -21,12 +23,12 @@ static CuStatus compare_products(const cmx_view *factors, const cmx_view *produc
   const cmx_view ours = cmx_view_block(products, (cmx_block){0, kSide, 0, kSide});
   const cmx_view theirs = cmx_view_block(products, (cmx_block){kSide, kSide, 0, kSide});
   double distance = 0, size = 0;
-  CMX_TRY(cmx_execute(&(cmx_task){kCmxVerify, kCmxVerifyPattern, .out = *factors}));
+  CMX_TRY(cmx_execute(&(cmx_verify_task){.out = *factors, .form = kCmxVerifyPattern}));
   CMX_TRY(multiply_on(kCuHost, factors, &ours));
   CMX_TRY(multiply_on(CuDevice_Selected(), factors, &theirs));
-  CMX_TRY(cmx_root_of_squares(&distance,
-                              (cmx_task){kCmxReduce, kCmxReduceDistance, .a = ours, .b = theirs}));
-  CMX_TRY(cmx_root_of_squares(&size, (cmx_task){kCmxReduce, kCmxReduceNorm2, .a = ours}));
+  CMX_TRY(cmx_root_of_squares(
+      &distance, (cmx_reduce_task){.a = ours, .b = theirs, .formula = kCmxReduceDistance}));
+  CMX_TRY(cmx_root_of_squares(&size, (cmx_reduce_task){.a = ours, .formula = kCmxReduceNorm2}));
   if (distance <= 0.01 * size) return kCuOk;
   return cmx_fail(kCuErrorCuda, "the device's product is off by %g of the host's", distance / size);
 }

@@ -6,14 +6,14 @@
 
 static CuStatus gather_rows(const char *function, CuMatrix dst, cmx_update update, double alpha,
                             CuMatrix src, CuVector indexes, int64_t lowest) {
-  cmx_task task = {kCmxGatherRows,
-                   update,
-                   .out = MAT(dst),
-                   .a = MAT(src),
-                   .b = VEC(indexes),
-                   .alpha = alpha,
-                   .index = cmx_singles(src.rows, lowest)};
-  return cmx_submit_indexed(function, &task, dst.cols == src.cols && indexes.dim == dst.rows,
+  cmx_move_task task = {.to = MAT(dst),
+                        .from = MAT(src),
+                        .indexes = VEC(indexes),
+                        .form = kCmxGatherRows,
+                        .update = update,
+                        .alpha = alpha,
+                        .index = cmx_singles(src.rows, lowest)};
+  return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == dst.rows,
                             "dst must be as wide as src, with a row for each index");
 }
 
@@ -35,42 +35,43 @@ CuStatus CuMatrix_Randomize(CuMatrix dst, CuMatrix src, CuVector indexes) {
 }
 
 CuStatus CuMatrix_AddRowRanges(CuMatrix dst, CuMatrix src, CuMatrix ranges) {
-  cmx_task task = {kCmxGatherRows,
-                   kCmxAdd,
-                   .out = MAT(dst),
-                   .a = MAT(src),
-                   .b = MAT(ranges),
-                   .alpha = 1,
-                   .index = {kCmxRanges, .limit = src.rows}};
-  return cmx_submit_indexed(__func__, &task, dst.cols == src.cols && ranges.rows == dst.rows,
+  cmx_move_task task = {.to = MAT(dst),
+                        .from = MAT(src),
+                        .indexes = MAT(ranges),
+                        .form = kCmxGatherRows,
+                        .update = kCmxAdd,
+                        .alpha = 1,
+                        .index = {kCmxRanges, .limit = src.rows}};
+  return CMX_SUBMIT_INDEXED(__func__, &task, dst.cols == src.cols && ranges.rows == dst.rows,
                             "dst must be as wide as src, with a row for each range");
 }
 
 CuStatus CuMatrix_Splice(CuMatrix dst, CuMatrix src, CuVector offsets) {
-  cmx_task task = {kCmxGatherRows,
-                   kCmxSet,
-                   .out = MAT(dst),
-                   .a = MAT(src),
-                   .b = VEC(offsets),
-                   .alpha = 1,
-                   .index = {kCmxShifts, .limit = src.rows}};
+  cmx_move_task task = {.to = MAT(dst),
+                        .from = MAT(src),
+                        .indexes = VEC(offsets),
+                        .form = kCmxGatherRows,
+                        .update = kCmxSet,
+                        .alpha = 1,
+                        .index = {kCmxShifts, .limit = src.rows}};
   int64_t cols = 0;
   const bool fits = !__builtin_mul_overflow(src.cols, offsets.dim, &cols) && dst.cols == cols &&
                     dst.rows == src.rows;
-  return cmx_submit_indexed(__func__, &task, fits,
+  return CMX_SUBMIT_INDEXED(__func__, &task, fits,
                             "dst must have the rows of src, and its columns for each offset");
 }
 
-static CuStatus copy_clamped(cmx_task task, int64_t start, int64_t end, int64_t low, int64_t high) {
+static CuStatus copy_clamped(cmx_move_task task, int64_t start, int64_t end, int64_t low,
+                             int64_t high) {
   int64_t rows = 0;
-  CMX_TRY(cmx_check_task(&task));
-  if (__builtin_sub_overflow(end, start, &rows) || task.out.rows != rows ||
-      task.out.cols != task.a.cols) {
+  CMX_TRY(cmx_check(&task));
+  if (__builtin_sub_overflow(end, start, &rows) || task.to.rows != rows ||
+      task.to.cols != task.from.cols) {
     return cmx_fail(kCuErrorShape, "dst must be as wide as src, with end - start rows");
   }
   if (rows == 0) return kCuOk;
   const int64_t first = cmx_clamp(start, low, high), last = cmx_clamp(end - 1, low, high);
-  if (low > high || first < 0 || last >= task.a.rows)
+  if (low > high || first < 0 || last >= task.from.rows)
     return cmx_fail(kCuErrorRange, "low and high do not keep the rows within src");
   task.index = (cmx_index_form){kCmxShifts, .lowest = first, .shift = start, .limit = last + 1};
   return cmx_dispatch(&task);
@@ -78,20 +79,21 @@ static CuStatus copy_clamped(cmx_task task, int64_t start, int64_t end, int64_t 
 
 CuStatus CuMatrix_CopyRangeFromMatClamped(CuMatrix dst, CuMatrix src, int64_t start, int64_t end,
                                           int64_t low, int64_t high) {
-  const cmx_task task = {kCmxGatherRows, kCmxSet, .out = MAT(dst), .a = MAT(src), .alpha = 1};
+  const cmx_move_task task = {
+      .to = MAT(dst), .from = MAT(src), .form = kCmxGatherRows, .update = kCmxSet, .alpha = 1};
   return CMX_OPERATION(__func__, &task, copy_clamped(task, start, end, low, high));
 }
 
 static CuStatus scatter_rows(const char *function, CuMatrix dst, cmx_update update, double alpha,
                              CuMatrix src, CuVector indexes) {
-  cmx_task task = {kCmxScatter,
-                   update,
-                   .out = MAT(dst),
-                   .a = MAT(src),
-                   .b = VEC(indexes),
-                   .alpha = alpha,
-                   .index = cmx_singles(dst.rows, kCmxMinusOne)};
-  return cmx_submit_indexed(function, &task, dst.cols == src.cols && indexes.dim == src.rows,
+  cmx_move_task task = {.to = MAT(dst),
+                        .from = MAT(src),
+                        .indexes = VEC(indexes),
+                        .form = kCmxScatter,
+                        .update = update,
+                        .alpha = alpha,
+                        .index = cmx_singles(dst.rows, kCmxMinusOne)};
+  return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == src.rows,
                             "src must be as wide as dst, with a row for each index");
 }
 
@@ -107,14 +109,14 @@ CuStatus CuMatrix_AddToRows(CuMatrix dst, double alpha, CuMatrix src, CuVector i
 
 static CuStatus gather_columns(const char *function, CuMatrix dst, cmx_update update, CuMatrix src,
                                CuVector indexes, int64_t lowest) {
-  cmx_task task = {kCmxGatherColumns,
-                   update,
-                   .out = MAT(dst),
-                   .a = MAT(src),
-                   .b = VEC(indexes),
-                   .alpha = 1,
-                   .index = cmx_singles(src.cols, lowest)};
-  return cmx_submit_indexed(function, &task, dst.rows == src.rows && indexes.dim == dst.cols,
+  cmx_move_task task = {.to = MAT(dst),
+                        .from = MAT(src),
+                        .indexes = VEC(indexes),
+                        .form = kCmxGatherColumns,
+                        .update = update,
+                        .alpha = 1,
+                        .index = cmx_singles(src.cols, lowest)};
+  return CMX_SUBMIT_INDEXED(function, &task, dst.rows == src.rows && indexes.dim == dst.cols,
                             "dst must be as tall as src, with a column for each index");
 }
 
@@ -132,9 +134,12 @@ CuStatus CuMatrix_AddCols(CuMatrix dst, CuMatrix src, CuVector indexes) {
 
 static CuStatus pool_ranges(const char *function, cmx_reduction formula, CuMatrix dst, CuMatrix src,
                             CuMatrix ranges) {
-  cmx_task task = {kCmxPool,      formula,          .out = MAT(dst),
-                   .a = MAT(src), .b = MAT(ranges), .index = {kCmxRanges, .limit = src.cols}};
-  return cmx_submit_indexed(function, &task, dst.rows == src.rows && ranges.rows == dst.cols,
+  cmx_pool_task task = {.out = MAT(dst),
+                        .in = MAT(src),
+                        .indexes = MAT(ranges),
+                        .formula = formula,
+                        .index = {kCmxRanges, .limit = src.cols}};
+  return CMX_SUBMIT_INDEXED(function, &task, dst.rows == src.rows && ranges.rows == dst.cols,
                             "dst must be as tall as src, with a column for each range");
 }
 
@@ -149,31 +154,39 @@ CuStatus CuMatrix_LogSumExpColumnRanges(CuMatrix dst, CuMatrix src, CuMatrix ran
 // ---- Elements ----
 
 CuStatus CuVector_CopyElements(CuVector dst, CuMatrix src, CuTranspose t, CuVector indexes) {
-  cmx_task task = {kCmxElements, kCmxLookUp, .out = VEC(dst), .a = MAT_OP(src, t),
-                   .b = VEC(indexes)};
-  task.index = cmx_singles(task.a.cols, kCmxNoNegatives);
-  return cmx_submit_indexed(__func__, &task, dst.dim == task.a.rows && indexes.dim == dst.dim,
+  cmx_elements_task task = {
+      .out = VEC(dst), .matrix = MAT_OP(src, t), .indexes = VEC(indexes), .form = kCmxLookUp};
+  task.index = cmx_singles(task.matrix.cols, kCmxNoNegatives);
+  return CMX_SUBMIT_INDEXED(__func__, &task, dst.dim == task.matrix.rows && indexes.dim == dst.dim,
                             "dst and indexes must have an element for each row of op(src)");
 }
 
 CuStatus CuMatrix_Lookup(CuVector dst, CuMatrix src, CuMatrix pairs) {
-  cmx_task task = {kCmxElements, kCmxLookUp, .out = VEC(dst), .a = MAT(src), .b = MAT(pairs)};
-  task.index = cmx_cells_of(&task.a);
-  return cmx_submit_indexed(__func__, &task, dst.dim == pairs.rows,
+  cmx_elements_task task = {
+      .out = VEC(dst), .matrix = MAT(src), .indexes = MAT(pairs), .form = kCmxLookUp};
+  task.index = cmx_cells_of(&task.matrix);
+  return CMX_SUBMIT_INDEXED(__func__, &task, dst.dim == pairs.rows,
                             "dst must have an element for each pair");
 }
 
 CuStatus CuMatrix_AddElements(CuMatrix m, double alpha, CuMatrix pairs, CuVector weights) {
-  cmx_task task = {kCmxScatter,     kCmxAdd,       .out = MAT(m), .a = cmx_column(VEC(weights)),
-                   .b = MAT(pairs), .alpha = alpha};
-  task.index = cmx_cells_of(&task.out);
-  return cmx_submit_indexed(__func__, &task, weights.dim == pairs.rows,
+  cmx_move_task task = {.to = MAT(m),
+                        .from = cmx_column(VEC(weights)),
+                        .indexes = MAT(pairs),
+                        .form = kCmxScatter,
+                        .update = kCmxAdd,
+                        .alpha = alpha};
+  task.index = cmx_cells_of(&task.to);
+  return CMX_SUBMIT_INDEXED(__func__, &task, weights.dim == pairs.rows,
                             "there must be a weight for each pair");
 }
 
 CuStatus CuMatrix_AddToElements(CuMatrix m, double alpha, CuVector indexes) {
-  cmx_task task = {kCmxElements,      kCmxBump,       .a = MAT(m),
-                   .b = VEC(indexes), .alpha = alpha, .index = cmx_singles(m.cols, kCmxMinusOne)};
-  return cmx_submit_indexed(__func__, &task, indexes.dim == m.rows,
+  cmx_elements_task task = {.matrix = MAT(m),
+                            .indexes = VEC(indexes),
+                            .form = kCmxBump,
+                            .addend = alpha,
+                            .index = cmx_singles(m.cols, kCmxMinusOne)};
+  return CMX_SUBMIT_INDEXED(__func__, &task, indexes.dim == m.rows,
                             "there must be an index for each row");
 }

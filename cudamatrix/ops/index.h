@@ -15,8 +15,5 @@ CMX_INLINE cmx_index_form cmx_cells_of(const cmx_view *m) {
 }
 
 // The whole body of an operation that is one such task, as cmx_execute_if takes it.
-static inline CuStatus cmx_submit_indexed(const char *function, cmx_task *task, bool fits,
-                                          const char *rule) {
-  task->index.function = function;
-  return CMX_OPERATION(function, task, cmx_execute_if(task, fits, rule));
-}
+#define CMX_SUBMIT_INDEXED(caller, task, fits, rule) \
+  ((task)->index.function = (caller), CMX_OPERATION(caller, task, cmx_execute_if(task, fits, rule)))

@@ -61,13 +61,13 @@ static CuStatus forward(const cmx_view *output, const cmx_view *input, const cmx
   add_blocks(&list, output, 2, params->cols);
   add_input(&list, input, params->cols);
   add_rows(&list, params, kPeepholes, 0);
-  const cmx_task task = cmx_map_task(kCmxMapLstm, 0, 0, list.views);
+  const cmx_map_task task = cmx_map_of(kCmxMapLstm, 0, 0, list.views);
   return cmx_execute(&task);
 }
 
 CuStatus CuMatrix_ComputeLstmNonlinearity(CuMatrix output, CuMatrix input, CuMatrix params) {
-  const cmx_task t = {.out = MAT(output), .a = MAT(input), .b = MAT(params)};
-  return CMX_OPERATION(__func__, &t, forward(&t.out, &t.a, &t.b));
+  const cmx_view v[] = {MAT(output), MAT(input), MAT(params)};
+  return CMX_OPERATION_ON(__func__, v, forward(&v[0], &v[1], &v[2]));
 }
 
 typedef union {
@@ -108,9 +108,10 @@ static CuStatus backward_with(const backward_operands *o, double count, const cm
                  counts = cmx_view_is_present(&o->repair_sum) ? halves[1] : o->repair_sum;
   const cmx_view thresholds = cmx_view_block(&o->config, (cmx_block){0, 1, 0, kUnits});
   const cmx_view scales = cmx_view_block(&o->config, (cmx_block){0, 1, kUnits, kUnits});
-  const cmx_task repair = CMX_MAP_TASK(LstmRepair, count + 1, (double)o->input.rows, *repairs,
-                                       counts, cmx_either_precision(o->deriv_sum_in),
-                                       cmx_in_each_column(thresholds), cmx_in_each_column(scales));
+  const cmx_map_task repair =
+      CMX_MAP_TASK(LstmRepair, count + 1, (double)o->input.rows, *repairs, counts,
+                   cmx_either_precision(o->deriv_sum_in), cmx_in_each_column(thresholds),
+                   cmx_in_each_column(scales));
   operand_list list = {0};
   add_blocks(&list, &o->input_deriv, kUnits, repairs->cols);
   add_rows(&list, &o->params_deriv, kPeepholes, 0);
@@ -120,11 +121,11 @@ static CuStatus backward_with(const backward_operands *o, double count, const cm
   add_blocks(&list, &o->output_deriv, 2, repairs->cols);
   add_rows(&list, &o->params, kPeepholes, 0);
   add_rows(&list, repairs, kUnits, 0);
-  const cmx_task gradients = cmx_map_task(kCmxMapLstmBackward, 1, 1, list.views);
-  CMX_TRY(cmx_check_task(&gradients));
+  const cmx_map_task gradients = cmx_map_of(kCmxMapLstmBackward, 1, 1, list.views);
+  CMX_TRY(cmx_check(&gradients));
   CMX_TRY(cmx_execute(&repair));
   CMX_TRY(cmx_dispatch(&gradients));
-  return cmx_dispatch(&(cmx_task){kCmxCopy, .out = o->repair_sum, .a = counts});
+  return cmx_dispatch(&(cmx_copy_task){.to = o->repair_sum, .from = counts});
 }
 
 static CuStatus backward(const backward_operands *o, double count) {
@@ -151,6 +152,5 @@ CuStatus CuMatrix_BackpropLstmNonlinearity(CuMatrix input_deriv, CuMatrix input,
                                        VEC(self_repair_config), optional(MAT(params_deriv)),
                                        optional(MAT(value_sum_out)), optional(MAT(deriv_sum_out)),
                                        optional(MAT(self_repair_sum_out))}};
-  const cmx_task operands = {.list = o.all, .listed = CMX_COUNT(o.all)};
-  return CMX_OPERATION(__func__, &operands, backward(&o, count_in));
+  return CMX_OPERATION_ON(__func__, o.all, backward(&o, count_in));
 }

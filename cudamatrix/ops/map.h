@@ -20,25 +20,11 @@ CMX_INLINE cmx_view cmx_in_each_column(cmx_view vector) {
 // The old output as an input that beta multiplies.
 CMX_INLINE cmx_view cmx_kept(cmx_view out, double beta) { return beta != 0 ? out : (cmx_view){0}; }
 
-CMX_INLINE cmx_task cmx_map_task(cmx_map formula, double alpha, double beta,
-                                 const cmx_view *operands) {
-  const cmx_arity arity = cmx_arity_of(formula);
-  const int results = arity.outputs + arity.sums;
-  return (cmx_task){kCmxMap,
-                    formula,
-                    .alpha = alpha,
-                    .beta = beta,
-                    .list = operands,
-                    .listed = results + arity.inputs,
-                    .lead = operands + (arity.sums > 0 ? results : 0)};
+CMX_INLINE CuStatus cmx_submit_map(const char *function, cmx_map formula, double alpha, double beta,
+                                   const cmx_view *operands) {
+  const cmx_map_task task = cmx_map_of(formula, alpha, beta, operands);
+  return cmx_submit(function, &task);
 }
-
-CuStatus cmx_submit_map(const char *function, cmx_map formula, double alpha, double beta,
-                        const cmx_view *operands);
-
-// The task lasts as long as the block that it is written in.
-#define CMX_MAP_TASK(formula, alpha, beta, ...) \
-  cmx_map_task(kCmxMap##formula, alpha, beta, (const cmx_view[]){__VA_ARGS__})
 
 // The whole body of an operation that is one map.
 #define CMX_APPLY(formula, alpha, beta, ...) \

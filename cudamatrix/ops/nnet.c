@@ -43,18 +43,21 @@ CuStatus CuMatrix_RegularizeL1(CuMatrix weights, CuMatrix gradient, double l1,
 
 // ---- Groups ----
 
-static CuStatus pool_groups(const char *function, cmx_task task, CuMatrix dst, CuMatrix src) {
+static CuStatus pool_groups(const char *function, cmx_reduction formula, double alpha, CuMatrix dst,
+                            CuMatrix src) {
   const int64_t group = cmx_group_size(src.cols, dst.cols);
-  task.out = MAT(dst);
-  task.a = MAT(src);
-  task.index = (cmx_index_form){kCmxGroups, .shift = group, .limit = src.cols};
-  return cmx_submit_indexed(function, &task, dst.rows == src.rows && group > 0,
+  cmx_pool_task task = {.out = MAT(dst),
+                        .in = MAT(src),
+                        .formula = formula,
+                        .alpha = alpha,
+                        .index = {kCmxGroups, .shift = group, .limit = src.cols}};
+  return CMX_SUBMIT_INDEXED(function, &task, dst.rows == src.rows && group > 0,
                             "src must be as tall as dst, and a whole number of times as wide");
 }
 
 CuStatus CuMatrix_GroupPnorm(CuMatrix dst, CuMatrix src, double p) {
   CMX_TRY(cmx_report(__func__, cmx_check_norm_power(p)));
-  return pool_groups(__func__, cmx_norm_task(kCmxPool, p), dst, src);
+  return pool_groups(__func__, cmx_norm_formula(p), cmx_norm_alpha(p), dst, src);
 }
 
 CuStatus CuMatrix_DiffGroupPnorm(CuMatrix dst, CuMatrix input, CuMatrix output, CuMatrix diff,
@@ -65,7 +68,7 @@ CuStatus CuMatrix_DiffGroupPnorm(CuMatrix dst, CuMatrix input, CuMatrix output, 
                                           : kCmxMapDiffGroupNormP;
   const cmx_view operands[] = {MAT(dst), MAT(input), cmx_in_groups(MAT(output)),
                                cmx_in_groups(MAT(diff))};
-  const cmx_task task = cmx_map_task(formula, p - 1, 0, operands);
+  const cmx_map_task task = cmx_map_of(formula, p - 1, 0, operands);
   CMX_TRY(cmx_report(__func__, cmx_check_norm_power(p)));
   return CMX_OPERATION(
       __func__, &task,
@@ -73,8 +76,7 @@ CuStatus CuMatrix_DiffGroupPnorm(CuMatrix dst, CuMatrix input, CuMatrix output, 
 }
 
 CuStatus CuMatrix_GroupMax(CuMatrix dst, CuMatrix src) {
-  return pool_groups(__func__, (cmx_task){.primitive = kCmxPool, .variant = kCmxReduceMax}, dst,
-                     src);
+  return pool_groups(__func__, kCmxReduceMax, 0, dst, src);
 }
 
 CuStatus CuMatrix_GroupMaxDeriv(CuMatrix dst, CuMatrix input, CuMatrix output) {
@@ -91,8 +93,8 @@ static bool is_output_for(CuMatrix output, CuMatrix input, bool add_log_stddev) 
 
 CuStatus CuMatrix_NormalizePerRow(CuMatrix dst, CuMatrix src, double target_rms,
                                   bool add_log_stddev) {
-  const cmx_task task = {kCmxNormalize, kCmxNormalizeForward, .out = MAT(dst), .a = MAT(src),
-                         .alpha = target_rms};
+  const cmx_normalize_task task = {
+      .out = MAT(dst), .x = MAT(src), .form = kCmxNormalizeForward, .target_rms = target_rms};
   return CMX_OPERATION(
       __func__, &task,
       cmx_execute_if(&task, is_output_for(dst, src, add_log_stddev),
@@ -101,10 +103,12 @@ CuStatus CuMatrix_NormalizePerRow(CuMatrix dst, CuMatrix src, double target_rms,
 
 CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix diff,
                                       double target_rms, bool add_log_stddev) {
-  const cmx_task task = {
-      kCmxNormalize,   dst.data == diff.data ? kCmxNormalizeBackward : kCmxNormalizeAddBackward,
-      .out = MAT(dst), .a = MAT(input),
-      .b = MAT(diff),  .alpha = target_rms};
+  const cmx_normalize_task task = {
+      .out = MAT(dst),
+      .x = MAT(input),
+      .g = MAT(diff),
+      .form = dst.data == diff.data ? kCmxNormalizeBackward : kCmxNormalizeAddBackward,
+      .target_rms = target_rms};
   const bool fits = is_output_for(dst, input, false) && is_output_for(diff, input, add_log_stddev);
   return CMX_OPERATION(
       __func__, &task,
@@ -115,46 +119,48 @@ CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix dif
 // ---- Cross-entropy ----
 
 CuStatus CuMatrix_DiffXent(CuMatrix m, CuVector labels, CuVector log_posteriors) {
-  cmx_task task = {kCmxElements,
-                   kCmxCrossEntropy,
-                   .out = VEC(log_posteriors),
-                   .a = MAT(m),
-                   .b = VEC(labels),
-                   .alpha = -1,
-                   .index = cmx_singles(m.cols, kCmxNoNegatives)};
-  return cmx_submit_indexed(__func__, &task, labels.dim == m.rows && log_posteriors.dim == m.rows,
+  cmx_elements_task task = {.out = VEC(log_posteriors),
+                            .matrix = MAT(m),
+                            .indexes = VEC(labels),
+                            .form = kCmxCrossEntropy,
+                            .addend = -1,
+                            .index = cmx_singles(m.cols, kCmxNoNegatives)};
+  return CMX_SUBMIT_INDEXED(__func__, &task, labels.dim == m.rows && log_posteriors.dim == m.rows,
                             "labels and log_posteriors must have an element for each row");
 }
 
 // The scatter comes after all else that could run out of memory.
-static CuStatus sum_and_scatter(const cmx_task *scatter, const cmx_view *terms,
+static CuStatus sum_and_scatter(const cmx_move_task *scatter, const cmx_view *terms,
                                 const cmx_view *sums, double *const totals[2]) {
   double seen[2];
   for (int k = 0; k < 2; k++) {
-    CMX_TRY(cmx_dispatch(&(cmx_task){
-        kCmxReduce, kCmxReduceSum, .total = cmx_view_block(sums, (cmx_block){0, 1, k, 1}),
-        .a = cmx_view_block(terms, (cmx_block){k, 1, 0, terms->cols})}));
+    CMX_TRY(cmx_dispatch(
+        &(cmx_reduce_task){.total = cmx_view_block(sums, (cmx_block){0, 1, k, 1}),
+                           .a = cmx_view_block(terms, (cmx_block){k, 1, 0, terms->cols}),
+                           .formula = kCmxReduceSum}));
   }
   CMX_TRY(cmx_dispatch(scatter));
   CMX_TRY(cmx_dispatch(
-      &(cmx_task){kCmxCopy, .out = cmx_view_tight(seen, 1, 2, kCuDouble, kCuHost), .a = *sums}));
+      &(cmx_copy_task){.to = cmx_view_tight(seen, 1, 2, kCuDouble, kCuHost), .from = *sums}));
   *totals[0] = seen[0];
   *totals[1] = seen[1];
   return kCuOk;
 }
 
 // The rows of `terms` get each pair's part in the objective, the total weight and the gradient.
-static CuStatus add_terms(cmx_task *scatter, const cmx_view *posteriors, const cmx_view *terms,
+static CuStatus add_terms(cmx_move_task *scatter, const cmx_view *posteriors, const cmx_view *terms,
                           double *const totals[2]) {
   CMX_TRY(cmx_unless_recording(kCmxResultToHost));
   const int64_t count = terms->cols;
-  const cmx_task look_up = {kCmxElements,           kCmxWeightedCrossEntropy,
-                            .out = *terms,          .total = cmx_view_transposed(scatter->a),
-                            .a = *posteriors,       .b = scatter->b,
-                            .index = scatter->index};
+  const cmx_elements_task look_up = {.out = *terms,
+                                     .weights = cmx_view_transposed(scatter->from),
+                                     .matrix = *posteriors,
+                                     .indexes = scatter->indexes,
+                                     .form = kCmxWeightedCrossEntropy,
+                                     .index = scatter->index};
   const CuStatus status = cmx_dispatch(&look_up);
   if (status != kCuErrorRange) CMX_TRY(status);  // the scatter meets the same pairs
-  scatter->a = cmx_column(cmx_view_block(terms, (cmx_block){2, 1, 0, count}));
+  scatter->from = cmx_column(cmx_view_block(terms, (cmx_block){2, 1, 0, count}));
   cmx_view sums;
   CMX_TRY(cmx_create_scratch(&sums, 1, 2, kCuDouble, terms->device));
   return cmx_release_scratch(&sums, sum_and_scatter(scatter, terms, &sums, totals));
@@ -164,17 +170,17 @@ static CuStatus cross_entropy(const char *function, const cmx_view operands[4], 
                               double *total_weight) {
   const cmx_view *deriv = &operands[0], *pairs = &operands[1], *weights = &operands[2],
                  *posteriors = &operands[3];
-  cmx_task scatter = {kCmxScatter,
-                      kCmxAdd,
-                      .out = *deriv,
-                      .a = cmx_column(*weights),
-                      .b = *pairs,
-                      .alpha = 1,
-                      .index = cmx_cells_of(deriv)};
+  cmx_move_task scatter = {.to = *deriv,
+                           .from = cmx_column(*weights),
+                           .indexes = *pairs,
+                           .form = kCmxScatter,
+                           .update = kCmxAdd,
+                           .alpha = 1,
+                           .index = cmx_cells_of(deriv)};
   scatter.index.function = function;
   CMX_TRY(cmx_require_pointer(objective, "objective"));
   CMX_TRY(cmx_require_pointer(total_weight, "total_weight"));
-  CMX_TRY(cmx_check_task(&scatter));
+  CMX_TRY(cmx_check(&scatter));
   CMX_TRY(cmx_check_arithmetic(posteriors, deriv));
   CMX_TRY(cmx_check_elementwise(deriv, posteriors));
   if (weights->cols != pairs->rows)
@@ -196,8 +202,7 @@ static CuStatus nan_unless_ok(CuStatus status, double *first, double *second) {
 CuStatus CuMatrix_CompObjfAndDeriv(CuMatrix deriv, CuMatrix pairs, CuVector weights,
                                    CuMatrix posteriors, double *objective, double *total_weight) {
   const cmx_view list[] = {MAT(deriv), MAT(pairs), VEC(weights), MAT(posteriors)};
-  const cmx_task operands = {.list = list, .listed = CMX_COUNT(list)};
-  return CMX_OPERATION(__func__, &operands,
-                       nan_unless_ok(cross_entropy(__func__, list, objective, total_weight),
-                                     objective, total_weight));
+  return CMX_OPERATION_ON(__func__, list,
+                          nan_unless_ok(cross_entropy(__func__, list, objective, total_weight),
+                                        objective, total_weight));
 }

@@ -3,7 +3,7 @@
 #include "base/reduce.h"
 #include "cumatrix/reduce.h"
 
-CuStatus cmx_root_of_squares(double *result, cmx_task task) {
+CuStatus cmx_root_of_squares(double *result, cmx_reduce_task task) {
   task.alpha = 1;
   CMX_TRY(cmx_reduce_to(result, task));
   // The back ends see to it that float squares do not overflow.
@@ -14,23 +14,23 @@ CuStatus cmx_root_of_squares(double *result, cmx_task task) {
   return kCuOk;
 }
 
-static CuStatus take_norm(cmx_task task, double p) {
+static CuStatus take_norm(cmx_reduce_task task, double p) {
   CMX_TRY(cmx_check_norm_power(p));
-  CMX_TRY(cmx_check_task(&task));
+  CMX_TRY(cmx_check(&task));
   const bool waits = task.total.flags & kCmxScalar;
   if (waits && p == 2) return cmx_root_of_squares((double *)task.total.data, task);
-  if (task.variant == kCmxReduceNormP) {
+  if (task.formula == kCmxReduceNormP) {
     if (!waits) return cmx_fail(kCuErrorArgument, "p must be 0, 1, 2 or infinity");
-    CMX_TRY(cmx_reduce_to(&task.beta, (cmx_task){kCmxReduce, kCmxReduceNormInfinity, .a = task.a}));
+    CMX_TRY(cmx_reduce_to(&task.beta,
+                          (cmx_reduce_task){.a = task.a, .formula = kCmxReduceNormInfinity}));
     task.beta = cmx_usable_peak(kCmxReduceNormP, task.beta, task.a.dtype);
   }
   return cmx_dispatch(&task);
 }
 
 static CuStatus norm_of(const char *function, cmx_view total, cmx_view a, double p) {
-  cmx_task task = cmx_norm_task(kCmxReduce, p);
-  task.total = total;
-  task.a = a;
+  const cmx_reduce_task task = {
+      .total = total, .a = a, .formula = cmx_norm_formula(p), .alpha = cmx_norm_alpha(p)};
   return CMX_OPERATION(function, &task, take_norm(task, p));
 }
 

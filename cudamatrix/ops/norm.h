@@ -7,22 +7,23 @@ static inline CuStatus cmx_check_norm_power(double p) {
   return p >= 0 ? kCuOk : cmx_fail(kCuErrorArgument, "p must be 0 or more");
 }
 
-// The task of a p-norm, lacking its operands.
-static inline cmx_task cmx_norm_task(cmx_primitive primitive, double p) {
-  const cmx_reduction formula = p == 0          ? kCmxReduceNorm0
-                                : p == 1        ? kCmxReduceNorm1
-                                : p == 2        ? kCmxReduceNorm2
-                                : p == INFINITY ? kCmxReduceNormInfinity
-                                                : kCmxReduceNormP;
-  return (cmx_task){primitive, formula, .alpha = p == 2 ? 1 : p};
+static inline cmx_reduction cmx_norm_formula(double p) {
+  return p == 0          ? kCmxReduceNorm0
+         : p == 1        ? kCmxReduceNorm1
+         : p == 2        ? kCmxReduceNorm2
+         : p == INFINITY ? kCmxReduceNormInfinity
+                         : kCmxReduceNormP;
 }
 
+// The 2-norm takes a scale for the elements there, and the others the power.
+static inline double cmx_norm_alpha(double p) { return p == 2 ? 1 : p; }
+
 // Waits for a reduction's result.
-static inline CuStatus cmx_reduce_to(double *result, cmx_task task) {
+static inline CuStatus cmx_reduce_to(double *result, cmx_reduce_task task) {
   task.total = cmx_scalar("result", result);
   return cmx_execute(&task);
 }
 
 // cmx_reduce_to for a root of squares. If they overflow or are lost to underflow, it is taken again
 // with the elements scaled by a power of two.
-CuStatus cmx_root_of_squares(double *result, cmx_task task);
+CuStatus cmx_root_of_squares(double *result, cmx_reduce_task task);

@@ -11,9 +11,10 @@ CuStatus CuVector_ApplyExp(CuVector v) { return CMX_APPLY(Exp, 0, 0, VEC(v), VEC
 
 static CuStatus exp_limited(const char *function, cmx_view dst, cmx_view src, double lower,
                             double upper) {
-  const cmx_task task = CMX_MAP_TASK(ExpLimited, lower, upper, dst, src);
+  const cmx_map_task task = CMX_MAP_TASK(ExpLimited, lower, upper, dst, src);
   if (lower <= upper) return cmx_submit(function, &task);
-  return cmx_refuse(function, &task, cmx_fail(kCuErrorArgument, "lower must be at most upper"));
+  return cmx_refuse(function, task.operands,
+                    cmx_fail(kCuErrorArgument, "lower must be at most upper"));
 }
 
 CuStatus CuMatrix_ExpLimited(CuMatrix dst, CuMatrix src, double lower, double upper) {

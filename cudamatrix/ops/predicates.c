@@ -3,22 +3,22 @@
 #include "cudamatrix/ops/norm.h"
 #include "cumatrix/reduce.h"
 
-// Decides about the task's a and b.
-typedef CuStatus (*predicate)(const cmx_task *operands, double tolerance, bool *answer);
+// Decides about the operands a and b, or a alone.
+typedef CuStatus (*predicate)(const cmx_view *a, const cmx_view *b, double tolerance, bool *answer);
 
-static CuStatus decide(predicate test, const cmx_task *operands, double tolerance, bool *answer,
+static CuStatus decide(predicate test, const cmx_view operands[2], double tolerance, bool *answer,
                        const char *name) {
   CMX_TRY(cmx_require_pointer(answer, name));
   *answer = false;
   if (!(tolerance >= 0)) return cmx_fail(kCuErrorArgument, "the tolerance must be 0 or more");
-  CMX_TRY(cmx_check_arithmetic(&operands->a, &operands->a));
-  return test(operands, tolerance, answer);
+  CMX_TRY(cmx_check_arithmetic(&operands[0], &operands[0]));
+  return test(&operands[0], &operands[1], tolerance, answer);
 }
 
 static CuStatus ask(const char *function, predicate test, cmx_view a, cmx_view b, double tolerance,
                     bool *answer, const char *name) {
-  const cmx_task operands = {.a = a, .b = b};
-  return CMX_OPERATION(function, &operands, decide(test, &operands, tolerance, answer, name));
+  const cmx_view operands[] = {a, b};
+  return CMX_OPERATION_ON(function, operands, decide(test, operands, tolerance, answer, name));
 }
 
 #define ASK(test, a, b, tolerance, answer) ask(__func__, test, a, b, tolerance, answer, #answer)
@@ -26,18 +26,19 @@ static CuStatus ask(const char *function, predicate test, cmx_view a, cmx_view b
 static const cmx_view kNone;
 
 // One pass settles it, unless squares have overflowed or may have been lost to underflow.
-static CuStatus are_near(const cmx_task *t, double tolerance, bool *answer) {
+static CuStatus are_near(const cmx_view *a, const cmx_view *b, double tolerance, bool *answer) {
   double excess = 0, distance = 0, size = 0;
-  CMX_TRY(cmx_reduce_to(&excess, (cmx_task){kCmxReduce, kCmxReduceExcess, .a = t->a, .b = t->b,
-                                            .alpha = tolerance * tolerance}));
+  CMX_TRY(cmx_reduce_to(
+      &excess, (cmx_reduce_task){
+                   .a = *a, .b = *b, .alpha = tolerance * tolerance, .formula = kCmxReduceExcess}));
   if (isfinite(excess) && fabs(excess) > 0x1p-60 && tolerance > 0x1p-60) {
     *answer = excess < 0;
     return kCuOk;
   }
   CMX_TRY(cmx_root_of_squares(&distance,
-                              (cmx_task){kCmxReduce, kCmxReduceDistance, .a = t->a, .b = t->b}));
+                              (cmx_reduce_task){.a = *a, .b = *b, .formula = kCmxReduceDistance}));
   if (distance > 0)
-    CMX_TRY(cmx_root_of_squares(&size, (cmx_task){kCmxReduce, kCmxReduceNorm2, .a = t->a}));
+    CMX_TRY(cmx_root_of_squares(&size, (cmx_reduce_task){.a = *a, .formula = kCmxReduceNorm2}));
   *answer = distance == 0 || (isfinite(distance) && distance <= tolerance * size);
   return kCuOk;
 }
@@ -50,9 +51,10 @@ CuStatus CuMatrix_ApproxEqual(CuMatrix a, CuMatrix b, double tolerance, bool *eq
   return ASK(are_near, MAT(a), MAT(b), tolerance, equal);
 }
 
-static CuStatus is_zero(const cmx_task *t, double cutoff, bool *answer) {
+static CuStatus is_zero(const cmx_view *a, CMX_UNUSED const cmx_view *b, double cutoff,
+                        bool *answer) {
   double largest = 0;
-  CMX_TRY(cmx_reduce_to(&largest, (cmx_task){kCmxReduce, kCmxReduceNormInfinity, .a = t->a}));
+  CMX_TRY(cmx_reduce_to(&largest, (cmx_reduce_task){.a = *a, .formula = kCmxReduceNormInfinity}));
   *answer = largest <= cutoff;
   return kCuOk;
 }
@@ -65,10 +67,11 @@ CuStatus CuMatrix_IsZero(CuMatrix m, double cutoff, bool *zero) {
   return ASK(is_zero, MAT(m), kNone, cutoff, zero);
 }
 
-static CuStatus is_unit(const cmx_task *t, double tolerance, bool *answer) {
+static CuStatus is_unit(const cmx_view *a, CMX_UNUSED const cmx_view *b, double tolerance,
+                        bool *answer) {
   double squares = 0;
-  CMX_TRY(cmx_reduce_to(&squares, (cmx_task){kCmxReduce, kCmxReduceFromUnit, .a = t->a}));
-  *answer = squares <= tolerance * (double)t->a.rows;
+  CMX_TRY(cmx_reduce_to(&squares, (cmx_reduce_task){.a = *a, .formula = kCmxReduceFromUnit}));
+  *answer = squares <= tolerance * (double)a->rows;
   return kCuOk;
 }
 
@@ -76,10 +79,11 @@ CuStatus CuMatrix_IsUnit(CuMatrix m, double tolerance, bool *unit) {
   return ASK(is_unit, MAT(m), kNone, tolerance, unit);
 }
 
-static CuStatus is_diagonal(const cmx_task *t, double cutoff, bool *answer) {
+static CuStatus is_diagonal(const cmx_view *a, CMX_UNUSED const cmx_view *b, double cutoff,
+                            bool *answer) {
   double excess = 0;
   CMX_TRY(cmx_reduce_to(
-      &excess, (cmx_task){kCmxReduce, kCmxReduceFromDiagonal, .a = t->a, .alpha = cutoff}));
+      &excess, (cmx_reduce_task){.a = *a, .alpha = cutoff, .formula = kCmxReduceFromDiagonal}));
   *answer = excess <= 0;
   return kCuOk;
 }
@@ -89,24 +93,24 @@ CuStatus CuMatrix_IsDiagonal(CuMatrix m, double cutoff, bool *diagonal) {
 }
 
 // Sums over the whole square count each element of the lower triangle twice, but the diagonal once.
-static CuStatus is_symmetric(const cmx_task *t, double cutoff, bool *answer) {
-  const cmx_view *m = &t->a;
+static CuStatus is_symmetric(const cmx_view *m, CMX_UNUSED const cmx_view *b, double cutoff,
+                             bool *answer) {
   if (m->rows != m->cols) return kCuOk;
   cmx_view sums;
   CMX_TRY(cmx_create_scratch(&sums, 2, m->cols, kCuDouble, m->device));
   const cmx_view odd = cmx_view_block(&sums, (cmx_block){0, 1, 0, m->cols});
   cmx_view even = odd;
   if (m->cols > 0) even.data = cmx_view_at(&sums, 1, 0);
-  const cmx_task task = CMX_MAP_TASK(Asymmetry, 1, 0, odd, even, cmx_view_transposed(*m), *m);
+  const cmx_map_task task = CMX_MAP_TASK(Asymmetry, 1, 0, odd, even, cmx_view_transposed(*m), *m);
   double difference = 0, size = 0, diagonal = 0;
   CuStatus status = cmx_dispatch(&task);
   if (status == kCuOk)
-    status = cmx_reduce_to(&difference, (cmx_task){kCmxReduce, kCmxReduceSum, .a = odd});
+    status = cmx_reduce_to(&difference, (cmx_reduce_task){.a = odd, .formula = kCmxReduceSum});
   if (status == kCuOk && difference > 0)
-    status = cmx_reduce_to(&size, (cmx_task){kCmxReduce, kCmxReduceSum, .a = even});
+    status = cmx_reduce_to(&size, (cmx_reduce_task){.a = even, .formula = kCmxReduceSum});
   if (status == kCuOk && difference > 0)
-    status =
-        cmx_reduce_to(&diagonal, (cmx_task){kCmxReduce, kCmxReduceNorm1, .a = cmx_diagonal(*m)});
+    status = cmx_reduce_to(&diagonal,
+                           (cmx_reduce_task){.a = cmx_diagonal(*m), .formula = kCmxReduceNorm1});
   *answer =
       status == kCuOk &&
       (difference == 0 || (isfinite(difference) && difference <= cutoff * (size + 2 * diagonal)));

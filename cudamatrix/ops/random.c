@@ -1,42 +1,9 @@
-// A generator is a seed and a count of fills. It lives on the host, so one sequence runs through
-// fills on any mixture of devices and streams.
 #include "cumatrix/random.h"
 
-#include "base/lock.h"
 #include "cudamatrix/run/submit.h"
 
-static cmx_random_key process_generator;  // under kCmxLockSettings
-static _Thread_local cmx_random_key thread_generator;
-static _Thread_local bool thread_has_generator;
-
-void CuRand_Seed(uint64_t seed) {
-  cmx_lock(kCmxLockSettings);
-  process_generator = (cmx_random_key){.seed = seed};
-  cmx_unlock(kCmxLockSettings);
-  thread_has_generator = false;
-}
-
-void CuRand_SeedThread(uint64_t seed) {
-  thread_generator = (cmx_random_key){.seed = seed};
-  thread_has_generator = true;
-}
-
-static cmx_random_key advance(cmx_random_key *generator, int64_t fills) {
-  const cmx_random_key first = *generator;
-  generator->fill += (uint64_t)fills;
-  return first;
-}
-
-cmx_random_key cmx_take_random_keys(int64_t fills) {
-  if (thread_has_generator || fills == 0) return advance(&thread_generator, fills);
-  cmx_lock(kCmxLockSettings);
-  const cmx_random_key key = advance(&process_generator, fills);
-  cmx_unlock(kCmxLockSettings);
-  return key;
-}
-
 static CuStatus draw(const char *function, cmx_view out, cmx_random_form form) {
-  return cmx_submit(function, &(cmx_task){.primitive = kCmxRandom, .variant = form, .out = out});
+  return cmx_submit(function, &(cmx_random_task){.out = out, .form = form});
 }
 
 CuStatus CuVector_SetRandn(CuVector v) { return draw(__func__, VEC(v), kCmxNormal); }
@@ -48,12 +15,13 @@ CuStatus CuMatrix_SetRandUniform(CuMatrix m) { return draw(__func__, MAT(m), kCm
 
 CuStatus CuRand_AddGaussNoise(CuMatrix m, double scale) {
   return cmx_submit(
-      __func__, &(cmx_task){kCmxRandom, kCmxAddNoise, .out = MAT(m), .a = MAT(m), .alpha = scale});
+      __func__,
+      &(cmx_random_task){.out = MAT(m), .in = MAT(m), .form = kCmxAddNoise, .scale = scale});
 }
 
 CuStatus CuRand_BinarizeProbs(CuMatrix states, CuMatrix probs) {
   return cmx_submit(__func__,
-                    &(cmx_task){kCmxRandom, kCmxBinarize, .out = MAT(states), .a = MAT(probs)});
+                    &(cmx_random_task){.out = MAT(states), .in = MAT(probs), .form = kCmxBinarize});
 }
 
 // Picks one of some weights on the host by `share`, in (0, 1], and leaves the share within it. A
@@ -64,7 +32,8 @@ static CuStatus pick_weight(const cmx_view *weights, double *share, int64_t *ind
   if (!(total > 0 && total < INFINITY))
     return cmx_fail(kCuErrorArgument, "v must have no negative element, and a finite sum above 0");
   if (*share == 0)
-    CMX_TRY(cmx_execute(&(cmx_task){kCmxRandom, kCmxUniform, .out = cmx_scalar("share", share)}));
+    CMX_TRY(
+        cmx_execute(&(cmx_random_task){.out = cmx_scalar("share", share), .form = kCmxUniform}));
   int64_t last = weights->cols - 1, i = 0;
   while (cmx_view_get(weights, 0, last) == 0) last--;  // rounding must not end the search on a zero
   double left = *share * total, weight = cmx_view_get(weights, 0, 0);
@@ -90,8 +59,9 @@ static CuStatus draw_category(const cmx_view *v, int64_t *index) {
   CMX_TRY(cmx_check_arithmetic(v, v));
   CMX_TRY(cmx_unless_recording(kCmxResultToHost));
   const int64_t piece = cmx_round_up((int64_t)sqrt((double)v->cols) + 1, 256);
-  cmx_task sums = {kCmxPool, kCmxReduceWeight, .a = *v,
-                   .index = {kCmxGroups, .shift = piece, .limit = v->cols}};
+  cmx_pool_task sums = {.in = *v,
+                        .formula = kCmxReduceWeight,
+                        .index = {kCmxGroups, .shift = piece, .limit = v->cols}};
   CMX_TRY(cmx_create_scratch(&sums.out, 1, cmx_ceil_div(v->cols, piece), v->dtype, v->device));
   double share = 0;
   int64_t chosen = 0, within = 0;
@@ -107,6 +77,6 @@ static CuStatus draw_category(const cmx_view *v, int64_t *index) {
 }
 
 CuStatus CuVector_RandCategorical(CuVector v, int64_t *index) {
-  const cmx_task operands = {.a = VEC(v)};
-  return CMX_OPERATION(__func__, &operands, draw_category(&operands.a, index));
+  const cmx_view operand[] = {VEC(v)};
+  return CMX_OPERATION_ON(__func__, operand, draw_category(operand, index));
 }

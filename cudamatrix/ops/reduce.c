@@ -3,9 +3,9 @@
 
 #include "cudamatrix/ops/map.h"
 
-#define REDUCE(formula, result, ...) \
-  cmx_submit(__func__,               \
-             &(cmx_task){kCmxReduce, kCmxReduce##formula, .total = result, .a = __VA_ARGS__})
+#define REDUCE(name, result, ...) \
+  cmx_submit(__func__,            \
+             &(cmx_reduce_task){.formula = kCmxReduce##name, .total = result, .a = __VA_ARGS__})
 #define SCALAR(x) cmx_scalar(#x, x)
 
 CuStatus CuVector_Sum(CuVector v, double *sum) { return REDUCE(Sum, SCALAR(sum), VEC(v)); }
@@ -36,11 +36,11 @@ CuStatus CuMatrix_Min(CuMatrix m, double *smallest) {
 }
 
 CuStatus CuMatrix_Trace(CuMatrix m, double *trace) {
-  const cmx_task task = {kCmxReduce, kCmxReduceSum, .total = SCALAR(trace),
-                         .a = cmx_diagonal(MAT(m))};
-  const cmx_task operands = {.total = task.total, .a = MAT(m)};
-  return CMX_OPERATION(__func__, &operands,
-                       cmx_execute_if(&task, m.rows == m.cols, "m is not square"));
+  const cmx_reduce_task task = {
+      .total = SCALAR(trace), .a = cmx_diagonal(MAT(m)), .formula = kCmxReduceSum};
+  const cmx_view operands[] = {task.total, MAT(m)};
+  return CMX_OPERATION_ON(__func__, operands,
+                          cmx_execute_if(&task, m.rows == m.cols, "m is not square"));
 }
 
 CuStatus CuVector_AddRowSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
@@ -49,7 +49,7 @@ CuStatus CuVector_AddRowSumMat(CuVector v, double alpha, CuMatrix m, double beta
 }
 
 CuStatus CuVector_AddColSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
-  const cmx_task task = {kCmxDiagProduct, .out = VEC(v), .a = MAT(m), .alpha = alpha, .beta = beta};
+  const cmx_diag_product_task task = {.out = VEC(v), .a = MAT(m), .alpha = alpha, .beta = beta};
   return CMX_OPERATION(
       __func__, &task,
       cmx_execute_if(&task, v.dim == m.rows, "v must have an element for each row of m"));

@@ -23,7 +23,7 @@ static CuStatus copy_rows(cmx_view to, int64_t first, cmx_view from, int64_t fro
                           int64_t count) {
   CMX_TRY(cmx_narrow(&to, first, count, 0, to.cols));
   CMX_TRY(cmx_narrow(&from, from_first, count, 0, from.cols));
-  return cmx_execute(&(cmx_task){kCmxCopy, .out = to, .a = from});
+  return cmx_execute(&(cmx_copy_task){.to = to, .from = from});
 }
 
 // A vector's elements are the rows of a column.
@@ -44,30 +44,30 @@ static CuStatus transpose(cmx_view *m) {
   CMX_TRY(cmx_check_owner(m));
   if (!(m->flags & kCmxCreated)) return kCuOk;  // `{0}` stays free to go on any device
   CMX_TRY(create_like(&fresh, m, m->cols, m->rows));
-  const cmx_task copy = {kCmxCopy, .out = fresh, .a = cmx_view_transposed(*m)};
+  const cmx_copy_task copy = {.to = fresh, .from = cmx_view_transposed(*m)};
   return replace_if_ok(m, &fresh, cmx_execute(&copy));
 }
 
 CuStatus CuVector_RemoveElement(CuVector *v, int64_t i) {
   CMX_TRY(cmx_report(__func__, cmx_require_pointer(v, "v")));
-  cmx_task t = {.out = cmx_vector("v", v)};
-  CMX_TRY(CMX_OPERATION(__func__, &t, remove_row(&t.out, i)));
-  *v = cmx_to_vector(&t.out);
+  cmx_view owner[] = {cmx_vector("v", v)};
+  CMX_TRY(CMX_OPERATION_ON(__func__, owner, remove_row(owner, i)));
+  *v = cmx_to_vector(owner);
   return kCuOk;
 }
 
 CuStatus CuMatrix_RemoveRow(CuMatrix *m, int64_t row) {
   CMX_TRY(cmx_report(__func__, cmx_require_pointer(m, "m")));
-  cmx_task t = {.out = cmx_matrix("m", m)};
-  CMX_TRY(CMX_OPERATION(__func__, &t, remove_row(&t.out, row)));
-  *m = cmx_to_matrix(&t.out);
+  cmx_view owner[] = {cmx_matrix("m", m)};
+  CMX_TRY(CMX_OPERATION_ON(__func__, owner, remove_row(owner, row)));
+  *m = cmx_to_matrix(owner);
   return kCuOk;
 }
 
 CuStatus CuMatrix_Transpose(CuMatrix *m) {
   CMX_TRY(cmx_report(__func__, cmx_require_pointer(m, "m")));
-  cmx_task t = {.out = cmx_matrix("m", m)};
-  CMX_TRY(CMX_OPERATION(__func__, &t, transpose(&t.out)));
-  *m = cmx_to_matrix(&t.out);
+  cmx_view owner[] = {cmx_matrix("m", m)};
+  CMX_TRY(CMX_OPERATION_ON(__func__, owner, transpose(owner)));
+  *m = cmx_to_matrix(owner);
   return kCuOk;
 }

@@ -6,8 +6,9 @@ enum { kAlongRows = 0 };
 
 CMX_INLINE CuStatus normalise(const char *function, cmx_softmax_form form, cmx_view dst,
                               cmx_view src, int64_t column_length) {
-  return cmx_submit(function, &(cmx_task){kCmxSoftmax, form, .out = dst, .a = src,
-                                          .column_length = column_length});
+  return cmx_submit(
+      function,
+      &(cmx_softmax_task){.out = dst, .in = src, .column_length = column_length, .form = form});
 }
 
 CuStatus CuVector_ApplySoftMax(CuVector v) {
@@ -20,8 +21,9 @@ CuStatus CuVector_ApplyLogSoftMax(CuVector v) {
 
 static CuStatus apply_with_log_sum(const char *function, cmx_softmax_form form, cmx_view v,
                                    double *log_sum) {
-  return cmx_submit(function, &(cmx_task){kCmxSoftmax, form, .out = v,
-                                          .total = cmx_scalar("log_sum", log_sum), .a = v});
+  return cmx_submit(
+      function, &(cmx_softmax_task){
+                    .out = v, .log_sums = cmx_scalar("log_sum", log_sum), .in = v, .form = form});
 }
 
 CuStatus CuVector_ApplySoftMaxWithLogSum(CuVector v, double *log_sum) {
@@ -91,29 +93,30 @@ static CuStatus check_array(const cmx_view *v, const int64_t *shape, int32_t ran
 
 // The array is a matrix with a column for each place along the later axes. Each run of
 // shape[axis] rows is then one set of lines.
-static CuStatus normalise_axis(cmx_task task, const int64_t *shape, int32_t rank, int32_t axis) {
+static CuStatus normalise_axis(cmx_softmax_task task, const int64_t *shape, int32_t rank,
+                               int32_t axis) {
   CMX_TRY(cmx_require_pointer(shape, "shape"));
   if (rank < 1 || axis < -rank || axis >= rank) {
     return cmx_fail(kCuErrorRange, "an array of rank %d has no axis %d", rank, axis);
   }
   if (axis < 0) axis += rank;
   CMX_TRY(check_array(&task.out, shape, rank));
-  CMX_TRY(check_array(&task.a, shape, rank));
-  if (task.a.cols == 0) return cmx_execute(&task);
+  CMX_TRY(check_array(&task.in, shape, rank));
+  if (task.in.cols == 0) return cmx_execute(&task);
 
   int64_t later = 1;
   for (int32_t i = axis + 1; i < rank; i++) later *= shape[i];
   task.column_length = shape[axis];
-  task.out.rows = task.a.rows = task.a.cols / later;
-  task.out.cols = task.a.cols = task.out.row_step = task.a.row_step = later;
-  task.out.col_step = task.a.col_step = 1;
+  task.out.rows = task.in.rows = task.in.cols / later;
+  task.out.cols = task.in.cols = task.out.row_step = task.in.row_step = later;
+  task.out.col_step = task.in.col_step = 1;
   return cmx_execute(&task);
 }
 
 static CuStatus along_axis(const char *function, cmx_softmax_form form, const CuVector *dst,
                            const CuVector *src, const int64_t *shape, int32_t rank, int32_t axis) {
-  const cmx_task task = {kCmxSoftmax, form, .out = cmx_vector("dst", dst),
-                         .a = cmx_vector("src", src)};
+  const cmx_softmax_task task = {
+      .out = cmx_vector("dst", dst), .in = cmx_vector("src", src), .form = form};
   return CMX_OPERATION(function, &task, normalise_axis(task, shape, rank, axis));
 }
 
@@ -127,44 +130,46 @@ CuStatus CuVector_LogSoftMaxAlongAxis(CuVector dst, CuVector src, const int64_t 
   return along_axis(__func__, kCmxSoftmaxLog, &dst, &src, shape, rank, axis);
 }
 
-CMX_INLINE cmx_task log_sum_exp(cmx_view total, cmx_view a) {
-  return (cmx_task){kCmxSoftmax, kCmxSoftmaxLog, .total = total, .a = a};
+CMX_INLINE cmx_softmax_task log_sum_exp(cmx_view total, cmx_view a) {
+  return (cmx_softmax_task){.log_sums = total, .in = a, .form = kCmxSoftmaxLog};
 }
 
 CuStatus CuVector_LogSumExp(CuVector v, double *log_sum) {
-  const cmx_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), VEC(v));
+  const cmx_softmax_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), VEC(v));
   return cmx_submit(__func__, &task);
 }
 
 CuStatus CuVector_LogSumExpPerRow(CuVector dst, CuMatrix src) {
-  const cmx_task task = log_sum_exp(VEC(dst), MAT(src));
+  const cmx_softmax_task task = log_sum_exp(VEC(dst), MAT(src));
   return cmx_submit(__func__, &task);
 }
 
 // A padded matrix is not one line, but L of its rows' values of L is the same number.
-static CuStatus log_sum_exp_of_all(cmx_task task) {
-  CMX_TRY(cmx_check_task(&task));
-  if (cmx_view_is_empty(&task.a) || cmx_view_is_one_line(&task.a)) {
-    cmx_view_make_one_line(&task.a);
+static CuStatus log_sum_exp_of_all(cmx_softmax_task task) {
+  CMX_TRY(cmx_check(&task));
+  if (cmx_view_is_empty(&task.in) || cmx_view_is_one_line(&task.in)) {
+    cmx_view_make_one_line(&task.in);
     return cmx_execute(&task);
   }
   cmx_view per_row;
-  CMX_TRY(cmx_create_scratch(&per_row, 1, task.a.rows, kCuDouble, task.a.device));
-  const cmx_task rows = log_sum_exp(per_row, task.a), all = log_sum_exp(task.total, per_row);
+  CMX_TRY(cmx_create_scratch(&per_row, 1, task.in.rows, kCuDouble, task.in.device));
+  const cmx_softmax_task rows = log_sum_exp(per_row, task.in),
+                         all = log_sum_exp(task.log_sums, per_row);
   const CuStatus status = cmx_execute(&rows);
   return cmx_release_scratch(&per_row, status == kCuOk ? cmx_execute(&all) : status);
 }
 
 CuStatus CuMatrix_LogSumExp(CuMatrix m, double *log_sum) {
-  const cmx_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), MAT(m));
+  const cmx_softmax_task task = log_sum_exp(cmx_scalar("log_sum", log_sum), MAT(m));
   return CMX_OPERATION(__func__, &task, log_sum_exp_of_all(task));
 }
 
 static CuStatus differentiate(const char *function, cmx_softmax_form form, const CuMatrix *dst,
                               const CuMatrix *value, const CuMatrix *diff) {
-  return cmx_submit(function,
-                    &(cmx_task){kCmxSoftmax, form, .out = cmx_matrix("dst", dst),
-                                .a = cmx_matrix("value", value), .b = cmx_matrix("diff", diff)});
+  return cmx_submit(function, &(cmx_softmax_task){.out = cmx_matrix("dst", dst),
+                                                  .in = cmx_matrix("value", value),
+                                                  .gradient = cmx_matrix("diff", diff),
+                                                  .form = form});
 }
 
 CuStatus CuMatrix_DiffSoftmaxPerRow(CuMatrix dst, CuMatrix value, CuMatrix diff) {

@@ -259,11 +259,11 @@ CuStatus CuSparseMatrix_CopyFromMat(CuSparseMatrix *z, CuMatrix m) {
 }
 
 static CuStatus from_sparse(CuSparseMatrix *z, CuSparseMatrix y, CuTranspose t) {
-  CuSparseMatrix turned;
+  CuSparseMatrix transposed;
   CMX_TRY(cmx_check_transposition(t));
   CMX_TRY(cmx_check_sparse(&y, "y"));
-  if (t == kCuTrans) CMX_TRY(cmx_transpose_sparse(&y, &turned));
-  return assign(z, t == kCuTrans ? &turned : &y);
+  if (t == kCuTrans) CMX_TRY(cmx_transpose_sparse(&y, &transposed));
+  return assign(z, t == kCuTrans ? &transposed : &y);
 }
 
 CuStatus CuSparseMatrix_CopyFromSmat(CuSparseMatrix *z, CuSparseMatrix y, CuTranspose ty) {

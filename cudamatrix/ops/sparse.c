@@ -4,16 +4,12 @@
 
 #define ENTRIES(z) cmx_vector(#z, &(z).values)
 
-static CuStatus run(cmx_sparse_form form, const CuSparseMatrix *z, cmx_task task,
-                    const CuSparseMatrix *to) {
+static CuStatus run_with(const CuSparseMatrix *z, cmx_sparse_task task) {
   CMX_TRY(cmx_work_status());
-  const cmx_view list[] = {VEC(z->row_starts),  VEC(z->columns),  VEC(z->values),
-                           VEC(to->row_starts), VEC(to->columns), VEC(to->values)};
-  task.primitive = kCmxSparse;
-  task.variant = form;
-  task.list = list;
-  task.listed = CMX_COUNT(list);
-  return cmx_dispatch(&task);
+  task.starts = VEC(z->row_starts);
+  task.columns = VEC(z->columns);
+  task.values = VEC(z->values);
+  return cmx_execute(&task);
 }
 
 CuStatus cmx_transpose_sparse(const CuSparseMatrix *z, CuSparseMatrix *transposed) {
@@ -23,7 +19,10 @@ CuStatus cmx_transpose_sparse(const CuSparseMatrix *z, CuSparseMatrix *transpose
   transposed->values = cmx_temporary_vector(count);
   transposed->row_starts = cmx_temporary_indexes(z->cols + 1);
   transposed->columns = cmx_temporary_indexes(count);
-  return run(kCmxSparseTranspose, z, (cmx_task){.out = VEC(transposed->values)}, transposed);
+  return run_with(z, (cmx_sparse_task){.out = VEC(transposed->values),
+                                       .out_starts = VEC(transposed->row_starts),
+                                       .out_columns = VEC(transposed->columns),
+                                       .form = kCmxSparseTranspose});
 }
 
 static CuStatus check_shape(const CuSparseMatrix *z, CuTranspose t, int64_t rows, int64_t cols) {
@@ -39,7 +38,7 @@ static CuStatus list_pairs(const CuSparseMatrix *z, CuTranspose t, CuMatrix *pai
   const CuVector rows = cmx_temporary_indexes(z->values.dim);
   *pairs = cmx_temporary_on(z->values.device, z->values.dim, 2, kCuInt32);
   if (z->values.dim == 0) return cmx_work_status();
-  CMX_TRY(run(kCmxSparseListRows, z, (cmx_task){.out = VEC(rows)}, z));
+  CMX_TRY(run_with(z, (cmx_sparse_task){.out = VEC(rows), .form = kCmxSparseListRows}));
   CMX_TRY(CuMatrix_CopyColFromVec(*pairs, rows, t));
   return CuMatrix_CopyColFromVec(*pairs, z->columns, 1 - t);
 }
@@ -96,11 +95,13 @@ static CuStatus multiply(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose
   CuSparseMatrix left = z;
   if (alpha == 0 || z.values.dim == 0 || m.cols == 0)
     return beta == 0 ? CuMatrix_SetZero(m) : CuMatrix_Scale(m, beta);
-  if (m.cols > INT32_MAX) return cmx_fail(kCuErrorShape, "the dense sizes must be below 2^31");
+
   const bool as_it_is = t == kCuTrans && is_for_a_cuda_graph(m.device);
   if (t == kCuTrans && !as_it_is) CMX_TRY(cmx_transpose_sparse(&z, &left));
-  return run(as_it_is ? kCmxSparseMultiplyTransposed : kCmxSparseMultiply, &left,
-             (cmx_task){.out = MAT(m), .b = MAT(b), .alpha = alpha, .beta = beta}, &left);
+  const cmx_sparse_form form = as_it_is ? kCmxSparseMultiplyTransposed : kCmxSparseMultiply;
+  return run_with(&left,
+                  (cmx_sparse_task){
+                      .out = MAT(m), .dense = MAT(b), .form = form, .alpha = alpha, .beta = beta});
 }
 
 CuStatus CuMatrix_AddSmatMat(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose tz, CuMatrix b,
@@ -113,10 +114,10 @@ CuStatus CuMatrix_AddSmatMat(CuMatrix m, double alpha, CuSparseMatrix z, CuTrans
 static CuStatus multiply_on_right(CuMatrix m, double alpha, CuMatrix a, CuSparseMatrix z,
                                   CuTranspose t, double beta) {
   CMX_TRY(check_shape(&z, t, a.cols, m.cols));
-  const CuMatrix turned = beta != 0 ? cmx_copy_of(m, kCuTrans) : cmx_temporary(m.cols, m.rows);
-  CMX_TRY(multiply(turned, alpha, z, cmx_other_way(t), cmx_copy_of(a, kCuTrans), beta));
+  const CuMatrix transposed = beta != 0 ? cmx_copy_of(m, kCuTrans) : cmx_temporary(m.cols, m.rows);
+  CMX_TRY(multiply(transposed, alpha, z, cmx_other_way(t), cmx_copy_of(a, kCuTrans), beta));
   CMX_TRY(cmx_work_status());
-  return CuMatrix_CopyFromMat(m, turned, kCuTrans);
+  return CuMatrix_CopyFromMat(m, transposed, kCuTrans);
 }
 
 CuStatus CuMatrix_AddMatSmat(CuMatrix m, double alpha, CuMatrix a, CuSparseMatrix z, CuTranspose tz,

@@ -5,16 +5,17 @@
 
 CuStatus CuMatrix_SetPattern(CuMatrix m, uint64_t seed) {
   return cmx_submit(__func__,
-                    &(cmx_task){kCmxVerify, kCmxVerifyPattern, .out = MAT(m), .random.seed = seed});
+                    &(cmx_verify_task){.out = MAT(m), .form = kCmxVerifyPattern, .seed = seed});
 }
 
 CuStatus CuMatrix_AddMatMatReference(CuMatrix c, CuComplex alpha, CuMatrix a, CuTranspose ta,
                                      CuMatrix b, CuTranspose tb, CuComplex beta) {
-  cmx_task task = cmx_gemm_task(&c, alpha.re, &a, ta, &b, tb, beta.re);
-  task.primitive = kCmxVerify;
-  task.variant = kCmxVerifyProduct;
-  task.gemm.alpha_imaginary = alpha.im;
-  task.gemm.beta_imaginary = beta.im;
+  const cmx_verify_task task = {.out = MAT(c),
+                                .a = cmx_factor("a", &a, ta),
+                                .b = cmx_factor("b", &b, tb),
+                                .form = kCmxVerifyProduct,
+                                .alpha = alpha,
+                                .beta = beta};
   return cmx_submit(__func__, &task);
 }
 
@@ -28,11 +29,11 @@ static CuStatus gather(const cmx_view *parts, cmx_difference *whole) {
   return cmx_release_scratch(&seen, status);
 }
 
-static CuStatus measure(cmx_task task, CuDifference *difference) {
+static CuStatus measure(cmx_verify_task task, CuDifference *difference) {
   enum { kMostParts = 1 << 14, kDoublesInPart = sizeof(cmx_difference) / sizeof(double) };
   CMX_TRY(cmx_require_pointer(difference, "difference"));
   *difference = (CuDifference){INFINITY, INFINITY, INFINITY, {0}};
-  CMX_TRY(cmx_check_task(&task));
+  CMX_TRY(cmx_check(&task));
   CMX_TRY(cmx_unless_recording(kCmxResultToHost));
   const int64_t parts = cmx_min(task.a.rows * task.a.cols, kMostParts);
   CMX_TRY(cmx_create_scratch(&task.out, parts, kDoublesInPart, kCuDouble, task.a.device));
@@ -51,6 +52,6 @@ static CuStatus measure(cmx_task task, CuDifference *difference) {
 }
 
 CuStatus CuMatrix_Difference(CuMatrix m, CuMatrix reference, CuDifference *difference) {
-  const cmx_task task = {kCmxVerify, kCmxVerifyDifference, .a = MAT(m), .b = MAT(reference)};
+  const cmx_verify_task task = {.a = MAT(m), .b = MAT(reference), .form = kCmxVerifyDifference};
   return CMX_OPERATION(__func__, &task, measure(task, difference));
 }

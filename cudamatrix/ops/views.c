@@ -84,23 +84,6 @@ CuMatrix CuMatrix_WrapConst(const void *data, int64_t rows, int64_t cols, int64_
                      (CuMatrix){(void *)data, rows, cols, stride, t, d, 0, kCmxReadOnly, {0}});
 }
 
-static CuStatus check_range(const char *unit, int64_t first, int64_t count, int64_t size) {
-  if (first >= 0 && count >= 0 && first <= size && count <= size - first) return kCuOk;
-  if (count == 1) return cmx_fail(kCuErrorRange, "there is no %s %" PRId64, unit, first);
-  return cmx_fail(kCuErrorRange, "there are not %" PRId64 " %ss from %s %" PRId64, count, unit,
-                  unit, first);
-}
-
-CuStatus cmx_narrow(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols) {
-  CMX_TRY(cmx_check_operand(v));
-  CMX_TRY(check_range("row", row, rows, v->rows));
-  CMX_TRY(check_range(v->flags & kCmxVector ? "element" : "column", col, cols, v->cols));
-  if (rows > 0 && cols > 0) v->data = cmx_view_at(v, row, col);
-  v->rows = rows;
-  v->cols = cols;
-  return kCuOk;
-}
-
 CuVector CuVector_Range(CuVector v, int64_t offset, int64_t dim) {
   cmx_view view = VEC(v);
   return vector_view(__func__, cmx_narrow(&view, 0, 1, offset, dim), &view);

@@ -9,7 +9,7 @@ CuStatus cmx_program_copy(cmx_program *copy, const cmx_program *program) {
   copy->nodes = calloc((size_t)program->count + 1, sizeof(cmx_node *));
   bool whole = copy->nodes != NULL;
   for (; whole && copy->count < program->count; copy->count++) {
-    copy->nodes[copy->count] = cmx_node_from(&program->nodes[copy->count]->task);
+    copy->nodes[copy->count] = cmx_node_from(program->nodes[copy->count]->task);
     whole = copy->nodes[copy->count] != NULL;
   }
   if (whole) return kCuOk;

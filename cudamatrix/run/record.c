@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "cudamatrix/graph/graph.h"
+#include "cumatrix/graph.h"
 #include "cumatrix/stream.h"
 #include "cumatrix/timer.h"
 
@@ -48,10 +48,10 @@ static void abandon_recording(CMX_UNUSED void *unused) {
   if (current == NULL) return;
   for (uint64_t gpus = cmx_open_gpus(); gpus != 0; gpus &= gpus - 1)
     CuDevice_SetStream(cmx_gpu_at(__builtin_ctzll(gpus)), NULL);
-  cmx_graph graph = {0};
-  cmx_end_recording(&graph);
-  cmx_program_free(&graph.program);
-  free(graph.temporaries);
+  cmx_recorded recorded = {0};
+  cmx_end_recording(&recorded);
+  cmx_program_free(&recorded.program);
+  free(recorded.temporaries);
 }
 
 __attribute__((constructor)) static void watch_thread_exits(void) {
@@ -74,10 +74,9 @@ static void *with_room(void *array, int64_t count, size_t size) {
   return (count & (count - 1)) != 0 ? array : realloc(array, (size_t)(2 * count + 1) * size);
 }
 
-CuStatus cmx_record_task(CuDevice d, const cmx_task *task) {
+CuStatus cmx_record_task(CuDevice d, cmx_task task) {
   cmx_program *program = &current->program;
-  if ((task->out.flags | task->total.flags) & kCmxScalar)
-    return cmx_spoil_recording(kCmxResultToHost);
+  if (cmx_task_is_awaited(task)) return cmx_spoil_recording(kCmxResultToHost);
   if (program->count > 0 && d != program->device)
     return cmx_spoil_recording("work on a second device");
   if (program->count == kMostNodes) return cmx_spoil_recording("more than 65536 nodes");
@@ -86,8 +85,8 @@ CuStatus cmx_record_task(CuDevice d, const cmx_task *task) {
   program->nodes = nodes;
   cmx_node *node = cmx_node_from(task);
   if (node == NULL) return spoil(cmx_no_memory());
-  if (task->primitive == kCmxRandom)
-    node->task.random = (cmx_random_key){.fill = (uint64_t)program->draws++};
+  if (task.primitive == kCmxRandom)
+    ((cmx_random_task *)node->storage)->key = (cmx_random_key){.fill = (uint64_t)program->draws++};
   program->device = d;
   nodes[program->count++] = node;
   return kCuOk;
@@ -97,7 +96,7 @@ CuStatus cmx_record_creation(const cmx_view *v, int64_t bytes, bool zeroed) {
   creation *creations = with_room(current->creations, current->creation_count, sizeof *creations);
   if (creations == NULL) return spoil(cmx_no_memory());
   current->creations = creations;
-  if (zeroed) CMX_TRY(cmx_record_task(v->device, &(cmx_task){kCmxFill, .out = *v}));
+  if (zeroed) CMX_TRY(cmx_record_task(v->device, CMX_TASK(&(cmx_fill_task){.out = *v})));
   cmx_storage_find(v->handle)->creation = current->creation_count;
   creations[current->creation_count++] = (creation){{v->data, bytes, v->handle}, v->device, 0};
   return kCuOk;
@@ -116,29 +115,28 @@ static int by_address(const void *a, const void *b) {
   return (first > second) - (first < second);
 }
 
-CuStatus cmx_end_recording(cmx_graph *graph) {
+CuStatus cmx_end_recording(cmx_recorded *recorded) {
   recording *ended = current;
   if (ended == NULL) return cmx_fail(kCuErrorRecording, "this thread is not recording");
   current = NULL;
   cmx_recorders--;
-  cmx_program *program = &graph->program;
+  cmx_program *program = &recorded->program;
   *program = ended->program;
-  graph->temporaries = calloc((size_t)ended->creation_count + 1, sizeof *graph->temporaries);
+  recorded->temporaries = calloc((size_t)ended->creation_count + 1, sizeof *recorded->temporaries);
   for (int64_t i = 0; i < ended->creation_count; i++) {
     const creation *c = &ended->creations[i];
     if (c->held_as == 0) continue;
     cmx_storage_release(c->held_as);  // a GPU that fails here fails the next call too
-    if (graph->temporaries != NULL && c->device == program->device)
-      graph->temporaries[program->temporary_count++] = c->block;
+    if (recorded->temporaries != NULL && c->device == program->device)
+      recorded->temporaries[program->temporary_count++] = c->block;
   }
-  program->temporaries = graph->temporaries;
-  if (graph->temporaries != NULL)
-    qsort(graph->temporaries, (size_t)program->temporary_count, sizeof *graph->temporaries,
+  program->temporaries = recorded->temporaries;
+  if (recorded->temporaries != NULL)
+    qsort(recorded->temporaries, (size_t)program->temporary_count, sizeof *recorded->temporaries,
           by_address);
-  graph->stats = (CuGraphStats){program->count, .build_seconds = CuTimer_Elapsed(ended->timer),
-                                .device = program->device};
+  recorded->seconds = CuTimer_Elapsed(ended->timer);
   const CuStatus status =
-      graph->temporaries != NULL ? cmx_recall(&ended->failure) : cmx_no_memory();
+      recorded->temporaries != NULL ? cmx_recall(&ended->failure) : cmx_no_memory();
   free(ended->creations);
   free(ended);
   return status;

@@ -3,8 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "base/error.h"
-#include "base/task.h"
+#include "cudamatrix/run/program.h"
 
 // How many threads are recording. While none is, a hook is one load and a branch.
 extern atomic_int cmx_recorders;
@@ -25,9 +24,18 @@ static inline CuStatus cmx_unless_recording(const char *what) {
   return cmx_is_recording() ? cmx_spoil_recording(what) : kCuOk;
 }
 
+typedef struct {
+  cmx_program program;
+  cmx_temporary_block *temporaries;  // which the program borrows
+  double seconds;
+} cmx_recorded;
+
+// Fills in a zeroed `recorded`, which the caller frees whatever the status.
+CuStatus cmx_end_recording(cmx_recorded *recorded);
+
 // The rest are for a thread that is recording.
 
-CuStatus cmx_record_task(CuDevice d, const cmx_task *task);
+CuStatus cmx_record_task(CuDevice d, cmx_task task);
 CuStatus cmx_record_creation(const cmx_view *v, int64_t bytes, bool zeroed);
 
 // Returns false unless the memory was created in the recording, which then keeps it.

@@ -1,46 +1,53 @@
-// The one place through which every operation runs.
+// The one place through which every operation runs. The macros take a pointer to any kind of task.
 #pragma once
 
 #include "cudamatrix/device/observe.h"
+#include "cudamatrix/primitives/rules.h"
+#include "cudamatrix/run/create.h"
 #include "cudamatrix/run/record.h"
-#include "cudamatrix/task/check.h"
 
-// Checks a task and runs it where its operands are, leaving any error unpublished. It is for
-// operations made of several tasks.
-CuStatus cmx_execute(const cmx_task *task);
+// ---- Steps of an operation. They leave any error unpublished. ----
+
+CMX_INLINE CuStatus cmx_check_task(cmx_task task) { return cmx_rules_of(task)->check(task); }
+#define cmx_check(...) cmx_check_task(CMX_TASK(__VA_ARGS__))
+
+// Runs a checked task where its operands are, or records it.
+CuStatus cmx_dispatch_task(cmx_task task);
+#define cmx_dispatch(...) cmx_dispatch_task(CMX_TASK(__VA_ARGS__))
+
+// Checks and dispatches.
+CuStatus cmx_execute_task(cmx_task task);
+#define cmx_execute(...) cmx_execute_task(CMX_TASK(__VA_ARGS__))
 
 // The same for a task whose shapes only the operation can judge. `rule` says what it asks of them.
-CuStatus cmx_execute_if(const cmx_task *task, bool fits, const char *rule);
+CuStatus cmx_execute_task_if(cmx_task task, bool fits, const char *rule);
+#define cmx_execute_if(task, fits, rule) cmx_execute_task_if(CMX_TASK(task), fits, rule)
 
-// Publishes a failure with the task's operands described, and sets its scalar result to NaN.
-CuStatus cmx_refuse(const char *function, const cmx_task *task, CuStatus status);
-
-static inline CuStatus cmx_conclude(const char *function, const cmx_task *task, CuStatus status) {
-  cmx_observe_end();
-  return status == kCuOk ? kCuOk : cmx_refuse(function, task, status);
-}
-
-// The body of a public operation: `work` gives its status, and `task` lists its operands. A macro,
-// so that the profile's clock starts before the work does.
-#define CMX_OPERATION(function, task, work) \
-  (cmx_observe_begin(function), cmx_conclude(function, task, work))
-
-static inline CuStatus cmx_submit(const char *function, const cmx_task *task) {
-  return CMX_OPERATION(function, task, cmx_execute(task));
-}
-
-// Gives the first task a temporary output, which becomes `input` of the second, and runs both.
-CuStatus cmx_in_two_steps(cmx_task first, int64_t rows, int64_t cols, cmx_task *second,
-                          cmx_view *input);
+// Executes two tasks. `output` is an operand of the first that has a shape but no memory. It gets
+// some for the while, and becomes `input` of the second.
+CuStatus cmx_in_two_steps(cmx_task first, cmx_view *output, cmx_task second, cmx_view *input);
 
 // Copies `from` to scratch memory, which the caller releases whatever the status.
 CuStatus cmx_stage(cmx_view *scratch, const cmx_view *from, CuDtype t, CuDevice d);
 
-// The steps of cmx_execute.
-CuStatus cmx_check_task(const cmx_task *task);
-CuStatus cmx_dispatch(const cmx_task *task);
-CuStatus cmx_copy_between_devices(const cmx_task *task);
-CuStatus cmx_run_on_gpu(CuDevice gpu, const cmx_task *task);
+// ---- Whole operations ----
 
-// Gives the first of as many keys in a row.
-cmx_random_key cmx_take_random_keys(int64_t fills);
+// Publishes a failure with the operands described, and sets a scalar result among them to NaN.
+CuStatus cmx_refuse(const char *function, cmx_operands operands, CuStatus status);
+
+static inline CuStatus cmx_conclude(const char *function, cmx_operands operands, CuStatus status) {
+  cmx_observe_end();
+  return status == kCuOk ? kCuOk : cmx_refuse(function, operands, status);
+}
+
+// The body of a public operation, whose status `work` gives. It is about a task's operands, or
+// about an array of views. These are macros so that the profile's clock starts before the work.
+#define CMX_OPERATION(function, task, work) \
+  (cmx_observe_begin(function), cmx_conclude(function, cmx_operands_of(CMX_TASK(task)), work))
+#define CMX_OPERATION_ON(function, views, work) \
+  (cmx_observe_begin(function),                 \
+   cmx_conclude(function, (cmx_operands){views, CMX_COUNT(views)}, work))
+
+// The body of one that only executes a task.
+CuStatus cmx_submit_task(const char *function, cmx_task task);
+#define cmx_submit(function, ...) cmx_submit_task(function, CMX_TASK(__VA_ARGS__))

@@ -1,6 +1,7 @@
-// Copies between devices. The bus carries the host's elements as they are; any conversion or
-// transposition happens on the GPU, which is far quicker at it.
-#include "cudamatrix/run/submit.h"
+#include "cudamatrix/run/transfer.h"
+
+#include "cudamatrix/run/create.h"
+#include "cudamatrix/run/record.h"
 
 static CuStatus move(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
   cmx_storage_note_use((to->device != kCuHost ? to : from)->handle, queue);
@@ -8,7 +9,7 @@ static CuStatus move(cmx_queue queue, const cmx_view *to, const cmx_view *from) 
 }
 
 static CuStatus rearrange(const cmx_view *to, const cmx_view *from) {
-  return cmx_run_on_gpu(to->device, &(cmx_task){.primitive = kCmxCopy, .out = *to, .a = *from});
+  return cmx_run_on_gpu(to->device, CMX_TASK(&(cmx_copy_task){.to = *to, .from = *from}));
 }
 
 static CuStatus move_through_scratch(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
@@ -40,8 +41,8 @@ static CuStatus copy_with_host(cmx_view to, cmx_view from, bool async) {
   return async ? kCuOk : cmx_gpu->synchronize(queue);
 }
 
-CuStatus cmx_copy_between_devices(const cmx_task *task) {
-  const cmx_view *to = &task->out, *from = &task->a;
+CuStatus cmx_copy_between_devices(const cmx_copy_task *task) {
+  const cmx_view *to = &task->to, *from = &task->from;
   CMX_TRY(
       cmx_unless_recording(to->flags & kCmxScalar ? kCmxResultToHost : "a copy between devices"));
   if (to->device == kCuHost || from->device == kCuHost) {

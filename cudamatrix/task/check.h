@@ -58,5 +58,30 @@ CMX_INLINE CuStatus cmx_check_arithmetic(const cmx_view *v, const cmx_view *w) {
   return cmx_check_alike(v, w);
 }
 
+// Checks an output and an input, which are alike in that way, and apart.
+static inline CuStatus cmx_check_apart_and_alike(const cmx_view *out, const cmx_view *in) {
+  CMX_TRY(cmx_check_output(out));
+  CMX_TRY(cmx_check_arithmetic(in, out));
+  return cmx_check_apart(out, in);
+}
+
+// Checks inputs of one shape and of one of `types`, and an output like them. Only `a` must be
+// there.
+CMX_INLINE CuStatus cmx_check_pass(const cmx_view *out, const cmx_view *a, const cmx_view *b,
+                                   int types) {
+  CMX_TRY(cmx_check_operand(a));
+  CMX_TRY(cmx_check_type(a, types));
+  if (cmx_view_is_present(b)) {
+    CMX_TRY(cmx_check_operand(b));
+    CMX_TRY(cmx_check_alike(a, b));
+    CMX_TRY(cmx_check_same_shape(a, b));
+  }
+  if (!cmx_view_is_present(out)) return kCuOk;
+  CMX_TRY(cmx_check_output(out));
+  CMX_TRY(cmx_check_alike(out, a));
+  CMX_TRY(cmx_check_elementwise(out, a));
+  return cmx_view_is_present(b) ? cmx_check_elementwise(out, b) : kCuOk;
+}
+
 // Checks an object that is to be resized or freed.
 CuStatus cmx_check_owner(const cmx_view *v);

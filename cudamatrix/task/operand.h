@@ -11,12 +11,11 @@ enum {
   kCmxPoisoned = 1 << 3,  // the handle then numbers the failure that made it
   kCmxPinned = 1 << 4,
   kCmxStoredFlags = (1 << 5) - 1,
-  // How an operand was passed.
+  // How an operand was passed. base/view.h has more.
   kCmxVector = 1 << 8,
   kCmxTransposed = 1 << 9,
   kCmxBadTranspose = 1 << 10,
-  kCmxScalar = 1 << 11,  // a `double *` that the caller waits for
-  // How an operand of a map may differ from the lead.
+  // How an operand of a map may differ from its subject.
   kCmxEitherPrecision = 1 << 12,
   kCmxRepeatsDown = 1 << 13,
   kCmxRepeatsAcross = 1 << 14,
@@ -33,13 +32,15 @@ CMX_INLINE cmx_view cmx_vector(const char *name, const CuVector *v) {
                     v->device,
                     name,
                     v->private_handle,
-                    (v->private_flags & kCmxStoredFlags) | kCmxVector};
+                    (v->private_flags & kCmxStoredFlags) | kCmxVector,
+                    true};
 }
 
 CMX_INLINE cmx_view cmx_matrix(const char *name, const CuMatrix *m) {
   return (cmx_view){
       m->data,  m->rows,   m->cols, m->stride,         1,
-      m->dtype, m->device, name,    m->private_handle, m->private_flags & kCmxStoredFlags};
+      m->dtype, m->device, name,    m->private_handle, m->private_flags & kCmxStoredFlags,
+      true};
 }
 
 CMX_INLINE cmx_view cmx_matrix_op(const char *name, const CuMatrix *m, CuTranspose t) {
@@ -56,7 +57,8 @@ CMX_INLINE cmx_view cmx_matrix_op(const char *name, const CuMatrix *m, CuTranspo
                     m->device,
                     name,
                     m->private_handle,
-                    (m->private_flags & kCmxStoredFlags) | how};
+                    (m->private_flags & kCmxStoredFlags) | how,
+                    true};
 }
 
 // A parameter as an operand under its own name.
@@ -87,7 +89,7 @@ CMX_INLINE int64_t cmx_group_size(int64_t cols, int64_t groups) {
 }
 
 CMX_INLINE cmx_view cmx_scalar(const char *name, double *x) {
-  return (cmx_view){(char *)x, 1, 1, 0, 1, kCuDouble, kCuHost, name, 0, kCmxScalar};
+  return (cmx_view){(char *)x, 1, 1, 0, 1, kCuDouble, kCuHost, name, 0, kCmxScalar, true};
 }
 
 CMX_INLINE CuVector cmx_to_vector(const cmx_view *v) {
@@ -121,19 +123,3 @@ void cmx_describe_operands(const cmx_view *operands, int count);
 
 // Narrows a view to a block of it, or fails and leaves it alone.
 CuStatus cmx_narrow(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols);
-
-// Gives *v, whose name, shape, type and device are set, memory of its own.
-CuStatus cmx_create(cmx_view *v, CuInitFlags flags);
-
-// Unset memory with tight rows, for use within one call.
-static inline CuStatus cmx_create_scratch(cmx_view *v, int64_t rows, int64_t cols, CuDtype t,
-                                          CuDevice d) {
-  *v = cmx_view_tight(NULL, rows, cols, t, d);
-  return cmx_create(v, kCuUndefined | kCuStrideEqualNumCols);
-}
-
-// Releases scratch memory, and passes on the status of the work that used it.
-static inline CuStatus cmx_release_scratch(const cmx_view *v, CuStatus status) {
-  const CuStatus released = v->handle != 0 ? cmx_storage_release(v->handle) : kCuOk;
-  return status != kCuOk ? status : released;
-}

@@ -15,6 +15,11 @@ static inline bool cmx_views_coincide(const cmx_view *a, const cmx_view *b) {
          (a->cols == 1 || a->col_step == b->col_step);
 }
 
+// The same for views of any shapes.
+static inline bool cmx_same_elements(const cmx_view *a, const cmx_view *b) {
+  return a->rows == b->rows && a->cols == b->cols && cmx_views_coincide(a, b);
+}
+
 // Whether every element of `part` is certainly one of `whole`.
 bool cmx_view_covers(const cmx_view *whole, const cmx_view *part);
 

@@ -1,6 +1,6 @@
 // out[i] = alpha * sum(a[i, k] * b[i, k]) + beta * out[i], once b has been transposed.
 //
-// A vector holds neighbouring outputs, and whatever is contiguous in k is turned over tile by tile
+// A vector holds neighbouring outputs, and whatever is contiguous in k is transposed tile by tile
 // in registers, so each cache line is fetched once. Long sums that are contiguous in both operands
 // are plain dot products.
 #include <stdlib.h>
@@ -23,7 +23,7 @@ typedef struct {
 } factor;
 
 typedef struct {
-  const cmx_task *task;
+  const cmx_diag_product_task *task;
   factor a, b;  // if only one is contiguous in k, it is a; b has no data if it is all ones
   int64_t outputs, terms;
   int64_t panels, segments, segment_length;
@@ -100,7 +100,7 @@ static void add_panel(const plan *p, int64_t first, int64_t outputs, int64_t sta
   }
 }
 
-static void store_outputs(const cmx_task *task, int64_t first, int64_t outputs,
+static void store_outputs(const cmx_diag_product_task *task, int64_t first, int64_t outputs,
                           const double *sums) {
   const double alpha = task->alpha, beta = task->beta;
   const int64_t step = task->out.col_step;
@@ -150,7 +150,7 @@ CMX_INLINE factor factor_of(char *data, int64_t i_step, int64_t k_step) {
   return (factor){(real *)data, i_step * k_step, k_step == 1};
 }
 
-CuStatus CMX_SIMD(diag_product)(const cmx_task *task) {
+CuStatus CMX_SIMD(diag_product)(const cmx_diag_product_task *task) {
   const factor a = factor_of(task->a.data, task->a.row_step, task->a.col_step);
   const factor b = cmx_view_is_present(&task->b)
                        ? factor_of(task->b.data, task->b.col_step, task->b.row_step)

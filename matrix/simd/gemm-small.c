@@ -1,11 +1,11 @@
 // Products so small that a BLAS would take longer to set up than they take to do. The operands stay
-// where they are, unless b has to be turned over.
+// where they are, unless b has to be transposed.
 #include "matrix/simd/simd.h"
 
 enum { kRows = 4 };
 
 typedef struct {
-  const cmx_task *task;
+  const cmx_gemm_task *task;
   const real *b;
   int64_t b_step;
 } product;
@@ -36,14 +36,14 @@ CMX_INLINE void multiply_tile(product p, int64_t row, int64_t col, int vectors, 
   }
 }
 
-void CMX_SIMD(small_gemm)(const cmx_task *task) {
+void CMX_SIMD(small_gemm)(const cmx_gemm_task *task) {
   const cmx_view *b = &task->b;
   product p = {task, (const real *)b->data, b->row_step};
-  _Alignas(vec) real turned[kCmxSmallProduct * kCmxSmallProduct];
+  _Alignas(vec) real transposed[kCmxSmallProduct * kCmxSmallProduct];
   if (b->col_step != 1) {
-    const cmx_view to = cmx_view_tight(turned, b->rows, b->cols, kRealType, kCuHost);
+    const cmx_view to = cmx_view_tight(transposed, b->rows, b->cols, kRealType, kCuHost);
     CMX_SIMD(copy_block)(&to, b);
-    p = (product){task, turned, b->cols};
+    p = (product){task, transposed, b->cols};
   }
   for (int64_t row = 0; row < task->out.rows; row += kRows) {
     int64_t col = 0;

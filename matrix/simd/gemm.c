@@ -92,7 +92,7 @@ static cmx_view part_of(cmx_view v, int imaginary) {
   return v;
 }
 
-static void multiply_complex(const workspace *w, const cmx_task *t) {
+static void multiply_complex(const workspace *w, const cmx_gemm_task *t) {
   const int64_t rows = t->out.rows, cols = t->out.cols;
   const real *re = w->sums, *im = w->sums + rows * cols;
   const double a_sign = cmx_view_is_conjugated(&t->a) ? -1 : 1,
@@ -109,7 +109,8 @@ static void multiply_complex(const workspace *w, const cmx_task *t) {
   for (int64_t row = 0; row < rows; row++) {
     real *to = (real *)cmx_view_at(&t->out, row, 0);
     for (int64_t col = 0; col < cols; col++) {
-      const CuComplex z = cmx_scale_and_add(t, (CuComplex){*re++, *im++}, row, col);
+      const CuComplex z = cmx_scale_and_add(cmx_alpha_of(t), (CuComplex){*re++, *im++},
+                                            cmx_beta_of(t), &t->out, row, col);
       *to++ = (real)z.re;
       *to++ = (real)z.im;
     }
@@ -118,7 +119,7 @@ static void multiply_complex(const workspace *w, const cmx_task *t) {
 
 static bool holds_its_own_sums(CuDtype t) { return t == kRealType || t == kCuInt32; }
 
-static void multiply_block(const workspace *w, const cmx_task *t) {
+static void multiply_block(const workspace *w, const cmx_gemm_task *t) {
   if (holds_its_own_sums(t->out.dtype)) {
     accumulate(w, &t->out, t->alpha, &t->a, &t->b, t->beta);
   } else if (cmx_dtype_is_complex(t->out.dtype)) {
@@ -132,7 +133,7 @@ static void multiply_block(const workspace *w, const cmx_task *t) {
 }
 
 typedef struct {
-  const cmx_task *task;
+  const cmx_gemm_task *task;
   int64_t block_rows, block_cols, blocks, blocks_across;
   int64_t a_size, b_size, worker_size;  // in reals
   real *memory;
@@ -142,7 +143,7 @@ typedef struct {
 static void work(void *context, int64_t worker, int64_t last_worker) {
   (void)last_worker;  // one workspace will do, since the blocks are dealt out here
   product *p = context;
-  const cmx_task *whole = p->task;
+  const cmx_gemm_task *whole = p->task;
   real *a = p->memory + worker * p->worker_size, *b = a + 2 * p->a_size;
   const workspace w = {
       {a, a + p->a_size, kPackedStep}, {b, b + p->b_size, kTileCols}, b + 2 * p->b_size};
@@ -151,7 +152,7 @@ static void work(void *context, int64_t worker, int64_t last_worker) {
                   col = i % p->blocks_across * p->block_cols;
     const int64_t rows = cmx_min(p->block_rows, whole->out.rows - row),
                   cols = cmx_min(p->block_cols, whole->out.cols - col);
-    cmx_task part = *whole;
+    cmx_gemm_task part = *whole;
     part.out = cmx_view_block(&whole->out, (cmx_block){row, rows, col, cols});
     part.a = cmx_view_block(&whole->a, (cmx_block){row, rows, 0, whole->a.cols});
     part.b = cmx_view_block(&whole->b, (cmx_block){0, whole->b.rows, col, cols});
@@ -174,7 +175,7 @@ static void cut_into_blocks(product *p, int64_t threads) {
   p->blocks = cmx_ceil_div(m, p->block_rows) * p->blocks_across;
 }
 
-CuStatus CMX_SIMD(gemm)(const cmx_task *task) {
+CuStatus CMX_SIMD(gemm)(const cmx_gemm_task *task) {
   const int64_t m = task->out.rows, n = task->out.cols, k = task->a.cols;
   product p = {.task = task};
   cut_into_blocks(&p, CuCpu_NumThreads());

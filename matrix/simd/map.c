@@ -14,7 +14,7 @@ enum {
   kStageElements = (1 << 14) / sizeof(real),  // for all the staged operands together
   kSumElements = (1 << 14) / sizeof(real),
   kRowsInReal = 32,
-  kTurnedCols = 64,
+  kTransposedCols = 64,
   kMostSegments = 32,
 };
 
@@ -31,11 +31,11 @@ typedef struct {
   unsigned mixed;  // a bit for each input that is really of the other precision
 } row_set;
 
-CMX_INLINE void load_inputs(vec *in, int inputs, const row_set *rows, unsigned mixed, int64_t turn,
+CMX_INLINE void load_inputs(vec *in, int inputs, const row_set *rows, unsigned mixed, int64_t sweep,
                             int64_t within, int64_t count) {
   CMX_UNROLL for (int k = 0; k < inputs; k++) {
-    in[k] = mixed >> k & 1 ? load_other_precision(rows->in[k], turn + within, count)
-                           : vec_load(rows->in[k] + (turn & rows->mask[k]) + within, count, 1);
+    in[k] = mixed >> k & 1 ? load_other_precision(rows->in[k], sweep + within, count)
+                           : vec_load(rows->in[k] + (sweep & rows->mask[k]) + within, count, 1);
   }
 }
 
@@ -48,12 +48,12 @@ CMX_INLINE void store_results(const vec *out, cmx_arity arity, const row_set *ro
   }
 }
 
-#define MAP_VECTOR(name, mixed, turn, within, count)                      \
+#define MAP_VECTOR(name, mixed, sweep, within, count)                     \
   do {                                                                    \
     vec in[kCmxMostInputs], out[kCmxMostOutputs + kCmxMostSums];          \
-    load_inputs(in, arity.inputs, &rows, mixed, turn, within, count);     \
+    load_inputs(in, arity.inputs, &rows, mixed, sweep, within, count);    \
     cmx_map_##name(out, in, vec_splat(rows.alpha), vec_splat(rows.beta)); \
-    store_results(out, arity, &rows, (turn) + (within), count);           \
+    store_results(out, arity, &rows, (sweep) + (within), count);          \
   } while (0)
 
 // The copy tells the compiler that no store can change the pointers.
@@ -76,7 +76,7 @@ CMX_ALL_MAPS(DEFINE_LOOP)
 static void (*const kLoops[])(const row_set *, int64_t) = {CMX_ALL_MAPS(LOOP)};
 
 typedef struct {
-  const cmx_task *task;
+  const cmx_map_task *task;
   cmx_arity arity;
   cmx_map_layout map;
   int64_t tile_rows, tile_cols;
@@ -90,7 +90,7 @@ CMX_INLINE bool is_grouped(const plan *p, const cmx_view *v) {
 }
 
 CMX_INLINE bool is_staged(const plan *p, const cmx_view *v) {
-  const bool readable = v->dtype == kRealType || cmx_map_mixes(p->task->variant);
+  const bool readable = v->dtype == kRealType || cmx_map_mixes(p->task->formula);
   return cmx_view_is_present(v) && v->col_step != 0 &&
          (v->col_step != 1 || !readable || is_grouped(p, v));
 }
@@ -110,9 +110,13 @@ static void spread_groups(const cmx_view *stage, const cmx_view *v, cmx_block ti
   }
 }
 
+CMX_INLINE cmx_view block_of(const cmx_view *v, cmx_block block) {
+  return cmx_view_is_present(v) ? cmx_view_block(v, block) : *v;
+}
+
 // The tile of an operand as the loops need it. A staged one takes its memory from *space.
 CMX_INLINE cmx_view tile_of(const plan *p, const cmx_view *v, cmx_block tile, real **space) {
-  if (!is_staged(p, v)) return cmx_view_is_present(v) ? cmx_view_block(v, tile) : *v;
+  if (!is_staged(p, v)) return block_of(v, tile);
   cmx_view stage =
       cmx_view_tight(*space, v->row_step == 0 ? 1 : tile.rows, tile.cols, kRealType, kCuHost);
   *space += cmx_round_up(stage.rows * tile.cols, kLanes) + kLanes;
@@ -142,19 +146,22 @@ static void map_rows(const plan *p, const cmx_view *outputs, const cmx_view *inp
   rows.alpha = (real)p->task->alpha;
   rows.beta = (real)p->task->beta;
   rows.mixed = 0;
+  for (int k = 0; k < arity.inputs; k++) {
+    const cmx_view *in = &inputs[k];
+    if (cmx_view_is_present(in) && in->col_step != 0 && in->dtype != kRealType)
+      rows.mixed |= 1U << k;
+  }
   for (int k = 0; k < arity.sums; k++) rows.results[arity.outputs + k] = sums + k * sum_step;
-  const int64_t done =
-      p->task->variant == kCmxMapColumnSums ? add_rows_in_fours(sums, inputs, tile) : 0;
+  const bool plain_sums = p->task->formula == kCmxMapColumnSums && arity.inputs == 1;
+  const int64_t done = plain_sums ? add_rows_in_fours(sums, inputs, tile) : 0;
   for (int64_t row = done; row < tile.rows; row++) {
     for (int k = 0; k < arity.outputs; k++) {
       const cmx_view *out = &outputs[k];
       rows.results[k] = cmx_view_is_present(out) ? (real *)out->data + row * out->row_step : NULL;
     }
-    for (int k = 0; k < arity.inputs; k++) {
+    for (int k = 0; k < arity.inputs; k++)
       rows.in[k] = input_row(&inputs[k], row, constants[k], kStrideVectors, &rows.mask[k]);
-      if (rows.mask[k] != 0 && inputs[k].dtype != kRealType) rows.mixed |= 1U << k;
-    }
-    kLoops[p->task->variant](&rows, tile.cols);
+    kLoops[p->task->formula](&rows, tile.cols);
   }
 }
 
@@ -164,8 +171,7 @@ static void map_tile(const plan *p, cmx_block tile, real *space, real *sums, int
     outputs[k] = tile_of(p, &p->map.outputs[k], tile, &space);
   for (int k = 0; k < p->arity.inputs; k++) {
     const cmx_view *in = &p->map.inputs[k];
-    if (k > 0 && is_staged(p, in) && in->name == in[-1].name && in->data == in[-1].data &&
-        in->rows == in[-1].rows) {
+    if (k > 0 && is_staged(p, in) && memcmp(in, in - 1, offsetof(cmx_view, name)) == 0) {
       inputs[k] = inputs[k - 1];  // one operand, given twice
       continue;
     }
@@ -202,7 +208,11 @@ static void map_staged_block(const void *context, cmx_block block) {
 }
 
 static void map_block(const void *context, cmx_block block) {
-  map_tile(context, block, NULL, NULL, 0);
+  const plan *p = context;
+  cmx_view outputs[kCmxMostOutputs], inputs[kCmxMostInputs];
+  for (int k = 0; k < p->arity.outputs; k++) outputs[k] = block_of(&p->map.outputs[k], block);
+  for (int k = 0; k < p->arity.inputs; k++) inputs[k] = block_of(&p->map.inputs[k], block);
+  map_rows(p, outputs, inputs, block, NULL, 0);
 }
 
 // Returns whether any operand is staged.
@@ -210,17 +220,17 @@ static bool choose_tiles(plan *p) {
   int staged = 0;
   for (int k = 0; k < p->arity.outputs; k++) staged += is_staged(p, &p->map.outputs[k]);
   p->transposes = false;
-  bool all_steady = staged == 0;
+  bool all_broadcast = staged == 0;
   for (const cmx_view *in = p->map.inputs; in < p->map.inputs + p->arity.inputs; in++) {
     staged += is_staged(p, in);
-    p->transposes |= cmx_view_is_turned(in);
-    all_steady &= !is_staged(p, in) || in->row_step == 0;
+    p->transposes |= cmx_view_is_transposed(in);
+    all_broadcast &= !is_staged(p, in) || in->row_step == 0;
   }
   p->tile_rows = p->map.rows;
   p->tile_cols = p->map.cols;
   if (staged == 0) return false;
-  p->tile_cols = cmx_min(p->map.cols, p->transposes ? kTurnedCols : kStageElements / staged);
-  if (!all_steady) p->tile_rows = cmx_max(1, kStageElements / staged / p->tile_cols);
+  p->tile_cols = cmx_min(p->map.cols, p->transposes ? kTransposedCols : kStageElements / staged);
+  if (!all_broadcast) p->tile_rows = cmx_max(1, kStageElements / staged / p->tile_cols);
   return true;
 }
 
@@ -239,7 +249,7 @@ static void add_items(void *context, int64_t first, int64_t last) {
   const int count = p->arity.sums;
   vec memory[kSumElements / kLanes];
   real *sums = (real *)memory;
-  const int band = p->task->variant == kCmxMapColumnSums ? 4 * kRowsInReal : kRowsInReal;
+  const int band = p->task->formula == kCmxMapColumnSums ? 4 * kRowsInReal : kRowsInReal;
   for (int64_t item = first; item < last; item++) {
     const int64_t segment = item / p->panels, col = item % p->panels * panel_cols(p);
     const int64_t cols = cmx_min(panel_cols(p), p->map.cols - col),
@@ -255,7 +265,7 @@ static void add_items(void *context, int64_t first, int64_t last) {
   }
 }
 
-CMX_INLINE int64_t element_cost(const plan *p) { return 2 * p->task->listed; }
+CMX_INLINE int64_t element_cost(const plan *p) { return 2 * p->task->operands.count; }
 
 static CuStatus map_with_sums(plan *p) {
   const int count = p->arity.sums;
@@ -274,7 +284,7 @@ static CuStatus map_with_sums(plan *p) {
       for (int64_t segment = 0; segment < segments; segment++)
         sums[k] += p->partials[(segment * count + k) * cols + col];
     }
-    cmx_store_sums(p->task->variant, count, targets, col, sums);
+    cmx_store_sums(p->task->formula, count, targets, col, sums);
   }
   free(p->partials);
   return kCuOk;
@@ -283,15 +293,16 @@ static CuStatus map_with_sums(plan *p) {
 static CuStatus map_through_tiles(const void *context) {
   plan *p = (plan *)context;
   if (p->arity.sums > 0) return map_with_sums(p);
-  cmx_for_each_block(p->map.rows, p->map.cols, p->transposes ? 2 * kTurnedCols : kCmxBlockElements,
-                     element_cost(p), map_staged_block, p);
+  cmx_for_each_block(p->map.rows, p->map.cols,
+                     p->transposes ? 2 * kTransposedCols : kCmxBlockElements, element_cost(p),
+                     map_staged_block, p);
   return kCuOk;
 }
 
-CuStatus CMX_SIMD(map)(const cmx_task *task) {
+CuStatus CMX_SIMD(map)(const cmx_map_task *task) {
   plan p;  // not zeroed: that would cost more than a small map
   p.task = task;
-  p.arity = cmx_arity_of(task->variant);
+  p.arity = cmx_arity_of(task->formula);
   cmx_lay_out_map(&p.map, task);
   if (choose_tiles(&p) || p.arity.sums > 0)
     return cmx_call_with_stack(kCmxTileStack, map_through_tiles, &p);

@@ -5,24 +5,24 @@
 #include "matrix/simd/simd.h"
 
 static void normalize_rows(void *context, int64_t first, int64_t last) {
-  const cmx_normalize_job *job = context;
-  const int64_t n = job->x.cols;
-  const bool forward = job->form == kCmxNormalizeForward;
-  const real keeps = (real)(job->form == kCmxNormalizeAddBackward);
+  const cmx_normalize_task *task = context;
+  const int64_t n = task->x.cols;
+  const bool forward = task->form == kCmxNormalizeForward;
+  const real keeps = (real)(task->form == kCmxNormalizeAddBackward);
   for (int64_t row = first; row < last; row++) {
-    const span x = span_native(span_of_row(&job->x, row, 0));
-    const span g = forward ? x : span_native(span_of_row(&job->g, row, 0));
+    const span x = span_native(span_of_row(&task->x, row, 0));
+    const span g = forward ? x : span_native(span_of_row(&task->g, row, 0));
     const double xx =
         CMX_SIMD(reduce_run)(kCmxReduceNorm2, &(reduce_operands){.a = x, .alpha = 1}, n);
     const double xg =
         forward ? 0 : CMX_SIMD(reduce_run)(kCmxReduceDot, &(reduce_operands){.a = x, .b = g}, n);
-    const cmx_row_factors factors = cmx_normalize_row(job, row, xx, xg, true);
+    const cmx_row_factors factors = cmx_normalize_row(task, row, xx, xg, true);
     if (cmx_normalize_needs_care(kRealType, xx, xg, factors)) {
-      cmx_normalize_with_care(job, row);
+      cmx_normalize_with_care(task, row);
       continue;
     }
     const real of_x = (real)factors.of_x, of_g = (real)factors.of_g;
-    real *out = (real *)cmx_view_at(&job->out, row, 0);
+    real *out = (real *)cmx_view_at(&task->out, row, 0);
     if (forward) {
       FOR_EACH_VECTOR(0, n, vec_store(out + i, count, of_x * span_load(x, i, count, 0)););
     } else {
@@ -34,8 +34,7 @@ static void normalize_rows(void *context, int64_t first, int64_t last) {
   }
 }
 
-CuStatus CMX_SIMD(normalize)(const cmx_task *task) {
-  cmx_normalize_job job = cmx_normalize_job_of(task);
-  cmx_parallel_for(task->a.rows, 4 * task->a.rows * task->a.cols, normalize_rows, &job);
+CuStatus CMX_SIMD(normalize)(const cmx_normalize_task *task) {
+  cmx_parallel_for(task->x.rows, 4 * task->x.rows * task->x.cols, normalize_rows, (void *)task);
   return kCuOk;
 }

@@ -69,15 +69,15 @@ CMX_INLINE bool squares_are_in_range(vec totals) {
          !isnan(vec_lane_sum(totals));
 }
 
-CMX_INLINE void pool_rows(cmx_reduction formula, const cmx_task *task, int64_t first,
+CMX_INLINE void pool_rows(cmx_reduction formula, const cmx_pool_task *task, int64_t first,
                           int64_t last) {
-  const cmx_indexes indexes = cmx_indexes_of(task);
+  const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const real alpha = (real)task->alpha;
   const int64_t out_step = task->out.row_step;
   for (int64_t top = first * kLanes; top < last * kLanes; top += kLanes) {
-    band b = {.count = cmx_min(kLanes, task->a.rows - top), .step = task->a.col_step};
-    for (int r = 0; r < kLanes && task->a.cols > 0; r++)
-      b.rows[r] = (const real *)cmx_view_at(&task->a, top + cmx_min(r, b.count - 1), 0);
+    band b = {.count = cmx_min(kLanes, task->in.rows - top), .step = task->in.col_step};
+    for (int r = 0; r < kLanes && task->in.cols > 0; r++)
+      b.rows[r] = (const real *)cmx_view_at(&task->in, top + cmx_min(r, b.count - 1), 0);
     real *out = (real *)task->out.data + top * out_step;
     for (int64_t col = 0; col < task->out.cols; col++) {
       const cmx_entry part = cmx_entry_at(&indexes, col);
@@ -99,17 +99,18 @@ CMX_INLINE void pool_rows(cmx_reduction formula, const cmx_task *task, int64_t f
 }
 
 static void pool_share(void *context, int64_t first, int64_t last) {
-  const cmx_task *task = context;
-  switch (task->variant) {
+  const cmx_pool_task *task = context;
+  switch (task->formula) {
 #define RUN(name) \
   case kCmxReduce##name: pool_rows(kCmxReduce##name, task, first, last); break;
     CMX_POOLED_REDUCTIONS(RUN)
 #undef RUN
+    default: break;
   }
 }
 
-CuStatus CMX_SIMD(pool)(const cmx_task *task) {
+CuStatus CMX_SIMD(pool)(const cmx_pool_task *task) {
   cmx_parallel_for(cmx_ceil_div(task->out.rows, kLanes),
-                   4 * task->out.rows * (task->a.cols + task->out.cols), pool_share, (void *)task);
+                   4 * task->out.rows * (task->in.cols + task->out.cols), pool_share, (void *)task);
   return kCuOk;
 }

@@ -61,7 +61,7 @@ CMX_INLINE vec make_normal(vec uniform) {
 }
 
 // Fills n elements from (row, col) on.
-static void fill_run(const cmx_task *task, int64_t row, int64_t col, int64_t n) {
+static void fill_run(const cmx_random_task *task, int64_t row, int64_t col, int64_t n) {
   enum { kChunk = 16 * kBatch };
   real values[kChunk];
   for (int64_t done = 0; done < n;) {
@@ -69,17 +69,16 @@ static void fill_run(const cmx_task *task, int64_t row, int64_t col, int64_t n) 
     const int64_t wanted = cmx_min(n - done, kChunk - skipped);
     int64_t made = 0;
     for (; made < skipped + wanted; made += kBatch)
-      draw_uniform(values + made, task->random, (uint64_t)((place + made) / kPerGroup));
-    for (int64_t i = 0; i < made && cmx_draws_normal(task->variant); i += kLanes)
+      draw_uniform(values + made, task->key, (uint64_t)((place + made) / kPerGroup));
+    for (int64_t i = 0; i < made && cmx_draws_normal(task->form); i += kLanes)
       vec_store(values + i, kLanes, make_normal(vec_load(values + i, kLanes, 0)));
     const span out = span_of_row(&task->out, row, col + done);
     const span a =
-        cmx_view_is_present(&task->a) ? span_of_row(&task->a, row, col + done) : (span){0};
+        cmx_view_is_present(&task->in) ? span_of_row(&task->in, row, col + done) : (span){0};
     FOR_EACH_VECTOR(0, wanted, {
       vec x = vec_load(values + skipped + i, count, 0);
       if (a.data != NULL)
-        x = cmx_with_random(task->variant, span_load(a, i, count, 0), vec_splat((real)task->alpha),
-                            x);
+        x = cmx_with_random(task->form, span_load(a, i, count, 0), vec_splat((real)task->scale), x);
       span_store(out, i, count, x);
     });
     done += wanted;
@@ -91,9 +90,9 @@ static void fill_block(const void *context, cmx_block block) {
     fill_run(context, row, block.col, block.cols);
 }
 
-CuStatus CMX_SIMD(random)(const cmx_task *task) {
-  cmx_task job = *task;
-  cmx_view_join_rows(&job.out, cmx_view_is_present(&job.a) ? &job.a : NULL);
+CuStatus CMX_SIMD(random)(const cmx_random_task *task) {
+  cmx_random_task job = *task;
+  cmx_view_join_rows(&job.out, cmx_view_is_present(&job.in) ? &job.in : NULL);
   cmx_for_each_block(job.out.rows, job.out.cols, kCmxBlockElements, kElementCost, fill_block, &job);
   return kCuOk;
 }

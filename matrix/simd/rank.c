@@ -51,38 +51,38 @@ CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real s
 enum { kOnStack = 256, kShares = 64 };
 
 typedef struct {
-  const cmx_task *task;
+  const cmx_rank_task *task;
   candidate *heaps;  // one for each share, if they do not fit on the stack
   int64_t share_rows;
 } job;
 
 static void rank_shares(void *context, int64_t first, int64_t last) {
   const job *j = context;
-  const cmx_task *task = j->task;
-  const int64_t k = task->out.cols;
+  const cmx_rank_task *task = j->task;
+  const int64_t k = task->ids.cols;
   candidate small[kOnStack], *heap = j->heaps != NULL ? j->heaps + first * k : small;
-  for (int64_t row = first * j->share_rows; row < cmx_min(last * j->share_rows, task->a.rows);
+  for (int64_t row = first * j->share_rows; row < cmx_min(last * j->share_rows, task->in.rows);
        row++) {
-    const span a = span_of_row(&task->a, row, 0);
+    const span a = span_of_row(&task->in, row, 0);
     if (span_is_native(a)) {
-      rank_row(heap, k, span_native(a), task->a.cols, (real)task->alpha);
+      rank_row(heap, k, span_native(a), task->in.cols, (real)task->sign);
     } else {
-      rank_row(heap, k, a, task->a.cols, (real)task->alpha);
+      rank_row(heap, k, a, task->in.cols, (real)task->sign);
     }
     for (int64_t i = 0; i < k; i++) {
-      cmx_store_real(cmx_view_at(&task->out, row, i), task->out.dtype, (double)heap[i].col);
-      if (cmx_view_is_present(&task->total))
-        cmx_view_set(&task->total, row, i, cmx_view_get(&task->a, row, heap[i].col));
+      cmx_store_real(cmx_view_at(&task->ids, row, i), task->ids.dtype, (double)heap[i].col);
+      if (cmx_view_is_present(&task->values))
+        cmx_view_set(&task->values, row, i, cmx_view_get(&task->in, row, heap[i].col));
     }
   }
 }
 
-CuStatus CMX_SIMD(rank)(const cmx_task *task) {
-  job j = {task, NULL, cmx_ceil_div(task->a.rows, kShares)};
-  const int64_t shares = cmx_ceil_div(task->a.rows, j.share_rows), k = task->out.cols;
+CuStatus CMX_SIMD(rank)(const cmx_rank_task *task) {
+  job j = {task, NULL, cmx_ceil_div(task->in.rows, kShares)};
+  const int64_t shares = cmx_ceil_div(task->in.rows, j.share_rows), k = task->ids.cols;
   if (k > kOnStack) j.heaps = malloc((size_t)(shares * k) * sizeof *j.heaps);
   if (k > kOnStack && j.heaps == NULL) return cmx_no_workspace();
-  cmx_parallel_for(shares, 2 * task->a.rows * task->a.cols, rank_shares, &j);
+  cmx_parallel_for(shares, 2 * task->in.rows * task->in.cols, rank_shares, &j);
   free(j.heaps);
   return kCuOk;
 }

@@ -126,18 +126,18 @@ CMX_INLINE span span_if_present(const cmx_view *v, int64_t row, int64_t col) {
   return cmx_view_is_present(v) ? span_of_row(v, row, col) : (span){NULL, 0, kRealType};
 }
 
-CMX_INLINE double fold_run(const cmx_task *t, int64_t row, int64_t col, int64_t n) {
+CMX_INLINE double fold_run(const cmx_reduce_task *t, int64_t row, int64_t col, int64_t n) {
   const reduce_operands o = {span_of_row(&t->a, row, col),
                              span_if_present(&t->b, row, col),
-                             span_if_present(&t->out, row, col),
+                             span_if_present(&t->clipped, row, col),
                              (real)t->alpha,
                              (real)t->beta,
                              row - col};
-  return CMX_SIMD(reduce_run)(t->variant, &o, n);
+  return CMX_SIMD(reduce_run)(t->formula, &o, n);
 }
 
 typedef struct {
-  cmx_task task;
+  cmx_reduce_task task;
   int64_t piece_size;
   double totals[kMaxPieces];
 } reduction;
@@ -145,7 +145,7 @@ typedef struct {
 // A piece is a range of the elements in row-major order.
 static void fold_pieces(void *context, int64_t first, int64_t last) {
   reduction *job = context;
-  const cmx_fold fold = cmx_fold_of(job->task.variant);
+  const cmx_fold fold = cmx_fold_of(job->task.formula);
   const int64_t cols = job->task.a.cols;
   for (int64_t piece = first; piece < last; piece++) {
     const int64_t start = piece * job->piece_size;
@@ -161,28 +161,28 @@ static void fold_pieces(void *context, int64_t first, int64_t last) {
 }
 
 // Only a vector has an output, so it needs no joining.
-__attribute__((noinline)) static double fold_in_pieces(const cmx_task *task) {
+__attribute__((noinline)) static double fold_in_pieces(const cmx_reduce_task *task) {
   reduction job;  // not zeroed: that would cost more than a small sum
   job.task = *task;
-  if (!cmx_reduction_marks_diagonal(task->variant))
+  if (!cmx_reduction_marks_diagonal(task->formula))
     cmx_view_join_rows(&job.task.a, cmx_view_is_present(&task->b) ? &job.task.b : NULL);
   const int64_t elements = task->a.rows * task->a.cols;
   job.piece_size = cmx_round_up(cmx_ceil_div(elements, kMaxPieces), kSmallestPiece);
   const int64_t pieces = cmx_ceil_div(elements, job.piece_size);
   cmx_parallel_for(pieces, elements, fold_pieces, &job);
-  const cmx_fold fold = cmx_fold_of(task->variant);
+  const cmx_fold fold = cmx_fold_of(task->formula);
   double total = cmx_fold_start(fold);
   for (int64_t piece = 0; piece < pieces; piece++)
     total = cmx_fold_totals(fold, total, job.totals[piece]);
   return total;
 }
 
-CuStatus CMX_SIMD(reduce)(const cmx_task *task) {
+CuStatus CMX_SIMD(reduce)(const cmx_reduce_task *task) {
   const bool small = task->a.rows == 1 && task->a.cols <= kSmallestPiece;
   const double total = small ? fold_run(task, 0, 0, task->a.cols) : fold_in_pieces(task);
-  if (CMX_REAL_BITS == 32 && cmx_total_needs_double(task->variant, total))
-    return cmx_kernels_for(kCuDouble)->run[kCmxReduce](task);
+  if (CMX_REAL_BITS == 32 && cmx_total_needs_double(task->formula, total))
+    return cmx_kernels_for(kCuDouble)->reduce(task);
   cmx_view_set(&task->total, 0, 0,
-               cmx_reduction_result(task->variant, total, task->alpha, task->beta));
+               cmx_reduction_result(task->formula, total, task->alpha, task->beta));
   return kCuOk;
 }

@@ -5,21 +5,12 @@
 #include "matrix/simd/span.h"
 
 void CMX_SIMD(copy_block)(const cmx_view *to, const cmx_view *from);
-CuStatus CMX_SIMD(map)(const cmx_task *task);
-int64_t CMX_SIMD(run_steps)(const cmx_task *task, cmx_block block);
-CuStatus CMX_SIMD(random)(const cmx_task *task);
-CuStatus CMX_SIMD(reduce)(const cmx_task *task);
-CuStatus CMX_SIMD(pool)(const cmx_task *task);
-CuStatus CMX_SIMD(rank)(const cmx_task *task);
-CuStatus CMX_SIMD(normalize)(const cmx_task *task);
-CuStatus CMX_SIMD(gather_rows)(const cmx_task *task);
-CuStatus CMX_SIMD(gather_columns)(const cmx_task *task);
-CuStatus CMX_SIMD(scatter_rows)(const cmx_task *task);
-CuStatus CMX_SIMD(softmax)(const cmx_task *task);
-CuStatus CMX_SIMD(diag_product)(const cmx_task *task);
-CuStatus CMX_SIMD(sparse)(const cmx_task *task);
-CuStatus CMX_SIMD(gemm)(const cmx_task *task);
-void CMX_SIMD(small_gemm)(const cmx_task *task);
+int64_t CMX_SIMD(run_steps)(const cmx_fused_task *task, cmx_block block);
+void CMX_SIMD(small_gemm)(const cmx_gemm_task *task);
+
+#define DECLARE(name) CuStatus CMX_SIMD(name)(const cmx_##name##_task *task);
+CMX_SIMD_KERNELS(DECLARE)
+#undef DECLARE
 
 typedef struct {
   span a, b, out;  // the last two have no data where the formula does not take them

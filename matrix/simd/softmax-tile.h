@@ -25,14 +25,15 @@ CMX_INLINE real line_peak(span a, int64_t n) {
   return highest < REAL_MAX ? highest : REAL_MAX;
 }
 
-CMX_INLINE vec line_term(int form, span a, span b, int64_t i, int64_t count, real peak) {
+CMX_INLINE vec line_term(cmx_softmax_form form, span a, span b, int64_t i, int64_t count,
+                         real peak) {
   if (form == kCmxSoftmaxDiffLog) return span_load(b, i, count, 0);
   if (form == kCmxSoftmaxDiff) return span_load(a, i, count, 0) * span_load(b, i, count, 0);
   return vec_exp(span_load(a, i, count, -INFINITY) - peak);
 }
 
 // Unless `kept` is NULL, the terms are also stored there.
-CMX_INLINE real line_sum(int form, span a, span b, int64_t n, real peak, real *kept) {
+CMX_INLINE real line_sum(cmx_softmax_form form, span a, span b, int64_t n, real peak, real *kept) {
   enum { kBlock = 32 * kLanes };  // bounds the rounding error before the sum moves to double
   double total = 0;
   for (int64_t start = 0; start < n; start += kBlock) {
@@ -49,17 +50,18 @@ CMX_INLINE real line_sum(int form, span a, span b, int64_t n, real peak, real *k
 }
 
 // The number that finishing a line applies to each element.
-CMX_INLINE real normaliser(int form, real sum) {
+CMX_INLINE real normaliser(cmx_softmax_form form, real sum) {
   if (cmx_softmax_is_diff(form)) return sum;
   const real divisor = CMX_SOFTMAX_DIVISOR(sum);
   return form == kCmxSoftmaxLog ? _Generic(sum, float : logf, default : log)(divisor) : 1 / divisor;
 }
 
-CMX_INLINE vec normalised(int form, vec x, vec peak, vec norm) {
+CMX_INLINE vec normalised(cmx_softmax_form form, vec x, vec peak, vec norm) {
   return form == kCmxSoftmaxLog ? (x - peak) - norm : vec_exp(x - peak) * norm;
 }
 
-CMX_INLINE void line_finish(int form, span out, span a, span b, int64_t n, real peak, real sum) {
+CMX_INLINE void line_finish(cmx_softmax_form form, span out, span a, span b, int64_t n, real peak,
+                            real sum) {
   const vec peaks = vec_splat(peak), norm = vec_splat(normaliser(form, sum));
   FOR_EACH_VECTOR(0, n, {
     const vec x = span_load(a, i, count, peak);
@@ -109,8 +111,8 @@ CMX_INLINE void columns_summarise(span a, int64_t step, int64_t length, int64_t 
   }
 }
 
-CMX_INLINE void columns_finish(int form, span out, int64_t out_step, span a, int64_t a_step,
-                               int64_t length, int64_t width, const real *peaks,
+CMX_INLINE void columns_finish(cmx_softmax_form form, span out, int64_t out_step, span a,
+                               int64_t a_step, int64_t length, int64_t width, const real *peaks,
                                const real *norms) {
   for (int64_t row = 0; row < length; row++) {
     const span from = span_moved(a, row * a_step), to = span_moved(out, row * out_step);

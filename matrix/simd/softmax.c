@@ -15,7 +15,7 @@ enum {
 };
 
 typedef struct {
-  const cmx_task *task;
+  const cmx_softmax_task *task;
   cmx_lines lines;
   bool native;  // every operand holds adjacent reals
   int64_t tile_length, segments, panels;
@@ -27,7 +27,7 @@ typedef struct {
 } tile;
 
 CMX_INLINE span span_at(const plan *p, const cmx_line_operand *operand, tile t, bool native) {
-  const span whole = {operand->data, p->lines.width == 1 ? operand->step : 1, p->task->a.dtype};
+  const span whole = {operand->data, p->lines.width == 1 ? operand->step : 1, p->task->in.dtype};
   return span_moved(native ? span_native(whole) : whole,
                     t.block * operand->batch_step + t.start * operand->step + t.column);
 }
@@ -44,9 +44,9 @@ CMX_INLINE void summarise_as(const plan *p, tile t, real *peaks, real *sums, boo
   const span a = span_at(p, &p->lines.a, t, native), b = span_at(p, &p->lines.b, t, native);
   if (p->lines.width > 1) {
     columns_summarise(a, p->lines.a.step, t.length, t.width, peaks, sums);
-  } else if (cmx_softmax_is_diff(p->task->variant)) {
+  } else if (cmx_softmax_is_diff(p->task->form)) {
     *peaks = 0;
-    *sums = line_sum(p->task->variant, a, b, t.length, 0, NULL);
+    *sums = line_sum(p->task->form, a, b, t.length, 0, NULL);
   } else {
     *peaks = line_peak(a, t.length);
     *sums = line_sum(kCmxSoftmaxPlain, a, b, t.length, *peaks, NULL);
@@ -54,7 +54,7 @@ CMX_INLINE void summarise_as(const plan *p, tile t, real *peaks, real *sums, boo
 }
 
 CMX_INLINE void finish_as(const plan *p, tile t, const real *peaks, const real *sums, bool native) {
-  const int form = p->task->variant;
+  const cmx_softmax_form form = p->task->form;
   const span out = span_at(p, &p->lines.out, t, native), a = span_at(p, &p->lines.a, t, native);
   if (p->lines.width == 1) {
     line_finish(form, out, a, span_at(p, &p->lines.b, t, native), t.length, *peaks, *sums);
@@ -75,7 +75,7 @@ static void finish(const plan *p, tile t, const real *peaks, const real *sums) {
 }
 
 CMX_INLINE void store_total(const plan *p, int64_t line, real peak, double sum) {
-  const cmx_view *total = &p->task->total;
+  const cmx_view *total = &p->task->log_sums;
   if (!cmx_view_is_present(total)) return;
   cmx_store_real(cmx_view_at(total, 0, line), total->dtype, peak + log(sum));
 }
@@ -157,21 +157,21 @@ static CuStatus run_in_two_passes(plan *p, int64_t cost) {
   return kCuOk;
 }
 
-CuStatus CMX_SIMD(softmax)(const cmx_task *task) {
+CuStatus CMX_SIMD(softmax)(const cmx_softmax_task *task) {
   const cmx_lines lines = cmx_lines_of(task);
   const bool along = lines.width == 1;
   const bool adjacent = !along || (lines.out.step == 1 && lines.a.step == 1 && lines.b.step == 1);
   plan p = {task,
             lines,
-            task->a.dtype == kRealType && adjacent,
+            task->in.dtype == kRealType && adjacent,
             along ? kLineTile : kColumnTileLength,
             1,
             cmx_ceil_div(lines.width, kColumnTileWidth),
             NULL,
             NULL};
-  const int64_t cost = task->a.rows * task->a.cols * kElementCost;
+  const int64_t cost = task->in.rows * task->in.cols * kElementCost;
   if (lines.length > p.tile_length) return run_in_two_passes(&p, cost);
-  if (along && p.native && task->variant == kCmxSoftmaxPlain && cmx_view_is_present(&task->out)) {
+  if (along && p.native && task->form == kCmxSoftmaxPlain && cmx_view_is_present(&task->out)) {
     cmx_parallel_for(lines.batch, cost, run_plain_rows, &p);
   } else {
     cmx_parallel_for(lines.batch * p.panels, cost, run_whole_tiles, &p);

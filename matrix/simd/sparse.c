@@ -1,13 +1,15 @@
 // A sparse matrix times a dense one. A strip of each output row is summed in registers, and all
-// rows take one strip before the next, so that the part of b that they share stays in the cache.
+// rows take one strip before the next, so that the dense part that they share stays in the cache.
+#include "base/sparse.h"
+
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"
 
-CMX_INLINE void multiply_strip(const cmx_task *task, const cmx_csr *z, int64_t row, int64_t col,
-                               int vectors, int64_t count) {
+CMX_INLINE void multiply_strip(const cmx_sparse_task *task, const cmx_csr *z, int64_t row,
+                               int64_t col, int vectors, int64_t count) {
   vec sums[kStrideVectors] = {{0}};
   for (int32_t i = z->row_starts[row]; i < z->row_starts[row + 1]; i++) {
-    const real *from = (const real *)task->b.data + z->columns[i] * task->b.row_step + col;
+    const real *from = (const real *)task->dense.data + z->columns[i] * task->dense.row_step + col;
     const real weight = ((const real *)z->values)[i];
     UNROLLED for (int k = 0; k < vectors; k++) sums[k] +=
         weight * vec_load(from + k * kLanes, count, 0);
@@ -19,8 +21,8 @@ CMX_INLINE void multiply_strip(const cmx_task *task, const cmx_csr *z, int64_t r
 }
 
 static void multiply_rows(void *context, int64_t first, int64_t last) {
-  const cmx_task *task = context;
-  const cmx_csr z = cmx_csr_at(task->list);
+  const cmx_sparse_task *task = context;
+  const cmx_csr z = cmx_sparse_input(task);
   int64_t col = 0;
   for (; col + kStride <= task->out.cols; col += kStride) {
     for (int64_t row = first; row < last; row++)
@@ -31,8 +33,8 @@ static void multiply_rows(void *context, int64_t first, int64_t last) {
   }
 }
 
-CuStatus CMX_SIMD(sparse)(const cmx_task *task) {
-  const int64_t cost = (cmx_csr_at(task->list).count + task->out.rows) * task->out.cols;
+CuStatus CMX_SIMD(sparse)(const cmx_sparse_task *task) {
+  const int64_t cost = (cmx_sparse_input(task).count + task->out.rows) * task->out.cols;
   cmx_parallel_for(task->out.rows, cost, multiply_rows, (void *)task);
   return kCuOk;
 }

@@ -11,16 +11,13 @@ typedef struct {
   real *out;                       // NULL if it is not stored
   const real *in[kCmxStepInputs];  // NULL for the result just before
   int64_t mask[kCmxStepInputs];
-  real alpha, beta;
   vec constants[kCmxStepInputs][kRunVectors];
 } step_row;
 
-static void aim(step_row *to, const cmx_task *task, int s, int64_t row) {
-  const cmx_step *step = &task->fusion->step[s];
+static void point_at_row(step_row *to, const cmx_fused_task *task, int s, int64_t row) {
+  const cmx_step *step = &task->step[s];
   const cmx_view *out = cmx_step_operands(task, s);
   to->out = step->stores ? (real *)out->data + row * out->row_step : NULL;
-  to->alpha = (real)step->alpha;
-  to->beta = (real)step->beta;
   for (int k = 0; k < cmx_arity_of(step->formula).inputs; k++) {
     cmx_view in = out[1 + k];
     cmx_view_let_repeat(&in);
@@ -43,22 +40,22 @@ CMX_INLINE void fetch(vec in[kRunVectors][kCmxStepInputs], int inputs, const ste
   }
 }
 
-#define APPLY(name, inputs, value)                                                        \
-  case kCmxMap##name:                                                                     \
-    if (!cmx_map_is_simple(kCmxMap##name)) break;                                         \
-    fetch(in, inputs, step, col, result);                                                 \
-    UNROLLED for (int v = 0; v < kRunVectors; v++)                                        \
-        cmx_map_##name(&result[v], in[v], vec_splat(step->alpha), vec_splat(step->beta)); \
+#define APPLY(name, inputs, value)                                                                 \
+  case kCmxMap##name:                                                                              \
+    fetch(in, inputs, step, col, result);                                                          \
+    UNROLLED for (int v = 0; v < kRunVectors; v++) cmx_map_##name(&result[v], in[v], alpha, beta); \
     break;
 
-static void run_row(const cmx_fusion *fusion, const step_row *steps, int64_t first, int64_t end) {
+static void run_row(const cmx_fused_task *task, const step_row *steps, int64_t first, int64_t end) {
   vec result[kRunVectors] = {0};
   for (int64_t col = first; col < end; col += kRun) {
-    for (int s = 0; s < fusion->steps; s++) {
+    for (int s = 0; s < task->steps; s++) {
       const step_row *step = &steps[s];
+      const vec alpha = vec_splat((real)task->step[s].alpha),
+                beta = vec_splat((real)task->step[s].beta);
       vec in[kRunVectors][kCmxStepInputs];
-      switch (fusion->step[s].formula) {
-        CMX_MAPS(APPLY)
+      switch (task->step[s].formula) {
+        CMX_ELEMENT_MAPS(APPLY)
         default: break;
       }
       if (step->out == NULL) continue;
@@ -68,16 +65,13 @@ static void run_row(const cmx_fusion *fusion, const step_row *steps, int64_t fir
   }
 }
 
-int64_t CMX_SIMD(run_steps)(const cmx_task *task, cmx_block block) {
+int64_t CMX_SIMD(run_steps)(const cmx_fused_task *task, cmx_block block) {
   const int64_t cols = block.cols / kRun * kRun;
   if (cols == 0) return 0;
-  for (const cmx_view *v = cmx_step_operands(task, 0); v < task->list + task->listed; v++) {
-    if (cmx_view_is_present(v) && v->cols > 1 && v->col_step != 1) return 0;
-  }
   step_row steps[kCmxMostSteps];
   for (int64_t row = block.row; row < block.row + block.rows; row++) {
-    for (int s = 0; s < task->fusion->steps; s++) aim(&steps[s], task, s, row);
-    run_row(task->fusion, steps, block.col, block.col + cols);
+    for (int s = 0; s < task->steps; s++) point_at_row(&steps[s], task, s, row);
+    run_row(task, steps, block.col, block.col + cols);
   }
   return cols;
 }

@@ -2,7 +2,7 @@
 // contiguous. A vector is one row. docs/files.md describes the bytes.
 #pragma once
 
-#include "base/task.h"
+#include "base/sparse.h"
 #include "util/input.h"
 #include "util/output.h"
 

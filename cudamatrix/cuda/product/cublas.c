@@ -44,7 +44,7 @@ static cublasOperation_t operation(cmx_blas_layout layout) {
   return layout.conjugated ? CUBLAS_OP_C : layout.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-static call describe(const cmx_task *t) {
+static call describe(const cmx_gemm_task *t) {
   const cmx_blas_layout la = cmx_blas_layout_of(&t->a), lb = cmx_blas_layout_of(&t->b);
   call c = {NULL,
             operation(la),
@@ -68,15 +68,15 @@ static call describe(const cmx_task *t) {
   } else if (t->out.dtype == kCuInt32) {
     c.compute = CUBLAS_COMPUTE_32I;
     scalar = kCuInt32;
-  } else if (t->variant == kCuMathHalfSums) {
+  } else if (t->mode == kCuMathHalfSums) {
     c.compute = CUBLAS_COMPUTE_16F;
     scalar = kCuHalf;
-  } else if (t->variant == kCuMathTf32 || t->variant == kCuMathHalf) {
+  } else if (t->mode == kCuMathTf32 || t->mode == kCuMathHalf) {
     c.compute = CUBLAS_COMPUTE_32F_FAST_TF32;
   }
   c.scalars = kTypes[cmx_dtype_is_complex(t->out.dtype) ? scalar : cmx_dtype_part(scalar)];
-  cmx_convert(&c.alpha, scalar, (double[]){t->alpha, t->gemm.alpha_imaginary}, kCuComplexDouble);
-  cmx_convert(&c.beta, scalar, (double[]){t->beta, t->gemm.beta_imaginary}, kCuComplexDouble);
+  cmx_convert(&c.alpha, scalar, (double[]){t->alpha, t->alpha_imaginary}, kCuComplexDouble);
+  cmx_convert(&c.beta, scalar, (double[]){t->beta, t->beta_imaginary}, kCuComplexDouble);
   return c;
 }
 
@@ -85,7 +85,7 @@ static call describe(const cmx_task *t) {
   (c->in == CUDA_R_32F ? cmx_cublas.cublasS##routine##_v2_64(c->handle, __VA_ARGS__) \
                        : cmx_cublas.cublasD##routine##_v2_64(c->handle, __VA_ARGS__))
 
-static cublasStatus_t multiply_one(const call *c, const cmx_task *t) {
+static cublasStatus_t multiply_one(const call *c, const cmx_gemm_task *t) {
   const void *alpha = &c->alpha, *beta = &c->beta;
   const bool plain = c->ta == CUBLAS_OP_N;
   const cublasOperation_t of_a_itself = plain ? CUBLAS_OP_T : CUBLAS_OP_N;
@@ -128,7 +128,7 @@ static CuStatus multiply_listed(cmx_queue queue, const cmx_cuda_target *target, 
 
 // cublasGemmEx chooses better than cuBLASLt for products that are nearly vectors, for long sums of
 // floats, for unaligned TF32, and for an unaligned bfloat16 result whose b is not transposed.
-static bool is_worth_a_plan(const cmx_task *t, const call *c) {
+static bool is_worth_a_plan(const cmx_gemm_task *t, const call *c) {
   enum { kNearlyVector = 16, kShortSum = 256 };
   const double short_seconds = 20e-6;
   if (cmx_blas_routine_for(t) != kCmxBlasGemm || cmx_min(c->m, c->n) <= kNearlyVector ||
@@ -142,12 +142,13 @@ static bool is_worth_a_plan(const cmx_task *t, const call *c) {
   return c->in != CUDA_C_8I && (c->in != CUDA_R_8I || c->out == CUDA_R_32I);
 }
 
-CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
+CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_cuda_target *target,
+                         const cmx_gemm_task *task) {
   cmx_cublas_handle *kept = NULL;
   CMX_TRY(cmx_cublas_handle_for(queue, &kept));
   call c = describe(task);
   c.handle = kept->handle;
-  const cmx_batch *batch = task->gemm.batch;
+  const cmx_batch *batch = task->batch;
   if (batch != NULL)
     return batch->out.list != NULL ? multiply_listed(queue, target, &c, batch)
                                    : cmx_cublas_status(multiply_strided(&c, batch));

@@ -110,7 +110,7 @@ Grid plan(const Target &target, int64_t n, int64_t depth, bool both_along_k) {
 
 // If only one operand is contiguous in k, it is a.
 template <class T>
-cudaError_t diag_product(const Target &target, const cmx_task &task, const cmx_view &a,
+cudaError_t diag_product(const Target &target, const cmx_diag_product_task &task, const cmx_view &a,
                          const cmx_view &b) {
   const bool a_along_k = a.col_step == 1, b_along_k = b.col_step == 1;
   const auto kernel = !cmx_view_is_present(&task.b) ? multiply<T, true, true, false>
@@ -135,7 +135,7 @@ cudaError_t diag_product(const Target &target, const cmx_task &task, const cmx_v
 
 using namespace cmx;
 
-cudaError_t cmx_cuda_diag_product(const Target *target, const cmx_task *task) {
+cudaError_t cmx_cuda_diag_product(const Target *target, const cmx_diag_product_task *task) {
   const cmx_view a = task->a, b = cmx_view_is_present(&task->b) ? cmx_view_transposed(task->b) : a;
   const bool swap = a.col_step != 1;
   return with_real(a.dtype, [&](auto real) {

@@ -41,15 +41,15 @@ struct Strip {
   }
 };
 
-// Most layers end with some of these steps, in this order: add a row, floor, multiply by a row, add
-// a row, add a matrix. Done without the interpreter, their loads need not wait for each other.
-struct UsualSteps {
-  bool fit = false;
+// The epilogue of a TDNN's layers, or any part of it in this order: a bias, a ReLU, a batch norm's
+// scale and offset, and a bypass. Without the interpreter, its loads need not wait for each other.
+struct BiasReluEpilogue {
+  bool fits = false;
   Input<float, 4> bias = {}, scale = {}, offset = {}, bypass = {};  // absent ones read as 1
   float bias_weight = 0, floor = -INFINITY, offset_weight = 0, bypass_weight = 0;
   Operand<float> out = {};
 
-  UsualSteps(const Steps<float> &steps, bool sum_is_stored) {
+  BiasReluEpilogue(const Steps<float> &steps, bool sum_is_stored) {
     const Step<float> *next = steps.at, *end = steps.at + steps.count;
     const auto take = [&](cmx_map formula, bool of_row) {
       const bool is_floor = formula == kCmxMapFloor;
@@ -64,8 +64,8 @@ struct UsualSteps {
     if (const auto *s = take(kCmxMapMultiply, true)) scale = s->in[1];
     if (const auto *s = take(kCmxMapCombine, true)) offset = s->in[1], offset_weight = s->beta;
     if (const auto *s = take(kCmxMapCombine, false)) bypass = s->in[1], bypass_weight = s->beta;
-    fit = next == end && steps.count > 0 && !sum_is_stored;
-    if (fit) out = end[-1].out;
+    fits = next == end && steps.count > 0 && !sum_is_stored;
+    if (fits) out = end[-1].out;
   }
 
   struct Rows {

@@ -30,17 +30,34 @@ struct Products {
   bool stores;
 };
 
-// A warp has kDown x kAcross pieces of 16 x 8 sums, and each lane has 2 x 2 sums in a piece.
-template <int kPiecesDown, int kPiecesAcross, int kDown, int kAcross, int kDeep, int kBuffers,
-          int kPerProcessor>
-struct Tiling {
-  static constexpr int kHigh = kPiecesDown, kWide = kPiecesAcross, kWarpsAcross = kAcross,
-                       kLayers = kDeep, kStages = kBuffers, kBlocks = kPerProcessor;
-  static constexpr int kRows = 16 * kHigh * kDown, kCols = 8 * kWide * kAcross;
-  static constexpr int kLayerThreads = kWarp * kDown * kAcross, kThreads = kLayerThreads * kLayers;
+// A fragment is 16 x 8 sums, of which each lane has 2 x 2.
+struct DeepShape {                                                // 16 x 16
+  static constexpr int kFragmentsDown = 1, kFragmentsAcross = 2;  // for each warp
+  static constexpr int kWarpsDown = 1, kWarpsAcross = 1, kLayers = 16;
+  static constexpr int kStages = 3, kBlocks = 1;  // slabs under way; blocks on a multiprocessor
+};
+
+struct SmallShape {  // 32 x 32
+  static constexpr int kFragmentsDown = 1, kFragmentsAcross = 2;
+  static constexpr int kWarpsDown = 2, kWarpsAcross = 2, kLayers = 2;
+  static constexpr int kStages = 4, kBlocks = 2;
+};
+
+struct LargeShape {  // 128 x 128
+  static constexpr int kFragmentsDown = 4, kFragmentsAcross = 4;
+  static constexpr int kWarpsDown = 2, kWarpsAcross = 4, kLayers = 1;
+  static constexpr int kStages = 3, kBlocks = 2;
+};
+
+template <class S>
+struct Tiling : S {
+  static constexpr int kRows = 16 * S::kFragmentsDown * S::kWarpsDown,
+                       kCols = 8 * S::kFragmentsAcross * S::kWarpsAcross;
+  static constexpr int kLayerThreads = kWarp * S::kWarpsDown * S::kWarpsAcross,
+                       kThreads = kLayerThreads * S::kLayers;
   static constexpr int kSlabFloats = (kRows + kCols) * kSlabStep, kSumStep = kCols + 8;
-  static constexpr size_t kBytes = sizeof(float) * kStages * kLayers * kSlabFloats;
-  static_assert(kRows * kSumStep <= kStages * kSlabFloats, "the sums take the slabs' place");
+  static constexpr size_t kBytes = sizeof(float) * S::kStages * S::kLayers * kSlabFloats;
+  static_assert(kRows * kSumStep <= S::kStages * kSlabFloats, "the sums take the slabs' place");
 };
 
 // Starts to copy kLines rows of a slab, with zeros past the last term. In place of rows past the
@@ -79,20 +96,21 @@ struct InFloat {
   __device__ static int row() { return (threadIdx.x >> 1 & 1) | (threadIdx.x >> 2 & 6); }
   __device__ static int pair() { return (threadIdx.x & 1) | (threadIdx.x >> 1 & 2); }
 
-  template <int kHigh, int kWide>
-  __device__ static void add_slab(float (&sums)[kHigh][kWide][4], const float *a, const float *b) {
+  template <int kDown, int kAcross>
+  __device__ static void add_slab(float (&sums)[kDown][kAcross][4], const float *a,
+                                  const float *b) {
     a += row() * kSlabStep;
     b += 2 * pair() * kSlabStep;
 #pragma unroll
     for (int term = 0; term < kSlab; term += 4) {
-      float4 cols[2 * kWide];
+      float4 cols[2 * kAcross];
 #pragma unroll
-      for (int j = 0; j < 2 * kWide; j++) cols[j] = four_terms(b, j / 2 * 8 + j % 2, term);
+      for (int j = 0; j < 2 * kAcross; j++) cols[j] = four_terms(b, j / 2 * 8 + j % 2, term);
 #pragma unroll
-      for (int i = 0; i < 2 * kHigh; i++) {
+      for (int i = 0; i < 2 * kDown; i++) {
         const float4 x = four_terms(a, 8 * i, term);
 #pragma unroll
-        for (int j = 0; j < 2 * kWide; j++) {
+        for (int j = 0; j < 2 * kAcross; j++) {
           float &sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
           sum = fmaf(x.w, cols[j].w,
                      fmaf(x.z, cols[j].z, fmaf(x.y, cols[j].y, fmaf(x.x, cols[j].x, sum))));
@@ -112,8 +130,9 @@ struct InHalf {
             bit_cast<unsigned>(__floats2half2_rn(x.z, x.w))};
   }
 
-  __device__ static void add_piece([[maybe_unused]] float (&sums)[4], [[maybe_unused]] uint2 upper,
-                                   [[maybe_unused]] uint2 lower, [[maybe_unused]] uint2 col) {
+  __device__ static void add_fragment([[maybe_unused]] float (&sums)[4],
+                                      [[maybe_unused]] uint2 upper, [[maybe_unused]] uint2 lower,
+                                      [[maybe_unused]] uint2 col) {
 #if __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
         "{%0,%1,%2,%3};"
@@ -122,20 +141,21 @@ struct InHalf {
 #endif
   }
 
-  template <int kHigh, int kWide>
-  __device__ static void add_slab(float (&sums)[kHigh][kWide][4], const float *a, const float *b) {
+  template <int kDown, int kAcross>
+  __device__ static void add_slab(float (&sums)[kDown][kAcross][4], const float *a,
+                                  const float *b) {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       const int term = 8 * pair() + 4 * half;
-      uint2 cols[kWide];
+      uint2 cols[kAcross];
 #pragma unroll
-      for (int j = 0; j < kWide; j++) cols[j] = halved(four_terms(b, 8 * j + row(), term));
+      for (int j = 0; j < kAcross; j++) cols[j] = halved(four_terms(b, 8 * j + row(), term));
 #pragma unroll
-      for (int i = 0; i < kHigh; i++) {
+      for (int i = 0; i < kDown; i++) {
         const uint2 upper = halved(four_terms(a, 16 * i + row(), term)),
                     lower = halved(four_terms(a, 16 * i + 8 + row(), term));
 #pragma unroll
-        for (int j = 0; j < kWide; j++) add_piece(sums[i][j], upper, lower, cols[j]);
+        for (int j = 0; j < kAcross; j++) add_fragment(sums[i][j], upper, lower, cols[j]);
       }
     }
   }
@@ -145,12 +165,12 @@ struct InHalf {
 // steps.
 template <class T>
 __device__ void finish(const float *sums, int top, int left, const Products &p,
-                       const UsualSteps &usual, const Steps<float> &steps) {
+                       const BiasReluEpilogue &epilogue, const Steps<float> &steps) {
   constexpr int kAcross = T::kCols / 4, kPacks = T::kRows * kAcross, kGap = T::kThreads / kAcross;
   constexpr int kAtOnce = kPacks % (4 * T::kThreads) == 0 ? 4 : 1;
   static_assert(T::kThreads % kAcross == 0, "a thread keeps to its column");
   const int col = threadIdx.x % kAcross * 4;
-  const UsualSteps::Rows rows = usual.load_rows(left + col, p.cols - left - col);
+  const BiasReluEpilogue::Rows rows = epilogue.load_rows(left + col, p.cols - left - col);
   __syncthreads();
 #pragma unroll 1
   for (int row = threadIdx.x / kAcross; row < T::kRows; row += kAtOnce * kGap) {
@@ -171,27 +191,27 @@ __device__ void finish(const float *sums, int top, int left, const Products &p,
       for (int i = 0; i < 4; i++) values[n].at[i] = p.alpha * sum.at[i] + p.beta * values[n].at[i];
     }
     if (p.stores) strip.store(p.out, values);
-    usual.fit ? usual.run(strip, rows, values) : steps.run(strip, values);
+    epilogue.fits ? epilogue.run(strip, rows, values) : steps.run(strip, values);
   }
 }
 
 template <class Math, class T>
 __global__ __launch_bounds__(T::kThreads, T::kBlocks) void multiply_and_map(
-    const __grid_constant__ Products p, const __grid_constant__ UsualSteps usual,
+    const __grid_constant__ Products p, const __grid_constant__ BiasReluEpilogue epilogue,
     const __grid_constant__ Steps<float> steps) {
   extern __shared__ __align__(16) float staged[];
   const unsigned tiles_across = unsigned(cmx_ceil_div(p.cols, T::kCols));
   const int top = blockIdx.x / tiles_across * T::kRows, left = blockIdx.x % tiles_across * T::kCols;
   const int layer = threadIdx.x / T::kLayerThreads, warp = threadIdx.x % T::kLayerThreads / kWarp;
-  const int warp_row = warp / T::kWarpsAcross * 16 * T::kHigh,
-            warp_col = warp % T::kWarpsAcross * 8 * T::kWide;
+  const int warp_row = warp / T::kWarpsAcross * 16 * T::kFragmentsDown,
+            warp_col = warp % T::kWarpsAcross * 8 * T::kFragmentsAcross;
   const int rounds = (p.slabs + T::kLayers - 1) / T::kLayers;
   const auto slab_of = [&](int round) {
     return staged + (round % T::kStages * T::kLayers + layer) * T::kSlabFloats;
   };
   await_earlier_work();
 
-  float sums[T::kHigh][T::kWide][4] = {};
+  float sums[T::kFragmentsDown][T::kFragmentsAcross][4] = {};
   int product = 0, term = layer * kSlab;  // of the next slab to fetch
 #pragma unroll 1
   for (int round = 1 - T::kStages; round < rounds; round++, term += T::kLayers * kSlab) {
@@ -215,37 +235,37 @@ __global__ __launch_bounds__(T::kThreads, T::kBlocks) void multiply_and_map(
   float *mine = staged + (layer * T::kRows + warp_row + Math::row()) * T::kSumStep + warp_col +
                 2 * Math::pair();
 #pragma unroll
-  for (int i = 0; i < 2 * T::kHigh; i++) {
+  for (int i = 0; i < 2 * T::kFragmentsDown; i++) {
 #pragma unroll
-    for (int j = 0; j < T::kWide; j++) {
+    for (int j = 0; j < T::kFragmentsAcross; j++) {
       *reinterpret_cast<float2 *>(mine + 8 * i * T::kSumStep + 8 * j) = {
           sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]};
     }
   }
-  finish<T>(staged, top, left, p, usual, steps);
+  finish<T>(staged, top, left, p, epilogue, steps);
 }
 
 template <class T>
-int64_t tiles_of(const cmx_task &task) {
-  return cmx_ceil_div(task.out.rows, T::kRows) * cmx_ceil_div(task.out.cols, T::kCols);
+int64_t tiles_of(const cmx_view &out) {
+  return cmx_ceil_div(out.rows, T::kRows) * cmx_ceil_div(out.cols, T::kCols);
 }
 
 template <class T>
-cudaError_t multiply_as(const Target &target, const cmx_task &task) {
-  const cmx_fusion &fusion = *task.fusion;
-  Products p = {fusion.products,
+cudaError_t multiply_as(const Target &target, const cmx_fused_task &task) {
+  const cmx_view &out = *cmx_fused_sum(&task);
+  Products p = {task.products,
                 0,
                 {},
                 {},
                 {},
-                int(task.out.rows),
-                int(task.out.cols),
+                int(out.rows),
+                int(out.cols),
                 float(task.alpha),
                 float(task.beta),
-                Operand<float>(task.out),
-                fusion.stores_sum};
+                Operand<float>(out),
+                task.stores_sum};
   for (int i = 0; i < p.count; i++) {
-    const cmx_view &a = task.list[2 * i], &b = task.list[2 * i + 1];
+    const cmx_view &a = cmx_fused_factors(&task, i)[0], &b = cmx_fused_factors(&task, i)[1];
     p.a[i] = {reinterpret_cast<const float *>(a.data), unsigned(a.row_step)};
     p.b[i] = {reinterpret_cast<const float *>(b.data), unsigned(b.col_step)};
     p.terms[i] = int(a.cols);
@@ -253,16 +273,16 @@ cudaError_t multiply_as(const Target &target, const cmx_task &task) {
   }
   const Steps<float> steps(task, true);
   const auto kernel =
-      task.variant == kCuMathHalf ? multiply_and_map<InHalf, T> : multiply_and_map<InFloat, T>;
+      task.mode == kCuMathHalf ? multiply_and_map<InHalf, T> : multiply_and_map<InFloat, T>;
   CMX_CUDA_TRY(
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(T::kBytes)));
-  return launch(target, {tiles_of<T>(task), T::kThreads, 1, false, T::kBytes}, kernel, p,
-                UsualSteps(steps, p.stores), steps);
+  return launch(target, {tiles_of<T>(out), T::kThreads, 1, false, T::kBytes}, kernel, p,
+                BiasReluEpilogue(steps, p.stores), steps);
 }
 
-using Deep = Tiling<1, 2, 1, 1, 16, 3, 1>;  // 16 x 16
-using Small = Tiling<1, 2, 2, 2, 2, 4, 2>;  // 32 x 32
-using Large = Tiling<4, 4, 2, 4, 1, 3, 2>;  // 128 x 128
+using Deep = Tiling<DeepShape>;
+using Small = Tiling<SmallShape>;
+using Large = Tiling<LargeShape>;
 
 // The kernel counts within a factor in 32 bits.
 bool suits(const cmx_view &lines) {
@@ -273,23 +293,24 @@ bool suits(const cmx_view &lines) {
 }  // namespace
 }  // namespace cmx
 
-cudaError_t cmx_cuda_fused_product(const cmx_cuda_target *target, const cmx_task *task) {
+cudaError_t cmx_cuda_fused_product(const cmx_cuda_target *target, const cmx_fused_task *task) {
   using namespace cmx;
   constexpr int64_t kMostTerms = 4096, kShortSum = 512, kSmallWork = 1 << 27;
+  const cmx_view &out = *cmx_fused_sum(task);
   int64_t terms = 0;
-  for (int i = 0; i < task->fusion->products; i++) {
-    const cmx_view &a = task->list[2 * i], &b = task->list[2 * i + 1];
+  for (int i = 0; i < task->products; i++) {
+    const cmx_view &a = cmx_fused_factors(task, i)[0], &b = cmx_fused_factors(task, i)[1];
     if (!suits(a) || !suits(cmx_view_transposed(b))) return cudaErrorNotSupported;
     terms += a.cols;
   }
   if (terms > kMostTerms) return cudaErrorNotSupported;
-  if (task->out.rows * task->out.cols * terms <= kSmallWork) {
-    return 2 * tiles_of<Small>(*task) < target->processors ? multiply_as<Deep>(*target, *task)
-                                                           : multiply_as<Small>(*target, *task);
+  if (out.rows * out.cols * terms <= kSmallWork) {
+    return 2 * tiles_of<Small>(out) < target->processors ? multiply_as<Deep>(*target, *task)
+                                                         : multiply_as<Small>(*target, *task);
   }
-  const bool has_mode = task->variant == kCuMathFull || task->variant == kCuMathHalf;
-  if (!has_mode || terms > kShortSum || task->fusion->steps == 0 ||
-      tiles_of<Large>(*task) < target->processors)
+  const bool has_mode = task->mode == kCuMathFull || task->mode == kCuMathHalf;
+  if (!has_mode || terms > kShortSum || task->steps == 0 ||
+      tiles_of<Large>(out) < target->processors)
     return cudaErrorNotSupported;
   return multiply_as<Large>(*target, *task);
 }

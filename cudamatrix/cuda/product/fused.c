@@ -5,16 +5,16 @@
 // A time-delay layer multiplies shifted views of one input by narrow weights, and cuBLAS is slow
 // with each. Gives how many rows after the first product's input the last one's starts, or 0 if the
 // task is not of that kind.
-static int64_t span_of_shifts(const cmx_task *task) {
+static int64_t span_of_shifts(const cmx_fused_task *task) {
   enum { kNarrow = 256 };
-  const cmx_view *first = &task->list[0];
+  const cmx_view *first = cmx_fused_factors(task, 0), *out = cmx_fused_sum(task);
   const int64_t row_bytes = first->row_step * cmx_dtype_size(first->dtype);
-  if (task->beta != 0 || task->out.cols > kNarrow || first->cols < 4 * task->out.cols ||
+  if (task->beta != 0 || out->cols > kNarrow || first->cols < 4 * out->cols ||
       first->col_step != 1 || first->row_step < first->cols)
     return 0;
   int64_t span = 0;
-  for (int i = 1; i < task->fusion->products; i++) {
-    const cmx_view *a = &task->list[2 * i];
+  for (int i = 1; i < task->products; i++) {
+    const cmx_view *a = cmx_fused_factors(task, i);
     const int64_t offset = (int64_t)((uintptr_t)a->data - (uintptr_t)first->data);
     if (a->cols != first->cols || a->row_step != first->row_step || a->col_step != 1 ||
         offset % row_bytes != 0 || offset / row_bytes <= span)
@@ -26,59 +26,60 @@ static int64_t span_of_shifts(const cmx_task *task) {
 
 // One product of the whole input with all the weights side by side, and then a shifted sum.
 static CuStatus multiply_stacked(cmx_queue queue, const cmx_cuda_target *target,
-                                 const cmx_task *task, int64_t span, char *scratch) {
-  const cmx_view out = task->out;
-  cmx_task all = cmx_fused_product(task, 0);
-  const int64_t size = cmx_dtype_size(out.dtype), width = task->fusion->products * out.cols;
+                                 const cmx_fused_task *task, int64_t span, char *scratch) {
+  const cmx_view out = *cmx_fused_sum(task);
+  cmx_gemm_task all = cmx_fused_product(task, 0);
+  const int64_t size = cmx_dtype_size(out.dtype), width = task->products * out.cols;
   all.a.rows += span;
   all.b = cmx_view_transposed(cmx_view_tight(scratch, width, all.a.cols, out.dtype, out.device));
   all.out =
       cmx_view_tight(scratch + width * all.a.cols * size, all.a.rows, width, out.dtype, out.device);
   cmx_view parts[kCmxMostProducts];
-  for (int i = 0; i < task->fusion->products; i++) {
-    const int64_t shift = (task->list[2 * i].data - all.a.data) / (all.a.row_step * size);
+  for (int i = 0; i < task->products; i++) {
+    const cmx_view *factors = cmx_fused_factors(task, i);
+    const int64_t shift = (factors[0].data - all.a.data) / (all.a.row_step * size);
     parts[i] = cmx_view_block(&all.out, (cmx_block){shift, out.rows, i * out.cols, out.cols});
-    const cmx_task copy = {
-        kCmxCopy, .a = task->list[2 * i + 1],
-        .out = cmx_view_block(&all.b, (cmx_block){0, all.b.rows, i * out.cols, out.cols})};
+    const cmx_copy_task copy = {
+        .to = cmx_view_block(&all.b, (cmx_block){0, all.b.rows, i * out.cols, out.cols}),
+        .from = factors[1]};
     CMX_TRY(cmx_cuda_launched(queue, cmx_cuda_copy(target, &copy)));
   }
-  CMX_TRY(cmx_cuda_multiply(queue, target, &all));
-  for (int i = 1; i < task->fusion->products; i++) {
-    const cmx_view operands[] = {out, i == 1 ? parts[0] : out, parts[i]};
-    const cmx_task sum = {kCmxMap,         kCmxMapCombine,   .alpha = 1,
-                          .beta = 1,       .list = operands, .listed = CMX_COUNT(operands),
-                          .lead = operands};
+  CMX_TRY(cmx_cuda_gemm(queue, target, &all));
+  for (int i = 1; i < task->products; i++) {
+    const cmx_map_task sum = CMX_MAP_TASK(Combine, 1, 1, out, i == 1 ? parts[0] : out, parts[i]);
     CMX_TRY(cmx_cuda_launched(queue, cmx_cuda_map(target, &sum)));
   }
   return kCuOk;
 }
 
-static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
+static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
+                             const cmx_fused_task *task) {
+  const cmx_view *out = cmx_fused_sum(task);
   const int64_t span = span_of_shifts(task);
   const int64_t elements =
-      task->fusion->products * task->out.cols * (task->list->cols + task->out.rows + span);
+      task->products * out->cols * (cmx_fused_factors(task, 0)->cols + out->rows + span);
   void *scratch = NULL;
   if (span > 0 &&
-      cmx_cuda_allocate(queue, elements * cmx_dtype_size(task->out.dtype), &scratch) == kCuOk) {
+      cmx_cuda_allocate(queue, elements * cmx_dtype_size(out->dtype), &scratch) == kCuOk) {
     const CuStatus status = multiply_stacked(queue, target, task, span, scratch);
     cudaFreeAsync(scratch, queue.stream);
     return status;
   }
-  for (int i = 0; i < task->fusion->products; i++) {
-    const cmx_task product = cmx_fused_product(task, i);
-    CMX_TRY(cmx_cuda_multiply(queue, target, &product));
+  for (int i = 0; i < task->products; i++) {
+    const cmx_gemm_task product = cmx_fused_product(task, i);
+    CMX_TRY(cmx_cuda_gemm(queue, target, &product));
   }
   return kCuOk;
 }
 
-CuStatus cmx_cuda_fused(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task) {
-  if (task->fusion->products > 0) {
+CuStatus cmx_cuda_fused(cmx_queue queue, const cmx_cuda_target *target,
+                        const cmx_fused_task *task) {
+  if (task->products > 0) {
     const bool has_kernel = target->hopper && cmx_cuda_gpu_of(queue.gpu)->capability == 90;
     const cudaError_t error =
         has_kernel ? cmx_cuda_fused_product(target, task) : cudaErrorNotSupported;
     if (error != cudaErrorNotSupported) return cmx_cuda_launched(queue, error);
     CMX_TRY(multiply_all(queue, target, task));
   }
-  return task->fusion->steps > 0 ? cmx_cuda_launched(queue, cmx_cuda_steps(target, task)) : kCuOk;
+  return task->steps > 0 ? cmx_cuda_launched(queue, cmx_cuda_steps(target, task)) : kCuOk;
 }

@@ -11,7 +11,7 @@ static void repack(cmx_route *route, cmx_view to, cmx_view from) {
     cmx_route_launched(route, cmx_cuda_repack(route->target, &to, &from));
 }
 
-static void multiply(cmx_route *route, const cmx_task *t) {
+static void multiply(cmx_route *route, const cmx_gemm_task *t) {
   route->seconds += cmx_cublas_seconds(t);
   if (cmx_route_runs(route)) route->status = cmx_cublas_gemm(route->queue, route->target, t);
 }
@@ -20,10 +20,12 @@ static void multiply(cmx_route *route, const cmx_task *t) {
 static void multiply_piece(cmx_route *route, cmx_view out, const cmx_view *a, const cmx_view *b,
                            int64_t first, int64_t terms, double beta) {
   terms = cmx_min(terms, a->cols - first);
-  multiply(route, &(cmx_task){kCmxGemm, kCuMathFull, .out = out,
-                              .a = cmx_view_block(a, (cmx_block){0, a->rows, first, terms}),
-                              .b = cmx_view_block(b, (cmx_block){first, terms, 0, b->cols}),
-                              .alpha = 1, .beta = beta});
+  multiply(route, &(cmx_gemm_task){.out = out,
+                                   .a = cmx_view_block(a, (cmx_block){0, a->rows, first, terms}),
+                                   .b = cmx_view_block(b, (cmx_block){first, terms, 0, b->cols}),
+                                   .mode = kCuMathFull,
+                                   .alpha = 1,
+                                   .beta = beta});
 }
 
 static bool serves_as_it_is(const cmx_view *v, int64_t rows, int64_t cols, CuDtype t) {
@@ -48,14 +50,14 @@ static cmx_view stored_the_other_way(cmx_route *route, const cmx_view *v) {
   return copy;
 }
 
-void cmx_route_aligned(cmx_route *route, const cmx_task *task) {
+void cmx_route_aligned(cmx_route *route, const cmx_gemm_task *task) {
   const cmx_view *c = &task->out;
-  const CuDtype t = task->variant == kCuMathHalf ? kCuHalf : task->a.dtype;
+  const CuDtype t = task->mode == kCuMathHalf ? kCuHalf : task->a.dtype;
   const int64_t pack = 16 / cmx_dtype_size(t);
   const int64_t m = cmx_round_up(c->rows, is_transposed(&task->a) ? pack : 1);
   const int64_t n = cmx_round_up(c->cols, pack), k = cmx_round_up(task->a.cols, pack);
-  cmx_task packed = *task;
-  if (t != task->a.dtype) packed.variant = kCuMathFull;
+  cmx_gemm_task packed = *task;
+  if (t != task->a.dtype) packed.mode = kCuMathFull;
   packed.a = aligned_factor(route, &task->a, m, k, t);
   packed.b = aligned_factor(route, &task->b, k, n, t);
   if (cmx_tf32_is_crosswise(&packed)) {
@@ -88,7 +90,7 @@ static cmx_view integer_factor(cmx_route *route, cmx_view lines, int64_t rows, i
   return packed;
 }
 
-void cmx_route_integer(cmx_route *route, const cmx_task *task) {
+void cmx_route_integer(cmx_route *route, const cmx_gemm_task *task) {
   const int64_t parts = cmx_dtype_size(task->a.dtype), k = cmx_round_up(task->a.cols, 16);
   const int64_t m = parts * task->out.rows, n = cmx_round_up(parts * task->out.cols, 4);
   cmx_view a = task->a, b = cmx_view_transposed(task->b);
@@ -101,13 +103,13 @@ void cmx_route_integer(cmx_route *route, const cmx_task *task) {
     return;
   }
   const cmx_view sums = cmx_route_scratch(route, m, n, kCuInt32, false);
-  cmx_task rest = *task;
+  cmx_gemm_task rest = *task;
   for (int64_t first = 0; first < k; first += kCmxMostIntegerTerms) {
     multiply_piece(route, sums, &a, &b, first, kCmxMostIntegerTerms, 0);
     if (cmx_route_takes_pass(route, cmx_bytes_of(&sums) + cmx_bytes_of(&rest.out)))
       cmx_route_launched(route, cmx_cuda_add_integer_sums(route->target, &rest, &sums));
     rest.beta = 1;
-    rest.gemm.beta_imaginary = 0;
+    rest.beta_imaginary = 0;
   }
 }
 
@@ -135,7 +137,7 @@ static split_lines split(cmx_route *route, cmx_view lines, int64_t rows, int64_t
   return (split_lines){both, high, to.peaks};
 }
 
-void cmx_route_split(cmx_route *route, const cmx_task *task) {
+void cmx_route_split(cmx_route *route, const cmx_gemm_task *task) {
   // Tensor cores truncate as they add, so long sums drift. Between pieces the addition rounds.
   enum { kPieceTerms = 512 };
   const int64_t m = cmx_round_up(task->out.rows, 8), n = cmx_round_up(task->out.cols, 8),

@@ -4,24 +4,24 @@
 #include "cudamatrix/cuda/route.h"
 
 // cuBLAS does the multiplying, but it is fast only in some layouts. These are the routes to those.
-void cmx_route_aligned(cmx_route *route, const cmx_task *task);
-void cmx_route_integer(cmx_route *route, const cmx_task *task);
-void cmx_route_split(cmx_route *route, const cmx_task *task);
+void cmx_route_aligned(cmx_route *route, const cmx_gemm_task *task);
+void cmx_route_integer(cmx_route *route, const cmx_gemm_task *task);
+void cmx_route_split(cmx_route *route, const cmx_gemm_task *task);
 
 // More terms than this could overflow the int32 sums of an int8 product, if it is complex.
 enum { kCmxMostIntegerTerms = 1 << 15 };
 
 // Hopper is slow in TF32 if neither factor is contiguous along the sum.
-bool cmx_tf32_is_crosswise(const cmx_task *task);
+bool cmx_tf32_is_crosswise(const cmx_gemm_task *task);
 
-// An estimate.
-double cmx_cublas_seconds(const cmx_task *task);
+static inline bool cmx_has_integer_factors(const cmx_gemm_task *t) {
+  return cmx_dtype_part(t->a.dtype) == kCuInt8;
+}
 
-// Any product, a product that is worth cuBLAS's while, and a fused task.
-CuStatus cmx_cuda_multiply(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task);
-CuStatus cmx_cuda_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task);
-CuStatus cmx_cuda_fused(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task);
+// An estimate, and the least that it can be.
+static const double kCmxProductSeconds = 6e-6;
+double cmx_cublas_seconds(const cmx_gemm_task *task);
 
 // One call of cuBLAS, in which half mode runs as TF32. It gives kCuErrorType, having done nothing,
 // if cuBLAS does not support the case.
-CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_task *task);
+CuStatus cmx_cublas_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *task);

@@ -148,7 +148,7 @@ cudaError_t cmx_cuda_transpose_bytes(const Target *target, const cmx_view *to,
                 Rows<uint8_t>(*to), Rows<uint8_t>(*from), unsigned(across));
 }
 
-cudaError_t cmx_cuda_add_integer_sums(const Target *target, const cmx_task *task,
+cudaError_t cmx_cuda_add_integer_sums(const Target *target, const cmx_gemm_task *task,
                                       const cmx_view *sums) {
   const cmx_view &out = task->out;
   const Rows<int32_t> from(*sums);
@@ -158,8 +158,8 @@ cudaError_t cmx_cuda_add_integer_sums(const Target *target, const cmx_task *task
         ScaledSums<uint32_t>{Rows<uint32_t>(out), from, uint32_t(int32_t(task->alpha)),
                              uint32_t(int32_t(task->beta))});
   }
-  const float2 alpha = {float(task->alpha), float(task->gemm.alpha_imaginary)};
-  const float2 beta = {float(task->beta), float(task->gemm.beta_imaginary)};
+  const float2 alpha = {float(task->alpha), float(task->alpha_imaginary)};
+  const float2 beta = {float(task->beta), float(task->beta_imaginary)};
   if (out.dtype == kCuFloat)
     return write_runs<float>(*target, out,
                              ScaledSums<float>{Rows<float>(out), from, alpha.x, beta.x});

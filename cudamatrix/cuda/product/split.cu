@@ -108,7 +108,8 @@ cudaError_t cmx_cuda_split(const Target *target, const cmx_split_factor *to, con
       Split{Rows<__half>(to->high), Rows<__half>(to->low), Rows<float>(*from), peaks, of_rows});
 }
 
-cudaError_t cmx_cuda_join(const Target *target, const cmx_task *task, const cmx_split_sums *sums) {
+cudaError_t cmx_cuda_join(const Target *target, const cmx_gemm_task *task,
+                          const cmx_split_sums *sums) {
   return write_runs<float>(
       *target, task->out,
       Joined{Rows<float>(task->out), Rows<float>(sums->main), Rows<float>(sums->corrections),

@@ -1,23 +1,24 @@
-// Work on single elements that indexes pick, and the report of an index that is out of range.
+// The primitives that take indexes. Work on single elements is here, and the rest in simd/.
 #include <inttypes.h>
 
 #include "base/index.h"
 #include "matrix/cpu.h"
+#include "matrix/kernels.h"
 
-CuStatus cmx_cpu_check_indexes(const cmx_task *task) {
-  const cmx_indexes indexes = cmx_indexes_of(task);
-  if (indexes.form.kind > kCmxCells) return kCuOk;
+static CuStatus check_indexes(const cmx_view *list, const cmx_index_form *form) {
+  if (form->kind == kCmxShifts) return kCuOk;  // these are held in range
+  const cmx_indexes indexes = cmx_indexes_in(list, form);
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
     if (e.verdict != kCmxOutOfRange) continue;
     if (indexes.form.kind == kCmxSingles) {
       return cmx_fail(kCuErrorRange,
-                      "%s[%" PRId64 "] = %" PRId64 " is out of range, and was skipped",
-                      task->b.name, i, e.first);
+                      "%s[%" PRId64 "] = %" PRId64 " is out of range, and was skipped", list->name,
+                      i, e.first);
     }
     return cmx_fail(kCuErrorRange,
                     "%s[%" PRId64 "] = (%" PRId64 ", %" PRId64 ") is out of range, and was skipped",
-                    task->b.name, i, e.first, e.second);
+                    list->name, i, e.first, e.second);
   }
   return kCuOk;
 }
@@ -36,9 +37,9 @@ CMX_INLINE bool visit_all(cmx_element_job job, cmx_element_form form, cmx_index_
   return skipped;
 }
 
-CMX_INLINE bool scatter_all(const cmx_task *task, CuDtype t) {
-  cmx_indexes indexes = cmx_indexes_of(task);
-  cmx_view out = task->out, a = task->a;
+CMX_INLINE bool scatter_all(const cmx_move_task *task, CuDtype t) {
+  cmx_indexes indexes = CMX_INDEXES_OF(task);
+  cmx_view out = task->to, a = task->from;
   const double alpha = task->alpha;
   indexes.form.kind = kCmxCells;
   out.dtype = a.dtype = t;
@@ -57,21 +58,35 @@ CMX_INLINE bool scatter_all(const cmx_task *task, CuDtype t) {
   return skipped;
 }
 
-CMX_INLINE bool visit_as(const cmx_task *task, CuDtype t) {
-  if (task->primitive == kCmxScatter) return scatter_all(task, t);
+CMX_INLINE bool visit_as(const cmx_elements_task *task, CuDtype t) {
   const cmx_element_job job = cmx_element_job_of(task);
-  switch (task->variant) {
+  switch (task->form) {
     case kCmxBump: return visit_all(job, kCmxBump, kCmxSingles, t);
     case kCmxCrossEntropy: return visit_all(job, kCmxCrossEntropy, kCmxSingles, t);
     case kCmxWeightedCrossEntropy: return visit_all(job, kCmxWeightedCrossEntropy, kCmxCells, t);
-    default:
-      return task->index.kind == kCmxCells ? visit_all(job, kCmxLookUp, kCmxCells, t)
-                                           : visit_all(job, kCmxLookUp, kCmxSingles, t);
+    case kCmxLookUp: break;
   }
+  return task->index.kind == kCmxCells ? visit_all(job, kCmxLookUp, kCmxCells, t)
+                                       : visit_all(job, kCmxLookUp, kCmxSingles, t);
 }
 
-CuStatus cmx_cpu_elements(const cmx_task *task) {
+CuStatus cmx_cpu_elements(const cmx_elements_task *task) {
   const bool skipped =
-      task->a.dtype == kCuFloat ? visit_as(task, kCuFloat) : visit_as(task, kCuDouble);
-  return skipped ? cmx_cpu_check_indexes(task) : kCuOk;
+      task->matrix.dtype == kCuFloat ? visit_as(task, kCuFloat) : visit_as(task, kCuDouble);
+  return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
+}
+
+CuStatus cmx_cpu_move(const cmx_move_task *task) {
+  if (task->index.kind != kCmxCells) {
+    CMX_TRY(cmx_kernels_for(task->from.dtype)->move(task));
+    return check_indexes(&task->indexes, &task->index);
+  }
+  const bool skipped =
+      task->from.dtype == kCuFloat ? scatter_all(task, kCuFloat) : scatter_all(task, kCuDouble);
+  return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
+}
+
+CuStatus cmx_cpu_pool(const cmx_pool_task *task) {
+  CMX_TRY(cmx_kernels_for(task->in.dtype)->pool(task));
+  return check_indexes(&task->indexes, &task->index);
 }

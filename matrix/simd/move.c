@@ -21,29 +21,23 @@ CMX_INLINE void update_run(cmx_update update, real *to, const real *from, int64_
 }
 
 static void gather_rows(void *context, int64_t first, int64_t last) {
-  const cmx_task *task = context;
-  const cmx_indexes indexes = cmx_indexes_of(task);
-  const int64_t width = cmx_min(task->out.cols, task->a.cols);
+  const cmx_move_task *task = context;
+  const cmx_indexes indexes = CMX_INDEXES_OF(task);
+  const int64_t width = cmx_min(task->to.cols, task->from.cols);
   for (int64_t row = first; row < last; row++) {
-    for (int64_t block = 0; block * width < task->out.cols; block++) {
-      const cmx_row_run run = cmx_rows_to_gather(&indexes, row, block, task->out.rows);
-      real *to = row_of(&task->out, row) + block * width;
-      cmx_update update = task->variant;
+    for (int64_t block = 0; block * width < task->to.cols; block++) {
+      const cmx_row_run run = cmx_rows_to_gather(&indexes, row, block, task->to.rows);
+      real *to = row_of(&task->to, row) + block * width;
+      cmx_update update = task->update;
       if (cmx_leaves_target(run.verdict, update)) continue;
       if (run.count == 0) memset(to, 0, (size_t)width * sizeof(real));
       for (int64_t n = 0; n < run.count; n++) {
-        for (int64_t col = 0; col < task->a.cols; col += width, update = kCmxAdd)
-          update_run(update, to, row_of(&task->a, run.first + n * run.step) + col, width,
+        for (int64_t col = 0; col < task->from.cols; col += width, update = kCmxAdd)
+          update_run(update, to, row_of(&task->from, run.first + n * run.step) + col, width,
                      (real)task->alpha);
       }
     }
   }
-}
-
-CuStatus CMX_SIMD(gather_rows)(const cmx_task *task) {
-  const int64_t cost = 2 * (task->out.rows * task->out.cols + task->a.rows * task->a.cols);
-  cmx_parallel_for(task->out.rows, cost, gather_rows, (void *)task);
-  return kCuOk;
 }
 
 CMX_INLINE void gather_from_row(cmx_update update, real *to, const real *from,
@@ -62,40 +56,45 @@ CMX_INLINE void gather_from_row(cmx_update update, real *to, const real *from,
 // No prefetcher can follow the indexes, so a row that they cover well is fetched in order first.
 static void gather_columns(void *context, int64_t first, int64_t last) {
   enum { kLine = 64 / sizeof(real) };
-  const cmx_task *task = context;
-  const cmx_indexes indexes = cmx_indexes_of(task);
-  const int64_t fetched = task->a.cols <= 4 * indexes.count ? task->a.cols : 0;
+  const cmx_move_task *task = context;
+  const cmx_indexes indexes = CMX_INDEXES_OF(task);
+  const int64_t fetched = task->from.cols <= 4 * indexes.count ? task->from.cols : 0;
   for (int64_t row = first; row < last; row++) {
-    real *to = row_of(&task->out, row);
-    const real *from = row_of(&task->a, row);
+    real *to = row_of(&task->to, row);
+    const real *from = row_of(&task->from, row);
     for (int64_t col = 0; col < fetched; col += kLine) __builtin_prefetch(from + col);
-    task->variant == kCmxSet ? gather_from_row(kCmxSet, to, from, indexes)
-                             : gather_from_row(kCmxAdd, to, from, indexes);
+    task->update == kCmxSet ? gather_from_row(kCmxSet, to, from, indexes)
+                            : gather_from_row(kCmxAdd, to, from, indexes);
   }
-}
-
-CuStatus CMX_SIMD(gather_columns)(const cmx_task *task) {
-  cmx_parallel_for(task->out.rows, 8 * task->out.rows * task->out.cols, gather_columns,
-                   (void *)task);
-  return kCuOk;
 }
 
 enum { kScatterCols = 256 };
 
 static void scatter_rows(void *context, int64_t first, int64_t last) {
-  const cmx_task *task = context;
-  const cmx_indexes indexes = cmx_indexes_of(task);
-  const int64_t col = first * kScatterCols, n = cmx_min(last * kScatterCols, task->a.cols) - col;
+  const cmx_move_task *task = context;
+  const cmx_indexes indexes = CMX_INDEXES_OF(task);
+  const int64_t col = first * kScatterCols, n = cmx_min(last * kScatterCols, task->from.cols) - col;
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
     if (e.verdict == kCmxPicks)
-      update_run(task->variant, row_of(&task->out, e.first) + col, row_of(&task->a, i) + col, n,
+      update_run(task->update, row_of(&task->to, e.first) + col, row_of(&task->from, i) + col, n,
                  (real)task->alpha);
   }
 }
 
-CuStatus CMX_SIMD(scatter_rows)(const cmx_task *task) {
-  cmx_parallel_for(cmx_ceil_div(task->a.cols, kScatterCols), 2 * task->a.rows * task->a.cols,
-                   scatter_rows, (void *)task);
+CuStatus CMX_SIMD(move)(const cmx_move_task *task) {
+  const int64_t written = task->to.rows * task->to.cols, read = task->from.rows * task->from.cols;
+  void *context = (void *)task;
+  switch (task->form) {
+    case kCmxGatherRows:
+      cmx_parallel_for(task->to.rows, 2 * (written + read), gather_rows, context);
+      break;
+    case kCmxGatherColumns:
+      cmx_parallel_for(task->to.rows, 8 * written, gather_columns, context);
+      break;
+    case kCmxScatter:
+      cmx_parallel_for(cmx_ceil_div(task->from.cols, kScatterCols), 2 * read, scatter_rows,
+                       context);
+  }
   return kCuOk;
 }

@@ -1,0 +1,40 @@
+// Copies, and the conversion to and from codes.
+#include "cudamatrix/primitives/rules.h"
+
+static CuStatus check_copy(cmx_task task) {
+  const cmx_view *to = &task.copy->to, *from = &task.copy->from;
+  CMX_TRY(cmx_check_output(to));
+  CMX_TRY(cmx_check_operand(from));
+  if (cmx_dtype_is_complex(from->dtype) && !cmx_dtype_is_complex(to->dtype))
+    return cmx_fail(kCuErrorType, "%s is complex and %s is real", from->name, to->name);
+  return cmx_check_elementwise(to, from);
+}
+
+static bool simplify_copy(cmx_task task, CMX_UNUSED cmx_remainder *left) {
+  return cmx_view_is_empty(&task.copy->from) ||
+         cmx_views_coincide(&task.copy->to, &task.copy->from);
+}
+
+static bool copy_as_step(cmx_task task, cmx_loose_step *s) {
+  s->step = (cmx_step){kCmxMapScale, .alpha = 1};
+  s->views[0] = task.copy->to;
+  s->views[1] = task.copy->from;
+  return true;
+}
+
+const cmx_primitive_rules cmx_copy_rules = {cmx_primitive_name, check_copy,    cmx_first_operand,
+                                            cmx_writes_first,   simplify_copy, copy_as_step};
+
+// Empty codes may belong to no device yet.
+static CuStatus check_code(cmx_task task) {
+  const cmx_code_task *t = task.code;
+  CMX_TRY(cmx_check_output(&t->to));
+  CMX_TRY(cmx_check_operand(&t->from));
+  CMX_TRY(cmx_check_type(t->encodes ? &t->from : &t->to, kCmxArithmeticTypes));
+  CMX_TRY(cmx_check_same_shape(&t->to, &t->from));
+  return cmx_view_is_empty(&t->to) ? kCuOk : cmx_check_same_device(&t->to, &t->from);
+}
+
+const cmx_primitive_rules cmx_code_rules = {cmx_primitive_name,         check_code,
+                                            cmx_first_operand,          cmx_writes_first,
+                                            cmx_skip_if_first_is_empty, NULL};

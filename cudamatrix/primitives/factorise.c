@@ -1,0 +1,28 @@
+#include "cudamatrix/primitives/rules.h"
+
+// LAPACK and cuSOLVER count in 32 bits.
+static CuStatus check(cmx_task task) {
+  const cmx_view *matrix = &task.factorise->matrix;
+  CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) {
+    if (!cmx_view_is_present(v)) continue;
+    CMX_TRY(cmx_check_output(v));
+    CMX_TRY(cmx_check_same_device(matrix, v));
+    if (v->rows * v->cols > INT32_MAX)
+      return cmx_fail(kCuErrorShape, "a matrix of 2^31 elements or more cannot be factorised");
+  }
+  return cmx_check_type(matrix, kCmxArithmeticTypes);
+}
+
+static cmx_access access_to(cmx_task task, const cmx_view *operand) {
+  const cmx_factorise_task *t = task.factorise;
+  const bool solves = cmx_solves_lower(t->form) || t->form == kCmxSolveLu;
+  return solves && (operand == &t->matrix || operand == &t->pivots) ? kCmxReads : kCmxUpdates;
+}
+
+static bool simplify(cmx_task task, CMX_UNUSED cmx_remainder *left) {
+  const cmx_factorise_task *t = task.factorise;
+  return cmx_view_is_empty(&t->matrix) || (cmx_solves_lower(t->form) && t->sides.rows == 0);
+}
+
+const cmx_primitive_rules cmx_factorise_rules = {cmx_primitive_name, check,    cmx_first_operand,
+                                                 access_to,          simplify, NULL};

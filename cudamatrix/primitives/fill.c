@@ -1,0 +1,47 @@
+// The primitives that write values and read little or nothing.
+#include "cudamatrix/primitives/rules.h"
+
+static CuStatus check_fill(cmx_task task) { return cmx_check_output(&task.fill->out); }
+
+// It is a multiple of an absent input, which reads as 1.
+static bool fill_as_step(cmx_task task, cmx_loose_step *s) {
+  s->step = (cmx_step){kCmxMapScale, .alpha = task.fill->value};
+  s->views[0] = task.fill->out;
+  return true;
+}
+
+const cmx_primitive_rules cmx_fill_rules = {cmx_primitive_name,         check_fill,
+                                            cmx_first_operand,          cmx_writes_first,
+                                            cmx_skip_if_first_is_empty, fill_as_step};
+
+static CuStatus check_count(cmx_task task) {
+  CMX_TRY(cmx_check_output(&task.count->out));
+  return cmx_check_type(&task.count->out, kCmxIndexType);
+}
+
+const cmx_primitive_rules cmx_count_rules = {cmx_primitive_name,         check_count,
+                                             cmx_first_operand,          cmx_updates_first,
+                                             cmx_skip_if_first_is_empty, NULL};
+
+static CuStatus check_triangle(cmx_task task) {
+  const cmx_view *m = &task.triangle->matrix;
+  CMX_TRY(cmx_check_output(m));
+  if (!task.triangle->mirrors || m->rows == m->cols) return kCuOk;
+  return cmx_fail(kCuErrorShape, "%s is not square", m->name);
+}
+
+const cmx_primitive_rules cmx_triangle_rules = {cmx_primitive_name,         check_triangle,
+                                                cmx_first_operand,          cmx_updates_first,
+                                                cmx_skip_if_first_is_empty, NULL};
+
+static CuStatus check_random(cmx_task task) {
+  const cmx_random_task *t = task.random;
+  if (cmx_view_is_present(&t->in))
+    return cmx_check_pass(&t->out, &t->in, &(cmx_view){0}, kCmxArithmeticTypes);
+  CMX_TRY(cmx_check_output(&t->out));
+  return cmx_check_type(&t->out, kCmxArithmeticTypes);
+}
+
+const cmx_primitive_rules cmx_random_rules = {cmx_primitive_name,         check_random,
+                                              cmx_first_operand,          cmx_writes_first,
+                                              cmx_skip_if_first_is_empty, NULL};

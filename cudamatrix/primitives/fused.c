@@ -1,0 +1,20 @@
+#include "base/fusion.h"
+#include "cudamatrix/primitives/rules.h"
+
+// It is only ever made of tasks that have passed.
+static CuStatus check(CMX_UNUSED cmx_task task) { return kCuOk; }
+
+static cmx_access access_to(cmx_task task, const cmx_view *operand) {
+  const cmx_fused_task *t = task.fused;
+  if (operand == cmx_fused_sum(t))
+    return t->products == 0 ? kCmxUntouched : t->beta == 0 ? kCmxWrites : kCmxUpdates;
+  const int64_t place = operand - cmx_step_operands(t, 0);
+  if (place < 0) return kCmxReads;
+  const cmx_step *step = &t->step[place / (1 + kCmxStepInputs)];
+  const int64_t k = place % (1 + kCmxStepInputs);
+  if (k == 0) return step->stores ? kCmxWrites : kCmxUntouched;
+  return step->chained >> (k - 1) & 1 ? kCmxUntouched : kCmxReads;
+}
+
+const cmx_primitive_rules cmx_fused_rules = {
+    cmx_primitive_name, check, cmx_first_operand, access_to, cmx_skip_if_first_is_empty, NULL};

@@ -1,0 +1,61 @@
+#include "base/map.h"
+
+#include "cudamatrix/primitives/rules.h"
+
+static const char *name(cmx_task task) { return cmx_map_name(task.map->formula); }
+static const cmx_view *subject(cmx_task task) { return cmx_map_subject(task.map); }
+
+CMX_INLINE bool fits(const cmx_view *v, const cmx_view *whole) {
+  if (v->rows != (v->flags & kCmxRepeatsDown ? 1 : whole->rows)) return false;
+  if (v->flags & kCmxGrouped) return cmx_group_size(whole->cols, v->cols) > 0;
+  return v->cols == (v->flags & kCmxRepeatsAcross ? 1 : whole->cols);
+}
+
+CMX_INLINE CuStatus check_operand(const cmx_view *v, const cmx_view *whole, bool written) {
+  CMX_TRY(written ? cmx_check_output(v) : cmx_check_operand(v));
+  CMX_TRY(v->flags & kCmxEitherPrecision ? cmx_check_same_device(whole, v)
+                                         : cmx_check_alike(whole, v));
+  CMX_TRY(cmx_check_type(v, kCmxArithmeticTypes));
+  if (fits(v, whole)) return kCuOk;
+  return cmx_fail(kCuErrorShape, "the sizes of %s and %s do not fit together", whole->name,
+                  v->name);
+}
+
+static CuStatus check(cmx_task task) {
+  const cmx_arity arity = cmx_arity_of(task.map->formula);
+  const int results = arity.outputs + arity.sums;
+  const cmx_view *list = task.map->operands.at, *whole = subject(task);
+  CMX_TRY(cmx_check_operand(whole));
+  for (int k = 0; k < task.map->operands.count; k++) {
+    const cmx_view *v = &list[k];
+    if (!cmx_view_is_present(v)) continue;
+    CMX_TRY(check_operand(v, whole, k < results));
+    for (const cmx_view *out = list; out < list + cmx_min(k, results); out++) {
+      const bool in_place = k >= results && out < list + arity.outputs && cmx_same_elements(out, v);
+      if (!in_place) CMX_TRY(cmx_check_apart(out, v));
+    }
+  }
+  return kCuOk;
+}
+
+static cmx_access access_to(cmx_task task, const cmx_view *operand) {
+  const cmx_arity arity = cmx_arity_of(task.map->formula);
+  const int64_t k = operand - task.map->operands.at;
+  return k < arity.outputs ? kCmxWrites : k < arity.outputs + arity.sums ? kCmxUpdates : kCmxReads;
+}
+
+// Sums over no rows must still be stored.
+static bool simplify(cmx_task task, CMX_UNUSED cmx_remainder *left) {
+  const cmx_view *whole = subject(task);
+  return whole->cols == 0 || (whole->rows == 0 && cmx_arity_of(task.map->formula).sums == 0);
+}
+
+static bool as_step(cmx_task task, cmx_loose_step *s) {
+  const cmx_map_task *t = task.map;
+  if (!cmx_map_fuses(t->formula)) return false;
+  s->step = (cmx_step){t->formula, .alpha = t->alpha, .beta = t->beta};
+  memcpy(s->views, t->operands.at, (size_t)t->operands.count * sizeof *s->views);
+  return true;
+}
+
+const cmx_primitive_rules cmx_map_rules = {name, check, subject, access_to, simplify, as_step};

@@ -1,0 +1,129 @@
+// Products of dense matrices, and their verification.
+#include "base/gemm.h"
+#include "cudamatrix/primitives/rules.h"
+
+CMX_INLINE CuStatus check_product(const cmx_view *out, int64_t rows, int64_t cols,
+                                  const cmx_view *a, const cmx_view *b) {
+  CMX_TRY(cmx_check_output(out));
+  CMX_TRY(cmx_check_operand(a));
+  CMX_TRY(cmx_check_operand(b));
+  CMX_TRY(cmx_check_same_device(a, b));
+  CMX_TRY(cmx_check_same_device(out, a));
+  CMX_TRY(cmx_check_inner_sizes(a, b));
+  if (a->rows != rows || b->cols != cols) {
+    return cmx_fail(kCuErrorShape, "%s does not match the %lldx%lld product", out->name,
+                    (long long)a->rows, (long long)b->cols);
+  }
+  CMX_TRY(cmx_check_apart(out, a));
+  return cmx_check_apart(out, b);
+}
+
+// ---- The diagonal of a product ----
+
+static CuStatus check_diagonal(cmx_task task) {
+  const cmx_diag_product_task *t = task.diag_product;
+  if (!cmx_view_is_present(&t->b)) return cmx_check_apart_and_alike(&t->out, &t->a);
+  CMX_TRY(check_product(&t->out, t->out.cols, t->out.cols, &t->a, &t->b));
+  CMX_TRY(cmx_check_type(&t->a, kCmxArithmeticTypes));
+  CMX_TRY(cmx_check_alike(&t->a, &t->b));
+  return cmx_check_alike(&t->out, &t->a);
+}
+
+static cmx_access diagonal_access(cmx_task task, const cmx_view *operand) {
+  if (operand != &task.diag_product->out) return kCmxReads;
+  return task.diag_product->beta == 0 ? kCmxWrites : kCmxUpdates;
+}
+
+static bool simplify_diagonal(cmx_task task, cmx_remainder *left) {
+  const cmx_diag_product_task *t = task.diag_product;
+  *left = (cmx_remainder){&t->out, .beta.re = t->beta};
+  return cmx_view_is_empty(&t->a) || cmx_view_is_empty(&t->out) || t->alpha == 0;
+}
+
+const cmx_primitive_rules cmx_diag_product_rules = {cmx_primitive_name, check_diagonal,
+                                                    cmx_first_operand,  diagonal_access,
+                                                    simplify_diagonal,  NULL};
+
+// ---- GEMM ----
+
+static const char *gemm_name(CMX_UNUSED cmx_task task) { return "Product"; }
+
+static bool is_supported(CuDtype in, CuDtype out, CuMathMode mode) {
+  static const int kOutputs[kCmxDtypeCount] = {
+      [kCuFloat] = 1 << kCuFloat,
+      [kCuDouble] = 1 << kCuDouble,
+      [kCuHalf] = 1 << kCuHalf | 1 << kCuFloat,
+      [kCuBFloat16] = 1 << kCuBFloat16 | 1 << kCuFloat,
+      [kCuInt8] = 1 << kCuInt32 | 1 << kCuFloat,
+      [kCuComplexInt8] = 1 << kCuComplexFloat,
+      [kCuComplexFloat] = 1 << kCuComplexFloat,
+      [kCuComplexDouble] = 1 << kCuComplexDouble,
+  };
+  if (mode == kCuMathHalfSums) return in == kCuHalf && out == kCuHalf;
+  return (kOutputs[in] >> out & 1) && (mode == kCuMathFull || in == kCuFloat);
+}
+
+static CuStatus check_types(const cmx_gemm_task *task) {
+  const CuDtype out = task->out.dtype;
+  if (task->mode < kCuMathFull || task->mode > kCuMathHalfSums) {
+    return cmx_fail(kCuErrorArgument, "%d is not a math mode", task->mode);
+  }
+  if (task->a.dtype != task->b.dtype || !is_supported(task->a.dtype, out, task->mode)) {
+    return cmx_fail(
+        kCuErrorType,
+        "the types and mode must be one of: float -> float (full, TF32, half or split); "
+        "double -> double; half -> half (full or half sums); half -> float; "
+        "bfloat16 -> bfloat16 or float; int8 -> int32 or float; complex-int8 or "
+        "complex-float -> complex-float; complex-double -> complex-double");
+  }
+  if ((task->alpha_imaginary != 0 || task->beta_imaginary != 0) && !cmx_dtype_is_complex(out)) {
+    return cmx_fail(kCuErrorArgument, "alpha and beta must be real, as c is");
+  }
+  if (out == kCuInt32 && !(cmx_is_int32(task->alpha) && cmx_is_int32(task->beta))) {
+    return cmx_fail(kCuErrorArgument, "alpha and beta must be int32 values, as c is");
+  }
+  return kCuOk;
+}
+
+static CuStatus check_gemm(cmx_task task) {
+  const cmx_gemm_task *t = task.gemm;
+  CMX_TRY(check_product(&t->out, t->out.rows, t->out.cols, &t->a, &t->b));
+  return check_types(t);
+}
+
+static cmx_access gemm_access(cmx_task task, const cmx_view *operand) {
+  if (operand != &task.gemm->out) return kCmxReads;
+  return cmx_is_zero(cmx_beta_of(task.gemm)) && !task.gemm->symmetric ? kCmxWrites : kCmxUpdates;
+}
+
+static bool simplify_gemm(cmx_task task, cmx_remainder *left) {
+  const cmx_gemm_task *t = task.gemm;
+  *left = (cmx_remainder){&t->out, .beta = cmx_beta_of(t)};
+  return cmx_view_is_empty(&t->a) || cmx_view_is_empty(&t->out) || cmx_is_zero(cmx_alpha_of(t));
+}
+
+const cmx_primitive_rules cmx_gemm_rules = {gemm_name,   check_gemm,    cmx_first_operand,
+                                            gemm_access, simplify_gemm, NULL};
+
+// ---- Verification ----
+
+static CuStatus check_verify(cmx_task task) {
+  const cmx_verify_task *t = task.verify;
+  const cmx_view *out = &t->out, *a = &t->a, *b = &t->b;
+  if (t->form == kCmxVerifyPattern) return cmx_check_output(out);
+  if (t->form == kCmxVerifyDifference) {
+    CMX_TRY(cmx_check_operand(a));
+    CMX_TRY(cmx_check_operand(b));
+    CMX_TRY(cmx_check_same_device(a, b));
+    return cmx_check_same_shape(a, b);
+  }
+  CMX_TRY(check_product(out, out->rows, out->cols, a, b));
+  const bool any_complex = cmx_dtype_is_complex(a->dtype) || cmx_dtype_is_complex(b->dtype) ||
+                           t->alpha.im != 0 || t->beta.im != 0;
+  if (!any_complex || cmx_dtype_is_complex(out->dtype)) return kCuOk;
+  return cmx_fail(kCuErrorType, "the product is complex and %s is real", out->name);
+}
+
+const cmx_primitive_rules cmx_verify_rules = {cmx_primitive_name,         check_verify,
+                                              cmx_first_operand,          cmx_updates_first,
+                                              cmx_skip_if_first_is_empty, NULL};

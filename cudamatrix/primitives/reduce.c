@@ -1,0 +1,132 @@
+// The primitives that need a whole line, or a whole operand, before they can write.
+#include "base/reduce.h"
+
+#include "cudamatrix/primitives/rules.h"
+
+// A number for the caller, or a vector of `count` beside the inputs.
+CMX_INLINE CuStatus check_totals(const cmx_view *totals, int64_t count, const cmx_view *a,
+                                 const cmx_view *b) {
+  if (!cmx_view_is_present(totals)) return kCuOk;
+  if (totals->flags & kCmxScalar) return cmx_require_pointer(totals->data, totals->name);
+  CMX_TRY(cmx_check_output(totals));
+  CMX_TRY(cmx_check_same_device(totals, a));
+  if (totals->dtype != a->dtype || totals->dtype == kCuInt32)
+    CMX_TRY(cmx_check_type(totals, kCmxArithmeticTypes));
+  if (totals->cols != count)
+    return cmx_fail(kCuErrorShape, "%s must have length %lld", totals->name, (long long)count);
+  CMX_TRY(cmx_check_apart(totals, a));
+  return cmx_view_is_present(b) ? cmx_check_apart(totals, b) : kCuOk;
+}
+
+// ---- Reduce ----
+
+static CuStatus check_reduce(cmx_task task) {
+  const cmx_reduce_task *t = task.reduce;
+  const bool extreme = t->formula == kCmxReduceMax || t->formula == kCmxReduceMin;
+  const int types = kCmxArithmeticTypes | (extreme ? kCmxIndexType : 0);
+  CMX_TRY(cmx_check_pass(&t->clipped, &t->a, &t->b, types));
+  return check_totals(&t->total, 1, &t->a, &t->b);
+}
+
+static const cmx_view *reduce_subject(cmx_task task) { return &task.reduce->a; }
+
+static cmx_access reduce_access(cmx_task task, const cmx_view *operand) {
+  return operand == &task.reduce->clipped || operand == &task.reduce->total ? kCmxWrites
+                                                                            : kCmxReads;
+}
+
+static bool simplify_reduce(cmx_task task, cmx_remainder *left) {
+  const cmx_reduce_task *t = task.reduce;
+  if (!cmx_view_is_empty(&t->a)) return false;
+  const double total = cmx_fold_start(cmx_fold_of(t->formula));
+  left->out = &t->total;
+  left->value = cmx_reduction_result(t->formula, total, t->alpha, t->beta);
+  return true;
+}
+
+const cmx_primitive_rules cmx_reduce_rules = {cmx_primitive_name, check_reduce,    reduce_subject,
+                                              reduce_access,      simplify_reduce, NULL};
+
+// ---- Rank ----
+
+// An id for the caller is a double, which holds the index of any element.
+static CuStatus check_rank(cmx_task task) {
+  const cmx_view *ids = &task.rank->ids, *values = &task.rank->values, *in = &task.rank->in;
+  if (ids->flags & kCmxScalar) {
+    CMX_TRY(cmx_require_pointer(values->data, values->name));
+    return cmx_check_arithmetic(in, in);
+  }
+  CMX_TRY(cmx_check_arithmetic(in, in));
+  CMX_TRY(cmx_check_output(ids));
+  CMX_TRY(cmx_check_same_device(ids, in));
+  CMX_TRY(cmx_check_type(ids, kCmxIndexType));
+  CMX_TRY(cmx_check_apart(ids, in));
+  if (in->cols > INT32_MAX + INT64_C(1))
+    return cmx_fail(kCuErrorShape, "%s has too many columns for int32 indexes", in->name);
+  if (!cmx_view_is_present(values)) return kCuOk;
+  CMX_TRY(cmx_check_apart_and_alike(values, in));
+  CMX_TRY(cmx_check_same_shape(values, ids));
+  return cmx_check_apart(values, ids);
+}
+
+static const cmx_view *rank_subject(cmx_task task) {
+  return task.rank->ids.flags & kCmxScalar ? &task.rank->in : &task.rank->ids;
+}
+
+static cmx_access rank_access(cmx_task task, const cmx_view *operand) {
+  return operand == &task.rank->in ? kCmxReads : kCmxUpdates;
+}
+
+static bool simplify_rank(cmx_task task, cmx_remainder *left) {
+  *left = (cmx_remainder){&task.rank->ids, .value = -1};
+  return cmx_view_is_empty(&task.rank->in) || cmx_view_is_empty(&task.rank->ids);
+}
+
+const cmx_primitive_rules cmx_rank_rules = {cmx_primitive_name, check_rank,    rank_subject,
+                                            rank_access,        simplify_rank, NULL};
+
+// ---- Softmax ----
+
+static CuStatus check_softmax(cmx_task task) {
+  const cmx_softmax_task *t = task.softmax;
+  CMX_TRY(cmx_check_pass(&t->out, &t->in, &t->gradient, kCmxFloatingTypes));
+  return check_totals(&t->log_sums, t->in.rows, &t->in, &t->gradient);
+}
+
+static const cmx_view *softmax_subject(cmx_task task) { return &task.softmax->in; }
+
+static cmx_access softmax_access(cmx_task task, const cmx_view *operand) {
+  return operand == &task.softmax->out || operand == &task.softmax->log_sums ? kCmxWrites
+                                                                             : kCmxReads;
+}
+
+static bool simplify_softmax(cmx_task task, cmx_remainder *left) {
+  *left = (cmx_remainder){&task.softmax->log_sums, .value = -INFINITY};
+  return cmx_view_is_empty(&task.softmax->in);
+}
+
+const cmx_primitive_rules cmx_softmax_rules = {
+    cmx_primitive_name, check_softmax, softmax_subject, softmax_access, simplify_softmax, NULL};
+
+// ---- Normalize ----
+
+// The log column, where there is one, is not part of what may be in place.
+static CuStatus check_normalize(cmx_task task) {
+  const cmx_normalize_task *t = task.normalize;
+  const cmx_view *const inputs[] = {&t->x, &t->g};
+  CMX_TRY(cmx_check_output(&t->out));
+  for (int k = 0; k < (t->form == kCmxNormalizeForward ? 1 : 2); k++) {
+    CMX_TRY(cmx_check_arithmetic(inputs[k], &t->out));
+    if (!cmx_views_coincide(&t->out, inputs[k])) CMX_TRY(cmx_check_apart(&t->out, inputs[k]));
+  }
+  return t->target_rms > 0 ? kCuOk : cmx_fail(kCuErrorArgument, "target_rms must be above 0");
+}
+
+static cmx_access normalize_access(cmx_task task, const cmx_view *operand) {
+  if (operand != &task.normalize->out) return kCmxReads;
+  return task.normalize->form == kCmxNormalizeForward ? kCmxWrites : kCmxUpdates;
+}
+
+const cmx_primitive_rules cmx_normalize_rules = {cmx_primitive_name,         check_normalize,
+                                                 cmx_first_operand,          normalize_access,
+                                                 cmx_skip_if_first_is_empty, NULL};

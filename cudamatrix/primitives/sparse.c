@@ -1,0 +1,25 @@
+// The order of the entries is checked as a sparse matrix is built, and not again here.
+#include "cudamatrix/primitives/rules.h"
+
+static CuStatus check(cmx_task task) {
+  const cmx_sparse_task *t = task.sparse;
+  CMX_TRY(cmx_check_output(&t->out));
+  CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) {
+    if (!cmx_view_is_present(v)) continue;
+    CMX_TRY(cmx_check_operand(v));
+    CMX_TRY(cmx_check_same_device(&t->out, v));
+  }
+  if (!cmx_view_is_present(&t->dense)) return kCuOk;
+  if (t->out.cols > INT32_MAX) return cmx_fail(kCuErrorShape, "the dense sizes must be below 2^31");
+  CMX_TRY(cmx_check_arithmetic(&t->out, &t->values));
+  return cmx_check_apart_and_alike(&t->out, &t->dense);
+}
+
+static cmx_access access_to(cmx_task task, const cmx_view *operand) {
+  const cmx_sparse_task *t = task.sparse;
+  const bool result = operand == &t->out || operand == &t->out_starts || operand == &t->out_columns;
+  return result ? kCmxUpdates : kCmxReads;
+}
+
+const cmx_primitive_rules cmx_sparse_rules = {
+    cmx_primitive_name, check, cmx_first_operand, access_to, cmx_skip_if_first_is_empty, NULL};

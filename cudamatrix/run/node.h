@@ -1,0 +1,41 @@
+// A task that outlives its call, because it owns all that it points to.
+#pragma once
+
+#include "cudamatrix/primitives/rules.h"
+
+typedef struct {
+  cmx_task task;
+  void *storage;    // what `task` points to
+  cmx_view *views;  // its operands if it only points to them; for a batch, all that it touches
+  int view_count;
+  CuMatrix *members;
+  cmx_batch batch;
+} cmx_node;
+
+// NULL if there is no memory.
+cmx_node *cmx_node_from(cmx_task task);
+void cmx_node_free(cmx_node *node);
+int64_t cmx_node_bytes(const cmx_node *node);
+
+static inline const char *cmx_node_name(const cmx_node *node) {
+  return cmx_rules_of(node->task)->name(node->task);
+}
+
+typedef struct {
+  cmx_view *view;
+  cmx_access how;
+} cmx_use;
+
+// The operands within the task come first, and then `views`.
+static inline int cmx_node_uses(const cmx_node *node) {
+  return cmx_operands_within(node->task) + node->view_count;
+}
+
+cmx_use cmx_node_use(const cmx_node *node, int i);
+
+// Skips the operands that are untouched.
+#define CMX_FOR_EACH_ACCESS(access, node)                                              \
+  for (int access##_i = 0, access##_n = cmx_node_uses(node); access##_i < access##_n;  \
+       access##_i++)                                                                   \
+    for (cmx_use access = cmx_node_use(node, access##_i); access.how != kCmxUntouched; \
+         access.how = kCmxUntouched)
