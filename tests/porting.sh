@@ -23,9 +23,38 @@ test_every_operation_of_kaldi_has_a_row() {
   equal "$(comm -23 wanted listed)" ""
 }
 
+# C without its comments, strings and characters.
+only_code() {
+  awk '{
+    rest = $0
+    while (rest != "") {
+      if (in_comment) {
+        if (!match(rest, /\*\//)) break
+        in_comment = 0
+      } else if (match(rest, /\/\/.*|\/\*|"([^"\\]|\\.)*"|\047([^\047\\]|\\.)*\047/)) {
+        print substr(rest, 1, RSTART - 1)
+        in_comment = substr(rest, RSTART, 2) == "/*"
+      } else {
+        print rest
+        break
+      }
+      rest = substr(rest, RSTART + RLENGTH)
+    }
+  }'
+}
+
+test_a_name_in_a_comment_or_a_string_is_not_a_call() {
+  only_code >code <<'C'
+CuA_Yes("// \" CuA_String", '"'); CuB_Yes(); // CuA_Line
+/* CuA_Block "
+   CuB_Block */ CuC_Yes(/* CuC_Block */ CuD_Yes);
+C
+  equal "$(functions_in code | xargs)" "CuA_Yes CuB_Yes CuC_Yes CuD_Yes"
+}
+
 test_every_function_is_called_by_a_test() {
-  equal "$(comm -23 <(functions_in "$source_dir"/include/cumatrix/*.h) \
-    <(functions_in -r --include='*.[ch]' "$source_dir"/{tests,tools}))" ""
+  find "$source_dir"/{tests,tools} -name '*.[ch]' ! -name every-call.h -exec cat {} + | only_code >code
+  equal "$(comm -23 <(functions_in "$source_dir"/include/cumatrix/*.h) <(functions_in code))" ""
 }
 
 run_tests

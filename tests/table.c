@@ -1,8 +1,17 @@
 // What every row of the case table must do.
 #include "tests/trial.h"
 
+// Otherwise a misspelt or renamed topic would pass without a trial.
+static void need_rows(const char *topic) {
+  FOR_EACH_OPERATION(op) {
+    if (strcmp(op->topic, topic) == 0) return;
+  }
+  FAIL("no row has the topic %s", topic);
+}
+
 static void match_when_small(const char *topic) {
   static const int64_t kShapes[][3] = {{1, 1, 1}, {2, 3, 4}, {17, 1, 9}, {1, 33, 2}, {37, 20, 5}};
+  need_rows(topic);
   FOR_EACH_OPERATION(op) {
     for (int i = 0; i < COUNT(kShapes) && strcmp(op->topic, topic) == 0; i++) {
       const int64_t *s = kShapes[i];
@@ -15,6 +24,7 @@ static void match_when_small(const char *topic) {
 // Tall, wide and both, so that work is cut into tiles, blocks and parts in each way that it can be.
 static void match_when_large(const char *topic) {
   static const int64_t kShapes[][3] = {{701, 12, 3}, {2, 17003, 301}, {133, 266, 19}};
+  need_rows(topic);
   FOR_EACH_OPERATION(op) {
     if (strcmp(op->topic, topic) != 0 || operation_has_trait(op, "#cubic")) continue;
     for (int i = 0; i < COUNT(kShapes); i++) {
@@ -70,6 +80,7 @@ TEST(every_operation_propagates_nan_and_infinity, kOnEachKernelSet) {
 }
 
 TEST(indexes_out_of_range_are_skipped_and_reported, kOnEachKernelSet) {
+  need_rows("index");
   FOR_EACH_OPERATION(op) {
     if (strcmp(op->topic, "index") != 0 ||
         !(operation_has_trait(op, ":row") || operation_has_trait(op, ":c")))
