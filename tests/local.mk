@@ -30,7 +30,7 @@ inside_libraries = tests/libharness.la tests/libcases.la libcore.la
 test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test tests/cu-device-test \
   tests/cu-table-test tests/cu-math-test tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test \
   tests/cu-file-test tests/cu-algebra-test tests/cu-graph-test tests/cu-survival-test \
-  tests/cu-random-program-test tests/cu-thread-test tests/cu-growth-test
+  tests/cu-random-program-test tests/cu-thread-test tests/cu-growth-test tests/cu-soak-test
 test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
   tests/plots.sh tests/porting.sh tests/api.sh tests/examples.sh tests/mpi.sh
 
@@ -50,12 +50,14 @@ tests_cu_math_test_LDADD = $(inside_libraries)
 tests_cu_softmax_test_SOURCES = tests/softmax.c
 tests_cu_softmax_test_LDADD = $(test_libraries)
 
-tests_cu_device_test_SOURCES = tests/errors.c tests/options.c tests/device.c tests/streams.c \
-  tests/soak.c
+tests_cu_device_test_SOURCES = tests/errors.c tests/options.c tests/device.c tests/streams.c
 tests_cu_device_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 if HAVE_CUDA
 tests_cu_device_test_SOURCES += tests/cuda-interop.c
 endif
+
+tests_cu_soak_test_SOURCES = tests/soak.c
+tests_cu_soak_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 
 tests_cu_gemm_test_SOURCES = tests/gemm.c tests/gemm-batch.c tests/products.c tests/verify.c
 tests_cu_gemm_test_LDADD = $(inside_libraries)
@@ -120,14 +122,15 @@ check_PROGRAMS += tests/cu-mpi-test
 tests_cu_mpi_test_SOURCES = tests/collectives.c
 tests_cu_mpi_test_LDADD = $(test_libraries) libcumatrix-mpi.la $(MPI_LIBS)
 endif
-EXTRA_DIST += tests/installed.sh $(test_scripts) tests/tap.sh tests/data tests/fuzz/main.c tests/fuzz/run.sh
+EXTRA_DIST += tests/gpu.sh tests/installed.sh $(test_scripts) tests/tap.sh tests/data \
+  tests/fuzz/main.c tests/fuzz/run.sh
 TESTS = $(test_programs) $(test_scripts)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh --comments
 
-# It times a start, so it waits until the other tests have left the cores. The variable keeps
-# Automake from taking this rule to replace its own.
-timed_log = tests/hosts.sh.log
-$(timed_log): $(TEST_LOGS:tests/hosts.sh.log=)
+# The soak reads how much of the whole GPU is in use, so it waits until the other tests have left.
+# The variable keeps Automake from taking this rule to replace its own.
+soak_log = tests/cu-soak-test.log
+$(soak_log): $(TEST_LOGS:tests/cu-soak-test.log=)
 
 .PHONY: check-large check-random
 check-large: tests/cu-large-test$(EXEEXT)

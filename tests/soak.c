@@ -1,8 +1,15 @@
 // Sixteen threads, each on its own stream, pass matrices round a ring. Each matrix is made by one
 // thread, changed by the next, and freed by that one while its work may still be queued.
 #include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
 
+#include "config.h"
 #include "tests/harness.h"
+
+#ifdef CMX_HAVE_CUDA
+#include <cuda_runtime_api.h>
+#endif
 
 enum { kThreads = 16, kSide = 48 };
 
@@ -47,8 +54,39 @@ static void *serve(void *context) {
   return NULL;
 }
 
-// Returns what the device then holds, in use or not.
-static double soak(int count) {
+// A sanitizer keeps freed memory resident, so there its own count stands in.
+size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
+
+static double process_bytes(void) {
+  if (__sanitizer_get_current_allocated_bytes != NULL)
+    return (double)__sanitizer_get_current_allocated_bytes();
+  char line[256], *resident;
+  FILE *file = fopen("/proc/self/statm", "r");
+  CHECK(file != NULL);
+  const bool has_line = fgets(line, sizeof line, file) != NULL;
+  fclose(file);
+  CHECK(has_line && strtod(line, &resident) > 0);
+  return strtod(resident, NULL) * (double)sysconf(_SC_PAGESIZE);
+}
+
+// What all processes hold of the selected GPU.
+static double driver_bytes(void) {
+  size_t available = 0, total = 0;
+#ifdef CMX_HAVE_CUDA
+  if (CuDevice_Enabled()) {
+    CHECK_EQUAL(cudaSetDevice(CuDevice_GpuIndex(CuDevice_Selected())), cudaSuccess);
+    CHECK_EQUAL(cudaMemGetInfo(&available, &total), cudaSuccess);
+  }
+#endif
+  return (double)(total - available);
+}
+
+// Bytes held, in use or not, by three counts.
+typedef struct {
+  double library, process, driver;
+} holdings;
+
+static holdings soak(int count) {
   pthread_t threads[kThreads];
   rounds = count;
   CHECK(pthread_barrier_init(&barrier, NULL, kThreads) == 0);
@@ -58,7 +96,7 @@ static double soak(int count) {
   for (int i = 0; i < kThreads; i++) CHECK(!ring[i].wrong);
   CuMemoryUsage usage;
   CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &usage));
-  return (double)usage.pooled_bytes;
+  return (holdings){(double)usage.pooled_bytes, process_bytes(), driver_bytes()};
 }
 
 // Memory that was never reused would come to over 64 MB.
@@ -68,8 +106,10 @@ TEST(sixteen_threads_hand_objects_round_in_flat_memory, kOnEachDevice) {
     ring[i] = (member){0};
     if (d != kCuHost) CHECK_OK(CuDevice_CreateStream(d, &ring[i].stream));
   }
-  const double warm = soak(50);
-  CHECK_NEAR(soak(1000), warm, d == kCuHost ? 0 : 32 << 20);
+  const holdings warm = soak(50), soaked = soak(1000);
+  CHECK_NEAR(soaked.library, warm.library, d == kCuHost ? 0 : 32 << 20);
+  CHECK_NEAR(fmax(soaked.process - warm.process, 0), 0, 32 << 20);
+  CHECK_NEAR(fmax(soaked.driver - warm.driver, 0), 0, 32 << 20);
   for (int i = 0; i < kThreads && d != kCuHost; i++)
     CHECK_OK(CuDevice_DestroyStream(d, ring[i].stream));
 }
