@@ -36,8 +36,11 @@ suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test
   speed-tests/cu-vecvec-speed-test speed-tests/cu-diag-mat-mat-speed-test \
   speed-tests/cu-gemm-speed-test speed-tests/cu-matrix-speed-test speed-tests/cu-rand-speed-test \
   speed-tests/cu-sp-matrix-speed-test speed-tests/cu-sparse-matrix-speed-test
-bin_PROGRAMS += speed-tests/cu-vector-speed-test speed-tests/cu-graph-speed-test $(suite_programs)
+bin_PROGRAMS += speed-tests/cu-vector-speed-test speed-tests/cu-graph-speed-test \
+  speed-tests/cu-start-speed-test $(suite_programs)
 
+# Without the peers, whose libraries would add to the start.
+speed_tests_cu_start_speed_test_LDADD = speed-tests/libmeasure.la tools/libprogram.la libcumatrix.la
 speed_tests_cu_vector_speed_test_LDADD = $(measure_libraries)
 speed_tests_cu_vector_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c \
@@ -67,6 +70,7 @@ speed_tests_cu_sparse_matrix_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 .PHONY: speed
 speed: all
 	speed-tests/cu-vector-speed-test$(EXEEXT) --compare
+	speed-tests/cu-start-speed-test$(EXEEXT)
 	for program in $(suite_programs) speed-tests/cu-graph-speed-test; do echo; $$program $(SPEED_FLAGS) || exit 1; done
 
 EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py \

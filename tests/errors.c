@@ -73,11 +73,21 @@ TEST(logging_obeys_the_verbosity, kOnHost) {
   CHECK(seen.calls == 2 && strlen(seen.message) == 1023);
 }
 
+static double clock_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+// Readings of the clock bracket the timer's, however slow the machine is.
 TEST(the_timer_measures_seconds, kOnHost) {
+  const double before = clock_seconds();
   const CuTimer timer = CuTimer_Start();
+  const double started = clock_seconds();
   nanosleep(&(struct timespec){0, 20000000}, NULL);
+  const double least = clock_seconds() - started;
   const double elapsed = CuTimer_Elapsed(timer);
-  CHECK(elapsed >= 0.02 && elapsed < 10);
+  CHECK(elapsed >= least - 1e-6 && elapsed <= clock_seconds() - before + 1e-6);
 }
 
 TEST(constants_have_names, kOnHost) {

@@ -22,16 +22,15 @@ test_the_first_call_may_come_on_a_small_stack() { needs_gpu; quietly cuda-first 
 test_probing_leaves_each_context_as_it_was() { needs_gpu; quietly cuda-first probe; }
 test_a_fork_after_the_hosts_own_cuda_is_named() { needs_gpu; quietly cuda-first fork; }
 
-test_a_program_starts_in_under_10_ms() {
-  [[ $(made_with CFLAGS) != *sanitize* ]] || skip "a sanitizer is slow to start"
-  local program=$build/tests/hosts/start best=10000 start
-  [[ ! -f $build/tests/hosts/.libs/start ]] || program=$build/tests/hosts/.libs/start
-  for _ in {1..200}; do # the best of many, because the machine may be busy
-    start=${EPOCHREALTIME//[.,]/}
-    LD_LIBRARY_PATH=$build/.libs "$program"
-    ((${EPOCHREALTIME//[.,]/} - start >= best)) || return 0
-  done
-  fail "it took over $best us each time"
+# The loader reports each library that it looks for, so this can fail where there is no driver too.
+test_a_program_on_the_cpu_loads_no_cuda_library() {
+  local cuda='file=[^ ]*lib(cuda|cublas|cusolver|cusparse|curand|cudnn|nv)'
+  LD_DEBUG=files succeeds start
+  grep -q 'file=libc\.so' err || skip "this loader does not report what it loads"
+  equal "$(grep -E "$cuda" err)" ""
+  configured CMX_HAVE_CUDA || return 0
+  LD_DEBUG=files succeeds exit-order optional
+  grep -Eq "$cuda" err || fail "looking for a GPU showed no CUDA library either"
 }
 
 test_without_a_visible_gpu_optional_takes_the_cpu_and_yes_says_why() {

@@ -22,8 +22,15 @@ test_compare_adds_the_gpus_limits() {
   equal "$(grep -c 'the limit is' err)" 8
 }
 
+test_the_start_test_gives_a_time_or_the_reason_for_none() {
+  succeeds cu-start-speed-test --seconds=0.001
+  grep -E '^Start to exit with --use-gpu=no: [0-9.]+ ms' out
+  refuses "'maybe' is not yes, no" cu-start-speed-test --use-gpu=maybe
+  refuses "--seconds must be" cu-start-speed-test --seconds=0
+}
+
 test_every_program_has_help_and_refuses_unknown_options() {
-  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,sp-matrix,sparse-matrix,graph}-speed-test; do
+  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,sp-matrix,sparse-matrix,graph,start}-speed-test; do
     succeeds "$program" --help
     holds out "Usage: $program"
     refuses "--colour" "$program" --colour=red
