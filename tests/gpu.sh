@@ -13,7 +13,8 @@ The second form takes one program's GPU cases whose titles hold all the words.
 JOBS programs run at once (one for each core). A sanitizer has LIMIT seconds for each (400).
 Their output is kept in gpu-logs/."
 
-export CUMATRIX_REQUIRE_GPU=1
+srcdir=$(dirname "$0")/.. # where the tests find their data
+export srcdir CUMATRIX_REQUIRE_GPU=1
 jobs=${JOBS:-$(nproc)} limit=${LIMIT:-400}
 passed=0 failed=0 skipped=0
 
