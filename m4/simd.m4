@@ -11,6 +11,9 @@ AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <immintrin.h>]], [[(void)_mm512_se
                   [have_x86_kernels=yes], [have_x86_kernels=no])
 CFLAGS=$saved_CFLAGS
 AC_MSG_RESULT([$have_x86_kernels])
+AC_ARG_ENABLE([avx],
+  [AS_HELP_STRING([--disable-avx], [leave out the AVX2 and AVX-512 kernels, for a quicker build])],
+  [AS_IF([test "$enableval" = no], [have_x86_kernels=no])])
 
 # On x86, gcc clears and copies descriptors with string instructions, which take longer to start
 # than a small operation takes in all.

@@ -18,3 +18,11 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# install_build_packages true|false: for a build of the current folder, and its tests if true.
+install_build_packages() {
+  local packages=(gcc g++ make libc6-dev libopenblas-dev liblapacke-dev)
+  if [[ -e .git ]]; then packages+=(autoconf automake libtool); fi
+  if $1; then packages+=(python3-matplotlib python3-numpy libdlpack-dev locales); fi
+  install_packages "${packages[@]}"
+}
