@@ -1,8 +1,16 @@
 #!/usr/bin/env bash
 # Usage: measure-targets.sh gpu|cpu FILE.csv
-# Takes the measurements of docs/performance.md. Run it in the build folder; the CPU's need Kaldi.
+#        measure-targets.sh files FILE.csv KALDI-BIN-FOLDER
+# Adds the measurements of docs/performance.md to the file, and checks them against targets.csv.
+# Run it in the build folder. The CPU's need a build --with-kaldi.
 set -euo pipefail
+case "${1-} $#" in
+  "gpu 2" | "cpu 2" | "files 3") ;;
+  *) sed -n '2,5s/^# //p' "$0" >&2 && exit 2 ;;
+esac
+here=$(cd "$(dirname "$0")" && pwd)
 csv=$2
+export PYTHONDONTWRITEBYTECODE=1
 on_gpu() { "speed-tests/cu-$1-speed-test" --use-gpu=yes --cpu=false --csv="$csv" "${@:2}"; }
 on_cpu() { OPENBLAS_NUM_THREADS=1 "speed-tests/cu-$1-speed-test" --use-gpu=no --csv="$csv" "${@:2}"; }
 
@@ -16,8 +24,37 @@ softmax() {
     --layout=unaligned --peers=none
 }
 
-if [[ $1 == cpu ]]; then
-  speed-tests/cu-vector-speed-test --use-gpu=no --threads=1 --compare --sizes=16
+# Two programs write no CSV. This takes their "OPERATION TYPE SHAPE IMPLEMENTATION MICROSECONDS".
+# add_rows LAYOUT SAMPLES DEVICE DEVICE-NAME
+add_rows() {
+  [[ -s $csv ]] || PYTHONPATH=$here python3 -c 'from speed_results import COLUMNS; print(*COLUMNS, sep=",")' >"$csv"
+  while read -r operation type shape implementation microseconds; do
+    echo "$operation,$type,$shape,,$1,warm,$implementation,$3,\"$4\",,,$2,$microseconds,nan,nan,nan,nan,nan,nan"
+  done >>"$csv"
+}
+
+# vec_vec_one DEVICE OPTION...
+vec_vec_one() {
+  local report
+  report=$(speed-tests/cu-vector-speed-test --compare "${@:2}" 2>&1) || { echo "$report" >&2 && exit 1; }
+  echo "$report"
+  awk -F '[<> ,]+' '/^For CuVector::VecVecOne/ { problem = "VecVecOne " $3 " " $7; getline
+    print problem, "cumatrix", $2
+    if (sub(/.*Kaldi on the CPU takes /, "")) print problem, "Kaldi", $1 }' <<<"$report" |
+    add_rows padded 21 "$1" "$(sed -n 's/^Running on the ...: //p' <<<"$report")"
+}
+
+measure_files() {
+  local report
+  report=$(PATH=$PWD/tools:$PATH "$here/time-copying.sh" "$(cd "$1" && pwd)")
+  echo "$report"
+  awk 'NR > 1 && !/^peak/ { task = $1; for (i = 2; i <= NF - 3; i++) task = task "-" $i
+    print task, "float 500 cumatrix", 1e6 * $(NF - 2); print task, "float 500 Kaldi", 1e6 * $(NF - 1) }' \
+    <<<"$report" | add_rows tight 5 cpu "$(uname -m)"
+}
+
+measure_cpu() {
+  vec_vec_one cpu --use-gpu=no --threads=1 --sizes=16
   on_cpu sum --threads=1 --types=float,double --operations=Sum,VecVec,ApplySoftMax --sizes=16,1024,65536
   on_cpu matrix --threads=1 --types=float,double --operations=SoftMaxPerRow,AddDiagMatMat,AddMatMat \
     --transpositions=NN --sizes=16x16,1024x1024
@@ -25,21 +62,26 @@ if [[ $1 == cpu ]]; then
     on_cpu matrix --threads=$threads --operations=SoftMaxPerRow,SoftMaxPerCol,Tanh --peers=none --sizes=4096x4096
     on_cpu graph --threads=$threads --run=FiveMaps
   done
-  exit
-fi
+  on_cpu matrix --threads=1 --types=float,double --sizes=1024x1024 --resume
+}
 
-speed-tests/cu-vector-speed-test --use-gpu=yes --compare
-on_gpu sum --types=float,double --operations=Sum,VecVec,ApplySoftMax --peers=CUB,cuBLAS \
-  --sizes=16,1024,1048576,67108864
-on_gpu diag-mat-mat --types=float,double --sizes=16,1024,8192
-softmax PerRow 1024x1024,262144x64,65536x256,16384x1024,4096x4096,32768x4096,19200x6024,4096x32768,512x262144
-softmax PerCol 262144x64,16384x1024,131072x1024
-softmax AlongAxis 128x1024x1024
-for job in PerRow:32768x4096 PerCol:32768x4096 AlongAxis:128x1024x1024; do
-  on_gpu softmax "--operations=SoftMax${job%:*}" "--sizes=${job#*:}" --types=double,half,bfloat16 --peers=none
-done
-on_gpu gemm --types=all --modes=all --transpositions=all --sizes=4096
-on_gpu gemm --types=half,half-float,bfloat16-float,int8-int32 --transpositions=all --sizes=4095 --layout=tight
-on_gpu sp-matrix --operations=Cholesky,SymInvertPosDef,Invert,Eig --sizes=2048x2048
-on_gpu graph
-on_gpu matrix --sizes=8192x8192 --peers=none --seconds=0.01 --resume
+measure_gpu() {
+  vec_vec_one gpu --use-gpu=yes
+  on_gpu sum --types=float,double --operations=Sum,VecVec,ApplySoftMax --peers=CUB,cuBLAS \
+    --sizes=16,1024,1048576,67108864
+  on_gpu diag-mat-mat --types=float,double --sizes=16,1024,8192
+  softmax PerRow 1024x1024,262144x64,65536x256,16384x1024,4096x4096,32768x4096,19200x6024,4096x32768,512x262144
+  softmax PerCol 262144x64,16384x1024,131072x1024
+  softmax AlongAxis 128x1024x1024
+  for job in PerRow:32768x4096 PerCol:32768x4096 AlongAxis:128x1024x1024; do
+    on_gpu softmax "--operations=SoftMax${job%:*}" "--sizes=${job#*:}" --types=double,half,bfloat16 --peers=none
+  done
+  on_gpu gemm --types=all --modes=all --transpositions=all --sizes=4096
+  on_gpu gemm --types=half,half-float,bfloat16-float,int8-int32 --transpositions=all --sizes=4095 --layout=tight
+  on_gpu sp-matrix --operations=Cholesky,SymInvertPosDef,Invert,Eig --sizes=2048x2048
+  on_gpu graph
+  on_gpu matrix --sizes=8192x8192 --peers=none --seconds=0.01 --resume
+}
+
+"measure_$1" "${3-}"
+python3 "$here/check_targets.py" "$1" "$csv"

@@ -71,33 +71,37 @@ def _parse(cells: list[str]) -> Result:
         raise ValueError(f"shape is '{result.shape}', not sizes such as 64x128")
     if not 0 < result.median_us < math.inf:
         raise ValueError(f"median_us is {result.median_us}, which is not a time")
+    try:
+        float(result.error or 0)
+    except ValueError:
+        raise ValueError(f"error is '{result.error}', which is not a plain number") from None
     return result
 
 
-def _records(path: Path) -> list[tuple[int, list[str]]]:
+def read_records(path: Path) -> list[tuple[int, list[str]]]:
     """The records that are not blank, with their line numbers, less any empty last fields."""
     records = []
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, skipinitialspace=True)
-        for record in reader:
-            cells = [cell.strip() for cell in record]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                records.append((reader.line_num, cells))
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ResultsError(f"'{path}' is larger than the limit of 64 MiB")
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.reader(file, skipinitialspace=True)
+            for record in reader:
+                cells = [cell.strip() for cell in record]
+                while cells and not cells[-1]:
+                    cells.pop()
+                if cells:
+                    records.append((reader.line_num, cells))
+    except (OSError, csv.Error) as error:
+        raise ResultsError(f"cannot read '{path}': {error}") from None
+    except UnicodeDecodeError:
+        raise ResultsError(f"'{path}' is not in UTF-8") from None
     return records
 
 
 def read_results(path: Path) -> list[Result]:
     """The rows of a file. Of two that measure the same thing, the later one counts."""
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ResultsError(f"'{path}' is larger than the limit of 64 MiB")
-        records = _records(path)
-    except (OSError, csv.Error) as error:
-        raise ResultsError(f"cannot read '{path}': {error}") from None
-    except UnicodeDecodeError:
-        raise ResultsError(f"'{path}' is not in UTF-8") from None
+    records = read_records(path)
     if not records or records[0][1] != COLUMNS:
         raise ResultsError(
             f"'{path}' has other columns. Its first line must be, with commas:\n{','.join(COLUMNS)}"
