@@ -74,4 +74,5 @@ speed: all
 	for program in $(suite_programs) speed-tests/cu-graph-speed-test; do echo; $$program $(SPEED_FLAGS) || exit 1; done
 
 EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py \
-  speed-tests/time-copying.sh speed-tests/time-plda.sh speed-tests/measure-targets.sh
+  speed-tests/time-copying.sh speed-tests/time-plda.sh speed-tests/measure-targets.sh \
+  speed-tests/check_targets.py speed-tests/make_tables.py speed-tests/targets.csv

@@ -1,0 +1,434 @@
+#!/usr/bin/env python3
+"""Rewrites the tables of figures in README.md and docs/ from the CSV files in docs/figures.
+
+A page asks for one with the line `<!-- table: NAME -->`, and the table follows directly. A last
+column headed "Why" is prose: it is edited in the page, and kept.
+"""
+
+import argparse
+import difflib
+import re
+import statistics
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from speed_results import LIBRARY, Result, ResultsError, read_records, read_results
+
+Table = list[list[str]]  # the headings, and then the rows
+
+OTHER_COLUMNS = ["group", "case", "quantity", "value", "unit", "machine", "method"]
+MARKED_TABLE = re.compile(r"^<!-- table: (\S+) -->\n((?:\|.*\n)*)", re.MULTILINE)
+WHY = "Why"
+CUBE, ODD_CUBE, SQUARE, ARRAY = "4096x4096x4096", "4095x4095x4095", "8192x8192", "128x1024x1024"
+PRODUCT_TYPES = {
+    "float": "float",
+    "float/tf32": "float, TF32 mode",
+    "float/half": "float, half mode",
+    "float/split": "float, split mode",
+    "double": "double",
+    "half": "half",
+    "half/half-sums": "half, half sums",
+    "half-float": "half -> float",
+    "bfloat16": "bfloat16",
+    "bfloat16-float": "bfloat16 -> float",
+    "int8-int32": "int8 -> int32",
+    "int8-float": "int8 -> float",
+    "complex-int8": "complex int8 -> complex float",
+    "complex-float": "complex float",
+    "complex-double": "complex double",
+}
+
+
+def number(x: float) -> str:
+    return f"{x:,.0f}" if x >= 19.95 else f"{x:.1f}"
+
+
+def span(values: Iterable[float], show: Callable[[float], str] = number) -> str:
+    ordered = sorted(values)
+    return "-".join(dict.fromkeys(show(x) for x in ordered[:1] + ordered[-1:]))
+
+
+def times(rows: list[Result]) -> str:
+    return span(row.median_us for row in rows)
+
+
+def limits(rows: list[Result]) -> str:
+    return span(row.median_us * row.fraction_of_limit for row in rows)
+
+
+def percentages(rows: list[Result]) -> str:
+    return span((row.fraction_of_limit for row in rows), lambda x: f"{100 * x:.0f}") + "%"
+
+
+def tera_operations(rows: list[Result]) -> str:
+    return span(row.gflops / 1e3 for row in rows)
+
+
+def spaced(shape: str) -> str:
+    return shape.replace("x", " x ")
+
+
+def beside_peer(rows: list[Result], peer: str) -> list[tuple[Result, float]]:
+    """Our rows that the peer has too, with its time over ours."""
+    theirs = {row.problem: row.median_us for row in rows if row.implementation == peer}
+    ours = (row for row in rows if row.implementation == LIBRARY and row.problem in theirs)
+    return [(row, theirs[row.problem] / row.median_us) for row in ours]
+
+
+class Figures:
+    def __init__(self, folder: Path) -> None:
+        self.operations = read_results(folder / "h100-operations.csv")
+        self.products = read_results(folder / "h100-gemm.csv")
+        self.sweep = read_results(folder / "h100-softmax.csv")
+        self.others: dict[str, dict[str, dict[str, str]]] = {}
+        path = folder / "other-runs.csv"
+        records = read_records(path)
+        if not records or records[0][1] != OTHER_COLUMNS:
+            raise ResultsError(f"'{path}' must have the columns {','.join(OTHER_COLUMNS)}")
+        for line, cells in records[1:]:
+            if len(cells) != len(OTHER_COLUMNS) or not all(cells):
+                raise ResultsError(f"'{path}', line {line}: it needs a value in every column")
+            group, case, quantity, value = cells[:4]
+            shown = f"{int(value):,}" if value.isdecimal() else value
+            self.others.setdefault(group, {}).setdefault(case, {})[quantity] = shown
+
+    def gpu(
+        self, operation: str, shape: str, *, optional: bool = False, **columns: str
+    ) -> list[Result]:
+        """The H100's rows with these values, each of which may be several with spaces between."""
+        wanted = {"type": "float", "implementation": LIBRARY, **columns}
+        wanted |= {"operation": operation, "shape": shape}
+        rows = [
+            row
+            for row in self.operations + self.products
+            if all(getattr(row, column) in among.split(" ") for column, among in wanted.items())
+        ]
+        if not rows and not optional:
+            raise ResultsError(f"there is no row with {wanted}")
+        return rows
+
+    def other(self, group: str, case: str, quantity: str) -> str:
+        return self.others[group].get(case, {}).get(quantity, "")
+
+    def group(self, name: str, heading: str) -> Table:
+        cases = self.others[name]
+        quantities = list(dict.fromkeys(q for values in cases.values() for q in values))
+        rows = [[case, *(values.get(q, "") for q in quantities)] for case, values in cases.items()]
+        return [[heading, *quantities], *rows]
+
+
+def headlines(f: Figures) -> Table:
+    def row(title: str, peer: str, operation: str, shape: str, **columns: str) -> list[str]:
+        theirs = f.gpu(operation, shape, optional=False, implementation=peer, **columns)
+        ours = f.gpu(operation, shape, optional=False, **columns)
+        return [title, times(ours), f"{peer} {times(theirs)}"]
+
+    def product(title: str, shape: str, types: str) -> list[str]:
+        return row(f"Product of {title}", "cuBLAS", "AddMatMatEx", shape, type=types, variant="NN")
+
+    return [
+        ["Operation", LIBRARY, "Beside it"],
+        row("Sum of 1024 elements, returned to the host", "CUB", "Sum", "1024"),
+        row("Softmax of each row, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
+        row("Softmax of each column, 16384 x 1024", "cuDNN", "SoftMaxPerCol", "16384x1024"),
+        product("float matrices in split mode, 4096^3", CUBE, "float/split"),
+        product("half matrices, 4095^3", ODD_CUBE, "half"),
+        product("int8 matrices, 4096^3, neither transposed", CUBE, "int8-int32"),
+        [
+            "A TDNN-F network on one utterance, as a graph",
+            times(f.gpu("Tdnnf", "82x1536", implementation="optimised")),
+            f"PyTorch in a CUDA graph {f.other('pytorch-graph', '82x1536', 'PyTorch')}",
+        ],
+        [
+            "On one CPU core, softmax of each row, 1024 x 1024",
+            f.other("cpu", "SoftMaxPerRow, 1024 x 1024", LIBRARY),
+            f"Kaldi {f.other('cpu', 'SoftMaxPerRow, 1024 x 1024', 'Kaldi')}",
+        ],
+    ]
+
+
+def gpu_limits(f: Figures) -> Table:
+    rate = f.gpu("Sum", "16")[0].copy_gb_per_second
+    return [*f.group("gpu-limits", "Limit"), ["A copy, read plus written", f"{rate:,.0f} GB/s"]]
+
+
+def vectors(f: Figures) -> Table:
+    table = [["Operation", "Size", "Float", "NVIDIA's, float", "Double", "Kaldi, double"]]
+    vector_sizes = {"16 to 1024": "16 1024", "2^20": "1048576", "2^26": "67108864"}
+    matrix_sizes = {"16 to 1024": "16x16 1024x1024", "8192": SQUARE}
+    peers = {"Sum": "CUB", "VecVec": "cuBLAS", "ApplySoftMax": "", "AddDiagMatMat": ""}
+    for operation, peer in peers.items():
+        for size, shape in (matrix_sizes if operation == "AddDiagMatMat" else vector_sizes).items():
+            theirs = peer and f"{peer} {times(f.gpu(operation, shape, implementation=peer))}"
+            kaldi = f.other("kaldi-gpu-vectors", operation, "Kaldi") if "to" in size else ""
+            single, double = (times(f.gpu(operation, shape, type=t)) for t in ("float", "double"))
+            table.append([operation, size, single, theirs, double, kaldi])
+    single, double = (f.other("gpu-vecvecone", "VecVecOne", t) for t in ("float", "double"))
+    return [*table, ["Create, Set, VecVec, free", "16 to 1024", single, "", double, ""]]
+
+
+def softmax(f: Figures) -> Table:
+    table = [["Lines", "Shape", "Softmax", "Log-softmax", "Unaligned", "cuDNN", "Limit"]]
+    rows = "1024x1024 262144x64 16384x1024 32768x4096 19200x6024 4096x32768 512x262144"
+    for lines, kind, variant, shapes in [
+        ("Rows", "PerRow", "", rows),
+        ("Columns", "PerCol", "", "262144x64 16384x1024 131072x1024"),
+        ("First axis", "AlongAxis", "axis0", ARRAY),
+        ("Middle axis", "AlongAxis", "axis1", ARRAY),
+    ]:
+        for shape in shapes.split():
+            outer, _, width = shape.rpartition("x")
+            ours = f.gpu(f"SoftMax{kind}", shape, variant=variant)
+            others = [
+                f.gpu(f"LogSoftMax{kind}", shape, variant=variant),
+                f.gpu(f"SoftMax{kind}", f"{outer}x{int(width) - 1}", variant=variant),
+                f.gpu(f"SoftMax{kind}", shape, variant=variant, implementation="cuDNN"),
+            ]
+            table.append([lines, spaced(shape), times(ours), *map(times, others), limits(ours)])
+    return table
+
+
+def softmax_types(f: Figures) -> Table:
+    table = [["Type", "Rows of 4096", "Columns of 32768", "Middle axis", "Limit"]]
+    for name in ("double", "half", "bfloat16"):
+        rows, columns = (f.gpu(f"SoftMaxPer{k}", "32768x4096", type=name) for k in ("Row", "Col"))
+        axis = f.gpu("SoftMaxAlongAxis", ARRAY, type=name, variant="axis1")
+        table.append([name, times(rows), times(columns), times(axis), limits(rows)])
+    return table
+
+
+def softmax_sweep(f: Figures) -> Table:
+    table = [["Peer", "Geometric mean", "Over 100 MB only", "Worst point"]]
+    for peer, title in {
+        "cuDNN": "cuDNN",
+        "PyTorch compiled": "PyTorch, compiled",
+        "PyTorch": "PyTorch, eager",
+        "unfused": "Four unfused kernels",
+        "textbook": "A block for each line",
+    }.items():
+        points = beside_peer(f.sweep, peer)
+        large = [point for point in points if point[0].gb_per_second * point[0].median_us > 1e5]
+        means = (statistics.geometric_mean(ratio for _, ratio in some) for some in (points, large))
+        row, worst = min(points, key=lambda point: point[1])
+        lines = {"SoftMaxPerRow": "rows", "SoftMaxPerCol": "columns"}.get(row.operation)
+        where = f"{lines or row.variant.replace('axis', 'axis ')} of {spaced(row.shape)}"
+        table.append([title, *(f"{mean:.2f}" for mean in means), f"{worst:.2f}, {where}"])
+    return table
+
+
+def products(f: Figures) -> Table:
+    table = [["Types and mode", "4096^3", "cuBLAS", "4095^3, tight rows", "cuBLAS"]]
+    for name, title in PRODUCT_TYPES.items():
+        cells = [
+            tera_operations(
+                f.gpu("AddMatMatEx", shape, optional=shape != CUBE, type=name, implementation=who)
+            )
+            for shape in (CUBE, ODD_CUBE)
+            for who in (LIBRARY, "cuBLAS")
+        ]
+        table.append([title, *cells[:3], cells[3] or (cells[2] and "refused")])
+    return table
+
+
+def small_products(f: Figures) -> Table:
+    def cell(shape: str, name: str) -> str:
+        ours = f.gpu("AddMatMatEx", shape, type=name, variant="NN")
+        theirs = [ratio * row.median_us for row, ratio in points if row in ours]
+        return f"{times(ours)} ({span(theirs) or 'refused'})"
+
+    points = beside_peer(f.products, "cuBLAS")
+    types = ("float", "half", "int8-int32")
+    shapes = dict.fromkeys(row.shape for row in f.products)
+    rows = [[spaced(shape), *(cell(shape, name) for name in types)] for shape in shapes]
+    return [["m x n x k", *(PRODUCT_TYPES[name] for name in types)], *rows]
+
+
+def slower_products(f: Figures) -> Table:
+    excess = [1 / ratio - 1 for _, ratio in beside_peer(f.products, "cuBLAS")]
+    counts = [str(len(excess)), str(sum(x > 0.05 for x in excess)), f"{max(excess):.0%} slower"]
+    return [["Cases", "Over 5% slower than cuBLAS", "The worst"], counts]
+
+
+def product_errors(f: Figures) -> Table:
+    table = [["Types and mode", "Error"]]
+    for name, title in PRODUCT_TYPES.items():
+        error = max(float(row.error) for row in f.gpu("AddMatMatEx", CUBE, type=name))
+        table.append([title, f"{error:.1e}".replace("e-0", "e-") if error else "0"])
+    return table + f.group("split-error", "")[1:]
+
+
+def dense(f: Figures) -> Table:
+    table = [["Operation", LIBRARY, "Of a copy's speed", "Kaldi"]]
+    for operation, variant, title in [
+        ("CopyFromMat", "N", ""),
+        ("CopyFromMat", "T", "CopyFromMat, transposed"),
+        ("Scale", "", ""),
+        ("Tanh", "", ""),
+        ("AddMat", "N", ""),
+        ("AddVecToRows", "same", ""),
+        ("RepeatRow", "same", "CopyRowsFromVec, repeating a row"),
+        ("AddRowSumMat", "", ""),
+        ("TraceMatMat", "N", "TraceMatMat, the slower transposition"),
+        ("CopyRows", "", ""),
+        ("CopyCols", "", ""),
+        ("CopyToRows", "", ""),
+        ("GroupPnorm", "p=2", "GroupPnorm, p = 2"),
+        ("ComputeLstmNonlinearity", "plain", ""),
+        ("NormalizePerRow", "plain", ""),
+        ("DiffSoftmaxPerRow", "", ""),
+        ("SetRandn", "", ""),
+    ]:
+        rows = f.gpu(operation, SQUARE, variant=variant)
+        kaldi = "" if variant == "T" else f.other("kaldi-gpu", operation, "Kaldi")
+        table.append([title or operation, times(rows), percentages(rows), kaldi])
+    return table
+
+
+def factorisations(f: Figures) -> Table:
+    names = ("Cholesky", "SymInvertPosDef", "Invert", "Eig")
+    rows = [[n, times(f.gpu(n, "2048x2048")), f.other("kaldi-gpu", n, "Kaldi")] for n in names]
+    return [["2048 x 2048", LIBRARY, "Kaldi"], *rows]
+
+
+def graphs(f: Figures) -> Table:
+    table = [["Program", "Eager", "Recorded", "Optimised", "PyTorch in a CUDA graph"]]
+    for title, operation, shape, name in [
+        ("TDNN-F, 1 utterance", "Tdnnf", "82x1536", "float"),
+        ("TDNN-F, 1 utterance, half mode", "Tdnnf", "82x1536", "float/half"),
+        ("TDNN-F, 128 utterances", "Tdnnf", "10496x1536", "float"),
+        ("TDNN-F, 128 utterances, half mode", "Tdnnf", "10496x1536", "float/half"),
+        ("GMM scoring, 200 frames", "Gmm", "200x13", "float"),
+        ("100 dependent vector operations", "Chain", "1x256", "float"),
+        ("Five maps, 8192 x 8192", "FiveMaps", SQUARE, "float"),
+    ]:
+        ways = ("eager", "recorded", "optimised")
+        ours = (times(f.gpu(operation, shape, type=name, implementation=way)) for way in ways)
+        theirs = f.other("pytorch-graph", shape, "PyTorch") if name == "float" else ""
+        table.append([title, *ours, theirs])
+    return table
+
+
+def break_even(f: Figures) -> Table:
+    """Scales a CPU time down, or up, to the time of the GPU's smallest call that was measured."""
+    table = [["Operation", "The GPU is quicker from about"]]
+    for case, work, smallest, dimensions in [
+        ("ApplySoftMax, 1024", 1024, f.gpu("ApplySoftMax", "1024"), 1),
+        ("SoftMaxPerRow, 1024 x 1024", 1024**2, f.gpu("SoftMaxPerRow", "1024x1024"), 2),
+        ("AddDiagMatMat, 1024 x 1024", 1024**2, f.gpu("AddDiagMatMat", "16x16", variant="NN"), 2),
+        ("AddMatMat, 1024^3", 1024**3, f.gpu("AddMatMatEx", "82x1536x160", variant="NN"), 3),
+        ("VecVec, 65536", 65536, f.gpu("VecVec", "1024"), 1),
+        ("Sum, 65536", 65536, f.gpu("Sum", "1024"), 1),
+    ]:
+        cpu = float(f.others["cpu"][case][LIBRARY].replace(",", ""))
+        side = float(f"{(work * smallest[0].median_us / cpu) ** (1 / dimensions):.1g}")
+        size = " x ".join([f"{side:,.0f}"] * dimensions) + (" elements" if dimensions == 1 else "")
+        table.append([case.split(",")[0], size])
+    return table
+
+
+def gpu_slow(f: Figures) -> Table:
+    table = [["Operation", "Of a copy's speed", WHY]]
+    for title, operations, variants in [
+        ("IsUnit, IsDiagonal, LogSumExp", "IsUnit IsDiagonal MatrixLogSumExp", ""),
+        ("MaxWithIndex, MinWithIndex, VecMatVec", "MaxWithIndex MinWithIndex VecMatVec", ""),
+        ("Splice", "Splice", ""),
+        ("Softmax of columns", "SoftMaxPerCol LogSoftMaxPerCol ApplySoftMaxPerCol", ""),
+        ("BackpropLstmNonlinearity", "BackpropLstmNonlinearity", "plain scaled"),
+        ("General powers", "Pow MatrixApplyPow PowAbs ApplyPowAbs", " size signed"),
+        ("SumLog, LogSumExpColumnRanges", "SumLog LogSumExpColumnRanges", ""),
+        ("Softmax of one huge vector", "ApplySoftMax ApplyLogSoftMax", ""),
+        ("Softmax along an axis of length 1", "SoftMaxAlongAxis LogSoftMaxAlongAxis", "axis0"),
+        ("IsSymmetric", "IsSymmetric", ""),
+        ("RandCategorical", "RandCategorical", ""),
+        ("Norms with a general p", "Norm GroupPnorm DiffGroupPnorm", "p=2.5"),
+        ("TopKPerRow", "TopKPerRow", ""),
+    ]:
+        rows = f.gpu(operations, f"{SQUARE} 67108864 1x{SQUARE}", variant=variants)
+        table.append([title, percentages(rows), ""])
+    return table
+
+
+def gpu_few_bytes(f: Figures) -> Table:
+    names = ["Trace", "AddElements", "CompObjfAndDeriv"]
+    return [names, [times(f.gpu(name, SQUARE)) for name in names]]
+
+
+def cpu_slow(f: Figures) -> Table:
+    headings, *rows = f.group("cpu-slow", "Operation")
+    return [[*headings, WHY], *([*row, ""] for row in rows)]
+
+
+MAKERS: list[Callable[[Figures], Table]] = [
+    *(headlines, gpu_limits, vectors, softmax, softmax_types, softmax_sweep, products),
+    *(small_products, slower_products, product_errors, dense, factorisations, graphs),
+    *(break_even, gpu_slow, gpu_few_bytes, cpu_slow),
+]
+# Groups of other-runs.csv that are shown as they are, with the heading of their first column.
+GROUPS = {
+    "cpu": "Operation",
+    "cpu-16": "At dimension 16",
+    "cpu-two-cores": "4096 x 4096",
+    "cpu-graphs": "Five maps, 8192 x 8192",
+    "cpu-products": "CPU",
+    "files": "Task",
+    "programs": "Measurement",
+    "counters": "Operation",
+}
+
+
+def make_tables(figures: Figures) -> dict[str, Table]:
+    try:
+        made = {make.__name__.replace("_", "-"): make(figures) for make in MAKERS}
+        return made | {name: figures.group(name, heading) for name, heading in GROUPS.items()}
+    except (KeyError, ValueError) as error:
+        raise ResultsError(f"a figure is missing or is not a number: {error}") from None
+
+
+def markdown(table: Table, old_text: str) -> str:
+    headings, *rows = table
+    if headings[-1] == WHY:
+        old_rows = (line.strip("|").split("|") for line in old_text.splitlines())
+        reasons = {cells[0].strip(): cells[-1].strip() for cells in old_rows}
+        rows = [[*row[:-1], reasons.get(row[0], "")] for row in rows]
+    first, *rest = (f"| {' | '.join(row)} |\n".replace("|  ", "| ") for row in [headings, *rows])
+    return first + "|---" * len(headings) + "|\n" + "".join(rest)
+
+
+def rewritten(page: Path, text: str, unplaced: dict[str, Table]) -> str:
+    def replace(match: re.Match[str]) -> str:
+        if match[1] not in unplaced:
+            raise ResultsError(f"'{page}': the table '{match[1]}' is unknown, or stands twice")
+        return f"<!-- table: {match[1]} -->\n{markdown(unplaced.pop(match[1]), match[2])}"
+
+    return MARKED_TABLE.sub(replace, text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="only print what would change")
+    parser.add_argument("--source", type=Path, default=Path(__file__).resolve().parents[1])
+    arguments = parser.parse_args()
+
+    unplaced = make_tables(Figures(arguments.source / "docs" / "figures"))
+    pages = [arguments.source / "README.md", *sorted(arguments.source.glob("docs/*.md"))]
+    old = {page: page.read_text(encoding="utf-8") for page in pages}
+    new = {page: rewritten(page, old[page], unplaced) for page in pages}
+    if unplaced:
+        raise ResultsError(f"no page has the tables: {' '.join(unplaced)}")
+    stale = [page for page in pages if new[page] != old[page]]
+    for page in stale:
+        if arguments.check:
+            lines = old[page].splitlines(keepends=True), new[page].splitlines(keepends=True)
+            sys.stdout.writelines(difflib.unified_diff(*lines, str(page), str(page), n=0))
+        else:
+            page.write_text(new[page], encoding="utf-8")
+    if stale and arguments.check:
+        raise ResultsError("tables differ from the CSV files; run this without --check")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (ResultsError, OSError) as error:
+        sys.exit(f"make_tables.py: {error}")
