@@ -33,6 +33,7 @@ test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test 
   tests/cu-random-program-test tests/cu-thread-test tests/cu-growth-test tests/cu-soak-test
 test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
   tests/plots.sh tests/porting.sh tests/api.sh tests/examples.sh tests/mpi.sh
+test_scripts += tests/figures.sh
 
 tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)
