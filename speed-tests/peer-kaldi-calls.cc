@@ -14,7 +14,7 @@ using kaldi::kTrans;
 #define V(index) k.v(index)
 #define PARAMETER Real(problem_parameter(&c.p))
 
-kaldi::MatrixTransposeType turned(CuTranspose t) { return t == kCuNoTrans ? kNoTrans : kTrans; }
+kaldi::MatrixTransposeType in_kaldi(CuTranspose t) { return t == kCuNoTrans ? kNoTrans : kTrans; }
 
 // Kaldi's is right only for a square matrix.
 template <class Real>
@@ -67,9 +67,10 @@ KaldiCall<Real> kaldi_call_named(const char *name) {
   OFFER(MatrixLogSumExp, c.scalar = M(1).Mat().LogSumExp());
   OFFER(DiffSoftmaxPerRow, M(0).DiffSoftmaxPerRow(M(1), M(2)));
   OFFER(DiffLogSoftmaxPerRow, M(0).DiffLogSoftmaxPerRow(M(1), M(2)));
-  OFFER(AddDiagMatMat, V(0).AddDiagMatMat(k.alpha, M(1), turned(c.ta), M(2), turned(c.tb), k.beta));
-  OFFER(AddMatMat, M(0).AddMatMat(k.alpha, M(1), turned(c.ta), M(2), turned(c.tb), k.beta));
-  OFFER(AddMatMatEx, M(0).AddMatMat(k.alpha, M(1), turned(c.ta), M(2), turned(c.tb), k.beta));
+  OFFER(AddDiagMatMat,
+        V(0).AddDiagMatMat(k.alpha, M(1), in_kaldi(c.ta), M(2), in_kaldi(c.tb), k.beta));
+  OFFER(AddMatMat, M(0).AddMatMat(k.alpha, M(1), in_kaldi(c.ta), M(2), in_kaldi(c.tb), k.beta));
+  OFFER(AddMatMatEx, M(0).AddMatMat(k.alpha, M(1), in_kaldi(c.ta), M(2), in_kaldi(c.tb), k.beta));
 
   OFFER(Set, V(0).Set(k.alpha));
   OFFER(MatrixSet, M(0).Set(k.alpha));

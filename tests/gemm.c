@@ -26,7 +26,7 @@ TEST(every_type_matches_when_repacked, kOnGpu) {
   cmx_always_repack = false;
 }
 
-TEST(int8_is_turned_over_across_tiles, kOnGpu) {
+TEST(int8_is_transposed_across_tiles, kOnGpu) {
   cmx_always_repack = true;
   for (const case_type *t = kCaseTypes; t < kCaseTypes + kCaseTypeCount; t++) {
     if (!is_integer(t->in)) continue;

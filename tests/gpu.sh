@@ -74,7 +74,7 @@ cu-math-test normalis
 cu-math-test many_entries_with_one_target
 cu-graph-test a_layer_becomes_one_node
 cu-graph-test a_fused_run
-cu-gemm-test turned_over
+cu-gemm-test transposed_across
 cu-gemm-test split_mode_keeps_the_range
 cu-softmax-test gradients_agree
 cu-softmax-test the_log_sum

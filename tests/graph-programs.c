@@ -70,7 +70,7 @@ static void make_a_call(world *w) {
   const bool fits = w->last.rows == w->rows && w->last.cols == w->cols;
   const CuMatrix out = fits && pick(w, 2) ? w->last : any_view(w, w->rows, w->cols);
   const CuMatrix a = fits && pick(w, 2) ? w->last : any_view(w, w->rows, w->cols);
-  const CuMatrix b = any_view(w, w->rows, w->cols), turned = any_view(w, w->cols, w->rows);
+  const CuMatrix b = any_view(w, w->rows, w->cols), transposed = any_view(w, w->cols, w->rows);
   const CuVector row = any_vector(w, w->cols), other_row = any_vector(w, w->cols),
                  col = any_vector(w, w->rows);
   w->last = out;
@@ -78,7 +78,7 @@ static void make_a_call(world *w) {
     case 0: CuMatrix_Set(out, 2); break;
     case 1:
     case 2: CuMatrix_CopyFromMat(out, a, kCuNoTrans); break;
-    case 3: CuMatrix_CopyFromMat(out, turned, kCuTrans); break;
+    case 3: CuMatrix_CopyFromMat(out, transposed, kCuTrans); break;
     case 4: CuMatrix_Scale(out, -1); break;
     case 5: CuMatrix_AddMat(out, -1, a, kCuNoTrans), hold(out); break;
     case 6: CuMatrix_AddMatMatElements(out, 1, a, b, -1), hold(out); break;

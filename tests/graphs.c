@@ -247,7 +247,7 @@ static void run_layer(CuMatrix y, const layer *l, int64_t terms) {
   CuMatrix_MulColsVec(y, l->bias);
   CuMatrix_AddVecToRows(y, 2, l->bias, 1);
   CuMatrix_AddMat(y, 0.75, l->other, kCuNoTrans);
-  if (l->beta < 0) CuMatrix_ApplyCeiling(y, 3);  // which is not among the usual steps
+  if (l->beta < 0) CuMatrix_ApplyCeiling(y, 3);  // which no tuned epilogue has
 }
 
 // The factors are quarters, which every mode multiplies exactly. Their padding is NaN.

@@ -120,12 +120,13 @@ TEST(maps_reach_past_the_limits_of_a_grid, kOnEachDevice) {
   require_memory(2);
   for (int i = 0; i < 2 * COUNT(kLengths); i++) {
     const int64_t rows = i % 2 ? 1 : kLengths[i / 2], cols = kLengths[i / 2] / rows;
-    const CuMatrix m = new_matrix(rows, cols, kCuFloat), turned = new_matrix(cols, rows, kCuFloat);
+    const CuMatrix m = new_matrix(rows, cols, kCuFloat),
+                   transposed = new_matrix(cols, rows, kCuFloat);
     const CuVector sums = new_vector(cols, kCuFloat);
     CHECK_OK(CuMatrix_Set(m, 1) || CuMatrix_Scale(m, 2) ||
-             CuMatrix_AddMat(turned, 1, m, kCuTrans) || CuMatrix_NormalizePerRow(m, m, 4, false) ||
-             CuVector_AddRowSumMat(sums, 1, m, 0));
-    CHECK_MATRIX(CuMatrix_Range(turned, cols - 1, 1, rows - 1, 1), 0, 2);
+             CuMatrix_AddMat(transposed, 1, m, kCuTrans) ||
+             CuMatrix_NormalizePerRow(m, m, 4, false) || CuVector_AddRowSumMat(sums, 1, m, 0));
+    CHECK_MATRIX(CuMatrix_Range(transposed, cols - 1, 1, rows - 1, 1), 0, 2);
     CHECK_NEAR(vector_sum(sums) / (double)(rows * cols), 4, 1e-6);
     fixtures_end();
   }

@@ -26,7 +26,7 @@ static CuMatrix unit(int64_t n) {
   return m;
 }
 
-static CuMatrix turned(CuMatrix m) {
+static CuMatrix transposed(CuMatrix m) {
   const CuMatrix other = new_matrix(m.cols, m.rows, m.dtype);
   CHECK_OK(CuMatrix_CopyFromMat(other, m, kCuTrans));
   return other;
@@ -70,7 +70,7 @@ static double *spectrum(int64_t n, int64_t rank, double condition) {
 }
 
 static CuMatrix symmetric_with(const double *values, int64_t n, CuDtype t) {
-  const CuMatrix basis = cosines(n, n), across = turned(basis);
+  const CuMatrix basis = cosines(n, n), across = transposed(basis);
   CHECK(across.cols == n);
   const CuMatrix m = product(across, values, basis, t);
   CHECK_OK(CuMatrix_CopyLowerToUpper(m));
@@ -79,8 +79,8 @@ static CuMatrix symmetric_with(const double *values, int64_t n, CuDtype t) {
 
 static CuMatrix general_with(const double *values, int64_t rows, int64_t cols, CuDtype t) {
   const int64_t k = rows < cols ? rows : cols;
-  return product(times(turned(cosines(k, rows)), turned(cosines(k, k))), values, cosines(k, cols),
-                 t);
+  return product(times(transposed(cosines(k, rows)), transposed(cosines(k, k))), values,
+                 cosines(k, cols), t);
 }
 
 static void check_inverses(int64_t n, double condition, CuDtype t) {
@@ -89,7 +89,7 @@ static void check_inverses(int64_t n, double condition, CuDtype t) {
   CuMatrix x = copy_of(s);
   const CuMatrix inverse = new_matrix(n, n, t), b = random_matrix(n, 3, t);
   CHECK_OK(CuMatrix_CholeskyWithInverse(x, inverse));
-  check_close(times(x, turned(x)), s, noise);
+  check_close(times(x, transposed(x)), s, noise);
   check_close(times(inverse, x), unit(n), noise * sqrt(condition));
   CHECK_OK(CuMatrix_SymInvertPosDef(x = copy_of(s)));
   check_close(times(s, x), unit(n), noise * condition);
@@ -223,7 +223,7 @@ TEST(every_call_that_divides_refuses_a_singular_matrix, kOnEachDevice) {
       for (int64_t i = 0; i < n * (n - 1); i++)
         values[i] = ldexp((double)(random_below(19) - 9), round % 2 * (int)(i % n % 3) * 10);
       const CuMatrix root = matrix_from(n - 1, n, kCuDouble, values);
-      check_refused_as_singular(product(turned(root), NULL, root, t));
+      check_refused_as_singular(product(transposed(root), NULL, root, t));
     }
   }
 }
@@ -280,7 +280,7 @@ TEST(batched_solves_match_single_ones_and_name_a_failure, kOnEachDevice) {
       const CuMatrix wanted = CuMatrix_RowRange(b, row, kSide);
       check_close(times(s, CuMatrix_RowRange(x, row, kSide)), wanted, 100 * epsilon(t));
       CHECK_OK(CuMatrix_SetZeroAboveDiag(s));
-      check_close(times(turned(s), CuMatrix_RowRange(y, row, kSide)), wanted, 100 * epsilon(t));
+      check_close(times(transposed(s), CuMatrix_RowRange(y, row, kSide)), wanted, 100 * epsilon(t));
     }
     CHECK_OK(CuMatrix_SetElement(systems, (int64_t)3 * kSide, 0, -1));
     CHECK_KEPT(b, CuMatrix_SolvePosDefBatched(b, systems), kCuErrorNotPosDef, "matrix 3 of");
@@ -297,18 +297,18 @@ static void check_decompositions(int64_t rows, int64_t cols, int64_t rank, CuDty
   const CuVector values = new_vector(k, t);
   CHECK_OK(CuMatrix_Svd(m, values, u, vt));
   check_close(product(u, vector_values(values), vt, kCuDouble), m, noise);
-  check_close(times(turned(u), u), unit(k), noise);
-  check_close(times(vt, turned(vt)), unit(k), noise);
+  check_close(times(transposed(u), u), unit(k), noise);
+  check_close(times(vt, transposed(vt)), unit(k), noise);
   for (int64_t i = 0; i < k; i++) CHECK_NEAR(vector_values(values)[i], wanted[i], noise);
 
   CHECK_OK(CuSpMatrix_SymPosSemiDefEig(SP(s), values, p, 0.001));
-  check_close(product(p, vector_values(values), turned(p), kCuDouble), s, noise);
-  check_close(times(turned(p), p), unit(k), noise);
+  check_close(product(p, vector_values(values), transposed(p), kCuDouble), s, noise);
+  check_close(times(transposed(p), p), unit(k), noise);
   CHECK(k == 0 || vector_values(values)[0] >= 0);
 
-  const CuMatrix wide = rows <= cols ? m : turned(m);
+  const CuMatrix wide = rows <= cols ? m : transposed(m);
   CHECK_OK(CuMatrix_OrthogonalizeRows(wide));
-  check_close(times(wide, turned(wide)), unit(k), noise);
+  check_close(times(wide, transposed(wide)), unit(k), noise);
 }
 
 TEST(decompositions_survive_a_deficient_rank, kOnEachDevice) {

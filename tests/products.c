@@ -34,7 +34,7 @@ static CuVector as_vector(factor f) {
   return f.m.cols == 1 && f.m.rows == f.rows * f.cols ? CuMatrix_Col(f.m, 0) : CuMatrix_Row(f.m, 0);
 }
 
-static factor turned(factor f) {
+static factor transposed(factor f) {
   factor t = sized(f.cols, f.rows);
   for (int64_t i = 0; i < f.rows * f.cols; i++) t.at[i % f.cols * f.rows + i / f.cols] = f.at[i];
   return t;
@@ -95,14 +95,14 @@ static void check_vector_products(const setting *s) {
 
   v = output(s, s->m, 1, s->t[1]);
   CHECK_OK(CuVector_AddDiagMat2(as_vector(v), s->alpha, a.m, s->t[0], s->beta));
-  check_update(s, v, diagonal_of(times(a, turned(a))), s->beta, false);
+  check_update(s, v, diagonal_of(times(a, transposed(a))), s->beta, false);
 
   const factor m = new_factor(s->m, s->k, kCuNoTrans, s->type, false);
   double result = NAN;
   CHECK_OK(CuVector_VecMatVec(as_vector(y), m.m, as_vector(x), &result));
-  CHECK_NEAR(result, (double)times(turned(y), times(m, x)).at[0], tolerance(s));
+  CHECK_NEAR(result, (double)times(transposed(y), times(m, x)).at[0], tolerance(s));
   CHECK_OK(CuMatrix_AddVecVec(m.m, s->alpha, as_vector(y), as_vector(x)));
-  check_update(s, m, times(y, turned(x)), 1, false);
+  check_update(s, m, times(y, transposed(x)), 1, false);
 }
 
 static void check_matrix_products(const setting *s) {
@@ -110,7 +110,7 @@ static void check_matrix_products(const setting *s) {
                c = input(s, s->n, s->m, 2);
   factor m = output(s, s->m, s->m, kCuNoTrans);
   CHECK_OK(CuMatrix_SymAddMat2(m.m, s->alpha, a.m, s->t[0], s->beta));
-  check_update(s, m, times(a, turned(a)), s->beta, true);
+  check_update(s, m, times(a, transposed(a)), s->beta, true);
 
   m = output(s, s->m, s->m, kCuNoTrans);
   CHECK_OK(CuMatrix_AddMatMatMat(m.m, s->alpha, a.m, s->t[0], b.m, s->t[1], c.m, s->t[2], s->beta));

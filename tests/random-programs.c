@@ -228,7 +228,7 @@ static bool last_step_works(world *w, const program *p) {
     if (needs_fresh_values(o) && distance(o->m, w->fresh[last].operands[o - c->operands].m) != 0)
       return false;
   }
-  if (c->p.op->run(c) != kCuOk) return false;
+  if (p->steps[last].fresh.p.op->run(c) != kCuOk) return false;
   FOR_EACH_ARRAY(o, c) {
     if (distance(o->m, o->m) != 0) return false;
   }

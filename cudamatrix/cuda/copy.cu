@@ -1,5 +1,5 @@
 // Copies within a GPU. Equal types, and float to or from another floating type, have kernels of
-// their own. A transposition turns tiles over in shared memory, so that both sides are read and
+// their own. Tiles are transposed in shared memory, so that both sides are read and
 // written along their rows. Other conversions go an element at a time through cmx_convert.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>

@@ -1,4 +1,5 @@
-/* The matrix product, in every element type. docs/gemm.md gives the speeds and error bounds.
+/* The matrix product, in every element type. docs/gemm.md gives the error bounds, and
+ * docs/performance.md the speeds.
  *
  *   a and b          c                  the sums are
  *   float            float              float, or as the math mode says

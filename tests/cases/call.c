@@ -70,8 +70,8 @@ static CuStatus create_operand(operand *o, const problem *p, layout l) {
 }
 
 CuStatus call_create(call *c, const problem *p, layout inputs, layout output) {
-  const CuTranspose turned = p->conjugate ? kCuConjTrans : kCuTrans;
-  *c = (call){.p = *p, .ta = p->variant / 2 * turned, .tb = p->variant % 2 * turned, .scalar = NAN};
+  const CuTranspose trans = p->conjugate ? kCuConjTrans : kCuTrans;
+  *c = (call){.p = *p, .ta = p->variant / 2 * trans, .tb = p->variant % 2 * trans, .scalar = NAN};
   p->op->lines == kCells ? call_read_form(c) : describe_lines(c);
   CuStatus status = create_operand(&c->old, p, inputs);
   for (operand *o = c->operands; o < c->operands + c->count && status == kCuOk; o++)

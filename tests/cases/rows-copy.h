@@ -24,7 +24,7 @@
     CuVector_Sequence(V(0), INT32_MAX - 9))                                                        \
   X(CopyFromVec,      ">N N:other #copy",     kPrecisions, 0, 0, IN(1),                            \
     CuVector_CopyFromVec(V(0), V(1)))                                                              \
-  X(CopyFromMat,      ">RxC RxC' #copy",          kTurned, 0, 0, OP(1, ROW, COL),                  \
+  X(CopyFromMat,      ">RxC RxC' #copy",          kTransposes, 0, 0, OP(1, ROW, COL),              \
     CuMatrix_CopyFromMat(M(0), M(1), VARIANT))                                                     \
   X(CopyLowerToUpper, "+SxS*0.5 #copy",           NULL,    0, 0, COL > ROW ? AT(0, COL, ROW) : OLD,\
     CuMatrix_CopyLowerToUpper(M(0)))                                                               \

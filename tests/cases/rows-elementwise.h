@@ -46,7 +46,7 @@ REFERENCE(sum_of_tiles) {
   X(MatrixScale, "+RxC", NULL, 1, 1, ALPHA * OLD, CuMatrix_Scale(M(0), ALPHA))                     \
   X(AddVec, "~N N:other", kPrecisions, 2, 3, TERM(ALPHA * IN(1)) + KEPT,                           \
     CuVector_AddVec(V(0), ALPHA, V(1), BETA))                                                      \
-  X(AddMat, "+RxC RxC'", kTurned, 1, 2, TERM(ALPHA * OP(1, ROW, COL)) + OLD,                       \
+  X(AddMat, "+RxC RxC'", kTransposes, 1, 2, TERM(ALPHA * OP(1, ROW, COL)) + OLD,                   \
     CuMatrix_AddMat(M(0), ALPHA, M(1), VARIANT))                                                   \
   X(AddVec2, "+N N:other", kPrecisions, 2, 3, TERM(ALPHA * IN(1) * IN(1)) + OLD,                   \
     CuVector_AddVec2(V(0), ALPHA, V(1)))                                                           \
@@ -127,17 +127,17 @@ REFERENCE(sum_of_tiles) {
   X(DivRowsVec, "+RxC R", NULL, 2, 1, OLD / EL(1, ROW), CuMatrix_DivRowsVec(M(0), V(1)))           \
   X(MulRowsGroupMat, "+RxW RxJ", NULL, 1, 1, OLD * AT(1, ROW, COL / GROUP),                        \
     CuMatrix_MulRowsGroupMat(M(0), M(1)))                                                          \
-  X(AddDiagVecMat, "~RxC R RxC'", kTurned, 2, 4,                                                   \
+  X(AddDiagVecMat, "~RxC R RxC'", kTransposes, 2, 4,                                               \
     TERM(ALPHA * EL(1, ROW) * OP(2, ROW, COL)) + KEPT,                                             \
     CuMatrix_AddDiagVecMat(M(0), ALPHA, V(1), M(2), VARIANT, BETA))                                \
-  X(AddMatDiagVec, "~RxC RxC' C", kTurned, 2, 4,                                                   \
+  X(AddMatDiagVec, "~RxC RxC' C", kTransposes, 2, 4,                                               \
     TERM(ALPHA * OP(1, ROW, COL) * EL(2, COL)) + KEPT,                                             \
     CuMatrix_AddMatDiagVec(M(0), ALPHA, M(1), VARIANT, V(2), BETA))                                \
   X(AddOuterProductPlusMinus, "+RxC +RxC R C", NULL, 2, 4, plus_minus(x, c),                       \
     CuMatrix_AddOuterProductPlusMinus(M(0), M(1), ALPHA, V(2), V(3)))                              \
-  X(AddMatBlocks, "+UxV 3Ux2V'", kTurned, 4, 3, sum_of_tiles(x, c),                                \
+  X(AddMatBlocks, "+UxV 3Ux2V'", kTransposes, 4, 3, sum_of_tiles(x, c),                            \
     CuMatrix_AddMatBlocks(M(0), ALPHA, M(1), VARIANT))                                             \
-  X(RepeatBlocks, "+2Ux2V UxV'", kTurned, 1, 2,                                                    \
+  X(RepeatBlocks, "+2Ux2V UxV'", kTransposes, 1, 2,                                                \
     OLD + TERM(ALPHA * OP(1, ROW % (M(0).rows / 2), COL % (M(0).cols / 2))),                       \
     CuMatrix_AddMatBlocks(M(0), ALPHA, M(1), VARIANT))
 // clang-format on

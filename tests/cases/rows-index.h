@@ -101,7 +101,7 @@ REFERENCE(objective_and_gradient) {
   X(LogSumExpColumnRanges, ">RxL RxD Lx2:cols", NULL, 8, 4,                                        \
     is_range(x, c, COL, M(1).cols) ? log_sum_exp_of_range(x, c) : OLD,                             \
     CuMatrix_LogSumExpColumnRanges(M(0), M(1), M(2)))                                              \
-  X(CopyElements, ">R RxD'*0 R:col", kTurned, 0, 0,                                                \
+  X(CopyElements, ">R RxD'*0 R:col", kTransposes, 0, 0,                                            \
     within(INDEX(2, ROW), c->p.sizes[1]) ? OP(1, ROW, INDEX(2, ROW)) : OLD,                        \
     CuVector_CopyElements(V(0), M(1), VARIANT, V(2)))                                              \
   X(Lookup, ">P RxC*0 Px2:cell", NULL, 0, 0,                                                       \

@@ -91,7 +91,7 @@ REFERENCE(cosine) {
     solved(x, c, 0, ROW == COL), CuTpMatrix_Invert(TP(0)))                                         \
   X(TpInvertDouble,   "+SxS:factor #cubic",             NULL,   16, 1.0 / 3,                       \
     solved(x, c, 0, ROW == COL), CuTpMatrix_InvertDouble(TP(0)))                                   \
-  X(SolveTriangular,  "+SxD SxS:factor #cubic",         kTurned, 16, 1, solved(x, c, 1, OLD),      \
+  X(SolveTriangular,  "+SxD SxS:factor #cubic",         kTransposes, 16, 1, solved(x, c, 1, OLD),  \
     CuMatrix_SolveTriangular(M(0), TP(1), VARIANT))                                                \
   X(SolvePosDef,      "+SxD SxS:posdef #cubic",         NULL,   16, 7.0 / 3, solved(x, c, 1, OLD), \
     CuMatrix_SolvePosDef(M(0), SP(1)))                                                             \

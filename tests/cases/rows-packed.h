@@ -40,13 +40,13 @@ static const char *const kTriangles[] = {"lower", "upper", "mean", NULL};
 #define PACKED_ROWS(X)                                                                             \
   X(CopyFromSp,       ">SxS SxS:sym #copy",           NULL,    0, 0, IN(1),                        \
     CuMatrix_CopyFromSp(M(0), SP(1)))                                                              \
-  X(CopyFromTp,       ">SxS SxS:lower #copy",         kTurned, 0, 0, OP(1, ROW, COL),              \
+  X(CopyFromTp,       ">SxS SxS:lower #copy",         kTransposes, 0, 0, OP(1, ROW, COL),          \
     CuMatrix_CopyFromTp(M(0), TP(1), VARIANT))                                                     \
   X(SpCopyFromSp,     ">SxS:sym &SxS:sym #copy",      NULL,    0, 0, IN(1),                        \
     CuSpMatrix_CopyFromSp(SP(0), SP(1)))                                                           \
   X(SpCopyFromMat,    ">SxS:sym &SxS #copy",       kTriangles, 1, 0, symmetrised(x, c, VARIANT),   \
     CuSpMatrix_CopyFromMat(SP(0), M(1), VARIANT))                                                  \
-  X(TpCopyFromMat,    ">SxS:lower &SxS #copy",        kTurned, 0, 0,                               \
+  X(TpCopyFromMat,    ">SxS:lower &SxS #copy",        kTransposes, 0, 0,                           \
     COL > ROW ? 0 : OP(1, ROW, COL), CuTpMatrix_CopyFromMat(TP(0), M(1), VARIANT))                 \
   X(SpCopyFromVec,    ">SxS:sym T #copy",             NULL,    0, 0,                               \
     EL(1, HIGH * (HIGH + 1) / 2 + LOW), CuSpMatrix_CopyFromVec(SP(0), V(1)))                       \
@@ -65,32 +65,32 @@ static const char *const kTriangles[] = {"lower", "upper", "mean", NULL};
     CuSpMatrix_AddSp(SP(0), ALPHA, SP(1)))                                                         \
   X(SpAddVec2,        "+SxS:sym S:other",         kPrecisions, 3, 2,                               \
     OLD + TERM(ALPHA * EL(1, ROW) * EL(1, COL)), CuSpMatrix_AddVec2(SP(0), ALPHA, V(1)))           \
-  X(AddMat2,          "~SxS:sym SxD' #cubic #wild",   kTurned, 8, 1,                               \
+  X(AddMat2,          "~SxS:sym SxD' #cubic #wild",   kTransposes, 8, 1,                           \
     KEPT + SUM(k, 0, TERMS_OF(1), ALPHA * OP(1, ROW, k) * OP(1, COL, k)),                          \
     CuSpMatrix_AddMat2(SP(0), ALPHA, M(1), VARIANT, BETA))                                         \
-  X(AddMat2Vec,       "~SxS:sym SxC' C #cubic #wild", kTurned, 8, 2,                               \
+  X(AddMat2Vec,       "~SxS:sym SxC' C #cubic #wild", kTransposes, 8, 2,                           \
     KEPT + SUM(k, 0, TERMS_OF(1), ALPHA * OP(1, ROW, k) * EL(2, k) * OP(1, COL, k)),               \
     CuSpMatrix_AddMat2Vec(SP(0), ALPHA, M(1), VARIANT, V(2), BETA))                                \
-  X(AddMat2Sp,        "~KxK:sym KxS' SxS:sym #wild",  kTurned, 8, 20,                              \
+  X(AddMat2Sp,        "~KxK:sym KxS' SxS:sym #wild",  kTransposes, 8, 20,                          \
     KEPT + SUM(k, 0, COUNT_OF(2),                                                                  \
                ALPHA * OP(1, ROW, k / SIDE(2)) * FLAT(2, k) * OP(1, COL, k % SIDE(2))),            \
     CuSpMatrix_AddMat2Sp(SP(0), ALPHA, M(1), VARIANT, SP(2), BETA))                                \
-  X(AddMatSp,         "~RxS RxS' SxS:sym #cubic #wild", kTurned, 8, 2,                             \
+  X(AddMatSp,         "~RxS RxS' SxS:sym #cubic #wild", kTransposes, 8, 2,                         \
     KEPT + SUM(k, 0, SIDE(2), ALPHA * OP(1, ROW, k) * AT(2, k, COL)),                              \
     CuMatrix_AddMatSp(M(0), ALPHA, M(1), VARIANT, SP(2), BETA))                                    \
-  X(AddSpMat,         "~SxC SxS:sym SxC' #cubic #wild", kTurned, 8, 2,                             \
+  X(AddSpMat,         "~SxC SxS:sym SxC' #cubic #wild", kTransposes, 8, 2,                         \
     KEPT + SUM(k, 0, SIDE(1), ALPHA * AT(1, ROW, k) * OP(2, k, COL)),                              \
     CuMatrix_AddSpMat(M(0), ALPHA, SP(1), M(2), VARIANT, BETA))                                    \
-  X(AddMatTp,         "~RxS RxS SxS:lower #cubic #wild", kTurned, 8, 2,                            \
+  X(AddMatTp,         "~RxS RxS SxS:lower #cubic #wild", kTransposes, 8, 2,                        \
     KEPT + SUM(k, 0, SIDE(2), ALPHA * AT(1, ROW, k) * OP(2, k, COL)),                              \
     CuMatrix_AddMatTp(M(0), ALPHA, M(1), kCuNoTrans, TP(2), VARIANT, BETA))                        \
   X(AddSpVec,         "~S SxS:sym S #wild",           NULL,    8, 2,                               \
     KEPT + SUM(k, 0, SIDE(1), ALPHA * AT(1, ROW, k) * EL(2, k)),                                   \
     CuVector_AddSpVec(V(0), ALPHA, SP(1), V(2), BETA))                                             \
-  X(AddTpVec,         "~S SxS:lower &S #wild",        kTurned, 8, 2,                               \
+  X(AddTpVec,         "~S SxS:lower &S #wild",        kTransposes, 8, 2,                           \
     KEPT + SUM(k, 0, SIDE(1), ALPHA * OP(1, ROW, k) * EL(2, k)),                                   \
     CuVector_AddTpVec(V(0), ALPHA, TP(1), VARIANT, V(2), BETA))                                    \
-  X(MulTp,            "+S SxS:lower #wild",           kTurned, 8, 2,                               \
+  X(MulTp,            "+S SxS:lower #wild",           kTransposes, 8, 2,                           \
     SUM(k, 0, SIDE(1), OP(1, ROW, k) * EL(0, k)), CuVector_MulTp(V(0), TP(1), VARIANT))            \
   X(VecSpVec,         "S SxS:sym S =x #wild",         NULL,    8, 2,                               \
     SUM(k, 0, COUNT_OF(1), EL(0, k / SIDE(1)) * FLAT(1, k) * EL(2, k % SIDE(1))),                  \
@@ -107,17 +107,17 @@ static const char *const kTriangles[] = {"lower", "upper", "mean", NULL};
 
 // The operand whose content is `sparse` is in c->sparse too.
 #define SPARSE_ROWS(X)                                                                             \
-  X(SparseCopyToMat,  ">RxC RxC':sparse*0.04",        kTurned, 0, 0, OP(1, ROW, COL),              \
+  X(SparseCopyToMat,  ">RxC RxC':sparse*0.04",        kTransposes, 0, 0, OP(1, ROW, COL),          \
     CuSparseMatrix_CopyToMat(M(0), c->sparse, VARIANT))                                            \
-  X(AddSmat,          "+RxC*0.02 RxC':sparse*0.04",   kTurned, 2, 0.04,                            \
+  X(AddSmat,          "+RxC*0.02 RxC':sparse*0.04",   kTransposes, 2, 0.04,                        \
     OLD + TERM(ALPHA * OP(1, ROW, COL)), CuMatrix_AddSmat(M(0), ALPHA, c->sparse, VARIANT))        \
-  X(AddSmatMat,       "~RxB RxC':sparse*0.04 CxB #wild #spreads", kTurned, 8, 0.04 * 128,                   \
+  X(AddSmatMat,       "~RxB RxC':sparse*0.04 CxB #wild #spreads", kTransposes, 8, 0.04 * 128,               \
     KEPT + SUM(k, 0, SIDE(2), times_entry(ALPHA * AT(2, k, COL), OP(1, ROW, k))),                  \
     CuMatrix_AddSmatMat(M(0), ALPHA, c->sparse, VARIANT, M(2), BETA))                              \
-  X(AddMatSmat,       "~BxC BxR RxC':sparse*0.04 #wild #spreads", kTurned, 8, 0.04 * 128,                   \
+  X(AddMatSmat,       "~BxC BxR RxC':sparse*0.04 #wild #spreads", kTransposes, 8, 0.04 * 128,               \
     KEPT + SUM(k, 0, M(1).cols, times_entry(ALPHA * AT(1, ROW, k), OP(2, k, COL))),                \
     CuMatrix_AddMatSmat(M(0), ALPHA, M(1), c->sparse, VARIANT, BETA))                              \
-  X(TraceMatSmat,     "RxC*0.02 CxR':sparse*0.04 =x #wild", kTurned, 4, 0.04,                      \
+  X(TraceMatSmat,     "RxC*0.02 CxR':sparse*0.04 =x #wild", kTransposes, 4, 0.04,                  \
     SUM(k, 0, COUNT_OF(0), times_entry(FLAT(0, k), OP(1, k % M(0).cols, k / M(0).cols))),          \
     CuMatrix_TraceMatSmat(M(0), c->sparse, VARIANT, &c->scalar))                                   \
   X(SparseSum,        "RxC:sparse*0.02 =x",           NULL,    4, 0.02,                            \

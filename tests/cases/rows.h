@@ -73,6 +73,6 @@ REFERENCE(norm, int k, int64_t first, int64_t end, double p) {
 
 static inline long double wrapped(long double x) { return (int32_t)(uint32_t)(int64_t)x; }
 
-static const char *const kTurned[] = {"N", "T", NULL};
+static const char *const kTransposes[] = {"N", "T", NULL};
 static const char *const kPrecisions[] = {"same", "mixed", NULL};
 static const char *const kNorms[] = {"p=2", "p=1", "p=0", "p=inf", "p=2.5", NULL};
