@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Checks who may use whom (docs/architecture.md): in the #include lines, and in the calls between the
+# objects of a finished build.
+set -euo pipefail
+build=$(cd "${1:?Usage: scripts/check-layers.sh BUILD-FOLDER}" && pwd)
+cd "$(dirname "$0")/.."
+
+# A folder may use itself and the lines above its own.
+layers='base
+matrix
+cudamatrix/device
+cudamatrix/task cudamatrix/cuda
+cudamatrix/primitives
+cudamatrix/run
+cudamatrix/ops cudamatrix/graph
+cudamatrix/algebra
+util'
+
+# These two print lines of "user used".
+includes() {
+  grep -rE --include='*.[ch]' --include='*.cu*' '^#include "[^"]*/' base matrix cudamatrix util |
+    sed -n '/"cumatrix\//!s/:#include "\([^"]*\)".*/ \1/p'
+}
+
+# device/ holds the GPU back end's table of functions, and calls it only through that.
+calls() {
+  (cd "$build" && find base matrix cudamatrix util -name '*.o' -not -path '*/.libs/*' -exec nm -APg {} +) |
+    awk '{ sub(/\.o:$/, "", $1); sub(/[^\/]*_la-/, "", $1) }
+      $3 == "U" { wanted[$1, $2] } $3 ~ /[BDRT]/ && $2 != "cmx_cuda_backend" { home[$2] = $1 }
+      END { for (pair in wanted) { split(pair, p, SUBSEP); if (p[2] in home) print p[1], home[p[2]] } }'
+}
+
+called=$(calls | sort -u)
+grep -q '^cudamatrix/ops/' <<<"$called" || { echo "The library is not built in $build." && exit 1; }
+
+awk 'NR == FNR { for (i = 1; i <= NF; i++) level[$i] = NR; next }
+  function folder(path) { match(path, "^(cudamatrix/)?[^/]*"); return substr(path, 1, RLENGTH) }
+  { user = folder($1); used = folder($2) }
+  !(user in level && used in level) || (user != used && level[used] >= level[user]) {
+    print $1 " may not use " $2
+    bad = 1
+  }
+  END { exit bad }' <(echo "$layers") <(includes) - <<<"$called"
+
+# tsort names the files of any cycle, and fails.
+grep -E '^(cudamatrix|util)/' <<<"$called" | tsort >/dev/null
