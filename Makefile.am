@@ -16,7 +16,7 @@ AM_CXXFLAGS = -std=c++17 $(WARNINGS)
 bin_PROGRAMS =
 noinst_PROGRAMS =
 CLEANFILES =
-EXTRA_DIST = NEWS README.md scripts/packages.sh scripts/quickstart
+EXTRA_DIST = NEWS README.md scripts/check-layers.sh scripts/packages.sh scripts/quickstart
 cuda_sources =
 
 # The whole library, with its internal symbols still in reach of the tests that need them.

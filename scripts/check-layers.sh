@@ -24,8 +24,8 @@ includes() {
 
 # device/ holds the GPU back end's table of functions, and calls it only through that.
 calls() {
-  (cd "$build" && find base matrix cudamatrix util -name '*.o' -not -path '*/.libs/*' -exec nm -APg {} +) |
-    awk '{ sub(/\.o:$/, "", $1); sub(/[^\/]*_la-/, "", $1) }
+  (cd "$build" && find base matrix cudamatrix util -name '*.o' -exec nm -APg {} +) |
+    awk '{ sub(/\.o:$/, "", $1); sub(/\.libs\//, "", $1); sub(/[^\/]*_la-/, "", $1) }
       $3 == "U" { wanted[$1, $2] } $3 ~ /[BDRT]/ && $2 != "cmx_cuda_backend" { home[$2] = $1 }
       END { for (pair in wanted) { split(pair, p, SUBSEP); if (p[2] in home) print p[1], home[p[2]] } }'
 }
