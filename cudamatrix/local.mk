@@ -133,6 +133,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/move-rows.cuh \
   cudamatrix/cuda/number.cuh \
   cudamatrix/cuda/pack.cuh \
+  cudamatrix/cuda/product/cublas-library.c \
   cudamatrix/cuda/product/cublas-plans.c \
   cudamatrix/cuda/product/cublas.c \
   cudamatrix/cuda/product/cublas.h \

@@ -117,8 +117,8 @@ bool cmx_can_fold_fill(const cmx_node *group, const cmx_node *fill) {
 CuStatus cmx_fold_fill(cmx_node *group, const cmx_node *fill) {
   cmx_loose_step s;
   as_step(fill->task, &s);
-  cmx_fused_task *fusion = fusion_of(group);
-  *(fusion != NULL ? &fusion->beta : &((cmx_gemm_task *)group->storage)->beta) = 0;
+  cmx_task_space *kept = group->storage;
+  *(group->task.primitive == kCmxFused ? &kept->fused.beta : &kept->gemm.beta) = 0;
   if (s.step.alpha == 0 && !cmx_view_is_present(&s.views[1])) return kCuOk;
   CMX_TRY(make_group(group));
   s.step = (cmx_step){kCmxMapCombine, .alpha = s.step.alpha, .beta = 1};

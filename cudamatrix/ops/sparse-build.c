@@ -4,20 +4,6 @@
 
 #include "cudamatrix/ops/sparse.h"
 
-CuStatus cmx_check_sparse(const CuSparseMatrix *z, const char *name) {
-  CMX_TRY(cmx_require_pointer(z, name));
-  const CuVector *parts[] = {&z->values, &z->row_starts, &z->columns};
-  bool sound = z->cols >= 0 && z->columns.dim == z->values.dim &&
-               (z->row_starts.dim - 1 == z->rows || (z->rows == 0 && z->values.dim == 0));
-  for (int i = 0; i < CMX_COUNT(parts); i++) {
-    const cmx_view part = cmx_vector(name, parts[i]);
-    CMX_TRY(cmx_check_owner(&part));
-    sound &=
-        part.device == z->values.device && (i == 0 || part.cols == 0 || part.dtype == kCuInt32);
-  }
-  return sound ? kCuOk : cmx_fail(kCuErrorArgument, "the fields of %s have been changed", name);
-}
-
 static CuStatus release(CuSparseMatrix *z) {
   const CuStatus statuses[] = {CuVector_Free(&z->values), CuVector_Free(&z->row_starts),
                                CuVector_Free(&z->columns)};
