@@ -42,6 +42,7 @@ CMX_CUDA
 CMX_MPI
 CMX_CUDNN
 CMX_KALDI
+CMX_ONEDNN
 
 AC_CONFIG_HEADERS([config.h])
 AC_CONFIG_FILES([Makefile cumatrix.pc mpi/cumatrix-mpi.pc
@@ -59,6 +60,7 @@ $PACKAGE_STRING is configured.
   MPI          $mpi_summary
   cuDNN peer   $cudnn_summary
   Kaldi peer   $kaldi_summary
+  oneDNN peer  $onednn_summary
   Prefix       $prefix
 
 Next: make, make check, speed-tests/cu-vector-speed-test

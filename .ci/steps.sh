@@ -88,12 +88,13 @@ tracked() { git ls-files -z -- "$@"; }
 python_with() { python3 -m venv build/python && build/python/bin/pip install --quiet --no-compile "$@"; }
 
 # check_tidy CONFIGURED-FOLDER [CLANG-FLAG...]
-# A file that this configuration does not compile, for want of CUDA or cuDNN, is left out.
+# A file that this configuration does not compile, for want of CUDA or a peer, is left out.
 check_tidy() {
   local cuda_flags left_out=()
-  read -ra cuda_flags < <(sed -n 's/^\(CUDA\|MPI\)_CPPFLAGS =//p' "$1/Makefile" | xargs)
+  read -ra cuda_flags < <(sed -n 's/^\(CUDA\|MPI\|ONEDNN\)_CPPFLAGS =//p' "$1/Makefile" | xargs)
   grep -q '^#define CMX_HAVE_CUDA' "$1/config.h" || left_out+=(':!*cuda/*' ':!*cuda.c' ':!*cuda-*.c')
   grep -q '^#define CMX_HAVE_CUDNN' "$1/config.h" || left_out+=(':!*cudnn.c')
+  grep -q '^#define CMX_HAVE_ONEDNN' "$1/config.h" || left_out+=(':!*onednn.c')
   tracked '*.c' "${left_out[@]}" | xargs -0 -P "$jobs" -I{} clang-tidy --quiet {} -- -std=c11 \
     -D_GNU_SOURCE -DCMX_ISA=baseline -DCMX_REAL_BITS=32 -I"$1" -I. -Iinclude \
     -fno-caret-diagnostics "${cuda_flags[@]}" "${@:2}"

@@ -9,6 +9,8 @@ libcore_la_SOURCES += \
   base/formulas.h \
   base/fusion.h \
   base/gemm.h \
+  base/host-pool.c \
+  base/host-pool.h \
   base/index.h \
   base/lock.c \
   base/lock.h \
@@ -29,4 +31,5 @@ libcore_la_SOURCES += \
   base/timer.c \
   base/verify.h \
   base/version.c \
-  base/view.h
+  base/view.h \
+  base/weights.h

@@ -3,7 +3,8 @@
 #include <pthread.h>
 
 static pthread_mutex_t locks[] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-                                  PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+                                  PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+                                  PTHREAD_MUTEX_INITIALIZER};
 _Static_assert(sizeof locks == kCmxLockCount * sizeof locks[0], "one mutex for each id");
 
 void cmx_lock(cmx_lock_id id) { pthread_mutex_lock(&locks[id]); }

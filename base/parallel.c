@@ -33,8 +33,8 @@ typedef struct {
   atomic_flag taken;
   // These belong to whoever has taken the pool.
   int started;
-  cpu_set_t cpus;  // all that the process has been seen to run on
-  int cpu_count;
+  cpu_set_t cpus;         // all that the process has been seen to run on
+  _Atomic int cpu_count;  // which others may read
   CuTimer surveyed;
   pthread_mutex_t mutex;
   pthread_cond_t posted, finished;
@@ -167,6 +167,14 @@ static int32_t threads_for(int32_t limit, int32_t cpus) {
   return limit != kOneForEachCpu ? limit : (int32_t)cmx_min(cpus, kMaxThreads);
 }
 
+static int64_t threads_worth(int64_t cost) { return 2 * (cost / kCmxParallelCost); }
+
+int64_t cmx_parallel_threads(int64_t cost) {
+  const int32_t limit = chosen_limit(), seen = pool.cpu_count;
+  if (limit == 1 || cost < kCmxParallelCost) return 1;
+  return cmx_min(threads_for(limit, seen > 1 ? seen : cmx_allowed_cpus()), threads_worth(cost));
+}
+
 // Returns false, having done nothing, if the job is not worth a second thread.
 static bool share_in_pool(job *work, int32_t limit, int64_t useful_threads) {
   if (pool.cpu_count < 2 || CuTimer_Elapsed(pool.surveyed) > kSurveySeconds) {
@@ -188,7 +196,7 @@ void cmx_parallel_share(int64_t count, int64_t cost, cmx_parallel_body body, voi
   bool done = false;
   if (limit != 1 && !atomic_flag_test_and_set(&pool.taken)) {
     job work = {.body = body, .context = context, .count = count};
-    done = share_in_pool(&work, limit, cmx_min(count, 2 * (cost / kCmxParallelCost)));
+    done = share_in_pool(&work, limit, cmx_min(count, threads_worth(cost)));
     atomic_flag_clear(&pool.taken);
   }
   if (!done) body(context, 0, count);

@@ -18,6 +18,7 @@
   X(Random,      random,       Kernel)  \
   X(Copy,        copy,         Kernel)  \
   X(Code,        code,         Kernel)  \
+  X(Weights,     weights,      Kernel)  \
   X(Map,         map,          Kernel)  \
   X(Reduce,      reduce,       Kernel)  \
   X(Rank,        rank,         Kernel)  \
@@ -110,6 +111,12 @@ typedef struct {
   bool encodes;
   cmx_coding coding;
 } cmx_code_task;
+
+// A matrix to the weights that stand for it, or back.
+typedef struct {
+  CMX_OPERANDS(to, from);
+  bool stores;
+} cmx_weights_task;
 
 // ---- Formulas and lines ----
 
@@ -238,7 +245,7 @@ typedef struct {
   cmx_members out, a, b;
 } cmx_batch;
 
-// out = alpha * a * b + beta * out.
+// out = alpha * a * b + beta * out. b may be weights, transposed.
 typedef struct {
   CMX_OPERANDS(out, a, b);
   CuMathMode mode;

@@ -22,6 +22,7 @@ enum {
   kCmxScalar = 1 << 11,       // a `double *` that the caller waits for
   kCmxConjugated = 1 << 16,   // a product's complex factor
   kCmxAccumulates = 1 << 17,  // a map's sum that adds beta times its old value
+  kCmxLaidOut = 1 << 18,      // a CuWeights: see weights.h
 };
 
 CMX_SHARED bool cmx_view_is_conjugated(const cmx_view *v) { return v->flags & kCmxConjugated; }

@@ -61,6 +61,7 @@ libcore_la_SOURCES += \
   cudamatrix/ops/sparse.h \
   cudamatrix/ops/verify.c \
   cudamatrix/ops/views.c \
+  cudamatrix/ops/weights.c \
   cudamatrix/primitives/copy.c \
   cudamatrix/primitives/factorise.c \
   cudamatrix/primitives/fill.c \
@@ -114,7 +115,8 @@ kernel_sources = \
   cudamatrix/cuda/reduce.cu \
   cudamatrix/cuda/steps.cu \
   cudamatrix/cuda/tiles.cu \
-  cudamatrix/cuda/verify.cu
+  cudamatrix/cuda/verify.cu \
+  cudamatrix/cuda/weights.cu
 cuda_sources += $(kernel_sources)
 
 if HAVE_CUDA

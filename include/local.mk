@@ -37,4 +37,5 @@ pkginclude_HEADERS = \
   include/cumatrix/types.h \
   include/cumatrix/vector.h \
   include/cumatrix/verify.h \
-  include/cumatrix/version.h
+  include/cumatrix/version.h \
+  include/cumatrix/weights.h

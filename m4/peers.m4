@@ -59,3 +59,25 @@ AC_SUBST([KALDI_CPPFLAGS])
 AC_SUBST([KALDI_LDFLAGS])
 AC_SUBST([KALDI_LIBS])
 ])
+
+# CMX_ONEDNN: sets ONEDNN_CPPFLAGS and ONEDNN_LIBS.
+AC_DEFUN([CMX_ONEDNN], [
+AC_ARG_WITH([onednn],
+  [AS_HELP_STRING([--with-onednn=DIR], [compare with the oneDNN installed in DIR in speed tests])],
+  [], [with_onednn=no])
+
+ONEDNN_CPPFLAGS= ONEDNN_LIBS= onednn_summary=none
+AS_IF([test "$with_onednn" != no], [
+  ONEDNN_CPPFLAGS="-isystem $with_onednn/include"
+  ONEDNN_LIBS="-L$with_onednn/lib -Wl,-rpath,$with_onednn/lib -ldnnl"
+  AC_MSG_CHECKING([for oneDNN in $with_onednn])
+  CMX_TRY_LINK([$ONEDNN_CPPFLAGS], [$ONEDNN_LIBS], [#include <oneapi/dnnl/dnnl.h>],
+    [return dnnl_memory_desc_destroy(0);], [onednn_summary=$with_onednn],
+    [AC_MSG_ERROR([--with-onednn=DIR needs DIR/include/oneapi and DIR/lib/libdnnl.so of version 3, \
+as conda-forge installs them; config.log has the details])])
+  AC_MSG_RESULT([yes])
+  AC_DEFINE([CMX_HAVE_ONEDNN], [1], [Define to compare with oneDNN.])])
+AM_CONDITIONAL([HAVE_ONEDNN], [test "$with_onednn" != no])
+AC_SUBST([ONEDNN_CPPFLAGS])
+AC_SUBST([ONEDNN_LIBS])
+])

@@ -1,7 +1,9 @@
-// A fused task on the CPU. After the products, simd/steps.c takes the steps in registers. What it
-// leaves, which is strided or the narrow end of rows, goes through them a tile at a time.
+// A fused task on the CPU. Products by weights take the steps as each tile is finished. After other
+// products, simd/steps.c takes them in registers. What those leave, which is strided or the narrow
+// end of rows, goes through them a tile at a time.
 #include "base/fusion.h"
 #include "base/stack.h"
+#include "base/weights.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
@@ -33,8 +35,7 @@ static void run_tile(const cmx_fused_task *task, cmx_block tile) {
   }
 }
 
-static void run_in_tiles(const void *context, cmx_block block) {
-  const cmx_fused_task *task = context;
+static void run_in_tiles(const cmx_fused_task *task, cmx_block block) {
   const int64_t elements = kTileBytes / cmx_dtype_size(cmx_fused_sum(task)->dtype);
   const int64_t cols = cmx_min(block.cols, elements), rows = elements / cols;
   for (int64_t row = 0; row < block.rows; row += rows) {
@@ -45,29 +46,63 @@ static void run_in_tiles(const void *context, cmx_block block) {
   }
 }
 
-static void run_in_registers(const void *context, cmx_block block) {
-  const int64_t done = cmx_kernels_for(cmx_fused_sum(context)->dtype)->run_steps(context, block);
+typedef struct {
+  const cmx_fused_task *task;
+  bool strided;
+  int64_t finished_cols;
+} steps_job;
+
+static void run_block(const void *context, cmx_block block) {
+  const steps_job *job = context;
+  const cmx_kernels *kernels = cmx_kernels_for(cmx_fused_sum(job->task)->dtype);
+  block.col += job->finished_cols;
+  const int64_t done = job->strided ? 0 : kernels->run_steps(job->task, block);
   block.col += done;
   block.cols -= done;
-  if (block.cols > 0) run_in_tiles(context, block);
+  if (block.cols > 0) run_in_tiles(job->task, block);
 }
 
 static CuStatus run_steps(const void *context) {
-  const cmx_fused_task *task = context;
-  const cmx_view *sum = cmx_fused_sum(task), *end = cmx_step_operands(task, task->steps);
-  bool strided = false;
-  for (const cmx_view *v = cmx_step_operands(task, 0); v < end; v++)
-    strided |= v->cols > 1 && v->col_step != 1;
-  cmx_for_each_block(sum->rows, sum->cols, kCmxBlockElements, 4 * (int64_t)task->steps,
-                     strided ? run_in_tiles : run_in_registers, task);
+  const steps_job *job = context;
+  const cmx_view *sum = cmx_fused_sum(job->task);
+  cmx_for_each_block(sum->rows, sum->cols - job->finished_cols, kCmxBlockElements,
+                     4 * (int64_t)job->task->steps, run_block, job);
   return kCuOk;
 }
 
-CuStatus cmx_cpu_fused(const cmx_fused_task *task) {
+static bool has_strided_step(const cmx_fused_task *task) {
+  const cmx_view *end = cmx_step_operands(task, task->steps);
+  for (const cmx_view *v = cmx_step_operands(task, 0); v < end; v++) {
+    if (v->cols > 1 && v->col_step != 1) return true;
+  }
+  return false;
+}
+
+static bool has_weights_of_one_format(const cmx_fused_task *task) {
+  for (int i = 0; i < task->products; i++) {
+    const cmx_view *b = cmx_fused_factors(task, i) + 1;
+    if (!cmx_view_is_laid_out(b) || b->dtype != cmx_fused_factors(task, 0)[1].dtype) return false;
+  }
+  return task->products > 0;
+}
+
+static CuStatus multiply(steps_job *job) {
+  const cmx_fused_task *task = job->task;
+  if (has_weights_of_one_format(task)) {
+    return cmx_kernels_for(kCuFloat)->layer(task, task->steps > 0 && !job->strided,
+                                            &job->finished_cols);
+  }
   for (int i = 0; i < task->products; i++) {
     const cmx_gemm_task product = cmx_fused_product(task, i);
     CMX_TRY(cmx_cpu_gemm(&product));
   }
+  return kCuOk;
+}
+
+CuStatus cmx_cpu_fused(const cmx_fused_task *task) {
+  steps_job job = {task, has_strided_step(task), 0};
+  CMX_TRY(multiply(&job));
+  if (task->steps == 0 || job.finished_cols == cmx_fused_sum(task)->cols) return kCuOk;
   // With room for the maps' tiles too, they never need a spare stack.
-  return cmx_call_with_stack(2 * (size_t)kCmxTileStack, run_steps, task);
+  return cmx_call_with_stack(2 * (size_t)kCmxTileStack, run_steps, &job);
 }

@@ -21,10 +21,26 @@ typedef struct {
   // of the block's columns it did.
   int64_t (*run_steps)(const cmx_fused_task *task, cmx_block block);
   // Float or double, with no size past kCmxSmallProduct.
-  void (*small_gemm)(const cmx_gemm_task *task);
+  CuStatus (*small_gemm)(const cmx_gemm_task *task);
+  // Float or double, with both factors contiguous along the sum. The result may have any steps.
+  CuStatus (*dot_gemm)(const cmx_gemm_task *task);
+  // A fused task's products, if all are by weights of one format. If its rows are contiguous it may
+  // take the steps too, and then says for how many of the first columns it did.
+  CuStatus (*layer)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols);
+  bool (*uses_dot_products)(CuDtype t);
 } cmx_kernels;
 
-enum { kCmxSmallProduct = 32 };
+enum { kCmxSmallProduct = 32, kCmxFewRows = 32 };
+
+typedef enum {
+  kCmxAvx512Vnni = 1 << 0,
+  kCmxAvx512Bf16 = 1 << 1,
+  kCmxAvxVnni = 1 << 2,
+  kCmxArmDotProd = 1 << 3,
+} cmx_extension;
+
+// Whether this CPU has it, and the user allows it.
+bool cmx_may_use(cmx_extension e);
 
 // The current instruction set's kernels: double ones for kCuDouble, float ones for the rest.
 const cmx_kernels *cmx_kernels_for(CuDtype t);

@@ -8,6 +8,7 @@ libcore_la_SOURCES += \
   matrix/copy.c \
   matrix/cpu.c \
   matrix/cpu.h \
+  matrix/extensions.c \
   matrix/fill.c \
   matrix/fused.c \
   matrix/gemm.c \
@@ -17,14 +18,22 @@ libcore_la_SOURCES += \
   matrix/lapack.c \
   matrix/sparse.c \
   matrix/triangle.c \
-  matrix/verify.c
+  matrix/verify.c \
+  matrix/weights.c
 
 simd_sources = \
   matrix/simd/copy.c \
   matrix/simd/diag-product.c \
+  matrix/simd/dot.h \
+  matrix/simd/epilogue.c \
   matrix/simd/exp.h \
+  matrix/simd/gemm-block.c \
+  matrix/simd/gemm-block.h \
+  matrix/simd/gemm-dots.c \
+  matrix/simd/gemm-method.h \
+  matrix/simd/gemm-pack.c \
   matrix/simd/gemm-small.c \
-  matrix/simd/gemm-tile.h \
+  matrix/simd/gemm-tile.c \
   matrix/simd/gemm.c \
   matrix/simd/log.h \
   matrix/simd/map.c \

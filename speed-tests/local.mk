@@ -7,11 +7,12 @@ measure_libraries = speed-tests/libmeasure.la $(kaldi_peer) tests/libcases.la to
   libcumatrix.la $(CUDA_LIBS)
 
 speed_tests_libpeers_la_SOURCES = speed-tests/peers.c speed-tests/peer.h
-speed_tests_libpeers_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDNN_CPPFLAGS)
-peer_libraries = speed-tests/libpeers.la $(measure_libraries) $(CUDNN_LIBS)
+speed_tests_libpeers_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDNN_CPPFLAGS) $(ONEDNN_CPPFLAGS)
+peer_libraries = speed-tests/libpeers.la $(measure_libraries) $(CUDNN_LIBS) $(ONEDNN_LIBS)
 
-speed_tests_libsuite_la_SOURCES = speed-tests/csv.c speed-tests/results.h speed-tests/settings.c \
-  speed-tests/settings.h speed-tests/suite.c speed-tests/suite.h speed-tests/table.c
+speed_tests_libsuite_la_SOURCES = speed-tests/csv.c speed-tests/peak.c speed-tests/peak.h \
+  speed-tests/results.h speed-tests/settings.c speed-tests/settings.h speed-tests/suite.c \
+  speed-tests/suite.h speed-tests/table.c
 suite_libraries = speed-tests/libsuite.la $(peer_libraries)
 
 cuda_sources += speed-tests/plain-cuda.cu speed-tests/plain-kernels.cu
@@ -22,6 +23,9 @@ peer_libraries += -lcublas -lcurand $(CUDA_RPATH)
 endif
 if HAVE_CUDNN
 speed_tests_libpeers_la_SOURCES += speed-tests/peer-cudnn.c
+endif
+if HAVE_ONEDNN
+speed_tests_libpeers_la_SOURCES += speed-tests/peer-onednn.c
 endif
 if HAVE_KALDI
 kaldi_peer = speed-tests/libkaldi-peer.la

@@ -92,6 +92,7 @@ static cublasStatus_t multiply_directly(const call *c, cublasHandle_t handle) {
 static bool prepare_cublas(call *c, void **state) {
   static cublasHandle_t handle;
   const bool is_product = c->p.op->lines == kProduct;
+  if (operation_takes_weights(c->p.op) && c->weights.format != kCuWeightsFloat) return false;
   if (!is_product && !is_gpu_reduction(c, "VecVec")) return false;
   if (handle == NULL) check_cublas(cublasCreate(&handle));
   *state = handle;

@@ -5,6 +5,9 @@ const peer *const kPeers[] = {
 #ifdef CMX_HAVE_KALDI
     &kKaldiPeer,
 #endif
+#ifdef CMX_HAVE_ONEDNN
+    &kOnednnPeer,
+#endif
 #ifdef CMX_HAVE_CUDNN
     &kCudnnPeer,
 #endif

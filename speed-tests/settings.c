@@ -10,6 +10,7 @@
 suite_settings settings = {.use_gpu = "optional",
                            .modes = "full",
                            .transpositions = "all",
+                           .formats = "all",
                            .peers = "all",
                            .layout_name = "padded",
                            .csv = "",
@@ -46,6 +47,7 @@ static const char *operation_name(int i) {
 static const char *type_name(int i) { return i < kCaseTypeCount ? kCaseTypes[i].name : NULL; }
 static const char *mode_name(int i) { return i < kCaseTypeCount ? kCaseTypes[i].mode_name : NULL; }
 static const char *transposition_name(int i) { return kTranspositions[i]; }
+static const char *format_name(int i) { return kWeightFormats[i]; }
 static const char *peer_name(int i) {
   return i == 0 ? "none" : kPeers[i - 1] != NULL ? kPeers[i - 1]->name : NULL;
 }
@@ -79,9 +81,11 @@ static bool fits(const operation *op, const shape *s) {
 }
 
 static bool is_wanted(const problem *p) {
+  const char *variants =
+      operation_takes_weights(p->op) ? settings.formats : settings.transpositions;
   return (lists(settings.operations, p->op->name) || lists(settings.operations, p->op->topic)) &&
          lists(settings.types, p->type->name) && lists(settings.modes, p->type->mode_name) &&
-         (!operation_transposes(p->op) || lists(settings.transpositions, problem_variant(p)));
+         (!operation_transposes(p->op) || lists(variants, problem_variant(p)));
 }
 
 // R x C as a vector of as many elements, an array with a first size of 1, or a product of C terms.
@@ -140,6 +144,8 @@ static void register_options(CuOptions *options, const suite *s) {
                            "Of full, tf32, half, split and half-sums, or all");
   CuOptions_RegisterString(options, "transpositions", &settings.transpositions,
                            "Of NN, NT, TN and TT, or all");
+  CuOptions_RegisterString(options, "formats", &settings.formats,
+                           "For AddMatWeights: of float, half, bfloat16 and int8, or all");
   CuOptions_RegisterString(options, "sizes", &settings.sizes,
                            "N for vectors, RxC for matrices, AxBxC for arrays, MxNxK for products");
   CuOptions_RegisterInt(options, "m", &settings.m, "One product: the rows of its result");
@@ -182,6 +188,7 @@ void settings_parse(CuOptions *options, const suite *s, int argc, char **argv) {
   check_list("peers", settings.peers, peer_name);
   check_list("modes", settings.modes, mode_name);
   check_list("transpositions", settings.transpositions, transposition_name);
+  check_list("formats", settings.formats, format_name);
   take_product_sizes(s);
   const int chosen = choice_of("layout", settings.layout_name, layout_name);
   settings.where = kLayouts[chosen].where;

@@ -4,8 +4,8 @@
 #include "speed-tests/suite.h"
 
 typedef struct {
-  const char *use_gpu, *operations, *types, *modes, *transpositions, *sizes, *peers, *layout_name,
-      *csv;
+  const char *use_gpu, *operations, *types, *modes, *transpositions, *formats, *sizes, *peers,
+      *layout_name, *csv;
   int64_t m, n, k, threads;
   double seconds;
   bool cpu, cold, resume, sweep;

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "speed-tests/peak.h"
 #include "speed-tests/results.h"
 #include "speed-tests/settings.h"
 #include "tools/program.h"
@@ -61,6 +62,17 @@ static void time_problems(const problem *problems, int count) {
   }
 }
 
+static void print_peak(void) {
+  const CuDevice selected = CuDevice_Selected();
+  CuDevice_SelectForThread(kCuHost);
+  printf(
+      "One CPU core peaks at %.1f GFLOPS in float. Dot-product instructions: int8 %s, bfloat16 "
+      "%s.\n",
+      peak_flops_of_a_core() / 1e9, CuCpu_UsesDotProducts(kCuInt8) ? "yes" : "no",
+      CuCpu_UsesDotProducts(kCuBFloat16) ? "yes" : "no");
+  CuDevice_SelectForThread(selected);
+}
+
 int suite_main(const suite *s, int argc, char **argv) {
   char usage[512];
   snprintf(usage, sizeof usage, "%s\nUsage: %s [options]", s->purpose, s->name);
@@ -70,6 +82,7 @@ int suite_main(const suite *s, int argc, char **argv) {
   problem *problems = settings_problems(s, &count);
   if (settings.csv[0] != '\0') csv_open(settings.csv);
   machine_count = table_start_machines(machines, settings.use_gpu, settings.cpu);
+  if (s->reports_peak && settings.cpu) print_peak();
   time_problems(problems, count);
   machine_end_flushing();
   csv_close();

@@ -11,6 +11,7 @@ typedef struct {
   int (*sweep)(shape shapes[kMaxShapes]);  // gives the number of shapes for --sweep; may be NULL
   double seconds;                          // the default for that option, unless 0
   bool stretches_sizes;  // RxC serves the operations that take one size or three, too
+  bool reports_peak;     // of a CPU core
 } suite;
 
 int suite_main(const suite *s, int argc, char **argv);

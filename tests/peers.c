@@ -96,7 +96,7 @@ TEST(kaldi_agrees, kOnHost) {
       " MatrixScaleBy AddVecScaledBy AddMatScaledBy SoftMaxPerCol LogSoftMaxPerCol"
       " ApplySoftMaxPerCol ApplyLogSoftMaxPerCol SoftMaxAlongAxis LogSoftMaxAlongAxis"
       " LogSumExpPerRow LogSumExpColumnRanges MeanAndVariancePerCol TopKPerRow"
-      " AddMatMatStrided SolveTriangular SolvePosDef ");
+      " AddMatWeights AddMatMatStrided SolveTriangular SolvePosDef ");
 }
 
 TEST(cudnn_agrees, kOnGpu) { compare_with("cuDNN", NULL); }

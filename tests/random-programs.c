@@ -152,9 +152,10 @@ static problem any_problem(const program *p) {
   int64_t operations = 0;
   while (kOperations[operations].name != NULL) operations++;
   // Products come more often than their share, since all that fuses with them is worth a test.
-  const operation *op = random_below(8) > 0    ? &kOperations[random_below(operations)]
-                        : random_below(2) == 0 ? operation_named("AddMatMat")
-                                               : operation_named("AddMatMatEx");
+  static const char *const kProducts[] = {"AddMatMat", "AddMatMatEx", "AddMatWeights"};
+  const operation *op = random_below(6) > 0
+                            ? &kOperations[random_below(operations)]
+                            : operation_named(kProducts[random_below(COUNT(kProducts))]);
   problem drawn = {op,
                    &kCaseTypes[random_below(op->types)],
                    {any_size(), any_size(), 1 + random_below(9)},
@@ -162,7 +163,7 @@ static problem any_problem(const program *p) {
   if (p->count > 0 && random_below(4) > 0) {
     const problem *before = &p->steps[p->count - 1].fresh.p;
     memcpy(drawn.sizes, before->sizes, sizeof drawn.sizes);
-    if (op->types <= 2) drawn.type = before->type;
+    if (op->types == 2) drawn.type = before->type;
   }
   if (op->lines == kProduct) drawn.sizes[2] = any_size();
   choose_scalars(&drawn);
@@ -246,7 +247,13 @@ static bool can_be_recorded(call *c) {
 
 static const double kFloatTolerance = 2e-3;
 
+// How coarsely x is rounded for some weights depends on the kernel.
+static bool may_round_x(const problem *p) {
+  return operation_takes_weights(p->op) && p->variant >= kCuWeightsBFloat16;
+}
+
 static double tolerance_for(const call *c) {
+  if (may_round_x(&c->p)) return 0.25 * kLimit;
   const case_type *type = c->p.type;  // products of integers are large, and so is their rounding
   if (type->mode != kCuMathFull || CuDtype_Size(type->out) == 2 || is_integer(type->in))
     return 0.02 * kLimit * kLimit;
@@ -268,7 +275,8 @@ static void draw_program(program *p, int64_t number, world *scratch) {
     call *fresh = &p->steps[p->count].fresh;
     bool keeps = draw_step(p) && last_step_works(scratch, p);
     const bool recordable = keeps && can_be_recorded(&scratch->bound[p->count]);
-    keeps = keeps && (p->count == length - 1 || (recordable && fresh->p.type - kCaseTypes < 2));
+    keeps = keeps && (p->count == length - 1 ||
+                      (recordable && fresh->p.type - kCaseTypes < 2 && !may_round_x(&fresh->p)));
     free_world(scratch);
     if (!keeps) {
       call_free(fresh);

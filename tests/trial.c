@@ -31,6 +31,7 @@ static void fill(const operand *o, const problem *p, flavour inputs) {
     CHECK_OK(operand_fill_integers(o, p, inputs == kBadIndexes ? kSomeBad : kAnyValid));
     return;
   }
+  if (o->form.holds == kWeights) inputs = kMixedSigns;
   const int64_t count = o->m.rows * o->m.cols * (is_complex(t) ? 2 : 1),
                 length = p->op->lines == kCells ? 40 : problem_line_length(p);
   double *values = malloc((size_t)(count + 1) * sizeof *values);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/host-pool.h"
 #include "base/parallel.h"
 #include "cudamatrix/device/gpu.h"
 #include "cudamatrix/device/storage.h"
@@ -82,7 +83,7 @@ static CuStatus measure_memory(CuDevice d, CuMemoryUsage *usage) {
   if (read_system_fact("/proc/meminfo", "MemAvailable", kibibytes, sizeof kibibytes)) {
     usage->free_bytes = 1024 * strtoll(kibibytes, NULL, 10);
   }
-  usage->pooled_bytes = usage->used_bytes;
+  usage->pooled_bytes = usage->used_bytes + cmx_host_idle_bytes();
   return kCuOk;
 }
 
@@ -91,7 +92,10 @@ CuStatus CuDevice_GetMemoryUsage(CuDevice d, CuMemoryUsage *usage) {
 }
 
 CuStatus CuDevice_TrimMemory(CuDevice d) {
-  if (d == kCuHost) return kCuOk;
+  if (d == kCuHost) {
+    cmx_host_trim();
+    return kCuOk;
+  }
   cmx_queue queue;
   const CuStatus status = cmx_thread_queue(d, &queue);
   return cmx_report(__func__, status == kCuOk ? cmx_gpu->trim(queue) : status);

@@ -2,11 +2,10 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
+#include "base/host-pool.h"
 #include "base/lock.h"
 
-enum { kHostAlignment = 64, kHugePage = 2 << 20 };
 static const uint32_t kNoSlot = UINT32_MAX;
 static const uint64_t kSeveralStreams = UINT64_MAX;
 
@@ -25,28 +24,10 @@ typedef struct {
   uint64_t stream, copied_by;
 } block;
 
-static char *aligned_up(char *address, uintptr_t alignment) {
-  return address + (-(uintptr_t)address & (alignment - 1));
-}
-
-// Aligning by hand keeps malloc's fast path for small objects and calloc's untouched pages for
-// large ones; aligned_alloc has neither.
 static CuStatus allocate_on_host(block *b, bool zeroed, char **data) {
-  const size_t size = (size_t)b->bytes + kHostAlignment;
-  const bool large = b->bytes >= 2 * (int64_t)kHugePage;
-  b->allocation = zeroed && large ? calloc(1, size) : malloc(size);
-  if (b->allocation == NULL) {
-    return cmx_fail(kCuErrorOutOfMemory, "the host has no room for %" PRId64 " bytes", b->bytes);
-  }
-  *data = aligned_up(b->allocation, kHostAlignment);
-  if (large) {
-    char *first_page = aligned_up(*data, kHugePage);
-    madvise(first_page, (size_t)(*data + b->bytes - first_page) / kHugePage * kHugePage,
-            MADV_HUGEPAGE);
-  } else if (zeroed) {
-    memset(*data, 0, (size_t)b->bytes);
-  }
-  return kCuOk;
+  b->allocation = cmx_host_allocate(b->bytes, zeroed, data);
+  if (b->allocation != NULL) return kCuOk;
+  return cmx_fail(kCuErrorOutOfMemory, "the host has no room for %" PRId64 " bytes", b->bytes);
 }
 
 static CuStatus allocate_on_gpu(block *b, bool zeroed) {
@@ -87,7 +68,7 @@ static CuStatus deallocate(const block *b) {
     cmx_synchronize_gpu(cmx_gpu_at(__builtin_ctzll(gpus)));
   }
   if (b->pinned_by != kCuHost) return cmx_gpu->release_pinned(b->pinned_by, b->allocation);
-  free(b->allocation);
+  cmx_host_release(b->allocation, b->bytes);
   return kCuOk;
 }
 

@@ -1,4 +1,4 @@
-// Copies, and the conversion to and from codes.
+// Copies, and the conversions to and from codes and weights.
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check_copy(cmx_task task) {
@@ -25,16 +25,30 @@ static bool copy_as_step(cmx_task task, cmx_loose_step *s) {
 const cmx_primitive_rules cmx_copy_rules = {cmx_primitive_name, check_copy,    cmx_first_operand,
                                             cmx_writes_first,   simplify_copy, copy_as_step};
 
-// Empty codes may belong to no device yet.
+// Empty codes and weights may belong to no device yet.
+static CuStatus check_conversion(const cmx_view *to, const cmx_view *from, const cmx_view *plain,
+                                 int types) {
+  CMX_TRY(cmx_check_output(to));
+  CMX_TRY(cmx_check_operand(from));
+  CMX_TRY(cmx_check_type(plain, types));
+  CMX_TRY(cmx_check_same_shape(to, from));
+  return cmx_view_is_empty(to) ? kCuOk : cmx_check_same_device(to, from);
+}
+
 static CuStatus check_code(cmx_task task) {
   const cmx_code_task *t = task.code;
-  CMX_TRY(cmx_check_output(&t->to));
-  CMX_TRY(cmx_check_operand(&t->from));
-  CMX_TRY(cmx_check_type(t->encodes ? &t->from : &t->to, kCmxArithmeticTypes));
-  CMX_TRY(cmx_check_same_shape(&t->to, &t->from));
-  return cmx_view_is_empty(&t->to) ? kCuOk : cmx_check_same_device(&t->to, &t->from);
+  return check_conversion(&t->to, &t->from, t->encodes ? &t->from : &t->to, kCmxArithmeticTypes);
 }
 
 const cmx_primitive_rules cmx_code_rules = {cmx_primitive_name,         check_code,
                                             cmx_first_operand,          cmx_writes_first,
                                             cmx_skip_if_first_is_empty, NULL};
+
+static CuStatus check_weights(cmx_task task) {
+  const cmx_weights_task *t = task.weights;
+  return check_conversion(&t->to, &t->from, t->stores ? &t->from : &t->to, kCmxFloatingTypes);
+}
+
+const cmx_primitive_rules cmx_weights_rules = {cmx_primitive_name,         check_weights,
+                                               cmx_first_operand,          cmx_writes_first,
+                                               cmx_skip_if_first_is_empty, NULL};

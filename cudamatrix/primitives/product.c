@@ -1,5 +1,6 @@
 // Products of dense matrices, and their verification.
 #include "base/gemm.h"
+#include "base/weights.h"
 #include "cudamatrix/primitives/rules.h"
 
 CMX_INLINE CuStatus check_product(const cmx_view *out, int64_t rows, int64_t cols,
@@ -88,7 +89,9 @@ static CuStatus check_types(const cmx_gemm_task *task) {
 static CuStatus check_gemm(cmx_task task) {
   const cmx_gemm_task *t = task.gemm;
   CMX_TRY(check_product(&t->out, t->out.rows, t->out.cols, &t->a, &t->b));
-  return check_types(t);
+  if (!cmx_view_is_laid_out(&t->b)) return check_types(t);
+  CMX_TRY(cmx_check_type(&t->a, kCmxFloatingTypes & ~(1 << kCuDouble)));
+  return cmx_check_alike(&t->out, &t->a);
 }
 
 static cmx_access gemm_access(cmx_task task, const cmx_view *operand) {

@@ -2,7 +2,7 @@
 #ifndef CUMATRIX_CPU_H_
 #define CUMATRIX_CPU_H_
 
-#include "cumatrix/error.h"
+#include "cumatrix/types.h"
 
 CUMATRIX_BEGIN_API
 
@@ -23,6 +23,14 @@ const char *CuCpu_InstructionSet(void);
 
 /* Lists the instruction sets that this build and CPU can run, best first; NULL past the end. */
 const char *CuCpu_AvailableInstructionSet(int32_t index);
+
+/* Allows or forbids the dot-product instructions that some CPUs add to their instruction set:
+ * AVX-512 VNNI and BF16, AVX-VNNI, and Arm's DotProd. They start allowed, unless
+ * CUMATRIX_DOT_PRODUCTS=0 is set. */
+void CuCpu_SetDotProducts(bool allowed);
+
+/* Whether products by weights of type t, kCuInt8 or kCuBFloat16, now use such instructions. */
+bool CuCpu_UsesDotProducts(CuDtype t);
 
 CUMATRIX_END_API
 

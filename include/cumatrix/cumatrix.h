@@ -39,5 +39,6 @@
 #include "cumatrix/vector.h"
 #include "cumatrix/verify.h"
 #include "cumatrix/version.h"
+#include "cumatrix/weights.h"
 
 #endif /* CUMATRIX_CUMATRIX_H_ */

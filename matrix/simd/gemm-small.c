@@ -36,7 +36,7 @@ CMX_INLINE void multiply_tile(product p, int64_t row, int64_t col, int vectors, 
   }
 }
 
-void CMX_SIMD(small_gemm)(const cmx_gemm_task *task) {
+CuStatus CMX_SIMD(small_gemm)(const cmx_gemm_task *task) {
   const cmx_view *b = &task->b;
   product p = {task, (const real *)b->data, b->row_step};
   _Alignas(vec) real transposed[kCmxSmallProduct * kCmxSmallProduct];
@@ -50,4 +50,5 @@ void CMX_SIMD(small_gemm)(const cmx_gemm_task *task) {
     for (; col + 2 * kLanes <= b->cols; col += 2 * kLanes) multiply_tile(p, row, col, 2, kLanes);
     FOR_EACH_VECTOR(col, b->cols, multiply_tile(p, row, i, 1, count););
   }
+  return kCuOk;
 }

@@ -6,7 +6,10 @@
 
 void CMX_SIMD(copy_block)(const cmx_view *to, const cmx_view *from);
 int64_t CMX_SIMD(run_steps)(const cmx_fused_task *task, cmx_block block);
-void CMX_SIMD(small_gemm)(const cmx_gemm_task *task);
+CuStatus CMX_SIMD(small_gemm)(const cmx_gemm_task *task);
+CuStatus CMX_SIMD(dot_gemm)(const cmx_gemm_task *task);
+CuStatus CMX_SIMD(layer)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols);
+bool CMX_SIMD(uses_dot_products)(CuDtype t);
 
 #define DECLARE(name) CuStatus CMX_SIMD(name)(const cmx_##name##_task *task);
 CMX_SIMD_KERNELS(DECLARE)

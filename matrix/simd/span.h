@@ -55,14 +55,26 @@ CMX_INLINE bool converts_quickly(CuDtype t) {
   return t == kCuBFloat16 || (t == kCuHalf && VECTOR_BITS > 128);
 }
 
-CMX_INLINE vec widen(narrow_vec v, CuDtype t) {
-  (void)t;
+CMX_INLINE vec widen_halves(narrow_vec v) {
 #if VECTOR_BITS == 512
-  if (t == kCuHalf) return _mm512_cvtph_ps((__m256i)v);
+  return _mm512_cvtph_ps((__m256i)v);
 #elif VECTOR_BITS == 256
-  if (t == kCuHalf) return _mm256_cvtph_ps((__m128i)v);
+  return _mm256_cvtph_ps((__m128i)v);
+#elif defined(__aarch64__)
+  return vcvt_f32_f16((float16x4_t)v);
+#else
+  // Moving the exponent's bias serves normal numbers, and moving it twice infinities and NaN.
+  const vec_bits bits = __builtin_convertvector(v, vec_bits), bias = (vec_bits){0} + (112 << 23);
+  const vec_int size = (vec_int)(bits & 0x7fff);
+  const vec normal = (vec)(((vec_bits)size << 13) + bias + (bias & (vec_bits)(size >= 0x7c00)));
+  const vec subnormal = __builtin_convertvector(size, vec) * 0x1p-24F;
+  return (vec)((vec_bits)vec_select((vec_bits)(size < 0x400), subnormal, normal) | (bits & 0x8000)
+                                                                                       << 16);
 #endif
-  return (vec)(__builtin_convertvector(v, vec_bits) << 16);
+}
+
+CMX_INLINE vec widen(narrow_vec v, CuDtype t) {
+  return t == kCuHalf ? widen_halves(v) : (vec)(__builtin_convertvector(v, vec_bits) << 16);
 }
 
 CMX_INLINE narrow_vec narrow(vec v, CuDtype t) {

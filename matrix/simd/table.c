@@ -1,6 +1,7 @@
 #include "matrix/simd/simd.h"
 
 #define ENTRY(name) .name = CMX_SIMD(name),
+#define OTHER_KERNELS(X) \
+  X(copy_block) X(run_steps) X(small_gemm) X(dot_gemm) X(layer) X(uses_dot_products)
 
-const cmx_kernels CMX_SIMD(kernels) = {CMX_SIMD_KERNELS(ENTRY) ENTRY(copy_block) ENTRY(run_steps)
-                                           ENTRY(small_gemm)};
+const cmx_kernels CMX_SIMD(kernels) = {CMX_SIMD_KERNELS(ENTRY) OTHER_KERNELS(ENTRY)};

@@ -9,6 +9,8 @@
 
 #if defined(__SSE2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #define CMX_PASTE_(a, b, c) a##b##c
@@ -20,6 +22,7 @@
 #if CMX_REAL_BITS == 32
 typedef float real;
 typedef uint32_t real_bits;
+typedef int32_t real_int;
 enum { kRealType = kCuFloat };
 #define REAL_MIN FLT_MIN
 #define REAL_MAX FLT_MAX
@@ -27,6 +30,7 @@ enum { kRealType = kCuFloat };
 #else
 typedef double real;
 typedef uint64_t real_bits;
+typedef int64_t real_int;
 enum { kRealType = kCuDouble };
 #define REAL_MIN DBL_MIN
 #define REAL_MAX DBL_MAX
@@ -49,8 +53,15 @@ enum { kRealType = kCuDouble };
 #define LANES (VECTOR_BITS / CMX_REAL_BITS)
 enum { kLanes = LANES };
 
+#if VECTOR_BITS == 512 || defined(__aarch64__)
+enum { kVectorRegisters = 32 };
+#else
+enum { kVectorRegisters = 16 };
+#endif
+
 typedef real vec __attribute__((vector_size(VECTOR_BITS / 8)));
 typedef real_bits vec_bits __attribute__((vector_size(VECTOR_BITS / 8)));
+typedef real_int vec_int __attribute__((vector_size(VECTOR_BITS / 8)));
 
 // EACH_LANE(f, x) is the list f(0, x), f(1, x) ... with an entry for each lane.
 #define LANES_2(f, x, i) f((i), x), f((i) + 1, x)
@@ -90,6 +101,17 @@ CMX_INLINE vec vec_min(vec a, vec b) { return X86(min)(a, b); }
 CMX_INLINE vec vec_max(vec a, vec b) { return vec_select((vec_bits)(a > b), a, b); }
 CMX_INLINE vec vec_min(vec a, vec b) { return vec_select((vec_bits)(a < b), a, b); }
 #endif
+
+// a * b + c. Where c is a product too, this leaves the compiler no choice of which to fuse.
+CMX_INLINE vec vec_multiply_add(vec a, vec b, vec c) {
+#if defined(X86) && defined(__FMA__)
+  return X86(fmadd)(a, b, c);
+#elif defined(__aarch64__)
+  return CMX_PASTE(vfmaq_f, CMX_REAL_BITS, )(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
 
 CMX_INLINE vec vec_abs(vec v) { return (vec)((vec_bits)v & (~(real_bits)0 >> 1)); }
 
@@ -246,4 +268,9 @@ CMX_INLINE void prefetch_ahead(const real *from, int64_t n) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the operand
     __builtin_prefetch((const void *)((uintptr_t)from + kAhead + (uintptr_t)at));
   }
+}
+
+// Asks for a line in the second-level cache. The address need not be that of anything.
+CMX_INLINE void prefetch_outer(uintptr_t address) {
+  __builtin_prefetch((const void *)address, 0, 2);  // NOLINT(performance-no-int-to-ptr)
 }

@@ -46,6 +46,7 @@ static void describe_lines(call *c) {
   if (p->op->result == kScalar) c->out.form = (operand_form){'=', .letters = {'x'}};
   c->a.form = form_of(' ', input_extent(c, false), p->type->in);
   if (p->op->inputs == 2) c->b.form = form_of(' ', input_extent(c, true), p->type->in);
+  if (operation_takes_weights(p->op)) c->b.form.holds = kWeights;
   if (p->beta != 0) c->old.form = form_of(' ', output_extent(c), p->type->out);
   c->count = 1 + p->op->inputs;
 }
@@ -72,6 +73,7 @@ static CuStatus create_operand(operand *o, const problem *p, layout l) {
 CuStatus call_create(call *c, const problem *p, layout inputs, layout output) {
   const CuTranspose trans = p->conjugate ? kCuConjTrans : kCuTrans;
   *c = (call){.p = *p, .ta = p->variant / 2 * trans, .tb = p->variant % 2 * trans, .scalar = NAN};
+  if (operation_takes_weights(p->op)) c->ta = kCuNoTrans, c->tb = kCuTrans;
   p->op->lines == kCells ? call_read_form(c) : describe_lines(c);
   CuStatus status = create_operand(&c->old, p, inputs);
   for (operand *o = c->operands; o < c->operands + c->count && status == kCuOk; o++)
@@ -87,10 +89,15 @@ void call_free(call *c) {
   }
   CuVector_Free(&c->old.storage);
   CuSparseMatrix_Free(&c->sparse);
+  CuWeights_Free(&c->weights);
 }
 
 void call_remember(call *c) {
   call_shape_operands(c);
+  if (operation_takes_weights(c->p.op)) {
+    CuWeights_Free(&c->weights);
+    CuWeights_Init(&c->weights, c->b.m, c->p.variant);
+  }
   for (operand *o = c->operands; o < c->operands + c->count; o++) {
     if (o->form.role == '+') CuMatrix_CopyFromMat(o->before, o->m, kCuNoTrans);
   }

@@ -86,6 +86,10 @@ bool operation_waits(const operation *op);         // it returns a number to the
 bool operation_transposes(const operation *op);
 extern const char *const kTranspositions[5];  // "NN" to "TT", ending with NULL
 
+// The exception: its variants are the weights' formats, and b is always transposed.
+bool operation_takes_weights(const operation *op);
+extern const char *const kWeightFormats[5];  // by CuWeightFormat, ending with NULL
+
 typedef struct {
   const operation *op;
   const case_type *type;
@@ -120,6 +124,7 @@ typedef enum {
   kPositive,
   kTies,            // few distinct values, 0 among them
   kOtherPrecision,  // in the second variant
+  kWeights,         // finite
   kSymmetric,
   kLower,   // triangular
   kPosDef,  // this and the next two are well conditioned, and not random
@@ -179,6 +184,7 @@ struct call {
   int count;
   operand old;            // what `out` holds before a product with beta != 0
   CuSparseMatrix sparse;  // the operand that holds kSparse
+  CuWeights weights;      // and the one that holds kWeights
   CuTranspose ta, tb;
   double scalar, second;  // the numbers returned
   int64_t whole;

@@ -16,6 +16,10 @@ bool operation_transposes(const operation *op) {
   return op->lines == kDiagonal || op->lines == kProduct;
 }
 
+const char *const kWeightFormats[5] = {"float", "half", "bfloat16", "int8", NULL};
+
+bool operation_takes_weights(const operation *op) { return op->variants == kWeightFormats; }
+
 int operation_variants(const operation *op) {
   int count = 1;
   while (op->variants != NULL && op->variants[count] != NULL) count++;
@@ -97,5 +101,8 @@ double problem_bytes(const problem *p) {
   const double read = p->op->lines == kProduct ? (double)(p->sizes[0] + p->sizes[1]) * length
                                                : p->op->inputs * lines * length;
   const double written = p->op->result <= kInPlace ? lines * length : lines;
-  return read * (double)CuDtype_Size(p->type->in) + written * (double)CuDtype_Size(p->type->out);
+  static const double kSavedOnAWeight[] = {0, 2, 2, 3};
+  const double saved = operation_takes_weights(p->op) ? kSavedOnAWeight[p->variant] : 0;
+  return read * (double)CuDtype_Size(p->type->in) - saved * (double)p->sizes[1] * length +
+         written * (double)CuDtype_Size(p->type->out);
 }

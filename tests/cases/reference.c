@@ -45,8 +45,26 @@ static long double product_slack(const line *l) {
   }
 }
 
+// What docs/gemm.md allows for the format of weights, given the sum of the terms' sizes.
+static long double error_of_format(const line *l, long double size) {
+  if (!operation_takes_weights(l->p->op) || l->p->variant == kCuWeightsFloat) return 0;
+  if (l->p->variant == kCuWeightsBFloat16) return 0x1p-7 * size;
+  double x_peak = 0, w_peak = 0, x_sum = 0, w_sum = 0;
+  for (int64_t i = 0; i < l->length; i++) {
+    x_peak = fmax(x_peak, fabs(l->a[i]));
+    w_peak = fmax(w_peak, fabs(l->b[i]));
+    x_sum += fabs(l->a[i]);
+    w_sum += fabs(l->b[i]);
+  }
+  if (l->p->variant == kCuWeightsHalf) return 0x1p-11 * size + 0x1p-19 * w_peak * x_sum;
+  return (w_peak * x_sum + x_peak * w_sum) / 126;
+}
+
 static void real_product(line *l) {
   const compensated total = sum_of(l->a, l->b, l->length);
+  if (!isfinite(total.sum) && operation_takes_weights(l->p->op) &&
+      l->p->variant == kCuWeightsInt8 && isnan(l->got[0]))
+    return;
   const long double kept = l->p->beta == 0 ? 0 : (long double)l->p->beta * l->old[0];
   const long double value = l->p->alpha * total.sum + kept;
   // Below 2^-14, half has a fixed step, which costs as much as a term of this size would.
@@ -64,7 +82,8 @@ static void real_product(line *l) {
     line_expect_exactly(l, 0, (int32_t)(uint32_t)(int64_t)value);
   } else {
     line_expect(l, 0, value,
-                product_slack(l) * (fabs(l->p->alpha) * size + fabsl(kept)) + early_rounding);
+                product_slack(l) * (fabs(l->p->alpha) * size + fabsl(kept)) + early_rounding +
+                    fabs(l->p->alpha) * error_of_format(l, size) / FLT_EPSILON);
   }
 }
 

@@ -33,6 +33,10 @@ static CuStatus add_mat_mat_ex(const call *c) {
                               p->type->mode);
 }
 
+static CuStatus run_AddMatWeights(call *c) {
+  return CuMatrix_AddMatWeights(c->out.m, c->p.alpha, c->a.m, c->weights, c->p.beta);
+}
+
 // The rows that are checked by lines:
 // X(name, lines, result, inputs, types, flops, reference, call). docs/speed-tests.md explains the
 // operation counts.
@@ -129,6 +133,8 @@ SPECTRAL_ROWS(DEFINE_CELLS)
 
 const operation kOperations[] = {
   OPERATIONS(BY_LINES)
+  {"AddMatWeights", kProduct, kPerLine, 2, 1, 2, 0, reference_product, run_AddMatWeights, "lines",
+   .variants = kWeightFormats},
   COPY_ROWS(COPIES)
   ELEMENTWISE_ROWS(ELEMENTWISE)
   REDUCE_ROWS(REDUCTIONS)

@@ -52,10 +52,18 @@ static CuStatus multiply_stacked(cmx_queue queue, const cmx_cuda_target *target,
   return kCuOk;
 }
 
+static bool has_plain_factors(const cmx_fused_task *task) {
+  for (int i = 0; i < task->products; i++) {
+    const cmx_view *factors = cmx_fused_factors(task, i);
+    if (cmx_needs_widening(&factors[0], &factors[1])) return false;
+  }
+  return true;
+}
+
 static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
                              const cmx_fused_task *task) {
   const cmx_view *out = cmx_fused_sum(task);
-  const int64_t span = span_of_shifts(task);
+  const int64_t span = has_plain_factors(task) ? span_of_shifts(task) : 0;
   const int64_t elements =
       task->products * out->cols * (cmx_fused_factors(task, 0)->cols + out->rows + span);
   void *scratch = NULL;
@@ -75,7 +83,8 @@ static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
 CuStatus cmx_cuda_fused(cmx_queue queue, const cmx_cuda_target *target,
                         const cmx_fused_task *task) {
   if (task->products > 0) {
-    const bool has_kernel = target->hopper && cmx_cuda_gpu_of(queue.gpu)->capability == 90;
+    const bool has_kernel =
+        target->hopper && cmx_cuda_gpu_of(queue.gpu)->capability == 90 && has_plain_factors(task);
     const cudaError_t error =
         has_kernel ? cmx_cuda_fused_product(target, task) : cudaErrorNotSupported;
     if (error != cudaErrorNotSupported) return cmx_cuda_launched(queue, error);

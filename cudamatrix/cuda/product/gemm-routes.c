@@ -154,3 +154,27 @@ void cmx_route_split(cmx_route *route, const cmx_gemm_task *task) {
   if (cmx_route_takes_pass(route, 3 * cmx_bytes_of(&main)))
     cmx_route_launched(route, cmx_cuda_join(route->target, task, &sums));
 }
+
+// ---- Weights ----
+
+static cmx_view in_float(cmx_route *route, const cmx_view *v, bool with_values) {
+  if (v->dtype == kCuFloat) return *v;
+  const cmx_view wide = cmx_route_scratch(route, v->rows, v->cols, kCuFloat, false);
+  if (!cmx_view_is_laid_out(v)) {
+    if (with_values) cmx_route_copy(route, wide, *v);
+  } else if (cmx_route_takes_pass(route, cmx_bytes_of(&wide) + cmx_bytes_of(v))) {
+    cmx_route_launched(
+        route, cmx_cuda_weights(route->target, &(cmx_weights_task){.to = wide, .from = *v}));
+  }
+  return wide;
+}
+
+void cmx_route_widened(cmx_route *route, const cmx_gemm_task *task) {
+  const cmx_view weights = cmx_view_transposed(task->b);
+  cmx_gemm_task wide = *task;
+  wide.a = in_float(route, &task->a, true);
+  wide.b = cmx_view_transposed(in_float(route, &weights, true));
+  wide.out = in_float(route, &task->out, task->beta != 0);
+  multiply(route, &wide);
+  if (task->out.dtype != kCuFloat) cmx_route_copy(route, task->out, wide.out);
+}

@@ -90,6 +90,7 @@ static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
 // A matrix times a vector, and a sum with an outer product, are bound by the memory. Our own
 // kernels come nearer to its speed than cuBLAS's.
 CuStatus cmx_cuda_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *task) {
+  if (cmx_needs_widening(&task->a, &task->b)) return follow(cmx_route_widened, queue, target, task);
   const cmx_blas_routine routine = cmx_blas_routine_for(task);
   if (routine == kCmxBlasGemv && task->a.col_step == 1 && task->b.row_step == 1) {
     cmx_diag_product_task dots = {.out = cmx_view_transposed(task->out),

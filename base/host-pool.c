@@ -1,0 +1,116 @@
+#include "base/host-pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/lock.h"
+
+// malloc reuses smaller blocks well by itself.
+enum { kLeastPooled = 64 << 10, kMostIdle = 256, kHugePage = 2 << 20 };
+
+typedef struct {
+  void *allocation;
+  int64_t bytes;
+} block;
+
+// Under kCmxLockHostPool. The oldest is first.
+static block idle[kMostIdle];
+static int idle_count;
+static int64_t idle_bytes;
+
+// It is there if the program runs under ASan, even if this library was built without.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+__attribute__((weak, visibility("default"))) int __asan_address_is_poisoned(const volatile void *);
+
+// ASan must see each block's true end, and its release.
+static bool under_asan(void) { return __asan_address_is_poisoned != NULL; }
+
+static bool is_pooled(int64_t bytes) {
+  return bytes >= kLeastPooled && bytes <= kCmxMostIdleBytes && !under_asan();
+}
+
+// Eight sizes to each doubling let utterances of about one length share blocks.
+static int64_t pooled_size(int64_t bytes) {
+  return cmx_round_up(bytes, INT64_C(1) << (60 - __builtin_clzll((uint64_t)bytes)));
+}
+
+static void *remove_idle(int i) {
+  const block b = idle[i];
+  memmove(&idle[i], &idle[i + 1], (size_t)(--idle_count - i) * sizeof b);
+  idle_bytes -= b.bytes;
+  return b.allocation;
+}
+
+// The newest is the likeliest to be in the cache.
+static void *reuse(int64_t bytes) {
+  cmx_lock(kCmxLockHostPool);
+  int i = idle_count - 1;
+  while (i >= 0 && idle[i].bytes != bytes) i--;
+  void *allocation = i >= 0 ? remove_idle(i) : NULL;
+  cmx_unlock(kCmxLockHostPool);
+  return allocation;
+}
+
+static char *aligned_up(char *address, uintptr_t alignment) {
+  return address + (-(uintptr_t)address & (alignment - 1));
+}
+
+// Aligning by hand keeps malloc's fast path for small objects and calloc's untouched pages for
+// large ones; aligned_alloc has neither. Clears *to_zero if the memory is zeros already.
+static void *allocate_afresh(int64_t bytes, bool *to_zero) {
+  if (under_asan()) {
+    void *exact = NULL;
+    return posix_memalign(&exact, kCmxHostAlignment, (size_t)bytes) == 0 ? exact : NULL;
+  }
+  const size_t size = (size_t)bytes + kCmxHostAlignment;
+  if (bytes < 2 * (int64_t)kHugePage) return malloc(size);
+  char *allocation = *to_zero ? calloc(1, size) : malloc(size);
+  if (allocation == NULL) return NULL;
+  *to_zero = false;
+  char *first_page = aligned_up(allocation, kHugePage);
+  madvise(first_page, (size_t)(allocation + size - first_page) / kHugePage * kHugePage,
+          MADV_HUGEPAGE);
+  return allocation;
+}
+
+void *cmx_host_allocate(int64_t bytes, bool zeroed, char **data) {
+  const bool pooled = is_pooled(bytes);
+  const int64_t size = pooled ? pooled_size(bytes) : bytes;
+  void *allocation = pooled ? reuse(size) : NULL;
+  if (allocation == NULL) allocation = allocate_afresh(size, &zeroed);
+  if (allocation == NULL && cmx_host_idle_bytes() > 0) {
+    cmx_host_trim();
+    allocation = allocate_afresh(size, &zeroed);
+  }
+  if (allocation == NULL) return NULL;
+  *data = aligned_up(allocation, kCmxHostAlignment);
+  if (zeroed) memset(*data, 0, (size_t)bytes);
+  return allocation;
+}
+
+void cmx_host_release(void *allocation, int64_t bytes) {
+  if (!is_pooled(bytes)) {
+    free(allocation);
+    return;
+  }
+  const block b = {allocation, pooled_size(bytes)};
+  cmx_lock(kCmxLockHostPool);
+  while (idle_count == kMostIdle || idle_bytes + b.bytes > kCmxMostIdleBytes) free(remove_idle(0));
+  idle[idle_count++] = b;
+  idle_bytes += b.bytes;
+  cmx_unlock(kCmxLockHostPool);
+}
+
+int64_t cmx_host_idle_bytes(void) {
+  cmx_lock(kCmxLockHostPool);
+  const int64_t bytes = idle_bytes;
+  cmx_unlock(kCmxLockHostPool);
+  return bytes;
+}
+
+void cmx_host_trim(void) {
+  cmx_lock(kCmxLockHostPool);
+  while (idle_count > 0) free(remove_idle(idle_count - 1));
+  cmx_unlock(kCmxLockHostPool);
+}

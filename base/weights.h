@@ -1,0 +1,81 @@
+// How a CuWeights lies in memory, and how a value becomes a weight.
+//
+// A view of weights has a row for each output and the flag kCmxLaidOut. On a GPU its steps are
+// true. On the host they only span the memory: there the outputs go in panels of kCmxPanel, and a
+// panel is a run of cache lines that each hold the next terms of all its outputs, so one layout
+// serves every instruction set. A float scale for each output follows the weights.
+#pragma once
+
+#include <float.h>
+
+#include "base/primitives.h"
+
+enum { kCmxLine = 64, kCmxPanel = 16 };
+
+// The x86 instructions multiply an unsigned byte by a signed one, so int8 weights are kept
+// unsigned.
+enum { kCmxInt8Offset = 128 };
+
+CMX_SHARED bool cmx_view_is_laid_out(const cmx_view *v) { return v->flags & kCmxLaidOut; }
+
+// Rows are padded to whole 16-byte packs, and their number to whole panels.
+static inline int64_t cmx_weights_row_step(int64_t cols, CuDtype t) {
+  return cmx_round_up(cols, 16 / cmx_dtype_size(t));
+}
+
+CMX_SHARED int64_t cmx_weights_bytes_before_scales(const cmx_view *w) {
+  return cmx_round_up(w->rows, kCmxPanel) * w->row_step * cmx_dtype_size(w->dtype);
+}
+
+static inline int64_t cmx_weights_bytes(const cmx_view *w) {
+  return cmx_weights_bytes_before_scales(w) + cmx_round_up(w->rows, kCmxPanel) * 4;
+}
+
+CMX_SHARED float *cmx_weights_scales(const cmx_view *w) {
+  return (float *)(w->data + cmx_weights_bytes_before_scales(w));
+}
+
+// In a line, an output's terms are neighbours, as the dot-product instructions want them. Half has
+// no such instruction, and is widened a term at a time.
+CMX_SHARED_INLINE char *cmx_weight_at(const cmx_view *w, int64_t row, int64_t col) {
+  if (w->device != kCuHost) return cmx_view_at(w, row, col);
+  const int64_t size = cmx_dtype_size(w->dtype), terms = w->dtype == kCuHalf ? 1 : 4 / size;
+  const int64_t within = row % kCmxPanel, term = col & (terms - 1);
+  return w->data +
+         ((row - within) * w->row_step + (col - term) * kCmxPanel + within * terms + term) * size;
+}
+
+// What a row's weights are multiplied by. It is NaN if int8 cannot hold the row. A half row keeps
+// its values unless they are near the ends of half's range.
+CMX_SHARED_INLINE float cmx_scale_of_row(const cmx_view *m, int64_t row, CuDtype t) {
+  if (t != kCuInt8 && t != kCuHalf) return 1;
+  double peak = 0;
+  for (int64_t col = 0; col < m->cols; col++) {
+    const double size = fabs(cmx_load_real(cmx_view_at(m, row, col), m->dtype));
+    if (!(size <= FLT_MAX) && t == kCuInt8) return NAN;
+    if (size <= FLT_MAX && size > peak) peak = size;
+  }
+  if (t == kCuInt8) return (float)fmax(peak / INT8_MAX, (double)FLT_MIN);
+  if (peak == 0 || (peak >= 0x1p-6 && peak <= 65504)) return 1;
+  return (float)cmx_power_of_two(ilogb(fmax(peak, (double)FLT_MIN)));
+}
+
+// Does one element of a task, once the scales are there.
+CMX_SHARED_INLINE void cmx_move_weight(const cmx_weights_task *task, int64_t row, int64_t col) {
+  const cmx_view *w = task->stores ? &task->to : &task->from,
+                 *m = task->stores ? &task->from : &task->to;
+  char *weight = cmx_weight_at(w, row, col), *element = cmx_view_at(m, row, col);
+  const double scale = cmx_weights_scales(w)[row];
+  if (!task->stores) {
+    const double held =
+        w->dtype == kCuInt8 ? *(uint8_t *)weight - kCmxInt8Offset : cmx_load_real(weight, w->dtype);
+    cmx_store_real(element, m->dtype, scale * held);
+    return;
+  }
+  const double x = cmx_load_real(element, m->dtype) / scale;
+  if (w->dtype == kCuInt8) {
+    *(uint8_t *)weight = (uint8_t)(cmx_saturate(x, -INT8_MAX, INT8_MAX) + kCmxInt8Offset);
+  } else {
+    cmx_store_real(weight, w->dtype, x);
+  }
+}

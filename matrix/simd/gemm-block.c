@@ -1,0 +1,181 @@
+// The loops round the micro-kernels. A pass takes a slab of each product. It packs those rows of a,
+// which stay in the second-level cache, and goes through b by strips and down each strip by tiles.
+#include "matrix/simd/gemm-block.h"
+
+// Rows of b that are read where they lie are as many streams, and a prefetcher follows only so
+// many.
+enum { kTermsInPlace = 32 };
+
+// One product's part in a pass.
+typedef struct {
+  const real *a;
+  const cmx_view *b;
+  int64_t first, terms;
+} slab;
+
+// The slabs of a sum are about equal, and depend on nothing but its length.
+static int64_t slab_length(const sum_of_products *s, int64_t terms) {
+  const int64_t most = s->b_in_place ? kTermsInPlace : kSlabWords * s->how->a_terms;
+  return terms <= most ? most : cmx_round_up(cmx_ceil_div(terms, cmx_ceil_div(terms, most)), 16);
+}
+
+// ---- Strips ----
+
+static strip laid_out_strip(const method *how, const slab *from, int64_t col) {
+  const cmx_view weights = cmx_view_transposed(*from->b);
+  return (strip){cmx_weight_at(&weights, col, from->first), cmx_ceil_div(from->terms, how->b_terms),
+                 kCmxLine, weights.row_step * kCmxLine / how->b_terms,
+                 (const real *)cmx_weights_scales(&weights) + col};
+}
+
+static strip strip_of(const sum_of_products *s, const slab *from, int64_t col, int64_t cols,
+                      const packing_space *space) {
+  static const real kOnes[kMostTileCols] = {[0 ... kMostTileCols - 1] = 1};
+  if (cmx_view_is_laid_out(from->b)) return laid_out_strip(s->how, from, col);
+  const cmx_view b = cmx_view_block(from->b, (cmx_block){from->first, from->terms, col, cols});
+  if (s->b_in_place && cols % kPanelCols == 0)
+    return (strip){b.data, b.rows, b.row_step * (int64_t)sizeof(real), kCmxLine, kOnes};
+  const int64_t panels = cmx_ceil_div(cols, kPanelCols);
+  s->how->pack_b(space->b, panels * kPanelCols, &b, space->spare);
+  return (strip){(const char *)space->b, cmx_ceil_div(b.rows, s->how->b_terms), panels * kCmxLine,
+                 kCmxLine, kOnes};
+}
+
+// ---- Tiles ----
+
+// The last columns go through a whole tile on the stack.
+static void multiply_ragged(const method *how, tile t, int64_t cols) {
+  _Alignas(vec) real whole[kMostTileRows][kMostTileCols];
+  real *const c = t.c;
+  const int64_t c_step = t.c_step;
+  for (int64_t r = 0; r < t.rows && t.beta != 0; r++) {
+    memset(&whole[r][cols / kPanelCols * kPanelCols], 0, kCmxLine);
+    FOR_EACH_VECTOR(0, cols,
+                    vec_store(whole[r] + i, kLanes, vec_load(c + r * c_step + i, count, 0)););
+  }
+  t.c = whole[0];
+  t.c_step = kMostTileCols;
+  how->multiply(&t);
+  for (int64_t r = 0; r < t.rows; r++)
+    FOR_EACH_VECTOR(0, cols,
+                    vec_store(c + r * c_step + i, count, vec_load(whole[r] + i, kLanes, 0)););
+}
+
+// A slab's sums are exact in float. The rest of the arithmetic is unsigned, so that it wraps.
+static void multiply_to_int32(const method *how, tile t, int64_t cols, double alpha, double beta) {
+  _Alignas(vec) real sums[kMostTileRows][kMostTileCols];
+  real *const c = t.c;
+  const int64_t c_step = t.c_step;
+  t.c = sums[0];
+  t.c_step = kMostTileCols;
+  t.alpha = 1;
+  t.beta = 0;
+  how->multiply(&t);
+  for (int64_t r = 0; r < t.rows; r++) {
+    FOR_EACH_VECTOR(0, cols, {
+      real *to = c + r * c_step + i;
+      vec_bits result = (real_bits)(int32_t)alpha * (vec_bits) __builtin_convertvector(
+                                                        vec_load(sums[r] + i, kLanes, 0), vec_int);
+      if (beta != 0) result += (real_bits)(int32_t)beta * (vec_bits)vec_load(to, count, 0);
+      vec_store(to, count, (vec)result);
+    });
+  }
+}
+
+// ---- Passes ----
+
+typedef struct {
+  const sum_of_products *sum;
+  const cmx_view *c;
+  cmx_block block;
+  int64_t tiles_down, strip_cols;
+  int slabs;
+  slab slab[kCmxMostProducts];
+  bool is_first, is_last;
+} pass;
+
+// Where the weights are that this strip's tiles should prefetch: the next strip's, or after the
+// last, the next pass's first.
+static uintptr_t next_strip(const pass *p, const strip *now, int64_t col) {
+  const int64_t cols_on = col + p->strip_cols < p->block.cols ? p->strip_cols : -col;
+  return (uintptr_t)now->data + (uintptr_t)(cols_on / kPanelCols * now->panel_step +
+                                            (cols_on > 0 ? 0 : now->lines * now->line_step));
+}
+
+static void multiply_strip(const pass *p, int64_t col, const packing_space *space) {
+  const sum_of_products *s = p->sum;
+  const int64_t cols = cmx_min(p->strip_cols, p->block.cols - col);
+  tile tiles[kCmxMostProducts];
+  for (int i = 0; i < p->slabs; i++) {
+    const strip b = strip_of(s, &p->slab[i], p->block.col + col, cols, space);
+    tiles[i] = (tile){.panels = (int)cmx_ceil_div(cols, kPanelCols),
+                      .b = b,
+                      .c_step = p->c->row_step,
+                      .alpha = (real)s->alpha,
+                      .beta = p->is_first && i == 0 ? (real)s->beta : 1,
+                      .ahead = (uintptr_t)b.data};
+    if (b.data == (const char *)space->b) continue;
+    tiles[i].ahead = next_strip(p, &b, col);
+    tiles[i].ahead_step = s->b_in_place ? b.line_step : cmx_ceil_div(kCmxLine, p->tiles_down);
+  }
+  const int64_t least_rows = p->block.rows / p->tiles_down, taller = p->block.rows % p->tiles_down;
+  for (int64_t down = 0, row = 0; down < p->tiles_down; down++) {
+    const int64_t rows = least_rows + (down < taller);
+    for (int i = 0; i < p->slabs; i++) {
+      tile *t = &tiles[i];
+      t->rows = (int)rows;
+      t->a = p->slab[i].a + row * kPackedStep;
+      t->c = (real *)p->c->data + row * t->c_step + col;
+      if (p->c->dtype == kCuInt32) {
+        multiply_to_int32(s->how, *t, cols, s->alpha, p->is_first ? s->beta : 1);
+      } else if (cols % kPanelCols != 0) {
+        multiply_ragged(s->how, *t, cols);
+      } else {
+        s->how->multiply(t);
+      }
+      if (!s->b_in_place) t->ahead += (uintptr_t)(t->ahead_step * t->b.lines);
+    }
+    if (p->is_last && s->epilogue != NULL && cols >= kEpilogueCols) {
+      CMX_SIMD(run_epilogue)
+      (s->epilogue,
+       (cmx_block){p->block.row + row, rows, p->block.col + col, cols - cols % kEpilogueCols});
+    }
+    row += rows;
+  }
+}
+
+// Tiles are as tall as they may be, and then as wide. Their heights differ by one at most.
+static void shape_tiles(pass *p) {
+  const int64_t lines = p->sum->how->most_lines_of_sums;
+  p->tiles_down = cmx_ceil_div(p->block.rows, cmx_min(lines, kMostTileRows));
+  p->strip_cols =
+      kPanelCols * cmx_min(lines / cmx_ceil_div(p->block.rows, p->tiles_down), kMostTilePanels);
+}
+
+static void pack_slabs(pass *p, int64_t number, const packing_space *space) {
+  const sum_of_products *s = p->sum;
+  p->slabs = 0;
+  p->is_first = number == 0;
+  p->is_last = true;
+  for (int64_t i = 0; i < s->products; i++) {
+    const cmx_view *a = &s->factors[2 * i];
+    const int64_t length = slab_length(s, a->cols), first = number * length;
+    if (first >= a->cols) continue;
+    const cmx_view rows = cmx_view_block(
+        a, (cmx_block){p->block.row, p->block.rows, first, cmx_min(length, a->cols - first)});
+    real *packed = space->a + i * p->block.rows * kPackedStep;
+    s->how->pack_a(packed, &rows, space->spare);
+    p->slab[p->slabs++] = (slab){packed, a + 1, first, rows.cols};
+    p->is_last &= first + length >= a->cols;
+  }
+}
+
+void CMX_SIMD(sum_block)(const sum_of_products *s, const cmx_view *c, cmx_block block,
+                         const packing_space *space) {
+  pass p = {.sum = s, .c = c, .block = block};
+  shape_tiles(&p);
+  for (int64_t number = 0; !p.is_last; number++) {
+    pack_slabs(&p, number, space);
+    for (int64_t col = 0; col < block.cols; col += p.strip_cols) multiply_strip(&p, col, space);
+  }
+}
