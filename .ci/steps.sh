@@ -87,7 +87,7 @@ tracked() { git ls-files -z -- "$@"; }
 # python_with PACKAGE...: makes build/python.
 python_with() { python3 -m venv build/python && build/python/bin/pip install --quiet --no-compile "$@"; }
 
-# check_tidy CONFIGURED-FOLDER [CLANG-FLAG...]
+# check_tidy CONFIGURED-FOLDER PATTERN [CLANG-FLAG...]
 # A file that this configuration does not compile, for want of CUDA or a peer, is left out.
 check_tidy() {
   local cuda_flags left_out=()
@@ -95,7 +95,7 @@ check_tidy() {
   grep -q '^#define CMX_HAVE_CUDA' "$1/config.h" || left_out+=(':!*cuda/*' ':!*cuda.c' ':!*cuda-*.c')
   grep -q '^#define CMX_HAVE_CUDNN' "$1/config.h" || left_out+=(':!*cudnn.c')
   grep -q '^#define CMX_HAVE_ONEDNN' "$1/config.h" || left_out+=(':!*onednn.c')
-  tracked '*.c' "${left_out[@]}" | xargs -0 -P "$jobs" -I{} clang-tidy --quiet {} -- -std=c11 \
+  tracked "$2" "${left_out[@]}" | xargs -0 -P "$jobs" -I{} clang-tidy --quiet {} -- -std=c11 \
     -D_GNU_SOURCE -DCMX_ISA=baseline -DCMX_REAL_BITS=32 -I"$1" -I. -Iinclude \
-    -fno-caret-diagnostics "${cuda_flags[@]}" "${@:2}"
+    -fno-caret-diagnostics "${cuda_flags[@]}" "${@:3}"
 }

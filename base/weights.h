@@ -18,9 +18,11 @@ enum { kCmxInt8Offset = 128 };
 
 CMX_SHARED bool cmx_view_is_laid_out(const cmx_view *v) { return v->flags & kCmxLaidOut; }
 
-// Rows are padded to whole 16-byte packs, and their number to whole panels.
+// Rows are padded to whole 16-byte packs, and their number to whole panels. Panels that were a
+// multiple of 4096 bytes apart would compete for the same sets of the cache.
 static inline int64_t cmx_weights_row_step(int64_t cols, CuDtype t) {
-  return cmx_round_up(cols, 16 / cmx_dtype_size(t));
+  const int64_t pack = 16 / cmx_dtype_size(t), packs = cmx_ceil_div(cols, pack);
+  return (packs + (packs % 16 == 0)) * pack;
 }
 
 CMX_SHARED int64_t cmx_weights_bytes_before_scales(const cmx_view *w) {

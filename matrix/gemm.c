@@ -10,15 +10,15 @@ CMX_INLINE bool is_small(const cmx_gemm_task *t) {
          cmx_max(t->a.cols, cmx_max(t->out.rows, t->out.cols)) <= kCmxSmallProduct;
 }
 
-// A BLAS packs b, and for few rows that takes most of its time. These two kinds need no packing.
-CMX_INLINE bool is_dot_products(const cmx_gemm_task *t) {
+// Adding up the lanes of each dot product pays only if the sums are long enough.
+CMX_INLINE bool suits_dot_products(const cmx_gemm_task *t) {
   return t->out.rows <= kCmxFewRows && t->a.col_step == 1 && t->b.row_step == 1 &&
-         t->a.cols >= 4 * t->out.rows;
+         (t->out.rows == 1 || t->a.cols >= 8 * t->out.rows);
 }
 
-CMX_INLINE bool is_sums_of_rows(const cmx_gemm_task *t) {
-  return t->out.rows <= kCmxFewRows && t->b.col_step == 1 && t->out.col_step == 1 &&
-         t->out.cols >= 64 && t->a.cols > 1;
+// A BLAS packs b in a pass of its own, and for few rows that takes most of its time.
+CMX_INLINE bool beats_the_blas(const cmx_gemm_task *t) {
+  return t->out.rows <= kCmxFewRows && t->out.col_step == 1 && t->out.cols >= 64 && t->a.cols > 1;
 }
 
 // A matrix times a vector, as one row times a matrix.
@@ -36,9 +36,9 @@ CMX_INLINE CuStatus multiply(const cmx_gemm_task *task) {
   if (kCmxArithmeticTypes >> task->a.dtype & 1) {
     cmx_gemm_task row;
     const cmx_gemm_task *t = task->out.cols == 1 ? (row = transposed(task), &row) : task;
-    if (is_small(t) && !(t->out.rows == 1 && is_dot_products(t))) return kernels->small_gemm(t);
-    if (is_dot_products(t)) return kernels->dot_gemm(t);
-    if (is_sums_of_rows(t)) return kernels->gemm(t);
+    if (is_small(t) && !(t->out.rows == 1 && suits_dot_products(t))) return kernels->small_gemm(t);
+    if (suits_dot_products(t)) return kernels->dot_gemm(t);
+    if (beats_the_blas(t)) return kernels->gemm(t);
   }
   return cmx_blas_gemm(task) ? kCuOk : kernels->gemm(task);
 }

@@ -149,7 +149,7 @@ def verdicts(targets: list[Target], rows: dict[Key, Result]) -> Iterator[tuple[s
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", help="gpu, cpu or files")
+    parser.add_argument("set", help="gpu, cpu, weights or files")
     parser.add_argument("csv", type=Path, help="the results")
     parser.add_argument("--targets", type=Path, default=Path(__file__).with_name("targets.csv"))
     parser.add_argument("--all", action="store_true", help="also print the targets that are met")

@@ -76,6 +76,8 @@ speed: all
 	speed-tests/cu-vector-speed-test$(EXEEXT) --compare
 	speed-tests/cu-start-speed-test$(EXEEXT)
 	for program in $(suite_programs) speed-tests/cu-graph-speed-test; do echo; $$program $(SPEED_FLAGS) || exit 1; done
+	speed-tests/cu-gemm-speed-test$(EXEEXT) --operations=AddMatWeights \
+	  --sizes=1x1536x1536,17x160x3072,50x1536x320,500x3072x768 $(SPEED_FLAGS)
 
 EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py \
   speed-tests/time-copying.sh speed-tests/time-plda.sh speed-tests/measure-targets.sh \

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Usage: measure-targets.sh gpu|cpu FILE.csv
+# Usage: measure-targets.sh gpu|cpu|weights FILE.csv
 #        measure-targets.sh files FILE.csv KALDI-BIN-FOLDER
 # Adds the measurements of docs/performance.md to the file, and checks them against targets.csv.
-# Run it in the build folder. The CPU's need a build --with-kaldi.
+# Run it in the build folder. cpu needs a build --with-kaldi, and weights one --with-onednn.
 set -euo pipefail
 case "${1-} $#" in
-  "gpu 2" | "cpu 2" | "files 3") ;;
+  "gpu 2" | "cpu 2" | "weights 2" | "files 3") ;;
   *) sed -n '2,5s/^# //p' "$0" >&2 && exit 2 ;;
 esac
 here=$(cd "$(dirname "$0")" && pwd)
@@ -63,6 +63,17 @@ measure_cpu() {
     on_cpu graph --threads=$threads --run=FiveMaps
   done
   on_cpu matrix --threads=1 --types=float,double --sizes=1024x1024 --resume
+}
+
+measure_weights() {
+  local few=1x1536x1536,7x1001x333,8x1536x320,17x160x3072,32x1536x320
+  local many=37x515x1027,50x1536x320,50x6024x256,500x3072x768
+  for cold in false true; do
+    on_cpu gemm --threads=1 --operations=AddMatWeights --sizes=$few,$many --cold=$cold --seconds=0.2
+  done
+  on_cpu gemm --threads=2 --operations=AddMatWeights --sizes=$many --peers=none --seconds=0.2
+  on_cpu gemm --threads=1 --operations=AddMatMat --types=float --transpositions=NN,NT --sizes=$few \
+    --peers=none --seconds=0.2
 }
 
 measure_gpu() {

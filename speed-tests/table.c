@@ -4,7 +4,7 @@
 #include "speed-tests/results.h"
 #include "tools/program.h"
 
-enum { kShapeWidth = 23, kNameWidth = 9, kGroupWidth = 50 };
+enum { kShapeWidth = 22, kNameWidth = 9, kGroupWidth = 50 };
 
 // Its error says more than its bandwidth.
 static bool is_product(const problem *p) { return p->op->lines == kProduct; }

@@ -9,15 +9,23 @@ TEST(products_match_at_awkward_sizes, kOnEachKernelSet) {
     sampled_trials("AddMatMat", kShapes[i][0], kShapes[i][1], kShapes[i][2], kMixedSigns);
 }
 
+TEST(few_rows_match_at_awkward_sizes, kOnEachInstructionSet) {
+  static const int64_t kShapes[][3] = {{1, 131, 4200}, {2, 64, 40},   {3, 35, 64},   {4, 9, 1100},
+                                       {5, 81, 47},    {11, 67, 810}, {32, 70, 259}, {17, 130, 20}};
+  for (int i = 0; i < COUNT(kShapes); i++)
+    sampled_trials("AddMatMat", kShapes[i][0], kShapes[i][1], kShapes[i][2], kMixedSigns);
+  sampled_trials("AddMatMat", 3, 67, 35, kNonFinite);
+}
+
 static void try_every_type(void) {
-  static const int64_t kShapes[][3] = {{1, 1, 1},    {16, 16, 16}, {7, 33, 515}, {35, 1, 31},
-                                       {1, 70, 33},  {387, 3, 9},  {2, 515, 5},  {33, 34, 1},
-                                       {40, 36, 48}, {5, 131, 130}};
+  static const int64_t kShapes[][3] = {{1, 1, 1},    {16, 16, 16},  {7, 33, 515}, {35, 1, 31},
+                                       {1, 70, 33},  {387, 3, 9},   {2, 515, 5},  {33, 34, 1},
+                                       {40, 36, 48}, {5, 131, 130}, {3, 17, 1100}};
   for (int i = 0; i < COUNT(kShapes); i++)
     sampled_trials("AddMatMatEx", kShapes[i][0], kShapes[i][1], kShapes[i][2], kMixedSigns);
 }
 
-TEST(every_type_matches_at_awkward_sizes, kOnEachInstructionSet) { try_every_type(); }
+TEST(every_type_matches_at_awkward_sizes, kOnEachProductKernel) { try_every_type(); }
 
 TEST(every_type_matches_when_repacked, kOnGpu) {
   cmx_always_repack = true;
@@ -152,6 +160,22 @@ TEST(the_built_in_product_repeats_its_bits_on_any_number_of_threads, kOnHost) {
   }
 }
 
+TEST(few_rows_repeat_their_bits_on_any_number_of_threads, kOnHost) {
+  for (int i = 0; i < 4; i++) {
+    const int64_t rows = i < 2 ? 1 : 13;
+    const CuMatrix a = pattern(rows, 900, kCuNoTrans, kCuFloat, 1),
+                   b = pattern(900, 1001, i % 2, kCuFloat, 2);
+    const CuMatrix results[] = {new_matrix(rows, 1001, kCuFloat), new_matrix(rows, 1001, kCuFloat)};
+    for (int k = 0; k < 2; k++) {
+      CHECK_OK(CuCpu_SetNumThreads(k == 0 ? 1 : 5));
+      CHECK_OK(CuMatrix_AddMatMat(results[k], 1, a, kCuNoTrans, b, i % 2, 0));
+    }
+    CuDifference d;
+    CHECK(CuMatrix_Difference(results[1], results[0], &d) == kCuOk && d.absolute == 0);
+    CHECK(error_of(results[1], a, kCuNoTrans, b, i % 2).frobenius < 1e-6);
+  }
+}
+
 TEST(half_products_are_summed_in_float, kOnEachDevice) {
   const CuMatrix a = new_matrix(64, 2, kCuHalf), b = new_matrix(2, 64, kCuHalf),
                  c = new_matrix(64, 64, kCuHalf);
@@ -177,7 +201,7 @@ static double long_sum(int64_t terms, double x, CuDtype out) {
   return matrix_values(c)[15];
 }
 
-TEST(integer_sums_are_exact_and_then_wrap, kOnEachInstructionSet) {
+TEST(integer_sums_are_exact_and_then_wrap, kOnEachProductKernel) {
   CHECK_EQUAL(long_sum(30001, 127, kCuInt32), 30001 * 127 * 127);
   CHECK_EQUAL(long_sum(131071, -128, kCuInt32), 131071 * 128 * 128);
   CHECK_EQUAL(long_sum(131072, -128, kCuInt32), INT32_MIN);

@@ -118,11 +118,21 @@ static void run(const test *t, const char *place, bool on_gpu) {
   fflush(stdout);
 }
 
+static void run_without_dot_products(const test *t) {
+  if (!CuCpu_UsesDotProducts(kCuInt8) && !CuCpu_UsesDotProducts(kCuBFloat16)) return;
+  char place[64];
+  snprintf(place, sizeof place, "%s, no dot products", CuCpu_InstructionSet());
+  CuCpu_SetDotProducts(false);
+  run(t, place, false);
+  CuCpu_SetDotProducts(true);
+}
+
 static void run_everywhere(const test *t) {
   if (t->places >= kOnEachInstructionSet) {
     for (int32_t i = 0; CuCpu_AvailableInstructionSet(i) != NULL; i++) {
       CuCpu_SetInstructionSet(CuCpu_AvailableInstructionSet(i));
       run(t, CuCpu_InstructionSet(), false);
+      if (t->places == kOnEachProductKernel) run_without_dot_products(t);
     }
     CuCpu_SetInstructionSet(NULL);
   } else if (t->places != kOnGpu) {

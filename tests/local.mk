@@ -51,7 +51,7 @@ tests_cu_math_test_LDADD = $(inside_libraries)
 tests_cu_softmax_test_SOURCES = tests/softmax.c
 tests_cu_softmax_test_LDADD = $(test_libraries)
 
-tests_cu_device_test_SOURCES = tests/errors.c tests/options.c tests/device.c tests/streams.c
+tests_cu_device_test_SOURCES = tests/errors.c tests/options.c tests/device.c tests/host-pool.c tests/streams.c
 tests_cu_device_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 if HAVE_CUDA
 tests_cu_device_test_SOURCES += tests/cuda-interop.c
@@ -60,7 +60,8 @@ endif
 tests_cu_soak_test_SOURCES = tests/soak.c
 tests_cu_soak_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 
-tests_cu_gemm_test_SOURCES = tests/gemm.c tests/gemm-batch.c tests/products.c tests/verify.c
+tests_cu_gemm_test_SOURCES = tests/gemm.c tests/gemm-batch.c tests/products.c tests/verify.c \
+  tests/weights.c
 tests_cu_gemm_test_LDADD = $(inside_libraries)
 
 tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c
@@ -90,7 +91,7 @@ tests_cu_file_test_LDADD = $(inside_libraries)
 # The linker sends the library's allocations through tests/starvation.c.
 tests_cu_survival_test_SOURCES = tests/misuse.c tests/starvation.c tests/files/support.c
 tests_cu_survival_test_LDADD = $(inside_libraries)
-tests_cu_survival_test_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
+tests_cu_survival_test_LDFLAGS = -Wl,--wrap=posix_memalign,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
   -Wl,--wrap=strndup,--wrap=free,--wrap=cudaMallocFromPoolAsync,--wrap=cudaFreeAsync
 
 public_headers = $(srcdir)/include/cumatrix/*.h

@@ -27,6 +27,7 @@ static struct {
   bool is_vector[kMostParameters];
   CuSparseMatrix sparse[kMostParameters];
   CuCompressedMatrix codes;
+  CuWeights weights;
   CuGraph graph;
   CuOptions *options;
   CuTableReader *reader;
@@ -51,6 +52,7 @@ static void release_all(void) {
     CuSparseMatrix_Free(&made.sparse[i]);
   }
   CuCompressedMatrix_Free(&made.codes);
+  CuWeights_Free(&made.weights);
   CuGraph_Free(&made.graph);
   CuOptions_Free(made.options);
   CuTableReader_Close(made.reader);
@@ -92,6 +94,7 @@ NUMBER(CuFileFlags, 0, 1 << 20)
 NUMBER(CuMathMode, kCuMathFull, 99)
 NUMBER(CuSpCopyType, kCuTakeLower, 99)
 NUMBER(CuCodeType, kCuCodeInt8, 99)
+NUMBER(CuWeightFormat, kCuWeightsHalf, 99)
 GIVE(bool, bool) { return false; }
 GIVE(CuComplex, CuComplex) { return (CuComplex){1, SUFFERS(kWild) ? NAN : 0}; }
 GIVE(CuTimer, CuTimer) { return CuTimer_Start(); }
@@ -154,6 +157,15 @@ static CuCompressedMatrix *codes_for(int place, const char *name) {
   return &made.codes;
 }
 
+static CuWeights *weights_for(int place, const char *name) {
+  if (creates() || SUFFERS(kEmpty)) return &made.weights;
+  const int64_t rows = SUFFERS(kOtherShape) ? 3 : kSide;
+  CuWeights_Init(&made.weights, new_matrix_on(device_for(place, name), rows, kSide, kCuFloat),
+                 kCuWeightsInt8);
+  STALE(&made.weights, CuWeights_Free)
+  return &made.weights;
+}
+
 static CuGraph *graph_for(int place, const char *name) {
   if (creates()) CuGraph_Begin();
   if (creates() || SUFFERS(kEmpty)) return &made.graph;
@@ -172,6 +184,7 @@ OBJECT(CuTpMatrix, matrix_for)
 OBJECT(CuVector, vector_for)
 OBJECT(CuSparseMatrix, sparse_for)
 OBJECT(CuCompressedMatrix, codes_for)
+OBJECT(CuWeights, weights_for)
 OBJECT(CuGraph, graph_for)
 
 GIVE(CuBlocks, CuBlocks) {

@@ -48,6 +48,13 @@ WRAP(void *, calloc, (size_t count, size_t size), (count, size))
 WRAP(char *, strdup, (const char *text), (text))
 WRAP(char *, strndup, (const char *text, size_t size), (text, size))
 
+int __real_posix_memalign(void **block, size_t alignment, size_t size);
+int __wrap_posix_memalign(void **block, size_t alignment, size_t size) {
+  const int error = fails() ? ENOMEM : __real_posix_memalign(block, alignment, size);
+  if (error == 0) noted(*block);
+  return error;
+}
+
 void *__real_realloc(void *block, size_t size);
 void *__wrap_realloc(void *block, size_t size) {
   if (fails()) return NULL;
@@ -93,11 +100,13 @@ static int starve(const char *name, CuStatus (*attempt)(void *), void *context) 
   int refused = 0;
   famine.until_failure = INT32_MAX;
   CHECK_OK(attempt(context));
+  CHECK_OK(CuDevice_TrimMemory(kCuHost));
   for (int n = 0, came = true; came; n++) {
     famine.until_failure = n / 2;
     famine.lasting = n % 2;
     famine.block_count = 0;
     const CuStatus status = attempt(context);
+    CHECK_OK(CuDevice_TrimMemory(kCuHost));
     came = famine.until_failure < 0;
     if (status != kCuOk && (status != kCuErrorOutOfMemory || !came))
       FAIL("%s, allocation %d: %s %s", name, n / 2, CuStatus_Name(status), CuError_Message());
@@ -231,6 +240,20 @@ TEST(the_writers_keep_the_old_file_through_each_failed_allocation, kOnEachDevice
   enter_scratch();
   CHECK(starve("a file", attempt_write, NULL) > 0);
   CHECK(starve("a table", attempt_write, "") > 0);
+}
+
+static CuStatus attempt_weights(void *unused) {
+  (void)unused;
+  const CuMatrix m = new_matrix(20, 30, kCuFloat);
+  CuWeights w;
+  const CuStatus status = STARVED(CuWeights_Init(&w, m, kCuWeightsInt8));
+  CHECK_EQUAL(w.rows, status == kCuOk ? m.rows : 0);
+  CHECK_OK(CuWeights_Free(&w));
+  return status;
+}
+
+TEST(weights_survive_each_failed_allocation, kOnEachDevice) {
+  CHECK(starve("weights", attempt_weights, NULL) > 0);
 }
 
 static CuStatus record_and_replay(CuMatrix m) {

@@ -2,10 +2,6 @@
 // which stay in the second-level cache, and goes through b by strips and down each strip by tiles.
 #include "matrix/simd/gemm-block.h"
 
-// Rows of b that are read where they lie are as many streams, and a prefetcher follows only so
-// many.
-enum { kTermsInPlace = 32 };
-
 // One product's part in a pass.
 typedef struct {
   const real *a;
@@ -13,9 +9,13 @@ typedef struct {
   int64_t first, terms;
 } slab;
 
-// The slabs of a sum are about equal, and depend on nothing but its length.
-static int64_t slab_length(const sum_of_products *s, int64_t terms) {
-  const int64_t most = s->b_in_place ? kTermsInPlace : kSlabWords * s->how->a_terms;
+// The slabs of a sum are about equal, and do not depend on the block. Rows of b that are read where
+// they lie are as many streams for the prefetcher, so they come few at a time.
+static int64_t slab_length(const sum_of_products *s, int64_t rows, int64_t terms) {
+  const int64_t most = s->b_in_place ? (rows == 1    ? 16
+                                        : rows <= 16 ? 32
+                                                     : 64)
+                                     : cmx_min(kSlabWords * s->how->a_terms, kMostSlabTerms);
   return terms <= most ? most : cmx_round_up(cmx_ceil_div(terms, cmx_ceil_div(terms, most)), 16);
 }
 
@@ -88,18 +88,23 @@ typedef struct {
   const sum_of_products *sum;
   const cmx_view *c;
   cmx_block block;
-  int64_t tiles_down, strip_cols;
+  int64_t tiles_down, strip_cols, ahead_step;
   int slabs;
   slab slab[kCmxMostProducts];
   bool is_first, is_last;
 } pass;
 
-// Where the weights are that this strip's tiles should prefetch: the next strip's, or after the
-// last, the next pass's first.
-static uintptr_t next_strip(const pass *p, const strip *now, int64_t col) {
+// The tiles of a strip share the prefetching of the next, or after the last, of the next pass's
+// first. Each takes a panel, or part of one if they are many.
+static void aim_prefetch(tile *t, const pass *p, int64_t col, uint32_t down) {
+  const strip *b = &t->b;
+  const uint32_t panels = (uint32_t)p->strip_cols / kPanelCols;
   const int64_t cols_on = col + p->strip_cols < p->block.cols ? p->strip_cols : -col;
-  return (uintptr_t)now->data + (uintptr_t)(cols_on / kPanelCols * now->panel_step +
-                                            (cols_on > 0 ? 0 : now->lines * now->line_step));
+  const int64_t next =
+      cols_on / kPanelCols * b->panel_step + (cols_on > 0 ? 0 : b->lines * b->line_step);
+  t->ahead_step = p->sum->b_in_place ? b->line_step : p->ahead_step;
+  t->ahead = (uintptr_t)b->data + (uintptr_t)(next + down % panels * b->panel_step +
+                                              down / panels * b->lines * t->ahead_step);
 }
 
 static void multiply_strip(const pass *p, int64_t col, const packing_space *space) {
@@ -114,9 +119,6 @@ static void multiply_strip(const pass *p, int64_t col, const packing_space *spac
                       .alpha = (real)s->alpha,
                       .beta = p->is_first && i == 0 ? (real)s->beta : 1,
                       .ahead = (uintptr_t)b.data};
-    if (b.data == (const char *)space->b) continue;
-    tiles[i].ahead = next_strip(p, &b, col);
-    tiles[i].ahead_step = s->b_in_place ? b.line_step : cmx_ceil_div(kCmxLine, p->tiles_down);
   }
   const int64_t least_rows = p->block.rows / p->tiles_down, taller = p->block.rows % p->tiles_down;
   for (int64_t down = 0, row = 0; down < p->tiles_down; down++) {
@@ -126,6 +128,7 @@ static void multiply_strip(const pass *p, int64_t col, const packing_space *spac
       t->rows = (int)rows;
       t->a = p->slab[i].a + row * kPackedStep;
       t->c = (real *)p->c->data + row * t->c_step + col;
+      if (t->b.data != (const char *)space->b) aim_prefetch(t, p, col, (uint32_t)down);
       if (p->c->dtype == kCuInt32) {
         multiply_to_int32(s->how, *t, cols, s->alpha, p->is_first ? s->beta : 1);
       } else if (cols % kPanelCols != 0) {
@@ -133,7 +136,6 @@ static void multiply_strip(const pass *p, int64_t col, const packing_space *spac
       } else {
         s->how->multiply(t);
       }
-      if (!s->b_in_place) t->ahead += (uintptr_t)(t->ahead_step * t->b.lines);
     }
     if (p->is_last && s->epilogue != NULL && cols >= kEpilogueCols) {
       CMX_SIMD(run_epilogue)
@@ -150,6 +152,7 @@ static void shape_tiles(pass *p) {
   p->tiles_down = cmx_ceil_div(p->block.rows, cmx_min(lines, kMostTileRows));
   p->strip_cols =
       kPanelCols * cmx_min(lines / cmx_ceil_div(p->block.rows, p->tiles_down), kMostTilePanels);
+  p->ahead_step = cmx_ceil_div(kCmxLine, cmx_max(1, p->tiles_down * kPanelCols / p->strip_cols));
 }
 
 static void pack_slabs(pass *p, int64_t number, const packing_space *space) {
@@ -159,7 +162,7 @@ static void pack_slabs(pass *p, int64_t number, const packing_space *space) {
   p->is_last = true;
   for (int64_t i = 0; i < s->products; i++) {
     const cmx_view *a = &s->factors[2 * i];
-    const int64_t length = slab_length(s, a->cols), first = number * length;
+    const int64_t length = slab_length(s, a->rows, a->cols), first = number * length;
     if (first >= a->cols) continue;
     const cmx_view rows = cmx_view_block(
         a, (cmx_block){p->block.row, p->block.rows, first, cmx_min(length, a->cols - first)});

@@ -7,7 +7,7 @@ enum {
   kMostRows = kVectorRegisters == 32 ? 6 : 3,
   kCols = kLanes < 4 ? kLanes : 4,
   kGroupCols = 8 * kCols,  // of b, which stay in the cache for all the rows of a
-  kTileBytes = 12 << 10,   // of a, which stay in the first-level cache for the group
+  kTileBytes = 16 << 10,   // of a, which stay in the first-level cache for the group
 };
 
 typedef real totals __attribute__((vector_size(kCols * sizeof(real))));
@@ -33,7 +33,7 @@ typedef struct {
   const cmx_gemm_task *task;
   cmx_block place;
   int64_t first, terms;
-  int64_t ahead;  // bytes from each column of b to what should be prefetched with it, if not 0
+  int64_t ahead;  // elements from what is read of b to what is prefetched
 } piece;
 
 CMX_INLINE void update(real *to, int64_t step, int64_t cols, totals sums, real beta) {
@@ -61,12 +61,13 @@ CMX_INLINE void multiply_rows(const piece *p, int rows) {
       b[c] = (const real *)p->task->b.data + cmx_min(col + c, end - 1) * b_step + p->first;
       UNROLLED for (int r = 0; r < rows; r++) sums[r][c] = vec_splat(0);
     }
+    const uintptr_t ahead = (uintptr_t)b[0] + (uintptr_t)p->ahead * sizeof(real);
     FOR_EACH_VECTOR(0, terms, {
       vec x[kMostRows];
+      prefetch_outer(ahead + (uintptr_t)i * sizeof(real));
       UNROLLED for (int r = 0; r < rows; r++) x[r] = vec_load(a + r * a_step + i, count, 0);
       UNROLLED for (int c = 0; c < kCols; c++) {
         const vec y = vec_load(b[c] + i, count, 0);
-        prefetch_outer((uintptr_t)(b[c] + i) + (uintptr_t)p->ahead);
         UNROLLED for (int r = 0; r < rows; r++) sums[r][c] = vec_multiply_add(x[r], y, sums[r][c]);
       }
     });
@@ -88,7 +89,7 @@ static void multiply_piece(const piece *p) {
 
 static void multiply_groups(void *context, int64_t first, int64_t last) {
   const cmx_gemm_task *task = context;
-  const int64_t m = task->out.rows, n = task->out.cols, k = task->a.cols;
+  const int64_t m = task->out.rows, n = task->out.cols, k = task->a.cols, b_step = task->b.col_step;
   const int64_t tiles = cmx_ceil_div(m, kMostRows), most_rows = cmx_ceil_div(m, tiles);
   const int64_t pieces = cmx_ceil_div(most_rows * k * (int64_t)sizeof(real), kTileBytes);
   const int64_t length = cmx_round_up(cmx_ceil_div(k, pieces), kLanes);
@@ -96,12 +97,10 @@ static void multiply_groups(void *context, int64_t first, int64_t last) {
     for (int64_t term = 0; term < k; term += length) {
       piece p = {
           task, {0, 0, col, cmx_min(kGroupCols, n - col)}, term, cmx_min(length, k - term), 0};
+      const int64_t next = term + length < k ? length : kGroupCols * b_step - term;
       for (int64_t i = 0; i < tiles; i++, p.place.row += p.place.rows) {
         p.place.rows = m / tiles + (i < m % tiles);
-        p.ahead = i + 1 < tiles
-                      ? 0
-                      : (int64_t)sizeof(real) *
-                            (term + length < k ? length : kGroupCols * task->b.col_step - term);
+        p.ahead = next + i % kCols * b_step;  // the tiles share out the next piece
         multiply_piece(&p);
       }
     }

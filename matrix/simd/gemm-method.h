@@ -17,7 +17,7 @@ enum {
 
 // A packed row of a is the words of a slab. For int8, its scale and its terms' sum come after them.
 // The step is not a power of two, which would crowd the cache's sets.
-enum { kSlabWords = 256, kRowScale = kSlabWords, kRowSum, kPackedStep = kSlabWords + kPanelCols };
+enum { kSlabWords = 512, kRowScale = kSlabWords, kRowSum, kPackedStep = kSlabWords + kPanelCols };
 
 // A slab of some neighbouring panels of b. The steps are in bytes.
 typedef struct {
@@ -34,13 +34,15 @@ typedef struct {
   real *c;
   int64_t c_step;
   real alpha, beta;
-  // With each line, the kernel prefetches one for each panel from here on, a panel's step apart.
-  uintptr_t ahead;
+  uintptr_t ahead;  // with each line, the kernel prefetches one from here on
   int64_t ahead_step;
 } tile;
 
+// An int8 slab has no more terms than this, so that its sums are exact in float.
+enum { kMostSlabTerms = 1024 };
+
 // Packers may use this many `real`s of `spare`.
-enum { kSpareReals = 16 * 4 * kSlabWords };
+enum { kSpareReals = 16 * kMostSlabTerms };
 
 typedef void pack_rows(real *to, const cmx_view *a, real *spare);
 

@@ -17,7 +17,13 @@ void CMX_SIMD(pack_reals)(real *to, const cmx_view *a, CMX_UNUSED real *spare) {
 void CMX_SIMD(pack_real_columns)(real *to, int64_t cols, const cmx_view *b,
                                  CMX_UNUSED real *spare) {
   if (b->cols < cols) memset(to, 0, (size_t)(b->rows * cols) * sizeof(real));
-  copy_into(to, cols, b);
+  // A panel's columns are as many streams as the prefetcher can follow.
+  const int64_t width = cmx_view_is_transposed(b) ? kPanelCols : cols;
+  for (int64_t col = 0; col < b->cols; col += width) {
+    const cmx_view some =
+        cmx_view_block(b, (cmx_block){0, b->rows, col, cmx_min(width, b->cols - col)});
+    copy_into(to + col, cols, &some);
+  }
 }
 
 #if CMX_REAL_BITS == 32

@@ -1,4 +1,10 @@
 // The micro-kernels: one loop, compiled for each arithmetic and each shape of tile.
+
+// Without this gcc copies sums from register to register round each dot product.
+#ifndef __clang__
+#pragma GCC optimize("no-tree-coalesce-vars")
+#endif
+
 #include "matrix/simd/dot.h"
 #include "matrix/simd/gemm-method.h"
 
@@ -16,7 +22,8 @@ typedef enum {
 enum { kLineVectors = kCmxLine / sizeof(vec) };
 
 // The sums take three quarters of the registers, or fewer where 16 leave none for a constant.
-#define NEEDS_CONSTANT(how) ((how) == kWidenedBFloat16s || (how) == kWidenedBytes || (how) == kBytePairs)
+#define NEEDS_CONSTANT(how) \
+  ((how) == kWidenedBFloat16s || (how) == kWidenedBytes || (how) == kBytePairs)
 #define MOST_LINES_OF_SUMS(how) \
   ((kVectorRegisters == 16 && NEEDS_CONSTANT(how) ? 10 : 3 * kVectorRegisters / 4) / kLineVectors)
 
@@ -89,26 +96,28 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
         __builtin_prefetch(given->c + r * given->c_step + p * kPanelCols, 1);
   }
   const real *a = given->a;
-  const char *b = given->b.data;
-  const int64_t panel_step = given->b.panel_step;
+  const char *b[kMostTilePanels];
+  UNROLLED for (int p = 0; p < panels; p++) {
+    b[p] = given->b.data + p * given->b.panel_step;
+    __asm__("" : "+r"(b[p]));  // or gcc would work it out again for each line
+  }
+  const int64_t line_step = given->b.line_step, end = given->b.lines * line_step;
+  const uintptr_t ahead_step = (uintptr_t)given->ahead_step;
   uintptr_t ahead = given->ahead;
-  for (int64_t line = 0; line < given->b.lines; line++) {
-    UNROLLED for (int p = 0; p < panels; p++) prefetch_outer(ahead + (uintptr_t)(p * panel_step));
+  for (int64_t at = 0; at != end; at += line_step, ahead += ahead_step) {
+    prefetch_outer(ahead);
     UNROLLED for (int turn = 0; turn < turns_of(how); turn++) {
       if (turn > 0) __asm__ volatile("" ::: "memory");  // load the line again, rather than spill
       // The shorter side is the inner loop, since its operands stay in registers.
       UNROLLED for (int outer = 0; outer < (rows < vectors ? vectors : rows); outer++) {
         UNROLLED for (int inner = 0; inner < (rows < vectors ? rows : vectors); inner++) {
           const int r = rows < vectors ? inner : outer, v = rows < vectors ? outer : inner;
-          const vec words =
-              load_words(how, b + line * given->b.line_step + v / kLineVectors * panel_step,
-                         v % kLineVectors, turn);
+          const vec words = load_words(how, b[v / kLineVectors] + at, v % kLineVectors, turn);
           sums[r][v] = add_products(how, sums[r][v], vec_splat(a[r * kPackedStep + turn]), words);
         }
       }
     }
     a += turns_of(how);
-    ahead += (uintptr_t)given->ahead_step;
   }
   const tile t = *given;  // a copy, which the stores cannot be taken to change
   if (t.beta != 0) {

@@ -12,7 +12,7 @@ enum { kMostRows = 64 * kMostTileRows, kLeastSide = 96 };
 
 // The width of a block whose sums are kept apart, or are updated often. They must stay in the
 // cache.
-enum { kCachedCols = 512, kCachedSums = 32 * kCachedCols };
+enum { kCachedCols = 512, kCachedSums = 128 * kCachedCols };
 
 typedef struct {
   sum_of_products sum;
@@ -95,14 +95,18 @@ static void work(void *context, int64_t worker, int64_t last_worker) {
   }
 }
 
+static bool has_weights(const product *p) { return cmx_view_is_laid_out(&p->sum.factors[1]); }
+
 // Large blocks need less packing. They are made equal, and smaller until the threads can share them
 // evenly.
 static void cut_into_blocks(product *p, int64_t threads) {
   const int64_t m = p->out->rows, n = p->out->cols;
+  // With no b to pack for each block, it is better that a's rows should fit any cache.
+  const int64_t most_rows = kMostRows / (has_weights(p) ? 2 : 1) / p->sum.products;
   const int64_t most_cols = !holds_its_own_sums(p->out->dtype) ? kCachedCols
                             : p->sum.b_in_place                ? kCachedSums / m
                                                                : n;
-  int64_t down = cmx_ceil_div(m, kMostRows / p->sum.products), across = cmx_ceil_div(n, most_cols);
+  int64_t down = cmx_ceil_div(m, most_rows), across = cmx_ceil_div(n, most_cols);
   while (8 * cmx_round_up(down * across, threads) > 9 * down * across &&
          cmx_max(m / down, n / across) > kLeastSide) {
     *(m / down > n / across ? &down : &across) += 1;
@@ -126,7 +130,7 @@ static CuStatus multiply(product *p) {
   const int64_t cost = cost_of(p), threads = cmx_parallel_threads(cost);
   cut_into_blocks(p, threads);
   p->a_size = p->sum.products * p->block_rows * kPackedStep;
-  p->b_size = cmx_view_is_laid_out(&p->sum.factors[1]) ? 0 : kStripReals;
+  p->b_size = has_weights(p) ? 0 : kStripReals;
   p->worker_size = p->a_size + p->b_size + kSpareReals +
                    (holds_its_own_sums(p->out->dtype) ? 0 : 2 * p->block_rows * p->block_cols);
   const int64_t workers = cmx_min(threads, p->blocks);

@@ -14,7 +14,8 @@ static const char *const kContents[] = {[kReal] = "real",         [kPositive] = 
                                         [kColumnRanges] = "cols", [kShifts] = "shift",
                                         [kSymmetric] = "sym",     [kLower] = "lower",
                                         [kPosDef] = "posdef",     [kRegular] = "regular",
-                                        [kFactor] = "factor",     [kSparse] = "sparse"};
+                                        [kFactor] = "factor",     [kSparse] = "sparse",
+                                        [kWeights] = "weights"};
 
 static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
