@@ -11,11 +11,13 @@
 
 // isa.c has made sure that the system saves the registers.
 static int detect(void) {
-  unsigned last_leaf = 0, first = 0, second = 0, unused = 0;
+  unsigned last_leaf = 0, first = 0, second = 0, maker = 0, unused = 0;
   __get_cpuid_count(7, 0, &last_leaf, &unused, &first, &unused);
   if (last_leaf > 0) __get_cpuid_count(7, 1, &second, &unused, &unused, &unused);
+  // Intel's BF16 instruction takes half as long again as widening and multiplying.
+  __cpuid(0, unused, maker, unused, unused);
   return (first >> 11 & 1 ? kCmxAvx512Vnni : 0) | (second >> 4 & 1 ? kCmxAvxVnni : 0) |
-         (second >> 5 & 1 ? kCmxAvx512Bf16 : 0);
+         (second >> 5 & 1 && maker != signature_INTEL_ebx ? kCmxAvx512Bf16 : 0);
 }
 #elif defined(__aarch64__)
 #include <sys/auxv.h>

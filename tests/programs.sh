@@ -55,7 +55,7 @@ test_device_info_describes_the_build_and_the_cpu() {
   holds out baseline
 }
 
-rows_in_table() { cat "$source_dir"/tests/cases/{table.c,rows-*.h} | grep -c '^  X('; }
+rows_in_table() { cat "$source_dir"/tests/cases/{table.c,rows-*.h} | grep -c '^  \(X(\|{"\)'; }
 
 test_every_operation_can_be_timed() {
   succeeds cu-softmax-speed-test --operations=all --types=all --modes=all --sizes=9,9x9,9x9x9 --seconds=0.0001

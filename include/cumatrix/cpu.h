@@ -26,7 +26,7 @@ const char *CuCpu_AvailableInstructionSet(int32_t index);
 
 /* Allows or forbids the dot-product instructions that some CPUs add to their instruction set:
  * AVX-512 VNNI and BF16, AVX-VNNI, and Arm's DotProd. They start allowed, unless
- * CUMATRIX_DOT_PRODUCTS=0 is set. */
+ * CUMATRIX_DOT_PRODUCTS=0 is set. Intel's BF16 is never used, as it is slower than widening. */
 void CuCpu_SetDotProducts(bool allowed);
 
 /* Whether products by weights of type t, kCuInt8 or kCuBFloat16, now use such instructions. */
