@@ -21,6 +21,7 @@ OTHER_COLUMNS = ["group", "case", "quantity", "value", "unit", "machine", "metho
 MARKED_TABLE = re.compile(r"^<!-- table: (\S+) -->\n((?:\|.*\n)*)", re.MULTILINE)
 WHY = "Why"
 CUBE, ODD_CUBE, SQUARE, ARRAY = "4096x4096x4096", "4095x4095x4095", "8192x8192", "128x1024x1024"
+FORMATS = ["float", "half", "bfloat16", "int8"]
 PRODUCT_TYPES = {
     "float": "float",
     "float/tf32": "float, TF32 mode",
@@ -65,6 +66,11 @@ def tera_operations(rows: list[Result]) -> str:
     return span(row.gflops / 1e3 for row in rows)
 
 
+def largest_error(rows: list[Result]) -> str:
+    error = max(float(row.error) for row in rows)
+    return f"{error:.1e}".replace("e-0", "e-") if error else "0"
+
+
 def spaced(shape: str) -> str:
     return shape.replace("x", " x ")
 
@@ -76,11 +82,24 @@ def beside_peer(rows: list[Result], peer: str) -> list[tuple[Result, float]]:
     return [(row, theirs[row.problem] / row.median_us) for row in ours]
 
 
+def select(rows: list[Result], wanted: dict[str, str], *, optional: bool = False) -> list[Result]:
+    """The rows with these values, each of which may be several with spaces between."""
+    found = [
+        row
+        for row in rows
+        if all(getattr(row, column) in among.split(" ") for column, among in wanted.items())
+    ]
+    if not found and not optional:
+        raise ResultsError(f"there is no row with {wanted}")
+    return found
+
+
 class Figures:
     def __init__(self, folder: Path) -> None:
         self.operations = read_results(folder / "h100-operations.csv")
         self.products = read_results(folder / "h100-gemm.csv")
         self.sweep = read_results(folder / "h100-softmax.csv")
+        self.cpu_weights = read_results(folder / "cpu-weights.csv")
         self.others: dict[str, dict[str, dict[str, str]]] = {}
         path = folder / "other-runs.csv"
         records = read_records(path)
@@ -96,17 +115,14 @@ class Figures:
     def gpu(
         self, operation: str, shape: str, *, optional: bool = False, **columns: str
     ) -> list[Result]:
-        """The H100's rows with these values, each of which may be several with spaces between."""
         wanted = {"type": "float", "implementation": LIBRARY, **columns}
         wanted |= {"operation": operation, "shape": shape}
-        rows = [
-            row
-            for row in self.operations + self.products
-            if all(getattr(row, column) in among.split(" ") for column, among in wanted.items())
-        ]
-        if not rows and not optional:
-            raise ResultsError(f"there is no row with {wanted}")
-        return rows
+        return select(self.operations + self.products, wanted, optional=optional)
+
+    def cpu(self, threads: int = 1, **columns: str) -> list[Result]:
+        rows = [row for row in self.cpu_weights if f", {threads} thread" in row.device_name]
+        usual = {"operation": "AddMatWeights", "cache": "warm", "implementation": LIBRARY}
+        return select(rows, usual | columns)
 
     def other(self, group: str, case: str, quantity: str) -> str:
         return self.others[group].get(case, {}).get(quantity, "")
@@ -144,6 +160,11 @@ def headlines(f: Figures) -> Table:
             "On one CPU core, softmax of each row, 1024 x 1024",
             f.other("cpu", "SoftMaxPerRow, 1024 x 1024", LIBRARY),
             f"Kaldi {f.other('cpu', 'SoftMaxPerRow, 1024 x 1024', 'Kaldi')}",
+        ],
+        [
+            "On one CPU core, 8 frames by 1536 x 320 weights in int8",
+            times(f.cpu(shape="8x1536x320", variant="int8")),
+            f"oneDNN {times(f.cpu(shape='8x1536x320', variant='int8', implementation='oneDNN'))}",
         ],
     ]
 
@@ -253,8 +274,7 @@ def slower_products(f: Figures) -> Table:
 def product_errors(f: Figures) -> Table:
     table = [["Types and mode", "Error"]]
     for name, title in PRODUCT_TYPES.items():
-        error = max(float(row.error) for row in f.gpu("AddMatMatEx", CUBE, type=name))
-        table.append([title, f"{error:.1e}".replace("e-0", "e-") if error else "0"])
+        table.append([title, largest_error(f.gpu("AddMatMatEx", CUBE, type=name))])
     return table + f.group("split-error", "")[1:]
 
 
@@ -306,6 +326,42 @@ def graphs(f: Figures) -> Table:
         ours = (times(f.gpu(operation, shape, type=name, implementation=way)) for way in ways)
         theirs = f.other("pytorch-graph", shape, "PyTorch") if name == "float" else ""
         table.append([title, *ours, theirs])
+    return table
+
+
+def cpu_weights(f: Figures) -> Table:
+    table = [["m x n x k", *FORMATS]]
+    for shape in dict.fromkeys(row.shape for row in f.cpu()):
+        table.append([spaced(shape), *(times(f.cpu(shape=shape, variant=v)) for v in FORMATS)])
+    return [*table, ["Error", *(largest_error(f.cpu(variant=v)) for v in FORMATS)]]
+
+
+def cpu_weights_beside(f: Figures) -> Table:
+    def line(title: str, ours: list[Result], theirs: list[Result]) -> list[str]:
+        their_times = {(row.shape, row.variant): row.median_us for row in theirs}
+        cells = [title]
+        for name in FORMATS:
+            rows = select(ours, {"variant": name})
+            ratios = [their_times[row.shape, name] / row.median_us for row in rows]
+            cells.append(f"{statistics.geometric_mean(ratios):.2f} ({min(ratios):.2f})")
+        return cells
+
+    def beside_onednn(title: str, cache: str) -> list[str]:
+        return line(title, f.cpu(cache=cache), f.cpu(cache=cache, implementation="oneDNN"))
+
+    return [
+        ["Speed-up", *FORMATS],
+        beside_onednn("Over oneDNN, with the weights in the cache", "warm"),
+        beside_onednn("Over oneDNN, with them in main memory", "cold"),
+        line("Two cores over one, from 37 rows on", f.cpu(2), f.cpu()),
+    ]
+
+
+def cpu_few_rows(f: Figures) -> Table:
+    table = [["m x n x k", "b transposed", "b as it is"]]
+    for shape in dict.fromkeys(row.shape for row in f.cpu(operation="AddMatMat")):
+        plain = (f.cpu(operation="AddMatMat", shape=shape, variant=v) for v in ("NT", "NN"))
+        table.append([spaced(shape), *map(times, plain)])
     return table
 
 
@@ -362,7 +418,7 @@ def cpu_slow(f: Figures) -> Table:
 MAKERS: list[Callable[[Figures], Table]] = [
     *(headlines, gpu_limits, vectors, softmax, softmax_types, softmax_sweep, products),
     *(small_products, slower_products, product_errors, dense, factorisations, graphs),
-    *(break_even, gpu_slow, gpu_few_bytes, cpu_slow),
+    *(cpu_weights, cpu_weights_beside, cpu_few_rows, break_even, gpu_slow, gpu_few_bytes, cpu_slow),
 ]
 # Groups of other-runs.csv that are shown as they are, with the heading of their first column.
 GROUPS = {
