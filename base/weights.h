@@ -1,9 +1,10 @@
 // How a CuWeights lies in memory, and how a value becomes a weight.
 //
 // A view of weights has a row for each output and the flag kCmxLaidOut. On a GPU its steps are
-// true. On the host they only span the memory: there the outputs go in panels of kCmxPanel, and a
-// panel is a run of cache lines that each hold the next terms of all its outputs, so one layout
-// serves every instruction set. A float scale for each output follows the weights.
+// true, though floats may be split (cudamatrix/cuda/product/layer.h). On the host they only span
+// the memory: there the outputs go in panels of kCmxPanel, and a panel is a run of cache lines that
+// each hold the next terms of all its outputs, so one layout serves every instruction set. A float
+// scale for each output follows the weights.
 #pragma once
 
 #include <float.h>
@@ -18,10 +19,12 @@ enum { kCmxInt8Offset = 128 };
 
 CMX_SHARED bool cmx_view_is_laid_out(const cmx_view *v) { return v->flags & kCmxLaidOut; }
 
-// Rows are padded to whole 16-byte packs, and their number to whole panels. Panels that were a
-// multiple of 4096 bytes apart would compete for the same sets of the cache.
-static inline int64_t cmx_weights_row_step(int64_t cols, CuDtype t) {
-  const int64_t pack = 16 / cmx_dtype_size(t), packs = cmx_ceil_div(cols, pack);
+// Rows are padded to whole 16-byte packs, or on a GPU to whole sectors of halves, and their number
+// to whole panels. Panels that were a multiple of 4096 bytes apart would compete for the same sets
+// of a CPU's cache.
+static inline int64_t cmx_weights_row_step(const cmx_view *w) {
+  if (w->device != kCuHost) return cmx_round_up(w->cols, 16);
+  const int64_t pack = 16 / cmx_dtype_size(w->dtype), packs = cmx_ceil_div(w->cols, pack);
   return (packs + (packs % 16 == 0)) * pack;
 }
 
@@ -39,7 +42,7 @@ CMX_SHARED float *cmx_weights_scales(const cmx_view *w) {
 
 // In a line, an output's terms are neighbours, as the dot-product instructions want them. Half has
 // no such instruction, and is widened a term at a time.
-CMX_SHARED_INLINE char *cmx_weight_at(const cmx_view *w, int64_t row, int64_t col) {
+CMX_INLINE char *cmx_weight_at(const cmx_view *w, int64_t row, int64_t col) {
   if (w->device != kCuHost) return cmx_view_at(w, row, col);
   const int64_t size = cmx_dtype_size(w->dtype), terms = w->dtype == kCuHalf ? 1 : 4 / size;
   const int64_t within = row % kCmxPanel, term = col & (terms - 1);
@@ -47,37 +50,13 @@ CMX_SHARED_INLINE char *cmx_weight_at(const cmx_view *w, int64_t row, int64_t co
          ((row - within) * w->row_step + (col - term) * kCmxPanel + within * terms + term) * size;
 }
 
-// What a row's weights are multiplied by. It is NaN if int8 cannot hold the row. A half row keeps
-// its values unless they are near the ends of half's range.
-CMX_SHARED_INLINE float cmx_scale_of_row(const cmx_view *m, int64_t row, CuDtype t) {
-  if (t != kCuInt8 && t != kCuHalf) return 1;
-  double peak = 0;
-  for (int64_t col = 0; col < m->cols; col++) {
-    const double size = fabs(cmx_load_real(cmx_view_at(m, row, col), m->dtype));
-    if (!(size <= FLT_MAX) && t == kCuInt8) return NAN;
-    if (size <= FLT_MAX && size > peak) peak = size;
-  }
+// What a row's weights are multiplied by, given the largest of their sizes that is finite. For int8
+// any that is not counts too, and makes the scale NaN. A half row keeps its values unless they are
+// near the ends of half's range.
+CMX_SHARED float cmx_scale_of_peak(double peak, CuDtype t) {
+  if (!(peak <= FLT_MAX)) return NAN;
+  if (peak == 0) return 1;
   if (t == kCuInt8) return (float)fmax(peak / INT8_MAX, (double)FLT_MIN);
-  if (peak == 0 || (peak >= 0x1p-6 && peak <= 65504)) return 1;
+  if (t != kCuHalf || (peak >= 0x1p-6 && peak <= 65504)) return 1;
   return (float)cmx_power_of_two(ilogb(fmax(peak, (double)FLT_MIN)));
-}
-
-// Does one element of a task, once the scales are there.
-CMX_SHARED_INLINE void cmx_move_weight(const cmx_weights_task *task, int64_t row, int64_t col) {
-  const cmx_view *w = task->stores ? &task->to : &task->from,
-                 *m = task->stores ? &task->from : &task->to;
-  char *weight = cmx_weight_at(w, row, col), *element = cmx_view_at(m, row, col);
-  const double scale = cmx_weights_scales(w)[row];
-  if (!task->stores) {
-    const double held =
-        w->dtype == kCuInt8 ? *(uint8_t *)weight - kCmxInt8Offset : cmx_load_real(weight, w->dtype);
-    cmx_store_real(element, m->dtype, scale * held);
-    return;
-  }
-  const double x = cmx_load_real(element, m->dtype) / scale;
-  if (w->dtype == kCuInt8) {
-    *(uint8_t *)weight = (uint8_t)(cmx_saturate(x, -INT8_MAX, INT8_MAX) + kCmxInt8Offset);
-  } else {
-    cmx_store_real(weight, w->dtype, x);
-  }
 }

@@ -20,6 +20,7 @@ libcore_la_SOURCES += \
   cudamatrix/device/storage.c \
   cudamatrix/device/storage.h \
   cudamatrix/device/stream.c \
+  cudamatrix/device/tiling.h \
   cudamatrix/graph/arena.c \
   cudamatrix/graph/edges.c \
   cudamatrix/graph/fuse.c \
@@ -97,7 +98,7 @@ libcore_la_SOURCES += \
 # The slowest to compile come first.
 kernel_sources = \
   cudamatrix/cuda/softmax.cu \
-  cudamatrix/cuda/product/fused-product.cu \
+  cudamatrix/cuda/product/mma.cu \
   cudamatrix/cuda/softmax-split.cu \
   cudamatrix/cuda/map.cu \
   cudamatrix/cuda/map-walk.cu \
@@ -111,13 +112,19 @@ kernel_sources = \
   cudamatrix/cuda/elementwise.cu \
   cudamatrix/cuda/product/diag-product.cu \
   cudamatrix/cuda/product/repack.cu \
-  cudamatrix/cuda/product/split.cu \
+  cudamatrix/cuda/product/sgemm.cu \
+  cudamatrix/cuda/product/weights.cu \
   cudamatrix/cuda/reduce.cu \
   cudamatrix/cuda/steps.cu \
   cudamatrix/cuda/tiles.cu \
-  cudamatrix/cuda/verify.cu \
-  cudamatrix/cuda/weights.cu
-cuda_sources += $(kernel_sources)
+  cudamatrix/cuda/verify.cu
+cuda_sources += $(kernel_sources) cudamatrix/cuda/product/wgmma.cu
+
+# Its code runs on no other GPU, not even as PTX.
+cudamatrix/cuda/product/wgmma.lo: CUDA_ARCH_FLAGS = -gencode=arch=compute_90a,code=sm_90a
+if HAVE_WGMMA
+libcore_la_SOURCES += cudamatrix/cuda/product/hopper.cuh cudamatrix/cuda/product/wgmma.cu
+endif
 
 if HAVE_CUDA
 libcore_la_SOURCES += $(kernel_sources) \
@@ -145,6 +152,10 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/product/gemm-routes.c \
   cudamatrix/cuda/product/gemm.c \
   cudamatrix/cuda/product/gemm.h \
+  cudamatrix/cuda/product/layer.c \
+  cudamatrix/cuda/product/layer.h \
+  cudamatrix/cuda/product/slab.cuh \
+  cudamatrix/cuda/product/tiling.c \
   cudamatrix/cuda/ranges.c \
   cudamatrix/cuda/route.c \
   cudamatrix/cuda/route.h \

@@ -30,11 +30,12 @@ static double seconds_for_a_pass(const Tdnnf *net, const CuGraph *graph) {
 int main(int argc, char **argv) {
   const char *use_gpu = "optional", *dot = "";
   int64_t batch = 1;
-  bool as_graph = true, half = false;
+  bool as_graph = true, weights = true, half = false;
   CuOptions *options = example_options("tdnnf-forward", "Usage: tdnnf-forward [options]", &use_gpu);
   CuOptions_RegisterInt(options, "batch", &batch, "Utterances side by side, from 1 to 4096");
   CuOptions_RegisterBool(options, "graph", &as_graph, "Record, optimise and replay");
-  CuOptions_RegisterBool(options, "half", &half, "Multiply in the half math mode");
+  CuOptions_RegisterBool(options, "weights", &weights, "Make constant weights of the matrices");
+  CuOptions_RegisterBool(options, "half", &half, "Use half weights, or else the half math mode");
   CuOptions_RegisterString(options, "dot", &dot, "A file to draw the graph in, for Graphviz");
   example_start(options, argc, argv, 0, &use_gpu);
   if (batch < 1 || batch > 4096)
@@ -47,6 +48,7 @@ int main(int argc, char **argv) {
   tdnnf_create(&exact, batch, kCuDouble);
   tdnnf_forward(&exact);
 
+  if (weights) tdnnf_freeze(&net, half ? kCuWeightsHalf : kCuWeightsFloat);
   CuDevice_SetMathMode(half ? kCuMathHalf : kCuMathFull);
   CuGraph graph = as_graph ? record(&net, dot) : (CuGraph){0};
   seconds_for_a_pass(&net, as_graph ? &graph : NULL);  // to warm up

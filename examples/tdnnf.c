@@ -2,12 +2,20 @@
 
 #include <math.h>
 
-// y = beta * y + the weights times each frame of x and the next.
-static void add_two_frames(CuMatrix y, CuMatrix x, const CuMatrix weights[2], int64_t batch,
+// y = beta * y + x * linear'.
+static void add_linear(CuMatrix y, CuMatrix x, const TdnnfLinear *linear, double beta) {
+  if (linear->weights.rows > 0) {
+    CuMatrix_AddMatWeights(y, 1, x, linear->weights, beta);
+  } else {
+    CuMatrix_AddMatMat(y, 1, x, kCuNoTrans, linear->matrix, kCuTrans, beta);
+  }
+}
+
+// The same for each frame of x and the next.
+static void add_two_frames(CuMatrix y, CuMatrix x, const TdnnfLinear taps[2], int64_t batch,
                            double beta) {
-  CuMatrix_AddMatMat(y, 1, CuMatrix_RowRange(x, 0, y.rows), kCuNoTrans, weights[0], kCuTrans, beta);
-  CuMatrix_AddMatMat(y, 1, CuMatrix_RowRange(x, batch, y.rows), kCuNoTrans, weights[1], kCuTrans,
-                     1);
+  add_linear(y, CuMatrix_RowRange(x, 0, y.rows), &taps[0], beta);
+  add_linear(y, CuMatrix_RowRange(x, batch, y.rows), &taps[1], 1);
 }
 
 static CuMatrix unset_like(CuMatrix x, int64_t rows, int64_t cols) {
@@ -38,9 +46,9 @@ void tdnnf_forward(const Tdnnf *net) {
     x = y;
   }
   CuMatrix narrow = unset_like(x, x.rows, kTdnnfPrefinal);
-  CuMatrix_AddMatMat(narrow, 1, x, kCuNoTrans, net->prefinal, kCuTrans, 0);
+  add_linear(narrow, x, &net->prefinal, 0);
   CuMatrix_CopyRowsFromVec(net->output, net->final_bias);
-  CuMatrix_AddMatMat(net->output, 1, narrow, kCuNoTrans, net->final, kCuTrans, 1);
+  add_linear(net->output, narrow, &net->final, 1);
   CuMatrix_ApplyLogSoftMaxPerRow(net->output);
   CuMatrix_Free(&x);
   CuMatrix_Free(&narrow);
@@ -71,32 +79,49 @@ void tdnnf_create(Tdnnf *net, int64_t batch, CuDtype t) {
   net->batch = batch;
   for (TdnnfLayer *layer = net->layers; layer < net->layers + kTdnnfLayers; layer++) {
     for (int k = 0; k < 2; k++) {
-      draw(&layer->down[k], kTdnnfBottleneck, kTdnnfWidth, t, 1 / sqrt(2.0 * kTdnnfWidth));
-      draw(&layer->up[k], kTdnnfWidth, kTdnnfBottleneck, t, 1 / sqrt(2.0 * kTdnnfBottleneck));
+      draw(&layer->down[k].matrix, kTdnnfBottleneck, kTdnnfWidth, t, 1 / sqrt(2.0 * kTdnnfWidth));
+      draw(&layer->up[k].matrix, kTdnnfWidth, kTdnnfBottleneck, t,
+           1 / sqrt(2.0 * kTdnnfBottleneck));
     }
     draw_vector(&layer->bias, kTdnnfWidth, t, 0);
     draw_vector(&layer->scale, kTdnnfWidth, t, 1);
     draw_vector(&layer->offset, kTdnnfWidth, t, -0.375);
   }
-  draw(&net->prefinal, kTdnnfPrefinal, kTdnnfWidth, t, 1 / sqrt(kTdnnfWidth));
-  draw(&net->final, kTdnnfOutputs, kTdnnfPrefinal, t, 1 / sqrt(kTdnnfPrefinal));
+  draw(&net->prefinal.matrix, kTdnnfPrefinal, kTdnnfWidth, t, 1 / sqrt(kTdnnfWidth));
+  draw(&net->final.matrix, kTdnnfOutputs, kTdnnfPrefinal, t, 1 / sqrt(kTdnnfPrefinal));
   draw_vector(&net->final_bias, kTdnnfOutputs, t, 0);
   draw(&net->input, kTdnnfInputFrames * batch, kTdnnfWidth, t, 1);
   CuMatrix_Init(&net->output, kTdnnfOutputFrames * batch, kTdnnfOutputs, t);
 }
 
+// ---- Freezing and freeing ----
+
+enum { kLinears = 4 * kTdnnfLayers + 2 };
+
+static TdnnfLinear *linear_at(Tdnnf *net, int i) {
+  if (i >= 4 * kTdnnfLayers) return i % 2 == 0 ? &net->prefinal : &net->final;
+  TdnnfLayer *layer = &net->layers[i / 4];
+  return i % 4 < 2 ? &layer->down[i % 2] : &layer->up[i % 2];
+}
+
+void tdnnf_freeze(Tdnnf *net, CuWeightFormat format) {
+  for (int i = 0; i < kLinears; i++) {
+    TdnnfLinear *linear = linear_at(net, i);
+    CuWeights_Init(&linear->weights, linear->matrix, format);
+    CuMatrix_Free(&linear->matrix);
+  }
+}
+
 void tdnnf_free(Tdnnf *net) {
+  for (int i = 0; i < kLinears; i++) {
+    CuMatrix_Free(&linear_at(net, i)->matrix);
+    CuWeights_Free(&linear_at(net, i)->weights);
+  }
   for (TdnnfLayer *layer = net->layers; layer < net->layers + kTdnnfLayers; layer++) {
-    for (int k = 0; k < 2; k++) {
-      CuMatrix_Free(&layer->down[k]);
-      CuMatrix_Free(&layer->up[k]);
-    }
     CuVector_Free(&layer->bias);
     CuVector_Free(&layer->scale);
     CuVector_Free(&layer->offset);
   }
-  CuMatrix_Free(&net->prefinal);
-  CuMatrix_Free(&net->final);
   CuVector_Free(&net->final_bias);
   CuMatrix_Free(&net->input);
   CuMatrix_Free(&net->output);

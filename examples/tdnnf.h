@@ -16,14 +16,20 @@ enum {
   kTdnnfOutputFrames = kTdnnfInputFrames - 2 * kTdnnfLayers,
 };
 
+// A row for each output. It is a plain matrix, as in training, until the network is frozen.
 typedef struct {
-  CuMatrix down[2], up[2];  // for a frame and the next
+  CuMatrix matrix;
+  CuWeights weights;
+} TdnnfLinear;
+
+typedef struct {
+  TdnnfLinear down[2], up[2];  // for a frame and the next
   CuVector bias, scale, offset;
 } TdnnfLayer;
 
 typedef struct {
   TdnnfLayer layers[kTdnnfLayers];
-  CuMatrix prefinal, final;
+  TdnnfLinear prefinal, final;
   CuVector final_bias;
   CuMatrix input, output;
   int64_t batch;
@@ -32,6 +38,9 @@ typedef struct {
 // Draws the weights and the input. A seed gives the same values in either precision.
 void tdnnf_create(Tdnnf *net, int64_t batch, CuDtype t);
 void tdnnf_free(Tdnnf *net);
+
+// Turns a float network's matrices into constant weights, which are quicker.
+void tdnnf_freeze(Tdnnf *net, CuWeightFormat format);
 
 // From net->input to log-probabilities in net->output.
 void tdnnf_forward(const Tdnnf *net);

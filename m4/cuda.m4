@@ -33,6 +33,13 @@ Name a toolkit with --with-cuda=DIR, or build for the CPU alone with --without-c
 ])
 AC_DEFINE_UNQUOTED([CMX_CUDA_DESCRIPTION], [$cuda_description], [What CuBuild_Cuda returns.])
 AM_CONDITIONAL([HAVE_CUDA], [test -z "$cuda_problem"])
+# wgmma.cu's arguments pass 4 KB, which takes CUDA 12.1.
+AS_CASE(["$cuda_problem:$cuda_version: $archs "],
+  [:12.0:*], [have_wgmma=no],
+  [:*" 90 "*], [have_wgmma=yes
+   AC_DEFINE([CMX_HAVE_WGMMA], [1], [Define to build the products' kernel for sm_90a.])],
+  [have_wgmma=no])
+AM_CONDITIONAL([HAVE_WGMMA], [test $have_wgmma = yes])
 AC_SUBST([CUDA_ARCH_FLAGS])
 AC_SUBST([CUDA_CPPFLAGS])
 AC_SUBST([CUDA_LIBS])

@@ -62,17 +62,18 @@ static CuStatus multiply(const void *context) {
   return kCuOk;
 }
 
-bool cmx_blas_gemm(const cmx_gemm_task *task) {
+bool cmx_blas_can_multiply(const cmx_gemm_task *task) {
   return (kCmxArithmeticTypes >> cmx_dtype_part(task->a.dtype) & 1) && fits_in_int(&task->a) &&
-         fits_in_int(&task->b) && fits_in_int(&task->out) &&
-         cmx_through_blas_gate(kCmxBlasStack, multiply, task) == kCuOk;
+         fits_in_int(&task->b) && fits_in_int(&task->out);
+}
+
+bool cmx_blas_gemm(const cmx_gemm_task *task) {
+  return cmx_through_blas_gate(kCmxBlasStack, multiply, task) == kCuOk;
 }
 
 #else
 
-bool cmx_blas_gemm(const cmx_gemm_task *task) {
-  (void)task;
-  return false;
-}
+bool cmx_blas_can_multiply(CMX_UNUSED const cmx_gemm_task *task) { return false; }
+bool cmx_blas_gemm(CMX_UNUSED const cmx_gemm_task *task) { return false; }
 
 #endif

@@ -16,5 +16,6 @@ CMX_PRIMITIVES(CMX_DECLARE)
 // A copy on the calling thread.
 void cmx_copy_block(const cmx_view *to, const cmx_view *from);
 
-// Returns false, having done nothing, if there is no BLAS or it cannot take the task.
+// Whether there is a BLAS that takes the task. It may still refuse, having done nothing.
+bool cmx_blas_can_multiply(const cmx_gemm_task *task);
 bool cmx_blas_gemm(const cmx_gemm_task *task);

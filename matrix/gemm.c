@@ -30,24 +30,34 @@ CMX_INLINE cmx_gemm_task transposed(const cmx_gemm_task *t) {
                          .beta = t->beta};
 }
 
-CMX_INLINE CuStatus multiply(const cmx_gemm_task *task) {
-  const cmx_kernels *kernels = cmx_kernels_for(cmx_dtype_part(task->a.dtype));
-  if (cmx_view_is_laid_out(&task->b)) return kernels->gemm(task);
-  if (kCmxArithmeticTypes >> task->a.dtype & 1) {
-    cmx_gemm_task row;
-    const cmx_gemm_task *t = task->out.cols == 1 ? (row = transposed(task), &row) : task;
-    if (is_small(t) && !(t->out.rows == 1 && suits_dot_products(t))) return kernels->small_gemm(t);
-    if (suits_dot_products(t)) return kernels->dot_gemm(t);
-    if (beats_the_blas(t)) return kernels->gemm(t);
+typedef enum { kBySmallKernel, kByDotProducts, kByEngine, kByBlas } way;
+
+CMX_INLINE way way_for(const cmx_gemm_task *t) {
+  if (cmx_view_is_laid_out(&t->b)) return kByEngine;
+  if (kCmxArithmeticTypes >> t->a.dtype & 1) {
+    if (is_small(t) && !(t->out.rows == 1 && suits_dot_products(t))) return kBySmallKernel;
+    if (suits_dot_products(t)) return kByDotProducts;
+    if (beats_the_blas(t)) return kByEngine;
   }
-  return cmx_blas_gemm(task) ? kCuOk : kernels->gemm(task);
+  return cmx_blas_can_multiply(t) ? kByBlas : kByEngine;
 }
 
 CuStatus cmx_cpu_gemm(const cmx_gemm_task *task) {
-  if (task->batch == NULL) return multiply(task);
-  for (int64_t i = 0; i < task->batch->count; i++) {
-    const cmx_gemm_task member = cmx_batch_member(task, i);
-    CMX_TRY(multiply(&member));
+  const cmx_kernels *kernels = cmx_kernels_for(cmx_dtype_part(task->a.dtype));
+  const bool as_row = task->out.cols == 1 && !cmx_view_is_laid_out(&task->b) &&
+                      (kCmxArithmeticTypes >> task->a.dtype & 1);
+  for (int64_t i = 0; i < (task->batch != NULL ? task->batch->count : 1); i++) {
+    cmx_gemm_task moved, row;
+    const cmx_gemm_task *member =
+        task->batch != NULL ? (moved = cmx_batch_member(task, i), &moved) : task;
+    const cmx_gemm_task *t = as_row ? (row = transposed(member), &row) : member;
+    switch (way_for(t)) {
+      case kBySmallKernel: CMX_TRY(kernels->small_gemm(t)); break;
+      case kByDotProducts: CMX_TRY(kernels->dot_gemm(t)); break;
+      case kByBlas: CMX_TRY(cmx_blas_gemm(member) ? kCuOk : kernels->gemm(member)); break;
+      // It takes one workspace for a whole batch, so that no member fails after another is written.
+      case kByEngine: return kernels->gemm(task->batch == NULL && t->out.col_step == 1 ? t : task);
+    }
   }
   return kCuOk;
 }

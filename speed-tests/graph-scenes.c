@@ -9,6 +9,11 @@ static void create_network(stage *s, int64_t batch) {
              2.0 * (double)s->output.rows * kTdnnfPrefinal * (kTdnnfWidth + kTdnnfOutputs);
 }
 
+static void create_frozen_network(stage *s, int64_t batch) {
+  create_network(s, batch);
+  tdnnf_freeze(&s->net, CuDevice_MathMode() == kCuMathHalf ? kCuWeightsHalf : kCuWeightsFloat);
+}
+
 static void run_network(const stage *s) { tdnnf_forward(&s->net); }
 
 static CuMatrix drawn(CuMatrix *m, int64_t rows, int64_t cols) {
@@ -67,6 +72,7 @@ static void run_five(const stage *s) {
 
 const scene kScenes[kSceneCount] = {
     {"Tdnnf", {1, 128}, true, create_network, run_network},
+    {"Weights", {1, 128}, true, create_frozen_network, run_network},
     {"Gmm", {200, 10000}, true, create_gmm, run_gmm},
     {"Chain", {256}, false, create_chain, run_chain},
     {"FiveMaps", {8192}, false, create_five, run_five},

@@ -21,7 +21,7 @@ typedef struct {
   void (*run)(const stage *s);
 } scene;
 
-enum { kSceneCount = 4 };
+enum { kSceneCount = 5 };
 extern const scene kScenes[kSceneCount];
 
 // On the selected device.

@@ -36,7 +36,7 @@ test_the_network_matches_double_as_a_graph() {
 
 test_the_network_matches_double_in_every_way_on_a_gpu() {
   needs_gpu
-  for how in "--batch="{1,40}" --half="{true,false} --graph=false; do
+  for how in "--batch="{1,40}" --half="{true,false}" --weights="{true,false} --graph=false; do
     read -ra options <<<"$how"
     succeeds tdnnf-forward --use-gpu=yes "${options[@]}"
   done

@@ -42,6 +42,13 @@ CuMatrix new_matrix(int64_t rows, int64_t cols, CuDtype t) {
 
 CuVector new_vector(int64_t dim, CuDtype t) { return CuMatrix_Row(new_matrix(1, dim, t), 0); }
 
+CuMatrix normal_matrix(int64_t rows, int64_t cols) {
+  const CuMatrix m = new_matrix(rows, cols, kCuFloat);
+  CuRand_Seed((uint64_t)random_below(INT32_MAX));
+  CHECK_OK(CuMatrix_SetRandn(m));
+  return m;
+}
+
 CuMatrix matrix_from(int64_t rows, int64_t cols, CuDtype t, const double *values) {
   const CuMatrix m = new_matrix(rows, cols, t);
   CHECK_OK(CuMatrix_CopyFromMat(m, CuMatrix_WrapConst(values, rows, cols, cols, kCuDouble, kCuHost),

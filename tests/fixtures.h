@@ -16,6 +16,7 @@ CuVector new_vector(int64_t dim, CuDtype t);
 void *new_memory(size_t bytes);
 
 // Objects on the selected device that hold the listed values, in row-major order.
+CuMatrix normal_matrix(int64_t rows, int64_t cols);  // of floats
 CuMatrix matrix_from(int64_t rows, int64_t cols, CuDtype t, const double *values);
 #define MATRIX(rows, cols, t, ...) \
   matrix_from(rows, cols, t, (const double[(rows) * (cols)]){__VA_ARGS__})

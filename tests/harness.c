@@ -138,7 +138,7 @@ static void run_everywhere(const test *t) {
   } else if (t->places != kOnGpu) {
     run(t, "host", false);
   }
-  if (t->places == kOnEachKernelSet) {
+  if (t->places >= kOnEachKernelSet) {
     CuDevice_SetGenericKernels(true);
     run(t, "gpu, generic", true);
     CuDevice_SetGenericKernels(false);

@@ -16,7 +16,7 @@ typedef enum {
   kOnEachDevice,
   kOnEachInstructionSet,  // and on the GPU
   kOnEachKernelSet,       // and with the GPU's generic kernels too
-  kOnEachProductKernel,   // or instead without the CPU's dot-product instructions too
+  kOnEachProductKernel,   // and without the CPU's dot-product instructions too
 } test_places;
 
 void test_register(const char *name, test_places places, void (*body)(void));

@@ -3,13 +3,6 @@
 
 #define FOR_EACH_FORMAT(f) for (CuWeightFormat f = kCuWeightsFloat; f <= kCuWeightsInt8; f++)
 
-static CuMatrix normal(int64_t rows, int64_t cols) {
-  const CuMatrix m = new_matrix(rows, cols, kCuFloat);
-  CuRand_Seed((uint64_t)random_below(INT32_MAX));
-  CHECK_OK(CuMatrix_SetRandn(m));
-  return m;
-}
-
 static CuWeights weights_of(CuMatrix m, CuWeightFormat f) {
   CuWeights w;
   CHECK_OK(CuWeights_Init(&w, m, f));
@@ -86,7 +79,8 @@ TEST(weights_lose_no_term_in_any_shape_of_tile, kOnEachProductKernel) {
 }
 
 TEST(weights_have_their_usual_errors_on_normal_data, kOnEachProductKernel) {
-  const CuMatrix x = normal(13, 3072), m = normal(50, 3072), wanted = exact_product(x, m);
+  const CuMatrix x = normal_matrix(13, 3072), m = normal_matrix(50, 3072),
+                 wanted = exact_product(x, m);
   FOR_EACH_FORMAT(f) check_error(product_by(x, m, f), wanted, kUsualError[f], f);
 }
 
@@ -100,7 +94,7 @@ TEST(int8_weights_do_not_saturate, kOnEachProductKernel) {
 
 TEST(rows_of_any_size_keep_their_accuracy, kOnEachProductKernel) {
   static const double kSizes[] = {1e-30, 1e-7, 0, 1, 1e5, 1e30};
-  const CuMatrix wide = normal(COUNT(kSizes), 200), usual = normal(40, 200);
+  const CuMatrix wide = normal_matrix(COUNT(kSizes), 200), usual = normal_matrix(40, 200);
   for (int i = 0; i < COUNT(kSizes); i++)
     CHECK_OK(CuVector_Scale(CuMatrix_Row(wide, i), kSizes[i]));
   const CuMatrix by_rows = exact_product(wide, usual), by_cols = exact_product(usual, wide);
@@ -126,10 +120,10 @@ TEST(weights_that_are_not_finite_propagate, kOnEachProductKernel) {
 }
 
 TEST(weights_take_half_and_bfloat16_activations, kOnEachProductKernel) {
-  const CuMatrix m = normal(530, 70);
+  const CuMatrix m = normal_matrix(530, 70);
   for (CuDtype t = kCuHalf; t <= kCuBFloat16; t++) {
     const CuMatrix x = new_matrix(19, m.cols, t), y = new_matrix(x.rows, m.rows, t);
-    CHECK_OK(CuMatrix_CopyFromMat(x, normal(x.rows, x.cols), kCuNoTrans));
+    CHECK_OK(CuMatrix_CopyFromMat(x, normal_matrix(x.rows, x.cols), kCuNoTrans));
     const CuMatrix wanted = exact_product(x, m);
     FOR_EACH_FORMAT(f) {
       const double allowed = kUsualError[f] + (t == kCuHalf ? 0x1p-11 : 0x1p-8);
@@ -145,7 +139,7 @@ TEST(weights_take_half_and_bfloat16_activations, kOnEachProductKernel) {
 
 TEST(a_rows_bits_depend_on_neither_the_threads_nor_the_other_rows, kOnEachProductKernel) {
   if (CuDevice_Enabled()) test_skip("only the CPU promises that");
-  const CuMatrix x = normal(200, 600), m = normal(210, 600);
+  const CuMatrix x = normal_matrix(200, 600), m = normal_matrix(210, 600);
   FOR_EACH_FORMAT(f) {
     CHECK_OK(CuCpu_SetNumThreads(1));
     const CuMatrix whole = product_by(x, m, f);
@@ -184,12 +178,13 @@ static void run_layer(const layer *l, CuMatrix y) {
 
 static void try_layer(int64_t frames, int64_t outputs, CuWeightFormat first,
                       CuWeightFormat second) {
-  layer l = {normal(frames + 1, 1100),
-             normal(3, 300),
+  layer l = {normal_matrix(frames + 1, 1100),
+             normal_matrix(3, 300),
              new_matrix(frames, outputs, kCuFloat),
-             {weights_of(normal(outputs, 75), first), weights_of(normal(outputs, 1100), second)}};
-  const CuMatrix eager = normal(frames, outputs), fused = normal(frames, outputs),
-                 again = normal(frames, outputs), kept = normal(frames, outputs);
+             {weights_of(normal_matrix(outputs, 75), first),
+              weights_of(normal_matrix(outputs, 1100), second)}};
+  const CuMatrix eager = normal_matrix(frames, outputs), fused = normal_matrix(frames, outputs),
+                 again = normal_matrix(frames, outputs), kept = normal_matrix(frames, outputs);
   run_layer(&l, eager);
   CHECK_OK(CuMatrix_CopyFromMat(kept, l.kept, kCuNoTrans));
   CuGraph graph;
@@ -225,7 +220,8 @@ TEST(a_layer_of_weights_fuses_into_one_node, kOnEachProductKernel) {
 
 TEST(weights_give_back_what_they_hold, kOnEachDevice) {
   static const CuDtype kTypes[] = {kCuFloat, kCuHalf, kCuBFloat16};
-  const CuMatrix m = CuMatrix_ColRange(normal(37, 23), 1, 21), held = new_matrix(37, 21, kCuDouble);
+  const CuMatrix m = CuMatrix_ColRange(normal_matrix(37, 23), 1, 21),
+                 held = new_matrix(37, 21, kCuDouble);
   FOR_EACH_FORMAT(f) {
     CuWeights w = weights_of(m, f);
     CHECK(w.rows == m.rows && w.cols == m.cols && w.format == f && w.device == m.device);
@@ -234,10 +230,11 @@ TEST(weights_give_back_what_they_hold, kOnEachDevice) {
     if (f == kCuWeightsInt8) break;
     const CuMatrix rounded = new_matrix(m.rows, m.cols, kTypes[f]);
     CHECK_OK(CuMatrix_CopyFromMat(rounded, m, kCuNoTrans));
-    check_error(held, rounded, 0, f);
+    const double splitting = f == kCuWeightsFloat && CuDevice_Enabled() ? 0x1p-23 : 0;
+    check_error(held, rounded, splitting, f);
     w = weights_of(rounded, f);
     CHECK(CuWeights_CopyToMat(held, w) == kCuOk && CuWeights_Free(&w) == kCuOk);
-    check_error(held, rounded, 0, f);
+    check_error(held, rounded, splitting, f);
   }
   for (int64_t row = 0; row < m.rows; row++) {
     double peak = 0;

@@ -88,8 +88,7 @@ CMX_PRIMITIVES(DEFINE)
 static CuStatus launch(cmx_queue queue, cmx_task task) {
 #define LAUNCHER(Name, name, kind) launch_##name,
   static CuStatus (*const kLaunchers[])(call *) = {CMX_PRIMITIVES(LAUNCHER)};
-  const cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(queue.gpu);
-  call c = {queue, {queue.stream, gpu->pool, gpu->processors, .hopper = uses_hopper(queue)}, task};
+  call c = {queue, {queue.stream, cmx_cuda_gpu_of(queue.gpu), .hopper = uses_hopper(queue)}, task};
   return kLaunchers[task.primitive](&c);
 }
 

@@ -46,23 +46,33 @@ __device__ inline void cluster_await_blocks() {
   CMX_CLUSTER_ASM("barrier.cluster.wait;" ::: "memory");
 }
 
+// A block's own object, as it lies in a peer.
+__device__ inline uint32_t in_peer([[maybe_unused]] unsigned peer, uint32_t address) {
+  CMX_CLUSTER_ASM("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(peer));
+  return address;
+}
+
 // Writes `message` to the place in a peer's shared memory that `to` is in this block's.
 template <class V>
-__device__ void cluster_send([[maybe_unused]] unsigned peer, [[maybe_unused]] V *to,
-                             const V &message) {
+__device__ void cluster_send(unsigned peer, V *to, const V &message) {
+  [[maybe_unused]] const uint32_t place = in_peer(peer, shared_address(to)),
+                                  counter = in_peer(peer, byte_counter());
   uint32_t words[sizeof(V) / 4];
   memcpy(words, &message, sizeof words);
+#define CMX_SEND "st.async.shared::cluster.mbarrier::complete_tx::bytes"
+  if constexpr (sizeof(V) == 16 && alignof(V) == 16) {
+    CMX_CLUSTER_ASM(CMX_SEND ".v4.u32 [%0], {%2,%3,%4,%5}, [%1];" ::"r"(place), "r"(counter),
+                    "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+                    : "memory");
+  } else {
 #pragma unroll
-  for (unsigned i = 0; i < sizeof(V) / 4; i++) {
-    CMX_CLUSTER_ASM(
-        "{ .reg .u32 place, counter;\n"
-        "mapa.shared::cluster.u32 place, %0, %3;\n"
-        "mapa.shared::cluster.u32 counter, %1, %3;\n"
-        "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [place], %2, [counter]; }" ::"r"(
-            shared_address(to) + 4 * i),
-        "r"(byte_counter()), "r"(words[i]), "r"(peer)
-        : "memory");
+    for (unsigned i = 0; i < sizeof(V) / 4; i++) {
+      CMX_CLUSTER_ASM(CMX_SEND ".u32 [%0], %2, [%1];" ::"r"(place + 4 * i), "r"(counter),
+                      "r"(words[i])
+                      : "memory");
+    }
   }
+#undef CMX_SEND
 }
 
 __device__ inline void cluster_await_messages() {

@@ -3,6 +3,7 @@
 // the GPU can write.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include "base/task.h"
@@ -16,9 +17,21 @@ typedef struct {
 } cmx_index_alarm;
 
 typedef struct {
-  cudaStream_t stream;
-  cudaMemPool_t pool;  // for scratch memory
+  CUcontext context;  // the primary one, which the host program's own CUDA code shares
+  cudaMemPool_t pool;
+  cudaStream_t release_stream;  // frees memory that several streams have used
+  cudaStream_t capture_stream;  // under kCmxLockCapture
+  int64_t memory_bytes;
+  int index;
   int processors;
+  int shared_bytes;  // the most that a block may ask for at its launch
+  int capability;    // such as 90
+  int architecture;  // of the kernels that run on it
+} cmx_cuda_gpu;
+
+typedef struct {
+  cudaStream_t stream;
+  const cmx_cuda_gpu *gpu;
   bool hopper;  // block clusters and overlapped launches may be used
   cmx_index_alarm alarm;
 } cmx_cuda_target;
@@ -43,10 +56,6 @@ cudaError_t cmx_cuda_add_large_tiles(const cmx_cuda_target *target, const cmx_mo
 // The steps of a fused task, after its products have been done.
 cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_fused_task *task);
 
-// All of one, on compute capability 9.0. It gives cudaErrorNotSupported, having done nothing,
-// wherever cuBLAS is the better way.
-cudaError_t cmx_cuda_fused_product(const cmx_cuda_target *target, const cmx_fused_task *task);
-
 cudaError_t cmx_cuda_write_key(const cmx_cuda_target *target, cmx_random_key *place,
                                cmx_random_key key);
 
@@ -67,23 +76,6 @@ cudaError_t cmx_cuda_transpose_bytes(const cmx_cuda_target *target, const cmx_vi
 // out = alpha * sums + beta * out, for int32 sums. A complex `out` has four for each element.
 cudaError_t cmx_cuda_add_integer_sums(const cmx_cuda_target *target, const cmx_gemm_task *task,
                                       const cmx_view *sums);
-
-// In split mode a scaled element is high + low / kCmxLowScale. The peaks record the scales.
-enum { kCmxLowScale = 1 << 11 };
-
-typedef struct {
-  cmx_view high, low, peaks;
-} cmx_split_factor;
-
-typedef struct {
-  cmx_view main, corrections, row_peaks, col_peaks;
-} cmx_split_sums;
-
-// Scales each row of `from`, or each column.
-cudaError_t cmx_cuda_split(const cmx_cuda_target *target, const cmx_split_factor *to,
-                           const cmx_view *from, bool of_rows);
-cudaError_t cmx_cuda_join(const cmx_cuda_target *target, const cmx_gemm_task *task,
-                          const cmx_split_sums *sums);
 
 // Writes the addresses in a batch's lists to GPU memory: all of out's, then a's, then b's.
 cudaError_t cmx_cuda_write_addresses(const cmx_cuda_target *target, void **to,

@@ -5,6 +5,7 @@
 // none marks a pointer __restrict__: that would let the compiler move a load above the wait.
 #pragma once
 
+#include <atomic>
 #include <climits>
 
 #include "cudamatrix/cuda/kernels.h"
@@ -21,11 +22,18 @@ using Target = cmx_cuda_target;
 
 constexpr int kWarp = 32;
 
+// Lets the next kernel start, which will wait in its turn.
+__device__ inline void admit_later_work() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 __device__ inline void await_earlier_work() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
 #endif
+  admit_later_work();
 }
 
 __device__ inline void raise_alarm(const cmx_index_alarm &alarm, bool raised) {
@@ -79,6 +87,18 @@ cudaError_t launch(const Target &target, const Grid &grid, void (*kernel)(Parame
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 
+// A kernel needs leave, once on each GPU, to have more than 48 KB.
+template <auto kKernel>
+cudaError_t allow_all_shared_memory(const Target &target) {
+  static std::atomic<uint64_t> allowed;
+  const uint64_t bit = uint64_t(1) << target.gpu->index;
+  if (allowed & bit) return cudaSuccess;
+  CMX_CUDA_TRY(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    target.gpu->shared_bytes));
+  allowed |= bit;
+  return cudaSuccess;
+}
+
 // Memory for the kernels that are queued while this object lives. Taking it from the pool each
 // time costs under a microsecond, and leaves no state that two streams could fight over.
 template <class T>
@@ -90,7 +110,7 @@ class Scratch {
     if (data_ != nullptr) cudaFreeAsync(data_, target_.stream);
   }
   cudaError_t allocate(int64_t count) {
-    return cudaMallocFromPoolAsync(&data_, count * sizeof(T), target_.pool, target_.stream);
+    return cudaMallocFromPoolAsync(&data_, count * sizeof(T), target_.gpu->pool, target_.stream);
   }
   T *data() const { return static_cast<T *>(data_); }
 

@@ -167,7 +167,7 @@ Grid plan(const Target &target, int64_t rows, int64_t cols) {
                 steps = cmx_ceil_div(rows, block.y * W::kDepth);
   int64_t parts = steps;
   if (W::kSums > 0 || W::kMoving < W::kInputs)
-    parts = cmx_clamp(kBlocksEach * target.processors / blocks,
+    parts = cmx_clamp(kBlocksEach * target.gpu->processors / blocks,
                       cmx_ceil_div(steps * W::kDepth, kMostTerms), steps);
   if (W::kSums > 0 && steps <= kStepsWorthALaunch) parts = 1;
   return {blocks, block, int(cmx_clamp(parts, 1, kMostParts)), false,

@@ -107,10 +107,9 @@ cudaError_t pool(const Target &target, const cmx_pool_task &task) {
   const int64_t row_bytes = staged_step<T>(cols) * sizeof(T);
   const bool staged = cols > 0 && row_bytes <= kMostStagedBytes && parts <= kMostStagedParts;
   const int lanes = power_of_two_covering(cmx_ceil_div(cols, parts * (staged ? kRun : 4)), kWarp);
-  const int band =
-      staged
-          ? int(cmx_clamp(rows / (4 * target.processors), 1, cmx_ceil_div(kBandBytes, row_bytes)))
-          : 1;
+  const int band = staged ? int(cmx_clamp(rows / (4 * target.gpu->processors), 1,
+                                          cmx_ceil_div(kBandBytes, row_bytes)))
+                          : 1;
   const Pool<T> p = {Operand<T>(task.out),
                      Operand<T>(task.in),
                      CMX_INDEXES_OF(&task),

@@ -131,7 +131,7 @@ cudaError_t rank(const Target &target, const cmx_rank_task &task) {
   const int parts =
       k > kLargestKInParts
           ? 1
-          : int(cmx_max(1, cmx_min(cols / kShortestPart, 4 * target.processors / rows)));
+          : int(cmx_max(1, cmx_min(cols / kShortestPart, 4 * target.gpu->processors / rows)));
   Scratch<Candidate<T>> winners(target);
   if (parts > 1) CMX_CUDA_TRY(winners.allocate(rows * parts * k));
   const Elements<T> elements = {Operand<T>(task.in), cols, T(task.sign)};

@@ -134,7 +134,7 @@ cudaError_t reduce(const Target &target, const cmx_reduce_task &task) {
                   partials.data());
 
   // Writes go faster when blocks come and go.
-  const int wave = kWaveBlocksPerProcessor * target.processors,
+  const int wave = kWaveBlocksPerProcessor * target.gpu->processors,
             waves = cmx_reduction_clips(kFormula) ? 32 : 1;
   const int blocks = int(cmx_min(cmx_ceil_div(threads, kWaveThreads), waves * wave));
   CMX_CUDA_TRY(partials.allocate(blocks));

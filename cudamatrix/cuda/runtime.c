@@ -27,11 +27,12 @@ CuStatus cmx_cuda_load_driver(void) {
       dlsym(library, "cuThreadExchangeStreamCaptureMode"),
       dlsym(library, "cuStreamIsCapturing"),
       dlsym(library, "cuMemsetD32Async"),
+      dlsym(library, "cuTensorMapEncodeTiled"),
       dlsym(library, "cuCtxRecordEvent"),
   };
   if (!found.get_device || !found.retain_context || !found.release_context || !found.get_context ||
       !found.set_context || !found.measure_memory || !found.exchange_capture_mode ||
-      !found.is_capturing || !found.set_words) {
+      !found.is_capturing || !found.set_words || !found.describe_tensor) {
     return cmx_fail(kCuErrorNoGpu, "the NVIDIA driver is too old");
   }
   cmx_driver = found;

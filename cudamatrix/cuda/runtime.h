@@ -1,21 +1,8 @@
 // What the C half of the GPU back end shares: the open GPUs, their contexts, and CUDA's errors.
 #pragma once
 
-#include <cuda.h>
-
 #include "cudamatrix/cuda/kernels.h"
 #include "cudamatrix/device/gpu.h"
-
-typedef struct {
-  CUcontext context;  // the primary one, which the host program's own CUDA code shares
-  cudaMemPool_t pool;
-  cudaStream_t release_stream;  // frees memory that several streams have used
-  cudaStream_t capture_stream;  // under kCmxLockCapture
-  int64_t memory_bytes;
-  int processors;
-  int capability;    // such as 90
-  int architecture;  // of the kernels that run on it
-} cmx_cuda_gpu;
 
 // Written while a GPU is opened, and constant afterwards.
 cmx_cuda_gpu *cmx_cuda_gpu_of(CuDevice gpu);
@@ -32,6 +19,7 @@ typedef struct {
   CUresult (*exchange_capture_mode)(CUstreamCaptureMode *mode);
   CUresult (*is_capturing)(CUstream stream, CUstreamCaptureStatus *state);
   CUresult (*set_words)(CUdeviceptr to, unsigned word, size_t count, CUstream stream);
+  __typeof__(cuTensorMapEncodeTiled) *describe_tensor;
   CUresult (*record_context)(CUcontext context, CUevent event);  // NULL before CUDA 12.5
 } cmx_cuda_driver;
 

@@ -103,7 +103,8 @@ cudaError_t run_passes(const Target &target, SoftmaxJob job) {
   job.panels = cmx_ceil_div(columns, block.x);
   const int64_t teams = job.lines.batch * job.panels, lines = job.lines.batch * job.lines.width;
   const int64_t tiles = cmx_ceil_div(job.lines.length, block.y * S::kDepth);
-  const int64_t wave = kBlocksPerProcessor * kThreads / (block.x * block.y) * target.processors;
+  const int64_t wave =
+      kBlocksPerProcessor * kThreads / (block.x * block.y) * target.gpu->processors;
   const int parts = int(cmx_clamp(wave / teams, 1, tiles));
 
   Scratch<Summary> scratch(target);

@@ -21,6 +21,7 @@ const cmx_gpu_backend *cmx_gpu = &kNoBackend;
 #endif
 
 bool cmx_always_repack;
+cmx_tiling cmx_forced_tiling;
 
 static _Atomic uint64_t open_gpus;
 static atomic_bool driver_started, forked;

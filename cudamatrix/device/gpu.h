@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/task.h"
+#include "cudamatrix/device/tiling.h"
 #include "cumatrix/device.h"
 #include "cumatrix/memory.h"
 

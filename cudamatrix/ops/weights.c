@@ -16,7 +16,7 @@ static cmx_view view_of(const CuWeights *w) {
   v.col_step = 1;
   v.flags = (v.flags & ~(uint32_t)kCmxVector) | kCmxLaidOut;
   v.dtype = is_format(w->format) ? kTypes[w->format] : -1;
-  v.row_step = cmx_weights_row_step(w->cols, v.dtype);
+  v.row_step = cmx_weights_row_step(&v);
   return v;
 }
 
@@ -55,7 +55,8 @@ static CuStatus create(CuWeights *w, const cmx_view *m, CuWeightFormat f) {
   if (!is_format(f)) return cmx_fail(kCuErrorArgument, "%d is not a CuWeightFormat", f);
   CMX_TRY(cmx_check_operand(m));
   CMX_TRY(cmx_unless_recording("making weights"));
-  CuWeights made = {m->rows, m->cols, .format = f, .device = m->device};
+  CuWeights made = {m->rows, m->cols, .format = f, .device = m->device,
+                    .private_storage.device = m->device};
   const cmx_view layout = view_of(&made);
   made.bytes = cmx_view_is_empty(m) ? 0 : cmx_weights_bytes(&layout);
   cmx_view storage =

@@ -38,7 +38,8 @@ enum {
 };
 
 /* Sets the calling thread's mode for float products, which starts as kCuMathFull unless
- * CuDevice_RegisterDeviceOptions has another. kCuMathDefault goes back to that. */
+ * CuDevice_RegisterDeviceOptions has another, or else CUMATRIX_MATH_MODE in the environment is
+ * tf32, half or split. kCuMathDefault goes back to that. */
 CuStatus CuDevice_SetMathMode(CuMathMode mode);
 
 /* The calling thread's mode. */

@@ -126,6 +126,15 @@ static int64_t cost_of(const product *p) {
   return (int64_t)fmin(words * (1 + (double)p->out->rows / 8), 0x1p60);
 }
 
+static void multiply_members(const product *first, int64_t workers, int64_t cost) {
+  for (int64_t i = 0; i < first->task->batch->count; i++) {
+    const cmx_gemm_task member = cmx_batch_member(first->task, i);
+    product p = *first;
+    p.task = &member, p.out = &member.out, p.sum.factors = &member.a;
+    cmx_parallel_for(workers, cost, work, &p);
+  }
+}
+
 static CuStatus multiply(product *p) {
   const int64_t cost = cost_of(p), threads = cmx_parallel_threads(cost);
   cut_into_blocks(p, threads);
@@ -139,7 +148,11 @@ static CuStatus multiply(product *p) {
   void *allocation = cmx_host_allocate(bytes, false, &memory);
   if (allocation == NULL) return cmx_no_workspace();
   p->memory = (real *)memory;
-  cmx_parallel_for(workers, cost, work, p);
+  if (p->task != NULL && p->task->batch != NULL) {
+    multiply_members(p, workers, cost);
+  } else {
+    cmx_parallel_for(workers, cost, work, p);
+  }
   cmx_host_release(allocation, bytes);
   return kCuOk;
 }

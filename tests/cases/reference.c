@@ -56,7 +56,9 @@ static long double error_of_format(const line *l, long double size) {
     x_sum += fabs(l->a[i]);
     w_sum += fabs(l->b[i]);
   }
-  if (l->p->variant == kCuWeightsHalf) return 0x1p-11 * size + 0x1p-19 * w_peak * x_sum;
+  const long double rounding_x = CuDevice_Enabled() ? 0x1p-11 * size + 0x1p-36 * x_peak * w_sum : 0;
+  if (l->p->variant == kCuWeightsHalf)
+    return 0x1p-11 * size + 0x1p-19 * w_peak * x_sum + rounding_x;
   return (w_peak * x_sum + x_peak * w_sum) / 126;
 }
 

@@ -117,8 +117,8 @@ cublasStatus_t cmx_cublas_run_planned(cmx_cublas_handle *kept, const cmx_cuda_ta
   if (p == NULL || !p->found) return CUBLAS_STATUS_NOT_SUPPORTED;
   const size_t bytes = p->choice.workspaceSize;
   void *workspace = NULL;
-  if (bytes > 0 &&
-      cudaMallocFromPoolAsync(&workspace, bytes, target->pool, target->stream) != cudaSuccess) {
+  if (bytes > 0 && cudaMallocFromPoolAsync(&workspace, bytes, target->gpu->pool, target->stream) !=
+                       cudaSuccess) {
     cudaGetLastError();
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }

@@ -97,14 +97,15 @@ Grid plan(const Target &target, int64_t n, int64_t depth, bool both_along_k) {
   const int64_t columns = cmx_ceil_div(n, kPackSize<T>),
                 squares = cmx_ceil_div(depth, kPackSize<T>);
   int across = both_along_k ? 1 : power_of_two_covering(columns, kWidest);
-  while (across > kNarrowest && 4 * columns < 3 * across * target.processors &&
+  while (across > kNarrowest && 4 * columns < 3 * across * target.gpu->processors &&
          squares * kNarrowest <= kSquaresBeforeSplit * kMostThreads) {
     across /= 2;
   }
   const dim3 block = team_block(across, cmx_min(squares, kMostThreads / across));
   const int64_t blocks = cmx_ceil_div(columns, block.x * block.z);
-  const bool split = 2 * blocks <= target.processors && squares > kSquaresBeforeSplit * block.y;
-  const int64_t parts = split ? cmx_min(2 * target.processors / blocks, squares / block.y) : 1;
+  const bool split =
+      2 * blocks <= target.gpu->processors && squares > kSquaresBeforeSplit * block.y;
+  const int64_t parts = split ? cmx_min(2 * target.gpu->processors / blocks, squares / block.y) : 1;
   return {blocks, block, int(cmx_max(parts, 1)), false, Team<Totals<T>>::shared_bytes(block)};
 }
 

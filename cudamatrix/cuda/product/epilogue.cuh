@@ -1,97 +1,241 @@
-// What follows the products in a fused task, for a thread that holds a few packs of their sum.
+// What follows a layer's products, for a thread that holds a few packs of their sum.
+//
+// An epilogue loads first what depends only on the column, and then what it wants for the packs, so
+// that a kernel can have those loads under way before the sums are ready.
 #pragma once
 
+#include "cudamatrix/cuda/product/slab.cuh"
 #include "cudamatrix/cuda/steps.cuh"
 
 namespace cmx {
 
-// Packs in one column, kGap rows apart. Most are whole, and those take a shorter way.
-template <int P, int kGap>
+// Packs in P neighbouring rows of the result, each with `count` elements inside it.
+template <int P>
 struct Strip {
-  int row, col, rows_left, cols_left;
+  int row, col, count;
 
-  __device__ bool is_whole() const { return rows_left > (P - 1) * kGap && cols_left >= 4; }
-  __device__ Spot spot(int p) const {
-    return {row + p * kGap, col, p * kGap < rows_left ? cols_left : 0};
-  }
+  __device__ Spot spot(int p) const { return {row + p, col, count}; }
 
-  template <class From>
-  __device__ void load(const From &from, Pack<float> (&values)[P]) const {
-    if (from.aligned && is_whole()) {
-      const float *first = from.data + row * from.row_step + col;
+  // Its rows are contiguous.
+  __device__ void load(const Operand<float> &from, Pack<float> (&values)[P]) const {
+    const float *at = from.data + row * from.row_step + col;
+    if (from.aligned && count >= 4) {
 #pragma unroll
-      for (int p = 0; p < P; p++)
-        values[p] = *reinterpret_cast<const Pack<float> *>(first + p * kGap * from.row_step);
+      for (int p = 0; p < P; p++, at += from.row_step)
+        values[p] = *reinterpret_cast<const Pack<float> *>(at);
     } else {
 #pragma unroll
-      for (int p = 0; p < P; p++) values[p] = from.load(spot(p));
+      for (int p = 0; p < P; p++, at += from.row_step)
+        values[p] = load_pack<4>(at, 1, false, count, 0.F);
     }
   }
 
-  __device__ void store(const Operand<float> &to, const Pack<float> (&values)[P]) const {
-    if (to.aligned && is_whole()) {
-      float *first = to.data + row * to.row_step + col;
+  // This may also be absent, or have any step along its rows.
+  __device__ void load(const Input<float, 4> &from, Pack<float> (&values)[P]) const {
 #pragma unroll
-      for (int p = 0; p < P; p++)
-        *reinterpret_cast<Pack<float> *>(first + p * kGap * to.row_step) = values[p];
+    for (int p = 0; p < P; p++) values[p] = from.load(spot(p));
+  }
+
+  __device__ void store(const Operand<float> &to, const Pack<float> (&values)[P]) const {
+    float *at = to.data + row * to.row_step + col;
+    if (to.aligned && count >= 4) {
+#pragma unroll
+      for (int p = 0; p < P; p++, at += to.row_step)
+        __stwb(reinterpret_cast<float4 *>(at), bit_cast<float4>(values[p]));
     } else {
 #pragma unroll
-      for (int p = 0; p < P; p++) to.store(spot(p), values[p]);
+      for (int p = 0; p < P; p++, at += to.row_step) store_pack(at, 1, false, count, values[p]);
     }
   }
 };
 
-// The epilogue of a TDNN's layers, or any part of it in this order: a bias, a ReLU, a batch norm's
-// scale and offset, and a bypass. Without the interpreter, its loads need not wait for each other.
-struct BiasReluEpilogue {
-  bool fits = false;
-  Input<float, 4> bias = {}, scale = {}, offset = {}, bypass = {};  // absent ones read as 1
-  float bias_weight = 0, floor = -INFINITY, offset_weight = 0, bypass_weight = 0;
-  Operand<float> out = {};
+// ---- Infinities ----
 
-  BiasReluEpilogue(const Steps<float> &steps, bool sum_is_stored) {
+__device__ inline float sum_in_double(const cmx_layer &layer, int row, int col) {
+  double sum = 0;
+#pragma unroll 1
+  for (int p = 0; p < layer.products; p++) {
+    const cmx_factors &f = layer.of[p];
+#pragma unroll 1
+    for (int k = 0; k < f.terms && !isnan(sum); k++) {
+      sum += cmx_load_real(cmx_view_at(&f.x, row, k), f.x.dtype) *
+             weight_at(f.w, layer.method, col, k);
+    }
+  }
+  return float(sum);
+}
+
+// It may also say no if they are huge, for which it takes half the instructions.
+template <int P>
+__device__ bool surely_finite(const Pack<float> (&sums)[P]) {
+  float2 products = {};
+#pragma unroll
+  for (const Pack<float> &s : sums)
+    products = {fmaf(s.at[0], s.at[1], products.x), fmaf(s.at[2], s.at[3], products.y)};
+  return isfinite(products.x + products.y);
+}
+
+// An infinity has no low half, and a scaled sum can overflow where the true one does not. Both
+// leave a sum that is not finite, which is then done again.
+__device__ inline void mend(const cmx_layer &layer, Strip<1> place, Pack<float> (&sums)[1]) {
+  if (surely_finite(sums) || layer.method == kCmxInFloat) return;
+  float *sum = sums[0].at;
+#pragma unroll 1
+  for (int i = 0; i < 4; i++) {  // it turns the pack round, as registers cannot be indexed
+    const bool wrong = !isfinite(sum[0]) && i < place.count;
+    sums[0] = {sum[1], sum[2], sum[3],
+               wrong ? sum_in_double(layer, place.row, place.col + i) : sum[0]};
+  }
+}
+
+// ---- Any steps, and any type of result ----
+
+struct GeneralEpilogue {
+  static constexpr int kStripRows = 2;
+  Steps<float> steps;
+  Operand<float> sum;
+  Operand<uint16_t, 4> narrow_sum;  // the same, if its type has 16 bits
+  CuDtype type;
+  float alpha, beta;
+  bool stores_sum;
+
+  explicit GeneralEpilogue(const cmx_fused_task &task)
+      : steps(task, true),
+        sum(*cmx_fused_sum(&task)),
+        narrow_sum(*cmx_fused_sum(&task)),
+        type(cmx_fused_sum(&task)->dtype),
+        alpha(float(task.alpha)),
+        beta(float(task.beta)),
+        stores_sum(task.stores_sum) {}
+
+  struct Columns {};
+
+  __device__ Columns load_columns(int, int) const { return {}; }
+  __device__ void prefetch(int, int) const {}
+
+  template <int P>
+  __device__ void load(const Strip<P> &strip, Pack<float> (&old)[P]) const {
+    if (beta != 0 && type == kCuFloat) return strip.load(sum, old);
+#pragma unroll
+    for (int p = 0; p < P; p++)
+      old[p] = beta != 0 ? in_float(narrow_sum.load(strip.spot(p)), type) : Pack<float>{};
+  }
+
+  template <int P>
+  __device__ void run(const Strip<P> &strip, Columns, const Pack<float> (&old)[P],
+                      Pack<float> (&values)[P]) const {
+#pragma unroll
+    for (int n = 0; n < 4 * P; n++) {
+      float &x = values[n / 4].at[n % 4];
+      x = alpha * x + beta * old[n / 4].at[n % 4];
+    }
+    if (type == kCuFloat) {
+      if (stores_sum) strip.store(sum, values);
+      return steps.run(strip, values);
+    }
+#pragma unroll
+    for (int p = 0; p < P; p++) narrow_sum.store(strip.spot(p), narrowed(values[p], type));
+  }
+};
+
+// ---- The epilogue of a TDNN's layers, or any part of it in this order: a bias, a ReLU, a batch
+// ---- norm's scale and offset, and a bypass. Its loads need not wait for each other.
+
+struct BiasReluEpilogue {
+  static constexpr int kStripRows = 4;
+  Operand<float> bias = {}, scale = {}, offset = {}, bypass = {};  // absent vectors read as 1
+  float alpha, bias_weight = 0, floor = -INFINITY, offset_weight = 0, bypass_weight = 0;
+  bool goes_past_bias = false;  // to any of the next three
+  Operand<float> out;
+
+  // Says whether the task is of this form. If it has no steps, the old result is the bypass.
+  bool take(const cmx_fused_task &task) {
+    const cmx_view &sum = *cmx_fused_sum(&task);
+    alpha = float(task.alpha);
+    out = Operand<float>(sum);
+    if (task.beta != 0) bypass = out, bypass_weight = float(task.beta);
+    if (task.steps == 0) return sum.dtype == kCuFloat;
+    return task.beta == 0 && !task.stores_sum && take(Steps<float>(task, true));
+  }
+
+  bool take(const Steps<float> &steps) {
     const Step<float> *next = steps.at, *end = steps.at + steps.count;
-    const auto take = [&](cmx_map formula, bool of_row) {
+    const auto step = [&](cmx_map formula, bool of_row) {
       const bool is_floor = formula == kCmxMapFloor;
       const bool found =
           next < end && next->formula == formula && next->loaded == (is_floor ? 0 : 2) &&
           (next + 1 == end) == (next->out.data != nullptr) &&
-          (formula != kCmxMapCombine || next->alpha == 1) && (!of_row || next->in[1].row_step == 0);
+          (formula != kCmxMapCombine || next->alpha == 1) &&
+          (of_row ? next->in[1].row_step == 0 : is_floor || next->in[1].col_step == 1);
       return found ? next++ : nullptr;
     };
-    if (const auto *s = take(kCmxMapCombine, true)) bias = s->in[1], bias_weight = s->beta;
-    if (const auto *s = take(kCmxMapFloor, false)) floor = s->alpha;
-    if (const auto *s = take(kCmxMapMultiply, true)) scale = s->in[1];
-    if (const auto *s = take(kCmxMapCombine, true)) offset = s->in[1], offset_weight = s->beta;
-    if (const auto *s = take(kCmxMapCombine, false)) bypass = s->in[1], bypass_weight = s->beta;
-    fits = next == end && steps.count > 0 && !sum_is_stored;
-    if (fits) out = end[-1].out;
+    if (const auto *s = step(kCmxMapCombine, true)) bias = s->in[1], bias_weight = s->beta;
+    const Step<float> *after_bias = next;
+    if (const auto *s = step(kCmxMapFloor, false)) floor = s->alpha;
+    if (const auto *s = step(kCmxMapMultiply, true)) scale = s->in[1];
+    if (const auto *s = step(kCmxMapCombine, true)) offset = s->in[1], offset_weight = s->beta;
+    goes_past_bias = next != after_bias;
+    if (const auto *s = step(kCmxMapCombine, false)) bypass = s->in[1], bypass_weight = s->beta;
+    out = end[-1].out;
+    return next == end;
   }
 
-  struct Rows {
+  struct Columns {
     Pack<float> bias, scale, offset;
   };
 
-  __device__ Rows load_rows(int col, int cols_left) const {
-    const Spot s = {0, col, cols_left};
-    return {bias.load(s), scale.load(s), offset.load(s)};
+  __device__ Columns load_columns(int col, int count) const {
+    const auto load = [&](const Operand<float> &from, float weight) {
+      Pack<float> pack;
+#pragma unroll
+      for (int i = 0; i < 4; i++)
+        pack.at[i] = weight * (from.data != nullptr && i < count ? *from.at(0, col + i) : 1);
+      return pack;
+    };
+    return {load(bias, bias_weight), load(scale, 1), load(offset, offset_weight)};
   }
 
-  template <int P, class Places>
-  __device__ void run(const Places &places, const Rows &rows, Pack<float> (&values)[P]) const {
-    Pack<float> others[P];
-    for (Pack<float> &other : others) other = pack_of<float, 4>(1);
-    if (bypass.data != nullptr) places.load(bypass, others);
+  // Brings the line that has this element to the L2 cache.
+  __device__ void prefetch(int row, int col) const {
+    if (bypass.data != nullptr) asm volatile("prefetch.global.L2 [%0];" ::"l"(bypass.at(row, col)));
+  }
+
+  template <int P>
+  __device__ void load(const Strip<P> &strip, Pack<float> (&others)[P]) const {
+    if (bypass.data != nullptr) strip.load(bypass, others);
+  }
+
+  template <int P>
+  __device__ void run(const Strip<P> &strip, const Columns &columns, const Pack<float> (&others)[P],
+                      Pack<float> (&values)[P]) const {
+    const auto update = [&](auto formula) {
 #pragma unroll
-    for (int n = 0; n < 4 * P; n++) {
-      const int i = n % 4;
-      float &x = values[n / 4].at[i];
-      x = larger(x + bias_weight * rows.bias.at[i], floor) * rows.scale.at[i] +
-          offset_weight * rows.offset.at[i];
-      x += bypass_weight * others[n / 4].at[i];
+      for (int n = 0; n < 4 * P; n++)
+        values[n / 4].at[n % 4] = formula(values[n / 4].at[n % 4], n / 4, n % 4);
+    };
+    update([&](float x, int, int i) { return fmaf(alpha, x, columns.bias.at[i]); });
+    if (goes_past_bias) {
+      update([&](float x, int, int i) {
+        return fmaf(floored(x), columns.scale.at[i], columns.offset.at[i]);
+      });
     }
-    places.store(out, values);
+    if (bypass.data != nullptr)
+      update([&](float x, int p, int i) { return fmaf(bypass_weight, others[p].at[i], x); });
+    strip.store(out, values);
+  }
+
+  // NaN stays.
+  __device__ float floored(float x) const {
+    CMX_AMPERE_ASM("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(floor));
+    return x;
   }
 };
+
+// Calls `body` with the quickest epilogue that can do the task.
+template <class Body>
+cudaError_t with_epilogue(const cmx_fused_task &task, Body body) {
+  BiasReluEpilogue usual;
+  return usual.take(task) ? body(usual) : body(GeneralEpilogue(task));
+}
 
 }  // namespace cmx

@@ -1,5 +1,4 @@
 // Chooses how a fused task runs.
-#include "base/fusion.h"
 #include "cudamatrix/cuda/product/gemm.h"
 
 // A time-delay layer multiplies shifted views of one input by narrow weights, and cuBLAS is slow
@@ -26,52 +25,45 @@ static int64_t span_of_shifts(const cmx_fused_task *task) {
 
 // One product of the whole input with all the weights side by side, and then a shifted sum.
 static CuStatus multiply_stacked(cmx_queue queue, const cmx_cuda_target *target,
-                                 const cmx_fused_task *task, int64_t span, char *scratch) {
+                                 const cmx_fused_task *task, int64_t span) {
   const cmx_view out = *cmx_fused_sum(task);
+  cmx_route route = {.queue = queue, .target = target};
   cmx_gemm_task all = cmx_fused_product(task, 0);
   const int64_t size = cmx_dtype_size(out.dtype), width = task->products * out.cols;
   all.a.rows += span;
-  all.b = cmx_view_transposed(cmx_view_tight(scratch, width, all.a.cols, out.dtype, out.device));
-  all.out =
-      cmx_view_tight(scratch + width * all.a.cols * size, all.a.rows, width, out.dtype, out.device);
+  all.b = cmx_route_scratch(&route, all.a.cols, width, out.dtype, true);
+  all.out = cmx_route_scratch(&route, all.a.rows, width, out.dtype, false);
   cmx_view parts[kCmxMostProducts];
   for (int i = 0; i < task->products; i++) {
     const cmx_view *factors = cmx_fused_factors(task, i);
     const int64_t shift = (factors[0].data - all.a.data) / (all.a.row_step * size);
     parts[i] = cmx_view_block(&all.out, (cmx_block){shift, out.rows, i * out.cols, out.cols});
-    const cmx_copy_task copy = {
-        .to = cmx_view_block(&all.b, (cmx_block){0, all.b.rows, i * out.cols, out.cols}),
-        .from = factors[1]};
-    CMX_TRY(cmx_cuda_launched(queue, cmx_cuda_copy(target, &copy)));
+    cmx_route_copy(&route,
+                   cmx_view_block(&all.b, (cmx_block){0, all.b.rows, i * out.cols, out.cols}),
+                   factors[1]);
   }
-  CMX_TRY(cmx_cuda_gemm(queue, target, &all));
-  for (int i = 1; i < task->products; i++) {
+  if (cmx_route_runs(&route)) route.status = cmx_cuda_gemm(queue, target, &all);
+  for (int i = 1; i < task->products && cmx_route_runs(&route); i++) {
     const cmx_map_task sum = CMX_MAP_TASK(Combine, 1, 1, out, i == 1 ? parts[0] : out, parts[i]);
-    CMX_TRY(cmx_cuda_launched(queue, cmx_cuda_map(target, &sum)));
+    cmx_route_launched(&route, cmx_cuda_map(target, &sum));
   }
-  return kCuOk;
+  return cmx_route_end(&route);
 }
 
-static bool has_plain_factors(const cmx_fused_task *task) {
+static bool has_plain_factors(const cmx_cuda_target *target, const cmx_fused_task *task) {
   for (int i = 0; i < task->products; i++) {
     const cmx_view *factors = cmx_fused_factors(task, i);
-    if (cmx_needs_widening(&factors[0], &factors[1])) return false;
+    if (cmx_needs_widening(target, &factors[0], &factors[1])) return false;
   }
   return true;
 }
 
 static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
                              const cmx_fused_task *task) {
-  const cmx_view *out = cmx_fused_sum(task);
-  const int64_t span = has_plain_factors(task) ? span_of_shifts(task) : 0;
-  const int64_t elements =
-      task->products * out->cols * (cmx_fused_factors(task, 0)->cols + out->rows + span);
-  void *scratch = NULL;
-  if (span > 0 &&
-      cmx_cuda_allocate(queue, elements * cmx_dtype_size(out->dtype), &scratch) == kCuOk) {
-    const CuStatus status = multiply_stacked(queue, target, task, span, scratch);
-    cudaFreeAsync(scratch, queue.stream);
-    return status;
+  const int64_t span = has_plain_factors(target, task) ? span_of_shifts(task) : 0;
+  if (span > 0) {
+    const CuStatus status = multiply_stacked(queue, target, task, span);
+    if (status != kCuErrorOutOfMemory) return status;
   }
   for (int i = 0; i < task->products; i++) {
     const cmx_gemm_task product = cmx_fused_product(task, i);
@@ -83,11 +75,8 @@ static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
 CuStatus cmx_cuda_fused(cmx_queue queue, const cmx_cuda_target *target,
                         const cmx_fused_task *task) {
   if (task->products > 0) {
-    const bool has_kernel =
-        target->hopper && cmx_cuda_gpu_of(queue.gpu)->capability == 90 && has_plain_factors(task);
-    const cudaError_t error =
-        has_kernel ? cmx_cuda_fused_product(target, task) : cudaErrorNotSupported;
-    if (error != cudaErrorNotSupported) return cmx_cuda_launched(queue, error);
+    CuStatus status = kCuOk;
+    if (cmx_cuda_try_layer(queue, target, task, &status)) return status;
     CMX_TRY(multiply_all(queue, target, task));
   }
   return task->steps > 0 ? cmx_cuda_launched(queue, cmx_cuda_steps(target, task)) : kCuOk;

@@ -113,67 +113,23 @@ void cmx_route_integer(cmx_route *route, const cmx_gemm_task *task) {
   }
 }
 
-// ---- Split mode (Ootomo and Yokota, arXiv:2203.03341). Each row of a and column of b is scaled
-// ---- into half's range and written as high + low. The product is high * high, corrected by
-// ---- high * low + low * high, which is one product if a is [high low] and b is [low; high].
-
-typedef struct {
-  cmx_view both, high, peaks;  // each line is a row
-} split_lines;
-
-static split_lines split(cmx_route *route, cmx_view lines, int64_t rows, int64_t k,
-                         bool high_first) {
-  const bool transposed = is_transposed(&lines);
-  const cmx_view both = cmx_route_scratch(route, rows, 2 * k, kCuHalf, transposed);
-  const cmx_view high = cmx_view_block(&both, (cmx_block){0, rows, high_first ? 0 : k, k});
-  const cmx_view low = cmx_view_block(&both, (cmx_block){0, rows, high_first ? k : 0, k});
-  const cmx_split_factor to = {transposed_if(transposed, high), transposed_if(transposed, low),
-                               cmx_route_scratch(route, 1, rows, kCuInt32, false)};
-  const cmx_view stored = transposed_if(transposed, lines);
-  route->seconds +=
-      cmx_pass_seconds(0) + cmx_pass_seconds(cmx_bytes_of(&lines));  // finding the peaks
-  if (cmx_route_takes_pass(route, 2 * cmx_bytes_of(&lines)))
-    cmx_route_launched(route, cmx_cuda_split(route->target, &to, &stored, !transposed));
-  return (split_lines){both, high, to.peaks};
-}
-
-void cmx_route_split(cmx_route *route, const cmx_gemm_task *task) {
-  // Tensor cores truncate as they add, so long sums drift. Between pieces the addition rounds.
-  enum { kPieceTerms = 512 };
-  const int64_t m = cmx_round_up(task->out.rows, 8), n = cmx_round_up(task->out.cols, 8),
-                k = cmx_round_up(task->a.cols, 8);
-  const split_lines a = split(route, task->a, m, k, true),
-                    b = split(route, cmx_view_transposed(task->b), n, k, false);
-  const cmx_view b_high = cmx_view_transposed(b.high), b_both = cmx_view_transposed(b.both);
-  const cmx_view main = cmx_route_scratch(route, m, n, kCuFloat, false);
-  const cmx_split_sums sums = {main, cmx_route_scratch(route, m, n, kCuFloat, false), a.peaks,
-                               b.peaks};
-  multiply_piece(route, sums.corrections, &a.both, &b_both, 0, 2 * k, 0);
-  for (int64_t first = 0; first < k; first += kPieceTerms)
-    multiply_piece(route, main, &a.high, &b_high, first, kPieceTerms, first > 0);
-  if (cmx_route_takes_pass(route, 3 * cmx_bytes_of(&main)))
-    cmx_route_launched(route, cmx_cuda_join(route->target, task, &sums));
-}
-
 // ---- Weights ----
 
 static cmx_view in_float(cmx_route *route, const cmx_view *v, bool with_values) {
   if (v->dtype == kCuFloat) return *v;
   const cmx_view wide = cmx_route_scratch(route, v->rows, v->cols, kCuFloat, false);
-  if (!cmx_view_is_laid_out(v)) {
-    if (with_values) cmx_route_copy(route, wide, *v);
-  } else if (cmx_route_takes_pass(route, cmx_bytes_of(&wide) + cmx_bytes_of(v))) {
-    cmx_route_launched(
-        route, cmx_cuda_weights(route->target, &(cmx_weights_task){.to = wide, .from = *v}));
-  }
+  if (with_values) cmx_route_copy(route, wide, *v);
   return wide;
 }
 
 void cmx_route_widened(cmx_route *route, const cmx_gemm_task *task) {
-  const cmx_view weights = cmx_view_transposed(task->b);
+  const cmx_weights_task reading = {
+      .to = cmx_route_scratch(route, task->b.cols, task->b.rows, kCuFloat, false),
+      .from = cmx_view_transposed(task->b)};
+  if (cmx_route_runs(route)) cmx_route_launched(route, cmx_cuda_weights(route->target, &reading));
   cmx_gemm_task wide = *task;
   wide.a = in_float(route, &task->a, true);
-  wide.b = cmx_view_transposed(in_float(route, &weights, true));
+  wide.b = cmx_view_transposed(reading.to);
   wide.out = in_float(route, &task->out, task->beta != 0);
   multiply(route, &wide);
   if (task->out.dtype != kCuFloat) cmx_route_copy(route, task->out, wide.out);

@@ -11,12 +11,8 @@ typedef void (*route_steps)(cmx_route *route, const cmx_gemm_task *task);
 // NULL if nothing could beat cuBLAS.
 static route_steps route_for(CuDevice gpu, const cmx_gemm_task *t) {
   const int capability = cmx_cuda_gpu_of(gpu)->capability;
-  // Only the data-centre GPUs are enough faster in half than in float to afford three products.
-  const bool can_split =
-      capability == 70 || capability == 80 || capability == 90 || capability / 10 == 10;
   if (cmx_has_integer_factors(t)) return cmx_route_integer;
   if (t->a.dtype == kCuHalf || t->a.dtype == kCuBFloat16) return cmx_route_aligned;
-  if (t->mode == kCuMathSplit) return can_split ? cmx_route_split : NULL;
   if (t->mode == kCuMathHalf) return capability >= 70 ? cmx_route_aligned : NULL;
   return t->mode == kCuMathTf32 && capability >= 80 ? cmx_route_aligned : NULL;
 }
@@ -50,15 +46,30 @@ static CuStatus follow(route_steps way, cmx_queue queue, const cmx_cuda_target *
   return cmx_route_end(&route);
 }
 
+static bool try_layer(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *t,
+                      CuStatus *status) {
+  const cmx_view operands[] = {t->out, t->a, t->b};
+  const cmx_fused_task alone = {{operands, CMX_COUNT(operands)},
+                                .products = 1,
+                                .mode = t->mode,
+                                .alpha = t->alpha,
+                                .beta = t->beta,
+                                .stores_sum = true};
+  return cmx_cuda_try_layer(queue, target, &alone, status);
+}
+
 // Each way stands in for the other: when cuBLAS refuses the case, or there is no room for scratch.
 static CuStatus multiply(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *t) {
+  CuStatus status = kCuOk;
+  if (cmx_blas_routine_for(t) == kCmxBlasGemm && try_layer(queue, target, t, &status))
+    return status;
   const route_steps way = route_for(queue.gpu, t);
   if (!may_go_direct(t)) return follow(way, queue, target, t);
   if (pays(way, t)) {
-    const CuStatus status = follow(way, queue, target, t);
+    status = follow(way, queue, target, t);
     return status == kCuErrorOutOfMemory ? cmx_cublas_gemm(queue, target, t) : status;
   }
-  const CuStatus status = cmx_cublas_gemm(queue, target, t);
+  status = cmx_cublas_gemm(queue, target, t);
   return status == kCuErrorType && way != NULL ? follow(way, queue, target, t) : status;
 }
 
@@ -73,10 +84,15 @@ static bool may_go_together(const cmx_gemm_task *t) {
   return addresses % 16 == 0 && may_go_direct(t);
 }
 
+static bool is_quicker_apart(const cmx_cuda_target *target, const cmx_gemm_task *t) {
+  if (t->mode != kCuMathSplit) return pays(route_for(t->a.device, t), t);
+  return cmx_splits_floats(target) && cmx_cublas_seconds(t) > 5 * kCmxProductSeconds;
+}
+
 static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
                              const cmx_gemm_task *task) {
   if (task->batch == NULL) return multiply(queue, target, task);
-  if (task->batch->count > 1 && may_go_together(task) && !pays(route_for(queue.gpu, task), task)) {
+  if (task->batch->count > 1 && may_go_together(task) && !is_quicker_apart(target, task)) {
     const CuStatus status = cmx_cublas_gemm(queue, target, task);
     if (status != kCuErrorType) return status;
   }
@@ -90,7 +106,11 @@ static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
 // A matrix times a vector, and a sum with an outer product, are bound by the memory. Our own
 // kernels come nearer to its speed than cuBLAS's.
 CuStatus cmx_cuda_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *task) {
-  if (cmx_needs_widening(&task->a, &task->b)) return follow(cmx_route_widened, queue, target, task);
+  if (cmx_needs_widening(target, &task->a, &task->b)) {
+    CuStatus status = kCuOk;
+    return try_layer(queue, target, task, &status) ? status
+                                                   : follow(cmx_route_widened, queue, target, task);
+  }
   const cmx_blas_routine routine = cmx_blas_routine_for(task);
   if (routine == kCmxBlasGemv && task->a.col_step == 1 && task->b.row_step == 1) {
     cmx_diag_product_task dots = {.out = cmx_view_transposed(task->out),

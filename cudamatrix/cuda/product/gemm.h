@@ -1,20 +1,26 @@
 // Matrix products on a GPU, whose context must be current.
 #pragma once
 
-#include "base/weights.h"
+#include "cudamatrix/cuda/product/layer.h"
 #include "cudamatrix/cuda/route.h"
 
-// cuBLAS does the multiplying, but it is fast only in some layouts. These are the routes to those.
+// Does the task in one of our own kernels. It gives false, having done nothing, where none can or
+// cuBLAS is the better way.
+bool cmx_cuda_try_layer(cmx_queue queue, const cmx_cuda_target *target, const cmx_fused_task *task,
+                        CuStatus *status);
+
+// cuBLAS is fast only in some layouts. These are the routes to those.
 void cmx_route_aligned(cmx_route *route, const cmx_gemm_task *task);
 void cmx_route_integer(cmx_route *route, const cmx_gemm_task *task);
-void cmx_route_split(cmx_route *route, const cmx_gemm_task *task);
 
-// Float weights are a plain matrix, for a float x. Any others need this route, which works in
-// float.
+// Float weights that are not split are a plain matrix to cuBLAS, for a float x. It can take others
+// only by this route, which works in float.
 void cmx_route_widened(cmx_route *route, const cmx_gemm_task *task);
 
-static inline bool cmx_needs_widening(const cmx_view *a, const cmx_view *b) {
-  return cmx_view_is_laid_out(b) && (a->dtype != kCuFloat || b->dtype != kCuFloat);
+static inline bool cmx_needs_widening(const cmx_cuda_target *target, const cmx_view *a,
+                                      const cmx_view *b) {
+  return cmx_view_is_laid_out(b) &&
+         (a->dtype != kCuFloat || cmx_method_of_weights(target, b->dtype) != kCmxInFloat);
 }
 
 // More terms than this could overflow the int32 sums of an int8 product, if it is complex.

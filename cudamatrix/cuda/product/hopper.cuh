@@ -1,0 +1,173 @@
+// Hopper's instructions for a pipeline: barriers that count bytes, the copy engine, and wgmma.
+#pragma once
+
+#include <cuda.h>
+
+#include "cudamatrix/cuda/product/slab.cuh"
+
+namespace cmx {
+
+constexpr int kGroupWarps = 4, kGroupThreads = 128;  // the warps that issue a wgmma together
+
+__device__ inline float4 read_in_peer(unsigned peer, const float4 *own) {
+  float4 v;
+  asm volatile("ld.shared::cluster.v4.f32 {%0,%1,%2,%3}, [%4];"
+               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+               : "r"(in_peer(peer, shared_address(own)))
+               : "memory");
+  return v;
+}
+
+// Its phases end one after another, each when all that it expects has arrived.
+struct Barrier {
+  uint64_t state;
+
+  __device__ void init(int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals));
+  }
+
+  __device__ void arrive() {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+
+  __device__ void arrive_and_expect(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(this)),
+                 "r"(bytes)
+                 : "memory");
+  }
+
+  // It makes no writes visible to the peer, and so needs no fence.
+  __device__ void arrive_in_peer(unsigned peer) {
+    asm volatile(
+        "mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_peer(peer, shared_address(this)))
+        : "memory");
+  }
+
+  // Phase -1 has ended from the start.
+  __device__ void await(unsigned phase) {
+    asm volatile(
+        "{ .reg .pred ended;\n"
+        "again: mbarrier.try_wait.parity.shared.b64 ended, [%0], %1;\n"
+        "@!ended bra again; }" ::"r"(shared_address(this)),
+        "r"(phase % 2)
+        : "memory");
+  }
+};
+
+// Writes to shared memory that precede the first can be read by peers after the second. Older
+// toolkits have only a fence over all of the memory.
+#if CUDART_VERSION >= 12080
+#define CMX_CLUSTER_FENCE(kind) asm volatile("fence." kind ".cluster;" ::: "memory")
+#else
+#define CMX_CLUSTER_FENCE(kind) asm volatile("fence.acq_rel.cluster;" ::: "memory")
+#endif
+__device__ inline void release_to_peers() {
+  CMX_CLUSTER_FENCE("release.sync_restrict::shared::cta");
+}
+__device__ inline void acquire_from_peers() {
+  CMX_CLUSTER_FENCE("acquire.sync_restrict::shared::cluster");
+}
+
+// The barriers of all a cluster's blocks are ready after this.
+__device__ inline void open_barriers() {
+  __syncthreads();
+  if (gridDim.y == 1) return;
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
+  cluster_await_blocks();
+}
+
+// ---- The copy engine. A box has rows of 128 bytes, whose packs are permuted by the row. ----
+
+constexpr int kBoxRowBytes = 128;
+
+__device__ inline int place_in_box(int row, int byte) {
+  return row * kBoxRowBytes + (byte ^ row % 8 * 16);
+}
+
+__device__ inline void prefetch_map(const CUtensorMap &map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+__device__ inline void fetch_box(char *to, const CUtensorMap &map, int row, int col,
+                                 Barrier &full) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(col), "r"(row), "r"(shared_address(&full))
+      : "memory");
+}
+
+// ---- wgmma: 64 rows in registers times N rows of a box, over 16 terms ----
+
+// Names a box to the instruction: its groups of eight rows are 1024 bytes apart, and permuted.
+struct Box {
+  uint32_t start;
+
+  __device__ explicit Box(const char *data)
+      : start(same_in_warp((shared_address(data) & 0x3ffff) >> 4 | 1 << 16)) {}
+
+  __device__ uint64_t at(int row, int step) const {
+    return bit_cast<uint64_t>(uint2{start + (row * kBoxRowBytes + step * 32) / 16, 64 | 1 << 30});
+  }
+};
+
+#define CMX_NAMES_24 \
+  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23"
+#define CMX_NAMES_28 CMX_NAMES_24 ",%24,%25,%26,%27"
+#define CMX_NAMES_32 CMX_NAMES_28 ",%28,%29,%30,%31"
+#define CMX_NAMES_40 CMX_NAMES_32 ",%32,%33,%34,%35,%36,%37,%38,%39"
+#define CMX_NAMES_64                                         \
+  CMX_NAMES_40                                               \
+      ",%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52" \
+      ",%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define CMX_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define CMX_EIGHT(i) CMX_FOUR(i), CMX_FOUR(i + 4)
+#define CMX_SUMS_24 CMX_EIGHT(0), CMX_EIGHT(8), CMX_EIGHT(16)
+#define CMX_SUMS_28 CMX_SUMS_24, CMX_FOUR(24)
+#define CMX_SUMS_32 CMX_SUMS_28, CMX_FOUR(28)
+#define CMX_SUMS_40 CMX_SUMS_32, CMX_EIGHT(32)
+#define CMX_SUMS_64 CMX_SUMS_40, CMX_EIGHT(40), CMX_EIGHT(48), CMX_EIGHT(56)
+#define CMX_WGMMA(n, count, type, rest)                                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type \
+               " {" CMX_NAMES_##count "}, " rest ", 1, 1, 0;"                  \
+               : CMX_SUMS_##count                                              \
+               : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "l"(w), "n"(int(kAdds)))
+#define CMX_DEFINE_MULTIPLY(n, count, rest)                                                \
+  template <bool kAdds = true, bool kBFloat16 = false>                                     \
+  __device__ void start_multiply(float(&sums)[count], const unsigned(&x)[4], uint64_t w) { \
+    if constexpr (kBFloat16) {                                                             \
+      CMX_WGMMA(n, count, "bf16", rest);                                                   \
+    } else {                                                                               \
+      CMX_WGMMA(n, count, "f16", rest);                                                    \
+    }                                                                                      \
+  }
+CMX_DEFINE_MULTIPLY(48, 24, "{%24,%25,%26,%27}, %28, %29")
+CMX_DEFINE_MULTIPLY(56, 28, "{%28,%29,%30,%31}, %32, %33")
+CMX_DEFINE_MULTIPLY(64, 32, "{%32,%33,%34,%35}, %36, %37")
+CMX_DEFINE_MULTIPLY(80, 40, "{%40,%41,%42,%43}, %44, %45")
+CMX_DEFINE_MULTIPLY(128, 64, "{%64,%65,%66,%67}, %68, %69")
+
+// For making one instruction depend on another, where ptxas would otherwise rearrange them.
+__device__ inline unsigned hidden_zero() { return gridDim.z - 1; }
+
+// Keeps the compiler from moving the use of these registers past a fence or a wait.
+template <int N>
+__device__ void pin(float (&sums)[N]) {
+#pragma unroll
+  for (float &sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+// A batch of multiplies stands between these two.
+__device__ inline void open_batch() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void close_batch() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits for the batch that writes `sums`, which kLater batches have followed.
+template <int kLater, int N>
+__device__ void await_batch(float (&sums)[N]) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kLater) : "memory");
+  pin(sums);
+}
+
+}  // namespace cmx

@@ -1,0 +1,349 @@
+// A layer through mma.sync, with the least delay from one kernel to the next.
+//
+// A warp has 16 rows of the tile and one slab at a time. It reads x straight from memory, and the
+// weights from shared memory. A sum does not mind the order of its terms, so a lane takes four
+// neighbours of both. Where tiles are few, the slices of a block and the blocks of a cluster take
+// the slabs in turn, and their sums meet in a fixed order.
+#include "cudamatrix/cuda/product/epilogue.cuh"
+
+namespace cmx {
+namespace {
+
+// A piece is 16 x 8 sums, of which each lane has 2 x 2.
+using Piece = float[4];
+
+template <bool kBFloat16 = false>
+__device__ void multiply([[maybe_unused]] Piece &sums, [[maybe_unused]] const unsigned (&x)[4],
+                         [[maybe_unused]] uint2 w) {
+#define MMA(type)                                                             \
+  CMX_AMPERE_ASM("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
+                 ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+                 : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(w.x), "r"(w.y))
+  if constexpr (kBFloat16) {
+    MMA("bf16");
+  } else {
+    MMA("f16");
+  }
+#undef MMA
+}
+
+// A slab's place in the sum.
+struct Cursor {
+  int product = 0, slab = 0;
+
+  __device__ void advance(const cmx_layer &layer, int slabs) {
+    for (slab += slabs; product < layer.products && slab >= layer.of[product].slabs; product++)
+      slab -= layer.of[product].slabs;
+  }
+};
+
+// ---- Fetching. Past the last row or output it takes that again: those sums are never stored. ----
+
+// Whatever can be worked out comes before the wait for the kernel that writes x.
+template <class T>
+__device__ Slab load_slab(const cmx_factors &f, int slab, int top, int rows, Lane lane,
+                          bool waits) {
+  const int first = slab * kCmxSlab + 4 * lane.quarter, terms = f.terms - first;
+  const T *lines[2];
+  for (int i = 0; i < 2; i++) {
+    lines[i] = reinterpret_cast<const T *>(f.x.data) +
+               min(top + lane.row + 8 * i, rows - 1) * f.x.row_step + first * f.x.col_step;
+  }
+  const auto wide = [&](Pack<T, 4> four) {
+    if constexpr (std::is_same_v<T, float>) {
+      return four;
+    } else {
+      return in_float(four, f.x.dtype);
+    }
+  };
+  Slab x;
+  if (f.x_is_aligned && f.terms % 4 == 0) {
+    if (waits) await_earlier_work();
+    x.fill([&](int line, int step) {
+      const auto *four = reinterpret_cast<const Pack<T, 4> *>(lines[line] + step * kStepTerms);
+      return wide(step * kStepTerms < terms ? *four : Pack<T, 4>{});
+    });
+  } else {
+    if (waits) await_earlier_work();
+    x.fill([&](int line, int step) {
+      Pack<T, 4> four;
+#pragma unroll
+      for (int i = 0; i < 4; i++, lines[line] += f.x.col_step)
+        four.at[i] = step * kStepTerms + i < terms ? *lines[line] : T(0);
+      lines[line] += (kStepTerms - 4) * f.x.col_step;
+      return wide(four);
+    });
+  }
+  return x;
+}
+
+// A slab of weights in shared memory: [plane][output][term], and then the scales. An output's steps
+// are permuted, which spreads neighbouring outputs over the banks.
+template <cmx_method kMethod, int kCols>
+struct Staged {
+  char *data;
+
+  __device__ char *at(int plane, int step, int output) const {
+    const int size = cmx_bytes_in_a_plane(kMethod);
+    const int turn = size == 4 ? output & 1 : (size == 2 ? output : output >> 1) & 3;
+    return data + ((plane * kCols + output) * kSteps + (step ^ turn)) * kStepTerms * size;
+  }
+
+  __device__ char *scales() const { return at(cmx_planes_of(kMethod), 0, 0); }
+
+  template <class T>
+  __device__ T four(int plane, int step, int piece, int output, Lane lane) const {
+    const char *line = at(plane, step, output) + (at(0, 0, 8) - data) * piece;
+    return reinterpret_cast<const T *>(line)[lane.quarter];
+  }
+};
+
+// The warps of a slice do this together.
+template <cmx_method kMethod, int kCols>
+__device__ void fetch_weights(Staged<kMethod, kCols> to, const cmx_layer &layer, Cursor cursor,
+                              int left) {
+  const cmx_factors &f = layer.of[cursor.product];
+  const int size = cmx_bytes_in_a_plane(kMethod);  // which is also the packs in a step
+  const unsigned thread = threadIdx.y * kWarp + threadIdx.x, threads = blockDim.y * kWarp;
+  const int terms = min(kCmxSlab, f.terms - cursor.slab * kCmxSlab);
+  const char *from = f.w.data + cursor.slab * kCmxSlab * f.w.term_bytes;
+  const auto row_of = [&](int output) {
+    return min(left + output, layer.cols - 1) * f.w.row_bytes;
+  };
+  if (f.w_is_aligned || !cmx_reads_floats(kMethod)) {
+    const int pack = thread % (kSteps * size), bytes = terms * size - 16 * pack;
+    if (bytes > 0) from += 16 * pack;
+#pragma unroll 2
+    for (int output = thread / (kSteps * size); output < kCols;
+         output += threads / (kSteps * size)) {
+      for (int plane = 0; plane < cmx_planes_of(kMethod); plane++) {
+        copy_later<16>(to.at(plane, pack / size, output) + pack % size * 16,
+                       from + row_of(output) + plane * f.w.plane_bytes, bytes);
+      }
+    }
+  } else {  // eight outputs by four terms at a time, so that either order uses its sectors
+#pragma unroll 2
+    for (unsigned i = thread; i < kCols * kCmxSlab; i += threads) {
+      const int output = i / 4 % kCols, term = i / (4 * kCols) * 4 + i % 4;
+      copy_later<4>(to.at(0, term / kStepTerms, output) + term % kStepTerms * 4,
+                    from + row_of(output) + min(term, terms - 1) * f.w.term_bytes,
+                    4 * (terms - term));
+    }
+  }
+  if (!cmx_reads_floats(kMethod) && thread < kCols / 4) {
+    const int col = left + 4 * thread;
+    copy_later<16>(to.scales() + 16 * thread, f.w.scales + (col < layer.cols ? col : 0), 16);
+  }
+}
+
+// ---- Multiplying ----
+
+// Tensor cores truncate as they add, so a slab is summed apart, and added to the total in float.
+template <cmx_method kMethod, int kCols>
+__device__ void add_slab(Piece (&total)[kCols / 8], Slab &x, Staged<kMethod, kCols> w, Lane lane) {
+  const auto *scales = reinterpret_cast<const float2 *>(w.scales());
+  float unscales[2] = {1, 1};
+  if (kMethod != kCmxInBFloat16) x.normalise(unscales);
+  const Fragments high = kMethod == kCmxInBFloat16 ? x.in_bfloat16() : x.high(), low = x.low();
+  const auto weights = [&](int plane, int step, int piece) {
+    if constexpr (kMethod == kCmxInInt8) {
+      const auto bytes = w.template four<unsigned>(plane, step, piece, lane.row, lane);
+      return uint2{widened(bytes, 0), widened(bytes, 1)};
+    } else if constexpr (kMethod == kCmxInFloatAsHalf) {
+      const auto v = w.template four<float4>(plane, step, piece, lane.row, lane);
+      return uint2{halves(v.x, v.y), halves(v.z, v.w)};
+    } else {
+      return w.template four<uint2>(plane, step, piece, lane.row, lane);
+    }
+  };
+#pragma unroll
+  for (int piece = 0; piece < kCols / 8; piece++) {
+    Piece sums = {}, corrections = {};
+#pragma unroll
+    for (int step = 0; step < kSteps; step++) {
+      const uint2 main = weights(0, step, piece);
+      multiply<kMethod == kCmxInBFloat16>(sums, high.at[step], main);
+      if (kMethod != kCmxInSplit) continue;
+      multiply(corrections, low.at[step], main);
+      multiply(corrections, high.at[step], weights(1, step, piece));
+    }
+    const float2 scale =
+        cmx_reads_floats(kMethod) ? float2{1, 1} : scales[4 * piece + lane.quarter];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+      if (kMethod == kCmxInSplit) sums[i] += corrections[i] * (1 / kLowScale);
+      total[piece][i] += sums[i] * unscales[i / 2] * (i % 2 == 0 ? scale.x : scale.y);
+    }
+  }
+}
+
+// A lane sums its own terms for all eight outputs of a piece. It takes its own two first, and the
+// rest in an order that lets the four lanes trade them without choosing among registers.
+template <int kCols>
+__device__ void add_slab(Piece (&total)[kCols / 8], Slab &x, Staged<kCmxInFloat, kCols> w,
+                         Lane lane) {
+#pragma unroll
+  for (int piece = 0; piece < kCols / 8; piece++) {
+    float sums[8][2] = {};
+#pragma unroll
+    for (int n = 0; n < 8 * kSteps; n++) {
+      const int step = n / 8, output = n % 8;
+      const auto v = w.template four<Pack<float>>(0, step, piece, output ^ 2 * lane.quarter, lane);
+#pragma unroll
+      for (int i = 0; i < 8; i++) sums[output][i % 2] += x.at[i % 2][step].at[i / 2] * v.at[i / 2];
+    }
+#pragma unroll
+    for (int n = 0; n < 16; n++) {
+      const int output = n / 2, owner = (output >> 1 & 1) | (output & 4);
+      const float sum = sums[output][n % 2];
+      total[piece][n % 2 * 2 + output % 2] += owner == 0 ? sum : __shfl_xor_sync(~0U, sum, owner);
+    }
+  }
+}
+
+// Leaves each slice's sums in shared memory.
+template <cmx_method kMethod, int kCols>
+__device__ void multiply_tile(const cmx_layer &layer, char *shared, const cmx_mma_memory &memory,
+                              int top, int left) {
+  const int warp_top = kCmxWarpRows * same_in_warp(threadIdx.y), slice = same_in_warp(threadIdx.z);
+  const int round_slabs = gridDim.y * blockDim.z;
+  const Lane lane(kMethod, threadIdx.x);
+  const auto stage_of = [&](int round) {
+    return Staged<kMethod, kCols>{shared + (round & 1) * memory.stage + slice * memory.slab};
+  };
+  Cursor next;
+  next.advance(layer, blockIdx.y * blockDim.z + slice);
+  if (!layer.has_constant_weights) await_earlier_work();
+  if (next.product < layer.products) fetch_weights(stage_of(0), layer, next, left);
+
+  Piece total[kCols / 8] = {};
+#pragma unroll 1
+  for (int round = 0; round * round_slabs < layer.slabs; round++) {
+    const Cursor now = next;
+    next.advance(layer, round_slabs);
+    const bool has_slab = now.product < layer.products;
+    const cmx_factors &f = layer.of[has_slab ? now.product : 0];
+    const int slab = has_slab ? now.slab : f.slabs;  // past the end, which is not read
+    Slab x = f.x.dtype == kCuFloat || kMethod == kCmxInFloatAsHalf
+                 ? load_slab<float>(f, slab, top + warp_top, layer.rows, lane, round == 0)
+                 : load_slab<uint16_t>(f, slab, top + warp_top, layer.rows, lane, round == 0);
+    CMX_AMPERE_ASM("cp.async.wait_all;" ::: "memory");
+    __syncthreads();
+    if (next.product < layer.products) fetch_weights(stage_of(round + 1), layer, next, left);
+    if (has_slab) add_slab(total, x, stage_of(round), lane);
+  }
+  __syncthreads();
+
+  constexpr int kRowStep = kCols + kCmxSumPadding;
+  float *mine = reinterpret_cast<float *>(shared) +
+                (slice * kCmxWarpRows * blockDim.y + warp_top + lane.row) * kRowStep +
+                2 * lane.quarter;
+#pragma unroll
+  for (int i = 0; i < kCols / 4; i++) {
+    *reinterpret_cast<float2 *>(mine + i % 2 * 8 * kRowStep + i / 2 * 8) = {
+        total[i / 2][i % 2 * 2], total[i / 2][i % 2 * 2 + 1]};
+  }
+}
+
+// ---- Finishing ----
+
+__device__ Pack<float> sum_of(const Pack<float> *first, int count, int step) {
+  Pack<float> sum = *first;
+#pragma unroll 4
+  for (int n = 1; n < count; n++) {
+    const Pack<float> next = first[n * step];
+    for (int i = 0; i < 4; i++) sum.at[i] += next.at[i];
+  }
+  return sum;
+}
+
+// Each block of a cluster finishes an equal share of the tile's packs, once `sums` is written.
+template <int kCols, class Epilogue>
+__device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top, int left,
+                       const Pack<float> *sums, Pack<float> *inbox) {
+  constexpr int kAcross = kCols / 4, kRowStep = (kCols + kCmxSumPadding) / 4;
+  const unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * kWarp + threadIdx.x,
+                 threads = blockDim.z * blockDim.y * kWarp;
+  const int parts = gridDim.y, height = kCmxWarpRows * blockDim.y;
+  const int packs = height * kAcross, bits = __ffs(packs) - __ffs(parts);  // both are powers of two
+  const int share = 1 << bits, first = blockIdx.y * share;
+  const int col = left + thread % kAcross * 4;  // of all the thread's packs
+  const auto place_of = [&](int i) {
+    const int row = top + unsigned(first + i) / kAcross;
+    return Strip<1>{row, col, i < share && row < layer.rows ? layer.cols - col : 0};
+  };
+  const auto sum_of_slices = [&](unsigned pack) {
+    return sum_of(sums + pack / kAcross * kRowStep + pack % kAcross, blockDim.z, height * kRowStep);
+  };
+  const auto columns = epilogue.load_columns(col, layer.cols - col);
+  Pack<float> loaded[1];
+  epilogue.load(place_of(thread), loaded);
+  __syncthreads();
+  if (parts > 1) {
+    cluster_await_blocks();
+#pragma unroll 1
+    for (int pack = thread; pack < packs; pack += threads)
+      cluster_send(pack >> bits, inbox + first + (pack & (share - 1)), sum_of_slices(pack));
+    cluster_await_messages();
+  }
+#pragma unroll 1
+  for (unsigned i = thread; place_of(i).count > 0; i += threads) {
+    if (i != thread) epilogue.load(place_of(i), loaded);
+    Pack<float> values[] = {parts > 1 ? sum_of(inbox + i, parts, share) : sum_of_slices(i)};
+    mend(layer, place_of(i), values);
+    epilogue.run(place_of(i), columns, loaded, values);
+  }
+}
+
+// blockDim is (lanes, warps down the tile, slices).
+template <int kCols, class Epilogue>
+__global__ __launch_bounds__(kCmxMostWarps *kWarp,
+                             1) void layer_by_mma(const __grid_constant__ cmx_layer layer,
+                                                  const __grid_constant__ Epilogue epilogue,
+                                                  const cmx_mma_memory memory) {
+  extern __shared__ __align__(128) char shared[];
+  const unsigned across = unsigned(layer.cols + kCols - 1) / kCols;
+  const int height = kCmxWarpRows * blockDim.y;
+  const int top = blockIdx.x / across * height, left = blockIdx.x % across * kCols;
+  admit_later_work();
+  if (gridDim.y > 1) cluster_open(threadIdx.x + threadIdx.y + threadIdx.z == 0, height * kCols * 4);
+  switch (layer.method) {
+#define MULTIPLY(method) \
+  case method: multiply_tile<method, kCols>(layer, shared, memory, top, left); break
+    MULTIPLY(kCmxInSplit);
+    MULTIPLY(kCmxInHalf);
+    MULTIPLY(kCmxInBFloat16);
+    MULTIPLY(kCmxInInt8);
+    MULTIPLY(kCmxInFloat);
+    MULTIPLY(kCmxInFloatAsHalf);
+#undef MULTIPLY
+  }
+  finish<kCols>(layer, epilogue, top, left, reinterpret_cast<Pack<float> *>(shared),
+                reinterpret_cast<Pack<float> *>(shared + memory.inbox_start));
+}
+
+template <int kCols, class Epilogue>
+cudaError_t launch_layer(const Target &target, const cmx_layer &layer, cmx_tiling t,
+                         const Epilogue &epilogue) {
+  constexpr auto kKernel = layer_by_mma<kCols, Epilogue>;
+  const cmx_mma_memory memory = cmx_mma_memory_for(layer.method, layer.slabs, t);
+  CMX_CUDA_TRY(allow_all_shared_memory<kKernel>(target));
+  const Grid grid = {cmx_ceil_div(layer.rows, t.rows) * cmx_ceil_div(layer.cols, kCols),
+                     dim3(kWarp, t.rows / kCmxWarpRows, t.slices), t.parts, t.parts > 1,
+                     size_t(memory.total)};
+  return launch(target, grid, kKernel, layer, epilogue, memory);
+}
+
+}  // namespace
+}  // namespace cmx
+
+cudaError_t cmx_cuda_layer_by_mma(const cmx_cuda_target *target, const cmx_layer *layer,
+                                  cmx_tiling tiling, const cmx_fused_task *task) {
+  using namespace cmx;
+  return with_epilogue(*task, [&](const auto &epilogue) {
+    return tiling.cols == kCmxNarrowTile
+               ? launch_layer<kCmxNarrowTile>(*target, *layer, tiling, epilogue)
+               : launch_layer<kCmxWideTile>(*target, *layer, tiling, epilogue);
+  });
+}
