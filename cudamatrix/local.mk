@@ -123,7 +123,11 @@ cuda_sources += $(kernel_sources) cudamatrix/cuda/product/wgmma.cu
 # Its code runs on no other GPU, not even as PTX.
 cudamatrix/cuda/product/wgmma.lo: CUDA_ARCH_FLAGS = -gencode=arch=compute_90a,code=sm_90a
 if HAVE_WGMMA
-libcore_la_SOURCES += cudamatrix/cuda/product/hopper.cuh cudamatrix/cuda/product/wgmma.cu
+libcore_la_SOURCES += \
+  cudamatrix/cuda/product/hopper.cuh \
+  cudamatrix/cuda/product/wgmma-ring.cuh \
+  cudamatrix/cuda/product/wgmma-totals.cuh \
+  cudamatrix/cuda/product/wgmma.cu
 endif
 
 if HAVE_CUDA

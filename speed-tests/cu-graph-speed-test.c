@@ -11,6 +11,7 @@ static const char kUsage[] =
     "Times runs of calls eagerly, as a recorded graph, and as an optimised one:\n"
     "  Tdnnf     a TDNN-F forward pass; the size is the batch\n"
     "  Weights   the same with constant weights, in float and in half\n"
+    "  Layer     1536 x 320 weights, bias, ReLU, batch norm and bypass; the size is the rows\n"
     "  Gmm       scoring features under a GMM; the size is the frames\n"
     "  Chain     100 dependent vector operations; the size is the length\n"
     "  FiveMaps  five elementwise calls on a square matrix; the size is the side\n"
@@ -131,7 +132,7 @@ int main(int argc, char **argv) {
   int64_t threads = 0, size = 0;
   bool cpu = true;
   CuOptions *options = program_start("cu-graph-speed-test", kUsage);
-  CuOptions_RegisterString(options, "run", &only, "One of the five, or all");
+  CuOptions_RegisterString(options, "run", &only, "One of those, or all");
   CuOptions_RegisterInt(options, "size", &size, "Its size; 0 takes the usual ones");
   CuOptions_RegisterString(options, "use-gpu", &use_gpu,
                            "yes, no, optional, wait or a GPU's index");
@@ -143,7 +144,8 @@ int main(int argc, char **argv) {
   apply_timing_options(seconds, threads);
   bool known = strcasecmp(only, "all") == 0;
   for (int i = 0; i < kSceneCount; i++) known |= strcasecmp(only, kScenes[i].name) == 0;
-  if (!known) program_fail("--run: '%s' is not one of: Tdnnf Weights Gmm Chain FiveMaps all", only);
+  if (!known)
+    program_fail("--run: '%s' is not one of: Tdnnf Weights Layer Gmm Chain FiveMaps all", only);
   if (size < 0 || size > 1 << 24) program_fail("--size must be from 0 to 2^24");
 
   if (csv[0] != '\0') csv_open(csv);

@@ -9,9 +9,13 @@ static void create_network(stage *s, int64_t batch) {
              2.0 * (double)s->output.rows * kTdnnfPrefinal * (kTdnnfWidth + kTdnnfOutputs);
 }
 
+static CuWeightFormat format_for_the_mode(void) {
+  return CuDevice_MathMode() == kCuMathHalf ? kCuWeightsHalf : kCuWeightsFloat;
+}
+
 static void create_frozen_network(stage *s, int64_t batch) {
   create_network(s, batch);
-  tdnnf_freeze(&s->net, CuDevice_MathMode() == kCuMathHalf ? kCuWeightsHalf : kCuWeightsFloat);
+  tdnnf_freeze(&s->net, format_for_the_mode());
 }
 
 static void run_network(const stage *s) { tdnnf_forward(&s->net); }
@@ -70,9 +74,28 @@ static void run_five(const stage *s) {
   CuMatrix_Scale(s->output, 0.5);
 }
 
+static void create_layer(stage *s, int64_t rows) {
+  enum { kTerms = 2 * kTdnnfBottleneck };
+  create_maps(s, rows, kTdnnfWidth, 2 * kTerms);
+  CuWeights_Init(&s->weights, drawn(&s->owned[2], kTdnnfWidth, kTerms), format_for_the_mode());
+  CuMatrix_Free(&s->owned[2]);
+  drawn(&s->owned[2], rows, kTerms);
+}
+
+// The input is the bypass.
+static void run_layer(const stage *s) {
+  CuMatrix_CopyRowsFromVec(s->output, s->bias);
+  CuMatrix_AddMatWeights(s->output, 1, s->owned[2], s->weights, 1);
+  CuMatrix_ApplyFloor(s->output, 0);
+  CuMatrix_MulColsVec(s->output, s->scale);
+  CuMatrix_AddVecToRows(s->output, 1, s->bias, 1);
+  CuMatrix_AddMat(s->output, 0.75, s->input, kCuNoTrans);
+}
+
 const scene kScenes[kSceneCount] = {
     {"Tdnnf", {1, 128}, true, create_network, run_network},
     {"Weights", {1, 128}, true, create_frozen_network, run_network},
+    {"Layer", {8448}, true, create_layer, run_layer},
     {"Gmm", {200, 10000}, true, create_gmm, run_gmm},
     {"Chain", {256}, false, create_chain, run_chain},
     {"FiveMaps", {8192}, false, create_five, run_five},
@@ -85,8 +108,8 @@ void stage_create(stage *s, const scene *of, int64_t size) {
 
 void stage_free(stage *s) {
   tdnnf_free(&s->net);
-  CuMatrix_Free(&s->owned[0]);
-  CuMatrix_Free(&s->owned[1]);
+  for (int i = 0; i < 3; i++) CuMatrix_Free(&s->owned[i]);
+  CuWeights_Free(&s->weights);
   CuMatrix_Free(&s->gmm.transform);
   CuMatrix_Free(&s->gmm.means_invvars);
   CuMatrix_Free(&s->gmm.inv_vars);

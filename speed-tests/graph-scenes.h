@@ -7,7 +7,8 @@
 typedef struct {
   CuMatrix input, output;  // these and the vectors are views
   CuVector bias, scale;
-  CuMatrix owned[2];
+  CuMatrix owned[3];
+  CuWeights weights;
   Tdnnf net;
   GmmModel gmm;
   double flops;
@@ -21,7 +22,7 @@ typedef struct {
   void (*run)(const stage *s);
 } scene;
 
-enum { kSceneCount = 5 };
+enum { kSceneCount = 6 };
 extern const scene kScenes[kSceneCount];
 
 // On the selected device.

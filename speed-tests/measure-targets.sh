@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Usage: measure-targets.sh gpu|cpu|weights FILE.csv
+# Usage: measure-targets.sh gpu|layers|cpu|weights FILE.csv
 #        measure-targets.sh files FILE.csv KALDI-BIN-FOLDER
 # Adds the measurements of docs/performance.md to the file, and checks them against targets.csv.
 # Run it in the build folder. cpu needs a build --with-kaldi, and weights one --with-onednn.
 set -euo pipefail
 case "${1-} $#" in
-  "gpu 2" | "cpu 2" | "weights 2" | "files 3") ;;
+  "gpu 2" | "layers 2" | "cpu 2" | "weights 2" | "files 3") ;;
   *) sed -n '2,5s/^# //p' "$0" >&2 && exit 2 ;;
 esac
 here=$(cd "$(dirname "$0")" && pwd)
@@ -74,6 +74,16 @@ measure_weights() {
   on_cpu gemm --threads=2 --operations=AddMatWeights --sizes=$many --peers=none --seconds=0.2
   on_cpu gemm --threads=1 --operations=AddMatMat --types=float --transpositions=NN,NT --sizes=$few \
     --peers=none --seconds=0.2
+}
+
+measure_layers() {
+  local few=1x1536x1365,16x512x4096,37x2048x512,64x1536x320,64x8192x256,64x512x4096
+  local speech=499x768x3072,8448x160x3072,8448x1536x320,6400x6024x256,8000x3072x768
+  on_gpu gemm --operations=AddMatWeights --sizes=$few,$speech,128,256,512,1024,2048,4096 --seconds=0.02
+  on_gpu gemm --operations=AddMatWeights --formats=float --sizes=1023,4095 --layout=unaligned \
+    --peers=none --seconds=0.02
+  on_gpu graph --run=Weights --seconds=0.05
+  on_gpu graph --run=Layer --seconds=0.02
 }
 
 measure_gpu() {

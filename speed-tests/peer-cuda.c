@@ -1,6 +1,7 @@
 // The peers that need only the CUDA toolkit.
 #include <cublas_v2.h>
 #include <curand.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "speed-tests/peer.h"
@@ -63,9 +64,11 @@ static void check_cublas(cublasStatus_t status) {
     program_fail("cuBLAS failed: %s", cublasGetStatusString(status));
 }
 
+static cublasHandle_t handle;
+
 // A product as a program would ask for it, with alpha = 1 and beta = 0. Split mode has no twin, so
 // it stands beside true float.
-static cublasStatus_t multiply_directly(const call *c, cublasHandle_t handle) {
+static cublasStatus_t multiply_directly(const call *c, CuMatrix a, CuMatrix b) {
   static const cudaDataType kTypes[] = {CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF, CUDA_R_8I,
                                         CUDA_R_32I, CUDA_C_8I,  CUDA_C_32F, CUDA_C_64F};
   static const cublasComputeType_t kByMode[] = {[kCuMathFull] = CUBLAS_COMPUTE_32F,
@@ -77,7 +80,7 @@ static cublasStatus_t multiply_directly(const call *c, cublasHandle_t handle) {
   static _Alignas(8) const float kFloatOne[2] = {1};
   static const int32_t kIntegerOne = 1;
   static const uint16_t kHalfOne = 0x3c00;
-  const CuMatrix a = c->a.m, b = c->b.m, out = c->out.m;
+  const CuMatrix out = c->out.m;
   cublasComputeType_t compute = kByMode[c->p.type->mode];
   const void *one = compute == CUBLAS_COMPUTE_16F ? (const void *)&kHalfOne : kFloatOne;
   if (out.dtype == kCuInt32) compute = CUBLAS_COMPUTE_32I, one = &kIntegerOne;
@@ -89,19 +92,43 @@ static cublasStatus_t multiply_directly(const call *c, cublasHandle_t handle) {
       a.stride, kZero, out.data, kTypes[out.dtype], out.stride, compute, CUBLAS_GEMM_DEFAULT);
 }
 
-static bool prepare_cublas(call *c, void **state) {
-  static cublasHandle_t handle;
-  const bool is_product = c->p.op->lines == kProduct;
-  if (operation_takes_weights(c->p.op) && c->weights.format != kCuWeightsFloat) return false;
-  if (!is_product && !is_gpu_reduction(c, "VecVec")) return false;
-  if (handle == NULL) check_cublas(cublasCreate(&handle));
-  *state = handle;
-  return !is_product || multiply_directly(c, handle) == CUBLAS_STATUS_SUCCESS;
+// Beside weights of a smaller format, cuBLAS has both factors in 16 bits: half, for int8.
+typedef struct {
+  CuMatrix x, w;
+} narrow_factors;
+
+static narrow_factors *narrowed(const call *c) {
+  const CuDtype t = c->weights.format == kCuWeightsBFloat16 ? kCuBFloat16 : kCuHalf;
+  narrow_factors *f = malloc(sizeof *f);
+  if (f == NULL) program_fail("out of memory");
+  CuMatrix_Init(&f->x, c->a.m.rows, c->a.m.cols, t);
+  CuMatrix_Init(&f->w, c->b.m.rows, c->b.m.cols, t);
+  CuWeights_CopyToMat(f->w, c->weights);
+  return f;
 }
 
-static void run_cublas(call *c, void *handle) {
-  if (c->p.op->lines == kProduct) {
-    check_cublas(multiply_directly(c, handle));
+static void release_cublas(void *state) {
+  narrow_factors *f = state;
+  if (f != NULL) CuMatrix_Free(&f->x), CuMatrix_Free(&f->w);
+  free(f);
+}
+
+static bool prepare_cublas(call *c, void **state) {
+  const bool is_product = c->p.op->lines == kProduct;
+  if (!is_product && !is_gpu_reduction(c, "VecVec")) return false;
+  if (handle == NULL) check_cublas(cublasCreate(&handle));
+  const bool narrow = operation_takes_weights(c->p.op) && c->weights.format != kCuWeightsFloat;
+  *state = narrow ? narrowed(c) : NULL;
+  return !is_product || narrow || multiply_directly(c, c->a.m, c->b.m) == CUBLAS_STATUS_SUCCESS;
+}
+
+static void run_cublas(call *c, void *state) {
+  const narrow_factors *f = state;
+  if (f != NULL) {
+    CuMatrix_CopyFromMat(f->x, c->a.m, kCuNoTrans);
+    check_cublas(multiply_directly(c, f->x, f->w));
+  } else if (c->p.op->lines == kProduct) {
+    check_cublas(multiply_directly(c, c->a.m, c->b.m));
   } else if (c->p.type->in == kCuDouble) {
     check_cublas(cublasDdot_64(handle, c->a.v.dim, c->a.v.data, 1, c->b.v.data, 1, &c->scalar));
   } else {
@@ -111,7 +138,8 @@ static void run_cublas(call *c, void *handle) {
   }
 }
 
-const peer kCublasPeer = {"cuBLAS", kGpuOnly, prepare_cublas, run_cublas, .release = NULL};
+const peer kCublasPeer = {"cuBLAS", kGpuOnly, prepare_cublas, run_cublas,
+                          .release = release_cublas};
 
 static void check_curand(curandStatus_t status) {
   if (status != CURAND_STATUS_SUCCESS) program_fail("cuRAND failed with status %d", status);

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Draws a speed test's CSV file as PREFIX-ratio and PREFIX-bandwidth, each in SVG and PNG.
 
-It also prints the geometric mean and the worst point against each peer. One type, layout, cache
+Matrix products get PREFIX-rate too, their rate against their size. It also prints the geometric mean and the worst point against each peer. One type, layout, cache
 state and device are drawn at a time: those of the last cumatrix row that passes the filters.
 """
 
 import argparse
+import math
 import statistics
 import sys
 from collections import defaultdict
@@ -19,6 +20,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from speed_results import LIBRARY, Result, ResultsError, read_results
 
 FILTERS = ("type", "layout", "cache", "device")
+PRODUCTS = ("AddMatMat", "AddMatMatEx", "AddMatWeights")
 PANEL_INCHES = (4.4, 3.3)
 
 # For each peer: our row, and the peer's time over ours.
@@ -146,6 +148,31 @@ def draw_bandwidths(title: str, operations: list[str], results: list[Result]) ->
     return figure
 
 
+def draw_rates(title: str, products: list[Result]) -> Figure:
+    kinds = list(dict.fromkeys((row.operation, row.variant) for row in products))
+    columns = min(len(kinds), 2)
+    figure, panels = new_figure(title, math.ceil(len(kinds) / columns), columns)
+    names = list(dict.fromkeys([LIBRARY, *(row.implementation for row in products)]))
+    for panel, kind in zip(panels, kinds, strict=False):
+        for place, name in enumerate(names):
+            own = [r for r in products if (r.operation, r.variant, r.implementation) == (*kind, name)]
+            points = sorted((math.prod(r.sizes) ** (1 / 3), r.gflops / 1e3, r.sizes) for r in own)
+            cubes = [point[:2] for point in points if len(set(point[2])) == 1]
+            others = [point[:2] for point in points if len(set(point[2])) > 1]
+            if cubes:
+                panel.plot(*zip(*cubes, strict=True), ".-", color=f"C{place}", label=literal(name))
+            if others:
+                label = literal(f"{name}, other shapes")
+                panel.plot(*zip(*others, strict=True), "x", color=f"C{place}", label=label)
+        panel.set(title=literal(" ".join(kind)), xlabel="cube root of m n k", ylabel="TFLOPS")
+        panel.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
+        panel.set_ylim(bottom=0)
+    for panel in panels[len(kinds) :]:
+        panel.set_axis_off()
+    panels[0].legend(fontsize="small")
+    return figure
+
+
 def save(figure: Figure, stem: str) -> None:
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": LIBRARY}):
         figure.savefig(f"{stem}.svg", metadata={"Date": None})
@@ -175,6 +202,8 @@ def main() -> None:
     operations = list(dict.fromkeys(row.operation for row in results))
     prefix = arguments.prefix or arguments.csv.with_suffix("")
     save(draw_bandwidths(title, operations, results), f"{prefix}-bandwidth")
+    if products := [row for row in results if row.operation in PRODUCTS]:
+        save(draw_rates(title, products), f"{prefix}-rate")
     if ratios := ratios_to_peers(results):
         save(draw_ratios(title, operations, ratios), f"{prefix}-ratio")
     else:

@@ -49,6 +49,7 @@ memcheck_cases() {
   each_case cu-softmax-test
   each_case cu-graph-test
   each_case cu-gemm-test
+  each_case cu-layer-test
 }
 
 racecheck_cases() {
@@ -76,6 +77,7 @@ cu-graph-test a_layer_becomes_one_node
 cu-graph-test a_fused_run
 cu-gemm-test transposed_across
 cu-gemm-test split_mode_keeps_the_range
+cu-layer-test tile_after_tile
 cu-softmax-test gradients_agree
 cu-softmax-test the_log_sum
 CASES

@@ -10,12 +10,12 @@
 
 // Where one is not possible, as in a build without wgmma, the usual choice runs.
 static const cmx_tiling kTilings[] = {
-    {kCmxByMma, 16, 32, 1, 1},     {kCmxByMma, 16, 32, 16, 1},    {kCmxByMma, 32, 32, 5, 2},
-    {kCmxByMma, 16, 64, 2, 4},     {kCmxByMma, 64, 32, 3, 8},     {kCmxByMma, 128, 64, 1, 1},
-    {kCmxByWgmma, 128, 80, 1, 1},  {kCmxByWgmma, 128, 128, 1, 1}, {kCmxByWgmma, 128, 160, 1, 1},
-    {kCmxByWgmma, 128, 256, 1, 1}, {kCmxByWgmma, 128, 80, 1, 2},  {kCmxByWgmma, 128, 128, 1, 4},
-    {kCmxByWgmma, 128, 128, 1, 8}, {kCmxByWgmma, 128, 160, 1, 3}, {kCmxByWgmma, 128, 256, 1, 2},
-    {kCmxBySgemm, 128, 128, 1, 1}};
+    {kCmxByMma, 16, 16, 1, 8},     {kCmxByMma, 16, 32, 1, 1},     {kCmxByMma, 16, 32, 16, 1},
+    {kCmxByMma, 32, 32, 5, 2},     {kCmxByMma, 16, 64, 2, 4},     {kCmxByMma, 64, 32, 3, 8},
+    {kCmxByMma, 128, 64, 1, 1},    {kCmxByWgmma, 128, 80, 1, 1},  {kCmxByWgmma, 128, 128, 1, 1},
+    {kCmxByWgmma, 128, 160, 1, 1}, {kCmxByWgmma, 128, 256, 1, 1}, {kCmxByWgmma, 128, 80, 1, 2},
+    {kCmxByWgmma, 128, 128, 1, 4}, {kCmxByWgmma, 128, 128, 1, 8}, {kCmxByWgmma, 128, 160, 1, 3},
+    {kCmxByWgmma, 128, 256, 1, 2}, {kCmxBySgemm, 128, 128, 1, 1}};
 
 static bool force_tiling(int i) {
   cmx_forced_tiling = i < COUNT(kTilings) ? kTilings[i] : (cmx_tiling){0};
@@ -196,11 +196,11 @@ TEST(layers_match_in_every_tiling, kOnGpu) {
   }
 }
 
-TEST(a_block_takes_tile_after_tile, kOnGpu) {
+TEST(layers_of_many_tiles_match, kOnGpu) {
   FOR_EACH_TILING(i) {
-    if (kTilings[i].kernel != kCmxByWgmma || kTilings[i].parts > 3) continue;
-    for (int kind = 0; kind < kPlain; kind++)
-      check_layer((plan){4300, 2100, {8, 70}, kind, .ending = (ending)((i + kind) % kEndings)});
+    const int kind = i % 2 == 0 ? kCuWeightsFloat : kCuWeightsHalf + i % 3;
+    if (kTilings[i].kernel == kCmxByWgmma)
+      check_layer((plan){4300, 1100, {8, 150}, kind, .ending = (ending)(i % kEndings)});
   }
 }
 
@@ -315,6 +315,25 @@ TEST(activations_of_16_bits_match_in_every_tiling, kOnGpu) {
 }
 
 #ifdef CMX_HAVE_CUDA
+// With fewer multiprocessors this takes so little that a race checker can follow every kernel.
+TEST(a_block_takes_tile_after_tile, kOnGpu) {
+  cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(CuDevice_Selected());
+  const int processors = gpu->processors;
+  gpu->processors = 1;
+  FOR_EACH_TILING(i) {
+    const cmx_tiling *t = &kTilings[i];
+    const int others[] = {1 + i % (kKinds - 1), kCuWeightsHalf + i % 3, kPlain};  // by the kernel
+    for (int n = 0; n < 2; n++) {
+      check_layer((plan){t->rows + 9,
+                         40,
+                         {8, 150},
+                         n == 0 ? kCuWeightsFloat : others[t->kernel],
+                         .ending = (ending)((i + n) % kEndings)});
+    }
+  }
+  gpu->processors = processors;
+}
+
 // A consumer card keeps float weights as they are, and one before Ampere widens the others.
 TEST(weights_work_as_on_other_gpus, kOnGpu) {
   cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(CuDevice_Selected());

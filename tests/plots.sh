@@ -37,6 +37,16 @@ test_plots_and_their_summary_follow_the_file() {
   holds cpu-bandwidth.svg SoftMaxPerCol
 }
 
+test_products_are_drawn_as_a_rate_against_size() {
+  needs_module matplotlib
+  succeeds cu-gemm-speed-test --use-gpu=no --operations=AddMatWeights --formats=float,half,int8 \
+    --sizes=16,32,4x8x16 --seconds=0.001 --csv=results.csv
+  succeeds plot results.csv
+  for words in "AddMatWeights "{float,half,int8} TFLOPS "cumatrix, other shapes"; do
+    holds results-rate.svg "$words"
+  done
+}
+
 test_a_damaged_file_is_explained() {
   needs_module matplotlib
   time_softmax 2x64

@@ -249,7 +249,7 @@ static const double kFloatTolerance = 2e-3;
 
 // How coarsely x is rounded for some weights depends on the kernel.
 static bool may_round_x(const problem *p) {
-  return operation_takes_weights(p->op) && p->variant >= kCuWeightsBFloat16;
+  return operation_takes_weights(p->op) && p->variant != kCuWeightsFloat;
 }
 
 static double tolerance_for(const call *c) {

@@ -28,17 +28,21 @@ __device__ inline uint32_t byte_counter() {
 }
 
 // Every thread calls this first. One of each block is the leader.
-__device__ inline void cluster_open(bool leader, [[maybe_unused]] uint32_t bytes_expected) {
+__device__ inline void cluster_open(bool leader) {
   if (leader) {
-    CMX_CLUSTER_ASM(
-        "mbarrier.init.shared.b64 [%0], 1;\n"
-        "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;\n"
-        "fence.mbarrier_init.release.cluster;" ::"r"(byte_counter()),
-        "r"(bytes_expected)
-        : "memory");
+    CMX_CLUSTER_ASM("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(
+                        byte_counter())
+                    : "memory");
   }
   __syncwarp();
   CMX_CLUSTER_ASM("barrier.cluster.arrive.relaxed;");
+}
+
+// The leader says this once, even after some have come.
+__device__ inline void cluster_expect([[maybe_unused]] uint32_t bytes) {
+  CMX_CLUSTER_ASM("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(byte_counter()),
+                  "r"(bytes)
+                  : "memory");
 }
 
 // Nothing may be sent before every block has opened.

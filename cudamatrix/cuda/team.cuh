@@ -61,7 +61,9 @@ class Team {
 
   // Make the team early, and by the time it matters the other blocks will know that this one runs.
   __device__ explicit Team(unsigned cluster = 1) : cluster_(cluster) {
-    if (cluster_ > 1) cluster_open(thread() == 0, cluster_ * blockDim.x * sizeof(V));
+    if (cluster_ == 1) return;
+    cluster_open(thread() == 0);
+    if (thread() == 0) cluster_expect(cluster_ * blockDim.x * sizeof(V));
   }
 
   __device__ V reduce(V v) const {

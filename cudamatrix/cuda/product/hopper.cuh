@@ -116,10 +116,10 @@ struct Box {
 #define CMX_NAMES_28 CMX_NAMES_24 ",%24,%25,%26,%27"
 #define CMX_NAMES_32 CMX_NAMES_28 ",%28,%29,%30,%31"
 #define CMX_NAMES_40 CMX_NAMES_32 ",%32,%33,%34,%35,%36,%37,%38,%39"
-#define CMX_NAMES_64                                         \
-  CMX_NAMES_40                                               \
-      ",%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52" \
-      ",%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define CMX_NAMES_64                                     \
+  CMX_NAMES_40                                           \
+  ",%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52" \
+  ",%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define CMX_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define CMX_EIGHT(i) CMX_FOUR(i), CMX_FOUR(i + 4)
 #define CMX_SUMS_24 CMX_EIGHT(0), CMX_EIGHT(8), CMX_EIGHT(16)

@@ -75,6 +75,13 @@ static double seconds_with_cublas(const cmx_fused_task *task) {
   return seconds;
 }
 
+// A plain product on its own is known to gain only on an H100, if it is small. cuBLAS has a quicker
+// kernel for one row.
+static bool gains_alone(const cmx_cuda_target *target, const cmx_view *out, int64_t terms) {
+  const double work = (double)out->rows * (double)out->cols * (double)cmx_max(terms, kCmxSlab);
+  return target->gpu->capability == 90 && out->rows > 1 && work <= 0x1p27;
+}
+
 // Leaves the layer without products if cuBLAS is the better way.
 static void choose(choice *best, const cmx_cuda_target *target, const cmx_fused_task *task) {
   const cmx_view *w = &cmx_fused_factors(task, 0)[1];
@@ -87,9 +94,7 @@ static void choose(choice *best, const cmx_cuda_target *target, const cmx_fused_
   const bool fused = task->products > 1 || task->steps > 0, in_half = task->mode == kCuMathHalf;
   if (cmx_forced_tiling.rows == 0 && !cmx_always_repack)
     best->plan.seconds = seconds_with_cublas(task);
-  // A product on its own is known to gain only on an H100, and not over cuBLAS's kernel for one
-  // row.
-  const bool may_gain = fused || (target->gpu->capability == 90 && cmx_fused_sum(task)->rows > 1);
+  const bool may_gain = fused || gains_alone(target, cmx_fused_sum(task), w->rows);
   if (may_gain && !cmx_always_repack)
     consider(best, target, task, in_half ? kCmxInFloatAsHalf : kCmxInFloat);
   if (task->mode == kCuMathSplit && cmx_splits_floats(target))

@@ -76,7 +76,8 @@ typedef struct {
 
 // ---- mma.cu, for few rows and for any GPU from Ampere on ----
 
-enum { kCmxWarpRows = 16, kCmxNarrowTile = 32, kCmxWideTile = 64, kCmxMostWarps = 16 };
+// The sides of a tile, and its parts, are powers of two.
+enum { kCmxWarpRows = 16, kCmxNarrowTile = 16, kCmxWideTile = 64, kCmxMostWarps = 16 };
 
 // How a block's shared memory is divided, in bytes. The slices' sums take the stages' place.
 typedef struct {

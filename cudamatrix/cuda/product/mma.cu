@@ -6,6 +6,10 @@
 // the slabs in turn, and their sums meet in a fixed order.
 #include "cudamatrix/cuda/product/epilogue.cuh"
 
+#ifndef ROLLED
+#define ROLLED 1
+#endif
+constexpr int ROLL = ROLLED;
 namespace cmx {
 namespace {
 
@@ -141,7 +145,8 @@ __device__ void fetch_weights(Staged<kMethod, kCols> to, const cmx_layer &layer,
 
 // Tensor cores truncate as they add, so a slab is summed apart, and added to the total in float.
 template <cmx_method kMethod, int kCols>
-__device__ void add_slab(Piece (&total)[kCols / 8], Slab &x, Staged<kMethod, kCols> w, Lane lane) {
+__device__ void add_on_tensor_cores(Piece (&total)[kCols / 8], Slab &x, Staged<kMethod, kCols> w,
+                                    Lane lane) {
   const auto *scales = reinterpret_cast<const float2 *>(w.scales());
   float unscales[2] = {1, 1};
   if (kMethod != kCmxInBFloat16) x.normalise(unscales);
@@ -179,25 +184,34 @@ __device__ void add_slab(Piece (&total)[kCols / 8], Slab &x, Staged<kMethod, kCo
 }
 
 // A lane sums its own terms for all eight outputs of a piece. It takes its own two first, and the
-// rest in an order that lets the four lanes trade them without choosing among registers.
+// rest in an order that lets the four lanes trade them without choosing among registers. Unrolled,
+// the pieces would take longer to fetch than to run, so the totals go round instead.
 template <int kCols>
-__device__ void add_slab(Piece (&total)[kCols / 8], Slab &x, Staged<kCmxInFloat, kCols> w,
-                         Lane lane) {
-#pragma unroll
+__device__ void add_in_float(Piece (&total)[kCols / 8], const Slab &x, Staged<kCmxInFloat, kCols> w,
+                             Lane lane, int terms) {
+#pragma unroll ROLL
   for (int piece = 0; piece < kCols / 8; piece++) {
     float sums[8][2] = {};
 #pragma unroll
-    for (int n = 0; n < 8 * kSteps; n++) {
-      const int step = n / 8, output = n % 8;
-      const auto v = w.template four<Pack<float>>(0, step, piece, output ^ 2 * lane.quarter, lane);
+    for (int step = 0; step < kSteps; step++) {
+      if (step * kStepTerms >= terms) break;
 #pragma unroll
-      for (int i = 0; i < 8; i++) sums[output][i % 2] += x.at[i % 2][step].at[i / 2] * v.at[i / 2];
+      for (int output = 0; output < 8; output++) {
+        const auto v =
+            w.template four<Pack<float>>(0, step, piece, output ^ 2 * lane.quarter, lane);
+#pragma unroll
+        for (int i = 0; i < 8; i++)
+          sums[output][i % 2] += x.at[i % 2][step].at[i / 2] * v.at[i / 2];
+      }
     }
 #pragma unroll
-    for (int n = 0; n < 16; n++) {
-      const int output = n / 2, owner = (output >> 1 & 1) | (output & 4);
-      const float sum = sums[output][n % 2];
-      total[piece][n % 2 * 2 + output % 2] += owner == 0 ? sum : __shfl_xor_sync(~0U, sum, owner);
+    for (int i = 0; i < 4; i++) {
+      float sum = total[0][i] + sums[i % 2][i / 2];
+#pragma unroll
+      for (int other = 1; other < 4; other++)
+        sum += __shfl_xor_sync(~0U, sums[2 * other + i % 2][i / 2], (other & 1) | (other & 2) << 1);
+#pragma unroll
+      for (int p = 0; p < kCols / 8; p++) total[p][i] = p + 1 < kCols / 8 ? total[p + 1][i] : sum;
     }
   }
 }
@@ -231,7 +245,12 @@ __device__ void multiply_tile(const cmx_layer &layer, char *shared, const cmx_mm
     CMX_AMPERE_ASM("cp.async.wait_all;" ::: "memory");
     __syncthreads();
     if (next.product < layer.products) fetch_weights(stage_of(round + 1), layer, next, left);
-    if (has_slab) add_slab(total, x, stage_of(round), lane);
+    if (!has_slab) continue;
+    if constexpr (kMethod == kCmxInFloat) {
+      add_in_float(total, x, stage_of(round), lane, f.terms - slab * kCmxSlab);
+    } else {
+      add_on_tensor_cores(total, x, stage_of(round), lane);
+    }
   }
   __syncthreads();
 
@@ -281,6 +300,7 @@ __device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top
   epilogue.load(place_of(thread), loaded);
   __syncthreads();
   if (parts > 1) {
+    if (thread == 0) cluster_expect(packs * sizeof *inbox);
     cluster_await_blocks();
 #pragma unroll 1
     for (int pack = thread; pack < packs; pack += threads)
@@ -307,7 +327,7 @@ __global__ __launch_bounds__(kCmxMostWarps *kWarp,
   const int height = kCmxWarpRows * blockDim.y;
   const int top = blockIdx.x / across * height, left = blockIdx.x % across * kCols;
   admit_later_work();
-  if (gridDim.y > 1) cluster_open(threadIdx.x + threadIdx.y + threadIdx.z == 0, height * kCols * 4);
+  if (gridDim.y > 1) cluster_open(threadIdx.x + threadIdx.y + threadIdx.z == 0);
   switch (layer.method) {
 #define MULTIPLY(method) \
   case method: multiply_tile<method, kCols>(layer, shared, memory, top, left); break
@@ -342,8 +362,10 @@ cudaError_t cmx_cuda_layer_by_mma(const cmx_cuda_target *target, const cmx_layer
                                   cmx_tiling tiling, const cmx_fused_task *task) {
   using namespace cmx;
   return with_epilogue(*task, [&](const auto &epilogue) {
-    return tiling.cols == kCmxNarrowTile
-               ? launch_layer<kCmxNarrowTile>(*target, *layer, tiling, epilogue)
-               : launch_layer<kCmxWideTile>(*target, *layer, tiling, epilogue);
+    switch (tiling.cols) {
+      case 16: return launch_layer<16>(*target, *layer, tiling, epilogue);
+      case 32: return launch_layer<32>(*target, *layer, tiling, epilogue);
+      default: return launch_layer<64>(*target, *layer, tiling, epilogue);
+    }
   });
 }

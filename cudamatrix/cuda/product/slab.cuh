@@ -105,11 +105,6 @@ __device__ inline Pack<uint16_t, 4> narrowed(Pack<float> wide, CuDtype type) {
 
 // ---- A warp's 16 rows of a slab of x. Four lanes share two rows, with 16 terms of each. ----
 
-__device__ inline float peak_among_four(float peak) {
-  peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, 1));
-  return fmaxf(peak, __shfl_xor_sync(~0U, peak, 2));
-}
-
 // The left operand of the instructions.
 struct Fragments {
   unsigned at[kSteps][4];
@@ -124,11 +119,12 @@ struct Slab {
     for (int i = 0; i < 2 * kSteps; i++) at[i / kSteps][i % kSteps] = load(i / kSteps, i % kSteps);
   }
 
-  __device__ int exponent(int row) const {
+  __device__ float peak(int row) const {
     float peak = 0;
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; i++) peak = fmaxf(peak, fabsf(at[row][i / 4].at[i % 4]));
-    return exponent_of(peak_among_four(peak));
+    peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, 1));
+    return fmaxf(peak, __shfl_xor_sync(~0U, peak, 2));
   }
 
   __device__ void scale(int row, int exponent) {
@@ -140,7 +136,7 @@ struct Slab {
   __device__ void normalise(float (&unscales)[2]) {
 #pragma unroll
     for (int row = 0; row < 2; row++) {
-      const int e = exponent(row);
+      const int e = exponent_of(peak(row));
       scale(row, e);
       unscales[row] = unscale_for(e);
     }

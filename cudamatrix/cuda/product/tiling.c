@@ -58,7 +58,7 @@ static double time_with_mma(const problem *p, cmx_tiling t) {
   const int warps = t.rows / kCmxWarpRows * t.slices;
   const double resident =
       (double)cmx_min(kCmxMostWarps / warps, p->gpu->shared_bytes / memory.total);
-  const double each = blocks_for_each_processor(p, t), width = (double)t.cols / kCmxNarrowTile;
+  const double each = blocks_for_each_processor(p, t), width = (double)t.cols / 32;
   const double rounds = ceil((double)p->slabs / (t.parts * t.slices));
   const double slab = 0.047 + width * (p->method == kCmxInFloat   ? 0.11
                                        : p->method == kCmxInSplit ? 0.029
@@ -69,15 +69,17 @@ static double time_with_mma(const problem *p, cmx_tiling t) {
 }
 
 static double time_with_wgmma(const problem *p, cmx_tiling t) {
-  const double crowding = 1 + 0.33 * fmin(1, tiles_of(p, t) * t.parts / p->gpu->processors);
-  const double slab = p->method == kCmxInSplit ? 0.47 + 0.0046 * t.cols : 0.4 + 0.0014 * t.cols;
-  const double finishing = t.parts > 1 ? 1.9 + (0.012 + 0.0019 * t.parts) * t.cols : 0.02 * t.cols;
+  const double crowding = 1 + 0.48 * fmin(1, tiles_of(p, t) * t.parts / p->gpu->processors);
+  const double slab = p->method != kCmxInSplit ? 0.33 + 0.0019 * t.cols
+                      : t.cols <= 128          ? 0.46 + 0.0042 * t.cols
+                                               : 1.33;
+  const double finishing = t.parts > 1 ? 1.2 + (0.007 + 0.0021 * t.parts) * t.cols : 0.012 * t.cols;
   const double tile = ceil((double)p->slabs / t.parts) * slab * crowding + finishing;
-  return p->passes + 1.8 + blocks_for_each_processor(p, t) * tile;
+  return p->passes + 2.8 + blocks_for_each_processor(p, t) * tile;
 }
 
 static double time_with_sgemm(const problem *p, cmx_tiling t) {
-  return 5 + blocks_for_each_processor(p, t) * (7 + 2.9 * p->sgemm_slabs);
+  return 5 + blocks_for_each_processor(p, t) * (4 + 3.2 * p->sgemm_slabs);
 }
 
 // ---- Choosing ----
@@ -102,15 +104,17 @@ static void consider_slices(cmx_layer_plan *best, const problem *p, cmx_tiling t
 
 static cmx_layer_plan plan(const problem *p) {
   cmx_layer_plan best = {.seconds = INFINITY};
+  const cmx_tiling sgemm = {kCmxBySgemm, kCmxSgemmTile, kCmxSgemmTile, 1, 1};
+  consider(&best, p, sgemm);
+  if (is_possible(p, sgemm) && tiles_of(p, sgemm) >= p->gpu->processors) return best;
   consider(&best, p, (cmx_tiling){kCmxByMma, kCmxWarpRows, kCmxNarrowTile, 1, 1});  // fits any GPU
-  consider(&best, p, (cmx_tiling){kCmxBySgemm, kCmxSgemmTile, kCmxSgemmTile, 1, 1});
   for (int parts = 1; parts <= most_parts(p) && parts <= p->slabs; parts++) {
     for (int i = 0; i < widths_for(p) && (parts <= 4 || parts == kMostParts); i++)
       consider(&best, p, (cmx_tiling){kCmxByWgmma, kCmxGroupTileRows, kWidths[i], 1, parts});
-    if ((parts & (parts - 1)) != 0) continue;  // mma shares a tile out by shifts
+    if ((parts & (parts - 1)) != 0) continue;
     for (int rows = kCmxWarpRows; rows <= 8 * kCmxWarpRows && rows < 2 * p->rows; rows *= 2) {
-      consider_slices(&best, p, (cmx_tiling){kCmxByMma, rows, kCmxNarrowTile, 1, parts});
-      consider_slices(&best, p, (cmx_tiling){kCmxByMma, rows, kCmxWideTile, 1, parts});
+      for (int cols = kCmxNarrowTile; cols <= kCmxWideTile; cols *= 2)
+        consider_slices(&best, p, (cmx_tiling){kCmxByMma, rows, cols, 1, parts});
     }
   }
   return best;
