@@ -43,7 +43,7 @@ test_the_network_matches_double_in_every_way_on_a_gpu() {
 }
 
 test_the_graph_speed_test_reports_each_way() {
-  for run in Gmm Chain FiveMaps; do
+  for run in Layer Gmm Chain FiveMaps; do
     succeeds cu-graph-speed-test --run=$run --size=20 --seconds=0.001 --csv=times.csv
     holds out "CPU, optimised: "
     for way in eager recorded optimised; do grep -q "^$run,float,.*,$way,cpu," times.csv; done

@@ -77,7 +77,8 @@ cu-graph-test a_layer_becomes_one_node
 cu-graph-test a_fused_run
 cu-gemm-test transposed_across
 cu-gemm-test split_mode_keeps_the_range
-cu-layer-test tile_after_tile
+cu-layer-test a_block_takes
+cu-layer-test a_cluster_takes
 cu-softmax-test gradients_agree
 cu-softmax-test the_log_sum
 CASES

@@ -22,6 +22,16 @@ test_the_first_call_may_come_on_a_small_stack() { needs_gpu; quietly cuda-first 
 test_probing_leaves_each_context_as_it_was() { needs_gpu; quietly cuda-first probe; }
 test_a_fork_after_the_hosts_own_cuda_is_named() { needs_gpu; quietly cuda-first fork; }
 
+test_the_environment_sets_the_default_math_mode() {
+  for setting in :1 full:1 tf32:2 half:3 Split:4; do
+    CUMATRIX_MATH_MODE=${setting%:*} succeeds math-mode
+    equal "$(cat out err)" "${setting#*:} 1 ${setting#*:}"
+  done
+  CUMATRIX_MATH_MODE=quick succeeds math-mode
+  equal "$(cat out)" "1 1 1"
+  holds err "CUMATRIX_MATH_MODE=quick is not"
+}
+
 # The loader reports each library that it looks for, so this can fail where there is no driver too.
 test_a_program_on_the_cpu_loads_no_cuda_library() {
   local cuda='file=[^ ]*lib(cuda|cublas|cusolver|cusparse|curand|cudnn|nv)'

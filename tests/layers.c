@@ -100,6 +100,15 @@ static CuDifference difference(CuMatrix m, CuMatrix wanted) {
   return d;
 }
 
+// Two halves cannot hold this value.
+static bool splits_floats(void) {
+  CuWeights w;
+  const CuMatrix m = MATRIX(1, 1, kCuFloat, 0x1.002002p0), held = new_matrix(1, 1, kCuFloat);
+  CHECK_OK(CuWeights_Init(&w, m, kCuWeightsFloat));
+  CHECK(CuWeights_CopyToMat(held, w) == kCuOk && CuWeights_Free(&w) == kCuOk);
+  return difference(held, m).absolute != 0;
+}
+
 // The sums are about 1, so the largest error shows any single one that is wrong.
 static void check_layer(plan p) {
   layer l = draw_layer(p);
@@ -108,16 +117,19 @@ static void check_layer(plan p) {
   run_layer(&l, wanted, in_type(l.columns, kCuDouble), in_type(l.bypass, kCuDouble));
   CuGraph graph;
   CuGraphStats stats;
+  cmx_always_repack = p.kind >= kPlain && kPlainModes[p.kind - kPlain] == kCuMathSplit;
   CHECK_OK(CuGraph_Begin());
   run_layer(&l, y, l.columns, l.bypass);
   CHECK(CuGraph_End(&graph) == kCuOk && CuGraph_Optimize(graph) == kCuOk);
+  cmx_always_repack = false;
   CHECK(CuGraph_GetStats(graph, &stats) == kCuOk && stats.nodes == 1);
   CHECK_OK(CuGraph_Replay(graph));
   const CuMatrix first = in_type(y, kCuFloat);
   CHECK(CuMatrix_CopyFromMat(y, old, kCuNoTrans) == kCuOk && CuGraph_Replay(graph) == kCuOk);
   const CuDifference d = difference(y, wanted);
   const double change = difference(y, first).absolute;
-  if (!(d.frobenius <= kErrors[p.kind] && d.absolute <= 40 * kErrors[p.kind] && change == 0)) {
+  const double allowed = fmax(kErrors[p.kind], splits_floats() ? 0 : kErrors[kPlain]);
+  if (!(d.frobenius <= allowed && d.absolute <= 40 * allowed && change == 0)) {
     FAIL("kind %d, ending %d, tiles of %dx%d in %d parts: errors %g and %g, change %g", p.kind,
          p.ending, cmx_forced_tiling.rows, cmx_forced_tiling.cols, cmx_forced_tiling.parts,
          d.frobenius, d.absolute, change);
@@ -239,16 +251,8 @@ static void check_float_weights(CuMatrix x, CuMatrix m, double of_sizes, double 
   CHECK_OK(CuWeights_Free(&w));
 }
 
-static void need_split_weights(void) {
-  CuWeights w;
-  const CuMatrix third = MATRIX(1, 1, kCuFloat, 0x1.002002p0), held = new_matrix(1, 1, kCuFloat);
-  CHECK_OK(CuWeights_Init(&w, third, kCuWeightsFloat));
-  CHECK(CuWeights_CopyToMat(held, w) == kCuOk && CuWeights_Free(&w) == kCuOk);
-  if (difference(held, third).absolute == 0) test_skip("this GPU keeps float weights as they are");
-}
-
 TEST(long_sums_have_a_fraction_of_floats_error, kOnGpu) {
-  need_split_weights();
+  if (!splits_floats()) test_skip("this GPU multiplies float weights in true float");
   const CuMatrix x = normal_matrix(40, 4096), m = normal_matrix(90, 4096);
   check_float_weights(x, m, 0x1p-22, 3e-7);
   CHECK(CuMatrix_SetRandUniform(x) == kCuOk && CuMatrix_SetRandUniform(m) == kCuOk);
@@ -316,14 +320,14 @@ TEST(activations_of_16_bits_match_in_every_tiling, kOnGpu) {
 
 #ifdef CMX_HAVE_CUDA
 // With fewer multiprocessors this takes so little that a race checker can follow every kernel.
-TEST(a_block_takes_tile_after_tile, kOnGpu) {
+static void try_tile_after_tile(bool in_clusters) {
   cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(CuDevice_Selected());
   const int processors = gpu->processors;
   gpu->processors = 1;
   FOR_EACH_TILING(i) {
     const cmx_tiling *t = &kTilings[i];
     const int others[] = {1 + i % (kKinds - 1), kCuWeightsHalf + i % 3, kPlain};  // by the kernel
-    for (int n = 0; n < 2; n++) {
+    for (int n = 0; n < 2 && in_clusters == (t->kernel == kCmxByWgmma && t->parts > 1); n++) {
       check_layer((plan){t->rows + 9,
                          40,
                          {8, 150},
@@ -333,6 +337,9 @@ TEST(a_block_takes_tile_after_tile, kOnGpu) {
   }
   gpu->processors = processors;
 }
+
+TEST(a_block_takes_tile_after_tile, kOnGpu) { try_tile_after_tile(false); }
+TEST(a_cluster_takes_tile_after_tile, kOnGpu) { try_tile_after_tile(true); }
 
 // A consumer card keeps float weights as they are, and one before Ampere widens the others.
 TEST(weights_work_as_on_other_gpus, kOnGpu) {

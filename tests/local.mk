@@ -112,13 +112,14 @@ tests_cu_peer_test_LDADD = tests/libharness.la $(peer_libraries)
 tests_cu_peer_test_LDFLAGS = $(KALDI_LDFLAGS)
 
 tests_hosts_exit_order_LDADD = libcumatrix.la
+tests_hosts_math_mode_LDADD = libcumatrix.la
 tests_hosts_start_LDADD = libcumatrix.la
 
 tests_cu_large_test_SOURCES = tests/large.c
 tests_cu_large_test_LDADD = $(test_libraries)
 
 check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload \
-  tests/hosts/start
+  tests/hosts/math-mode tests/hosts/start
 if HAVE_CUDA
 check_PROGRAMS += tests/hosts/cuda-first
 tests_hosts_cuda_first_LDADD = libcore.la

@@ -9,8 +9,8 @@ CUMATRIX_BEGIN_API
 
 typedef int32_t CuWeightFormat;
 enum {
-  kCuWeightsFloat = 0,    /* 4 bytes each */
-  kCuWeightsHalf = 1,     /* 2 bytes: 11 significant bits, and a scale for a row out of range */
+  kCuWeightsFloat = 0,    /* 4 bytes each. A GPU may hold two halves: 22 bits or more. */
+  kCuWeightsHalf = 1,     /* 2 bytes: 11 significant bits, in any range. A GPU rounds x too. */
   kCuWeightsBFloat16 = 2, /* 2 bytes: 8 significant bits. A product may round x likewise. */
   kCuWeightsInt8 = 3      /* 1 byte, and a scale for each row. A product may quantise x too. */
 };
@@ -42,7 +42,7 @@ CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w);
 /* y = alpha * x * m' + beta * y, where w holds m. x and y are both float, both half or both
  * bfloat16, whatever w's format, and do not overlap. The math mode does not apply. beta = 0 does
  * not read the old y, and alpha = 0 does not read x. With int8 weights, an infinity or NaN in a row
- * of x may make all of that row of y NaN. */
+ * of x may make all of that row of y NaN. On a GPU, results that are not finite are slow. */
 CuStatus CuMatrix_AddMatWeights(CuMatrix y, double alpha, CuMatrix x, CuWeights w, double beta);
 
 CUMATRIX_END_API

@@ -75,11 +75,12 @@ static double seconds_with_cublas(const cmx_fused_task *task) {
   return seconds;
 }
 
-// A plain product on its own is known to gain only on an H100, if it is small. cuBLAS has a quicker
-// kernel for one row.
+// A plain product on its own is known to gain only on an H100, if it is small. cuBLAS is quicker
+// with one row, with very many, and with a short sum into a large result.
 static bool gains_alone(const cmx_cuda_target *target, const cmx_view *out, int64_t terms) {
-  const double work = (double)out->rows * (double)out->cols * (double)cmx_max(terms, kCmxSlab);
-  return target->gpu->capability == 90 && out->rows > 1 && work <= 0x1p27;
+  const int64_t results = out->rows * out->cols;
+  return target->gpu->capability == 90 && out->rows > 1 && out->rows <= 1024 &&
+         results <= (terms < 128 ? 1 << 16 : (1 << 27) / terms);
 }
 
 // Leaves the layer without products if cuBLAS is the better way.

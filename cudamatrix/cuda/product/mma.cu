@@ -6,10 +6,6 @@
 // the slabs in turn, and their sums meet in a fixed order.
 #include "cudamatrix/cuda/product/epilogue.cuh"
 
-#ifndef ROLLED
-#define ROLLED 1
-#endif
-constexpr int ROLL = ROLLED;
 namespace cmx {
 namespace {
 
@@ -189,7 +185,7 @@ __device__ void add_on_tensor_cores(Piece (&total)[kCols / 8], Slab &x, Staged<k
 template <int kCols>
 __device__ void add_in_float(Piece (&total)[kCols / 8], const Slab &x, Staged<kCmxInFloat, kCols> w,
                              Lane lane, int terms) {
-#pragma unroll ROLL
+#pragma unroll 1
   for (int piece = 0; piece < kCols / 8; piece++) {
     float sums[8][2] = {};
 #pragma unroll
@@ -316,12 +312,12 @@ __device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top
   }
 }
 
-// blockDim is (lanes, warps down the tile, slices).
+constexpr int kMostThreads = kCmxMostWarps * kWarp;
+
 template <int kCols, class Epilogue>
-__global__ __launch_bounds__(kCmxMostWarps *kWarp,
-                             1) void layer_by_mma(const __grid_constant__ cmx_layer layer,
-                                                  const __grid_constant__ Epilogue epilogue,
-                                                  const cmx_mma_memory memory) {
+__global__ __launch_bounds__(kMostThreads, 1)  // blockDim is (lanes, warps down the tile, slices)
+    void layer_by_mma(const __grid_constant__ cmx_layer layer,
+                      const __grid_constant__ Epilogue epilogue, const cmx_mma_memory memory) {
   extern __shared__ __align__(128) char shared[];
   const unsigned across = unsigned(layer.cols + kCols - 1) / kCols;
   const int height = kCmxWarpRows * blockDim.y;
@@ -363,9 +359,9 @@ cudaError_t cmx_cuda_layer_by_mma(const cmx_cuda_target *target, const cmx_layer
   using namespace cmx;
   return with_epilogue(*task, [&](const auto &epilogue) {
     switch (tiling.cols) {
-      case 16: return launch_layer<16>(*target, *layer, tiling, epilogue);
+      case kCmxNarrowTile: return launch_layer<kCmxNarrowTile>(*target, *layer, tiling, epilogue);
       case 32: return launch_layer<32>(*target, *layer, tiling, epilogue);
-      default: return launch_layer<64>(*target, *layer, tiling, epilogue);
+      default: return launch_layer<kCmxWideTile>(*target, *layer, tiling, epilogue);
     }
   });
 }

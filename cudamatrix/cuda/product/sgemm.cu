@@ -78,10 +78,9 @@ __device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top
 }
 
 template <class Epilogue>
-__global__ __launch_bounds__(kThreads,
-                             2) void layer_by_sgemm(const __grid_constant__ cmx_layer layer,
-                                                    const __grid_constant__ Epilogue epilogue,
-                                                    int slabs) {
+__global__ __launch_bounds__(kThreads, 2)  // one block multiplies while the other finishes
+    void layer_by_sgemm(const __grid_constant__ cmx_layer layer,
+                        const __grid_constant__ Epilogue epilogue, int slabs) {
   extern __shared__ __align__(128) Stage stages[];
   const unsigned across = unsigned(layer.cols + kSide - 1) / kSide;
   const int top = blockIdx.x / across * kSide, left = blockIdx.x % across * kSide;

@@ -25,7 +25,7 @@ static bool has_wgmma(CMX_UNUSED const problem *p) {
 #endif
 }
 
-// The widths of wgmma's tiles. Three products leave registers for only the first three.
+// The widths of wgmma's tiles. Split weights leave registers for only the first three.
 static const int kWidths[kMostWidths] = {80, 128, 160, 256};
 
 static int widths_for(const problem *p) {
@@ -60,7 +60,7 @@ static double time_with_mma(const problem *p, cmx_tiling t) {
       (double)cmx_min(kCmxMostWarps / warps, p->gpu->shared_bytes / memory.total);
   const double each = blocks_for_each_processor(p, t), width = (double)t.cols / 32;
   const double rounds = ceil((double)p->slabs / (t.parts * t.slices));
-  const double slab = 0.047 + width * (p->method == kCmxInFloat   ? 0.11
+  const double slab = 0.047 + width * (p->method == kCmxInFloat   ? 0.14
                                        : p->method == kCmxInSplit ? 0.029
                                                                   : 0.01);
   const double latency = 1.13 + (t.parts > 1 ? 0.33 : 0) + rounds * 14.5 * slab;
@@ -107,13 +107,14 @@ static cmx_layer_plan plan(const problem *p) {
   const cmx_tiling sgemm = {kCmxBySgemm, kCmxSgemmTile, kCmxSgemmTile, 1, 1};
   consider(&best, p, sgemm);
   if (is_possible(p, sgemm) && tiles_of(p, sgemm) >= p->gpu->processors) return best;
-  consider(&best, p, (cmx_tiling){kCmxByMma, kCmxWarpRows, kCmxNarrowTile, 1, 1});  // fits any GPU
+  // Tensor cores need more columns to repay the rounding of x.
+  const int narrowest = p->method == kCmxInFloat ? kCmxNarrowTile : 2 * kCmxNarrowTile;
   for (int parts = 1; parts <= most_parts(p) && parts <= p->slabs; parts++) {
     for (int i = 0; i < widths_for(p) && (parts <= 4 || parts == kMostParts); i++)
       consider(&best, p, (cmx_tiling){kCmxByWgmma, kCmxGroupTileRows, kWidths[i], 1, parts});
     if ((parts & (parts - 1)) != 0) continue;
     for (int rows = kCmxWarpRows; rows <= 8 * kCmxWarpRows && rows < 2 * p->rows; rows *= 2) {
-      for (int cols = kCmxNarrowTile; cols <= kCmxWideTile; cols *= 2)
+      for (int cols = narrowest; cols <= kCmxWideTile; cols *= 2)
         consider_slices(&best, p, (cmx_tiling){kCmxByMma, rows, cols, 1, parts});
     }
   }
@@ -146,7 +147,7 @@ static bool are_equal(const problem *a, const problem *b) {
 
 // Planning takes as long as a launch, so each thread remembers its latest plans.
 cmx_layer_plan cmx_plan_layer(const cmx_cuda_target *target, const cmx_layer *layer) {
-  enum { kRemembered = 61 };
+  enum { kRemembered = 23 };
   static _Thread_local struct {
     problem p;
     cmx_layer_plan plan;

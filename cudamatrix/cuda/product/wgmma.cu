@@ -126,10 +126,11 @@ __device__ void change_scales(T &totals, const cmx_layer &layer, int product, in
   }
 }
 
-// One lane speaks for its warp, to every block that shares the sum.
+// For the warp, in every block that shares the sum.
 __device__ void arrive_in_all_parts(Barrier &barrier) {
-  __syncwarp();
-  if (threadIdx.x % kWarp < gridDim.y) barrier.arrive_in_peer(threadIdx.x % kWarp);
+  const unsigned lane = threadIdx.x % kWarp;
+  arrive_for_warp(barrier);
+  if (lane < gridDim.y && lane != blockIdx.y) barrier.arrive_in_peer(lane);
 }
 
 template <class T>
