@@ -76,7 +76,7 @@ static void draw_vector(CuVector *v, int64_t dim, CuDtype t, double mean) {
 }
 
 void tdnnf_create(Tdnnf *net, int64_t batch, CuDtype t) {
-  net->batch = batch;
+  *net = (Tdnnf){.batch = batch};
   for (TdnnfLayer *layer = net->layers; layer < net->layers + kTdnnfLayers; layer++) {
     for (int k = 0; k < 2; k++) {
       draw(&layer->down[k].matrix, kTdnnfBottleneck, kTdnnfWidth, t, 1 / sqrt(2.0 * kTdnnfWidth));

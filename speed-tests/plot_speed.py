@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Draws a speed test's CSV file as PREFIX-ratio and PREFIX-bandwidth, each in SVG and PNG.
 
-Matrix products get PREFIX-rate too, their rate against their size. It also prints the geometric mean and the worst point against each peer. One type, layout, cache
-state and device are drawn at a time: those of the last cumatrix row that passes the filters.
+Matrix products get PREFIX-rate too, their rate against their size. It also prints the geometric
+mean and the worst point against each peer. One type, layout, cache state and device are drawn at a
+time: those of the last cumatrix row that passes the filters.
 """
 
 import argparse
@@ -154,8 +155,9 @@ def draw_rates(title: str, products: list[Result]) -> Figure:
     figure, panels = new_figure(title, math.ceil(len(kinds) / columns), columns)
     names = list(dict.fromkeys([LIBRARY, *(row.implementation for row in products)]))
     for panel, kind in zip(panels, kinds, strict=False):
+        rows = [row for row in products if (row.operation, row.variant) == kind]
         for place, name in enumerate(names):
-            own = [r for r in products if (r.operation, r.variant, r.implementation) == (*kind, name)]
+            own = [row for row in rows if row.implementation == name]
             points = sorted((math.prod(r.sizes) ** (1 / 3), r.gflops / 1e3, r.sizes) for r in own)
             cubes = [point[:2] for point in points if len(set(point[2])) == 1]
             others = [point[:2] for point in points if len(set(point[2])) > 1]

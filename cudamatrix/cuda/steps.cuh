@@ -7,9 +7,15 @@
 
 #include "base/fusion.h"
 
-// One copy of the longest formula serves all the packs.
+// One copy of the longest formula serves all the packs. But before CUDA 12.6, ptxas crashes on a
+// call in a kernel whose warps trade registers.
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL) && CUDART_VERSION < 12060
+#define CMX_OUTLINED
+#else
+#define CMX_OUTLINED __noinline__
+#endif
 template <class T>
-__device__ __noinline__ T outlined_pow(T x, T y) {
+__device__ CMX_OUTLINED T outlined_pow(T x, T y) {
   return pow(x, y);
 }
 #define pow_of outlined_pow

@@ -47,7 +47,7 @@ __device__ void store_pairs(char *to, const Run &run, Round round) {
                                     round(v[6], v[7])};
 }
 
-__device__ void store(char *to, int64_t plane_bytes, cmx_method method, Run run, float scale) {
+__device__ void store(char *to, int64_t plane_bytes, cmx_method method, Run &run, float scale) {
   // Only zero may become zero, or its product with an infinity would be NaN.
   const float least = method == kCmxInSplit ? 0x1p-24F / kLowScale : 0;
   const float inverse = __frcp_rn(scale);
