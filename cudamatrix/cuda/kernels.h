@@ -81,6 +81,10 @@ cudaError_t cmx_cuda_add_integer_sums(const cmx_cuda_target *target, const cmx_g
 cudaError_t cmx_cuda_write_addresses(const cmx_cuda_target *target, void **to,
                                      const cmx_batch *batch);
 
+// Describes a matrix to Hopper's copy engine, which will fetch `box_rows` rows of 128 bytes at a
+// time, with zeros for what is outside.
+cudaError_t cmx_cuda_describe_boxes(CUtensorMap *map, const cmx_view *v, int box_rows);
+
 // The architecture, such as 90, that the kernels for the current GPU were compiled for. It fails if
 // the build has none that the GPU can run.
 cudaError_t cmx_cuda_kernel_architecture(int *architecture);

@@ -131,10 +131,6 @@ static inline int cmx_clusters_at_once(const cmx_cuda_gpu *gpu, int parts) {
 cudaError_t cmx_cuda_layer_by_wgmma(const cmx_cuda_target *target, const cmx_layer *layer,
                                     cmx_tiling tiling, const cmx_fused_task *task);
 
-// Describes a matrix to the copy engine, which will fetch `box_rows` rows of 128 bytes at a time,
-// with zeros for what is outside.
-cudaError_t cmx_cuda_describe_boxes(CUtensorMap *map, const cmx_view *v, int box_rows);
-
 // ---- weights.cu ----
 
 // Copies int8 weights to half ones, exactly.
