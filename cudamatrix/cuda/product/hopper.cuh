@@ -68,11 +68,15 @@ __device__ inline void acquire_from_peers() {
   CMX_CLUSTER_FENCE("acquire.sync_restrict::shared::cluster");
 }
 
-// The barriers of all a cluster's blocks are ready after this.
-__device__ inline void open_barriers() {
-  __syncthreads();
+__device__ inline void show_barriers_to_peers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+// Waits for every thread of the cluster that has not ended, with no fence.
+__device__ inline void meet_peers() {
   if (gridDim.y == 1) return;
-  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
+  __syncwarp();
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
   cluster_await_blocks();
 }
 

@@ -76,11 +76,15 @@ static double seconds_with_cublas(const cmx_fused_task *task) {
 }
 
 // A plain product on its own is known to gain only on an H100, if it is small. cuBLAS is quicker
-// with one row, with very many, and with a short sum into a large result.
-static bool gains_alone(const cmx_cuda_target *target, const cmx_view *out, int64_t terms) {
-  const int64_t results = out->rows * out->cols;
+// with one row, with very many, and with a short sum into a large result. So it is where it may use
+// tensor cores, unless we may too and the factors lie as our kernel likes them.
+static bool gains_alone(const cmx_cuda_target *target, const cmx_fused_task *task) {
+  const cmx_view *out = cmx_fused_sum(task), *x = cmx_fused_factors(task, 0),
+                 w = weights_in(task, 0);
+  const bool aligned = has_aligned_rows(x) && has_aligned_rows(&w);
+  if (task->mode == kCuMathTf32 || (task->mode == kCuMathHalf && !aligned)) return false;
   return target->gpu->capability == 90 && out->rows > 1 && out->rows <= 1024 &&
-         results <= (terms < 128 ? 1 << 16 : (1 << 27) / terms);
+         out->rows * out->cols <= (x->cols < 128 ? 1 << 16 : (1 << 27) / x->cols);
 }
 
 // Leaves the layer without products if cuBLAS is the better way.
@@ -95,7 +99,7 @@ static void choose(choice *best, const cmx_cuda_target *target, const cmx_fused_
   const bool fused = task->products > 1 || task->steps > 0, in_half = task->mode == kCuMathHalf;
   if (cmx_forced_tiling.rows == 0 && !cmx_always_repack)
     best->plan.seconds = seconds_with_cublas(task);
-  const bool may_gain = fused || gains_alone(target, cmx_fused_sum(task), w->rows);
+  const bool may_gain = fused || gains_alone(target, task);
   if (may_gain && !cmx_always_repack)
     consider(best, target, task, in_half ? kCmxInFloatAsHalf : kCmxInFloat);
   if (task->mode == kCuMathSplit && cmx_splits_floats(target))

@@ -126,12 +126,16 @@ __device__ void change_scales(T &totals, const cmx_layer &layer, int product, in
   }
 }
 
-// For the warp, in every block that shares the sum.
+// Each thread arrives in its own block, which a race checker can follow. In the other blocks that
+// share the sum, one lane speaks for the warp.
 __device__ void arrive_in_all_parts(Barrier &barrier) {
   const unsigned lane = threadIdx.x % kWarp;
-  arrive_for_warp(barrier);
+  __syncwarp();
+  if (lane >= hidden_zero()) barrier.arrive();  // with no condition, ptxas spills in the main loop
   if (lane < gridDim.y && lane != blockIdx.y) barrier.arrive_in_peer(lane);
 }
+
+__device__ int arrivals_from(int warps) { return warps * (kWarp + gridDim.y - 1); }
 
 template <class T>
 __device__ void hand_over(Shared &shared, T &totals, unsigned &handed, const Consumer &me) {
@@ -170,7 +174,6 @@ __device__ __forceinline__ void consume_as(Shared &shared, const cmx_layer &laye
     totals.settle();
     hand_over(shared, totals, handed, me);
   });
-  shared.sums_empty.await(handed - 1);  // the peers read this block's memory until then
 }
 
 template <template <int, int> class T>
@@ -266,7 +269,7 @@ __device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tile
       mend(layer, place, values);
       epilogue.run(place, columns, loaded, values);
     }
-    arrive_in_all_parts(shared.sums_empty);
+    if (taken + 1 < handovers) arrive_in_all_parts(shared.sums_empty);
   }
 }
 
@@ -281,11 +284,13 @@ __global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
     for (int i = 0; i < kXStages; i++)
       shared.full[i].init(1), shared.empty[i].init(2 * kGroupWarps);
     for (Barrier &turn : shared.turns) turn.init(kGroupWarps);
-    shared.sums_full.init(2 * kGroupWarps * gridDim.y);
-    shared.sums_empty.init(kGroupWarps * gridDim.y);
+    shared.sums_full.init(arrivals_from(2 * kGroupWarps));
+    shared.sums_empty.init(arrivals_from(kGroupWarps));
+    show_barriers_to_peers();
     for (int p = 0; p < layer.products; p++) prefetch_map(maps.x[p]), prefetch_map(maps.w[p]);
   }
-  open_barriers();
+  __syncthreads();
+  meet_peers();
   await_earlier_work();
   const int group = same_in_warp(threadIdx.x / kGroupThreads);
   if (group == 0) {
@@ -294,6 +299,7 @@ __global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
   } else if (group == 1) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 104;");
     finish(shared, layer, tiles, epilogue);
+    meet_peers();  // which read this block's memory until now
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 192;");
     consume(shared, layer, tiles);
