@@ -98,6 +98,7 @@ class Figures:
     def __init__(self, folder: Path) -> None:
         self.operations = read_results(folder / "h100-operations.csv")
         self.products = read_results(folder / "h100-gemm.csv")
+        self.layers = read_results(folder / "h100-layers.csv")
         self.sweep = read_results(folder / "h100-softmax.csv")
         self.cpu_weights = read_results(folder / "cpu-weights.csv")
         self.others: dict[str, dict[str, dict[str, str]]] = {}
@@ -117,7 +118,7 @@ class Figures:
     ) -> list[Result]:
         wanted = {"type": "float", "implementation": LIBRARY, **columns}
         wanted |= {"operation": operation, "shape": shape}
-        return select(self.operations + self.products, wanted, optional=optional)
+        return select(self.operations + self.products + self.layers, wanted, optional=optional)
 
     def cpu(self, threads: int = 1, **columns: str) -> list[Result]:
         rows = [row for row in self.cpu_weights if f", {threads} thread" in row.device_name]
@@ -148,12 +149,17 @@ def headlines(f: Figures) -> Table:
         row("Sum of 1024 elements, returned to the host", "CUB", "Sum", "1024"),
         row("Softmax of each row, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
         row("Softmax of each column, 16384 x 1024", "cuDNN", "SoftMaxPerCol", "16384x1024"),
+        row(
+            "Product by constant weights at float's accuracy, 4096^3",
+            *("cuBLAS", "AddMatWeights", CUBE),
+            variant="float",
+        ),
         product("float matrices in split mode, 4096^3", CUBE, "float/split"),
         product("half matrices, 4095^3", ODD_CUBE, "half"),
         product("int8 matrices, 4096^3, neither transposed", CUBE, "int8-int32"),
         [
-            "A TDNN-F network on one utterance, as a graph",
-            times(f.gpu("Tdnnf", "82x1536", implementation="optimised")),
+            "A TDNN-F network on one utterance, as a graph with weights",
+            times(f.gpu("Weights", "82x1536", implementation="optimised")),
             f"PyTorch in a CUDA graph {f.other('pytorch-graph', '82x1536', 'PyTorch')}",
         ],
         [
@@ -265,6 +271,18 @@ def small_products(f: Figures) -> Table:
     return [["m x n x k", *(PRODUCT_TYPES[name] for name in types)], *rows]
 
 
+def gpu_weights(f: Figures) -> Table:
+    def line(title: str, shape: str, show: Callable[[list[Result]], str]) -> list[str]:
+        def cell(name: str, who: str) -> str:
+            return show(f.gpu("AddMatWeights", shape, variant=name, implementation=who))
+
+        return [title, *(f"{cell(name, LIBRARY)} ({cell(name, 'cuBLAS')})" for name in FORMATS)]
+
+    compared = select(f.layers, {"implementation": "cuBLAS"})
+    rows = [line(spaced(s), s, times) for s in dict.fromkeys(row.shape for row in compared)]
+    return [["m x n x k", *FORMATS], *rows, line("Error at 4096^3", CUBE, largest_error)]
+
+
 def slower_products(f: Figures) -> Table:
     excess = [1 / ratio - 1 for _, ratio in beside_peer(f.products, "cuBLAS")]
     counts = [str(len(excess)), str(sum(x > 0.05 for x in excess)), f"{max(excess):.0%} slower"]
@@ -318,6 +336,11 @@ def graphs(f: Figures) -> Table:
         ("TDNN-F, 1 utterance, half mode", "Tdnnf", "82x1536", "float/half"),
         ("TDNN-F, 128 utterances", "Tdnnf", "10496x1536", "float"),
         ("TDNN-F, 128 utterances, half mode", "Tdnnf", "10496x1536", "float/half"),
+        ("TDNN-F, 1 utterance, float weights", "Weights", "82x1536", "float"),
+        ("TDNN-F, 1 utterance, half weights", "Weights", "82x1536", "float/half"),
+        ("TDNN-F, 128 utterances, float weights", "Weights", "10496x1536", "float"),
+        ("TDNN-F, 128 utterances, half weights", "Weights", "10496x1536", "float/half"),
+        ("8448 x 1536 x 320, bias, ReLU, batch norm and bypass", "Layer", "8448x1536", "float"),
         ("GMM scoring, 200 frames", "Gmm", "200x13", "float"),
         ("100 dependent vector operations", "Chain", "1x256", "float"),
         ("Five maps, 8192 x 8192", "FiveMaps", SQUARE, "float"),
@@ -417,7 +440,7 @@ def cpu_slow(f: Figures) -> Table:
 
 MAKERS: list[Callable[[Figures], Table]] = [
     *(headlines, gpu_limits, vectors, softmax, softmax_types, softmax_sweep, products),
-    *(small_products, slower_products, product_errors, dense, factorisations, graphs),
+    *(small_products, slower_products, gpu_weights, product_errors, dense, factorisations, graphs),
     *(cpu_weights, cpu_weights_beside, cpu_few_rows, break_even, gpu_slow, gpu_few_bytes, cpu_slow),
 ]
 # Groups of other-runs.csv that are shown as they are, with the heading of their first column.

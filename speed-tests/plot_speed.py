@@ -22,6 +22,7 @@ from speed_results import LIBRARY, Result, ResultsError, read_results
 
 FILTERS = ("type", "layout", "cache", "device")
 PRODUCTS = ("AddMatMat", "AddMatMatEx", "AddMatWeights")
+MOST_LEGEND_LINES = 20
 PANEL_INCHES = (4.4, 3.3)
 
 # For each peer: our row, and the peer's time over ours.
@@ -104,7 +105,7 @@ def draw_ratios(title: str, operations: list[str], ratios: Ratios) -> Figure:
         draw_ratio_panel(panel, points)
         panel.set_title(literal(operation))
         panel.set_ylabel(literal(f"{peer} time / ours"))
-        if place < len(operations):
+        if place < len(operations) and len(panel.lines) <= MOST_LEGEND_LINES:
             panel.legend(fontsize="x-small")
     return figure
 
