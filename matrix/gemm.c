@@ -16,18 +16,25 @@ CMX_INLINE bool suits_dot_products(const cmx_gemm_task *t) {
          (t->out.rows == 1 || t->a.cols >= 8 * t->out.rows);
 }
 
-// A BLAS packs b in a pass of its own, and for few rows that takes most of its time.
+// A BLAS packs b in a pass of its own, and for few rows that takes most of its time. One row goes
+// to its GEMV, which packs nothing.
 CMX_INLINE bool beats_the_blas(const cmx_gemm_task *t) {
-  return t->out.rows <= kCmxFewRows && t->out.col_step == 1 && t->out.cols >= 64 && t->a.cols > 1;
+  return t->out.rows > 1 && t->out.rows <= kCmxFewRows && t->out.col_step == 1 &&
+         t->out.cols >= 64 && t->a.cols > 1;
 }
 
-// A matrix times a vector, as one row times a matrix.
-CMX_INLINE cmx_gemm_task transposed(const cmx_gemm_task *t) {
-  return (cmx_gemm_task){.out = cmx_view_transposed(t->out),
-                         .a = cmx_view_transposed(t->b),
-                         .b = cmx_view_transposed(t->a),
-                         .alpha = t->alpha,
-                         .beta = t->beta};
+CMX_INLINE void turn(cmx_view *to, const cmx_view *v) {
+  to->data = v->data, to->dtype = v->dtype, to->present = true;
+  to->rows = v->cols, to->cols = v->rows;
+  to->row_step = v->col_step, to->col_step = v->row_step;
+}
+
+// A matrix times a vector, as one row times a matrix, or back. It goes a field at a time: to copy
+// whole views that have only just been written would stall a tiny product.
+CMX_INLINE const cmx_gemm_task *transpose(cmx_gemm_task *to, const cmx_gemm_task *t) {
+  *to = (cmx_gemm_task){.alpha = t->alpha, .beta = t->beta};
+  turn(&to->out, &t->out), turn(&to->a, &t->b), turn(&to->b, &t->a);
+  return to;
 }
 
 typedef enum { kBySmallKernel, kByDotProducts, kByEngine, kByBlas } way;
@@ -42,22 +49,40 @@ CMX_INLINE way way_for(const cmx_gemm_task *t) {
   return cmx_blas_can_multiply(t) ? kByBlas : kByEngine;
 }
 
-CuStatus cmx_cpu_gemm(const cmx_gemm_task *task) {
+CMX_INLINE bool is_plain_real(const cmx_gemm_task *t) {
+  return (kCmxArithmeticTypes >> t->a.dtype & 1) && !cmx_view_is_laid_out(&t->b);
+}
+
+static CuStatus by_blas(const cmx_kernels *kernels, const cmx_gemm_task *t) {
+  const bool is_row = t->out.rows == 1 && t->out.cols > 1 && is_plain_real(t);
+  cmx_gemm_task column;
+  return cmx_blas_gemm(is_row ? transpose(&column, t) : t) ? kCuOk : kernels->gemm(t);
+}
+
+// The engine takes one workspace for a whole batch, so that no member fails after another has been
+// written. That is the only way to set *whole_is_done.
+CMX_INLINE CuStatus multiply(const cmx_gemm_task *task, const cmx_gemm_task *whole,
+                             bool *whole_is_done) {
   const cmx_kernels *kernels = cmx_kernels_for(cmx_dtype_part(task->a.dtype));
-  const bool as_row = task->out.cols == 1 && !cmx_view_is_laid_out(&task->b) &&
-                      (kCmxArithmeticTypes >> task->a.dtype & 1);
-  for (int64_t i = 0; i < (task->batch != NULL ? task->batch->count : 1); i++) {
-    cmx_gemm_task moved, row;
-    const cmx_gemm_task *member =
-        task->batch != NULL ? (moved = cmx_batch_member(task, i), &moved) : task;
-    const cmx_gemm_task *t = as_row ? (row = transposed(member), &row) : member;
-    switch (way_for(t)) {
-      case kBySmallKernel: CMX_TRY(kernels->small_gemm(t)); break;
-      case kByDotProducts: CMX_TRY(kernels->dot_gemm(t)); break;
-      case kByBlas: CMX_TRY(cmx_blas_gemm(member) ? kCuOk : kernels->gemm(member)); break;
-      // It takes one workspace for a whole batch, so that no member fails after another is written.
-      case kByEngine: return kernels->gemm(task->batch == NULL && t->out.col_step == 1 ? t : task);
-    }
+  cmx_gemm_task row;
+  const cmx_gemm_task *t =
+      task->out.cols == 1 && is_plain_real(task) ? transpose(&row, task) : task;
+  switch (way_for(t)) {
+    case kBySmallKernel: return kernels->small_gemm(t);
+    case kByDotProducts: return kernels->dot_gemm(t);
+    case kByBlas: return by_blas(kernels, task);
+    default:
+      *whole_is_done = true;
+      return kernels->gemm(whole->batch == NULL && t->out.col_step == 1 ? t : whole);
+  }
+}
+
+CuStatus cmx_cpu_gemm(const cmx_gemm_task *task) {
+  bool done = false;
+  if (task->batch == NULL) return multiply(task, task, &done);
+  for (int64_t i = 0; i < task->batch->count && !done; i++) {
+    const cmx_gemm_task member = cmx_batch_member(task, i);
+    CMX_TRY(multiply(&member, task, &done));
   }
   return kCuOk;
 }

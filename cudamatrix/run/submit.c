@@ -57,7 +57,7 @@ __attribute__((noinline)) static CuStatus draw(const cmx_random_task *task) {
   return run(task->out.device, CMX_TASK(&keyed));
 }
 
-CuStatus cmx_dispatch_task(cmx_task task) {
+CMX_INLINE CuStatus dispatch(cmx_task task) {
   const cmx_primitive_rules *rules = cmx_rules_of(task);
   cmx_remainder left = {0};
   if (rules->simplify(task, &left)) return run_remainder(&left, cmx_batch_of(task));
@@ -67,10 +67,13 @@ CuStatus cmx_dispatch_task(cmx_task task) {
   return run(rules->subject(task)->device, task);
 }
 
-CuStatus cmx_execute_task(cmx_task task) {
+CMX_INLINE CuStatus execute(cmx_task task) {
   CMX_TRY(cmx_check_task(task));
-  return cmx_dispatch_task(task);
+  return dispatch(task);
 }
+
+CuStatus cmx_dispatch_task(cmx_task task) { return dispatch(task); }
+CuStatus cmx_execute_task(cmx_task task) { return execute(task); }
 
 CuStatus cmx_execute_task_if(cmx_task task, bool fits, const char *rule) {
   CMX_TRY(cmx_check_task(task));
@@ -99,7 +102,7 @@ CuStatus cmx_refuse(const char *function, cmx_operands operands, CuStatus status
 
 CuStatus cmx_submit_task(const char *function, cmx_task task) {
   cmx_observe_begin(function);
-  const CuStatus status = cmx_execute_task(task);
+  const CuStatus status = execute(task);
   cmx_observe_end();
   return status == kCuOk ? kCuOk : cmx_refuse(function, cmx_operands_of(task), status);
 }
