@@ -40,6 +40,25 @@ TEST(a_graph_runs_only_when_replayed_and_sees_new_contents, kOnEachDevice) {
   CHECK_ERROR(CuGraph_Replay(copy), kCuErrorLifetime, "freed");
 }
 
+TEST(a_temporary_may_be_made_by_resizing_and_seen_in_other_shapes, kOnEachDevice) {
+  const CuMatrix x = MATRIX(2, 4, kCuFloat, 1, 2, 3, 4, 5, 6, 7, 8), y = new_matrix(2, 2, kCuFloat);
+  CuMatrix m = {0};
+  CuVector v = {0};
+  GRAPH_OF(graph, CHECK_OK(CuMatrix_Resize(&m, 2, 4, kCuStrideEqualNumCols));
+           CHECK_OK(CuVector_Resize(&v, 2, kCuCopyData)); CuMatrix_AddMat(m, 1, x, kCuNoTrans);
+           const CuMatrix odd =
+               CuMatrix_EveryNthRow(CuMatrix_RowRange(CuMatrix_Reshape(m, 4, 2), 1, 3), 2);
+           CuMatrix_Scale(odd, 10); CuVector_Add(v, 1); CuMatrix_AddVecToRows(odd, 1, v, 1);
+           CuMatrix_CopyFromMat(y, CuMatrix_ColRange(m, 1, 2), kCuNoTrans); CuMatrix_Free(&m);
+           CuVector_Free(&v));
+  CHECK(stats_of(graph).temporary_bytes > 0);
+  for (int i = 0; i < 2; i++) {
+    CHECK_OK(CuGraph_Replay(graph));
+    CHECK_MATRIX(y, 0, 2, 31, 6, 71);
+  }
+  CHECK_OK(CuGraph_Free(&graph));
+}
+
 static bool can_be_recorded(const operation *op) {
   return !operation_waits(op) && !operation_factorises(op) &&
          strcmp(op->name, "SpCopyFromVec") != 0 && strcmp(op->name, "CopyFromPacked") != 0;

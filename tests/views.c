@@ -14,6 +14,51 @@ TEST(views_name_the_right_elements, kOnEachDevice) {
   CHECK_EQUAL(matrix_sum(CuMatrix_Range(m, 3, 0, 5, 0)), 0);
 }
 
+TEST(every_nth_row_starts_with_the_first, kOnEachDevice) {
+  const CuMatrix m = MATRIX(5, 2, kCuFloat, 0, 1, 10, 11, 20, 21, 30, 31, 40, 41);
+  const CuMatrix even = CuMatrix_EveryNthRow(m, 2),
+                 odd = CuMatrix_EveryNthRow(CuMatrix_RowRange(m, 1, 4), 2);
+  CHECK(even.rows == 3 && odd.rows == 2 && CuMatrix_EveryNthRow(m, 1).rows == 5);
+  CHECK_MATRIX(even, 0, 0, 1, 20, 21, 40, 41);
+  CHECK_MATRIX(CuMatrix_EveryNthRow(even, 2), 0, 0, 1, 40, 41);
+  CHECK_MATRIX(CuMatrix_EveryNthRow(m, INT64_MAX), 0, 0, 1);
+  CHECK_EQUAL(CuMatrix_EveryNthRow(CuMatrix_RowRange(m, 5, 0), 3).rows, 0);
+  CHECK_OK(CuMatrix_AddMat(odd, 2, CuMatrix_RowRange(even, 1, 2), kCuNoTrans));
+  CHECK_MATRIX(m, 0, 0, 1, 50, 53, 20, 21, 110, 113, 40, 41);
+  CHECK_ERROR(CuMatrix_AddMat(even, 1, CuMatrix_RowRange(m, 0, 3), kCuNoTrans), kCuErrorOverlap,
+              "");
+  CHECK_ERROR(CuMatrix_SetZero(CuMatrix_EveryNthRow(m, 0)), kCuErrorArgument, "n is 0");
+}
+
+TEST(a_reshaped_view_has_the_same_elements_and_lifetime, kOnEachDevice) {
+  CuMatrix m;
+  CHECK_OK(CuMatrix_InitOn(&m, 2, 3, kCuFloat, CuDevice_Selected(), kCuStrideEqualNumCols));
+  CuMatrix tall = CuMatrix_Reshape(m, 3, 2);
+  const CuMatrix thinned = CuMatrix_EveryNthRow(m, 2);
+  CHECK_OK(CuMatrix_CopyFromMat(tall, MATRIX(3, 2, kCuFloat, 1, 2, 3, 4, 5, 6), kCuNoTrans));
+  CHECK_MATRIX(m, 0, 1, 2, 3, 4, 5, 6);
+  CHECK_VECTOR(CuMatrix_Col(tall, 1), 0, 2, 4, 6);
+  CHECK_MATRIX(CuMatrix_Reshape(CuMatrix_Range(m, 1, 1, 1, 2), 2, 1), 0, 5, 6);
+  CHECK_EQUAL(CuMatrix_Reshape(CuMatrix_ColRange(m, 1, 0), 0, 7).cols, 7);
+  CHECK_ERROR(CuMatrix_Free(&tall), kCuErrorLifetime, "is a view");
+  CHECK_OK(CuMatrix_Free(&m));
+  CHECK_ERROR(CuMatrix_SetZero(tall), kCuErrorLifetime, "freed");
+  CHECK_ERROR(CuMatrix_SetZero(thinned), kCuErrorLifetime, "freed");
+}
+
+TEST(a_bad_reshape_poisons_the_view, kOnHost) {
+  static const float kFixed[6] = {0};
+  static const int64_t kShapes[][2] = {{2, 2}, {-2, -3}, {0, 6}, {INT64_MAX, INT64_MAX - 5}};
+  const CuMatrix m = CuMatrix_WrapConst(kFixed, 2, 3, 3, kCuFloat, kCuHost);
+  for (int i = 0; i < COUNT(kShapes); i++) {
+    CHECK_ERROR(CuMatrix_SetZero(CuMatrix_Reshape(m, kShapes[i][0], kShapes[i][1])),
+                kCuErrorArgument, "elements do not make");
+  }
+  CHECK_ERROR(CuMatrix_SetZero(CuMatrix_Reshape(CuMatrix_ColRange(m, 0, 2), 1, 4)),
+              kCuErrorArgument, "gaps between its rows");
+  CHECK_ERROR(CuMatrix_SetZero(CuMatrix_Reshape(m, 6, 1)), kCuErrorReadOnly, "read-only");
+}
+
 TEST(a_bad_range_poisons_the_view, kOnEachDevice) {
   const CuMatrix m = MATRIX(2, 2, kCuFloat, 1, 2, 3, 4);
   CHECK_ERROR(CuMatrix_Set(CuMatrix_Range(m, 1, 2, 0, 2), 9), kCuErrorArgument,

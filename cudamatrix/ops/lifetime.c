@@ -32,7 +32,8 @@ static CuStatus resize(cmx_view *v, int64_t rows, int64_t cols, CuInitFlags flag
     if (flags & (kCuUndefined | kCuCopyData)) return kCuOk;
     return cmx_execute(&(cmx_fill_task){.out = *v});
   }
-  if (status == kCuOk) CMX_TRY(cmx_unless_recording(kCmxChangeOfShape));
+  // To resize `{0}` is to create it, which can be recorded.
+  if (status == kCuOk && (v->flags & kCmxCreated)) CMX_TRY(cmx_unless_recording(kCmxChangeOfShape));
   if (status == kCuOk) status = cmx_create(&resized, flags);
   if (status != kCuOk) {
     return cmx_fail(status, "for the shape %" PRId64 "x%" PRId64 ", %s", rows, cols, cmx_cause());

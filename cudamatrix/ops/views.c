@@ -104,6 +104,39 @@ CuMatrix CuMatrix_ColRange(CuMatrix m, int64_t col, int64_t cols) {
   return matrix_view(__func__, cmx_narrow(&view, 0, m.rows, col, cols), &view);
 }
 
+static CuStatus keep_every_nth_row(cmx_view *v, int64_t n) {
+  CMX_TRY(cmx_check_operand(v));
+  if (n < 1) return cmx_fail(kCuErrorArgument, "n is %" PRId64 ", not 1 or more", n);
+  if (v->rows > 0) v->rows = (v->rows - 1) / n + 1;
+  if (v->rows > 1) v->row_step *= n;
+  return kCuOk;
+}
+
+CuMatrix CuMatrix_EveryNthRow(CuMatrix m, int64_t n) {
+  cmx_view view = MAT(m);
+  return matrix_view(__func__, keep_every_nth_row(&view, n), &view);
+}
+
+static CuStatus reshape(cmx_view *v, int64_t rows, int64_t cols) {
+  CMX_TRY(cmx_check_operand(v));
+  cmx_view reshaped = *v;
+  reshaped.rows = rows;
+  reshaped.cols = reshaped.row_step = cols;
+  if (rows < 0 || cols < 0 || extent_overflows(&reshaped) || rows * cols != v->rows * v->cols)
+    return cmx_fail(kCuErrorShape, "m's elements do not make %" PRId64 "x%" PRId64, rows, cols);
+  if (!cmx_view_is_empty(v) && v->rows > 1 && v->row_step != v->cols) {
+    return cmx_fail(kCuErrorShape,
+                    "m has gaps between its rows, which kCuStrideEqualNumCols avoids");
+  }
+  *v = reshaped;
+  return kCuOk;
+}
+
+CuMatrix CuMatrix_Reshape(CuMatrix m, int64_t rows, int64_t cols) {
+  cmx_view view = MAT(m);
+  return matrix_view(__func__, reshape(&view, rows, cols), &view);
+}
+
 CuVector CuMatrix_Row(CuMatrix m, int64_t row) {
   cmx_view view = MAT(m);
   return vector_view(__func__, cmx_narrow(&view, row, 1, 0, m.cols), &view);

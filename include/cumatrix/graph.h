@@ -28,8 +28,8 @@ typedef struct CuGraph {
  * recording is a temporary, which the graph owns.
  *
  * These give kCuErrorRecording, and so does CuGraph_End after one: a result to the host, a copy
- * between devices, a change of shape, a factorisation, building a sparse or compressed matrix,
- * reading or writing a file, and a replay. */
+ * between devices, a change of shape (other than a Resize of `{0}`), a factorisation, building a
+ * sparse or compressed matrix, reading or writing a file, and a replay. */
 CuStatus CuGraph_Begin(void);
 
 /* Whether this thread is between CuGraph_Begin and CuGraph_End. */

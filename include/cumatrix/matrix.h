@@ -44,6 +44,13 @@ CuMatrix CuMatrix_RowRange(CuMatrix m, int64_t row, int64_t rows);
 /* A view of `cols` whole columns, from `col` on. */
 CuMatrix CuMatrix_ColRange(CuMatrix m, int64_t col, int64_t cols);
 
+/* A view of rows 0, n, 2n and so on, for n of 1 or more. */
+CuMatrix CuMatrix_EveryNthRow(CuMatrix m, int64_t n);
+
+/* A view of all the elements, in row-major order, in another shape. m has no gaps between its rows:
+ * it was made with kCuStrideEqualNumCols, say, or has only one. */
+CuMatrix CuMatrix_Reshape(CuMatrix m, int64_t rows, int64_t cols);
+
 /* A view of one row. */
 CuVector CuMatrix_Row(CuMatrix m, int64_t row);
 
