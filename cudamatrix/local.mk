@@ -8,6 +8,8 @@ libcore_la_SOURCES += \
   cudamatrix/algebra/lu.c \
   cudamatrix/algebra/packed.c \
   cudamatrix/algebra/quadratic.c \
+  cudamatrix/device/deferral.c \
+  cudamatrix/device/deferral.h \
   cudamatrix/device/device.c \
   cudamatrix/device/generator.c \
   cudamatrix/device/generator.h \
@@ -22,14 +24,18 @@ libcore_la_SOURCES += \
   cudamatrix/device/stream.c \
   cudamatrix/device/tiling.h \
   cudamatrix/graph/arena.c \
+  cudamatrix/graph/defer.c \
   cudamatrix/graph/edges.c \
   cudamatrix/graph/fuse.c \
   cudamatrix/graph/fuse.h \
   cudamatrix/graph/graph.c \
   cudamatrix/graph/graph.h \
   cudamatrix/graph/optimize.c \
+  cudamatrix/graph/optimize.h \
   cudamatrix/graph/plan.c \
   cudamatrix/graph/plan.h \
+  cudamatrix/graph/window.c \
+  cudamatrix/graph/window.h \
   cudamatrix/ops/arithmetic.c \
   cudamatrix/ops/broadcast.c \
   cudamatrix/ops/compare.c \

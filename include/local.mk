@@ -7,6 +7,7 @@ pkginclude_HEADERS = \
   include/cumatrix/copy.h \
   include/cumatrix/cpu.h \
   include/cumatrix/cumatrix.h \
+  include/cumatrix/defer.h \
   include/cumatrix/device.h \
   include/cumatrix/dlpack.h \
   include/cumatrix/error.h \

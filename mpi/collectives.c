@@ -86,7 +86,9 @@ static CuStatus weigh(const call *c) {
   if (status != kCuOk) return status;
   if (!(total > 0 && total < INFINITY))
     return CuError_Report(kCuErrorArgument, c->function, "the weights add up to %g", total);
-  return c->weight > 0 ? CuVector_Scale(c->staged, c->weight / total) : CuVector_SetZero(c->staged);
+  const CuStatus weighed =
+      c->weight > 0 ? CuVector_Scale(c->staged, c->weight / total) : CuVector_SetZero(c->staged);
+  return weighed == kCuOk ? CuDefer_Flush() : weighed;
 }
 
 // In pieces, because MPI counts in int.
@@ -120,6 +122,7 @@ static CuStatus run(call c) {
   // In a recording, asking for a number is what marks the graph as incomplete.
   CuStatus status =
       CuGraph_IsRecording() ? CuVector_Sum((CuVector){0}, &(double){0}) : stage(&c, rank, ranks);
+  if (status == kCuOk) status = CuDefer_Flush();
   status = agree(&c, rank, status);
   if (status == kCuOk && c.kind == kAverage) status = weigh(&c);
   if (status == kCuOk) status = exchange(&c);

@@ -1,4 +1,4 @@
-// Times runs of calls as they are, recorded, and optimised.
+// Times runs of calls as they are, recorded, optimised, and deferred.
 #include <string.h>
 #include <strings.h>
 
@@ -8,7 +8,7 @@
 #include "tools/program.h"
 
 static const char kUsage[] =
-    "Times runs of calls eagerly, as a recorded graph, and as an optimised one:\n"
+    "Times runs of calls eagerly, as a recorded graph, as an optimised one, and deferred:\n"
     "  Tdnnf     a TDNN-F forward pass; the size is the batch\n"
     "  Weights   the same with constant weights, in float and in half\n"
     "  Layer     1536 x 320 weights, bias, ReLU, batch norm and bypass; the size is the rows\n"
@@ -17,8 +17,8 @@ static const char kUsage[] =
     "  FiveMaps  five elementwise calls on a square matrix; the size is the side\n"
     "Usage: cu-graph-speed-test [options]";
 
-enum { kEager, kRecorded, kOptimised, kWays };
-static const char *const kWayNames[kWays] = {"eager", "recorded", "optimised"};
+enum { kEager, kRecorded, kOptimised, kDeferred, kWays };
+static const char *const kWayNames[kWays] = {"eager", "recorded", "optimised", "deferred"};
 
 static double seconds = 0.2;
 static machine machines[2];
@@ -34,7 +34,9 @@ typedef struct {
 static void perform(void *context, int64_t index) {
   (void)index;
   const performance *p = context;
-  p->way == kEager ? p->of->run(&p->stage) : (void)CuGraph_Replay(p->graph);
+  if (p->way == kDeferred) CuDefer_Begin();
+  p->way == kEager || p->way == kDeferred ? p->of->run(&p->stage) : (void)CuGraph_Replay(p->graph);
+  if (p->way == kDeferred) CuDefer_End();
 }
 
 // Every way starts from `start`, and must give what the eager one left in `wanted`.
@@ -111,7 +113,8 @@ static void time_scene(const scene *of, int64_t size, const case_type *type) {
   for (int way = 0; way < kWays; way++)
     table_add(rows[way] + first, rows[way] + first, machine_count - first);
   for (int i = first; i < machine_count; i++) {
-    for (int way = kRecorded; way < kWays; way++) print_figures(&stats[i][way], kWayNames[way]);
+    for (int way = kRecorded; way <= kOptimised; way++)
+      print_figures(&stats[i][way], kWayNames[way]);
   }
 }
 

@@ -158,3 +158,34 @@ TEST(a_copy_between_gpus_converts_and_transposes, kOnHost) {
   CHECK_MATRIX(to, 0, 1, 4, 2, 5, 3, 6);
   CuDevice_ClearThreadSelection();
 }
+
+static void run_layer(CuMatrix y, CuMatrix x, CuMatrix w) {
+  CuMatrix sum;
+  CHECK_OK(CuMatrix_InitOn(&sum, 1, 2, kCuFloat, y.device, kCuSetZero));
+  CHECK_OK(CuMatrix_CopyRowsFromVec(sum, CuMatrix_Row(w, 0)));
+  for (int i = 0; i < 2; i++) CHECK_OK(CuMatrix_AddMatMat(sum, 1, x, kCuNoTrans, w, kCuTrans, 1));
+  CHECK_OK(CuMatrix_ApplyFloor(sum, 0));
+  CHECK_OK(CuMatrix_AddMat(sum, 2, x, kCuNoTrans));
+  CHECK_OK(CuMatrix_CopyFromMat(y, sum, kCuNoTrans));
+  CHECK_OK(CuMatrix_Free(&sum));
+}
+
+TEST(a_deferred_layer_is_one_task_on_its_own_gpu, kOnHost) {
+  enum { kLayers = 10 };
+  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  CHECK_OK(CuDevice_SelectForThread(CuDevice_Gpu(1)));
+  const CuMatrix w = MATRIX(2, 2, kCuFloat, 1, 0, 0, -1), x = MATRIX(1, 2, kCuFloat, 1, 1),
+                 y = new_matrix(100, 2, kCuFloat);
+  const CuMatrix elsewhere = new_matrix_on(CuDevice_Gpu(0), 1, 2, kCuFloat);
+  fakes[0].tasks = fakes[1].tasks = 0;
+  CHECK_OK(CuDefer_Begin());
+  for (int i = 0; i < kLayers; i++)
+    run_layer(CuMatrix_RowRange(y, i, 1), i == 0 ? x : CuMatrix_RowRange(y, i - 1, 1), w);
+  CHECK(fakes[1].tasks > 0 && fakes[1].tasks < kLayers);
+  CHECK_OK(CuMatrix_Set(elsewhere, 1));
+  CHECK_OK(CuDefer_End());
+  CHECK_EQUAL(fakes[0].tasks, 1);
+  CHECK_EQUAL(fakes[1].tasks, kLayers);
+  CHECK_MATRIX(CuMatrix_RowRange(y, 0, 3), 0, 5, 2, 21, 4, 85, 8);
+  CuDevice_ClearThreadSelection();
+}

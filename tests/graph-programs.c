@@ -1,4 +1,4 @@
-// Random programs over overlapping and shifted views, run eagerly, recorded and optimised. The
+// Random programs over overlapping and shifted views, run eagerly, deferred and as graphs. The
 // values stay small whole numbers, so every order of arithmetic gives exactly the same result.
 #include "tests/harness.h"
 
@@ -112,7 +112,10 @@ static void run_program(CuMatrix all, uint64_t seed) {
              .state = seed * UINT64_C(0x9E3779B97F4A7C15)};
   for (int64_t i = 0; i < kBuffers; i++) w.buffers[i] = CuMatrix_RowRange(all, i * w.side, w.side);
   renew_temporary(&w);
-  for (int i = 0; i < kCalls; i++) make_a_call(&w);
+  for (int i = 0; i < kCalls; i++) {
+    make_a_call(&w);
+    if (pick(&w, 12) == 0) CHECK_OK(CuDefer_Flush());
+  }
   for (int i = 0; i < kTemporaries; i++) CuMatrix_Free(&w.buffers[kBuffers + i]);
 }
 
@@ -125,6 +128,14 @@ static const double *outcome(CuMatrix all, CuMatrix start, uint64_t seed, const 
   return matrix_values(all);
 }
 
+static void check_same(const double *got, const double *wanted, int count, uint64_t seed,
+                       const char *way) {
+  for (int i = 0; i < count; i++) {
+    if (got[i] != wanted[i])
+      FAIL("seed %d, %s: element %d is %g, not %g", (int)seed, way, i, got[i], wanted[i]);
+  }
+}
+
 TEST(random_programs_end_the_same_however_they_run, kOnEachKernelSet) {
   int64_t recorded = 0, optimised = 0;
   for (uint64_t seed = 1; seed <= (CuDevice_Enabled() ? 150 : 400); seed++) {
@@ -135,17 +146,19 @@ TEST(random_programs_end_the_same_however_they_run, kOnEachKernelSet) {
     const CuMatrix start = matrix_from((int64_t)kBuffers * side, side, t, values),
                    all = new_matrix(start.rows, side, t);
     const double *wanted = outcome(all, start, seed, NULL);
+    if (seed % 2 == 0) new_matrix(20 * start.rows, side, t);  // so that more that is freed is held
+    CHECK_OK(CuDefer_Begin());
+    const double *deferred = outcome(all, start, seed, NULL);
+    CHECK_OK(CuDefer_End());
+    check_same(deferred, wanted, elements, seed, "deferred");
     CuGraph graph;
     CHECK_OK(CuGraph_Begin());
     run_program(all, seed);
     CHECK_OK(CuGraph_End(&graph));
     for (int pass = 0; pass < 2; pass++) {
       if (pass == 1) CHECK_OK(CuGraph_Optimize(graph));
-      const double *got = outcome(all, start, seed, &graph);
-      for (int i = 0; i < elements; i++) {
-        if (got[i] != wanted[i])
-          FAIL("seed %d, pass %d: element %d is %g, not %g", (int)seed, pass, i, got[i], wanted[i]);
-      }
+      check_same(outcome(all, start, seed, &graph), wanted, elements, seed,
+                 pass == 1 ? "optimised" : "recorded");
     }
     CuGraphStats stats;
     CHECK_OK(CuGraph_GetStats(graph, &stats));

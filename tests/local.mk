@@ -68,7 +68,7 @@ tests_cu_gemm_test_LDADD = $(inside_libraries)
 tests_cu_layer_test_SOURCES = tests/layers.c
 tests_cu_layer_test_LDADD = $(inside_libraries)
 
-tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c
+tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c tests/deferring.c
 tests_cu_graph_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 if HAVE_CUDA
 tests_cu_graph_test_SOURCES += tests/cuda-capture.c

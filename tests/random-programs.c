@@ -121,9 +121,21 @@ static void run_steps(world *w, int first, int end) {
   }
 }
 
-static void run(world *w, const program *p, bool as_graph) {
+typedef enum { kCallByCall, kAsGraph, kDeferred, kWays } way;
+static const char *const kWayNames[kWays] = {"call by call", "as a graph", "deferred"};
+
+static void run_deferred(world *w, const program *p) {
+  CHECK_OK(CuDefer_Begin());
+  for (int i = 0; i < p->count; i++) {
+    run_steps(w, i, i + 1);
+    if (random_below(4) == 0) CHECK_OK(CuDefer_Flush());
+  }
+  CHECK_OK(CuDefer_End());
+}
+
+static void run(world *w, const program *p, way how) {
   for (int i = 0; i < p->count; i++) bind(w, p, i);
-  if (as_graph) {
+  if (how == kAsGraph) {
     CuGraph graph;
     CHECK_OK(CuGraph_Begin());
     run_steps(w, 0, p->recordable);
@@ -132,7 +144,8 @@ static void run(world *w, const program *p, bool as_graph) {
     CHECK_OK(CuGraph_Replay(graph));
     CHECK_OK(CuGraph_Free(&graph));
   }
-  run_steps(w, as_graph ? p->recordable : 0, p->count);
+  how == kDeferred ? run_deferred(w, p)
+                   : run_steps(w, how == kAsGraph ? p->recordable : 0, p->count);
 }
 
 static void free_world(world *w) {
@@ -303,7 +316,7 @@ static const char *describe(const program *p) {
 }
 
 static void check_agreement(const world *w, const world *reference, const program *p,
-                            const char *way) {
+                            const char *how) {
   FOR_EACH_PARENT(t, k) {
     const CuMatrix wanted = reference->parents[t][k];
     if (wanted.rows == 0) continue;
@@ -311,7 +324,7 @@ static void check_agreement(const world *w, const world *reference, const progra
     CHECK_OK(CuMatrix_CopyFromMat(got, w->parents[t][k], kCuNoTrans));
     const double error = distance(got, wanted);
     if (!(error <= (is_integer(t) ? 0 : p->tolerance)))
-      FAIL("%s; %s, a parent of type %s is off by %g", describe(p), way, CuDtype_Name(t), error);
+      FAIL("%s; %s, a parent of type %s is off by %g", describe(p), how, CuDtype_Name(t), error);
   }
   const call *last = &w->bound[p->count - 1];
   for (int k = 0; k < last->count; k++) {
@@ -319,7 +332,7 @@ static void check_agreement(const world *w, const world *reference, const progra
     const double got = call_returned(last, k),
                  wanted = call_returned(&reference->bound[p->count - 1], k);
     if (got != wanted && !(fabs(got - wanted) <= p->tolerance * fmax(1, fabs(wanted))))
-      FAIL("%s; %s, it returned %.9g, not %.9g", describe(p), way, got, wanted);
+      FAIL("%s; %s, it returned %.9g, not %.9g", describe(p), how, got, wanted);
   }
   fixtures_end();
 }
@@ -336,11 +349,11 @@ TEST(random_programs_agree_with_the_host, kOnEachKernelSet) {
     CHECK_OK(CuCpu_SetInstructionSet("baseline"));
     CHECK_OK(CuDevice_SelectForThread(kCuHost));
     draw_program(&p, number, &reference);
-    run(&reference, &p, false);
+    run(&reference, &p, kCallByCall);
     CHECK_OK(CuCpu_SetInstructionSet(own_set));
-    for (int as_graph = 0; as_graph < 2 && p.count > 0; as_graph++) {
-      run(&tested, &p, as_graph);
-      check_agreement(&tested, &reference, &p, as_graph ? "as a graph" : "call by call");
+    for (way how = kCallByCall; how < kWays && p.count > 0; how++) {
+      run(&tested, &p, how);
+      check_agreement(&tested, &reference, &p, kWayNames[how]);
       free_world(&tested);
     }
     free_world(&reference);

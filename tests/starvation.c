@@ -120,15 +120,25 @@ static int starve(const char *name, CuStatus (*attempt)(void *), void *context) 
 
 static int complaints;
 
+static bool defers;
+
+static CuStatus run_row(call *c) {
+  if (!defers) return c->p.op->run(c);
+  const CuStatus begun = CuDefer_Begin();
+  if (begun != kCuOk) return begun;
+  const CuStatus status = c->p.op->run(c), ended = CuDefer_End();
+  return status != kCuOk ? status : ended;
+}
+
 static CuStatus attempt_row(void *context) {
   call *c = context;
   CHECK_OK(call_reset_output(c));
   const int count = c->count;
   const double *before[kMostOperands];
   for (int k = 0; k < count; k++) before[k] = matrix_values(c->operands[k].m);
-  const CuStatus status = STARVED(c->p.op->run(c));
+  const CuStatus status = STARVED(run_row(c));
   const char *complaint = status == kCuOk ? call_verify(c, (thoroughness){5, 64, 1}) : NULL;
-  for (int k = 0; k < count && status != kCuOk; k++) {
+  for (int k = 0; k < count && status != kCuOk && !defers; k++) {
     const CuMatrix m = c->operands[k].m;
     if (memcmp(before[k], matrix_values(m), (size_t)(m.rows * m.cols) * sizeof(double)) != 0)
       complaint = "an operand changed";
@@ -140,7 +150,8 @@ static CuStatus attempt_row(void *context) {
 }
 
 // The second shape is long enough for the kernels that need scratch memory.
-TEST(every_operation_survives_each_failed_allocation, kOnEachDevice) {
+static void starve_every_operation(bool deferred) {
+  defers = deferred;
   int refused = complaints = 0;
   FOR_EACH_OPERATION(op) {
     for (int i = 0; i < 2 * operation_variants(op); i++) {
@@ -155,6 +166,15 @@ TEST(every_operation_survives_each_failed_allocation, kOnEachDevice) {
     }
   }
   CHECK(complaints == 0 && refused > (CuDevice_Enabled() || CuBuild_Lapack() != NULL ? 100 : 30));
+}
+
+TEST(every_operation_survives_each_failed_allocation, kOnEachDevice) {
+  starve_every_operation(false);
+}
+
+// An error may then be found late, when other parts of the operation have run.
+TEST(every_deferred_operation_survives_each_failed_allocation, kOnEachDevice) {
+  starve_every_operation(true);
 }
 
 // ---- Files, lifetimes and graphs ----
@@ -256,18 +276,21 @@ TEST(weights_survive_each_failed_allocation, kOnEachDevice) {
   CHECK(starve("weights", attempt_weights, NULL) > 0);
 }
 
+static CuStatus square_and_add_one(CuMatrix m) {
+  CuMatrix square;
+  const CuStatus created = CuMatrix_Init(&square, 1, 1, kCuFloat);
+  if (created != kCuOk) return created;
+  CuMatrix_AddMatMat(square, 1, m, kCuNoTrans, m, kCuTrans, 1);
+  CuMatrix_Add(square, 1);
+  CuMatrix_CopyFromMat(m, square, kCuNoTrans);
+  return CuMatrix_Free(&square);
+}
+
 static CuStatus record_and_replay(CuMatrix m) {
   CuGraph graph = {0};
-  CuMatrix square;
   CuStatus status = CuGraph_Begin();
   if (status != kCuOk) return status;
-  const CuStatus created = CuMatrix_Init(&square, 1, 1, kCuFloat);
-  if (created == kCuOk) {
-    CuMatrix_AddMatMat(square, 1, m, kCuNoTrans, m, kCuTrans, 1);
-    CuMatrix_Add(square, 1);
-    CuMatrix_CopyFromMat(m, square, kCuNoTrans);
-    CuMatrix_Free(&square);
-  }
+  const CuStatus created = square_and_add_one(m);
   status = CuGraph_End(&graph);
   if (status == kCuOk)
     status = created != kCuOk ? created : CuGraph_GetStats(graph, &(CuGraphStats){0});

@@ -106,6 +106,9 @@ CuStatus cmx_synchronize_gpu(CuDevice gpu);
 // Waits for the calling thread's stream on each open GPU.
 CuStatus cmx_synchronize_thread(void);
 
+// For a thread that is ending, whose streams may have been destroyed by now.
+void cmx_forget_streams(void);
+
 // Every public call that has waited for a GPU ends with this.
 static inline CuStatus cmx_take_index_error(void) {
   const char *function = cmx_open_gpus() != 0 ? cmx_gpu->take_index_error() : NULL;

@@ -1,10 +1,10 @@
-// The hooks round each operation, for the profile and for NVTX ranges.
+// The hooks round each operation, for the profile, NVTX ranges and deferring.
 #pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
 
-// Whether either has ever been on. Until then a hook is one load and a branch. It stays set, so an
+// Whether any has ever been on. Until then a hook is one load and a branch. It stays set, so an
 // operation that is under way when they are turned off still ends properly.
 extern atomic_bool cmx_observing;
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/lock.h"
+#include "cudamatrix/device/deferral.h"
 #include "cudamatrix/device/gpu.h"
 #include "cudamatrix/device/observe.h"
 #include "cumatrix/log.h"
@@ -59,9 +60,15 @@ static void wait_quietly(void) {
   if (cmx_synchronize_thread() != kCuOk) cmx_set_cause("%s", cause);
 }
 
+static void allow_deferring(const char *function) {
+  if (cmx_deferring() != NULL) cmx_thread_deferral->function = function;
+}
+
 void cmx_start_observation(const char *function) {
   if (cmx_is_composing()) return;
+  allow_deferring(profiling ? NULL : function);
   if (profiling) {
+    cmx_flush();
     wait_quietly();
     current.timed = function;
     current.timer = CuTimer_Start();
@@ -72,6 +79,7 @@ void cmx_start_observation(const char *function) {
 
 void cmx_end_observation(void) {
   if (cmx_is_composing()) return;
+  allow_deferring(NULL);
   if (current.marked) cmx_gpu->mark_range(NULL);
   current.marked = false;
   if (current.timed == NULL) return;

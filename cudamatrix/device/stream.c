@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "cudamatrix/device/deferral.h"
 #include "cudamatrix/device/gpu.h"
 
 static _Thread_local struct {
@@ -29,9 +30,12 @@ CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue) {
 static void set_stream(CuDevice gpu, void *stream) {
   const int32_t index = cmx_gpu_index(gpu);
   if (thread_streams[index].stream == stream) return;
+  cmx_flush();
   thread_streams[index].stream = stream;
   thread_streams[index].identity = stream != NULL ? cmx_new_identity() : 0;
 }
+
+void cmx_forget_streams(void) { memset(thread_streams, 0, sizeof thread_streams); }
 
 CuStatus cmx_synchronize_thread(void) {
   if (CuDevice_Enabled()) CMX_TRY(cmx_gpu_check_not_forked());
@@ -51,11 +55,13 @@ CuStatus cmx_synchronize_gpu(CuDevice gpu) {
 }
 
 CuStatus CuDevice_Synchronize(void) {
+  CMX_TRY(cmx_report(__func__, cmx_catch_up()));
   CMX_TRY(cmx_report(__func__, cmx_synchronize_thread()));
   return cmx_report(__func__, cmx_take_index_error());
 }
 
 CuStatus CuDevice_SynchronizeAllStreams(CuDevice d) {
+  CMX_TRY(cmx_report(__func__, cmx_catch_up()));
   if (d == kCuHost) return kCuOk;
   CMX_TRY(cmx_report(__func__, cmx_synchronize_gpu(d)));
   return cmx_report(__func__, cmx_take_index_error());
@@ -87,6 +93,7 @@ void *CuDevice_GetStream(CuDevice gpu) {
 }
 
 CuStatus CuDevice_WaitForStream(CuDevice gpu, void *other) {
+  cmx_flush();
   cmx_queue queue;
   CMX_TRY(cmx_report(__func__, cmx_thread_queue(gpu, &queue)));
   return cmx_report(__func__, cmx_gpu->wait_for_stream(queue, other));

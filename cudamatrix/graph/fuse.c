@@ -27,10 +27,16 @@ static bool is_plain_product(cmx_task task) {
          is_real(task.gemm->out.dtype);
 }
 
+bool cmx_can_fuse(cmx_task task) {
+  cmx_loose_step s;
+  return is_plain_product(task) || as_step(task, &s);
+}
+
 // ---- Growing a group ----
 
 static CuStatus append_views(cmx_node *group, const cmx_view *views, int count) {
-  cmx_view *grown = realloc(group->views, (size_t)(group->view_count + count) * sizeof *grown);
+  const size_t bytes = (size_t)(group->view_count + count) * sizeof *views;
+  cmx_view *grown = group->has_room ? group->views : realloc(group->views, bytes);
   if (grown == NULL) return cmx_no_memory();
   memcpy(grown + group->view_count, views, (size_t)count * sizeof *grown);
   group->views = grown;
@@ -63,11 +69,10 @@ static CuStatus make_group(cmx_node *node) {
   cmx_loose_step s;
   const bool is_step = as_step(node->task, &s);
   const cmx_gemm_task first = is_step ? (cmx_gemm_task){.out = s.views[0]} : *node->task.gemm;
-  cmx_fused_task *fusion = malloc(sizeof *fusion);
+  cmx_fused_task *fusion = node->has_room ? node->storage : realloc(node->storage, sizeof *fusion);
   if (fusion == NULL) return cmx_no_memory();
   *fusion = (cmx_fused_task){
       .mode = first.mode, .alpha = first.alpha, .beta = first.beta, .stores_sum = true};
-  free(node->storage);
   node->storage = fusion;
   node->task = CMX_TASK(fusion);
   node->view_count = 0;
@@ -145,9 +150,8 @@ static bool may_share(const cmx_node *group, const cmx_view *v, bool written) {
 }
 
 static bool has_room_for_step(const cmx_node *group) {
-  cmx_loose_step first;
-  if (fusion_of(group) != NULL) return fusion_of(group)->steps < kCmxMostSteps;
-  return is_plain_product(group->task) || as_step(group->task, &first);
+  return fusion_of(group) != NULL ? fusion_of(group)->steps < kCmxMostSteps
+                                  : cmx_can_fuse(group->task);
 }
 
 bool cmx_can_add_step(const cmx_node *group, const cmx_node *later) {

@@ -4,6 +4,9 @@
 #include "base/fusion.h"
 #include "cudamatrix/run/node.h"
 
+// Whether the task is of a kind that any of these accepts.
+bool cmx_can_fuse(cmx_task task);
+
 // Whether `later` is a product that adds to the result of `group`, which has only products so far.
 bool cmx_can_add_product(const cmx_node *group, const cmx_node *later);
 CuStatus cmx_add_product(cmx_node *group, const cmx_node *later);

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "cudamatrix/graph/optimize.h"
 #include "cumatrix/timer.h"
 
 CuStatus cmx_find_graph(CuGraph name, cmx_graph **graph) {

@@ -15,9 +15,6 @@ typedef struct {
 // `{0}` gives a graph with no nodes.
 CuStatus cmx_find_graph(CuGraph name, cmx_graph **graph);
 
-// On failure the program is fit only to be freed.
-CuStatus cmx_program_optimize(cmx_program *program);
-
 // Calls `visit`, if it is not NULL, with each node and each earlier one whose result it reads.
 // Gives the number of such pairs.
 CuStatus cmx_visit_edges(const cmx_program *program,

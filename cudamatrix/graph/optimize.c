@@ -1,9 +1,10 @@
 // The passes over a program. Each looks only a short way, and gives up on what it cannot prove, so
-// the time grows in step with the program. A node that goes leaves NULL until the pass ends.
+// the time grows in step with the program.
+#include "cudamatrix/graph/optimize.h"
+
 #include <stdlib.h>
 
 #include "cudamatrix/graph/fuse.h"
-#include "cudamatrix/graph/graph.h"
 
 enum {
   kLookAhead = 256,    // nodes, for a reader
@@ -16,7 +17,7 @@ static void remove_node(cmx_program *program, int64_t i) {
   program->nodes[i] = NULL;
 }
 
-static void close_gaps(cmx_program *program) {
+void cmx_close_gaps(cmx_program *program) {
   int64_t kept = 0;
   for (int64_t i = 0; i < program->count; i++) {
     if (program->nodes[i] != NULL) program->nodes[kept++] = program->nodes[i];
@@ -24,7 +25,7 @@ static void close_gaps(cmx_program *program) {
   program->count = kept;
 }
 
-static bool touches(cmx_node *node, const cmx_view *v, cmx_access how) {
+static bool touches(const cmx_node *node, const cmx_view *v, cmx_access how) {
   if (node == NULL) return false;
   if (node->view_count > kMostCompared) return true;
   CMX_FOR_EACH_ACCESS(access, node) {
@@ -33,8 +34,7 @@ static bool touches(cmx_node *node, const cmx_view *v, cmx_access how) {
   return false;
 }
 
-// Whether the order of two nodes matters.
-static bool conflict(cmx_node *earlier, cmx_node *later) {
+bool cmx_nodes_conflict(const cmx_node *earlier, const cmx_node *later) {
   CMX_FOR_EACH_ACCESS(access, later) {
     if (touches(earlier, access.view, access.how & kCmxWrites ? kCmxUpdates : kCmxWrites))
       return true;
@@ -44,10 +44,12 @@ static bool conflict(cmx_node *earlier, cmx_node *later) {
 
 // ---- Stores that nothing reads ----
 
-typedef struct {
-  cmx_program *program;
-  const cmx_lifetime *lifetimes;
-} analysis;
+bool cmx_is_freed(const cmx_liveness *a, const cmx_view *v) {
+  for (int k = 0; k < a->freed_count; k++) {
+    if (a->freed[k] == v->handle) return true;
+  }
+  return false;
+}
 
 static bool overwrites(cmx_node *node, const cmx_view *v) {
   CMX_FOR_EACH_ACCESS(access, node) {
@@ -56,8 +58,8 @@ static bool overwrites(cmx_node *node, const cmx_view *v) {
   return false;
 }
 
-// The user may read anything but a temporary after the replay.
-static bool is_read_after(const analysis *a, int64_t i, const cmx_view *v) {
+// The user may read anything afterwards, but for a temporary or what has been freed.
+static bool is_read_after(const cmx_liveness *a, int64_t i, const cmx_view *v) {
   const int64_t temporary = cmx_temporary_of(a->program, v);
   const int64_t last = temporary >= 0 ? a->lifetimes[temporary].last : a->program->count - 1;
   for (int64_t j = i + 1; j <= last; j++) {
@@ -65,11 +67,11 @@ static bool is_read_after(const analysis *a, int64_t i, const cmx_view *v) {
     if (j > i + kLookAhead || touches(node, v, kCmxReads)) return true;
     if (node != NULL && overwrites(node, v)) return false;
   }
-  return temporary < 0;
+  return temporary < 0 && !cmx_is_freed(a, v);
 }
 
 // A node with indexes stays, because it may have an error to report.
-static bool is_needed(const analysis *a, int64_t i) {
+static bool is_needed(const cmx_liveness *a, int64_t i) {
   cmx_node *node = a->program->nodes[i];
   if (cmx_takes_indexes(node->task)) return true;
   CMX_FOR_EACH_ACCESS(access, node) {
@@ -79,7 +81,7 @@ static bool is_needed(const analysis *a, int64_t i) {
 }
 
 // `v` is a result in node i, which has just got to `first_step`.
-static bool must_be_stored(const analysis *a, int64_t i, const cmx_view *v, int first_step) {
+static bool must_be_stored(const cmx_liveness *a, int64_t i, const cmx_view *v, int first_step) {
   const cmx_fused_task *task = a->program->nodes[i]->task.fused;
   for (int s = first_step; s < task->steps; s++) {
     const cmx_view *operands = cmx_step_operands(task, s);
@@ -91,27 +93,29 @@ static bool must_be_stored(const analysis *a, int64_t i, const cmx_view *v, int 
   return is_read_after(a, i, v);
 }
 
-static void choose_stores(const analysis *a, int64_t i) {
+static void choose_stores(const cmx_liveness *a, int64_t i) {
   cmx_fused_task *fusion = a->program->nodes[i]->storage;
   fusion->stores_sum = must_be_stored(a, i, cmx_fused_sum(fusion), 0);
   for (int s = 0; s < fusion->steps; s++)
     fusion->step[s].stores = must_be_stored(a, i, cmx_step_operands(fusion, s), s + 1);
 }
 
+bool cmx_prune_node(const cmx_liveness *a, int64_t i) {
+  if (!is_needed(a, i)) return false;
+  if (a->program->nodes[i]->task.primitive == kCmxFused) choose_stores(a, i);
+  return true;
+}
+
 // Backwards, so that a node which goes takes its reads with it.
 static CuStatus drop_unread_stores(cmx_program *program) {
   cmx_lifetime *lifetimes = cmx_find_lifetimes(program);
   if (lifetimes == NULL) return cmx_no_memory();
-  const analysis a = {program, lifetimes};
+  const cmx_liveness a = {program, .lifetimes = lifetimes};
   for (int64_t i = program->count - 1; i >= 0; i--) {
-    if (!is_needed(&a, i)) {
-      remove_node(program, i);
-    } else if (program->nodes[i]->task.primitive == kCmxFused) {
-      choose_stores(&a, i);
-    }
+    if (!cmx_prune_node(&a, i)) remove_node(program, i);
   }
   free(lifetimes);
-  close_gaps(program);
+  cmx_close_gaps(program);
   return kCuOk;
 }
 
@@ -120,19 +124,17 @@ static CuStatus drop_unread_stores(cmx_program *program) {
 // A node can move back as far as the last one that it conflicts with. NULL if that is out of sight.
 static cmx_node *last_conflict(const cmx_program *program, int64_t i) {
   for (int64_t j = i - 1; j >= cmx_max(0, i - kLookBack); j--) {
-    if (conflict(program->nodes[j], program->nodes[i])) return program->nodes[j];
+    if (cmx_nodes_conflict(program->nodes[j], program->nodes[i])) return program->nodes[j];
   }
   return NULL;
 }
 
-static CuStatus join_products(cmx_program *program) {
-  for (int64_t i = 0; i < program->count; i++) {
-    cmx_node *group = last_conflict(program, i);
-    if (group == NULL || !cmx_can_add_product(group, program->nodes[i])) continue;
-    CMX_TRY(cmx_add_product(group, program->nodes[i]));
-    remove_node(program, i);
-  }
-  close_gaps(program);
+CuStatus cmx_join_product(cmx_program *program, int64_t i) {
+  cmx_node *node = program->nodes[i],
+           *group = cmx_accumulates(node) ? last_conflict(program, i) : NULL;
+  if (group == NULL || !cmx_can_add_product(group, node)) return kCuOk;
+  CMX_TRY(cmx_add_product(group, node));
+  remove_node(program, i);
   return kCuOk;
 }
 
@@ -146,43 +148,46 @@ static int64_t foldable_fill(const cmx_program *program, int64_t i) {
   }
   if (fill < 0 || !cmx_can_fold_fill(group, program->nodes[fill])) return -1;
   for (int64_t j = fill + 1; j < i; j++) {
-    if (conflict(program->nodes[j], program->nodes[fill])) return -1;
+    if (cmx_nodes_conflict(program->nodes[j], program->nodes[fill])) return -1;
   }
   return fill;
 }
 
-static CuStatus fold_fills(cmx_program *program) {
-  for (int64_t i = 0; i < program->count; i++) {
-    const int64_t fill = cmx_accumulates(program->nodes[i]) ? foldable_fill(program, i) : -1;
-    if (fill < 0) continue;
-    CMX_TRY(cmx_fold_fill(program->nodes[i], program->nodes[fill]));
-    remove_node(program, fill);
-  }
-  close_gaps(program);
+CuStatus cmx_fold_earlier_fill(cmx_program *program, int64_t i) {
+  const int64_t fill = cmx_accumulates(program->nodes[i]) ? foldable_fill(program, i) : -1;
+  if (fill < 0) return kCuOk;
+  CMX_TRY(cmx_fold_fill(program->nodes[i], program->nodes[fill]));
+  remove_node(program, fill);
   return kCuOk;
 }
 
+static cmx_node *neighbour_of(const cmx_program *program, int64_t i) {
+  while (i > 0 && program->nodes[i - 1] == NULL) i--;
+  return i > 0 ? program->nodes[i - 1] : NULL;
+}
+
 // A map joins the node that it depends on, or else its neighbour, which still saves a launch.
-static CuStatus join_maps(cmx_program *program) {
-  cmx_node *neighbour = NULL;
-  for (int64_t i = 0; i < program->count; i++) {
-    cmx_node *node = program->nodes[i], *group = last_conflict(program, i);
-    if (group == NULL || !cmx_can_add_step(group, node)) group = neighbour;
-    if (group != NULL && cmx_can_add_step(group, node)) {
-      CMX_TRY(cmx_add_step(group, node));
-      remove_node(program, i);
-    } else {
-      neighbour = node;
-    }
+CuStatus cmx_join_map(cmx_program *program, int64_t i) {
+  cmx_node *node = program->nodes[i], *group = last_conflict(program, i);
+  if (group == NULL || !cmx_can_add_step(group, node)) {
+    group = neighbour_of(program, i);
+    if (group == NULL || !cmx_can_add_step(group, node)) return kCuOk;
   }
-  close_gaps(program);
+  CMX_TRY(cmx_add_step(group, node));
+  remove_node(program, i);
+  return kCuOk;
+}
+
+static CuStatus apply(cmx_pass *pass, cmx_program *program) {
+  for (int64_t i = 0; i < program->count; i++) CMX_TRY(pass(program, i));
+  cmx_close_gaps(program);
   return kCuOk;
 }
 
 CuStatus cmx_program_optimize(cmx_program *program) {
   CMX_TRY(drop_unread_stores(program));
-  CMX_TRY(join_products(program));
-  CMX_TRY(fold_fills(program));
-  CMX_TRY(join_maps(program));
+  CMX_TRY(apply(cmx_join_product, program));
+  CMX_TRY(apply(cmx_fold_earlier_fill, program));
+  CMX_TRY(apply(cmx_join_map, program));
   return drop_unread_stores(program);
 }

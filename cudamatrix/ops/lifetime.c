@@ -10,6 +10,22 @@ static CuStatus report(const char *function, CuStatus status, const cmx_view *v)
   return cmx_report(function, status);
 }
 
+// A thread that defers may put it off, so that it fuses or is dropped.
+static CuStatus set_zero(const char *function, const cmx_view *v) {
+  cmx_deferral *deferral = cmx_is_composing() ? NULL : cmx_deferring();
+  if (deferral != NULL) deferral->function = function;
+  const CuStatus status = cmx_execute(&(cmx_fill_task){.out = *v});
+  if (deferral != NULL) deferral->function = NULL;
+  return status;
+}
+
+static CuStatus create(const char *function, cmx_view *v, CuInitFlags flags) {
+  if (cmx_deferring() == NULL || (flags & kCuUndefined)) return cmx_create(v, flags);
+  CMX_TRY(cmx_create(v, flags | kCuUndefined));
+  const CuStatus status = set_zero(function, v);
+  return status == kCuOk ? kCuOk : cmx_release_scratch(v, status);
+}
+
 static CuStatus copy_common_part(cmx_view to, cmx_view from) {
   to.rows = from.rows = cmx_min(to.rows, from.rows);
   to.cols = from.cols = cmx_min(to.cols, from.cols);
@@ -17,7 +33,8 @@ static CuStatus copy_common_part(cmx_view to, cmx_view from) {
 }
 
 // The old memory goes only once the new is ready, so a failure loses nothing.
-static CuStatus resize(cmx_view *v, int64_t rows, int64_t cols, CuInitFlags flags) {
+static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t cols,
+                       CuInitFlags flags) {
   CMX_TRY(cmx_check_owner(v));
   cmx_view resized = *v;
   resized.rows = rows;
@@ -30,11 +47,12 @@ static CuStatus resize(cmx_view *v, int64_t rows, int64_t cols, CuInitFlags flag
   if (status == kCuOk && rows == v->rows && cols == v->cols && resized.flags == v->flags &&
       (resized.row_step == v->row_step || (v->flags & kCmxVector))) {
     if (flags & (kCuUndefined | kCuCopyData)) return kCuOk;
-    return cmx_execute(&(cmx_fill_task){.out = *v});
+    return set_zero(function, v);
   }
   // To resize `{0}` is to create it, which can be recorded.
-  if (status == kCuOk && (v->flags & kCmxCreated)) CMX_TRY(cmx_unless_recording(kCmxChangeOfShape));
-  if (status == kCuOk) status = cmx_create(&resized, flags);
+  if (status == kCuOk && (v->flags & kCmxCreated) && cmx_is_recording())
+    return cmx_spoil_recording(kCmxChangeOfShape);
+  if (status == kCuOk) status = create(function, &resized, flags);
   if (status != kCuOk) {
     return cmx_fail(status, "for the shape %" PRId64 "x%" PRId64 ", %s", rows, cols, cmx_cause());
   }
@@ -56,7 +74,7 @@ static CuStatus init_vector(const char *function, CuVector *v, int64_t dim, CuDt
                             CuInitFlags flags) {
   CMX_TRY(cmx_report(function, cmx_require_pointer(v, "v")));
   cmx_view view = cmx_vector("v", &(CuVector){.dim = dim, .dtype = t, .device = d});
-  const CuStatus status = cmx_create(&view, flags);
+  const CuStatus status = create(function, &view, flags);
   *v = status == kCuOk ? cmx_to_vector(&view) : (CuVector){0};
   return report(function, status, &view);
 }
@@ -65,7 +83,7 @@ static CuStatus init_matrix(const char *function, CuMatrix *m, int64_t rows, int
                             CuDtype t, CuDevice d, CuInitFlags flags) {
   CMX_TRY(cmx_report(function, cmx_require_pointer(m, "m")));
   cmx_view view = cmx_matrix("m", &(CuMatrix){.rows = rows, .cols = cols, .dtype = t, .device = d});
-  const CuStatus status = cmx_create(&view, flags);
+  const CuStatus status = create(function, &view, flags);
   *m = status == kCuOk ? cmx_to_matrix(&view) : (CuMatrix){0};
   return report(function, status, &view);
 }
@@ -90,7 +108,7 @@ CuStatus CuMatrix_InitOn(CuMatrix *m, int64_t rows, int64_t cols, CuDtype t, CuD
 CuStatus CuVector_Resize(CuVector *v, int64_t dim, CuInitFlags flags) {
   CMX_TRY(cmx_report(__func__, cmx_require_pointer(v, "v")));
   cmx_view view = cmx_vector("v", v);
-  CMX_TRY(report(__func__, resize(&view, 1, dim, flags), &view));
+  CMX_TRY(report(__func__, resize(__func__, &view, 1, dim, flags), &view));
   *v = cmx_to_vector(&view);
   return kCuOk;
 }
@@ -98,7 +116,7 @@ CuStatus CuVector_Resize(CuVector *v, int64_t dim, CuInitFlags flags) {
 CuStatus CuMatrix_Resize(CuMatrix *m, int64_t rows, int64_t cols, CuInitFlags flags) {
   CMX_TRY(cmx_report(__func__, cmx_require_pointer(m, "m")));
   cmx_view view = cmx_matrix("m", m);
-  CMX_TRY(report(__func__, resize(&view, rows, cols, flags), &view));
+  CMX_TRY(report(__func__, resize(__func__, &view, rows, cols, flags), &view));
   *m = cmx_to_matrix(&view);
   return kCuOk;
 }

@@ -55,8 +55,21 @@ cmx_node *cmx_node_from(cmx_task task) {
   return NULL;
 }
 
+void cmx_node_in_room(cmx_node *node, cmx_node_room *room, cmx_task task) {
+  void *storage = memcpy(&room->task, task.any, cmx_task_size(task));
+  *node = (cmx_node){{task.primitive, {storage}}, storage, room->views, .has_room = true};
+  if (cmx_operands_within(task) > 0) return;
+  cmx_operands *list = storage;
+  list->at = memcpy(room->views, list->at, (size_t)list->count * sizeof *list->at);
+  node->view_count = list->count;
+}
+
 void cmx_node_free(cmx_node *node) {
   if (node == NULL) return;
+  if (node->has_room) {
+    node->storage = NULL;
+    return;
+  }
   free(node->storage);
   free(node->views);
   free(node->members);

@@ -3,6 +3,12 @@
 
 #include "cudamatrix/primitives/rules.h"
 
+// Space for a node that must not need the heap, however much is fused into it.
+typedef struct {
+  cmx_task_space task;
+  cmx_view views[1 + 2 * kCmxMostProducts + (1 + kCmxStepInputs) * kCmxMostSteps];
+} cmx_node_room;
+
 typedef struct {
   cmx_task task;
   void *storage;    // what `task` points to
@@ -10,10 +16,16 @@ typedef struct {
   int view_count;
   CuMatrix *members;
   cmx_batch batch;
+  bool has_room;  // then `storage` and `views` are in that
 } cmx_node;
 
 // NULL if there is no memory.
 cmx_node *cmx_node_from(cmx_task task);
+
+// For a task that can fuse.
+void cmx_node_in_room(cmx_node *node, cmx_node_room *room, cmx_task task);
+
+// One with a room is only marked as vacant, by a `storage` of NULL.
 void cmx_node_free(cmx_node *node);
 int64_t cmx_node_bytes(const cmx_node *node);
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "cumatrix/graph.h"
-#include "cumatrix/stream.h"
 #include "cumatrix/timer.h"
 
 enum { kMostNodes = 1 << 16 };
@@ -43,11 +42,9 @@ CuStatus cmx_spoil_recording(const char *what) {
 static pthread_key_t exit_key;
 static bool have_exit_key;
 
-// The thread's streams may have been destroyed by now.
 static void abandon_recording(CMX_UNUSED void *unused) {
   if (current == NULL) return;
-  for (uint64_t gpus = cmx_open_gpus(); gpus != 0; gpus &= gpus - 1)
-    CuDevice_SetStream(cmx_gpu_at(__builtin_ctzll(gpus)), NULL);
+  cmx_forget_streams();
   cmx_recorded recorded = {0};
   cmx_end_recording(&recorded);
   cmx_program_free(&recorded.program);
@@ -61,6 +58,7 @@ __attribute__((constructor)) static void watch_thread_exits(void) {
 CuStatus CuGraph_Begin(void) {
   if (current != NULL)
     return cmx_report(__func__, cmx_fail(kCuErrorRecording, "this thread is recording already"));
+  cmx_flush();
   current = calloc(1, sizeof *current);
   if (current == NULL) return cmx_report(__func__, cmx_no_memory());
   if (have_exit_key) pthread_setspecific(exit_key, &exit_key);

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "cudamatrix/device/deferral.h"
 #include "cudamatrix/run/program.h"
 
 // How many threads are recording. While none is, a hook is one load and a branch.
@@ -20,8 +21,9 @@ CuStatus cmx_spoil_recording(const char *what) __attribute__((cold));
 static const char kCmxResultToHost[] = "a result to the host",
                   kCmxChangeOfShape[] = "a change of shape";
 
+// For an operation that cannot wait, because it touches elements itself or needs results.
 static inline CuStatus cmx_unless_recording(const char *what) {
-  return cmx_is_recording() ? cmx_spoil_recording(what) : kCuOk;
+  return cmx_is_recording() ? cmx_spoil_recording(what) : cmx_catch_up();
 }
 
 typedef struct {

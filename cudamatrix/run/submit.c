@@ -6,9 +6,20 @@
 #include "cudamatrix/run/transfer.h"
 #include "matrix/cpu.h"
 
+CMX_INLINE CuStatus run_now(CuDevice d, cmx_task task) {
+  return d == kCuHost ? cmx_cpu_run(task) : cmx_run_on_gpu(d, task);
+}
+
+CuStatus cmx_run_task(CuDevice d, cmx_task task) { return run_now(d, task); }
+
+__attribute__((noinline)) static CuStatus defer(CuDevice d, cmx_task task) {
+  if (cmx_task_is_awaited(task)) CMX_TRY(cmx_catch_up());
+  return cmx_thread_deferral->take(d, task) ? kCuOk : run_now(d, task);
+}
+
 CMX_INLINE CuStatus run(CuDevice d, cmx_task task) {
   if (cmx_is_recording()) return cmx_record_task(d, task);
-  return d == kCuHost ? cmx_cpu_run(task) : cmx_run_on_gpu(d, task);
+  return cmx_deferring() != NULL ? defer(d, task) : run_now(d, task);
 }
 
 // ---- Tasks with nothing to read are settled here, so that no back end has a case for them. ----

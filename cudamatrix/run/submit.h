@@ -11,7 +11,10 @@
 CMX_INLINE CuStatus cmx_check_task(cmx_task task) { return cmx_rules_of(task)->check(task); }
 #define cmx_check(...) cmx_check_task(CMX_TASK(__VA_ARGS__))
 
-// Runs a checked task where its operands are, or records it.
+// Hands a back end a task that has been dispatched before, and was kept.
+CuStatus cmx_run_task(CuDevice d, cmx_task task);
+
+// Runs a checked task where its operands are, or records or defers it.
 CuStatus cmx_dispatch_task(cmx_task task);
 #define cmx_dispatch(...) cmx_dispatch_task(CMX_TASK(__VA_ARGS__))
 

@@ -9,6 +9,7 @@
 #include "cumatrix/compressed.h"
 #include "cumatrix/copy.h"
 #include "cumatrix/cpu.h"
+#include "cumatrix/defer.h"
 #include "cumatrix/device.h"
 #include "cumatrix/error.h"
 #include "cumatrix/files.h"

@@ -1,0 +1,145 @@
+#include "cudamatrix/graph/window.h"
+
+#include "cudamatrix/run/submit.h"
+
+// ---- Memory that has been freed ----
+
+// All windows together hold at most this share of what is otherwise in use on a device.
+static const double kMostHeldShare = 0.3;
+static _Atomic int64_t held_bytes[1 + kCmxMaxGpus];
+
+// A view that a node leaves untouched repeats one that it touches.
+static bool is_in_use(const cmx_window *w, uint64_t handle) {
+  for (int64_t i = w->program.count - 1; i >= 0; i--) {
+    CMX_FOR_EACH_OPERAND(v, cmx_operands_of(w->order[i]->task)) {
+      if (v->handle == handle) return true;
+    }
+  }
+  return false;
+}
+
+static void release_unused(cmx_window *w) {
+  for (int k = w->held_count - 1; k >= 0; k--) {
+    if (is_in_use(w, w->freed[k])) continue;
+    held_bytes[w->program.device] -= cmx_storage_find(w->held_as[k])->bytes;
+    cmx_storage_release(w->held_as[k]);  // a GPU that fails here fails the next call too
+    w->held_count--;
+    w->freed[k] = w->freed[w->held_count];
+    w->held_as[k] = w->held_as[w->held_count];
+  }
+}
+
+bool cmx_window_hold(cmx_window *w, uint64_t handle) {
+  const uint64_t held_as = is_in_use(w, handle) ? cmx_storage_rename(handle) : 0;
+  if (held_as == 0) return false;
+  w->freed[w->held_count] = handle;
+  w->held_as[w->held_count++] = held_as;
+  const int64_t held = held_bytes[w->program.device] += cmx_storage_find(held_as)->bytes;
+  CuMemoryUsage usage;
+  cmx_storage_count(w->program.device, &usage);
+  if (w->held_count == kCmxMostHeld ||
+      (double)held > kMostHeldShare * (double)(usage.used_bytes - held))
+    cmx_window_flush(w);
+  return true;
+}
+
+// ---- Leaving ----
+
+// Another thread may have freed an operand.
+static CuStatus check_handles(const cmx_liveness *liveness, cmx_task task) {
+  CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) {
+    if (v->handle != 0 && cmx_storage_find(v->handle) == NULL && !cmx_is_freed(liveness, v))
+      return cmx_fail(kCuErrorLifetime, "another thread has freed or reallocated an operand");
+  }
+  return kCuOk;
+}
+
+static CuStatus run_oldest(cmx_window *w) {
+  const cmx_liveness liveness = {&w->program, .freed = w->freed, .freed_count = w->held_count};
+  if (!cmx_prune_node(&liveness, 0)) return kCuOk;
+  CMX_TRY(check_handles(&liveness, w->order[0]->task));
+  return cmx_run_task(w->program.device, w->order[0]->task);
+}
+
+static void drop_oldest(cmx_window *w) {
+  cmx_node_free(w->order[0]);
+  w->order[0] = NULL;
+  cmx_close_gaps(&w->program);
+  release_unused(w);
+}
+
+static void launch_oldest(cmx_window *w) {
+  const cmx_pending *oldest = (const cmx_pending *)w->order[0];
+  const CuStatus status = run_oldest(w);
+  if (status != kCuOk && w->late->status == kCuOk) {
+    cmx_set_cause("in a deferred %s%s, %s", oldest->function,
+                  oldest->node.task.primitive == kCmxFused ? " or a call fused with it" : "",
+                  cmx_cause());
+    cmx_remember(w->late, status);
+  }
+  drop_oldest(w);
+}
+
+// ---- Moving through ----
+
+// A node meets a pass once `lag` others have come after it. So a sum can gather all its products
+// before it takes its fill, and that fill has not joined the maps before it meanwhile.
+static const struct {
+  cmx_pass *pass;
+  int64_t lag;
+} kPasses[] = {{cmx_join_product, 0}, {cmx_fold_earlier_fill, 1}, {cmx_join_map, 4}};
+
+static void advance(cmx_window *w, bool to_the_end) {
+  for (int p = 0; p < CMX_COUNT(kPasses); p++) {
+    const int64_t end = w->program.count - (to_the_end ? 0 : kPasses[p].lag);
+    for (int64_t i = 0; i < end; i++) {
+      cmx_pending *pending = (cmx_pending *)w->order[i];
+      if (pending == NULL || pending->passes_met != p) continue;
+      pending->passes_met++;
+      kPasses[p].pass(&w->program, i);
+    }
+    cmx_close_gaps(&w->program);
+  }
+}
+
+void cmx_window_open(cmx_window *w, cmx_failure *late) {
+  w->program = (cmx_program){.nodes = w->order};
+  w->late = late;
+  w->held_count = 0;
+  for (int i = 0; i < kCmxWindowNodes; i++) w->places[i].node.storage = NULL;
+}
+
+void cmx_window_add(cmx_window *w, const char *function, CuDevice d, cmx_task task) {
+  if (d != w->program.device) cmx_window_flush(w);
+  if (w->program.count == kCmxWindowNodes) launch_oldest(w);
+  cmx_pending *place = w->places;
+  while (place->node.storage != NULL) place++;
+  cmx_node_in_room(&place->node, &place->room, task);
+  place->function = function;
+  place->passes_met = 0;
+  w->program.device = d;
+  w->order[w->program.count++] = &place->node;
+  advance(w, false);
+}
+
+bool cmx_window_blocks(const cmx_window *w, cmx_task task) {
+  if (cmx_batch_of(task) != NULL) return true;
+  const cmx_operands operands = cmx_operands_of(task);
+  const cmx_node later = {task, (void *)task.any, (cmx_view *)operands.at,
+                          .view_count = operands.count - cmx_operands_within(task)};
+  for (int64_t i = w->program.count - 1; i >= 0; i--) {
+    if (cmx_nodes_conflict(w->order[i], &later)) return true;
+  }
+  return false;
+}
+
+void cmx_window_flush(cmx_window *w) {
+  advance(w, true);
+  while (w->program.count > 0) launch_oldest(w);
+  release_unused(w);
+}
+
+void cmx_window_discard(cmx_window *w) {
+  while (w->program.count > 0) drop_oldest(w);
+  release_unused(w);
+}

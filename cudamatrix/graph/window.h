@@ -1,0 +1,43 @@
+// The last few tasks of a thread that defers. Each meets the optimiser's passes as it moves through
+// the window, and runs when it leaves.
+#pragma once
+
+#include "cudamatrix/graph/optimize.h"
+
+enum { kCmxWindowNodes = 8, kCmxMostHeld = 32 };
+
+typedef struct {
+  cmx_node node;  // first, so that a node leads to the rest
+  const char *function;
+  int passes_met;
+  cmx_node_room room;
+} cmx_pending;
+
+typedef struct {
+  cmx_program program;
+  cmx_node *order[kCmxWindowNodes];
+  cmx_failure *late;  // keeps the first failure of a node
+
+  // Objects that were freed while nodes still used them.
+  int held_count;
+  uint64_t freed[kCmxMostHeld];    // the stale handles, which the nodes know
+  uint64_t held_as[kCmxMostHeld];  // the handles of their memory now
+
+  cmx_pending places[kCmxWindowNodes];
+} cmx_window;
+
+void cmx_window_open(cmx_window *w, cmx_failure *late);
+
+// The task is one for which cmx_can_fuse holds, and its operands have handles.
+void cmx_window_add(cmx_window *w, const char *function, CuDevice d, cmx_task task);
+
+// Whether the task must not run before what is pending.
+bool cmx_window_blocks(const cmx_window *w, cmx_task task);
+
+// Returns false if no node uses the memory. Otherwise the handle is now stale, and the window
+// releases the memory after the last such node.
+bool cmx_window_hold(cmx_window *w, uint64_t handle);
+
+// Empty the window: the first runs the nodes, and the second does not.
+void cmx_window_flush(cmx_window *w);
+void cmx_window_discard(cmx_window *w);

@@ -1,0 +1,164 @@
+// Calls between CuDefer_Begin and CuDefer_End. The random programs check their arithmetic.
+#include <pthread.h>
+
+#include "tests/harness.h"
+
+static CuMemoryUsage usage(void) {
+  CuMemoryUsage found;
+  CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &found));
+  return found;
+}
+
+static float first_of(CuMatrix on_host) { return *(const float *)on_host.data; }
+
+static void in_another_thread(void *(*work)(void *), void *context) {
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, work, context) == 0 && pthread_join(thread, NULL) == 0);
+}
+
+TEST(calls_wait_for_a_flush_or_the_end_of_any_pair, kOnHost) {
+  const CuMatrix m = MATRIX(1, 1, kCuFloat, 1);
+  CHECK_OK(CuDefer_Flush());
+  CHECK_OK(CuDefer_Begin());
+  CHECK_OK(CuMatrix_Scale(m, 2));
+  CHECK_EQUAL(first_of(m), 1);
+  CHECK_OK(CuDefer_Flush());
+  CHECK_EQUAL(first_of(m), 2);
+  CHECK_OK(CuDefer_Begin());
+  CHECK_OK(CuMatrix_Scale(m, 2));
+  CHECK_OK(CuDefer_End());
+  CHECK_OK(CuMatrix_Scale(m, 2));
+  CHECK_EQUAL(first_of(m), 4);
+  CHECK_OK(CuDevice_Synchronize());
+  CHECK_EQUAL(first_of(m), 8);
+  CHECK_OK(CuDefer_End());
+  CHECK_OK(CuMatrix_Scale(m, 2));
+  CHECK_EQUAL(first_of(m), 16);
+  CHECK_ERROR(CuDefer_End(), kCuErrorArgument, "not deferring");
+}
+
+TEST(a_deferred_call_is_checked_at_once, kOnEachDevice) {
+  const CuMatrix m = MATRIX(1, 2, kCuFloat, 1, 2);
+  CuMatrix freed;
+  CHECK_OK(CuDefer_Begin());
+  CHECK_OK(CuMatrix_Init(&freed, 1, 2, kCuFloat));
+  const CuMatrix stale = CuMatrix_RowRange(freed, 0, 1);
+  CHECK_OK(CuMatrix_Add(freed, 5));
+  CHECK_OK(CuMatrix_AddMat(m, 1, freed, kCuNoTrans));
+  CHECK_OK(CuMatrix_Free(&freed));
+  CHECK_ERROR(CuMatrix_AddMat(m, 1, stale, kCuNoTrans), kCuErrorLifetime, "freed");
+  CHECK_ERROR(CuMatrix_AddMat(m, 1, new_matrix(2, 2, kCuFloat), kCuNoTrans), kCuErrorShape, "");
+  CHECK_OK(CuDefer_End());
+  CHECK_MATRIX(m, 0, 6, 7);
+}
+
+TEST(wrapped_memory_is_the_callers_when_a_call_returns, kOnHost) {
+  float own[2] = {1, 2};
+  const CuMatrix wrapped = CuMatrix_Wrap(own, 1, 2, 2, kCuFloat, kCuHost),
+                 m = MATRIX(1, 2, kCuFloat, 10, 20);
+  CHECK_OK(CuDefer_Begin());
+  CHECK_OK(CuMatrix_Scale(m, 2));
+  CHECK_OK(CuMatrix_AddMat(m, 1, wrapped, kCuNoTrans));
+  own[0] = -1;
+  CHECK_OK(CuMatrix_Scale(m, 2));
+  CHECK_OK(CuMatrix_CopyFromMat(wrapped, m, kCuNoTrans));
+  CHECK(own[0] == 42 && own[1] == 84);
+  CHECK_OK(CuDefer_End());
+}
+
+TEST(calls_that_need_results_see_what_is_pending, kOnEachDevice) {
+  CuMatrix m;
+  CuWeights weights;
+  CuGraph graph;
+  const CuMatrix y = new_matrix(1, 1, kCuFloat);
+  CHECK_OK(CuDefer_Begin());
+  CHECK_OK(CuMatrix_Init(&m, 1, 1, kCuFloat));
+  CHECK_OK(CuMatrix_Add(m, 1));
+  CHECK_EQUAL(matrix_sum(m), 1);
+
+  CHECK_OK(CuMatrix_Add(m, 1));
+  CHECK_OK(CuWeights_Init(&weights, m, kCuWeightsFloat));
+  CHECK_OK(CuMatrix_AddMatWeights(y, 1, m, weights, 0));
+  CHECK_OK(CuWeights_Free(&weights));
+  CHECK_MATRIX(y, 0, 4);
+
+  CHECK_OK(CuMatrix_Add(m, 1));
+  FILE *file = tmpfile();
+  CHECK_OK(CuMatrix_Write(m, CuFile_Stream(file), 0));
+  CHECK_OK(CuMatrix_Set(m, 9));
+  rewind(file);
+  CHECK_OK(CuMatrix_Read(&m, CuFile_Stream(file), 0));
+  fclose(file);
+  CHECK_MATRIX(m, 0, 3);
+
+  CHECK_OK(CuMatrix_Add(m, 1));
+  CHECK_OK(CuGraph_Begin());
+  CHECK_OK(CuMatrix_Scale(m, 10));
+  CHECK_OK(CuGraph_End(&graph));
+  CHECK_OK(CuMatrix_Add(m, 1));
+  CHECK_OK(CuGraph_Replay(graph));
+  CHECK_OK(CuGraph_Free(&graph));
+
+  CHECK_OK(CuMatrix_Add(m, 1));
+  CHECK_OK(CuMatrix_Resize(&m, 1, 2, kCuCopyData));
+  CHECK_OK(CuDefer_End());
+  CHECK_MATRIX(m, 0, 51, 0);
+  CHECK_OK(CuMatrix_Free(&m));
+}
+
+// Plain calls would have two of the matrices at a time, beside the ballast.
+TEST(deferring_keeps_little_that_has_been_freed, kOnEachDevice) {
+  enum { kSide = 64, kLinks = 100 };
+  for (int64_t ballast = 0; ballast <= 200; ballast = 2 * ballast + 8) {
+    new_matrix(ballast * kSide, kSide, kCuFloat);
+    const int64_t before = usage().used_bytes, plain = before + 2 * kSide * kSide * 4;
+    CuMatrix x, y;
+    CHECK_OK(CuDefer_Begin());
+    CHECK_OK(CuMatrix_Init(&x, kSide, kSide, kCuFloat));
+    for (int i = 0; i < kLinks; i++, x = y) {
+      CHECK_OK(CuMatrix_Init(&y, kSide, kSide, kCuFloat));
+      CHECK(10 * usage().used_bytes <= 13 * plain);
+      CHECK_OK(CuMatrix_AddMat(y, 1, x, kCuNoTrans));
+      CHECK_OK(CuMatrix_Add(y, 1));
+      CHECK_OK(CuMatrix_Free(&x));
+    }
+    CHECK_OK(CuDefer_End());
+    CHECK_EQUAL(matrix_sum(x), kLinks * kSide * kSide);
+    CHECK_OK(CuMatrix_Free(&x));
+    CHECK_EQUAL(usage().used_bytes, before);
+    fixtures_end();
+  }
+}
+
+static void *free_matrix(void *m) { return CuMatrix_Free(m) == kCuOk ? NULL : m; }
+
+TEST(a_late_error_names_its_call_once_and_spares_the_others, kOnEachDevice) {
+  const CuMatrix other = MATRIX(1, 1, kCuFloat, 3);
+  CuMatrix m;
+  CHECK_OK(CuMatrix_Init(&m, 2, 2, kCuFloat));
+  CHECK_OK(CuDefer_Begin());
+  CHECK_OK(CuMatrix_ApplyExp(m));
+  CHECK_OK(CuMatrix_Scale(other, 2));
+  in_another_thread(free_matrix, &m);
+  CHECK_ERROR(CuDefer_Flush(), kCuErrorLifetime, "in a deferred CuMatrix_ApplyExp, another thread");
+  CHECK_OK(CuDefer_End());
+  CHECK_MATRIX(other, 0, 6);
+}
+
+static void *end_while_deferring(void *m) {
+  CuMatrix temporary;
+  CuDefer_Begin();
+  CuMatrix_InitOn(&temporary, 1, 1, kCuFloat, ((CuMatrix *)m)->device, kCuSetZero);
+  CuMatrix_CopyFromMat(*(CuMatrix *)m, temporary, kCuNoTrans);
+  CuMatrix_Free(&temporary);
+  return NULL;
+}
+
+TEST(a_thread_that_ends_while_deferring_leaks_nothing, kOnEachDevice) {
+  CuMatrix m = MATRIX(1, 1, kCuFloat, 3);
+  new_matrix(100, 1, kCuFloat);  // so that there is room to hold the temporary
+  const int64_t objects = usage().objects;
+  in_another_thread(end_while_deferring, &m);
+  CHECK_EQUAL(usage().objects, objects);
+  CHECK_MATRIX(m, 0, 3);
+}
