@@ -140,13 +140,29 @@ static bool is_factor(const cmx_node *group, const cmx_view *operand) {
 }
 
 // One thread does all that is done to an element, but a product's factors are read by many.
-static bool may_share(const cmx_node *group, const cmx_view *v, bool written) {
-  CMX_FOR_EACH_ACCESS(access, group) {
-    if ((written || (access.how & kCmxWrites)) && cmx_views_overlap(access.view, v) &&
-        (is_factor(group, access.view) || !cmx_same_elements(access.view, v)))
+static bool may_write(const cmx_node *group, const cmx_view *v) {
+  const cmx_fused_task *fusion = fusion_of(group);
+  if (fusion != NULL && fusion->steps > 0 &&
+      cmx_same_elements(cmx_step_operands(fusion, fusion->steps - 1), v))
+    return true;  // the last step does already
+  CMX_FOR_EACH_OPERAND(used, cmx_operands_of(group->task)) {
+    if (cmx_may_overlap(used, v) && (is_factor(group, used) || !cmx_same_elements(used, v)) &&
+        cmx_views_overlap(used, v))
       return false;
   }
   return true;
+}
+
+static bool is_apart_or_same(const cmx_view *a, const cmx_view *b) {
+  return !cmx_may_overlap(a, b) || cmx_same_elements(a, b) || !cmx_views_overlap(a, b);
+}
+
+static bool may_read(const cmx_node *group, const cmx_view *v) {
+  const cmx_fused_task *fusion = fusion_of(group);
+  for (int s = 0; fusion != NULL && s < fusion->steps; s++) {
+    if (!is_apart_or_same(cmx_step_operands(fusion, s), v)) return false;
+  }
+  return is_apart_or_same(cmx_first_operand(group->task), v);
 }
 
 static bool has_room_for_step(const cmx_node *group) {
@@ -161,10 +177,11 @@ bool cmx_can_add_step(const cmx_node *group, const cmx_node *later) {
       next.views->rows != shape->rows || next.views->cols != shape->cols ||
       next.views->dtype != shape->dtype)
     return false;
-  for (int k = 0; k <= kCmxStepInputs; k++) {
-    if (!may_share(group, &next.views[k], k == 0)) return false;
+  for (const cmx_view *in = next.views + 1; in <= next.views + kCmxStepInputs; in++) {
+    if (cmx_view_is_present(in) && !cmx_same_elements(in, next.views) && !may_read(group, in))
+      return false;
   }
-  return true;
+  return may_write(group, next.views);
 }
 
 CuStatus cmx_add_step(cmx_node *group, const cmx_node *later) {

@@ -28,8 +28,10 @@ void cmx_close_gaps(cmx_program *program) {
 static bool touches(const cmx_node *node, const cmx_view *v, cmx_access how) {
   if (node == NULL) return false;
   if (node->view_count > kMostCompared) return true;
-  CMX_FOR_EACH_ACCESS(access, node) {
-    if ((access.how & how) && cmx_views_overlap(access.view, v)) return true;
+  for (int i = 0, count = cmx_node_uses(node); i < count; i++) {
+    const cmx_view *used = cmx_node_view(node, i);
+    if (cmx_may_overlap(used, v) && cmx_views_overlap(used, v) && (cmx_node_use(node, i).how & how))
+      return true;
   }
   return false;
 }

@@ -83,7 +83,7 @@ int64_t cmx_node_bytes(const cmx_node *node) {
 
 cmx_use cmx_node_use(const cmx_node *node, int i) {
   const int within = cmx_operands_within(node->task);
-  cmx_view *v = i < within ? (cmx_view *)node->storage + i : &node->views[i - within];
+  cmx_view *v = cmx_node_view(node, i);
   if (!cmx_view_is_present(v) || cmx_view_is_empty(v)) return (cmx_use){v, kCmxUntouched};
   if (i >= within && cmx_batch_of(node->task) != NULL)
     return (cmx_use){v, i - within < node->view_count / 3 ? kCmxUpdates : kCmxReads};

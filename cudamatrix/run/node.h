@@ -43,6 +43,11 @@ static inline int cmx_node_uses(const cmx_node *node) {
   return cmx_operands_within(node->task) + node->view_count;
 }
 
+static inline cmx_view *cmx_node_view(const cmx_node *node, int i) {
+  const int within = cmx_operands_within(node->task);
+  return i < within ? (cmx_view *)node->storage + i : &node->views[i - within];
+}
+
 cmx_use cmx_node_use(const cmx_node *node, int i);
 
 // Skips the operands that are untouched.

@@ -50,7 +50,9 @@ CMX_INLINE bool lies_before(const cmx_view *a, const cmx_view *b) {
 }
 
 bool cmx_views_overlap(const cmx_view *a, const cmx_view *b) {
-  if (a->handle != b->handle && a->handle != 0 && b->handle != 0) return false;
+  if (!cmx_may_overlap(a, b)) return false;
+  if (a->data == b->data && a->device == b->device)
+    return !cmx_view_is_empty(a) && !cmx_view_is_empty(b);
   if (a->device != b->device || cmx_view_is_empty(a) || cmx_view_is_empty(b)) return false;
   if (lies_before(a, b) || lies_before(b, a)) return false;
   const runs first = runs_of(a), second = runs_of(b);

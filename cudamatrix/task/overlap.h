@@ -8,6 +8,11 @@
 // Whether any byte belongs to an element of both.
 bool cmx_views_overlap(const cmx_view *a, const cmx_view *b);
 
+// A quick look, which parts most views: those of different objects, or absent.
+static inline bool cmx_may_overlap(const cmx_view *a, const cmx_view *b) {
+  return a->data != NULL && (a->handle == b->handle || a->handle == 0 || b->handle == 0);
+}
+
 // Whether two views of one shape are the same elements in the same order.
 static inline bool cmx_views_coincide(const cmx_view *a, const cmx_view *b) {
   return a->data == b->data && a->dtype == b->dtype && a->device == b->device &&
