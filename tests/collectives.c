@@ -43,6 +43,17 @@ TEST(collectives_change_their_views_and_nothing_else, kOnEachDevice) {
   }
 }
 
+TEST(a_collective_sees_deferred_calls, kOnEachDevice) {
+  const int rank = start();
+  const CuVector v = CuMatrix_Row(filled(rank, 1, 2, kCuFloat), 0);
+  CHECK_OK(CuDefer_Begin());
+  CHECK_OK(CuVector_Scale(v, 2));
+  CHECK_OK(CuVector_Average(v, 1, MPI_COMM_WORLD));
+  CHECK_OK(CuVector_AllReduce(v, MPI_COMM_WORLD));
+  CHECK_OK(CuDefer_End());
+  CHECK_VECTOR(v, 1e-6, 12, 12);
+}
+
 TEST(a_long_vector_goes_in_pieces, kOnHost) {
   const CuVector v = CuMatrix_Row(filled(start(), 1, (1 << 24) + 3, kCuFloat), 0);
   CHECK_OK(CuVector_AllReduce(v, MPI_COMM_WORLD));
