@@ -162,3 +162,33 @@ TEST(a_thread_that_ends_while_deferring_leaks_nothing, kOnEachDevice) {
   CHECK_EQUAL(usage().objects, objects);
   CHECK_MATRIX(m, 0, 3);
 }
+
+enum { kThreads = 4, kRounds = 500 };
+
+// Adds kRounds to the matrix, through temporaries that the window has to hold.
+static void *count_deferred(void *context) {
+  const CuMatrix total = *(const CuMatrix *)context;
+  CuDefer_Begin();
+  for (int i = 0; i < kRounds; i++) {
+    CuMatrix one;
+    CuMatrix_InitOn(&one, 1, 1, kCuFloat, total.device, kCuSetZero);
+    CuMatrix_Add(one, 1);
+    CuMatrix_AddMat(total, 1, one, kCuNoTrans);
+    CuMatrix_Free(&one);
+  }
+  CuDefer_End();
+  return NULL;
+}
+
+TEST(each_thread_defers_by_itself, kOnEachDevice) {
+  const CuMatrix totals = new_matrix(100, 1, kCuFloat);
+  CuMatrix own[kThreads];
+  pthread_t threads[kThreads];
+  CHECK_OK(CuMatrix_SetZero(totals));
+  for (int i = 0; i < kThreads; i++) {
+    own[i] = CuMatrix_RowRange(totals, i, 1);
+    CHECK(pthread_create(&threads[i], NULL, count_deferred, &own[i]) == 0);
+  }
+  for (int i = 0; i < kThreads; i++) CHECK(pthread_join(threads[i], NULL) == 0);
+  CHECK_MATRIX(CuMatrix_RowRange(totals, 0, kThreads), 0, kRounds, kRounds, kRounds, kRounds);
+}
