@@ -1,5 +1,4 @@
-// The hooks through which a thread that defers its calls sees its work. graph/defer.c fills them
-// in.
+// The hooks through which a thread that defers its calls sees its work: see graph/defer.c.
 #pragma once
 
 #include <stdatomic.h>

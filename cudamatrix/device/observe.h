@@ -11,6 +11,10 @@ extern atomic_bool cmx_observing;
 void cmx_start_observation(const char *function) __attribute__((cold));
 void cmx_end_observation(void) __attribute__((cold));
 
+// The part of those that lets the tasks of `function` wait, in a thread that defers. NULL ends
+// that.
+void cmx_allow_deferring(const char *function);
+
 static inline void cmx_observe_begin(const char *function) {
   if (atomic_load_explicit(&cmx_observing, memory_order_relaxed)) cmx_start_observation(function);
 }

@@ -60,13 +60,14 @@ static void wait_quietly(void) {
   if (cmx_synchronize_thread() != kCuOk) cmx_set_cause("%s", cause);
 }
 
-static void allow_deferring(const char *function) {
-  if (cmx_deferring() != NULL) cmx_thread_deferral->function = function;
+void cmx_allow_deferring(const char *function) {
+  if (cmx_deferring() != NULL && !cmx_is_composing())
+    cmx_thread_deferral->function = profiling ? NULL : function;
 }
 
 void cmx_start_observation(const char *function) {
   if (cmx_is_composing()) return;
-  allow_deferring(profiling ? NULL : function);
+  cmx_allow_deferring(function);
   if (profiling) {
     cmx_flush();
     wait_quietly();
@@ -79,7 +80,7 @@ void cmx_start_observation(const char *function) {
 
 void cmx_end_observation(void) {
   if (cmx_is_composing()) return;
-  allow_deferring(NULL);
+  cmx_allow_deferring(NULL);
   if (current.marked) cmx_gpu->mark_range(NULL);
   current.marked = false;
   if (current.timed == NULL) return;

@@ -34,7 +34,8 @@ bool cmx_window_hold(cmx_window *w, uint64_t handle) {
   if (held_as == 0) return false;
   w->freed[w->held_count] = handle;
   w->held_as[w->held_count++] = held_as;
-  const int64_t held = held_bytes[w->program.device] += cmx_storage_find(held_as)->bytes;
+  const int64_t bytes = cmx_storage_find(held_as)->bytes;
+  const int64_t held = atomic_fetch_add(&held_bytes[w->program.device], bytes) + bytes;
   CuMemoryUsage usage;
   cmx_storage_count(w->program.device, &usage);
   if (w->held_count == kCmxMostHeld ||

@@ -12,10 +12,9 @@ static CuStatus report(const char *function, CuStatus status, const cmx_view *v)
 
 // A thread that defers may put it off, so that it fuses or is dropped.
 static CuStatus set_zero(const char *function, const cmx_view *v) {
-  cmx_deferral *deferral = cmx_is_composing() ? NULL : cmx_deferring();
-  if (deferral != NULL) deferral->function = function;
+  cmx_allow_deferring(function);
   const CuStatus status = cmx_execute(&(cmx_fill_task){.out = *v});
-  if (deferral != NULL) deferral->function = NULL;
+  cmx_allow_deferring(NULL);
   return status;
 }
 

@@ -48,10 +48,17 @@ static bool keep_parts(cmx_node *node, cmx_task task) {
   return node->views != NULL;
 }
 
+static void free_from_heap(cmx_node *node) {
+  free(node->storage);
+  free(node->views);
+  free(node->members);
+  free(node);
+}
+
 cmx_node *cmx_node_from(cmx_task task) {
   cmx_node *node = calloc(1, sizeof *node);
   if (node == NULL || keep_parts(node, task)) return node;
-  cmx_node_free(node);
+  free_from_heap(node);
   return NULL;
 }
 
@@ -68,12 +75,9 @@ void cmx_node_free(cmx_node *node) {
   if (node == NULL) return;
   if (node->has_room) {
     node->storage = NULL;
-    return;
+  } else {
+    free_from_heap(node);
   }
-  free(node->storage);
-  free(node->views);
-  free(node->members);
-  free(node);
 }
 
 int64_t cmx_node_bytes(const cmx_node *node) {
