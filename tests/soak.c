@@ -94,13 +94,9 @@ static holdings soak(int count) {
   for (int i = 0; i < kThreads; i++) pthread_join(threads[i], NULL);
   pthread_barrier_destroy(&barrier);
   for (int i = 0; i < kThreads; i++) CHECK(!ring[i].wrong);
-  // The host's pool keeps scratch for as many products as happened to run at once, which is up to
-  // the scheduler. The process's count includes that, and the library's is of all the rest.
-  const double process = process_bytes();
-  if (!CuDevice_Enabled()) CHECK_OK(CuDevice_TrimMemory(kCuHost));
   CuMemoryUsage usage;
   CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &usage));
-  return (holdings){(double)usage.pooled_bytes, process, driver_bytes()};
+  return (holdings){(double)usage.pooled_bytes, process_bytes(), driver_bytes()};
 }
 
 // Memory that was never reused would come to over 64 MB.
