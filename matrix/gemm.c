@@ -23,7 +23,7 @@ CMX_INLINE bool beats_the_blas(const cmx_gemm_task *t) {
          t->out.cols >= 64 && t->a.cols > 1;
 }
 
-CMX_INLINE void turn(cmx_view *to, const cmx_view *v) {
+CMX_INLINE void transpose_view(cmx_view *to, const cmx_view *v) {
   to->data = v->data, to->dtype = v->dtype, to->present = true;
   to->rows = v->cols, to->cols = v->rows;
   to->row_step = v->col_step, to->col_step = v->row_step;
@@ -33,24 +33,24 @@ CMX_INLINE void turn(cmx_view *to, const cmx_view *v) {
 // whole views that have only just been written would stall a tiny product.
 CMX_INLINE const cmx_gemm_task *transpose(cmx_gemm_task *to, const cmx_gemm_task *t) {
   *to = (cmx_gemm_task){.alpha = t->alpha, .beta = t->beta};
-  turn(&to->out, &t->out), turn(&to->a, &t->b), turn(&to->b, &t->a);
+  transpose_view(&to->out, &t->out), transpose_view(&to->a, &t->b), transpose_view(&to->b, &t->a);
   return to;
+}
+
+CMX_INLINE bool is_plain_real(const cmx_gemm_task *t) {
+  return (kCmxArithmeticTypes >> t->a.dtype & 1) && !cmx_view_is_laid_out(&t->b);
 }
 
 typedef enum { kBySmallKernel, kByDotProducts, kByEngine, kByBlas } way;
 
 CMX_INLINE way way_for(const cmx_gemm_task *t) {
   if (cmx_view_is_laid_out(&t->b)) return kByEngine;
-  if (kCmxArithmeticTypes >> t->a.dtype & 1) {
+  if (is_plain_real(t)) {
     if (is_small(t) && !(t->out.rows == 1 && suits_dot_products(t))) return kBySmallKernel;
     if (suits_dot_products(t)) return kByDotProducts;
     if (beats_the_blas(t)) return kByEngine;
   }
   return cmx_blas_can_multiply(t) ? kByBlas : kByEngine;
-}
-
-CMX_INLINE bool is_plain_real(const cmx_gemm_task *t) {
-  return (kCmxArithmeticTypes >> t->a.dtype & 1) && !cmx_view_is_laid_out(&t->b);
 }
 
 static CuStatus by_blas(const cmx_kernels *kernels, const cmx_gemm_task *t) {

@@ -13,10 +13,10 @@ void fixtures_end(void);
 CuMatrix new_matrix_on(CuDevice d, int64_t rows, int64_t cols, CuDtype t);
 CuMatrix new_matrix(int64_t rows, int64_t cols, CuDtype t);
 CuVector new_vector(int64_t dim, CuDtype t);
+CuMatrix normal_matrix(int64_t rows, int64_t cols);  // of floats
 void *new_memory(size_t bytes);
 
 // Objects on the selected device that hold the listed values, in row-major order.
-CuMatrix normal_matrix(int64_t rows, int64_t cols);  // of floats
 CuMatrix matrix_from(int64_t rows, int64_t cols, CuDtype t, const double *values);
 #define MATRIX(rows, cols, t, ...) \
   matrix_from(rows, cols, t, (const double[(rows) * (cols)]){__VA_ARGS__})
@@ -27,6 +27,9 @@ double *matrix_values(CuMatrix m);
 double *vector_values(CuVector v);
 double vector_sum(CuVector v);
 double matrix_sum(CuMatrix m);
+
+// x * m', summed naively in double.
+CuMatrix exact_product(CuMatrix x, CuMatrix m);
 
 // Skips the test if the selected device cannot factorise.
 void need_lapack(void);

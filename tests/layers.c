@@ -225,13 +225,6 @@ TEST(products_of_very_different_scales_add_up, kOnGpu) {
   }
 }
 
-static CuMatrix exact_product(CuMatrix x, CuMatrix m) {
-  const CuMatrix y = new_matrix(x.rows, m.rows, kCuDouble);
-  CHECK_OK(CuMatrix_AddMatMatReference(y, (CuComplex){1, 0}, x, kCuNoTrans, m, kCuTrans,
-                                       (CuComplex){0, 0}));
-  return y;
-}
-
 // The largest error in each tiling, as a share of the sum of its terms' sizes, and the usual one.
 static void check_float_weights(CuMatrix x, CuMatrix m, double of_sizes, double frobenius) {
   const CuMatrix wanted = exact_product(x, m), x_sizes = in_type(x, kCuFloat),

@@ -19,16 +19,6 @@ static CuMatrix product_by(CuMatrix x, CuMatrix m, CuWeightFormat f) {
   return y;
 }
 
-static CuMatrix exact_product(CuMatrix x, CuMatrix m) {
-  const double *a = matrix_values(x), *b = matrix_values(m);
-  double *sums = new_memory((size_t)(x.rows * m.rows) * sizeof *sums);
-  for (int64_t i = 0; i < x.rows * m.rows; i++) {
-    const double *row = a + i / m.rows * x.cols, *output = b + i % m.rows * x.cols;
-    for (int64_t k = 0; k < x.cols; k++) sums[i] += row[k] * output[k];
-  }
-  return matrix_from(x.rows, m.rows, kCuDouble, sums);
-}
-
 static CuDifference difference(CuMatrix m, CuMatrix wanted) {
   CuDifference d;
   CHECK_OK(CuMatrix_Difference(m, wanted, &d));

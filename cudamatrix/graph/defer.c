@@ -4,10 +4,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "cudamatrix/device/deferral.h"
+#include "cudamatrix/device/gpu.h"
 #include "cudamatrix/device/observe.h"
 #include "cudamatrix/graph/fuse.h"
 #include "cudamatrix/graph/window.h"
-#include "cudamatrix/run/record.h"
 
 typedef struct {
   cmx_deferral hooks;  // first, so that they lead to the rest

@@ -137,10 +137,8 @@ bool cmx_window_blocks(const cmx_window *w, cmx_task task) {
 void cmx_window_flush(cmx_window *w) {
   advance(w, true);
   while (w->program.count > 0) launch_oldest(w);
-  release_unused(w);
 }
 
 void cmx_window_discard(cmx_window *w) {
   while (w->program.count > 0) drop_oldest(w);
-  release_unused(w);
 }
