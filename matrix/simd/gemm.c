@@ -1,6 +1,7 @@
 // The built-in matrix product: for weights, for few rows, for the types that a BLAS lacks, and for
 // builds without one. This file cuts the result into blocks, which threads take in turn.
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "base/fusion.h"
 #include "base/gemm.h"
@@ -135,6 +136,17 @@ static void multiply_members(const product *first, int64_t workers, int64_t cost
   }
 }
 
+// A small product touches little of its workspace, so the pool would save it few page faults, and
+// would keep a whole one for each thread that ever multiplied at once.
+static bool uses_the_pool(int64_t cost) { return cost > 1 << 16; }
+
+static void *take_workspace(int64_t cost, int64_t bytes, char **memory) {
+  if (uses_the_pool(cost)) return cmx_host_allocate(bytes, false, memory);
+  char *allocation = malloc((size_t)bytes + kCmxHostAlignment);
+  if (allocation != NULL) *memory = allocation + -(uintptr_t)allocation % kCmxHostAlignment;
+  return allocation;
+}
+
 static CuStatus multiply(product *p) {
   const int64_t cost = cost_of(p), threads = cmx_parallel_threads(cost);
   cut_into_blocks(p, threads);
@@ -145,7 +157,7 @@ static CuStatus multiply(product *p) {
   const int64_t workers = cmx_min(threads, p->blocks);
   const int64_t bytes = workers * p->worker_size * (int64_t)sizeof(real);
   char *memory = NULL;
-  void *allocation = cmx_host_allocate(bytes, false, &memory);
+  void *allocation = take_workspace(cost, bytes, &memory);
   if (allocation == NULL) return cmx_no_workspace();
   p->memory = (real *)memory;
   if (p->task != NULL && p->task->batch != NULL) {
@@ -153,7 +165,7 @@ static CuStatus multiply(product *p) {
   } else {
     cmx_parallel_for(workers, cost, work, p);
   }
-  cmx_host_release(allocation, bytes);
+  uses_the_pool(cost) ? cmx_host_release(allocation, bytes) : free(allocation);
   return kCuOk;
 }
 
