@@ -23,7 +23,7 @@ struct Shared {
   char x[kXStages][2 * kBoxBytes];
   // The stages of w from the start, and the sums at the end. No tile needs more than one of 256.
   char rest[kWStages * 256 * kBoxRowBytes + kRows * packs_in_a_row(256) * sizeof(float4)];
-  Barrier full[kXStages], empty[kXStages], turns[2], sums_full, sums_empty;
+  Barrier full[kXStages], empty[kXStages], turns[2], sums_full, peers_full, sums_empty;
 
   __device__ char *w(int stage, int rows) { return rest + stage * rows * kBoxRowBytes; }
   __device__ float4 *sums(int cols, int row) {

@@ -126,17 +126,6 @@ __device__ void change_scales(T &totals, const cmx_layer &layer, int product, in
   }
 }
 
-// Each thread arrives in its own block, which a race checker can follow. In the other blocks that
-// share the sum, one lane speaks for the warp.
-__device__ void arrive_in_all_parts(Barrier &barrier) {
-  const unsigned lane = threadIdx.x % kWarp;
-  __syncwarp();
-  if (lane >= hidden_zero()) barrier.arrive();  // with no condition, ptxas spills in the main loop
-  if (lane < gridDim.y && lane != blockIdx.y) barrier.arrive_in_peer(lane);
-}
-
-__device__ int arrivals_from(int warps) { return warps * (kWarp + gridDim.y - 1); }
-
 template <class T>
 __device__ void hand_over(Shared &shared, T &totals, unsigned &handed, const Consumer &me) {
   constexpr int kHalves = handovers_for(T::kCols), kEighths = T::kCols / kHalves / 8;
@@ -150,7 +139,8 @@ __device__ void hand_over(Shared &shared, T &totals, unsigned &handed, const Con
       row[i / 2 * 4 + me.quarter] = {pair[0], pair[1]};
     }
     if (gridDim.y > 1) release_to_peers();
-    arrive_in_all_parts(shared.sums_full);
+    // With no condition, ptxas spills in the main loop.
+    if (threadIdx.x >= hidden_zero()) shared.sums_full.arrive();
   }
 }
 
@@ -226,6 +216,25 @@ struct SumColumn {
   }
 };
 
+// An arrival in a peer is slow, so the finisher makes one for all of its block's consumers.
+__device__ void await_all_parts(Shared &shared, int taken, unsigned thread) {
+  shared.sums_full.await(taken);
+  if (gridDim.y == 1) return;
+  if (thread < gridDim.y && thread != blockIdx.y) {
+    release_to_peers();
+    shared.peers_full.arrive_in_peer(thread);
+  }
+  shared.peers_full.await(taken);
+  acquire_from_peers();
+}
+
+__device__ void free_all_parts(Shared &shared) {
+  shared.sums_empty.arrive();
+#pragma unroll 1
+  for (unsigned other = 1; other < gridDim.y; other++)
+    shared.sums_empty.arrive_in_peer(other <= blockIdx.y ? other - 1 : other);
+}
+
 // A lane keeps to a column of packs. The warps of all the parts take its strips in turn.
 template <class Epilogue>
 __device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tiles,
@@ -247,8 +256,7 @@ __device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tile
     const auto columns = epilogue.load_columns(col, count);
     const SumColumn sums = {shared.sums(tiles.cols, 0) + pack, packs_in_a_row(tiles.cols),
                             scales_at<4>(layer, layer.products - 1, col)};
-    shared.sums_full.await(taken);
-    if (gridDim.y > 1) acquire_from_peers();
+    await_all_parts(shared, taken, thread);
     // From a strip that is cut short, or not finite, it goes on a row at a time.
     int row = first_row;
 #pragma unroll 1
@@ -269,7 +277,7 @@ __device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tile
       mend(layer, place, values);
       epilogue.run(place, columns, loaded, values);
     }
-    if (taken + 1 < handovers) arrive_in_all_parts(shared.sums_empty);
+    if (taken + 1 < handovers) free_all_parts(shared);
   }
 }
 
@@ -284,8 +292,9 @@ __global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
     for (int i = 0; i < kXStages; i++)
       shared.full[i].init(1), shared.empty[i].init(2 * kGroupWarps);
     for (Barrier &turn : shared.turns) turn.init(kGroupWarps);
-    shared.sums_full.init(arrivals_from(2 * kGroupWarps));
-    shared.sums_empty.init(arrivals_from(kGroupWarps));
+    shared.sums_full.init(2 * kGroupThreads);
+    shared.peers_full.init(max(gridDim.y - 1, 1U));
+    shared.sums_empty.init(kGroupThreads * gridDim.y);
     show_barriers_to_peers();
     for (int p = 0; p < layer.products; p++) prefetch_map(maps.x[p]), prefetch_map(maps.w[p]);
   }
