@@ -3,6 +3,9 @@
 //
 // Its operands are the sum, the two factors of each product, and then the output and kCmxStepInputs
 // inputs of each step. The sum gives the shape, type and device even if there are no products.
+//
+// In a task with no products, inputs and the outputs of copies may be of other floating types. They
+// are converted as they are loaded and stored.
 #pragma once
 
 #include "base/map.h"
@@ -21,7 +24,21 @@ static inline const cmx_view *cmx_step_operands(const cmx_fused_task *task, int 
   return cmx_fused_factors(task, task->products) + (1 + kCmxStepInputs) * step;
 }
 
+static inline bool cmx_fused_converts(const cmx_fused_task *task) {
+  const cmx_view *end = cmx_step_operands(task, task->steps);
+  for (const cmx_view *v = cmx_step_operands(task, 0); v < end; v++) {
+    if (cmx_view_is_present(v) && v->dtype != cmx_fused_sum(task)->dtype) return true;
+  }
+  return false;
+}
+
 #ifndef __cplusplus
+// The products come first, and then the steps.
+static inline const char *cmx_fused_part_name(const cmx_fused_task *task, int part) {
+  return part < task->products ? "Product"
+                               : cmx_map_name(task->step[part - task->products].formula);
+}
+
 // One of the products, as a task of its own.
 static inline cmx_gemm_task cmx_fused_product(const cmx_fused_task *task, int i) {
   const cmx_view *factors = cmx_fused_factors(task, i);

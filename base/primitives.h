@@ -275,6 +275,7 @@ typedef struct {
   double alpha, beta;
   unsigned chained;  // a bit for each input that is the result just before, stored or not
   bool stores;
+  bool copies;  // then its output may be of another type than the task's
 } cmx_step;
 
 // See fusion.h.

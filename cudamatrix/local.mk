@@ -15,8 +15,10 @@ libcore_la_SOURCES += \
   cudamatrix/device/generator.h \
   cudamatrix/device/gpu.c \
   cudamatrix/device/gpu.h \
+  cudamatrix/device/observe.c \
   cudamatrix/device/observe.h \
   cudamatrix/device/profile.c \
+  cudamatrix/device/profile.h \
   cudamatrix/device/queue.c \
   cudamatrix/device/select.c \
   cudamatrix/device/storage.c \
@@ -82,6 +84,10 @@ libcore_la_SOURCES += \
   cudamatrix/primitives/sparse.c \
   cudamatrix/run/create.c \
   cudamatrix/run/create.h \
+  cudamatrix/run/creations.c \
+  cudamatrix/run/creations.h \
+  cudamatrix/run/measure.c \
+  cudamatrix/run/measure.h \
   cudamatrix/run/node.c \
   cudamatrix/run/node.h \
   cudamatrix/run/program.c \

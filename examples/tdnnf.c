@@ -38,20 +38,40 @@ static CuMatrix layer_forward(const TdnnfLayer *layer, CuMatrix x, int64_t batch
   return y;
 }
 
-void tdnnf_forward(const Tdnnf *net) {
-  CuMatrix x = layer_forward(&net->layers[0], net->input, net->batch);
-  for (int i = 1; i < kTdnnfLayers; i++) {
+// Through the layers from `first` to before `end`.
+static CuMatrix layers_forward(const Tdnnf *net, int first, int end, CuMatrix input) {
+  CuMatrix x = layer_forward(&net->layers[first], input, net->batch);
+  for (int i = first + 1; i < end; i++) {
     const CuMatrix y = layer_forward(&net->layers[i], x, net->batch);
     CuMatrix_Free(&x);
     x = y;
   }
+  return x;
+}
+
+static void score(const Tdnnf *net, CuMatrix output, CuMatrix x) {
   CuMatrix narrow = unset_like(x, x.rows, kTdnnfPrefinal);
   add_linear(narrow, x, &net->prefinal, 0);
-  CuMatrix_CopyRowsFromVec(net->output, net->final_bias);
-  add_linear(net->output, narrow, &net->final, 1);
-  CuMatrix_ApplyLogSoftMaxPerRow(net->output);
-  CuMatrix_Free(&x);
+  CuMatrix_CopyRowsFromVec(output, net->final_bias);
+  add_linear(output, narrow, &net->final, 1);
+  CuMatrix_ApplyLogSoftMaxPerRow(output);
   CuMatrix_Free(&narrow);
+}
+
+void tdnnf_forward(const Tdnnf *net) {
+  CuMatrix x = layers_forward(net, 0, kTdnnfLayers, net->input);
+  score(net, net->output, x);
+  CuMatrix_Free(&x);
+}
+
+CuMatrix tdnnf_forward_subsampled(const Tdnnf *net, CuMatrix utterance) {
+  CuMatrix every_frame = layers_forward(net, 0, 3, utterance);
+  CuMatrix x = layers_forward(net, 3, kTdnnfLayers, CuMatrix_EveryNthRow(every_frame, 3));
+  CuMatrix_Free(&every_frame);
+  const CuMatrix output = unset_like(x, x.rows, kTdnnfOutputs);
+  score(net, output, x);
+  CuMatrix_Free(&x);
+  return output;
 }
 
 // ---- Random weights, scaled so that the activations keep their size ----

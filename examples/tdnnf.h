@@ -44,3 +44,7 @@ void tdnnf_freeze(Tdnnf *net, CuWeightFormat format);
 
 // From net->input to log-probabilities in net->output.
 void tdnnf_forward(const Tdnnf *net);
+
+// The same for one utterance of 85 frames or more, keeping every third after three layers, as chain
+// models do. The batch is 1. The caller frees the result.
+CuMatrix tdnnf_forward_subsampled(const Tdnnf *net, CuMatrix utterance);

@@ -1,6 +1,6 @@
 // A fused task on the CPU. Products by weights take the steps as each tile is finished. After other
-// products, simd/steps.c takes them in registers. What those leave, which is strided or the narrow
-// end of rows, goes through them a tile at a time.
+// products, simd/steps.c takes them in registers. What those leave, which is strided, converts or
+// is the narrow end of rows, goes through them a tile at a time.
 #include "base/fusion.h"
 #include "base/stack.h"
 #include "base/weights.h"
@@ -30,6 +30,10 @@ static void run_tile(const cmx_fused_task *task, cmx_block tile) {
       parts[0] =
           cmx_view_tight(unstored, tile.rows, tile.cols, cmx_fused_sum(task)->dtype, kCuHost);
     result = parts[0];
+    if (step->copies && parts[0].dtype != parts[1].dtype) {
+      cmx_copy_block(&parts[0], &parts[1]);
+      continue;
+    }
     // A map this small, and without sums, stays on this thread and cannot fail.
     cmx_cpu_map(&(cmx_map_task){{parts, count}, step->formula, step->alpha, step->beta});
   }
@@ -48,7 +52,7 @@ static void run_in_tiles(const cmx_fused_task *task, cmx_block block) {
 
 typedef struct {
   const cmx_fused_task *task;
-  bool strided;
+  bool in_tiles;
   int64_t finished_cols;
 } steps_job;
 
@@ -56,7 +60,7 @@ static void run_block(const void *context, cmx_block block) {
   const steps_job *job = context;
   const cmx_kernels *kernels = cmx_kernels_for(cmx_fused_sum(job->task)->dtype);
   block.col += job->finished_cols;
-  const int64_t done = job->strided ? 0 : kernels->run_steps(job->task, block);
+  const int64_t done = job->in_tiles ? 0 : kernels->run_steps(job->task, block);
   block.col += done;
   block.cols -= done;
   if (block.cols > 0) run_in_tiles(job->task, block);
@@ -89,7 +93,7 @@ static bool has_weights_of_one_format(const cmx_fused_task *task) {
 static CuStatus multiply(steps_job *job) {
   const cmx_fused_task *task = job->task;
   if (has_weights_of_one_format(task)) {
-    return cmx_kernels_for(kCuFloat)->layer(task, task->steps > 0 && !job->strided,
+    return cmx_kernels_for(kCuFloat)->layer(task, task->steps > 0 && !job->in_tiles,
                                             &job->finished_cols);
   }
   for (int i = 0; i < task->products; i++) {
@@ -100,7 +104,7 @@ static CuStatus multiply(steps_job *job) {
 }
 
 CuStatus cmx_cpu_fused(const cmx_fused_task *task) {
-  steps_job job = {task, has_strided_step(task), 0};
+  steps_job job = {task, has_strided_step(task) || cmx_fused_converts(task), 0};
   CMX_TRY(multiply(&job));
   if (task->steps == 0 || job.finished_cols == cmx_fused_sum(task)->cols) return kCuOk;
   // With room for the maps' tiles too, they never need a spare stack.

@@ -11,6 +11,8 @@ static const char kUsage[] =
     "Times runs of calls eagerly, as a recorded graph, as an optimised one, and deferred:\n"
     "  Tdnnf     a TDNN-F forward pass; the size is the batch\n"
     "  Weights   the same with constant weights, in float and in half\n"
+    "  Lengths   that, keeping every third frame after three layers, with a new length on each\n"
+    "            call; the size is the longest. With --run, the first call is timed too.\n"
     "  Layer     1536 x 320 weights, bias, ReLU, batch norm and bypass; the size is the rows\n"
     "  Gmm       scoring features under a GMM; the size is the frames\n"
     "  Chain     100 dependent vector operations; the size is the length\n"
@@ -22,7 +24,7 @@ static const char *const kWayNames[kWays] = {"eager", "recorded", "optimised", "
 
 static double seconds = 0.2;
 static machine machines[2];
-static int machine_count;
+static int machine_count, scenes_timed;
 
 typedef struct {
   const scene *of;
@@ -33,15 +35,34 @@ typedef struct {
 
 static void perform(void *context, int64_t index) {
   (void)index;
-  const performance *p = context;
+  performance *p = context;
   if (p->way == kDeferred) CuDefer_Begin();
   p->way == kEager || p->way == kDeferred ? p->of->run(&p->stage) : (void)CuGraph_Replay(p->graph);
   if (p->way == kDeferred) CuDefer_End();
+  p->stage.runs++;
+}
+
+static bool applies(const scene *of, int way) {
+  return !of->changes_shape || way == kEager || way == kDeferred;
+}
+
+// The first run of a process also loads the kernels that it needs.
+static void time_first_run(performance *p, result row) {
+  CuDevice_Synchronize();
+  p->way = kDeferred;
+  const CuTimer timer = CuTimer_Start();
+  perform(p, 0);
+  CuDevice_Synchronize();
+  const double elapsed = CuTimer_Elapsed(timer);
+  row.time = (timing){.median = elapsed, .samples = 1};
+  csv_add(&row);
+  printf("  %s, first call: %.1f ms\n", row.on->device == kCuHost ? "CPU" : "GPU", elapsed * 1e3);
 }
 
 // Every way starts from `start`, and must give what the eager one left in `wanted`.
 static double check_and_time_once(performance *p, CuMatrix start, CuMatrix wanted) {
   CuMatrix_CopyFromMat(p->stage.output, start, kCuNoTrans);
+  p->stage.runs = 0;
   const CuTimer timer = CuTimer_Start();
   perform(p, 0);
   const double elapsed = CuTimer_Elapsed(timer);
@@ -62,6 +83,7 @@ static void time_each_way(performance *p, timing times[kWays], CuGraphStats stat
   CuMatrix_Init(&wanted, out.rows, out.cols, out.dtype);
   CuMatrix_CopyFromMat(start, out, kCuNoTrans);
   for (p->way = kEager; p->way < kWays; p->way++) {
+    if (!applies(p->of, p->way)) continue;
     if (p->way == kRecorded) {
       CuGraph_Begin();
       p->of->run(&p->stage);
@@ -101,18 +123,22 @@ static void time_scene(const scene *of, int64_t size, const case_type *type) {
     stage_create(&p.stage, of, size);
     const problem shown = {&op, type, {p.stage.input.rows, p.stage.input.cols}, .alpha = 1};
     op.flops = p.stage.flops / (double)(shown.sizes[0] * shown.sizes[1]);
+    if (of->changes_shape && scenes_timed == 0)
+      time_first_run(&p, (result){shown, "padded", "first", &machines[i], .error = NAN});
     time_each_way(&p, times, stats[i]);
     stage_free(&p.stage);
     for (int way = 0; way < kWays; way++) {
       rows[way][i] =
           (result){shown, "padded", kWayNames[way], &machines[i], false, times[way], NAN};
-      csv_add(&rows[way][i]);
+      if (applies(of, way)) csv_add(&rows[way][i]);
     }
   }
+  scenes_timed++;
   table_begin(machines + first, machine_count - first, &rows[0][first].p);
-  for (int way = 0; way < kWays; way++)
-    table_add(rows[way] + first, rows[way] + first, machine_count - first);
-  for (int i = first; i < machine_count; i++) {
+  for (int way = 0; way < kWays; way++) {
+    if (applies(of, way)) table_add(rows[way] + first, rows[way] + first, machine_count - first);
+  }
+  for (int i = first; i < machine_count && applies(of, kRecorded); i++) {
     for (int way = kRecorded; way <= kOptimised; way++)
       print_figures(&stats[i][way], kWayNames[way]);
   }
@@ -148,7 +174,8 @@ int main(int argc, char **argv) {
   bool known = strcasecmp(only, "all") == 0;
   for (int i = 0; i < kSceneCount; i++) known |= strcasecmp(only, kScenes[i].name) == 0;
   if (!known)
-    program_fail("--run: '%s' is not one of: Tdnnf Weights Layer Gmm Chain FiveMaps all", only);
+    program_fail("--run: '%s' is not one of: Tdnnf Weights Lengths Layer Gmm Chain FiveMaps all",
+                 only);
   if (size < 0 || size > 1 << 24) program_fail("--size must be from 0 to 2^24");
 
   if (csv[0] != '\0') csv_open(csv);

@@ -26,6 +26,28 @@ static CuMatrix drawn(CuMatrix *m, int64_t rows, int64_t cols) {
   return *m;
 }
 
+// The lengths are spread evenly over the 200 up to `frames`, or as many of those as are long
+// enough.
+enum { kLeastFrames = 85, kLengths = 200 };
+
+static void create_utterances(stage *s, int64_t frames) {
+  create_frozen_network(s, 1);
+  s->input = drawn(&s->owned[0], frames > kLeastFrames ? frames : kLeastFrames, kTdnnfWidth);
+  s->output = drawn(&s->owned[1], 1, kTdnnfOutputs);
+  s->flops = 0;
+}
+
+// Its last frame's scores stand for the rest. Only the first run's are checked.
+static void run_utterance(const stage *s) {
+  const int64_t spare = s->input.rows - kLeastFrames,
+                lengths = spare < kLengths ? spare + 1 : kLengths;
+  const int64_t frames = s->input.rows - s->runs * 77 % lengths;
+  CuMatrix scores = tdnnf_forward_subsampled(&s->net, CuMatrix_RowRange(s->input, 0, frames));
+  if (s->runs == 0)
+    CuMatrix_CopyFromMat(s->output, CuMatrix_RowRange(scores, scores.rows - 1, 1), kCuNoTrans);
+  CuMatrix_Free(&scores);
+}
+
 static void create_gmm(stage *s, int64_t frames) {
   enum { kCepstra = 13, kSpliced = kCepstra * kGmmWindow, kFeatures = 40, kGaussians = 2048 };
   s->input = drawn(&s->owned[0], frames, kCepstra);
@@ -93,12 +115,13 @@ static void run_layer(const stage *s) {
 }
 
 const scene kScenes[kSceneCount] = {
-    {"Tdnnf", {1, 128}, true, create_network, run_network},
-    {"Weights", {1, 128}, true, create_frozen_network, run_network},
-    {"Layer", {8448}, true, create_layer, run_layer},
-    {"Gmm", {200, 10000}, true, create_gmm, run_gmm},
-    {"Chain", {256}, false, create_chain, run_chain},
-    {"FiveMaps", {8192}, false, create_five, run_five},
+    {"Tdnnf", {1, 128}, true, create_network, run_network, false},
+    {"Weights", {1, 128}, true, create_frozen_network, run_network, false},
+    {"Lengths", {300, 1600}, true, create_utterances, run_utterance, true},
+    {"Layer", {8448}, true, create_layer, run_layer, false},
+    {"Gmm", {200, 10000}, true, create_gmm, run_gmm, false},
+    {"Chain", {256}, false, create_chain, run_chain, false},
+    {"FiveMaps", {8192}, false, create_five, run_five, false},
 };
 
 void stage_create(stage *s, const scene *of, int64_t size) {

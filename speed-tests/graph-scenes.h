@@ -12,6 +12,7 @@ typedef struct {
   Tdnnf net;
   GmmModel gmm;
   double flops;
+  int64_t runs;  // so far
 } stage;
 
 typedef struct {
@@ -20,9 +21,10 @@ typedef struct {
   bool multiplies;   // so the math mode matters
   void (*create)(stage *s, int64_t size);
   void (*run)(const stage *s);
+  bool changes_shape;  // from run to run, so that no graph can serve it
 } scene;
 
-enum { kSceneCount = 6 };
+enum { kSceneCount = 7 };
 extern const scene kScenes[kSceneCount];
 
 // On the selected device.

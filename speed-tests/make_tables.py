@@ -330,7 +330,7 @@ def factorisations(f: Figures) -> Table:
 
 
 def graphs(f: Figures) -> Table:
-    table = [["Program", "Eager", "Recorded", "Optimised", "PyTorch in a CUDA graph"]]
+    table = [["Program", "Eager", "Recorded", "Optimised", "Deferred", "PyTorch in a CUDA graph"]]
     for title, operation, shape, name in [
         ("TDNN-F, 1 utterance", "Tdnnf", "82x1536", "float"),
         ("TDNN-F, 1 utterance, half mode", "Tdnnf", "82x1536", "float/half"),
@@ -345,11 +345,21 @@ def graphs(f: Figures) -> Table:
         ("100 dependent vector operations", "Chain", "1x256", "float"),
         ("Five maps, 8192 x 8192", "FiveMaps", SQUARE, "float"),
     ]:
-        ways = ("eager", "recorded", "optimised")
+        ways = ("eager", "recorded", "optimised", "deferred")
         ours = (times(f.gpu(operation, shape, type=name, implementation=way)) for way in ways)
         theirs = f.other("pytorch-graph", shape, "PyTorch") if name == "float" else ""
         table.append([title, *ours, theirs])
     return table
+
+
+def lengths(f: Figures) -> Table:
+    table = [["Frames", "Eager", "Deferred"]]
+    for title, shape in [("101 to 300", "300x1536"), ("1,401 to 1,600", "1600x1536")]:
+        ways = ("eager", "deferred")
+        ours = (f.gpu("Lengths", shape, type="float", implementation=way) for way in ways)
+        table.append([title, *map(times, ours)])
+    first = f.gpu("Lengths", "300x1536", implementation="first")
+    return [*table, ["300, the first call of a process", "", times(first)]]
 
 
 def cpu_weights(f: Figures) -> Table:
@@ -441,6 +451,7 @@ def cpu_slow(f: Figures) -> Table:
 MAKERS: list[Callable[[Figures], Table]] = [
     *(headlines, gpu_limits, vectors, softmax, softmax_types, softmax_sweep, products),
     *(small_products, slower_products, gpu_weights, product_errors, dense, factorisations, graphs),
+    lengths,
     *(cpu_weights, cpu_weights_beside, cpu_few_rows, break_even, gpu_slow, gpu_few_bytes, cpu_slow),
 ]
 # Groups of other-runs.csv that are shown as they are, with the heading of their first column.

@@ -83,6 +83,7 @@ measure_layers() {
   on_gpu gemm --operations=AddMatWeights --formats=float --sizes=1023,4095 --layout=unaligned \
     --peers=none --seconds=0.02
   on_gpu graph --run=Weights --seconds=0.05
+  on_gpu graph --run=Lengths --seconds=0.2
   on_gpu graph --run=Layer --seconds=0.02
 }
 

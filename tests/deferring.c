@@ -37,20 +37,6 @@ TEST(calls_wait_for_a_flush_or_the_end_of_any_pair, kOnHost) {
   CHECK_ERROR(CuDefer_End(), kCuErrorArgument, "not deferring");
 }
 
-TEST(no_call_waits_while_profiling_is_on, kOnHost) {
-  CuMatrix m;
-  CHECK_OK(CuDefer_Begin());
-  CHECK_OK(CuMatrix_Init(&m, 1, 1, kCuFloat));
-  CuDevice_SetProfiling(true);
-  CHECK_OK(CuMatrix_Add(m, 2));
-  CHECK_EQUAL(first_of(m), 2);
-  CHECK_OK(CuMatrix_Resize(&m, 1, 1, kCuSetZero));
-  CHECK_EQUAL(first_of(m), 0);
-  CuDevice_SetProfiling(false);
-  CHECK_OK(CuDefer_End());
-  CHECK_OK(CuMatrix_Free(&m));
-}
-
 TEST(a_deferred_call_is_checked_at_once, kOnEachDevice) {
   const CuMatrix m = MATRIX(1, 2, kCuFloat, 1, 2);
   CuMatrix freed;

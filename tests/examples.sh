@@ -48,6 +48,8 @@ test_the_graph_speed_test_reports_each_way() {
     holds out "CPU, optimised: "
     for way in eager recorded optimised; do grep -q "^$run,float,.*,$way,cpu," times.csv; done
   done
+  succeeds cu-graph-speed-test --run=Lengths --size=90 --seconds=0.001 --csv=times.csv
+  for way in first eager deferred; do grep -q "^Lengths,float,.*,$way,cpu," times.csv; done
   refuses "is not one of" cu-graph-speed-test --run=other
 }
 

@@ -220,6 +220,29 @@ TEST(temporaries_share_memory_and_then_are_fused_away, kOnEachDevice) {
   CHECK_OK(CuGraph_Free(&graph));
 }
 
+// Plain calls would have two of the matrices at a time. Every other link is a wrapped view.
+TEST(recording_and_optimising_need_no_more_memory_than_plain_calls, kOnEachDevice) {
+  enum { kSide = 256, kLinks = 20, kBytes = kSide * kSide * 4 };
+  CuMemoryUsage before, after;
+  CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &before));
+  new_matrix(before.peak_bytes / 4 + 1, 1, kCuFloat);  // so that the peak is now
+  const CuMatrix result = new_matrix(kSide, kSide, kCuFloat);
+  CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &before));
+  CuGraph graph;
+  CuMatrix x, y;
+  CHECK_OK(CuGraph_Begin() || CuMatrix_Init(&x, kSide, kSide, kCuFloat));
+  for (int i = 0; i < kLinks; i++, x = y) {
+    CHECK_OK(CuMatrix_Init(&y, kSide, kSide, kCuFloat) || CuMatrix_Add(y, 1));
+    const CuMatrix wrapped = CuMatrix_Wrap(x.data, kSide, kSide, x.stride, kCuFloat, x.device);
+    CHECK_OK(CuMatrix_AddMat(y, 1, i % 2 ? x : wrapped, kCuTrans) || CuMatrix_Free(&x));
+  }
+  CHECK_OK(CuMatrix_CopyFromMat(result, x, kCuNoTrans) || CuMatrix_Free(&x));
+  CHECK_OK(CuGraph_End(&graph) || CuGraph_Optimize(graph) || CuGraph_Replay(graph));
+  CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &after) || CuGraph_Free(&graph));
+  CHECK(after.peak_bytes - before.used_bytes <= 2 * kBytes * 13 / 10);
+  CHECK_EQUAL(matrix_sum(result), kLinks * kSide * kSide);
+}
+
 TEST(an_object_that_outlives_the_recording_is_the_users, kOnEachDevice) {
   CuVector v;
   GRAPH_OF(graph, CuVector_Init(&v, 2, kCuFloat); CuVector_Add(v, 3));

@@ -23,7 +23,7 @@ tests_libcases_la_SOURCES = \
 
 check_LTLIBRARIES = tests/libharness.la
 tests_libharness_la_SOURCES = tests/harness.c tests/harness.h tests/fixtures.c tests/fixtures.h \
-  tests/trial.c tests/trial.h
+  tests/trial.c tests/trial.h tests/exact-programs.c tests/exact-programs.h
 test_libraries = tests/libharness.la tests/libcases.la libcumatrix.la
 inside_libraries = tests/libharness.la tests/libcases.la libcore.la
 
@@ -68,7 +68,7 @@ tests_cu_gemm_test_LDADD = $(inside_libraries)
 tests_cu_layer_test_SOURCES = tests/layers.c
 tests_cu_layer_test_LDADD = $(inside_libraries)
 
-tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c tests/deferring.c
+tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c tests/deferring.c tests/fusion.c
 tests_cu_graph_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 if HAVE_CUDA
 tests_cu_graph_test_SOURCES += tests/cuda-capture.c

@@ -217,6 +217,7 @@ RESULT(CuDifference, CuDifference_p)
 RESULT(CuGraphStats, CuGraphStats_p)
 RESULT(CuMemoryUsage, CuMemoryUsage_p)
 RESULT(CuProfileEntry, CuProfileEntry_p)
+RESULT(CuProfileNode, CuProfileNode_p)
 RESULT(CuDeviceProperties, CuDeviceProperties_p)
 
 GIVE(void *, char_p_p) {

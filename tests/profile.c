@@ -51,6 +51,67 @@ TEST(the_profile_counts_each_operation_once_while_it_is_on, kOnEachDevice) {
                                           : "Host: 432 bytes in 1 objects") != NULL);
 }
 
+static CuProfileNode node_of(const char *work, int64_t rows) {
+  CuProfileNode nodes[8];
+  const int64_t count = CuDevice_GetProfileNodes(nodes, COUNT(nodes));
+  for (int64_t i = 0; i < count && i < COUNT(nodes); i++) {
+    CHECK(nodes[i].seconds > 0 && (i == 0 || nodes[i].seconds <= nodes[i - 1].seconds));
+    if (strcmp(nodes[i].work, work) == 0 && nodes[i].rows == rows) return nodes[i];
+  }
+  FAIL("there is no node %s of %d rows", work, (int)rows);
+}
+
+static void run_layer(CuMatrix y, CuMatrix x, CuMatrix w) {
+  CuMatrix_AddMatMat(y, 1, x, kCuNoTrans, w, kCuTrans, 0);
+  CuMatrix_ApplyFloor(y, 0);
+  CuMatrix_Scale(y, 2);
+}
+
+TEST(the_profile_parts_calls_by_shape, kOnEachDevice) {
+  const CuMatrix x = new_matrix(6, 5, kCuFloat), w = new_matrix(7, 5, kCuFloat),
+                 y = new_matrix(6, 7, kCuFloat);
+  CuDevice_ResetProfile();
+  CuDevice_SetProfiling(true);
+  for (int i = 0; i < 2; i++) run_layer(y, x, w);
+  run_layer(CuMatrix_RowRange(y, 0, 2), CuMatrix_RowRange(x, 0, 2), w);
+  CuDevice_SetProfiling(false);
+  CHECK_EQUAL(CuDevice_GetProfileNodes(NULL, 0), 6);
+  const CuProfileNode product = node_of("Product", 6), floor = node_of("Floor", 2);
+  CHECK(product.calls == 2 && product.cols == 7 && product.terms == 5 &&
+        product.device == y.device);
+  CHECK_EQUAL(product.flops, 2 * (2 * 6 * 7 * 5));
+  CHECK_EQUAL(product.bytes, 2 * 4 * (30 + 35 + 42));
+  CHECK(floor.calls == 1 && floor.flops == 0 && floor.bytes == 2 * 4 * 14);
+  record[0] = '\0';
+  CuLog_SetHandler(note_message, NULL);
+  CuDevice_PrintProfileNodes();
+  CHECK(strstr(record, " GB/s  Product 2x7x5 float, in CuMatrix_AddMatMat;") != NULL);
+}
+
+TEST(the_profile_shows_fused_nodes_deferred_and_in_a_replay, kOnEachDevice) {
+  const CuMatrix x = MATRIX(2, 1, kCuFloat, 3, -1), w = MATRIX(1, 1, kCuFloat, 5),
+                 y = new_matrix(2, 1, kCuFloat);
+  CuGraph graph;
+  CuDevice_SetProfiling(true);
+  CHECK_OK(CuGraph_Begin());
+  run_layer(y, x, w);
+  CHECK_OK(CuGraph_End(&graph) || CuGraph_Optimize(graph));
+  for (int replays = 0; replays < 2; replays++) {
+    CHECK_OK(CuMatrix_SetZero(y));
+    CuDevice_ResetProfile();
+    CHECK_OK(CuDefer_Begin());
+    replays ? (void)CuGraph_Replay(graph) : run_layer(y, x, w);
+    CHECK_OK(CuDefer_End());
+    const CuProfileNode node = node_of("Product+Floor+Scale", 2);
+    CHECK_EQUAL(CuDevice_GetProfileNodes(NULL, 0), 1);
+    CHECK(strcmp(node.function, replays ? "CuGraph_Replay" : "CuMatrix_AddMatMat") == 0);
+    CHECK(node.flops == 4 && node.bytes == 4 * 5 && calls_of(node.function) == 1);
+    CHECK_MATRIX(y, 0, 30, 0);
+  }
+  CuDevice_SetProfiling(false);
+  CHECK_OK(CuGraph_Free(&graph));
+}
+
 TEST(names_past_the_limit_share_a_total, kOnHost) {
   CuDevice_ResetProfile();
   CuDevice_SetProfiling(true);

@@ -5,6 +5,7 @@
 
 #include "config.h"
 #include "tests/cases/cases.h"
+#include "tests/exact-programs.h"
 #include "tests/files/support.h"
 
 // ---- The allocator ----
@@ -310,4 +311,52 @@ static CuStatus attempt_graph(void *unused) {
 
 TEST(a_graph_survives_each_failed_allocation, kOnEachDevice) {
   CHECK(starve("a graph", attempt_graph, NULL) > 20);
+}
+
+// ---- Deferred programs ----
+
+typedef struct {
+  uint64_t seed;
+  CuMatrix start, all, wanted;
+  bool starved;
+} program;
+
+static void note_starvation(CuStatus status, const char *message, void *p) {
+  (void)message;
+  ((program *)p)->starved |= status == kCuErrorOutOfMemory;
+}
+
+static CuStatus defer_program(program *p) {
+  const bool begun = CuDefer_Begin() == kCuOk;
+  exact_program_run(p->all, p->seed);
+  if (begun) CuDefer_End();
+  return p->starved ? kCuErrorOutOfMemory : kCuOk;
+}
+
+static CuStatus attempt_program(void *context) {
+  program *p = context;
+  p->starved = false;
+  CHECK_OK(CuMatrix_CopyFromMat(p->all, p->start, kCuNoTrans));
+  CuRand_Seed(p->seed);
+  const CuStatus status = STARVED(defer_program(p));
+  CuDifference difference;
+  CHECK_OK(CuMatrix_Difference(p->all, p->wanted, &difference));
+  CHECK(p->starved || difference.absolute == 0);
+  return status;
+}
+
+TEST(deferred_random_programs_survive_each_failed_allocation, kOnEachDevice) {
+  static program p;
+  CuError_SetHandler(note_starvation, &p);
+  for (p.seed = 1; p.seed <= 40; p.seed++) {
+    p.start = exact_program_input(p.seed);
+    p.all = new_matrix(p.start.rows, p.start.cols, p.start.dtype);
+    p.wanted = new_matrix(p.start.rows, p.start.cols, p.start.dtype);
+    CHECK_OK(CuMatrix_CopyFromMat(p.wanted, p.start, kCuNoTrans));
+    CuRand_Seed(p.seed);
+    exact_program_run(p.wanted, p.seed);
+    CHECK(starve("a deferred program", attempt_program, &p) >= 3);  // Begin twice, and an Init
+    fixtures_end();
+  }
+  CuError_SetHandler(NULL, NULL);
 }

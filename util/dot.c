@@ -1,4 +1,5 @@
 // A graph in Graphviz's language. No label holds any of the user's text.
+#include "base/fusion.h"
 #include "cudamatrix/graph/graph.h"
 #include "util/object.h"
 
@@ -23,9 +24,7 @@ static void put_node(cmx_output *out, const cmx_node *node, int64_t number) {
   const cmx_fused_task *fusion = node->task.primitive == kCmxFused ? node->task.fused : NULL;
   for (int i = 0; fusion != NULL && i < fusion->products + fusion->steps; i++) {
     cmx_put_text(out, "\\n");
-    cmx_put_text(out, i < fusion->products
-                          ? "Product"
-                          : cmx_map_name(fusion->step[i - fusion->products].formula));
+    cmx_put_text(out, cmx_fused_part_name(fusion, i));
   }
   cmx_put_text(out, "\"];\n");
 }

@@ -14,13 +14,7 @@ struct Copy {
   static constexpr int N = kPackSize<To> < kPackSize<From> ? kPackSize<To> : kPackSize<From>;
   Operand<To, N> to;
   Operand<From, N> from;
-  __device__ void operator()(Spot s) const {
-    const Pack<From, N> source = from.load(s);
-    Pack<To, N> converted;
-#pragma unroll
-    for (int i = 0; i < N; i++) converted.at[i] = To(source.at[i]);
-    to.store(s, converted);
-  }
+  __device__ void operator()(Spot s) const { to.store(s, converted<To>(from.load(s))); }
 };
 
 struct Convert {

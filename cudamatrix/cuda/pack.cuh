@@ -29,6 +29,14 @@ __device__ Pack<T, N> pack_of(T x) {
   return pack;
 }
 
+template <class To, class From, int N>
+__device__ Pack<To, N> converted(const Pack<From, N> &from) {
+  Pack<To, N> to;
+#pragma unroll
+  for (int i = 0; i < N; i++) to.at[i] = To(from.at[i]);
+  return to;
+}
+
 // Reads the first `count` elements, which may be none or more than N, and pads with `pad`.
 // `aligned` promises that `step` is 1 and that `from` is aligned for a pack.
 template <int N, class T>
@@ -101,6 +109,11 @@ struct PackedShape {
   }
 };
 
+inline bool packs_are_aligned(const cmx_view &v, int count, int64_t element_bytes) {
+  return v.col_step == 1 && (v.rows == 1 || v.row_step % count == 0) &&
+         reinterpret_cast<uintptr_t>(v.data) % (count * element_bytes) == 0;
+}
+
 template <class T, int N = kPackSize<T>>
 struct Operand {
   T *data;
@@ -112,8 +125,7 @@ struct Operand {
       : data(reinterpret_cast<T *>(v.data)),
         row_step(v.row_step),
         col_step(v.col_step),
-        aligned(v.col_step == 1 && (v.rows == 1 || v.row_step % N == 0) &&
-                reinterpret_cast<uintptr_t>(v.data) % sizeof(Pack<T, N>) == 0) {}
+        aligned(packs_are_aligned(v, N, sizeof(T))) {}
 
   __device__ T *at(int64_t row, int64_t col) const {
     return data + row * row_step + col * col_step;

@@ -24,10 +24,21 @@ __device__ CMX_OUTLINED T outlined_pow(T x, T y) {
 
 namespace cmx {
 
+// `aligned` is for a pack of as many elements as T's, but of the operand's own type.
+template <class T>
+struct StepOperand : Input<T, kPackSize<T>> {
+  uint8_t dtype;
+
+  StepOperand() = default;
+  explicit StepOperand(const cmx_view &v) : Input<T, kPackSize<T>>(v), dtype(uint8_t(v.dtype)) {
+    this->aligned = packs_are_aligned(v, kPackSize<T>, cmx_dtype_size(v.dtype));
+  }
+};
+
 template <class T>
 struct Step {
-  Operand<T> out;  // with no data if it is not stored
-  Input<T, kPackSize<T>> in[kCmxStepInputs];
+  StepOperand<T> out;  // with no data if it is not stored
+  StepOperand<T> in[kCmxStepInputs];
   T alpha, beta;
   int formula;
   int inputs;
@@ -53,11 +64,11 @@ struct Steps {
                step.formula,
                inputs,
                s > 0 || has_sum ? all & ~step.chained : all};
-      if (step.stores) at[s].out = Operand<T>(operands[0]);
+      if (step.stores) at[s].out = StepOperand<T>(operands[0]);
       for (int k = 0; k < kCmxStepInputs; k++) {
         cmx_view in = operands[1 + k];
         cmx_view_let_repeat(&in);
-        at[s].in[k] = Input<T, kPackSize<T>>(in);
+        at[s].in[k] = StepOperand<T>(in);
       }
       put_result_first(at[s]);
     }

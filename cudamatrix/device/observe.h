@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "cumatrix/profile.h"
+
 // Whether any has ever been on. Until then a hook is one load and a branch. It stays set, so an
 // operation that is under way when they are turned off still ends properly.
 extern atomic_bool cmx_observing;
@@ -22,3 +24,17 @@ static inline void cmx_observe_begin(const char *function) {
 static inline void cmx_observe_end(void) {
   if (atomic_load_explicit(&cmx_observing, memory_order_relaxed)) cmx_end_observation();
 }
+
+// ---- The profile's nodes ----
+
+extern atomic_bool cmx_profiling;
+
+static inline bool cmx_is_profiling(void) {
+  return atomic_load_explicit(&cmx_profiling, memory_order_relaxed);
+}
+
+// For the thread's GPU work. A GPU that fails here fails the next call too.
+void cmx_wait_quietly(void);
+
+// Counts a node, which has all but its function: that is `deferred_by`, or the one under way.
+void cmx_profile_node(CuProfileNode node, const char *deferred_by);

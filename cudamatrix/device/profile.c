@@ -1,122 +1,80 @@
-#include "cumatrix/profile.h"
+#include "cudamatrix/device/profile.h"
 
+#include <stddef.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/lock.h"
-#include "cudamatrix/device/deferral.h"
 #include "cudamatrix/device/gpu.h"
-#include "cudamatrix/device/observe.h"
 #include "cumatrix/log.h"
 
-enum { kMostTotals = 512, kPrintedTotals = 15 };
+enum { kMostRows = 512, kPrintedTotals = 15, kPrintedNodes = 30 };
 
-atomic_bool cmx_observing;
-static atomic_bool profiling, marking;
+// A total is a node with only a function. The longest come first.
+typedef struct {
+  CuProfileNode rows[kMostRows];
+  int count;
+} table;
 
-static CuProfileEntry totals[kMostTotals];  // under kCmxLockSettings
-static int total_count;
+static table totals, nodes;  // under kCmxLockSettings
 
-static _Thread_local struct {
-  const char *timed;  // the function, if the operation under way is being timed
-  CuTimer timer;
-  bool marked;
-} current;
-
-void CuDevice_SetProfiling(bool on) {
-  if (on) cmx_observing = true;
-  profiling = on;
-}
-
-void CuDevice_SetNvtxRanges(bool on) {
-  if (on) cmx_observing = true;
-  marking = on;
-}
-
-__attribute__((constructor)) static void read_nvtx_setting(void) {
-  const char *setting = getenv("CUMATRIX_NVTX");
-  if (setting != NULL && strcmp(setting, "1") == 0) CuDevice_SetNvtxRanges(true);
-}
-
-static void add_time(const char *name, double seconds) {
-  cmx_lock(kCmxLockSettings);
+static int place_of(const table *t, const CuProfileNode *node) {
   int i = 0;
-  while (i < total_count && strncmp(totals[i].name, name, sizeof totals[i].name - 1) != 0) i++;
-  if (i >= kMostTotals - 1) i = kMostTotals - 1, name = "others";
-  if (i == total_count) {
-    totals[total_count++] = (CuProfileEntry){0};
-    snprintf(totals[i].name, sizeof totals[i].name, "%s", name);
-  }
-  totals[i].calls++;
-  totals[i].seconds += seconds;
+  while (i < t->count && memcmp(&t->rows[i], node, offsetof(CuProfileNode, calls)) != 0) i++;
+  return i;
+}
+
+static void add(table *t, const CuProfileNode *node) {
+  static const CuProfileNode kOthers = {.function = "others"};
+  cmx_lock(kCmxLockSettings);
+  const CuProfileNode *key =
+      t->count >= kMostRows - 1 && place_of(t, node) == t->count ? &kOthers : node;
+  int i = place_of(t, key);
+  CuProfileNode sum = i < t->count ? t->rows[i] : (CuProfileNode){0};
+  memcpy(&sum, key, offsetof(CuProfileNode, calls));
+  t->count += i == t->count;
+  sum.calls += node->calls;
+  sum.seconds += node->seconds;
+  sum.flops += node->flops;
+  sum.bytes += node->bytes;
+  for (; i > 0 && t->rows[i - 1].seconds < sum.seconds; i--) t->rows[i] = t->rows[i - 1];
+  t->rows[i] = sum;
   cmx_unlock(kCmxLockSettings);
 }
 
-// A GPU that fails here fails the next call too. The cause of the operation's own error stays.
-static void wait_quietly(void) {
-  if (cmx_open_gpus() == 0) return;
-  char cause[kCmxMessageSize];
-  snprintf(cause, sizeof cause, "%s", cmx_cause());
-  if (cmx_synchronize_thread() != kCuOk) cmx_set_cause("%s", cause);
+void cmx_add_to_total(const char *name, int64_t calls, double seconds) {
+  CuProfileNode total = {.calls = calls, .seconds = seconds};
+  snprintf(total.function, sizeof total.function, "%s", name);
+  add(&totals, &total);
 }
 
-void cmx_allow_deferring(const char *function) {
-  if (cmx_deferring() != NULL && !cmx_is_composing())
-    cmx_thread_deferral->function = profiling ? NULL : function;
-}
+void cmx_add_to_nodes(const CuProfileNode *node) { add(&nodes, node); }
 
-void cmx_start_observation(const char *function) {
-  if (cmx_is_composing()) return;
-  cmx_allow_deferring(function);
-  if (profiling) {
-    cmx_flush();
-    wait_quietly();
-    current.timed = function;
-    current.timer = CuTimer_Start();
-  }
-  current.marked = marking && cmx_gpu->mark_range != NULL;
-  if (current.marked) cmx_gpu->mark_range(function);
-}
-
-void cmx_end_observation(void) {
-  if (cmx_is_composing()) return;
-  cmx_allow_deferring(NULL);
-  if (current.marked) cmx_gpu->mark_range(NULL);
-  current.marked = false;
-  if (current.timed == NULL) return;
-  wait_quietly();
-  add_time(current.timed, CuTimer_Elapsed(current.timer));
-  current.timed = NULL;
-}
-
-CuStatus CuDevice_AccuProfile(const char *name, CuTimer timer) {
-  CMX_TRY(cmx_report(__func__, cmx_require_pointer(name, "name")));
-  if (!profiling) return kCuOk;
-  CMX_TRY(cmx_report(__func__, cmx_synchronize_thread()));
-  add_time(name, CuTimer_Elapsed(timer));
-  return kCuOk;
-}
-
-// The totals keep their places, as the last one may be that of the others.
 int64_t CuDevice_GetProfile(CuProfileEntry *entries, int64_t capacity) {
   cmx_lock(kCmxLockSettings);
-  const int count = total_count;
-  for (int i = 0; i < count && entries != NULL; i++) {
-    int place = 0;
-    for (int j = 0; j < count; j++)
-      place += totals[j].seconds > totals[i].seconds ||
-               (totals[j].seconds == totals[i].seconds && j < i);
-    if (place < capacity) entries[place] = totals[i];
+  const int count = totals.count;
+  for (int i = 0; i < cmx_min(count, capacity) && entries != NULL; i++) {
+    entries[i] = (CuProfileEntry){.calls = totals.rows[i].calls, .seconds = totals.rows[i].seconds};
+    memcpy(entries[i].name, totals.rows[i].function, sizeof entries[i].name);
   }
+  cmx_unlock(kCmxLockSettings);
+  return count;
+}
+
+int64_t CuDevice_GetProfileNodes(CuProfileNode *found, int64_t capacity) {
+  cmx_lock(kCmxLockSettings);
+  const int count = nodes.count;
+  for (int i = 0; i < cmx_min(count, capacity) && found != NULL; i++) found[i] = nodes.rows[i];
   cmx_unlock(kCmxLockSettings);
   return count;
 }
 
 void CuDevice_ResetProfile(void) {
   cmx_lock(kCmxLockSettings);
-  total_count = 0;
+  totals.count = nodes.count = 0;
   cmx_unlock(kCmxLockSettings);
 }
+
+// ---- Reports ----
 
 void CuDevice_PrintProfile(void) {
   CuProfileEntry longest[kPrintedTotals];
@@ -125,6 +83,25 @@ void CuDevice_PrintProfile(void) {
   for (const CuProfileEntry *e = longest; e < longest + count; e++)
     CuLog_Write(kCuLogInfo, "%10.6f s %9lld calls  %s", e->seconds, (long long)e->calls, e->name);
   CuDevice_PrintMemoryUsage();
+}
+
+static void print_node(const CuProfileNode *n) {
+  char gigaflops[32] = "-", terms[32] = "";
+  if (n->flops > 0) snprintf(gigaflops, sizeof gigaflops, "%.1f", n->flops / n->seconds / 1e9);
+  if (n->terms > 0) snprintf(terms, sizeof terms, "x%lld", (long long)n->terms);
+  CuLog_Write(kCuLogInfo, "%10.6f s %9lld calls %9s GFLOPS %7.1f GB/s  %s %lldx%lld%s %s, in %s",
+              n->seconds, (long long)n->calls, gigaflops, n->bytes / n->seconds / 1e9, n->work,
+              (long long)n->rows, (long long)n->cols, terms, CuDtype_Name(n->dtype), n->function);
+}
+
+// A row at a time, since the stack may be small and the log's handler may call the library.
+void CuDevice_PrintProfileNodes(void) {
+  for (int i = 0; i < kPrintedNodes; i++) {
+    cmx_lock(kCmxLockSettings);
+    const CuProfileNode node = i < nodes.count ? nodes.rows[i] : (CuProfileNode){0};
+    cmx_unlock(kCmxLockSettings);
+    if (node.calls > 0) print_node(&node);
+  }
 }
 
 static void print_memory_of(CuDevice d) {

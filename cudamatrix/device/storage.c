@@ -20,12 +20,13 @@ static struct { int64_t objects, bytes, peak_bytes; } held[1 + kCmxMaxGpus];
 typedef struct {
   CuDevice device, pinned_by;
   void *allocation;
+  char *data;
   int64_t bytes;
   uint64_t stream, copied_by;
 } block;
 
-static CuStatus allocate_on_host(block *b, bool zeroed, char **data) {
-  b->allocation = cmx_host_allocate(b->bytes, zeroed, data);
+static CuStatus allocate_on_host(block *b, bool zeroed) {
+  b->allocation = cmx_host_allocate(b->bytes, zeroed, &b->data);
   if (b->allocation != NULL) return kCuOk;
   return cmx_fail(kCuErrorOutOfMemory, "the host has no room for %" PRId64 " bytes", b->bytes);
 }
@@ -43,7 +44,7 @@ static CuStatus allocate_on_gpu(block *b, bool zeroed) {
   return status;
 }
 
-static CuStatus allocate(block *b, bool zeroed, bool pinned, char **data) {
+static CuStatus allocate(block *b, bool zeroed, bool pinned) {
   if (b->device != kCuHost) {
     CMX_TRY(allocate_on_gpu(b, zeroed));
   } else if (pinned && cmx_open_gpus() != 0) {
@@ -51,9 +52,9 @@ static CuStatus allocate(block *b, bool zeroed, bool pinned, char **data) {
     CMX_TRY(cmx_gpu->allocate_pinned(b->pinned_by, b->bytes, &b->allocation));
     if (zeroed) memset(b->allocation, 0, (size_t)b->bytes);
   } else {
-    return allocate_on_host(b, zeroed, data);
+    return allocate_on_host(b, zeroed);
   }
-  *data = b->allocation;
+  b->data = b->allocation;
   return kCuOk;
 }
 
@@ -104,6 +105,7 @@ static uint64_t enter(const block *b) {
   slot->device = b->device;
   slot->pinned_by = b->pinned_by;
   slot->allocation = b->allocation;
+  slot->data = b->data;
   slot->bytes = b->bytes;
   atomic_store_explicit(&slot->stream, b->stream, memory_order_relaxed);
   atomic_store_explicit(&slot->copied_by, 0, memory_order_relaxed);
@@ -116,7 +118,7 @@ static uint64_t enter(const block *b) {
 static bool strike_out(uint64_t handle, block *b) {
   cmx_slot *slot = cmx_storage_find(handle);
   if (slot == NULL) return false;
-  *b = (block){slot->device, slot->pinned_by, slot->allocation,
+  *b = (block){slot->device, slot->pinned_by, slot->allocation, slot->data,
                slot->bytes,  slot->stream,    slot->copied_by};
   held[b->device].objects--;
   held[b->device].bytes -= b->bytes;
@@ -129,7 +131,8 @@ static bool strike_out(uint64_t handle, block *b) {
 CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned, char **data,
                             uint64_t *handle) {
   block b = {.device = d, .bytes = bytes};
-  CMX_TRY(allocate(&b, zeroed, pinned, data));
+  CMX_TRY(allocate(&b, zeroed, pinned));
+  *data = b.data;
   cmx_lock(kCmxLockStorage);
   *handle = enter(&b);
   cmx_unlock(kCmxLockStorage);

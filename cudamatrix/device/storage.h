@@ -29,8 +29,8 @@ typedef struct {
   CuDevice device;
   CuDevice pinned_by;  // kCuHost if the memory is not pinned
   void *allocation;
+  char *data;  // within that
   int64_t bytes;
-  int64_t creation;            // its number in the recording, if any, that created it
   _Atomic uint64_t stream;     // GPU memory: the identity of its one stream, or kSeveralStreams
   _Atomic uint64_t copied_by;  // host memory: a bit for each GPU that was given an Async copy
 } cmx_slot;

@@ -83,15 +83,13 @@ static void choose_places(arena *a) {
 
 // Operands that a node does not touch move too: a back end may read a product's stored sum.
 static void move_operands(const arena *a, cmx_node *node, char *memory) {
-  const int within = cmx_operands_within(node->task);
   for (int i = 0; i < cmx_node_uses(node); i++) {
-    cmx_view *v = cmx_node_use(node, i).view;
+    cmx_view *v = cmx_node_view(node, i);
     const int64_t t = cmx_temporary_of(a->program, v);
     if (t < 0) continue;
-    if (a->places[t].end > 0)
-      v->data = memory + a->places[t].offset + (v->data - a->program->temporaries[t].data);
+    const int64_t offset = a->places[t].offset + (v->data - a->program->temporaries[t].data);
+    if (a->places[t].end > 0) cmx_node_move_view(node, i, memory + offset);
     v->handle = 0;
-    if (node->members != NULL && i >= within) node->members[i - within].data = v->data;
   }
 }
 

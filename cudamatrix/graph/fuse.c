@@ -10,16 +10,27 @@ static cmx_fused_task *fusion_of(const cmx_node *node) {
   return node->task.primitive == kCmxFused ? node->storage : NULL;
 }
 
-// Steps have one type, and a transposed input would need tiles of its own.
-static bool as_step(cmx_task task, cmx_loose_step *s) {
+typedef struct {
+  cmx_loose_step loose;
+  int types;      // in which it can be computed
+  bool converts;  // so it cannot follow products, whose kernels have no registers to spare
+} candidate;
+
+// A transposed input would need tiles of its own. Only floats convert to and from 16 bits at speed.
+static bool as_step(cmx_task task, candidate *c) {
   const cmx_primitive_rules *rules = cmx_rules_of(task);
-  *s = (cmx_loose_step){0};
-  if (rules->as_step == NULL || !rules->as_step(task, s)) return false;
-  for (const cmx_view *v = s->views; v <= s->views + kCmxStepInputs; v++) {
-    if (cmx_view_is_present(v) && (cmx_view_is_transposed(v) || v->dtype != s->views->dtype))
-      return false;
+  const cmx_view *views = c->loose.views;
+  *c = (candidate){0};
+  if (rules->as_step == NULL || !rules->as_step(task, &c->loose)) return false;
+  int met = 0;
+  for (const cmx_view *v = views; v <= views + kCmxStepInputs; v++) {
+    if (cmx_view_is_transposed(v)) return false;
+    if (cmx_view_is_present(v)) met |= 1 << v->dtype;
   }
-  return is_real(s->views->dtype);
+  c->converts = met != 1 << views->dtype;
+  c->types = (c->loose.step.copies ? met : 1 << views->dtype) &
+             (met & ~kCmxArithmeticTypes ? 1 << kCuFloat : kCmxArithmeticTypes);
+  return c->types != 0 && !(met & ~kCmxFloatingTypes);
 }
 
 static bool is_plain_product(cmx_task task) {
@@ -28,8 +39,7 @@ static bool is_plain_product(cmx_task task) {
 }
 
 bool cmx_can_fuse(cmx_task task) {
-  cmx_loose_step s;
-  return is_plain_product(task) || as_step(task, &s);
+  return is_plain_product(task) || as_step(task, &(candidate){0});
 }
 
 // ---- Growing a group ----
@@ -56,6 +66,8 @@ static CuStatus append_step(cmx_node *group, cmx_loose_step s) {
   const cmx_view *before = fusion->steps > 0      ? cmx_step_operands(fusion, fusion->steps - 1)
                            : fusion->products > 0 ? cmx_fused_sum(fusion)
                                                   : NULL;
+  if (before != NULL && before->dtype != cmx_fused_sum(fusion)->dtype)
+    before = NULL;  // the registers hold it as it was before it was converted
   for (int k = 0; k < kCmxStepInputs && before != NULL; k++)
     s.step.chained |= (unsigned)cmx_same_elements(&s.views[1 + k], before) << k;
   s.step.stores = true;
@@ -64,11 +76,13 @@ static CuStatus append_step(cmx_node *group, cmx_loose_step s) {
   return kCuOk;
 }
 
-static CuStatus make_group(cmx_node *node) {
+// A copy between types is computed in one of `types`.
+static CuStatus make_group(cmx_node *node, int types) {
   if (fusion_of(node) != NULL) return kCuOk;
-  cmx_loose_step s;
-  const bool is_step = as_step(node->task, &s);
-  const cmx_gemm_task first = is_step ? (cmx_gemm_task){.out = s.views[0]} : *node->task.gemm;
+  candidate c;
+  const bool is_step = as_step(node->task, &c);
+  const cmx_view *typical = c.loose.views + !((c.types & types) >> c.loose.views->dtype & 1);
+  const cmx_gemm_task first = is_step ? (cmx_gemm_task){.out = *typical} : *node->task.gemm;
   cmx_fused_task *fusion = node->has_room ? node->storage : realloc(node->storage, sizeof *fusion);
   if (fusion == NULL) return cmx_no_memory();
   *fusion = (cmx_fused_task){
@@ -77,7 +91,7 @@ static CuStatus make_group(cmx_node *node) {
   node->task = CMX_TASK(fusion);
   node->view_count = 0;
   CMX_TRY(append_views(node, &first.out, 1));
-  return is_step ? append_step(node, s) : append_product(node, &first);
+  return is_step ? append_step(node, c.loose) : append_product(node, &first);
 }
 
 // ---- Products ----
@@ -100,7 +114,7 @@ bool cmx_can_add_product(const cmx_node *group, const cmx_node *later) {
 }
 
 CuStatus cmx_add_product(cmx_node *group, const cmx_node *later) {
-  CMX_TRY(make_group(group));
+  CMX_TRY(make_group(group, kCmxArithmeticTypes));
   return append_product(group, later->task.gemm);
 }
 
@@ -110,25 +124,27 @@ bool cmx_accumulates(const cmx_node *group) {
 }
 
 bool cmx_can_fold_fill(const cmx_node *group, const cmx_node *fill) {
-  cmx_loose_step s;
-  if (!as_step(fill->task, &s)) return false;
+  candidate c;
+  if (!as_step(fill->task, &c) || c.converts) return false;
+  const cmx_loose_step *s = &c.loose;
   const bool is_multiple =
-      s.step.formula == kCmxMapScale ||
-      (s.step.formula == kCmxMapCombine && s.step.beta == 0 && !cmx_view_is_present(&s.views[2]));
-  return is_multiple && cmx_same_elements(&s.views[0], cmx_first_operand(group->task)) &&
-         !cmx_views_overlap(&s.views[0], &s.views[1]);
+      s->step.formula == kCmxMapScale || (s->step.formula == kCmxMapCombine && s->step.beta == 0 &&
+                                          !cmx_view_is_present(&s->views[2]));
+  return is_multiple && cmx_same_elements(&s->views[0], cmx_first_operand(group->task)) &&
+         !cmx_views_overlap(&s->views[0], &s->views[1]);
 }
 
 CuStatus cmx_fold_fill(cmx_node *group, const cmx_node *fill) {
-  cmx_loose_step s;
-  as_step(fill->task, &s);
+  candidate c;
+  as_step(fill->task, &c);
+  cmx_loose_step *s = &c.loose;
   cmx_task_space *kept = group->storage;
   *(group->task.primitive == kCmxFused ? &kept->fused.beta : &kept->gemm.beta) = 0;
-  if (s.step.alpha == 0 && !cmx_view_is_present(&s.views[1])) return kCuOk;
-  CMX_TRY(make_group(group));
-  s.step = (cmx_step){kCmxMapCombine, .alpha = s.step.alpha, .beta = 1};
-  s.views[2] = s.views[0];
-  return append_step(group, s);
+  if (s->step.alpha == 0 && !cmx_view_is_present(&s->views[1])) return kCuOk;
+  CMX_TRY(make_group(group, c.types));
+  s->step = (cmx_step){kCmxMapCombine, .alpha = s->step.alpha, .beta = 1};
+  s->views[2] = s->views[0];
+  return append_step(group, *s);
 }
 
 // ---- Steps ----
@@ -165,28 +181,33 @@ static bool may_read(const cmx_node *group, const cmx_view *v) {
   return is_apart_or_same(cmx_first_operand(group->task), v);
 }
 
-static bool has_room_for_step(const cmx_node *group) {
-  return fusion_of(group) != NULL ? fusion_of(group)->steps < kCmxMostSteps
-                                  : cmx_can_fuse(group->task);
+static bool takes_step(const cmx_node *group, const candidate *next) {
+  const cmx_fused_task *fusion = fusion_of(group);
+  const bool has_products = fusion != NULL ? fusion->products > 0 : is_plain_product(group->task);
+  if (fusion == NULL && !has_products) {
+    candidate first;
+    return as_step(group->task, &first) && (first.types & next->types);
+  }
+  return (fusion == NULL || fusion->steps < kCmxMostSteps) && !(has_products && next->converts) &&
+         (next->types >> cmx_first_operand(group->task)->dtype & 1);
 }
 
 bool cmx_can_add_step(const cmx_node *group, const cmx_node *later) {
-  cmx_loose_step next;
-  const cmx_view *shape = cmx_rules_of(group->task)->subject(group->task);
-  if (!has_room_for_step(group) || !as_step(later->task, &next) ||
-      next.views->rows != shape->rows || next.views->cols != shape->cols ||
-      next.views->dtype != shape->dtype)
+  candidate next;
+  const cmx_view *out = next.loose.views, *shape = cmx_rules_of(group->task)->subject(group->task);
+  if (!as_step(later->task, &next) || out->rows != shape->rows || out->cols != shape->cols ||
+      !takes_step(group, &next))
     return false;
-  for (const cmx_view *in = next.views + 1; in <= next.views + kCmxStepInputs; in++) {
-    if (cmx_view_is_present(in) && !cmx_same_elements(in, next.views) && !may_read(group, in))
+  for (const cmx_view *in = out + 1; in <= out + kCmxStepInputs; in++) {
+    if (cmx_view_is_present(in) && !cmx_same_elements(in, out) && !may_read(group, in))
       return false;
   }
-  return may_write(group, next.views);
+  return may_write(group, out);
 }
 
 CuStatus cmx_add_step(cmx_node *group, const cmx_node *later) {
-  cmx_loose_step s;
-  as_step(later->task, &s);
-  CMX_TRY(make_group(group));
-  return append_step(group, s);
+  candidate next;
+  as_step(later->task, &next);
+  CMX_TRY(make_group(group, next.types));
+  return append_step(group, next.loose);
 }

@@ -49,6 +49,19 @@ CuStatus CuGraph_End(CuGraph *graph) {
   return cmx_report(__func__, status);
 }
 
+// The old plan's temporaries go before the new one's come. If there turns out to be no room for
+// either, the next replay tries again.
+static CuStatus plan_instead(cmx_graph *graph, const cmx_program *better) {
+  CMX_TRY(cmx_plan_check(&graph->plan));
+  cmx_plan_free(&graph->plan);  // a GPU that fails here fails the next call too
+  cmx_failure failure;
+  const CuStatus status = cmx_plan_create(&graph->plan, better);
+  if (status == kCuOk) return kCuOk;
+  cmx_remember(&failure, status);
+  cmx_plan_create(&graph->plan, &graph->program);
+  return cmx_recall(&failure);
+}
+
 static CuStatus optimize(CuGraph name) {
   cmx_graph *graph = NULL;
   CMX_TRY(cmx_find_graph(name, &graph));
@@ -56,15 +69,12 @@ static CuStatus optimize(CuGraph name) {
   CMX_TRY(cmx_unless_recording("optimising another graph"));
   const CuTimer timer = CuTimer_Start();
   cmx_program better;
-  cmx_plan plan;
   CMX_TRY(cmx_program_copy(&better, &graph->program));
   CuStatus status = cmx_program_optimize(&better);
-  if (status == kCuOk) status = cmx_plan_create(&plan, &better);
+  if (status == kCuOk) status = plan_instead(graph, &better);
   cmx_program_free(status == kCuOk ? &graph->program : &better);
   CMX_TRY(status);
-  cmx_plan_free(&graph->plan);  // a GPU that fails here fails the next call too
   graph->program = better;
-  graph->plan = plan;
   graph->optimized = true;
   graph->stats.optimize_seconds = CuTimer_Elapsed(timer);
   return kCuOk;
@@ -76,6 +86,8 @@ static CuStatus replay(CuGraph name) {
   cmx_graph *graph = NULL;
   CMX_TRY(cmx_unless_recording("a replay"));
   CMX_TRY(cmx_find_graph(name, &graph));
+  if (graph->plan.program.count < graph->program.count)
+    CMX_TRY(cmx_plan_create(&graph->plan, &graph->program));
   return cmx_plan_run(&graph->plan);
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cudamatrix/device/generator.h"
+#include "cudamatrix/run/measure.h"
 #include "matrix/cpu.h"
 
 // ---- The user's objects ----
@@ -58,7 +59,8 @@ static CuStatus check_handles(const cmx_plan *plan) {
 // ---- Running ----
 
 // As after a call of its own, the nodes that follow a skipped index still run.
-static CuStatus run_nodes(const cmx_program *program, cmx_queue queue, cmx_random_key key) {
+static CuStatus run_nodes(const cmx_program *program, cmx_queue queue, cmx_random_key key,
+                          bool timed) {
   cmx_failure skipped;
   skipped.status = kCuOk;
   for (int64_t i = 0; i < program->count; i++) {
@@ -69,8 +71,10 @@ static CuStatus run_nodes(const cmx_program *program, cmx_queue queue, cmx_rando
       keyed.key = (cmx_random_key){key.seed, key.fill + keyed.key.fill, key.base};
       task.random = &keyed;
     }
+    const CuTimer timer = timed ? cmx_start_measuring() : (CuTimer){0};
     const CuStatus status =
         program->device == kCuHost ? cmx_cpu_run(task) : cmx_gpu->run(queue, task);
+    if (timed) cmx_end_measuring(timer, task, NULL);
     if (status != kCuErrorRange) CMX_TRY(status);
     if (status != kCuOk && skipped.status == kCuOk) cmx_remember(&skipped, status);
   }
@@ -84,7 +88,7 @@ static cmx_random_key *key_on_gpu(const cmx_plan *plan) {
 
 static CuStatus queue_nodes(cmx_queue queue, void *context) {
   const cmx_plan *plan = context;
-  return run_nodes(&plan->program, queue, (cmx_random_key){.base = key_on_gpu(plan)});
+  return run_nodes(&plan->program, queue, (cmx_random_key){.base = key_on_gpu(plan)}, false);
 }
 
 static uint64_t this_thread(void) {
@@ -108,21 +112,31 @@ static CuStatus run_on_gpu(cmx_plan *plan) {
   cmx_storage_note_use(plan->arena.handle, queue);
   for (int64_t i = 0; i < plan->handle_count; i++) cmx_storage_note_use(plan->handles[i], queue);
   const bool in_hosts_capture = cmx_gpu->is_capturing(queue);
-  if (!in_hosts_capture && plan->has_indexes && plan->thread != this_thread())
-    CMX_TRY(capture(plan));
-  const cmx_random_key key = cmx_take_random_keys(plan->program.draws);
-  return in_hosts_capture ? run_nodes(&plan->program, queue, key)
-                          : cmx_gpu->replay(queue, plan->captured, key_on_gpu(plan), key);
+  if (in_hosts_capture || cmx_is_profiling())
+    return run_nodes(&plan->program, queue, cmx_take_random_keys(plan->program.draws),
+                     !in_hosts_capture);
+  if (plan->has_indexes && plan->thread != this_thread()) CMX_TRY(capture(plan));
+  return cmx_gpu->replay(queue, plan->captured, key_on_gpu(plan),
+                         cmx_take_random_keys(plan->program.draws));
 }
 
 CuStatus cmx_plan_run(cmx_plan *plan) {
   if (plan->program.count == 0) return kCuOk;
   CMX_TRY(check_handles(plan));
   if (plan->program.device != kCuHost) return run_on_gpu(plan);
-  return run_nodes(&plan->program, (cmx_queue){0}, cmx_take_random_keys(plan->program.draws));
+  return run_nodes(&plan->program, (cmx_queue){0}, cmx_take_random_keys(plan->program.draws),
+                   cmx_is_profiling());
 }
 
 // ---- Lifetime ----
+
+CuStatus cmx_plan_check(const cmx_plan *plan) {
+  CMX_TRY(check_handles(plan));
+  if (plan->program.device == kCuHost || plan->program.count == 0) return kCuOk;
+  cmx_queue queue;
+  CMX_TRY(cmx_thread_queue(plan->program.device, &queue));
+  return cmx_check_may_wait(queue);
+}
 
 static CuStatus prepare(cmx_plan *plan, const cmx_program *program) {
   const bool on_gpu = program->device != kCuHost && program->count > 0;
@@ -130,11 +144,10 @@ static CuStatus prepare(cmx_plan *plan, const cmx_program *program) {
   CMX_TRY(cmx_place_temporaries(
       plan, on_gpu && program->draws > 0 ? (int64_t)sizeof(cmx_random_key) : 0));
   CMX_TRY(list_handles(plan));
-  CMX_TRY(check_handles(plan));
+  CMX_TRY(cmx_plan_check(plan));
   if (!on_gpu) return kCuOk;
   cmx_queue queue;
   CMX_TRY(cmx_thread_queue(program->device, &queue));
-  CMX_TRY(cmx_check_may_wait(queue));
   CMX_TRY(capture(plan));
   return cmx_gpu->synchronize(queue);  // so that any stream may use the arena
 }

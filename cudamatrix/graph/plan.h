@@ -17,6 +17,9 @@ typedef struct {
 // On failure *plan is empty.
 CuStatus cmx_plan_create(cmx_plan *plan, const cmx_program *program);
 CuStatus cmx_plan_run(cmx_plan *plan);
+
+// Gives the errors that would stop this plan from being made now, but for want of memory.
+CuStatus cmx_plan_check(const cmx_plan *plan);
 CuStatus cmx_plan_free(cmx_plan *plan);
 
 // Gives the program's temporaries places in one new block, and moves its operands there.

@@ -59,7 +59,7 @@ static CuStatus run_oldest(cmx_window *w) {
   const cmx_liveness liveness = {&w->program, .freed = w->freed, .freed_count = w->held_count};
   if (!cmx_prune_node(&liveness, 0)) return kCuOk;
   CMX_TRY(check_handles(&liveness, w->order[0]->task));
-  return cmx_run_task(w->program.device, w->order[0]->task);
+  return cmx_run_task(w->program.device, w->order[0]->task, ((cmx_pending *)w->order[0])->function);
 }
 
 static void drop_oldest(cmx_window *w) {

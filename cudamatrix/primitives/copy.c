@@ -16,14 +16,15 @@ static bool simplify_copy(cmx_task task, CMX_UNUSED cmx_remainder *left) {
 }
 
 static bool copy_as_step(cmx_task task, cmx_loose_step *s) {
-  s->step = (cmx_step){kCmxMapScale, .alpha = 1};
+  s->step = (cmx_step){kCmxMapScale, .alpha = 1, .copies = true};
   s->views[0] = task.copy->to;
   s->views[1] = task.copy->from;
   return true;
 }
 
-const cmx_primitive_rules cmx_copy_rules = {cmx_primitive_name, check_copy,    cmx_first_operand,
-                                            cmx_writes_first,   simplify_copy, copy_as_step};
+const cmx_primitive_rules cmx_copy_rules = {
+    cmx_primitive_name, check_copy, cmx_first_operand, cmx_writes_first, simplify_copy,
+    copy_as_step,       NULL};
 
 // Empty codes and weights may belong to no device yet.
 static CuStatus check_conversion(const cmx_view *to, const cmx_view *from, const cmx_view *plain,
@@ -40,15 +41,23 @@ static CuStatus check_code(cmx_task task) {
   return check_conversion(&t->to, &t->from, t->encodes ? &t->from : &t->to, kCmxArithmeticTypes);
 }
 
-const cmx_primitive_rules cmx_code_rules = {cmx_primitive_name,         check_code,
-                                            cmx_first_operand,          cmx_writes_first,
-                                            cmx_skip_if_first_is_empty, NULL};
+const cmx_primitive_rules cmx_code_rules = {cmx_primitive_name,
+                                            check_code,
+                                            cmx_first_operand,
+                                            cmx_writes_first,
+                                            cmx_skip_if_first_is_empty,
+                                            NULL,
+                                            NULL};
 
 static CuStatus check_weights(cmx_task task) {
   const cmx_weights_task *t = task.weights;
   return check_conversion(&t->to, &t->from, t->stores ? &t->from : &t->to, kCmxFloatingTypes);
 }
 
-const cmx_primitive_rules cmx_weights_rules = {cmx_primitive_name,         check_weights,
-                                               cmx_first_operand,          cmx_writes_first,
-                                               cmx_skip_if_first_is_empty, NULL};
+const cmx_primitive_rules cmx_weights_rules = {cmx_primitive_name,
+                                               check_weights,
+                                               cmx_first_operand,
+                                               cmx_writes_first,
+                                               cmx_skip_if_first_is_empty,
+                                               NULL,
+                                               NULL};

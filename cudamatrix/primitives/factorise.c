@@ -24,5 +24,5 @@ static bool simplify(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return cmx_view_is_empty(&t->matrix) || (cmx_solves_lower(t->form) && t->sides.rows == 0);
 }
 
-const cmx_primitive_rules cmx_factorise_rules = {cmx_primitive_name, check,    cmx_first_operand,
-                                                 access_to,          simplify, NULL};
+const cmx_primitive_rules cmx_factorise_rules = {
+    cmx_primitive_name, check, cmx_first_operand, access_to, simplify, NULL, NULL};

@@ -16,5 +16,13 @@ static cmx_access access_to(cmx_task task, const cmx_view *operand) {
   return step->chained >> (k - 1) & 1 ? kCmxUntouched : kCmxReads;
 }
 
+static cmx_arithmetic arithmetic(cmx_task task) {
+  const cmx_view *sum = cmx_fused_sum(task.fused);
+  int64_t terms = 0;
+  for (int i = 0; i < task.fused->products; i++) terms += cmx_fused_factors(task.fused, i)->cols;
+  return cmx_product_arithmetic(sum->rows * sum->cols, terms, sum->dtype);
+}
+
 const cmx_primitive_rules cmx_fused_rules = {
-    cmx_primitive_name, check, cmx_first_operand, access_to, cmx_skip_if_first_is_empty, NULL};
+    cmx_primitive_name,         check, cmx_first_operand, access_to,
+    cmx_skip_if_first_is_empty, NULL,  arithmetic};

@@ -17,9 +17,13 @@ static CuStatus check_pool(cmx_task task) {
   return check_indexed(&task.pool->out, &task.pool->in, &task.pool->indexes);
 }
 
-const cmx_primitive_rules cmx_pool_rules = {cmx_primitive_name,         check_pool,
-                                            cmx_first_operand,          cmx_updates_first,
-                                            cmx_skip_if_first_is_empty, NULL};
+const cmx_primitive_rules cmx_pool_rules = {cmx_primitive_name,
+                                            check_pool,
+                                            cmx_first_operand,
+                                            cmx_updates_first,
+                                            cmx_skip_if_first_is_empty,
+                                            NULL,
+                                            NULL};
 
 // ---- Move ----
 
@@ -39,8 +43,8 @@ static bool simplify_move(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return cmx_view_is_empty(task.move->form == kCmxScatter ? &task.move->from : &task.move->to);
 }
 
-const cmx_primitive_rules cmx_move_rules = {move_name,         check_move,    cmx_first_operand,
-                                            cmx_updates_first, simplify_move, NULL};
+const cmx_primitive_rules cmx_move_rules = {
+    move_name, check_move, cmx_first_operand, cmx_updates_first, simplify_move, NULL, NULL};
 
 // ---- Elements ----
 
@@ -69,5 +73,10 @@ static bool simplify_elements(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return cmx_view_is_empty(&task.elements->indexes);
 }
 
-const cmx_primitive_rules cmx_elements_rules = {
-    cmx_primitive_name, check_elements, elements_subject, elements_access, simplify_elements, NULL};
+const cmx_primitive_rules cmx_elements_rules = {cmx_primitive_name,
+                                                check_elements,
+                                                elements_subject,
+                                                elements_access,
+                                                simplify_elements,
+                                                NULL,
+                                                NULL};

@@ -58,4 +58,5 @@ static bool as_step(cmx_task task, cmx_loose_step *s) {
   return true;
 }
 
-const cmx_primitive_rules cmx_map_rules = {name, check, subject, access_to, simplify, as_step};
+const cmx_primitive_rules cmx_map_rules = {name,     check,   subject, access_to,
+                                           simplify, as_step, NULL};

@@ -41,9 +41,14 @@ static bool simplify_diagonal(cmx_task task, cmx_remainder *left) {
   return cmx_view_is_empty(&t->a) || cmx_view_is_empty(&t->out) || t->alpha == 0;
 }
 
-const cmx_primitive_rules cmx_diag_product_rules = {cmx_primitive_name, check_diagonal,
-                                                    cmx_first_operand,  diagonal_access,
-                                                    simplify_diagonal,  NULL};
+static cmx_arithmetic diagonal_arithmetic(cmx_task task) {
+  const cmx_view *a = &task.diag_product->a;
+  return cmx_product_arithmetic(a->rows, a->cols, a->dtype);
+}
+
+const cmx_primitive_rules cmx_diag_product_rules = {
+    cmx_primitive_name, check_diagonal, cmx_first_operand,  diagonal_access,
+    simplify_diagonal,  NULL,           diagonal_arithmetic};
 
 // ---- GEMM ----
 
@@ -105,8 +110,15 @@ static bool simplify_gemm(cmx_task task, cmx_remainder *left) {
   return cmx_view_is_empty(&t->a) || cmx_view_is_empty(&t->out) || cmx_is_zero(cmx_alpha_of(t));
 }
 
-const cmx_primitive_rules cmx_gemm_rules = {gemm_name,   check_gemm,    cmx_first_operand,
-                                            gemm_access, simplify_gemm, NULL};
+static cmx_arithmetic gemm_arithmetic(cmx_task task) {
+  const cmx_gemm_task *t = task.gemm;
+  const int64_t rows = t->out.rows,
+                sums = t->symmetric ? rows * (rows + 1) / 2 : rows * t->out.cols;
+  return cmx_product_arithmetic(sums, t->a.cols, t->a.dtype);
+}
+
+const cmx_primitive_rules cmx_gemm_rules = {
+    gemm_name, check_gemm, cmx_first_operand, gemm_access, simplify_gemm, NULL, gemm_arithmetic};
 
 // ---- Verification ----
 
@@ -127,6 +139,10 @@ static CuStatus check_verify(cmx_task task) {
   return cmx_fail(kCuErrorType, "the product is complex and %s is real", out->name);
 }
 
-const cmx_primitive_rules cmx_verify_rules = {cmx_primitive_name,         check_verify,
-                                              cmx_first_operand,          cmx_updates_first,
-                                              cmx_skip_if_first_is_empty, NULL};
+const cmx_primitive_rules cmx_verify_rules = {cmx_primitive_name,
+                                              check_verify,
+                                              cmx_first_operand,
+                                              cmx_updates_first,
+                                              cmx_skip_if_first_is_empty,
+                                              NULL,
+                                              NULL};

@@ -44,8 +44,8 @@ static bool simplify_reduce(cmx_task task, cmx_remainder *left) {
   return true;
 }
 
-const cmx_primitive_rules cmx_reduce_rules = {cmx_primitive_name, check_reduce,    reduce_subject,
-                                              reduce_access,      simplify_reduce, NULL};
+const cmx_primitive_rules cmx_reduce_rules = {
+    cmx_primitive_name, check_reduce, reduce_subject, reduce_access, simplify_reduce, NULL, NULL};
 
 // ---- Rank ----
 
@@ -82,8 +82,8 @@ static bool simplify_rank(cmx_task task, cmx_remainder *left) {
   return cmx_view_is_empty(&task.rank->in) || cmx_view_is_empty(&task.rank->ids);
 }
 
-const cmx_primitive_rules cmx_rank_rules = {cmx_primitive_name, check_rank,    rank_subject,
-                                            rank_access,        simplify_rank, NULL};
+const cmx_primitive_rules cmx_rank_rules = {
+    cmx_primitive_name, check_rank, rank_subject, rank_access, simplify_rank, NULL, NULL};
 
 // ---- Softmax ----
 
@@ -105,8 +105,13 @@ static bool simplify_softmax(cmx_task task, cmx_remainder *left) {
   return cmx_view_is_empty(&task.softmax->in);
 }
 
-const cmx_primitive_rules cmx_softmax_rules = {
-    cmx_primitive_name, check_softmax, softmax_subject, softmax_access, simplify_softmax, NULL};
+const cmx_primitive_rules cmx_softmax_rules = {cmx_primitive_name,
+                                               check_softmax,
+                                               softmax_subject,
+                                               softmax_access,
+                                               simplify_softmax,
+                                               NULL,
+                                               NULL};
 
 // ---- Normalize ----
 
@@ -127,6 +132,10 @@ static cmx_access normalize_access(cmx_task task, const cmx_view *operand) {
   return task.normalize->form == kCmxNormalizeForward ? kCmxWrites : kCmxUpdates;
 }
 
-const cmx_primitive_rules cmx_normalize_rules = {cmx_primitive_name,         check_normalize,
-                                                 cmx_first_operand,          normalize_access,
-                                                 cmx_skip_if_first_is_empty, NULL};
+const cmx_primitive_rules cmx_normalize_rules = {cmx_primitive_name,
+                                                 check_normalize,
+                                                 cmx_first_operand,
+                                                 normalize_access,
+                                                 cmx_skip_if_first_is_empty,
+                                                 NULL,
+                                                 NULL};

@@ -19,3 +19,7 @@ cmx_access cmx_updates_first(cmx_task task, const cmx_view *operand) {
 bool cmx_skip_if_first_is_empty(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return cmx_view_is_empty(cmx_first_operand(task));
 }
+
+cmx_arithmetic cmx_product_arithmetic(int64_t sums, int64_t terms, CuDtype t) {
+  return (cmx_arithmetic){terms, (cmx_dtype_is_complex(t) ? 8 : 2) * (double)sums * (double)terms};
+}

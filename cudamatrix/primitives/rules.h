@@ -20,6 +20,11 @@ typedef struct {
   cmx_view views[1 + kCmxStepInputs];  // the output first
 } cmx_loose_step;
 
+typedef struct {
+  int64_t terms;  // in each sum, if it is a product
+  double flops;
+} cmx_arithmetic;
+
 // Tables list every member in order, so that the compiler misses none. All but `check` take a task
 // that has passed it.
 typedef struct {
@@ -34,6 +39,8 @@ typedef struct {
   bool (*simplify)(cmx_task task, cmx_remainder *left);
   // Says whether the task can be a step, and if so fills in a zeroed one. NULL means never.
   bool (*as_step)(cmx_task task, cmx_loose_step *s);
+  // For the profile. NULL if only the bytes that it moves are worth counting.
+  cmx_arithmetic (*arithmetic)(cmx_task task);
 } cmx_primitive_rules;
 
 #define CMX_DECLARE(Name, name, kind) extern const cmx_primitive_rules cmx_##name##_rules;
@@ -57,3 +64,6 @@ cmx_access cmx_writes_first(cmx_task task, const cmx_view *operand);
 cmx_access cmx_updates_first(cmx_task task, const cmx_view *operand);
 
 bool cmx_skip_if_first_is_empty(cmx_task task, cmx_remainder *left);
+
+// For `sums` of that many terms of a factor's type.
+cmx_arithmetic cmx_product_arithmetic(int64_t sums, int64_t terms, CuDtype t);

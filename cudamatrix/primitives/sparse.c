@@ -21,5 +21,11 @@ static cmx_access access_to(cmx_task task, const cmx_view *operand) {
   return result ? kCmxUpdates : kCmxReads;
 }
 
+static cmx_arithmetic arithmetic(cmx_task task) {
+  const cmx_sparse_task *t = task.sparse;
+  return (cmx_arithmetic){0, 2 * (double)t->values.cols * (double)t->dense.cols};
+}
+
 const cmx_primitive_rules cmx_sparse_rules = {
-    cmx_primitive_name, check, cmx_first_operand, access_to, cmx_skip_if_first_is_empty, NULL};
+    cmx_primitive_name,         check, cmx_first_operand, access_to,
+    cmx_skip_if_first_is_empty, NULL,  arithmetic};

@@ -59,7 +59,8 @@ CuStatus cmx_create(cmx_view *v, CuInitFlags flags) {
 }
 
 CuStatus cmx_release(uint64_t handle) {
-  if (handle == 0 || (cmx_is_recording() && cmx_record_release(handle))) return kCuOk;
+  if (handle == 0) return kCuOk;
+  if (cmx_is_recording()) cmx_record_release(handle);
   if (cmx_deferring() != NULL && cmx_thread_deferral->hold(handle)) return kCuOk;
   return cmx_storage_release(handle);
 }

@@ -85,6 +85,12 @@ int64_t cmx_node_bytes(const cmx_node *node) {
   return (int64_t)(sizeof *node + cmx_task_size(node->task) + (size_t)node->view_count * each);
 }
 
+void cmx_node_move_view(cmx_node *node, int i, char *data) {
+  const int within = cmx_operands_within(node->task);
+  cmx_node_view(node, i)->data = data;
+  if (node->members != NULL && i >= within) node->members[i - within].data = data;
+}
+
 cmx_use cmx_node_use(const cmx_node *node, int i) {
   const int within = cmx_operands_within(node->task);
   cmx_view *v = cmx_node_view(node, i);

@@ -48,6 +48,8 @@ static inline cmx_view *cmx_node_view(const cmx_node *node, int i) {
   return i < within ? (cmx_view *)node->storage + i : &node->views[i - within];
 }
 
+void cmx_node_move_view(cmx_node *node, int i, char *data);
+
 cmx_use cmx_node_use(const cmx_node *node, int i);
 
 // Skips the operands that are untouched.

@@ -23,7 +23,6 @@ void cmx_program_free(cmx_program *program) {
   *program = (cmx_program){0};
 }
 
-// A wrapped view has no handle. One with another handle is of memory that was there before.
 int64_t cmx_temporary_of(const cmx_program *program, const cmx_view *v) {
   for (int64_t low = 0, high = program->temporary_count; low < high;) {
     const int64_t middle = (low + high) / 2;
@@ -33,7 +32,7 @@ int64_t cmx_temporary_of(const cmx_program *program, const cmx_view *v) {
     } else if ((uintptr_t)v->data - (uintptr_t)block->data >= (uintptr_t)block->bytes) {
       low = middle + 1;
     } else {
-      return v->handle == 0 || v->handle == block->handle ? middle : -1;
+      return middle;
     }
   }
   return -1;

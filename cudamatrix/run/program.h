@@ -3,12 +3,11 @@
 
 #include "cudamatrix/run/node.h"
 
-// Memory that was created and freed in the recording. The nodes know it by these addresses, which
-// are no longer memory, until they are copied into a plan.
+// Memory that was created and freed in the recording. The nodes know it by addresses that no real
+// memory has, until they are copied into a plan.
 typedef struct {
   char *data;
   int64_t bytes;
-  uint64_t handle;
 } cmx_temporary_block;
 
 typedef struct {

@@ -3,22 +3,15 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "cudamatrix/run/creations.h"
 #include "cumatrix/graph.h"
 #include "cumatrix/timer.h"
 
 enum { kMostNodes = 1 << 16 };
 
-// Freed memory is held until the end, so that no two objects of a recording share an address.
-typedef struct {
-  cmx_temporary_block block;
-  CuDevice device;
-  uint64_t held_as;  // 0 until it is freed
-} creation;
-
 typedef struct {
   cmx_program program;
-  creation *creations;
-  int64_t creation_count;
+  cmx_creations creations;
   CuTimer timer;
   cmx_failure failure;
 } recording;
@@ -85,32 +78,20 @@ CuStatus cmx_record_task(CuDevice d, cmx_task task) {
   if (node == NULL) return spoil(cmx_no_memory());
   if (task.primitive == kCmxRandom)
     ((cmx_random_task *)node->storage)->key = (cmx_random_key){.fill = (uint64_t)program->draws++};
+  cmx_creations_adopt_views(&current->creations, node);
   program->device = d;
   nodes[program->count++] = node;
   return kCuOk;
 }
 
 CuStatus cmx_record_creation(const cmx_view *v, int64_t bytes, bool zeroed) {
-  creation *creations = with_room(current->creations, current->creation_count, sizeof *creations);
-  if (creations == NULL) return spoil(cmx_no_memory());
-  current->creations = creations;
-  if (zeroed) CMX_TRY(cmx_record_task(v->device, CMX_TASK(&(cmx_fill_task){.out = *v})));
-  cmx_storage_find(v->handle)->creation = current->creation_count;
-  creations[current->creation_count++] = (creation){{v->data, bytes, v->handle}, v->device, 0};
-  return kCuOk;
+  const CuStatus added = cmx_creations_add(&current->creations, v, bytes);
+  if (added != kCuOk) return spoil(added);
+  return zeroed ? cmx_record_task(v->device, CMX_TASK(&(cmx_fill_task){.out = *v})) : kCuOk;
 }
 
-bool cmx_record_release(uint64_t handle) {
-  const cmx_slot *slot = cmx_storage_find(handle);
-  if (slot == NULL || slot->creation >= current->creation_count) return false;
-  creation *c = &current->creations[slot->creation];
-  return c->block.handle == handle && (c->held_as = cmx_storage_rename(handle)) != 0;
-}
-
-static int by_address(const void *a, const void *b) {
-  const uintptr_t first = (uintptr_t)((const cmx_temporary_block *)a)->data,
-                  second = (uintptr_t)((const cmx_temporary_block *)b)->data;
-  return (first > second) - (first < second);
+void cmx_record_release(uint64_t handle) {
+  cmx_creations_note_release(&current->creations, handle);
 }
 
 CuStatus cmx_end_recording(cmx_recorded *recorded) {
@@ -118,24 +99,11 @@ CuStatus cmx_end_recording(cmx_recorded *recorded) {
   if (ended == NULL) return cmx_fail(kCuErrorRecording, "this thread is not recording");
   current = NULL;
   cmx_recorders--;
-  cmx_program *program = &recorded->program;
-  *program = ended->program;
-  recorded->temporaries = calloc((size_t)ended->creation_count + 1, sizeof *recorded->temporaries);
-  for (int64_t i = 0; i < ended->creation_count; i++) {
-    const creation *c = &ended->creations[i];
-    if (c->held_as == 0) continue;
-    cmx_storage_release(c->held_as);  // a GPU that fails here fails the next call too
-    if (recorded->temporaries != NULL && c->device == program->device)
-      recorded->temporaries[program->temporary_count++] = c->block;
-  }
-  program->temporaries = recorded->temporaries;
-  if (recorded->temporaries != NULL)
-    qsort(recorded->temporaries, (size_t)program->temporary_count, sizeof *recorded->temporaries,
-          by_address);
+  recorded->program = ended->program;
+  CuStatus status =
+      cmx_creations_finish(&ended->creations, &recorded->program, &recorded->temporaries);
+  if (status == kCuOk) status = cmx_recall(&ended->failure);
   recorded->seconds = CuTimer_Elapsed(ended->timer);
-  const CuStatus status =
-      recorded->temporaries != NULL ? cmx_recall(&ended->failure) : cmx_no_memory();
-  free(ended->creations);
   free(ended);
   return status;
 }

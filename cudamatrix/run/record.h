@@ -39,6 +39,4 @@ CuStatus cmx_end_recording(cmx_recorded *recorded);
 
 CuStatus cmx_record_task(CuDevice d, cmx_task task);
 CuStatus cmx_record_creation(const cmx_view *v, int64_t bytes, bool zeroed);
-
-// Returns false unless the memory was created in the recording, which then keeps it.
-bool cmx_record_release(uint64_t handle);
+void cmx_record_release(uint64_t handle);

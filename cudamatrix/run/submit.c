@@ -3,14 +3,26 @@
 #include "base/gemm.h"
 #include "base/map.h"
 #include "cudamatrix/device/generator.h"
+#include "cudamatrix/run/measure.h"
 #include "cudamatrix/run/transfer.h"
 #include "matrix/cpu.h"
 
-CMX_INLINE CuStatus run_now(CuDevice d, cmx_task task) {
+CMX_INLINE CuStatus run_on(CuDevice d, cmx_task task) {
   return d == kCuHost ? cmx_cpu_run(task) : cmx_run_on_gpu(d, task);
 }
 
-CuStatus cmx_run_task(CuDevice d, cmx_task task) { return run_now(d, task); }
+__attribute__((noinline)) CuStatus cmx_run_task(CuDevice d, cmx_task task,
+                                                const char *deferred_by) {
+  if (!cmx_is_profiling()) return run_on(d, task);
+  const CuTimer timer = cmx_start_measuring();
+  const CuStatus status = run_on(d, task);
+  cmx_end_measuring(timer, task, deferred_by);
+  return status;
+}
+
+CMX_INLINE CuStatus run_now(CuDevice d, cmx_task task) {
+  return cmx_is_profiling() ? cmx_run_task(d, task, NULL) : run_on(d, task);
+}
 
 __attribute__((noinline)) static CuStatus defer(CuDevice d, cmx_task task) {
   if (cmx_task_is_awaited(task)) CMX_TRY(cmx_catch_up());

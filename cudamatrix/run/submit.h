@@ -11,8 +11,9 @@
 CMX_INLINE CuStatus cmx_check_task(cmx_task task) { return cmx_rules_of(task)->check(task); }
 #define cmx_check(...) cmx_check_task(CMX_TASK(__VA_ARGS__))
 
-// Hands a back end a task that has been dispatched before, and was kept.
-CuStatus cmx_run_task(CuDevice d, cmx_task task);
+// Hands a back end a task that has been dispatched. If it was kept, the profile needs to know by
+// which function.
+CuStatus cmx_run_task(CuDevice d, cmx_task task, const char *deferred_by);
 
 // Runs a checked task where its operands are, or records or defers it.
 CuStatus cmx_dispatch_task(cmx_task task);

@@ -1,6 +1,7 @@
 #include "cudamatrix/run/transfer.h"
 
 #include "cudamatrix/run/create.h"
+#include "cudamatrix/run/measure.h"
 #include "cudamatrix/run/record.h"
 
 static CuStatus move(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
@@ -41,10 +42,8 @@ static CuStatus copy_with_host(cmx_view to, cmx_view from, bool async) {
   return async ? kCuOk : cmx_gpu->synchronize(queue);
 }
 
-CuStatus cmx_copy_between_devices(const cmx_copy_task *task) {
+static CuStatus transfer(const cmx_copy_task *task) {
   const cmx_view *to = &task->to, *from = &task->from;
-  CMX_TRY(
-      cmx_unless_recording(to->flags & kCmxScalar ? kCmxResultToHost : "a copy between devices"));
   if (to->device == kCuHost || from->device == kCuHost) {
     CMX_TRY(copy_with_host(*to, *from, task->async));
     return task->async ? kCuOk : cmx_take_index_error();
@@ -56,4 +55,14 @@ CuStatus cmx_copy_between_devices(const cmx_copy_task *task) {
   CuStatus status = copy_with_host(relay, *from, false);
   if (status == kCuOk) status = copy_with_host(*to, relay, false);
   return cmx_release_scratch(&relay, status == kCuOk ? cmx_take_index_error() : status);
+}
+
+CuStatus cmx_copy_between_devices(const cmx_copy_task *task) {
+  CMX_TRY(cmx_unless_recording(task->to.flags & kCmxScalar ? kCmxResultToHost
+                                                           : "a copy between devices"));
+  if (!cmx_is_profiling()) return transfer(task);
+  const CuTimer timer = cmx_start_measuring();
+  const CuStatus status = transfer(task);
+  cmx_end_measuring(timer, CMX_TASK(task), NULL);
+  return status;
 }

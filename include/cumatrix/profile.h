@@ -4,11 +4,13 @@
 
 #include "cumatrix/error.h"
 #include "cumatrix/timer.h"
+#include "cumatrix/types.h"
 
 CUMATRIX_BEGIN_API
 
 /* While profiling is on, each operation waits for the thread's GPU work before and after itself,
- * and its time is added to a total under its function's name. It starts off. */
+ * and its time is added to a total under its function's name. It starts off. The time of
+ * deferred calls that fuse goes to the first of them. */
 void CuDevice_SetProfiling(bool on);
 
 /* While profiling is on, waits for the thread's GPU work and adds the timer's time to the total
@@ -25,7 +27,30 @@ typedef struct CuProfileEntry {
 /* Copies up to `capacity` totals, the longest first, and returns how many there are. */
 int64_t CuDevice_GetProfile(CuProfileEntry *entries, int64_t capacity);
 
-/* Forgets the totals. */
+/* The same time in finer parts. A node is what a device does in one pass: a simple call, a part of
+ * a longer one, or calls that were fused by deferring or in a graph. Like nodes of one shape are
+ * added up. Those after the first 511 kinds share a node whose function is "others". */
+typedef struct CuProfileNode {
+  char function[64]; /* the call, the first of deferred ones, or CuGraph_Replay */
+  char work[256];    /* such as "Softmax" or "Product+Combine+Floor" */
+  int64_t rows, cols;
+  int64_t terms; /* in each sum of a dense product; else 0 */
+  CuDtype dtype;
+  CuDevice device;
+  int64_t calls; /* this and the next three are sums */
+  double seconds;
+  double flops; /* of products; else 0 */
+  double bytes; /* if each operand is read or written once, whole */
+  int64_t reserved[8];
+} CuProfileNode;
+
+/* Copies up to `capacity` nodes, the longest first, and returns how many there are. */
+int64_t CuDevice_GetProfileNodes(CuProfileNode *nodes, int64_t capacity);
+
+/* Logs the 30 longest nodes, with their shapes, GFLOPS and GB/s. */
+void CuDevice_PrintProfileNodes(void);
+
+/* Forgets the totals and the nodes. */
 void CuDevice_ResetProfile(void);
 
 /* Logs the 15 longest totals and the memory usage, if there are totals. See log.h. */

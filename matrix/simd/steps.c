@@ -26,6 +26,14 @@ static void point_at_row(step_row *to, const cmx_fused_task *task, int s, int64_
   }
 }
 
+// Loads come in bursts between the steps. The first-level cache can await too few lines to keep the
+// memory busy meanwhile, so this goes only to the second.
+CMX_INLINE void prefetch_run(const real *from) {
+  enum { kAhead = 4096, kLine = 64 };
+  UNROLLED for (size_t at = 0; at < kRun * sizeof(real); at += kLine)
+      prefetch_outer((uintptr_t)from + kAhead + at);
+}
+
 CMX_INLINE void fetch(vec in[kRunVectors][kCmxStepInputs], int inputs, const step_row *step,
                       int64_t col, const vec *before) {
   UNROLLED for (int k = 0; k < inputs; k++) {
@@ -33,7 +41,7 @@ CMX_INLINE void fetch(vec in[kRunVectors][kCmxStepInputs], int inputs, const ste
       UNROLLED for (int v = 0; v < kRunVectors; v++) in[v][k] = before[v];
     } else {
       const real *from = step->in[k] + (col & step->mask[k]);
-      prefetch_ahead(from, kRun);
+      prefetch_run(from);
       UNROLLED for (int v = 0; v < kRunVectors; v++) in[v][k] =
           vec_load(from + v * kLanes, kLanes, 0);
     }

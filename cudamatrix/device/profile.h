@@ -1,0 +1,7 @@
+// The profile's two tables.
+#pragma once
+
+#include "cumatrix/profile.h"
+
+void cmx_add_to_total(const char *name, int64_t calls, double seconds);
+void cmx_add_to_nodes(const CuProfileNode *node);

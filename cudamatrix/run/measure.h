@@ -1,0 +1,9 @@
+// Times one task for the profile, and works out what it had to do.
+#pragma once
+
+#include "base/task.h"
+#include "cudamatrix/device/observe.h"
+
+// Both wait for the thread's GPU work. `deferred_by` is NULL for a task of the operation under way.
+CuTimer cmx_start_measuring(void);
+void cmx_end_measuring(CuTimer timer, cmx_task task, const char *deferred_by);
