@@ -43,6 +43,7 @@ CMX_MPI
 CMX_CUDNN
 CMX_KALDI
 CMX_ONEDNN
+CMX_FFTW
 
 AC_CONFIG_HEADERS([config.h])
 AC_CONFIG_FILES([Makefile cumatrix.pc mpi/cumatrix-mpi.pc
@@ -61,6 +62,7 @@ $PACKAGE_STRING is configured.
   cuDNN peer   $cudnn_summary
   Kaldi peer   $kaldi_summary
   oneDNN peer  $onednn_summary
+  FFTW peer    $fftw_summary
   Prefix       $prefix
 
 Next: make, make check, speed-tests/cu-vector-speed-test

@@ -15,6 +15,7 @@
   X(Fill,        fill,         Kernel)  \
   X(Count,       count,        Kernel)  \
   X(Triangle,    triangle,     Kernel)  \
+  X(Cosines,     cosines,      Kernel)  \
   X(Random,      random,       Kernel)  \
   X(Copy,        copy,         Kernel)  \
   X(Code,        code,         Kernel)  \
@@ -24,6 +25,7 @@
   X(Rank,        rank,         Kernel)  \
   X(Softmax,     softmax,      Kernel)  \
   X(Normalize,   normalize,    Kernel)  \
+  X(Fft,         fft,          Library) \
   X(Pool,        pool,         Indexed) \
   X(Move,        move,         Indexed) \
   X(Elements,    elements,     Indexed) \
@@ -70,6 +72,11 @@ typedef struct {
   CMX_OPERANDS(matrix);
   bool mirrors;
 } cmx_triangle_task;
+
+// The basis of the DCT: see fft.h.
+typedef struct {
+  CMX_OPERANDS(out);
+} cmx_cosines_task;
 
 typedef enum {
   kCmxUniform,
@@ -165,6 +172,19 @@ typedef struct {
   cmx_normalize_form form;
   double target_rms;
 } cmx_normalize_task;
+
+typedef enum {
+  kCmxComplexFft,
+  kCmxRealFft,
+  kCmxPowerFft,  // a forward real one, of which `out` gets the squared sizes
+} cmx_fft_form;
+
+// Of each row, which has an even number of reals.
+typedef struct {
+  CMX_OPERANDS(out, in);
+  cmx_fft_form form;
+  bool forward;
+} cmx_fft_task;
 
 // ---- Indexes ----
 
@@ -316,6 +336,7 @@ typedef enum {
   kCmxEigenvalues,           // sets the values
   kCmxEigenvectors,          // and the rows of `matrix` too
   kCmxSvd,                   // a wide matrix = left diag(values) right; those two may be empty
+  kCmxGeneralEigen,          // on the host: two rows of values, and the rows of `right`
 } cmx_factorisation;
 // clang-format on
 

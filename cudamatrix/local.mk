@@ -5,9 +5,13 @@ libcore_la_SOURCES += \
   cudamatrix/algebra/conditioning.c \
   cudamatrix/algebra/eigen.c \
   cudamatrix/algebra/factorise.c \
+  cudamatrix/algebra/general-eigen.c \
+  cudamatrix/algebra/lbfgs.c \
   cudamatrix/algebra/lu.c \
   cudamatrix/algebra/packed.c \
+  cudamatrix/algebra/principal.c \
   cudamatrix/algebra/quadratic.c \
+  cudamatrix/algebra/traces.c \
   cudamatrix/device/deferral.c \
   cudamatrix/device/deferral.h \
   cudamatrix/device/device.c \
@@ -45,6 +49,7 @@ libcore_la_SOURCES += \
   cudamatrix/ops/compose.h \
   cudamatrix/ops/compressed.c \
   cudamatrix/ops/copy.c \
+  cudamatrix/ops/fft.c \
   cudamatrix/ops/gemm-batch.c \
   cudamatrix/ops/gemm.c \
   cudamatrix/ops/gemm.h \
@@ -73,6 +78,7 @@ libcore_la_SOURCES += \
   cudamatrix/ops/weights.c \
   cudamatrix/primitives/copy.c \
   cudamatrix/primitives/factorise.c \
+  cudamatrix/primitives/fft.c \
   cudamatrix/primitives/fill.c \
   cudamatrix/primitives/fused.c \
   cudamatrix/primitives/index.c \
@@ -118,6 +124,7 @@ kernel_sources = \
   cudamatrix/cuda/pool.cu \
   cudamatrix/cuda/gather.cu \
   cudamatrix/cuda/normalize.cu \
+  cudamatrix/cuda/fft.cu \
   cudamatrix/cuda/rank.cu \
   cudamatrix/cuda/codes.cu \
   cudamatrix/cuda/copy.cu \
@@ -146,6 +153,7 @@ if HAVE_CUDA
 libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/backend.c \
   cudamatrix/cuda/cluster.cuh \
+  cudamatrix/cuda/cufft.c \
   cudamatrix/cuda/cusolver.c \
   cudamatrix/cuda/cusparse.c \
   cudamatrix/cuda/devices.c \

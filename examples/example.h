@@ -19,12 +19,12 @@ static inline CuOptions *example_options(char *name, const char *usage, const ch
   return options;
 }
 
-// Parses the command line, which must have `count` arguments, and selects the device.
+// Parses the command line, which must have one of two counts of arguments, and selects the device.
 static inline void example_start(CuOptions *options, int argc, char **argv, int count,
-                                 const char *const *use_gpu) {
+                                 int other_count, const char *const *use_gpu) {
   CuOptions_Parse(options, argc, argv);
   const bool asked = CuOptions_HelpRequested(options);
-  if (asked || CuOptions_NumArgs(options) != count) {
+  if (asked || (CuOptions_NumArgs(options) != count && CuOptions_NumArgs(options) != other_count)) {
     CuOptions_PrintUsage(options, asked ? stdout : stderr);
     exit(asked ? EXIT_SUCCESS : EXIT_FAILURE);
   }

@@ -8,32 +8,56 @@
 #include "examples/gmm.h"
 
 static const char kUsage[] =
-    "Usage: gmm-loglikes [options] transform.mat gconsts.vec means_invvars.mat inv_vars.mat \\\n"
-    "         <feats-rspecifier> <loglikes-wspecifier>";
+    "Usage: gmm-loglikes [options] transform.mat final.dubm <feats-rspecifier> "
+    "<loglikes-wspecifier>\n"
+    "In place of Kaldi's model it takes three files: gconsts.vec means_invvars.mat inv_vars.mat";
 
 static CuTableWriter *writer;
 
 // After an error, the old table stays as it was.
 static void abandon_output(void) { CuTableWriter_Abandon(writer); }
 
+static void read_gmm(GmmModel *model, const char *location) {
+  CuTokenReader *in = NULL;
+  CuVector weights = {0};  // which the constants include
+  CuTokenReader_Open(&in, CuFile_Path(location), kCuFileAllowCommands);
+  CuTokenReader_ExpectToken(in, "<DiagGMM>");
+  CuTokenReader_ExpectToken(in, "<GCONSTS>");
+  CuTokenReader_ReadVector(in, &model->gconsts);
+  CuTokenReader_ExpectToken(in, "<WEIGHTS>");
+  CuTokenReader_ReadVector(in, &weights);
+  CuTokenReader_ExpectToken(in, "<MEANS_INVVARS>");
+  CuTokenReader_ReadMatrix(in, &model->means_invvars);
+  CuTokenReader_ExpectToken(in, "<INV_VARS>");
+  CuTokenReader_ReadMatrix(in, &model->inv_vars);
+  CuTokenReader_ExpectToken(in, "</DiagGMM>");
+  CuTokenReader_Close(in);
+  CuVector_Free(&weights);
+}
+
 int main(int argc, char **argv) {
   const char *use_gpu = "no", *key = NULL;
   CuOptions *options = example_options("gmm-loglikes", kUsage, &use_gpu);
-  example_start(options, argc, argv, 6, &use_gpu);
+  example_start(options, argc, argv, 4, 6, &use_gpu);
   atexit(abandon_output);
 
   const CuFileFlags flags = kCuFileAllowCommands;
   GmmModel model = {0};
   CuMatrix_Read(&model.transform, CuFile_Path(CuOptions_GetArg(options, 1)), flags);
-  CuVector_Read(&model.gconsts, CuFile_Path(CuOptions_GetArg(options, 2)), flags);
-  CuMatrix_Read(&model.means_invvars, CuFile_Path(CuOptions_GetArg(options, 3)), flags);
-  CuMatrix_Read(&model.inv_vars, CuFile_Path(CuOptions_GetArg(options, 4)), flags);
+  const int last = (int)CuOptions_NumArgs(options);
+  if (last == 4) {
+    read_gmm(&model, CuOptions_GetArg(options, 2));
+  } else {
+    CuVector_Read(&model.gconsts, CuFile_Path(CuOptions_GetArg(options, 2)), flags);
+    CuMatrix_Read(&model.means_invvars, CuFile_Path(CuOptions_GetArg(options, 3)), flags);
+    CuMatrix_Read(&model.inv_vars, CuFile_Path(CuOptions_GetArg(options, 4)), flags);
+  }
   CuVector_Init(&model.offsets, kGmmWindow, kCuInt32);
   CuVector_Sequence(model.offsets, -(kGmmWindow / 2));
 
   CuTableReader *reader = NULL;
-  CuTableReader_Open(&reader, CuOptions_GetArg(options, 5), flags);
-  CuTableWriter_Open(&writer, CuOptions_GetArg(options, 6), flags);
+  CuTableReader_Open(&reader, CuOptions_GetArg(options, last - 1), flags);
+  CuTableWriter_Open(&writer, CuOptions_GetArg(options, last), flags);
   CuMatrix feats = {0};
   CuVector loglikes = {0};
   while (CuTableReader_NextMatrix(reader, &key, &feats) == kCuOk && key != NULL) {

@@ -114,7 +114,7 @@ int main(int argc, char **argv) {
   CuOptions *options = example_options("gmm-train", kUsage, &use_gpu);
   CuOptions_RegisterInt(options, "num-gauss", &gaussians, "Gaussians in the mixture");
   CuOptions_RegisterInt(options, "num-iters", &iterations, "Passes over the data, after the first");
-  example_start(options, argc, argv, 4, &use_gpu);
+  example_start(options, argc, argv, 4, 4, &use_gpu);
   if (gaussians < 1) CuError_Report(kCuErrorArgument, "--num-gauss", "it must be 1 or more");
 
   // Under a model of zeros, the first pass gives every Gaussian the statistics of all the data.

@@ -13,14 +13,25 @@
 #include "examples/example.h"
 
 static const char kUsage[] =
-    "Usage: plda-score [options] mean.vec transform.mat psi.vec <enrol-rspecifier> "
-    "<test-rspecifier> scores.mat\n"
+    "Usage: plda-score [options] <plda> <enrol-rspecifier> <test-rspecifier> scores.mat\n"
+    "In place of Kaldi's model it takes three files: mean.vec transform.mat psi.vec\n"
     "The scores have a row for each enrolment vector, and a column for each test vector.";
 
 typedef struct {
   CuMatrix transform;
   CuVector mean, psi;
 } Model;
+
+static void read_plda(Model *model, const char *location) {
+  CuTokenReader *in = NULL;
+  CuTokenReader_Open(&in, CuFile_Path(location), kCuFileAllowCommands);
+  CuTokenReader_ExpectToken(in, "<Plda>");
+  CuTokenReader_ReadVector(in, &model->mean);
+  CuTokenReader_ReadMatrix(in, &model->transform);
+  CuTokenReader_ReadVector(in, &model->psi);
+  CuTokenReader_ExpectToken(in, "</Plda>");
+  CuTokenReader_Close(in);
+}
 
 // A table's vectors, as rows.
 static CuMatrix read_rows(const char *specifier, int64_t dim) {
@@ -114,15 +125,21 @@ int main(int argc, char **argv) {
   bool binary = true;
   CuOptions *options = example_options("plda-score", kUsage, &use_gpu);
   CuOptions_RegisterBool(options, "binary", &binary, "Write the scores in binary");
-  example_start(options, argc, argv, 6, &use_gpu);
+  example_start(options, argc, argv, 4, 6, &use_gpu);
 
   const CuFileFlags flags = kCuFileAllowCommands;
   Model model = {0};
-  CuVector_Read(&model.mean, CuFile_Path(CuOptions_GetArg(options, 1)), flags);
-  CuMatrix_Read(&model.transform, CuFile_Path(CuOptions_GetArg(options, 2)), flags);
-  CuVector_Read(&model.psi, CuFile_Path(CuOptions_GetArg(options, 3)), flags);
-  const CuMatrix scores = score(&model, CuOptions_GetArg(options, 4), CuOptions_GetArg(options, 5));
-  CuMatrix_Write(scores, CuFile_Path(CuOptions_GetArg(options, 6)),
+  const int last = (int)CuOptions_NumArgs(options);
+  if (last == 4) {
+    read_plda(&model, CuOptions_GetArg(options, 1));
+  } else {
+    CuVector_Read(&model.mean, CuFile_Path(CuOptions_GetArg(options, 1)), flags);
+    CuMatrix_Read(&model.transform, CuFile_Path(CuOptions_GetArg(options, 2)), flags);
+    CuVector_Read(&model.psi, CuFile_Path(CuOptions_GetArg(options, 3)), flags);
+  }
+  const CuMatrix scores =
+      score(&model, CuOptions_GetArg(options, last - 2), CuOptions_GetArg(options, last - 1));
+  CuMatrix_Write(scores, CuFile_Path(CuOptions_GetArg(options, last)),
                  flags | (binary ? 0 : kCuFileText));
   CuOptions_Free(options);
   return EXIT_SUCCESS;

@@ -37,7 +37,7 @@ int main(int argc, char **argv) {
   CuOptions_RegisterBool(options, "weights", &weights, "Make constant weights of the matrices");
   CuOptions_RegisterBool(options, "half", &half, "Use half weights, or else the half math mode");
   CuOptions_RegisterString(options, "dot", &dot, "A file to draw the graph in, for Graphviz");
-  example_start(options, argc, argv, 0, &use_gpu);
+  example_start(options, argc, argv, 0, 0, &use_gpu);
   if (batch < 1 || batch > 4096)
     example_stop(kCuErrorArgument, "--batch must be from 1 to 4096", "tdnnf-forward");
 

@@ -11,10 +11,12 @@ pkginclude_HEADERS = \
   include/cumatrix/device.h \
   include/cumatrix/dlpack.h \
   include/cumatrix/error.h \
+  include/cumatrix/fft.h \
   include/cumatrix/files.h \
   include/cumatrix/gemm.h \
   include/cumatrix/graph.h \
   include/cumatrix/index.h \
+  include/cumatrix/lbfgs.h \
   include/cumatrix/linalg.h \
   include/cumatrix/log.h \
   include/cumatrix/lstm.h \
@@ -35,6 +37,7 @@ pkginclude_HEADERS = \
   include/cumatrix/stream.h \
   include/cumatrix/table.h \
   include/cumatrix/timer.h \
+  include/cumatrix/tokens.h \
   include/cumatrix/types.h \
   include/cumatrix/vector.h \
   include/cumatrix/verify.h \

@@ -81,3 +81,20 @@ AM_CONDITIONAL([HAVE_ONEDNN], [test "$with_onednn" != no])
 AC_SUBST([ONEDNN_CPPFLAGS])
 AC_SUBST([ONEDNN_LIBS])
 ])
+
+# CMX_FFTW: sets FFTW_LIBS. It must be asked for, since its licence would bind the speed tests.
+AC_DEFUN([CMX_FFTW], [
+AC_ARG_WITH([fftw], [AS_HELP_STRING([--with-fftw], [compare with FFTW in tests and speed tests])],
+  [], [with_fftw=no])
+
+FFTW_LIBS= fftw_summary=none
+AS_IF([test "$with_fftw" != no], [
+  FFTW_LIBS=-lfftw3f
+  AC_MSG_CHECKING([for FFTW])
+  CMX_TRY_LINK([], [$FFTW_LIBS], [#include <fftw3.h>], [fftwf_cleanup();], [fftw_summary=yes],
+    [AC_MSG_ERROR([--with-fftw needs fftw3.h and libfftw3f (Debian: libfftw3-dev)])])
+  AC_MSG_RESULT([yes])
+  AC_DEFINE([CMX_HAVE_FFTW], [1], [Define to compare with FFTW.])])
+AM_CONDITIONAL([HAVE_FFT_PEER], [test "$with_fftw" != no || test -z "$cuda_problem"])
+AC_SUBST([FFTW_LIBS])
+])

@@ -29,6 +29,10 @@ CuStatus cmx_cpu_normalize(const cmx_normalize_task *task) {
   return cmx_kernels_for(task->x.dtype)->normalize(task);
 }
 
+CuStatus cmx_cpu_fft(const cmx_fft_task *task) {
+  return cmx_kernels_for(task->in.dtype)->fft(task);
+}
+
 CuStatus cmx_cpu_diag_product(const cmx_diag_product_task *task) {
   return cmx_kernels_for(task->a.dtype)->diag_product(task);
 }

@@ -1,3 +1,4 @@
+#include "base/fft.h"
 #include "base/map.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
@@ -77,5 +78,13 @@ static void count_block(const void *context, cmx_block block) {
 
 CuStatus cmx_cpu_count(const cmx_count_task *task) {
   cmx_for_each_block(1, task->out.cols, kCmxBlockElements, 1, count_block, task);
+  return kCuOk;
+}
+
+CuStatus cmx_cpu_cosines(const cmx_cosines_task *task) {
+  const cmx_view *out = &task->out;
+  for (int64_t k = 0; k < out->rows; k++) {
+    for (int64_t n = 0; n < out->cols; n++) cmx_view_set(out, k, n, cmx_cosine_at(k, n, out->cols));
+  }
   return kCuOk;
 }

@@ -41,6 +41,7 @@ CMX_INLINE bool scatter_all(const cmx_move_task *task, CuDtype t) {
   cmx_indexes indexes = CMX_INDEXES_OF(task);
   cmx_view out = task->to, a = task->from;
   const double alpha = task->alpha;
+  const bool sets = task->update == kCmxSet;
   indexes.form.kind = kCmxCells;
   out.dtype = a.dtype = t;
   out.col_step = 1;
@@ -52,8 +53,9 @@ CMX_INLINE bool scatter_all(const cmx_move_task *task, CuDtype t) {
       skipped = true;
       continue;
     }
+    const double x = cmx_view_get(&a, i, 0);
     cmx_view_set(&out, e.first, e.second,
-                 cmx_view_get(&out, e.first, e.second) + alpha * cmx_view_get(&a, i, 0));
+                 sets ? x : cmx_view_get(&out, e.first, e.second) + alpha * x);
   }
   return skipped;
 }

@@ -8,7 +8,8 @@
 // X(name): the primitives that have such a kernel.
 #define CMX_SIMD_KERNELS(X) \
   X(random)                 \
-  X(map) X(reduce) X(rank) X(softmax) X(normalize) X(pool) X(move) X(diag_product) X(gemm) X(sparse)
+  X(map)                    \
+  X(reduce) X(rank) X(softmax) X(normalize) X(fft) X(pool) X(move) X(diag_product) X(gemm) X(sparse)
 
 #define CMX_KERNEL_FIELD(name) CuStatus (*name)(const cmx_##name##_task *task);
 

@@ -70,6 +70,10 @@ static CuStatus run_one(const void *context) {
                    (void *)task->right.data, m, (void *)task->left.data, n, j->work, j->size,
                    j->integers);
       break;
+    case kCmxGeneralEigen:
+      *info = CALL(geev, 'N', 'V', n, a, n, values, (void *)cmx_view_at(&task->values, 1, 0), NULL,
+                   1, (void *)task->right.data, n, j->work, j->size);
+      break;
     case kCmxCholesky:
     case kCmxSolveLower:
     case kCmxSolveLowerTransposed: break;  // stacked

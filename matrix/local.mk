@@ -27,6 +27,9 @@ simd_sources = \
   matrix/simd/dot.h \
   matrix/simd/epilogue.c \
   matrix/simd/exp.h \
+  matrix/simd/fft-passes.c \
+  matrix/simd/fft-passes.h \
+  matrix/simd/fft.c \
   matrix/simd/gemm-block.c \
   matrix/simd/gemm-block.h \
   matrix/simd/gemm-dots.c \

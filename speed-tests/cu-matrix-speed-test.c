@@ -4,7 +4,7 @@ int main(int argc, char **argv) {
   static const suite kEverything = {
       .name = "cu-matrix-speed-test",
       .purpose = "Times every dense operation. Those that take a vector get one of R x C elements.",
-      .operations = "lines,copy,elementwise,reduce,index,nnet,random",
+      .operations = "lines,copy,elementwise,reduce,index,nnet,random,fft",
       .types = "float",
       .sizes = "1024x1024",
       .seconds = 0.02,

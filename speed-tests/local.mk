@@ -8,7 +8,7 @@ measure_libraries = speed-tests/libmeasure.la $(kaldi_peer) tests/libcases.la to
 
 speed_tests_libpeers_la_SOURCES = speed-tests/peers.c speed-tests/peer.h
 speed_tests_libpeers_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDNN_CPPFLAGS) $(ONEDNN_CPPFLAGS)
-peer_libraries = speed-tests/libpeers.la $(measure_libraries) $(CUDNN_LIBS) $(ONEDNN_LIBS)
+peer_libraries = speed-tests/libpeers.la $(measure_libraries) $(CUDNN_LIBS) $(ONEDNN_LIBS) $(FFTW_LIBS)
 
 speed_tests_libsuite_la_SOURCES = speed-tests/csv.c speed-tests/peak.c speed-tests/peak.h \
   speed-tests/results.h speed-tests/settings.c speed-tests/settings.h speed-tests/suite.c \
@@ -19,7 +19,10 @@ cuda_sources += speed-tests/plain-cuda.cu speed-tests/plain-kernels.cu
 if HAVE_CUDA
 speed_tests_libmeasure_la_SOURCES += speed-tests/plain-cuda.cu speed-tests/plain-cuda.h
 speed_tests_libpeers_la_SOURCES += speed-tests/peer-cuda.c speed-tests/plain-kernels.cu
-peer_libraries += -lcublas -lcurand $(CUDA_RPATH)
+peer_libraries += -lcublas -lcurand -lcufft $(CUDA_RPATH)
+endif
+if HAVE_FFT_PEER
+speed_tests_libpeers_la_SOURCES += speed-tests/peer-fft.c
 endif
 if HAVE_CUDNN
 speed_tests_libpeers_la_SOURCES += speed-tests/peer-cudnn.c
@@ -39,7 +42,7 @@ endif
 suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test \
   speed-tests/cu-vecvec-speed-test speed-tests/cu-diag-mat-mat-speed-test \
   speed-tests/cu-gemm-speed-test speed-tests/cu-matrix-speed-test speed-tests/cu-rand-speed-test \
-  speed-tests/cu-sp-matrix-speed-test speed-tests/cu-sparse-matrix-speed-test
+  speed-tests/cu-sp-matrix-speed-test speed-tests/cu-sparse-matrix-speed-test speed-tests/cu-fft-speed-test
 bin_PROGRAMS += speed-tests/cu-vector-speed-test speed-tests/cu-graph-speed-test \
   speed-tests/cu-start-speed-test $(suite_programs)
 
@@ -53,6 +56,8 @@ speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsui
 speed_tests_cu_graph_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_softmax_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_softmax_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_fft_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_fft_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_sum_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_sum_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_vecvec_speed_test_LDADD = $(suite_libraries)

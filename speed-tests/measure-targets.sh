@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Usage: measure-targets.sh gpu|layers|cpu|weights FILE.csv
+# Usage: measure-targets.sh gpu|layers|speech|cpu|weights FILE.csv
 #        measure-targets.sh files FILE.csv KALDI-BIN-FOLDER
 # Adds the measurements of docs/performance.md to the file, and checks them against targets.csv.
-# Run it in the build folder. cpu needs a build --with-kaldi, and weights one --with-onednn.
+# Run it in the build folder. cpu needs a build --with-kaldi --with-fftw, and weights one --with-onednn.
 set -euo pipefail
 case "${1-} $#" in
-  "gpu 2" | "layers 2" | "cpu 2" | "weights 2" | "files 3") ;;
+  "gpu 2" | "layers 2" | "speech 2" | "cpu 2" | "weights 2" | "files 3") ;;
   *) sed -n '2,5s/^# //p' "$0" >&2 && exit 2 ;;
 esac
 here=$(cd "$(dirname "$0")" && pwd)
@@ -62,6 +62,7 @@ measure_cpu() {
     on_cpu matrix --threads=$threads --operations=SoftMaxPerRow,SoftMaxPerCol,Tanh --peers=none --sizes=4096x4096
     on_cpu graph --threads=$threads --run=FiveMaps
   done
+  on_cpu fft --threads=1 --operations=RealFftPerRow --sizes=1000x512,100000x512
   on_cpu matrix --threads=1 --types=float,double --sizes=1024x1024 --resume
 }
 
@@ -74,6 +75,10 @@ measure_weights() {
   on_cpu gemm --threads=2 --operations=AddMatWeights --sizes=$many --peers=none --seconds=0.2
   on_cpu gemm --threads=1 --operations=AddMatMat --types=float --transpositions=NN,NT --sizes=$few \
     --peers=none --seconds=0.2
+}
+
+measure_speech() {
+  on_gpu fft --operations=RealFftPerRow,RealFftPowerPerRow --sizes=1000x512,360000x512,360000x400,45000x4096 --seconds=0.02
 }
 
 measure_layers() {

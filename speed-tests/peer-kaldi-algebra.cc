@@ -73,6 +73,18 @@ KaldiCall<Real> kaldi_algebra_call_named(const char *name) {
   OFFER(LogPosDefDet, c.scalar = SP(0).LogPosDefDet());
   OFFER(IsPosDef, c.flag = SP(0).IsPosDef());
   OFFER(OrthogonalizeRows, M(0).OrthogonalizeRows());
+  OFFER(RealFft, kaldi::RealFft(&V(0), c.p.variant == 0));
+  OFFER(ComplexFft, kaldi::ComplexFft(&V(0), c.p.variant == 0));
+  OFFER(
+      RealFftPerRow, for (int r = 0; r < M(0).NumRows(); r++) {
+        auto row = M(0).Row(r);
+        kaldi::RealFft(&row, c.p.variant == 0);
+      });
+  OFFER(
+      ComplexFftPerRow, for (int r = 0; r < M(0).NumRows(); r++) {
+        auto row = M(0).Row(r);
+        kaldi::ComplexFft(&row, c.p.variant == 0);
+      });
   OFFER(ComputeDctMatrix, kaldi::Matrix<Real> basis(M(0).NumRows(), M(0).NumCols());
         ComputeDctMatrix(&basis); M(0).CopyFromMat(basis));
 

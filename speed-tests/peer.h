@@ -23,7 +23,7 @@ typedef struct {
 
 // Each exists only if configure found what it needs.
 extern const peer kCudnnPeer, kUnfusedPeer, kTextbookPeer, kCubPeer, kCublasPeer, kCurandPeer,
-    kKaldiPeer, kOnednnPeer;
+    kCufftPeer, kFftwPeer, kKaldiPeer, kOnednnPeer;
 
 // The ones in this build, ending with NULL.
 extern const peer *const kPeers[];

@@ -8,11 +8,14 @@ const peer *const kPeers[] = {
 #ifdef CMX_HAVE_ONEDNN
     &kOnednnPeer,
 #endif
+#ifdef CMX_HAVE_FFTW
+    &kFftwPeer,
+#endif
 #ifdef CMX_HAVE_CUDNN
     &kCudnnPeer,
 #endif
 #ifdef CMX_HAVE_CUDA
-    &kUnfusedPeer, &kTextbookPeer, &kCubPeer, &kCublasPeer, &kCurandPeer,
+    &kUnfusedPeer, &kTextbookPeer, &kCubPeer, &kCublasPeer, &kCurandPeer, &kCufftPeer,
 #endif
     NULL};
 

@@ -24,17 +24,14 @@ draw enrol "$count" 1
 draw test "$count" 1
 keys training | awk -F - '$2 == 0 { printf "%s%s", (NR > 1 ? "\n" : ""), $1 } { printf " %s", $0 }
   END { print "" }' >speakers
-ivector-compute-plda ark:speakers ark:training.ark - 2>>log |
-  ivector-copy-plda --binary=false - - 2>>log | sed 's|</*Plda>||' |
-  awk 'BEGIN { RS = "]"; split("mean.vec transform.mat psi.vec", file) } NR <= 3 { print $0 "]" >file[NR] }'
-{ echo '<Plda>' && cat mean.vec transform.mat psi.vec && echo '</Plda> '; } >plda
+ivector-compute-plda ark:speakers ark:training.ark plda 2>>log
 awk 'NR == FNR { test[NR] = $0; n = NR; next } { for (i = 1; i <= n; i++) print $0, test[i] }' \
   <(keys test) <(keys enrol) >trials
 
 TIMEFORMAT='ivector-plda-scoring: %R s'
 time ivector-plda-scoring plda ark:enrol.ark ark:test.ark trials kaldi-scores 2>>log
 TIMEFORMAT='plda-score: %R s'
-time plda-score --binary=false mean.vec transform.mat psi.vec ark:enrol.ark ark:test.ark scores
+time plda-score --binary=false plda ark:enrol.ark ark:test.ark scores
 paste kaldi-scores <(tr -d '][' <scores | tr -s ' \n' '\n' | grep .) | awk '
   { error = ($3 - $4) ^ 2 / ($3 ^ 2 > 1 ? $3 ^ 2 : 1); if (error > worst) worst = error }
   END { printf "%d trials; the largest difference is %.1e of the score, or of 1\n", NR, sqrt(worst) }'

@@ -4,6 +4,7 @@
 source "$(dirname "$0")/tap.sh"
 
 error_status=255
+models=$source_dir/tests/data/models
 kaldi_bin=$(sed -n 's|^KALDI_LDFLAGS = -L\(.*\)/lib .*|\1/bin|p' "$build/Makefile")
 
 link_samples() { ln -s "$source_dir"/tests/data/files/* .; }
@@ -55,6 +56,24 @@ test_an_outputs_name_can_choose_its_format() {
   cmp M.CSV typed/comma.csv
 }
 
+test_htk_files_are_copied() {
+  succeeds cu-copy-matrix --htk-in "scp:echo a $models/a.htk |" ark,t:-
+  equal "$(xargs <out)" "a [ 1.5 -2 3 4 5 0.006 ]"
+  refuses "not a big-endian HTK file" cu-copy-matrix --htk-in "$models/plda.txt" -
+  refuses "as a model does: read it with CuTokenReader_Open" cu-copy-matrix "$models/plda" -
+}
+
+test_kaldi_reads_the_tables_that_are_written() {
+  needs_kaldi
+  for form in ark ark,t; do
+    succeeds copy-posteriors "ark:$models/post.ark" "$form:ours"
+    succeeds "$kaldi_bin/copy-post" ark:ours ark,t:theirs
+    succeeds copy-posteriors ark:theirs ark,t:again
+    cmp theirs again
+    holds theirs "silent [ ] [ 0 0.25 2 0.75 ]"
+  done
+}
+
 test_a_failure_keeps_the_old_table() {
   link_samples
   cat damaged/truncated.ark >table
@@ -71,6 +90,10 @@ check_example() {
     ark:pipeline/1-mfcc.ark ark,t:ours
   succeeds cu-copy-vector "$1" ark:pipeline/7-frame-loglikes.ark ark,t:theirs
   agree 1e-3 ours theirs
+  for model in "$models"/final.dubm{,.txt}; do
+    succeeds gmm-loglikes "$1" pipeline/transform.mat "$model" ark:pipeline/1-mfcc.ark ark,t:ours
+    agree 1e-3 ours theirs
+  done
   equal "$(status_of gmm-loglikes "$1" pipeline/{inv_vars.mat,gconsts.vec,inv_vars.mat,inv_vars.mat} \
     ark:pipeline/1-mfcc.ark ark,t:ours)" 1
   holds err "inner sizes"
@@ -85,6 +108,10 @@ check_plda() {
   succeeds plda-score "$1" --binary=false "$data"/{mean.vec,transform.mat,psi.vec} \
     "ark:$data/enrol.ark" "ark:$data/test.ark" ours
   agree 1e-3 ours <(echo '[' && cut -d ' ' -f 3 "$data/kaldi-scores" && echo ']')
+  for model in "$models"/plda{,.txt}; do
+    succeeds plda-score "$1" --binary=false "$model" "ark:$data/enrol.ark" "ark:$data/test.ark" whole
+    agree 1e-3 whole ours
+  done
 }
 
 test_plda_scores_are_kaldis() { check_plda --use-gpu=no; }

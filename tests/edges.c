@@ -285,3 +285,20 @@ TEST(reshaping_copies_cross_devices_and_types, kOnEachDevice) {
   CHECK_OK(CuVector_CopyColFromMat(CuVector_Range(gapped, 0, 2), m, 1));
   CHECK_MATRIX(host, 0, 0, 2, 0, 6, 0, 4, 0, 3, 0, 2, 0, 6);
 }
+
+TEST(a_scatter_undoes_the_top_k, kOnEachDevice) {
+  for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
+    const CuMatrix whole = MATRIX(2, 5, t, 1, -4, 3, 2, 77, -8, -7, -9, -6, 77),
+                   m = CuMatrix_ColRange(whole, 0, 4);
+    const CuMatrix values = new_matrix(2, 2, t), ids = new_matrix(2, 2, kCuInt32);
+    CHECK_OK(CuMatrix_TopKPerRow(values, ids, m) ||
+             CuMatrix_ScatterPerRow(m, values, ids, -INFINITY));
+    CHECK_MATRIX(whole, 0, -INFINITY, -INFINITY, 3, 2, 77, -INFINITY, -7, -INFINITY, -6, 77);
+    const CuStatus status =
+        CuMatrix_ScatterPerRow(m, values, MATRIX(2, 2, kCuInt32, 1, 1, 4, 0), 0);
+    CHECK_EQUAL(status != kCuOk ? status : CuDevice_Synchronize(), kCuErrorRange);
+    CHECK_OK(CuMatrix_ApplyAbs(CuMatrix_RowRange(m, 0, 1)) ||
+             CuVector_ApplyAbs(CuMatrix_Col(m, 0)));
+    CHECK_MATRIX(whole, 0, 0, 2, 0, 0, 77, 7, 0, 0, 0, 77);
+  }
+}

@@ -126,7 +126,7 @@ END
 test_measuring_ends_with_the_check() {
   needs_python
   mkdir speed-tests
-  for name in sum matrix graph; do ln -s "$(type -P true)" "speed-tests/cu-$name-speed-test"; done
+  for name in sum matrix graph fft; do ln -s "$(type -P true)" "speed-tests/cu-$name-speed-test"; done
   printf '#!/bin/sh\nexec cu-vector-speed-test "$@" --seconds=0.0001\n' >speed-tests/cu-vector-speed-test
   chmod +x speed-tests/cu-vector-speed-test
   fails_with "no row: cpu/1 Sum float 16 " measure-targets.sh cpu results.csv

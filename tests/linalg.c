@@ -366,3 +366,114 @@ TEST(a_build_without_lapack_says_so, kOnHost) {
   CHECK_ERROR(CuMatrix_Cholesky(m), has_it ? kCuOk : kCuErrorUnsupported, has_it ? "" : "LAPACK");
   CHECK_MATRIX(m, 0, has_it ? 2 : 4);
 }
+
+// ---- Strong directions, general eigenvalues and longer formulas ----
+
+// The values alternate in sign, and fall in size to 0 past the rank.
+TEST(the_top_eigenvalues_come_by_size_exactly_or_by_lanczos, kOnEachDevice) {
+  enum { kSide = 120, kWanted = 5 };
+  need_lapack();
+  for (int i = 0; i < 6; i++) {
+    const CuDtype t = i % 2 ? kCuDouble : kCuFloat;
+    const CuMatrix basis = cosines(kSide, kSide), p = new_matrix(kSide, kWanted, t);
+    double *known = spectrum(kSide, i < 4 ? kSide : 7, 1e6);
+    for (int k = 1; k < kSide; k += 2) known[k] *= -1;
+    const CuMatrix s = product(transposed(basis), known, basis, t);
+    const CuVector values = new_vector(kWanted, t);
+    CHECK_OK(CuSpMatrix_TopEigs(SP(s), values, p, i < 2 ? kSide : 0));
+    for (int k = 0; k < kWanted; k++)
+      CHECK_NEAR(vector_values(values)[k], known[k], 200 * epsilon(t));
+    check_close(times(s, p), product(p, known, unit(kWanted), t), 200 * epsilon(t));
+    check_close(times(transposed(p), p), unit(kWanted), 200 * epsilon(t));
+  }
+}
+
+TEST(pca_keeps_the_strongest_directions_of_many_points_or_few, kOnEachDevice) {
+  need_lapack();
+  for (int i = 0; i < 4; i++) {
+    const CuDtype t = i % 2 ? kCuDouble : kCuFloat;
+    const int64_t points = i < 2 ? 40 : 9;
+    const CuMatrix left = transposed(cosines(6, points)), right = cosines(6, 20);
+    const CuMatrix u = new_matrix(3, 20, t), a = new_matrix(points, 3, t);
+    CHECK_OK(CuMatrix_ComputePca(product(left, spectrum(6, 6, 10), right, t), u, a));
+    check_close(times(a, u),
+                product(CuMatrix_ColRange(left, 0, 3), spectrum(6, 6, 10),
+                        CuMatrix_RowRange(right, 0, 3), t),
+                200 * epsilon(t));
+    check_close(times(u, transposed(u)), unit(3), 200 * epsilon(t));
+  }
+}
+
+TEST(a_general_matrix_has_eigenvalues_and_powers, kOnHost) {
+  need_lapack();
+  FOR_EACH_PRECISION(t) {
+    const CuMatrix m = random_matrix(12, 12, t), p = new_matrix(12, 12, t),
+                   d = new_matrix(12, 12, t);
+    const CuVector real = new_vector(12, t), imaginary = new_vector(12, t);
+    bool is_real = true;
+    CHECK_OK(CuMatrix_AddToDiag(m, 8) || CuMatrix_Eig(m, p, real, imaginary) ||
+             CuMatrix_CreateEigenvalueMatrix(d, real, imaginary));
+    CHECK(CuVector_IsZero(imaginary, 0, &is_real) == kCuOk && !is_real &&
+          fabs(matrix_sum(times(transposed(p), p))) > 0.1);
+    check_close(times(m, p), times(p, d), 500 * epsilon(t));
+    const CuMatrix root = copy_of(m);
+    CHECK_OK(CuMatrix_Power(root, -0.5));
+    check_close(times(times(root, root), m), unit(12), 500 * epsilon(t));
+    CHECK_ERROR(CuMatrix_Power(MATRIX(2, 2, t, 1, 0, 0, -1), 0.5), kCuErrorRange, "negative");
+    CHECK_ERROR(CuMatrix_Power(MATRIX(2, 2, t, 1, 1, 0, 1), 0.5), kCuErrorSingular, "eigenvectors");
+    CHECK_ERROR(CuMatrix_Power(MATRIX(2, 2, t, 1, 2, 2, 4), -1), kCuErrorSingular, "singular");
+    CHECK_ERROR(
+        CuMatrix_CreateEigenvalueMatrix(new_matrix(1, 1, t), VECTOR(1, t, 1), VECTOR(1, t, 1)),
+        kCuErrorArgument, "conjugate");
+  }
+}
+
+TEST(a_gpu_refuses_general_eigenvalues, kOnGpu) {
+  CHECK_ERROR(CuMatrix_Power(unit(2), 2), kCuErrorUnsupported, "copy m to the host");
+}
+
+// Each side is the longest in turn, with each transposition.
+TEST(traces_of_three_and_four_matrices_match, kOnEachDevice) {
+  for (int i = 0; i < 2 * 4 * 16; i++) {
+    const int count = 3 + i % 2, longest = i / 2 % 4;
+    CuMatrix m[4], whole = unit(longest == 0 ? 9 : 2);
+    CuTranspose t[4];
+    for (int k = 0; k < count; k++) {
+      const int next = (k + 1) % count;
+      const CuMatrix factor = random_matrix(whole.cols, next == longest ? 9 : 2 + next, kCuDouble);
+      t[k] = i / 8 >> k & 1;
+      m[k] = t[k] ? transposed(factor) : factor;
+      whole = times(whole, factor);
+    }
+    double trace = NAN;
+    CHECK_OK(count == 3 ? CuMatrix_TraceMatMatMat(m[0], t[0], m[1], t[1], m[2], t[2], &trace)
+                        : CuMatrix_TraceMatMatMatMat(m[0], t[0], m[1], t[1], m[2], t[2], m[3], t[3],
+                                                     &trace));
+    CHECK_NEAR(trace, vector_sum(CuMatrix_Diag(whole)), 1e-12);
+    fixtures_end();
+  }
+}
+
+static CuMatrix definite(int64_t n, CuDtype t) {
+  const CuMatrix x = random_matrix(n, 3 * n, t);
+  return product(x, NULL, transposed(x), t);
+}
+
+// At the maximum p1 m q1 + p2 m q2 = g, and from 0 the gain is trace(m' g) / 2.
+TEST(the_double_quadratic_problem_is_solved, kOnEachDevice) {
+  need_lapack();
+  FOR_EACH_PRECISION(t) {
+    const CuMatrix p1 = definite(4, t), p2 = definite(4, t), q1 = definite(6, t),
+                   q2 = definite(6, t), g = random_matrix(4, 6, t);
+    for (int from_zero = 0; from_zero < 2; from_zero++) {
+      const CuMatrix m = from_zero ? new_matrix(4, 6, t) : random_matrix(4, 6, t);
+      double gain = NAN;
+      CHECK_OK(CuSpMatrix_SolveDoubleQuadraticMatrixProblem(m, g, SP(p1), SP(p2), SP(q1), SP(q2),
+                                                            1e4, true, &gain));
+      const CuMatrix slope = times(times(p1, m), q1);
+      CHECK_OK(CuMatrix_AddMat(slope, 1, times(times(p2, m), q2), kCuNoTrans));
+      check_close(slope, g, t == kCuFloat ? 1e-5 : 1e-10);
+      if (from_zero) CHECK_NEAR(gain, vector_sum(CuMatrix_Diag(times(transposed(m), g))) / 2, 1e-6);
+    }
+  }
+}

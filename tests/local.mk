@@ -11,6 +11,7 @@ tests_libcases_la_SOURCES = \
   tests/cases/reference.c \
   tests/cases/rows-copy.h \
   tests/cases/rows-elementwise.h \
+  tests/cases/rows-fft.h \
   tests/cases/rows-index.h \
   tests/cases/rows-linalg.h \
   tests/cases/rows-nnet.h \
@@ -46,7 +47,7 @@ tests_cu_table_test_SOURCES = tests/table.c
 tests_cu_table_test_LDADD = $(test_libraries)
 
 tests_cu_math_test_SOURCES = tests/refusals.c tests/derivatives.c tests/edges.c tests/ranges.c \
-  tests/profile.c
+  tests/profile.c tests/fft.c
 tests_cu_math_test_LDADD = $(inside_libraries)
 
 tests_cu_softmax_test_SOURCES = tests/softmax.c
@@ -84,12 +85,12 @@ tests_cu_growth_test_SOURCES = tests/growth.c
 tests_cu_growth_test_LDADD = $(inside_libraries)
 tests_cu_growth_test_LDFLAGS = -Wl,--wrap=cmx_views_overlap,--wrap=cmx_bounds_meet
 
-tests_cu_algebra_test_SOURCES = tests/linalg.c tests/packed.c tests/sparse.c
+tests_cu_algebra_test_SOURCES = tests/lbfgs.c tests/linalg.c tests/packed.c tests/sparse.c
 tests_cu_algebra_test_LDADD = $(test_libraries)
 
 tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/hosts.c tests/files/index.c tests/files/objects.c \
   tests/files/packed.c tests/files/support.c tests/files/support.h tests/files/tables.c tests/files/text.c \
-  tests/fuzz/targets.c tests/fuzz/targets.h
+  tests/files/entries.c tests/files/tokens.c tests/fuzz/targets.c tests/fuzz/targets.h
 tests_cu_file_test_LDADD = $(inside_libraries)
 
 # The linker sends the library's allocations through tests/starvation.c.
@@ -111,6 +112,7 @@ tests_cu_peer_test_SOURCES = tests/peers.c
 tests_cu_peer_test_LDADD = tests/libharness.la $(peer_libraries)
 tests_cu_peer_test_LDFLAGS = $(KALDI_LDFLAGS)
 
+tests_hosts_copy_posteriors_LDADD = libcumatrix.la
 tests_hosts_exit_order_LDADD = libcumatrix.la
 tests_hosts_math_mode_LDADD = libcumatrix.la
 tests_hosts_start_LDADD = libcumatrix.la
@@ -119,7 +121,7 @@ tests_cu_large_test_SOURCES = tests/large.c
 tests_cu_large_test_LDADD = $(test_libraries)
 
 check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload \
-  tests/hosts/math-mode tests/hosts/start
+  tests/hosts/math-mode tests/hosts/start tests/hosts/copy-posteriors
 if HAVE_CUDA
 check_PROGRAMS += tests/hosts/cuda-first
 tests_hosts_cuda_first_LDADD = libcore.la

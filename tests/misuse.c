@@ -33,6 +33,9 @@ static struct {
   CuTableReader *reader;
   CuTableLookup *lookup;
   CuTableWriter *writer;
+  CuTokenReader *in;
+  CuTokenWriter *out;
+  CuLbfgs search;
   void *stream;
   uint64_t room[kMostParameters][64];  // for results
 } made;
@@ -58,6 +61,9 @@ static void release_all(void) {
   CuTableReader_Close(made.reader);
   CuTableLookup_Close(made.lookup);
   CuTableWriter_Close(made.writer);
+  CuTokenReader_Close(made.in);
+  CuTokenWriter_Close(made.out);
+  CuLbfgs_Free(&made.search);
   if (made.stream != NULL) CuDevice_DestroyStream(CuDevice_Selected(), made.stream);
   memset(&made, 0, sizeof made);
   CuDevice_Synchronize();
@@ -80,6 +86,8 @@ static void release_all(void) {
                                   : (usual);       \
   }
 NUMBER(double, 1, NAN)
+NUMBER(float, 1, NAN)
+NUMBER(uint32_t, 1, UINT32_MAX)
 NUMBER(int64_t, 1, INT64_MAX)
 NUMBER(int32_t, 1, INT32_MIN)
 NUMBER(int, 1, -9)
@@ -206,9 +214,37 @@ OPAQUE(CuTableLookup, lookup, CuTableLookup_Open(&made.lookup, "ark:tables/feats
 OPAQUE(CuTableWriter, writer, CuTableWriter_Open(&made.writer, "ark:written", 0),
        CuTableWriter_Close)
 
+OPAQUE(CuTokenReader, in, CuTokenReader_Open(&made.in, MEMORY("[ 1 ]"), 0), CuTokenReader_Close)
+OPAQUE(CuTokenWriter, out, CuTokenWriter_Open(&made.out, CuFile_Path("written"), 0),
+       CuTokenWriter_Close)
+
+static CuStatus read_entry(CuTokenReader *in, __attribute__((unused)) void *object) {
+  return CuTokenReader_ReadBytes(in, &(char){0}, 1);
+}
+static CuStatus write_entry(CuTokenWriter *out, __attribute__((unused)) const void *object) {
+  return CuTokenWriter_WriteBool(out, true);
+}
+GIVE(CuEntryReader, CuEntryReader) { return OR_NULL(read_entry); }
+GIVE(CuEntryWriter, CuEntryWriter) { return OR_NULL(write_entry); }
+
+GIVE(CuLbfgs *, CuLbfgs_p) {
+  if (creates() || SUFFERS(kEmpty)) return OR_NULL(&made.search);
+  CuLbfgs_Init(&made.search, new_vector(kSide, kCuFloat), NULL);
+  STALE(&made.search, CuLbfgs_Free)
+  return OR_NULL(&made.search);
+}
+
+GIVE(CuLbfgsOptions *, CuLbfgsOptions_p) {
+  static CuLbfgsOptions options;
+  options.history = give_int32_t(place, name);
+  return &options;
+}
+
 #define RESULT(type, suffix) \
   GIVE(type *, suffix) { return OR_NULL((type *)made.room[place]); }
 RESULT(double, double_p)
+RESULT(float, float_p)
+RESULT(const char *const *, char_p_p_p)
 RESULT(bool, bool_p)
 RESULT(int32_t, int32_t_p)
 RESULT(int64_t, int64_t_p)

@@ -67,7 +67,8 @@ static bool try_operation(const peer *who, const operation *op) {
     const int form = i / COUNT(kSizes);
     problem p = {op, &kCaseTypes[form % types], {s[0], s[1], s[2]}, form / types, .alpha = 1};
     if (op->lines == kCells) p.alpha = -0.75, p.beta = 0.5 * (i % 2);
-    if (op->lines != kCells || who->where == kHostOnly) compared |= try_problem(who, p);
+    if (op->lines != kCells || who->where == kHostOnly || strcmp(op->topic, "fft") == 0)
+      compared |= try_problem(who, p);
   }
   return compared;
 }
@@ -96,9 +97,12 @@ TEST(kaldi_agrees, kOnHost) {
       " MatrixScaleBy AddVecScaledBy AddMatScaledBy SoftMaxPerCol LogSoftMaxPerCol"
       " ApplySoftMaxPerCol ApplyLogSoftMaxPerCol SoftMaxAlongAxis LogSoftMaxAlongAxis"
       " LogSumExpPerRow LogSumExpColumnRanges MeanAndVariancePerCol TopKPerRow"
-      " AddMatWeights AddMatMatStrided SolveTriangular SolvePosDef ");
+      " AddMatWeights AddMatMatStrided SolveTriangular SolvePosDef"
+      " RealFftPowerPerRow ComputePowerSpectrum ComputePowerSpectrumPerRow ");
 }
 
+TEST(fftw_agrees, kOnHost) { compare_with("FFTW", NULL); }
+TEST(cufft_agrees, kOnGpu) { compare_with("cuFFT", NULL); }
 TEST(cudnn_agrees, kOnGpu) { compare_with("cuDNN", NULL); }
 TEST(the_textbook_softmax_agrees, kOnGpu) { compare_with("textbook", NULL); }
 TEST(the_unfused_softmax_agrees, kOnGpu) { compare_with("unfused", NULL); }

@@ -30,7 +30,7 @@ test_the_start_test_gives_a_time_or_the_reason_for_none() {
 }
 
 test_every_program_has_help_and_refuses_unknown_options() {
-  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,sp-matrix,sparse-matrix,graph,start}-speed-test; do
+  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,fft,sp-matrix,sparse-matrix,graph,start}-speed-test; do
     succeeds "$program" --help
     holds out "Usage: $program"
     refuses "--colour" "$program" --colour=red
@@ -72,6 +72,7 @@ test_the_matrix_speed_tests_time_every_operation_at_one_size() {
   succeeds cu-matrix-speed-test --operations=index,Tanh --sizes=20x30 --seconds=0.0001
   holds out "CopyRows<float>"
   holds out "Tanh<float>"
+  succeeds cu-fft-speed-test --sizes=20x64 --seconds=0.0001
   succeeds cu-rand-speed-test --sizes=20x30 --seconds=0.0001
   holds out "MatrixSetRandn<double>"
 }

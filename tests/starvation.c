@@ -263,6 +263,43 @@ TEST(the_writers_keep_the_old_file_through_each_failed_allocation, kOnEachDevice
   CHECK(starve("a table", attempt_write, "") > 0);
 }
 
+static CuStatus copy_entries(CuSparseMatrix *z) {
+  CuTableLookup *lookup = NULL;
+  CuTableWriter *writer = NULL;
+  CuTokenReader *in = NULL;
+  CuVector mean = {0};
+  CuError_TakeFirst(NULL);
+  CuTableLookup_Open(&lookup, "ark:cat Kaldi/post.ark |", kCuFileAllowCommands);
+  CuTableLookup_FindPosterior(lookup, "silent", z, 0, NULL);
+  CuTableLookup_Close(lookup);
+  CuTableLookup_Open(&lookup, "ark:Kaldi/post.ark.txt", 0);
+  CuTableLookup_FindTokens(lookup, "silent", &(const char *const *){NULL}, &(int64_t){0}, NULL);
+  CuTableLookup_Close(lookup);
+  CuTableWriter_Open(&writer, "ark:new", 0);
+  CuTableWriter_WritePosterior(writer, "key", *z);
+  CuTableWriter_Close(writer);
+  CuTokenReader_Open(&in, CuFile_Path("Kaldi/plda"), 0);
+  CuTokenReader_ExpectToken(in, "<Plda>");
+  CuTokenReader_ReadVector(in, &mean);
+  CuTokenReader_Close(in);
+  CuVector_Free(&mean);
+  return CuError_TakeFirst(NULL);
+}
+
+static CuStatus attempt_entries(void *unused) {
+  (void)unused;
+  CuSparseMatrix z = {0};
+  const CuStatus status = STARVED(copy_entries(&z));
+  if (status == kCuOk) CHECK_VECTOR(z.values, 0, 0.25, 0.75);
+  CHECK_OK(CuSparseMatrix_Free(&z));
+  return status;
+}
+
+TEST(models_and_other_entries_survive_each_failed_allocation, kOnEachDevice) {
+  enter_scratch();
+  CHECK(starve("entries", attempt_entries, NULL) > 40);
+}
+
 static CuStatus attempt_weights(void *unused) {
   (void)unused;
   const CuMatrix m = new_matrix(20, 30, kCuFloat);

@@ -46,6 +46,7 @@ TEST_TOPIC(elementwise)
 TEST_TOPIC(reduce)
 TEST_TOPIC(index)
 TEST_TOPIC(nnet)
+TEST_TOPIC(fft)
 TEST_TOPIC(random)
 TEST_TOPIC(packed)
 TEST_TOPIC(sparse)
@@ -71,7 +72,8 @@ TEST(every_operation_takes_empty_shapes, kOnEachDevice) {
 
 TEST(every_operation_propagates_nan_and_infinity, kOnEachKernelSet) {
   FOR_EACH_OPERATION(op) {
-    if (operation_factorises(op) || (CuDevice_Enabled() && operation_has_trait(op, "#spreads")))
+    if (operation_factorises(op) || operation_has_trait(op, "#smears") ||
+        (CuDevice_Enabled() && operation_has_trait(op, "#spreads")))
       continue;
     for (int repeat = 0; repeat < 2; repeat++)
       (op->lines == kCells ? sampled_trials : trials)(op->name, 19, 11, op->lines == kCells ? 3 : 6,

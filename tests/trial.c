@@ -91,7 +91,10 @@ static const char *run_and_verify(call *c, flavour inputs) {
   const CuStatus status = CuError_TakeFirst(&complaint);
   if (!is_allowed(status, &c->p, inputs))
     return status == kCuOk ? "no error was reported" : complaint;
-  complaint = call_verify(c, kInFull);
+  // Each cell of a transform takes its reference a whole row, so long ones are sampled.
+  thoroughness how = kInFull;
+  if (operation_has_trait(c->p.op, "#smears")) how.lines = 23 + 300000 / (c->p.sizes[1] + 1);
+  complaint = call_verify(c, how);
   for (const operand *o = c->operands; o < c->operands + c->count && complaint == NULL; o++) {
     if (operand_is_result(o) && !guards_are_intact(o)) complaint = "the padding was written";
   }

@@ -12,7 +12,9 @@ static const char kUsage[] =
 
 static const double kLogFloor = 1e-20;
 static double scale = 1, power = 1;
-static bool apply_log, apply_exp, apply_softmax;
+static bool apply_log, apply_exp, apply_softmax, htk_in;
+
+static CuFileFlags read_flags(void) { return kaldi_read_flags() | (htk_in ? kCuFileHtk : 0); }
 
 static void transform(CuMatrix m) {
   if (scale != 1) CuMatrix_Scale(m, scale);
@@ -26,7 +28,7 @@ static void transform(CuMatrix m) {
 static int64_t copy_table(CuMatrix *m, const char *input, const char *output, CuFileFlags flags,
                           const char *lengths_output) {
   CuTableReader *reader = NULL;
-  CuTableReader_Open(&reader, input, kaldi_read_flags());
+  CuTableReader_Open(&reader, input, read_flags());
   CuTableWriter *writer = kaldi_open_writer(output, flags);
   CuTableWriter *lengths =
       lengths_output[0] != '\0' ? kaldi_open_writer(lengths_output, flags) : NULL;
@@ -49,6 +51,7 @@ int main(int argc, char **argv) {
   const char *lengths_output = "";
   CuOptions *options = kaldi_start("cu-copy-matrix", kUsage);
   kaldi_register_output(options);
+  CuOptions_RegisterBool(options, "htk-in", &htk_in, "The input is in HTK's format");
   CuOptions_RegisterDouble(options, "scale", &scale, "Multiply by this, first");
   CuOptions_RegisterBool(options, "apply-log", &apply_log, "Take the log, after a floor of 1e-20");
   CuOptions_RegisterBool(options, "apply-exp", &apply_exp, "Take the exponential");
@@ -76,7 +79,7 @@ int main(int argc, char **argv) {
     count = copy_table(&m, input, output, flags, lengths_output);
   } else {
     if (lengths_output[0] != '\0') program_fail("--write-num-frames needs tables");
-    CuMatrix_Read(&m, CuFile_Path(input), kaldi_read_flags());
+    CuMatrix_Read(&m, CuFile_Path(input), read_flags());
     transform(m);
     CuMatrix_Write(m, CuFile_Path(output), flags);
     CuLog_Write(kCuLogInfo, "Copied matrix to %s", output);

@@ -1,10 +1,11 @@
 // Files of one object.
+#include "cudamatrix/run/submit.h"
 #include "util/object.h"
 
 static CuStatus read_file(cmx_destination to, CuFile file, CuFileFlags flags) {
   cmx_wanted wanted;
   CMX_TRY(cmx_check_file_flags(flags));
-  CMX_TRY(cmx_check_destination(to, false, &wanted));
+  CMX_TRY(cmx_check_destination(to, flags, false, &wanted));
   cmx_bytes location = {0};
   cmx_range range = {0};
   CuStatus status = kCuOk;
@@ -39,16 +40,38 @@ static CuStatus write_file(cmx_source source, CuFile file, CuFileFlags flags) {
 }
 
 CuStatus CuMatrix_Read(CuMatrix *m, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__, read_file((cmx_destination){kCmxMatrixKind, m}, file, flags));
+  return cmx_report(__func__,
+                    read_file((cmx_destination){kCmxMatrixKind, .object = m}, file, flags));
 }
 
 CuStatus CuVector_Read(CuVector *v, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__, read_file((cmx_destination){cmx_vector_kind(v), v}, file, flags));
+  return cmx_report(__func__,
+                    read_file((cmx_destination){cmx_vector_kind(v), .object = v}, file, flags));
 }
 
 CuStatus CuMatrix_Write(CuMatrix m, CuFile file, CuFileFlags flags) {
   return cmx_report(__func__,
                     write_file((cmx_source){kCmxMatrixKind, .view = MAT(m)}, file, flags));
+}
+
+static CuStatus write_htk(cmx_view m, CuFile file, int32_t period, int32_t kind,
+                          CuFileFlags flags) {
+  if (flags & ~(CuFileFlags)kCuFileAllowCommands)
+    return cmx_fail(kCuErrorArgument, "the only flag is kCuFileAllowCommands");
+  CMX_TRY(cmx_unless_recording("writing a file"));
+  CMX_TRY(cmx_check_operand(&m));
+  CMX_TRY(cmx_check_htk(&m, period, kind));
+  cmx_view floats;
+  cmx_output out = {0};
+  CuStatus status = cmx_stage(&floats, &m, kCuFloat, kCuHost);
+  if (status == kCuOk) status = cmx_output_open(&out, file, flags, true);
+  if (status == kCuOk) cmx_write_htk(&out, &floats, period, kind);
+  return cmx_release_scratch(&floats, cmx_output_close(&out, status));
+}
+
+CuStatus CuMatrix_WriteHtk(CuMatrix m, CuFile file, int32_t period, int32_t kind,
+                           CuFileFlags flags) {
+  return cmx_report(__func__, write_htk(MAT(m), file, period, kind, flags));
 }
 
 CuStatus CuVector_Write(CuVector v, CuFile file, CuFileFlags flags) {
@@ -57,15 +80,18 @@ CuStatus CuVector_Write(CuVector v, CuFile file, CuFileFlags flags) {
 }
 
 CuStatus CuSpMatrix_Read(CuSpMatrix *s, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__, read_file((cmx_destination){kCmxSymmetricKind, s}, file, flags));
+  return cmx_report(__func__,
+                    read_file((cmx_destination){kCmxSymmetricKind, .object = s}, file, flags));
 }
 
 CuStatus CuTpMatrix_Read(CuTpMatrix *l, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__, read_file((cmx_destination){kCmxTriangularKind, l}, file, flags));
+  return cmx_report(__func__,
+                    read_file((cmx_destination){kCmxTriangularKind, .object = l}, file, flags));
 }
 
 CuStatus CuSparseMatrix_Read(CuSparseMatrix *z, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__, read_file((cmx_destination){kCmxSparseKind, z}, file, flags));
+  return cmx_report(__func__,
+                    read_file((cmx_destination){kCmxSparseKind, .object = z}, file, flags));
 }
 
 CuStatus CuSpMatrix_Write(CuSpMatrix s, CuFile file, CuFileFlags flags) {

@@ -23,26 +23,50 @@ static cmx_view view_of(cmx_destination to) {
 
 static bool is_borrowed(const cmx_view *v) { return v->flags & kCmxView; }
 
-CuStatus cmx_check_destination(cmx_destination to, bool in_table, cmx_wanted *wanted) {
+CuStatus cmx_check_destination(cmx_destination to, CuFileFlags flags, bool in_table,
+                               cmx_wanted *wanted) {
   CMX_TRY(cmx_unless_recording("reading a file"));
+  *wanted = (cmx_wanted){.in_table = in_table, .parse = to.parse, .context = to.object};
+  if (to.parse != NULL) return kCuOk;
   CMX_TRY(cmx_require_pointer(to.object, "the destination"));
   const cmx_view v = view_of(to);
   CMX_TRY(is_borrowed(&v) ? cmx_check_output(&v) : cmx_check_owner(&v));
   CMX_TRY(cmx_check_storable(&v));
   if (to.kind == kCmxSparseKind) CMX_TRY(cmx_check_sparse(to.object, "z"));
-  *wanted = (cmx_wanted){to.kind, v.dtype == kCuFloat ? kCuFloat : kCuDouble, in_table};
+  *wanted = (cmx_wanted){to.kind, v.dtype == kCuFloat ? kCuFloat : kCuDouble, in_table,
+                         .htk = flags & kCuFileHtk};
   return kCuOk;
 }
 
+static CuStatus parse(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+  cmx_stored_clear(object);
+  in->copy = wanted.for_later ? &object->storage : NULL;
+  const CuStatus status = wanted.parse(in, wanted.context);
+  in->copy = NULL;
+  return status;
+}
+
+// Unless its bytes were kept, the entry is the last that the parser saw.
+static CuStatus parse_again(cmx_destination to, const cmx_bytes *kept) {
+  if (kept->size == 0) return kCuOk;
+  cmx_input in;
+  const CuStatus status = cmx_input_open(&in, CuFile_Memory(kept->data, kept->size), 0);
+  in.holds_more = true;
+  return cmx_input_close(&in, status == kCuOk ? to.parse(&in, to.object) : status);
+}
+
 CuStatus cmx_read_object(cmx_input *in, const char *key, cmx_wanted wanted, cmx_stored *object) {
-  const CuStatus status = cmx_read_any(in, wanted, object);
+  const CuStatus status = (wanted.parse != NULL ? parse : cmx_read_any)(in, wanted, object);
   return cmx_input_locate(in, key, in->error != 0 ? kCuErrorIo : status);
 }
 
 CuStatus cmx_read_located_object(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   wanted.in_table |= in->at_offset;
   const CuStatus status = cmx_read_object(in, NULL, wanted, object);
-  if (in->at_offset && in->error == 0) return status;
+  return in->at_offset && in->error == 0 ? status : cmx_finish_input(in, status);
+}
+
+CuStatus cmx_finish_input(cmx_input *in, CuStatus status) {
   for (int i = 0; i < kMostToDrain && in->origin == kCmxPiped && cmx_get(in) != EOF;) i++;
   return cmx_input_close(in, status);
 }
@@ -96,14 +120,16 @@ static CuStatus deliver_sparse(CuSparseMatrix *z, const cmx_stored *object) {
 }
 
 CuStatus cmx_deliver(cmx_destination to, const cmx_stored *object, const cmx_range *range) {
-  cmx_view from = object->values, v = view_of(to);
+  cmx_view from = object->values;
   if (range != NULL && range->axes > 0) {
-    if (to.kind != kCmxMatrixKind && to.kind != kCmxVectorKind) {
+    if (to.parse != NULL || (to.kind != kCmxMatrixKind && to.kind != kCmxVectorKind)) {
       return cmx_fail(kCuErrorRange, "only a matrix or a vector of reals can have a range");
     }
     CMX_TRY(cmx_apply_range(range, to.kind == kCmxVectorKind, &from));
   }
+  if (to.parse != NULL) return parse_again(to, &object->storage);
   if (to.kind == kCmxSparseKind) return deliver_sparse(to.object, object);
+  cmx_view v = view_of(to);
   CMX_TRY(assign(&v, &from));
   if (is_matrix(to.kind)) {
     *(CuMatrix *)to.object = cmx_to_matrix(&v);

@@ -10,6 +10,7 @@
 enum { kBufferSize = 1 << 16, kFirstHelping = 1 << 20, kPipeSize = 1 << 20 };
 
 static CuStatus cannot(const char *verb, const cmx_input *in, int error) {
+  if (error == ENOMEM) return cmx_no_memory();
   return cmx_fail(kCuErrorIo, "cannot %s '%.400s': %s", verb, in->name, strerror(error));
 }
 
@@ -145,6 +146,10 @@ int cmx_input_retry(cmx_input *in) {
   return c;
 }
 
+void cmx_input_copy(cmx_input *in, const void *data, size_t size) {
+  if (cmx_bytes_append(in->copy, data, size) != kCuOk) in->error = ENOMEM;
+}
+
 bool cmx_ends_after(cmx_input *in, int count) {
   int next[kCmxMostToForesee + 1], got = 0;
   while (got <= count && cmx_peek(in) != EOF) next[got++] = cmx_get(in);
@@ -163,6 +168,7 @@ CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size) {
   }
   while (size > 0) {
     const size_t got = fread_unlocked(to, 1, size, in->stream);
+    if (in->copy != NULL) cmx_input_copy(in, to, got);
     in->offset += (int64_t)got;
     to += got;
     size -= got;

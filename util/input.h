@@ -19,6 +19,7 @@ typedef struct {
   bool at_offset;             // the location pointed into a file, which is then an archive
   bool holds_more;            // so what follows an object is not its concern
   bool may_have_stray_zeros;  // as Kaldi leaves after an empty compressed matrix
+  cmx_bytes *copy;            // if set, it gets each byte that is taken
 } cmx_input;
 
 // Whatever the status, the input can then be closed.
@@ -42,6 +43,7 @@ void cmx_input_read_ahead(const cmx_input *in);
 CuStatus cmx_input_locate(const cmx_input *in, const char *key, CuStatus status);
 
 int cmx_input_retry(cmx_input *in);
+void cmx_input_copy(cmx_input *in, const void *data, size_t size);
 
 static inline int cmx_peek(cmx_input *in) {
   if (in->ahead == kCmxNothingAhead) {
@@ -56,6 +58,7 @@ static inline int cmx_get(cmx_input *in) {
   if (c != EOF) {
     in->ahead = kCmxNothingAhead;
     in->offset++;
+    if (in->copy != NULL) cmx_input_copy(in, &(char){(char)c}, 1);
   }
   return c;
 }
@@ -83,6 +86,12 @@ static inline int cmx_skip_space(cmx_input *in) {
   do cmx_skip_blanks(in);
   while (cmx_accept_line_end(in));
   return cmx_peek(in);
+}
+
+static inline void cmx_skip_stray_zeros(cmx_input *in) {
+  static const int kStrayZeros = 4;
+  for (int i = 0; i < kStrayZeros && in->may_have_stray_zeros && cmx_accept(in, '\0');) i++;
+  in->may_have_stray_zeros = false;
 }
 
 // Whether just `count` bytes are left. It looks further ahead than all else, as far as glibc and

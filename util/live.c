@@ -32,7 +32,7 @@ void cmx_live_free(void *object) {
 }
 
 CuStatus cmx_check_live(const void *object, cmx_live_kind kind) {
-  static const char *const kNames[] = {"options", "reader", "lookup", "writer"};
+  static const char *const kNames[] = {"options", "reader", "lookup", "writer", "in", "out"};
   CMX_TRY(cmx_require_pointer(object, kNames[kind]));
   cmx_lock(kCmxLockStorage);
   const cmx_live *found = *link_to(object);

@@ -3,7 +3,14 @@
 
 #include "base/error.h"
 
-typedef enum { kCmxLiveOptions, kCmxLiveReader, kCmxLiveLookup, kCmxLiveWriter } cmx_live_kind;
+typedef enum {
+  kCmxLiveOptions,
+  kCmxLiveReader,
+  kCmxLiveLookup,
+  kCmxLiveWriter,
+  kCmxLiveTokenReader,
+  kCmxLiveTokenWriter
+} cmx_live_kind;
 
 // The first member of each.
 typedef struct cmx_live {

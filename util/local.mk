@@ -14,8 +14,10 @@ libcore_la_SOURCES += \
   util/formats/fields.c \
   util/formats/fields.h \
   util/formats/formats.h \
+  util/formats/htk.c \
   util/formats/integers.c \
   util/formats/npy.c \
+  util/formats/scalars.c \
   util/formats/sparse.c \
   util/formats/words.c \
   util/formats/words.h \
@@ -36,12 +38,18 @@ libcore_la_SOURCES += \
   util/path.h \
   util/print.c \
   util/tables/archive.c \
+  util/tables/entries.c \
+  util/tables/entries.h \
   util/tables/index.c \
   util/tables/lookup.c \
+  util/tables/posteriors.c \
   util/tables/reader.c \
   util/tables/script.c \
   util/tables/specifier.c \
   util/tables/tables.h \
   util/tables/writer.c \
   util/text.c \
-  util/text.h
+  util/text.h \
+  util/token-reader.c \
+  util/token-writer.c \
+  util/tokens.h

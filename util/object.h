@@ -4,10 +4,12 @@
 #include "cudamatrix/ops/sparse.h"
 #include "util/formats/formats.h"
 
-// Where an object that is read should go: an int32_t, or the public struct of its kind.
+// Where an object that is read should go: an int32_t, the public struct of its kind, or
+// the context of a parser.
 typedef struct {
   cmx_kind kind;
   void *object;
+  cmx_parser *parse;
 } cmx_destination;
 
 static inline cmx_kind cmx_vector_kind(const CuVector *v) {
@@ -20,15 +22,20 @@ static inline CuStatus cmx_check_storable(const cmx_view *v) {
 }
 
 CuStatus cmx_check_file_flags(CuFileFlags flags);
+CuStatus cmx_check_write_flags(CuFileFlags flags);
 
 // Checks a destination before anything is read, and says what to read for it.
-CuStatus cmx_check_destination(cmx_destination to, bool in_table, cmx_wanted *wanted);
+CuStatus cmx_check_destination(cmx_destination to, CuFileFlags flags, bool in_table,
+                               cmx_wanted *wanted);
 
 // Reads one object from an open input, and says where any damage is.
 CuStatus cmx_read_object(cmx_input *in, const char *key, cmx_wanted wanted, cmx_stored *object);
 
 // cmx_read_object for all that a location holds. It closes the input, unless that is an archive.
 CuStatus cmx_read_located_object(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
+
+// Lets a command that has given its object come to its own end, and closes the input.
+CuStatus cmx_finish_input(cmx_input *in, CuStatus status);
 
 // Gives the destination a part of an object, or if `range` is NULL the whole.
 CuStatus cmx_deliver(cmx_destination to, const cmx_stored *object, const cmx_range *range);
@@ -37,10 +44,13 @@ typedef struct {
   cmx_kind kind;
   cmx_view view;
   const CuSparseMatrix *sparse;  // of which the view is then the values
+  // If set, this writes the whole object, header and all, in place of the rest.
+  CuStatus (*produce)(cmx_output *out, CuFileFlags flags, const void *context);
+  const void *context;
 } cmx_source;
 
 static inline cmx_source cmx_sparse_source(const CuSparseMatrix *z) {
-  return (cmx_source){kCmxSparseKind, cmx_vector("z", &z->values), z};
+  return (cmx_source){kCmxSparseKind, cmx_vector("z", &z->values), .sparse = z};
 }
 
 // An object on its way out. Whatever can be refused is, before a byte is written.
@@ -52,12 +62,20 @@ typedef struct {
   cmx_stored expanded;
   cmx_view row_starts, columns;  // of a sparse matrix, on the host
   int64_t width;
+  char *produced;
+  size_t produced_size;
 } cmx_outgoing;
 
 // Whatever the status, cmx_release_outgoing follows.
 CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_source source, CuFileFlags flags);
 CuStatus cmx_release_outgoing(cmx_outgoing *object, CuStatus status);
 
+static inline void cmx_write_header(cmx_output *out, CuFileFlags flags) {
+  if (!(flags & kCuFileText)) cmx_put(out, "\0B", 2);
+}
+
+// The first leaves out the header.
+void cmx_write_member(cmx_output *out, const cmx_outgoing *object, bool in_table);
 void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table);
 
 // Writes a file of one object, whole or not at all.

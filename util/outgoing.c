@@ -5,7 +5,7 @@
 enum {
   kFormats = kCuFileText | kCuFileNpy | kCuFileCsv,
   kMethods = 7 * kCuCompressAuto,
-  kKnownFlags = kFormats | kMethods | kCuFileExact | kCuFileAllowCommands,
+  kKnownFlags = kFormats | kMethods | kCuFileExact | kCuFileAllowCommands | kCuFileHtk,
 };
 
 CuStatus cmx_check_file_flags(CuFileFlags flags) {
@@ -13,6 +13,21 @@ CuStatus cmx_check_file_flags(CuFileFlags flags) {
     return cmx_fail(kCuErrorArgument, "unknown flags 0x%x", flags);
   if (__builtin_popcount(flags & kFormats) <= 1) return kCuOk;
   return cmx_fail(kCuErrorArgument, "the flags ask for more than one format");
+}
+
+CuStatus cmx_check_write_flags(CuFileFlags flags) {
+  if (!(flags & kCuFileHtk)) return cmx_check_file_flags(flags);
+  return cmx_fail(kCuErrorArgument, "kCuFileHtk is for reading: use CuMatrix_WriteHtk");
+}
+
+// To memory, so that a failure half way adds nothing to a table.
+static CuStatus produce(cmx_outgoing *object, const cmx_source *source) {
+  cmx_output out;
+  CuStatus status =
+      cmx_output_open(&out, CuFile_NewMemory(&object->produced, &object->produced_size), 0, true);
+  if (status == kCuOk)
+    status = source->produce(&out, object->flags & (kCuFileText | kCuFileExact), source->context);
+  return cmx_output_close(&out, status);
 }
 
 static CuDtype stored_type(cmx_kind kind, CuDtype t, CuFileFlags flags) {
@@ -58,7 +73,8 @@ CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_source source, CuFileFla
   if (kind == kCmxIntegerKind) flags &= ~(CuFileFlags)kCuFileNpy;
   *object = (cmx_outgoing){.kind = kind, .flags = flags, .values = *v};
   CMX_TRY(cmx_unless_recording("writing a file"));
-  CMX_TRY(cmx_check_file_flags(flags));
+  CMX_TRY(cmx_check_write_flags(flags));
+  if (source.produce != NULL) return produce(object, &source);
   CMX_TRY(cmx_check_operand(v));
   CMX_TRY(cmx_check_storable(v));
   if (cmx_is_packed(kind) || kind == kCmxSparseKind) CMX_TRY(prepare_structure(object, &source));
@@ -77,17 +93,17 @@ CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_source source, CuFileFla
 }
 
 CuStatus cmx_release_outgoing(cmx_outgoing *object, CuStatus status) {
+  free(object->produced);
   free(object->compressed.data);
   cmx_stored_free(&object->expanded);
   status = cmx_release_scratch(&object->row_starts, cmx_release_scratch(&object->columns, status));
   return cmx_release_scratch(&object->staged, status);
 }
 
-void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table) {
+void cmx_write_member(cmx_output *out, const cmx_outgoing *object, bool in_table) {
   const CuFileFlags flags = object->flags;
   const cmx_view *v = &object->values;
   const bool is_line = object->kind == kCmxVectorKind || object->kind == kCmxIntegersKind;
-  if (!(flags & kFormats) || (in_table && (flags & kCuFileNpy))) cmx_put(out, "\0B", 2);
   if (object->kind == kCmxSparseKind) {
     cmx_csr z = cmx_csr_of(&object->row_starts, &object->columns, v);
     z.rows = cmx_max(z.rows, 0);  // `{0}` has no row starts at all
@@ -104,6 +120,16 @@ void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table
   } else {
     cmx_write_binary(out, object->kind, v, in_table);
   }
+}
+
+void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table) {
+  if (object->produced != NULL) {
+    cmx_put(out, object->produced, object->produced_size);
+    return;
+  }
+  if (!(object->flags & kFormats) || (in_table && (object->flags & kCuFileNpy)))
+    cmx_write_header(out, kCuFileBinary);
+  cmx_write_member(out, object, in_table);
 }
 
 CuStatus cmx_write_file(CuFile file, const cmx_outgoing *object, bool in_table) {

@@ -1,4 +1,4 @@
-// Orthonormal bases: from a matrix's rows, its singular vectors, and cosines.
+// Orthonormal bases: from a matrix's rows, and its singular vectors.
 #include "cudamatrix/algebra/algebra.h"
 
 // Householder's QR gives Gram-Schmidt's rows, but for their signs.
@@ -19,25 +19,6 @@ static CuStatus orthogonalise(CuMatrix m) {
 
 CuStatus CuMatrix_OrthogonalizeRows(CuMatrix m) {
   return CMX_COMPOSE(orthogonalise(m), OUT(MAT(m), "rc"));
-}
-
-static CuStatus set_to_cosines(CuMatrix m) {
-  const CuMatrix basis = cmx_temporary_on(kCuHost, m.rows, m.cols, kCuDouble);
-  CMX_TRY(cmx_may_touch_elements());
-  const double count = (double)m.cols;
-  for (int64_t k = 0; k < m.rows; k++) {
-    for (int64_t n = 0; n < m.cols; n++) {
-      // Whole turns come off first, in integers, which keeps the angle exact.
-      const double quarters = (double)(k * (2 * n + 1) % (4 * m.cols)) / count;
-      ((double *)basis.data)[k * m.cols + n] =
-          sqrt((k > 0 ? 2 : 1) / count) * cos(M_PI_2 * quarters);
-    }
-  }
-  return CuMatrix_CopyFromMat(m, basis, kCuNoTrans);
-}
-
-CuStatus CuMatrix_ComputeDctMatrix(CuMatrix m) {
-  return CMX_COMPOSE(set_to_cosines(m), OUT(MAT(m), "rc"));
 }
 
 // cuSOLVER takes only matrices that are tall as it sees them, so a tall m goes in transposed.

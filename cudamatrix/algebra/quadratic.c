@@ -80,6 +80,57 @@ CuStatus CuSpMatrix_SolveQuadraticProblem(CuVector x, CuSpMatrix s, CuVector g, 
                      IN(SQUARE(s), "nn"), IN(VEC(g), "n"), OPTIONAL_RESULT(number, gain));
 }
 
+typedef struct {
+  CuMatrix g;
+  CuSpMatrix p1, p2, q1, q2;
+  double max_cond;
+  bool precondition;
+} double_problem;
+
+// In the basis t, for which t p1 t' is the unit matrix and t p2 t' is diagonal, the rows part.
+static CuStatus improve_rows(CuMatrix m, const double_problem *p, double *gain) {
+  const int64_t n = m.rows;
+  cmx_work_in(kCuDouble);
+  const CuMatrix factor = cmx_copy_of(p->p1.full, kCuNoTrans), inverse = cmx_temporary(n, n);
+  const CuMatrix u = cmx_temporary(n, n), t = cmx_temporary(n, n), rows = cmx_temporary(n, m.cols);
+  const CuMatrix g = cmx_temporary(n, m.cols), result = cmx_copy_of(m, kCuNoTrans);
+  const CuSpMatrix whitened = {cmx_temporary(n, n)}, q = {cmx_temporary(m.cols, m.cols)};
+  const CuMatrix q2 = cmx_copy_of(p->q2.full, kCuNoTrans);
+  const CuVector d = cmx_temporary_vector(n);
+  const CuStatus status = CuMatrix_CholeskyWithInverse(factor, inverse);
+  if (status != kCuOk) return cmx_fail(status, "in factorising p1, %s", cmx_cause());
+  CMX_TRY(CuSpMatrix_AddMat2Sp(whitened, 1, inverse, kCuNoTrans,
+                               (CuSpMatrix){cmx_copy_of(p->p2.full, kCuNoTrans)}, 0));
+  CMX_TRY(CuSpMatrix_SymPosSemiDefEig(whitened, d, u, 0.001));
+  CMX_TRY(cmx_multiply(t, 1, u, kCuTrans, inverse, kCuNoTrans, 0));
+  CMX_TRY(cmx_multiply(g, 1, t, kCuNoTrans, cmx_copy_of(p->g, kCuNoTrans), kCuNoTrans, 0));
+  CMX_TRY(CuMatrix_AddMatMatMat(rows, 1, u, kCuTrans, factor, kCuTrans, result, kCuNoTrans, 0));
+  double total = 0;
+  for (int64_t r = 0; r < n; r++) {
+    double weight = 0, rise = 0;
+    CMX_TRY(CuVector_GetElement(d, r, &weight));
+    CMX_TRY(CuMatrix_CopyFromMat(q.full, p->q1.full, kCuNoTrans));
+    CMX_TRY(CuMatrix_AddMat(q.full, weight, q2, kCuNoTrans));
+    CMX_TRY(CuSpMatrix_SolveQuadraticProblem(CuMatrix_Row(rows, r), q, CuMatrix_Row(g, r),
+                                             p->max_cond, p->precondition, &rise));
+    total += rise;
+  }
+  if (gain != NULL) *gain = total;
+  if (total == 0) return kCuOk;
+  CMX_TRY(cmx_multiply(result, 1, t, kCuTrans, rows, kCuNoTrans, 0));
+  return cmx_store_result(m, result, kCuNoTrans);
+}
+
+CuStatus CuSpMatrix_SolveDoubleQuadraticMatrixProblem(CuMatrix m, CuMatrix g, CuSpMatrix p1,
+                                                      CuSpMatrix p2, CuSpMatrix q1, CuSpMatrix q2,
+                                                      double max_cond, bool precondition,
+                                                      double *gain) {
+  const double_problem problem = {g, p1, p2, q1, q2, max_cond, precondition};
+  return CMX_COMPOSE(improve_rows(m, &problem, gain), OUT(MAT(m), "rc"), IN(MAT(g), "rc"),
+                     IN(SQUARE(p1), "rr"), IN(SQUARE(p2), "rr"), IN(SQUARE(q1), "cc"),
+                     IN(SQUARE(q2), "cc"), OPTIONAL_RESULT(number, gain));
+}
+
 static CuStatus find_residual(CuVector residual, CuSpMatrix s, CuVector x, CuVector b,
                               double *norm) {
   CMX_TRY(CuVector_CopyFromVec(residual, b));

@@ -56,6 +56,12 @@ cudaError_t cmx_cuda_add_large_tiles(const cmx_cuda_target *target, const cmx_mo
 // The steps of a fused task, after its products have been done.
 cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_fused_task *task);
 
+// A whole transform of a power of two of complex points within these bounds; and for any length,
+// only the untangling of base/fft.h, between operands that are apart.
+enum { kCmxLeastOwnFft = 32, kCmxMostOwnFft = 2048 };
+cudaError_t cmx_cuda_own_fft(const cmx_cuda_target *target, const cmx_fft_task *task);
+cudaError_t cmx_cuda_untangle(const cmx_cuda_target *target, const cmx_fft_task *task);
+
 cudaError_t cmx_cuda_write_key(const cmx_cuda_target *target, cmx_random_key *place,
                                cmx_random_key key);
 

@@ -125,6 +125,7 @@ typedef struct cmx_cuda_thread {
   cmx_cublas_handle cublas[kCmxMaxGpus];
   struct cusolverDnContext *cusolver[kCmxMaxGpus];
   struct cusparseContext *cusparse[kCmxMaxGpus];
+  struct cmx_fft_plan *fft_plans[kCmxMaxGpus];
   struct cmx_postponed_release *postponed[kCmxMaxGpus];
 } cmx_cuda_thread;
 

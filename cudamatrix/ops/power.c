@@ -73,3 +73,6 @@ CuStatus CuMatrix_PowAbs(CuMatrix dst, CuMatrix src, double power, bool include_
 CuStatus CuMatrix_ApplyPowAbs(CuMatrix m, double power, bool include_sign) {
   return CMX_APPLY(PowerOfSize, power, include_sign ? -1 : 1, MAT(m), MAT(m));
 }
+
+CuStatus CuVector_ApplyAbs(CuVector v) { return CMX_APPLY(PowerOfSize, 1, 1, VEC(v), VEC(v)); }
+CuStatus CuMatrix_ApplyAbs(CuMatrix m) { return CMX_APPLY(PowerOfSize, 1, 1, MAT(m), MAT(m)); }

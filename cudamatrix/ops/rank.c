@@ -1,6 +1,7 @@
 #include "cumatrix/rank.h"
 
-#include "cudamatrix/run/submit.h"
+#include "cudamatrix/ops/compose.h"
+#include "cudamatrix/ops/index.h"
 
 static CuStatus find_extreme(cmx_rank_task task, int64_t *index) {
   CMX_TRY(cmx_require_pointer(index, "index"));
@@ -37,4 +38,47 @@ CuStatus CuMatrix_TopKPerRow(CuMatrix values, CuMatrix ids, CuMatrix m) {
   return CMX_OPERATION(__func__, &task,
                        cmx_execute_if(&task, ids.rows == m.rows && ids.cols <= m.cols,
                                       "ids must have the rows of m, and no more columns"));
+}
+
+// Each id, beside the number of its row. Only reals can be spread along rows.
+static CuStatus list_cells(CuMatrix cells, CuMatrix ids) {
+  const CuVector numbers = cmx_temporary_indexes(ids.rows);
+  const CuMatrix spread = cmx_temporary_on(ids.device, ids.rows, ids.cols, kCuDouble);
+  CMX_TRY(CuVector_Sequence(numbers, 0));
+  CMX_TRY(CuMatrix_CopyColsFromVec(spread, cmx_copy_to(ids.device, numbers, kCuDouble)));
+  CMX_TRY(CuVector_CopyRowsFromMat(CuMatrix_Col(cells, 0), spread));
+  return CuVector_CopyRowsFromMat(CuMatrix_Col(cells, 1), ids);
+}
+
+static CuStatus scatter(const char *function, CuMatrix m, CuMatrix values, CuMatrix ids,
+                        double rest) {
+  const cmx_view to = MAT(m), given = MAT(values), picks = MAT(ids);
+  CMX_TRY(cmx_check_operand(&picks));
+  CMX_TRY(cmx_check_type(&picks, kCmxIndexType));
+  CMX_TRY(cmx_check_same_device(&to, &picks));
+  CMX_TRY(cmx_check_same_shape(&given, &picks));
+  CMX_TRY(cmx_check_apart(&to, &picks));
+  if (m.rows > INT32_MAX) return cmx_fail(kCuErrorShape, "m has 2^31 rows or more");
+  const CuMatrix cells = cmx_temporary_on(m.device, ids.rows * ids.cols, 2, kCuInt32);
+  const CuVector listed = cmx_temporary_vector(cells.rows);
+  // Only a GPU's scatter needs memory, and so can fail after the fill.
+  const CuMatrix draft = m.device == kCuHost ? m : cmx_temporary(m.rows, m.cols);
+  CMX_TRY(list_cells(cells, ids));
+  CMX_TRY(CuVector_CopyRowsFromMat(listed, values));
+  CMX_TRY(CuMatrix_Set(draft, rest));
+  cmx_move_task task = {.to = MAT(draft),
+                        .from = cmx_column(VEC(listed)),
+                        .indexes = MAT(cells),
+                        .form = kCmxScatter,
+                        .update = kCmxSet,
+                        .alpha = 1};
+  task.index = cmx_cells_of(&task.to);
+  task.index.function = function;
+  CMX_TRY(cmx_execute(&task));
+  return CuMatrix_CopyFromMat(m, draft, kCuNoTrans);
+}
+
+CuStatus CuMatrix_ScatterPerRow(CuMatrix m, CuMatrix values, CuMatrix ids, double rest) {
+  return CMX_COMPOSE(scatter(__func__, m, values, ids, rest), OUT(MAT(m), "rc"),
+                     IN(MAT(values), "rk"));
 }

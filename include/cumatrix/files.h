@@ -44,7 +44,7 @@ CuFile CuFile_Memory(const void *data, size_t size);
 /* Memory to write. On success *data has *size bytes and then a zero; release it with free. */
 CuFile CuFile_NewMemory(char **data, size_t *size);
 
-/* Combine these with |. Reading heeds only kCuFileAllowCommands. */
+/* Combine these with |. Reading heeds only kCuFileAllowCommands and kCuFileHtk. */
 typedef uint32_t CuFileFlags;
 enum {
   kCuFileBinary = 0,         /* Kaldi's binary format */
@@ -53,6 +53,7 @@ enum {
   kCuFileNpy = 4,            /* NumPy's format */
   kCuFileCsv = 8,            /* comma-separated and exact; a vector has one value a line */
   kCuFileAllowCommands = 16, /* locations, those inside an scp file too, may run shell commands */
+  kCuFileHtk = 32, /* for reading: matrices are HTK feature files, which have no mark to tell by */
 
   /* At most one of Kaldi's lossy methods for a matrix: its number times kCuCompressAuto. Text gets
    * the values that would be read back. NaN is refused, and infinity where the range is the data's.
@@ -75,6 +76,11 @@ CuStatus CuVector_Read(CuVector *v, CuFile file, CuFileFlags flags);
 
 /* Writes a matrix. A type that the format lacks is widened: int32 to double, others to float. */
 CuStatus CuMatrix_Write(CuMatrix m, CuFile file, CuFileFlags flags);
+
+/* Writes an HTK feature file of up to 8191 columns. `period` is that of the frames in units of
+ * 100 ns, such as 100000. `kind` is HTK's code, such as 9 for USER, with neither _C nor _K. */
+CuStatus CuMatrix_WriteHtk(CuMatrix m, CuFile file, int32_t period, int32_t kind,
+                           CuFileFlags flags);
 
 /* Writes a vector; if it is int32, as Kaldi's list of integers. */
 CuStatus CuVector_Write(CuVector v, CuFile file, CuFileFlags flags);

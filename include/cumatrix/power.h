@@ -59,6 +59,12 @@ CuStatus CuMatrix_PowAbs(CuMatrix dst, CuMatrix src, double power, bool include_
 /* CuMatrix_PowAbs in place. */
 CuStatus CuMatrix_ApplyPowAbs(CuMatrix m, double power, bool include_sign);
 
+/* v[i] = |v[i]|. */
+CuStatus CuVector_ApplyAbs(CuVector v);
+
+/* m[r, c] = |m[r, c]|. */
+CuStatus CuMatrix_ApplyAbs(CuMatrix m);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_POWER_H_ */

@@ -40,6 +40,15 @@ CuStatus CuVector_VecMatVec(CuVector x, CuMatrix a, CuVector y, double *result);
 /* *trace = the trace of a * op(b), without forming the product. It waits for a GPU. */
 CuStatus CuMatrix_TraceMatMat(CuMatrix a, CuMatrix b, CuTranspose tb, double *trace);
 
+/* *trace = the trace of op(a) * op(b) * op(c), through one product. It waits for a GPU. */
+CuStatus CuMatrix_TraceMatMatMat(CuMatrix a, CuTranspose ta, CuMatrix b, CuTranspose tb, CuMatrix c,
+                                 CuTranspose tc, double *trace);
+
+/* The same for four matrices, through two products. */
+CuStatus CuMatrix_TraceMatMatMatMat(CuMatrix a, CuTranspose ta, CuMatrix b, CuTranspose tb,
+                                    CuMatrix c, CuTranspose tc, CuMatrix d, CuTranspose td,
+                                    double *trace);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_PRODUCT_H_ */

@@ -39,7 +39,7 @@ typedef struct CuProfileNode {
   CuDevice device;
   int64_t calls; /* this and the next three are sums */
   double seconds;
-  double flops; /* of products; else 0 */
+  double flops; /* of products and FFTs; else 0 */
   double bytes; /* if each operand is read or written once, whole */
   int64_t reserved[8];
 } CuProfileNode;

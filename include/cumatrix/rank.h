@@ -24,6 +24,10 @@ CuStatus CuMatrix_FindRowMaxId(CuVector ids, CuMatrix m);
  * each further element costs a step that the whole row waits for. */
 CuStatus CuMatrix_TopKPerRow(CuMatrix values, CuMatrix ids, CuMatrix m);
 
+/* Undoes that: m[r, ids[r, j]] = values[r, j], and every other element is `rest`, such as 0 or
+ * -inf. Of repeated ids the last wins. One out of range is skipped and reported, as in index.h. */
+CuStatus CuMatrix_ScatterPerRow(CuMatrix m, CuMatrix values, CuMatrix ids, double rest);
+
 CUMATRIX_END_API
 
 #endif /* CUMATRIX_RANK_H_ */

@@ -15,6 +15,28 @@ CuStatus CuSpMatrix_Eig(CuSpMatrix s, CuVector values, CuMatrix p);
  * kCuErrorNotPosDef. Kaldi's default is 0.001. */
 CuStatus CuSpMatrix_SymPosSemiDefEig(CuSpMatrix s, CuVector values, CuMatrix p, double tolerance);
 
+/* The k eigenvalues of the largest size, in that order, for `values` of length k, and their vectors
+ * as the columns of p. They are those within `lanczos_dim` steps of Lanczos's method from a fixed
+ * start, so the last are the least accurate. 0 means k + 50 or 1.5 k steps, whichever is more. With
+ * as many steps as s has rows, they are exact. */
+CuStatus CuSpMatrix_TopEigs(CuSpMatrix s, CuVector values, CuMatrix p, int64_t lanczos_dim);
+
+/* m * p = p * d for a square m on the host; a GPU gives kCuErrorUnsupported. d is diagonal, but for
+ * a block [x y; -y x] for each pair of eigenvalues x + iy and x - iy, in that order. */
+CuStatus CuMatrix_Eig(CuMatrix m, CuMatrix p, CuVector real, CuVector imaginary);
+
+/* Sets d to that matrix, on any device. It needs no LAPACK. */
+CuStatus CuMatrix_CreateEigenvalueMatrix(CuMatrix d, CuVector real, CuVector imaginary);
+
+/* Raises a square m on the host to a power, as a matrix, in double. A negative eigenvalue gives
+ * kCuErrorRange. Too few eigenvectors, or a negative power of a singular m, give kCuErrorSingular.
+ */
+CuStatus CuMatrix_Power(CuMatrix m, double power);
+
+/* The rows of u become the principal directions of the rows of x, the strongest first, and the
+ * optional a = x * u'. No mean is taken off. u has no more rows than either side of x. */
+CuStatus CuMatrix_ComputePca(CuMatrix x, CuMatrix u, CuMatrix a);
+
 /* *largest = the largest size of an eigenvalue. */
 CuStatus CuSpMatrix_MaxAbsEig(CuSpMatrix s, double *largest);
 
@@ -54,6 +76,13 @@ CuStatus CuSpMatrix_SolveQuadraticProblem(CuVector x, CuSpMatrix s, CuVector g, 
 /* The same for m and trace(m' * p * y) - trace(p * m * q * m') / 2, with q in the place of s. */
 CuStatus CuSpMatrix_SolveQuadraticMatrixProblem(CuMatrix m, CuSpMatrix q, CuMatrix y, CuSpMatrix p,
                                                 double max_cond, bool precondition, double *gain);
+
+/* The same for trace(m' * g) - trace(p1 * m * q1 * m') / 2 - trace(p2 * m * q2 * m') / 2, with a
+ * positive definite p1. It solves a problem of the size of q1 for each row of m. */
+CuStatus CuSpMatrix_SolveDoubleQuadraticMatrixProblem(CuMatrix m, CuMatrix g, CuSpMatrix p1,
+                                                      CuSpMatrix p2, CuSpMatrix q1, CuSpMatrix q2,
+                                                      double max_cond, bool precondition,
+                                                      double *gain);
 
 /* Improves x towards s * x = b by conjugate gradients, for a positive definite s, until the norm of
  * the residual is at most max_error. A negative max_iterations means the dimension plus 5. If the

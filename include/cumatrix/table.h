@@ -8,12 +8,19 @@
 #ifndef CUMATRIX_TABLE_H_
 #define CUMATRIX_TABLE_H_
 
-#include "cumatrix/files.h"
+#include "cumatrix/tokens.h"
 
 CUMATRIX_BEGIN_API
 
 /* Whether `text` is meant as a specifier, rather than as the location of one object. */
 bool CuTable_IsSpecifier(const char *text);
+
+/* A table can hold anything that you can read and write as tokens. Such a function is given one
+ * entry's stream, and the pointer that came with it. It takes or puts the whole entry, and neither
+ * closes the stream nor uses the table. It may leave the stream's failures to the table's call,
+ * which reports them. Its own failure, such as one from CuError_Report, is that call's too. */
+typedef CuStatus (*CuEntryReader)(CuTokenReader *in, void *object);
+typedef CuStatus (*CuEntryWriter)(CuTokenWriter *out, const void *object);
 
 /* Reads the entries in order, in memory that does not grow with their number:
  *
@@ -47,6 +54,26 @@ CuStatus CuTableReader_NextInt32(CuTableReader *reader, const char **key, int32_
 /* CuTableReader_NextMatrix for sparse matrices. */
 CuStatus CuTableReader_NextSparseMatrix(CuTableReader *reader, const char **key, CuSparseMatrix *z);
 
+/* CuTableReader_NextMatrix for single real numbers, as in utt2dur. */
+CuStatus CuTableReader_NextFloat(CuTableReader *reader, const char **key, float *x);
+
+/* CuTableReader_NextMatrix for single tokens, as in utt2spk. *token lasts as *key does. */
+CuStatus CuTableReader_NextToken(CuTableReader *reader, const char **key, const char **token);
+
+/* The same for lines of tokens, as in spk2utt or text. */
+CuStatus CuTableReader_NextTokens(CuTableReader *reader, const char **key,
+                                  const char *const **tokens, int64_t *count);
+
+/* CuTableReader_NextMatrix for posteriors. *z gets a row for each frame, and `cols` columns, or if
+ * that is 0 as many as its ids need. A frame's ids are sorted, and repeats are added up. */
+CuStatus CuTableReader_NextPosterior(CuTableReader *reader, const char **key, CuSparseMatrix *z,
+                                     int64_t cols);
+
+/* CuTableReader_NextMatrix for anything. Nothing else can tell where an entry ends, so `read` is
+ * also given those that are passed over in an archive. The one that is wanted comes last. */
+CuStatus CuTableReader_NextObject(CuTableReader *reader, const char **key, CuEntryReader read,
+                                  void *object);
+
 /* Releases a reader, after waiting for its command if it has one. If reading stopped at an error,
  * it returns that status again, so a loop like the one above can be checked here. */
 CuStatus CuTableReader_Close(CuTableReader *reader);
@@ -76,6 +103,26 @@ CuStatus CuTableLookup_FindInt32(CuTableLookup *lookup, const char *key, int32_t
 CuStatus CuTableLookup_FindSparseMatrix(CuTableLookup *lookup, const char *key, CuSparseMatrix *z,
                                         bool *found);
 
+/* CuTableLookup_FindMatrix for single real numbers. */
+CuStatus CuTableLookup_FindFloat(CuTableLookup *lookup, const char *key, float *x, bool *found);
+
+/* CuTableLookup_FindMatrix for single tokens. *token lasts until the next call. */
+CuStatus CuTableLookup_FindToken(CuTableLookup *lookup, const char *key, const char **token,
+                                 bool *found);
+
+/* The same for lines of tokens. */
+CuStatus CuTableLookup_FindTokens(CuTableLookup *lookup, const char *key,
+                                  const char *const **tokens, int64_t *count, bool *found);
+
+/* CuTableLookup_FindMatrix for posteriors, as in CuTableReader_NextPosterior. */
+CuStatus CuTableLookup_FindPosterior(CuTableLookup *lookup, const char *key, CuSparseMatrix *z,
+                                     int64_t cols, bool *found);
+
+/* CuTableLookup_FindMatrix for anything, as in CuTableReader_NextObject. If the key is missing,
+ * `read` may still have been given other entries. */
+CuStatus CuTableLookup_FindObject(CuTableLookup *lookup, const char *key, CuEntryReader read,
+                                  void *object, bool *found);
+
 /* Releases a lookup, as CuTableReader_Close does a reader. */
 CuStatus CuTableLookup_Close(CuTableLookup *lookup);
 
@@ -102,6 +149,23 @@ CuStatus CuTableWriter_WriteInt32(CuTableWriter *writer, const char *key, int32_
 
 /* CuTableWriter_WriteMatrix for a sparse matrix. */
 CuStatus CuTableWriter_WriteSparseMatrix(CuTableWriter *writer, const char *key, CuSparseMatrix z);
+
+/* CuTableWriter_WriteMatrix for a single real number. */
+CuStatus CuTableWriter_WriteFloat(CuTableWriter *writer, const char *key, float x);
+
+/* CuTableWriter_WriteMatrix for a single token. It is text in any table. */
+CuStatus CuTableWriter_WriteToken(CuTableWriter *writer, const char *key, const char *token);
+
+/* The same for a line of tokens. */
+CuStatus CuTableWriter_WriteTokens(CuTableWriter *writer, const char *key,
+                                   const char *const *tokens, int64_t count);
+
+/* CuTableWriter_WriteMatrix for a posterior: a frame for each row of z, with float weights. */
+CuStatus CuTableWriter_WritePosterior(CuTableWriter *writer, const char *key, CuSparseMatrix z);
+
+/* CuTableWriter_WriteMatrix for anything. */
+CuStatus CuTableWriter_WriteObject(CuTableWriter *writer, const char *key, CuEntryWriter write,
+                                   const void *object);
 
 /* Finishes the table and releases the writer. Only kCuOk from here says that all was written. */
 CuStatus CuTableWriter_Close(CuTableWriter *writer);

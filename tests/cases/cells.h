@@ -13,13 +13,14 @@
 //   N = R C      S = the smaller    H = C / 5           K = the smaller of C and G
 //   J = C / G    W = J G            I = R / G rounded up, and L the same for C
 //   U = R / 2    V = C / 2          Q and P = R, and D = C, where any other size would do
-//   T = S (S + 1) / 2               B = the smaller of R + C and 128
+//   T = S (S + 1) / 2               B = the smaller of R + C and 128        E = V + 1
 //
 // "=x", "=y", "=count" and "=flag" are results returned to the host. Words with a # are traits:
 //
 //   #copy    takes any mixture of types and devices     #loose   takes other shapes too
 //   #cubic   its flops are for each of R R C            #random  a peer may give other values
 //   #refuses elements that are not finite               #spreads them to other results, on a GPU
+//   #smears  them over their row, in no set way
 //   #lower   only the lower triangle of its result is defined
 //   #wild    which results are NaN and which infinite depends on how the formula is arranged
 #pragma once

@@ -37,6 +37,7 @@ static int64_t size_called(char letter, const problem *p) {
     case 'W': return c / g * g;
     case 'I': return (r + g - 1) / g;
     case 'L': return (c + g - 1) / g;
+    case 'E': return c / 2 + 1;
     case 'U': return r / 2;
     default: return c / 2;
   }

@@ -65,12 +65,6 @@ REFERENCE(gram_schmidt) {
   return rest / fabsl(length);
 }
 
-REFERENCE(cosine) {
-  const long double width = (long double)M(0).cols;
-  TERM(1 / sqrtl(width));
-  return sqrtl((ROW > 0 ? 2 : 1) / width) * cosl(acosl(-1) * ROW * (COL + 0.5L) / width);
-}
-
 #define NO_MATRIX ((CuMatrix){0})
 
 // clang-format off
@@ -102,9 +96,7 @@ REFERENCE(cosine) {
   X(IsPosDef,         "SxS:posdef =flag #cubic",        NULL,    0, 1.0 / 3, 1,                    \
     CuSpMatrix_IsPosDef(SP(0), &c->flag))                                                          \
   X(OrthogonalizeRows, "+SxC:regular #cubic #loose",    NULL,   32, 8.0 / 3, gram_schmidt(x, c),   \
-    CuMatrix_OrthogonalizeRows(M(0)))                                                              \
-  X(ComputeDctMatrix, ">KxC #loose",                    NULL,    4, 0, cosine(x, c),               \
-    CuMatrix_ComputeDctMatrix(M(0)))
+    CuMatrix_OrthogonalizeRows(M(0)))
 
 // Iterations have no fixed count of operations: these are the textbook estimates. LAPACK ends the
 // one for singular vectors at up to 100 epsilons.

@@ -2,6 +2,7 @@
 
 #include "tests/cases/rows-copy.h"
 #include "tests/cases/rows-elementwise.h"
+#include "tests/cases/rows-fft.h"
 #include "tests/cases/rows-index.h"
 #include "tests/cases/rows-linalg.h"
 #include "tests/cases/rows-nnet.h"
@@ -110,6 +111,7 @@ ELEMENTWISE_ROWS(DEFINE_CELLS)
 REDUCE_ROWS(DEFINE_CELLS)
 INDEX_ROWS(DEFINE_CELLS)
 NNET_ROWS(DEFINE_CELLS)
+FFT_ROWS(DEFINE_CELLS)
 RANDOM_ROWS(DEFINE_CELLS)
 PACKED_ROWS(DEFINE_CELLS)
 SPARSE_ROWS(DEFINE_CELLS)
@@ -125,6 +127,7 @@ SPECTRAL_ROWS(DEFINE_CELLS)
 #define REDUCTIONS(...) BY_CELLS("reduce", __VA_ARGS__)
 #define INDEXED(...) BY_CELLS("index", __VA_ARGS__)
 #define LAYERS(...) BY_CELLS("nnet", __VA_ARGS__)
+#define TRANSFORMS(...) BY_CELLS("fft", __VA_ARGS__)
 #define DRAWS(...) BY_CELLS("random", __VA_ARGS__)
 #define PACKED(...) BY_CELLS("packed", __VA_ARGS__)
 #define SPARSE(...) BY_CELLS("sparse", __VA_ARGS__)
@@ -140,6 +143,7 @@ const operation kOperations[] = {
   REDUCE_ROWS(REDUCTIONS)
   INDEX_ROWS(INDEXED)
   NNET_ROWS(LAYERS)
+  FFT_ROWS(TRANSFORMS)
   RANDOM_ROWS(DRAWS)
   PACKED_ROWS(PACKED)
   SPARSE_ROWS(SPARSE)

@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 seconds=${1:-300}
 targets=("${@:2}")
-((${#targets[@]} > 0)) || targets=(binary npy text archive script)
+((${#targets[@]} > 0)) || targets=(binary npy text archive script tokens entries htk)
 
 mkdir -p "$root/build/fuzz" && cd "$root/build/fuzz"
 flags=(-O1 -g '-fsanitize=address,undefined,fuzzer-no-link' -fno-sanitize-recover=all)
@@ -21,5 +21,5 @@ clang "${flags[@]}" -fsanitize=fuzzer -D_GNU_SOURCE -I"$root" -I"$root/include" 
 for target in "${targets[@]}"; do
   mkdir -p "corpus/$target"
   FUZZ_TARGET=$target ./fuzzer -max_total_time="$seconds" -max_len=2048 -timeout=5 \
-    -malloc_limit_mb=64 -verbosity=0 -print_final_stats=1 "corpus/$target" "$root/tests/data/files"
+    -malloc_limit_mb=64 -verbosity=0 -print_final_stats=1 "corpus/$target" "$root"/tests/data/{files,models}
 done

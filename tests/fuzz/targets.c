@@ -138,5 +138,79 @@ static const char *script(const char *data, size_t size) {
   return broken;
 }
 
-const fuzz_target kFuzzTargets[] = {{"binary", binary},   {"npy", npy},       {"text", text},
-                                    {"archive", archive}, {"script", script}, {NULL, NULL}};
+// Reads members of the kinds that `plan` picks, until one fails or a last token comes.
+static CuStatus read_members(CuTokenReader *in, void *plan) {
+  CuMatrix m = {0}, pairs = {.dtype = kCuInt32};
+  CuVector v = {0}, list = {.dtype = kCuInt32};
+  CuSpMatrix s = {0};
+  CuSparseMatrix z = {0};
+  const char *text = "";
+  CuStatus status = kCuOk;
+  for (uint64_t *state = plan; status == kCuOk && strncmp(text, "</", 2) != 0;) {
+    *state = *state * UINT64_C(6364136223846793005) + 1;
+    text = "";
+    switch (CuTokenReader_Peek(in) == '<' && *state >> 62 ? 0 : (*state >> 33) % 11) {
+      case 0: status = CuTokenReader_ReadToken(in, &text); break;
+      case 1: CuTokenReader_AcceptToken(in, "<M>"); break;
+      case 2: status = CuTokenReader_ReadInt32(in, &(int32_t){0}); break;
+      case 3: status = CuTokenReader_ReadFloat(in, &(float){0}); break;
+      case 4: status = CuTokenReader_ReadBool(in, &(bool){false}); break;
+      case 5: status = CuTokenReader_ReadVector(in, &v); break;
+      case 6: status = CuTokenReader_ReadVector(in, &list); break;
+      case 7: status = CuTokenReader_ReadIntegerPairs(in, &pairs); break;
+      case 8: status = CuTokenReader_ReadSpMatrix(in, &s); break;
+      case 9: status = CuTokenReader_ReadLine(in, &text); break;
+      default: status = CuTokenReader_ReadGeneralMatrix(in, &m, &z, &(bool){false});
+    }
+  }
+  CuMatrix_Free(&m), CuMatrix_Free(&pairs), CuVector_Free(&v), CuVector_Free(&list);
+  CuSpMatrix_Free(&s), CuSparseMatrix_Free(&z);
+  return status;
+}
+
+static const char *tokens(const char *data, size_t size) {
+  uint64_t plan = size;
+  for (int i = 0; i < 4; i++) {
+    CuTokenReader *in = NULL;
+    CuStatus status = CuTokenReader_Open(&in, CuFile_Memory(data, size), 0);
+    if (status == kCuOk) status = read_members(in, &plan);
+    if (in != NULL && CuTokenReader_Close(in) != status) return "Close gave another status";
+    if (status != kCuOk && !is_refusal(status)) return CuError_Message();
+  }
+  return NULL;
+}
+
+static const char *entries(const char *data, size_t size) {
+  CuSparseMatrix z = {0};
+  uint64_t plan = size;
+  const char *key = NULL, *broken = NULL, *const *words = NULL;
+  for (int kind = 0; kind < 4; kind++) {
+    CuTableReader *reader = NULL;
+    CuTableReader_OpenFile(&reader, "ark", CuFile_Memory(data, size), 0);
+    do {
+      int64_t count = 0;
+      if (kind == 0) CuTableReader_NextFloat(reader, &key, &(float){0});
+      if (kind == 1) CuTableReader_NextTokens(reader, &key, &words, &count);
+      if (kind == 2) CuTableReader_NextPosterior(reader, &key, &z, 0);
+      if (kind == 3) CuTableReader_NextObject(reader, &key, read_members, &plan);
+      if (count > 0 && cmx_check_key(words[count - 1]) != kCuOk)
+        broken = "a token was read that cannot be written";
+    } while (key != NULL);
+    const CuStatus status = CuTableReader_Close(reader);
+    if (status != kCuOk && status != kCuErrorRange && !is_refusal(status))
+      broken = CuError_Message();
+  }
+  CuSparseMatrix_Free(&z);
+  return broken;
+}
+
+static const char *htk(const char *data, size_t size) {
+  CuMatrix m = {0};
+  const CuStatus status = CuMatrix_Read(&m, CuFile_Memory(data, size), kCuFileHtk);
+  CuMatrix_Free(&m);
+  return status == kCuOk || is_refusal(status) ? NULL : CuError_Message();
+}
+
+const fuzz_target kFuzzTargets[] = {{"tokens", tokens},   {"entries", entries}, {"htk", htk},
+                                    {"binary", binary},   {"npy", npy},         {"text", text},
+                                    {"archive", archive}, {"script", script},   {NULL, NULL}};

@@ -52,21 +52,15 @@ static CuStatus read_text(cmx_input *in, cmx_wanted wanted, cmx_stored *object) 
   return cmx_read_columns(in, wanted.text_type, object);
 }
 
-CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
-  object->storage.size = object->scratch.size = object->row_starts.size = object->columns.size = 0;
-  object->width = 0;
+CuStatus cmx_read_header(cmx_input *in, bool *binary) {
   if (cmx_peek(in) == EOF) return cmx_fail(kCuErrorFormat, "the input ends before the object");
-  const bool binary = cmx_accept(in, '\0');
-  if (binary) in->line = 0;
-  if (binary && !cmx_accept(in, 'B')) {
-    return cmx_fail(kCuErrorFormat, "the format is unknown: a zero byte is not followed by 'B'");
-  }
-  if (cmx_peek(in) == kNpyFirstByte) return cmx_read_npy(in, wanted, object);
-  if (!binary && wanted.in_table && in->holds_more && cmx_peek(in) == 'N')
-    return cmx_read_kaldiio_npy(in, wanted, object);
-  // Columns look for a byte-order mark themselves; these two kinds cannot start with other text.
-  if (wanted.kind >= kCmxSparseKind && cmx_accept(in, 0xEF) && cmx_accept(in, 0xBB))
-    cmx_accept(in, 0xBF);
+  *binary = cmx_accept(in, '\0');
+  if (*binary) in->line = 0;
+  if (!*binary || cmx_accept(in, 'B')) return kCuOk;
+  return cmx_fail(kCuErrorFormat, "the format is unknown: a zero byte is not followed by 'B'");
+}
+
+CuStatus cmx_read_member(cmx_input *in, bool binary, cmx_wanted wanted, cmx_stored *object) {
   if (cmx_is_packed(wanted.kind)) {
     CMX_TRY(binary ? cmx_read_binary(in, wanted, object)
                    : cmx_read_packed_text(in, wanted.text_type, object));
@@ -76,4 +70,25 @@ CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   if (wanted.kind == kCmxSparseKind) return cmx_read_text_sparse(in, wanted.text_type, object);
   CMX_TRY(read_text(in, wanted, object));
   return fit_text_to_kind(wanted.kind, object);
+}
+
+CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+  cmx_stored_clear(object);
+  if (wanted.htk) {
+    CMX_TRY(cmx_check_kind(kCmxMatrixKind, wanted.kind));
+    return cmx_read_htk(in, object);
+  }
+  bool binary = false;
+  CMX_TRY(cmx_read_header(in, &binary));
+  if (cmx_peek(in) == kNpyFirstByte) return cmx_read_npy(in, wanted, object);
+  if (!binary && wanted.in_table && in->holds_more && cmx_peek(in) == 'N')
+    return cmx_read_kaldiio_npy(in, wanted, object);
+  // Columns look for a byte-order mark themselves; these two kinds cannot start with other text.
+  if (wanted.kind >= kCmxSparseKind && cmx_accept(in, 0xEF) && cmx_accept(in, 0xBB))
+    cmx_accept(in, 0xBF);
+  const bool has_token = cmx_peek(in) == '<';  // or else a heading above columns
+  const CuStatus status = cmx_read_member(in, binary, wanted, object);
+  if (status != kCuErrorFormat || !has_token) return status;
+  return cmx_fail(status, "this starts with a token, as a model does: read it with %s (%s)",
+                  wanted.in_table ? "CuTableReader_NextObject" : "CuTokenReader_Open", cmx_cause());
 }

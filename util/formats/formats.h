@@ -20,15 +20,22 @@ typedef enum {
 
 static inline bool cmx_is_packed(cmx_kind kind) { return kind >= kCmxSymmetricKind; }
 
+// Reads a table's entry of a kind that is not among those, into whatever `context` is.
+typedef CuStatus cmx_parser(cmx_input *in, void *context);
+
 // A format does not always say what it holds, so a reader has to be told.
 typedef struct {
   cmx_kind kind;
   CuDtype text_type;  // float or double
   bool in_table;      // integers are laid out differently there, and columns of text cannot be
+  bool htk;
+  cmx_parser *parse;  // if set, it stands for all of the above
+  void *context;
+  bool for_later;  // then the entry's bytes are kept, to be parsed again
 } cmx_wanted;
 
 static inline bool cmx_same_wanted(cmx_wanted a, cmx_wanted b) {
-  return a.kind == b.kind && a.text_type == b.text_type;
+  return a.kind == b.kind && a.text_type == b.text_type && a.parse == b.parse;
 }
 
 // An object as it was read. Reading again reuses its memory.
@@ -45,6 +52,11 @@ static inline void cmx_stored_free(cmx_stored *object) {
   free(object->row_starts.data);
   free(object->columns.data);
   *object = (cmx_stored){0};
+}
+
+static inline void cmx_stored_clear(cmx_stored *object) {
+  object->storage.size = object->scratch.size = object->row_starts.size = object->columns.size = 0;
+  object->width = 0;
 }
 
 // Says what the object's storage holds.
@@ -64,6 +76,33 @@ static inline CuStatus cmx_check_kind(cmx_kind found, cmx_kind wanted) {
 
 // Reads an object in whichever format comes next (any.c).
 CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
+
+// Takes the two bytes that announce Kaldi's binary format, if they are there.
+CuStatus cmx_read_header(cmx_input *in, bool *binary);
+
+// Reads one of Kaldi's objects within a stream, where it has no header.
+CuStatus cmx_read_member(cmx_input *in, bool binary, cmx_wanted wanted, cmx_stored *object);
+
+// Single numbers and tokens (scalars.c). An integer's width is negative if it is unsigned.
+enum { kCmxLongestToken = 4096 };
+static inline bool cmx_belongs_in_token(int c) { return c > ' ' && c != 0x7f && c != 0xff; }
+CuStatus cmx_check_token(const char *token, const char *name);
+CuStatus cmx_found_byte(int c, const char *wanted);  // fails
+CuStatus cmx_read_token(cmx_input *in, char token[kCmxLongestToken + 1]);
+CuStatus cmx_read_integer(cmx_input *in, bool binary, int64_t *x);
+CuStatus cmx_read_int32(cmx_input *in, bool binary, int32_t *x);
+CuStatus cmx_read_real(cmx_input *in, bool binary, CuDtype t, double *x);
+void cmx_write_integer(cmx_output *out, CuFileFlags flags, int64_t x, int width);
+void cmx_write_real(cmx_output *out, CuFileFlags flags, double x, CuDtype t);
+
+// Lists of integers within a stream, in groups of one or two (integers.c).
+CuStatus cmx_read_integer_list(cmx_input *in, bool binary, int group, cmx_stored *object);
+void cmx_write_integer_pairs(cmx_output *out, CuFileFlags flags, const cmx_view *pairs);
+
+// HTK's feature files (htk.c).
+CuStatus cmx_read_htk(cmx_input *in, cmx_stored *object);
+CuStatus cmx_check_htk(const cmx_view *v, int32_t period, int32_t kind);
+void cmx_write_htk(cmx_output *out, const cmx_view *floats, int32_t period, int32_t kind);
 
 // Kaldi's binary format, after the two bytes that announce it (binary.c).
 CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object);

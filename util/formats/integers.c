@@ -1,5 +1,6 @@
 // Integers in Kaldi's binary format. A tagged one follows a byte that gives its width.
 #include "util/formats/formats.h"
+#include "util/formats/words.h"
 
 enum { kTaggedSize = 5, kTagsBeyondChance = 3 };
 
@@ -50,8 +51,45 @@ CuStatus cmx_read_integers(cmx_input *in, cmx_wanted wanted, cmx_stored *object)
   return cmx_stored_shape(object, 1, count, kCuInt32);
 }
 
+static CuStatus read_text_list(cmx_input *in, int group, cmx_bytes *values) {
+  cmx_skip_space(in);
+  if (!cmx_accept(in, '[')) return cmx_malformed("a list of integers must start with '['");
+  while (cmx_skip_space(in) != ']') {
+    for (int32_t i = 0, x = 0; i < group; i++) {
+      if (i > 0 && !cmx_accept(in, ',')) return cmx_malformed("a pair must have a comma");
+      CMX_TRY(cmx_read_int32(in, false, &x));
+      CMX_TRY(cmx_bytes_append(values, &x, sizeof x));
+    }
+  }
+  cmx_get(in);
+  return kCuOk;
+}
+
+CuStatus cmx_read_integer_list(cmx_input *in, bool binary, int group, cmx_stored *object) {
+  int32_t count = 0;
+  if (binary) CMX_TRY(cmx_read_size(in, &count));
+  CMX_TRY(binary ? cmx_read_items(in, count, (int64_t)group * kCmxIntegerWidth, &object->storage)
+                 : read_text_list(in, group, &object->storage));
+  const int64_t total = (int64_t)object->storage.size / kCmxIntegerWidth;
+  return group == 1 ? cmx_stored_shape(object, 1, total, kCuInt32)
+                    : cmx_stored_shape(object, total / group, group, kCuInt32);
+}
+
+void cmx_write_integer_pairs(cmx_output *out, CuFileFlags flags, const cmx_view *pairs) {
+  const int64_t count = cmx_view_is_empty(pairs) ? 0 : pairs->rows;
+  if (!(flags & kCuFileText)) {
+    cmx_put_binary_integer(out, count);
+    cmx_put_elements(out, pairs);
+    return;
+  }
+  cmx_put_text(out, "[ ");
+  for (int64_t row = 0; row < count; row++) {
+    const int32_t *pair = (const int32_t *)cmx_view_at(pairs, row, 0);
+    cmx_put_format(out, "%d,%d ", pair[0], pair[1]);
+  }
+  cmx_put_text(out, "]\n");
+}
+
 void cmx_put_binary_integer(cmx_output *out, int64_t x) {
-  char bytes[kTaggedSize] = {kCmxIntegerWidth};
-  memcpy(bytes + 1, &(int32_t){(int32_t)x}, sizeof(int32_t));
-  cmx_put(out, bytes, sizeof bytes);
+  cmx_write_integer(out, kCuFileBinary, x, kCmxIntegerWidth);
 }

@@ -33,19 +33,6 @@ static CuStatus add_index(cmx_stored *z, int64_t index, int64_t *previous) {
   return cmx_bytes_append(&z->columns, &(int32_t){(int32_t)index}, sizeof(int32_t));
 }
 
-// Each value has its own width.
-static CuStatus read_real(cmx_input *in, cmx_bytes *values) {
-  const int size = cmx_get(in);
-  if (size != sizeof(float) && size != sizeof(double)) {
-    return cmx_fail(kCuErrorFormat,
-                    size == EOF ? "the data is cut short" : "a value is not 4 or 8 bytes wide");
-  }
-  double wide = 0;
-  float narrow = 0;
-  CMX_TRY(cmx_read_exactly(in, size == sizeof wide ? (void *)&wide : &narrow, (size_t)size));
-  return cmx_bytes_append(values, &(double){size == sizeof wide ? wide : narrow}, sizeof wide);
-}
-
 static CuStatus read_binary_row(cmx_input *in, int32_t row, cmx_stored *z) {
   int32_t width = 0, count = 0, index = 0;
   CMX_TRY(cmx_read_size(in, &width));
@@ -54,7 +41,9 @@ static CuStatus read_binary_row(cmx_input *in, int32_t row, cmx_stored *z) {
   for (int64_t i = 0, previous = -1; i < count; i++) {
     CMX_TRY(cmx_read_size(in, &index));
     CMX_TRY(add_index(z, index, &previous));
-    CMX_TRY(read_real(in, &z->storage));
+    double value = 0;
+    CMX_TRY(cmx_read_real(in, true, kCuDouble, &value));
+    CMX_TRY(cmx_bytes_append(&z->storage, &value, sizeof value));
   }
   return mark_row(z);
 }
@@ -124,14 +113,13 @@ CuStatus cmx_read_text_sparse(cmx_input *in, CuDtype t, cmx_stored *z) {
 
 static void put_size(cmx_output *out, bool text, const char *label, int64_t size) {
   cmx_put_text(out, label);
-  (text ? cmx_put_integer : cmx_put_binary_integer)(out, size);
-  cmx_put_text(out, text ? " " : "");
+  cmx_write_integer(out, text ? kCuFileText : kCuFileBinary, size, kCmxIntegerWidth);
 }
 
 void cmx_write_sparse(cmx_output *out, const cmx_csr *z, int64_t width, CuDtype t,
                       CuFileFlags flags) {
   const bool text = flags & kCuFileText;
-  const char size = (char)cmx_dtype_size(t);
+  const int64_t size = cmx_dtype_size(t);
   put_size(out, text, text ? "rows=" : "SM ", z->rows);
   for (int64_t row = 0; row < z->rows && out->error == 0; row++) {
     put_size(out, text, text ? "dim=" : "SV ", width);
@@ -140,9 +128,7 @@ void cmx_write_sparse(cmx_output *out, const cmx_csr *z, int64_t width, CuDtype 
     for (int64_t i = z->row_starts[row]; i < z->row_starts[row + 1]; i++) {
       const char *value = (const char *)z->values + i * size;
       put_size(out, text, "", z->columns[i]);
-      if (text) cmx_put_number(out, cmx_load_real(value, t), t, flags & kCuFileExact);
-      if (!text) cmx_put(out, &size, 1);
-      if (!text) cmx_put(out, value, (size_t)size);
+      cmx_write_real(out, flags, cmx_load_real(value, t), t);
     }
     if (text) cmx_put_text(out, "] ");
   }

@@ -16,13 +16,18 @@ CuStatus cmx_read_word(cmx_input *in, char word[kCmxLongestWord + 1]) {
   return kCuOk;
 }
 
-CuStatus cmx_append_number(const char *word, CuDtype t, cmx_bytes *values) {
-  double x = 0;
-  switch (cmx_parse_decimal(word, t, &x)) {
+CuStatus cmx_parse_number(const char *word, CuDtype t, double *x) {
+  switch (cmx_parse_decimal(word, t, x)) {
     case kCmxNotNumber: return cmx_malformed("'%.60s' is not a number", word);
     case kCmxTooLarge: return cmx_malformed("%.60s is too large for a %s", word, CuDtype_Name(t));
     case kCmxIsNumber: break;
   }
+  return kCuOk;
+}
+
+CuStatus cmx_append_number(const char *word, CuDtype t, cmx_bytes *values) {
+  double x = 0;
+  CMX_TRY(cmx_parse_number(word, t, &x));
   return t == kCuFloat ? cmx_bytes_append(values, &(float){(float)x}, sizeof(float))
                        : cmx_bytes_append(values, &x, sizeof x);
 }

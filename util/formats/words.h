@@ -11,6 +11,9 @@ enum { kCmxLongestWord = 1023 };
 // Reads up to white space, a bracket, a comma or a semicolon.
 CuStatus cmx_read_word(cmx_input *in, char word[kCmxLongestWord + 1]);
 
+// Rounds to float or double.
+CuStatus cmx_parse_number(const char *word, CuDtype t, double *x);
+
 // Appends a number as float or double.
 CuStatus cmx_append_number(const char *word, CuDtype t, cmx_bytes *values);
 

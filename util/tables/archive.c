@@ -2,30 +2,6 @@
 #include "util/tables/tables.h"
 #include "util/text.h"
 
-static bool belongs_in_key(int c) { return c > ' ' && c != 0x7f && c != 0xff; }
-
-static CuStatus key_too_long(CuStatus status) {
-  return cmx_fail(status, "a key is longer than the limit of %d bytes", kCmxLongestKey);
-}
-
-CuStatus cmx_check_key(const char *key) {
-  CMX_TRY(cmx_require_pointer(key, "key"));
-  size_t length = 0;
-  while (belongs_in_key((unsigned char)key[length])) length++;
-  if (length > kCmxLongestKey) return key_too_long(kCuErrorArgument);
-  if (length > 0 && key[length] == '\0') return kCuOk;
-  return cmx_fail(kCuErrorArgument,
-                  "a key cannot be empty, or have a space or control character "
-                  "as there is after '%.*s'",
-                  (int)cmx_min((int64_t)length, 100), key);
-}
-
-static void skip_stray_zeros(cmx_input *in) {
-  static const int kStrayZeros = 4;
-  for (int i = 0; i < kStrayZeros && in->may_have_stray_zeros && cmx_accept(in, '\0');) i++;
-  in->may_have_stray_zeros = false;
-}
-
 static CuStatus explain_bad_start(const char *key, size_t length, int next, int after) {
   char start[32];
   const int size = snprintf(start, sizeof start, "%.20s%c%c", key, next, after);
@@ -41,10 +17,11 @@ static CuStatus read_key(cmx_input *in, char key[kCmxLongestKey + 1]) {
   const bool is_first = in->offset == 0;
   size_t length = 0;
   key[0] = '\0';
-  skip_stray_zeros(in);
+  cmx_skip_stray_zeros(in);
   cmx_skip_space(in);
-  while (belongs_in_key(cmx_peek(in))) {
-    if (length == kCmxLongestKey) return key_too_long(kCuErrorFormat);
+  while (cmx_belongs_in_token(cmx_peek(in))) {
+    if (length == kCmxLongestKey)
+      return cmx_fail(kCuErrorFormat, "a key is longer than the limit of %d bytes", kCmxLongestKey);
     key[length++] = (char)cmx_get(in);
     key[length] = '\0';
     if (length == 3 && cmx_skip_byte_order_mark(key) != key) {

@@ -7,6 +7,7 @@ struct CuTableLookup {
   CuFileFlags flags;
   cmx_index index;
   cmx_fetcher fetcher;
+  void *loan;
   cmx_failure failure;  // of the latest call
   // For an archive.
   cmx_input in;
@@ -24,6 +25,7 @@ static CuStatus close_lookup(CuTableLookup *lookup) {
   const CuStatus status = cmx_input_close(&lookup->in, cmx_recall(&lookup->failure));
   cmx_fetcher_free(&lookup->fetcher);
   cmx_index_free(&lookup->index);
+  free(lookup->loan);
   cmx_live_free(lookup);
   return status;
 }
@@ -130,6 +132,7 @@ static CuStatus find_in_archive(CuTableLookup *lookup, const char *key, cmx_want
   }
   lookup->started = true;
   lookup->wanted = wanted;
+  lookup->wanted.for_later = !can_seek(lookup);
   CMX_TRY(note_request(lookup, key));
   const bool was_known = cmx_index_find(&lookup->index, key) != NULL;
   CMX_TRY(read_up_to(lookup, key));
@@ -166,7 +169,7 @@ static CuStatus search(CuTableLookup *lookup, const char *key, cmx_destination t
   cmx_wanted wanted;
   bool is_there = false;
   CMX_TRY(cmx_check_key(key));
-  CMX_TRY(cmx_check_destination(to, true, &wanted));
+  CMX_TRY(cmx_check_destination(to, lookup->flags, true, &wanted));
   CMX_TRY((lookup->options.archive ? find_in_archive : find_in_script)(lookup, key, wanted, to,
                                                                        &is_there));
   if (found != NULL) *found = is_there;
@@ -174,11 +177,13 @@ static CuStatus search(CuTableLookup *lookup, const char *key, cmx_destination t
   return cmx_name_entry(lookup->name, key, cmx_fail(kCuErrorRange, "there is no such entry"));
 }
 
-static CuStatus find(CuTableLookup *lookup, const char *key, cmx_destination to, bool *found) {
+CuStatus cmx_table_find(CuTableLookup *lookup, const char *key, cmx_destination to, bool *found) {
   if (found != NULL) *found = false;
   CMX_TRY(cmx_check_live(lookup, kCmxLiveLookup));
   return cmx_remember(&lookup->failure, search(lookup, key, to, found));
 }
+
+void **cmx_lookup_loan(CuTableLookup *lookup) { return &lookup->loan; }
 
 CuStatus CuTableLookup_Open(CuTableLookup **lookup, const char *specifier, CuFileFlags flags) {
   return cmx_report(__func__, open_lookup(lookup, (cmx_table_request){specifier, NULL, flags}));
@@ -191,21 +196,27 @@ CuStatus CuTableLookup_OpenFile(CuTableLookup **lookup, const char *options, CuF
 
 CuStatus CuTableLookup_FindMatrix(CuTableLookup *lookup, const char *key, CuMatrix *m,
                                   bool *found) {
-  return cmx_report(__func__, find(lookup, key, (cmx_destination){kCmxMatrixKind, m}, found));
+  return cmx_report(
+      __func__, cmx_table_find(lookup, key, (cmx_destination){kCmxMatrixKind, .object = m}, found));
 }
 
 CuStatus CuTableLookup_FindVector(CuTableLookup *lookup, const char *key, CuVector *v,
                                   bool *found) {
-  return cmx_report(__func__, find(lookup, key, (cmx_destination){cmx_vector_kind(v), v}, found));
+  return cmx_report(
+      __func__,
+      cmx_table_find(lookup, key, (cmx_destination){cmx_vector_kind(v), .object = v}, found));
 }
 
 CuStatus CuTableLookup_FindInt32(CuTableLookup *lookup, const char *key, int32_t *x, bool *found) {
-  return cmx_report(__func__, find(lookup, key, (cmx_destination){kCmxIntegerKind, x}, found));
+  return cmx_report(
+      __func__,
+      cmx_table_find(lookup, key, (cmx_destination){kCmxIntegerKind, .object = x}, found));
 }
 
 CuStatus CuTableLookup_FindSparseMatrix(CuTableLookup *lookup, const char *key, CuSparseMatrix *z,
                                         bool *found) {
-  return cmx_report(__func__, find(lookup, key, (cmx_destination){kCmxSparseKind, z}, found));
+  return cmx_report(
+      __func__, cmx_table_find(lookup, key, (cmx_destination){kCmxSparseKind, .object = z}, found));
 }
 
 CuStatus CuTableLookup_Close(CuTableLookup *lookup) {

@@ -8,6 +8,7 @@ struct CuTableReader {
   cmx_input in;  // closed at the end, or at damage that cannot be passed
   cmx_failure failure;
   cmx_fetcher fetcher;
+  void *loan;
   cmx_bytes line;
   int64_t shard, shards, entries;
   char key[kCmxLongestKey + 1];
@@ -19,6 +20,7 @@ static CuStatus close_reader(CuTableReader *reader) {
   const CuStatus status = cmx_input_close(&reader->in, cmx_recall(&reader->failure));
   cmx_fetcher_free(&reader->fetcher);
   free(reader->line.data);
+  free(reader->loan);
   cmx_live_free(reader);
   return status;
 }
@@ -77,19 +79,21 @@ static CuStatus next_in_script(CuTableReader *reader, cmx_wanted wanted, cmx_des
   }
 }
 
-static CuStatus next(CuTableReader *reader, const char **key, cmx_destination to) {
+CuStatus cmx_table_next(CuTableReader *reader, const char **key, cmx_destination to) {
   CMX_TRY(cmx_require_pointer(key, "key"));
   *key = NULL;
   CMX_TRY(cmx_check_live(reader, kCmxLiveReader));
   if (reader->in.stream == NULL) return cmx_recall(&reader->failure);
   cmx_wanted wanted;
-  CuStatus status = cmx_check_destination(to, true, &wanted);
+  CuStatus status = cmx_check_destination(to, reader->flags, true, &wanted);
   if (status == kCuOk) {
     status = (reader->options.archive ? next_in_archive : next_in_script)(reader, wanted, to, key);
   }
   if (status != kCuOk) *key = NULL;
   return cmx_remember(&reader->failure, status);
 }
+
+void **cmx_reader_loan(CuTableReader *reader) { return &reader->loan; }
 
 CuStatus CuTableReader_Open(CuTableReader **reader, const char *specifier, CuFileFlags flags) {
   return cmx_report(__func__, open_reader(reader, (cmx_table_request){specifier, NULL, flags}));
@@ -115,20 +119,24 @@ CuStatus CuTableReader_SetShard(CuTableReader *reader, int64_t index, int64_t co
 }
 
 CuStatus CuTableReader_NextMatrix(CuTableReader *reader, const char **key, CuMatrix *m) {
-  return cmx_report(__func__, next(reader, key, (cmx_destination){kCmxMatrixKind, m}));
+  return cmx_report(__func__,
+                    cmx_table_next(reader, key, (cmx_destination){kCmxMatrixKind, .object = m}));
 }
 
 CuStatus CuTableReader_NextVector(CuTableReader *reader, const char **key, CuVector *v) {
-  return cmx_report(__func__, next(reader, key, (cmx_destination){cmx_vector_kind(v), v}));
+  return cmx_report(
+      __func__, cmx_table_next(reader, key, (cmx_destination){cmx_vector_kind(v), .object = v}));
 }
 
 CuStatus CuTableReader_NextInt32(CuTableReader *reader, const char **key, int32_t *x) {
-  return cmx_report(__func__, next(reader, key, (cmx_destination){kCmxIntegerKind, x}));
+  return cmx_report(__func__,
+                    cmx_table_next(reader, key, (cmx_destination){kCmxIntegerKind, .object = x}));
 }
 
 CuStatus CuTableReader_NextSparseMatrix(CuTableReader *reader, const char **key,
                                         CuSparseMatrix *z) {
-  return cmx_report(__func__, next(reader, key, (cmx_destination){kCmxSparseKind, z}));
+  return cmx_report(__func__,
+                    cmx_table_next(reader, key, (cmx_destination){kCmxSparseKind, .object = z}));
 }
 
 CuStatus CuTableReader_Close(CuTableReader *reader) {

@@ -5,7 +5,7 @@
 #include "util/live.h"
 #include "util/object.h"
 
-enum { kCmxLongestKey = 4096, kCmxLongestScriptLine = 1 << 20 };
+enum { kCmxLongestKey = kCmxLongestToken, kCmxLongestScriptLine = 1 << 20 };
 
 // ---- Specifiers (specifier.c) ----
 
@@ -28,9 +28,19 @@ typedef struct {
 CuStatus cmx_parse_request(cmx_table_request request, bool to_write, cmx_table_options *options,
                            CuFile *file);
 
+// ---- An entry of any kind (reader.c, lookup.c and writer.c) ----
+
+CuStatus cmx_table_next(CuTableReader *reader, const char **key, cmx_destination to);
+CuStatus cmx_table_find(CuTableLookup *lookup, const char *key, cmx_destination to, bool *found);
+CuStatus cmx_table_write(CuTableWriter *writer, const char *key, cmx_source source);
+
+// Memory that a live table frees, for the text that it has lent to its caller.
+void **cmx_reader_loan(CuTableReader *reader);
+void **cmx_lookup_loan(CuTableLookup *lookup);
+
 // ---- Archives (archive.c) ----
 
-CuStatus cmx_check_key(const char *key);
+static inline CuStatus cmx_check_key(const char *key) { return cmx_check_token(key, "key"); }
 
 // Reads a key and what parts it from the object. The key is "" at the end.
 CuStatus cmx_read_key(cmx_input *in, char key[kCmxLongestKey + 1]);

@@ -86,7 +86,7 @@ static CuStatus set_up(CuTableWriter *writer, cmx_table_request request) {
   CMX_TRY(cmx_parse_request(request, true, &writer->options, &file));
   writer->flags =
       (request.flags & ~(CuFileFlags)kCuFileText) | (writer->options.text ? kCuFileText : 0);
-  CMX_TRY(cmx_check_file_flags(writer->flags));
+  CMX_TRY(cmx_check_write_flags(writer->flags));
   if (writer->flags & kCuFileCsv) return cmx_fail(kCuErrorArgument, "a table cannot be CSV");
   if (!writer->options.archive) return open_places(writer, file);
   if (!writer->options.script) return cmx_output_open(&writer->archive, file, writer->flags, false);
@@ -138,7 +138,7 @@ static CuStatus add(CuTableWriter *writer, const char *key, const cmx_outgoing *
   return cmx_remember(&writer->failure, cmx_write_file(CuFile_Path(place->location), object, true));
 }
 
-static CuStatus write_entry(CuTableWriter *writer, const char *key, cmx_source source) {
+CuStatus cmx_table_write(CuTableWriter *writer, const char *key, cmx_source source) {
   CMX_TRY(cmx_check_live(writer, kCmxLiveWriter));
   CMX_TRY(cmx_check_key(key));
   CMX_TRY(cmx_recall(&writer->failure));
@@ -159,23 +159,23 @@ CuStatus CuTableWriter_OpenFile(CuTableWriter **writer, const char *options, CuF
 
 CuStatus CuTableWriter_WriteMatrix(CuTableWriter *writer, const char *key, CuMatrix m) {
   return cmx_report(__func__,
-                    write_entry(writer, key, (cmx_source){kCmxMatrixKind, .view = MAT(m)}));
+                    cmx_table_write(writer, key, (cmx_source){kCmxMatrixKind, .view = MAT(m)}));
 }
 
 CuStatus CuTableWriter_WriteVector(CuTableWriter *writer, const char *key, CuVector v) {
-  return cmx_report(__func__,
-                    write_entry(writer, key, (cmx_source){cmx_vector_kind(&v), .view = VEC(v)}));
+  return cmx_report(
+      __func__, cmx_table_write(writer, key, (cmx_source){cmx_vector_kind(&v), .view = VEC(v)}));
 }
 
 CuStatus CuTableWriter_WriteInt32(CuTableWriter *writer, const char *key, int32_t x) {
-  return cmx_report(__func__,
-                    write_entry(writer, key,
+  return cmx_report(
+      __func__, cmx_table_write(writer, key,
                                 (cmx_source){kCmxIntegerKind,
                                              .view = cmx_view_tight(&x, 1, 1, kCuInt32, kCuHost)}));
 }
 
 CuStatus CuTableWriter_WriteSparseMatrix(CuTableWriter *writer, const char *key, CuSparseMatrix z) {
-  return cmx_report(__func__, write_entry(writer, key, cmx_sparse_source(&z)));
+  return cmx_report(__func__, cmx_table_write(writer, key, cmx_sparse_source(&z)));
 }
 
 CuStatus CuTableWriter_Close(CuTableWriter *writer) {

@@ -1,0 +1,240 @@
+// L-BFGS with a line search by bisection. It always minimises: values and gradients of a function
+// that is to be maximised change sign on the way in.
+#include "cudamatrix/algebra/algebra.h"
+
+enum { kMostHistory = 1024, kMostLengths = 64 };
+
+// The rows of the vectors. After them come a step and its change of gradient for each in the
+// history.
+enum { kProposed, kBest, kBase, kGradient, kDirection, kInverseHessian, kHistory };
+
+typedef struct {
+  CuLbfgsOptions options;
+  bool has_base, has_hessian;
+  double value, slope;     // at the base; the slope is along the direction
+  double step, low, high;  // of the line search, in directions
+  int trials;
+  int64_t remembered, measured;  // steps, since the last start and in all
+  double scale;                  // of the inverse Hessian, unless one was given
+  double lengths[kMostLengths];
+  double curvatures[];  // each remembered step times its change of gradient, and as many spare
+} state;
+
+static state *state_of(const CuLbfgs *s) { return s->private_state.data; }
+static CuVector row(const CuLbfgs *s, int64_t r) { return CuMatrix_Row(s->private_vectors, r); }
+static int64_t slot_of(const CuLbfgs *s, int64_t i) { return i % state_of(s)->options.history; }
+static CuVector step_at(const CuLbfgs *s, int64_t i) {
+  return row(s, kHistory + 2 * slot_of(s, i));
+}
+static CuVector change_at(const CuLbfgs *s, int64_t i) {
+  return row(s, kHistory + 2 * slot_of(s, i) + 1);
+}
+
+// ---- Directions ----
+
+static CuStatus scale_first_step(const CuLbfgs *s) {
+  state *t = state_of(s);
+  double norm = 0;
+  CMX_TRY(CuVector_Norm(row(s, kGradient), 2, &norm));
+  t->scale = norm == 0                          ? 1
+             : t->options.first_step_length > 0 ? t->options.first_step_length / norm
+             : t->options.first_step_impr > 0   ? t->options.first_step_impr / (norm * norm)
+                                                : t->options.first_step_learning_rate;
+  return kCuOk;
+}
+
+// The two-loop recursion.
+static CuStatus choose_direction(const CuLbfgs *s) {
+  state *t = state_of(s);
+  const CuVector direction = row(s, kDirection);
+  const int64_t oldest = cmx_max(0, t->remembered - t->options.history);
+  double *parts = t->curvatures + t->options.history, dot = 0;
+  CMX_TRY(CuVector_AddVec(direction, -1, row(s, kGradient), 0));
+  for (int64_t i = t->remembered - 1; i >= oldest; i--) {
+    CMX_TRY(CuVector_VecVec(step_at(s, i), direction, &dot));
+    parts[slot_of(s, i)] = dot / t->curvatures[slot_of(s, i)];
+    CMX_TRY(CuVector_AddVec(direction, -parts[slot_of(s, i)], change_at(s, i), 1));
+  }
+  CMX_TRY(t->has_hessian ? CuVector_MulElements(direction, row(s, kInverseHessian))
+                         : CuVector_Scale(direction, t->scale));
+  for (int64_t i = oldest; i < t->remembered; i++) {
+    CMX_TRY(CuVector_VecVec(change_at(s, i), direction, &dot));
+    CMX_TRY(CuVector_AddVec(direction, parts[slot_of(s, i)] - dot / t->curvatures[slot_of(s, i)],
+                            step_at(s, i), 1));
+  }
+  return CuVector_VecVec(row(s, kGradient), direction, &t->slope);
+}
+
+static CuStatus propose(const CuLbfgs *s) {
+  CMX_TRY(CuVector_CopyFromVec(s->proposed, row(s, kBase)));
+  return CuVector_AddVec(s->proposed, state_of(s)->step, row(s, kDirection), 1);
+}
+
+// Starts a line search from the proposed point.
+static CuStatus move_base(const CuLbfgs *s, double value, CuVector gradient) {
+  state *t = state_of(s);
+  CMX_TRY(CuVector_CopyFromVec(row(s, kBase), s->proposed));
+  CMX_TRY(CuVector_CopyFromVec(row(s, kGradient), gradient));
+  if (t->scale == 0) CMX_TRY(scale_first_step(s));
+  CMX_TRY(choose_direction(s));
+  t->has_base = true, t->value = value;
+  t->step = 1, t->low = 0, t->high = INFINITY, t->trials = 0;
+  return propose(s);
+}
+
+// ---- Steps ----
+
+// Leaves the step from the base in `step`.
+static CuStatus measure_step(CuLbfgs *s, CuVector step, CuVector to) {
+  state *t = state_of(s);
+  double length = 0, sum = 0;
+  CMX_TRY(CuVector_CopyFromVec(step, to));
+  CMX_TRY(CuVector_AddVec(step, -1, row(s, kBase), 1));
+  CMX_TRY(CuVector_Norm(step, 2, &length));
+  t->lengths[t->measured++ % t->options.avg_step_length] = length;
+  const int64_t count = cmx_min(t->measured, t->options.avg_step_length);
+  for (int64_t i = 0; i < count; i++) sum += t->lengths[i];
+  s->recent_step_length = length > 0 ? sum / (double)count : 0;
+  return kCuOk;
+}
+
+// Rounding can leave a step with no curvature, which would spoil the directions. Then they start
+// again.
+static CuStatus accept(CuLbfgs *s, double value, CuVector gradient) {
+  state *t = state_of(s);
+  const CuVector step = step_at(s, t->remembered), change = change_at(s, t->remembered);
+  double curvature = 0, norm = 0;
+  CMX_TRY(measure_step(s, step, s->proposed));
+  CMX_TRY(CuVector_CopyFromVec(change, gradient));
+  CMX_TRY(CuVector_AddVec(change, -1, row(s, kGradient), 1));
+  CMX_TRY(CuVector_VecVec(step, change, &curvature));
+  CMX_TRY(CuVector_Norm(change, 2, &norm));
+  t->curvatures[slot_of(s, t->remembered)] = curvature;
+  t->remembered = curvature > FLT_MIN ? t->remembered + 1 : 0;
+  if (t->remembered > 0) t->scale = curvature / (norm * norm);
+  return move_base(s, value, gradient);
+}
+
+static CuStatus restart(CuLbfgs *s) {
+  state_of(s)->has_base = false;
+  state_of(s)->remembered = 0;
+  CMX_TRY(measure_step(s, row(s, kDirection), s->best));
+  return CuVector_CopyFromVec(s->proposed, s->best);
+}
+
+static CuStatus search_line(CuLbfgs *s, double value, CuVector gradient) {
+  state *t = state_of(s);
+  const bool falls_enough = value <= t->value + t->options.c1 * t->step * t->slope;
+  double slope = 0;
+  if (falls_enough) CMX_TRY(CuVector_VecVec(gradient, row(s, kDirection), &slope));
+  if (falls_enough && slope >= t->options.c2 * t->slope) return accept(s, value, gradient);
+  if (++t->trials > t->options.max_line_search_iters) return restart(s);
+  *(falls_enough ? &t->low : &t->high) = t->step;
+  t->step = isinf(t->high) ? t->step * t->options.d
+            : t->low == 0  ? t->step / t->options.d
+                           : (t->low + t->high) / 2;
+  return propose(s);
+}
+
+static CuStatus take_hessian(const CuLbfgs *s, CuVector diagonal, double sign) {
+  double least = 0;
+  CMX_TRY(sign > 0 ? CuVector_Min(diagonal, &least) : CuVector_Max(diagonal, &least));
+  if (!(sign * least > 0))
+    return cmx_fail(kCuErrorArgument, "the diagonal must be %s",
+                    sign > 0 ? "positive" : "negative");
+  CMX_TRY(CuVector_AddVec(row(s, kInverseHessian), sign, diagonal, 0));
+  state_of(s)->has_hessian = true;
+  return CuVector_InvertElements(row(s, kInverseHessian));
+}
+
+static CuStatus do_step(CuLbfgs *s, double value, CuVector given, const CuVector *diagonal) {
+  const cmx_view kept = VEC(s->private_state);
+  CMX_TRY(cmx_check_operand(&kept));
+  if (kept.data == NULL) return cmx_fail(kCuErrorArgument, "the search has not been started");
+  const double sign = state_of(s)->options.maximize ? -1 : 1;
+  const CuVector gradient = cmx_vector_copy_of(given);
+  const bool inside = isfinite(value);
+  CMX_TRY(cmx_may_touch_elements());
+  if (!inside && !state_of(s)->has_base)
+    return cmx_fail(kCuErrorNotFinite, "the value at the start is not finite");
+  if (!inside) return search_line(s, INFINITY, gradient);
+  CMX_TRY(cmx_check_finite(cmx_as_row(gradient), "the gradient"));
+  if (diagonal != NULL) CMX_TRY(take_hessian(s, *diagonal, sign));
+  CMX_TRY(CuVector_Scale(gradient, sign));
+  if (sign * value < sign * s->best_value) {
+    CMX_TRY(CuVector_CopyFromVec(s->best, s->proposed));
+    s->best_value = value;
+  }
+  return state_of(s)->has_base ? search_line(s, sign * value, gradient)
+                               : move_base(s, sign * value, gradient);
+}
+
+CuStatus CuLbfgs_DoStep(CuLbfgs *search, double value, CuVector gradient) {
+  CMX_TRY(cmx_report(__func__, cmx_require_pointer(search, "search")));
+  return CMX_COMPOSE(do_step(search, value, gradient, NULL), IN(VEC(gradient), "n"),
+                     OUT(VEC(search->proposed), "n"));
+}
+
+CuStatus CuLbfgs_DoStepWithHessian(CuLbfgs *search, double value, CuVector gradient,
+                                   CuVector diagonal) {
+  CMX_TRY(cmx_report(__func__, cmx_require_pointer(search, "search")));
+  return CMX_COMPOSE(do_step(search, value, gradient, &diagonal), IN(VEC(gradient), "n"),
+                     IN(VEC(diagonal), "n"), OUT(VEC(search->proposed), "n"));
+}
+
+// ---- Lifetime ----
+
+static CuStatus settle_options(CuLbfgsOptions *o) {
+#define DEFAULT(field, value) o->field = o->field != 0 ? o->field : (value)
+  DEFAULT(history, 10), DEFAULT(max_line_search_iters, 50), DEFAULT(avg_step_length, 4);
+  DEFAULT(first_step_learning_rate, 1), DEFAULT(c1, 1e-4), DEFAULT(c2, 0.9), DEFAULT(d, 2);
+#undef DEFAULT
+  const char *rule =
+      o->history < 0 || o->history > kMostHistory ? "history must be from 1 to 1024"
+      : o->avg_step_length < 0 || o->avg_step_length > kMostLengths
+          ? "avg_step_length must be from 1 to 64"
+      : o->max_line_search_iters < 0 ? "max_line_search_iters must be positive"
+      : !(o->first_step_learning_rate > 0 && o->first_step_length >= 0 && o->first_step_impr >= 0)
+          ? "the first step's options must be positive"
+      : !(0 < o->c1 && o->c1 < o->c2 && o->c2 < 1) ? "0 < c1 < c2 < 1 must hold"
+      : !(o->d > 1)                                ? "d must be above 1"
+                                                   : NULL;
+  return rule == NULL ? kCuOk : cmx_fail(kCuErrorArgument, "%s", rule);
+}
+
+static CuStatus fill(CuLbfgs *s, CuVector start, CuLbfgsOptions options) {
+  CMX_TRY(cmx_may_touch_elements());
+  CMX_TRY(settle_options(&options));
+  const int64_t bytes = (int64_t)(sizeof(state) + 2 * sizeof(double) * (size_t)options.history);
+  CMX_TRY(CuVector_InitOn(&s->private_state, bytes, kCuInt8, kCuHost, kCuUndefined));
+  CMX_TRY(CuMatrix_InitOn(&s->private_vectors, kHistory + 2 * (int64_t)options.history, start.dim,
+                          start.dtype, start.device, kCuUndefined));
+  *state_of(s) = (state){options, .has_base = false};
+  s->proposed = row(s, kProposed), s->best = row(s, kBest);
+  s->best_value = options.maximize ? -INFINITY : INFINITY;
+  s->recent_step_length = INFINITY;
+  CMX_TRY(CuVector_CopyFromVec(s->proposed, start));
+  return CuVector_CopyFromVec(s->best, start);
+}
+
+static CuStatus release(CuLbfgs *s) {
+  CMX_TRY(cmx_require_pointer(s, "search"));
+  CMX_TRY(CuVector_Free(&s->private_state));
+  const CuStatus status = CuMatrix_Free(&s->private_vectors);
+  *s = (CuLbfgs){0};
+  return status;
+}
+
+static CuStatus create(CuLbfgs *s, CuVector start, const CuLbfgsOptions *options) {
+  const CuStatus status = fill(s, start, options != NULL ? *options : (CuLbfgsOptions){0});
+  if (status != kCuOk) release(s);
+  return status;
+}
+
+CuStatus CuLbfgs_Init(CuLbfgs *search, CuVector start, const CuLbfgsOptions *options) {
+  CMX_TRY(cmx_report(__func__, cmx_require_pointer(search, "search")));
+  *search = (CuLbfgs){0};
+  return CMX_COMPOSE(create(search, start, options), IN(VEC(start), "n"));
+}
+
+CuStatus CuLbfgs_Free(CuLbfgs *search) { return CMX_COMPOSE(release(search), kCmxNoArguments); }

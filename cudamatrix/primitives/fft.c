@@ -1,0 +1,43 @@
+#include "cudamatrix/primitives/rules.h"
+
+static CuStatus check_fft(cmx_task task) {
+  const cmx_view *out = &task.fft->out, *in = &task.fft->in;
+  CMX_TRY(cmx_check_output(out));
+  CMX_TRY(cmx_check_arithmetic(in, out));
+  if (in->cols % 2 != 0 || in->cols > 1 << 30)
+    return cmx_fail(kCuErrorShape, "the length of %s must be even, and at most 2^30", in->name);
+  if (task.fft->form != kCmxPowerFft) return cmx_check_elementwise(out, in);
+  if (out->rows == in->rows && out->cols == in->cols / 2 + 1) return cmx_check_apart(out, in);
+  return cmx_fail(kCuErrorShape, "%s must be half as long as %s, plus one", out->name, in->name);
+}
+
+static bool simplify_fft(cmx_task task, cmx_remainder *left) {
+  left->out = &task.fft->out;
+  return cmx_view_is_empty(&task.fft->in);
+}
+
+// The customary count, which is that of the radix-2 method.
+static cmx_arithmetic fft_arithmetic(cmx_task task) {
+  const double reals = (double)task.fft->in.cols,
+               points = task.fft->form == kCmxComplexFft ? reals / 2 : reals;
+  return (cmx_arithmetic){0, 2.5 * (double)task.fft->in.rows * reals * log2(points)};
+}
+
+static const cmx_view *fft_subject(cmx_task task) { return &task.fft->in; }
+
+const cmx_primitive_rules cmx_fft_rules = {cmx_primitive_name, check_fft,    fft_subject,
+                                           cmx_writes_first,   simplify_fft, NULL,
+                                           fft_arithmetic};
+
+static CuStatus check_cosines(cmx_task task) {
+  CMX_TRY(cmx_check_output(&task.cosines->out));
+  return cmx_check_type(&task.cosines->out, kCmxArithmeticTypes);
+}
+
+const cmx_primitive_rules cmx_cosines_rules = {cmx_primitive_name,
+                                               check_cosines,
+                                               cmx_first_operand,
+                                               cmx_writes_first,
+                                               cmx_skip_if_first_is_empty,
+                                               NULL,
+                                               NULL};

@@ -1,0 +1,184 @@
+#include "matrix/simd/fft-passes.h"
+
+enum { kMostRadix = 31 };
+
+// ---- Butterflies ----
+
+CMX_INLINE cvec times_minus_i(cvec a) { return (cvec){a.im, -a.re}; }
+
+CMX_INLINE void dft_4(cvec *a, cvec *b, cvec *c, cvec *d) {
+  const cvec even = plus(*a, *c), odd = plus(*b, *d), rest = minus(*a, *c),
+             turned = times_minus_i(minus(*b, *d));
+  *a = plus(even, odd), *b = plus(rest, turned), *c = minus(even, odd), *d = minus(rest, turned);
+}
+
+CMX_INLINE void dft_8(cvec x[8]) {
+  const vec root = vec_splat((real)M_SQRT1_2);
+  cvec even[] = {x[0], x[2], x[4], x[6]}, odd[] = {x[1], x[3], x[5], x[7]};
+  dft_4(&even[0], &even[1], &even[2], &even[3]);
+  dft_4(&odd[0], &odd[1], &odd[2], &odd[3]);
+  odd[1] = (cvec){root * (odd[1].re + odd[1].im), root * (odd[1].im - odd[1].re)};
+  odd[2] = times_minus_i(odd[2]);
+  odd[3] = (cvec){root * (odd[3].im - odd[3].re), -root * (odd[3].re + odd[3].im)};
+  UNROLLED for (int k = 0; k < 4; k++) x[k] = plus(even[k], odd[k]),
+                                       x[k + 4] = minus(even[k], odd[k]);
+}
+
+// Points j and radix - j share a cosine and a sine, and so do results k and radix - k.
+CMX_INLINE void dft_odd(int radix, cvec *x, const fft_plan *plan) {
+  const int64_t step = plan->padded / radix;
+  const cvec first = x[0];
+  cvec sums[kMostRadix / 2 + 1], differences[kMostRadix / 2 + 1];
+  for (int j = 1; j <= radix / 2; j++) {
+    sums[j] = plus(x[j], x[radix - j]), differences[j] = minus(x[j], x[radix - j]);
+    x[0] = plus(x[0], sums[j]);
+  }
+  for (int k = 1; k <= radix / 2; k++) {
+    cvec shared = first, opposed = {0};
+    for (int j = 1; j <= radix / 2; j++) {
+      const cvec w = splat_point(plan->roots, j * k % radix * step);
+      shared = (cvec){shared.re + w.re * sums[j].re, shared.im + w.re * sums[j].im};
+      opposed =
+          (cvec){opposed.re - w.im * differences[j].im, opposed.im + w.im * differences[j].re};
+    }
+    x[k] = plus(shared, opposed), x[radix - k] = minus(shared, opposed);
+  }
+}
+
+CMX_INLINE void dft(int radix, cvec *x, const fft_plan *plan) {
+  if (radix == 8) {
+    dft_8(x);
+  } else if (radix == 4) {
+    dft_4(&x[0], &x[1], &x[2], &x[3]);
+  } else if (radix == 2) {
+    const cvec sum = plus(x[0], x[1]);
+    x[1] = minus(x[0], x[1]), x[0] = sum;
+  } else {
+    dft_odd(radix, x, plan);
+  }
+}
+
+// ---- Passes ----
+
+// Splits transforms of radix * rest points, `run` of them interleaved, into ones of `rest`.
+typedef struct {
+  const fft_plan *plan;
+  int64_t rest, run;
+  planes to, from;
+} pass;
+
+CMX_INLINE void run_pass(int radix, pass s) {
+  const int64_t step = s.plan->padded / (radix * s.rest);
+  const planes roots = s.plan->roots;
+  for (int64_t p = 0; p < s.rest; p++) {
+    FOR_EACH_VECTOR(0, s.run, {
+      cvec x[kMostRadix];
+      UNROLLED for (int j = 0; j < radix; j++) x[j] =
+          load_points(s.from, i + s.run * (p + s.rest * j), count);
+      dft(radix, x, s.plan);
+      UNROLLED for (int k = 0; k < radix; k++) {
+        if (k > 0 && p > 0) x[k] = times(x[k], splat_point(roots, p * k * step));
+        store_points(s.to, i + s.run * (radix * p + k), count, x[k]);
+      }
+    });
+  }
+}
+
+// 0 if n has no factor that is small enough.
+static int radix_for(int64_t n) {
+  if (n % 2 == 0) return n % 8 == 0 && n % 32 != 16 ? 8 : n % 4 == 0 ? 4 : 2;
+  for (int radix = 3; radix <= kMostRadix; radix += 2) {
+    if (n % radix == 0) return radix;
+  }
+  return 0;
+}
+
+static void run_passes(const fft_plan *plan, int64_t width, planes *data, planes *spare) {
+  for (int64_t left = plan->padded, run = width; left > 1;) {
+    const int radix = radix_for(left);
+    const pass s = {plan, left / radix, run, *spare, *data};
+    switch (radix) {
+      case 2: run_pass(2, s); break;
+      case 3: run_pass(3, s); break;
+      case 4: run_pass(4, s); break;
+      case 5: run_pass(5, s); break;
+      case 8: run_pass(8, s); break;
+      default: run_pass(radix, s);
+    }
+    *data = s.to, *spare = s.from;
+    left /= radix, run *= radix;
+  }
+}
+
+// ---- Bluestein's convolution ----
+
+static void multiply_points(planes data, int64_t width, planes factors, int64_t n) {
+  for (int64_t k = 0; k < n; k++) {
+    FOR_EACH_VECTOR(
+        k * width, (k + 1) * width,
+        store_points(data, i, count, times(load_points(data, i, count), splat_point(factors, k))););
+  }
+}
+
+static void clear_points(planes data, int64_t first, int64_t end) {
+  memset(data.re + first, 0, (size_t)(end - first) * sizeof(real));
+  memset(data.im + first, 0, (size_t)(end - first) * sizeof(real));
+}
+
+void CMX_SIMD(fft_forward)(const fft_plan *plan, int64_t width, planes *data, planes *spare) {
+  if (plan->padded == plan->n) {
+    run_passes(plan, width, data, spare);
+    return;
+  }
+  multiply_points(*data, width, plan->chirp, plan->n);
+  clear_points(*data, plan->n * width, plan->padded * width);
+  run_passes(plan, width, data, spare);
+  multiply_points(*data, width, plan->filter, plan->padded);
+  *data = exchanged(*data);
+  run_passes(plan, width, data, spare);
+  *data = exchanged(*data);
+  multiply_points(*data, width, plan->chirp, plan->n);
+}
+
+// ---- Tables ----
+
+int64_t CMX_SIMD(fft_padded_length)(int64_t n) {
+  int64_t left = n, padded = 1;
+  while (left > 1 && radix_for(left) > 0) left /= radix_for(left);
+  while (left > 1 && padded < 2 * n - 1) padded *= 2;
+  return left > 1 ? padded : n;
+}
+
+// Each is the product of two in double, which takes far less time than a sine.
+void CMX_SIMD(fft_roots)(planes to, int64_t count, int64_t n) {
+  enum { kMostFine = 64 };
+  const int64_t block = cmx_min(count, count <= 1024 ? 16 : kMostFine);
+  const double angle = -2 * M_PI / (double)n;
+  double sines[kMostFine], cosines[kMostFine], sine = 0, cosine = 0;
+  for (int64_t j = 0; j < block; j++) sincos(angle * (double)j, &sines[j], &cosines[j]);
+  for (int64_t first = 0; first < count; first += block) {
+    sincos(angle * (double)first, &sine, &cosine);
+    for (int64_t j = 0; j < cmx_min(block, count - first); j++) {
+      to.re[first + j] = (real)(cosine * cosines[j] - sine * sines[j]);
+      to.im[first + j] = (real)(sine * cosines[j] + cosine * sines[j]);
+    }
+  }
+}
+
+void CMX_SIMD(fft_prepare)(fft_plan *plan, planes spare) {
+  const int64_t n = plan->n, padded = plan->padded;
+  CMX_SIMD(fft_roots)(plan->roots, padded, padded);
+  if (padded == n) return;
+  planes filter = plan->filter;
+  clear_points(filter, 0, padded);
+  for (int64_t k = 0; k < n; k++) {
+    double sine = 0, cosine = 0;
+    sincos(M_PI * (double)(k * k % (2 * n)) / (double)n, &sine, &cosine);
+    plan->chirp.re[k] = (real)cosine, plan->chirp.im[k] = (real)-sine;
+    filter.re[k] = filter.re[(padded - k) % padded] = (real)(cosine / (double)padded);
+    filter.im[k] = filter.im[(padded - k) % padded] = (real)(sine / (double)padded);
+  }
+  run_passes(plan, 1, &filter, &spare);
+  memmove(plan->filter.re, filter.re, (size_t)padded * sizeof(real));
+  memmove(plan->filter.im, filter.im, (size_t)padded * sizeof(real));
+}

@@ -1,0 +1,56 @@
+// The complex transform of several sequences at once, by Stockham's method, which needs no
+// reordering. The sequences are interleaved, so a vector holds one point of each and no pass
+// shuffles.
+#pragma once
+
+#include "matrix/simd/simd.h"
+
+// Real and imaginary parts lie apart.
+typedef struct {
+  real *re, *im;
+} planes;
+
+typedef struct {
+  vec re, im;
+} cvec;
+
+CMX_INLINE cvec load_points(planes p, int64_t i, int64_t count) {
+  return (cvec){vec_load(p.re + i, count, 0), vec_load(p.im + i, count, 0)};
+}
+
+CMX_INLINE void store_points(planes p, int64_t i, int64_t count, cvec z) {
+  vec_store(p.re + i, count, z.re);
+  vec_store(p.im + i, count, z.im);
+}
+
+CMX_INLINE cvec splat_point(planes p, int64_t i) {
+  return (cvec){vec_splat(p.re[i]), vec_splat(p.im[i])};
+}
+CMX_INLINE cvec plus(cvec a, cvec b) { return (cvec){a.re + b.re, a.im + b.im}; }
+CMX_INLINE cvec minus(cvec a, cvec b) { return (cvec){a.re - b.re, a.im - b.im}; }
+
+CMX_INLINE cvec times(cvec a, cvec b) {
+  return (cvec){vec_multiply_add(a.re, b.re, -(a.im * b.im)),
+                vec_multiply_add(a.re, b.im, a.im * b.re)};
+}
+
+// The inverse transform is the forward one with the parts exchanged, before and after.
+CMX_INLINE planes exchanged(planes p) { return (planes){p.im, p.re}; }
+
+// A length with a prime factor past 31 is done as a convolution of a longer power of two.
+typedef struct {
+  int64_t n, padded;     // the same unless there is a convolution
+  planes roots;          // of unity, `padded` of them
+  planes chirp, filter;  // for the convolution: n and `padded` points
+} fft_plan;
+
+int64_t CMX_SIMD(fft_padded_length)(int64_t n);
+
+// to[k] = exp(-2 pi i k / n) for k below `count`.
+void CMX_SIMD(fft_roots)(planes to, int64_t count, int64_t n);
+
+// Fills in the tables, which have their memory. It uses `spare`, of `padded` points.
+void CMX_SIMD(fft_prepare)(fft_plan *plan, planes spare);
+
+// Transforms `width` sequences. Both buffers have `padded` points for each, and may be exchanged.
+void CMX_SIMD(fft_forward)(const fft_plan *plan, int64_t width, planes *data, planes *spare);

@@ -1,0 +1,57 @@
+// Fourier transforms at the lengths where their kernels change. The case table has the rest.
+#include "tests/trial.h"
+
+static void try_length(int64_t rows, int64_t reals) {
+  sampled_trials("RealFftPerRow", rows, reals, 0, kMixedSigns);
+  sampled_trials("ComplexFftPerRow", rows, reals, 0, kMixedSigns);
+  sampled_trials("RealFftPowerPerRow", rows, reals, 0, kMixedSigns);
+}
+
+TEST(transforms_match_at_each_power_of_two, kOnEachInstructionSet) {
+  for (int64_t reals = 2; reals <= 1 << 15; reals *= 2) try_length(reals <= 256 ? 67 : 3, reals);
+}
+
+// Each radix alone and mixed, and primes that need a convolution.
+TEST(transforms_match_at_other_lengths, kOnEachInstructionSet) {
+  static const int64_t kPoints[] = {3, 25, 7, 200, 11 * 13, 31, 2 * 3 * 5 * 7, 37, 4 * 41, 1009};
+  for (int i = 0; i < COUNT(kPoints); i++) try_length(i % 2 ? 1 : 18, 2 * kPoints[i]);
+}
+
+// On a GPU the first goes through scratch memory in pieces.
+TEST(a_transform_and_its_inverse_multiply_by_the_length, kOnEachDevice) {
+  static const int64_t kShapes[][2] = {{11000, 400}, {1, 1 << 20}, {1, 2 * 100003}};
+  for (int i = 0; i < COUNT(kShapes); i++) {
+    const CuMatrix start = normal_matrix(kShapes[i][0], kShapes[i][1]),
+                   m = new_matrix(start.rows, start.cols, kCuFloat);
+    CuDifference difference;
+    CHECK_OK(CuMatrix_AddMat(m, 1 / (double)m.cols, start, kCuNoTrans));
+    CHECK_OK(CuMatrix_RealFftPerRow(m, true) || CuMatrix_RealFftPerRow(m, false) ||
+             CuMatrix_Difference(m, start, &difference));
+    CHECK_NEAR(difference.frobenius, 0, 2e-6);
+  }
+}
+
+TEST(nan_stays_in_its_row, kOnEachInstructionSet) {
+  for (int64_t reals = 64; reals <= 74; reals += 10) {
+    const CuMatrix m = new_matrix(3, reals, kCuFloat);
+    CHECK_OK(CuMatrix_SetElement(m, 1, 5, NAN) || CuMatrix_RealFftPerRow(m, true));
+    CHECK(matrix_sum(CuMatrix_EveryNthRow(m, 2)) == 0 && isnan(vector_sum(CuMatrix_Row(m, 1))));
+  }
+}
+
+// More lengths than a thread keeps plans for come between the recording and the replay.
+TEST(a_graph_keeps_its_plan, kOnGpu) {
+  const CuVector v = VECTOR(6, kCuFloat, 1, 1, 1, 1, 1, 1), other = new_vector(400, kCuFloat);
+  CuGraph graph;
+  CHECK_OK(CuGraph_Begin() || CuVector_RealFft(v, true) || CuGraph_End(&graph));
+  for (int64_t reals = 200; reals < 280; reals += 2)
+    CHECK_OK(CuVector_ComplexFft(CuVector_Range(other, 0, reals), true));
+  CHECK_OK(CuGraph_Replay(graph) || CuGraph_Free(&graph));
+  CHECK_VECTOR(v, 1e-6, 6, 0, 0, 0, 0, 0);
+}
+
+TEST(an_odd_length_is_refused, kOnEachDevice) {
+  CHECK_ERROR(CuVector_RealFft(new_vector(7, kCuFloat), true), kCuErrorShape, "even");
+  CHECK_ERROR(CuVector_ComputePowerSpectrum(new_vector(4, kCuFloat), new_vector(7, kCuFloat)),
+              kCuErrorShape, "2n reals");
+}

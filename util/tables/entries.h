@@ -1,0 +1,34 @@
+// One way to ask a reader or a lookup for an entry that has a parser of its own.
+#pragma once
+
+#include "util/tables/tables.h"
+
+typedef struct {
+  bool in_order;
+  CuTableReader *reader;
+  const char **next_key;
+  CuTableLookup *lookup;
+  const char *key;
+  bool *found;
+} cmx_entry_request;
+
+// Both leave the caller's results as for a failure.
+static inline cmx_entry_request cmx_next_of(CuTableReader *reader, const char **key) {
+  if (key != NULL) *key = NULL;
+  return (cmx_entry_request){true, reader, .next_key = key};
+}
+
+static inline cmx_entry_request cmx_keyed_in(CuTableLookup *lookup, const char *key, bool *found) {
+  if (found != NULL) *found = false;
+  return (cmx_entry_request){.lookup = lookup, .key = key, .found = found};
+}
+
+// Sets *found if the parser has last seen the entry that was asked for.
+static inline CuStatus cmx_table_get(cmx_entry_request r, cmx_parser *parse, void *context,
+                                     bool *found) {
+  const cmx_destination to = {.object = context, .parse = parse};
+  CMX_TRY(r.in_order ? cmx_table_next(r.reader, r.next_key, to)
+                     : cmx_table_find(r.lookup, r.key, to, r.found));
+  *found = r.in_order ? *r.next_key != NULL : r.found == NULL || *r.found;
+  return kCuOk;
+}

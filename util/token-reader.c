@@ -1,0 +1,299 @@
+#include <inttypes.h>
+
+#include "util/formats/words.h"
+#include "util/live.h"
+#include "util/tokens.h"
+
+enum { kLongestLine = 1 << 20 };
+
+struct CuTokenReader {
+  cmx_live live;
+  cmx_input *input, own;  // a table's is only borrowed
+  bool binary;
+  cmx_failure failure;
+  cmx_stored member;
+  bool has_peeked;  // at the token, which the input has passed
+  int64_t token_offset;
+  char token[kCmxLongestToken + 1];
+};
+
+static bool is_borrowed(const CuTokenReader *in) { return in->input != &in->own; }
+
+// A table says where its entry failed, and may forgive it.
+static CuStatus conclude(const char *function, CuTokenReader *in, CuStatus status) {
+  if (status == kCuOk && in->input->error == 0) return kCuOk;
+  if (in->failure.status == kCuOk) {
+    if (status == kCuOk) status = kCuErrorIo;
+    cmx_remember(&in->failure,
+                 is_borrowed(in) ? status : cmx_input_locate(in->input, NULL, status));
+  }
+  status = cmx_recall(&in->failure);
+  return is_borrowed(in) ? status : cmx_report(function, status);
+}
+
+// The body of a public function. `work` is skipped if the stream has failed.
+#define READ(work)                                                     \
+  (cmx_check_live(in, kCmxLiveTokenReader) != kCuOk                    \
+       ? cmx_report(__func__, cmx_check_live(in, kCmxLiveTokenReader)) \
+       : conclude(__func__, in, in->failure.status != kCuOk ? in->failure.status : (work)))
+
+// ---- Opening and closing ----
+
+static CuStatus start(CuTokenReader *in) {
+  in->input->holds_more = true;
+  CMX_TRY(cmx_read_header(in->input, &in->binary));
+  if (!in->binary && cmx_accept(in->input, 0xEF) && cmx_accept(in->input, 0xBB))
+    cmx_accept(in->input, 0xBF);
+  return kCuOk;
+}
+
+static CuStatus release(CuTokenReader *in, CuStatus status) {
+  if (!is_borrowed(in)) status = cmx_finish_input(&in->own, status);
+  cmx_stored_free(&in->member);
+  cmx_live_free(in);
+  return status;
+}
+
+static CuStatus open_reader(CuTokenReader **opened, CuFile file, CuFileFlags flags) {
+  CMX_TRY(cmx_require_pointer(opened, "in"));
+  *opened = NULL;
+  CMX_TRY(cmx_check_file_flags(flags));
+  CuTokenReader *in = cmx_live_create(kCmxLiveTokenReader, sizeof *in);
+  if (in == NULL) return cmx_no_memory();
+  in->input = &in->own;
+  CuStatus status = cmx_input_open(&in->own, file, flags);
+  if (status == kCuOk) status = cmx_input_locate(&in->own, NULL, start(in));
+  if (status != kCuOk) return release(in, status);
+  *opened = in;
+  return kCuOk;
+}
+
+CuStatus CuTokenReader_Open(CuTokenReader **in, CuFile file, CuFileFlags flags) {
+  return cmx_report(__func__, open_reader(in, file, flags));
+}
+
+static CuStatus close_reader(CuTokenReader *in) {
+  CMX_TRY(cmx_check_live(in, kCmxLiveTokenReader));
+  if (is_borrowed(in)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
+  return release(in, cmx_recall(&in->failure));
+}
+
+CuStatus CuTokenReader_Close(CuTokenReader *in) {
+  return in == NULL ? kCuOk : cmx_report(__func__, close_reader(in));
+}
+
+static CuStatus unless_peeked(const CuTokenReader *in, const char *wanted) {
+  return in->has_peeked ? cmx_malformed("found '%.100s' where %s was wanted", in->token, wanted)
+                        : kCuOk;
+}
+
+CuStatus cmx_lend_input(cmx_input *input, CuEntryReader read, void *object) {
+  CuTokenReader *in = cmx_live_create(kCmxLiveTokenReader, sizeof *in);
+  if (in == NULL) return cmx_no_memory();
+  in->input = input;
+  const CuStatus started = start(in);
+  if (started != kCuOk) return release(in, started);
+  const CuStatus own = read(in, object);
+  if (in->failure.status != kCuOk) return release(in, cmx_recall(&in->failure));
+  return release(in, own != kCuOk ? cmx_fail(own, "the entry's reader refused it")
+                                  : unless_peeked(in, "the entry's end"));
+}
+
+bool CuTokenReader_IsBinary(CuTokenReader *in) {
+  return cmx_check_live(in, kCmxLiveTokenReader) == kCuOk && in->binary;
+}
+
+// ---- Tokens ----
+
+static int next_byte(CuTokenReader *in) {
+  return in->has_peeked ? '<' : in->binary ? cmx_peek(in->input) : cmx_skip_space(in->input);
+}
+
+int CuTokenReader_Peek(CuTokenReader *in) {
+  return cmx_check_live(in, kCmxLiveTokenReader) == kCuOk && in->failure.status == kCuOk
+             ? next_byte(in)
+             : EOF;
+}
+
+// Kaldi lets white space come before a token in binary too.
+static CuStatus take_token(CuTokenReader *in) {
+  if (in->has_peeked) return in->has_peeked = false, kCuOk;
+  cmx_skip_space(in->input);
+  in->token_offset = in->input->offset;
+  const CuStatus status = cmx_read_token(in->input, in->token);
+  if (status != kCuOk && in->token_offset == 0)
+    CMX_TRY(cmx_refuse_foreign_format((char[]){(char)cmx_get(in->input), (char)cmx_peek(in->input)},
+                                      2));
+  return status;
+}
+
+static CuStatus peek_token(CuTokenReader *in) {
+  if (next_byte(in) != '<') return kCuOk;
+  CMX_TRY(take_token(in));
+  in->has_peeked = true;
+  return kCuOk;
+}
+
+static CuStatus give_token(CuTokenReader *in, const char **token, bool takes) {
+  CMX_TRY(cmx_require_pointer(token, "token"));
+  CMX_TRY(takes ? take_token(in) : peek_token(in));
+  if (takes || in->has_peeked) *token = in->token;
+  return kCuOk;
+}
+
+CuStatus CuTokenReader_ReadToken(CuTokenReader *in, const char **token) {
+  if (token != NULL) *token = "";
+  return READ(give_token(in, token, true));
+}
+
+CuStatus CuTokenReader_PeekToken(CuTokenReader *in, const char **token) {
+  if (token != NULL) *token = "";
+  return READ(give_token(in, token, false));
+}
+
+static CuStatus expect(CuTokenReader *in, const char *token) {
+  CMX_TRY(cmx_check_token(token, "token"));
+  const CuStatus status = take_token(in);
+  if (status != kCuOk) return cmx_fail(status, "looking for '%.100s', %s", token, cmx_cause());
+  if (strcmp(in->token, token) == 0) return kCuOk;
+  return cmx_malformed("found '%.100s' at offset %" PRId64 " where '%.100s' was wanted", in->token,
+                       in->token_offset, token);
+}
+
+CuStatus CuTokenReader_ExpectToken(CuTokenReader *in, const char *token) {
+  return READ(expect(in, token));
+}
+
+static CuStatus peek_for(CuTokenReader *in, const char *token) {
+  CMX_TRY(cmx_check_token(token, "token"));
+  return peek_token(in);
+}
+
+bool CuTokenReader_AcceptToken(CuTokenReader *in, const char *token) {
+  if (READ(peek_for(in, token)) != kCuOk || !in->has_peeked || strcmp(in->token, token) != 0)
+    return false;
+  in->has_peeked = false;
+  return true;
+}
+
+// ---- Numbers and bytes ----
+
+static CuStatus ready_for(const CuTokenReader *in, const char *wanted, const void *destination) {
+  CMX_TRY(cmx_require_pointer(destination, "the destination"));
+  return unless_peeked(in, wanted);
+}
+
+static CuStatus read_integer(CuTokenReader *in, bool is_wide, void *x) {
+  CMX_TRY(ready_for(in, "an integer", x));
+  return is_wide ? cmx_read_integer(in->input, in->binary, x)
+                 : cmx_read_int32(in->input, in->binary, x);
+}
+
+CuStatus CuTokenReader_ReadInt32(CuTokenReader *in, int32_t *x) {
+  return READ(read_integer(in, false, x));
+}
+CuStatus CuTokenReader_ReadInt64(CuTokenReader *in, int64_t *x) {
+  return READ(read_integer(in, true, x));
+}
+
+static CuStatus read_real(CuTokenReader *in, CuDtype t, void *x) {
+  double value = 0;
+  CMX_TRY(ready_for(in, "a real number", x));
+  CMX_TRY(cmx_read_real(in->input, in->binary, t, &value));
+  cmx_store_real(x, t, value);
+  return kCuOk;
+}
+
+CuStatus CuTokenReader_ReadFloat(CuTokenReader *in, float *x) {
+  return READ(read_real(in, kCuFloat, x));
+}
+CuStatus CuTokenReader_ReadDouble(CuTokenReader *in, double *x) {
+  return READ(read_real(in, kCuDouble, x));
+}
+
+static CuStatus read_bool(CuTokenReader *in, bool *x) {
+  CMX_TRY(ready_for(in, "T or F", x));
+  if (next_byte(in) != 'T' && next_byte(in) != 'F') return cmx_found_byte(next_byte(in), "T or F");
+  *x = cmx_get(in->input) == 'T';
+  return kCuOk;
+}
+
+CuStatus CuTokenReader_ReadBool(CuTokenReader *in, bool *x) { return READ(read_bool(in, x)); }
+
+static CuStatus read_line(CuTokenReader *in, const char **line) {
+  CMX_TRY(ready_for(in, "a line", line));
+  if (cmx_peek(in->input) == EOF) return cmx_found_byte(EOF, "a line");
+  cmx_stored_clear(&in->member);
+  CMX_TRY(cmx_read_line(in->input, kLongestLine, &in->member.scratch));
+  cmx_accept_line_end(in->input);
+  *line = in->member.scratch.data;
+  return kCuOk;
+}
+
+CuStatus CuTokenReader_ReadLine(CuTokenReader *in, const char **line) {
+  if (line != NULL) *line = "";
+  return READ(read_line(in, line));
+}
+
+static CuStatus read_bytes(CuTokenReader *in, void *data, size_t size) {
+  CMX_TRY(ready_for(in, "data", data));
+  return cmx_read_exactly(in->input, data, size);
+}
+
+CuStatus CuTokenReader_ReadBytes(CuTokenReader *in, void *data, size_t size) {
+  return READ(read_bytes(in, data, size));
+}
+
+// ---- Vectors and matrices ----
+
+// `group` is how many integers go together, if it is a list of them.
+static CuStatus read_member(CuTokenReader *in, cmx_kind kind, void *object, int group) {
+  const cmx_destination to = {kind, .object = object};
+  cmx_wanted wanted;
+  CMX_TRY(ready_for(in, "a vector or a matrix", object));
+  CMX_TRY(cmx_check_destination(to, 0, true, &wanted));
+  cmx_stored_clear(&in->member);
+  CMX_TRY(group > 0 ? cmx_read_integer_list(in->input, in->binary, group, &in->member)
+                    : cmx_read_member(in->input, in->binary, wanted, &in->member));
+  cmx_skip_stray_zeros(in->input);
+  return cmx_deliver(to, &in->member, NULL);
+}
+
+CuStatus CuTokenReader_ReadVector(CuTokenReader *in, CuVector *v) {
+  return READ(read_member(in, cmx_vector_kind(v), v, cmx_vector_kind(v) == kCmxIntegersKind));
+}
+
+CuStatus CuTokenReader_ReadIntegerPairs(CuTokenReader *in, CuMatrix *pairs) {
+  return READ(pairs == NULL || pairs->dtype == kCuInt32
+                  ? read_member(in, kCmxMatrixKind, pairs, 2)
+                  : cmx_fail(kCuErrorType, "pairs must be int32"));
+}
+
+CuStatus CuTokenReader_ReadMatrix(CuTokenReader *in, CuMatrix *m) {
+  return READ(read_member(in, kCmxMatrixKind, m, 0));
+}
+CuStatus CuTokenReader_ReadSpMatrix(CuTokenReader *in, CuSpMatrix *s) {
+  return READ(read_member(in, kCmxSymmetricKind, s, 0));
+}
+CuStatus CuTokenReader_ReadTpMatrix(CuTokenReader *in, CuTpMatrix *l) {
+  return READ(read_member(in, kCmxTriangularKind, l, 0));
+}
+CuStatus CuTokenReader_ReadSparseMatrix(CuTokenReader *in, CuSparseMatrix *z) {
+  return READ(read_member(in, kCmxSparseKind, z, 0));
+}
+
+static CuStatus read_general(CuTokenReader *in, CuMatrix *m, CuSparseMatrix *z, bool *is_sparse) {
+  cmx_wanted wanted;
+  CMX_TRY(cmx_require_pointer(is_sparse, "is_sparse"));
+  CMX_TRY(cmx_check_destination((cmx_destination){kCmxMatrixKind, .object = m}, 0, true, &wanted));
+  CMX_TRY(cmx_check_destination((cmx_destination){kCmxSparseKind, .object = z}, 0, true, &wanted));
+  const bool sparse = next_byte(in) == (in->binary ? 'S' : 'r');
+  CMX_TRY(sparse ? read_member(in, kCmxSparseKind, z, 0) : read_member(in, kCmxMatrixKind, m, 0));
+  *is_sparse = sparse;
+  return kCuOk;
+}
+
+CuStatus CuTokenReader_ReadGeneralMatrix(CuTokenReader *in, CuMatrix *m, CuSparseMatrix *z,
+                                         bool *is_sparse) {
+  return READ(read_general(in, m, z, is_sparse));
+}
