@@ -40,6 +40,8 @@ CMX_LAPACK
 CMX_BLAS_STATIC
 CMX_CUDA
 CMX_MPI
+CMX_OPTIONAL_LIBRARY([sndfile], [SNDFILE], [sndfile.h], [sf_version_string();], [programs that read audio])
+CMX_OPTIONAL_LIBRARY([jansson], [JANSSON], [jansson.h], [json_null();], [safetensors files])
 CMX_CUDNN
 CMX_KALDI
 CMX_ONEDNN
@@ -58,6 +60,8 @@ $PACKAGE_STRING is configured.
   CPU kernels  $simd_summary
   BLAS         $blas_summary
   LAPACK       $lapack_summary
+  libsndfile   $sndfile_summary
+  Jansson      $jansson_summary
   MPI          $mpi_summary
   cuDNN peer   $cudnn_summary
   Kaldi peer   $kaldi_summary

@@ -15,6 +15,7 @@ const char *CuDtype_Name(CuDtype t) {
       [kCuComplexInt8] = "complex-int8",
       [kCuComplexFloat] = "complex-float",
       [kCuComplexDouble] = "complex-double",
+      [kCuInt16] = "int16",
   };
   return cmx_dtype_is_valid(t) ? names[t] : "unknown";
 }

@@ -7,24 +7,29 @@
 #include "base/common.h"
 #include "cumatrix/types.h"
 
-enum { kCmxDtypeCount = kCuComplexDouble + 1, kCmxLargestElement = 16 };
+enum { kCmxDtypeCount = kCuInt16 + 1, kCmxLargestElement = 16 };
 
 // Sets of types, one bit each.
 enum {
   kCmxArithmeticTypes = 1 << kCuFloat | 1 << kCuDouble,
   kCmxFloatingTypes = kCmxArithmeticTypes | 1 << kCuHalf | 1 << kCuBFloat16,
+  kCmxIntegerTypes = 1 << kCuInt8 | 1 << kCuInt16 | 1 << kCuInt32,
   kCmxIndexType = 1 << kCuInt32,
   kCmxAllTypes = (1 << kCmxDtypeCount) - 1,
 };
 
 CMX_SHARED bool cmx_dtype_is_valid(CuDtype t) { return t >= 0 && t < kCmxDtypeCount; }
-CMX_SHARED bool cmx_dtype_is_complex(CuDtype t) { return t >= kCuComplexInt8; }
+CMX_SHARED bool cmx_dtype_is_complex(CuDtype t) {
+  return t >= kCuComplexInt8 && t <= kCuComplexDouble;
+}
+CMX_SHARED bool cmx_dtype_is_integer(CuDtype t) { return kCmxIntegerTypes >> t & 1; }
 
 CMX_SHARED int64_t cmx_dtype_size(CuDtype t) {
   switch (t) {
     case kCuInt8: return 1;
     case kCuHalf:
     case kCuBFloat16:
+    case kCuInt16:
     case kCuComplexInt8: return 2;
     case kCuFloat:
     case kCuInt32: return 4;
@@ -96,6 +101,7 @@ CMX_SHARED double cmx_load_real(const void *from, CuDtype t) {
     case kCuHalf: return cmx_decode_16(*(const uint16_t *)from, kCmxHalfFraction);
     case kCuBFloat16: return cmx_decode_16(*(const uint16_t *)from, kCmxBFloat16Fraction);
     case kCuInt8: return *(const int8_t *)from;
+    case kCuInt16: return *(const int16_t *)from;
     case kCuInt32: return *(const int32_t *)from;
     default: return *(const double *)from;
   }
@@ -107,6 +113,7 @@ CMX_SHARED void cmx_store_real(void *to, CuDtype t, double x) {
     case kCuHalf: *(uint16_t *)to = cmx_encode_16(x, kCmxHalfFraction); break;
     case kCuBFloat16: *(uint16_t *)to = cmx_encode_16(x, kCmxBFloat16Fraction); break;
     case kCuInt8: *(int8_t *)to = (int8_t)cmx_saturate(x, INT8_MIN, INT8_MAX); break;
+    case kCuInt16: *(int16_t *)to = (int16_t)cmx_saturate(x, INT16_MIN, INT16_MAX); break;
     case kCuInt32: *(int32_t *)to = (int32_t)cmx_saturate(x, INT32_MIN, INT32_MAX); break;
     default: *(double *)to = x; break;
   }

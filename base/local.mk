@@ -6,6 +6,7 @@ libcore_la_SOURCES += \
   base/error.c \
   base/error.h \
   base/evaluate.h \
+  base/features.h \
   base/fft.h \
   base/formulas.h \
   base/fusion.h \

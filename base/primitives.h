@@ -26,6 +26,8 @@
   X(Softmax,     softmax,      Kernel)  \
   X(Normalize,   normalize,    Kernel)  \
   X(Fft,         fft,          Library) \
+  X(Frames,      frames,       Kernel)  \
+  X(Bands,       bands,        Kernel)  \
   X(Pool,        pool,         Indexed) \
   X(Move,        move,         Indexed) \
   X(Elements,    elements,     Indexed) \
@@ -185,6 +187,22 @@ typedef struct {
   cmx_fft_form form;
   bool forward;
 } cmx_fft_task;
+
+// Row r of `out` is the frame that starts at sample first + r * shift, times the window, and then
+// zeros. Past either end the samples are mirrored. `log_energies` and `noise` may be absent.
+typedef struct {
+  CMX_OPERANDS(out, log_energies, samples, window, noise);
+  int64_t first, shift;
+  float dither, preemphasis, least_energy;
+  bool removes_mean, raw_energy;
+} cmx_frames_task;
+
+// out[r, j] = the sum over k in the range ranges[j] of in[r, k] * weights[j, k - its first], in an
+// order that does not depend on the other rows. Without `ranges`, each is the whole row.
+typedef struct {
+  CMX_OPERANDS(out, in, weights, ranges);
+  bool takes_log;  // after a floor of FLT_EPSILON
+} cmx_bands_task;
 
 // ---- Indexes ----
 

@@ -14,7 +14,7 @@ CMX_SHARED uint64_t cmx_scatter_bits(uint64_t x) {
 CMX_SHARED double cmx_pattern_part(uint64_t seed, uint64_t place, CuDtype t) {
   const uint64_t bits =
       cmx_scatter_bits(cmx_scatter_bits(seed) + (place + 1) * UINT64_C(0x9e3779b97f4a7c15));
-  if (t == kCuInt8 || t == kCuInt32) return (double)(bits >> 56) - 128;
+  if (cmx_dtype_is_integer(t)) return (double)(bits >> 56) - 128;
   return (double)(bits >> 10) / (double)(UINT64_C(1) << 53) - 1;
 }
 

@@ -12,6 +12,11 @@ libcore_la_SOURCES += \
   cudamatrix/algebra/principal.c \
   cudamatrix/algebra/quadratic.c \
   cudamatrix/algebra/traces.c \
+  cudamatrix/features/cmvn.c \
+  cudamatrix/features/computer.c \
+  cudamatrix/features/features.h \
+  cudamatrix/features/frames.c \
+  cudamatrix/features/stream.c \
   cudamatrix/device/deferral.c \
   cudamatrix/device/deferral.h \
   cudamatrix/device/device.c \
@@ -78,6 +83,7 @@ libcore_la_SOURCES += \
   cudamatrix/ops/weights.c \
   cudamatrix/primitives/copy.c \
   cudamatrix/primitives/factorise.c \
+  cudamatrix/primitives/features.c \
   cudamatrix/primitives/fft.c \
   cudamatrix/primitives/fill.c \
   cudamatrix/primitives/fused.c \
@@ -129,6 +135,7 @@ kernel_sources = \
   cudamatrix/cuda/codes.cu \
   cudamatrix/cuda/copy.cu \
   cudamatrix/cuda/elementwise.cu \
+  cudamatrix/cuda/features.cu \
   cudamatrix/cuda/product/diag-product.cu \
   cudamatrix/cuda/product/repack.cu \
   cudamatrix/cuda/product/sgemm.cu \

@@ -4,6 +4,12 @@ examples_gmm_loglikes_LDADD = examples/libmodels.la libcumatrix.la
 examples_plda_score_LDADD = libcumatrix.la
 examples_tdnnf_forward_LDADD = examples/libmodels.la libcumatrix.la
 
+noinst_PROGRAMS += examples/nnet3-forward
+examples_nnet3_forward_SOURCES = examples/nnet3-forward.c examples/nnet3/compile.c \
+  examples/nnet3/components.c examples/nnet3/descriptors.c examples/nnet3/nnet3.h examples/nnet3/read.c \
+  examples/nnet3/stream.c examples/nnet3/time.h
+examples_nnet3_forward_LDADD = libcumatrix.la
+
 # The speed tests time these too.
 noinst_LTLIBRARIES += examples/libmodels.la
 examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c examples/tdnnf.h

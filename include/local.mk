@@ -11,6 +11,7 @@ pkginclude_HEADERS = \
   include/cumatrix/device.h \
   include/cumatrix/dlpack.h \
   include/cumatrix/error.h \
+  include/cumatrix/features.h \
   include/cumatrix/fft.h \
   include/cumatrix/files.h \
   include/cumatrix/gemm.h \

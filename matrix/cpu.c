@@ -33,6 +33,14 @@ CuStatus cmx_cpu_fft(const cmx_fft_task *task) {
   return cmx_kernels_for(task->in.dtype)->fft(task);
 }
 
+CuStatus cmx_cpu_frames(const cmx_frames_task *task) {
+  return cmx_kernels_for(kCuFloat)->frames(task);
+}
+
+CuStatus cmx_cpu_bands(const cmx_bands_task *task) {
+  return cmx_kernels_for(kCuFloat)->bands(task);
+}
+
 CuStatus cmx_cpu_diag_product(const cmx_diag_product_task *task) {
   return cmx_kernels_for(task->a.dtype)->diag_product(task);
 }

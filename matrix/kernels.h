@@ -6,10 +6,11 @@
 #include "base/primitives.h"
 
 // X(name): the primitives that have such a kernel.
-#define CMX_SIMD_KERNELS(X) \
-  X(random)                 \
-  X(map)                    \
-  X(reduce) X(rank) X(softmax) X(normalize) X(fft) X(pool) X(move) X(diag_product) X(gemm) X(sparse)
+// clang-format off
+#define CMX_SIMD_KERNELS(X)                                                             \
+  X(random) X(map) X(reduce) X(rank) X(softmax) X(normalize) X(fft) X(frames) X(bands) \
+  X(pool) X(move) X(diag_product) X(gemm) X(sparse)
+// clang-format on
 
 #define CMX_KERNEL_FIELD(name) CuStatus (*name)(const cmx_##name##_task *task);
 

@@ -27,6 +27,7 @@ simd_sources = \
   matrix/simd/dot.h \
   matrix/simd/epilogue.c \
   matrix/simd/exp.h \
+  matrix/simd/features.c \
   matrix/simd/fft-passes.c \
   matrix/simd/fft-passes.h \
   matrix/simd/fft.c \

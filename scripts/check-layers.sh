@@ -13,7 +13,7 @@ cudamatrix/task cudamatrix/cuda
 cudamatrix/primitives
 cudamatrix/run
 cudamatrix/ops cudamatrix/graph
-cudamatrix/algebra
+cudamatrix/algebra cudamatrix/features
 util'
 
 # These two print lines of "user used".

@@ -21,7 +21,7 @@ install_packages() {
 
 # install_build_packages true|false: for a build of the current folder, and its tests if true.
 install_build_packages() {
-  local packages=(gcc g++ make libc6-dev libopenblas-dev liblapacke-dev)
+  local packages=(gcc g++ make libc6-dev libopenblas-dev liblapacke-dev libsndfile1-dev libjansson-dev)
   if [[ -e .git ]]; then packages+=(autoconf automake libtool); fi
   if $1; then packages+=(python3-matplotlib python3-numpy libdlpack-dev locales); fi
   install_packages "${packages[@]}"

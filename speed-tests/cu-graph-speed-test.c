@@ -17,6 +17,7 @@ static const char kUsage[] =
     "  Gmm       scoring features under a GMM; the size is the frames\n"
     "  Chain     100 dependent vector operations; the size is the length\n"
     "  FiveMaps  five elementwise calls on a square matrix; the size is the side\n"
+    "  Fbank     80 filterbanks of 16 kHz audio, without dither; the size is the seconds\n"
     "Usage: cu-graph-speed-test [options]";
 
 enum { kEager, kRecorded, kOptimised, kDeferred, kWays };
@@ -174,8 +175,9 @@ int main(int argc, char **argv) {
   bool known = strcasecmp(only, "all") == 0;
   for (int i = 0; i < kSceneCount; i++) known |= strcasecmp(only, kScenes[i].name) == 0;
   if (!known)
-    program_fail("--run: '%s' is not one of: Tdnnf Weights Lengths Layer Gmm Chain FiveMaps all",
-                 only);
+    program_fail(
+        "--run: '%s' is not one of: Tdnnf Weights Lengths Layer Gmm Chain FiveMaps Fbank all",
+        only);
   if (size < 0 || size > 1 << 24) program_fail("--size must be from 0 to 2^24");
 
   if (csv[0] != '\0') csv_open(csv);

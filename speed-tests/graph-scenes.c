@@ -114,6 +114,19 @@ static void run_layer(const stage *s) {
   CuMatrix_AddMat(s->output, 0.75, s->input, kCuNoTrans);
 }
 
+static void create_fbank(stage *s, int64_t seconds) {
+  CuFeatureOptions options = CuFeatureOptions_Default(kCuFeaturesFbank);
+  options.num_mel_bins = 80, options.dither = 0;
+  CuFeatureComputer_Init(&s->features, &options, CuDevice_Selected());
+  s->input = drawn(&s->owned[0], 1, seconds * (int64_t)options.sample_frequency);
+  s->output = drawn(&s->owned[1], CuFeatureComputer_NumFrames(&s->features, s->input.cols),
+                    s->features.dim);
+}
+
+static void run_fbank(const stage *s) {
+  CuMatrix_ComputeFeatures(s->output, CuMatrix_Row(s->input, 0), &s->features);
+}
+
 const scene kScenes[kSceneCount] = {
     {"Tdnnf", {1, 128}, true, create_network, run_network, false},
     {"Weights", {1, 128}, true, create_frozen_network, run_network, false},
@@ -122,6 +135,7 @@ const scene kScenes[kSceneCount] = {
     {"Gmm", {200, 10000}, true, create_gmm, run_gmm, false},
     {"Chain", {256}, false, create_chain, run_chain, false},
     {"FiveMaps", {8192}, false, create_five, run_five, false},
+    {"Fbank", {10, 3600}, false, create_fbank, run_fbank, false},
 };
 
 void stage_create(stage *s, const scene *of, int64_t size) {
@@ -133,6 +147,7 @@ void stage_free(stage *s) {
   tdnnf_free(&s->net);
   for (int i = 0; i < 3; i++) CuMatrix_Free(&s->owned[i]);
   CuWeights_Free(&s->weights);
+  CuFeatureComputer_Free(&s->features);
   CuMatrix_Free(&s->gmm.transform);
   CuMatrix_Free(&s->gmm.means_invvars);
   CuMatrix_Free(&s->gmm.inv_vars);

@@ -11,6 +11,7 @@ typedef struct {
   CuWeights weights;
   Tdnnf net;
   GmmModel gmm;
+  CuFeatureComputer features;
   double flops;
   int64_t runs;  // so far
 } stage;
@@ -24,7 +25,7 @@ typedef struct {
   bool changes_shape;  // from run to run, so that no graph can serve it
 } scene;
 
-enum { kSceneCount = 7 };
+enum { kSceneCount = 8 };
 extern const scene kScenes[kSceneCount];
 
 // On the selected device.

@@ -85,5 +85,6 @@ speed: all
 	  --sizes=1x1536x1536,17x160x3072,50x1536x320,500x3072x768 $(SPEED_FLAGS)
 
 EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py \
-  speed-tests/time-copying.sh speed-tests/time-plda.sh speed-tests/measure-targets.sh \
+  speed-tests/time-copying.sh speed-tests/time-plda.sh speed-tests/time-nnet3.sh speed-tests/kaldi-looped.cc \
+  speed-tests/measure-targets.sh \
   speed-tests/check_targets.py speed-tests/make_tables.py speed-tests/targets.csv

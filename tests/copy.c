@@ -1,8 +1,8 @@
 #include "tests/harness.h"
 
-enum { kTypes = kCuComplexDouble + 1 };
+enum { kTypes = kCuInt16 + 1 };
 
-static bool is_complex(CuDtype t) { return t >= kCuComplexInt8; }
+static bool is_complex(CuDtype t) { return t >= kCuComplexInt8 && t <= kCuComplexDouble; }
 
 // Complex elements are read as two doubles each.
 static const double *complex_values(CuMatrix m) {

@@ -7,7 +7,7 @@ TEST(views_cross_to_dlpack_and_back, kOnHost) { test_skip("there is no dlpack.h"
 #include "cumatrix/dlpack.h"
 
 TEST(views_cross_to_dlpack_and_back, kOnEachDevice) {
-  for (CuDtype t = kCuFloat; t <= kCuComplexDouble; t++) {
+  for (CuDtype t = kCuFloat; t <= kCuInt16; t++) {
     const CuMatrix m = CuMatrix_Range(new_matrix(4, 7, t), 1, 2, 3, 3);
     DLTensor tensor = {0};
     int64_t sizes[4];

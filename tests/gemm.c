@@ -220,9 +220,9 @@ TEST(a_product_without_terms_scales_any_type, kOnEachDevice) {
 
 TEST(other_combinations_are_refused_with_the_list, kOnEachDevice) {
   int accepted = 0;
-  for (CuDtype in = kCuFloat; in <= kCuComplexDouble; in++) {
+  for (CuDtype in = kCuFloat; in <= kCuInt16; in++) {
     const CuMatrix a = new_matrix(4, 4, in);
-    for (CuDtype out = kCuFloat; out <= kCuComplexDouble; out++) {
+    for (CuDtype out = kCuFloat; out <= kCuInt16; out++) {
       const CuMatrix c = new_matrix(4, 4, out);
       for (CuMathMode mode = kCuMathFull; mode <= kCuMathHalfSums; mode++) {
         const CuStatus status =

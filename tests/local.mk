@@ -32,10 +32,10 @@ test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test 
   tests/cu-table-test tests/cu-math-test tests/cu-gemm-test tests/cu-fake-gpu-test tests/cu-peer-test \
   tests/cu-file-test tests/cu-algebra-test tests/cu-graph-test tests/cu-survival-test \
   tests/cu-random-program-test tests/cu-thread-test tests/cu-growth-test tests/cu-soak-test \
-  tests/cu-layer-test
+  tests/cu-layer-test tests/cu-speech-test
 test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
   tests/plots.sh tests/porting.sh tests/api.sh tests/examples.sh tests/mpi.sh
-test_scripts += tests/figures.sh
+test_scripts += tests/figures.sh tests/speech.sh
 
 tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)
@@ -68,6 +68,9 @@ tests_cu_gemm_test_LDADD = $(inside_libraries)
 
 tests_cu_layer_test_SOURCES = tests/layers.c
 tests_cu_layer_test_LDADD = $(inside_libraries)
+
+tests_cu_speech_test_SOURCES = tests/features.c tests/files/support.c
+tests_cu_speech_test_LDADD = $(inside_libraries)
 
 tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c tests/deferring.c tests/fusion.c
 tests_cu_graph_test_LDADD = $(test_libraries) $(CUDA_LIBS)

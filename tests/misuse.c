@@ -36,6 +36,8 @@ static struct {
   CuTokenReader *in;
   CuTokenWriter *out;
   CuLbfgs search;
+  CuFeatureComputer computer;
+  CuFeatureStream pieces;
   void *stream;
   uint64_t room[kMostParameters][64];  // for results
 } made;
@@ -64,6 +66,8 @@ static void release_all(void) {
   CuTokenReader_Close(made.in);
   CuTokenWriter_Close(made.out);
   CuLbfgs_Free(&made.search);
+  CuFeatureComputer_Free(&made.computer);
+  CuFeatureStream_Free(&made.pieces);
   if (made.stream != NULL) CuDevice_DestroyStream(CuDevice_Selected(), made.stream);
   memset(&made, 0, sizeof made);
   CuDevice_Synchronize();
@@ -103,6 +107,7 @@ NUMBER(CuMathMode, kCuMathFull, 99)
 NUMBER(CuSpCopyType, kCuTakeLower, 99)
 NUMBER(CuCodeType, kCuCodeInt8, 99)
 NUMBER(CuWeightFormat, kCuWeightsHalf, 99)
+NUMBER(CuFeatureKind, kCuFeaturesMfcc, 99)
 GIVE(bool, bool) { return false; }
 GIVE(CuComplex, CuComplex) { return (CuComplex){1, SUFFERS(kWild) ? NAN : 0}; }
 GIVE(CuTimer, CuTimer) { return CuTimer_Start(); }
@@ -238,6 +243,39 @@ GIVE(CuLbfgsOptions *, CuLbfgsOptions_p) {
   static CuLbfgsOptions options;
   options.history = give_int32_t(place, name);
   return &options;
+}
+
+// So that kSide samples give kSide frames of kSide features.
+static CuFeatureOptions tiny_features(void) {
+  CuFeatureOptions o = CuFeatureOptions_Default(kCuFeaturesFbank);
+  o.frame_shift = 1 / 16.0, o.num_mel_bins = kSide, o.snip_edges = false;
+  return o;
+}
+
+GIVE(CuFeatureOptions *, CuFeatureOptions_p) {
+  static CuFeatureOptions options;
+  options = SUFFERS(kEmpty) ? (CuFeatureOptions){0} : tiny_features();
+  options.window_type = SUFFERS(kWild) ? NULL : options.window_type;
+  return OR_NULL(&options);
+}
+
+GIVE(CuFeatureComputer *, CuFeatureComputer_p) {
+  const CuFeatureOptions options = tiny_features();
+  if (creates() || SUFFERS(kEmpty)) return OR_NULL(&made.computer);
+  CuFeatureComputer_Init(&made.computer, &options, device_for(place, name));
+  STALE(&made.computer, CuFeatureComputer_Free)
+  return OR_NULL(&made.computer);
+}
+
+GIVE(CuFeatureStream *, CuFeatureStream_p) {
+  const CuFeatureOptions options = CuFeatureOptions_Default(kCuFeaturesFbank);
+  CuFeatureComputer other;
+  CuMatrix none = {0};
+  CuFeatureComputer_Init(&other, &options, CuDevice_Selected());
+  CuFeatureStream_Accept(&made.pieces, &none, new_vector(kSide, kCuFloat), false, &other);
+  CuFeatureComputer_Free(&other);
+  STALE(&made.pieces, CuFeatureStream_Free)
+  return OR_NULL(&made.pieces);
 }
 
 #define RESULT(type, suffix) \

@@ -314,6 +314,30 @@ TEST(weights_survive_each_failed_allocation, kOnEachDevice) {
   CHECK(starve("weights", attempt_weights, NULL) > 0);
 }
 
+static CuStatus stream_features(CuFeatureStream *stream, CuMatrix *features, CuVector samples) {
+  const CuFeatureOptions options = CuFeatureOptions_Default(kCuFeaturesMfcc);
+  CuFeatureComputer computer;
+  CuStatus status = CuFeatureComputer_Init(&computer, &options, samples.device);
+  if (status == kCuOk) status = CuFeatureStream_Accept(stream, features, samples, false, &computer);
+  CuFeatureComputer_Free(&computer);
+  return status;
+}
+
+static CuStatus attempt_features(void *unused) {
+  (void)unused;
+  const CuVector samples = new_vector(600, kCuInt16);
+  CuFeatureStream stream = {0};
+  CuMatrix features = {0};
+  const CuStatus status = STARVED(stream_features(&stream, &features, samples));
+  CHECK(features.rows == (status == kCuOk ? 2 : 0) && stream.frames == features.rows);
+  CHECK_OK(CuFeatureStream_Free(&stream) || CuMatrix_Free(&features));
+  return status;
+}
+
+TEST(features_survive_each_failed_allocation, kOnEachDevice) {
+  CHECK(starve("features", attempt_features, NULL) > 5);
+}
+
 static CuStatus square_and_add_one(CuMatrix m) {
   CuMatrix square;
   const CuStatus created = CuMatrix_Init(&square, 1, 1, kCuFloat);

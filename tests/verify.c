@@ -8,7 +8,7 @@ static CuDifference difference(CuMatrix m, CuMatrix reference) {
 }
 
 TEST(a_pattern_depends_only_on_its_seed_and_places, kOnEachDevice) {
-  for (CuDtype t = kCuFloat; t <= kCuComplexDouble; t++) {
+  for (CuDtype t = kCuFloat; t <= kCuInt16; t++) {
     const CuMatrix on_host = new_matrix_on(kCuHost, 50, 41, t), copy = new_matrix(50, 41, t);
     const CuMatrix view = CuMatrix_Range(new_matrix(52, 45, t), 1, 50, 3, 41);
     CHECK(CuMatrix_SetPattern(on_host, 7) == kCuOk && CuMatrix_SetPattern(view, 7) == kCuOk);

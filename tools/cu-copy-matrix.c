@@ -50,6 +50,7 @@ int main(int argc, char **argv) {
   int64_t method = 1;
   const char *lengths_output = "";
   CuOptions *options = kaldi_start("cu-copy-matrix", kUsage);
+  kaldi_register_double(options);
   kaldi_register_output(options);
   CuOptions_RegisterBool(options, "htk-in", &htk_in, "The input is in HTK's format");
   CuOptions_RegisterDouble(options, "scale", &scale, "Multiply by this, first");

@@ -36,6 +36,7 @@ static int64_t copy_table(CuVector *v, const char *input, const char *output) {
 
 int main(int argc, char **argv) {
   CuOptions *options = kaldi_start("cu-copy-vector", kUsage);
+  kaldi_register_double(options);
   kaldi_register_output(options);
   CuOptions_RegisterDouble(options, "scale", &scale, "Multiply by this");
   CuOptions_RegisterInt(options, "change-dim", &new_dim, "Cut, or pad with zeros, to this length");

@@ -24,6 +24,7 @@ static int64_t print_table(CuMatrix *m, const char *input) {
 
 int main(int argc, char **argv) {
   CuOptions *options = kaldi_start("cu-matrix-dim", kUsage);
+  kaldi_register_double(options);
   kaldi_parse(options, argc, argv, 1);
   const char *input = CuOptions_GetArg(options, 1);
 

@@ -25,8 +25,11 @@ CuOptions *kaldi_start(const char *name, const char *usage) {
                          "Run the shell commands in locations and scp files");
   CuOptions_RegisterString(options, "use-gpu", &use_gpu,
                            "yes, no, optional, wait or a GPU's number");
-  CuOptions_RegisterBool(options, "double", &in_double, "Work and write in double, not float");
   return options;
+}
+
+void kaldi_register_double(CuOptions *options) {
+  CuOptions_RegisterBool(options, "double", &in_double, "Work and write in double, not float");
 }
 
 // So that the line in a log can be pasted into a shell.

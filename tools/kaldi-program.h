@@ -4,13 +4,16 @@
 
 #include "tools/program.h"
 
-// program_start, with the options --print-args, --allow-commands, --use-gpu and --double.
+// program_start, with the options --print-args, --allow-commands and --use-gpu.
 CuOptions *kaldi_start(const char *name, const char *usage);
 
 // Parses the options, which `arguments` others must follow, and selects the device.
 void kaldi_parse(CuOptions *options, int argc, char **argv, int arguments);
 
 CuFileFlags kaldi_read_flags(void);
+
+// Adds --double, which decides the type.
+void kaldi_register_double(CuOptions *options);
 CuDtype kaldi_type(void);
 
 // Adds --binary and --exact.

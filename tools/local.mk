@@ -9,3 +9,13 @@ bin_PROGRAMS += tools/cu-copy-matrix tools/cu-copy-vector tools/cu-matrix-dim
 tools_cu_copy_matrix_LDADD = tools/libprogram.la libcumatrix.la
 tools_cu_copy_vector_LDADD = tools/libprogram.la libcumatrix.la
 tools_cu_matrix_dim_LDADD = tools/libprogram.la libcumatrix.la
+
+if HAVE_SNDFILE
+noinst_LTLIBRARIES += tools/libaudio.la
+tools_libaudio_la_SOURCES = tools/audio.c tools/audio.h tools/compute-feats.c tools/compute-feats.h
+audio_libraries = tools/libaudio.la tools/libprogram.la libcumatrix.la $(SNDFILE_LIBS)
+
+bin_PROGRAMS += tools/cu-compute-fbank-feats tools/cu-compute-mfcc-feats
+tools_cu_compute_fbank_feats_LDADD = $(audio_libraries)
+tools_cu_compute_mfcc_feats_LDADD = $(audio_libraries)
+endif

@@ -72,11 +72,12 @@ CuStatus cmx_finish_input(cmx_input *in, CuStatus status) {
 }
 
 static CuStatus check_integers(const cmx_view *from, CuDtype t) {
-  if ((t != kCuInt32 && t != kCuInt8) || from->dtype == t || cmx_view_is_empty(from)) return kCuOk;
+  if (!cmx_dtype_is_integer(t) || from->dtype == t || cmx_view_is_empty(from)) return kCuOk;
+  const double limit = cmx_power_of_two(8 * (int)cmx_dtype_size(t) - 1);
   for (int64_t row = 0; row < from->rows; row++) {
     for (int64_t col = 0; col < from->cols; col++) {
       const double x = cmx_load_real(cmx_view_at(from, row, col), from->dtype);
-      if (cmx_is_int32(x) && (t == kCuInt32 || (x >= INT8_MIN && x <= INT8_MAX))) continue;
+      if (x >= -limit && x < limit && x == trunc(x)) continue;
       return cmx_fail(kCuErrorType, "the value %.17g does not fit an %s", x, CuDtype_Name(t));
     }
   }

@@ -159,7 +159,7 @@ bool cmx_ends_after(cmx_input *in, int count) {
   return got == count;
 }
 
-CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size) {
+size_t cmx_read_up_to(cmx_input *in, void *data, size_t size) {
   char *to = data;
   in->line = 0;
   if (size > 0 && in->ahead >= 0) {
@@ -172,9 +172,15 @@ CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size) {
     in->offset += (int64_t)got;
     to += got;
     size -= got;
-    if (size > 0 && !was_interrupted(in)) return cmx_fail(kCuErrorFormat, "the data is cut short");
+    if (size > 0 && !was_interrupted(in)) break;
   }
-  return kCuOk;
+  return (size_t)(to - (char *)data);
+}
+
+CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size) {
+  return size == 0 || cmx_read_up_to(in, data, size) == size
+             ? kCuOk
+             : cmx_fail(kCuErrorFormat, "the data is cut short");
 }
 
 CuStatus cmx_read_items(cmx_input *in, int64_t count, int64_t item_size, cmx_bytes *to) {

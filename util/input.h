@@ -99,6 +99,9 @@ static inline void cmx_skip_stray_zeros(cmx_input *in) {
 enum { kCmxMostToForesee = 7 };
 bool cmx_ends_after(cmx_input *in, int count);
 
+// Reads binary data, and returns how much there was.
+size_t cmx_read_up_to(cmx_input *in, void *data, size_t size);
+
 // Reads exactly `size` bytes of binary data.
 CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size);
 

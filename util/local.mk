@@ -3,6 +3,7 @@ libcore_la_SOURCES += \
   util/decimal.c \
   util/decimal.h \
   util/dot.c \
+  util/feature-options.c \
   util/files.c \
   util/formats/any.c \
   util/formats/binary.c \

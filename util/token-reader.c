@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <stdarg.h>
 
 #include "util/formats/words.h"
 #include "util/live.h"
@@ -97,6 +98,15 @@ CuStatus cmx_lend_input(cmx_input *input, CuEntryReader read, void *object) {
   if (in->failure.status != kCuOk) return release(in, cmx_recall(&in->failure));
   return release(in, own != kCuOk ? cmx_fail(own, "the entry's reader refused it")
                                   : unless_peeked(in, "the entry's end"));
+}
+
+CuStatus CuTokenReader_Refuse(CuTokenReader *in, const char *format, ...) {
+  char cause[kCmxMessageSize] = "";
+  va_list arguments;
+  va_start(arguments, format);
+  if (format != NULL) vsnprintf(cause, sizeof cause, format, arguments);
+  va_end(arguments);
+  return READ(cmx_fail(kCuErrorFormat, "%s", cause));
 }
 
 bool CuTokenReader_IsBinary(CuTokenReader *in) {
@@ -242,6 +252,18 @@ static CuStatus read_bytes(CuTokenReader *in, void *data, size_t size) {
 
 CuStatus CuTokenReader_ReadBytes(CuTokenReader *in, void *data, size_t size) {
   return READ(read_bytes(in, data, size));
+}
+
+static CuStatus read_up_to(CuTokenReader *in, void *data, size_t size, size_t *count) {
+  CMX_TRY(cmx_require_pointer(count, "count"));
+  CMX_TRY(ready_for(in, "data", data));
+  *count = cmx_read_up_to(in->input, data, size);
+  return kCuOk;
+}
+
+CuStatus CuTokenReader_ReadBytesUpTo(CuTokenReader *in, void *data, size_t size, size_t *count) {
+  if (count != NULL) *count = 0;
+  return READ(read_up_to(in, data, size, count));
 }
 
 // ---- Vectors and matrices ----

@@ -27,6 +27,7 @@ static CuStatus check_alone(const cmx_argument *a, const cmx_view *first) {
   }
   if (!is_operand(a)) return kCuOk;
   CMX_TRY(a->role & kCmxWritten ? cmx_check_output(&a->view) : cmx_check_operand(&a->view));
+  if (a->role & kCmxAnyType) return cmx_check_same_device(&a->view, first);
   CMX_TRY(cmx_check_type(&a->view, kCmxArithmeticTypes));
   if (a->role & kCmxAnywhere) return kCuOk;
   return a->role & kCmxAnyPrecision ? cmx_check_same_device(&a->view, first)

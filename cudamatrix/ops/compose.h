@@ -16,6 +16,7 @@ enum {
   kCmxMayBeOutput = 1 << 2,  // exactly
   kCmxAnyPrecision = 1 << 3,
   kCmxAnywhere = 1 << 4,
+  kCmxAnyType = 1 << 5,  // which the body checks
   kCmxCopied = kCmxAnyPrecision | kCmxAnywhere,
 };
 

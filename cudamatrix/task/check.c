@@ -1,11 +1,16 @@
 #include "cudamatrix/task/check.h"
 
+#include <stdio.h>
+
 CuStatus cmx_wrong_type(const cmx_view *v, int types) {
-  return cmx_fail(kCuErrorType, "%s must be %s", v->name,
-                  types == kCmxFloatingTypes     ? "float, double, half or bfloat16"
-                  : types == kCmxArithmeticTypes ? "float or double"
-                  : types == kCmxIndexType       ? "int32"
-                                                 : "float, double or int32");
+  char names[128] = "";
+  size_t length = 0;
+  for (CuDtype t = 0; t < kCmxDtypeCount; t++) {
+    if (!(types >> t & 1)) continue;
+    const char *before = length == 0 ? "" : types >> t == 1 ? " or " : ", ";
+    length += (size_t)snprintf(names + length, sizeof names - length, "%s%s", before, CuDtype_Name(t));
+  }
+  return cmx_fail(kCuErrorType, "%s must be %s", v->name, names);
 }
 
 CuStatus cmx_check_owner(const cmx_view *v) {

@@ -12,6 +12,7 @@
 #include "cumatrix/defer.h"
 #include "cumatrix/device.h"
 #include "cumatrix/error.h"
+#include "cumatrix/features.h"
 #include "cumatrix/fft.h"
 #include "cumatrix/files.h"
 #include "cumatrix/gemm.h"

@@ -14,10 +14,10 @@
 
 static inline DLDataType cumatrix_dlpack_type(CuDtype t) {
   DLDataType type;
-  type.code = (uint8_t)(t <= kCuHalf       ? kDLFloat
-                        : t == kCuBFloat16 ? kDLBfloat
-                        : t <= kCuInt32    ? kDLInt
-                                           : kDLComplex);
+  type.code = (uint8_t)(t <= kCuHalf                     ? kDLFloat
+                        : t == kCuBFloat16               ? kDLBfloat
+                        : t <= kCuInt32 || t == kCuInt16 ? kDLInt
+                                                         : kDLComplex);
   type.bits = (uint8_t)(8 * CuDtype_Size(t));
   type.lanes = 1;
   return type;
@@ -31,7 +31,7 @@ static inline CuStatus cumatrix_dlpack_read(const char *function, const DLTensor
   if (on_gpu ? id < 0 : where != kDLCPU && where != kDLCUDAHost)
     return CuError_Report(kCuErrorDevice, function, "the tensor is not on the host or a CUDA GPU");
   *d = on_gpu ? CuDevice_Gpu(id) : (CuDevice)kCuHost;
-  for (*t = kCuFloat; *t <= kCuComplexDouble; ++*t) {
+  for (*t = kCuFloat; *t <= kCuInt16; ++*t) {
     const DLDataType ours = cumatrix_dlpack_type(*t), theirs = tensor->dtype;
     if (*t != kCuComplexInt8 && ours.code == theirs.code && ours.bits == theirs.bits &&
         theirs.lanes == 1)

@@ -84,6 +84,13 @@ CuStatus CuTokenReader_ReadLine(CuTokenReader *in, const char **line);
 /* Reads bytes as they are. On failure those at `data` are unset. */
 CuStatus CuTokenReader_ReadBytes(CuTokenReader *in, void *data, size_t size);
 
+/* The same, but the stream may end first. *count is how many there were. */
+CuStatus CuTokenReader_ReadBytesUpTo(CuTokenReader *in, void *data, size_t size, size_t *count);
+
+/* Fails the stream with kCuErrorFormat and a printf-style cause, to which its place is added: for
+ * what is well formed, but cannot be used. An earlier failure stands. */
+CuStatus CuTokenReader_Refuse(CuTokenReader *in, const char *format, ...) CUMATRIX_PRINTF(2, 3);
+
 /* Releases the stream, and returns its failure if it had one. Whatever is unread is ignored. */
 CuStatus CuTokenReader_Close(CuTokenReader *in);
 

@@ -14,7 +14,8 @@
 CUMATRIX_BEGIN_API
 
 /* Element types. Arithmetic takes float and double, softmax also half and bfloat16, and copies
- * and gemm.h take them all. A complex element is its real part followed by its imaginary part. */
+ * take them all, as does gemm.h but for int16. A complex element is its real part followed by its
+ * imaginary part. */
 typedef int32_t CuDtype;
 enum {
   kCuFloat = 0,
@@ -25,14 +26,15 @@ enum {
   kCuInt32 = 5,
   kCuComplexInt8 = 6,
   kCuComplexFloat = 7,
-  kCuComplexDouble = 8
+  kCuComplexDouble = 8,
+  kCuInt16 = 9 /* for samples of audio: copies, files and features.h take it */
 };
 
 /* Bytes in one element; 0 if `t` is not a type. */
 int64_t CuDtype_Size(CuDtype t);
 
-/* "float", "double", "half", "bfloat16", "int8", "int32", "complex-int8", "complex-float" or
- * "complex-double"; "unknown" if `t` is not a type. */
+/* "float", "double", "half", "bfloat16", "int8", "int32", "complex-int8", "complex-float",
+ * "complex-double" or "int16"; "unknown" if `t` is not a type. */
 const char *CuDtype_Name(CuDtype t);
 
 /* Where memory lives: kCuHost, or CuDevice_Gpu(n). */

@@ -64,9 +64,9 @@ extern const operation kOperations[];  // ends with a NULL name
 enum { kFloatingCaseTypes = 4, kCaseTypeCount = 15 };
 extern const case_type kCaseTypes[kCaseTypeCount];
 
-static inline bool is_complex(CuDtype t) { return t >= kCuComplexInt8; }
+static inline bool is_complex(CuDtype t) { return t >= kCuComplexInt8 && t <= kCuComplexDouble; }
 static inline bool is_integer(CuDtype t) {
-  return t == kCuInt8 || t == kCuInt32 || t == kCuComplexInt8;
+  return t == kCuInt8 || t == kCuInt16 || t == kCuInt32 || t == kCuComplexInt8;
 }
 
 #define FOR_EACH_OPERATION(op)                                    \

@@ -135,11 +135,8 @@ CuStatus cmx_read_kaldiio_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *obje
 }
 
 void cmx_write_npy(cmx_output *out, const cmx_view *v, bool is_vector) {
-  static const char *const kTypes[] = {[kCuFloat] = "<f4",
-                                       [kCuDouble] = "<f8",
-                                       [kCuHalf] = "<f2",
-                                       [kCuInt8] = "|i1",
-                                       [kCuInt32] = "<i4"};
+  static const char *const kTypes[] = {[kCuFloat] = "<f4", [kCuDouble] = "<f8", [kCuHalf] = "<f2",
+                                       [kCuInt8] = "|i1",  [kCuInt16] = "<i2",  [kCuInt32] = "<i4"};
   // As numpy.save lays it out: the data starts 128 bytes in.
   enum { kHeaderSize = 2 * kDataAlignment - kSignatureSize - 4 };
   char shape[48], dictionary[kHeaderSize], header[kHeaderSize + 1];

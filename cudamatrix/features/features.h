@@ -1,0 +1,38 @@
+// What the files of this folder share.
+#pragma once
+
+#include "cudamatrix/ops/compose.h"
+
+// A computer's tables. The filters and the cosines are the weights of kCmxBands: a row for each
+// band, or on a GPU, whose threads go across the bands, a column.
+enum { kCmxWindowTable, kCmxFilterTable, kCmxRangeTable, kCmxCosineTable };
+
+static inline CuTranspose cmx_band_layout(CuDevice d) {
+  return d == kCuHost ? kCuNoTrans : kCuTrans;
+}
+
+// The length of the transform.
+static inline int64_t cmx_padded_length(const CuFeatureComputer *c) {
+  int64_t n = c->private_options.round_to_power_of_two ? 2 : c->frame_length;
+  while (n < c->frame_length) n *= 2;
+  return n;
+}
+
+// The sample at which a frame starts, which is negative if it is mirrored there.
+static inline int64_t cmx_frame_start(const CuFeatureComputer *c, int64_t frame) {
+  return frame * c->frame_shift +
+         (c->private_options.snip_edges ? 0 : c->frame_shift / 2 - c->frame_length / 2);
+}
+
+// How many frames end within that many samples.
+static inline int64_t cmx_whole_frames(const CuFeatureComputer *c, int64_t samples) {
+  const int64_t first_end = cmx_frame_start(c, 0) + c->frame_length;
+  return samples < first_end ? 0 : 1 + (samples - first_end) / c->frame_shift;
+}
+
+// Checks that a computer is made and live, and that it can take the samples.
+CuStatus cmx_check_samples(CuVector samples, const CuFeatureComputer *c);
+
+// Within a composed operation: the features of frames of which the first starts at sample `first`.
+CuStatus cmx_compute_frames(CuMatrix features, CuVector samples, int64_t first,
+                            const CuFeatureComputer *c);

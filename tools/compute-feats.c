@@ -1,0 +1,158 @@
+#include "tools/compute-feats.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/audio.h"
+#include "tools/kaldi-program.h"
+
+static CuFeatureOptions settings;
+static int64_t channel = -1;
+static double min_duration;
+static bool subtract_mean;
+static const char *output_format = "kaldi", *vtln_map = "", *utt2spk = "", *write_utt2dur = "";
+
+static void register_options(CuOptions *options) {
+  static bool ignored;
+  static int64_t ignored_count = -1;
+  CuFeatureOptions_Register(&settings, options);
+  CuOptions_RegisterInt(options, "channel", &channel, "0 for left, 1 for right, -1 to expect mono");
+  CuOptions_RegisterDouble(options, "min-duration", &min_duration, "Skip audio with fewer seconds");
+  CuOptions_RegisterBool(options, "subtract-mean", &subtract_mean,
+                         "Subtract each utterance's mean");
+  CuOptions_RegisterString(options, "output-format", &output_format, "kaldi or htk");
+  CuOptions_RegisterString(options, "vtln-map", &vtln_map,
+                           "A table of each utterance's --vtln-warp");
+  CuOptions_RegisterString(options, "utt2spk", &utt2spk,
+                           "A table of speakers, if those are by speaker");
+  CuOptions_RegisterString(options, "write-utt2dur", &write_utt2dur,
+                           "A table to get each length in seconds");
+  CuOptions_RegisterBool(options, "allow-downsample", &ignored,
+                         "Ignored: a wrong rate is an error");
+  CuOptions_RegisterBool(options, "allow-upsample", &ignored, "Ignored: a wrong rate is an error");
+  CuOptions_RegisterBool(options, "debug-mel", &ignored, "Ignored");
+  CuOptions_RegisterInt(options, "max-feature-vectors", &ignored_count,
+                        "Ignored, as it is by Kaldi's program");
+}
+
+typedef struct {
+  CuFeatureComputer computer;
+  CuTableLookup *warps, *speakers;
+  CuTableWriter *output, *durations;
+} job;
+
+static void make_computer(job *j) {
+  CuFeatureComputer_Free(&j->computer);
+  CuFeatureComputer_Init(&j->computer, &settings, CuDevice_Selected());
+}
+
+static bool skip(const char *key, const char *reason) {
+  CuLog_Write(kCuLogWarning, "Skipping %s: %s.", key, reason);
+  return false;
+}
+
+static bool choose_warp(job *j, const char *key) {
+  bool found = true;
+  float warp = 1;
+  if (j->speakers != NULL) CuTableLookup_FindToken(j->speakers, key, &key, &found);
+  if (found) CuTableLookup_FindFloat(j->warps, key, &warp, &found);
+  if (found && warp != settings.vtln_warp) settings.vtln_warp = warp, make_computer(j);
+  return found;
+}
+
+static CuStatus write_htk(CuTokenWriter *out, const void *features) {
+  enum { kPeriod = 100000, kMfcc = 6, kFbank = 7, kWithEnergy = 0100, kWithC0 = 020000 };
+  char *bytes = NULL;
+  size_t size = 0;
+  CuMatrix_WriteHtk(*(const CuMatrix *)features, CuFile_NewMemory(&bytes, &size), kPeriod,
+                    (settings.kind == kCuFeaturesMfcc ? kMfcc : kFbank) |
+                        (settings.use_energy ? kWithEnergy : kWithC0),
+                    0);
+  const CuStatus status = CuTokenWriter_WriteBytes(out, bytes, size);
+  free(bytes);
+  return status;
+}
+
+static bool writes_htk(void) { return strcmp(output_format, "htk") == 0; }
+
+static void write_features(const job *j, const char *key, CuVector on_host) {
+  CuVector copy = {0};
+  CuMatrix features, stats = {0};
+  if (j->computer.device != kCuHost) {
+    CuVector_Resize(&copy, on_host.dim, kCuUndefined);
+    CuVector_CopyFromVec(copy, on_host);
+  }
+  CuMatrix_Init(&features, CuFeatureComputer_NumFrames(&j->computer, on_host.dim), j->computer.dim,
+                kCuFloat);
+  CuMatrix_ComputeFeatures(features, j->computer.device != kCuHost ? copy : on_host, &j->computer);
+  if (subtract_mean && features.rows > 0) {
+    CuMatrix_Init(&stats, 2, features.cols + 1, kCuDouble);
+    CuMatrix_AccCmvnStats(stats, features);
+    CuMatrix_ApplyCmvn(features, stats, false);
+  }
+  writes_htk() ? CuTableWriter_WriteObject(j->output, key, write_htk, &features)
+               : CuTableWriter_WriteMatrix(j->output, key, features);
+  CuMatrix_Free(&stats);
+  CuMatrix_Free(&features);
+  CuVector_Free(&copy);
+}
+
+static bool process(job *j, const char *key, const audio *a) {
+  const double seconds = (double)a->samples.rows / a->rate;
+  if (a->rate != settings.sample_frequency) {
+    program_fail(
+        "%s is at %d Hz, but --sample-frequency is %g. This program does not resample: "
+        "pipe the audio through sox",
+        key, a->rate, settings.sample_frequency);
+  }
+  if (seconds < min_duration) return skip(key, "it is shorter than --min-duration");
+  if (channel >= a->samples.cols) return skip(key, "it has no such --channel");
+  if (j->warps != NULL && !choose_warp(j, key)) return skip(key, "it is not in --vtln-map");
+  if (channel < 0 && a->samples.cols > 1)
+    CuLog_Write(kCuLogWarning, "%s has %" PRId64 " channels: taking the first.", key,
+                a->samples.cols);
+  write_features(j, key, CuMatrix_Col(a->samples, channel < 0 ? 0 : channel));
+  if (j->durations != NULL) CuTableWriter_WriteFloat(j->durations, key, (float)seconds);
+  return true;
+}
+
+int compute_feats_main(const char *name, const char *usage, CuFeatureKind kind, int argc,
+                       char **argv) {
+  settings = CuFeatureOptions_Default(kind);
+  CuOptions *options = kaldi_start(name, usage);
+  register_options(options);
+  kaldi_parse(options, argc, argv, 2);
+  if (!writes_htk() && strcmp(output_format, "kaldi") != 0)
+    program_fail("--output-format must be kaldi or htk");
+  if (channel < -1) program_fail("--channel must be -1 or more");
+  if (utt2spk[0] != '\0' && vtln_map[0] == '\0') program_fail("--utt2spk is only for --vtln-map");
+
+  job j = {0};
+  make_computer(&j);
+  const char *input = CuOptions_GetArg(options, 1), *ark = strstr(input, "ark");
+  const CuFileFlags flags = kaldi_read_flags();
+  CuTableReader *reader = NULL;
+  CuTableReader_Open(&reader, input, flags);
+  if (vtln_map[0] != '\0') CuTableLookup_Open(&j.warps, vtln_map, flags);
+  if (utt2spk[0] != '\0') CuTableLookup_Open(&j.speakers, utt2spk, flags);
+  // HTK's entries lack the mark of a binary one.
+  j.output =
+      kaldi_open_writer(CuOptions_GetArg(options, 2), flags | (writes_htk() ? kCuFileText : 0));
+  if (write_utt2dur[0] != '\0') j.durations = kaldi_open_writer(write_utt2dur, flags);
+
+  audio recording = {.in_archive = ark != NULL && ark < strchr(input, ':')};
+  int64_t count = 0, done = 0;
+  for (const char *key;
+       CuTableReader_NextObject(reader, &key, audio_read, &recording) == kCuOk && key != NULL;
+       count++)
+    done += process(&j, key, &recording);
+  CuTableReader_Close(reader);
+  CuTableLookup_Close(j.warps);
+  CuTableLookup_Close(j.speakers);
+  kaldi_close_writers();
+  CuLog_Write(kCuLogInfo, "Done %" PRId64 " out of %" PRId64 " utterances.", done, count);
+  audio_free(&recording);
+  CuFeatureComputer_Free(&j.computer);
+  return program_finish(options) || done == 0;
+}

@@ -1,0 +1,11 @@
+#include "tools/compute-feats.h"
+
+static const char kUsage[] =
+    "Computes mel filterbank features, as Kaldi's compute-fbank-feats does. It reads WAV, FLAC\n"
+    "and uncompressed SPHERE, and does not resample.\n\n"
+    "Usage: cu-compute-fbank-feats [options] <wav-rspecifier> <feats-wspecifier>\n"
+    " e.g.: cu-compute-fbank-feats --config=conf/fbank.conf scp,p:wav.scp ark:feats.ark";
+
+int main(int argc, char **argv) {
+  return compute_feats_main("cu-compute-fbank-feats", kUsage, kCuFeaturesFbank, argc, argv);
+}
