@@ -23,7 +23,7 @@ cuda_sources =
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES =
 libcore_la_CPPFLAGS = $(AM_CPPFLAGS) $(COMPILE_ONCE)
-libcore_la_LIBADD = $(CUDA_LIBS) $(LAPACK_LIBS) $(BLAS_LIBS)
+libcore_la_LIBADD = $(CUDA_LIBS) $(JANSSON_LIBS) $(LAPACK_LIBS) $(BLAS_LIBS)
 
 # -z nodelete: the thread pool's code must outlive a dlclose.
 lib_LTLIBRARIES = libcumatrix.la

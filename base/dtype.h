@@ -12,7 +12,9 @@ enum { kCmxDtypeCount = kCuInt16 + 1, kCmxLargestElement = 16 };
 // Sets of types, one bit each.
 enum {
   kCmxArithmeticTypes = 1 << kCuFloat | 1 << kCuDouble,
-  kCmxFloatingTypes = kCmxArithmeticTypes | 1 << kCuHalf | 1 << kCuBFloat16,
+  kCmxNarrowTypes = 1 << kCuHalf | 1 << kCuBFloat16,
+  kCmxFloatingTypes = kCmxArithmeticTypes | kCmxNarrowTypes,
+  kCmxActivationTypes = 1 << kCuFloat | kCmxNarrowTypes,
   kCmxIntegerTypes = 1 << kCuInt8 | 1 << kCuInt16 | 1 << kCuInt32,
   kCmxIndexType = 1 << kCuInt32,
   kCmxAllTypes = (1 << kCmxDtypeCount) - 1,
@@ -22,6 +24,7 @@ CMX_SHARED bool cmx_dtype_is_valid(CuDtype t) { return t >= 0 && t < kCmxDtypeCo
 CMX_SHARED bool cmx_dtype_is_complex(CuDtype t) {
   return t >= kCuComplexInt8 && t <= kCuComplexDouble;
 }
+CMX_SHARED bool cmx_dtype_is_narrow(CuDtype t) { return t == kCuHalf || t == kCuBFloat16; }
 CMX_SHARED bool cmx_dtype_is_integer(CuDtype t) { return kCmxIntegerTypes >> t & 1; }
 
 CMX_SHARED int64_t cmx_dtype_size(CuDtype t) {
@@ -49,8 +52,15 @@ CMX_SHARED CuDtype cmx_dtype_part(CuDtype t) {
   }
 }
 
+// The type in which a floating one is computed.
+CMX_SHARED CuDtype cmx_dtype_widened(CuDtype t) { return cmx_dtype_is_narrow(t) ? kCuFloat : t; }
+
 // Half and bfloat16 differ only in where the 15 bits below the sign are divided.
 enum { kCmxHalfFraction = 10, kCmxBFloat16Fraction = 7 };
+
+CMX_SHARED int cmx_fraction_bits(CuDtype t) {
+  return t == kCuHalf ? kCmxHalfFraction : kCmxBFloat16Fraction;
+}
 
 CMX_SHARED double cmx_power_of_two(int exponent) {
   const uint64_t bits = (uint64_t)(exponent + 1023) << 52;

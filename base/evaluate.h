@@ -5,7 +5,8 @@
 //   pick(test, yes, no)  which may evaluate both
 //   constant(x)          a number from a double
 //   max_of and min_of    which give the second if either is NaN
-//   abs_of, sqrt_of, exp_of, log_of, log1p_of, tanh_of and pow_of
+//   abs_of, sqrt_of, exp_of, log_of, log1p_of, tanh_of, erfc_of and pow_of
+//   CMX_IS_FLOAT         whether a number has single precision
 //   quick_reciprocal_of  which may be an ulp out
 #pragma once
 
@@ -20,6 +21,43 @@ CMX_FORMULA number smaller(number x, number y) { return pick(CMX_IS_NAN(y), y, m
 CMX_FORMULA number zero_or_nan(number x) { return pick(CMX_IS_NAN(x), x, 0); }
 CMX_FORMULA number sign_of(number x) { return pick(x > 0, 1, pick(x < 0, -1, x)); }
 CMX_FORMULA number sigmoid(number x) { return 1 / (1 + exp_of(-x)); }
+
+CMX_FORMULA number quick_sigmoid(number x) { return quick_reciprocal_of(1 + exp_of(-x)); }
+
+// A gate that is shut stops even an infinity.
+CMX_FORMULA number gated(number x, number gate) { return pick(gate == 0, 0, x * gate); }
+
+// The derivative of x * sigmoid(logit).
+CMX_FORMULA number gate_slope(number x, number logit, number logit_slope) {
+  const number gate = sigmoid(logit);
+  return gate + gated(x * logit_slope, gate * (1 - gate));
+}
+
+// The chance that a normal value is above x, which is not negative. In float its log is a
+// polynomial, fitted for an absolute error of 2e-8, which takes half the time of erfc.
+CMX_FORMULA number normal_tail(number x) {
+  if (!CMX_IS_FLOAT) return constant(0.5) * erfc_of(x * constant(M_SQRT1_2));
+  const float kTerms[] = {-1.61725688e-6F, 2.33720584e-5F, -1.11743473e-4F, -1.33001682e-4F,
+                          4.940107e-3F,    -3.641361e-2F,  -0.318291962F,   -0.797885895F};
+  number sum = constant(kTerms[0]);
+  CMX_UNROLL for (int i = 1; i < CMX_COUNT(kTerms); i++) sum = sum * x + constant(kTerms[i]);
+  return pick(x > 6, 0, constant(0.5) * exp_of(sum * x));
+}
+
+CMX_FORMULA number gelu_slope(number x) {
+  const number tail = normal_tail(abs_of(x)),
+               density = constant(M_2_SQRTPI * M_SQRT1_2 / 2) * exp_of(constant(-0.5) * x * x);
+  return pick(x > 0, 1 - tail, tail) + gated(x, density);
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2 u).
+#define CMX_GELU_GAIN (2 * M_2_SQRTPI * M_SQRT1_2)
+CMX_FORMULA number gelu_logit(number x) {
+  return x * (constant(CMX_GELU_GAIN) + constant(0.044715 * CMX_GELU_GAIN) * x * x);
+}
+CMX_FORMULA number gelu_logit_slope(number x) {
+  return constant(CMX_GELU_GAIN) + constant(3 * 0.044715 * CMX_GELU_GAIN) * x * x;
+}
 
 // pow(x, 0.5), which differs from the square root at -0 and -inf.
 CMX_FORMULA number half_power(number x) { return sqrt_of(pick(x == -INFINITY, -x, x + 0)); }

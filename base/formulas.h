@@ -40,6 +40,12 @@
   X(Tanh,           1, tanh_of(a))                                                                \
   X(DiffTanh,       2, b * (1 - a * a))                                                           \
   X(SoftHinge,      1, pick(a > 0, a, 0) + log1p_of(exp_of(-abs_of(a))))                          \
+  X(Gelu,           1, larger(a, constant(0)) - gated(abs_of(a), normal_tail(abs_of(a))))         \
+  X(DiffGelu,       2, b * gelu_slope(a))                                                         \
+  X(GeluTanh,       1, gated(a, quick_sigmoid(gelu_logit(a))))                                    \
+  X(DiffGeluTanh,   2, b * gate_slope(a, gelu_logit(a), gelu_logit_slope(a)))                     \
+  X(Silu,           1, gated(a, quick_sigmoid(a)))                                                \
+  X(DiffSilu,       2, b * gate_slope(a, a, constant(1)))                                         \
   X(ScaleBySign,    4, b * pick(a >= 0, c, pick(a < 0, d, a)))
 
 // The same, but the inputs after the first have an element for each group of its columns.

@@ -5,7 +5,8 @@
 // inputs of each step. The sum gives the shape, type and device even if there are no products.
 //
 // In a task with no products, inputs and the outputs of copies may be of other floating types. They
-// are converted as they are loaded and stored.
+// are converted as they are loaded and stored. A task of 16 bits is computed in float, and may have
+// float inputs even after products.
 #pragma once
 
 #include "base/map.h"
@@ -24,7 +25,9 @@ static inline const cmx_view *cmx_step_operands(const cmx_fused_task *task, int 
   return cmx_fused_factors(task, task->products) + (1 + kCmxStepInputs) * step;
 }
 
+// Whether any operand of a step has another type than it is computed in.
 static inline bool cmx_fused_converts(const cmx_fused_task *task) {
+  if (cmx_dtype_is_narrow(cmx_fused_sum(task)->dtype)) return true;
   const cmx_view *end = cmx_step_operands(task, task->steps);
   for (const cmx_view *v = cmx_step_operands(task, 0); v < end; v++) {
     if (cmx_view_is_present(v) && v->dtype != cmx_fused_sum(task)->dtype) return true;
@@ -33,10 +36,25 @@ static inline bool cmx_fused_converts(const cmx_fused_task *task) {
 }
 
 #ifndef __cplusplus
+static inline const char *cmx_product_name(cmx_taps taps) {
+  return taps.count > 0 ? "Conv1d" : "Product";
+}
+
 // The products come first, and then the steps.
 static inline const char *cmx_fused_part_name(const cmx_fused_task *task, int part) {
-  return part < task->products ? "Product"
+  return part < task->products ? cmx_product_name(task->taps)
                                : cmx_map_name(task->step[part - task->products].formula);
+}
+
+// A product as a fused task. It points to the product's operands.
+static inline cmx_fused_task cmx_fused_alone(const cmx_gemm_task *t) {
+  return (cmx_fused_task){{t->operands, CMX_COUNT(t->operands)},
+                          .products = 1,
+                          .mode = t->mode,
+                          .alpha = t->alpha,
+                          .beta = t->beta,
+                          .taps = t->taps,
+                          .stores_sum = true};
 }
 
 // One of the products, as a task of its own.
@@ -47,6 +65,7 @@ static inline cmx_gemm_task cmx_fused_product(const cmx_fused_task *task, int i)
                          .b = factors[1],
                          .mode = task->mode,
                          .alpha = task->alpha,
-                         .beta = i == 0 ? task->beta : 1};
+                         .beta = i == 0 ? task->beta : 1,
+                         .taps = task->taps};
 }
 #endif

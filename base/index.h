@@ -120,7 +120,7 @@ CMX_SHARED_INLINE cmx_verdict cmx_visit_element(const cmx_element_job *job, cmx_
     cmx_view_set(&job->matrix, row, col, x + job->addend);
   if (form == kCmxCrossEntropy) {
     cmx_view_set(&job->out, 0, i,
-                 job->out.dtype == kCuFloat ? logf((float)posterior) : log(posterior));
+                 job->out.dtype != kCuDouble ? logf((float)posterior) : log(posterior));
   }
   if (form == kCmxWeightedCrossEntropy) {
     const double weight = cmx_view_get(&job->weights, 0, i);

@@ -1,5 +1,6 @@
 libcore_la_SOURCES += \
   base/codes.h \
+  base/attention.h \
   base/common.h \
   base/dtype.c \
   base/dtype.h \
@@ -19,6 +20,7 @@ libcore_la_SOURCES += \
   base/log.c \
   base/lstm.h \
   base/map.h \
+  base/narrow.h \
   base/normalize.h \
   base/parallel.c \
   base/parallel.h \

@@ -25,6 +25,7 @@
   X(Rank,        rank,         Kernel)  \
   X(Softmax,     softmax,      Kernel)  \
   X(Normalize,   normalize,    Kernel)  \
+  X(LayerNorm,   layer_norm,   Kernel)  \
   X(Fft,         fft,          Library) \
   X(Frames,      frames,       Kernel)  \
   X(Bands,       bands,        Kernel)  \
@@ -33,6 +34,7 @@
   X(Elements,    elements,     Indexed) \
   X(DiagProduct, diag_product, Kernel)  \
   X(Gemm,        gemm,         Library) \
+  X(Attention,   attention,    Indexed) \
   X(Verify,      verify,       Kernel)  \
   X(Fused,       fused,        Library) \
   X(Sparse,      sparse,       Library) \
@@ -175,6 +177,14 @@ typedef struct {
   double target_rms;
 } cmx_normalize_task;
 
+// Each row of x over its deviation, times `scale`, plus `offset`; either may be absent. If the
+// gradient g at that result is present, `out` gets the one at x instead.
+typedef struct {
+  CMX_OPERANDS(out, x, g, scale, offset);
+  double epsilon;
+  bool centres;  // if not, the mean is taken to be 0
+} cmx_layer_norm_task;
+
 typedef enum {
   kCmxComplexFft,
   kCmxRealFft,
@@ -283,6 +293,13 @@ typedef struct {
   cmx_members out, a, b;
 } cmx_batch;
 
+// Makes a product a convolution, unless `count` is 0. Row t of its left factor is then the rows
+// t * stride + i * dilation - pad of a, side by side for each tap i, with zeros for those outside.
+// Each of the equal groups of the result's columns takes only its own group of a's.
+typedef struct {
+  int32_t count, stride, dilation, pad, groups;
+} cmx_taps;
+
 // out = alpha * a * b + beta * out. b may be weights, transposed.
 typedef struct {
   CMX_OPERANDS(out, a, b);
@@ -290,7 +307,17 @@ typedef struct {
   bool symmetric;  // b is a transposed, and only the lower triangle is wanted
   double alpha, beta, alpha_imaginary, beta_imaginary;
   const cmx_batch *batch;  // if set, the operands are those of the first product
+  cmx_taps taps;           // only with weights
 } cmx_gemm_task;
+
+// See attention.h. `indexes` are the keys' ranges. There may be no keys.
+typedef struct {
+  CMX_OPERANDS(out, queries, keys, values, bias, query_ranges, indexes);
+  int64_t sequences, heads;
+  int64_t left, right;  // how many keys a query sees on each side of its own
+  float scale;
+  cmx_index_form index;
+} cmx_attention_task;
 
 typedef enum {
   kCmxVerifyPattern,     // from `seed`
@@ -320,8 +347,9 @@ typedef struct {
 typedef struct {
   cmx_operands operands;
   int products, steps;
-  CuMathMode mode;  // these three are as for one product
+  CuMathMode mode;  // these four are as for one product, and a convolution is the only one
   double alpha, beta;
+  cmx_taps taps;
   bool stores_sum;  // a back end may store it anyway
   cmx_step step[kCmxMostSteps];
 } cmx_fused_task;

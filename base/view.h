@@ -39,11 +39,13 @@ CMX_SHARED char *cmx_view_at(const cmx_view *v, int64_t row, int64_t col) {
   return v->data + (row * v->row_step + col * v->col_step) * cmx_dtype_size(v->dtype);
 }
 
-// An element of a float or double view. Any other type reads as NaN, and is not written.
+// An element of a floating view. Any other type reads as NaN, and is not written.
 CMX_SHARED double cmx_view_get(const cmx_view *v, int64_t row, int64_t col) {
   const int64_t at = row * v->row_step + col * v->col_step;
   if (v->dtype == kCuFloat) return ((const float *)v->data)[at];
-  return v->dtype == kCuDouble ? ((const double *)v->data)[at] : NAN;
+  if (v->dtype == kCuDouble) return ((const double *)v->data)[at];
+  if (!cmx_dtype_is_narrow(v->dtype)) return NAN;
+  return cmx_decode_16(((const uint16_t *)v->data)[at], cmx_fraction_bits(v->dtype));
 }
 
 CMX_SHARED void cmx_view_set(const cmx_view *v, int64_t row, int64_t col, double x) {
@@ -52,6 +54,8 @@ CMX_SHARED void cmx_view_set(const cmx_view *v, int64_t row, int64_t col, double
     ((float *)v->data)[at] = (float)x;
   } else if (v->dtype == kCuDouble) {
     ((double *)v->data)[at] = x;
+  } else if (cmx_dtype_is_narrow(v->dtype)) {
+    ((uint16_t *)v->data)[at] = cmx_encode_16(x, cmx_fraction_bits(v->dtype));
   }
 }
 

@@ -48,11 +48,13 @@ libcore_la_SOURCES += \
   cudamatrix/graph/window.c \
   cudamatrix/graph/window.h \
   cudamatrix/ops/arithmetic.c \
+  cudamatrix/ops/attention.c \
   cudamatrix/ops/broadcast.c \
   cudamatrix/ops/compare.c \
   cudamatrix/ops/compose.c \
   cudamatrix/ops/compose.h \
   cudamatrix/ops/compressed.c \
+  cudamatrix/ops/conv.c \
   cudamatrix/ops/copy.c \
   cudamatrix/ops/fft.c \
   cudamatrix/ops/gemm-batch.c \
@@ -61,6 +63,7 @@ libcore_la_SOURCES += \
   cudamatrix/ops/health.c \
   cudamatrix/ops/index.c \
   cudamatrix/ops/index.h \
+  cudamatrix/ops/layer-norm.c \
   cudamatrix/ops/lifetime.c \
   cudamatrix/ops/lstm.c \
   cudamatrix/ops/map.h \
@@ -81,7 +84,9 @@ libcore_la_SOURCES += \
   cudamatrix/ops/verify.c \
   cudamatrix/ops/views.c \
   cudamatrix/ops/weights.c \
+  cudamatrix/ops/weights.h \
   cudamatrix/primitives/copy.c \
+  cudamatrix/primitives/attention.c \
   cudamatrix/primitives/factorise.c \
   cudamatrix/primitives/features.c \
   cudamatrix/primitives/fft.c \
@@ -110,6 +115,8 @@ libcore_la_SOURCES += \
   cudamatrix/run/submit.h \
   cudamatrix/run/transfer.c \
   cudamatrix/run/transfer.h \
+  cudamatrix/run/widen.c \
+  cudamatrix/run/widen.h \
   cudamatrix/task/check.c \
   cudamatrix/task/check.h \
   cudamatrix/task/operand.c \
@@ -129,14 +136,18 @@ kernel_sources = \
   cudamatrix/cuda/scatter.cu \
   cudamatrix/cuda/pool.cu \
   cudamatrix/cuda/gather.cu \
+  cudamatrix/cuda/layer-norm.cu \
   cudamatrix/cuda/normalize.cu \
   cudamatrix/cuda/fft.cu \
   cudamatrix/cuda/rank.cu \
   cudamatrix/cuda/codes.cu \
+  cudamatrix/cuda/attention/attention.cu \
+  cudamatrix/cuda/attention/mma.cu \
   cudamatrix/cuda/copy.cu \
   cudamatrix/cuda/elementwise.cu \
   cudamatrix/cuda/features.cu \
   cudamatrix/cuda/product/diag-product.cu \
+  cudamatrix/cuda/product/convolve.cu \
   cudamatrix/cuda/product/repack.cu \
   cudamatrix/cuda/product/sgemm.cu \
   cudamatrix/cuda/product/weights.cu \
@@ -160,6 +171,8 @@ if HAVE_CUDA
 libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/backend.c \
   cudamatrix/cuda/cluster.cuh \
+  cudamatrix/cuda/attention/staging.cuh \
+  cudamatrix/cuda/attention/tiles.cuh \
   cudamatrix/cuda/cufft.c \
   cudamatrix/cuda/cusolver.c \
   cudamatrix/cuda/cusparse.c \
@@ -171,6 +184,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/library.h \
   cudamatrix/cuda/memory.c \
   cudamatrix/cuda/move-rows.cuh \
+  cudamatrix/cuda/narrow.cuh \
   cudamatrix/cuda/number.cuh \
   cudamatrix/cuda/pack.cuh \
   cudamatrix/cuda/product/cublas-library.c \

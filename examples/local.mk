@@ -12,7 +12,15 @@ examples_nnet3_forward_LDADD = libcumatrix.la
 
 # The speed tests time these too.
 noinst_LTLIBRARIES += examples/libmodels.la
-examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c examples/tdnnf.h
+examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c examples/tdnnf.h \
+  examples/wav2vec2-forward.c examples/wav2vec2-load.c examples/wav2vec2-model.h
+
+if HAVE_SNDFILE
+if HAVE_JANSSON
+noinst_PROGRAMS += examples/wav2vec2
+examples_wav2vec2_LDADD = examples/libmodels.la libcumatrix.la $(SNDFILE_LIBS) $(JANSSON_LIBS)
+endif
+endif
 
 noinst_PROGRAMS += examples/first
 examples_first_LDADD = libcumatrix.la

@@ -1,9 +1,11 @@
 pkginclude_HEADERS = \
   include/cumatrix/api.h \
   include/cumatrix/arithmetic.h \
+  include/cumatrix/attention.h \
   include/cumatrix/broadcast.h \
   include/cumatrix/compare.h \
   include/cumatrix/compressed.h \
+  include/cumatrix/conv.h \
   include/cumatrix/copy.h \
   include/cumatrix/cpu.h \
   include/cumatrix/cumatrix.h \
@@ -32,6 +34,7 @@ pkginclude_HEADERS = \
   include/cumatrix/random.h \
   include/cumatrix/rank.h \
   include/cumatrix/reduce.h \
+  include/cumatrix/safetensors.h \
   include/cumatrix/softmax.h \
   include/cumatrix/sparse.h \
   include/cumatrix/spectral.h \

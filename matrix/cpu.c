@@ -29,6 +29,10 @@ CuStatus cmx_cpu_normalize(const cmx_normalize_task *task) {
   return cmx_kernels_for(task->x.dtype)->normalize(task);
 }
 
+CuStatus cmx_cpu_layer_norm(const cmx_layer_norm_task *task) {
+  return cmx_kernels_for(task->x.dtype)->layer_norm(task);
+}
+
 CuStatus cmx_cpu_fft(const cmx_fft_task *task) {
   return cmx_kernels_for(task->in.dtype)->fft(task);
 }

@@ -92,7 +92,7 @@ static bool has_weights_of_one_format(const cmx_fused_task *task) {
 
 static CuStatus multiply(steps_job *job) {
   const cmx_fused_task *task = job->task;
-  if (has_weights_of_one_format(task)) {
+  if (has_weights_of_one_format(task) && task->taps.groups <= 1) {
     return cmx_kernels_for(kCuFloat)->layer(task, task->steps > 0 && !job->in_tiles,
                                             &job->finished_cols);
   }

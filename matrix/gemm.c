@@ -79,6 +79,8 @@ CMX_INLINE CuStatus multiply(const cmx_gemm_task *task, const cmx_gemm_task *who
 
 CuStatus cmx_cpu_gemm(const cmx_gemm_task *task) {
   bool done = false;
+  if (cmx_has_small_groups(task->taps, &task->out))
+    return cmx_kernels_for(kCuFloat)->convolve_small_groups(task);
   if (task->batch == NULL) return multiply(task, task, &done);
   for (int64_t i = 0; i < task->batch->count && !done; i++) {
     const cmx_gemm_task member = cmx_batch_member(task, i);

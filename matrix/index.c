@@ -1,6 +1,7 @@
 // The primitives that take indexes. Work on single elements is here, and the rest in simd/.
 #include <inttypes.h>
 
+#include "base/attention.h"
 #include "base/index.h"
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
@@ -73,8 +74,9 @@ CMX_INLINE bool visit_as(const cmx_elements_task *task, CuDtype t) {
 }
 
 CuStatus cmx_cpu_elements(const cmx_elements_task *task) {
-  const bool skipped =
-      task->matrix.dtype == kCuFloat ? visit_as(task, kCuFloat) : visit_as(task, kCuDouble);
+  const bool skipped = task->matrix.dtype == kCuFloat    ? visit_as(task, kCuFloat)
+                       : task->matrix.dtype == kCuDouble ? visit_as(task, kCuDouble)
+                                                         : visit_as(task, task->matrix.dtype);
   return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
 }
 
@@ -91,4 +93,13 @@ CuStatus cmx_cpu_move(const cmx_move_task *task) {
 CuStatus cmx_cpu_pool(const cmx_pool_task *task) {
   CMX_TRY(cmx_kernels_for(task->in.dtype)->pool(task));
   return check_indexes(&task->indexes, &task->index);
+}
+
+CuStatus cmx_cpu_attention(const cmx_attention_task *task) {
+  CMX_TRY(cmx_kernels_for(kCuFloat)->attention(task));
+  for (int64_t s = 0; s < task->sequences; s++) {
+    if (!cmx_sequence_at(task, s).is_valid)
+      return cmx_fail(kCuErrorRange, "sequence %" PRId64 " is out of range, and was skipped", s);
+  }
+  return kCuOk;
 }

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/primitives.h"
+#include "base/weights.h"
 
 // X(name): the primitives that have such a kernel.
 // clang-format off
 #define CMX_SIMD_KERNELS(X)                                                             \
   X(random) X(map) X(reduce) X(rank) X(softmax) X(normalize) X(fft) X(frames) X(bands) \
-  X(pool) X(move) X(diag_product) X(gemm) X(sparse)
+  X(layer_norm) X(pool) X(move) X(diag_product) X(gemm) X(attention) X(sparse)
 // clang-format on
 
 #define CMX_KERNEL_FIELD(name) CuStatus (*name)(const cmx_##name##_task *task);
@@ -29,10 +29,16 @@ typedef struct {
   // A fused task's products, if all are by weights of one format. If its rows are contiguous it may
   // take the steps too, and then says for how many of the first columns it did.
   CuStatus (*layer)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols);
+  // A convolution whose groups are not whole panels of its weights.
+  CuStatus (*convolve_small_groups)(const cmx_gemm_task *task);
   bool (*uses_dot_products)(CuDtype t);
 } cmx_kernels;
 
 enum { kCmxSmallProduct = 32, kCmxFewRows = 32 };
+
+static inline bool cmx_has_small_groups(cmx_taps taps, const cmx_view *out) {
+  return taps.groups > 1 && out->cols / taps.groups % kCmxPanel != 0;
+}
 
 typedef enum {
   kCmxAvx512Vnni = 1 << 0,

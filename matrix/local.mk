@@ -23,6 +23,8 @@ libcore_la_SOURCES += \
 
 simd_sources = \
   matrix/simd/copy.c \
+  matrix/simd/attention.c \
+  matrix/simd/convolve.c \
   matrix/simd/diag-product.c \
   matrix/simd/dot.h \
   matrix/simd/epilogue.c \
@@ -40,6 +42,7 @@ simd_sources = \
   matrix/simd/gemm-tile.c \
   matrix/simd/gemm.c \
   matrix/simd/log.h \
+  matrix/simd/layer-norm.c \
   matrix/simd/map.c \
   matrix/simd/move.c \
   matrix/simd/normalize.c \

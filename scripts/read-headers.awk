@@ -27,7 +27,7 @@ function prose(text,   lines, count, i, line, result) {
 }
 
 function describe_function(text,   name, result, list, parameters, count, i, type, word, types, calls) {
-  match(text, /Cu[A-Za-z]+_[A-Za-z0-9]+\(/)
+  match(text, /Cu[A-Za-z0-9]+_[A-Za-z0-9]+\(/)
   name = substr(text, RSTART, RLENGTH - 1)
   result = trim(substr(text, 1, RSTART - 1))
   list = substr(text, RSTART + RLENGTH)
@@ -51,7 +51,7 @@ function describe_function(text,   name, result, list, parameters, count, i, typ
 }
 
 function describe_fields(text,   name, parts, count, i) {
-  match(text, /[A-Za-z]+;$/)
+  match(text, /[A-Za-z0-9]+;$/)
   name = substr(text, RSTART, RLENGTH - 1)
   print "SIZE(" name ");"
   gsub(/^.*[{]|; [}].*$|\[[0-9]*\]/, "", text)

@@ -18,6 +18,7 @@ static const char kUsage[] =
     "  Chain     100 dependent vector operations; the size is the length\n"
     "  FiveMaps  five elementwise calls on a square matrix; the size is the side\n"
     "  Fbank     80 filterbanks of 16 kHz audio, without dither; the size is the seconds\n"
+    "  Wav2vec2  wav2vec2-base with random weights, in float and in half; the size is the seconds\n"
     "Usage: cu-graph-speed-test [options]";
 
 enum { kEager, kRecorded, kOptimised, kDeferred, kWays };
@@ -70,7 +71,7 @@ static double check_and_time_once(performance *p, CuMatrix start, CuMatrix wante
   if (p->way == kEager) CuMatrix_CopyFromMat(wanted, p->stage.output, kCuNoTrans);
   CuDifference difference;
   CuMatrix_Difference(p->stage.output, wanted, &difference);
-  if (!(difference.frobenius <= (CuDevice_MathMode() == kCuMathHalf ? 2e-3 : 1e-5)))
+  if (!(difference.frobenius <= (CuDevice_MathMode() == kCuMathHalf ? p->of->half_error : 1e-5)))
     program_fail("%s is wrong when %s, by %g", p->of->name, kWayNames[p->way],
                  difference.frobenius);
   return elapsed;
@@ -152,36 +153,22 @@ static void time_scenes(const char *only, int64_t size) {
     if (strcasecmp(only, "all") != 0 && strcasecmp(only, of->name) != 0) continue;
     for (int i = 0; i < (size > 0 ? 1 : CMX_COUNT(of->sizes)) && of->sizes[i] > 0; i++) {
       time_scene(of, size > 0 ? size : of->sizes[i], kCaseTypes);
-      if (of->multiplies) time_scene(of, size > 0 ? size : of->sizes[i], half);
+      if (of->half_error > 0) time_scene(of, size > 0 ? size : of->sizes[i], half);
     }
   }
 }
 
 int main(int argc, char **argv) {
-  const char *use_gpu = "optional", *csv = "", *only = "all";
-  int64_t threads = 0, size = 0;
-  bool cpu = true;
+  const char *only = "all";
+  int64_t size = 0;
   CuOptions *options = program_start("cu-graph-speed-test", kUsage);
   CuOptions_RegisterString(options, "run", &only, "One of those, or all");
   CuOptions_RegisterInt(options, "size", &size, "Its size; 0 takes the usual ones");
-  CuOptions_RegisterString(options, "use-gpu", &use_gpu,
-                           "yes, no, optional, wait or a GPU's index");
-  CuOptions_RegisterBool(options, "cpu", &cpu, "Time the CPU");
-  CuOptions_RegisterInt(options, "threads", &threads, "CPU threads; 0 takes the default");
-  CuOptions_RegisterDouble(options, "seconds", &seconds, "How long to time each for");
-  CuOptions_RegisterString(options, "csv", &csv, "A file to append the results to");
-  program_parse(options, argc, argv);
-  apply_timing_options(seconds, threads);
+  machine_count = table_parse_and_start(machines, options, argc, argv, &seconds);
   bool known = strcasecmp(only, "all") == 0;
   for (int i = 0; i < kSceneCount; i++) known |= strcasecmp(only, kScenes[i].name) == 0;
-  if (!known)
-    program_fail(
-        "--run: '%s' is not one of: Tdnnf Weights Lengths Layer Gmm Chain FiveMaps Fbank all",
-        only);
+  if (!known) program_fail("--run: '%s' is not one of those in --help", only);
   if (size < 0 || size > 1 << 24) program_fail("--size must be from 0 to 2^24");
-
-  if (csv[0] != '\0') csv_open(csv);
-  machine_count = table_start_machines(machines, use_gpu, cpu);
   time_scenes(only, size);
   csv_close();
   return program_finish(options);

@@ -1,5 +1,7 @@
 #include "speed-tests/graph-scenes.h"
 
+#include <math.h>
+
 static void create_network(stage *s, int64_t batch) {
   tdnnf_create(&s->net, batch, kCuFloat);
   s->input = s->net.input;
@@ -127,15 +129,49 @@ static void run_fbank(const stage *s) {
   CuMatrix_ComputeFeatures(s->output, CuMatrix_Row(s->input, 0), &s->features);
 }
 
+// The scales of the norms are 1, and the other parameters keep the activations near that.
+static void draw_parameter(void *unused, const char *name, CuMatrix m) {
+  (void)unused;
+  CuMatrix_SetRandn(m);
+  CuMatrix_Scale(m, m.cols > 1 ? 1 / sqrt((double)m.cols) : 0.1);
+  if (strstr(name, "norm.weight") != NULL) CuMatrix_Set(m, 1);
+}
+
+static void create_wav2vec2(stage *s, int64_t seconds) {
+  static const Wav2vec2Config kBase = {.convs = 7,
+                                       .channels = {512, 512, 512, 512, 512, 512, 512},
+                                       .taps = {10, 3, 3, 3, 3, 2, 2},
+                                       .strides = {5, 2, 2, 2, 2, 2, 2},
+                                       .layers = 12,
+                                       .width = 768,
+                                       .heads = 12,
+                                       .inner_width = 3072,
+                                       .position_taps = 128,
+                                       .position_groups = 16,
+                                       .symbols = 32,
+                                       .epsilon = 1e-5};
+  s->speech = example_zeros(1, sizeof *s->speech);
+  wav2vec2_load(s->speech, &kBase, format_for_the_mode(), draw_parameter, NULL);
+  s->input = drawn(&s->owned[0], 16000 * seconds, 1);
+  s->output = drawn(&s->owned[1], 50 * seconds - 1, kBase.symbols);
+}
+
+static void run_wav2vec2(const stage *s) {
+  CuMatrix logits = wav2vec2_forward(s->speech, s->input);
+  if (s->runs == 0) CuMatrix_CopyFromMat(s->output, logits, kCuNoTrans);
+  CuMatrix_Free(&logits);
+}
+
 const scene kScenes[kSceneCount] = {
-    {"Tdnnf", {1, 128}, true, create_network, run_network, false},
-    {"Weights", {1, 128}, true, create_frozen_network, run_network, false},
-    {"Lengths", {300, 1600}, true, create_utterances, run_utterance, true},
-    {"Layer", {8448}, true, create_layer, run_layer, false},
-    {"Gmm", {200, 10000}, true, create_gmm, run_gmm, false},
-    {"Chain", {256}, false, create_chain, run_chain, false},
-    {"FiveMaps", {8192}, false, create_five, run_five, false},
-    {"Fbank", {10, 3600}, false, create_fbank, run_fbank, false},
+    {"Tdnnf", {1, 128}, 2e-3, create_network, run_network, false},
+    {"Weights", {1, 128}, 2e-3, create_frozen_network, run_network, false},
+    {"Lengths", {300, 1600}, 2e-3, create_utterances, run_utterance, true},
+    {"Layer", {8448}, 2e-3, create_layer, run_layer, false},
+    {"Gmm", {200, 10000}, 2e-3, create_gmm, run_gmm, false},
+    {"Chain", {256}, 0, create_chain, run_chain, false},
+    {"FiveMaps", {8192}, 0, create_five, run_five, false},
+    {"Fbank", {10, 3600}, 0, create_fbank, run_fbank, false},
+    {"Wav2vec2", {10}, 1e-2, create_wav2vec2, run_wav2vec2, true},
 };
 
 void stage_create(stage *s, const scene *of, int64_t size) {
@@ -148,6 +184,8 @@ void stage_free(stage *s) {
   for (int i = 0; i < 3; i++) CuMatrix_Free(&s->owned[i]);
   CuWeights_Free(&s->weights);
   CuFeatureComputer_Free(&s->features);
+  if (s->speech != NULL) wav2vec2_free(s->speech);
+  free(s->speech);
   CuMatrix_Free(&s->gmm.transform);
   CuMatrix_Free(&s->gmm.means_invvars);
   CuMatrix_Free(&s->gmm.inv_vars);

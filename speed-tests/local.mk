@@ -12,7 +12,7 @@ peer_libraries = speed-tests/libpeers.la $(measure_libraries) $(CUDNN_LIBS) $(ON
 
 speed_tests_libsuite_la_SOURCES = speed-tests/csv.c speed-tests/peak.c speed-tests/peak.h \
   speed-tests/results.h speed-tests/settings.c speed-tests/settings.h speed-tests/suite.c \
-  speed-tests/suite.h speed-tests/table.c
+  speed-tests/suite.h speed-tests/table.c speed-tests/layer-suite.c speed-tests/layer-suite.h
 suite_libraries = speed-tests/libsuite.la $(peer_libraries)
 
 cuda_sources += speed-tests/plain-cuda.cu speed-tests/plain-kernels.cu
@@ -25,7 +25,8 @@ if HAVE_FFT_PEER
 speed_tests_libpeers_la_SOURCES += speed-tests/peer-fft.c
 endif
 if HAVE_CUDNN
-speed_tests_libpeers_la_SOURCES += speed-tests/peer-cudnn.c
+speed_tests_libpeers_la_SOURCES += speed-tests/peer-cudnn.c speed-tests/peer-cudnn.h \
+  speed-tests/peer-cudnn-layers.c
 endif
 if HAVE_ONEDNN
 speed_tests_libpeers_la_SOURCES += speed-tests/peer-onednn.c
@@ -43,8 +44,9 @@ suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test
   speed-tests/cu-vecvec-speed-test speed-tests/cu-diag-mat-mat-speed-test \
   speed-tests/cu-gemm-speed-test speed-tests/cu-matrix-speed-test speed-tests/cu-rand-speed-test \
   speed-tests/cu-sp-matrix-speed-test speed-tests/cu-sparse-matrix-speed-test speed-tests/cu-fft-speed-test
+layer_programs = speed-tests/cu-attention-speed-test speed-tests/cu-conv1d-speed-test
 bin_PROGRAMS += speed-tests/cu-vector-speed-test speed-tests/cu-graph-speed-test \
-  speed-tests/cu-start-speed-test $(suite_programs)
+  speed-tests/cu-start-speed-test $(suite_programs) $(layer_programs)
 
 # Without the peers, whose libraries would add to the start.
 speed_tests_cu_start_speed_test_LDADD = speed-tests/libmeasure.la tools/libprogram.la libcumatrix.la
@@ -54,6 +56,10 @@ speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c \
   speed-tests/graph-scenes.c speed-tests/graph-scenes.h
 speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsuite.la $(measure_libraries)
 speed_tests_cu_graph_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_attention_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_attention_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_conv1d_speed_test_LDADD = $(suite_libraries)
+speed_tests_cu_conv1d_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_softmax_speed_test_LDADD = $(suite_libraries)
 speed_tests_cu_softmax_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_fft_speed_test_LDADD = $(suite_libraries)
@@ -80,7 +86,9 @@ speed_tests_cu_sparse_matrix_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed: all
 	speed-tests/cu-vector-speed-test$(EXEEXT) --compare
 	speed-tests/cu-start-speed-test$(EXEEXT)
-	for program in $(suite_programs) speed-tests/cu-graph-speed-test; do echo; $$program $(SPEED_FLAGS) || exit 1; done
+	for program in $(suite_programs) $(layer_programs) speed-tests/cu-graph-speed-test; do \
+	  echo; $$program $(SPEED_FLAGS) || exit 1; \
+	done
 	speed-tests/cu-gemm-speed-test$(EXEEXT) --operations=AddMatWeights \
 	  --sizes=1x1536x1536,17x160x3072,50x1536x320,500x3072x768 $(SPEED_FLAGS)
 

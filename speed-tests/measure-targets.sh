@@ -79,6 +79,12 @@ measure_weights() {
 
 measure_speech() {
   on_gpu fft --operations=RealFftPerRow,RealFftPowerPerRow --sizes=1000x512,360000x512,360000x400,45000x4096 --seconds=0.02
+  on_gpu matrix --operations=CopyFromMat,LayerNormPerRow,Gelu,Silu,Tanh,AddMat,AddVecToRows,MatrixScale \
+    --types=float,half,bfloat16 --sizes=65536x768 --peers=none
+  on_gpu attention --seconds=0.02
+  on_gpu conv1d --seconds=0.02
+  on_gpu graph --run=Fbank --seconds=0.05
+  on_gpu graph --run=Wav2vec2 --seconds=0.1
 }
 
 measure_layers() {

@@ -34,6 +34,11 @@ static inline bool result_fits_in_cache(const result *r) {
 // columns. Returns how many there are.
 int table_start_machines(machine machines[2], const char *use_gpu, bool cpu);
 
+// For a program with options of its own: adds --use-gpu, --cpu, --threads, --seconds and --csv,
+// parses them all, opens any CSV file and starts the machines.
+int table_parse_and_start(machine machines[2], CuOptions *options, int argc, char **argv,
+                          double *seconds);
+
 void table_begin(const machine *machines, int count, const problem *first);
 
 // `row` has an entry for each machine, and `ours` is the library's row for the same problem.

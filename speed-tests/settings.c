@@ -113,11 +113,11 @@ problem *settings_problems(const suite *s, int *count) {
   problem *problems = NULL;
   *count = 0;
   for (const operation *op = kOperations; op->name != NULL; op++) {
-    for (int i = 0; i < op->types * shape_count; i++) {
+    for (int i = 0; i < operation_types(op) * shape_count; i++) {
       const shape given = shapes[i % shape_count],
                   taken = s->stretches_sizes ? stretched(op, given) : given;
-      add_problems((problem){op, &kCaseTypes[i / shape_count], .alpha = 1}, &taken, &problems,
-                   count);
+      add_problems((problem){op, operation_type(op, i / shape_count), .alpha = 1}, &taken,
+                   &problems, count);
     }
   }
   if (*count > 0) return problems;

@@ -1,6 +1,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "speed-tests/measure.h"
 #include "speed-tests/results.h"
 #include "tools/program.h"
 
@@ -81,4 +82,21 @@ int table_start_machines(machine machines[2], const char *use_gpu, bool cpu) {
       "cache,\n"
       "where a call can beat the limit; --cold keeps it out.\n");
   return count;
+}
+
+int table_parse_and_start(machine machines[2], CuOptions *options, int argc, char **argv,
+                          double *seconds) {
+  static const char *use_gpu = "optional", *csv = "";
+  static int64_t threads;
+  static bool cpu = true;
+  CuOptions_RegisterString(options, "use-gpu", &use_gpu,
+                           "yes, no, optional, wait or a GPU's index");
+  CuOptions_RegisterBool(options, "cpu", &cpu, "Time the CPU");
+  CuOptions_RegisterInt(options, "threads", &threads, "CPU threads; 0 takes the default");
+  CuOptions_RegisterDouble(options, "seconds", seconds, "How long to time each for");
+  CuOptions_RegisterString(options, "csv", &csv, "A file to append the results to");
+  program_parse(options, argc, argv);
+  apply_timing_options(*seconds, threads);
+  if (csv[0] != '\0') csv_open(csv);
+  return table_start_machines(machines, use_gpu, cpu);
 }

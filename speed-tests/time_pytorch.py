@@ -9,6 +9,7 @@ import argparse
 import math
 import multiprocessing
 import os
+import re
 import statistics
 import sys
 import time
@@ -39,7 +40,8 @@ SOFTMAXES = {
     )
 }
 SCALARS = {"Sum", "VecVec"}
-OPERATIONS = {*SOFTMAXES, *SCALARS, "AddDiagMatMat"}
+LAYERS = {"Attention", "Conv1d"}
+OPERATIONS = {*SOFTMAXES, *SCALARS, *LAYERS, "AddDiagMatMat", "Gelu", "LayerNormPerRow"}
 
 Operation = Callable[..., torch.Tensor]
 
@@ -47,13 +49,35 @@ Operation = Callable[..., torch.Tensor]
 def pose(ours: Result) -> tuple[Operation, list[torch.Tensor]]:
     """A row's problem in PyTorch's terms."""
 
-    def operand(transposed: bool = False) -> torch.Tensor:
-        sizes = ours.sizes[::-1] if transposed else ours.sizes
-        x = torch.randn(
-            sizes, dtype=DTYPES[ours.type], device="cuda" if ours.device == "gpu" else "cpu"
-        )
-        return x.T if transposed else x
+    def normal(*sizes: int) -> torch.Tensor:
+        device = "cuda" if ours.device == "gpu" else "cpu"
+        return torch.randn(sizes, dtype=DTYPES[ours.type], device=device)
 
+    def operand(transposed: bool = False) -> torch.Tensor:
+        return normal(*ours.sizes[::-1]).T if transposed else normal(*ours.sizes)
+
+    functional = torch.nn.functional
+    more_sizes = [int(size) for size in re.findall(r"\d+", ours.variant)]
+    if ours.operation == "Attention":
+        (sequences, queries, keys), (heads, depth) = ours.sizes, more_sizes
+        return lambda q, k, v: functional.scaled_dot_product_attention(q, k, v), [
+            normal(sequences, rows, heads, depth).transpose(1, 2) for rows in (queries, keys, keys)
+        ]
+    if ours.operation == "Conv1d":
+        (frames, inputs, outputs), (taps, stride, groups) = ours.sizes, more_sizes
+        padding = taps // 2 if stride == 1 else 0
+        return lambda x, w: functional.conv1d(x, w, None, stride, padding, 1, groups), [
+            normal(1, inputs, frames),
+            normal(outputs, inputs // groups, taps),
+        ]
+    if ours.operation == "Gelu":
+        return lambda a: functional.gelu(a), [operand()]
+    if ours.operation == "LayerNormPerRow":
+        return lambda a, scale, offset: functional.layer_norm(a, scale.shape, scale, offset), [
+            operand(),
+            normal(ours.sizes[1]),
+            normal(ours.sizes[1]),
+        ]
     if ours.operation == "Sum":
         return lambda a: a.sum(), [operand()]
     if ours.operation == "VecVec":
@@ -143,7 +167,10 @@ def missing_rows(results: list[Result], on_cpu: bool) -> list[tuple[Result, str]
         raise ResultsError("the file has no row for this device that PyTorch can be timed beside")
     done = {(row.problem, row.implementation) for row in results}
     return [
-        (row, name) for row in ours for name in (EAGER, COMPILED) if (row.problem, name) not in done
+        (row, name)
+        for row in ours
+        for name in ((EAGER,) if row.operation in LAYERS else (EAGER, COMPILED))
+        if (row.problem, name) not in done
     ]
 
 
@@ -159,6 +186,7 @@ def main() -> None:
     if not 0 < arguments.seconds <= 60:
         parser.error("--seconds must be above 0, and at most 60")
 
+    torch.backends.cudnn.allow_tf32 = False  # so that a float convolution is one
     missing = missing_rows(read_results(arguments.csv), arguments.cpu)
     if arguments.jobs > 1 and missing:
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"

@@ -89,7 +89,7 @@ test_every_function_is_documented_in_the_reference() {
   for name in $(read_headers functions | grep -o '^Cu[A-Za-z0-9_]*'); do holds api.md "$name("; done
   equal "$(awk '/^```c$/ { if (bare) print name; name = ""; bare = 0; inside = 1; next }
     /^```$/ { inside = 0; bare = name != ""; next }
-    inside && !/^(typedef| )/ && match($0, /Cu[A-Za-z]+_[A-Za-z0-9]+\(/) { name = substr($0, RSTART, RLENGTH) }
+    inside && !/^(typedef| )/ && match($0, /Cu[A-Za-z0-9]+_[A-Za-z0-9]+\(/) { name = substr($0, RSTART, RLENGTH) }
     !inside && /^[^#]/ { bare = 0 }' api.md)" ""
 }
 

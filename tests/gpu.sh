@@ -50,6 +50,7 @@ memcheck_cases() {
   each_case cu-graph-test
   each_case cu-gemm-test
   each_case cu-layer-test
+  each_case cu-speech-test
 }
 
 racecheck_cases() {
@@ -80,6 +81,10 @@ cu-gemm-test transposed_across
 cu-gemm-test split_mode_keeps_the_range
 cu-layer-test a_block_takes
 cu-layer-test a_cluster_takes
+cu-speech-test attention_matches_with_every
+cu-speech-test attention_matches_with_few
+cu-speech-test convolutions_match_in_every
+cu-speech-test convolutions_match_in_each
 cu-softmax-test gradients_agree
 cu-softmax-test the_log_sum
 CASES

@@ -93,8 +93,12 @@ static void record_row(const problem *p, bool optimises) {
 
 TEST(every_operation_is_replayed_or_refused, kOnEachDevice) {
   FOR_EACH_OPERATION(op) {
-    for (int i = 0; i < op->types * operation_variants(op); i++) {
-      problem p = {op, &kCaseTypes[i % op->types], {14, 45, 5}, i / op->types, .alpha = 1};
+    for (int i = 0; i < operation_types(op) * operation_variants(op); i++) {
+      problem p = {op,
+                   operation_type(op, i % operation_types(op)),
+                   {14, 45, 5},
+                   i / operation_types(op),
+                   .alpha = 1};
       record_row(&p, false);
       record_row(&p, true);
       p.sizes[1] *= 3;  // wide enough for the CPU to fuse in registers

@@ -12,6 +12,8 @@ tests_libcases_la_SOURCES = \
   tests/cases/rows-copy.h \
   tests/cases/rows-elementwise.h \
   tests/cases/rows-fft.h \
+  tests/cases/networks.c \
+  tests/cases/networks.h \
   tests/cases/rows-index.h \
   tests/cases/rows-linalg.h \
   tests/cases/rows-nnet.h \
@@ -69,7 +71,8 @@ tests_cu_gemm_test_LDADD = $(inside_libraries)
 tests_cu_layer_test_SOURCES = tests/layers.c
 tests_cu_layer_test_LDADD = $(inside_libraries)
 
-tests_cu_speech_test_SOURCES = tests/features.c tests/files/support.c
+tests_cu_speech_test_SOURCES = tests/attention.c tests/conv.c tests/features.c tests/guarded.h \
+  tests/files/support.c
 tests_cu_speech_test_LDADD = $(inside_libraries)
 
 tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c tests/deferring.c tests/fusion.c
@@ -93,7 +96,7 @@ tests_cu_algebra_test_LDADD = $(test_libraries)
 
 tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/hosts.c tests/files/index.c tests/files/objects.c \
   tests/files/packed.c tests/files/support.c tests/files/support.h tests/files/tables.c tests/files/text.c \
-  tests/files/entries.c tests/files/tokens.c tests/fuzz/targets.c tests/fuzz/targets.h
+  tests/files/entries.c tests/files/safetensors.c tests/files/tokens.c tests/fuzz/targets.c tests/fuzz/targets.h
 tests_cu_file_test_LDADD = $(inside_libraries)
 
 # The linker sends the library's allocations through tests/starvation.c.

@@ -38,6 +38,7 @@ static struct {
   CuLbfgs search;
   CuFeatureComputer computer;
   CuFeatureStream pieces;
+  CuSafetensors *tensors;
   void *stream;
   uint64_t room[kMostParameters][64];  // for results
 } made;
@@ -68,6 +69,7 @@ static void release_all(void) {
   CuLbfgs_Free(&made.search);
   CuFeatureComputer_Free(&made.computer);
   CuFeatureStream_Free(&made.pieces);
+  CuSafetensors_Close(made.tensors);
   if (made.stream != NULL) CuDevice_DestroyStream(CuDevice_Selected(), made.stream);
   memset(&made, 0, sizeof made);
   CuDevice_Synchronize();
@@ -223,6 +225,10 @@ OPAQUE(CuTokenReader, in, CuTokenReader_Open(&made.in, MEMORY("[ 1 ]"), 0), CuTo
 OPAQUE(CuTokenWriter, out, CuTokenWriter_Open(&made.out, CuFile_Path("written"), 0),
        CuTokenWriter_Close)
 
+OPAQUE(CuSafetensors, tensors,
+       CuSafetensors_Open(&made.tensors, CuFile_Path("safetensors/mixed.safetensors")),
+       CuSafetensors_Close)
+
 static CuStatus read_entry(CuTokenReader *in, __attribute__((unused)) void *object) {
   return CuTokenReader_ReadBytes(in, &(char){0}, 1);
 }
@@ -243,6 +249,26 @@ GIVE(CuLbfgsOptions *, CuLbfgsOptions_p) {
   static CuLbfgsOptions options;
   options.history = give_int32_t(place, name);
   return &options;
+}
+
+GIVE(CuConv1dOptions *, CuConv1dOptions_p) {
+  static CuConv1dOptions options;
+  options.stride = options.dilation = options.groups = give_int64_t(place, name);
+  return &options;
+}
+
+GIVE(CuAttentionOptions *, CuAttentionOptions_p) {
+  static CuAttentionOptions options;
+  options.heads = options.sequences = options.left_context = give_int64_t(place, name);
+  options.bias = give_CuMatrix(place, name);
+  return &options;
+}
+
+GIVE(CuNamedTensor *, CuNamedTensor_p) {
+  static CuNamedTensor tensor = {.name = "name"};
+  tensor.matrix = give_CuMatrix(place, name);
+  tensor.rank = SUFFERS(kWild) ? 99 : 0;
+  return OR_NULL(&tensor);
 }
 
 // So that kSide samples give kSide frames of kSide features.
@@ -283,6 +309,7 @@ GIVE(CuFeatureStream *, CuFeatureStream_p) {
 RESULT(double, double_p)
 RESULT(float, float_p)
 RESULT(const char *const *, char_p_p_p)
+RESULT(const CuTensorInfo *, CuTensorInfo_p_p)
 RESULT(bool, bool_p)
 RESULT(int32_t, int32_t_p)
 RESULT(int64_t, int64_t_p)

@@ -60,12 +60,14 @@ static bool try_problem(const peer *who, problem p) {
 
 static bool try_operation(const peer *who, const operation *op) {
   static const int64_t kSizes[][3] = {{3, 5, 2}, {64, 128, 4}, {1001, 37, 3}, {2, 40001, 2}};
-  const int types = op->types < kFloatingCaseTypes ? op->types : kFloatingCaseTypes;
+  const int types =
+      operation_types(op) < kFloatingCaseTypes ? operation_types(op) : kFloatingCaseTypes;
   bool compared = false;
   for (int i = 0; i < types * operation_variants(op) * COUNT(kSizes); i++) {
     const int64_t *s = kSizes[i % COUNT(kSizes)];
     const int form = i / COUNT(kSizes);
-    problem p = {op, &kCaseTypes[form % types], {s[0], s[1], s[2]}, form / types, .alpha = 1};
+    problem p = {
+        op, operation_type(op, form % types), {s[0], s[1], s[2]}, form / types, .alpha = 1};
     if (op->lines == kCells) p.alpha = -0.75, p.beta = 0.5 * (i % 2);
     if (op->lines != kCells || who->where == kHostOnly || strcmp(op->topic, "fft") == 0)
       compared |= try_problem(who, p);

@@ -5,7 +5,7 @@ source "$(dirname "$0")/tap.sh"
 
 porting=$source_dir/docs/porting-from-kaldi.md
 
-functions_in() { grep -ohE '\bCu[A-Z][A-Za-z]*_[A-Z][A-Za-z0-9]*' "$@" | sort -u; }
+functions_in() { grep -ohE '\bCu[A-Z][A-Za-z0-9]*_[A-Z][A-Za-z0-9]*' "$@" | sort -u; }
 
 test_every_function_that_the_docs_name_is_in_a_header() {
   functions_in "$source_dir"/{README.md,docs/*.md} >named

@@ -170,13 +170,17 @@ static problem any_problem(const program *p) {
                             ? &kOperations[random_below(operations)]
                             : operation_named(kProducts[random_below(COUNT(kProducts))]);
   problem drawn = {op,
-                   &kCaseTypes[random_below(op->types)],
+                   operation_type(op, (int)random_below(operation_types(op))),
                    {any_size(), any_size(), 1 + random_below(9)},
                    .variant = (int)random_below(operation_variants(op))};
   if (p->count > 0 && random_below(4) > 0) {
     const problem *before = &p->steps[p->count - 1].fresh.p;
     memcpy(drawn.sizes, before->sizes, sizeof drawn.sizes);
-    if (op->types == 2) drawn.type = before->type;
+    for (int i = 0; i < operation_types(op) && op->lines == kCells; i++) {
+      if (operation_type(op, i) == before->type) drawn.type = before->type;
+    }
+    if (operation_types(op) == 2 && op->lines != kCells && before->type < kCaseTypes + 2)
+      drawn.type = before->type;
   }
   if (op->lines == kProduct) drawn.sizes[2] = any_size();
   choose_scalars(&drawn);

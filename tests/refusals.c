@@ -36,7 +36,8 @@ static int refusals_with(spoiler spoil) {
     for (int k = 0; k < c.count; k++) {
       call spoilt = c;
       const operand_form *f = &c.operands[k].form;
-      const CuStatus wanted = f->role == '=' || f->holds == kSparse ? kCuOk : spoil(&spoilt, k);
+      const CuStatus wanted =
+          f->role == '=' || f->holds == kSparse || f->holds == kWeights ? kCuOk : spoil(&spoilt, k);
       if (wanted == kCuOk) continue;
       spoilt.scalar = spoilt.second = 0, spoilt.whole = 0, spoilt.flag = true;
       const CuStatus got = op->run(&spoilt);

@@ -3,7 +3,7 @@
 # shellcheck source=tests/tap.sh
 source "$(dirname "$0")/tap.sh"
 
-data=$source_dir/tests/data/speech
+data=$source_dir/tests/data/speech tiny=$source_dir/tests/data/wav2vec2
 device=--use-gpu=no
 ivectors=--ivectors=ark:$data/ivectors.txt
 
@@ -120,11 +120,38 @@ test_smaller_weights_stay_close() {
   done
 }
 
+has_wav2vec2() { configured CMX_HAVE_SNDFILE && configured CMX_HAVE_JANSSON; }
+
+test_wav2vec2_gives_the_logits_of_transformers() {
+  has_wav2vec2 || skip "it needs libsndfile and Jansson"
+  for pair in half:1e-2 bfloat16:1e-1 int8:1e-1 float:1e-4; do
+    succeeds wav2vec2 "$device" "--weights=${pair%:*}" --logits=logits "$tiny" "$data/word.flac"
+    close "${pair#*:}" logits "$tiny/logits.txt"
+  done
+  cmp out "$tiny/transcript.txt"
+}
+
+test_wav2vec2_names_what_it_cannot_take() {
+  has_wav2vec2 || skip "it needs libsndfile and Jansson"
+  cp "$tiny"/{vocab.json,model.safetensors} .
+  refuses "cannot read ./config.json" wav2vec2 . "$data/word.wav"
+  edited() { sed "$2" "$tiny/config.json" >config.json && refuses "$1" wav2vec2 . "$data/word.wav"; }
+  edited 'feat_extract_norm must be "group"' 's/"group"/"layer"/'
+  edited "no tensor 'wav2vec2.encoder.layers.2" 's/"num_hidden_layers": 2/"num_hidden_layers": 3/'
+  edited intermediate_dense.weight 's/"intermediate_size": 24/"intermediate_size": 25/'
+  { head -c 24 "$data/word.wav" && printf '\100\37\0\0' && tail -c +29 "$data/word.wav"; } >slow.wav
+  refuses "is at 8000 Hz, not 16000" wav2vec2 "$tiny" slow.wav
+  head -c 50 "$data/word.wav" >short.wav
+  succeeds wav2vec2 "$tiny" short.wav
+  equal "$(cat out)" ""
+}
+
 test_all_of_that_holds_on_a_gpu() {
   needs_gpu
   device=--use-gpu=yes
   test_models_give_kaldis_outputs_whole_and_streamed
   test_smaller_weights_stay_close
+  if has_wav2vec2; then test_wav2vec2_gives_the_logits_of_transformers; fi
   if configured CMX_HAVE_SNDFILE; then test_features_match_kaldis_across_the_options; fi
 }
 

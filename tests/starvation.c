@@ -300,6 +300,31 @@ TEST(models_and_other_entries_survive_each_failed_allocation, kOnEachDevice) {
   CHECK(starve("entries", attempt_entries, NULL) > 40);
 }
 
+static CuStatus copy_tensor(CuMatrix *m) {
+  CuSafetensors *file = NULL;
+  CuStatus status = CuSafetensors_Open(&file, CuFile_Path("safetensors/mixed.safetensors"));
+  if (status == kCuOk) status = CuSafetensors_ReadMatrix(file, "ids", m);
+  CuSafetensors_Close(file);
+  return status != kCuOk
+             ? status
+             : CuSafetensors_Write(&(CuNamedTensor){"ids", .matrix = *m}, 1, CuFile_Path("new"));
+}
+
+static CuStatus attempt_tensors(void *unused) {
+  (void)unused;
+  CuMatrix m = {0};
+  const CuStatus status = STARVED(copy_tensor(&m));
+  if (status == kCuOk) CHECK_MATRIX(m, 0, -7, 70000);
+  CHECK_OK(CuMatrix_Free(&m));
+  return status;
+}
+
+TEST(safetensors_survive_each_failed_allocation, kOnEachDevice) {
+  if (!CuBuild_HasSafetensors()) test_skip("this build has no Jansson");
+  enter_scratch();
+  CHECK(starve("safetensors", attempt_tensors, NULL) > 5);
+}
+
 static CuStatus attempt_weights(void *unused) {
   (void)unused;
   const CuMatrix m = new_matrix(20, 30, kCuFloat);

@@ -130,11 +130,11 @@ TEST(every_operation_works_on_a_small_stack, kOnEachInstructionSet) {
   static const layout kLayouts[] = {{0}, {true, 3, 1}};
   need_ordinary_frames();
   FOR_EACH_OPERATION(op) {
-    for (int i = 0; i < 2 * op->types; i++) {
+    for (int i = 0; i < 2 * operation_types(op); i++) {
       const bool is_large = i == 0;  // enough for a BLAS to use its threads
       const problem p = {
           op,
-          &kCaseTypes[i / 2],
+          operation_type(op, i / 2),
           {is_large ? 300 : 41, is_large ? 300 : 50, op->lines == kProduct ? 300 : 3},
           (operation_variants(op) - 1) * (i % 2),
           .alpha = 1};

@@ -91,9 +91,9 @@ static const char *run_and_verify(call *c, flavour inputs) {
   const CuStatus status = CuError_TakeFirst(&complaint);
   if (!is_allowed(status, &c->p, inputs))
     return status == kCuOk ? "no error was reported" : complaint;
-  // Each cell of a transform takes its reference a whole row, so long ones are sampled.
   thoroughness how = kInFull;
-  if (operation_has_trait(c->p.op, "#smears")) how.lines = 23 + 300000 / (c->p.sizes[1] + 1);
+  if (operation_has_trait(c->p.op, "#smears") || operation_has_trait(c->p.op, "#slow"))
+    how.lines = 23 + 300000 / (c->p.sizes[1] + 1);
   complaint = call_verify(c, how);
   for (const operand *o = c->operands; o < c->operands + c->count && complaint == NULL; o++) {
     if (operand_is_result(o) && !guards_are_intact(o)) complaint = "the padding was written";
@@ -128,9 +128,9 @@ void choose_scalars(problem *p) {
 
 static void run_trials(problem p, flavour inputs, bool sampled) {
   CHECK(p.op != NULL);
-  for (int i = 0; i < p.op->types * operation_variants(p.op); i++) {
-    p.type = &kCaseTypes[i % p.op->types];
-    p.variant = i / p.op->types;
+  for (int i = 0; i < operation_types(p.op) * operation_variants(p.op); i++) {
+    p.type = operation_type(p.op, i % operation_types(p.op));
+    p.variant = i / operation_types(p.op);
     for (int where = 0; where < (sampled ? 1 : kLayouts); where++) {
       if (operation_transposes(p.op) || p.op->lines == kCells) choose_scalars(&p);
       trial(p, sampled ? random_below(kLayouts) : where, inputs);

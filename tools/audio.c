@@ -101,21 +101,22 @@ static sf_count_t read_from(void *to, sf_count_t count, void *file) {
 }
 
 static CuStatus decode(CuTokenReader *in, audio *a, SNDFILE *sound, const SF_INFO *info) {
-  const size_t frame = (size_t)info->channels * sizeof(float);
+  const CuDtype t = (info->format & SF_FORMAT_SUBMASK) == SF_FORMAT_PCM_16 ? kCuInt16 : kCuFloat;
+  const size_t frame = (size_t)(info->channels * CuDtype_Size(t));
   const sf_count_t block = kBlock / info->channels + 1;
   int64_t frames = 0;
   for (sf_count_t got = 1; got > 0 && sf_error(sound) == SF_ERR_NO_ERROR; frames += got) {
     a->decoded.size = (size_t)frames * frame;
-    got = sf_readf_float(sound, (float *)make_room(&a->decoded, (size_t)block * frame), block);
+    void *to = make_room(&a->decoded, (size_t)block * frame);
+    got = t == kCuInt16 ? sf_readf_short(sound, to, block) : sf_readf_float(sound, to, block);
   }
   if (sf_error(sound) != SF_ERR_NO_ERROR)
     return CuTokenReader_Refuse(in, "the audio is damaged: %s", sf_strerror(sound));
   if (frames < info->frames && info->frames != SF_COUNT_MAX)
     return CuTokenReader_Refuse(in, "the audio is cut short");
   a->rate = info->samplerate;
-  a->samples =
-      CuMatrix_Wrap(a->decoded.data, frames, info->channels, info->channels, kCuFloat, kCuHost);
-  return CuMatrix_Scale(a->samples, 1 << 15);
+  a->samples = CuMatrix_Wrap(a->decoded.data, frames, info->channels, info->channels, t, kCuHost);
+  return t == kCuInt16 ? kCuOk : CuMatrix_Scale(a->samples, 1 << 15);
 }
 
 CuStatus audio_read(CuTokenReader *in, void *recording) {

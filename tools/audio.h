@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
   bool in_archive;  // so that the stream's end is not the recording's
   int rate;
-  CuMatrix samples;  // a view: a column of floats for each channel, on the scale of 16 bits
+  CuMatrix samples;  // a view: a column for each channel, of int16 or of floats on that scale
   audio_bytes encoded, decoded;
 } audio;
 

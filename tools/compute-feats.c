@@ -80,7 +80,7 @@ static void write_features(const job *j, const char *key, CuVector on_host) {
   CuVector copy = {0};
   CuMatrix features, stats = {0};
   if (j->computer.device != kCuHost) {
-    CuVector_Resize(&copy, on_host.dim, kCuUndefined);
+    CuVector_Init(&copy, on_host.dim, on_host.dtype);
     CuVector_CopyFromVec(copy, on_host);
   }
   CuMatrix_Init(&features, CuFeatureComputer_NumFrames(&j->computer, on_host.dim), j->computer.dim,

@@ -9,7 +9,8 @@ typedef enum {
   kCmxLiveLookup,
   kCmxLiveWriter,
   kCmxLiveTokenReader,
-  kCmxLiveTokenWriter
+  kCmxLiveTokenWriter,
+  kCmxLiveSafetensors,
 } cmx_live_kind;
 
 // The first member of each.

@@ -38,6 +38,10 @@ libcore_la_SOURCES += \
   util/path.c \
   util/path.h \
   util/print.c \
+  util/safetensors/header.c \
+  util/safetensors/header.h \
+  util/safetensors/read.c \
+  util/safetensors/write.c \
   util/tables/archive.c \
   util/tables/entries.c \
   util/tables/entries.h \

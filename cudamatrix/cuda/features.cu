@@ -8,13 +8,6 @@ namespace {
 
 constexpr int kFramesInBlock = 4;
 
-__device__ float warp_sum(float x) {
-#pragma unroll
-  for (int distance = kWarp / 2; distance > 0; distance /= 2)
-    x += __shfl_xor_sync(~0U, x, distance);
-  return x;
-}
-
 // A warp makes a frame from `sample`, a function of the place in it.
 template <class Sample>
 __device__ void make_frame(const cmx_frames_task &task, int64_t frame, Sample sample) {

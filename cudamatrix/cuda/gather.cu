@@ -48,11 +48,11 @@ struct ColumnGather {
     const int32_t *index = indexes.data + col * indexes.step;
     T *to = out.data + row * out.row_step + col;
     int32_t picked[kCount];
-    T old[kCount];
+    Widened<T> old[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; i++, index += hop * indexes.step) {
       picked[i] = i * hop < left ? *index : 0;
-      old[i] = i * hop < left && update == kCmxAdd ? to[i * hop] : T(-0.0);
+      old[i] = i * hop < left && update == kCmxAdd ? Widened<T>(to[i * hop]) : -0.F;
     }
     bool skipped = false;
 #pragma unroll
@@ -60,7 +60,7 @@ struct ColumnGather {
       const cmx_verdict verdict = cmx_judge_single(&indexes.form, picked[i]);
       if (i * hop >= left) break;
       if (!cmx_leaves_target(verdict, update))
-        to[i * hop] = verdict == kCmxPicks ? old[i] + from[picked[i]] : 0;
+        to[i * hop] = verdict == kCmxPicks ? old[i] + Widened<T>(from[picked[i]]) : 0;
       skipped |= verdict == kCmxOutOfRange;
     }
     raise_alarm(alarm, skipped && row == 0);
@@ -86,10 +86,14 @@ cudaError_t gather_columns(const Target &target, const cmx_move_task &task) {
   const ColumnGather<T> g = {Operand<T>(task.to), Operand<T>(task.from), CMX_INDEXES_OF(&task),
                              task.update, target.alarm};
   const int64_t cols = task.from.cols, bytes = staged_step<T>(cols) * sizeof(T);
-  const bool staged = cols >= kNarrowest && bytes <= kMostStagedBytes && task.to.rows <= INT_MAX &&
-                      4 * task.to.cols >= cols && task.to.cols <= 16 * cols;
-  return staged ? launch_staged<128>(target, task.to.rows, bytes, gather_staged<T>, g, int(cols))
-                : for_each_pack<1>(target, task.to, g);
+  [[maybe_unused]] const bool staged = cols >= kNarrowest && bytes <= kMostStagedBytes &&
+                                       task.to.rows <= INT_MAX && 4 * task.to.cols >= cols &&
+                                       task.to.cols <= 16 * cols;
+  if constexpr (sizeof(T) > 2) {  // a smaller element cannot be copied asynchronously
+    if (staged)
+      return launch_staged<128>(target, task.to.rows, bytes, gather_staged<T>, g, int(cols));
+  }
+  return for_each_pack<1>(target, task.to, g);
 }
 
 struct VisitElement {
@@ -123,8 +127,8 @@ cudaError_t cmx_cuda_move(const Target *target, const cmx_move_task *task) {
     case kCmxScatter: return cmx_cuda_scatter(target, task);
     case kCmxGatherColumns: break;
   }
-  return with_real(task->from.dtype,
-                   [&](auto real) { return gather_columns<decltype(real)>(*target, *task); });
+  return with_floating(task->from.dtype,
+                       [&](auto real) { return gather_columns<decltype(real)>(*target, *task); });
 }
 
 cudaError_t cmx_cuda_elements(const Target *target, const cmx_elements_task *task) {

@@ -36,6 +36,13 @@ __device__ inline void await_earlier_work() {
   admit_later_work();
 }
 
+__device__ inline float warp_sum(float x) {
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    x += __shfl_xor_sync(~0U, x, distance);
+  return x;
+}
+
 __device__ inline void raise_alarm(const cmx_index_alarm &alarm, bool raised) {
   if (!raised) return;
   *alarm.place = alarm.function;

@@ -30,7 +30,7 @@ struct SumViews {
 template <cmx_map kFormula, class T>
 struct Walk {
   using Element = T;
-  using Number = std::conditional_t<cmx_map_needs_double(kFormula), double, T>;
+  using Number = std::conditional_t<cmx_map_needs_double(kFormula), double, Widened<T>>;
   static constexpr int kInputs = cmx_arity_of(kFormula).inputs, kSums = cmx_arity_of(kFormula).sums;
   static constexpr int kOutputs = cmx_arity_of(kFormula).outputs;
   static constexpr int kMoving = kInputs - cmx_arity_of(kFormula).broadcast;
@@ -38,7 +38,10 @@ struct Walk {
                        kOutputSlots = kOutputs > 0 ? kOutputs : 1;
   // A formula with many operands has its registers full with half a pack of each.
   static constexpr bool kWide = kInputs > 4;
-  static constexpr int N = kWide ? kPackSize<T> / 2 : kPackSize<T>, kDepth = kWide ? 1 : N;
+  static constexpr int N = kPackSize<Widened<T>> / (kWide ? 2 : 1), kDepth = kWide ? 1
+                                                                             : sizeof(T) == 2
+                                                                                 ? 2 * N
+                                                                                 : N;
   static constexpr int kAcross = kWide || cmx_map_needs_double(kFormula) ? 32 : 16;
   static constexpr int kBlocks = cmx_map_transposes(kFormula) ? 2
                                  : kWide && kSums > 0         ? 3
@@ -82,13 +85,13 @@ struct Walk {
       for (int i = 0; i < N; i++) {
         Number in[kInputs], out[kOutputs + kSums];
 #pragma unroll
-        for (int k = 0; k < kInputs; k++) in[k] = from[k < kMoving ? d : 0][k].at[i];
+        for (int k = 0; k < kInputs; k++) in[k] = Widened<T>(from[k < kMoving ? d : 0][k].at[i]);
         if constexpr (cmx_map_transposes(kFormula)) in[0] = transposed ? from[i][0].at[d] : in[0];
         evaluate<kFormula>(out, in, alpha, beta);
 #pragma unroll
         for (int k = 0; k < kOutputs + kSums; k++) {
-          k < kOutputs ? to[k].at[i] = T(out[k])
-                       : sums[i][k - kOutputs] += (kLower && row > col ? 2 : 1) * out[k];
+          if (k < kOutputs) to[k].at[i] = T(out[k]);
+          if (k >= kOutputs) sums[i][k - kOutputs] += (kLower && row > col ? 2 : 1) * out[k];
         }
       }
 #pragma unroll
@@ -209,9 +212,9 @@ cudaError_t walk_if_suited(const Target &target, const cmx_map_task &task,
                            const cmx_map_layout &map) {
   constexpr cmx_arity kArity = cmx_arity_of(kFormula);
   if constexpr (kArity.sums > 0 || kArity.broadcast > 0 || cmx_map_transposes(kFormula)) {
-    return with_real(cmx_map_subject(&task)->dtype, [&](auto real) {
-      return walk_as<kFormula, decltype(real)>(target, task, map);
-    });
+    return with_stored<cmx_sums_take_narrow(kFormula)>(
+        cmx_map_subject(&task)->dtype,
+        [&](auto stored) { return walk_as<kFormula, decltype(stored)>(target, task, map); });
   }
   return cudaErrorInvalidValue;
 }

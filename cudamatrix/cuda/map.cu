@@ -1,7 +1,8 @@
 // Maps in which each thread takes one pack of each operand. Those with sums, broadcast inputs or a
 // transposed input go to map-walk.cu.
-#include <type_traits>
+#include <algorithm>
 
+#include "base/fusion.h"
 #include "cudamatrix/cuda/number.cuh"
 
 namespace cmx {
@@ -95,12 +96,24 @@ cudaError_t map_in(const Target &target, const cmx_map_task &task, const cmx_map
   return cudaErrorInvalidValue;
 }
 
+// The interpreter converts, so no formula is compiled again for 16 bits.
+cudaError_t map_as_step(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
+  cmx_view operands[2 + kCmxStepInputs] = {map.outputs[0], map.outputs[0]};
+  std::copy_n(map.inputs, cmx_arity_of(task.formula).inputs, operands + 2);
+  cmx_fused_task fused = {};
+  fused.operands = {operands, CMX_COUNT(operands)};
+  fused.step[fused.steps++] = {task.formula, task.alpha, task.beta, 0, true, false};
+  return cmx_cuda_steps(&target, &fused);
+}
+
 }  // namespace
 }  // namespace cmx
 
 cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_map_task *task) {
   cmx_map_layout map;
   cmx_lay_out_map(&map, task);
+  if (cmx_dtype_is_narrow(cmx_map_subject(task)->dtype))
+    return (cmx_map_fuses(task->formula) ? cmx::map_as_step : cmx::walk_map)(*target, *task, map);
   return cmx::with_real(cmx_map_subject(task)->dtype, [&](auto real) {
     return cmx::map_in<decltype(real)>(*target, *task, map);
   });

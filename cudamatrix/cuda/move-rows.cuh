@@ -6,10 +6,8 @@
 // n-th run to add. A count of 0 sets zeros, and a negative one leaves the target alone.
 #pragma once
 
-#include <type_traits>
-
 #include "base/index.h"
-#include "cudamatrix/cuda/pack.cuh"
+#include "cudamatrix/cuda/narrow.cuh"
 
 namespace cmx {
 
@@ -29,15 +27,16 @@ struct RowMoves {
   int64_t out_step, a_step, items, width;
   unsigned blocks_across;
   cmx_update update;
-  T alpha;
+  Widened<T> alpha;
 };
 
 // Every run is whole aligned packs of N. With kCopies, an item is set from at most one run, which
-// takes a third of the registers.
+// takes a third of the registers. So it always is in 16 bits: see base/narrow.h.
 template <class T, int N, int kPacks, bool kCopies, class Route>
 __global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
                                                           const __grid_constant__ Route route) {
   using Word = Pack<T, N>;
+  using Number = Widened<T>;
   await_earlier_work();
   const int64_t item = int64_t(blockIdx.x / m.blocks_across) * blockDim.y + threadIdx.y;
   const int hop = blockDim.x * N;
@@ -61,18 +60,19 @@ __global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
   if (update != kCmxSet) load(old, to);
   if (move.count > 0) load(sum, source(0));
 #pragma unroll 3
-  for (int64_t n = 1; n < move.count && !kCopies; n++) {
+  for (int64_t n = 1; n < move.count && !kCopies && sizeof(T) > 2; n++) {
     Word more[kPacks];
     load(more, source(n));
 #pragma unroll
-    for (int i = 0; i < kPacks * N; i++) sum[i / N].at[i % N] += more[i / N].at[i % N];
+    for (int i = 0; i < kPacks * N; i++)
+      sum[i / N].at[i % N] = Number(sum[i / N].at[i % N]) + Number(more[i / N].at[i % N]);
   }
 #pragma unroll
   for (int p = 0; p < kPacks; p++) {
 #pragma unroll
     for (int i = 0; i < N; i++) {
-      T &x = sum[p].at[i];
-      x = update == kCmxSet ? x : update == kCmxAdd ? old[p].at[i] + m.alpha * x : old[p].at[i] * x;
+      const Number x = sum[p].at[i], before = old[p].at[i];
+      if (update != kCmxSet) sum[p].at[i] = update == kCmxAdd ? before + m.alpha * x : before * x;
     }
     if (p * hop < left) *reinterpret_cast<Word *>(to + p * hop) = sum[p];
   }
@@ -91,7 +91,7 @@ cudaError_t launch_moves_as(const Target &target, const cmx_move_task &task, int
                          width,
                          unsigned(cmx_ceil_div(threads, across)),
                          task.update,
-                         T(task.alpha)};
+                         Widened<T>(task.alpha)};
   const dim3 block(across, kMoveThreads / across);
   return launch(target, {cmx_ceil_div(items, block.y) * m.blocks_across, block},
                 move_rows<T, N, kPacks, kCopies, Route>, m, route);
@@ -101,7 +101,7 @@ cudaError_t launch_moves_as(const Target &target, const cmx_move_task &task, int
 template <int kPacks, class Route>
 cudaError_t launch_moves(const Target &target, const cmx_move_task &task, int64_t items,
                          int64_t width, const Route &route) {
-  return with_real(task.from.dtype, [&](auto real) {
+  return with_stored<kPacks == kMovePacks>(task.from.dtype, [&](auto real) {
     using T = decltype(real);
     constexpr int N = kPackSize<T>;
     const bool packed =

@@ -1,8 +1,9 @@
 // The formulas, on floats and doubles.
 #pragma once
 
-#include "base/map.h"
+#include "base/narrow.h"
 #include "base/reduce.h"
+#include "cudamatrix/cuda/narrow.cuh"
 #include "cudamatrix/cuda/team.cuh"
 
 // Within an ulp, in one instruction.
@@ -26,6 +27,8 @@ __device__ inline double quick_reciprocal_of(double x) { return 1 / x; }
 #define log_of log
 #define log1p_of log1p
 #define tanh_of tanh
+#define erfc_of erfc
+#define CMX_IS_FLOAT (sizeof(number) == sizeof(float))
 #ifndef pow_of
 #define pow_of pow
 #endif
@@ -80,7 +83,7 @@ struct Input : Operand<T, N> {
 
   __device__ Pack<T, N> load(Spot s) const {
     return load_pack<N>(this->at(s.row, s.col), this->col_step, this->aligned,
-                        this->data != nullptr ? s.count : 0, T(1));
+                        this->data != nullptr ? s.count : 0, T(1.F));
   }
 
   // The same in fewer instructions, for formulas with so many inputs that these are the limit.

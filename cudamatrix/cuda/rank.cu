@@ -1,8 +1,7 @@
 // The k largest of each row. Each thread finds the best of its share, and the team then takes k
 // rounds; after each, only the winner looks through its share again. Rows too few to fill the GPU
 // are cut into parts, and a second launch does the same over the parts' winners.
-#include <type_traits>
-
+#include "cudamatrix/cuda/narrow.cuh"
 #include "cudamatrix/cuda/team.cuh"
 
 namespace cmx {
@@ -39,9 +38,9 @@ struct Candidate {
 };
 
 // A source gives the best of a thread's share, or the best that is worse than `*last`.
-template <class T>
+template <class Stored, class T = Widened<Stored>>
 struct Elements {
-  Operand<T> a;
+  Operand<Stored, kPackSize<T>> a;
   int64_t cols;
   T sign;
 
@@ -55,7 +54,8 @@ struct Elements {
       const int left = int(cmx_min(cols - col, kPacksAtOnce * hop));
       Pack<T> x[kPacksAtOnce];
 #pragma unroll
-      for (int p = 0; p < kPacksAtOnce; p++) x[p] = a.load({row, col + p * hop, left - p * hop});
+      for (int p = 0; p < kPacksAtOnce; p++)
+        x[p] = converted<T>(a.load({row, col + p * hop, left - p * hop}));
       int winner = -1;
 #pragma unroll
       for (int i = 0; i < kPacksAtOnce * N; i++) {
@@ -125,7 +125,7 @@ Grid grid_of(int64_t rows, int64_t threads, int parts) {
           Team<Candidate<T>>::shared_bytes(block)};
 }
 
-template <class T>
+template <class Stored, class T = Widened<Stored>>
 cudaError_t rank(const Target &target, const cmx_rank_task &task) {
   const int64_t rows = task.in.rows, cols = task.in.cols, k = task.ids.cols;
   const int parts =
@@ -134,10 +134,10 @@ cudaError_t rank(const Target &target, const cmx_rank_task &task) {
           : int(cmx_max(1, cmx_min(cols / kShortestPart, 4 * target.gpu->processors / rows)));
   Scratch<Candidate<T>> winners(target);
   if (parts > 1) CMX_CUDA_TRY(winners.allocate(rows * parts * k));
-  const Elements<T> elements = {Operand<T>(task.in), cols, T(task.sign)};
+  const Elements<Stored> elements = {Operand<Stored, kPackSize<T>>(task.in), cols, T(task.sign)};
   CMX_CUDA_TRY(launch(target,
                       grid_of<T>(rows, cmx_ceil_div(cols, kPacksAtOnce * kPackSize<T>), parts),
-                      take_largest<T, Elements<T>>, elements,
+                      take_largest<T, Elements<Stored>>, elements,
                       Outputs<T>{task.ids, task.values, task.in, winners.data()}));
   if (parts == 1) return cudaSuccess;
   return launch(target, grid_of<T>(rows, parts * k, 1), take_largest<T, Winners<T>>,
@@ -149,6 +149,6 @@ cudaError_t rank(const Target &target, const cmx_rank_task &task) {
 }  // namespace cmx
 
 cudaError_t cmx_cuda_rank(const cmx_cuda_target *target, const cmx_rank_task *task) {
-  return cmx::with_real(task->in.dtype,
-                        [&](auto real) { return cmx::rank<decltype(real)>(*target, *task); });
+  return cmx::with_floating(task->in.dtype,
+                            [&](auto real) { return cmx::rank<decltype(real)>(*target, *task); });
 }

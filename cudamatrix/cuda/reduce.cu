@@ -17,18 +17,17 @@ constexpr int64_t kOneBlockPacks = 4 * kPacksAtOnce * kMostThreads;
 template <cmx_reduction kFormula>
 struct Result {
   void *to;
-  bool is_float;
+  CuDtype type;
   double alpha, beta;
 
   __device__ void store(double total) const {
-    const double x = result_of<kFormula>(total, alpha, beta);
-    is_float ? *static_cast<float *>(to) = float(x) : *static_cast<double *>(to) = x;
+    cmx_store_real(to, type, result_of<kFormula>(total, alpha, beta));
   }
 };
 
 template <cmx_reduction kFormula, class T>
 struct Terms {
-  using Number = std::conditional_t<std::is_integral_v<T>, double, T>;
+  using Number = std::conditional_t<std::is_integral_v<T>, double, Widened<T>>;
   static constexpr cmx_fold kFold = cmx_fold_of(kFormula);
   static constexpr bool kHasB = cmx_reduction_inputs(kFormula) == 2;
   PackedShape<kPackSize<T>> shape;
@@ -40,13 +39,13 @@ struct Terms {
     R total = R(cmx_fold_start(kFold));
 #pragma unroll
     for (int i = 0; i < kPackSize<T>; i++) {
-      const R first = x.at[i], second = kHasB ? y.at[i]
-                                        : cmx_reduction_marks_diagonal(kFormula)
-                                            ? spot.row - spot.col == i
-                                            : beta;
+      const R first = Number(x.at[i]), second = kHasB ? Number(y.at[i])
+                                                : cmx_reduction_marks_diagonal(kFormula)
+                                                    ? spot.row - spot.col == i
+                                                    : beta;
       const R term = term_of<kFormula>(first, second, R(alpha));
       if (i < spot.count) total = cmx_fold_terms(kFold, total, term);
-      if (cmx_reduction_clips(kFormula)) x.at[i] = cmx_clipped(first, second, term);
+      if constexpr (cmx_reduction_clips(kFormula)) x.at[i] = cmx_clipped(first, second, term);
     }
     if (cmx_reduction_clips(kFormula)) out.store(spot, x);
     return total;
@@ -91,7 +90,7 @@ __global__ __launch_bounds__(kMostThreads) void add_terms(Terms<kFormula, T> ter
     };
     total.absorb({cmx_fold_terms(kFold, pair(0), pair(2))});
   }
-  if constexpr (std::is_same_v<T, float> && cmx_reduction_can_overflow(kFormula)) {
+  if constexpr (std::is_same_v<Widened<T>, float> && cmx_reduction_can_overflow(kFormula)) {
     if (cmx_total_needs_double(kFormula, total.value))
       total.value = terms.add_in_double(start, gridDim.x * share);
   }
@@ -125,8 +124,7 @@ cudaError_t reduce(const Target &target, const cmx_reduce_task &task) {
   const Terms<kFormula, T> terms = {
       PackedShape<kPackSize<T>>(a), Operand<T>(a),      Operand<T>(b),
       Operand<T>(task.clipped),     Number(task.alpha), Number(task.beta)};
-  const Result<kFormula> result = {task.total.data, task.total.dtype == kCuFloat, task.alpha,
-                                   task.beta};
+  const Result<kFormula> result = {task.total.data, task.total.dtype, task.alpha, task.beta};
   const int64_t threads = cmx_ceil_div(terms.shape.packs, kPacksAtOnce);
   Scratch<double> partials(target);
   if (terms.shape.packs <= kOneBlockPacks)
@@ -149,8 +147,8 @@ cudaError_t reduce_any_type(const Target &target, const cmx_reduce_task &task) {
     if (task.a.dtype == kCuInt32) return reduce<kFormula, int32_t>(target, task);
   }
   if constexpr (kFormula != kCmxReduceLogSumExp && kFormula != kCmxReduceWeight) {  // only pooled
-    return with_real(task.a.dtype,
-                     [&](auto real) { return reduce<kFormula, decltype(real)>(target, task); });
+    return with_stored<cmx_reduction_takes_narrow(kFormula)>(
+        task.a.dtype, [&](auto real) { return reduce<kFormula, decltype(real)>(target, task); });
   }
   return cudaErrorInvalidValue;
 }

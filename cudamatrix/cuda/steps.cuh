@@ -28,10 +28,21 @@ namespace cmx {
 template <class T>
 struct StepOperand : Input<T, kPackSize<T>> {
   uint8_t dtype;
+  bool pairs_are_aligned;  // of such packs
 
   StepOperand() = default;
   explicit StepOperand(const cmx_view &v) : Input<T, kPackSize<T>>(v), dtype(uint8_t(v.dtype)) {
     this->aligned = packs_are_aligned(v, kPackSize<T>, cmx_dtype_size(v.dtype));
+    pairs_are_aligned = packs_are_aligned(v, 2 * kPackSize<T>, cmx_dtype_size(v.dtype));
+  }
+
+  template <class Stored, int N = kPackSize<T>>
+  __device__ Input<Stored, N> as() const {
+    Input<Stored, N> typed;
+    typed.data = reinterpret_cast<Stored *>(this->data);
+    typed.row_step = this->row_step, typed.col_step = this->col_step;
+    typed.aligned = N == kPackSize<T> ? this->aligned : pairs_are_aligned;
+    return typed;
   }
 };
 

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "base/weights.h"
+
 static bool is_real(CuDtype t) { return kCmxArithmeticTypes >> t & 1; }
 
 // NULL if the node is still alone.
@@ -28,6 +30,10 @@ static bool as_step(cmx_task task, candidate *c) {
     if (cmx_view_is_present(v)) met |= 1 << v->dtype;
   }
   c->converts = met != 1 << views->dtype;
+  if (cmx_dtype_is_narrow(views->dtype) && !(c->loose.step.copies && c->converts)) {
+    c->converts = false, c->types = 1 << views->dtype;  // its float inputs need no converting
+    return true;
+  }
   c->types = (c->loose.step.copies ? met : 1 << views->dtype) &
              (met & ~kCmxArithmeticTypes ? 1 << kCuFloat : kCmxArithmeticTypes);
   return c->types != 0 && !(met & ~kCmxFloatingTypes);
@@ -35,7 +41,7 @@ static bool as_step(cmx_task task, candidate *c) {
 
 static bool is_plain_product(cmx_task task) {
   return task.primitive == kCmxGemm && task.gemm->batch == NULL && !task.gemm->symmetric &&
-         is_real(task.gemm->out.dtype);
+         (is_real(task.gemm->out.dtype) || cmx_view_is_laid_out(&task.gemm->b));
 }
 
 bool cmx_can_fuse(cmx_task task) {
@@ -85,8 +91,11 @@ static CuStatus make_group(cmx_node *node, int types) {
   const cmx_gemm_task first = is_step ? (cmx_gemm_task){.out = *typical} : *node->task.gemm;
   cmx_fused_task *fusion = node->has_room ? node->storage : realloc(node->storage, sizeof *fusion);
   if (fusion == NULL) return cmx_no_memory();
-  *fusion = (cmx_fused_task){
-      .mode = first.mode, .alpha = first.alpha, .beta = first.beta, .stores_sum = true};
+  *fusion = (cmx_fused_task){.mode = first.mode,
+                             .alpha = first.alpha,
+                             .beta = first.beta,
+                             .taps = first.taps,
+                             .stores_sum = true};
   node->storage = fusion;
   node->task = CMX_TASK(fusion);
   node->view_count = 0;
@@ -109,6 +118,7 @@ bool cmx_can_add_product(const cmx_node *group, const cmx_node *later) {
   if (!is_plain_product(later->task) || !has_only_products(group, &first)) return false;
   const cmx_gemm_task *next = later->task.gemm;
   return next->beta == 1 && next->alpha == first.alpha && next->mode == first.mode &&
+         next->taps.count == 0 && first.taps.count == 0 &&
          cmx_same_elements(&next->out, &first.out) &&
          (fusion_of(group) == NULL || fusion_of(group)->products < kCmxMostProducts);
 }

@@ -24,6 +24,8 @@ CuStatus CuMatrix_MulRowsVec(CuMatrix m, CuVector scale) {
 // A division for each element would take a CPU longer than the memory does.
 static CuStatus divide_rows(const cmx_map_task *as_given) {
   CMX_TRY(cmx_check(as_given));
+  if (cmx_dtype_is_narrow(as_given->operands.at->dtype))
+    return cmx_dispatch(as_given);  // to round once
   const cmx_view m = as_given->operands.at[0],
                  divisor = cmx_view_transposed(as_given->operands.at[2]);
   cmx_view inverse;
@@ -87,7 +89,10 @@ static CuStatus add_blocks(const cmx_view *m, double alpha, const cmx_view *a) {
   if (!tiles(m, a) && !tiles(a, m))
     return cmx_fail(kCuErrorShape, "neither m nor a divides into tiles of the other's shape");
   if (cmx_view_is_empty(m) || cmx_view_is_empty(a)) return kCuOk;
-  if (!(a->flags & kCmxTransposed) || cmx_tiles_fill_a_gpu(&gather)) return cmx_dispatch(&gather);
+  // Widening from 16 bits transposes too.
+  if (!(a->flags & kCmxTransposed) || cmx_tiles_fill_a_gpu(&gather) ||
+      cmx_dtype_is_narrow(a->dtype))
+    return cmx_dispatch(&gather);
   if (tiles(a, m)) {
     const CuStatus status = cmx_stage(&gather.from, a, a->dtype, a->device);
     return cmx_release_scratch(&gather.from, status == kCuOk ? cmx_dispatch(&gather) : status);

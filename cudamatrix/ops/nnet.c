@@ -24,6 +24,30 @@ CuStatus CuMatrix_SoftHinge(CuMatrix dst, CuMatrix src) {
   return CMX_APPLY(SoftHinge, 0, 0, MAT(dst), MAT(src));
 }
 
+CuStatus CuMatrix_Gelu(CuMatrix dst, CuMatrix src) {
+  return CMX_APPLY(Gelu, 0, 0, MAT(dst), MAT(src));
+}
+
+CuStatus CuMatrix_DiffGelu(CuMatrix dst, CuMatrix input, CuMatrix diff) {
+  return CMX_APPLY(DiffGelu, 0, 0, MAT(dst), MAT(input), MAT(diff));
+}
+
+CuStatus CuMatrix_GeluTanh(CuMatrix dst, CuMatrix src) {
+  return CMX_APPLY(GeluTanh, 0, 0, MAT(dst), MAT(src));
+}
+
+CuStatus CuMatrix_DiffGeluTanh(CuMatrix dst, CuMatrix input, CuMatrix diff) {
+  return CMX_APPLY(DiffGeluTanh, 0, 0, MAT(dst), MAT(input), MAT(diff));
+}
+
+CuStatus CuMatrix_Silu(CuMatrix dst, CuMatrix src) {
+  return CMX_APPLY(Silu, 0, 0, MAT(dst), MAT(src));
+}
+
+CuStatus CuMatrix_DiffSilu(CuMatrix dst, CuMatrix input, CuMatrix diff) {
+  return CMX_APPLY(DiffSilu, 0, 0, MAT(dst), MAT(input), MAT(diff));
+}
+
 CuStatus CuMatrix_ParametricRelu(CuMatrix dst, CuMatrix src, CuVector alpha, CuVector beta) {
   return CMX_APPLY(ScaleBySign, 0, 0, MAT(dst), MAT(src), MAT(src), cmx_in_each_row(VEC(alpha)),
                    cmx_in_each_row(VEC(beta)));

@@ -7,8 +7,9 @@ CuStatus cmx_root_of_squares(double *result, cmx_reduce_task task) {
   task.alpha = 1;
   CMX_TRY(cmx_reduce_to(result, task));
   // The back ends see to it that float squares do not overflow.
-  const bool in_range = task.a.dtype == kCuFloat && *result > 1;
-  task.alpha = in_range ? 1 : cmx_scale_for_squares(*result * *result, task.a.dtype);
+  const CuDtype t = cmx_dtype_widened(task.a.dtype);
+  const bool in_range = t == kCuFloat && *result > 1;
+  task.alpha = in_range ? 1 : cmx_scale_for_squares(*result * *result, t);
   if (task.alpha != 1) CMX_TRY(cmx_reduce_to(result, task));
   *result /= task.alpha;
   return kCuOk;
@@ -23,7 +24,7 @@ static CuStatus take_norm(cmx_reduce_task task, double p) {
     if (!waits) return cmx_fail(kCuErrorArgument, "p must be 0, 1, 2 or infinity");
     CMX_TRY(cmx_reduce_to(&task.beta,
                           (cmx_reduce_task){.a = task.a, .formula = kCmxReduceNormInfinity}));
-    task.beta = cmx_usable_peak(kCmxReduceNormP, task.beta, task.a.dtype);
+    task.beta = cmx_usable_peak(kCmxReduceNormP, task.beta, cmx_dtype_widened(task.a.dtype));
   }
   return cmx_dispatch(&task);
 }

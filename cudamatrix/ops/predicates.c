@@ -11,7 +11,7 @@ static CuStatus decide(predicate test, const cmx_view operands[2], double tolera
   CMX_TRY(cmx_require_pointer(answer, name));
   *answer = false;
   if (!(tolerance >= 0)) return cmx_fail(kCuErrorArgument, "the tolerance must be 0 or more");
-  CMX_TRY(cmx_check_arithmetic(&operands[0], &operands[0]));
+  CMX_TRY(cmx_check_floating(&operands[0], &operands[0]));
   return test(&operands[0], &operands[1], tolerance, answer);
 }
 

@@ -1,9 +1,9 @@
-#include "base/weights.h"
+#include "cudamatrix/ops/weights.h"
 
 #include <inttypes.h>
 
+#include "base/weights.h"
 #include "cudamatrix/run/submit.h"
-#include "cumatrix/weights.h"
 
 static bool is_format(CuWeightFormat f) { return f >= kCuWeightsFloat && f <= kCuWeightsInt8; }
 
@@ -90,13 +90,19 @@ CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w) {
   return cmx_submit(__func__, &(cmx_weights_task){.to = MAT(m), .from = view_of(&w)});
 }
 
-CuStatus CuMatrix_AddMatWeights(CuMatrix y, double alpha, CuMatrix x, CuWeights w, double beta) {
+cmx_gemm_task cmx_product_with_weights(CuMatrix y, double alpha, CuMatrix x, const CuWeights *w,
+                                       double beta) {
   cmx_gemm_task task = {.out = MAT(y),
                         .a = MAT(x),
-                        .b = cmx_view_transposed(view_of(&w)),
+                        .b = cmx_view_transposed(view_of(w)),
                         .mode = kCuMathFull,
                         .alpha = alpha,
                         .beta = beta};
   task.b.flags |= kCmxTransposed;
+  return task;
+}
+
+CuStatus CuMatrix_AddMatWeights(CuMatrix y, double alpha, CuMatrix x, CuWeights w, double beta) {
+  const cmx_gemm_task task = cmx_product_with_weights(y, alpha, x, &w, beta);
   return cmx_submit(__func__, &task);
 }

@@ -45,9 +45,9 @@ const cmx_primitive_rules cmx_triangle_rules = {cmx_primitive_name,
 static CuStatus check_random(cmx_task task) {
   const cmx_random_task *t = task.random;
   if (cmx_view_is_present(&t->in))
-    return cmx_check_pass(&t->out, &t->in, &(cmx_view){0}, kCmxArithmeticTypes);
+    return cmx_check_pass(&t->out, &t->in, &(cmx_view){0}, kCmxFloatingTypes);
   CMX_TRY(cmx_check_output(&t->out));
-  return cmx_check_type(&t->out, kCmxArithmeticTypes);
+  return cmx_check_type(&t->out, kCmxFloatingTypes);
 }
 
 const cmx_primitive_rules cmx_random_rules = {cmx_primitive_name,

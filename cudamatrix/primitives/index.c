@@ -2,7 +2,7 @@
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check_indexed(const cmx_view *out, const cmx_view *in, const cmx_view *indexes) {
-  CMX_TRY(cmx_check_arithmetic(in, in));
+  CMX_TRY(cmx_check_floating(in, in));
   if (cmx_view_is_present(out)) CMX_TRY(cmx_check_apart_and_alike(out, in));
   if (!cmx_view_is_present(indexes)) return kCuOk;
   CMX_TRY(cmx_check_operand(indexes));

@@ -11,11 +11,20 @@ CMX_INLINE bool fits(const cmx_view *v, const cmx_view *whole) {
   return v->cols == (v->flags & kCmxRepeatsAcross ? 1 : whole->cols);
 }
 
-CMX_INLINE CuStatus check_operand(const cmx_view *v, const cmx_view *whole, bool written) {
-  CMX_TRY(written ? cmx_check_output(v) : cmx_check_operand(v));
+CMX_INLINE CuStatus check_type(const cmx_view *v, const cmx_view *whole) {
+  if (cmx_dtype_is_narrow(whole->dtype)) {
+    return v->flags & (kCmxEitherPrecision | kCmxRepeatsDown | kCmxRepeatsAcross)
+               ? cmx_check_alike_or_float(v, whole)
+               : cmx_check_alike(whole, v);
+  }
   CMX_TRY(v->flags & kCmxEitherPrecision ? cmx_check_same_device(whole, v)
                                          : cmx_check_alike(whole, v));
-  CMX_TRY(cmx_check_type(v, kCmxArithmeticTypes));
+  return cmx_check_type(v, v->dtype == whole->dtype ? kCmxFloatingTypes : kCmxArithmeticTypes);
+}
+
+CMX_INLINE CuStatus check_operand(const cmx_view *v, const cmx_view *whole, bool written) {
+  CMX_TRY(written ? cmx_check_output(v) : cmx_check_operand(v));
+  CMX_TRY(check_type(v, whole));
   if (fits(v, whole)) return kCuOk;
   return cmx_fail(kCuErrorShape, "the sizes of %s and %s do not fit together", whole->name,
                   v->name);

@@ -1,15 +1,20 @@
 // Products of dense matrices, and their verification.
+#include "base/fusion.h"
 #include "base/gemm.h"
 #include "base/weights.h"
 #include "cudamatrix/primitives/rules.h"
 
-CMX_INLINE CuStatus check_product(const cmx_view *out, int64_t rows, int64_t cols,
-                                  const cmx_view *a, const cmx_view *b) {
+CMX_INLINE CuStatus check_factors(const cmx_view *out, const cmx_view *a, const cmx_view *b) {
   CMX_TRY(cmx_check_output(out));
   CMX_TRY(cmx_check_operand(a));
   CMX_TRY(cmx_check_operand(b));
   CMX_TRY(cmx_check_same_device(a, b));
-  CMX_TRY(cmx_check_same_device(out, a));
+  return cmx_check_same_device(out, a);
+}
+
+CMX_INLINE CuStatus check_product(const cmx_view *out, int64_t rows, int64_t cols,
+                                  const cmx_view *a, const cmx_view *b) {
+  CMX_TRY(check_factors(out, a, b));
   CMX_TRY(cmx_check_inner_sizes(a, b));
   if (a->rows != rows || b->cols != cols) {
     return cmx_fail(kCuErrorShape, "%s does not match the %lldx%lld product", out->name,
@@ -25,7 +30,7 @@ static CuStatus check_diagonal(cmx_task task) {
   const cmx_diag_product_task *t = task.diag_product;
   if (!cmx_view_is_present(&t->b)) return cmx_check_apart_and_alike(&t->out, &t->a);
   CMX_TRY(check_product(&t->out, t->out.cols, t->out.cols, &t->a, &t->b));
-  CMX_TRY(cmx_check_type(&t->a, kCmxArithmeticTypes));
+  CMX_TRY(cmx_check_type(&t->a, kCmxFloatingTypes));
   CMX_TRY(cmx_check_alike(&t->a, &t->b));
   return cmx_check_alike(&t->out, &t->a);
 }
@@ -52,7 +57,7 @@ const cmx_primitive_rules cmx_diag_product_rules = {
 
 // ---- GEMM ----
 
-static const char *gemm_name(CMX_UNUSED cmx_task task) { return "Product"; }
+static const char *gemm_name(cmx_task task) { return cmx_product_name(task.gemm->taps); }
 
 static bool is_supported(CuDtype in, CuDtype out, CuMathMode mode) {
   static const int kOutputs[kCmxDtypeCount] = {
@@ -93,9 +98,14 @@ static CuStatus check_types(const cmx_gemm_task *task) {
 
 static CuStatus check_gemm(cmx_task task) {
   const cmx_gemm_task *t = task.gemm;
-  CMX_TRY(check_product(&t->out, t->out.rows, t->out.cols, &t->a, &t->b));
+  if (t->taps.count > 0) {  // its front end sees to the shapes
+    CMX_TRY(check_factors(&t->out, &t->a, &t->b));
+    CMX_TRY(cmx_check_apart(&t->out, &t->a));
+  } else {
+    CMX_TRY(check_product(&t->out, t->out.rows, t->out.cols, &t->a, &t->b));
+  }
   if (!cmx_view_is_laid_out(&t->b)) return check_types(t);
-  CMX_TRY(cmx_check_type(&t->a, kCmxFloatingTypes & ~(1 << kCuDouble)));
+  CMX_TRY(cmx_check_type(&t->a, kCmxActivationTypes));
   return cmx_check_alike(&t->out, &t->a);
 }
 
@@ -114,7 +124,7 @@ static cmx_arithmetic gemm_arithmetic(cmx_task task) {
   const cmx_gemm_task *t = task.gemm;
   const int64_t rows = t->out.rows,
                 sums = t->symmetric ? rows * (rows + 1) / 2 : rows * t->out.cols;
-  return cmx_product_arithmetic(sums, t->a.cols, t->a.dtype);
+  return cmx_product_arithmetic(sums, t->b.rows, t->a.dtype);
 }
 
 const cmx_primitive_rules cmx_gemm_rules = {

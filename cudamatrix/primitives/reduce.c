@@ -23,7 +23,7 @@ CMX_INLINE CuStatus check_totals(const cmx_view *totals, int64_t count, const cm
 static CuStatus check_reduce(cmx_task task) {
   const cmx_reduce_task *t = task.reduce;
   const bool extreme = t->formula == kCmxReduceMax || t->formula == kCmxReduceMin;
-  const int types = kCmxArithmeticTypes | (extreme ? kCmxIndexType : 0);
+  const int types = kCmxFloatingTypes | (extreme ? kCmxIndexType : 0);
   CMX_TRY(cmx_check_pass(&t->clipped, &t->a, &t->b, types));
   return check_totals(&t->total, 1, &t->a, &t->b);
 }
@@ -54,9 +54,9 @@ static CuStatus check_rank(cmx_task task) {
   const cmx_view *ids = &task.rank->ids, *values = &task.rank->values, *in = &task.rank->in;
   if (ids->flags & kCmxScalar) {
     CMX_TRY(cmx_require_pointer(values->data, values->name));
-    return cmx_check_arithmetic(in, in);
+    return cmx_check_floating(in, in);
   }
-  CMX_TRY(cmx_check_arithmetic(in, in));
+  CMX_TRY(cmx_check_floating(in, in));
   CMX_TRY(cmx_check_output(ids));
   CMX_TRY(cmx_check_same_device(ids, in));
   CMX_TRY(cmx_check_type(ids, kCmxIndexType));
@@ -121,7 +121,7 @@ static CuStatus check_normalize(cmx_task task) {
   const cmx_view *const inputs[] = {&t->x, &t->g};
   CMX_TRY(cmx_check_output(&t->out));
   for (int k = 0; k < (t->form == kCmxNormalizeForward ? 1 : 2); k++) {
-    CMX_TRY(cmx_check_arithmetic(inputs[k], &t->out));
+    CMX_TRY(cmx_check_floating(inputs[k], &t->out));
     if (!cmx_views_coincide(&t->out, inputs[k])) CMX_TRY(cmx_check_apart(&t->out, inputs[k]));
   }
   return t->target_rms > 0 ? kCuOk : cmx_fail(kCuErrorArgument, "target_rms must be above 0");
@@ -139,3 +139,29 @@ const cmx_primitive_rules cmx_normalize_rules = {cmx_primitive_name,
                                                  cmx_skip_if_first_is_empty,
                                                  NULL,
                                                  NULL};
+
+// ---- LayerNorm ----
+
+static CuStatus check_parameters(const cmx_view *v, const cmx_view *out) {
+  if (!cmx_view_is_present(v)) return kCuOk;
+  CMX_TRY(cmx_check_operand(v));
+  CMX_TRY(cmx_check_alike_or_float(v, out));
+  if (v->cols == out->cols) return cmx_check_apart(out, v);
+  return cmx_fail(kCuErrorShape, "%s must have an element for each column", v->name);
+}
+
+static CuStatus check_layer_norm(cmx_task task) {
+  const cmx_layer_norm_task *t = task.layer_norm;
+  CMX_TRY(cmx_check_pass(&t->out, &t->x, &t->g, kCmxFloatingTypes));
+  CMX_TRY(check_parameters(&t->scale, &t->out));
+  CMX_TRY(check_parameters(&t->offset, &t->out));
+  return t->epsilon >= 0 ? kCuOk : cmx_fail(kCuErrorArgument, "epsilon must be 0 or more");
+}
+
+const cmx_primitive_rules cmx_layer_norm_rules = {cmx_primitive_name,
+                                                  check_layer_norm,
+                                                  cmx_first_operand,
+                                                  cmx_writes_first,
+                                                  cmx_skip_if_first_is_empty,
+                                                  NULL,
+                                                  NULL};

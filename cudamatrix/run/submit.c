@@ -5,6 +5,7 @@
 #include "cudamatrix/device/generator.h"
 #include "cudamatrix/run/measure.h"
 #include "cudamatrix/run/transfer.h"
+#include "cudamatrix/run/widen.h"
 #include "matrix/cpu.h"
 
 CMX_INLINE CuStatus run_on(CuDevice d, cmx_task task) {
@@ -56,7 +57,7 @@ static CuStatus settle(const cmx_view *out, double value, CuComplex beta) {
   if (cmx_is_zero(beta))
     return run(out->device, CMX_TASK(&(cmx_fill_task){.out = *out, .value = value}));
   if (beta.re == 1 && beta.im == 0) return kCuOk;
-  if (!(kCmxArithmeticTypes >> out->dtype & 1)) return scale_by_product(out, beta);
+  if (!(kCmxFloatingTypes >> out->dtype & 1)) return scale_by_product(out, beta);
   const cmx_map_task scale = CMX_MAP_TASK(Scale, beta.re, 0, *out, *out);
   return run(out->device, CMX_TASK(&scale));
 }
@@ -84,10 +85,13 @@ CMX_INLINE CuStatus dispatch(cmx_task task) {
   const cmx_primitive_rules *rules = cmx_rules_of(task);
   cmx_remainder left = {0};
   if (rules->simplify(task, &left)) return run_remainder(&left, cmx_batch_of(task));
+  const cmx_view *subject = rules->subject(task);
+  if (cmx_dtype_is_narrow(subject->dtype) && !cmx_takes_narrow(task))
+    return cmx_dispatch_widened(task, cmx_dispatch_task);
   if (task.primitive == kCmxRandom) return draw(task.random);
   if (task.primitive == kCmxCopy && task.copy->to.device != task.copy->from.device)
     return cmx_copy_between_devices(task.copy);
-  return run(rules->subject(task)->device, task);
+  return run(subject->device, task);
 }
 
 CMX_INLINE CuStatus execute(cmx_task task) {

@@ -8,7 +8,8 @@ CuStatus cmx_wrong_type(const cmx_view *v, int types) {
   for (CuDtype t = 0; t < kCmxDtypeCount; t++) {
     if (!(types >> t & 1)) continue;
     const char *before = length == 0 ? "" : types >> t == 1 ? " or " : ", ";
-    length += (size_t)snprintf(names + length, sizeof names - length, "%s%s", before, CuDtype_Name(t));
+    length +=
+        (size_t)snprintf(names + length, sizeof names - length, "%s%s", before, CuDtype_Name(t));
   }
   return cmx_fail(kCuErrorType, "%s must be %s", v->name, names);
 }

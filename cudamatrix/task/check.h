@@ -58,10 +58,24 @@ CMX_INLINE CuStatus cmx_check_arithmetic(const cmx_view *v, const cmx_view *w) {
   return cmx_check_alike(v, w);
 }
 
-// Checks an output and an input, which are alike in that way, and apart.
+// The same, but both may also be half, or both bfloat16.
+CMX_INLINE CuStatus cmx_check_floating(const cmx_view *v, const cmx_view *w) {
+  CMX_TRY(cmx_check_operand(v));
+  CMX_TRY(cmx_check_operand(w));
+  CMX_TRY(cmx_check_type(v, kCmxFloatingTypes));
+  return cmx_check_alike(v, w);
+}
+
+// A small operand beside one of 16 bits may be float instead.
+CMX_INLINE CuStatus cmx_check_alike_or_float(const cmx_view *small, const cmx_view *v) {
+  return small->dtype == cmx_dtype_widened(v->dtype) ? cmx_check_same_device(v, small)
+                                                     : cmx_check_alike(v, small);
+}
+
+// Checks an output and an input, which are floating, alike and apart.
 static inline CuStatus cmx_check_apart_and_alike(const cmx_view *out, const cmx_view *in) {
   CMX_TRY(cmx_check_output(out));
-  CMX_TRY(cmx_check_arithmetic(in, out));
+  CMX_TRY(cmx_check_floating(in, out));
   return cmx_check_apart(out, in);
 }
 

@@ -66,6 +66,13 @@ CMX_INLINE cmx_view cmx_matrix_op(const char *name, const CuMatrix *m, CuTranspo
 #define MAT(m) cmx_matrix(#m, &(m))
 #define MAT_OP(m, t) cmx_matrix_op(#m, &(m), t)
 
+// An optional operand is absent if it is `{0}`.
+CMX_INLINE cmx_view cmx_if_given(cmx_view v) {
+  const bool is_zero =
+      v.cols == 0 && (v.rows == 0 || (v.flags & kCmxVector)) && !(v.flags & kCmxStoredFlags);
+  return is_zero ? (cmx_view){0} : v;
+}
+
 // A vector as a matrix of one column.
 CMX_INLINE cmx_view cmx_column(cmx_view vector) {
   cmx_view column = cmx_view_transposed(vector);

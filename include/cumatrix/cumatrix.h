@@ -4,9 +4,11 @@
 #define CUMATRIX_CUMATRIX_H_
 
 #include "cumatrix/arithmetic.h"
+#include "cumatrix/attention.h"
 #include "cumatrix/broadcast.h"
 #include "cumatrix/compare.h"
 #include "cumatrix/compressed.h"
+#include "cumatrix/conv.h"
 #include "cumatrix/copy.h"
 #include "cumatrix/cpu.h"
 #include "cumatrix/defer.h"
@@ -33,6 +35,7 @@
 #include "cumatrix/random.h"
 #include "cumatrix/rank.h"
 #include "cumatrix/reduce.h"
+#include "cumatrix/safetensors.h"
 #include "cumatrix/softmax.h"
 #include "cumatrix/sparse.h"
 #include "cumatrix/spectral.h"

@@ -25,6 +25,25 @@ CuStatus CuMatrix_DiffTanh(CuMatrix dst, CuMatrix value, CuMatrix diff);
 /* dst[r, c] = log(1 + exp(src[r, c])), the softplus. It does not overflow. */
 CuStatus CuMatrix_SoftHinge(CuMatrix dst, CuMatrix src);
 
+/* dst = x * P(x) for each element x of src, where P is the normal distribution function. In float
+ * it is within 3 epsilons of |x|. It is 0 at -inf, as the next two are. */
+CuStatus CuMatrix_Gelu(CuMatrix dst, CuMatrix src);
+
+/* GELU's approximation: x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2. */
+CuStatus CuMatrix_GeluTanh(CuMatrix dst, CuMatrix src);
+
+/* dst = x * sigmoid(x), which is also called swish. */
+CuStatus CuMatrix_Silu(CuMatrix dst, CuMatrix src);
+
+/* dst = diff * GELU's derivative at `input`. Unlike the sigmoid's, it needs the layer's input. */
+CuStatus CuMatrix_DiffGelu(CuMatrix dst, CuMatrix input, CuMatrix diff);
+
+/* The same for CuMatrix_GeluTanh. */
+CuStatus CuMatrix_DiffGeluTanh(CuMatrix dst, CuMatrix input, CuMatrix diff);
+
+/* The same for CuMatrix_Silu. */
+CuStatus CuMatrix_DiffSilu(CuMatrix dst, CuMatrix input, CuMatrix diff);
+
 /* With x = src[r, c], dst[r, c] = alpha[c] * x if x >= 0, else beta[c] * x. */
 CuStatus CuMatrix_ParametricRelu(CuMatrix dst, CuMatrix src, CuVector alpha, CuVector beta);
 
@@ -60,6 +79,23 @@ CuStatus CuMatrix_NormalizePerRow(CuMatrix dst, CuMatrix src, double target_rms,
  * `diff`, without any extra column, it is overwritten instead. */
 CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix diff,
                                       double target_rms, bool add_log_stddev);
+
+/* For each row x, dst = (x - mean(x)) / sqrt(variance(x) + epsilon) * scale + offset. Either vector
+ * may be `{0}`, for none. The variance must be within the range of the type computed in. */
+CuStatus CuMatrix_LayerNormPerRow(CuMatrix dst, CuMatrix src, CuVector scale, CuVector offset,
+                                  double epsilon);
+
+/* Likewise, dst = x / sqrt(mean(x^2) + epsilon) * scale. */
+CuStatus CuMatrix_RmsNormPerRow(CuMatrix dst, CuMatrix src, CuVector scale, double epsilon);
+
+/* dst = the gradient at the input of CuMatrix_LayerNormPerRow. The offset's is the sum of the rows
+ * of `diff`, and the scale's that of `diff` times the output without scale or offset. */
+CuStatus CuMatrix_DiffLayerNormPerRow(CuMatrix dst, CuMatrix input, CuMatrix diff, CuVector scale,
+                                      double epsilon);
+
+/* The same for CuMatrix_RmsNormPerRow. */
+CuStatus CuMatrix_DiffRmsNormPerRow(CuMatrix dst, CuMatrix input, CuMatrix diff, CuVector scale,
+                                    double epsilon);
 
 /* Turns a softmax's output into the cross-entropy's gradient at its input. For each row, with
  * y = m[r, labels[r]], log_posteriors[r] = log(max(y, 1e-20)), and then that element -= 1. A label

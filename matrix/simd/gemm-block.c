@@ -2,6 +2,8 @@
 // which stay in the second-level cache, and goes through b by strips and down each strip by tiles.
 #include "matrix/simd/gemm-block.h"
 
+#include "base/fusion.h"
+
 // One product's part in a pass.
 typedef struct {
   const real *a;
@@ -92,6 +94,7 @@ typedef struct {
   int slabs;
   slab slab[kCmxMostProducts];
   bool is_first, is_last;
+  const cmx_view *bypass;
 } pass;
 
 // The tiles of a strip share the prefetching of the next, or after the last, of the next pass's
@@ -105,6 +108,24 @@ static void aim_prefetch(tile *t, const pass *p, int64_t col, uint32_t down) {
   t->ahead_step = p->sum->b_in_place ? b->line_step : p->ahead_step;
   t->ahead = (uintptr_t)b->data + (uintptr_t)(next + down % panels * b->panel_step +
                                               down / panels * b->lines * t->ahead_step);
+}
+
+// A whole matrix that the steps read, if there is one. No prefetcher follows a strip down it.
+static const cmx_view *bypass_of(const cmx_fused_task *task) {
+  for (int s = 0; task != NULL && s < task->steps; s++) {
+    for (int k = 0; k < kCmxStepInputs; k++) {
+      const cmx_view *in = cmx_step_operands(task, s) + 1 + k;
+      if (in->rows > 1 && in->cols > 1 && !(task->step[s].chained >> k & 1)) return in;
+    }
+  }
+  return NULL;
+}
+
+CMX_INLINE void prefetch_tile(const cmx_view *v, cmx_block place) {
+  for (int64_t row = place.row; row < place.row + place.rows; row++) {
+    for (int64_t col = place.col; col < place.col + place.cols; col += kPanelCols)
+      prefetch_outer((uintptr_t)((const real *)v->data + row * v->row_step + col));
+  }
 }
 
 static void multiply_strip(const pass *p, int64_t col, const packing_space *space) {
@@ -123,6 +144,8 @@ static void multiply_strip(const pass *p, int64_t col, const packing_space *spac
   const int64_t least_rows = p->block.rows / p->tiles_down, taller = p->block.rows % p->tiles_down;
   for (int64_t down = 0, row = 0; down < p->tiles_down; down++) {
     const int64_t rows = least_rows + (down < taller);
+    if (p->is_last && p->bypass != NULL)
+      prefetch_tile(p->bypass, (cmx_block){p->block.row + row, rows, p->block.col + col, cols});
     for (int i = 0; i < p->slabs; i++) {
       tile *t = &tiles[i];
       t->rows = (int)rows;
@@ -155,6 +178,38 @@ static void shape_tiles(pass *p) {
   p->ahead_step = cmx_ceil_div(kCmxLine, cmx_max(1, p->tiles_down * kPanelCols / p->strip_cols));
 }
 
+// Fills a patch with that part of a convolution's left factor, a tap at a time.
+static void unfold(const cmx_view *patch, const pass *p, cmx_block part) {
+  const cmx_taps taps = p->sum->taps;
+  const cmx_view *x = p->sum->factors;
+  const int64_t channels = x->cols / taps.groups, group = p->block.col / (x[1].cols / taps.groups);
+  for (int64_t done = 0, cols = 0; done < part.cols; done += cols) {
+    const int64_t tap = (part.col + done) / channels, channel = (part.col + done) % channels,
+                  top = part.row * taps.stride + tap * taps.dilation - taps.pad,
+                  first = cmx_ceil_div(cmx_max(0, -top), taps.stride),
+                  end = cmx_min(part.rows, cmx_ceil_div(cmx_max(0, x->rows - top), taps.stride));
+    cols = cmx_min(channels - channel, part.cols - done);
+    for (int64_t row = 0; row < part.rows && end - first < part.rows; row++)
+      memset(cmx_view_at(patch, row, done), 0, (size_t)cols * sizeof(real));
+    if (end <= first) continue;
+    const cmx_view to = cmx_view_block(patch, (cmx_block){first, end - first, done, cols});
+    cmx_view from = cmx_view_block(
+        x, (cmx_block){top + first * taps.stride, end - first, group * channels + channel, cols});
+    from.row_step *= taps.stride;
+    CMX_SIMD(copy_block)(&to, &from);
+  }
+}
+
+static void pack_taps(real *packed, const pass *p, cmx_block part, const packing_space *space) {
+  const int64_t most_rows = kPatchReals / part.cols;
+  for (int64_t row = 0; row < part.rows; row += most_rows) {
+    const cmx_view patch = cmx_view_tight(space->b, cmx_min(most_rows, part.rows - row), part.cols,
+                                          kRealType, kCuHost);
+    unfold(&patch, p, (cmx_block){part.row + row, patch.rows, part.col, part.cols});
+    p->sum->how->pack_a(packed + row * kPackedStep, &patch, space->spare);
+  }
+}
+
 static void pack_slabs(pass *p, int64_t number, const packing_space *space) {
   const sum_of_products *s = p->sum;
   p->slabs = 0;
@@ -162,20 +217,25 @@ static void pack_slabs(pass *p, int64_t number, const packing_space *space) {
   p->is_last = true;
   for (int64_t i = 0; i < s->products; i++) {
     const cmx_view *a = &s->factors[2 * i];
-    const int64_t length = slab_length(s, a->rows, a->cols), first = number * length;
-    if (first >= a->cols) continue;
-    const cmx_view rows = cmx_view_block(
-        a, (cmx_block){p->block.row, p->block.rows, first, cmx_min(length, a->cols - first)});
+    const int64_t terms = a[1].rows, length = slab_length(s, a->rows, terms),
+                  first = number * length;
+    if (first >= terms) continue;
+    const cmx_block part = {p->block.row, p->block.rows, first, cmx_min(length, terms - first)};
     real *packed = space->a + i * p->block.rows * kPackedStep;
-    s->how->pack_a(packed, &rows, space->spare);
-    p->slab[p->slabs++] = (slab){packed, a + 1, first, rows.cols};
-    p->is_last &= first + length >= a->cols;
+    if (s->taps.count > 0) {
+      pack_taps(packed, p, part, space);
+    } else {
+      const cmx_view rows = cmx_view_block(a, part);
+      s->how->pack_a(packed, &rows, space->spare);
+    }
+    p->slab[p->slabs++] = (slab){packed, a + 1, first, part.cols};
+    p->is_last &= first + length >= terms;
   }
 }
 
 void CMX_SIMD(sum_block)(const sum_of_products *s, const cmx_view *c, cmx_block block,
                          const packing_space *space) {
-  pass p = {.sum = s, .c = c, .block = block};
+  pass p = {.sum = s, .c = c, .block = block, .bypass = bypass_of(s->epilogue)};
   shape_tiles(&p);
   for (int64_t number = 0; !p.is_last; number++) {
     pack_slabs(&p, number, space);

@@ -11,15 +11,16 @@ typedef struct {
   double alpha, beta;
   const cmx_fused_task *epilogue;  // or NULL
   bool b_in_place;                 // its rows serve as lines, so only a ragged edge is packed
+  cmx_taps taps;                   // of the only product; a block lies within one group
 } sum_of_products;
 
 typedef struct {
   real *a;  // kPackedStep for each of the block's rows, for each product
-  real *b;  // kStripReals, unless b is laid out already
+  real *b;  // kStripReals, unless b is laid out already; for a convolution, kPatchReals
   real *spare;
 } packing_space;
 
-enum { kStripReals = kSlabWords * kMostTileCols };
+enum { kStripReals = kSlabWords * kMostTileCols, kPatchReals = 8 * kMostSlabTerms };
 
 // `c` is `real` or int32, and stands for that block of the whole result. The block begins at a
 // panel. Each element is summed in the same order, whichever block it is in.

@@ -115,6 +115,7 @@ static void cut_into_blocks(product *p, int64_t threads) {
   p->block_rows = cmx_min(m, cmx_round_up(cmx_ceil_div(m, down), kMostTileRows));
   p->block_cols =
       cmx_round_up(cmx_ceil_div(n, across), p->sum.epilogue != NULL ? kEpilogueCols : kPanelCols);
+  if (p->sum.taps.groups > 1) p->block_cols = n / p->sum.taps.groups;
   p->blocks_across = cmx_ceil_div(n, p->block_cols);
   p->blocks = cmx_ceil_div(m, p->block_rows) * p->blocks_across;
 }
@@ -122,7 +123,8 @@ static void cut_into_blocks(product *p, int64_t threads) {
 // To read a word of b takes about as long as to use it for eight rows.
 static int64_t cost_of(const product *p) {
   double words = 0;
-  for (int i = 0; i < p->sum.products; i++) words += (double)p->sum.factors[2 * (int64_t)i].cols;
+  for (int i = 0; i < p->sum.products; i++)
+    words += (double)p->sum.factors[2 * (int64_t)i + 1].rows;
   words *= (double)p->out->cols / p->sum.how->a_terms;
   return (int64_t)fmin(words * (1 + (double)p->out->rows / 8), 0x1p60);
 }
@@ -151,7 +153,7 @@ static CuStatus multiply(product *p) {
   const int64_t cost = cost_of(p), threads = cmx_parallel_threads(cost);
   cut_into_blocks(p, threads);
   p->a_size = p->sum.products * p->block_rows * kPackedStep;
-  p->b_size = has_weights(p) ? 0 : kStripReals;
+  p->b_size = !has_weights(p) ? kStripReals : p->sum.taps.count > 0 ? kPatchReals : 0;
   p->worker_size = p->a_size + p->b_size + kSpareReals +
                    (holds_its_own_sums(p->out->dtype) ? 0 : 2 * p->block_rows * p->block_cols);
   const int64_t workers = cmx_min(threads, p->blocks);
@@ -173,7 +175,8 @@ CuStatus CMX_SIMD(gemm)(const cmx_gemm_task *task) {
   const cmx_view *b = &task->b;
   product p = {{CMX_SIMD(method_for)(b), 1, &task->a, task->alpha, task->beta,
                 .b_in_place = task->out.rows <= kCmxFewRows && b->dtype == kRealType &&
-                              b->col_step == 1 && !cmx_view_is_laid_out(b)},
+                              b->col_step == 1 && !cmx_view_is_laid_out(b),
+                .taps = task->taps},
                &task->out,
                .task = task};
   return multiply(&p);
@@ -182,7 +185,7 @@ CuStatus CMX_SIMD(gemm)(const cmx_gemm_task *task) {
 CuStatus CMX_SIMD(layer)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols) {
   const cmx_view *factors = cmx_fused_factors(task, 0);
   product p = {{CMX_SIMD(method_for)(&factors[1]), task->products, factors, task->alpha, task->beta,
-                .epilogue = with_steps ? task : NULL},
+                .epilogue = with_steps ? task : NULL, .taps = task->taps},
                .out = cmx_fused_sum(task)};
   *finished_cols = with_steps ? p.out->cols - p.out->cols % kEpilogueCols : 0;
   return multiply(&p);

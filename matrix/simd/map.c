@@ -22,6 +22,9 @@ enum {
   (CMX_REAL_BITS == 32 ? powf((float)x[lane], (float)y[lane]) : (real)pow(x[lane], y[lane]))
 vec CMX_SIMD(pow)(vec x, vec y) { return (vec){EACH_LANE(POWER, 0)}; }
 
+#define ERFC(lane, unused) (real) erfc(x[lane])
+vec CMX_SIMD(erfc)(vec x) { return (vec){EACH_LANE(ERFC, 0)}; }
+
 // One row of each operand. An input whose mask is 0 repeats its first kStride elements.
 typedef struct {
   real *results[kCmxMostOutputs + kCmxMostSums];
@@ -90,7 +93,8 @@ CMX_INLINE bool is_grouped(const plan *p, const cmx_view *v) {
 }
 
 CMX_INLINE bool is_staged(const plan *p, const cmx_view *v) {
-  const bool readable = v->dtype == kRealType || cmx_map_mixes(p->task->formula);
+  const bool readable =
+      v->dtype == kRealType || (cmx_map_mixes(p->task->formula) && !cmx_dtype_is_narrow(v->dtype));
   return cmx_view_is_present(v) && v->col_step != 0 &&
          (v->col_step != 1 || !readable || is_grouped(p, v));
 }

@@ -4,83 +4,107 @@
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"
 
-CMX_INLINE real *row_of(const cmx_view *v, int64_t row) {
-  return (real *)v->data + row * v->row_step;
-}
-
-CMX_INLINE void update_run(cmx_update update, real *to, const real *from, int64_t n, real alpha) {
+CMX_INLINE void update_spans(cmx_update update, span to, span from, int64_t n, real alpha) {
   if (update == kCmxSet) {
-    FOR_EACH_VECTOR_UNROLLED(n, vec_store(to + i, count, vec_load(from + i, count, 0)););
+    FOR_EACH_VECTOR_UNROLLED(n, span_store(to, i, count, span_load(from, i, count, 0)););
   } else if (update == kCmxAdd) {
-    FOR_EACH_VECTOR_UNROLLED(n,
-                             vec_update(to + i, count, alpha * vec_load(from + i, count, 0), 1););
+    FOR_EACH_VECTOR_UNROLLED(
+        n, span_store(to, i, count,
+                      span_load(to, i, count, 0) + alpha * span_load(from, i, count, 0)););
   } else {
     FOR_EACH_VECTOR_UNROLLED(
-        n, vec_store(to + i, count, vec_load(to + i, count, 0) * vec_load(from + i, count, 0)););
+        n, span_store(to, i, count, span_load(to, i, count, 0) * span_load(from, i, count, 0)););
   }
 }
 
-static void gather_rows(void *context, int64_t first, int64_t last) {
-  const cmx_move_task *task = context;
+static void update_narrow_run(cmx_update update, span to, span from, int64_t n, real alpha) {
+  update == kCmxSet ? (void)memcpy(to.data, from.data, 2 * (size_t)n)
+                    : update_spans(update, to, from, n, alpha);
+}
+
+// A run of a row, in operands of type t.
+CMX_INLINE span run_at(const cmx_view *v, int64_t row, int64_t col, CuDtype t) {
+  return span_moved((span){v->data, 1, t}, row * v->row_step + col);
+}
+
+CMX_INLINE void update_run(cmx_update update, span to, span from, int64_t n, real alpha) {
+  to.dtype == kRealType ? update_spans(update, span_native(to), span_native(from), n, alpha)
+                        : update_narrow_run(update, to, from, n, alpha);
+}
+
+// Defines a body for cmx_parallel_for from one that is also given the operands' type, so that it is
+// compiled apart for `real`.
+#define FOR_EITHER_TYPE(name)                                                   \
+  static void name(void *context, int64_t first, int64_t last) {                \
+    const cmx_move_task *task = context;                                        \
+    task->to.dtype == kRealType ? name##_as(task, first, last, kRealType)       \
+                                : name##_as(task, first, last, task->to.dtype); \
+  }
+
+CMX_INLINE void gather_rows_as(const cmx_move_task *task, int64_t first, int64_t last, CuDtype t) {
   const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t width = cmx_min(task->to.cols, task->from.cols);
   for (int64_t row = first; row < last; row++) {
     for (int64_t block = 0; block * width < task->to.cols; block++) {
       const cmx_row_run run = cmx_rows_to_gather(&indexes, row, block, task->to.rows);
-      real *to = row_of(&task->to, row) + block * width;
+      const span to = run_at(&task->to, row, block * width, t);
       cmx_update update = task->update;
       if (cmx_leaves_target(run.verdict, update)) continue;
-      if (run.count == 0) memset(to, 0, (size_t)width * sizeof(real));
+      if (run.count == 0) memset(to.data, 0, (size_t)(width * cmx_dtype_size(t)));
       for (int64_t n = 0; n < run.count; n++) {
         for (int64_t col = 0; col < task->from.cols; col += width, update = kCmxAdd)
-          update_run(update, to, row_of(&task->from, run.first + n * run.step) + col, width,
+          update_run(update, to, run_at(&task->from, run.first + n * run.step, col, t), width,
                      (real)task->alpha);
       }
     }
   }
 }
 
-CMX_INLINE void gather_from_row(cmx_update update, real *to, const real *from,
-                                cmx_indexes indexes) {
+FOR_EITHER_TYPE(gather_rows)
+
+CMX_INLINE void gather_from_row(cmx_update update, span to, span from, cmx_indexes indexes) {
   _Pragma("GCC unroll 4") for (int64_t col = 0; col < indexes.count; col++) {
     const int64_t index = indexes.data[col * indexes.step];
     const cmx_verdict verdict = cmx_judge_single(&indexes.form, index);
     if (verdict == kCmxPicks) {
-      to[col] = update == kCmxSet ? from[index] : to[col] + from[index];
+      const real x = span_element(from, index);
+      span_set_element(to, col, update == kCmxSet ? x : span_element(to, col) + x);
     } else if (!cmx_leaves_target(verdict, update)) {
-      to[col] = 0;
+      span_set_element(to, col, 0);
     }
   }
 }
 
 // No prefetcher can follow the indexes, so a row that they cover well is fetched in order first.
-static void gather_columns(void *context, int64_t first, int64_t last) {
-  enum { kLine = 64 / sizeof(real) };
-  const cmx_move_task *task = context;
+CMX_INLINE void gather_columns_as(const cmx_move_task *task, int64_t first, int64_t last,
+                                  CuDtype t) {
   const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t fetched = task->from.cols <= 4 * indexes.count ? task->from.cols : 0;
   for (int64_t row = first; row < last; row++) {
-    real *to = row_of(&task->to, row);
-    const real *from = row_of(&task->from, row);
-    for (int64_t col = 0; col < fetched; col += kLine) __builtin_prefetch(from + col);
+    const span to = run_at(&task->to, row, 0, t), from = run_at(&task->from, row, 0, t);
+    for (int64_t at = 0; at < fetched * cmx_dtype_size(t); at += 64)
+      __builtin_prefetch(from.data + at);
     task->update == kCmxSet ? gather_from_row(kCmxSet, to, from, indexes)
                             : gather_from_row(kCmxAdd, to, from, indexes);
   }
 }
 
+FOR_EITHER_TYPE(gather_columns)
+
 enum { kScatterCols = 256 };
 
-static void scatter_rows(void *context, int64_t first, int64_t last) {
-  const cmx_move_task *task = context;
+CMX_INLINE void scatter_rows_as(const cmx_move_task *task, int64_t first, int64_t last, CuDtype t) {
   const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t col = first * kScatterCols, n = cmx_min(last * kScatterCols, task->from.cols) - col;
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
     if (e.verdict == kCmxPicks)
-      update_run(task->update, row_of(&task->to, e.first) + col, row_of(&task->from, i) + col, n,
-                 (real)task->alpha);
+      update_run(task->update, run_at(&task->to, e.first, col, t), run_at(&task->from, i, col, t),
+                 n, (real)task->alpha);
   }
 }
+
+FOR_EITHER_TYPE(scatter_rows)
 
 CuStatus CMX_SIMD(move)(const cmx_move_task *task) {
   const int64_t written = task->to.rows * task->to.cols, read = task->from.rows * task->from.cols;

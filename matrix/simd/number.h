@@ -12,6 +12,7 @@ CMX_INLINE vec vec_itself(vec v) { return v; }
 
 // A lane at a time through libm, which gets every special case right.
 vec CMX_SIMD(pow)(vec x, vec y);
+vec CMX_SIMD(erfc)(vec x);
 
 #define CMX_FORMULA CMX_INLINE
 #define pick(test, yes, no) vec_select((vec_bits)(test), AS_VEC(yes), AS_VEC(no))
@@ -26,6 +27,8 @@ vec CMX_SIMD(pow)(vec x, vec y);
 #define tanh_of vec_tanh
 #define quick_reciprocal_of(x) (1 / (x))
 #define pow_of CMX_SIMD(pow)
+#define erfc_of CMX_SIMD(erfc)
+#define CMX_IS_FLOAT (CMX_REAL_BITS == 32)
 
 #include "base/evaluate.h"
 

@@ -28,7 +28,7 @@ CMX_INLINE void sink(candidate *heap, int64_t size, int64_t place, candidate x) 
 CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real sign) {
   if (k < 1) __builtin_unreachable();
   for (int64_t col = k - 1; col >= 0; col--)
-    sink(heap, k, col, (candidate){sign * ((const real *)row.data)[col * row.step], col});
+    sink(heap, k, col, (candidate){sign * span_element(row, col), col});
   vec worst = vec_splat(heap[0].key);
   FOR_EACH_VECTOR(k, n, {
     const vec keys = sign * span_load(row, i, count, 0);
@@ -36,7 +36,7 @@ CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real s
          lanes &= lanes - 1) {
       const int64_t col = i + __builtin_ctz(lanes);
       if (col >= n) break;
-      const candidate x = {sign * ((const real *)row.data)[col * row.step], col};
+      const candidate x = {sign * span_element(row, col), col};
       if (beats(x, heap[0])) sink(heap, k, 0, x);
       worst = vec_splat(heap[0].key);
     }

@@ -25,6 +25,16 @@ CMX_INLINE span span_moved(span s, int64_t elements) {
   return s;
 }
 
+CMX_INLINE real span_element(span s, int64_t i) {
+  const char *at = span_moved(s, i * s.step).data;
+  return s.dtype == kRealType ? *(const real *)at : (real)cmx_load_real(at, s.dtype);
+}
+
+CMX_INLINE void span_set_element(span s, int64_t i, real x) {
+  char *at = span_moved(s, i * s.step).data;
+  s.dtype == kRealType ? (void)(*(real *)at = x) : cmx_store_real(at, s.dtype, x);
+}
+
 // Whole vectors of the narrower types, where the instruction set can convert them.
 #if CMX_REAL_BITS == 64
 typedef float narrow_vec __attribute__((vector_size(VECTOR_BITS / 16)));

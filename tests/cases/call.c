@@ -94,7 +94,7 @@ void call_free(call *c) {
 
 void call_remember(call *c) {
   call_shape_operands(c);
-  if (operation_takes_weights(c->p.op)) {
+  if (c->b.form.holds == kWeights) {
     CuWeights_Free(&c->weights);
     CuWeights_Init(&c->weights, c->b.m, c->p.variant);
   }

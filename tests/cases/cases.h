@@ -39,7 +39,7 @@ typedef struct {
   line_kind lines;
   result_kind result;
   int inputs;
-  int types;     // how many of kCaseTypes it takes
+  int types;     // how many of kCaseTypes it takes, unless a trait says otherwise
   double flops;  // for each element of a line
   int ulps;      // for kCells
   void (*reference)(line *);
@@ -65,6 +65,7 @@ enum { kFloatingCaseTypes = 4, kCaseTypeCount = 15 };
 extern const case_type kCaseTypes[kCaseTypeCount];
 
 static inline bool is_complex(CuDtype t) { return t >= kCuComplexInt8 && t <= kCuComplexDouble; }
+static inline bool is_narrow(CuDtype t) { return t == kCuHalf || t == kCuBFloat16; }
 static inline bool is_integer(CuDtype t) {
   return t == kCuInt8 || t == kCuInt16 || t == kCuInt32 || t == kCuComplexInt8;
 }
@@ -76,6 +77,9 @@ static inline bool is_integer(CuDtype t) {
 // NULL if there is none of that name.
 const operation *operation_named(const char *name);
 int operation_rank(const operation *op);
+// The types that it takes, counted from 0.
+int operation_types(const operation *op);
+const case_type *operation_type(const operation *op, int i);
 int operation_variants(const operation *op);
 bool operation_has_trait(const operation *op, const char *trait);
 bool operation_factorises(const operation *op);
@@ -98,6 +102,7 @@ typedef struct {
   double alpha, beta;
   double alpha_imaginary, beta_imaginary;  // for products, like the next
   bool conjugate;                          // whichever factors are transposed
+  double bytes;                            // that it moves, if its sizes do not say
 } problem;
 
 // Such as "128x1024", "float/tf32", and "NT" or "axis1" or "".

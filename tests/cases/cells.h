@@ -20,9 +20,11 @@
 //   #copy    takes any mixture of types and devices     #loose   takes other shapes too
 //   #cubic   its flops are for each of R R C            #random  a peer may give other values
 //   #refuses elements that are not finite               #spreads them to other results, on a GPU
-//   #smears  them over their row, in no set way
-//   #lower   only the lower triangle of its result is defined
-//   #wild    which results are NaN and which infinite depends on how the formula is arranged
+//   #wide    takes only float and double                #narrow  takes all floating types but
+//   double #smears  them over their row, in no set way #slow    each cell takes its reference a
+//   whole row, as with #smears, so long ones are sampled #lower   only the lower triangle of its
+//   result is defined #wild    which results are NaN and which infinite depends on how the formula
+//   is arranged
 #pragma once
 
 #include "tests/cases/cases.h"

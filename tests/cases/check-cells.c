@@ -7,7 +7,8 @@
 
 #include "tests/cases/cells.h"
 
-// An operand on a GPU comes to the host a band of rows at a time, when a cell first needs it.
+// An operand on a GPU, or of 16 bits, is copied a band of rows at a time, when a cell first needs
+// it.
 struct operand_mirror {
   CuMatrix source, copy;
   int64_t band_rows;
@@ -17,8 +18,9 @@ struct operand_mirror {
 static void start_mirror(operand_mirror *m, CuMatrix source) {
   enum { kBandElements = 1 << 18 };
   *m = (operand_mirror){source, source, kBandElements / (source.cols + 1) + 1, NULL};
-  if (source.device == kCuHost) return;
-  CuMatrix_InitOn(&m->copy, source.rows, source.cols, source.dtype, kCuHost, kCuUndefined);
+  if (source.device == kCuHost && !is_narrow(source.dtype)) return;
+  CuMatrix_InitOn(&m->copy, source.rows, source.cols,
+                  is_narrow(source.dtype) ? kCuFloat : source.dtype, kCuHost, kCuUndefined);
   m->fetched = calloc((size_t)(source.rows / m->band_rows + 1), sizeof(bool));
   if (m->fetched == NULL || m->copy.rows != source.rows) abort();
 }
@@ -61,6 +63,14 @@ double call_returned(const call *c, int k) {
                         : c->flag;
 }
 
+static double rounded(long double value, CuDtype t) {
+  if (!is_narrow(t)) return t == kCuFloat ? (float)value : (double)value;
+  double x = (double)value;
+  const CuVector stored = CuVector_Wrap(&(uint16_t){0}, 1, 1, t, kCuHost);
+  CuVector_SetElement(stored, 0, x), CuVector_GetElement(stored, 0, &x);
+  return x;
+}
+
 static const char *check_cell(cell *x, double got, double leniency) {
   static _Thread_local char complaint[256];
   const operation *op = x->c->p.op;
@@ -69,14 +79,17 @@ static const char *check_cell(cell *x, double got, double leniency) {
   long double value = op->value(x);
   const bool whole =
       f->dtype == kCuInt32 || (f->role == '=' && (f->letters[0] == 'c' || f->letters[0] == 'f'));
-  const CuDtype computed = x->c->p.type->in;
-  const long double allowed = whole ? 0
-                                    : leniency * op->ulps *
-                                          (computed == kCuFloat ? FLT_EPSILON : DBL_EPSILON) *
-                                          (fabsl(value) + x->size);
-  if (allowed == 0 && !whole) value = f->dtype == kCuFloat ? (float)value : (double)value;
+  const CuDtype computed = x->c->p.type->in == kCuDouble ? kCuDouble : kCuFloat;
+  const bool is_rounded = is_narrow(f->dtype) && f->role != '=';
+  long double allowed = whole ? 0
+                              : leniency * op->ulps *
+                                    (computed == kCuFloat ? FLT_EPSILON : DBL_EPSILON) *
+                                    (fabsl(value) + x->size);
+  if (allowed == 0 && !whole)
+    value = rounded(value, is_rounded || !is_narrow(f->dtype) ? f->dtype : kCuFloat);
+  if (is_rounded) allowed += fabsl(value) * (f->dtype == kCuHalf ? 0x1p-11 : 0x1p-8);
   if (whole || op->ulps == 0 ? got == value || (isnan(got) && isnan(value))
-                             : is_close(got, value, allowed, computed))
+                             : is_close(got, value, allowed, is_rounded ? f->dtype : computed))
     return NULL;
   if (operation_has_trait(op, "#wild") && !isfinite(value + x->size) &&
       (isfinite(value) || !isfinite(got)))

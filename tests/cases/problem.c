@@ -10,6 +10,16 @@ int operation_rank(const operation *op) {
   return op->lines == kVector ? 1 : op->lines == kAxis || op->lines == kProduct ? 3 : 2;
 }
 
+static bool lacks_double(const operation *op) { return operation_has_trait(op, "#narrow"); }
+
+int operation_types(const operation *op) {
+  return operation_has_trait(op, "#wide") ? 2 : op->types - lacks_double(op);
+}
+
+const case_type *operation_type(const operation *op, int i) {
+  return &kCaseTypes[i + (i > 0 && lacks_double(op))];
+}
+
 const char *const kTranspositions[5] = {"NN", "NT", "TN", "TT", NULL};
 
 bool operation_transposes(const operation *op) {
@@ -96,6 +106,7 @@ double problem_flops(const problem *p) {
 }
 
 double problem_bytes(const problem *p) {
+  if (p->bytes > 0) return p->bytes;
   if (p->op->lines == kCells) return form_bytes(p);
   const double lines = (double)problem_lines(p), length = (double)problem_line_length(p);
   const double read = p->op->lines == kProduct ? (double)(p->sizes[0] + p->sizes[1]) * length

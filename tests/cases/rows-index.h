@@ -114,7 +114,7 @@ REFERENCE(objective_and_gradient) {
     CuMatrix_AddToElements(M(0), ALPHA, V(1)))                                                     \
   X(DiffXent, "+RxD:positive*0 R:col >R", NULL, 2, 0, diff_xent(x, c),                             \
     CuMatrix_DiffXent(M(0), V(1), V(2)))                                                           \
-  X(CompObjfAndDeriv, "+RxC*0 Px2:cell P RxC:positive*0 =x =y", NULL, 8, 0,                        \
+  X(CompObjfAndDeriv, "+RxC*0 Px2:cell P RxC:positive*0 =x =y #wide", NULL, 8, 0,                  \
     objective_and_gradient(x, c),                                                                  \
     CuMatrix_CompObjfAndDeriv(M(0), M(1), V(2), M(3), &c->scalar, &c->second))
 // clang-format on

@@ -1,6 +1,8 @@
 // The layers of a network.
 #pragma once
 
+#include <string.h>
+
 #include "tests/cases/rows.h"
 
 static const char *const kLogColumn[] = {"plain", "log", NULL};
@@ -9,6 +11,102 @@ static const char *const kGradientNorms[] = {"p=2", "p=1", "p=inf", "p=2.5", NUL
 
 static inline long double logistic(long double x) { return 1 / (1 + expl(-x)); }
 static inline long double sign(long double x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
+
+// ---- Activations of the form x * gate(x). A gate that is shut stops an infinity. ----
+
+static const long double kGeluGain = 1.59576912160573071175978423973752747L;  // sqrt(8 / pi)
+
+static inline long double gated(long double x, long double gate) {
+  return gate == 0 ? 0 : x * gate;
+}
+static inline long double normal_cdf(long double x) { return erfcl(-x / sqrtl(2)) / 2; }
+static inline long double gelu_logit(long double x) {
+  return kGeluGain * (x + 0.044715L * x * x * x);
+}
+
+// Its error is relative to its input.
+REFERENCE(activation, long double gate) {
+  if (isfinite(IN(1))) TERM(IN(1));
+  return gated(IN(1), gate);
+}
+
+REFERENCE(diff_activation, long double gate, long double slope) {
+  return TERM(IN(2)) * (gate + gated(IN(1), slope));
+}
+
+REFERENCE(diff_logistic_gate, long double logit, long double logit_slope) {
+  if (isfinite(IN(1)) && fabsl(logit) < 40) TERM(IN(2) * IN(1) * logit_slope * logistic(logit));
+  return diff_activation(x, c, logistic(logit),
+                         gated(logit_slope, logistic(logit) * logistic(-logit)));
+}
+
+// ---- Layer norm. Operand 1 is the input. ----
+
+#define IS_RMS (strstr(c->p.op->name, "Rms") != NULL)
+static const double kEpsilon = 1e-3;
+
+enum { kMean, kInverse, kPeak };
+
+REFERENCE(standardised, int64_t col) {
+  if (!x->known) {
+    const long double n = (long double)M(1).cols,
+                      mean = IS_RMS ? 0 : SUM(i, 0, M(1).cols, AT(1, ROW, i)) / n,
+                      size = x->size / n,
+                      squares = SUM(i, 0, M(1).cols, powl(AT(1, ROW, i) - mean, 2));
+    x->of_row[kMean] = mean, x->of_row[kInverse] = 1 / sqrtl(squares / n + kEpsilon);
+    x->of_row[kPeak] = size * x->of_row[kInverse];
+    x->size = 0, x->known = true;
+  }
+  return (AT(1, ROW, col) - x->of_row[kMean]) * x->of_row[kInverse];
+}
+
+REFERENCE(layer_norm) {
+  const long double y = standardised(x, c, COL) * EL(2, COL);
+  TERM(x->of_row[kPeak] * EL(2, COL));
+  return TERM(y) + (IS_RMS ? 0 : TERM(EL(3, COL)));
+}
+
+REFERENCE(diff_layer_norm) {
+  const long double y = standardised(x, c, COL), n = (long double)M(1).cols,
+                    taken =
+                        SUM(i, 0, M(1).cols,
+                            AT(2, ROW, i) * EL(3, i) * (!IS_RMS + y * standardised(x, c, i)) / n),
+                    slope = TERM(IN(2) * EL(3, COL)) - taken;
+  x->size *= x->of_row[kInverse] * (1 + x->of_row[kPeak]) * (1 + fabsl(y));
+  return slope * x->of_row[kInverse];
+}
+
+// ---- A convolution of three taps with padding, and attention in heads of a group's columns ----
+
+static inline CuStatus convolve(call *c) {
+  return CuMatrix_AddConv1d(
+      M(0), ALPHA, M(1), c->weights, BETA,
+      &(CuConv1dOptions){
+          .pad_before = 1, .pad_after = 1, .groups = M(2).cols == 3 ? M(1).cols : 1});
+}
+
+REFERENCE(convolved) {
+  const int64_t channels = M(2).cols / 3, first = channels == 1 && M(1).cols > 1 ? COL : 0;
+  const long double kept = KEPT;
+  return kept + SUM(i, ROW > 0 ? 0 : channels, (ROW + 1 < M(1).rows ? 3 : 2) * channels,
+                    ALPHA * AT(1, ROW - 1 + i / channels, first + i % channels) * AT(2, COL, i));
+}
+
+#define DEPTH (GROUP <= 256 ? GROUP : 1)
+
+REFERENCE(attended) {
+  const int64_t first = COL - COL % DEPTH;
+  long double sum = 0, size = 0, total = 0, reach = 0;
+  for (int64_t key = 0; key < M(2).rows; key++) {
+    x->size = 0;
+    const long double weight =
+        expl(SUM(i, first, first + DEPTH, AT(1, ROW, i) * AT(2, key, i) / sqrtl(DEPTH)));
+    total += weight, sum += weight * AT(3, key, COL), size += weight * fabsl(AT(3, key, COL));
+    reach = fmaxl(reach, x->size);
+  }
+  x->size = size / total * (1 + reach);
+  return sum / total;
+}
 
 REFERENCE(slope_by_sign, int alpha) {
   return isnan(IN(1)) ? NAN : EL(IN(1) >= 0 ? alpha : alpha + 1, COL);
@@ -167,6 +265,33 @@ REFERENCE(lstm_backward) {
     CuMatrix_DiffTanh(M(0), M(1), M(2)))                                                           \
   X(SoftHinge, ">RxC &RxC", NULL, 4, 3, IN(1) > 99 ? IN(1) : log1pl(expl(IN(1))),                  \
     CuMatrix_SoftHinge(M(0), M(1)))                                                                \
+  X(Gelu, ">RxC &RxC", NULL, 2, 12, activation(x, c, normal_cdf(IN(1))),                           \
+    CuMatrix_Gelu(M(0), M(1)))                                                                     \
+  X(GeluTanh, ">RxC &RxC", NULL, 2, 8, activation(x, c, logistic(gelu_logit(IN(1)))),              \
+    CuMatrix_GeluTanh(M(0), M(1)))                                                                 \
+  X(Silu, ">RxC &RxC", NULL, 2, 4, activation(x, c, logistic(IN(1))), CuMatrix_Silu(M(0), M(1)))   \
+  X(DiffGelu, ">RxC &RxC &RxC #wild", NULL, 3, 18,                                                 \
+    diff_activation(x, c, normal_cdf(IN(1)), kGeluGain / 4 * expl(-IN(1) * IN(1) / 2)),            \
+    CuMatrix_DiffGelu(M(0), M(1), M(2)))                                                           \
+  X(DiffGeluTanh, ">RxC &RxC &RxC #wild", NULL, 3, 14,                                             \
+    diff_logistic_gate(x, c, gelu_logit(IN(1)), kGeluGain * (1 + 0.134145L * IN(1) * IN(1))),      \
+    CuMatrix_DiffGeluTanh(M(0), M(1), M(2)))                                                       \
+  X(DiffSilu, ">RxC &RxC &RxC #wild", NULL, 3, 8, diff_logistic_gate(x, c, IN(1), 1),              \
+    CuMatrix_DiffSilu(M(0), M(1), M(2)))                                                           \
+  X(LayerNormPerRow, ">RxC &RxC C C #wild", NULL, 4, 7, layer_norm(x, c),                          \
+    CuMatrix_LayerNormPerRow(M(0), M(1), V(2), V(3), kEpsilon))                                    \
+  X(RmsNormPerRow, ">RxC &RxC C #wild",      NULL, 4, 4, layer_norm(x, c),                         \
+    CuMatrix_RmsNormPerRow(M(0), M(1), V(2), kEpsilon))                                            \
+  X(DiffLayerNormPerRow, ">RxC &RxC &RxC C #wild #slow", NULL, 4, 12, diff_layer_norm(x, c),       \
+    CuMatrix_DiffLayerNormPerRow(M(0), M(1), M(2), V(3), kEpsilon))                                \
+  X(DiffRmsNormPerRow, ">RxC &RxC &RxC C #wild #slow",      NULL, 4, 9, diff_layer_norm(x, c),     \
+    CuMatrix_DiffRmsNormPerRow(M(0), M(1), M(2), V(3), kEpsilon))                                  \
+  X(AddConv1d, "~RxC RxK Cx3K:weights #narrow #wild", NULL, 8, 60, convolved(x, c),                \
+    convolve(c))                                                                                   \
+  X(AddDepthwiseConv1d, "~RxC RxC Cx3:weights #narrow #wild", NULL, 2, 6, convolved(x, c),         \
+    convolve(c))                                                                                   \
+  X(Attention, ">RxW RxW BxW BxW #narrow #smears", NULL, 4, 512, attended(x, c),                   \
+    CuMatrix_Attention(M(0), M(1), M(2), M(3), &(CuAttentionOptions){.heads = M(1).cols / DEPTH})) \
   X(ParametricRelu, ">RxC &RxC C C", NULL, 1, 1, IN(1) * slope_by_sign(x, c, 2),                   \
     CuMatrix_ParametricRelu(M(0), M(1), V(2), V(3)))                                               \
   X(DiffParametricRelu, ">RxC &RxC:ties &RxC C C", NULL, 1, 1, IN(2) * slope_by_sign(x, c, 3),     \
@@ -186,10 +311,10 @@ REFERENCE(lstm_backward) {
     UNLESS_EMPTY(1, CuMatrix_DiffNormalizePerRow(M(0), M(1), M(2), kTargetRms, VARIANT)))          \
   X(RegularizeL1, "+RxC:ties +RxC", NULL, 1, 4, regularized(x, c),                                 \
     CuMatrix_RegularizeL1(M(0), M(1), 0.125, 0.5))                                                 \
-  X(ComputeLstmNonlinearity, ">Rx2H Rx5H+3 3xH #wild", kDropout, 2, 6, lstm(x, c),                 \
+  X(ComputeLstmNonlinearity, ">Rx2H Rx5H+3 3xH #wild #wide", kDropout, 2, 6, lstm(x, c),           \
     CuMatrix_ComputeLstmNonlinearity(M(0), M(1), M(2)))                                            \
   X(BackpropLstmNonlinearity, ">Rx5H+3 Rx5H+3 3xH Rx2H 5xH:double 10:positive "                    \
-    ">3xH +5xH:double +5xH:double >5xH #wild", kDropout, 2, 18,                                    \
+    ">3xH +5xH:double +5xH:double >5xH #wild #wide", kDropout, 2, 18,                              \
     lstm_backward(x, c),                                                                           \
     CuMatrix_BackpropLstmNonlinearity(M(0), M(1), M(2), M(3), M(4), V(5), kLstmCount, M(6),        \
       M(7), M(8), M(9)))

@@ -154,25 +154,25 @@ static inline CuStatus multiply_halves(const call *c, bool listed) {
   X(AddDiagMat2, "~R RxC'", kTransposes, 8, 2,                                                     \
     SUM(k, 0, c->p.sizes[1], ALPHA * OP(1, ROW, k) * OP(1, ROW, k)) + KEPT,                        \
     CuVector_AddDiagMat2(V(0), ALPHA, M(1), VARIANT, BETA))                                        \
-  X(TraceMatMat, "RxC CxR' =x", kTransposes, 8, 2,                                                 \
+  X(TraceMatMat, "RxC CxR' =x #wide", kTransposes, 8, 2,                                           \
     SUM(i, 0, COUNT_OF(0), FLAT(0, i) * OP(1, i % M(0).cols, i / M(0).cols)),                      \
     CuMatrix_TraceMatMat(M(0), M(1), VARIANT, &c->scalar))                                         \
-  X(AddMatVec, "~R RxC' C", kTransposes, 8, 2,                                                     \
+  X(AddMatVec, "~R RxC' C #wide", kTransposes, 8, 2,                                               \
     SUM(k, 0, V(2).dim, ALPHA * OP(1, ROW, k) * EL(2, k)) + KEPT,                                  \
     CuVector_AddMatVec(V(0), ALPHA, M(1), VARIANT, V(2), BETA))                                    \
-  X(MatrixAddVecVec, "+RxC R C", NULL, 2, 2, OLD + TERM(ALPHA * EL(1, ROW) * EL(2, COL)),          \
+  X(MatrixAddVecVec, "+RxC R C #wide", NULL, 2, 2, OLD + TERM(ALPHA * EL(1, ROW) * EL(2, COL)),    \
     CuMatrix_AddVecVec(M(0), ALPHA, V(1), V(2)))                                                   \
-  X(VecMatVec, "R RxC C =x #wild", NULL, 8, 2,                                                     \
+  X(VecMatVec, "R RxC C =x #wild #wide", NULL, 8, 2,                                               \
     SUM(i, 0, COUNT_OF(1), EL(0, i / M(1).cols) * FLAT(1, i) * EL(2, i % M(1).cols)),              \
     CuVector_VecMatVec(V(0), M(1), V(2), &c->scalar))                                              \
-  X(SymAddMat2, "~RxR RxC' #cubic #lower", kTransposes, 8, 1, symmetric_product(x, c), sym_add_mat2(c))   \
-  X(AddMatMatMat, "~RxC RxC CxR RxC #cubic #wild", NULL, 8, 4,                                     \
+  X(SymAddMat2, "~RxR RxC' #cubic #lower #wide", kTransposes, 8, 1, symmetric_product(x, c), sym_add_mat2(c)) \
+  X(AddMatMatMat, "~RxC RxC CxR RxC #cubic #wild #wide", NULL, 8, 4,                               \
     SUM(i, 0, COUNT_OF(2), ALPHA * AT(1, ROW, i / M(2).cols) * FLAT(2, i) * AT(3, i % M(2).cols,   \
       COL)) + KEPT,                                                                                \
     CuMatrix_AddMatMatMat(M(0), ALPHA, M(1), kCuNoTrans, M(2), kCuNoTrans, M(3), kCuNoTrans,       \
       BETA))                                                                                       \
-  X(AddMatMatBatched, "~2UxC 2UxQ QxC #cubic #loose", NULL, 8, 2, PRODUCT,                         \
+  X(AddMatMatBatched, "~2UxC 2UxQ QxC #cubic #loose #wide", NULL, 8, 2, PRODUCT,                   \
     multiply_halves(c, true))                                                                      \
-  X(AddMatMatStrided, "~2UxC 2UxQ QxC #cubic #loose", NULL, 8, 2, PRODUCT,                         \
+  X(AddMatMatStrided, "~2UxC 2UxQ QxC #cubic #loose #wide", NULL, 8, 2, PRODUCT,                         \
     multiply_halves(c, false))
 // clang-format on

@@ -120,19 +120,19 @@ SPECTRAL_ROWS(DEFINE_CELLS)
 
 #define BY_LINES(name, lines, result, inputs, types, flops, reference, expression) \
   {#name, lines, result, inputs, types, flops, 0, reference_##reference, run_##name, .topic = "lines"},
-#define BY_CELLS(topic, name, form, variants, ulps, flops, value, expression) \
-  {#name, kCells, kElements, 0, 2, flops, ulps, NULL, run_##name, topic, form, variants, value_##name},
-#define COPIES(...) BY_CELLS("copy", __VA_ARGS__)
-#define ELEMENTWISE(...) BY_CELLS("elementwise", __VA_ARGS__)
-#define REDUCTIONS(...) BY_CELLS("reduce", __VA_ARGS__)
-#define INDEXED(...) BY_CELLS("index", __VA_ARGS__)
-#define LAYERS(...) BY_CELLS("nnet", __VA_ARGS__)
-#define TRANSFORMS(...) BY_CELLS("fft", __VA_ARGS__)
-#define DRAWS(...) BY_CELLS("random", __VA_ARGS__)
-#define PACKED(...) BY_CELLS("packed", __VA_ARGS__)
-#define SPARSE(...) BY_CELLS("sparse", __VA_ARGS__)
-#define LINALG(...) BY_CELLS("linalg", __VA_ARGS__)
-#define SPECTRAL(...) BY_CELLS("spectral", __VA_ARGS__)
+#define BY_CELLS(topic, types, name, form, variants, ulps, flops, value, expression) \
+  {#name, kCells, kElements, 0, types, flops, ulps, NULL, run_##name, topic, form, variants, value_##name},
+#define COPIES(...) BY_CELLS("copy", 4, __VA_ARGS__)
+#define ELEMENTWISE(...) BY_CELLS("elementwise", 4, __VA_ARGS__)
+#define REDUCTIONS(...) BY_CELLS("reduce", 4, __VA_ARGS__)
+#define INDEXED(...) BY_CELLS("index", 4, __VA_ARGS__)
+#define LAYERS(...) BY_CELLS("nnet", 4, __VA_ARGS__)
+#define TRANSFORMS(...) BY_CELLS("fft", 2, __VA_ARGS__)
+#define DRAWS(...) BY_CELLS("random", 2, __VA_ARGS__)
+#define PACKED(...) BY_CELLS("packed", 2, __VA_ARGS__)
+#define SPARSE(...) BY_CELLS("sparse", 2, __VA_ARGS__)
+#define LINALG(...) BY_CELLS("linalg", 2, __VA_ARGS__)
+#define SPECTRAL(...) BY_CELLS("spectral", 2, __VA_ARGS__)
 
 const operation kOperations[] = {
   OPERATIONS(BY_LINES)

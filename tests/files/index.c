@@ -225,7 +225,7 @@ TEST(every_row_of_the_index_holds, kOnEachDevice) {
     }
     check_rewriting(&r);
   }
-  CHECK_EQUAL(count, count_files("[a-z]*/*"));
+  CHECK_EQUAL(count, count_files("[a-z]*/*") - count_files("safetensors/*"));
 }
 
 static CuMatrix stage(const char *name, const char *key, CuDtype t) {

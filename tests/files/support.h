@@ -5,8 +5,8 @@
 
 #include "tests/harness.h"
 
-// Moves to a new folder, with links to the folders of tests/data/files, and `Kaldi` to
-// tests/data/models. It goes at exit.
+// Moves to a new folder, with links to the folders of tests/data/files, to tests/data/safetensors,
+// and `Kaldi` to tests/data/models. It goes at exit.
 void enter_scratch(void);
 
 typedef struct {

@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 seconds=${1:-300}
 targets=("${@:2}")
-((${#targets[@]} > 0)) || targets=(binary npy text archive script tokens entries htk)
+((${#targets[@]} > 0)) || targets=(binary npy text archive script tokens entries htk safetensors)
 
 mkdir -p "$root/build/fuzz" && cd "$root/build/fuzz"
 flags=(-O1 -g '-fsanitize=address,undefined,fuzzer-no-link' -fno-sanitize-recover=all)
@@ -16,10 +16,10 @@ make --silent --jobs="$(nproc)" -f Makefile -f <(echo "kernels: \$(simd_librarie
   CFLAGS='-O1 -fsanitize=address'
 make --silent --jobs="$(nproc)" libcore.la
 clang "${flags[@]}" -fsanitize=fuzzer -D_GNU_SOURCE -I"$root" -I"$root/include" \
-  "$root"/tests/fuzz/*.c .libs/libcore.a -o fuzzer
+  "$root"/tests/fuzz/*.c .libs/libcore.a -ljansson -o fuzzer
 
 for target in "${targets[@]}"; do
   mkdir -p "corpus/$target"
   FUZZ_TARGET=$target ./fuzzer -max_total_time="$seconds" -max_len=2048 -timeout=5 \
-    -malloc_limit_mb=64 -verbosity=0 -print_final_stats=1 "corpus/$target" "$root"/tests/data/{files,models}
+    -malloc_limit_mb=64 -verbosity=0 -print_final_stats=1 "corpus/$target" "$root"/tests/data/{files,models,safetensors}
 done

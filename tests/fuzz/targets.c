@@ -211,6 +211,27 @@ static const char *htk(const char *data, size_t size) {
   return status == kCuOk || is_refusal(status) ? NULL : CuError_Message();
 }
 
-const fuzz_target kFuzzTargets[] = {{"tokens", tokens},   {"entries", entries}, {"htk", htk},
-                                    {"binary", binary},   {"npy", npy},         {"text", text},
-                                    {"archive", archive}, {"script", script},   {NULL, NULL}};
+static const char *safetensors(const char *data, size_t size) {
+  CuSafetensors *file = NULL;
+  const CuTensorInfo *list = NULL;
+  int64_t count = 0;
+  CuMatrix m = {0};
+  const CuStatus status = CuSafetensors_Open(&file, CuFile_Memory(data, size));
+  if (status != kCuOk)
+    return is_refusal(status) || !CuBuild_HasSafetensors() ? NULL : CuError_Message();
+  const char *broken = NULL;
+  CuSafetensors_List(file, &list, &count);
+  for (int64_t i = 0; i < count; i++) {
+    const CuStatus read = CuSafetensors_ReadMatrix(file, list[i].name, &m);
+    if (read != kCuOk && read != kCuErrorType) broken = "a tensor that is listed cannot be read";
+  }
+  CuMatrix_Free(&m);
+  CuSafetensors_Close(file);
+  return broken;
+}
+
+const fuzz_target kFuzzTargets[] = {
+    {"tokens", tokens},   {"entries", entries}, {"htk", htk},
+    {"binary", binary},   {"npy", npy},         {"text", text},
+    {"archive", archive}, {"script", script},   {"safetensors", safetensors},
+    {NULL, NULL}};

@@ -66,6 +66,9 @@ static inline CuStatus cmx_stored_shape(cmx_stored *object, int64_t rows, int64_
   return kCuOk;
 }
 
+// Turns integers of `size` bytes in the object's scratch into doubles in its storage.
+CuStatus cmx_widen_integers(cmx_stored *object, int64_t count, int size, bool is_signed);
+
 static inline CuStatus cmx_check_kind(cmx_kind found, cmx_kind wanted) {
   static const char *const kNames[] = {"a matrix",       "a vector",        "an int32 vector",
                                        "an int32",       "a sparse matrix", "a packed matrix",

@@ -93,3 +93,15 @@ void cmx_write_integer_pairs(cmx_output *out, CuFileFlags flags, const cmx_view 
 void cmx_put_binary_integer(cmx_output *out, int64_t x) {
   cmx_write_integer(out, kCuFileBinary, x, kCmxIntegerWidth);
 }
+
+CuStatus cmx_widen_integers(cmx_stored *object, int64_t count, int size, bool is_signed) {
+  CMX_TRY(cmx_bytes_reserve(&object->storage, sizeof(double) * (size_t)count));
+  const int unused_bits = 64 - 8 * size;
+  for (int64_t i = 0; i < count; i++) {
+    uint64_t bits = 0;
+    memcpy(&bits, object->scratch.data + i * size, (size_t)size);
+    ((double *)object->storage.data)[i] =
+        is_signed ? (double)((int64_t)(bits << unused_bits) >> unused_bits) : (double)bits;
+  }
+  return kCuOk;
+}

@@ -83,19 +83,6 @@ static void reverse_bytes(char *data, int64_t count, int size) {
   }
 }
 
-static CuStatus widen_integers(const description *array, int64_t count, cmx_stored *object) {
-  CMX_TRY(cmx_bytes_reserve(&object->storage, sizeof(double) * (size_t)count));
-  const int unused_bits = 64 - 8 * array->size;
-  for (int64_t i = 0; i < count; i++) {
-    uint64_t bits = 0;
-    memcpy(&bits, object->scratch.data + i * array->size, (size_t)array->size);
-    ((double *)object->storage.data)[i] =
-        array->family == 'i' ? (double)((int64_t)(bits << unused_bits) >> unused_bits)
-                             : (double)bits;
-  }
-  return kCuOk;
-}
-
 CuStatus cmx_read_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   description array = {0};
   CMX_TRY(read_header(in, &array));
@@ -109,7 +96,7 @@ CuStatus cmx_read_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   cmx_bytes *raw = floating ? &object->storage : &object->scratch;
   CMX_TRY(cmx_read_items(in, count, array.size, raw));
   if (array.order == '>') reverse_bytes(raw->data, count, array.size);
-  if (!floating) CMX_TRY(widen_integers(&array, count, object));
+  if (!floating) CMX_TRY(cmx_widen_integers(object, count, array.size, array.family == 'i'));
   const CuDtype t = !floating || array.size == 8 ? kCuDouble : array.size == 4 ? kCuFloat : kCuHalf;
   if (!array.by_column || rows == 1 || cols == 1) return cmx_stored_shape(object, rows, cols, t);
   CMX_TRY(cmx_stored_shape(object, cols, rows, t));

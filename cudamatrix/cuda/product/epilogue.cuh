@@ -17,7 +17,8 @@ struct Strip {
   __device__ Spot spot(int p) const { return {row + p, col, count}; }
 
   // Its rows are contiguous.
-  __device__ void load(const Operand<float> &from, Pack<float> (&values)[P]) const {
+  __device__ void load_rows(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
+    if (from.dtype != kCuFloat) return load_narrow(from, values);
     const float *at = from.data + row * from.row_step + col;
     if (from.aligned && count >= 4) {
 #pragma unroll
@@ -31,14 +32,27 @@ struct Strip {
   }
 
   // This may also be absent, or have any step along its rows.
-  __device__ void load(const Input<float, 4> &from, Pack<float> (&values)[P]) const {
+  __device__ void load(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
+    if (from.dtype != kCuFloat) return load_narrow(from, values);
 #pragma unroll
     for (int p = 0; p < P; p++) values[p] = from.load(spot(p));
   }
 
-  __device__ void store(const Operand<float> &to, const Pack<float> (&values)[P]) const {
+  __device__ void load_narrow(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
+    const Operand<uint16_t, 4> narrow = from.as<uint16_t>();
+    Pack<uint16_t, 4> bits[P];
+#pragma unroll
+    for (int p = 0; p < P; p++) bits[p] = narrow.load(spot(p));
+#pragma unroll
+    for (int p = 0; p < P; p++) values[p] = in_float(bits[p], from.dtype);
+  }
+
+  __device__ void store(const StepOperand<float> &to, const Pack<float> (&values)[P]) const {
     float *at = to.data + row * to.row_step + col;
-    if (to.aligned && count >= 4) {
+    if (to.dtype != kCuFloat) {
+#pragma unroll
+      for (int p = 0; p < P; p++) to.as<uint16_t>().store(spot(p), narrowed(values[p], to.dtype));
+    } else if (to.aligned && count >= 4) {
 #pragma unroll
       for (int p = 0; p < P; p++, at += to.row_step)
         __stwb(reinterpret_cast<float4 *>(at), bit_cast<float4>(values[p]));
@@ -58,8 +72,10 @@ __device__ inline float sum_in_double(const cmx_layer &layer, int row, int col) 
     const cmx_factors &f = layer.of[p];
 #pragma unroll 1
     for (int k = 0; k < f.terms && !isnan(sum); k++) {
-      sum += cmx_load_real(cmx_view_at(&f.x, row, k), f.x.dtype) *
-             weight_at(f.w, layer.method, col, k);
+      const Term term =
+          layer.taps.count > 0 ? term_at(layer, col / layer.group_cols, row, k) : Term{row, k};
+      if (term.row >= 0 && term.row < f.x.rows)
+        sum += cmx_view_get(&f.x, term.row, term.col) * weight_at(f.w, layer.method, col, k);
     }
   }
   return float(sum);
@@ -88,22 +104,18 @@ __device__ inline void mend(const cmx_layer &layer, Strip<1> place, Pack<float> 
   }
 }
 
-// ---- Any steps, and any type of result ----
+// ---- Any steps ----
 
 struct GeneralEpilogue {
   static constexpr int kStripRows = 2;
   Steps<float> steps;
-  Operand<float> sum;
-  Operand<uint16_t, 4> narrow_sum;  // the same, if its type has 16 bits
-  CuDtype type;
+  StepOperand<float> sum;
   float alpha, beta;
   bool stores_sum;
 
   explicit GeneralEpilogue(const cmx_fused_task &task)
       : steps(task, true),
         sum(*cmx_fused_sum(&task)),
-        narrow_sum(*cmx_fused_sum(&task)),
-        type(cmx_fused_sum(&task)->dtype),
         alpha(float(task.alpha)),
         beta(float(task.beta)),
         stores_sum(task.stores_sum) {}
@@ -115,10 +127,8 @@ struct GeneralEpilogue {
 
   template <int P>
   __device__ void load(const Strip<P> &strip, Pack<float> (&old)[P]) const {
-    if (beta != 0 && type == kCuFloat) return strip.load(sum, old);
-#pragma unroll
-    for (int p = 0; p < P; p++)
-      old[p] = beta != 0 ? in_float(narrow_sum.load(strip.spot(p)), type) : Pack<float>{};
+    if (beta != 0) return strip.load_rows(sum, old);
+    for (Pack<float> &pack : old) pack = {};
   }
 
   template <int P>
@@ -129,47 +139,48 @@ struct GeneralEpilogue {
       float &x = values[n / 4].at[n % 4];
       x = alpha * x + beta * old[n / 4].at[n % 4];
     }
-    if (type == kCuFloat) {
-      if (stores_sum) strip.store(sum, values);
-      return steps.run(strip, values);
-    }
-#pragma unroll
-    for (int p = 0; p < P; p++) narrow_sum.store(strip.spot(p), narrowed(values[p], type));
+    if (stores_sum) strip.store(sum, values);
+    steps.run(strip, values);
   }
 };
 
-// ---- The epilogue of a TDNN's layers, or any part of it in this order: a bias, a ReLU, a batch
-// ---- norm's scale and offset, and a bypass. Its loads need not wait for each other.
+// ---- The epilogue of most networks' layers, or any part of it in this order: a bias, an
+// activation,
+// ---- a batch norm's scale and offset, and a bypass. Its loads need not wait for each other.
 
-struct BiasReluEpilogue {
+struct BiasActivationEpilogue {
   static constexpr int kStripRows = 4;
-  Operand<float> bias = {}, scale = {}, offset = {}, bypass = {};  // absent vectors read as 1
+  StepOperand<float> bias = {}, scale = {}, offset = {}, bypass = {};  // absent vectors read as 1
   float alpha, bias_weight = 0, floor = -INFINITY, offset_weight = 0, bypass_weight = 0;
-  bool goes_past_bias = false;  // to any of the next three
-  Operand<float> out;
+  cmx_map activation = kCmxMapFloor;
+  bool goes_past_bias = false;  // to any of the floor, the scale and the offset
+  StepOperand<float> out;
 
   // Says whether the task is of this form. If it has no steps, the old result is the bypass.
   bool take(const cmx_fused_task &task) {
     const cmx_view &sum = *cmx_fused_sum(&task);
     alpha = float(task.alpha);
-    out = Operand<float>(sum);
+    out = StepOperand<float>(sum);
     if (task.beta != 0) bypass = out, bypass_weight = float(task.beta);
-    if (task.steps == 0) return sum.dtype == kCuFloat;
+    if (task.steps == 0) return true;
     return task.beta == 0 && !task.stores_sum && take(Steps<float>(task, true));
   }
 
   bool take(const Steps<float> &steps) {
     const Step<float> *next = steps.at, *end = steps.at + steps.count;
     const auto step = [&](cmx_map formula, bool of_row) {
-      const bool is_floor = formula == kCmxMapFloor;
+      const bool is_unary = cmx_arity_of(formula).inputs == 1;
       const bool found =
-          next < end && next->formula == formula && next->loaded == (is_floor ? 0 : 2) &&
+          next < end && next->formula == formula && next->loaded == (is_unary ? 0 : 2) &&
           (next + 1 == end) == (next->out.data != nullptr) &&
           (formula != kCmxMapCombine || next->alpha == 1) &&
-          (of_row ? next->in[1].row_step == 0 : is_floor || next->in[1].col_step == 1);
+          (of_row ? next->in[1].row_step == 0 : is_unary || next->in[1].col_step == 1);
       return found ? next++ : nullptr;
     };
     if (const auto *s = step(kCmxMapCombine, true)) bias = s->in[1], bias_weight = s->beta;
+    for (const cmx_map smooth : {kCmxMapGelu, kCmxMapSilu}) {
+      if (activation == kCmxMapFloor && step(smooth, false)) activation = smooth;
+    }
     const Step<float> *after_bias = next;
     if (const auto *s = step(kCmxMapFloor, false)) floor = s->alpha;
     if (const auto *s = step(kCmxMapMultiply, true)) scale = s->in[1];
@@ -185,11 +196,13 @@ struct BiasReluEpilogue {
   };
 
   __device__ Columns load_columns(int col, int count) const {
-    const auto load = [&](const Operand<float> &from, float weight) {
+    const auto load = [&](const StepOperand<float> &from, float weight) {
       Pack<float> pack;
 #pragma unroll
       for (int i = 0; i < 4; i++)
-        pack.at[i] = weight * (from.data != nullptr && i < count ? *from.at(0, col + i) : 1);
+        pack.at[i] = weight * (from.data != nullptr && i < count
+                                   ? float_at(from.data, (col + i) * from.col_step, from.dtype)
+                                   : 1);
       return pack;
     };
     return {load(bias, bias_weight), load(scale, 1), load(offset, offset_weight)};
@@ -197,12 +210,14 @@ struct BiasReluEpilogue {
 
   // Brings the line that has this element to the L2 cache.
   __device__ void prefetch(int row, int col) const {
-    if (bypass.data != nullptr) asm volatile("prefetch.global.L2 [%0];" ::"l"(bypass.at(row, col)));
+    if (bypass.data == nullptr) return;
+    const int64_t bytes = (row * bypass.row_step + col) * (bypass.dtype == kCuFloat ? 4 : 2);
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<char *>(bypass.data) + bytes));
   }
 
   template <int P>
   __device__ void load(const Strip<P> &strip, Pack<float> (&others)[P]) const {
-    if (bypass.data != nullptr) strip.load(bypass, others);
+    if (bypass.data != nullptr) strip.load_rows(bypass, others);
   }
 
   template <int P>
@@ -214,6 +229,10 @@ struct BiasReluEpilogue {
         values[n / 4].at[n % 4] = formula(values[n / 4].at[n % 4], n / 4, n % 4);
     };
     update([&](float x, int, int i) { return fmaf(alpha, x, columns.bias.at[i]); });
+    if (activation == kCmxMapGelu)
+      update([](float x, int, int) { return activated<kCmxMapGelu>(x); });
+    if (activation == kCmxMapSilu)
+      update([](float x, int, int) { return activated<kCmxMapSilu>(x); });
     if (goes_past_bias) {
       update([&](float x, int, int i) {
         return fmaf(floored(x), columns.scale.at[i], columns.offset.at[i]);
@@ -226,7 +245,17 @@ struct BiasReluEpilogue {
 
   // NaN stays.
   __device__ float floored(float x) const {
-    CMX_AMPERE_ASM("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(floor));
+#if __CUDA_ARCH__ >= 800
+    asm volatile("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(floor));
+    return x;
+#else
+    return larger(x, floor);
+#endif
+  }
+
+  template <cmx_map kFormula>
+  __device__ static float activated(float x) {
+    evaluate<kFormula>(&x, &x, 0.F, 0.F);
     return x;
   }
 };
@@ -234,7 +263,7 @@ struct BiasReluEpilogue {
 // Calls `body` with the quickest epilogue that can do the task.
 template <class Body>
 cudaError_t with_epilogue(const cmx_fused_task &task, Body body) {
-  BiasReluEpilogue usual;
+  BiasActivationEpilogue usual;
   return usual.take(task) ? body(usual) : body(GeneralEpilogue(task));
 }
 

@@ -48,13 +48,7 @@ static CuStatus follow(route_steps way, cmx_queue queue, const cmx_cuda_target *
 
 static bool try_layer(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *t,
                       CuStatus *status) {
-  const cmx_view operands[] = {t->out, t->a, t->b};
-  const cmx_fused_task alone = {{operands, CMX_COUNT(operands)},
-                                .products = 1,
-                                .mode = t->mode,
-                                .alpha = t->alpha,
-                                .beta = t->beta,
-                                .stores_sum = true};
+  const cmx_fused_task alone = cmx_fused_alone(t);
   return cmx_cuda_try_layer(queue, target, &alone, status);
 }
 
@@ -106,7 +100,7 @@ static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
 // A matrix times a vector, and a sum with an outer product, are bound by the memory. Our own
 // kernels come nearer to its speed than cuBLAS's.
 CuStatus cmx_cuda_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *task) {
-  if (cmx_needs_widening(target, &task->a, &task->b)) {
+  if (task->taps.count > 0 || cmx_needs_widening(target, &task->a, &task->b)) {
     CuStatus status = kCuOk;
     return try_layer(queue, target, task, &status) ? status
                                                    : follow(cmx_route_widened, queue, target, task);

@@ -5,7 +5,7 @@
 #include "cudamatrix/cuda/route.h"
 
 // Does the task in one of our own kernels. It gives false, having done nothing, where none can or
-// cuBLAS is the better way.
+// cuBLAS is the better way. A convolution on its own is always done.
 bool cmx_cuda_try_layer(cmx_queue queue, const cmx_cuda_target *target, const cmx_fused_task *task,
                         CuStatus *status);
 

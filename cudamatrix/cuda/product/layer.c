@@ -12,8 +12,8 @@ static bool has_aligned_rows(const cmx_view *v) {
 static cmx_factors factors_of(const cmx_view *x, const cmx_view *w, cmx_method method) {
   return (cmx_factors){*x,
                        cmx_gpu_weights_of(w, method),
-                       (int)x->cols,
-                       (int)cmx_ceil_div(x->cols, kCmxSlab),
+                       (int)w->cols,
+                       (int)cmx_ceil_div(w->cols, kCmxSlab),
                        has_aligned_rows(x),
                        has_aligned_rows(w)};
 }
@@ -46,19 +46,32 @@ static bool is_layer(const cmx_fused_task *task) {
          has_contiguous_rows(cmx_fused_sum(task));
 }
 
-static void consider(choice *best, const cmx_cuda_target *target, const cmx_fused_task *task,
-                     cmx_method method) {
-  const cmx_view *out = cmx_fused_sum(task);
-  cmx_layer layer = {(int)out->rows, (int)out->cols, task->products, .method = method,
-                     .has_constant_weights = cmx_view_is_laid_out(&cmx_fused_factors(task, 0)[1])};
-  double making = 0;
+static cmx_layer layer_of(const cmx_fused_task *task, cmx_method method) {
+  const cmx_view *out = cmx_fused_sum(task), *x = cmx_fused_factors(task, 0);
+  const int64_t groups = cmx_max(1, task->taps.groups);
+  cmx_layer layer = {(int)out->rows,
+                     (int)out->cols,
+                     task->products,
+                     .method = method,
+                     .has_constant_weights = cmx_view_is_laid_out(&x[1]),
+                     .taps = task->taps,
+                     .channels = (int)(x->cols / groups),
+                     .group_cols = (int)(out->cols / groups)};
   for (int p = 0; p < task->products; p++) {
     const cmx_view w = weights_in(task, p);
     layer.of[p] = factors_of(cmx_fused_factors(task, p), &w, method);
     layer.slabs += layer.of[p].slabs;
-    if (!layer.has_constant_weights && !cmx_reads_floats(method))
-      making += cmx_pass_seconds(2 * cmx_bytes_of(&w));
   }
+  return layer;
+}
+
+static void consider(choice *best, const cmx_cuda_target *target, const cmx_fused_task *task,
+                     cmx_method method) {
+  const cmx_layer layer = layer_of(task, method);
+  double making = 0;
+  for (int p = 0; p < task->products && !layer.has_constant_weights && !cmx_reads_floats(method);
+       p++)
+    making += cmx_pass_seconds(2 * cmx_bytes_of(&cmx_fused_factors(task, p)[1]));
   cmx_layer_plan plan = cmx_plan_layer(target, &layer);
   plan.seconds += making;
   if (plan.seconds < best->plan.seconds) *best = (choice){layer, plan};
@@ -92,7 +105,7 @@ static void choose(choice *best, const cmx_cuda_target *target, const cmx_fused_
   const cmx_view *w = &cmx_fused_factors(task, 0)[1];
   best->layer.products = 0;
   best->plan.seconds = INFINITY;
-  if (cmx_needs_widening(target, cmx_fused_factors(task, 0), w)) {
+  if (task->taps.count > 0 || cmx_needs_widening(target, cmx_fused_factors(task, 0), w)) {
     consider(best, target, task, cmx_method_of_weights(target, w->dtype));
     return;
   }
@@ -162,9 +175,24 @@ static cudaError_t launch(const cmx_cuda_target *target, const choice *c,
   return cmx_cuda_layer_by_mma(target, &c->layer, t, task);
 }
 
+// A tile's packs must lie within a group.
+static bool convolves_directly(const cmx_cuda_target *target, const cmx_fused_task *task) {
+  enum { kFewTerms = 32, kFewOutputs = 8 };
+  const int64_t outputs = cmx_fused_sum(task)->cols / task->taps.groups;
+  return !cmx_runs_layers(target) || cmx_fused_factors(task, 0)[1].rows <= kFewTerms ||
+         (task->taps.groups > 1 && (outputs < kFewOutputs || outputs % 4 != 0));
+}
+
 bool cmx_cuda_try_layer(cmx_queue queue, const cmx_cuda_target *target, const cmx_fused_task *task,
                         CuStatus *status) {
-  if (!cmx_runs_layers(target) || !is_layer(task)) return false;
+  if (!is_layer(task)) return false;
+  if (task->taps.count > 0 && convolves_directly(target, task)) {
+    const cmx_layer layer =
+        layer_of(task, cmx_method_of_weights(target, cmx_fused_factors(task, 0)[1].dtype));
+    *status = cmx_cuda_launched(queue, cmx_cuda_convolve_directly(target, &layer, task));
+    return true;
+  }
+  if (!cmx_runs_layers(target)) return false;
   choice c;
   choose(&c, target, task);
   if (c.layer.products == 0) return false;

@@ -71,8 +71,15 @@ typedef struct {
   int rows, cols, products, slabs;
   cmx_method method;
   bool has_constant_weights;  // which may be fetched while the kernel before still runs
+  cmx_taps taps;
+  int channels, group_cols;  // of x and of the result, in one group of a convolution
   cmx_factors of[kCmxMostProducts];
 } cmx_layer;
+
+// ---- convolve.cu, for any GPU, and for groups or sums too small for the tensor cores ----
+
+cudaError_t cmx_cuda_convolve_directly(const cmx_cuda_target *target, const cmx_layer *layer,
+                                       const cmx_fused_task *task);
 
 // ---- mma.cu, for few rows and for any GPU from Ampere on ----
 
@@ -118,6 +125,12 @@ cudaError_t cmx_cuda_layer_by_sgemm(const cmx_cuda_target *target, const cmx_lay
 // ---- wgmma.cu, for compute capability 9.0. x is aligned, and w is split, half or bfloat16. ----
 
 enum { kCmxGroupTileRows = 128 };
+
+// A slab must lie within a tap, and each phase of the stride takes a product's description of x.
+static inline bool cmx_wgmma_takes_taps(const cmx_layer *l) {
+  return l->taps.count == 0 || (l->taps.groups == 1 && l->channels % kCmxSlab == 0 &&
+                                l->taps.stride <= cmx_min(kCmxMostProducts, l->of[0].x.rows));
+}
 
 // A cluster lies within one group of multiprocessors, so larger ones leave some of them idle.
 static inline int cmx_clusters_at_once(const cmx_cuda_gpu *gpu, int parts) {

@@ -9,25 +9,6 @@
 namespace cmx {
 namespace {
 
-// A piece is 16 x 8 sums, of which each lane has 2 x 2.
-using Piece = float[4];
-
-template <bool kBFloat16 = false>
-__device__ void multiply([[maybe_unused]] Piece &sums, [[maybe_unused]] const unsigned (&x)[4],
-                         [[maybe_unused]] uint2 w) {
-#define MMA(type)                                                             \
-  CMX_AMPERE_ASM("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
-                 ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
-                 : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(w.x), "r"(w.y))
-  if constexpr (kBFloat16) {
-    MMA("bf16");
-  } else {
-    MMA("f16");
-  }
-#undef MMA
-}
-
 // A slab's place in the sum.
 struct Cursor {
   int product = 0, slab = 0;
@@ -40,6 +21,15 @@ struct Cursor {
 
 // ---- Fetching. Past the last row or output it takes that again: those sums are never stored. ----
 
+template <class T>
+__device__ Pack<float> as_floats(Pack<T, 4> four, CuDtype type) {
+  if constexpr (std::is_same_v<T, float>) {
+    return four;
+  } else {
+    return in_float(four, type);
+  }
+}
+
 // Whatever can be worked out comes before the wait for the kernel that writes x.
 template <class T>
 __device__ Slab load_slab(const cmx_factors &f, int slab, int top, int rows, Lane lane,
@@ -50,19 +40,12 @@ __device__ Slab load_slab(const cmx_factors &f, int slab, int top, int rows, Lan
     lines[i] = reinterpret_cast<const T *>(f.x.data) +
                min(top + lane.row + 8 * i, rows - 1) * f.x.row_step + first * f.x.col_step;
   }
-  const auto wide = [&](Pack<T, 4> four) {
-    if constexpr (std::is_same_v<T, float>) {
-      return four;
-    } else {
-      return in_float(four, f.x.dtype);
-    }
-  };
   Slab x;
   if (f.x_is_aligned && f.terms % 4 == 0) {
     if (waits) await_earlier_work();
     x.fill([&](int line, int step) {
       const auto *four = reinterpret_cast<const Pack<T, 4> *>(lines[line] + step * kStepTerms);
-      return wide(step * kStepTerms < terms ? *four : Pack<T, 4>{});
+      return as_floats(step * kStepTerms < terms ? *four : Pack<T, 4>{}, f.x.dtype);
     });
   } else {
     if (waits) await_earlier_work();
@@ -72,9 +55,43 @@ __device__ Slab load_slab(const cmx_factors &f, int slab, int top, int rows, Lan
       for (int i = 0; i < 4; i++, lines[line] += f.x.col_step)
         four.at[i] = step * kStepTerms + i < terms ? *lines[line] : T(0);
       lines[line] += (kStepTerms - 4) * f.x.col_step;
-      return wide(four);
+      return as_floats(four, f.x.dtype);
     });
   }
+  return x;
+}
+
+template <class T>
+__device__ Slab load_taps(const cmx_layer &layer, int slab, int top, int group, Lane lane,
+                          bool waits) {
+  const cmx_factors &f = layer.of[0];
+  const int first = slab * kCmxSlab + 4 * lane.quarter;
+  const auto load = [&](auto none, int line, int k) {
+    const Term term = term_at(layer, group, min(top + lane.row + 8 * line, layer.rows - 1), k);
+    const T *at = reinterpret_cast<const T *>(f.x.data) + term.row * f.x.row_step + term.col;
+    return k < f.terms && unsigned(term.row) < unsigned(f.x.rows)
+               ? *reinterpret_cast<const decltype(none) *>(at)
+               : none;
+  };
+  if (waits) await_earlier_work();
+  Pack<T, 4> fours[2][kSteps] = {};
+  if (f.x_is_aligned && layer.channels % 4 == 0) {
+#pragma unroll
+    for (int n = 0; n < 2 * kSteps; n++)
+      fours[n % 2][n / 2] = load(Pack<T, 4>{}, n % 2, first + n / 2 * kStepTerms);
+  } else {
+#pragma unroll 1
+    for (int i = 0; i < 4; i++) {  // it turns the packs round, as registers cannot be indexed
+#pragma unroll
+      for (int n = 0; n < 2 * kSteps; n++) {
+        T *four = fours[n % 2][n / 2].at;
+        fours[n % 2][n / 2] = {four[1], four[2], four[3],
+                               load(T(0), n % 2, first + n / 2 * kStepTerms + i)};
+      }
+    }
+  }
+  Slab x;
+  x.fill([&](int line, int step) { return as_floats(fours[line][step], f.x.dtype); });
   return x;
 }
 
@@ -215,7 +232,7 @@ __device__ void add_in_float(Piece (&total)[kCols / 8], const Slab &x, Staged<kC
 // Leaves each slice's sums in shared memory.
 template <cmx_method kMethod, int kCols>
 __device__ void multiply_tile(const cmx_layer &layer, char *shared, const cmx_mma_memory &memory,
-                              int top, int left) {
+                              int top, int left, int group) {
   const int warp_top = kCmxWarpRows * same_in_warp(threadIdx.y), slice = same_in_warp(threadIdx.z);
   const int round_slabs = gridDim.y * blockDim.z;
   const Lane lane(kMethod, threadIdx.x);
@@ -235,9 +252,14 @@ __device__ void multiply_tile(const cmx_layer &layer, char *shared, const cmx_mm
     const bool has_slab = now.product < layer.products;
     const cmx_factors &f = layer.of[has_slab ? now.product : 0];
     const int slab = has_slab ? now.slab : f.slabs;  // past the end, which is not read
-    Slab x = f.x.dtype == kCuFloat || kMethod == kCmxInFloatAsHalf
-                 ? load_slab<float>(f, slab, top + warp_top, layer.rows, lane, round == 0)
-                 : load_slab<uint16_t>(f, slab, top + warp_top, layer.rows, lane, round == 0);
+    const auto load = [&](auto stored) {
+      using T = decltype(stored);
+      return layer.taps.count > 0 && kMethod != kCmxInFloatAsHalf
+                 ? load_taps<T>(layer, slab, top + warp_top, group, lane, round == 0)
+                 : load_slab<T>(f, slab, top + warp_top, layer.rows, lane, round == 0);
+    };
+    Slab x =
+        f.x.dtype == kCuFloat || kMethod == kCmxInFloatAsHalf ? load(float{}) : load(uint16_t{});
     CMX_AMPERE_ASM("cp.async.wait_all;" ::: "memory");
     __syncthreads();
     if (next.product < layer.products) fetch_weights(stage_of(round + 1), layer, next, left);
@@ -276,7 +298,7 @@ __device__ Pack<float> sum_of(const Pack<float> *first, int count, int step) {
 // Each block of a cluster finishes an equal share of the tile's packs, once `sums` is written.
 template <int kCols, class Epilogue>
 __device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top, int left,
-                       const Pack<float> *sums, Pack<float> *inbox) {
+                       int right, const Pack<float> *sums, Pack<float> *inbox) {
   constexpr int kAcross = kCols / 4, kRowStep = (kCols + kCmxSumPadding) / 4;
   const unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * kWarp + threadIdx.x,
                  threads = blockDim.z * blockDim.y * kWarp;
@@ -286,12 +308,12 @@ __device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top
   const int col = left + thread % kAcross * 4;  // of all the thread's packs
   const auto place_of = [&](int i) {
     const int row = top + unsigned(first + i) / kAcross;
-    return Strip<1>{row, col, i < share && row < layer.rows ? layer.cols - col : 0};
+    return Strip<1>{row, col, i < share && row < layer.rows ? right - col : 0};
   };
   const auto sum_of_slices = [&](unsigned pack) {
     return sum_of(sums + pack / kAcross * kRowStep + pack % kAcross, blockDim.z, height * kRowStep);
   };
-  const auto columns = epilogue.load_columns(col, layer.cols - col);
+  const auto columns = epilogue.load_columns(col, right - col);
   Pack<float> loaded[1];
   epilogue.load(place_of(thread), loaded);
   __syncthreads();
@@ -319,14 +341,18 @@ __global__ __launch_bounds__(kMostThreads, 1)  // blockDim is (lanes, warps down
     void layer_by_mma(const __grid_constant__ cmx_layer layer,
                       const __grid_constant__ Epilogue epilogue, const cmx_mma_memory memory) {
   extern __shared__ __align__(128) char shared[];
-  const unsigned across = unsigned(layer.cols + kCols - 1) / kCols;
+  const unsigned across = unsigned(layer.group_cols + kCols - 1) / kCols;
   const int height = kCmxWarpRows * blockDim.y;
-  const int top = blockIdx.x / across * height, left = blockIdx.x % across * kCols;
+  int top = blockIdx.x / across, group = 0;
+  if (layer.taps.groups > 1)
+    group = top % unsigned(layer.taps.groups), top /= unsigned(layer.taps.groups);
+  top *= height;
+  const int left = group * layer.group_cols + blockIdx.x % across * kCols;
   admit_later_work();
   if (gridDim.y > 1) cluster_open(threadIdx.x + threadIdx.y + threadIdx.z == 0);
   switch (layer.method) {
 #define MULTIPLY(method) \
-  case method: multiply_tile<method, kCols>(layer, shared, memory, top, left); break
+  case method: multiply_tile<method, kCols>(layer, shared, memory, top, left, group); break
     MULTIPLY(kCmxInSplit);
     MULTIPLY(kCmxInHalf);
     MULTIPLY(kCmxInBFloat16);
@@ -335,7 +361,8 @@ __global__ __launch_bounds__(kMostThreads, 1)  // blockDim is (lanes, warps down
     MULTIPLY(kCmxInFloatAsHalf);
 #undef MULTIPLY
   }
-  finish<kCols>(layer, epilogue, top, left, reinterpret_cast<Pack<float> *>(shared),
+  finish<kCols>(layer, epilogue, top, left, (group + 1) * layer.group_cols,
+                reinterpret_cast<Pack<float> *>(shared),
                 reinterpret_cast<Pack<float> *>(shared + memory.inbox_start));
 }
 
@@ -345,7 +372,8 @@ cudaError_t launch_layer(const Target &target, const cmx_layer &layer, cmx_tilin
   constexpr auto kKernel = layer_by_mma<kCols, Epilogue>;
   const cmx_mma_memory memory = cmx_mma_memory_for(layer.method, layer.slabs, t);
   CMX_CUDA_TRY(allow_all_shared_memory<kKernel>(target));
-  const Grid grid = {cmx_ceil_div(layer.rows, t.rows) * cmx_ceil_div(layer.cols, kCols),
+  const Grid grid = {cmx_ceil_div(layer.rows, t.rows) * cmx_ceil_div(layer.group_cols, kCols) *
+                         (layer.cols / layer.group_cols),
                      dim3(kWarp, t.rows / kCmxWarpRows, t.slices), t.parts, t.parts > 1,
                      size_t(memory.total)};
   return launch(target, grid, kKernel, layer, epilogue, memory);

@@ -1,11 +1,8 @@
 // What the layers' kernels and their weights share: how a slab is fetched, scaled and rounded.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include "cudamatrix/cuda/cluster.cuh"
-#include "cudamatrix/cuda/pack.cuh"
+#include "cudamatrix/cuda/narrow.cuh"
 #include "cudamatrix/cuda/product/layer.h"
 
 #if __CUDA_ARCH__ >= 800
@@ -38,6 +35,25 @@ __device__ void copy_later([[maybe_unused]] void *to, [[maybe_unused]] const voi
   }
 }
 
+// A piece is 16 x 8 sums, of which each lane has 2 x 2.
+using Piece = float[4];
+
+template <bool kBFloat16 = false>
+__device__ void multiply([[maybe_unused]] Piece &sums, [[maybe_unused]] const unsigned (&x)[4],
+                         [[maybe_unused]] uint2 w) {
+#define MMA(type)                                                             \
+  CMX_AMPERE_ASM("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
+                 ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+                 : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(w.x), "r"(w.y))
+  if constexpr (kBFloat16) {
+    MMA("bf16");
+  } else {
+    MMA("f16");
+  }
+#undef MMA
+}
+
 // A lane's first row, and which of that row's four lanes it is.
 struct Lane {
   int row, quarter;
@@ -65,14 +81,6 @@ __device__ inline float unscale_for(int e) { return power_of_two(e - kUnscaledEx
 
 constexpr float kLowScale = 2048;
 
-__device__ inline unsigned halves(float a, float b) {
-  return bit_cast<unsigned>(__floats2half2_rn(a, b));
-}
-
-__device__ inline unsigned bfloat16s(float a, float b) {
-  return bit_cast<unsigned>(__floats2bfloat162_rn(a, b));
-}
-
 __device__ inline unsigned low_halves(float a, float b, unsigned high) {
   const float2 held = __half22float2(bit_cast<__half2>(high));
   return halves((a - held.x) * kLowScale, (b - held.y) * kLowScale);
@@ -82,25 +90,6 @@ __device__ inline unsigned low_halves(float a, float b, unsigned high) {
 __device__ inline unsigned widened(unsigned bytes, int pair) {
   const auto shifted = bit_cast<__half2>(__byte_perm(bytes, 0x64, pair == 0 ? 0x4140 : 0x4342));
   return bit_cast<unsigned>(__hsub2(shifted, __float2half2_rn(1024 + kCmxInt8Offset)));
-}
-
-// ---- Activations of 16 bits ----
-
-__device__ inline Pack<float> in_float(Pack<uint16_t, 4> bits, CuDtype type) {
-  Pack<float> wide;
-#pragma unroll
-  for (int i = 0; i < 4; i++) {
-    wide.at[i] = type == kCuHalf ? __half2float(__ushort_as_half(bits.at[i]))
-                                 : __uint_as_float(unsigned(bits.at[i]) << 16);
-  }
-  return wide;
-}
-
-__device__ inline Pack<uint16_t, 4> narrowed(Pack<float> wide, CuDtype type) {
-  const float *v = wide.at;
-  return bit_cast<Pack<uint16_t, 4>>(type == kCuHalf
-                                         ? uint2{halves(v[0], v[1]), halves(v[2], v[3])}
-                                         : uint2{bfloat16s(v[0], v[1]), bfloat16s(v[2], v[3])});
 }
 
 // ---- A warp's 16 rows of a slab of x. Four lanes share two rows, with 16 terms of each. ----
@@ -163,6 +152,18 @@ struct Slab {
     return rounded([](float a, float b) { return bfloat16s(a, b); });
   }
 };
+
+// ---- Where in x a convolution's term is. The row may be outside. ----
+
+struct Term {
+  int row, col;
+};
+
+__device__ inline Term term_at(const cmx_layer &layer, int group, int row, unsigned term) {
+  const int tap = term / unsigned(layer.channels);
+  return {row * layer.taps.stride + tap * layer.taps.dilation - layer.taps.pad,
+          (group - tap) * layer.channels + int(term)};
+}
 
 // ---- One weight, slowly ----
 

@@ -11,7 +11,8 @@ typedef struct {
   int rows, cols, slabs;  // the rows are rounded up to whole warps
   int sgemm_slabs;        // or 0 if that kernel cannot read the factors
   cmx_method method;
-  bool hopper;
+  bool hopper, suits_wgmma;
+  int groups;     // each of `cols`
   double passes;  // the time of those that wgmma needs first
 } problem;
 
@@ -19,7 +20,7 @@ typedef struct {
 
 static bool has_wgmma(CMX_UNUSED const problem *p) {
 #ifdef CMX_HAVE_WGMMA
-  return p->hopper && p->gpu->capability == 90 && !cmx_reads_floats(p->method);
+  return p->hopper && p->suits_wgmma && p->gpu->capability == 90 && !cmx_reads_floats(p->method);
 #else
   return false;
 #endif
@@ -46,7 +47,7 @@ static bool is_possible(const problem *p, cmx_tiling t) {
 // ---- Estimates ----
 
 static double tiles_of(const problem *p, cmx_tiling t) {
-  return (double)(cmx_ceil_div(p->rows, t.rows) * cmx_ceil_div(p->cols, t.cols));
+  return (double)(cmx_ceil_div(p->rows, t.rows) * cmx_ceil_div(p->cols, t.cols) * p->groups);
 }
 
 static double blocks_for_each_processor(const problem *p, cmx_tiling t) {
@@ -124,11 +125,13 @@ static cmx_layer_plan plan(const problem *p) {
 static problem problem_of(const cmx_cuda_target *target, const cmx_layer *layer) {
   problem p = {target->gpu,
                (int)cmx_round_up(layer->rows, kCmxWarpRows),
-               layer->cols,
+               layer->group_cols,
                layer->slabs,
                .method = layer->method,
-               .hopper = target->hopper};
-  bool aligned_floats = layer->method == kCmxInFloat;
+               .hopper = target->hopper,
+               .suits_wgmma = cmx_wgmma_takes_taps(layer),
+               .groups = layer->cols / layer->group_cols};
+  bool aligned_floats = layer->method == kCmxInFloat && layer->taps.count == 0;
   for (const cmx_factors *f = layer->of; f < layer->of + layer->products; f++) {
     aligned_floats &= f->x_is_aligned && f->w_is_aligned && f->x.dtype == kCuFloat;
     if (!f->x_is_aligned) p.passes += 1e6 * cmx_pass_seconds(2 * cmx_bytes_of(&f->x));
@@ -142,7 +145,7 @@ static problem problem_of(const cmx_cuda_target *target, const cmx_layer *layer)
 static bool are_equal(const problem *a, const problem *b) {
   return a->gpu == b->gpu && a->rows == b->rows && a->cols == b->cols && a->slabs == b->slabs &&
          a->sgemm_slabs == b->sgemm_slabs && a->method == b->method && a->hopper == b->hopper &&
-         a->passes == b->passes;
+         a->suits_wgmma == b->suits_wgmma && a->groups == b->groups && a->passes == b->passes;
 }
 
 // Planning takes as long as a launch, so each thread remembers its latest plans.

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kThreads = 4 * kGroupThreads;
 
+// A convolution's x has one for each phase of its stride. Rows outside read as zeros.
 struct Maps {
   CUtensorMap x[kCmxMostProducts], w[kCmxMostProducts];
 };
@@ -84,10 +85,16 @@ __device__ void produce(Shared &shared, const cmx_layer &layer, const Tiles &til
       for (int term = first * kCmxSlab; term < end * kCmxSlab; term += kCmxSlab, ring.advance()) {
         Barrier &full = shared.full[ring.x()];
         char *x = shared.x[ring.x()], *w = shared.w(ring.w, planes * tiles.cols);
+        int map = p, row = top, col = term;
+        if (layer.taps.count > 0) {
+          const Term first_row = term_at(layer, 0, layer.taps.pad, term);  // which is not negative
+          map = unsigned(first_row.row) % layer.taps.stride, col = first_row.col;
+          row += unsigned(first_row.row) / layer.taps.stride - layer.taps.pad;
+        }
         shared.empty[ring.x()].await(ring.phase() - 1);
         full.arrive_and_expect(bytes);
-        fetch_box(x, maps.x[p], top, term, full);
-        if (x_boxes == 2) fetch_box(x + kBoxBytes, maps.x[p], top, term + kCmxSlab / 2, full);
+        fetch_box(x, maps.x[map], row, col, full);
+        if (x_boxes == 2) fetch_box(x + kBoxBytes, maps.x[map], row, col + kCmxSlab / 2, full);
         fetch_box(w, maps.w[p], left, term, full);
         if (planes == 2)
           fetch_box(w + tiles.cols * kBoxRowBytes, maps.w[p], plane_rows + left, term, full);
@@ -320,7 +327,13 @@ cudaError_t describe(Maps &maps, const cmx_layer &layer, int tile_cols) {
     const cmx_factors &f = layer.of[p];
     const int64_t rows = cmx_planes_of(layer.method) * cmx_round_up(layer.cols, kCmxPanel);
     const cmx_view w = cmx_view_tight(f.w.data, rows, f.w.row_bytes / 2, kCuHalf, f.x.device);
-    CMX_CUDA_TRY(cmx_cuda_describe_boxes(&maps.x[p], &f.x, kRows));
+    const int stride = max(1, layer.taps.stride);
+    for (int phase = 0; phase < stride; phase++) {
+      cmx_view x =
+          cmx_view_block(&f.x, {phase, cmx_ceil_div(f.x.rows - phase, stride), 0, f.x.cols});
+      x.row_step *= stride;
+      CMX_CUDA_TRY(cmx_cuda_describe_boxes(&maps.x[p + phase], &x, kRows));
+    }
     CMX_CUDA_TRY(cmx_cuda_describe_boxes(&maps.w[p], &w, tile_cols));
   }
   return cudaSuccess;

@@ -1,0 +1,39 @@
+// Which tasks the back ends take in half and bfloat16. They convert as they load and store. Any
+// other task of those types reaches them in float: see cudamatrix/run/widen.h.
+#pragma once
+
+#include "base/map.h"
+#include "base/task.h"
+
+CMX_CONSTEXPR bool cmx_reduction_takes_narrow(cmx_reduction formula) {
+  return formula == kCmxReduceSum || formula == kCmxReduceDot || formula == kCmxReduceMax ||
+         formula == kCmxReduceMin || formula == kCmxReduceNorm2;
+}
+
+CMX_CONSTEXPR bool cmx_sums_take_narrow(cmx_map formula) {
+  return formula == kCmxMapColumnSums || formula == kCmxMapMoments;
+}
+
+static inline bool cmx_map_takes_narrow(const cmx_map_task *t) {
+  return cmx_sums_take_narrow(t->formula) ||
+         (cmx_map_fuses(t->formula) && !cmx_view_is_transposed(&t->operands.at[1]));
+}
+
+// Those in which a result has one source, and so is rounded once.
+static inline bool cmx_move_takes_narrow(const cmx_move_task *t) {
+  return (t->index.kind == kCmxSingles || t->index.kind == kCmxShifts) &&
+         (t->form != kCmxScatter || t->update == kCmxSet);
+}
+
+static inline bool cmx_takes_narrow(cmx_task task) {
+  switch (task.primitive) {
+    case kCmxMap: return cmx_map_takes_narrow(task.map);
+    case kCmxReduce: return cmx_reduction_takes_narrow(task.reduce->formula);
+    case kCmxMove: return cmx_move_takes_narrow(task.move);
+    case kCmxRandom:
+    case kCmxNormalize:
+    case kCmxPool:
+    case kCmxDiagProduct: return false;
+    default: return true;
+  }
+}

@@ -1,0 +1,94 @@
+// How attention's kernels share out the queries.
+#pragma once
+
+#include "base/attention.h"
+#include "cudamatrix/cuda/narrow.cuh"
+
+namespace cmx {
+
+// Some rows of the queries, in one sequence and head. There may be none.
+struct QueryTile {
+  cmx_sequence sequence;
+  int head, top, end;
+};
+
+// Enough for any ranges that do not overlap.
+inline int64_t blocks_for(const cmx_attention_task &t, int height) {
+  return t.heads * (cmx_view_is_present(&t.query_ranges)
+                        ? t.queries.rows / height + t.sequences
+                        : t.sequences * cmx_ceil_div(t.queries.rows / t.sequences, height));
+}
+
+// Which sequence has a tile, and then which of its own that is. Whole warps call this.
+__device__ inline int search_ranges(const cmx_attention_task &t, int height, int &tile) {
+  const int lane = threadIdx.x % kWarp;
+  for (int first = 0; first < t.sequences; first += kWarp) {
+    const int own =
+        first + lane < t.sequences
+            ? int(cmx_length_of(cmx_sequence_at(&t, first + lane).queries) + height - 1) / height
+            : 0;
+    int through = own;
+    for (int distance = 1; distance < kWarp; distance *= 2) {
+      const int before = __shfl_up_sync(~0U, through, distance);
+      if (lane >= distance) through += before;
+    }
+    const int found = __ffs(__ballot_sync(~0U, tile < through)) - 1;
+    tile -= __shfl_sync(~0U, found < 0 ? through : through - own, found < 0 ? kWarp - 1 : found);
+    if (found >= 0) return first + found;
+  }
+  return -1;
+}
+
+// The last tiles come first, since under a causal mask they take longest.
+__device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int height) {
+  const unsigned block = gridDim.x - 1 - blockIdx.x, heads = unsigned(t.heads);
+  int tile = block / heads, s;
+  if (cmx_view_is_present(&t.query_ranges)) {
+    s = search_ranges(t, height, tile);
+  } else {
+    const unsigned each = gridDim.x / heads / unsigned(t.sequences);
+    s = tile / each, tile %= each;
+  }
+  if (s < 0) return {};
+  const cmx_sequence sequence = cmx_sequence_at(&t, s);
+  const int top = int(sequence.queries.first) + tile * height;
+  return {sequence, int(block % heads), top, min(top + height, int(sequence.queries.end))};
+}
+
+__device__ inline void report_bad_ranges(const cmx_attention_task &t,
+                                         const cmx_index_alarm &alarm) {
+  if (blockIdx.x + blockIdx.y > 0 || !cmx_view_is_present(&t.indexes)) return;
+  for (int s = threadIdx.x; s < t.sequences; s += blockDim.x)
+    raise_alarm(alarm, !cmx_sequence_at(&t, s).is_valid);
+}
+
+__device__ inline float bias_at(const cmx_attention_task &t, int head, int row, int key) {
+  return float_at(t.bias.data, cmx_bias_row(&t, head, row) * t.bias.row_step + key, t.bias.dtype);
+}
+
+// What is subtracted from a row's scores. Until it has seen a key, any number will do.
+__device__ inline float usable(float peak) { return peak == -INFINITY ? 0 : peak; }
+
+// Where blocks share a query's keys, each leaves its sums, and then their total weight and the log,
+// to base 2, of what those have been divided by.
+struct Partials {
+  float *data;
+  int64_t rows, heads, width;
+
+  __device__ float *at(int part, int row, int head) const {
+    return data + ((part * rows + row) * heads + head) * (width + 2);
+  }
+};
+
+// On the tensor cores, for heads of up to this many columns. With parts, it leaves partials.
+constexpr int kWidestTensorHead = 128, kTileKeys = 64;
+
+struct AttentionPlan {
+  int height, parts;
+};
+
+AttentionPlan plan_attention(const Target &target, const cmx_attention_task &task);
+cudaError_t attend_by_mma(const Target &target, const cmx_attention_task &task, AttentionPlan plan,
+                          Partials partials);
+
+}  // namespace cmx

@@ -1,0 +1,170 @@
+// Speech to text with a wav2vec2 model, just as Hugging Face ships it. wav2vec2-forward.c has the
+// network.
+#include <jansson.h>
+#include <sndfile.h>
+
+#include "examples/wav2vec2-model.h"
+
+static const char kUsage[] =
+    "Prints what is said in an audio file at 16 kHz. The folder has config.json, vocab.json and\n"
+    "model.safetensors, from a model such as facebook/wav2vec2-base-960h.\n\n"
+    "Usage: wav2vec2 [options] <model-folder> <audio-file>";
+
+enum { kSampleRate = 16000 };
+
+// ---- The model's files ----
+
+static json_t *read_json(const char *folder, const char *name) {
+  char *path = example_format("%s/%s", folder, name);
+  json_error_t error;
+  json_t *json = json_load_file(path, 0, &error);
+  if (json == NULL) example_fail("cannot read %s: %s", path, error.text);
+  free(path);
+  return json;
+}
+
+static int size_from(const json_t *value, const char *key, int most) {
+  const json_int_t size = json_integer_value(value);
+  if (size < 1 || size > most) example_fail("in config.json, %s must be from 1 to %d", key, most);
+  return (int)size;
+}
+
+static void require(const json_t *config, const char *key, json_t *supported) {
+  if (!json_equal(json_object_get(config, key), supported))
+    example_fail("in config.json, %s must be %s: only the base form is supported", key,
+                 json_dumps(supported, JSON_ENCODE_ANY));
+  json_decref(supported);
+}
+
+static Wav2vec2Config parse_config(const json_t *json) {
+  enum { kLargest = 1 << 16 };
+#define SIZE(key, most) size_from(json_object_get(json, key), key, most)
+#define SIZE_OF_CONV(key, i) \
+  size_from(json_array_get(json_object_get(json, key), (size_t)(i)), key, kLargest)
+  require(json, "model_type", json_string("wav2vec2"));
+  require(json, "feat_extract_norm", json_string("group"));
+  require(json, "feat_extract_activation", json_string("gelu"));
+  require(json, "hidden_act", json_string("gelu"));
+  require(json, "do_stable_layer_norm", json_false());
+  require(json, "conv_bias", json_false());
+  Wav2vec2Config c = {.convs = SIZE("num_feat_extract_layers", kWav2vec2MostConvs),
+                      .layers = SIZE("num_hidden_layers", kWav2vec2MostLayers),
+                      .width = SIZE("hidden_size", kLargest),
+                      .heads = SIZE("num_attention_heads", kLargest),
+                      .inner_width = SIZE("intermediate_size", kLargest),
+                      .position_taps = SIZE("num_conv_pos_embeddings", kLargest),
+                      .position_groups = SIZE("num_conv_pos_embedding_groups", kLargest),
+                      .symbols = SIZE("vocab_size", kLargest),
+                      .epsilon = json_number_value(json_object_get(json, "layer_norm_eps"))};
+  for (int i = 0; i < c.convs; i++) {
+    c.channels[i] = SIZE_OF_CONV("conv_dim", i);
+    c.taps[i] = SIZE_OF_CONV("conv_kernel", i);
+    c.strides[i] = SIZE_OF_CONV("conv_stride", i);
+  }
+  return c;
+}
+
+// Later versions of PyTorch have other names for a weight's length and direction.
+static void read_parameter(void *tensors, const char *name, CuMatrix m) {
+  const char *suffix = strstr(name, "weight_");
+  char *stored = suffix == NULL || CuSafetensors_Find(tensors, name) != NULL
+                     ? example_format("%s", name)
+                     : example_format("%.*sparametrizations.weight.original%d",
+                                      (int)(suffix - name), name, strcmp(suffix, "weight_v") == 0);
+  CuMatrix view = CuMatrix_RowRange(m, 0, m.rows);  // which cannot take another shape
+  CuSafetensors_ReadMatrix(tensors, stored, &view);
+  free(stored);
+}
+
+static void read_model(Wav2vec2 *model, const char *folder, const json_t *config,
+                       CuWeightFormat format) {
+  const Wav2vec2Config sizes = parse_config(config);
+  char *path = example_format("%s/model.safetensors", folder);
+  CuSafetensors *tensors;
+  CuSafetensors_Open(&tensors, CuFile_Path(path));
+  wav2vec2_load(model, &sizes, format, read_parameter, tensors);
+  CuSafetensors_Close(tensors);
+  free(path);
+}
+
+// ---- Audio in, text out ----
+
+// The mean of the channels, with a mean of 0 and a variance of 1.
+static CuMatrix read_audio(const char *path) {
+  SF_INFO info = {0};
+  SNDFILE *file = sf_open(path, SFM_READ, &info);
+  if (file == NULL) example_fail("cannot read %s: %s", path, sf_strerror(NULL));
+  if (info.samplerate != kSampleRate)
+    example_fail("%s is at %d Hz, not %d: resample it, with sox for example", path, info.samplerate,
+                 kSampleRate);
+  CuMatrix channels, mono;
+  CuMatrix_InitOn(&channels, info.frames, info.channels, kCuFloat, kCuHost, kCuStrideEqualNumCols);
+  if (sf_readf_float(file, channels.data, info.frames) < info.frames)
+    example_fail("%s is cut short", path);
+  sf_close(file);
+
+  CuMatrix_InitOn(&mono, 1, info.frames, kCuFloat, kCuHost, kCuSetZero);
+  CuVector_AddColSumMat(CuMatrix_Row(mono, 0), 1.0 / info.channels, channels, 0);
+  CuMatrix_LayerNormPerRow(mono, mono, (CuVector){0}, (CuVector){0}, 1e-7);
+  const CuMatrix samples = example_matrix(info.frames, 1);
+  CuMatrix_CopyFromMat(samples, mono, kCuTrans);
+  CuMatrix_Free(&channels), CuMatrix_Free(&mono);
+  return samples;
+}
+
+static const char *symbol_numbered(json_t *vocabulary, int32_t id) {
+  const char *symbol;
+  json_t *number;
+  json_object_foreach(vocabulary, symbol, number) {
+    if (json_integer_value(number) == id) return symbol;
+  }
+  example_fail("vocab.json has no symbol numbered %d", id);
+}
+
+// Greedy CTC: each frame's best symbol, less repeats and blanks. A bar ends a word.
+static void print_transcript(CuMatrix logits, json_t *vocabulary, json_int_t blank) {
+  CuVector best, on_host;
+  CuVector_Init(&best, logits.rows, kCuInt32);
+  CuVector_InitOn(&on_host, logits.rows, kCuInt32, kCuHost, kCuUndefined);
+  CuMatrix_FindRowMaxId(best, logits);
+  CuVector_CopyFromVec(on_host, best);
+  const int32_t *ids = on_host.data;
+  bool has_begun = false, owes_space = false;
+  for (int64_t t = 0; t < logits.rows; t++) {
+    if (ids[t] == blank || (t > 0 && ids[t] == ids[t - 1])) continue;
+    const char *symbol = symbol_numbered(vocabulary, ids[t]);
+    const bool is_bar = strcmp(symbol, "|") == 0;
+    if (!is_bar) printf("%s%s", owes_space ? " " : "", symbol);
+    has_begun |= !is_bar, owes_space = is_bar && has_begun;
+  }
+  printf("\n");
+  CuVector_Free(&best), CuVector_Free(&on_host);
+}
+
+int main(int argc, char **argv) {
+  const char *use_gpu = "optional", *weights = "float", *logits_file = "";
+  CuOptions *options = example_options("wav2vec2", kUsage, &use_gpu);
+  example_register_weights(options, &weights);
+  CuOptions_RegisterString(options, "logits", &logits_file, "A file to get the logits, as text");
+  example_start(options, argc, argv, 2, 2, &use_gpu);
+
+  static Wav2vec2 model;
+  const char *folder = CuOptions_GetArg(options, 1);
+  json_t *config = read_json(folder, "config.json"), *vocabulary = read_json(folder, "vocab.json");
+  CuMatrix samples = read_audio(CuOptions_GetArg(options, 2));
+  read_model(&model, folder, config, example_weight_format(weights));
+
+  const CuTimer timer = CuTimer_Start();
+  CuDefer_Begin();
+  CuMatrix logits = wav2vec2_forward(&model, samples);
+  CuDefer_End();
+  print_transcript(logits, vocabulary, json_integer_value(json_object_get(config, "pad_token_id")));
+  CuLog_Write(1, "The network took %.3f s.", CuTimer_Elapsed(timer));
+  if (logits_file[0] != '\0') CuMatrix_Write(logits, CuFile_Path(logits_file), kCuFileText);
+
+  CuMatrix_Free(&logits), CuMatrix_Free(&samples);
+  wav2vec2_free(&model);
+  json_decref(config), json_decref(vocabulary);
+  CuOptions_Free(options);
+  return EXIT_SUCCESS;
+}

@@ -1,0 +1,184 @@
+// Attention with a query in each lane. The softmax then needs no sums across lanes, and both
+// products take the keys and values as they lie. A block of queries goes through the keys a tile at
+// a time, and rescales its sums whenever a larger score comes (Dao and others, arXiv:2205.14135).
+#include "base/attention.h"
+
+#include <stdatomic.h>
+
+#include "base/host-pool.h"
+#include "base/parallel.h"
+#include "matrix/simd/number.h"
+
+enum {
+  kVectors = 2,
+  kQueries = kVectors * kLanes,
+  kTileKeys = 96,
+  kTileRows = kVectorRegisters / 16 * 6
+};
+
+// A number for each query of a block.
+typedef vec line[kVectors];
+
+typedef struct {
+  line queries[kCmxWidestHead], sums[kCmxWidestHead], scores[kTileKeys];
+  line peak, total;
+  real widened[kTileKeys * kCmxWidestHead];
+} workspace;
+
+typedef struct {
+  cmx_sequence sequence;
+  int64_t head, row, rows;
+} query_block;
+
+// ---- Products ----
+
+// c[i] = c[i] * kept + the sum over k of a(i, k) * b[k]. Without `kept` the old c is not read.
+CMX_INLINE void multiply_rows(line *c, int rows, const cmx_view *a, int64_t top, line *b,
+                              const vec *kept) {
+  const int64_t row_step = a->row_step, col_step = a->col_step;
+  const real *from = (const real *)a->data + top * row_step;
+  line sums[kTileRows] = {0};
+  for (int64_t k = 0; k < a->cols; k++, from += col_step) {
+    UNROLLED for (int i = 0; i < rows; i++) {
+      UNROLLED for (int v = 0; v < kVectors; v++) sums[i][v] =
+          vec_multiply_add(vec_splat(from[i * row_step]), b[k][v], sums[i][v]);
+    }
+  }
+  UNROLLED for (int i = 0; i < rows; i++) {
+    UNROLLED for (int v = 0; v < kVectors; v++) c[top + i][v] =
+        kept != NULL ? c[top + i][v] * kept[v] + sums[i][v] : sums[i][v];
+  }
+}
+
+static void multiply(line *c, cmx_view a, line *b, const vec *kept) {
+  int64_t top = 0;
+  for (; top + kTileRows <= a.rows; top += kTileRows) multiply_rows(c, kTileRows, &a, top, b, kept);
+  for (; top + 4 <= a.rows; top += 4) multiply_rows(c, 4, &a, top, b, kept);
+  for (; top < a.rows; top++) multiply_rows(c, 1, &a, top, b, kept);
+}
+
+static cmx_view head_of(const cmx_attention_task *t, const cmx_view *v, int64_t head, int64_t row,
+                        int64_t rows) {
+  const int64_t cols = v->cols / t->heads;
+  return cols > 0 ? cmx_view_block(v, (cmx_block){row, rows, head * cols, cols})
+                  : cmx_view_tight(NULL, rows, 0, kRealType, kCuHost);
+}
+
+static cmx_view in_reals(cmx_view v, real *space) {
+  if (v.dtype == kRealType) return v;
+  const cmx_view wide = cmx_view_tight(space, v.rows, v.cols, kRealType, kCuHost);
+  CMX_SIMD(copy_block)(&wide, &v);
+  return wide;
+}
+
+// ---- Scores ----
+
+static void bias_and_mask(const cmx_attention_task *t, const query_block *b, line *scores,
+                          cmx_interval tile) {
+  for (int64_t q = 0; q < b->rows; q++) {
+    const cmx_interval seen = cmx_keys_seen(t, &b->sequence, b->row + q);
+    const bool has_bias = cmx_view_is_present(&t->bias);
+    if (!has_bias && seen.first <= tile.first && seen.end >= tile.end) continue;
+    for (int64_t k = tile.first; k < tile.end; k++) {
+      real *score = (real *)scores[k - tile.first] + q;
+      if (has_bias) *score += (real)cmx_view_get(&t->bias, cmx_bias_row(t, b->head, b->row + q), k);
+      if (k < seen.first || k >= seen.end) *score = -INFINITY;
+    }
+  }
+}
+
+// Turns the scores into weights, and gives the factor for what has been summed before.
+static void exponentiate(workspace *w, int64_t keys, line kept) {
+  for (int v = 0; v < kVectors; v++) {
+    vec peak = w->peak[v], total = {0};
+    for (int64_t k = 0; k < keys; k++) peak = vec_max(w->scores[k][v], peak);
+    const vec base = pick(peak == -INFINITY, 0, peak);
+    for (int64_t k = 0; k < keys; k++) total += w->scores[k][v] = vec_exp(w->scores[k][v] - base);
+    kept[v] = vec_exp(w->peak[v] - base);
+    w->peak[v] = peak, w->total[v] = w->total[v] * kept[v] + total;
+  }
+}
+
+// ---- A block ----
+
+// Copies between a block's rows and its lines.
+static cmx_view as_rows(line *lines, const cmx_view *like) {
+  cmx_view v = cmx_view_tight(lines, like->cols, like->rows, kRealType, kCuHost);
+  v.row_step = kQueries;
+  return cmx_view_transposed(v);
+}
+
+static void copy_turned(cmx_view to, cmx_view from) {
+  if (to.col_step != 1) to = cmx_view_transposed(to), from = cmx_view_transposed(from);
+  CMX_SIMD(copy_block)(&to, &from);
+}
+
+static void attend(const cmx_attention_task *t, const query_block *b, workspace *w) {
+  const cmx_view queries = head_of(t, &t->queries, b->head, b->row, b->rows),
+                 out = head_of(t, &t->out, b->head, b->row, b->rows);
+  memset(w->queries, 0, (size_t)queries.cols * sizeof(line));
+  memset(w->sums, 0, (size_t)out.cols * sizeof(line));
+  if (queries.cols > 0) copy_turned(as_rows(w->queries, &queries), queries);
+  for (int v = 0; v < kVectors; v++) {
+    for (int64_t d = 0; d < queries.cols; d++) w->queries[d][v] *= t->scale;
+    w->peak[v] = vec_splat(-INFINITY), w->total[v] = vec_splat(0);
+  }
+  const int64_t end = cmx_keys_seen(t, &b->sequence, b->row + b->rows - 1).end;
+  for (int64_t first = cmx_keys_seen(t, &b->sequence, b->row).first; first < end;
+       first += kTileKeys) {
+    const int64_t keys = cmx_min(kTileKeys, end - first), row = b->sequence.keys.first + first;
+    line kept;
+    multiply(w->scores, in_reals(head_of(t, &t->keys, b->head, row, keys), w->widened), w->queries,
+             NULL);
+    bias_and_mask(t, b, w->scores, (cmx_interval){first, first + keys});
+    exponentiate(w, keys, kept);
+    multiply(w->sums,
+             cmx_view_transposed(in_reals(head_of(t, &t->values, b->head, row, keys), w->widened)),
+             w->scores, kept);
+  }
+  for (int v = 0; v < kVectors; v++) {
+    for (int64_t d = 0; d < out.cols; d++)
+      w->sums[d][v] = pick(w->total[v] == 0, 0, w->sums[d][v] / w->total[v]);
+  }
+  copy_turned(out, as_rows(w->sums, &out));
+}
+
+// ---- Sharing the blocks ----
+
+typedef struct {
+  const cmx_attention_task *task;
+  workspace *spaces;
+  _Atomic int64_t next_block;
+} job;
+
+// The blocks are numbered by sequence, then head, then row.
+static void work(void *context, int64_t worker, CMX_UNUSED int64_t last_worker) {
+  job *j = context;
+  const cmx_attention_task *t = j->task;
+  int64_t taken = j->next_block++, before = 0;
+  for (int64_t s = 0; s < t->sequences; s++) {
+    query_block b = {.sequence = cmx_sequence_at(t, s)};
+    const int64_t each = cmx_ceil_div(cmx_length_of(b.sequence.queries), kQueries);
+    for (; taken < before + each * t->heads; taken = j->next_block++) {
+      b.head = (taken - before) / each;
+      b.row = b.sequence.queries.first + (taken - before) % each * kQueries;
+      b.rows = cmx_min(kQueries, b.sequence.queries.end - b.row);
+      attend(t, &b, &j->spaces[worker]);
+    }
+    before += each * t->heads;
+  }
+}
+
+CuStatus CMX_SIMD(attention)(const cmx_attention_task *task) {
+  const int64_t seen = cmx_min(task->keys.rows / task->sequences, task->left + task->right) + 1,
+                cost = (int64_t)fmin(0x1p60, (double)seen * (double)task->out.cols *
+                                                 (double)(task->out.rows + kQueries) / 4),
+                workers = cmx_parallel_threads(cost), bytes = workers * (int64_t)sizeof(workspace);
+  char *memory = NULL;
+  void *allocation = cmx_host_allocate(bytes, false, &memory);
+  if (allocation == NULL) return cmx_no_workspace();
+  job j = {task, (workspace *)memory, 0};
+  cmx_parallel_for(workers, cost, work, &j);
+  cmx_host_release(allocation, bytes);
+  return kCuOk;
+}

@@ -1,0 +1,56 @@
+#include "tests/cases/networks.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+void define_convolution(double *y, int64_t row, CuMatrix x, CuMatrix filters,
+                        const CuConv1dOptions *o) {
+  const int64_t channels = x.cols / o->groups;
+  for (int64_t j = 0; j < filters.rows; j++) {
+    long double sum = 0;
+    for (int64_t tap = 0; tap * channels < filters.cols; tap++) {
+      const int64_t t = row * o->stride + tap * o->dilation - o->pad_before,
+                    first = j / (filters.rows / o->groups) * channels;
+      for (int64_t c = 0; c < channels && t >= 0 && t < x.rows; c++)
+        sum += row_in(x, t)[first + c] * row_in(filters, j)[tap * channels + c];
+    }
+    y[j] = (double)sum;
+  }
+}
+
+static bool sees(int64_t own, int64_t key, const CuAttentionOptions *o) {
+  return !(o->causal && key > own) && !(o->left_context > 0 && key < own - o->left_context) &&
+         !(o->right_context > 0 && key > own + o->right_context);
+}
+
+void define_attention(double *out, const double *query, int64_t own, CuMatrix keys, CuMatrix values,
+                      CuMatrix bias, const CuAttentionOptions *o) {
+  const int64_t depth = keys.cols / o->heads, width = values.cols / o->heads;
+  double *weights = malloc((size_t)(keys.rows + 1) * sizeof *weights);
+  if (weights == NULL) abort();
+  for (int64_t h = 0; h < o->heads; h++) {
+    double peak = -INFINITY, total = 0;
+    for (int64_t k = 0; k < keys.rows; k++) {
+      double dot = 0;
+      for (int64_t d = h * depth; d < (h + 1) * depth; d++) dot += query[d] * row_in(keys, k)[d];
+      dot = dot * (o->scale != 0 ? o->scale : 1 / sqrt((double)depth)) +
+            (bias.rows > 0 ? row_in(bias, h % bias.rows)[k] : 0);
+      weights[k] = sees(own, k, o) ? dot : -INFINITY;
+      peak = fmax(peak, weights[k]);
+    }
+    for (int64_t k = 0; k < keys.rows; k++) total += weights[k] = exp(weights[k] - peak);
+    for (int64_t d = h * width; d < (h + 1) * width; d++) {
+      out[d] = 0;
+      for (int64_t k = 0; k < keys.rows && peak > -INFINITY; k++)
+        out[d] += weights[k] / total * row_in(values, k)[d];
+    }
+  }
+  free(weights);
+}
+
+CuMatrix copy_in_doubles(CuMatrix m) {
+  CuMatrix copy;
+  CuMatrix_InitOn(&copy, m.rows, m.cols, kCuDouble, kCuHost, kCuUndefined);
+  CuMatrix_CopyFromMat(copy, m, kCuNoTrans);
+  return copy;
+}

@@ -1,0 +1,99 @@
+#include "tests/files/support.h"
+
+static void need_jansson(void) {
+  if (CuBuild_HasSafetensors()) return;
+  CHECK_ERROR(CuSafetensors_Write(NULL, 0, CuFile_Path("none")), kCuErrorUnsupported, "Jansson");
+  test_skip("this build has no Jansson");
+}
+
+// The header, and then 16 bytes of which the first is 1.
+static CuFile with_header(const char *json) {
+  const uint64_t length = strlen(json);
+  char *bytes = new_memory(length + 25);
+  memcpy(bytes, &length, 8), memcpy(bytes + 8, json, length + 1);
+  bytes[8 + length] = 1;
+  return CuFile_Memory(bytes, length + 24);
+}
+
+#define ENTRY(name, type, shape, offsets) \
+  "\"" name "\":{\"dtype\":\"" type "\",\"shape\":" shape ",\"data_offsets\":" offsets "}"
+
+TEST(tensors_that_hugging_face_wrote_are_listed_and_read, kOnEachDevice) {
+  need_jansson();
+  enter_scratch();
+  CuSafetensors *file;
+  const CuTensorInfo *list;
+  int64_t count = 0;
+  CuMatrix m = {0};
+  CuVector v = {.dtype = kCuInt32};
+  CHECK_OK(CuSafetensors_Open(&file, CuFile_Path("safetensors/mixed.safetensors")) ||
+           CuSafetensors_List(file, &list, &count));
+  CHECK(count == 5 && strcmp(list[1].name, "cube") == 0 && list[1].rank == 3 &&
+        list[1].shape[2] == 2);
+  CHECK(strcmp(CuSafetensors_Find(file, "brain")->type, "BF16") == 0 &&
+        CuSafetensors_Find(file, "heart") == NULL);
+  CHECK_OK(CuSafetensors_ReadMatrix(file, "cube", &m));
+  CHECK(m.rows == 2 && m.device == CuDevice_Selected());
+  CHECK_MATRIX(m, 0, 0, 1, 2, 3, 4, 5, 6, 7);
+  CHECK_ERROR(CuSafetensors_ReadMatrix(file, "heart", &m), kCuErrorRange, "no tensor 'heart'");
+  CHECK_OK(CuSafetensors_ReadMatrix(file, "brain", &m));
+  CHECK_MATRIX(m, 0, 1.5, -256);
+  CHECK_OK(CuSafetensors_ReadMatrix(file, "scalar", &m));
+  CHECK_MATRIX(m, 0, 0.25);
+  CHECK_OK(CuSafetensors_ReadMatrix(file, "empty", &m) ||
+           CuSafetensors_ReadVector(file, "ids", &v));
+  CHECK(m.rows == 0 && m.cols == 3);
+  CHECK_VECTOR(v, 0, -7, 70000);
+  CHECK_ERROR(CuSafetensors_ReadVector(file, "brain", &v), kCuErrorType, "does not fit");
+  CHECK_OK(CuSafetensors_Close(file) || CuMatrix_Free(&m) || CuVector_Free(&v));
+}
+
+TEST(tensors_are_written_as_hugging_face_writes_them, kOnEachDevice) {
+  need_jansson();
+  enter_scratch();
+  CuNamedTensor list[] = {
+      {"cube", MATRIX(2, 4, kCuFloat, 0, 1, 2, 3, 4, 5, 6, 7), .rank = 3, .shape = {2, 2, 2}},
+      {"grid", .matrix = CuMatrix_ColRange(MATRIX(2, 2, kCuHalf, 1, 2, 3, 4), 1, 1)},
+      {"zähler", .vector = VECTOR(3, kCuInt16, -1, 0, 300)}};
+  CHECK_OK(CuSafetensors_Write(list, COUNT(list), CuFile_Path("ours")));
+  check_same_bytes("ours", "safetensors/ours.safetensors");
+  list[0].shape[1] = 3;
+  CHECK_ERROR(CuSafetensors_Write(list, COUNT(list), CuFile_Path("ours")), kCuErrorShape, "cube");
+  list[2].name = "grid";
+  CHECK_ERROR(CuSafetensors_Write(list + 1, 2, CuFile_Path("ours")), kCuErrorArgument, "taken");
+  list[2].name = "\xff";
+  CHECK_ERROR(CuSafetensors_Write(list + 1, 2, CuFile_Path("ours")), kCuErrorArgument, "UTF-8");
+  check_same_bytes("ours", "safetensors/ours.safetensors");
+}
+
+TEST(a_damaged_header_is_refused_with_its_cause, kOnHost) {
+  static const char *const kCases[][2] = {
+      {"{" ENTRY("a", "F32", "[2]", "[0,8]") "," ENTRY("b", "F32", "[2]", "[4,12]") "}",
+       "'a' and 'b' overlap"},
+      {"{" ENTRY("a", "F32", "[5]", "[0,20]") "}", "outside the file"},
+      {"{" ENTRY("a", "F32", "[1]", "[-4,0]") "}", "outside the file"},
+      {"{" ENTRY("a", "F32", "[3]", "[0,8]") "}", "does not fit"},
+      {"{" ENTRY("a", "F32", "[0,4611686018427387904,4]", "[0,0]") "}", "does not fit"},
+      {"{" ENTRY("a", "F32", "[1,1,1,1,1,1,1,1,1]", "[0,4]") "}", "up to 8"},
+      {"{" ENTRY("a", "F32", "[1.5]", "[0,4]") "}", "not an integer"},
+      {"{" ENTRY("a", "F32", "[1]", "[0]") "}", "damaged"},
+      {"{" ENTRY("a", "F32", "[1]", "[0,4]") "," ENTRY("a", "F32", "[1]", "[4,8]") "}",
+       "duplicate"},
+      {"[]", "not a JSON object"}};
+  need_jansson();
+  CuSafetensors *file;
+  for (int i = 0; i < COUNT(kCases); i++)
+    CHECK_ERROR(CuSafetensors_Open(&file, with_header(kCases[i][0])), kCuErrorFormat, kCases[i][1]);
+  CHECK_ERROR(CuSafetensors_Open(&file, MEMORY("\1\0\0\1\0\0\0\0{}")), kCuErrorFormat, "16 MiB");
+  CHECK_ERROR(CuSafetensors_Open(&file, MEMORY("version https://git-lfs")), kCuErrorFormat,
+              "Git LFS");
+  CHECK(file == NULL);
+
+  CuVector v = {0};
+  CHECK_OK(CuSafetensors_Open(&file, with_header("{" ENTRY("a", "BOOL", "[2]", "[0,2]") "," ENTRY(
+                                         "b", "F8_E4M3", "[2]", "[2,4]") "}")));
+  CHECK_ERROR(CuSafetensors_ReadVector(file, "b", &v), kCuErrorType, "F8_E4M3");
+  CHECK_OK(CuSafetensors_ReadVector(file, "a", &v));
+  CHECK_VECTOR(v, 0, 1, 0);
+  CHECK_OK(CuSafetensors_Close(file) || CuVector_Free(&v));
+}

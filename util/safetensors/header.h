@@ -1,0 +1,39 @@
+// The header of a safetensors file: its length in 8 bytes, and then JSON that gives each tensor's
+// type, shape and place among the bytes that follow.
+#pragma once
+
+#include "cumatrix/safetensors.h"
+#include "util/formats/formats.h"
+
+enum { kCmxLongestTensorHeader = 1 << 24 };
+
+typedef struct {
+  const char *name;
+  int size;
+  char family;    // 'f', 'i' or 'u', as in NumPy
+  CuDtype dtype;  // or -1
+} cmx_tensor_type;
+
+// NULL if there is none. The first takes a name, and the second one of ours.
+const cmx_tensor_type *cmx_tensor_type_named(const char *name);
+const cmx_tensor_type *cmx_tensor_type_for(CuDtype t);
+
+// -1 if the shape is impossible.
+int64_t cmx_count_elements(const int64_t *shape, int64_t rank);
+
+// The info comes first, so that a pointer to one is a pointer to the other.
+typedef struct {
+  CuTensorInfo info;
+  int64_t begin, end;
+} cmx_tensor;
+
+typedef struct {
+  cmx_tensor *tensors;
+  int64_t count;
+  struct json_t *json;  // which holds their strings
+} cmx_tensor_header;
+
+// Whatever the status, a header that has been parsed into is then freed.
+CuStatus cmx_parse_tensor_header(cmx_tensor_header *header, const cmx_bytes *text);
+void cmx_free_tensor_header(cmx_tensor_header *header);
+CuStatus cmx_format_tensor_header(cmx_bytes *text, const cmx_tensor *tensors, int64_t count);

@@ -1,0 +1,159 @@
+#include <inttypes.h>
+
+#include "util/live.h"
+#include "util/object.h"
+#include "util/safetensors/header.h"
+
+struct CuSafetensors {
+  cmx_live live;
+  cmx_input in;
+  int64_t start;  // of the tensors' bytes
+  cmx_tensor_header header;
+  CuTensorInfo *list;
+};
+
+// ---- Opening ----
+
+static int by_place(const void *left, const void *right) {
+  const cmx_tensor *a = left, *b = right;
+  return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
+                              : (a->end > b->end) - (a->end < b->end);
+}
+
+static int by_name(const void *a, const void *b) {
+  return strcmp(((const CuTensorInfo *)a)->name, ((const CuTensorInfo *)b)->name);
+}
+
+// A type that is not known can still be listed, and does not spoil the others.
+static CuStatus check_places(const cmx_tensor_header *h, int64_t bytes) {
+  qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_place);
+  for (const cmx_tensor *t = h->tensors; t < h->tensors + h->count; t++) {
+    const cmx_tensor_type *type = cmx_tensor_type_named(t->info.type);
+    const int64_t count = cmx_count_elements(t->info.shape, t->info.rank);
+    if (t->begin < 0 || t->end < t->begin || t->end > bytes)
+      return cmx_fail(kCuErrorFormat,
+                      "the offsets of '%.200s' lie outside the file: is it cut short?",
+                      t->info.name);
+    if (t > h->tensors && t->begin < t[-1].end)
+      return cmx_fail(kCuErrorFormat, "the tensors '%.200s' and '%.200s' overlap", t[-1].info.name,
+                      t->info.name);
+    if (count < 0 || (type != NULL && count * type->size != t->end - t->begin))
+      return cmx_fail(kCuErrorFormat, "the shape of '%.200s' does not fit its offsets",
+                      t->info.name);
+  }
+  return kCuOk;
+}
+
+static CuStatus read_header(CuSafetensors *f, cmx_bytes *text) {
+  uint64_t length = 0;
+  if (f->in.size < 0) return cmx_fail(kCuErrorIo, "a safetensors file must be able to seek");
+  CMX_TRY(cmx_read_exactly(&f->in, &length, sizeof length));
+  if (length > kCmxLongestTensorHeader) {
+    if (memcmp(&length, "version ", sizeof length) == 0)
+      return cmx_fail(kCuErrorFormat, "this is a Git LFS pointer: run git lfs pull");
+    CMX_TRY(cmx_refuse_foreign_format((const char *)&length, sizeof length));
+    return cmx_fail(
+        kCuErrorFormat,
+        "a header of %" PRIu64 " bytes is over the limit of 16 MiB: is this safetensors?", length);
+  }
+  CMX_TRY(cmx_read_items(&f->in, (int64_t)length, 1, text));
+  f->start = f->in.offset;
+  cmx_tensor_header *h = &f->header;
+  CMX_TRY(cmx_parse_tensor_header(h, text));
+  CMX_TRY(check_places(h, f->in.size - f->start));
+  qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_name);
+  f->list = calloc((size_t)h->count + 1, sizeof *f->list);
+  if (f->list == NULL) return cmx_no_memory();
+  for (int64_t i = 0; i < h->count; i++) f->list[i] = h->tensors[i].info;
+  return kCuOk;
+}
+
+static CuStatus release(CuSafetensors *f, CuStatus status) {
+  status = cmx_input_close(&f->in, status);
+  cmx_free_tensor_header(&f->header);
+  free(f->list);
+  cmx_live_free(f);
+  return status;
+}
+
+static CuStatus open_file(CuSafetensors **opened, CuFile file) {
+  CMX_TRY(cmx_require_pointer(opened, "tensors"));
+  *opened = NULL;
+  CuSafetensors *f = cmx_live_create(kCmxLiveSafetensors, sizeof *f);
+  if (f == NULL) return cmx_no_memory();
+  cmx_bytes text = {0};
+  CuStatus status = cmx_input_open(&f->in, file, 0);
+  if (status == kCuOk) status = cmx_input_locate(&f->in, NULL, read_header(f, &text));
+  free(text.data);
+  if (status != kCuOk) return release(f, status);
+  *opened = f;
+  return kCuOk;
+}
+
+CuStatus CuSafetensors_Open(CuSafetensors **tensors, CuFile file) {
+  return cmx_report(__func__, open_file(tensors, file));
+}
+
+CuStatus CuSafetensors_Close(CuSafetensors *tensors) {
+  if (tensors == NULL) return kCuOk;
+  const CuStatus status = cmx_check_live(tensors, kCmxLiveSafetensors);
+  return cmx_report(__func__, status == kCuOk ? release(tensors, kCuOk) : status);
+}
+
+// ---- Tensors ----
+
+static CuStatus list_all(CuSafetensors *f, const CuTensorInfo **list, int64_t *count) {
+  CMX_TRY(cmx_require_pointer(list, "list"));
+  CMX_TRY(cmx_require_pointer(count, "count"));
+  *list = NULL, *count = 0;
+  CMX_TRY(cmx_check_live(f, kCmxLiveSafetensors));
+  *list = f->list, *count = f->header.count;
+  return kCuOk;
+}
+
+CuStatus CuSafetensors_List(CuSafetensors *tensors, const CuTensorInfo **list, int64_t *count) {
+  return cmx_report(__func__, list_all(tensors, list, count));
+}
+
+const CuTensorInfo *CuSafetensors_Find(CuSafetensors *tensors, const char *name) {
+  if (name == NULL || cmx_check_live(tensors, kCmxLiveSafetensors) != kCuOk) return NULL;
+  return bsearch(&(CuTensorInfo){.name = name}, tensors->header.tensors,
+                 (size_t)tensors->header.count, sizeof(cmx_tensor), by_name);
+}
+
+static CuStatus load(CuSafetensors *f, const cmx_tensor *t, bool is_matrix, cmx_stored *object) {
+  const cmx_tensor_type *type = cmx_tensor_type_named(t->info.type);
+  if (type == NULL) return cmx_fail(kCuErrorType, "the type %.40s is not supported", t->info.type);
+  const int folded = is_matrix && t->info.rank > 0;
+  const int64_t rows = folded ? t->info.shape[0] : 1,
+                cols = cmx_count_elements(t->info.shape + folded, t->info.rank - folded);
+  const bool is_ours = cmx_dtype_is_valid(type->dtype);
+  CMX_TRY(cmx_input_seek(&f->in, f->start + t->begin));
+  CMX_TRY(cmx_read_items(&f->in, rows * cols, type->size,
+                         is_ours ? &object->storage : &object->scratch));
+  if (!is_ours) CMX_TRY(cmx_widen_integers(object, rows * cols, type->size, type->family == 'i'));
+  return cmx_stored_shape(object, rows, cols, is_ours ? type->dtype : kCuDouble);
+}
+
+static CuStatus read_tensor(CuSafetensors *f, const char *name, cmx_destination to) {
+  CMX_TRY(cmx_check_live(f, kCmxLiveSafetensors));
+  CMX_TRY(cmx_require_pointer(name, "name"));
+  CMX_TRY(cmx_check_destination(to, 0, false, &(cmx_wanted){0}));
+  const cmx_tensor *t = (const cmx_tensor *)CuSafetensors_Find(f, name);
+  if (t == NULL) return cmx_fail(kCuErrorRange, "%.400s has no tensor '%.200s'", f->in.name, name);
+  cmx_stored object = {0};
+  CuStatus status = load(f, t, to.kind == kCmxMatrixKind, &object);
+  if (status == kCuOk) status = cmx_deliver(to, &object, NULL);
+  cmx_stored_free(&object);
+  return cmx_input_locate(&f->in, name, status);
+}
+
+CuStatus CuSafetensors_ReadMatrix(CuSafetensors *tensors, const char *name, CuMatrix *m) {
+  return cmx_report(__func__,
+                    read_tensor(tensors, name, (cmx_destination){kCmxMatrixKind, .object = m}));
+}
+
+CuStatus CuSafetensors_ReadVector(CuSafetensors *tensors, const char *name, CuVector *v) {
+  return cmx_report(__func__,
+                    read_tensor(tensors, name, (cmx_destination){kCmxVectorKind, .object = v}));
+}
