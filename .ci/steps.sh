@@ -94,7 +94,7 @@ check_tidy() {
   read -ra cuda_flags < <(sed -n 's/^\(CUDA\|MPI\|ONEDNN\)_CPPFLAGS =//p' "$1/Makefile" | xargs)
   grep -q '^#define CMX_HAVE_CUDA' "$1/config.h" || left_out+=(':!*cuda/*' ':!*cuda.c' ':!*cuda-*.c')
   grep -Eq '^#define CMX_HAVE_(CUDA|FFTW)' "$1/config.h" || left_out+=(':!*peer-fft.c')
-  grep -q '^#define CMX_HAVE_CUDNN' "$1/config.h" || left_out+=(':!*cudnn.c')
+  grep -q '^#define CMX_HAVE_CUDNN' "$1/config.h" || left_out+=(':!*cudnn*.c')
   grep -q '^#define CMX_HAVE_ONEDNN' "$1/config.h" || left_out+=(':!*onednn.c')
   tracked "$2" "${left_out[@]}" | xargs -0 -P "$jobs" -I{} clang-tidy --quiet {} -- -std=c11 \
     -D_GNU_SOURCE -DCMX_ISA=baseline -DCMX_REAL_BITS=32 -I"$1" -I. -Iinclude \

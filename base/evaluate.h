@@ -33,19 +33,19 @@ CMX_FORMULA number gate_slope(number x, number logit, number logit_slope) {
   return gate + gated(x * logit_slope, gate * (1 - gate));
 }
 
-// The chance that a normal value is above x, which is not negative. In float its log is a
+// y times the chance that a normal value is above x, which is not negative. In float its log is a
 // polynomial, fitted for an absolute error of 2e-8, which takes half the time of erfc.
-CMX_FORMULA number normal_tail(number x) {
-  if (!CMX_IS_FLOAT) return constant(0.5) * erfc_of(x * constant(M_SQRT1_2));
+CMX_FORMULA number normal_tail_times(number x, number y) {
+  if (!CMX_IS_FLOAT) return gated(y, constant(0.5) * erfc_of(x * constant(M_SQRT1_2)));
   const float kTerms[] = {-1.61725688e-6F, 2.33720584e-5F, -1.11743473e-4F, -1.33001682e-4F,
                           4.940107e-3F,    -3.641361e-2F,  -0.318291962F,   -0.797885895F};
   number sum = constant(kTerms[0]);
   CMX_UNROLL for (int i = 1; i < CMX_COUNT(kTerms); i++) sum = sum * x + constant(kTerms[i]);
-  return pick(x > 6, 0, constant(0.5) * exp_of(sum * x));
+  return pick(x > 6, 0, y * exp_of(sum * x - constant(M_LN2)));
 }
 
 CMX_FORMULA number gelu_slope(number x) {
-  const number tail = normal_tail(abs_of(x)),
+  const number tail = normal_tail_times(abs_of(x), constant(1)),
                density = constant(M_2_SQRTPI * M_SQRT1_2 / 2) * exp_of(constant(-0.5) * x * x);
   return pick(x > 0, 1 - tail, tail) + gated(x, density);
 }

@@ -40,7 +40,7 @@
   X(Tanh,           1, tanh_of(a))                                                                \
   X(DiffTanh,       2, b * (1 - a * a))                                                           \
   X(SoftHinge,      1, pick(a > 0, a, 0) + log1p_of(exp_of(-abs_of(a))))                          \
-  X(Gelu,           1, larger(a, constant(0)) - gated(abs_of(a), normal_tail(abs_of(a))))         \
+  X(Gelu,           1, max_of(a, constant(0)) - normal_tail_times(abs_of(a), abs_of(a)))          \
   X(DiffGelu,       2, b * gelu_slope(a))                                                         \
   X(GeluTanh,       1, gated(a, quick_sigmoid(gelu_logit(a))))                                    \
   X(DiffGeluTanh,   2, b * gate_slope(a, gelu_logit(a), gelu_logit_slope(a)))                     \

@@ -20,7 +20,7 @@ from speed_results import Result, ResultsError, read_records, read_results
 TOLERANCE = 1.05
 KEY = ["device", "operation", "type", "shape", "variant", "layout", "implementation"]
 COLUMNS = ["set", *KEY, "measure", "target", "beside"]
-ANY, LIMIT, EXEMPT = "*", "limit", "none"
+ANY, EXEMPT = "*", "none"
 THREADS = re.compile(r", (\d+) threads?\b")
 
 Key = tuple[str, ...]  # a value for each of KEY
@@ -35,6 +35,11 @@ RELATIVE: dict[str, Callable[[float, float], float]] = {
     "speed-up": lambda target, other: other / target,
     "us-more": lambda target, other: other + target,
     "error-times": lambda target, other: other * target,
+}
+# What a row can be measured beside, other than another row: a share of the row's own time.
+YARDSTICKS: dict[str, Callable[[Result], float]] = {
+    "limit": lambda row: row.fraction_of_limit,
+    "copy": lambda row: row.fraction_of_copy,
 }
 
 
@@ -66,7 +71,7 @@ def parse_target(line: int, cells: list[str]) -> Target:
         raise ValueError(f"target is '{number}', not a number above 0")
     if (measure in RELATIVE) != bool(beside):
         raise ValueError(f"the measure '{measure}' takes {'no' if beside else 'a'} 'beside'")
-    if beside != LIMIT or measure == "error-times":
+    if beside not in YARDSTICKS or measure == "error-times":
         for change in beside.split():
             if not re.fullmatch(f"({'|'.join(KEY)})=.*", change):
                 raise ValueError(f"beside has '{change}', not a change such as type=float")
@@ -118,8 +123,8 @@ def judge(target: Target, value: float, key: Key, rows: dict[Key, Result]) -> tu
     row = rows[key]
     if target.measure in ALONE:
         most = ALONE[target.measure](value, row)
-    elif target.beside == LIMIT:
-        most = RELATIVE[target.measure](value, row.median_us * row.fraction_of_limit)
+    elif target.beside in YARDSTICKS:
+        most = RELATIVE[target.measure](value, row.median_us * YARDSTICKS[target.beside](row))
     elif (other := target.key_beside(key)) in rows:
         most = RELATIVE[target.measure](value, figure(rows[other]))
     else:
@@ -136,7 +141,7 @@ def verdicts(targets: list[Target], rows: dict[Key, Result]) -> Iterator[tuple[s
             keys = [k for k in rows if all(p in (ANY, v) for p, v in zip(pattern, k, strict=True))]
             if target.is_general:
                 keys = [k for k in keys if (k, target.measure, target.beside) not in named]
-                if target.beside != LIMIT:  # a peer need not have every operation
+                if target.beside not in YARDSTICKS:  # a peer need not have every operation
                     keys = [k for k in keys if target.key_beside(k) in rows]
             named.update((key, target.measure, target.beside) for key in keys)
             if target.value is None:
@@ -149,7 +154,7 @@ def verdicts(targets: list[Target], rows: dict[Key, Result]) -> Iterator[tuple[s
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", help="gpu, cpu, weights or files")
+    parser.add_argument("set", help="a name in the first column of the targets")
     parser.add_argument("csv", type=Path, help="the results")
     parser.add_argument("--targets", type=Path, default=Path(__file__).with_name("targets.csv"))
     parser.add_argument("--all", action="store_true", help="also print the targets that are met")

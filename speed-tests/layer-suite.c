@@ -85,7 +85,7 @@ static double bytes_of(CuMatrix m) { return (double)(m.rows * m.cols * CuDtype_S
 
 static void measure_problem(layer_job job, const case_type *type, bool is_first) {
   const char *const variants[] = {job.variant, NULL};
-  operation op = {suite->operation, kProduct, .variants = variants};
+  operation op = {suite->operation, kProduct, .form = "#split", .variants = variants};
   result rows[2][CMX_COUNT(machines)] = {0};
   for (int i = 0; i < machine_count; i++) {
     CuDevice_SelectForThread(machines[i].device);

@@ -2,7 +2,8 @@ noinst_LTLIBRARIES += speed-tests/libmeasure.la speed-tests/libpeers.la speed-te
 
 # All that cu-vector-speed-test needs. It must start where CUDA's libraries are not installed.
 speed_tests_libmeasure_la_SOURCES = speed-tests/machine.c speed-tests/machine.h \
-  speed-tests/measure.c speed-tests/measure.h speed-tests/timing.c speed-tests/timing.h
+  speed-tests/measure.c speed-tests/measure.h speed-tests/peak.c speed-tests/peak.h \
+  speed-tests/timing.c speed-tests/timing.h
 measure_libraries = speed-tests/libmeasure.la $(kaldi_peer) tests/libcases.la tools/libprogram.la \
   libcumatrix.la $(CUDA_LIBS)
 
@@ -10,9 +11,9 @@ speed_tests_libpeers_la_SOURCES = speed-tests/peers.c speed-tests/peer.h
 speed_tests_libpeers_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDNN_CPPFLAGS) $(ONEDNN_CPPFLAGS)
 peer_libraries = speed-tests/libpeers.la $(measure_libraries) $(CUDNN_LIBS) $(ONEDNN_LIBS) $(FFTW_LIBS)
 
-speed_tests_libsuite_la_SOURCES = speed-tests/csv.c speed-tests/peak.c speed-tests/peak.h \
-  speed-tests/results.h speed-tests/settings.c speed-tests/settings.h speed-tests/suite.c \
-  speed-tests/suite.h speed-tests/table.c speed-tests/layer-suite.c speed-tests/layer-suite.h
+speed_tests_libsuite_la_SOURCES = speed-tests/csv.c speed-tests/results.h speed-tests/settings.c \
+  speed-tests/settings.h speed-tests/suite.c speed-tests/suite.h speed-tests/table.c \
+  speed-tests/layer-suite.c speed-tests/layer-suite.h
 suite_libraries = speed-tests/libsuite.la $(peer_libraries)
 
 cuda_sources += speed-tests/plain-cuda.cu speed-tests/plain-kernels.cu
@@ -90,9 +91,11 @@ speed: all
 	  echo; $$program $(SPEED_FLAGS) || exit 1; \
 	done
 	speed-tests/cu-gemm-speed-test$(EXEEXT) --operations=AddMatWeights \
-	  --sizes=1x1536x1536,17x160x3072,50x1536x320,500x3072x768 $(SPEED_FLAGS)
+	  --sizes=1x1536x1536,17x160x3072,50x1536x320,499x768x3072,8448x160x3072,8448x1536x320 $(SPEED_FLAGS)
+	speed-tests/cu-matrix-speed-test$(EXEEXT) --sizes=360000x13,360000x40,499x768 --seconds=0.005 \
+	  $(SPEED_FLAGS)
 
 EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py \
   speed-tests/time-copying.sh speed-tests/time-plda.sh speed-tests/time-nnet3.sh speed-tests/kaldi-looped.cc \
-  speed-tests/measure-targets.sh \
+  speed-tests/time_onnxruntime.py speed-tests/measure-targets.sh \
   speed-tests/check_targets.py speed-tests/make_tables.py speed-tests/targets.csv

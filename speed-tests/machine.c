@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "config.h"
+#include "speed-tests/peak.h"
 #include "speed-tests/timing.h"
 
 #ifdef CMX_HAVE_CUDA
@@ -12,14 +13,13 @@
 static const double kLimitSeconds = 0.2;
 
 machine machine_describe(CuDevice d) {
-  CuDeviceProperties properties;
-  CuDevice_GetProperties(d, &properties);
-  machine m = {.device = d, .cache_bytes = (double)properties.cache_bytes};
+  machine m = {.device = d};
+  CuDevice_GetProperties(d, &m.properties);
   if (d == kCuHost) {
-    snprintf(m.name, sizeof m.name, "%s, %d thread%s, %s", properties.name, CuCpu_NumThreads(),
+    snprintf(m.name, sizeof m.name, "%s, %d thread%s, %s", m.properties.name, CuCpu_NumThreads(),
              CuCpu_NumThreads() == 1 ? "" : "s", CuCpu_InstructionSet());
   } else {
-    snprintf(m.name, sizeof m.name, "%s", properties.name);
+    snprintf(m.name, sizeof m.name, "%s", m.properties.name);
   }
   return m;
 }
@@ -27,8 +27,8 @@ machine machine_describe(CuDevice d) {
 // Several times the cache, so that what stays in it hardly counts.
 static CuVector past_the_cache(const machine *m, double times) {
   CuVector v;
-  CuVector_InitOn(&v, (int64_t)fmin(fmax(times * m->cache_bytes, 64e6), 1e9) / 4, kCuFloat,
-                  m->device, kCuUndefined);
+  CuVector_InitOn(&v, (int64_t)fmin(fmax(times * (double)m->properties.cache_bytes, 64e6), 1e9) / 4,
+                  kCuFloat, m->device, kCuUndefined);
   CuVector_SetRandUniform(v);
   return v;
 }
@@ -56,8 +56,10 @@ void machine_measure_limits(machine *m) {
     plain_start(CuDevice_GpuIndex(m->device));
     m->launch_seconds = limit_of(plain_launch, NULL);
     m->poll_seconds = limit_of(plain_launch_and_poll, NULL);
+    m->float_flops = peak_flops_of_a_gpu(&m->properties, plain_highest_clock_rate());
   }
 #endif
+  if (m->device == kCuHost) m->float_flops = peak_flops_of_a_core() * CuCpu_NumThreads();
   const double times = m->device == kCuHost ? 4 : 10;
   CuVector pair[] = {past_the_cache(m, times), past_the_cache(m, times)};
   m->copy_bytes_per_second = 2 * (double)pair[0].dim * sizeof(float) / limit_of(copy, pair);
@@ -76,8 +78,11 @@ void machine_print_limits(const machine *m, FILE *file) {
 }
 
 double machine_limit_for(const machine *m, const problem *p) {
-  return fmax(problem_bytes(p) / m->copy_bytes_per_second,
-              operation_waits(p->op) ? m->poll_seconds : m->launch_seconds);
+  double work = problem_bytes(p) / m->copy_bytes_per_second;
+  if (p->op->lines == kProduct || operation_has_trait(p->op, "#cubic"))
+    work = fmax(work, problem_flops(p) / (m->float_flops * peak_over_float(&m->properties, p)));
+  // Launches overlap the kernels before them, unless the host has waited for those.
+  return operation_waits(p->op) ? m->poll_seconds + work : fmax(m->launch_seconds, work);
 }
 
 static CuVector ballasts[2];  // the host's and the GPU's

@@ -5,10 +5,11 @@
 
 typedef struct {
   CuDevice device;
+  CuDeviceProperties properties;
   char name[320];  // with the threads and instruction set, for the host
-  double cache_bytes;
   // Set by machine_measure_limits. The two times are 0 on the host.
   double copy_bytes_per_second;  // read plus written
+  double float_flops;            // its peak, without tensor cores
   double launch_seconds;         // an empty kernel
   double poll_seconds;           // a kernel whose result the host waits for
 } machine;
@@ -17,7 +18,7 @@ machine machine_describe(CuDevice d);
 void machine_measure_limits(machine *m);
 void machine_print_limits(const machine *m, FILE *file);
 
-// Seconds to copy as many bytes as the problem moves, or to launch a kernel if that takes longer.
+// The least seconds that the problem could take. docs/speed-tests.md has the rule.
 double machine_limit_for(const machine *m, const problem *p);
 
 // Pushes everything out of the selected device's cache. It keeps the memory that it does that with

@@ -59,7 +59,7 @@ def limits(rows: list[Result]) -> str:
 
 
 def percentages(rows: list[Result]) -> str:
-    return span((row.fraction_of_limit for row in rows), lambda x: f"{100 * x:.0f}") + "%"
+    return span((row.fraction_of_copy for row in rows), lambda x: f"{100 * x:.0f}") + "%"
 
 
 def tera_operations(rows: list[Result]) -> str:

@@ -26,6 +26,13 @@ void plain_start(int gpu_index) {
   plain_check(cudaDeviceSynchronize());
 }
 
+double plain_highest_clock_rate(void) {
+  int gpu_index = 0, kilohertz = 0;
+  plain_check(cudaGetDevice(&gpu_index));
+  plain_check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, gpu_index));
+  return 1e3 * kilohertz;
+}
+
 void plain_launch(void *, int64_t) { do_nothing<<<1, 1>>>(); }
 
 void plain_launch_and_poll(void *, int64_t) {

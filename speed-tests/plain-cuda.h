@@ -10,6 +10,7 @@ CMX_BEGIN_C
 
 void plain_check(cudaError_t error);
 void plain_start(int gpu_index);
+double plain_highest_clock_rate(void);  // of that GPU, in hertz
 
 // These two have the form of a timed_work's call.
 void plain_launch(void *unused, int64_t unused_index);

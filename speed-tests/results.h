@@ -25,7 +25,7 @@ static inline double result_fraction(const result *r) {
   return machine_limit_for(r->on, &r->p) / r->time.median;
 }
 static inline bool result_fits_in_cache(const result *r) {
-  return problem_bytes(&r->p) <= r->on->cache_bytes;
+  return problem_bytes(&r->p) <= (double)r->on->properties.cache_bytes;
 }
 
 // ---- The table, on standard output. It has a group of columns for each machine. ----
@@ -43,6 +43,9 @@ void table_begin(const machine *machines, int count, const problem *first);
 
 // `row` has an entry for each machine, and `ours` is the library's row for the same problem.
 void table_add(const result *row, const result *ours, int count);
+
+// A note that the problem is too large for the machine.
+void table_add_skipped(const problem *p, const machine *m);
 
 // ---- The CSV file. Any failure ends the program. ----
 

@@ -43,6 +43,10 @@ class Result:
         return tuple(int(size) for size in self.shape.split("x"))
 
     @property
+    def fraction_of_copy(self) -> float:
+        return self.gb_per_second / self.copy_gb_per_second
+
+    @property
     def conditions(self) -> tuple[str, ...]:
         return (self.type, self.layout, self.cache, self.device, self.device_name)
 

@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "speed-tests/peak.h"
 #include "speed-tests/results.h"
 #include "speed-tests/settings.h"
 #include "tools/program.h"
@@ -8,11 +7,16 @@
 static machine machines[2];
 static int machine_count;
 
+// Half of the memory is left for temporaries, and for the check's copies.
+static bool fits(const machine *m, const problem *p) {
+  return call_footprint(p) <= 0.5 * (double)m->properties.memory_bytes;
+}
+
 // Operands are made when the first implementation that is not already in the file needs them.
 static result time_on(const machine *m, const problem *p, const peer *who, workload *w) {
   result r = {*p, settings.layout_name, who->name, m, settings.cold, {0, 0, 0}, 0};
   if ((who->where != kEitherDevice && (who->where == kHostOnly) != (m->device == kCuHost)) ||
-      (settings.resume && csv_has(&r))) {
+      !fits(m, p) || (settings.resume && csv_has(&r))) {
     r.on = NULL;
     return r;
   }
@@ -41,6 +45,9 @@ static void time_problem(const problem *p) {
   workload workloads[CMX_COUNT(machines)] = {0};
   result ours[CMX_COUNT(machines)] = {0}, theirs[CMX_COUNT(machines)];
   time_row(p, &kLibrary, workloads, ours, ours);
+  for (const machine *m = machines; m < machines + machine_count; m++) {
+    if (!fits(m, p)) table_add_skipped(p, m);
+  }
   for (const peer *const *who = kPeers; *who != NULL; who++) {
     if (settings_want_peer(*who)) time_row(p, *who, workloads, theirs, ours);
   }
@@ -62,13 +69,13 @@ static void time_problems(const problem *problems, int count) {
   }
 }
 
-static void print_peak(void) {
+static void print_peak(const machine *cpu) {
   const CuDevice selected = CuDevice_Selected();
   CuDevice_SelectForThread(kCuHost);
   printf(
       "One CPU core peaks at %.1f GFLOPS in float. Dot-product instructions: int8 %s, bfloat16 "
       "%s.\n",
-      peak_flops_of_a_core() / 1e9, CuCpu_UsesDotProducts(kCuInt8) ? "yes" : "no",
+      cpu->float_flops / CuCpu_NumThreads() / 1e9, CuCpu_UsesDotProducts(kCuInt8) ? "yes" : "no",
       CuCpu_UsesDotProducts(kCuBFloat16) ? "yes" : "no");
   CuDevice_SelectForThread(selected);
 }
@@ -82,7 +89,7 @@ int suite_main(const suite *s, int argc, char **argv) {
   problem *problems = settings_problems(s, &count);
   if (settings.csv[0] != '\0') csv_open(settings.csv);
   machine_count = table_start_machines(machines, settings.use_gpu, settings.cpu);
-  if (s->reports_peak && settings.cpu) print_peak();
+  if (s->reports_peak && settings.cpu) print_peak(machines);
   time_problems(problems, count);
   machine_end_flushing();
   csv_close();

@@ -47,10 +47,21 @@ static void print_group(const result *r) {
   printf("%5.0f%%%c", 100 * result_fraction(r), !r->cold && result_fits_in_cache(r) ? '*' : ' ');
 }
 
-void table_add(const result *row, const result *ours, int count) {
+static void print_shape(const problem *p) {
   char text[64], label[96];
-  snprintf(label, sizeof label, "%s %s", problem_shape(&row->p, text), problem_variant(&row->p));
-  printf("%-*s %-*s", kShapeWidth, label, kNameWidth, row->implementation);
+  snprintf(label, sizeof label, "%s %s", problem_shape(p, text), problem_variant(p));
+  printf("%-*s ", kShapeWidth, label);
+}
+
+void table_add_skipped(const problem *p, const machine *m) {
+  print_shape(p);
+  printf("skipped on the %s: it needs %.1f GB, over half of the memory\n",
+         m->device == kCuHost ? "CPU" : "GPU", call_footprint(p) / 1e9);
+}
+
+void table_add(const result *row, const result *ours, int count) {
+  print_shape(&row->p);
+  printf("%-*s", kNameWidth, row->implementation);
   for (int i = 0; i < count; i++) print_group(&row[i]);
   printf(" |");
   for (int i = 0; row != ours && i < count; i++) {
@@ -76,11 +87,11 @@ int table_start_machines(machine machines[2], const char *use_gpu, bool cpu) {
     machine_print_limits(&machines[i], stdout);
   }
   printf(
-      "sd is the standard deviation of the samples. limit is the time that a copy of as many "
-      "bytes,\n"
-      "or else a bare launch, takes, as a share of the call's. * marks data that fits in the "
-      "cache,\n"
-      "where a call can beat the limit; --cold keeps it out.\n");
+      "sd is the standard deviation of the samples. limit is the least time that the call could\n"
+      "take, as a share of its time: that of a copy of its bytes, of a product's arithmetic at "
+      "the\n"
+      "peak rate, or of a launch, plus the round trip if it waits. * marks data that fits in the\n"
+      "cache, where a call can beat the limit; --cold keeps it out.\n");
   return count;
 }
 

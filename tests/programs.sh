@@ -30,7 +30,7 @@ test_the_start_test_gives_a_time_or_the_reason_for_none() {
 }
 
 test_every_program_has_help_and_refuses_unknown_options() {
-  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,fft,sp-matrix,sparse-matrix,graph,start}-speed-test; do
+  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,fft,sp-matrix,sparse-matrix,graph,start,attention,conv1d}-speed-test; do
     succeeds "$program" --help
     holds out "Usage: $program"
     refuses "--colour" "$program" --colour=red
@@ -75,6 +75,15 @@ test_the_matrix_speed_tests_time_every_operation_at_one_size() {
   succeeds cu-fft-speed-test --sizes=20x64 --seconds=0.0001
   succeeds cu-rand-speed-test --sizes=20x30 --seconds=0.0001
   holds out "MatrixSetRandn<double>"
+}
+
+# Each checks its result before it times it, and on a GPU cuDNN's too.
+test_attention_and_convolution_are_timed() {
+  succeeds cu-attention-speed-test --sizes=2x9x70x3x16 --types=float,half --seconds=0.0001 --csv=results.csv
+  succeeds cu-conv1d-speed-test --sizes=50x16x32x3x2x2 --types=float --seconds=0.0001 --csv=results.csv
+  equal "$(grep ,cumatrix,cpu, results.csv | cut -d, -f1-4 | xargs)" \
+    "Attention,float,2x9x70,h3d16 Attention,half,2x9x70,h3d16 Conv1d,float,50x16x32,k3s2g2"
+  refuses "too few frames" cu-conv1d-speed-test --sizes=2x16x32x3x2x2
 }
 
 test_a_product_is_timed_as_its_options_say() {

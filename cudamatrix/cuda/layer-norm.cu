@@ -8,11 +8,24 @@ namespace {
 
 constexpr int kMostThreads = 512;
 
+// N elements of a row. With kWhole each pack is aligned, and all inside the row or outside.
+template <bool kWhole, int N, class T>
+__device__ Pack<T, N> load(const Operand<T> &from, int64_t row, int64_t col, int count) {
+  constexpr int kPart = kPackSize<T>;
+  Pack<T> parts[N / kPart];
+  const int64_t step = kWhole ? 1 : from.col_step;
+#pragma unroll
+  for (int i = 0; i < N / kPart; i++) {
+    parts[i] = load_pack<kPart>(from.data + row * from.row_step + (col + i * kPart) * step, step,
+                                kWhole, kWhole ? (count > 0) * kPart : count - i * kPart, T{});
+  }
+  return bit_cast<Pack<T, N>>(parts);
+}
+
 // The scale or the offset, which may be of either type, or absent.
 template <class T>
 struct Parameters {
   using Number = Widened<T>;
-  static constexpr int N = kPackSize<T>;
   Operand<T> stored;
   Operand<Number> wide;
   bool is_wide;
@@ -20,16 +33,13 @@ struct Parameters {
   explicit Parameters(const cmx_view &v)
       : stored(v), wide(v), is_wide(!cmx_dtype_is_narrow(v.dtype)) {}
 
-  __device__ Pack<Number, N> load(Spot s, Number absent) const {
+  bool is_aligned() const { return stored.data == nullptr || stored.aligned; }
+
+  template <bool kWhole, int N = kPackSize<T>>
+  __device__ Pack<Number, N> at(Spot s, Number absent) const {
     if (stored.data == nullptr) return pack_of<Number, N>(absent);
-    if constexpr (sizeof(T) == 2) {
-      if (is_wide) {
-        const Pack<float> parts[] = {wide.load({0, s.col, s.count}),
-                                     wide.load({0, s.col + N / 2, s.count - N / 2})};
-        return bit_cast<Pack<float, N>>(parts);
-      }
-    }
-    return converted<Number>(stored.load({0, s.col, s.count}));
+    return sizeof(T) > 2 || is_wide ? load<kWhole, N>(wide, 0, s.col, s.count)
+                                    : converted<Number>(load<kWhole, N>(stored, 0, s.col, s.count));
   }
 };
 
@@ -42,11 +52,11 @@ struct Job {
   bool centres;
 };
 
+// For each thread.
 template <class T, bool kBackward>
-constexpr int kPacks = (kBackward || sizeof(T) == 8 ? 12 : 24) / kPackSize<T> +
-                       (kBackward && sizeof(T) == 2);
+constexpr int kPacks = (sizeof(T) == 2 ? 3 : 6) / (kBackward ? 2 : 1);
 
-template <class T, bool kBackward>
+template <class T, bool kBackward, bool kWhole>
 __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_rows(
     const __grid_constant__ Job<T> job) {
   using Number = Widened<T>;
@@ -64,18 +74,22 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_ro
       if (is_first || cols > P * hop) {
         Pack<T> stored[P];
 #pragma unroll
-        for (int p = 0; p < P; p++) stored[p] = job.x.load(spot(p));
+        for (int p = 0; p < P; p++)
+          stored[p] = load<kWhole, N>(job.x, row, spot(p).col, spot(p).count);
 #pragma unroll
         for (int p = 0; p < P; p++) {
           x[p] = converted<Number>(stored[p]);
           if (!kBackward) continue;
-          const auto given = converted<Number>(job.g.load(spot(p))),
-                     scale = job.scale.load(spot(p), 1);
+          const auto given =
+                         converted<Number>(load<kWhole, N>(job.g, row, spot(p).col, spot(p).count)),
+                     scale = job.scale.template at<kWhole>(spot(p), 1);
           for (int i = 0; i < N; i++) g[p].at[i] = given.at[i] * scale.at[i];
         }
       }
 #pragma unroll
-      for (int p = 0; p < P; p++) body(p, spot(p));
+      for (int p = 0; p < P; p++) {
+        if (spot(p).count > 0) body(p, kWhole ? Spot{row, spot(p).col, N} : spot(p));
+      }
     }
   };
   const auto reduce = [](auto sums) {
@@ -109,11 +123,12 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_ro
       for (int i = 0; i < N; i++)
         y.at[i] = inverse * (g[p].at[i] - along_ones - along_x * ((x[p].at[i] - mean) * inverse));
     } else {
-      const auto scale = job.scale.load(s, 1), offset = job.offset.load(s, 0);
+      const auto scale = job.scale.template at<kWhole>(s, 1),
+                 offset = job.offset.template at<kWhole>(s, 0);
       for (int i = 0; i < N; i++)
         y.at[i] = (x[p].at[i] - mean) * inverse * scale.at[i] + offset.at[i];
     }
-    job.out.store(s, converted<T>(y));
+    store_pack(job.out.data + row * job.out.row_step + s.col, 1, kWhole, s.count, converted<T>(y));
   });
 }
 
@@ -130,12 +145,16 @@ cudaError_t launch_rows(const Target &target, const cmx_layer_norm_task &t) {
                       Number(t.epsilon),
                       Number(1 / double(t.x.cols)),
                       t.centres};
+  const bool is_whole = job.cols % kPackSize<T> == 0 && job.out.aligned && job.x.aligned &&
+                        (!kBackward || job.g.aligned) && job.scale.is_aligned() &&
+                        job.offset.is_aligned();
   const dim3 block = team_block(
       1, cmx_min(cmx_ceil_div(t.x.cols, kPacks<T, kBackward> * kPackSize<T>), kMostThreads));
   return launch(target,
                 {cmx_ceil_div(t.x.rows, block.z), block, 1, false,
                  Team<Sums<Number, 1 + kBackward>>::shared_bytes(block)},
-                normalise_rows<T, kBackward>, job);
+                is_whole ? normalise_rows<T, kBackward, true> : normalise_rows<T, kBackward, false>,
+                job);
 }
 
 }  // namespace

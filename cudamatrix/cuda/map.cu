@@ -1,8 +1,5 @@
 // Maps in which each thread takes one pack of each operand. Those with sums, broadcast inputs or a
 // transposed input go to map-walk.cu.
-#include <algorithm>
-
-#include "base/fusion.h"
 #include "cudamatrix/cuda/number.cuh"
 
 namespace cmx {
@@ -65,6 +62,50 @@ struct MapPack {
   }
 };
 
+// One kernel serves half and bfloat16, whose inputs may also be float.
+template <cmx_map kFormula>
+struct MapNarrowPack {
+  static constexpr int kInputs = cmx_arity_of(kFormula).inputs;
+  NarrowOperand out, inputs[kInputs];
+  float alpha, beta;
+
+  __device__ void operator()(Spot s) const {
+    NarrowOperand::Loaded loaded[kInputs];
+    NarrowOperand::Floats from[kInputs], to;
+#pragma unroll
+    for (int k = 0; k < kInputs; k++) loaded[k] = inputs[k].start_load(s);
+#pragma unroll
+    for (int k = 0; k < kInputs; k++) from[k] = inputs[k].finish_load(loaded[k], s, 1);
+#pragma unroll
+    for (int i = 0; i < NarrowOperand::N; i++) {
+      float in[kInputs];
+#pragma unroll
+      for (int k = 0; k < kInputs; k++) in[k] = from[k].at[i];
+      evaluate<kFormula>(&to.at[i], in, alpha, beta);
+    }
+    out.store(s, to);
+  }
+};
+
+template <cmx_map kFormula>
+cudaError_t map_narrow_as(const Target &target, const cmx_map_task &task,
+                          const cmx_map_layout &map) {
+  MapNarrowPack<kFormula> body = {
+      NarrowOperand(map.outputs[0]), {}, float(task.alpha), float(task.beta)};
+  for (int k = 0; k < body.kInputs; k++) body.inputs[k] = NarrowOperand(map.inputs[k]);
+  return for_each_pack<NarrowOperand::N>(target, map.outputs[0], body);
+}
+
+cudaError_t map_narrow(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
+  switch (task.formula) {
+#define LAUNCH(name, ...) \
+  case kCmxMap##name: return map_narrow_as<kCmxMap##name>(target, task, map);
+    CMX_ELEMENT_MAPS(LAUNCH)
+#undef LAUNCH
+    default: return walk_map(target, task, map);
+  }
+}
+
 template <cmx_map kFormula, class T>
 cudaError_t map_as(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
   constexpr cmx_arity kArity = cmx_arity_of(kFormula);
@@ -96,16 +137,6 @@ cudaError_t map_in(const Target &target, const cmx_map_task &task, const cmx_map
   return cudaErrorInvalidValue;
 }
 
-// The interpreter converts, so no formula is compiled again for 16 bits.
-cudaError_t map_as_step(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
-  cmx_view operands[2 + kCmxStepInputs] = {map.outputs[0], map.outputs[0]};
-  std::copy_n(map.inputs, cmx_arity_of(task.formula).inputs, operands + 2);
-  cmx_fused_task fused = {};
-  fused.operands = {operands, CMX_COUNT(operands)};
-  fused.step[fused.steps++] = {task.formula, task.alpha, task.beta, 0, true, false};
-  return cmx_cuda_steps(&target, &fused);
-}
-
 }  // namespace
 }  // namespace cmx
 
@@ -113,7 +144,7 @@ cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_map_task *task
   cmx_map_layout map;
   cmx_lay_out_map(&map, task);
   if (cmx_dtype_is_narrow(cmx_map_subject(task)->dtype))
-    return (cmx_map_fuses(task->formula) ? cmx::map_as_step : cmx::walk_map)(*target, *task, map);
+    return cmx::map_narrow(*target, *task, map);
   return cmx::with_real(cmx_map_subject(task)->dtype, [&](auto real) {
     return cmx::map_in<decltype(real)>(*target, *task, map);
   });

@@ -66,6 +66,38 @@ __device__ Pack<uint16_t, N> narrowed(Pack<float, N> wide, CuDtype type) {
   return bit_cast<Pack<uint16_t, N>>(pairs);
 }
 
+// An operand of either type. An input may also be float, or absent.
+struct NarrowOperand {
+  static constexpr int N = kPackSize<uint16_t>;
+  using Loaded = Pack<uint16_t>;
+  using Floats = Pack<float, N>;
+  Operand<uint16_t> bits;
+  CuDtype dtype;
+
+  NarrowOperand() = default;
+  explicit NarrowOperand(const cmx_view &v) : bits(v), dtype(v.dtype) {
+    if (dtype == kCuFloat) bits.aligned = Operand<float>(v).aligned;
+  }
+
+  // In two parts, so that several loads can be under way.
+  __device__ Loaded start_load(Spot s) const { return dtype != kCuFloat ? bits.load(s) : Loaded{}; }
+
+  __device__ Floats finish_load(Loaded loaded, Spot s, float absent) const {
+    if (dtype != kCuFloat) return in_float(loaded, dtype);
+    if (bits.data == nullptr) return pack_of<float, N>(absent);
+    const float *at =
+        reinterpret_cast<const float *>(bits.data) + s.row * bits.row_step + s.col * bits.col_step;
+    const Pack<float> parts[] = {load_pack<N / 2>(at, bits.col_step, bits.aligned, s.count, 0.F),
+                                 load_pack<N / 2>(at + N / 2 * bits.col_step, bits.col_step,
+                                                  bits.aligned, s.count - N / 2, 0.F)};
+    return bit_cast<Floats>(parts);
+  }
+
+  __device__ void store(Spot s, const Floats &values) const {
+    bits.store(s, narrowed(values, dtype));
+  }
+};
+
 // One element of a float, half or bfloat16 array.
 __device__ inline float float_at(const void *data, int64_t i, CuDtype type) {
   if (type == kCuFloat) return static_cast<const float *>(data)[i];

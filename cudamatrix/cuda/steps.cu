@@ -43,7 +43,7 @@ struct Spots {
 // For a task with operands of 16 bits. One of their packs makes two of floats.
 struct NarrowSpots {
   using Number = float;
-  static constexpr int N = 8, kPacks = 2 * kSpots, kBlocks = 2;
+  static constexpr int N = 8, kPacks = 2 * kSpots, kBlocks = 3;
   using Pair = Pack<float>[2];
   Spot at[kSpots];
 

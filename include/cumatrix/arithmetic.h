@@ -1,4 +1,4 @@
-/* Arithmetic on each element, in float and double.
+/* Arithmetic on each element, in any floating type: see types.h for those of 16 bits.
  *
  * The operands share one shape, type and device, except where a function takes "either precision":
  * that operand may be float or double, and is converted to the output's type. The output may be

@@ -1,4 +1,4 @@
-/* Arithmetic in which a vector, or a smaller matrix, serves many elements. Float and double.
+/* Arithmetic in which a vector, or a smaller matrix, serves many elements, in any floating type.
  *
  * Operands go together as in arithmetic.h, and what is repeated may not overlap the output. */
 #ifndef CUMATRIX_BROADCAST_H_

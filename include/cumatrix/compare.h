@@ -1,6 +1,6 @@
-/* Limits and comparisons on each element, in float and double.
+/* Limits and comparisons on each element, in any floating type.
  *
- * Operands go together as in arithmetic.h. Scalars are first rounded to the element type. A NaN
+ * Operands go together as in arithmetic.h. Scalars are first rounded to the type computed in. A NaN
  * element stays NaN, and so does one that meets a NaN limit. */
 #ifndef CUMATRIX_COMPARE_H_
 #define CUMATRIX_COMPARE_H_

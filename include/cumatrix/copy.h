@@ -84,7 +84,7 @@ CuStatus CuMatrix_CopyColFromVec(CuMatrix dst, CuVector src, int64_t col);
 CuStatus CuVector_CopyRowsFromMat(CuVector dst, CuMatrix src);
 
 /* If src has as many elements as dst, it holds the rows one after another. If it has as many as
- * one row, each row of dst, which must then be float or double, becomes src. */
+ * one row, each row of dst, which must then be of a floating type, becomes src. */
 CuStatus CuMatrix_CopyRowsFromVec(CuMatrix dst, CuVector src);
 
 /* CuMatrix_CopyRowsFromVec for columns. */

@@ -1,4 +1,4 @@
-/* Gathering and scattering by index, in float and double.
+/* Gathering and scattering by index, in any floating type.
  *
  * Indexes are an int32 vector, and pairs an N x 2 int32 matrix. All operands are on one device, and
  * the output overlaps no input. A range is a pair (first, end), where `end` is one past the last;

@@ -1,4 +1,4 @@
-/* The layers of a neural network and their gradients, in float and double.
+/* The layers of a neural network and their gradients, in any floating type.
  *
  * Operands share one type and device. Where an output has an input's shape it may be exactly that
  * input. `diff` is the gradient at a layer's output, and a Diff function gives that at its input.
@@ -104,7 +104,8 @@ CuStatus CuMatrix_DiffXent(CuMatrix m, CuVector labels, CuVector log_posteriors)
 
 /* Cross-entropy with weighted labels. For each (row, column) in `pairs`, with its weight w and
  * y = max(that element of `posteriors`, 1e-20), that element of `deriv` += w / y. It waits for, and
- * gives, the sums of w * log(y) and of w. Pairs are treated as index.h says. */
+ * gives, the sums of w * log(y) and of w. Pairs are treated as index.h says. It takes only float
+ * and double. */
 CuStatus CuMatrix_CompObjfAndDeriv(CuMatrix deriv, CuMatrix pairs, CuVector weights,
                                    CuMatrix posteriors, double *objective, double *total_weight);
 

@@ -1,4 +1,4 @@
-/* Exponentials, logarithms and powers of each element, in float and double.
+/* Exponentials, logarithms and powers of each element, in any floating type.
  *
  * Operands go together as in arithmetic.h, and an Apply form works in place. Special values give
  * what C's exp, log and pow give, with no error: the log of a negative number is NaN. An

@@ -1,4 +1,5 @@
-/* Random values, in float and double, from Philox4x32-10.
+/* Random values, from Philox4x32-10. Half and bfloat16 get float's values, rounded, so that a
+ * uniform half may be 0.
  *
  * A value depends only on the seed, the number of fills since seeding, the element type and the
  * element's place in row-major order: not on the stride, the thread count or the device. (Normal
@@ -36,7 +37,8 @@ CuStatus CuRand_AddGaussNoise(CuMatrix m, double scale);
 CuStatus CuRand_BinarizeProbs(CuMatrix states, CuMatrix probs);
 
 /* *index = i with probability v[i] / sum(v). No element may be negative, and the sum is finite and
- * above 0. It counts as one fill, and waits for a GPU. A refused call gives -1. */
+ * above 0. v is float or double. It counts as one fill, and waits for a GPU. A refused call gives
+ * -1. */
 CuStatus CuVector_RandCategorical(CuVector v, int64_t *index);
 
 CUMATRIX_END_API

@@ -1,4 +1,4 @@
-/* Where the largest elements are, in float and double.
+/* Where the largest elements are, in any floating type.
  *
  * Of equal elements the first wins, and NaN wins over every number. Outputs are on the input's
  * device. A matrix may have up to 2^31 columns, as its indexes are int32. */

@@ -1,14 +1,14 @@
-/* Reductions of float and double objects to one number, or one for each row or column.
+/* Reductions of objects of any floating type to one number, or one for each row or column.
  *
- * Short runs are added in the element type and their sums in double, in a fixed order. A form that
- * returns the number waits for it. An Into form does not wait: it writes to `result`, a float or
- * double vector of length 1 on the operands' device, which arithmetic.h's ScaleBy forms take.
- * A NaN among the elements gives NaN, or false. A refused call does too.
+ * Short runs are added in the type computed in and their sums in double, in a fixed order. A form
+ * that returns the number waits for it. An Into form does not wait: it writes to `result`, a float
+ * or double vector of length 1 on the operands' device, which arithmetic.h's ScaleBy forms take. A
+ * NaN among the elements gives NaN, or false. A refused call does too.
  *
  * A total of float elements may be too large for a float, and a 2-norm holds however large or small
- * the squares are. Three things are limited to the range of the element type: each product in a dot
- * product, which may underflow; the partial sums for a row or column; and the squares in a 2-norm
- * Into of doubles. */
+ * the squares are. Three things are limited to the range of the type computed in: each product in a
+ * dot product, which may underflow; the partial sums for a row or column; and the squares in a
+ * 2-norm Into of doubles. */
 #ifndef CUMATRIX_REDUCE_H_
 #define CUMATRIX_REDUCE_H_
 

@@ -13,9 +13,10 @@
 
 CUMATRIX_BEGIN_API
 
-/* Element types. Arithmetic takes float and double, softmax also half and bfloat16, and copies
- * take them all, as does gemm.h but for int16. A complex element is its real part followed by its
- * imaginary part. */
+/* Element types. The floating ones are float, double, half and bfloat16. Calls on the last two
+ * compute in float and round once, and a vector that serves each of their rows or columns may be
+ * float. docs/types.md says which calls take which. A complex element is its real part followed by
+ * its imaginary part. */
 typedef int32_t CuDtype;
 enum {
   kCuFloat = 0,

@@ -70,11 +70,26 @@ static CuStatus create_operand(operand *o, const problem *p, layout l) {
   return e.role == '+' ? CuMatrix_InitOn(&o->before, e.rows, e.cols, t, d, kCuUndefined) : kCuOk;
 }
 
-CuStatus call_create(call *c, const problem *p, layout inputs, layout output) {
+static void describe(call *c, const problem *p) {
   const CuTranspose trans = p->conjugate ? kCuConjTrans : kCuTrans;
   *c = (call){.p = *p, .ta = p->variant / 2 * trans, .tb = p->variant % 2 * trans, .scalar = NAN};
   if (operation_takes_weights(p->op)) c->ta = kCuNoTrans, c->tb = kCuTrans;
   p->op->lines == kCells ? call_read_form(c) : describe_lines(c);
+}
+
+double call_footprint(const problem *p) {
+  call c;
+  describe(&c, p);
+  double bytes = 0;
+  for (const operand *o = c.operands; o < c.operands + c.count; o++) {
+    const double elements = (double)o->form.rows * (double)o->form.cols;
+    bytes += elements * (double)CuDtype_Size(o->form.dtype) * (o->form.role == '+' ? 2 : 1);
+  }
+  return bytes;
+}
+
+CuStatus call_create(call *c, const problem *p, layout inputs, layout output) {
+  describe(c, p);
   CuStatus status = create_operand(&c->old, p, inputs);
   for (operand *o = c->operands; o < c->operands + c->count && status == kCuOk; o++)
     status = create_operand(o, p, operand_is_result(o) ? output : inputs);

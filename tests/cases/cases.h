@@ -199,6 +199,7 @@ struct call {
 // Allocates unset operands on the selected device.
 CuStatus call_create(call *c, const problem *p, layout inputs, layout output);
 void call_free(call *c);
+double call_footprint(const problem *p);  // about how many bytes call_create would take
 
 typedef enum { kOneToOne, kAnyValid, kSomeBad } index_style;
 

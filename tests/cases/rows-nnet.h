@@ -104,7 +104,9 @@ REFERENCE(attended) {
     total += weight, sum += weight * AT(3, key, COL), size += weight * fabsl(AT(3, key, COL));
     reach = fmaxl(reach, x->size);
   }
-  x->size = size / total * (1 + reach);
+  const CuDtype t =
+      M(0).device == kCuHost ? kCuFloat : M(0).dtype;  // to which the weights are rounded
+  x->size = size / total * (1 + reach + (t == kCuHalf ? 0x1p10 : t == kCuBFloat16 ? 0x1p13 : 0));
   return sum / total;
 }
 

@@ -18,8 +18,8 @@ static inline void philox(uint32_t words[4], uint64_t counter) {
 
 static inline long double uniform_at(int64_t i, CuDtype t) {
   uint32_t w[4];
-  philox(w, (uint64_t)i / (t == kCuFloat ? 4 : 2));
-  if (t == kCuFloat) return (float)w[i % 4] * 0x1p-32F + 0x1p-33F;
+  philox(w, (uint64_t)i / (t == kCuDouble ? 2 : 4));
+  if (t != kCuDouble) return (float)w[i % 4] * 0x1p-32F + 0x1p-33F;
   return (((uint64_t)w[i % 2 * 2] << 21 | w[i % 2 * 2 + 1] >> 11) + 1) * 0x1p-53L;
 }
 
@@ -54,6 +54,6 @@ REFERENCE(category) {
     SEEDED(CuRand_AddGaussNoise(M(0), ALPHA)))                                                     \
   X(BinarizeProbs, ">RxC &RxC:positive #random", NULL, 0, 2,                                       \
     isnan(IN(1)) ? NAN : IN(1) >= UNIFORM(PLACE), SEEDED(CuRand_BinarizeProbs(M(0), M(1))))        \
-  X(RandCategorical, "N:positive =count #random #refuses", NULL, 0, 1, category(x, c),             \
+  X(RandCategorical, "N:positive =count #random #refuses #wide", NULL, 0, 1, category(x, c),       \
     SEEDED(UNLESS_EMPTY(0, CuVector_RandCategorical(V(0), &c->whole))))
 // clang-format on

@@ -123,7 +123,6 @@ struct Warp {
       body(scores[r / 2][n / 2][r % 2 * 2 + n % 2], n / 2 * 8 + lane % 4 * 2 + n % 2);
   }
 
-  // They are logs to base 2.
   __device__ void score(Scores &scores, const KeyTile<kDim> &staged) const {
 #pragma unroll
     for (int n = 0; n < kDim / kStepTerms * kKeySteps; n++) {
@@ -135,9 +134,13 @@ struct Warp {
       for (int b = 0; b < kBands; b++)
         multiply_pair(scores[b][2 * pair], scores[b][2 * pair + 1], queries[b][step], keys);
     }
+  }
+
+  // Makes them logs to base 2.
+  __device__ void scale(Scores &scores, float key_unscale) const {
 #pragma unroll
     for (int r = 0; r < kRows; r++) {
-      const float scale = scales[r] * staged.key_unscale;
+      const float scale = (kSplits ? scales[r] : scales[0]) * key_unscale;
       for_each_score(scores, r, [&](float &s, int) { s *= scale; });
     }
   }
@@ -159,16 +162,19 @@ struct Warp {
     }
   }
 
-  // Turns the scores into weights, and gives the factors for what has been summed before.
-  __device__ void exponentiate(Scores &scores, float (&kept)[kRows]) {
+  // Turns the scores into weights, and gives the factors for what has been summed before. A
+  // positive scale that they still lack comes free with the subtraction.
+  __device__ void exponentiate(Scores &scores, float lacking, float (&kept)[kRows]) {
 #pragma unroll
     for (int r = 0; r < kRows; r++) {
       float peak = -INFINITY, total = 0;
       for_each_score(scores, r, [&](float s, int) { peak = fmaxf(peak, s); });
-      peak = fmaxf(bases[r],
-                   across_row(peak, [](float a, float b) { return fmaxf(a, b); }) - kHeadroom);
+      peak =
+          fmaxf(bases[r], across_row(peak, [](float a, float b) { return fmaxf(a, b); }) * lacking -
+                              kHeadroom);
       const float base = usable(peak);
-      for_each_score(scores, r, [&](float &s, int) { total += s = power_of(s - base); });
+      for_each_score(scores, r,
+                     [&](float &s, int) { total += s = power_of(fmaf(s, lacking, -base)); });
       kept[r] = power_of(bases[r] - base);
       bases[r] = peak, totals[r] = totals[r] * kept[r] + total;
     }
@@ -276,9 +282,11 @@ __global__ __launch_bounds__(W::Stager::kThreads,
     typename W::Scores scores = {};
     float kept[W::kRows];
     warp.score(scores, staged);
-    if (first < plain_first || first + kTileKeys > plain_end)
-      warp.bias_and_mask(scores, first, end);
-    warp.exponentiate(scores, kept);
+    const bool is_plain = first >= plain_first && first + kTileKeys <= plain_end,
+               folds = !W::kSplits && is_plain && t.scale > 0;
+    if (!folds) warp.scale(scores, staged.key_unscale);
+    if (!is_plain) warp.bias_and_mask(scores, first, end);
+    warp.exponentiate(scores, folds ? warp.scales[0] : 1, kept);
     warp.add_values(scores, kept, staged);
   }
   warp.store(partials);

@@ -31,71 +31,85 @@ __device__ void add_product(Pack<float> &sums, const Pack<float> &x, const Pack<
   for (int i = 0; i < 4; i++) sums.at[i] = fmaf(x.at[i], w.at[i], sums.at[i]);
 }
 
-template <class T>
-struct Thread {
-  const cmx_layer &layer;
-  Operand<T, 4> x;
-  int col, groups[4];
+__device__ bool is_depthwise(const cmx_layer &layer) {
+  return layer.channels == 1 && layer.group_cols == 1;
+}
 
-  __device__ bool has(int row) const { return unsigned(row) < unsigned(layer.of[0].x.rows); }
+// A thread's frames in one band. With kInside, all that it reads is within x, in aligned packs.
+template <class T, bool kInside>
+struct Band {
+  const cmx_layer &layer;
+  const Operand<T, 4> &x;
+  const int (&firsts)[4];  // the first channel of x for each output
+  int top, col;
+
+  __device__ bool has(int row) const {
+    return kInside || unsigned(row) < unsigned(layer.of[0].x.rows);
+  }
+
+  __device__ Pack<float> own_channels(const T *line, bool exists) const {
+    return converted<float>(load_pack<4>(line + col, 1, kInside || x.aligned,
+                                         kInside  ? 4
+                                         : exists ? layer.cols - col
+                                                  : 0,
+                                         T{}));
+  }
 
   // With a stride and a dilation of 1, a row of x serves a different tap of each frame.
-  __device__ void slide(Frames &sums, const Weights &weights, int top, int first, int terms) const {
+  __device__ void slide(Frames &sums, const Weights &weights, int first, int terms) const {
+    int row = top + first - layer.taps.pad;
+    const T *line = x.data + row * x.row_step;
+    const auto load = [&] {
+      return line += x.row_step, own_channels(line - x.row_step, has(row++));
+    };
+    Frames window, next;
+#pragma unroll
+    for (Pack<float> &pack : window) pack = load();
 #pragma unroll 1
     for (int done = 0; done < terms; done += kFrames) {
-      const int row = top + first + done - layer.taps.pad;
-      Frames window;
-      const auto load = [&](int i) {
-        window[i % kFrames] =
-            converted<float>(x.load({row + i, col, has(row + i) ? layer.cols - col : 0}));
-      };
 #pragma unroll
-      for (int i = 0; i < kFrames - 1; i++) load(i);
+      for (Pack<float> &pack : next) pack = load();
 #pragma unroll
       for (int tap = 0; tap < kFrames; tap++) {
-        load(tap + kFrames - 1);
-        if (done + tap >= terms) continue;
+        if (done + tap >= terms) break;
         const Pack<float> w = weights.at[done + tap][threadIdx.x];
 #pragma unroll
-        for (int r = 0; r < kFrames; r++) add_product(sums[r], window[(r + tap) % kFrames], w);
+        for (int r = 0; r < kFrames; r++)
+          add_product(sums[r], r + tap < kFrames ? window[r + tap] : next[(r + tap) % kFrames], w);
       }
+#pragma unroll
+      for (int r = 0; r < kFrames; r++) window[r] = next[r];
     }
   }
 
-  // `load` gives the four inputs at a row of x, and a channel of their groups.
+  // `load` gives the four inputs from a row of x, which has been moved on to the term's channel.
   template <class Load>
-  __device__ void walk(Frames &sums, const Weights &weights, int top, int first, int terms,
+  __device__ void walk(Frames &sums, const Weights &weights, int first, int terms,
                        Load load) const {
     Term term = term_at(layer, 0, top, first);
+    const int64_t hop = layer.taps.stride * x.row_step;
 #pragma unroll 2
     for (int k = 0; k < terms; k++) {
       const Pack<float> w = weights.at[k][threadIdx.x];
+      const T *line = x.data + term.row * x.row_step + term.col;
 #pragma unroll
-      for (int r = 0; r < kFrames; r++) {
-        const int row = term.row + r * layer.taps.stride;
-        add_product(sums[r], has(row) ? load(row, term.col) : Pack<float>{}, w);
-      }
+      for (int r = 0; r < kFrames; r++, line += hop)
+        add_product(sums[r], has(term.row + r * layer.taps.stride) ? load(line) : Pack<float>{}, w);
       if (++term.col == layer.channels) term = {term.row + layer.taps.dilation, 0};
     }
   }
 
-  __device__ void add(Frames &sums, const Weights &weights, int top, int first, int terms) const {
-    const bool is_depthwise = layer.channels == 1 && layer.group_cols == 1;
-    const auto input = [&](int row, int i, int channel) {
-      return float(x.data[row * x.row_step + (groups[i] * layer.channels + channel)]);
-    };
-    if (is_depthwise && layer.taps.stride == 1 && layer.taps.dilation == 1) {
-      slide(sums, weights, top, first, terms);
-    } else if (is_depthwise) {
-      walk(sums, weights, top, first, terms, [&](int row, int) {
-        return converted<float>(x.load({row, col, layer.cols - col}));
-      });
-    } else if (groups[0] == groups[3]) {
-      walk(sums, weights, top, first, terms,
-           [&](int row, int c) { return pack_of<float, 4>(input(row, 0, c)); });
+  __device__ void add(Frames &sums, const Weights &weights, int first, int terms) const {
+    if (is_depthwise(layer) && layer.taps.stride == 1 && layer.taps.dilation == 1) {
+      slide(sums, weights, first, terms);
+    } else if (is_depthwise(layer)) {
+      walk(sums, weights, first, terms, [&](const T *line) { return own_channels(line, true); });
+    } else if (kInside && firsts[0] == firsts[3]) {
+      walk(sums, weights, first, terms,
+           [&](const T *line) { return pack_of<float, 4>(line[firsts[0]]); });
     } else {
-      walk(sums, weights, top, first, terms, [&](int row, int c) {
-        return Pack<float>{input(row, 0, c), input(row, 1, c), input(row, 2, c), input(row, 3, c)};
+      walk(sums, weights, first, terms, [&](const T *line) {
+        return Pack<float>{line[firsts[0]], line[firsts[1]], line[firsts[2]], line[firsts[3]]};
       });
     }
   }
@@ -122,22 +136,32 @@ __global__ __launch_bounds__(kWarps *kWarp, resident_blocks(2)) void convolve(
     const __grid_constant__ Epilogue epilogue) {
   __shared__ Weights weights;
   const int left = blockIdx.x * kCols, col = left + 4 * threadIdx.x, terms = layer.of[0].terms;
-  Thread<T> thread = {layer, x, col, {}};
-  for (int i = 0; i < 4; i++) thread.groups[i] = min(col + i, layer.cols - 1) / layer.group_cols;
+  int firsts[4];
+  for (int i = 0; i < 4; i++)
+    firsts[i] = min(col + i, layer.cols - 1) / layer.group_cols * layer.channels;
+  const bool has_packs = !is_depthwise(layer) || (x.aligned && col + 4 <= layer.cols);
   if (terms <= kTerms) weights.fetch(layer, left, 0);
   await_earlier_work();
   const auto columns = epilogue.load_columns(col, layer.cols - col);
 #pragma unroll 1
   for (int band = blockIdx.y; band * kWarps * kFrames < layer.rows; band += gridDim.y) {
     const int top = (band * kWarps + threadIdx.y) * kFrames;
-    const bool is_inside = top < layer.rows && col < layer.cols;
+    const bool exists = top < layer.rows && col < layer.cols;
+    // The sliding window reads a little further than it needs.
+    const bool is_inside = exists && has_packs && term_at(layer, 0, top, 0).row >= 0 &&
+                           term_at(layer, 0, top + 2 * kFrames, terms - 1).row < layer.of[0].x.rows;
     Frames sums = {};
 #pragma unroll 1
     for (int first = 0; first < terms; first += kTerms) {
       if (terms > kTerms) weights.fetch(layer, left, first);
-      if (is_inside) thread.add(sums, weights, top, first, min(kTerms, terms - first));
+      const int count = min(kTerms, terms - first);
+      if (is_inside) {
+        Band<T, true>{layer, x, firsts, top, col}.add(sums, weights, first, count);
+      } else if (exists) {
+        Band<T, false>{layer, x, firsts, top, col}.add(sums, weights, first, count);
+      }
     }
-    if (!is_inside) continue;
+    if (!exists) continue;
     top + kFrames <= layer.rows
         ? finish(sums, epilogue, columns, Strip<Epilogue::kStripRows>{top, col, layer.cols - col},
                  top + kFrames)
@@ -155,7 +179,7 @@ cudaError_t cmx_cuda_convolve_directly(const cmx_cuda_target *target, const cmx_
                 bands = cmx_ceil_div(layer->rows, kWarps * kFrames),
                 each = cmx_ceil_div(bands, cmx_max(1, 2 * target->gpu->processors / across));
   const Grid grid = {across, {kWarp, kWarps}, int(cmx_ceil_div(bands, each))};
-  return with_epilogue(*task, [&](const auto &epilogue) {
+  return with_epilogue<false>(*task, [&](const auto &epilogue) {
     return with_activations(layer->of[0].x.dtype, [&](auto stored) {
       using T = decltype(stored);
       return launch(*target, grid, convolve<T, std::decay_t<decltype(epilogue)>>, *layer,

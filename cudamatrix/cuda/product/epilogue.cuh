@@ -17,8 +17,9 @@ struct Strip {
   __device__ Spot spot(int p) const { return {row + p, col, count}; }
 
   // Its rows are contiguous.
+  template <bool kConverts = true>
   __device__ void load_rows(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
-    if (from.dtype != kCuFloat) return load_narrow(from, values);
+    if (kConverts && from.dtype != kCuFloat) return load_narrow(from, values);
     const float *at = from.data + row * from.row_step + col;
     if (from.aligned && count >= 4) {
 #pragma unroll
@@ -47,9 +48,10 @@ struct Strip {
     for (int p = 0; p < P; p++) values[p] = in_float(bits[p], from.dtype);
   }
 
+  template <bool kConverts = true>
   __device__ void store(const StepOperand<float> &to, const Pack<float> (&values)[P]) const {
     float *at = to.data + row * to.row_step + col;
-    if (to.dtype != kCuFloat) {
+    if (kConverts && to.dtype != kCuFloat) {
 #pragma unroll
       for (int p = 0; p < P; p++) to.as<uint16_t>().store(spot(p), narrowed(values[p], to.dtype));
     } else if (to.aligned && count >= 4) {
@@ -65,15 +67,17 @@ struct Strip {
 
 // ---- Infinities ----
 
-__device__ inline float sum_in_double(const cmx_layer &layer, int row, int col) {
+template <bool kMayConvolve>
+__device__ float sum_in_double(const cmx_layer &layer, int row, int col) {
   double sum = 0;
 #pragma unroll 1
   for (int p = 0; p < layer.products; p++) {
     const cmx_factors &f = layer.of[p];
 #pragma unroll 1
     for (int k = 0; k < f.terms && !isnan(sum); k++) {
-      const Term term =
-          layer.taps.count > 0 ? term_at(layer, col / layer.group_cols, row, k) : Term{row, k};
+      const Term term = kMayConvolve && layer.taps.count > 0
+                            ? term_at(layer, col / layer.group_cols, row, k)
+                            : Term{row, k};
       if (term.row >= 0 && term.row < f.x.rows)
         sum += cmx_view_get(&f.x, term.row, term.col) * weight_at(f.w, layer.method, col, k);
     }
@@ -93,20 +97,22 @@ __device__ bool surely_finite(const Pack<float> (&sums)[P]) {
 
 // An infinity has no low half, and a scaled sum can overflow where the true one does not. Both
 // leave a sum that is not finite, which is then done again.
-__device__ inline void mend(const cmx_layer &layer, Strip<1> place, Pack<float> (&sums)[1]) {
+template <bool kMayConvolve>
+__device__ void mend(const cmx_layer &layer, Strip<1> place, Pack<float> (&sums)[1]) {
   if (surely_finite(sums) || layer.method == kCmxInFloat) return;
   float *sum = sums[0].at;
 #pragma unroll 1
   for (int i = 0; i < 4; i++) {  // it turns the pack round, as registers cannot be indexed
     const bool wrong = !isfinite(sum[0]) && i < place.count;
     sums[0] = {sum[1], sum[2], sum[3],
-               wrong ? sum_in_double(layer, place.row, place.col + i) : sum[0]};
+               wrong ? sum_in_double<kMayConvolve>(layer, place.row, place.col + i) : sum[0]};
   }
 }
 
 // ---- Any steps ----
 
 struct GeneralEpilogue {
+  static constexpr bool kLean = false;
   static constexpr int kStripRows = 2;
   Steps<float> steps;
   StepOperand<float> sum;
@@ -148,7 +154,11 @@ struct GeneralEpilogue {
 // activation,
 // ---- a batch norm's scale and offset, and a bypass. Its loads need not wait for each other.
 
+// A kernel with little to do takes a third longer for code that it never runs. So the lean form, a
+// TDNN's, is compiled without 16-bit operands, smooth activations or convolution.
+template <bool kIsLean>
 struct BiasActivationEpilogue {
+  static constexpr bool kLean = kIsLean;
   static constexpr int kStripRows = 4;
   StepOperand<float> bias = {}, scale = {}, offset = {}, bypass = {};  // absent vectors read as 1
   float alpha, bias_weight = 0, floor = -INFINITY, offset_weight = 0, bypass_weight = 0;
@@ -159,6 +169,7 @@ struct BiasActivationEpilogue {
   // Says whether the task is of this form. If it has no steps, the old result is the bypass.
   bool take(const cmx_fused_task &task) {
     const cmx_view &sum = *cmx_fused_sum(&task);
+    if (kLean && (sum.dtype != kCuFloat || task.taps.count > 0)) return false;
     alpha = float(task.alpha);
     out = StepOperand<float>(sum);
     if (task.beta != 0) bypass = out, bypass_weight = float(task.beta);
@@ -179,7 +190,7 @@ struct BiasActivationEpilogue {
     };
     if (const auto *s = step(kCmxMapCombine, true)) bias = s->in[1], bias_weight = s->beta;
     for (const cmx_map smooth : {kCmxMapGelu, kCmxMapSilu}) {
-      if (activation == kCmxMapFloor && step(smooth, false)) activation = smooth;
+      if (!kLean && activation == kCmxMapFloor && step(smooth, false)) activation = smooth;
     }
     const Step<float> *after_bias = next;
     if (const auto *s = step(kCmxMapFloor, false)) floor = s->alpha;
@@ -201,7 +212,8 @@ struct BiasActivationEpilogue {
 #pragma unroll
       for (int i = 0; i < 4; i++)
         pack.at[i] = weight * (from.data != nullptr && i < count
-                                   ? float_at(from.data, (col + i) * from.col_step, from.dtype)
+                                   ? float_at(from.data, (col + i) * from.col_step,
+                                              kLean ? kCuFloat : from.dtype)
                                    : 1);
       return pack;
     };
@@ -211,13 +223,14 @@ struct BiasActivationEpilogue {
   // Brings the line that has this element to the L2 cache.
   __device__ void prefetch(int row, int col) const {
     if (bypass.data == nullptr) return;
-    const int64_t bytes = (row * bypass.row_step + col) * (bypass.dtype == kCuFloat ? 4 : 2);
+    const int64_t bytes =
+        (row * bypass.row_step + col) * (kLean || bypass.dtype == kCuFloat ? 4 : 2);
     asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<char *>(bypass.data) + bytes));
   }
 
   template <int P>
   __device__ void load(const Strip<P> &strip, Pack<float> (&others)[P]) const {
-    if (bypass.data != nullptr) strip.load_rows(bypass, others);
+    if (bypass.data != nullptr) strip.template load_rows<!kLean>(bypass, others);
   }
 
   template <int P>
@@ -229,9 +242,9 @@ struct BiasActivationEpilogue {
         values[n / 4].at[n % 4] = formula(values[n / 4].at[n % 4], n / 4, n % 4);
     };
     update([&](float x, int, int i) { return fmaf(alpha, x, columns.bias.at[i]); });
-    if (activation == kCmxMapGelu)
+    if (!kLean && activation == kCmxMapGelu)
       update([](float x, int, int) { return activated<kCmxMapGelu>(x); });
-    if (activation == kCmxMapSilu)
+    if (!kLean && activation == kCmxMapSilu)
       update([](float x, int, int) { return activated<kCmxMapSilu>(x); });
     if (goes_past_bias) {
       update([&](float x, int, int i) {
@@ -240,7 +253,7 @@ struct BiasActivationEpilogue {
     }
     if (bypass.data != nullptr)
       update([&](float x, int p, int i) { return fmaf(bypass_weight, others[p].at[i], x); });
-    strip.store(out, values);
+    strip.template store<!kLean>(out, values);
   }
 
   // NaN stays.
@@ -261,9 +274,12 @@ struct BiasActivationEpilogue {
 };
 
 // Calls `body` with the quickest epilogue that can do the task.
-template <class Body>
+template <bool kMayBeLean = true, class Body>
 cudaError_t with_epilogue(const cmx_fused_task &task, Body body) {
-  BiasActivationEpilogue usual;
+  if constexpr (kMayBeLean) {
+    if (BiasActivationEpilogue<true> lean; lean.take(task)) return body(lean);
+  }
+  BiasActivationEpilogue<false> usual;
   return usual.take(task) ? body(usual) : body(GeneralEpilogue(task));
 }
 

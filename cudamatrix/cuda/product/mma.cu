@@ -230,7 +230,7 @@ __device__ void add_in_float(Piece (&total)[kCols / 8], const Slab &x, Staged<kC
 }
 
 // Leaves each slice's sums in shared memory.
-template <cmx_method kMethod, int kCols>
+template <cmx_method kMethod, int kCols, bool kMayConvolve>
 __device__ void multiply_tile(const cmx_layer &layer, char *shared, const cmx_mma_memory &memory,
                               int top, int left, int group) {
   const int warp_top = kCmxWarpRows * same_in_warp(threadIdx.y), slice = same_in_warp(threadIdx.z);
@@ -254,7 +254,7 @@ __device__ void multiply_tile(const cmx_layer &layer, char *shared, const cmx_mm
     const int slab = has_slab ? now.slab : f.slabs;  // past the end, which is not read
     const auto load = [&](auto stored) {
       using T = decltype(stored);
-      return layer.taps.count > 0 && kMethod != kCmxInFloatAsHalf
+      return kMayConvolve && layer.taps.count > 0 && kMethod != kCmxInFloatAsHalf
                  ? load_taps<T>(layer, slab, top + warp_top, group, lane, round == 0)
                  : load_slab<T>(f, slab, top + warp_top, layer.rows, lane, round == 0);
     };
@@ -329,7 +329,7 @@ __device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top
   for (unsigned i = thread; place_of(i).count > 0; i += threads) {
     if (i != thread) epilogue.load(place_of(i), loaded);
     Pack<float> values[] = {parts > 1 ? sum_of(inbox + i, parts, share) : sum_of_slices(i)};
-    mend(layer, place_of(i), values);
+    mend<!Epilogue::kLean>(layer, place_of(i), values);
     epilogue.run(place_of(i), columns, loaded, values);
   }
 }
@@ -344,15 +344,17 @@ __global__ __launch_bounds__(kMostThreads, 1)  // blockDim is (lanes, warps down
   const unsigned across = unsigned(layer.group_cols + kCols - 1) / kCols;
   const int height = kCmxWarpRows * blockDim.y;
   int top = blockIdx.x / across, group = 0;
-  if (layer.taps.groups > 1)
+  if (!Epilogue::kLean && layer.taps.groups > 1)
     group = top % unsigned(layer.taps.groups), top /= unsigned(layer.taps.groups);
   top *= height;
   const int left = group * layer.group_cols + blockIdx.x % across * kCols;
   admit_later_work();
   if (gridDim.y > 1) cluster_open(threadIdx.x + threadIdx.y + threadIdx.z == 0);
   switch (layer.method) {
-#define MULTIPLY(method) \
-  case method: multiply_tile<method, kCols>(layer, shared, memory, top, left, group); break
+#define MULTIPLY(method)                                                                     \
+  case method:                                                                               \
+    multiply_tile<method, kCols, !Epilogue::kLean>(layer, shared, memory, top, left, group); \
+    break
     MULTIPLY(kCmxInSplit);
     MULTIPLY(kCmxInHalf);
     MULTIPLY(kCmxInBFloat16);

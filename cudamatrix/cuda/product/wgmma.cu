@@ -71,6 +71,7 @@ __device__ Pack<float, N> scales_at(const cmx_layer &layer, int product, int col
 
 // ---- The producer ----
 
+template <bool kMayConvolve>
 __device__ void produce(Shared &shared, const cmx_layer &layer, const Tiles &tiles,
                         const Maps &maps) {
   const int planes = cmx_planes_of(layer.method), x_boxes = layer.of[0].x.dtype == kCuFloat ? 2 : 1;
@@ -86,7 +87,7 @@ __device__ void produce(Shared &shared, const cmx_layer &layer, const Tiles &til
         Barrier &full = shared.full[ring.x()];
         char *x = shared.x[ring.x()], *w = shared.w(ring.w, planes * tiles.cols);
         int map = p, row = top, col = term;
-        if (layer.taps.count > 0) {
+        if (kMayConvolve && layer.taps.count > 0) {
           const Term first_row = term_at(layer, 0, layer.taps.pad, term);  // which is not negative
           map = unsigned(first_row.row) % layer.taps.stride, col = first_row.col;
           row += unsigned(first_row.row) / layer.taps.stride - layer.taps.pad;
@@ -281,7 +282,7 @@ __device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tile
       Pack<float> loaded[1], values[1];
       epilogue.load(place, loaded);
       sums.read(values, row);
-      mend(layer, place, values);
+      mend<!Epilogue::kLean>(layer, place, values);
       epilogue.run(place, columns, loaded, values);
     }
     if (taken + 1 < handovers) free_all_parts(shared);
@@ -311,7 +312,7 @@ __global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
   const int group = same_in_warp(threadIdx.x / kGroupThreads);
   if (group == 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    if (threadIdx.x == 0) produce(shared, layer, tiles, maps);
+    if (threadIdx.x == 0) produce<!Epilogue::kLean>(shared, layer, tiles, maps);
   } else if (group == 1) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 104;");
     finish(shared, layer, tiles, epilogue);
