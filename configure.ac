@@ -8,6 +8,7 @@ AC_REQUIRE_AUX_FILE([tap-driver.sh])
 AC_CANONICAL_HOST
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
+AC_SUBST([CONFIGURE_DEPENDENCIES], ['$(top_srcdir)/include/cumatrix/version.h'])
 
 # In a git clone, `configure` is a tracked script that the rebuild rules must not overwrite.
 AS_IF([test -f "$srcdir/configure.gen"],

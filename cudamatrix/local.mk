@@ -155,16 +155,17 @@ kernel_sources = \
   cudamatrix/cuda/steps.cu \
   cudamatrix/cuda/tiles.cu \
   cudamatrix/cuda/verify.cu
-cuda_sources += $(kernel_sources) cudamatrix/cuda/product/wgmma.cu
+wgmma_sources = cudamatrix/cuda/attention/wgmma.cu cudamatrix/cuda/product/wgmma.cu
+cuda_sources += $(kernel_sources) $(wgmma_sources)
 
-# Its code runs on no other GPU, not even as PTX.
-cudamatrix/cuda/product/wgmma.lo: CUDA_ARCH_FLAGS = -gencode=arch=compute_90a,code=sm_90a
+# Their code runs on no other GPU, not even as PTX.
+$(wgmma_sources:.cu=.lo): CUDA_ARCH_FLAGS = -gencode=arch=compute_90a,code=sm_90a
 if HAVE_WGMMA
 libcore_la_SOURCES += \
   cudamatrix/cuda/product/hopper.cuh \
   cudamatrix/cuda/product/wgmma-ring.cuh \
   cudamatrix/cuda/product/wgmma-totals.cuh \
-  cudamatrix/cuda/product/wgmma.cu
+  $(wgmma_sources)
 endif
 
 if HAVE_CUDA
@@ -173,6 +174,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/cluster.cuh \
   cudamatrix/cuda/attention/staging.cuh \
   cudamatrix/cuda/attention/tiles.cuh \
+  cudamatrix/cuda/attention/warp.cuh \
   cudamatrix/cuda/cufft.c \
   cudamatrix/cuda/cusolver.c \
   cudamatrix/cuda/cusparse.c \

@@ -3,7 +3,7 @@
 #include "base/parallel.h"
 #include "matrix/cpu.h"
 
-static float scale_of_row(const cmx_view *m, int64_t row, CuDtype t) {
+CMX_INLINE float scale_of_row(const cmx_view *m, int64_t row, CuDtype t) {
   if (t != kCuInt8 && t != kCuHalf) return 1;
   double peak = 0;
   for (int64_t col = 0; col < m->cols && peak <= FLT_MAX; col++) {
@@ -33,13 +33,33 @@ CMX_INLINE void move_weight(const cmx_weights_task *task, int64_t row, int64_t c
   }
 }
 
-// A thread takes whole panels, since the rows of one share cache lines.
-static void move_panels(void *context, int64_t first, int64_t last) {
-  const cmx_weights_task task = *(const cmx_weights_task *)context;
-  for (int64_t row = first * kCmxPanel; row < cmx_min(last * kCmxPanel, task.to.rows); row++) {
+CMX_INLINE void move_rows(cmx_weights_task task, int64_t first, int64_t end) {
+  for (int64_t row = first; row < end; row++) {
     if (task.stores)
       cmx_weights_scales(&task.to)[row] = scale_of_row(&task.from, row, task.to.dtype);
     for (int64_t col = 0; col < task.to.cols; col++) move_weight(&task, row, col);
+  }
+}
+
+// The usual task, with its types made constants: a model's loading waits for it.
+CMX_INLINE void store_floats(cmx_weights_task task, CuDtype t, int64_t first, int64_t end) {
+  task.stores = true, task.from.dtype = kCuFloat, task.to.dtype = t, task.to.device = kCuHost;
+  move_rows(task, first, end);
+}
+
+// A thread takes whole panels, since the rows of one share cache lines.
+static void move_panels(void *context, int64_t first_panel, int64_t end_panel) {
+  const cmx_weights_task task = *(const cmx_weights_task *)context;
+  const int64_t first = first_panel * kCmxPanel, end = cmx_min(end_panel * kCmxPanel, task.to.rows);
+  if (!task.stores || task.from.dtype != kCuFloat) {
+    move_rows(task, first, end);
+    return;
+  }
+  switch (task.to.dtype) {
+    case kCuHalf: store_floats(task, kCuHalf, first, end); break;
+    case kCuBFloat16: store_floats(task, kCuBFloat16, first, end); break;
+    case kCuInt8: store_floats(task, kCuInt8, first, end); break;
+    default: store_floats(task, kCuFloat, first, end);
   }
 }
 

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Usage: measure-targets.sh gpu|layers|speech|cpu|weights FILE.csv
+# Usage: measure-targets.sh gpu|layers|speech|narrow|cpu|weights FILE.csv
 #        measure-targets.sh files FILE.csv KALDI-BIN-FOLDER
 # Adds the measurements of docs/performance.md to the file, and checks them against targets.csv.
 # Run it in the build folder. cpu needs a build --with-kaldi --with-fftw, and weights one --with-onednn.
 set -euo pipefail
 case "${1-} $#" in
-  "gpu 2" | "layers 2" | "speech 2" | "cpu 2" | "weights 2" | "files 3") ;;
+  "gpu 2" | "layers 2" | "speech 2" | "narrow 2" | "cpu 2" | "weights 2" | "files 3") ;;
   *) sed -n '2,5s/^# //p' "$0" >&2 && exit 2 ;;
 esac
 here=$(cd "$(dirname "$0")" && pwd)
@@ -87,6 +87,13 @@ measure_speech() {
   on_gpu graph --run=Wav2vec2 --seconds=0.1
 }
 
+measure_narrow() {
+  local operations=MatrixSet,CopyFromMat,MatrixScale,Tanh,AddMat,AddVecToRows,SoftMaxPerRow,SoftMaxPerCol
+  operations+=,MatrixSum,AddRowSumMat,AddColSumMat,FindRowMaxId,TopKPerRow,NormalizePerRow
+  operations+=,LayerNormPerRow,CopyRows,CopyCols
+  on_gpu matrix --operations=$operations --sizes=2800000x13,1600000x23,900000x40,450000x80 --peers=none
+}
+
 measure_layers() {
   local few=1x1536x1365,16x512x4096,37x2048x512,64x1536x320,64x8192x256,64x512x4096
   local speech=499x768x3072,8448x160x3072,8448x1536x320,6400x6024x256,8000x3072x768
@@ -111,6 +118,7 @@ measure_gpu() {
   done
   on_gpu gemm --types=all --modes=all --transpositions=all --sizes=4096
   on_gpu gemm --types=half,half-float,bfloat16-float,int8-int32 --transpositions=all --sizes=4095 --layout=tight
+  on_gpu gemm --types=int8-int32 --transpositions=all --sizes=5001 --layout=tight --peers=none
   on_gpu sp-matrix --operations=Cholesky,SymInvertPosDef,Invert,Eig --sizes=2048x2048
   on_gpu graph
   on_gpu matrix --sizes=8192x8192 --peers=none --seconds=0.01 --resume

@@ -105,7 +105,7 @@ static void check_each_type(plan p) {
   check_plan(p, kCuFloat), check_plan(p, kCuHalf), check_plan(p, kCuBFloat16);
 }
 
-TEST(attention_matches_with_every_option, kOnEachInstructionSet) {
+TEST(attention_matches_with_every_option, kOnEachKernelSet) {
   static const int64_t kDepths[] = {1, 7, 16, 36, 64, 64, 80, 128, 136, 256};
   for (int i = 0; i < 3 * COUNT(kDepths); i++)
     check_each_type(random_plan(1 + random_below(3), 1 + random_below(3),
@@ -114,13 +114,13 @@ TEST(attention_matches_with_every_option, kOnEachInstructionSet) {
 }
 
 // On a GPU the first shares its keys among blocks, and the others have tall tiles.
-TEST(attention_matches_with_few_queries_or_many_sequences, kOnEachDevice) {
+TEST(attention_matches_with_few_queries_or_many_sequences, kOnEachKernelSet) {
   for (int i = 0; i < 4; i++) check_each_type(random_plan(1 + i % 2, 2, 1 + i * i, 1500, 64));
   for (int i = 0; i < 2; i++)
     check_each_type(random_plan(70, CuDevice_Enabled() ? 4 : 1, 70 + 60 * i, 70, 8));
 }
 
-TEST(float_attention_keeps_the_range, kOnEachDevice) {
+TEST(float_attention_keeps_the_range, kOnEachKernelSet) {
   for (int power = -15; power <= 15; power += 10) {
     plan p = random_plan(1, 2, 30, 150, 64);
     p.size = pow(10, power);

@@ -206,6 +206,29 @@ TEST(a_large_mean_costs_the_variance_nothing, kOnEachKernelSet) {
   CHECK_VECTOR(variance, 0, 1.25);
 }
 
+TEST(short_rows_match, kOnEachKernelSet) {
+  static const char *const kNames[] = {
+      "CopyFromMat", "CopyRows",   "CopyCols",        "AddCols",         "AddRowSumMat",
+      "AddMatVec",   "TopKPerRow", "NormalizePerRow", "LayerNormPerRow", "DiffNormalizePerRow"};
+  for (int i = 0; i < COUNT(kNames); i++) {
+    sampled_trials(kNames[i], 301, 23, 10, kMixedSigns);
+    sampled_trials(kNames[i], 130, 80, 10, kLogits);
+  }
+  sampled_trials("AddColSumMat", 16400, 23, 0, kMixedSigns);
+}
+
+// A GPU takes one logarithm of a product of several.
+TEST(a_sum_of_logs_keeps_its_digits_near_1_and_far_from_it, kOnEachDevice) {
+  const double a = 1 + 0x1p-12, b = 1 - 0x1p-13, huge = 0x1p100;
+  double sum = 0;
+  CHECK_OK(CuVector_SumLog(VECTOR(4, kCuFloat, a, a, b, a), &sum));
+  CHECK(fabs(sum / (3 * log(a) + log(b)) - 1) < 1e-6);
+  CHECK_OK(CuVector_SumLog(VECTOR(4, kCuFloat, huge, huge, huge, huge), &sum));
+  CHECK(fabs(sum / (4 * log(huge)) - 1) < 1e-6);
+  CHECK_OK(CuVector_SumLog(VECTOR(4, kCuFloat, -1, -1, 1, 1), &sum));
+  CHECK(isnan(sum));
+}
+
 TEST(ranks_hold_for_long_rows_and_many_places, kOnEachKernelSet) {
   sampled_trials("TopKPerRow", 2, 70001, 3, kMixedSigns);
   sampled_trials("TopKPerRow", 1, 300, 290, kLogits);

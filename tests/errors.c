@@ -93,7 +93,7 @@ TEST(the_timer_measures_seconds, kOnHost) {
 TEST(constants_have_names, kOnHost) {
   for (CuStatus s = kCuOk; s <= kCuErrorUnsupported; s++)
     CHECK(strncmp(CuStatus_Name(s), "kCu", 3) == 0);
-  CHECK(strcmp(CuStatus_Name(-1), "unknown") == 0 && strcmp(CuDtype_Name(9), "unknown") == 0);
+  CHECK(strcmp(CuStatus_Name(-1), "unknown") == 0 && strcmp(CuDtype_Name(10), "unknown") == 0);
   CHECK(strcmp(CuDtype_Name(kCuBFloat16), "bfloat16") == 0);
   CHECK(CuDtype_Size(kCuComplexFloat) == 8 && CuDtype_Size(-1) == 0);
   CHECK(strcmp(CuBuild_Version(), CUMATRIX_VERSION) == 0);

@@ -73,6 +73,7 @@ cu-vector-test long_sums
 cu-vector-test diagonal_products_match_at_awkward_sizes [gpu]
 cu-vector-test diagonal_products_match_when_long_or_many [gpu]
 cu-math-test ranks_hold
+cu-math-test short_rows [gpu]
 cu-math-test normalis
 cu-math-test many_entries_with_one_target
 cu-graph-test a_layer_becomes_one_node

@@ -65,7 +65,7 @@ TEST(only_the_view_is_filled, kOnEachDevice) {
   CHECK_OK(CuMatrix_SetRandn(CuMatrix_Range(m, 1, 1, 1, 3)));
   const double *x = matrix_values(m);
   for (int i = 0; i < 15; i++) CHECK(i >= 6 && i < 9 ? fabs(x[i]) < 7 : x[i] == 99);
-  CHECK_ERROR(CuMatrix_SetRandn(new_matrix(1, 1, kCuInt32)), kCuErrorType, "float or double");
+  CHECK_ERROR(CuMatrix_SetRandn(new_matrix(1, 1, kCuInt32)), kCuErrorType, "half or bfloat16");
 }
 
 static double next_value(void) {

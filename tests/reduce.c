@@ -57,7 +57,7 @@ TEST(refused_reductions_give_nan, kOnEachDevice) {
               "CuVector_VecVec: a and b have different sizes [a: 3 float");
   CHECK_EQUAL(x, NAN);
   CHECK_ERROR(CuVector_VecVec(v, new_vector(3, kCuDouble), &x), kCuErrorType, "different types");
-  CHECK_ERROR(CuVector_Sum(new_vector(3, kCuInt32), &x), kCuErrorType, "float or double");
+  CHECK_ERROR(CuVector_Sum(new_vector(3, kCuInt32), &x), kCuErrorType, "half or bfloat16");
   CHECK_ERROR(CuVector_Sum(v, NULL), kCuErrorArgument, "sum is a null pointer");
   CHECK_ERROR(CuVector_SumInto(new_vector(2, kCuFloat), v), kCuErrorShape, "length 1");
   CHECK_ERROR(CuVector_SumInto(CuVector_Range(v, 2, 1), v), kCuErrorOverlap, "result overlaps v");

@@ -19,6 +19,60 @@ static pthread_t start_thread(void *(*body)(void *), void *context) {
   return thread;
 }
 
+// ---- Objects that never change ----
+
+typedef struct {
+  const CuFeatureComputer *computer;
+  CuWeights weights;
+  CuVector samples;
+  CuMatrix out;
+  CuStatus status;
+} listener;
+
+static void *listen_to_samples(void *context) {
+  listener *l = context;
+  CuMatrix features = {.device = l->samples.device}, hidden;
+  CuMatrix_InitOn(&hidden, l->out.rows, l->out.cols, kCuFloat, l->out.device, kCuUndefined);
+  CuDefer_Begin();
+  for (int i = 0; i < 5; i++) {
+    CuFeatureStream_Accept(&(CuFeatureStream){0}, &features, l->samples, true, l->computer);
+    CuMatrix_AddConv1d(hidden, 1, features, l->weights, 0, &(CuConv1dOptions){.pad_before = 1});
+    CuMatrix_LayerNormPerRow(hidden, hidden, (CuVector){0}, (CuVector){0}, 1e-5);
+    CuMatrix_Attention(l->out, hidden, hidden, hidden, NULL);
+  }
+  CuDefer_End();
+  CuMatrix_Free(&features), CuMatrix_Free(&hidden);
+  CuDevice_SynchronizeAllStreams(l->out.device);
+  l->status = CuError_TakeFirst(NULL);
+  return NULL;
+}
+
+TEST(threads_share_weights_and_a_feature_computer, kOnEachDevice) {
+  enum { kThreads = 6, kSamples = 16000, kWidth = 48 };
+  CuFeatureOptions options = CuFeatureOptions_Default(kCuFeaturesMfcc);
+  options.dither = 0;
+  CuFeatureComputer computer;
+  CHECK_OK(CuFeatureComputer_Init(&computer, &options, CuDevice_Selected()));
+  const CuMatrix filters = new_matrix(kWidth, 2 * computer.dim, kCuFloat);
+  listener all[1 + kThreads] = {{&computer, .samples = new_vector(kSamples, kCuFloat)}};
+  CHECK_OK(CuVector_SetRandn(all->samples) || CuMatrix_SetRandn(filters) ||
+           CuWeights_Init(&all->weights, filters, kCuWeightsFloat) || CuDevice_Synchronize());
+  pthread_t threads[COUNT(all)];
+  for (int i = 0; i < COUNT(all); i++) {
+    all[i] = all[0];
+    all[i].out = new_matrix(CuFeatureComputer_NumFrames(&computer, kSamples), kWidth, kCuFloat);
+  }
+  listen_to_samples(all);
+  for (int i = 1; i < COUNT(all); i++) threads[i] = start_thread(listen_to_samples, &all[i]);
+  for (int i = 1; i < COUNT(all); i++) CHECK(pthread_join(threads[i], NULL) == 0);
+  for (int i = 0; i < COUNT(all); i++) {
+    CuDifference difference;
+    CHECK_OK(all[i].status || CuMatrix_Difference(all[i].out, all->out, &difference));
+    CHECK(difference.frobenius == 0);
+  }
+  CHECK_OK(CuWeights_Free(&all->weights) || CuFeatureComputer_Free(&computer));
+}
+
 // ---- The BLAS ----
 
 typedef struct {

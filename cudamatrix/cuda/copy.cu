@@ -27,45 +27,54 @@ struct Convert {
 
 constexpr int kTransposeThreads = 256;
 
-template <class T>
-constexpr int kTileSide = sizeof(T) <= 4 ? 64 : 32;
-
-// With `side` 1 it writes only above the diagonal, and with -1 only below.
-template <class To, class From>
+// With `side` 1 it writes only above the diagonal, and with -1 only below; the tile is then square.
+template <class To, class From, int kRows, int kCols>
 __global__ void transpose(Operand<To, 1> to, Operand<From, 1> from, int64_t rows, int64_t cols,
                           unsigned tiles_across, int side) {
-  constexpr int kSide = kTileSide<From>, kHop = kTransposeThreads / kSide;
-  __shared__ From tile[kSide][kSide + 1];  // the extra column spreads a column over the banks
+  constexpr int kEach = kRows * kCols / kTransposeThreads;
+  __shared__ From tile[kCols][kRows + (kCols < kWarp ? 2 : 1)];  // spreads a column over the banks
   await_earlier_work();
-  const int64_t row = int64_t(blockIdx.x / tiles_across) * kSide;
-  const int64_t col = int64_t(blockIdx.x % tiles_across) * kSide;
+  const int64_t row = int64_t(blockIdx.x / tiles_across) * kRows;
+  const int64_t col = int64_t(blockIdx.x % tiles_across) * kCols;
   if (side * (col - row) < 0) return;
-  const int fast = threadIdx.x % kSide, slow = threadIdx.x / kSide;
-  From held[kSide / kHop] = {};
+  const int down = threadIdx.x % kRows, first_col = threadIdx.x / kRows;
+  From held[kEach] = {};
 #pragma unroll
-  for (int i = 0; i < kSide / kHop; i++) {
-    const int c = slow + i * kHop;
-    if (row + fast < rows && col + c < cols) held[i] = *from.at(row + fast, col + c);
+  for (int i = 0; i < kEach; i++) {
+    const int c = first_col + i * (kCols / kEach);
+    if (row + down < rows && col + c < cols) held[i] = *from.at(row + down, col + c);
   }
 #pragma unroll
-  for (int i = 0; i < kSide / kHop; i++) tile[slow + i * kHop][fast] = held[i];
+  for (int i = 0; i < kEach; i++) tile[first_col + i * (kCols / kEach)][down] = held[i];
   __syncthreads();
+  const int across = threadIdx.x % kCols, first_row = threadIdx.x / kCols;
 #pragma unroll
-  for (int i = 0; i < kSide / kHop; i++) {
-    const int r = slow + i * kHop;
-    const bool wanted = side == 0 || row != col || side * (fast - r) > 0;
-    if (wanted && row + r < rows && col + fast < cols)
-      *to.at(row + r, col + fast) = To(tile[fast][r]);
+  for (int i = 0; i < kEach; i++) {
+    const int r = first_row + i * (kRows / kEach);
+    const bool wanted = side == 0 || row != col || side * (across - r) > 0;
+    if (wanted && row + r < rows && col + across < cols)
+      *to.at(row + r, col + across) = To(tile[across][r]);
   }
 }
 
+template <class To, class From, int kRows, int kCols>
+cudaError_t launch_tiles(const Target &target, const cmx_view &to, const cmx_view &from, int side) {
+  const int64_t across = cmx_ceil_div(to.cols, kCols);
+  return launch(target, {cmx_ceil_div(to.rows, kRows) * across, kTransposeThreads},
+                transpose<To, From, kRows, kCols>, Operand<To, 1>(to), Operand<From, 1>(from),
+                to.rows, to.cols, unsigned(across), side);
+}
+
+// A square tile of a narrow matrix would be mostly empty.
 template <class To, class From>
 cudaError_t copy(const Target &target, const cmx_view &to, const cmx_view &from, int side = 0) {
   if (to.rows > 1 && from.col_step != 1) {
-    const int64_t across = cmx_ceil_div(to.cols, kTileSide<From>);
-    const int64_t tiles = cmx_ceil_div(to.rows, kTileSide<From>) * across;
-    return launch(target, {tiles, kTransposeThreads}, transpose<To, From>, Operand<To, 1>(to),
-                  Operand<From, 1>(from), to.rows, to.cols, unsigned(across), side);
+    constexpr int kSide = sizeof(From) <= 4 ? 64 : 32, kShort = kSide / 4, kLong = 4 * kSide;
+    const bool is_oblong = side == 0 && cmx_min(to.rows, to.cols) <= 2 * kShort;
+    const auto launcher = !is_oblong          ? launch_tiles<To, From, kSide, kSide>
+                          : to.rows > to.cols ? launch_tiles<To, From, kLong, kShort>
+                                              : launch_tiles<To, From, kShort, kLong>;
+    return launcher(target, to, from, side);
   }
   constexpr int N = Copy<To, From>::N;
   return for_each_pack<N>(target, to, Copy<To, From>{Operand<To, N>(to), Operand<From, N>(from)});

@@ -40,6 +40,7 @@ struct ColumnGather {
   cmx_indexes indexes;
   cmx_update update;
   cmx_index_alarm alarm;
+  int64_t rows;
 
   // Does kCount columns, `hop` apart, from the row of a that is at `from`.
   template <int kCount>
@@ -66,7 +67,24 @@ struct ColumnGather {
     raise_alarm(alarm, skipped && row == 0);
   }
 
-  __device__ void operator()(Spot s) const { gather<1>(a.at(s.row, 0), s.row, s.col, 0); }
+  // Does one column of a band of rows, whose loads wait for one index together.
+  static constexpr int kBand = 4;
+  __device__ void operator()(Spot s) const {
+    const int32_t picked = indexes.data[s.col * indexes.step];
+    const cmx_verdict verdict = cmx_judge_single(&indexes.form, picked);
+    raise_alarm(alarm, verdict == kCmxOutOfRange && s.row == 0);
+    if (cmx_leaves_target(verdict, update)) return;
+    const int64_t top = s.row * kBand;
+    const int count = int(cmx_min(rows - top, kBand));
+    T *to = out.at(top, s.col);
+    Pack<T, kBand> x = load_pack<kBand>(a.at(top, picked), a.row_step, false,
+                                        verdict == kCmxPicks ? count : 0, T(0.F));
+    if (update == kCmxAdd) {
+      const auto old = load_pack<kBand>(to, out.row_step, false, count, T(0.F));
+      for (int i = 0; i < kBand; i++) x.at[i] = Widened<T>(old.at[i]) + Widened<T>(x.at[i]);
+    }
+    store_pack(to, out.row_step, false, count, x);
+  }
 };
 
 template <class T>
@@ -84,7 +102,7 @@ template <class T>
 cudaError_t gather_columns(const Target &target, const cmx_move_task &task) {
   constexpr int64_t kNarrowest = 256;
   const ColumnGather<T> g = {Operand<T>(task.to), Operand<T>(task.from), CMX_INDEXES_OF(&task),
-                             task.update, target.alarm};
+                             task.update,         target.alarm,          task.to.rows};
   const int64_t cols = task.from.cols, bytes = staged_step<T>(cols) * sizeof(T);
   [[maybe_unused]] const bool staged = cols >= kNarrowest && bytes <= kMostStagedBytes &&
                                        task.to.rows <= INT_MAX && 4 * task.to.cols >= cols &&
@@ -93,7 +111,9 @@ cudaError_t gather_columns(const Target &target, const cmx_move_task &task) {
     if (staged)
       return launch_staged<128>(target, task.to.rows, bytes, gather_staged<T>, g, int(cols));
   }
-  return for_each_pack<1>(target, task.to, g);
+  cmx_view bands = task.to;
+  bands.rows = cmx_ceil_div(bands.rows, g.kBand);
+  return for_each_pack<1>(target, bands, g);
 }
 
 struct VisitElement {

@@ -59,7 +59,7 @@ constexpr int resident_blocks(int on_hopper) {
 #endif
 }
 
-constexpr int kMostParts = 65535;
+constexpr int kMostParts = 65535, kSharedBytesWithoutAsking = 48 << 10;
 
 struct Grid {
   int64_t blocks;

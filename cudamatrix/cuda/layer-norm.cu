@@ -17,7 +17,8 @@ __device__ Pack<T, N> load(const Operand<T> &from, int64_t row, int64_t col, int
 #pragma unroll
   for (int i = 0; i < N / kPart; i++) {
     parts[i] = load_pack<kPart>(from.data + row * from.row_step + (col + i * kPart) * step, step,
-                                kWhole, kWhole ? (count > 0) * kPart : count - i * kPart, T{});
+                                kWhole || from.aligned,
+                                kWhole ? (count > 0) * kPart : count - i * kPart, T{});
   }
   return bit_cast<Pack<T, N>>(parts);
 }
@@ -128,7 +129,8 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_ro
       for (int i = 0; i < N; i++)
         y.at[i] = (x[p].at[i] - mean) * inverse * scale.at[i] + offset.at[i];
     }
-    store_pack(job.out.data + row * job.out.row_step + s.col, 1, kWhole, s.count, converted<T>(y));
+    store_pack(job.out.data + row * job.out.row_step + s.col, 1, kWhole || job.out.aligned, s.count,
+               converted<T>(y));
   });
 }
 
@@ -149,7 +151,8 @@ cudaError_t launch_rows(const Target &target, const cmx_layer_norm_task &t) {
                         (!kBackward || job.g.aligned) && job.scale.is_aligned() &&
                         job.offset.is_aligned();
   const dim3 block = team_block(
-      1, cmx_min(cmx_ceil_div(t.x.cols, kPacks<T, kBackward> * kPackSize<T>), kMostThreads));
+      1, cmx_min(threads_for_row(cmx_ceil_div(t.x.cols, kPackSize<T>), kPacks<T, kBackward>),
+                 kMostThreads));
   return launch(target,
                 {cmx_ceil_div(t.x.rows, block.z), block, 1, false,
                  Team<Sums<Number, 1 + kBackward>>::shared_bytes(block)},

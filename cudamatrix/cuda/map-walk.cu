@@ -198,7 +198,8 @@ cudaError_t walk_as(const Target &target, const cmx_map_task &task, const cmx_ma
   CMX_CUDA_TRY(launch(target, grid, walk<W>, w, to));
   if constexpr (W::kSums > 0) {
     constexpr int kTogether = cmx_map_joins_sums(kFormula) ? W::kSums : 1;
-    const dim3 block(8, kThreads / 8);
+    const int across = power_of_two_covering(map.cols / 64, 8);  // few columns have many parts
+    const dim3 block(across, kThreads / across);
     const Grid merge = {cmx_ceil_div(map.cols, block.x), block, W::kSums / kTogether, false,
                         Team<Sums<double, kTogether>>::shared_bytes(block)};
     if (grid.parts > 1)

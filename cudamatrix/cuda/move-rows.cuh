@@ -81,7 +81,10 @@ __global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
 template <class T, int N, int kPacks, bool kCopies, class Route>
 cudaError_t launch_moves_as(const Target &target, const cmx_move_task &task, int64_t items,
                             int64_t width, const Route &route) {
-  const int64_t threads = cmx_ceil_div(width, kPacks * N);
+  // Too few threads side by side would write a short run in pieces that the memory is slow with.
+  const int64_t side_by_side = N == 1 ? cmx_min(cmx_ceil_div(width, 2), 8)
+                                      : cmx_min(width / N, kCopies ? 8 : 4),
+                threads = cmx_max(cmx_ceil_div(width, kPacks * N), side_by_side);
   const int across = power_of_two_covering(threads, kMoveThreads);
   const RowMoves<T> m = {reinterpret_cast<T *>(task.to.data),
                          reinterpret_cast<T *>(task.from.data),
@@ -108,8 +111,10 @@ cudaError_t launch_moves(const Target &target, const cmx_move_task &task, int64_
         width % N == 0 && Operand<T>(task.to).aligned && Operand<T>(task.from).aligned;
     const auto launch_as = [&](auto copies) {
       constexpr bool kCopies = decltype(copies)::value;
-      return packed ? launch_moves_as<T, N, kPacks, kCopies>(target, task, items, width, route)
-                    : launch_moves_as<T, 1, kPacks * N, kCopies>(target, task, items, width, route);
+      const auto launcher = packed           ? launch_moves_as<T, N, kPacks, kCopies, Route>
+                            : width <= kWarp ? launch_moves_as<T, 1, kPacks, kCopies, Route>
+                                             : launch_moves_as<T, 1, kPacks * N, kCopies, Route>;
+      return launcher(target, task, items, width, route);
     };
     if constexpr (kPacks == kMovePacks) {
       if (task.update == kCmxSet) return launch_as(std::true_type());

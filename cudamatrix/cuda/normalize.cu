@@ -10,10 +10,11 @@ constexpr int kMostThreads = 512;
 
 using RowSums = Sums<double, 2>;
 
-// A thread's packs of N in one stretch of a row. They are whole and aligned.
-template <class T, int N, bool kBackward>
+// A thread's packs of N in one stretch of a row. They are aligned, and whole unless the rows are
+// short.
+template <class T, int N, bool kBackward, bool kShort>
 struct Stretch {
-  static constexpr int kValues = (kBackward ? 64 : 128) / sizeof(T), kPacks = kValues / N;
+  static constexpr int kValues = (kBackward || kShort ? 64 : 128) / sizeof(T), kPacks = kValues / N;
   Pack<T, N> x[kPacks], g[kPacks];
 
   // From one of its packs to the next.
@@ -27,7 +28,9 @@ struct Stretch {
     const int hop = step();
 #pragma unroll
     for (int p = 0; p < kPacks; p++)
-      to[p] = p * hop < left ? *reinterpret_cast<const Pack<T, N> *>(from + p * hop) : Pack<T, N>{};
+      to[p] = kShort           ? load_pack<N>(from + p * hop, 1, true, left - p * hop, T(0))
+              : p * hop < left ? *reinterpret_cast<const Pack<T, N> *>(from + p * hop)
+                               : Pack<T, N>{};
   }
 
   __device__ void add_to(RowSums &sums) const {
@@ -56,7 +59,7 @@ struct Stretch {
     for (int p = 0; p < kPacks; p++) {
 #pragma unroll
       for (int i = 0; i < N && kBackward; i++) x[p].at[i] += g[p].at[i];
-      if (p * hop < left) *reinterpret_cast<Pack<T, N> *>(to + p * hop) = x[p];
+      if (p * hop < left) store_pack(to + p * hop, 1, true, kShort ? left - p * hop : N, x[p]);
     }
   }
 };
@@ -67,11 +70,11 @@ __device__ __noinline__ void normalize_with_care(const cmx_normalize_task &job, 
 }
 
 // The stretches are read forwards and written backwards, so the last is read only once.
-template <class T, int N, bool kBackward>
+template <class T, int N, bool kBackward, bool kShort>
 __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalize_rows(
     const __grid_constant__ cmx_normalize_task job) {
   await_earlier_work();
-  Stretch<T, N, kBackward> held;
+  Stretch<T, N, kBackward, kShort> held;
   const int64_t row = team_index(), cols = row < job.x.rows ? job.x.cols : 0;
   const int hop = held.kValues * blockDim.y;
   int64_t col = threadIdx.y * N;
@@ -106,21 +109,26 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalize_ro
   }
 }
 
-template <class T, int N, bool kBackward>
+template <class T, int N, bool kBackward, bool kShort>
 cudaError_t launch_rows(const Target &target, const cmx_normalize_task &task) {
-  const dim3 block = team_block(
-      1, cmx_min(cmx_ceil_div(task.x.cols, Stretch<T, N, kBackward>::kValues), kMostThreads));
+  const dim3 block = team_block(1, cmx_min(threads_for_row(cmx_ceil_div(task.x.cols, N),
+                                                           Stretch<T, N, kBackward, kShort>::kPacks,
+                                                           kShort && !kBackward ? 8 : 4),
+                                           kMostThreads));
   const Grid grid = {cmx_ceil_div(task.x.rows, block.z), block, 1, false,
                      Team<RowSums>::shared_bytes(block)};
-  return launch(target, grid, normalize_rows<T, N, kBackward>, task);
+  return launch(target, grid, normalize_rows<T, N, kBackward, kShort>, task);
 }
 
 template <class T, bool kBackward>
 cudaError_t normalize(const Target &target, const cmx_normalize_task &task) {
-  const bool packed = task.x.cols % kPackSize<T> == 0 && Operand<T>(task.out).aligned &&
-                      Operand<T>(task.x).aligned && (!kBackward || Operand<T>(task.g).aligned);
-  return packed ? launch_rows<T, kPackSize<T>, kBackward>(target, task)
-                : launch_rows<T, 1, kBackward>(target, task);
+  constexpr int N = kPackSize<T>, kLongestShortRow = 128;
+  const bool aligned = Operand<T>(task.out).aligned && Operand<T>(task.x).aligned &&
+                       (!kBackward || Operand<T>(task.g).aligned);
+  if (aligned && task.x.cols <= kLongestShortRow)
+    return launch_rows<T, N, kBackward, true>(target, task);
+  return aligned && task.x.cols % N == 0 ? launch_rows<T, N, kBackward, false>(target, task)
+                                         : launch_rows<T, 1, kBackward, false>(target, task);
 }
 
 }  // namespace

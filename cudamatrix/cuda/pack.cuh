@@ -136,7 +136,10 @@ struct Operand {
     return load_pack<N>(at(s.row, s.col), col_step, aligned, s.count, T{});
   }
 
+  // The memory reads a sector that is written in part, which is far quicker now than on eviction.
   __device__ void store(Spot s, const Pack<T, N> &pack) const {
+    if (aligned && s.count > 0 && s.count < N)
+      asm volatile("prefetch.L2 [%0];" ::"l"(at(s.row, s.col)));
     store_pack(at(s.row, s.col), col_step, aligned, s.count, pack);
   }
 };

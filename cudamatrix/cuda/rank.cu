@@ -1,6 +1,7 @@
 // The k largest of each row. Each thread finds the best of its share, and the team then takes k
 // rounds; after each, only the winner looks through its share again. Rows too few to fill the GPU
-// are cut into parts, and a second launch does the same over the parts' winners.
+// are cut into parts, and a second launch does the same over the parts' winners. A short
+// row takes one thread, which has it in shared memory.
 #include "cudamatrix/cuda/narrow.cuh"
 #include "cudamatrix/cuda/team.cuh"
 
@@ -118,6 +119,61 @@ __global__ __launch_bounds__(kMostThreads) void take_largest(
   }
 }
 
+constexpr int kShortRows = 128;  // for each block
+
+// An odd number of packs from one staged row to the next puts them in different banks.
+__host__ __device__ int staged_packs(int packs) { return packs | 1; }
+
+template <class Stored, class T = Widened<Stored>>
+__global__ __launch_bounds__(kShortRows) void take_largest_of_short_rows(
+    Elements<Stored> source, const __grid_constant__ Outputs<T> to) {
+  using Key = typename Candidate<T>::Key;
+  constexpr int N = kPackSize<T>;
+  extern __shared__ uint4 short_rows[];
+  const int64_t top = int64_t(blockIdx.x) * kShortRows;
+  const unsigned rows = unsigned(cmx_min(to.ids.rows - top, kShortRows)), k = unsigned(to.ids.cols),
+                 packs = (unsigned(source.cols) + N - 1) / N, step = staged_packs(packs);
+  Pack<Key> *keys = reinterpret_cast<Pack<Key> *>(short_rows);
+  uint8_t *winners = reinterpret_cast<uint8_t *>(keys + kShortRows * step);
+  await_earlier_work();
+  for (unsigned first = threadIdx.x; first < rows * packs; first += kPacksAtOnce * kShortRows) {
+    Spot spots[kPacksAtOnce];
+    Pack<Stored, N> x[kPacksAtOnce];
+#pragma unroll
+    for (int p = 0; p < kPacksAtOnce; p++) {
+      const unsigned pack = first + p * kShortRows, row = pack / packs, col = pack % packs * N;
+      spots[p] = {row, col, row < rows ? int(source.cols - col) : 0};
+      x[p] = source.a.load({top + row, col, spots[p].count});
+    }
+#pragma unroll
+    for (int p = 0; p < kPacksAtOnce; p++) {
+      Pack<Key> pack;
+      for (int i = 0; i < N; i++)
+        pack.at[i] = i < spots[p].count ? Candidate<T>::key_of(source.sign * T(x[p].at[i])) : 0;
+      if (spots[p].count > 0) keys[int(spots[p].row) * step + int(spots[p].col) / N] = pack;
+    }
+  }
+  __syncthreads();
+  Pack<Key> *own = keys + threadIdx.x * step;
+  for (unsigned place = 0; place < k && threadIdx.x < rows; place++) {
+    Key best = 0;
+    unsigned at = 0;
+    for (unsigned p = 0; p < packs; p++) {
+      const Pack<Key> pack = own[p];
+      Key largest = best;
+      for (int i = 0; i < N; i++) largest = max(largest, pack.at[i]);
+      if (largest > best) best = largest, at = p;
+    }
+    int i = 0;
+    while (own[at].at[i] != best) i++;
+    own[at].at[i] = 0;
+    winners[threadIdx.x * k + place] = uint8_t(at * N + i);
+  }
+  __syncthreads();
+  for (unsigned i = threadIdx.x; i < rows * k; i += kShortRows)
+    to.store(top + i / k, i % k, {0, winners[i]});
+}
+
 template <class T>
 Grid grid_of(int64_t rows, int64_t threads, int parts) {
   const dim3 block = team_block(1, cmx_min(threads, kMostThreads));
@@ -128,21 +184,29 @@ Grid grid_of(int64_t rows, int64_t threads, int parts) {
 template <class Stored, class T = Widened<Stored>>
 cudaError_t rank(const Target &target, const cmx_rank_task &task) {
   const int64_t rows = task.in.rows, cols = task.in.cols, k = task.ids.cols;
+  const Elements<Stored> elements = {Operand<Stored, kPackSize<T>>(task.in), cols, T(task.sign)};
+  const Outputs<T> outputs = {task.ids, task.values, task.in, nullptr};
+  const int64_t staged_bytes =
+      kShortRows *
+      (16 * staged_packs(int(cmx_ceil_div(cmx_min(cols, UINT8_MAX), kPackSize<T>))) + k);
+  if (staged_bytes <= kSharedBytesWithoutAsking) {
+    return launch(target,
+                  {cmx_ceil_div(rows, kShortRows), kShortRows, 1, false, size_t(staged_bytes)},
+                  take_largest_of_short_rows<Stored>, elements, outputs);
+  }
   const int parts =
       k > kLargestKInParts
           ? 1
           : int(cmx_max(1, cmx_min(cols / kShortestPart, 4 * target.gpu->processors / rows)));
   Scratch<Candidate<T>> winners(target);
   if (parts > 1) CMX_CUDA_TRY(winners.allocate(rows * parts * k));
-  const Elements<Stored> elements = {Operand<Stored, kPackSize<T>>(task.in), cols, T(task.sign)};
   CMX_CUDA_TRY(launch(target,
                       grid_of<T>(rows, cmx_ceil_div(cols, kPacksAtOnce * kPackSize<T>), parts),
                       take_largest<T, Elements<Stored>>, elements,
                       Outputs<T>{task.ids, task.values, task.in, winners.data()}));
   if (parts == 1) return cudaSuccess;
   return launch(target, grid_of<T>(rows, parts * k, 1), take_largest<T, Winners<T>>,
-                Winners<T>{winners.data(), parts * k},
-                Outputs<T>{task.ids, task.values, task.in, nullptr});
+                Winners<T>{winners.data(), parts * k}, outputs);
 }
 
 }  // namespace

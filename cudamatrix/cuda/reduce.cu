@@ -25,6 +25,20 @@ struct Result {
   }
 };
 
+// Logarithms take longer than the memory does, so four terms share one. What the product loses to
+// rounding is added back, which keeps the accuracy near 1. Returns false if it could leave the
+// range.
+__device__ bool add_logs(float &total, const Pack<float> &pack) {
+  const float *x = pack.at;
+  if (fminf(fminf(x[0], x[1]), fminf(x[2], x[3])) < 0x1p-24F ||
+      fmaxf(fmaxf(x[0], x[1]), fmaxf(x[2], x[3])) > 0x1p24F)
+    return false;
+  const float a = __fmul_rn(x[0], x[1]), b = __fmul_rn(x[2], x[3]), product = __fmul_rn(a, b);
+  const float lost = fmaf(a, b, -product) + fmaf(x[0], x[1], -a) * b + fmaf(x[2], x[3], -b) * a;
+  total = logf(product) + __fdividef(lost, product);
+  return true;
+}
+
 template <cmx_reduction kFormula, class T>
 struct Terms {
   using Number = std::conditional_t<std::is_integral_v<T>, double, Widened<T>>;
@@ -37,6 +51,10 @@ struct Terms {
   template <class R = Number>
   __device__ R fold(Spot spot, Pack<T> x, const Pack<T> &y) const {
     R total = R(cmx_fold_start(kFold));
+    if constexpr (kFormula == kCmxReduceSumLog && std::is_same_v<T, float> &&
+                  std::is_same_v<R, float>) {
+      if (add_logs(total, x)) return total;  // not a short pack, which is padded with zeros
+    }
 #pragma unroll
     for (int i = 0; i < kPackSize<T>; i++) {
       const R first = Number(x.at[i]), second = kHasB ? Number(y.at[i])

@@ -42,8 +42,7 @@ __device__ const T *stage_rows(const Operand<T> &a, int64_t top, int rows, int c
 template <int kBytesPerThread, class... Parameters, class... Arguments>
 cudaError_t launch_staged(const Target &target, int64_t blocks, int64_t bytes,
                           void (*kernel)(Parameters...), const Arguments &...arguments) {
-  constexpr int kWithoutAsking = 48 << 10;
-  if (bytes > kWithoutAsking) {
+  if (bytes > kSharedBytesWithoutAsking) {
     CMX_CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                       kMostStagedBytes));
   }

@@ -20,6 +20,12 @@ inline dim3 team_block(int across, int64_t along) {
   return dim3(across, rounded, unsigned(cmx_clamp(kThreads / (across * rounded), 1, kMostTeams)));
 }
 
+// The threads for a row of `packs`, of which each could take `each`. With too few side by side, the
+// memory would get a short row in small pieces.
+inline int64_t threads_for_row(int64_t packs, int each, int side_by_side = 4) {
+  return cmx_max(cmx_ceil_div(packs, each), cmx_min(packs, side_by_side));
+}
+
 __device__ inline int64_t team_index() { return int64_t(blockIdx.x) * blockDim.z + threadIdx.z; }
 
 // Applies `op` among those of `lanes` neighbouring lanes that have the same threadIdx.x.

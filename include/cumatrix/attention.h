@@ -36,8 +36,8 @@ typedef struct CuAttentionOptions {
  *
  * The operands are all float, all half or all bfloat16, and out overlaps none. Float has float's
  * accuracy, on tensor cores too, whatever the math mode. In 16 bits a GPU rounds the softmax's
- * weights to that type too. An infinity or NaN among a sequence's keys
- * or values, even a hidden one, may spread to all of its results in that head. */
+ * weights to that type too. An infinity or NaN among a sequence's keys or values, even a hidden
+ * one, may spread to all of its results in that head. */
 CuStatus CuMatrix_Attention(CuMatrix out, CuMatrix queries, CuMatrix keys, CuMatrix values,
                             const CuAttentionOptions *options);
 

@@ -101,8 +101,7 @@ CuStatus CuFeatureStream_Accept(CuFeatureStream *stream, CuMatrix *features, CuV
 CuStatus CuFeatureStream_Free(CuFeatureStream *stream);
 
 /* Adds frames to Kaldi's statistics, which have 2 rows and one more column than the features: the
- * sums and then the count, over the sums of squares. Each is float or double; Kaldi's are double.
- */
+ * sums and then the count, over the sums of squares. Each is float or, as Kaldi's are, double. */
 CuStatus CuMatrix_AccCmvnStats(CuMatrix stats, CuMatrix features);
 
 /* Subtracts the mean in the statistics from each frame, and with `norm_vars` divides by the

@@ -1,10 +1,10 @@
 /* L-BFGS, which asks for one value and gradient at a time:
  *
  *   CuLbfgs_Init(&search, start, NULL);
- *   do {
+ *   while (search.recent_step_length > 1e-6) {
  *     value = evaluate(gradient, search.proposed);
- *   } while (CuLbfgs_DoStep(&search, value, gradient) == kCuOk && search.recent_step_length >
- * 1e-6);
+ *     if (CuLbfgs_DoStep(&search, value, gradient) != kCuOk) break;
+ *   }
  *
  * Its vectors have the type and the device of the start. Its calls wait for a GPU. */
 #ifndef CUMATRIX_LBFGS_H_

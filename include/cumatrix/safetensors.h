@@ -17,13 +17,14 @@ CUMATRIX_BEGIN_API
 /* Whether this build reads and writes them. */
 bool CuBuild_HasSafetensors(void);
 
-enum { kCuMostTensorDims = 8 };
+enum { kCuMaxTensorRank = 8 };
 
+/* One tensor, as the header describes it. */
 typedef struct CuTensorInfo {
   const char *name;
   const char *type; /* as the format has it, such as "F32", "BF16" or "I64" */
   int64_t rank;
-  int64_t shape[kCuMostTensorDims];
+  int64_t shape[kCuMaxTensorRank];
   int64_t reserved[4];
 } CuTensorInfo;
 
@@ -55,7 +56,7 @@ typedef struct CuNamedTensor {
   CuMatrix matrix;
   CuVector vector; /* in place of a matrix that is `{0}` */
   int64_t rank;    /* if not 0, `shape` replaces the object's own, with as many elements */
-  int64_t shape[kCuMostTensorDims];
+  int64_t shape[kCuMaxTensorRank];
   int64_t reserved[4];
 } CuNamedTensor;
 

@@ -25,8 +25,7 @@ CuStatus CuTokenReader_Open(CuTokenReader **in, CuFile file, CuFileFlags flags);
 /* Whether it is binary. */
 bool CuTokenReader_IsBinary(CuTokenReader *in);
 
-/* The next byte, in text after any white space, without taking it. EOF at the end, or on failure.
- */
+/* The next byte, in text after any white space, without taking it. EOF at the end or on error. */
 int CuTokenReader_Peek(CuTokenReader *in);
 
 /* Reads a token. *token lasts until the next call, and is "" on failure. */

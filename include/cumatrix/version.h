@@ -6,7 +6,7 @@
 
 CUMATRIX_BEGIN_API
 
-#define CUMATRIX_VERSION "0.1.0"
+#define CUMATRIX_VERSION "0.2.0"
 
 /* The version of the library that is running, which may be later than CUMATRIX_VERSION. */
 const char *CuBuild_Version(void);

@@ -99,6 +99,20 @@ static void *use_every_format(void *argument) {
   e->status |= CuTableLookup_Open(&lookup, "ark:cat a |", kCuFileAllowCommands);
   e->status |= CuTableLookup_FindMatrix(lookup, "k", &m, NULL);
   e->status |= CuTableLookup_Close(lookup);
+  CuTokenReader *tokens = NULL;
+  e->status |= CuTokenReader_Open(&tokens, MEMORY("<M> [ 1 2 ]"), 0);
+  e->status |= CuTokenReader_ExpectToken(tokens, "<M>");
+  e->status |= CuTokenReader_ReadMatrix(tokens, &m);
+  e->status |= CuTokenReader_Close(tokens);
+  e->status |= CuMatrix_WriteHtk(m, CuFile_Path("out"), 100000, 9, 0);
+  e->status |= CuMatrix_Read(&m, CuFile_Path("out"), kCuFileHtk);
+  if (CuBuild_HasSafetensors()) {
+    CuSafetensors *tensors = NULL;
+    e->status |= CuSafetensors_Write(&(CuNamedTensor){"m", .matrix = m}, 1, CuFile_Path("out"));
+    e->status |= CuSafetensors_Open(&tensors, CuFile_Path("out"));
+    e->status |= CuSafetensors_ReadMatrix(tensors, "m", &m);
+    e->status |= CuSafetensors_Close(tensors);
+  }
   e->status |= CuMatrix_Read(&m, MEMORY("x,y\n#REF!,1e-300\n1,2"), 0) != kCuErrorFormat;
   e->status |= CuMatrix_Free(&m);
   return NULL;

@@ -54,7 +54,7 @@ static CuStatus parse_tensor(cmx_tensor *t, const char *name, json_t *entry) {
     return cmx_fail(kCuErrorFormat, "the header's entry for '%.200s' is damaged: %s", name,
                     error.text);
   t->begin = begin, t->end = end, t->info.rank = (int64_t)json_array_size(shape);
-  if (!json_is_array(shape) || t->info.rank > kCuMostTensorDims)
+  if (!json_is_array(shape) || t->info.rank > kCuMaxTensorRank)
     return cmx_fail(kCuErrorFormat, "the shape of '%.200s' is not a list of up to 8 sizes", name);
   for (int64_t i = 0; i < t->info.rank; i++) {
     const json_t *size = json_array_get(shape, (size_t)i);

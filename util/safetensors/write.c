@@ -17,7 +17,7 @@ static CuStatus describe(cmx_tensor *to, const CuNamedTensor *t) {
                             .shape = {is_vector ? v.cols : v.rows, v.cols}};
   to->end = v.rows * v.cols * cmx_dtype_size(v.dtype);
   if (t->rank == 0) return kCuOk;
-  if (t->rank < 0 || t->rank > kCuMostTensorDims ||
+  if (t->rank < 0 || t->rank > kCuMaxTensorRank ||
       cmx_count_elements(t->shape, t->rank) != v.rows * v.cols)
     return cmx_fail(kCuErrorShape, "the shape of '%.200s' does not fit its elements", t->name);
   to->info.rank = t->rank;

@@ -1,4 +1,5 @@
 // Attention: the choice of kernel, the one for any GPU and head, and the joining of parts.
+#include "config.h"
 #include "cudamatrix/cuda/attention/tiles.cuh"
 
 namespace cmx {
@@ -78,6 +79,29 @@ __global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
   }
 }
 
+// Tall blocks halve the reads of the keys, if the queries are enough to fill the GPU.
+// Where they are few, blocks share the keys, if that saves more than a second launch costs.
+AttentionPlan plan_attention(const Target &target, const cmx_attention_task &t) {
+  const bool splits = t.out.dtype == kCuFloat;
+  const int processors = target.gpu->processors;
+  const bool is_tall = splits || (!has_wide_heads(t) && blocks_for(t, 128) >= 2 * processors &&
+                                  t.queries.rows > 64 * t.sequences);
+  const int height = is_tall ? 128 : 64;
+  const int64_t keys = cmx_view_is_present(&t.indexes) ? t.keys.rows : t.keys.rows / t.sequences,
+                tiles = cmx_ceil_div(cmx_min(keys, t.left + t.right + height), kTileKeys),
+                parts = cmx_clamp((splits ? 1 : 2) * processors / blocks_for(t, height), 1, kWarp),
+                each = cmx_ceil_div(tiles, parts);
+  return {height, tiles - each >= (splits ? 3 : 7) ? int(cmx_ceil_div(tiles, each)) : 1};
+}
+
+auto tensor_kernel([[maybe_unused]] const Target &target,
+                   [[maybe_unused]] const cmx_attention_task &t) {
+#ifdef CMX_HAVE_WGMMA
+  if (target.hopper && target.gpu->capability == 90 && !has_wide_heads(t)) return attend_by_wgmma;
+#endif
+  return attend_by_mma;
+}
+
 }  // namespace
 }  // namespace cmx
 
@@ -94,7 +118,7 @@ cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attentio
         scratch.allocate(plan.parts * task->out.rows * (task->out.cols + 2 * task->heads)));
   const Partials partials = {scratch.data(), task->out.rows, task->heads,
                              task->out.cols / task->heads};
-  CMX_CUDA_TRY(attend_by_mma(*target, *task, plan, partials));
+  CMX_CUDA_TRY(tensor_kernel(*target, *task)(*target, *task, plan, partials));
   return plan.parts > 1 ? launch(*target, by_rows, join_parts, *task, partials, plan.parts)
                         : cudaSuccess;
 }

@@ -1,7 +1,8 @@
 // A tile of keys and values in shared memory, as halves or bfloat16s for the tensor cores.
 //
 // A stager's fetch() starts to bring a tile. Its take() waits for that, and gives it in place of
-// the one before. The whole block calls both.
+// the one before; it calls `publish` between a thread's writes and the block's barrier. The whole
+// block calls both.
 #pragma once
 
 #include "cudamatrix/cuda/attention/tiles.cuh"
@@ -9,10 +10,15 @@
 
 namespace cmx {
 
-// The spare pack in each row spreads the rows over the banks.
+// Each row's packs are permuted as wgmma expects, which also spreads a column over the banks.
 template <int kDim>
 struct Plane {
-  uint16_t at[kTileKeys][kDim + 8];
+  uint16_t elements[kTileKeys][kDim];
+
+  __device__ uint16_t *at(unsigned row, unsigned col) { return &elements[row][col ^ row % 8 * 8]; }
+  __device__ const uint16_t *at(unsigned row, unsigned col) const {
+    return const_cast<Plane *>(this)->at(row, col);
+  }
 };
 
 // Floats have a second plane, for their low halves.
@@ -43,9 +49,9 @@ struct Head {
   }
 };
 
-template <int kDim>
+template <int kDim, int kBlock>
 struct NarrowStager {
-  static constexpr int kThreads = 128, kPlanes = 1;
+  static constexpr int kThreads = kBlock, kPlanes = 1;
   using Stored = uint16_t;
   struct Shared {
     Plane<kDim> stages[2][2];
@@ -61,7 +67,7 @@ struct NarrowStager {
 #pragma unroll
     for (int h = 0; h < 2; h++) {
       const Head<uint16_t> &head = heads[h];
-      const auto to = [&](int row) { return &shared.stages[stage][h].at[top + row][col]; };
+      const auto to = [&](int row) { return shared.stages[stage][h].at(top, col) + row * kDim; };
       if (head.aligned) {
         const uint16_t *from = head.data + (first + top) * head.step + col;
         const int rows = col < head.cols ? end - first - top : 0;
@@ -76,8 +82,10 @@ struct NarrowStager {
     }
   }
 
-  __device__ KeyTile<kDim> take() {
+  template <class Publish>
+  __device__ KeyTile<kDim> take(Publish publish) {
     CMX_AMPERE_ASM("cp.async.wait_all;" ::: "memory");
+    publish();
     __syncthreads();
     stage ^= 1;
     return {&shared.stages[stage ^ 1][0], &shared.stages[stage ^ 1][1], 1, 1};
@@ -98,9 +106,10 @@ __device__ inline float unscale_or_nan(float peak) {
 }
 
 // A tile waits in registers, and then gets one scale for its keys and one for its values.
-template <int kDim>
+template <int kDim, int kBlock>
 struct SplitStager {
-  static constexpr int kThreads = 256, kPlanes = 2, kAcross = kDim / 4, kDown = kThreads / kAcross;
+  static constexpr int kThreads = kBlock, kPlanes = 2, kAcross = kDim / 4,
+                       kDown = kThreads / kAcross;
   using Stored = float;
   struct Shared {
     Plane<kDim> planes[2][kPlanes];
@@ -118,7 +127,8 @@ struct SplitStager {
                                              threadIdx.x % kAcross * 4);
   }
 
-  __device__ KeyTile<kDim> take() {
+  template <class Publish>
+  __device__ KeyTile<kDim> take(Publish publish) {
     float peaks[2] = {};
 #pragma unroll
     for (int h = 0; h < 2; h++) {
@@ -139,10 +149,11 @@ struct SplitStager {
         const float *x = held[h][n].at;
         const uint2 a = split(x[0] * scale, x[1] * scale), b = split(x[2] * scale, x[3] * scale);
         const int row = n * kDown + threadIdx.x / kAcross, col = threadIdx.x % kAcross * 4;
-        *reinterpret_cast<uint2 *>(&shared.planes[h][0].at[row][col]) = {a.x, b.x};
-        *reinterpret_cast<uint2 *>(&shared.planes[h][1].at[row][col]) = {a.y, b.y};
+        *reinterpret_cast<uint2 *>(shared.planes[h][0].at(row, col)) = {a.x, b.x};
+        *reinterpret_cast<uint2 *>(shared.planes[h][1].at(row, col)) = {a.y, b.y};
       }
     }
+    publish();
     __syncthreads();
     return {shared.planes[0], shared.planes[1], unscale_or_nan(peaks[0]), unscale_or_nan(peaks[1])};
   }

@@ -81,14 +81,19 @@ struct Partials {
 };
 
 // On the tensor cores, for heads of up to this many columns. With parts, it leaves partials.
-constexpr int kWidestTensorHead = 128, kTileKeys = 64;
+constexpr int kWidestTensorHead = 128, kUsualHead = 64, kTileKeys = 64;
+
+inline bool has_wide_heads(const cmx_attention_task &t) {
+  return cmx_max(t.keys.cols, t.values.cols) > kUsualHead * t.heads;
+}
 
 struct AttentionPlan {
   int height, parts;
 };
 
-AttentionPlan plan_attention(const Target &target, const cmx_attention_task &task);
 cudaError_t attend_by_mma(const Target &target, const cmx_attention_task &task, AttentionPlan plan,
                           Partials partials);
+cudaError_t attend_by_wgmma(const Target &target, const cmx_attention_task &task,
+                            AttentionPlan plan, Partials partials);
 
 }  // namespace cmx

@@ -93,7 +93,7 @@ __global__ void add_parts(const double *partials, int parts, int64_t n, Result<T
 template <class T>
 Grid plan(const Target &target, int64_t n, int64_t depth, bool both_along_k) {
   // Wider teams read longer runs of an operand that is contiguous in i, but make fewer blocks.
-  constexpr int kWidest = 16, kNarrowest = 4, kSquaresBeforeSplit = 8;
+  constexpr int kWidest = 16, kNarrowest = 4, kSquaresBeforeSplit = 8, kTallRows = 1 << 14;
   const int64_t columns = cmx_ceil_div(n, kPackSize<T>),
                 squares = cmx_ceil_div(depth, kPackSize<T>);
   int across = both_along_k ? 1 : power_of_two_covering(columns, kWidest);
@@ -101,7 +101,10 @@ Grid plan(const Target &target, int64_t n, int64_t depth, bool both_along_k) {
          squares * kNarrowest <= kSquaresBeforeSplit * kMostThreads) {
     across /= 2;
   }
-  const dim3 block = team_block(across, cmx_min(squares, kMostThreads / across));
+  // Pooling a short row among many lanes would cost more than reading it.
+  const bool is_tall = both_along_k && squares <= 2 * kWarp && n >= kTallRows;
+  const dim3 block = team_block(
+      across, is_tall ? threads_for_row(squares, 4) : cmx_min(squares, kMostThreads / across));
   const int64_t blocks = cmx_ceil_div(columns, block.x * block.z);
   const bool split =
       2 * blocks <= target.gpu->processors && squares > kSquaresBeforeSplit * block.y;

@@ -91,8 +91,11 @@ static cmx_view integer_factor(cmx_route *route, cmx_view lines, int64_t rows, i
 }
 
 void cmx_route_integer(cmx_route *route, const cmx_gemm_task *task) {
-  const int64_t parts = cmx_dtype_size(task->a.dtype), k = cmx_round_up(task->a.cols, 16);
-  const int64_t m = parts * task->out.rows, n = cmx_round_up(parts * task->out.cols, 4);
+  // Long rows that must be copied anyway are padded to whole cache lines.
+  const bool pads_lines = task->a.cols % 16 != 0 && task->a.cols > 2048;
+  const int64_t parts = cmx_dtype_size(task->a.dtype), cols = parts * task->out.cols;
+  const int64_t m = parts * task->out.rows, k = cmx_round_up(task->a.cols, pads_lines ? 128 : 16),
+                n = cmx_round_up(cols, pads_lines && cols % 4 != 0 ? 32 : 4);
   cmx_view a = task->a, b = cmx_view_transposed(task->b);
   a.flags = b.flags = 0;  // conjugation comes in at the end
   a = integer_factor(route, a, m, k);

@@ -102,6 +102,7 @@ __device__ inline void fetch_box(char *to, const CUtensorMap &map, int row, int 
 }
 
 // ---- wgmma: 64 rows in registers times N rows of a box, over 16 terms ----
+// With kByRows it is 16 rows of the box that are the terms, and its 64 columns that are N.
 
 // Names a box to the instruction: its groups of eight rows are 1024 bytes apart, and permuted.
 struct Box {
@@ -131,25 +132,26 @@ struct Box {
 #define CMX_SUMS_32 CMX_SUMS_28, CMX_FOUR(28)
 #define CMX_SUMS_40 CMX_SUMS_32, CMX_EIGHT(32)
 #define CMX_SUMS_64 CMX_SUMS_40, CMX_EIGHT(40), CMX_EIGHT(48), CMX_EIGHT(56)
-#define CMX_WGMMA(n, count, type, rest)                                        \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type \
-               " {" CMX_NAMES_##count "}, " rest ", 1, 1, 0;"                  \
-               : CMX_SUMS_##count                                              \
-               : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "l"(w), "n"(int(kAdds)))
-#define CMX_DEFINE_MULTIPLY(n, count, rest)                                                \
-  template <bool kAdds = true, bool kBFloat16 = false>                                     \
+#define CMX_WGMMA(n, count, type, rest, last)                                         \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type        \
+               " {" CMX_NAMES_##count "}, " rest ", 1, 1, %" last ";"                 \
+               : CMX_SUMS_##count                                                     \
+               : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "l"(w), "n"(int(kAdds)), \
+                 "n"(int(kByRows)))
+#define CMX_DEFINE_MULTIPLY(n, count, rest, last)                                          \
+  template <bool kAdds = true, bool kBFloat16 = false, bool kByRows = false>               \
   __device__ void start_multiply(float(&sums)[count], const unsigned(&x)[4], uint64_t w) { \
     if constexpr (kBFloat16) {                                                             \
-      CMX_WGMMA(n, count, "bf16", rest);                                                   \
+      CMX_WGMMA(n, count, "bf16", rest, last);                                             \
     } else {                                                                               \
-      CMX_WGMMA(n, count, "f16", rest);                                                    \
+      CMX_WGMMA(n, count, "f16", rest, last);                                              \
     }                                                                                      \
   }
-CMX_DEFINE_MULTIPLY(48, 24, "{%24,%25,%26,%27}, %28, %29")
-CMX_DEFINE_MULTIPLY(56, 28, "{%28,%29,%30,%31}, %32, %33")
-CMX_DEFINE_MULTIPLY(64, 32, "{%32,%33,%34,%35}, %36, %37")
-CMX_DEFINE_MULTIPLY(80, 40, "{%40,%41,%42,%43}, %44, %45")
-CMX_DEFINE_MULTIPLY(128, 64, "{%64,%65,%66,%67}, %68, %69")
+CMX_DEFINE_MULTIPLY(48, 24, "{%24,%25,%26,%27}, %28, %29", "30")
+CMX_DEFINE_MULTIPLY(56, 28, "{%28,%29,%30,%31}, %32, %33", "34")
+CMX_DEFINE_MULTIPLY(64, 32, "{%32,%33,%34,%35}, %36, %37", "38")
+CMX_DEFINE_MULTIPLY(80, 40, "{%40,%41,%42,%43}, %44, %45", "46")
+CMX_DEFINE_MULTIPLY(128, 64, "{%64,%65,%66,%67}, %68, %69", "70")
 
 // For making one instruction depend on another, where ptxas would otherwise rearrange them.
 __device__ inline unsigned hidden_zero() { return gridDim.z - 1; }
@@ -159,6 +161,11 @@ template <int N>
 __device__ void pin(float (&sums)[N]) {
 #pragma unroll
   for (float &sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+// It reads shared memory by a path of its own, which does not see a thread's writes without this.
+__device__ inline void show_writes_to_wgmma() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 // A batch of multiplies stands between these two.
