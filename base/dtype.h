@@ -7,7 +7,7 @@
 #include "base/common.h"
 #include "cumatrix/types.h"
 
-enum { kCmxDtypeCount = kCuInt16 + 1, kCmxLargestElement = 16 };
+enum { kCmxDtypeCount = kCuInt16 + 1 };
 
 // Sets of types, one bit each.
 enum {
@@ -17,7 +17,6 @@ enum {
   kCmxActivationTypes = 1 << kCuFloat | kCmxNarrowTypes,
   kCmxIntegerTypes = 1 << kCuInt8 | 1 << kCuInt16 | 1 << kCuInt32,
   kCmxIndexType = 1 << kCuInt32,
-  kCmxAllTypes = (1 << kCmxDtypeCount) - 1,
 };
 
 CMX_SHARED bool cmx_dtype_is_valid(CuDtype t) { return t >= 0 && t < kCmxDtypeCount; }

@@ -98,4 +98,5 @@ speed: all
 EXTRA_DIST += speed-tests/plot_speed.py speed-tests/speed_results.py speed-tests/time_pytorch.py \
   speed-tests/time-copying.sh speed-tests/time-plda.sh speed-tests/time-nnet3.sh speed-tests/kaldi-looped.cc \
   speed-tests/time_onnxruntime.py speed-tests/measure-targets.sh \
-  speed-tests/check_targets.py speed-tests/make_tables.py speed-tests/targets.csv
+  speed-tests/check_targets.py speed-tests/targets.csv speed-tests/make_tables.py \
+  speed-tests/doc_tables.py speed-tests/figures.py

@@ -27,7 +27,9 @@ def run_ours(folder: Path, audio: Path, weights: str, work: Path) -> tuple[float
     logits = work / "logits.txt"
     options = ["--use-gpu=no", "--verbose=1", f"--weights={weights}", f"--logits={logits}"]
     command = ["wav2vec2", *options, str(folder), str(audio)]
-    logs = (subprocess.run(command, capture_output=True, text=True, check=True) for _ in range(RUNS))
+    logs = (
+        subprocess.run(command, capture_output=True, text=True, check=True) for _ in range(RUNS)
+    )
     seconds = min(float(re.findall(r"took ([\d.]+) s", log.stderr)[0]) for log in logs)
     return seconds, np.array(logits.read_text().strip(" []\n").split(), float)
 
@@ -50,7 +52,9 @@ def main() -> None:
     arguments = parser.parse_args()
 
     audio, rate = soundfile.read(arguments.audio)
-    samples = Wav2Vec2FeatureExtractor()(audio, sampling_rate=rate, return_tensors="pt").input_values
+    samples = Wav2Vec2FeatureExtractor()(
+        audio, sampling_rate=rate, return_tensors="pt"
+    ).input_values
     model = Wav2Vec2ForCTC.from_pretrained(arguments.folder)
     wanted = model(samples).logits.detach().numpy().ravel()
     with tempfile.TemporaryDirectory() as name:

@@ -1,0 +1,380 @@
+"""What each table of the docs holds. A function makes the table of its name."""
+
+import statistics
+from collections.abc import Callable
+
+from figures import (
+    Figures,
+    Table,
+    beside_peer,
+    largest_error,
+    limits,
+    percentages,
+    select,
+    spaced,
+    span,
+    tera_operations,
+    times,
+)
+from speed_results import LIBRARY, Result, ResultsError
+
+WHY = "Why"
+CUBE, ODD_CUBE, SQUARE, ARRAY = "4096x4096x4096", "4095x4095x4095", "8192x8192", "128x1024x1024"
+FORMATS = ["float", "half", "bfloat16", "int8"]
+PRODUCT_TYPES = {
+    "float": "float",
+    "float/tf32": "float, TF32 mode",
+    "float/half": "float, half mode",
+    "float/split": "float, split mode",
+    "double": "double",
+    "half": "half",
+    "half/half-sums": "half, half sums",
+    "half-float": "half -> float",
+    "bfloat16": "bfloat16",
+    "bfloat16-float": "bfloat16 -> float",
+    "int8-int32": "int8 -> int32",
+    "int8-float": "int8 -> float",
+    "complex-int8": "complex int8 -> complex float",
+    "complex-float": "complex float",
+    "complex-double": "complex double",
+}
+
+
+def headlines(f: Figures) -> Table:
+    def row(title: str, peer: str, operation: str, shape: str, **columns: str) -> list[str]:
+        theirs = f.gpu(operation, shape, optional=False, implementation=peer, **columns)
+        ours = f.gpu(operation, shape, optional=False, **columns)
+        return [title, times(ours), f"{peer} {times(theirs)}"]
+
+    def product(title: str, shape: str, types: str) -> list[str]:
+        return row(f"Product of {title}", "cuBLAS", "AddMatMatEx", shape, type=types, variant="NN")
+
+    return [
+        ["Operation", LIBRARY, "Beside it"],
+        row("Sum of 1024 elements, returned to the host", "CUB", "Sum", "1024"),
+        row("Softmax of each row, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
+        row("Softmax of each column, 16384 x 1024", "cuDNN", "SoftMaxPerCol", "16384x1024"),
+        row(
+            "Product by constant weights at float's accuracy, 4096^3",
+            *("cuBLAS", "AddMatWeights", CUBE),
+            variant="float",
+        ),
+        product("float matrices in split mode, 4096^3", CUBE, "float/split"),
+        product("half matrices, 4095^3", ODD_CUBE, "half"),
+        product("int8 matrices, 4096^3, neither transposed", CUBE, "int8-int32"),
+        [
+            "A TDNN-F network on one utterance, as a graph with weights",
+            times(f.gpu("Weights", "82x1536", implementation="optimised")),
+            f"PyTorch in a CUDA graph {f.other('pytorch-graph', '82x1536', 'PyTorch')}",
+        ],
+        [
+            "On one CPU core, softmax of each row, 1024 x 1024",
+            f.other("cpu", "SoftMaxPerRow, 1024 x 1024", LIBRARY),
+            f"Kaldi {f.other('cpu', 'SoftMaxPerRow, 1024 x 1024', 'Kaldi')}",
+        ],
+        [
+            "On one CPU core, 8 frames by 1536 x 320 weights in int8",
+            times(f.cpu(shape="8x1536x320", variant="int8")),
+            f"oneDNN {times(f.cpu(shape='8x1536x320', variant='int8', implementation='oneDNN'))}",
+        ],
+    ]
+
+
+def gpu_limits(f: Figures) -> Table:
+    rate = f.gpu("Sum", "16")[0].copy_gb_per_second
+    return [*f.group("gpu-limits", "Limit"), ["A copy, read plus written", f"{rate:,.0f} GB/s"]]
+
+
+def vectors(f: Figures) -> Table:
+    table = [["Operation", "Size", "Float", "NVIDIA's, float", "Double", "Kaldi, double"]]
+    vector_sizes = {"16 to 1024": "16 1024", "2^20": "1048576", "2^26": "67108864"}
+    matrix_sizes = {"16 to 1024": "16x16 1024x1024", "8192": SQUARE}
+    peers = {"Sum": "CUB", "VecVec": "cuBLAS", "ApplySoftMax": "", "AddDiagMatMat": ""}
+    for operation, peer in peers.items():
+        for size, shape in (matrix_sizes if operation == "AddDiagMatMat" else vector_sizes).items():
+            theirs = peer and f"{peer} {times(f.gpu(operation, shape, implementation=peer))}"
+            kaldi = f.other("kaldi-gpu-vectors", operation, "Kaldi") if "to" in size else ""
+            single, double = (times(f.gpu(operation, shape, type=t)) for t in ("float", "double"))
+            table.append([operation, size, single, theirs, double, kaldi])
+    single, double = (f.other("gpu-vecvecone", "VecVecOne", t) for t in ("float", "double"))
+    return [*table, ["Create, Set, VecVec, free", "16 to 1024", single, "", double, ""]]
+
+
+def softmax(f: Figures) -> Table:
+    table = [["Lines", "Shape", "Softmax", "Log-softmax", "Unaligned", "cuDNN", "Limit"]]
+    rows = "1024x1024 262144x64 16384x1024 32768x4096 19200x6024 4096x32768 512x262144"
+    for lines, kind, variant, shapes in [
+        ("Rows", "PerRow", "", rows),
+        ("Columns", "PerCol", "", "262144x64 16384x1024 131072x1024"),
+        ("First axis", "AlongAxis", "axis0", ARRAY),
+        ("Middle axis", "AlongAxis", "axis1", ARRAY),
+    ]:
+        for shape in shapes.split():
+            outer, _, width = shape.rpartition("x")
+            ours = f.gpu(f"SoftMax{kind}", shape, variant=variant)
+            others = [
+                f.gpu(f"LogSoftMax{kind}", shape, variant=variant),
+                f.gpu(f"SoftMax{kind}", f"{outer}x{int(width) - 1}", variant=variant),
+                f.gpu(f"SoftMax{kind}", shape, variant=variant, implementation="cuDNN"),
+            ]
+            table.append([lines, spaced(shape), times(ours), *map(times, others), limits(ours)])
+    return table
+
+
+def softmax_types(f: Figures) -> Table:
+    table = [["Type", "Rows of 4096", "Columns of 32768", "Middle axis", "Limit"]]
+    for name in ("double", "half", "bfloat16"):
+        rows, columns = (f.gpu(f"SoftMaxPer{k}", "32768x4096", type=name) for k in ("Row", "Col"))
+        axis = f.gpu("SoftMaxAlongAxis", ARRAY, type=name, variant="axis1")
+        table.append([name, times(rows), times(columns), times(axis), limits(rows)])
+    return table
+
+
+def softmax_sweep(f: Figures) -> Table:
+    table = [["Peer", "Geometric mean", "Over 100 MB only", "Worst point"]]
+    for peer, title in {
+        "cuDNN": "cuDNN",
+        "PyTorch compiled": "PyTorch, compiled",
+        "PyTorch": "PyTorch, eager",
+        "unfused": "Four unfused kernels",
+        "textbook": "A block for each line",
+    }.items():
+        points = beside_peer(f.sweep, peer)
+        large = [point for point in points if point[0].gb_per_second * point[0].median_us > 1e5]
+        means = (statistics.geometric_mean(ratio for _, ratio in some) for some in (points, large))
+        row, worst = min(points, key=lambda point: point[1])
+        lines = {"SoftMaxPerRow": "rows", "SoftMaxPerCol": "columns"}.get(row.operation)
+        where = f"{lines or row.variant.replace('axis', 'axis ')} of {spaced(row.shape)}"
+        table.append([title, *(f"{mean:.2f}" for mean in means), f"{worst:.2f}, {where}"])
+    return table
+
+
+def products(f: Figures) -> Table:
+    table = [["Types and mode", "4096^3", "cuBLAS", "4095^3, tight rows", "cuBLAS"]]
+    for name, title in PRODUCT_TYPES.items():
+        cells = [
+            tera_operations(
+                f.gpu("AddMatMatEx", shape, optional=shape != CUBE, type=name, implementation=who)
+            )
+            for shape in (CUBE, ODD_CUBE)
+            for who in (LIBRARY, "cuBLAS")
+        ]
+        table.append([title, *cells[:3], cells[3] or (cells[2] and "refused")])
+    return table
+
+
+def small_products(f: Figures) -> Table:
+    def cell(shape: str, name: str) -> str:
+        ours = f.gpu("AddMatMatEx", shape, type=name, variant="NN")
+        theirs = [ratio * row.median_us for row, ratio in points if row in ours]
+        return f"{times(ours)} ({span(theirs) or 'refused'})"
+
+    points = beside_peer(f.products, "cuBLAS")
+    types = ("float", "half", "int8-int32")
+    shapes = dict.fromkeys(row.shape for row in f.products)
+    rows = [[spaced(shape), *(cell(shape, name) for name in types)] for shape in shapes]
+    return [["m x n x k", *(PRODUCT_TYPES[name] for name in types)], *rows]
+
+
+def gpu_weights(f: Figures) -> Table:
+    def line(title: str, shape: str, show: Callable[[list[Result]], str]) -> list[str]:
+        def cell(name: str, who: str) -> str:
+            return show(f.gpu("AddMatWeights", shape, variant=name, implementation=who))
+
+        return [title, *(f"{cell(name, LIBRARY)} ({cell(name, 'cuBLAS')})" for name in FORMATS)]
+
+    compared = select(f.layers, {"implementation": "cuBLAS"})
+    rows = [line(spaced(s), s, times) for s in dict.fromkeys(row.shape for row in compared)]
+    return [["m x n x k", *FORMATS], *rows, line("Error at 4096^3", CUBE, largest_error)]
+
+
+def slower_products(f: Figures) -> Table:
+    excess = [1 / ratio - 1 for _, ratio in beside_peer(f.products, "cuBLAS")]
+    counts = [str(len(excess)), str(sum(x > 0.05 for x in excess)), f"{max(excess):.0%} slower"]
+    return [["Cases", "Over 5% slower than cuBLAS", "The worst"], counts]
+
+
+def product_errors(f: Figures) -> Table:
+    table = [["Types and mode", "Error"]]
+    for name, title in PRODUCT_TYPES.items():
+        table.append([title, largest_error(f.gpu("AddMatMatEx", CUBE, type=name))])
+    return table + f.group("split-error", "")[1:]
+
+
+def dense(f: Figures) -> Table:
+    table = [["Operation", LIBRARY, "Of a copy's speed", "Kaldi"]]
+    for operation, variant, title in [
+        ("CopyFromMat", "N", ""),
+        ("CopyFromMat", "T", "CopyFromMat, transposed"),
+        ("Scale", "", ""),
+        ("Tanh", "", ""),
+        ("AddMat", "N", ""),
+        ("AddVecToRows", "same", ""),
+        ("RepeatRow", "same", "CopyRowsFromVec, repeating a row"),
+        ("AddRowSumMat", "", ""),
+        ("TraceMatMat", "N", "TraceMatMat, the slower transposition"),
+        ("CopyRows", "", ""),
+        ("CopyCols", "", ""),
+        ("CopyToRows", "", ""),
+        ("GroupPnorm", "p=2", "GroupPnorm, p = 2"),
+        ("ComputeLstmNonlinearity", "plain", ""),
+        ("NormalizePerRow", "plain", ""),
+        ("DiffSoftmaxPerRow", "", ""),
+        ("SetRandn", "", ""),
+    ]:
+        rows = f.gpu(operation, SQUARE, variant=variant)
+        kaldi = "" if variant == "T" else f.other("kaldi-gpu", operation, "Kaldi")
+        table.append([title or operation, times(rows), percentages(rows), kaldi])
+    return table
+
+
+def factorisations(f: Figures) -> Table:
+    names = ("Cholesky", "SymInvertPosDef", "Invert", "Eig")
+    rows = [[n, times(f.gpu(n, "2048x2048")), f.other("kaldi-gpu", n, "Kaldi")] for n in names]
+    return [["2048 x 2048", LIBRARY, "Kaldi"], *rows]
+
+
+def graphs(f: Figures) -> Table:
+    table = [["Program", "Eager", "Recorded", "Optimised", "Deferred", "PyTorch in a CUDA graph"]]
+    for title, operation, shape, name in [
+        ("TDNN-F, 1 utterance", "Tdnnf", "82x1536", "float"),
+        ("TDNN-F, 1 utterance, half mode", "Tdnnf", "82x1536", "float/half"),
+        ("TDNN-F, 128 utterances", "Tdnnf", "10496x1536", "float"),
+        ("TDNN-F, 128 utterances, half mode", "Tdnnf", "10496x1536", "float/half"),
+        ("TDNN-F, 1 utterance, float weights", "Weights", "82x1536", "float"),
+        ("TDNN-F, 1 utterance, half weights", "Weights", "82x1536", "float/half"),
+        ("TDNN-F, 128 utterances, float weights", "Weights", "10496x1536", "float"),
+        ("TDNN-F, 128 utterances, half weights", "Weights", "10496x1536", "float/half"),
+        ("8448 x 1536 x 320, bias, ReLU, batch norm and bypass", "Layer", "8448x1536", "float"),
+        ("GMM scoring, 200 frames", "Gmm", "200x13", "float"),
+        ("100 dependent vector operations", "Chain", "1x256", "float"),
+        ("Five maps, 8192 x 8192", "FiveMaps", SQUARE, "float"),
+    ]:
+        ways = ("eager", "recorded", "optimised", "deferred")
+        ours = (times(f.gpu(operation, shape, type=name, implementation=way)) for way in ways)
+        theirs = f.other("pytorch-graph", shape, "PyTorch") if name == "float" else ""
+        table.append([title, *ours, theirs])
+    return table
+
+
+def lengths(f: Figures) -> Table:
+    table = [["Frames", "Eager", "Deferred"]]
+    for title, shape in [("101 to 300", "300x1536"), ("1,401 to 1,600", "1600x1536")]:
+        ways = ("eager", "deferred")
+        ours = (f.gpu("Lengths", shape, type="float", implementation=way) for way in ways)
+        table.append([title, *map(times, ours)])
+    first = f.gpu("Lengths", "300x1536", implementation="first")
+    return [*table, ["300, the first call of a process", "", times(first)]]
+
+
+def cpu_weights(f: Figures) -> Table:
+    table = [["m x n x k", *FORMATS]]
+    for shape in dict.fromkeys(row.shape for row in f.cpu()):
+        table.append([spaced(shape), *(times(f.cpu(shape=shape, variant=v)) for v in FORMATS)])
+    return [*table, ["Error", *(largest_error(f.cpu(variant=v)) for v in FORMATS)]]
+
+
+def cpu_weights_beside(f: Figures) -> Table:
+    def line(title: str, ours: list[Result], theirs: list[Result]) -> list[str]:
+        their_times = {(row.shape, row.variant): row.median_us for row in theirs}
+        cells = [title]
+        for name in FORMATS:
+            rows = select(ours, {"variant": name})
+            ratios = [their_times[row.shape, name] / row.median_us for row in rows]
+            cells.append(f"{statistics.geometric_mean(ratios):.2f} ({min(ratios):.2f})")
+        return cells
+
+    def beside_onednn(title: str, cache: str) -> list[str]:
+        return line(title, f.cpu(cache=cache), f.cpu(cache=cache, implementation="oneDNN"))
+
+    return [
+        ["Speed-up", *FORMATS],
+        beside_onednn("Over oneDNN, with the weights in the cache", "warm"),
+        beside_onednn("Over oneDNN, with them in main memory", "cold"),
+        line("Two cores over one, from 37 rows on", f.cpu(2), f.cpu()),
+    ]
+
+
+def cpu_few_rows(f: Figures) -> Table:
+    table = [["m x n x k", "b transposed", "b as it is"]]
+    for shape in dict.fromkeys(row.shape for row in f.cpu(operation="AddMatMat")):
+        plain = (f.cpu(operation="AddMatMat", shape=shape, variant=v) for v in ("NT", "NN"))
+        table.append([spaced(shape), *map(times, plain)])
+    return table
+
+
+def break_even(f: Figures) -> Table:
+    """Scales a CPU time down, or up, to the time of the GPU's smallest call that was measured."""
+    table = [["Operation", "The GPU is quicker from about"]]
+    for case, work, smallest, dimensions in [
+        ("ApplySoftMax, 1024", 1024, f.gpu("ApplySoftMax", "1024"), 1),
+        ("SoftMaxPerRow, 1024 x 1024", 1024**2, f.gpu("SoftMaxPerRow", "1024x1024"), 2),
+        ("AddDiagMatMat, 1024 x 1024", 1024**2, f.gpu("AddDiagMatMat", "16x16", variant="NN"), 2),
+        ("AddMatMat, 1024^3", 1024**3, f.gpu("AddMatMatEx", "82x1536x160", variant="NN"), 3),
+        ("VecVec, 65536", 65536, f.gpu("VecVec", "1024"), 1),
+        ("Sum, 65536", 65536, f.gpu("Sum", "1024"), 1),
+    ]:
+        cpu = float(f.others["cpu"][case][LIBRARY].replace(",", ""))
+        side = float(f"{(work * smallest[0].median_us / cpu) ** (1 / dimensions):.1g}")
+        size = " x ".join([f"{side:,.0f}"] * dimensions) + (" elements" if dimensions == 1 else "")
+        table.append([case.split(",")[0], size])
+    return table
+
+
+def gpu_slow(f: Figures) -> Table:
+    table = [["Operation", "Of a copy's speed", WHY]]
+    for title, operations, variants in [
+        ("IsUnit, IsDiagonal, LogSumExp", "IsUnit IsDiagonal MatrixLogSumExp", ""),
+        ("MaxWithIndex, MinWithIndex, VecMatVec", "MaxWithIndex MinWithIndex VecMatVec", ""),
+        ("Splice", "Splice", ""),
+        ("Softmax of columns", "SoftMaxPerCol LogSoftMaxPerCol ApplySoftMaxPerCol", ""),
+        ("BackpropLstmNonlinearity", "BackpropLstmNonlinearity", "plain scaled"),
+        ("General powers", "Pow MatrixApplyPow PowAbs ApplyPowAbs", " size signed"),
+        ("SumLog, LogSumExpColumnRanges", "SumLog LogSumExpColumnRanges", ""),
+        ("Softmax of one huge vector", "ApplySoftMax ApplyLogSoftMax", ""),
+        ("Softmax along an axis of length 1", "SoftMaxAlongAxis LogSoftMaxAlongAxis", "axis0"),
+        ("IsSymmetric", "IsSymmetric", ""),
+        ("RandCategorical", "RandCategorical", ""),
+        ("Norms with a general p", "Norm GroupPnorm DiffGroupPnorm", "p=2.5"),
+        ("TopKPerRow", "TopKPerRow", ""),
+    ]:
+        rows = f.gpu(operations, f"{SQUARE} 67108864 1x{SQUARE}", variant=variants)
+        table.append([title, percentages(rows), ""])
+    return table
+
+
+def gpu_few_bytes(f: Figures) -> Table:
+    names = ["Trace", "AddElements", "CompObjfAndDeriv"]
+    return [names, [times(f.gpu(name, SQUARE)) for name in names]]
+
+
+def cpu_slow(f: Figures) -> Table:
+    headings, *rows = f.group("cpu-slow", "Operation")
+    return [[*headings, WHY], *([*row, ""] for row in rows)]
+
+
+MAKERS: list[Callable[[Figures], Table]] = [
+    *(headlines, gpu_limits, vectors, softmax, softmax_types, softmax_sweep, products),
+    *(small_products, slower_products, gpu_weights, product_errors, dense, factorisations, graphs),
+    lengths,
+    *(cpu_weights, cpu_weights_beside, cpu_few_rows, break_even, gpu_slow, gpu_few_bytes, cpu_slow),
+]
+# Groups of other-runs.csv that are shown as they are, with the heading of their first column.
+GROUPS = {
+    "cpu": "Operation",
+    "cpu-16": "At dimension 16",
+    "cpu-two-cores": "4096 x 4096",
+    "cpu-graphs": "Five maps, 8192 x 8192",
+    "cpu-products": "CPU",
+    "files": "Task",
+    "programs": "Measurement",
+    "counters": "Operation",
+}
+
+
+def make_tables(figures: Figures) -> dict[str, Table]:
+    try:
+        made = {make.__name__.replace("_", "-"): make(figures) for make in MAKERS}
+        return made | {name: figures.group(name, heading) for name, heading in GROUPS.items()}
+    except (KeyError, ValueError) as error:
+        raise ResultsError(f"a figure is missing or is not a number: {error}") from None
