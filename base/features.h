@@ -11,7 +11,7 @@ CMX_SHARED float cmx_frame_sample(const cmx_frames_task *task, int64_t frame, in
   int64_t at = task->first + frame * task->shift + i;
   while (at < 0 || at >= samples->cols) at = at < 0 ? -at - 1 : 2 * samples->cols - 1 - at;
   at *= samples->col_step;
-  const float x = samples->dtype == kCuInt16 ? ((const int16_t *)samples->data)[at]
+  const float x = samples->dtype == kCuInt16 ? (float)((const int16_t *)samples->data)[at]
                                              : ((const float *)samples->data)[at];
   if (!cmx_view_is_present(&task->noise)) return x;
   return x + task->dither * ((const float *)task->noise.data)[frame * task->noise.row_step + i];

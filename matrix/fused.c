@@ -30,6 +30,7 @@ static void run_tile(const cmx_fused_task *task, cmx_block tile) {
       parts[0] =
           cmx_view_tight(unstored, tile.rows, tile.cols, cmx_fused_sum(task)->dtype, kCuHost);
     result = parts[0];
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a copy has an input
     if (step->copies && parts[0].dtype != parts[1].dtype) {
       cmx_copy_block(&parts[0], &parts[1]);
       continue;

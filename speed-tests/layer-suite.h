@@ -38,7 +38,7 @@ typedef struct {
 // Of normal values.
 CuMatrix layer_matrix(int64_t rows, int64_t cols, CuDtype t);
 
-int layer_suite_main(const layer_suite *suite, int argc, char **argv);
+int layer_suite_main(const layer_suite *chosen, int argc, char **argv);
 
 // What the sizes are.
 enum { kConvFrames, kConvInputs, kConvOutputs, kConvTaps, kConvStride, kConvGroups };

@@ -134,7 +134,7 @@ TEST(one_graph_serves_a_growing_cache, kOnEachDevice) {
                  fresh = MATRIX(1, 1, kCuHalf, 0), out = new_matrix(1, 1, kCuHalf),
                  range = new_matrix(1, 2, kCuInt32);
   const CuVector end = CuMatrix_Col(range, 1);
-  CuGraph graph;
+  CuGraph graph = {0};
   CHECK_OK(
       CuMatrix_Set(cache, NAN) || CuGraph_Begin() || CuMatrix_CopyToRows(cache, fresh, end) ||
       CuVector_Add(end, 1) ||

@@ -23,7 +23,7 @@ TEST(a_transform_and_its_inverse_multiply_by_the_length, kOnEachDevice) {
   for (int i = 0; i < COUNT(kShapes); i++) {
     const CuMatrix start = normal_matrix(kShapes[i][0], kShapes[i][1]),
                    m = new_matrix(start.rows, start.cols, kCuFloat);
-    CuDifference difference;
+    CuDifference difference = {.frobenius = NAN};
     CHECK_OK(CuMatrix_AddMat(m, 1 / (double)m.cols, start, kCuNoTrans));
     CHECK_OK(CuMatrix_RealFftPerRow(m, true) || CuMatrix_RealFftPerRow(m, false) ||
              CuMatrix_Difference(m, start, &difference));

@@ -232,8 +232,8 @@ TEST(recording_and_optimising_need_no_more_memory_than_plain_calls, kOnEachDevic
   new_matrix(before.peak_bytes / 4 + 1, 1, kCuFloat);  // so that the peak is now
   const CuMatrix result = new_matrix(kSide, kSide, kCuFloat);
   CHECK_OK(CuDevice_GetMemoryUsage(CuDevice_Selected(), &before));
-  CuGraph graph;
-  CuMatrix x, y;
+  CuGraph graph = {0};
+  CuMatrix x = {0}, y = {0};
   CHECK_OK(CuGraph_Begin() || CuMatrix_Init(&x, kSide, kSide, kCuFloat));
   for (int i = 0; i < kLinks; i++, x = y) {
     CHECK_OK(CuMatrix_Init(&y, kSide, kSide, kCuFloat) || CuMatrix_Add(y, 1));

@@ -32,7 +32,8 @@ void cmx_live_free(void *object) {
 }
 
 CuStatus cmx_check_live(const void *object, cmx_live_kind kind) {
-  static const char *const kNames[] = {"options", "reader", "lookup", "writer", "in", "out"};
+#define ARGUMENT(Name, argument) argument,
+  static const char *const kNames[] = {CMX_LIVE_KINDS(ARGUMENT)};
   CMX_TRY(cmx_require_pointer(object, kNames[kind]));
   cmx_lock(kCmxLockStorage);
   const cmx_live *found = *link_to(object);

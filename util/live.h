@@ -3,15 +3,18 @@
 
 #include "base/error.h"
 
-typedef enum {
-  kCmxLiveOptions,
-  kCmxLiveReader,
-  kCmxLiveLookup,
-  kCmxLiveWriter,
-  kCmxLiveTokenReader,
-  kCmxLiveTokenWriter,
-  kCmxLiveSafetensors,
-} cmx_live_kind;
+// Each kind, and what the public headers call such an argument.
+#define CMX_LIVE_KINDS(X) \
+  X(Options, "options")   \
+  X(Reader, "reader")     \
+  X(Lookup, "lookup")     \
+  X(Writer, "writer")     \
+  X(TokenReader, "in")    \
+  X(TokenWriter, "out")   \
+  X(Safetensors, "tensors")
+
+#define CMX_LIVE_KIND(Name, argument) kCmxLive##Name,
+typedef enum { CMX_LIVE_KINDS(CMX_LIVE_KIND) } cmx_live_kind;
 
 // The first member of each.
 typedef struct cmx_live {

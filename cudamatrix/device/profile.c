@@ -15,7 +15,7 @@ typedef struct {
   int count;
 } table;
 
-static table totals, nodes;  // under kCmxLockSettings
+static table totals, parts;  // under kCmxLockSettings
 
 static int place_of(const table *t, const CuProfileNode *node) {
   int i = 0;
@@ -47,7 +47,7 @@ void cmx_add_to_total(const char *name, int64_t calls, double seconds) {
   add(&totals, &total);
 }
 
-void cmx_add_to_nodes(const CuProfileNode *node) { add(&nodes, node); }
+void cmx_add_to_nodes(const CuProfileNode *node) { add(&parts, node); }
 
 int64_t CuDevice_GetProfile(CuProfileEntry *entries, int64_t capacity) {
   cmx_lock(kCmxLockSettings);
@@ -60,17 +60,17 @@ int64_t CuDevice_GetProfile(CuProfileEntry *entries, int64_t capacity) {
   return count;
 }
 
-int64_t CuDevice_GetProfileNodes(CuProfileNode *found, int64_t capacity) {
+int64_t CuDevice_GetProfileNodes(CuProfileNode *nodes, int64_t capacity) {
   cmx_lock(kCmxLockSettings);
-  const int count = nodes.count;
-  for (int i = 0; i < cmx_min(count, capacity) && found != NULL; i++) found[i] = nodes.rows[i];
+  const int count = parts.count;
+  for (int i = 0; i < cmx_min(count, capacity) && nodes != NULL; i++) nodes[i] = parts.rows[i];
   cmx_unlock(kCmxLockSettings);
   return count;
 }
 
 void CuDevice_ResetProfile(void) {
   cmx_lock(kCmxLockSettings);
-  totals.count = nodes.count = 0;
+  totals.count = parts.count = 0;
   cmx_unlock(kCmxLockSettings);
 }
 
@@ -98,7 +98,7 @@ static void print_node(const CuProfileNode *n) {
 void CuDevice_PrintProfileNodes(void) {
   for (int i = 0; i < kPrintedNodes; i++) {
     cmx_lock(kCmxLockSettings);
-    const CuProfileNode node = i < nodes.count ? nodes.rows[i] : (CuProfileNode){0};
+    const CuProfileNode node = i < parts.count ? parts.rows[i] : (CuProfileNode){0};
     cmx_unlock(kCmxLockSettings);
     if (node.calls > 0) print_node(&node);
   }

@@ -43,7 +43,8 @@ static const nnet3_component *component_of(const nnet3_model *model, const char 
 
 // ---- Nodes ----
 
-static nnet3_term find(void *context, const char *name, bool must_be_constant);
+// NOLINTBEGIN(misc-no-recursion): a node is compiled after those that it reads
+static nnet3_term find(void *context, const char *text, bool must_be_constant);
 
 static nnet3_term add_layer(compiler *c, const char *name, const char *line) {
   nnet3_layer layer = {{.kind = kIdentity, .input_period = 1}, .is_constant = true};
@@ -99,10 +100,17 @@ static nnet3_term find(void *context, const char *text, bool must_be_constant) {
   free(name);
   return n->whole;
 }
+// NOLINTEND(misc-no-recursion)
 
 // ---- Times ----
 
-static int64_t gcd(int64_t a, int64_t b) { return b == 0 ? llabs(a) : gcd(b, a % b); }
+static int64_t gcd(int64_t a, int64_t b) {
+  while (b != 0) {
+    const int64_t rest = a % b;
+    a = b, b = rest;
+  }
+  return llabs(a);
+}
 
 // Each layer gets the coarsest grid of times that holds all that its readers ask for. That is what
 // spares a chain model two thirds of the work in its upper layers.

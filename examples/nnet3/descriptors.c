@@ -46,6 +46,7 @@ void nnet3_add_terms(nnet3_descriptor *d, const nnet3_descriptor *other, int64_t
   d->dim = col + other->dim;
 }
 
+// NOLINTBEGIN(misc-no-recursion): to a depth of kDeepest
 static nnet3_descriptor parse(parser *p, int depth, bool must_be_constant);
 
 // The terms of Append go side by side, and those of Sum on top of each other.
@@ -108,6 +109,7 @@ static nnet3_descriptor parse(parser *p, int depth, bool must_be_constant) {
   free(name);
   return d;
 }
+// NOLINTEND(misc-no-recursion)
 
 nnet3_descriptor nnet3_parse(const char *text, nnet3_finder find, void *context) {
   return parse(&(parser){text, text, find, context}, 0, false);

@@ -159,6 +159,7 @@ static void work(void *context, int64_t worker, CMX_UNUSED int64_t last_worker) 
   for (int64_t s = 0; s < t->sequences; s++) {
     query_block b = {.sequence = cmx_sequence_at(t, s)};
     const int64_t each = cmx_ceil_div(cmx_length_of(b.sequence.queries), kQueries);
+    if (each == 0) continue;
     for (; taken < before + each * t->heads; taken = j->next_block++) {
       b.head = (taken - before) / each;
       b.row = b.sequence.queries.first + (taken - before) % each * kQueries;

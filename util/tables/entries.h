@@ -29,6 +29,7 @@ static inline CuStatus cmx_table_get(cmx_entry_request r, cmx_parser *parse, voi
   const cmx_destination to = {.object = context, .parse = parse};
   CMX_TRY(r.in_order ? cmx_table_next(r.reader, r.next_key, to)
                      : cmx_table_find(r.lookup, r.key, to, r.found));
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): cmx_table_next refuses a null key
   *found = r.in_order ? *r.next_key != NULL : r.found == NULL || *r.found;
   return kCuOk;
 }
