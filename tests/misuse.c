@@ -321,10 +321,11 @@ RESULT(CuProfileEntry, CuProfileEntry_p)
 RESULT(CuProfileNode, CuProfileNode_p)
 RESULT(CuDeviceProperties, CuDeviceProperties_p)
 
+// No call can know that a list is shorter than its count, so a null token ends this one.
 GIVE(void *, char_p_p) {
-  static const char *text;
-  text = "text";
-  return OR_NULL(&text);
+  static const char *text[2];
+  text[0] = "text";
+  return OR_NULL(text);
 }
 
 GIVE(char *, char_p) {
