@@ -100,7 +100,9 @@ TEST(kaldi_agrees, kOnHost) {
       " ApplySoftMaxPerCol ApplyLogSoftMaxPerCol SoftMaxAlongAxis LogSoftMaxAlongAxis"
       " LogSumExpPerRow LogSumExpColumnRanges MeanAndVariancePerCol TopKPerRow"
       " AddMatWeights AddMatMatStrided SolveTriangular SolvePosDef"
-      " RealFftPowerPerRow ComputePowerSpectrum ComputePowerSpectrumPerRow ");
+      " RealFftPowerPerRow ComputePowerSpectrum ComputePowerSpectrumPerRow"
+      " Gelu GeluTanh Silu DiffGelu DiffGeluTanh DiffSilu LayerNormPerRow RmsNormPerRow"
+      " DiffLayerNormPerRow DiffRmsNormPerRow AddConv1d AddDepthwiseConv1d Attention ");
 }
 
 TEST(fftw_agrees, kOnHost) { compare_with("FFTW", NULL); }

@@ -140,7 +140,9 @@ static void work(void *context, int64_t worker, CMX_UNUSED int64_t last_worker) 
 
 CuStatus CMX_SIMD(fft)(const cmx_fft_task *task) {
   const int64_t n = task->in.cols / 2, padded = CMX_SIMD(fft_padded_length)(n);
-  const int64_t width = task->in.rows > 1 && padded <= kMostPointsInLanes ? kLanes : 1;
+  // The two ways may round differently, and a streamed frame must have the bits of any other.
+  const bool is_alone = task->in.rows == 1 && task->form != kCmxPowerFft;
+  const int64_t width = is_alone || padded > kMostPointsInLanes ? 1 : kLanes;
   job j = {
       task, {n, .padded = padded}, .width = width, .groups = cmx_ceil_div(task->in.rows, width)};
   const int64_t cost = 8 * task->in.rows * padded,
