@@ -37,7 +37,7 @@ static void check_filter(filter f, CuWeightFormat format, CuDtype t, ending e) {
                  bypass = new_guarded(rows, cols, t, 1, aligned).m,
                  bias = new_guarded(1, cols, random_below(2) ? t : kCuFloat, 1, true).m;
   const guarded y = new_guarded(rows, cols, t, beta != 0 ? 1 : NAN, aligned);
-  CuWeights w;
+  CuWeights w = {0};
   CHECK_OK(CuMatrix_Scale(m, 1 / sqrt((double)terms)) || CuWeights_Init(&w, m, format) ||
            CuWeights_CopyToMat(m, w));
 
@@ -49,8 +49,8 @@ static void check_filter(filter f, CuWeightFormat format, CuDtype t, ending e) {
            (beta != 0 && CuMatrix_AddMat(wanted, beta, old, kCuNoTrans)));
   finish(e, wanted, CuMatrix_Row(in_doubles(bias), 0), in_doubles(bypass));
 
-  CuGraph graph;
-  CuGraphStats stats;
+  CuGraph graph = {0};
+  CuGraphStats stats = {0};
   CHECK_OK(CuGraph_Begin() || CuMatrix_AddConv1d(y.m, -0.75, x, w, beta, &f.o));
   finish(e, y.m, CuMatrix_Row(bias, 0), bypass);
   CHECK_OK(CuGraph_End(&graph) || CuGraph_Optimize(graph) || CuGraph_GetStats(graph, &stats) ||

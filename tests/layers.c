@@ -24,6 +24,11 @@ static bool force_tiling(int i) {
 
 #define FOR_EACH_TILING(i) for (int i = 0; force_tiling(i); i++)
 
+// The kernel for true float takes terms only in fours.
+static int64_t terms_for(int tiling, int64_t terms) {
+  return kTilings[tiling].kernel == kCmxBySgemm ? (terms + 3) / 4 * 4 : terms;
+}
+
 // ---- A layer of up to three products, and its twin in double ----
 
 typedef enum { kNoSteps, kBiasRelu, kOtherSteps, kEndings } ending;
@@ -201,7 +206,7 @@ TEST(layers_match_in_every_tiling, kOnGpu) {
       const int64_t rows = 131 + random_below(130), cols = 257 + random_below(70);
       check_layer((plan){rows,
                          cols,
-                         {160, 1 + random_below(700), kind % 2 * 33},
+                         {160, terms_for(i, 1 + random_below(700)), terms_for(i, kind % 2 * 33)},
                          kind,
                          .ending = (ending)((i + kind) % kEndings)});
     }
@@ -323,7 +328,7 @@ static void try_tile_after_tile(bool in_clusters) {
     for (int n = 0; n < 2 && in_clusters == (t->kernel == kCmxByWgmma && t->parts > 1); n++) {
       check_layer((plan){t->rows + 9,
                          40,
-                         {8, 150},
+                         {8, terms_for(i, 150)},
                          n == 0 ? kCuWeightsFloat : others[t->kernel],
                          .ending = (ending)((i + n) % kEndings)});
     }

@@ -156,7 +156,7 @@ CuStatus CuMatrix_DiffXent(CuMatrix m, CuVector labels, CuVector log_posteriors)
 // The scatter comes after all else that could run out of memory.
 static CuStatus sum_and_scatter(const cmx_move_task *scatter, const cmx_view *terms,
                                 const cmx_view *sums, double *const totals[2]) {
-  double seen[2];
+  double seen[2] = {0};
   for (int k = 0; k < 2; k++) {
     CMX_TRY(cmx_dispatch(
         &(cmx_reduce_task){.total = cmx_view_block(sums, (cmx_block){0, 1, k, 1}),

@@ -9,13 +9,16 @@ static bool has_aligned_rows(const cmx_view *v) {
   return v->col_step == 1 && ((int64_t)(uintptr_t)v->data | step) % 16 == 0;
 }
 
+// A float row's last pack is fetched whole, so a part of one could reach past the matrix's memory.
+static bool has_whole_packs(const cmx_view *v) { return has_aligned_rows(v) && v->cols % 4 == 0; }
+
 static cmx_factors factors_of(const cmx_view *x, const cmx_view *w, cmx_method method) {
   return (cmx_factors){*x,
                        cmx_gpu_weights_of(w, method),
                        (int)w->cols,
                        (int)cmx_ceil_div(w->cols, kCmxSlab),
                        has_aligned_rows(x),
-                       has_aligned_rows(w)};
+                       has_whole_packs(w)};
 }
 
 static cmx_view weights_in(const cmx_fused_task *task, int product) {
@@ -94,7 +97,7 @@ static double seconds_with_cublas(const cmx_fused_task *task) {
 static bool gains_alone(const cmx_cuda_target *target, const cmx_fused_task *task) {
   const cmx_view *out = cmx_fused_sum(task), *x = cmx_fused_factors(task, 0),
                  w = weights_in(task, 0);
-  const bool aligned = has_aligned_rows(x) && has_aligned_rows(&w);
+  const bool aligned = has_aligned_rows(x) && has_whole_packs(&w);
   if (task->mode == kCuMathTf32 || (task->mode == kCuMathHalf && !aligned)) return false;
   return target->gpu->capability == 90 && out->rows > 1 && out->rows <= 1024 &&
          out->rows * out->cols <= (x->cols < 128 ? 1 << 16 : (1 << 27) / x->cols);

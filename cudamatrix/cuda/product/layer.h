@@ -64,7 +64,8 @@ typedef struct {
   cmx_view x;
   cmx_gpu_weights w;
   int terms, slabs;
-  bool x_is_aligned, w_is_aligned;  // the terms are contiguous, and rows start on 16 bytes
+  bool x_is_aligned;  // the terms are contiguous, and rows start on 16 bytes
+  bool w_is_aligned;  // likewise, and the terms come in fours
 } cmx_factors;
 
 typedef struct {
