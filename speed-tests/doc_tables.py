@@ -9,6 +9,7 @@ from figures import (
     beside_peer,
     largest_error,
     limits,
+    number,
     percentages,
     select,
     spaced,
@@ -41,42 +42,30 @@ PRODUCT_TYPES = {
 
 
 def headlines(f: Figures) -> Table:
-    def row(title: str, peer: str, operation: str, shape: str, **columns: str) -> list[str]:
-        theirs = f.gpu(operation, shape, optional=False, implementation=peer, **columns)
-        ours = f.gpu(operation, shape, optional=False, **columns)
-        return [title, times(ours), f"{peer} {times(theirs)}"]
+    def on_gpu(title: str, peer: str, operation: str, shape: str, variant: str = "") -> list[str]:
+        ours, theirs = (
+            f.gpu(operation, shape, variant=variant, implementation=who) for who in (LIBRARY, peer)
+        )
+        gain = theirs[0].median_us / ours[0].median_us
+        return [title, f"{times(ours)} us", f"{peer} {times(theirs)} us", number(gain)]
 
-    def product(title: str, shape: str, types: str) -> list[str]:
-        return row(f"Product of {title}", "cuBLAS", "AddMatMatEx", shape, type=types, variant="NN")
+    def on_cpu(title: str, case: str) -> list[str]:
+        ours, theirs, gain = f.others["cpu-speech"][case].values()
+        return [title, f"{ours} s", f"{theirs} s", gain]
+
+    def product(title: str, shape: str) -> list[str]:
+        return on_gpu(title, "cuBLAS", "AddMatWeights", shape, "float")
 
     return [
-        ["Operation", LIBRARY, "Beside it"],
-        row("Sum of 1024 elements, returned to the host", "CUB", "Sum", "1024"),
-        row("Softmax of each row, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
-        row("Softmax of each column, 16384 x 1024", "cuDNN", "SoftMaxPerCol", "16384x1024"),
-        row(
-            "Product by constant weights at float's accuracy, 4096^3",
-            *("cuBLAS", "AddMatWeights", CUBE),
-            variant="float",
-        ),
-        product("float matrices in split mode, 4096^3", CUBE, "float/split"),
-        product("half matrices, 4095^3", ODD_CUBE, "half"),
-        product("int8 matrices, 4096^3, neither transposed", CUBE, "int8-int32"),
-        [
-            "A TDNN-F network on one utterance, as a graph with weights",
-            times(f.gpu("Weights", "82x1536", implementation="optimised")),
-            f"PyTorch in a CUDA graph {f.other('pytorch-graph', '82x1536', 'PyTorch')}",
-        ],
-        [
-            "On one CPU core, softmax of each row, 1024 x 1024",
-            f.other("cpu", "SoftMaxPerRow, 1024 x 1024", LIBRARY),
-            f"Kaldi {f.other('cpu', 'SoftMaxPerRow, 1024 x 1024', 'Kaldi')}",
-        ],
-        [
-            "On one CPU core, 8 frames by 1536 x 320 weights in int8",
-            times(f.cpu(shape="8x1536x320", variant="int8")),
-            f"oneDNN {times(f.cpu(shape='8x1536x320', variant='int8', implementation='oneDNN'))}",
-        ],
+        ["What was measured", LIBRARY, "Beside it", "Speed-up"],
+        product("H100: float product by constant weights, 4096^3", CUBE),
+        product("H100: the same with 37 frames, 37 x 2048 x 512", "37x2048x512"),
+        on_cpu("One core: a Kaldi chain model on 202 s of speech", "A chain model on 202 s, float"),
+        on_cpu("One core: the same with int8 weights", "A chain model on 202 s, int8"),
+        on_cpu("One core: MFCCs of 56 minutes", "MFCCs of 56 minutes"),
+        on_gpu("H100: softmax of rows, 32768 x 4096", "cuDNN", "SoftMaxPerRow", "32768x4096"),
+        on_gpu("H100: softmax of rows, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
+        on_gpu("H100: softmax of columns, 16384 x 1024", "cuDNN", "SoftMaxPerCol", "16384x1024"),
     ]
 
 
@@ -330,7 +319,7 @@ def gpu_slow(f: Figures) -> Table:
         ("Softmax of columns", "SoftMaxPerCol LogSoftMaxPerCol ApplySoftMaxPerCol", ""),
         ("BackpropLstmNonlinearity", "BackpropLstmNonlinearity", "plain scaled"),
         ("General powers", "Pow MatrixApplyPow PowAbs ApplyPowAbs", " size signed"),
-        ("SumLog, LogSumExpColumnRanges", "SumLog LogSumExpColumnRanges", ""),
+        ("LogSumExpColumnRanges", "LogSumExpColumnRanges", ""),
         ("Softmax of one huge vector", "ApplySoftMax ApplyLogSoftMax", ""),
         ("Softmax along an axis of length 1", "SoftMaxAlongAxis LogSoftMaxAlongAxis", "axis0"),
         ("IsSymmetric", "IsSymmetric", ""),
@@ -366,6 +355,10 @@ GROUPS = {
     "cpu-two-cores": "4096 x 4096",
     "cpu-graphs": "Five maps, 8192 x 8192",
     "cpu-products": "CPU",
+    "cpu-speech": "Task",
+    "cpu-fft": "Frames x samples",
+    "gpu-speech": "Task",
+    "gpu-attention": "Attention, heads of 64",
     "files": "Task",
     "programs": "Measurement",
     "counters": "Operation",
