@@ -25,7 +25,8 @@ static json_t *read_json(const char *folder, const char *name) {
 
 static int size_from(const json_t *value, const char *key, int most) {
   const json_int_t size = json_integer_value(value);
-  if (size < 1 || size > most) example_fail("in config.json, %s must be from 1 to %d", key, most);
+  if (size < 1 || size > most)
+    example_fail("in config.json, %s must be a whole number from 1 to %d", key, most);
   return (int)size;
 }
 
