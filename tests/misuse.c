@@ -206,12 +206,13 @@ GIVE(CuBlocks, CuBlocks) {
   return (CuBlocks){*matrix_for(place, name), kSide, kSide, SUFFERS(kWild) ? -1 : 0, 0};
 }
 
-#define OPAQUE(type, field, open, close)                     \
-  GIVE(type **, type##_p_p) { return OR_NULL(&made.field); } \
-  GIVE(type *, type##_p) {                                   \
-    open;                                                    \
-    if (SUFFERS(kFreed)) close(made.field);                  \
-    return OR_NULL(made.field);                              \
+// One that this build cannot open is NULL, and so is never a freed one.
+#define OPAQUE(type, field, open, close)                          \
+  GIVE(type **, type##_p_p) { return OR_NULL(&made.field); }      \
+  GIVE(type *, type##_p) {                                        \
+    open;                                                         \
+    if (made.field != NULL && SUFFERS(kFreed)) close(made.field); \
+    return OR_NULL(made.field);                                   \
   }
 OPAQUE(CuOptions, options, CuOptions_Create(&made.options, ""), CuOptions_Free)
 OPAQUE(CuTableReader, reader, CuTableReader_Open(&made.reader, "ark:tables/feats.ark", 0),
