@@ -1,6 +1,7 @@
 // The GPU's own product kernels, in every tiling.
 #include <link.h>
 
+#include "base/common.h"
 #include "config.h"
 #include "cudamatrix/device/gpu.h"
 #include "tests/trial.h"
@@ -26,7 +27,7 @@ static bool force_tiling(int i) {
 
 // The kernel for true float takes terms only in fours.
 static int64_t terms_for(int tiling, int64_t terms) {
-  return kTilings[tiling].kernel == kCmxBySgemm ? (terms + 3) / 4 * 4 : terms;
+  return kTilings[tiling].kernel == kCmxBySgemm ? cmx_round_up(terms, 4) : terms;
 }
 
 // ---- A layer of up to three products, and its twin in double ----
