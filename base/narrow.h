@@ -14,9 +14,19 @@ CMX_CONSTEXPR bool cmx_sums_take_narrow(cmx_map formula) {
   return formula == kCmxMapColumnSums || formula == kCmxMapMoments;
 }
 
+CMX_CONSTEXPR bool cmx_map_transposes_narrow(cmx_map formula) {
+  return cmx_map_transposes(formula) && cmx_map_fuses(formula);
+}
+
+// Beside a transposed input, none may be float.
 static inline bool cmx_map_takes_narrow(const cmx_map_task *t) {
-  return cmx_sums_take_narrow(t->formula) ||
-         (cmx_map_fuses(t->formula) && !cmx_view_is_transposed(&t->operands.at[1]));
+  const cmx_view *operands = t->operands.at;
+  if (cmx_sums_take_narrow(t->formula)) return true;
+  if (!cmx_view_is_transposed(&operands[1])) return cmx_map_fuses(t->formula);
+  for (int k = 1; k < t->operands.count; k++) {
+    if (cmx_view_is_present(&operands[k]) && operands[k].dtype != operands->dtype) return false;
+  }
+  return cmx_map_transposes_narrow(t->formula);
 }
 
 // Those in which a result has one source, and so is rounded once.

@@ -143,6 +143,7 @@ kernel_sources = \
   cudamatrix/cuda/codes.cu \
   cudamatrix/cuda/attention/attention.cu \
   cudamatrix/cuda/attention/mma.cu \
+  cudamatrix/cuda/attention/rows.cu \
   cudamatrix/cuda/copy.cu \
   cudamatrix/cuda/elementwise.cu \
   cudamatrix/cuda/features.cu \
@@ -155,7 +156,10 @@ kernel_sources = \
   cudamatrix/cuda/steps.cu \
   cudamatrix/cuda/tiles.cu \
   cudamatrix/cuda/verify.cu
-wgmma_sources = cudamatrix/cuda/attention/wgmma.cu cudamatrix/cuda/product/wgmma.cu
+wgmma_sources = \
+  cudamatrix/cuda/attention/pipeline.cu \
+  cudamatrix/cuda/attention/wgmma.cu \
+  cudamatrix/cuda/product/wgmma.cu
 cuda_sources += $(kernel_sources) $(wgmma_sources)
 
 # Their code runs on no other GPU, not even as PTX.

@@ -9,6 +9,7 @@ typedef struct {
   batch_kind batch;
   int64_t bias_heads;
   double size;  // of the queries; the keys have its inverse, and the values that too
+  bool is_aligned;
 } plan;
 
 static double allowed_error(CuDtype t) {
@@ -45,7 +46,7 @@ static CuMatrix draw_bias(int64_t rows, int64_t cols, CuDtype t) {
 
 static void check_plan(plan p, CuDtype t) {
   CuAttentionOptions o = p.o;
-  const bool aligned = random_below(3) > 0;
+  const bool aligned = p.is_aligned;
   const int64_t rows = o.sequences * p.queries, key_rows = o.sequences * p.keys;
   const CuMatrix q = new_guarded(rows, o.heads * p.depth, t, p.size, aligned).m,
                  k = new_guarded(key_rows, o.heads * p.depth, t, 1 / p.size, aligned).m,
@@ -98,7 +99,8 @@ static plan random_plan(int64_t sequences, int64_t heads, int64_t queries, int64
                 random_below(3)   ? 0
                 : random_below(2) ? 1
                                   : heads,
-                1};
+                1,
+                random_below(3) > 0};
 }
 
 static void check_each_type(plan p) {
@@ -113,11 +115,38 @@ TEST(attention_matches_with_every_option, kOnEachKernelSet) {
                                 kDepths[i % COUNT(kDepths)]));
 }
 
-// On a GPU the first shares its keys among blocks, and the others have tall tiles.
+// On a GPU, blocks share the keys where queries are few, and tiles are tall where they are many.
 TEST(attention_matches_with_few_queries_or_many_sequences, kOnEachKernelSet) {
   for (int i = 0; i < 4; i++) check_each_type(random_plan(1 + i % 2, 2, 1 + i * i, 1500, 64));
+  static const int64_t kDepths[] = {3, 16, 40, 128, 256};
+  for (int i = 0; i < COUNT(kDepths); i++)
+    check_each_type(random_plan(1 + 20 * (i % 2), 3, 1 + i % 2, 1 + random_below(400), kDepths[i]));
   for (int i = 0; i < 2; i++)
     check_each_type(random_plan(70, CuDevice_Enabled() ? 4 : 1, 70 + 60 * i, 70, 8));
+}
+
+// More tiles of keys than a GPU's block holds at once, in blocks of each height.
+TEST(attention_matches_over_many_keys, kOnEachKernelSet) {
+  const int64_t heads = CuDevice_Enabled() ? 34 : 1;
+  for (int64_t sequences = 3; sequences <= 8; sequences += 5) {
+    const plan p = {sequences == 3 ? 20 : 66, 520, 8, 8, {heads, .sequences = sequences}, .size = 1,
+                    .is_aligned = true};
+    check_plan(p, sequences == 3 ? kCuBFloat16 : kCuHalf);
+  }
+}
+
+// What follows a sequence's keys in its last tile may be anything.
+TEST(attention_reads_no_value_outside_its_range, kOnEachKernelSet) {
+  for (int i = 0; i < 2; i++) {
+    const CuDtype t = i == 0 ? kCuFloat : kCuHalf;
+    const CuMatrix x = new_matrix(200, 8, t), out = new_matrix(70, 8, t);
+    const CuMatrix queries = CuMatrix_RowRange(x, 5, 70);
+    CHECK_OK(
+        CuMatrix_Set(x, NAN) || CuMatrix_Set(queries, 2) ||
+        CuMatrix_Attention(out, queries, x, x,
+                           &(CuAttentionOptions){.key_ranges = MATRIX(1, 2, kCuInt32, 5, 75)}));
+    CHECK(fabs(matrix_sum(out) / (70 * 8) - 2) < 2 * allowed_error(t));
+  }
 }
 
 TEST(float_attention_keeps_the_range, kOnEachKernelSet) {

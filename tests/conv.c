@@ -110,8 +110,9 @@ TEST(convolutions_match_in_each_tiling, kOnGpu) {
     cmx_forced_tiling = kTilings[i];
     check_some_forms((filter){400, 128, 90, 3, random_options(1)}, 3);
     check_some_forms((filter){300, 64, 40, 5, {1 + i % 4, 2, 3, 4, .groups = 1}}, 3);
-    if (kTilings[i].kernel == kCmxByMma)
-      check_some_forms((filter){150, 12, 20, 16, random_options(3)}, 3);
+    const bool by_mma = kTilings[i].kernel == kCmxByMma;
+    check_some_forms((filter){150, by_mma ? 12 : 24, 20, 16, random_options(3)}, 3);
+    check_some_forms((filter){140, 72, 84 + 44 * random_below(3), 2, random_options(1 + i % 2)}, 3);
   }
   cmx_forced_tiling = (cmx_tiling){0};
 }
@@ -128,6 +129,20 @@ TEST(an_infinity_reaches_only_the_frames_that_see_it, kOnEachDevice) {
     CHECK_VECTOR(CuVector_Range(CuMatrix_Col(y, 5), 0, 4), 0, INFINITY, INFINITY, INFINITY, 0);
     CHECK_EQUAL(matrix_sum(CuMatrix_RowRange(y, 3, 17)), 0);
   }
+}
+
+// A slab of the first group is as wide as both.
+TEST(an_infinity_stays_in_its_group, kOnEachDevice) {
+  const CuConv1dOptions o = {.groups = 2};
+  const CuMatrix x = new_matrix(300, 64, kCuFloat), y = new_matrix(299, 32, kCuFloat),
+                 m = new_matrix(32, 64, kCuFloat);
+  CuWeights w;
+  cmx_forced_tiling = (cmx_tiling){kCmxByWgmma, 128, 80, 1, 1};
+  CHECK_OK(CuMatrix_Set(m, 1) || CuWeights_Init(&w, m, kCuWeightsFloat) || CuMatrix_Set(x, 1) ||
+           CuMatrix_Set(CuMatrix_ColRange(x, 32, 32), INFINITY) ||
+           CuMatrix_AddConv1d(y, 1, x, w, 0, &o) || CuWeights_Free(&w));
+  cmx_forced_tiling = (cmx_tiling){0};
+  CHECK_VECTOR(CuVector_Range(CuMatrix_Row(y, 200), 14, 4), 0, 64, 64, INFINITY, INFINITY);
 }
 
 TEST(filters_in_pytorchs_order_are_turned_round, kOnEachDevice) {

@@ -175,7 +175,7 @@ static void try_edges(const char *name, const case_type *type, int tiling, flavo
     problem p = {operation_named(name),
                  type,
                  {t->rows + random_below(3) - 1, t->cols + random_below(3) - 1,
-                  64 * (1 + random_below(3)) + random_below(3) - 1},
+                  64 * (1 + random_below(3)) + terms_for(tiling, 1) * (random_below(3) - 1)},
                  .variant = i % 4};
     if (inputs == kNonFinite) p.sizes[0] = 19, p.sizes[1] = 13;  // long double is slow with them
     choose_scalars(&p);

@@ -88,8 +88,8 @@ cudaError_t cmx_cuda_write_addresses(const cmx_cuda_target *target, void **to,
                                      const cmx_batch *batch);
 
 // Describes a matrix to Hopper's copy engine, which will fetch `box_rows` rows of 128 bytes at a
-// time, with zeros for what is outside.
-cudaError_t cmx_cuda_describe_boxes(CUtensorMap *map, const cmx_view *v, int box_rows);
+// time from one of `groups` equal ranges of the columns, with zeros for what is outside that.
+cudaError_t cmx_cuda_describe_boxes(CUtensorMap *map, const cmx_view *v, int groups, int box_rows);
 
 // The architecture, such as 90, that the kernels for the current GPU were compiled for. It fails if
 // the build has none that the GPU can run.

@@ -38,10 +38,9 @@ struct Walk {
                        kOutputSlots = kOutputs > 0 ? kOutputs : 1;
   // A formula with many operands has its registers full with half a pack of each.
   static constexpr bool kWide = kInputs > 4;
-  static constexpr int N = kPackSize<Widened<T>> / (kWide ? 2 : 1), kDepth = kWide ? 1
-                                                                             : sizeof(T) == 2
-                                                                                 ? 2 * N
-                                                                                 : N;
+  static constexpr int N =
+      kPackSize<std::conditional_t<kSums == 0, T, Widened<T>>> / (kWide ? 2 : 1);
+  static constexpr int kDepth = kWide ? 1 : kPackSize<T>;
   static constexpr int kAcross = kWide || cmx_map_needs_double(kFormula) ? 32 : 16;
   static constexpr int kBlocks = cmx_map_transposes(kFormula) ? 2
                                  : kWide && kSums > 0         ? 3
@@ -86,7 +85,8 @@ struct Walk {
         Number in[kInputs], out[kOutputs + kSums];
 #pragma unroll
         for (int k = 0; k < kInputs; k++) in[k] = Widened<T>(from[k < kMoving ? d : 0][k].at[i]);
-        if constexpr (cmx_map_transposes(kFormula)) in[0] = transposed ? from[i][0].at[d] : in[0];
+        if constexpr (cmx_map_transposes(kFormula))
+          in[0] = transposed ? Number(from[i][0].at[d]) : in[0];
         evaluate<kFormula>(out, in, alpha, beta);
 #pragma unroll
         for (int k = 0; k < kOutputs + kSums; k++) {
@@ -213,9 +213,10 @@ cudaError_t walk_if_suited(const Target &target, const cmx_map_task &task,
                            const cmx_map_layout &map) {
   constexpr cmx_arity kArity = cmx_arity_of(kFormula);
   if constexpr (kArity.sums > 0 || kArity.broadcast > 0 || cmx_map_transposes(kFormula)) {
-    return with_stored<cmx_sums_take_narrow(kFormula)>(
-        cmx_map_subject(&task)->dtype,
-        [&](auto stored) { return walk_as<kFormula, decltype(stored)>(target, task, map); });
+    return with_stored < cmx_sums_take_narrow(kFormula) ||
+           cmx_map_transposes_narrow(kFormula) > (cmx_map_subject(&task)->dtype, [&](auto stored) {
+             return walk_as<kFormula, decltype(stored)>(target, task, map);
+           });
   }
   return cudaErrorInvalidValue;
 }

@@ -112,8 +112,6 @@ cudaError_t map_as(const Target &target, const cmx_map_task &task, const cmx_map
   if constexpr (kArity.sums > 0 || kArity.broadcast > 0) {
     return walk_map(target, task, map);
   } else {
-    if (cmx_map_transposes(kFormula) && cmx_view_is_transposed(&map.inputs[0]))
-      return walk_map(target, task, map);
     MapPack<kFormula, T> body = {{}, {}, T(task.alpha), T(task.beta), Divisor(map.group), 0};
     for (int k = 0; k < kArity.outputs; k++) body.outputs[k] = Operand<T>(map.outputs[k]);
     for (int k = 0; k < kArity.inputs; k++) {
@@ -143,6 +141,8 @@ cudaError_t map_in(const Target &target, const cmx_map_task &task, const cmx_map
 cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_map_task *task) {
   cmx_map_layout map;
   cmx_lay_out_map(&map, task);
+  if (cmx_map_transposes(task->formula) && cmx_view_is_transposed(&map.inputs[0]))
+    return cmx::walk_map(*target, *task, map);
   if (cmx_dtype_is_narrow(cmx_map_subject(task)->dtype))
     return cmx::map_narrow(*target, *task, map);
   return cmx::with_real(cmx_map_subject(task)->dtype, [&](auto real) {

@@ -2,6 +2,8 @@
 // pack is not whole, aligned and adjacent, the same thread moves it an element at a time.
 #pragma once
 
+#include <type_traits>
+
 #include "cudamatrix/cuda/launch.cuh"
 
 namespace cmx {
@@ -41,16 +43,21 @@ __device__ Pack<To, N> converted(const Pack<From, N> &from) {
 // `aligned` promises that `step` is 1 and that `from` is aligned for a pack.
 template <int N, class T>
 __device__ Pack<T, N> load_pack(const T *from, int64_t step, bool aligned, int count, T pad) {
-  Pack<T, N> pack = pack_of<T, N>(pad);
+  // The two ways meet in whole words, or each element of 16 bits would have a register to itself.
+  using Held =
+      std::conditional_t<sizeof(T) == 2 && N % 2 == 0, Pack<uint32_t, (N + 1) / 2>, Pack<T, N>>;
+  Held held;
   if (aligned && count >= N) {
-    pack = *reinterpret_cast<const Pack<T, N> *>(from);
+    held = *reinterpret_cast<const Held *>(from);
   } else {
+    Pack<T, N> pack = pack_of<T, N>(pad);
 #pragma unroll
     for (int i = 0; i < N; i++) {
       if (i < count) pack.at[i] = from[i * step];
     }
+    held = bit_cast<Held>(pack);
   }
-  return pack;
+  return bit_cast<Pack<T, N>>(held);
 }
 
 template <int N, class T>

@@ -39,15 +39,17 @@ CuStatus cmx_cuda_load_driver(void) {
   return kCuOk;
 }
 
-cudaError_t cmx_cuda_describe_boxes(CUtensorMap *map, const cmx_view *v, int box_rows) {
+cudaError_t cmx_cuda_describe_boxes(CUtensorMap *map, const cmx_view *v, int groups, int box_rows) {
   const cuuint32_t size = (cuuint32_t)cmx_dtype_size(v->dtype);
-  const cuuint64_t shape[] = {(cuuint64_t)v->cols, (cuuint64_t)v->rows};
-  const cuuint64_t step = size * (cuuint64_t)(v->rows > 1 ? v->row_step : cmx_round_up(v->cols, 8));
-  const cuuint32_t box[] = {128 / size, (cuuint32_t)box_rows}, every[] = {1, 1};
+  const cuuint64_t shape[] = {(cuuint64_t)(v->cols / groups), (cuuint64_t)groups,
+                              (cuuint64_t)v->rows};
+  const cuuint64_t row = size * (cuuint64_t)(v->rows > 1 ? v->row_step : cmx_round_up(v->cols, 8));
+  const cuuint64_t steps[] = {groups > 1 ? size * shape[0] : row, row};
+  const cuuint32_t box[] = {128 / size, 1, (cuuint32_t)box_rows}, every[] = {1, 1, 1};
   // The driver and the runtime number their errors alike.
   return (cudaError_t)cmx_driver.describe_tensor(
-      map, size == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, v->data,
-      shape, &step, box, every, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+      map, size == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, v->data,
+      shape, steps, box, every, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 

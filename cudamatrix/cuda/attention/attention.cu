@@ -1,52 +1,11 @@
-// Attention: the choice of kernel, the one for any GPU and head, and the joining of parts.
+// Attention: the choice of kernel, and the joining of parts.
 #include "config.h"
 #include "cudamatrix/cuda/attention/tiles.cuh"
 
 namespace cmx {
 namespace {
 
-constexpr int kRowsInBlock = 4, kEach = kCmxWidestHead / kWarp;
-
-// A warp has one query, and its lanes share the head's columns.
-__global__ __launch_bounds__(kRowsInBlock *kWarp) void attend_by_rows(
-    const __grid_constant__ cmx_attention_task t, cmx_index_alarm alarm) {
-  await_earlier_work();
-  report_bad_ranges(t, alarm);
-  const QueryTile tile = tile_of_block(t, kRowsInBlock);
-  const int row = tile.top + threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
-  if (row >= tile.end) return;
-  const int depth = int(t.keys.cols / t.heads), width = int(t.values.cols / t.heads);
-  const auto load = [&](const cmx_view &v, int64_t r, int cols, int i) {
-    const int col = lane + i * kWarp;
-    return col < cols ? float_at(v.data, r * v.row_step + tile.head * int64_t(cols) + col, v.dtype)
-                      : 0;
-  };
-  float query[kEach], sums[kEach] = {}, peak = -INFINITY, total = 0;
-#pragma unroll
-  for (int i = 0; i < kEach; i++) query[i] = t.scale * load(t.queries, row, depth, i);
-  const cmx_interval seen = cmx_keys_seen(&t, &tile.sequence, row);
-#pragma unroll 2
-  for (int key = int(seen.first); key < seen.end; key++) {
-    const int64_t r = tile.sequence.keys.first + key;
-    float score = 0;
-#pragma unroll
-    for (int i = 0; i < kEach && i * kWarp < depth; i++)
-      score += query[i] * load(t.keys, r, depth, i);
-    score = warp_sum(score) + (cmx_view_is_present(&t.bias) ? bias_at(t, tile.head, row, key) : 0);
-    const float base = usable(fmaxf(peak, score)), kept = expf(peak - base),
-                weight = expf(score - base);
-    peak = fmaxf(peak, score), total = total * kept + weight;
-#pragma unroll
-    for (int i = 0; i < kEach && i * kWarp < width; i++)
-      sums[i] = sums[i] * kept + weight * load(t.values, r, width, i);
-  }
-#pragma unroll
-  for (int i = 0; i < kEach; i++) {
-    if (lane + i * kWarp < width)
-      cmx_view_set(&t.out, row, tile.head * int64_t(width) + lane + i * kWarp,
-                   total == 0 ? 0 : sums[i] / total);
-  }
-}
+constexpr int kRowsInBlock = 4;
 
 // There are at most kWarp parts. A lane weighs one of them, and then adds up its own columns.
 __global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
@@ -87,19 +46,36 @@ AttentionPlan plan_attention(const Target &target, const cmx_attention_task &t) 
   const bool is_tall = splits || (!has_wide_heads(t) && blocks_for(t, 128) >= 2 * processors &&
                                   t.queries.rows > 64 * t.sequences);
   const int height = is_tall ? 128 : 64;
-  const int64_t keys = cmx_view_is_present(&t.indexes) ? t.keys.rows : t.keys.rows / t.sequences,
-                tiles = cmx_ceil_div(cmx_min(keys, t.left + t.right + height), kTileKeys),
+  const int64_t tiles = cmx_ceil_div(most_keys_seen(t, height), kTileKeys),
                 parts = cmx_clamp((splits ? 1 : 2) * processors / blocks_for(t, height), 1, kWarp),
                 each = cmx_ceil_div(tiles, parts);
   return {height, tiles - each >= (splits ? 3 : 7) ? int(cmx_ceil_div(tiles, each)) : 1};
 }
 
+#ifdef CMX_HAVE_WGMMA
+bool suits_copy_engine(const cmx_view &v, int64_t heads) {
+  return v.rows > 0 && v.cols > 0 && v.cols / heads % 8 == 0 && packs_are_aligned(v, 8, 2);
+}
+#endif
+
 auto tensor_kernel([[maybe_unused]] const Target &target,
                    [[maybe_unused]] const cmx_attention_task &t) {
 #ifdef CMX_HAVE_WGMMA
-  if (target.hopper && target.gpu->capability == 90 && !has_wide_heads(t)) return attend_by_wgmma;
+  if (!target.hopper || target.gpu->capability != 90 || has_wide_heads(t)) return attend_by_mma;
+  if (t.out.dtype == kCuFloat) return attend_by_wgmma;
+  if (suits_copy_engine(t.queries, t.heads) && suits_copy_engine(t.keys, t.heads) &&
+      suits_copy_engine(t.values, t.heads))
+    return attend_by_pipeline;
 #endif
   return attend_by_mma;
+}
+
+// A tile would hold only a query or two. But a very long cache needs more blocks than a cluster
+// has.
+bool is_quicker_by_rows(const Target &target, const cmx_attention_task &t, const Grid &rows) {
+  return t.queries.rows <= 2 * t.sequences &&
+         (4 * rows.blocks * rows.parts >= target.gpu->processors ||
+          most_keys_seen(t, 1) <= 32 * rows.parts * rows.threads.y);
 }
 
 }  // namespace
@@ -107,10 +83,15 @@ auto tensor_kernel([[maybe_unused]] const Target &target,
 
 cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attention_task *task) {
   using namespace cmx;
-  const Grid by_rows = {blocks_for(*task, kRowsInBlock), kRowsInBlock * kWarp};
-  if (target->gpu->architecture < 80 ||
-      cmx_max(task->keys.cols, task->values.cols) > kWidestTensorHead * task->heads)
-    return launch(*target, by_rows, attend_by_rows, *task, target->alarm);
+  Grid rows = plan_rows(*target, *task);
+  if (target->gpu->architecture < 80 || widest_head(*task) > kWidestTensorHead ||
+      is_quicker_by_rows(*target, *task, rows)) {
+    const cudaError_t error = attend_by_rows(*target, *task, rows);
+    if (error != cudaErrorInvalidClusterSize) return error;
+    cudaGetLastError();  // a GPU that is small or partitioned can refuse a cluster
+    rows.parts = 1, rows.clustered = false;
+    return attend_by_rows(*target, *task, rows);
+  }
   const AttentionPlan plan = plan_attention(*target, *task);
   Scratch<float> scratch(*target);
   if (plan.parts > 1)
@@ -119,6 +100,7 @@ cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attentio
   const Partials partials = {scratch.data(), task->out.rows, task->heads,
                              task->out.cols / task->heads};
   CMX_CUDA_TRY(tensor_kernel(*target, *task)(*target, *task, plan, partials));
-  return plan.parts > 1 ? launch(*target, by_rows, join_parts, *task, partials, plan.parts)
-                        : cudaSuccess;
+  if (plan.parts == 1) return cudaSuccess;
+  return launch(*target, {blocks_for(*task, kRowsInBlock), kRowsInBlock * kWarp}, join_parts, *task,
+                partials, plan.parts);
 }

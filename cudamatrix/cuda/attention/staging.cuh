@@ -28,27 +28,6 @@ struct KeyTile {
   float key_unscale, value_unscale;
 };
 
-// One head of the keys or of the values, with zeros for what is outside.
-template <class T>
-struct Head {
-  const T *data;
-  int64_t step;
-  int cols;
-  bool aligned;
-
-  __device__ Head(const cmx_view &v, const cmx_attention_task &t, const QueryTile &tile)
-      : step(v.row_step), cols(unsigned(v.cols) / unsigned(t.heads)) {
-    data = reinterpret_cast<const T *>(v.data) + tile.sequence.keys.first * step +
-           tile.head * int64_t(cols);
-    aligned = (reinterpret_cast<uintptr_t>(data) | (step | cols) * sizeof(T)) % 16 == 0;
-  }
-
-  __device__ Pack<T> load(int row, int end, int col) const {
-    return load_pack<kPackSize<T>>(data + row * step + col, 1, aligned, row < end ? cols - col : 0,
-                                   T{});
-  }
-};
-
 template <int kDim, int kBlock>
 struct NarrowStager {
   static constexpr int kThreads = kBlock, kPlanes = 1;

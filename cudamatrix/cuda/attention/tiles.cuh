@@ -19,9 +19,13 @@ inline int64_t blocks_for(const cmx_attention_task &t, int height) {
                         : t.sequences * cmx_ceil_div(t.queries.rows / t.sequences, height));
 }
 
+__device__ inline unsigned thread_in_block() {
+  return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+
 // Which sequence has a tile, and then which of its own that is. Whole warps call this.
 __device__ inline int search_ranges(const cmx_attention_task &t, int height, int &tile) {
-  const int lane = threadIdx.x % kWarp;
+  const int lane = thread_in_block() % kWarp;
   for (int first = 0; first < t.sequences; first += kWarp) {
     const int own =
         first + lane < t.sequences
@@ -58,12 +62,33 @@ __device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int heigh
 __device__ inline void report_bad_ranges(const cmx_attention_task &t,
                                          const cmx_index_alarm &alarm) {
   if (blockIdx.x + blockIdx.y > 0 || !cmx_view_is_present(&t.indexes)) return;
-  for (int s = threadIdx.x; s < t.sequences; s += blockDim.x)
+  for (int s = thread_in_block(); s < t.sequences; s += blockDim.x * blockDim.y * blockDim.z)
     raise_alarm(alarm, !cmx_sequence_at(&t, s).is_valid);
 }
 
-__device__ inline float bias_at(const cmx_attention_task &t, int head, int row, int key) {
-  return float_at(t.bias.data, cmx_bias_row(&t, head, row) * t.bias.row_step + key, t.bias.dtype);
+// One head of an operand from row `first` on, with zeros for what is outside.
+template <class T>
+struct Head {
+  T *data;
+  int64_t step;
+  int cols;
+  bool aligned;
+
+  __device__ Head(const cmx_view &v, const cmx_attention_task &t, int head, int64_t first)
+      : step(v.row_step), cols(unsigned(v.cols) / unsigned(t.heads)) {
+    data = reinterpret_cast<T *>(v.data) + first * step + head * int64_t(cols);
+    aligned = (reinterpret_cast<uintptr_t>(data) | (step | cols) * sizeof(T)) % 16 == 0;
+  }
+
+  __device__ Pack<T> load(int row, int end, int col) const {
+    return load_pack<kPackSize<T>>(data + row * step + col, 1, aligned, row < end ? cols - col : 0,
+                                   T{});
+  }
+};
+
+// The element at which a query's row of the bias starts.
+__device__ inline int64_t bias_start(const cmx_attention_task &t, int head, int row) {
+  return cmx_bias_row(&t, head, row) * t.bias.row_step;
 }
 
 // What is subtracted from a row's scores. Until it has seen a key, any number will do.
@@ -80,12 +105,27 @@ struct Partials {
   }
 };
 
-// On the tensor cores, for heads of up to this many columns. With parts, it leaves partials.
+inline int64_t widest_head(const cmx_attention_task &t) {
+  return cmx_max(t.keys.cols, t.values.cols) / t.heads;
+}
+
+// By `height` neighbouring queries together.
+inline int64_t most_keys_seen(const cmx_attention_task &t, int height) {
+  return cmx_min(cmx_view_is_present(&t.indexes) ? t.keys.rows : t.keys.rows / t.sequences,
+                 t.left + t.right + height);
+}
+
+// ---- rows.cu ----
+
+Grid plan_rows(const Target &target, const cmx_attention_task &task);
+cudaError_t attend_by_rows(const Target &target, const cmx_attention_task &task, const Grid &grid);
+
+// ---- On the tensor cores, for heads of up to this many columns. With parts, they leave partials.
+// ----
+
 constexpr int kWidestTensorHead = 128, kUsualHead = 64, kTileKeys = 64;
 
-inline bool has_wide_heads(const cmx_attention_task &t) {
-  return cmx_max(t.keys.cols, t.values.cols) > kUsualHead * t.heads;
-}
+inline bool has_wide_heads(const cmx_attention_task &t) { return widest_head(t) > kUsualHead; }
 
 struct AttentionPlan {
   int height, parts;
@@ -95,5 +135,7 @@ cudaError_t attend_by_mma(const Target &target, const cmx_attention_task &task, 
                           Partials partials);
 cudaError_t attend_by_wgmma(const Target &target, const cmx_attention_task &task,
                             AttentionPlan plan, Partials partials);
+cudaError_t attend_by_pipeline(const Target &target, const cmx_attention_task &task,
+                               AttentionPlan plan, Partials partials);
 
 }  // namespace cmx

@@ -27,6 +27,23 @@ __device__ float across_row(float x, Op op) {
   return op(x, __shfl_xor_sync(~0U, x, 2));
 }
 
+__device__ inline cmx_interval keys_seen(const cmx_attention_task &t, const QueryTile &tile,
+                                         int row) {
+  return cmx_keys_seen(&t, &tile.sequence, min(row, tile.end - 1));
+}
+
+// This part's share of the keys that any of the tile's queries sees. It may be empty, or less.
+struct KeyShare {
+  int start, end;
+
+  __device__ KeyShare(const cmx_attention_task &t, const QueryTile &tile) {
+    const int lowest = int(keys_seen(t, tile, tile.top).first),
+              count = max(0, int(keys_seen(t, tile, tile.end - 1).end) - lowest),
+              each = (count + gridDim.y * kTileKeys - 1) / (gridDim.y * kTileKeys) * kTileKeys;
+    start = lowest + blockIdx.y * each, end = min(start + each, lowest + count);
+  }
+};
+
 // A warp's kBands bands of 16 queries. A lane has two rows of each, 8 apart.
 template <class T, int kDim, int kBands, int kWarps>
 struct Warp {
@@ -42,12 +59,18 @@ struct Warp {
 
   const cmx_attention_task &t;
   const QueryTile &tile;
+  const int end;  // of the block's keys
   const int lane = threadIdx.x % kWarp,
             top = tile.top + same_in_warp(threadIdx.x / kWarp) * 16 * kBands;
+  // All of the warp's queries see these keys as they are.
+  const int plain_first = same_in_warp(int(keys_seen(t, tile, top + 8 * kRows - 1).first)),
+            plain_end = same_in_warp(
+                cmx_view_is_present(&t.bias) ? 0 : min(end, int(keys_seen(t, tile, top).end)));
   Factor queries[kBands][kDim / kStepTerms] = {};
   Piece sums[kBands][kDim / 8] = {};
   // For each row. A base is the log of what its sums and total have been divided by.
-  float scales[kRows] = {}, bases[kRows] = {}, totals[kRows] = {};
+  float query_unscales[kRows] = {}, totals[kRows] = {};
+  Pack<float, kRows> bases = pack_of<float, kRows>(-INFINITY);
 
   __device__ int row_of(int r) const { return top + 8 * r + lane / 4; }
 
@@ -72,14 +95,13 @@ struct Warp {
       for (int i = 0; i < kDim / 8; i++)
         pairs[i] = load_pack<2>(from + 8 * i, 1, aligned,
                                 row_of(r) < tile.end ? depth - 8 * i - lane % 4 * 2 : 0, T{});
-      scales[r] = t.scale * float(M_LOG2E), bases[r] = -INFINITY;
       if constexpr (kSplits) {
         float peak = 0;
         for (const auto &pair : pairs)
           peak = fmaxf(peak, fmaxf(fabsf(pair.at[0]), fabsf(pair.at[1])));
         peak = across_row(peak, [](float a, float b) { return fmaxf(a, b); });
         const float scale = scale_for(exponent_of(peak));
-        scales[r] *= unscale_or_nan(peak);
+        query_unscales[r] = unscale_or_nan(peak);
 #pragma unroll
         for (int i = 0; i < kDim / 8; i++)
           round_pair(queries[r / 2][i / 2], r % 2 + i % 2 * 2, pairs[i].at[0] * scale,
@@ -100,48 +122,67 @@ struct Warp {
       body(scores[r / 2][n / 2][r % 2 * 2 + n % 2], n / 2 * 8 + lane % 4 * 2 + n % 2);
   }
 
-  // Makes them logs to base 2.
-  __device__ void scale(Scores &scores, float key_unscale) const {
+  __device__ void scale(Scores &scores, float by, float key_unscale) const {
 #pragma unroll
     for (int r = 0; r < kRows; r++) {
-      const float scale = (kSplits ? scales[r] : scales[0]) * key_unscale;
+      const float scale = kSplits ? by * query_unscales[r] * key_unscale : by;
       for_each_score(scores, r, [&](float &s, int) { s *= scale; });
     }
   }
 
-  // The tile has the keys from `first` to `end`.
-  __device__ void bias_and_mask(Scores &scores, int first, int end) const {
+  // Its type is settled first, so that the loads need not wait for each other.
+  template <class Stored>
+  __device__ void add_bias(Scores &scores, int first) const {
 #pragma unroll
     for (int r = 0; r < kRows; r++) {
-      const int row = min(row_of(r), tile.end - 1);
-      const cmx_interval seen = cmx_keys_seen(&t, &tile.sequence, row);
+      const Stored *row = reinterpret_cast<const Stored *>(t.bias.data) +
+                          bias_start(t, tile.head, min(row_of(r), tile.end - 1));
+      for_each_score(scores, r, [&](float &s, int key) {
+        s += float(M_LOG2E) * float(row[min(first + key, end - 1)]);
+      });
+    }
+  }
+
+  __device__ void mask(Scores &scores, int first) const {
+#pragma unroll
+    for (int r = 0; r < kRows; r++) {
+      const cmx_interval seen = keys_seen(t, tile, row_of(r));
       const int low = int(seen.first) - first, high = min(int(seen.end), end) - first;
-      if (cmx_view_is_present(&t.bias)) {
-        for_each_score(scores, r, [&](float &s, int key) {
-          s += float(M_LOG2E) * bias_at(t, tile.head, row, min(first + key, end - 1));
-        });
-      }
       for_each_score(scores, r,
                      [&](float &s, int key) { s = key >= low && key < high ? s : -INFINITY; });
     }
   }
 
-  // Turns the scores into weights, and gives the factors for what has been summed before. A
-  // positive scale that they still lack comes free with the subtraction.
+  // A positive scale that the scores still lack comes free with the subtraction.
   __device__ void exponentiate(Scores &scores, float lacking, float (&kept)[kRows]) {
 #pragma unroll
     for (int r = 0; r < kRows; r++) {
       float peak = -INFINITY, total = 0;
       for_each_score(scores, r, [&](float s, int) { peak = fmaxf(peak, s); });
-      peak =
-          fmaxf(bases[r], across_row(peak, [](float a, float b) { return fmaxf(a, b); }) * lacking -
-                              kHeadroom);
+      peak = fmaxf(
+          bases.at[r],
+          across_row(peak, [](float a, float b) { return fmaxf(a, b); }) * lacking - kHeadroom);
       const float base = usable(peak);
       for_each_score(scores, r,
                      [&](float &s, int) { total += s = power_of(fmaf(s, lacking, -base)); });
-      kept[r] = power_of(bases[r] - base);
-      bases[r] = peak, totals[r] = totals[r] * kept[r] + total;
+      kept[r] = power_of(bases.at[r] - base);
+      bases.at[r] = peak, totals[r] = totals[r] * kept[r] + total;
     }
+  }
+
+  // Turns the scores of the keys from `first` on into weights, and gives the factors for what has
+  // been summed before.
+  __device__ void weigh(Scores &scores, int first, float key_unscale, float (&kept)[kRows]) {
+    const float to_logs = t.scale * float(M_LOG2E);  // to base 2
+    const bool is_plain = first >= plain_first && first + kTileKeys <= plain_end,
+               folds = !kSplits && is_plain && t.scale > 0;
+    if (!folds) scale(scores, to_logs, key_unscale);
+    if (!is_plain) {
+      if (cmx_view_is_present(&t.bias))
+        t.bias.dtype == kCuFloat ? add_bias<float>(scores, first) : add_bias<T>(scores, first);
+      mask(scores, first);
+    }
+    exponentiate(scores, folds ? to_logs : 1, kept);
   }
 
   __device__ void round_weights(Weights &weights, const Scores &scores) const {
@@ -182,7 +223,7 @@ struct Warp {
       } else {
         float *to = partials.at(blockIdx.y, row_of(r), tile.head);
         store_row(to, 1);
-        if (first == 0) to[width] = total, to[width + 1] = bases[r];
+        if (first == 0) to[width] = total, to[width + 1] = bases.at[r];
       }
     }
   }
@@ -204,23 +245,13 @@ __global__ __launch_bounds__(W::Stager::kThreads,
   report_bad_ranges(t, alarm);
   const QueryTile tile = tile_of_block(t, W::kHeight);
   if (tile.top >= tile.end) return;
-
-  // This part's share of the keys that any of the queries sees.
-  const auto seen = [&](int row) {
-    return cmx_keys_seen(&t, &tile.sequence, min(row, tile.end - 1));
-  };
-  const int lowest = int(seen(tile.top).first),
-            count = max(0, int(seen(tile.end - 1).end) - lowest),
-            share = (count + gridDim.y * kTileKeys - 1) / (gridDim.y * kTileKeys) * kTileKeys,
-            start = lowest + blockIdx.y * share, end = min(start + share, lowest + count);
+  const auto [start, end] = KeyShare(t, tile);
   Stager stager = {*reinterpret_cast<typename Stager::Shared *>(memory),
-                   {Head<Stored>(t.keys, t, tile), Head<Stored>(t.values, t, tile)}};
+                   {Head<Stored>(t.keys, t, tile.head, tile.sequence.keys.first),
+                    Head<Stored>(t.values, t, tile.head, tile.sequence.keys.first)}};
   if (start < end) stager.fetch(start, end);
-  W warp = {{t, tile}};
+  W warp = {{t, tile, end}};
   warp.load_queries();
-  // All of the warp's queries see these keys as they are.
-  const int plain_first = int(seen(warp.top + 8 * W::kRows - 1).first),
-            plain_end = cmx_view_is_present(&t.bias) ? 0 : min(end, int(seen(warp.top).end));
 #pragma unroll 1
   for (int first = start; first < end; first += kTileKeys) {
     const auto staged = stager.take([] { W::publish_tile(); });
@@ -229,11 +260,7 @@ __global__ __launch_bounds__(W::Stager::kThreads,
     typename W::Scores scores = {};
     float kept[W::kRows];
     warp.score(scores, staged);
-    const bool is_plain = first >= plain_first && first + kTileKeys <= plain_end,
-               folds = !W::kSplits && is_plain && t.scale > 0;
-    if (!folds) warp.scale(scores, staged.key_unscale);
-    if (!is_plain) warp.bias_and_mask(scores, first, end);
-    warp.exponentiate(scores, folds ? warp.scales[0] : 1, kept);
+    warp.weigh(scores, first, staged.key_unscale, kept);
     typename W::Weights weights;
     warp.round_weights(weights, scores);
     warp.rescale_sums(kept);

@@ -6,21 +6,36 @@
 namespace cmx {
 namespace {
 
-constexpr int kWarps = 8, kFrames = 8, kCols = 4 * kWarp, kTerms = 32;
+constexpr int kWarps = 8, kFrames = 8, kCols = 4 * kWarp, kTerms = 32, kBlocks = 2;
 
 using Frames = Pack<float>[kFrames];
 
 struct Weights {
   Pack<float> at[kTerms][kWarp + 1];  // the spare pack spreads an output's terms over the banks
 
+  // With the method settled, the loads need not wait for each other.
+  template <cmx_method kMethod>
+  __device__ void fetch_as(const cmx_layer &layer, int left, int term) {
+    float loaded[kCols / kWarps];
+    const auto col = [](int i) { return i * kWarps + int(threadIdx.y); };
+#pragma unroll
+    for (int i = 0; i < CMX_COUNT(loaded); i++)
+      loaded[i] =
+          weight_at<float>(layer.of[0].w, kMethod, min(left + col(i), layer.cols - 1), term);
+#pragma unroll
+    for (int i = 0; i < CMX_COUNT(loaded); i++)
+      at[threadIdx.x][col(i) / 4].at[col(i) % 4] = loaded[i];
+  }
+
   __device__ void fetch(const cmx_layer &layer, int left, int first) {
-    const cmx_factors &f = layer.of[0];
+    const int term = min(first + int(threadIdx.x), layer.of[0].terms - 1);
     __syncthreads();
-#pragma unroll 4
-    for (int col = threadIdx.y; col < kCols; col += kWarps) {
-      if (first + int(threadIdx.x) >= f.terms) break;
-      at[threadIdx.x][col / 4].at[col % 4] =
-          float(weight_at(f.w, layer.method, min(left + col, layer.cols - 1), first + threadIdx.x));
+    switch (layer.method) {
+      case kCmxInSplit: fetch_as<kCmxInSplit>(layer, left, term); break;
+      case kCmxInHalf: fetch_as<kCmxInHalf>(layer, left, term); break;
+      case kCmxInBFloat16: fetch_as<kCmxInBFloat16>(layer, left, term); break;
+      case kCmxInInt8: fetch_as<kCmxInInt8>(layer, left, term); break;
+      default: fetch_as<kCmxInFloat>(layer, left, term);
     }
     __syncthreads();
   }
@@ -31,6 +46,54 @@ __device__ void add_product(Pack<float> &sums, const Pack<float> &x, const Pack<
   for (int i = 0; i < 4; i++) sums.at[i] = fmaf(x.at[i], w.at[i], sums.at[i]);
 }
 
+// A thread's frames from `top` on, and the terms whose weights the block holds.
+struct Work {
+  const cmx_layer &layer;
+  const Weights &weights;
+  int top, col, first, terms;
+};
+
+// ---- One group. A warp's lanes all want the same inputs, so each fetches one term of every frame.
+// ----
+
+struct OneGroup {
+  using Inputs = Pack<float, kFrames>;
+
+  template <class T>
+  __device__ static Pack<T, kFrames> fetch(const Work &work) {
+    const cmx_view &x = work.layer.of[0].x;
+    const Term term =
+        term_at(work.layer, 0, work.top, work.first + min(int(threadIdx.x), work.terms - 1));
+    const int stride = work.layer.taps.stride;
+    const T *at = reinterpret_cast<const T *>(x.data) + term.row * x.row_step + term.col;
+    Pack<T, kFrames> loaded = {};
+#pragma unroll
+    for (int r = 0; r < kFrames; r++, at += stride * x.row_step) {
+      if (unsigned(term.row + r * stride) < unsigned(x.rows)) loaded.at[r] = *at;
+    }
+    return loaded;
+  }
+
+  __device__ void add(Frames &sums, const Work &work) const {
+    __shared__ Inputs unfolded[kWarps][kTerms];
+    const CuDtype type = work.layer.of[0].x.dtype;
+    const Inputs own =
+        type == kCuFloat ? fetch<float>(work) : in_float(fetch<uint16_t>(work), type);
+    __syncwarp();
+    unfolded[threadIdx.y][threadIdx.x] = own;
+    __syncwarp();
+#pragma unroll 2
+    for (int k = 0; k < work.terms; k++) {
+      const Pack<float> w = work.weights.at[k][threadIdx.x];
+      const Inputs inputs = unfolded[threadIdx.y][k];
+#pragma unroll
+      for (int r = 0; r < kFrames; r++) add_product(sums[r], pack_of<float, 4>(inputs.at[r]), w);
+    }
+  }
+};
+
+// ---- Several groups ----
+
 __device__ bool is_depthwise(const cmx_layer &layer) {
   return layer.channels == 1 && layer.group_cols == 1;
 }
@@ -40,7 +103,6 @@ template <class T, bool kInside>
 struct Band {
   const cmx_layer &layer;
   const Operand<T, 4> &x;
-  const int (&firsts)[4];  // the first channel of x for each output
   int top, col;
 
   __device__ bool has(int row) const {
@@ -104,16 +166,37 @@ struct Band {
       slide(sums, weights, first, terms);
     } else if (is_depthwise(layer)) {
       walk(sums, weights, first, terms, [&](const T *line) { return own_channels(line, true); });
-    } else if (kInside && firsts[0] == firsts[3]) {
-      walk(sums, weights, first, terms,
-           [&](const T *line) { return pack_of<float, 4>(line[firsts[0]]); });
     } else {
+      int firsts[4];  // the first channel of x for each output
+      for (int i = 0; i < 4; i++)
+        firsts[i] = min(col + i, layer.cols - 1) / layer.group_cols * layer.channels;
       walk(sums, weights, first, terms, [&](const T *line) {
+        if (firsts[0] == firsts[3]) return pack_of<float, 4>(line[firsts[0]]);
         return Pack<float>{line[firsts[0]], line[firsts[1]], line[firsts[2]], line[firsts[3]]};
       });
     }
   }
 };
+
+template <class T>
+struct Groups {
+  Operand<T, 4> x;
+
+  __device__ void add(Frames &sums, const Work &work) const {
+    const auto &[layer, weights, top, col, first, terms] = work;
+    // The sliding window reads a little further than it needs.
+    const bool is_inside =
+        (!is_depthwise(layer) || (x.aligned && col + 4 <= layer.cols)) &&
+        term_at(layer, 0, top, 0).row >= 0 &&
+        term_at(layer, 0, top + 2 * kFrames, 0).row + (layer.taps.count - 1) * layer.taps.dilation <
+            layer.of[0].x.rows;
+    if (col >= layer.cols) return;
+    is_inside ? Band<T, true>{layer, x, top, col}.add(sums, weights, first, terms)
+              : Band<T, false>{layer, x, top, col}.add(sums, weights, first, terms);
+  }
+};
+
+// ---- The kernel ----
 
 // The sums go round, so that the epilogue is compiled once for each height.
 template <int P, class Epilogue>
@@ -121,7 +204,7 @@ __device__ void finish(Frames &sums, const Epilogue &epilogue,
                        const typename Epilogue::Columns &columns, Strip<P> strip, int end) {
 #pragma unroll 1
   for (; strip.row < end; strip.row += P) {
-    Pack<float> loaded[P], values[P];
+    Pack<float> loaded[P] = {}, values[P];
     epilogue.load(strip, loaded);
 #pragma unroll
     for (int r = 0; r < kFrames; r++) (r < P ? values[r] : sums[r - P]) = sums[r];
@@ -130,43 +213,44 @@ __device__ void finish(Frames &sums, const Epilogue &epilogue,
 }
 
 // A block keeps its columns, and with few terms its weights, as it goes down the rows.
-template <class T, class Epilogue>
-__global__ __launch_bounds__(kWarps *kWarp, resident_blocks(2)) void convolve(
-    const __grid_constant__ cmx_layer layer, const __grid_constant__ Operand<T, 4> x,
+template <class Inputs, class Epilogue>
+__global__ __launch_bounds__(kWarps *kWarp, resident_blocks(kBlocks)) void convolve(
+    const __grid_constant__ cmx_layer layer, const __grid_constant__ Inputs inputs,
     const __grid_constant__ Epilogue epilogue) {
   __shared__ Weights weights;
   const int left = blockIdx.x * kCols, col = left + 4 * threadIdx.x, terms = layer.of[0].terms;
-  int firsts[4];
-  for (int i = 0; i < 4; i++)
-    firsts[i] = min(col + i, layer.cols - 1) / layer.group_cols * layer.channels;
-  const bool has_packs = !is_depthwise(layer) || (x.aligned && col + 4 <= layer.cols);
   if (terms <= kTerms) weights.fetch(layer, left, 0);
   await_earlier_work();
   const auto columns = epilogue.load_columns(col, layer.cols - col);
 #pragma unroll 1
   for (int band = blockIdx.y; band * kWarps * kFrames < layer.rows; band += gridDim.y) {
     const int top = (band * kWarps + threadIdx.y) * kFrames;
-    const bool exists = top < layer.rows && col < layer.cols;
-    // The sliding window reads a little further than it needs.
-    const bool is_inside = exists && has_packs && term_at(layer, 0, top, 0).row >= 0 &&
-                           term_at(layer, 0, top + 2 * kFrames, terms - 1).row < layer.of[0].x.rows;
     Frames sums = {};
 #pragma unroll 1
     for (int first = 0; first < terms; first += kTerms) {
       if (terms > kTerms) weights.fetch(layer, left, first);
-      const int count = min(kTerms, terms - first);
-      if (is_inside) {
-        Band<T, true>{layer, x, firsts, top, col}.add(sums, weights, first, count);
-      } else if (exists) {
-        Band<T, false>{layer, x, firsts, top, col}.add(sums, weights, first, count);
-      }
+      if (top < layer.rows)
+        inputs.add(sums, {layer, weights, top, col, first, min(kTerms, terms - first)});
     }
-    if (!exists) continue;
+    if (top >= layer.rows || col >= layer.cols) continue;
     top + kFrames <= layer.rows
         ? finish(sums, epilogue, columns, Strip<Epilogue::kStripRows>{top, col, layer.cols - col},
                  top + kFrames)
         : finish(sums, epilogue, columns, Strip<1>{top, col, layer.cols - col}, layer.rows);
   }
+}
+
+template <class Inputs>
+cudaError_t launch_convolution(const Target &target, const cmx_layer &layer, const Inputs &inputs,
+                               const cmx_fused_task &task) {
+  const int64_t across = cmx_ceil_div(layer.cols, kCols),
+                bands = cmx_ceil_div(layer.rows, kWarps * kFrames),
+                each = cmx_ceil_div(bands, cmx_max(1, kBlocks * target.gpu->processors / across));
+  const Grid grid = {across, {kWarp, kWarps}, int(cmx_ceil_div(bands, each))};
+  return with_epilogue<false>(task, [&](const auto &epilogue) {
+    return launch(target, grid, convolve<Inputs, std::decay_t<decltype(epilogue)>>, layer, inputs,
+                  epilogue);
+  });
 }
 
 }  // namespace
@@ -175,15 +259,9 @@ __global__ __launch_bounds__(kWarps *kWarp, resident_blocks(2)) void convolve(
 cudaError_t cmx_cuda_convolve_directly(const cmx_cuda_target *target, const cmx_layer *layer,
                                        const cmx_fused_task *task) {
   using namespace cmx;
-  const int64_t across = cmx_ceil_div(layer->cols, kCols),
-                bands = cmx_ceil_div(layer->rows, kWarps * kFrames),
-                each = cmx_ceil_div(bands, cmx_max(1, 2 * target->gpu->processors / across));
-  const Grid grid = {across, {kWarp, kWarps}, int(cmx_ceil_div(bands, each))};
-  return with_epilogue<false>(*task, [&](const auto &epilogue) {
-    return with_activations(layer->of[0].x.dtype, [&](auto stored) {
-      using T = decltype(stored);
-      return launch(*target, grid, convolve<T, std::decay_t<decltype(epilogue)>>, *layer,
-                    Operand<T, 4>(layer->of[0].x), epilogue);
-    });
+  if (layer->taps.groups == 1) return launch_convolution(*target, *layer, OneGroup{}, *task);
+  return with_activations(layer->of[0].x.dtype, [&](auto stored) {
+    using T = decltype(stored);
+    return launch_convolution(*target, *layer, Groups<T>{Operand<T, 4>(layer->of[0].x)}, *task);
   });
 }

@@ -16,52 +16,71 @@ struct Strip {
 
   __device__ Spot spot(int p) const { return {row + p, col, count}; }
 
-  // Its rows are contiguous.
-  template <bool kConverts = true>
-  __device__ void load_rows(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
-    if (kConverts && from.dtype != kCuFloat) return load_narrow(from, values);
-    const float *at = from.data + row * from.row_step + col;
+  // The operand's rows are contiguous.
+  template <class Stored>
+  __device__ void load_as(const StepOperand<float> &from, Pack<Stored, 4> (&packs)[P]) const {
+    const Stored *at = reinterpret_cast<const Stored *>(from.data) + row * from.row_step + col;
     if (from.aligned && count >= 4) {
 #pragma unroll
       for (int p = 0; p < P; p++, at += from.row_step)
-        values[p] = *reinterpret_cast<const Pack<float> *>(at);
+        packs[p] = load_pack<4>(at, 1, true, 4, Stored{});
     } else {
 #pragma unroll
       for (int p = 0; p < P; p++, at += from.row_step)
-        values[p] = load_pack<4>(at, 1, false, count, 0.F);
+        packs[p] = load_pack<4>(at, 1, false, count, Stored{});
     }
+  }
+
+  template <class Stored>
+  __device__ void store_as(const StepOperand<float> &to, const Pack<Stored, 4> (&packs)[P]) const {
+    using Whole = std::conditional_t<sizeof(Stored) == 2, float2, float4>;
+    Stored *at = reinterpret_cast<Stored *>(to.data) + row * to.row_step + col;
+    if (to.aligned && count >= 4) {
+#pragma unroll
+      for (int p = 0; p < P; p++, at += to.row_step)
+        __stwb(reinterpret_cast<Whole *>(at), bit_cast<Whole>(packs[p]));
+    } else {
+#pragma unroll
+      for (int p = 0; p < P; p++, at += to.row_step) store_pack(at, 1, false, count, packs[p]);
+    }
+  }
+
+  // All the packs at once, so that the type is tested once.
+  __device__ static void widen(Pack<float> (&values)[P], const Pack<uint16_t, 4> (&bits)[P],
+                               CuDtype type) {
+    const auto wide = in_float(bit_cast<Pack<uint16_t, 4 * P>>(bits), type);
+    memcpy(values, &wide, sizeof wide);
+  }
+
+  template <bool kConverts = true>
+  __device__ void load_rows(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
+    if (!kConverts || from.dtype == kCuFloat) return load_as(from, values);
+    Pack<uint16_t, 4> bits[P];
+    load_as(from, bits);
+    widen(values, bits, from.dtype);
   }
 
   // This may also be absent, or have any step along its rows.
   __device__ void load(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
-    if (from.dtype != kCuFloat) return load_narrow(from, values);
+    if (from.dtype == kCuFloat) {
 #pragma unroll
-    for (int p = 0; p < P; p++) values[p] = from.load(spot(p));
-  }
-
-  __device__ void load_narrow(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
+      for (int p = 0; p < P; p++) values[p] = from.load(spot(p));
+      return;
+    }
     const Operand<uint16_t, 4> narrow = from.as<uint16_t>();
     Pack<uint16_t, 4> bits[P];
 #pragma unroll
     for (int p = 0; p < P; p++) bits[p] = narrow.load(spot(p));
-#pragma unroll
-    for (int p = 0; p < P; p++) values[p] = in_float(bits[p], from.dtype);
+    widen(values, bits, from.dtype);
   }
 
   template <bool kConverts = true>
   __device__ void store(const StepOperand<float> &to, const Pack<float> (&values)[P]) const {
-    float *at = to.data + row * to.row_step + col;
-    if (kConverts && to.dtype != kCuFloat) {
-#pragma unroll
-      for (int p = 0; p < P; p++) to.as<uint16_t>().store(spot(p), narrowed(values[p], to.dtype));
-    } else if (to.aligned && count >= 4) {
-#pragma unroll
-      for (int p = 0; p < P; p++, at += to.row_step)
-        __stwb(reinterpret_cast<float4 *>(at), bit_cast<float4>(values[p]));
-    } else {
-#pragma unroll
-      for (int p = 0; p < P; p++, at += to.row_step) store_pack(at, 1, false, count, values[p]);
-    }
+    if (!kConverts || to.dtype == kCuFloat) return store_as(to, values);
+    const auto narrow = narrowed(bit_cast<Pack<float, 4 * P>>(values), to.dtype);
+    Pack<uint16_t, 4> bits[P];
+    memcpy(bits, &narrow, sizeof bits);
+    store_as(to, bits);
   }
 };
 
@@ -79,7 +98,8 @@ __device__ float sum_in_double(const cmx_layer &layer, int row, int col) {
                             ? term_at(layer, col / layer.group_cols, row, k)
                             : Term{row, k};
       if (term.row >= 0 && term.row < f.x.rows)
-        sum += cmx_view_get(&f.x, term.row, term.col) * weight_at(f.w, layer.method, col, k);
+        sum +=
+            cmx_view_get(&f.x, term.row, term.col) * weight_at<double>(f.w, layer.method, col, k);
     }
   }
   return float(sum);

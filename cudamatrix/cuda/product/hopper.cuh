@@ -54,6 +54,11 @@ struct Barrier {
   }
 };
 
+__device__ inline void arrive_for_warp(Barrier &barrier) {
+  __syncwarp();
+  if (threadIdx.x % kWarp == 0) barrier.arrive();
+}
+
 // Writes to shared memory that precede the first can be read by peers after the second. Older
 // toolkits have only a fence over all of the memory.
 #if CUDART_VERSION >= 12080
@@ -92,12 +97,16 @@ __device__ inline void prefetch_map(const CUtensorMap &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-__device__ inline void fetch_box(char *to, const CUtensorMap &map, int row, int col,
-                                 Barrier &full) {
+// The column is counted within the group.
+struct Corner {
+  int row, col, group = 0;
+};
+
+__device__ inline void fetch_box(void *to, const CUtensorMap &map, Corner at, Barrier &full) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
-      "[%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(to)),
-      "l"(&map), "r"(col), "r"(row), "r"(shared_address(&full))
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(at.col), "r"(at.group), "r"(at.row), "r"(shared_address(&full))
       : "memory");
 }
 
@@ -108,8 +117,14 @@ __device__ inline void fetch_box(char *to, const CUtensorMap &map, int row, int 
 struct Box {
   uint32_t start;
 
-  __device__ explicit Box(const char *data)
+  __device__ explicit Box(const void *data)
       : start(same_in_warp((shared_address(data) & 0x3ffff) >> 4 | 1 << 16)) {}
+
+  __device__ Box from_row(unsigned row) const {
+    Box rest = *this;
+    rest.start += row * (kBoxRowBytes / 16);
+    return rest;
+  }
 
   __device__ uint64_t at(int row, int step) const {
     return bit_cast<uint64_t>(uint2{start + (row * kBoxRowBytes + step * 32) / 16, 64 | 1 << 30});
@@ -153,6 +168,25 @@ CMX_DEFINE_MULTIPLY(64, 32, "{%32,%33,%34,%35}, %36, %37", "38")
 CMX_DEFINE_MULTIPLY(80, 40, "{%40,%41,%42,%43}, %44, %45", "46")
 CMX_DEFINE_MULTIPLY(128, 64, "{%64,%65,%66,%67}, %68, %69", "70")
 
+// Here the 64 rows are a box's too.
+#define CMX_WGMMA_OF_BOXES(n, count, type, rest)                               \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type \
+               " {" CMX_NAMES_##count "}, " rest ", 1, 1, 0, 0;"               \
+               : CMX_SUMS_##count                                              \
+               : "l"(x), "l"(w), "n"(int(kAdds)))
+#define CMX_DEFINE_MULTIPLY_OF_BOXES(n, count, rest)                            \
+  template <bool kAdds, bool kBFloat16>                                         \
+  __device__ void start_multiply(float(&sums)[count], uint64_t x, uint64_t w) { \
+    if constexpr (kBFloat16) {                                                  \
+      CMX_WGMMA_OF_BOXES(n, count, "bf16", rest);                               \
+    } else {                                                                    \
+      CMX_WGMMA_OF_BOXES(n, count, "f16", rest);                                \
+    }                                                                           \
+  }
+CMX_DEFINE_MULTIPLY_OF_BOXES(64, 32, "%32, %33, %34")
+CMX_DEFINE_MULTIPLY_OF_BOXES(80, 40, "%40, %41, %42")
+CMX_DEFINE_MULTIPLY_OF_BOXES(128, 64, "%64, %65, %66")
+
 // For making one instruction depend on another, where ptxas would otherwise rearrange them.
 __device__ inline unsigned hidden_zero() { return gridDim.z - 1; }
 
@@ -160,7 +194,7 @@ __device__ inline unsigned hidden_zero() { return gridDim.z - 1; }
 template <int N>
 __device__ void pin(float (&sums)[N]) {
 #pragma unroll
-  for (float &sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (int i = 0; i < N; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
 // It reads shared memory by a path of its own, which does not see a thread's writes without this.

@@ -166,6 +166,7 @@ static void prepare(cmx_route *route, cmx_layer *layer, bool wgmma, const cmx_fu
     if (wgmma && !layer->of[p].x_is_aligned) x = aligned_copy(route, &x);
     layer->of[p] = factors_of(&x, &w, layer->method);
   }
+  if (wgmma && layer->taps.count > 0) layer->slabs = layer->of[0].slabs = cmx_wgmma_slabs(layer);
 }
 
 static cudaError_t launch(const cmx_cuda_target *target, const choice *c,

@@ -127,10 +127,22 @@ cudaError_t cmx_cuda_layer_by_sgemm(const cmx_cuda_target *target, const cmx_lay
 
 enum { kCmxGroupTileRows = 128 };
 
-// A slab must lie within a tap, and each phase of the stride takes a product's description of x.
+// Then x needs no rounding. int8 weights will have been widened to half.
+static inline bool cmx_factors_are_alike(const cmx_layer *l) {
+  const CuDtype x = l->of[0].x.dtype;
+  return l->method == kCmxInBFloat16 ? x == kCuBFloat16 : l->method != kCmxInSplit && x == kCuHalf;
+}
+
+// A tap's weights must start on 16 bytes, and each phase of the stride takes a product's
+// description of x.
 static inline bool cmx_wgmma_takes_taps(const cmx_layer *l) {
-  return l->taps.count == 0 || (l->taps.groups == 1 && l->channels % kCmxSlab == 0 &&
-                                l->taps.stride <= cmx_min(kCmxMostProducts, l->of[0].x.rows));
+  return l->taps.count == 0 ||
+         (l->channels % 8 == 0 && l->taps.stride <= cmx_min(kCmxMostProducts, l->of[0].x.rows));
+}
+
+// A slab lies within a tap, and is filled up with zeros.
+static inline int cmx_wgmma_slabs(const cmx_layer *l) {
+  return l->taps.count == 0 ? l->slabs : l->taps.count * (int)cmx_ceil_div(l->channels, kCmxSlab);
 }
 
 // A cluster lies within one group of multiprocessors, so larger ones leave some of them idle.

@@ -167,16 +167,16 @@ __device__ inline Term term_at(const cmx_layer &layer, int group, int row, unsig
 
 // ---- One weight, slowly ----
 
-__device__ inline double weight_at(const cmx_gpu_weights &w, cmx_method method, int64_t row,
-                                   int64_t term) {
+template <class R>
+__device__ R weight_at(const cmx_gpu_weights &w, cmx_method method, int64_t row, int64_t term) {
   const char *at = w.data + row * w.row_bytes + term * w.term_bytes;
-  const auto half_at = [](const char *p) { return double(*reinterpret_cast<const __half *>(p)); };
+  const auto half_at = [](const char *p) { return R(float(*reinterpret_cast<const __half *>(p))); };
   switch (method) {
     case kCmxInSplit:
       return w.scales[row] * (half_at(at) + half_at(at + w.plane_bytes) / kLowScale);
     case kCmxInHalf: return w.scales[row] * half_at(at);
     case kCmxInBFloat16: return float(*reinterpret_cast<const __nv_bfloat16 *>(at));
-    case kCmxInInt8: return w.scales[row] * double(uint8_t(*at) - kCmxInt8Offset);
+    case kCmxInInt8: return w.scales[row] * R(uint8_t(*at) - kCmxInt8Offset);
     default: return *reinterpret_cast<const float *>(at);
   }
 }

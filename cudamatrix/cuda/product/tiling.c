@@ -8,10 +8,10 @@ enum { kMostParts = 8, kMostWidths = 4 };
 // All that the choice depends on.
 typedef struct {
   const cmx_cuda_gpu *gpu;
-  int rows, cols, slabs;  // the rows are rounded up to whole warps
-  int sgemm_slabs;        // or 0 if that kernel cannot read the factors
+  int rows, cols, slabs;         // the rows are rounded up to whole warps
+  int sgemm_slabs, wgmma_slabs;  // or 0 if that kernel cannot read the factors
   cmx_method method;
-  bool hopper, suits_wgmma;
+  bool hopper, alike;
   int groups;     // each of `cols`
   double passes;  // the time of those that wgmma needs first
 } problem;
@@ -20,7 +20,8 @@ typedef struct {
 
 static bool has_wgmma(CMX_UNUSED const problem *p) {
 #ifdef CMX_HAVE_WGMMA
-  return p->hopper && p->suits_wgmma && p->gpu->capability == 90 && !cmx_reads_floats(p->method);
+  return p->hopper && p->wgmma_slabs > 0 && p->gpu->capability == 90 &&
+         !cmx_reads_floats(p->method);
 #else
   return false;
 #endif
@@ -75,7 +76,7 @@ static double time_with_wgmma(const problem *p, cmx_tiling t) {
                       : t.cols <= 128          ? 0.46 + 0.0042 * t.cols
                                                : 1.33;
   const double finishing = t.parts > 1 ? 1.2 + (0.007 + 0.0021 * t.parts) * t.cols : 0.012 * t.cols;
-  const double tile = ceil((double)p->slabs / t.parts) * slab * crowding + finishing;
+  const double tile = ceil((double)p->wgmma_slabs / t.parts) * slab * crowding + finishing;
   return p->passes + 2.8 + blocks_for_each_processor(p, t) * tile;
 }
 
@@ -129,7 +130,8 @@ static problem problem_of(const cmx_cuda_target *target, const cmx_layer *layer)
                layer->slabs,
                .method = layer->method,
                .hopper = target->hopper,
-               .suits_wgmma = cmx_wgmma_takes_taps(layer),
+               .alike = cmx_factors_are_alike(layer),
+               .wgmma_slabs = cmx_wgmma_takes_taps(layer) ? cmx_wgmma_slabs(layer) : 0,
                .groups = layer->cols / layer->group_cols};
   bool aligned_floats = layer->method == kCmxInFloat && layer->taps.count == 0;
   for (const cmx_factors *f = layer->of; f < layer->of + layer->products; f++) {
@@ -145,7 +147,8 @@ static problem problem_of(const cmx_cuda_target *target, const cmx_layer *layer)
 static bool are_equal(const problem *a, const problem *b) {
   return a->gpu == b->gpu && a->rows == b->rows && a->cols == b->cols && a->slabs == b->slabs &&
          a->sgemm_slabs == b->sgemm_slabs && a->method == b->method && a->hopper == b->hopper &&
-         a->suits_wgmma == b->suits_wgmma && a->groups == b->groups && a->passes == b->passes;
+         a->wgmma_slabs == b->wgmma_slabs && a->alike == b->alike && a->groups == b->groups &&
+         a->passes == b->passes;
 }
 
 // Planning takes as long as a launch, so each thread remembers its latest plans.

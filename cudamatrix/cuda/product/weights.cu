@@ -142,7 +142,8 @@ struct ReadWeight {
   cmx_gpu_weights from;
   cmx_method method;
   __device__ void operator()(Spot s) const {
-    cmx_store_real(cmx_view_at(&to, s.row, s.col), to.dtype, weight_at(from, method, s.row, s.col));
+    cmx_store_real(cmx_view_at(&to, s.row, s.col), to.dtype,
+                   weight_at<double>(from, method, s.row, s.col));
   }
 };
 

@@ -15,37 +15,48 @@ __host__ __device__ constexpr int packs_in_a_row(int cols) {
   return cols / handovers_for(cols) / 4 + 1;
 }
 
-// A consumer has let go of the weights of one slab when it takes x of the next. So with one more
-// stage for them, the barriers of x serve both.
-constexpr int kXStages = 2, kWStages = kXStages + 1;
+// The stages of x come first, then those of w, and the sums last. The ring is as deep as they
+// allow. A consumer that rounds x lets go of it at once, and of the weights only when it takes the
+// next slab. With one more stage for those, the barriers of x serve both.
+constexpr int kRingBytes = 226 << 10, kDeepestRing = 7;
 
-struct Shared {
-  char x[kXStages][2 * kBoxBytes];
-  // The stages of w from the start, and the sums at the end. No tile needs more than one of 256.
-  char rest[kWStages * 256 * kBoxRowBytes + kRows * packs_in_a_row(256) * sizeof(float4)];
-  Barrier full[kXStages], empty[kXStages], turns[2], sums_full, peers_full, sums_empty;
+struct Stages {
+  unsigned x_bytes, w_bytes, spares, depth, reciprocal;
 
-  __device__ char *w(int stage, int rows) { return rest + stage * rows * kBoxRowBytes; }
-  __device__ float4 *sums(int cols, int row) {
-    return reinterpret_cast<float4 *>(rest + sizeof rest) - (kRows - row) * packs_in_a_row(cols);
-  }
+  __host__ __device__ constexpr Stages(bool rounds_x, int planes, int cols)
+      : x_bytes((rounds_x ? 2 : 1) * kBoxBytes),
+        w_bytes(planes * cols * kBoxRowBytes),
+        spares(rounds_x),
+        depth((kRingBytes - kRows * packs_in_a_row(cols) * sizeof(float4) - spares * w_bytes) /
+              (x_bytes + w_bytes)),
+        reciprocal(UINT_MAX / depth + 1) {}
 };
-static_assert(kWStages * 2 * 160 * kBoxRowBytes + kRows * packs_in_a_row(160) * sizeof(float4) <=
-              sizeof(Shared::rest));
+static_assert(Stages(true, 2, 160).depth == 2 && Stages(true, 1, 256).depth == 2 &&
+              Stages(false, 1, 80).depth == kDeepestRing);
 
 // Counts a block's slabs.
 struct Ring {
+  Stages stages;
   unsigned count = 0, w = 0;
 
-  __device__ unsigned x() const { return count % kXStages; }
-  __device__ unsigned phase() const { return count / kXStages; }
-  __device__ void advance() { count++, w = w + 1 == kWStages ? 0 : w + 1; }
+  // Dividing by multiplying, which is exact for more slabs than any GPU's memory can hold.
+  __device__ unsigned phase() const { return __umulhi(count, stages.reciprocal); }
+  __device__ unsigned x() const { return count - phase() * stages.depth; }
+  __device__ void advance() { count++, w = w + 1 == stages.depth + stages.spares ? 0 : w + 1; }
 };
 
-__device__ inline void arrive_for_warp(Barrier &barrier) {
-  __syncwarp();
-  if (threadIdx.x % kWarp == 0) barrier.arrive();
-}
+struct Shared {
+  char ring[kRingBytes];
+  Barrier full[kDeepestRing], empty[kDeepestRing], turns[2], sums_full, peers_full, sums_empty;
+
+  __device__ char *x(const Ring &at) { return ring + at.x() * at.stages.x_bytes; }
+  __device__ char *w(const Ring &at) {
+    return ring + at.stages.depth * at.stages.x_bytes + at.w * at.stages.w_bytes;
+  }
+  __device__ float4 *sums(int cols, int row) {
+    return reinterpret_cast<float4 *>(ring + kRingBytes) - (kRows - row) * packs_in_a_row(cols);
+  }
+};
 
 // A lane's view of the ring. It loads each slab of x while the one before is still being
 // multiplied.
@@ -53,19 +64,19 @@ struct Consumer {
   Shared &shared;
   const CuDtype type;    // of x
   const unsigned slabs;  // that the block will have in all
+  Ring ring;
   const int group = same_in_warp(threadIdx.x / kGroupThreads % 2), quarter = threadIdx.x % 4;
   // The first of its two rows. Half a warp has the even ones, which lie in different banks.
   const int row =
       threadIdx.x / kWarp % 8 * kCmxWarpRows + threadIdx.x / 4 % 4 * 2 + threadIdx.x / 16 % 2;
-  Ring ring = {};
   Slab loaded = {};  // a type of 16 bits fills the first half of each pack
 
   // The instruction gives a lane two terms of each eight.
   template <class Pair>
   __device__ Pair pair(int stage, int line, int eighth) const {
-    const int first = stage * sizeof shared.x[0] + place_in_box(row, quarter * sizeof(Pair));
+    const int first = stage * ring.stages.x_bytes + place_in_box(row, quarter * sizeof(Pair));
     const int byte = 4 * eighth * sizeof(Pair);
-    return *reinterpret_cast<const Pair *>(shared.x[0] + (first ^ byte % kBoxRowBytes) +
+    return *reinterpret_cast<const Pair *>(shared.ring + (first ^ byte % kBoxRowBytes) +
                                            byte / kBoxRowBytes * kBoxBytes +
                                            8 * line * kBoxRowBytes);
   }
@@ -86,16 +97,7 @@ struct Consumer {
     }
   }
 
-  __device__ void load_next() { load({ring.count + 1}); }
-
-  // ptxas would drop a plain copy, and then find the next load writing what wgmma reads.
-  __device__ Fragments bits() const {
-    Fragments x;
-#pragma unroll
-    for (int i = 0; i < 4 * kSteps; i++)
-      x.at[i / 4][i % 4] = hidden_zero() | __float_as_uint(loaded.at[i % 2][i / 4].at[i % 4 / 2]);
-    return x;
-  }
+  __device__ void load_next() { load({ring.stages, ring.count + 1}); }
 
   __device__ Slab floats() const {
     if (type == kCuFloat) return loaded;
@@ -106,7 +108,8 @@ struct Consumer {
     return x;
   }
 
-  __device__ Box weights(int rows) const { return Box(shared.w(ring.w, rows)); }
+  __device__ void release() const { arrive_for_warp(shared.empty[ring.x()]); }
+  __device__ Box weights() const { return Box(shared.w(ring)); }
 
   // It waits only once x is ready, or the tensor cores would idle. The first turn needs no wait.
   __device__ void await_turn(const Fragments &x) const {

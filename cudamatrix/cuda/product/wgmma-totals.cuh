@@ -9,7 +9,8 @@ namespace cmx {
 // two.
 template <int kPanels, int kPanel>
 struct Totals {
-  static constexpr int kCols = kPanels * kPanel;
+  static constexpr int kCols = kPanels * kPanel, kPlanes = 1;
+  static constexpr bool kRoundsX = true;
   float at[kPanels][kPanel / 2] = {};
 
   __device__ float *pair(int row, int eighth) {
@@ -37,7 +38,7 @@ struct SplitSlab {
   Box w;  // the rows of the high halves, and then those of the low
 
   // It returns in the consumer's turn, with a batch open.
-  __device__ explicit SplitSlab(const Consumer &me) : w(me.weights(2 * kCols)) {
+  __device__ explicit SplitSlab(const Consumer &me) : w(me.weights()) {
     Slab x = me.floats();
     x.normalise(unscales);
     high = x.high(), low = x.low();
@@ -81,6 +82,7 @@ struct SplitSlab {
 // Each width has its own order of work, in which the wait for one batch hides behind another.
 template <int kCols>
 struct SplitTotals : Totals<1, kCols> {
+  static constexpr int kPlanes = 2;
   __device__ void add(Consumer &me);
 };
 
@@ -131,7 +133,7 @@ __device__ __forceinline__ void SplitTotals<160>::add(Consumer &me) {
 
 template <bool kBFloat16, int kPanels, int kPanel>
 __device__ void add_directly(Totals<kPanels, kPanel> &totals, const Fragments &x, Consumer &me) {
-  const Box w = me.weights(kPanels * kPanel);
+  const Box w = me.weights();
   for (auto &panel : totals.at) pin(panel);
   me.await_turn(x);
   open_batch();
@@ -148,9 +150,7 @@ __device__ void add_directly(Totals<kPanels, kPanel> &totals, const Fragments &x
 
 template <int kPanels, int kPanel>
 struct BFloat16Totals : Totals<kPanels, kPanel> {
-  __device__ void add(Consumer &me) {
-    add_directly<true>(*this, me.type == kCuBFloat16 ? me.bits() : me.floats().in_bfloat16(), me);
-  }
+  __device__ void add(Consumer &me) { add_directly<true>(*this, me.floats().in_bfloat16(), me); }
 };
 
 // With no registers to sum a slab apart, a row keeps one scale from its first peak that is not 0
@@ -185,14 +185,36 @@ struct HalfTotals : Totals<kPanels, kPanel> {
     return x.high();
   }
 
-  __device__ void add(Consumer &me) {
-    add_directly<false>(*this, me.type == kCuHalf ? me.bits() : scaled(me.floats()), me);
-  }
+  __device__ void add(Consumer &me) { add_directly<false>(*this, scaled(me.floats()), me); }
 
   __device__ void settle() {
 #pragma unroll
     for (int row = 0; row < 2; row++) rescale(row, kUnscaledExponent), limits[row] = 0;
   }
+};
+
+// ---- x of the weights' own type, which the tensor cores read as it comes ----
+
+template <bool kBFloat16>
+struct Alike {
+  template <int kPanels, int kPanel>
+  struct BoxTotals : Totals<kPanels, kPanel> {
+    static constexpr bool kRoundsX = false;
+
+    __device__ void add(Consumer &me) {
+      const Box x = Box(me.shared.x(me.ring)).from_row(me.group * kRows / 2), w = me.weights();
+      for (auto &panel : this->at) pin(panel);
+      me.shared.full[me.ring.x()].await(me.ring.phase());
+      open_batch();
+#pragma unroll
+      for (int i = 0; i < kPanels * kSteps; i++) {
+        const int p = i % kPanels, step = i / kPanels;
+        start_multiply<true, kBFloat16>(this->at[p], x.at(0, step), w.at(p * kPanel, step));
+      }
+      close_batch();
+      for (auto &panel : this->at) await_batch<0>(panel);
+    }
+  };
 };
 
 }  // namespace cmx

@@ -1,7 +1,7 @@
 // A layer in large tiles, on Hopper. A block stays on its multiprocessor and takes tile after tile.
 // Its four groups of warps each have one job:
 //
-//   the producer   has the copy engine bring slabs of x and w to shared memory;
+//   the producers  have the copy engine bring slabs of x and w to shared memory;
 //   two consumers  each take 64 rows, and use the tensor cores in turn: while one multiplies, the
 //                  other rounds its next slab of x;
 //   the finisher   takes a tile's sums through the epilogue, while the next tile is multiplied.
@@ -26,13 +26,17 @@ struct Maps {
 struct Tiles {
   int cols;  // of each
   int down, across;
+  int across_group;  // no tile lies in two groups of a convolution
+  Stages stages;
 
   // They go down bands of rows, so that those under way share their slabs in the L2 cache.
-  __device__ int2 top_and_left(int tile) const {
+  template <bool kMayConvolve>
+  __device__ Corner corner(int tile) const {
     constexpr int kBand = 16;
     const int band = tile / (kBand * across), within = tile % (kBand * across);
-    const int high = min(kBand, down - band * kBand);
-    return {(band * kBand + within % high) * kRows, within / high * cols};
+    const int high = min(kBand, down - band * kBand), n = within / high;
+    const int group = kMayConvolve ? unsigned(n) / across_group : 0;
+    return {(band * kBand + within % high) * kRows, (n - group * across_group) * cols, group};
   }
 
   template <class Body>
@@ -71,34 +75,53 @@ __device__ Pack<float, N> scales_at(const cmx_layer &layer, int product, int col
 
 // ---- The producer ----
 
+// Where a slab comes from.
+struct Source {
+  int map;  // of x
+  Corner x, w;
+};
+
+template <bool kMayConvolve>
+__device__ Source source_of(const cmx_layer &layer, Corner tile, int product, unsigned slab) {
+  if (!kMayConvolve || layer.taps.count == 0)
+    return {product, {tile.row, int(slab) * kCmxSlab}, {tile.col, int(slab) * kCmxSlab}};
+  const int each = unsigned(layer.channels + kCmxSlab - 1) / kCmxSlab;
+  const int tap = slab / each, channel = slab % each * kCmxSlab;
+  const unsigned row = term_at(layer, 0, layer.taps.pad, 0).row + tap * layer.taps.dilation;
+  return {int(row % layer.taps.stride),
+          {tile.row + int(row / layer.taps.stride) - layer.taps.pad, channel, tile.group},
+          {tile.group * layer.group_cols + tile.col, tap * layer.channels + channel}};
+}
+
+// One thread is too slow for short slabs, so a few take them in turn. More than the ring is deep
+// could take one phase of a barrier for another.
 template <bool kMayConvolve>
 __device__ void produce(Shared &shared, const cmx_layer &layer, const Tiles &tiles,
                         const Maps &maps) {
   const int planes = cmx_planes_of(layer.method), x_boxes = layer.of[0].x.dtype == kCuFloat ? 2 : 1;
-  const int bytes = x_boxes * kBoxBytes + planes * tiles.cols * kBoxRowBytes;
-  const int plane_rows = int(cmx_round_up(layer.cols, kCmxPanel));
-  Ring ring;
+  const unsigned producers = tiles.stages.depth >= 4  ? 4
+                             : tiles.stages.depth > 2 ? 2
+                                                      : 1,
+                 own = same_in_warp(threadIdx.x / kWarp);
+  if (own >= producers || threadIdx.x % kWarp != 0) return;
+  Ring ring = {tiles.stages};
   tiles.for_each([&](int tile) {
-    const int2 corner = tiles.top_and_left(tile);
-    const int top = corner.x, left = corner.y;
+    const Corner corner = tiles.corner<kMayConvolve>(tile);
     for_each_product(layer, [&](int p, int first, int end) {
 #pragma unroll 1
-      for (int term = first * kCmxSlab; term < end * kCmxSlab; term += kCmxSlab, ring.advance()) {
+      for (int slab = first; slab < end; slab++, ring.advance()) {
+        if ((ring.count & (producers - 1)) != own) continue;
         Barrier &full = shared.full[ring.x()];
-        char *x = shared.x[ring.x()], *w = shared.w(ring.w, planes * tiles.cols);
-        int map = p, row = top, col = term;
-        if (kMayConvolve && layer.taps.count > 0) {
-          const Term first_row = term_at(layer, 0, layer.taps.pad, term);  // which is not negative
-          map = unsigned(first_row.row) % layer.taps.stride, col = first_row.col;
-          row += unsigned(first_row.row) / layer.taps.stride - layer.taps.pad;
-        }
+        char *x = shared.x(ring), *w = shared.w(ring);
+        Source from = source_of<kMayConvolve>(layer, corner, p, slab);
         shared.empty[ring.x()].await(ring.phase() - 1);
-        full.arrive_and_expect(bytes);
-        fetch_box(x, maps.x[map], row, col, full);
-        if (x_boxes == 2) fetch_box(x + kBoxBytes, maps.x[map], row, col + kCmxSlab / 2, full);
-        fetch_box(w, maps.w[p], left, term, full);
-        if (planes == 2)
-          fetch_box(w + tiles.cols * kBoxRowBytes, maps.w[p], plane_rows + left, term, full);
+        full.arrive_and_expect(x_boxes * kBoxBytes + ring.stages.w_bytes);
+        fetch_box(x, maps.x[from.map], from.x, full);
+        from.x.col += kCmxSlab / 2;
+        if (x_boxes == 2) fetch_box(x + kBoxBytes, maps.x[from.map], from.x, full);
+        fetch_box(w, maps.w[p], from.w, full);
+        from.w.row += int(cmx_round_up(layer.cols, kCmxPanel));
+        if (planes == 2) fetch_box(w + tiles.cols * kBoxRowBytes, maps.w[p], from.w, full);
       }
     });
   });
@@ -139,11 +162,13 @@ __device__ void hand_over(Shared &shared, T &totals, unsigned &handed, const Con
   constexpr int kHalves = handovers_for(T::kCols), kEighths = T::kCols / kHalves / 8;
 #pragma unroll
   for (int half = 0; half < kHalves; half++, handed++) {
+    const int first_row =
+        T::kRoundsX ? me.row : threadIdx.x / kWarp % 8 * kCmxWarpRows + threadIdx.x % kWarp / 4;
     shared.sums_empty.await(handed - 1);
 #pragma unroll
     for (int i = 0; i < 2 * kEighths; i++) {
       const float *pair = totals.pair(i % 2, half * kEighths + i / 2);
-      auto *row = reinterpret_cast<float2 *>(shared.sums(T::kCols, me.row + i % 2 * 8));
+      auto *row = reinterpret_cast<float2 *>(shared.sums(T::kCols, first_row + i % 2 * 8));
       row[i / 2 * 4 + me.quarter] = {pair[0], pair[1]};
     }
     if (gridDim.y > 1) release_to_peers();
@@ -156,18 +181,22 @@ template <class T>
 __device__ __forceinline__ void consume_as(Shared &shared, const cmx_layer &layer,
                                            const Tiles &tiles) {
   const unsigned slabs = first_slab_of(layer, blockIdx.y + 1) - first_slab_of(layer, blockIdx.y);
-  Consumer me = {shared, layer.of[0].x.dtype, slabs * tiles.count_for_block()};
+  Consumer me = {shared,
+                 layer.of[0].x.dtype,
+                 slabs * tiles.count_for_block(),
+                 {Stages(T::kRoundsX, T::kPlanes, T::kCols)}};
   unsigned handed = 0;
-  me.load(me.ring);
+  if (T::kRoundsX) me.load(me.ring);
   tiles.for_each([&](int tile) {
     T totals;
     for_each_product(layer, [&](int p, int first, int end) {
 #pragma unroll 1
       for (int slab = first; slab < end; slab++, me.ring.advance()) {
-        arrive_for_warp(shared.empty[me.ring.x()]);
+        if (T::kRoundsX) me.release();
         totals.add(me);
+        if (!T::kRoundsX) me.release();
       }
-      if (p + 1 < layer.products) change_scales(totals, layer, p, tiles.top_and_left(tile).y);
+      if (p + 1 < layer.products) change_scales(totals, layer, p, tiles.corner<false>(tile).col);
     });
     totals.settle();
     hand_over(shared, totals, handed, me);
@@ -185,8 +214,14 @@ __device__ __forceinline__ void consume_directly(Shared &shared, const cmx_layer
   }
 }
 
+template <bool kMayBeAlike>
 __device__ __forceinline__ void consume(Shared &shared, const cmx_layer &layer,
                                         const Tiles &tiles) {
+  if (kMayBeAlike && tiles.stages.spares == 0) {
+    return layer.method == kCmxInHalf
+               ? consume_directly<Alike<false>::BoxTotals>(shared, layer, tiles)
+               : consume_directly<Alike<true>::BoxTotals>(shared, layer, tiles);
+  }
   if (layer.method == kCmxInHalf) return consume_directly<HalfTotals>(shared, layer, tiles);
   if (layer.method == kCmxInBFloat16) return consume_directly<BFloat16Totals>(shared, layer, tiles);
   if (tiles.cols == 80) return consume_as<SplitTotals<80>>(shared, layer, tiles);
@@ -243,21 +278,22 @@ __device__ void free_all_parts(Shared &shared) {
     shared.sums_empty.arrive_in_peer(other <= blockIdx.y ? other - 1 : other);
 }
 
-// A lane keeps to a column of packs. The warps of all the parts take its strips in turn.
+// A lane keeps to a column of packs. The warps of all the parts take its strips in turn. The
+// consumers come when they have no more to multiply, and share the last sums.
 template <class Epilogue>
 __device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tiles,
                        const Epilogue &epilogue) {
   constexpr int P = Epilogue::kStripRows;
-  const int thread = threadIdx.x % kGroupThreads, pack = thread % kWarp;
+  const int thread = threadIdx.x - kGroupThreads, pack = thread % kWarp;
   const int halves = handovers_for(tiles.cols), width = tiles.cols / halves;
-  const int first_row = (thread / kWarp * gridDim.y + blockIdx.y) * P,
-            hop = kGroupWarps * gridDim.y * P;
-  const int handovers = halves * tiles.count_for_block();
+  const int last = halves * tiles.count_for_block() - 1;
 #pragma unroll 1
-  for (int taken = 0; taken < handovers; taken++) {
-    const int2 corner = tiles.top_and_left(blockIdx.x + taken / halves * gridDim.x);
-    const int top = corner.x, rows = min(kRows, layer.rows - top);
-    const int left = corner.y + taken % halves * width, end = min(left + width, layer.cols);
+  for (int taken = same_in_warp(thread < kGroupThreads) ? 0 : last; taken <= last; taken++) {
+    const int hop = (taken < last ? 1 : 3) * kGroupWarps * gridDim.y * P;
+    const Corner corner = tiles.corner<!Epilogue::kLean>(blockIdx.x + taken / halves * gridDim.x);
+    const int top = corner.row, rows = min(kRows, layer.rows - top);
+    const int left = corner.group * layer.group_cols + corner.col + taken % halves * width,
+              end = min(left + width, (corner.group + 1) * layer.group_cols);
     const int col = left + 4 * pack, count = end - col;
 #pragma unroll 1
     for (int c = left; c < end && thread < rows; c += 32) epilogue.prefetch(top + thread, c);
@@ -266,11 +302,11 @@ __device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tile
                             scales_at<4>(layer, layer.products - 1, col)};
     await_all_parts(shared, taken, thread);
     // From a strip that is cut short, or not finite, it goes on a row at a time.
-    int row = first_row;
+    int row = (thread / kWarp * gridDim.y + blockIdx.y) * P;
 #pragma unroll 1
     for (; row + P <= rows && count > 0; row += hop) {
       const Strip<P> strip = {top + row, col, count};
-      Pack<float> loaded[P], values[P];
+      Pack<float> loaded[P] = {}, values[P];
       epilogue.load(strip, loaded);
       sums.read(values, row);
       if (!surely_finite(values)) break;
@@ -279,13 +315,13 @@ __device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tile
 #pragma unroll 1
     for (; row < rows && count > 0; row += row % P < P - 1 ? 1 : hop - P + 1) {
       const Strip<1> place = {top + row, col, count};
-      Pack<float> loaded[1], values[1];
+      Pack<float> loaded[1] = {}, values[1];
       epilogue.load(place, loaded);
       sums.read(values, row);
       mend<!Epilogue::kLean>(layer, place, values);
       epilogue.run(place, columns, loaded, values);
     }
-    if (taken + 1 < handovers) free_all_parts(shared);
+    if (taken < last) free_all_parts(shared);
   }
 }
 
@@ -297,7 +333,7 @@ __global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
   extern __shared__ __align__(1024) char memory[];
   Shared &shared = *reinterpret_cast<Shared *>(memory);
   if (threadIdx.x == 0) {
-    for (int i = 0; i < kXStages; i++)
+    for (int i = 0; i < kDeepestRing; i++)
       shared.full[i].init(1), shared.empty[i].init(2 * kGroupWarps);
     for (Barrier &turn : shared.turns) turn.init(kGroupWarps);
     shared.sums_full.init(2 * kGroupThreads);
@@ -312,15 +348,24 @@ __global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
   const int group = same_in_warp(threadIdx.x / kGroupThreads);
   if (group == 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-    if (threadIdx.x == 0) produce<!Epilogue::kLean>(shared, layer, tiles, maps);
-  } else if (group == 1) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 104;");
-    finish(shared, layer, tiles, epilogue);
-    meet_peers();  // which read this block's memory until now
-  } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 192;");
-    consume(shared, layer, tiles);
+    return produce<!Epilogue::kLean>(shared, layer, tiles, maps);
   }
+  constexpr int kFinisherRegisters = Epilogue::kLean ? 88 : 104;
+  if (group > 1) {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"((512 - 24 - kFinisherRegisters) / 2));
+    consume<!Epilogue::kLean>(shared, layer, tiles);
+  }
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kFinisherRegisters));
+  finish(shared, layer, tiles, epilogue);
+  meet_peers();  // which read this block's memory until now
+}
+
+Tiles tiles_of(const cmx_layer &layer, int cols, bool may_be_alike) {
+  const int across_group = int(cmx_ceil_div(layer.group_cols, cols));
+  return {
+      cols, int(cmx_ceil_div(layer.rows, kRows)), layer.cols / layer.group_cols * across_group,
+      across_group,
+      Stages(!may_be_alike || !cmx_factors_are_alike(&layer), cmx_planes_of(layer.method), cols)};
 }
 
 cudaError_t describe(Maps &maps, const cmx_layer &layer, int tile_cols) {
@@ -333,9 +378,10 @@ cudaError_t describe(Maps &maps, const cmx_layer &layer, int tile_cols) {
       cmx_view x =
           cmx_view_block(&f.x, {phase, cmx_ceil_div(f.x.rows - phase, stride), 0, f.x.cols});
       x.row_step *= stride;
-      CMX_CUDA_TRY(cmx_cuda_describe_boxes(&maps.x[p + phase], &x, kRows));
+      CMX_CUDA_TRY(
+          cmx_cuda_describe_boxes(&maps.x[p + phase], &x, layer.cols / layer.group_cols, kRows));
     }
-    CMX_CUDA_TRY(cmx_cuda_describe_boxes(&maps.w[p], &w, tile_cols));
+    CMX_CUDA_TRY(cmx_cuda_describe_boxes(&maps.w[p], &w, 1, tile_cols));
   }
   return cudaSuccess;
 }
@@ -346,15 +392,15 @@ cudaError_t describe(Maps &maps, const cmx_layer &layer, int tile_cols) {
 cudaError_t cmx_cuda_layer_by_wgmma(const cmx_cuda_target *target, const cmx_layer *layer,
                                     cmx_tiling tiling, const cmx_fused_task *task) {
   using namespace cmx;
-  const Tiles tiles = {tiling.cols, int(cmx_ceil_div(layer->rows, kRows)),
-                       int(cmx_ceil_div(layer->cols, tiling.cols))};
-  const int count = tiles.down * tiles.across;
-  const Grid grid = {min(count, cmx_clusters_at_once(target->gpu, tiling.parts)), kThreads,
-                     tiling.parts, tiling.parts > 1, sizeof(Shared)};
   Maps maps = {};
   CMX_CUDA_TRY(describe(maps, *layer, tiling.cols));
   return with_epilogue(*task, [&](const auto &epilogue) {
-    constexpr auto kKernel = layer_by_wgmma<std::decay_t<decltype(epilogue)>>;
+    using Epilogue = std::decay_t<decltype(epilogue)>;
+    constexpr auto kKernel = layer_by_wgmma<Epilogue>;
+    const Tiles tiles = tiles_of(*layer, tiling.cols, !Epilogue::kLean);
+    const Grid grid = {
+        min(tiles.down * tiles.across, cmx_clusters_at_once(target->gpu, tiling.parts)), kThreads,
+        tiling.parts, tiling.parts > 1, sizeof(Shared)};
     CMX_CUDA_TRY(allow_all_shared_memory<kKernel>(*target));
     return launch(*target, grid, kKernel, maps, *layer, tiles, epilogue);
   });
