@@ -147,11 +147,8 @@ static inline int cmx_wgmma_slabs(const cmx_layer *l) {
 
 // A cluster lies within one group of multiprocessors, so larger ones leave some of them idle.
 static inline int cmx_clusters_at_once(const cmx_cuda_gpu *gpu, int parts) {
-  return (int)cmx_max(1, gpu->processors *
-                             (parts <= 2   ? 100
-                              : parts <= 4 ? 91
-                                           : 85) /
-                             (100 * parts));
+  const int percent = parts <= 2 ? 100 : parts == 3 ? 89 : parts == 4 ? 91 : 85;
+  return (int)cmx_max(1, gpu->processors * percent / (100 * parts));
 }
 
 cudaError_t cmx_cuda_layer_by_wgmma(const cmx_cuda_target *target, const cmx_layer *layer,

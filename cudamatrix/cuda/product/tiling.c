@@ -72,10 +72,13 @@ static double time_with_mma(const problem *p, cmx_tiling t) {
 
 static double time_with_wgmma(const problem *p, cmx_tiling t) {
   const double crowding = 1 + 0.48 * fmin(1, tiles_of(p, t) * t.parts / p->gpu->processors);
-  const double slab = p->method != kCmxInSplit ? 0.33 + 0.0019 * t.cols
-                      : t.cols <= 128          ? 0.46 + 0.0042 * t.cols
-                                               : 1.33;
-  const double finishing = t.parts > 1 ? 1.2 + (0.007 + 0.0021 * t.parts) * t.cols : 0.012 * t.cols;
+  const double slab = p->alike                   ? 0.02 + 0.002 * t.cols
+                      : p->method != kCmxInSplit ? 0.33 + 0.0019 * t.cols
+                      : t.cols <= 128            ? 0.46 + 0.0042 * t.cols
+                                                 : 1.33;
+  // With slabs that quick the finisher counts for more, and its lanes take 128 columns at a time.
+  const double finishing = t.parts > 1 ? 1.2 + (0.007 + 0.0021 * t.parts) * t.cols
+                                       : 0.012 * (double)cmx_round_up(t.cols, p->alike ? 128 : 1);
   const double tile = ceil((double)p->wgmma_slabs / t.parts) * slab * crowding + finishing;
   return p->passes + 2.8 + blocks_for_each_processor(p, t) * tile;
 }

@@ -360,12 +360,10 @@ __global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
   meet_peers();  // which read this block's memory until now
 }
 
-Tiles tiles_of(const cmx_layer &layer, int cols, bool may_be_alike) {
+Tiles tiles_of(const cmx_layer &layer, int cols) {
   const int across_group = int(cmx_ceil_div(layer.group_cols, cols));
-  return {
-      cols, int(cmx_ceil_div(layer.rows, kRows)), layer.cols / layer.group_cols * across_group,
-      across_group,
-      Stages(!may_be_alike || !cmx_factors_are_alike(&layer), cmx_planes_of(layer.method), cols)};
+  return {cols, int(cmx_ceil_div(layer.rows, kRows)), layer.cols / layer.group_cols * across_group,
+          across_group, Stages(!cmx_factors_are_alike(&layer), cmx_planes_of(layer.method), cols)};
 }
 
 cudaError_t describe(Maps &maps, const cmx_layer &layer, int tile_cols) {
@@ -392,15 +390,14 @@ cudaError_t describe(Maps &maps, const cmx_layer &layer, int tile_cols) {
 cudaError_t cmx_cuda_layer_by_wgmma(const cmx_cuda_target *target, const cmx_layer *layer,
                                     cmx_tiling tiling, const cmx_fused_task *task) {
   using namespace cmx;
+  const Tiles tiles = tiles_of(*layer, tiling.cols);
+  const Grid grid = {
+      min(tiles.down * tiles.across, cmx_clusters_at_once(target->gpu, tiling.parts)), kThreads,
+      tiling.parts, tiling.parts > 1, sizeof(Shared)};
   Maps maps = {};
   CMX_CUDA_TRY(describe(maps, *layer, tiling.cols));
   return with_epilogue(*task, [&](const auto &epilogue) {
-    using Epilogue = std::decay_t<decltype(epilogue)>;
-    constexpr auto kKernel = layer_by_wgmma<Epilogue>;
-    const Tiles tiles = tiles_of(*layer, tiling.cols, !Epilogue::kLean);
-    const Grid grid = {
-        min(tiles.down * tiles.across, cmx_clusters_at_once(target->gpu, tiling.parts)), kThreads,
-        tiling.parts, tiling.parts > 1, sizeof(Shared)};
+    constexpr auto kKernel = layer_by_wgmma<std::decay_t<decltype(epilogue)>>;
     CMX_CUDA_TRY(allow_all_shared_memory<kKernel>(*target));
     return launch(*target, grid, kKernel, maps, *layer, tiles, epilogue);
   });
