@@ -37,7 +37,7 @@ AM_CONDITIONAL([HAVE_CUDA], [test -z "$cuda_problem"])
 AS_CASE(["$cuda_problem:$cuda_version: $archs "],
   [:12.0:*], [have_wgmma=no],
   [:*" 90 "*], [have_wgmma=yes
-   AC_DEFINE([CMX_HAVE_WGMMA], [1], [Define to build the products' kernel for sm_90a.])],
+   AC_DEFINE([CMX_HAVE_WGMMA], [1], [Define to build the kernels for sm_90a.])],
   [have_wgmma=no])
 AM_CONDITIONAL([HAVE_WGMMA], [test $have_wgmma = yes])
 AC_SUBST([CUDA_ARCH_FLAGS])

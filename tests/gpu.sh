@@ -84,6 +84,7 @@ cu-layer-test a_block_takes
 cu-layer-test a_cluster_takes
 cu-speech-test attention_matches_with_every
 cu-speech-test attention_matches_with_few
+cu-speech-test attention_matches_over_many
 cu-speech-test convolutions_match_in_every
 cu-speech-test convolutions_match_in_each
 cu-softmax-test gradients_agree

@@ -70,8 +70,7 @@ auto tensor_kernel([[maybe_unused]] const Target &target,
   return attend_by_mma;
 }
 
-// A tile would hold only a query or two. But a very long cache needs more blocks than a cluster
-// has.
+// A tile would hold only a query or two. But a very long cache needs more blocks than a cluster's.
 bool is_quicker_by_rows(const Target &target, const cmx_attention_task &t, const Grid &rows) {
   return t.queries.rows <= 2 * t.sequences &&
          (4 * rows.blocks * rows.parts >= target.gpu->processors ||

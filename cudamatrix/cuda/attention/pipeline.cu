@@ -7,7 +7,7 @@
 namespace cmx {
 namespace {
 
-constexpr int kMostGroups = 2, kGroupRows = 16 * kGroupWarps, kStages = 6;
+constexpr int kMostGroups = 2, kGroupRows = 16 * kGroupWarps, kStages = 6, kBlocks = 2;
 
 struct Maps {
   CUtensorMap queries, keys, values;
@@ -29,9 +29,9 @@ struct Feed {
   const Maps &maps;
   const QueryTile &tile;
   const KeyShare share;
-  const int count = same_in_warp((share.end - share.start + kTileKeys - 1) / kTileKeys),
-            groups = same_in_warp((tile.end - tile.top + kGroupRows - 1) /
-                                  kGroupRows);  // that have queries
+  const int count = same_in_warp((share.end - share.start + kTileKeys - 1) / kTileKeys);
+  // Those that have queries.
+  const int groups = same_in_warp((tile.end - tile.top + kGroupRows - 1) / kGroupRows);
 
   __device__ int first_key(int n) const { return share.start + (count - 1 - n) * kTileKeys; }
 
@@ -49,7 +49,7 @@ struct Feed {
     if (threadIdx.x == 0) {
       for (int i = 0; i < kStages; i++)
         shared.full[i].init(1), shared.empty[i].init(groups * kGroupWarps);
-      show_writes_to_wgmma();
+      publish_writes();
       fetch(0);
       for (int g = 0; g < groups; g++)
         fetch_box(&shared.queries[g], maps.queries, {tile.top + g * kGroupRows, 0, tile.head},
@@ -64,7 +64,7 @@ struct Feed {
     auto *packs = reinterpret_cast<uint4 *>(shared.stages[0].values.elements);
 #pragma unroll 1
     for (int i = 8 * keys + threadIdx.x; i < 8 * kTileKeys; i += blockDim.x) packs[i] = {};
-    show_writes_to_wgmma();
+    publish_writes();
     __syncthreads();
   }
 
@@ -138,10 +138,9 @@ struct PipedWarp : Base {
 };
 
 template <class T>
-__global__ __launch_bounds__(kMostGroups *kGroupThreads,
-                             2) void attend_piped(const __grid_constant__ Maps maps,
-                                                  const __grid_constant__ cmx_attention_task t,
-                                                  Partials partials, cmx_index_alarm alarm) {
+__global__ __launch_bounds__(kMostGroups *kGroupThreads, kBlocks) void attend_piped(
+    const __grid_constant__ Maps maps, const __grid_constant__ cmx_attention_task t,
+    Partials partials, cmx_index_alarm alarm) {
   extern __shared__ __align__(1024) char memory[];
   if (threadIdx.x == 0)
     prefetch_map(maps.keys), prefetch_map(maps.values), prefetch_map(maps.queries);

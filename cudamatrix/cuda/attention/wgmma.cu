@@ -10,7 +10,7 @@ struct WgmmaWarp : Warp<float, kUsualHead, 1, 2 * kGroupWarps> {
   using Tile = KeyTile<kUsualHead>;
   using Sums = float[32];
 
-  __device__ static void publish_tile() { show_writes_to_wgmma(); }
+  __device__ static void publish_tile() { publish_writes(); }
 
   __device__ bool is_idle() const {
     return top - (top - tile.top) % (16 * kGroupWarps) >= tile.end;

@@ -53,9 +53,9 @@ struct Work {
   int top, col, first, terms;
 };
 
-// ---- One group. A warp's lanes all want the same inputs, so each fetches one term of every frame.
-// ----
+// ---- One group ----
 
+// A warp's lanes all want the same inputs, so each fetches one term of every frame for the others.
 struct OneGroup {
   using Inputs = Pack<float, kFrames>;
 

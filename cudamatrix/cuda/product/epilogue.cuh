@@ -170,10 +170,11 @@ struct GeneralEpilogue {
   }
 };
 
-// ---- The epilogue of most networks' layers, or any part of it in this order: a bias, an
-// activation,
-// ---- a batch norm's scale and offset, and a bypass. Its loads need not wait for each other.
+// ---- The epilogue of most networks' layers ----
 
+// Any of these, in this order: a bias, an activation, a batch norm's scale and offset, and a
+// bypass. Its loads need not wait for each other.
+//
 // A kernel with little to do takes a third longer for code that it never runs. So the lean form, a
 // TDNN's, is compiled without 16-bit operands, smooth activations or convolution.
 template <bool kIsLean>

@@ -197,8 +197,8 @@ __device__ void pin(float (&sums)[N]) {
   for (int i = 0; i < N; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
-// It reads shared memory by a path of its own, which does not see a thread's writes without this.
-__device__ inline void show_writes_to_wgmma() {
+// It and the copy engine reach shared memory by a path that needs this to see a thread's writes.
+__device__ inline void publish_writes() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

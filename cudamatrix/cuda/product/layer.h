@@ -125,10 +125,10 @@ cudaError_t cmx_cuda_layer_by_sgemm(const cmx_cuda_target *target, const cmx_lay
 
 // ---- wgmma.cu, for compute capability 9.0. x is aligned, and w is split, half or bfloat16. ----
 
-enum { kCmxGroupTileRows = 128 };
+enum { kCmxGroupTileRows = 128, kCmxMostSlabsInBlock = 1000000000 };
 
 // Then x needs no rounding. int8 weights will have been widened to half.
-static inline bool cmx_factors_are_alike(const cmx_layer *l) {
+CMX_SHARED bool cmx_factors_are_alike(const cmx_layer *l) {
   const CuDtype x = l->of[0].x.dtype;
   return l->method == kCmxInBFloat16 ? x == kCuBFloat16 : l->method != kCmxInSplit && x == kCuHalf;
 }

@@ -80,7 +80,8 @@ static double time_with_wgmma(const problem *p, cmx_tiling t) {
   const double finishing = t.parts > 1 ? 1.2 + (0.007 + 0.0021 * t.parts) * t.cols
                                        : 0.012 * (double)cmx_round_up(t.cols, p->alike ? 128 : 1);
   const double tile = ceil((double)p->wgmma_slabs / t.parts) * slab * crowding + finishing;
-  return p->passes + 2.8 + blocks_for_each_processor(p, t) * tile;
+  const double each = blocks_for_each_processor(p, t);
+  return each * p->wgmma_slabs > kCmxMostSlabsInBlock ? INFINITY : p->passes + 2.8 + each * tile;
 }
 
 static double time_with_sgemm(const problem *p, cmx_tiling t) {

@@ -39,7 +39,7 @@ struct Ring {
   Stages stages;
   unsigned count = 0, w = 0;
 
-  // Dividing by multiplying, which is exact for more slabs than any GPU's memory can hold.
+  // Dividing by multiplying, which is exact up to kCmxMostSlabsInBlock.
   __device__ unsigned phase() const { return __umulhi(count, stages.reciprocal); }
   __device__ unsigned x() const { return count - phase() * stages.depth; }
   __device__ void advance() { count++, w = w + 1 == stages.depth + stages.spares ? 0 : w + 1; }
@@ -66,9 +66,10 @@ struct Consumer {
   const unsigned slabs;  // that the block will have in all
   Ring ring;
   const int group = same_in_warp(threadIdx.x / kGroupThreads % 2), quarter = threadIdx.x % 4;
-  // The first of its two rows. Half a warp has the even ones, which lie in different banks.
-  const int row =
-      threadIdx.x / kWarp % 8 * kCmxWarpRows + threadIdx.x / 4 % 4 * 2 + threadIdx.x / 16 % 2;
+  const int top = threadIdx.x / kWarp % 8 * kCmxWarpRows;  // of its warp
+  // The first of the two that it loads. Half a warp has the even ones, which lie in different
+  // banks.
+  const int row = top + threadIdx.x / 4 % 4 * 2 + threadIdx.x / 16 % 2;
   Slab loaded = {};  // a type of 16 bits fills the first half of each pack
 
   // The instruction gives a lane two terms of each eight.

@@ -3,7 +3,7 @@
 //
 //   the producers  have the copy engine bring slabs of x and w to shared memory;
 //   two consumers  each take 64 rows, and use the tensor cores in turn: while one multiplies, the
-//                  other rounds its next slab of x;
+//                  other rounds its next slab of x, unless that has the weights' type;
 //   the finisher   takes a tile's sums through the epilogue, while the next tile is multiplied.
 //
 // Where tiles are few, the blocks of a cluster each take a part of the sum. Their finishers then
@@ -73,7 +73,7 @@ __device__ Pack<float, N> scales_at(const cmx_layer &layer, int product, int col
                                                    (col < layer.cols ? col : 0));
 }
 
-// ---- The producer ----
+// ---- The producers ----
 
 // Where a slab comes from.
 struct Source {
@@ -160,10 +160,9 @@ __device__ void change_scales(T &totals, const cmx_layer &layer, int product, in
 template <class T>
 __device__ void hand_over(Shared &shared, T &totals, unsigned &handed, const Consumer &me) {
   constexpr int kHalves = handovers_for(T::kCols), kEighths = T::kCols / kHalves / 8;
+  const int first_row = T::kRoundsX ? me.row : me.top + threadIdx.x % kWarp / 4;
 #pragma unroll
   for (int half = 0; half < kHalves; half++, handed++) {
-    const int first_row =
-        T::kRoundsX ? me.row : threadIdx.x / kWarp % 8 * kCmxWarpRows + threadIdx.x % kWarp / 4;
     shared.sums_empty.await(handed - 1);
 #pragma unroll
     for (int i = 0; i < 2 * kEighths; i++) {
@@ -217,7 +216,7 @@ __device__ __forceinline__ void consume_directly(Shared &shared, const cmx_layer
 template <bool kMayBeAlike>
 __device__ __forceinline__ void consume(Shared &shared, const cmx_layer &layer,
                                         const Tiles &tiles) {
-  if (kMayBeAlike && tiles.stages.spares == 0) {
+  if (kMayBeAlike && cmx_factors_are_alike(&layer)) {
     return layer.method == kCmxInHalf
                ? consume_directly<Alike<false>::BoxTotals>(shared, layer, tiles)
                : consume_directly<Alike<true>::BoxTotals>(shared, layer, tiles);
@@ -350,6 +349,7 @@ __global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
     return produce<!Epilogue::kLean>(shared, layer, tiles, maps);
   }
+  // The lean epilogue can spare some, without which the widest split tile spills.
   constexpr int kFinisherRegisters = Epilogue::kLean ? 88 : 104;
   if (group > 1) {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"((512 - 24 - kFinisherRegisters) / 2));
