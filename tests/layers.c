@@ -46,7 +46,12 @@ typedef struct {
   int kind;
   ending ending;
   double x_sizes[3];  // the weights have the inverses; 0 stands for 1
+  bool is_narrow;     // x and y have the weights' type, or half beside int8
 } plan;
+
+static CuDtype activations_of(plan p) {
+  return !p.is_narrow ? kCuFloat : p.kind == kCuWeightsBFloat16 ? kCuBFloat16 : kCuHalf;
+}
 
 typedef struct {
   plan p;
@@ -54,6 +59,12 @@ typedef struct {
   CuMatrix x[3], m[3], columns, bypass;
   CuWeights w[3];
 } layer;
+
+static CuMatrix in_type(CuMatrix m, CuDtype t) {
+  const CuMatrix copy = new_matrix(m.rows, m.cols, t);
+  CHECK_OK(CuMatrix_CopyFromMat(copy, m, kCuNoTrans));
+  return copy;
+}
 
 static layer draw_layer(plan p) {
   layer l = {p, .columns = normal_matrix(3, p.cols), .bypass = normal_matrix(p.rows, p.cols)};
@@ -65,17 +76,16 @@ static layer draw_layer(plan p) {
     CHECK_OK(CuMatrix_Scale(l.m[i], 1 / size / sqrt((double)p.terms[i])));
     CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.x[i], random_below(p.rows))));
     CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.m[i], random_below(p.cols))));
+    if (p.is_narrow) l.x[i] = in_type(l.x[i], activations_of(p));
     if (p.kind >= kPlain) continue;
     CHECK_OK(CuWeights_Init(&l.w[i], l.m[i], p.kind));
     CHECK_OK(CuWeights_CopyToMat(l.m[i], l.w[i]));
   }
+  if (p.is_narrow) {
+    l.columns = in_type(l.columns, activations_of(p));
+    l.bypass = in_type(l.bypass, activations_of(p));
+  }
   return l;
-}
-
-static CuMatrix in_type(CuMatrix m, CuDtype t) {
-  const CuMatrix copy = new_matrix(m.rows, m.cols, t);
-  CHECK_OK(CuMatrix_CopyFromMat(copy, m, kCuNoTrans));
-  return copy;
 }
 
 static void run_layer(const layer *l, CuMatrix y, CuMatrix columns, CuMatrix bypass) {
@@ -118,8 +128,8 @@ static bool splits_floats(void) {
 // The sums are about 1, so the largest error shows any single one that is wrong.
 static void check_layer(plan p) {
   layer l = draw_layer(p);
-  const CuMatrix old = normal_matrix(p.rows, p.cols), wanted = in_type(old, kCuDouble);
-  const CuMatrix y = in_type(old, kCuFloat);
+  const CuMatrix old = in_type(normal_matrix(p.rows, p.cols), activations_of(p));
+  const CuMatrix y = in_type(old, old.dtype), wanted = in_type(old, kCuDouble);
   run_layer(&l, wanted, in_type(l.columns, kCuDouble), in_type(l.bypass, kCuDouble));
   CuGraph graph;
   CuGraphStats stats;
@@ -134,7 +144,8 @@ static void check_layer(plan p) {
   CHECK(CuMatrix_CopyFromMat(y, old, kCuNoTrans) == kCuOk && CuGraph_Replay(graph) == kCuOk);
   const CuDifference d = difference(y, wanted);
   const double change = difference(y, first).absolute;
-  const double allowed = fmax(kErrors[p.kind], splits_floats() ? 0 : kErrors[kPlain]);
+  const double roundings = p.is_narrow ? 2 : 1;  // y's too
+  const double allowed = fmax(roundings * kErrors[p.kind], splits_floats() ? 0 : kErrors[kPlain]);
   if (!(d.frobenius <= allowed && d.absolute <= 40 * allowed && change == 0)) {
     FAIL("kind %d, ending %d, tiles of %dx%d in %d parts: errors %g and %g, change %g", p.kind,
          p.ending, cmx_forced_tiling.rows, cmx_forced_tiling.cols, cmx_forced_tiling.parts,
@@ -222,11 +233,26 @@ TEST(layers_of_many_tiles_match, kOnGpu) {
   }
 }
 
+// The sums are long enough to go round the deepest ring twice.
+TEST(layers_of_16_bits_match, kOnGpu) {
+  FOR_EACH_TILING(i) {
+    if (kTilings[i].kernel != kCmxByWgmma) continue;
+    for (int kind = kCuWeightsHalf; kind < kPlain; kind++) {
+      check_layer((plan){150,
+                         270,
+                         {1000 + random_below(100), 70},
+                         kind,
+                         (ending)((i + kind) % kEndings),
+                         .is_narrow = true});
+    }
+  }
+}
+
 TEST(products_of_very_different_scales_add_up, kOnGpu) {
   FOR_EACH_TILING(i) {
     for (int kind = 0; kind < kPlain; kind++) {
-      check_layer((plan){70, 100, {130, 64, 99}, kind, kNoSteps, {1e-30, 1e30, 1e-8}});
-      check_layer((plan){70, 100, {130, 64, 99}, kind, kNoSteps, {1e30, 1e-30, 1}});
+      check_layer((plan){70, 100, {130, 64, 99}, kind, kNoSteps, .x_sizes = {1e-30, 1e30, 1e-8}});
+      check_layer((plan){70, 100, {130, 64, 99}, kind, kNoSteps, .x_sizes = {1e30, 1e-30, 1}});
     }
   }
 }
@@ -326,12 +352,14 @@ static void try_tile_after_tile(bool in_clusters) {
   FOR_EACH_TILING(i) {
     const cmx_tiling *t = &kTilings[i];
     const int others[] = {1 + i % (kKinds - 1), kCuWeightsHalf + i % 3, kPlain};  // by the kernel
-    for (int n = 0; n < 2 && in_clusters == (t->kernel == kCmxByWgmma && t->parts > 1); n++) {
+    const int forms = t->kernel == kCmxByWgmma ? 3 : 2;
+    for (int n = 0; n < forms && in_clusters == (t->kernel == kCmxByWgmma && t->parts > 1); n++) {
       check_layer((plan){t->rows + 9,
                          40,
                          {8, terms_for(i, 150)},
                          n == 0 ? kCuWeightsFloat : others[t->kernel],
-                         .ending = (ending)((i + n) % kEndings)});
+                         .ending = (ending)((i + n) % kEndings),
+                         .is_narrow = n == 2});
     }
   }
   gpu->processors = processors;
