@@ -73,9 +73,33 @@ struct Walk {
     }
   }
 
+  // Or the compiler takes each pack apart as it comes, and so waits for it before the next load.
+  __device__ static void keep_in_words(Pack<T, N> (&packs)[kDepth][kInputs]) {
+#pragma unroll
+    for (int n = 0; n < kDepth * kMoving; n++) {
+      auto words = bit_cast<Pack<uint32_t, N / 2>>(packs[n / kMoving][n % kMoving]);
+#pragma unroll
+      for (int i = 0; i < N / 2; i++) asm volatile("mov.b32 %0, %0;" : "+r"(words.at[i]));
+      packs[n / kMoving][n % kMoving] = bit_cast<Pack<T, N>>(words);
+    }
+  }
+
+  __device__ static void transpose_first(Pack<T, N> (&square)[kDepth][kInputs]) {
+#pragma unroll
+    for (int n = 0; n < N * N; n++) {
+      T &below = square[n / N][0].at[n % N], &above = square[n % N][0].at[n / N];
+      const T held = below;
+      if (n / N > n % N) below = above, above = held;
+    }
+  }
+
   __device__ void step(Number (&sums)[N][kSumSlots], Pack<T, N> (&from)[kDepth][kInputs],
                        int64_t row, int64_t col, int count) const {
     load(from, row, col, count);
+    if constexpr (cmx_map_transposes(kFormula)) {
+      if constexpr (sizeof(T) == 2) keep_in_words(from);
+      if (transposed) transpose_first(from);
+    }
 #pragma unroll
     for (int d = 0; d < kDepth; d++) {
       if (row + d >= rows) break;
@@ -85,8 +109,6 @@ struct Walk {
         Number in[kInputs], out[kOutputs + kSums];
 #pragma unroll
         for (int k = 0; k < kInputs; k++) in[k] = Widened<T>(from[k < kMoving ? d : 0][k].at[i]);
-        if constexpr (cmx_map_transposes(kFormula))
-          in[0] = transposed ? Number(from[i][0].at[d]) : in[0];
         evaluate<kFormula>(out, in, alpha, beta);
 #pragma unroll
         for (int k = 0; k < kOutputs + kSums; k++) {

@@ -93,12 +93,14 @@ static double seconds_with_cublas(const cmx_fused_task *task) {
 
 // A plain product on its own is known to gain only on an H100, if it is small. cuBLAS is quicker
 // with one row, with very many, and with a short sum into a large result. So it is where it may use
-// tensor cores, unless we may too and the factors lie as our kernel likes them.
+// tensor cores, unless we may too and the factors lie as our kernel likes them. Terms that do not
+// come in fours are loaded one by one, which pays only for the smallest.
 static bool gains_alone(const cmx_cuda_target *target, const cmx_fused_task *task) {
   const cmx_view *out = cmx_fused_sum(task), *x = cmx_fused_factors(task, 0),
                  w = weights_in(task, 0);
   const bool aligned = has_aligned_rows(x) && has_whole_packs(&w);
   if (task->mode == kCuMathTf32 || (task->mode == kCuMathHalf && !aligned)) return false;
+  if (x->cols % 4 != 0 && w.rows * w.cols > 1 << 17) return false;
   return target->gpu->capability == 90 && out->rows > 1 && out->rows <= 1024 &&
          out->rows * out->cols <= (x->cols < 128 ? 1 << 16 : (1 << 27) / x->cols);
 }
