@@ -1,5 +1,6 @@
 """What each table of the docs holds. A function makes the table of its name."""
 
+import math
 import statistics
 from collections.abc import Callable
 
@@ -256,6 +257,82 @@ def lengths(f: Figures) -> Table:
     return [*table, ["300, the first call of a process", "", times(first)]]
 
 
+def beside_pytorch(f: Figures, heading: str, operation: str, titles: dict[str, str]) -> Table:
+    def cell(shape: str, name: str, who: str) -> str:
+        return times(f.gpu(operation, shape, type=name, implementation=who))
+
+    columns = [("float", LIBRARY), ("float", "PyTorch")]
+    columns += [("half", who) for who in (LIBRARY, "PyTorch", "cuDNN")]
+    rows = [[title, *(cell(shape, *c) for c in columns)] for shape, title in titles.items()]
+    return [[heading, *(name if who == LIBRARY else who for name, who in columns)], *rows]
+
+
+def gpu_attention(f: Figures) -> Table:
+    titles = {
+        "1x499x499": "12 heads on 499 frames",
+        "16x499x499": "The same, 16 sequences",
+        "8x1500x1500": "8 sequences, 20 heads, 1500 frames",
+        "1x1x1500": "One query, 6 heads, 1500 keys",
+    }
+    return beside_pytorch(f, "Attention, heads of 64", "Attention", titles)
+
+
+def gpu_convolution(f: Figures) -> Table:
+    titles = {
+        "160000x1x512": "160000 frames, 1 -> 512, 10 taps, stride 5",
+        "31999x512x512": "31999 frames, 512 -> 512, 3 taps, stride 2",
+        "499x768x768": "499 frames, 768 -> 768, 128 taps, 16 groups",
+        "16000x512x512": "16000 frames, 512 channels, depthwise, 31 taps",
+    }
+    return beside_pytorch(f, "Convolution", "Conv1d", titles)
+
+
+def gpu_speech(f: Figures) -> Table:
+    table = [["Task", "float", "half"]]
+    for title, operation, shape, variant, way in [
+        ("Layer norm, 65536 x 768", "LayerNormPerRow", "65536x768", "", LIBRARY),
+        ("GELU, 65536 x 768", "Gelu", "65536x768", "", LIBRARY),
+        ("Real FFT, 360000 x 512", "RealFftPerRow", "360000x512", "forward", LIBRARY),
+        ("Real FFT, 360000 x 400", "RealFftPerRow", "360000x400", "forward", LIBRARY),
+        ("80 filterbanks of 10 s", "Fbank", "1x160000", "", "eager"),
+        ("80 filterbanks of an hour", "Fbank", "1x57600000", "", "eager"),
+        ("wav2vec2-base on 10 s, deferred", "Wav2vec2", "160000x1", "", "deferred"),
+    ]:
+        wanted = {"variant": variant, "implementation": way}
+        half = f.gpu(operation, shape, optional=True, type="half float/half", **wanted)
+        single = f.gpu(operation, shape, optional=False, **wanted)
+        table.append([title, times(single), times(half)])
+    return table
+
+
+def narrow(f: Figures) -> Table:
+    """A row's rate counts only its elements, but the memory moves their padding too."""
+
+    def with_padding(row: Result) -> str:
+        cols = row.sizes[1]
+        return f"{row.fraction_of_copy * math.ceil(cols / 4) * 4 / cols:.0%}"
+
+    shapes = list(dict.fromkeys(row.shape for row in f.narrow))
+    table = [["Operation", *map(spaced, shapes)]]
+    for operation, variant, title in [
+        ("MatrixSet", "", "Set"),
+        ("CopyFromMat", "N", ""),
+        ("CopyFromMat", "T", "CopyFromMat, transposed"),
+        ("AddVecToRows", "same", ""),
+        ("CopyRows", "", ""),
+        ("AddRowSumMat", "", ""),
+        ("AddColSumMat", "", ""),
+        ("FindRowMaxId", "", ""),
+        ("SoftMaxPerRow", "", ""),
+        ("SoftMaxPerCol", "", ""),
+        ("LayerNormPerRow", "", ""),
+        ("TopKPerRow", "", ""),
+    ]:
+        rows = select(f.narrow, {"operation": operation, "variant": variant})
+        table.append([title or operation, *map(with_padding, rows)])
+    return table
+
+
 def cpu_weights(f: Figures) -> Table:
     table = [["m x n x k", *FORMATS]]
     for shape in dict.fromkeys(row.shape for row in f.cpu()):
@@ -325,6 +402,7 @@ def gpu_slow(f: Figures) -> Table:
         ("IsSymmetric", "IsSymmetric", ""),
         ("RandCategorical", "RandCategorical", ""),
         ("Norms with a general p", "Norm GroupPnorm DiffGroupPnorm", "p=2.5"),
+        ("FFTs of rows", "RealFftPerRow ComplexFftPerRow", "forward inverse"),
         ("TopKPerRow", "TopKPerRow", ""),
     ]:
         rows = f.gpu(operations, f"{SQUARE} 67108864 1x{SQUARE}", variant=variants)
@@ -345,7 +423,7 @@ def cpu_slow(f: Figures) -> Table:
 MAKERS: list[Callable[[Figures], Table]] = [
     *(headlines, gpu_limits, vectors, softmax, softmax_types, softmax_sweep, products),
     *(small_products, slower_products, gpu_weights, product_errors, dense, factorisations, graphs),
-    lengths,
+    *(lengths, gpu_attention, gpu_convolution, gpu_speech, narrow),
     *(cpu_weights, cpu_weights_beside, cpu_few_rows, break_even, gpu_slow, gpu_few_bytes, cpu_slow),
 ]
 # Groups of other-runs.csv that are shown as they are, with the heading of their first column.
@@ -357,8 +435,6 @@ GROUPS = {
     "cpu-products": "CPU",
     "cpu-speech": "Task",
     "cpu-fft": "Frames x samples",
-    "gpu-speech": "Task",
-    "gpu-attention": "Attention, heads of 64",
     "files": "Task",
     "programs": "Measurement",
     "counters": "Operation",

@@ -68,6 +68,8 @@ class Figures:
         self.operations = read_results(folder / "h100-operations.csv")
         self.products = read_results(folder / "h100-gemm.csv")
         self.layers = read_results(folder / "h100-layers.csv")
+        self.speech = read_results(folder / "h100-speech.csv")
+        self.narrow = read_results(folder / "h100-narrow.csv")
         self.sweep = read_results(folder / "h100-softmax.csv")
         self.cpu_weights = read_results(folder / "cpu-weights.csv")
         self.others: dict[str, dict[str, dict[str, str]]] = {}
@@ -87,7 +89,9 @@ class Figures:
     ) -> list[Result]:
         wanted = {"type": "float", "implementation": LIBRARY, **columns}
         wanted |= {"operation": operation, "shape": shape}
-        return select(self.operations + self.products + self.layers, wanted, optional=optional)
+        # The run of all the operations repeats some of these files' rows.
+        found = select(self.layers + self.speech, wanted, optional=True)
+        return found or select(self.operations + self.products, wanted, optional=optional)
 
     def cpu(self, threads: int = 1, **columns: str) -> list[Result]:
         rows = [row for row in self.cpu_weights if f", {threads} thread" in row.device_name]

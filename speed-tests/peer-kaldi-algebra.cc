@@ -16,6 +16,25 @@ void sort_ascending(kaldi::VectorBase<Real> &v) {
   std::sort(v.Data(), v.Data() + v.Dim());
 }
 
+// Its float transform of 37037 points is 2e-4 from its own in double, so long ones are done in
+// that.
+template <class Real>
+void fft(kaldi::VectorBase<Real> &v, bool is_complex, bool forward) {
+  if (sizeof(Real) == sizeof(double) || v.Dim() <= 1 << 15)
+    return is_complex ? kaldi::ComplexFft(&v, forward) : kaldi::RealFft(&v, forward);
+  kaldi::Vector<double> wide(v);
+  fft<double>(wide, is_complex, forward);
+  v.CopyFromVec(wide);
+}
+
+template <class Real>
+void fft_per_row(kaldi::MatrixBase<Real> &m, bool is_complex, bool forward) {
+  for (int r = 0; r < m.NumRows(); r++) {
+    auto row = m.Row(r);
+    fft<Real>(row, is_complex, forward);
+  }
+}
+
 }  // namespace
 
 template <class Real>
@@ -73,18 +92,10 @@ KaldiCall<Real> kaldi_algebra_call_named(const char *name) {
   OFFER(LogPosDefDet, c.scalar = SP(0).LogPosDefDet());
   OFFER(IsPosDef, c.flag = SP(0).IsPosDef());
   OFFER(OrthogonalizeRows, M(0).OrthogonalizeRows());
-  OFFER(RealFft, kaldi::RealFft(&V(0), c.p.variant == 0));
-  OFFER(ComplexFft, kaldi::ComplexFft(&V(0), c.p.variant == 0));
-  OFFER(
-      RealFftPerRow, for (int r = 0; r < M(0).NumRows(); r++) {
-        auto row = M(0).Row(r);
-        kaldi::RealFft(&row, c.p.variant == 0);
-      });
-  OFFER(
-      ComplexFftPerRow, for (int r = 0; r < M(0).NumRows(); r++) {
-        auto row = M(0).Row(r);
-        kaldi::ComplexFft(&row, c.p.variant == 0);
-      });
+  OFFER(RealFft, fft(V(0), false, c.p.variant == 0));
+  OFFER(ComplexFft, fft(V(0), true, c.p.variant == 0));
+  OFFER(RealFftPerRow, fft_per_row(M(0), false, c.p.variant == 0));
+  OFFER(ComplexFftPerRow, fft_per_row(M(0), true, c.p.variant == 0));
   OFFER(ComputeDctMatrix, kaldi::Matrix<Real> basis(M(0).NumRows(), M(0).NumCols());
         ComputeDctMatrix(&basis); M(0).CopyFromMat(basis));
 

@@ -36,16 +36,9 @@ Prepared *bind(call &c) {
   return body != nullptr ? new Bound<Real>(c, body) : nullptr;
 }
 
-// Its float transform of 37037 points is 2e-4 from its own in double, so it is no oracle there.
-bool is_long_float_transform(const call &c) {
-  const operand &o = c.operands[0];
-  return strstr(c.p.op->name, "Fft") != nullptr && c.p.type->in == kCuFloat &&
-         (o.form.vector ? o.m.rows : o.m.cols) > 1 << 15;
-}
-
 // Kaldi has no strided vectors, and refuses most empty operands.
 bool prepare(call *c, void **state) {
-  if (c->p.type->mode != kCuMathFull || is_long_float_transform(*c)) return false;
+  if (c->p.type->mode != kCuMathFull) return false;
   for (const operand *o = c->operands; o < c->operands + c->count; o++) {
     if (o->storage.dim > INT_MAX || o->v.stride > 1 || (o->form.role != '=' && o->storage.dim == 0))
       return false;
