@@ -17,6 +17,7 @@
 namespace cmx {
 
 constexpr bool kToolkitHasClusters = CUDART_VERSION >= 12010;
+constexpr int kPortableCluster = 8;  // the most blocks that a kernel may have without asking
 
 __device__ inline uint32_t shared_address(const void *p) {
   return uint32_t(__cvta_generic_to_shared(p));

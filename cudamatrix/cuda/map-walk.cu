@@ -235,10 +235,11 @@ cudaError_t walk_if_suited(const Target &target, const cmx_map_task &task,
                            const cmx_map_layout &map) {
   constexpr cmx_arity kArity = cmx_arity_of(kFormula);
   if constexpr (kArity.sums > 0 || kArity.broadcast > 0 || cmx_map_transposes(kFormula)) {
-    return with_stored < cmx_sums_take_narrow(kFormula) ||
-           cmx_map_transposes_narrow(kFormula) > (cmx_map_subject(&task)->dtype, [&](auto stored) {
-             return walk_as<kFormula, decltype(stored)>(target, task, map);
-           });
+    constexpr bool kTakesNarrow =
+        cmx_sums_take_narrow(kFormula) || cmx_map_transposes_narrow(kFormula);
+    return with_stored<kTakesNarrow>(cmx_map_subject(&task)->dtype, [&](auto stored) {
+      return walk_as<kFormula, decltype(stored)>(target, task, map);
+    });
   }
   return cudaErrorInvalidValue;
 }

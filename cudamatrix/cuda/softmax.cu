@@ -23,7 +23,7 @@ constexpr int kLeastBlocks = S::kLines > 1 ? 3 : 2;
 template <class S>
 constexpr int kLeastAcross = S::kLines > 1 && sizeof(typename S::Element) >= 4 ? 2 : INT_MAX;
 
-constexpr int kPortableCluster = 8, kLargestCluster = 16;
+constexpr int kLargestCluster = 16;
 
 template <class S>
 __global__ __launch_bounds__(kMostThreads<S>, kLeastBlocks<S>) void softmax(SoftmaxJob job) {

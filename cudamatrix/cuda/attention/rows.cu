@@ -134,14 +134,14 @@ __global__ __launch_bounds__(kMostThreads) void attend_rows(
 
 // A warp for each query, or if those are too few to fill the GPU, a block or a cluster.
 Grid plan_rows(const Target &target, const cmx_attention_task &t) {
-  constexpr int kLargestCluster = 8, kGoodThreads = 256;
+  constexpr int kGoodThreads = 256;
   const int across = power_of_two_covering(cmx_ceil_div(widest_head(t), kCols), kWarp);
   const int64_t queries = t.heads * t.queries.rows, processors = target.gpu->processors,
                 threads = cmx_min(across * cmx_ceil_div(most_keys_seen(t, 1), kKeys),
                                   2 * kMostThreads * processors / queries);
   const int parts = target.hopper && kToolkitHasClusters
                         ? int(cmx_clamp(cmx_min(threads / kGoodThreads, 2 * processors / queries),
-                                        1, kLargestCluster))
+                                        1, kPortableCluster))
                         : 1;
   const dim3 block =
       team_block(across, cmx_clamp(cmx_ceil_div(threads, parts), kWarp, kMostThreads) / across);

@@ -120,8 +120,7 @@ inline int64_t most_keys_seen(const cmx_attention_task &t, int height) {
 Grid plan_rows(const Target &target, const cmx_attention_task &task);
 cudaError_t attend_by_rows(const Target &target, const cmx_attention_task &task, const Grid &grid);
 
-// ---- On the tensor cores, for heads of up to this many columns. With parts, they leave partials.
-// ----
+// ---- On the tensor cores. With parts, they leave partials. ----
 
 constexpr int kWidestTensorHead = 128, kUsualHead = 64, kTileKeys = 64;
 
