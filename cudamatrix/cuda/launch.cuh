@@ -22,6 +22,10 @@ using Target = cmx_cuda_target;
 
 constexpr int kWarp = 32;
 
+__device__ inline unsigned thread_in_block() {
+  return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+
 // Lets the next kernel start, which will wait in its turn.
 __device__ inline void admit_later_work() {
 #if __CUDA_ARCH__ >= 900

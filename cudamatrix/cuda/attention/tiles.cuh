@@ -19,10 +19,6 @@ inline int64_t blocks_for(const cmx_attention_task &t, int height) {
                         : t.sequences * cmx_ceil_div(t.queries.rows / t.sequences, height));
 }
 
-__device__ inline unsigned thread_in_block() {
-  return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-}
-
 // Which sequence has a tile, and then which of its own that is. Whole warps call this.
 __device__ inline int search_ranges(const cmx_attention_task &t, int height, int &tile) {
   const int lane = thread_in_block() % kWarp;

@@ -300,8 +300,7 @@ template <int kCols, class Epilogue>
 __device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top, int left,
                        int right, const Pack<float> *sums, Pack<float> *inbox) {
   constexpr int kAcross = kCols / 4, kRowStep = (kCols + kCmxSumPadding) / 4;
-  const unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * kWarp + threadIdx.x,
-                 threads = blockDim.z * blockDim.y * kWarp;
+  const unsigned thread = thread_in_block(), threads = blockDim.z * blockDim.y * kWarp;
   const int parts = gridDim.y, height = kCmxWarpRows * blockDim.y;
   const int packs = height * kAcross, bits = __ffs(packs) - __ffs(parts);  // both are powers of two
   const int share = 1 << bits, first = blockIdx.y * share;
