@@ -99,12 +99,15 @@ static plan random_plan(int64_t sequences, int64_t heads, int64_t queries, int64
                 random_below(3)   ? 0
                 : random_below(2) ? 1
                                   : heads,
-                1,
-                random_below(3) > 0};
+                .size = 1};
 }
 
 static void check_each_type(plan p) {
-  check_plan(p, kCuFloat), check_plan(p, kCuHalf), check_plan(p, kCuBFloat16);
+  static const CuDtype kTypes[] = {kCuFloat, kCuHalf, kCuBFloat16};
+  for (int i = 0; i < COUNT(kTypes); i++) {
+    p.is_aligned = random_below(3) > 0;
+    check_plan(p, kTypes[i]);
+  }
 }
 
 TEST(attention_matches_with_every_option, kOnEachKernelSet) {
