@@ -97,8 +97,8 @@ sanitize_one() {
   local log status=0 options=(--report-api-errors no) start=$SECONDS
   log=gpu-logs/$(tr ' ' . <<<"$*" | tr -d '[]').log
   if [[ $1 == racecheck ]]; then
-    # Only the library's kernels, less its plain element loop. With any filter racecheck stops
-    # with an internal error at an int8 product.
+    # Only the library's kernels, less its plain element loop. racecheck stops with an internal
+    # error at a kernel left out that has a cluster barrier, and with any filter at an int8 product.
     options=(--kernel-name kns=cmx --kernel-name-exclude kns=visit_packs)
     [[ $2 != cu-gemm-test ]] || options=()
   fi
