@@ -26,6 +26,21 @@ static void copy_elements(const cmx_view *to, const cmx_view *from) {
   }
 }
 
+// Audio is often int16, and at times one channel of several.
+static void copy_int16_to_float(const cmx_view *to, const cmx_view *from) {
+  enum { kRun = 16 };  // a loop of a fixed length, which compilers vectorise
+  const int64_t cols = to->cols, to_step = to->col_step, from_step = from->col_step;
+  for (int64_t row = 0; row < to->rows; row++) {
+    float *target = (float *)cmx_view_at(to, row, 0);
+    const int16_t *source = (const int16_t *)cmx_view_at(from, row, 0);
+    int64_t col = 0;
+    for (; to_step == 1 && from_step == 1 && col + kRun <= cols; col += kRun) {
+      for (int i = 0; i < kRun; i++) target[col + i] = source[col + i];
+    }
+    for (; col < cols; col++) target[col * to_step] = source[col * from_step];
+  }
+}
+
 void cmx_copy_block(const cmx_view *to, const cmx_view *from) {
   const int types = 1 << to->dtype | 1 << from->dtype;
   if (to->dtype == from->dtype && to->col_step == 1 && from->col_step == 1) {
@@ -37,6 +52,8 @@ void cmx_copy_block(const cmx_view *to, const cmx_view *from) {
     cmx_kernels_for(kCuFloat)->copy_block(to, from);
   } else if ((types & ~kCmxArithmeticTypes) == 0) {
     cmx_kernels_for(kCuDouble)->copy_block(to, from);
+  } else if (to->dtype == kCuFloat && from->dtype == kCuInt16) {
+    copy_int16_to_float(to, from);
   } else {
     copy_elements(to, from);
   }

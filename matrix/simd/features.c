@@ -66,37 +66,93 @@ CuStatus CMX_SIMD(frames)(const cmx_frames_task *task) {
 }
 
 // ---- Bands ----
+//
+// A dot product leaves a vector of partial sums, and kLanes such vectors are reduced together. They
+// come from one band of several rows or, where rows are few, from several bands of one row. Both
+// forms add in the same order, so a result does not depend on the number of rows.
 
-CMX_INLINE vec partial_sums(const cmx_bands_task *task, const real *row, int64_t j) {
-  const cmx_band band = cmx_band_at(task, j);
-  const real *weights = (const real *)task->weights.data + j * task->weights.row_step;
-  vec sums = {0};
-  FOR_EACH_VECTOR(
-      0, band.count,
-      sums += vec_load(row + band.first + i, count, 0) * vec_load(weights + i, count, 0););
-  return sums;
+// One round of a transposition, with an addition that halves the number of vectors.
+#define ADD_RUNS(tile, distance)                                 \
+  UNROLLED for (int i = 0; i < (distance); i++) {                \
+    const vec upper = (tile)[i], lower = (tile)[i + (distance)]; \
+    (tile)[i] = VEC_SHUFFLE(upper, lower, UPPER_ROW, distance) + \
+                VEC_SHUFFLE(upper, lower, LOWER_ROW, distance);  \
+  }
+
+// Lane i of the result is the sum of the lanes of tile[i].
+CMX_INLINE vec lane_sums(vec tile[kLanes]) {
+#if LANES > 8
+  ADD_RUNS(tile, 8)
+#endif
+#if LANES > 4
+  ADD_RUNS(tile, 4)
+#endif
+#if LANES > 2
+  ADD_RUNS(tile, 2)
+#endif
+  ADD_RUNS(tile, 1)
+  return tile[0];
 }
 
-// A transposition adds up the lanes of a vector's worth of bands at once.
-static void sum_bands(void *context, int64_t first, int64_t last) {
-  const cmx_bands_task task = *(const cmx_bands_task *)context;
-  for (int64_t r = first; r < last; r++) {
-    const real *row = (const real *)cmx_view_at(&task.in, r, 0);
-    real *out = (real *)cmx_view_at(&task.out, r, 0);
-    for (int64_t j = 0; j < task.out.cols; j += kLanes) {
-      const int64_t bands = cmx_min(kLanes, task.out.cols - j);
-      vec tile[kLanes], total = {0};
-      UNROLLED for (int b = 0; b < kLanes; b++) tile[b] =
-          b < bands ? partial_sums(&task, row, j + b) : total;
-      vec_transpose(tile);
-      UNROLLED for (int b = 0; b < kLanes; b++) total += tile[b];
-      vec_store(out + j, bands,
-                task.takes_log ? vec_log(larger(total, vec_splat(FLT_EPSILON))) : total);
+// sums[i] = the partial sums of band j in row `first + i`.
+CMX_INLINE void partial_sums(vec *sums, const cmx_bands_task *task, int64_t first, int rows,
+                             int64_t j) {
+  const cmx_band band = cmx_band_at(task, j);
+  const int64_t step = task->in.row_step;
+  const real *in = (const real *)task->in.data + first * step + band.first,
+             *weights = (const real *)task->weights.data + j * task->weights.row_step;
+  UNROLLED for (int r = 0; r < rows; r++) sums[r] = (vec){0};
+  FOR_EACH_VECTOR(0, band.count, {
+    const vec w = vec_load(weights + i, count, 0);
+    const real *x = in + i;
+    UNROLLED for (int r = 0; r < rows; r++) {
+      if (r > 0) x += step;
+      __asm__("" : "+r"(x));  // or gcc would keep a pointer for each row, and spill them
+      sums[r] = vec_multiply_add(vec_load(x, count, 0), w, sums[r]);
     }
+  });
+}
+
+CMX_INLINE void store_bands(const cmx_bands_task *task, int64_t row, int64_t j, vec sums) {
+  vec_store((real *)task->out.data + row * task->out.row_step + j,
+            cmx_min(kLanes, task->out.cols - j),
+            task->takes_log ? vec_log(larger(sums, vec_splat(FLT_EPSILON))) : sums);
+}
+
+CMX_INLINE void sum_one_row(const cmx_bands_task *task, int64_t row) {
+  for (int64_t j = 0; j < task->out.cols; j += kLanes) {
+    vec tile[kLanes];
+    UNROLLED for (int b = 0; b < kLanes; b++) {
+      partial_sums(&tile[b], task, row, 1, cmx_min(j + b, task->out.cols - 1));
+    }
+    store_bands(task, row, j, lane_sums(tile));
   }
 }
 
+// Takes kLanes rows, which share each band's weights and loop.
+CMX_INLINE void sum_many_rows(const cmx_bands_task *task, int64_t first) {
+  vec bands[kLanes] = {0};
+  for (int64_t j = 0; j < task->out.cols; j += kLanes) {
+    for (int64_t b = 0; b < cmx_min(kLanes, task->out.cols - j); b++) {
+      vec tile[kLanes];
+      partial_sums(tile, task, first, kLanes, j + b);
+      bands[b] = lane_sums(tile);
+    }
+    vec_transpose(bands);
+    for (int r = 0; r < kLanes; r++) store_bands(task, first + r, j, bands[r]);
+  }
+}
+
+static void sum_bands(void *context, int64_t first_group, int64_t last_group) {
+  const cmx_bands_task task = *(const cmx_bands_task *)context;
+  const int64_t end = cmx_min(last_group * kLanes, task.out.rows);
+  int64_t row = first_group * kLanes;
+  for (; row + kLanes <= end; row += kLanes) sum_many_rows(&task, row);
+  for (; row < end; row++) sum_one_row(&task, row);
+}
+
 CuStatus CMX_SIMD(bands)(const cmx_bands_task *task) {
-  cmx_parallel_for(task->out.rows, 16 * task->out.rows * task->out.cols, sum_bands, (void *)task);
+  cmx_parallel_for(cmx_ceil_div(task->out.rows, kLanes), 16 * task->out.rows * task->out.cols,
+                   sum_bands, (void *)task);
   return kCuOk;
 }
