@@ -47,6 +47,15 @@
 
 CMX_SHARED int64_t cmx_min(int64_t a, int64_t b) { return a < b ? a : b; }
 CMX_SHARED int64_t cmx_max(int64_t a, int64_t b) { return a > b ? a : b; }
+CMX_SHARED int64_t cmx_gcd(int64_t a, int64_t b) {
+  while (b != 0) {
+    const int64_t rest = a % b;
+    a = b;
+    b = rest;
+  }
+  return a;
+}
+
 CMX_SHARED int64_t cmx_clamp(int64_t x, int64_t low, int64_t high) {
   return cmx_max(low, cmx_min(x, high));
 }

@@ -16,6 +16,8 @@ libcore_la_SOURCES += \
   cudamatrix/features/computer.c \
   cudamatrix/features/features.h \
   cudamatrix/features/frames.c \
+  cudamatrix/features/resample.c \
+  cudamatrix/features/samples.c \
   cudamatrix/features/stream.c \
   cudamatrix/device/deferral.c \
   cudamatrix/device/deferral.h \

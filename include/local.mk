@@ -34,6 +34,7 @@ pkginclude_HEADERS = \
   include/cumatrix/random.h \
   include/cumatrix/rank.h \
   include/cumatrix/reduce.h \
+  include/cumatrix/resample.h \
   include/cumatrix/safetensors.h \
   include/cumatrix/softmax.h \
   include/cumatrix/sparse.h \

@@ -36,9 +36,9 @@ if HAVE_KALDI
 kaldi_peer = speed-tests/libkaldi-peer.la
 noinst_LTLIBRARIES += speed-tests/libkaldi-peer.la
 speed_tests_libkaldi_peer_la_SOURCES = speed-tests/peer-kaldi.cc speed-tests/peer-kaldi.h \
-  speed-tests/peer-kaldi-algebra.cc speed-tests/peer-kaldi-calls.cc
+  speed-tests/peer-kaldi-algebra.cc speed-tests/peer-kaldi-calls.cc speed-tests/peer-kaldi-resample.cc
 speed_tests_libkaldi_peer_la_CPPFLAGS = $(AM_CPPFLAGS) $(KALDI_CPPFLAGS)
-measure_libraries += $(KALDI_LIBS)
+measure_libraries += -lkaldi-feat $(KALDI_LIBS)
 endif
 
 suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test \
@@ -47,12 +47,14 @@ suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test
   speed-tests/cu-sp-matrix-speed-test speed-tests/cu-sparse-matrix-speed-test speed-tests/cu-fft-speed-test
 layer_programs = speed-tests/cu-attention-speed-test speed-tests/cu-conv1d-speed-test
 bin_PROGRAMS += speed-tests/cu-vector-speed-test speed-tests/cu-graph-speed-test \
-  speed-tests/cu-start-speed-test $(suite_programs) $(layer_programs)
+  speed-tests/cu-start-speed-test speed-tests/cu-resample-speed-test $(suite_programs) $(layer_programs)
 
 # Without the peers, whose libraries would add to the start.
 speed_tests_cu_start_speed_test_LDADD = speed-tests/libmeasure.la tools/libprogram.la libcumatrix.la
 speed_tests_cu_vector_speed_test_LDADD = $(measure_libraries)
 speed_tests_cu_vector_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
+speed_tests_cu_resample_speed_test_LDADD = $(measure_libraries)
+speed_tests_cu_resample_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c \
   speed-tests/graph-scenes.c speed-tests/graph-scenes.h
 speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsuite.la $(measure_libraries)
@@ -87,6 +89,7 @@ speed_tests_cu_sparse_matrix_speed_test_LDFLAGS = $(KALDI_LDFLAGS)
 speed: all
 	speed-tests/cu-vector-speed-test$(EXEEXT) --compare
 	speed-tests/cu-start-speed-test$(EXEEXT)
+	speed-tests/cu-resample-speed-test$(EXEEXT)
 	for program in $(suite_programs) $(layer_programs) speed-tests/cu-graph-speed-test; do \
 	  echo; $$program $(SPEED_FLAGS) || exit 1; \
 	done

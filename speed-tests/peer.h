@@ -40,6 +40,12 @@ static inline void call_reset_for_peer(call *c) {
 // Kaldi's form of: create a vector, set it to ones, take its VecVec with c->a, free it.
 void kaldi_vec_vec_one(call *c, void *state);
 
+// Kaldi's LinearResample, with ResampleWaveform's filter, on contiguous floats on the host.
+void *kaldi_resampler_create(int64_t from, int64_t to, CuVector input);
+void kaldi_resample(void *resampler, int64_t index);  // a timed_work's call
+CuVector kaldi_resampled(void *resampler);            // a view of the last output
+void kaldi_resampler_free(void *resampler);
+
 // A forward softmax as the middle axis of a tight array; false for any other call.
 typedef struct {
   int64_t outer, length, inner;

@@ -72,7 +72,7 @@ tests_cu_layer_test_SOURCES = tests/layers.c
 tests_cu_layer_test_LDADD = $(inside_libraries)
 
 tests_cu_speech_test_SOURCES = tests/attention.c tests/conv.c tests/features.c tests/guarded.h \
-  tests/files/support.c
+  tests/resample.c tests/files/support.c
 tests_cu_speech_test_LDADD = $(inside_libraries)
 
 tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c tests/deferring.c tests/fusion.c

@@ -38,6 +38,8 @@ static struct {
   CuLbfgs search;
   CuFeatureComputer computer;
   CuFeatureStream pieces;
+  CuResampler resampler;
+  CuResampleStream signal;
   CuSafetensors *tensors;
   void *stream;
   uint64_t room[kMostParameters][64];  // for results
@@ -69,6 +71,8 @@ static void release_all(void) {
   CuLbfgs_Free(&made.search);
   CuFeatureComputer_Free(&made.computer);
   CuFeatureStream_Free(&made.pieces);
+  CuResampler_Free(&made.resampler);
+  CuResampleStream_Free(&made.signal);
   CuSafetensors_Close(made.tensors);
   if (made.stream != NULL) CuDevice_DestroyStream(CuDevice_Selected(), made.stream);
   memset(&made, 0, sizeof made);
@@ -303,6 +307,30 @@ GIVE(CuFeatureStream *, CuFeatureStream_p) {
   CuFeatureComputer_Free(&other);
   STALE(&made.pieces, CuFeatureStream_Free)
   return OR_NULL(&made.pieces);
+}
+
+GIVE(CuResamplerOptions *, CuResamplerOptions_p) {
+  static CuResamplerOptions options;
+  options.num_zeros = give_int64_t(place, name);
+  return &options;
+}
+
+// Its rates are equal, so that kSide samples give kSide.
+GIVE(CuResampler *, CuResampler_p) {
+  if (creates() || SUFFERS(kEmpty)) return OR_NULL(&made.resampler);
+  CuResampler_Init(&made.resampler, 1, 1, NULL, device_for(place, name));
+  STALE(&made.resampler, CuResampler_Free)
+  return OR_NULL(&made.resampler);
+}
+
+GIVE(CuResampleStream *, CuResampleStream_p) {
+  CuResampler other;
+  CuVector none = {0};
+  CuResampler_Init(&other, 1, 1, NULL, CuDevice_Selected());
+  CuResampleStream_Accept(&made.signal, &none, new_vector(kSide, kCuFloat), false, &other);
+  CuResampler_Free(&other);
+  STALE(&made.signal, CuResampleStream_Free)
+  return OR_NULL(&made.signal);
 }
 
 #define RESULT(type, suffix) \

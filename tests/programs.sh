@@ -29,6 +29,11 @@ test_the_start_test_gives_a_time_or_the_reason_for_none() {
   refuses "--seconds must be" cu-start-speed-test --seconds=0
 }
 
+test_the_resampling_test_gives_times_for_each_pair_of_rates() {
+  succeeds cu-resample-speed-test --seconds=0.0001
+  equal "$(grep -Ec '^ +[0-9]+ +[0-9]+( +[0-9.]+){3} ' out)" 6
+}
+
 test_every_program_has_help_and_refuses_unknown_options() {
   for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,fft,sp-matrix,sparse-matrix,graph,start,attention,conv1d}-speed-test; do
     succeeds "$program" --help

@@ -363,6 +363,29 @@ TEST(features_survive_each_failed_allocation, kOnEachDevice) {
   CHECK(starve("features", attempt_features, NULL) > 5);
 }
 
+static CuStatus stream_resampled(CuResampleStream *stream, CuVector *output, CuVector input) {
+  CuResampler resampler;
+  CuStatus status = CuResampler_Init(&resampler, 44100, 16000, NULL, input.device);
+  if (status == kCuOk) status = CuResampleStream_Accept(stream, output, input, false, &resampler);
+  CuResampler_Free(&resampler);
+  return status;
+}
+
+static CuStatus attempt_resampling(void *unused) {
+  (void)unused;
+  const CuVector input = new_vector(600, kCuInt16);
+  CuResampleStream stream = {0};
+  CuVector output = {0};
+  const CuStatus status = STARVED(stream_resampled(&stream, &output, input));
+  CHECK((output.dim > 0) == (status == kCuOk) && stream.output_samples == output.dim);
+  CHECK_OK(CuResampleStream_Free(&stream) || CuVector_Free(&output));
+  return status;
+}
+
+TEST(resampling_survives_each_failed_allocation, kOnEachDevice) {
+  CHECK(starve("resampling", attempt_resampling, NULL) > 5);
+}
+
 static CuStatus square_and_add_one(CuMatrix m) {
   CuMatrix square;
   const CuStatus created = CuMatrix_Init(&square, 1, 1, kCuFloat);

@@ -84,10 +84,7 @@ static CuStatus settle_options(CuFeatureOptions *o) {
 }
 
 static CuStatus keep_table(CuFeatureComputer *c, int table, CuMatrix m, CuTranspose t) {
-  CuMatrix *kept = &c->private_tables[table];
-  CMX_TRY(CuMatrix_InitOn(kept, t == kCuTrans ? m.cols : m.rows, t == kCuTrans ? m.rows : m.cols,
-                          m.dtype, c->device, kCuUndefined));
-  return CuMatrix_CopyFromMat(*kept, m, t);
+  return cmx_keep_table(&c->private_tables[table], m, t, c->device);
 }
 
 static float *row_of(CuMatrix m, int64_t row) { return (float *)m.data + row * m.stride; }

@@ -11,6 +11,29 @@ static inline CuTranspose cmx_band_layout(CuDevice d) {
   return d == kCuHost ? kCuNoTrans : kCuTrans;
 }
 
+// The floats to work on at a time. The CPU's stay in its cache, and a GPU's are worth the launches.
+static inline int64_t cmx_block_floats(CuDevice d) { return d == kCuHost ? 1 << 16 : 1 << 23; }
+
+// Creates *kept on a device, as a copy of m or of its transpose.
+CuStatus cmx_keep_table(CuMatrix *kept, CuMatrix m, CuTranspose t, CuDevice d);
+
+// ---- Samples ----
+
+static inline CuVector cmx_temporary_samples(CuDevice d, int64_t count) {
+  return CuMatrix_Row(cmx_temporary_on(d, 1, count, kCuFloat), 0);
+}
+
+// Checks that a table is live, and that the samples are float or int16 on its device.
+CuStatus cmx_check_audio(cmx_view samples, cmx_view table);
+
+// *joined = a temporary with the samples that a stream has kept, and then its next piece.
+CuStatus cmx_join_samples(CuVector *joined, CuVector kept, CuVector piece, CuDevice d);
+
+// Creates *kept as a copy of the last `count` samples.
+CuStatus cmx_keep_last(CuVector *kept, CuVector samples, int64_t count);
+
+// ---- Frames ----
+
 // The length of the transform.
 static inline int64_t cmx_padded_length(const CuFeatureComputer *c) {
   int64_t n = c->private_options.round_to_power_of_two ? 2 : c->frame_length;

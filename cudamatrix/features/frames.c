@@ -2,9 +2,6 @@
 #include "base/features.h"
 #include "cudamatrix/features/features.h"
 
-// In floats. A GPU's block must be worth its launches.
-enum { kHostBlock = 1 << 16, kGpuBlock = 1 << 23 };
-
 typedef struct {
   CuMatrix frames, power, spare;  // the last holds the noise, and later the mel energies
 } workspace;
@@ -61,7 +58,7 @@ static CuStatus compute_block(CuMatrix features, CuVector samples, int64_t first
 CuStatus cmx_compute_frames(CuMatrix features, CuVector samples, int64_t first,
                             const CuFeatureComputer *c) {
   const int64_t padded = cmx_padded_length(c),
-                most = cmx_ceil_div(c->device == kCuHost ? kHostBlock : kGpuBlock, padded),
+                most = cmx_ceil_div(cmx_block_floats(c->device), padded),
                 block = cmx_min(most, features.rows);
   const workspace w = {
       cmx_temporary_on(c->device, block, padded, kCuFloat),
@@ -87,10 +84,7 @@ int64_t CuFeatureComputer_NumFrames(const CuFeatureComputer *computer, int64_t s
 CuStatus cmx_check_samples(CuVector samples, const CuFeatureComputer *c) {
   CMX_TRY(cmx_require_pointer(c, "computer"));
   if (c->frame_shift == 0) return cmx_fail(kCuErrorArgument, "the computer has not been made");
-  const cmx_view window = table(c, kCmxWindowTable, kCuNoTrans), given = VEC(samples);
-  CMX_TRY(cmx_check_operand(&window));
-  CMX_TRY(cmx_check_type(&given, 1 << kCuFloat | 1 << kCuInt16));
-  return samples.dim == 0 ? kCuOk : cmx_check_same_device(&given, &window);
+  return cmx_check_audio(VEC(samples), table(c, kCmxWindowTable, kCuNoTrans));
 }
 
 static CuStatus compute(CuMatrix features, CuVector samples, const CuFeatureComputer *c) {

@@ -10,10 +10,8 @@ static CuStatus advance(CuFeatureStream *after, CuMatrix *features, const CuFeat
                 frames = is_last ? in_all : cmx_min(in_all, cmx_whole_frames(c, samples));
   if (frames < s->frames || cmx_max(0, cmx_frame_start(c, s->frames)) < origin)
     return cmx_fail(kCuErrorArgument, "the stream was begun with another computer");
-  const CuVector joined =
-      CuMatrix_Row(cmx_temporary_on(c->device, 1, samples - origin, kCuFloat), 0);
-  CMX_TRY(CuVector_CopyFromVec(CuVector_Range(joined, 0, kept.dim), kept));
-  CMX_TRY(CuVector_CopyFromVec(CuVector_Range(joined, kept.dim, piece.dim), piece));
+  CuVector joined;
+  CMX_TRY(cmx_join_samples(&joined, kept, piece, c->device));
   CMX_TRY(CuMatrix_InitOn(features, frames - s->frames, c->dim, kCuFloat, c->device, kCuUndefined));
   CMX_TRY(cmx_compute_frames(*features, joined, cmx_frame_start(c, s->frames) - origin, c));
   if (is_last) return kCuOk;
@@ -21,9 +19,7 @@ static CuStatus advance(CuFeatureStream *after, CuMatrix *features, const CuFeat
   // The mirror at the end can reach one sample before a frame's start.
   const int64_t needed = samples - cmx_clamp(cmx_frame_start(c, frames) - 1, origin, samples);
   after->samples = samples, after->frames = frames;
-  CMX_TRY(CuVector_InitOn(&after->private_kept, needed, kCuFloat, c->device, kCuUndefined));
-  return CuVector_CopyFromVec(after->private_kept,
-                              CuVector_Range(joined, joined.dim - needed, needed));
+  return cmx_keep_last(&after->private_kept, joined, needed);
 }
 
 static CuStatus release(CuFeatureStream *s) {

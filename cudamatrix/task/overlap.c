@@ -22,19 +22,10 @@ static int64_t first_run_past(runs r, int64_t address) {
   return address < r.start + r.width ? 0 : (address - r.start - r.width) / r.pitch + 1;
 }
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) {
-  while (b != 0) {
-    const int64_t rest = a % b;
-    a = b;
-    b = rest;
-  }
-  return a;
-}
-
 // Walks the runs of a within b's reach. Their places among b's runs repeat, so one period is
 // enough: a single step when the pitches are equal.
 static bool runs_overlap(runs a, runs b) {
-  const int64_t period = b.pitch / greatest_common_divisor(a.pitch, b.pitch);
+  const int64_t period = b.pitch / cmx_gcd(a.pitch, b.pitch);
   const int64_t first = first_run_past(a, b.start);
   for (int64_t i = first; i < a.count && i <= first + period; i++) {
     const int64_t start = a.start + i * a.pitch;
@@ -92,7 +83,7 @@ static int64_t band_offset(const cmx_bounds *a, const cmx_bounds *b, int64_t pit
 
 cmx_bounds cmx_bounds_joined(const cmx_bounds *a, const cmx_bounds *b) {
   const int64_t start = cmx_min(a->start, b->start), end = cmx_max(a->end, b->end);
-  const int64_t pitch = greatest_common_divisor(a->pitch, b->pitch);
+  const int64_t pitch = cmx_gcd(a->pitch, b->pitch);
   if (pitch == 0) return (cmx_bounds){start, end, start, end - start, 0};
   const int64_t offset = band_offset(a, b, pitch);
   const int64_t from_a = cmx_max(a->width, offset + b->width),
@@ -103,7 +94,7 @@ cmx_bounds cmx_bounds_joined(const cmx_bounds *a, const cmx_bounds *b) {
 
 bool cmx_bounds_meet(const cmx_bounds *a, const cmx_bounds *b) {
   if (a->end <= b->start || b->end <= a->start) return false;
-  const int64_t pitch = greatest_common_divisor(a->pitch, b->pitch);
+  const int64_t pitch = cmx_gcd(a->pitch, b->pitch);
   if (pitch == 0) return true;
   const int64_t offset = band_offset(a, b, pitch);
   return offset < a->width || pitch - offset < b->width;

@@ -35,6 +35,7 @@
 #include "cumatrix/random.h"
 #include "cumatrix/rank.h"
 #include "cumatrix/reduce.h"
+#include "cumatrix/resample.h"
 #include "cumatrix/safetensors.h"
 #include "cumatrix/softmax.h"
 #include "cumatrix/sparse.h"

@@ -225,7 +225,8 @@ TEST(every_row_of_the_index_holds, kOnEachDevice) {
     }
     check_rewriting(&r);
   }
-  CHECK_EQUAL(count, count_files("[a-z]*/*") - count_files("safetensors/*"));
+  CHECK_EQUAL(count,
+              count_files("[a-z]*/*") - count_files("safetensors/*") - count_files("speech/*"));
 }
 
 static CuMatrix stage(const char *name, const char *key, CuDtype t) {

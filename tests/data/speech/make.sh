@@ -17,6 +17,14 @@ while read -ra words; do
 done <options.txt
 compute-mfcc-feats --dither=0 --output-format=htk 'scp:echo word word.wav |' ark:htk.ark
 
+c++ -std=c++17 -w -DHAVE_OPENBLAS -DOPENFST_VER=10804 -I"$1"/../include{/kaldi,} resample.cc -o resample \
+  -L"$1/../lib" -Wl,-rpath,"$1/../lib" -lkaldi-{feat,util,matrix,base}
+./resample ark:resampled.ark
+rm resample
+for rate in 8000 44100; do sox word.wav -R -r $rate "word-$rate.wav" trim 0.15 0.15; done
+printf 'word-%s word-%s.wav\n' 8000{,} 44100{,} |
+  compute-fbank-feats --dither=0 --allow-upsample --allow-downsample scp:- ark,t:feats-resampled.txt
+
 feats=ark:feats-8.ark
 printf '%s [ 0.5 -1 2 %s ]\n' long 0 one 1 short -1 >ivectors.txt
 
