@@ -53,6 +53,12 @@ static inline int cmx_peek(cmx_input *in) {
   return in->ahead;
 }
 
+// The byte after the one that cmx_peek has just given.
+static inline int cmx_peek_second(cmx_input *in) {
+  const int c = getc_unlocked(in->stream);
+  return ungetc(c != EOF ? c : cmx_input_retry(in), in->stream);
+}
+
 static inline int cmx_get(cmx_input *in) {
   const int c = cmx_peek(in);
   if (c != EOF) {

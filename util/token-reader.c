@@ -42,6 +42,8 @@ static CuStatus conclude(const char *function, CuTokenReader *in, CuStatus statu
 
 static CuStatus start(CuTokenReader *in) {
   in->input->holds_more = true;
+  // Raw bytes, such as an audio file's, may start with a zero that is not Kaldi's binary mark.
+  if (cmx_peek(in->input) == '\0' && cmx_peek_second(in->input) != 'B') return kCuOk;
   CMX_TRY(cmx_read_header(in->input, &in->binary));
   if (!in->binary && cmx_accept(in->input, 0xEF) && cmx_accept(in->input, 0xBB))
     cmx_accept(in->input, 0xBF);

@@ -19,7 +19,7 @@ CUMATRIX_BEGIN_API
 
 typedef struct CuTokenReader CuTokenReader;
 
-/* Opens a stream, and tells from its start whether it is binary. */
+/* Opens a stream, which is binary if it starts with Kaldi's mark: a zero byte and 'B'. */
 CuStatus CuTokenReader_Open(CuTokenReader **in, CuFile file, CuFileFlags flags);
 
 /* Whether it is binary. */
