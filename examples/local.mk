@@ -18,7 +18,7 @@ examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c e
 if HAVE_SNDFILE
 if HAVE_JANSSON
 noinst_PROGRAMS += examples/wav2vec2
-examples_wav2vec2_LDADD = examples/libmodels.la libcumatrix.la $(SNDFILE_LIBS) $(JANSSON_LIBS)
+examples_wav2vec2_LDADD = examples/libmodels.la $(audio_libraries) $(JANSSON_LIBS)
 endif
 endif
 

@@ -1,13 +1,15 @@
 // Speech to text with a wav2vec2 model, just as Hugging Face ships it. wav2vec2-forward.c has the
 // network.
 #include <jansson.h>
-#include <sndfile.h>
 
 #include "examples/wav2vec2-model.h"
+#include "tools/audio.h"
 
 static const char kUsage[] =
-    "Prints what is said in an audio file at 16 kHz. The folder has config.json, vocab.json and\n"
-    "model.safetensors, from a model such as facebook/wav2vec2-base-960h.\n\n"
+    "Prints what is said in an audio file of any rate. The folder has config.json, vocab.json and\n"
+    "model.safetensors, from a model such as facebook/wav2vec2-base-960h.\n"
+    "It reads " AUDIO_FORMATS
+    ".\n\n"
     "Usage: wav2vec2 [options] <model-folder> <audio-file>";
 
 enum { kSampleRate = 16000 };
@@ -90,26 +92,47 @@ static void read_model(Wav2vec2 *model, const char *folder, const json_t *config
 
 // ---- Audio in, text out ----
 
-// The mean of the channels, with a mean of 0 and a variance of 1.
-static CuMatrix read_audio(const char *path) {
-  SF_INFO info = {0};
-  SNDFILE *file = sf_open(path, SFM_READ, &info);
-  if (file == NULL) example_fail("cannot read %s: %s", path, sf_strerror(NULL));
-  if (info.samplerate != kSampleRate)
-    example_fail("%s is at %d Hz, not %d: resample it, with sox for example", path, info.samplerate,
-                 kSampleRate);
-  CuMatrix channels, mono;
-  CuMatrix_InitOn(&channels, info.frames, info.channels, kCuFloat, kCuHost, kCuStrideEqualNumCols);
-  if (sf_readf_float(file, channels.data, info.frames) < info.frames)
-    example_fail("%s is cut short", path);
-  sf_close(file);
+// The mean of the channels, as a row on the host, with a full scale of 1.
+static CuMatrix read_mono(const char *path, int *rate) {
+  audio recording = {0};
+  CuTokenReader *in;
+  CuTokenReader_Open(&in, CuFile_Path(path), 0);
+  audio_read(in, &recording);
+  CuTokenReader_Close(in);
+  if (recording.warning != NULL) CuLog_Write(kCuLogWarning, "%s: %s.", path, recording.warning);
 
-  CuMatrix_InitOn(&mono, 1, info.frames, kCuFloat, kCuHost, kCuSetZero);
-  CuVector_AddColSumMat(CuMatrix_Row(mono, 0), 1.0 / info.channels, channels, 0);
+  const CuMatrix stored = recording.samples;
+  CuMatrix channels, mono;
+  CuMatrix_InitOn(&channels, stored.rows, stored.cols, kCuFloat, kCuHost, kCuStrideEqualNumCols);
+  CuMatrix_CopyFromMat(channels, stored, kCuNoTrans);
+  CuMatrix_InitOn(&mono, 1, stored.rows, kCuFloat, kCuHost, kCuSetZero);
+  CuVector_AddColSumMat(CuMatrix_Row(mono, 0), 1.0 / 32768 / (double)stored.cols, channels, 0);
+  *rate = recording.rate;
+  CuMatrix_Free(&channels);
+  audio_free(&recording);
+  return mono;
+}
+
+static void resample(CuMatrix *row, int rate) {
+  CuResampler resampler;
+  CuMatrix resampled;
+  CuResampler_Init(&resampler, rate, kSampleRate, NULL, kCuHost);
+  CuMatrix_InitOn(&resampled, 1, CuResampler_NumSamples(&resampler, row->cols), kCuFloat, kCuHost,
+                  kCuUndefined);
+  CuVector_Resample(CuMatrix_Row(resampled, 0), CuMatrix_Row(*row, 0), &resampler);
+  CuMatrix_Swap(row, &resampled);
+  CuMatrix_Free(&resampled), CuResampler_Free(&resampler);
+}
+
+// A column of samples at the model's rate, with a mean of 0 and a variance of 1.
+static CuMatrix read_audio(const char *path) {
+  int rate;
+  CuMatrix mono = read_mono(path, &rate);
+  if (rate != kSampleRate) resample(&mono, rate);
   CuMatrix_LayerNormPerRow(mono, mono, (CuVector){0}, (CuVector){0}, 1e-7);
-  const CuMatrix samples = example_matrix(info.frames, 1);
+  const CuMatrix samples = example_matrix(mono.cols, 1);
   CuMatrix_CopyFromMat(samples, mono, kCuTrans);
-  CuMatrix_Free(&channels), CuMatrix_Free(&mono);
+  CuMatrix_Free(&mono);
   return samples;
 }
 

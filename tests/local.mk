@@ -37,7 +37,7 @@ test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test 
   tests/cu-layer-test tests/cu-speech-test
 test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
   tests/plots.sh tests/porting.sh tests/api.sh tests/examples.sh tests/mpi.sh
-test_scripts += tests/figures.sh tests/speech.sh
+test_scripts += tests/figures.sh tests/speech.sh tests/audio.sh
 
 tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)

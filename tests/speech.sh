@@ -35,21 +35,25 @@ test_features_match_kaldis_across_the_options() {
   equal $line 11
 }
 
-# A header as a program writes it to a pipe, with this for both lengths.
-piped() { printf 'RIFF%b' "$1" && head -c 40 word.wav | tail -c 32 && printf %b "$1" && tail -c +45 word.wav; }
-
-test_each_kind_of_audio_gives_the_same_features() {
+test_other_rates_give_kaldis_features_when_allowed() {
   needs_audio
-  cp "$data"/word.* .
-  piped '\0\0\0\0' >zero.wav
-  piped '\377\377\377\377' >huge.wav
-  { head -c 36 word.wav && printf 'LIST\3\0\0\0abc\0' && tail -c +37 word.wav; } >tagged.wav
-  succeeds mfcc 'scp:echo word word.wav |' ark:wanted
-  for source in word.flac word.sph 'cat word.flac |' 'cat zero.wav |' 'cat huge.wav |' tagged.wav \
-    "$data/segments.ark:5"; do
-    echo "word $source" >wav.scp
-    succeeds mfcc scp:wav.scp ark:-
-    cmp out wanted
+  for rate in 8000 44100; do echo "word-$rate $data/word-$rate.wav"; done >wav.scp
+  printf -- '--allow-downsample=true\n--allow-upsample=true\n' >fbank.conf
+  succeeds cu-compute-fbank-feats "$device" --dither=0 --config=fbank.conf scp:wav.scp ark,t:-
+  close 1e-4 out "$data/feats-resampled.txt"
+}
+
+test_another_rate_is_an_error_or_is_skipped_unless_allowed() {
+  needs_audio
+  printf '%s\n' "low $data/word-8000.wav" "high $data/word-44100.wav" "last $data/word.wav" >wav.scp
+  refuses "low is at 8000 Hz, but --sample-frequency is 16000, and --allow-upsample is not set" \
+    mfcc --allow-downsample scp:wav.scp ark:-
+  refuses "--allow-downsample is not set" mfcc --allow-upsample scp,p,np:wav.scp ark:-
+  { printf 'high ' && cat "$data/word-44100.wav" && printf 'last ' && cat "$data/word.wav"; } >wav.ark
+  for table in scp,p:wav.scp p,ark:wav.ark; do
+    succeeds mfcc $table ark,t:-
+    holds err "Skipping high: it is at 44100 Hz"
+    equal "$(grep -o '^[a-z]*' out)" last
   done
 }
 
@@ -131,6 +135,18 @@ test_wav2vec2_gives_the_logits_of_transformers() {
   cmp out "$tiny/transcript.txt"
 }
 
+# The clip at 44.1 kHz differs from the one at 16 kHz only by what two resamplers do near 8 kHz.
+test_wav2vec2_reads_pipes_and_other_rates() {
+  has_wav2vec2 || skip "it needs libsndfile and Jansson"
+  succeeds wav2vec2 --logits=wanted "$tiny" "$data/../audio/clip.wav"
+  for type in flac wav; do
+    succeeds wav2vec2 --logits=logits "$tiny" - < <(cat "$data/../audio/piped/ffmpeg.$type")
+    cmp logits wanted
+  done
+  succeeds wav2vec2 --logits=logits "$tiny" "$data/../audio/clip-44100.wav"
+  close 0.05 logits wanted
+}
+
 test_wav2vec2_names_what_it_cannot_take() {
   has_wav2vec2 || skip "it needs libsndfile and Jansson"
   cp "$tiny"/{vocab.json,model.safetensors} .
@@ -139,9 +155,10 @@ test_wav2vec2_names_what_it_cannot_take() {
   edited 'feat_extract_norm must be "group"' 's/"group"/"layer"/'
   edited "no tensor 'wav2vec2.encoder.layers.2" 's/"num_hidden_layers": 2/"num_hidden_layers": 3/'
   edited intermediate_dense.weight 's/"intermediate_size": 24/"intermediate_size": 25/'
-  { head -c 24 "$data/word.wav" && printf '\100\37\0\0' && tail -c +29 "$data/word.wav"; } >slow.wav
-  refuses "is at 8000 Hz, not 16000" wav2vec2 "$tiny" slow.wav
-  head -c 50 "$data/word.wav" >short.wav
+  head -c 5000 "$data/word.wav" >cut.wav
+  refuses "the WAV is cut short" wav2vec2 "$tiny" cut.wav
+  refuses "The formats that are read" wav2vec2 "$tiny" "$data/../audio/refused/aac.m4a"
+  { head -c 40 "$data/word.wav" && printf '\6\0\0\0\1\0\2\0\3\0'; } >short.wav
   succeeds wav2vec2 "$tiny" short.wav
   equal "$(cat out)" ""
 }
@@ -152,7 +169,10 @@ test_all_of_that_holds_on_a_gpu() {
   test_models_give_kaldis_outputs_whole_and_streamed
   test_smaller_weights_stay_close
   if has_wav2vec2; then test_wav2vec2_gives_the_logits_of_transformers; fi
-  if configured CMX_HAVE_SNDFILE; then test_features_match_kaldis_across_the_options; fi
+  if configured CMX_HAVE_SNDFILE; then
+    test_features_match_kaldis_across_the_options
+    test_other_rates_give_kaldis_features_when_allowed
+  fi
 }
 
 test_what_a_model_cannot_have_is_refused_by_name() {

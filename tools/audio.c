@@ -1,142 +1,165 @@
-// libsndfile must be able to seek, and cannot tell where an archive's entry ends. So a recording's
-// bytes are first taken from the stream, and then decoded from memory.
+// Decodes the files of a stream, one after another, with libsndfile.
 #include "tools/audio.h"
 
+#include <ctype.h>
+#include <math.h>
 #include <sndfile.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/program.h"
+#include "tools/audio-containers.h"
 
-enum { kBlock = 1 << 16 };
+// ---- A measured file, as libsndfile sees it ----
 
-// Returns the place for `size` more bytes.
-static char *make_room(audio_bytes *b, size_t size) {
-  if (b->size + size > b->room) {
-    b->room = 2 * (b->size + size);
-    b->data = realloc(b->data, b->room);  // NOLINT(bugprone-suspicious-realloc-usage)
-    if (b->data == NULL) program_fail("there is no memory for the audio");
-  }
-  return b->data + b->size;
-}
+typedef struct {
+  const uint8_t *header, *body;
+  sf_count_t header_size, size, at;
+} virtual_file;
 
-// Appends up to `size` bytes, and returns how many were missing. A header's size may be a lie, so
-// memory is taken only as they arrive.
-static size_t take(CuTokenReader *in, audio_bytes *b, size_t size) {
-  for (size_t got = 1; size > 0 && got > 0; size -= got) {
-    const size_t wanted = size < kBlock ? size : kBlock;
-    CuTokenReader_ReadBytesUpTo(in, make_room(b, wanted), wanted, &got);
-    b->size += got;
-  }
-  return size;
-}
-
-// ---- The extent of a recording ----
-
-enum { kRiffHeader = 12, kChunkHeader = 8 };
-
-static size_t size_at(const audio_bytes *b, size_t at) {
-  uint32_t size;
-  memcpy(&size, b->data + at, sizeof size);
-  return size;
-}
-
-static void set_size(audio_bytes *b, size_t at) {
-  memcpy(b->data + at, &(uint32_t){(uint32_t)(b->size - at - 4)}, 4);
-}
-
-static CuStatus take_wave(CuTokenReader *in, audio_bytes *b, bool in_archive) {
-  // A program that writes to a pipe gives a length of 0, or a huge one, or for resampled audio an
-  // estimate.
-  enum { kHuge = 0x7fff0000, kEstimateError = 16 };
-  size_t chunk = 0;
-  for (size_t skipped = 0;; skipped = size_at(b, chunk + 4)) {
-    if (take(in, b, skipped + skipped % 2 + kChunkHeader) > 0)
-      return CuTokenReader_Refuse(in, "the WAV header is cut short");
-    chunk = b->size - kChunkHeader;
-    if (memcmp(b->data + chunk, "data", 4) == 0) break;
-  }
-  const size_t size = size_at(b, chunk + 4), whole = size_at(b, 4) + kChunkHeader;
-  if (size >= kHuge || (size == 0 && whole <= b->size && !in_archive)) {
-    if (in_archive) return CuTokenReader_Refuse(in, "a WAV in an archive must give its length");
-    take(in, b, SIZE_MAX);
-    if (b->size > UINT32_MAX) return CuTokenReader_Refuse(in, "a WAV cannot be over 4 GiB");
-  } else {
-    const size_t missing = take(in, b, size);
-    if (missing > (in_archive ? 0 : kEstimateError))
-      return CuTokenReader_Refuse(in, "the WAV is cut short by %zu bytes", missing);
-  }
-  set_size(b, chunk + 4);
-  if (in_archive && whole > b->size) take(in, b, whole - b->size);
-  set_size(b, 4);
-  return kCuOk;
-}
-
-static CuStatus take_recording(CuTokenReader *in, audio_bytes *b, bool in_archive) {
-  b->size = 0;
-  if (take(in, b, kRiffHeader) == 0 && memcmp(b->data, "RIFF", 4) == 0)
-    return take_wave(in, b, in_archive);
-  if (b->size == 0) return CuTokenReader_Refuse(in, "there is no audio");
-  if (in_archive) return CuTokenReader_Refuse(in, "audio in an archive must be WAV");
-  take(in, b, SIZE_MAX);
-  return kCuOk;
-}
-
-// ---- Decoding ----
-
-static sf_count_t length_of(void *file) {
-  const off_t at = ftello(file), end = (fseeko(file, 0, SEEK_END), ftello(file));
-  fseeko(file, at, SEEK_SET);
-  return end;
-}
-
-static sf_count_t tell(void *file) { return ftello(file); }
+static sf_count_t length_of(void *file) { return ((virtual_file *)file)->size; }
+static sf_count_t tell(void *file) { return ((virtual_file *)file)->at; }
 
 static sf_count_t seek(sf_count_t offset, int whence, void *file) {
-  return fseeko(file, offset, whence) == 0 ? ftello(file) : -1;
+  virtual_file *v = file;
+  const sf_count_t origin = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? v->at : v->size;
+  if (offset < -origin || offset > SF_COUNT_MAX - origin) return -1;
+  return v->at = origin + offset;
 }
 
 static sf_count_t read_from(void *to, sf_count_t count, void *file) {
-  return (sf_count_t)fread(to, 1, (size_t)count, file);
+  virtual_file *v = file;
+  sf_count_t done = 0;
+  while (done < count && v->at < v->size) {
+    const bool in_header = v->at < v->header_size;
+    const sf_count_t left = (in_header ? v->header_size : v->size) - v->at,
+                     n = left < count - done ? left : count - done;
+    memcpy((char *)to + done, in_header ? v->header + v->at : v->body + (v->at - v->header_size),
+           (size_t)n);
+    done += n, v->at += n;
+  }
+  return done;
 }
 
-static CuStatus decode(CuTokenReader *in, audio *a, SNDFILE *sound, const SF_INFO *info) {
-  const CuDtype t = (info->format & SF_FORMAT_SUBMASK) == SF_FORMAT_PCM_16 ? kCuInt16 : kCuFloat;
-  const size_t frame = (size_t)(info->channels * CuDtype_Size(t));
-  const sf_count_t block = kBlock / info->channels + 1;
+// ---- Samples ----
+
+// Brings floats from libsndfile's full scale of 1 to that of int16. Programs also save samples that
+// are on the scale of int16 already, in a float or a 32-bit file.
+static CuStatus scale(CuTokenReader *in, audio *a, float *x, int64_t count, int encoding) {
+  const float full_scale = 1 << 15, headroom = 64;
+  float peak = 0;
+  bool are_finite = true, are_whole = true;
+  for (int64_t i = 0; i < count; i++) {
+    are_finite &= isfinite(x[i]);
+    are_whole = are_whole && x[i] == truncf(x[i]);
+    peak = fabsf(x[i]) > peak ? fabsf(x[i]) : peak;
+  }
+  if (!are_finite) return CuTokenReader_Refuse(in, "the audio has NaN or infinite samples");
+  if (are_whole && peak > 1 && peak <= full_scale) return kCuOk;
+  if (peak > headroom) {
+    return CuTokenReader_Refuse(
+        in, "the float samples reach %g, but full scale is 1: they were saved on another scale",
+        peak);
+  }
+  if (encoding == SF_FORMAT_PCM_32 && peak > 0 && peak <= 0x1p-16)
+    return CuTokenReader_Refuse(in, "the 32-bit samples were saved on the scale of 16-bit ones");
+  if (encoding == SF_FORMAT_PCM_32 && peak > 0 && peak <= 0x1p-8)
+    a->warning = "its 32-bit samples are very quiet, and may be on the scale of 24-bit ones";
+  return CuVector_Scale(CuVector_Wrap(x, count, 1, kCuFloat, kCuHost), full_scale);
+}
+
+// Reads up to `frames` to the place after those that are decoded.
+static sf_count_t read_frames(SNDFILE *sound, audio *a, sf_count_t frames, size_t frame_size) {
+  void *to = bytes_reserve(&a->decoded, (size_t)frames * frame_size);
+  return a->samples.dtype == kCuInt16 ? sf_readf_short(sound, to, frames)
+                                      : sf_readf_float(sound, to, frames);
+}
+
+static CuStatus append_samples(CuTokenReader *in, audio *a, SNDFILE *sound, const SF_INFO *info,
+                               const audio_file *f) {
+  enum { kBlockSamples = 1 << 16, kMaxRate = 2000000 };
+  const int encoding = info->format & SF_FORMAT_SUBMASK;
+  const CuDtype t = encoding == SF_FORMAT_PCM_16 ? kCuInt16 : kCuFloat;
+  if (info->samplerate > kMaxRate)
+    return CuTokenReader_Refuse(in, "the header gives a rate of %d Hz", info->samplerate);
+  if (a->rate != 0 &&
+      (a->rate != info->samplerate || a->samples.cols != info->channels || a->samples.dtype != t))
+    return CuTokenReader_Refuse(in,
+                                "files of different rates, channels or sample types are joined");
+  a->rate = info->samplerate, a->samples.dtype = t;
+
+  const size_t frame_size = (size_t)(info->channels * CuDtype_Size(t)), start = a->decoded.size;
+  if (f->lead_in > 0) read_frames(sound, a, f->lead_in, frame_size);
   int64_t frames = 0;
   for (sf_count_t got = 1; got > 0 && sf_error(sound) == SF_ERR_NO_ERROR; frames += got) {
-    a->decoded.size = (size_t)frames * frame;
-    void *to = make_room(&a->decoded, (size_t)block * frame);
-    got = t == kCuInt16 ? sf_readf_short(sound, to, block) : sf_readf_float(sound, to, block);
+    got = read_frames(sound, a, kBlockSamples / info->channels + 1, frame_size);
+    a->decoded.size += (size_t)got * frame_size;
   }
+  if (frames < (f->min_frames >= 0 ? f->min_frames : info->frames))
+    return CuTokenReader_Refuse(in, "the %s is cut short or damaged", f->container->name);
   if (sf_error(sound) != SF_ERR_NO_ERROR)
-    return CuTokenReader_Refuse(in, "the audio is damaged: %s", sf_strerror(sound));
-  if (frames < info->frames && info->frames != SF_COUNT_MAX)
-    return CuTokenReader_Refuse(in, "the audio is cut short");
-  a->rate = info->samplerate;
-  a->samples = CuMatrix_Wrap(a->decoded.data, frames, info->channels, info->channels, t, kCuHost);
-  return t == kCuInt16 ? kCuOk : CuMatrix_Scale(a->samples, 1 << 15);
+    return CuTokenReader_Refuse(in, "the %s is damaged: %s", f->container->name,
+                                sf_strerror(sound));
+  a->samples = CuMatrix_Wrap(a->decoded.data, (int64_t)(a->decoded.size / frame_size),
+                             info->channels, info->channels, t, kCuHost);
+  if (t == kCuInt16) return kCuOk;
+  return scale(in, a, (float *)(a->decoded.data + start), frames * info->channels, encoding);
+}
+
+static CuStatus decode(source *s, audio *a, const audio_file *f) {
+  virtual_file file = {f->header->data, source_at(s, f->body), (sf_count_t)f->header->size,
+                       .size = (sf_count_t)(f->header->size + f->body_end - f->body)};
+  SF_INFO info = {0};
+  SNDFILE *sound = sf_open_virtual(&(SF_VIRTUAL_IO){length_of, seek, read_from, NULL, tell},
+                                   SFM_READ, &info, &file);
+  if (sound == NULL) {
+    char what[256];
+    snprintf(what, sizeof what, "libsndfile cannot decode this %s (%s)", f->container->name,
+             sf_strerror(NULL));
+    return refuse_format(s, what);
+  }
+  const CuStatus status = append_samples(s->in, a, sound, &info, f);
+  sf_close(sound);
+  return status;
+}
+
+// ---- The stream ----
+
+// Whether only zeros and text are left, such as a program's padding or its last message.
+static bool has_no_more_audio(source *s, size_t at) {
+  for (; source_has(s, at + 1); at++) {
+    const uint8_t c = *source_at(s, at);
+    if (c != 0 && !isprint(c) && !isspace(c)) return false;
+  }
+  return true;
 }
 
 CuStatus audio_read(CuTokenReader *in, void *recording) {
   audio *a = recording;
-  CuStatus status = take_recording(in, &a->encoded, a->in_archive);
-  if (status != kCuOk) return status;
-  FILE *file = fmemopen(a->encoded.data, a->encoded.size, "r");
-  if (file == NULL) program_fail("there is no memory for the audio");
-  SF_INFO info = {0};
-  SNDFILE *sound = sf_open_virtual(&(SF_VIRTUAL_IO){length_of, seek, read_from, NULL, tell},
-                                   SFM_READ, &info, file);
-  status = sound != NULL
-               ? decode(in, a, sound, &info)
-               : CuTokenReader_Refuse(in, "libsndfile cannot decode it: %s", sf_strerror(NULL));
-  if (sound != NULL) sf_close(sound);
-  fclose(file);
-  return status;
+  a->rate = 0, a->warning = NULL, a->encoded.size = a->decoded.size = 0;
+  source s = {in, &a->encoded, a->in_archive, .has_ended = false};
+  audio_file f = {.start = skip_tags(&s, 0)};
+  f.container = container_at(&s, f.start);
+  if (a->in_archive && (f.container == NULL || f.container->measure != measure_wave))
+    return CuTokenReader_Refuse(in, "audio in an archive must be WAV");
+  if (f.container == NULL) return refuse_format(&s, "the audio's format is unknown");
+  while (f.container != NULL) {
+    f.header = &a->header, f.header->size = 0, f.min_frames = -1;
+    CuStatus status = f.container->measure(&s, &f);
+    if (status == kCuOk) status = decode(&s, a, &f);
+    if (status != kCuOk) return status;
+    f = (audio_file){.start = skip_tags(&s, f.end)};
+    f.container = container_at(&s, f.start);
+  }
+  if (has_no_more_audio(&s, f.start)) return kCuOk;
+  return CuTokenReader_Refuse(
+      in,
+      "%zu bytes after the audio are neither tags nor another file: it is damaged, or its "
+      "header gives too short a length",
+      source_take_all(&s) - f.start);
 }
 
 void audio_free(audio *recording) {
   free(recording->encoded.data);
+  free(recording->header.data);
   free(recording->decoded.data);
 }

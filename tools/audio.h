@@ -1,10 +1,12 @@
-// Audio in a table's entry or a file, decoded by libsndfile.
+// The audio reader of every program. A recording is decoded whole, or refused with the cause.
 #pragma once
 
 #include "cumatrix/cumatrix.h"
 
+#define AUDIO_FORMATS "WAV, FLAC, MP3, Ogg Vorbis, Ogg Opus, AIFF, AU, CAF and uncompressed SPHERE"
+
 typedef struct {
-  char *data;
+  uint8_t *data;
   size_t size, room;
 } audio_bytes;
 
@@ -12,11 +14,12 @@ typedef struct {
 typedef struct {
   bool in_archive;  // so that the stream's end is not the recording's
   int rate;
-  CuMatrix samples;  // a view: a column for each channel, of int16 or of floats on that scale
-  audio_bytes encoded, decoded;
+  CuMatrix samples;     // a view: a column for each channel, of int16 or of floats on that scale
+  const char *warning;  // if not NULL, what the user should be told about this recording
+  audio_bytes encoded, header, decoded;
 } audio;
 
-// A CuEntryReader for an `audio`.
+// A CuEntryReader for an `audio`. Files that were joined end to end are read as one recording.
 CuStatus audio_read(CuTokenReader *in, void *recording);
 
 void audio_free(audio *recording);

@@ -10,7 +10,7 @@
 static CuFeatureOptions settings;
 static int64_t channel = -1;
 static double min_duration;
-static bool subtract_mean;
+static bool subtract_mean, allow_downsample, allow_upsample;
 static const char *output_format = "kaldi", *vtln_map = "", *utt2spk = "", *write_utt2dur = "";
 
 static void register_options(CuOptions *options) {
@@ -28,9 +28,10 @@ static void register_options(CuOptions *options) {
                            "A table of speakers, if those are by speaker");
   CuOptions_RegisterString(options, "write-utt2dur", &write_utt2dur,
                            "A table to get each length in seconds");
-  CuOptions_RegisterBool(options, "allow-downsample", &ignored,
-                         "Ignored: a wrong rate is an error");
-  CuOptions_RegisterBool(options, "allow-upsample", &ignored, "Ignored: a wrong rate is an error");
+  CuOptions_RegisterBool(options, "allow-downsample", &allow_downsample,
+                         "Resample audio whose rate is above --sample-frequency");
+  CuOptions_RegisterBool(options, "allow-upsample", &allow_upsample,
+                         "Resample audio whose rate is below --sample-frequency");
   CuOptions_RegisterBool(options, "debug-mel", &ignored, "Ignored");
   CuOptions_RegisterInt(options, "max-feature-vectors", &ignored_count,
                         "Ignored, as it is by Kaldi's program");
@@ -38,6 +39,8 @@ static void register_options(CuOptions *options) {
 
 typedef struct {
   CuFeatureComputer computer;
+  CuResampler resampler;  // for the last rate that needed one
+  bool is_permissive;
   CuTableLookup *warps, *speakers;
   CuTableWriter *output, *durations;
 } job;
@@ -76,16 +79,32 @@ static CuStatus write_htk(CuTokenWriter *out, const void *features) {
 
 static bool writes_htk(void) { return strcmp(output_format, "htk") == 0; }
 
-static void write_features(const job *j, const char *key, CuVector on_host) {
-  CuVector copy = {0};
-  CuMatrix features, stats = {0};
+// The samples on the computer's device and at its rate. *owned has them if they had to be copied.
+static CuVector prepare_samples(job *j, CuVector samples, int rate, CuVector *owned) {
   if (j->computer.device != kCuHost) {
-    CuVector_Init(&copy, on_host.dim, on_host.dtype);
-    CuVector_CopyFromVec(copy, on_host);
+    CuVector_Init(owned, samples.dim, samples.dtype);
+    CuVector_CopyFromVec(*owned, samples);
+    samples = *owned;
   }
-  CuMatrix_Init(&features, CuFeatureComputer_NumFrames(&j->computer, on_host.dim), j->computer.dim,
+  if (rate == settings.sample_frequency) return samples;
+  if (rate != j->resampler.input_rate) {
+    CuResampler_Free(&j->resampler);
+    CuResampler_Init(&j->resampler, rate, (int64_t)settings.sample_frequency, NULL,
+                     j->computer.device);
+  }
+  CuVector resampled;
+  CuVector_InitOn(&resampled, CuResampler_NumSamples(&j->resampler, samples.dim), kCuFloat,
+                  j->computer.device, kCuUndefined);
+  CuVector_Resample(resampled, samples, &j->resampler);
+  CuVector_Free(owned);
+  return *owned = resampled;
+}
+
+static void write_features(const job *j, const char *key, CuVector samples) {
+  CuMatrix features, stats = {0};
+  CuMatrix_Init(&features, CuFeatureComputer_NumFrames(&j->computer, samples.dim), j->computer.dim,
                 kCuFloat);
-  CuMatrix_ComputeFeatures(features, j->computer.device != kCuHost ? copy : on_host, &j->computer);
+  CuMatrix_ComputeFeatures(features, samples, &j->computer);
   if (subtract_mean && features.rows > 0) {
     CuMatrix_Init(&stats, 2, features.cols + 1, kCuDouble);
     CuMatrix_AccCmvnStats(stats, features);
@@ -95,24 +114,35 @@ static void write_features(const job *j, const char *key, CuVector on_host) {
                : CuTableWriter_WriteMatrix(j->output, key, features);
   CuMatrix_Free(&stats);
   CuMatrix_Free(&features);
-  CuVector_Free(&copy);
+}
+
+// Returns false if the audio is skipped. Without the table's option p, that would be an error.
+static bool check_rate(const job *j, const char *key, int rate) {
+  const bool is_higher = rate > settings.sample_frequency;
+  if (rate == settings.sample_frequency || (is_higher ? allow_downsample : allow_upsample))
+    return true;
+  char cause[256];
+  snprintf(cause, sizeof cause, "is at %d Hz, but --sample-frequency is %g, and %s is not set",
+           rate, settings.sample_frequency, is_higher ? "--allow-downsample" : "--allow-upsample");
+  if (!j->is_permissive) program_fail("%s %s", key, cause);
+  CuLog_Write(kCuLogWarning, "Skipping %s: it %s.", key, cause);
+  return false;
 }
 
 static bool process(job *j, const char *key, const audio *a) {
   const double seconds = (double)a->samples.rows / a->rate;
-  if (a->rate != settings.sample_frequency) {
-    program_fail(
-        "%s is at %d Hz, but --sample-frequency is %g. This program does not resample: "
-        "pipe the audio through sox",
-        key, a->rate, settings.sample_frequency);
-  }
   if (seconds < min_duration) return skip(key, "it is shorter than --min-duration");
   if (channel >= a->samples.cols) return skip(key, "it has no such --channel");
   if (j->warps != NULL && !choose_warp(j, key)) return skip(key, "it is not in --vtln-map");
+  if (!check_rate(j, key, a->rate)) return false;
+  if (a->warning != NULL) CuLog_Write(kCuLogWarning, "%s: %s.", key, a->warning);
   if (channel < 0 && a->samples.cols > 1)
     CuLog_Write(kCuLogWarning, "%s has %" PRId64 " channels: taking the first.", key,
                 a->samples.cols);
-  write_features(j, key, CuMatrix_Col(a->samples, channel < 0 ? 0 : channel));
+  const CuVector samples = CuMatrix_Col(a->samples, channel < 0 ? 0 : channel);
+  CuVector owned = {0};
+  write_features(j, key, prepare_samples(j, samples, a->rate, &owned));
+  CuVector_Free(&owned);
   if (j->durations != NULL) CuTableWriter_WriteFloat(j->durations, key, (float)seconds);
   return true;
 }
@@ -128,9 +158,9 @@ int compute_feats_main(const char *name, const char *usage, CuFeatureKind kind, 
   if (channel < -1) program_fail("--channel must be -1 or more");
   if (utt2spk[0] != '\0' && vtln_map[0] == '\0') program_fail("--utt2spk is only for --vtln-map");
 
-  job j = {0};
+  const char *input = CuOptions_GetArg(options, 1);
+  job j = {.is_permissive = kaldi_has_option(input, "p")};
   make_computer(&j);
-  const char *input = CuOptions_GetArg(options, 1), *ark = strstr(input, "ark");
   const CuFileFlags flags = kaldi_read_flags();
   CuTableReader *reader = NULL;
   CuTableReader_Open(&reader, input, flags);
@@ -141,7 +171,7 @@ int compute_feats_main(const char *name, const char *usage, CuFeatureKind kind, 
       kaldi_open_writer(CuOptions_GetArg(options, 2), flags | (writes_htk() ? kCuFileText : 0));
   if (write_utt2dur[0] != '\0') j.durations = kaldi_open_writer(write_utt2dur, flags);
 
-  audio recording = {.in_archive = ark != NULL && ark < strchr(input, ':')};
+  audio recording = {.in_archive = kaldi_has_option(input, "ark")};
   int64_t count = 0, done = 0;
   for (const char *key;
        CuTableReader_NextObject(reader, &key, audio_read, &recording) == kCuOk && key != NULL;
@@ -153,6 +183,7 @@ int compute_feats_main(const char *name, const char *usage, CuFeatureKind kind, 
   kaldi_close_writers();
   CuLog_Write(kCuLogInfo, "Done %" PRId64 " out of %" PRId64 " utterances.", done, count);
   audio_free(&recording);
+  CuResampler_Free(&j.resampler);
   CuFeatureComputer_Free(&j.computer);
   return program_finish(options) || done == 0;
 }

@@ -1,8 +1,10 @@
+#include "tools/audio.h"
 #include "tools/compute-feats.h"
 
 static const char kUsage[] =
-    "Computes mel filterbank features, as Kaldi's compute-fbank-feats does. It reads WAV, FLAC\n"
-    "and uncompressed SPHERE, and does not resample.\n\n"
+    "Computes mel filterbank features, as Kaldi's compute-fbank-feats does.\n"
+    "It reads " AUDIO_FORMATS
+    ".\n\n"
     "Usage: cu-compute-fbank-feats [options] <wav-rspecifier> <feats-wspecifier>\n"
     " e.g.: cu-compute-fbank-feats --config=conf/fbank.conf scp,p:wav.scp ark:feats.ark";
 

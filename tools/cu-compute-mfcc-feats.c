@@ -1,8 +1,10 @@
+#include "tools/audio.h"
 #include "tools/compute-feats.h"
 
 static const char kUsage[] =
-    "Computes MFCC features, as Kaldi's compute-mfcc-feats does. It reads WAV, FLAC\n"
-    "and uncompressed SPHERE, and does not resample.\n\n"
+    "Computes MFCC features, as Kaldi's compute-mfcc-feats does.\n"
+    "It reads " AUDIO_FORMATS
+    ".\n\n"
     "Usage: cu-compute-mfcc-feats [options] <wav-rspecifier> <feats-wspecifier>\n"
     " e.g.: cu-compute-mfcc-feats --config=conf/mfcc.conf scp,p:wav.scp ark:feats.ark";
 

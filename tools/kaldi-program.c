@@ -79,6 +79,18 @@ CuFileFlags kaldi_write_flags(const char *output) {
   return kaldi_read_flags() | format | (exact ? kCuFileExact : 0);
 }
 
+bool kaldi_has_option(const char *specifier, const char *option) {
+  bool is_set = false;
+  for (const char *word = specifier;; word++) {
+    const size_t length = strcspn(word, ",:"), negations = word[0] == 'n';
+    if (length == negations + strlen(option) &&
+        memcmp(word + negations, option, strlen(option)) == 0)
+      is_set = negations == 0;
+    word += length;
+    if (*word != ',') return is_set;
+  }
+}
+
 bool kaldi_copies_tables(const char *input, const char *output) {
   if (CuTable_IsSpecifier(input) != CuTable_IsSpecifier(output)) {
     program_fail("'%s' and '%s' must both be tables, or both single objects", input, output);

@@ -22,6 +22,9 @@ void kaldi_register_output(CuOptions *options);
 // The flags for a specifier, or for one object, whose name may end in .npy or .csv.
 CuFileFlags kaldi_write_flags(const char *output);
 
+// Whether a specifier has an option, such as "ark" or "p", that no later one, such as "np", undoes.
+bool kaldi_has_option(const char *specifier, const char *option);
+
 // Whether the arguments are both tables. One alone is an error.
 bool kaldi_copies_tables(const char *input, const char *output);
 

@@ -12,7 +12,9 @@ tools_cu_matrix_dim_LDADD = tools/libprogram.la libcumatrix.la
 
 if HAVE_SNDFILE
 noinst_LTLIBRARIES += tools/libaudio.la
-tools_libaudio_la_SOURCES = tools/audio.c tools/audio.h tools/compute-feats.c tools/compute-feats.h
+tools_libaudio_la_SOURCES = tools/audio.c tools/audio.h tools/audio-chunked.c \
+  tools/audio-compressed.c tools/audio-containers.c tools/audio-containers.h \
+  tools/compute-feats.c tools/compute-feats.h
 audio_libraries = tools/libaudio.la tools/libprogram.la libcumatrix.la $(SNDFILE_LIBS)
 
 bin_PROGRAMS += tools/cu-compute-fbank-feats tools/cu-compute-mfcc-feats
