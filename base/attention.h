@@ -11,6 +11,14 @@ typedef struct {
 
 CMX_SHARED int64_t cmx_length_of(cmx_interval i) { return i.end - i.first; }
 
+CMX_SHARED bool cmx_intersects(cmx_interval a, cmx_interval b) {
+  return cmx_max(a.first, b.first) < cmx_min(a.end, b.end);
+}
+
+CMX_SHARED int64_t cmx_widest_head(const cmx_attention_task *t) {
+  return cmx_max(t->keys.cols, t->values.cols) / t->heads;
+}
+
 // One that is not valid has no rows.
 typedef struct {
   cmx_interval queries, keys;
@@ -58,4 +66,17 @@ CMX_SHARED cmx_interval cmx_keys_seen(const cmx_attention_task *t, const cmx_seq
 
 CMX_SHARED int64_t cmx_bias_row(const cmx_attention_task *t, int64_t head, int64_t row) {
   return t->bias.rows == t->queries.rows ? row : head * t->queries.rows + row;
+}
+
+// Masks are also written with a type's lowest finite value, of which half's is the highest. Such a
+// bias is added like any other, but it hides a key that is not finite.
+CMX_SHARED bool cmx_hides_key(float bias, bool score_is_finite) {
+  return bias <= -65504 && !score_is_finite;
+}
+
+// Whether a query has no weights because all of its scores overflowed to -inf.
+CMX_SHARED bool cmx_lost_every_key(const cmx_attention_task *t, const cmx_sequence *s, int64_t row,
+                                   float total_weight) {
+  return total_weight == 0 && !cmx_view_is_present(&t->bias) &&
+         cmx_length_of(cmx_keys_seen(t, s, row)) > 0;
 }

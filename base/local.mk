@@ -21,6 +21,7 @@ libcore_la_SOURCES += \
   base/lstm.h \
   base/map.h \
   base/narrow.h \
+  base/moments.h \
   base/normalize.h \
   base/parallel.c \
   base/parallel.h \

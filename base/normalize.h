@@ -2,9 +2,7 @@
 // both forms write of_x * x + of_g * g. Operands with the log column are one wider than x.
 #pragma once
 
-#include <float.h>
-
-#include "base/primitives.h"
+#include "base/moments.h"
 
 typedef struct {
   double of_x, of_g;
@@ -38,26 +36,23 @@ CMX_SHARED bool cmx_is_extreme(double x, CuDtype t) {
 }
 
 // Whether a row is beyond the kernels' arithmetic. Tiny squares do no harm, because of the floor.
-CMX_SHARED bool cmx_normalize_needs_care(CuDtype t, double xx, double xg, cmx_row_factors factors) {
+CMX_SHARED bool cmx_normalize_needs_double(CuDtype t, double xx, double xg,
+                                           cmx_row_factors factors) {
   return !isnan(xx) && (isinf(xx) || cmx_is_extreme(xg, t) || cmx_is_extreme(factors.of_x, t));
 }
 
-// Does such a row an element at a time, in double. If even that is too narrow, x is taken in
-// units of its largest element.
-CMX_SHARED void cmx_normalize_with_care(const cmx_normalize_task *task, int64_t row) {
+// Does such a row an element at a time, in double.
+CMX_SHARED void cmx_normalize_in_double(const cmx_normalize_task *task, int64_t row) {
   const bool forward = task->form == kCmxNormalizeForward;
   const int64_t n = task->x.cols;
-  double peak = 0, xx = 0, xg = 0;
-  for (int64_t i = 0; i < n; i++) peak = fmax(peak, fabs(cmx_view_get(&task->x, row, i)));
-  const double unit = peak > FLT_MAX && peak <= DBL_MAX ? peak : 1;
-  for (int64_t i = 0; i < n; i++) {
-    const double x = cmx_view_get(&task->x, row, i) / unit;
-    xx += x * x;
-    if (!forward) xg += x * cmx_view_get(&task->g, row, i);
-  }
+  const cmx_moments m = cmx_row_moments(&task->x, row, false, 1);
+  const double unit = m.unit, xx = m.variance * (double)n;
+  double xg = 0;
+  for (int64_t i = 0; i < n && !forward; i++)
+    xg += cmx_centred_at(&m, &task->x, row, i) * cmx_view_get(&task->g, row, i);
   const cmx_row_factors factors = cmx_normalize_row(task, row, xx, xg, true);
   for (int64_t i = 0; i < n; i++) {
-    double y = factors.of_x * (cmx_view_get(&task->x, row, i) / unit);
+    double y = factors.of_x * cmx_centred_at(&m, &task->x, row, i);
     if (!forward) y = (y + factors.of_g * cmx_view_get(&task->g, row, i)) / unit;
     if (task->form == kCmxNormalizeAddBackward) y += cmx_view_get(&task->out, row, i);
     cmx_view_set(&task->out, row, i, y);

@@ -50,13 +50,18 @@ CMX_INLINE char *cmx_weight_at(const cmx_view *w, int64_t row, int64_t col) {
          ((row - within) * w->row_step + (col - term) * kCmxPanel + within * terms + term) * size;
 }
 
+// A subnormal scale has few bits, so it is rounded up, or the peak might not fit in a byte.
+CMX_SHARED float cmx_int8_scale(float rounded) {
+  return rounded < FLT_MIN ? rounded + 0x1p-149F : rounded;
+}
+
 // What a row's weights are multiplied by, given the largest of their sizes that is finite. For int8
 // any that is not counts too, and makes the scale NaN. A half row keeps its values unless they are
 // near the ends of half's range.
 CMX_SHARED float cmx_scale_of_peak(double peak, CuDtype t) {
   if (!(peak <= FLT_MAX)) return NAN;
   if (peak == 0) return 1;
-  if (t == kCuInt8) return (float)fmax(peak / INT8_MAX, (double)FLT_MIN);
+  if (t == kCuInt8) return cmx_int8_scale((float)(peak / INT8_MAX));
   if (t != kCuHalf || (peak >= 0x1p-6 && peak <= 65504)) return 1;
   return (float)cmx_power_of_two(ilogb(fmax(peak, (double)FLT_MIN)));
 }

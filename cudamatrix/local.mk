@@ -156,6 +156,7 @@ kernel_sources = \
   cudamatrix/cuda/product/weights.cu \
   cudamatrix/cuda/reduce.cu \
   cudamatrix/cuda/steps.cu \
+  cudamatrix/cuda/spmm.cu \
   cudamatrix/cuda/tiles.cu \
   cudamatrix/cuda/verify.cu
 wgmma_sources = \
@@ -178,6 +179,7 @@ if HAVE_CUDA
 libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/backend.c \
   cudamatrix/cuda/cluster.cuh \
+  cudamatrix/cuda/attention/row.cuh \
   cudamatrix/cuda/attention/staging.cuh \
   cudamatrix/cuda/attention/tiles.cuh \
   cudamatrix/cuda/attention/warp.cuh \
@@ -195,6 +197,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/narrow.cuh \
   cudamatrix/cuda/number.cuh \
   cudamatrix/cuda/pack.cuh \
+  cudamatrix/cuda/product/bf16x6.cuh \
   cudamatrix/cuda/product/cublas-library.c \
   cudamatrix/cuda/product/cublas-plans.c \
   cudamatrix/cuda/product/cublas.c \
@@ -207,6 +210,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/product/gemm.h \
   cudamatrix/cuda/product/layer.c \
   cudamatrix/cuda/product/layer.h \
+  cudamatrix/cuda/product/recompute.cuh \
   cudamatrix/cuda/product/slab.cuh \
   cudamatrix/cuda/product/tiling.c \
   cudamatrix/cuda/ranges.c \

@@ -95,7 +95,24 @@ CuStatus cmx_cpu_pool(const cmx_pool_task *task) {
   return check_indexes(&task->indexes, &task->index);
 }
 
+// Ranges in ascending order, as is usual, take one comparison each.
+static CuStatus check_queries_apart(const cmx_attention_task *t) {
+  int64_t end = 0;  // of all the ranges so far
+  for (int64_t s = 0; s < t->sequences; s++) {
+    const cmx_interval own = cmx_sequence_at(t, s).queries;
+    for (int64_t other = 0; other < s && own.first < end && cmx_length_of(own) > 0; other++) {
+      if (cmx_intersects(own, cmx_sequence_at(t, other).queries))
+        return cmx_fail(kCuErrorRange,
+                        "the query ranges of sequences %" PRId64 " and %" PRId64 " overlap", other,
+                        s);
+    }
+    end = cmx_max(end, own.end);
+  }
+  return kCuOk;
+}
+
 CuStatus cmx_cpu_attention(const cmx_attention_task *task) {
+  CMX_TRY(check_queries_apart(task));
   CMX_TRY(cmx_kernels_for(kCuFloat)->attention(task));
   for (int64_t s = 0; s < task->sequences; s++) {
     if (!cmx_sequence_at(task, s).is_valid)

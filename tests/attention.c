@@ -1,5 +1,8 @@
 // Attention against its definition.
+#include <float.h>
+
 #include "tests/guarded.h"
+#include "tests/trial.h"
 
 typedef enum { kEqualLengths, kKeyRanges, kBothRanges, kBatchKinds } batch_kind;
 
@@ -102,8 +105,9 @@ static plan random_plan(int64_t sequences, int64_t heads, int64_t queries, int64
                 .size = 1};
 }
 
+static const CuDtype kTypes[] = {kCuFloat, kCuHalf, kCuBFloat16};
+
 static void check_each_type(plan p) {
-  static const CuDtype kTypes[] = {kCuFloat, kCuHalf, kCuBFloat16};
   for (int i = 0; i < COUNT(kTypes); i++) {
     p.is_aligned = random_below(3) > 0;
     check_plan(p, kTypes[i]);
@@ -160,6 +164,149 @@ TEST(float_attention_keeps_the_range, kOnEachKernelSet) {
   }
 }
 
+// ---- Hostile data ----
+
+// The shapes reach each of a GPU's kernels: for few queries, for tiles, and with keys split in
+// parts.
+static const struct {
+  int64_t queries, keys, depth;
+} kShapes[] = {{1, 90, 64}, {64, 64, 64}, {70, 150, 96}, {9, 900, 16}, {5, 40, 160}};
+
+#define FOR_EACH_SHAPE_AND_TYPE(i, t)      \
+  for (int i = 0; i < COUNT(kShapes); i++) \
+    for (const CuDtype *t = kTypes; t < kTypes + COUNT(kTypes); t++)
+
+static CuMatrix drawn(int64_t rows, int64_t cols, CuDtype t, flavour inputs) {
+  double *values = new_memory((size_t)(rows * cols) * sizeof *values);
+  draw_values(values, rows, cols, t, inputs, cols);
+  return matrix_from(rows, cols, t, values);
+}
+
+typedef struct {
+  CuMatrix q, k, v;
+  CuAttentionOptions o;
+} operands;
+
+static operands tame_operands(int shape, CuDtype t) {
+  const int64_t keys = kShapes[shape].keys, depth = kShapes[shape].depth;
+  return (operands){drawn(kShapes[shape].queries, depth, t, kMixedSigns),
+                    drawn(keys, depth, t, kMixedSigns), drawn(keys, depth, t, kMixedSigns),
+                    .o = {.heads = 1}};
+}
+
+// The definition for a single sequence. With `of_sizes` the values lose their signs, which gives
+// what an error is relative to.
+static CuMatrix defined(const operands *in, bool of_sizes) {
+  const CuMatrix q = in_doubles(in->q), k = in_doubles(in->k), v = in_doubles(in->v),
+                 bias = in_doubles(in->o.bias),
+                 out = new_matrix_on(kCuHost, q.rows, v.cols, kCuDouble);
+  if (of_sizes) CHECK_OK(CuMatrix_ApplyPowAbs(v, 1, false));
+  for (int64_t r = 0; r < q.rows; r++) {
+    define_attention(row_in(out, r), row_in(q, r), k.rows - (q.rows - r), k, v,
+                     bias.rows > 0 ? CuMatrix_RowRange(bias, r, 1) : bias, &in->o);
+  }
+  return out;
+}
+
+// Checks each element against the definition on `clean`, which may differ where `in` is hidden.
+static void check_elements(const operands *in, const operands *clean) {
+  const CuDtype t = in->q.dtype;
+  const guarded out = new_guarded(in->q.rows, in->v.cols, t, NAN, random_below(2));
+  CHECK_OK(CuMatrix_Attention(out.m, in->q, in->k, in->v, &in->o));
+  const CuMatrix got = in_doubles(out.m), wanted = defined(clean, false),
+                 sizes = defined(clean, true);
+  const double tolerance = 2 * allowed_error(t), step = t == kCuHalf ? 0x1p-24 : 0x1p-133;
+  for (int64_t r = 0; r < got.rows; r++) {
+    for (int64_t c = 0; c < got.cols; c++) {
+      const double x = row_in(got, r)[c], y = row_in(wanted, r)[c];
+      if (!(fabs(x - y) <= tolerance * row_in(sizes, r)[c] + step) && !(isnan(x) && isnan(y)))
+        FAIL("%s, %d queries, %d keys: (%d, %d) is %g, not %g", CuDtype_Name(t), (int)got.rows,
+             (int)in->k.rows, (int)r, (int)c, x, y);
+    }
+  }
+  fixtures_end();
+}
+
+TEST(attention_is_accurate_whatever_else_is_in_the_tile, kOnEachKernelSet) {
+  FOR_EACH_SHAPE_AND_TYPE(i, t) {
+    operands in = tame_operands(i, *t);
+    in.o.causal = true;
+    in.v = drawn(in.v.rows, in.v.cols, *t, kWideRange + random_below(kHostileEnd - kWideRange));
+    const double large = *t == kCuHalf ? 100 : 1e13;
+    CHECK_OK(CuMatrix_SetElement(in.v, in.v.rows - 1, 0, large) ||
+             CuVector_Scale(CuMatrix_Col(in.k, 1), large) ||
+             CuVector_Scale(CuMatrix_Col(in.q, 1), 1 / large));
+    check_elements(&in, &in);
+  }
+}
+
+TEST(float_attention_reaches_both_ends_of_the_range, kOnEachKernelSet) {
+  for (int i = 0; i < 2 * COUNT(kShapes); i++) {
+    const operands in = tame_operands(i / 2, kCuFloat);
+    const double size = i % 2 ? 1e-33 : 3e38;
+    CHECK_OK(CuMatrix_ApplyPowAbs(in.v, 1, false) || CuMatrix_Scale(in.v, size) ||
+             CuMatrix_Scale(i % 4 < 2 ? in.q : in.k, 1e36) ||
+             CuMatrix_Scale(i % 4 < 2 ? in.k : in.q, 1e-36));
+    check_elements(&in, &in);
+  }
+}
+
+static CuMatrix copy_of(CuMatrix m) {
+  return matrix_from(m.rows, m.cols, m.dtype, matrix_values(m));
+}
+
+// As in the unused slots of a KV cache, hidden by either kind of bias.
+TEST(hidden_keys_and_values_have_no_effect, kOnEachKernelSet) {
+  static const double kGarbage[] = {NAN, INFINITY, -INFINITY};
+  FOR_EACH_SHAPE_AND_TYPE(i, t) {
+    operands clean = tame_operands(i, *t);
+    clean.o.bias = new_matrix(clean.q.rows, clean.k.rows, random_below(2) ? *t : kCuFloat);
+    const operands in = {clean.q, copy_of(clean.k), copy_of(clean.v), clean.o};
+    const double masks[] = {-INFINITY, clean.o.bias.dtype == kCuHalf ? -65504 : -0x1.fep127};
+    for (int n = 0; n < 6; n++) {
+      const int64_t key = n == 0 ? 0 : random_below(in.k.rows);
+      CHECK_OK(CuVector_Set(CuMatrix_Col(in.o.bias, key), masks[random_below(2)]) ||
+               CuVector_Set(CuMatrix_Row(n % 2 ? in.k : in.v, key), kGarbage[n % 3]));
+    }
+    check_elements(&in, &clean);
+  }
+}
+
+// The last key is hidden from all but the last query, whose results are NaN in that column only.
+TEST(nan_reaches_only_the_queries_that_see_it, kOnEachKernelSet) {
+  FOR_EACH_SHAPE_AND_TYPE(i, t) {
+    operands in = tame_operands(i, *t);
+    in.o.causal = true;
+    CHECK_OK(CuMatrix_SetElement(i % 2 ? in.v : in.k, in.k.rows - 1, 2, NAN));
+    check_elements(&in, &in);
+  }
+}
+
+// Adding the lowest float leaves all scores equal, as with a padded query in Hugging Face's models.
+TEST(a_row_masked_by_the_lowest_float_gives_the_mean, kOnEachKernelSet) {
+  FOR_EACH_SHAPE_AND_TYPE(i, t) {
+    operands in = tame_operands(i, *t);
+    in.o.bias = new_matrix(in.q.rows, in.k.rows, kCuFloat);
+    CHECK_OK(CuVector_Set(CuMatrix_Row(in.o.bias, 0), -FLT_MAX));
+    check_elements(&in, &in);
+  }
+}
+
+// Only the second key's score is not the same as all the others, which it beats by far.
+TEST(huge_scores_do_not_overflow, kOnEachKernelSet) {
+  FOR_EACH_SHAPE_AND_TYPE(i, t) {
+    for (int sign = -1; sign <= 1; sign += 2) {
+      const operands in = tame_operands(i, *t);
+      const double huge = *t == kCuHalf || i % 2 ? 60000 : 1e30;
+      CHECK_OK(CuMatrix_Set(in.q, sign * huge) || CuMatrix_Set(in.k, 0.9 * huge) ||
+               CuVector_Set(CuMatrix_Row(in.k, 1), (0.9 + 0.05 * sign) * huge));
+      check_elements(&in, &in);
+    }
+  }
+}
+
+// ---- Ranges and options ----
+
 // With equal scores, the result is the mean of the values so far.
 TEST(one_graph_serves_a_growing_cache, kOnEachDevice) {
   const CuMatrix cache = new_matrix(700, 1, kCuHalf), keys = new_matrix(700, 1, kCuHalf),
@@ -186,6 +333,26 @@ TEST(a_range_out_of_bounds_skips_its_sequence, kOnEachDevice) {
   CHECK_ERROR(status != kCuOk ? status : CuDevice_Synchronize(), kCuErrorRange,
               "CuMatrix_Attention");
   CHECK_MATRIX(out, 1e-6, 7, 3);
+}
+
+TEST(query_ranges_that_overlap_are_reported_and_skipped, kOnEachKernelSet) {
+  for (int64_t rows = 4; rows <= 400; rows *= 100) {
+    const CuMatrix x = normal_matrix(rows, 8), out = new_matrix(rows, 8, kCuFloat),
+                   keys = MATRIX(3, 2, kCuInt32, 0, 2, 0, 2, 0, 2);
+    CHECK_OK(CuMatrix_Set(out, 7));
+    const CuStatus status = CuMatrix_Attention(
+        out, x, x, x,
+        &(CuAttentionOptions){.query_ranges = MATRIX(3, 2, kCuInt32, 2, 4, 0, 0, 0, 3),
+                              .key_ranges = keys});
+    CHECK_ERROR(status != kCuOk ? status : CuDevice_Synchronize(), kCuErrorRange,
+                "CuMatrix_Attention");
+    CHECK_EQUAL(matrix_sum(out), 7 * 8 * rows);
+    CHECK_OK(CuMatrix_Attention(
+                 out, x, x, x,
+                 &(CuAttentionOptions){.query_ranges = MATRIX(3, 2, kCuInt32, 2, 4, 1, 1, 0, 2),
+                                       .key_ranges = keys}) ||
+             CuDevice_Synchronize());
+  }
 }
 
 TEST(attention_refuses_options_that_do_not_fit, kOnEachDevice) {

@@ -11,12 +11,14 @@
 
 static void *stream;
 
-static void begin_capture(void) {
+static void begin_capture_of(unsigned flags) {
   CHECK_OK(CuDevice_Synchronize());
-  CHECK_OK(CuDevice_CreateStream(CuDevice_Selected(), &stream));
+  CHECK_CUDA(cudaStreamCreateWithFlags((cudaStream_t *)&stream, flags));
   CHECK_OK(CuDevice_SetStream(CuDevice_Selected(), stream));
   CHECK_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
 }
+
+static void begin_capture(void) { begin_capture_of(cudaStreamNonBlocking); }
 
 static cudaGraphExec_t end_capture(const char *of) {
   cudaGraph_t graph = NULL;
@@ -29,16 +31,15 @@ static cudaGraphExec_t end_capture(const char *of) {
   return ready;
 }
 
-// Run alone, this also has cuBLAS and cuSPARSE start inside a capture.
-TEST(asynchronous_operations_work_in_a_capture_and_the_rest_leave_it_whole, kOnGpu) {
+static void capture_every_operation(unsigned flags, int64_t cols) {
   int captured = 0;
   FOR_EACH_OPERATION(op) {
     call c;
-    CHECK_OK(call_create(&c, &(problem){op, kCaseTypes, {14, 45, 5}, .alpha = 1}, (layout){0},
+    CHECK_OK(call_create(&c, &(problem){op, kCaseTypes, {14, cols, 5}, .alpha = 1}, (layout){0},
                          (layout){0}));
     call_randomise(&c, kAnyValid);
     CHECK_OK(call_reset_output(&c));
-    begin_capture();
+    begin_capture_of(flags);
     const CuStatus status = op->run(&c);
     cudaGraphExec_t ready = end_capture(op->name);
     if (status != kCuOk && status != kCuErrorRecording) FAIL("%s", CuError_Message());
@@ -53,6 +54,15 @@ TEST(asynchronous_operations_work_in_a_capture_and_the_rest_leave_it_whole, kOnG
     call_free(&c);
   }
   CHECK(captured > 150);
+}
+
+// Run alone, each of these has cuBLAS, cuFFT and cuSPARSE start inside a capture.
+TEST(asynchronous_operations_work_in_a_capture_and_the_rest_leave_it_whole, kOnGpu) {
+  capture_every_operation(cudaStreamNonBlocking, 45);
+}
+
+TEST(operations_leave_the_capture_of_a_blocking_stream_whole, kOnGpu) {
+  capture_every_operation(cudaStreamDefault, 200);
 }
 
 TEST(a_capture_holds_temporaries_replays_and_fresh_random_values, kOnGpu) {

@@ -213,3 +213,34 @@ TEST(cmvn_gathers_and_applies_kaldis_statistics, kOnEachDevice) {
   CHECK_OK(CuMatrix_ApplyCmvn(x, CuMatrix_RowRange(stats, 0, 1), false));
   CHECK_MATRIX(x, 0, -4, -5, -2, -5);
 }
+
+TEST(cmvn_makes_a_constant_column_zero, kOnEachDevice) {
+  for (int i = 0; i < 4; i++) {
+    const CuMatrix stats = new_matrix(2, 3, i % 2 ? kCuFloat : kCuDouble),
+                   x = MATRIX(3, 2, i / 2 ? kCuFloat : kCuDouble, -15.942385, 100.1, -15.942385,
+                              100.1, -15.942385, 100.1);
+    CHECK_OK(CuMatrix_AccCmvnStats(stats, x) || CuMatrix_ApplyCmvn(x, stats, true));
+    CHECK_MATRIX(x, 0, 0, 0, 0, 0, 0, 0);
+  }
+}
+
+// The mean lies between two floats.
+TEST(cmvn_is_right_or_refuses_beside_a_large_mean, kOnEachDevice) {
+  const CuMatrix stats = new_matrix(2, 2, kCuDouble), floats = new_matrix(2, 2, kCuFloat),
+                 x = MATRIX(2, 1, kCuFloat, 0x1p20, 0x1p20 + 0.375);
+  CHECK_OK(CuMatrix_AccCmvnStats(stats, x) || CuMatrix_AccCmvnStats(floats, x));
+  CHECK_ERROR(CuMatrix_ApplyCmvn(x, floats, true), kCuErrorType, "make them double");
+  CHECK_OK(CuMatrix_ApplyCmvn(x, stats, true));
+  CHECK_MATRIX(x, 1e-6, -1, 1);
+}
+
+TEST(cmvn_keeps_an_hour_of_single_frames_in_double_and_refuses_it_in_float, kOnEachDevice) {
+  const int frames = CuDevice_Enabled() ? 3600 : 360000;
+  const CuMatrix x = MATRIX(1, 1, kCuFloat, -15.942385), stats = new_matrix(2, 2, kCuDouble);
+  const double value = matrix_sum(x);
+  for (int i = 0; i < frames; i++) CHECK_OK(CuMatrix_AccCmvnStats(stats, x));
+  CHECK_MATRIX(stats, 1e-3, frames * value, frames, frames * value * value, 0);
+  const CuMatrix floats = MATRIX(2, 2, kCuFloat, 1, 20000, 2, 0);
+  CHECK_ERROR(CuMatrix_AccCmvnStats(floats, x), kCuErrorType, "make them double");
+  CHECK_MATRIX(floats, 0, 1, 20000, 2, 0);
+}

@@ -31,11 +31,18 @@ TEST(a_transform_and_its_inverse_multiply_by_the_length, kOnEachDevice) {
   }
 }
 
-TEST(nan_stays_in_its_row, kOnEachInstructionSet) {
-  for (int64_t reals = 64; reals <= 74; reals += 10) {
+TEST(nan_reaches_every_bin_of_its_row_and_no_other_row, kOnEachInstructionSet) {
+  static const int64_t kReals[] = {2, 8, 64, 74, 400, 512, 8192};
+  for (int i = 0; i < 4 * COUNT(kReals); i++) {
+    const int64_t reals = kReals[i / 4];
+    const bool is_real = i % 2;
     const CuMatrix m = new_matrix(3, reals, kCuFloat);
-    CHECK_OK(CuMatrix_SetElement(m, 1, 5, NAN) || CuMatrix_RealFftPerRow(m, true));
-    CHECK(matrix_sum(CuMatrix_EveryNthRow(m, 2)) == 0 && isnan(vector_sum(CuMatrix_Row(m, 1))));
+    CHECK_OK(CuMatrix_SetElement(m, 1, i % 4 < 2 ? 0 : random_below(reals), NAN) ||
+             (is_real ? CuMatrix_RealFftPerRow : CuMatrix_ComplexFftPerRow)(m, true));
+    CHECK_EQUAL(matrix_sum(CuMatrix_EveryNthRow(m, 2)), 0);
+    const double *bins = vector_values(CuMatrix_Row(m, 1));
+    CHECK(!is_real || (isnan(bins[0]) && isnan(bins[1])));
+    for (int64_t k = 0; k < reals; k += 2) CHECK(isnan(bins[k]) || isnan(bins[k + 1]));
   }
 }
 

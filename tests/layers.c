@@ -45,8 +45,9 @@ typedef struct {
   int64_t rows, cols, terms[3];
   int kind;
   ending ending;
-  double x_sizes[3];  // the weights have the inverses; 0 stands for 1
-  bool is_narrow;     // x and y have the weights' type, or half beside int8
+  double x_sizes[3];     // the weights have the inverses; 0 stands for 1
+  bool is_narrow;        // x and y have the weights' type, or half beside int8
+  int64_t masked_every;  // that many rows of x, one has -inf; 0 for none
 } plan;
 
 static CuDtype activations_of(plan p) {
@@ -76,6 +77,9 @@ static layer draw_layer(plan p) {
     CHECK_OK(CuMatrix_Scale(l.m[i], 1 / size / sqrt((double)p.terms[i])));
     CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.x[i], random_below(p.rows))));
     CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.m[i], random_below(p.cols))));
+    if (p.masked_every > 0 && i == 0)
+      CHECK_OK(
+          CuVector_Set(CuMatrix_Col(CuMatrix_EveryNthRow(l.x[i], p.masked_every), 1), -INFINITY));
     if (p.is_narrow) l.x[i] = in_type(l.x[i], activations_of(p));
     if (p.kind >= kPlain) continue;
     CHECK_OK(CuWeights_Init(&l.w[i], l.m[i], p.kind));
@@ -125,6 +129,15 @@ static bool splits_floats(void) {
   return difference(held, m).absolute != 0;
 }
 
+// A copy with -10 for -inf, 10 for inf and 20 for NaN, so that those can be compared too.
+static CuMatrix made_finite(CuMatrix m) {
+  const double *values = matrix_values(m);
+  double *finite = new_memory((size_t)(m.rows * m.cols) * sizeof *finite);
+  for (int64_t i = 0; i < m.rows * m.cols; i++)
+    finite[i] = isnan(values[i]) ? 20 : isinf(values[i]) ? copysign(10, values[i]) : values[i];
+  return matrix_from(m.rows, m.cols, kCuDouble, finite);
+}
+
 // The sums are about 1, so the largest error shows any single one that is wrong.
 static void check_layer(plan p) {
   layer l = draw_layer(p);
@@ -142,8 +155,9 @@ static void check_layer(plan p) {
   CHECK_OK(CuGraph_Replay(graph));
   const CuMatrix first = in_type(y, kCuFloat);
   CHECK(CuMatrix_CopyFromMat(y, old, kCuNoTrans) == kCuOk && CuGraph_Replay(graph) == kCuOk);
-  const CuDifference d = difference(y, wanted);
-  const double change = difference(y, first).absolute;
+  const CuMatrix got = p.masked_every > 0 ? made_finite(y) : y;
+  const CuDifference d = difference(got, p.masked_every > 0 ? made_finite(wanted) : wanted);
+  const double change = difference(got, p.masked_every > 0 ? made_finite(first) : first).absolute;
   const double roundings = p.is_narrow ? 2 : 1;  // y's too
   const double allowed = fmax(roundings * kErrors[p.kind], splits_floats() ? 0 : kErrors[kPlain]);
   if (!(d.frobenius <= allowed && d.absolute <= 40 * allowed && change == 0)) {
@@ -245,6 +259,23 @@ TEST(layers_of_16_bits_match, kOnGpu) {
                          (ending)((i + kind) % kEndings),
                          .is_narrow = true});
     }
+  }
+}
+
+// Some tiles are recomputed and some are not. The old y counts, so none may be stored twice.
+TEST(tiles_with_infinities_are_recomputed_in_every_tiling, kOnGpu) {
+  FOR_EACH_TILING(i) {
+    for (int kind = 0; kind < kPlain; kind++) {
+      check_layer((plan){300,
+                         200 + random_below(70),
+                         {70 + random_below(200), 33},
+                         kind,
+                         (ending)((i + kind) % kEndings),
+                         .is_narrow = kind != kCuWeightsFloat && i % 2,
+                         .masked_every = 260});
+    }
+    if (kTilings[i].kernel == kCmxByWgmma)
+      check_layer((plan){4300, 1100, {70}, i % 2, .masked_every = 300});
   }
 }
 
@@ -359,7 +390,8 @@ static void try_tile_after_tile(bool in_clusters) {
                          {8, terms_for(i, 150)},
                          n == 0 ? kCuWeightsFloat : others[t->kernel],
                          .ending = (ending)((i + n) % kEndings),
-                         .is_narrow = n == 2});
+                         .is_narrow = n == 2,
+                         .masked_every = n == 0 && i % 2 ? t->rows + 9 : 0});
     }
   }
   gpu->processors = processors;

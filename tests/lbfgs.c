@@ -65,6 +65,48 @@ TEST(lbfgs_maximises_within_bounds_and_gains_from_a_hessian, kOnEachDevice) {
         check_finds_ones(log_barrier, kCuDouble, &options, false, 1e-5));
 }
 
+// offset + scale * (cosh(x - 1) - 1), with its gradient times `sign`.
+typedef struct {
+  double start, scale, offset, sign;
+} cosh_problem;
+
+// The loop of lbfgs.h.
+static CuStatus minimise_cosh(cosh_problem p, CuDtype t, double *best) {
+  CuLbfgs search;
+  CuStatus status = CuLbfgs_Init(&search, VECTOR(1, t, p.start), NULL);
+  for (int values = 0; status == kCuOk && search.recent_step_length > 1e-6; values++) {
+    const double x = vector_sum(search.proposed) - 1, value = p.offset + p.scale * (cosh(x) - 1);
+    status = CuLbfgs_DoStep(&search, t == kCuFloat ? (float)value : value,
+                            VECTOR(1, t, p.sign * p.scale * sinh(x)));
+    CHECK(values < 1000);
+    fixtures_end();
+  }
+  *best = vector_sum(search.best);
+  CHECK_OK(CuLbfgs_Free(&search));
+  return status;
+}
+
+TEST(lbfgs_finds_the_minimum_at_any_scale, kOnEachDevice) {
+  static const cosh_problem kProblems[] = {{41, 1, 1, 1},      {-80, 1, 0, 1}, {3, 1e-25, 0, 1},
+                                           {3, 1e25, 0, 1},    {4, 1, 100, 1}, {1.0001, 1, 0, 1},
+                                           {0, 1e-10, 1e-9, 1}};
+  for (int i = 0; i < 2 * COUNT(kProblems); i++) {
+    double best = 0;
+    CHECK_OK(minimise_cosh(kProblems[i / 2], i % 2 ? kCuFloat : kCuDouble, &best));
+    CHECK_NEAR(best, 1, i % 2 ? 5e-3 : 1e-5);
+  }
+}
+
+TEST(lbfgs_reports_a_wrong_gradient, kOnEachDevice) {
+  static const cosh_problem kProblems[] = {{41, 1, 1, -1}, {0, 1, 0, -1}, {2, 1, 1e6, -1}};
+  for (int i = 0; i < 2 * COUNT(kProblems); i++) {
+    double best = 0;
+    CHECK_EQUAL(minimise_cosh(kProblems[i / 2], i % 2 ? kCuFloat : kCuDouble, &best),
+                kCuErrorNoConvergence);
+    CHECK_EQUAL(best, kProblems[i / 2].start);
+  }
+}
+
 TEST(lbfgs_stops_where_it_is_flat_and_refuses_what_cannot_work, kOnEachDevice) {
   const CuVector zeros = new_vector(2, kCuFloat);
   CuLbfgs search;

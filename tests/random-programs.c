@@ -2,6 +2,9 @@
 // into a few shared parents. The host's plainest kernels, called one by one, are the reference for
 // every other way of running them.
 //
+// On hostile data two right results can differ by any amount, so there each step gets inputs of its
+// own, and the case table's reference judges it.
+//
 // CUMATRIX_RANDOM_PROGRAMS sets how many there are. A program depends only on its number.
 #include <stdlib.h>
 
@@ -32,6 +35,7 @@ typedef struct {
 // The memory that a program runs in. A parent is made when a step first needs it.
 typedef struct {
   CuDevice device;
+  flavour hostile;  // or else kMixedSigns
   CuMatrix parents[kTypes][kParents];
   call fresh[kMostSteps], bound[kMostSteps];
 } world;
@@ -79,7 +83,7 @@ static void bind(world *w, const program *p, int i) {
     if (needs_fresh_values(o))
       CHECK_OK(CuMatrix_CopyFromMat(o->m, s->fresh.operands[o - fresh->operands].m, kCuNoTrans));
   }
-  call_remember(fresh);
+  w->hostile != kMixedSigns ? fill_inputs(fresh, w->hostile) : call_remember(fresh);
   *bound = *fresh;
   FOR_EACH_ARRAY(o, fresh) {
     operand *to = &bound->operands[o - fresh->operands];
@@ -133,16 +137,20 @@ static void run_deferred(world *w, const program *p) {
   CHECK_OK(CuDefer_End());
 }
 
+static void replay_recording(void) {
+  CuGraph graph;
+  CHECK_OK(CuGraph_End(&graph));
+  CHECK_OK(CuGraph_Optimize(graph));
+  CHECK_OK(CuGraph_Replay(graph));
+  CHECK_OK(CuGraph_Free(&graph));
+}
+
 static void run(world *w, const program *p, way how) {
   for (int i = 0; i < p->count; i++) bind(w, p, i);
   if (how == kAsGraph) {
-    CuGraph graph;
     CHECK_OK(CuGraph_Begin());
     run_steps(w, 0, p->recordable);
-    CHECK_OK(CuGraph_End(&graph));
-    CHECK_OK(CuGraph_Optimize(graph));
-    CHECK_OK(CuGraph_Replay(graph));
-    CHECK_OK(CuGraph_Free(&graph));
+    replay_recording();
   }
   how == kDeferred ? run_deferred(w, p)
                    : run_steps(w, how == kAsGraph ? p->recordable : 0, p->count);
@@ -341,12 +349,50 @@ static void check_agreement(const world *w, const world *reference, const progra
   fixtures_end();
 }
 
+// Returns false if its operands overlap, and so cannot all have their own values.
+static bool check_hostile_step(world *w, const program *p, int i) {
+  call *fresh = &w->fresh[i], *bound = &w->bound[i];
+  bind(w, p, i);
+  CHECK_OK(call_reset_output(fresh));
+  FOR_EACH_ARRAY(o, fresh)
+  CHECK_OK(CuMatrix_CopyFromMat(bound->operands[o - fresh->operands].m, o->m, kCuNoTrans));
+  FOR_EACH_ARRAY(o, fresh) {
+    const bool is_poison = distance(o->m, o->m) != 0;
+    if (!is_poison && distance(bound->operands[o - fresh->operands].m, o->m) != 0) return false;
+  }
+  const way how = (way)random_below(kWays);
+  const bool records = how == kAsGraph && i < p->recordable;
+  CHECK_OK((records && CuGraph_Begin()) || (how == kDeferred && CuDefer_Begin()));
+  CHECK_OK(bound->p.op->run(bound) || (how == kDeferred && CuDefer_End()));
+  if (records) replay_recording();
+  FOR_EACH_ARRAY(o, fresh) {
+    if (operand_is_result(o))
+      CHECK_OK(CuMatrix_CopyFromMat(o->m, bound->operands[o - fresh->operands].m, kCuNoTrans));
+  }
+  call seen = *bound;
+  memcpy(seen.operands, fresh->operands, sizeof seen.operands);
+  const char *complaint = call_verify(&seen, thoroughness_for(&seen.p, w->hostile));
+  if (complaint != NULL)
+    FAIL("%s; step %d %s, flavour %d: %s", describe(p), i, kWayNames[how], w->hostile, complaint);
+  return true;
+}
+
+static int64_t count_hostile_steps(world *w, const program *p) {
+  int64_t checked = 0;
+  for (int i = 0; i < p->count; i++) {
+    w->hostile = (flavour)(kWideRange + random_below(kHostileEnd - kWideRange));
+    checked += check_hostile_step(w, p, i);
+  }
+  free_world(w);
+  return checked;
+}
+
 TEST(random_programs_agree_with_the_host, kOnEachKernelSet) {
   static program p;
   static world reference, tested;
   const char *setting = getenv("CUMATRIX_RANDOM_PROGRAMS"), *own_set = CuCpu_InstructionSet();
   const int64_t programs = setting != NULL ? strtoll(setting, NULL, 10) : kUsualPrograms;
-  int64_t steps = 0;
+  int64_t steps = 0, hostile_steps = 0;
   reference = (world){.device = kCuHost};
   tested = (world){.device = CuDevice_Selected()};
   for (int64_t number = 0; number < programs; number++) {
@@ -360,10 +406,11 @@ TEST(random_programs_agree_with_the_host, kOnEachKernelSet) {
       check_agreement(&tested, &reference, &p, kWayNames[how]);
       free_world(&tested);
     }
+    hostile_steps += count_hostile_steps(&tested, &p);
     free_world(&reference);
     steps += p.count;
     for (int i = 0; i < p.count; i++) call_free(&p.steps[i].fresh);
   }
   CuDevice_ClearThreadSelection();
-  CHECK(programs > 0 && steps > 3 * programs);
+  CHECK(programs > 0 && steps > 3 * programs && hostile_steps > steps / 3);
 }

@@ -52,6 +52,81 @@ TEST(the_gradient_of_normalising_holds_at_any_scale, kOnEachKernelSet) {
   }
 }
 
+// ---- Layer norm and RMS norm ----
+
+// For a few lanes, a warp, and a block that must read its row again.
+static const int64_t kNormWidths[] = {6, 768, 20000};
+
+TEST(layer_norm_of_a_constant_row_is_zero, kOnEachKernelSet) {
+  static const double kValues[] = {100.1, 12345.678, -3e38, 1e-30},
+                      kEpsilons[] = {1e-12, 1e-5, 1e-60};
+  for (int i = 0; i < 3 * COUNT(kNormWidths) * COUNT(kValues); i++) {
+    const CuMatrix x = new_matrix(2, kNormWidths[i % 3],
+                                  i / 3 % 3 == 0   ? kCuDouble
+                                  : i / 3 % 3 == 1 ? kCuFloat
+                                                   : kCuBFloat16);
+    double largest = NAN;
+    CHECK_OK(
+        CuMatrix_Set(x, kValues[i / 9]) ||
+        CuMatrix_LayerNormPerRow(x, x, (CuVector){0}, (CuVector){0}, kEpsilons[random_below(3)]) ||
+        CuMatrix_FrobeniusNorm(x, &largest));
+    CHECK_EQUAL(largest, 0);
+    fixtures_end();
+  }
+}
+
+// The row is offset + size and offset - size in turn, between two ordinary rows.
+static void check_alternating_row(int64_t cols, CuDtype t, double offset, double size) {
+  const CuMatrix x = new_matrix(3, cols, t), y = new_matrix(3, cols, t), g = new_matrix(3, cols, t);
+  const CuVector none = {0};
+  for (int64_t r = 0; r < 3; r++) {
+    const CuMatrix pairs = CuMatrix_Wrap(CuMatrix_Row(x, r).data, cols / 2, 2, 2, t, x.device);
+    CHECK_OK(CuVector_Set(CuMatrix_Col(pairs, 0), r == 1 ? offset + size : 1) ||
+             CuVector_Set(CuMatrix_Col(pairs, 1), r == 1 ? offset - size : -1));
+  }
+  for (int centres = offset != 0; centres < 2; centres++) {
+    CHECK_OK(centres ? CuMatrix_LayerNormPerRow(y, x, none, none, 0)
+                     : CuMatrix_RmsNormPerRow(y, x, none, 0));
+    const double *got = matrix_values(y);
+    for (int64_t i = 0; i < 3 * cols; i++) CHECK_NEAR(got[i], i % 2 ? -1 : 1, 1e-6);
+    // This gradient is at right angles to the row and to a row of ones, so it is only scaled.
+    CHECK_OK(
+        CuMatrix_SetElement(g, 1, 0, size) || CuMatrix_SetElement(g, 1, 2, -size) ||
+        (centres ? CuMatrix_DiffLayerNormPerRow : CuMatrix_DiffRmsNormPerRow)(y, x, g, none, 0));
+    CHECK_VECTOR(CuVector_Range(CuMatrix_Row(y, 1), 0, 4), 1e-6, 1, 0, -1, 0);
+  }
+  fixtures_end();
+}
+
+TEST(layer_norm_and_its_gradient_hold_at_any_scale_and_offset, kOnEachKernelSet) {
+  for (int i = 0; i < COUNT(kNormWidths); i++) {
+    check_alternating_row(kNormWidths[i], kCuFloat, 0, 1e18);
+    check_alternating_row(kNormWidths[i], kCuFloat, 0, 3e38);
+    check_alternating_row(kNormWidths[i], kCuFloat, 0, 1e-30);
+    check_alternating_row(kNormWidths[i], kCuFloat, 0x1p23 + 0.5, 0.5);
+    check_alternating_row(kNormWidths[i], kCuBFloat16, 0, 0x1p100);
+    check_alternating_row(kNormWidths[i], kCuDouble, 0, 1e300);
+    check_alternating_row(kNormWidths[i], kCuDouble, 0, 1e-300);
+  }
+}
+
+// ---- Other norms ----
+
+// The middle row is far larger or smaller than the others, and then stands alone.
+TEST(two_norms_that_do_not_wait_hold_at_any_scale, kOnEachKernelSet) {
+  for (int i = 0; i < COUNT(kExtremes) * COUNT(kWidths); i++) {
+    const int64_t cols = kWidths[i % COUNT(kWidths)];
+    const double unit = kExtremes[i / COUNT(kWidths)].unit / (double)cols,
+                 of_row = 5 * sqrt((double)cols / 2);
+    const CuMatrix m = threes_and_fours(cols, kExtremes[i / COUNT(kWidths)].type, unit);
+    const CuVector norm = new_vector(1, kCuDouble);
+    CHECK_OK(CuMatrix_FrobeniusNormInto(norm, m));
+    CHECK_RELATIVE(vector_values(norm)[0], of_row * hypot(unit, sqrt(2)), 1e-6);
+    CHECK_OK(CuVector_NormInto(norm, CuMatrix_Row(m, 1), 2));
+    CHECK_RELATIVE(vector_values(norm)[0], of_row * unit, 1e-6);
+  }
+}
+
 TEST(two_norms_of_groups_hold_at_any_scale, kOnEachKernelSet) {
   for (int i = 0; i < COUNT(kExtremes) * COUNT(kWidths); i++) {
     const CuDtype t = kExtremes[i / COUNT(kWidths)].type;

@@ -119,6 +119,24 @@ TEST(a_sparse_product_takes_long_rows_in_a_graph_too, kOnEachDevice) {
 }
 
 // cuSPARSE chooses the width of its loads by the number of columns.
+// Row r has r^3 entries of 1, so rows start and end anywhere in a GPU's chunks, and span many.
+TEST(a_sparse_product_takes_rows_of_very_different_lengths, kOnEachDevice) {
+  enum { kRows = 14, kCols = kRows * kRows * kRows };
+  const CuMatrix ones = new_matrix(kRows, kCols, kCuFloat);
+  for (int64_t r = 0; r < kRows; r++)
+    CHECK_OK(CuVector_Set(CuVector_Range(CuMatrix_Row(ones, r), 1, r * r * r), 1));
+  CuSparseMatrix z = {0};
+  CHECK_OK(CuSparseMatrix_CopyFromMat(&z, ones));
+  for (int64_t width = 1; width < 300; width = 5 * width + 2) {
+    const CuMatrix b = new_matrix(kCols, width, kCuFloat), m = new_matrix(kRows, width, kCuFloat);
+    CHECK_OK(CuMatrix_Set(b, 1) || CuVector_Set(CuMatrix_Row(b, 0), NAN) || CuMatrix_Set(m, NAN) ||
+             CuMatrix_AddSmatMat(m, 1, z, kCuNoTrans, b, 0));
+    for (int64_t r = 0; r < kRows; r++)
+      CHECK_EQUAL(vector_sum(CuMatrix_Row(m, r)), r * r * r * width);
+  }
+  CHECK_OK(CuSparseMatrix_Free(&z));
+}
+
 TEST(a_sparse_product_takes_any_stride_and_offset, kOnEachDevice) {
   for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
     CuSparseMatrix z;

@@ -72,12 +72,17 @@ TEST(every_operation_takes_empty_shapes, kOnEachDevice) {
 
 TEST(every_operation_propagates_nan_and_infinity, kOnEachKernelSet) {
   FOR_EACH_OPERATION(op) {
-    if (operation_factorises(op) || operation_has_trait(op, "#smears") ||
-        (CuDevice_Enabled() && operation_has_trait(op, "#spreads")))
-      continue;
+    if (operation_factorises(op) || operation_has_trait(op, "#smears")) continue;
     for (int repeat = 0; repeat < 2; repeat++)
       (op->lines == kCells ? sampled_trials : trials)(op->name, 19, 11, op->lines == kCells ? 3 : 6,
                                                       kNonFinite);
+  }
+}
+
+TEST(every_operation_keeps_its_accuracy_on_hostile_data, kOnEachKernelSet) {
+  FOR_EACH_OPERATION(op) {
+    for (flavour inputs = kWideRange; inputs < kHostileEnd; inputs++)
+      sampled_trials(op->name, 9, 38, op->lines == kCells ? 3 : 70, inputs);
   }
 }
 

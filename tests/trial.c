@@ -10,7 +10,21 @@ static const layout kInputLayouts[kLayouts] = {
     [kOddStrideLayout] = {true, 16, 1},
 };
 
-static double draw(flavour inputs, bool first_half, int64_t line_length) {
+// 2^power, with a random sign.
+static double size_in(CuDtype t, double power) {
+  return exp2(t == kCuHalf ? power / 4 : power) * (random_below(2) ? 1 : -1);
+}
+
+static double draw_for_row(flavour inputs, CuDtype t) {
+  switch (inputs) {
+    case kConstantRows: return size_in(t, random_between(-16, 16));
+    case kLargeOffsets: return size_in(t, random_between(8, 16));
+    case kExtremeRows: return size_in(t, 60.0 * (double)(random_below(3) - 1));
+    default: return 0;
+  }
+}
+
+static double draw(flavour inputs, CuDtype t, double of_row, bool first_half, int64_t line_length) {
   static const double kSpecial[] = {NAN, INFINITY, -INFINITY};
   const double x = random_between(-1, 1);
   switch (inputs) {
@@ -19,7 +33,23 @@ static double draw(flavour inputs, bool first_half, int64_t line_length) {
     case kFarAbove: return 12 * x + 10000;
     case kFarBelow: return 12 * x - 10000;
     case kNonFinite: return random_below(line_length + 1) == 0 ? kSpecial[random_below(3)] : x;
+    case kWideRange: return size_in(t, 32 * x);
+    case kConstantRows: return of_row;
+    case kLargeOffsets: return of_row + x;
+    case kOutliers: return random_below(line_length + 1) == 0 ? size_in(t, 32) : x;
+    case kExtremeRows: return of_row * x;
     default: return x;
+  }
+}
+
+void draw_values(double *to, int64_t rows, int64_t cols, CuDtype t, flavour inputs,
+                 int64_t line_length) {
+  double of_row = 0;
+  for (int64_t i = 0; i < rows * cols; i++) {
+    const bool starts_row = cols == 1 ? i == 0 : i % cols == 0;  // a vector is held as a column
+    if (starts_row) of_row = draw_for_row(inputs, t);
+    to[i] = is_integer(t) ? (double)random_below(256) - 128
+                          : draw(inputs, t, of_row, i < rows * cols / 2, line_length);
   }
 }
 
@@ -31,14 +61,14 @@ static void fill(const operand *o, const problem *p, flavour inputs) {
     CHECK_OK(operand_fill_integers(o, p, inputs == kBadIndexes ? kSomeBad : kAnyValid));
     return;
   }
-  if (o->form.holds == kWeights) inputs = kMixedSigns;
-  const int64_t count = o->m.rows * o->m.cols * (is_complex(t) ? 2 : 1),
+  if (o->form.holds == kWeights && inputs < kFlavours) inputs = kMixedSigns;
+  const int64_t cols = o->m.cols * (is_complex(t) ? 2 : 1), count = o->m.rows * cols,
                 length = p->op->lines == kCells ? 40 : problem_line_length(p);
   double *values = malloc((size_t)(count + 1) * sizeof *values);
   CHECK(values != NULL);
+  const bool is_rounded_to_half = p->type->mode == kCuMathHalf;
+  draw_values(values, o->m.rows, cols, is_rounded_to_half ? kCuHalf : t, inputs, length);
   for (int64_t i = 0; i < count; i++) {
-    values[i] =
-        is_integer(t) ? (double)random_below(256) - 128 : draw(inputs, i < count / 2, length);
     if (o->form.holds == kPositive || o->form.holds == kDoubles) values[i] = fabs(values[i]);
     if (o->form.holds == kTies) values[i] = round(2 * values[i]) / 2;
   }
@@ -73,14 +103,27 @@ static bool is_allowed(CuStatus status, const problem *p, flavour inputs) {
                              operation_has_trait(p->op, "#refuses"));
 }
 
-static const char *run_and_verify(call *c, flavour inputs) {
-  CuError_TakeFirst(NULL);
+void fill_inputs(call *c, flavour inputs) {
   call_seed_indexes((uint64_t)random_below(INT32_MAX));
   for (const operand *o = c->operands; o < c->operands + c->count; o++) {
     if (o->form.role != '>' && o->form.role != '=') fill(o, &c->p, inputs);
   }
   fill(&c->old, &c->p, kMixedSigns);
   call_remember(c);
+}
+
+thoroughness thoroughness_for(const problem *p, flavour inputs) {
+  thoroughness how = kInFull;
+  if (operation_has_trait(p->op, "#smears") || operation_has_trait(p->op, "#slow"))
+    how.lines = 23 + 300000 / (p->sizes[1] + 1);
+  // The rounding errors of equal terms add up, where those of random terms mostly cancel.
+  if (inputs == kConstantRows || inputs == kLargeOffsets) how.leniency = 3;
+  return how;
+}
+
+static const char *run_and_verify(call *c, flavour inputs) {
+  CuError_TakeFirst(NULL);
+  fill_inputs(c, inputs);
   for (const operand *o = c->operands; o < c->operands + c->count; o++) {
     if (operand_is_result(o)) CuVector_Set(o->storage, kGuard);
   }
@@ -91,10 +134,7 @@ static const char *run_and_verify(call *c, flavour inputs) {
   const CuStatus status = CuError_TakeFirst(&complaint);
   if (!is_allowed(status, &c->p, inputs))
     return status == kCuOk ? "no error was reported" : complaint;
-  thoroughness how = kInFull;
-  if (operation_has_trait(c->p.op, "#smears") || operation_has_trait(c->p.op, "#slow"))
-    how.lines = 23 + 300000 / (c->p.sizes[1] + 1);
-  complaint = call_verify(c, how);
+  complaint = call_verify(c, thoroughness_for(&c->p, inputs));
   for (const operand *o = c->operands; o < c->operands + c->count && complaint == NULL; o++) {
     if (operand_is_result(o) && !guards_are_intact(o)) complaint = "the padding was written";
   }

@@ -14,8 +14,19 @@ typedef enum {
   kFarBelow,    // logits about -10000
   kNonFinite,   // from -1 to 1, with about one NaN or infinity in each line
   kFlavours,
+  // Hostile data. Half takes the fourth root of these sizes, to stay within its range.
+  kWideRange,     // each element has its own size, from 2^-32 to 2^32
+  kConstantRows,  // each row repeats one value, whose size is from 2^-16 to 2^16
+  kLargeOffsets,  // from -1 to 1, plus an offset for each row of up to 2^16
+  kOutliers,      // from -1 to 1, with about one value of 2^32 in each line
+  kExtremeRows,   // each row has its own size: 2^-60, 1 or 2^60
+  kHostileEnd,
   kBadIndexes,  // from -1 to 1, with some indexes out of range
 } flavour;
+
+// Tight values of that flavour, for a matrix of the type.
+void draw_values(double *to, int64_t rows, int64_t cols, CuDtype t, flavour inputs,
+                 int64_t line_length);
 
 typedef enum {
   kOwnLayout,        // as Init makes it
@@ -29,6 +40,11 @@ typedef enum {
 
 // Draws alpha, beta and conjugation.
 void choose_scalars(problem *p);
+
+// Draws all that the call reads, and remembers it.
+void fill_inputs(call *c, flavour inputs);
+
+thoroughness thoroughness_for(const problem *p, flavour inputs);
 
 void trial(problem p, layout_choice where, flavour inputs);
 

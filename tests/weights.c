@@ -99,6 +99,16 @@ TEST(rows_of_any_size_keep_their_accuracy, kOnEachProductKernel) {
   }
 }
 
+TEST(huge_and_tiny_operands_meet_without_leaving_the_range, kOnEachProductKernel) {
+  for (int i = 0; i < 4; i++) {
+    const double size = i % 2 ? 1e37 : 1e-37;
+    const CuMatrix x = new_matrix(i < 2 ? 1 : 130, 128, kCuFloat),
+                   m = new_matrix(20, 128, kCuFloat);
+    CHECK_OK(CuMatrix_Set(x, size) || CuMatrix_Set(m, 1 / size));
+    FOR_EACH_FORMAT(f) check_error(product_by(x, m, f), exact_product(x, m), kUsualError[f], f);
+  }
+}
+
 TEST(weights_that_are_not_finite_propagate, kOnEachProductKernel) {
   const CuMatrix x = MATRIX(1, 3, kCuFloat, 1, 2, 3);
   const CuMatrix m =

@@ -11,8 +11,11 @@ enum { kProposed, kBest, kBase, kGradient, kDirection, kInverseHessian, kHistory
 typedef struct {
   CuLbfgsOptions options;
   bool has_base, has_hessian;
-  double value, slope;     // at the base; the slope is along the direction
-  double step, low, high;  // of the line search, in directions
+  double first_value;
+  double value, slope;     // at the base; the slope is along the direction, whose length is 1
+  double step, low, high;  // of the line search
+  double flat_step;        // its shortest that met the curvature condition
+  bool keeps_step;         // for the next line search
   int trials;
   int64_t remembered, measured;  // steps, since the last start and in all
   double scale;                  // of the inverse Hessian, unless one was given
@@ -38,18 +41,17 @@ static CuStatus scale_first_step(const CuLbfgs *s) {
   CMX_TRY(CuVector_Norm(row(s, kGradient), 2, &norm));
   t->scale = norm == 0                          ? 1
              : t->options.first_step_length > 0 ? t->options.first_step_length / norm
-             : t->options.first_step_impr > 0   ? t->options.first_step_impr / (norm * norm)
+             : t->options.first_step_impr > 0   ? t->options.first_step_impr / norm / norm
                                                 : t->options.first_step_learning_rate;
   return kCuOk;
 }
 
-// The two-loop recursion.
-static CuStatus choose_direction(const CuLbfgs *s) {
+// The two-loop recursion, which multiplies the direction by the inverse Hessian.
+static CuStatus apply_inverse_hessian(const CuLbfgs *s) {
   state *t = state_of(s);
   const CuVector direction = row(s, kDirection);
   const int64_t oldest = cmx_max(0, t->remembered - t->options.history);
   double *parts = t->curvatures + t->options.history, dot = 0;
-  CMX_TRY(CuVector_AddVec(direction, -1, row(s, kGradient), 0));
   for (int64_t i = t->remembered - 1; i >= oldest; i--) {
     CMX_TRY(CuVector_VecVec(step_at(s, i), direction, &dot));
     parts[slot_of(s, i)] = dot / t->curvatures[slot_of(s, i)];
@@ -62,7 +64,34 @@ static CuStatus choose_direction(const CuLbfgs *s) {
     CMX_TRY(CuVector_AddVec(direction, parts[slot_of(s, i)] - dot / t->curvatures[slot_of(s, i)],
                             step_at(s, i), 1));
   }
-  return CuVector_VecVec(row(s, kGradient), direction, &t->slope);
+  return kCuOk;
+}
+
+// Directions have a length of 1, so that no slope leaves the range of the vectors' type.
+static CuStatus normalise_direction(const CuLbfgs *s, double *length) {
+  double norm = 0;
+  CMX_TRY(CuVector_Norm(row(s, kDirection), 2, &norm));
+  *length *= norm;
+  if (norm > 0) CMX_TRY(CuVector_Scale(row(s, kDirection), 1 / norm));
+  return CuVector_VecVec(row(s, kGradient), row(s, kDirection), &state_of(s)->slope);
+}
+
+static CuStatus choose_steepest_descent(const CuLbfgs *s, double *length) {
+  *length = 1;
+  CMX_TRY(CuVector_AddVec(row(s, kDirection), -1, row(s, kGradient), 0));
+  return normalise_direction(s, length);
+}
+
+static CuStatus choose_direction(const CuLbfgs *s, double *length) {
+  state *t = state_of(s);
+  CMX_TRY(choose_steepest_descent(s, length));
+  CMX_TRY(apply_inverse_hessian(s));
+  CMX_TRY(normalise_direction(s, length));
+  if (t->slope < 0 && isnormal(*length)) return kCuOk;
+  t->remembered = 0;
+  CMX_TRY(choose_steepest_descent(s, length));
+  *length = fmin(fmax(*length * t->scale, FLT_MIN), FLT_MAX);
+  return kCuOk;
 }
 
 static CuStatus propose(const CuLbfgs *s) {
@@ -76,26 +105,23 @@ static CuStatus move_base(const CuLbfgs *s, double value, CuVector gradient) {
   CMX_TRY(CuVector_CopyFromVec(row(s, kBase), s->proposed));
   CMX_TRY(CuVector_CopyFromVec(row(s, kGradient), gradient));
   if (t->scale == 0) CMX_TRY(scale_first_step(s));
-  CMX_TRY(choose_direction(s));
-  t->has_base = true, t->value = value;
-  t->step = 1, t->low = 0, t->high = INFINITY, t->trials = 0;
+  double length = 0;
+  CMX_TRY(choose_direction(s, &length));
+  if (!t->keeps_step) t->step = length;
+  t->has_base = true, t->keeps_step = false, t->value = value;
+  t->low = 0, t->high = t->flat_step = INFINITY, t->trials = 0;
   return propose(s);
 }
 
 // ---- Steps ----
 
-// Leaves the step from the base in `step`.
-static CuStatus measure_step(CuLbfgs *s, CuVector step, CuVector to) {
+static void note_step_length(CuLbfgs *s, double length) {
   state *t = state_of(s);
-  double length = 0, sum = 0;
-  CMX_TRY(CuVector_CopyFromVec(step, to));
-  CMX_TRY(CuVector_AddVec(step, -1, row(s, kBase), 1));
-  CMX_TRY(CuVector_Norm(step, 2, &length));
+  double sum = 0;
   t->lengths[t->measured++ % t->options.avg_step_length] = length;
   const int64_t count = cmx_min(t->measured, t->options.avg_step_length);
   for (int64_t i = 0; i < count; i++) sum += t->lengths[i];
   s->recent_step_length = length > 0 ? sum / (double)count : 0;
-  return kCuOk;
 }
 
 // Rounding can leave a step with no curvature, which would spoil the directions. Then they start
@@ -103,33 +129,65 @@ static CuStatus measure_step(CuLbfgs *s, CuVector step, CuVector to) {
 static CuStatus accept(CuLbfgs *s, double value, CuVector gradient) {
   state *t = state_of(s);
   const CuVector step = step_at(s, t->remembered), change = change_at(s, t->remembered);
-  double curvature = 0, norm = 0;
-  CMX_TRY(measure_step(s, step, s->proposed));
+  double length = 0, curvature = 0, norm = 0;
+  CMX_TRY(CuVector_CopyFromVec(step, s->proposed));
+  CMX_TRY(CuVector_AddVec(step, -1, row(s, kBase), 1));
+  CMX_TRY(CuVector_Norm(step, 2, &length));
+  note_step_length(s, length);
   CMX_TRY(CuVector_CopyFromVec(change, gradient));
   CMX_TRY(CuVector_AddVec(change, -1, row(s, kGradient), 1));
   CMX_TRY(CuVector_VecVec(step, change, &curvature));
   CMX_TRY(CuVector_Norm(change, 2, &norm));
   t->curvatures[slot_of(s, t->remembered)] = curvature;
-  t->remembered = curvature > FLT_MIN ? t->remembered + 1 : 0;
-  if (t->remembered > 0) t->scale = curvature / (norm * norm);
+  t->remembered = curvature > 0 && isfinite(curvature) ? t->remembered + 1 : 0;
+  if (t->remembered > 0) t->scale = curvature / norm / norm;
   return move_base(s, value, gradient);
 }
 
+// Starts again from the best point, with no history. This is no step, so it has no length that a
+// caller could take for convergence.
 static CuStatus restart(CuLbfgs *s) {
-  state_of(s)->has_base = false;
-  state_of(s)->remembered = 0;
-  CMX_TRY(measure_step(s, row(s, kDirection), s->best));
+  state *t = state_of(s);
+  t->has_base = false, t->remembered = 0, t->keeps_step = isnormal(t->step);
   return CuVector_CopyFromVec(s->proposed, s->best);
 }
 
+// No step down the gradient lowers the value. At a minimum that is because of rounding: the slope
+// flattens within a step that is too short to matter.
+static CuStatus stop(CuLbfgs *s) {
+  const state *t = state_of(s);
+  double size = 0;
+  CMX_TRY(restart(s));
+  CMX_TRY(CuVector_Norm(s->best, 2, &size));
+  const double gain = t->flat_step * -t->slope,
+               values = fabs(t->value) + (t->first_value - t->value);
+  if (!(t->flat_step <= 1e-3 * size || gain <= 1e-5 * values))
+    return cmx_fail(kCuErrorNoConvergence,
+                    "no step along the gradient improves the value, though the slope is %g; the "
+                    "gradient may be wrong, or the best point out of bounds",
+                    fabs(t->slope));
+  note_step_length(s, 0);
+  return kCuOk;
+}
+
+// Looks for a step that meets Wolfe's two conditions.
 static CuStatus search_line(CuLbfgs *s, double value, CuVector gradient) {
   state *t = state_of(s);
-  const bool falls_enough = value <= t->value + t->options.c1 * t->step * t->slope;
-  double slope = 0;
-  if (falls_enough) CMX_TRY(CuVector_VecVec(gradient, row(s, kDirection), &slope));
-  if (falls_enough && slope >= t->options.c2 * t->slope) return accept(s, value, gradient);
-  if (++t->trials > t->options.max_line_search_iters) return restart(s);
-  *(falls_enough ? &t->low : &t->high) = t->step;
+  double slope = -INFINITY;
+  if (isfinite(value)) CMX_TRY(CuVector_VecVec(gradient, row(s, kDirection), &slope));
+  const bool falls_enough = value <= t->value + t->options.c1 * t->step * t->slope,
+             flattens = slope >= t->options.c2 * t->slope;
+  if (falls_enough && flattens) return accept(s, value, gradient);
+  if (flattens) t->flat_step = fmin(t->flat_step, t->step);
+  // Where the value has changed by no more than its rounding, the slope is the better guide.
+  const bool is_short =
+      falls_enough || (!flattens && fabs(value - t->value) <= 1e-6 * fabs(t->value));
+  *(is_short ? &t->low : &t->high) = t->step;
+  const bool has_improved = (t->options.maximize ? -s->best_value : s->best_value) < t->value,
+             is_stuck = t->high - t->low <= 1e-9 * t->low || !isnormal(t->step);
+  if (has_improved && (++t->trials > t->options.max_line_search_iters || is_stuck))
+    return restart(s);
+  if (is_stuck) return t->remembered > 0 ? restart(s) : stop(s);
   t->step = isinf(t->high) ? t->step * t->options.d
             : t->low == 0  ? t->step / t->options.d
                            : (t->low + t->high) / 2;
@@ -161,6 +219,7 @@ static CuStatus do_step(CuLbfgs *s, double value, CuVector given, const CuVector
   CMX_TRY(cmx_check_finite(cmx_as_row(gradient), "the gradient"));
   if (diagonal != NULL) CMX_TRY(take_hessian(s, *diagonal, sign));
   CMX_TRY(CuVector_Scale(gradient, sign));
+  if (isinf(s->best_value)) state_of(s)->first_value = sign * value;
   if (sign * value < sign * s->best_value) {
     CMX_TRY(CuVector_CopyFromVec(s->best, s->proposed));
     s->best_value = value;

@@ -41,10 +41,10 @@ static CuStatus open_mailbox(CuDevice gpu, cmx_cuda_mailbox **mailbox) {
   return kCuOk;
 }
 
-// Before CUDA 12.3 a graph cannot hold launches that overlap.
+// A graph can hold launches that overlap only if both the toolkit and the driver are 12.3 or later.
 static bool uses_hopper(cmx_queue queue) {
   return cmx_cuda_gpu_of(queue.gpu)->architecture >= 90 && !cmx_generic_kernels() &&
-         (CUDART_VERSION >= 12030 || !cmx_cuda_is_capturing(queue));
+         (cmx_min(CUDART_VERSION, cmx_driver.version) >= 12030 || !cmx_cuda_is_capturing(queue));
 }
 
 typedef struct {

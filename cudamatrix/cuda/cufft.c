@@ -52,7 +52,12 @@ static void drop_stale_plans(plan **link) {
   }
 }
 
+// cuFFT fills its tables through the default stream, which waits for every blocking stream.
 static CuStatus make_plan(plan *p) {
+  if (cmx_cuda_meets_capture(NULL))
+    return cmx_fail(kCuErrorRecording,
+                    "a transform of this size cannot be planned while a blocking stream is being "
+                    "captured: run it once before the capture");
   CMX_TRY(check(fft.cufftCreate(&p->handle)));
   CuStatus status = check(fft.cufftSetAutoAllocation(p->handle, false));
   if (status == kCuOk) {
@@ -86,7 +91,7 @@ static CuStatus plan_for(cmx_queue queue, const cmx_view *rows, plan **found) {
   *found = *first = p;
   if (cmx_cuda_is_capturing(queue)) {
     p->captured = true;
-  } else {
+  } else if (!cmx_cuda_meets_capture(NULL)) {
     drop_stale_plans(first);
   }
   return kCuOk;

@@ -62,6 +62,9 @@ enum { kCmxLeastOwnFft = 32, kCmxMostOwnFft = 2048 };
 cudaError_t cmx_cuda_own_fft(const cmx_cuda_target *target, const cmx_fft_task *task);
 cudaError_t cmx_cuda_untangle(const cmx_cuda_target *target, const cmx_fft_task *task);
 
+// The two forms of a sparse task that multiply.
+cudaError_t cmx_cuda_spmm(const cmx_cuda_target *target, const cmx_sparse_task *task);
+
 cudaError_t cmx_cuda_write_key(const cmx_cuda_target *target, cmx_random_key *place,
                                cmx_random_key key);
 

@@ -1,5 +1,6 @@
 // Layer norm and RMS norm, and their gradients. A team takes a row, which stays in its registers
 // through the passes unless it is very long.
+#include "base/moments.h"
 #include "cudamatrix/cuda/narrow.cuh"
 #include "cudamatrix/cuda/team.cuh"
 
@@ -57,9 +58,14 @@ struct Job {
 template <class T, bool kBackward>
 constexpr int kPacks = (sizeof(T) == 2 ? 3 : 6) / (kBackward ? 2 : 1);
 
+// Inlined, it would take registers from the ordinary rows.
+__device__ __noinline__ void normalise_in_double(const cmx_layer_norm_task &task, int64_t row) {
+  if (threadIdx.y == 0 && row < task.x.rows) cmx_layer_norm_in_double(&task, row);
+}
+
 template <class T, bool kBackward, bool kWhole>
 __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_rows(
-    const __grid_constant__ Job<T> job) {
+    const __grid_constant__ Job<T> job, const __grid_constant__ cmx_layer_norm_task task) {
   using Number = Widened<T>;
   constexpr int N = kPackSize<T>, P = kPacks<T, kBackward>;
   await_earlier_work();
@@ -98,7 +104,9 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_ro
     return blockDim.y > kWarp ? team.reduce_again(sums) : team.reduce(sums);
   };
 
-  Sums<Number, 1 + kBackward> plain, products;
+  Sums<Number, 1 + kBackward> plain;
+  Sums<Number, 2 + kBackward>
+      shifted;  // of x less its mean: alone, squared, and times the gradient
   pass(true, [&](int p, Spot) {
     for (int i = 0; i < N; i++) {
       plain.at[0] += x[p].at[i];
@@ -109,25 +117,32 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_ro
   const Number mean = plain.at[0] * job.share;
   pass(false, [&](int p, Spot s) {
     for (int i = 0; i < N; i++) {
-      const Number centred = i < s.count ? x[p].at[i] - mean : 0;
-      products.at[0] += centred * centred;
-      if constexpr (kBackward) products.at[1] += centred * g[p].at[i];
+      const Number d = i < s.count ? x[p].at[i] - mean : 0;
+      shifted.at[0] += d, shifted.at[1] += d * d;
+      if constexpr (kBackward) shifted.at[2] += d * g[p].at[i];
     }
   });
-  products = reduce(products);
-  const Number inverse = rsqrt(products.at[0] * job.share + job.epsilon);
+  shifted = reduce(shifted);
+  // A true division, so that a constant row has no variance at all.
+  const Number residual = job.centres ? shifted.at[0] / Number(job.cols) : 0,
+               variance = (shifted.at[1] - residual * shifted.at[0]) * job.share,
+               spread = variance + job.epsilon, inverse = rsqrt(spread);
+  Number along_ones = 0, along_y = 0;
+  if constexpr (kBackward) {
+    along_ones = plain.at[1] * job.share;
+    along_y = (shifted.at[2] * job.share - residual * along_ones) * inverse;
+  }
+  if (!CMX_MOMENTS_ARE_GOOD(spread, variance, residual, along_y))
+    return normalise_in_double(task, row);
   pass(false, [&](int p, Spot s) {
     Pack<Number, N> y;
+    for (int i = 0; i < N; i++) y.at[i] = (x[p].at[i] - mean - residual) * inverse;
     if constexpr (kBackward) {
-      const Number along_ones = plain.at[1] * job.share,
-                   along_x = products.at[1] * job.share * inverse;
-      for (int i = 0; i < N; i++)
-        y.at[i] = inverse * (g[p].at[i] - along_ones - along_x * ((x[p].at[i] - mean) * inverse));
+      for (int i = 0; i < N; i++) y.at[i] = inverse * (g[p].at[i] - along_ones - along_y * y.at[i]);
     } else {
       const auto scale = job.scale.template at<kWhole>(s, 1),
                  offset = job.offset.template at<kWhole>(s, 0);
-      for (int i = 0; i < N; i++)
-        y.at[i] = (x[p].at[i] - mean) * inverse * scale.at[i] + offset.at[i];
+      for (int i = 0; i < N; i++) y.at[i] = y.at[i] * scale.at[i] + offset.at[i];
     }
     store_pack(job.out.data + row * job.out.row_step + s.col, 1, kWhole || job.out.aligned, s.count,
                converted<T>(y));
@@ -155,9 +170,9 @@ cudaError_t launch_rows(const Target &target, const cmx_layer_norm_task &t) {
                  kMostThreads));
   return launch(target,
                 {cmx_ceil_div(t.x.rows, block.z), block, 1, false,
-                 Team<Sums<Number, 1 + kBackward>>::shared_bytes(block)},
+                 Team<Sums<Number, 2 + kBackward>>::shared_bytes(block)},
                 is_whole ? normalise_rows<T, kBackward, true> : normalise_rows<T, kBackward, false>,
-                job);
+                job, t);
 }
 
 }  // namespace

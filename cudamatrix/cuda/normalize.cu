@@ -65,8 +65,8 @@ struct Stretch {
 };
 
 // Inlined, it would take registers from the ordinary rows.
-__device__ __noinline__ void normalize_with_care(const cmx_normalize_task &job, int64_t row) {
-  if (threadIdx.y == 0) cmx_normalize_with_care(&job, row);
+__device__ __noinline__ void normalize_in_double(const cmx_normalize_task &job, int64_t row) {
+  if (threadIdx.y == 0) cmx_normalize_in_double(&job, row);
 }
 
 // The stretches are read forwards and written backwards, so the last is read only once.
@@ -97,9 +97,9 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalize_ro
   if (cols == 0) return;
   const cmx_row_factors factors =
       cmx_normalize_row(&job, row, sums.at[0], sums.at[1], threadIdx.y == 0);
-  if (cmx_normalize_needs_care(sizeof(T) == 4 ? kCuFloat : kCuDouble, sums.at[0],
-                               kBackward ? sums.at[1] : 0, factors))
-    return normalize_with_care(job, row);
+  if (cmx_normalize_needs_double(sizeof(T) == 4 ? kCuFloat : kCuDouble, sums.at[0],
+                                 kBackward ? sums.at[1] : 0, factors))
+    return normalize_in_double(job, row);
   const T of_x = T(factors.of_x), of_g = T(factors.of_g);
 #pragma unroll 1
   for (;;) {

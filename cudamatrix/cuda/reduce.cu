@@ -14,15 +14,39 @@ constexpr int kMostThreads = 1024, kWaveThreads = 512, kWaveBlocksPerProcessor =
 // A second launch takes as long as one block does to read this much.
 constexpr int64_t kOneBlockPacks = 4 * kPacksAtOnce * kMostThreads;
 
+// Squares of doubles can leave double's range. So each thread adds its total to one of three, of
+// elements that were scaled down, left as they are or scaled up (Blue's method).
+struct ScaledSquares : Sums<double, 3> {
+  __device__ static ScaledSquares of(double total, double scale) {
+    return {{{scale < 1 ? total : 0, scale == 1 ? total : 0, scale > 1 ? total : 0}}};
+  }
+
+  __device__ double root() const {
+    const double down = cmx_scale_for_squares(INFINITY, kCuDouble),
+                 up = cmx_scale_for_squares(0, kCuDouble);
+    if (at[0] == 0 && at[2] == 0 && isfinite(at[1])) return sqrt(at[1]);
+    if (isnan(at[0] + at[1] + at[2])) return NAN;
+    return norm3d(sqrt(at[0]) / down, sqrt(at[1]), sqrt(at[2]) / up);
+  }
+};
+
+template <cmx_reduction kFormula, class T>
+constexpr bool kScalesSquares = kFormula == kCmxReduceNorm2 &&std::is_same_v<T, double>;
+
+template <cmx_reduction kFormula, class T>
+using TotalOf =
+    std::conditional_t<kScalesSquares<kFormula, T>, ScaledSquares, Total<cmx_fold_of(kFormula)>>;
+
 template <cmx_reduction kFormula>
 struct Result {
   void *to;
   CuDtype type;
   double alpha, beta;
 
-  __device__ void store(double total) const {
-    cmx_store_real(to, type, result_of<kFormula>(total, alpha, beta));
+  __device__ void store(Total<cmx_fold_of(kFormula)> total) const {
+    cmx_store_real(to, type, result_of<kFormula>(total.value, alpha, beta));
   }
+  __device__ void store(ScaledSquares total) const { cmx_store_real(to, type, total.root()); }
 };
 
 // Logarithms take longer than the memory does, so four terms share one. What the product loses to
@@ -69,7 +93,7 @@ struct Terms {
     return total;
   }
 
-  // All of a thread's packs again, for a total that float could not hold.
+  // All of a thread's packs again, for a total that left the range.
   __device__ double add_in_double(int64_t first, int64_t hop) const {
     double total = 0;
 #pragma unroll 1
@@ -88,7 +112,7 @@ struct Terms {
 template <cmx_reduction kFormula, class T>
 __global__ __launch_bounds__(kMostThreads) void add_terms(Terms<kFormula, T> terms,
                                                           Result<kFormula> result,
-                                                          double *partials) {
+                                                          TotalOf<kFormula, T> *partials) {
   constexpr cmx_fold kFold = cmx_fold_of(kFormula);
   await_earlier_work();
   const int64_t share = kPacksAtOnce * blockDim.y, start = blockIdx.x * share + threadIdx.y;
@@ -114,23 +138,33 @@ __global__ __launch_bounds__(kMostThreads) void add_terms(Terms<kFormula, T> ter
   }
   // The caller may hand the output to another stream as soon as it sees the count.
   if (cmx_reduction_clips(kFormula) && partials == nullptr) __threadfence();
-  total = Team<Total<kFold>>().reduce(total);
+  TotalOf<kFormula, T> all;
+  if constexpr (kScalesSquares<kFormula, T>) {
+    // An overflow of the team's total is ruled out as well.
+    terms.alpha = total.value > 0x1p900 ? cmx_scale_for_squares(INFINITY, kCuDouble)
+                                        : cmx_scale_for_squares(total.value, kCuDouble);
+    if (terms.alpha != 1) total.value = terms.add_in_double(start, gridDim.x * share);
+    all = ScaledSquares::of(total.value, terms.alpha);
+  } else {
+    all = total;
+  }
+  all = Team<decltype(all)>().reduce(all);
   if (threadIdx.y != 0) return;
-  partials != nullptr ? void(partials[blockIdx.x] = total.value) : result.store(total.value);
+  partials != nullptr ? void(partials[blockIdx.x] = all) : result.store(all);
 }
 
-template <cmx_reduction kFormula>
-__global__ void add_parts(const double *partials, int count, Result<kFormula> result) {
+template <cmx_reduction kFormula, class Part>
+__global__ void add_parts(const Part *partials, int count, Result<kFormula> result) {
   await_earlier_work();
-  Total<cmx_fold_of(kFormula)> total;
-  for (int i = threadIdx.y; i < count; i += blockDim.y) total.absorb({partials[i]});
-  total = Team<decltype(total)>().reduce(total);
-  if (threadIdx.y == 0) result.store(total.value);
+  Part total;
+  for (int i = threadIdx.y; i < count; i += blockDim.y) total.absorb(partials[i]);
+  total = Team<Part>().reduce(total);
+  if (threadIdx.y == 0) result.store(total);
 }
 
 Grid grid_of(int64_t blocks, int64_t threads) {
   const dim3 block(1, unsigned(cmx_min(cmx_round_up(threads, kWarp), kMostThreads)));
-  return {blocks, block, 1, false, Team<Total<kCmxFoldAdd>>::shared_bytes(block)};
+  return {blocks, block, 1, false, Team<ScaledSquares>::shared_bytes(block)};
 }
 
 // Only a vector has an output, so it needs no joining.
@@ -144,7 +178,7 @@ cudaError_t reduce(const Target &target, const cmx_reduce_task &task) {
       Operand<T>(task.clipped),     Number(task.alpha), Number(task.beta)};
   const Result<kFormula> result = {task.total.data, task.total.dtype, task.alpha, task.beta};
   const int64_t threads = cmx_ceil_div(terms.shape.packs, kPacksAtOnce);
-  Scratch<double> partials(target);
+  Scratch<TotalOf<kFormula, T>> partials(target);
   if (terms.shape.packs <= kOneBlockPacks)
     return launch(target, grid_of(1, threads), add_terms<kFormula, T>, terms, result,
                   partials.data());
@@ -156,7 +190,8 @@ cudaError_t reduce(const Target &target, const cmx_reduce_task &task) {
   CMX_CUDA_TRY(partials.allocate(blocks));
   CMX_CUDA_TRY(launch(target, grid_of(blocks, kWaveThreads), add_terms<kFormula, T>, terms, result,
                       partials.data()));
-  return launch(target, grid_of(1, blocks), add_parts<kFormula>, partials.data(), blocks, result);
+  return launch(target, grid_of(1, blocks), add_parts<kFormula, TotalOf<kFormula, T>>,
+                partials.data(), blocks, result);
 }
 
 template <cmx_reduction kFormula>

@@ -1,7 +1,7 @@
 // What CUDA's libraries need of an operand, and the way round it for one that falls short.
 //
-// They want rows that start on 16-byte boundaries. Without that cuBLAS is slow, and cuSPARSE can
-// fault. A route is a way to a result through copies in scratch memory. To learn what one would
+// They want rows that start on 16-byte boundaries. Without that cuBLAS is slow.
+// A route is a way to a result through copies in scratch memory. To learn what one would
 // cost, it is first estimated: its steps then only add up their times.
 #pragma once
 

@@ -17,6 +17,8 @@ CuStatus cmx_cuda_load_driver(void) {
   if (library == NULL) {
     return cmx_fail(kCuErrorNoGpu, "there is no NVIDIA driver (%s)", dlerror());
   }
+  int version = 0;
+  cudaDriverGetVersion(&version);
   const cmx_cuda_driver found = {
       dlsym(library, "cuDeviceGet"),
       dlsym(library, "cuDevicePrimaryCtxRetain"),
@@ -29,6 +31,7 @@ CuStatus cmx_cuda_load_driver(void) {
       dlsym(library, "cuMemsetD32Async"),
       dlsym(library, "cuTensorMapEncodeTiled"),
       dlsym(library, "cuCtxRecordEvent"),
+      version,
   };
   if (!found.get_device || !found.retain_context || !found.release_context || !found.get_context ||
       !found.set_context || !found.measure_memory || !found.exchange_capture_mode ||

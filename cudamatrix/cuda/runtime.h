@@ -21,6 +21,7 @@ typedef struct {
   CUresult (*set_words)(CUdeviceptr to, unsigned word, size_t count, CUstream stream);
   __typeof__(cuTensorMapEncodeTiled) *describe_tensor;
   CUresult (*record_context)(CUcontext context, CUevent event);  // NULL before CUDA 12.5
+  int version;                                                   // such as 12020
 } cmx_cuda_driver;
 
 // Valid once cmx_cuda_load_driver has succeeded, which counting the GPUs sees to.

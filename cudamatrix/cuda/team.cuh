@@ -28,12 +28,12 @@ inline int64_t threads_for_row(int64_t packs, int each, int side_by_side = 4) {
 
 __device__ inline int64_t team_index() { return int64_t(blockIdx.x) * blockDim.z + threadIdx.z; }
 
-// Applies `op` among those of `lanes` neighbouring lanes that have the same threadIdx.x.
+// Applies `op` among those of `lanes` neighbouring lanes that are a multiple of `across` apart.
 template <class R, int K, class Op>
-__device__ void among_lanes(R (&values)[K], int lanes, Op op) {
+__device__ void among_lanes(R (&values)[K], int lanes, Op op, int across = blockDim.x) {
 #pragma unroll
   for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    if (distance < int(blockDim.x) || distance >= lanes) continue;
+    if (distance < across || distance >= lanes) continue;
 #pragma unroll
     for (R &x : values) x = op(x, __shfl_xor_sync(~0U, x, distance));
   }

@@ -1,4 +1,6 @@
 // Cepstral mean and variance normalisation.
+#include <float.h>
+
 #include "cudamatrix/ops/compose.h"
 
 static CuStatus check_stats(CuMatrix stats, int64_t least_rows, CuMatrix features) {
@@ -6,15 +8,28 @@ static CuStatus check_stats(CuMatrix stats, int64_t least_rows, CuMatrix feature
   return cmx_fail(kCuErrorShape, "stats must have 2 rows, and one more column than features");
 }
 
+// Each addition to float stats rounds them, and nothing there can hold what is lost.
+static CuStatus check_precision(CuMatrix stats, int64_t frames) {
+  enum { kMaxRatio = 1 << 14 };
+  double count = 0;
+  if (stats.dtype == kCuDouble || frames == 0 || cmx_is_recording()) return kCuOk;
+  CMX_TRY(CuMatrix_GetElement(stats, 0, stats.cols - 1, &count));
+  if (!(count > kMaxRatio * (double)frames)) return kCuOk;
+  return cmx_fail(kCuErrorType,
+                  "float stats of %.0f frames would round away much of %.0f more; make them double",
+                  count, (double)frames);
+}
+
 static CuStatus accumulate(CuMatrix stats, CuMatrix features) {
   CMX_TRY(check_stats(stats, 2, features));
-  const CuMatrix x = cmx_copy_of(features, kCuNoTrans), more = cmx_temporary(2, stats.cols),
-                 sums = CuMatrix_ColRange(more, 0, features.cols);
-  CMX_TRY(CuMatrix_SetZero(more));
-  CMX_TRY(CuVector_AddRowSumMat(CuMatrix_Row(sums, 0), 1, x, 0));
-  CMX_TRY(CuVector_AddDiagMat2(CuMatrix_Row(sums, 1), 1, x, kCuTrans, 0));
-  CMX_TRY(CuMatrix_SetElement(more, 0, features.cols, (double)features.rows));
-  return CuMatrix_AddMat(stats, 1, more, kCuNoTrans);
+  CMX_TRY(check_precision(stats, features.rows));
+  cmx_work_in(kCuDouble);
+  const CuMatrix x = cmx_copy_of(features, kCuNoTrans), total = cmx_copy_of(stats, kCuNoTrans),
+                 sums = CuMatrix_ColRange(total, 0, features.cols);
+  CMX_TRY(CuVector_AddRowSumMat(CuMatrix_Row(sums, 0), 1, x, 1));
+  CMX_TRY(CuVector_AddDiagMat2(CuMatrix_Row(sums, 1), 1, x, kCuTrans, 1));
+  CMX_TRY(CuMatrix_Add(CuMatrix_Range(total, 0, 1, features.cols, 1), (double)features.rows));
+  return CuMatrix_CopyFromMat(stats, total, kCuNoTrans);
 }
 
 CuStatus CuMatrix_AccCmvnStats(CuMatrix stats, CuMatrix features) {
@@ -22,24 +37,49 @@ CuStatus CuMatrix_AccCmvnStats(CuMatrix stats, CuMatrix features) {
                      AS(kCmxAnyPrecision, MAT(features), ""));
 }
 
+// A variance that is lost in the rounding of the stats is only known to be small. That is enough if
+// the column is constant, and then its scale is 0.
+static CuStatus find_scale(CuVector column, double mean, double mean_square, CuDtype stats_type,
+                           double *scale) {
+  const double variance = mean_square - mean * mean,
+               noise = 64 * (stats_type == kCuFloat ? FLT_EPSILON : DBL_EPSILON) * mean_square;
+  *scale = 1 / sqrt(variance < 1e-20 ? 1e-20 : variance);
+  if (!(variance < noise) || column.dim == 0) return kCuOk;
+  double least = 0, most = 0;
+  CMX_TRY(CuVector_Min(column, &least));
+  CMX_TRY(CuVector_Max(column, &most));
+  if (least == most && fabs(least - mean) <= sqrt(noise)) *scale = 0;
+  if (*scale == 0 || stats_type == kCuDouble) return kCuOk;
+  return cmx_fail(kCuErrorType,
+                  "float stats have lost the variance about the mean %g; make them double", mean);
+}
+
 static CuStatus apply(CuMatrix features, CuMatrix stats, bool norm_vars) {
   CMX_TRY(check_stats(stats, 1 + norm_vars, features));
   const int64_t dim = features.cols;
-  const CuMatrix on_host = cmx_temporary_on(kCuHost, 2, dim + 1, kCuDouble),
-                 moments = cmx_temporary(2, dim);
+  const CuMatrix on_host = cmx_temporary_on(kCuHost, 3, dim + 1, kCuDouble),
+                 moments = cmx_temporary(3, dim);
   CMX_TRY(cmx_may_touch_elements());
   CMX_TRY(CuMatrix_CopyFromMat(CuMatrix_RowRange(on_host, 0, stats.rows), stats, kCuNoTrans));
   CMX_TRY(cmx_may_touch_elements());
-  double *means = on_host.data, *scales = means + on_host.stride;
+  // A residual is what a mean loses when it is rounded to the features' type.
+  double *means = on_host.data, *scales = means + on_host.stride,
+         *residuals = scales + on_host.stride;
   const double count = means[dim];
   if (!(count >= 1)) return cmx_fail(kCuErrorArgument, "the count in stats is %g, below 1", count);
   for (int64_t i = 0; i < dim; i++) {
     means[i] /= count;
-    const double variance = norm_vars ? scales[i] / count - means[i] * means[i] : 1;
-    scales[i] = 1 / sqrt(variance < 1e-20 ? 1e-20 : variance);
+    residuals[i] =
+        features.dtype == kCuFloat && isfinite(means[i]) ? means[i] - (float)means[i] : 0;
+    if (norm_vars)
+      CMX_TRY(find_scale(CuMatrix_Col(features, i), means[i], scales[i] / count, stats.dtype,
+                         &scales[i]));
+    else
+      scales[i] = 1;
   }
   CMX_TRY(CuMatrix_CopyFromMat(moments, CuMatrix_ColRange(on_host, 0, dim), kCuNoTrans));
   CMX_TRY(CuMatrix_AddVecToRows(features, -1, CuMatrix_Row(moments, 0), 1));
+  CMX_TRY(CuMatrix_AddVecToRows(features, -1, CuMatrix_Row(moments, 2), 1));
   return norm_vars ? CuMatrix_MulColsVec(features, CuMatrix_Row(moments, 1)) : kCuOk;
 }
 

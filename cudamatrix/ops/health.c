@@ -26,9 +26,8 @@ static CuStatus compare_products(const cmx_view *factors, const cmx_view *produc
   CMX_TRY(cmx_execute(&(cmx_verify_task){.out = *factors, .form = kCmxVerifyPattern}));
   CMX_TRY(multiply_on(kCuHost, factors, &ours));
   CMX_TRY(multiply_on(CuDevice_Selected(), factors, &theirs));
-  CMX_TRY(cmx_root_of_squares(
-      &distance, (cmx_reduce_task){.a = ours, .b = theirs, .formula = kCmxReduceDistance}));
-  CMX_TRY(cmx_root_of_squares(&size, (cmx_reduce_task){.a = ours, .formula = kCmxReduceNorm2}));
+  CMX_TRY(cmx_distance_between(&distance, &ours, &theirs));
+  CMX_TRY(cmx_two_norm_of(&size, &ours));
   if (distance <= 0.01 * size) return kCuOk;
   return cmx_fail(kCuErrorCuda, "the device's product is off by %g of the host's", distance / size);
 }

@@ -3,8 +3,8 @@
 #include "base/reduce.h"
 #include "cumatrix/reduce.h"
 
-CuStatus cmx_root_of_squares(double *result, cmx_reduce_task task) {
-  task.alpha = 1;
+CuStatus cmx_distance_between(double *result, const cmx_view *a, const cmx_view *b) {
+  cmx_reduce_task task = {.a = *a, .b = *b, .formula = kCmxReduceDistance, .alpha = 1};
   CMX_TRY(cmx_reduce_to(result, task));
   // The back ends see to it that float squares do not overflow.
   const CuDtype t = cmx_dtype_widened(task.a.dtype);
@@ -19,7 +19,6 @@ static CuStatus take_norm(cmx_reduce_task task, double p) {
   CMX_TRY(cmx_check_norm_power(p));
   CMX_TRY(cmx_check(&task));
   const bool waits = task.total.flags & kCmxScalar;
-  if (waits && p == 2) return cmx_root_of_squares((double *)task.total.data, task);
   if (task.formula == kCmxReduceNormP) {
     if (!waits) return cmx_fail(kCuErrorArgument, "p must be 0, 1, 2 or infinity");
     CMX_TRY(cmx_reduce_to(&task.beta,

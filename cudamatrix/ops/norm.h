@@ -24,6 +24,9 @@ static inline CuStatus cmx_reduce_to(double *result, cmx_reduce_task task) {
   return cmx_execute(&task);
 }
 
-// cmx_reduce_to for a root of squares. If they overflow or are lost to underflow, it is taken again
-// with the elements scaled by a power of two.
-CuStatus cmx_root_of_squares(double *result, cmx_reduce_task task);
+static inline CuStatus cmx_two_norm_of(double *result, const cmx_view *a) {
+  return cmx_reduce_to(result, (cmx_reduce_task){.a = *a, .formula = kCmxReduceNorm2, .alpha = 1});
+}
+
+// The 2-norm of a - b. If its squares overflow or underflow, it is taken again with a scale.
+CuStatus cmx_distance_between(double *result, const cmx_view *a, const cmx_view *b);

@@ -35,10 +35,8 @@ static CuStatus are_near(const cmx_view *a, const cmx_view *b, double tolerance,
     *answer = excess < 0;
     return kCuOk;
   }
-  CMX_TRY(cmx_root_of_squares(&distance,
-                              (cmx_reduce_task){.a = *a, .b = *b, .formula = kCmxReduceDistance}));
-  if (distance > 0)
-    CMX_TRY(cmx_root_of_squares(&size, (cmx_reduce_task){.a = *a, .formula = kCmxReduceNorm2}));
+  CMX_TRY(cmx_distance_between(&distance, a, b));
+  if (distance > 0) CMX_TRY(cmx_two_norm_of(&size, a));
   *answer = distance == 0 || (isfinite(distance) && distance <= tolerance * size);
   return kCuOk;
 }

@@ -19,12 +19,14 @@ typedef struct CuAttentionOptions {
 
   /* Each sequence's rows, as the int32 ranges of index.h, on the operands' device. They are read as
    * the call runs, so one graph can serve a cache that grows. `key_ranges` may be given alone, and
-   * then says how many sequences there are. Ranges of queries must not overlap, and rows in none
-   * are left alone. A range that is out of bounds skips its sequence, as index.h says. */
+   * then says how many sequences there are. Rows in no range of queries are left alone. A range
+   * that is out of bounds skips its sequence, as index.h says. Ranges of queries that overlap are
+   * reported in the same way; they are skipped, and other sequences may be too. */
   CuMatrix query_ranges;
   CuMatrix key_ranges;
 
-  /* Added to the scaled dot products; -inf hides a key. It has the operands' type, or is float. It
+  /* Added to the scaled dot products; -inf hides a key. A type's lowest finite value serves as a
+   * mask too, unless a query has no other keys. The bias has the operands' type, or is float. It
    * has a row for each query, or those rows for one head after another. Its columns are the keys of
    * the query's own sequence, and a range that is longer is out of bounds. */
   CuMatrix bias;
@@ -36,8 +38,9 @@ typedef struct CuAttentionOptions {
  *
  * The operands are all float, all half or all bfloat16, and out overlaps none. Float has float's
  * accuracy, on tensor cores too, whatever the math mode. In 16 bits a GPU rounds the softmax's
- * weights to that type too. An infinity or NaN among a sequence's keys or values, even a hidden
- * one, may spread to all of its results in that head. */
+ * weights to that type too. A hidden key or value has no effect, whatever it holds. A row that
+ * meets an infinity or NaN, even a hidden one, or whose scores overflow, is recomputed in double,
+ * which is slower. */
 CuStatus CuMatrix_Attention(CuMatrix out, CuMatrix queries, CuMatrix keys, CuMatrix values,
                             const CuAttentionOptions *options);
 

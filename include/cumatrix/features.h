@@ -101,11 +101,15 @@ CuStatus CuFeatureStream_Accept(CuFeatureStream *stream, CuMatrix *features, CuV
 CuStatus CuFeatureStream_Free(CuFeatureStream *stream);
 
 /* Adds frames to Kaldi's statistics, which have 2 rows and one more column than the features: the
- * sums and then the count, over the sums of squares. Each is float or, as Kaldi's are, double. */
+ * sums and then the count, over the sums of squares. Make them double, as Kaldi's are. Float
+ * statistics are rounded once in each call, and so give kCuErrorType, unchanged, once they hold
+ * over 16384 times the frames that are added. That check waits for a GPU. */
 CuStatus CuMatrix_AccCmvnStats(CuMatrix stats, CuMatrix features);
 
 /* Subtracts the mean in the statistics from each frame, and with `norm_vars` divides by the
- * deviation, whose square has a floor of 1e-20. They may be on any device, and their count must be
+ * deviation, whose square has a floor of 1e-20. A constant column becomes 0. Float statistics give
+ * kCuErrorType where the deviation is under about 1/360 of the mean, since they have lost it.
+ * The statistics may be on any device, and their count must be
  * 1 or more. Without `norm_vars` one row is enough. It waits for a GPU, and cannot be recorded. */
 CuStatus CuMatrix_ApplyCmvn(CuMatrix features, CuMatrix stats, bool norm_vars);
 

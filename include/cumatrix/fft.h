@@ -2,7 +2,8 @@
  *
  * Forward, X[k] = the sum of x[t] * exp(-2 pi i k t / n). The inverse has the other sign and no
  * scale, so the two together multiply by n. A row may have any even number of reals up to 2^30.
- * Powers of two are quickest. After NaN or an infinity, all the results of that row are unset. */
+ * Powers of two are quickest. A NaN reaches every result that depends on it: each X[k] of its row
+ * is NaN in at least one part. An infinity makes them infinite or NaN. */
 #ifndef CUMATRIX_FFT_H_
 #define CUMATRIX_FFT_H_
 

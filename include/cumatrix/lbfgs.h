@@ -44,7 +44,8 @@ CuStatus CuLbfgs_Init(CuLbfgs *search, CuVector start, const CuLbfgsOptions *opt
 
 /* Takes the value and the gradient at `proposed`, and moves that on. A value that is not finite
  * says that the point is out of bounds, and the gradient is then ignored; at the start that gives
- * kCuErrorNotFinite. */
+ * kCuErrorNotFinite. If no step improves the value, yet the gradient says that one should, it gives
+ * kCuErrorNoConvergence. */
 CuStatus CuLbfgs_DoStep(CuLbfgs *search, double value, CuVector gradient);
 
 /* The same with an estimate of the Hessian's diagonal, which holds from now on. It must be

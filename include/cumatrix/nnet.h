@@ -81,7 +81,7 @@ CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix dif
                                       double target_rms, bool add_log_stddev);
 
 /* For each row x, dst = (x - mean(x)) / sqrt(variance(x) + epsilon) * scale + offset. Either vector
- * may be `{0}`, for none. The variance must be within the range of the type computed in. */
+ * may be `{0}`, for none. */
 CuStatus CuMatrix_LayerNormPerRow(CuMatrix dst, CuMatrix src, CuVector scale, CuVector offset,
                                   double epsilon);
 

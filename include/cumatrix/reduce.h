@@ -6,9 +6,8 @@
  * NaN among the elements gives NaN, or false. A refused call does too.
  *
  * A total of float elements may be too large for a float, and a 2-norm holds however large or small
- * the squares are. Three things are limited to the range of the type computed in: each product in a
- * dot product, which may underflow; the partial sums for a row or column; and the squares in a
- * 2-norm Into of doubles. */
+ * the squares are. The products in a dot product, and the sums of a row or column, are those of
+ * the type computed in, as in a matrix product. */
 #ifndef CUMATRIX_REDUCE_H_
 #define CUMATRIX_REDUCE_H_
 
@@ -72,10 +71,10 @@ CuStatus CuVector_Norm(CuVector v, double p, double *norm);
 /* *norm = the root of the sum of the elements' squares, as CuVector_Norm. */
 CuStatus CuMatrix_FrobeniusNorm(CuMatrix m, double *norm);
 
-/* result[0] = the p-norm, for p of 0, 1, 2 or infinity. Squares are not rescaled. */
+/* result[0] = the p-norm, for p of 0, 1, 2 or infinity. */
 CuStatus CuVector_NormInto(CuVector result, CuVector v, double p);
 
-/* result[0] = the Frobenius norm. Squares are not rescaled. */
+/* result[0] = the Frobenius norm. */
 CuStatus CuMatrix_FrobeniusNormInto(CuVector result, CuMatrix m);
 
 /* *zero = whether no element's magnitude is above `cutoff` (Kaldi's default is 1e-6). */

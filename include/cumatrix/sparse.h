@@ -48,9 +48,8 @@ CuStatus CuSparseMatrix_SelectRows(CuSparseMatrix *z, CuVector indexes, CuSparse
 CuStatus CuSparseMatrix_SetRandn(CuSparseMatrix *z, double zero_prob);
 
 /* The rest run where their operands are, which is one device. Those share one type, and an element
- * that is not stored contributes nothing. On a GPU, though, NaN or an infinity in a factor may make
- * other elements of the product NaN too, and if a few rows have thousands of entries and the rest
- * far fewer, the last bits of their sums may differ from run to run. */
+ * that is not stored contributes nothing. In a graph on a GPU, a product that needs z's
+ * columns adds them in no fixed order, so its last bits may differ from run to run. */
 
 /* m = op(z), for m of either precision. */
 CuStatus CuSparseMatrix_CopyToMat(CuMatrix m, CuSparseMatrix z, CuTranspose tz);

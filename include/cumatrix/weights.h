@@ -42,7 +42,7 @@ CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w);
 /* y = alpha * x * m' + beta * y, where w holds m. x and y are both float, both half or both
  * bfloat16, whatever w's format, and do not overlap. The math mode does not apply. beta = 0 does
  * not read the old y, and alpha = 0 does not read x. With int8 weights, an infinity or NaN in a row
- * of x may make all of that row of y NaN. On a GPU, results that are not finite are slow. */
+ * of x may make all of that row of y NaN. */
 CuStatus CuMatrix_AddMatWeights(CuMatrix y, double alpha, CuMatrix x, CuWeights w, double beta);
 
 CUMATRIX_END_API

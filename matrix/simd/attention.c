@@ -99,6 +99,44 @@ static void exponentiate(workspace *w, int64_t keys, line kept) {
   }
 }
 
+// ---- The fallback ----
+
+static double dot_in_double(const real *a, const real *b, int64_t count) {
+  double sums[4] = {0};
+  for (int64_t i = 0; i < count; i++) sums[i % 4] += (double)a[i] * b[i];
+  return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+// A row comes out infinite or NaN if a score or a sum overflowed, or if a hidden key or value is
+// not finite. It is then done again in double, where a value whose weight is zero has no effect.
+static void recompute_row(const cmx_attention_task *t, const query_block *b, int64_t row) {
+  real query_space[kCmxWidestHead], space[kCmxWidestHead];
+  const cmx_view query = in_reals(head_of(t, &t->queries, b->head, row, 1), query_space),
+                 out = head_of(t, &t->out, b->head, row, 1);
+  const cmx_interval seen = cmx_keys_seen(t, &b->sequence, row);
+  double sums[kCmxWidestHead] = {0}, total = 0, peak = -INFINITY;
+  for (int64_t k = seen.first; k < seen.end && !isnan(total); k++) {
+    const int64_t key_row = b->sequence.keys.first + k;
+    const cmx_view key = in_reals(head_of(t, &t->keys, b->head, key_row, 1), space);
+    const double bias = cmx_view_is_present(&t->bias)
+                            ? cmx_view_get(&t->bias, cmx_bias_row(t, b->head, row), k)
+                            : 0,
+                 dot = t->scale * dot_in_double((real *)query.data, (real *)key.data, key.cols),
+                 score = dot + bias;
+    if (score == -INFINITY || cmx_hides_key((float)bias, isfinite(dot))) continue;
+    if (score > peak) {
+      const double kept = expf((float)(peak - score));
+      for (int64_t d = 0; d < out.cols; d++) sums[d] = kept == 0 ? 0 : sums[d] * kept;
+      total *= kept, peak = score;
+    }
+    const double weight = expf((float)(score - peak));
+    const real *value = (real *)in_reals(head_of(t, &t->values, b->head, key_row, 1), space).data;
+    for (int64_t d = 0; d < out.cols && weight != 0; d++) sums[d] += weight * value[d];
+    total += weight;
+  }
+  for (int64_t d = 0; d < out.cols; d++) cmx_view_set(&out, 0, d, total == 0 ? 0 : sums[d] / total);
+}
+
 // ---- A block ----
 
 // Copies between a block's rows and its lines.
@@ -136,11 +174,19 @@ static void attend(const cmx_attention_task *t, const query_block *b, workspace 
              cmx_view_transposed(in_reals(head_of(t, &t->values, b->head, row, keys), w->widened)),
              w->scores, kept);
   }
+  line zero_if_finite = {0};
   for (int v = 0; v < kVectors; v++) {
-    for (int64_t d = 0; d < out.cols; d++)
+    for (int64_t d = 0; d < out.cols; d++) {
       w->sums[d][v] = pick(w->total[v] == 0, 0, w->sums[d][v] / w->total[v]);
+      zero_if_finite[v] += 0 * w->sums[d][v];
+    }
   }
   copy_turned(out, as_rows(w->sums, &out));
+  for (int64_t q = 0; q < b->rows; q++) {
+    if (zero_if_finite[q / kLanes][q % kLanes] != 0 ||
+        cmx_lost_every_key(t, &b->sequence, b->row + q, (float)w->total[q / kLanes][q % kLanes]))
+      recompute_row(t, b, b->row + q);
+  }
 }
 
 // ---- Sharing the blocks ----

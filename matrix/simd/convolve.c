@@ -43,22 +43,22 @@ CMX_INLINE void convolve_tile(const cmx_gemm_task *t, const lanes *l, cmx_block 
   const cmx_taps taps = t->taps;
   const int64_t channels = w.cols / taps.count, rows = t->a.rows, step = t->a.row_step;
   const span x = {t->a.data, 1, type};
+  const vec scales = vec_load(cmx_weights_scales(&w) + tile.col, kLanes, 0);
   vec sums[kFrames] = {0};
   for (int64_t tap = 0; tap < taps.count; tap++) {
     for (int64_t c = 0; c < channels; c++) {
-      const vec weights = weights_at(&w, tile.col, tap * channels + c);
+      const vec weights = scales * weights_at(&w, tile.col, tap * channels + c);
       UNROLLED for (int r = 0; r < kFrames; r++) {
         const int64_t row = (tile.row + r) * taps.stride + tap * taps.dilation - taps.pad;
         if (row >= 0 && row < rows) sums[r] += weights * inputs_at(span_moved(x, row * step), l, c);
       }
     }
   }
-  const vec scales = (real)t->alpha * vec_load(cmx_weights_scales(&w) + tile.col, kLanes, 0);
   UNROLLED for (int r = 0; r < kFrames; r++) {
     if (r >= tile.rows) break;
     const span y = {cmx_view_at(&t->out, tile.row + r, tile.col), 1, type};
     const vec kept = t->beta != 0 ? (real)t->beta * span_load(y, 0, tile.cols, 0) : vec_splat(0);
-    span_store(y, 0, tile.cols, scales * sums[r] + kept);
+    span_store(y, 0, tile.cols, (real)t->alpha * sums[r] + kept);
   }
 }
 

@@ -79,7 +79,7 @@ CMX_INLINE vec larger_size(vec a, vec b) {
 CMX_INLINE real scale_for(byte_form form, const real *terms, int64_t length) {
   const real largest_byte = 126.999F;               // which no rounding mode takes past 127
   const real room = form == kBytePairs ? 0.5F : 1;  // keeps the sums finite
-  vec peak = vec_splat(room * largest_byte * FLT_MIN);
+  vec peak = {0};
   FOR_EACH_VECTOR(0, length, {
     const vec x = room * vec_load(terms + i, count, 0);
     const vec size =
@@ -89,7 +89,8 @@ CMX_INLINE real scale_for(byte_form form, const real *terms, int64_t length) {
   UNROLLED for (int distance = kLanes / 2; distance > 0; distance /= 2) {
     peak = larger_size(peak, vec_swap(peak, distance));
   }
-  return peak[0] <= FLT_MAX ? peak[0] / (room * largest_byte) : NAN;
+  if (peak[0] == 0) return 1;
+  return peak[0] <= FLT_MAX ? cmx_int8_scale(peak[0] / (room * largest_byte)) : NAN;
 }
 
 #define EVEN_THEN_ODD(lane, unused) ((lane) / 4 * 4 + (lane) % 2 * 2 + (lane) % 4 / 2)
@@ -114,11 +115,12 @@ CMX_INLINE void store_bytes(byte_form form, real *to, int64_t i, vec_bits bytes)
 
 CMX_INLINE void byte_row(byte_form form, real *to, const real *terms, int64_t length, bool exact) {
   const real scale = exact ? 1 : scale_for(form, terms, length);
-  const vec per_unit = vec_splat(1 / scale);
+  const real lift = scale < FLT_MIN ? 0x1p32F : 1;  // a subnormal has no reciprocal in float
+  const vec per_unit = vec_splat(1 / (scale * lift));
   const vec rounder = vec_splat(0x1.8p23F);  // adding it leaves the nearest integer in the low bits
   vec_bits sum = {0};
   FOR_EACH_VECTOR(0, length, {
-    const vec x = vec_load(terms + i, count, 0);
+    const vec x = lift * vec_load(terms + i, count, 0);
     const vec_bits bytes = (vec_bits)vec_multiply_add(x, per_unit, rounder) - (vec_bits)rounder;
     sum += bytes;
     store_bytes(form, to, i, bytes);

@@ -73,16 +73,39 @@ CMX_INLINE vec first_sums(arithmetic how, const real *a) {
                     : vec_splat(0);
 }
 
+// The two scales of integer sums meet first, since either may be huge and the other tiny.
 CMX_INLINE void update_row(arithmetic how, const tile *t, int64_t r, const vec *sums, int vectors,
                            bool adds) {
-  const bool integer = how >= kWidenedBytes;
-  const vec alpha = vec_splat(integer ? t->alpha * t->a[r * kPackedStep + kRowScale] : t->alpha);
+  const vec alpha = vec_splat(t->alpha);
   UNROLLED for (int64_t v = 0; v < vectors; v++) {
     real *to = t->c + r * t->c_step + v * kLanes;
-    vec sum = integer ? __builtin_convertvector((vec_int)sums[v], vec) : sums[v];
-    if (integer || how == kWidenedHalves) sum *= vec_load(t->b.scales + v * kLanes, kLanes, 0);
+    vec sum = sums[v];
+    if (how >= kWidenedBytes) {
+      sum = __builtin_convertvector((vec_int)sum, vec) *
+            (t->a[r * kPackedStep + kRowScale] * vec_load(t->b.scales + v * kLanes, kLanes, 0));
+    }
+    if (how == kWidenedHalves) sum *= vec_load(t->b.scales + v * kLanes, kLanes, 0);
     vec_store(to, kLanes,
               adds ? vec_multiply_add(alpha, sum, t->beta * vec_load(to, kLanes, 0)) : alpha * sum);
+  }
+}
+
+// Small half weights are stored scaled up, so their sums can overflow where the true ones do not.
+// A tile whose sums are not all finite is done again, with each weight scaled first.
+__attribute__((noinline)) static void recompute_nonfinite(const tile *t) {
+  for (int64_t v = 0; v < (int64_t)t->panels * kLineVectors; v++) {
+    const char *b = t->b.data + v / kLineVectors * t->b.panel_step;
+    const vec scales = vec_load(t->b.scales + v * kLanes, kLanes, 0);
+    vec sums[kMostTileRows] = {0};
+    for (int64_t k = 0; k < 2 * t->b.lines; k++) {
+      const vec weights =
+          scales * load_words(kWidenedHalves, b + k / 2 * t->b.line_step, v % kLineVectors, k % 2);
+      UNROLLED for (int64_t r = 0; r < kMostTileRows; r++) sums[r] = vec_multiply_add(
+          vec_splat(t->a[cmx_min(r, t->rows - 1) * kPackedStep + k]), weights, sums[r]);
+    }
+    tile column = *t;
+    column.c += v * kLanes;
+    for (int r = 0; r < t->rows; r++) update_row(kReals, &column, r, &sums[r], 1, t->beta != 0);
   }
 }
 
@@ -118,6 +141,15 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
       }
     }
     a += turns_of(how);
+  }
+  if (how == kWidenedHalves) {
+    vec zeros = {0};
+    UNROLLED for (int r = 0; r < rows; r++) {
+      vec total = sums[r][0];
+      UNROLLED for (int v = 1; v < vectors; v++) total += sums[r][v];
+      zeros += total - total;
+    }
+    if (vec_lanes_set((vec_bits)(zeros != 0)) != 0) return recompute_nonfinite(given);
   }
   const tile t = *given;  // a copy, which the stores cannot be taken to change
   if (t.beta != 0) {

@@ -1,18 +1,24 @@
 // Layer norm and RMS norm, and their gradients. The later passes find a row in the cache.
+#include "base/moments.h"
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"
 
-// The sum of a vector of terms in i and count. Runs of this many are added in `real`.
+typedef struct {
+  real first, second;
+} two_means;
+
+// The means of two vectors of terms in i and count. Runs of this many are added in `real`.
 enum { kRun = 32 * kLanes };
-#define MEAN_OF(n, ...)                                                     \
-  __extension__({                                                           \
-    double total = 0;                                                       \
-    for (int64_t run = 0; run < (n); run += kRun) {                         \
-      vec sums = {0};                                                       \
-      FOR_EACH_VECTOR(run, cmx_min(run + kRun, n), sums += (__VA_ARGS__);); \
-      total += vec_lane_sum(sums);                                          \
-    }                                                                       \
-    (real)(total / (double)(n));                                            \
+#define MEANS_OF(n, first_term, second_term)                                       \
+  __extension__({                                                                  \
+    double totals[2] = {0};                                                        \
+    for (int64_t run = 0; run < (n); run += kRun) {                                \
+      vec sums[2] = {0};                                                           \
+      FOR_EACH_VECTOR(run, cmx_min(run + kRun, n), sums[0] += (first_term);        \
+                      sums[1] += (second_term););                                  \
+      totals[0] += vec_lane_sum(sums[0]), totals[1] += vec_lane_sum(sums[1]);      \
+    }                                                                              \
+    (two_means){(real)(totals[0] / (double)(n)), (real)(totals[1] / (double)(n))}; \
   })
 
 CMX_INLINE vec parameters(const cmx_view *v, int64_t i, int64_t count, real absent) {
@@ -20,24 +26,31 @@ CMX_INLINE vec parameters(const cmx_view *v, int64_t i, int64_t count, real abse
                                 : vec_splat(absent);
 }
 
-CMX_INLINE void normalise_row(const cmx_layer_norm_task *t, span out, span x, span g) {
+// Returns false, with nothing written, for a row that is beyond its arithmetic.
+CMX_INLINE bool normalise_row(const cmx_layer_norm_task *t, span out, span x, span g) {
   const int64_t n = t->x.cols;
-  const real mean = t->centres ? MEAN_OF(n, span_load(x, i, count, 0)) : 0;
-#define CENTRED (span_load(x, i, count, mean) - mean)
+  const real mean = t->centres ? MEANS_OF(n, span_load(x, i, count, 0), 0).first : 0;
+#define SHIFTED (span_load(x, i, count, mean) - mean)
+  const two_means shifted = MEANS_OF(n, SHIFTED, SHIFTED * SHIFTED);
+  const real residual = t->centres ? shifted.first : 0,
+             variance = shifted.second - residual * residual, spread = variance + (real)t->epsilon,
+             inverse = (real)(1 / sqrt(spread));
+#define NORMALISED ((SHIFTED - residual) * inverse)
 #define SCALED(v) ((v)*parameters(&t->scale, i, count, 1))
-  const real inverse = (real)(1 / sqrt(MEAN_OF(n, CENTRED * CENTRED) + t->epsilon));
-  if (!cmx_view_is_present(&t->g)) {
-    FOR_EACH_VECTOR(0, n,
-                    span_store(out, i, count,
-                               SCALED(CENTRED * inverse) + parameters(&t->offset, i, count, 0)););
-    return;
-  }
 #define GRADIENT SCALED(span_load(g, i, count, 0))
-  const real along_ones = t->centres ? MEAN_OF(n, GRADIENT) : 0,
-             along_x = MEAN_OF(n, GRADIENT * (CENTRED * inverse));
-  FOR_EACH_VECTOR(0, n,
-                  span_store(out, i, count,
-                             inverse * (GRADIENT - along_ones - along_x * (CENTRED * inverse))););
+  if (!cmx_view_is_present(&t->g)) {
+    if (!CMX_MOMENTS_ARE_GOOD(spread, variance, residual, 0)) return false;
+    FOR_EACH_VECTOR(
+        0, n, span_store(out, i, count, SCALED(NORMALISED) + parameters(&t->offset, i, count, 0)););
+    return true;
+  }
+  const two_means along = MEANS_OF(n, GRADIENT, GRADIENT * NORMALISED);
+  const real along_ones = t->centres ? along.first : 0;
+  if (!CMX_MOMENTS_ARE_GOOD(spread, variance, residual, along_ones + along.second)) return false;
+  FOR_EACH_VECTOR(
+      0, n,
+      span_store(out, i, count, inverse * (GRADIENT - along_ones - along.second * NORMALISED)););
+  return true;
 }
 
 static void normalise_rows(void *context, int64_t first, int64_t last) {
@@ -45,8 +58,10 @@ static void normalise_rows(void *context, int64_t first, int64_t last) {
   for (int64_t row = first; row < last; row++) {
     const span out = span_of_row(&t.out, row, 0), x = span_of_row(&t.x, row, 0),
                g = cmx_view_is_present(&t.g) ? span_of_row(&t.g, row, 0) : x;
-    span_is_native(x) ? normalise_row(&t, span_native(out), span_native(x), span_native(g))
-                      : normalise_row(&t, out, x, g);
+    const bool is_done = span_is_native(x)
+                             ? normalise_row(&t, span_native(out), span_native(x), span_native(g))
+                             : normalise_row(&t, out, x, g);
+    if (!is_done) cmx_layer_norm_in_double(context, row);
   }
 }
 

@@ -17,8 +17,8 @@ static void normalize_rows(void *context, int64_t first, int64_t last) {
     const double xg =
         forward ? 0 : CMX_SIMD(reduce_run)(kCmxReduceDot, &(reduce_operands){.a = x, .b = g}, n);
     const cmx_row_factors factors = cmx_normalize_row(task, row, xx, xg, true);
-    if (cmx_normalize_needs_care(kRealType, xx, xg, factors)) {
-      cmx_normalize_with_care(task, row);
+    if (cmx_normalize_needs_double(kRealType, xx, xg, factors)) {
+      cmx_normalize_in_double(task, row);
       continue;
     }
     const real of_x = (real)factors.of_x, of_g = (real)factors.of_g;

@@ -177,12 +177,21 @@ __attribute__((noinline)) static double fold_in_pieces(const cmx_reduce_task *ta
   return total;
 }
 
-CuStatus CMX_SIMD(reduce)(const cmx_reduce_task *task) {
+static double fold_all(const cmx_reduce_task *task) {
   const bool small = task->a.rows == 1 && task->a.cols <= kSmallestPiece;
-  const double total = small ? fold_run(task, 0, 0, task->a.cols) : fold_in_pieces(task);
+  return small ? fold_run(task, 0, 0, task->a.cols) : fold_in_pieces(task);
+}
+
+CuStatus CMX_SIMD(reduce)(const cmx_reduce_task *task) {
+  const double total = fold_all(task);
   if (CMX_REAL_BITS == 32 && cmx_total_needs_double(task->formula, total))
     return cmx_kernels_for(kCuDouble)->reduce(task);
-  cmx_view_set(&task->total, 0, 0,
-               cmx_reduction_result(task->formula, total, task->alpha, task->beta));
+  double result = cmx_reduction_result(task->formula, total, task->alpha, task->beta);
+  if (task->formula == kCmxReduceNorm2 && cmx_scale_for_squares(total, kCuDouble) != 1) {
+    cmx_reduce_task scaled = *task;
+    scaled.alpha = cmx_scale_for_squares(total, kCuDouble);
+    result = sqrt(fold_all(&scaled)) / scaled.alpha;
+  }
+  cmx_view_set(&task->total, 0, 0, result);
   return kCuOk;
 }

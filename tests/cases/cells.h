@@ -17,14 +17,17 @@
 //
 // "=x", "=y", "=count" and "=flag" are results returned to the host. Words with a # are traits:
 //
-//   #copy    takes any mixture of types and devices     #loose   takes other shapes too
-//   #cubic   its flops are for each of R R C            #random  a peer may give other values
-//   #refuses elements that are not finite               #spreads them to other results, on a GPU
-//   #wide    takes only float and double                #narrow  takes all floating types but
-//   double #smears  them over their row, in no set way #slow    each cell takes its reference a
-//   whole row, as with #smears, so long ones are sampled #lower   only the lower triangle of its
-//   result is defined #wild    which results are NaN and which infinite depends on how the formula
-//   is arranged
+//   #copy     takes any mixture of types and devices
+//   #loose    takes other shapes too
+//   #wide     takes only float and double
+//   #narrow   takes all floating types but double
+//   #cubic    its flops are for each of R R C
+//   #random   a peer may give other values
+//   #lower    only the lower triangle of its result is defined
+//   #refuses  elements that are not finite
+//   #wild     which results are NaN and which infinite depends on how the formula is arranged
+//   #smears   an element that is not finite reaches its whole row; a test of its own checks how
+//   #slow     each cell takes its reference a whole row, as with #smears, so long ones are sampled
 #pragma once
 
 #include "tests/cases/cases.h"

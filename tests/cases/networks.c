@@ -41,8 +41,9 @@ void define_attention(double *out, const double *query, int64_t own, CuMatrix ke
     for (int64_t k = 0; k < keys.rows; k++) total += weights[k] = exp(weights[k] - peak);
     for (int64_t d = h * width; d < (h + 1) * width; d++) {
       out[d] = 0;
-      for (int64_t k = 0; k < keys.rows && peak > -INFINITY; k++)
-        out[d] += weights[k] / total * row_in(values, k)[d];
+      for (int64_t k = 0; k < keys.rows && peak > -INFINITY; k++) {
+        if (sees(own, k, o)) out[d] += weights[k] / total * row_in(values, k)[d];
+      }
     }
   }
   free(weights);

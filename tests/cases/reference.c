@@ -45,10 +45,13 @@ static long double product_slack(const line *l) {
   }
 }
 
-// What docs/gemm.md allows for the format of weights, given the sum of the terms' sizes.
+// What docs/gemm.md allows for split mode or the format of weights, given the sum of the terms' sizes.
 static long double error_of_format(const line *l, long double size) {
-  if (!operation_takes_weights(l->p->op) || l->p->variant == kCuWeightsFloat) return 0;
-  if (l->p->variant == kCuWeightsBFloat16) return 0x1p-7 * size;
+  const bool by_weights = operation_takes_weights(l->p->op),
+             is_split = CuDevice_Enabled() && (by_weights ? l->p->variant == kCuWeightsFloat
+                                                          : l->p->type->mode == kCuMathSplit);
+  if (!is_split && (!by_weights || l->p->variant == kCuWeightsFloat)) return 0;
+  if (by_weights && l->p->variant == kCuWeightsBFloat16) return 0x1p-7 * size;
   double x_peak = 0, w_peak = 0, x_sum = 0, w_sum = 0;
   for (int64_t i = 0; i < l->length; i++) {
     x_peak = fmax(x_peak, fabs(l->a[i]));
@@ -56,6 +59,7 @@ static long double error_of_format(const line *l, long double size) {
     x_sum += fabs(l->a[i]);
     w_sum += fabs(l->b[i]);
   }
+  if (is_split) return 0x1p-48L * (long double)l->length * x_peak * w_peak;
   const long double rounding_x = CuDevice_Enabled() ? 0x1p-11 * size + 0x1p-36 * x_peak * w_sum : 0;
   if (l->p->variant == kCuWeightsHalf)
     return 0x1p-11 * size + 0x1p-19 * w_peak * x_sum + rounding_x;
@@ -185,6 +189,7 @@ void reference_diff_log_softmax(line *l) {
   const compensated total = sum_of(l->b, NULL, l->length);
   for (int64_t i = 0; i < l->length; i += l->hop) {
     const long double probability = precise_exp(l, l->a[i]);
+    if (isfinite(l->a[i]) && isinf(probability)) continue;  // it is no log-probability
     line_expect(l, i, l->b[i] - probability * total.sum,
                 kSumSlack * (fabs(l->b[i]) + probability * total.size));
   }

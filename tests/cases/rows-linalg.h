@@ -21,6 +21,12 @@ REFERENCE(solved, int k, long double wanted) {
          AT(k, ROW, ROW);
 }
 
+// The same for a solution that is improved from a start, which may be far larger.
+REFERENCE(improved) {
+  for (int64_t j = 0; j < SIDE(1); j++) TERM(fabsl(EL(0, j)) > 16 ? EL(0, j) : 0);
+  return solved(x, c, 1, EL(2, ROW));
+}
+
 // Operand 0 with each eigenvalue raised to `floor`, and then to a power.
 REFERENCE(remapped, double floor, double power) {
   const int64_t n = SIDE(0);
@@ -123,8 +129,8 @@ REFERENCE(gram_schmidt) {
   X(LimitCond,        "+SxS:posdef #cubic",             NULL,  128, 6,                             \
     remapped(x, c, (double)largest_eigenvalue(x, c) / M_E, -1),                                    \
     CuSpMatrix_LimitCond(SP(0), M_E, true, NULL))                                                  \
-  X(SolveQuadraticProblem, "+S SxS:posdef S #cubic",    NULL,  128, 6, solved(x, c, 1, EL(2, ROW)),\
+  X(SolveQuadraticProblem, "+S SxS:posdef S #cubic",    NULL,  128, 6, improved(x, c),             \
     CuSpMatrix_SolveQuadraticProblem(V(0), SP(1), V(2), 1e4, true, NULL))                          \
-  X(LinearCgd,        "+S SxS:posdef S #cubic",         NULL,  128, 0, solved(x, c, 1, EL(2, ROW)),\
+  X(LinearCgd,        "+S SxS:posdef S #cubic",         NULL,  128, 0, improved(x, c),             \
     CuSpMatrix_LinearCgd(V(0), SP(1), V(2), -1, 0, NULL))
 // clang-format on

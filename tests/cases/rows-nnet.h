@@ -68,10 +68,10 @@ REFERENCE(layer_norm) {
 
 REFERENCE(diff_layer_norm) {
   const long double y = standardised(x, c, COL), n = (long double)M(1).cols,
-                    taken =
-                        SUM(i, 0, M(1).cols,
-                            AT(2, ROW, i) * EL(3, i) * (!IS_RMS + y * standardised(x, c, i)) / n),
-                    slope = TERM(IN(2) * EL(3, COL)) - taken;
+                    along_ones = IS_RMS ? 0 : SUM(i, 0, M(1).cols, AT(2, ROW, i) * EL(3, i) / n),
+                    along_y = SUM(i, 0, M(1).cols,
+                                  AT(2, ROW, i) * EL(3, i) * y * standardised(x, c, i) / n),
+                    slope = TERM(IN(2) * EL(3, COL)) - along_ones - along_y;
   x->size *= x->of_row[kInverse] * (1 + x->of_row[kPeak]) * (1 + fabsl(y));
   return slope * x->of_row[kInverse];
 }
@@ -96,12 +96,15 @@ REFERENCE(convolved) {
 
 REFERENCE(attended) {
   const int64_t first = COL - COL % DEPTH;
-  long double sum = 0, size = 0, total = 0, reach = 0;
+  long double sum = 0, size = 0, total = 0, reach = 0, peak = -INFINITY;
   for (int64_t key = 0; key < M(2).rows; key++) {
     x->size = 0;
-    const long double weight =
-        expl(SUM(i, first, first + DEPTH, AT(1, ROW, i) * AT(2, key, i) / sqrtl(DEPTH)));
-    total += weight, sum += weight * AT(3, key, COL), size += weight * fabsl(AT(3, key, COL));
+    const long double score =
+                          SUM(i, first, first + DEPTH, AT(1, ROW, i) * AT(2, key, i) / sqrtl(DEPTH)),
+                      kept = score > peak ? expl(peak - score) : 1,
+                      weight = score > peak ? 1 : expl(score - peak);
+    peak = fmaxl(peak, score), total = total * kept + weight;
+    sum = sum * kept + weight * AT(3, key, COL), size = size * kept + weight * fabsl(AT(3, key, COL));
     reach = fmaxl(reach, x->size);
   }
   const CuDtype t =
@@ -159,7 +162,7 @@ REFERENCE(diff_normalized) {
   const long double per_dot = s <= sqrtl(kLeastSquare) ? 0 : IN(1) / (squares * s);
   x->size = fabsl(per_dot * x->of_row[kDotSize]);
   return TERM(OLD) + TERM(IN(2) / s) - per_dot * x->of_row[kDot] +
-         (VARIANT ? TERM(AT(2, ROW, M(1).cols) * IN(1) / squares) : 0);
+         (VARIANT ? TERM(AT(2, ROW, M(1).cols) * IN(1) / larger(squares, M(1).cols * kLeastSquare)) : 0);
 }
 
 REFERENCE(regularized) {
@@ -241,7 +244,8 @@ REFERENCE(cell_backward, int64_t row, int64_t h, int64_t which) {
                              1 - s.g * s.g,
                              s.o * (1 - s.o),
                              1 - s.tanh_c * s.tanh_c};
-  x->size += reach_of(&s) * (1 + fabsl(dc_out) + fabsl(dm)) * (1 + fabsl(s.p)) + 0 * dc;
+  const long double repairs = REPAIR(0) + REPAIR(1) + REPAIR(2) + REPAIR(3) + REPAIR(4);
+  x->size += reach_of(&s) * (larger(1, repairs / 64) + fabsl(dc_out) + fabsl(dm)) * (1 + fabsl(s.p)) + 0 * dc;
   return all[which];
 #undef REPAIR
 }
@@ -284,7 +288,7 @@ REFERENCE(lstm_backward) {
     CuMatrix_LayerNormPerRow(M(0), M(1), V(2), V(3), kEpsilon))                                    \
   X(RmsNormPerRow, ">RxC &RxC C #wild",      NULL, 4, 4, layer_norm(x, c),                         \
     CuMatrix_RmsNormPerRow(M(0), M(1), V(2), kEpsilon))                                            \
-  X(DiffLayerNormPerRow, ">RxC &RxC &RxC C #wild #slow", NULL, 4, 12, diff_layer_norm(x, c),       \
+  X(DiffLayerNormPerRow, ">RxC &RxC &RxC C #wild #slow", NULL, 3, 12, diff_layer_norm(x, c),       \
     CuMatrix_DiffLayerNormPerRow(M(0), M(1), M(2), V(3), kEpsilon))                                \
   X(DiffRmsNormPerRow, ">RxC &RxC &RxC C #wild #slow",      NULL, 4, 9, diff_layer_norm(x, c),     \
     CuMatrix_DiffRmsNormPerRow(M(0), M(1), M(2), V(3), kEpsilon))                                  \

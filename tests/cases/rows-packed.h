@@ -111,10 +111,10 @@ static const char *const kTriangles[] = {"lower", "upper", "mean", NULL};
     CuSparseMatrix_CopyToMat(M(0), c->sparse, VARIANT))                                            \
   X(AddSmat,          "+RxC*0.02 RxC':sparse*0.04",   kTransposes, 2, 0.04,                        \
     OLD + TERM(ALPHA * OP(1, ROW, COL)), CuMatrix_AddSmat(M(0), ALPHA, c->sparse, VARIANT))        \
-  X(AddSmatMat,       "~RxB RxC':sparse*0.04 CxB #wild #spreads", kTransposes, 8, 0.04 * 128,               \
+  X(AddSmatMat,       "~RxB RxC':sparse*0.04 CxB #wild", kTransposes, 8, 0.04 * 128,               \
     KEPT + SUM(k, 0, SIDE(2), times_entry(ALPHA * AT(2, k, COL), OP(1, ROW, k))),                  \
     CuMatrix_AddSmatMat(M(0), ALPHA, c->sparse, VARIANT, M(2), BETA))                              \
-  X(AddMatSmat,       "~BxC BxR RxC':sparse*0.04 #wild #spreads", kTransposes, 8, 0.04 * 128,               \
+  X(AddMatSmat,       "~BxC BxR RxC':sparse*0.04 #wild", kTransposes, 8, 0.04 * 128,               \
     KEPT + SUM(k, 0, M(1).cols, times_entry(ALPHA * AT(1, ROW, k), OP(2, k, COL))),                \
     CuMatrix_AddMatSmat(M(0), ALPHA, M(1), c->sparse, VARIANT, BETA))                              \
   X(TraceMatSmat,     "RxC*0.02 CxR':sparse*0.04 =x #wild", kTransposes, 4, 0.04,                  \

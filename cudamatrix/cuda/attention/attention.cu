@@ -1,6 +1,6 @@
 // Attention: the choice of kernel, and the joining of parts.
 #include "config.h"
-#include "cudamatrix/cuda/attention/tiles.cuh"
+#include "cudamatrix/cuda/attention/row.cuh"
 
 namespace cmx {
 namespace {
@@ -8,10 +8,12 @@ namespace {
 constexpr int kRowsInBlock = 4;
 
 // There are at most kWarp parts. A lane weighs one of them, and then adds up its own columns.
+template <class T>
 __global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
-    const __grid_constant__ cmx_attention_task t, Partials partials, int parts) {
+    const __grid_constant__ cmx_attention_task t, Partials partials, int parts,
+    cmx_index_alarm alarm) {
   await_earlier_work();
-  const QueryTile tile = tile_of_block(t, kRowsInBlock);
+  const QueryTile tile = tile_of_block(t, kRowsInBlock, alarm);
   const int row = tile.top + threadIdx.x / kWarp, lane = threadIdx.x % kWarp,
             width = int(partials.width);
   if (row >= tile.end) return;
@@ -20,7 +22,7 @@ __global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
   float peak = base;
   for (int distance = kWarp / 2; distance > 0; distance /= 2)
     peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, distance));
-  const float weight = exp2f(base - usable(peak)), total = warp_sum(weight * own_total);
+  const float weight = expf(base - usable(peak)), total = warp_sum(weight * own_total);
   float sums[kWidestTensorHead / kWarp] = {};
 #pragma unroll 8
   for (int part = 0; part < parts; part++) {
@@ -30,12 +32,15 @@ __global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
     for (int i = 0; i < CMX_COUNT(sums); i++)
       sums[i] += lane + i * kWarp < width ? w * from[i * kWarp] : 0;
   }
+  const Head<T> out(t.out, t, tile.head, row);
+  bool is_right = !cmx_lost_every_key(&t, &tile.sequence, row, total);
 #pragma unroll
   for (int i = 0; i < CMX_COUNT(sums); i++) {
-    if (lane + i * kWarp < width)
-      cmx_view_set(&t.out, row, tile.head * int64_t(width) + lane + i * kWarp,
-                   total == 0 ? 0 : sums[i] / total);
+    const float result = total == 0 ? 0 : sums[i] / total;
+    is_right &= stays_finite<T>(result);
+    if (lane + i * kWarp < width) out.data[lane + i * kWarp] = T(result);
   }
+  if (!__all_sync(~0U, is_right)) recompute_row<T>(t, tile, row);
 }
 
 // Tall blocks halve the reads of the keys, if the queries are enough to fill the GPU.
@@ -53,7 +58,7 @@ AttentionPlan plan_attention(const Target &target, const cmx_attention_task &t) 
 }
 
 #ifdef CMX_HAVE_WGMMA
-bool suits_copy_engine(const cmx_view &v, int64_t heads) {
+bool suits_tma(const cmx_view &v, int64_t heads) {
   return v.rows > 0 && v.cols > 0 && v.cols / heads % 8 == 0 && packs_are_aligned(v, 8, 2);
 }
 #endif
@@ -61,10 +66,10 @@ bool suits_copy_engine(const cmx_view &v, int64_t heads) {
 auto tensor_kernel([[maybe_unused]] const Target &target,
                    [[maybe_unused]] const cmx_attention_task &t) {
 #ifdef CMX_HAVE_WGMMA
-  if (!target.hopper || target.gpu->capability != 90 || has_wide_heads(t)) return attend_by_mma;
+  if (!target.hopper || target.gpu->capability != 90) return attend_by_mma;
   if (t.out.dtype == kCuFloat) return attend_by_wgmma;
-  if (suits_copy_engine(t.queries, t.heads) && suits_copy_engine(t.keys, t.heads) &&
-      suits_copy_engine(t.values, t.heads))
+  if (!has_wide_heads(t) && suits_tma(t.queries, t.heads) && suits_tma(t.keys, t.heads) &&
+      suits_tma(t.values, t.heads))
     return attend_by_pipeline;
 #endif
   return attend_by_mma;
@@ -83,7 +88,7 @@ bool is_quicker_by_rows(const Target &target, const cmx_attention_task &t, const
 cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attention_task *task) {
   using namespace cmx;
   Grid rows = plan_rows(*target, *task);
-  if (target->gpu->architecture < 80 || widest_head(*task) > kWidestTensorHead ||
+  if (target->gpu->architecture < 80 || cmx_widest_head(task) > kWidestTensorHead ||
       is_quicker_by_rows(*target, *task, rows)) {
     const cudaError_t error = attend_by_rows(*target, *task, rows);
     if (error != cudaErrorInvalidClusterSize) return error;
@@ -100,6 +105,8 @@ cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attentio
                              task->out.cols / task->heads};
   CMX_CUDA_TRY(tensor_kernel(*target, *task)(*target, *task, plan, partials));
   if (plan.parts == 1) return cudaSuccess;
-  return launch(*target, {blocks_for(*task, kRowsInBlock), kRowsInBlock * kWarp}, join_parts, *task,
-                partials, plan.parts);
+  return with_activations(task->out.dtype, [&](auto stored) {
+    return launch(*target, {blocks_for(*task, kRowsInBlock), kRowsInBlock * kWarp},
+                  join_parts<decltype(stored)>, *task, partials, plan.parts, target->alarm);
+  });
 }

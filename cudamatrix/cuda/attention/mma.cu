@@ -22,22 +22,38 @@ __device__ uint4 load_squares([[maybe_unused]] const uint16_t *row) {
   return r;
 }
 
-template <class T, int kDim, int kBands, class Base = Warp<T, kDim, kBands, sizeof(T) == 2 ? 4 : 8>>
+template <class T, int kDim, int kBands, class Base = Warp<T, kDim, kBands>>
 struct MmaWarp : Base {
   using Base::kBFloat16, Base::kPlanes, Base::kSplits, Base::lane;
+  static constexpr int kWarps = kSplits ? 8 : 4, kThreads = kWarps * kWarp,
+                       kHeight = kWarps * 16 * kBands;
+  // A multiprocessor has the registers for 16 warps, or for 8 with more sums or planes.
+  static constexpr int kResidentBlocks = (kSplits || kBands * kDim > kUsualHead ? 8 : 16) / kWarps;
+  using Stager =
+      std::conditional_t<kSplits, SplitStager<kDim, kThreads>, NarrowStager<kDim, kThreads>>;
+  typename Base::Queries queries = {};
 
-  __device__ static void publish_tile() {}
-  __device__ bool is_idle() const { return this->top >= this->tile.end; }
-
-  // Two pieces, from the squares in each plane of the right factor.
-  __device__ static void multiply_pair(Piece &first, Piece &second, const typename Base::Factor &x,
-                                       const uint4 (&w)[kPlanes]) {
+  // Two pieces, from the squares in each plane of operand B.
+  __device__ static void multiply_pair(Piece &first, Piece &second,
+                                       const typename Base::Fragment &a,
+                                       const uint4 (&b)[kPlanes]) {
 #pragma unroll
-    for (int product = kSplits ? 2 : 0; product >= 0; product--) {
-      const uint4 &right = w[product == 1];
-      multiply<kBFloat16>(first, x[product == 2], {right.x, right.y});
-      multiply<kBFloat16>(second, x[product == 2], {right.z, right.w});
+    for (int product = kSplits ? 0 : kFloatProducts - 1; product < kFloatProducts; product++) {
+      const PlanePair planes = planes_of_product(product);
+      multiply<kBFloat16>(first, a[planes.a], {b[planes.b].x, b[planes.b].y});
+      multiply<kBFloat16>(second, a[planes.a], {b[planes.b].z, b[planes.b].w});
     }
+  }
+
+  // Adds to two pieces. Floats are summed apart first, or the tensor cores would truncate their
+  // small products against the whole sum.
+  __device__ static void add_pair(Piece *to, const typename Base::Fragment &a,
+                                  const uint4 (&b)[kPlanes]) {
+    if (!kSplits) return multiply_pair(to[0], to[1], a, b);
+    Piece apart[2] = {};
+    multiply_pair(apart[0], apart[1], a, b);
+#pragma unroll
+    for (int n = 0; n < 8; n++) to[n / 4][n % 4] += apart[n / 4][n % 4];
   }
 
   __device__ void score(typename Base::Scores &scores, const KeyTile<kDim> &staged) const {
@@ -48,31 +64,64 @@ struct MmaWarp : Base {
       for (int p = 0; p < kPlanes; p++)
         keys[p] = load_squares<false>(
             staged.keys[p].at(16 * pair + lane / 16 * 8 + lane % 8, 16 * step + lane / 8 % 2 * 8));
-      for (int b = 0; b < kBands; b++)
-        multiply_pair(scores[b][2 * pair], scores[b][2 * pair + 1], this->queries[b][step], keys);
+      for (int b = 0; b < kBands; b++) add_pair(&scores[b][2 * pair], queries[b][step], keys);
     }
   }
 
   __device__ void add_values(const typename Base::Weights &weights, const KeyTile<kDim> &staged) {
 #pragma unroll
-    for (int pair = 0; pair < kDim / 16; pair++) {
-      Piece apart[2] = {};
-#pragma unroll
-      for (int step = 0; step < kKeySteps; step++) {
-        uint4 values[kPlanes];
-        for (int p = 0; p < kPlanes; p++)
-          values[p] = load_squares<true>(
-              staged.values[p].at(16 * step + lane % 16, 16 * pair + lane / 16 * 8));
-        for (int b = 0; b < kBands; b++) {
-          Piece *to = kSplits ? apart : &this->sums[b][2 * pair];
-          multiply_pair(to[0], to[1], weights[b][step], values);
-        }
-      }
-      for (int n = 0; n < 8 && kSplits; n++)
-        this->sums[0][2 * pair + n / 4][n % 4] += apart[n / 4][n % 4] * staged.value_unscale;
+    for (int n = 0; n < kDim / 16 * kKeySteps; n++) {
+      const int pair = n / kKeySteps, step = n % kKeySteps;
+      uint4 values[kPlanes];
+      for (int p = 0; p < kPlanes; p++)
+        values[p] = load_squares<true>(
+            staged.values[p].at(16 * step + lane % 16, 16 * pair + lane / 16 * 8));
+      for (int b = 0; b < kBands; b++) add_pair(&this->sums[b][2 * pair], weights[b][step], values);
     }
   }
 };
+
+template <class W>
+__global__ __launch_bounds__(W::kThreads, W::kResidentBlocks) void attend(
+    const __grid_constant__ cmx_attention_task t, Partials partials, cmx_index_alarm alarm) {
+  using Stager = typename W::Stager;
+  using Stored = typename Stager::Stored;
+  extern __shared__ __align__(1024) char memory[];
+  await_earlier_work();
+  const QueryTile tile = tile_of_block(t, W::kHeight, alarm);
+  if (tile.top >= tile.end) return;
+  const auto [start, end] = KeyShare(t, tile);
+  Stager stager = {*reinterpret_cast<typename Stager::Shared *>(memory),
+                   {Head<Stored>(t.keys, t, tile.head, tile.sequence.keys.first),
+                    Head<Stored>(t.values, t, tile.head, tile.sequence.keys.first)}};
+  if (start < end) stager.fetch(start, end);
+  W warp = {{t, tile, end}};
+  warp.load_queries(warp.queries);
+#pragma unroll 1
+  for (int first = start; first < end; first += kTileKeys) {
+    const auto staged = stager.take();
+    if (first + kTileKeys < end) stager.fetch(first + kTileKeys, end);
+    if (warp.top >= tile.end) continue;
+    typename W::Scores scores = {};
+    float kept[W::kRows];
+    warp.score(scores, staged);
+    warp.weigh(scores, first, kept);
+    typename W::Weights weights;
+    warp.round_weights(weights, scores);
+    warp.rescale_sums(kept);
+    warp.add_values(weights, staged);
+  }
+  warp.store(partials);
+}
+
+template <class W>
+cudaError_t launch_warps(const Target &target, const cmx_attention_task &task, int parts,
+                         Partials partials) {
+  CMX_CUDA_TRY(allow_all_shared_memory<attend<W>>(target));
+  const Grid grid = {blocks_for(task, W::kHeight), W::kThreads, parts, false,
+                     sizeof(typename W::Stager::Shared)};
+  return launch(target, grid, attend<W>, task, partials, target.alarm);
+}
 
 }  // namespace
 

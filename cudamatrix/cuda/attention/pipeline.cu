@@ -43,13 +43,13 @@ struct Feed {
     fetch_box(&shared.stages[n % kStages].values, maps.values, corner, full);
   }
 
-  // The whole block calls this. Values past the end may be anything, and even weighed by 0 a NaN
-  // would spread.
+  // The whole block calls this. Values past the end may be anything, and a NaN among them
+  // would send every row to the fallback.
   __device__ void start() const {
     if (threadIdx.x == 0) {
       for (int i = 0; i < kStages; i++)
         shared.full[i].init(1), shared.empty[i].init(groups * kGroupWarps);
-      publish_writes();
+      fence_proxy_async();
       fetch(0);
       for (int g = 0; g < groups; g++)
         fetch_box(&shared.queries[g], maps.queries, {tile.top + g * kGroupRows, 0, tile.head},
@@ -64,7 +64,7 @@ struct Feed {
     auto *packs = reinterpret_cast<uint4 *>(shared.stages[0].values.elements);
 #pragma unroll 1
     for (int i = 8 * keys + threadIdx.x; i < 8 * kTileKeys; i += blockDim.x) packs[i] = {};
-    publish_writes();
+    fence_proxy_async();
     __syncthreads();
   }
 
@@ -81,7 +81,7 @@ struct Feed {
   }
 };
 
-template <class T, class Base = Warp<T, kUsualHead, 1, kGroupWarps>>
+template <class T, class Base = Warp<T, kUsualHead, 1>>
 struct PipedWarp : Base {
   using Sums = float[32];
 
@@ -117,7 +117,7 @@ struct PipedWarp : Base {
     feed.await(0);
     start_scoring(all_scores, queries, keys(0));
     await_batch<0>(all_scores);
-    this->weigh(scores, feed.first_key(0), 1, kept);
+    this->weigh(scores, feed.first_key(0), kept);
     this->round_weights(weights, scores);
 #pragma unroll 1
     for (int n = 1; n < feed.count; n++) {
@@ -125,7 +125,7 @@ struct PipedWarp : Base {
       start_scoring(all_scores, queries, keys(n));
       start_adding(all_sums, weights, values(n - 1));
       await_batch<1>(all_scores);
-      this->weigh(scores, feed.first_key(n), 1, kept);
+      this->weigh(scores, feed.first_key(n), kept);
       feed.replace(n - 2);  // its branch also keeps ptxas from moving the wait up
       await_batch<0>(all_sums);
       feed.release(n - 1);
@@ -145,8 +145,7 @@ __global__ __launch_bounds__(kMostGroups *kGroupThreads, kBlocks) void attend_pi
   if (threadIdx.x == 0)
     prefetch_map(maps.keys), prefetch_map(maps.values), prefetch_map(maps.queries);
   await_earlier_work();
-  report_bad_ranges(t, alarm);
-  const QueryTile tile = tile_of_block(t, blockDim.x / kGroupThreads * kGroupRows);
+  const QueryTile tile = tile_of_block(t, blockDim.x / kGroupThreads * kGroupRows, alarm);
   if (same_in_warp(tile.top >= tile.end)) return;
   const Feed feed = {*reinterpret_cast<Shared *>(memory), maps, tile, KeyShare(t, tile)};
   PipedWarp<T> warp = {{t, tile, feed.share.end}};

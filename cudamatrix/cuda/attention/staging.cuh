@@ -1,11 +1,11 @@
 // A tile of keys and values in shared memory, as halves or bfloat16s for the tensor cores.
 //
 // A stager's fetch() starts to bring a tile. Its take() waits for that, and gives it in place of
-// the one before; it calls `publish` between a thread's writes and the block's barrier. The whole
-// block calls both.
+// the one before. The whole block calls both.
 #pragma once
 
 #include "cudamatrix/cuda/attention/tiles.cuh"
+#include "cudamatrix/cuda/product/bf16x6.cuh"
 #include "cudamatrix/cuda/product/slab.cuh"
 
 namespace cmx {
@@ -21,16 +21,15 @@ struct Plane {
   }
 };
 
-// Floats have a second plane, for their low halves.
+// A tile of floats has three planes of each.
 template <int kDim>
 struct KeyTile {
   const Plane<kDim> *keys, *values;
-  float key_unscale, value_unscale;
 };
 
 template <int kDim, int kBlock>
 struct NarrowStager {
-  static constexpr int kThreads = kBlock, kPlanes = 1;
+  static constexpr int kThreads = kBlock;
   using Stored = uint16_t;
   struct Shared {
     Plane<kDim> stages[2][2];
@@ -61,80 +60,64 @@ struct NarrowStager {
     }
   }
 
-  template <class Publish>
-  __device__ KeyTile<kDim> take(Publish publish) {
+  __device__ KeyTile<kDim> take() {
     CMX_AMPERE_ASM("cp.async.wait_all;" ::: "memory");
-    publish();
     __syncthreads();
     stage ^= 1;
-    return {&shared.stages[stage ^ 1][0], &shared.stages[stage ^ 1][1], 1, 1};
+    return {&shared.stages[stage ^ 1][0], &shared.stages[stage ^ 1][1]};
   }
 };
 
-// The high half of a pair of floats, and what that leaves. They have been scaled to half's upper
-// range, so the low half needs no scale of its own.
-__device__ inline uint2 split(float a, float b) {
-  const unsigned high = halves(a, b);
-  const float2 held = __half22float2(bit_cast<__half2>(high));
-  return {high, halves(a - held.x, b - held.y)};
-}
+// A thread's part of a tile of floats, on its way from global to shared memory.
+template <int kCols, int kThreads>
+struct FloatTile {
+  static constexpr int kAcross = kCols / 4, kDown = kThreads / kAcross;
+  Pack<float> packs[kTileKeys / kDown];
 
-// An infinite peak would scale all else to 0.
-__device__ inline float unscale_or_nan(float peak) {
-  return peak < INFINITY ? unscale_for(exponent_of(peak)) : NAN;
-}
+  __device__ static int row_of(int n) { return n * kDown + threadIdx.x % kThreads / kAcross; }
+  __device__ static int col() { return threadIdx.x % kAcross * 4; }
 
-// A tile waits in registers, and then gets one scale for its keys and one for its values.
+  __device__ void load(const Head<float> &head, int first, int end, int left) {
+#pragma unroll
+    for (int n = 0; n < CMX_COUNT(packs); n++)
+      packs[n] = head.load(first + row_of(n), end, left + col());
+  }
+
+  __device__ void split_into(Plane<kCols> (&planes)[kFloatPlanes]) const {
+#pragma unroll
+    for (int n = 0; n < CMX_COUNT(packs); n++) {
+      const float *x = packs[n].at;
+      const SplitPair a(x[0] * kSubnormalLift, x[1] * kSubnormalLift),
+          b(x[2] * kSubnormalLift, x[3] * kSubnormalLift);
+      for (int p = 0; p < kFloatPlanes; p++)
+        *reinterpret_cast<uint2 *>(planes[p].at(row_of(n), col())) = {a.planes[p], b.planes[p]};
+    }
+  }
+};
+
 template <int kDim, int kBlock>
 struct SplitStager {
-  static constexpr int kThreads = kBlock, kPlanes = 2, kAcross = kDim / 4,
-                       kDown = kThreads / kAcross;
+  static constexpr int kThreads = kBlock;
   using Stored = float;
   struct Shared {
-    Plane<kDim> planes[2][kPlanes];
-    float peaks[2][kThreads / kWarp];
+    Plane<kDim> planes[2][kFloatPlanes];
   };
 
   Shared &shared;
   Head<float> heads[2];
-  Pack<float> held[2][kTileKeys / kDown] = {};
+  FloatTile<kDim, kThreads> held[2] = {};
 
   __device__ void fetch(int first, int end) {
 #pragma unroll
-    for (int n = 0; n < 2 * kTileKeys / kDown; n++)
-      held[n % 2][n / 2] = heads[n % 2].load(first + n / 2 * kDown + threadIdx.x / kAcross, end,
-                                             threadIdx.x % kAcross * 4);
+    for (int h = 0; h < 2; h++) held[h].load(heads[h], first, end, 0);
   }
 
-  template <class Publish>
-  __device__ KeyTile<kDim> take(Publish publish) {
-    float peaks[2] = {};
-#pragma unroll
-    for (int h = 0; h < 2; h++) {
-      for (const Pack<float> &pack : held[h]) {
-        for (float x : pack.at) peaks[h] = fmaxf(peaks[h], fabsf(x));
-      }
-      CMX_AMPERE_ASM("redux.sync.max.u32 %0, %0, 0xffffffff;"
-                     : "+r"(reinterpret_cast<unsigned &>(peaks[h])));
-      if (threadIdx.x % kWarp == 0) shared.peaks[h][threadIdx.x / kWarp] = peaks[h];
-    }
+  __device__ KeyTile<kDim> take() {
     __syncthreads();
 #pragma unroll
-    for (int h = 0; h < 2; h++) {
-      for (float peak : shared.peaks[h]) peaks[h] = fmaxf(peaks[h], peak);
-      const float scale = scale_for(exponent_of(peaks[h]));
-#pragma unroll
-      for (int n = 0; n < kTileKeys / kDown; n++) {
-        const float *x = held[h][n].at;
-        const uint2 a = split(x[0] * scale, x[1] * scale), b = split(x[2] * scale, x[3] * scale);
-        const int row = n * kDown + threadIdx.x / kAcross, col = threadIdx.x % kAcross * 4;
-        *reinterpret_cast<uint2 *>(shared.planes[h][0].at(row, col)) = {a.x, b.x};
-        *reinterpret_cast<uint2 *>(shared.planes[h][1].at(row, col)) = {a.y, b.y};
-      }
-    }
-    publish();
+    for (int h = 0; h < 2; h++) held[h].split_into(shared.planes[h]);
     __syncthreads();
-    return {shared.planes[0], shared.planes[1], unscale_or_nan(peaks[0]), unscale_or_nan(peaks[1])};
+    return {shared.planes[0], shared.planes[1]};
   }
 };
 

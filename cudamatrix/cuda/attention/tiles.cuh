@@ -39,20 +39,13 @@ __device__ inline int search_ranges(const cmx_attention_task &t, int height, int
   return -1;
 }
 
-// The last tiles come first, since under a causal mask they take longest.
-__device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int height) {
-  const unsigned block = gridDim.x - 1 - blockIdx.x, heads = unsigned(t.heads);
-  int tile = block / heads, s;
-  if (cmx_view_is_present(&t.query_ranges)) {
-    s = search_ranges(t, height, tile);
-  } else {
-    const unsigned each = gridDim.x / heads / unsigned(t.sequences);
-    s = tile / each, tile %= each;
-  }
-  if (s < 0) return {};
-  const cmx_sequence sequence = cmx_sequence_at(&t, s);
-  const int top = int(sequence.queries.first) + tile * height;
-  return {sequence, int(block % heads), top, min(top + height, int(sequence.queries.end))};
+// Whole warps call this.
+__device__ inline bool shares_queries(const cmx_attention_task &t, int s, cmx_interval queries) {
+  bool shares = false;
+#pragma unroll 1
+  for (int other = thread_in_block() % kWarp; other < t.sequences; other += kWarp)
+    shares |= other != s && cmx_intersects(queries, cmx_sequence_at(&t, other).queries);
+  return __any_sync(~0U, shares);
 }
 
 __device__ inline void report_bad_ranges(const cmx_attention_task &t,
@@ -60,6 +53,30 @@ __device__ inline void report_bad_ranges(const cmx_attention_task &t,
   if (blockIdx.x + blockIdx.y > 0 || !cmx_view_is_present(&t.indexes)) return;
   for (int s = thread_in_block(); s < t.sequences; s += blockDim.x * blockDim.y * blockDim.z)
     raise_alarm(alarm, !cmx_sequence_at(&t, s).is_valid);
+}
+
+// The last tiles come first, since under a causal mask they take longest. A sequence with a bad
+// range gets no tile, and raises the alarm.
+__device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int height,
+                                          const cmx_index_alarm &alarm) {
+  report_bad_ranges(t, alarm);
+  const bool has_ranges = cmx_view_is_present(&t.query_ranges);
+  const unsigned block = gridDim.x - 1 - blockIdx.x, heads = unsigned(t.heads);
+  int tile = block / heads, s;
+  if (has_ranges) {
+    s = search_ranges(t, height, tile);
+  } else {
+    const unsigned each = gridDim.x / heads / unsigned(t.sequences);
+    s = tile / each, tile %= each;
+  }
+  if (s < 0) return {};
+  const cmx_sequence sequence = cmx_sequence_at(&t, s);
+  if (has_ranges && shares_queries(t, s, sequence.queries)) {
+    raise_alarm(alarm, thread_in_block() == 0);
+    return {};
+  }
+  const int top = int(sequence.queries.first) + tile * height;
+  return {sequence, int(block % heads), top, min(top + height, int(sequence.queries.end))};
 }
 
 // One head of an operand from row `first` on, with zeros for what is outside.
@@ -88,10 +105,13 @@ __device__ inline int64_t bias_start(const cmx_attention_task &t, int head, int 
 }
 
 // What is subtracted from a row's scores. Until it has seen a key, any number will do.
-__device__ inline float usable(float peak) { return peak == -INFINITY ? 0 : peak; }
+template <class R>
+__device__ R usable(R peak) {
+  return peak == -INFINITY ? 0 : peak;
+}
 
-// Where blocks share a query's keys, each leaves its sums, and then their total weight and the log,
-// to base 2, of what those have been divided by.
+// Where blocks share a query's keys, each leaves its sums, then their total weight, and then the
+// peak that was subtracted from their scores.
 struct Partials {
   float *data;
   int64_t rows, heads, width;
@@ -100,10 +120,6 @@ struct Partials {
     return data + ((part * rows + row) * heads + head) * (width + 2);
   }
 };
-
-inline int64_t widest_head(const cmx_attention_task &t) {
-  return cmx_max(t.keys.cols, t.values.cols) / t.heads;
-}
 
 // By `height` neighbouring queries together.
 inline int64_t most_keys_seen(const cmx_attention_task &t, int height) {
@@ -120,7 +136,7 @@ cudaError_t attend_by_rows(const Target &target, const cmx_attention_task &task,
 
 constexpr int kWidestTensorHead = 128, kUsualHead = 64, kTileKeys = 64;
 
-inline bool has_wide_heads(const cmx_attention_task &t) { return widest_head(t) > kUsualHead; }
+inline bool has_wide_heads(const cmx_attention_task &t) { return cmx_widest_head(&t) > kUsualHead; }
 
 struct AttentionPlan {
   int height, parts;

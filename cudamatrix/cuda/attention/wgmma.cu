@@ -1,66 +1,175 @@
-// Float attention's products by Hopper's wgmma, for heads of up to 64 columns. Four warps multiply
-// together, and read a tile straight from shared memory.
+// Float attention on Hopper, by wgmma. Two consumer warpgroups each take 64 queries. A producer
+// warpgroup splits the keys and values into bfloat16 planes, 64 columns at a time, and passes them
+// through a ring of stages. The consumers never wait for each other, so one's softmax overlaps the
+// other's products.
 #include "cudamatrix/cuda/attention/warp.cuh"
 #include "cudamatrix/cuda/product/hopper.cuh"
 
 namespace cmx {
 namespace {
 
-struct WgmmaWarp : Warp<float, kUsualHead, 1, 2 * kGroupWarps> {
-  using Tile = KeyTile<kUsualHead>;
+constexpr int kConsumerGroups = 2, kConsumerThreads = kConsumerGroups * kGroupThreads,
+              kThreads = kConsumerThreads + kGroupThreads;
+constexpr int kStages = 5, kStageCols = 64, kStageSteps = kStageCols / kStepTerms;
+
+template <int kDim>
+struct Shared {
+  Plane<kStageCols> stages[kStages][kFloatPlanes];
+  // Each consumer thread's own fragments, for which it has too few registers.
+  uint4 queries[kDim / kStepTerms][kFloatPlanes][kConsumerThreads];
+  Barrier full[kStages], empty[kStages];
+};
+
+// A tile takes a stage for each 64 columns of its keys, and then the same for its values.
+template <int kDim>
+__device__ void produce(Shared<kDim> &shared, const cmx_attention_task &t, const QueryTile &tile,
+                        KeyShare keys) {
+  constexpr unsigned kEach = kDim / kStageCols;
+  const Head<float> all_keys(t.keys, t, tile.head, tile.sequence.keys.first),
+      all_values(t.values, t, tile.head, tile.sequence.keys.first);
+  const auto first_key = [&](unsigned n) { return keys.start + int(n / (2 * kEach)) * kTileKeys; };
+  FloatTile<kStageCols, kGroupThreads> next;
+  next.load(all_keys, keys.start, keys.end, 0);
+#pragma unroll 2
+  for (unsigned n = 0; first_key(n) < keys.end; n++) {
+    const auto loaded = next;
+    const Head<float> head = (n + 1) / kEach % 2 == 0 ? all_keys : all_values;
+    next.load(head, first_key(n + 1), keys.end, (n + 1) % kEach * kStageCols);
+    shared.empty[n % kStages].await(n / kStages - 1);
+    loaded.split_into(shared.stages[n % kStages]);
+    fence_proxy_async();
+    shared.full[n % kStages].arrive();
+  }
+}
+
+template <int kDim, class Base = Warp<float, kDim, 1>>
+struct Consumer : Base {
+  using Fragment = typename Base::Fragment;
   using Sums = float[32];
+  Shared<kDim> &shared;
+  unsigned taken = 0;  // stages
 
-  __device__ static void publish_tile() { publish_writes(); }
-
-  __device__ bool is_idle() const {
-    return top - (top - tile.top) % (16 * kGroupWarps) >= tile.end;
+  __device__ void stage_queries() const {
+    typename Base::Queries queries;
+    this->load_queries(queries);
+#pragma unroll
+    for (int step = 0; step < kDim / kStepTerms; step++) {
+      for (int p = 0; p < kFloatPlanes; p++)
+        shared.queries[step][p][threadIdx.x] = bit_cast<uint4>(queries[0][step][p]);
+    }
   }
 
-  // The terms are the planes' columns or, with kByRows, their rows. The small products go first.
+  // sums = a times the next stage, whose K runs along its columns or, with kByRows, its rows.
   template <bool kByRows>
-  __device__ static void multiply_tile(Sums &sums, const Factor (&x)[kKeySteps],
-                                       const Plane<kUsualHead> *planes) {
-    constexpr int kProducts = 3;
-    const Box box(planes);
+  __device__ void multiply_stage(Sums &sums, const Fragment (&a)[kStageSteps]) {
+    const unsigned stage = taken % kStages;
+    const Box box(shared.stages[stage]);
+    shared.full[stage].await(taken++ / kStages);
     pin(sums);
     open_batch();
 #pragma unroll
-    for (int n = 0; n < kProducts * kKeySteps; n++) {
-      const int product = kProducts - 1 - n / kKeySteps, step = n % kKeySteps,
-                top = product == 1 ? kTileKeys : 0;
-      const uint64_t w = kByRows ? box.at(top + step * kStepTerms, 0) : box.at(top, step);
-      n == 0 ? start_multiply<false, false, kByRows>(sums, x[step][product == 2], w)
-             : start_multiply<true, false, kByRows>(sums, x[step][product == 2], w);
+    for (int n = 0; n < kFloatProducts * kStageSteps; n++) {
+      const PlanePair planes = planes_of_product(n / kStageSteps);
+      const int step = n % kStageSteps, top = planes.b * kTileKeys;
+      const uint64_t b = kByRows ? box.at(top + step * kStepTerms, 0) : box.at(top, step);
+      n == 0 ? start_multiply<false, true, kByRows>(sums, a[step][planes.a], b)
+             : start_multiply<true, true, kByRows>(sums, a[step][planes.a], b);
     }
     close_batch();
     await_batch<0>(sums);
+    arrive_for_warp(shared.empty[stage]);
   }
 
-  __device__ void score(Scores &scores, const Tile &staged) const {
-    // Given the same registers on each turn of a loop, ptxas 13.0 reuses them after the first.
-    const unsigned fresh_zero = hidden_zero() & __float_as_uint(bases.at[0]);
-    Factor copy[kKeySteps];
+  __device__ void score(typename Base::Scores &scores) {
 #pragma unroll
-    for (int n = 0; n < kKeySteps * kPlanes * 4; n++)
-      copy[n / 4 % kKeySteps][n / 16][n % 4] =
-          queries[0][n / 4 % kKeySteps][n / 16][n % 4] ^ fresh_zero;
-    multiply_tile<false>(reinterpret_cast<Sums &>(scores), copy, staged.keys);
+    for (int part = 0; part < kDim / kStageCols; part++) {
+      Fragment queries[kStageSteps];
+#pragma unroll
+      for (int step = 0; step < kStageSteps; step++) {
+        for (int p = 0; p < kFloatPlanes; p++)
+          memcpy(queries[step][p], &shared.queries[part * kStageSteps + step][p][threadIdx.x], 16);
+      }
+      Sums sums = {};
+      multiply_stage<false>(sums, queries);
+#pragma unroll
+      for (int i = 0; i < CMX_COUNT(sums); i++)
+        scores[0][i / 4][i % 4] = part == 0 ? sums[i] : scores[0][i / 4][i % 4] + sums[i];
+    }
   }
 
-  __device__ void add_values(const Weights &weights, const Tile &staged) {
-    Sums apart = {};
-    multiply_tile<true>(apart, weights[0], staged.values);
+  __device__ void add_values(const typename Base::Weights &weights, const float (&kept)[2]) {
 #pragma unroll
-    for (int i = 0; i < CMX_COUNT(apart); i++)
-      sums[0][i / 4][i % 4] += apart[i] * staged.value_unscale;
+    for (int part = 0; part < kDim / kStageCols; part++) {
+      Sums sums = {};
+      multiply_stage<true>(sums, weights[0]);
+#pragma unroll
+      for (int i = 0; i < CMX_COUNT(sums); i++) {
+        float &total = this->sums[0][part * kStageCols / 8 + i / 4][i % 4];
+        total = fmaf(total, kept[i / 2 % 2], sums[i]);
+      }
+    }
+  }
+
+  __device__ void attend(KeyShare keys) {
+    stage_queries();
+#pragma unroll 1
+    for (int first = keys.start; first < keys.end; first += kTileKeys) {
+      typename Base::Scores scores;
+      typename Base::Weights weights;
+      float kept[Base::kRows];
+      score(scores);
+      this->weigh(scores, first, kept);
+      this->round_weights(weights, scores);
+      add_values(weights, kept);
+    }
   }
 };
+
+template <int kDim>
+__global__ __launch_bounds__(kThreads,
+                             1) void attend_floats(const __grid_constant__ cmx_attention_task t,
+                                                   Partials partials, cmx_index_alarm alarm) {
+  constexpr int kGroupRows = 16 * kGroupWarps;
+  extern __shared__ __align__(1024) char memory[];
+  Shared<kDim> &shared = *reinterpret_cast<Shared<kDim> *>(memory);
+  await_earlier_work();
+  const QueryTile tile = tile_of_block(t, kConsumerGroups * kGroupRows, alarm);
+  if (same_in_warp(tile.top >= tile.end)) return;
+  const int busy_groups = same_in_warp((tile.end - tile.top + kGroupRows - 1) / kGroupRows),
+            group = same_in_warp(threadIdx.x / kGroupThreads);
+  if (threadIdx.x < kStages) {
+    shared.full[threadIdx.x].init(kGroupThreads);
+    shared.empty[threadIdx.x].init(busy_groups * kGroupWarps);
+  }
+  __syncthreads();
+  KeyShare keys(t, tile);
+  keys.start = same_in_warp(keys.start), keys.end = same_in_warp(keys.end);
+  if (group == kConsumerGroups) {
+    lower_registers<104>();
+    return produce(shared, t, tile, keys);
+  }
+  raise_registers<200>();
+  if (group >= busy_groups) return;
+  Consumer<kDim> consumer = {{t, tile, keys.end}, shared};
+  consumer.attend(keys);
+  consumer.store(partials);
+}
+
+template <int kDim>
+cudaError_t launch_floats(const Target &target, const cmx_attention_task &task, AttentionPlan plan,
+                          Partials partials) {
+  CMX_CUDA_TRY(allow_all_shared_memory<attend_floats<kDim>>(target));
+  const Grid grid = {blocks_for(task, plan.height), kThreads, plan.parts, false,
+                     sizeof(Shared<kDim>)};
+  return launch(target, grid, attend_floats<kDim>, task, partials, target.alarm);
+}
 
 }  // namespace
 
 cudaError_t attend_by_wgmma(const Target &target, const cmx_attention_task &task,
                             AttentionPlan plan, Partials partials) {
-  return launch_warps<WgmmaWarp>(target, task, plan.parts, partials);
+  return (has_wide_heads(task) ? launch_floats<kWidestTensorHead>
+                               : launch_floats<kUsualHead>)(target, task, plan, partials);
 }
 
 }  // namespace cmx

@@ -84,51 +84,6 @@ struct Strip {
   }
 };
 
-// ---- Infinities ----
-
-template <bool kMayConvolve>
-__device__ float sum_in_double(const cmx_layer &layer, int row, int col) {
-  double sum = 0;
-#pragma unroll 1
-  for (int p = 0; p < layer.products; p++) {
-    const cmx_factors &f = layer.of[p];
-#pragma unroll 1
-    for (int k = 0; k < f.terms && !isnan(sum); k++) {
-      const Term term = kMayConvolve && layer.taps.count > 0
-                            ? term_at(layer, col / layer.group_cols, row, k)
-                            : Term{row, k};
-      if (term.row >= 0 && term.row < f.x.rows)
-        sum +=
-            cmx_view_get(&f.x, term.row, term.col) * weight_at<double>(f.w, layer.method, col, k);
-    }
-  }
-  return float(sum);
-}
-
-// It may also say no if they are huge, for which it takes half the instructions.
-template <int P>
-__device__ bool surely_finite(const Pack<float> (&sums)[P]) {
-  float2 products = {};
-#pragma unroll
-  for (const Pack<float> &s : sums)
-    products = {fmaf(s.at[0], s.at[1], products.x), fmaf(s.at[2], s.at[3], products.y)};
-  return isfinite(products.x + products.y);
-}
-
-// An infinity has no low half, and a scaled sum can overflow where the true one does not. Both
-// leave a sum that is not finite, which is then done again.
-template <bool kMayConvolve>
-__device__ void mend(const cmx_layer &layer, Strip<1> place, Pack<float> (&sums)[1]) {
-  if (surely_finite(sums) || layer.method == kCmxInFloat) return;
-  float *sum = sums[0].at;
-#pragma unroll 1
-  for (int i = 0; i < 4; i++) {  // it turns the pack round, as registers cannot be indexed
-    const bool wrong = !isfinite(sum[0]) && i < place.count;
-    sums[0] = {sum[1], sum[2], sum[3],
-               wrong ? sum_in_double<kMayConvolve>(layer, place.row, place.col + i) : sum[0]};
-  }
-}
-
 // ---- Any steps ----
 
 struct GeneralEpilogue {

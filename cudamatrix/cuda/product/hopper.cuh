@@ -18,6 +18,34 @@ __device__ inline float4 read_in_peer(unsigned peer, const float4 *own) {
   return v;
 }
 
+// The peer sees the bits once it sees anything that this thread does later.
+__device__ inline void set_bits_in_peer(unsigned peer, unsigned *own, unsigned bits) {
+  asm volatile("red.relaxed.cluster.shared::cluster.or.b32 [%0], %1; fence.acq_rel.cluster;" ::"r"(
+                   in_peer(peer, shared_address(own))),
+               "r"(bits)
+               : "memory");
+}
+
+// ---- Moving registers between warpgroups ----
+
+template <int kRegisters>
+__device__ void raise_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+__device__ void lower_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+// One of these must come between any two of those.
+__device__ inline void warpgroup_sync() {
+  asm volatile("bar.sync %0, %1;" ::"r"(1 + threadIdx.x / kGroupThreads), "n"(kGroupThreads)
+               : "memory");
+}
+
+// ---- mbarrier ----
+
 // Its phases end one after another, each when all that it expects has arrived.
 struct Barrier {
   uint64_t state;
@@ -197,8 +225,9 @@ __device__ void pin(float (&sums)[N]) {
   for (int i = 0; i < N; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
-// It and the copy engine reach shared memory by a path that needs this to see a thread's writes.
-__device__ inline void publish_writes() {
+// wgmma and TMA reach shared memory through the async proxy. This orders a thread's ordinary loads
+// and stores before their accesses.
+__device__ inline void fence_proxy_async() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

@@ -4,7 +4,7 @@
 // weights from shared memory. A sum does not mind the order of its terms, so a lane takes four
 // neighbours of both. Where tiles are few, the slices of a block and the blocks of a cluster take
 // the slabs in turn, and their sums meet in a fixed order.
-#include "cudamatrix/cuda/product/epilogue.cuh"
+#include "cudamatrix/cuda/product/recompute.cuh"
 
 namespace cmx {
 namespace {
@@ -229,7 +229,8 @@ __device__ void add_in_float(Piece (&total)[kCols / 8], const Slab &x, Staged<kC
   }
 }
 
-// Leaves each slice's sums in shared memory.
+// Leaves each slice's sums in shared memory. If any in the block is not finite they are all NaN,
+// which tells every thread of the cluster that the tile must be recomputed.
 template <cmx_method kMethod, int kCols, bool kMayConvolve>
 __device__ void multiply_tile(const cmx_layer &layer, char *shared, const cmx_mma_memory &memory,
                               int top, int left, int group) {
@@ -270,7 +271,13 @@ __device__ void multiply_tile(const cmx_layer &layer, char *shared, const cmx_mm
       add_on_tensor_cores(total, x, stage_of(round), lane);
     }
   }
-  __syncthreads();
+  RangeCheck check;
+#pragma unroll
+  for (const Piece &piece : total) check.add(piece[0], piece[1]), check.add(piece[2], piece[3]);
+  if (__syncthreads_or(kMethod != kCmxInFloat && check.has_failed())) {
+#pragma unroll
+    for (int i = 0; i < kCols / 2; i++) total[i / 4][i % 4] = NAN;
+  }
 
   constexpr int kRowStep = kCols + kCmxSumPadding;
   float *mine = reinterpret_cast<float *>(shared) +
@@ -296,8 +303,9 @@ __device__ Pack<float> sum_of(const Pack<float> *first, int count, int step) {
 }
 
 // Each block of a cluster finishes an equal share of the tile's packs, once `sums` is written.
+// It returns false, with nothing stored, if the tile must be recomputed.
 template <int kCols, class Epilogue>
-__device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top, int left,
+__device__ bool finish(const cmx_layer &layer, const Epilogue &epilogue, int top, int left,
                        int right, const Pack<float> *sums, Pack<float> *inbox) {
   constexpr int kAcross = kCols / 4, kRowStep = (kCols + kCmxSumPadding) / 4;
   const unsigned thread = thread_in_block(), threads = blockDim.z * blockDim.y * kWarp;
@@ -324,13 +332,17 @@ __device__ void finish(const cmx_layer &layer, const Epilogue &epilogue, int top
       cluster_send(pack >> bits, inbox + first + (pack & (share - 1)), sum_of_slices(pack));
     cluster_await_messages();
   }
+  const auto whole_sum = [&](unsigned i) {
+    return parts > 1 ? sum_of(inbox + i, parts, share) : sum_of_slices(i);
+  };
+  Pack<float> values[] = {whole_sum(thread & (share - 1))};
+  if (layer.method != kCmxInFloat && isnan(values[0].at[0])) return false;
 #pragma unroll 1
   for (unsigned i = thread; place_of(i).count > 0; i += threads) {
-    if (i != thread) epilogue.load(place_of(i), loaded);
-    Pack<float> values[] = {parts > 1 ? sum_of(inbox + i, parts, share) : sum_of_slices(i)};
-    mend<!Epilogue::kLean>(layer, place_of(i), values);
+    if (i != thread) epilogue.load(place_of(i), loaded), values[0] = whole_sum(i);
     epilogue.run(place_of(i), columns, loaded, values);
   }
+  return true;
 }
 
 constexpr int kMostThreads = kCmxMostWarps * kWarp;
@@ -362,9 +374,13 @@ __global__ __launch_bounds__(kMostThreads, 1)  // blockDim is (lanes, warps down
     MULTIPLY(kCmxInFloatAsHalf);
 #undef MULTIPLY
   }
-  finish<kCols>(layer, epilogue, top, left, (group + 1) * layer.group_cols,
-                reinterpret_cast<Pack<float> *>(shared),
-                reinterpret_cast<Pack<float> *>(shared + memory.inbox_start));
+  const int right = (group + 1) * layer.group_cols;
+  if (finish<kCols>(layer, epilogue, top, left, right, reinterpret_cast<Pack<float> *>(shared),
+                    reinterpret_cast<Pack<float> *>(shared + memory.inbox_start)))
+    return;
+  recompute_nonfinite(
+      layer, epilogue, {top, min(top + height, layer.rows), left, min(left + kCols, right), group},
+      thread_in_block() / kWarp * gridDim.y + blockIdx.y, blockDim.y * blockDim.z * gridDim.y);
 }
 
 template <int kCols, class Epilogue>

@@ -50,10 +50,11 @@ __device__ void store_pairs(char *to, const Run &run, Round round) {
 __device__ void store(char *to, int64_t plane_bytes, cmx_method method, Run &run, float scale) {
   // Only zero may become zero, or its product with an infinity would be NaN.
   const float least = method == kCmxInSplit ? 0x1p-24F / kLowScale : 0;
-  const float inverse = __frcp_rn(scale);
+  // A subnormal scale has no reciprocal in float.
+  const float lift = scale < FLT_MIN ? 0x1p32F : 1, inverse = __frcp_rn(scale * lift);
 #pragma unroll
   for (float &x : run.at) {
-    const float scaled = x * inverse;
+    const float scaled = x * lift * inverse;
     x = x != 0 && fabsf(scaled) < least ? copysignf(least, x) : scaled;
   }
   if (method == kCmxInFloat) {

@@ -45,9 +45,20 @@ struct Ring {
   __device__ void advance() { count++, w = w + 1 == stages.depth + stages.spares ? 0 : w + 1; }
 };
 
+constexpr int kMaxTilesInBlock = 2048;
+
 struct Shared {
   char ring[kRingBytes];
   Barrier full[kDeepestRing], empty[kDeepestRing], turns[2], sums_full, peers_full, sums_empty;
+  // A bit for each handover, set if its sums are not all finite in some block of the cluster.
+  unsigned nonfinite[2 * kMaxTilesInBlock / 32];
+
+  __device__ bool is_nonfinite(unsigned n) const { return nonfinite[n / 32] >> n % 32 & 1; }
+  __device__ void mark_nonfinite(unsigned n) {
+#pragma unroll 1
+    for (unsigned part = 0; part < gridDim.y; part++)
+      set_bits_in_peer(part, &nonfinite[n / 32], 1U << n % 32);
+  }
 
   __device__ char *x(const Ring &at) { return ring + at.x() * at.stages.x_bytes; }
   __device__ char *w(const Ring &at) {
@@ -110,6 +121,10 @@ struct Consumer {
   }
 
   __device__ void release() const { arrive_for_warp(shared.empty[ring.x()]); }
+
+  // Ordinary loads from the stage must end before TMA may overwrite it.
+  __device__ void release_after_loads() const { fence_proxy_async(), release(); }
+
   __device__ Box weights() const { return Box(shared.w(ring)); }
 
   // It waits only once x is ready, or the tensor cores would idle. The first turn needs no wait.

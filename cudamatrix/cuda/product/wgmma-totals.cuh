@@ -154,7 +154,7 @@ struct BFloat16Totals : Totals<kPanels, kPanel> {
 };
 
 // With no registers to sum a slab apart, a row keeps one scale from its first peak that is not 0
-// until a larger one comes. Totals that overflow under a new scale will be mended.
+// until a larger one comes. Totals that overflow under a new scale will be recomputed.
 template <int kPanels, int kPanel>
 struct HalfTotals : Totals<kPanels, kPanel> {
   int exponents[2] = {kUnscaledExponent, kUnscaledExponent};

@@ -8,7 +8,9 @@
 //
 // Where tiles are few, the blocks of a cluster each take a part of the sum. Their finishers then
 // read each other's shared memory, in a fixed order.
-#include "cudamatrix/cuda/product/epilogue.cuh"
+//
+// Sums that are not finite are passed over, and recomputed once the block has done the rest.
+#include "cudamatrix/cuda/product/recompute.cuh"
 #include "cudamatrix/cuda/product/wgmma-totals.cuh"
 
 namespace cmx {
@@ -130,7 +132,8 @@ __device__ void produce(Shared &shared, const cmx_layer &layer, const Tiles &til
 // ---- The consumers ----
 
 // Each product's weights have their own scales. The finisher applies those of the last. A lane
-// works out the ratios of two columns in each 64. One that underflows becomes NaN, to be mended.
+// works out the ratios of two columns in each 64. One that underflows becomes NaN, to be
+// recomputed.
 template <class T>
 __device__ void change_scales(T &totals, const cmx_layer &layer, int product, int left) {
   const int lane = threadIdx.x % kWarp;
@@ -164,12 +167,15 @@ __device__ void hand_over(Shared &shared, T &totals, unsigned &handed, const Con
 #pragma unroll
   for (int half = 0; half < kHalves; half++, handed++) {
     shared.sums_empty.await(handed - 1);
+    RangeCheck check;
 #pragma unroll
     for (int i = 0; i < 2 * kEighths; i++) {
       const float *pair = totals.pair(i % 2, half * kEighths + i / 2);
       auto *row = reinterpret_cast<float2 *>(shared.sums(T::kCols, first_row + i % 2 * 8));
       row[i / 2 * 4 + me.quarter] = {pair[0], pair[1]};
+      check.add(pair[0], pair[1]);
     }
+    if (check.has_failed()) shared.mark_nonfinite(handed);
     if (gridDim.y > 1) release_to_peers();
     // With no condition, ptxas spills in the main loop.
     if (threadIdx.x >= hidden_zero()) shared.sums_full.arrive();
@@ -191,7 +197,7 @@ __device__ __forceinline__ void consume_as(Shared &shared, const cmx_layer &laye
     for_each_product(layer, [&](int p, int first, int end) {
 #pragma unroll 1
       for (int slab = first; slab < end; slab++, me.ring.advance()) {
-        if (T::kRoundsX) me.release();
+        if (T::kRoundsX) me.release_after_loads();
         totals.add(me);
         if (!T::kRoundsX) me.release();
       }
@@ -277,6 +283,29 @@ __device__ void free_all_parts(Shared &shared) {
     shared.sums_empty.arrive_in_peer(other <= blockIdx.y ? other - 1 : other);
 }
 
+__device__ int handovers_in_block(const Tiles &tiles) {
+  return handovers_for(tiles.cols) * tiles.count_for_block();
+}
+
+template <bool kMayConvolve>
+__device__ Region region_of_handover(const cmx_layer &layer, const Tiles &tiles, int n) {
+  const int halves = handovers_for(tiles.cols), width = tiles.cols / halves;
+  const Corner corner = tiles.corner<kMayConvolve>(blockIdx.x + n / halves * gridDim.x);
+  const int left = corner.group * layer.group_cols + corner.col + n % halves * width;
+  return {corner.row, min(corner.row + kRows, layer.rows), left,
+          min(left + width, (corner.group + 1) * layer.group_cols), corner.group};
+}
+
+template <class Epilogue, int P>
+__device__ void finish_strip(const Epilogue &epilogue, Strip<P> strip,
+                             const typename Epilogue::Columns &columns, const SumColumn &sums,
+                             int row_in_tile) {
+  Pack<float> loaded[P] = {}, values[P];
+  epilogue.load(strip, loaded);
+  sums.read(values, row_in_tile);
+  epilogue.run(strip, columns, loaded, values);
+}
+
 // A lane keeps to a column of packs. The warps of all the parts take its strips in turn. The
 // consumers come when they have no more to multiply, and share the last sums.
 template <class Epilogue>
@@ -284,43 +313,48 @@ __device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tile
                        const Epilogue &epilogue) {
   constexpr int P = Epilogue::kStripRows;
   const int thread = threadIdx.x - kGroupThreads, pack = thread % kWarp;
-  const int halves = handovers_for(tiles.cols), width = tiles.cols / halves;
-  const int last = halves * tiles.count_for_block() - 1;
+  const int last = handovers_in_block(tiles) - 1;
 #pragma unroll 1
   for (int taken = same_in_warp(thread < kGroupThreads) ? 0 : last; taken <= last; taken++) {
     const int hop = (taken < last ? 1 : 3) * kGroupWarps * gridDim.y * P;
-    const Corner corner = tiles.corner<!Epilogue::kLean>(blockIdx.x + taken / halves * gridDim.x);
-    const int top = corner.row, rows = min(kRows, layer.rows - top);
-    const int left = corner.group * layer.group_cols + corner.col + taken % halves * width,
-              end = min(left + width, (corner.group + 1) * layer.group_cols);
-    const int col = left + 4 * pack, count = end - col;
+    const Region region = region_of_handover<!Epilogue::kLean>(layer, tiles, taken);
+    const int top = region.top, col = region.left + 4 * pack, count = region.right - col;
 #pragma unroll 1
-    for (int c = left; c < end && thread < rows; c += 32) epilogue.prefetch(top + thread, c);
+    for (int c = region.left; c < region.right && top + thread < region.bottom; c += 32)
+      epilogue.prefetch(top + thread, c);
     const auto columns = epilogue.load_columns(col, count);
     const SumColumn sums = {shared.sums(tiles.cols, 0) + pack, packs_in_a_row(tiles.cols),
                             scales_at<4>(layer, layer.products - 1, col)};
     await_all_parts(shared, taken, thread);
-    // From a strip that is cut short, or not finite, it goes on a row at a time.
+    const int rows = count > 0 && !shared.is_nonfinite(taken) ? region.bottom - top : 0;
     int row = (thread / kWarp * gridDim.y + blockIdx.y) * P;
 #pragma unroll 1
-    for (; row + P <= rows && count > 0; row += hop) {
-      const Strip<P> strip = {top + row, col, count};
-      Pack<float> loaded[P] = {}, values[P];
-      epilogue.load(strip, loaded);
-      sums.read(values, row);
-      if (!surely_finite(values)) break;
-      epilogue.run(strip, columns, loaded, values);
-    }
+    for (; row + P <= rows; row += hop)
+      finish_strip(epilogue, Strip<P>{top + row, col, count}, columns, sums, row);
 #pragma unroll 1
-    for (; row < rows && count > 0; row += row % P < P - 1 ? 1 : hop - P + 1) {
-      const Strip<1> place = {top + row, col, count};
-      Pack<float> loaded[1] = {}, values[1];
-      epilogue.load(place, loaded);
-      sums.read(values, row);
-      mend<!Epilogue::kLean>(layer, place, values);
-      epilogue.run(place, columns, loaded, values);
-    }
+    for (; row < rows; row++)
+      finish_strip(epilogue, Strip<1>{top + row, col, count}, columns, sums, row);
     if (taken < last) free_all_parts(shared);
+  }
+}
+
+// The three warpgroups that are left share their registers equally for this.
+template <class Epilogue>
+__device__ void recompute_marked(const Shared &shared, const cmx_layer &layer, const Tiles &tiles,
+                                 const Epilogue &epilogue) {
+  const int handovers = handovers_in_block(tiles), warps = 3 * kGroupWarps * gridDim.y;
+  unsigned marks = 0;
+#pragma unroll 1
+  for (int n = 0; n < handovers; n += 32) marks |= shared.nonfinite[n / 32];
+  if (same_in_warp(marks == 0)) return;
+  warpgroup_sync();
+  raise_registers<160>();
+  int warp = (threadIdx.x / kWarp - kGroupWarps) * gridDim.y + blockIdx.y;
+#pragma unroll 1
+  for (int n = 0; n < handovers; n++) {
+    if (!shared.is_nonfinite(n)) continue;
+    const Region region = region_of_handover<!Epilogue::kLean>(layer, tiles, n);
+    warp = recompute_nonfinite(layer, epilogue, region, warp, warps);
   }
 }
 
@@ -341,23 +375,27 @@ __global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
     show_barriers_to_peers();
     for (int p = 0; p < layer.products; p++) prefetch_map(maps.x[p]), prefetch_map(maps.w[p]);
   }
+  if (threadIdx.x < CMX_COUNT(shared.nonfinite)) shared.nonfinite[threadIdx.x] = 0;
+  if (gridDim.y > 1) release_to_peers();
   __syncthreads();
   meet_peers();
   await_earlier_work();
   const int group = same_in_warp(threadIdx.x / kGroupThreads);
   if (group == 0) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+    lower_registers<24>();
     return produce<!Epilogue::kLean>(shared, layer, tiles, maps);
   }
   // The lean epilogue can spare some, without which the widest split tile spills.
   constexpr int kFinisherRegisters = Epilogue::kLean ? 88 : 104;
   if (group > 1) {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"((512 - 24 - kFinisherRegisters) / 2));
+    raise_registers<(512 - 24 - kFinisherRegisters) / 2>();
     consume<!Epilogue::kLean>(shared, layer, tiles);
+    warpgroup_sync();
   }
-  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kFinisherRegisters));
+  lower_registers<kFinisherRegisters>();
   finish(shared, layer, tiles, epilogue);
   meet_peers();  // which read this block's memory until now
+  recompute_marked(shared, layer, tiles, epilogue);
 }
 
 Tiles tiles_of(const cmx_layer &layer, int cols) {
@@ -391,9 +429,11 @@ cudaError_t cmx_cuda_layer_by_wgmma(const cmx_cuda_target *target, const cmx_lay
                                     cmx_tiling tiling, const cmx_fused_task *task) {
   using namespace cmx;
   const Tiles tiles = tiles_of(*layer, tiling.cols);
-  const Grid grid = {
-      min(tiles.down * tiles.across, cmx_clusters_at_once(target->gpu, tiling.parts)), kThreads,
-      tiling.parts, tiling.parts > 1, sizeof(Shared)};
+  const int64_t count = tiles.down * tiles.across,
+                at_once = cmx_clusters_at_once(target->gpu, tiling.parts),
+                blocks =
+                    cmx_min(count, cmx_round_up(cmx_ceil_div(count, kMaxTilesInBlock), at_once));
+  const Grid grid = {blocks, kThreads, tiling.parts, tiling.parts > 1, sizeof(Shared)};
   Maps maps = {};
   CMX_CUDA_TRY(describe(maps, *layer, tiling.cols));
   return with_epilogue(*task, [&](const auto &epilogue) {

@@ -1,0 +1,173 @@
+// Attention for one query with ordinary FMAs. The threads share the head's columns one way, and the
+// keys the other. rows.cu is this in float. In double it is every kernel's fallback.
+#pragma once
+
+#include <cfloat>
+
+#include "cudamatrix/cuda/attention/tiles.cuh"
+#include "cudamatrix/cuda/team.cuh"
+
+namespace cmx {
+
+constexpr int kColsPerThread = kCmxWidestHead / kWarp;
+
+// How many keys a thread loads at once.
+template <class R>
+constexpr int kKeysInFlight = 16 / sizeof(R);
+
+// The state of an online softmax: the sum of the values so far, each weighted by the exponential of
+// its score less the peak. A value whose weight is zero has no effect, even if it is not finite.
+template <class R>
+struct OnlineSoftmax {
+  R sums[kColsPerThread] = {}, total = 0, peak = -INFINITY;
+
+  __device__ R weight_of(R score) const { return expf(float(score - usable(peak))); }
+
+  __device__ void raise_peak(R score) {
+    const R before = peak;
+    peak = fmax(peak, score);
+    const R kept = weight_of(before);
+    for (R &sum : sums) sum = kept == 0 ? 0 : sum * kept;
+    total *= kept;
+  }
+
+  template <class Values>
+  __device__ void add(R score, const Values &values, R count = 1) {
+    const R weight = weight_of(score);
+    total += weight * count;
+#pragma unroll
+    for (int i = 0; i < kColsPerThread; i++) {
+      if (weight != 0) sums[i] += weight * values[i];
+    }
+  }
+
+  __device__ void absorb(const OnlineSoftmax &other) {
+    raise_peak(other.peak);
+    add(other.peak, other.sums, other.total);
+  }
+
+  __device__ void pool(int lanes, int across = blockDim.x) {
+    const auto plus = [](R a, R b) { return a + b; };
+    R peaks[] = {peak};
+    among_lanes(
+        peaks, lanes, [](R a, R b) { return fmax(a, b); }, across);
+    raise_peak(peaks[0]);
+    R totals[] = {total};
+    among_lanes(totals, lanes, plus, across);
+    among_lanes(sums, lanes, plus, across);
+    total = totals[0];
+  }
+
+  __device__ float result(int i) const { return total == 0 ? 0 : float(sums[i] / total); }
+};
+
+// A thread's place among those that share a query. `across` is a power of two.
+struct RowShare {
+  int col, across, key, keys;
+
+  __device__ int col_of_pack(int pack, int size) const { return (pack * across + col) * size; }
+};
+
+// A thread's columns of one row of a head.
+template <class T>
+struct RowSlice {
+  static constexpr int N = kPackSize<T>;
+  Pack<T> packs[kColsPerThread / N];
+
+  __device__ void load(const Head<T> &head, int row, int end, RowShare share) {
+#pragma unroll
+    for (int p = 0; p < CMX_COUNT(packs); p++)
+      packs[p] = head.load(row, end, share.col_of_pack(p, N));
+  }
+
+  __device__ float operator[](int i) const { return packs[i / N].at[i % N]; }
+};
+
+template <class R, class T>
+__device__ R dot(const RowSlice<T> &a, const RowSlice<T> &b, int across) {
+  R sum = 0;
+#pragma unroll
+  for (int i = 0; i < kColsPerThread; i++) sum = fma(R(a[i]), R(b[i]), sum);
+#pragma unroll
+  for (int distance = 1; distance < kWarp; distance *= 2) {
+    if (distance < across) sum += __shfl_xor_sync(~0U, sum, distance);
+  }
+  return sum;
+}
+
+// Goes through the thread's share of the keys. Whole warps call this.
+template <class R, class T>
+__device__ OnlineSoftmax<R> attend_row(const cmx_attention_task &t, const QueryTile &tile, int row,
+                                       RowShare share) {
+  constexpr int kBatch = kKeysInFlight<R>;
+  const Head<T> all_keys(t.keys, t, tile.head, tile.sequence.keys.first),
+      all_values(t.values, t, tile.head, tile.sequence.keys.first);
+  const cmx_interval seen = cmx_keys_seen(&t, &tile.sequence, row);
+  const int end = int(seen.end);
+  RowSlice<T> query;
+  query.load(Head<T>(t.queries, t, tile.head, row), 0, 1, share);
+  OnlineSoftmax<R> softmax;
+#pragma unroll 1
+  for (int first = int(seen.first); first < end; first += kBatch * share.keys) {
+    RowSlice<T> keys[kBatch], values[kBatch];
+    R scores[kBatch], peak = -INFINITY;
+    const auto key = [&](int k) { return first + k * share.keys + share.key; };
+#pragma unroll
+    for (int k = 0; k < kBatch; k++)
+      keys[k].load(all_keys, key(k), end, share), values[k].load(all_values, key(k), end, share);
+#pragma unroll
+    for (int k = 0; k < kBatch; k++) {
+      scores[k] = t.scale * dot<R>(query, keys[k], share.across);
+      if (key(k) >= end) {
+        scores[k] = -INFINITY;
+      } else if (cmx_view_is_present(&t.bias)) {
+        const float bias =
+            float_at(t.bias.data, bias_start(t, tile.head, row) + key(k), t.bias.dtype);
+        scores[k] = cmx_hides_key(bias, isfinite(scores[k])) ? R(-INFINITY) : scores[k] + bias;
+      }
+      peak = fmax(peak, scores[k]);
+    }
+    softmax.raise_peak(peak);
+#pragma unroll
+    for (int k = 0; k < kBatch; k++) softmax.add(scores[k], values[k]);
+    // Nothing can undo a NaN weight, so a model that has diverged costs the fallback little.
+    if (sizeof(R) > sizeof(float) && __any_sync(~0U, isnan(softmax.total))) break;
+  }
+  return softmax;
+}
+
+template <class T, class R>
+__device__ void store_row(const Head<T> &out, const OnlineSoftmax<R> &softmax, RowShare share) {
+  constexpr int N = kPackSize<T>;
+#pragma unroll
+  for (int p = 0; p < kColsPerThread / N; p++) {
+    Pack<T> pack;
+    for (int i = 0; i < N; i++) pack.at[i] = T(softmax.result(p * N + i));
+    const int col = share.col_of_pack(p, N);
+    store_pack(out.data + col, 1, out.aligned, out.cols - col, pack);
+  }
+}
+
+// ---- The fallback ----
+
+// Whether a result will be finite once it is stored as a T.
+template <class T>
+__device__ bool stays_finite(float x) {
+  return fabsf(x) <= (std::is_same_v<T, __half> ? 65504.F : sizeof(T) == 2 ? 0x1.fep127F : FLT_MAX);
+}
+
+// A row comes out infinite or NaN if a score or a sum overflowed, or if a hidden key or value is
+// not finite. A whole warp then calls this, which overwrites the row.
+template <class T>
+__device__ void recompute_row(const cmx_attention_task &t, const QueryTile &tile, int row) {
+  const int lane = thread_in_block() % kWarp;
+  int across = 1;
+  while (across * kColsPerThread < cmx_widest_head(&t)) across *= 2;
+  const RowShare share = {lane & (across - 1), across, lane / across, kWarp / across};
+  __syncwarp();
+  OnlineSoftmax<double> softmax = attend_row<double, T>(t, tile, row, share);
+  softmax.pool(kWarp, across);
+  if (share.key == 0) store_row(Head<T>(t.out, t, tile.head, row), softmax, share);
+}
+
+}  // namespace cmx
