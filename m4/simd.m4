@@ -1,7 +1,7 @@
-# CMX_ASSEMBLES(NAME, DESCRIPTION, ATTRIBUTES, INSTRUCTIONS): defines CMX_HAVE_NAME if they do.
+# CMX_ASSEMBLES(NAME, DESCRIPTION, INSTRUCTIONS): defines CMX_HAVE_NAME if they do.
 AC_DEFUN([CMX_ASSEMBLES], [
 AC_MSG_CHECKING([whether $CC assembles $2])
-AC_LINK_IFELSE([AC_LANG_SOURCE([[$3 int main(void) { __asm__("$4"); return 0; }]])],
+AC_LINK_IFELSE([AC_LANG_SOURCE([[int main(void) { __asm__("$3"); return 0; }]])],
   [AC_MSG_RESULT([yes])
    AC_DEFINE([CMX_HAVE_$1], [1], [Define if the assembler has $2.])],
   [AC_MSG_RESULT([no])])
@@ -24,12 +24,10 @@ AC_ARG_ENABLE([avx],
   [AS_HELP_STRING([--disable-avx], [leave out the AVX2 and AVX-512 kernels, for a quicker build])],
   [AS_IF([test "$enableval" = no], [have_x86_kernels=no])])
 
-# An older assembler lacks the dot-product instructions, and those kernels are then left out.
-CMX_ASSEMBLES([AVX512_DOTS], [AVX-512 VNNI and BF16], [],
+# An older assembler lacks x86's dot-product instructions, and those kernels are then left out.
+CMX_ASSEMBLES([AVX512_DOTS], [AVX-512 VNNI and BF16],
   [vpdpbusd %zmm0, %zmm0, %zmm0; vdpbf16ps %zmm0, %zmm0, %zmm0])
-CMX_ASSEMBLES([AVX_VNNI], [AVX-VNNI], [], [{vex} vpdpbusd %ymm0, %ymm0, %ymm0])
-CMX_ASSEMBLES([ARM_DOTS], [Arm's DotProd], [__attribute__((target("arch=armv8.2-a+dotprod")))],
-  [sdot v0.4s, v0.16b, v0.16b])
+CMX_ASSEMBLES([AVX_VNNI], [AVX-VNNI], [{vex} vpdpbusd %ymm0, %ymm0, %ymm0])
 
 # On x86, gcc clears and copies descriptors with string instructions, which take longer to start
 # than a small operation takes in all.

@@ -58,14 +58,18 @@ CMX_INLINE vec add_byte_dots_by_pairs(vec sums, vec a, vec b) {
 #elif VECTOR_BITS == 256 && defined(CMX_HAVE_AVX_VNNI)
 #define HAS_BYTE_DOTS kCmxAvxVnni
 #define BYTE_DOTS __asm__("%{vex%} vpdpbusd %1, %2, %0" : "+x"(sums) : "x"(a), "x"(b))
-#elif defined(__aarch64__) && defined(CMX_HAVE_ARM_DOTS)
+#elif defined(__aarch64__)
 #define HAS_BYTE_DOTS kCmxArmDotProd
-#define BYTE_DOTS __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b))
-#define BYTE_DOTS_TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
-#endif
-
-#ifndef BYTE_DOTS_TARGET
-#define BYTE_DOTS_TARGET
+// This is `sdot sums.4s, a.16b, b.16b`, given by its encoding. The mnemonic would need a target
+// attribute or an .arch directive, and either takes away the extensions that CFLAGS has turned on.
+// The loop gives each register's name its number.
+#define BYTE_DOTS                                                                         \
+  __asm__(                                                                                \
+      ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27," \
+      "28,29,30,31\n.set .Lnumber_v\\n, \\n\n.endr\n"                                     \
+      ".inst 0x4e809400 | .Lnumber_%0 | .Lnumber_%1 << 5 | .Lnumber_%2 << 16"             \
+      : "+w"(sums)                                                                        \
+      : "w"(a), "w"(b))
 #endif
 
 #ifdef HAS_BYTE_DOTS

@@ -133,8 +133,8 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
     break;
 #define SHAPES(how, rows) \
   SHAPE(how, rows, 1) SHAPE(how, rows, 2) SHAPE(how, rows, 3) SHAPE(how, rows, 4)
-#define METHOD(how, target, packs_a, packs_b, in_a, in_b)                                         \
-  target static void multiply_##how(const tile *t) {                                              \
+#define METHOD(how, packs_a, packs_b, in_a, in_b)                                                 \
+  static void multiply_##how(const tile *t) {                                                     \
     switch (t->rows * kMostTilePanels + t->panels) {                                              \
       SHAPES(how, 1)                                                                              \
       SHAPES(how, 2) SHAPES(how, 3) SHAPES(how, 4) SHAPES(how, 5) SHAPES(how, 6) default : break; \
@@ -144,21 +144,21 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
       multiply_##how, CMX_SIMD(packs_a), CMX_SIMD(packs_b), in_a, in_b, MOST_LINES_OF_SUMS(how)};
 
 // clang-format off
-//     arithmetic         attributes        packs a          packs a plain b    terms in their words
-METHOD(kReals,            ,                 pack_reals,      pack_real_columns, 1, 1)
+//     arithmetic         packs a          packs a plain b    terms in their words
+METHOD(kReals,            pack_reals,      pack_real_columns, 1, 1)
 #if CMX_REAL_BITS == 32
-METHOD(kWidenedHalves,    ,                 pack_reals,      pack_real_columns, 1, 2)
-METHOD(kWidenedBFloat16s, ,                 pack_reals,      pack_real_columns, 1, 2)
-METHOD(kWidenedBytes,     ,                 pack_wide_bytes, pack_byte_columns, 2, 4)
+METHOD(kWidenedHalves,    pack_reals,      pack_real_columns, 1, 2)
+METHOD(kWidenedBFloat16s, pack_reals,      pack_real_columns, 1, 2)
+METHOD(kWidenedBytes,     pack_wide_bytes, pack_byte_columns, 2, 4)
 #endif
 #ifdef HAS_BYTE_PAIRS
-METHOD(kBytePairs,        ,                 pack_byte_pairs, pack_byte_columns, 4, 4)
+METHOD(kBytePairs,        pack_byte_pairs, pack_byte_columns, 4, 4)
 #endif
 #ifdef HAS_BYTE_DOTS
-METHOD(kByteDots,         BYTE_DOTS_TARGET, pack_bytes,      pack_byte_columns, 4, 4)
+METHOD(kByteDots,         pack_bytes,      pack_byte_columns, 4, 4)
 #endif
 #ifdef HAS_BFLOAT16_DOTS
-METHOD(kBFloat16Dots,     ,                 pack_bfloat16s,  pack_real_columns, 2, 2)
+METHOD(kBFloat16Dots,     pack_bfloat16s,  pack_real_columns, 2, 2)
 #endif
 // clang-format on
 
