@@ -111,7 +111,10 @@ AS_CASE([$with_cuda_arch],
        [AC_MSG_ERROR([CUDA $cuda_version cannot build for sm_$wanted. It supports: $supported])])
    done])
 archs=`supported_among $archs`
-test -n "$archs" || archs=`supported_among 70 75 80 90 100 120`
+# A Jetson runs only machine code for its own architecture: 72 is Xavier, 87 is Orin, and Thor is
+# 101 in CUDA 12 and 110 from CUDA 13 on.
+AS_CASE([$host_cpu], [aarch64], [jetson_archs="72 87 101 110"], [jetson_archs=])
+test -n "$archs" || archs=`supported_among 70 75 80 90 100 120 $jetson_archs`
 test -n "$archs" || archs=${supported%% *}
 
 CUDA_ARCH_FLAGS= cuda_arch_names=

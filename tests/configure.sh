@@ -56,4 +56,36 @@ test_an_architecture_that_is_too_old_gets_the_minimum() {
   refuses "sm_61 is too old: the minimum is sm_70" configure --with-cuda="$PWD/toolkit" --with-cuda-arch=61
 }
 
+# portable_for HOST 'ARCHITECTURE...': configures with a toolkit that lists those, for that host.
+portable_for() {
+  pretend_cuda_is 13.0
+  sed -i "2i [ \"\$1\" != --list-gpu-code ] || exec printf 'sm_%s\\\\n' $2" toolkit/bin/nvcc
+  succeeds configure --with-cuda="$PWD/toolkit" --with-cuda-arch=portable --build="$1"
+}
+
+test_a_portable_build_for_arm_has_code_for_each_jetson() {
+  needs_toolkit
+  portable_for aarch64-linux-gnu '70 72 75 80 86 87 89 90 100 101 110 120'
+  holds out "for sm_70 sm_72 sm_75 sm_80 sm_87 sm_90 sm_100 sm_101 sm_110 sm_120,"
+  portable_for x86_64-linux-gnu '70 72 75 80 86 87 89 90 100 101 110 120'
+  holds out "for sm_70 sm_75 sm_80 sm_90 sm_100 sm_120,"
+}
+
+# The flags range from no dot products, through other extensions without them, to SVE2.
+test_the_arm_dot_products_build_for_any_cpu() {
+  command -v aarch64-linux-gnu-gcc >/dev/null || skip "there is no compiler for Arm"
+  cat >dots.c <<'SOURCE'
+#include "matrix/simd/dot.h"
+vec dots(vec sums, vec a, vec b) { return add_byte_dots(sums, a, b); }
+void later(float *restrict y, const float *x, int n) { for (int i = 0; i < n; i++) y[i] += x[i]; }
+SOURCE
+  for flag in -march=armv8-a -march=armv8.4-a -march=armv8.2-a+sve -march=armv8.5-a+sve2 \
+    -mcpu=neoverse-n1 -mcpu=cortex-a76; do
+    succeeds aarch64-linux-gnu-gcc -O3 "$flag" -DCMX_ISA=baseline -DCMX_REAL_BITS=32 -I"$build" \
+      -I"$source_dir" -I"$source_dir/include" -c dots.c
+    succeeds aarch64-linux-gnu-objdump -d dots.o
+    holds out $'sdot\tv0.4s, v1.16b, v2.16b'
+  done
+}
+
 run_tests
