@@ -7,7 +7,7 @@
 #include "base/lock.h"
 
 // malloc reuses smaller blocks well by itself.
-enum { kLeastPooled = 64 << 10, kMostIdle = 256, kHugePage = 2 << 20 };
+enum { kMinPooled = 64 << 10, kMaxIdle = 256, kHugePage = 2 << 20 };
 
 typedef struct {
   void *allocation;
@@ -15,7 +15,7 @@ typedef struct {
 } block;
 
 // Under kCmxLockHostPool. The oldest is first.
-static block idle[kMostIdle];
+static block idle[kMaxIdle];
 static int idle_count;
 static int64_t idle_bytes;
 
@@ -27,7 +27,7 @@ __attribute__((weak, visibility("default"))) int __asan_address_is_poisoned(cons
 static bool under_asan(void) { return __asan_address_is_poisoned != NULL; }
 
 static bool is_pooled(int64_t bytes) {
-  return bytes >= kLeastPooled && bytes <= kCmxMostIdleBytes && !under_asan();
+  return bytes >= kMinPooled && bytes <= kCmxMaxIdleBytes && !under_asan();
 }
 
 // Eight sizes to each doubling let utterances of about one length share blocks.
@@ -79,7 +79,7 @@ void *cmx_host_allocate(int64_t bytes, bool zeroed, char **data) {
   const int64_t size = pooled ? pooled_size(bytes) : bytes;
   void *allocation = pooled ? reuse(size) : NULL;
   if (allocation == NULL) allocation = allocate_afresh(size, &zeroed);
-  if (allocation == NULL && cmx_host_idle_bytes() > 0) {
+  if (allocation == NULL) {
     cmx_host_trim();
     allocation = allocate_afresh(size, &zeroed);
   }
@@ -96,7 +96,7 @@ void cmx_host_release(void *allocation, int64_t bytes) {
   }
   const block b = {allocation, pooled_size(bytes)};
   cmx_lock(kCmxLockHostPool);
-  while (idle_count == kMostIdle || idle_bytes + b.bytes > kCmxMostIdleBytes) free(remove_idle(0));
+  while (idle_count == kMaxIdle || idle_bytes + b.bytes > kCmxMaxIdleBytes) free(remove_idle(0));
   idle[idle_count++] = b;
   idle_bytes += b.bytes;
   cmx_unlock(kCmxLockHostPool);

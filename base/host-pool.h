@@ -4,7 +4,7 @@
 
 #include "base/common.h"
 
-enum { kCmxHostAlignment = 64, kCmxMostIdleBytes = 256 << 20 };
+enum { kCmxHostAlignment = 64, kCmxMaxIdleBytes = 256 << 20 };
 
 // Gives NULL, or an allocation in which *data is aligned.
 void *cmx_host_allocate(int64_t bytes, bool zeroed, char **data);

@@ -1,6 +1,8 @@
 libcore_la_SOURCES += \
-  base/codes.h \
+  base/allocate.c \
+  base/allocate.h \
   base/attention.h \
+  base/codes.h \
   base/common.h \
   base/dtype.c \
   base/dtype.h \

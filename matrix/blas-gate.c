@@ -5,11 +5,16 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#include "base/allocate.h"
 
 // Null unless the BLAS is OpenBLAS.
 char *openblas_get_config(void) __attribute__((weak));
 int openblas_get_num_threads(void) __attribute__((weak));
+void *blas_memory_alloc(int position) __attribute__((weak));
+void blas_memory_free(void *buffer) __attribute__((weak));
 
 // A permit for each thread that may be inside. A fork takes them all.
 static sem_t permits;
@@ -17,14 +22,16 @@ static int capacity;
 static pthread_mutex_t fork_mutex = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool forking;
 
+static atomic_int callers, buffers_reserved;
+
 // OpenBLAS has a fixed number of buffers: one for each caller, and for each of its own threads.
 static int find_capacity(void) {
-  enum { kLeastCapacity = 16, kLeastBuffers = 50 };
-  const int64_t useful = cmx_max(kLeastCapacity, 2 * sysconf(_SC_NPROCESSORS_ONLN));
+  enum { kMinCapacity = 16, kMinBuffers = 50 };
+  const int64_t useful = cmx_max(kMinCapacity, 2 * sysconf(_SC_NPROCESSORS_ONLN));
   if (openblas_get_config == NULL || openblas_get_num_threads == NULL) return (int)useful;
   const char *setting = strstr(openblas_get_config(), "MAX_THREADS=");
-  const int64_t most_threads = setting != NULL ? strtol(strchr(setting, '=') + 1, NULL, 10) : 1;
-  const int64_t buffers = cmx_max(kLeastBuffers, 2 * most_threads);
+  const int64_t max_threads = setting != NULL ? strtol(strchr(setting, '=') + 1, NULL, 10) : 1;
+  const int64_t buffers = cmx_max(kMinBuffers, 2 * max_threads);
   return (int)cmx_clamp(buffers - openblas_get_num_threads(), 1, useful);
 }
 
@@ -60,6 +67,34 @@ __attribute__((constructor)) static void build_gate(void) {
   pthread_atfork(close_gate, open_gate, open_gate_in_child);
 }
 
+// OpenBLAS maps a buffer whenever it has more callers than ever before, and keeps it. If there is
+// no room it tries for ever. So the room is found first, and then OpenBLAS is made to take it.
+static CuStatus reserve_buffer(int caller_count) {
+  enum { kMaxBufferBytes = 129 << 20 };  // x86-64 has the largest
+  if (caller_count <= buffers_reserved || blas_memory_alloc == NULL || blas_memory_free == NULL)
+    return kCuOk;
+  void *room = cmx_mmap(kMaxBufferBytes, 0);
+  if (room == NULL)
+    return cmx_fail(kCuErrorOutOfMemory, "the host has no room for OpenBLAS's buffer of 128 MiB");
+  munmap(room, kMaxBufferBytes);
+  blas_memory_free(blas_memory_alloc(0));
+  buffers_reserved = caller_count;
+  return kCuOk;
+}
+
+typedef struct {
+  cmx_deep_call call;
+  const void *context;
+} blas_call;
+
+static CuStatus call_with_buffer(const void *context) {
+  const blas_call *c = context;
+  CuStatus status = reserve_buffer(++callers);
+  if (status == kCuOk) status = c->call(c->context);
+  callers--;
+  return status;
+}
+
 CuStatus cmx_through_blas_gate(size_t stack_bytes, cmx_deep_call call, const void *context) {
   int cancel_state;  // a thread that vanished inside would take its permit with it
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
@@ -68,7 +103,8 @@ CuStatus cmx_through_blas_gate(size_t stack_bytes, cmx_deep_call call, const voi
     pthread_mutex_unlock(&fork_mutex);
   }
   take_permit();
-  const CuStatus status = cmx_call_with_stack(stack_bytes, call, context);
+  const CuStatus status =
+      cmx_call_with_stack(stack_bytes, call_with_buffer, &(blas_call){call, context});
   sem_post(&permits);
   pthread_setcancelstate(cancel_state, NULL);
   return status;

@@ -1,5 +1,6 @@
 // Every call of the BLAS or LAPACK goes through one gate, which keeps from them what they do not
-// survive: a fork, more threads than they have buffers for, and a small stack.
+// survive: a fork, more threads than they have buffers for, no memory for a buffer, and a small
+// stack.
 #pragma once
 
 #include "base/stack.h"

@@ -1,4 +1,5 @@
 // Hands factorisations to LAPACKE. Its _work forms neither allocate nor print.
+#include "base/allocate.h"
 #include "config.h"
 #include "matrix/cpu.h"
 
@@ -88,8 +89,9 @@ CuStatus cmx_cpu_factorise(const cmx_factorise_task *task) {
   const int64_t size = workspace_for(task->form, task->matrix.cols, n, task->right.data != NULL);
   if (size > INT32_MAX)
     return cmx_fail(kCuErrorShape, "the matrix is too large for LAPACK's 32-bit sizes");
-  const job j = {task, malloc((size_t)(size * cmx_dtype_size(task->matrix.dtype))),
-                 malloc(sizeof(int32_t) * (size_t)integer_count), (int)size, (int)integer_count};
+  const job j = {task, cmx_malloc((size_t)(size * cmx_dtype_size(task->matrix.dtype))),
+                 cmx_malloc(sizeof(int32_t) * (size_t)integer_count), (int)size,
+                 (int)integer_count};
   const CuStatus status = j.work != NULL && j.integers != NULL
                               ? cmx_through_blas_gate(kCmxLapackStack, run_one, &j)
                               : cmx_no_memory();

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks who may use whom (docs/architecture.md): in the #include lines, and in the calls between the
-# objects of a finished build.
+# objects of a finished build. It also checks who may allocate.
 set -euo pipefail
 build=$(cd "${1:?Usage: scripts/check-layers.sh BUILD-FOLDER}" && pwd)
 cd "$(dirname "$0")/.."
@@ -41,6 +41,15 @@ awk 'NR == FNR { for (i = 1; i <= NF; i++) level[$i] = NR; next }
     bad = 1
   }
   END { exit bad }' <(echo "$layers") <(includes) - <<<"$called"
+
+# Only base/allocate.c and the pool may allocate, so that a failure always empties the pool.
+allocators='malloc|calloc|realloc|reallocarray|aligned_alloc|posix_memalign|memalign|strn?dup|v?asprintf'
+allocators+='|getline|getdelim|mmap|fopen|fdopen|popen|fmemopen|open_memstream|realpath|tsearch'
+if grep -rnE --include='*.[ch]' --include='*.cu*' "\\b($allocators)\\(" base matrix cudamatrix util |
+  grep -Ev '^(base/(allocate|host-pool)\.c:|cudamatrix/cuda/)'; then
+  echo "These lines must allocate through base/allocate.h."
+  exit 1
+fi
 
 # tsort names the files of any cycle, and fails.
 grep -E '^(cudamatrix|util)/' <<<"$called" | tsort >/dev/null

@@ -8,27 +8,32 @@
 #include "tests/exact-programs.h"
 #include "tests/files/support.h"
 
+#ifdef CMX_HAVE_JANSSON
+#include <jansson.h>
+#endif
+
 // ---- The allocator ----
 
-enum { kMostBlocks = 4096 };
+enum { kMaxBlocks = 4096 };
 
 static _Thread_local struct {
-  bool on, lasting;           // with `lasting`, all fail from the first failure on
-  int until_failure;          // negative once it has come
-  void *blocks[kMostBlocks];  // taken while it was on, and not yet given back
+  bool on;
+  int failures;              // how many fail in a row
+  int until_failure;         // negative once it has come
+  void *blocks[kMaxBlocks];  // taken while it was on, and not yet given back
   int block_count;
 } famine;
 
 static bool fails(void) {
   if (!famine.on) return false;
   const int left = famine.until_failure--;
-  if (left != 0 && !(left < 0 && famine.lasting)) return false;
+  if (left > 0 || left <= -famine.failures) return false;
   errno = ENOMEM;
   return true;
 }
 
 static void *noted(void *block) {
-  if (famine.on && block != NULL && famine.block_count < kMostBlocks)
+  if (famine.on && block != NULL && famine.block_count < kMaxBlocks)
     famine.blocks[famine.block_count++] = block;
   return block;
 }
@@ -98,20 +103,25 @@ static CuStatus end_famine(CuStatus status) {
 // `attempt` makes one STARVED call, checks its outcome, and frees what that gave. A first run with
 // no failure sets up what the library keeps for good. Returns how many attempts were refused.
 static int starve(const char *name, CuStatus (*attempt)(void *), void *context) {
+  static const int kFailures[] = {1, 2, INT32_MAX};  // the second also fails the retry
   int refused = 0;
   famine.until_failure = INT32_MAX;
   CHECK_OK(attempt(context));
   CHECK_OK(CuDevice_TrimMemory(kCuHost));
   for (int n = 0, came = true; came; n++) {
-    famine.until_failure = n / 2;
-    famine.lasting = n % 2;
+    famine.until_failure = n / COUNT(kFailures);
+    famine.failures = kFailures[n % COUNT(kFailures)];
     famine.block_count = 0;
     const CuStatus status = attempt(context);
     CHECK_OK(CuDevice_TrimMemory(kCuHost));
     came = famine.until_failure < 0;
     if (status != kCuOk && (status != kCuErrorOutOfMemory || !came))
-      FAIL("%s, allocation %d: %s %s", name, n / 2, CuStatus_Name(status), CuError_Message());
-    if (famine.block_count > 0) FAIL("%s leaks when allocation %d fails", name, n / 2);
+      FAIL("%s, allocation %d: %s %s", name, n / COUNT(kFailures), CuStatus_Name(status),
+           CuError_Message());
+    if (status != kCuOk && famine.failures == 1 && !CuDevice_Enabled())
+      FAIL("%s does not try allocation %d again", name, n / COUNT(kFailures));
+    if (famine.block_count > 0)
+      FAIL("%s leaks when allocation %d fails", name, n / COUNT(kFailures));
     refused += status != kCuOk;
   }
   return refused;
@@ -263,6 +273,23 @@ TEST(the_writers_keep_the_old_file_through_each_failed_allocation, kOnEachDevice
   CHECK(starve("a table", attempt_write, "") > 0);
 }
 
+static CuStatus attempt_write_to_memory(void *unused) {
+  (void)unused;
+  const CuMatrix m = new_matrix(300, 300, kCuFloat);
+  char *data = NULL;
+  size_t size = 0;
+  const CuStatus status = STARVED(CuMatrix_Write(m, CuFile_NewMemory(&data, &size), 0));
+  const bool is_whole =
+      status == kCuOk ? size == 15 + 4 * 300 * 300 && data[size] == 0 : data == NULL;
+  free(data);
+  CHECK(is_whole);
+  return status;
+}
+
+TEST(writing_to_memory_survives_each_failed_allocation, kOnEachDevice) {
+  CHECK(starve("memory", attempt_write_to_memory, NULL) > 0);
+}
+
 static CuStatus copy_entries(CuSparseMatrix *z) {
   CuTableLookup *lookup = NULL;
   CuTableWriter *writer = NULL;
@@ -322,6 +349,9 @@ static CuStatus attempt_tensors(void *unused) {
 TEST(safetensors_survive_each_failed_allocation, kOnEachDevice) {
   if (!CuBuild_HasSafetensors()) test_skip("this build has no Jansson");
   enter_scratch();
+#ifdef CMX_HAVE_JANSSON
+  json_set_alloc_funcs(malloc, free);  // which here are the ones that fail
+#endif
   CHECK(starve("safetensors", attempt_tensors, NULL) > 5);
 }
 

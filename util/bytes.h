@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/allocate.h"
 #include "base/error.h"
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
 static inline CuStatus cmx_bytes_reserve(cmx_bytes *b, size_t extra) {
   if (b->data != NULL && extra <= b->capacity - b->size) return kCuOk;
   const size_t capacity = b->size + (extra > b->size ? extra : b->size) + 64;
-  char *grown = realloc(b->data, capacity);
+  char *grown = cmx_realloc(b->data, capacity);
   if (grown == NULL) return cmx_no_memory();
   b->data = grown;
   b->capacity = capacity;

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "util/path.h"
+#include "base/allocate.h"
 
 enum { kBufferSize = 1 << 16, kFirstHelping = 1 << 20, kPipeSize = 1 << 20 };
 
@@ -32,9 +32,9 @@ static CuStatus open_location(cmx_input *in, const cmx_location *place) {
     return kCuOk;
   }
   in->origin = place->kind == kCmxShellCommand ? kCmxPiped : kCmxOpened;
-  in->stream = in->origin == kCmxPiped ? popen(in->name, "re") : cmx_open_path(in->name, "rbe");
+  in->stream = in->origin == kCmxPiped ? cmx_popen(in->name, "re") : cmx_fopen(in->name, "rbe");
   if (in->stream == NULL) return cannot("open", in, errno);
-  in->buffer = malloc(kBufferSize);  // stdio's own is a single page
+  in->buffer = cmx_malloc(kBufferSize);  // stdio's own is a single page
   if (in->buffer != NULL) setvbuf(in->stream, in->buffer, _IOFBF, kBufferSize);
   measure(in);
   return place->offset < 0 ? kCuOk : go_to(in, place->offset);
@@ -49,12 +49,12 @@ CuStatus cmx_input_open(cmx_input *in, CuFile file, CuFileFlags flags) {
   if (file.private_kind == kCmxFileStream) {
     in->stream = (FILE *)file.private_target;
     in->holds_more = true;
-    in->name = strdup("the stream");
+    in->name = cmx_strdup("the stream");
   } else if (file.private_kind == kCmxFileMemory) {
-    in->stream = fmemopen((void *)file.private_target, file.private_size, "rb");
+    in->stream = cmx_fmemopen(file.private_target, file.private_size);
     in->origin = kCmxOpened;
     in->size = (int64_t)file.private_size;
-    in->name = strdup("memory");
+    in->name = cmx_strdup("memory");
   } else {
     return cmx_fail(kCuErrorArgument, "the file is not one that can be read");
   }
@@ -63,7 +63,7 @@ CuStatus cmx_input_open(cmx_input *in, CuFile file, CuFileFlags flags) {
 
 CuStatus cmx_input_open_path(cmx_input *in, const char *path) {
   *in = kUnopened;
-  const cmx_location place = {kCmxPathName, strdup(path), -1};
+  const cmx_location place = {kCmxPathName, cmx_strdup(path), -1};
   return place.text != NULL ? open_location(in, &place) : cmx_no_memory();
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "base/allocate.h"
 #include "cumatrix/log.h"
 #include "cumatrix/table.h"
 #include "util/text.h"
@@ -33,7 +34,7 @@ bool CuTable_IsSpecifier(const char *text) {
 }
 
 static CuStatus keep_text(cmx_location *place, const char *text, size_t length) {
-  place->text = strndup(text, length);
+  place->text = cmx_strndup(text, length);
   return place->text != NULL ? kCuOk : cmx_no_memory();
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/ops/gemm.h"
 #include "cumatrix/log.h"
 #include "util/decimal.h"
@@ -63,7 +64,7 @@ struct CuOptions {
 };
 
 static void *allocate(CuOptions *options, size_t size) {
-  allocation *block = calloc(1, sizeof *block + size);
+  allocation *block = cmx_calloc(1, sizeof *block + size);
   if (block == NULL) return NULL;
   block->next = options->allocations;
   options->allocations = block;

@@ -13,6 +13,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/allocate.h"
 #include "util/decimal.h"
 #include "util/path.h"
 
@@ -20,6 +21,7 @@ enum { kWorthNoCopy = 1 << 14 };
 
 CuStatus cmx_output_status(const cmx_output *out) {
   if (out->error == 0) return kCuOk;
+  if (out->error == ENOMEM) return cmx_no_memory();
   return cmx_fail(kCuErrorIo, "cannot write to '%.400s': %s", out->name, strerror(out->error));
 }
 
@@ -41,18 +43,16 @@ static CuStatus note_draft_failure(cmx_output *out) {
 // In the target's own folder, since rename works within one file system.
 static CuStatus open_draft(cmx_output *out, const struct stat *old) {
   static _Atomic unsigned drafts_made;
-  out->target = old != NULL ? realpath(out->name, NULL) : cmx_follow_links(out->name);
+  out->target = old != NULL ? cmx_realpath(out->name) : cmx_follow_links(out->name);
   if (out->target == NULL || (old != NULL && access(out->target, W_OK) != 0)) {
     return note_failure(out);
   }
   const int folder = cmx_folder_length(out->target);
   while (out->stream == NULL) {
-    char *draft = NULL;
-    if (asprintf(&draft, "%.*s%.100s.%d-%u.part", folder, out->target, out->target + folder,
-                 getpid(), drafts_made++) < 0) {
-      return cmx_no_memory();
-    }
-    out->stream = cmx_open_path(draft, "wbxe");
+    char *draft = cmx_asprintf("%.*s%.100s.%d-%u.part", folder, out->target, out->target + folder,
+                               getpid(), drafts_made++);
+    if (draft == NULL) return cmx_no_memory();
+    out->stream = cmx_fopen(draft, "wbxe");
     if (out->stream != NULL) out->draft = draft;
     if (out->stream == NULL) free(draft);
     if (out->stream == NULL && errno != EEXIST) return note_draft_failure(out);
@@ -74,7 +74,7 @@ static CuStatus open_path(cmx_output *out, bool all_or_nothing) {
     if (exists && S_ISREG(old.st_mode)) return open_draft(out, &old);
     if (!exists && errno == ENOENT && all_or_nothing) return open_draft(out, NULL);
   }
-  out->stream = cmx_open_path(out->name, cmx_names_descriptor(out->name) ? "abe" : "wbe");
+  out->stream = cmx_fopen(out->name, cmx_names_descriptor(out->name) ? "abe" : "wbe");
   return out->stream != NULL ? kCuOk : note_failure(out);
 }
 
@@ -85,12 +85,12 @@ static CuStatus open_location(cmx_output *out, const char *location, CuFileFlags
   out->name = place.text;
   if (place.kind == kCmxPathName) return open_path(out, all_or_nothing);
   if (place.kind == kCmxShellCommand) out->sink = kCmxToPipe;
-  out->stream = out->sink == kCmxToPipe ? popen(out->name, "we") : stdout;
+  out->stream = out->sink == kCmxToPipe ? cmx_popen(out->name, "we") : stdout;
   return out->stream != NULL ? kCuOk : note_failure(out);
 }
 
 CuStatus cmx_output_open(cmx_output *out, CuFile file, CuFileFlags flags, bool all_or_nothing) {
-  *out = (cmx_output){.file = file, .buffer = malloc(kCmxOutputBuffer)};
+  *out = (cmx_output){.file = file, .buffer = cmx_malloc(kCmxOutputBuffer)};
   CMX_TRY(cmx_require_pointer(file.private_target, "the file"));
   if (out->buffer == NULL) return cmx_no_memory();
   if (file.private_kind == kCmxFilePath) {
@@ -98,15 +98,14 @@ CuStatus cmx_output_open(cmx_output *out, CuFile file, CuFileFlags flags, bool a
   }
   if (file.private_kind == kCmxFileStream) {
     out->stream = (FILE *)file.private_target;
-    out->name = strdup("the stream");
+    out->name = cmx_strdup("the stream");
   } else if (file.private_kind == kCmxFileNewMemory) {
     out->sink = kCmxToMemory;
-    out->stream = open_memstream(&out->memory, &out->memory_size);
-    out->name = strdup("memory");
+    out->name = cmx_strdup("memory");
   } else {
     return cmx_fail(kCuErrorArgument, "the file is not one that can be written");
   }
-  return out->stream != NULL && out->name != NULL ? kCuOk : cmx_no_memory();
+  return out->name != NULL ? kCuOk : cmx_no_memory();
 }
 
 static void send_through_stdio(cmx_output *out, const struct iovec pieces[2]) {
@@ -155,6 +154,17 @@ static void send_unguarded(cmx_output *out, struct iovec pieces[2]) {
   funlockfile(out->stream);
 }
 
+// A zero follows the bytes, and is not counted.
+static void send_to_memory(cmx_output *out, const struct iovec pieces[2]) {
+  if (cmx_bytes_append(&out->memory, pieces[0].iov_base, pieces[0].iov_len) == kCuOk &&
+      cmx_bytes_append(&out->memory, pieces[1].iov_base, pieces[1].iov_len) == kCuOk &&
+      cmx_bytes_reserve(&out->memory, 1) == kCuOk) {
+    out->memory.data[out->memory.size] = '\0';
+  } else {
+    out->error = ENOMEM;
+  }
+}
+
 // Sends the buffer and then `data`.
 //
 // A closed pipe and a file-size limit each raise a signal that would kill the program. This thread
@@ -163,7 +173,12 @@ static void send_bytes(cmx_output *out, const char *data, size_t size) {
   struct iovec pieces[] = {{out->buffer, out->used}, {(void *)data, size}};
   out->sent += (int64_t)(out->used + size);
   out->used = 0;
-  if (pieces[0].iov_len + size == 0 || out->error != 0) return;
+  if (out->error != 0) return;
+  if (out->sink == kCmxToMemory) {
+    send_to_memory(out, pieces);
+    return;
+  }
+  if (pieces[0].iov_len + size == 0) return;
   sigset_t fatal, earlier;
   sigemptyset(&fatal);
   sigaddset(&fatal, SIGPIPE);
@@ -198,16 +213,15 @@ void cmx_put_integer(cmx_output *out, int64_t x) {
 }
 
 void cmx_put_format(cmx_output *out, const char *format, ...) {
-  char *text = NULL;
   va_list arguments;
   va_start(arguments, format);
-  const int length = vasprintf(&text, format, arguments);
+  char *text = cmx_vasprintf(format, arguments);
   va_end(arguments);
-  if (length < 0) {
+  if (text == NULL) {
     note_failure(out);
     return;
   }
-  cmx_put(out, text, (size_t)length);
+  cmx_put_text(out, text);
   free(text);
 }
 
@@ -221,12 +235,11 @@ void cmx_put_elements(cmx_output *out, const cmx_view *v) {
 }
 
 CuStatus cmx_output_finish(cmx_output *out, CuStatus status) {
-  if (out->stream == NULL) return status;
+  if (out->stream == NULL && out->sink != kCmxToMemory) return status;
   char cause[kCmxMessageSize];
   snprintf(cause, sizeof cause, "%s", status != kCuOk ? cmx_cause() : "");
   cmx_output_flush(out);
-  if ((out->sink == kCmxToFile || out->sink == kCmxToMemory) && fclose(out->stream) != 0 &&
-      errno != EINTR) {
+  if (out->sink == kCmxToFile && fclose(out->stream) != 0 && errno != EINTR) {
     note_failure(out);
   }
   CuStatus finished = out->sink == kCmxToPipe ? cmx_finish_command(out->stream, out->name) : kCuOk;
@@ -244,10 +257,10 @@ CuStatus cmx_output_close(cmx_output *out, CuStatus status) {
     if (status != kCuOk) unlink(out->draft);
   }
   if (out->sink == kCmxToMemory && status == kCuOk) {
-    *(char **)out->file.private_reserved[0] = out->memory;
-    *(size_t *)out->file.private_reserved[1] = out->memory_size;
+    *(char **)out->file.private_reserved[0] = out->memory.data;
+    *(size_t *)out->file.private_reserved[1] = out->memory.size;
   } else {
-    free(out->memory);
+    free(out->memory.data);
   }
   free(out->name);
   free(out->buffer);

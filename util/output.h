@@ -1,17 +1,18 @@
 // A sink for bytes. Its first failure sticks, so a writer can put many pieces and check once.
 #pragma once
 
+#include "util/bytes.h"
 #include "util/location.h"
 
 enum { kCmxOutputBuffer = 1 << 17 };
 
 typedef struct {
-  FILE *stream;  // NULL once closed
+  FILE *stream;  // NULL for memory, and once closed
   enum { kCmxToBorrowed, kCmxToFile, kCmxToPipe, kCmxToMemory } sink;
   char *name, *buffer;
   char *draft, *target;  // the file being written and the one that it will replace, or NULL
-  char *memory;
-  size_t used, memory_size;
+  cmx_bytes memory;
+  size_t used;
   CuFile file;
   int64_t sent;
   int error;  // errno

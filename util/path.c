@@ -6,15 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include "base/allocate.h"
 
-enum { kMostLinks = 40 };  // as in Linux
-
-FILE *cmx_open_path(const char *path, const char *mode) {
-  FILE *file = NULL;
-  do file = fopen(path, mode);
-  while (file == NULL && errno == EINTR);
-  return file;
-}
+enum { kMaxLinks = 40 };  // as in Linux
 
 int cmx_folder_length(const char *path) {
   const char *slash = strrchr(path, '/');
@@ -22,13 +16,12 @@ int cmx_folder_length(const char *path) {
 }
 
 char *cmx_follow_links(const char *path) {
-  char *end = strdup(path), link[PATH_MAX];
-  for (int i = 0; i < kMostLinks && end != NULL; i++) {
+  char *end = cmx_strdup(path), link[PATH_MAX];
+  for (int i = 0; i < kMaxLinks && end != NULL; i++) {
     const int length = (int)readlink(end, link, sizeof link);
     if (length <= 0) break;
-    char *next = NULL;
     const int folder = link[0] == '/' ? 0 : cmx_folder_length(end);
-    if (asprintf(&next, "%.*s%.*s", folder, end, length, link) < 0) next = NULL;
+    char *next = cmx_asprintf("%.*s%.*s", folder, end, length, link);
     free(end);
     end = next;
   }

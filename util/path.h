@@ -3,10 +3,6 @@
 
 #include <limits.h>
 #include <stdbool.h>
-#include <stdio.h>
-
-// fopen that outlasts signals, as it must while a FIFO waits for its other end.
-FILE *cmx_open_path(const char *path, const char *mode);
 
 // Where the links at `path` lead, even if nothing is there. The caller frees it; NULL sets errno.
 char *cmx_follow_links(const char *path);

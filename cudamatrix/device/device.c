@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/allocate.h"
 #include "base/host-pool.h"
 #include "base/parallel.h"
 #include "cudamatrix/device/gpu.h"
@@ -25,7 +26,7 @@ bool CuDevice_DoublePrecisionSupported(void) { return true; }
 
 // Finds a line "key : value" in one of Linux's files under /proc.
 static bool read_system_fact(const char *path, const char *key, char *value, size_t size) {
-  FILE *file = fopen(path, "re");
+  FILE *file = cmx_fopen(path, "re");
   if (file == NULL) return false;
   char line[256];
   bool found = false;
@@ -50,7 +51,7 @@ static void describe_host(CuDeviceProperties *properties) {
   for (int level = 0; level < 4; level++) {
     char path[64], size[32];
     snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", level);
-    FILE *file = fopen(path, "re");
+    FILE *file = cmx_fopen(path, "re");
     if (file == NULL) break;
     if (fgets(size, sizeof size, file) != NULL)
       properties->cache_bytes = 1024 * strtoll(size, NULL, 10);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/host-pool.h"
 #include "base/lock.h"
 
@@ -44,12 +45,19 @@ static CuStatus allocate_on_gpu(block *b, bool zeroed) {
   return status;
 }
 
+static CuStatus allocate_pinned(block *b) {
+  const CuStatus status = cmx_gpu->allocate_pinned(b->pinned_by, b->bytes, &b->allocation);
+  if (status != kCuErrorOutOfMemory) return status;
+  cmx_host_trim();
+  return cmx_gpu->allocate_pinned(b->pinned_by, b->bytes, &b->allocation);
+}
+
 static CuStatus allocate(block *b, bool zeroed, bool pinned) {
   if (b->device != kCuHost) {
     CMX_TRY(allocate_on_gpu(b, zeroed));
   } else if (pinned && cmx_open_gpus() != 0) {
     b->pinned_by = cmx_gpu_at(__builtin_ctzll(cmx_open_gpus()));
-    CMX_TRY(cmx_gpu->allocate_pinned(b->pinned_by, b->bytes, &b->allocation));
+    CMX_TRY(allocate_pinned(b));
     if (zeroed) memset(b->allocation, 0, (size_t)b->bytes);
   } else {
     return allocate_on_host(b, zeroed);
@@ -85,7 +93,7 @@ static uint32_t take_slot(void) {
   }
   if (slots_made % kCmxSlotsPerChunk == 0) {
     if (slots_made / kCmxSlotsPerChunk == kCmxSlotChunks) return kNoSlot;
-    cmx_slot *chunk = calloc(kCmxSlotsPerChunk, sizeof *chunk);
+    cmx_slot *chunk = cmx_calloc(kCmxSlotsPerChunk, sizeof *chunk);
     if (chunk == NULL) return kNoSlot;
     cmx_slot_chunks[slots_made / kCmxSlotsPerChunk] = chunk;
   }

@@ -1,6 +1,7 @@
 // Temporaries that are never needed at once share memory. Each takes the lowest gap that fits.
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/graph/plan.h"
 
 enum { kAlignment = 256 };  // as a GPU allocates
@@ -96,8 +97,8 @@ static void move_operands(const arena *a, cmx_node *node, char *memory) {
 CuStatus cmx_place_temporaries(cmx_plan *plan, int64_t more_bytes) {
   const cmx_program *program = &plan->program;
   const size_t room = (size_t)program->temporary_count + 2;
-  arena a = {program, cmx_find_lifetimes(program), calloc(room, sizeof(extent)),
-             .gaps = calloc(room, sizeof(extent))};
+  arena a = {program, cmx_find_lifetimes(program), cmx_calloc(room, sizeof(extent)),
+             .gaps = cmx_calloc(room, sizeof(extent))};
   CuStatus status =
       a.lifetimes != NULL && a.places != NULL && a.gaps != NULL ? kCuOk : cmx_no_memory();
   if (status == kCuOk) {

@@ -1,6 +1,7 @@
 // Which nodes read which nodes' results.
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/graph/graph.h"
 #include "cudamatrix/task/view-tree.h"
 
@@ -83,9 +84,9 @@ CuStatus cmx_visit_edges(const cmx_program *program,
                          void (*visit)(void *context, int64_t from, int64_t to), void *context,
                          int64_t *count) {
   const size_t room = (size_t)list_stores(program, NULL) + 1;
-  edge_search search = {.stores = calloc(room, sizeof(store)),
-                        .found = calloc(room, sizeof(int64_t)),
-                        .last_readers = calloc((size_t)program->count + 1, sizeof(int64_t)),
+  edge_search search = {.stores = cmx_calloc(room, sizeof(store)),
+                        .found = cmx_calloc(room, sizeof(int64_t)),
+                        .last_readers = cmx_calloc((size_t)program->count + 1, sizeof(int64_t)),
                         .visit = visit,
                         .context = context};
   const CuStatus status = find_edges(&search, program);

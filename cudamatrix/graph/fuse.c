@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/weights.h"
 
 static bool is_real(CuDtype t) { return kCmxArithmeticTypes >> t & 1; }
@@ -52,7 +53,7 @@ bool cmx_can_fuse(cmx_task task) {
 
 static CuStatus append_views(cmx_node *group, const cmx_view *views, int count) {
   const size_t bytes = (size_t)(group->view_count + count) * sizeof *views;
-  cmx_view *grown = group->has_room ? group->views : realloc(group->views, bytes);
+  cmx_view *grown = group->has_room ? group->views : cmx_realloc(group->views, bytes);
   if (grown == NULL) return cmx_no_memory();
   memcpy(grown + group->view_count, views, (size_t)count * sizeof *grown);
   group->views = grown;
@@ -89,7 +90,8 @@ static CuStatus make_group(cmx_node *node, int types) {
   const bool is_step = as_step(node->task, &c);
   const cmx_view *typical = c.loose.views + !((c.types & types) >> c.loose.views->dtype & 1);
   const cmx_gemm_task first = is_step ? (cmx_gemm_task){.out = *typical} : *node->task.gemm;
-  cmx_fused_task *fusion = node->has_room ? node->storage : realloc(node->storage, sizeof *fusion);
+  cmx_fused_task *fusion =
+      node->has_room ? node->storage : cmx_realloc(node->storage, sizeof *fusion);
   if (fusion == NULL) return cmx_no_memory();
   *fusion = (cmx_fused_task){.mode = first.mode,
                              .alpha = first.alpha,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/device/generator.h"
 #include "cudamatrix/run/measure.h"
 #include "matrix/cpu.h"
@@ -18,7 +19,7 @@ static CuStatus list_handles(cmx_plan *plan) {
   const cmx_program *program = &plan->program;
   size_t count = 0;
   for (int64_t i = 0; i < program->count; i++) count += (size_t)cmx_node_uses(program->nodes[i]);
-  uint64_t *handles = plan->handles = calloc(count + 1, sizeof *handles);
+  uint64_t *handles = plan->handles = cmx_calloc(count + 1, sizeof *handles);
   if (handles == NULL) return cmx_no_memory();
   count = 0;
   for (int64_t i = 0; i < program->count; i++) {

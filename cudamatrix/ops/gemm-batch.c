@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/ops/gemm.h"
 #include "cudamatrix/task/view-tree.h"
 
@@ -69,7 +70,7 @@ static CuStatus search_for_overlaps(outputs *c, const cmx_batch *batch) {
 }
 
 static CuStatus check_outputs_apart(const cmx_batch *batch) {
-  outputs c = {batch->out.list, .found = calloc((size_t)batch->count, sizeof(int64_t))};
+  outputs c = {batch->out.list, .found = cmx_calloc((size_t)batch->count, sizeof(int64_t))};
   const CuStatus status = search_for_overlaps(&c, batch);
   cmx_view_tree_free(&c.tree);
   free(c.found);

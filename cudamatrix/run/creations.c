@@ -3,6 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/device/storage.h"
 
 typedef struct cmx_creation {
@@ -28,12 +29,12 @@ CuStatus cmx_creations_add(cmx_creations *all, const cmx_view *v, int64_t bytes)
   // Another thread has freed whatever is still in the way.
   for (const creation *gone; (gone = live_within(all, v->data, bytes)) != NULL;)
     tdelete(gone, &all->live, by_address);
-  creation *c = malloc(sizeof *c);
+  creation *c = cmx_malloc(sizeof *c);
   if (c == NULL) return cmx_no_memory();
   *c = (creation){(uintptr_t)v->data, (uintptr_t)v->data + (uintptr_t)bytes, v->handle, false,
                   all->newest};
   all->newest = c;
-  return tsearch(c, &all->live, by_address) != NULL ? kCuOk : cmx_no_memory();
+  return cmx_tsearch(c, &all->live, by_address) != NULL ? kCuOk : cmx_no_memory();
 }
 
 void cmx_creations_note_release(cmx_creations *all, uint64_t handle) {
@@ -86,9 +87,9 @@ static void move_views(cmx_program *program, const creation *freed) {
 CuStatus cmx_creations_finish(cmx_creations *all, cmx_program *program,
                               cmx_temporary_block **temporaries) {
   const size_t count = (size_t)all->freed_count;
-  creation *freed = calloc(count + 1, sizeof *freed);
+  creation *freed = cmx_calloc(count + 1, sizeof *freed);
   empty_into(freed, all);
-  *temporaries = freed != NULL ? calloc(count + 1, sizeof **temporaries) : NULL;
+  *temporaries = freed != NULL ? cmx_calloc(count + 1, sizeof **temporaries) : NULL;
   if (*temporaries != NULL) {
     qsort(freed, count, sizeof *freed, by_handle);
     char *next = (char *)(UINT64_C(1) << 62);  // NOLINT(performance-no-int-to-ptr)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/gemm.h"
 
 static bool keep_batch(cmx_node *node, const cmx_gemm_task *task) {
@@ -12,8 +13,8 @@ static bool keep_batch(cmx_node *node, const cmx_gemm_task *task) {
   const int64_t count = node->batch.count, each = listed ? count : 1;
   if (each > INT32_MAX / 3) return false;
   node->view_count = (int)(3 * each);
-  node->views = calloc((size_t)(3 * each), sizeof *node->views);
-  node->members = calloc((size_t)(3 * each), sizeof *node->members);
+  node->views = cmx_calloc((size_t)(3 * each), sizeof *node->views);
+  node->members = cmx_calloc((size_t)(3 * each), sizeof *node->members);
   if (node->views == NULL || node->members == NULL) return false;
   for (int64_t i = 0; i < 3 * each; i++) {
     const cmx_gemm_task member = cmx_batch_member(task, i % each);
@@ -32,7 +33,7 @@ static bool keep_batch(cmx_node *node, const cmx_gemm_task *task) {
 }
 
 static void *duplicate(const void *data, size_t bytes) {
-  void *copy = malloc(bytes);
+  void *copy = cmx_malloc(bytes);
   return copy != NULL ? memcpy(copy, data, bytes) : NULL;
 }
 
@@ -56,7 +57,7 @@ static void free_from_heap(cmx_node *node) {
 }
 
 cmx_node *cmx_node_from(cmx_task task) {
-  cmx_node *node = calloc(1, sizeof *node);
+  cmx_node *node = cmx_calloc(1, sizeof *node);
   if (node == NULL || keep_parts(node, task)) return node;
   free_from_heap(node);
   return NULL;

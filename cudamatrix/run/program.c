@@ -2,11 +2,12 @@
 #include "cudamatrix/run/program.h"
 
 #include <stdlib.h>
+#include "base/allocate.h"
 
 CuStatus cmx_program_copy(cmx_program *copy, const cmx_program *program) {
   *copy = *program;
   copy->count = 0;
-  copy->nodes = calloc((size_t)program->count + 1, sizeof(cmx_node *));
+  copy->nodes = cmx_calloc((size_t)program->count + 1, sizeof(cmx_node *));
   bool whole = copy->nodes != NULL;
   for (; whole && copy->count < program->count; copy->count++) {
     copy->nodes[copy->count] = cmx_node_from(program->nodes[copy->count]->task);
@@ -39,7 +40,7 @@ int64_t cmx_temporary_of(const cmx_program *program, const cmx_view *v) {
 }
 
 cmx_lifetime *cmx_find_lifetimes(const cmx_program *program) {
-  cmx_lifetime *lifetimes = calloc((size_t)program->temporary_count + 1, sizeof *lifetimes);
+  cmx_lifetime *lifetimes = cmx_calloc((size_t)program->temporary_count + 1, sizeof *lifetimes);
   if (lifetimes == NULL) return NULL;
   for (int64_t t = 0; t < program->temporary_count; t++) lifetimes[t] = (cmx_lifetime){-1, -1};
   for (int64_t i = 0; i < program->count; i++) {

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/run/creations.h"
 #include "cumatrix/graph.h"
 #include "cumatrix/timer.h"
@@ -52,7 +53,7 @@ CuStatus CuGraph_Begin(void) {
   if (current != NULL)
     return cmx_report(__func__, cmx_fail(kCuErrorRecording, "this thread is recording already"));
   cmx_flush();
-  current = calloc(1, sizeof *current);
+  current = cmx_calloc(1, sizeof *current);
   if (current == NULL) return cmx_report(__func__, cmx_no_memory());
   if (have_exit_key) pthread_setspecific(exit_key, &exit_key);
   current->timer = CuTimer_Start();
@@ -62,7 +63,7 @@ CuStatus CuGraph_Begin(void) {
 
 // An array doubles whenever its count reaches a power of two. NULL leaves it as it was.
 static void *with_room(void *array, int64_t count, size_t size) {
-  return (count & (count - 1)) != 0 ? array : realloc(array, (size_t)(2 * count + 1) * size);
+  return (count & (count - 1)) != 0 ? array : cmx_realloc(array, (size_t)(2 * count + 1) * size);
 }
 
 CuStatus cmx_record_task(CuDevice d, cmx_task task) {

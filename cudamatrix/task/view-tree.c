@@ -2,6 +2,7 @@
 #include "cudamatrix/task/view-tree.h"
 
 #include <stdlib.h>
+#include "base/allocate.h"
 
 typedef struct cmx_view_tree_node {
   cmx_bounds own, all;  // of its view, and of the range that it is the root of
@@ -63,8 +64,8 @@ static int64_t *search(const node *nodes, int64_t count, const cmx_bounds *wante
 CuStatus cmx_view_tree_create(cmx_view_tree *tree, int64_t count,
                               cmx_view (*view_at)(const void *context, int64_t i),
                               const void *context) {
-  *tree = (cmx_view_tree){calloc((size_t)count + 1, sizeof(node)),
-                          calloc((size_t)count + 1, sizeof(int64_t)), count};
+  *tree = (cmx_view_tree){cmx_calloc((size_t)count + 1, sizeof(node)),
+                          cmx_calloc((size_t)count + 1, sizeof(int64_t)), count};
   if (tree->nodes == NULL || tree->places == NULL) return cmx_no_memory();
   for (int64_t i = 0; i < count; i++) {
     const cmx_view v = view_at(context, i);

@@ -5,6 +5,7 @@
 // are plain dot products.
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"
 
@@ -134,7 +135,7 @@ static CuStatus run_in_segments(plan *p, int64_t cost) {
   p->segment_length =
       cmx_round_up(cmx_ceil_div(p->terms * p->panels, kEnoughItems), kShortestSegment);
   p->segments = cmx_ceil_div(p->terms, p->segment_length);
-  p->partials = calloc((size_t)(p->segments * n), sizeof(double));
+  p->partials = cmx_calloc((size_t)(p->segments * n), sizeof(double));
   if (p->partials == NULL) return cmx_no_workspace();
   cmx_parallel_for(p->panels * p->segments, cost, run_items, p);
   for (int64_t segment = 1; segment < p->segments; segment++) {

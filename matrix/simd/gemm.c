@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/fusion.h"
 #include "base/gemm.h"
 #include "base/host-pool.h"
@@ -144,7 +145,7 @@ static bool uses_the_pool(int64_t cost) { return cost > 1 << 16; }
 
 static void *take_workspace(int64_t cost, int64_t bytes, char **memory) {
   if (uses_the_pool(cost)) return cmx_host_allocate(bytes, false, memory);
-  char *allocation = malloc((size_t)bytes + kCmxHostAlignment);
+  char *allocation = cmx_malloc((size_t)bytes + kCmxHostAlignment);
   if (allocation != NULL) *memory = allocation + -(uintptr_t)allocation % kCmxHostAlignment;
   return allocation;
 }

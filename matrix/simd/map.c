@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/stack.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
@@ -277,7 +278,7 @@ static CuStatus map_with_sums(plan *p) {
   p->panels = cmx_ceil_div(cols, panel_cols(p));
   p->segment_rows = cmx_round_up(rows / kMostSegments + 1, 8 * kRowsInReal);
   const int64_t segments = cmx_ceil_div(rows, p->segment_rows);
-  p->partials = calloc((size_t)(segments * count * cols + 1), sizeof(double));
+  p->partials = cmx_calloc((size_t)(segments * count * cols + 1), sizeof(double));
   if (p->partials == NULL) return cmx_no_workspace();
   cmx_parallel_for(segments * p->panels, rows * cols * element_cost(p), add_items, p);
   const cmx_sum_targets targets = {p->map.sums, &p->map.inputs[1], rows, p->task->alpha,

@@ -2,6 +2,7 @@
 // nearly all the work is comparing whole vectors with it.
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"
 
@@ -80,7 +81,7 @@ static void rank_shares(void *context, int64_t first, int64_t last) {
 CuStatus CMX_SIMD(rank)(const cmx_rank_task *task) {
   job j = {task, NULL, cmx_ceil_div(task->in.rows, kShares)};
   const int64_t shares = cmx_ceil_div(task->in.rows, j.share_rows), k = task->ids.cols;
-  if (k > kOnStack) j.heaps = malloc((size_t)(shares * k) * sizeof *j.heaps);
+  if (k > kOnStack) j.heaps = cmx_malloc((size_t)(shares * k) * sizeof *j.heaps);
   if (k > kOnStack && j.heaps == NULL) return cmx_no_workspace();
   cmx_parallel_for(shares, 2 * task->in.rows * task->in.cols, rank_shares, &j);
   free(j.heaps);

@@ -3,6 +3,7 @@
 // depend on the shape alone, so the thread count does not change the result.
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"
 #include "matrix/simd/softmax-tile.h"
@@ -147,7 +148,7 @@ static CuStatus run_in_two_passes(plan *p, int64_t cost) {
   p->segments = cmx_ceil_div(p->lines.length, p->tile_length);
   const int64_t summaries = p->segments * line_count(p);
   const int64_t tiles = p->lines.batch * p->segments * p->panels;
-  p->peaks = calloc(2 * (size_t)summaries, sizeof(real));
+  p->peaks = cmx_calloc(2 * (size_t)summaries, sizeof(real));
   if (p->peaks == NULL) return cmx_no_workspace();
   p->sums = p->peaks + summaries;
   cmx_parallel_for(tiles, cost, summarise_tiles, p);

@@ -1,5 +1,6 @@
 // Making compressed matrices. A column's quartiles are needed only as 16-bit codes, so they are
 // found a bit at a time by counting, which has no branches to mispredict as a sort has.
+#include "base/allocate.h"
 #include "util/formats/compressed.h"
 
 enum { kShortestForColumns = 9, kCodesAtOnce = 8 };
@@ -168,7 +169,7 @@ static void encode_column(const float *column, int64_t rows, const float anchors
 
 static CuStatus compress_columns(const cmx_view *v, cmx_compressed_header header, char *to) {
   const size_t padded = (size_t)v->rows + kCodesAtOnce;
-  float *column = malloc(padded * (sizeof(float) + sizeof(int16_t)));
+  float *column = cmx_malloc(padded * (sizeof(float) + sizeof(int16_t)));
   if (column == NULL) return cmx_no_memory();
   uint16_t codes[kCmxAnchors];
   float anchors[kCmxAnchors];

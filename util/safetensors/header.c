@@ -1,5 +1,6 @@
 #include "util/safetensors/header.h"
 
+#include "base/allocate.h"
 #include "base/stack.h"
 #include "config.h"
 
@@ -71,7 +72,7 @@ static CuStatus parse(cmx_tensor_header *header, const cmx_bytes *text) {
   if (!json_is_object(header->json))
     return cmx_fail(kCuErrorFormat, "the header is not a JSON object: %s",
                     header->json == NULL ? error.text : "it is a list");
-  header->tensors = calloc(json_object_size(header->json) + 1, sizeof(cmx_tensor));
+  header->tensors = cmx_calloc(json_object_size(header->json) + 1, sizeof(cmx_tensor));
   if (header->tensors == NULL) return cmx_no_memory();
   const char *name;
   json_t *entry;

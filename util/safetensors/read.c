@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "base/allocate.h"
 #include "util/live.h"
 #include "util/object.h"
 #include "util/safetensors/header.h"
@@ -62,7 +63,7 @@ static CuStatus read_header(CuSafetensors *f, cmx_bytes *text) {
   CMX_TRY(cmx_parse_tensor_header(h, text));
   CMX_TRY(check_places(h, f->in.size - f->start));
   qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_name);
-  f->list = calloc((size_t)h->count + 1, sizeof *f->list);
+  f->list = cmx_calloc((size_t)h->count + 1, sizeof *f->list);
   if (f->list == NULL) return cmx_no_memory();
   for (int64_t i = 0; i < h->count; i++) f->list[i] = h->tensors[i].info;
   return kCuOk;

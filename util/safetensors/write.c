@@ -1,3 +1,4 @@
+#include "base/allocate.h"
 #include "cudamatrix/run/submit.h"
 #include "util/object.h"
 #include "util/safetensors/header.h"
@@ -64,7 +65,7 @@ static CuStatus write_file(const CuNamedTensor *list, int64_t count, CuFile file
   if (count < 0 || count > kCmxLongestTensorHeader / 32)
     return cmx_fail(kCuErrorArgument, "count must be from 0 to 2^19");
   CMX_TRY(cmx_unless_recording("writing a file"));
-  cmx_tensor *tensors = calloc((size_t)count + 1, sizeof *tensors);
+  cmx_tensor *tensors = cmx_calloc((size_t)count + 1, sizeof *tensors);
   cmx_bytes header = {0};
   cmx_output out = {0};
   CuStatus status = tensors != NULL ? make_header(&header, tensors, list, count) : cmx_no_memory();

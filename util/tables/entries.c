@@ -1,6 +1,7 @@
 // Entries that are not arrays: numbers, tokens, and the user's own objects. The first two are
 // parsed into a place of their own, since a lookup parses entries that were not asked for.
 #include "util/tables/entries.h"
+#include "base/allocate.h"
 #include "util/formats/words.h"
 #include "util/tokens.h"
 
@@ -79,7 +80,7 @@ static CuStatus parse_token(cmx_input *in, void *context) {
 
 // One block has the pointers and then the text.
 static CuStatus lend(const words *w, void **loan) {
-  const char **list = malloc((size_t)(w->count + 1) * sizeof *list + w->text.size);
+  const char **list = cmx_malloc((size_t)(w->count + 1) * sizeof *list + w->text.size);
   if (list == NULL) return cmx_no_memory();
   char *text = (char *)(list + w->count + 1);
   if (w->count > 0) memcpy(text, w->text.data, w->text.size);

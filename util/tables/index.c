@@ -1,5 +1,6 @@
 #include <search.h>
 
+#include "base/allocate.h"
 #include "util/tables/tables.h"
 
 static int compare(const void *a, const void *b) {
@@ -19,12 +20,12 @@ static void free_entry(void *entry) {
 
 CuStatus cmx_index_add(cmx_index *index, const char *key, const char *location, cmx_entry **added) {
   const size_t key_size = strlen(key) + 1, location_size = strlen(location) + 1;
-  cmx_entry *entry = malloc(sizeof *entry + key_size + location_size);
+  cmx_entry *entry = cmx_malloc(sizeof *entry + key_size + location_size);
   if (entry == NULL) return cmx_no_memory();
   char *text = (char *)(entry + 1);
   *entry = (cmx_entry){.key = memcpy(text, key, key_size),
                        .location = memcpy(text + key_size, location, location_size)};
-  cmx_entry **place = tsearch(entry, &index->root, compare);
+  cmx_entry **place = cmx_tsearch(entry, &index->root, compare);
   if (place != NULL && *place == entry) {
     *added = entry;
     return kCuOk;

@@ -1,4 +1,5 @@
 // Reading a table by key. An archive has no index, so it is read only as far as a key asks.
+#include "base/allocate.h"
 #include "util/tables/tables.h"
 
 struct CuTableLookup {
@@ -60,7 +61,7 @@ static CuStatus keep_entry(CuTableLookup *lookup, const char *key, int64_t offse
   CMX_TRY(cmx_index_add(&lookup->index, key, "", &entry));
   entry->offset = offset;
   if (can_seek(lookup)) return kCuOk;
-  entry->object = malloc(sizeof *entry->object);
+  entry->object = cmx_malloc(sizeof *entry->object);
   if (entry->object == NULL) {
     cmx_index_remove(&lookup->index, key);
     return cmx_no_memory();

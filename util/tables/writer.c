@@ -1,4 +1,5 @@
 // Writing a table: an archive, an archive with its script, or the files that a script names.
+#include "base/allocate.h"
 #include "cumatrix/log.h"
 #include "util/path.h"
 #include "util/tables/tables.h"
@@ -67,7 +68,7 @@ static CuStatus open_both(CuTableWriter *writer, const char *names) {
     return cmx_fail(kCuErrorArgument,
                     "'ark,scp' needs two locations with a comma between, not '%.200s'", names);
   }
-  writer->archive_name = strndup(names, (size_t)(comma - names));
+  writer->archive_name = cmx_strndup(names, (size_t)(comma - names));
   if (writer->archive_name == NULL) return cmx_no_memory();
   if (are_one_file(writer->archive_name, comma + 1)) {
     return cmx_fail(kCuErrorArgument, "the archive and its script cannot both be '%.200s'",
