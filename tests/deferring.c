@@ -145,22 +145,83 @@ TEST(a_late_error_names_its_call_once_and_spares_the_others, kOnEachDevice) {
   CHECK_MATRIX(other, 0, 6);
 }
 
-static void *end_while_deferring(void *m) {
+// The temporary is freed while pending calls still read it.
+static void *end_while_deferring(void *context) {
+  const CuMatrix m = *(const CuMatrix *)context;
   CuMatrix temporary;
   CuDefer_Begin();
-  CuMatrix_InitOn(&temporary, 1, 1, kCuFloat, ((CuMatrix *)m)->device, kCuSetZero);
-  CuMatrix_CopyFromMat(*(CuMatrix *)m, temporary, kCuNoTrans);
+  CuDefer_Begin();
+  CuMatrix_InitOn(&temporary, 1, 1, kCuFloat, m.device, kCuSetZero);
+  CuMatrix_Add(temporary, 2);
+  CuMatrix_AddMat(m, 1, temporary, kCuNoTrans);
   CuMatrix_Free(&temporary);
   return NULL;
 }
 
-TEST(a_thread_that_ends_while_deferring_leaks_nothing, kOnEachDevice) {
+static void *end_on_own_stream(void *m) {
+  const CuDevice gpu = ((const CuMatrix *)m)->device;
+  void *stream = NULL;
+  CuDevice_CreateStream(gpu, &stream);
+  CuDevice_SetStream(gpu, stream);
+  end_while_deferring(m);
+  pthread_exit(stream);
+}
+
+static void defer_in_destructor(void *m) { end_while_deferring(m); }
+
+static pthread_key_t hosts_key;
+
+static void *end_twice(void *m) {
+  pthread_setspecific(hosts_key, m);
+  return end_while_deferring(m);
+}
+
+TEST(a_thread_that_ends_while_deferring_runs_its_calls_and_leaks_nothing, kOnEachDevice) {
   CuMatrix m = MATRIX(1, 1, kCuFloat, 3);
   new_matrix(100, 1, kCuFloat);  // so that there is room to hold the temporary
   const int64_t objects = usage().objects;
   in_another_thread(end_while_deferring, &m);
+  CHECK_MATRIX(m, 0, 5);
+  CHECK(pthread_key_create(&hosts_key, defer_in_destructor) == 0);
+  in_another_thread(end_twice, &m);
+  CHECK(pthread_key_delete(hosts_key) == 0);
+  CHECK_MATRIX(m, 0, 9);
   CHECK_EQUAL(usage().objects, objects);
-  CHECK_MATRIX(m, 0, 3);
+}
+
+TEST(a_thread_that_ends_while_deferring_on_its_own_stream_runs_its_calls, kOnGpu) {
+  CuMatrix m = MATRIX(1, 1, kCuFloat, 3);
+  new_matrix(100, 1, kCuFloat);
+  pthread_t thread;
+  void *stream = NULL;
+  CHECK_OK(CuDevice_Synchronize());
+  CHECK(pthread_create(&thread, NULL, end_on_own_stream, &m) == 0 &&
+        pthread_join(thread, &stream) == 0);
+  CHECK(stream != NULL);
+  CHECK_OK(CuDevice_DestroyStream(m.device, stream));
+  CHECK_MATRIX(m, 0, 5);
+}
+
+static void *end_with_freed_operand(void *m) {
+  pthread_t other;
+  CuDefer_Begin();
+  CuMatrix_ApplyExp(*(CuMatrix *)m);
+  if (pthread_create(&other, NULL, free_matrix, m) == 0) pthread_join(other, NULL);
+  return NULL;
+}
+
+static void note_status(CuStatus status, const char *message, void *heard) {
+  if (strstr(message, "in a deferred CuMatrix_ApplyExp") != NULL) *(CuStatus *)heard = status;
+}
+
+TEST(the_handler_hears_of_a_failure_as_a_thread_ends, kOnEachDevice) {
+  static CuStatus heard;
+  CuMatrix m;
+  heard = kCuOk;
+  CHECK_OK(CuMatrix_Init(&m, 2, 2, kCuFloat));
+  CuError_SetHandler(note_status, &heard);
+  in_another_thread(end_with_freed_operand, &m);
+  CHECK_EQUAL(heard, kCuErrorLifetime);
 }
 
 enum { kThreads = 4, kRounds = 500 };

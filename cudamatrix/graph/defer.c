@@ -4,11 +4,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/device/deferral.h"
 #include "cudamatrix/device/gpu.h"
 #include "cudamatrix/device/observe.h"
 #include "cudamatrix/graph/fuse.h"
 #include "cudamatrix/graph/window.h"
+#include "cumatrix/stream.h"
 
 typedef struct {
   cmx_deferral hooks;  // first, so that they lead to the rest
@@ -50,24 +52,50 @@ static void stop(void) {
 static pthread_key_t exit_key;
 static bool have_exit_key;
 
-static void abandon(CMX_UNUSED void *unused) {
-  if (current() == NULL) return;
+// The thread may have destroyed its streams on the way out. So the calls go on the default stream,
+// and two waits keep them in order with the work before and after them.
+static CuStatus catch_up_without_streams(const cmx_program *pending) {
+  const bool had_stream = pending->count > 0 && CuDevice_GetStream(pending->device) != NULL;
   cmx_forget_streams();
-  cmx_window_discard(&current()->window);
+  if (had_stream)
+    cmx_synchronize_gpu(pending->device);  // a GPU that fails here fails the calls too
+  const CuStatus status = cmx_catch_up();
+  if (had_stream) cmx_wait_quietly();
+  return status;
+}
+
+// It does not matter which destructors have run before this one. Whatever state the calls need is
+// made again, and POSIX then runs its destructor again.
+static void end_with_thread(CMX_UNUSED void *unused) {
+  if (current() == NULL) return;
+  const CuStatus status = catch_up_without_streams(&current()->window.program);
   stop();
+  cmx_report("CuDefer_End", status);  // for the error handler
+}
+
+// exit runs no thread's destructors. CUDA's libraries may have shut down by now, so calls on a GPU
+// stay pending, and run if a later handler asks for their results.
+static void flush_at_exit(void) {
+  if (current() != NULL && current()->window.program.device == kCuHost) CuDefer_Flush();
 }
 
 __attribute__((constructor)) static void watch_thread_exits(void) {
-  have_exit_key = pthread_key_create(&exit_key, abandon) == 0;
+  have_exit_key = pthread_key_create(&exit_key, end_with_thread) == 0;
 }
 
+// This waits for the first CuDefer_Begin, so as to run before the handlers registered until then.
+static void watch_process_exit(void) { atexit(flush_at_exit); }
+
 static CuStatus start(void) {
-  deferral *thread = malloc(sizeof *thread);
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_process_exit);
+  if (!have_exit_key || pthread_setspecific(exit_key, &exit_key) != 0)
+    return cmx_fail(kCuErrorOutOfMemory, "the host has no room for more thread-specific data");
+  deferral *thread = cmx_malloc(sizeof *thread);
   if (thread == NULL) return cmx_no_memory();
   thread->hooks = (cmx_deferral){take, hold, flush, .function = NULL};
   thread->depth = 0;
   cmx_window_open(&thread->window, &thread->hooks.late);
-  if (have_exit_key) pthread_setspecific(exit_key, &exit_key);
   cmx_thread_deferral = &thread->hooks;
   cmx_deferrers++;
   cmx_observing = true;

@@ -62,13 +62,6 @@ static CuStatus run_oldest(cmx_window *w) {
   return cmx_run_task(w->program.device, w->order[0]->task, ((cmx_pending *)w->order[0])->function);
 }
 
-static void drop_oldest(cmx_window *w) {
-  cmx_node_free(w->order[0]);
-  w->order[0] = NULL;
-  cmx_close_gaps(&w->program);
-  release_unused(w);
-}
-
 static void launch_oldest(cmx_window *w) {
   const cmx_pending *oldest = (const cmx_pending *)w->order[0];
   const CuStatus status = run_oldest(w);
@@ -78,7 +71,10 @@ static void launch_oldest(cmx_window *w) {
                   cmx_cause());
     cmx_remember(w->late, status);
   }
-  drop_oldest(w);
+  cmx_node_free(w->order[0]);
+  w->order[0] = NULL;
+  cmx_close_gaps(&w->program);
+  release_unused(w);
 }
 
 // ---- Moving through ----
@@ -137,8 +133,4 @@ bool cmx_window_blocks(const cmx_window *w, cmx_task task) {
 void cmx_window_flush(cmx_window *w) {
   advance(w, true);
   while (w->program.count > 0) launch_oldest(w);
-}
-
-void cmx_window_discard(cmx_window *w) {
-  while (w->program.count > 0) drop_oldest(w);
 }

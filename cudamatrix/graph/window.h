@@ -38,6 +38,5 @@ bool cmx_window_blocks(const cmx_window *w, cmx_task task);
 // releases the memory after the last such node.
 bool cmx_window_hold(cmx_window *w, uint64_t handle);
 
-// Empty the window: the first runs the nodes, and the second does not.
+// Runs all the nodes.
 void cmx_window_flush(cmx_window *w);
-void cmx_window_discard(cmx_window *w);

@@ -13,8 +13,8 @@ CUMATRIX_BEGIN_API
  * A call with a wrapped operand is never put off. Anything else that touches the thread's objects
  * needs CuDefer_Flush first: your own pointers and kernels, a DLPack consumer, or another thread.
  *
- * Nothing is put off in a recording. A thread that ends before CuDefer_End loses what is pending.
- * If Begin fails, calls run as before and no End is due. */
+ * Nothing is put off in a recording. A thread that ends before CuDefer_End runs its pending calls
+ * as it ends. If Begin fails, calls run as before and no End is due. */
 CuStatus CuDefer_Begin(void);
 
 /* Runs this thread's pending calls, if any. On a GPU they are then queued, like plain calls.
