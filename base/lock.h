@@ -7,7 +7,7 @@ typedef enum {
   kCmxLockCapture,   // a stream capture, and the calls that CUDA forbids during one
   kCmxLockGpu,       // opening GPUs and loading their libraries
   kCmxLockStorage,   // the table of owned memory
-  kCmxLockHostPool,  // host memory that is kept for reuse
+  kCmxLockHostPool,  // host memory and spare stacks that are kept for reuse
   kCmxLockSettings,  // handlers and the random generator
   kCmxLockCount
 } cmx_lock_id;

@@ -1,29 +1,63 @@
 #include "base/stack.h"
 
+#include <fenv.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include "base/allocate.h"
+#include "base/lock.h"
+
 // Larger than any frame, so that none can step over it.
-enum { kGuardBytes = 2 << 20, kMappedBytes = kGuardBytes + kCmxSpareStack };
+enum { kGuardBytes = 2 << 20 };
+
+// A stack with a coroutine that makes one call after another. Where the CPU has shadow stacks,
+// makecontext maps one, and nothing can unmap it. So a context is made only once, and when its
+// thread ends it waits for the next thread that needs one.
+typedef struct spare_stack {
+  struct spare_stack *next_idle;
+  ucontext_t own, callers;
+  bool busy;
+  cmx_deep_call call;
+  const void *context;
+  fenv_t rounding;
+  CuStatus status;
+} spare_stack;
+
+// The guard is lowest, then comes the stack, and then the struct.
+static const size_t kMappedBytes = kGuardBytes + kCmxSpareStack + sizeof(spare_stack);
+static char *bottom_of(spare_stack *spare) { return (char *)spare - kCmxSpareStack; }
+
+static spare_stack *idle_spares;  // under kCmxLockHostPool
 
 static _Thread_local struct {
   bool measured;
   uintptr_t bottom;
   size_t bytes;
-  bool on_spare;
-  cmx_deep_call call;  // these three belong to the call on the spare stack
-  const void *context;
-  CuStatus status;
+  spare_stack *spare;
 } thread;
 
-static pthread_key_t spare_key;
-static bool have_spare_key;
+static pthread_key_t exit_key;
+static bool have_exit_key;
 
-static void unmap(void *spare) { munmap(spare, kMappedBytes); }
+static void retire(void *state) {
+  enum { kCoroutineBytes = 64 << 10 };  // at the top, where the coroutine has its own frame
+  spare_stack *spare = state;
+  thread.spare = NULL;
+  if (spare->busy) {  // the thread was cancelled in a call, so the coroutine is gone
+    munmap(bottom_of(spare) - kGuardBytes, kMappedBytes);
+    return;
+  }
+  madvise(bottom_of(spare), kCmxSpareStack - kCoroutineBytes, MADV_DONTNEED);
+  cmx_lock(kCmxLockHostPool);
+  spare->next_idle = idle_spares;
+  idle_spares = spare;
+  cmx_unlock(kCmxLockHostPool);
+}
 
-__attribute__((constructor)) static void create_spare_key(void) {
-  have_spare_key = pthread_key_create(&spare_key, unmap) == 0;
+__attribute__((constructor)) static void watch_thread_exits(void) {
+  have_exit_key = pthread_key_create(&exit_key, retire) == 0;
 }
 
 static void measure_own_stack(void) {
@@ -43,42 +77,62 @@ static size_t room_left(void) {
   return room <= thread.bytes ? room : 0;
 }
 
+// It reads thread-local data only at its start, since it may go on in another thread.
+static void serve_calls(void) {
+  spare_stack *spare = thread.spare;
+  for (;;) {
+    fesetenv(&spare->rounding);
+    spare->status = spare->call(spare->context);
+    swapcontext(&spare->own, &spare->callers);
+  }
+}
+
+static void make_coroutine(spare_stack *spare) {
+  getcontext(&spare->own);
+  spare->own.uc_stack = (stack_t){.ss_sp = bottom_of(spare), .ss_size = kCmxSpareStack};
+  makecontext(&spare->own, serve_calls, 0);
+}
+
 // Its pages cost nothing until they are used.
-static char *spare_stack(void) {
-  if (!have_spare_key) return NULL;
-  char *spare = pthread_getspecific(spare_key);
-  if (spare != NULL) return spare;
-  spare = mmap(NULL, kMappedBytes, PROT_NONE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-  if (spare == MAP_FAILED) return NULL;
-  if (mprotect(spare + kGuardBytes, kCmxSpareStack, PROT_READ | PROT_WRITE) == 0 &&
-      pthread_setspecific(spare_key, spare) == 0)
-    return spare;
-  unmap(spare);
-  return NULL;
+static spare_stack *create_spare(void) {
+  char *guard = cmx_mmap(kMappedBytes, MAP_NORESERVE | MAP_STACK);
+  if (guard == NULL) return NULL;
+  if (mprotect(guard, kGuardBytes, PROT_NONE) != 0) {
+    munmap(guard, kMappedBytes);
+    return NULL;
+  }
+  spare_stack *spare = (spare_stack *)(guard + kGuardBytes + kCmxSpareStack);
+  make_coroutine(spare);
+  return spare;
 }
 
-static void make_call(void) {
-  thread.on_spare = true;
-  thread.status = thread.call(thread.context);
-  thread.on_spare = false;
+static void take_spare(void) {
+  cmx_lock(kCmxLockHostPool);
+  spare_stack *spare = idle_spares;
+  if (spare != NULL) idle_spares = spare->next_idle;
+  cmx_unlock(kCmxLockHostPool);
+  thread.spare = spare != NULL ? spare : create_spare();
+  if (thread.spare != NULL && (!have_exit_key || pthread_setspecific(exit_key, thread.spare) != 0))
+    retire(thread.spare);
 }
 
-__attribute__((noinline)) static CuStatus call_on_spare_stack(void) {
-  ucontext_t here, there;
-  getcontext(&there);
-  char *spare = spare_stack();
+__attribute__((noinline)) static CuStatus call_on_spare_stack(cmx_deep_call call,
+                                                              const void *context) {
+  if (thread.spare == NULL) take_spare();
+  spare_stack *spare = thread.spare;
   if (spare == NULL) return cmx_no_memory();
-  there.uc_stack = (stack_t){.ss_sp = spare + kGuardBytes, .ss_size = kCmxSpareStack};
-  there.uc_link = &here;
-  makecontext(&there, make_call, 0);
-  swapcontext(&here, &there);
-  return thread.status;
+  spare->call = call;
+  spare->context = context;
+  // A switch would bring back the rounding mode and the signal mask of the previous call.
+  fegetenv(&spare->rounding);
+  pthread_sigmask(SIG_BLOCK, NULL, &spare->own.uc_sigmask);
+  spare->busy = true;
+  swapcontext(&spare->callers, &spare->own);
+  spare->busy = false;
+  return spare->status;
 }
 
 CuStatus cmx_call_with_stack(size_t bytes, cmx_deep_call call, const void *context) {
-  if (thread.on_spare || room_left() >= bytes) return call(context);
-  thread.call = call;
-  thread.context = context;
-  return call_on_spare_stack();
+  const bool on_spare = thread.spare != NULL && thread.spare->busy;
+  return on_spare || room_left() >= bytes ? call(context) : call_on_spare_stack(call, context);
 }
