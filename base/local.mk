@@ -4,6 +4,8 @@ libcore_la_SOURCES += \
   base/attention.h \
   base/codes.h \
   base/common.h \
+  base/cpu-quota.c \
+  base/cpu-quota.h \
   base/dtype.c \
   base/dtype.h \
   base/error.c \

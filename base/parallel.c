@@ -8,11 +8,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/allocate.h"
+#include "base/cpu-quota.h"
 #include "base/error.h"
 #include "cumatrix/cpu.h"
 #include "cumatrix/timer.h"
 
-enum { kMaxThreads = 256, kSharesPerThread = 4, kOneForEachCpu = -1 };
+enum { kMaxThreads = 256, kSharesPerThread = 4, kOneForEachCpu = -1, kUsualStackBytes = 8 << 20 };
 
 // Calls tend to come in runs, and waking a sleeping thread takes longer than many of them.
 static const double kSpinSeconds = 100e-6;
@@ -33,8 +35,10 @@ typedef struct {
   atomic_flag taken;
   // These belong to whoever has taken the pool.
   int started;
-  cpu_set_t cpus;         // all that the process has been seen to run on
-  _Atomic int cpu_count;  // which others may read
+  cpu_set_t cpus;           // all that the process has been seen to run on
+  _Atomic int cpu_count;    // which others may read
+  _Atomic int usable_cpus;  // no more than the quota pays for
+  atomic_bool may_spin;     // not with more threads than that, since it would take another's time
   CuTimer surveyed;
   pthread_mutex_t mutex;
   pthread_cond_t posted, finished;
@@ -68,6 +72,7 @@ static void take_shares(job *work) {
 }
 
 static void spin_briefly(const _Atomic int *counter, bool while_zero) {
+  if (!pool.may_spin) return;
   const CuTimer timer = CuTimer_Start();
   while ((*counter == 0) == while_zero && CuTimer_Elapsed(timer) < kSpinSeconds) cmx_pause();
 }
@@ -105,17 +110,21 @@ static void *help(void *unused) {
   return unused;
 }
 
+static bool start_helper(void) {
+  pthread_t thread;
+  return pthread_create(&thread, NULL, help, NULL) == 0 && pthread_detach(thread) == 0;
+}
+
 // If the system refuses a thread, the job makes do with those that there are.
 static void start_helpers(int wanted) {
   if (pool.started >= wanted) return;
   sigset_t all, callers;  // the host program's signals must go to its own threads
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &callers);
-  pthread_t thread;
-  while (pool.started < wanted && pthread_create(&thread, NULL, help, NULL) == 0) {
-    pthread_detach(thread);
+  // Asking for room empties the host's pool, if it was memory that the system lacked.
+  while (pool.started < wanted &&
+         (start_helper() || (cmx_has_room_for(kUsualStackBytes) && start_helper())))
     pool.started++;
-  }
   pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 
@@ -152,7 +161,11 @@ static int add_process_cpus(cpu_set_t *cpus) {
   return count > 0 ? count : (int)cmx_max(1, sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-int32_t cmx_allowed_cpus(void) { return add_process_cpus(&(cpu_set_t){0}); }
+static int32_t within_quota(int32_t cpus) {
+  return cpus > 1 ? (int32_t)cmx_min(cpus, cmx_cpu_quota()) : 1;
+}
+
+int32_t cmx_allowed_cpus(void) { return within_quota(add_process_cpus(&(cpu_set_t){0})); }
 
 static int32_t chosen_limit(void) {
   int32_t limit = thread_limit;
@@ -170,7 +183,7 @@ static int32_t threads_for(int32_t limit, int32_t cpus) {
 static int64_t threads_worth(int64_t cost) { return 2 * (cost / kCmxParallelCost); }
 
 int64_t cmx_parallel_threads(int64_t cost) {
-  const int32_t limit = chosen_limit(), seen = pool.cpu_count;
+  const int32_t limit = chosen_limit(), seen = pool.usable_cpus;
   if (limit == 1 || cost < kCmxParallelCost) return 1;
   return cmx_min(threads_for(limit, seen > 1 ? seen : cmx_allowed_cpus()), threads_worth(cost));
 }
@@ -179,14 +192,18 @@ int64_t cmx_parallel_threads(int64_t cost) {
 static bool share_in_pool(job *work, int32_t limit, int64_t useful_threads) {
   if (pool.cpu_count < 2 || CuTimer_Elapsed(pool.surveyed) > kSurveySeconds) {
     pool.cpu_count = add_process_cpus(&pool.cpus);
+    pool.usable_cpus = within_quota(pool.cpu_count);
     pool.surveyed = CuTimer_Start();
   }
-  const int64_t threads = cmx_min(threads_for(limit, pool.cpu_count), useful_threads);
+  const int64_t threads = cmx_min(threads_for(limit, pool.usable_cpus), useful_threads);
   if (threads < 2) return false;
   work->share = cmx_ceil_div(work->count, threads * kSharesPerThread);
+  // Threads beyond the CPUs could only take turns. Those beyond the quota can still shorten a call.
+  const int running = (int)cmx_min(threads, pool.cpu_count);
+  pool.may_spin = running <= pool.usable_cpus;
   int cancel_state;  // helpers use the caller's stack, so it must not vanish
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-  run_with_helpers(work, (int)threads - 1);
+  run_with_helpers(work, running - 1);
   pthread_setcancelstate(cancel_state, NULL);
   return true;
 }

@@ -27,7 +27,7 @@ CMX_INLINE void cmx_parallel_for(int64_t count, int64_t cost, cmx_parallel_body 
 // How many threads such a job is likely to get, for work that is best cut into that many parts.
 int64_t cmx_parallel_threads(int64_t cost);
 
-// The CPUs that this process may run on.
+// The CPUs that this process may run on, or as many as its quota pays for.
 int32_t cmx_allowed_cpus(void);
 
 // One turn of a busy wait.

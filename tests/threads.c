@@ -271,13 +271,26 @@ static int threads_with_cpus(int count) {
 // A forked child has no helpers yet, so there the pinned thread is the one that starts them.
 TEST(a_pinned_caller_does_not_confine_the_helpers, kOnHost) {
   const cpu_set_t all = cpus_of(0);
-  if (CPU_COUNT(&all) < 2 || getenv("OMP_NUM_THREADS") != NULL) test_skip("it needs two CPUs");
+  if (CuCpu_NumThreads() < 2 || getenv("OMP_NUM_THREADS") != NULL) test_skip("it needs two CPUs");
   pinned_call c = {new_matrix(1000, 1000, kCuFloat), 0};
   const pid_t child = fork();
   if (child == 0) {
     pthread_t thread;
     if (pthread_create(&thread, NULL, call_when_pinned, &c) == 0) pthread_join(thread, NULL);
     _exit(c.thread_count < 2 ? 1 : threads_with_cpus(CPU_COUNT(&all)) < 2 ? 2 : 0);
+  }
+  int status = -1;
+  CHECK(child > 0 && waitpid(child, &status, 0) == child);
+  CHECK_EQUAL(status, 0);
+}
+
+TEST(a_single_cpu_gets_no_helpers_whatever_the_thread_count, kOnHost) {
+  pinned_call c = {new_matrix(1000, 1000, kCuFloat), 0};
+  CHECK_OK(CuCpu_SetNumThreads(32));
+  const pid_t child = fork();
+  if (child == 0) {
+    call_when_pinned(&c);
+    _exit(c.thread_count != 32 ? 1 : threads_with_cpus(1) != 1 ? 2 : 0);
   }
   int status = -1;
   CHECK(child > 0 && waitpid(child, &status, 0) == child);

@@ -7,8 +7,9 @@
 CUMATRIX_BEGIN_API
 
 /* Lets a large call use up to `count` threads, the caller included, from 1 to 256. 0 restores the
- * default: OMP_NUM_THREADS, else the CPUs that the main thread or the caller may use. The helpers
- * run on those CPUs, also if the caller is pinned to fewer. Results do not depend on the count. */
+ * default: OMP_NUM_THREADS, else the CPUs that the main thread or the caller may use, up to their
+ * cgroup's quota. The helpers run on those CPUs, also if the caller is pinned to fewer. No more
+ * threads run than there are CPUs. Results do not depend on the count. */
 CuStatus CuCpu_SetNumThreads(int32_t count);
 
 /* The current thread limit. */
