@@ -26,11 +26,11 @@ libcore_la_SOURCES += \
   util/incoming.c \
   util/input.c \
   util/input.h \
-  util/live.c \
-  util/live.h \
   util/location.c \
   util/location.h \
   util/object.h \
+  util/opaque.c \
+  util/opaque.h \
   util/options.c \
   util/outgoing.c \
   util/output.c \

@@ -11,7 +11,7 @@
 #include "cumatrix/log.h"
 #include "util/decimal.h"
 #include "util/input.h"
-#include "util/live.h"
+#include "util/opaque.h"
 #include "util/output.h"
 #include "util/text.h"
 
@@ -51,8 +51,8 @@ typedef struct allocation {
   max_align_t bytes[];
 } allocation;
 
-struct CuOptions {
-  cmx_live live;
+typedef struct {
+  cmx_opaque opaque;
   allocation *allocations;
   const char *usage;
   option *first, *verbose_option;
@@ -61,9 +61,9 @@ struct CuOptions {
   bool help;
   int64_t verbosity;
   const char *config;
-};
+} option_parser;
 
-static void *allocate(CuOptions *options, size_t size) {
+static void *allocate(option_parser *options, size_t size) {
   allocation *block = cmx_calloc(1, sizeof *block + size);
   if (block == NULL) return NULL;
   block->next = options->allocations;
@@ -71,7 +71,7 @@ static void *allocate(CuOptions *options, size_t size) {
   return block->bytes;
 }
 
-static CuStatus keep(CuOptions *options, const char *text, const char **copy) {
+static CuStatus keep(option_parser *options, const char *text, const char **copy) {
   const size_t size = strlen(text) + 1;
   char *kept = allocate(options, size);
   if (kept == NULL) return cmx_no_memory();
@@ -82,7 +82,7 @@ static CuStatus keep(CuOptions *options, const char *text, const char **copy) {
 static int folded(char c) { return c == '_' ? '-' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
 
 // `written` ends at its first '='.
-static option *find(const CuOptions *options, const char *written) {
+static option *find(const option_parser *options, const char *written) {
   const size_t length = strcspn(written, "=");
   for (option *o = options->first; o != NULL; o = o->next) {
     size_t i = 0;
@@ -92,9 +92,10 @@ static option *find(const CuOptions *options, const char *written) {
   return NULL;
 }
 
-static CuStatus add(CuOptions *options, const char *name, option_type type, void *value,
+static CuStatus add(CuOptions *handle, const char *name, option_type type, void *value,
                     const char *help) {
-  CMX_TRY(cmx_check_live(options, kCmxLiveOptions));
+  option_parser *options = cmx_opaque_find(handle, kCmxOptions);
+  if (options == NULL) return cmx_opaque_refuse(handle, kCmxOptions);
   CMX_TRY(cmx_require_pointer(name, "name"));
   CMX_TRY(cmx_require_pointer(value, "value"));
   if (name[0] == '\0' || name[0] == '-' || name[strcspn(name, "= \t")] != '\0') {
@@ -120,40 +121,44 @@ static CuStatus add(CuOptions *options, const char *name, option_type type, void
   return kCuOk;
 }
 
-static CuStatus set_up(CuOptions *options, const char *usage) {
+static CuStatus set_up(option_parser *options, const char *usage) {
   CMX_TRY(keep(options, usage != NULL ? usage : "", &options->usage));
   options->verbosity = CuLog_Verbosity();
-  CMX_TRY(add(options, "verbose", kInt, &options->verbosity, "How much to log"));
-  CMX_TRY(add(options, "config", kString, &options->config, "A file of options, one a line"));
-  CMX_TRY(add(options, "help", kBool, &options->help, "Print this text"));
+  CMX_TRY(add(options->opaque.handle, "verbose", kInt, &options->verbosity, "How much to log"));
+  CMX_TRY(add(options->opaque.handle, "config", kString, &options->config,
+              "A file of options, one a line"));
+  CMX_TRY(add(options->opaque.handle, "help", kBool, &options->help, "Print this text"));
   options->verbose_option = options->first;
   return kCuOk;
 }
 
 CuStatus CuOptions_Create(CuOptions **options, const char *usage) {
   CMX_TRY(cmx_report(__func__, cmx_require_pointer(options, "options")));
-  *options = cmx_live_create(kCmxLiveOptions, sizeof **options);
-  const CuStatus status = *options != NULL ? set_up(*options, usage) : cmx_no_memory();
-  if (status != kCuOk) {
-    CuOptions_Free(*options);
-    *options = NULL;
+  *options = NULL;
+  option_parser *parser = cmx_opaque_create(kCmxOptions, sizeof *parser);
+  if (parser == NULL) return cmx_report(__func__, cmx_no_memory());
+  const CuStatus status = set_up(parser, usage);
+  if (status == kCuOk) {
+    *options = parser->opaque.handle;
+  } else {
+    CuOptions_Free(parser->opaque.handle);
   }
   return cmx_report(__func__, status);
 }
 
-static bool is_live(const CuOptions *options) {
-  return cmx_check_live(options, kCmxLiveOptions) == kCuOk;
-}
-
 void CuOptions_Free(CuOptions *options) {
-  if (options == NULL || cmx_report(__func__, cmx_check_live(options, kCmxLiveOptions)) != kCuOk)
+  if (options == NULL) return;
+  option_parser *parser = cmx_opaque_find(options, kCmxOptions);
+  if (parser == NULL) {
+    cmx_report(__func__, cmx_opaque_refuse(options, kCmxOptions));
     return;
-  while (options->allocations != NULL) {
-    allocation *block = options->allocations;
-    options->allocations = block->next;
+  }
+  while (parser->allocations != NULL) {
+    allocation *block = parser->allocations;
+    parser->allocations = block->next;
     free(block);
   }
-  cmx_live_free(options);
+  cmx_opaque_free(parser);
 }
 
 CuStatus CuOptions_RegisterBool(CuOptions *options, const char *name, bool *value,
@@ -189,7 +194,7 @@ static bool parse_bool(const char *text, bool *value) {
 }
 
 // `word` is "--name" or "--name=value".
-static CuStatus stage(CuOptions *options, const char *word) {
+static CuStatus stage(option_parser *options, const char *word) {
   const char *equals = strchr(word, '=');
   option *o = find(options, word + 2);
   if (o == NULL) {
@@ -210,12 +215,12 @@ static CuStatus stage(CuOptions *options, const char *word) {
                   text);
 }
 
-static bool names_config(const CuOptions *options, const char *word) {
+static bool names_config(const option_parser *options, const char *word) {
   const option *o = find(options, word + 2);
   return o != NULL && o->variable == &options->config;
 }
 
-static CuStatus stage_line(CuOptions *options, char *line) {
+static CuStatus stage_line(option_parser *options, char *line) {
   line[strcspn(line, "#")] = '\0';
   line = cmx_trim(line);
   if (line[0] == '\0') return kCuOk;
@@ -235,7 +240,7 @@ static CuStatus stage_line(CuOptions *options, char *line) {
   return stage(options, line);
 }
 
-static CuStatus stage_lines(CuOptions *options, cmx_input *in, cmx_bytes *line) {
+static CuStatus stage_lines(option_parser *options, cmx_input *in, cmx_bytes *line) {
   do {
     line->size = 0;
     const CuStatus status = cmx_read_line(in, kMaxConfigBytes, line);
@@ -247,7 +252,7 @@ static CuStatus stage_lines(CuOptions *options, cmx_input *in, cmx_bytes *line) 
   return kCuOk;
 }
 
-static CuStatus stage_file(CuOptions *options, const char *path) {
+static CuStatus stage_file(option_parser *options, const char *path) {
   cmx_input in;
   cmx_bytes line = {0};
   CuStatus status = cmx_input_open_path(&in, path);
@@ -256,7 +261,7 @@ static CuStatus stage_file(CuOptions *options, const char *path) {
   return cmx_input_close(&in, status);
 }
 
-static CuStatus keep_args(CuOptions *options, int count, char *const *words) {
+static CuStatus keep_args(option_parser *options, int count, char *const *words) {
   const char **args = allocate(options, (size_t)count * sizeof *args);
   if (args == NULL) return cmx_no_memory();
   for (int i = 0; i < count; i++) CMX_TRY(keep(options, words[i], &args[i]));
@@ -265,8 +270,9 @@ static CuStatus keep_args(CuOptions *options, int count, char *const *words) {
   return kCuOk;
 }
 
-static CuStatus parse(CuOptions *options, int argc, char *const *argv) {
-  CMX_TRY(cmx_check_live(options, kCmxLiveOptions));
+static CuStatus parse(CuOptions *handle, int argc, char *const *argv) {
+  option_parser *options = cmx_opaque_find(handle, kCmxOptions);
+  if (options == NULL) return cmx_opaque_refuse(handle, kCmxOptions);
   CMX_TRY(cmx_require_pointer(argv, "argv"));
   for (int i = 1; i < argc; i++) CMX_TRY(cmx_require_pointer(argv[i], "an argument"));
   for (option *o = options->first; o != NULL; o = o->next) o->given = false;
@@ -294,7 +300,10 @@ CuStatus CuOptions_Parse(CuOptions *options, int argc, char *const *argv) {
   return cmx_report(__func__, parse(options, argc, argv));
 }
 
-bool CuOptions_HelpRequested(const CuOptions *options) { return is_live(options) && options->help; }
+bool CuOptions_HelpRequested(const CuOptions *options) {
+  const option_parser *parser = cmx_opaque_find(options, kCmxOptions);
+  return parser != NULL && parser->help;
+}
 
 static void put_option(cmx_output *out, const option *o) {
   cmx_put_format(out, "  --%-*s %s (%s, default ", kHelpIndent - 5, o->name, o->help,
@@ -311,8 +320,9 @@ static void put_option(cmx_output *out, const option *o) {
   cmx_put_text(out, ")\n");
 }
 
-static CuStatus print_usage(const CuOptions *options, FILE *file) {
-  CMX_TRY(cmx_check_live(options, kCmxLiveOptions));
+static CuStatus print_usage(const CuOptions *handle, FILE *file) {
+  const option_parser *options = cmx_opaque_find(handle, kCmxOptions);
+  if (options == NULL) return cmx_opaque_refuse(handle, kCmxOptions);
   CMX_TRY(cmx_require_pointer(file, "file"));
   cmx_output out;
   const CuStatus status = cmx_output_open(&out, CuFile_Stream(file), 0, false);
@@ -328,12 +338,15 @@ CuStatus CuOptions_PrintUsage(const CuOptions *options, FILE *file) {
 }
 
 int32_t CuOptions_NumArgs(const CuOptions *options) {
-  return is_live(options) ? options->arg_count : 0;
+  const option_parser *parser = cmx_opaque_find(options, kCmxOptions);
+  return parser != NULL ? parser->arg_count : 0;
 }
 
 const char *CuOptions_GetArg(const CuOptions *options, int32_t position) {
-  return position >= 1 && position <= CuOptions_NumArgs(options) ? options->args[position - 1]
-                                                                 : NULL;
+  const option_parser *parser = cmx_opaque_find(options, kCmxOptions);
+  return parser != NULL && position >= 1 && position <= parser->arg_count
+             ? parser->args[position - 1]
+             : NULL;
 }
 
 CuStatus CuDevice_RegisterDeviceOptions(CuOptions *options) {

@@ -2,13 +2,13 @@
 #include <stdarg.h>
 
 #include "util/formats/words.h"
-#include "util/live.h"
+#include "util/opaque.h"
 #include "util/tokens.h"
 
 enum { kLongestLine = 1 << 20 };
 
-struct CuTokenReader {
-  cmx_live live;
+typedef struct {
+  cmx_opaque opaque;
   cmx_input *input, own;  // a table's is only borrowed
   bool binary;
   cmx_failure failure;
@@ -16,12 +16,14 @@ struct CuTokenReader {
   bool has_peeked;  // at the token, which the input has passed
   int64_t token_offset;
   char token[kCmxLongestToken + 1];
-};
+} token_reader;
 
-static bool is_borrowed(const CuTokenReader *in) { return in->input != &in->own; }
+static token_reader *state_of(CuTokenReader *in) { return cmx_opaque_find(in, kCmxTokenReader); }
+
+static bool is_borrowed(const token_reader *in) { return in->input != &in->own; }
 
 // A table says where its entry failed, and may forgive it.
-static CuStatus conclude(const char *function, CuTokenReader *in, CuStatus status) {
+static CuStatus conclude(const char *function, token_reader *in, CuStatus status) {
   if (status == kCuOk && in->input->error == 0) return kCuOk;
   if (in->failure.status == kCuOk) {
     if (status == kCuOk) status = kCuErrorIo;
@@ -33,14 +35,15 @@ static CuStatus conclude(const char *function, CuTokenReader *in, CuStatus statu
 }
 
 // The body of a public function. `work` is skipped if the stream has failed.
-#define READ(work)                                                     \
-  (cmx_check_live(in, kCmxLiveTokenReader) != kCuOk                    \
-       ? cmx_report(__func__, cmx_check_live(in, kCmxLiveTokenReader)) \
-       : conclude(__func__, in, in->failure.status != kCuOk ? in->failure.status : (work)))
+#define READ(work)                                                    \
+  (state_of(in) == NULL                                               \
+       ? cmx_report(__func__, cmx_opaque_refuse(in, kCmxTokenReader)) \
+       : conclude(__func__, state_of(in),                             \
+                  state_of(in)->failure.status != kCuOk ? state_of(in)->failure.status : (work)))
 
 // ---- Opening and closing ----
 
-static CuStatus start(CuTokenReader *in) {
+static CuStatus start(token_reader *in) {
   in->input->holds_more = true;
   CMX_TRY(cmx_read_header(in->input, &in->binary));
   if (!in->binary && cmx_accept(in->input, 0xEF) && cmx_accept(in->input, 0xBB))
@@ -48,10 +51,10 @@ static CuStatus start(CuTokenReader *in) {
   return kCuOk;
 }
 
-static CuStatus release(CuTokenReader *in, CuStatus status) {
+static CuStatus release(token_reader *in, CuStatus status) {
   if (!is_borrowed(in)) status = cmx_finish_input(&in->own, status);
   cmx_stored_free(&in->member);
-  cmx_live_free(in);
+  cmx_opaque_free(in);
   return status;
 }
 
@@ -59,13 +62,13 @@ static CuStatus open_reader(CuTokenReader **opened, CuFile file, CuFileFlags fla
   CMX_TRY(cmx_require_pointer(opened, "in"));
   *opened = NULL;
   CMX_TRY(cmx_check_file_flags(flags));
-  CuTokenReader *in = cmx_live_create(kCmxLiveTokenReader, sizeof *in);
+  token_reader *in = cmx_opaque_create(kCmxTokenReader, sizeof *in);
   if (in == NULL) return cmx_no_memory();
   in->input = &in->own;
   CuStatus status = cmx_input_open(&in->own, file, flags);
   if (status == kCuOk) status = cmx_input_locate(&in->own, NULL, start(in));
   if (status != kCuOk) return release(in, status);
-  *opened = in;
+  *opened = in->opaque.handle;
   return kCuOk;
 }
 
@@ -73,8 +76,9 @@ CuStatus CuTokenReader_Open(CuTokenReader **in, CuFile file, CuFileFlags flags) 
   return cmx_report(__func__, open_reader(in, file, flags));
 }
 
-static CuStatus close_reader(CuTokenReader *in) {
-  CMX_TRY(cmx_check_live(in, kCmxLiveTokenReader));
+static CuStatus close_reader(CuTokenReader *handle) {
+  token_reader *in = cmx_opaque_find(handle, kCmxTokenReader);
+  if (in == NULL) return cmx_opaque_refuse(handle, kCmxTokenReader);
   if (is_borrowed(in)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
   return release(in, cmx_recall(&in->failure));
 }
@@ -83,18 +87,18 @@ CuStatus CuTokenReader_Close(CuTokenReader *in) {
   return in == NULL ? kCuOk : cmx_report(__func__, close_reader(in));
 }
 
-static CuStatus unless_peeked(const CuTokenReader *in, const char *wanted) {
+static CuStatus unless_peeked(const token_reader *in, const char *wanted) {
   return in->has_peeked ? cmx_malformed("found '%.100s' where %s was wanted", in->token, wanted)
                         : kCuOk;
 }
 
 CuStatus cmx_lend_input(cmx_input *input, CuEntryReader read, void *object) {
-  CuTokenReader *in = cmx_live_create(kCmxLiveTokenReader, sizeof *in);
+  token_reader *in = cmx_opaque_create(kCmxTokenReader, sizeof *in);
   if (in == NULL) return cmx_no_memory();
   in->input = input;
   const CuStatus started = start(in);
   if (started != kCuOk) return release(in, started);
-  const CuStatus own = read(in, object);
+  const CuStatus own = read(in->opaque.handle, object);
   if (in->failure.status != kCuOk) return release(in, cmx_recall(&in->failure));
   return release(in, own != kCuOk ? cmx_fail(own, "the entry's reader refused it")
                                   : unless_peeked(in, "the entry's end"));
@@ -110,23 +114,22 @@ CuStatus CuTokenReader_Refuse(CuTokenReader *in, const char *format, ...) {
 }
 
 bool CuTokenReader_IsBinary(CuTokenReader *in) {
-  return cmx_check_live(in, kCmxLiveTokenReader) == kCuOk && in->binary;
+  return state_of(in) != NULL && state_of(in)->binary;
 }
 
 // ---- Tokens ----
 
-static int next_byte(CuTokenReader *in) {
+static int next_byte(token_reader *in) {
   return in->has_peeked ? '<' : in->binary ? cmx_peek(in->input) : cmx_skip_space(in->input);
 }
 
 int CuTokenReader_Peek(CuTokenReader *in) {
-  return cmx_check_live(in, kCmxLiveTokenReader) == kCuOk && in->failure.status == kCuOk
-             ? next_byte(in)
-             : EOF;
+  token_reader *state = state_of(in);
+  return state != NULL && state->failure.status == kCuOk ? next_byte(state) : EOF;
 }
 
 // Kaldi lets white space come before a token in binary too.
-static CuStatus take_token(CuTokenReader *in) {
+static CuStatus take_token(token_reader *in) {
   if (in->has_peeked) return in->has_peeked = false, kCuOk;
   cmx_skip_space(in->input);
   in->token_offset = in->input->offset;
@@ -137,14 +140,14 @@ static CuStatus take_token(CuTokenReader *in) {
   return status;
 }
 
-static CuStatus peek_token(CuTokenReader *in) {
+static CuStatus peek_token(token_reader *in) {
   if (next_byte(in) != '<') return kCuOk;
   CMX_TRY(take_token(in));
   in->has_peeked = true;
   return kCuOk;
 }
 
-static CuStatus give_token(CuTokenReader *in, const char **token, bool takes) {
+static CuStatus give_token(token_reader *in, const char **token, bool takes) {
   CMX_TRY(cmx_require_pointer(token, "token"));
   CMX_TRY(takes ? take_token(in) : peek_token(in));
   if (takes || in->has_peeked) *token = in->token;
@@ -153,15 +156,15 @@ static CuStatus give_token(CuTokenReader *in, const char **token, bool takes) {
 
 CuStatus CuTokenReader_ReadToken(CuTokenReader *in, const char **token) {
   if (token != NULL) *token = "";
-  return READ(give_token(in, token, true));
+  return READ(give_token(state_of(in), token, true));
 }
 
 CuStatus CuTokenReader_PeekToken(CuTokenReader *in, const char **token) {
   if (token != NULL) *token = "";
-  return READ(give_token(in, token, false));
+  return READ(give_token(state_of(in), token, false));
 }
 
-static CuStatus expect(CuTokenReader *in, const char *token) {
+static CuStatus expect(token_reader *in, const char *token) {
   CMX_TRY(cmx_check_token(token, "token"));
   const CuStatus status = take_token(in);
   if (status != kCuOk) return cmx_fail(status, "looking for '%.100s', %s", token, cmx_cause());
@@ -171,42 +174,43 @@ static CuStatus expect(CuTokenReader *in, const char *token) {
 }
 
 CuStatus CuTokenReader_ExpectToken(CuTokenReader *in, const char *token) {
-  return READ(expect(in, token));
+  return READ(expect(state_of(in), token));
 }
 
-static CuStatus peek_for(CuTokenReader *in, const char *token) {
+static CuStatus peek_for(token_reader *in, const char *token) {
   CMX_TRY(cmx_check_token(token, "token"));
   return peek_token(in);
 }
 
 bool CuTokenReader_AcceptToken(CuTokenReader *in, const char *token) {
-  if (READ(peek_for(in, token)) != kCuOk || !in->has_peeked || strcmp(in->token, token) != 0)
-    return false;
-  in->has_peeked = false;
+  if (READ(peek_for(state_of(in), token)) != kCuOk) return false;
+  token_reader *state = state_of(in);
+  if (!state->has_peeked || strcmp(state->token, token) != 0) return false;
+  state->has_peeked = false;
   return true;
 }
 
 // ---- Numbers and bytes ----
 
-static CuStatus ready_for(const CuTokenReader *in, const char *wanted, const void *destination) {
+static CuStatus ready_for(const token_reader *in, const char *wanted, const void *destination) {
   CMX_TRY(cmx_require_pointer(destination, "the destination"));
   return unless_peeked(in, wanted);
 }
 
-static CuStatus read_integer(CuTokenReader *in, bool is_wide, void *x) {
+static CuStatus read_integer(token_reader *in, bool is_wide, void *x) {
   CMX_TRY(ready_for(in, "an integer", x));
   return is_wide ? cmx_read_integer(in->input, in->binary, x)
                  : cmx_read_int32(in->input, in->binary, x);
 }
 
 CuStatus CuTokenReader_ReadInt32(CuTokenReader *in, int32_t *x) {
-  return READ(read_integer(in, false, x));
+  return READ(read_integer(state_of(in), false, x));
 }
 CuStatus CuTokenReader_ReadInt64(CuTokenReader *in, int64_t *x) {
-  return READ(read_integer(in, true, x));
+  return READ(read_integer(state_of(in), true, x));
 }
 
-static CuStatus read_real(CuTokenReader *in, CuDtype t, void *x) {
+static CuStatus read_real(token_reader *in, CuDtype t, void *x) {
   double value = 0;
   CMX_TRY(ready_for(in, "a real number", x));
   CMX_TRY(cmx_read_real(in->input, in->binary, t, &value));
@@ -215,22 +219,24 @@ static CuStatus read_real(CuTokenReader *in, CuDtype t, void *x) {
 }
 
 CuStatus CuTokenReader_ReadFloat(CuTokenReader *in, float *x) {
-  return READ(read_real(in, kCuFloat, x));
+  return READ(read_real(state_of(in), kCuFloat, x));
 }
 CuStatus CuTokenReader_ReadDouble(CuTokenReader *in, double *x) {
-  return READ(read_real(in, kCuDouble, x));
+  return READ(read_real(state_of(in), kCuDouble, x));
 }
 
-static CuStatus read_bool(CuTokenReader *in, bool *x) {
+static CuStatus read_bool(token_reader *in, bool *x) {
   CMX_TRY(ready_for(in, "T or F", x));
   if (next_byte(in) != 'T' && next_byte(in) != 'F') return cmx_found_byte(next_byte(in), "T or F");
   *x = cmx_get(in->input) == 'T';
   return kCuOk;
 }
 
-CuStatus CuTokenReader_ReadBool(CuTokenReader *in, bool *x) { return READ(read_bool(in, x)); }
+CuStatus CuTokenReader_ReadBool(CuTokenReader *in, bool *x) {
+  return READ(read_bool(state_of(in), x));
+}
 
-static CuStatus read_line(CuTokenReader *in, const char **line) {
+static CuStatus read_line(token_reader *in, const char **line) {
   CMX_TRY(ready_for(in, "a line", line));
   if (cmx_peek(in->input) == EOF) return cmx_found_byte(EOF, "a line");
   cmx_stored_clear(&in->member);
@@ -242,19 +248,19 @@ static CuStatus read_line(CuTokenReader *in, const char **line) {
 
 CuStatus CuTokenReader_ReadLine(CuTokenReader *in, const char **line) {
   if (line != NULL) *line = "";
-  return READ(read_line(in, line));
+  return READ(read_line(state_of(in), line));
 }
 
-static CuStatus read_bytes(CuTokenReader *in, void *data, size_t size) {
+static CuStatus read_bytes(token_reader *in, void *data, size_t size) {
   CMX_TRY(ready_for(in, "data", data));
   return cmx_read_exactly(in->input, data, size);
 }
 
 CuStatus CuTokenReader_ReadBytes(CuTokenReader *in, void *data, size_t size) {
-  return READ(read_bytes(in, data, size));
+  return READ(read_bytes(state_of(in), data, size));
 }
 
-static CuStatus read_up_to(CuTokenReader *in, void *data, size_t size, size_t *count) {
+static CuStatus read_up_to(token_reader *in, void *data, size_t size, size_t *count) {
   CMX_TRY(cmx_require_pointer(count, "count"));
   CMX_TRY(ready_for(in, "data", data));
   *count = cmx_read_up_to(in->input, data, size);
@@ -263,13 +269,13 @@ static CuStatus read_up_to(CuTokenReader *in, void *data, size_t size, size_t *c
 
 CuStatus CuTokenReader_ReadBytesUpTo(CuTokenReader *in, void *data, size_t size, size_t *count) {
   if (count != NULL) *count = 0;
-  return READ(read_up_to(in, data, size, count));
+  return READ(read_up_to(state_of(in), data, size, count));
 }
 
 // ---- Vectors and matrices ----
 
 // `group` is how many integers go together, if it is a list of them.
-static CuStatus read_member(CuTokenReader *in, cmx_kind kind, void *object, int group) {
+static CuStatus read_member(token_reader *in, cmx_kind kind, void *object, int group) {
   const cmx_destination to = {kind, .object = object};
   cmx_wanted wanted;
   CMX_TRY(ready_for(in, "a vector or a matrix", object));
@@ -282,29 +288,30 @@ static CuStatus read_member(CuTokenReader *in, cmx_kind kind, void *object, int 
 }
 
 CuStatus CuTokenReader_ReadVector(CuTokenReader *in, CuVector *v) {
-  return READ(read_member(in, cmx_vector_kind(v), v, cmx_vector_kind(v) == kCmxIntegersKind));
+  return READ(
+      read_member(state_of(in), cmx_vector_kind(v), v, cmx_vector_kind(v) == kCmxIntegersKind));
 }
 
 CuStatus CuTokenReader_ReadIntegerPairs(CuTokenReader *in, CuMatrix *pairs) {
   return READ(pairs == NULL || pairs->dtype == kCuInt32
-                  ? read_member(in, kCmxMatrixKind, pairs, 2)
+                  ? read_member(state_of(in), kCmxMatrixKind, pairs, 2)
                   : cmx_fail(kCuErrorType, "pairs must be int32"));
 }
 
 CuStatus CuTokenReader_ReadMatrix(CuTokenReader *in, CuMatrix *m) {
-  return READ(read_member(in, kCmxMatrixKind, m, 0));
+  return READ(read_member(state_of(in), kCmxMatrixKind, m, 0));
 }
 CuStatus CuTokenReader_ReadSpMatrix(CuTokenReader *in, CuSpMatrix *s) {
-  return READ(read_member(in, kCmxSymmetricKind, s, 0));
+  return READ(read_member(state_of(in), kCmxSymmetricKind, s, 0));
 }
 CuStatus CuTokenReader_ReadTpMatrix(CuTokenReader *in, CuTpMatrix *l) {
-  return READ(read_member(in, kCmxTriangularKind, l, 0));
+  return READ(read_member(state_of(in), kCmxTriangularKind, l, 0));
 }
 CuStatus CuTokenReader_ReadSparseMatrix(CuTokenReader *in, CuSparseMatrix *z) {
-  return READ(read_member(in, kCmxSparseKind, z, 0));
+  return READ(read_member(state_of(in), kCmxSparseKind, z, 0));
 }
 
-static CuStatus read_general(CuTokenReader *in, CuMatrix *m, CuSparseMatrix *z, bool *is_sparse) {
+static CuStatus read_general(token_reader *in, CuMatrix *m, CuSparseMatrix *z, bool *is_sparse) {
   cmx_wanted wanted;
   CMX_TRY(cmx_require_pointer(is_sparse, "is_sparse"));
   CMX_TRY(cmx_check_destination((cmx_destination){kCmxMatrixKind, .object = m}, 0, true, &wanted));
@@ -317,5 +324,5 @@ static CuStatus read_general(CuTokenReader *in, CuMatrix *m, CuSparseMatrix *z, 
 
 CuStatus CuTokenReader_ReadGeneralMatrix(CuTokenReader *in, CuMatrix *m, CuSparseMatrix *z,
                                          bool *is_sparse) {
-  return READ(read_general(in, m, z, is_sparse));
+  return READ(read_general(state_of(in), m, z, is_sparse));
 }

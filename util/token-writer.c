@@ -1,17 +1,19 @@
-#include "util/live.h"
+#include "util/opaque.h"
 #include "util/tokens.h"
 
-struct CuTokenWriter {
-  cmx_live live;
+typedef struct {
+  cmx_opaque opaque;
   cmx_output *output, own;  // a table's is only borrowed
   CuFileFlags flags;
   cmx_failure failure;
-};
+} token_writer;
 
-static bool is_borrowed(const CuTokenWriter *out) { return out->output != &out->own; }
+static token_writer *state_of(CuTokenWriter *out) { return cmx_opaque_find(out, kCmxTokenWriter); }
+
+static bool is_borrowed(const token_writer *out) { return out->output != &out->own; }
 
 // A table reports its entry's failure itself.
-static CuStatus conclude(const char *function, CuTokenWriter *out, CuStatus status) {
+static CuStatus conclude(const char *function, token_writer *out, CuStatus status) {
   if (out->failure.status == kCuOk)
     cmx_remember(&out->failure, status != kCuOk ? status : cmx_output_status(out->output));
   status = cmx_recall(&out->failure);
@@ -20,20 +22,23 @@ static CuStatus conclude(const char *function, CuTokenWriter *out, CuStatus stat
 
 // The bodies of public functions. `work` is skipped if the stream has failed. In PUT it has no
 // status.
-#define WRITE(work)                                                     \
-  (cmx_check_live(out, kCmxLiveTokenWriter) != kCuOk                    \
-       ? cmx_report(__func__, cmx_check_live(out, kCmxLiveTokenWriter)) \
-       : conclude(__func__, out, out->failure.status != kCuOk ? out->failure.status : (work)))
+#define WRITE(work)                                                    \
+  (state_of(out) == NULL                                               \
+       ? cmx_report(__func__, cmx_opaque_refuse(out, kCmxTokenWriter)) \
+       : conclude(                                                     \
+             __func__, state_of(out),                                  \
+             state_of(out)->failure.status != kCuOk ? state_of(out)->failure.status : (work)))
 #define PUT(work) WRITE((work, kCuOk))
 
 // ---- Opening and closing ----
 
-static CuStatus close_writer(CuTokenWriter *out, CuStatus status) {
-  if (out == NULL) return kCuOk;
-  CMX_TRY(cmx_check_live(out, kCmxLiveTokenWriter));
+static CuStatus close_writer(CuTokenWriter *handle, CuStatus status) {
+  if (handle == NULL) return kCuOk;
+  token_writer *out = cmx_opaque_find(handle, kCmxTokenWriter);
+  if (out == NULL) return cmx_opaque_refuse(handle, kCmxTokenWriter);
   if (is_borrowed(out)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
   status = cmx_output_close(&out->own, status != kCuOk ? status : cmx_recall(&out->failure));
-  cmx_live_free(out);
+  cmx_opaque_free(out);
   return status;
 }
 
@@ -42,14 +47,14 @@ static CuStatus open_writer(CuTokenWriter **opened, CuFile file, CuFileFlags fla
   *opened = NULL;
   if (flags & ~(CuFileFlags)(kCuFileText | kCuFileExact | kCuFileAllowCommands))
     return cmx_fail(kCuErrorArgument, "a token stream is in Kaldi's binary or text format");
-  CuTokenWriter *out = cmx_live_create(kCmxLiveTokenWriter, sizeof *out);
+  token_writer *out = cmx_opaque_create(kCmxTokenWriter, sizeof *out);
   if (out == NULL) return cmx_no_memory();
   out->output = &out->own;
   out->flags = flags;
   const CuStatus status = cmx_output_open(&out->own, file, flags, true);
-  if (status != kCuOk) return close_writer(out, status);
+  if (status != kCuOk) return close_writer(out->opaque.handle, status);
   cmx_write_header(out->output, flags);
-  *opened = out;
+  *opened = out->opaque.handle;
   return kCuOk;
 }
 
@@ -64,25 +69,25 @@ void CuTokenWriter_Abandon(CuTokenWriter *out) { close_writer(out, kCuErrorIo); 
 
 CuStatus cmx_lend_output(cmx_output *output, CuFileFlags flags, CuEntryWriter write,
                          const void *object) {
-  CuTokenWriter *out = cmx_live_create(kCmxLiveTokenWriter, sizeof *out);
+  token_writer *out = cmx_opaque_create(kCmxTokenWriter, sizeof *out);
   if (out == NULL) return cmx_no_memory();
   out->output = output;
   out->flags = flags;
   cmx_write_header(output, flags);
-  const CuStatus own = write(out, object);
+  const CuStatus own = write(out->opaque.handle, object);
   CuStatus status = cmx_recall(&out->failure);
   if (status == kCuOk && own != kCuOk) status = cmx_fail(own, "the entry's writer refused it");
-  cmx_live_free(out);
+  cmx_opaque_free(out);
   return status;
 }
 
 bool CuTokenWriter_IsBinary(CuTokenWriter *out) {
-  return cmx_check_live(out, kCmxLiveTokenWriter) == kCuOk && !(out->flags & kCuFileText);
+  return state_of(out) != NULL && !(state_of(out)->flags & kCuFileText);
 }
 
 // ---- Tokens, numbers and bytes ----
 
-static CuStatus write_token(CuTokenWriter *out, const char *token) {
+static CuStatus write_token(token_writer *out, const char *token) {
   CMX_TRY(cmx_check_token(token, "token"));
   cmx_put_text(out->output, token);
   cmx_put_text(out->output, " ");
@@ -90,45 +95,46 @@ static CuStatus write_token(CuTokenWriter *out, const char *token) {
 }
 
 CuStatus CuTokenWriter_WriteToken(CuTokenWriter *out, const char *token) {
-  return WRITE(write_token(out, token));
+  return WRITE(write_token(state_of(out), token));
 }
 
 CuStatus CuTokenWriter_WriteInt32(CuTokenWriter *out, int32_t x) {
-  return PUT(cmx_write_integer(out->output, out->flags, x, 4));
+  return PUT(cmx_write_integer(state_of(out)->output, state_of(out)->flags, x, 4));
 }
 
 CuStatus CuTokenWriter_WriteUint32(CuTokenWriter *out, uint32_t x) {
-  return PUT(cmx_write_integer(out->output, out->flags, x, -4));
+  return PUT(cmx_write_integer(state_of(out)->output, state_of(out)->flags, x, -4));
 }
 
 CuStatus CuTokenWriter_WriteInt64(CuTokenWriter *out, int64_t x) {
-  return PUT(cmx_write_integer(out->output, out->flags, x, 8));
+  return PUT(cmx_write_integer(state_of(out)->output, state_of(out)->flags, x, 8));
 }
 
 CuStatus CuTokenWriter_WriteFloat(CuTokenWriter *out, float x) {
-  return PUT(cmx_write_real(out->output, out->flags, x, kCuFloat));
+  return PUT(cmx_write_real(state_of(out)->output, state_of(out)->flags, x, kCuFloat));
 }
 
 CuStatus CuTokenWriter_WriteDouble(CuTokenWriter *out, double x) {
-  return PUT(cmx_write_real(out->output, out->flags, x, kCuDouble));
+  return PUT(cmx_write_real(state_of(out)->output, state_of(out)->flags, x, kCuDouble));
 }
 
 CuStatus CuTokenWriter_WriteBool(CuTokenWriter *out, bool x) {
-  return PUT(cmx_put(out->output, x ? "T " : "F ", out->flags & kCuFileText ? 2 : 1));
+  return PUT(
+      cmx_put(state_of(out)->output, x ? "T " : "F ", state_of(out)->flags & kCuFileText ? 2 : 1));
 }
 
 CuStatus CuTokenWriter_EndLine(CuTokenWriter *out) {
-  return PUT(cmx_put_text(out->output, out->flags & kCuFileText ? "\n" : ""));
+  return PUT(cmx_put_text(state_of(out)->output, state_of(out)->flags & kCuFileText ? "\n" : ""));
 }
 
 CuStatus CuTokenWriter_WriteBytes(CuTokenWriter *out, const void *data, size_t size) {
-  return data != NULL ? PUT(cmx_put(out->output, data, size))
+  return data != NULL ? PUT(cmx_put(state_of(out)->output, data, size))
                       : WRITE(cmx_require_pointer(data, "data"));
 }
 
 // ---- Vectors and matrices ----
 
-static CuStatus write_member(CuTokenWriter *out, cmx_source source, CuFileFlags method) {
+static CuStatus write_member(token_writer *out, cmx_source source, CuFileFlags method) {
   cmx_outgoing object;
   const CuStatus status = cmx_prepare_outgoing(&object, source, out->flags | method);
   if (status == kCuOk) cmx_write_member(out->output, &object, false);
@@ -136,10 +142,10 @@ static CuStatus write_member(CuTokenWriter *out, cmx_source source, CuFileFlags 
 }
 
 CuStatus CuTokenWriter_WriteVector(CuTokenWriter *out, CuVector v) {
-  return WRITE(write_member(out, (cmx_source){cmx_vector_kind(&v), .view = VEC(v)}, 0));
+  return WRITE(write_member(state_of(out), (cmx_source){cmx_vector_kind(&v), .view = VEC(v)}, 0));
 }
 
-static CuStatus write_pairs(CuTokenWriter *out, cmx_view pairs) {
+static CuStatus write_pairs(token_writer *out, cmx_view pairs) {
   cmx_outgoing object;
   CuStatus status =
       cmx_prepare_outgoing(&object, (cmx_source){kCmxIntegersKind, .view = pairs}, out->flags);
@@ -151,27 +157,28 @@ static CuStatus write_pairs(CuTokenWriter *out, cmx_view pairs) {
 }
 
 CuStatus CuTokenWriter_WriteIntegerPairs(CuTokenWriter *out, CuMatrix pairs) {
-  return WRITE(write_pairs(out, MAT(pairs)));
+  return WRITE(write_pairs(state_of(out), MAT(pairs)));
 }
 
 CuStatus CuTokenWriter_WriteMatrix(CuTokenWriter *out, CuMatrix m) {
-  return WRITE(write_member(out, (cmx_source){kCmxMatrixKind, .view = MAT(m)}, 0));
+  return WRITE(write_member(state_of(out), (cmx_source){kCmxMatrixKind, .view = MAT(m)}, 0));
 }
 
 CuStatus CuTokenWriter_WriteCompressedMatrix(CuTokenWriter *out, CuMatrix m, CuFileFlags method) {
-  return WRITE(method > 0 && method % kCuCompressAuto == 0
-                   ? write_member(out, (cmx_source){kCmxMatrixKind, .view = MAT(m)}, method)
-                   : cmx_fail(kCuErrorArgument, "0x%x is not a method of compression", method));
+  return WRITE(
+      method > 0 && method % kCuCompressAuto == 0
+          ? write_member(state_of(out), (cmx_source){kCmxMatrixKind, .view = MAT(m)}, method)
+          : cmx_fail(kCuErrorArgument, "0x%x is not a method of compression", method));
 }
 
 CuStatus CuTokenWriter_WriteSpMatrix(CuTokenWriter *out, CuSpMatrix s) {
-  return WRITE(write_member(out, (cmx_source){kCmxSymmetricKind, .view = SQUARE(s)}, 0));
+  return WRITE(write_member(state_of(out), (cmx_source){kCmxSymmetricKind, .view = SQUARE(s)}, 0));
 }
 
 CuStatus CuTokenWriter_WriteTpMatrix(CuTokenWriter *out, CuTpMatrix l) {
-  return WRITE(write_member(out, (cmx_source){kCmxTriangularKind, .view = SQUARE(l)}, 0));
+  return WRITE(write_member(state_of(out), (cmx_source){kCmxTriangularKind, .view = SQUARE(l)}, 0));
 }
 
 CuStatus CuTokenWriter_WriteSparseMatrix(CuTokenWriter *out, CuSparseMatrix z) {
-  return WRITE(write_member(out, cmx_sparse_source(&z), 0));
+  return WRITE(write_member(state_of(out), cmx_sparse_source(&z), 0));
 }

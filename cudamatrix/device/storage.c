@@ -100,10 +100,20 @@ static uint32_t take_slot(void) {
   return slots_made++;
 }
 
-static uint32_t next_generation(cmx_slot *slot) {
-  const uint32_t generation = slot->generation + 1;
+// Gives the slot's new handle.
+static uint64_t advance_generation(uint32_t index, uint32_t steps) {
+  cmx_slot *slot = slot_at(index);
+  const uint32_t generation = slot->generation + steps;
   atomic_store_explicit(&slot->generation, generation, memory_order_release);
-  return generation;
+  return (uint64_t)generation << 32 | index;
+}
+
+// A slot is retired before its generation can wrap round, which would revive stale handles. One use
+// takes up to four generations, with a renaming.
+static void vacate(uint32_t index) {
+  if (advance_generation(index, 1) >> 32 > UINT32_MAX - 4) return;
+  slot_at(index)->next_free = first_free;
+  first_free = index;
 }
 
 static uint64_t enter(const block *b) {
@@ -112,6 +122,7 @@ static uint64_t enter(const block *b) {
   cmx_slot *slot = slot_at(index);
   slot->device = b->device;
   slot->pinned_by = b->pinned_by;
+  slot->opaque_kind = 0;
   slot->allocation = b->allocation;
   slot->data = b->data;
   slot->bytes = b->bytes;
@@ -120,7 +131,7 @@ static uint64_t enter(const block *b) {
   held[b->device].objects++;
   held[b->device].bytes += b->bytes;
   held[b->device].peak_bytes = cmx_max(held[b->device].peak_bytes, held[b->device].bytes);
-  return (uint64_t)next_generation(slot) << 32 | index;
+  return advance_generation(index, 1);
 }
 
 static bool strike_out(uint64_t handle, block *b) {
@@ -130,9 +141,7 @@ static bool strike_out(uint64_t handle, block *b) {
                slot->bytes,  slot->stream,    slot->copied_by};
   held[b->device].objects--;
   held[b->device].bytes -= b->bytes;
-  next_generation(slot);
-  slot->next_free = first_free;
-  first_free = (uint32_t)handle;
+  vacate((uint32_t)handle);
   return true;
 }
 
@@ -151,9 +160,9 @@ CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned,
 }
 
 uint64_t cmx_storage_rename(uint64_t handle) {
-  block b;
   cmx_lock(kCmxLockStorage);
-  const uint64_t renamed = strike_out(handle, &b) ? enter(&b) : 0;  // in the slot just left
+  const uint64_t renamed =
+      cmx_storage_find(handle) != NULL ? advance_generation((uint32_t)handle, 2) : 0;
   cmx_unlock(kCmxLockStorage);
   return renamed;
 }
@@ -164,6 +173,25 @@ CuStatus cmx_storage_release(uint64_t handle) {
   const bool found = strike_out(handle, &b);
   cmx_unlock(kCmxLockStorage);
   return found ? deallocate(&b) : cmx_fail(kCuErrorLifetime, "the object was already freed");
+}
+
+uint64_t cmx_storage_enter_opaque(void *state, int32_t kind) {
+  uint64_t handle = 0;
+  cmx_lock(kCmxLockStorage);
+  const uint32_t index = take_slot();
+  if (index != kNoSlot) {
+    slot_at(index)->opaque_kind = kind;
+    slot_at(index)->data = state;
+    handle = advance_generation(index, 1);
+  }
+  cmx_unlock(kCmxLockStorage);
+  return handle;
+}
+
+void cmx_storage_remove_opaque(uint64_t handle) {
+  cmx_lock(kCmxLockStorage);
+  vacate((uint32_t)handle);
+  cmx_unlock(kCmxLockStorage);
 }
 
 void cmx_storage_note_use(uint64_t handle, cmx_queue queue) {

@@ -1,4 +1,4 @@
-// The table of memory that objects own. An object and its views carry a handle: a slot's number and
+// The table of live objects. An object and its views carry a handle: a slot's number and
 // its generation. Releasing the memory moves the generation on, so every copy of the handle goes
 // stale at once, and slots are never freed, so a stale handle is always safe to look up.
 #pragma once
@@ -15,6 +15,11 @@ CuStatus cmx_storage_release(uint64_t handle);
 // Makes a handle stale but keeps its memory, under the handle returned. 0 if it was stale already.
 uint64_t cmx_storage_rename(uint64_t handle);
 
+// Enters the state of an opaque object, whose memory stays the caller's and is not counted. Its
+// `kind` is not 0. Gives 0 if there is no room.
+uint64_t cmx_storage_enter_opaque(void *state, int32_t kind);
+void cmx_storage_remove_opaque(uint64_t handle);
+
 // Records that queued work uses the memory, so that its release can wait. 0 is no handle.
 void cmx_storage_note_use(uint64_t handle, cmx_queue queue);
 
@@ -27,7 +32,8 @@ typedef struct {
   _Atomic uint32_t generation;  // odd while the slot is in use
   uint32_t next_free;
   CuDevice device;
-  CuDevice pinned_by;  // kCuHost if the memory is not pinned
+  CuDevice pinned_by;   // kCuHost if the memory is not pinned
+  int32_t opaque_kind;  // 0 for an object's elements
   void *allocation;
   char *data;  // within that
   int64_t bytes;

@@ -1,17 +1,17 @@
 #include <inttypes.h>
 
 #include "base/allocate.h"
-#include "util/live.h"
 #include "util/object.h"
+#include "util/opaque.h"
 #include "util/safetensors/header.h"
 
-struct CuSafetensors {
-  cmx_live live;
+typedef struct {
+  cmx_opaque opaque;
   cmx_input in;
   int64_t start;  // of the tensors' bytes
   cmx_tensor_header header;
   CuTensorInfo *list;
-};
+} tensor_file;
 
 // ---- Opening ----
 
@@ -45,7 +45,7 @@ static CuStatus check_places(const cmx_tensor_header *h, int64_t bytes) {
   return kCuOk;
 }
 
-static CuStatus read_header(CuSafetensors *f, cmx_bytes *text) {
+static CuStatus read_header(tensor_file *f, cmx_bytes *text) {
   uint64_t length = 0;
   if (f->in.size < 0) return cmx_fail(kCuErrorIo, "a safetensors file must be able to seek");
   CMX_TRY(cmx_read_exactly(&f->in, &length, sizeof length));
@@ -69,25 +69,25 @@ static CuStatus read_header(CuSafetensors *f, cmx_bytes *text) {
   return kCuOk;
 }
 
-static CuStatus release(CuSafetensors *f, CuStatus status) {
+static CuStatus release(tensor_file *f, CuStatus status) {
   status = cmx_input_close(&f->in, status);
   cmx_free_tensor_header(&f->header);
   free(f->list);
-  cmx_live_free(f);
+  cmx_opaque_free(f);
   return status;
 }
 
 static CuStatus open_file(CuSafetensors **opened, CuFile file) {
   CMX_TRY(cmx_require_pointer(opened, "tensors"));
   *opened = NULL;
-  CuSafetensors *f = cmx_live_create(kCmxLiveSafetensors, sizeof *f);
+  tensor_file *f = cmx_opaque_create(kCmxSafetensors, sizeof *f);
   if (f == NULL) return cmx_no_memory();
   cmx_bytes text = {0};
   CuStatus status = cmx_input_open(&f->in, file, 0);
   if (status == kCuOk) status = cmx_input_locate(&f->in, NULL, read_header(f, &text));
   free(text.data);
   if (status != kCuOk) return release(f, status);
-  *opened = f;
+  *opened = f->opaque.handle;
   return kCuOk;
 }
 
@@ -97,17 +97,19 @@ CuStatus CuSafetensors_Open(CuSafetensors **tensors, CuFile file) {
 
 CuStatus CuSafetensors_Close(CuSafetensors *tensors) {
   if (tensors == NULL) return kCuOk;
-  const CuStatus status = cmx_check_live(tensors, kCmxLiveSafetensors);
-  return cmx_report(__func__, status == kCuOk ? release(tensors, kCuOk) : status);
+  tensor_file *f = cmx_opaque_find(tensors, kCmxSafetensors);
+  return cmx_report(__func__,
+                    f != NULL ? release(f, kCuOk) : cmx_opaque_refuse(tensors, kCmxSafetensors));
 }
 
 // ---- Tensors ----
 
-static CuStatus list_all(CuSafetensors *f, const CuTensorInfo **list, int64_t *count) {
+static CuStatus list_all(CuSafetensors *handle, const CuTensorInfo **list, int64_t *count) {
   CMX_TRY(cmx_require_pointer(list, "list"));
   CMX_TRY(cmx_require_pointer(count, "count"));
   *list = NULL, *count = 0;
-  CMX_TRY(cmx_check_live(f, kCmxLiveSafetensors));
+  tensor_file *f = cmx_opaque_find(handle, kCmxSafetensors);
+  if (f == NULL) return cmx_opaque_refuse(handle, kCmxSafetensors);
   *list = f->list, *count = f->header.count;
   return kCuOk;
 }
@@ -117,12 +119,13 @@ CuStatus CuSafetensors_List(CuSafetensors *tensors, const CuTensorInfo **list, i
 }
 
 const CuTensorInfo *CuSafetensors_Find(CuSafetensors *tensors, const char *name) {
-  if (name == NULL || cmx_check_live(tensors, kCmxLiveSafetensors) != kCuOk) return NULL;
-  return bsearch(&(CuTensorInfo){.name = name}, tensors->header.tensors,
-                 (size_t)tensors->header.count, sizeof(cmx_tensor), by_name);
+  const tensor_file *f = cmx_opaque_find(tensors, kCmxSafetensors);
+  if (name == NULL || f == NULL) return NULL;
+  return bsearch(&(CuTensorInfo){.name = name}, f->header.tensors, (size_t)f->header.count,
+                 sizeof(cmx_tensor), by_name);
 }
 
-static CuStatus load(CuSafetensors *f, const cmx_tensor *t, bool is_matrix, cmx_stored *object) {
+static CuStatus load(tensor_file *f, const cmx_tensor *t, bool is_matrix, cmx_stored *object) {
   const cmx_tensor_type *type = cmx_tensor_type_named(t->info.type);
   if (type == NULL) return cmx_fail(kCuErrorType, "the type %.40s is not supported", t->info.type);
   const int folded = is_matrix && t->info.rank > 0;
@@ -136,11 +139,12 @@ static CuStatus load(CuSafetensors *f, const cmx_tensor *t, bool is_matrix, cmx_
   return cmx_stored_shape(object, rows, cols, is_ours ? type->dtype : kCuDouble);
 }
 
-static CuStatus read_tensor(CuSafetensors *f, const char *name, cmx_destination to) {
-  CMX_TRY(cmx_check_live(f, kCmxLiveSafetensors));
+static CuStatus read_tensor(CuSafetensors *handle, const char *name, cmx_destination to) {
+  tensor_file *f = cmx_opaque_find(handle, kCmxSafetensors);
+  if (f == NULL) return cmx_opaque_refuse(handle, kCmxSafetensors);
   CMX_TRY(cmx_require_pointer(name, "name"));
   CMX_TRY(cmx_check_destination(to, 0, false, &(cmx_wanted){0}));
-  const cmx_tensor *t = (const cmx_tensor *)CuSafetensors_Find(f, name);
+  const cmx_tensor *t = (const cmx_tensor *)CuSafetensors_Find(handle, name);
   if (t == NULL) return cmx_fail(kCuErrorRange, "%.400s has no tensor '%.200s'", f->in.name, name);
   cmx_stored object = {0};
   CuStatus status = load(f, t, to.kind == kCmxMatrixKind, &object);

@@ -2,8 +2,8 @@
 #include "base/allocate.h"
 #include "util/tables/tables.h"
 
-struct CuTableLookup {
-  cmx_live live;
+typedef struct {
+  cmx_opaque opaque;
   cmx_table_options options;
   CuFileFlags flags;
   cmx_index index;
@@ -18,23 +18,24 @@ struct CuTableLookup {
   int64_t resume_at;
   char last_read[kCmxLongestKey + 1], last_asked[kCmxLongestKey + 1];
   char name[256];
-};
+} table_lookup;
 
-static CuStatus close_lookup(CuTableLookup *lookup) {
-  if (lookup == NULL) return kCuOk;
-  CMX_TRY(cmx_check_live(lookup, kCmxLiveLookup));
+static CuStatus close_lookup(CuTableLookup *handle) {
+  if (handle == NULL) return kCuOk;
+  table_lookup *lookup = cmx_opaque_find(handle, kCmxTableLookup);
+  if (lookup == NULL) return cmx_opaque_refuse(handle, kCmxTableLookup);
   const CuStatus status = cmx_input_close(&lookup->in, cmx_recall(&lookup->failure));
   cmx_fetcher_free(&lookup->fetcher);
   cmx_index_free(&lookup->index);
   free(lookup->loan);
-  cmx_live_free(lookup);
+  cmx_opaque_free(lookup);
   return status;
 }
 
 static CuStatus open_lookup(CuTableLookup **opened, cmx_table_request request) {
   CMX_TRY(cmx_require_pointer(opened, "lookup"));
   *opened = NULL;
-  CuTableLookup *lookup = cmx_live_create(kCmxLiveLookup, sizeof *lookup);
+  table_lookup *lookup = cmx_opaque_create(kCmxTableLookup, sizeof *lookup);
   if (lookup == NULL) return cmx_no_memory();
   CuFile file;
   CuStatus status = cmx_parse_request(request, false, &lookup->options, &file);
@@ -43,20 +44,20 @@ static CuStatus open_lookup(CuTableLookup **opened, cmx_table_request request) {
                                      : cmx_index_script(&lookup->index, file, request.flags);
   }
   if (status != kCuOk) {
-    close_lookup(lookup);
+    close_lookup(lookup->opaque.handle);
     return status;
   }
   snprintf(lookup->name, sizeof lookup->name, "%s", request.options);
   lookup->flags = request.flags;
   lookup->in.holds_more = true;
   if (lookup->options.read_ahead) cmx_input_read_ahead(&lookup->in);
-  *opened = lookup;
+  *opened = lookup->opaque.handle;
   return kCuOk;
 }
 
-static bool can_seek(const CuTableLookup *lookup) { return lookup->in.size >= 0; }
+static bool can_seek(const table_lookup *lookup) { return lookup->in.size >= 0; }
 
-static CuStatus keep_entry(CuTableLookup *lookup, const char *key, int64_t offset) {
+static CuStatus keep_entry(table_lookup *lookup, const char *key, int64_t offset) {
   cmx_entry *entry = NULL;
   CMX_TRY(cmx_index_add(&lookup->index, key, "", &entry));
   entry->offset = offset;
@@ -71,7 +72,7 @@ static CuStatus keep_entry(CuTableLookup *lookup, const char *key, int64_t offse
   return kCuOk;
 }
 
-static CuStatus pass_entry(CuTableLookup *lookup) {
+static CuStatus pass_entry(table_lookup *lookup) {
   cmx_input *in = &lookup->in;
   char key[kCmxLongestKey + 1];
   CMX_TRY(cmx_read_key(in, key));
@@ -91,7 +92,7 @@ static CuStatus pass_entry(CuTableLookup *lookup) {
   return cmx_input_locate(in, NULL, keep_entry(lookup, key, offset));
 }
 
-static CuStatus read_up_to(CuTableLookup *lookup, const char *key) {
+static CuStatus read_up_to(table_lookup *lookup, const char *key) {
   while (cmx_index_find(&lookup->index, key) == NULL) {
     if (lookup->options.sorted && strcmp(lookup->last_read, key) > 0) break;
     if (lookup->ended) return cmx_recall(&lookup->damage);
@@ -110,7 +111,7 @@ static CuStatus read_up_to(CuTableLookup *lookup, const char *key) {
 }
 
 // With "cs" no earlier key will be asked for again, and with "s" at most two such are held.
-static CuStatus note_request(CuTableLookup *lookup, const char *key) {
+static CuStatus note_request(table_lookup *lookup, const char *key) {
   const int order = strcmp(key, lookup->last_asked);
   if (!lookup->options.called_sorted || order == 0) return kCuOk;
   if (order < 0) {
@@ -125,7 +126,7 @@ static CuStatus note_request(CuTableLookup *lookup, const char *key) {
   return kCuOk;
 }
 
-static CuStatus find_in_archive(CuTableLookup *lookup, const char *key, cmx_wanted wanted,
+static CuStatus find_in_archive(table_lookup *lookup, const char *key, cmx_wanted wanted,
                                 cmx_destination to, bool *found) {
   if (lookup->started && !cmx_same_wanted(wanted, lookup->wanted)) {
     return cmx_fail(kCuErrorType,
@@ -156,7 +157,7 @@ static CuStatus find_in_archive(CuTableLookup *lookup, const char *key, cmx_want
   return kCuOk;
 }
 
-static CuStatus find_in_script(CuTableLookup *lookup, const char *key, cmx_wanted wanted,
+static CuStatus find_in_script(table_lookup *lookup, const char *key, cmx_wanted wanted,
                                cmx_destination to, bool *found) {
   const cmx_entry *entry = cmx_index_find(&lookup->index, key);
   if (entry == NULL) return kCuOk;
@@ -166,7 +167,7 @@ static CuStatus find_in_script(CuTableLookup *lookup, const char *key, cmx_wante
   return cmx_is_forgiven(&lookup->options, status) ? kCuOk : status;
 }
 
-static CuStatus search(CuTableLookup *lookup, const char *key, cmx_destination to, bool *found) {
+static CuStatus search(table_lookup *lookup, const char *key, cmx_destination to, bool *found) {
   cmx_wanted wanted;
   bool is_there = false;
   CMX_TRY(cmx_check_key(key));
@@ -178,13 +179,16 @@ static CuStatus search(CuTableLookup *lookup, const char *key, cmx_destination t
   return cmx_name_entry(lookup->name, key, cmx_fail(kCuErrorRange, "there is no such entry"));
 }
 
-CuStatus cmx_table_find(CuTableLookup *lookup, const char *key, cmx_destination to, bool *found) {
+CuStatus cmx_table_find(CuTableLookup *handle, const char *key, cmx_destination to, bool *found) {
   if (found != NULL) *found = false;
-  CMX_TRY(cmx_check_live(lookup, kCmxLiveLookup));
+  table_lookup *lookup = cmx_opaque_find(handle, kCmxTableLookup);
+  if (lookup == NULL) return cmx_opaque_refuse(handle, kCmxTableLookup);
   return cmx_remember(&lookup->failure, search(lookup, key, to, found));
 }
 
-void **cmx_lookup_loan(CuTableLookup *lookup) { return &lookup->loan; }
+void **cmx_lookup_loan(CuTableLookup *lookup) {
+  return &((table_lookup *)cmx_opaque_find(lookup, kCmxTableLookup))->loan;
+}
 
 CuStatus CuTableLookup_Open(CuTableLookup **lookup, const char *specifier, CuFileFlags flags) {
   return cmx_report(__func__, open_lookup(lookup, (cmx_table_request){specifier, NULL, flags}));

@@ -1,8 +1,8 @@
 // Reading a table in order.
 #include "util/tables/tables.h"
 
-struct CuTableReader {
-  cmx_live live;
+typedef struct {
+  cmx_opaque opaque;
   cmx_table_options options;
   CuFileFlags flags;
   cmx_input in;  // closed at the end, or at damage that cannot be passed
@@ -12,23 +12,24 @@ struct CuTableReader {
   cmx_bytes line;
   int64_t shard, shards, entries;
   char key[kCmxLongestKey + 1];
-};
+} table_reader;
 
-static CuStatus close_reader(CuTableReader *reader) {
-  if (reader == NULL) return kCuOk;
-  CMX_TRY(cmx_check_live(reader, kCmxLiveReader));
+static CuStatus close_reader(CuTableReader *handle) {
+  if (handle == NULL) return kCuOk;
+  table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
+  if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
   const CuStatus status = cmx_input_close(&reader->in, cmx_recall(&reader->failure));
   cmx_fetcher_free(&reader->fetcher);
   free(reader->line.data);
   free(reader->loan);
-  cmx_live_free(reader);
+  cmx_opaque_free(reader);
   return status;
 }
 
 static CuStatus open_reader(CuTableReader **opened, cmx_table_request request) {
   CMX_TRY(cmx_require_pointer(opened, "reader"));
   *opened = NULL;
-  CuTableReader *reader = cmx_live_create(kCmxLiveReader, sizeof *reader);
+  table_reader *reader = cmx_opaque_create(kCmxTableReader, sizeof *reader);
   if (reader == NULL) return cmx_no_memory();
   CuFile file;
   reader->flags = request.flags;
@@ -36,20 +37,20 @@ static CuStatus open_reader(CuTableReader **opened, cmx_table_request request) {
   CuStatus status = cmx_parse_request(request, false, &reader->options, &file);
   if (status == kCuOk) status = cmx_input_open(&reader->in, file, request.flags);
   if (status != kCuOk) {
-    close_reader(reader);
+    close_reader(reader->opaque.handle);
     return status;
   }
   reader->in.holds_more = true;
   if (reader->options.read_ahead) cmx_input_read_ahead(&reader->in);
-  *opened = reader;
+  *opened = reader->opaque.handle;
   return kCuOk;
 }
 
-static bool is_in_shard(CuTableReader *reader) {
+static bool is_in_shard(table_reader *reader) {
   return reader->entries++ % reader->shards == reader->shard;
 }
 
-static CuStatus next_in_archive(CuTableReader *reader, cmx_wanted wanted, cmx_destination to,
+static CuStatus next_in_archive(table_reader *reader, cmx_wanted wanted, cmx_destination to,
                                 const char **key) {
   cmx_stored *object = &reader->fetcher.object;
   CuStatus status = kCuOk;
@@ -64,7 +65,7 @@ static CuStatus next_in_archive(CuTableReader *reader, cmx_wanted wanted, cmx_de
   return cmx_is_forgiven(&reader->options, status) ? kCuOk : status;
 }
 
-static CuStatus next_in_script(CuTableReader *reader, cmx_wanted wanted, cmx_destination to,
+static CuStatus next_in_script(table_reader *reader, cmx_wanted wanted, cmx_destination to,
                                const char **key) {
   for (;;) {
     char *word = NULL, *location = NULL;
@@ -79,10 +80,11 @@ static CuStatus next_in_script(CuTableReader *reader, cmx_wanted wanted, cmx_des
   }
 }
 
-CuStatus cmx_table_next(CuTableReader *reader, const char **key, cmx_destination to) {
+CuStatus cmx_table_next(CuTableReader *handle, const char **key, cmx_destination to) {
   CMX_TRY(cmx_require_pointer(key, "key"));
   *key = NULL;
-  CMX_TRY(cmx_check_live(reader, kCmxLiveReader));
+  table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
+  if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
   if (reader->in.stream == NULL) return cmx_recall(&reader->failure);
   cmx_wanted wanted;
   CuStatus status = cmx_check_destination(to, reader->flags, true, &wanted);
@@ -93,7 +95,9 @@ CuStatus cmx_table_next(CuTableReader *reader, const char **key, cmx_destination
   return cmx_remember(&reader->failure, status);
 }
 
-void **cmx_reader_loan(CuTableReader *reader) { return &reader->loan; }
+void **cmx_reader_loan(CuTableReader *reader) {
+  return &((table_reader *)cmx_opaque_find(reader, kCmxTableReader))->loan;
+}
 
 CuStatus CuTableReader_Open(CuTableReader **reader, const char *specifier, CuFileFlags flags) {
   return cmx_report(__func__, open_reader(reader, (cmx_table_request){specifier, NULL, flags}));
@@ -104,8 +108,9 @@ CuStatus CuTableReader_OpenFile(CuTableReader **reader, const char *options, CuF
   return cmx_report(__func__, open_reader(reader, (cmx_table_request){options, &file, flags}));
 }
 
-static CuStatus set_shard(CuTableReader *reader, int64_t index, int64_t count) {
-  CMX_TRY(cmx_check_live(reader, kCmxLiveReader));
+static CuStatus set_shard(CuTableReader *handle, int64_t index, int64_t count) {
+  table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
+  if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
   if (index < 0 || index >= count)
     return cmx_fail(kCuErrorRange, "there is no shard %lld of %lld", (long long)index,
                     (long long)count);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cumatrix/table.h"
-#include "util/live.h"
 #include "util/object.h"
+#include "util/opaque.h"
 
 enum { kCmxLongestKey = kCmxLongestToken, kCmxLongestScriptLine = 1 << 20 };
 
@@ -30,9 +30,9 @@ CuStatus cmx_parse_request(cmx_table_request request, bool to_write, cmx_table_o
 
 // ---- An entry of any kind (reader.c, lookup.c and writer.c) ----
 
-CuStatus cmx_table_next(CuTableReader *reader, const char **key, cmx_destination to);
-CuStatus cmx_table_find(CuTableLookup *lookup, const char *key, cmx_destination to, bool *found);
-CuStatus cmx_table_write(CuTableWriter *writer, const char *key, cmx_source source);
+CuStatus cmx_table_next(CuTableReader *handle, const char **key, cmx_destination to);
+CuStatus cmx_table_find(CuTableLookup *handle, const char *key, cmx_destination to, bool *found);
+CuStatus cmx_table_write(CuTableWriter *handle, const char *key, cmx_source source);
 
 // Memory that a live table frees, for the text that it has lent to its caller.
 void **cmx_reader_loan(CuTableReader *reader);

@@ -4,8 +4,8 @@
 #include "util/path.h"
 #include "util/tables/tables.h"
 
-struct CuTableWriter {
-  cmx_live live;
+typedef struct {
+  cmx_opaque opaque;
   cmx_table_options options;
   CuFileFlags flags;
   cmx_output archive, script;
@@ -13,19 +13,20 @@ struct CuTableWriter {
   cmx_index taken;  // the files written to those places, by identity, and the key in each
   cmx_failure failure;
   char *archive_name;  // as it was typed, for the script
-};
+} table_writer;
 
 // Neither old file is replaced unless both new ones are complete.
-static CuStatus close_writer(CuTableWriter *writer, CuStatus status) {
-  if (writer == NULL) return kCuOk;
-  CMX_TRY(cmx_check_live(writer, kCmxLiveWriter));
+static CuStatus close_writer(CuTableWriter *handle, CuStatus status) {
+  if (handle == NULL) return kCuOk;
+  table_writer *writer = cmx_opaque_find(handle, kCmxTableWriter);
+  if (writer == NULL) return cmx_opaque_refuse(handle, kCmxTableWriter);
   if (status == kCuOk) status = cmx_recall(&writer->failure);
   status = cmx_output_finish(&writer->script, cmx_output_finish(&writer->archive, status));
   status = cmx_output_close(&writer->script, cmx_output_close(&writer->archive, status));
   cmx_index_free(&writer->places);
   cmx_index_free(&writer->taken);
   free(writer->archive_name);
-  cmx_live_free(writer);
+  cmx_opaque_free(writer);
   return status;
 }
 
@@ -47,7 +48,7 @@ static bool are_one_file(const char *a, const char *b) {
 }
 
 // Keeps a file for one key.
-static CuStatus take_file(CuTableWriter *writer, const char *location, const char *key) {
+static CuStatus take_file(table_writer *writer, const char *location, const char *key) {
   char identity[kCmxIdentitySize];
   if (is_descriptor(location) || !identify(location, identity)) return kCuOk;
   cmx_entry *taken = cmx_index_find(&writer->taken, identity);
@@ -56,13 +57,13 @@ static CuStatus take_file(CuTableWriter *writer, const char *location, const cha
   return cmx_fail(kCuErrorArgument, "'%.200s' already holds %.100s", location, taken->location);
 }
 
-static CuStatus open_places(CuTableWriter *writer, CuFile script) {
+static CuStatus open_places(table_writer *writer, CuFile script) {
   CMX_TRY(cmx_index_script(&writer->places, script, writer->flags));
   if (script.private_kind != kCmxFilePath) return kCuOk;
   return take_file(writer, script.private_target, "the script");
 }
 
-static CuStatus open_both(CuTableWriter *writer, const char *names) {
+static CuStatus open_both(table_writer *writer, const char *names) {
   const char *comma = strchr(names, ',');
   if (comma == NULL) {
     return cmx_fail(kCuErrorArgument,
@@ -82,7 +83,7 @@ static CuStatus open_both(CuTableWriter *writer, const char *names) {
   return cmx_output_open(&writer->script, CuFile_Path(comma + 1), writer->flags, false);
 }
 
-static CuStatus set_up(CuTableWriter *writer, cmx_table_request request) {
+static CuStatus set_up(table_writer *writer, cmx_table_request request) {
   CuFile file;
   CMX_TRY(cmx_parse_request(request, true, &writer->options, &file));
   writer->flags =
@@ -98,19 +99,19 @@ static CuStatus set_up(CuTableWriter *writer, cmx_table_request request) {
 static CuStatus open_writer(CuTableWriter **opened, cmx_table_request request) {
   CMX_TRY(cmx_require_pointer(opened, "writer"));
   *opened = NULL;
-  CuTableWriter *writer = cmx_live_create(kCmxLiveWriter, sizeof *writer);
+  table_writer *writer = cmx_opaque_create(kCmxTableWriter, sizeof *writer);
   if (writer == NULL) return cmx_no_memory();
   const CuStatus status = set_up(writer, request);
-  if (status != kCuOk) return close_writer(writer, status);
-  *opened = writer;
+  if (status != kCuOk) return close_writer(writer->opaque.handle, status);
+  *opened = writer->opaque.handle;
   return kCuOk;
 }
 
-static CuStatus settle(const CuTableWriter *writer, cmx_output *out) {
+static CuStatus settle(const table_writer *writer, cmx_output *out) {
   return writer->options.flush ? cmx_output_flush(out) : cmx_output_status(out);
 }
 
-static CuStatus add_to_archive(CuTableWriter *writer, const char *key, const cmx_outgoing *object) {
+static CuStatus add_to_archive(table_writer *writer, const char *key, const cmx_outgoing *object) {
   cmx_output *archive = &writer->archive, *script = &writer->script;
   cmx_put_text(archive, key);
   cmx_put_text(archive, " ");
@@ -127,7 +128,7 @@ static CuStatus add_to_archive(CuTableWriter *writer, const char *key, const cmx
   return settle(writer, script);
 }
 
-static CuStatus add(CuTableWriter *writer, const char *key, const cmx_outgoing *object) {
+static CuStatus add(table_writer *writer, const char *key, const cmx_outgoing *object) {
   if (writer->options.archive)
     return cmx_remember(&writer->failure, add_to_archive(writer, key, object));
   const cmx_entry *place = cmx_index_find(&writer->places, key);
@@ -139,8 +140,9 @@ static CuStatus add(CuTableWriter *writer, const char *key, const cmx_outgoing *
   return cmx_remember(&writer->failure, cmx_write_file(CuFile_Path(place->location), object, true));
 }
 
-CuStatus cmx_table_write(CuTableWriter *writer, const char *key, cmx_source source) {
-  CMX_TRY(cmx_check_live(writer, kCmxLiveWriter));
+CuStatus cmx_table_write(CuTableWriter *handle, const char *key, cmx_source source) {
+  table_writer *writer = cmx_opaque_find(handle, kCmxTableWriter);
+  if (writer == NULL) return cmx_opaque_refuse(handle, kCmxTableWriter);
   CMX_TRY(cmx_check_key(key));
   CMX_TRY(cmx_recall(&writer->failure));
   cmx_outgoing object;

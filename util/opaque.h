@@ -1,0 +1,30 @@
+// Readers, writers and the other opaque objects. The pointer that the user holds is not an address
+// but a handle in the storage table, so a stale one is caught just as a freed matrix is.
+#pragma once
+
+#include "base/error.h"
+
+typedef enum {
+  kCmxOptions = 1,
+  kCmxTableReader,
+  kCmxTableLookup,
+  kCmxTableWriter,
+  kCmxTokenReader,
+  kCmxTokenWriter,
+  kCmxSafetensors
+} cmx_opaque_kind;
+
+// The first member of each object's state.
+typedef struct {
+  void *handle;  // what the user is given
+} cmx_opaque;
+
+// Gives zeroed state, or NULL if there is no memory.
+void *cmx_opaque_create(cmx_opaque_kind kind, size_t size);
+void cmx_opaque_free(void *state);
+
+// NULL unless the handle is that of a live object of this kind.
+void *cmx_opaque_find(const void *handle, cmx_opaque_kind kind);
+
+// The error for a handle that was not found.
+CuStatus cmx_opaque_refuse(const void *handle, cmx_opaque_kind kind);
