@@ -40,6 +40,8 @@ libcore_la_SOURCES += \
   util/print.c \
   util/safetensors/header.c \
   util/safetensors/header.h \
+  util/safetensors/json.c \
+  util/safetensors/json.h \
   util/safetensors/read.c \
   util/safetensors/write.c \
   util/tables/archive.c \

@@ -21,11 +21,13 @@ enum { kCuMaxTensorRank = 8 };
 
 /* One tensor, as the header describes it. */
 typedef struct CuTensorInfo {
-  const char *name;
+  const char *name; /* a zero in it is given as the bytes C0 80 */
   const char *type; /* as the format has it, such as "F32", "BF16" or "I64" */
   int64_t rank;
   int64_t shape[kCuMaxTensorRank];
-  int64_t reserved[4];
+  int64_t
+      stored_rank; /* if it is above 8, `rank` is 8 and the last size is the product of the rest */
+  int64_t reserved[3];
 } CuTensorInfo;
 
 typedef struct CuSafetensors CuSafetensors;

@@ -66,6 +66,34 @@ TEST(tensors_are_written_as_hugging_face_writes_them, kOnEachDevice) {
   check_same_bytes("ours", "safetensors/ours.safetensors");
 }
 
+// safetensors 0.8.0 opens each of these.
+TEST(unusual_headers_open_as_in_the_reference_reader, kOnHost) {
+#define TENSOR ENTRY("a", "U8", "[16]", "[0,16]")
+  static const char *const kHeaders[] = {
+      "{" TENSOR ",\"__metadata__\":{\"k\\u0000\":\"v\\u0000\\\"}\"}}",
+      "{\"__metadata__\":{\"k\":\"1\",\"k\":\"2\"}," TENSOR "}",
+      "{\"__metadata__\":null," TENSOR "}",
+      " \n{ " TENSOR " }\t\r\n ",
+      "{" ENTRY("\\u0061", "U8", "[16],\"x\":1,\"x\":[{\"y\":18446744073709551616},[],{}]",
+                "[0,16]") "}",
+      "{\"a\":{\"data_offsets\":[0,16],\"shape\":[16],\"dtype\":\"U8\"}}",
+      "{\"a\":[\"U8\",[16],[0,16]]}",
+      "{" TENSOR
+      "," ENTRY("a\\u0000", "U8", "[0]", "[16,16]") "," ENTRY("", "F4", "[0]", "[0,0]") "}",
+      "{" ENTRY("a", "U8", "[2,1,1,1,1,1,1,2,2,2]", "[0,16]") "}"};
+  need_jansson();
+  CuSafetensors *file = NULL;
+  CuVector v = {0};
+  for (int i = 0; i < COUNT(kHeaders); i++) {
+    CHECK_OK(CuSafetensors_Close(file) || CuSafetensors_Open(&file, with_header(kHeaders[i])) ||
+             CuSafetensors_ReadVector(file, "a", &v));
+    CHECK(v.dim == 16 && vector_sum(v) == 1);
+  }
+  const CuTensorInfo *deep = CuSafetensors_Find(file, "a");
+  CHECK(deep->stored_rank == 10 && deep->rank == 8 && deep->shape[0] == 2 && deep->shape[7] == 8);
+  CHECK_OK(CuSafetensors_Close(file) || CuVector_Free(&v));
+}
+
 TEST(a_damaged_header_is_refused_with_its_cause, kOnHost) {
   static const char *const kCases[][2] = {
       {"{" ENTRY("a", "F32", "[2]", "[0,8]") "," ENTRY("b", "F32", "[2]", "[4,12]") "}",
@@ -74,7 +102,17 @@ TEST(a_damaged_header_is_refused_with_its_cause, kOnHost) {
       {"{" ENTRY("a", "F32", "[1]", "[-4,0]") "}", "outside the file"},
       {"{" ENTRY("a", "F32", "[3]", "[0,8]") "}", "does not fit"},
       {"{" ENTRY("a", "F32", "[0,4611686018427387904,4]", "[0,0]") "}", "does not fit"},
-      {"{" ENTRY("a", "F32", "[1,1,1,1,1,1,1,1,1]", "[0,4]") "}", "up to 8"},
+      {"{" ENTRY("a", "F32", "[1,1,1,1,1,1,1,-1,-1]", "[0,4]") "}", "does not fit"},
+      {"{" ENTRY("a", "F32", "[1,1,1,1,1,1,1,4294967296,4294967296]", "[0,0]") "}", "does not fit"},
+      {"{" ENTRY("a", "F32", "[1],\"shape\":[1]", "[0,4]") "}", "duplicate shape"},
+      {"{" ENTRY("a", "F32", "[1,]", "[0,4]") "}", "no value"},
+      {"{" ENTRY("a", "F32", "[1]", "[0,2,2]") "}", "two offsets"},
+      {"{" ENTRY("a", "F32", "[1]", "[0,4]") ",}", "no string"},
+      {"{" ENTRY("\xff", "F32", "[1]", "[0,4]") "}", "0xff"},
+      {"{\"a\":{}}", "no dtype"},
+      {"{\"__metadata__\":[{\"k\":1]]}", "no ,"},
+      {"{\"__metadata__\":\"cut\\", "at byte 16"},
+      {"{} {}", "goes on"},
       {"{" ENTRY("a", "F32", "[1.5]", "[0,4]") "}", "not an integer"},
       {"{" ENTRY("a", "F32", "[1]", "[0]") "}", "damaged"},
       {"{" ENTRY("a", "F32", "[1]", "[0,4]") "," ENTRY("a", "F32", "[1]", "[4,8]") "}",
@@ -87,6 +125,8 @@ TEST(a_damaged_header_is_refused_with_its_cause, kOnHost) {
   CHECK_ERROR(CuSafetensors_Open(&file, MEMORY("\1\0\0\1\0\0\0\0{}")), kCuErrorFormat, "16 MiB");
   CHECK_ERROR(CuSafetensors_Open(&file, MEMORY("version https://git-lfs")), kCuErrorFormat,
               "Git LFS");
+  CHECK_ERROR(CuSafetensors_Open(&file, MEMORY("\23\0\0\0\0\0\0\0{\"__metadata__\":1\0}")),
+              kCuErrorFormat, "no ,");
   CHECK(file == NULL);
 
   CuVector v = {0};

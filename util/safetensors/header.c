@@ -1,8 +1,8 @@
 #include "util/safetensors/header.h"
 
 #include "base/allocate.h"
-#include "base/stack.h"
 #include "config.h"
+#include "util/safetensors/json.h"
 
 static const cmx_tensor_type kTypes[] = {
     {"F32", 4, 'f', kCuFloat},     {"F64", 8, 'f', kCuDouble}, {"F16", 2, 'f', kCuHalf},
@@ -38,6 +38,11 @@ int64_t cmx_count_elements(const int64_t *shape, int64_t rank) {
   return is_empty ? 0 : count;
 }
 
+void cmx_free_tensor_header(cmx_tensor_header *header) {
+  free(header->strings.data);
+  free(header->tensors);
+}
+
 #ifdef CMX_HAVE_JANSSON
 #include <jansson.h>
 
@@ -45,65 +50,111 @@ bool CuBuild_HasSafetensors(void) { return true; }
 
 static const char kMetadata[] = "__metadata__";
 
-static CuStatus parse_tensor(cmx_tensor *t, const char *name, json_t *entry) {
-  json_t *shape = NULL;
-  json_int_t begin = 0, end = 0;
-  json_error_t error;
-  t->info.name = name;
-  if (json_unpack_ex(entry, &error, 0, "{s:s, s:o, s:[II!]!}", "dtype", &t->info.type, "shape",
-                     &shape, "data_offsets", &begin, &end) != 0)
-    return cmx_fail(kCuErrorFormat, "the header's entry for '%.200s' is damaged: %s", name,
-                    error.text);
-  t->begin = begin, t->end = end, t->info.rank = (int64_t)json_array_size(shape);
-  if (!json_is_array(shape) || t->info.rank > kCuMaxTensorRank)
-    return cmx_fail(kCuErrorFormat, "the shape of '%.200s' is not a list of up to 8 sizes", name);
-  for (int64_t i = 0; i < t->info.rank; i++) {
-    const json_t *size = json_array_get(shape, (size_t)i);
-    if (!json_is_integer(size))
-      return cmx_fail(kCuErrorFormat, "a size of '%.200s' is not an integer", name);
-    t->info.shape[i] = json_integer_value(size);
-  }
-  return kCuOk;
-}
-
-static CuStatus parse(cmx_tensor_header *header, const cmx_bytes *text) {
-  json_error_t error;
-  header->json = json_loadb(text->data, text->size, JSON_REJECT_DUPLICATES, &error);
-  if (!json_is_object(header->json))
-    return cmx_fail(kCuErrorFormat, "the header is not a JSON object: %s",
-                    header->json == NULL ? error.text : "it is a list");
-  header->tensors = cmx_calloc(json_object_size(header->json) + 1, sizeof(cmx_tensor));
-  if (header->tensors == NULL) return cmx_no_memory();
-  const char *name;
-  json_t *entry;
-  json_object_del(header->json, kMetadata);
-  json_object_foreach(header->json, name, entry) {
-    CMX_TRY(parse_tensor(&header->tensors[header->count++], name, entry));
-  }
-  return kCuOk;
-}
+// ---- Reading ----
 
 typedef struct {
-  cmx_tensor_header *header;
-  const cmx_bytes *text;
-} parsing;
+  cmx_json json;
+  cmx_bytes key, tensors, *strings;
+} header_parser;
 
-static CuStatus parse_or_drop(const void *context) {
-  const parsing *p = context;
-  const CuStatus status = parse(p->header, p->text);
-  if (status != kCuOk) json_decref(p->header->json), p->header->json = NULL;
-  return status;
+// Keeps up to `capacity` of the integers. The last place gets the product of those that are left.
+static CuStatus parse_integers(cmx_json *json, int64_t *list, int64_t capacity, int64_t *count) {
+  CMX_TRY(cmx_json_enter(json, '['));
+  for (*count = 0;; ++*count) {
+    bool found = false;
+    int64_t x = 0;
+    CMX_TRY(cmx_json_next_element(json, &found));
+    if (!found) return kCuOk;
+    CMX_TRY(cmx_json_read_integer(json, &x));
+    if (*count >= capacity) x = cmx_count_elements((int64_t[]){list[capacity - 1], x}, 2);
+    list[cmx_min(*count, capacity - 1)] = x;
+  }
 }
 
-// Jansson recurses through up to 2048 levels, both to parse and to free. What is kept has three.
+typedef enum { kType, kShape, kOffsets, kFieldCount } field;
+static const char *const kFieldNames[] = {"dtype", "shape", "data_offsets"};
+
+static CuStatus parse_field(header_parser *p, field which, cmx_tensor *t) {
+  if (which == kType) return cmx_json_read_string(&p->json, p->strings);
+  if (which == kShape) {
+    CMX_TRY(parse_integers(&p->json, t->info.shape, kCuMaxTensorRank, &t->info.stored_rank));
+    t->info.rank = cmx_min(t->info.stored_rank, kCuMaxTensorRank);
+    return kCuOk;
+  }
+  int64_t offsets[2] = {0}, count = 0;
+  CMX_TRY(parse_integers(&p->json, offsets, 2, &count));
+  t->begin = offsets[0], t->end = offsets[1];
+  return count == 2 ? kCuOk : cmx_fail(kCuErrorFormat, "there must be two offsets");
+}
+
+// The reference reader also takes an array of the fields, in their order.
+static CuStatus parse_fields(header_parser *p, cmx_tensor *t) {
+  const bool is_array = cmx_json_peek(&p->json) == '[';
+  bool seen[kFieldCount] = {false};
+  CMX_TRY(cmx_json_enter(&p->json, is_array ? '[' : '{'));
+  for (bool found = true;;) {
+    CMX_TRY(is_array ? cmx_json_next_element(&p->json, &found)
+                     : cmx_json_next_member(&p->json, &p->key, &found));
+    if (!found) break;
+    field f = 0;
+    while (f < kFieldCount && (is_array ? seen[f] : strcmp(p->key.data, kFieldNames[f]) != 0)) f++;
+    if (f == kFieldCount) {
+      CMX_TRY(cmx_json_skip(&p->json));
+      continue;
+    }
+    if (seen[f]) return cmx_fail(kCuErrorFormat, "it has a duplicate %s", kFieldNames[f]);
+    seen[f] = true;
+    CMX_TRY(parse_field(p, f, t));
+  }
+  for (field f = 0; f < kFieldCount; f++) {
+    if (!seen[f]) return cmx_fail(kCuErrorFormat, "it has no %s", kFieldNames[f]);
+  }
+  return kCuOk;
+}
+
+// Adds the tensor's name to the strings, and then its type.
+static CuStatus parse_tensor(header_parser *p) {
+  const size_t name = p->strings->size;
+  cmx_tensor t = {0};
+  CMX_TRY(cmx_bytes_append(p->strings, p->key.data, p->key.size));
+  const CuStatus status = parse_fields(p, &t);
+  if (status == kCuOk) return cmx_bytes_append(&p->tensors, &t, sizeof t);
+  if (status != kCuErrorFormat) return status;
+  return cmx_fail(status, "the header's entry for '%.200s' is damaged: %s", p->strings->data + name,
+                  cmx_cause());
+}
+
+static CuStatus parse_entries(header_parser *p) {
+  if (cmx_json_enter(&p->json, '{') != kCuOk)
+    return cmx_fail(kCuErrorFormat, "the header is not a JSON object");
+  CMX_TRY(cmx_bytes_reserve(&p->tensors, 0));  // qsort and bsearch take no null pointer
+  for (bool found = true;;) {
+    CMX_TRY(cmx_json_next_member(&p->json, &p->key, &found));
+    if (!found) break;
+    CMX_TRY(strcmp(p->key.data, kMetadata) == 0 ? cmx_json_skip(&p->json) : parse_tensor(p));
+  }
+  if (cmx_json_peek(&p->json) == EOF) return kCuOk;
+  return cmx_fail(kCuErrorFormat, "the header goes on after its JSON object");
+}
+
 CuStatus cmx_parse_tensor_header(cmx_tensor_header *header, const cmx_bytes *text) {
-  return cmx_call_with_stack(512 << 10, parse_or_drop, &(parsing){header, text});
+  header_parser p = {{text->data, text->data, .end = text->data + text->size},
+                     .strings = &header->strings};
+  const CuStatus status = parse_entries(&p);
+  free(p.key.data);
+  header->tensors = (cmx_tensor *)p.tensors.data;
+  CMX_TRY(status);
+  header->count = (int64_t)(p.tensors.size / sizeof(cmx_tensor));
+  const char *next = header->strings.data;  // which no longer moves
+  for (cmx_tensor *t = header->tensors; t < header->tensors + header->count; t++) {
+    t->info.name = next;
+    t->info.type = strchr(next, '\0') + 1;
+    next = strchr(t->info.type, '\0') + 1;
+  }
+  return kCuOk;
 }
 
-void cmx_free_tensor_header(cmx_tensor_header *header) {
-  json_decref(header->json);
-  free(header->tensors);
-}
+// ---- Writing ----
 
 static CuStatus describe(json_t *all, const cmx_tensor *t) {
   json_t *shape = json_array();
@@ -115,11 +166,14 @@ static CuStatus describe(json_t *all, const cmx_tensor *t) {
   const bool is_taken =
       strcmp(t->info.name, kMetadata) == 0 || json_object_get(all, t->info.name) != NULL;
   if (failed || entry == NULL) return json_decref(entry), cmx_no_memory();
+  errno = 0;
   if (json_object_set_new(all, t->info.name, entry) == 0 && !is_taken) return kCuOk;
+  if (errno == ENOMEM && !is_taken) return cmx_no_memory();
   return cmx_fail(kCuErrorArgument, "the name '%.200s' is taken, or is not UTF-8", t->info.name);
 }
 
-CuStatus cmx_format_tensor_header(cmx_bytes *text, const cmx_tensor *tensors, int64_t count) {
+static CuStatus format(cmx_bytes *text, const cmx_tensor *tensors, int64_t count) {
+  text->size = 0;
   json_t *all = json_object();
   CuStatus status = all != NULL ? kCuOk : cmx_no_memory();
   for (int64_t i = 0; i < count && status == kCuOk; i++) status = describe(all, &tensors[i]);
@@ -128,6 +182,14 @@ CuStatus cmx_format_tensor_header(cmx_bytes *text, const cmx_tensor *tensors, in
   if (status == kCuOk) text->size = json_dumpb(all, text->data, size, JSON_COMPACT);
   json_decref(all);
   return status == kCuOk && (size == 0 || text->size != size) ? cmx_no_memory() : status;
+}
+
+// Jansson's allocator is the host program's to set, so the pool is emptied here.
+CuStatus cmx_format_tensor_header(cmx_bytes *text, const cmx_tensor *tensors, int64_t count) {
+  const CuStatus status = format(text, tensors, count);
+  if (status != kCuErrorOutOfMemory) return status;
+  cmx_host_trim();
+  return format(text, tensors, count);
 }
 
 #else
@@ -141,8 +203,6 @@ CuStatus cmx_parse_tensor_header(CMX_UNUSED cmx_tensor_header *header,
                                  CMX_UNUSED const cmx_bytes *text) {
   return no_jansson();
 }
-
-void cmx_free_tensor_header(CMX_UNUSED cmx_tensor_header *header) {}
 
 CuStatus cmx_format_tensor_header(CMX_UNUSED cmx_bytes *text, CMX_UNUSED const cmx_tensor *tensors,
                                   CMX_UNUSED int64_t count) {

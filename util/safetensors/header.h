@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
   cmx_tensor *tensors;
   int64_t count;
-  struct json_t *json;  // which holds their strings
+  cmx_bytes strings;  // their names and types
 } cmx_tensor_header;
 
 // Whatever the status, a header that has been parsed into is then freed.

@@ -45,6 +45,16 @@ static CuStatus check_places(const cmx_tensor_header *h, int64_t bytes) {
   return kCuOk;
 }
 
+// Leaves the tensors in the order of their names. The format forbids one name for two.
+static CuStatus check_names(const cmx_tensor_header *h) {
+  qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_name);
+  for (int64_t i = 1; i < h->count; i++) {
+    if (by_name(&h->tensors[i - 1], &h->tensors[i]) == 0)
+      return cmx_fail(kCuErrorFormat, "the name '%.200s' has a duplicate", h->tensors[i].info.name);
+  }
+  return kCuOk;
+}
+
 static CuStatus read_header(tensor_file *f, cmx_bytes *text) {
   uint64_t length = 0;
   if (f->in.size < 0) return cmx_fail(kCuErrorIo, "a safetensors file must be able to seek");
@@ -62,7 +72,7 @@ static CuStatus read_header(tensor_file *f, cmx_bytes *text) {
   cmx_tensor_header *h = &f->header;
   CMX_TRY(cmx_parse_tensor_header(h, text));
   CMX_TRY(check_places(h, f->in.size - f->start));
-  qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_name);
+  CMX_TRY(check_names(h));
   f->list = cmx_calloc((size_t)h->count + 1, sizeof *f->list);
   if (f->list == NULL) return cmx_no_memory();
   for (int64_t i = 0; i < h->count; i++) f->list[i] = h->tensors[i].info;
