@@ -113,6 +113,8 @@ libcore_la_SOURCES += \
   cudamatrix/run/record.h \
   cudamatrix/run/submit.c \
   cudamatrix/run/submit.h \
+  cudamatrix/run/traffic.c \
+  cudamatrix/run/traffic.h \
   cudamatrix/run/transfer.c \
   cudamatrix/run/transfer.h \
   cudamatrix/run/widen.c \

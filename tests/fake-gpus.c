@@ -1,4 +1,5 @@
 // Several GPUs, busy ones and unusable ones, played by a back end that computes on the host.
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "cudamatrix/device/gpu.h"
@@ -187,5 +188,54 @@ TEST(a_deferred_layer_is_one_task_on_its_own_gpu, kOnHost) {
   CHECK_EQUAL(fakes[0].tasks, 1);
   CHECK_EQUAL(fakes[1].tasks, kLayers);
   CHECK_MATRIX(CuMatrix_RowRange(y, 0, 3), 0, 5, 2, 21, 4, 85, 8);
+  CuDevice_ClearThreadSelection();
+}
+
+static int waits_for_all;
+
+static CuStatus synchronize_all(cmx_queue queue) {
+  (void)queue;
+  waits_for_all++;
+  return kCuOk;
+}
+
+static CuStatus run_unless_destroyed(cmx_queue queue, cmx_task task) {
+  const bool is_in_order = queue.stream == NULL && waits_for_all > 0;
+  return is_in_order ? run(queue, task) : cmx_fail(kCuErrorCuda, "the stream has been destroyed");
+}
+
+static void *end_while_deferring(void *context) {
+  const CuMatrix *m = context;
+  CuDevice_SetStream(m->device, &waits_for_all);
+  CuDefer_Begin();
+  CuMatrix_Add(*m, 2);
+  return NULL;
+}
+
+TEST(the_calls_that_a_thread_leaves_do_not_need_its_stream, kOnHost) {
+  static cmx_gpu_backend backend;
+  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  CuMatrix m = new_matrix_on(CuDevice_Gpu(0), 1, 1, kCuFloat);
+  backend = *cmx_gpu;
+  backend.synchronize_all = synchronize_all;
+  backend.run = run_unless_destroyed;
+  cmx_gpu = &backend;
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, end_while_deferring, &m) == 0 &&
+        pthread_join(thread, NULL) == 0);
+  CHECK_MATRIX(m, 0, 2);
+}
+
+TEST(the_profile_fetches_indexes_from_their_gpu, kOnHost) {
+  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  CHECK_OK(CuDevice_SelectForThread(CuDevice_Gpu(1)));
+  const CuMatrix from = new_matrix(50, 10, kCuFloat), to = new_matrix(3, 10, kCuFloat);
+  const CuVector rows = VECTOR(3, kCuInt32, 7, -1, 9);
+  CuProfileNode node;
+  CuDevice_SetProfiling(true);
+  const CuStatus status = CuMatrix_CopyRows(to, from, rows);
+  CuDevice_SetProfiling(false);
+  CHECK(status == kCuOk && CuDevice_GetProfileNodes(&node, 1) == 1);
+  CHECK_EQUAL(node.bytes, 4 * (3 + 20 + 30));
   CuDevice_ClearThreadSelection();
 }

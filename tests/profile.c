@@ -112,6 +112,80 @@ TEST(the_profile_shows_fused_nodes_deferred_and_in_a_replay, kOnEachDevice) {
   CHECK_OK(CuGraph_Free(&graph));
 }
 
+// Gives the node of that work which the call has made.
+#define PROFILED(work, call) \
+  (CuDevice_ResetProfile(), CuDevice_SetProfiling(true), end_profile(work, call))
+
+static CuProfileNode end_profile(const char *work, CuStatus status) {
+  CuDevice_SetProfiling(false);
+  CHECK_OK(status);
+  CuProfileNode nodes[8];
+  const int64_t count = CuDevice_GetProfileNodes(nodes, COUNT(nodes));
+  for (int64_t i = 0; i < count && i < COUNT(nodes); i++) {
+    if (strcmp(nodes[i].work, work) == 0) return nodes[i];
+  }
+  FAIL("there is no node %s", work);
+}
+
+// For four-byte elements.
+#define CHECK_MOVES(elements, work, call) CHECK_EQUAL(PROFILED(work, call).bytes, 4 * (elements))
+
+TEST(the_profile_counts_the_elements_that_indexes_pick, kOnEachDevice) {
+  const CuMatrix table = new_matrix(1000, 10, kCuFloat), rows = new_matrix(3, 10, kCuFloat),
+                 cols = new_matrix(1000, 3, kCuFloat),
+                 pairs = MATRIX(3, 2, kCuInt32, 0, 2, 4, 4, 5, 8);
+  const CuVector picks = VECTOR(3, kCuInt32, 7, -1, 9), three = new_vector(3, kCuFloat);
+  CHECK_MOVES(3 + 20 + 30, "GatherRows", CuMatrix_CopyRows(rows, table, picks));
+  CHECK_MOVES(3 + 20 + 2 * 20, "GatherRows", CuMatrix_AddRows(rows, 1, table, picks));
+  CHECK_MOVES(6 + 50 + 2 * 20, "GatherRows", CuMatrix_AddRowRanges(rows, table, pairs));
+  CHECK_MOVES(20 + 30, "GatherRows", CuMatrix_CopyRangeFromMatClamped(rows, table, -1, 2, 0, 999));
+  CHECK_MOVES(3 + 2000 + 3000, "GatherColumns", CuMatrix_CopyCols(cols, table, picks));
+  CHECK_MOVES(3 + 20 + 20, "Scatter", CuMatrix_CopyToRows(table, rows, picks));
+  CHECK_MOVES(6 + 3 + 2 * 3, "Scatter", CuMatrix_AddElements(table, 1, pairs, three));
+  CHECK_MOVES(6 + 5000 + 3000, "Pool", CuMatrix_SumColumnRanges(cols, table, pairs));
+  CHECK_MOVES(6 + 3 + 3, "Elements", CuMatrix_Lookup(three, table, pairs));
+}
+
+TEST(the_profile_counts_only_what_is_read_or_written, kOnEachDevice) {
+  const CuMatrix square = new_matrix(10, 10, kCuFloat), tall = new_matrix(10, 3, kCuFloat),
+                 table = new_matrix(1000, 3, kCuFloat), tops = new_matrix(10, 3, kCuInt32);
+  CHECK_MOVES(2 * 45, "Triangle", CuMatrix_CopyLowerToUpper(square));
+  CHECK_MOVES(30 + 55, "Product", CuMatrix_SymAddMat2(square, 1, tall, kCuNoTrans, 0));
+  CHECK_MOVES(100 + 30 + 30, "Rank", CuMatrix_TopKPerRow(tall, tops, square));
+  const CuMatrix outs[] = {tall, new_matrix(10, 3, kCuFloat)}, shared[] = {square, square},
+                 own[] = {CuMatrix_RowRange(table, 0, 10), CuMatrix_RowRange(table, 10, 10)};
+  CHECK_MOVES(100 + 2 * (30 + 30), "Product",
+              CuMatrix_AddMatMatBatched(outs, 1, shared, kCuNoTrans, own, kCuNoTrans, 0, 2));
+  CuSparseMatrix z = {0};
+  CHECK_OK(CuSparseMatrix_CopyFromPairs(&z, 10, 1000, MATRIX(2, 2, kCuInt32, 0, 5, 3, 900),
+                                        VECTOR(2, kCuFloat, 1, 2)));
+  CHECK_MOVES(11 + 2 + 2 + 6 + 30, "Sparse", CuMatrix_AddSmatMat(tall, 1, z, kCuNoTrans, table, 0));
+  CHECK_OK(CuSparseMatrix_Free(&z));
+}
+
+static CuStatus attend(CuMatrix out, CuMatrix cache, int64_t keys, CuAttentionOptions options) {
+  const CuMatrix used = CuMatrix_RowRange(cache, 0, keys);
+  return CuMatrix_Attention(out, CuMatrix_RowRange(cache, 0, out.rows), used, used, &options);
+}
+
+TEST(the_profile_has_a_line_for_each_shape_of_attention, kOnEachDevice) {
+  const CuMatrix out = new_matrix(4, 16, kCuFloat), cache = new_matrix(1500, 16, kCuFloat);
+  const CuAttentionOptions plain = {0}, heads = {.heads = 2}, sequences = {.sequences = 2},
+                           ranged = {.causal = true, .key_ranges = MATRIX(1, 2, kCuInt32, 20, 30)};
+  PROFILED("Attention", attend(out, cache, 100, plain) || attend(out, cache, 1500, plain) ||
+                            attend(out, cache, 100, heads) || attend(out, cache, 200, sequences) ||
+                            attend(out, cache, 100, plain));
+  CHECK_EQUAL(CuDevice_GetProfileNodes(NULL, 0), 4);
+  record[0] = '\0';
+  CuLog_SetHandler(note_message, NULL);
+  CuDevice_PrintProfileNodes();
+  CHECK(strstr(record, "Attention 4x16x1500 batch=1 heads=1 float") != NULL);
+  const CuProfileNode node = PROFILED("Attention", attend(out, cache, 1500, ranged));
+  CHECK_EQUAL(node.terms, 10);
+  CHECK_EQUAL(node.flops, 2 * (7 + 8 + 9 + 10) * (16 + 16));
+  CHECK_EQUAL(node.bytes, 4 * (2 + 2 * 4 * 16 + 2 * 10 * 16));
+}
+
 TEST(names_past_the_limit_share_a_total, kOnHost) {
   CuDevice_ResetProfile();
   CuDevice_SetProfiling(true);

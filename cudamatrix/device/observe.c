@@ -13,7 +13,7 @@ static atomic_bool marking;
 static _Thread_local struct {
   const char *timed;  // the function, if the operation under way is being timed
   CuTimer timer;
-  double others_seconds;  // of deferred nodes that have run meanwhile
+  double others_seconds;  // of deferred nodes that have run meanwhile, and of the profile itself
   bool marked;
 } current;
 
@@ -76,6 +76,8 @@ CuStatus CuDevice_AccuProfile(const char *name, CuTimer timer) {
   cmx_add_to_total(name, 1, CuTimer_Elapsed(timer));
   return kCuOk;
 }
+
+void cmx_profile_overhead(double seconds) { current.others_seconds += seconds; }
 
 void cmx_profile_node(CuProfileNode node, const char *deferred_by) {
   const char *function = deferred_by != NULL ? deferred_by : current.timed;

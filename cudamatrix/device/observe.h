@@ -36,5 +36,8 @@ static inline bool cmx_is_profiling(void) {
 // For the thread's GPU work. A GPU that fails here fails the next call too.
 void cmx_wait_quietly(void);
 
+// Leaves the profile's own work out of the total of the operation under way.
+void cmx_profile_overhead(double seconds);
+
 // Counts a node, which has all but its function: that is `deferred_by`, or the one under way.
 void cmx_profile_node(CuProfileNode node, const char *deferred_by);

@@ -7,19 +7,25 @@
 #include "cudamatrix/device/gpu.h"
 #include "cumatrix/log.h"
 
-enum { kMostRows = 512, kPrintedTotals = 15, kPrintedNodes = 30 };
+enum { kMaxRows = 512, kPrintedTotals = 15, kPrintedNodes = 30 };
 
 // A total is a node with only a function. The longest come first.
 typedef struct {
-  CuProfileNode rows[kMostRows];
+  CuProfileNode rows[kMaxRows];
   int count;
 } table;
 
 static table totals, parts;  // under kCmxLockSettings
 
+// The sums lie between the two parts that tell nodes apart.
+static bool are_alike(const CuProfileNode *a, const CuProfileNode *b) {
+  return memcmp(a, b, offsetof(CuProfileNode, calls)) == 0 && a->batch == b->batch &&
+         a->heads == b->heads && a->entries == b->entries;
+}
+
 static int place_of(const table *t, const CuProfileNode *node) {
   int i = 0;
-  while (i < t->count && memcmp(&t->rows[i], node, offsetof(CuProfileNode, calls)) != 0) i++;
+  while (i < t->count && !are_alike(&t->rows[i], node)) i++;
   return i;
 }
 
@@ -27,15 +33,14 @@ static void add(table *t, const CuProfileNode *node) {
   static const CuProfileNode kOthers = {.function = "others"};
   cmx_lock(kCmxLockSettings);
   const CuProfileNode *key =
-      t->count >= kMostRows - 1 && place_of(t, node) == t->count ? &kOthers : node;
+      t->count >= kMaxRows - 1 && place_of(t, node) == t->count ? &kOthers : node;
   int i = place_of(t, key);
-  CuProfileNode sum = i < t->count ? t->rows[i] : (CuProfileNode){0};
-  memcpy(&sum, key, offsetof(CuProfileNode, calls));
-  t->count += i == t->count;
-  sum.calls += node->calls;
-  sum.seconds += node->seconds;
-  sum.flops += node->flops;
-  sum.bytes += node->bytes;
+  if (i == t->count) t->rows[t->count++] = (CuProfileNode){0};
+  CuProfileNode sum = *key;
+  sum.calls = t->rows[i].calls + node->calls;
+  sum.seconds = t->rows[i].seconds + node->seconds;
+  sum.flops = t->rows[i].flops + node->flops;
+  sum.bytes = t->rows[i].bytes + node->bytes;
   for (; i > 0 && t->rows[i - 1].seconds < sum.seconds; i--) t->rows[i] = t->rows[i - 1];
   t->rows[i] = sum;
   cmx_unlock(kCmxLockSettings);
@@ -85,13 +90,22 @@ void CuDevice_PrintProfile(void) {
   CuDevice_PrintMemoryUsage();
 }
 
+static void append_size(char *text, size_t room, const char *name, int64_t size) {
+  if (size > 0)
+    snprintf(text + strlen(text), room - strlen(text), " %s=%lld", name, (long long)size);
+}
+
 static void print_node(const CuProfileNode *n) {
-  char gigaflops[32] = "-", terms[32] = "";
+  char gigaflops[32] = "-", terms[32] = "", others[96] = "";
+  append_size(others, sizeof others, "batch", n->batch);
+  append_size(others, sizeof others, "heads", n->heads);
+  append_size(others, sizeof others, "entries", n->entries);
   if (n->flops > 0) snprintf(gigaflops, sizeof gigaflops, "%.1f", n->flops / n->seconds / 1e9);
   if (n->terms > 0) snprintf(terms, sizeof terms, "x%lld", (long long)n->terms);
-  CuLog_Write(kCuLogInfo, "%10.6f s %9lld calls %9s GFLOPS %7.1f GB/s  %s %lldx%lld%s %s, in %s",
+  CuLog_Write(kCuLogInfo, "%10.6f s %9lld calls %9s GFLOPS %7.1f GB/s  %s %lldx%lld%s%s %s, in %s",
               n->seconds, (long long)n->calls, gigaflops, n->bytes / n->seconds / 1e9, n->work,
-              (long long)n->rows, (long long)n->cols, terms, CuDtype_Name(n->dtype), n->function);
+              (long long)n->rows, (long long)n->cols, terms, others, CuDtype_Name(n->dtype),
+              n->function);
 }
 
 // A row at a time, since the stack may be small and the log's handler may call the library.

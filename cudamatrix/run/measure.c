@@ -4,6 +4,7 @@
 
 #include "base/fusion.h"
 #include "cudamatrix/primitives/rules.h"
+#include "cudamatrix/run/traffic.h"
 
 static void name_the_work(CuProfileNode *node, cmx_task task) {
   const cmx_fused_task *fusion = task.primitive == kCmxFused ? task.fused : NULL;
@@ -15,24 +16,6 @@ static void name_the_work(CuProfileNode *node, cmx_task task) {
   }
 }
 
-static cmx_access access_to(cmx_task task, const cmx_view *v) {
-  return cmx_view_is_empty(v) ? kCmxUntouched : cmx_rules_of(task)->access(task, v);
-}
-
-// What several steps read, or several write, passes to or from the memory once.
-static double bytes_moved(cmx_task task) {
-  const cmx_operands operands = cmx_operands_of(task);
-  double bytes = 0;
-  CMX_FOR_EACH_OPERAND(v, operands) {
-    unsigned how = access_to(task, v);
-    for (const cmx_view *earlier = operands.at; earlier < v; earlier++) {
-      if (cmx_same_elements(earlier, v)) how &= ~(unsigned)access_to(task, earlier);
-    }
-    bytes += (double)(__builtin_popcount(how) * v->rows * v->cols * cmx_dtype_size(v->dtype));
-  }
-  return bytes;
-}
-
 CuTimer cmx_start_measuring(void) {
   cmx_wait_quietly();
   return CuTimer_Start();
@@ -41,20 +24,9 @@ CuTimer cmx_start_measuring(void) {
 void cmx_end_measuring(CuTimer timer, cmx_task task, const char *deferred_by) {
   cmx_wait_quietly();
   const double seconds = CuTimer_Elapsed(timer);
-  const cmx_primitive_rules *rules = cmx_rules_of(task);
-  const cmx_view *subject = rules->subject(task);
-  const cmx_arithmetic work =
-      rules->arithmetic != NULL ? rules->arithmetic(task) : (cmx_arithmetic){0};
-  const double members = cmx_batch_of(task) != NULL ? (double)cmx_batch_of(task)->count : 1;
-  CuProfileNode node = {.rows = subject->rows,
-                        .cols = subject->cols,
-                        .terms = work.terms,
-                        .dtype = subject->dtype,
-                        .device = subject->device,
-                        .calls = 1,
-                        .seconds = seconds,
-                        .flops = members * work.flops,
-                        .bytes = members * bytes_moved(task)};
+  CuProfileNode node = {.calls = 1, .seconds = seconds};
   name_the_work(&node, task);
+  cmx_count_traffic(&node, task);
   cmx_profile_node(node, deferred_by);
+  cmx_profile_overhead(CuTimer_Elapsed(timer) - seconds);
 }

@@ -34,14 +34,19 @@ typedef struct CuProfileNode {
   char function[64]; /* the call, the first of deferred ones, or CuGraph_Replay */
   char work[256];    /* such as "Softmax" or "Product+Combine+Floor" */
   int64_t rows, cols;
-  int64_t terms; /* in each sum of a dense product; else 0 */
+  int64_t terms; /* in each sum of a dense product; attention's keys in its longest sequence */
   CuDtype dtype;
   CuDevice device;
   int64_t calls; /* this and the next three are sums */
   double seconds;
-  double flops; /* of products and FFTs; else 0 */
-  double bytes; /* if each operand is read or written once, whole */
-  int64_t reserved[8];
+  double flops; /* of products, attention and FFTs; else 0 */
+  double bytes; /* if each element that the node uses is read or written once */
+
+  /* The rest of the shape. Each is 0 where it does not apply, as `terms` is. */
+  int64_t batch;   /* the products of a batch, or attention's sequences */
+  int64_t heads;   /* of attention */
+  int64_t entries; /* the elements that are picked by index, ranked or stored in a sparse matrix */
+  int64_t reserved[5];
 } CuProfileNode;
 
 /* Copies up to `capacity` nodes, the longest first, and returns how many there are. */
