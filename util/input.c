@@ -32,7 +32,8 @@ static CuStatus open_location(cmx_input *in, const cmx_location *place) {
     return kCuOk;
   }
   in->origin = place->kind == kCmxShellCommand ? kCmxPiped : kCmxOpened;
-  in->stream = in->origin == kCmxPiped ? cmx_popen(in->name, "re") : cmx_fopen(in->name, "rbe");
+  in->stream = in->origin == kCmxPiped ? cmx_start_command(&in->command, in->name, "re")
+                                       : cmx_fopen(in->name, "rbe");
   if (in->stream == NULL) return cannot("open", in, errno);
   in->buffer = cmx_malloc(kBufferSize);  // stdio's own is a single page
   if (in->buffer != NULL) setvbuf(in->stream, in->buffer, _IOFBF, kBufferSize);
@@ -103,10 +104,10 @@ CuStatus cmx_input_close(cmx_input *in, CuStatus status) {
   } else if (in->origin == kCmxBorrowed) {
     if (in->ahead >= 0) ungetc(in->ahead, in->stream);
   } else if (feof(in->stream)) {
-    const CuStatus ended = cmx_finish_command(in->stream, in->name);
+    const CuStatus ended = cmx_finish_command(&in->command, in->stream, in->name);
     if (ended != kCuOk) status = ended;
   } else {
-    pclose(in->stream);  // a command that is cut short is not at fault
+    cmx_abandon_command(&in->command, in->stream);  // a command that is cut short is not at fault
   }
   if (in->error != 0) status = cannot("read", in, in->error);
   free(in->name);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "util/bytes.h"
+#include "util/command.h"
 #include "util/location.h"
 
 enum { kCmxNothingAhead = EOF - 1 };
@@ -10,6 +11,7 @@ enum { kCmxNothingAhead = EOF - 1 };
 typedef struct {
   FILE *stream;  // NULL once closed
   enum { kCmxBorrowed, kCmxOpened, kCmxPiped } origin;
+  cmx_command command;
   char *name, *buffer;
   int ahead;
   int error;                  // errno from a failed read, which otherwise looks like the end

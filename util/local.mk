@@ -1,5 +1,7 @@
 libcore_la_SOURCES += \
   util/bytes.h \
+  util/command.c \
+  util/command.h \
   util/decimal.c \
   util/decimal.h \
   util/dot.c \

@@ -1,9 +1,7 @@
 #include "util/location.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 
 #include "base/allocate.h"
 #include "cumatrix/log.h"
@@ -78,18 +76,6 @@ CuStatus cmx_parse_location(const char *text, bool to_write, CuFileFlags flags,
   place->kind = kCmxShellCommand;
   const size_t blanks = to_write ? strspn(text + 1, " ") : length > 1 && text[length - 2] == ' ';
   return keep_text(place, to_write ? text + 1 + blanks : text, length - 1 - blanks);
-}
-
-CuStatus cmx_finish_command(FILE *pipe, const char *command) {
-  const int status = pclose(pipe);
-  if (status == 0) return kCuOk;
-  if (status == -1 && errno == ECHILD) {  // the program ignores SIGCHLD, or reaps every child
-    CuLog_Write(kCuLogWarning, "The exit status of '%s' is not known", command);
-    return kCuOk;
-  }
-  return cmx_fail(kCuErrorIo, "the command '%.300s' %s %d", command,
-                  WIFSIGNALED(status) ? "was ended by signal" : "failed with status",
-                  WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
 }
 
 static bool parse_axis(char *text, int64_t *first, int64_t *last) {

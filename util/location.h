@@ -17,9 +17,6 @@ typedef struct {
 CuStatus cmx_parse_location(const char *text, bool to_write, CuFileFlags flags,
                             cmx_location *place);
 
-// Waits for a command that popen started, and judges how it ended.
-CuStatus cmx_finish_command(FILE *pipe, const char *command);
-
 // The first and last index along each of `axes` axes; a last of -1 means the end.
 typedef struct {
   int axes;

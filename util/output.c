@@ -85,7 +85,8 @@ static CuStatus open_location(cmx_output *out, const char *location, CuFileFlags
   out->name = place.text;
   if (place.kind == kCmxPathName) return open_path(out, all_or_nothing);
   if (place.kind == kCmxShellCommand) out->sink = kCmxToPipe;
-  out->stream = out->sink == kCmxToPipe ? cmx_popen(out->name, "we") : stdout;
+  out->stream =
+      out->sink == kCmxToPipe ? cmx_start_command(&out->command, out->name, "we") : stdout;
   return out->stream != NULL ? kCuOk : note_failure(out);
 }
 
@@ -242,7 +243,8 @@ CuStatus cmx_output_finish(cmx_output *out, CuStatus status) {
   if (out->sink == kCmxToFile && fclose(out->stream) != 0 && errno != EINTR) {
     note_failure(out);
   }
-  CuStatus finished = out->sink == kCmxToPipe ? cmx_finish_command(out->stream, out->name) : kCuOk;
+  CuStatus finished =
+      out->sink == kCmxToPipe ? cmx_finish_command(&out->command, out->stream, out->name) : kCuOk;
   if (finished == kCuOk) finished = cmx_output_status(out);
   out->stream = NULL;
   return status == kCuOk || (out->error == EPIPE && finished != kCuOk)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "util/bytes.h"
+#include "util/command.h"
 #include "util/location.h"
 
 enum { kCmxOutputBuffer = 1 << 17 };
@@ -9,6 +10,7 @@ enum { kCmxOutputBuffer = 1 << 17 };
 typedef struct {
   FILE *stream;  // NULL for memory, and once closed
   enum { kCmxToBorrowed, kCmxToFile, kCmxToPipe, kCmxToMemory } sink;
+  cmx_command command;
   char *name, *buffer;
   char *draft, *target;  // the file being written and the one that it will replace, or NULL
   cmx_bytes memory;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/files/support.h"
@@ -72,6 +73,27 @@ TEST(signals_lose_nothing_of_a_callers_stream, kOnHost) {
   CHECK_OK(status | write_among_text(m, file));
   CHECK(pclose(slow) == 0 && fclose(file) == 0);
   check_same_bytes("copy", "wanted");
+}
+
+static void reap_children(int number) {
+  (void)number;
+  while (waitpid(-1, NULL, WNOHANG) > 0) continue;
+}
+
+TEST(a_failed_command_is_an_error_whatever_is_done_with_sigchld, kOnHost) {
+  void (*const handlers[])(int) = {SIG_IGN, reap_children};
+  saved_matrix();
+  for (int i = 0; i < COUNT(handlers); i++) {
+    signal(SIGCHLD, handlers[i]);
+    const CuStatus sound = copy_file("exec cat m # a comment |", "| cat >copy", kAsMatrix, 0),
+                   written = copy_file("m", "| cat >/dev/null; exit 4", kAsMatrix, 0),
+                   killed = copy_file("ark:kill -9 $$ |", "ark:/dev/null", kAsMatrix, 0),
+                   read = copy_file("ark:exit 3 |", "ark:/dev/null", kAsMatrix, 0);
+    signal(SIGCHLD, SIG_DFL);
+    CHECK(sound == kCuOk && written == kCuErrorIo && killed == kCuErrorIo && read == kCuErrorIo);
+    CHECK(strstr(copy_error(), "failed with status 3") != NULL);
+    check_same_bytes("copy", "m");
+  }
 }
 
 typedef struct {
