@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# configure, with toolkits that are missing, too old or not yet released.
+# configure, with toolkits that are missing, too old or not yet released, and with other hosts.
 # shellcheck source=tests/tap.sh
 source "$(dirname "$0")/tap.sh"
 
@@ -79,13 +79,15 @@ test_the_arm_dot_products_build_for_any_cpu() {
 vec dots(vec sums, vec a, vec b) { return add_byte_dots(sums, a, b); }
 void later(float *restrict y, const float *x, int n) { for (int i = 0; i < n; i++) y[i] += x[i]; }
 SOURCE
+  local cc=(aarch64-linux-gnu-gcc -DCMX_ISA=baseline -DCMX_REAL_BITS=32 -I"$build" -I"$source_dir"
+    -I"$source_dir/include" -c)
   for flag in -march=armv8-a -march=armv8.4-a -march=armv8.2-a+sve -march=armv8.5-a+sve2 \
     -mcpu=neoverse-n1 -mcpu=cortex-a76; do
-    succeeds aarch64-linux-gnu-gcc -O3 "$flag" -DCMX_ISA=baseline -DCMX_REAL_BITS=32 -I"$build" \
-      -I"$source_dir" -I"$source_dir/include" -c dots.c
+    succeeds "${cc[@]}" -O3 "$flag" dots.c
     succeeds aarch64-linux-gnu-objdump -d dots.o
     holds out $'sdot\tv0.4s, v1.16b, v2.16b'
   done
+  succeeds "${cc[@]}" -O1 -mcpu=neoverse-n1 "$source_dir/matrix/simd/gemm-tile.c"
 }
 
 run_tests

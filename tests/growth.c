@@ -1,5 +1,11 @@
-// Work that must grow no faster than the job. The linker sends the library's comparisons of views
-// through here, so that they can be counted.
+// Work that must grow no faster than the job. The linker sends the library's comparisons of views,
+// and its calls of makecontext, through here, so that they can be counted.
+#include <fenv.h>
+#include <pthread.h>
+#include <signal.h>
+#include <ucontext.h>
+
+#include "base/stack.h"
 #include "cudamatrix/task/view-tree.h"
 #include "tests/harness.h"
 
@@ -123,4 +129,50 @@ TEST(thousands_of_live_temporaries_share_memory_without_a_clash, kOnHost) {
   CHECK_OK(CuGraph_Replay(graph));
   CHECK_VECTOR(total, 0, 2 * wanted);
   CHECK_OK(CuGraph_Free(&graph));
+}
+
+// ---- Spare stacks ----
+
+static int contexts_made;
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+void __real_makecontext(ucontext_t *context, void (*body)(void), int count, ...);
+void __wrap_makecontext(ucontext_t *context, void (*body)(void), int count, ...) {
+  contexts_made++;
+  __real_makecontext(context, body, count);
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+static CuStatus check_state(const void *is_odd) {
+  const bool odd = *(const bool *)is_odd;
+  sigset_t blocked;
+  pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+  const bool is_callers =
+      sigismember(&blocked, SIGUSR1) == odd && (fegetround() == FE_UPWARD) == odd;
+  return is_callers ? kCuOk : kCuErrorArgument;
+}
+
+static void *call_deeply(void *wrong) {
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, SIGUSR1);
+  for (int i = 0; i < 10; i++) {
+    const bool odd = i % 2;
+    pthread_sigmask(odd ? SIG_BLOCK : SIG_UNBLOCK, &one, NULL);
+    fesetround(odd ? FE_UPWARD : FE_TONEAREST);
+    *(int *)wrong += cmx_call_with_stack(SIZE_MAX, check_state, &odd) != kCuOk;
+  }
+  return NULL;
+}
+
+// On a CPU with shadow stacks, each context maps one that is never released.
+TEST(calls_and_threads_in_turn_share_one_context_but_not_their_state, kOnHost) {
+  int wrong = contexts_made = 0;
+  for (int i = 0; i < 5; i++) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, call_deeply, &wrong) == 0 &&
+          pthread_join(thread, NULL) == 0);
+  }
+  CHECK_EQUAL(wrong, 0);
+  CHECK_EQUAL(contexts_made, 1);
 }

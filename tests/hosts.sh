@@ -32,6 +32,49 @@ test_the_environment_sets_the_default_math_mode() {
   holds err "CUMATRIX_MATH_MODE=quick is not"
 }
 
+# with_little_memory STATUS ARGUMENT...
+with_little_memory() {
+  [[ $(made_with CFLAGS) != *-fsanitize* ]] || skip "a sanitizer needs the whole address space"
+  OPENBLAS_NUM_THREADS=1 succeeds confined "${@:2}"
+  equal "$(cat out err)" "$1"
+}
+
+test_the_pool_does_not_starve_files() {
+  with_little_memory kCuOk read
+  with_little_memory kCuOk write
+}
+
+test_openblas_gets_the_pools_memory_or_is_not_called() {
+  configured CMX_HAVE_LAPACK || skip "this build has no LAPACK"
+  [[ $(made_with BLAS_LIBS) == *openblas* ]] || skip "this build has no OpenBLAS"
+  with_little_memory kCuOk invert
+  with_little_memory kCuErrorOutOfMemory invert-without-pool
+}
+
+test_a_safetensors_header_takes_bounded_memory() {
+  configured CMX_HAVE_JANSSON || skip "this build has no Jansson"
+  local entry='{"a":{"dtype":"U8","data_offsets":[0,0],"shape":['
+  with_little_memory kCuErrorFormat header '[' '{},' '{}]' 48
+  with_little_memory kCuOk header "$entry"'0],"x":[' '{},' '{}]}}' 48
+  with_little_memory kCuOk header "$entry" '1      ,' '0]}}' 48
+  with_little_memory kCuOk header '{"__metadata__":{"k":"' text '"}}' 128
+  with_little_memory kCuErrorOutOfMemory header '{"__metadata__":{"k":"' text '"}}' 48
+}
+
+# In a mount namespace of its own, the program sees these files in place of Linux's.
+test_the_default_thread_count_follows_a_cgroups_quota() {
+  unset OMP_NUM_THREADS
+  (($(confined threads) > 1)) || skip "it needs two CPUs"
+  echo 0::/ >cgroup
+  echo "1 1 0:1 / $PWD rw - cgroup2 cgroup2 rw" >mountinfo
+  echo "100000 100000" >cpu.max
+  # shellcheck disable=SC2016
+  local pretend='mount --bind cgroup /proc/$$/cgroup && mount --bind mountinfo /proc/$$/mountinfo'
+  unshare -Urm sh -c "$pretend" 2>/dev/null || skip "there are no user namespaces"
+  succeeds unshare -Urm sh -c "$pretend && exec confined threads"
+  equal "$(cat out)" 1
+}
+
 # The loader reports each library that it looks for, so this can fail where there is no driver too.
 test_a_program_on_the_cpu_loads_no_cuda_library() {
   local cuda='file=[^ ]*lib(cuda|cublas|cusolver|cusparse|curand|cudnn|nv)'

@@ -89,13 +89,14 @@ tests_cu_thread_test_LDADD = $(test_libraries)
 
 tests_cu_growth_test_SOURCES = tests/growth.c
 tests_cu_growth_test_LDADD = $(inside_libraries)
-tests_cu_growth_test_LDFLAGS = -Wl,--wrap=cmx_views_overlap,--wrap=cmx_bounds_meet
+tests_cu_growth_test_LDFLAGS = -Wl,--wrap=cmx_views_overlap,--wrap=cmx_bounds_meet,--wrap=makecontext
 
 tests_cu_algebra_test_SOURCES = tests/lbfgs.c tests/linalg.c tests/packed.c tests/sparse.c
 tests_cu_algebra_test_LDADD = $(test_libraries)
 
 tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/hosts.c tests/files/index.c tests/files/objects.c \
   tests/files/packed.c tests/files/support.c tests/files/support.h tests/files/tables.c tests/files/text.c \
+  tests/files/handles.c tests/files/quotas.c \
   tests/files/entries.c tests/files/safetensors.c tests/files/tokens.c tests/fuzz/targets.c tests/fuzz/targets.h
 tests_cu_file_test_LDADD = $(inside_libraries)
 
@@ -119,6 +120,7 @@ tests_cu_peer_test_LDADD = tests/libharness.la $(peer_libraries)
 tests_cu_peer_test_LDFLAGS = $(KALDI_LDFLAGS)
 
 tests_hosts_copy_posteriors_LDADD = libcumatrix.la
+tests_hosts_confined_LDADD = libcumatrix.la
 tests_hosts_exit_order_LDADD = libcumatrix.la
 tests_hosts_math_mode_LDADD = libcumatrix.la
 tests_hosts_start_LDADD = libcumatrix.la
@@ -127,7 +129,7 @@ tests_cu_large_test_SOURCES = tests/large.c
 tests_cu_large_test_LDADD = $(test_libraries)
 
 check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload \
-  tests/hosts/math-mode tests/hosts/start tests/hosts/copy-posteriors
+  tests/hosts/confined tests/hosts/math-mode tests/hosts/start tests/hosts/copy-posteriors
 if HAVE_CUDA
 check_PROGRAMS += tests/hosts/cuda-first
 tests_hosts_cuda_first_LDADD = libcore.la
