@@ -1,7 +1,11 @@
 libcore_la_SOURCES += \
-  base/codes.h \
+  base/allocate.c \
+  base/allocate.h \
   base/attention.h \
+  base/codes.h \
   base/common.h \
+  base/cpu-quota.c \
+  base/cpu-quota.h \
   base/dtype.c \
   base/dtype.h \
   base/error.c \

@@ -1,5 +1,7 @@
 libcore_la_SOURCES += \
   util/bytes.h \
+  util/command.c \
+  util/command.h \
   util/decimal.c \
   util/decimal.h \
   util/dot.c \
@@ -26,11 +28,11 @@ libcore_la_SOURCES += \
   util/incoming.c \
   util/input.c \
   util/input.h \
-  util/live.c \
-  util/live.h \
   util/location.c \
   util/location.h \
   util/object.h \
+  util/opaque.c \
+  util/opaque.h \
   util/options.c \
   util/outgoing.c \
   util/output.c \
@@ -40,6 +42,8 @@ libcore_la_SOURCES += \
   util/print.c \
   util/safetensors/header.c \
   util/safetensors/header.h \
+  util/safetensors/json.c \
+  util/safetensors/json.h \
   util/safetensors/read.c \
   util/safetensors/write.c \
   util/tables/archive.c \

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/host-pool.h"
 #include "base/lock.h"
 
@@ -44,12 +45,19 @@ static CuStatus allocate_on_gpu(block *b, bool zeroed) {
   return status;
 }
 
+static CuStatus allocate_pinned(block *b) {
+  const CuStatus status = cmx_gpu->allocate_pinned(b->pinned_by, b->bytes, &b->allocation);
+  if (status != kCuErrorOutOfMemory) return status;
+  cmx_host_trim();
+  return cmx_gpu->allocate_pinned(b->pinned_by, b->bytes, &b->allocation);
+}
+
 static CuStatus allocate(block *b, bool zeroed, bool pinned) {
   if (b->device != kCuHost) {
     CMX_TRY(allocate_on_gpu(b, zeroed));
   } else if (pinned && cmx_open_gpus() != 0) {
     b->pinned_by = cmx_gpu_at(__builtin_ctzll(cmx_open_gpus()));
-    CMX_TRY(cmx_gpu->allocate_pinned(b->pinned_by, b->bytes, &b->allocation));
+    CMX_TRY(allocate_pinned(b));
     if (zeroed) memset(b->allocation, 0, (size_t)b->bytes);
   } else {
     return allocate_on_host(b, zeroed);
@@ -85,17 +93,27 @@ static uint32_t take_slot(void) {
   }
   if (slots_made % kCmxSlotsPerChunk == 0) {
     if (slots_made / kCmxSlotsPerChunk == kCmxSlotChunks) return kNoSlot;
-    cmx_slot *chunk = calloc(kCmxSlotsPerChunk, sizeof *chunk);
+    cmx_slot *chunk = cmx_calloc(kCmxSlotsPerChunk, sizeof *chunk);
     if (chunk == NULL) return kNoSlot;
     cmx_slot_chunks[slots_made / kCmxSlotsPerChunk] = chunk;
   }
   return slots_made++;
 }
 
-static uint32_t next_generation(cmx_slot *slot) {
-  const uint32_t generation = slot->generation + 1;
+// Gives the slot's new handle.
+static uint64_t advance_generation(uint32_t index, uint32_t steps) {
+  cmx_slot *slot = slot_at(index);
+  const uint32_t generation = slot->generation + steps;
   atomic_store_explicit(&slot->generation, generation, memory_order_release);
-  return generation;
+  return (uint64_t)generation << 32 | index;
+}
+
+// A slot is retired before its generation can wrap round, which would revive stale handles. One use
+// takes up to four generations, with a renaming.
+static void vacate(uint32_t index) {
+  if (advance_generation(index, 1) >> 32 > UINT32_MAX - 4) return;
+  slot_at(index)->next_free = first_free;
+  first_free = index;
 }
 
 static uint64_t enter(const block *b) {
@@ -104,6 +122,7 @@ static uint64_t enter(const block *b) {
   cmx_slot *slot = slot_at(index);
   slot->device = b->device;
   slot->pinned_by = b->pinned_by;
+  slot->opaque_kind = 0;
   slot->allocation = b->allocation;
   slot->data = b->data;
   slot->bytes = b->bytes;
@@ -112,7 +131,7 @@ static uint64_t enter(const block *b) {
   held[b->device].objects++;
   held[b->device].bytes += b->bytes;
   held[b->device].peak_bytes = cmx_max(held[b->device].peak_bytes, held[b->device].bytes);
-  return (uint64_t)next_generation(slot) << 32 | index;
+  return advance_generation(index, 1);
 }
 
 static bool strike_out(uint64_t handle, block *b) {
@@ -122,9 +141,7 @@ static bool strike_out(uint64_t handle, block *b) {
                slot->bytes,  slot->stream,    slot->copied_by};
   held[b->device].objects--;
   held[b->device].bytes -= b->bytes;
-  next_generation(slot);
-  slot->next_free = first_free;
-  first_free = (uint32_t)handle;
+  vacate((uint32_t)handle);
   return true;
 }
 
@@ -143,9 +160,9 @@ CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned,
 }
 
 uint64_t cmx_storage_rename(uint64_t handle) {
-  block b;
   cmx_lock(kCmxLockStorage);
-  const uint64_t renamed = strike_out(handle, &b) ? enter(&b) : 0;  // in the slot just left
+  const uint64_t renamed =
+      cmx_storage_find(handle) != NULL ? advance_generation((uint32_t)handle, 2) : 0;
   cmx_unlock(kCmxLockStorage);
   return renamed;
 }
@@ -156,6 +173,25 @@ CuStatus cmx_storage_release(uint64_t handle) {
   const bool found = strike_out(handle, &b);
   cmx_unlock(kCmxLockStorage);
   return found ? deallocate(&b) : cmx_fail(kCuErrorLifetime, "the object was already freed");
+}
+
+uint64_t cmx_storage_enter_opaque(void *state, int32_t kind) {
+  uint64_t handle = 0;
+  cmx_lock(kCmxLockStorage);
+  const uint32_t index = take_slot();
+  if (index != kNoSlot) {
+    slot_at(index)->opaque_kind = kind;
+    slot_at(index)->data = state;
+    handle = advance_generation(index, 1);
+  }
+  cmx_unlock(kCmxLockStorage);
+  return handle;
+}
+
+void cmx_storage_remove_opaque(uint64_t handle) {
+  cmx_lock(kCmxLockStorage);
+  vacate((uint32_t)handle);
+  cmx_unlock(kCmxLockStorage);
 }
 
 void cmx_storage_note_use(uint64_t handle, cmx_queue queue) {
