@@ -46,7 +46,7 @@ awk 'NR == FNR { for (i = 1; i <= NF; i++) level[$i] = NR; next }
 allocators='malloc|calloc|realloc|reallocarray|aligned_alloc|posix_memalign|memalign|strn?dup|v?asprintf'
 allocators+='|getline|getdelim|mmap|fopen|fdopen|popen|fmemopen|open_memstream|realpath|tsearch'
 if grep -rnE --include='*.[ch]' --include='*.cu*' "\\b($allocators)\\(" base matrix cudamatrix util |
-  grep -Ev '^(base/(allocate|host-pool)\.c:|cudamatrix/cuda/)'; then
+  grep -Ev '^base/(allocate|host-pool)\.c:'; then
   echo "These lines must allocate through base/allocate.h."
   exit 1
 fi

@@ -400,6 +400,34 @@ static void try_tile_after_tile(bool in_clusters) {
 TEST(a_block_takes_tile_after_tile, kOnGpu) { try_tile_after_tile(false); }
 TEST(a_cluster_takes_tile_after_tile, kOnGpu) { try_tile_after_tile(true); }
 
+#if CUDART_VERSION >= 13000
+// The kind of edge between two kernels that are captured under a driver of that version.
+static int edge_under_driver(int version) {
+  const CuVector v = new_vector(9, kCuFloat);
+  const int own = cmx_driver.version;
+  void *stream = NULL;
+  cudaGraph_t graph = NULL;
+  cudaGraphNode_t from = NULL, to = NULL;
+  cudaGraphEdgeData edge = {0};
+  CHECK_OK(CuDevice_CreateStream(v.device, &stream) || CuDevice_SetStream(v.device, stream));
+  CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  cmx_driver.version = version;
+  const bool has_failed = CuVector_Add(v, 1) || CuVector_Add(v, 2);
+  cmx_driver.version = own;
+  CHECK(cudaStreamEndCapture(stream, &graph) == cudaSuccess && !has_failed);
+  CHECK(cudaGraphGetEdges(graph, &from, &to, &edge, &(size_t){1}) == cudaSuccess && from != NULL);
+  CHECK(cudaGraphDestroy(graph) == cudaSuccess);
+  CHECK_OK(CuDevice_DestroyStream(v.device, stream));
+  return edge.type;
+}
+
+TEST(captured_launches_overlap_only_under_a_driver_that_allows_it, kOnGpu) {
+  if (cmx_cuda_gpu_of(CuDevice_Selected())->architecture < 90) test_skip("that needs Hopper");
+  CHECK_EQUAL(edge_under_driver(12020), cudaGraphDependencyTypeDefault);
+  CHECK_EQUAL(edge_under_driver(12030), cudaGraphDependencyTypeProgrammatic);
+}
+#endif
+
 // A consumer card keeps float weights as they are, and one before Ampere widens the others.
 TEST(weights_work_as_on_other_gpus, kOnGpu) {
   cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(CuDevice_Selected());

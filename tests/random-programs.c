@@ -180,7 +180,8 @@ static problem any_problem(const program *p) {
   problem drawn = {op,
                    operation_type(op, (int)random_below(operation_types(op))),
                    {any_size(), any_size(), 1 + random_below(9)},
-                   .variant = (int)random_below(operation_variants(op))};
+                   .variant = (int)random_below(operation_variants(op)),
+                   .alpha = 1};
   if (p->count > 0 && random_below(4) > 0) {
     const problem *before = &p->steps[p->count - 1].fresh.p;
     memcpy(drawn.sizes, before->sizes, sizeof drawn.sizes);
@@ -191,7 +192,7 @@ static problem any_problem(const program *p) {
       drawn.type = before->type;
   }
   if (op->lines == kProduct) drawn.sizes[2] = any_size();
-  choose_scalars(&drawn);
+  if (operation_transposes(op) || op->lines == kCells) choose_scalars(&drawn);
   return drawn;
 }
 
@@ -379,6 +380,7 @@ static bool check_hostile_step(world *w, const program *p, int i) {
 
 static int64_t count_hostile_steps(world *w, const program *p) {
   int64_t checked = 0;
+  CHECK_OK(CuDevice_SelectForThread(w->device));  // the references ask which it is
   for (int i = 0; i < p->count; i++) {
     w->hostile = (flavour)(kWideRange + random_below(kHostileEnd - kWideRange));
     checked += check_hostile_step(w, p, i);

@@ -2,6 +2,7 @@
 #include <cufft.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/cuda/library.h"
 #include "cudamatrix/cuda/route.h"
 
@@ -82,7 +83,7 @@ static CuStatus plan_for(cmx_queue queue, const cmx_view *rows, plan **found) {
   if (p != NULL) {
     *link = p->next;
   } else {
-    if ((p = malloc(sizeof *p)) == NULL) return cmx_no_memory();
+    if ((p = cmx_malloc(sizeof *p)) == NULL) return cmx_no_memory();
     *p = wanted;
     const CuStatus status = make_plan(p);
     if (status != kCuOk) return free(p), status;

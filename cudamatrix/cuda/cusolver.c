@@ -2,6 +2,7 @@
 #include <cusolverDn.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/cuda/product/cublas.h"
 
 #define BOTH(X, routine) X(cusolverDnS##routine) X(cusolverDnD##routine)
@@ -123,7 +124,7 @@ static CuStatus run_listed(cmx_queue queue, const cmx_factorise_task *task, void
 static CuStatus run_stacked(cmx_queue queue, const cmx_factorise_task *task) {
   const int64_t n = task->matrix.cols, count = task->infos.cols,
                 bytes = 2 * count * (int64_t)sizeof(void *);
-  void **listed = calloc(1, (size_t)bytes), *on_gpu = NULL;
+  void **listed = cmx_calloc(1, (size_t)bytes), *on_gpu = NULL;
   if (listed == NULL) return cmx_no_memory();
   for (int64_t i = 0; i < count; i++) {
     listed[i] = cmx_view_at(&task->matrix, i * n, 0);

@@ -135,13 +135,13 @@ static cudaError_t create_resources(CuDevice gpu, cmx_cuda_gpu *state) {
 }
 
 CuStatus cmx_cuda_open(CuDevice gpu) {
-  enum { kDeclaredBytes = 512 };  // of shared memory, at most, in a kernel that asks for the rest
   claim c;
   CMX_TRY(claim_context(gpu, &c));
   cmx_cuda_gpu *state = cmx_cuda_gpu_of(gpu);
   state->context = c.context;
   state->index = cmx_gpu_index(gpu);
-  state->shared_bytes = attribute(gpu, cudaDevAttrMaxSharedMemoryPerBlockOptin) - kDeclaredBytes;
+  state->shared_bytes =
+      attribute(gpu, cudaDevAttrMaxSharedMemoryPerBlockOptin) - kCmxMaxStaticSharedBytes;
   state->capability = capability_of(gpu);
   state->processors = attribute(gpu, cudaDevAttrMultiProcessorCount);
   CuStatus status = load_kernels(gpu, &state->architecture);

@@ -10,6 +10,9 @@
 
 CMX_BEGIN_C
 
+// The most shared memory that a kernel may declare if it asks for all the rest.
+enum { kCmxMaxStaticSharedBytes = 512 };
+
 // A kernel that skips an index leaves the function's name in the calling thread's pinned memory.
 typedef struct {
   const char *volatile *place;

@@ -7,8 +7,6 @@
 namespace cmx {
 namespace {
 
-constexpr int kMostThreads = 512;
-
 // N elements of a row. With kWhole each pack is aligned, and all inside the row or outside.
 template <bool kWhole, int N, class T>
 __device__ Pack<T, N> load(const Operand<T> &from, int64_t row, int64_t col, int count) {
@@ -50,26 +48,32 @@ struct Job {
   Operand<T> out, x, g;
   Parameters<T> scale, offset;
   int64_t rows, cols;
-  Widened<T> epsilon, share;  // the second is one over the columns
+  Widened<T> epsilon, count, share;  // the number of columns, and its reciprocal
   bool centres;
 };
 
-// For each thread.
-template <class T, bool kBackward>
-constexpr int kPacks = (sizeof(T) == 2 ? 3 : 6) / (kBackward ? 2 : 1);
+// Loads of single elements, and 16-bit gradients, take more registers and so have smaller blocks.
+template <class T, bool kBackward, bool kWhole>
+struct Shape {
+  static constexpr bool kIsLean = kWhole && (!kBackward || sizeof(T) > 2);
+  static constexpr int kMaxThreads = kIsLean ? 512 : 256, kBlocks = kIsLean ? 2 : 3;
+  static constexpr int kPacksPerThread =
+      (sizeof(T) == 2 ? 3 : 6) / (kBackward && (kIsLean || !kWhole) ? 2 : 1);
+};
 
 // Inlined, it would take registers from the ordinary rows.
-__device__ __noinline__ void normalise_in_double(const cmx_layer_norm_task &task, int64_t row) {
-  if (threadIdx.y == 0 && row < task.x.rows) cmx_layer_norm_in_double(&task, row);
+__device__ __noinline__ void normalise_in_double(const cmx_layer_norm_task &task) {
+  if (threadIdx.y == 0 && team_index() < task.x.rows) cmx_layer_norm_in_double(&task, team_index());
 }
 
-template <class T, bool kBackward, bool kWhole>
-__global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_rows(
+template <class T, bool kBackward, bool kWhole, class S = Shape<T, kBackward, kWhole>>
+__global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void normalise_rows(
     const __grid_constant__ Job<T> job, const __grid_constant__ cmx_layer_norm_task task) {
   using Number = Widened<T>;
-  constexpr int N = kPackSize<T>, P = kPacks<T, kBackward>;
+  constexpr int N = kPackSize<T>, P = S::kPacksPerThread;
   await_earlier_work();
-  const int64_t row = team_index(), cols = row < job.rows ? job.cols : 0;
+  const int64_t row = team_index();
+  int64_t cols = row < job.rows ? job.cols : 0;
   const int hop = blockDim.y * N;
   Pack<Number, N> x[P], g[P];  // the gradient is times the scale
   // Calls `body` with each of the thread's packs, and its spot.
@@ -114,7 +118,7 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_ro
     }
   });
   plain = job.centres ? reduce(plain) : decltype(plain)();
-  const Number mean = plain.at[0] * job.share;
+  const Number mean = fma(plain.at[0], job.share, Number(0));  // rounded before it is subtracted
   pass(false, [&](int p, Spot s) {
     for (int i = 0; i < N; i++) {
       const Number d = i < s.count ? x[p].at[i] - mean : 0;
@@ -123,8 +127,10 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_ro
     }
   });
   shifted = reduce(shifted);
-  // A true division, so that a constant row has no variance at all.
-  const Number residual = job.centres ? shifted.at[0] / Number(job.cols) : 0,
+  // One Newton step makes this quotient exact for a constant row, which then has no variance.
+  const Number rough = shifted.at[0] * job.share,
+               residual =
+                   job.centres ? fma(fma(-rough, job.count, shifted.at[0]), job.share, rough) : 0,
                variance = (shifted.at[1] - residual * shifted.at[0]) * job.share,
                spread = variance + job.epsilon, inverse = rsqrt(spread);
   Number along_ones = 0, along_y = 0;
@@ -132,8 +138,9 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_ro
     along_ones = plain.at[1] * job.share;
     along_y = (shifted.at[2] * job.share - residual * along_ones) * inverse;
   }
-  if (!CMX_MOMENTS_ARE_GOOD(spread, variance, residual, along_y))
-    return normalise_in_double(task, row);
+  // A branch to the fallback from here would make the last pass spill.
+  if (!CMX_MOMENTS_ARE_GOOD(spread, variance, residual, along_y)) cols = 0;
+  asm("" : "+l"(cols));
   pass(false, [&](int p, Spot s) {
     Pack<Number, N> y;
     for (int i = 0; i < N; i++) y.at[i] = (x[p].at[i] - mean - residual) * inverse;
@@ -147,6 +154,18 @@ __global__ __launch_bounds__(kMostThreads, resident_blocks(2)) void normalise_ro
     store_pack(job.out.data + row * job.out.row_step + s.col, 1, kWhole || job.out.aligned, s.count,
                converted<T>(y));
   });
+  if (cols == 0) normalise_in_double(task);
+}
+
+template <class T, bool kBackward, bool kWhole>
+cudaError_t launch_job(const Target &target, const Job<T> &job, const cmx_layer_norm_task &task) {
+  using S = Shape<T, kBackward, kWhole>;
+  const int64_t threads = threads_for_row(cmx_ceil_div(job.cols, kPackSize<T>), S::kPacksPerThread);
+  const dim3 block = team_block(1, cmx_min(threads, S::kMaxThreads));
+  return launch(target,
+                {cmx_ceil_div(job.rows, block.z), block, 1, false,
+                 Team<Sums<Widened<T>, 2 + kBackward>>::shared_bytes(block)},
+                normalise_rows<T, kBackward, kWhole>, job, task);
 }
 
 template <class T, bool kBackward>
@@ -160,19 +179,14 @@ cudaError_t launch_rows(const Target &target, const cmx_layer_norm_task &t) {
                       t.x.rows,
                       t.x.cols,
                       Number(t.epsilon),
+                      Number(t.x.cols),
                       Number(1 / double(t.x.cols)),
                       t.centres};
   const bool is_whole = job.cols % kPackSize<T> == 0 && job.out.aligned && job.x.aligned &&
                         (!kBackward || job.g.aligned) && job.scale.is_aligned() &&
                         job.offset.is_aligned();
-  const dim3 block = team_block(
-      1, cmx_min(threads_for_row(cmx_ceil_div(t.x.cols, kPackSize<T>), kPacks<T, kBackward>),
-                 kMostThreads));
-  return launch(target,
-                {cmx_ceil_div(t.x.rows, block.z), block, 1, false,
-                 Team<Sums<Number, 2 + kBackward>>::shared_bytes(block)},
-                is_whole ? normalise_rows<T, kBackward, true> : normalise_rows<T, kBackward, false>,
-                job, t);
+  return is_whole ? launch_job<T, kBackward, true>(target, job, t)
+                  : launch_job<T, kBackward, false>(target, job, t);
 }
 
 }  // namespace

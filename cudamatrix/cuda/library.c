@@ -4,12 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/allocate.h"
 #include "base/lock.h"
 #include "config.h"
 
 static CuStatus open_library(cmx_library *library) {
   char in_toolkit[sizeof CMX_CUDA_LIBDIR + 64];
   snprintf(in_toolkit, sizeof in_toolkit, CMX_CUDA_LIBDIR "/%s", library->file);
+  cmx_host_trim();  // it takes hundreds of megabytes, and dlopen does not say when it lacks them
   void *opened = dlopen(library->file, RTLD_NOW | RTLD_LOCAL);
   if (opened == NULL) opened = dlopen(in_toolkit, RTLD_NOW | RTLD_LOCAL);
   if (opened == NULL)

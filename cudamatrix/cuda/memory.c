@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/cuda/runtime.h"
 
 // ---- Releasing ----
@@ -15,7 +16,8 @@ typedef struct cmx_postponed_release {
 
 static cudaError_t postpone(CuDevice gpu, void *data) {
   cmx_cuda_thread *thread = NULL;
-  postponed_release *entry = cmx_cuda_this_thread(&thread) == kCuOk ? malloc(sizeof *entry) : NULL;
+  postponed_release *entry =
+      cmx_cuda_this_thread(&thread) == kCuOk ? cmx_malloc(sizeof *entry) : NULL;
   if (entry == NULL) return cudaErrorMemoryAllocation;
   *entry = (postponed_release){thread->postponed[cmx_gpu_index(gpu)], data};
   thread->postponed[cmx_gpu_index(gpu)] = entry;

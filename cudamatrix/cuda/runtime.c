@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "base/lock.h"
 
 static cmx_cuda_gpu gpus[kCmxMaxGpus];
@@ -13,6 +14,7 @@ cmx_cuda_gpu *cmx_cuda_gpu_of(CuDevice gpu) { return &gpus[cmx_gpu_index(gpu)]; 
 
 CuStatus cmx_cuda_load_driver(void) {
   if (cmx_driver.set_context != NULL) return kCuOk;
+  cmx_host_trim();  // dlopen does not say when it lacks memory
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == NULL) {
     return cmx_fail(kCuErrorNoGpu, "there is no NVIDIA driver (%s)", dlerror());
@@ -119,7 +121,7 @@ static void retire(void *state) {
 
 static cmx_cuda_thread *take_thread_state(void) {
   if (!have_exit_key) have_exit_key = pthread_key_create(&exit_key, retire) == 0;
-  cmx_cuda_thread *thread = idle_threads != NULL ? idle_threads : calloc(1, sizeof *thread);
+  cmx_cuda_thread *thread = idle_threads != NULL ? idle_threads : cmx_calloc(1, sizeof *thread);
   if (thread == NULL) return NULL;
   idle_threads = thread->next_idle;
   if (have_exit_key) pthread_setspecific(exit_key, thread);

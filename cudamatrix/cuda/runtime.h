@@ -119,7 +119,7 @@ typedef struct {
 } cmx_cuda_mailbox;
 
 // What a thread cannot share with others. When the thread ends, the next new one inherits it, so
-// nothing calls CUDA from a thread's or the process's exit.
+// no exit has to destroy CUDA's objects.
 typedef struct cmx_cuda_thread {
   struct cmx_cuda_thread *next_idle;
   cmx_cuda_mailbox *mailbox;

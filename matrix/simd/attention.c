@@ -1,6 +1,10 @@
 // Attention with a query in each lane. The softmax then needs no sums across lanes, and both
 // products take the keys and values as they lie. A block of queries goes through the keys a tile at
 // a time, and rescales its sums whenever a larger score comes (Dao and others, arXiv:2205.14135).
+//
+// A row comes out infinite or NaN if a score or a sum overflowed, or if a hidden key or value is
+// not finite. The task is then done again by this file's double form, in which a value whose weight
+// is zero has no effect.
 #include "base/attention.h"
 
 #include <stdatomic.h>
@@ -15,6 +19,8 @@ enum {
   kTileKeys = 96,
   kTileRows = kVectorRegisters / 16 * 6
 };
+
+enum { kIsFallback = CMX_REAL_BITS == 64 };
 
 // A number for each query of a block.
 typedef vec line[kVectors];
@@ -32,7 +38,13 @@ typedef struct {
 
 // ---- Products ----
 
-// c[i] = c[i] * kept + the sum over k of a(i, k) * b[k]. Without `kept` the old c is not read.
+CMX_INLINE vec add_weighted(vec sum, vec x, vec weight, bool weighs) {
+  const vec added = vec_multiply_add(x, weight, sum);
+  return kIsFallback && weighs ? pick(weight == 0, sum, added) : added;
+}
+
+// c[i] = c[i] * kept + the sum over k of a(i, k) * b[k]. Without `kept` the old c is not read, and
+// b holds queries rather than weights.
 CMX_INLINE void multiply_rows(line *c, int rows, const cmx_view *a, int64_t top, line *b,
                               const vec *kept) {
   const int64_t row_step = a->row_step, col_step = a->col_step;
@@ -41,12 +53,12 @@ CMX_INLINE void multiply_rows(line *c, int rows, const cmx_view *a, int64_t top,
   for (int64_t k = 0; k < a->cols; k++, from += col_step) {
     UNROLLED for (int i = 0; i < rows; i++) {
       UNROLLED for (int v = 0; v < kVectors; v++) sums[i][v] =
-          vec_multiply_add(vec_splat(from[i * row_step]), b[k][v], sums[i][v]);
+          add_weighted(sums[i][v], vec_splat(from[i * row_step]), b[k][v], kept != NULL);
     }
   }
   UNROLLED for (int i = 0; i < rows; i++) {
     UNROLLED for (int v = 0; v < kVectors; v++) c[top + i][v] =
-        kept != NULL ? c[top + i][v] * kept[v] + sums[i][v] : sums[i][v];
+        kept != NULL ? add_weighted(sums[i][v], c[top + i][v], kept[v], true) : sums[i][v];
   }
 }
 
@@ -81,7 +93,10 @@ static void bias_and_mask(const cmx_attention_task *t, const query_block *b, lin
     if (!has_bias && seen.first <= tile.first && seen.end >= tile.end) continue;
     for (int64_t k = tile.first; k < tile.end; k++) {
       real *score = (real *)scores[k - tile.first] + q;
-      if (has_bias) *score += (real)cmx_view_get(&t->bias, cmx_bias_row(t, b->head, b->row + q), k);
+      if (has_bias) {
+        const float bias = (float)cmx_view_get(&t->bias, cmx_bias_row(t, b->head, b->row + q), k);
+        *score = kIsFallback && cmx_hides_key(bias, isfinite(*score)) ? -INFINITY : *score + bias;
+      }
       if (k < seen.first || k >= seen.end) *score = -INFINITY;
     }
   }
@@ -99,44 +114,6 @@ static void exponentiate(workspace *w, int64_t keys, line kept) {
   }
 }
 
-// ---- The fallback ----
-
-static double dot_in_double(const real *a, const real *b, int64_t count) {
-  double sums[4] = {0};
-  for (int64_t i = 0; i < count; i++) sums[i % 4] += (double)a[i] * b[i];
-  return sums[0] + sums[1] + sums[2] + sums[3];
-}
-
-// A row comes out infinite or NaN if a score or a sum overflowed, or if a hidden key or value is
-// not finite. It is then done again in double, where a value whose weight is zero has no effect.
-static void recompute_row(const cmx_attention_task *t, const query_block *b, int64_t row) {
-  real query_space[kCmxWidestHead], space[kCmxWidestHead];
-  const cmx_view query = in_reals(head_of(t, &t->queries, b->head, row, 1), query_space),
-                 out = head_of(t, &t->out, b->head, row, 1);
-  const cmx_interval seen = cmx_keys_seen(t, &b->sequence, row);
-  double sums[kCmxWidestHead] = {0}, total = 0, peak = -INFINITY;
-  for (int64_t k = seen.first; k < seen.end && !isnan(total); k++) {
-    const int64_t key_row = b->sequence.keys.first + k;
-    const cmx_view key = in_reals(head_of(t, &t->keys, b->head, key_row, 1), space);
-    const double bias = cmx_view_is_present(&t->bias)
-                            ? cmx_view_get(&t->bias, cmx_bias_row(t, b->head, row), k)
-                            : 0,
-                 dot = t->scale * dot_in_double((real *)query.data, (real *)key.data, key.cols),
-                 score = dot + bias;
-    if (score == -INFINITY || cmx_hides_key((float)bias, isfinite(dot))) continue;
-    if (score > peak) {
-      const double kept = expf((float)(peak - score));
-      for (int64_t d = 0; d < out.cols; d++) sums[d] = kept == 0 ? 0 : sums[d] * kept;
-      total *= kept, peak = score;
-    }
-    const double weight = expf((float)(score - peak));
-    const real *value = (real *)in_reals(head_of(t, &t->values, b->head, key_row, 1), space).data;
-    for (int64_t d = 0; d < out.cols && weight != 0; d++) sums[d] += weight * value[d];
-    total += weight;
-  }
-  for (int64_t d = 0; d < out.cols; d++) cmx_view_set(&out, 0, d, total == 0 ? 0 : sums[d] / total);
-}
-
 // ---- A block ----
 
 // Copies between a block's rows and its lines.
@@ -151,7 +128,8 @@ static void copy_turned(cmx_view to, cmx_view from) {
   CMX_SIMD(copy_block)(&to, &from);
 }
 
-static void attend(const cmx_attention_task *t, const query_block *b, workspace *w) {
+// Says whether all of its results are finite.
+static bool attend(const cmx_attention_task *t, const query_block *b, workspace *w) {
   const cmx_view queries = head_of(t, &t->queries, b->head, b->row, b->rows),
                  out = head_of(t, &t->out, b->head, b->row, b->rows);
   memset(w->queries, 0, (size_t)queries.cols * sizeof(line));
@@ -185,8 +163,9 @@ static void attend(const cmx_attention_task *t, const query_block *b, workspace 
   for (int64_t q = 0; q < b->rows; q++) {
     if (zero_if_finite[q / kLanes][q % kLanes] != 0 ||
         cmx_lost_every_key(t, &b->sequence, b->row + q, (float)w->total[q / kLanes][q % kLanes]))
-      recompute_row(t, b, b->row + q);
+      return false;
   }
+  return true;
 }
 
 // ---- Sharing the blocks ----
@@ -195,6 +174,7 @@ typedef struct {
   const cmx_attention_task *task;
   workspace *spaces;
   _Atomic int64_t next_block;
+  atomic_bool needs_fallback;
 } job;
 
 // The blocks are numbered by sequence, then head, then row.
@@ -210,7 +190,8 @@ static void work(void *context, int64_t worker, CMX_UNUSED int64_t last_worker) 
       b.head = (taken - before) / each;
       b.row = b.sequence.queries.first + (taken - before) % each * kQueries;
       b.rows = cmx_min(kQueries, b.sequence.queries.end - b.row);
-      attend(t, &b, &j->spaces[worker]);
+      if (!attend(t, &b, &j->spaces[worker]) && !kIsFallback) j->needs_fallback = true;
+      if (j->needs_fallback) return;
     }
     before += each * t->heads;
   }
@@ -224,8 +205,8 @@ CuStatus CMX_SIMD(attention)(const cmx_attention_task *task) {
   char *memory = NULL;
   void *allocation = cmx_host_allocate(bytes, false, &memory);
   if (allocation == NULL) return cmx_no_workspace();
-  job j = {task, (workspace *)memory, 0};
+  job j = {task, (workspace *)memory, 0, false};
   cmx_parallel_for(workers, cost, work, &j);
   cmx_host_release(allocation, bytes);
-  return kCuOk;
+  return j.needs_fallback ? cmx_kernels_for(kCuDouble)->attention(task) : kCuOk;
 }

@@ -91,7 +91,8 @@ static const char *check_cell(cell *x, double got, double leniency) {
   if (whole || op->ulps == 0 ? got == value || (isnan(got) && isnan(value))
                              : is_close(got, value, allowed, is_rounded ? f->dtype : computed))
     return NULL;
-  const bool terms_overflow = isfinite(x->size) && x->size > (computed == kCuFloat ? FLT_MAX : DBL_MAX);
+  const bool terms_overflow =
+      isfinite(x->size) && x->size > (computed == kCuFloat ? FLT_MAX : DBL_MAX);
   if (terms_overflow && !isfinite(got)) return NULL;
   if (operation_has_trait(op, "#wild") && !isfinite(value + x->size) &&
       (isfinite(value) || !isfinite(got)))

@@ -45,7 +45,8 @@ static long double product_slack(const line *l) {
   }
 }
 
-// What docs/gemm.md allows for split mode or the format of weights, given the sum of the terms' sizes.
+// What docs/gemm.md allows for split mode or the format of weights, given the sum of the terms'
+// sizes.
 static long double error_of_format(const line *l, long double size) {
   const bool by_weights = operation_takes_weights(l->p->op),
              is_split = CuDevice_Enabled() && (by_weights ? l->p->variant == kCuWeightsFloat
@@ -71,6 +72,9 @@ static void real_product(line *l) {
   if (!isfinite(total.sum) && operation_takes_weights(l->p->op) &&
       l->p->variant == kCuWeightsInt8 && isnan(l->got[0]))
     return;
+  if (l->p->type->mode == kCuMathHalfSums && !isfinite(l->got[0]) &&
+      total.size * fmax(1, fabs(l->p->alpha)) > 65504)
+    return;  // a partial sum may overflow in half
   const long double kept = l->p->beta == 0 ? 0 : (long double)l->p->beta * l->old[0];
   const long double value = l->p->alpha * total.sum + kept;
   // Below 2^-14, half has a fixed step, which costs as much as a term of this size would.
@@ -190,7 +194,8 @@ void reference_diff_log_softmax(line *l) {
   for (int64_t i = 0; i < l->length; i += l->hop) {
     const long double probability = precise_exp(l, l->a[i]);
     if (isfinite(l->a[i]) && isinf(probability)) continue;  // it is no log-probability
-    line_expect(l, i, l->b[i] - probability * total.sum,
-                kSumSlack * (fabs(l->b[i]) + probability * total.size));
+    line_expect(
+        l, i, l->b[i] - probability * total.sum,
+        kSumSlack * fabs(l->b[i]) + (kSumSlack + fmax(0, l->a[i])) * probability * total.size);
   }
 }

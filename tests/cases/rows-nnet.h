@@ -88,6 +88,16 @@ static inline CuStatus convolve(call *c) {
 REFERENCE(convolved) {
   const int64_t channels = M(2).cols / 3, first = channels == 1 && M(1).cols > 1 ? COL : 0;
   const long double kept = KEPT;
+  if (M(1).device != kCuHost) {  // what docs/gemm.md allows for float weights, which are split
+    long double x_peak = 0, w_peak = 0;
+    for (int64_t i = 0; i < 3 * channels; i++) {
+      const int64_t row = ROW - 1 + i / channels;
+      if (row >= 0 && row < M(1).rows)
+        x_peak = fmaxl(x_peak, fabsl(AT(1, row, first + i % channels)));
+      w_peak = fmaxl(w_peak, fabsl(AT(2, COL, i)));
+    }
+    TERM(0x1p-25L * (long double)channels * x_peak * w_peak);
+  }
   return kept + SUM(i, ROW > 0 ? 0 : channels, (ROW + 1 < M(1).rows ? 3 : 2) * channels,
                     ALPHA * AT(1, ROW - 1 + i / channels, first + i % channels) * AT(2, COL, i));
 }
@@ -99,12 +109,13 @@ REFERENCE(attended) {
   long double sum = 0, size = 0, total = 0, reach = 0, peak = -INFINITY;
   for (int64_t key = 0; key < M(2).rows; key++) {
     x->size = 0;
-    const long double score =
-                          SUM(i, first, first + DEPTH, AT(1, ROW, i) * AT(2, key, i) / sqrtl(DEPTH)),
+    const long double score = SUM(i, first, first + DEPTH,
+                                  AT(1, ROW, i) * AT(2, key, i) / sqrtl(DEPTH)),
                       kept = score > peak ? expl(peak - score) : 1,
                       weight = score > peak ? 1 : expl(score - peak);
     peak = fmaxl(peak, score), total = total * kept + weight;
-    sum = sum * kept + weight * AT(3, key, COL), size = size * kept + weight * fabsl(AT(3, key, COL));
+    sum = sum * kept + weight * AT(3, key, COL),
+    size = size * kept + weight * fabsl(AT(3, key, COL));
     reach = fmaxl(reach, x->size);
   }
   const CuDtype t =
@@ -162,7 +173,8 @@ REFERENCE(diff_normalized) {
   const long double per_dot = s <= sqrtl(kLeastSquare) ? 0 : IN(1) / (squares * s);
   x->size = fabsl(per_dot * x->of_row[kDotSize]);
   return TERM(OLD) + TERM(IN(2) / s) - per_dot * x->of_row[kDot] +
-         (VARIANT ? TERM(AT(2, ROW, M(1).cols) * IN(1) / larger(squares, M(1).cols * kLeastSquare)) : 0);
+         (VARIANT ? TERM(AT(2, ROW, M(1).cols) * IN(1) / larger(squares, M(1).cols * kLeastSquare))
+                  : 0);
 }
 
 REFERENCE(regularized) {
@@ -245,7 +257,9 @@ REFERENCE(cell_backward, int64_t row, int64_t h, int64_t which) {
                              s.o * (1 - s.o),
                              1 - s.tanh_c * s.tanh_c};
   const long double repairs = REPAIR(0) + REPAIR(1) + REPAIR(2) + REPAIR(3) + REPAIR(4);
-  x->size += reach_of(&s) * (larger(1, repairs / 64) + fabsl(dc_out) + fabsl(dm)) * (1 + fabsl(s.p)) + 0 * dc;
+  x->size +=
+      reach_of(&s) * ((repairs > 64 ? repairs : 1) + fabsl(dc_out) + fabsl(dm)) * (1 + fabsl(s.p)) +
+      0 * dc;
   return all[which];
 #undef REPAIR
 }

@@ -2,6 +2,7 @@
 // choice on every call, which takes longer than a small product does.
 #include <stdlib.h>
 
+#include "base/allocate.h"
 #include "cudamatrix/cuda/product/cublas.h"
 
 enum { kPlans = 64, kMostWorkspace = 4 << 20 };
@@ -112,7 +113,7 @@ static const plan *plan_for(struct cmx_cublas_plans *plans, const cmx_cublas_cal
 
 cublasStatus_t cmx_cublas_run_planned(cmx_cublas_handle *kept, const cmx_cuda_target *target,
                                       const cmx_cublas_call *c) {
-  if (kept->plans == NULL) kept->plans = calloc(1, sizeof *kept->plans);
+  if (kept->plans == NULL) kept->plans = cmx_calloc(1, sizeof *kept->plans);
   const plan *p = kept->plans != NULL ? plan_for(kept->plans, c) : NULL;
   if (p == NULL || !p->found) return CUBLAS_STATUS_NOT_SUPPORTED;
   const size_t bytes = p->choice.workspaceSize;

@@ -45,7 +45,7 @@ struct Ring {
   __device__ void advance() { count++, w = w + 1 == stages.depth + stages.spares ? 0 : w + 1; }
 };
 
-constexpr int kMaxTilesInBlock = 2048;
+constexpr int kMaxTilesInBlock = 1024;
 
 struct Shared {
   char ring[kRingBytes];
@@ -68,6 +68,7 @@ struct Shared {
     return reinterpret_cast<float4 *>(ring + kRingBytes) - (kRows - row) * packs_in_a_row(cols);
   }
 };
+static_assert(sizeof(Shared) <= (227 << 10) - kCmxMaxStaticSharedBytes);
 
 // A lane's view of the ring. It loads each slab of x while the one before is still being
 // multiplied.
