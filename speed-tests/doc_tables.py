@@ -435,6 +435,7 @@ GROUPS = {
     "cpu-products": "CPU",
     "cpu-speech": "Task",
     "cpu-fft": "Frames x samples",
+    "cpu-resampling": "From and to, in Hz",
     "files": "Task",
     "programs": "Measurement",
     "counters": "Operation",

@@ -1,4 +1,4 @@
-/* Sparse matrices of float or double, in compressed rows. Products on a GPU use cuSPARSE.
+/* Sparse matrices of float or double, in compressed rows.
  *
  * Sizes and the number of entries are below 2^31. The functions that take a pointer replace the
  * contents of *z and keep its type and device; a `{0}` one becomes float on the selected device.
