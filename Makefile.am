@@ -41,6 +41,7 @@ include include/local.mk
 include base/local.mk
 include matrix/local.mk
 include cudamatrix/local.mk
+include cudamatrix/cuda/local.mk
 include util/local.mk
 include mpi/local.mk
 include tools/local.mk

@@ -56,12 +56,12 @@ libcore_la_SOURCES += \
   cudamatrix/ops/compose.c \
   cudamatrix/ops/compose.h \
   cudamatrix/ops/compressed.c \
-  cudamatrix/ops/conv.c \
+  cudamatrix/ops/gemm/conv.c \
   cudamatrix/ops/copy.c \
   cudamatrix/ops/fft.c \
-  cudamatrix/ops/gemm-batch.c \
-  cudamatrix/ops/gemm.c \
-  cudamatrix/ops/gemm.h \
+  cudamatrix/ops/gemm/batch.c \
+  cudamatrix/ops/gemm/gemm.c \
+  cudamatrix/ops/gemm/gemm.h \
   cudamatrix/ops/health.c \
   cudamatrix/ops/index.c \
   cudamatrix/ops/index.h \
@@ -74,19 +74,19 @@ libcore_la_SOURCES += \
   cudamatrix/ops/norm.h \
   cudamatrix/ops/power.c \
   cudamatrix/ops/predicates.c \
-  cudamatrix/ops/product.c \
+  cudamatrix/ops/gemm/product.c \
   cudamatrix/ops/random.c \
   cudamatrix/ops/rank.c \
   cudamatrix/ops/reduce.c \
   cudamatrix/ops/reshape.c \
   cudamatrix/ops/softmax.c \
-  cudamatrix/ops/sparse-build.c \
-  cudamatrix/ops/sparse.c \
-  cudamatrix/ops/sparse.h \
+  cudamatrix/ops/sparse/build.c \
+  cudamatrix/ops/sparse/sparse.c \
+  cudamatrix/ops/sparse/sparse.h \
   cudamatrix/ops/verify.c \
   cudamatrix/ops/views.c \
-  cudamatrix/ops/weights.c \
-  cudamatrix/ops/weights.h \
+  cudamatrix/ops/gemm/weights.c \
+  cudamatrix/ops/gemm/weights.h \
   cudamatrix/primitives/copy.c \
   cudamatrix/primitives/attention.c \
   cudamatrix/primitives/factorise.c \
@@ -121,110 +121,11 @@ libcore_la_SOURCES += \
   cudamatrix/run/transfer.h \
   cudamatrix/run/widen.c \
   cudamatrix/run/widen.h \
-  cudamatrix/task/check.c \
-  cudamatrix/task/check.h \
-  cudamatrix/task/operand.c \
-  cudamatrix/task/operand.h \
-  cudamatrix/task/overlap.c \
-  cudamatrix/task/overlap.h \
-  cudamatrix/task/view-tree.c \
-  cudamatrix/task/view-tree.h
-
-# The slowest to compile come first.
-kernel_sources = \
-  cudamatrix/cuda/softmax.cu \
-  cudamatrix/cuda/product/mma.cu \
-  cudamatrix/cuda/softmax-split.cu \
-  cudamatrix/cuda/map.cu \
-  cudamatrix/cuda/map-walk.cu \
-  cudamatrix/cuda/scatter.cu \
-  cudamatrix/cuda/pool.cu \
-  cudamatrix/cuda/gather.cu \
-  cudamatrix/cuda/layer-norm.cu \
-  cudamatrix/cuda/normalize.cu \
-  cudamatrix/cuda/fft.cu \
-  cudamatrix/cuda/rank.cu \
-  cudamatrix/cuda/codes.cu \
-  cudamatrix/cuda/attention/attention.cu \
-  cudamatrix/cuda/attention/mma.cu \
-  cudamatrix/cuda/attention/rows.cu \
-  cudamatrix/cuda/copy.cu \
-  cudamatrix/cuda/elementwise.cu \
-  cudamatrix/cuda/features.cu \
-  cudamatrix/cuda/product/diag-product.cu \
-  cudamatrix/cuda/product/convolve.cu \
-  cudamatrix/cuda/product/repack.cu \
-  cudamatrix/cuda/product/sgemm.cu \
-  cudamatrix/cuda/product/weights.cu \
-  cudamatrix/cuda/reduce.cu \
-  cudamatrix/cuda/steps.cu \
-  cudamatrix/cuda/spmm.cu \
-  cudamatrix/cuda/tiles.cu \
-  cudamatrix/cuda/verify.cu
-wgmma_sources = \
-  cudamatrix/cuda/attention/pipeline.cu \
-  cudamatrix/cuda/attention/wgmma.cu \
-  cudamatrix/cuda/product/wgmma.cu
-cuda_sources += $(kernel_sources) $(wgmma_sources)
-
-# Their code runs on no other GPU, not even as PTX.
-$(wgmma_sources:.cu=.lo): CUDA_ARCH_FLAGS = -gencode=arch=compute_90a,code=sm_90a
-if HAVE_WGMMA
-libcore_la_SOURCES += \
-  cudamatrix/cuda/product/hopper.cuh \
-  cudamatrix/cuda/product/wgmma-ring.cuh \
-  cudamatrix/cuda/product/wgmma-totals.cuh \
-  $(wgmma_sources)
-endif
-
-if HAVE_CUDA
-libcore_la_SOURCES += $(kernel_sources) \
-  cudamatrix/cuda/backend.c \
-  cudamatrix/cuda/cluster.cuh \
-  cudamatrix/cuda/attention/row.cuh \
-  cudamatrix/cuda/attention/staging.cuh \
-  cudamatrix/cuda/attention/tiles.cuh \
-  cudamatrix/cuda/attention/warp.cuh \
-  cudamatrix/cuda/cufft.c \
-  cudamatrix/cuda/cusolver.c \
-  cudamatrix/cuda/cusparse.c \
-  cudamatrix/cuda/devices.c \
-  cudamatrix/cuda/graphs.c \
-  cudamatrix/cuda/kernels.h \
-  cudamatrix/cuda/launch.cuh \
-  cudamatrix/cuda/library.c \
-  cudamatrix/cuda/library.h \
-  cudamatrix/cuda/memory.c \
-  cudamatrix/cuda/move-rows.cuh \
-  cudamatrix/cuda/narrow.cuh \
-  cudamatrix/cuda/number.cuh \
-  cudamatrix/cuda/pack.cuh \
-  cudamatrix/cuda/product/bf16x6.cuh \
-  cudamatrix/cuda/product/cublas-library.c \
-  cudamatrix/cuda/product/cublas-plans.c \
-  cudamatrix/cuda/product/cublas.c \
-  cudamatrix/cuda/product/cublas.h \
-  cudamatrix/cuda/product/epilogue.cuh \
-  cudamatrix/cuda/product/estimate.c \
-  cudamatrix/cuda/product/fused.c \
-  cudamatrix/cuda/product/gemm-routes.c \
-  cudamatrix/cuda/product/gemm.c \
-  cudamatrix/cuda/product/gemm.h \
-  cudamatrix/cuda/product/layer.c \
-  cudamatrix/cuda/product/layer.h \
-  cudamatrix/cuda/product/recompute.cuh \
-  cudamatrix/cuda/product/slab.cuh \
-  cudamatrix/cuda/product/tiling.c \
-  cudamatrix/cuda/ranges.c \
-  cudamatrix/cuda/route.c \
-  cudamatrix/cuda/route.h \
-  cudamatrix/cuda/runs.cuh \
-  cudamatrix/cuda/runtime.c \
-  cudamatrix/cuda/runtime.h \
-  cudamatrix/cuda/softmax.cuh \
-  cudamatrix/cuda/staging.cuh \
-  cudamatrix/cuda/steps.cuh \
-  cudamatrix/cuda/streams.c \
-  cudamatrix/cuda/team.cuh \
-  cudamatrix/cuda/transfer.c
-endif
+  cudamatrix/operand/check.c \
+  cudamatrix/operand/check.h \
+  cudamatrix/operand/operand.c \
+  cudamatrix/operand/operand.h \
+  cudamatrix/operand/overlap.c \
+  cudamatrix/operand/overlap.h \
+  cudamatrix/operand/view-tree.c \
+  cudamatrix/operand/view-tree.h

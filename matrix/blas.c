@@ -1,5 +1,5 @@
 // Hands products to the CBLAS that configure found.
-#include "base/gemm.h"
+#include "base/task/gemm.h"
 #include "config.h"
 #include "matrix/cpu.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/parallel.h"
-#include "base/view.h"
+#include "base/task/view.h"
 
 typedef void (*cmx_block_body)(const void *context, cmx_block block);
 

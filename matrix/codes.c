@@ -1,4 +1,4 @@
-#include "base/codes.h"
+#include "base/task/codes.h"
 
 #include "base/parallel.h"
 #include "matrix/cpu.h"

@@ -1,7 +1,7 @@
 // The CPU's table of primitives, and those that only choose a SIMD kernel.
 #include "matrix/cpu.h"
 
-#include "base/map.h"
+#include "base/task/map.h"
 #include "matrix/kernels.h"
 
 CuStatus cmx_cpu_random(const cmx_random_task *task) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/task.h"
+#include "base/task/task.h"
 
 // The stack for a kernel that keeps its tiles there.
 enum { kCmxTileStack = 96 << 10 };

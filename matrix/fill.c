@@ -1,5 +1,5 @@
-#include "base/fft.h"
-#include "base/map.h"
+#include "base/task/fft.h"
+#include "base/task/map.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
 

@@ -1,9 +1,9 @@
 // A fused task on the CPU. Products by weights take the steps as each tile is finished. After other
 // products, simd/steps.c takes them in registers. What those leave, which is strided, converts or
 // is the narrow end of rows, goes through them a tile at a time.
-#include "base/fusion.h"
 #include "base/stack.h"
-#include "base/weights.h"
+#include "base/task/fusion.h"
+#include "base/task/weights.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
@@ -85,8 +85,8 @@ static bool has_strided_step(const cmx_fused_task *task) {
 
 static bool has_weights_of_one_format(const cmx_fused_task *task) {
   for (int i = 0; i < task->products; i++) {
-    const cmx_view *b = cmx_fused_factors(task, i) + 1;
-    if (!cmx_view_is_laid_out(b) || b->dtype != cmx_fused_factors(task, 0)[1].dtype) return false;
+    const cmx_view *b = cmx_fused_a_and_b(task, i) + 1;
+    if (!cmx_view_is_prepacked(b) || b->dtype != cmx_fused_a_and_b(task, 0)[1].dtype) return false;
   }
   return task->products > 0;
 }

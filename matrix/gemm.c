@@ -1,7 +1,7 @@
 // Chooses who does a matrix product on the host.
-#include "base/gemm.h"
+#include "base/task/gemm.h"
 
-#include "base/weights.h"
+#include "base/task/weights.h"
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
 
@@ -38,13 +38,13 @@ CMX_INLINE const cmx_gemm_task *transpose(cmx_gemm_task *to, const cmx_gemm_task
 }
 
 CMX_INLINE bool is_plain_real(const cmx_gemm_task *t) {
-  return (kCmxArithmeticTypes >> t->a.dtype & 1) && !cmx_view_is_laid_out(&t->b);
+  return (kCmxArithmeticTypes >> t->a.dtype & 1) && !cmx_view_is_prepacked(&t->b);
 }
 
 typedef enum { kBySmallKernel, kByDotProducts, kByEngine, kByBlas } way;
 
 CMX_INLINE way way_for(const cmx_gemm_task *t) {
-  if (cmx_view_is_laid_out(&t->b)) return kByEngine;
+  if (cmx_view_is_prepacked(&t->b)) return kByEngine;
   if (is_plain_real(t)) {
     if (is_small(t) && !(t->out.rows == 1 && suits_dot_products(t))) return kBySmallKernel;
     if (suits_dot_products(t)) return kByDotProducts;

@@ -1,8 +1,8 @@
 // The primitives that take indexes. Work on single elements is here, and the rest in simd/.
 #include <inttypes.h>
 
-#include "base/attention.h"
-#include "base/index.h"
+#include "base/task/attention.h"
+#include "base/task/index.h"
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
 

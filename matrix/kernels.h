@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/weights.h"
+#include "base/task/weights.h"
 
 // X(name): the primitives that have such a kernel.
 // clang-format off

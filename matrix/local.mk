@@ -24,23 +24,23 @@ libcore_la_SOURCES += \
 simd_sources = \
   matrix/simd/copy.c \
   matrix/simd/attention.c \
-  matrix/simd/convolve.c \
+  matrix/simd/gemm/convolve.c \
   matrix/simd/diag-product.c \
   matrix/simd/dot.h \
-  matrix/simd/epilogue.c \
+  matrix/simd/gemm/epilogue.c \
   matrix/simd/exp.h \
   matrix/simd/features.c \
   matrix/simd/fft-passes.c \
   matrix/simd/fft-passes.h \
   matrix/simd/fft.c \
-  matrix/simd/gemm-block.c \
-  matrix/simd/gemm-block.h \
-  matrix/simd/gemm-dots.c \
-  matrix/simd/gemm-method.h \
-  matrix/simd/gemm-pack.c \
-  matrix/simd/gemm-small.c \
-  matrix/simd/gemm-tile.c \
-  matrix/simd/gemm.c \
+  matrix/simd/gemm/block.c \
+  matrix/simd/gemm/block.h \
+  matrix/simd/gemm/dots.c \
+  matrix/simd/gemm/method.h \
+  matrix/simd/gemm/pack.c \
+  matrix/simd/gemm/small.c \
+  matrix/simd/gemm/micro-kernels.c \
+  matrix/simd/gemm/gemm.c \
   matrix/simd/log.h \
   matrix/simd/layer-norm.c \
   matrix/simd/map.c \

@@ -1,5 +1,5 @@
 // The structure of a sparse matrix. Its product is in simd/sparse.c.
-#include "base/sparse.h"
+#include "base/task/sparse.h"
 
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"

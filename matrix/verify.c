@@ -1,4 +1,4 @@
-#include "base/verify.h"
+#include "base/task/verify.h"
 
 #include "base/parallel.h"
 #include "matrix/cpu.h"

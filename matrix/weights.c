@@ -1,4 +1,4 @@
-#include "base/weights.h"
+#include "base/task/weights.h"
 
 #include "base/parallel.h"
 #include "matrix/cpu.h"

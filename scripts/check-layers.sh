@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 layers='base
 matrix
 cudamatrix/device
-cudamatrix/task cudamatrix/cuda
+cudamatrix/operand cudamatrix/cuda
 cudamatrix/primitives
 cudamatrix/run
 cudamatrix/ops cudamatrix/graph

@@ -3,7 +3,7 @@
 #   reference  the API reference, in Markdown
 #   functions  each exported function's type, without the names of its parameters
 #   layouts    statements of C that print each struct's layout and each constant's value
-#   calls      a line for tests/misuse.c to call each function of the core library with
+#   calls      a line for tests/runtime/misuse.c to call each function of the core library with
 
 function trim(text) {
   gsub(/[ \n]+/, " ", text)

@@ -30,18 +30,18 @@ static CuMatrix drawn(CuMatrix *m, int64_t rows, int64_t cols) {
 
 // The lengths are spread evenly over the 200 up to `frames`, or as many of those as are long
 // enough.
-enum { kLeastFrames = 85, kLengths = 200 };
+enum { kMinFrames = 85, kLengths = 200 };
 
 static void create_utterances(stage *s, int64_t frames) {
   create_frozen_network(s, 1);
-  s->input = drawn(&s->owned[0], frames > kLeastFrames ? frames : kLeastFrames, kTdnnfWidth);
+  s->input = drawn(&s->owned[0], frames > kMinFrames ? frames : kMinFrames, kTdnnfWidth);
   s->output = drawn(&s->owned[1], 1, kTdnnfOutputs);
   s->flops = 0;
 }
 
 // Its last frame's scores stand for the rest. Only the first run's are checked.
 static void run_utterance(const stage *s) {
-  const int64_t spare = s->input.rows - kLeastFrames,
+  const int64_t spare = s->input.rows - kMinFrames,
                 lengths = spare < kLengths ? spare + 1 : kLengths;
   const int64_t frames = s->input.rows - s->runs * 77 % lengths;
   CuMatrix scores = tdnnf_forward_subsampled(&s->net, CuMatrix_RowRange(s->input, 0, frames));

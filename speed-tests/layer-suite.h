@@ -6,11 +6,11 @@
 #include "speed-tests/results.h"
 #include "tests/cases/networks.h"
 
-enum { kMostLayerSizes = 6 };
+enum { kMaxLayerSizes = 6 };
 
 // Its matrices have tight rows.
 typedef struct {
-  int64_t sizes[kMostLayerSizes];
+  int64_t sizes[kMaxLayerSizes];
   CuMatrix out, in[3];
   CuWeights weights;
   char variant[64];  // stands for the sizes after the third

@@ -7,7 +7,7 @@
 #include "tests/cases/cells.h"
 #include "tools/program.h"
 
-enum { kMostSets = 256, kCheckedLines = 5, kCheckedElements = 1 << 14, kCheckedSide = 1024 };
+enum { kMaxSets = 256, kCheckedLines = 5, kCheckedElements = 1 << 14, kCheckedSide = 1024 };
 static const double kColdBytes = 512e6, kFreshBytes = 256e3;
 
 // Peers are held only to the right answer, not to the library's accuracy.
@@ -39,8 +39,7 @@ workload workload_create(const problem *p, layout where, bool cold) {
   const bool fresh = needs_fresh_operands(p);
   const double bytes = cold ? kColdBytes : fresh ? kFreshBytes : 0;
   const double footprint = p->op->lines == kCells ? 4.0 * (double)(p->sizes[0] * p->sizes[1]) : 0;
-  const int64_t count =
-      (int64_t)fmax(1, fmin(kMostSets, bytes / fmax(problem_bytes(p), footprint)));
+  const int64_t count = (int64_t)fmax(1, fmin(kMaxSets, bytes / fmax(problem_bytes(p), footprint)));
   const workload w = {calloc((size_t)count, sizeof(call)), count, cold, fresh};
   if (w.sets == NULL) program_fail("out of memory");
   for (call *c = w.sets; c < w.sets + count; c++) {
@@ -58,7 +57,7 @@ void workload_free(workload *w) {
 typedef struct {
   const workload *w;
   const peer *who;
-  void *states[kMostSets];
+  void *states[kMaxSets];
 } prepared;
 
 static void run_warm(void *context, int64_t index) {
@@ -132,12 +131,12 @@ bool measure(const workload *w, const peer *who, double seconds, timing *result)
 }
 
 double workload_error(const workload *w) {
-  enum { kMostRows = 16, kMostCols = 128 };
+  enum { kMaxRows = 16, kMaxCols = 128 };
   const call *c = w->sets;
   if (c->p.op->lines != kProduct) return NAN;
   const CuMatrix out = c->out.m, a = c->a.m, b = c->b.m;
-  const int64_t rows = cmx_min(out.rows, kMostRows), row = out.rows - rows;
-  const int64_t cols = cmx_min(out.cols, kMostCols), col = out.cols - cols;
+  const int64_t rows = cmx_min(out.rows, kMaxRows), row = out.rows - rows;
+  const int64_t cols = cmx_min(out.cols, kMaxCols), col = out.cols - cols;
   CuMatrix exact;
   CuDifference difference;
   CuMatrix_InitOn(&exact, rows, cols, is_complex(out.dtype) ? kCuComplexDouble : kCuDouble,

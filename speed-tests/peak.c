@@ -84,7 +84,7 @@ static double over_float_on_a_gpu(architecture a, const problem *p) {
   const double half = a.in_half / a.in_float;
   if (t == kCuDouble) return a.in_double / a.in_float;
   if (t == kCuInt8 && !has_weights) return 2 * half;
-  if (t == kCuInt8 || is_narrow(t) || p->type->mode == kCuMathHalf) return half;
+  if (t == kCuInt8 || is_16bit(t) || p->type->mode == kCuMathHalf) return half;
   if (p->type->mode == kCuMathTf32) return half / 2;
   const bool splits = has_weights || operation_has_trait(p->op, "#split");
   return splits || p->type->mode == kCuMathSplit ? half / 3 : 1;

@@ -54,8 +54,8 @@ struct KaldiOperands {
   kaldi::CuArray<int32_t> indexes;
   kaldi::CuArray<Int32Pair> pairs;
   std::vector<MatrixElement<Real>> triples;  // the pairs, with operand 2 as their weights
-  kaldi::SpMatrix<Real> symmetric[kMostOperands];
-  kaldi::TpMatrix<Real> triangular[kMostOperands];
+  kaldi::SpMatrix<Real> symmetric[kMaxOperands];
+  kaldi::TpMatrix<Real> triangular[kMaxOperands];
   kaldi::SparseMatrix<Real> sparse;
   // Results that Kaldi sizes itself.
   kaldi::CuArray<int32_t> ids;

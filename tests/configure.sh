@@ -87,7 +87,7 @@ SOURCE
     succeeds aarch64-linux-gnu-objdump -d dots.o
     holds out $'sdot\tv0.4s, v1.16b, v2.16b'
   done
-  succeeds "${cc[@]}" -O1 -mcpu=neoverse-n1 "$source_dir/matrix/simd/gemm-tile.c"
+  succeeds "${cc[@]}" -O1 -mcpu=neoverse-n1 "$source_dir/matrix/simd/gemm/micro-kernels.c"
 }
 
 run_tests

@@ -39,59 +39,59 @@ test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests
   tests/plots.sh tests/porting.sh tests/api.sh tests/examples.sh tests/mpi.sh
 test_scripts += tests/figures.sh tests/speech.sh tests/audio.sh
 
-tests_cu_vector_test_SOURCES = tests/reduce.c tests/diag-product.c tests/random.c
+tests_cu_vector_test_SOURCES = tests/ops/reduce.c tests/ops/diag-product.c tests/ops/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)
 
-tests_cu_matrix_test_SOURCES = tests/lifetime.c tests/views.c tests/copy.c tests/dlpack.c
+tests_cu_matrix_test_SOURCES = tests/runtime/lifetime.c tests/runtime/views.c tests/ops/copy.c tests/runtime/dlpack.c
 tests_cu_matrix_test_LDADD = $(test_libraries)
 
-tests_cu_table_test_SOURCES = tests/table.c
+tests_cu_table_test_SOURCES = tests/ops/table.c
 tests_cu_table_test_LDADD = $(test_libraries)
 
-tests_cu_math_test_SOURCES = tests/refusals.c tests/derivatives.c tests/edges.c tests/ranges.c \
-  tests/profile.c tests/fft.c
+tests_cu_math_test_SOURCES = tests/ops/refusals.c tests/ops/derivatives.c tests/ops/edges.c tests/ops/ranges.c \
+  tests/runtime/profile.c tests/ops/fft.c
 tests_cu_math_test_LDADD = $(inside_libraries)
 
-tests_cu_softmax_test_SOURCES = tests/softmax.c
+tests_cu_softmax_test_SOURCES = tests/ops/softmax.c
 tests_cu_softmax_test_LDADD = $(test_libraries)
 
-tests_cu_device_test_SOURCES = tests/errors.c tests/options.c tests/device.c tests/host-pool.c tests/streams.c
+tests_cu_device_test_SOURCES = tests/runtime/errors.c tests/runtime/options.c tests/runtime/device.c tests/runtime/host-pool.c tests/runtime/streams.c
 tests_cu_device_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 if HAVE_CUDA
-tests_cu_device_test_SOURCES += tests/cuda-interop.c
+tests_cu_device_test_SOURCES += tests/runtime/cuda-interop.c
 endif
 
-tests_cu_soak_test_SOURCES = tests/soak.c
+tests_cu_soak_test_SOURCES = tests/runtime/soak.c
 tests_cu_soak_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 
-tests_cu_gemm_test_SOURCES = tests/gemm.c tests/gemm-batch.c tests/products.c tests/verify.c \
-  tests/weights.c
+tests_cu_gemm_test_SOURCES = tests/ops/gemm.c tests/ops/gemm-batch.c tests/ops/products.c tests/ops/verify.c \
+  tests/ops/weights.c
 tests_cu_gemm_test_LDADD = $(inside_libraries)
 
-tests_cu_layer_test_SOURCES = tests/layers.c
+tests_cu_layer_test_SOURCES = tests/ops/gemm-kernels.c
 tests_cu_layer_test_LDADD = $(inside_libraries)
 
-tests_cu_speech_test_SOURCES = tests/attention.c tests/conv.c tests/features.c tests/guarded.h \
-  tests/resample.c tests/files/support.c
+tests_cu_speech_test_SOURCES = tests/ops/attention.c tests/ops/conv.c tests/ops/features.c tests/ops/guarded.h \
+  tests/ops/resample.c tests/files/support.c
 tests_cu_speech_test_LDADD = $(inside_libraries)
 
-tests_cu_graph_test_SOURCES = tests/graphs.c tests/graph-programs.c tests/deferring.c tests/fusion.c
+tests_cu_graph_test_SOURCES = tests/runtime/graphs.c tests/runtime/graph-programs.c tests/runtime/deferring.c tests/runtime/fusion.c
 tests_cu_graph_test_LDADD = $(test_libraries) $(CUDA_LIBS)
 if HAVE_CUDA
-tests_cu_graph_test_SOURCES += tests/cuda-capture.c
+tests_cu_graph_test_SOURCES += tests/runtime/cuda-capture.c
 endif
 
-tests_cu_random_program_test_SOURCES = tests/random-programs.c
+tests_cu_random_program_test_SOURCES = tests/runtime/random-programs.c
 tests_cu_random_program_test_LDADD = $(test_libraries)
 
-tests_cu_thread_test_SOURCES = tests/threads.c
+tests_cu_thread_test_SOURCES = tests/runtime/threads.c
 tests_cu_thread_test_LDADD = $(test_libraries)
 
-tests_cu_growth_test_SOURCES = tests/growth.c
+tests_cu_growth_test_SOURCES = tests/runtime/growth.c
 tests_cu_growth_test_LDADD = $(inside_libraries)
 tests_cu_growth_test_LDFLAGS = -Wl,--wrap=cmx_views_overlap,--wrap=cmx_bounds_meet,--wrap=makecontext
 
-tests_cu_algebra_test_SOURCES = tests/lbfgs.c tests/linalg.c tests/packed.c tests/sparse.c
+tests_cu_algebra_test_SOURCES = tests/ops/lbfgs.c tests/ops/linalg.c tests/ops/packed.c tests/ops/sparse.c
 tests_cu_algebra_test_LDADD = $(test_libraries)
 
 tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/hosts.c tests/files/index.c tests/files/objects.c \
@@ -100,22 +100,22 @@ tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/hosts.c tests/file
   tests/files/entries.c tests/files/safetensors.c tests/files/tokens.c tests/fuzz/targets.c tests/fuzz/targets.h
 tests_cu_file_test_LDADD = $(inside_libraries)
 
-# The linker sends the library's allocations through tests/starvation.c.
-tests_cu_survival_test_SOURCES = tests/misuse.c tests/starvation.c tests/files/support.c
+# The linker sends the library's allocations through tests/runtime/starvation.c.
+tests_cu_survival_test_SOURCES = tests/runtime/misuse.c tests/runtime/starvation.c tests/files/support.c
 tests_cu_survival_test_LDADD = $(inside_libraries)
 tests_cu_survival_test_LDFLAGS = -Wl,--wrap=posix_memalign,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
   -Wl,--wrap=strndup,--wrap=free,--wrap=cudaMallocFromPoolAsync,--wrap=cudaFreeAsync
 
 public_headers = $(srcdir)/include/cumatrix/*.h
-tests/misuse.$(OBJEXT): tests/every-call.h
+tests/runtime/misuse.$(OBJEXT): tests/every-call.h
 tests/every-call.h: $(pkginclude_HEADERS) scripts/read-headers.awk
 	$(AM_V_GEN)$(MKDIR_P) tests && $(AWK) -v form=calls -f $(srcdir)/scripts/read-headers.awk $(public_headers) >$@
 CLEANFILES += tests/every-call.h
 
-tests_cu_fake_gpu_test_SOURCES = tests/fake-gpus.c
+tests_cu_fake_gpu_test_SOURCES = tests/runtime/fake-gpus.c
 tests_cu_fake_gpu_test_LDADD = $(inside_libraries)
 
-tests_cu_peer_test_SOURCES = tests/peers.c
+tests_cu_peer_test_SOURCES = tests/ops/peers.c
 tests_cu_peer_test_LDADD = tests/libharness.la $(peer_libraries)
 tests_cu_peer_test_LDFLAGS = $(KALDI_LDFLAGS)
 
@@ -125,7 +125,7 @@ tests_hosts_exit_order_LDADD = libcumatrix.la
 tests_hosts_math_mode_LDADD = libcumatrix.la
 tests_hosts_start_LDADD = libcumatrix.la
 
-tests_cu_large_test_SOURCES = tests/large.c
+tests_cu_large_test_SOURCES = tests/ops/large.c
 tests_cu_large_test_LDADD = $(test_libraries)
 
 check_PROGRAMS = $(test_programs) tests/cu-large-test tests/hosts/exit-order tests/hosts/reload \
@@ -136,7 +136,7 @@ tests_hosts_cuda_first_LDADD = libcore.la
 endif
 if HAVE_MPI
 check_PROGRAMS += tests/cu-mpi-test
-tests_cu_mpi_test_SOURCES = tests/collectives.c
+tests_cu_mpi_test_SOURCES = tests/runtime/collectives.c
 tests_cu_mpi_test_LDADD = $(test_libraries) libcumatrix-mpi.la $(MPI_LIBS)
 endif
 EXTRA_DIST += tests/gpu.sh tests/installed.sh $(test_scripts) tests/tap.sh tests/data \

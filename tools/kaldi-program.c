@@ -5,11 +5,11 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-enum { kErrorStatus = 255, kMostWriters = 2 };
+enum { kErrorStatus = 255, kMaxWriters = 2 };
 
 static bool print_args = true, allow_commands = true, in_double, binary = true, exact;
 static const char *use_gpu = "no";
-static CuTableWriter *writers[kMostWriters];
+static CuTableWriter *writers[kMaxWriters];
 static int writer_count;
 
 static void abandon_writers(void) {
@@ -100,7 +100,7 @@ bool kaldi_copies_tables(const char *input, const char *output) {
 
 // Of two tables in one file, the later would replace the other.
 static void take_file(const char *path) {
-  static struct stat taken[2 * kMostWriters];
+  static struct stat taken[2 * kMaxWriters];
   static int count;
   struct stat file;
   if (strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0) return;  // appended

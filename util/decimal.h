@@ -1,7 +1,7 @@
 // Numbers as text, the same in every locale.
 #pragma once
 
-#include "base/dtype.h"
+#include "base/task/dtype.h"
 
 typedef enum { kCmxIsNumber, kCmxNotNumber, kCmxTooLarge } cmx_reading;
 

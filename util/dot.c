@@ -1,5 +1,5 @@
 // A graph in Graphviz's language. No label holds any of the user's text.
-#include "base/fusion.h"
+#include "base/task/fusion.h"
 #include "cudamatrix/graph/graph.h"
 #include "util/object.h"
 

@@ -6,7 +6,7 @@
 #include "util/object.h"
 
 // A command that has this much more to say after its object is cut off, not waited for.
-enum { kMostToDrain = 1 << 20 };
+enum { kMaxToDrain = 1 << 20 };
 
 // A packed type is a struct of one CuMatrix.
 static bool is_matrix(cmx_kind kind) { return kind == kCmxMatrixKind || cmx_is_packed(kind); }
@@ -67,7 +67,7 @@ CuStatus cmx_read_located_object(cmx_input *in, cmx_wanted wanted, cmx_stored *o
 }
 
 CuStatus cmx_finish_input(cmx_input *in, CuStatus status) {
-  for (int i = 0; i < kMostToDrain && in->origin == kCmxPiped && cmx_get(in) != EOF;) i++;
+  for (int i = 0; i < kMaxToDrain && in->origin == kCmxPiped && cmx_get(in) != EOF;) i++;
   return cmx_input_close(in, status);
 }
 

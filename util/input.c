@@ -152,7 +152,7 @@ void cmx_input_copy(cmx_input *in, const void *data, size_t size) {
 }
 
 bool cmx_ends_after(cmx_input *in, int count) {
-  int next[kCmxMostToForesee + 1], got = 0;
+  int next[kCmxMaxToForesee + 1], got = 0;
   while (got <= count && cmx_peek(in) != EOF) next[got++] = cmx_get(in);
   for (int i = got - 1; i >= 0; i--) ungetc(next[i], in->stream);
   in->offset -= got;

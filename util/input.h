@@ -104,7 +104,7 @@ static inline void cmx_skip_stray_zeros(cmx_input *in) {
 
 // Whether just `count` bytes are left. It looks further ahead than all else, as far as glibc and
 // musl can put bytes back.
-enum { kCmxMostToForesee = 7 };
+enum { kCmxMaxToForesee = 7 };
 bool cmx_ends_after(cmx_input *in, int count);
 
 // Reads binary data, and returns how much there was.

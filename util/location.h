@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/view.h"
+#include "base/task/view.h"
 #include "cumatrix/files.h"
 
 // The values of a CuFile's private_kind.

@@ -1,7 +1,7 @@
 // Between the caller's objects and the formats.
 #pragma once
 
-#include "cudamatrix/ops/sparse.h"
+#include "cudamatrix/ops/sparse/sparse.h"
 #include "util/formats/formats.h"
 
 // Where an object that is read should go: an int32_t, the public struct of its kind, or

@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "base/allocate.h"
-#include "cudamatrix/ops/gemm.h"
+#include "cudamatrix/ops/gemm/gemm.h"
 #include "cumatrix/log.h"
 #include "util/decimal.h"
 #include "util/input.h"

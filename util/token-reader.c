@@ -15,7 +15,7 @@ typedef struct {
   cmx_stored member;
   bool has_peeked;  // at the token, which the input has passed
   int64_t token_offset;
-  char token[kCmxLongestToken + 1];
+  char token[kCmxMaxTokenLength + 1];
 } token_reader;
 
 static token_reader *state_of(CuTokenReader *in) { return cmx_opaque_find(in, kCmxTokenReader); }

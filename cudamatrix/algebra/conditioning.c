@@ -10,7 +10,7 @@
 #include "cudamatrix/algebra/algebra.h"
 #include "cudamatrix/ops/norm.h"
 
-enum { kProbes = 8, kMostSteps = 10 };
+enum { kProbes = 8, kMaxSteps = 10 };
 
 CuMatrix cmx_pick_from_each(CuMatrix stack, int64_t count, int64_t (*place)(int64_t i, int64_t n)) {
   const int64_t n = stack.cols, members = stack.rows / n;
@@ -68,7 +68,7 @@ static CuStatus find_unsolved(const cmx_solver *solver, int64_t *unsolved) {
   const CuMatrix systems = solver->symmetric ? mirrored(copy) : copy;
   const CuMatrix errors = cmx_temporary(kProbes, systems.rows);
   CMX_TRY(CuMatrix_SetPattern(errors, 1));  // which, unlike a draw, leaves the generator alone
-  for (int step = 0; step < kMostSteps && *unsolved >= 0; step++)
+  for (int step = 0; step < kMaxSteps && *unsolved >= 0; step++)
     CMX_TRY(CMX_COMPOSE(refine(errors, systems, solver, unsolved), OUT(MAT(errors), "")));
   return kCuOk;
 }

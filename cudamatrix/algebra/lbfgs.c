@@ -2,7 +2,7 @@
 // that is to be maximised change sign on the way in.
 #include "cudamatrix/algebra/algebra.h"
 
-enum { kMostHistory = 1024, kMostLengths = 64 };
+enum { kMaxHistory = 1024, kMaxLengths = 64 };
 
 // The rows of the vectors. After them come a step and its change of gradient for each in the
 // history.
@@ -19,7 +19,7 @@ typedef struct {
   int trials;
   int64_t remembered, measured;  // steps, since the last start and in all
   double scale;                  // of the inverse Hessian, unless one was given
-  double lengths[kMostLengths];
+  double lengths[kMaxLengths];
   double curvatures[];  // each remembered step times its change of gradient, and as many spare
 } state;
 
@@ -249,8 +249,8 @@ static CuStatus settle_options(CuLbfgsOptions *o) {
   DEFAULT(first_step_learning_rate, 1), DEFAULT(c1, 1e-4), DEFAULT(c2, 0.9), DEFAULT(d, 2);
 #undef DEFAULT
   const char *rule =
-      o->history < 0 || o->history > kMostHistory ? "history must be from 1 to 1024"
-      : o->avg_step_length < 0 || o->avg_step_length > kMostLengths
+      o->history < 0 || o->history > kMaxHistory ? "history must be from 1 to 1024"
+      : o->avg_step_length < 0 || o->avg_step_length > kMaxLengths
           ? "avg_step_length must be from 1 to 64"
       : o->max_line_search_iters < 0 ? "max_line_search_iters must be positive"
       : !(o->first_step_learning_rate > 0 && o->first_step_length >= 0 && o->first_step_impr >= 0)

@@ -18,13 +18,13 @@ static CuStatus orthonormalise(CuMatrix basis, int64_t j, CuVector parts, bool *
 
 // Where s leads to no new direction, the rows go on from a fresh start.
 static CuStatus span_by_lanczos(CuMatrix basis, CuSpMatrix s) {
-  enum { kMostStarts = 8 };
+  enum { kMaxStarts = 8 };
   const CuVector parts = cmx_temporary_vector(basis.rows);
   uint64_t seed = 0;
   for (int64_t j = 0; j < basis.rows; j++) {
     bool is_new = false;
     for (int start = j == 0; !is_new; start++) {
-      if (start > kMostStarts) return cmx_fail(kCuErrorNoConvergence, "no new direction was found");
+      if (start > kMaxStarts) return cmx_fail(kCuErrorNoConvergence, "no new direction was found");
       CMX_TRY(start > 0
                   ? CuMatrix_SetPattern(CuMatrix_RowRange(basis, j, 1), seed++)
                   : CuVector_AddSpVec(CuMatrix_Row(basis, j), 1, s, CuMatrix_Row(basis, j - 1), 0));

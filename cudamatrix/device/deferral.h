@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
-#include "base/task.h"
+#include "base/task/task.h"
 
 typedef struct {
   // Says whether it keeps the task. If not, all that the task depends on has run.

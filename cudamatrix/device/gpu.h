@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/task.h"
+#include "base/task/task.h"
 #include "cudamatrix/device/tiling.h"
 #include "cumatrix/device.h"
 #include "cumatrix/memory.h"

@@ -4,7 +4,7 @@
 
 #include "cudamatrix/features/features.h"
 
-enum { kLongestFrame = 1 << 20, kMostMelBins = 4096 };
+enum { kLongestFrame = 1 << 20, kMaxMelBins = 4096 };
 
 CuFeatureOptions CuFeatureOptions_Default(CuFeatureKind kind) {
   return (CuFeatureOptions){.kind = kind,
@@ -61,7 +61,7 @@ static CuStatus settle_options(CuFeatureOptions *o) {
       {is_within(o->preemphasis_coefficient, 0, 1), "preemphasis-coefficient must be from 0 to 1"},
       {isfinite(o->blackman_coeff), "blackman-coeff must be finite"},
       {isfinite(o->energy_floor), "energy-floor must be finite"},
-      {o->num_mel_bins >= 3 && o->num_mel_bins <= kMostMelBins,
+      {o->num_mel_bins >= 3 && o->num_mel_bins <= kMaxMelBins,
        "num-mel-bins must be from 3 to 4096"},
       {o->low_freq >= 0 && o->low_freq < nyquist,
        "low-freq must be 0 or more, and below the Nyquist frequency"},

@@ -1,5 +1,5 @@
 // From samples to features, in blocks of frames that stay in the cache.
-#include "base/features.h"
+#include "base/task/features.h"
 #include "cudamatrix/features/features.h"
 
 typedef struct {

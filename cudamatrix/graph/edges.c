@@ -3,7 +3,7 @@
 
 #include "base/allocate.h"
 #include "cudamatrix/graph/graph.h"
-#include "cudamatrix/task/view-tree.h"
+#include "cudamatrix/operand/view-tree.h"
 
 typedef struct {
   const cmx_view *view;

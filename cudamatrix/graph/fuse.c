@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/allocate.h"
-#include "base/weights.h"
+#include "base/task/weights.h"
 
 static bool is_real(CuDtype t) { return kCmxArithmeticTypes >> t & 1; }
 
@@ -31,7 +31,7 @@ static bool as_step(cmx_task task, candidate *c) {
     if (cmx_view_is_present(v)) met |= 1 << v->dtype;
   }
   c->converts = met != 1 << views->dtype;
-  if (cmx_dtype_is_narrow(views->dtype) && !(c->loose.step.copies && c->converts)) {
+  if (cmx_dtype_is_16bit(views->dtype) && !(c->loose.step.copies && c->converts)) {
     c->converts = false, c->types = 1 << views->dtype;  // its float inputs need no converting
     return true;
   }
@@ -42,7 +42,7 @@ static bool as_step(cmx_task task, candidate *c) {
 
 static bool is_plain_product(cmx_task task) {
   return task.primitive == kCmxGemm && task.gemm->batch == NULL && !task.gemm->symmetric &&
-         (is_real(task.gemm->out.dtype) || cmx_view_is_laid_out(&task.gemm->b));
+         (is_real(task.gemm->out.dtype) || cmx_view_is_prepacked(&task.gemm->b));
 }
 
 bool cmx_can_fuse(cmx_task task) {
@@ -122,7 +122,7 @@ bool cmx_can_add_product(const cmx_node *group, const cmx_node *later) {
   return next->beta == 1 && next->alpha == first.alpha && next->mode == first.mode &&
          next->taps.count == 0 && first.taps.count == 0 &&
          cmx_same_elements(&next->out, &first.out) &&
-         (fusion_of(group) == NULL || fusion_of(group)->products < kCmxMostProducts);
+         (fusion_of(group) == NULL || fusion_of(group)->products < kCmxMaxProducts);
 }
 
 CuStatus cmx_add_product(cmx_node *group, const cmx_node *later) {
@@ -200,7 +200,7 @@ static bool takes_step(const cmx_node *group, const candidate *next) {
     candidate first;
     return as_step(group->task, &first) && (first.types & next->types);
   }
-  return (fusion == NULL || fusion->steps < kCmxMostSteps) && !(has_products && next->converts) &&
+  return (fusion == NULL || fusion->steps < kCmxMaxSteps) && !(has_products && next->converts) &&
          (next->types >> cmx_first_operand(group->task)->dtype & 1);
 }
 

@@ -1,7 +1,7 @@
 // Joining nodes into fused tasks. The optimiser decides which may meet; these say which fit.
 #pragma once
 
-#include "base/fusion.h"
+#include "base/task/fusion.h"
 #include "cudamatrix/run/node.h"
 
 // Whether the task is of a kind that any of these accepts.

@@ -7,9 +7,9 @@
 #include "cudamatrix/graph/fuse.h"
 
 enum {
-  kLookAhead = 256,    // nodes, for a reader
-  kLookBack = 32,      // nodes, for a partner
-  kMostCompared = 128  // operands: a longer batch is taken to touch everything
+  kLookAhead = 256,   // nodes, for a reader
+  kLookBack = 32,     // nodes, for a partner
+  kMaxCompared = 128  // operands: a longer batch is taken to touch everything
 };
 
 static void remove_node(cmx_program *program, int64_t i) {
@@ -27,7 +27,7 @@ void cmx_close_gaps(cmx_program *program) {
 
 static bool touches(const cmx_node *node, const cmx_view *v, cmx_access how) {
   if (node == NULL) return false;
-  if (node->view_count > kMostCompared) return true;
+  if (node->view_count > kMaxCompared) return true;
   for (int i = 0, count = cmx_node_uses(node); i < count; i++) {
     const cmx_view *used = cmx_node_view(node, i);
     if (cmx_may_overlap(used, v) && cmx_views_overlap(used, v) && (cmx_node_use(node, i).how & how))

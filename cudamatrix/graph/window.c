@@ -5,7 +5,7 @@
 // ---- Memory that has been freed ----
 
 // All windows together hold at most this share of what is otherwise in use on a device.
-static const double kMostHeldShare = 0.3;
+static const double kMaxHeldShare = 0.3;
 static _Atomic int64_t held_bytes[1 + kCmxMaxGpus];
 
 // A view that a node leaves untouched repeats one that it touches.
@@ -38,8 +38,8 @@ bool cmx_window_hold(cmx_window *w, uint64_t handle) {
   const int64_t held = atomic_fetch_add(&held_bytes[w->program.device], bytes) + bytes;
   CuMemoryUsage usage;
   cmx_storage_count(w->program.device, &usage);
-  if (w->held_count == kCmxMostHeld ||
-      (double)held > kMostHeldShare * (double)(usage.used_bytes - held))
+  if (w->held_count == kCmxMaxHeld ||
+      (double)held > kMaxHeldShare * (double)(usage.used_bytes - held))
     cmx_window_flush(w);
   return true;
 }

@@ -4,7 +4,7 @@
 
 #include "cudamatrix/graph/optimize.h"
 
-enum { kCmxWindowNodes = 8, kCmxMostHeld = 32 };
+enum { kCmxWindowNodes = 8, kCmxMaxHeld = 32 };
 
 typedef struct {
   cmx_node node;  // first, so that a node leads to the rest
@@ -20,8 +20,8 @@ typedef struct {
 
   // Objects that were freed while nodes still used them.
   int held_count;
-  uint64_t freed[kCmxMostHeld];    // the stale handles, which the nodes know
-  uint64_t held_as[kCmxMostHeld];  // the handles of their memory now
+  uint64_t freed[kCmxMaxHeld];    // the stale handles, which the nodes know
+  uint64_t held_as[kCmxMaxHeld];  // the handles of their memory now
 
   cmx_pending places[kCmxWindowNodes];
 } cmx_window;

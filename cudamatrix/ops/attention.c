@@ -4,7 +4,7 @@
 
 #include "cudamatrix/run/submit.h"
 
-enum { kMostSequences = 1 << 14, kNoLimit = 1 << 30 };
+enum { kMaxSequences = 1 << 14, kNoLimit = 1 << 30 };
 
 static int64_t limit_of(int64_t context) {
   return context == 0 ? kNoLimit : cmx_min(context, kNoLimit);
@@ -16,10 +16,10 @@ static CuStatus attend(cmx_attention_task *t, const CuAttentionOptions *o) {
   t->sequences = o->sequences != 0 ? o->sequences : cmx_max(1, t->indexes.rows);
   t->left = limit_of(o->left_context), t->right = o->causal ? 0 : limit_of(o->right_context);
   const char *rule =
-      t->heads < 0                                        ? "heads must not be negative"
-      : t->sequences < 0 || t->sequences > kMostSequences ? "there may be from 1 to 16384 sequences"
-      : o->left_context < 0 || o->right_context < 0       ? "a context must not be negative"
-      : !(fabs(o->scale) <= FLT_MAX)                      ? "scale must be finite"
+      t->heads < 0                                       ? "heads must not be negative"
+      : t->sequences < 0 || t->sequences > kMaxSequences ? "there may be from 1 to 16384 sequences"
+      : o->left_context < 0 || o->right_context < 0      ? "a context must not be negative"
+      : !(fabs(o->scale) <= FLT_MAX)                     ? "scale must be finite"
       : !has_ranges && cmx_view_is_present(&t->query_ranges) ? "query_ranges needs key_ranges"
                                                              : NULL;
   if (rule != NULL) return cmx_fail(kCuErrorArgument, "%s", rule);

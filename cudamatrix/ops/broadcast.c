@@ -1,6 +1,6 @@
 #include "cumatrix/broadcast.h"
 
-#include "base/index.h"
+#include "base/task/index.h"
 #include "cudamatrix/ops/map.h"
 
 CuStatus CuMatrix_AddVecToRows(CuMatrix m, double alpha, CuVector row, double beta) {
@@ -24,7 +24,7 @@ CuStatus CuMatrix_MulRowsVec(CuMatrix m, CuVector scale) {
 // A division for each element would take a CPU longer than the memory does.
 static CuStatus divide_rows(const cmx_map_task *as_given) {
   CMX_TRY(cmx_check(as_given));
-  if (cmx_dtype_is_narrow(as_given->operands.at->dtype))
+  if (cmx_dtype_is_16bit(as_given->operands.at->dtype))
     return cmx_dispatch(as_given);  // to round once
   const cmx_view m = as_given->operands.at[0],
                  divisor = cmx_view_transposed(as_given->operands.at[2]);
@@ -90,8 +90,7 @@ static CuStatus add_blocks(const cmx_view *m, double alpha, const cmx_view *a) {
     return cmx_fail(kCuErrorShape, "neither m nor a divides into tiles of the other's shape");
   if (cmx_view_is_empty(m) || cmx_view_is_empty(a)) return kCuOk;
   // Widening from 16 bits transposes too.
-  if (!(a->flags & kCmxTransposed) || cmx_tiles_fill_a_gpu(&gather) ||
-      cmx_dtype_is_narrow(a->dtype))
+  if (!(a->flags & kCmxTransposed) || cmx_tiles_fill_a_gpu(&gather) || cmx_dtype_is_16bit(a->dtype))
     return cmx_dispatch(&gather);
   if (tiles(a, m)) {
     const CuStatus status = cmx_stage(&gather.from, a, a->dtype, a->device);

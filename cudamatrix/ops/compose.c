@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { kMostArguments = 8, kLetters = 26 };
+enum { kMaxArguments = 8, kLetters = 26 };
 
 static _Thread_local cmx_work *current;
 
@@ -104,7 +104,7 @@ CuStatus cmx_end_work(CuStatus status) {
   cmx_observe_end();
   if (status == kCuOk) return kCuOk;
   void_results(work);
-  cmx_view operands[kMostArguments] = {{0}};
+  cmx_view operands[kMaxArguments] = {{0}};
   for (int i = 0; i < work->argument_count; i++) {
     if (is_operand(&work->arguments[i])) operands[i] = work->arguments[i].view;
   }
@@ -121,7 +121,7 @@ static CuMatrix unless_failed(CuStatus status, CuMatrix m) {
 
 CuMatrix cmx_temporary_on(CuDevice d, int64_t rows, int64_t cols, CuDtype t) {
   cmx_view v = {0};
-  const CuStatus status = current->temporary_count < kCmxMostTemporaries
+  const CuStatus status = current->temporary_count < kCmxMaxTemporaries
                               ? cmx_create_scratch(&v, rows, cols, t, d)
                               : cmx_fail(kCuErrorOutOfMemory, "there are too many temporaries");
   if (status == kCuOk) current->temporaries[current->temporary_count++] = v.handle;

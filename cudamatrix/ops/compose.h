@@ -43,7 +43,7 @@ static const cmx_argument kCmxNoArguments = {.shape = ""};
 #define RESULT(field, pointer) ((cmx_argument){.result_name = #pointer, .field = (pointer)})
 #define OPTIONAL_RESULT(field, pointer) ((cmx_argument){.role = kCmxOptional, .field = (pointer)})
 
-enum { kCmxMostTemporaries = 24 };
+enum { kCmxMaxTemporaries = 24 };
 
 typedef struct cmx_work {
   const char *function;
@@ -52,7 +52,7 @@ typedef struct cmx_work {
   struct cmx_work *outer;
   CuDtype dtype;  // of temporaries: at first, like the device, that of the first operand
   CuDevice device;
-  uint64_t temporaries[kCmxMostTemporaries];
+  uint64_t temporaries[kCmxMaxTemporaries];
   int temporary_count;
   cmx_failure failure;  // the first in checking, or in making a temporary
 } cmx_work;

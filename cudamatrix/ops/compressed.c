@@ -1,4 +1,4 @@
-#include "base/codes.h"
+#include "base/task/codes.h"
 #include "cudamatrix/ops/compose.h"
 
 static CuStatus check_settings(const CuCompressedMatrix *c) {

@@ -1,4 +1,4 @@
-// Cuts the LSTM's matrices into the blocks and rows that its maps take: see base/lstm.h.
+// Cuts the LSTM's matrices into the blocks and rows that its maps take: see base/task/lstm.h.
 #include "cumatrix/lstm.h"
 
 #include "cudamatrix/ops/map.h"
@@ -6,7 +6,7 @@
 enum { kUnits = 5, kScales = 3, kPeepholes = 3 };
 
 typedef struct {
-  cmx_view views[kCmxMostOutputs + kCmxMostSums + kCmxMostInputs];
+  cmx_view views[kCmxMaxOutputs + kCmxMaxSums + kCmxMaxInputs];
   int count;
 } operand_list;
 

@@ -1,7 +1,8 @@
-// The front end's part in a map: how its operands are put together. base/map.h gives their order.
+// The front end's part in a map: how its operands are put together. base/task/map.h gives their
+// order.
 #pragma once
 
-#include "base/map.h"
+#include "base/task/map.h"
 #include "cudamatrix/run/submit.h"
 
 CMX_INLINE cmx_view cmx_marked(cmx_view v, uint32_t flags) {

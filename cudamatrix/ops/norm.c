@@ -1,6 +1,6 @@
 #include "cudamatrix/ops/norm.h"
 
-#include "base/reduce.h"
+#include "base/task/reduce.h"
 #include "cumatrix/reduce.h"
 
 CuStatus cmx_distance_between(double *result, const cmx_view *a, const cmx_view *b) {

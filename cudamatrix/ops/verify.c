@@ -1,7 +1,7 @@
 #include "cumatrix/verify.h"
 
-#include "base/verify.h"
-#include "cudamatrix/ops/gemm.h"
+#include "base/task/verify.h"
+#include "cudamatrix/ops/gemm/gemm.h"
 
 CuStatus CuMatrix_SetPattern(CuMatrix m, uint64_t seed) {
   return cmx_submit(__func__,
@@ -30,12 +30,12 @@ static CuStatus gather(const cmx_view *parts, cmx_difference *whole) {
 }
 
 static CuStatus measure(cmx_verify_task task, CuDifference *difference) {
-  enum { kMostParts = 1 << 14, kDoublesInPart = sizeof(cmx_difference) / sizeof(double) };
+  enum { kMaxParts = 1 << 14, kDoublesInPart = sizeof(cmx_difference) / sizeof(double) };
   CMX_TRY(cmx_require_pointer(difference, "difference"));
   *difference = (CuDifference){INFINITY, INFINITY, INFINITY, {0}};
   CMX_TRY(cmx_check(&task));
   CMX_TRY(cmx_unless_recording(kCmxResultToHost));
-  const int64_t parts = cmx_min(task.a.rows * task.a.cols, kMostParts);
+  const int64_t parts = cmx_min(task.a.rows * task.a.cols, kMaxParts);
   CMX_TRY(cmx_create_scratch(&task.out, parts, kDoublesInPart, kCuDouble, task.a.device));
   cmx_difference whole = {0};
   const cmx_view figures = task.out;

@@ -1,7 +1,7 @@
 // Views of the caller's memory and of parts of objects.
 #include <inttypes.h>
 
-#include "cudamatrix/task/operand.h"
+#include "cudamatrix/operand/operand.h"
 #include "cumatrix/matrix.h"
 #include "cumatrix/vector.h"
 

@@ -1,4 +1,4 @@
-#include "base/attention.h"
+#include "base/task/attention.h"
 
 #include "cudamatrix/primitives/rules.h"
 
@@ -40,7 +40,7 @@ static CuStatus check(cmx_task task) {
                          ? "keys must have the rows of values, and the columns of queries"
                      : t->keys.cols % t->heads != 0 || t->values.cols % t->heads != 0
                          ? "the heads must share the columns equally"
-                     : cmx_widest_head(t) > kCmxWidestHead ? "a head may have at most 256 columns"
+                     : cmx_widest_head(t) > kCmxMaxHeadDim ? "a head may have at most 256 columns"
                      : cmx_max(t->keys.rows, t->queries.rows) > 1 << 30
                          ? "there may be at most 2^30 rows"
                          : NULL;

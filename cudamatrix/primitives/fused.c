@@ -1,4 +1,4 @@
-#include "base/fusion.h"
+#include "base/task/fusion.h"
 #include "cudamatrix/primitives/rules.h"
 
 // It is only ever made of tasks that have passed.
@@ -19,7 +19,7 @@ static cmx_access access_to(cmx_task task, const cmx_view *operand) {
 static cmx_arithmetic arithmetic(cmx_task task) {
   const cmx_view *sum = cmx_fused_sum(task.fused);
   int64_t terms = 0;
-  for (int i = 0; i < task.fused->products; i++) terms += cmx_fused_factors(task.fused, i)[1].rows;
+  for (int i = 0; i < task.fused->products; i++) terms += cmx_fused_a_and_b(task.fused, i)[1].rows;
   return cmx_product_arithmetic(sum->rows * sum->cols, terms, sum->dtype);
 }
 

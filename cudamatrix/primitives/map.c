@@ -1,4 +1,4 @@
-#include "base/map.h"
+#include "base/task/map.h"
 
 #include "cudamatrix/primitives/rules.h"
 
@@ -12,7 +12,7 @@ CMX_INLINE bool fits(const cmx_view *v, const cmx_view *whole) {
 }
 
 CMX_INLINE CuStatus check_type(const cmx_view *v, const cmx_view *whole) {
-  if (cmx_dtype_is_narrow(whole->dtype)) {
+  if (cmx_dtype_is_16bit(whole->dtype)) {
     return v->flags & (kCmxEitherPrecision | kCmxRepeatsDown | kCmxRepeatsAcross)
                ? cmx_check_alike_or_float(v, whole)
                : cmx_check_alike(whole, v);

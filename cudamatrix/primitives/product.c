@@ -1,7 +1,7 @@
 // Products of dense matrices, and their verification.
-#include "base/fusion.h"
-#include "base/gemm.h"
-#include "base/weights.h"
+#include "base/task/fusion.h"
+#include "base/task/gemm.h"
+#include "base/task/weights.h"
 #include "cudamatrix/primitives/rules.h"
 
 CMX_INLINE CuStatus check_factors(const cmx_view *out, const cmx_view *a, const cmx_view *b) {
@@ -104,7 +104,7 @@ static CuStatus check_gemm(cmx_task task) {
   } else {
     CMX_TRY(check_product(&t->out, t->out.rows, t->out.cols, &t->a, &t->b));
   }
-  if (!cmx_view_is_laid_out(&t->b)) return check_types(t);
+  if (!cmx_view_is_prepacked(&t->b)) return check_types(t);
   CMX_TRY(cmx_check_type(&t->a, kCmxActivationTypes));
   return cmx_check_alike(&t->out, &t->a);
 }

@@ -1,5 +1,5 @@
 // The primitives that need a whole line, or a whole operand, before they can write.
-#include "base/reduce.h"
+#include "base/task/reduce.h"
 
 #include "cudamatrix/primitives/rules.h"
 

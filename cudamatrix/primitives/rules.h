@@ -1,8 +1,8 @@
 // What the library knows of each primitive, apart from how to run it.
 #pragma once
 
-#include "base/task.h"
-#include "cudamatrix/task/check.h"
+#include "base/task/task.h"
+#include "cudamatrix/operand/check.h"
 
 // A write that does not read sets every element.
 typedef enum { kCmxUntouched, kCmxReads, kCmxWrites, kCmxUpdates } cmx_access;

@@ -1,7 +1,7 @@
 // Memory for objects and scratch. A recording sees it come and go.
 #pragma once
 
-#include "cudamatrix/task/operand.h"
+#include "cudamatrix/operand/operand.h"
 
 // Sets the steps and flags that cmx_create would give, and says how much memory that takes.
 CuStatus cmx_lay_out(cmx_view *v, CuInitFlags flags, int64_t *bytes);

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/fusion.h"
+#include "base/task/fusion.h"
 #include "cudamatrix/primitives/rules.h"
 #include "cudamatrix/run/traffic.h"
 

@@ -1,7 +1,7 @@
 // Times one task for the profile, and works out what it had to do.
 #pragma once
 
-#include "base/task.h"
+#include "base/task/task.h"
 #include "cudamatrix/device/observe.h"
 
 // Both wait for the thread's GPU work. `deferred_by` is NULL for a task of the operation under way.

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/allocate.h"
-#include "base/gemm.h"
+#include "base/task/gemm.h"
 
 static bool keep_batch(cmx_node *node, const cmx_gemm_task *task) {
   node->batch = *task->batch;

@@ -6,7 +6,7 @@
 // Space for a node that must not need the heap, however much is fused into it.
 typedef struct {
   cmx_task_space task;
-  cmx_view views[1 + 2 * kCmxMostProducts + (1 + kCmxStepInputs) * kCmxMostSteps];
+  cmx_view views[1 + 2 * kCmxMaxProducts + (1 + kCmxStepInputs) * kCmxMaxSteps];
 } cmx_node_room;
 
 typedef struct {

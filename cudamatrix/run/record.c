@@ -8,7 +8,7 @@
 #include "cumatrix/graph.h"
 #include "cumatrix/timer.h"
 
-enum { kMostNodes = 1 << 16 };
+enum { kMaxNodes = 1 << 16 };
 
 typedef struct {
   cmx_program program;
@@ -71,7 +71,7 @@ CuStatus cmx_record_task(CuDevice d, cmx_task task) {
   if (cmx_task_is_awaited(task)) return cmx_spoil_recording(kCmxResultToHost);
   if (program->count > 0 && d != program->device)
     return cmx_spoil_recording("work on a second device");
-  if (program->count == kMostNodes) return cmx_spoil_recording("more than 65536 nodes");
+  if (program->count == kMaxNodes) return cmx_spoil_recording("more than 65536 nodes");
   cmx_node **nodes = with_room(program->nodes, program->count, sizeof(cmx_node *));
   if (nodes == NULL) return spoil(cmx_no_memory());
   program->nodes = nodes;

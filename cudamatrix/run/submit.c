@@ -1,7 +1,7 @@
 #include "cudamatrix/run/submit.h"
 
-#include "base/gemm.h"
-#include "base/map.h"
+#include "base/task/gemm.h"
+#include "base/task/map.h"
 #include "cudamatrix/device/generator.h"
 #include "cudamatrix/run/measure.h"
 #include "cudamatrix/run/transfer.h"
@@ -86,7 +86,7 @@ CMX_INLINE CuStatus dispatch(cmx_task task) {
   cmx_remainder left = {0};
   if (rules->simplify(task, &left)) return run_remainder(&left, cmx_batch_of(task));
   const cmx_view *subject = rules->subject(task);
-  if (cmx_dtype_is_narrow(subject->dtype) && !cmx_takes_narrow(task))
+  if (cmx_dtype_is_16bit(subject->dtype) && !cmx_takes_16bit(task))
     return cmx_dispatch_widened(task, cmx_dispatch_task);
   if (task.primitive == kCmxRandom) return draw(task.random);
   if (task.primitive == kCmxCopy && task.copy->to.device != task.copy->from.device)

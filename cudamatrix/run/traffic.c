@@ -3,10 +3,10 @@
 #include "cudamatrix/run/traffic.h"
 
 #include "base/allocate.h"
-#include "base/attention.h"
-#include "base/fusion.h"
-#include "base/gemm.h"
-#include "base/index.h"
+#include "base/task/attention.h"
+#include "base/task/fusion.h"
+#include "base/task/gemm.h"
+#include "base/task/index.h"
 #include "cudamatrix/device/gpu.h"
 #include "cudamatrix/primitives/rules.h"
 
@@ -245,7 +245,7 @@ static void correct(CuProfileNode *node, cmx_task task) {
       break;
     case kCmxFused:
       if (task.fused->products > 0)
-        node->bytes -= skipped_by_taps(cmx_fused_sum(task.fused), cmx_fused_factors(task.fused, 0),
+        node->bytes -= skipped_by_taps(cmx_fused_sum(task.fused), cmx_fused_a_and_b(task.fused, 0),
                                        task.fused->taps);
       break;
     default: break;

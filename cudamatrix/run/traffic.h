@@ -1,7 +1,7 @@
 // What a task had to do, for the profile.
 #pragma once
 
-#include "base/task.h"
+#include "base/task/task.h"
 #include "cumatrix/profile.h"
 
 // Fills in the node's shape, flops and bytes. The task has run, and its GPU has been waited for.

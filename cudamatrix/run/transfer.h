@@ -3,6 +3,6 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/primitives.h"
+#include "base/task/primitives.h"
 
 CuStatus cmx_copy_between_devices(const cmx_copy_task *task);

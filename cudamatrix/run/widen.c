@@ -3,18 +3,18 @@
 #include "cudamatrix/primitives/rules.h"
 #include "cudamatrix/run/create.h"
 
-enum { kMostOperands = kCmxMostOutputs + kCmxMostSums + kCmxMostInputs };
+enum { kMaxOperands = kCmxMaxOutputs + kCmxMaxSums + kCmxMaxInputs };
 
 typedef struct {
   cmx_task task;
   CuStatus (*dispatch)(cmx_task);
   cmx_view *wide;  // the operands of the copy
-  uint64_t scratch[kMostOperands];
+  uint64_t scratch[kMaxOperands];
 } widening;
 
 static cmx_access access_to(const widening *w, int k) {
   const cmx_view *v = &cmx_operands_of(w->task).at[k];
-  return cmx_dtype_is_narrow(v->dtype) && !cmx_view_is_empty(v)
+  return cmx_dtype_is_16bit(v->dtype) && !cmx_view_is_empty(v)
              ? cmx_rules_of(w->task)->access(w->task, v)
              : kCmxUntouched;
 }
@@ -59,7 +59,7 @@ static CuStatus run_widened(widening *w, cmx_task wide_task) {
 CuStatus cmx_dispatch_widened(cmx_task task, CuStatus (*dispatch)(cmx_task)) {
   const cmx_operands given = cmx_operands_of(task);
   cmx_task_space space;
-  cmx_view listed[kMostOperands];
+  cmx_view listed[kMaxOperands];
   widening w = {task, dispatch, .wide = memcpy(&space, task.any, cmx_task_size(task))};
   if (task.primitive == kCmxMap)
     space.map.operands.at = w.wide = memcpy(listed, given.at, (size_t)given.count * sizeof *listed);

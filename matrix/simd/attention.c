@@ -5,7 +5,7 @@
 // A row comes out infinite or NaN if a score or a sum overflowed, or if a hidden key or value is
 // not finite. The task is then done again by this file's double form, in which a value whose weight
 // is zero has no effect.
-#include "base/attention.h"
+#include "base/task/attention.h"
 
 #include <stdatomic.h>
 
@@ -26,9 +26,9 @@ enum { kIsFallback = CMX_REAL_BITS == 64 };
 typedef vec line[kVectors];
 
 typedef struct {
-  line queries[kCmxWidestHead], sums[kCmxWidestHead], scores[kTileKeys];
+  line queries[kCmxMaxHeadDim], sums[kCmxMaxHeadDim], scores[kTileKeys];
   line peak, total;
-  real widened[kTileKeys * kCmxWidestHead];
+  real widened[kTileKeys * kCmxMaxHeadDim];
 } workspace;
 
 typedef struct {

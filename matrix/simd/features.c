@@ -1,5 +1,5 @@
 // Windowed frames of audio, and weighted sums over bands of each row.
-#include "base/features.h"
+#include "base/task/features.h"
 
 #include "base/parallel.h"
 #include "matrix/simd/number.h"

@@ -1,6 +1,6 @@
 #include "matrix/simd/fft-passes.h"
 
-enum { kMostRadix = 31 };
+enum { kMaxRadix = 31 };
 
 // ---- Butterflies ----
 
@@ -28,7 +28,7 @@ CMX_INLINE void dft_8(cvec x[8]) {
 CMX_INLINE void dft_odd(int radix, cvec *x, const fft_plan *plan) {
   const int64_t step = plan->padded / radix;
   const cvec first = x[0];
-  cvec sums[kMostRadix / 2 + 1], differences[kMostRadix / 2 + 1];
+  cvec sums[kMaxRadix / 2 + 1], differences[kMaxRadix / 2 + 1];
   for (int j = 1; j <= radix / 2; j++) {
     sums[j] = plus(x[j], x[radix - j]), differences[j] = minus(x[j], x[radix - j]);
     x[0] = plus(x[0], sums[j]);
@@ -72,7 +72,7 @@ CMX_INLINE void run_pass(int radix, pass s) {
   const planes roots = s.plan->roots;
   for (int64_t p = 0; p < s.rest; p++) {
     FOR_EACH_VECTOR(0, s.run, {
-      cvec x[kMostRadix];
+      cvec x[kMaxRadix];
       UNROLLED for (int j = 0; j < radix; j++) x[j] =
           load_points(s.from, i + s.run * (p + s.rest * j), count);
       dft(radix, x, s.plan);
@@ -87,7 +87,7 @@ CMX_INLINE void run_pass(int radix, pass s) {
 // 0 if n has no factor that is small enough.
 static int radix_for(int64_t n) {
   if (n % 2 == 0) return n % 8 == 0 && n % 32 != 16 ? 8 : n % 4 == 0 ? 4 : 2;
-  for (int radix = 3; radix <= kMostRadix; radix += 2) {
+  for (int radix = 3; radix <= kMaxRadix; radix += 2) {
     if (n % radix == 0) return radix;
   }
   return 0;
@@ -151,10 +151,10 @@ int64_t CMX_SIMD(fft_padded_length)(int64_t n) {
 
 // Each is the product of two in double, which takes far less time than a sine.
 void CMX_SIMD(fft_roots)(planes to, int64_t count, int64_t n) {
-  enum { kMostFine = 64 };
-  const int64_t block = cmx_min(count, count <= 1024 ? 16 : kMostFine);
+  enum { kMaxFine = 64 };
+  const int64_t block = cmx_min(count, count <= 1024 ? 16 : kMaxFine);
   const double angle = -2 * M_PI / (double)n;
-  double sines[kMostFine], cosines[kMostFine], sine = 0, cosine = 0;
+  double sines[kMaxFine], cosines[kMaxFine], sine = 0, cosine = 0;
   for (int64_t j = 0; j < block; j++) sincos(angle * (double)j, &sines[j], &cosines[j]);
   for (int64_t first = 0; first < count; first += block) {
     sincos(angle * (double)first, &sine, &cosine);

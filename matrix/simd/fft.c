@@ -6,12 +6,12 @@
 #include "base/parallel.h"
 #include "matrix/simd/fft-passes.h"
 
-enum { kMostPointsInLanes = 1 << 13 };
+enum { kMaxPointsInLanes = 1 << 13 };
 
 typedef struct {
   const cmx_fft_task *task;
   fft_plan plan;
-  planes half_roots;  // for untangling: see base/fft.h
+  planes half_roots;  // for untangling: see base/task/fft.h
   int64_t width, groups;
   real *buffers;
   _Atomic int64_t next_group;
@@ -142,7 +142,7 @@ CuStatus CMX_SIMD(fft)(const cmx_fft_task *task) {
   const int64_t n = task->in.cols / 2, padded = CMX_SIMD(fft_padded_length)(n);
   // The two ways may round differently, and a streamed frame must have the bits of any other.
   const bool is_alone = task->in.rows == 1 && task->form != kCmxPowerFft;
-  const int64_t width = is_alone || padded > kMostPointsInLanes ? 1 : kLanes;
+  const int64_t width = is_alone || padded > kMaxPointsInLanes ? 1 : kLanes;
   job j = {
       task, {n, .padded = padded}, .width = width, .groups = cmx_ceil_div(task->in.rows, width)};
   const int64_t cost = 8 * task->in.rows * padded,

@@ -1,6 +1,6 @@
 // Layer norm and RMS norm, and their gradients. The later passes find a row in the cache.
-#include "base/moments.h"
 #include "base/parallel.h"
+#include "base/task/moments.h"
 #include "matrix/simd/simd.h"
 
 typedef struct {

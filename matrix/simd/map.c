@@ -1,7 +1,7 @@
 // Maps. Each formula has one loop, over rows that are contiguous or hold one value. An operand in
 // any other form goes through a tile in the cache. Sums are added up in `real` for a few rows at a
 // time, and in double beyond that.
-#include "base/map.h"
+#include "base/task/map.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ enum {
   kSumElements = (1 << 14) / sizeof(real),
   kRowsInReal = 32,
   kTransposedCols = 64,
-  kMostSegments = 32,
+  kMaxSegments = 32,
 };
 
 #define POWER(lane, unused) \
@@ -28,9 +28,9 @@ vec CMX_SIMD(erfc)(vec x) { return (vec){EACH_LANE(ERFC, 0)}; }
 
 // One row of each operand. An input whose mask is 0 repeats its first kStride elements.
 typedef struct {
-  real *results[kCmxMostOutputs + kCmxMostSums];
-  const real *in[kCmxMostInputs];
-  int64_t mask[kCmxMostInputs];
+  real *results[kCmxMaxOutputs + kCmxMaxSums];
+  const real *in[kCmxMaxInputs];
+  int64_t mask[kCmxMaxInputs];
   real alpha, beta;
   unsigned mixed;  // a bit for each input that is really of the other precision
 } row_set;
@@ -54,7 +54,7 @@ CMX_INLINE void store_results(const vec *out, cmx_arity arity, const row_set *ro
 
 #define MAP_VECTOR(name, mixed, sweep, within, count)                     \
   do {                                                                    \
-    vec in[kCmxMostInputs], out[kCmxMostOutputs + kCmxMostSums];          \
+    vec in[kCmxMaxInputs], out[kCmxMaxOutputs + kCmxMaxSums];             \
     load_inputs(in, arity.inputs, &rows, mixed, sweep, within, count);    \
     cmx_map_##name(out, in, vec_splat(rows.alpha), vec_splat(rows.beta)); \
     store_results(out, arity, &rows, (sweep) + (within), count);          \
@@ -95,7 +95,7 @@ CMX_INLINE bool is_grouped(const plan *p, const cmx_view *v) {
 
 CMX_INLINE bool is_staged(const plan *p, const cmx_view *v) {
   const bool readable =
-      v->dtype == kRealType || (cmx_map_mixes(p->task->formula) && !cmx_dtype_is_narrow(v->dtype));
+      v->dtype == kRealType || (cmx_map_mixes(p->task->formula) && !cmx_dtype_is_16bit(v->dtype));
   return cmx_view_is_present(v) && v->col_step != 0 &&
          (v->col_step != 1 || !readable || is_grouped(p, v));
 }
@@ -146,7 +146,7 @@ static int64_t add_rows_in_fours(real *sums, const cmx_view *in, cmx_block tile)
 static void map_rows(const plan *p, const cmx_view *outputs, const cmx_view *inputs, cmx_block tile,
                      real *sums, int64_t sum_step) {
   const cmx_arity arity = p->arity;
-  vec constants[kCmxMostInputs][kStrideVectors];
+  vec constants[kCmxMaxInputs][kStrideVectors];
   row_set rows;
   rows.alpha = (real)p->task->alpha;
   rows.beta = (real)p->task->beta;
@@ -171,7 +171,7 @@ static void map_rows(const plan *p, const cmx_view *outputs, const cmx_view *inp
 }
 
 static void map_tile(const plan *p, cmx_block tile, real *space, real *sums, int64_t sum_step) {
-  cmx_view outputs[kCmxMostOutputs], inputs[kCmxMostInputs];
+  cmx_view outputs[kCmxMaxOutputs], inputs[kCmxMaxInputs];
   for (int k = 0; k < p->arity.outputs; k++)
     outputs[k] = tile_of(p, &p->map.outputs[k], tile, &space);
   for (int k = 0; k < p->arity.inputs; k++) {
@@ -198,7 +198,7 @@ static void map_tile(const plan *p, cmx_block tile, real *space, real *sums, int
 }
 
 static void map_tiles(const plan *p, cmx_block block, real *sums, int64_t sum_step) {
-  vec space[kStageElements / kLanes + 2 * (kCmxMostInputs + kCmxMostOutputs)];
+  vec space[kStageElements / kLanes + 2 * (kCmxMaxInputs + kCmxMaxOutputs)];
   for (int64_t row = 0; row < block.rows; row += p->tile_rows) {
     for (int64_t col = 0; col < block.cols; col += p->tile_cols) {
       const cmx_block tile = {block.row + row, cmx_min(p->tile_rows, block.rows - row),
@@ -214,7 +214,7 @@ static void map_staged_block(const void *context, cmx_block block) {
 
 static void map_block(const void *context, cmx_block block) {
   const plan *p = context;
-  cmx_view outputs[kCmxMostOutputs], inputs[kCmxMostInputs];
+  cmx_view outputs[kCmxMaxOutputs], inputs[kCmxMaxInputs];
   for (int k = 0; k < p->arity.outputs; k++) outputs[k] = block_of(&p->map.outputs[k], block);
   for (int k = 0; k < p->arity.inputs; k++) inputs[k] = block_of(&p->map.inputs[k], block);
   map_rows(p, outputs, inputs, block, NULL, 0);
@@ -276,7 +276,7 @@ static CuStatus map_with_sums(plan *p) {
   const int count = p->arity.sums;
   const int64_t rows = p->map.rows, cols = p->map.cols;
   p->panels = cmx_ceil_div(cols, panel_cols(p));
-  p->segment_rows = cmx_round_up(rows / kMostSegments + 1, 8 * kRowsInReal);
+  p->segment_rows = cmx_round_up(rows / kMaxSegments + 1, 8 * kRowsInReal);
   const int64_t segments = cmx_ceil_div(rows, p->segment_rows);
   p->partials = cmx_calloc((size_t)(segments * count * cols + 1), sizeof(double));
   if (p->partials == NULL) return cmx_no_workspace();
@@ -284,7 +284,7 @@ static CuStatus map_with_sums(plan *p) {
   const cmx_sum_targets targets = {p->map.sums, &p->map.inputs[1], rows, p->task->alpha,
                                    p->task->beta};
   for (int64_t col = 0; col < cols; col++) {
-    double sums[kCmxMostSums] = {0};
+    double sums[kCmxMaxSums] = {0};
     for (int k = 0; k < count; k++) {
       for (int64_t segment = 0; segment < segments; segment++)
         sums[k] += p->partials[(segment * count + k) * cols + col];

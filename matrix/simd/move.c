@@ -1,7 +1,7 @@
 // Gathers, and scatters of rows. Threads share a gather by rows. They share a scatter by columns,
 // so that each target still takes its entries in order.
-#include "base/index.h"
 #include "base/parallel.h"
+#include "base/task/index.h"
 #include "matrix/simd/simd.h"
 
 CMX_INLINE void update_spans(cmx_update update, span to, span from, int64_t n, real alpha) {

@@ -1,5 +1,5 @@
 // Rows scaled to a root mean square, and the gradient. The second pass finds the row in the cache.
-#include "base/normalize.h"
+#include "base/task/normalize.h"
 
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"

@@ -1,7 +1,7 @@
 // The formulas, on SIMD vectors.
 #pragma once
 
-#include "base/reduce.h"
+#include "base/task/reduce.h"
 #include "matrix/simd/log.h"
 #include "matrix/simd/simd.h"
 
@@ -30,7 +30,7 @@ vec CMX_SIMD(erfc)(vec x);
 #define erfc_of CMX_SIMD(erfc)
 #define CMX_IS_FLOAT (CMX_REAL_BITS == 32)
 
-#include "base/evaluate.h"
+#include "base/task/evaluate.h"
 
 // The terms of `count` elements. The other lanes hold what changes no total.
 CMX_INLINE vec terms_of(cmx_reduction formula, vec a, vec b, real alpha, int64_t count) {

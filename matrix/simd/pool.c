@@ -1,7 +1,7 @@
 // Reductions over parts of rows. The same part of a vector's worth of rows folds into a vector for
 // each, and one transposition then finishes them all.
-#include "base/index.h"
 #include "base/parallel.h"
+#include "base/task/index.h"
 #include "matrix/simd/number.h"
 
 enum { kLongPart = 64 };

@@ -1,9 +1,10 @@
 // The arithmetic of softmax on one tile: a stretch of one line, or of several side by side.
-// Summarising a tile gives each line's peak and sum (see base/softmax.h); finishing it writes the
-// output from the summaries of the whole lines. A gradient's summary is a plain sum, with peak 0.
+// Summarising a tile gives each line's peak and sum (see base/task/softmax.h); finishing it writes
+// the output from the summaries of the whole lines. A gradient's summary is a plain sum, with peak
+// 0.
 #pragma once
 
-#include "base/softmax.h"
+#include "base/task/softmax.h"
 #include "matrix/simd/exp.h"
 #include "matrix/simd/span.h"
 

@@ -4,7 +4,7 @@
 // compiler the type and step, and leaves plain loads and stores.
 #pragma once
 
-#include "base/view.h"
+#include "base/task/view.h"
 #include "matrix/simd/vec.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 // A sparse matrix times a dense one. A strip of each output row is summed in registers, and all
 // rows take one strip before the next, so that the dense part that they share stays in the cache.
-#include "base/sparse.h"
+#include "base/task/sparse.h"
 
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"

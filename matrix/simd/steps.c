@@ -1,7 +1,7 @@
 // The steps of a fused task, interpreted. A run of a row goes through them all in registers, so
 // the arithmetic hides behind the wait for memory.
-#include "base/fusion.h"
-#include "base/map.h"
+#include "base/task/fusion.h"
+#include "base/task/map.h"
 #include "matrix/simd/number.h"
 
 enum { kRunVectors = 8, kRun = kRunVectors * kLanes };
@@ -76,7 +76,7 @@ static void run_row(const cmx_fused_task *task, const step_row *steps, int64_t f
 int64_t CMX_SIMD(run_steps)(const cmx_fused_task *task, cmx_block block) {
   const int64_t cols = block.cols / kRun * kRun;
   if (cols == 0) return 0;
-  step_row steps[kCmxMostSteps];
+  step_row steps[kCmxMaxSteps];
   for (int64_t row = block.row; row < block.row + block.rows; row++) {
     for (int s = 0; s < task->steps; s++) point_at_row(&steps[s], task, s, row);
     run_row(task, steps, block.col, block.col + cols);

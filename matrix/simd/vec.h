@@ -5,7 +5,7 @@
 
 #include <float.h>
 
-#include "base/dtype.h"
+#include "base/task/dtype.h"
 
 #if defined(__SSE2__)
 #include <immintrin.h>

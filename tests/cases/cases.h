@@ -65,7 +65,7 @@ enum { kFloatingCaseTypes = 4, kCaseTypeCount = 15 };
 extern const case_type kCaseTypes[kCaseTypeCount];
 
 static inline bool is_complex(CuDtype t) { return t >= kCuComplexInt8 && t <= kCuComplexDouble; }
-static inline bool is_narrow(CuDtype t) { return t == kCuHalf || t == kCuBFloat16; }
+static inline bool is_16bit(CuDtype t) { return t == kCuHalf || t == kCuBFloat16; }
 static inline bool is_integer(CuDtype t) {
   return t == kCuInt8 || t == kCuInt16 || t == kCuInt32 || t == kCuComplexInt8;
 }
@@ -176,12 +176,12 @@ static inline int operand_returned(const operand *o) {
   return o->form.role == '=' ? o->form.letters[0] : 0;
 }
 
-enum { kMostOperands = 10 };
+enum { kMaxOperands = 10 };
 
 struct call {
   problem p;
   union {
-    operand operands[kMostOperands];
+    operand operands[kMaxOperands];
     struct {
       operand out, a, b;
     };

@@ -20,7 +20,7 @@
 //   #copy     takes any mixture of types and devices
 //   #loose    takes other shapes too
 //   #wide     takes only float and double
-//   #narrow   takes all floating types but double
+//   #16bit   takes all floating types but double
 //   #cubic    its flops are for each of R R C
 //   #random   a peer may give other values
 //   #lower    only the lower triangle of its result is defined

@@ -18,9 +18,9 @@ struct operand_mirror {
 static void start_mirror(operand_mirror *m, CuMatrix source) {
   enum { kBandElements = 1 << 18 };
   *m = (operand_mirror){source, source, kBandElements / (source.cols + 1) + 1, NULL};
-  if (source.device == kCuHost && !is_narrow(source.dtype)) return;
+  if (source.device == kCuHost && !is_16bit(source.dtype)) return;
   CuMatrix_InitOn(&m->copy, source.rows, source.cols,
-                  is_narrow(source.dtype) ? kCuFloat : source.dtype, kCuHost, kCuUndefined);
+                  is_16bit(source.dtype) ? kCuFloat : source.dtype, kCuHost, kCuUndefined);
   m->fetched = calloc((size_t)(source.rows / m->band_rows + 1), sizeof(bool));
   if (m->fetched == NULL || m->copy.rows != source.rows) abort();
 }
@@ -64,7 +64,7 @@ double call_returned(const call *c, int k) {
 }
 
 static double rounded(long double value, CuDtype t) {
-  if (!is_narrow(t)) return t == kCuFloat ? (float)value : (double)value;
+  if (!is_16bit(t)) return t == kCuFloat ? (float)value : (double)value;
   double x = (double)value;
   const CuVector stored = CuVector_Wrap(&(uint16_t){0}, 1, 1, t, kCuHost);
   CuVector_SetElement(stored, 0, x), CuVector_GetElement(stored, 0, &x);
@@ -80,13 +80,13 @@ static const char *check_cell(cell *x, double got, double leniency) {
   const bool whole =
       f->dtype == kCuInt32 || (f->role == '=' && (f->letters[0] == 'c' || f->letters[0] == 'f'));
   const CuDtype computed = x->c->p.type->in == kCuDouble ? kCuDouble : kCuFloat;
-  const bool is_rounded = is_narrow(f->dtype) && f->role != '=';
+  const bool is_rounded = is_16bit(f->dtype) && f->role != '=';
   long double allowed = whole ? 0
                               : leniency * op->ulps *
                                     (computed == kCuFloat ? FLT_EPSILON : DBL_EPSILON) *
                                     (fabsl(value) + x->size);
   if (allowed == 0 && !whole)
-    value = rounded(value, is_rounded || !is_narrow(f->dtype) ? f->dtype : kCuFloat);
+    value = rounded(value, is_rounded || !is_16bit(f->dtype) ? f->dtype : kCuFloat);
   if (is_rounded) allowed += fabsl(value) * (f->dtype == kCuHalf ? 0x1p-11 : 0x1p-8);
   if (whole || op->ulps == 0 ? got == value || (isnan(got) && isnan(value))
                              : is_close(got, value, allowed, is_rounded ? f->dtype : computed))
@@ -122,7 +122,7 @@ static const char *check_operand(cell *x, thoroughness how) {
 }
 
 const char *call_verify_cells(const call *c, thoroughness how) {
-  operand_mirror mirrors[kMostOperands], results[kMostOperands];
+  operand_mirror mirrors[kMaxOperands], results[kMaxOperands];
   for (int k = 0; k < c->count; k++) {
     const operand *o = &c->operands[k];
     start_mirror(&mirrors[k], o->form.role == '+' ? o->before : o->m);

@@ -10,7 +10,7 @@ int operation_rank(const operation *op) {
   return op->lines == kVector ? 1 : op->lines == kAxis || op->lines == kProduct ? 3 : 2;
 }
 
-static bool lacks_double(const operation *op) { return operation_has_trait(op, "#narrow"); }
+static bool lacks_double(const operation *op) { return operation_has_trait(op, "#16bit"); }
 
 int operation_types(const operation *op) {
   return operation_has_trait(op, "#wide") ? 2 : op->types - lacks_double(op);

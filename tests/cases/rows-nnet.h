@@ -145,7 +145,7 @@ REFERENCE(diff_group_norm) {
   return OF_GROUP(3) * sign(IN(1)) * powl(fabsl(IN(1)) / OF_GROUP(2), PARAMETER - 1);
 }
 
-static const long double kTargetRms = 0.5, kLeastSquare = 0x1p-66;
+static const long double kTargetRms = 0.5, kMinSquare = 0x1p-66;
 
 enum { kScale, kDot, kDotSize };
 
@@ -158,7 +158,7 @@ REFERENCE(row_scale, bool with_dot) {
   x->size = 0;
   x->known = true;
   return x->of_row[kScale] =
-             sqrtl(larger(squares / M(1).cols / (kTargetRms * kTargetRms), kLeastSquare));
+             sqrtl(larger(squares / M(1).cols / (kTargetRms * kTargetRms), kMinSquare));
 }
 
 REFERENCE(normalized) {
@@ -170,10 +170,10 @@ REFERENCE(normalized) {
 
 REFERENCE(diff_normalized) {
   const long double s = row_scale(x, c, true), squares = M(1).cols * powl(kTargetRms * s, 2);
-  const long double per_dot = s <= sqrtl(kLeastSquare) ? 0 : IN(1) / (squares * s);
+  const long double per_dot = s <= sqrtl(kMinSquare) ? 0 : IN(1) / (squares * s);
   x->size = fabsl(per_dot * x->of_row[kDotSize]);
   return TERM(OLD) + TERM(IN(2) / s) - per_dot * x->of_row[kDot] +
-         (VARIANT ? TERM(AT(2, ROW, M(1).cols) * IN(1) / larger(squares, M(1).cols * kLeastSquare))
+         (VARIANT ? TERM(AT(2, ROW, M(1).cols) * IN(1) / larger(squares, M(1).cols * kMinSquare))
                   : 0);
 }
 
@@ -306,11 +306,11 @@ REFERENCE(lstm_backward) {
     CuMatrix_DiffLayerNormPerRow(M(0), M(1), M(2), V(3), kEpsilon))                                \
   X(DiffRmsNormPerRow, ">RxC &RxC &RxC C #wild #slow",      NULL, 4, 9, diff_layer_norm(x, c),     \
     CuMatrix_DiffRmsNormPerRow(M(0), M(1), M(2), V(3), kEpsilon))                                  \
-  X(AddConv1d, "~RxC RxK Cx3K:weights #narrow #wild", NULL, 8, 60, convolved(x, c),                \
+  X(AddConv1d, "~RxC RxK Cx3K:weights #16bit #wild", NULL, 8, 60, convolved(x, c),                \
     convolve(c))                                                                                   \
-  X(AddDepthwiseConv1d, "~RxC RxC Cx3:weights #narrow #wild", NULL, 2, 6, convolved(x, c),         \
+  X(AddDepthwiseConv1d, "~RxC RxC Cx3:weights #16bit #wild", NULL, 2, 6, convolved(x, c),         \
     convolve(c))                                                                                   \
-  X(Attention, ">RxW RxW BxW BxW #narrow #smears", NULL, 4, 512, attended(x, c),                   \
+  X(Attention, ">RxW RxW BxW BxW #16bit #smears", NULL, 4, 512, attended(x, c),                   \
     CuMatrix_Attention(M(0), M(1), M(2), M(3), &(CuAttentionOptions){.heads = M(1).cols / DEPTH})) \
   X(ParametricRelu, ">RxC &RxC C C", NULL, 1, 1, IN(1) * slope_by_sign(x, c, 2),                   \
     CuMatrix_ParametricRelu(M(0), M(1), V(2), V(3)))                                               \

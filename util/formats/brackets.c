@@ -24,7 +24,7 @@ static CuStatus end_row(grid *g) {
 }
 
 static CuStatus read_number(cmx_input *in, grid *g) {
-  char word[kCmxLongestWord + 1];
+  char word[kCmxMaxWordLength + 1];
   CMX_TRY(cmx_read_word(in, word));
   CMX_TRY(cmx_append_number(word, g->type, g->values));
   g->commas += g->after_comma;
@@ -69,7 +69,7 @@ static CuStatus read_nested(cmx_input *in, grid *g) {
 }
 
 static CuStatus explain_missing_bracket(cmx_input *in) {
-  char word[kCmxLongestWord + 1];
+  char word[kCmxMaxWordLength + 1];
   int64_t integer = 0;
   CMX_TRY(cmx_read_word(in, word));
   if (cmx_parse_int(word, &integer))
@@ -100,7 +100,7 @@ CuStatus cmx_read_brackets(cmx_input *in, CuDtype t, cmx_stored *object) {
 
 // An old form, "FP 2 1 2 3", gives the size and no brackets.
 static CuStatus read_old_packed(cmx_input *in, CuDtype t, cmx_bytes *values) {
-  char word[kCmxLongestWord + 1];
+  char word[kCmxMaxWordLength + 1];
   int64_t n = 0;
   CMX_TRY(cmx_read_word(in, word));
   const bool has_token = strcmp(word, "FP") == 0 || strcmp(word, "DP") == 0;
@@ -129,7 +129,7 @@ CuStatus cmx_read_packed_text(cmx_input *in, CuDtype t, cmx_stored *object) {
 CuStatus cmx_read_integer_line(cmx_input *in, cmx_stored *object) {
   int64_t count = 0;
   for (; !cmx_accept_line_end(in) && cmx_peek(in) != EOF; count++, cmx_skip_blanks(in)) {
-    char word[kCmxLongestWord + 1];
+    char word[kCmxMaxWordLength + 1];
     CMX_TRY(cmx_read_word(in, word));
     if (word[0] == '\0') return unexpected(cmx_peek(in));
     CMX_TRY(cmx_append_number(word, kCuDouble, &object->storage));

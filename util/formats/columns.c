@@ -7,7 +7,7 @@
 #include "util/formats/formats.h"
 #include "util/text.h"
 
-enum { kLongestLine = 64 << 20, kMostHeadings = 50, kMostWarnings = 10 };
+enum { kLongestLine = 64 << 20, kMaxHeadings = 50, kMaxWarnings = 10 };
 
 typedef struct {
   int64_t line, length, empty_before, empty_after;
@@ -21,7 +21,7 @@ typedef struct {
   cmx_bytes *values;
   char delimiter;  // 0 until the first row
   row first;
-  cmx_text_line names, suspects[kMostHeadings];  // the last heading, and what may have been rows
+  cmx_text_line names, suspects[kMaxHeadings];  // the last heading, and what may have been rows
   int64_t rows, cols, headings, suspect_count, warnings;
   int64_t blank_line;                           // the first since the last row
   int64_t comma_line, full_stops, joined_cols;  // evidence on what a comma is
@@ -33,7 +33,7 @@ typedef struct {
 static CuStatus doubt(reader *r, bool refuse, int64_t line, const char *cause) {
   if (refuse) r->in->line = line;
   if (refuse) return cmx_malformed("%s", cause);
-  if (r->warnings++ < kMostWarnings)
+  if (r->warnings++ < kMaxWarnings)
     CuLog_Write(kCuLogWarning, "%s, line %" PRId64 ": %s", r->in->name, line, cause);
   return kCuOk;
 }
@@ -54,7 +54,7 @@ static CuStatus heed_comment(reader *r, const char *comment) {
 }
 
 static void suspect(reader *r, const cmx_text_line *text) {
-  r->suspect_count = cmx_min(r->suspect_count + 1, kMostHeadings);
+  r->suspect_count = cmx_min(r->suspect_count + 1, kMaxHeadings);
   r->suspects[r->suspect_count - 1] = *text;
 }
 
@@ -72,14 +72,14 @@ static CuStatus judge_suspects(reader *r) {
 static CuStatus refuse_wordy_file(reader *r) {
   if (r->suspect_count > 0) return doubt(r, true, r->suspects[0].line, r->suspects[0].fault);
   return cmx_malformed("there is no row of numbers%s",
-                       r->headings >= kMostHeadings ? " in the first 50 lines of text" : "");
+                       r->headings >= kMaxHeadings ? " in the first 50 lines of text" : "");
 }
 
 static CuStatus add_heading(reader *r, const char *line, const cmx_text_line *uncut) {
   const char *after_key = line + strcspn(line, " \t");
   if (*line != ' ' && after_key[strspn(after_key, " \t")] == '[' && strchr(line, ']') == NULL)
     return cmx_malformed("this is an archive: read it as a table, with 'ark:'");
-  if (r->headings++ == kMostHeadings) return refuse_wordy_file(r);
+  if (r->headings++ == kMaxHeadings) return refuse_wordy_file(r);
   if (strlen(line) > 3 && line[strspn(line, "-=_")] == '\0') return kCuOk;  // a ruled line
   r->names = *uncut;                                                        // a name may hold a '#'
   cmx_text_line text = {0};

@@ -26,10 +26,10 @@ bool cmx_next_field(cmx_fields *f) {
     for (start++, end--; start < end && *start == ' ';) start++;
     while (end > start && end[-1] == ' ') end--;
   }
-  const size_t length = (size_t)cmx_min(end - start, kCmxLongestWord + 1);
+  const size_t length = (size_t)cmx_min(end - start, kCmxMaxWordLength + 1);
   memcpy(f->text, start, length);
   f->text[length] = '\0';
-  if (length > kCmxLongestWord) f->text[kCmxLongestWord] = '~';  // so that it is no number
+  if (length > kCmxMaxWordLength) f->text[kCmxMaxWordLength] = '~';  // so that it is no number
   return true;
 }
 

@@ -8,7 +8,7 @@ typedef struct {
   const char *rest;  // NULL after the last field
   char delimiter;
   bool quoted;
-  char text[kCmxLongestWord + 2];  // without quotes or outer blanks; one too long if it was cut
+  char text[kCmxMaxWordLength + 2];  // without quotes or outer blanks; one too long if it was cut
 } cmx_fields;
 
 static inline void cmx_fields_start(cmx_fields *f, const char *line, char delimiter) {

@@ -2,7 +2,7 @@
 // contiguous. A vector is one row. docs/files.md describes the bytes.
 #pragma once
 
-#include "base/sparse.h"
+#include "base/task/sparse.h"
 #include "util/input.h"
 #include "util/output.h"
 
@@ -87,11 +87,11 @@ CuStatus cmx_read_header(cmx_input *in, bool *binary);
 CuStatus cmx_read_member(cmx_input *in, bool binary, cmx_wanted wanted, cmx_stored *object);
 
 // Single numbers and tokens (scalars.c). An integer's width is negative if it is unsigned.
-enum { kCmxLongestToken = 4096 };
+enum { kCmxMaxTokenLength = 4096 };
 static inline bool cmx_belongs_in_token(int c) { return c > ' ' && c != 0x7f && c != 0xff; }
 CuStatus cmx_check_token(const char *token, const char *name);
 CuStatus cmx_found_byte(int c, const char *wanted);  // fails
-CuStatus cmx_read_token(cmx_input *in, char token[kCmxLongestToken + 1]);
+CuStatus cmx_read_token(cmx_input *in, char token[kCmxMaxTokenLength + 1]);
 CuStatus cmx_read_integer(cmx_input *in, bool binary, int64_t *x);
 CuStatus cmx_read_int32(cmx_input *in, bool binary, int32_t *x);
 CuStatus cmx_read_real(cmx_input *in, bool binary, CuDtype t, double *x);

@@ -9,9 +9,9 @@ CuStatus cmx_check_token(const char *token, const char *name) {
   CMX_TRY(cmx_require_pointer(token, name));
   size_t length = 0;
   while (cmx_belongs_in_token((unsigned char)token[length])) length++;
-  if (length > kCmxLongestToken)
+  if (length > kCmxMaxTokenLength)
     return cmx_fail(kCuErrorArgument, "a %s is longer than the limit of %d bytes", name,
-                    kCmxLongestToken);
+                    kCmxMaxTokenLength);
   if (length > 0 && token[length] == '\0') return kCuOk;
   return cmx_fail(
       kCuErrorArgument,
@@ -26,9 +26,9 @@ CuStatus cmx_found_byte(int c, const char *wanted) {
 }
 
 // It leaves a line end, which may matter to what follows.
-CuStatus cmx_read_token(cmx_input *in, char token[kCmxLongestToken + 1]) {
+CuStatus cmx_read_token(cmx_input *in, char token[kCmxMaxTokenLength + 1]) {
   int length = 0;
-  while (length < kCmxLongestToken && cmx_belongs_in_token(cmx_peek(in)))
+  while (length < kCmxMaxTokenLength && cmx_belongs_in_token(cmx_peek(in)))
     token[length++] = (char)cmx_get(in);
   token[length] = '\0';
   const int next = cmx_peek(in);
@@ -40,7 +40,7 @@ CuStatus cmx_read_token(cmx_input *in, char token[kCmxLongestToken + 1]) {
   return kCuOk;
 }
 
-static CuStatus read_number_word(cmx_input *in, char word[kCmxLongestWord + 1],
+static CuStatus read_number_word(cmx_input *in, char word[kCmxMaxWordLength + 1],
                                  const char *wanted) {
   cmx_skip_space(in);
   CMX_TRY(cmx_read_word(in, word));
@@ -49,7 +49,7 @@ static CuStatus read_number_word(cmx_input *in, char word[kCmxLongestWord + 1],
 
 CuStatus cmx_read_integer(cmx_input *in, bool binary, int64_t *x) {
   if (!binary) {
-    char word[kCmxLongestWord + 1];
+    char word[kCmxMaxWordLength + 1];
     CMX_TRY(read_number_word(in, word, "an integer"));
     return cmx_parse_int(word, x)
                ? kCuOk
@@ -81,7 +81,7 @@ CuStatus cmx_read_int32(cmx_input *in, bool binary, int32_t *x) {
 
 CuStatus cmx_read_real(cmx_input *in, bool binary, CuDtype t, double *x) {
   if (!binary) {
-    char word[kCmxLongestWord + 1];
+    char word[kCmxMaxWordLength + 1];
     CMX_TRY(read_number_word(in, word, "a real number"));
     return cmx_parse_number(word, t, x);
   }

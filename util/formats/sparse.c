@@ -62,7 +62,7 @@ CuStatus cmx_read_binary_sparse(cmx_input *in, bool is_vector, cmx_stored *z) {
   return cmx_stored_shape(z, 1, count_entries(z), kCuDouble);
 }
 
-static CuStatus next_word(cmx_input *in, char word[kCmxLongestWord + 1]) {
+static CuStatus next_word(cmx_input *in, char word[kCmxMaxWordLength + 1]) {
   cmx_skip_space(in);
   return cmx_read_word(in, word);
 }
@@ -78,8 +78,8 @@ static CuStatus parse_size(const char *word, const char *label, int32_t *size) {
 }
 
 // `word` is its first, which has been read.
-static CuStatus read_text_row(cmx_input *in, char word[kCmxLongestWord + 1], int32_t row, CuDtype t,
-                              cmx_stored *z) {
+static CuStatus read_text_row(cmx_input *in, char word[kCmxMaxWordLength + 1], int32_t row,
+                              CuDtype t, cmx_stored *z) {
   int32_t width = 0, index = 0;
   CMX_TRY(parse_size(word, "dim=", &width));
   CMX_TRY(set_width(z, row, width));
@@ -96,7 +96,7 @@ static CuStatus read_text_row(cmx_input *in, char word[kCmxLongestWord + 1], int
 }
 
 CuStatus cmx_read_text_sparse(cmx_input *in, CuDtype t, cmx_stored *z) {
-  char word[kCmxLongestWord + 1];
+  char word[kCmxMaxWordLength + 1];
   int32_t rows = 1;
   CMX_TRY(next_word(in, word));
   const bool is_vector = word[0] == 'd';

@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 
-CuStatus cmx_read_word(cmx_input *in, char word[kCmxLongestWord + 1]) {
+CuStatus cmx_read_word(cmx_input *in, char word[kCmxMaxWordLength + 1]) {
   static const bool kEndsWord[256] = {
       [' '] = 1, ['\t'] = 1, ['\n'] = 1, ['\r'] = 1, ['['] = 1, [']'] = 1, [','] = 1, [';'] = 1};
   int length = 0;
   for (int c = cmx_peek(in); c != EOF && !kEndsWord[c]; c = cmx_peek(in)) {
     if (c == 0) return cmx_malformed("there is a zero byte in the text");
-    if (length == kCmxLongestWord)
+    if (length == kCmxMaxWordLength)
       return cmx_malformed("a word is longer than the limit of %d bytes", length);
     word[length++] = (char)cmx_get(in);
   }

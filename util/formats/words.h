@@ -4,12 +4,12 @@
 #include "util/decimal.h"
 #include "util/input.h"
 
-enum { kCmxLongestWord = 1023 };
+enum { kCmxMaxWordLength = 1023 };
 
 #define cmx_malformed(...) cmx_fail(kCuErrorFormat, __VA_ARGS__)
 
 // Reads up to white space, a bracket, a comma or a semicolon.
-CuStatus cmx_read_word(cmx_input *in, char word[kCmxLongestWord + 1]);
+CuStatus cmx_read_word(cmx_input *in, char word[kCmxMaxWordLength + 1]);
 
 // Rounds to float or double.
 CuStatus cmx_parse_number(const char *word, CuDtype t, double *x);

@@ -5,7 +5,7 @@
 #include "cumatrix/safetensors.h"
 #include "util/formats/formats.h"
 
-enum { kCmxLongestTensorHeader = 1 << 24 };
+enum { kCmxMaxTensorHeaderBytes = 1 << 24 };
 
 typedef struct {
   const char *name;

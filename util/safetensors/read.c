@@ -59,7 +59,7 @@ static CuStatus read_header(tensor_file *f, cmx_bytes *text) {
   uint64_t length = 0;
   if (f->in.size < 0) return cmx_fail(kCuErrorIo, "a safetensors file must be able to seek");
   CMX_TRY(cmx_read_exactly(&f->in, &length, sizeof length));
-  if (length > kCmxLongestTensorHeader) {
+  if (length > kCmxMaxTensorHeaderBytes) {
     if (memcmp(&length, "version ", sizeof length) == 0)
       return cmx_fail(kCuErrorFormat, "this is a Git LFS pointer: run git lfs pull");
     CMX_TRY(cmx_refuse_foreign_format((const char *)&length, sizeof length));

@@ -38,7 +38,7 @@ static CuStatus make_header(cmx_bytes *text, cmx_tensor *tensors, const CuNamedT
   for (int64_t i = 0; i < count; i++) CMX_TRY(describe(&tensors[i], &list[i]));
   FOR_EACH_IN_ORDER(i, list, count) tensors[i].begin = place, place = tensors[i].end += place;
   CMX_TRY(cmx_format_tensor_header(text, tensors, count));
-  return text->size <= kCmxLongestTensorHeader
+  return text->size <= kCmxMaxTensorHeaderBytes
              ? kCuOk
              : cmx_fail(kCuErrorArgument, "the header would be over 16 MiB");
 }
@@ -62,7 +62,7 @@ static CuStatus put_file(cmx_output *out, const cmx_bytes *header, const CuNamed
 
 static CuStatus write_file(const CuNamedTensor *list, int64_t count, CuFile file) {
   if (count != 0) CMX_TRY(cmx_require_pointer(list, "list"));
-  if (count < 0 || count > kCmxLongestTensorHeader / 32)
+  if (count < 0 || count > kCmxMaxTensorHeaderBytes / 32)
     return cmx_fail(kCuErrorArgument, "count must be from 0 to 2^19");
   CMX_TRY(cmx_unless_recording("writing a file"));
   cmx_tensor *tensors = cmx_calloc((size_t)count + 1, sizeof *tensors);

@@ -13,15 +13,16 @@ static CuStatus explain_bad_start(const char *key, size_t length, int next, int 
   return kCuOk;
 }
 
-static CuStatus read_key(cmx_input *in, char key[kCmxLongestKey + 1]) {
+static CuStatus read_key(cmx_input *in, char key[kCmxMaxKeyLength + 1]) {
   const bool is_first = in->offset == 0;
   size_t length = 0;
   key[0] = '\0';
   cmx_skip_stray_zeros(in);
   cmx_skip_space(in);
   while (cmx_belongs_in_token(cmx_peek(in))) {
-    if (length == kCmxLongestKey)
-      return cmx_fail(kCuErrorFormat, "a key is longer than the limit of %d bytes", kCmxLongestKey);
+    if (length == kCmxMaxKeyLength)
+      return cmx_fail(kCuErrorFormat, "a key is longer than the limit of %d bytes",
+                      kCmxMaxKeyLength);
     key[length++] = (char)cmx_get(in);
     key[length] = '\0';
     if (length == 3 && cmx_skip_byte_order_mark(key) != key) {
@@ -43,6 +44,6 @@ static CuStatus read_key(cmx_input *in, char key[kCmxLongestKey + 1]) {
                   next);
 }
 
-CuStatus cmx_read_key(cmx_input *in, char key[kCmxLongestKey + 1]) {
+CuStatus cmx_read_key(cmx_input *in, char key[kCmxMaxKeyLength + 1]) {
   return cmx_input_locate(in, NULL, read_key(in, key));
 }

@@ -62,7 +62,7 @@ static CuStatus parse_tokens(cmx_input *in, void *context) {
   words *w = context;
   w->text.size = 0;
   for (w->count = 0; cmx_skip_blanks(in) != EOF && !cmx_accept_line_end(in); w->count++) {
-    char token[kCmxLongestToken + 1];
+    char token[kCmxMaxTokenLength + 1];
     CMX_TRY(cmx_read_token(in, token));
     CMX_TRY(cmx_bytes_append(&w->text, token, strlen(token) + 1));
   }

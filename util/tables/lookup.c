@@ -16,7 +16,7 @@ typedef struct {
   bool started, ended;
   cmx_wanted wanted;
   int64_t resume_at;
-  char last_read[kCmxLongestKey + 1], last_asked[kCmxLongestKey + 1];
+  char last_read[kCmxMaxKeyLength + 1], last_asked[kCmxMaxKeyLength + 1];
   char name[256];
 } table_lookup;
 
@@ -74,7 +74,7 @@ static CuStatus keep_entry(table_lookup *lookup, const char *key, int64_t offset
 
 static CuStatus pass_entry(table_lookup *lookup) {
   cmx_input *in = &lookup->in;
-  char key[kCmxLongestKey + 1];
+  char key[kCmxMaxKeyLength + 1];
   CMX_TRY(cmx_read_key(in, key));
   lookup->ended = key[0] == '\0';
   if (lookup->ended) return kCuOk;

@@ -11,7 +11,7 @@ typedef struct {
   void *loan;
   cmx_bytes line;
   int64_t shard, shards, entries;
-  char key[kCmxLongestKey + 1];
+  char key[kCmxMaxKeyLength + 1];
 } table_reader;
 
 static CuStatus close_reader(CuTableReader *handle) {

@@ -10,7 +10,7 @@ static CuStatus read_line(cmx_input *in, cmx_bytes *line, char **key, char **loc
     cmx_accept_line_end(in);
     if (cmx_peek(in) == EOF) return in->error == 0 ? kCuOk : kCuErrorIo;
     line->size = 0;
-    CMX_TRY(cmx_read_line(in, kCmxLongestScriptLine, line));
+    CMX_TRY(cmx_read_line(in, kCmxMaxScriptLineLength, line));
     text = cmx_trim(cmx_skip_byte_order_mark(line->data));
   } while (text[0] == '\0');
   const char *word = strsep(&text, " \t");

@@ -5,7 +5,7 @@
 #include "util/object.h"
 #include "util/opaque.h"
 
-enum { kCmxLongestKey = kCmxLongestToken, kCmxLongestScriptLine = 1 << 20 };
+enum { kCmxMaxKeyLength = kCmxMaxTokenLength, kCmxMaxScriptLineLength = 1 << 20 };
 
 // ---- Specifiers (specifier.c) ----
 
@@ -43,7 +43,7 @@ void **cmx_lookup_loan(CuTableLookup *lookup);
 static inline CuStatus cmx_check_key(const char *key) { return cmx_check_token(key, "key"); }
 
 // Reads a key and what parts it from the object. The key is "" at the end.
-CuStatus cmx_read_key(cmx_input *in, char key[kCmxLongestKey + 1]);
+CuStatus cmx_read_key(cmx_input *in, char key[kCmxMaxKeyLength + 1]);
 
 // ---- Scripts (script.c) ----
 

@@ -12,7 +12,7 @@ template <class T>
 __global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
     const __grid_constant__ cmx_attention_task t, Partials partials, int parts,
     cmx_index_alarm alarm) {
-  await_earlier_work();
+  grid_dependency_wait();
   const QueryTile tile = tile_of_block(t, kRowsInBlock, alarm);
   const int row = tile.top + threadIdx.x / kWarp, lane = threadIdx.x % kWarp,
             width = int(partials.width);
@@ -23,7 +23,7 @@ __global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
   for (int distance = kWarp / 2; distance > 0; distance /= 2)
     peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, distance));
   const float weight = expf(base - usable(peak)), total = warp_sum(weight * own_total);
-  float sums[kWidestTensorHead / kWarp] = {};
+  float sums[kMaxTensorCoreHeadDim / kWarp] = {};
 #pragma unroll 8
   for (int part = 0; part < parts; part++) {
     const float *from = partials.at(part, row, tile.head) + lane,
@@ -88,7 +88,7 @@ bool is_quicker_by_rows(const Target &target, const cmx_attention_task &t, const
 cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attention_task *task) {
   using namespace cmx;
   Grid rows = plan_rows(*target, *task);
-  if (target->gpu->architecture < 80 || cmx_widest_head(task) > kWidestTensorHead ||
+  if (target->gpu->architecture < 80 || cmx_widest_head(task) > kMaxTensorCoreHeadDim ||
       is_quicker_by_rows(*target, *task, rows)) {
     const cudaError_t error = attend_by_rows(*target, *task, rows);
     if (error != cudaErrorInvalidClusterSize) return error;

@@ -87,7 +87,7 @@ __global__ __launch_bounds__(W::kThreads, W::kResidentBlocks) void attend(
   using Stager = typename W::Stager;
   using Stored = typename Stager::Stored;
   extern __shared__ __align__(1024) char memory[];
-  await_earlier_work();
+  grid_dependency_wait();
   const QueryTile tile = tile_of_block(t, W::kHeight, alarm);
   if (tile.top >= tile.end) return;
   const auto [start, end] = KeyShare(t, tile);
@@ -129,9 +129,9 @@ cudaError_t attend_by_mma(const Target &target, const cmx_attention_task &task, 
                           Partials partials) {
   return with_activations(task.out.dtype, [&](auto stored) {
     using T = decltype(stored);
-    constexpr int kMostBands = sizeof(T) == 2 ? 2 : 1;
-    const auto launcher = has_wide_heads(task) ? launch_warps<MmaWarp<T, kWidestTensorHead, 1>>
-                          : plan.height > 64   ? launch_warps<MmaWarp<T, kUsualHead, kMostBands>>
+    constexpr int kMaxBands = sizeof(T) == 2 ? 2 : 1;
+    const auto launcher = has_wide_heads(task) ? launch_warps<MmaWarp<T, kMaxTensorCoreHeadDim, 1>>
+                          : plan.height > 64   ? launch_warps<MmaWarp<T, kUsualHead, kMaxBands>>
                                                : launch_warps<MmaWarp<T, kUsualHead, 1>>;
     return launcher(target, task, plan.parts, partials);
   });

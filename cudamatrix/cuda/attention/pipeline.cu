@@ -2,12 +2,12 @@
 // tiles. A group of four warps has 64 queries and waits for no other group. It weighs one tile's
 // keys while the tensor cores add the values of the tile before (Shah et al., arXiv:2407.08608).
 #include "cudamatrix/cuda/attention/warp.cuh"
-#include "cudamatrix/cuda/product/hopper.cuh"
+#include "cudamatrix/cuda/gemm/hopper.cuh"
 
 namespace cmx {
 namespace {
 
-constexpr int kMostGroups = 2, kGroupRows = 16 * kGroupWarps, kStages = 6, kBlocks = 2;
+constexpr int kMaxGroups = 2, kGroupRows = 16 * kWarpgroupWarps, kStages = 6, kBlocks = 2;
 
 struct Maps {
   CUtensorMap queries, keys, values;
@@ -18,7 +18,7 @@ struct Stage {
 };
 
 struct Shared {
-  Plane<kUsualHead> queries[kMostGroups];
+  Plane<kUsualHead> queries[kMaxGroups];
   Stage stages[kStages];
   Barrier full[kStages], empty[kStages];
 };
@@ -29,9 +29,9 @@ struct Feed {
   const Maps &maps;
   const QueryTile &tile;
   const KeyShare share;
-  const int count = same_in_warp((share.end - share.start + kTileKeys - 1) / kTileKeys);
+  const int count = warp_uniform((share.end - share.start + kTileKeys - 1) / kTileKeys);
   // Those that have queries.
-  const int groups = same_in_warp((tile.end - tile.top + kGroupRows - 1) / kGroupRows);
+  const int groups = warp_uniform((tile.end - tile.top + kGroupRows - 1) / kGroupRows);
 
   __device__ int first_key(int n) const { return share.start + (count - 1 - n) * kTileKeys; }
 
@@ -39,8 +39,8 @@ struct Feed {
     const Corner corner = {int(tile.sequence.keys.first) + first_key(n), 0, tile.head};
     Barrier &full = shared.full[n % kStages];
     full.arrive_and_expect(sizeof(Stage) + (n == 0 ? groups * sizeof shared.queries[0] : 0));
-    fetch_box(&shared.stages[n % kStages].keys, maps.keys, corner, full);
-    fetch_box(&shared.stages[n % kStages].values, maps.values, corner, full);
+    tma_load(&shared.stages[n % kStages].keys, maps.keys, corner, full);
+    tma_load(&shared.stages[n % kStages].values, maps.values, corner, full);
   }
 
   // The whole block calls this. Values past the end may be anything, and a NaN among them
@@ -48,18 +48,18 @@ struct Feed {
   __device__ void start() const {
     if (threadIdx.x == 0) {
       for (int i = 0; i < kStages; i++)
-        shared.full[i].init(1), shared.empty[i].init(groups * kGroupWarps);
+        shared.full[i].init(1), shared.empty[i].init(groups * kWarpgroupWarps);
       fence_proxy_async();
       fetch(0);
       for (int g = 0; g < groups; g++)
-        fetch_box(&shared.queries[g], maps.queries, {tile.top + g * kGroupRows, 0, tile.head},
-                  shared.full[0]);
+        tma_load(&shared.queries[g], maps.queries, {tile.top + g * kGroupRows, 0, tile.head},
+                 shared.full[0]);
 #pragma unroll 1
       for (int n = 1; n < min(count, kStages); n++) fetch(n);
     }
     __syncthreads();
     const int keys = share.end - first_key(0);
-    if (same_in_warp(keys == kTileKeys)) return;
+    if (warp_uniform(keys == kTileKeys)) return;
     await(0);
     auto *packs = reinterpret_cast<uint4 *>(shared.stages[0].values.elements);
 #pragma unroll 1
@@ -86,23 +86,23 @@ struct PipedWarp : Base {
   using Sums = float[32];
 
   __device__ static void start_scoring(Sums &scores, Box queries, Box keys) {
-    open_batch();
-    start_multiply<false, Base::kBFloat16>(scores, queries.at(0, 0), keys.at(0, 0));
+    wgmma_fence();
+    wgmma<false, Base::kBFloat16>(scores, queries.at(0, 0), keys.at(0, 0));
 #pragma unroll
     for (int step = 1; step < kUsualHead / kStepTerms; step++)
-      start_multiply<true, Base::kBFloat16>(scores, queries.at(0, step), keys.at(0, step));
-    close_batch();
+      wgmma<true, Base::kBFloat16>(scores, queries.at(0, step), keys.at(0, step));
+    wgmma_commit();
   }
 
   __device__ static void start_adding(Sums &sums, const typename Base::Weights &weights,
                                       Box values) {
     pin(sums);
-    open_batch();
+    wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kKeySteps; step++)
-      start_multiply<true, Base::kBFloat16, true>(sums, weights[0][step][0],
-                                                  values.at(step * kStepTerms, 0));
-    close_batch();
+      wgmma<true, Base::kBFloat16, true>(sums, weights[0][step][0],
+                                         values.at(step * kStepTerms, 0));
+    wgmma_commit();
   }
 
   __device__ void attend(const Feed &feed, Box queries) {
@@ -116,7 +116,7 @@ struct PipedWarp : Base {
     const auto values = [&](unsigned n) { return keys(n).from_row(kTileKeys); };
     feed.await(0);
     start_scoring(all_scores, queries, keys(0));
-    await_batch<0>(all_scores);
+    wgmma_wait<0>(all_scores);
     this->weigh(scores, feed.first_key(0), kept);
     this->round_weights(weights, scores);
 #pragma unroll 1
@@ -124,32 +124,33 @@ struct PipedWarp : Base {
       feed.await(n);
       start_scoring(all_scores, queries, keys(n));
       start_adding(all_sums, weights, values(n - 1));
-      await_batch<1>(all_scores);
+      wgmma_wait<1>(all_scores);
       this->weigh(scores, feed.first_key(n), kept);
       feed.replace(n - 2);  // its branch also keeps ptxas from moving the wait up
-      await_batch<0>(all_sums);
+      wgmma_wait<0>(all_sums);
       feed.release(n - 1);
       this->round_weights(weights, scores);
       this->rescale_sums(kept);
     }
     start_adding(all_sums, weights, values(feed.count - 1));
-    await_batch<0>(all_sums);
+    wgmma_wait<0>(all_sums);
   }
 };
 
 template <class T>
-__global__ __launch_bounds__(kMostGroups *kGroupThreads, kBlocks) void attend_piped(
+__global__ __launch_bounds__(kMaxGroups *kWarpgroupThreads, kBlocks) void attend_piped(
     const __grid_constant__ Maps maps, const __grid_constant__ cmx_attention_task t,
     Partials partials, cmx_index_alarm alarm) {
   extern __shared__ __align__(1024) char memory[];
   if (threadIdx.x == 0)
-    prefetch_map(maps.keys), prefetch_map(maps.values), prefetch_map(maps.queries);
-  await_earlier_work();
-  const QueryTile tile = tile_of_block(t, blockDim.x / kGroupThreads * kGroupRows, alarm);
-  if (same_in_warp(tile.top >= tile.end)) return;
+    prefetch_tensor_map(maps.keys), prefetch_tensor_map(maps.values),
+        prefetch_tensor_map(maps.queries);
+  grid_dependency_wait();
+  const QueryTile tile = tile_of_block(t, blockDim.x / kWarpgroupThreads * kGroupRows, alarm);
+  if (warp_uniform(tile.top >= tile.end)) return;
   const Feed feed = {*reinterpret_cast<Shared *>(memory), maps, tile, KeyShare(t, tile)};
   PipedWarp<T> warp = {{t, tile, feed.share.end}};
-  const int group = same_in_warp(threadIdx.x / kGroupThreads);
+  const int group = warp_uniform(threadIdx.x / kWarpgroupThreads);
   if (feed.count > 0) feed.start();
   if (feed.count > 0 && group < feed.groups) warp.attend(feed, Box(&feed.shared.queries[group]));
   warp.store(partials);
@@ -160,10 +161,11 @@ __global__ __launch_bounds__(kMostGroups *kGroupThreads, kBlocks) void attend_pi
 cudaError_t attend_by_pipeline(const Target &target, const cmx_attention_task &task,
                                AttentionPlan plan, Partials partials) {
   Maps maps;
-  CMX_CUDA_TRY(cmx_cuda_describe_boxes(&maps.queries, &task.queries, int(task.heads), kGroupRows));
-  CMX_CUDA_TRY(cmx_cuda_describe_boxes(&maps.keys, &task.keys, int(task.heads), kTileKeys));
-  CMX_CUDA_TRY(cmx_cuda_describe_boxes(&maps.values, &task.values, int(task.heads), kTileKeys));
-  const Grid grid = {blocks_for(task, plan.height), plan.height / kGroupRows * kGroupThreads,
+  CMX_CUDA_TRY(
+      cmx_cuda_encode_tensor_map(&maps.queries, &task.queries, int(task.heads), kGroupRows));
+  CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.keys, &task.keys, int(task.heads), kTileKeys));
+  CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.values, &task.values, int(task.heads), kTileKeys));
+  const Grid grid = {blocks_for(task, plan.height), plan.height / kGroupRows * kWarpgroupThreads,
                      plan.parts, false, sizeof(Shared)};
   const auto launch_as = [&](auto stored) {
     constexpr auto kKernel = attend_piped<decltype(stored)>;

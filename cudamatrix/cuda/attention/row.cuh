@@ -5,11 +5,11 @@
 #include <cfloat>
 
 #include "cudamatrix/cuda/attention/tiles.cuh"
-#include "cudamatrix/cuda/team.cuh"
+#include "cudamatrix/cuda/kernels/common/team.cuh"
 
 namespace cmx {
 
-constexpr int kColsPerThread = kCmxWidestHead / kWarp;
+constexpr int kColsPerThread = kCmxMaxHeadDim / kWarp;
 
 // How many keys a thread loads at once.
 template <class R>

@@ -10,7 +10,7 @@ constexpr int kMaxThreads = 512;
 template <class T>
 __global__ __launch_bounds__(kMaxThreads) void attend_rows(
     const __grid_constant__ cmx_attention_task t, cmx_index_alarm alarm) {
-  await_earlier_work();
+  grid_dependency_wait();
   const QueryTile tile = tile_of_block(t, blockDim.z, alarm);
   const int row = tile.top + threadIdx.z;
   if (row >= tile.end) return;

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "cudamatrix/cuda/attention/tiles.cuh"
-#include "cudamatrix/cuda/product/bf16x6.cuh"
-#include "cudamatrix/cuda/product/slab.cuh"
+#include "cudamatrix/cuda/gemm/bf16x6.cuh"
+#include "cudamatrix/cuda/gemm/slab.cuh"
 
 namespace cmx {
 
@@ -51,7 +51,7 @@ struct NarrowStager {
         const int rows = col < head.cols ? end - first - top : 0;
 #pragma unroll
         for (int row = 0; row < kTileKeys; row += kDown, from += kDown * head.step)
-          copy_later<16>(to(row), row < rows ? from : head.data, row < rows ? 16 : 0);
+          cp_async<16>(to(row), row < rows ? from : head.data, row < rows ? 16 : 0);
       } else {
 #pragma unroll 1
         for (int row = 0; row < kTileKeys; row += kDown)

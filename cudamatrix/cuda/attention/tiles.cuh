@@ -1,8 +1,8 @@
 // How attention's kernels share out the queries.
 #pragma once
 
-#include "base/attention.h"
-#include "cudamatrix/cuda/narrow.cuh"
+#include "base/task/attention.h"
+#include "cudamatrix/cuda/kernels/common/16bit.cuh"
 
 namespace cmx {
 
@@ -134,7 +134,7 @@ cudaError_t attend_by_rows(const Target &target, const cmx_attention_task &task,
 
 // ---- On the tensor cores. With parts, they leave partials. ----
 
-constexpr int kWidestTensorHead = 128, kUsualHead = 64, kTileKeys = 64;
+constexpr int kMaxTensorCoreHeadDim = 128, kUsualHead = 64, kTileKeys = 64;
 
 inline bool has_wide_heads(const cmx_attention_task &t) { return cmx_widest_head(&t) > kUsualHead; }
 

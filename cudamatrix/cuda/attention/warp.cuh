@@ -60,10 +60,10 @@ struct Warp {
   const QueryTile &tile;
   const int end;  // of the block's keys
   const int lane = threadIdx.x % kWarp,
-            top = tile.top + same_in_warp(threadIdx.x / kWarp) * 16 * kBands;
+            top = tile.top + warp_uniform(threadIdx.x / kWarp) * 16 * kBands;
   // All of the warp's queries see these keys as they are.
-  const int plain_first = same_in_warp(int(keys_seen(t, tile, top + 8 * kRows - 1).first)),
-            plain_end = same_in_warp(
+  const int plain_first = warp_uniform(int(keys_seen(t, tile, top + 8 * kRows - 1).first)),
+            plain_end = warp_uniform(
                 cmx_view_is_present(&t.bias) ? 0 : min(end, int(keys_seen(t, tile, top).end)));
   Piece sums[kBands][kDim / 8] = {};
   // For each row: its total weight, and its largest score so far.

@@ -3,13 +3,13 @@
 // through a ring of stages. The consumers never wait for each other, so one's softmax overlaps the
 // other's products.
 #include "cudamatrix/cuda/attention/warp.cuh"
-#include "cudamatrix/cuda/product/hopper.cuh"
+#include "cudamatrix/cuda/gemm/hopper.cuh"
 
 namespace cmx {
 namespace {
 
-constexpr int kConsumerGroups = 2, kConsumerThreads = kConsumerGroups * kGroupThreads,
-              kThreads = kConsumerThreads + kGroupThreads;
+constexpr int kConsumerGroups = 2, kConsumerThreads = kConsumerGroups * kWarpgroupThreads,
+              kThreads = kConsumerThreads + kWarpgroupThreads;
 constexpr int kStages = 5, kStageCols = 64, kStageSteps = kStageCols / kStepTerms;
 
 template <int kDim>
@@ -28,7 +28,7 @@ __device__ void produce(Shared<kDim> &shared, const cmx_attention_task &t, const
   const Head<float> all_keys(t.keys, t, tile.head, tile.sequence.keys.first),
       all_values(t.values, t, tile.head, tile.sequence.keys.first);
   const auto first_key = [&](unsigned n) { return keys.start + int(n / (2 * kEach)) * kTileKeys; };
-  FloatTile<kStageCols, kGroupThreads> next;
+  FloatTile<kStageCols, kWarpgroupThreads> next;
   next.load(all_keys, keys.start, keys.end, 0);
 #pragma unroll 2
   for (unsigned n = 0; first_key(n) < keys.end; n++) {
@@ -66,17 +66,17 @@ struct Consumer : Base {
     const Box box(shared.stages[stage]);
     shared.full[stage].await(taken++ / kStages);
     pin(sums);
-    open_batch();
+    wgmma_fence();
 #pragma unroll
     for (int n = 0; n < kFloatProducts * kStageSteps; n++) {
       const PlanePair planes = planes_of_product(n / kStageSteps);
       const int step = n % kStageSteps, top = planes.b * kTileKeys;
       const uint64_t b = kByRows ? box.at(top + step * kStepTerms, 0) : box.at(top, step);
-      n == 0 ? start_multiply<false, true, kByRows>(sums, a[step][planes.a], b)
-             : start_multiply<true, true, kByRows>(sums, a[step][planes.a], b);
+      n == 0 ? wgmma<false, true, kByRows>(sums, a[step][planes.a], b)
+             : wgmma<true, true, kByRows>(sums, a[step][planes.a], b);
     }
-    close_batch();
-    await_batch<0>(sums);
+    wgmma_commit();
+    wgmma_wait<0>(sums);
     arrive_for_warp(shared.empty[stage]);
   }
 
@@ -129,26 +129,26 @@ template <int kDim>
 __global__ __launch_bounds__(kThreads,
                              1) void attend_floats(const __grid_constant__ cmx_attention_task t,
                                                    Partials partials, cmx_index_alarm alarm) {
-  constexpr int kGroupRows = 16 * kGroupWarps;
+  constexpr int kGroupRows = 16 * kWarpgroupWarps;
   extern __shared__ __align__(1024) char memory[];
   Shared<kDim> &shared = *reinterpret_cast<Shared<kDim> *>(memory);
-  await_earlier_work();
+  grid_dependency_wait();
   const QueryTile tile = tile_of_block(t, kConsumerGroups * kGroupRows, alarm);
-  if (same_in_warp(tile.top >= tile.end)) return;
-  const int busy_groups = same_in_warp((tile.end - tile.top + kGroupRows - 1) / kGroupRows),
-            group = same_in_warp(threadIdx.x / kGroupThreads);
+  if (warp_uniform(tile.top >= tile.end)) return;
+  const int busy_groups = warp_uniform((tile.end - tile.top + kGroupRows - 1) / kGroupRows),
+            group = warp_uniform(threadIdx.x / kWarpgroupThreads);
   if (threadIdx.x < kStages) {
-    shared.full[threadIdx.x].init(kGroupThreads);
-    shared.empty[threadIdx.x].init(busy_groups * kGroupWarps);
+    shared.full[threadIdx.x].init(kWarpgroupThreads);
+    shared.empty[threadIdx.x].init(busy_groups * kWarpgroupWarps);
   }
   __syncthreads();
   KeyShare keys(t, tile);
-  keys.start = same_in_warp(keys.start), keys.end = same_in_warp(keys.end);
+  keys.start = warp_uniform(keys.start), keys.end = warp_uniform(keys.end);
   if (group == kConsumerGroups) {
-    lower_registers<104>();
+    setmaxnreg_dec<104>();
     return produce(shared, t, tile, keys);
   }
-  raise_registers<200>();
+  setmaxnreg_inc<200>();
   if (group >= busy_groups) return;
   Consumer<kDim> consumer = {{t, tile, keys.end}, shared};
   consumer.attend(keys);
@@ -168,7 +168,7 @@ cudaError_t launch_floats(const Target &target, const cmx_attention_task &task, 
 
 cudaError_t attend_by_wgmma(const Target &target, const cmx_attention_task &task,
                             AttentionPlan plan, Partials partials) {
-  return (has_wide_heads(task) ? launch_floats<kWidestTensorHead>
+  return (has_wide_heads(task) ? launch_floats<kMaxTensorCoreHeadDim>
                                : launch_floats<kUsualHead>)(target, task, plan, partials);
 }
 

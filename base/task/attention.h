@@ -1,0 +1,82 @@
+// What the back ends share about attention: where its sequences are, and what a query sees.
+#pragma once
+
+#include "base/task/primitives.h"
+
+enum { kCmxMaxHeadDim = 256 };
+
+typedef struct {
+  int64_t first, end;
+} cmx_interval;
+
+CMX_SHARED int64_t cmx_length_of(cmx_interval i) { return i.end - i.first; }
+
+CMX_SHARED bool cmx_intersects(cmx_interval a, cmx_interval b) {
+  return cmx_max(a.first, b.first) < cmx_min(a.end, b.end);
+}
+
+CMX_SHARED int64_t cmx_widest_head(const cmx_attention_task *t) {
+  return cmx_max(t->keys.cols, t->values.cols) / t->heads;
+}
+
+// One that is not valid has no rows.
+typedef struct {
+  cmx_interval queries, keys;
+  bool is_valid;
+} cmx_sequence;
+
+// Without ranges, the sequences share the rows equally.
+CMX_SHARED cmx_interval cmx_rows_of_sequence(const cmx_view *ranges, int64_t rows,
+                                             int64_t sequences, int64_t s) {
+  cmx_interval found;
+  if (cmx_view_is_present(ranges)) {
+    const int32_t *range = (const int32_t *)ranges->data + s * ranges->row_step;
+    found.first = range[0], found.end = range[1];
+    if (found.first == found.end) found.first = found.end = 0;
+  } else {
+    found.first = rows / sequences * s, found.end = found.first + rows / sequences;
+  }
+  return found;
+}
+
+CMX_SHARED bool cmx_lies_within(cmx_interval i, int64_t rows) {
+  return i.first >= 0 && i.first <= i.end && i.end <= rows;
+}
+
+CMX_SHARED cmx_sequence cmx_sequence_at(const cmx_attention_task *t, int64_t s) {
+  const cmx_sequence none = {{0, 0}, {0, 0}, false},
+                     found = {
+                         cmx_rows_of_sequence(&t->query_ranges, t->queries.rows, t->sequences, s),
+                         cmx_rows_of_sequence(&t->indexes, t->keys.rows, t->sequences, s), true};
+  const bool has_bias = !cmx_view_is_present(&t->bias) || cmx_length_of(found.keys) <= t->bias.cols;
+  return cmx_lies_within(found.queries, t->queries.rows) &&
+                 cmx_lies_within(found.keys, t->keys.rows) && has_bias
+             ? found
+             : none;
+}
+
+// The keys that a row of the queries sees, counted from its sequence's first. The last query stands
+// at the last key. The interval may be empty, or less.
+CMX_SHARED cmx_interval cmx_keys_seen(const cmx_attention_task *t, const cmx_sequence *s,
+                                      int64_t row) {
+  const int64_t keys = cmx_length_of(s->keys), own = keys - (s->queries.end - row);
+  const cmx_interval seen = {cmx_max(0, own - t->left), cmx_min(keys, own + t->right + 1)};
+  return seen;
+}
+
+CMX_SHARED int64_t cmx_bias_row(const cmx_attention_task *t, int64_t head, int64_t row) {
+  return t->bias.rows == t->queries.rows ? row : head * t->queries.rows + row;
+}
+
+// Masks are also written with a type's lowest finite value, of which half's is the highest. Such a
+// bias is added like any other, but it hides a key that is not finite.
+CMX_SHARED bool cmx_hides_key(float bias, bool score_is_finite) {
+  return bias <= -65504 && !score_is_finite;
+}
+
+// Whether a query has no weights because all of its scores overflowed to -inf.
+CMX_SHARED bool cmx_lost_every_key(const cmx_attention_task *t, const cmx_sequence *s, int64_t row,
+                                   float total_weight) {
+  return total_weight == 0 && !cmx_view_is_present(&t->bias) &&
+         cmx_length_of(cmx_keys_seen(t, s, row)) > 0;
+}

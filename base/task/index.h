@@ -1,0 +1,132 @@
+// What an index means, for the primitives that take indexes.
+#pragma once
+
+#include "base/task/primitives.h"
+
+typedef enum { kCmxPicks, kCmxPicksNothing, kCmxOutOfRange } cmx_verdict;
+
+// A row or column and the one after it, a range, or a row and a column.
+typedef struct {
+  int64_t first, second;
+  cmx_verdict verdict;
+} cmx_entry;
+
+typedef struct {
+  const int32_t *data;
+  int64_t count, step;
+  cmx_index_form form;
+} cmx_indexes;
+
+static inline cmx_indexes cmx_indexes_in(const cmx_view *list, const cmx_index_form *form) {
+  const bool pairs = form->kind == kCmxRanges || form->kind == kCmxCells;
+  const cmx_indexes indexes = {(const int32_t *)list->data, pairs ? list->rows : list->cols,
+                               pairs ? list->row_step : list->col_step, *form};
+  return indexes;
+}
+
+// Of a task of any of those primitives.
+#define CMX_INDEXES_OF(task) cmx_indexes_in(&(task)->indexes, &(task)->index)
+
+CMX_SHARED_INLINE cmx_verdict cmx_judge_single(const cmx_index_form *form, int64_t index) {
+  if (__builtin_expect((uint64_t)index < (uint64_t)form->limit, true)) return kCmxPicks;
+  return index < 0 && index >= form->lowest ? kCmxPicksNothing : kCmxOutOfRange;
+}
+
+CMX_SHARED_INLINE cmx_entry cmx_entry_at(const cmx_indexes *indexes, int64_t i) {
+  const cmx_index_form *form = &indexes->form;
+  if (form->kind == kCmxGroups) {
+    const cmx_entry group = {i * form->shift, cmx_min((i + 1) * form->shift, form->limit),
+                             kCmxPicks};
+    return group;
+  }
+  const int32_t *at = indexes->data + i * indexes->step;
+  cmx_entry e = {at[0], (int64_t)at[0] + 1, cmx_judge_single(form, at[0])};
+  if (form->kind == kCmxSingles) return e;
+  e.second = at[1];
+  const bool fits = form->kind == kCmxRanges ? e.first < e.second && e.second <= form->limit
+                                             : (uint64_t)e.second < (uint64_t)form->second_limit;
+  if (!fits)
+    e.verdict = form->kind == kCmxRanges && e.first == e.second ? kCmxPicksNothing : kCmxOutOfRange;
+  return e;
+}
+
+// The rows of `from` that are added up for one row of `to`, in one block of its columns.
+typedef struct {
+  int64_t first, count, step;
+  cmx_verdict verdict;
+} cmx_row_run;
+
+// `rows` is the height of `to`.
+CMX_SHARED_INLINE cmx_row_run cmx_rows_to_gather(const cmx_indexes *indexes, int64_t row,
+                                                 int64_t block, int64_t rows) {
+  const cmx_index_form *form = &indexes->form;
+  cmx_row_run run = {0, 1, 1, kCmxPicks};
+  if (form->kind == kCmxShifts) {
+    const int64_t offset = indexes->data != NULL ? indexes->data[block * indexes->step] : 0;
+    run.first = cmx_clamp(row + form->shift + offset, form->lowest, form->limit - 1);
+  } else if (form->kind == kCmxTiles) {
+    run.first = row % form->limit;
+    run.count = cmx_max(1, form->limit / rows);
+    run.step = rows;
+  } else {
+    const cmx_entry e = cmx_entry_at(indexes, row);
+    run.first = e.first;
+    run.count = e.verdict == kCmxPicks ? e.second - e.first : 0;
+    run.verdict = e.verdict;
+  }
+  return run;
+}
+
+// Whether a gather of rows adds tiles so large that a GPU takes them whole, and `from` may be
+// transposed.
+static inline bool cmx_tiles_fill_a_gpu(const cmx_move_task *task) {
+  enum { kMinSide = 64, kMinElements = 1 << 20 };
+  const int64_t rows = cmx_min(task->to.rows, task->from.rows),
+                cols = cmx_min(task->to.cols, task->from.cols);
+  return task->index.kind == kCmxTiles && task->update == kCmxAdd && task->to.device != kCuHost &&
+         cmx_min(rows, cols) >= kMinSide && rows * cols >= kMinElements;
+}
+
+// Whether an entry leaves its target alone. One that picks nothing sets it to zeros.
+CMX_SHARED bool cmx_leaves_target(cmx_verdict verdict, cmx_update update) {
+  return verdict == kCmxOutOfRange || (verdict == kCmxPicksNothing && update != kCmxSet);
+}
+
+// ---- kCmxElements ----
+
+typedef struct {
+  cmx_view out, matrix, weights;
+  cmx_indexes indexes;
+  double addend;
+} cmx_element_job;
+
+static inline cmx_element_job cmx_element_job_of(const cmx_elements_task *task) {
+  const cmx_element_job job = {task->out, task->matrix, task->weights, CMX_INDEXES_OF(task),
+                               task->addend};
+  return job;
+}
+
+CMX_SHARED_INLINE cmx_verdict cmx_visit_element(const cmx_element_job *job, cmx_element_form form,
+                                                int64_t i) {
+  const double least_posterior = 1e-20;
+  const cmx_entry e = cmx_entry_at(&job->indexes, i);
+  if (e.verdict != kCmxPicks) return e.verdict;
+  const bool pairs = job->indexes.form.kind == kCmxCells;
+  const int64_t row = pairs ? e.first : i, col = pairs ? e.second : e.first;
+  const double x = cmx_view_get(&job->matrix, row, col);
+  const double posterior = x < least_posterior ? least_posterior : x;
+  if (form == kCmxLookUp) cmx_view_set(&job->out, 0, i, x);
+  if (form == kCmxBump || form == kCmxCrossEntropy)
+    cmx_view_set(&job->matrix, row, col, x + job->addend);
+  if (form == kCmxCrossEntropy) {
+    cmx_view_set(&job->out, 0, i,
+                 job->out.dtype != kCuDouble ? logf((float)posterior) : log(posterior));
+  }
+  if (form == kCmxWeightedCrossEntropy) {
+    const double weight = cmx_view_get(&job->weights, 0, i);
+    cmx_view_set(&job->out, 0, i, weight * log(posterior));
+    cmx_view_set(&job->out, 1, i, weight);
+    cmx_view_set(&job->out, 2, i, weight / posterior);
+  }
+  return kCmxPicks;
+}

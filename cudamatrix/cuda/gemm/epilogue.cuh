@@ -1,0 +1,262 @@
+// What follows a layer's products, for a thread that holds a few packs of their sum.
+//
+// An epilogue loads first what depends only on the column, and then what it wants for the packs, so
+// that a kernel can have those loads under way before the sums are ready.
+#pragma once
+
+#include "cudamatrix/cuda/gemm/slab.cuh"
+#include "cudamatrix/cuda/kernels/common/steps.cuh"
+
+namespace cmx {
+
+// Packs in P neighbouring rows of the result, each with `count` elements inside it.
+template <int P>
+struct Strip {
+  int row, col, count;
+
+  __device__ Spot spot(int p) const { return {row + p, col, count}; }
+
+  // The operand's rows are contiguous.
+  template <class Stored>
+  __device__ void load_as(const StepOperand<float> &from, Pack<Stored, 4> (&packs)[P]) const {
+    const Stored *at = reinterpret_cast<const Stored *>(from.data) + row * from.row_step + col;
+    if (from.aligned && count >= 4) {
+#pragma unroll
+      for (int p = 0; p < P; p++, at += from.row_step)
+        packs[p] = load_pack<4>(at, 1, true, 4, Stored{});
+    } else {
+#pragma unroll
+      for (int p = 0; p < P; p++, at += from.row_step)
+        packs[p] = load_pack<4>(at, 1, false, count, Stored{});
+    }
+  }
+
+  template <class Stored>
+  __device__ void store_as(const StepOperand<float> &to, const Pack<Stored, 4> (&packs)[P]) const {
+    using Whole = std::conditional_t<sizeof(Stored) == 2, float2, float4>;
+    Stored *at = reinterpret_cast<Stored *>(to.data) + row * to.row_step + col;
+    if (to.aligned && count >= 4) {
+#pragma unroll
+      for (int p = 0; p < P; p++, at += to.row_step)
+        __stwb(reinterpret_cast<Whole *>(at), bit_cast<Whole>(packs[p]));
+    } else {
+#pragma unroll
+      for (int p = 0; p < P; p++, at += to.row_step) store_pack(at, 1, false, count, packs[p]);
+    }
+  }
+
+  // All the packs at once, so that the type is tested once.
+  __device__ static void widen(Pack<float> (&values)[P], const Pack<uint16_t, 4> (&bits)[P],
+                               CuDtype type) {
+    const auto wide = in_float(bit_cast<Pack<uint16_t, 4 * P>>(bits), type);
+    memcpy(values, &wide, sizeof wide);
+  }
+
+  template <bool kConverts = true>
+  __device__ void load_rows(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
+    if (!kConverts || from.dtype == kCuFloat) return load_as(from, values);
+    Pack<uint16_t, 4> bits[P];
+    load_as(from, bits);
+    widen(values, bits, from.dtype);
+  }
+
+  // This may also be absent, or have any step along its rows.
+  __device__ void load(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
+    if (from.dtype == kCuFloat) {
+#pragma unroll
+      for (int p = 0; p < P; p++) values[p] = from.load(spot(p));
+      return;
+    }
+    const Operand<uint16_t, 4> narrow = from.as<uint16_t>();
+    Pack<uint16_t, 4> bits[P];
+#pragma unroll
+    for (int p = 0; p < P; p++) bits[p] = narrow.load(spot(p));
+    widen(values, bits, from.dtype);
+  }
+
+  template <bool kConverts = true>
+  __device__ void store(const StepOperand<float> &to, const Pack<float> (&values)[P]) const {
+    if (!kConverts || to.dtype == kCuFloat) return store_as(to, values);
+    const auto narrow = narrowed(bit_cast<Pack<float, 4 * P>>(values), to.dtype);
+    Pack<uint16_t, 4> bits[P];
+    memcpy(bits, &narrow, sizeof bits);
+    store_as(to, bits);
+  }
+};
+
+// ---- Any steps ----
+
+struct GeneralEpilogue {
+  static constexpr bool kLean = false;
+  static constexpr int kStripRows = 2;
+  Steps<float> steps;
+  StepOperand<float> sum;
+  float alpha, beta;
+  bool stores_sum;
+
+  explicit GeneralEpilogue(const cmx_fused_task &task)
+      : steps(task, true),
+        sum(*cmx_fused_sum(&task)),
+        alpha(float(task.alpha)),
+        beta(float(task.beta)),
+        stores_sum(task.stores_sum) {}
+
+  struct Columns {};
+
+  __device__ Columns load_columns(int, int) const { return {}; }
+  __device__ void prefetch(int, int) const {}
+
+  template <int P>
+  __device__ void load(const Strip<P> &strip, Pack<float> (&old)[P]) const {
+    if (beta != 0) return strip.load_rows(sum, old);
+    for (Pack<float> &pack : old) pack = {};
+  }
+
+  template <int P>
+  __device__ void run(const Strip<P> &strip, Columns, const Pack<float> (&old)[P],
+                      Pack<float> (&values)[P]) const {
+#pragma unroll
+    for (int n = 0; n < 4 * P; n++) {
+      float &x = values[n / 4].at[n % 4];
+      x = alpha * x + beta * old[n / 4].at[n % 4];
+    }
+    if (stores_sum) strip.store(sum, values);
+    steps.run(strip, values);
+  }
+};
+
+// ---- The epilogue of most networks' layers ----
+
+// Any of these, in this order: a bias, an activation, a batch norm's scale and offset, and a
+// bypass. Its loads need not wait for each other.
+//
+// A kernel with little to do takes a third longer for code that it never runs. So the lean form, a
+// TDNN's, is compiled without 16-bit operands, smooth activations or convolution.
+template <bool kIsLean>
+struct BiasActivationEpilogue {
+  static constexpr bool kLean = kIsLean;
+  static constexpr int kStripRows = 4;
+  StepOperand<float> bias = {}, scale = {}, offset = {}, bypass = {};  // absent vectors read as 1
+  float alpha, bias_weight = 0, floor = -INFINITY, offset_weight = 0, bypass_weight = 0;
+  cmx_map activation = kCmxMapFloor;
+  bool goes_past_bias = false;  // to any of the floor, the scale and the offset
+  StepOperand<float> out;
+
+  // Says whether the task is of this form. If it has no steps, the old result is the bypass.
+  bool take(const cmx_fused_task &task) {
+    const cmx_view &sum = *cmx_fused_sum(&task);
+    if (kLean && (sum.dtype != kCuFloat || task.taps.count > 0)) return false;
+    alpha = float(task.alpha);
+    out = StepOperand<float>(sum);
+    if (task.beta != 0) bypass = out, bypass_weight = float(task.beta);
+    if (task.steps == 0) return true;
+    return task.beta == 0 && !task.stores_sum && take(Steps<float>(task, true));
+  }
+
+  bool take(const Steps<float> &steps) {
+    const Step<float> *next = steps.at, *end = steps.at + steps.count;
+    const auto step = [&](cmx_map formula, bool of_row) {
+      const bool is_unary = cmx_arity_of(formula).inputs == 1;
+      const bool found =
+          next < end && next->formula == formula && next->loaded == (is_unary ? 0 : 2) &&
+          (next + 1 == end) == (next->out.data != nullptr) &&
+          (formula != kCmxMapCombine || next->alpha == 1) &&
+          (of_row ? next->in[1].row_step == 0 : is_unary || next->in[1].col_step == 1);
+      return found ? next++ : nullptr;
+    };
+    if (const auto *s = step(kCmxMapCombine, true)) bias = s->in[1], bias_weight = s->beta;
+    for (const cmx_map smooth : {kCmxMapGelu, kCmxMapSilu}) {
+      if (!kLean && activation == kCmxMapFloor && step(smooth, false)) activation = smooth;
+    }
+    const Step<float> *after_bias = next;
+    if (const auto *s = step(kCmxMapFloor, false)) floor = s->alpha;
+    if (const auto *s = step(kCmxMapMultiply, true)) scale = s->in[1];
+    if (const auto *s = step(kCmxMapCombine, true)) offset = s->in[1], offset_weight = s->beta;
+    goes_past_bias = next != after_bias;
+    if (const auto *s = step(kCmxMapCombine, false)) bypass = s->in[1], bypass_weight = s->beta;
+    out = end[-1].out;
+    return next == end;
+  }
+
+  struct Columns {
+    Pack<float> bias, scale, offset;
+  };
+
+  __device__ Columns load_columns(int col, int count) const {
+    const auto load = [&](const StepOperand<float> &from, float weight) {
+      Pack<float> pack;
+#pragma unroll
+      for (int i = 0; i < 4; i++)
+        pack.at[i] = weight * (from.data != nullptr && i < count
+                                   ? float_at(from.data, (col + i) * from.col_step,
+                                              kLean ? kCuFloat : from.dtype)
+                                   : 1);
+      return pack;
+    };
+    return {load(bias, bias_weight), load(scale, 1), load(offset, offset_weight)};
+  }
+
+  // Brings the line that has this element to the L2 cache.
+  __device__ void prefetch(int row, int col) const {
+    if (bypass.data == nullptr) return;
+    const int64_t bytes =
+        (row * bypass.row_step + col) * (kLean || bypass.dtype == kCuFloat ? 4 : 2);
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<char *>(bypass.data) + bytes));
+  }
+
+  template <int P>
+  __device__ void load(const Strip<P> &strip, Pack<float> (&others)[P]) const {
+    if (bypass.data != nullptr) strip.template load_rows<!kLean>(bypass, others);
+  }
+
+  template <int P>
+  __device__ void run(const Strip<P> &strip, const Columns &columns, const Pack<float> (&others)[P],
+                      Pack<float> (&values)[P]) const {
+    const auto update = [&](auto formula) {
+#pragma unroll
+      for (int n = 0; n < 4 * P; n++)
+        values[n / 4].at[n % 4] = formula(values[n / 4].at[n % 4], n / 4, n % 4);
+    };
+    update([&](float x, int, int i) { return fmaf(alpha, x, columns.bias.at[i]); });
+    if (!kLean && activation == kCmxMapGelu)
+      update([](float x, int, int) { return activated<kCmxMapGelu>(x); });
+    if (!kLean && activation == kCmxMapSilu)
+      update([](float x, int, int) { return activated<kCmxMapSilu>(x); });
+    if (goes_past_bias) {
+      update([&](float x, int, int i) {
+        return fmaf(floored(x), columns.scale.at[i], columns.offset.at[i]);
+      });
+    }
+    if (bypass.data != nullptr)
+      update([&](float x, int p, int i) { return fmaf(bypass_weight, others[p].at[i], x); });
+    strip.template store<!kLean>(out, values);
+  }
+
+  // NaN stays.
+  __device__ float floored(float x) const {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(floor));
+    return x;
+#else
+    return larger(x, floor);
+#endif
+  }
+
+  template <cmx_map kFormula>
+  __device__ static float activated(float x) {
+    evaluate<kFormula>(&x, &x, 0.F, 0.F);
+    return x;
+  }
+};
+
+// Calls `body` with the quickest epilogue that can do the task.
+template <bool kMayBeLean = true, class Body>
+cudaError_t with_epilogue(const cmx_fused_task &task, Body body) {
+  if constexpr (kMayBeLean) {
+    if (BiasActivationEpilogue<true> lean; lean.take(task)) return body(lean);
+  }
+  BiasActivationEpilogue<false> usual;
+  return usual.take(task) ? body(usual) : body(GeneralEpilogue(task));
+}
+
+}  // namespace cmx

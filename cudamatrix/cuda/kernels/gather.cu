@@ -1,0 +1,158 @@
+// Gathers of rows, columns and elements. A gather of many columns stages its row.
+#include "cudamatrix/cuda/kernels/common/staging.cuh"
+#include "cudamatrix/cuda/kernels/move-rows.cuh"
+
+namespace cmx {
+namespace {
+
+// An item is a block of one row of the output. Each source row is `folds` runs side by side.
+struct RowGather {
+  cmx_indexes indexes;
+  int64_t rows, width, blocks, folds;
+  cmx_update update;
+  cmx_index_alarm alarm;
+
+  struct Move {
+    Place target;
+    int64_t count, first, step;
+  };
+
+  __device__ Move move(int64_t item, bool reports) const {
+    const int64_t row = blocks == 1 ? item : uint64_t(item) / uint64_t(blocks),
+                  block = item - row * blocks;
+    const cmx_row_run run = cmx_rows_to_gather(&indexes, row, block, rows);
+    raise_alarm(alarm, reports && run.verdict == kCmxOutOfRange);
+    return {{row, block * width},
+            cmx_leaves_target(run.verdict, update) ? -1 : run.count * folds,
+            run.first,
+            run.step};
+  }
+
+  __device__ Place source(const Move &m, int64_t n) const {
+    const int64_t down = folds == 1 ? n : uint64_t(n) / uint64_t(folds);
+    return {m.first + down * m.step, (n - down * folds) * width};
+  }
+};
+
+template <class T>
+struct ColumnGather {
+  Operand<T> out, a;
+  cmx_indexes indexes;
+  cmx_update update;
+  cmx_index_alarm alarm;
+  int64_t rows;
+
+  // Does kCount columns, `hop` apart, from the row of a that is at `from`.
+  template <int kCount>
+  __device__ void gather(const T *from, int64_t row, int64_t col, int hop) const {
+    const int left = int(cmx_min(indexes.count - col, INT_MAX));
+    const int32_t *index = indexes.data + col * indexes.step;
+    T *to = out.data + row * out.row_step + col;
+    int32_t picked[kCount];
+    Widened<T> old[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; i++, index += hop * indexes.step) {
+      picked[i] = i * hop < left ? *index : 0;
+      old[i] = i * hop < left && update == kCmxAdd ? Widened<T>(to[i * hop]) : -0.F;
+    }
+    bool skipped = false;
+#pragma unroll
+    for (int i = 0; i < kCount; i++) {
+      const cmx_verdict verdict = cmx_judge_single(&indexes.form, picked[i]);
+      if (i * hop >= left) break;
+      if (!cmx_leaves_target(verdict, update))
+        to[i * hop] = verdict == kCmxPicks ? old[i] + Widened<T>(from[picked[i]]) : 0;
+      skipped |= verdict == kCmxOutOfRange;
+    }
+    raise_alarm(alarm, skipped && row == 0);
+  }
+
+  // Does one column of a band of rows, whose loads wait for one index together.
+  static constexpr int kBand = 4;
+  __device__ void operator()(Spot s) const {
+    const int32_t picked = indexes.data[s.col * indexes.step];
+    const cmx_verdict verdict = cmx_judge_single(&indexes.form, picked);
+    raise_alarm(alarm, verdict == kCmxOutOfRange && s.row == 0);
+    if (cmx_leaves_target(verdict, update)) return;
+    const int64_t top = s.row * kBand;
+    const int count = int(cmx_min(rows - top, kBand));
+    T *to = out.at(top, s.col);
+    Pack<T, kBand> x = load_pack<kBand>(a.at(top, picked), a.row_step, false,
+                                        verdict == kCmxPicks ? count : 0, T(0.F));
+    if (update == kCmxAdd) {
+      const auto old = load_pack<kBand>(to, out.row_step, false, count, T(0.F));
+      for (int i = 0; i < kBand; i++) x.at[i] = Widened<T>(old.at[i]) + Widened<T>(x.at[i]);
+    }
+    store_pack(to, out.row_step, false, count, x);
+  }
+};
+
+template <class T>
+__global__ __launch_bounds__(512, 2) void gather_staged(const __grid_constant__ ColumnGather<T> g,
+                                                        int cols) {
+  constexpr int kColumnsAtOnce = 8;
+  grid_dependency_wait();
+  const T *row = stage_rows(g.a, blockIdx.x, 1, cols);
+#pragma unroll 1
+  for (int64_t col = threadIdx.y; col < g.indexes.count; col += kColumnsAtOnce * blockDim.y)
+    g.template gather<kColumnsAtOnce>(row, blockIdx.x, col, blockDim.y);
+}
+
+template <class T>
+cudaError_t gather_columns(const Target &target, const cmx_move_task &task) {
+  constexpr int64_t kNarrowest = 256;
+  const ColumnGather<T> g = {Operand<T>(task.to), Operand<T>(task.from), CMX_INDEXES_OF(&task),
+                             task.update,         target.alarm,          task.to.rows};
+  const int64_t cols = task.from.cols, bytes = staged_step<T>(cols) * sizeof(T);
+  [[maybe_unused]] const bool staged = cols >= kNarrowest && bytes <= kMaxStagedBytes &&
+                                       task.to.rows <= INT_MAX && 4 * task.to.cols >= cols &&
+                                       task.to.cols <= 16 * cols;
+  if constexpr (sizeof(T) > 2) {  // a smaller element cannot be copied asynchronously
+    if (staged)
+      return launch_staged<128>(target, task.to.rows, bytes, gather_staged<T>, g, int(cols));
+  }
+  cmx_view bands = task.to;
+  bands.rows = cmx_ceil_div(bands.rows, g.kBand);
+  return for_each_pack<1>(target, bands, g);
+}
+
+struct VisitElement {
+  cmx_element_job job;
+  cmx_element_form form;
+  cmx_index_alarm alarm;
+  __device__ void operator()(Spot s) const {
+    raise_alarm(alarm, cmx_visit_element(&job, form, s.col) == kCmxOutOfRange);
+  }
+};
+
+cudaError_t gather_rows(const Target &target, const cmx_move_task &task) {
+  if (cmx_tiles_fill_a_gpu(&task)) return cmx_cuda_add_large_tiles(&target, &task);
+  const int64_t width = cmx_min(task.to.cols, task.from.cols);
+  const RowGather route = {CMX_INDEXES_OF(&task),  task.to.rows, width,       task.to.cols / width,
+                           task.from.cols / width, task.update,  target.alarm};
+  const bool sums = task.index.kind == kCmxRanges || task.index.kind == kCmxTiles;
+  const auto launcher =
+      sums ? launch_moves<kSumPacks, RowGather> : launch_moves<kMovePacks, RowGather>;
+  return launcher(target, task, route.rows * route.blocks, width, route);
+}
+
+}  // namespace
+}  // namespace cmx
+
+using namespace cmx;
+
+cudaError_t cmx_cuda_move(const Target *target, const cmx_move_task *task) {
+  switch (task->form) {
+    case kCmxGatherRows: return gather_rows(*target, *task);
+    case kCmxScatter: return cmx_cuda_scatter(target, task);
+    case kCmxGatherColumns: break;
+  }
+  return with_floating(task->from.dtype,
+                       [&](auto real) { return gather_columns<decltype(real)>(*target, *task); });
+}
+
+cudaError_t cmx_cuda_elements(const Target *target, const cmx_elements_task *task) {
+  const VisitElement visit = {cmx_element_job_of(task), task->form, target->alarm};
+  return for_each_pack<1>(*target, cmx_view_tight(nullptr, 1, visit.job.indexes.count, kCuInt32, 0),
+                          visit);
+}

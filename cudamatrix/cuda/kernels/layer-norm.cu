@@ -1,0 +1,201 @@
+// Layer norm and RMS norm, and their gradients. A team takes a row, which stays in its registers
+// through the passes unless it is very long.
+#include "base/task/moments.h"
+#include "cudamatrix/cuda/kernels/common/16bit.cuh"
+#include "cudamatrix/cuda/kernels/common/team.cuh"
+
+namespace cmx {
+namespace {
+
+// N elements of a row. With kWhole each pack is aligned, and all inside the row or outside.
+template <bool kWhole, int N, class T>
+__device__ Pack<T, N> load(const Operand<T> &from, int64_t row, int64_t col, int count) {
+  constexpr int kPart = kPackSize<T>;
+  Pack<T> parts[N / kPart];
+  const int64_t step = kWhole ? 1 : from.col_step;
+#pragma unroll
+  for (int i = 0; i < N / kPart; i++) {
+    parts[i] = load_pack<kPart>(from.data + row * from.row_step + (col + i * kPart) * step, step,
+                                kWhole || from.aligned,
+                                kWhole ? (count > 0) * kPart : count - i * kPart, T{});
+  }
+  return bit_cast<Pack<T, N>>(parts);
+}
+
+// The scale or the offset, which may be of either type, or absent.
+template <class T>
+struct Parameters {
+  using Number = Widened<T>;
+  Operand<T> stored;
+  Operand<Number> wide;
+  bool is_wide;
+
+  explicit Parameters(const cmx_view &v)
+      : stored(v), wide(v), is_wide(!cmx_dtype_is_16bit(v.dtype)) {}
+
+  bool is_aligned() const { return stored.data == nullptr || stored.aligned; }
+
+  template <bool kWhole, int N = kPackSize<T>>
+  __device__ Pack<Number, N> at(Spot s, Number absent) const {
+    if (stored.data == nullptr) return pack_of<Number, N>(absent);
+    return sizeof(T) > 2 || is_wide ? load<kWhole, N>(wide, 0, s.col, s.count)
+                                    : converted<Number>(load<kWhole, N>(stored, 0, s.col, s.count));
+  }
+};
+
+template <class T>
+struct Job {
+  Operand<T> out, x, g;
+  Parameters<T> scale, offset;
+  int64_t rows, cols;
+  Widened<T> epsilon, count, share;  // the number of columns, and its reciprocal
+  bool centres;
+};
+
+// Loads of single elements, and 16-bit gradients, take more registers and so have smaller blocks.
+template <class T, bool kBackward, bool kWhole>
+struct Shape {
+  static constexpr bool kIsLean = kWhole && (!kBackward || sizeof(T) > 2);
+  static constexpr int kMaxThreads = kIsLean ? 512 : 256, kBlocks = kIsLean ? 2 : 3;
+  static constexpr int kPacksPerThread =
+      (sizeof(T) == 2 ? 3 : 6) / (kBackward && (kIsLean || !kWhole) ? 2 : 1);
+};
+
+// Inlined, it would take registers from the ordinary rows.
+__device__ __noinline__ void normalise_in_double(const cmx_layer_norm_task &task) {
+  if (threadIdx.y == 0 && team_index() < task.x.rows) cmx_layer_norm_in_double(&task, team_index());
+}
+
+template <class T, bool kBackward, bool kWhole, class S = Shape<T, kBackward, kWhole>>
+__global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void normalise_rows(
+    const __grid_constant__ Job<T> job, const __grid_constant__ cmx_layer_norm_task task) {
+  using Number = Widened<T>;
+  constexpr int N = kPackSize<T>, P = S::kPacksPerThread;
+  grid_dependency_wait();
+  const int64_t row = team_index();
+  int64_t cols = row < job.rows ? job.cols : 0;
+  const int hop = blockDim.y * N;
+  Pack<Number, N> x[P], g[P];  // the gradient is times the scale
+  // Calls `body` with each of the thread's packs, and its spot.
+  const auto pass = [&](bool is_first, auto body) {
+#pragma unroll 1
+    for (int64_t col = threadIdx.y * N; col < cols; col += P * hop) {
+      const int left = int(cmx_min(cols - col, P * hop));
+      const auto spot = [&](int p) { return Spot{row, col + p * hop, left - p * hop}; };
+      if (is_first || cols > P * hop) {
+        Pack<T> stored[P];
+#pragma unroll
+        for (int p = 0; p < P; p++)
+          stored[p] = load<kWhole, N>(job.x, row, spot(p).col, spot(p).count);
+#pragma unroll
+        for (int p = 0; p < P; p++) {
+          x[p] = converted<Number>(stored[p]);
+          if (!kBackward) continue;
+          const auto given =
+                         converted<Number>(load<kWhole, N>(job.g, row, spot(p).col, spot(p).count)),
+                     scale = job.scale.template at<kWhole>(spot(p), 1);
+          for (int i = 0; i < N; i++) g[p].at[i] = given.at[i] * scale.at[i];
+        }
+      }
+#pragma unroll
+      for (int p = 0; p < P; p++) {
+        if (spot(p).count > 0) body(p, kWhole ? Spot{row, spot(p).col, N} : spot(p));
+      }
+    }
+  };
+  const auto reduce = [](auto sums) {
+    const Team<decltype(sums)> team;
+    return blockDim.y > kWarp ? team.reduce_again(sums) : team.reduce(sums);
+  };
+
+  Sums<Number, 1 + kBackward> plain;
+  Sums<Number, 2 + kBackward>
+      shifted;  // of x less its mean: alone, squared, and times the gradient
+  pass(true, [&](int p, Spot) {
+    for (int i = 0; i < N; i++) {
+      plain.at[0] += x[p].at[i];
+      if constexpr (kBackward) plain.at[1] += g[p].at[i];
+    }
+  });
+  plain = job.centres ? reduce(plain) : decltype(plain)();
+  const Number mean = fma(plain.at[0], job.share, Number(0));  // rounded before it is subtracted
+  pass(false, [&](int p, Spot s) {
+    for (int i = 0; i < N; i++) {
+      const Number d = i < s.count ? x[p].at[i] - mean : 0;
+      shifted.at[0] += d, shifted.at[1] += d * d;
+      if constexpr (kBackward) shifted.at[2] += d * g[p].at[i];
+    }
+  });
+  shifted = reduce(shifted);
+  // One Newton step makes this quotient exact for a constant row, which then has no variance.
+  const Number rough = shifted.at[0] * job.share,
+               residual =
+                   job.centres ? fma(fma(-rough, job.count, shifted.at[0]), job.share, rough) : 0,
+               variance = (shifted.at[1] - residual * shifted.at[0]) * job.share,
+               spread = variance + job.epsilon, inverse = rsqrt(spread);
+  Number along_ones = 0, along_y = 0;
+  if constexpr (kBackward) {
+    along_ones = plain.at[1] * job.share;
+    along_y = (shifted.at[2] * job.share - residual * along_ones) * inverse;
+  }
+  // A branch to the fallback from here would make the last pass spill.
+  if (!CMX_MOMENTS_ARE_GOOD(spread, variance, residual, along_y)) cols = 0;
+  asm("" : "+l"(cols));
+  pass(false, [&](int p, Spot s) {
+    Pack<Number, N> y;
+    for (int i = 0; i < N; i++) y.at[i] = (x[p].at[i] - mean - residual) * inverse;
+    if constexpr (kBackward) {
+      for (int i = 0; i < N; i++) y.at[i] = inverse * (g[p].at[i] - along_ones - along_y * y.at[i]);
+    } else {
+      const auto scale = job.scale.template at<kWhole>(s, 1),
+                 offset = job.offset.template at<kWhole>(s, 0);
+      for (int i = 0; i < N; i++) y.at[i] = y.at[i] * scale.at[i] + offset.at[i];
+    }
+    store_pack(job.out.data + row * job.out.row_step + s.col, 1, kWhole || job.out.aligned, s.count,
+               converted<T>(y));
+  });
+  if (cols == 0) normalise_in_double(task);
+}
+
+template <class T, bool kBackward, bool kWhole>
+cudaError_t launch_job(const Target &target, const Job<T> &job, const cmx_layer_norm_task &task) {
+  using S = Shape<T, kBackward, kWhole>;
+  const int64_t threads = threads_for_row(cmx_ceil_div(job.cols, kPackSize<T>), S::kPacksPerThread);
+  const dim3 block = team_block(1, cmx_min(threads, S::kMaxThreads));
+  return launch(target,
+                {cmx_ceil_div(job.rows, block.z), block, 1, false,
+                 Team<Sums<Widened<T>, 2 + kBackward>>::shared_bytes(block)},
+                normalise_rows<T, kBackward, kWhole>, job, task);
+}
+
+template <class T, bool kBackward>
+cudaError_t launch_rows(const Target &target, const cmx_layer_norm_task &t) {
+  using Number = Widened<T>;
+  const Job<T> job = {Operand<T>(t.out),
+                      Operand<T>(t.x),
+                      Operand<T>(t.g),
+                      Parameters<T>(t.scale),
+                      Parameters<T>(t.offset),
+                      t.x.rows,
+                      t.x.cols,
+                      Number(t.epsilon),
+                      Number(t.x.cols),
+                      Number(1 / double(t.x.cols)),
+                      t.centres};
+  const bool is_whole = job.cols % kPackSize<T> == 0 && job.out.aligned && job.x.aligned &&
+                        (!kBackward || job.g.aligned) && job.scale.is_aligned() &&
+                        job.offset.is_aligned();
+  return is_whole ? launch_job<T, kBackward, true>(target, job, t)
+                  : launch_job<T, kBackward, false>(target, job, t);
+}
+
+}  // namespace
+}  // namespace cmx
+
+cudaError_t cmx_cuda_layer_norm(const cmx_cuda_target *target, const cmx_layer_norm_task *task) {
+  return cmx::with_floating(task->x.dtype, [&](auto stored) {
+    using T = decltype(stored);
+    return cmx_view_is_present(&task->g) ? cmx::launch_rows<T, true>(*target, *task)
+                                         : cmx::launch_rows<T, false>(*target, *task);
+  });
+}

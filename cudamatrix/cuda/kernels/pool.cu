@@ -1,0 +1,142 @@
+// Reductions over parts of rows. A part has one thread, or more if parts are long. Short parts are
+// read from rows that the block has staged, and long ones straight from global memory.
+#include "base/task/index.h"
+#include "cudamatrix/cuda/kernels/common/number.cuh"
+#include "cudamatrix/cuda/kernels/common/staging.cuh"
+
+namespace cmx {
+namespace {
+
+constexpr int kRun = 16;  // terms added in the element type
+
+template <class T>
+struct Pool {
+  Operand<T> out, a;
+  cmx_indexes indexes;
+  int64_t rows, cols, parts;
+  int lanes, band;  // threads for each part; staged rows for each block
+  T alpha;
+  cmx_index_alarm alarm;
+
+  template <cmx_reduction kFormula, int kUnrolled>
+  __device__ static T fold_run(const T *from, int64_t step, int count, T peak, T factor) {
+    constexpr cmx_fold kFold = cmx_fold_of(kFormula);
+    T total = T(cmx_fold_start(kFold));
+#pragma unroll kUnrolled
+    for (int i = 0; i < count; i++)
+      total = cmx_fold_terms(kFold, total, term_of<kFormula>(from[i * step], peak, factor));
+    return total;
+  }
+
+  template <cmx_reduction kFormula, bool kStaged>
+  __device__ T fold(const T *from, int64_t left, T peak, T factor) const {
+    constexpr cmx_fold kFold = cmx_fold_of(kFormula);
+    const int64_t step = kStaged ? lanes : lanes * a.col_step;
+    if (kStaged && lanes == 1 && left <= kRun)  // a short group, without the cost of double
+      return fold_run<kFormula, 4>(from, 1, int(left), peak, factor);
+    Total<kFold> total;
+#pragma unroll 1
+    for (; left > 0; left -= kRun, from += kRun * step) {
+      const int count = int(cmx_min(left, kRun));
+      total.absorb({fold_run < kFormula, kStaged ? 2 : 8 > (from, step, count, peak, factor)});
+    }
+    if (lanes > 1) total.pool(lanes);
+    return T(total.value);
+  }
+
+  // Whole warps call this together. `elements` is the row's start.
+  template <cmx_reduction kFormula, bool kStaged>
+  __device__ void reduce(const T *elements, int64_t row, int64_t part, bool exists) const {
+    const int lane = threadIdx.y & (lanes - 1);
+    const cmx_entry e = cmx_entry_at(&indexes, part);
+    const int64_t count = exists && e.verdict == kCmxPicks
+                              ? (e.second - e.first - lane + lanes - 1) >> (__ffs(lanes) - 1)
+                              : 0;
+    const T *from = elements + (e.first + lane) * (kStaged ? 1 : a.col_step);
+    constexpr CuDtype kType = sizeof(T) == 4 ? kCuFloat : kCuDouble;
+    T peak = 0, scale = 1;
+    if constexpr (cmx_reduction_has_peak(kFormula)) {
+      peak = T(cmx_usable_peak(
+          kFormula, fold<cmx_peak_reduction(kFormula), kStaged>(from, count, 0, alpha), kType));
+    }
+    T total = fold<kFormula, kStaged>(from, count, peak, alpha);
+    if constexpr (kFormula == kCmxReduceNorm2) {
+      if (exists) scale = T(cmx_scale_for_squares(total, kType));
+      if (__any_sync(~0U, scale != 1)) total = fold<kFormula, kStaged>(from, count, peak, scale);
+    }
+    if (lane != 0 || !exists) return;
+    if (e.verdict == kCmxOutOfRange) return raise_alarm(alarm, row == 0);
+    const T result = result_of<kFormula>(total, alpha, peak);
+    out.data[row * out.row_step + part] = scale == 1 ? result : result / scale;
+  }
+};
+
+#if __CUDA_ARCH__ == 750
+constexpr int kStagedBlocks = 2;  // a Turing processor holds only 1024 threads
+#else
+constexpr int kStagedBlocks = 3;
+#endif
+
+template <cmx_reduction kFormula, class T>
+__global__ __launch_bounds__(512,
+                             kStagedBlocks) void pool_staged(const __grid_constant__ Pool<T> p) {
+  grid_dependency_wait();
+  const int64_t top = int64_t(blockIdx.x) * p.band;
+  const unsigned rows = unsigned(cmx_min(p.band, p.rows - top)), parts = unsigned(p.parts);
+  const T *staged = stage_rows(p.a, top, rows, int(p.cols));
+  const int shift = __ffs(p.lanes) - 1, step = int(staged_step<T>(p.cols));
+  for (unsigned first = 0; first < rows * parts; first += blockDim.y >> shift) {
+    const unsigned item = first + (threadIdx.y >> shift), row = item / parts;
+    p.template reduce<kFormula, true>(staged + row * step, top + row, item - row * parts,
+                                      row < rows);
+  }
+}
+
+template <cmx_reduction kFormula, class T>
+__global__ void pool_directly(const __grid_constant__ Pool<T> p) {
+  grid_dependency_wait();
+  const uint64_t item = (uint64_t(blockIdx.x) * blockDim.y + threadIdx.y) >> (__ffs(p.lanes) - 1);
+  const int64_t row = item / uint64_t(p.parts);
+  p.template reduce<kFormula, false>(p.a.at(row, 0), row, item - row * p.parts, row < p.rows);
+}
+
+template <cmx_reduction kFormula, class T>
+cudaError_t pool(const Target &target, const cmx_pool_task &task) {
+  constexpr int kThreads = 256, kBandBytes = 16 << 10, kMaxStagedParts = 1 << 16;
+  const int64_t rows = task.in.rows, cols = task.in.cols, parts = task.out.cols;
+  const int64_t row_bytes = staged_step<T>(cols) * sizeof(T);
+  const bool staged = cols > 0 && row_bytes <= kMaxStagedBytes && parts <= kMaxStagedParts;
+  const int lanes = power_of_two_covering(cmx_ceil_div(cols, parts * (staged ? kRun : 4)), kWarp);
+  const int band = staged ? int(cmx_clamp(rows / (4 * target.gpu->processors), 1,
+                                          cmx_ceil_div(kBandBytes, row_bytes)))
+                          : 1;
+  const Pool<T> p = {Operand<T>(task.out),
+                     Operand<T>(task.in),
+                     CMX_INDEXES_OF(&task),
+                     rows,
+                     cols,
+                     parts,
+                     lanes,
+                     band,
+                     T(task.alpha),
+                     target.alarm};
+  if (staged)
+    return launch_staged<64>(target, cmx_ceil_div(rows, band), band * row_bytes,
+                             pool_staged<kFormula, T>, p);
+  return launch(target, {cmx_ceil_div(rows * parts * lanes, kThreads), dim3(1, kThreads)},
+                pool_directly<kFormula, T>, p);
+}
+
+}  // namespace
+}  // namespace cmx
+
+cudaError_t cmx_cuda_pool(const cmx_cuda_target *target, const cmx_pool_task *task) {
+  return cmx::with_real(task->in.dtype, [&](auto real) {
+#define LAUNCH(name)                     \
+  if (task->formula == kCmxReduce##name) \
+    return cmx::pool<kCmxReduce##name, decltype(real)>(*target, *task);
+    CMX_POOLED_REDUCTIONS(LAUNCH)
+#undef LAUNCH
+    return cudaErrorInvalidValue;
+  });
+}

@@ -1,0 +1,256 @@
+// What the softmax kernels share: a thread's part of some lines, held in registers.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <algorithm>
+#include <cfloat>
+#include <type_traits>
+
+#include "base/task/softmax.h"
+#include "cudamatrix/cuda/kernels/common/team.cuh"
+
+namespace cmx {
+
+// Which way 16-byte packs lie, if the operands' layouts allow them at all.
+enum class Packing { kNone, kAlong, kAcross };
+
+template <class T>
+using RealOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <class R>
+constexpr R kLargest = sizeof(R) == sizeof(float) ? FLT_MAX : DBL_MAX;
+
+// The hardware's exponential takes two instructions where expf takes ten, which wide rows cannot
+// afford. Its error grows with |x|, but no faster than that of rounding x - peak.
+__device__ inline float quick_exp(float x) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * float(M_LOG2E)));
+  return x;
+}
+
+__device__ inline double quick_exp(double x) { return exp(x); }
+
+// The peak and sum (see base/task/softmax.h) of parts of K lines. A gradient's peak is 0.
+template <class R, int K>
+struct Summaries {
+  R peak[K], sum[K];
+
+  __device__ Summaries() {
+#pragma unroll
+    for (int k = 0; k < K; k++) peak[k] = -kLargest<R>, sum[k] = 0;
+  }
+
+  __device__ void absorb(const Summaries &other) {
+#pragma unroll
+    for (int k = 0; k < K; k++) {
+      const R ratio = quick_exp(-fabs(peak[k] - other.peak[k]));
+      sum[k] =
+          peak[k] < other.peak[k] ? sum[k] * ratio + other.sum[k] : other.sum[k] * ratio + sum[k];
+      peak[k] = fmax(peak[k], other.peak[k]);
+    }
+  }
+
+  __device__ void pool(int lanes) {
+    const Summaries own = *this;
+    among_lanes(peak, lanes, [](R a, R b) { return fmax(a, b); });
+#pragma unroll
+    for (int k = 0; k < K; k++) sum[k] *= quick_exp(own.peak[k] - peak[k]);
+    among_lanes(sum, lanes, [](R a, R b) { return a + b; });
+  }
+};
+
+// A task as the kernels see it. A team takes a panel: the lines that its threads lie across.
+struct SoftmaxJob {
+  cmx_lines lines;
+  int64_t panels;  // in each block of lines
+  char *total;
+  int64_t total_step;
+  CuDtype total_type;
+  bool log, writes;
+
+  explicit SoftmaxJob(const cmx_softmax_task &task)
+      : lines(cmx_lines_of(&task)),
+        panels(1),
+        total(cmx_view_is_present(&task.log_sums) ? task.log_sums.data : nullptr),
+        total_step(task.log_sums.col_step),
+        total_type(task.log_sums.dtype),
+        log(cmx_softmax_is_log(task.form)),
+        writes(cmx_view_is_present(&task.out)) {}
+
+  template <class T>
+  __device__ void store_total(int64_t line, RealOf<T> peak, RealOf<T> sum) const {
+    const double value = double(peak) + double(::log(sum));
+    const int64_t at = line * total_step;
+    if (total_type == kCuDouble) {
+      reinterpret_cast<double *>(total)[at] = value;
+    } else if (total_type == kCuFloat) {
+      reinterpret_cast<float *>(total)[at] = float(value);
+    } else {
+      reinterpret_cast<T *>(total)[at] = T(RealOf<T>(value));
+    }
+  }
+};
+
+// The `kValues` elements that one thread holds of a tile, which is blockDim.y * kValues / kLines
+// elements of each line of a panel. Its packs are blockDim.y apart, so a warp's are adjacent.
+template <class T, Packing kPacking, int kValues>
+struct Share {
+  using Element = T;
+  using Real = RealOf<T>;
+  // A thread keeps a summary of each line that it holds, so it holds no more than four.
+  static constexpr int kPack = kPacking == Packing::kNone     ? 1
+                               : kPacking == Packing::kAcross ? kPackSize<Real>
+                                                              : kPackSize<T>;
+  static constexpr int kLines = kPacking == Packing::kAcross ? kPack : 1;
+  static constexpr int kDepth = kValues / kLines;  // elements of each line
+  static constexpr int kCount = kValues;
+  static constexpr int kPackDepth = kPack / kLines;
+
+  struct Values {
+    Real at[kValues];  // value i belongs to line i % kLines
+  };
+  using Summary = Summaries<Real, kLines>;
+
+  int64_t block, column, start;
+  int lines;  // of the kLines, those that exist
+  int left;   // elements from `start` to the end of the line
+
+  __device__ Share(const SoftmaxJob &job, int64_t team, int64_t tile) {
+    block = job.panels == 1 ? team : uint64_t(team) / uint64_t(job.panels);
+    column = ((team - block * job.panels) * blockDim.x + threadIdx.x) * kLines;
+    lines = block < job.lines.batch ? int(cmx_clamp(job.lines.width - column, 0, kLines)) : 0;
+    start = tile * (blockDim.y * kDepth) + threadIdx.y * kPackDepth;
+    left = lines > 0 ? int(cmx_clamp(job.lines.length - start, 0, INT_MAX)) : 0;
+  }
+
+  __device__ int64_t first_line(const SoftmaxJob &job) const {
+    return block * job.lines.width + column;
+  }
+
+  // Whole packs go first, with no branch between them, so that all are in flight together.
+  __device__ Values load(const cmx_line_operand &from, Real pad) const {
+    Word words[kValues / kPack];
+    for_each_pack(from, [&](int p, const T *at, int count) {
+      words[p] = bit_cast<Word>(pack_of<T, kPack>(T(pad)));
+      if (count >= kPack) words[p] = *reinterpret_cast<const Word *>(at);
+    });
+    Values v;
+#pragma unroll
+    for (int i = 0; i < kValues; i++)
+      v.at[i] = Real(bit_cast<Pack<T, kPack>>(words[i / kPack]).at[i % kPack]);
+    for_each_odd_element(from, [&](int i, const T *at) { v.at[i] = Real(*at); });
+    return v;
+  }
+
+  __device__ void store(const cmx_line_operand &to, const Values &v) const {
+    for_each_pack(to, [&](int p, T *at, int count) {
+      Pack<T, kPack> pack;
+#pragma unroll
+      for (int i = 0; i < kPack; i++) pack.at[i] = T(v.at[p * kPack + i]);
+      // The compiler would split a plain store, to share its parts with the odd elements' stores.
+      if (count >= kPack) __stwb(reinterpret_cast<Word *>(at), bit_cast<Word>(pack));
+    });
+    for_each_odd_element(to, [&](int i, T *at) { *at = T(v.at[i]); });
+  }
+
+  // Summarises a thread's own values, and replaces each x by exp(x - peak), or x - peak if
+  // `is_log`.
+  __device__ static Summary summarise(Values &v, bool is_log) {
+    Summary own;
+#pragma unroll
+    for (int i = 0; i < kValues; i++) own.peak[i % kLines] = fmax(own.peak[i % kLines], v.at[i]);
+#pragma unroll
+    for (Real &peak : own.peak) peak = fmin(peak, kLargest<Real>);
+#pragma unroll
+    for (int i = 0; i < kValues; i++) {
+      const Real shifted = v.at[i] - own.peak[i % kLines], term = quick_exp(shifted);
+      own.sum[i % kLines] += term;
+      v.at[i] = is_log ? shifted : term;
+    }
+    return own;
+  }
+
+ private:
+  static constexpr int kBytes = kPack * sizeof(T);
+  using Word = std::conditional_t<
+      kBytes == 16, uint4,
+      std::conditional_t<kBytes == 8, uint2, std::conditional_t<kBytes == 4, uint32_t, uint16_t>>>;
+
+  template <class Visit>
+  __device__ void for_each_pack(const cmx_line_operand &operand, Visit visit) const {
+    const int hop = blockDim.y * kPackDepth;
+    const int64_t step = kPacking == Packing::kAlong ? 1 : operand.step;
+    T *at =
+        reinterpret_cast<T *>(operand.data) + block * operand.batch_step + start * step + column;
+    int ahead = left;
+    asm volatile("" : "+r"(ahead));  // or the counts would wait in registers from load to store
+#pragma unroll
+    for (int p = 0; p < kValues / kPack; p++, at += hop * step, ahead -= hop) {
+      visit(p, at, kPacking != Packing::kAcross ? ahead : ahead > 0 ? lines : 0);
+    }
+  }
+
+  // The elements of packs that the edge of the operand cuts short.
+  template <class Visit>
+  __device__ void for_each_odd_element(const cmx_line_operand &operand, Visit visit) const {
+    const int extent = kPacking == Packing::kAcross ? lines : left;
+    if (extent % kPack == 0 || extent > int(blockDim.y) * kValues) return;
+    for_each_pack(operand, [&](int p, T *at, int count) {
+      if (count <= 0 || count >= kPack) return;
+#pragma unroll
+      for (int i = 0; i < kPack - 1; i++) {
+        if (i < count) visit(p * kPack + i, at + i);
+      }
+    });
+  }
+};
+
+// What a line's elements are multiplied by, or for log-softmax have subtracted.
+template <class R>
+__device__ R normaliser(bool is_log, R sum) {
+  return is_log ? log(CMX_SOFTMAX_DIVISOR(sum)) : 1 / CMX_SOFTMAX_DIVISOR(sum);
+}
+
+// The two gradients: the sum over a thread's elements, and the result given the line's sum.
+template <class S>
+__device__ typename S::Real gradient_sum(bool is_log, const typename S::Values &value,
+                                         const typename S::Values &diff) {
+  typename S::Real sum = 0;
+#pragma unroll
+  for (int i = 0; i < S::kDepth; i++) sum += is_log ? diff.at[i] : value.at[i] * diff.at[i];
+  return sum;
+}
+
+template <class R>
+__device__ R gradient(bool is_log, R value, R diff, R sum) {
+  return is_log ? diff - quick_exp(value) * sum : value * (diff - sum);
+}
+
+template <Packing kPacking>
+using PackingTag = std::integral_constant<Packing, kPacking>;
+
+// Calls `body` with a value of the element type and the best PackingTag that the operands allow.
+template <class Body>
+cudaError_t with_layout(const cmx_lines &lines, CuDtype t, Body body) {
+  const int64_t pack = 16 / cmx_dtype_size(t);
+  bool packed = true;
+  for (const cmx_line_operand &operand : {lines.out, lines.a, lines.b}) {
+    packed &= reinterpret_cast<uintptr_t>(operand.data) % 16 == 0 &&
+              (lines.batch == 1 || operand.batch_step % pack == 0) &&
+              (lines.width == 1 ? operand.step == 1 : operand.step % pack == 0);
+  }
+  const auto with_packing = [&](auto element) {
+    if (!packed) return body(element, PackingTag<Packing::kNone>());
+    if (lines.width == 1) return body(element, PackingTag<Packing::kAlong>());
+    return body(element, PackingTag<Packing::kAcross>());
+  };
+  if (t == kCuHalf) return with_packing(__half());
+  if (t == kCuBFloat16) return with_packing(__nv_bfloat16());
+  return with_real(t, with_packing);
+}
+
+// The form for lines too long to hold in registers.
+cudaError_t softmax_in_two_passes(const Target &target, const cmx_softmax_task &task);
+
+}  // namespace cmx

@@ -1,0 +1,98 @@
+# The slowest to compile come first.
+kernel_sources = \
+  cudamatrix/cuda/kernels/softmax.cu \
+  cudamatrix/cuda/gemm/mma.cu \
+  cudamatrix/cuda/kernels/softmax-split.cu \
+  cudamatrix/cuda/kernels/map.cu \
+  cudamatrix/cuda/kernels/map-walk.cu \
+  cudamatrix/cuda/kernels/scatter.cu \
+  cudamatrix/cuda/kernels/pool.cu \
+  cudamatrix/cuda/kernels/gather.cu \
+  cudamatrix/cuda/kernels/layer-norm.cu \
+  cudamatrix/cuda/kernels/normalize.cu \
+  cudamatrix/cuda/kernels/fft.cu \
+  cudamatrix/cuda/kernels/rank.cu \
+  cudamatrix/cuda/kernels/codes.cu \
+  cudamatrix/cuda/attention/attention.cu \
+  cudamatrix/cuda/attention/mma.cu \
+  cudamatrix/cuda/attention/rows.cu \
+  cudamatrix/cuda/kernels/copy.cu \
+  cudamatrix/cuda/kernels/elementwise.cu \
+  cudamatrix/cuda/kernels/features.cu \
+  cudamatrix/cuda/kernels/diag-product.cu \
+  cudamatrix/cuda/gemm/convolve.cu \
+  cudamatrix/cuda/gemm/repack.cu \
+  cudamatrix/cuda/gemm/sgemm.cu \
+  cudamatrix/cuda/gemm/weights.cu \
+  cudamatrix/cuda/kernels/reduce.cu \
+  cudamatrix/cuda/kernels/steps.cu \
+  cudamatrix/cuda/kernels/spmm.cu \
+  cudamatrix/cuda/kernels/tiles.cu \
+  cudamatrix/cuda/kernels/verify.cu
+wgmma_sources = \
+  cudamatrix/cuda/attention/pipeline.cu \
+  cudamatrix/cuda/attention/wgmma.cu \
+  cudamatrix/cuda/gemm/wgmma.cu
+cuda_sources += $(kernel_sources) $(wgmma_sources)
+
+# Their code runs on no other GPU, not even as PTX.
+$(wgmma_sources:.cu=.lo): CUDA_ARCH_FLAGS = -gencode=arch=compute_90a,code=sm_90a
+if HAVE_WGMMA
+libcore_la_SOURCES += \
+  cudamatrix/cuda/gemm/hopper.cuh \
+  cudamatrix/cuda/gemm/wgmma-ring.cuh \
+  cudamatrix/cuda/gemm/wgmma-totals.cuh \
+  $(wgmma_sources)
+endif
+
+if HAVE_CUDA
+libcore_la_SOURCES += $(kernel_sources) \
+  cudamatrix/cuda/runtime/backend.c \
+  cudamatrix/cuda/ptx/cluster.cuh \
+  cudamatrix/cuda/attention/row.cuh \
+  cudamatrix/cuda/attention/staging.cuh \
+  cudamatrix/cuda/attention/tiles.cuh \
+  cudamatrix/cuda/attention/warp.cuh \
+  cudamatrix/cuda/vendor/cufft.c \
+  cudamatrix/cuda/vendor/cusolver.c \
+  cudamatrix/cuda/vendor/cusparse.c \
+  cudamatrix/cuda/runtime/devices.c \
+  cudamatrix/cuda/runtime/graphs.c \
+  cudamatrix/cuda/kernels/kernels.h \
+  cudamatrix/cuda/kernels/common/launch.cuh \
+  cudamatrix/cuda/vendor/library.c \
+  cudamatrix/cuda/vendor/library.h \
+  cudamatrix/cuda/runtime/memory.c \
+  cudamatrix/cuda/kernels/move-rows.cuh \
+  cudamatrix/cuda/kernels/common/16bit.cuh \
+  cudamatrix/cuda/kernels/common/number.cuh \
+  cudamatrix/cuda/kernels/common/pack.cuh \
+  cudamatrix/cuda/gemm/bf16x6.cuh \
+  cudamatrix/cuda/vendor/cublas-library.c \
+  cudamatrix/cuda/vendor/cublaslt.c \
+  cudamatrix/cuda/vendor/cublas.c \
+  cudamatrix/cuda/vendor/cublas.h \
+  cudamatrix/cuda/gemm/epilogue.cuh \
+  cudamatrix/cuda/gemm/estimate.c \
+  cudamatrix/cuda/gemm/fused.c \
+  cudamatrix/cuda/gemm/gemm-routes.c \
+  cudamatrix/cuda/gemm/gemm.c \
+  cudamatrix/cuda/gemm/gemm.h \
+  cudamatrix/cuda/gemm/layer.c \
+  cudamatrix/cuda/gemm/layer.h \
+  cudamatrix/cuda/gemm/recompute.cuh \
+  cudamatrix/cuda/gemm/slab.cuh \
+  cudamatrix/cuda/gemm/tiling.c \
+  cudamatrix/cuda/runtime/nvtx.c \
+  cudamatrix/cuda/vendor/route.c \
+  cudamatrix/cuda/vendor/route.h \
+  cudamatrix/cuda/kernels/common/runs.cuh \
+  cudamatrix/cuda/runtime/runtime.c \
+  cudamatrix/cuda/runtime/runtime.h \
+  cudamatrix/cuda/kernels/softmax.cuh \
+  cudamatrix/cuda/kernels/common/staging.cuh \
+  cudamatrix/cuda/kernels/common/steps.cuh \
+  cudamatrix/cuda/runtime/streams.c \
+  cudamatrix/cuda/kernels/common/team.cuh \
+  cudamatrix/cuda/runtime/transfer.c
+endif

@@ -1,0 +1,167 @@
+// Runs tasks on a GPU, and brings results back to a caller who waits.
+#include "base/parallel.h"
+#include "base/stack.h"
+#include "cudamatrix/cuda/runtime/runtime.h"
+#include "cumatrix/timer.h"
+
+// A NaN that no arithmetic makes. Were it ever the result, the wait would only take longer.
+static const uint64_t kEmptyMailbox = UINT64_C(0xfff5a5a5c3c3a5a5);
+
+// After this long the driver takes the wait over: it also notices a kernel that has failed.
+static const double kPollSeconds = 1e-3;
+
+// The driver queues a memset in little more than half the time of a launch. It serves small fills
+// that are one run of a repeated word.
+cudaError_t cmx_cuda_fill(const cmx_cuda_target *target, const cmx_fill_task *task) {
+  enum { kSmallBytes = 1 << 20 };
+  cmx_view out = task->out;
+  cmx_view_join_rows(&out, NULL);
+  const int64_t bytes = out.cols * cmx_dtype_size(out.dtype);
+  const cmx_pattern pattern = cmx_pattern_of(task->value, out.dtype);
+  uint32_t words[sizeof pattern / 4];
+  memcpy(words, &pattern, sizeof words);
+  if (out.rows > 1 || out.col_step != 1 || bytes > kSmallBytes || bytes % 4 != 0 ||
+      (uintptr_t)out.data % 4 != 0 || memcmp(words, words + 1, sizeof words - 4) != 0) {
+    return cmx_cuda_fill_by_kernel(target, task);
+  }
+  // The driver and the runtime number their errors alike.
+  return (cudaError_t)cmx_driver.set_words((uintptr_t)out.data, words[0], (size_t)bytes / 4,
+                                           target->stream);
+}
+
+static CuStatus open_mailbox(CuDevice gpu, cmx_cuda_mailbox **mailbox) {
+  cmx_cuda_thread *thread = NULL;
+  CMX_TRY(cmx_cuda_this_thread(&thread));
+  if (thread->mailbox == NULL) {
+    void *pinned = NULL;
+    CMX_TRY(cmx_cuda_allocate_pinned(gpu, sizeof **mailbox, &pinned));
+    thread->mailbox = memset(pinned, 0, sizeof **mailbox);
+  }
+  *mailbox = thread->mailbox;
+  return kCuOk;
+}
+
+// A graph can hold launches that overlap only if both the toolkit and the driver are 12.3 or later.
+static bool uses_hopper(cmx_queue queue) {
+  return cmx_cuda_gpu_of(queue.gpu)->architecture >= 90 && !cmx_generic_kernels() &&
+         (cmx_min(CUDART_VERSION, cmx_driver.version) >= 12030 || !cmx_cuda_is_capturing(queue));
+}
+
+typedef struct {
+  cmx_queue queue;
+  cmx_cuda_target target;
+  cmx_task task;
+} call;
+
+static CuStatus set_alarm(call *c, const cmx_view *indexes, const cmx_index_form *form) {
+  if (!cmx_view_is_present(indexes)) return kCuOk;
+  cmx_cuda_mailbox *mailbox = NULL;
+  CMX_TRY(open_mailbox(c->queue.gpu, &mailbox));
+  c->target.alarm = (cmx_index_alarm){&mailbox->index_error, form->function};
+  return kCuOk;
+}
+
+// CUDA's libraries take more stack than a small thread has.
+enum { kLibraryStack = 512 << 10 };
+
+// Each defines launch_name for one kind of primitive.
+#define DEFINE_Kernel(name)                                                        \
+  static CuStatus launch_##name(call *c) {                                         \
+    return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->task.name)); \
+  }
+#define DEFINE_Indexed(name)                                                       \
+  static CuStatus launch_##name(call *c) {                                         \
+    CMX_TRY(set_alarm(c, &c->task.name->indexes, &c->task.name->index));           \
+    return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->task.name)); \
+  }
+#define DEFINE_Library(name)                                    \
+  static CuStatus call_##name(const void *context) {            \
+    const call *c = context;                                    \
+    return cmx_cuda_##name(c->queue, &c->target, c->task.name); \
+  }                                                             \
+  static CuStatus launch_##name(call *c) {                      \
+    return cmx_call_with_stack(kLibraryStack, call_##name, c);  \
+  }
+#define DEFINE(Name, name, kind) DEFINE_##kind(name)
+CMX_PRIMITIVES(DEFINE)
+
+static CuStatus launch(cmx_queue queue, cmx_task task) {
+#define LAUNCHER(Name, name, kind) launch_##name,
+  static CuStatus (*const kLaunchers[])(call *) = {CMX_PRIMITIVES(LAUNCHER)};
+  call c = {queue, {queue.stream, cmx_cuda_gpu_of(queue.gpu), .hopper = uses_hopper(queue)}, task};
+  return kLaunchers[task.primitive](&c);
+}
+
+static bool poll(const volatile uint64_t *mailbox) {
+  const CuTimer timer = CuTimer_Start();
+  do {
+    for (int i = 0; i < 64; i++) {
+      if (*mailbox != kEmptyMailbox) return true;
+      cmx_pause();
+    }
+  } while (CuTimer_Elapsed(timer) < kPollSeconds);
+  return false;
+}
+
+// The kernel writes the result straight to pinned host memory, and the host watches for it. A copy
+// and a synchronisation would take three times as long. The result must be the last thing that is
+// written, but a softmax knows its sum before it normalises.
+static CuStatus launch_and_wait(cmx_queue queue, cmx_task task) {
+  cmx_cuda_mailbox *mailbox = NULL;
+  CMX_TRY(open_mailbox(queue.gpu, &mailbox));
+  cmx_task_space posted;
+  cmx_view *operands = memcpy(&posted, task.any, cmx_task_size(task));
+  char *wanted[CMX_COUNT(mailbox->results)];
+  int count = 0;
+  for (cmx_view *v = operands; v < operands + cmx_operands_within(task); v++) {
+    if (!(v->flags & kCmxScalar)) continue;
+    wanted[count] = v->data;
+    mailbox->results[count] = kEmptyMailbox;
+    v->data = (char *)&mailbox->results[count++];
+  }
+  CMX_TRY(launch(queue, (cmx_task){task.primitive, {&posted}}));
+  if (task.primitive == kCmxSoftmax && cmx_view_is_present(&task.softmax->out))
+    CMX_TRY(cmx_cuda_synchronize(queue));
+  for (int k = 0; k < count; k++) {
+    if (!poll(&mailbox->results[k])) CMX_TRY(cmx_cuda_synchronize(queue));
+    const uint64_t bits = mailbox->results[k];
+    memcpy(wanted[k], &bits, sizeof bits);
+  }
+  return kCuOk;
+}
+
+static CuStatus run(cmx_queue queue, cmx_task task) {
+  const bool waits = cmx_task_is_awaited(task);
+  cmx_cuda_visit visit;
+  CMX_TRY(cmx_cuda_enter_queue(queue, &visit));
+  const CuStatus status = waits ? launch_and_wait(queue, task) : launch(queue, task);
+  cmx_cuda_leave(visit);
+  return status;
+}
+
+const cmx_gpu_backend cmx_cuda_backend = {
+    .count = cmx_cuda_count_gpus,
+    .describe = cmx_cuda_describe,
+    .probe = cmx_cuda_probe,
+    .open = cmx_cuda_open,
+    .allocate = cmx_cuda_allocate,
+    .release = cmx_cuda_release,
+    .allocate_pinned = cmx_cuda_allocate_pinned,
+    .release_pinned = cmx_cuda_release_pinned,
+    .check_pointer = cmx_cuda_check_pointer,
+    .measure_memory = cmx_cuda_measure_memory,
+    .trim = cmx_cuda_trim,
+    .create_stream = cmx_cuda_create_stream,
+    .destroy_stream = cmx_cuda_destroy_stream,
+    .wait_for_stream = cmx_cuda_wait_for_stream,
+    .synchronize = cmx_cuda_synchronize,
+    .synchronize_all = cmx_cuda_synchronize_all,
+    .run = run,
+    .transfer = cmx_cuda_transfer,
+    .take_index_error = cmx_cuda_take_index_error,
+    .capture = cmx_cuda_capture,
+    .replay = cmx_cuda_replay,
+    .release_captured = cmx_cuda_release_captured,
+    .is_capturing = cmx_cuda_is_capturing,
+    .mark_range = cmx_cuda_mark_range,
+};

@@ -1,0 +1,101 @@
+// The questions from which the primitives' rules are made. Each takes usable operands, unless it
+// says that it checks them.
+#pragma once
+
+#include "cudamatrix/operand/operand.h"
+#include "cudamatrix/operand/overlap.h"
+
+// Checks an operand that is written.
+CMX_INLINE CuStatus cmx_check_output(const cmx_view *out) {
+  CMX_TRY(cmx_check_operand(out));
+  return out->flags & kCmxReadOnly ? cmx_fail(kCuErrorReadOnly, "%s is read-only", out->name)
+                                   : kCuOk;
+}
+
+CuStatus cmx_wrong_type(const cmx_view *v, int types) __attribute__((cold));
+
+CMX_INLINE CuStatus cmx_check_type(const cmx_view *v, int types) {
+  return types >> v->dtype & 1 ? kCuOk : cmx_wrong_type(v, types);
+}
+
+CMX_INLINE CuStatus cmx_check_same_device(const cmx_view *v, const cmx_view *w) {
+  if (v->device == w->device) return kCuOk;
+  return cmx_fail(kCuErrorDevice, "%s and %s are on different devices", v->name, w->name);
+}
+
+CMX_INLINE CuStatus cmx_check_alike(const cmx_view *v, const cmx_view *w) {
+  CMX_TRY(cmx_check_same_device(v, w));
+  if (v->dtype == w->dtype) return kCuOk;
+  return cmx_fail(kCuErrorType, "%s and %s have different types", v->name, w->name);
+}
+
+CMX_INLINE CuStatus cmx_check_same_shape(const cmx_view *v, const cmx_view *w) {
+  if (v->rows == w->rows && v->cols == w->cols) return kCuOk;
+  return cmx_fail(kCuErrorShape, "%s and %s have different sizes", v->name, w->name);
+}
+
+CMX_INLINE CuStatus cmx_check_inner_sizes(const cmx_view *left, const cmx_view *right) {
+  if (left->cols == right->rows) return kCuOk;
+  return cmx_fail(kCuErrorShape, "the inner sizes of %s and %s differ", left->name, right->name);
+}
+
+CMX_INLINE CuStatus cmx_check_apart(const cmx_view *out, const cmx_view *in) {
+  if (!cmx_views_overlap(out, in)) return kCuOk;
+  return cmx_fail(kCuErrorOverlap, "%s overlaps %s", out->name, in->name);
+}
+
+// An output with an element for each element of the input, which it may replace exactly.
+CMX_INLINE CuStatus cmx_check_elementwise(const cmx_view *out, const cmx_view *in) {
+  CMX_TRY(cmx_check_same_shape(out, in));
+  return cmx_views_coincide(out, in) ? kCuOk : cmx_check_apart(out, in);
+}
+
+// Checks two operands, which are on one device and both float or both double.
+CMX_INLINE CuStatus cmx_check_arithmetic(const cmx_view *v, const cmx_view *w) {
+  CMX_TRY(cmx_check_operand(v));
+  CMX_TRY(cmx_check_operand(w));
+  CMX_TRY(cmx_check_type(v, kCmxArithmeticTypes));
+  return cmx_check_alike(v, w);
+}
+
+// The same, but both may also be half, or both bfloat16.
+CMX_INLINE CuStatus cmx_check_floating(const cmx_view *v, const cmx_view *w) {
+  CMX_TRY(cmx_check_operand(v));
+  CMX_TRY(cmx_check_operand(w));
+  CMX_TRY(cmx_check_type(v, kCmxFloatingTypes));
+  return cmx_check_alike(v, w);
+}
+
+// A small operand beside one of 16 bits may be float instead.
+CMX_INLINE CuStatus cmx_check_alike_or_float(const cmx_view *small, const cmx_view *v) {
+  return small->dtype == cmx_dtype_widened(v->dtype) ? cmx_check_same_device(v, small)
+                                                     : cmx_check_alike(v, small);
+}
+
+// Checks an output and an input, which are floating, alike and apart.
+static inline CuStatus cmx_check_apart_and_alike(const cmx_view *out, const cmx_view *in) {
+  CMX_TRY(cmx_check_output(out));
+  CMX_TRY(cmx_check_floating(in, out));
+  return cmx_check_apart(out, in);
+}
+
+// Checks inputs of one shape and of one of `types`, and an output like them. Only `a` must be
+// there.
+CMX_INLINE CuStatus cmx_check_pass(const cmx_view *out, const cmx_view *a, const cmx_view *b,
+                                   int types) {
+  CMX_TRY(cmx_check_operand(a));
+  CMX_TRY(cmx_check_type(a, types));
+  if (cmx_view_is_present(b)) {
+    CMX_TRY(cmx_check_operand(b));
+    CMX_TRY(cmx_check_alike(a, b));
+    CMX_TRY(cmx_check_same_shape(a, b));
+  }
+  if (!cmx_view_is_present(out)) return kCuOk;
+  CMX_TRY(cmx_check_output(out));
+  CMX_TRY(cmx_check_alike(out, a));
+  CMX_TRY(cmx_check_elementwise(out, a));
+  return cmx_view_is_present(b) ? cmx_check_elementwise(out, b) : kCuOk;
+}
+
+// Checks an object that is to be resized or freed.
+CuStatus cmx_check_owner(const cmx_view *v);

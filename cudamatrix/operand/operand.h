@@ -1,0 +1,132 @@
+// Between the public structs and cmx_view, on which vectors and matrices share all their code.
+#pragma once
+
+#include "cudamatrix/device/storage.h"
+
+enum {
+  // Kept in an object's private_flags.
+  kCmxCreated = 1 << 0,  // by Init or Resize, so its device is settled even if it is empty
+  kCmxView = 1 << 1,
+  kCmxReadOnly = 1 << 2,
+  kCmxPoisoned = 1 << 3,  // the handle then numbers the failure that made it
+  kCmxPinned = 1 << 4,
+  kCmxStoredFlags = (1 << 5) - 1,
+  // How an operand was passed. base/task/view.h has more.
+  kCmxVector = 1 << 8,
+  kCmxTransposed = 1 << 9,
+  kCmxBadTranspose = 1 << 10,
+  // How an operand of a map may differ from its subject.
+  kCmxEitherPrecision = 1 << 12,
+  kCmxRepeatsDown = 1 << 13,
+  kCmxRepeatsAcross = 1 << 14,
+  kCmxGrouped = 1 << 15,
+};
+
+CMX_INLINE cmx_view cmx_vector(const char *name, const CuVector *v) {
+  return (cmx_view){v->data,
+                    1,
+                    v->dim,
+                    0,
+                    v->stride,
+                    v->dtype,
+                    v->device,
+                    name,
+                    v->private_handle,
+                    (v->private_flags & kCmxStoredFlags) | kCmxVector,
+                    true};
+}
+
+CMX_INLINE cmx_view cmx_matrix(const char *name, const CuMatrix *m) {
+  return (cmx_view){
+      m->data,  m->rows,   m->cols, m->stride,         1,
+      m->dtype, m->device, name,    m->private_handle, m->private_flags & kCmxStoredFlags,
+      true};
+}
+
+CMX_INLINE cmx_view cmx_matrix_op(const char *name, const CuMatrix *m, CuTranspose t) {
+  const bool plain = t == kCuNoTrans;
+  const uint32_t how = plain           ? 0
+                       : t == kCuTrans ? kCmxTransposed
+                                       : kCmxTransposed | kCmxBadTranspose;
+  return (cmx_view){m->data,
+                    plain ? m->rows : m->cols,
+                    plain ? m->cols : m->rows,
+                    plain ? m->stride : 1,
+                    plain ? 1 : m->stride,
+                    m->dtype,
+                    m->device,
+                    name,
+                    m->private_handle,
+                    (m->private_flags & kCmxStoredFlags) | how,
+                    true};
+}
+
+// A parameter as an operand under its own name.
+#define VEC(v) cmx_vector(#v, &(v))
+#define MAT(m) cmx_matrix(#m, &(m))
+#define MAT_OP(m, t) cmx_matrix_op(#m, &(m), t)
+
+// An optional operand is absent if it is `{0}`.
+CMX_INLINE cmx_view cmx_if_given(cmx_view v) {
+  const bool is_zero =
+      v.cols == 0 && (v.rows == 0 || (v.flags & kCmxVector)) && !(v.flags & kCmxStoredFlags);
+  return is_zero ? (cmx_view){0} : v;
+}
+
+// A vector as a matrix of one column.
+CMX_INLINE cmx_view cmx_column(cmx_view vector) {
+  cmx_view column = cmx_view_transposed(vector);
+  column.col_step = 1;
+  return column;
+}
+
+// The elements (i, i) of a matrix, as a vector.
+CMX_INLINE cmx_view cmx_diagonal(cmx_view m) {
+  cmx_view diagonal = m;
+  diagonal.rows = 1;
+  diagonal.cols = cmx_min(m.rows, m.cols);
+  diagonal.col_step = m.row_step + 1;
+  diagonal.flags |= kCmxVector;
+  return diagonal;
+}
+
+// How many of `cols` there are to each of `groups`; 0 if they do not divide.
+CMX_INLINE int64_t cmx_group_size(int64_t cols, int64_t groups) {
+  return groups <= 0 ? cols == 0 : cols % groups == 0 ? cols / groups : 0;
+}
+
+CMX_INLINE cmx_view cmx_scalar(const char *name, double *x) {
+  return (cmx_view){(char *)x, 1, 1, 0, 1, kCuDouble, kCuHost, name, 0, kCmxScalar, true};
+}
+
+CMX_INLINE CuVector cmx_to_vector(const cmx_view *v) {
+  return (CuVector){
+      v->data, v->cols, v->col_step, v->dtype, v->device, v->handle, v->flags & kCmxStoredFlags,
+      {0}};
+}
+
+CMX_INLINE CuMatrix cmx_to_matrix(const cmx_view *v) {
+  return (CuMatrix){v->data,  v->rows,   v->cols,   v->row_step,
+                    v->dtype, v->device, v->handle, v->flags & kCmxStoredFlags,
+                    {0}};
+}
+
+CuStatus cmx_check_doubtful_operand(const cmx_view *v);
+
+// Whether an operand can be used at all: it is well formed, not poisoned, and its memory is live.
+CMX_INLINE CuStatus cmx_check_operand(const cmx_view *v) {
+  const bool ordinary = (v->flags & (kCmxPoisoned | kCmxBadTranspose | kCmxPinned)) == 0 &&
+                        v->data != NULL && cmx_dtype_is_valid(v->dtype) &&
+                        (v->rows | v->cols | v->row_step | v->col_step) >= 0 &&
+                        (v->handle == 0 || cmx_storage_find(v->handle) != NULL);
+  return ordinary ? kCuOk : cmx_check_doubtful_operand(v);
+}
+
+// Publishes the error that a view function has met, and returns the view that stands for it.
+cmx_view cmx_poisoned_view(const char *function, CuStatus status);
+
+// Adds the operands' shapes, types and devices to the cause of an error. Absent ones are skipped.
+void cmx_describe_operands(const cmx_view *operands, int count);
+
+// Narrows a view to a block of it, or fails and leaves it alone.
+CuStatus cmx_narrow(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols);

@@ -1,0 +1,41 @@
+// Which views share memory. Comparing their ends would not do: column ranges of one matrix
+// interleave without touching.
+#pragma once
+
+#include "base/error.h"
+#include "base/task/view.h"
+
+// Whether any byte belongs to an element of both.
+bool cmx_views_overlap(const cmx_view *a, const cmx_view *b);
+
+// A quick look, which parts most views: those of different objects, or absent.
+static inline bool cmx_may_overlap(const cmx_view *a, const cmx_view *b) {
+  return a->data != NULL && (a->handle == b->handle || a->handle == 0 || b->handle == 0);
+}
+
+// Whether two views of one shape are the same elements in the same order.
+static inline bool cmx_views_coincide(const cmx_view *a, const cmx_view *b) {
+  return a->data == b->data && a->dtype == b->dtype && a->device == b->device &&
+         (a->rows == 1 || a->row_step == b->row_step) &&
+         (a->cols == 1 || a->col_step == b->col_step);
+}
+
+// The same for views of any shapes.
+static inline bool cmx_same_elements(const cmx_view *a, const cmx_view *b) {
+  return a->rows == b->rows && a->cols == b->cols && cmx_views_coincide(a, b);
+}
+
+// Whether every element of `part` is certainly one of `whole`.
+bool cmx_view_covers(const cmx_view *whole, const cmx_view *part);
+
+// Bounds on the bytes of one or more views: they lie in [start, end) and, unless `pitch` is 0, in
+// a band `width` wide that begins at `band` and at every multiple of `pitch` from there.
+typedef struct {
+  int64_t start, end;
+  int64_t band, width, pitch;
+} cmx_bounds;
+
+// The view is not empty.
+cmx_bounds cmx_bounds_of(const cmx_view *v);
+cmx_bounds cmx_bounds_joined(const cmx_bounds *a, const cmx_bounds *b);
+bool cmx_bounds_meet(const cmx_bounds *a, const cmx_bounds *b);

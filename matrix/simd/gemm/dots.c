@@ -1,0 +1,115 @@
+// A few rows times a transposed matrix. Both factors are contiguous along the sum, so the result is
+// dot products, and nothing is packed: that would take longer than the arithmetic.
+#include "base/parallel.h"
+#include "matrix/simd/simd.h"
+
+enum {
+  kMaxRows = kVectorRegisters == 32 ? 6 : 3,
+  kCols = kLanes < 4 ? kLanes : 4,
+  kGroupCols = 8 * kCols,  // of b, which stay in the cache for all the rows of a
+  kTileBytes = 16 << 10,   // of a, which stay in the first-level cache for the group
+};
+
+typedef real totals __attribute__((vector_size(kCols * sizeof(real))));
+
+// Lanes `distance` apart are added: a's into the first of each two runs, and b's into the second.
+#define FOLD(a, b, distance) \
+  (VEC_SHUFFLE(a, b, UPPER_ROW, distance) + VEC_SHUFFLE(a, b, LOWER_ROW, distance))
+
+CMX_INLINE totals add_lanes(const vec sums[kCols]) {
+  vec v = FOLD(sums[0], sums[1], 1);
+#if LANES > 2
+  const vec others = FOLD(sums[2], sums[3], 1);
+  v = FOLD(v, others, 2);
+#endif
+  UNROLLED for (int distance = kCols; distance < kLanes; distance *= 2) v += vec_swap(v, distance);
+  totals first;
+  memcpy(&first, &v, sizeof first);
+  return first;
+}
+
+// Some terms of some sums.
+typedef struct {
+  const cmx_gemm_task *task;
+  cmx_block place;
+  int64_t first, terms;
+  int64_t ahead;  // elements from what is read of b to what is prefetched
+} piece;
+
+CMX_INLINE void update(real *to, int64_t step, int64_t cols, totals sums, real beta) {
+  if (step == 1 && cols == kCols) {
+    totals old = {0};
+    if (beta != 0) memcpy(&old, to, sizeof old);
+    sums += beta * old;
+    memcpy(to, &sums, sizeof sums);
+    return;
+  }
+  for (int64_t c = 0; c < cols; c++) to[c * step] = sums[c] + (beta != 0 ? beta * to[c * step] : 0);
+}
+
+CMX_INLINE void multiply_rows(const piece *p, int rows) {
+  const cmx_view *out = &p->task->out;
+  const int64_t a_step = p->task->a.row_step, b_step = p->task->b.col_step;
+  const int64_t row_step = out->row_step, col_step = out->col_step, terms = p->terms;
+  const real alpha = (real)p->task->alpha, beta = p->first == 0 ? (real)p->task->beta : 1;
+  const real *a = (const real *)p->task->a.data + p->place.row * a_step + p->first;
+  real *to = (real *)out->data + p->place.row * row_step;
+  for (int64_t col = p->place.col, end = col + p->place.cols; col < end; col += kCols) {
+    const real *b[kCols];
+    vec sums[kMaxRows][kCols];
+    UNROLLED for (int c = 0; c < kCols; c++) {
+      b[c] = (const real *)p->task->b.data + cmx_min(col + c, end - 1) * b_step + p->first;
+      UNROLLED for (int r = 0; r < rows; r++) sums[r][c] = vec_splat(0);
+    }
+    const uintptr_t ahead = (uintptr_t)b[0] + (uintptr_t)p->ahead * sizeof(real);
+    FOR_EACH_VECTOR(0, terms, {
+      vec x[kMaxRows];
+      prefetch_outer(ahead + (uintptr_t)i * sizeof(real));
+      UNROLLED for (int r = 0; r < rows; r++) x[r] = vec_load(a + r * a_step + i, count, 0);
+      UNROLLED for (int c = 0; c < kCols; c++) {
+        const vec y = vec_load(b[c] + i, count, 0);
+        UNROLLED for (int r = 0; r < rows; r++) sums[r][c] = vec_multiply_add(x[r], y, sums[r][c]);
+      }
+    });
+    UNROLLED for (int r = 0; r < rows; r++) {
+      update(to + r * row_step + col * col_step, col_step, cmx_min(kCols, end - col),
+             alpha * add_lanes(sums[r]), beta);
+    }
+  }
+}
+
+#define ROWS(n)                               \
+  case n:                                     \
+    if ((n) <= kMaxRows) multiply_rows(p, n); \
+    break;
+
+static void multiply_piece(const piece *p) {
+  switch (p->place.rows) { ROWS(1) ROWS(2) ROWS(3) ROWS(4) ROWS(5) ROWS(6) default : break; }
+}
+
+static void multiply_groups(void *context, int64_t first, int64_t last) {
+  const cmx_gemm_task *task = context;
+  const int64_t m = task->out.rows, n = task->out.cols, k = task->a.cols, b_step = task->b.col_step;
+  const int64_t tiles = cmx_ceil_div(m, kMaxRows), most_rows = cmx_ceil_div(m, tiles);
+  const int64_t pieces = cmx_ceil_div(most_rows * k * (int64_t)sizeof(real), kTileBytes);
+  const int64_t length = cmx_round_up(cmx_ceil_div(k, pieces), kLanes);
+  for (int64_t col = first * kGroupCols; col < cmx_min(n, last * kGroupCols); col += kGroupCols) {
+    for (int64_t term = 0; term < k; term += length) {
+      piece p = {
+          task, {0, 0, col, cmx_min(kGroupCols, n - col)}, term, cmx_min(length, k - term), 0};
+      const int64_t next = term + length < k ? length : kGroupCols * b_step - term;
+      for (int64_t i = 0; i < tiles; i++, p.place.row += p.place.rows) {
+        p.place.rows = m / tiles + (i < m % tiles);
+        p.ahead = next + i % kCols * b_step;  // the tiles share out the next piece
+        multiply_piece(&p);
+      }
+    }
+  }
+}
+
+CuStatus CMX_SIMD(dot_gemm)(const cmx_gemm_task *task) {
+  cmx_parallel_for(cmx_ceil_div(task->out.cols, kGroupCols),
+                   task->b.rows * task->b.cols * (8 + task->out.rows) / 8, multiply_groups,
+                   (void *)task);
+  return kCuOk;
+}

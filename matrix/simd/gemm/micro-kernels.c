@@ -1,0 +1,226 @@
+// The micro-kernels: one loop, compiled for each arithmetic and each shape of tile.
+
+// Without this gcc copies sums from register to register round each dot product.
+#ifndef __clang__
+#pragma GCC optimize("no-tree-coalesce-vars")
+#endif
+
+#include "matrix/simd/dot.h"
+#include "matrix/simd/gemm/method.h"
+
+typedef enum {
+  kReals,
+  kWidenedHalves,
+  kWidenedBFloat16s,
+  kBFloat16Dots,
+  // The rest have integer sums, of which a slab's are small enough to be exact in float.
+  kWidenedBytes,
+  kBytePairs,
+  kByteDots,
+} arithmetic;
+
+enum { kLineVectors = kCmxLine / sizeof(vec) };
+
+// The sums take three quarters of the registers, or fewer where 16 leave none for a constant.
+#define NEEDS_CONSTANT(how) \
+  ((how) == kWidenedBFloat16s || (how) == kWidenedBytes || (how) == kBytePairs)
+#define MAX_LINES_OF_SUMS(how) \
+  ((kVectorRegisters == 16 && NEEDS_CONSTANT(how) ? 10 : 3 * kVectorRegisters / 4) / kLineVectors)
+
+// A line that is widened takes two turns, with a word of a for each.
+CMX_INLINE int turns_of(arithmetic how) {
+  return how == kWidenedHalves || how == kWidenedBFloat16s || how == kWidenedBytes ? 2 : 1;
+}
+
+CMX_INLINE vec load_words(arithmetic how, const char *line, int64_t vector, int64_t turn) {
+#if CMX_REAL_BITS == 32
+  if (how == kWidenedHalves) {
+    narrow_vec halves;
+    memcpy(&halves, line + turn * kCmxLine / 2 + vector * (int64_t)sizeof halves, sizeof halves);
+    return widen_halves(halves);
+  }
+  const vec_bits words = (vec_bits)vec_load((const real *)line + vector * kLanes, kLanes, 0);
+  if (how == kWidenedBFloat16s) return (vec)(turn == 0 ? words << 16 : words & 0xffff0000);
+  if (how == kWidenedBytes) return (vec)(turn == 0 ? (vec_u16)words & 0xff : (vec_u16)words >> 8);
+  return (vec)(how == kByteDots && kByteDotsAreSigned ? words ^ kOffsetBits : words);
+#else
+  (void)how, (void)turn;
+  return vec_load((const real *)line + vector * kLanes, kLanes, 0);
+#endif
+}
+
+CMX_INLINE vec add_products(arithmetic how, vec sums, vec a, vec b) {
+#if CMX_REAL_BITS == 32
+  if (how == kWidenedBytes) return add_int16_dots(sums, a, b);
+#endif
+#ifdef HAS_BYTE_PAIRS
+  if (how == kBytePairs) return add_byte_dots_by_pairs(sums, a, b);
+#endif
+#ifdef HAS_BYTE_DOTS
+  if (how == kByteDots) return add_byte_dots(sums, a, b);
+#endif
+#ifdef HAS_BFLOAT16_DOTS
+  if (how == kBFloat16Dots) return add_bfloat16_dots(sums, a, b);
+#endif
+  (void)how;
+  return vec_multiply_add(a, b, sums);
+}
+
+// Integer sums start by taking off what the offset in b will add.
+CMX_INLINE vec first_sums(arithmetic how, const real *a) {
+  const bool has_offset = how >= kWidenedBytes && !(how == kByteDots && kByteDotsAreSigned);
+  return has_offset ? (vec)((vec_bits)vec_splat(a[kRowSum]) * (real_bits)-kCmxInt8Offset)
+                    : vec_splat(0);
+}
+
+// The two scales of integer sums meet first, since either may be huge and the other tiny.
+CMX_INLINE void update_row(arithmetic how, const tile *t, int64_t r, const vec *sums, int vectors,
+                           bool adds) {
+  const vec alpha = vec_splat(t->alpha);
+  UNROLLED for (int64_t v = 0; v < vectors; v++) {
+    real *to = t->c + r * t->c_step + v * kLanes;
+    vec sum = sums[v];
+    if (how >= kWidenedBytes) {
+      sum = __builtin_convertvector((vec_int)sum, vec) *
+            (t->a[r * kPackedStep + kRowScale] * vec_load(t->b.scales + v * kLanes, kLanes, 0));
+    }
+    if (how == kWidenedHalves) sum *= vec_load(t->b.scales + v * kLanes, kLanes, 0);
+    vec_store(to, kLanes,
+              adds ? vec_multiply_add(alpha, sum, t->beta * vec_load(to, kLanes, 0)) : alpha * sum);
+  }
+}
+
+// Small half weights are stored scaled up, so their sums can overflow where the true ones do not.
+// A tile whose sums are not all finite is done again, with each weight scaled first.
+__attribute__((noinline)) static void recompute_nonfinite(const tile *t) {
+  for (int64_t v = 0; v < (int64_t)t->panels * kLineVectors; v++) {
+    const char *b = t->b.data + v / kLineVectors * t->b.panel_step;
+    const vec scales = vec_load(t->b.scales + v * kLanes, kLanes, 0);
+    vec sums[kMaxTileRows] = {0};
+    for (int64_t k = 0; k < 2 * t->b.lines; k++) {
+      const vec weights =
+          scales * load_words(kWidenedHalves, b + k / 2 * t->b.line_step, v % kLineVectors, k % 2);
+      UNROLLED for (int64_t r = 0; r < kMaxTileRows; r++) sums[r] = vec_multiply_add(
+          vec_splat(t->a[cmx_min(r, t->rows - 1) * kPackedStep + k]), weights, sums[r]);
+    }
+    tile column = *t;
+    column.c += v * kLanes;
+    for (int r = 0; r < t->rows; r++) update_row(kReals, &column, r, &sums[r], 1, t->beta != 0);
+  }
+}
+
+CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int panels) {
+  const int vectors = panels * kLineVectors;
+  vec sums[kMaxTileRows][kMaxTilePanels * kLineVectors];
+  UNROLLED for (int64_t r = 0; r < rows; r++) {
+    UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
+        first_sums(how, given->a + r * kPackedStep);
+    UNROLLED for (int64_t p = 0; p < panels; p++)
+        __builtin_prefetch(given->c + r * given->c_step + p * kPanelCols, 1);
+  }
+  const real *a = given->a;
+  const char *b[kMaxTilePanels];
+  UNROLLED for (int p = 0; p < panels; p++) {
+    b[p] = given->b.data + p * given->b.panel_step;
+    __asm__("" : "+r"(b[p]));  // or gcc would work it out again for each line
+  }
+  const int64_t line_step = given->b.line_step, end = given->b.lines * line_step;
+  const uintptr_t ahead_step = (uintptr_t)given->ahead_step;
+  uintptr_t ahead = given->ahead;
+  for (int64_t at = 0; at != end; at += line_step, ahead += ahead_step) {
+    prefetch_outer(ahead);
+    UNROLLED for (int turn = 0; turn < turns_of(how); turn++) {
+      if (turn > 0) __asm__ volatile("" ::: "memory");  // load the line again, rather than spill
+      // The shorter side is the inner loop, since its operands stay in registers.
+      UNROLLED for (int outer = 0; outer < (rows < vectors ? vectors : rows); outer++) {
+        UNROLLED for (int inner = 0; inner < (rows < vectors ? rows : vectors); inner++) {
+          const int r = rows < vectors ? inner : outer, v = rows < vectors ? outer : inner;
+          const vec words = load_words(how, b[v / kLineVectors] + at, v % kLineVectors, turn);
+          sums[r][v] = add_products(how, sums[r][v], vec_splat(a[r * kPackedStep + turn]), words);
+        }
+      }
+    }
+    a += turns_of(how);
+  }
+  if (how == kWidenedHalves) {
+    vec zeros = {0};
+    UNROLLED for (int r = 0; r < rows; r++) {
+      vec total = sums[r][0];
+      UNROLLED for (int v = 1; v < vectors; v++) total += sums[r][v];
+      zeros += total - total;
+    }
+    if (vec_lanes_set((vec_bits)(zeros != 0)) != 0) return recompute_nonfinite(given);
+  }
+  const tile t = *given;  // a copy, which the stores cannot be taken to change
+  if (t.beta != 0) {
+    UNROLLED for (int r = 0; r < rows; r++) update_row(how, &t, r, sums[r], vectors, true);
+  } else {
+    UNROLLED for (int r = 0; r < rows; r++) update_row(how, &t, r, sums[r], vectors, false);
+  }
+}
+
+#define SHAPE(how, rows, panels)                                                            \
+  case (rows)*kMaxTilePanels + (panels):                                                    \
+    if ((rows) * (panels) <= MAX_LINES_OF_SUMS(how)) multiply_shaped(how, t, rows, panels); \
+    break;
+#define SHAPES(how, rows) \
+  SHAPE(how, rows, 1) SHAPE(how, rows, 2) SHAPE(how, rows, 3) SHAPE(how, rows, 4)
+#define METHOD(how, packs_a, packs_b, in_a, in_b)                                                 \
+  static void multiply_##how(const tile *t) {                                                     \
+    switch (t->rows * kMaxTilePanels + t->panels) {                                               \
+      SHAPES(how, 1)                                                                              \
+      SHAPES(how, 2) SHAPES(how, 3) SHAPES(how, 4) SHAPES(how, 5) SHAPES(how, 6) default : break; \
+    }                                                                                             \
+  }                                                                                               \
+  static const method how##Method = {                                                             \
+      multiply_##how, CMX_SIMD(packs_a), CMX_SIMD(packs_b), in_a, in_b, MAX_LINES_OF_SUMS(how)};
+
+// clang-format off
+//     arithmetic         packs a          packs a plain b    terms in their words
+METHOD(kReals,            pack_reals,      pack_real_columns, 1, 1)
+#if CMX_REAL_BITS == 32
+METHOD(kWidenedHalves,    pack_reals,      pack_real_columns, 1, 2)
+METHOD(kWidenedBFloat16s, pack_reals,      pack_real_columns, 1, 2)
+METHOD(kWidenedBytes,     pack_wide_bytes, pack_byte_columns, 2, 4)
+#endif
+#ifdef HAS_BYTE_PAIRS
+METHOD(kBytePairs,        pack_byte_pairs, pack_byte_columns, 4, 4)
+#endif
+#ifdef HAS_BYTE_DOTS
+METHOD(kByteDots,         pack_bytes,      pack_byte_columns, 4, 4)
+#endif
+#ifdef HAS_BFLOAT16_DOTS
+METHOD(kBFloat16Dots,     pack_bfloat16s,  pack_real_columns, 2, 2)
+#endif
+// clang-format on
+
+// NULL if the type has none that may be used.
+static const method *dot_products_for(CMX_UNUSED CuDtype t) {
+#ifdef HAS_BYTE_DOTS
+  if (t == kCuInt8 && cmx_may_use(HAS_BYTE_DOTS)) return &kByteDotsMethod;
+#endif
+#ifdef HAS_BFLOAT16_DOTS
+  if (t == kCuBFloat16 && cmx_may_use(HAS_BFLOAT16_DOTS)) return &kBFloat16DotsMethod;
+#endif
+  return NULL;
+}
+
+bool CMX_SIMD(uses_dot_products)(CuDtype t) { return dot_products_for(t) != NULL; }
+
+// A plain product keeps its factors' precision. So it cannot take bytes by pairs, or bfloat16's dot
+// products, which drop subnormal numbers. Its 16-bit terms are widened as they are packed.
+const method *CMX_SIMD(method_for)(const cmx_view *b) {
+  const CuDtype t = cmx_dtype_part(b->dtype);
+  if (t != kCuInt8 && !cmx_view_is_prepacked(b)) return &kRealsMethod;
+  const method *dots = dot_products_for(t);
+  if (dots != NULL) return dots;
+#ifdef HAS_BYTE_PAIRS
+  if (t == kCuInt8 && cmx_view_is_prepacked(b)) return &kBytePairsMethod;
+#endif
+#if CMX_REAL_BITS == 32
+  if (t == kCuInt8) return &kWidenedBytesMethod;
+  if (t == kCuHalf) return &kWidenedHalvesMethod;
+  if (t == kCuBFloat16) return &kWidenedBFloat16sMethod;
+#endif
+  return &kRealsMethod;
+}

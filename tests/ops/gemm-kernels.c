@@ -1,0 +1,446 @@
+// The GPU's own product kernels, in every tiling.
+#include <link.h>
+
+#include "base/common.h"
+#include "config.h"
+#include "cudamatrix/device/gpu.h"
+#include "tests/trial.h"
+#ifdef CMX_HAVE_CUDA
+#include "cudamatrix/cuda/runtime/runtime.h"
+#endif
+
+// Where one is not possible, as in a build without wgmma, the usual choice runs.
+static const cmx_tiling kTilings[] = {
+    {kCmxByMma, 16, 16, 1, 8},     {kCmxByMma, 16, 32, 1, 1},     {kCmxByMma, 16, 32, 16, 1},
+    {kCmxByMma, 32, 32, 5, 2},     {kCmxByMma, 16, 64, 2, 4},     {kCmxByMma, 64, 32, 3, 8},
+    {kCmxByMma, 128, 64, 1, 1},    {kCmxByWgmma, 128, 80, 1, 1},  {kCmxByWgmma, 128, 128, 1, 1},
+    {kCmxByWgmma, 128, 160, 1, 1}, {kCmxByWgmma, 128, 256, 1, 1}, {kCmxByWgmma, 128, 80, 1, 2},
+    {kCmxByWgmma, 128, 128, 1, 4}, {kCmxByWgmma, 128, 128, 1, 8}, {kCmxByWgmma, 128, 160, 1, 3},
+    {kCmxByWgmma, 128, 256, 1, 2}, {kCmxBySgemm, 128, 128, 1, 1}};
+
+static bool force_tiling(int i) {
+  cmx_forced_tiling = i < COUNT(kTilings) ? kTilings[i] : (cmx_tiling){0};
+  return i < COUNT(kTilings);
+}
+
+#define FOR_EACH_TILING(i) for (int i = 0; force_tiling(i); i++)
+
+// The kernel for true float takes terms only in fours.
+static int64_t terms_for(int tiling, int64_t terms) {
+  return kTilings[tiling].kernel == kCmxBySgemm ? cmx_round_up(terms, 4) : terms;
+}
+
+// ---- A layer of up to three products, and its twin in double ----
+
+typedef enum { kNoSteps, kBiasRelu, kOtherSteps, kEndings } ending;
+
+// After the formats of weights come plain matrices in these modes.
+static const CuMathMode kPlainModes[] = {kCuMathFull, kCuMathSplit, kCuMathHalf};
+enum { kPlain = kCuWeightsInt8 + 1, kKinds = kPlain + COUNT(kPlainModes) };
+
+// The relative error beside the values that are held. All but a few round x.
+static const double kErrors[kKinds] = {3e-7, 3e-4, 2.5e-3, 3e-4, 1e-6, 3e-7, 4e-4};
+
+typedef struct {
+  int64_t rows, cols, terms[3];
+  int kind;
+  ending ending;
+  double x_sizes[3];     // the weights have the inverses; 0 stands for 1
+  bool is_16bit;         // x and y have the weights' type, or half beside int8
+  int64_t masked_every;  // that many rows of x, one has -inf; 0 for none
+} plan;
+
+static CuDtype activations_of(plan p) {
+  return !p.is_16bit ? kCuFloat : p.kind == kCuWeightsBFloat16 ? kCuBFloat16 : kCuHalf;
+}
+
+typedef struct {
+  plan p;
+  int products;
+  CuMatrix x[3], m[3], columns, bypass;
+  CuWeights w[3];
+} layer;
+
+static CuMatrix in_type(CuMatrix m, CuDtype t) {
+  const CuMatrix copy = new_matrix(m.rows, m.cols, t);
+  CHECK_OK(CuMatrix_CopyFromMat(copy, m, kCuNoTrans));
+  return copy;
+}
+
+static layer draw_layer(plan p) {
+  layer l = {p, .columns = normal_matrix(3, p.cols), .bypass = normal_matrix(p.rows, p.cols)};
+  for (int i = 0; i < 3 && p.terms[i] > 0; i++, l.products++) {
+    const double size = p.x_sizes[i] != 0 ? p.x_sizes[i] : 1;
+    l.x[i] = normal_matrix(p.rows, p.terms[i]);
+    l.m[i] = normal_matrix(p.cols, p.terms[i]);
+    CHECK_OK(CuMatrix_Scale(l.x[i], size));
+    CHECK_OK(CuMatrix_Scale(l.m[i], 1 / size / sqrt((double)p.terms[i])));
+    CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.x[i], random_below(p.rows))));
+    CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.m[i], random_below(p.cols))));
+    if (p.masked_every > 0 && i == 0)
+      CHECK_OK(
+          CuVector_Set(CuMatrix_Col(CuMatrix_EveryNthRow(l.x[i], p.masked_every), 1), -INFINITY));
+    if (p.is_16bit) l.x[i] = in_type(l.x[i], activations_of(p));
+    if (p.kind >= kPlain) continue;
+    CHECK_OK(CuWeights_Init(&l.w[i], l.m[i], p.kind));
+    CHECK_OK(CuWeights_CopyToMat(l.m[i], l.w[i]));
+  }
+  if (p.is_16bit) {
+    l.columns = in_type(l.columns, activations_of(p));
+    l.bypass = in_type(l.bypass, activations_of(p));
+  }
+  return l;
+}
+
+static void run_layer(const layer *l, CuMatrix y, CuMatrix columns, CuMatrix bypass) {
+  const CuComplex alpha = {-0.75, 0};
+  if (l->p.ending == kBiasRelu) CHECK_OK(CuMatrix_CopyRowsFromVec(y, CuMatrix_Row(columns, 0)));
+  for (int i = 0; i < l->products; i++) {
+    const CuComplex beta = {i > 0 || l->p.ending == kBiasRelu ? 1 : 0.5, 0};
+    const CuMatrix x = l->x[i], m = l->m[i];
+    if (y.dtype == kCuDouble) {
+      CHECK_OK(CuMatrix_AddMatMatReference(y, alpha, x, kCuNoTrans, m, kCuTrans, beta));
+    } else if (l->p.kind < kPlain) {
+      CHECK_OK(CuMatrix_AddMatWeights(y, alpha.re, x, l->w[i], beta.re));
+    } else {
+      CHECK_OK(CuMatrix_AddMatMatEx(y, alpha, x, kCuNoTrans, m, kCuTrans, beta,
+                                    kPlainModes[l->p.kind - kPlain]));
+    }
+  }
+  if (l->p.ending == kNoSteps) return;
+  CHECK_OK(l->p.ending == kBiasRelu ? CuMatrix_ApplyFloor(y, 0) : CuMatrix_Tanh(y, y));
+  CHECK_OK(CuMatrix_MulColsVec(y, CuMatrix_Row(columns, 1)));
+  CHECK_OK(CuMatrix_AddVecToRows(y, 1, CuMatrix_Row(columns, 2), 1));
+  CHECK_OK(CuMatrix_AddMat(y, 0.75, bypass, kCuNoTrans));
+}
+
+static CuDifference difference(CuMatrix m, CuMatrix wanted) {
+  CuDifference d;
+  CHECK_OK(CuMatrix_Difference(m, wanted, &d));
+  return d;
+}
+
+// Two halves cannot hold this value.
+static bool splits_floats(void) {
+  CuWeights w;
+  const CuMatrix m = MATRIX(1, 1, kCuFloat, 0x1.002002p0), held = new_matrix(1, 1, kCuFloat);
+  CHECK_OK(CuWeights_Init(&w, m, kCuWeightsFloat));
+  CHECK(CuWeights_CopyToMat(held, w) == kCuOk && CuWeights_Free(&w) == kCuOk);
+  return difference(held, m).absolute != 0;
+}
+
+// A copy with -10 for -inf, 10 for inf and 20 for NaN, so that those can be compared too.
+static CuMatrix made_finite(CuMatrix m) {
+  const double *values = matrix_values(m);
+  double *finite = new_memory((size_t)(m.rows * m.cols) * sizeof *finite);
+  for (int64_t i = 0; i < m.rows * m.cols; i++)
+    finite[i] = isnan(values[i]) ? 20 : isinf(values[i]) ? copysign(10, values[i]) : values[i];
+  return matrix_from(m.rows, m.cols, kCuDouble, finite);
+}
+
+// The sums are about 1, so the largest error shows any single one that is wrong.
+static void check_layer(plan p) {
+  layer l = draw_layer(p);
+  const CuMatrix old = in_type(normal_matrix(p.rows, p.cols), activations_of(p));
+  const CuMatrix y = in_type(old, old.dtype), wanted = in_type(old, kCuDouble);
+  run_layer(&l, wanted, in_type(l.columns, kCuDouble), in_type(l.bypass, kCuDouble));
+  CuGraph graph;
+  CuGraphStats stats;
+  cmx_always_repack = p.kind >= kPlain && kPlainModes[p.kind - kPlain] == kCuMathSplit;
+  CHECK_OK(CuGraph_Begin());
+  run_layer(&l, y, l.columns, l.bypass);
+  CHECK(CuGraph_End(&graph) == kCuOk && CuGraph_Optimize(graph) == kCuOk);
+  cmx_always_repack = false;
+  CHECK(CuGraph_GetStats(graph, &stats) == kCuOk && stats.nodes == 1);
+  CHECK_OK(CuGraph_Replay(graph));
+  const CuMatrix first = in_type(y, kCuFloat);
+  CHECK(CuMatrix_CopyFromMat(y, old, kCuNoTrans) == kCuOk && CuGraph_Replay(graph) == kCuOk);
+  const CuMatrix got = p.masked_every > 0 ? made_finite(y) : y;
+  const CuDifference d = difference(got, p.masked_every > 0 ? made_finite(wanted) : wanted);
+  const double change = difference(got, p.masked_every > 0 ? made_finite(first) : first).absolute;
+  const double roundings = p.is_16bit ? 2 : 1;  // y's too
+  const double allowed = fmax(roundings * kErrors[p.kind], splits_floats() ? 0 : kErrors[kPlain]);
+  if (!(d.frobenius <= allowed && d.absolute <= 40 * allowed && change == 0)) {
+    FAIL("kind %d, ending %d, tiles of %dx%d in %d parts: errors %g and %g, change %g", p.kind,
+         p.ending, cmx_forced_tiling.rows, cmx_forced_tiling.cols, cmx_forced_tiling.parts,
+         d.frobenius, d.absolute, change);
+  }
+  CHECK_OK(CuGraph_Free(&graph));
+  for (int i = 0; i < l.products; i++) CHECK_OK(CuWeights_Free(&l.w[i]));
+  fixtures_end();
+}
+
+// ---- Tests ----
+
+static int is_cublas(struct dl_phdr_info *library, size_t size, void *unused) {
+  (void)size, (void)unused;
+  return strstr(library->dlpi_name, "libcublas") != NULL;
+}
+
+// It comes first, before another test has opened the library.
+TEST(weights_never_open_cublas, kOnGpu) {
+  CuDeviceProperties gpu;
+  CHECK_OK(CuDevice_GetProperties(CuDevice_Selected(), &gpu));
+  if (gpu.compute_major != 9) test_skip("that is promised for an H100");
+  static const int64_t kShapes[][3] = {{1, 1, 1}, {50, 1, 300}, {70, 90, 1}, {3001, 1999, 257}};
+  for (int i = 0; i < kPlain * COUNT(kShapes); i++) {
+    const int64_t *s = kShapes[i / kPlain];
+    check_layer((plan){s[0], s[1], {s[2]}, .kind = i % kPlain});
+  }
+  CHECK(!dl_iterate_phdr(is_cublas, NULL));
+  const CuMatrix a = new_matrix(9, 9, kCuDouble), c = new_matrix(9, 9, kCuDouble);
+  CHECK_OK(CuMatrix_AddMatMat(c, 1, a, kCuNoTrans, a, kCuNoTrans, 0));
+  CHECK(dl_iterate_phdr(is_cublas, NULL));
+}
+
+// Sizes just short of a tile and a slab, equal to them, and just past.
+static void try_edges(const char *name, const case_type *type, int tiling, flavour inputs) {
+  const cmx_tiling *t = &kTilings[tiling];
+  for (int i = 0; i < (inputs == kNonFinite || t->rows > 64 ? 4 : 12); i++) {
+    problem p = {operation_named(name),
+                 type,
+                 {t->rows + random_below(3) - 1, t->cols + random_below(3) - 1,
+                  64 * (1 + random_below(3)) + terms_for(tiling, 1) * (random_below(3) - 1)},
+                 .variant = i % 4};
+    if (inputs == kNonFinite) p.sizes[0] = 19, p.sizes[1] = 13;  // long double is slow with them
+    choose_scalars(&p);
+    trial(p, (layout_choice)random_below(kLayouts), inputs);
+  }
+}
+
+TEST(weights_match_at_the_edges_of_every_tiling, kOnGpu) {
+  FOR_EACH_TILING(i) {
+    try_edges("AddMatWeights", kCaseTypes, i, kMixedSigns);
+    try_edges("AddMatWeights", kCaseTypes, i, kNonFinite);
+  }
+}
+
+TEST(plain_products_match_at_the_edges_of_every_tiling, kOnGpu) {
+  const case_type *split = kCaseTypes;
+  while (split->mode != kCuMathSplit) split++;
+  FOR_EACH_TILING(i) {
+    if (kTilings[i].kernel != kCmxByWgmma) try_edges("AddMatMatEx", kCaseTypes, i, kMixedSigns);
+    cmx_always_repack = true;
+    try_edges("AddMatMatEx", split, i, i % 3 == 0 ? kNonFinite : kMixedSigns);
+    cmx_always_repack = false;
+  }
+}
+
+TEST(layers_match_in_every_tiling, kOnGpu) {
+  FOR_EACH_TILING(i) {
+    for (int kind = 0; kind < kKinds; kind++) {
+      const int64_t rows = 131 + random_below(130), cols = 257 + random_below(70);
+      check_layer((plan){rows,
+                         cols,
+                         {160, terms_for(i, 1 + random_below(700)), terms_for(i, kind % 2 * 33)},
+                         kind,
+                         .ending = (ending)((i + kind) % kEndings)});
+    }
+  }
+}
+
+TEST(layers_of_many_tiles_match, kOnGpu) {
+  FOR_EACH_TILING(i) {
+    const int kind = i % 2 == 0 ? kCuWeightsFloat : kCuWeightsHalf + i % 3;
+    if (kTilings[i].kernel == kCmxByWgmma)
+      check_layer((plan){4300, 1100, {8, 150}, kind, .ending = (ending)(i % kEndings)});
+  }
+}
+
+// The sums are long enough to go round the deepest ring twice.
+TEST(layers_of_16_bits_match, kOnGpu) {
+  FOR_EACH_TILING(i) {
+    if (kTilings[i].kernel != kCmxByWgmma) continue;
+    for (int kind = kCuWeightsHalf; kind < kPlain; kind++) {
+      check_layer((plan){150,
+                         270,
+                         {1000 + random_below(100), 70},
+                         kind,
+                         (ending)((i + kind) % kEndings),
+                         .is_16bit = true});
+    }
+  }
+}
+
+// Some tiles are recomputed and some are not. The old y counts, so none may be stored twice.
+TEST(tiles_with_infinities_are_recomputed_in_every_tiling, kOnGpu) {
+  FOR_EACH_TILING(i) {
+    for (int kind = 0; kind < kPlain; kind++) {
+      check_layer((plan){300,
+                         200 + random_below(70),
+                         {70 + random_below(200), 33},
+                         kind,
+                         (ending)((i + kind) % kEndings),
+                         .is_16bit = kind != kCuWeightsFloat && i % 2,
+                         .masked_every = 260});
+    }
+    if (kTilings[i].kernel == kCmxByWgmma)
+      check_layer((plan){4300, 1100, {70}, i % 2, .masked_every = 300});
+  }
+}
+
+TEST(products_of_very_different_scales_add_up, kOnGpu) {
+  FOR_EACH_TILING(i) {
+    for (int kind = 0; kind < kPlain; kind++) {
+      check_layer((plan){70, 100, {130, 64, 99}, kind, kNoSteps, .x_sizes = {1e-30, 1e30, 1e-8}});
+      check_layer((plan){70, 100, {130, 64, 99}, kind, kNoSteps, .x_sizes = {1e30, 1e-30, 1}});
+    }
+  }
+}
+
+// The largest error in each tiling, as a share of the sum of its terms' sizes, and the usual one.
+static void check_float_weights(CuMatrix x, CuMatrix m, double of_sizes, double frobenius) {
+  const CuMatrix wanted = exact_product(x, m), x_sizes = in_type(x, kCuFloat),
+                 m_sizes = in_type(m, kCuFloat), y = new_matrix(x.rows, m.rows, kCuFloat);
+  CHECK(CuMatrix_ApplyPowAbs(x_sizes, 1, false) == kCuOk &&
+        CuMatrix_ApplyPowAbs(m_sizes, 1, false) == kCuOk);
+  const double *sizes = matrix_values(exact_product(x_sizes, m_sizes)),
+               *exact = matrix_values(wanted);
+  CuWeights w;
+  CHECK_OK(CuWeights_Init(&w, m, kCuWeightsFloat));
+  FOR_EACH_TILING(t) {
+    CHECK(CuMatrix_Set(y, NAN) == kCuOk && CuMatrix_AddMatWeights(y, 1, x, w, 0) == kCuOk);
+    const double *got = matrix_values(y);
+    for (int64_t i = 0; i < y.rows * y.cols; i++) CHECK_NEAR(got[i], exact[i], of_sizes * sizes[i]);
+    CHECK_NEAR(difference(y, wanted).frobenius, 0, frobenius);
+  }
+  CHECK_OK(CuWeights_Free(&w));
+}
+
+TEST(long_sums_have_a_fraction_of_floats_error, kOnGpu) {
+  if (!splits_floats()) test_skip("this GPU multiplies float weights in true float");
+  const CuMatrix x = normal_matrix(40, 4096), m = normal_matrix(90, 4096);
+  check_float_weights(x, m, 0x1p-22, 3e-7);
+  CHECK(CuMatrix_SetRandUniform(x) == kCuOk && CuMatrix_SetRandUniform(m) == kCuOk);
+  check_float_weights(x, m, 0x1p-20, 3e-7);
+}
+
+// Each element has a size of its own over 2^24, and each row one from 1e-18 to 1e18.
+static CuMatrix of_wide_range(int64_t rows, int64_t cols) {
+  double *values = new_memory((size_t)(rows * cols) * sizeof *values);
+  for (int64_t i = 0; i < rows * cols; i++) {
+    const double of_row = pow(10, (double)(i / cols % 13 * 3 - 18));
+    values[i] = of_row * random_between(-1, 1) * exp2(random_between(-24, 0));
+  }
+  return matrix_from(rows, cols, kCuFloat, values);
+}
+
+TEST(data_of_wide_range_keeps_its_accuracy, kOnGpu) {
+  check_float_weights(of_wide_range(30, 700), of_wide_range(45, 700), 0x1p-19, 1e-6);
+}
+
+TEST(sums_that_cancel_keep_their_bound, kOnGpu) {
+  const CuMatrix x = normal_matrix(20, 600), m = normal_matrix(50, 600);
+  const CuMatrix x_rest = CuMatrix_ColRange(x, 300, 300), m_rest = CuMatrix_ColRange(m, 300, 300);
+  CHECK_OK(CuMatrix_CopyFromMat(m_rest, CuMatrix_ColRange(m, 0, 300), kCuNoTrans));
+  CHECK_OK(CuMatrix_Scale(x_rest, 1e-4));
+  CHECK_OK(CuMatrix_AddMat(x_rest, -1, CuMatrix_ColRange(x, 0, 300), kCuNoTrans));
+  check_float_weights(x, m, 0x1p-21, 1e-2);
+}
+
+// A row's scale has to follow it up and down.
+TEST(half_weights_follow_a_row_that_grows, kOnGpu) {
+  const CuMatrix x = normal_matrix(33, 640), m = normal_matrix(70, 640), y = normal_matrix(33, 70);
+  for (int64_t slab = 0; slab < 10; slab++) {
+    const double size = pow(3, (double)(slab < 7 ? slab : 10 - slab));
+    CHECK_OK(CuMatrix_Scale(CuMatrix_Range(x, 3, 20, 64 * slab, 64), 1e20 * size));
+  }
+  const CuMatrix wanted = exact_product(x, m);
+  CuWeights w;
+  CHECK_OK(CuWeights_Init(&w, m, kCuWeightsHalf));
+  FOR_EACH_TILING(t) {
+    CHECK(CuMatrix_Set(y, NAN) == kCuOk && CuMatrix_AddMatWeights(y, 1, x, w, 0) == kCuOk);
+    for (int64_t row = 0; row < y.rows; row++) {
+      const CuMatrix got = CuMatrix_RowRange(y, row, 1);
+      CHECK_NEAR(difference(got, CuMatrix_RowRange(wanted, row, 1)).frobenius, 0, 5e-4);
+    }
+  }
+  CHECK_OK(CuWeights_Free(&w));
+}
+
+TEST(activations_of_16_bits_match_in_every_tiling, kOnGpu) {
+  FOR_EACH_TILING(t) {
+    for (int i = 0; i < 2 * kPlain; i++) {
+      const CuDtype type = i % 2 ? kCuHalf : kCuBFloat16;
+      layer l = draw_layer((plan){140, 170 + t, {200 + random_below(2)}, .kind = i / 2});
+      l.x[0] = CuMatrix_ColRange(in_type(normal_matrix(140, 208), type), t % 2, l.m[0].cols);
+      const CuMatrix y = in_type(l.bypass, type), wanted = in_type(y, kCuDouble);
+      run_layer(&l, y, l.columns, l.bypass);
+      run_layer(&l, wanted, l.columns, l.bypass);
+      CHECK_NEAR(difference(y, wanted).frobenius, 0, kErrors[i / 2] + (i % 2 ? 0x1p-11 : 0x1p-8));
+      CHECK_OK(CuWeights_Free(&l.w[0]));
+      fixtures_end();
+    }
+  }
+}
+
+#ifdef CMX_HAVE_CUDA
+// With fewer multiprocessors this takes so little that a race checker can follow every kernel.
+static void try_tile_after_tile(bool in_clusters) {
+  cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(CuDevice_Selected());
+  const int processors = gpu->processors;
+  gpu->processors = 1;
+  FOR_EACH_TILING(i) {
+    const cmx_tiling *t = &kTilings[i];
+    const int others[] = {1 + i % (kKinds - 1), kCuWeightsHalf + i % 3, kPlain};  // by the kernel
+    const int forms = t->kernel == kCmxByWgmma ? 3 : 2;
+    for (int n = 0; n < forms && in_clusters == (t->kernel == kCmxByWgmma && t->parts > 1); n++) {
+      check_layer((plan){t->rows + 9,
+                         40,
+                         {8, terms_for(i, 150)},
+                         n == 0 ? kCuWeightsFloat : others[t->kernel],
+                         .ending = (ending)((i + n) % kEndings),
+                         .is_16bit = n == 2,
+                         .masked_every = n == 0 && i % 2 ? t->rows + 9 : 0});
+    }
+  }
+  gpu->processors = processors;
+}
+
+TEST(a_block_takes_tile_after_tile, kOnGpu) { try_tile_after_tile(false); }
+TEST(a_cluster_takes_tile_after_tile, kOnGpu) { try_tile_after_tile(true); }
+
+#if CUDART_VERSION >= 13000
+// The kind of edge between two kernels that are captured under a driver of that version.
+static int edge_under_driver(int version) {
+  const CuVector v = new_vector(9, kCuFloat);
+  const int own = cmx_driver.version;
+  void *stream = NULL;
+  cudaGraph_t graph = NULL;
+  cudaGraphNode_t from = NULL, to = NULL;
+  cudaGraphEdgeData edge = {0};
+  CHECK_OK(CuDevice_CreateStream(v.device, &stream) || CuDevice_SetStream(v.device, stream));
+  CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  cmx_driver.version = version;
+  const bool has_failed = CuVector_Add(v, 1) || CuVector_Add(v, 2);
+  cmx_driver.version = own;
+  CHECK(cudaStreamEndCapture(stream, &graph) == cudaSuccess && !has_failed);
+  CHECK(cudaGraphGetEdges(graph, &from, &to, &edge, &(size_t){1}) == cudaSuccess && from != NULL);
+  CHECK(cudaGraphDestroy(graph) == cudaSuccess);
+  CHECK_OK(CuDevice_DestroyStream(v.device, stream));
+  return edge.type;
+}
+
+TEST(captured_launches_overlap_only_under_a_driver_that_allows_it, kOnGpu) {
+  if (cmx_cuda_gpu_of(CuDevice_Selected())->architecture < 90) test_skip("that needs Hopper");
+  CHECK_EQUAL(edge_under_driver(12020), cudaGraphDependencyTypeDefault);
+  CHECK_EQUAL(edge_under_driver(12030), cudaGraphDependencyTypeProgrammatic);
+}
+#endif
+
+// A consumer card keeps float weights as they are, and one before Ampere widens the others.
+TEST(weights_work_as_on_other_gpus, kOnGpu) {
+  cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(CuDevice_Selected());
+  const cmx_cuda_gpu own = *gpu;
+  for (int older = 0; older < 2; older++) {
+    gpu->capability = older ? 75 : 86;
+    gpu->architecture = (int)cmx_min(own.architecture, gpu->capability);
+    gpu->shared_bytes = (int)cmx_min(own.shared_bytes, 98 << 10);
+    for (int kind = kCuWeightsFloat; kind < kPlain; kind++) {
+      check_layer((plan){37, 100, {900, 50}, kind, .ending = kBiasRelu});
+      check_layer((plan){1500, 1100, {100}, kind, .ending = kOtherSteps});
+    }
+  }
+  *gpu = own;
+}
+#endif
