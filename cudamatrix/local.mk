@@ -22,6 +22,8 @@ libcore_la_SOURCES += \
   cudamatrix/device/deferral.c \
   cudamatrix/device/deferral.h \
   cudamatrix/device/device.c \
+  cudamatrix/device/gemm-plan.c \
+  cudamatrix/device/gemm-plan.h \
   cudamatrix/device/generator.c \
   cudamatrix/device/generator.h \
   cudamatrix/device/gpu.c \
@@ -35,7 +37,6 @@ libcore_la_SOURCES += \
   cudamatrix/device/storage.c \
   cudamatrix/device/storage.h \
   cudamatrix/device/stream.c \
-  cudamatrix/device/tiling.h \
   cudamatrix/graph/arena.c \
   cudamatrix/graph/defer.c \
   cudamatrix/graph/edges.c \

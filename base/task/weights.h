@@ -1,7 +1,7 @@
 // How a CuWeights lies in memory, and how a value becomes a weight.
 //
 // A view of weights has a row for each output and the flag kCmxPrepacked. On a GPU its steps are
-// true, though floats may be split (cudamatrix/cuda/gemm/layer.h). On the host they only span
+// true, though floats may be split (cudamatrix/cuda/gemm/fused-gemm.h). On the host they only span
 // the memory: there the outputs go in panels of kCmxPanel, and a panel is a run of cache lines that
 // each hold the next terms of all its outputs, so one layout serves every instruction set. A float
 // scale for each output follows the weights.

@@ -23,15 +23,16 @@ kernel_sources = \
   cudamatrix/cuda/gemm/convolve.cu \
   cudamatrix/cuda/gemm/repack.cu \
   cudamatrix/cuda/gemm/sgemm.cu \
-  cudamatrix/cuda/gemm/weights.cu \
+  cudamatrix/cuda/gemm/prepack.cu \
+  cudamatrix/cuda/gemm/clusters.cu \
   cudamatrix/cuda/kernels/reduce.cu \
   cudamatrix/cuda/kernels/steps.cu \
   cudamatrix/cuda/kernels/spmm.cu \
   cudamatrix/cuda/kernels/tiles.cu \
   cudamatrix/cuda/kernels/verify.cu
 wgmma_sources = \
-  cudamatrix/cuda/attention/pipeline.cu \
-  cudamatrix/cuda/attention/wgmma.cu \
+  cudamatrix/cuda/attention/wgmma-16bit.cu \
+  cudamatrix/cuda/attention/wgmma-float.cu \
   cudamatrix/cuda/gemm/wgmma.cu
 cuda_sources += $(kernel_sources) $(wgmma_sources)
 
@@ -39,9 +40,11 @@ cuda_sources += $(kernel_sources) $(wgmma_sources)
 $(wgmma_sources:.cu=.lo): CUDA_ARCH_FLAGS = -gencode=arch=compute_90a,code=sm_90a
 if HAVE_WGMMA
 libcore_la_SOURCES += \
-  cudamatrix/cuda/gemm/hopper.cuh \
-  cudamatrix/cuda/gemm/wgmma-ring.cuh \
-  cudamatrix/cuda/gemm/wgmma-totals.cuh \
+  cudamatrix/cuda/ptx/mbarrier.cuh \
+  cudamatrix/cuda/ptx/tma.cuh \
+  cudamatrix/cuda/ptx/wgmma.cuh \
+  cudamatrix/cuda/gemm/wgmma-pipeline.cuh \
+  cudamatrix/cuda/gemm/wgmma-mainloops.cuh \
   $(wgmma_sources)
 endif
 
@@ -49,6 +52,8 @@ if HAVE_CUDA
 libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/runtime/backend.c \
   cudamatrix/cuda/ptx/cluster.cuh \
+  cudamatrix/cuda/ptx/common.cuh \
+  cudamatrix/cuda/ptx/mma.cuh \
   cudamatrix/cuda/attention/row.cuh \
   cudamatrix/cuda/attention/staging.cuh \
   cudamatrix/cuda/attention/tiles.cuh \
@@ -73,18 +78,19 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/vendor/cublas.c \
   cudamatrix/cuda/vendor/cublas.h \
   cudamatrix/cuda/gemm/epilogue.cuh \
-  cudamatrix/cuda/gemm/estimate.c \
-  cudamatrix/cuda/gemm/fused.c \
-  cudamatrix/cuda/gemm/gemm-routes.c \
+  cudamatrix/cuda/gemm/costs.c \
+  cudamatrix/cuda/gemm/shape.c \
+  cudamatrix/cuda/gemm/cublas-routes.c \
   cudamatrix/cuda/gemm/gemm.c \
   cudamatrix/cuda/gemm/gemm.h \
-  cudamatrix/cuda/gemm/layer.c \
-  cudamatrix/cuda/gemm/layer.h \
+  cudamatrix/cuda/gemm/fused-gemm.c \
+  cudamatrix/cuda/gemm/fused-gemm.h \
   cudamatrix/cuda/gemm/recompute.cuh \
-  cudamatrix/cuda/gemm/slab.cuh \
-  cudamatrix/cuda/gemm/tiling.c \
+  cudamatrix/cuda/gemm/fragments.cuh \
+  cudamatrix/cuda/gemm/operands.cuh \
+  cudamatrix/cuda/gemm/planner.c \
+  cudamatrix/cuda/gemm/planner.h \
   cudamatrix/cuda/runtime/nvtx.c \
-  cudamatrix/cuda/vendor/route.c \
   cudamatrix/cuda/vendor/route.h \
   cudamatrix/cuda/kernels/common/runs.cuh \
   cudamatrix/cuda/runtime/runtime.c \

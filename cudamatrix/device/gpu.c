@@ -20,9 +20,6 @@ static const cmx_gpu_backend kNoBackend = {.count = count_none};
 const cmx_gpu_backend *cmx_gpu = &kNoBackend;
 #endif
 
-bool cmx_always_repack;
-cmx_tiling cmx_forced_tiling;
-
 static _Atomic uint64_t open_gpus;
 static atomic_bool driver_started, forked;
 static bool is_child;

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/task/task.h"
-#include "cudamatrix/device/tiling.h"
 #include "cumatrix/device.h"
 #include "cumatrix/memory.h"
 
@@ -117,6 +116,3 @@ static inline CuStatus cmx_take_index_error(void) {
 }
 
 bool cmx_generic_kernels(void);
-
-// For tests: products repack all their operands, however small, wherever they can.
-extern bool cmx_always_repack;

@@ -1,5 +1,5 @@
 // Convolutions against their definition, alone and with the steps that fuse into them.
-#include "cudamatrix/device/tiling.h"
+#include "tests/ops/forced-plan.h"
 #include "tests/ops/guarded.h"
 
 typedef struct {
@@ -58,11 +58,10 @@ static void check_filter(filter f, CuWeightFormat format, CuDtype t, ending e) {
   const double error = error_of(y, wanted);
   if (!(error <= allowed_error(format, t)) || stats.nodes > 1) {
     FAIL(
-        "%d frames, %d groups of %d -> %d, %d taps, stride %d, format %d, %s, ending %d, tiles of "
-        "%dx%d: error %g in %d nodes",
+        "%d frames, %d groups of %d -> %d, %d taps, stride %d, format %d, %s, ending %d, %s: "
+        "error %g in %d nodes",
         (int)f.frames, (int)f.o.groups, (int)f.inputs, (int)f.outputs, (int)f.taps, (int)f.o.stride,
-        format, CuDtype_Name(t), e, cmx_forced_tiling.rows, cmx_forced_tiling.cols, error,
-        (int)stats.nodes);
+        format, CuDtype_Name(t), e, last_plan(), error, (int)stats.nodes);
   }
   CHECK_OK(CuGraph_Free(&graph) || CuWeights_Free(&w));
   fixtures_end();
@@ -101,20 +100,32 @@ TEST(long_convolutions_match, kOnEachDevice) {
   check_some_forms((filter){2001, 128, 96, 3, {2, 1, .groups = 1}}, 3);
 }
 
-TEST(convolutions_match_in_each_tiling, kOnGpu) {
-  static const cmx_tiling kTilings[] = {
-      {kCmxByMma, 16, 16, 1, 8},    {kCmxByMma, 32, 32, 5, 2},     {kCmxByMma, 128, 64, 1, 1},
-      {kCmxByWgmma, 128, 80, 1, 1}, {kCmxByWgmma, 128, 128, 1, 2}, {kCmxByWgmma, 128, 160, 1, 3},
-      {kCmxByWgmma, 128, 256, 1, 1}};
-  for (int i = 0; i < COUNT(kTilings); i++) {
-    cmx_forced_tiling = kTilings[i];
-    check_some_forms((filter){400, 128, 90, 3, random_options(1)}, 3);
-    check_some_forms((filter){300, 64, 40, 5, {1 + i % 4, 2, 3, 4, .groups = 1}}, 3);
-    const bool by_mma = kTilings[i].kernel == kCmxByMma;
-    check_some_forms((filter){150, by_mma ? 12 : 24, 20, 16, random_options(3)}, 3);
-    check_some_forms((filter){140, 72, 84 + 44 * random_below(3), 2, random_options(1 + i % 2)}, 3);
+// Float weights have no tile of 256 columns, and wgmma.cu takes strides of up to 4.
+static void check_tiling(cmx_gemm_plan tiling, filter f) {
+  if (tiling.kernel == kCmxByWgmma) f.o.stride = cmx_min(f.o.stride, 4);
+  const CuWeightFormat first = tiling.tile_n == 256 ? kCuWeightsHalf : kCuWeightsFloat;
+  for (int i = 0; i < 3; i++) {
+    force_plan(tiling);
+    check_filter(f, i == 0 ? first : first + (CuWeightFormat)random_below(4 - first),
+                 i == 0 ? kCuFloat : kTypes[random_below(3)], (ending)random_below(kEndings));
+    check_that_the_plan_ran();
   }
-  cmx_forced_tiling = (cmx_tiling){0};
+}
+
+TEST(convolutions_match_in_each_tiling, kOnGpu) {
+  static const cmx_gemm_plan kTilings[] = {
+      {kCmxByMma, 16, 16, 1, .split_k = 8},     {kCmxByMma, 32, 32, 5, .split_k = 2},
+      {kCmxByMma, 128, 64, 1, .split_k = 1},    {kCmxByWgmma, 128, 80, 1, .split_k = 1},
+      {kCmxByWgmma, 128, 128, 1, .split_k = 2}, {kCmxByWgmma, 128, 160, 1, .split_k = 3},
+      {kCmxByWgmma, 128, 256, 1, .split_k = 1}};
+  for (int i = 0; i < COUNT(kTilings); i++) {
+    const cmx_gemm_plan t = kTilings[i];
+    if (!gpu_has_plan(t)) continue;
+    check_tiling(t, (filter){400, 128, 90, 3, random_options(1)});
+    check_tiling(t, (filter){300, 64, 40, 5, {1 + i % 4, 2, 3, 4, .groups = 1}});
+    check_tiling(t, (filter){150, t.kernel == kCmxByMma ? 12 : 24, 20, 16, random_options(3)});
+    check_tiling(t, (filter){140, 72, 84 + 44 * random_below(3), 2, random_options(1 + i % 2)});
+  }
 }
 
 TEST(an_infinity_reaches_only_the_frames_that_see_it, kOnEachDevice) {
@@ -137,11 +148,12 @@ TEST(an_infinity_stays_in_its_group, kOnEachDevice) {
   const CuMatrix x = new_matrix(300, 64, kCuFloat), y = new_matrix(299, 32, kCuFloat),
                  m = new_matrix(32, 64, kCuFloat);
   CuWeights w;
-  cmx_forced_tiling = (cmx_tiling){kCmxByWgmma, 128, 80, 1, 1};
+  const cmx_gemm_plan tiling = {kCmxByWgmma, 128, 80, 1, .split_k = 1};
+  if (gpu_has_plan(tiling)) force_plan(tiling);
   CHECK_OK(CuMatrix_Set(m, 1) || CuWeights_Init(&w, m, kCuWeightsFloat) || CuMatrix_Set(x, 1) ||
            CuMatrix_Set(CuMatrix_ColRange(x, 32, 32), INFINITY) ||
            CuMatrix_AddConv1d(y, 1, x, w, 0, &o) || CuWeights_Free(&w));
-  cmx_forced_tiling = (cmx_tiling){0};
+  check_that_the_plan_ran();
   CHECK_VECTOR(CuVector_Range(CuMatrix_Row(y, 200), 14, 4), 0, 64, 64, INFINITY, INFINITY);
 }
 

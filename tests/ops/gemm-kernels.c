@@ -1,63 +1,62 @@
-// The GPU's own product kernels, in every tiling.
+// The fused GEMM kernels, in every tiling.
 #include <link.h>
 
-#include "base/common.h"
-#include "config.h"
-#include "cudamatrix/device/gpu.h"
+#include "tests/ops/forced-plan.h"
 #include "tests/trial.h"
-#ifdef CMX_HAVE_CUDA
-#include "cudamatrix/cuda/runtime/runtime.h"
-#endif
 
-// Where one is not possible, as in a build without wgmma, the usual choice runs.
-static const cmx_tiling kTilings[] = {
-    {kCmxByMma, 16, 16, 1, 8},     {kCmxByMma, 16, 32, 1, 1},     {kCmxByMma, 16, 32, 16, 1},
-    {kCmxByMma, 32, 32, 5, 2},     {kCmxByMma, 16, 64, 2, 4},     {kCmxByMma, 64, 32, 3, 8},
-    {kCmxByMma, 128, 64, 1, 1},    {kCmxByWgmma, 128, 80, 1, 1},  {kCmxByWgmma, 128, 128, 1, 1},
-    {kCmxByWgmma, 128, 160, 1, 1}, {kCmxByWgmma, 128, 256, 1, 1}, {kCmxByWgmma, 128, 80, 1, 2},
-    {kCmxByWgmma, 128, 128, 1, 4}, {kCmxByWgmma, 128, 128, 1, 8}, {kCmxByWgmma, 128, 160, 1, 3},
-    {kCmxByWgmma, 128, 256, 1, 2}, {kCmxBySgemm, 128, 128, 1, 1}};
+#define TILING(kernel, m, n, slices, split) \
+  { kCmxBy##kernel, m, n, slices, .split_k = (split) }
+static const cmx_gemm_plan kTilings[] = {
+    TILING(Mma, 16, 16, 1, 8),     TILING(Mma, 16, 32, 1, 1),     TILING(Mma, 16, 16, 16, 1),
+    TILING(Mma, 32, 32, 5, 2),     TILING(Mma, 16, 64, 2, 4),     TILING(Mma, 64, 32, 3, 8),
+    TILING(Mma, 128, 64, 1, 1),    TILING(Wgmma, 128, 80, 1, 1),  TILING(Wgmma, 128, 128, 1, 1),
+    TILING(Wgmma, 128, 160, 1, 1), TILING(Wgmma, 128, 256, 1, 1), TILING(Wgmma, 128, 80, 1, 2),
+    TILING(Wgmma, 128, 128, 1, 5), TILING(Wgmma, 128, 128, 1, 8), TILING(Wgmma, 128, 160, 1, 3),
+    TILING(Wgmma, 128, 256, 1, 2), TILING(Sgemm, 128, 128, 1, 1)};
 
-static bool force_tiling(int i) {
-  cmx_forced_tiling = i < COUNT(kTilings) ? kTilings[i] : (cmx_tiling){0};
-  return i < COUNT(kTilings);
+// After the formats of weights come plain matrices in these modes.
+static const CuMathMode kPlainModes[] = {kCuMathFull, kCuMathSplit, kCuMathHalf};
+enum { kPlain = kCuWeightsInt8 + 1, kPlainSplit, kKinds = kPlain + COUNT(kPlainModes) };
+
+static bool takes_kind(int tiling, int kind) {
+  const cmx_gemm_plan *t = &kTilings[tiling];
+  if (t->kernel != kCmxByWgmma) return t->kernel == kCmxByMma || kind == kPlain;
+  return kind != kPlain && (t->tile_n < 256 || (kind != kCuWeightsFloat && kind != kPlainSplit));
 }
 
-#define FOR_EACH_TILING(i) for (int i = 0; force_tiling(i); i++)
+#define FOR_EACH_TILING(i)                  \
+  for (int i = 0; i < COUNT(kTilings); i++) \
+    if (gpu_has_plan(kTilings[i]))
 
-// The kernel for true float takes terms only in fours.
-static int64_t terms_for(int tiling, int64_t terms) {
-  return kTilings[tiling].kernel == kCmxBySgemm ? cmx_round_up(terms, 4) : terms;
+// sgemm.cu takes K only in multiples of four.
+static int64_t k_for(int tiling, int64_t k) {
+  return kTilings[tiling].kernel == kCmxBySgemm ? cmx_round_up(k, 4) : k;
 }
 
 // ---- A layer of up to three products, and its twin in double ----
 
 typedef enum { kNoSteps, kBiasRelu, kOtherSteps, kEndings } ending;
 
-// After the formats of weights come plain matrices in these modes.
-static const CuMathMode kPlainModes[] = {kCuMathFull, kCuMathSplit, kCuMathHalf};
-enum { kPlain = kCuWeightsInt8 + 1, kKinds = kPlain + COUNT(kPlainModes) };
-
-// The relative error beside the values that are held. All but a few round x.
+// The relative error, given the weights as they are held. All but a few kinds round x.
 static const double kErrors[kKinds] = {3e-7, 3e-4, 2.5e-3, 3e-4, 1e-6, 3e-7, 4e-4};
 
 typedef struct {
-  int64_t rows, cols, terms[3];
+  int64_t rows, cols, k[3];
   int kind;
   ending ending;
   double x_sizes[3];     // the weights have the inverses; 0 stands for 1
   bool is_16bit;         // x and y have the weights' type, or half beside int8
   int64_t masked_every;  // that many rows of x, one has -inf; 0 for none
-} plan;
+} layer_spec;
 
-static CuDtype activations_of(plan p) {
+static CuDtype activations_of(layer_spec p) {
   return !p.is_16bit ? kCuFloat : p.kind == kCuWeightsBFloat16 ? kCuBFloat16 : kCuHalf;
 }
 
 typedef struct {
-  plan p;
+  layer_spec p;
   int products;
-  CuMatrix x[3], m[3], columns, bypass;
+  CuMatrix x[3], m[3], columns, residual;
   CuWeights w[3];
 } layer;
 
@@ -67,14 +66,14 @@ static CuMatrix in_type(CuMatrix m, CuDtype t) {
   return copy;
 }
 
-static layer draw_layer(plan p) {
-  layer l = {p, .columns = normal_matrix(3, p.cols), .bypass = normal_matrix(p.rows, p.cols)};
-  for (int i = 0; i < 3 && p.terms[i] > 0; i++, l.products++) {
+static layer draw_layer(layer_spec p) {
+  layer l = {p, .columns = normal_matrix(3, p.cols), .residual = normal_matrix(p.rows, p.cols)};
+  for (int i = 0; i < 3 && p.k[i] > 0; i++, l.products++) {
     const double size = p.x_sizes[i] != 0 ? p.x_sizes[i] : 1;
-    l.x[i] = normal_matrix(p.rows, p.terms[i]);
-    l.m[i] = normal_matrix(p.cols, p.terms[i]);
+    l.x[i] = normal_matrix(p.rows, p.k[i]);
+    l.m[i] = normal_matrix(p.cols, p.k[i]);
     CHECK_OK(CuMatrix_Scale(l.x[i], size));
-    CHECK_OK(CuMatrix_Scale(l.m[i], 1 / size / sqrt((double)p.terms[i])));
+    CHECK_OK(CuMatrix_Scale(l.m[i], 1 / size / sqrt((double)p.k[i])));
     CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.x[i], random_below(p.rows))));
     CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.m[i], random_below(p.cols))));
     if (p.masked_every > 0 && i == 0)
@@ -87,12 +86,12 @@ static layer draw_layer(plan p) {
   }
   if (p.is_16bit) {
     l.columns = in_type(l.columns, activations_of(p));
-    l.bypass = in_type(l.bypass, activations_of(p));
+    l.residual = in_type(l.residual, activations_of(p));
   }
   return l;
 }
 
-static void run_layer(const layer *l, CuMatrix y, CuMatrix columns, CuMatrix bypass) {
+static void run_layer(const layer *l, CuMatrix y, CuMatrix columns, CuMatrix residual) {
   const CuComplex alpha = {-0.75, 0};
   if (l->p.ending == kBiasRelu) CHECK_OK(CuMatrix_CopyRowsFromVec(y, CuMatrix_Row(columns, 0)));
   for (int i = 0; i < l->products; i++) {
@@ -111,7 +110,7 @@ static void run_layer(const layer *l, CuMatrix y, CuMatrix columns, CuMatrix byp
   CHECK_OK(l->p.ending == kBiasRelu ? CuMatrix_ApplyFloor(y, 0) : CuMatrix_Tanh(y, y));
   CHECK_OK(CuMatrix_MulColsVec(y, CuMatrix_Row(columns, 1)));
   CHECK_OK(CuMatrix_AddVecToRows(y, 1, CuMatrix_Row(columns, 2), 1));
-  CHECK_OK(CuMatrix_AddMat(y, 0.75, bypass, kCuNoTrans));
+  CHECK_OK(CuMatrix_AddMat(y, 0.75, residual, kCuNoTrans));
 }
 
 static CuDifference difference(CuMatrix m, CuMatrix wanted) {
@@ -139,16 +138,16 @@ static CuMatrix made_finite(CuMatrix m) {
 }
 
 // The sums are about 1, so the largest error shows any single one that is wrong.
-static void check_layer(plan p) {
+static void check_layer(layer_spec p) {
   layer l = draw_layer(p);
   const CuMatrix old = in_type(normal_matrix(p.rows, p.cols), activations_of(p));
   const CuMatrix y = in_type(old, old.dtype), wanted = in_type(old, kCuDouble);
-  run_layer(&l, wanted, in_type(l.columns, kCuDouble), in_type(l.bypass, kCuDouble));
+  run_layer(&l, wanted, in_type(l.columns, kCuDouble), in_type(l.residual, kCuDouble));
   CuGraph graph;
   CuGraphStats stats;
-  cmx_always_repack = p.kind >= kPlain && kPlainModes[p.kind - kPlain] == kCuMathSplit;
+  cmx_always_repack = p.kind == kPlainSplit;
   CHECK_OK(CuGraph_Begin());
-  run_layer(&l, y, l.columns, l.bypass);
+  run_layer(&l, y, l.columns, l.residual);
   CHECK(CuGraph_End(&graph) == kCuOk && CuGraph_Optimize(graph) == kCuOk);
   cmx_always_repack = false;
   CHECK(CuGraph_GetStats(graph, &stats) == kCuOk && stats.nodes == 1);
@@ -161,13 +160,20 @@ static void check_layer(plan p) {
   const double roundings = p.is_16bit ? 2 : 1;  // y's too
   const double allowed = fmax(roundings * kErrors[p.kind], splits_floats() ? 0 : kErrors[kPlain]);
   if (!(d.frobenius <= allowed && d.absolute <= 40 * allowed && change == 0)) {
-    FAIL("kind %d, ending %d, tiles of %dx%d in %d parts: errors %g and %g, change %g", p.kind,
-         p.ending, cmx_forced_tiling.rows, cmx_forced_tiling.cols, cmx_forced_tiling.parts,
+    FAIL("kind %d, ending %d, %s: errors %g and %g, change %g", p.kind, p.ending, last_plan(),
          d.frobenius, d.absolute, change);
   }
   CHECK_OK(CuGraph_Free(&graph));
   for (int i = 0; i < l.products; i++) CHECK_OK(CuWeights_Free(&l.w[i]));
   fixtures_end();
+}
+
+// It does nothing for a kind that the tiling's kernel does not have.
+static void check_tiling(int tiling, layer_spec p) {
+  if (!takes_kind(tiling, p.kind)) return;
+  force_plan(kTilings[tiling]);
+  check_layer(p);
+  check_that_the_plan_ran();
 }
 
 // ---- Tests ----
@@ -185,7 +191,7 @@ TEST(weights_never_open_cublas, kOnGpu) {
   static const int64_t kShapes[][3] = {{1, 1, 1}, {50, 1, 300}, {70, 90, 1}, {3001, 1999, 257}};
   for (int i = 0; i < kPlain * COUNT(kShapes); i++) {
     const int64_t *s = kShapes[i / kPlain];
-    check_layer((plan){s[0], s[1], {s[2]}, .kind = i % kPlain});
+    check_layer((layer_spec){s[0], s[1], {s[2]}, .kind = i % kPlain});
   }
   CHECK(!dl_iterate_phdr(is_cublas, NULL));
   const CuMatrix a = new_matrix(9, 9, kCuDouble), c = new_matrix(9, 9, kCuDouble);
@@ -193,48 +199,64 @@ TEST(weights_never_open_cublas, kOnGpu) {
   CHECK(dl_iterate_phdr(is_cublas, NULL));
 }
 
-// Sizes just short of a tile and a slab, equal to them, and just past.
-static void try_edges(const char *name, const case_type *type, int tiling, flavour inputs) {
-  const cmx_tiling *t = &kTilings[tiling];
-  for (int i = 0; i < (inputs == kNonFinite || t->rows > 64 ? 4 : 12); i++) {
-    problem p = {operation_named(name),
+// Sizes just short of a tile, equal to it, and just past. A kind of -1 is each format of weights.
+static void try_edges(int tiling, int kind, flavour inputs) {
+  const cmx_gemm_plan *t = &kTilings[tiling];
+  const case_type *type = kCaseTypes;
+  while (kind >= kPlain && type->mode != kPlainModes[kind - kPlain]) type++;
+  const bool needs_vectors = t->kernel == kCmxBySgemm;
+  for (int i = 0; i < (inputs == kNonFinite || t->tile_m > 64 ? 4 : 12); i++) {
+    if (!takes_kind(tiling, kind < 0 ? i % 4 : kind)) continue;
+    problem p = {operation_named(kind < 0 ? "AddMatWeights" : "AddMatMatEx"),
                  type,
-                 {t->rows + random_below(3) - 1, t->cols + random_below(3) - 1,
-                  64 * (1 + random_below(3)) + terms_for(tiling, 1) * (random_below(3) - 1)},
-                 .variant = i % 4};
+                 {t->tile_m + random_below(3) - 1, t->tile_n + random_below(3) - 1,
+                  64 * (1 + random_below(3)) + k_for(tiling, 1) * (random_below(3) - 1)},
+                 .variant = needs_vectors ? 1 : i % 4};
     if (inputs == kNonFinite) p.sizes[0] = 19, p.sizes[1] = 13;  // long double is slow with them
     choose_scalars(&p);
-    trial(p, (layout_choice)random_below(kLayouts), inputs);
+    force_plan(*t);
+    cmx_always_repack = kind == kPlainSplit;
+    trial(p, needs_vectors ? kOwnLayout : (layout_choice)random_below(kLayouts), inputs);
+    cmx_always_repack = false;
+    check_that_the_plan_ran();
   }
 }
 
 TEST(weights_match_at_the_edges_of_every_tiling, kOnGpu) {
-  FOR_EACH_TILING(i) {
-    try_edges("AddMatWeights", kCaseTypes, i, kMixedSigns);
-    try_edges("AddMatWeights", kCaseTypes, i, kNonFinite);
-  }
+  FOR_EACH_TILING(i) try_edges(i, -1, kMixedSigns), try_edges(i, -1, kNonFinite);
 }
 
 TEST(plain_products_match_at_the_edges_of_every_tiling, kOnGpu) {
-  const case_type *split = kCaseTypes;
-  while (split->mode != kCuMathSplit) split++;
   FOR_EACH_TILING(i) {
-    if (kTilings[i].kernel != kCmxByWgmma) try_edges("AddMatMatEx", kCaseTypes, i, kMixedSigns);
-    cmx_always_repack = true;
-    try_edges("AddMatMatEx", split, i, i % 3 == 0 ? kNonFinite : kMixedSigns);
-    cmx_always_repack = false;
+    try_edges(i, kPlain, kMixedSigns);
+    try_edges(i, kPlainSplit, i % 3 == 0 ? kNonFinite : kMixedSigns);
   }
+}
+
+TEST(a_plan_that_is_impossible_is_refused, kOnGpu) {
+  const CuMatrix a = new_matrix(40, 40, kCuDouble), c = new_matrix(40, 40, kCuDouble);
+  force_plan(kTilings[1]);
+  const CuStatus status = CuMatrix_AddMatMat(c, 1, a, kCuNoTrans, a, kCuNoTrans, 0);
+  force_plan((cmx_gemm_plan){0});
+  CHECK_EQUAL(status, kCuErrorArgument);
+  CuError_TakeFirst(NULL);
+}
+
+static void multiply_in_tiling(int tiling, CuMatrix y, CuMatrix x, CuWeights w) {
+  force_plan(kTilings[tiling]);
+  CHECK_OK(CuMatrix_Set(y, NAN) || CuMatrix_AddMatWeights(y, 1, x, w, 0));
+  check_that_the_plan_ran();
 }
 
 TEST(layers_match_in_every_tiling, kOnGpu) {
   FOR_EACH_TILING(i) {
     for (int kind = 0; kind < kKinds; kind++) {
       const int64_t rows = 131 + random_below(130), cols = 257 + random_below(70);
-      check_layer((plan){rows,
-                         cols,
-                         {160, terms_for(i, 1 + random_below(700)), terms_for(i, kind % 2 * 33)},
-                         kind,
-                         .ending = (ending)((i + kind) % kEndings)});
+      check_tiling(i, (layer_spec){rows,
+                                   cols,
+                                   {160, k_for(i, 1 + random_below(700)), k_for(i, kind % 2 * 33)},
+                                   kind,
+                                   .ending = (ending)((i + kind) % kEndings)});
     }
   }
 }
@@ -243,21 +265,21 @@ TEST(layers_of_many_tiles_match, kOnGpu) {
   FOR_EACH_TILING(i) {
     const int kind = i % 2 == 0 ? kCuWeightsFloat : kCuWeightsHalf + i % 3;
     if (kTilings[i].kernel == kCmxByWgmma)
-      check_layer((plan){4300, 1100, {8, 150}, kind, .ending = (ending)(i % kEndings)});
+      check_tiling(i, (layer_spec){4300, 1100, {8, 150}, kind, .ending = (ending)(i % kEndings)});
   }
 }
 
-// The sums are long enough to go round the deepest ring twice.
+// The sums are long enough to go round the longest ring twice.
 TEST(layers_of_16_bits_match, kOnGpu) {
   FOR_EACH_TILING(i) {
     if (kTilings[i].kernel != kCmxByWgmma) continue;
     for (int kind = kCuWeightsHalf; kind < kPlain; kind++) {
-      check_layer((plan){150,
-                         270,
-                         {1000 + random_below(100), 70},
-                         kind,
-                         (ending)((i + kind) % kEndings),
-                         .is_16bit = true});
+      check_tiling(i, (layer_spec){150,
+                                   270,
+                                   {1000 + random_below(100), 70},
+                                   kind,
+                                   (ending)((i + kind) % kEndings),
+                                   .is_16bit = true});
     }
   }
 }
@@ -266,29 +288,32 @@ TEST(layers_of_16_bits_match, kOnGpu) {
 TEST(tiles_with_infinities_are_recomputed_in_every_tiling, kOnGpu) {
   FOR_EACH_TILING(i) {
     for (int kind = 0; kind < kPlain; kind++) {
-      check_layer((plan){300,
-                         200 + random_below(70),
-                         {70 + random_below(200), 33},
-                         kind,
-                         (ending)((i + kind) % kEndings),
-                         .is_16bit = kind != kCuWeightsFloat && i % 2,
-                         .masked_every = 260});
+      check_tiling(i, (layer_spec){300,
+                                   200 + random_below(70),
+                                   {70 + random_below(200), 33},
+                                   kind,
+                                   (ending)((i + kind) % kEndings),
+                                   .is_16bit = kind != kCuWeightsFloat && i % 2,
+                                   .masked_every = 260});
     }
     if (kTilings[i].kernel == kCmxByWgmma)
-      check_layer((plan){4300, 1100, {70}, i % 2, .masked_every = 300});
+      check_tiling(i, (layer_spec){4300, 1100, {70}, i % 2, .masked_every = 300});
   }
 }
 
 TEST(products_of_very_different_scales_add_up, kOnGpu) {
   FOR_EACH_TILING(i) {
     for (int kind = 0; kind < kPlain; kind++) {
-      check_layer((plan){70, 100, {130, 64, 99}, kind, kNoSteps, .x_sizes = {1e-30, 1e30, 1e-8}});
-      check_layer((plan){70, 100, {130, 64, 99}, kind, kNoSteps, .x_sizes = {1e30, 1e-30, 1}});
+      check_tiling(
+          i, (layer_spec){70, 100, {130, 64, 99}, kind, kNoSteps, .x_sizes = {1e-30, 1e30, 1e-8}});
+      check_tiling(
+          i, (layer_spec){70, 100, {130, 64, 99}, kind, kNoSteps, .x_sizes = {1e30, 1e-30, 1}});
     }
   }
 }
 
-// The largest error in each tiling, as a share of the sum of its terms' sizes, and the usual one.
+// The largest error in each tiling, as a share of the sum of its terms' absolute values, and the
+// Frobenius error.
 static void check_float_weights(CuMatrix x, CuMatrix m, double of_sizes, double frobenius) {
   const CuMatrix wanted = exact_product(x, m), x_sizes = in_type(x, kCuFloat),
                  m_sizes = in_type(m, kCuFloat), y = new_matrix(x.rows, m.rows, kCuFloat);
@@ -299,7 +324,8 @@ static void check_float_weights(CuMatrix x, CuMatrix m, double of_sizes, double 
   CuWeights w;
   CHECK_OK(CuWeights_Init(&w, m, kCuWeightsFloat));
   FOR_EACH_TILING(t) {
-    CHECK(CuMatrix_Set(y, NAN) == kCuOk && CuMatrix_AddMatWeights(y, 1, x, w, 0) == kCuOk);
+    if (!takes_kind(t, kCuWeightsFloat)) continue;
+    multiply_in_tiling(t, y, x, w);
     const double *got = matrix_values(y);
     for (int64_t i = 0; i < y.rows * y.cols; i++) CHECK_NEAR(got[i], exact[i], of_sizes * sizes[i]);
     CHECK_NEAR(difference(y, wanted).frobenius, 0, frobenius);
@@ -341,15 +367,16 @@ TEST(sums_that_cancel_keep_their_bound, kOnGpu) {
 // A row's scale has to follow it up and down.
 TEST(half_weights_follow_a_row_that_grows, kOnGpu) {
   const CuMatrix x = normal_matrix(33, 640), m = normal_matrix(70, 640), y = normal_matrix(33, 70);
-  for (int64_t slab = 0; slab < 10; slab++) {
-    const double size = pow(3, (double)(slab < 7 ? slab : 10 - slab));
-    CHECK_OK(CuMatrix_Scale(CuMatrix_Range(x, 3, 20, 64 * slab, 64), 1e20 * size));
+  for (int64_t k_tile = 0; k_tile < 10; k_tile++) {
+    const double size = pow(3, (double)(k_tile < 7 ? k_tile : 10 - k_tile));
+    CHECK_OK(CuMatrix_Scale(CuMatrix_Range(x, 3, 20, 64 * k_tile, 64), 1e20 * size));
   }
   const CuMatrix wanted = exact_product(x, m);
   CuWeights w;
   CHECK_OK(CuWeights_Init(&w, m, kCuWeightsHalf));
   FOR_EACH_TILING(t) {
-    CHECK(CuMatrix_Set(y, NAN) == kCuOk && CuMatrix_AddMatWeights(y, 1, x, w, 0) == kCuOk);
+    if (!takes_kind(t, kCuWeightsHalf)) continue;
+    multiply_in_tiling(t, y, x, w);
     for (int64_t row = 0; row < y.rows; row++) {
       const CuMatrix got = CuMatrix_RowRange(y, row, 1);
       CHECK_NEAR(difference(got, CuMatrix_RowRange(wanted, row, 1)).frobenius, 0, 5e-4);
@@ -361,12 +388,15 @@ TEST(half_weights_follow_a_row_that_grows, kOnGpu) {
 TEST(activations_of_16_bits_match_in_every_tiling, kOnGpu) {
   FOR_EACH_TILING(t) {
     for (int i = 0; i < 2 * kPlain; i++) {
+      if (!takes_kind(t, i / 2)) continue;
       const CuDtype type = i % 2 ? kCuHalf : kCuBFloat16;
-      layer l = draw_layer((plan){140, 170 + t, {200 + random_below(2)}, .kind = i / 2});
+      layer l = draw_layer((layer_spec){140, 170 + t, {200 + random_below(2)}, .kind = i / 2});
       l.x[0] = CuMatrix_ColRange(in_type(normal_matrix(140, 208), type), t % 2, l.m[0].cols);
-      const CuMatrix y = in_type(l.bypass, type), wanted = in_type(y, kCuDouble);
-      run_layer(&l, y, l.columns, l.bypass);
-      run_layer(&l, wanted, l.columns, l.bypass);
+      const CuMatrix y = in_type(l.residual, type), wanted = in_type(y, kCuDouble);
+      force_plan(kTilings[t]);
+      run_layer(&l, y, l.columns, l.residual);
+      check_that_the_plan_ran();
+      run_layer(&l, wanted, l.columns, l.residual);
       CHECK_NEAR(difference(y, wanted).frobenius, 0, kErrors[i / 2] + (i % 2 ? 0x1p-11 : 0x1p-8));
       CHECK_OK(CuWeights_Free(&l.w[0]));
       fixtures_end();
@@ -375,23 +405,25 @@ TEST(activations_of_16_bits_match_in_every_tiling, kOnGpu) {
 }
 
 #ifdef CMX_HAVE_CUDA
-// With fewer multiprocessors this takes so little that a race checker can follow every kernel.
+// With one SM a small product has several tiles for each block, so racecheck can follow it.
 static void try_tile_after_tile(bool in_clusters) {
   cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(CuDevice_Selected());
   const int processors = gpu->processors;
   gpu->processors = 1;
   FOR_EACH_TILING(i) {
-    const cmx_tiling *t = &kTilings[i];
-    const int others[] = {1 + i % (kKinds - 1), kCuWeightsHalf + i % 3, kPlain};  // by the kernel
+    const cmx_gemm_plan *t = &kTilings[i];
+    const int others[] = {[kCmxByMma] = 1 + i % (kKinds - 1),
+                          [kCmxByWgmma] = kCuWeightsHalf + i % 3,
+                          [kCmxBySgemm] = kPlain};
     const int forms = t->kernel == kCmxByWgmma ? 3 : 2;
-    for (int n = 0; n < forms && in_clusters == (t->kernel == kCmxByWgmma && t->parts > 1); n++) {
-      check_layer((plan){t->rows + 9,
-                         40,
-                         {8, terms_for(i, 150)},
-                         n == 0 ? kCuWeightsFloat : others[t->kernel],
-                         .ending = (ending)((i + n) % kEndings),
-                         .is_16bit = n == 2,
-                         .masked_every = n == 0 && i % 2 ? t->rows + 9 : 0});
+    for (int n = 0; n < forms && in_clusters == (t->kernel == kCmxByWgmma && t->split_k > 1); n++) {
+      check_tiling(i, (layer_spec){t->tile_m + 9,
+                                   40,
+                                   {8, k_for(i, 150)},
+                                   n == 0 ? kCuWeightsFloat : others[t->kernel],
+                                   .ending = (ending)((i + n) % kEndings),
+                                   .is_16bit = n == 2,
+                                   .masked_every = n == 0 && i % 2 ? t->tile_m + 9 : 0});
     }
   }
   gpu->processors = processors;
@@ -437,8 +469,8 @@ TEST(weights_work_as_on_other_gpus, kOnGpu) {
     gpu->architecture = (int)cmx_min(own.architecture, gpu->capability);
     gpu->shared_bytes = (int)cmx_min(own.shared_bytes, 98 << 10);
     for (int kind = kCuWeightsFloat; kind < kPlain; kind++) {
-      check_layer((plan){37, 100, {900, 50}, kind, .ending = kBiasRelu});
-      check_layer((plan){1500, 1100, {100}, kind, .ending = kOtherSteps});
+      check_layer((layer_spec){37, 100, {900, 50}, kind, .ending = kBiasRelu});
+      check_layer((layer_spec){1500, 1100, {100}, kind, .ending = kOtherSteps});
     }
   }
   *gpu = own;

@@ -1,5 +1,5 @@
 // The matrix product, in every type and mode.
-#include "cudamatrix/device/gpu.h"
+#include "cudamatrix/device/gemm-plan.h"
 #include "tests/trial.h"
 
 TEST(products_match_at_awkward_sizes, kOnEachKernelSet) {
@@ -41,6 +41,7 @@ TEST(int8_is_transposed_across_tiles, kOnGpu) {
     const operation *op = operation_named("AddMatMatEx");
     trial((problem){op, t, {1, 1, 1}, 0, 1, .beta = -2}, kMixedLayout, kMixedSigns);
     trial((problem){op, t, {130, 19, 261}, 2, .alpha = 1}, kShiftedLayout, kMixedSigns);
+    CHECK(cmx_last_gemm_plan.kernel == kCmxByInt8Cublas && cmx_last_gemm_plan.repacks_a);
   }
   cmx_always_repack = false;
 }

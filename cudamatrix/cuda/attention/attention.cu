@@ -1,4 +1,5 @@
-// Attention: the choice of kernel, and the joining of parts.
+// Attention: the choice of kernel, and the combining of results where several blocks split the keys
+// (split-KV, as in Flash-Decoding).
 #include "config.h"
 #include "cudamatrix/cuda/attention/row.cuh"
 
@@ -7,27 +8,27 @@ namespace {
 
 constexpr int kRowsInBlock = 4;
 
-// There are at most kWarp parts. A lane weighs one of them, and then adds up its own columns.
+// There are at most kWarp splits. A lane finds the weight of one, and then adds up its own columns.
 template <class T>
-__global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
-    const __grid_constant__ cmx_attention_task t, Partials partials, int parts,
+__global__ __launch_bounds__(kRowsInBlock *kWarp) void combine_splits(
+    const __grid_constant__ cmx_attention_task t, Partials partials, int splits,
     cmx_index_alarm alarm) {
   grid_dependency_wait();
   const QueryTile tile = tile_of_block(t, kRowsInBlock, alarm);
   const int row = tile.top + threadIdx.x / kWarp, lane = threadIdx.x % kWarp,
             width = int(partials.width);
   if (row >= tile.end) return;
-  const float *own = partials.at(min(lane, parts - 1), row, tile.head) + width;
-  const float base = lane < parts ? own[1] : -INFINITY, own_total = own[0];
-  float peak = base;
+  const float *own = partials.at(min(lane, splits - 1), row, tile.head) + width;
+  const float base = lane < splits ? own[1] : -INFINITY, own_total = own[0];
+  float row_max = base;
   for (int distance = kWarp / 2; distance > 0; distance /= 2)
-    peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, distance));
-  const float weight = expf(base - usable(peak)), total = warp_sum(weight * own_total);
+    row_max = fmaxf(row_max, __shfl_xor_sync(~0U, row_max, distance));
+  const float weight = expf(base - finite_or_zero(row_max)), total = warp_sum(weight * own_total);
   float sums[kMaxTensorCoreHeadDim / kWarp] = {};
 #pragma unroll 8
-  for (int part = 0; part < parts; part++) {
-    const float *from = partials.at(part, row, tile.head) + lane,
-                w = __shfl_sync(~0U, weight, part);
+  for (int split = 0; split < splits; split++) {
+    const float *from = partials.at(split, row, tile.head) + lane,
+                w = __shfl_sync(~0U, weight, split);
 #pragma unroll
     for (int i = 0; i < CMX_COUNT(sums); i++)
       sums[i] += lane + i * kWarp < width ? w * from[i * kWarp] : 0;
@@ -43,18 +44,22 @@ __global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
   if (!__all_sync(~0U, is_right)) recompute_row<T>(t, tile, row);
 }
 
-// Tall blocks halve the reads of the keys, if the queries are enough to fill the GPU.
-// Where they are few, blocks share the keys, if that saves more than a second launch costs.
+// Tiles of 128 queries read the keys half as often as tiles of 64, but need enough queries to fill
+// the GPU. With fewer, several blocks split the keys, if that saves more than the second kernel
+// costs. For example, 12 heads of 128 float queries over 1,500 keys make 12 blocks of 24 key tiles.
+// On 132 SMs they become 8 splits of 3 tiles, which saves 21 tiles.
 AttentionPlan plan_attention(const Target &target, const cmx_attention_task &t) {
-  const bool splits = t.out.dtype == kCuFloat;
-  const int processors = target.gpu->processors;
-  const bool is_tall = splits || (!has_wide_heads(t) && blocks_for(t, 128) >= 2 * processors &&
-                                  t.queries.rows > 64 * t.sequences);
-  const int height = is_tall ? 128 : 64;
-  const int64_t tiles = cmx_ceil_div(most_keys_seen(t, height), kTileKeys),
-                parts = cmx_clamp((splits ? 1 : 2) * processors / blocks_for(t, height), 1, kWarp),
-                each = cmx_ceil_div(tiles, parts);
-  return {height, tiles - each >= (splits ? 3 : 7) ? int(cmx_ceil_div(tiles, each)) : 1};
+  const bool is_float = t.out.dtype == kCuFloat;
+  const int sms = target.gpu->processors, blocks_per_sm = is_float ? 1 : 2,
+            combining_cost_in_tiles = is_float ? 3 : 7;
+  const bool is_tall =
+      is_float || (!has_wide_heads(t) && blocks_for(t, 128) >= blocks_per_sm * sms &&
+                   t.queries.rows > 64 * t.sequences);
+  const int tile_m = is_tall ? 128 : 64;
+  const int64_t tiles = cmx_ceil_div(max_keys_seen(t, tile_m), kTileKeys),
+                max_splits = cmx_clamp(blocks_per_sm * sms / blocks_for(t, tile_m), 1, kWarp),
+                each = cmx_ceil_div(tiles, max_splits);
+  return {tile_m, tiles - each >= combining_cost_in_tiles ? int(cmx_ceil_div(tiles, each)) : 1};
 }
 
 #ifdef CMX_HAVE_WGMMA
@@ -67,19 +72,20 @@ auto tensor_kernel([[maybe_unused]] const Target &target,
                    [[maybe_unused]] const cmx_attention_task &t) {
 #ifdef CMX_HAVE_WGMMA
   if (!target.hopper || target.gpu->capability != 90) return attend_by_mma;
-  if (t.out.dtype == kCuFloat) return attend_by_wgmma;
+  if (t.out.dtype == kCuFloat) return attend_floats_by_wgmma;
   if (!has_wide_heads(t) && suits_tma(t.queries, t.heads) && suits_tma(t.keys, t.heads) &&
       suits_tma(t.values, t.heads))
-    return attend_by_pipeline;
+    return attend_16bit_by_wgmma;
 #endif
   return attend_by_mma;
 }
 
-// A tile would hold only a query or two. But a very long cache needs more blocks than a cluster's.
+// In decoding, a tile for the tensor cores would hold only a query or two. But a very long KV cache
+// needs more blocks than rows.cu can put in a cluster.
 bool is_quicker_by_rows(const Target &target, const cmx_attention_task &t, const Grid &rows) {
   return t.queries.rows <= 2 * t.sequences &&
          (4 * rows.blocks * rows.parts >= target.gpu->processors ||
-          most_keys_seen(t, 1) <= 32 * rows.parts * rows.threads.y);
+          max_keys_seen(t, 1) <= 32 * rows.parts * rows.threads.y);
 }
 
 }  // namespace
@@ -98,15 +104,15 @@ cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attentio
   }
   const AttentionPlan plan = plan_attention(*target, *task);
   Scratch<float> scratch(*target);
-  if (plan.parts > 1)
+  if (plan.splits > 1)
     CMX_CUDA_TRY(
-        scratch.allocate(plan.parts * task->out.rows * (task->out.cols + 2 * task->heads)));
+        scratch.allocate(plan.splits * task->out.rows * (task->out.cols + 2 * task->heads)));
   const Partials partials = {scratch.data(), task->out.rows, task->heads,
                              task->out.cols / task->heads};
   CMX_CUDA_TRY(tensor_kernel(*target, *task)(*target, *task, plan, partials));
-  if (plan.parts == 1) return cudaSuccess;
+  if (plan.splits == 1) return cudaSuccess;
   return with_activations(task->out.dtype, [&](auto stored) {
     return launch(*target, {blocks_for(*task, kRowsInBlock), kRowsInBlock * kWarp},
-                  join_parts<decltype(stored)>, *task, partials, plan.parts, target->alarm);
+                  combine_splits<decltype(stored)>, *task, partials, plan.splits, target->alarm);
   });
 }

@@ -1,5 +1,5 @@
-// Attention for one query with ordinary FMAs. The threads share the head's columns one way, and the
-// keys the other. rows.cu is this in float. In double it is every kernel's fallback.
+// Attention for one query with ordinary FMAs. The threads divide the head's columns along one axis,
+// and the keys along the other. rows.cu is this in float. In double it is every kernel's fallback.
 #pragma once
 
 #include <cfloat>
@@ -16,19 +16,19 @@ template <class R>
 constexpr int kKeysInFlight = 16 / sizeof(R);
 
 // The state of an online softmax: the sum of the values so far, each weighted by the exponential of
-// its score less the peak. A value whose weight is zero has no effect, even if it is not finite.
+// its score less the maximum. A value whose weight is zero has no effect, even if it is not finite.
 template <class R>
 struct OnlineSoftmax {
-  R sums[kColsPerThread] = {}, total = 0, peak = -INFINITY;
+  R sums[kColsPerThread] = {}, total = 0, row_max = -INFINITY;
 
-  __device__ R weight_of(R score) const { return expf(float(score - usable(peak))); }
+  __device__ R weight_of(R score) const { return expf(float(score - finite_or_zero(row_max))); }
 
-  __device__ void raise_peak(R score) {
-    const R before = peak;
-    peak = fmax(peak, score);
-    const R kept = weight_of(before);
-    for (R &sum : sums) sum = kept == 0 ? 0 : sum * kept;
-    total *= kept;
+  __device__ void raise_max(R score) {
+    const R before = row_max;
+    row_max = fmax(row_max, score);
+    const R correction = weight_of(before);
+    for (R &sum : sums) sum = correction == 0 ? 0 : sum * correction;
+    total *= correction;
   }
 
   template <class Values>
@@ -42,16 +42,16 @@ struct OnlineSoftmax {
   }
 
   __device__ void absorb(const OnlineSoftmax &other) {
-    raise_peak(other.peak);
-    add(other.peak, other.sums, other.total);
+    raise_max(other.row_max);
+    add(other.row_max, other.sums, other.total);
   }
 
   __device__ void pool(int lanes, int across = blockDim.x) {
     const auto plus = [](R a, R b) { return a + b; };
-    R peaks[] = {peak};
+    R row_maxes[] = {row_max};
     among_lanes(
-        peaks, lanes, [](R a, R b) { return fmax(a, b); }, across);
-    raise_peak(peaks[0]);
+        row_maxes, lanes, [](R a, R b) { return fmax(a, b); }, across);
+    raise_max(row_maxes[0]);
     R totals[] = {total};
     among_lanes(totals, lanes, plus, across);
     among_lanes(sums, lanes, plus, across);
@@ -110,7 +110,7 @@ __device__ OnlineSoftmax<R> attend_row(const cmx_attention_task &t, const QueryT
 #pragma unroll 1
   for (int first = int(seen.first); first < end; first += kBatch * share.keys) {
     RowSlice<T> keys[kBatch], values[kBatch];
-    R scores[kBatch], peak = -INFINITY;
+    R scores[kBatch], row_max = -INFINITY;
     const auto key = [&](int k) { return first + k * share.keys + share.key; };
 #pragma unroll
     for (int k = 0; k < kBatch; k++)
@@ -125,9 +125,9 @@ __device__ OnlineSoftmax<R> attend_row(const cmx_attention_task &t, const QueryT
             float_at(t.bias.data, bias_start(t, tile.head, row) + key(k), t.bias.dtype);
         scores[k] = cmx_hides_key(bias, isfinite(scores[k])) ? R(-INFINITY) : scores[k] + bias;
       }
-      peak = fmax(peak, scores[k]);
+      row_max = fmax(row_max, scores[k]);
     }
-    softmax.raise_peak(peak);
+    softmax.raise_max(row_max);
 #pragma unroll
     for (int k = 0; k < kBatch; k++) softmax.add(scores[k], values[k]);
     // Nothing can undo a NaN weight, so a model that has diverged costs the fallback little.

@@ -1,5 +1,5 @@
-// Attention without the tensor cores: for a query or two in each sequence, and for any GPU and
-// head. A team has one query.
+// Attention without the tensor cores. It serves decoding, where each sequence has a query or two,
+// and any GPU and head size. One team of threads takes each query.
 #include "cudamatrix/cuda/attention/row.cuh"
 
 namespace cmx {
@@ -33,7 +33,7 @@ Grid plan_rows(const Target &target, const cmx_attention_task &t) {
   const int across =
       power_of_two_covering(cmx_ceil_div(cmx_widest_head(&t), kColsPerThread), kWarp);
   const int64_t queries = t.heads * t.queries.rows, processors = target.gpu->processors,
-                threads = cmx_min(across * cmx_ceil_div(most_keys_seen(t, 1), kKeysInFlight<float>),
+                threads = cmx_min(across * cmx_ceil_div(max_keys_seen(t, 1), kKeysInFlight<float>),
                                   2 * kMaxThreads * processors / queries);
   const int parts = target.hopper && kToolkitHasClusters
                         ? int(cmx_clamp(cmx_min(threads / kGoodThreads, 2 * processors / queries),

@@ -1,16 +1,16 @@
 // A tile of keys and values in shared memory, as halves or bfloat16s for the tensor cores.
 //
-// A stager's fetch() starts to bring a tile. Its take() waits for that, and gives it in place of
-// the one before. The whole block calls both.
+// A stager's fetch() starts to load a tile. Its take() waits for that tile and returns it, after
+// which the tile before is no longer valid. The whole block calls both.
 #pragma once
 
 #include "cudamatrix/cuda/attention/tiles.cuh"
 #include "cudamatrix/cuda/gemm/bf16x6.cuh"
-#include "cudamatrix/cuda/gemm/slab.cuh"
+#include "cudamatrix/cuda/ptx/mma.cuh"
 
 namespace cmx {
 
-// Each row's packs are permuted as wgmma expects, which also spreads a column over the banks.
+// Each row's packs have the 128-byte swizzle that wgmma expects, which avoids bank conflicts.
 template <int kDim>
 struct Plane {
   uint16_t elements[kTileKeys][kDim];
@@ -28,7 +28,7 @@ struct KeyTile {
 };
 
 template <int kDim, int kBlock>
-struct NarrowStager {
+struct Stager16Bit {
   static constexpr int kThreads = kBlock;
   using Stored = uint16_t;
   struct Shared {
@@ -61,7 +61,7 @@ struct NarrowStager {
   }
 
   __device__ KeyTile<kDim> take() {
-    CMX_AMPERE_ASM("cp.async.wait_all;" ::: "memory");
+    cp_async_wait();
     __syncthreads();
     stage ^= 1;
     return {&shared.stages[stage ^ 1][0], &shared.stages[stage ^ 1][1]};
@@ -96,7 +96,7 @@ struct FloatTile {
 };
 
 template <int kDim, int kBlock>
-struct SplitStager {
+struct FloatStager {
   static constexpr int kThreads = kBlock;
   using Stored = float;
   struct Shared {

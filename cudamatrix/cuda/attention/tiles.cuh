@@ -1,4 +1,4 @@
-// How attention's kernels share out the queries.
+// How attention's kernels divide the queries among their blocks.
 #pragma once
 
 #include "base/task/attention.h"
@@ -12,20 +12,20 @@ struct QueryTile {
   int head, top, end;
 };
 
-// Enough for any ranges that do not overlap.
-inline int64_t blocks_for(const cmx_attention_task &t, int height) {
+// The number of blocks, which is enough for any ranges of queries that do not overlap.
+inline int64_t blocks_for(const cmx_attention_task &t, int tile_m) {
   return t.heads * (cmx_view_is_present(&t.query_ranges)
-                        ? t.queries.rows / height + t.sequences
-                        : t.sequences * cmx_ceil_div(t.queries.rows / t.sequences, height));
+                        ? t.queries.rows / tile_m + t.sequences
+                        : t.sequences * cmx_ceil_div(t.queries.rows / t.sequences, tile_m));
 }
 
-// Which sequence has a tile, and then which of its own that is. Whole warps call this.
-__device__ inline int search_ranges(const cmx_attention_task &t, int height, int &tile) {
+// Returns the sequence that has a tile, and makes `tile` its index there. Whole warps call this.
+__device__ inline int search_ranges(const cmx_attention_task &t, int tile_m, int &tile) {
   const int lane = thread_in_block() % kWarp;
   for (int first = 0; first < t.sequences; first += kWarp) {
     const int own =
         first + lane < t.sequences
-            ? int(cmx_length_of(cmx_sequence_at(&t, first + lane).queries) + height - 1) / height
+            ? int(cmx_length_of(cmx_sequence_at(&t, first + lane).queries) + tile_m - 1) / tile_m
             : 0;
     int through = own;
     for (int distance = 1; distance < kWarp; distance *= 2) {
@@ -39,7 +39,7 @@ __device__ inline int search_ranges(const cmx_attention_task &t, int height, int
   return -1;
 }
 
-// Whole warps call this.
+// Whether another sequence claims any of these queries. Whole warps call this.
 __device__ inline bool shares_queries(const cmx_attention_task &t, int s, cmx_interval queries) {
   bool shares = false;
 #pragma unroll 1
@@ -57,14 +57,14 @@ __device__ inline void report_bad_ranges(const cmx_attention_task &t,
 
 // The last tiles come first, since under a causal mask they take longest. A sequence with a bad
 // range gets no tile, and raises the alarm.
-__device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int height,
+__device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int tile_m,
                                           const cmx_index_alarm &alarm) {
   report_bad_ranges(t, alarm);
   const bool has_ranges = cmx_view_is_present(&t.query_ranges);
   const unsigned block = gridDim.x - 1 - blockIdx.x, heads = unsigned(t.heads);
   int tile = block / heads, s;
   if (has_ranges) {
-    s = search_ranges(t, height, tile);
+    s = search_ranges(t, tile_m, tile);
   } else {
     const unsigned each = gridDim.x / heads / unsigned(t.sequences);
     s = tile / each, tile %= each;
@@ -75,8 +75,8 @@ __device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int heigh
     raise_alarm(alarm, thread_in_block() == 0);
     return {};
   }
-  const int top = int(sequence.queries.first) + tile * height;
-  return {sequence, int(block % heads), top, min(top + height, int(sequence.queries.end))};
+  const int top = int(sequence.queries.first) + tile * tile_m;
+  return {sequence, int(block % heads), top, min(top + tile_m, int(sequence.queries.end))};
 }
 
 // One head of an operand from row `first` on, with zeros for what is outside.
@@ -104,27 +104,27 @@ __device__ inline int64_t bias_start(const cmx_attention_task &t, int head, int 
   return cmx_bias_row(&t, head, row) * t.bias.row_step;
 }
 
-// What is subtracted from a row's scores. Until it has seen a key, any number will do.
+// The maximum to subtract from a row's scores. Until the row has seen a key, any number will do.
 template <class R>
-__device__ R usable(R peak) {
-  return peak == -INFINITY ? 0 : peak;
+__device__ R finite_or_zero(R row_max) {
+  return row_max == -INFINITY ? 0 : row_max;
 }
 
-// Where blocks share a query's keys, each leaves its sums, then their total weight, and then the
-// peak that was subtracted from their scores.
+// Where blocks split a query's keys, each leaves its sums, then their total weight, and then the
+// maximum that was subtracted from their scores.
 struct Partials {
   float *data;
   int64_t rows, heads, width;
 
-  __device__ float *at(int part, int row, int head) const {
-    return data + ((part * rows + row) * heads + head) * (width + 2);
+  __device__ float *at(int split, int row, int head) const {
+    return data + ((split * rows + row) * heads + head) * (width + 2);
   }
 };
 
-// By `height` neighbouring queries together.
-inline int64_t most_keys_seen(const cmx_attention_task &t, int height) {
+// The most keys that `tile_m` neighbouring queries see between them.
+inline int64_t max_keys_seen(const cmx_attention_task &t, int tile_m) {
   return cmx_min(cmx_view_is_present(&t.indexes) ? t.keys.rows : t.keys.rows / t.sequences,
-                 t.left + t.right + height);
+                 t.left + t.right + tile_m);
 }
 
 // ---- rows.cu ----
@@ -132,21 +132,23 @@ inline int64_t most_keys_seen(const cmx_attention_task &t, int height) {
 Grid plan_rows(const Target &target, const cmx_attention_task &task);
 cudaError_t attend_by_rows(const Target &target, const cmx_attention_task &task, const Grid &grid);
 
-// ---- On the tensor cores. With parts, they leave partials. ----
+// ---- On the tensor cores. With several splits, these kernels write Partials. ----
 
-constexpr int kMaxTensorCoreHeadDim = 128, kUsualHead = 64, kTileKeys = 64;
+constexpr int kMaxTensorCoreHeadDim = 128, kUsualHeadDim = 64, kTileKeys = 64;
 
-inline bool has_wide_heads(const cmx_attention_task &t) { return cmx_widest_head(&t) > kUsualHead; }
+inline bool has_wide_heads(const cmx_attention_task &t) {
+  return cmx_widest_head(&t) > kUsualHeadDim;
+}
 
 struct AttentionPlan {
-  int height, parts;
+  int tile_m, splits;
 };
 
 cudaError_t attend_by_mma(const Target &target, const cmx_attention_task &task, AttentionPlan plan,
                           Partials partials);
-cudaError_t attend_by_wgmma(const Target &target, const cmx_attention_task &task,
-                            AttentionPlan plan, Partials partials);
-cudaError_t attend_by_pipeline(const Target &target, const cmx_attention_task &task,
-                               AttentionPlan plan, Partials partials);
+cudaError_t attend_floats_by_wgmma(const Target &target, const cmx_attention_task &task,
+                                   AttentionPlan plan, Partials partials);
+cudaError_t attend_16bit_by_wgmma(const Target &target, const cmx_attention_task &task,
+                                  AttentionPlan plan, Partials partials);
 
 }  // namespace cmx

@@ -3,7 +3,7 @@
 // time, and rescales the sums whenever a larger score comes. Floats are multiplied by BF16x6.
 //
 // Each kernel derives from Warp, and adds the two products. Tensor cores truncate as they add, so
-// for floats the second product sums each tile apart.
+// for floats the second product sums each tile from zero.
 #pragma once
 
 #include "cudamatrix/cuda/attention/row.cuh"
@@ -11,14 +11,9 @@
 
 namespace cmx {
 
-constexpr int kScorePieces = kTileKeys / 8, kKeySteps = kTileKeys / kStepTerms;
+constexpr int kScoreNSteps = kTileKeys / 8, kKeySteps = kTileKeys / kMmaK;
 
-__device__ inline float power_of(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-// Among the four lanes that share a row.
+// Reduces over the four lanes that share a row.
 template <class Op>
 __device__ float across_row(float x, Op op) {
   x = op(x, __shfl_xor_sync(~0U, x, 1));
@@ -30,11 +25,11 @@ __device__ inline cmx_interval keys_seen(const cmx_attention_task &t, const Quer
   return cmx_keys_seen(&t, &tile.sequence, min(row, tile.end - 1));
 }
 
-// This part's share of the keys that any of the tile's queries sees. It may be empty, or less.
-struct KeyShare {
+// This block's split of the keys that any of the tile's queries sees. It may have end <= start.
+struct KeySplit {
   int start, end;
 
-  __device__ KeyShare(const cmx_attention_task &t, const QueryTile &tile) {
+  __device__ KeySplit(const cmx_attention_task &t, const QueryTile &tile) {
     const int lowest = int(keys_seen(t, tile, tile.top).first),
               count = max(0, int(keys_seen(t, tile, tile.end - 1).end) - lowest),
               each = (count + gridDim.y * kTileKeys - 1) / (gridDim.y * kTileKeys) * kTileKeys;
@@ -42,38 +37,38 @@ struct KeyShare {
   }
 };
 
-// A warp's kBands bands of 16 queries. A lane has two rows of each, 8 apart.
-template <class T, int kDim, int kBands>
+// A warp's kMSteps blocks of 16 queries. A lane has two rows of each, 8 apart.
+template <class T, int kDim, int kMSteps>
 struct Warp {
-  static constexpr bool kSplits = std::is_same_v<T, float>, kBFloat16 = !std::is_same_v<T, __half>;
-  static constexpr int kPlanes = kSplits ? kFloatPlanes : 1, kRows = 2 * kBands;
+  static constexpr bool kIsFloat = std::is_same_v<T, float>, kBFloat16 = !std::is_same_v<T, __half>;
+  static constexpr int kPlanes = kIsFloat ? kFloatPlanes : 1, kRows = 2 * kMSteps;
   // What the queries, keys and values have been multiplied by.
-  static constexpr float kLift = kSplits ? kSubnormalLift : 1;
+  static constexpr float kLift = kIsFloat ? kSubnormalLift : 1;
   // Weights go up to two to this power, which keeps small ones clear of half's subnormals.
   static constexpr float kHeadroom = kBFloat16 ? 0 : 7;
   using Fragment = unsigned[kPlanes][4];  // of an instruction's operand A
-  using Queries = Fragment[kBands][kDim / kStepTerms];
-  using Scores = Piece[kBands][kScorePieces];
-  using Weights = Fragment[kBands][kKeySteps];
+  using Queries = Fragment[kMSteps][kDim / kMmaK];
+  using Scores = Accumulator[kMSteps][kScoreNSteps];
+  using Weights = Fragment[kMSteps][kKeySteps];
 
   const cmx_attention_task &t;
   const QueryTile &tile;
   const int end;  // of the block's keys
   const int lane = threadIdx.x % kWarp,
-            top = tile.top + warp_uniform(threadIdx.x / kWarp) * 16 * kBands;
-  // All of the warp's queries see these keys as they are.
+            top = tile.top + warp_uniform(threadIdx.x / kWarp) * 16 * kMSteps;
+  // These keys need no mask or bias for any of the warp's queries.
   const int plain_first = warp_uniform(int(keys_seen(t, tile, top + 8 * kRows - 1).first)),
             plain_end = warp_uniform(
                 cmx_view_is_present(&t.bias) ? 0 : min(end, int(keys_seen(t, tile, top).end)));
-  Piece sums[kBands][kDim / 8] = {};
+  Accumulator sums[kMSteps][kDim / 8] = {};
   // For each row: its total weight, and its largest score so far.
   float totals[kRows] = {};
-  Pack<float, kRows> peaks = pack_of<float, kRows>(-INFINITY);
+  Pack<float, kRows> row_maxes = pack_of<float, kRows>(-INFINITY);
 
   __device__ int row_of(int r) const { return top + 8 * r + lane / 4; }
 
   __device__ static void round_pair(Fragment &to, int i, float a, float b) {
-    if constexpr (kSplits) {
+    if constexpr (kIsFloat) {
       const SplitPair pair(a, b);
       for (int p = 0; p < kPlanes; p++) to[p][i] = pair.planes[p];
     } else {
@@ -82,21 +77,21 @@ struct Warp {
   }
 
   __device__ void load_queries(Queries &queries) const {
-    const int depth = unsigned(t.queries.cols) / unsigned(t.heads);
+    const int head_dim = unsigned(t.queries.cols) / unsigned(t.heads);
 #pragma unroll
     for (int r = 0; r < kRows; r++) {
       const T *from = reinterpret_cast<const T *>(t.queries.data) + row_of(r) * t.queries.row_step +
-                      tile.head * int64_t(depth) + lane % 4 * 2;
+                      tile.head * int64_t(head_dim) + lane % 4 * 2;
       const bool aligned = reinterpret_cast<uintptr_t>(from) % (2 * sizeof(T)) == 0;
       Pack<T, 2> pairs[kDim / 8];
 #pragma unroll
       for (int i = 0; i < kDim / 8; i++)
         pairs[i] = load_pack<2>(from + 8 * i, 1, aligned,
-                                row_of(r) < tile.end ? depth - 8 * i - lane % 4 * 2 : 0, T{});
+                                row_of(r) < tile.end ? head_dim - 8 * i - lane % 4 * 2 : 0, T{});
 #pragma unroll
       for (int i = 0; i < kDim / 8; i++) {
         Fragment &to = queries[r / 2][i / 2];
-        if constexpr (kSplits) {
+        if constexpr (kIsFloat) {
           round_pair(to, r % 2 + i % 2 * 2, pairs[i].at[0] * kLift, pairs[i].at[1] * kLift);
         } else {
           to[0][r % 2 + i % 2 * 2] = bit_cast<unsigned>(pairs[i]);
@@ -109,11 +104,11 @@ struct Warp {
   template <class Body>
   __device__ void for_each_score(Scores &scores, int r, Body body) const {
 #pragma unroll
-    for (int n = 0; n < 2 * kScorePieces; n++)
+    for (int n = 0; n < 2 * kScoreNSteps; n++)
       body(scores[r / 2][n / 2][r % 2 * 2 + n % 2], n / 2 * 8 + lane % 4 * 2 + n % 2);
   }
 
-  // Its type is settled first, so that the loads need not wait for each other.
+  // The bias's type is a constant here, so that the loads can all be in flight together.
   template <class Stored>
   __device__ void add_bias(Scores &scores, int first) const {
 #pragma unroll
@@ -136,21 +131,23 @@ struct Warp {
   }
 
   // Turns the scores into weights. If they still lack a positive scale, one FMA applies that and
-  // subtracts the peak. It rounds differently from tile to tile, so it is only for modest peaks.
-  __device__ void exponentiate(Scores &scores, bool lack_scale, float (&kept)[kRows]) {
-    constexpr float kLog2E = float(M_LOG2E), kMaxFoldedPeak = 256;
+  // subtracts the maximum. That rounds differently from tile to tile, so it is only for small
+  // scores.
+  __device__ void exponentiate(Scores &scores, bool lack_scale, float (&correction)[kRows]) {
+    constexpr float kLog2E = float(M_LOG2E), kMaxFoldedScore = 256;
     float scale = lack_scale ? t.scale : 1, bases[kRows];
     bool folds = lack_scale;
 #pragma unroll
     for (int r = 0; r < kRows; r++) {
-      float peak = -INFINITY;
-      for_each_score(scores, r, [&](float s, int) { peak = fmaxf(peak, s); });
-      peak = fmaxf(peaks.at[r],
-                   across_row(peak, [](float a, float b) { return fmaxf(a, b); }) * scale);
-      bases[r] = usable(peak), kept[r] = power_of((peaks.at[r] - bases[r]) * kLog2E);
-      peaks.at[r] = peak, folds &= fabsf(peak) <= kMaxFoldedPeak;
+      float row_max = -INFINITY;
+      for_each_score(scores, r, [&](float s, int) { row_max = fmaxf(row_max, s); });
+      row_max = fmaxf(row_maxes.at[r],
+                      across_row(row_max, [](float a, float b) { return fmaxf(a, b); }) * scale);
+      bases[r] = finite_or_zero(row_max),
+      correction[r] = ex2_approx((row_maxes.at[r] - bases[r]) * kLog2E);
+      row_maxes.at[r] = row_max, folds &= fabsf(row_max) <= kMaxFoldedScore;
     }
-    if (kSplits || !__all_sync(~0U, folds)) {
+    if (kIsFloat || !__all_sync(~0U, folds)) {
 #pragma unroll
       for (int r = 0; r < kRows; r++) {
         for_each_score(scores, r, [&](float &s, int) { s = __fmul_rn(s, scale) - bases[r]; });
@@ -163,17 +160,17 @@ struct Warp {
       const float offset = fmaf(bases[r], -kLog2E, kHeadroom);
       float total = 0;
       for_each_score(scores, r, [&](float &s, int) {
-        total += s = power_of(fmaf(s, scale * kLog2E, offset));
+        total += s = ex2_approx(fmaf(s, scale * kLog2E, offset));
       });
-      totals[r] = totals[r] * kept[r] + total;
+      totals[r] = totals[r] * correction[r] + total;
     }
   }
 
-  // Turns the dot products with the keys from `first` on into weights, and gives the factors for
-  // what has been summed before.
-  __device__ void weigh(Scores &scores, int first, float (&kept)[kRows]) {
+  // Turns the dot products with the keys from `first` on into weights, and gives the factors that
+  // correct what has been summed before.
+  __device__ void softmax_step(Scores &scores, int first, float (&correction)[kRows]) {
     const bool is_plain = first >= plain_first && first + kTileKeys <= plain_end,
-               scales_later = !kSplits && is_plain && t.scale > 0;
+               scales_later = !kIsFloat && is_plain && t.scale > 0;
     if (!scales_later) {
       const float scale = t.scale / (kLift * kLift);
 #pragma unroll
@@ -185,22 +182,22 @@ struct Warp {
         t.bias.dtype == kCuFloat ? add_bias<float>(scores, first) : add_bias<T>(scores, first);
       mask(scores, first);
     }
-    exponentiate(scores, scales_later, kept);
+    exponentiate(scores, scales_later, correction);
   }
 
   __device__ void round_weights(Weights &weights, const Scores &scores) const {
 #pragma unroll
-    for (int n = 0; n < kBands * kScorePieces * 2; n++) {
-      const int b = n / (2 * kScorePieces), piece = n / 2 % kScorePieces;
-      round_pair(weights[b][piece / 2], n % 4, scores[b][piece][n % 2 * 2],
-                 scores[b][piece][n % 2 * 2 + 1]);
+    for (int n = 0; n < kMSteps * kScoreNSteps * 2; n++) {
+      const int b = n / (2 * kScoreNSteps), n_step = n / 2 % kScoreNSteps;
+      round_pair(weights[b][n_step / 2], n % 4, scores[b][n_step][n % 2 * 2],
+                 scores[b][n_step][n % 2 * 2 + 1]);
     }
   }
 
-  __device__ void rescale_sums(const float (&kept)[kRows]) {
+  __device__ void rescale_sums(const float (&correction)[kRows]) {
 #pragma unroll
-    for (int n = 0; n < kBands * kDim / 2; n++)
-      sums[n / (kDim / 2)][n / 4 % (kDim / 8)][n % 4] *= kept[n / (kDim / 2) * 2 + n / 2 % 2];
+    for (int n = 0; n < kMSteps * kDim / 2; n++)
+      sums[n / (kDim / 2)][n / 4 % (kDim / 8)][n % 4] *= correction[n / (kDim / 2) * 2 + n / 2 % 2];
   }
 
   // Stores the lane's part of a row times `scale`, and says whether all of that is finite.
@@ -229,7 +226,7 @@ struct Warp {
       if (partials.data != nullptr) {
         float *to = partials.at(blockIdx.y, row_of(r), tile.head);
         store_sums(to, r, width, 1 / kLift);
-        if (lane % 4 == 0) to[width] = total, to[width + 1] = peaks.at[r];
+        if (lane % 4 == 0) to[width] = total, to[width + 1] = row_maxes.at[r];
         continue;
       }
       T *to = reinterpret_cast<T *>(t.out.data) + row_of(r) * t.out.row_step +
@@ -238,7 +235,7 @@ struct Warp {
           cmx_lost_every_key(&t, &tile.sequence, row_of(r), total))
         wrong_rows |= 1U << (row_of(r) - top);
     }
-    CMX_AMPERE_ASM("redux.sync.or.b32 %0, %0, 0xffffffff;" : "+r"(wrong_rows));
+    CMX_SM80_ASM("redux.sync.or.b32 %0, %0, 0xffffffff;" : "+r"(wrong_rows));
 #pragma unroll 1
     for (; wrong_rows != 0; wrong_rows &= wrong_rows - 1)
       recompute_row<T>(t, tile, top + __ffs(wrong_rows) - 1);

@@ -1,41 +1,40 @@
-// Convolutions without the tensor cores: depthwise ones, and others with few terms or small groups.
-// A thread has four channels of eight frames. Its block holds their weights as floats in shared
-// memory, and x comes through the cache.
+// Direct convolution, without the tensor cores: for depthwise filters, a short K or small groups.
+// A thread has four output channels of eight frames. Its block holds their weights as floats in
+// shared memory, and the input comes through the L1 cache.
 #include "cudamatrix/cuda/gemm/epilogue.cuh"
 
 namespace cmx {
 namespace {
 
-constexpr int kWarps = 8, kFrames = 8, kCols = 4 * kWarp, kTerms = 32, kBlocks = 2;
+constexpr int kWarps = 8, kFrames = 8, kCols = 4 * kWarp, kTileK = 32, kBlocks = 2;
 
 using Frames = Pack<float>[kFrames];
 
 struct Weights {
-  Pack<float> at[kTerms][kWarp + 1];  // the spare pack spreads an output's terms over the banks
+  Pack<float> at[kTileK][kWarp + 1];  // the padding avoids bank conflicts
 
-  // With the method settled, the loads need not wait for each other.
-  template <cmx_method kMethod>
-  __device__ void fetch_as(const cmx_layer &layer, int left, int term) {
+  // The method is a constant here, so that the loads can all be in flight together.
+  template <cmx_gemm_method kMethod>
+  __device__ void fetch_as(const cmx_fused_gemm &gemm, int left, int k) {
     float loaded[kCols / kWarps];
     const auto col = [](int i) { return i * kWarps + int(threadIdx.y); };
 #pragma unroll
     for (int i = 0; i < CMX_COUNT(loaded); i++)
-      loaded[i] =
-          weight_at<float>(layer.of[0].w, kMethod, min(left + col(i), layer.cols - 1), term);
+      loaded[i] = element_of_b<float>(gemm.of[0].b, kMethod, min(left + col(i), gemm.n - 1), k);
 #pragma unroll
     for (int i = 0; i < CMX_COUNT(loaded); i++)
       at[threadIdx.x][col(i) / 4].at[col(i) % 4] = loaded[i];
   }
 
-  __device__ void fetch(const cmx_layer &layer, int left, int first) {
-    const int term = min(first + int(threadIdx.x), layer.of[0].terms - 1);
+  __device__ void fetch(const cmx_fused_gemm &gemm, int left, int first) {
+    const int k = min(first + int(threadIdx.x), gemm.of[0].k - 1);
     __syncthreads();
-    switch (layer.method) {
-      case kCmxInSplit: fetch_as<kCmxInSplit>(layer, left, term); break;
-      case kCmxInHalf: fetch_as<kCmxInHalf>(layer, left, term); break;
-      case kCmxInBFloat16: fetch_as<kCmxInBFloat16>(layer, left, term); break;
-      case kCmxInInt8: fetch_as<kCmxInInt8>(layer, left, term); break;
-      default: fetch_as<kCmxInFloat>(layer, left, term);
+    switch (gemm.method) {
+      case kCmxFp16x3: fetch_as<kCmxFp16x3>(gemm, left, k); break;
+      case kCmxFp16: fetch_as<kCmxFp16>(gemm, left, k); break;
+      case kCmxBf16: fetch_as<kCmxBf16>(gemm, left, k); break;
+      case kCmxInt8: fetch_as<kCmxInt8>(gemm, left, k); break;
+      default: fetch_as<kCmxFp32>(gemm, left, k);
     }
     __syncthreads();
   }
@@ -46,44 +45,45 @@ __device__ void add_product(Pack<float> &sums, const Pack<float> &x, const Pack<
   for (int i = 0; i < 4; i++) sums.at[i] = fmaf(x.at[i], w.at[i], sums.at[i]);
 }
 
-// A thread's frames from `top` on, and the terms whose weights the block holds.
+// A thread's frames from `top` on, and the K-tile whose weights the block holds.
 struct Work {
-  const cmx_layer &layer;
+  const cmx_fused_gemm &gemm;
   const Weights &weights;
-  int top, col, first, terms;
+  int top, col, first, length;
 };
 
 // ---- One group ----
 
-// A warp's lanes all want the same inputs, so each fetches one term of every frame for the others.
+// A warp's lanes all want the same inputs, so each loads one element of every frame for all of
+// them.
 struct OneGroup {
   using Inputs = Pack<float, kFrames>;
 
   template <class T>
   __device__ static Pack<T, kFrames> fetch(const Work &work) {
-    const cmx_view &x = work.layer.of[0].x;
-    const Term term =
-        term_at(work.layer, 0, work.top, work.first + min(int(threadIdx.x), work.terms - 1));
-    const int stride = work.layer.taps.stride;
-    const T *at = reinterpret_cast<const T *>(x.data) + term.row * x.row_step + term.col;
+    const cmx_view &x = work.gemm.of[0].a;
+    const InputElement input =
+        im2col(work.gemm, 0, work.top, work.first + min(int(threadIdx.x), work.length - 1));
+    const int stride = work.gemm.taps.stride;
+    const T *at = reinterpret_cast<const T *>(x.data) + input.row * x.row_step + input.col;
     Pack<T, kFrames> loaded = {};
 #pragma unroll
     for (int r = 0; r < kFrames; r++, at += stride * x.row_step) {
-      if (unsigned(term.row + r * stride) < unsigned(x.rows)) loaded.at[r] = *at;
+      if (unsigned(input.row + r * stride) < unsigned(x.rows)) loaded.at[r] = *at;
     }
     return loaded;
   }
 
   __device__ void add(Frames &sums, const Work &work) const {
-    __shared__ Inputs unfolded[kWarps][kTerms];
-    const CuDtype type = work.layer.of[0].x.dtype;
+    __shared__ Inputs unfolded[kWarps][kTileK];
+    const CuDtype type = work.gemm.of[0].a.dtype;
     const Inputs own =
         type == kCuFloat ? fetch<float>(work) : in_float(fetch<uint16_t>(work), type);
     __syncwarp();
     unfolded[threadIdx.y][threadIdx.x] = own;
     __syncwarp();
 #pragma unroll 2
-    for (int k = 0; k < work.terms; k++) {
+    for (int k = 0; k < work.length; k++) {
       const Pack<float> w = work.weights.at[k][threadIdx.x];
       const Inputs inputs = unfolded[threadIdx.y][k];
 #pragma unroll
@@ -94,46 +94,46 @@ struct OneGroup {
 
 // ---- Several groups ----
 
-__device__ bool is_depthwise(const cmx_layer &layer) {
-  return layer.channels == 1 && layer.group_cols == 1;
+__device__ bool is_depthwise(const cmx_fused_gemm &gemm) {
+  return gemm.channels == 1 && gemm.group_n == 1;
 }
 
-// A thread's frames in one band. With kInside, all that it reads is within x, in aligned packs.
+// A thread's eight frames. With kInside, all that it reads is within the input, in aligned packs.
 template <class T, bool kInside>
-struct Band {
-  const cmx_layer &layer;
+struct FrameBlock {
+  const cmx_fused_gemm &gemm;
   const Operand<T, 4> &x;
   int top, col;
 
   __device__ bool has(int row) const {
-    return kInside || unsigned(row) < unsigned(layer.of[0].x.rows);
+    return kInside || unsigned(row) < unsigned(gemm.of[0].a.rows);
   }
 
-  __device__ Pack<float> own_channels(const T *line, bool exists) const {
-    return converted<float>(load_pack<4>(line + col, 1, kInside || x.aligned,
+  __device__ Pack<float> own_channels(const T *input_row, bool exists) const {
+    return converted<float>(load_pack<4>(input_row + col, 1, kInside || x.aligned,
                                          kInside  ? 4
-                                         : exists ? layer.cols - col
+                                         : exists ? gemm.n - col
                                                   : 0,
                                          T{}));
   }
 
   // With a stride and a dilation of 1, a row of x serves a different tap of each frame.
-  __device__ void slide(Frames &sums, const Weights &weights, int first, int terms) const {
-    int row = top + first - layer.taps.pad;
-    const T *line = x.data + row * x.row_step;
+  __device__ void slide_window(Frames &sums, const Weights &weights, int first, int length) const {
+    int row = top + first - gemm.taps.pad;
+    const T *input_row = x.data + row * x.row_step;
     const auto load = [&] {
-      return line += x.row_step, own_channels(line - x.row_step, has(row++));
+      return input_row += x.row_step, own_channels(input_row - x.row_step, has(row++));
     };
     Frames window, next;
 #pragma unroll
     for (Pack<float> &pack : window) pack = load();
 #pragma unroll 1
-    for (int done = 0; done < terms; done += kFrames) {
+    for (int done = 0; done < length; done += kFrames) {
 #pragma unroll
       for (Pack<float> &pack : next) pack = load();
 #pragma unroll
       for (int tap = 0; tap < kFrames; tap++) {
-        if (done + tap >= terms) break;
+        if (done + tap >= length) break;
         const Pack<float> w = weights.at[done + tap][threadIdx.x];
 #pragma unroll
         for (int r = 0; r < kFrames; r++)
@@ -144,35 +144,38 @@ struct Band {
     }
   }
 
-  // `load` gives the four inputs from a row of x, which has been moved on to the term's channel.
+  // `load` gives the four inputs from a row of x, given a pointer to the current channel.
   template <class Load>
-  __device__ void walk(Frames &sums, const Weights &weights, int first, int terms,
-                       Load load) const {
-    Term term = term_at(layer, 0, top, first);
-    const int64_t hop = layer.taps.stride * x.row_step;
+  __device__ void add_taps(Frames &sums, const Weights &weights, int first, int length,
+                           Load load) const {
+    InputElement input = im2col(gemm, 0, top, first);
+    const int64_t frame_stride = gemm.taps.stride * x.row_step;
 #pragma unroll 2
-    for (int k = 0; k < terms; k++) {
+    for (int k = 0; k < length; k++) {
       const Pack<float> w = weights.at[k][threadIdx.x];
-      const T *line = x.data + term.row * x.row_step + term.col;
+      const T *input_row = x.data + input.row * x.row_step + input.col;
 #pragma unroll
-      for (int r = 0; r < kFrames; r++, line += hop)
-        add_product(sums[r], has(term.row + r * layer.taps.stride) ? load(line) : Pack<float>{}, w);
-      if (++term.col == layer.channels) term = {term.row + layer.taps.dilation, 0};
+      for (int r = 0; r < kFrames; r++, input_row += frame_stride)
+        add_product(sums[r],
+                    has(input.row + r * gemm.taps.stride) ? load(input_row) : Pack<float>{}, w);
+      if (++input.col == gemm.channels) input = {input.row + gemm.taps.dilation, 0};
     }
   }
 
-  __device__ void add(Frames &sums, const Weights &weights, int first, int terms) const {
-    if (is_depthwise(layer) && layer.taps.stride == 1 && layer.taps.dilation == 1) {
-      slide(sums, weights, first, terms);
-    } else if (is_depthwise(layer)) {
-      walk(sums, weights, first, terms, [&](const T *line) { return own_channels(line, true); });
+  __device__ void add(Frames &sums, const Weights &weights, int first, int length) const {
+    if (is_depthwise(gemm) && gemm.taps.stride == 1 && gemm.taps.dilation == 1) {
+      slide_window(sums, weights, first, length);
+    } else if (is_depthwise(gemm)) {
+      add_taps(sums, weights, first, length,
+               [&](const T *input_row) { return own_channels(input_row, true); });
     } else {
       int firsts[4];  // the first channel of x for each output
       for (int i = 0; i < 4; i++)
-        firsts[i] = min(col + i, layer.cols - 1) / layer.group_cols * layer.channels;
-      walk(sums, weights, first, terms, [&](const T *line) {
-        if (firsts[0] == firsts[3]) return pack_of<float, 4>(line[firsts[0]]);
-        return Pack<float>{line[firsts[0]], line[firsts[1]], line[firsts[2]], line[firsts[3]]};
+        firsts[i] = min(col + i, gemm.n - 1) / gemm.group_n * gemm.channels;
+      add_taps(sums, weights, first, length, [&](const T *input_row) {
+        if (firsts[0] == firsts[3]) return pack_of<float, 4>(input_row[firsts[0]]);
+        return Pack<float>{input_row[firsts[0]], input_row[firsts[1]], input_row[firsts[2]],
+                           input_row[firsts[3]]};
       });
     }
   }
@@ -183,25 +186,25 @@ struct Groups {
   Operand<T, 4> x;
 
   __device__ void add(Frames &sums, const Work &work) const {
-    const auto &[layer, weights, top, col, first, terms] = work;
+    const auto &[gemm, weights, top, col, first, length] = work;
     // The sliding window reads a little further than it needs.
     const bool is_inside =
-        (!is_depthwise(layer) || (x.aligned && col + 4 <= layer.cols)) &&
-        term_at(layer, 0, top, 0).row >= 0 &&
-        term_at(layer, 0, top + 2 * kFrames, 0).row + (layer.taps.count - 1) * layer.taps.dilation <
-            layer.of[0].x.rows;
-    if (col >= layer.cols) return;
-    is_inside ? Band<T, true>{layer, x, top, col}.add(sums, weights, first, terms)
-              : Band<T, false>{layer, x, top, col}.add(sums, weights, first, terms);
+        (!is_depthwise(gemm) || (x.aligned && col + 4 <= gemm.n)) &&
+        im2col(gemm, 0, top, 0).row >= 0 &&
+        im2col(gemm, 0, top + 2 * kFrames, 0).row + (gemm.taps.count - 1) * gemm.taps.dilation <
+            gemm.of[0].a.rows;
+    if (col >= gemm.n) return;
+    is_inside ? FrameBlock<T, true>{gemm, x, top, col}.add(sums, weights, first, length)
+              : FrameBlock<T, false>{gemm, x, top, col}.add(sums, weights, first, length);
   }
 };
 
 // ---- The kernel ----
 
-// The sums go round, so that the epilogue is compiled once for each height.
+// The sums are rotated through the registers, so that the epilogue is compiled once for each P.
 template <int P, class Epilogue>
-__device__ void finish(Frames &sums, const Epilogue &epilogue,
-                       const typename Epilogue::Columns &columns, Strip<P> strip, int end) {
+__device__ void run_epilogue(Frames &sums, const Epilogue &epilogue,
+                             const typename Epilogue::Columns &columns, Strip<P> strip, int end) {
 #pragma unroll 1
   for (; strip.row < end; strip.row += P) {
     Pack<float> loaded[P] = {}, values[P];
@@ -212,43 +215,42 @@ __device__ void finish(Frames &sums, const Epilogue &epilogue,
   }
 }
 
-// A block keeps its columns, and with few terms its weights, as it goes down the rows.
+// A block keeps its columns, and with a short K its weights, as it goes down the rows.
 template <class Inputs, class Epilogue>
 __global__ __launch_bounds__(kWarps *kWarp, resident_blocks(kBlocks)) void convolve(
-    const __grid_constant__ cmx_layer layer, const __grid_constant__ Inputs inputs,
+    const __grid_constant__ cmx_fused_gemm gemm, const __grid_constant__ Inputs inputs,
     const __grid_constant__ Epilogue epilogue) {
   __shared__ Weights weights;
-  const int left = blockIdx.x * kCols, col = left + 4 * threadIdx.x, terms = layer.of[0].terms;
-  if (terms <= kTerms) weights.fetch(layer, left, 0);
+  const int left = blockIdx.x * kCols, col = left + 4 * threadIdx.x, k = gemm.of[0].k;
+  if (k <= kTileK) weights.fetch(gemm, left, 0);
   grid_dependency_wait();
-  const auto columns = epilogue.load_columns(col, layer.cols - col);
+  const auto columns = epilogue.load_columns(col, gemm.n - col);
 #pragma unroll 1
-  for (int band = blockIdx.y; band * kWarps * kFrames < layer.rows; band += gridDim.y) {
+  for (int band = blockIdx.y; band * kWarps * kFrames < gemm.m; band += gridDim.y) {
     const int top = (band * kWarps + threadIdx.y) * kFrames;
     Frames sums = {};
 #pragma unroll 1
-    for (int first = 0; first < terms; first += kTerms) {
-      if (terms > kTerms) weights.fetch(layer, left, first);
-      if (top < layer.rows)
-        inputs.add(sums, {layer, weights, top, col, first, min(kTerms, terms - first)});
+    for (int first = 0; first < k; first += kTileK) {
+      if (k > kTileK) weights.fetch(gemm, left, first);
+      if (top < gemm.m) inputs.add(sums, {gemm, weights, top, col, first, min(kTileK, k - first)});
     }
-    if (top >= layer.rows || col >= layer.cols) continue;
-    top + kFrames <= layer.rows
-        ? finish(sums, epilogue, columns, Strip<Epilogue::kStripRows>{top, col, layer.cols - col},
-                 top + kFrames)
-        : finish(sums, epilogue, columns, Strip<1>{top, col, layer.cols - col}, layer.rows);
+    if (top >= gemm.m || col >= gemm.n) continue;
+    top + kFrames <= gemm.m
+        ? run_epilogue(sums, epilogue, columns, Strip<Epilogue::kStripRows>{top, col, gemm.n - col},
+                       top + kFrames)
+        : run_epilogue(sums, epilogue, columns, Strip<1>{top, col, gemm.n - col}, gemm.m);
   }
 }
 
 template <class Inputs>
-cudaError_t launch_convolution(const Target &target, const cmx_layer &layer, const Inputs &inputs,
-                               const cmx_fused_task &task) {
-  const int64_t across = cmx_ceil_div(layer.cols, kCols),
-                bands = cmx_ceil_div(layer.rows, kWarps * kFrames),
+cudaError_t launch_convolution(const Target &target, const cmx_fused_gemm &gemm,
+                               const Inputs &inputs, const cmx_fused_task &task) {
+  const int64_t across = cmx_ceil_div(gemm.n, kCols),
+                bands = cmx_ceil_div(gemm.m, kWarps * kFrames),
                 each = cmx_ceil_div(bands, cmx_max(1, kBlocks * target.gpu->processors / across));
   const Grid grid = {across, {kWarp, kWarps}, int(cmx_ceil_div(bands, each))};
   return with_epilogue<false>(task, [&](const auto &epilogue) {
-    return launch(target, grid, convolve<Inputs, std::decay_t<decltype(epilogue)>>, layer, inputs,
+    return launch(target, grid, convolve<Inputs, std::decay_t<decltype(epilogue)>>, gemm, inputs,
                   epilogue);
   });
 }
@@ -256,12 +258,12 @@ cudaError_t launch_convolution(const Target &target, const cmx_layer &layer, con
 }  // namespace
 }  // namespace cmx
 
-cudaError_t cmx_cuda_convolve_directly(const cmx_cuda_target *target, const cmx_layer *layer,
-                                       const cmx_fused_task *task) {
+cudaError_t cmx_cuda_convolve_directly(const cmx_cuda_target *target, const cmx_fused_gemm *gemm,
+                                       const cmx_gemm_plan *, const cmx_fused_task *task) {
   using namespace cmx;
-  if (layer->taps.groups == 1) return launch_convolution(*target, *layer, OneGroup{}, *task);
-  return with_activations(layer->of[0].x.dtype, [&](auto stored) {
+  if (gemm->taps.groups == 1) return launch_convolution(*target, *gemm, OneGroup{}, *task);
+  return with_activations(gemm->of[0].a.dtype, [&](auto stored) {
     using T = decltype(stored);
-    return launch_convolution(*target, *layer, Groups<T>{Operand<T, 4>(layer->of[0].x)}, *task);
+    return launch_convolution(*target, *gemm, Groups<T>{Operand<T, 4>(gemm->of[0].a)}, *task);
   });
 }

@@ -1,22 +1,23 @@
-// What follows a layer's products, for a thread that holds a few packs of their sum.
+// The epilogues of a fused GEMM: what a thread does with a few packs of the products' sum.
 //
-// An epilogue loads first what depends only on the column, and then what it wants for the packs, so
-// that a kernel can have those loads under way before the sums are ready.
+// An epilogue has three parts, so that a kernel can issue its loads before the sums are ready.
+// load_columns() loads what depends only on the column, load() what depends on the row too, and
+// run() computes and stores.
 #pragma once
 
-#include "cudamatrix/cuda/gemm/slab.cuh"
+#include "cudamatrix/cuda/gemm/operands.cuh"
 #include "cudamatrix/cuda/kernels/common/steps.cuh"
 
 namespace cmx {
 
-// Packs in P neighbouring rows of the result, each with `count` elements inside it.
+// A pack of four columns in each of P neighbouring rows. `count` of the columns are in the result.
 template <int P>
 struct Strip {
   int row, col, count;
 
   __device__ Spot spot(int p) const { return {row + p, col, count}; }
 
-  // The operand's rows are contiguous.
+  // For an operand whose rows are contiguous.
   template <class Stored>
   __device__ void load_as(const StepOperand<float> &from, Pack<Stored, 4> (&packs)[P]) const {
     const Stored *at = reinterpret_cast<const Stored *>(from.data) + row * from.row_step + col;
@@ -45,7 +46,7 @@ struct Strip {
     }
   }
 
-  // All the packs at once, so that the type is tested once.
+  // Converts all the packs at once, so that the type is tested once.
   __device__ static void widen(Pack<float> (&values)[P], const Pack<uint16_t, 4> (&bits)[P],
                                CuDtype type) {
     const auto wide = in_float(bit_cast<Pack<uint16_t, 4 * P>>(bits), type);
@@ -60,31 +61,31 @@ struct Strip {
     widen(values, bits, from.dtype);
   }
 
-  // This may also be absent, or have any step along its rows.
+  // For an operand that may be absent, or have any stride along its rows.
   __device__ void load(const StepOperand<float> &from, Pack<float> (&values)[P]) const {
     if (from.dtype == kCuFloat) {
 #pragma unroll
       for (int p = 0; p < P; p++) values[p] = from.load(spot(p));
       return;
     }
-    const Operand<uint16_t, 4> narrow = from.as<uint16_t>();
+    const Operand<uint16_t, 4> stored = from.as<uint16_t>();
     Pack<uint16_t, 4> bits[P];
 #pragma unroll
-    for (int p = 0; p < P; p++) bits[p] = narrow.load(spot(p));
+    for (int p = 0; p < P; p++) bits[p] = stored.load(spot(p));
     widen(values, bits, from.dtype);
   }
 
   template <bool kConverts = true>
   __device__ void store(const StepOperand<float> &to, const Pack<float> (&values)[P]) const {
     if (!kConverts || to.dtype == kCuFloat) return store_as(to, values);
-    const auto narrow = narrowed(bit_cast<Pack<float, 4 * P>>(values), to.dtype);
+    const auto stored = narrowed(bit_cast<Pack<float, 4 * P>>(values), to.dtype);
     Pack<uint16_t, 4> bits[P];
-    memcpy(bits, &narrow, sizeof bits);
+    memcpy(bits, &stored, sizeof bits);
     store_as(to, bits);
   }
 };
 
-// ---- Any steps ----
+// ---- Any steps, through their interpreter ----
 
 struct GeneralEpilogue {
   static constexpr bool kLean = false;
@@ -128,27 +129,28 @@ struct GeneralEpilogue {
 // ---- The epilogue of most networks' layers ----
 
 // Any of these, in this order: a bias, an activation, a batch norm's scale and offset, and a
-// bypass. Its loads need not wait for each other.
+// residual. Its loads need not wait for each other.
 //
-// A kernel with little to do takes a third longer for code that it never runs. So the lean form, a
-// TDNN's, is compiled without 16-bit operands, smooth activations or convolution.
+// A short kernel takes a third longer if it holds code that it never runs. So the lean form, which
+// is all that a TDNN needs, is compiled without 16-bit operands, smooth activations or convolution.
 template <bool kIsLean>
 struct BiasActivationEpilogue {
   static constexpr bool kLean = kIsLean;
   static constexpr int kStripRows = 4;
-  StepOperand<float> bias = {}, scale = {}, offset = {}, bypass = {};  // absent vectors read as 1
-  float alpha, bias_weight = 0, floor = -INFINITY, offset_weight = 0, bypass_weight = 0;
+  StepOperand<float> bias = {}, scale = {}, offset = {}, residual = {};  // absent vectors read as 1
+  float alpha, bias_weight = 0, floor = -INFINITY, offset_weight = 0, residual_weight = 0;
   cmx_map activation = kCmxMapFloor;
   bool goes_past_bias = false;  // to any of the floor, the scale and the offset
   StepOperand<float> out;
 
-  // Says whether the task is of this form. If it has no steps, the old result is the bypass.
+  // Takes on the task, and returns true, if it is of this form. If it has no steps, the old result
+  // is the residual.
   bool take(const cmx_fused_task &task) {
     const cmx_view &sum = *cmx_fused_sum(&task);
     if (kLean && (sum.dtype != kCuFloat || task.taps.count > 0)) return false;
     alpha = float(task.alpha);
     out = StepOperand<float>(sum);
-    if (task.beta != 0) bypass = out, bypass_weight = float(task.beta);
+    if (task.beta != 0) residual = out, residual_weight = float(task.beta);
     if (task.steps == 0) return true;
     return task.beta == 0 && !task.stores_sum && take(Steps<float>(task, true));
   }
@@ -173,7 +175,7 @@ struct BiasActivationEpilogue {
     if (const auto *s = step(kCmxMapMultiply, true)) scale = s->in[1];
     if (const auto *s = step(kCmxMapCombine, true)) offset = s->in[1], offset_weight = s->beta;
     goes_past_bias = next != after_bias;
-    if (const auto *s = step(kCmxMapCombine, false)) bypass = s->in[1], bypass_weight = s->beta;
+    if (const auto *s = step(kCmxMapCombine, false)) residual = s->in[1], residual_weight = s->beta;
     out = end[-1].out;
     return next == end;
   }
@@ -196,22 +198,22 @@ struct BiasActivationEpilogue {
     return {load(bias, bias_weight), load(scale, 1), load(offset, offset_weight)};
   }
 
-  // Brings the line that has this element to the L2 cache.
+  // Prefetches the cache line that has this element to the L2 cache.
   __device__ void prefetch(int row, int col) const {
-    if (bypass.data == nullptr) return;
+    if (residual.data == nullptr) return;
     const int64_t bytes =
-        (row * bypass.row_step + col) * (kLean || bypass.dtype == kCuFloat ? 4 : 2);
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<char *>(bypass.data) + bytes));
+        (row * residual.row_step + col) * (kLean || residual.dtype == kCuFloat ? 4 : 2);
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<char *>(residual.data) + bytes));
   }
 
   template <int P>
-  __device__ void load(const Strip<P> &strip, Pack<float> (&others)[P]) const {
-    if (bypass.data != nullptr) strip.template load_rows<!kLean>(bypass, others);
+  __device__ void load(const Strip<P> &strip, Pack<float> (&residuals)[P]) const {
+    if (residual.data != nullptr) strip.template load_rows<!kLean>(residual, residuals);
   }
 
   template <int P>
-  __device__ void run(const Strip<P> &strip, const Columns &columns, const Pack<float> (&others)[P],
-                      Pack<float> (&values)[P]) const {
+  __device__ void run(const Strip<P> &strip, const Columns &columns,
+                      const Pack<float> (&residuals)[P], Pack<float> (&values)[P]) const {
     const auto update = [&](auto formula) {
 #pragma unroll
       for (int n = 0; n < 4 * P; n++)
@@ -227,12 +229,12 @@ struct BiasActivationEpilogue {
         return fmaf(floored(x), columns.scale.at[i], columns.offset.at[i]);
       });
     }
-    if (bypass.data != nullptr)
-      update([&](float x, int p, int i) { return fmaf(bypass_weight, others[p].at[i], x); });
+    if (residual.data != nullptr)
+      update([&](float x, int p, int i) { return fmaf(residual_weight, residuals[p].at[i], x); });
     strip.template store<!kLean>(out, values);
   }
 
-  // NaN stays.
+  // NaN propagates.
   __device__ float floored(float x) const {
 #if __CUDA_ARCH__ >= 800
     asm volatile("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(floor));

@@ -1,123 +1,139 @@
-// Chooses among our own kernels, a direct call of cuBLAS and a route through scratch memory.
+// Runs a product or a fused task on a GPU: it asks the planner for a plan, and carries that out.
 #include "cudamatrix/cuda/gemm/gemm.h"
 
 #include "base/task/map.h"
 
-// A route must promise to take no more than this share of the time.
-static const double kWorthwhile = 0.85;
+// NOLINTBEGIN(misc-no-recursion): the smaller products of a plan are planned in their turn.
 
-typedef void (*route_steps)(cmx_route *route, const cmx_gemm_task *task);
+static CuStatus run(cmx_route *outer, const cmx_fused_task *task, const cmx_gemm_task *first,
+                    const cmx_gemm_plan *forced);
 
-// NULL if nothing could beat cuBLAS.
-static route_steps route_for(CuDevice gpu, const cmx_gemm_task *t) {
-  const int capability = cmx_cuda_gpu_of(gpu)->capability;
-  if (cmx_is_integer_gemm(t)) return cmx_route_integer;
-  if (t->a.dtype == kCuHalf || t->a.dtype == kCuBFloat16) return cmx_route_aligned;
-  if (t->mode == kCuMathHalf) return capability >= 70 ? cmx_route_aligned : NULL;
-  return t->mode == kCuMathTf32 && capability >= 80 ? cmx_route_aligned : NULL;
+static void multiply(cmx_route *route, const cmx_gemm_task *task) {
+  const cmx_fused_task alone = cmx_fused_alone(task);
+  if (cmx_route_runs(route)) route->status = run(route, &alone, task, NULL);
 }
 
-// cuBLAS wants int8 on 4-byte boundaries. For int32 sums that goes for both ends of every row, with
-// one exception, and it is slow to refuse. It does not say what an overflow of those sums does.
-static bool may_go_direct(const cmx_gemm_task *t) {
-  if (!cmx_is_integer_gemm(t)) return true;
-  if (((uintptr_t)t->a.data | (uintptr_t)t->b.data) % 4 != 0) return false;
-  if (t->out.dtype != kCuInt32) return true;
-  const cmx_blas_layout a = cmx_blas_layout_of(&t->a);
-  const bool exception =
-      a.transposed && a.leading % 4 == 0 && !cmx_blas_layout_of(&t->b).transposed;
-  return (cmx_is_aligned(&t->a, 4) || exception) && cmx_is_aligned(&t->b, 4) && t->alpha == 1 &&
-         t->beta == 0 && t->a.cols <= kCmxMaxIntegerTerms;
+// ---- Plans that need no file of their own ----
+
+static void multiply_by_vector(cmx_route *route, const cmx_gemm_task *t) {
+  cmx_diag_product_task dots = {
+      .out = cmx_view_transposed(t->out), .a = t->a, .b = t->b, .alpha = t->alpha, .beta = t->beta};
+  dots.b.cols = t->a.rows, dots.b.col_step = 0;
+  cmx_route_launched(route, cmx_cuda_diag_product(route->target, &dots));
 }
 
-static bool pays(route_steps way, const cmx_gemm_task *t) {
-  if (way == NULL || cmx_always_repack) return way != NULL;
-  const double direct = cmx_cublas_seconds(t);
-  if (kWorthwhile * direct < kCmxProductSeconds + cmx_pass_seconds(0)) return false;
-  cmx_route estimate = {.queue.gpu = t->a.device, .estimating = true};
-  way(&estimate, t);
-  return estimate.seconds < kWorthwhile * direct;
+static void add_outer_product(cmx_route *route, const cmx_gemm_task *t) {
+  const cmx_map_task outer = CMX_MAP_TASK(AddProduct, t->alpha, 1, t->out, t->a, t->b, t->out);
+  cmx_route_launched(route, cmx_cuda_map(route->target, &outer));
 }
 
-static CuStatus follow(route_steps way, cmx_queue queue, const cmx_cuda_target *target,
-                       const cmx_gemm_task *t) {
-  cmx_route route = {.queue = queue, .target = target};
-  way(&route, t);
-  return cmx_route_end(&route);
-}
-
-static bool try_layer(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *t,
-                      CuStatus *status) {
-  const cmx_fused_task alone = cmx_fused_alone(t);
-  return cmx_cuda_try_layer(queue, target, &alone, status);
-}
-
-// Each way stands in for the other: when cuBLAS refuses the case, or there is no room for scratch.
-static CuStatus multiply(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *t) {
-  CuStatus status = kCuOk;
-  if (cmx_blas_routine_for(t) == kCmxBlasGemm && try_layer(queue, target, t, &status))
-    return status;
-  const route_steps way = route_for(queue.gpu, t);
-  if (!may_go_direct(t)) return follow(way, queue, target, t);
-  if (pays(way, t)) {
-    status = follow(way, queue, target, t);
-    return status == kCuErrorOutOfMemory ? cmx_cublas_gemm(queue, target, t) : status;
+// One product of the whole input with every B side by side, and then a sum of shifted blocks.
+static void multiply_stacked(cmx_route *route, const cmx_fused_task *task) {
+  const cmx_view out = *cmx_fused_sum(task);
+  cmx_gemm_task all = cmx_fused_product(task, 0);
+  const int64_t size = cmx_dtype_size(out.dtype), width = task->products * out.cols;
+  all.a.rows += cmx_span_of_shifts(task);
+  all.b = cmx_route_scratch(route, all.a.cols, width, out.dtype, true);
+  all.out = cmx_route_scratch(route, all.a.rows, width, out.dtype, false);
+  cmx_view parts[kCmxMaxProducts];
+  for (int i = 0; i < task->products; i++) {
+    const cmx_view *a = cmx_fused_a_and_b(task, i);
+    const int64_t shift = (a->data - all.a.data) / (all.a.row_step * size);
+    parts[i] = cmx_view_block(&all.out, (cmx_block){shift, out.rows, i * out.cols, out.cols});
+    cmx_route_copy(
+        route, cmx_view_block(&all.b, (cmx_block){0, all.b.rows, i * out.cols, out.cols}), a[1]);
   }
-  status = cmx_cublas_gemm(queue, target, t);
-  return status == kCuErrorType && way != NULL ? follow(way, queue, target, t) : status;
-}
-
-// cuBLAS cannot see the addresses in a list, and may assume that they are aligned.
-static bool may_go_together(const cmx_gemm_task *t) {
-  if (t->batch->out.list == NULL && !cmx_is_integer_gemm(t)) return true;
-  uintptr_t addresses = 0;
-  for (int64_t i = 0; i < t->batch->count; i++) {
-    const cmx_gemm_task member = cmx_batch_member(t, i);
-    addresses |= (uintptr_t)member.out.data | (uintptr_t)member.a.data | (uintptr_t)member.b.data;
+  multiply(route, &all);
+  for (int i = 1; i < task->products && cmx_route_runs(route); i++) {
+    const cmx_map_task sum = CMX_MAP_TASK(Combine, 1, 1, out, i == 1 ? parts[0] : out, parts[i]);
+    cmx_route_launched(route, cmx_cuda_map(route->target, &sum));
   }
-  return addresses % 16 == 0 && may_go_direct(t);
 }
 
-static bool is_quicker_apart(const cmx_cuda_target *target, const cmx_gemm_task *t) {
-  if (t->mode != kCuMathSplit) return pays(route_for(t->a.device, t), t);
-  return cmx_splits_floats(target) && cmx_cublas_seconds(t) > 5 * kCmxProductSeconds;
-}
-
-static CuStatus multiply_all(cmx_queue queue, const cmx_cuda_target *target,
-                             const cmx_gemm_task *task) {
-  if (task->batch == NULL) return multiply(queue, target, task);
-  if (task->batch->count > 1 && may_go_together(task) && !is_quicker_apart(target, task)) {
-    const CuStatus status = cmx_cublas_gemm(queue, target, task);
-    if (status != kCuErrorType) return status;
+static void multiply_in_turn(cmx_route *route, const cmx_fused_task *task,
+                             const cmx_gemm_task *first) {
+  const int64_t count = first->batch != NULL ? first->batch->count : task->products;
+  for (int64_t i = 0; i < count && cmx_route_runs(route); i++) {
+    const cmx_gemm_task one =
+        first->batch != NULL ? cmx_batch_member(first, i) : cmx_fused_product(task, (int)i);
+    multiply(route, &one);
   }
-  for (int64_t i = 0; i < task->batch->count; i++) {
-    const cmx_gemm_task member = cmx_batch_member(task, i);
-    CMX_TRY(multiply(queue, target, &member));
-  }
-  return kCuOk;
 }
 
-// A matrix times a vector, and a sum with an outer product, are bound by the memory. Our own
-// kernels come nearer to its speed than cuBLAS's.
+// ---- Following a plan ----
+
+static void follow(cmx_route *route, const cmx_gemm_shape *shape, const cmx_gemm_plan *plan,
+                   const cmx_fused_task *task, const cmx_gemm_task *first) {
+  switch (plan->kernel) {
+    case kCmxByGemv: multiply_by_vector(route, first); break;
+    case kCmxByGer: add_outer_product(route, first); break;
+    case kCmxByCublas:
+    case kCmxByCublasLt:
+      route->status =
+          cmx_cublas_gemm(route->queue, route->target, first, plan->kernel == kCmxByCublasLt);
+      break;
+    case kCmxByAlignedCublas: cmx_route_aligned(route, shape, plan, first); break;
+    case kCmxByInt8Cublas: cmx_route_int8(route, plan, first); break;
+    case kCmxByWidenedCublas: cmx_route_widened(route, first); break;
+    case kCmxByStacking: multiply_stacked(route, task); break;
+    case kCmxByUnfusing:
+    case kCmxByUnbatching: multiply_in_turn(route, task, first); break;
+    default: cmx_route_fused_kernel(route, plan, task); return;
+  }
+  if (task->steps > 0 && cmx_route_runs(route))
+    cmx_route_launched(route, cmx_cuda_steps(route->target, task));
+}
+
+// A plan can fail before it writes the result: scratch memory may be short, a partitioned GPU may
+// refuse a cluster, and cuBLAS may not support the case. This narrows the shape to other plans.
+static bool rule_out(cmx_gemm_shape *shape, const cmx_gemm_plan *plan, const cmx_route *failed) {
+  if (plan->kernel == kCmxByUnfusing || plan->kernel == kCmxByUnbatching) return false;
+  if (failed->error == cudaErrorInvalidClusterSize && shape->hopper) {
+    shape->hopper = false;
+  } else if (failed->status != kCuErrorOutOfMemory && failed->status != kCuErrorType) {
+    return false;
+  } else if (plan->kernel == kCmxByStacking) {
+    shape->suits_stacking = false;
+  } else {
+    shape->excluded |= 1U << plan->kernel;
+  }
+  return true;
+}
+
+static CuStatus run(cmx_route *outer, const cmx_fused_task *task, const cmx_gemm_task *first,
+                    const cmx_gemm_plan *forced) {
+  cmx_gemm_shape shape;
+  cmx_find_gemm_shape(&shape, outer->target, task, first);
+  cmx_gemm_plan plan =
+      forced != NULL ? cmx_choose_gemm_plan(&shape, forced) : cmx_plan_gemm(&shape);
+  if (plan.kernel == kCmxNoKernel)
+    return cmx_fail(kCuErrorArgument, "the product cannot take the plan that is forced");
+  for (;;) {
+    cmx_route route = {.queue = outer->queue, .target = outer->target};
+    follow(&route, &shape, &plan, task, first);
+    cmx_last_gemm_plan = plan;
+    if (cmx_route_end(&route) == kCuOk || forced != NULL || !rule_out(&shape, &plan, &route))
+      return route.status;
+    plan = cmx_plan_gemm(&shape);
+    if (plan.kernel == kCmxNoKernel) return route.status;
+  }
+}
+
+// NOLINTEND(misc-no-recursion)
+
+static CuStatus start(cmx_route route, const cmx_fused_task *task, const cmx_gemm_task *first) {
+  const cmx_gemm_plan *forced = &cmx_forced_gemm_plan;
+  return run(&route, task, first, forced->kernel != kCmxNoKernel ? forced : NULL);
+}
+
 CuStatus cmx_cuda_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *task) {
-  if (task->taps.count > 0 || cmx_needs_widening(target, &task->a, &task->b)) {
-    CuStatus status = kCuOk;
-    return try_layer(queue, target, task, &status) ? status
-                                                   : follow(cmx_route_widened, queue, target, task);
-  }
-  const cmx_blas_routine routine = cmx_blas_routine_for(task);
-  if (routine == kCmxBlasGemv && task->a.col_step == 1 && task->b.row_step == 1) {
-    cmx_diag_product_task dots = {.out = cmx_view_transposed(task->out),
-                                  .a = task->a,
-                                  .b = task->b,
-                                  .alpha = task->alpha,
-                                  .beta = task->beta};
-    dots.b.cols = task->a.rows;
-    dots.b.col_step = 0;
-    return cmx_cuda_launched(queue, cmx_cuda_diag_product(target, &dots));
-  }
-  if (routine != kCmxBlasGer) return multiply_all(queue, target, task);
-  const cmx_map_task outer =
-      CMX_MAP_TASK(AddProduct, task->alpha, 1, task->out, task->a, task->b, task->out);
-  return cmx_cuda_launched(queue, cmx_cuda_map(target, &outer));
+  const cmx_fused_task alone = cmx_fused_alone(task);
+  return start((cmx_route){.queue = queue, .target = target}, &alone, task);
+}
+
+CuStatus cmx_cuda_fused(cmx_queue queue, const cmx_cuda_target *target,
+                        const cmx_fused_task *task) {
+  if (task->products == 0) return cmx_cuda_launched(queue, cmx_cuda_steps(target, task));
+  const cmx_gemm_task first = cmx_fused_product(task, 0);
+  return start((cmx_route){.queue = queue, .target = target}, task, &first);
 }

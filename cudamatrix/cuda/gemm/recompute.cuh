@@ -1,9 +1,9 @@
 // The fallback of the tensor-core kernels, for a tile whose sums are not all finite.
 //
-// An infinity has no low half, and a scaled sum can overflow where the true one does not. Such a
-// tile is computed again from global memory, on the FP64 tensor cores. Their arithmetic is IEEE's,
-// and no product of floats can leave their range. Each warp works alone, so this needs no shared
-// memory and serves blocks of any shape.
+// An infinity cannot be split into a high and a low part, and a scaled sum can overflow where the
+// true one does not. Such a tile is computed again from global memory, on the FP64 tensor cores.
+// They follow IEEE 754, and no product of floats can leave their range. Each warp works alone, so
+// the fallback needs no shared memory and serves blocks of any shape.
 #pragma once
 
 #include "cudamatrix/cuda/gemm/epilogue.cuh"
@@ -15,49 +15,36 @@ struct Region {
   int top, bottom, left, right, group;
 };
 
-// Adds up the sizes of a thread's sums. The factor leaves room for a cluster to add its parts.
+// Adds up the absolute values of a thread's sums. The factor of 32 leaves room for split-K to add
+// its partial sums without overflow.
 struct RangeCheck {
-  float sizes[2] = {};
+  float norms[2] = {};
 
   __device__ void add(float a, float b) {
-    sizes[0] = fmaf(fabsf(a), 32, sizes[0]), sizes[1] = fmaf(fabsf(b), 32, sizes[1]);
+    norms[0] = fmaf(fabsf(a), 32, norms[0]), norms[1] = fmaf(fabsf(b), 32, norms[1]);
   }
-  __device__ bool has_failed() const { return !isfinite(sizes[0] + sizes[1]); }
+  __device__ bool has_failed() const { return !isfinite(norms[0] + norms[1]); }
 };
 
-// sums += a * b, for 16 x 8 sums and K = 4.
-__device__ inline void mma_f64([[maybe_unused]] double (&sums)[4], [[maybe_unused]] double upper_a,
-                               [[maybe_unused]] double lower_a, [[maybe_unused]] double b) {
-#if __CUDA_ARCH__ >= 900
-  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
-      "{%0,%1,%2,%3};"
-      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-      : "d"(upper_a), "d"(lower_a), "d"(b));
-#else
-  for (int half = 0; half < 2; half++) {
-    CMX_AMPERE_ASM("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-                   : "+d"(sums[2 * half]), "+d"(sums[2 * half + 1])
-                   : "d"(half == 0 ? upper_a : lower_a), "d"(b));
-  }
-#endif
-}
-
-// A warp's square of 32 x 32 sums. In each step of 16 along K, a lane loads four neighbouring terms
-// of four rows of x and four of w. It takes those of w in an order that leaves it with packs of
-// four neighbouring sums.
+// A warp's 32 x 32 sums. In each K-step a lane loads four neighbouring elements from four rows of A
+// and four of B. It takes the rows of B in an order that leaves it with packs of four neighbouring
+// sums.
 template <bool kMayConvolve>
-struct DoubleSquare {
-  static constexpr int kSide = 32, kLines = 4;
-  using Loaded = uint4[kLines];  // in the stored type, so that no load waits for another
+struct DoubleSubtile {
+  static constexpr int kSide = 32, kRows = 4;
+  using Loaded = uint4[kRows];  // in the stored type, so that no load waits for another
 
-  const cmx_layer &layer;
+  const cmx_fused_gemm &gemm;
   const Region region;
-  const int line = threadIdx.x % kWarp / 4, quarter = threadIdx.x % 4;
-  double sums[2][kLines][4] = {};
+  const int row_in_step = threadIdx.x % kWarp / 4, quarter = threadIdx.x % 4;
+  double sums[2][kRows][4] = {};
 
-  __device__ int row_of(int n) const { return min(region.top + 8 * n + line, region.bottom - 1); }
+  __device__ int row_of(int n) const {
+    return min(region.top + 8 * n + row_in_step, region.bottom - 1);
+  }
   __device__ int col_of(int n) const {
-    return min(region.left + n / 2 * 16 + line / 2 * 4 + n % 2 * 2 + line % 2, region.right - 1);
+    return min(region.left + n / 2 * 16 + row_in_step / 2 * 4 + n % 2 * 2 + row_in_step % 2,
+               region.right - 1);
   }
 
   template <class T>
@@ -68,25 +55,25 @@ struct DoubleSquare {
   }
 
   template <class T>
-  __device__ void load_x(Loaded &to, const cmx_factors &f, int k) const {
-    const bool convolves = kMayConvolve && layer.taps.count > 0;
-    const auto element = [&](int n, int term) -> const T * {
-      const Term at =
-          convolves ? term_at(layer, region.group, row_of(n), term) : Term{row_of(n), term};
-      return term < f.terms && unsigned(at.row) < unsigned(f.x.rows)
-                 ? reinterpret_cast<const T *>(f.x.data) + at.row * f.x.row_step +
-                       at.col * f.x.col_step
+  __device__ void load_a(Loaded &to, const cmx_product &p, int k) const {
+    const bool convolves = kMayConvolve && gemm.taps.count > 0;
+    const auto element = [&](int n, int k_index) -> const T * {
+      const InputElement at = convolves ? im2col(gemm, region.group, row_of(n), k_index)
+                                        : InputElement{row_of(n), k_index};
+      return k_index < p.k && unsigned(at.row) < unsigned(p.a.rows)
+                 ? reinterpret_cast<const T *>(p.a.data) + at.row * p.a.row_step +
+                       at.col * p.a.col_step
                  : nullptr;
     };
-    if (f.x_is_aligned && !convolves && k + 4 <= f.terms) {
+    if (p.a_is_aligned && !convolves && k + 4 <= p.k) {
 #pragma unroll
-      for (int n = 0; n < kLines; n++)
-        to[n] = padded(*reinterpret_cast<const Pack<T, 4> *>(reinterpret_cast<const T *>(f.x.data) +
-                                                             row_of(n) * f.x.row_step + k));
+      for (int n = 0; n < kRows; n++)
+        to[n] = padded(*reinterpret_cast<const Pack<T, 4> *>(reinterpret_cast<const T *>(p.a.data) +
+                                                             row_of(n) * p.a.row_step + k));
       return;
     }
 #pragma unroll
-    for (int n = 0; n < kLines; n++) {
+    for (int n = 0; n < kRows; n++) {
       Pack<T, 4> four;
       for (int i = 0; i < 4; i++) {
         const T *at = element(n, k + i);
@@ -96,22 +83,22 @@ struct DoubleSquare {
     }
   }
 
-  // Prepacked weights are padded with zeros to whole steps.
-  __device__ void load_w(Loaded &to, const cmx_factors &f, int k) const {
+  // Prepacked weights are padded with zeros to whole K-steps.
+  __device__ void load_b(Loaded &to, const cmx_product &p, int k) const {
 #pragma unroll
-    for (int n = 0; n < kLines; n++) {
-      const char *at = f.w.data + col_of(n) * f.w.row_bytes + k * f.w.term_bytes;
+    for (int n = 0; n < kRows; n++) {
+      const char *at = p.b.data + col_of(n) * p.b.n_stride + k * p.b.k_stride;
       uint2 planes[2] = {};
-      if (cmx_reads_floats(layer.method)) {
-        const auto four = load_pack<4>(reinterpret_cast<const float *>(at), f.w.term_bytes / 4,
-                                       false, f.terms - k, 0.F);
+      if (cmx_reads_floats(gemm.method)) {
+        const auto four = load_pack<4>(reinterpret_cast<const float *>(at), p.b.k_stride / 4, false,
+                                       p.k - k, 0.F);
         memcpy(planes, &four, sizeof four);
-      } else if (layer.method == kCmxInInt8) {
+      } else if (gemm.method == kCmxInt8) {
         planes[0].x = *reinterpret_cast<const unsigned *>(at);
       } else {
         planes[0] = *reinterpret_cast<const uint2 *>(at);
-        if (layer.method == kCmxInSplit)
-          planes[1] = *reinterpret_cast<const uint2 *>(at + f.w.plane_bytes);
+        if (gemm.method == kCmxFp16x3)
+          planes[1] = *reinterpret_cast<const uint2 *>(at + p.b.plane_stride);
       }
       to[n] = bit_cast<uint4>(planes);
     }
@@ -123,48 +110,49 @@ struct DoubleSquare {
   }
 
   __device__ Pack<float> weights_of(uint4 bits, float scale) const {
-    if (cmx_reads_floats(layer.method)) return floats_of(bits, kCuFloat);
-    if (layer.method == kCmxInBFloat16) return floats_of(bits, kCuBFloat16);
-    if (layer.method == kCmxInInt8) bits = {widened(bits.x, 0), widened(bits.x, 1)};
+    if (cmx_reads_floats(gemm.method)) return floats_of(bits, kCuFloat);
+    if (gemm.method == kCmxBf16) return floats_of(bits, kCuBFloat16);
+    if (gemm.method == kCmxInt8) bits = {int8_to_halves(bits.x, 0), int8_to_halves(bits.x, 1)};
     Pack<float> high = floats_of(bits, kCuHalf);
     const Pack<float> low = floats_of({bits.z, bits.w}, kCuHalf);
     for (int i = 0; i < 4; i++) high.at[i] = scale * fmaf(low.at[i], 1 / kLowScale, high.at[i]);
     return high;
   }
 
-  __device__ void add_product(const cmx_factors &f) {
-    float scales[kLines];
-    for (int n = 0; n < kLines; n++) scales[n] = f.w.scales != nullptr ? f.w.scales[col_of(n)] : 1;
+  __device__ void add_product(const cmx_product &p) {
+    float scales[kRows];
+    for (int n = 0; n < kRows; n++) scales[n] = p.b.scales != nullptr ? p.b.scales[col_of(n)] : 1;
 #pragma unroll 1
-    for (int step = 0; step < f.terms; step += kStepTerms) {
-      Loaded x, w;
+    for (int step = 0; step < p.k; step += kMmaK) {
+      Loaded raw_a, raw_b;
       const int k = step + 4 * quarter;
-      f.x.dtype == kCuFloat ? load_x<float>(x, f, k) : load_x<uint16_t>(x, f, k);
-      load_w(w, f, k);
-      Pack<float> a[kLines], b[kLines];
+      p.a.dtype == kCuFloat ? load_a<float>(raw_a, p, k) : load_a<uint16_t>(raw_a, p, k);
+      load_b(raw_b, p, k);
+      Pack<float> a[kRows], b[kRows];
 #pragma unroll
-      for (int n = 0; n < kLines; n++)
-        a[n] = floats_of(x[n], f.x.dtype), b[n] = weights_of(w[n], scales[n]);
+      for (int n = 0; n < kRows; n++)
+        a[n] = floats_of(raw_a[n], p.a.dtype), b[n] = weights_of(raw_b[n], scales[n]);
 #pragma unroll
-      for (int n = 0; n < 4 * 2 * kLines; n++) {
-        const int i = n / (2 * kLines), band = n / kLines % 2, piece = n % kLines;
-        mma_f64(sums[band][piece], a[2 * band].at[i], a[2 * band + 1].at[i], b[piece].at[i]);
+      for (int n = 0; n < 4 * 2 * kRows; n++) {
+        const int i = n / (2 * kRows), m_step = n / kRows % 2, n_step = n % kRows;
+        mma_m16n8k4(sums[m_step][n_step], a[2 * m_step].at[i], a[2 * m_step + 1].at[i],
+                    b[n_step].at[i]);
       }
     }
   }
 
   template <class Epilogue>
   __device__ void store(const Epilogue &epilogue) const {
-    Pack<float> packs[2 * kLines];
+    Pack<float> packs[2 * kRows];
 #pragma unroll
     for (int n = 0; n < 4 * CMX_COUNT(packs); n++) {
-      const int half = n / 16, row = n / 4 % kLines, i = n % 4;
+      const int half = n / 16, row = n / 4 % kRows, i = n % 4;
       packs[n / 4].at[i] = float(sums[row / 2][2 * half + i / 2][row % 2 * 2 + i % 2]);
     }
 #pragma unroll 1
     for (int n = 0; n < CMX_COUNT(packs); n++) {
-      const int col = region.left + n / kLines * 16 + 4 * quarter;
-      const Strip<1> place = {region.top + n % kLines * 8 + line, col, region.right - col};
+      const int col = region.left + n / kRows * 16 + 4 * quarter;
+      const Strip<1> place = {region.top + n % kRows * 8 + row_in_step, col, region.right - col};
       if (place.row >= region.bottom || place.count <= 0) continue;
       Pack<float> loaded[1] = {}, values[] = {packs[n]};
       epilogue.load(place, loaded);
@@ -173,23 +161,23 @@ struct DoubleSquare {
   }
 };
 
-// Computes a tile and runs its epilogue. `warps` whole warps call this, and take its squares in
-// turn, this one from number `turn` on. It returns that warp's turn in a next tile.
+// Computes a tile and runs its epilogue. `warps` whole warps call this, and take its subtiles in
+// turn, starting from number `turn`. Returns the calling warp's turn in the next tile.
 template <class Epilogue>
-__device__ int recompute_nonfinite(const cmx_layer &layer, const Epilogue &epilogue, Region tile,
-                                   int turn, int warps) {
-  using Square = DoubleSquare<!Epilogue::kLean>;
-  const auto squares_in = [](int n) { return max(0, n + Square::kSide - 1) / Square::kSide; };
-  const int across = squares_in(tile.right - tile.left),
-            count = across * squares_in(tile.bottom - tile.top);
+__device__ int recompute_nonfinite(const cmx_fused_gemm &gemm, const Epilogue &epilogue,
+                                   Region tile, int turn, int warps) {
+  using Subtile = DoubleSubtile<!Epilogue::kLean>;
+  const auto subtiles_in = [](int n) { return max(0, n + Subtile::kSide - 1) / Subtile::kSide; };
+  const int across = subtiles_in(tile.right - tile.left),
+            count = across * subtiles_in(tile.bottom - tile.top);
 #pragma unroll 1
   for (; turn < count; turn += warps) {
-    Square square = {layer,
-                     {tile.top + turn / across * Square::kSide, tile.bottom,
-                      tile.left + turn % across * Square::kSide, tile.right, tile.group}};
+    Subtile subtile = {gemm,
+                       {tile.top + turn / across * Subtile::kSide, tile.bottom,
+                        tile.left + turn % across * Subtile::kSide, tile.right, tile.group}};
 #pragma unroll 1
-    for (int p = 0; p < layer.products; p++) square.add_product(layer.of[p]);
-    square.store(epilogue);
+    for (int p = 0; p < gemm.products; p++) subtile.add_product(gemm.of[p]);
+    subtile.store(epilogue);
   }
   return turn - count;
 }

@@ -1,4 +1,4 @@
-// Brings a product's operands into the layout that the tensor cores want, and integer sums back.
+// Brings a product's operands into the layouts in which cuBLAS is fast, and its int32 sums back.
 #include <cuda_fp16.h>
 
 #include "cudamatrix/cuda/kernels/common/runs.cuh"
@@ -40,8 +40,8 @@ struct Deinterleaved {
 
 constexpr int kSide = 128, kPacksAcross = kSide / 16, kTurnThreads = kSide / 4 * kPacksAcross;
 
-// A thread reads a pack from each of four rows, and turns them into 16 words of one column each.
-// The places of a tile row's packs are permuted, to spread the words over the banks.
+// A thread reads a pack from each of four rows, and transposes them into 16 words of one column
+// each. The packs of a tile's row are swizzled, to avoid bank conflicts.
 __global__ __launch_bounds__(kTurnThreads) void transpose_bytes(Rows<uint8_t> to,
                                                                 Rows<uint8_t> from,
                                                                 unsigned tiles_across) {

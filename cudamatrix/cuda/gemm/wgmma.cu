@@ -1,129 +1,128 @@
-// A layer in large tiles, on Hopper. A block stays on its multiprocessor and takes tile after tile.
-// Its four groups of warps each have one job:
+// A fused GEMM in large tiles on Hopper: a persistent, warp-specialised kernel. Each of a block's
+// four warpgroups has one job:
 //
-//   the producers  have the copy engine bring slabs of x and w to shared memory;
-//   two consumers  each take 64 rows, and use the tensor cores in turn: while one multiplies, the
-//                  other rounds its next slab of x, unless that has the weights' type;
-//   the finisher   takes a tile's sums through the epilogue, while the next tile is multiplied.
+//   the producer   has TMA load K-tiles of A and B into a ring of stages;
+//   two consumers  each take 64 rows of the tile. While one multiplies, the other converts its next
+//                  K-tile of A in registers, unless A already has the type of B;
+//   the epilogue   warpgroup finishes a tile and stores it, while the next tile is multiplied.
 //
-// Where tiles are few, the blocks of a cluster each take a part of the sum. Their finishers then
-// read each other's shared memory, in a fixed order.
+// Where tiles are few, the blocks of a cluster split K. Their epilogue warpgroups then add up the
+// partial sums from distributed shared memory, in a fixed order.
 //
-// Sums that are not finite are passed over, and recomputed once the block has done the rest.
+// A subtile whose sums are not all finite is skipped, and recomputed once the rest is done.
 #include "cudamatrix/cuda/gemm/recompute.cuh"
-#include "cudamatrix/cuda/gemm/wgmma-totals.cuh"
+#include "cudamatrix/cuda/gemm/wgmma-mainloops.cuh"
 
 namespace cmx {
 namespace {
 
 constexpr int kThreads = 4 * kWarpgroupThreads;
 
-// A convolution's x has one for each phase of its stride. Rows outside read as zeros.
-struct Maps {
-  CUtensorMap x[kCmxMaxProducts], w[kCmxMaxProducts];
+// A convolution has a map of A for each phase of its stride. Rows outside a map read as zeros.
+struct TensorMaps {
+  CUtensorMap a[kCmxMaxProducts], b[kCmxMaxProducts];
 };
 
-// ---- The order of the work, which all the groups follow ----
+// ---- The order of the work, which all the warpgroups follow ----
 
-struct Tiles {
-  int cols;  // of each
-  int down, across;
-  int across_group;  // no tile lies in two groups of a convolution
+struct TileScheduler {
+  int tile_n;
+  int down, across, across_group;  // numbers of tiles
   Stages stages;
 
-  // They go down bands of rows, so that those under way share their slabs in the L2 cache.
+  // The tiles go down bands of rows, so that those under way share their operands in the L2 cache.
   template <bool kMayConvolve>
-  __device__ Corner corner(int tile) const {
+  __device__ Coordinates corner(int tile) const {
     constexpr int kBand = 16;
     const int band = tile / (kBand * across), within = tile % (kBand * across);
     const int high = min(kBand, down - band * kBand), n = within / high;
     const int group = kMayConvolve ? unsigned(n) / across_group : 0;
-    return {(band * kBand + within % high) * kRows, (n - group * across_group) * cols, group};
+    return {(band * kBand + within % high) * kTileM, (n - group * across_group) * tile_n, group};
   }
 
   template <class Body>
-  __device__ void for_each(Body body) const {
+  __device__ void for_each_tile(Body body) const {
 #pragma unroll 1
     for (int tile = blockIdx.x; tile < down * across; tile += gridDim.x) body(tile);
   }
 
-  __device__ int count_for_block() const {
-    return (down * across - 1 - blockIdx.x) / gridDim.x + 1;
-  }
+  __device__ int tiles_of_block() const { return (down * across - 1 - blockIdx.x) / gridDim.x + 1; }
+  __device__ int subtiles_of_block() const { return subtiles_in(tile_n) * tiles_of_block(); }
 };
 
-__device__ int first_slab_of(const cmx_layer &layer, unsigned part) {
-  return layer.slabs * part / gridDim.y;
+__device__ int first_k_tile_of(const cmx_fused_gemm &gemm, unsigned rank) {
+  return gemm.k_tiles * rank / gridDim.y;
 }
 
-// Calls `body` with each product, and the range of its slabs that falls to this block.
+// Calls `body` with each product, and the range of its K-tiles that falls to this block.
 template <class Body>
-__device__ void for_each_product(const cmx_layer &layer, Body body) {
-  int first = first_slab_of(layer, blockIdx.y), end = first_slab_of(layer, blockIdx.y + 1);
+__device__ void for_each_product(const cmx_fused_gemm &gemm, Body body) {
+  int first = first_k_tile_of(gemm, blockIdx.y), end = first_k_tile_of(gemm, blockIdx.y + 1);
 #pragma unroll 1
-  for (int p = 0; p < layer.products; p++) {
-    const int slabs = layer.of[p].slabs;
-    body(p, max(first, 0), min(end, slabs));
-    first -= slabs, end -= slabs;
+  for (int p = 0; p < gemm.products; p++) {
+    const int k_tiles = gemm.of[p].k_tiles;
+    body(p, max(first, 0), min(end, k_tiles));
+    first -= k_tiles, end -= k_tiles;
   }
 }
 
-// The scales of N neighbouring columns, or any others if they are outside the layer.
+// The scales of B for N neighbouring columns. Columns past the edge get any others.
 template <int N>
-__device__ Pack<float, N> scales_at(const cmx_layer &layer, int product, int col) {
-  return *reinterpret_cast<const Pack<float, N> *>(layer.of[product].w.scales +
-                                                   (col < layer.cols ? col : 0));
+__device__ Pack<float, N> scales_at(const cmx_fused_gemm &gemm, int product, int col) {
+  return *reinterpret_cast<const Pack<float, N> *>(gemm.of[product].b.scales +
+                                                   (col < gemm.n ? col : 0));
 }
 
-// ---- The producers ----
+// ---- The producer ----
 
-// Where a slab comes from.
+// Where a K-tile comes from.
 struct Source {
-  int map;  // of x
-  Corner x, w;
+  int map_of_a;
+  Coordinates a, b;
 };
 
 template <bool kMayConvolve>
-__device__ Source source_of(const cmx_layer &layer, Corner tile, int product, unsigned slab) {
-  if (!kMayConvolve || layer.taps.count == 0)
-    return {product, {tile.row, int(slab) * kCmxTileK}, {tile.col, int(slab) * kCmxTileK}};
-  const int each = unsigned(layer.channels + kCmxTileK - 1) / kCmxTileK;
-  const int tap = slab / each, channel = slab % each * kCmxTileK;
-  const unsigned row = term_at(layer, 0, layer.taps.pad, 0).row + tap * layer.taps.dilation;
-  return {int(row % layer.taps.stride),
-          {tile.row + int(row / layer.taps.stride) - layer.taps.pad, channel, tile.group},
-          {tile.group * layer.group_cols + tile.col, tap * layer.channels + channel}};
+__device__ Source source_of(const cmx_fused_gemm &gemm, Coordinates tile, int product,
+                            unsigned k_tile) {
+  if (!kMayConvolve || gemm.taps.count == 0)
+    return {product, {tile.row, int(k_tile) * kCmxTileK}, {tile.col, int(k_tile) * kCmxTileK}};
+  const int per_tap = unsigned(gemm.channels + kCmxTileK - 1) / kCmxTileK;
+  const int tap = k_tile / per_tap, channel = k_tile % per_tap * kCmxTileK;
+  const unsigned row = im2col(gemm, 0, gemm.taps.pad, 0).row + tap * gemm.taps.dilation;
+  return {int(row % gemm.taps.stride),
+          {tile.row + int(row / gemm.taps.stride) - gemm.taps.pad, channel, tile.group},
+          {tile.group * gemm.group_n + tile.col, tap * gemm.channels + channel}};
 }
 
-// One thread is too slow for short slabs, so a few take them in turn. More than the ring is deep
-// could take one phase of a barrier for another.
+// One thread cannot keep up with quick K-tiles, so a few warps take them in turn. With more of them
+// than stages, one could mistake one phase of a barrier for another.
 template <bool kMayConvolve>
-__device__ void produce(Shared &shared, const cmx_layer &layer, const Tiles &tiles,
-                        const Maps &maps) {
-  const int planes = cmx_planes_of(layer.method), x_boxes = layer.of[0].x.dtype == kCuFloat ? 2 : 1;
-  const unsigned producers = tiles.stages.depth >= 4  ? 4
-                             : tiles.stages.depth > 2 ? 2
-                                                      : 1,
-                 own = warp_uniform(threadIdx.x / kWarp);
-  if (own >= producers || threadIdx.x % kWarp != 0) return;
-  Ring ring = {tiles.stages};
-  tiles.for_each([&](int tile) {
-    const Corner corner = tiles.corner<kMayConvolve>(tile);
-    for_each_product(layer, [&](int p, int first, int end) {
+__device__ void produce(Shared &shared, const cmx_fused_gemm &gemm, const TileScheduler &tiles,
+                        const TensorMaps &maps) {
+  const int planes = cmx_planes_of(gemm.method), a_boxes = gemm.of[0].a.dtype == kCuFloat ? 2 : 1;
+  const unsigned warps = tiles.stages.count >= 4  ? 4
+                         : tiles.stages.count > 2 ? 2
+                                                  : 1,
+                 warp = warp_uniform(threadIdx.x / kWarp);
+  if (warp >= warps || threadIdx.x % kWarp != 0) return;
+  PipelineState state = {tiles.stages};
+  tiles.for_each_tile([&](int tile) {
+    const Coordinates corner = tiles.corner<kMayConvolve>(tile);
+    for_each_product(gemm, [&](int p, int first, int end) {
 #pragma unroll 1
-      for (int slab = first; slab < end; slab++, ring.advance()) {
-        if ((ring.count & (producers - 1)) != own) continue;
-        Barrier &full = shared.full[ring.x()];
-        char *x = shared.x(ring), *w = shared.w(ring);
-        Source from = source_of<kMayConvolve>(layer, corner, p, slab);
-        shared.empty[ring.x()].await(ring.phase() - 1);
-        full.arrive_and_expect(x_boxes * kBoxBytes + ring.stages.w_bytes);
-        tma_load(x, maps.x[from.map], from.x, full);
-        from.x.col += kCmxTileK / 2;
-        if (x_boxes == 2) tma_load(x + kBoxBytes, maps.x[from.map], from.x, full);
-        tma_load(w, maps.w[p], from.w, full);
-        from.w.row += int(cmx_round_up(layer.cols, kCmxPanel));
-        if (planes == 2) tma_load(w + tiles.cols * kBoxRowBytes, maps.w[p], from.w, full);
+      for (int k_tile = first; k_tile < end; k_tile++, state.advance()) {
+        if ((state.k_tiles & (warps - 1)) != warp) continue;
+        Mbarrier &full = shared.full[state.stage()];
+        char *a = shared.a(state), *b = shared.b(state);
+        Source from = source_of<kMayConvolve>(gemm, corner, p, k_tile);
+        shared.empty[state.stage()].wait(state.phase() - 1);
+        full.arrive_expect_tx(a_boxes * kBoxBytes + state.stages.b_bytes);
+        tma_load(a, maps.a[from.map_of_a], from.a, full);
+        from.a.col += kCmxTileK / 2;
+        if (a_boxes == 2) tma_load(a + kBoxBytes, maps.a[from.map_of_a], from.a, full);
+        tma_load(b, maps.b[p], from.b, full);
+        from.b.row += int(cmx_round_up(gemm.n, kCmxPanel));
+        if (planes == 2) tma_load(b + tiles.tile_n * kSwizzleBytes, maps.b[p], from.b, full);
       }
     });
   });
@@ -131,19 +130,19 @@ __device__ void produce(Shared &shared, const cmx_layer &layer, const Tiles &til
 
 // ---- The consumers ----
 
-// Each product's weights have their own scales. The finisher applies those of the last. A lane
-// works out the ratios of two columns in each 64. One that underflows becomes NaN, to be
-// recomputed.
-template <class T>
-__device__ void change_scales(T &totals, const cmx_layer &layer, int product, int left) {
+// Each product's B has its own scales, and the epilogue applies those of the last. So between two
+// products the totals are multiplied by the ratios of their scales. A lane works out the ratios of
+// two columns in each 64. One that underflows becomes NaN, so that its tile is recomputed.
+template <class Loop>
+__device__ void change_scales(Loop &totals, const cmx_fused_gemm &gemm, int product, int left) {
   const int lane = threadIdx.x % kWarp;
-  float ratios[(T::kCols + 63) / 64][2];
+  float ratios[(Loop::kTileN + 63) / 64][2];
   bool same = true;
 #pragma unroll
-  for (int n = 0; 64 * n < T::kCols; n++) {
+  for (int n = 0; 64 * n < Loop::kTileN; n++) {
     const int col = left + 64 * n + 2 * lane;
-    const auto before = scales_at<2>(layer, product, col),
-               after = scales_at<2>(layer, product + 1, col);
+    const auto before = scales_at<2>(gemm, product, col),
+               after = scales_at<2>(gemm, product + 1, col);
     for (int i = 0; i < 2; i++) {
       const float ratio = before.at[i] * quick_reciprocal_of(after.at[i]);
       ratios[n][i] = ratio >= FLT_MIN ? ratio : NAN;
@@ -151,111 +150,113 @@ __device__ void change_scales(T &totals, const cmx_layer &layer, int product, in
     }
   }
   if (__all_sync(~0U, same)) return;
-  totals.settle();
+  totals.unscale();
 #pragma unroll
-  for (int n = 0; n < T::kCols / 4; n++) {
-    const int eighth = n / 2, i = n % 2;
-    const float ratio = __shfl_sync(~0U, ratios[eighth / 8][i], eighth % 8 * 4 + lane % 4);
-    totals.pair(0, eighth)[i] *= ratio, totals.pair(1, eighth)[i] *= ratio;
+  for (int n = 0; n < Loop::kTileN / 4; n++) {
+    const int n_step = n / 2, i = n % 2;
+    const float ratio = __shfl_sync(~0U, ratios[n_step / 8][i], n_step % 8 * 4 + lane % 4);
+    totals.pair(0, n_step)[i] *= ratio, totals.pair(1, n_step)[i] *= ratio;
   }
 }
 
-template <class T>
-__device__ void hand_over(Shared &shared, T &totals, unsigned &handed, const Consumer &me) {
-  constexpr int kHalves = handovers_for(T::kCols), kEighths = T::kCols / kHalves / 8;
-  const int first_row = T::kRoundsX ? me.row : me.top + threadIdx.x % kWarp / 4;
+// `subtile` counts those that the block has passed so far.
+template <class Loop>
+__device__ void pass_to_epilogue(Shared &shared, Loop &totals, unsigned &subtile,
+                                 const Consumer &me) {
+  constexpr int kSubtiles = subtiles_in(Loop::kTileN), kNSteps = Loop::kTileN / kSubtiles / 8;
+  const int first_row = Loop::kConvertsA ? me.row : me.top + threadIdx.x % kWarp / 4;
 #pragma unroll
-  for (int half = 0; half < kHalves; half++, handed++) {
-    shared.sums_empty.await(handed - 1);
+  for (int part = 0; part < kSubtiles; part++, subtile++) {
+    shared.sums_empty.wait(subtile - 1);
     RangeCheck check;
 #pragma unroll
-    for (int i = 0; i < 2 * kEighths; i++) {
-      const float *pair = totals.pair(i % 2, half * kEighths + i / 2);
-      auto *row = reinterpret_cast<float2 *>(shared.sums(T::kCols, first_row + i % 2 * 8));
+    for (int i = 0; i < 2 * kNSteps; i++) {
+      const float *pair = totals.pair(i % 2, part * kNSteps + i / 2);
+      auto *row = reinterpret_cast<float2 *>(shared.sums(Loop::kTileN, first_row + i % 2 * 8));
       row[i / 2 * 4 + me.quarter] = {pair[0], pair[1]};
       check.add(pair[0], pair[1]);
     }
-    if (check.has_failed()) shared.mark_nonfinite(handed);
-    if (gridDim.y > 1) release_to_peers();
-    // With no condition, ptxas spills in the main loop.
-    if (threadIdx.x >= hidden_zero()) shared.sums_full.arrive();
+    if (check.has_failed()) shared.mark_nonfinite(subtile);
+    if (gridDim.y > 1) fence_release_cluster();
+    // Without this condition, which is always true, ptxas spills in the main loop.
+    if (threadIdx.x >= opaque_zero()) shared.sums_full.arrive();
   }
 }
 
-template <class T>
-__device__ __forceinline__ void consume_as(Shared &shared, const cmx_layer &layer,
-                                           const Tiles &tiles) {
-  const unsigned slabs = first_slab_of(layer, blockIdx.y + 1) - first_slab_of(layer, blockIdx.y);
+template <class Loop>
+__device__ __forceinline__ void consume_by(Shared &shared, const cmx_fused_gemm &gemm,
+                                           const TileScheduler &tiles) {
+  const unsigned k_tiles =
+      first_k_tile_of(gemm, blockIdx.y + 1) - first_k_tile_of(gemm, blockIdx.y);
   Consumer me = {shared,
-                 layer.of[0].x.dtype,
-                 slabs * tiles.count_for_block(),
-                 {Stages(T::kRoundsX, T::kPlanes, T::kCols)}};
-  unsigned handed = 0;
-  if (T::kRoundsX) me.load(me.ring);
-  tiles.for_each([&](int tile) {
-    T totals;
-    for_each_product(layer, [&](int p, int first, int end) {
+                 gemm.of[0].a.dtype,
+                 k_tiles * tiles.tiles_of_block(),
+                 {Stages(Loop::kConvertsA, Loop::kPlanes, Loop::kTileN)}};
+  unsigned subtile = 0;
+  if (Loop::kConvertsA) me.load(me.state);
+  tiles.for_each_tile([&](int tile) {
+    Loop totals;
+    for_each_product(gemm, [&](int p, int first, int end) {
 #pragma unroll 1
-      for (int slab = first; slab < end; slab++, me.ring.advance()) {
-        if (T::kRoundsX) me.release_after_loads();
-        totals.add(me);
-        if (!T::kRoundsX) me.release();
+      for (int k_tile = first; k_tile < end; k_tile++, me.state.advance()) {
+        if (Loop::kConvertsA) me.release_after_loads();
+        totals.add_k_tile(me);
+        if (!Loop::kConvertsA) me.release();
       }
-      if (p + 1 < layer.products) change_scales(totals, layer, p, tiles.corner<false>(tile).col);
+      if (p + 1 < gemm.products) change_scales(totals, gemm, p, tiles.corner<false>(tile).col);
     });
-    totals.settle();
-    hand_over(shared, totals, handed, me);
+    totals.unscale();
+    pass_to_epilogue(shared, totals, subtile, me);
   });
 }
 
-template <template <int, int> class T>
-__device__ __forceinline__ void consume_directly(Shared &shared, const cmx_layer &layer,
-                                                 const Tiles &tiles) {
-  switch (tiles.cols) {
-    case 80: return consume_as<T<1, 80>>(shared, layer, tiles);
-    case 128: return consume_as<T<1, 128>>(shared, layer, tiles);
-    case 160: return consume_as<T<2, 80>>(shared, layer, tiles);
-    default: return consume_as<T<2, 128>>(shared, layer, tiles);
+template <template <int, int> class Loop>
+__device__ __forceinline__ void consume_16bit(Shared &shared, const cmx_fused_gemm &gemm,
+                                              const TileScheduler &tiles) {
+  switch (tiles.tile_n) {
+    case 80: return consume_by<Loop<1, 80>>(shared, gemm, tiles);
+    case 128: return consume_by<Loop<1, 128>>(shared, gemm, tiles);
+    case 160: return consume_by<Loop<2, 80>>(shared, gemm, tiles);
+    default: return consume_by<Loop<2, 128>>(shared, gemm, tiles);
   }
 }
 
-template <bool kMayBeAlike>
-__device__ __forceinline__ void consume(Shared &shared, const cmx_layer &layer,
-                                        const Tiles &tiles) {
-  if (kMayBeAlike && cmx_factors_are_alike(&layer)) {
-    return layer.method == kCmxInHalf
-               ? consume_directly<Alike<false>::BoxTotals>(shared, layer, tiles)
-               : consume_directly<Alike<true>::BoxTotals>(shared, layer, tiles);
+template <bool kMayHave16BitA>
+__device__ __forceinline__ void consume(Shared &shared, const cmx_fused_gemm &gemm,
+                                        const TileScheduler &tiles) {
+  if (kMayHave16BitA && cmx_a_needs_no_conversion(gemm.method, gemm.of[0].a.dtype)) {
+    return gemm.method == kCmxFp16 ? consume_16bit<SharedA<false>::Loop>(shared, gemm, tiles)
+                                   : consume_16bit<SharedA<true>::Loop>(shared, gemm, tiles);
   }
-  if (layer.method == kCmxInHalf) return consume_directly<HalfTotals>(shared, layer, tiles);
-  if (layer.method == kCmxInBFloat16) return consume_directly<BFloat16Totals>(shared, layer, tiles);
-  if (tiles.cols == 80) return consume_as<SplitTotals<80>>(shared, layer, tiles);
-  if (tiles.cols == 128) return consume_as<SplitTotals<128>>(shared, layer, tiles);
-  consume_as<SplitTotals<160>>(shared, layer, tiles);
+  if (gemm.method == kCmxFp16) return consume_16bit<Fp16Loop>(shared, gemm, tiles);
+  if (gemm.method == kCmxBf16) return consume_16bit<Bf16Loop>(shared, gemm, tiles);
+  if (tiles.tile_n == 80) return consume_by<Fp16x3Loop<80>>(shared, gemm, tiles);
+  if (tiles.tile_n == 128) return consume_by<Fp16x3Loop<128>>(shared, gemm, tiles);
+  consume_by<Fp16x3Loop<160>>(shared, gemm, tiles);
 }
 
-// ---- The finisher ----
+// ---- The epilogue warpgroup ----
 
-// A lane's column of packs in the sums that have been handed over.
+// A lane's column of packs in the buffer of sums.
 struct SumColumn {
   const float4 *top;
-  int step;
+  int stride;
   Pack<float> scales;
 
   template <int P>
   __device__ void read(Pack<float> (&sums)[P], int row) const {
-    const auto at = [&](int p) { return top + (row + p) * step; };
+    const auto at = [&](int p) { return top + (row + p) * stride; };
     if (gridDim.y == 1) {
 #pragma unroll
       for (int p = 0; p < P; p++) sums[p] = bit_cast<Pack<float>>(*at(p));
     } else {
       for (Pack<float> &sum : sums) sum = {};
 #pragma unroll 1
-      for (unsigned part = 0; part < gridDim.y; part++) {
+      for (unsigned rank = 0; rank < gridDim.y; rank++) {
 #pragma unroll
         for (int p = 0; p < P; p++) {
-          const auto theirs = bit_cast<Pack<float>>(read_in_peer(part, at(p)));
-          for (int i = 0; i < 4; i++) sums[p].at[i] += theirs.at[i];
+          const auto partial = bit_cast<Pack<float>>(load_remote(rank, at(p)));
+          for (int i = 0; i < 4; i++) sums[p].at[i] += partial.at[i];
         }
       }
     }
@@ -264,161 +265,153 @@ struct SumColumn {
   }
 };
 
-// An arrival in a peer is slow, so the finisher makes one for all of its block's consumers.
-__device__ void await_all_parts(Shared &shared, int taken, unsigned thread) {
-  shared.sums_full.await(taken);
+// A remote arrival is slow, so one thread makes it on behalf of all the block's consumers.
+__device__ void wait_for_cluster_sums(Shared &shared, int subtile, unsigned thread) {
+  shared.sums_full.wait(subtile);
   if (gridDim.y == 1) return;
   if (thread < gridDim.y && thread != blockIdx.y) {
-    release_to_peers();
-    shared.peers_full.arrive_in_peer(thread);
+    fence_release_cluster();
+    shared.remote_sums_full.arrive_remote(thread);
   }
-  shared.peers_full.await(taken);
-  acquire_from_peers();
+  shared.remote_sums_full.wait(subtile);
+  fence_acquire_cluster();
 }
 
-__device__ void free_all_parts(Shared &shared) {
+__device__ void release_cluster_sums(Shared &shared) {
   shared.sums_empty.arrive();
 #pragma unroll 1
   for (unsigned other = 1; other < gridDim.y; other++)
-    shared.sums_empty.arrive_in_peer(other <= blockIdx.y ? other - 1 : other);
-}
-
-__device__ int handovers_in_block(const Tiles &tiles) {
-  return handovers_for(tiles.cols) * tiles.count_for_block();
+    shared.sums_empty.arrive_remote(other <= blockIdx.y ? other - 1 : other);
 }
 
 template <bool kMayConvolve>
-__device__ Region region_of_handover(const cmx_layer &layer, const Tiles &tiles, int n) {
-  const int halves = handovers_for(tiles.cols), width = tiles.cols / halves;
-  const Corner corner = tiles.corner<kMayConvolve>(blockIdx.x + n / halves * gridDim.x);
-  const int left = corner.group * layer.group_cols + corner.col + n % halves * width;
-  return {corner.row, min(corner.row + kRows, layer.rows), left,
-          min(left + width, (corner.group + 1) * layer.group_cols), corner.group};
+__device__ Region region_of_subtile(const cmx_fused_gemm &gemm, const TileScheduler &tiles, int n) {
+  const int parts = subtiles_in(tiles.tile_n), width = tiles.tile_n / parts;
+  const Coordinates corner = tiles.corner<kMayConvolve>(blockIdx.x + n / parts * gridDim.x);
+  const int left = corner.group * gemm.group_n + corner.col + n % parts * width;
+  return {corner.row, min(corner.row + kTileM, gemm.m), left,
+          min(left + width, (corner.group + 1) * gemm.group_n), corner.group};
 }
 
 template <class Epilogue, int P>
-__device__ void finish_strip(const Epilogue &epilogue, Strip<P> strip,
-                             const typename Epilogue::Columns &columns, const SumColumn &sums,
-                             int row_in_tile) {
+__device__ void store_strip(const Epilogue &epilogue, Strip<P> strip,
+                            const typename Epilogue::Columns &columns, const SumColumn &sums,
+                            int row_in_tile) {
   Pack<float> loaded[P] = {}, values[P];
   epilogue.load(strip, loaded);
   sums.read(values, row_in_tile);
   epilogue.run(strip, columns, loaded, values);
 }
 
-// A lane keeps to a column of packs. The warps of all the parts take its strips in turn. The
-// consumers come when they have no more to multiply, and share the last sums.
+// A lane keeps to one column of packs, and the warps of the whole cluster take its strips in turn.
+// The consumers join in for the last subtile, when they have nothing left to multiply.
 template <class Epilogue>
-__device__ void finish(Shared &shared, const cmx_layer &layer, const Tiles &tiles,
-                       const Epilogue &epilogue) {
+__device__ void run_epilogue(Shared &shared, const cmx_fused_gemm &gemm, const TileScheduler &tiles,
+                             const Epilogue &epilogue) {
   constexpr int P = Epilogue::kStripRows;
   const int thread = threadIdx.x - kWarpgroupThreads, pack = thread % kWarp;
-  const int last = handovers_in_block(tiles) - 1;
+  const int last = tiles.subtiles_of_block() - 1;
 #pragma unroll 1
-  for (int taken = warp_uniform(thread < kWarpgroupThreads) ? 0 : last; taken <= last; taken++) {
-    const int hop = (taken < last ? 1 : 3) * kWarpgroupWarps * gridDim.y * P;
-    const Region region = region_of_handover<!Epilogue::kLean>(layer, tiles, taken);
+  for (int subtile = warp_uniform(thread < kWarpgroupThreads) ? 0 : last; subtile <= last;
+       subtile++) {
+    const int stride = (subtile < last ? 1 : 3) * kWarpgroupWarps * gridDim.y * P;
+    const Region region = region_of_subtile<!Epilogue::kLean>(gemm, tiles, subtile);
     const int top = region.top, col = region.left + 4 * pack, count = region.right - col;
 #pragma unroll 1
     for (int c = region.left; c < region.right && top + thread < region.bottom; c += 32)
       epilogue.prefetch(top + thread, c);
     const auto columns = epilogue.load_columns(col, count);
-    const SumColumn sums = {shared.sums(tiles.cols, 0) + pack, packs_in_a_row(tiles.cols),
-                            scales_at<4>(layer, layer.products - 1, col)};
-    await_all_parts(shared, taken, thread);
-    const int rows = count > 0 && !shared.is_nonfinite(taken) ? region.bottom - top : 0;
+    const SumColumn sums = {shared.sums(tiles.tile_n, 0) + pack, packs_in_a_row(tiles.tile_n),
+                            scales_at<4>(gemm, gemm.products - 1, col)};
+    wait_for_cluster_sums(shared, subtile, thread);
+    const int rows = count > 0 && !shared.is_nonfinite(subtile) ? region.bottom - top : 0;
     int row = (thread / kWarp * gridDim.y + blockIdx.y) * P;
 #pragma unroll 1
-    for (; row + P <= rows; row += hop)
-      finish_strip(epilogue, Strip<P>{top + row, col, count}, columns, sums, row);
+    for (; row + P <= rows; row += stride)
+      store_strip(epilogue, Strip<P>{top + row, col, count}, columns, sums, row);
 #pragma unroll 1
     for (; row < rows; row++)
-      finish_strip(epilogue, Strip<1>{top + row, col, count}, columns, sums, row);
-    if (taken < last) free_all_parts(shared);
+      store_strip(epilogue, Strip<1>{top + row, col, count}, columns, sums, row);
+    if (subtile < last) release_cluster_sums(shared);
   }
 }
 
 // The three warpgroups that are left share their registers equally for this.
 template <class Epilogue>
-__device__ void recompute_marked(const Shared &shared, const cmx_layer &layer, const Tiles &tiles,
-                                 const Epilogue &epilogue) {
-  const int handovers = handovers_in_block(tiles), warps = 3 * kWarpgroupWarps * gridDim.y;
+__device__ void recompute_marked(const Shared &shared, const cmx_fused_gemm &gemm,
+                                 const TileScheduler &tiles, const Epilogue &epilogue) {
+  const int subtiles = tiles.subtiles_of_block(), warps = 3 * kWarpgroupWarps * gridDim.y;
   unsigned marks = 0;
 #pragma unroll 1
-  for (int n = 0; n < handovers; n += 32) marks |= shared.nonfinite[n / 32];
+  for (int n = 0; n < subtiles; n += 32) marks |= shared.nonfinite[n / 32];
   if (warp_uniform(marks == 0)) return;
   warpgroup_sync();
   setmaxnreg_inc<160>();
   int warp = (threadIdx.x / kWarp - kWarpgroupWarps) * gridDim.y + blockIdx.y;
 #pragma unroll 1
-  for (int n = 0; n < handovers; n++) {
+  for (int n = 0; n < subtiles; n++) {
     if (!shared.is_nonfinite(n)) continue;
-    const Region region = region_of_handover<!Epilogue::kLean>(layer, tiles, n);
-    warp = recompute_nonfinite(layer, epilogue, region, warp, warps);
+    const Region region = region_of_subtile<!Epilogue::kLean>(gemm, tiles, n);
+    warp = recompute_nonfinite(gemm, epilogue, region, warp, warps);
   }
 }
 
 template <class Epilogue>
-__global__ __launch_bounds__(kThreads, 1)  // the groups trade registers
-    void layer_by_wgmma(const __grid_constant__ Maps maps, const __grid_constant__ cmx_layer layer,
-                        const __grid_constant__ Tiles tiles,
-                        const __grid_constant__ Epilogue epilogue) {
+__global__ __launch_bounds__(kThreads,
+                             1) void gemm_by_wgmma(const __grid_constant__ TensorMaps maps,
+                                                   const __grid_constant__ cmx_fused_gemm gemm,
+                                                   const __grid_constant__ TileScheduler tiles,
+                                                   const __grid_constant__ Epilogue epilogue) {
   extern __shared__ __align__(1024) char memory[];
   Shared &shared = *reinterpret_cast<Shared *>(memory);
   if (threadIdx.x == 0) {
-    for (int i = 0; i < kDeepestRing; i++)
+    for (int i = 0; i < kMaxStages; i++)
       shared.full[i].init(1), shared.empty[i].init(2 * kWarpgroupWarps);
-    for (Barrier &turn : shared.turns) turn.init(kWarpgroupWarps);
+    for (Mbarrier &turn : shared.turns) turn.init(kWarpgroupWarps);
     shared.sums_full.init(2 * kWarpgroupThreads);
-    shared.peers_full.init(max(gridDim.y - 1, 1U));
+    shared.remote_sums_full.init(max(gridDim.y - 1, 1U));
     shared.sums_empty.init(kWarpgroupThreads * gridDim.y);
-    show_barriers_to_peers();
-    for (int p = 0; p < layer.products; p++)
-      prefetch_tensor_map(maps.x[p]), prefetch_tensor_map(maps.w[p]);
+    fence_mbarrier_init();
+    for (int p = 0; p < gemm.products; p++)
+      prefetch_tensor_map(maps.a[p]), prefetch_tensor_map(maps.b[p]);
   }
   if (threadIdx.x < CMX_COUNT(shared.nonfinite)) shared.nonfinite[threadIdx.x] = 0;
-  if (gridDim.y > 1) release_to_peers();
+  if (gridDim.y > 1) fence_release_cluster();
   __syncthreads();
   cluster_sync();
   grid_dependency_wait();
-  const int group = warp_uniform(threadIdx.x / kWarpgroupThreads);
-  if (group == 0) {
+  const int warpgroup = warp_uniform(threadIdx.x / kWarpgroupThreads);
+  if (warpgroup == 0) {
     setmaxnreg_dec<24>();
-    return produce<!Epilogue::kLean>(shared, layer, tiles, maps);
+    return produce<!Epilogue::kLean>(shared, gemm, tiles, maps);
   }
-  // The lean epilogue can spare some, without which the widest split tile spills.
-  constexpr int kFinisherRegisters = Epilogue::kLean ? 88 : 104;
-  if (group > 1) {
-    setmaxnreg_inc<(512 - 24 - kFinisherRegisters) / 2>();
-    consume<!Epilogue::kLean>(shared, layer, tiles);
+  // The lean epilogue can spare some registers, without which the widest FP16x3 tile spills.
+  constexpr int kEpilogueRegisters = Epilogue::kLean ? 88 : 104;
+  if (warpgroup > 1) {
+    setmaxnreg_inc<(512 - 24 - kEpilogueRegisters) / 2>();
+    consume<!Epilogue::kLean>(shared, gemm, tiles);
     warpgroup_sync();
   }
-  setmaxnreg_dec<kFinisherRegisters>();
-  finish(shared, layer, tiles, epilogue);
-  cluster_sync();  // which read this block's memory until now
-  recompute_marked(shared, layer, tiles, epilogue);
+  setmaxnreg_dec<kEpilogueRegisters>();
+  run_epilogue(shared, gemm, tiles, epilogue);
+  cluster_sync();  // the other blocks read this one's shared memory until now
+  recompute_marked(shared, gemm, tiles, epilogue);
 }
 
-Tiles tiles_of(const cmx_layer &layer, int cols) {
-  const int across_group = int(cmx_ceil_div(layer.group_cols, cols));
-  return {cols, int(cmx_ceil_div(layer.rows, kRows)), layer.cols / layer.group_cols * across_group,
-          across_group, Stages(!cmx_factors_are_alike(&layer), cmx_planes_of(layer.method), cols)};
-}
-
-cudaError_t describe(Maps &maps, const cmx_layer &layer, int tile_cols) {
-  for (int p = 0; p < layer.products; p++) {
-    const cmx_factors &f = layer.of[p];
-    const int64_t rows = cmx_planes_of(layer.method) * cmx_round_up(layer.cols, kCmxPanel);
-    const cmx_view w = cmx_view_tight(f.w.data, rows, f.w.row_bytes / 2, kCuHalf, f.x.device);
-    const int stride = max(1, layer.taps.stride);
+cudaError_t encode(TensorMaps &maps, const cmx_fused_gemm &gemm, int tile_n) {
+  for (int i = 0; i < gemm.products; i++) {
+    const cmx_product &p = gemm.of[i];
+    const int64_t rows = cmx_planes_of(gemm.method) * cmx_round_up(gemm.n, kCmxPanel);
+    const cmx_view b = cmx_view_tight(p.b.data, rows, p.b.n_stride / 2, kCuHalf, p.a.device);
+    const int stride = max(1, gemm.taps.stride);
     for (int phase = 0; phase < stride; phase++) {
-      cmx_view x =
-          cmx_view_block(&f.x, {phase, cmx_ceil_div(f.x.rows - phase, stride), 0, f.x.cols});
-      x.row_step *= stride;
+      cmx_view a =
+          cmx_view_block(&p.a, {phase, cmx_ceil_div(p.a.rows - phase, stride), 0, p.a.cols});
+      a.row_step *= stride;
       CMX_CUDA_TRY(
-          cmx_cuda_encode_tensor_map(&maps.x[p + phase], &x, layer.cols / layer.group_cols, kRows));
+          cmx_cuda_encode_tensor_map(&maps.a[i + phase], &a, gemm.n / gemm.group_n, kTileM));
     }
-    CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.w[p], &w, 1, tile_cols));
+    CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.b[i], &b, 1, tile_n));
   }
   return cudaSuccess;
 }
@@ -426,20 +419,24 @@ cudaError_t describe(Maps &maps, const cmx_layer &layer, int tile_cols) {
 }  // namespace
 }  // namespace cmx
 
-cudaError_t cmx_cuda_layer_by_wgmma(const cmx_cuda_target *target, const cmx_layer *layer,
-                                    cmx_tiling tiling, const cmx_fused_task *task) {
+cudaError_t cmx_cuda_gemm_by_wgmma(const cmx_cuda_target *target, const cmx_fused_gemm *gemm,
+                                   const cmx_gemm_plan *plan, const cmx_fused_task *task) {
   using namespace cmx;
-  const Tiles tiles = tiles_of(*layer, tiling.cols);
+  const int across_group = int(cmx_ceil_div(gemm->group_n, plan->tile_n));
+  const TileScheduler tiles = {plan->tile_n, int(cmx_ceil_div(gemm->m, kTileM)),
+                               gemm->n / gemm->group_n * across_group, across_group,
+                               Stages(!cmx_a_needs_no_conversion(gemm->method, gemm->of[0].a.dtype),
+                                      cmx_planes_of(gemm->method), plan->tile_n)};
   const int64_t count = tiles.down * tiles.across,
-                at_once = cmx_clusters_at_once(target->gpu, tiling.parts),
-                blocks =
-                    cmx_min(count, cmx_round_up(cmx_ceil_div(count, kMaxTilesInBlock), at_once));
-  const Grid grid = {blocks, kThreads, tiling.parts, tiling.parts > 1, sizeof(Shared)};
-  Maps maps = {};
-  CMX_CUDA_TRY(describe(maps, *layer, tiling.cols));
+                blocks = cmx_round_up(cmx_ceil_div(count, kMaxTilesPerBlock),
+                                      cmx_resident_clusters(target->gpu, plan->split_k));
+  const Grid grid = {cmx_min(count, blocks), kThreads, plan->split_k, plan->split_k > 1,
+                     sizeof(Shared)};
+  TensorMaps maps = {};
+  CMX_CUDA_TRY(encode(maps, *gemm, plan->tile_n));
   return with_epilogue(*task, [&](const auto &epilogue) {
-    constexpr auto kKernel = layer_by_wgmma<std::decay_t<decltype(epilogue)>>;
+    constexpr auto kKernel = gemm_by_wgmma<std::decay_t<decltype(epilogue)>>;
     CMX_CUDA_TRY(allow_all_shared_memory<kKernel>(*target));
-    return launch(*target, grid, kKernel, maps, *layer, tiles, epilogue);
+    return launch(*target, grid, kKernel, maps, *gemm, tiles, epilogue);
   });
 }

@@ -13,6 +13,9 @@ CMX_BEGIN_C
 // The most shared memory that a kernel may declare if it asks for all the rest.
 enum { kCmxMaxStaticSharedBytes = 512 };
 
+// The blocks that share a product's K form a cluster, and this is the largest portable size.
+enum { kCmxMaxSplitK = 8 };
+
 // A kernel that skips an index leaves the function's name in the calling thread's pinned memory.
 typedef struct {
   const char *volatile *place;
@@ -27,9 +30,11 @@ typedef struct {
   int64_t memory_bytes;
   int index;
   int processors;
-  int shared_bytes;  // the most that a block may ask for at its launch
-  int capability;    // such as 90
-  int architecture;  // of the kernels that run on it
+  int shared_bytes;                            // the most that a block may ask for at its launch
+  int capability;                              // such as 90
+  int architecture;                            // of the kernels that run on it
+  double cycles_per_second, bytes_per_second;  // the peaks of its SMs and of its memory
+  int clusters[kCmxMaxSplitK + 1];  // how many of each size fit at once, with one block on an SM
 } cmx_cuda_gpu;
 
 typedef struct {
@@ -104,5 +109,8 @@ cudaError_t cmx_cuda_kernel_architecture(int *architecture);
 
 // The same question of a compute capability, such as 90, which needs no context.
 bool cmx_cuda_has_kernels_for(int capability);
+
+// Fills in gpu->clusters. The blocks of a cluster must share a GPC, so large ones leave SMs idle.
+void cmx_cuda_count_clusters(cmx_cuda_gpu *gpu);
 
 CMX_END_C

@@ -144,7 +144,13 @@ CuStatus cmx_cuda_open(CuDevice gpu) {
       attribute(gpu, cudaDevAttrMaxSharedMemoryPerBlockOptin) - kCmxMaxStaticSharedBytes;
   state->capability = capability_of(gpu);
   state->processors = attribute(gpu, cudaDevAttrMultiProcessorCount);
+  state->cycles_per_second = 1e3 * attribute(gpu, cudaDevAttrClockRate);
+  state->bytes_per_second = 1e3 * attribute(gpu, cudaDevAttrMemoryClockRate) * 2 *
+                            attribute(gpu, cudaDevAttrGlobalMemoryBusWidth) / 8;
+  // Some integrated GPUs report no memory clock.
+  state->bytes_per_second = fmax(state->bytes_per_second, 1e9 * state->processors);
   CuStatus status = load_kernels(gpu, &state->architecture);
+  if (status == kCuOk && state->architecture >= 90) cmx_cuda_count_clusters(state);
   if (status == kCuOk) status = cmx_cuda_status(gpu, "start", create_resources(gpu, state));
   cmx_cuda_leave(c.visit);
   if (status != kCuOk) cmx_driver.release_context(c.device);

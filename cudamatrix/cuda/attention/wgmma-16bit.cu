@@ -1,0 +1,177 @@
+// Attention in 16 bits on Hopper, for aligned heads of up to 64 columns. TMA loads the tiles. Each
+// warpgroup has 64 queries, and waits for no other. It computes one tile's softmax while the tensor
+// cores add the values of the tile before, as in FlashAttention-3 (Shah et al., arXiv:2407.08608).
+#include "cudamatrix/cuda/attention/warp.cuh"
+#include "cudamatrix/cuda/ptx/wgmma.cuh"
+
+namespace cmx {
+namespace {
+
+constexpr int kMaxWarpgroups = 2, kStages = 6, kBlocks = 2;
+
+struct TensorMaps {
+  CUtensorMap queries, keys, values;
+};
+
+struct Stage {
+  Plane<kUsualHeadDim> keys, values;
+};
+
+struct Shared {
+  Plane<kUsualHeadDim> queries[kMaxWarpgroups];
+  Stage stages[kStages];
+  Mbarrier full[kStages], empty[kStages];
+};
+
+// A block's tiles of keys. The last comes first, since only it can be partial.
+struct Pipeline {
+  Shared &shared;
+  const TensorMaps &maps;
+  const QueryTile &tile;
+  const KeySplit share;
+  const int count = warp_uniform((share.end - share.start + kTileKeys - 1) / kTileKeys);
+  // The warpgroups that have queries.
+  const int warpgroups = warp_uniform((tile.end - tile.top + kWgmmaM - 1) / kWgmmaM);
+
+  __device__ int first_key(int n) const { return share.start + (count - 1 - n) * kTileKeys; }
+
+  __device__ void fetch(unsigned n) const {
+    const Coordinates corner = {int(tile.sequence.keys.first) + first_key(n), 0, tile.head};
+    Mbarrier &full = shared.full[n % kStages];
+    full.arrive_expect_tx(sizeof(Stage) + (n == 0 ? warpgroups * sizeof shared.queries[0] : 0));
+    tma_load(&shared.stages[n % kStages].keys, maps.keys, corner, full);
+    tma_load(&shared.stages[n % kStages].values, maps.values, corner, full);
+  }
+
+  // The whole block calls this. Values past the end may be anything, and a NaN among them
+  // would send every row to the fallback.
+  __device__ void start() const {
+    if (threadIdx.x == 0) {
+      for (int i = 0; i < kStages; i++)
+        shared.full[i].init(1), shared.empty[i].init(warpgroups * kWarpgroupWarps);
+      fence_proxy_async();
+      fetch(0);
+      for (int g = 0; g < warpgroups; g++)
+        tma_load(&shared.queries[g], maps.queries, {tile.top + g * kWgmmaM, 0, tile.head},
+                 shared.full[0]);
+#pragma unroll 1
+      for (int n = 1; n < min(count, kStages); n++) fetch(n);
+    }
+    __syncthreads();
+    const int keys = share.end - first_key(0);
+    if (warp_uniform(keys == kTileKeys)) return;
+    wait(0);
+    auto *packs = reinterpret_cast<uint4 *>(shared.stages[0].values.elements);
+#pragma unroll 1
+    for (int i = 8 * keys + threadIdx.x; i < 8 * kTileKeys; i += blockDim.x) packs[i] = {};
+    fence_proxy_async();
+    __syncthreads();
+  }
+
+  __device__ void wait(unsigned n) const { shared.full[n % kStages].wait(n / kStages); }
+  __device__ void release(unsigned n) const { shared.empty[n % kStages].arrive_for_warp(); }
+
+  // Refills tile n's stage with a later tile, once all the warpgroups have released it.
+  __device__ void refill(int n) const {
+    if (threadIdx.x == 0 && n >= 0 && n + kStages < count) {
+      shared.empty[unsigned(n) % kStages].wait(unsigned(n) / kStages);
+      fetch(n + kStages);
+    }
+    __syncwarp();
+  }
+};
+
+template <class T, class Base = Warp<T, kUsualHeadDim, 1>>
+struct PipelinedWarp : Base {
+  using Sums = float[32];
+
+  __device__ static void start_scoring(Sums &scores, TileDescriptor queries, TileDescriptor keys) {
+    wgmma_fence();
+    wgmma<false, Base::kBFloat16>(scores, queries.at(0, 0), keys.at(0, 0));
+#pragma unroll
+    for (int step = 1; step < kUsualHeadDim / kMmaK; step++)
+      wgmma<true, Base::kBFloat16>(scores, queries.at(0, step), keys.at(0, step));
+    wgmma_commit();
+  }
+
+  __device__ static void start_adding(Sums &sums, const typename Base::Weights &weights,
+                                      TileDescriptor values) {
+    fence_registers(sums);
+    wgmma_fence();
+#pragma unroll
+    for (int step = 0; step < kKeySteps; step++)
+      wgmma<true, Base::kBFloat16, true>(sums, weights[0][step][0], values.at(step * kMmaK, 0));
+    wgmma_commit();
+  }
+
+  __device__ void attend(const Pipeline &pipeline, TileDescriptor queries) {
+    typename Base::Scores scores = {};
+    typename Base::Weights weights;
+    float correction[Base::kRows];
+    Sums &all_scores = reinterpret_cast<Sums &>(scores),
+         &all_sums = reinterpret_cast<Sums &>(this->sums);
+    const TileDescriptor stages(pipeline.shared.stages);
+    const auto keys = [&](unsigned n) { return stages.from_row(n % kStages * 2 * kTileKeys); };
+    const auto values = [&](unsigned n) { return keys(n).from_row(kTileKeys); };
+    pipeline.wait(0);
+    start_scoring(all_scores, queries, keys(0));
+    wgmma_wait<0>(all_scores);
+    this->softmax_step(scores, pipeline.first_key(0), correction);
+    this->round_weights(weights, scores);
+#pragma unroll 1
+    for (int n = 1; n < pipeline.count; n++) {
+      pipeline.wait(n);
+      start_scoring(all_scores, queries, keys(n));
+      start_adding(all_sums, weights, values(n - 1));
+      wgmma_wait<1>(all_scores);
+      this->softmax_step(scores, pipeline.first_key(n), correction);
+      pipeline.refill(n - 2);  // its branch also keeps ptxas from moving the wait up
+      wgmma_wait<0>(all_sums);
+      pipeline.release(n - 1);
+      this->round_weights(weights, scores);
+      this->rescale_sums(correction);
+    }
+    start_adding(all_sums, weights, values(pipeline.count - 1));
+    wgmma_wait<0>(all_sums);
+  }
+};
+
+template <class T>
+__global__ __launch_bounds__(kMaxWarpgroups *kWarpgroupThreads, kBlocks) void attend_16bit(
+    const __grid_constant__ TensorMaps maps, const __grid_constant__ cmx_attention_task t,
+    Partials partials, cmx_index_alarm alarm) {
+  extern __shared__ __align__(1024) char memory[];
+  if (threadIdx.x == 0)
+    prefetch_tensor_map(maps.keys), prefetch_tensor_map(maps.values),
+        prefetch_tensor_map(maps.queries);
+  grid_dependency_wait();
+  const QueryTile tile = tile_of_block(t, blockDim.x / kWarpgroupThreads * kWgmmaM, alarm);
+  if (warp_uniform(tile.top >= tile.end)) return;
+  const Pipeline pipeline = {*reinterpret_cast<Shared *>(memory), maps, tile, KeySplit(t, tile)};
+  PipelinedWarp<T> warp = {{t, tile, pipeline.share.end}};
+  const int warpgroup = warp_uniform(threadIdx.x / kWarpgroupThreads);
+  if (pipeline.count > 0) pipeline.start();
+  if (pipeline.count > 0 && warpgroup < pipeline.warpgroups)
+    warp.attend(pipeline, TileDescriptor(&pipeline.shared.queries[warpgroup]));
+  warp.store(partials);
+}
+
+}  // namespace
+
+cudaError_t attend_16bit_by_wgmma(const Target &target, const cmx_attention_task &task,
+                                  AttentionPlan plan, Partials partials) {
+  TensorMaps maps;
+  CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.queries, &task.queries, int(task.heads), kWgmmaM));
+  CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.keys, &task.keys, int(task.heads), kTileKeys));
+  CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.values, &task.values, int(task.heads), kTileKeys));
+  const Grid grid = {blocks_for(task, plan.tile_m), plan.tile_m / kWgmmaM * kWarpgroupThreads,
+                     plan.splits, false, sizeof(Shared)};
+  const auto launch_as = [&](auto stored) {
+    constexpr auto kKernel = attend_16bit<decltype(stored)>;
+    CMX_CUDA_TRY(allow_all_shared_memory<kKernel>(target));
+    return launch(target, grid, kKernel, maps, task, partials, target.alarm);
+  };
+  return task.out.dtype == kCuHalf ? launch_as(__half{}) : launch_as(__nv_bfloat16{});
+}
+
+}  // namespace cmx

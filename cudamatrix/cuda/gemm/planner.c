@@ -1,0 +1,260 @@
+// Lists the plans that a product can take, and chooses the quickest.
+#include "cudamatrix/cuda/gemm/planner.h"
+
+#include "config.h"
+
+typedef cmx_gemm_shape shape;
+typedef cmx_gemm_plan plan;
+
+// The estimates are rough, and a product must not lose to cuBLAS. Another plan is therefore taken
+// only if it promises to need less than this share of cuBLAS's time.
+static const double kShareOfCublas = 0.85;
+
+// ---- What is possible ----
+
+static bool is_fused(const shape *s) { return s->products > 1 || s->has_steps; }
+
+// Float weights that are not split are a plain matrix to cuBLAS, if A is float too.
+static bool has_opaque_b(const shape *s) {
+  return s->has_weights &&
+         (s->a.type != kCuFloat || cmx_method_of_weights(s->gpu, s->b.type) != kCmxFp32);
+}
+
+static bool may_use_method(const shape *s, cmx_gemm_method method) {
+  if (s->is_convolution || has_opaque_b(s))
+    return method == cmx_method_of_weights(s->gpu, s->b.type);
+  switch (method) {
+    case kCmxFp32: return s->mode != kCuMathHalf;
+    case kCmxFp32AsFp16:
+    case kCmxFp16: return s->mode == kCuMathHalf;
+    case kCmxFp16x3: return s->mode == kCuMathSplit && cmx_emulates_fp32(s->gpu);
+    default: return false;
+  }
+}
+
+static bool has_wgmma(CMX_UNUSED const shape *s) {
+#ifdef CMX_HAVE_WGMMA
+  return s->hopper && s->capability == 90 && s->wgmma_k_tiles > 0;
+#else
+  return false;
+#endif
+}
+
+static int max_split_k(const shape *s) {
+  return s->hopper && CUDART_VERSION >= 12010 ? kCmxMaxSplitK : 1;
+}
+
+// The tensor cores would be mostly idle with a short K or a small group. The fused kernels also
+// need each vector of four outputs to lie within one group.
+static bool convolves_directly(const shape *s) {
+  enum { kShortK = 32, kSmallGroup = 8 };
+  const int64_t outputs = s->n / s->groups;
+  return s->is_convolution && s->k_tiles > 0 &&
+         (s->gpu->architecture < 80 || s->k <= kShortK ||
+          (s->groups > 1 && (outputs < kSmallGroup || outputs % 4 != 0)));
+}
+
+static bool is_possible(const shape *s, const plan *p) {
+  if (s->gpu->architecture < 80 || s->k_tiles == 0 || s->batch > 0 || convolves_directly(s) ||
+      p->split_k > max_split_k(s) || !may_use_method(s, p->method))
+    return false;
+  switch (p->kernel) {
+    case kCmxByWgmma:
+      return has_wgmma(s) && cmx_wgmma_has_tile(p->method, p->tile_n) &&
+             cmx_gemm_waves(s->gpu, p, s->m, s->n, s->groups) * s->wgmma_k_tiles <=
+                 kCmxMaxKTilesPerBlock;
+    case kCmxBySgemm:
+      return p->method == kCmxFp32 && !s->is_convolution && s->a.type == kCuFloat &&
+             s->a.is_vectorized && s->b.is_vectorized && kCmxSgemmBytes <= s->gpu->shared_bytes;
+    default: return cmx_mma_memory_for(p, s->k_tiles).total <= s->gpu->shared_bytes;
+  }
+}
+
+// ---- The candidates ----
+
+typedef struct {
+  const shape *s;
+  cmx_plan_visitor *visit;
+  void *context;
+} listing;
+
+static void offer(const listing *l, plan p) {
+  if (!(l->s->excluded >> p.kernel & 1)) l->visit(l->context, l->s, &p);
+}
+
+static void offer_fused_kernel(const listing *l, plan p) {
+  const bool is_wgmma = p.kernel == kCmxByWgmma;
+  p.repacks_a = is_wgmma && !l->s->a.is_vectorized;
+  p.repacks_b = l->s->has_weights && p.method == cmx_method_of_weights(l->s->gpu, l->s->b.type)
+                    ? is_wgmma && p.method == kCmxInt8
+                    : !cmx_reads_floats(p.method);
+  if (is_possible(l->s, &p)) offer(l, p);
+}
+
+// For each size of block, mma.cu takes the fewest slices that need the fewest rounds.
+static void list_mma_plans(const listing *l, plan p) {
+  const int64_t k_tiles = cmx_ceil_div(l->s->k_tiles, p.split_k);
+  // The tensor cores need more columns to repay the conversion of A.
+  const int min_tile_n = p.method == kCmxFp32 ? kCmxMinMmaTileN : 2 * kCmxMinMmaTileN;
+  for (p.tile_m = kCmxWarpRows; p.tile_m <= 8 * kCmxWarpRows; p.tile_m *= 2) {
+    for (p.tile_n = min_tile_n; p.tile_n <= kCmxMaxMmaTileN; p.tile_n *= 2) {
+      for (int warps = kCmxMaxWarps; warps >= kCmxMaxWarps / 2; warps /= 2) {
+        const int64_t rounds = cmx_ceil_div(k_tiles, warps * kCmxWarpRows / p.tile_m);
+        p.slices = (int)cmx_ceil_div(k_tiles, rounds);
+        offer_fused_kernel(l, p);
+      }
+    }
+    if (p.tile_m >= l->s->m) break;
+  }
+}
+
+static void list_fused_kernels(const listing *l, cmx_gemm_method method) {
+  offer_fused_kernel(l, (plan){kCmxBySgemm, kCmxSgemmTile, kCmxSgemmTile, 1, 1, .method = method});
+  for (int split = 1; split <= max_split_k(l->s) && split <= l->s->k_tiles; split++) {
+    for (int tile_n = 16; tile_n <= 256; tile_n += 16) {
+      if (cmx_wgmma_has_tile(method, tile_n))
+        offer_fused_kernel(l,
+                           (plan){kCmxByWgmma, kCmxWgmmaTileM, tile_n, 1, split, .method = method});
+    }
+    if ((split & (split - 1)) == 0)
+      list_mma_plans(l, (plan){kCmxByMma, .split_k = split, .method = method});
+  }
+}
+
+// cublasGemmEx chooses its kernel anew on each call, which a small product notices. But it chooses
+// better than cuBLASLt for products that are nearly vectors, for a long K in float, for unaligned
+// TF32, and for an unaligned bfloat16 result whose B is not transposed.
+static bool suits_cublaslt(const shape *s) {
+  enum { kNearlyVector = 16, kShortK = 256 };
+  const double short_seconds = 16e-6;
+  const bool in_tf32 = s->mode == kCuMathTf32 || s->mode == kCuMathHalf;
+  if (s->routine != kCmxBlasGemm || s->batch > 0 || cmx_min(s->m, s->n) <= kNearlyVector ||
+      cmx_estimate_gemm(s, &(plan){.kernel = kCmxByCublas}, NULL).gpu_seconds > short_seconds)
+    return false;
+  if (cmx_min(s->a.alignment, s->b.alignment) < 16 &&
+      (in_tf32 || (s->c.type == kCuBFloat16 && !s->b.is_transposed)))
+    return false;
+  if (cmx_dtype_size(s->a.type) > 2) return s->k <= kShortK;
+  return s->a.type != kCuComplexInt8 && (s->a.type != kCuInt8 || s->c.type == kCuInt32);
+}
+
+// The tensor cores want rows of whole 16-byte vectors, and M, N and K are padded to give them that.
+static plan aligned_cublas_plan(const shape *s) {
+  const int64_t vector = s->mode == kCuMathHalf ? 8 : 16 / cmx_dtype_size(s->a.type);
+  const bool both = cmx_always_repack || s->mode == kCuMathHalf || s->k % vector != 0,
+             pads_m = s->a.is_transposed && s->m % vector != 0, pads_n = s->n % vector != 0,
+             turns = cmx_tf32_lacks_k_major(s);
+  return (plan){kCmxByAlignedCublas,
+                .repacks_a = both || s->a.alignment < 16 || (turns && s->m < s->n),
+                .repacks_b = both || s->b.alignment < 16 || pads_n || (turns && s->m >= s->n),
+                .repacks_c = cmx_always_repack || s->c.alignment < 16 || pads_m || pads_n};
+}
+
+// int8 is fast only with both operands contiguous along K, and an int32 result.
+static plan int8_cublas_plan(const shape *s) {
+  const bool all = cmx_always_repack || s->a.type == kCuComplexInt8, pads_n = s->n % 4 != 0;
+  return (plan){kCmxByInt8Cublas, .repacks_a = all || s->a.is_transposed || s->a.alignment < 16,
+                .repacks_b = all || !s->b.is_transposed || s->b.alignment < 16 || pads_n,
+                .repacks_c = all || s->c.type != kCuInt32 || s->c.alignment < 16 || s->scales_c ||
+                             s->k > kCmxMaxInt8K};
+}
+
+static void list_cublas_plans(const listing *l) {
+  const shape *s = l->s;
+  if (s->suits_cublas)
+    offer(l, (plan){.kernel = suits_cublaslt(s) ? kCmxByCublasLt : kCmxByCublas});
+  if (s->batch > 0) return;
+  if (cmx_dtype_part(s->a.type) == kCuInt8) offer(l, int8_cublas_plan(s));
+  if (cmx_dtype_is_16bit(s->a.type) || s->mode == kCuMathHalf ||
+      (s->mode == kCuMathTf32 && s->capability >= 80))
+    offer(l, aligned_cublas_plan(s));
+}
+
+void cmx_list_gemm_plans(const shape *s, cmx_plan_visitor *visit, void *context) {
+  const listing l = {s, visit, context};
+  const bool needs_own_kernel = s->is_convolution || has_opaque_b(s);
+  if (convolves_directly(s)) {
+    offer(&l, (plan){kCmxByDirectConv, .method = cmx_method_of_weights(s->gpu, s->b.type)});
+    return;
+  }
+  if (needs_own_kernel && s->gpu->architecture >= 80 && s->k_tiles > 0) {
+    list_fused_kernels(&l, cmx_method_of_weights(s->gpu, s->b.type));
+    return;
+  }
+  if (needs_own_kernel) {
+    offer(&l, is_fused(s) ? (plan){.kernel = kCmxByUnfusing}
+                          : (plan){kCmxByWidenedCublas, .repacks_b = true});
+    return;
+  }
+  // These are bound by the memory, and our own kernels come nearer to its speed than cuBLAS's.
+  if (s->routine == kCmxBlasGer || (s->routine == kCmxBlasGemv && s->is_k_major)) {
+    offer(&l, (plan){.kernel = s->routine == kCmxBlasGer ? kCmxByGer : kCmxByGemv});
+    return;
+  }
+  is_fused(s) ? offer(&l, (plan){.kernel = s->suits_stacking ? kCmxByStacking : kCmxByUnfusing})
+              : list_cublas_plans(&l);
+  // With nothing to fuse, the kernels that read plain floats are known to gain only on an H100.
+  const bool floats_may_gain = is_fused(s) || (s->capability == 90 && s->m > 1);
+  for (cmx_gemm_method m = kCmxFp16x3; m < kCmxGemmMethodCount && s->routine == kCmxBlasGemm; m++) {
+    if (may_use_method(s, m) && (floats_may_gain || !cmx_reads_floats(m)))
+      list_fused_kernels(&l, m);
+  }
+}
+
+// ---- Choosing ----
+
+typedef struct {
+  plan best;
+  double seconds, gpu_seconds;
+  cmx_gemm_kernel only;  // or 0 for any
+} choice;
+
+// Of plans that the host bounds equally, the one with less work for the GPU wins in a graph.
+static void keep_quickest(void *context, const shape *s, const plan *p) {
+  choice *c = context;
+  if (c->only != kCmxNoKernel && p->kernel != c->only) return;
+  const cmx_gemm_time time = cmx_estimate_gemm(s, p, NULL);
+  double seconds = fmax(time.host_seconds, time.gpu_seconds);
+  if (p->kernel == kCmxByCublas || p->kernel == kCmxByCublasLt) seconds *= kShareOfCublas;
+  if (cmx_always_repack && !p->repacks_b) seconds += 1;
+  if (seconds < c->seconds || (seconds == c->seconds && time.gpu_seconds < c->gpu_seconds))
+    *c = (choice){*p, seconds, time.gpu_seconds, c->only};
+}
+
+cmx_gemm_shape cmx_forced_gemm_shape;
+
+cmx_gemm_plan cmx_choose_gemm_plan(const shape *s, const plan *forced) {
+  if (forced != NULL) cmx_forced_gemm_shape = *s;
+  choice c = {.seconds = INFINITY, .only = forced != NULL ? forced->kernel : kCmxNoKernel};
+  if (forced == NULL || forced->tile_m == 0) {
+    cmx_list_gemm_plans(s, keep_quickest, &c);
+  } else {
+    plan p = *forced;
+    for (p.method = kCmxFp16x3; p.method < kCmxGemmMethodCount; p.method++) {
+      if (forced->method == kCmxNoMethod || forced->method == p.method)
+        offer_fused_kernel(&(listing){s, keep_quickest, &c}, p);
+    }
+  }
+  if (s->batch == 0 || forced != NULL) return c.best;
+  shape member = *s;
+  member.batch = 0, member.suits_cublas = true;
+  choice one = {.seconds = INFINITY};
+  cmx_list_gemm_plans(&member, keep_quickest, &one);
+  return c.seconds < one.seconds * (double)s->batch ? c.best : (plan){.kernel = kCmxByUnbatching};
+}
+
+// Planning takes as long as a launch, so each thread remembers its latest plans.
+cmx_gemm_plan cmx_plan_gemm(const shape *s) {
+  enum { kCachedPlans = 23 };
+  static _Thread_local struct {
+    shape key;
+    plan value;
+  } cache[kCachedPlans];
+  if (cmx_always_repack) return cmx_choose_gemm_plan(s, NULL);
+  const int64_t i = (s->m + 7 * s->n + 131 * s->k + s->b.type + s->excluded) % kCachedPlans;
+  if (memcmp(&cache[i].key, s, sizeof *s) != 0) {  // NOLINT(*-suspicious-memory-comparison)
+    memcpy(&cache[i].key, s, sizeof *s);
+    cache[i].value = cmx_choose_gemm_plan(s, NULL);
+  }
+  return cache[i].value;
+}
