@@ -18,11 +18,13 @@ typedef struct {
   CuVector staged;
 } call;
 
+#define FAIL(c, status, ...) CuError_Report(status, (c)->function, __VA_ARGS__)
+
 static CuStatus check_mpi(const call *c, int error) {
   if (error == MPI_SUCCESS) return kCuOk;
   char text[MPI_MAX_ERROR_STRING] = "";
   MPI_Error_string(error, text, &(int){0});
-  return CuError_Report(kCuErrorIo, c->function, "MPI failed: %s", text);
+  return FAIL(c, kCuErrorIo, "MPI failed: %s", text);
 }
 
 // Copying an object onto itself moves nothing, but shows that it can be written.
@@ -32,13 +34,11 @@ static CuStatus stage(call *c, int rank, int ranks) {
   const CuDtype t = m != NULL ? m->dtype : v->dtype;
   const bool only_receives = c->kind == kBroadcast && rank != c->root;
   if (t != kCuFloat && t != kCuDouble)
-    return CuError_Report(kCuErrorType, c->function, "the type must be float or double");
+    return FAIL(c, kCuErrorType, "the type must be float or double");
   if (c->root < 0 || c->root >= ranks)
-    return CuError_Report(kCuErrorRange, c->function, "there is no rank %d among %d", c->root,
-                          ranks);
+    return FAIL(c, kCuErrorRange, "there is no rank %d among %d", c->root, ranks);
   if (!(c->weight >= 0 && c->weight < INFINITY))
-    return CuError_Report(kCuErrorArgument, c->function,
-                          "the weight must be finite, and 0 or more");
+    return FAIL(c, kCuErrorArgument, "the weight must be finite, and 0 or more");
   CuStatus status = kCuOk;
   if (c->kind != kBroadcast || only_receives)
     status = m != NULL ? CuMatrix_CopyFromMat(*m, *m, kCuNoTrans) : CuVector_CopyFromVec(*v, *v);
@@ -64,19 +64,16 @@ static CuStatus agree(const call *c, int rank, CuStatus mine) {
   if (mine != kCuOk || status != kCuOk) return mine != kCuOk ? mine : status;
   const int64_t *high = ends, *negative_low = ends + kFacts;
   if (high[kFailedRank] >= 0)
-    return CuError_Report(kCuErrorArgument, c->function, "the call failed on rank %d",
-                          (int)high[kFailedRank]);
+    return FAIL(c, kCuErrorArgument, "the call failed on rank %d", (int)high[kFailedRank]);
   if (high[kKind] != -negative_low[kKind] || high[kRoot] != -negative_low[kRoot])
-    return CuError_Report(kCuErrorArgument, c->function,
-                          "the ranks make different calls, or name different roots");
+    return FAIL(c, kCuErrorArgument, "the ranks make different calls, or name different roots");
   if (high[kType] != -negative_low[kType])
-    return CuError_Report(kCuErrorType, c->function, "the ranks have different types");
+    return FAIL(c, kCuErrorType, "the ranks have different types");
   if (high[kRows] == -negative_low[kRows] && high[kCols] == -negative_low[kCols]) return kCuOk;
-  return CuError_Report(
-      kCuErrorShape, c->function,
-      "the ranks have different shapes: %lld to %lld rows, and %lld to %lld columns",
-      (long long)-negative_low[kRows], (long long)high[kRows], (long long)-negative_low[kCols],
-      (long long)high[kCols]);
+  return FAIL(c, kCuErrorShape,
+              "the ranks have different shapes: %lld to %lld rows, and %lld to %lld columns",
+              (long long)-negative_low[kRows], (long long)high[kRows],
+              (long long)-negative_low[kCols], (long long)high[kCols]);
 }
 
 static CuStatus weigh(const call *c) {
@@ -85,7 +82,7 @@ static CuStatus weigh(const call *c) {
       check_mpi(c, MPI_Allreduce(MPI_IN_PLACE, &total, 1, MPI_DOUBLE, MPI_SUM, c->comm));
   if (status != kCuOk) return status;
   if (!(total > 0 && total < INFINITY))
-    return CuError_Report(kCuErrorArgument, c->function, "the weights add up to %g", total);
+    return FAIL(c, kCuErrorArgument, "the weights add up to %g", total);
   const CuStatus weighed =
       c->weight > 0 ? CuVector_Scale(c->staged, c->weight / total) : CuVector_SetZero(c->staged);
   return weighed == kCuOk ? CuDefer_Flush() : weighed;
@@ -111,12 +108,11 @@ static CuStatus run(call c) {
   MPI_Initialized(&started);
   MPI_Finalized(&ended);
   if (!started || ended || c.comm == MPI_COMM_NULL)
-    return CuError_Report(kCuErrorArgument, c.function,
-                          "MPI is not running, or comm is MPI_COMM_NULL");
+    return FAIL(&c, kCuErrorArgument, "MPI is not running, or comm is MPI_COMM_NULL");
   MPI_Comm_test_inter(c.comm, &has_two_groups);
   if (has_two_groups)
-    return CuError_Report(kCuErrorArgument, c.function,
-                          "comm is an intercommunicator: join its groups with MPI_Intercomm_merge");
+    return FAIL(&c, kCuErrorArgument,
+                "comm is an intercommunicator: join its groups with MPI_Intercomm_merge");
   MPI_Comm_rank(c.comm, &rank);
   MPI_Comm_size(c.comm, &ranks);
   // In a recording, asking for a number is what marks the graph as incomplete.

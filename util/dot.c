@@ -3,38 +3,18 @@
 #include "cudamatrix/graph/graph.h"
 #include "util/object.h"
 
-static void put_shape(cmx_output *out, cmx_task task) {
-  const cmx_view *v = cmx_rules_of(task)->subject(task);
-  cmx_put_text(out, " ");
-  cmx_put_integer(out, v->rows);
-  cmx_put_text(out, "x");
-  cmx_put_integer(out, v->cols);
-  cmx_put_text(out, " ");
-  cmx_put_text(out, CuDtype_Name(v->dtype));
-}
-
-static void put_node(cmx_output *out, const cmx_node *node, int64_t number) {
-  cmx_put_text(out, "  ");
-  cmx_put_integer(out, number);
-  cmx_put_text(out, " [label=\"");
-  cmx_put_integer(out, number);
-  cmx_put_text(out, ": ");
-  cmx_put_text(out, cmx_node_name(node));
-  put_shape(out, node->task);
+static void put_node(cmx_output *out, const cmx_node *node, long long number) {
+  const cmx_view *v = cmx_rules_of(node->task)->subject(node->task);
+  cmx_put_format(out, "  %lld [label=\"%lld: %s %lldx%lld %s", number, number, cmx_node_name(node),
+                 (long long)v->rows, (long long)v->cols, CuDtype_Name(v->dtype));
   const cmx_fused_task *fusion = node->task.primitive == kCmxFused ? node->task.fused : NULL;
-  for (int i = 0; fusion != NULL && i < fusion->products + fusion->steps; i++) {
-    cmx_put_text(out, "\\n");
-    cmx_put_text(out, cmx_fused_part_name(fusion, i));
-  }
+  for (int i = 0; fusion != NULL && i < fusion->products + fusion->steps; i++)
+    cmx_put_format(out, "\\n%s", cmx_fused_part_name(fusion, i));
   cmx_put_text(out, "\"];\n");
 }
 
 static void put_edge(void *out, int64_t from, int64_t to) {
-  cmx_put_text(out, "  ");
-  cmx_put_integer(out, from);
-  cmx_put_text(out, " -> ");
-  cmx_put_integer(out, to);
-  cmx_put_text(out, ";\n");
+  cmx_put_format(out, "  %lld -> %lld;\n", (long long)from, (long long)to);
 }
 
 static CuStatus put_program(cmx_output *out, const cmx_program *program) {

@@ -40,18 +40,15 @@ static CuStatus write_file(cmx_source source, CuFile file, CuFileFlags flags) {
 }
 
 CuStatus CuMatrix_Read(CuMatrix *m, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){kCmxMatrixKind, .object = m}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(kCmxMatrixKind, m), file, flags));
 }
 
 CuStatus CuVector_Read(CuVector *v, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){cmx_vector_kind(v), .object = v}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(cmx_vector_kind(v), v), file, flags));
 }
 
 CuStatus CuMatrix_Write(CuMatrix m, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    write_file((cmx_source){kCmxMatrixKind, .view = MAT(m)}, file, flags));
+  return cmx_report(__func__, write_file(cmx_from(kCmxMatrixKind, MAT(m)), file, flags));
 }
 
 static CuStatus write_htk(cmx_view m, CuFile file, int32_t period, int32_t kind,
@@ -75,33 +72,27 @@ CuStatus CuMatrix_WriteHtk(CuMatrix m, CuFile file, int32_t period, int32_t kind
 }
 
 CuStatus CuVector_Write(CuVector v, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    write_file((cmx_source){cmx_vector_kind(&v), .view = VEC(v)}, file, flags));
+  return cmx_report(__func__, write_file(cmx_from(cmx_vector_kind(&v), VEC(v)), file, flags));
 }
 
 CuStatus CuSpMatrix_Read(CuSpMatrix *s, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){kCmxSymmetricKind, .object = s}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(kCmxSymmetricKind, s), file, flags));
 }
 
 CuStatus CuTpMatrix_Read(CuTpMatrix *l, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){kCmxTriangularKind, .object = l}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(kCmxTriangularKind, l), file, flags));
 }
 
 CuStatus CuSparseMatrix_Read(CuSparseMatrix *z, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){kCmxSparseKind, .object = z}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(kCmxSparseKind, z), file, flags));
 }
 
 CuStatus CuSpMatrix_Write(CuSpMatrix s, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    write_file((cmx_source){kCmxSymmetricKind, .view = SQUARE(s)}, file, flags));
+  return cmx_report(__func__, write_file(cmx_from(kCmxSymmetricKind, SQUARE(s)), file, flags));
 }
 
 CuStatus CuTpMatrix_Write(CuTpMatrix l, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    write_file((cmx_source){kCmxTriangularKind, .view = SQUARE(l)}, file, flags));
+  return cmx_report(__func__, write_file(cmx_from(kCmxTriangularKind, SQUARE(l)), file, flags));
 }
 
 CuStatus CuSparseMatrix_Write(CuSparseMatrix z, CuFile file, CuFileFlags flags) {

@@ -82,8 +82,8 @@ CuStatus cmx_input_reopen(cmx_input *in, const char *location, CuFileFlags flags
 CuStatus cmx_input_seek(cmx_input *in, int64_t offset) {
   if (in->size >= 0 && offset > in->size) measure(in);  // another program may be adding to it
   if (in->size >= 0 && offset > in->size) {
-    return cmx_fail(kCuErrorFormat, "'%.400s' has %" PRId64 " bytes, so no offset %" PRId64,
-                    in->name, in->size, offset);
+    return cmx_malformed("'%.400s' has %" PRId64 " bytes, so no offset %" PRId64, in->name,
+                         in->size, offset);
   }
   if (fseeko(in->stream, offset, SEEK_SET) != 0) return cannot("seek in", in, errno);
   in->ahead = kCmxNothingAhead;
@@ -181,7 +181,7 @@ size_t cmx_read_up_to(cmx_input *in, void *data, size_t size) {
 CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size) {
   return size == 0 || cmx_read_up_to(in, data, size) == size
              ? kCuOk
-             : cmx_fail(kCuErrorFormat, "the data is cut short");
+             : cmx_malformed("the data is cut short");
 }
 
 CuStatus cmx_read_items(cmx_input *in, int64_t count, int64_t item_size, cmx_bytes *to) {
@@ -189,10 +189,9 @@ CuStatus cmx_read_items(cmx_input *in, int64_t count, int64_t item_size, cmx_byt
   if (__builtin_mul_overflow(count, item_size, &left)) left = INT64_MAX;
   if (in->size >= 0 && left > in->size - in->offset) measure(in);
   if (in->size >= 0 && left > in->size - in->offset) {
-    return cmx_fail(kCuErrorFormat,
-                    "the data is cut short: the header asks for more than the %" PRId64
-                    " bytes that are left",
-                    in->size - in->offset);
+    return cmx_malformed("the data is cut short: the header asks for more than the %" PRId64
+                         " bytes that are left",
+                         in->size - in->offset);
   }
   do {
     const int64_t helping = in->size >= 0 ? left : cmx_min(left, kFirstHelping);
@@ -224,7 +223,7 @@ CuStatus cmx_refuse_foreign_format(const char *start, size_t size) {
   for (int i = 0; i < CMX_COUNT(kFormats); i++) {
     const size_t length = strlen(kFormats[i].signature);
     if (size < length || memcmp(start, kFormats[i].signature, length) != 0) continue;
-    return cmx_fail(kCuErrorFormat, "this is %s", kFormats[i].advice);
+    return cmx_malformed("this is %s", kFormats[i].advice);
   }
   return kCuOk;
 }
@@ -239,11 +238,10 @@ CuStatus cmx_read_line(cmx_input *in, size_t limit, cmx_bytes *line) {
   line->data[line->size] = '\0';
   if (is_first) CMX_TRY(cmx_refuse_foreign_format(line->data, line->size));
   if (c == EOF || c == '\n' || c == '\r') return kCuOk;
-  if (c != 0)
-    return cmx_fail(kCuErrorFormat, "the line is longer than the limit of %zu bytes", limit);
+  if (c != 0) return cmx_malformed("the line is longer than the limit of %zu bytes", limit);
   cmx_get(in);
   if (cmx_peek(in) == 'B' && line->size > 1 && line->data[line->size - 1] == ' ') {
-    return cmx_fail(kCuErrorFormat, "this is an archive: read it as a table, with 'ark:'");
+    return cmx_malformed("this is an archive: read it as a table, with 'ark:'");
   }
-  return cmx_fail(kCuErrorFormat, "there is a zero byte in the text: is it UTF-16, or binary?");
+  return cmx_malformed("there is a zero byte in the text: is it UTF-16, or binary?");
 }

@@ -6,6 +6,8 @@
 #include "util/command.h"
 #include "util/location.h"
 
+#define cmx_malformed(...) cmx_fail(kCuErrorFormat, __VA_ARGS__)
+
 enum { kCmxNothingAhead = EOF - 1 };
 
 typedef struct {
@@ -94,6 +96,11 @@ static inline int cmx_skip_space(cmx_input *in) {
   do cmx_skip_blanks(in);
   while (cmx_accept_line_end(in));
   return cmx_peek(in);
+}
+
+// Takes a UTF-8 byte-order mark. It returns false if it took the first bytes of something else.
+static inline bool cmx_skip_bom(cmx_input *in) {
+  return !cmx_accept(in, 0xEF) || (cmx_accept(in, 0xBB) && cmx_accept(in, 0xBF));
 }
 
 static inline void cmx_skip_stray_zeros(cmx_input *in) {

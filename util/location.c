@@ -1,7 +1,6 @@
 #include "util/location.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/allocate.h"
 #include "cumatrix/log.h"

@@ -12,6 +12,10 @@ typedef struct {
   cmx_parser *parse;
 } cmx_destination;
 
+static inline cmx_destination cmx_into(cmx_kind kind, void *object) {
+  return (cmx_destination){kind, .object = object};
+}
+
 static inline cmx_kind cmx_vector_kind(const CuVector *v) {
   return v != NULL && v->dtype == kCuInt32 ? kCmxIntegersKind : kCmxVectorKind;
 }
@@ -48,6 +52,10 @@ typedef struct {
   CuStatus (*produce)(cmx_output *out, CuFileFlags flags, const void *context);
   const void *context;
 } cmx_source;
+
+static inline cmx_source cmx_from(cmx_kind kind, cmx_view view) {
+  return (cmx_source){kind, .view = view};
+}
 
 static inline cmx_source cmx_sparse_source(const CuSparseMatrix *z) {
   return (cmx_source){kCmxSparseKind, cmx_vector("z", &z->values), .sparse = z};

@@ -18,6 +18,7 @@ void *cmx_opaque_create(cmx_opaque_kind kind, size_t size) {
 
 void cmx_opaque_free(void *state) {
   cmx_storage_remove_opaque((uintptr_t)((cmx_opaque *)state)->handle);
+  free(((cmx_opaque *)state)->result);
   free(state);
 }
 

@@ -17,6 +17,7 @@ typedef enum {
 // The first member of each object's state.
 typedef struct {
   void *handle;  // what the user is given
+  void *result;  // memory that a call has shown to the user; it is freed with the object
 } cmx_opaque;
 
 // Gives zeroed state, or NULL if there is no memory.
@@ -28,3 +29,9 @@ void *cmx_opaque_find(const void *handle, cmx_opaque_kind kind);
 
 // The error for a handle that was not found.
 CuStatus cmx_opaque_refuse(const void *handle, cmx_opaque_kind kind);
+
+// Declares `variable`, a pointer to the handle's state. Like CMX_TRY, it returns from the calling
+// function if the handle is not that of a live object of this kind.
+#define CMX_TRY_FIND(type, variable, handle, kind)                                         \
+  type *variable = cmx_opaque_find(handle, kind); /* NOLINT(bugprone-macro-parentheses) */ \
+  if ((variable) == NULL) return cmx_opaque_refuse(handle, kind)

@@ -1,7 +1,6 @@
 // Parsing stages every value and stores them only at the end, so a failure changes nothing.
 #include "cumatrix/options.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -94,8 +93,7 @@ static option *find(const option_parser *options, const char *written) {
 
 static CuStatus add(CuOptions *handle, const char *name, option_type type, void *value,
                     const char *help) {
-  option_parser *options = cmx_opaque_find(handle, kCmxOptions);
-  if (options == NULL) return cmx_opaque_refuse(handle, kCmxOptions);
+  CMX_TRY_FIND(option_parser, options, handle, kCmxOptions);
   CMX_TRY(cmx_require_pointer(name, "name"));
   CMX_TRY(cmx_require_pointer(value, "value"));
   if (name[0] == '\0' || name[0] == '-' || name[strcspn(name, "= \t")] != '\0') {
@@ -271,8 +269,7 @@ static CuStatus keep_args(option_parser *options, int count, char *const *words)
 }
 
 static CuStatus parse(CuOptions *handle, int argc, char *const *argv) {
-  option_parser *options = cmx_opaque_find(handle, kCmxOptions);
-  if (options == NULL) return cmx_opaque_refuse(handle, kCmxOptions);
+  CMX_TRY_FIND(option_parser, options, handle, kCmxOptions);
   CMX_TRY(cmx_require_pointer(argv, "argv"));
   for (int i = 1; i < argc; i++) CMX_TRY(cmx_require_pointer(argv[i], "an argument"));
   for (option *o = options->first; o != NULL; o = o->next) o->given = false;
@@ -321,8 +318,7 @@ static void put_option(cmx_output *out, const option *o) {
 }
 
 static CuStatus print_usage(const CuOptions *handle, FILE *file) {
-  const option_parser *options = cmx_opaque_find(handle, kCmxOptions);
-  if (options == NULL) return cmx_opaque_refuse(handle, kCmxOptions);
+  CMX_TRY_FIND(const option_parser, options, handle, kCmxOptions);
   CMX_TRY(cmx_require_pointer(file, "file"));
   cmx_output out;
   const CuStatus status = cmx_output_open(&out, CuFile_Stream(file), 0, false);

@@ -16,21 +16,18 @@ static void put_element(cmx_output *out, const char *element, CuDtype t) {
   cmx_put_text(out, "i");
 }
 
-static void put_rows(cmx_output *out, const cmx_view *m) {
-  cmx_put_text(out, "[");
-  for (int64_t row = 0; row < m->rows && m->cols > 0 && out->error == 0; row++) {
-    if (row > 0) cmx_put_text(out, "\n ");
-    for (int64_t col = 0; col < m->cols; col++)
-      put_element(out, cmx_view_at(m, row, col), m->dtype);
-  }
-  cmx_put_text(out, " ]\n");
-}
-
 static CuStatus print_rows(const cmx_view *m, FILE *file) {
   cmx_output out;
   const CuStatus status = cmx_output_open(&out, CuFile_Stream(file), 0, false);
-  if (status == kCuOk) put_rows(&out, m);
-  return cmx_output_close(&out, status);
+  if (status != kCuOk) return cmx_output_close(&out, status);
+  cmx_put_text(&out, "[");
+  for (int64_t row = 0; row < m->rows && m->cols > 0 && out.error == 0; row++) {
+    if (row > 0) cmx_put_text(&out, "\n ");
+    for (int64_t col = 0; col < m->cols; col++)
+      put_element(&out, cmx_view_at(m, row, col), m->dtype);
+  }
+  cmx_put_text(&out, " ]\n");
+  return cmx_output_close(&out, kCuOk);
 }
 
 static CuStatus print(const cmx_view *m, FILE *file) {

@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "util/formats/words.h"
 #include "util/opaque.h"
 #include "util/tokens.h"
 
@@ -48,8 +47,7 @@ static CuStatus start(token_reader *in) {
   // Raw bytes, such as an audio file's, may start with a zero that is not Kaldi's binary mark.
   if (cmx_peek(in->input) == '\0' && cmx_peek_second(in->input) != 'B') return kCuOk;
   CMX_TRY(cmx_read_header(in->input, &in->binary));
-  if (!in->binary && cmx_accept(in->input, 0xEF) && cmx_accept(in->input, 0xBB))
-    cmx_accept(in->input, 0xBF);
+  if (!in->binary) cmx_skip_bom(in->input);
   return kCuOk;
 }
 
@@ -79,8 +77,7 @@ CuStatus CuTokenReader_Open(CuTokenReader **in, CuFile file, CuFileFlags flags) 
 }
 
 static CuStatus close_reader(CuTokenReader *handle) {
-  token_reader *in = cmx_opaque_find(handle, kCmxTokenReader);
-  if (in == NULL) return cmx_opaque_refuse(handle, kCmxTokenReader);
+  CMX_TRY_FIND(token_reader, in, handle, kCmxTokenReader);
   if (is_borrowed(in)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
   return release(in, cmx_recall(&in->failure));
 }
@@ -94,13 +91,14 @@ static CuStatus unless_peeked(const token_reader *in, const char *wanted) {
                         : kCuOk;
 }
 
-CuStatus cmx_lend_input(cmx_input *input, CuEntryReader read, void *object) {
+CuStatus cmx_parse_user_entry(cmx_input *input, void *context) {
+  const cmx_user_reader *user = context;
   token_reader *in = cmx_opaque_create(kCmxTokenReader, sizeof *in);
   if (in == NULL) return cmx_no_memory();
   in->input = input;
   const CuStatus started = start(in);
   if (started != kCuOk) return release(in, started);
-  const CuStatus own = read(in->opaque.handle, object);
+  const CuStatus own = user->read(in->opaque.handle, user->object);
   if (in->failure.status != kCuOk) return release(in, cmx_recall(&in->failure));
   return release(in, own != kCuOk ? cmx_fail(own, "the entry's reader refused it")
                                   : unless_peeked(in, "the entry's end"));
@@ -112,7 +110,7 @@ CuStatus CuTokenReader_Refuse(CuTokenReader *in, const char *format, ...) {
   va_start(arguments, format);
   if (format != NULL) vsnprintf(cause, sizeof cause, format, arguments);
   va_end(arguments);
-  return READ(cmx_fail(kCuErrorFormat, "%s", cause));
+  return READ(cmx_malformed("%s", cause));
 }
 
 bool CuTokenReader_IsBinary(CuTokenReader *in) {
@@ -278,7 +276,7 @@ CuStatus CuTokenReader_ReadBytesUpTo(CuTokenReader *in, void *data, size_t size,
 
 // `group` is how many integers go together, if it is a list of them.
 static CuStatus read_member(token_reader *in, cmx_kind kind, void *object, int group) {
-  const cmx_destination to = {kind, .object = object};
+  const cmx_destination to = cmx_into(kind, object);
   cmx_wanted wanted;
   CMX_TRY(ready_for(in, "a vector or a matrix", object));
   CMX_TRY(cmx_check_destination(to, 0, true, &wanted));
@@ -316,8 +314,8 @@ CuStatus CuTokenReader_ReadSparseMatrix(CuTokenReader *in, CuSparseMatrix *z) {
 static CuStatus read_general(token_reader *in, CuMatrix *m, CuSparseMatrix *z, bool *is_sparse) {
   cmx_wanted wanted;
   CMX_TRY(cmx_require_pointer(is_sparse, "is_sparse"));
-  CMX_TRY(cmx_check_destination((cmx_destination){kCmxMatrixKind, .object = m}, 0, true, &wanted));
-  CMX_TRY(cmx_check_destination((cmx_destination){kCmxSparseKind, .object = z}, 0, true, &wanted));
+  CMX_TRY(cmx_check_destination(cmx_into(kCmxMatrixKind, m), 0, true, &wanted));
+  CMX_TRY(cmx_check_destination(cmx_into(kCmxSparseKind, z), 0, true, &wanted));
   const bool sparse = next_byte(in) == (in->binary ? 'S' : 'r');
   CMX_TRY(sparse ? read_member(in, kCmxSparseKind, z, 0) : read_member(in, kCmxMatrixKind, m, 0));
   *is_sparse = sparse;

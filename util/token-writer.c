@@ -34,8 +34,7 @@ static CuStatus conclude(const char *function, token_writer *out, CuStatus statu
 
 static CuStatus close_writer(CuTokenWriter *handle, CuStatus status) {
   if (handle == NULL) return kCuOk;
-  token_writer *out = cmx_opaque_find(handle, kCmxTokenWriter);
-  if (out == NULL) return cmx_opaque_refuse(handle, kCmxTokenWriter);
+  CMX_TRY_FIND(token_writer, out, handle, kCmxTokenWriter);
   if (is_borrowed(out)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
   status = cmx_output_close(&out->own, status != kCuOk ? status : cmx_recall(&out->failure));
   cmx_opaque_free(out);
@@ -67,14 +66,15 @@ CuStatus CuTokenWriter_Close(CuTokenWriter *out) {
 }
 void CuTokenWriter_Abandon(CuTokenWriter *out) { close_writer(out, kCuErrorIo); }
 
-CuStatus cmx_lend_output(cmx_output *output, CuFileFlags flags, CuEntryWriter write,
-                         const void *object) {
+CuStatus cmx_write_user_entry(cmx_output *output, CuFileFlags flags, const void *context) {
+  const cmx_user_writer *user = context;
+  if (user->write == NULL) return cmx_require_pointer(NULL, "write");
   token_writer *out = cmx_opaque_create(kCmxTokenWriter, sizeof *out);
   if (out == NULL) return cmx_no_memory();
   out->output = output;
   out->flags = flags;
   cmx_write_header(output, flags);
-  const CuStatus own = write(out->opaque.handle, object);
+  const CuStatus own = user->write(out->opaque.handle, user->object);
   CuStatus status = cmx_recall(&out->failure);
   if (status == kCuOk && own != kCuOk) status = cmx_fail(own, "the entry's writer refused it");
   cmx_opaque_free(out);
@@ -142,13 +142,12 @@ static CuStatus write_member(token_writer *out, cmx_source source, CuFileFlags m
 }
 
 CuStatus CuTokenWriter_WriteVector(CuTokenWriter *out, CuVector v) {
-  return WRITE(write_member(state_of(out), (cmx_source){cmx_vector_kind(&v), .view = VEC(v)}, 0));
+  return WRITE(write_member(state_of(out), cmx_from(cmx_vector_kind(&v), VEC(v)), 0));
 }
 
 static CuStatus write_pairs(token_writer *out, cmx_view pairs) {
   cmx_outgoing object;
-  CuStatus status =
-      cmx_prepare_outgoing(&object, (cmx_source){kCmxIntegersKind, .view = pairs}, out->flags);
+  CuStatus status = cmx_prepare_outgoing(&object, cmx_from(kCmxIntegersKind, pairs), out->flags);
   if (status == kCuOk) status = cmx_check_type(&pairs, kCmxIndexType);
   if (status == kCuOk && pairs.rows > 0 && pairs.cols != 2)
     status = cmx_fail(kCuErrorShape, "pairs must have two columns");
@@ -161,22 +160,21 @@ CuStatus CuTokenWriter_WriteIntegerPairs(CuTokenWriter *out, CuMatrix pairs) {
 }
 
 CuStatus CuTokenWriter_WriteMatrix(CuTokenWriter *out, CuMatrix m) {
-  return WRITE(write_member(state_of(out), (cmx_source){kCmxMatrixKind, .view = MAT(m)}, 0));
+  return WRITE(write_member(state_of(out), cmx_from(kCmxMatrixKind, MAT(m)), 0));
 }
 
 CuStatus CuTokenWriter_WriteCompressedMatrix(CuTokenWriter *out, CuMatrix m, CuFileFlags method) {
-  return WRITE(
-      method > 0 && method % kCuCompressAuto == 0
-          ? write_member(state_of(out), (cmx_source){kCmxMatrixKind, .view = MAT(m)}, method)
-          : cmx_fail(kCuErrorArgument, "0x%x is not a method of compression", method));
+  return WRITE(method > 0 && method % kCuCompressAuto == 0
+                   ? write_member(state_of(out), cmx_from(kCmxMatrixKind, MAT(m)), method)
+                   : cmx_fail(kCuErrorArgument, "0x%x is not a method of compression", method));
 }
 
 CuStatus CuTokenWriter_WriteSpMatrix(CuTokenWriter *out, CuSpMatrix s) {
-  return WRITE(write_member(state_of(out), (cmx_source){kCmxSymmetricKind, .view = SQUARE(s)}, 0));
+  return WRITE(write_member(state_of(out), cmx_from(kCmxSymmetricKind, SQUARE(s)), 0));
 }
 
 CuStatus CuTokenWriter_WriteTpMatrix(CuTokenWriter *out, CuTpMatrix l) {
-  return WRITE(write_member(state_of(out), (cmx_source){kCmxTriangularKind, .view = SQUARE(l)}, 0));
+  return WRITE(write_member(state_of(out), cmx_from(kCmxTriangularKind, SQUARE(l)), 0));
 }
 
 CuStatus CuTokenWriter_WriteSparseMatrix(CuTokenWriter *out, CuSparseMatrix z) {

@@ -2,9 +2,9 @@
 kernel_sources = \
   cudamatrix/cuda/kernels/softmax.cu \
   cudamatrix/cuda/gemm/mma.cu \
-  cudamatrix/cuda/kernels/softmax-split.cu \
+  cudamatrix/cuda/kernels/softmax-two-pass.cu \
   cudamatrix/cuda/kernels/map.cu \
-  cudamatrix/cuda/kernels/map-walk.cu \
+  cudamatrix/cuda/kernels/map-columns.cu \
   cudamatrix/cuda/kernels/scatter.cu \
   cudamatrix/cuda/kernels/pool.cu \
   cudamatrix/cuda/kernels/gather.cu \
@@ -17,7 +17,10 @@ kernel_sources = \
   cudamatrix/cuda/attention/mma.cu \
   cudamatrix/cuda/attention/rows.cu \
   cudamatrix/cuda/kernels/copy.cu \
-  cudamatrix/cuda/kernels/elementwise.cu \
+  cudamatrix/cuda/kernels/random.cu \
+  cudamatrix/cuda/kernels/fill.cu \
+  cudamatrix/cuda/kernels/count.cu \
+  cudamatrix/cuda/kernels/architecture.cu \
   cudamatrix/cuda/kernels/features.cu \
   cudamatrix/cuda/kernels/diag-product.cu \
   cudamatrix/cuda/gemm/convolve.cu \
@@ -93,6 +96,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/kernels/common/staging.cuh \
   cudamatrix/cuda/kernels/common/steps.cuh \
   cudamatrix/cuda/runtime/streams.c \
+  cudamatrix/cuda/runtime/thread-state.c \
   cudamatrix/cuda/kernels/common/team.cuh \
   cudamatrix/cuda/runtime/transfer.c
 endif

@@ -22,7 +22,7 @@ static CuStatus fit_text_to_kind(cmx_kind kind, cmx_stored *object) {
 static CuStatus unpack(cmx_kind kind, cmx_stored *object) {
   const int64_t count = object->values.cols, n = (int64_t)sqrt(2 * (double)count);
   if (n * (n + 1) / 2 != count) {
-    return cmx_fail(kCuErrorFormat, "%" PRId64 " values do not make a triangle", count);
+    return cmx_malformed("%" PRId64 " values do not make a triangle", count);
   }
   const size_t size = (size_t)cmx_dtype_size(object->values.dtype);
   const cmx_bytes packed = object->storage;
@@ -53,11 +53,11 @@ static CuStatus read_text(cmx_input *in, cmx_wanted wanted, cmx_stored *object) 
 }
 
 CuStatus cmx_read_header(cmx_input *in, bool *binary) {
-  if (cmx_peek(in) == EOF) return cmx_fail(kCuErrorFormat, "the input ends before the object");
+  if (cmx_peek(in) == EOF) return cmx_malformed("the input ends before the object");
   *binary = cmx_accept(in, '\0');
   if (*binary) in->line = 0;
   if (!*binary || cmx_accept(in, 'B')) return kCuOk;
-  return cmx_fail(kCuErrorFormat, "the format is unknown: a zero byte is not followed by 'B'");
+  return cmx_malformed("the format is unknown: a zero byte is not followed by 'B'");
 }
 
 CuStatus cmx_read_member(cmx_input *in, bool binary, cmx_wanted wanted, cmx_stored *object) {
@@ -84,8 +84,7 @@ CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   if (!binary && wanted.in_table && in->holds_more && cmx_peek(in) == 'N')
     return cmx_read_kaldiio_npy(in, wanted, object);
   // Columns look for a byte-order mark themselves; these two kinds cannot start with other text.
-  if (wanted.kind >= kCmxSparseKind && cmx_accept(in, 0xEF) && cmx_accept(in, 0xBB))
-    cmx_accept(in, 0xBF);
+  if (wanted.kind >= kCmxSparseKind) cmx_skip_bom(in);
   const bool has_token = cmx_peek(in) == '<';  // or else a heading above columns
   const CuStatus status = cmx_read_member(in, binary, wanted, object);
   if (status != kCuErrorFormat || !has_token) return status;

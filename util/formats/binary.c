@@ -32,7 +32,7 @@ CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
     if (token[0] == 'C') return cmx_read_compressed(in, token, object);
     return read_dense(in, wanted.kind, token[0] == 'F' ? kCuFloat : kCuDouble, object);
   }
-  return cmx_fail(kCuErrorFormat, "'%s' is not a known kind of object", token);
+  return cmx_malformed("'%s' is not a known kind of object", token);
 }
 
 void cmx_write_binary(cmx_output *out, cmx_kind kind, const cmx_view *v, bool in_table) {

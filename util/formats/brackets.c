@@ -109,8 +109,7 @@ static CuStatus read_old_packed(cmx_input *in, CuDtype t, cmx_bytes *values) {
   if (!has_token || !cmx_parse_int(word, &n) || n < 0 || n > INT32_MAX)
     return cmx_malformed("found '%.60s' where a packed matrix should start", word);
   for (int64_t i = 0; i < n * (n + 1) / 2; i++) {
-    cmx_skip_space(in);
-    CMX_TRY(cmx_read_word(in, word));
+    CMX_TRY(cmx_next_word(in, word));
     CMX_TRY(cmx_append_number(word, t, values));
   }
   return kCuOk;

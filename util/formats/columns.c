@@ -206,8 +206,8 @@ static CuStatus take_line(reader *r, char *line) {
 
 // Reads as much of a line as it takes to see whether it opens with a bracket.
 static CuStatus read_indent(cmx_input *in, cmx_bytes *line) {
-  if (cmx_accept(in, 0xEF) && !(cmx_accept(in, 0xBB) && cmx_accept(in, 0xBF)))
-    CMX_TRY(cmx_bytes_append(line, "\xEF", 1));  // no byte-order mark, and so no number either
+  // Bytes that start like a byte-order mark, but are not one, must make the line non-numeric.
+  if (!cmx_skip_bom(in)) CMX_TRY(cmx_bytes_append(line, "\xEF", 1));
   while ((cmx_peek(in) == ' ' || cmx_peek(in) == '\t') && line->size < kLongestLine)
     CMX_TRY(cmx_bytes_append(line, &(char){(char)cmx_get(in)}, 1));
   return kCuOk;

@@ -83,7 +83,7 @@ CMX_INLINE void expand_evenly(const cmx_compressed_header *header, const void *d
 CuStatus cmx_read_compressed(cmx_input *in, const char *token, cmx_stored *object) {
   cmx_compressed_header header;
   CMX_TRY(cmx_read_exactly(in, &header, sizeof header));
-  if (header.rows < 0 || header.cols < 0) return cmx_fail(kCuErrorFormat, "a size is negative");
+  if (header.rows < 0 || header.cols < 0) return cmx_malformed("a size is negative");
   const bool by_column = token[2] == '\0', two_bytes = token[2] == '2';
   const int64_t column_size = cmx_compressed_column_size(token, header.rows);
   in->may_have_stray_zeros = header.cols == 0;

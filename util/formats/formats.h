@@ -123,6 +123,10 @@ CuStatus cmx_read_text_sparse(cmx_input *in, CuDtype t, cmx_stored *z);
 void cmx_write_sparse(cmx_output *out, const cmx_csr *z, int64_t width, CuDtype t,
                       CuFileFlags flags);
 
+// Writes the (index, value) pairs of one row, converting the values from type `t` to `written`.
+void cmx_write_sparse_row(cmx_output *out, const cmx_csr *z, int64_t row, CuDtype t,
+                          CuDtype written, CuFileFlags flags);
+
 // Kaldi's compressed matrices (compress.c and expand.c). `bytes` gets the token and all after it.
 CuStatus cmx_compress(const cmx_view *floats, CuFileFlags method, cmx_bytes *bytes);
 CuStatus cmx_read_compressed(cmx_input *in, const char *token, cmx_stored *object);

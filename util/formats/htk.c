@@ -2,7 +2,6 @@
 #include <endian.h>
 
 #include "util/formats/formats.h"
-#include "util/formats/words.h"
 
 typedef struct {
   uint32_t frames, period;

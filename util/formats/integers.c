@@ -1,6 +1,5 @@
 // Integers in Kaldi's binary format. A tagged one follows a byte that gives its width.
 #include "util/formats/formats.h"
-#include "util/formats/words.h"
 
 enum { kTaggedSize = 5, kTagsBeyondChance = 3 };
 
@@ -8,18 +7,14 @@ static CuStatus untag(const char bytes[kTaggedSize], int32_t *x) {
   const int width = (unsigned char)bytes[0];
   memmove(x, bytes + 1, sizeof *x);
   if (width == kCmxIntegerWidth) return kCuOk;
-  return cmx_fail(kCuErrorFormat, "an integer's width is given as %d bytes, not 4", width);
-}
-
-static CuStatus read_integer(cmx_input *in, int32_t *x) {
-  char bytes[kTaggedSize];
-  CMX_TRY(cmx_read_exactly(in, bytes, sizeof bytes));
-  return untag(bytes, x);
+  return cmx_malformed("an integer's width is given as %d bytes, not 4", width);
 }
 
 CuStatus cmx_read_size(cmx_input *in, int32_t *size) {
-  CMX_TRY(read_integer(in, size));
-  return *size >= 0 ? kCuOk : cmx_fail(kCuErrorFormat, "a size is negative: %d", *size);
+  char bytes[kTaggedSize];
+  CMX_TRY(cmx_read_exactly(in, bytes, sizeof bytes));
+  CMX_TRY(untag(bytes, size));
+  return *size >= 0 ? kCuOk : cmx_malformed("a size is negative: %d", *size);
 }
 
 // A table's writer puts a width before each integer, even in a file of its own, and other writers

@@ -38,7 +38,7 @@ static CuStatus parse_header(const char *header, description *array) {
   array->by_column = strncmp(order, "True", 4) == 0;
   if (strlen(type) < 5 || !(array->by_column || strncmp(order, "False", 5) == 0) ||
       !parse_shape(value_of(header, "shape"), array)) {
-    return cmx_fail(kCuErrorFormat, "the .npy header is damaged: %.100s", header);
+    return cmx_malformed("the .npy header is damaged: %.100s", header);
   }
   static const char kTypes[] = "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 b1 ";
   const char name[] = {type[2], type[3], ' ', '\0'};
@@ -60,13 +60,12 @@ static CuStatus read_header(cmx_input *in, description *array) {
   CMX_TRY(cmx_read_exactly(in, start, sizeof start));
   const int version = (unsigned char)start[kSignatureSize];
   if (memcmp(start, kSignature, kSignatureSize) != 0 || version < 1 || version > 3) {
-    return cmx_fail(kCuErrorFormat, "the signature is not that of .npy, version 1 to 3");
+    return cmx_malformed("the signature is not that of .npy, version 1 to 3");
   }
   uint32_t length = 0;
   CMX_TRY(cmx_read_exactly(in, &length, version == 1 ? 2 : 4));
   if (length > kLongestHeader) {
-    return cmx_fail(kCuErrorFormat, "the header is longer than the limit of %d bytes",
-                    kLongestHeader);
+    return cmx_malformed("the header is longer than the limit of %d bytes", kLongestHeader);
   }
   CMX_TRY(cmx_read_exactly(in, header, length));
   header[length] = '\0';
@@ -107,18 +106,17 @@ CuStatus cmx_read_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
 // kaldiio's entry is "NPY", a byte for the size of a length, the length, and a .npy file that long.
 CuStatus cmx_read_kaldiio_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   if (!cmx_accept(in, 'N') || !cmx_accept(in, 'P') || !cmx_accept(in, 'Y'))
-    return cmx_fail(kCuErrorFormat,
-                    "found a word where an object should start; is this an scp file?");
+    return cmx_malformed("found a word where an object should start; is this an scp file?");
   uint8_t size = 0;
   uint64_t length = 0;
   CMX_TRY(cmx_read_exactly(in, &size, 1));
-  if (size > sizeof length) return cmx_fail(kCuErrorFormat, "a length cannot have %d bytes", size);
+  if (size > sizeof length) return cmx_malformed("a length cannot have %d bytes", size);
   CMX_TRY(cmx_read_exactly(in, &length, size));
   const int64_t start = in->offset;
   CMX_TRY(cmx_read_npy(in, wanted, object));
   if ((uint64_t)(in->offset - start) == length) return kCuOk;
-  return cmx_fail(kCuErrorFormat, "the entry claims %" PRIu64 " bytes, but its array has %" PRId64,
-                  length, in->offset - start);
+  return cmx_malformed("the entry claims %" PRIu64 " bytes, but its array has %" PRId64, length,
+                       in->offset - start);
 }
 
 void cmx_write_npy(cmx_output *out, const cmx_view *v, bool is_vector) {
@@ -126,14 +124,13 @@ void cmx_write_npy(cmx_output *out, const cmx_view *v, bool is_vector) {
                                        [kCuInt8] = "|i1",  [kCuInt16] = "<i2",  [kCuInt32] = "<i4"};
   // As numpy.save lays it out: the data starts 128 bytes in.
   enum { kHeaderSize = 2 * kDataAlignment - kSignatureSize - 4 };
-  char shape[48], dictionary[kHeaderSize], header[kHeaderSize + 1];
+  char shape[48], dictionary[kHeaderSize];
   if (is_vector) snprintf(shape, sizeof shape, "%" PRId64 ",", v->cols);
   if (!is_vector) snprintf(shape, sizeof shape, "%" PRId64 ", %" PRId64, v->rows, v->cols);
   snprintf(dictionary, sizeof dictionary,
            "{'descr': '%s', 'fortran_order': False, 'shape': (%s), }", kTypes[v->dtype], shape);
-  snprintf(header, sizeof header, "%-*s\n", kHeaderSize - 1, dictionary);
   cmx_put_text(out, kSignature);
   cmx_put(out, (char[]){1, 0, kHeaderSize, 0}, 4);
-  cmx_put_text(out, header);
+  cmx_put_format(out, "%-*s\n", kHeaderSize - 1, dictionary);
   cmx_put_elements(out, v);
 }

@@ -42,8 +42,7 @@ CuStatus cmx_read_token(cmx_input *in, char token[kCmxMaxTokenLength + 1]) {
 
 static CuStatus read_number_word(cmx_input *in, char word[kCmxMaxWordLength + 1],
                                  const char *wanted) {
-  cmx_skip_space(in);
-  CMX_TRY(cmx_read_word(in, word));
+  CMX_TRY(cmx_next_word(in, word));
   return word[0] != '\0' ? kCuOk : cmx_found_byte(cmx_peek(in), wanted);
 }
 

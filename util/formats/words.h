@@ -6,10 +6,14 @@
 
 enum { kCmxMaxWordLength = 1023 };
 
-#define cmx_malformed(...) cmx_fail(kCuErrorFormat, __VA_ARGS__)
-
 // Reads up to white space, a bracket, a comma or a semicolon.
 CuStatus cmx_read_word(cmx_input *in, char word[kCmxMaxWordLength + 1]);
+
+// The same, after skipping white space.
+static inline CuStatus cmx_next_word(cmx_input *in, char word[kCmxMaxWordLength + 1]) {
+  cmx_skip_space(in);
+  return cmx_read_word(in, word);
+}
 
 // Rounds to float or double.
 CuStatus cmx_parse_number(const char *word, CuDtype t, double *x);

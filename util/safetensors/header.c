@@ -38,11 +38,6 @@ int64_t cmx_count_elements(const int64_t *shape, int64_t rank) {
   return is_empty ? 0 : count;
 }
 
-void cmx_free_tensor_header(cmx_tensor_header *header) {
-  free(header->strings.data);
-  free(header->tensors);
-}
-
 #ifdef CMX_HAVE_JANSSON
 #include <jansson.h>
 
@@ -84,7 +79,7 @@ static CuStatus parse_field(header_parser *p, field which, cmx_tensor *t) {
   int64_t offsets[2] = {0}, count = 0;
   CMX_TRY(parse_integers(&p->json, offsets, 2, &count));
   t->begin = offsets[0], t->end = offsets[1];
-  return count == 2 ? kCuOk : cmx_fail(kCuErrorFormat, "there must be two offsets");
+  return count == 2 ? kCuOk : cmx_malformed("there must be two offsets");
 }
 
 // The reference reader also takes an array of the fields, in their order.
@@ -102,12 +97,12 @@ static CuStatus parse_fields(header_parser *p, cmx_tensor *t) {
       CMX_TRY(cmx_json_skip(&p->json));
       continue;
     }
-    if (seen[f]) return cmx_fail(kCuErrorFormat, "it has a duplicate %s", kFieldNames[f]);
+    if (seen[f]) return cmx_malformed("it has a duplicate %s", kFieldNames[f]);
     seen[f] = true;
     CMX_TRY(parse_field(p, f, t));
   }
   for (field f = 0; f < kFieldCount; f++) {
-    if (!seen[f]) return cmx_fail(kCuErrorFormat, "it has no %s", kFieldNames[f]);
+    if (!seen[f]) return cmx_malformed("it has no %s", kFieldNames[f]);
   }
   return kCuOk;
 }
@@ -126,7 +121,7 @@ static CuStatus parse_tensor(header_parser *p) {
 
 static CuStatus parse_entries(header_parser *p) {
   if (cmx_json_enter(&p->json, '{') != kCuOk)
-    return cmx_fail(kCuErrorFormat, "the header is not a JSON object");
+    return cmx_malformed("the header is not a JSON object");
   CMX_TRY(cmx_bytes_reserve(&p->tensors, 0));  // qsort and bsearch take no null pointer
   for (bool found = true;;) {
     CMX_TRY(cmx_json_next_member(&p->json, &p->key, &found));
@@ -134,7 +129,7 @@ static CuStatus parse_entries(header_parser *p) {
     CMX_TRY(strcmp(p->key.data, kMetadata) == 0 ? cmx_json_skip(&p->json) : parse_tensor(p));
   }
   if (cmx_json_peek(&p->json) == EOF) return kCuOk;
-  return cmx_fail(kCuErrorFormat, "the header goes on after its JSON object");
+  return cmx_malformed("the header goes on after its JSON object");
 }
 
 CuStatus cmx_parse_tensor_header(cmx_tensor_header *header, const cmx_bytes *text) {

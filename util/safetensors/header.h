@@ -33,7 +33,6 @@ typedef struct {
   cmx_bytes strings;  // their names and types
 } cmx_tensor_header;
 
-// Whatever the status, a header that has been parsed into is then freed.
+// Whatever the status, the caller must then free the header's `tensors` and `strings.data`.
 CuStatus cmx_parse_tensor_header(cmx_tensor_header *header, const cmx_bytes *text);
-void cmx_free_tensor_header(cmx_tensor_header *header);
 CuStatus cmx_format_tensor_header(cmx_bytes *text, const cmx_tensor *tensors, int64_t count);

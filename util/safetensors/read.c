@@ -10,7 +10,6 @@ typedef struct {
   cmx_input in;
   int64_t start;  // of the tensors' bytes
   cmx_tensor_header header;
-  CuTensorInfo *list;
 } tensor_file;
 
 // ---- Opening ----
@@ -32,15 +31,13 @@ static CuStatus check_places(const cmx_tensor_header *h, int64_t bytes) {
     const cmx_tensor_type *type = cmx_tensor_type_named(t->info.type);
     const int64_t count = cmx_count_elements(t->info.shape, t->info.rank);
     if (t->begin < 0 || t->end < t->begin || t->end > bytes)
-      return cmx_fail(kCuErrorFormat,
-                      "the offsets of '%.200s' lie outside the file: is it cut short?",
-                      t->info.name);
+      return cmx_malformed("the offsets of '%.200s' lie outside the file: is it cut short?",
+                           t->info.name);
     if (t > h->tensors && t->begin < t[-1].end)
-      return cmx_fail(kCuErrorFormat, "the tensors '%.200s' and '%.200s' overlap", t[-1].info.name,
-                      t->info.name);
+      return cmx_malformed("the tensors '%.200s' and '%.200s' overlap", t[-1].info.name,
+                           t->info.name);
     if (count < 0 || (type != NULL && count * type->size != t->end - t->begin))
-      return cmx_fail(kCuErrorFormat, "the shape of '%.200s' does not fit its offsets",
-                      t->info.name);
+      return cmx_malformed("the shape of '%.200s' does not fit its offsets", t->info.name);
   }
   return kCuOk;
 }
@@ -50,7 +47,7 @@ static CuStatus check_names(const cmx_tensor_header *h) {
   qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_name);
   for (int64_t i = 1; i < h->count; i++) {
     if (by_name(&h->tensors[i - 1], &h->tensors[i]) == 0)
-      return cmx_fail(kCuErrorFormat, "the name '%.200s' has a duplicate", h->tensors[i].info.name);
+      return cmx_malformed("the name '%.200s' has a duplicate", h->tensors[i].info.name);
   }
   return kCuOk;
 }
@@ -61,10 +58,9 @@ static CuStatus read_header(tensor_file *f, cmx_bytes *text) {
   CMX_TRY(cmx_read_exactly(&f->in, &length, sizeof length));
   if (length > kCmxMaxTensorHeaderBytes) {
     if (memcmp(&length, "version ", sizeof length) == 0)
-      return cmx_fail(kCuErrorFormat, "this is a Git LFS pointer: run git lfs pull");
+      return cmx_malformed("this is a Git LFS pointer: run git lfs pull");
     CMX_TRY(cmx_refuse_foreign_format((const char *)&length, sizeof length));
-    return cmx_fail(
-        kCuErrorFormat,
+    return cmx_malformed(
         "a header of %" PRIu64 " bytes is over the limit of 16 MiB: is this safetensors?", length);
   }
   CMX_TRY(cmx_read_items(&f->in, (int64_t)length, 1, text));
@@ -73,16 +69,16 @@ static CuStatus read_header(tensor_file *f, cmx_bytes *text) {
   CMX_TRY(cmx_parse_tensor_header(h, text));
   CMX_TRY(check_places(h, f->in.size - f->start));
   CMX_TRY(check_names(h));
-  f->list = cmx_calloc((size_t)h->count + 1, sizeof *f->list);
-  if (f->list == NULL) return cmx_no_memory();
-  for (int64_t i = 0; i < h->count; i++) f->list[i] = h->tensors[i].info;
+  CuTensorInfo *list = f->opaque.result = cmx_calloc((size_t)h->count + 1, sizeof *list);
+  if (list == NULL) return cmx_no_memory();
+  for (int64_t i = 0; i < h->count; i++) list[i] = h->tensors[i].info;
   return kCuOk;
 }
 
 static CuStatus release(tensor_file *f, CuStatus status) {
   status = cmx_input_close(&f->in, status);
-  cmx_free_tensor_header(&f->header);
-  free(f->list);
+  free(f->header.strings.data);
+  free(f->header.tensors);
   cmx_opaque_free(f);
   return status;
 }
@@ -118,9 +114,8 @@ static CuStatus list_all(CuSafetensors *handle, const CuTensorInfo **list, int64
   CMX_TRY(cmx_require_pointer(list, "list"));
   CMX_TRY(cmx_require_pointer(count, "count"));
   *list = NULL, *count = 0;
-  tensor_file *f = cmx_opaque_find(handle, kCmxSafetensors);
-  if (f == NULL) return cmx_opaque_refuse(handle, kCmxSafetensors);
-  *list = f->list, *count = f->header.count;
+  CMX_TRY_FIND(tensor_file, f, handle, kCmxSafetensors);
+  *list = f->opaque.result, *count = f->header.count;
   return kCuOk;
 }
 
@@ -150,8 +145,7 @@ static CuStatus load(tensor_file *f, const cmx_tensor *t, bool is_matrix, cmx_st
 }
 
 static CuStatus read_tensor(CuSafetensors *handle, const char *name, cmx_destination to) {
-  tensor_file *f = cmx_opaque_find(handle, kCmxSafetensors);
-  if (f == NULL) return cmx_opaque_refuse(handle, kCmxSafetensors);
+  CMX_TRY_FIND(tensor_file, f, handle, kCmxSafetensors);
   CMX_TRY(cmx_require_pointer(name, "name"));
   CMX_TRY(cmx_check_destination(to, 0, false, &(cmx_wanted){0}));
   const cmx_tensor *t = (const cmx_tensor *)CuSafetensors_Find(handle, name);
@@ -164,11 +158,9 @@ static CuStatus read_tensor(CuSafetensors *handle, const char *name, cmx_destina
 }
 
 CuStatus CuSafetensors_ReadMatrix(CuSafetensors *tensors, const char *name, CuMatrix *m) {
-  return cmx_report(__func__,
-                    read_tensor(tensors, name, (cmx_destination){kCmxMatrixKind, .object = m}));
+  return cmx_report(__func__, read_tensor(tensors, name, cmx_into(kCmxMatrixKind, m)));
 }
 
 CuStatus CuSafetensors_ReadVector(CuSafetensors *tensors, const char *name, CuVector *v) {
-  return cmx_report(__func__,
-                    read_tensor(tensors, name, (cmx_destination){kCmxVectorKind, .object = v}));
+  return cmx_report(__func__, read_tensor(tensors, name, cmx_into(kCmxVectorKind, v)));
 }

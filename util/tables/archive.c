@@ -7,8 +7,7 @@ static CuStatus explain_bad_start(const char *key, size_t length, int next, int 
   const int size = snprintf(start, sizeof start, "%.20s%c%c", key, next, after);
   CMX_TRY(cmx_refuse_foreign_format(start, (size_t)size));
   if ((length == 0 && next == '\0') || strcmp(key, "[") == 0 || strcmp(key, "\x93NUMPY") == 0) {
-    return cmx_fail(kCuErrorFormat,
-                    "this is one object with no key, not an archive: name it without 'ark:'");
+    return cmx_malformed("this is one object with no key, not an archive: name it without 'ark:'");
   }
   return kCuOk;
 }
@@ -21,8 +20,7 @@ static CuStatus read_key(cmx_input *in, char key[kCmxMaxKeyLength + 1]) {
   cmx_skip_space(in);
   while (cmx_belongs_in_token(cmx_peek(in))) {
     if (length == kCmxMaxKeyLength)
-      return cmx_fail(kCuErrorFormat, "a key is longer than the limit of %d bytes",
-                      kCmxMaxKeyLength);
+      return cmx_malformed("a key is longer than the limit of %d bytes", kCmxMaxKeyLength);
     key[length++] = (char)cmx_get(in);
     key[length] = '\0';
     if (length == 3 && cmx_skip_byte_order_mark(key) != key) {
@@ -35,13 +33,12 @@ static CuStatus read_key(cmx_input *in, char key[kCmxMaxKeyLength + 1]) {
   if (!ends_line) cmx_get(in);
   if (is_first) CMX_TRY(explain_bad_start(key, length, next, cmx_peek(in)));
   if (next == EOF && length == 0) return in->error == 0 ? kCuOk : kCuErrorIo;
-  if (next == EOF)
-    return cmx_fail(kCuErrorFormat, "the archive is cut short inside the key '%.100s'", key);
+  if (next == EOF) return cmx_malformed("the archive is cut short inside the key '%.100s'", key);
   if (next == ' ' || next == '\t' || ends_line) return kCuOk;
-  return cmx_fail(kCuErrorFormat,
-                  "the byte 0x%02x is where a key should be: the archive is damaged, "
-                  "or holds another kind of object",
-                  next);
+  return cmx_malformed(
+      "the byte 0x%02x is where a key should be: the archive is damaged, "
+      "or holds another kind of object",
+      next);
 }
 
 CuStatus cmx_read_key(cmx_input *in, char key[kCmxMaxKeyLength + 1]) {

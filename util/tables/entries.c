@@ -2,7 +2,6 @@
 // parsed into a place of their own, since a lookup parses entries that were not asked for.
 #include "util/tables/entries.h"
 #include "base/allocate.h"
-#include "util/formats/words.h"
 #include "util/tokens.h"
 
 static CuStatus end_line(cmx_input *in) {
@@ -100,10 +99,10 @@ static CuStatus get_words(cmx_entry_request request, cmx_parser *parse, const ch
   CMX_TRY(cmx_require_pointer(count, "count"));
   CuStatus status = cmx_table_get(request, parse, &w, &found);
   if (found) {
-    void **loan =
-        request.in_order ? cmx_reader_loan(request.reader) : cmx_lookup_loan(request.lookup);
-    status = lend(&w, loan);
-    if (status == kCuOk) *tokens = (const char *const *)*loan, *count = w.count;
+    cmx_opaque *table = request.in_order ? cmx_opaque_find(request.reader, kCmxTableReader)
+                                         : cmx_opaque_find(request.lookup, kCmxTableLookup);
+    status = lend(&w, &table->result);
+    if (status == kCuOk) *tokens = (const char *const *)table->result, *count = w.count;
   }
   free(w.text.data);
   return status;
@@ -169,19 +168,10 @@ CuStatus CuTableWriter_WriteTokens(CuTableWriter *writer, const char *key,
 
 // ---- The user's objects ----
 
-typedef struct {
-  CuEntryReader read;
-  void *object;
-} reading;
-
-static CuStatus parse_object(cmx_input *in, void *context) {
-  const reading *r = context;
-  return cmx_lend_input(in, r->read, r->object);
-}
-
 static CuStatus get_object(cmx_entry_request request, CuEntryReader read, void *object) {
   if (read == NULL) return cmx_require_pointer(NULL, "read");
-  return cmx_table_get(request, parse_object, &(reading){read, object}, &(bool){false});
+  return cmx_table_get(request, cmx_parse_user_entry, &(cmx_user_reader){read, object},
+                       &(bool){false});
 }
 
 CuStatus CuTableReader_NextObject(CuTableReader *reader, const char **key, CuEntryReader read,
@@ -194,19 +184,9 @@ CuStatus CuTableLookup_FindObject(CuTableLookup *lookup, const char *key, CuEntr
   return cmx_report(__func__, get_object(cmx_keyed_in(lookup, key, found), read, object));
 }
 
-typedef struct {
-  CuEntryWriter write;
-  const void *object;
-} writing;
-
-static CuStatus produce_object(cmx_output *out, CuFileFlags flags, const void *context) {
-  const writing *w = context;
-  return w->write != NULL ? cmx_lend_output(out, flags, w->write, w->object)
-                          : cmx_require_pointer(NULL, "write");
-}
-
 CuStatus CuTableWriter_WriteObject(CuTableWriter *writer, const char *key, CuEntryWriter write,
                                    const void *object) {
-  const cmx_source source = {.produce = produce_object, .context = &(writing){write, object}};
+  const cmx_user_writer user = {write, object};
+  const cmx_source source = {.produce = cmx_write_user_entry, .context = &user};
   return cmx_report(__func__, cmx_table_write(writer, key, source));
 }

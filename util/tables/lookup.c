@@ -8,7 +8,6 @@ typedef struct {
   CuFileFlags flags;
   cmx_index index;
   cmx_fetcher fetcher;
-  void *loan;
   cmx_failure failure;  // of the latest call
   // For an archive.
   cmx_input in;
@@ -22,12 +21,10 @@ typedef struct {
 
 static CuStatus close_lookup(CuTableLookup *handle) {
   if (handle == NULL) return kCuOk;
-  table_lookup *lookup = cmx_opaque_find(handle, kCmxTableLookup);
-  if (lookup == NULL) return cmx_opaque_refuse(handle, kCmxTableLookup);
+  CMX_TRY_FIND(table_lookup, lookup, handle, kCmxTableLookup);
   const CuStatus status = cmx_input_close(&lookup->in, cmx_recall(&lookup->failure));
   cmx_fetcher_free(&lookup->fetcher);
   cmx_index_free(&lookup->index);
-  free(lookup->loan);
   cmx_opaque_free(lookup);
   return status;
 }
@@ -181,13 +178,8 @@ static CuStatus search(table_lookup *lookup, const char *key, cmx_destination to
 
 CuStatus cmx_table_find(CuTableLookup *handle, const char *key, cmx_destination to, bool *found) {
   if (found != NULL) *found = false;
-  table_lookup *lookup = cmx_opaque_find(handle, kCmxTableLookup);
-  if (lookup == NULL) return cmx_opaque_refuse(handle, kCmxTableLookup);
+  CMX_TRY_FIND(table_lookup, lookup, handle, kCmxTableLookup);
   return cmx_remember(&lookup->failure, search(lookup, key, to, found));
-}
-
-void **cmx_lookup_loan(CuTableLookup *lookup) {
-  return &((table_lookup *)cmx_opaque_find(lookup, kCmxTableLookup))->loan;
 }
 
 CuStatus CuTableLookup_Open(CuTableLookup **lookup, const char *specifier, CuFileFlags flags) {
@@ -201,27 +193,21 @@ CuStatus CuTableLookup_OpenFile(CuTableLookup **lookup, const char *options, CuF
 
 CuStatus CuTableLookup_FindMatrix(CuTableLookup *lookup, const char *key, CuMatrix *m,
                                   bool *found) {
-  return cmx_report(
-      __func__, cmx_table_find(lookup, key, (cmx_destination){kCmxMatrixKind, .object = m}, found));
+  return cmx_report(__func__, cmx_table_find(lookup, key, cmx_into(kCmxMatrixKind, m), found));
 }
 
 CuStatus CuTableLookup_FindVector(CuTableLookup *lookup, const char *key, CuVector *v,
                                   bool *found) {
-  return cmx_report(
-      __func__,
-      cmx_table_find(lookup, key, (cmx_destination){cmx_vector_kind(v), .object = v}, found));
+  return cmx_report(__func__, cmx_table_find(lookup, key, cmx_into(cmx_vector_kind(v), v), found));
 }
 
 CuStatus CuTableLookup_FindInt32(CuTableLookup *lookup, const char *key, int32_t *x, bool *found) {
-  return cmx_report(
-      __func__,
-      cmx_table_find(lookup, key, (cmx_destination){kCmxIntegerKind, .object = x}, found));
+  return cmx_report(__func__, cmx_table_find(lookup, key, cmx_into(kCmxIntegerKind, x), found));
 }
 
 CuStatus CuTableLookup_FindSparseMatrix(CuTableLookup *lookup, const char *key, CuSparseMatrix *z,
                                         bool *found) {
-  return cmx_report(
-      __func__, cmx_table_find(lookup, key, (cmx_destination){kCmxSparseKind, .object = z}, found));
+  return cmx_report(__func__, cmx_table_find(lookup, key, cmx_into(kCmxSparseKind, z), found));
 }
 
 CuStatus CuTableLookup_Close(CuTableLookup *lookup) {

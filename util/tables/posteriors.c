@@ -1,7 +1,6 @@
 // Kaldi's posteriors: for each frame, pairs of an id and a weight. In binary a count comes before
 // the frames and before each one's pairs. In text each frame is in brackets, and all are on one
 // line.
-#include "util/formats/words.h"
 #include "util/tables/entries.h"
 
 typedef struct {
@@ -54,8 +53,7 @@ static CuStatus parse(cmx_input *in, void *context) {
 }
 
 static CuStatus get(cmx_entry_request request, CuSparseMatrix *z, int64_t cols) {
-  CMX_TRY(cmx_check_destination((cmx_destination){kCmxSparseKind, .object = z}, 0, true,
-                                &(cmx_wanted){0}));
+  CMX_TRY(cmx_check_destination(cmx_into(kCmxSparseKind, z), 0, true, &(cmx_wanted){0}));
   if (cols < 0 || cols > INT32_MAX)
     return cmx_fail(kCuErrorShape, "cols must be from 0 to 2^31 - 1");
   posterior p = {.most_cols = cols};
@@ -87,15 +85,8 @@ static void put_frames(cmx_output *out, CuFileFlags flags, const cmx_outgoing *o
   const bool text = flags & kCuFileText;
   cmx_write_header(out, flags);
   if (!text) cmx_put_binary_integer(out, cmx_max(z.rows, 0));
-  for (int64_t row = 0; row < z.rows; row++) {
-    text ? cmx_put_text(out, "[ ")
-         : cmx_put_binary_integer(out, z.row_starts[row + 1] - z.row_starts[row]);
-    for (int64_t i = z.row_starts[row]; i < z.row_starts[row + 1]; i++) {
-      cmx_write_integer(out, flags, z.columns[i], kCmxIntegerWidth);
-      cmx_write_real(out, flags, (float)cmx_view_get(&object->values, 0, i), kCuFloat);
-    }
-    if (text) cmx_put_text(out, "] ");
-  }
+  for (int64_t row = 0; row < z.rows; row++)
+    cmx_write_sparse_row(out, &z, row, object->values.dtype, kCuFloat, flags);
   if (text) cmx_put_text(out, "\n");
 }
 

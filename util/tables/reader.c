@@ -8,7 +8,6 @@ typedef struct {
   cmx_input in;  // closed at the end, or at damage that cannot be passed
   cmx_failure failure;
   cmx_fetcher fetcher;
-  void *loan;
   cmx_bytes line;
   int64_t shard, shards, entries;
   char key[kCmxMaxKeyLength + 1];
@@ -16,12 +15,10 @@ typedef struct {
 
 static CuStatus close_reader(CuTableReader *handle) {
   if (handle == NULL) return kCuOk;
-  table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
-  if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
+  CMX_TRY_FIND(table_reader, reader, handle, kCmxTableReader);
   const CuStatus status = cmx_input_close(&reader->in, cmx_recall(&reader->failure));
   cmx_fetcher_free(&reader->fetcher);
   free(reader->line.data);
-  free(reader->loan);
   cmx_opaque_free(reader);
   return status;
 }
@@ -83,8 +80,7 @@ static CuStatus next_in_script(table_reader *reader, cmx_wanted wanted, cmx_dest
 CuStatus cmx_table_next(CuTableReader *handle, const char **key, cmx_destination to) {
   CMX_TRY(cmx_require_pointer(key, "key"));
   *key = NULL;
-  table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
-  if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
+  CMX_TRY_FIND(table_reader, reader, handle, kCmxTableReader);
   if (reader->in.stream == NULL) return cmx_recall(&reader->failure);
   cmx_wanted wanted;
   CuStatus status = cmx_check_destination(to, reader->flags, true, &wanted);
@@ -93,10 +89,6 @@ CuStatus cmx_table_next(CuTableReader *handle, const char **key, cmx_destination
   }
   if (status != kCuOk) *key = NULL;
   return cmx_remember(&reader->failure, status);
-}
-
-void **cmx_reader_loan(CuTableReader *reader) {
-  return &((table_reader *)cmx_opaque_find(reader, kCmxTableReader))->loan;
 }
 
 CuStatus CuTableReader_Open(CuTableReader **reader, const char *specifier, CuFileFlags flags) {
@@ -109,8 +101,7 @@ CuStatus CuTableReader_OpenFile(CuTableReader **reader, const char *options, CuF
 }
 
 static CuStatus set_shard(CuTableReader *handle, int64_t index, int64_t count) {
-  table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
-  if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
+  CMX_TRY_FIND(table_reader, reader, handle, kCmxTableReader);
   if (index < 0 || index >= count)
     return cmx_fail(kCuErrorRange, "there is no shard %lld of %lld", (long long)index,
                     (long long)count);
@@ -124,24 +115,20 @@ CuStatus CuTableReader_SetShard(CuTableReader *reader, int64_t index, int64_t co
 }
 
 CuStatus CuTableReader_NextMatrix(CuTableReader *reader, const char **key, CuMatrix *m) {
-  return cmx_report(__func__,
-                    cmx_table_next(reader, key, (cmx_destination){kCmxMatrixKind, .object = m}));
+  return cmx_report(__func__, cmx_table_next(reader, key, cmx_into(kCmxMatrixKind, m)));
 }
 
 CuStatus CuTableReader_NextVector(CuTableReader *reader, const char **key, CuVector *v) {
-  return cmx_report(
-      __func__, cmx_table_next(reader, key, (cmx_destination){cmx_vector_kind(v), .object = v}));
+  return cmx_report(__func__, cmx_table_next(reader, key, cmx_into(cmx_vector_kind(v), v)));
 }
 
 CuStatus CuTableReader_NextInt32(CuTableReader *reader, const char **key, int32_t *x) {
-  return cmx_report(__func__,
-                    cmx_table_next(reader, key, (cmx_destination){kCmxIntegerKind, .object = x}));
+  return cmx_report(__func__, cmx_table_next(reader, key, cmx_into(kCmxIntegerKind, x)));
 }
 
 CuStatus CuTableReader_NextSparseMatrix(CuTableReader *reader, const char **key,
                                         CuSparseMatrix *z) {
-  return cmx_report(__func__,
-                    cmx_table_next(reader, key, (cmx_destination){kCmxSparseKind, .object = z}));
+  return cmx_report(__func__, cmx_table_next(reader, key, cmx_into(kCmxSparseKind, z)));
 }
 
 CuStatus CuTableReader_Close(CuTableReader *reader) {

@@ -15,11 +15,11 @@ static CuStatus read_line(cmx_input *in, cmx_bytes *line, char **key, char **loc
   } while (text[0] == '\0');
   const char *word = strsep(&text, " \t");
   if (cmx_check_key(word) != kCuOk) return kCuErrorFormat;
-  if (text == NULL) return cmx_fail(kCuErrorFormat, "the key '%.100s' has no location", word);
+  if (text == NULL) return cmx_malformed("the key '%.100s' has no location", word);
   *key = (char *)word;
   *location = cmx_trim(text);
   if (**location != '[') return kCuOk;
-  return cmx_fail(kCuErrorFormat, "this is an archive: read it with 'ark:'");
+  return cmx_malformed("this is an archive: read it with 'ark:'");
 }
 
 CuStatus cmx_read_script_line(cmx_input *in, cmx_bytes *line, char **key, char **location) {

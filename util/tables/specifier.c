@@ -42,8 +42,9 @@ static CuStatus set_option(const char *word, size_t length, bool to_write,
                   (int)cmx_min((int64_t)length, 40), word, to_write ? "writing" : "reading");
 }
 
-CuStatus cmx_parse_table_options(const char *text, size_t length, bool to_write,
-                                 cmx_table_options *options) {
+// Parses the part before the colon.
+static CuStatus parse_options(const char *text, size_t length, bool to_write,
+                              cmx_table_options *options) {
   for (size_t at = 0, size = 0; at <= length; at += size + 1) {
     size = (size_t)cmx_min((int64_t)strcspn(text + at, ","), (int64_t)(length - at));
     CMX_TRY(set_option(text + at, size, to_write, options));
@@ -64,6 +65,6 @@ CuStatus cmx_parse_request(cmx_table_request request, bool to_write, cmx_table_o
   const size_t length = request.file != NULL ? strlen(text) : strcspn(text, ":");
   *file = request.file != NULL ? *request.file : CuFile_Path(text + length + 1);
   *options = (cmx_table_options){.text = request.flags & kCuFileText};
-  const CuStatus status = cmx_parse_table_options(text, length, to_write, options);
+  const CuStatus status = parse_options(text, length, to_write, options);
   return status == kCuOk ? kCuOk : cmx_fail(status, "in '%.200s', %s", text, cmx_cause());
 }

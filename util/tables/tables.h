@@ -14,10 +14,6 @@ typedef struct {
   bool text, flush, permissive, sorted, called_sorted, once, read_ahead;
 } cmx_table_options;
 
-// Parses the part before the colon. The caller sets `text` to its default first.
-CuStatus cmx_parse_table_options(const char *text, size_t length, bool to_write,
-                                 cmx_table_options *options);
-
 // A specifier, or options and a file, as the Open functions take them.
 typedef struct {
   const char *options;
@@ -33,10 +29,6 @@ CuStatus cmx_parse_request(cmx_table_request request, bool to_write, cmx_table_o
 CuStatus cmx_table_next(CuTableReader *handle, const char **key, cmx_destination to);
 CuStatus cmx_table_find(CuTableLookup *handle, const char *key, cmx_destination to, bool *found);
 CuStatus cmx_table_write(CuTableWriter *handle, const char *key, cmx_source source);
-
-// Memory that a live table frees, for the text that it has lent to its caller.
-void **cmx_reader_loan(CuTableReader *reader);
-void **cmx_lookup_loan(CuTableLookup *lookup);
 
 // ---- Archives (archive.c) ----
 

@@ -18,8 +18,7 @@ typedef struct {
 // Neither old file is replaced unless both new ones are complete.
 static CuStatus close_writer(CuTableWriter *handle, CuStatus status) {
   if (handle == NULL) return kCuOk;
-  table_writer *writer = cmx_opaque_find(handle, kCmxTableWriter);
-  if (writer == NULL) return cmx_opaque_refuse(handle, kCmxTableWriter);
+  CMX_TRY_FIND(table_writer, writer, handle, kCmxTableWriter);
   if (status == kCuOk) status = cmx_recall(&writer->failure);
   status = cmx_output_finish(&writer->script, cmx_output_finish(&writer->archive, status));
   status = cmx_output_close(&writer->script, cmx_output_close(&writer->archive, status));
@@ -141,8 +140,7 @@ static CuStatus add(table_writer *writer, const char *key, const cmx_outgoing *o
 }
 
 CuStatus cmx_table_write(CuTableWriter *handle, const char *key, cmx_source source) {
-  table_writer *writer = cmx_opaque_find(handle, kCmxTableWriter);
-  if (writer == NULL) return cmx_opaque_refuse(handle, kCmxTableWriter);
+  CMX_TRY_FIND(table_writer, writer, handle, kCmxTableWriter);
   CMX_TRY(cmx_check_key(key));
   CMX_TRY(cmx_recall(&writer->failure));
   cmx_outgoing object;
@@ -161,20 +159,18 @@ CuStatus CuTableWriter_OpenFile(CuTableWriter **writer, const char *options, CuF
 }
 
 CuStatus CuTableWriter_WriteMatrix(CuTableWriter *writer, const char *key, CuMatrix m) {
-  return cmx_report(__func__,
-                    cmx_table_write(writer, key, (cmx_source){kCmxMatrixKind, .view = MAT(m)}));
+  return cmx_report(__func__, cmx_table_write(writer, key, cmx_from(kCmxMatrixKind, MAT(m))));
 }
 
 CuStatus CuTableWriter_WriteVector(CuTableWriter *writer, const char *key, CuVector v) {
-  return cmx_report(
-      __func__, cmx_table_write(writer, key, (cmx_source){cmx_vector_kind(&v), .view = VEC(v)}));
+  return cmx_report(__func__, cmx_table_write(writer, key, cmx_from(cmx_vector_kind(&v), VEC(v))));
 }
 
 CuStatus CuTableWriter_WriteInt32(CuTableWriter *writer, const char *key, int32_t x) {
   return cmx_report(
-      __func__, cmx_table_write(writer, key,
-                                (cmx_source){kCmxIntegerKind,
-                                             .view = cmx_view_tight(&x, 1, 1, kCuInt32, kCuHost)}));
+      __func__,
+      cmx_table_write(writer, key,
+                      cmx_from(kCmxIntegerKind, cmx_view_tight(&x, 1, 1, kCuInt32, kCuHost))));
 }
 
 CuStatus CuTableWriter_WriteSparseMatrix(CuTableWriter *writer, const char *key, CuSparseMatrix z) {

@@ -1,10 +1,7 @@
 // Copies within a GPU. Equal types, and float to or from another floating type, have kernels of
 // their own. Tiles are transposed in shared memory, so that both sides are read and
 // written along their rows. Other conversions go an element at a time through cmx_convert.
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
-#include "cudamatrix/cuda/kernels/common/pack.cuh"
+#include "cudamatrix/cuda/kernels/common/16bit.cuh"
 
 namespace cmx {
 namespace {

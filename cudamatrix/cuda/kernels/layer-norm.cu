@@ -162,9 +162,7 @@ cudaError_t launch_job(const Target &target, const Job<T> &job, const cmx_layer_
   using S = Shape<T, kBackward, kWhole>;
   const int64_t threads = threads_for_row(cmx_ceil_div(job.cols, kPackSize<T>), S::kPacksPerThread);
   const dim3 block = team_block(1, cmx_min(threads, S::kMaxThreads));
-  return launch(target,
-                {cmx_ceil_div(job.rows, block.z), block, 1, false,
-                 Team<Sums<Widened<T>, 2 + kBackward>>::shared_bytes(block)},
+  return launch(target, Team<Sums<Widened<T>, 2 + kBackward>>::grid(job.rows, block),
                 normalise_rows<T, kBackward, kWhole>, job, task);
 }
 

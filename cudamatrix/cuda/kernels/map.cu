@@ -96,43 +96,31 @@ cudaError_t map_narrow_as(const Target &target, const cmx_map_task &task,
   return for_each_pack<Operand16::N>(target, map.outputs[0], body);
 }
 
-cudaError_t map_narrow(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
-  switch (task.formula) {
-#define LAUNCH(name, ...) \
-  case kCmxMap##name: return map_narrow_as<kCmxMap##name>(target, task, map);
-    CMX_ELEMENT_MAPS(LAUNCH)
-#undef LAUNCH
-    default: return walk_map(target, task, map);
-  }
-}
-
 template <cmx_map kFormula, class T>
 cudaError_t map_as(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
-  constexpr cmx_arity kArity = cmx_arity_of(kFormula);
-  if constexpr (kArity.sums > 0 || kArity.broadcast > 0) {
-    return walk_map(target, task, map);
-  } else {
-    MapPack<kFormula, T> body = {{}, {}, T(task.alpha), T(task.beta), Divisor(map.group), 0};
-    for (int k = 0; k < kArity.outputs; k++) body.outputs[k] = Operand<T>(map.outputs[k]);
-    for (int k = 0; k < kArity.inputs; k++) {
-      body.inputs[k] = Input<T, kPackSize<T>>(map.inputs[k]);
-      body.mixed |= (cmx_view_is_present(&map.inputs[k]) &&
-                     map.inputs[k].dtype != cmx_map_subject(&task)->dtype)
-                    << k;
-    }
-    return for_each_pack<kPackSize<T>>(target, map.outputs[0], body);
+  MapPack<kFormula, T> body = {{}, {}, T(task.alpha), T(task.beta), Divisor(map.group), 0};
+  for (int k = 0; k < body.kOutputs; k++) body.outputs[k] = Operand<T>(map.outputs[k]);
+  for (int k = 0; k < body.kInputs; k++) {
+    body.inputs[k] = Input<T, kPackSize<T>>(map.inputs[k]);
+    body.mixed |= (cmx_view_is_present(&map.inputs[k]) &&
+                   map.inputs[k].dtype != cmx_map_subject(&task)->dtype)
+                  << k;
   }
+  return for_each_pack<kPackSize<T>>(target, map.outputs[0], body);
 }
 
-template <class T>
-cudaError_t map_in(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
-  switch (task.formula) {
-#define LAUNCH(name, ...) \
-  case kCmxMap##name: return map_as<kCmxMap##name, T>(target, task, map);
-    CMX_ALL_MAPS(LAUNCH)
-#undef LAUNCH
+template <cmx_map kFormula>
+cudaError_t launch_map(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
+  const CuDtype type = cmx_map_subject(&task)->dtype;
+  if constexpr (cmx_map_fuses(kFormula)) {
+    if (cmx_dtype_is_16bit(type)) return map_narrow_as<kFormula>(target, task, map);
   }
-  return cudaErrorInvalidValue;
+  if constexpr (cmx_arity_of(kFormula).sums > 0 || cmx_arity_of(kFormula).broadcast > 0) {
+    return walk_map(target, task, map);
+  } else {
+    return with_real(
+        type, [&](auto real) { return map_as<kFormula, decltype(real)>(target, task, map); });
+  }
 }
 
 }  // namespace
@@ -143,8 +131,7 @@ cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_map_task *task
   cmx_lay_out_map(&map, task);
   if (cmx_map_transposes(task->formula) && cmx_view_is_transposed(&map.inputs[0]))
     return cmx::walk_map(*target, *task, map);
-  if (cmx_dtype_is_16bit(cmx_map_subject(task)->dtype)) return cmx::map_narrow(*target, *task, map);
-  return cmx::with_real(cmx_map_subject(task)->dtype, [&](auto real) {
-    return cmx::map_in<decltype(real)>(*target, *task, map);
+  return cmx::with_formula(task->formula, [&](auto formula) {
+    return cmx::launch_map<decltype(formula)::value>(*target, *task, map);
   });
 }

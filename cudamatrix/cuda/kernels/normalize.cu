@@ -115,8 +115,7 @@ cudaError_t launch_rows(const Target &target, const cmx_normalize_task &task) {
                                                            Stretch<T, N, kBackward, kShort>::kPacks,
                                                            kShort && !kBackward ? 8 : 4),
                                            kMaxThreads));
-  const Grid grid = {cmx_ceil_div(task.x.rows, block.z), block, 1, false,
-                     Team<RowSums>::shared_bytes(block)};
+  const Grid grid = Team<RowSums>::grid(task.x.rows, block);
   return launch(target, grid, normalize_rows<T, N, kBackward, kShort>, task);
 }
 

@@ -176,9 +176,7 @@ __global__ __launch_bounds__(kShortRows) void take_largest_of_short_rows(
 
 template <class T>
 Grid grid_of(int64_t rows, int64_t threads, int parts) {
-  const dim3 block = team_block(1, cmx_min(threads, kMaxThreads));
-  return {cmx_ceil_div(rows, block.z), block, parts, false,
-          Team<Candidate<T>>::shared_bytes(block)};
+  return Team<Candidate<T>>::grid(rows, team_block(1, cmx_min(threads, kMaxThreads)), parts);
 }
 
 template <class Stored, class T = Widened<Stored>>

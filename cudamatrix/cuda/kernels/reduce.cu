@@ -1,8 +1,6 @@
 // Reductions. A thread folds a few packs in the element type and keeps its total in double, which
 // bounds the error at any length. A small input takes one block, so that the result costs one
 // launch. A large one takes a full wave of blocks, whose totals a second launch folds in order.
-#include <type_traits>
-
 #include "cudamatrix/cuda/kernels/common/number.cuh"
 
 namespace cmx {

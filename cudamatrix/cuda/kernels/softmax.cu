@@ -114,7 +114,7 @@ cudaError_t launch_form(const Target &target, const cmx_softmax_task &task, cons
 // by side. Float rows are quickest with a warp each; other types have more arithmetic to spread.
 template <class T, Packing kPacking>
 cudaError_t softmax_in_registers(const Target &target, const cmx_softmax_task &task) {
-  constexpr int kMany = 128 / sizeof(RealOf<T>), kDepth = Share<T, kPacking, kMany>::kDepth;
+  constexpr int kMany = 128 / sizeof(Widened<T>), kDepth = Share<T, kPacking, kMany>::kDepth;
   constexpr bool kFloatRows = kPacking == Packing::kAlong && std::is_same_v<T, float>;
   constexpr int kLanes = kPacking == Packing::kAlong && !kFloatRows ? 8 : kWarp;
   const SoftmaxJob job(task);

@@ -1,23 +1,17 @@
 // What the softmax kernels share: a thread's part of some lines, held in registers.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include <algorithm>
 #include <cfloat>
-#include <type_traits>
 
 #include "base/task/softmax.h"
+#include "cudamatrix/cuda/kernels/common/16bit.cuh"
 #include "cudamatrix/cuda/kernels/common/team.cuh"
 
 namespace cmx {
 
 // Which way 16-byte packs lie, if the operands' layouts allow them at all.
 enum class Packing { kNone, kAlong, kAcross };
-
-template <class T>
-using RealOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
 template <class R>
 constexpr R kLargest = sizeof(R) == sizeof(float) ? FLT_MAX : DBL_MAX;
@@ -79,7 +73,7 @@ struct SoftmaxJob {
         writes(cmx_view_is_present(&task.out)) {}
 
   template <class T>
-  __device__ void store_total(int64_t line, RealOf<T> peak, RealOf<T> sum) const {
+  __device__ void store_total(int64_t line, Widened<T> peak, Widened<T> sum) const {
     const double value = double(peak) + double(::log(sum));
     const int64_t at = line * total_step;
     if (total_type == kCuDouble) {
@@ -87,7 +81,7 @@ struct SoftmaxJob {
     } else if (total_type == kCuFloat) {
       reinterpret_cast<float *>(total)[at] = float(value);
     } else {
-      reinterpret_cast<T *>(total)[at] = T(RealOf<T>(value));
+      reinterpret_cast<T *>(total)[at] = T(Widened<T>(value));
     }
   }
 };
@@ -97,7 +91,7 @@ struct SoftmaxJob {
 template <class T, Packing kPacking, int kValues>
 struct Share {
   using Element = T;
-  using Real = RealOf<T>;
+  using Real = Widened<T>;
   // A thread keeps a summary of each line that it holds, so it holds no more than four.
   static constexpr int kPack = kPacking == Packing::kNone     ? 1
                                : kPacking == Packing::kAcross ? kPackSize<Real>
@@ -240,14 +234,11 @@ cudaError_t with_layout(const cmx_lines &lines, CuDtype t, Body body) {
               (lines.batch == 1 || operand.batch_step % pack == 0) &&
               (lines.width == 1 ? operand.step == 1 : operand.step % pack == 0);
   }
-  const auto with_packing = [&](auto element) {
+  return with_floating(t, [&](auto element) {
     if (!packed) return body(element, PackingTag<Packing::kNone>());
     if (lines.width == 1) return body(element, PackingTag<Packing::kAlong>());
     return body(element, PackingTag<Packing::kAcross>());
-  };
-  if (t == kCuHalf) return with_packing(__half());
-  if (t == kCuBFloat16) return with_packing(__nv_bfloat16());
-  return with_real(t, with_packing);
+  });
 }
 
 // The form for lines too long to hold in registers.

@@ -25,8 +25,8 @@ cudaError_t cmx_cuda_fill(const cmx_cuda_target *target, const cmx_fill_task *ta
     return cmx_cuda_fill_by_kernel(target, task);
   }
   // The driver and the runtime number their errors alike.
-  return (cudaError_t)cmx_driver.set_words((uintptr_t)out.data, words[0], (size_t)bytes / 4,
-                                           target->stream);
+  return (cudaError_t)cmx_driver.cuMemsetD32Async((uintptr_t)out.data, words[0], (size_t)bytes / 4,
+                                                  target->stream);
 }
 
 static CuStatus open_mailbox(CuDevice gpu, cmx_cuda_mailbox **mailbox) {
@@ -139,29 +139,6 @@ static CuStatus run(cmx_queue queue, cmx_task task) {
   return status;
 }
 
+#define ENTRY(name) .name = cmx_cuda_##name,
 const cmx_gpu_backend cmx_cuda_backend = {
-    .count = cmx_cuda_count_gpus,
-    .describe = cmx_cuda_describe,
-    .probe = cmx_cuda_probe,
-    .open = cmx_cuda_open,
-    .allocate = cmx_cuda_allocate,
-    .release = cmx_cuda_release,
-    .allocate_pinned = cmx_cuda_allocate_pinned,
-    .release_pinned = cmx_cuda_release_pinned,
-    .check_pointer = cmx_cuda_check_pointer,
-    .measure_memory = cmx_cuda_measure_memory,
-    .trim = cmx_cuda_trim,
-    .create_stream = cmx_cuda_create_stream,
-    .destroy_stream = cmx_cuda_destroy_stream,
-    .wait_for_stream = cmx_cuda_wait_for_stream,
-    .synchronize = cmx_cuda_synchronize,
-    .synchronize_all = cmx_cuda_synchronize_all,
-    .run = run,
-    .transfer = cmx_cuda_transfer,
-    .take_index_error = cmx_cuda_take_index_error,
-    .capture = cmx_cuda_capture,
-    .replay = cmx_cuda_replay,
-    .release_captured = cmx_cuda_release_captured,
-    .is_capturing = cmx_cuda_is_capturing,
-    .mark_range = cmx_cuda_mark_range,
-};
+    .count = cmx_cuda_count_gpus, .run = run, CMX_CUDA_ENTRIES(ENTRY)};

@@ -72,11 +72,11 @@ typedef struct {
 
 static CuStatus claim_context(CuDevice gpu, claim *c) {
   const int32_t index = cmx_gpu_index(gpu);
-  CUresult result = cmx_driver.get_device(&c->device, index);
+  CUresult result = cmx_driver.cuDeviceGet(&c->device, index);
   // The driver and the runtime number their errors alike.
   CMX_TRY(cmx_cuda_status(gpu, "start", (cudaError_t)result));
   CMX_TRY(check_suitable(gpu));
-  result = cmx_driver.retain_context(&c->context, c->device);
+  result = cmx_driver.cuDevicePrimaryCtxRetain(&c->context, c->device);
   if (result == CUDA_ERROR_DEVICE_UNAVAILABLE) {
     return cmx_fail(kCuErrorGpuBusy, "GPU %d is busy: another process holds it", index);
   }
@@ -93,10 +93,10 @@ CuStatus cmx_cuda_probe(CuDevice gpu, int64_t *free_bytes) {
   claim c;
   CMX_TRY(claim_context(gpu, &c));
   size_t available = 0, total = 0;
-  const CUresult result = cmx_driver.measure_memory(&available, &total);
+  const CUresult result = cmx_driver.cuMemGetInfo_v2(&available, &total);
   *free_bytes = (int64_t)available;
   cmx_cuda_leave(c.visit);
-  cmx_driver.release_context(c.device);
+  cmx_driver.cuDevicePrimaryCtxRelease_v2(c.device);
   return cmx_cuda_status(gpu, "report its memory", (cudaError_t)result);
 }
 
@@ -147,6 +147,6 @@ CuStatus cmx_cuda_open(CuDevice gpu) {
   CuStatus status = load_kernels(gpu, &state->architecture);
   if (status == kCuOk) status = cmx_cuda_status(gpu, "start", create_resources(gpu, state));
   cmx_cuda_leave(c.visit);
-  if (status != kCuOk) cmx_driver.release_context(c.device);
+  if (status != kCuOk) cmx_driver.cuDevicePrimaryCtxRelease_v2(c.device);
   return status;
 }

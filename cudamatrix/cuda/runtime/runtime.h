@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cudamatrix/cuda/kernels/kernels.h"
+#include "cudamatrix/cuda/vendor/library.h"
 #include "cudamatrix/device/gpu.h"
 
 // Written while a GPU is opened, and constant afterwards.
@@ -9,19 +10,17 @@ cmx_cuda_gpu *cmx_cuda_gpu_of(CuDevice gpu);
 
 // The few driver functions that the runtime has no equivalent of, or a slower one, or one that
 // keeps a context alive. They are looked up, not linked, so that programs start without a driver.
+// clang-format off
+#define CMX_DRIVER_FUNCTIONS(X)                                                                \
+  X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease_v2) X(cuCtxGetCurrent) \
+  X(cuCtxSetCurrent) X(cuMemGetInfo_v2) X(cuThreadExchangeStreamCaptureMode)                   \
+  X(cuStreamIsCapturing) X(cuMemsetD32Async) X(cuTensorMapEncodeTiled)
+// clang-format on
+
 typedef struct {
-  CUresult (*get_device)(CUdevice *device, int index);
-  CUresult (*retain_context)(CUcontext *context, CUdevice device);
-  CUresult (*release_context)(CUdevice device);
-  CUresult (*get_context)(CUcontext *context);
-  CUresult (*set_context)(CUcontext context);
-  CUresult (*measure_memory)(size_t *available, size_t *total);
-  CUresult (*exchange_capture_mode)(CUstreamCaptureMode *mode);
-  CUresult (*is_capturing)(CUstream stream, CUstreamCaptureStatus *state);
-  CUresult (*set_words)(CUdeviceptr to, unsigned word, size_t count, CUstream stream);
-  __typeof__(cuTensorMapEncodeTiled) *describe_tensor;
-  CUresult (*record_context)(CUcontext context, CUevent event);  // NULL before CUDA 12.5
-  int version;                                                   // such as 12020
+  CMX_DRIVER_FUNCTIONS(CMX_FUNCTION_FIELD)
+  CUresult (*cuCtxRecordEvent)(CUcontext context, CUevent event);  // NULL before CUDA 12.5
+  int version;                                                     // such as 12020
 } cmx_cuda_driver;
 
 // Valid once cmx_cuda_load_driver has succeeded, which counting the GPUs sees to.
@@ -59,32 +58,18 @@ static inline CuStatus cmx_cuda_finish(cmx_cuda_visit visit, CuDevice gpu, const
   return status;
 }
 
-// The entries of cmx_gpu_backend, as gpu.h describes them.
+// The entries of cmx_gpu_backend. Entry `name` is the function cmx_cuda_name, which has the type
+// and the meaning that gpu.h gives the entry. `count` and `run` have other names.
+// clang-format off
+#define CMX_CUDA_ENTRIES(X)                                                                       \
+  X(describe) X(probe) X(open) X(allocate) X(release) X(allocate_pinned) X(release_pinned)        \
+  X(check_pointer) X(measure_memory) X(trim) X(create_stream) X(destroy_stream) X(wait_for_stream) \
+  X(synchronize) X(synchronize_all) X(transfer) X(take_index_error) X(capture) X(replay)          \
+  X(release_captured) X(is_capturing) X(mark_range)
+// clang-format on
+#define CMX_DECLARE_ENTRY(name) __typeof__(*cmx_gpu->name) cmx_cuda_##name;
+CMX_CUDA_ENTRIES(CMX_DECLARE_ENTRY)
 CuStatus cmx_cuda_count_gpus(int32_t *count);
-CuStatus cmx_cuda_describe(CuDevice gpu, CuDeviceProperties *properties);
-CuStatus cmx_cuda_probe(CuDevice gpu, int64_t *free_bytes);
-CuStatus cmx_cuda_open(CuDevice gpu);
-CuStatus cmx_cuda_allocate(cmx_queue queue, int64_t bytes, void **data);
-CuStatus cmx_cuda_release(cmx_queue queue, void *data, bool used_elsewhere);
-CuStatus cmx_cuda_allocate_pinned(CuDevice gpu, int64_t bytes, void **data);
-CuStatus cmx_cuda_release_pinned(CuDevice gpu, void *data);
-CuStatus cmx_cuda_check_pointer(CuDevice gpu, const void *data);
-CuStatus cmx_cuda_measure_memory(CuDevice gpu, CuMemoryUsage *usage);
-CuStatus cmx_cuda_trim(cmx_queue queue);
-CuStatus cmx_cuda_transfer(cmx_queue queue, const cmx_view *to, const cmx_view *from);
-CuStatus cmx_cuda_create_stream(CuDevice gpu, void **stream);
-CuStatus cmx_cuda_destroy_stream(CuDevice gpu, void *stream);
-CuStatus cmx_cuda_wait_for_stream(cmx_queue queue, void *other);
-CuStatus cmx_cuda_synchronize(cmx_queue queue);
-CuStatus cmx_cuda_synchronize_all(cmx_queue queue);
-const char *cmx_cuda_take_index_error(void);
-void cmx_cuda_mark_range(const char *name);
-CuStatus cmx_cuda_capture(cmx_queue queue, CuStatus (*work)(cmx_queue, void *), void *context,
-                          void **captured);
-CuStatus cmx_cuda_replay(cmx_queue queue, void *captured, cmx_random_key *place,
-                         cmx_random_key key);
-void cmx_cuda_release_captured(CuDevice gpu, void *captured);
-bool cmx_cuda_is_capturing(cmx_queue queue);
 
 // CUDA forbids a wait for a whole context while any of its streams is being captured, so such waits
 // go between these. The first gives false, and needs no second, on the thread that is capturing.

@@ -20,7 +20,7 @@ static cudaError_t order_after(cudaStream_t waiter, CUcontext context, cudaStrea
   cudaEvent_t event = NULL;
   cudaError_t error = cudaEventCreateWithFlags(&event, cudaEventDisableTiming);
   if (error != cudaSuccess) return error;
-  error = context != NULL ? (cudaError_t)cmx_driver.record_context(context, event)
+  error = context != NULL ? (cudaError_t)cmx_driver.cuCtxRecordEvent(context, event)
                           : cudaEventRecord(event, other);
   if (error == cudaSuccess) error = cudaStreamWaitEvent(waiter, event, 0);
   cudaEventDestroy(event);
@@ -36,7 +36,7 @@ cudaError_t cmx_cuda_finish_context(cmx_queue callers) {
 }
 
 cudaError_t cmx_cuda_wait_for_context(cmx_queue callers, cudaStream_t waiter) {
-  if (cmx_driver.record_context == NULL || !cmx_cuda_exclude_captures())
+  if (cmx_driver.cuCtxRecordEvent == NULL || !cmx_cuda_exclude_captures())
     return cmx_cuda_finish_context(callers);
   const cudaError_t error = order_after(waiter, cmx_cuda_gpu_of(callers.gpu)->context, NULL);
   cmx_cuda_allow_captures();

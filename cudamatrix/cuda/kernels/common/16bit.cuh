@@ -4,8 +4,6 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include <type_traits>
-
 #include "cudamatrix/cuda/kernels/common/pack.cuh"
 
 namespace cmx {

@@ -45,6 +45,16 @@ __device__ void evaluate(T *out, const T *in, T alpha, T beta) {
 #undef CALL
 }
 
+// Calls `body` with the formula as a compile-time constant, a std::integral_constant.
+template <class Body>
+cudaError_t with_formula(cmx_map formula, Body body) {
+#define CALL(name, ...) \
+  if (formula == kCmxMap##name) return body(std::integral_constant<cmx_map, kCmxMap##name>());
+  CMX_ALL_MAPS(CALL)
+#undef CALL
+  return cudaErrorInvalidValue;
+}
+
 template <cmx_reduction kFormula, class T>
 __device__ T term_of(T a, T b, T alpha) {
 #define CALL(name, ...) \
@@ -78,8 +88,7 @@ struct Total {
 // An input of a map, which reads as 1 if it is absent.
 template <class T, int N>
 struct Input : Operand<T, N> {
-  Input() = default;
-  explicit Input(const cmx_view &v) : Operand<T, N>(v) {}
+  using Operand<T, N>::Operand;
 
   __device__ Pack<T, N> load(Spot s) const {
     return load_pack<N>(this->at(s.row, s.col), this->col_step, this->aligned,

@@ -65,6 +65,11 @@ class Team {
     return bands > 1 ? (bands + (cluster > 1 ? cluster : 0)) * block.x * sizeof(V) : 0;
   }
 
+  // The grid for `teams` teams without a cluster, with gridDim.y = `parts`.
+  static Grid grid(int64_t teams, dim3 block, int parts = 1) {
+    return {cmx_ceil_div(teams, block.z), block, parts, false, shared_bytes(block)};
+  }
+
   // Make the team early, and by the time it matters the other blocks will know that this one runs.
   __device__ explicit Team(unsigned cluster = 1) : cluster_(cluster) {
     if (cluster_ == 1) return;

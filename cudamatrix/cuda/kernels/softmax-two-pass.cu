@@ -45,9 +45,9 @@ __global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void summarise(
 // A team for each line. It writes the normaliser in the sum's place.
 template <class T>
 __global__ __launch_bounds__(kMaxMergers) void merge(SoftmaxJob job, bool is_gradient,
-                                                     const LineSummary<RealOf<T>> *summaries,
-                                                     int parts, LineSummary<RealOf<T>> *merged) {
-  using Summary = LineSummary<RealOf<T>>;
+                                                     const LineSummary<Widened<T>> *summaries,
+                                                     int parts, LineSummary<Widened<T>> *merged) {
+  using Summary = LineSummary<Widened<T>>;
   grid_dependency_wait();
   const int64_t line = team_index();
   const bool exists = line < job.lines.batch * job.lines.width;
@@ -110,14 +110,11 @@ cudaError_t run_passes(const Target &target, SoftmaxJob job) {
   Scratch<Summary> scratch(target);
   CMX_CUDA_TRY(scratch.allocate(lines * (1 + parts)));
   Summary *merged = scratch.data(), *summaries = merged + lines;
-  CMX_CUDA_TRY(launch(target,
-                      {teams, block, parts, false, Team<typename S::Summary>::shared_bytes(block)},
+  CMX_CUDA_TRY(launch(target, Team<typename S::Summary>::grid(teams, block, parts),
                       summarise<S, kGradient>, job, tiles, summaries));
   const dim3 mergers = team_block(1, cmx_min(parts, kMaxMergers));
-  CMX_CUDA_TRY(launch(
-      target,
-      {cmx_ceil_div(lines, mergers.z), mergers, 1, false, Team<Summary>::shared_bytes(mergers)},
-      merge<typename S::Element>, job, kGradient, summaries, parts, merged));
+  CMX_CUDA_TRY(launch(target, Team<Summary>::grid(lines, mergers), merge<typename S::Element>, job,
+                      kGradient, summaries, parts, merged));
   if (!job.writes) return cudaSuccess;
   return launch(target, {teams * tiles, block}, finish<S, kGradient>, job, unsigned(teams), merged);
 }
@@ -129,7 +126,7 @@ cudaError_t softmax_in_two_passes(const Target &target, const cmx_softmax_task &
   return with_layout(job.lines, task.in.dtype, [&](auto element, auto packing) {
     using T = decltype(element);
     constexpr Packing kPacking = decltype(packing)::value;
-    using S = Share<T, kPacking, 64 / sizeof(RealOf<T>)>;
+    using S = Share<T, kPacking, 64 / sizeof(Widened<T>)>;
     if constexpr (kPacking != Packing::kAcross) {
       if (cmx_softmax_is_diff(task.form)) return run_passes<S, true>(target, job);
     }

@@ -5,7 +5,6 @@
 // The rows are cut into parts short enough to add in the element type. Their sums meet in double,
 // in a second launch if there are several.
 #include <algorithm>
-#include <type_traits>
 
 #include "cudamatrix/cuda/kernels/common/number.cuh"
 
@@ -247,13 +246,9 @@ cudaError_t walk_if_suited(const Target &target, const cmx_map_task &task,
 }  // namespace
 
 cudaError_t walk_map(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
-  switch (task.formula) {
-#define LAUNCH(name, ...) \
-  case kCmxMap##name: return walk_if_suited<kCmxMap##name>(target, task, map);
-    CMX_ALL_MAPS(LAUNCH)
-#undef LAUNCH
-  }
-  return cudaErrorInvalidValue;
+  return with_formula(task.formula, [&](auto formula) {
+    return walk_if_suited<decltype(formula)::value>(target, task, map);
+  });
 }
 
 }  // namespace cmx

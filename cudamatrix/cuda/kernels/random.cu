@@ -1,46 +1,12 @@
-// Fills, counts and random values: kernels that read little or nothing.
+// Uniform and normal random values from Philox4x32-10, a counter-based generator. A value depends
+// only on the key and on its element's index, so the CPU back end draws the same sequence.
 #include <cuda_runtime.h>
 #include <curand_philox4x32_x.h>
-
-#include <type_traits>
 
 #include "cudamatrix/cuda/kernels/common/number.cuh"
 
 namespace cmx {
 namespace {
-
-template <class T>
-struct Fill {
-  Operand<T> out;
-  Pack<T> pattern;
-  __device__ void operator()(Spot s) const { out.store(s, pattern); }
-};
-
-// A row's blocks start at the diagonal, so that no thread is spent below it.
-template <class T>
-__global__ void clear_above_diagonal(Operand<T> out, int64_t cols) {
-  constexpr int N = kPackSize<T>, kLine = 128 / sizeof(T);
-  grid_dependency_wait();
-  const int64_t row = blockIdx.x;
-  for (int64_t col = row / kLine * kLine + (blockIdx.y * blockDim.x + threadIdx.x) * N; col < cols;
-       col += gridDim.y * blockDim.x * N) {
-    const int64_t first = cmx_max(col, row + 1);
-    const int count = int(cmx_min(col + N, cols) - first);
-    out.store({row, first, count}, Pack<T>{});
-  }
-}
-
-struct CountUp {
-  Operand<uint32_t> out;
-  uint32_t base, rise;
-  bool keeps;
-  __device__ void operator()(Spot s) const {
-    Pack<uint32_t> pack = keeps ? out.load(s) : Pack<uint32_t>{};
-#pragma unroll
-    for (int i = 0; i < kPackSize<uint32_t>; i++) pack.at[i] += base + rise * uint32_t(s.col + i);
-    out.store(s, pack);
-  }
-};
 
 // Within an ulp, in one instruction.
 __device__ float quick_sqrt(float x) {
@@ -148,43 +114,10 @@ cudaError_t vary_if_captured(const Target &target, cmx_random_key &key) {
   return launch(target, {1, 1}, change_seed);
 }
 
-__global__ void do_nothing() {}
-
 }  // namespace
 }  // namespace cmx
 
 using namespace cmx;
-
-cudaError_t cmx_cuda_fill_by_kernel(const Target *target, const cmx_fill_task *task) {
-  cmx_view out = task->out;
-  cmx_view_join_rows(&out, nullptr);
-  const cmx_pattern pattern = cmx_pattern_of(task->value, out.dtype);
-  return with_bits_of(out.dtype, [&](auto bits) {
-    using T = decltype(bits);
-    Fill<T> fill = {Operand<T>(out), {}};
-    memcpy(&fill.pattern, &pattern, sizeof pattern);
-    return for_each_pack<kPackSize<T>>(*target, out, fill);
-  });
-}
-
-cudaError_t cmx_cuda_count(const Target *target, const cmx_count_task *task) {
-  const CountUp count = {Operand<uint32_t>(task->out), uint32_t(task->start), uint32_t(task->rise),
-                         task->adds};
-  return for_each_pack<kPackSize<uint32_t>>(*target, task->out, count);
-}
-
-cudaError_t cmx_cuda_triangle(const Target *target, const cmx_triangle_task *task) {
-  if (task->mirrors) return cmx_cuda_mirror(target, &task->matrix);
-  return with_bits_of(task->matrix.dtype, [&](auto bits) {
-    using T = decltype(bits);
-    constexpr int kThreads = 512, kPacksEach = 4;
-    const int64_t cols = task->matrix.cols, threads = cmx_ceil_div(cols, kPacksEach * kPackSize<T>);
-    const int block = int(cmx_min(cmx_round_up(threads, kWarp), kThreads));
-    const int parts = int(cmx_min(cmx_ceil_div(threads, block), kMaxParts));
-    return launch(*target, {cmx_min(task->matrix.rows, cols), unsigned(block), parts},
-                  clear_above_diagonal<T>, Operand<T>(task->matrix), cols);
-  });
-}
 
 cudaError_t cmx_cuda_write_key(const Target *target, cmx_random_key *place, cmx_random_key key) {
   return launch(*target, {1, 1}, write_key, place, key);
@@ -209,21 +142,4 @@ cudaError_t cmx_cuda_random(const Target *target, const cmx_random_task *task) {
     return launch(*target, {cmx_ceil_div(out.cols, kDrawThreads * kDrawGroups * N), kDrawThreads},
                   draw_row<T>, draw(std::false_type()));
   });
-}
-
-cudaError_t cmx_cuda_kernel_architecture(int *architecture) {
-  cudaFuncAttributes attributes;
-  CMX_CUDA_TRY(cudaFuncGetAttributes(&attributes, do_nothing));
-  *architecture = attributes.ptxVersion;
-  return cudaSuccess;
-}
-
-// Machine code runs on later GPUs of its own major version, and the last PTX on any later GPU.
-bool cmx_cuda_has_kernels_for(int capability) {
-  int built = 0;
-  for (const int listed : {__CUDA_ARCH_LIST__}) {
-    built = listed / 10;
-    if (built <= capability && built / 10 == capability / 10) return true;
-  }
-  return built <= capability;
 }
