@@ -19,7 +19,8 @@ AC_PROG_CXX
 AC_PROG_AWK
 LT_INIT([pic-only])
 
-# Both libraries use the same position-independent objects. This stops libtool making them twice.
+# The shared and static libraries use the same position-independent objects. This flag stops libtool
+# from compiling them twice.
 AS_IF([test "$enable_shared" = yes], [COMPILE_ONCE=-shared])
 AC_SUBST([COMPILE_ONCE])
 
@@ -31,7 +32,7 @@ AC_SEARCH_LIBS([makecontext], [ucontext], [], [AC_MSG_ERROR([makecontext is requ
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
 
-# The manual pages come from running the programs.
+# The manual pages are made by running the programs, which a cross build cannot do.
 AM_CONDITIONAL([CAN_RUN], [test "$cross_compiling" = no])
 AC_CHECK_HEADERS([dlpack/dlpack.h])
 

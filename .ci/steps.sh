@@ -58,7 +58,7 @@ finish() {
 
 hide_passes() { grep -Ev '^(PASS|SKIP|ok )'; }
 
-# configure_in FOLDER OPTION...: it leaves the shell there.
+# configure_in FOLDER OPTION...: configures in the folder, which becomes the current one.
 configure_in() { mkdir -p "$1" && cd "$1" && "$root/configure" --quiet --enable-werror "${@:2}"; }
 
 # run_cases 'RUNNER' 'NAME [WORD...]'...: builds each tests/cu-NAME-test, and runs the cases whose

@@ -44,7 +44,7 @@ AC_DEFINE_UNQUOTED([CMX_BLAS_DESCRIPTION], [$blas_description], [What CuBuild_Bl
 AC_SUBST([BLAS_LIBS])
 ])
 
-# CMX_BLAS_STATIC: sets BLAS_STATIC_LIBS to what the archives of the BLAS and LAPACK need in turn.
+# CMX_BLAS_STATIC: sets BLAS_STATIC_LIBS to the dependencies of the static BLAS and LAPACK.
 AC_DEFUN([CMX_BLAS_STATIC], [
 AC_MSG_CHECKING([what a static BLAS and LAPACK need])
 BLAS_STATIC_LIBS=
@@ -52,10 +52,11 @@ for flag in $LAPACK_LIBS $BLAS_LIBS
 do
   AS_CASE([$flag], [-l*], [], [continue])
   needs=`${PKG_CONFIG:-pkg-config} --static --libs "${flag@%:@-l}" 2>/dev/null`
-  # A program that is static only in cumatrix is given these too, so they must link there.
+  # A program that links only cumatrix statically also gets these flags, so they must work in a
+  # dynamic link.
   CMX_TRY_LINK([], [$needs], [], [], [BLAS_STATIC_LIBS="$BLAS_STATIC_LIBS $needs"])
 done
-# gfortran's driver adds this to its own library, and the .pc files forget it.
+# libgfortran needs libquadmath. gfortran's driver adds it, but the .pc files leave it out.
 AS_CASE([$BLAS_STATIC_LIBS], [*-lgfortran*],
   [CMX_TRY_LINK([], [-lquadmath], [], [], [BLAS_STATIC_LIBS="$BLAS_STATIC_LIBS -lquadmath -lm"])])
 AC_MSG_RESULT([${BLAS_STATIC_LIBS:-nothing known}])

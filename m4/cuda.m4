@@ -33,7 +33,7 @@ Name a toolkit with --with-cuda=DIR, or build for the CPU alone with --without-c
 ])
 AC_DEFINE_UNQUOTED([CMX_CUDA_DESCRIPTION], [$cuda_description], [What CuBuild_Cuda returns.])
 AM_CONDITIONAL([HAVE_CUDA], [test -z "$cuda_problem"])
-# wgmma.cu's arguments pass 4 KB, which takes CUDA 12.1.
+# The wgmma GEMM has over 4 KB of kernel parameters, which needs CUDA 12.1.
 AS_CASE(["$cuda_problem:$cuda_version: $archs "],
   [:12.0:*], [have_wgmma=no],
   [:*" 90 "*], [have_wgmma=yes
@@ -86,10 +86,10 @@ AC_MSG_RESULT([$it_links])
 
 AC_DEFUN([_CMX_CHOOSE_ARCHITECTURES], [
 AC_MSG_CHECKING([which GPU architectures to build for])
-# The kernels need Volta's independent threads and constant parameters.
-least_arch=70
+# The kernels need Volta's independent thread scheduling and __grid_constant__ parameters.
+min_arch=70
 supported=`$NVCC --list-gpu-code | sed -n 's/^sm_\([[0-9]]*\)$/\1/p' | sort -nu |
-  awk "\\$[1] >= $least_arch" | xargs`
+  awk "\\$[1] >= $min_arch" | xargs`
 # Prints those of its arguments that nvcc supports, in order.
 supported_among() {
   for arch in $supported; do
@@ -99,14 +99,14 @@ supported_among() {
 AS_CASE([$with_cuda_arch],
   [native|yes], [archs=`nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d .`
    for local_arch in $archs; do
-     AS_IF([test "$local_arch" -lt $least_arch 2>/dev/null],
-       [AC_MSG_WARN([this machine's sm_$local_arch GPU is too old: the minimum is sm_$least_arch])])
+     AS_IF([test "$local_arch" -lt $min_arch 2>/dev/null],
+       [AC_MSG_WARN([this machine's sm_$local_arch GPU is too old: the minimum is sm_$min_arch])])
    done],
   [portable], [archs=],
   [archs=`AS_ECHO(["$with_cuda_arch"]) | sed 's/sm_//g; s/\.//g; s/[[,;]]/ /g'`
    for wanted in $archs; do
-     AS_IF([test "$wanted" -lt $least_arch 2>/dev/null],
-       [AC_MSG_ERROR([sm_$wanted is too old: the minimum is sm_$least_arch (Volta)])])
+     AS_IF([test "$wanted" -lt $min_arch 2>/dev/null],
+       [AC_MSG_ERROR([sm_$wanted is too old: the minimum is sm_$min_arch (Volta)])])
      AS_IF([test -z "`supported_among $wanted`"],
        [AC_MSG_ERROR([CUDA $cuda_version cannot build for sm_$wanted. It supports: $supported])])
    done])

@@ -1,5 +1,5 @@
 # CMX_OPTIONAL_LIBRARY(name, VARIABLE, header, call, what it is for): sets VARIABLE_LIBS and
-# name_summary. It is used if it is found, and --with-name insists.
+# name_summary. The library is used if it is found. With --with-name, a missing one is an error.
 AC_DEFUN([CMX_OPTIONAL_LIBRARY], [
 AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [do not use lib$1, which is for $5])],
   [], [with_$1=check])

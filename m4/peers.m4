@@ -1,4 +1,5 @@
-# The optional peers. Only tests and speed tests link them, never the library.
+# The optional peers: other libraries that the tests and speed tests compare with. cumatrix itself
+# never links them.
 
 # CMX_CUDNN: sets CUDNN_CPPFLAGS and CUDNN_LIBS.
 AC_DEFUN([CMX_CUDNN], [
@@ -82,7 +83,7 @@ AC_SUBST([ONEDNN_CPPFLAGS])
 AC_SUBST([ONEDNN_LIBS])
 ])
 
-# CMX_FFTW: sets FFTW_LIBS. It must be asked for, since its licence would bind the speed tests.
+# CMX_FFTW: sets FFTW_LIBS. FFTW is off by default, because its GPL would apply to the speed tests.
 AC_DEFUN([CMX_FFTW], [
 AC_ARG_WITH([fftw], [AS_HELP_STRING([--with-fftw], [compare with FFTW in tests and speed tests])],
   [], [with_fftw=no])

@@ -1,4 +1,4 @@
-# CMX_ASSEMBLES(NAME, DESCRIPTION, INSTRUCTIONS): defines CMX_HAVE_NAME if they do.
+# CMX_ASSEMBLES(NAME, DESCRIPTION, INSTRUCTIONS): defines CMX_HAVE_NAME if the instructions assemble.
 AC_DEFUN([CMX_ASSEMBLES], [
 AC_MSG_CHECKING([whether $CC assembles $2])
 AC_LINK_IFELSE([AC_LANG_SOURCE([[int main(void) { __asm__("$3"); return 0; }]])],
@@ -29,8 +29,8 @@ CMX_ASSEMBLES([AVX512_DOTS], [AVX-512 VNNI and BF16],
   [vpdpbusd %zmm0, %zmm0, %zmm0; vdpbf16ps %zmm0, %zmm0, %zmm0])
 CMX_ASSEMBLES([AVX_VNNI], [AVX-VNNI], [{vex} vpdpbusd %ymm0, %ymm0, %ymm0])
 
-# On x86, gcc clears and copies descriptors with string instructions, which take longer to start
-# than a small operation takes in all.
+# On x86, gcc clears and copies our structs with string instructions, whose start-up takes longer
+# than a whole small operation.
 AC_MSG_CHECKING([whether $CC can avoid string instructions])
 SMALL_BLOCK_CFLAGS=
 strategy=vector_loop:512:noalign,libcall:-1:noalign

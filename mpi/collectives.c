@@ -1,5 +1,6 @@
-// Each rank first copies its elements to a tight array. Then all compare their calls, and only if
-// those agree does any data move, so a mistake on one rank cannot leave the others waiting.
+// MPI broadcasts, sums and averages of matrices and vectors. Each rank first copies its elements to
+// a contiguous host array. The ranks then compare their arguments, and data moves only if those
+// agree, so a mistake on one rank cannot leave the others waiting.
 #include <math.h>
 
 #include "cumatrix/cumatrix.h"
@@ -27,7 +28,8 @@ static CuStatus check_mpi(const call *c, int error) {
   return FAIL(c, kCuErrorIo, "MPI failed: %s", text);
 }
 
-// Copying an object onto itself moves nothing, but shows that it can be written.
+// Copies the object to `staged`. An object that will be overwritten is first copied onto itself,
+// which moves nothing but checks that it is writable.
 static CuStatus stage(call *c, int rank, int ranks) {
   const CuMatrix *m = c->matrix;
   const CuVector *v = c->vector;
@@ -49,20 +51,21 @@ static CuStatus stage(call *c, int rank, int ranks) {
   return m != NULL ? CuVector_CopyRowsFromMat(c->staged, *m) : CuVector_CopyFromVec(c->staged, *v);
 }
 
-// The maximum of each fact and of its negative gives both ends of its range over the ranks.
-static CuStatus agree(const call *c, int rank, CuStatus mine) {
-  enum { kFailedRank, kKind, kRoot, kType, kRows, kCols, kFacts };
-  int64_t ends[2 * kFacts] = {mine != kCuOk ? rank : -1,
-                              c->kind,
-                              c->root,
-                              c->staged.dtype,
-                              c->matrix != NULL ? c->matrix->rows : 1,
-                              c->matrix != NULL ? c->matrix->cols : c->vector->dim};
-  for (int i = 0; i < kFacts; i++) ends[kFacts + i] = -ends[i];
+// One MPI_MAX reduction of each field and of its negative gives the field's maximum and minimum
+// over the ranks.
+static CuStatus check_ranks_agree(const call *c, int rank, CuStatus own_status) {
+  enum { kFailedRank, kKind, kRoot, kType, kRows, kCols, kFields };
+  int64_t bounds[2 * kFields] = {own_status != kCuOk ? rank : -1,
+                                 c->kind,
+                                 c->root,
+                                 c->staged.dtype,
+                                 c->matrix != NULL ? c->matrix->rows : 1,
+                                 c->matrix != NULL ? c->matrix->cols : c->vector->dim};
+  for (int i = 0; i < kFields; i++) bounds[kFields + i] = -bounds[i];
   const CuStatus status =
-      check_mpi(c, MPI_Allreduce(MPI_IN_PLACE, ends, 2 * kFacts, MPI_INT64_T, MPI_MAX, c->comm));
-  if (mine != kCuOk || status != kCuOk) return mine != kCuOk ? mine : status;
-  const int64_t *high = ends, *negative_low = ends + kFacts;
+      check_mpi(c, MPI_Allreduce(MPI_IN_PLACE, bounds, 2 * kFields, MPI_INT64_T, MPI_MAX, c->comm));
+  if (own_status != kCuOk || status != kCuOk) return own_status != kCuOk ? own_status : status;
+  const int64_t *high = bounds, *negative_low = bounds + kFields;
   if (high[kFailedRank] >= 0)
     return FAIL(c, kCuErrorArgument, "the call failed on rank %d", (int)high[kFailedRank]);
   if (high[kKind] != -negative_low[kKind] || high[kRoot] != -negative_low[kRoot])
@@ -76,19 +79,19 @@ static CuStatus agree(const call *c, int rank, CuStatus mine) {
               (long long)-negative_low[kCols], (long long)high[kCols]);
 }
 
-static CuStatus weigh(const call *c) {
+static CuStatus apply_weight(const call *c) {
   double total = c->weight;
   const CuStatus status =
       check_mpi(c, MPI_Allreduce(MPI_IN_PLACE, &total, 1, MPI_DOUBLE, MPI_SUM, c->comm));
   if (status != kCuOk) return status;
   if (!(total > 0 && total < INFINITY))
     return FAIL(c, kCuErrorArgument, "the weights add up to %g", total);
-  const CuStatus weighed =
+  const CuStatus scaled =
       c->weight > 0 ? CuVector_Scale(c->staged, c->weight / total) : CuVector_SetZero(c->staged);
-  return weighed == kCuOk ? CuDefer_Flush() : weighed;
+  return scaled == kCuOk ? CuDefer_Flush() : scaled;
 }
 
-// In pieces, because MPI counts in int.
+// The data goes in pieces, because an MPI count is an int.
 static CuStatus exchange(const call *c) {
   const int64_t piece = 1 << 24;
   MPI_Datatype type = c->staged.dtype == kCuFloat ? MPI_FLOAT : MPI_DOUBLE;
@@ -115,12 +118,13 @@ static CuStatus run(call c) {
                 "comm is an intercommunicator: join its groups with MPI_Intercomm_merge");
   MPI_Comm_rank(c.comm, &rank);
   MPI_Comm_size(c.comm, &ranks);
-  // In a recording, asking for a number is what marks the graph as incomplete.
+  // These calls cannot be recorded. Asking for a scalar result fails in the same way, and marks the
+  // graph as incomplete.
   CuStatus status =
       CuGraph_IsRecording() ? CuVector_Sum((CuVector){0}, &(double){0}) : stage(&c, rank, ranks);
   if (status == kCuOk) status = CuDefer_Flush();
-  status = agree(&c, rank, status);
-  if (status == kCuOk && c.kind == kAverage) status = weigh(&c);
+  status = check_ranks_agree(&c, rank, status);
+  if (status == kCuOk && c.kind == kAverage) status = apply_weight(&c);
   if (status == kCuOk) status = exchange(&c);
   if (status == kCuOk && (c.kind != kBroadcast || rank != c.root) && c.staged.dim > 0) {
     status = c.matrix != NULL ? CuMatrix_CopyRowsFromVec(*c.matrix, c.staged)

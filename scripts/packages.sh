@@ -1,9 +1,11 @@
 # shellcheck shell=bash
 
+# Installs packages. scripts/quickstart and the scripts in .ci source this file.
+
 # Installs those of the named Debian or Ubuntu packages that are missing, and says which.
 install_packages() {
   if ! command -v dpkg-query >/dev/null; then
-    echo "This is not Debian or Ubuntu. Going on, in the hope that it has: $*"
+    echo "This is not Debian or Ubuntu. Continuing; these packages or their equivalents are needed: $*"
     return
   fi
   local package missing=() as_root=()
@@ -19,7 +21,8 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# install_build_packages true|false: for a build of the current folder, and its tests if true.
+# install_build_packages true|false: installs what building the current folder needs and, if the
+# argument is true, what its tests need.
 install_build_packages() {
   local packages=(gcc g++ make libc6-dev libopenblas-dev liblapacke-dev libsndfile1-dev libjansson-dev)
   if [[ -e .git ]]; then packages+=(autoconf automake libtool); fi

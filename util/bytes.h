@@ -1,4 +1,4 @@
-// Bytes that grow at the end. `{0}` is empty, and the owner frees `data`.
+// A growable byte buffer. `{0}` is an empty one, and its owner must free `data`.
 #pragma once
 
 #include <stdlib.h>
@@ -12,7 +12,7 @@ typedef struct {
   size_t size, capacity;
 } cmx_bytes;
 
-// Makes room for `extra` more.
+// Makes room for `extra` more bytes.
 static inline CuStatus cmx_bytes_reserve(cmx_bytes *b, size_t extra) {
   if (b->data != NULL && extra <= b->capacity - b->size) return kCuOk;
   const size_t capacity = b->size + (extra > b->size ? extra : b->size) + 64;
@@ -30,7 +30,7 @@ static inline CuStatus cmx_bytes_append(cmx_bytes *b, const void *data, size_t s
   return kCuOk;
 }
 
-// Replaces the contents by a string, with its final zero.
+// Replaces the contents with a string, including its terminating zero.
 static inline CuStatus cmx_bytes_set_text(cmx_bytes *b, const char *text) {
   b->size = 0;
   return cmx_bytes_append(b, text, strlen(text) + 1);

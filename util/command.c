@@ -1,3 +1,5 @@
+// Starts shell commands with popen, and finds their exit status whatever the host program does with
+// SIGCHLD.
 #include "util/command.h"
 
 #include <fcntl.h>
@@ -7,15 +9,17 @@
 
 #include "base/allocate.h"
 
-// A program that ignores SIGCHLD, or reaps children in a handler, leaves pclose no exit status.
+// If the host program ignores SIGCHLD, or reaps children in a handler, pclose cannot get the exit
+// status.
 static bool may_lose_status(void) {
   struct sigaction action;
   sigaction(SIGCHLD, NULL, &action);
   return action.sa_handler != SIG_DFL || (action.sa_flags & SA_NOCLDWAIT);
 }
 
+// Wraps the command so that the shell writes its exit status to the descriptor `report`.
 static FILE *start_reporting(const char *text, const char *mode, int report) {
-  const int inherited = fcntl(report, F_DUPFD, 10);  // above those that a command may redirect
+  const int inherited = fcntl(report, F_DUPFD, 10);  // commands may redirect descriptors 0 to 9
   if (inherited < 0) return NULL;
   char *script = cmx_asprintf("(:;%s\n)\necho $? >/dev/fd/%d", text, inherited);
   FILE *stream = script != NULL ? cmx_popen(script, mode) : NULL;
@@ -36,7 +40,7 @@ FILE *cmx_start_command(cmx_command *command, const char *text, const char *mode
   return stream;
 }
 
-// Gives a status as waitpid does, or -1.
+// Returns a status in waitpid's form, or -1 if there is none.
 static int wait_for(cmx_command *command, FILE *stream) {
   int status = pclose(stream);
   if (!command->reports) return status;

@@ -1,4 +1,4 @@
-// Shell commands that are read from or written to.
+// Shell commands whose output is read, or whose input is written, through a pipe.
 #pragma once
 
 #include <stdio.h>
@@ -7,12 +7,13 @@
 
 typedef struct {
   bool reports;  // whether the shell writes the exit status to a pipe
-  int report;    // the end of that pipe to read
+  int report;    // the read end of that pipe
 } cmx_command;
 
-// As popen: NULL sets errno.
+// Like popen, it returns NULL and sets errno on failure.
 FILE *cmx_start_command(cmx_command *command, const char *text, const char *mode);
 
-// Both close the stream and wait. The first judges how the command ended.
+// Both close the stream and wait for the command. Only the first reports a failed command as an
+// error.
 CuStatus cmx_finish_command(cmx_command *command, FILE *stream, const char *text);
 void cmx_abandon_command(cmx_command *command, FILE *stream);

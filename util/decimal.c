@@ -1,5 +1,6 @@
-// strtod and printf are exact for any number, and slow. Most numbers in a file have few digits and
-// a small exponent, and for those one multiplication or division in double gives the same result.
+// Fast conversion between numbers and decimal text. strtod and printf are exact for any number, but
+// slow. Most numbers in a file have few digits and a small exponent, and for those one
+// multiplication or division in double gives the same result.
 #include "util/decimal.h"
 
 #include <errno.h>
@@ -8,7 +9,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-enum { kExactPowers = 22, kQuickDigits = 9 };
+enum { kExactPowers = 22, kMaxFastDigits = 9 };
 static const double kPowersOfTen[kExactPowers + 1] = {
     1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
     1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
@@ -23,11 +24,12 @@ static uint64_t bits_of(double x) {
   return bits;
 }
 
-// Returns the thread's earlier locale. The C locale is static in glibc and musl: this cannot fail.
+// Returns the thread's previous locale. This cannot fail, because the C locale is static in glibc
+// and musl.
 static locale_t enter_c_locale(void) { return uselocale(newlocale(LC_ALL_MASK, "C", NULL)); }
 static void leave_c_locale(locale_t earlier) { freelocale(uselocale(earlier)); }
 
-static cmx_reading parse_slowly(const char *text, CuDtype t, double *value) {
+static cmx_parse_result parse_with_strtod(const char *text, CuDtype t, double *value) {
   char *end = NULL;
   const locale_t earlier = enter_c_locale();
   errno = 0;
@@ -38,7 +40,7 @@ static cmx_reading parse_slowly(const char *text, CuDtype t, double *value) {
 }
 
 bool cmx_parse_double(const char *text, double *value) {
-  return parse_slowly(text, kCuDouble, value) == kCmxIsNumber;
+  return parse_with_strtod(text, kCuDouble, value) == kCmxIsNumber;
 }
 
 // Appends the digits at *text to *number, which may wrap round, and returns how many there were.
@@ -55,10 +57,11 @@ static bool take_sign(const char **text) {
   return negative;
 }
 
-// Rounding twice goes wrong only if the first lands exactly between two floats.
+// Rounding to double and then to float is wrong only if the double lies exactly halfway between two
+// floats.
 static bool is_between_floats(double x) { return (bits_of(x) & 0x1fffffff) == 0x10000000; }
 
-cmx_reading cmx_parse_decimal(const char *text, CuDtype t, double *value) {
+cmx_parse_result cmx_parse_decimal(const char *text, CuDtype t, double *value) {
   const char *p = text;
   const bool negative = take_sign(&p);
   uint64_t significand = 0, exponent = 0;
@@ -70,31 +73,31 @@ cmx_reading cmx_parse_decimal(const char *text, CuDtype t, double *value) {
   }
   if (digits == 0) {
     const bool named = !strcasecmp(p, "inf") || !strcasecmp(p, "infinity") || !strcasecmp(p, "nan");
-    return named ? parse_slowly(text, t, value) : kCmxNotNumber;
+    return named ? parse_with_strtod(text, t, value) : kCmxNotNumber;
   }
   if (*p == 'e' || *p == 'E') {
     p++;
-    const bool shrinks = take_sign(&p);
+    const bool is_negative_exponent = take_sign(&p);
     exponent_digits = take_digits(&p, &exponent);
     if (exponent_digits == 0) return kCmxNotNumber;
-    power += (shrinks ? -1 : 1) * (int64_t)(exponent % 1000);
+    power += (is_negative_exponent ? -1 : 1) * (int64_t)(exponent % 1000);
   }
   if (*p != '\0') return kCmxNotNumber;
   if (digits > 15 || exponent_digits > 3 || llabs(power) > kExactPowers) {
-    return parse_slowly(text, t, value);
+    return parse_with_strtod(text, t, value);
   }
   const double x = times_power_of_ten((double)(int64_t)significand, power);
-  if (t == kCuFloat && is_between_floats(x)) return parse_slowly(text, t, value);
+  if (t == kCuFloat && is_between_floats(x)) return parse_with_strtod(text, t, value);
   *value = (t == kCuFloat ? (float)x : x) * (1 - 2 * negative);
   return kCmxIsNumber;
 }
 
-// Finds the first `digits` digits of a magnitude, and the power of ten of the first. It gives up if
-// the scaling is not exact enough to settle the last digit.
+// Finds the first `digits` significant digits of a positive number, and its decimal exponent. It
+// returns false if the scaling is not exact enough to decide the last digit.
 static bool round_quickly(double magnitude, int digits, uint32_t *leading, int *power) {
   const int binary_power = (int)(bits_of(magnitude) >> 52) - 1023;
   *power = (int)((binary_power + 4096) * INT64_C(1233) / 4096) - 1233;  // right, or one too low
-  if (digits > kQuickDigits || abs(digits - 1 - *power) >= kExactPowers) return false;
+  if (digits > kMaxFastDigits || abs(digits - 1 - *power) >= kExactPowers) return false;
   *power += times_power_of_ten(magnitude, digits - 1 - *power) >= kPowersOfTen[digits];
   const double scaled = times_power_of_ten(magnitude, digits - 1 - *power);
   *leading = (uint32_t)(scaled + 0.5);  // NOLINT(bugprone-incorrect-roundings): ties fail below
@@ -102,7 +105,8 @@ static bool round_quickly(double magnitude, int digits, uint32_t *leading, int *
          scaled >= kPowersOfTen[digits - 1];
 }
 
-// Writes `digits` digits with a point after `whole` of them, and drops zeros from the fraction.
+// Writes `digits` digits with a decimal point after the first `whole`, and drops the fraction's
+// trailing zeros.
 static char *put_digits(char *p, uint32_t number, int digits, int whole) {
   for (int i = digits - 1; i >= 0; i--, number /= 10)
     p[i + (i >= whole)] = (char)('0' + number % 10);

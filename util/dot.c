@@ -1,4 +1,5 @@
-// A graph in Graphviz's language. No label holds any of the user's text.
+// Writes a graph in Graphviz's DOT language. No label contains the user's text, so nothing needs
+// escaping.
 #include "base/task/fusion.h"
 #include "cudamatrix/graph/graph.h"
 #include "util/object.h"

@@ -1,11 +1,11 @@
-// Files of one object.
+// The public functions that read or write a file of one object.
 #include "cudamatrix/run/submit.h"
 #include "util/object.h"
 
 static CuStatus read_file(cmx_destination to, CuFile file, CuFileFlags flags) {
-  cmx_wanted wanted;
+  cmx_read_spec spec;
   CMX_TRY(cmx_check_file_flags(flags));
-  CMX_TRY(cmx_check_destination(to, flags, false, &wanted));
+  CMX_TRY(cmx_check_destination(to, flags, false, &spec));
   cmx_bytes location = {0};
   cmx_range range = {0};
   CuStatus status = kCuOk;
@@ -17,10 +17,10 @@ static CuStatus read_file(cmx_destination to, CuFile file, CuFileFlags flags) {
   cmx_input in = {0};
   cmx_stored object = {0};
   if (status == kCuOk) status = cmx_input_open(&in, file, flags);
-  if (status == kCuOk) status = cmx_read_located_object(&in, wanted, &object);
+  if (status == kCuOk) status = cmx_read_located_object(&in, spec, &object);
   status = cmx_input_close(&in, status);
   if (status == kCuOk) {
-    status = cmx_deliver(to, &object, &range);
+    status = cmx_assign_object(to, &object, &range);
     if (status != kCuOk && location.data != NULL)
       cmx_set_cause("%.400s: %s", location.data, cmx_cause());
   }

@@ -1,14 +1,15 @@
-// From a file to the caller's object.
+// Reads an object, and assigns it to the caller's matrix or vector.
 #include <inttypes.h>
 
 #include "cudamatrix/run/submit.h"
 #include "cumatrix/device.h"
 #include "util/object.h"
 
-// A command that has this much more to say after its object is cut off, not waited for.
+// If a command writes more than this many bytes after its object, its pipe is closed without
+// reading the rest.
 enum { kMaxToDrain = 1 << 20 };
 
-// A packed type is a struct of one CuMatrix.
+// CuSpMatrix and CuTpMatrix are structs that hold just one CuMatrix.
 static bool is_matrix(cmx_kind kind) { return kind == kCmxMatrixKind || cmx_is_packed(kind); }
 
 static cmx_view view_of(cmx_destination to) {
@@ -24,29 +25,29 @@ static cmx_view view_of(cmx_destination to) {
 static bool is_borrowed(const cmx_view *v) { return v->flags & kCmxView; }
 
 CuStatus cmx_check_destination(cmx_destination to, CuFileFlags flags, bool in_table,
-                               cmx_wanted *wanted) {
+                               cmx_read_spec *spec) {
   CMX_TRY(cmx_unless_recording("reading a file"));
-  *wanted = (cmx_wanted){.in_table = in_table, .parse = to.parse, .context = to.object};
+  *spec = (cmx_read_spec){.in_table = in_table, .parse = to.parse, .context = to.object};
   if (to.parse != NULL) return kCuOk;
   CMX_TRY(cmx_require_pointer(to.object, "the destination"));
   const cmx_view v = view_of(to);
   CMX_TRY(is_borrowed(&v) ? cmx_check_output(&v) : cmx_check_owner(&v));
   CMX_TRY(cmx_check_storable(&v));
   if (to.kind == kCmxSparseKind) CMX_TRY(cmx_check_sparse(to.object, "z"));
-  *wanted = (cmx_wanted){to.kind, v.dtype == kCuFloat ? kCuFloat : kCuDouble, in_table,
-                         .htk = flags & kCuFileHtk};
+  *spec = (cmx_read_spec){to.kind, v.dtype == kCuFloat ? kCuFloat : kCuDouble, in_table,
+                          .htk = flags & kCuFileHtk};
   return kCuOk;
 }
 
-static CuStatus parse(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+static CuStatus parse(cmx_input *in, cmx_read_spec spec, cmx_stored *object) {
   cmx_stored_clear(object);
-  in->copy = wanted.for_later ? &object->storage : NULL;
-  const CuStatus status = wanted.parse(in, wanted.context);
+  in->copy = spec.keeps_bytes ? &object->storage : NULL;
+  const CuStatus status = spec.parse(in, spec.context);
   in->copy = NULL;
   return status;
 }
 
-// Unless its bytes were kept, the entry is the last that the parser saw.
+// If no bytes were kept, the entry is the last one parsed, so its result is already in place.
 static CuStatus parse_again(cmx_destination to, const cmx_bytes *kept) {
   if (kept->size == 0) return kCuOk;
   cmx_input in;
@@ -55,14 +56,14 @@ static CuStatus parse_again(cmx_destination to, const cmx_bytes *kept) {
   return cmx_input_close(&in, status == kCuOk ? to.parse(&in, to.object) : status);
 }
 
-CuStatus cmx_read_object(cmx_input *in, const char *key, cmx_wanted wanted, cmx_stored *object) {
-  const CuStatus status = (wanted.parse != NULL ? parse : cmx_read_any)(in, wanted, object);
+CuStatus cmx_read_object(cmx_input *in, const char *key, cmx_read_spec spec, cmx_stored *object) {
+  const CuStatus status = (spec.parse != NULL ? parse : cmx_read_any)(in, spec, object);
   return cmx_input_locate(in, key, in->error != 0 ? kCuErrorIo : status);
 }
 
-CuStatus cmx_read_located_object(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
-  wanted.in_table |= in->at_offset;
-  const CuStatus status = cmx_read_object(in, NULL, wanted, object);
+CuStatus cmx_read_located_object(cmx_input *in, cmx_read_spec spec, cmx_stored *object) {
+  spec.in_table |= in->at_offset;
+  const CuStatus status = cmx_read_object(in, NULL, spec, object);
   return in->at_offset && in->error == 0 ? status : cmx_finish_input(in, status);
 }
 
@@ -88,7 +89,7 @@ static CuStatus copy(const cmx_view *to, const cmx_view *from) {
   return cmx_execute(&(cmx_copy_task){.to = *to, .from = *from});
 }
 
-// The old memory goes only once the new is filled.
+// The old memory is freed only after the new has been filled.
 static CuStatus assign(cmx_view *v, const cmx_view *from) {
   CMX_TRY(check_integers(from, v->dtype));
   if (v->rows == from->rows && v->cols == from->cols && v->data != NULL) return copy(v, from);
@@ -120,7 +121,7 @@ static CuStatus deliver_sparse(CuSparseMatrix *z, const cmx_stored *object) {
                            row_starts, .columns = indexes_in(&object->columns)});
 }
 
-CuStatus cmx_deliver(cmx_destination to, const cmx_stored *object, const cmx_range *range) {
+CuStatus cmx_assign_object(cmx_destination to, const cmx_stored *object, const cmx_range *range) {
   cmx_view from = object->values;
   if (range != NULL && range->axes > 0) {
     if (to.parse != NULL || (to.kind != kCmxMatrixKind && to.kind != kCmxVectorKind)) {

@@ -1,3 +1,4 @@
+// Opens files, pipes, streams and memory for reading, and reads bytes and lines from them.
 #include "util/input.h"
 
 #include <errno.h>
@@ -7,24 +8,24 @@
 
 #include "base/allocate.h"
 
-enum { kBufferSize = 1 << 16, kFirstHelping = 1 << 20, kPipeSize = 1 << 20 };
+enum { kBufferSize = 1 << 16, kMaxChunkBytes = 1 << 20, kPipeSize = 1 << 20 };
 
 static CuStatus cannot(const char *verb, const cmx_input *in, int error) {
   if (error == ENOMEM) return cmx_no_memory();
   return cmx_fail(kCuErrorIo, "cannot %s '%.400s': %s", verb, in->name, strerror(error));
 }
 
-static void measure(cmx_input *in) {
-  struct stat facts;
-  if (fstat(fileno(in->stream), &facts) == 0 && S_ISREG(facts.st_mode)) in->size = facts.st_size;
+static void update_size(cmx_input *in) {
+  struct stat info;
+  if (fstat(fileno(in->stream), &info) == 0 && S_ISREG(info.st_mode)) in->size = info.st_size;
 }
 
-static CuStatus go_to(cmx_input *in, int64_t offset) {
+static CuStatus seek_to_entry(cmx_input *in, int64_t offset) {
   in->at_offset = in->holds_more = true;
   return cmx_input_seek(in, offset);
 }
 
-// The input takes over the location's text.
+// The input takes ownership of the location's text.
 static CuStatus open_location(cmx_input *in, const cmx_location *place) {
   in->name = place->text;
   if (place->kind == kCmxStandardStream) {
@@ -35,10 +36,10 @@ static CuStatus open_location(cmx_input *in, const cmx_location *place) {
   in->stream = in->origin == kCmxPiped ? cmx_start_command(&in->command, in->name, "re")
                                        : cmx_fopen(in->name, "rbe");
   if (in->stream == NULL) return cannot("open", in, errno);
-  in->buffer = cmx_malloc(kBufferSize);  // stdio's own is a single page
+  in->buffer = cmx_malloc(kBufferSize);  // stdio's default buffer is only one page
   if (in->buffer != NULL) setvbuf(in->stream, in->buffer, _IOFBF, kBufferSize);
-  measure(in);
-  return place->offset < 0 ? kCuOk : go_to(in, place->offset);
+  update_size(in);
+  return place->offset < 0 ? kCuOk : seek_to_entry(in, place->offset);
 }
 
 static const cmx_input kUnopened = {.ahead = kCmxNothingAhead, .line = 1, .size = -1};
@@ -73,14 +74,14 @@ CuStatus cmx_input_reopen(cmx_input *in, const char *location, CuFileFlags flags
   CMX_TRY(cmx_parse_location(location, false, flags, &place));
   if (in->stream != NULL && in->at_offset && place.offset >= 0 && !strcmp(in->name, place.text)) {
     free(place.text);
-    return go_to(in, place.offset);
+    return seek_to_entry(in, place.offset);
   }
   cmx_input_close(in, kCuOk);
   return open_location(in, &place);
 }
 
 CuStatus cmx_input_seek(cmx_input *in, int64_t offset) {
-  if (in->size >= 0 && offset > in->size) measure(in);  // another program may be adding to it
+  if (in->size >= 0 && offset > in->size) update_size(in);  // another program may be appending
   if (in->size >= 0 && offset > in->size) {
     return cmx_malformed("'%.400s' has %" PRId64 " bytes, so no offset %" PRId64, in->name,
                          in->size, offset);
@@ -107,7 +108,7 @@ CuStatus cmx_input_close(cmx_input *in, CuStatus status) {
     const CuStatus ended = cmx_finish_command(&in->command, in->stream, in->name);
     if (ended != kCuOk) status = ended;
   } else {
-    cmx_abandon_command(&in->command, in->stream);  // a command that is cut short is not at fault
+    cmx_abandon_command(&in->command, in->stream);  // we stopped reading, so ignore its status
   }
   if (in->error != 0) status = cannot("read", in, in->error);
   free(in->name);
@@ -123,14 +124,14 @@ CuStatus cmx_input_locate(const cmx_input *in, const char *key, CuStatus status)
   snprintf(text, sizeof text, "%.300s%s%.100s%s, %s %" PRId64 ": %.500s", in->name,
            key != NULL ? ", key '" : "", key != NULL ? key : "", key != NULL ? "'" : "",
            in->line > 0 ? "line" : "byte", in->line > 0 ? in->line : in->offset, cmx_cause());
-  // What is quoted from a file must not reach a terminal as control codes.
+  // Text quoted from a file must not send control codes to a terminal.
   for (char *p = text; *p != '\0'; p++) {
     if ((unsigned char)*p < ' ' || *p == 0x7f) *p = '?';
   }
   return cmx_fail(status, "%s", text);
 }
 
-// After a short read: whether it was only a signal that cut it short.
+// After a short read, returns whether a signal caused it. Any other error is saved in `in`.
 static bool was_interrupted(cmx_input *in) {
   if (feof(in->stream) || !ferror(in->stream)) return false;
   if (errno != EINTR) {
@@ -152,7 +153,7 @@ void cmx_input_copy(cmx_input *in, const void *data, size_t size) {
 }
 
 bool cmx_ends_after(cmx_input *in, int count) {
-  int next[kCmxMaxToForesee + 1], got = 0;
+  int next[kCmxMaxLookahead + 1], got = 0;
   while (got <= count && cmx_peek(in) != EOF) next[got++] = cmx_get(in);
   for (int i = got - 1; i >= 0; i--) ungetc(next[i], in->stream);
   in->offset -= got;
@@ -187,18 +188,18 @@ CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size) {
 CuStatus cmx_read_items(cmx_input *in, int64_t count, int64_t item_size, cmx_bytes *to) {
   int64_t left = 0;
   if (__builtin_mul_overflow(count, item_size, &left)) left = INT64_MAX;
-  if (in->size >= 0 && left > in->size - in->offset) measure(in);
+  if (in->size >= 0 && left > in->size - in->offset) update_size(in);
   if (in->size >= 0 && left > in->size - in->offset) {
     return cmx_malformed("the data is cut short: the header asks for more than the %" PRId64
                          " bytes that are left",
                          in->size - in->offset);
   }
   do {
-    const int64_t helping = in->size >= 0 ? left : cmx_min(left, kFirstHelping);
-    CMX_TRY(cmx_bytes_reserve(to, (size_t)helping));
-    CMX_TRY(cmx_read_exactly(in, to->data + to->size, (size_t)helping));
-    to->size += (size_t)helping;
-    left -= helping;
+    const int64_t chunk = in->size >= 0 ? left : cmx_min(left, kMaxChunkBytes);
+    CMX_TRY(cmx_bytes_reserve(to, (size_t)chunk));
+    CMX_TRY(cmx_read_exactly(in, to->data + to->size, (size_t)chunk));
+    to->size += (size_t)chunk;
+    left -= chunk;
   } while (left > 0);
   return kCuOk;
 }

@@ -1,5 +1,5 @@
-// A source of bytes that knows where it is. It looks one byte ahead, so it takes nothing from a
-// caller's stream beyond the object, and never waits on a pipe for more than that.
+// A byte input that tracks its offset and line. It has one byte of lookahead, so it consumes
+// nothing from a caller's stream beyond the object, and never waits for more than that from a pipe.
 #pragma once
 
 #include "util/bytes.h"
@@ -20,32 +20,34 @@ typedef struct {
   int64_t offset;             // of the next byte
   int64_t line;               // 0 where lines cannot be counted: after a seek or binary data
   int64_t size;               // -1 unless the input can seek
-  bool at_offset;             // the location pointed into a file, which is then an archive
-  bool holds_more;            // so what follows an object is not its concern
-  bool may_have_stray_zeros;  // as Kaldi leaves after an empty compressed matrix
-  cmx_bytes *copy;            // if set, it gets each byte that is taken
+  bool at_offset;             // the location had an offset, so the file is an archive
+  bool holds_more;            // other data may follow the object
+  bool may_have_stray_zeros;  // Kaldi writes some after an empty compressed matrix
+  cmx_bytes *copy;            // if set, every byte that is consumed is appended to it
 } cmx_input;
 
-// Whatever the status, the input can then be closed.
+// The input can be closed even if this fails.
 CuStatus cmx_input_open(cmx_input *in, CuFile file, CuFileFlags flags);
 
-// cmx_input_open for a plain path, which is not a location.
+// Opens a plain path, without Kaldi's syntax for pipes and offsets.
 CuStatus cmx_input_open_path(cmx_input *in, const char *path);
 
-// cmx_input_open for an input that may be open, which seeks if the file is the same.
+// Opens a location on an input that may already be open. If the file is the same, it only seeks.
 CuStatus cmx_input_reopen(cmx_input *in, const char *location, CuFileFlags flags);
 
-// Passes on `status`, unless a failed read or command is the better explanation.
+// Returns `status`, unless a failed read or a failed command is the better explanation.
 CuStatus cmx_input_close(cmx_input *in, CuStatus status);
 
 CuStatus cmx_input_seek(cmx_input *in, int64_t offset);
 
-// Lets the system, or the command, get further ahead of the reader.
+// Enlarges the kernel's read-ahead, or the pipe's buffer.
 void cmx_input_read_ahead(const cmx_input *in);
 
-// Puts the name, the key if it is not NULL, and the line or offset before the cause of a failure.
+// If `status` is a failure, prefixes its message with the input's name, the key unless that is
+// NULL, and the line or offset.
 CuStatus cmx_input_locate(const cmx_input *in, const char *key, CuStatus status);
 
+// The slow paths of cmx_peek and cmx_get: reading again after a signal, and appending to `copy`.
 int cmx_input_retry(cmx_input *in);
 void cmx_input_copy(cmx_input *in, const void *data, size_t size);
 
@@ -86,7 +88,7 @@ static inline bool cmx_accept_line_end(cmx_input *in) {
   return true;
 }
 
-// These two return the byte that is then next.
+// These two skip spaces and tabs, and all white space. They return the next byte after that.
 static inline int cmx_skip_blanks(cmx_input *in) {
   while (cmx_peek(in) == ' ' || cmx_peek(in) == '\t') cmx_get(in);
   return cmx_peek(in);
@@ -109,21 +111,22 @@ static inline void cmx_skip_stray_zeros(cmx_input *in) {
   in->may_have_stray_zeros = false;
 }
 
-// Whether just `count` bytes are left. It looks further ahead than all else, as far as glibc and
-// musl can put bytes back.
-enum { kCmxMaxToForesee = 7 };
+// Whether exactly `count` bytes are left. This is the only long lookahead, and its limit is the
+// number of bytes that ungetc can push back in glibc and musl.
+enum { kCmxMaxLookahead = 7 };
 bool cmx_ends_after(cmx_input *in, int count);
 
-// Reads binary data, and returns how much there was.
+// Reads up to `size` bytes of binary data, and returns how many there were.
 size_t cmx_read_up_to(cmx_input *in, void *data, size_t size);
 
 // Reads exactly `size` bytes of binary data.
 CuStatus cmx_read_exactly(cmx_input *in, void *data, size_t size);
 
-// Appends `count` items to `to`, which grows only as the data arrives: the count may be a lie.
+// Appends `count` items to `to`. The buffer grows only as the data arrives, because a damaged
+// header may give a huge count.
 CuStatus cmx_read_items(cmx_input *in, int64_t count, int64_t item_size, cmx_bytes *to);
 
-// Appends the rest of the line, up to but without its end, and terminates it with a zero.
+// Appends the rest of the line, without the line end, and a terminating zero.
 CuStatus cmx_read_line(cmx_input *in, size_t limit, cmx_bytes *line);
 
 // Fails with advice if a file that starts with these bytes is of a well-known other format.

@@ -1,3 +1,4 @@
+// Parses Kaldi's extended file names: paths, pipes, offsets and ranges.
 #include "util/location.h"
 
 #include <inttypes.h>
@@ -7,7 +8,8 @@
 #include "cumatrix/table.h"
 #include "util/text.h"
 
-// Segment times round to a frame or two more than the features have, so Kaldi allows this many.
+// A range that comes from segment times can end a frame or two past the features, so Kaldi allows
+// this many extra rows.
 enum { kRowSlack = 3 };
 
 CuFile CuFile_Path(const char *location) { return (CuFile){kCmxFilePath, location, 0, {0}}; }
@@ -90,13 +92,13 @@ CuStatus cmx_split_range(char *location, cmx_range *range) {
   if (open == NULL || open[strlen(open) - 1] != ']') return kCuOk;
   char inside[100];
   const size_t length = strlen(open) - 2;
-  bool sound = length < sizeof inside;
-  snprintf(inside, sizeof inside, "%.*s", sound ? (int)length : 0, open + 1);
-  for (char *rest = inside; sound && rest != NULL; range->axes++) {
+  bool is_valid = length < sizeof inside;
+  snprintf(inside, sizeof inside, "%.*s", is_valid ? (int)length : 0, open + 1);
+  for (char *rest = inside; is_valid && rest != NULL; range->axes++) {
     const int axis = range->axes;
-    sound = axis < 2 && parse_axis(strsep(&rest, ","), &range->first[axis], &range->last[axis]);
+    is_valid = axis < 2 && parse_axis(strsep(&rest, ","), &range->first[axis], &range->last[axis]);
   }
-  if (!sound || open == location) {
+  if (!is_valid || open == location) {
     return cmx_fail(kCuErrorRange,
                     "'%.100s' is not a range after a location: write [first:last], "
                     "[first:last,first:last] or [:,first:last]",
@@ -106,8 +108,8 @@ CuStatus cmx_split_range(char *location, cmx_range *range) {
   return kCuOk;
 }
 
-static CuStatus narrow(const cmx_range *range, int axis, int64_t size, const char *unit,
-                       int64_t *count) {
+static CuStatus apply_axis(const cmx_range *range, int axis, int64_t size, const char *unit,
+                           int64_t *count) {
   const int64_t first = range->first[axis], last = range->last[axis];
   if (first > size || last >= size + (axis == 0 ? kRowSlack : 0)) {
     return cmx_fail(kCuErrorRange, "the range %" PRId64 ":%" PRId64 " goes past the %" PRId64 " %s",
@@ -125,8 +127,8 @@ CuStatus cmx_apply_range(const cmx_range *range, bool is_vector, cmx_view *v) {
   if (is_vector && range->axes > 1) return cmx_fail(kCuErrorRange, "a vector has only one axis");
   const cmx_view whole = is_vector ? cmx_view_transposed(*v) : *v;
   cmx_block block = {.row = range->first[0], .col = range->first[1]};
-  CMX_TRY(narrow(range, 0, whole.rows, is_vector ? "elements" : "rows", &block.rows));
-  CMX_TRY(narrow(range, 1, whole.cols, "columns", &block.cols));
+  CMX_TRY(apply_axis(range, 0, whole.rows, is_vector ? "elements" : "rows", &block.rows));
+  CMX_TRY(apply_axis(range, 1, whole.cols, "columns", &block.cols));
   if (block.rows == 0 || block.cols == 0) block.row = block.col = 0;
   const cmx_view part = cmx_view_block(&whole, block);
   *v = is_vector ? cmx_view_transposed(part) : part;

@@ -1,4 +1,4 @@
-// What a CuFile stands for, and the grammar of Kaldi's locations.
+// What a CuFile refers to, and the parsing of locations, which are Kaldi's extended file names.
 #pragma once
 
 #include "base/error.h"
@@ -23,8 +23,8 @@ typedef struct {
   int64_t first[2], last[2];
 } cmx_range;
 
-// Cuts the range, if there is one, off the end of a location.
+// If the location ends with a range such as [0:9], parses the range and removes it.
 CuStatus cmx_split_range(char *location, cmx_range *range);
 
-// Narrows a matrix, or a vector held as one row.
+// Restricts a matrix, or a vector held as one row, to the range.
 CuStatus cmx_apply_range(const cmx_range *range, bool is_vector, cmx_view *v);

@@ -1,4 +1,4 @@
-// Between the caller's objects and the formats.
+// Moves data between the caller's objects and the file formats.
 #pragma once
 
 #include "cudamatrix/ops/sparse/sparse.h"
@@ -28,31 +28,32 @@ static inline CuStatus cmx_check_storable(const cmx_view *v) {
 CuStatus cmx_check_file_flags(CuFileFlags flags);
 CuStatus cmx_check_write_flags(CuFileFlags flags);
 
-// Checks a destination before anything is read, and says what to read for it.
+// Checks a destination before anything is read, and sets *spec to what must be read for it.
 CuStatus cmx_check_destination(cmx_destination to, CuFileFlags flags, bool in_table,
-                               cmx_wanted *wanted);
+                               cmx_read_spec *spec);
 
-// Reads one object from an open input, and says where any damage is.
-CuStatus cmx_read_object(cmx_input *in, const char *key, cmx_wanted wanted, cmx_stored *object);
+// Reads one object from an open input. An error's message includes the position.
+CuStatus cmx_read_object(cmx_input *in, const char *key, cmx_read_spec spec, cmx_stored *object);
 
-// cmx_read_object for all that a location holds. It closes the input, unless that is an archive.
-CuStatus cmx_read_located_object(cmx_input *in, cmx_wanted wanted, cmx_stored *object);
+// Reads the object that a location names. It closes the input, unless that is an archive.
+CuStatus cmx_read_located_object(cmx_input *in, cmx_read_spec spec, cmx_stored *object);
 
-// Lets a command that has given its object come to its own end, and closes the input.
+// Lets a command that has written its object run to its end, and closes the input.
 CuStatus cmx_finish_input(cmx_input *in, CuStatus status);
 
-// Gives the destination a part of an object, or if `range` is NULL the whole.
-CuStatus cmx_deliver(cmx_destination to, const cmx_stored *object, const cmx_range *range);
+// Copies a range of an object to the destination, or the whole object if `range` is NULL.
+CuStatus cmx_assign_object(cmx_destination to, const cmx_stored *object, const cmx_range *range);
 
 typedef struct {
   cmx_kind kind;
   cmx_view view;
-  const CuSparseMatrix *sparse;  // of which the view is then the values
-  // If set, this writes the whole object, header and all, in place of the rest.
+  const CuSparseMatrix *sparse;  // if set, `view` is this matrix's values
+  // If set, this writes the whole object with its header, and the members above are ignored.
   CuStatus (*produce)(cmx_output *out, CuFileFlags flags, const void *context);
   const void *context;
 } cmx_source;
 
+// A source that is one dense object.
 static inline cmx_source cmx_from(cmx_kind kind, cmx_view view) {
   return (cmx_source){kind, .view = view};
 }
@@ -61,7 +62,8 @@ static inline cmx_source cmx_sparse_source(const CuSparseMatrix *z) {
   return (cmx_source){kCmxSparseKind, cmx_vector("z", &z->values), .sparse = z};
 }
 
-// An object on its way out. Whatever can be refused is, before a byte is written.
+// An object that is ready to be written. Preparing it makes every check, so nothing is refused
+// after writing has begun.
 typedef struct {
   cmx_kind kind;
   CuFileFlags flags;
@@ -74,7 +76,7 @@ typedef struct {
   size_t produced_size;
 } cmx_outgoing;
 
-// Whatever the status, cmx_release_outgoing follows.
+// cmx_release_outgoing must be called even if this fails.
 CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_source source, CuFileFlags flags);
 CuStatus cmx_release_outgoing(cmx_outgoing *object, CuStatus status);
 
@@ -82,9 +84,9 @@ static inline void cmx_write_header(cmx_output *out, CuFileFlags flags) {
   if (!(flags & kCuFileText)) cmx_put(out, "\0B", 2);
 }
 
-// The first leaves out the header.
+// cmx_write_member leaves out the binary header, and cmx_write_object includes it.
 void cmx_write_member(cmx_output *out, const cmx_outgoing *object, bool in_table);
 void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table);
 
-// Writes a file of one object, whole or not at all.
+// Writes a file of one object atomically: a failure leaves no partial file.
 CuStatus cmx_write_file(CuFile file, const cmx_outgoing *object, bool in_table);

@@ -1,3 +1,4 @@
+// Keeps opaque objects in the table of handles.
 #include "util/opaque.h"
 
 #include "base/allocate.h"

@@ -1,5 +1,5 @@
 // Readers, writers and the other opaque objects. The pointer that the user holds is not an address
-// but a handle in the storage table, so a stale one is caught just as a freed matrix is.
+// but a handle in the storage table, so use after release is caught, just as it is for a matrix.
 #pragma once
 
 #include "base/error.h"

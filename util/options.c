@@ -1,4 +1,5 @@
-// Parsing stages every value and stores them only at the end, so a failure changes nothing.
+// The parser of command lines and configuration files. It stages every value and stores them only
+// at the end, so a failed parse changes nothing.
 #include "cumatrix/options.h"
 
 #include <stdlib.h>
@@ -44,7 +45,7 @@ typedef struct option {
   bool given;
 } option;
 
-// Everything that a parser allocates is on one list, and goes when the parser does.
+// All of a parser's allocations are on one list, and are freed with the parser.
 typedef struct allocation {
   struct allocation *next;
   max_align_t bytes[];
@@ -70,7 +71,7 @@ static void *allocate(option_parser *options, size_t size) {
   return block->bytes;
 }
 
-static CuStatus keep(option_parser *options, const char *text, const char **copy) {
+static CuStatus copy_string(option_parser *options, const char *text, const char **copy) {
   const size_t size = strlen(text) + 1;
   char *kept = allocate(options, size);
   if (kept == NULL) return cmx_no_memory();
@@ -78,14 +79,14 @@ static CuStatus keep(option_parser *options, const char *text, const char **copy
   return kCuOk;
 }
 
-static int folded(char c) { return c == '_' ? '-' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
+static int normalised(char c) { return c == '_' ? '-' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
 
-// `written` ends at its first '='.
+// Finds the option named by `written`, up to any '='. Case is ignored, and '_' equals '-'.
 static option *find(const option_parser *options, const char *written) {
   const size_t length = strcspn(written, "=");
   for (option *o = options->first; o != NULL; o = o->next) {
     size_t i = 0;
-    while (i < length && folded(o->name[i]) == folded(written[i])) i++;
+    while (i < length && normalised(o->name[i]) == normalised(written[i])) i++;
     if (i == length && o->name[i] == '\0') return o;
   }
   return NULL;
@@ -106,10 +107,10 @@ static CuStatus add(CuOptions *handle, const char *name, option_type type, void 
   if (added == NULL) return cmx_no_memory();
   *added = (option){.type = type, .variable = value};
   memcpy(&added->initial, value, kTypes[type].size);
-  CMX_TRY(keep(options, name, &added->name));
-  CMX_TRY(keep(options, help != NULL ? help : "", &added->help));
+  CMX_TRY(copy_string(options, name, &added->name));
+  CMX_TRY(copy_string(options, help != NULL ? help : "", &added->help));
   if (type == kString && added->initial.text != NULL) {
-    CMX_TRY(keep(options, added->initial.text, &added->initial.text));
+    CMX_TRY(copy_string(options, added->initial.text, &added->initial.text));
   }
   // The program's own options are listed first, in their order.
   option **place = &options->first;
@@ -120,11 +121,11 @@ static CuStatus add(CuOptions *handle, const char *name, option_type type, void 
 }
 
 static CuStatus set_up(option_parser *options, const char *usage) {
-  CMX_TRY(keep(options, usage != NULL ? usage : "", &options->usage));
+  CMX_TRY(copy_string(options, usage != NULL ? usage : "", &options->usage));
   options->verbosity = CuLog_Verbosity();
   CMX_TRY(add(options->opaque.handle, "verbose", kInt, &options->verbosity, "How much to log"));
   CMX_TRY(add(options->opaque.handle, "config", kString, &options->config,
-              "A file of options, one a line"));
+              "A file of options, one per line"));
   CMX_TRY(add(options->opaque.handle, "help", kBool, &options->help, "Print this text"));
   options->verbose_option = options->first;
   return kCuOk;
@@ -204,7 +205,7 @@ static CuStatus stage(option_parser *options, const char *word) {
   }
   const char *text = equals != NULL ? equals + 1 : "true";
   o->given = true;
-  if (o->type == kString) return keep(options, text, &o->staged.text);
+  if (o->type == kString) return copy_string(options, text, &o->staged.text);
   const bool understood = o->type == kBool  ? parse_bool(text, &o->staged.flag)
                           : o->type == kInt ? cmx_parse_int(text, &o->staged.integer)
                                             : cmx_parse_double(text, &o->staged.real);
@@ -226,7 +227,7 @@ static CuStatus stage_line(option_parser *options, char *line) {
   if (names_config(options, line)) {
     return cmx_fail(kCuErrorArgument, "a file of options cannot name another");
   }
-  // People put spaces round the '=' in a file, where no shell would split the word.
+  // In a file, people put spaces around the '=', since no shell splits the word there.
   char *equals = strchr(line, '=');
   if (equals != NULL) {
     *equals = '\0';
@@ -259,10 +260,10 @@ static CuStatus stage_file(option_parser *options, const char *path) {
   return cmx_input_close(&in, status);
 }
 
-static CuStatus keep_args(option_parser *options, int count, char *const *words) {
+static CuStatus copy_args(option_parser *options, int count, char *const *words) {
   const char **args = allocate(options, (size_t)count * sizeof *args);
   if (args == NULL) return cmx_no_memory();
-  for (int i = 0; i < count; i++) CMX_TRY(keep(options, words[i], &args[i]));
+  for (int i = 0; i < count; i++) CMX_TRY(copy_string(options, words[i], &args[i]));
   options->args = args;
   options->arg_count = count;
   return kCuOk;
@@ -282,7 +283,7 @@ static CuStatus parse(CuOptions *handle, int argc, char *const *argv) {
   }
   for (int i = 1; i < end; i++) CMX_TRY(stage(options, argv[i]));
   if (end < argc && strcmp(argv[end], "--") == 0) end++;
-  CMX_TRY(keep_args(options, (int)cmx_max(0, argc - end), argv + end));
+  CMX_TRY(copy_args(options, (int)cmx_max(0, argc - end), argv + end));
 
   for (const option *o = options->first; o != NULL; o = o->next) {
     if (o->given) memcpy(o->variable, &o->staged, kTypes[o->type].size);

@@ -1,4 +1,4 @@
-// From the caller's object to a file.
+// Checks the caller's object, converts it to the type that a format stores, and writes it.
 #include "cudamatrix/run/submit.h"
 #include "util/object.h"
 
@@ -20,7 +20,7 @@ CuStatus cmx_check_write_flags(CuFileFlags flags) {
   return cmx_fail(kCuErrorArgument, "kCuFileHtk is for reading: use CuMatrix_WriteHtk");
 }
 
-// To memory, so that a failure half way adds nothing to a table.
+// The entry is written to memory first, so that a failure halfway adds nothing to the table.
 static CuStatus produce(cmx_outgoing *object, const cmx_source *source) {
   cmx_output out;
   CuStatus status =
@@ -36,13 +36,13 @@ static CuDtype stored_type(cmx_kind kind, CuDtype t, CuFileFlags flags) {
   return t == kCuDouble || ((flags & kCuFileNpy) && t != kCuBFloat16) ? t : kCuFloat;
 }
 
-// The other formats hold what a compressed matrix would read back as.
-static CuStatus expand_again(cmx_outgoing *object) {
+// If compression is combined with text, CSV or .npy, the file holds the decompressed values.
+static CuStatus decompress_again(cmx_outgoing *object) {
   cmx_input in;
   CuStatus status =
       cmx_input_open(&in, CuFile_Memory(object->compressed.data, object->compressed.size), 0);
   if (status == kCuOk) {
-    status = cmx_read_binary(&in, (cmx_wanted){.kind = kCmxMatrixKind}, &object->expanded);
+    status = cmx_read_binary(&in, (cmx_read_spec){.kind = kCmxMatrixKind}, &object->expanded);
   }
   object->values = object->expanded.values;
   return cmx_input_close(&in, status);
@@ -89,7 +89,7 @@ CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_source source, CuFileFla
   }
   if (!(flags & kMethods)) return kCuOk;
   CMX_TRY(cmx_compress(&object->values, flags & kMethods, &object->compressed));
-  return flags & kFormats ? expand_again(object) : kCuOk;
+  return flags & kFormats ? decompress_again(object) : kCuOk;
 }
 
 CuStatus cmx_release_outgoing(cmx_outgoing *object, CuStatus status) {

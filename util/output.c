@@ -1,3 +1,5 @@
+// Buffered writing to files, pipes, streams and memory. A file is replaced atomically, by renaming
+// a temporary one.
 #include "util/output.h"
 
 #include <errno.h>
@@ -17,7 +19,7 @@
 #include "util/decimal.h"
 #include "util/path.h"
 
-enum { kWorthNoCopy = 1 << 14 };
+enum { kMinUnbufferedBytes = 1 << 14 };
 
 CuStatus cmx_output_status(const cmx_output *out) {
   if (out->error == 0) return kCuOk;
@@ -30,35 +32,36 @@ static CuStatus note_failure(cmx_output *out) {
   return cmx_output_status(out);
 }
 
-// The file itself may well be writable, so the message must not blame it.
-static CuStatus note_draft_failure(cmx_output *out) {
+// The file itself may be writable, so the message names its folder.
+static CuStatus note_temporary_failure(cmx_output *out) {
   if (errno != EACCES && errno != EPERM) return note_failure(out);
   out->error = errno;
   const int folder = cmx_folder_length(out->target);
-  return cmx_fail(kCuErrorIo, "cannot write to '%.400s': the folder '%.*s' takes no new file: %s",
+  return cmx_fail(kCuErrorIo, "cannot write to '%.400s': cannot create a file in '%.*s': %s",
                   out->name, (int)cmx_min(cmx_max(folder - 1, 1), 400),
                   folder > 0 ? out->target : ".", strerror(out->error));
 }
 
-// In the target's own folder, since rename works within one file system.
-static CuStatus open_draft(cmx_output *out, const struct stat *old) {
-  static _Atomic unsigned drafts_made;
+// The temporary file is in the target's folder, because rename cannot cross file systems.
+static CuStatus open_temporary(cmx_output *out, const struct stat *old) {
+  static _Atomic unsigned counter;
   out->target = old != NULL ? cmx_realpath(out->name) : cmx_follow_links(out->name);
   if (out->target == NULL || (old != NULL && access(out->target, W_OK) != 0)) {
     return note_failure(out);
   }
   const int folder = cmx_folder_length(out->target);
   while (out->stream == NULL) {
-    char *draft = cmx_asprintf("%.*s%.100s.%d-%u.part", folder, out->target, out->target + folder,
-                               getpid(), drafts_made++);
-    if (draft == NULL) return cmx_no_memory();
-    out->stream = cmx_fopen(draft, "wbxe");
-    if (out->stream != NULL) out->draft = draft;
-    if (out->stream == NULL) free(draft);
-    if (out->stream == NULL && errno != EEXIST) return note_draft_failure(out);
+    char *temporary = cmx_asprintf("%.*s%.100s.%d-%u.part", folder, out->target,
+                                   out->target + folder, getpid(), counter++);
+    if (temporary == NULL) return cmx_no_memory();
+    out->stream = cmx_fopen(temporary, "wbxe");
+    if (out->stream != NULL) out->temporary = temporary;
+    if (out->stream == NULL) free(temporary);
+    if (out->stream == NULL && errno != EEXIST) return note_temporary_failure(out);
   }
   if (old == NULL) return kCuOk;
-  // Only root can give a file away, and some file systems have no modes: neither stops the write.
+  // Copying the owner and the mode may fail: only root can change an owner, and some file systems
+  // have no modes. Neither stops the write.
   const int descriptor = fileno(out->stream);
   const bool same_group = fchown(descriptor, old->st_uid, old->st_gid) == 0 ||
                           fchown(descriptor, (uid_t)-1, old->st_gid) == 0;
@@ -66,36 +69,36 @@ static CuStatus open_draft(cmx_output *out, const struct stat *old) {
   return kCuOk;
 }
 
-static CuStatus open_path(cmx_output *out, bool all_or_nothing) {
+static CuStatus open_path(cmx_output *out, bool is_atomic) {
   struct stat old;
   out->sink = kCmxToFile;
   if (!cmx_names_descriptor(out->name)) {
     const bool exists = stat(out->name, &old) == 0;
-    if (exists && S_ISREG(old.st_mode)) return open_draft(out, &old);
-    if (!exists && errno == ENOENT && all_or_nothing) return open_draft(out, NULL);
+    if (exists && S_ISREG(old.st_mode)) return open_temporary(out, &old);
+    if (!exists && errno == ENOENT && is_atomic) return open_temporary(out, NULL);
   }
   out->stream = cmx_fopen(out->name, cmx_names_descriptor(out->name) ? "abe" : "wbe");
   return out->stream != NULL ? kCuOk : note_failure(out);
 }
 
 static CuStatus open_location(cmx_output *out, const char *location, CuFileFlags flags,
-                              bool all_or_nothing) {
+                              bool is_atomic) {
   cmx_location place;
   CMX_TRY(cmx_parse_location(location, true, flags, &place));
   out->name = place.text;
-  if (place.kind == kCmxPathName) return open_path(out, all_or_nothing);
+  if (place.kind == kCmxPathName) return open_path(out, is_atomic);
   if (place.kind == kCmxShellCommand) out->sink = kCmxToPipe;
   out->stream =
       out->sink == kCmxToPipe ? cmx_start_command(&out->command, out->name, "we") : stdout;
   return out->stream != NULL ? kCuOk : note_failure(out);
 }
 
-CuStatus cmx_output_open(cmx_output *out, CuFile file, CuFileFlags flags, bool all_or_nothing) {
+CuStatus cmx_output_open(cmx_output *out, CuFile file, CuFileFlags flags, bool is_atomic) {
   *out = (cmx_output){.file = file, .buffer = cmx_malloc(kCmxOutputBuffer)};
   CMX_TRY(cmx_require_pointer(file.private_target, "the file"));
   if (out->buffer == NULL) return cmx_no_memory();
   if (file.private_kind == kCmxFilePath) {
-    return open_location(out, file.private_target, flags, all_or_nothing);
+    return open_location(out, file.private_target, flags, is_atomic);
   }
   if (file.private_kind == kCmxFileStream) {
     out->stream = (FILE *)file.private_target;
@@ -117,7 +120,8 @@ static void send_through_stdio(cmx_output *out, const struct iovec pieces[2]) {
   if (fflush(out->stream) != 0) note_failure(out);
 }
 
-// Sends what the caller left in its stream. Signals are held back only once there is room for it.
+// Flushes what the caller left in its stream's buffer. Signals are blocked for the flush, but only
+// after the descriptor has become writable.
 static void flush_borrowed(cmx_output *out) {
   if (__fpending(out->stream) == 0) return;
   struct pollfd room = {fileno(out->stream), POLLOUT, 0};
@@ -141,9 +145,10 @@ static void send_to_descriptor(cmx_output *out, struct iovec pieces[2]) {
   }
 }
 
-// stdio drops its buffer when a signal interrupts a write. That cannot happen to memory or to a
-// file that can seek, and there stdio has a position to keep.
-static void send_unguarded(cmx_output *out, struct iovec pieces[2]) {
+// stdio loses its buffer if a signal interrupts a write, so this normally writes to the descriptor.
+// Writes to memory or to a seekable file cannot be interrupted, and there a caller's stream goes
+// through stdio, which must track its position.
+static void send_to_stream(cmx_output *out, struct iovec pieces[2]) {
   const int descriptor = fileno(out->stream);
   flockfile(out->stream);
   if (descriptor < 0 || (out->sink == kCmxToBorrowed && lseek(descriptor, 0, SEEK_CUR) >= 0)) {
@@ -155,7 +160,7 @@ static void send_unguarded(cmx_output *out, struct iovec pieces[2]) {
   funlockfile(out->stream);
 }
 
-// A zero follows the bytes, and is not counted.
+// The bytes are followed by a zero that is not counted in the size.
 static void send_to_memory(cmx_output *out, const struct iovec pieces[2]) {
   if (cmx_bytes_append(&out->memory, pieces[0].iov_base, pieces[0].iov_len) == kCuOk &&
       cmx_bytes_append(&out->memory, pieces[1].iov_base, pieces[1].iov_len) == kCuOk &&
@@ -166,10 +171,10 @@ static void send_to_memory(cmx_output *out, const struct iovec pieces[2]) {
   }
 }
 
-// Sends the buffer and then `data`.
+// Writes the buffer and then `data`.
 //
-// A closed pipe and a file-size limit each raise a signal that would kill the program. This thread
-// holds them back while it writes, and swallows the one that it caused.
+// A closed pipe raises SIGPIPE and a file-size limit raises SIGXFSZ, either of which would kill the
+// program. This thread blocks both while it writes, and discards any that the write caused.
 static void send_bytes(cmx_output *out, const char *data, size_t size) {
   struct iovec pieces[] = {{out->buffer, out->used}, {(void *)data, size}};
   out->sent += (int64_t)(out->used + size);
@@ -185,7 +190,7 @@ static void send_bytes(cmx_output *out, const char *data, size_t size) {
   sigaddset(&fatal, SIGPIPE);
   sigaddset(&fatal, SIGXFSZ);
   pthread_sigmask(SIG_BLOCK, &fatal, &earlier);
-  send_unguarded(out, pieces);
+  send_to_stream(out, pieces);
   if (out->error == EPIPE || out->error == EFBIG) {
     while (sigtimedwait(&fatal, NULL, &(struct timespec){0}) > 0) continue;
   }
@@ -198,16 +203,16 @@ CuStatus cmx_output_flush(cmx_output *out) {
 }
 
 void cmx_put(cmx_output *out, const void *data, size_t size) {
-  if (size >= kWorthNoCopy) {
+  if (size >= kMinUnbufferedBytes) {
     send_bytes(out, data, size);
   } else if (size > 0) {
-    memcpy(cmx_output_room(out, size), data, size);
+    memcpy(cmx_output_reserve(out, size), data, size);
     out->used += size;
   }
 }
 
 void cmx_put_integer(cmx_output *out, int64_t x) {
-  char *room = cmx_output_room(out, kCmxNumberSize);
+  char *room = cmx_output_reserve(out, kCmxNumberSize);
   const bool is_short = x > -1000000000 && x < 1000000000;
   out->used += (size_t)(is_short ? cmx_format_digits(room, (double)x, 9)
                                  : snprintf(room, kCmxNumberSize, "%" PRId64, x));
@@ -254,9 +259,10 @@ CuStatus cmx_output_finish(cmx_output *out, CuStatus status) {
 
 CuStatus cmx_output_close(cmx_output *out, CuStatus status) {
   status = cmx_output_finish(out, status);
-  if (out->draft != NULL) {
-    if (status == kCuOk && rename(out->draft, out->target) != 0) status = note_draft_failure(out);
-    if (status != kCuOk) unlink(out->draft);
+  if (out->temporary != NULL) {
+    if (status == kCuOk && rename(out->temporary, out->target) != 0)
+      status = note_temporary_failure(out);
+    if (status != kCuOk) unlink(out->temporary);
   }
   if (out->sink == kCmxToMemory && status == kCuOk) {
     *(char **)out->file.private_reserved[0] = out->memory.data;
@@ -266,7 +272,7 @@ CuStatus cmx_output_close(cmx_output *out, CuStatus status) {
   }
   free(out->name);
   free(out->buffer);
-  free(out->draft);
+  free(out->temporary);
   free(out->target);
   *out = (cmx_output){0};
   return status;

@@ -1,3 +1,4 @@
+// Follows symbolic links, and tells whether two paths name the same file.
 #include "util/path.h"
 
 #include <errno.h>
@@ -34,16 +35,16 @@ bool cmx_names_descriptor(const char *path) {
 }
 
 bool cmx_identify_file(const char *path, char identity[kCmxIdentitySize]) {
-  struct stat facts;
-  if (stat(path, &facts) == 0 ? !S_ISREG(facts.st_mode) : errno != ENOENT) return false;
+  struct stat info;
+  if (stat(path, &info) == 0 ? !S_ISREG(info.st_mode) : errno != ENOENT) return false;
   char *end = cmx_follow_links(path), folder[PATH_MAX];
   if (end == NULL) return false;
   const int length = cmx_folder_length(end);
   snprintf(folder, sizeof folder, "%.*s.", length, end);
-  const bool found = stat(folder, &facts) == 0;
+  const bool found = stat(folder, &info) == 0;
   if (found) {
-    snprintf(identity, kCmxIdentitySize, "%ju:%ju/%s", (uintmax_t)facts.st_dev,
-             (uintmax_t)facts.st_ino, end + length);
+    snprintf(identity, kCmxIdentitySize, "%ju:%ju/%s", (uintmax_t)info.st_dev,
+             (uintmax_t)info.st_ino, end + length);
   }
   free(end);
   return found;

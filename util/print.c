@@ -1,3 +1,4 @@
+// Prints a matrix of any type for people to read.
 #include "cudamatrix/run/submit.h"
 #include "cumatrix/verify.h"
 #include "util/decimal.h"

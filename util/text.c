@@ -1,3 +1,4 @@
+// Parses integers, and trims white space.
 #include "util/text.h"
 
 #include <errno.h>

@@ -1,11 +1,11 @@
-// Reading text as people write and save it.
+// Small helpers for text that people have typed or saved from an editor.
 #pragma once
 
 #include <string.h>
 
 #include "base/error.h"
 
-// Takes the whole of `text` or returns false.
+// Returns false unless all of `text` is an integer that fits.
 bool cmx_parse_int(const char *text, int64_t *value);
 
 static inline bool cmx_is_space(int c) { return c == ' ' || (c >= '\t' && c <= '\r'); }

@@ -1,28 +1,31 @@
+// Reads token streams, the format of Kaldi's models: tokens such as <DiagGMM>, numbers, vectors and
+// matrices.
 #include <inttypes.h>
 #include <stdarg.h>
 
 #include "util/opaque.h"
 #include "util/tokens.h"
 
-enum { kLongestLine = 1 << 20 };
+enum { kMaxLineLength = 1 << 20 };
 
 typedef struct {
   cmx_opaque opaque;
-  cmx_input *input, own;  // a table's is only borrowed
+  cmx_input *input, owned;  // `input` points to `owned`, or to a table's input
   bool binary;
   cmx_failure failure;
   cmx_stored member;
-  bool has_peeked;  // at the token, which the input has passed
+  bool has_peeked;  // `token` has been read from the input, but not yet given to the caller
   int64_t token_offset;
   char token[kCmxMaxTokenLength + 1];
 } token_reader;
 
 static token_reader *state_of(CuTokenReader *in) { return cmx_opaque_find(in, kCmxTokenReader); }
 
-static bool is_borrowed(const token_reader *in) { return in->input != &in->own; }
+static bool is_borrowed(const token_reader *in) { return in->input != &in->owned; }
 
-// A table says where its entry failed, and may forgive it.
-static CuStatus conclude(const char *function, token_reader *in, CuStatus status) {
+// Remembers the stream's first failure, and reports it. A stream that borrows a table's input does
+// not report, because the table adds the position and may skip the error.
+static CuStatus finish_call(const char *function, token_reader *in, CuStatus status) {
   if (status == kCuOk && in->input->error == 0) return kCuOk;
   if (in->failure.status == kCuOk) {
     if (status == kCuOk) status = kCuErrorIo;
@@ -37,8 +40,9 @@ static CuStatus conclude(const char *function, token_reader *in, CuStatus status
 #define READ(work)                                                    \
   (state_of(in) == NULL                                               \
        ? cmx_report(__func__, cmx_opaque_refuse(in, kCmxTokenReader)) \
-       : conclude(__func__, state_of(in),                             \
-                  state_of(in)->failure.status != kCuOk ? state_of(in)->failure.status : (work)))
+       : finish_call(                                                 \
+             __func__, state_of(in),                                  \
+             state_of(in)->failure.status != kCuOk ? state_of(in)->failure.status : (work)))
 
 // ---- Opening and closing ----
 
@@ -52,7 +56,7 @@ static CuStatus start(token_reader *in) {
 }
 
 static CuStatus release(token_reader *in, CuStatus status) {
-  if (!is_borrowed(in)) status = cmx_finish_input(&in->own, status);
+  if (!is_borrowed(in)) status = cmx_finish_input(&in->owned, status);
   cmx_stored_free(&in->member);
   cmx_opaque_free(in);
   return status;
@@ -64,9 +68,9 @@ static CuStatus open_reader(CuTokenReader **opened, CuFile file, CuFileFlags fla
   CMX_TRY(cmx_check_file_flags(flags));
   token_reader *in = cmx_opaque_create(kCmxTokenReader, sizeof *in);
   if (in == NULL) return cmx_no_memory();
-  in->input = &in->own;
-  CuStatus status = cmx_input_open(&in->own, file, flags);
-  if (status == kCuOk) status = cmx_input_locate(&in->own, NULL, start(in));
+  in->input = &in->owned;
+  CuStatus status = cmx_input_open(&in->owned, file, flags);
+  if (status == kCuOk) status = cmx_input_locate(&in->owned, NULL, start(in));
   if (status != kCuOk) return release(in, status);
   *opened = in->opaque.handle;
   return kCuOk;
@@ -98,10 +102,10 @@ CuStatus cmx_parse_user_entry(cmx_input *input, void *context) {
   in->input = input;
   const CuStatus started = start(in);
   if (started != kCuOk) return release(in, started);
-  const CuStatus own = user->read(in->opaque.handle, user->object);
+  const CuStatus returned = user->read(in->opaque.handle, user->object);
   if (in->failure.status != kCuOk) return release(in, cmx_recall(&in->failure));
-  return release(in, own != kCuOk ? cmx_fail(own, "the entry's reader refused it")
-                                  : unless_peeked(in, "the entry's end"));
+  return release(in, returned != kCuOk ? cmx_fail(returned, "the entry's reader refused it")
+                                       : unless_peeked(in, "the entry's end"));
 }
 
 CuStatus CuTokenReader_Refuse(CuTokenReader *in, const char *format, ...) {
@@ -227,7 +231,8 @@ CuStatus CuTokenReader_ReadDouble(CuTokenReader *in, double *x) {
 
 static CuStatus read_bool(token_reader *in, bool *x) {
   CMX_TRY(ready_for(in, "T or F", x));
-  if (next_byte(in) != 'T' && next_byte(in) != 'F') return cmx_found_byte(next_byte(in), "T or F");
+  if (next_byte(in) != 'T' && next_byte(in) != 'F')
+    return cmx_unexpected_byte(next_byte(in), "T or F");
   *x = cmx_get(in->input) == 'T';
   return kCuOk;
 }
@@ -238,9 +243,9 @@ CuStatus CuTokenReader_ReadBool(CuTokenReader *in, bool *x) {
 
 static CuStatus read_line(token_reader *in, const char **line) {
   CMX_TRY(ready_for(in, "a line", line));
-  if (cmx_peek(in->input) == EOF) return cmx_found_byte(EOF, "a line");
+  if (cmx_peek(in->input) == EOF) return cmx_unexpected_byte(EOF, "a line");
   cmx_stored_clear(&in->member);
-  CMX_TRY(cmx_read_line(in->input, kLongestLine, &in->member.scratch));
+  CMX_TRY(cmx_read_line(in->input, kMaxLineLength, &in->member.scratch));
   cmx_accept_line_end(in->input);
   *line = in->member.scratch.data;
   return kCuOk;
@@ -274,17 +279,17 @@ CuStatus CuTokenReader_ReadBytesUpTo(CuTokenReader *in, void *data, size_t size,
 
 // ---- Vectors and matrices ----
 
-// `group` is how many integers go together, if it is a list of them.
+// For a list of integers, `group` is 1, or 2 for pairs. For anything else it is 0.
 static CuStatus read_member(token_reader *in, cmx_kind kind, void *object, int group) {
   const cmx_destination to = cmx_into(kind, object);
-  cmx_wanted wanted;
+  cmx_read_spec spec;
   CMX_TRY(ready_for(in, "a vector or a matrix", object));
-  CMX_TRY(cmx_check_destination(to, 0, true, &wanted));
+  CMX_TRY(cmx_check_destination(to, 0, true, &spec));
   cmx_stored_clear(&in->member);
   CMX_TRY(group > 0 ? cmx_read_integer_list(in->input, in->binary, group, &in->member)
-                    : cmx_read_member(in->input, in->binary, wanted, &in->member));
+                    : cmx_read_member(in->input, in->binary, spec, &in->member));
   cmx_skip_stray_zeros(in->input);
-  return cmx_deliver(to, &in->member, NULL);
+  return cmx_assign_object(to, &in->member, NULL);
 }
 
 CuStatus CuTokenReader_ReadVector(CuTokenReader *in, CuVector *v) {
@@ -312,10 +317,10 @@ CuStatus CuTokenReader_ReadSparseMatrix(CuTokenReader *in, CuSparseMatrix *z) {
 }
 
 static CuStatus read_general(token_reader *in, CuMatrix *m, CuSparseMatrix *z, bool *is_sparse) {
-  cmx_wanted wanted;
+  cmx_read_spec spec;
   CMX_TRY(cmx_require_pointer(is_sparse, "is_sparse"));
-  CMX_TRY(cmx_check_destination(cmx_into(kCmxMatrixKind, m), 0, true, &wanted));
-  CMX_TRY(cmx_check_destination(cmx_into(kCmxSparseKind, z), 0, true, &wanted));
+  CMX_TRY(cmx_check_destination(cmx_into(kCmxMatrixKind, m), 0, true, &spec));
+  CMX_TRY(cmx_check_destination(cmx_into(kCmxSparseKind, z), 0, true, &spec));
   const bool sparse = next_byte(in) == (in->binary ? 'S' : 'r');
   CMX_TRY(sparse ? read_member(in, kCmxSparseKind, z, 0) : read_member(in, kCmxMatrixKind, m, 0));
   *is_sparse = sparse;

@@ -1,31 +1,33 @@
+// Writes token streams, the format of Kaldi's models.
 #include "util/opaque.h"
 #include "util/tokens.h"
 
 typedef struct {
   cmx_opaque opaque;
-  cmx_output *output, own;  // a table's is only borrowed
+  cmx_output *output, owned;  // `output` points to `owned`, or to a table's output
   CuFileFlags flags;
   cmx_failure failure;
 } token_writer;
 
 static token_writer *state_of(CuTokenWriter *out) { return cmx_opaque_find(out, kCmxTokenWriter); }
 
-static bool is_borrowed(const token_writer *out) { return out->output != &out->own; }
+static bool is_borrowed(const token_writer *out) { return out->output != &out->owned; }
 
-// A table reports its entry's failure itself.
-static CuStatus conclude(const char *function, token_writer *out, CuStatus status) {
+// Remembers the stream's first failure, and reports it unless the output belongs to a table, which
+// reports it instead.
+static CuStatus finish_call(const char *function, token_writer *out, CuStatus status) {
   if (out->failure.status == kCuOk)
     cmx_remember(&out->failure, status != kCuOk ? status : cmx_output_status(out->output));
   status = cmx_recall(&out->failure);
   return is_borrowed(out) ? status : cmx_report(function, status);
 }
 
-// The bodies of public functions. `work` is skipped if the stream has failed. In PUT it has no
-// status.
+// The bodies of the public functions. `work` is skipped if the stream has already failed. PUT is
+// for work that returns no status.
 #define WRITE(work)                                                    \
   (state_of(out) == NULL                                               \
        ? cmx_report(__func__, cmx_opaque_refuse(out, kCmxTokenWriter)) \
-       : conclude(                                                     \
+       : finish_call(                                                  \
              __func__, state_of(out),                                  \
              state_of(out)->failure.status != kCuOk ? state_of(out)->failure.status : (work)))
 #define PUT(work) WRITE((work, kCuOk))
@@ -36,7 +38,7 @@ static CuStatus close_writer(CuTokenWriter *handle, CuStatus status) {
   if (handle == NULL) return kCuOk;
   CMX_TRY_FIND(token_writer, out, handle, kCmxTokenWriter);
   if (is_borrowed(out)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
-  status = cmx_output_close(&out->own, status != kCuOk ? status : cmx_recall(&out->failure));
+  status = cmx_output_close(&out->owned, status != kCuOk ? status : cmx_recall(&out->failure));
   cmx_opaque_free(out);
   return status;
 }
@@ -48,9 +50,9 @@ static CuStatus open_writer(CuTokenWriter **opened, CuFile file, CuFileFlags fla
     return cmx_fail(kCuErrorArgument, "a token stream is in Kaldi's binary or text format");
   token_writer *out = cmx_opaque_create(kCmxTokenWriter, sizeof *out);
   if (out == NULL) return cmx_no_memory();
-  out->output = &out->own;
+  out->output = &out->owned;
   out->flags = flags;
-  const CuStatus status = cmx_output_open(&out->own, file, flags, true);
+  const CuStatus status = cmx_output_open(&out->owned, file, flags, true);
   if (status != kCuOk) return close_writer(out->opaque.handle, status);
   cmx_write_header(out->output, flags);
   *opened = out->opaque.handle;
@@ -74,9 +76,10 @@ CuStatus cmx_write_user_entry(cmx_output *output, CuFileFlags flags, const void 
   out->output = output;
   out->flags = flags;
   cmx_write_header(output, flags);
-  const CuStatus own = user->write(out->opaque.handle, user->object);
+  const CuStatus returned = user->write(out->opaque.handle, user->object);
   CuStatus status = cmx_recall(&out->failure);
-  if (status == kCuOk && own != kCuOk) status = cmx_fail(own, "the entry's writer refused it");
+  if (status == kCuOk && returned != kCuOk)
+    status = cmx_fail(returned, "the entry's writer refused it");
   cmx_opaque_free(out);
   return status;
 }

@@ -1,4 +1,4 @@
-// A table's entry as a token stream, which lasts for one call of the user's function.
+// Presents a table's entry as a token stream, which is valid for one call of the user's function.
 #pragma once
 
 #include "cumatrix/table.h"

@@ -1,4 +1,4 @@
-// The fuzz targets, on seeded damage to the sample files.
+// Runs the fuzz targets on copies of the sample files with reproducible random damage.
 #include <glob.h>
 
 #include "tests/files/support.h"

@@ -19,16 +19,16 @@ static CuTableWriter *writer_of(const char *specifier) {
   return writer;
 }
 
-static const char *const kWays[] = {"ark:table", "scp:list", "ark:cat table |"};
+static const char *const kSpecifiers[] = {"ark:table", "scp:list", "ark:cat table |"};
 
 TEST(tables_of_floats_are_read_in_order_and_by_key, kOnHost) {
   enter_scratch();
-  for (int i = 0; i < 2 * COUNT(kWays); i++) {
+  for (int i = 0; i < 2 * COUNT(kSpecifiers); i++) {
     CuTableWriter *writer = writer_of(i % 2 ? "ark,scp,t:table,list" : "ark,scp:table,list");
     CHECK_OK(CuTableWriter_WriteFloat(writer, "a", 1.5F) ||
              CuTableWriter_WriteFloat(writer, "b", -2) || CuTableWriter_Close(writer));
-    CuTableReader *reader = reader_of(kWays[i / 2]);
-    CuTableLookup *lookup = lookup_of(kWays[i / 2]);
+    CuTableReader *reader = reader_of(kSpecifiers[i / 2]);
+    CuTableLookup *lookup = lookup_of(kSpecifiers[i / 2]);
     const char *key = NULL;
     float x = 0, sum = 0;
     bool found = true;
@@ -112,15 +112,15 @@ static CuStatus write_count(CuTokenWriter *out, const void *count) {
 
 TEST(tables_of_the_users_objects_take_shards_and_lookups, kOnHost) {
   enter_scratch();
-  for (int i = 0; i < 2 * COUNT(kWays); i++) {
+  for (int i = 0; i < 2 * COUNT(kSpecifiers); i++) {
     CuTableWriter *writer = writer_of(i % 2 ? "ark,scp,t:table,list" : "ark,scp:table,list");
     CHECK_ERROR(CuTableWriter_WriteObject(writer, "bad", write_count, &(int32_t){-1}),
                 kCuErrorArgument, "key 'bad'");
     for (int32_t n = 0; n < 6; n++)
       CHECK_OK(CuTableWriter_WriteObject(writer, format("k%d", n), write_count, &n));
     CHECK_OK(CuTableWriter_Close(writer));
-    CuTableReader *reader = reader_of(kWays[i / 2]);
-    CuTableLookup *lookup = lookup_of(kWays[i / 2]);
+    CuTableReader *reader = reader_of(kSpecifiers[i / 2]);
+    CuTableLookup *lookup = lookup_of(kSpecifiers[i / 2]);
     const char *key = NULL;
     int32_t count = 0, sum = 0;
     CHECK_OK(CuTableReader_SetShard(reader, 1, 2));
@@ -133,7 +133,7 @@ TEST(tables_of_the_users_objects_take_shards_and_lookups, kOnHost) {
   }
 }
 
-TEST(a_bad_object_is_reported_with_its_key_or_forgiven, kOnHost) {
+TEST(a_bad_object_is_reported_with_its_key_or_skipped, kOnHost) {
   enter_scratch();
   const char *key = NULL;
   int32_t count = 0;
@@ -156,7 +156,7 @@ typedef struct {
   CuSparseMatrix labels;
 } example;
 
-// Its indexes are in the short form, a byte each.
+// Reads an nnet3 training example whose indexes are in Kaldi's compact form, one byte each.
 static CuStatus read_example(CuTokenReader *in, void *object) {
   example *e = object;
   int32_t parts = 0, rows = 0;

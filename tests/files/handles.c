@@ -1,8 +1,9 @@
-// Readers, writers and the other opaque objects, after they have been released.
+// Use of readers, writers and the other opaque objects after they have been released.
 #include "cudamatrix/device/storage.h"
 #include "tests/files/support.h"
 
-// The C library gives each new object the address of the one before.
+// malloc gives each new object the address of the one just freed, so a check by address would miss
+// this.
 #define CHECK_STAYS_STALE(type, open, use, close)     \
   do {                                                \
     type *object = NULL;                              \

@@ -1,4 +1,5 @@
-// Files in a host program that is hard on them: it takes signals, or has small stacks.
+// Reading and writing files in a host program that receives signals, or has threads with small
+// stacks.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
@@ -12,13 +13,14 @@
 
 static void ignore_signal(int number) { (void)number; }
 
-// Without SA_RESTART, so that each one cuts a waiting call short. 0 stops them.
+// There is no SA_RESTART, so each signal interrupts a blocking call. An interval of 0 stops the
+// signals.
 static void signal_every(int microseconds) {
   CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore_signal}, NULL) == 0);
   setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL);
 }
 
-// Larger than a pipe, and saved as "m".
+// Saves, as "m", a matrix that is larger than a pipe's buffer.
 static CuMatrix saved_matrix(void) {
   enter_scratch();
   const CuMatrix m = new_matrix(300, 300, kCuFloat);
@@ -85,12 +87,13 @@ TEST(a_failed_command_is_an_error_whatever_is_done_with_sigchld, kOnHost) {
   saved_matrix();
   for (int i = 0; i < COUNT(handlers); i++) {
     signal(SIGCHLD, handlers[i]);
-    const CuStatus sound = copy_file("exec cat m # a comment |", "| cat >copy", kAsMatrix, 0),
+    const CuStatus succeeded = copy_file("exec cat m # a comment |", "| cat >copy", kAsMatrix, 0),
                    written = copy_file("m", "| cat >/dev/null; exit 4", kAsMatrix, 0),
                    killed = copy_file("ark:kill -9 $$ |", "ark:/dev/null", kAsMatrix, 0),
                    read = copy_file("ark:exit 3 |", "ark:/dev/null", kAsMatrix, 0);
     signal(SIGCHLD, SIG_DFL);
-    CHECK(sound == kCuOk && written == kCuErrorIo && killed == kCuErrorIo && read == kCuErrorIo);
+    CHECK(succeeded == kCuOk && written == kCuErrorIo && killed == kCuErrorIo &&
+          read == kCuErrorIo);
     CHECK(strstr(copy_error(), "failed with status 3") != NULL);
     check_same_bytes("copy", "m");
   }
@@ -99,19 +102,19 @@ TEST(a_failed_command_is_an_error_whatever_is_done_with_sigchld, kOnHost) {
 typedef struct {
   CuStatus status;
   uintptr_t top;
-} errand;
+} thread_result;
 
-// It ends no test itself, as it is not on the test's thread.
+// This uses no CHECK, because it does not run on the test's thread.
 static void *use_every_format(void *argument) {
   static const char *const kFiles[] = {"typed/comma-header.csv", "typed/python-list.txt",
                                        "npy/f4.npy", "tables/feats-cm.ark:5[0:3]"};
-  static const CuFileFlags kWays[] = {kCuFileText, kCuFileCsv, kCuFileNpy, kCuCompressSpeech};
-  errand *e = argument;
+  static const CuFileFlags kFlags[] = {kCuFileText, kCuFileCsv, kCuFileNpy, kCuCompressSpeech};
+  thread_result *e = argument;
   e->top = (uintptr_t)__builtin_frame_address(0);
   CuMatrix m = {0};
   for (int i = 0; i < COUNT(kFiles); i++) {
     e->status |= CuMatrix_Read(&m, CuFile_Path(kFiles[i]), 0);
-    e->status |= CuMatrix_Write(m, CuFile_Path("out"), kWays[i]);
+    e->status |= CuMatrix_Write(m, CuFile_Path("out"), kFlags[i]);
   }
   CuTableWriter *writer = NULL;
   CuTableLookup *lookup = NULL;
@@ -140,13 +143,14 @@ static void *use_every_format(void *argument) {
   return NULL;
 }
 
-// A thread of 128 KB has little more than this once the BLAS and CUDA have taken their share.
+// A thread with a 128 KB stack has little more than this left after the thread-local storage of the
+// BLAS and CUDA.
 TEST(files_need_less_than_24_kb_of_stack, kOnHost) {
   if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace")) test_skip("a sanitizer adds to frames");
-  enum { kSize = 4 << 20, kPaint = 0x5A };
+  enum { kSize = 4 << 20, kCanary = 0x5A };
   enter_scratch();
-  char *stack = memset(new_memory(kSize), kPaint, kSize);
-  errand e = {0};
+  char *stack = memset(new_memory(kSize), kCanary, kSize);
+  thread_result e = {0};
   pthread_attr_t attributes;
   pthread_t thread;
   CHECK(pthread_attr_init(&attributes) == 0 &&
@@ -154,7 +158,7 @@ TEST(files_need_less_than_24_kb_of_stack, kOnHost) {
   CHECK(pthread_create(&thread, &attributes, use_every_format, &e) == 0);
   CHECK(pthread_join(thread, NULL) == 0 && pthread_attr_destroy(&attributes) == 0);
   CHECK_OK(e.status);
-  while (*stack == kPaint) stack++;
+  while (*stack == kCanary) stack++;
   const int64_t used = (int64_t)(e.top - (uintptr_t)stack);
   if (used >= 24 << 10) FAIL("%lld bytes were used", (long long)used);
 }

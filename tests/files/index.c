@@ -1,5 +1,6 @@
-// Every row of tests/data/files/INDEX.tsv. Where a row's last column has a regular form it is the
-// test; the others are spelled out here. A row that nothing covers fails.
+// Checks every sample file that tests/data/files/INDEX.tsv lists. Where a row's last column has a
+// regular form, it is parsed as the expected result. The other results are written out here. A row
+// that nothing checks is a failure.
 #include <fnmatch.h>
 #include <stdlib.h>
 
@@ -33,7 +34,7 @@ static const char *source(const char *file) {
   return is_table(file) ? format("%s:%s", strrchr(file, '.') + 1, file) : file;
 }
 
-static const char *beside(const row *r, const char *name) {
+static const char *in_same_folder(const row *r, const char *name) {
   return format("%s/%s", r->folder, name);
 }
 
@@ -132,24 +133,24 @@ static bool check_refusal(const row *r) {
   return true;
 }
 
-// The rows that describe a file by another.
-static bool check_twin(const row *r) {
-  char twin[100], original[100];
+// Checks the rows whose expected result is another file.
+static bool check_against_other_file(const row *r) {
+  char other[100], original[100];
   const char *text = r->result + (strncmp(r->result, "Suggested: ", 11) == 0 ? 11 : 0);
-  if (sscanf(text, "decodes to %99[^;]; compressing %99s", twin, original) == 2) {
+  if (sscanf(text, "decodes to %99[^;]; compressing %99s", other, original) == 2) {
     const CuFileFlags method = (CuFileFlags)(strstr(r->file, "method")[6] - '0') * kCuCompressAuto;
-    check_copy_gives(source(r->file), r->as, 0, beside(r, twin));
-    check_copy_gives(source(beside(r, original)), r->as, method, r->file);
-  } else if (sscanf(text, "same values as %99s to 7", twin) == 1) {
-    check_copy_gives(source(beside(r, twin)), r->as, kCuFileText, r->file);
+    check_copy_gives(source(r->file), r->as, 0, in_same_folder(r, other));
+    check_copy_gives(source(in_same_folder(r, original)), r->as, method, r->file);
+  } else if (sscanf(text, "same values as %99s to 7", other) == 1) {
+    check_copy_gives(source(in_same_folder(r, other)), r->as, kCuFileText, r->file);
     check_copy_gives(source(r->file), r->as, kCuFileText, r->file);
-  } else if (sscanf(text, "what reading %99s as a float", twin) == 1) {
-    check_copy_gives(beside(r, twin), r->as, 0, r->file);
-  } else if (sscanf(text, "%99[^ ;]", twin) == 1 && matches("*.@(mat|ark)?(.)", twin)) {
-    strrchr(twin, twin[strlen(twin) - 1] == '.' ? '.' : '\0')[0] = '\0';
+  } else if (sscanf(text, "what reading %99s as a float", other) == 1) {
+    check_copy_gives(in_same_folder(r, other), r->as, 0, r->file);
+  } else if (sscanf(text, "%99[^ ;]", other) == 1 && matches("*.@(mat|ark)?(.)", other)) {
+    strrchr(other, other[strlen(other) - 1] == '.' ? '.' : '\0')[0] = '\0';
     const bool permissive = strstr(text, "p option") != NULL;
     check_copy_gives(permissive ? format("p,%s", source(r->file)) : source(r->file), r->as, 0,
-                     beside(r, twin));
+                     in_same_folder(r, other));
   } else {
     return false;
   }
@@ -177,7 +178,7 @@ static bool check_listed(const row *r) {
   return listed;
 }
 
-static bool check_one_of_a_kind(const row *r) {
+static bool check_special_cases(const row *r) {
   if (strcmp(r->file, "objects/global-cmvn.ark") == 0) {
     CHECK_MATRIX(CuMatrix_Range(read_matrix(CuFile_Path(r->file), kCuFloat), 0, 2, 13, 1), 0, 493,
                  0);
@@ -194,7 +195,7 @@ static bool check_one_of_a_kind(const row *r) {
   return false;
 }
 
-// What Kaldi wrote, unless it lost something on the way, is written again to the byte.
+// Writing an object again must reproduce Kaldi's bytes, unless Kaldi's own writing was lossy.
 static void check_rewriting(const row *r) {
   if (matches("@(constructed*|NumPy*|numpy*|Python*|str*|*--compress=true*|*NumpyArray*)",
               r->writer))
@@ -219,8 +220,8 @@ TEST(every_row_of_the_index_holds, kOnEachDevice) {
     r.result = line;
     r.folder = format("%.*s", (int)strcspn(r.file, "/"), r.file);
     r.as = reading_for(r.file);
-    if (!(check_corners(&r) + check_refusal(&r) + check_twin(&r) + check_listed(&r) +
-          check_one_of_a_kind(&r))) {
+    if (!(check_corners(&r) + check_refusal(&r) + check_against_other_file(&r) + check_listed(&r) +
+          check_special_cases(&r))) {
       FAIL("nothing checks %s", r.file);
     }
     check_rewriting(&r);
@@ -249,7 +250,8 @@ static void check_stage(CuMatrix got, const char *name, const char *key, double 
     CHECK_NEAR(a[i], b[i], absolute + relative * fabs(b[i]));
 }
 
-// Each from Kaldi's own previous stage. tests/copy-programs.sh runs the whole, as the example does.
+// Each stage starts from Kaldi's output of the previous one. tests/copy-programs.sh runs the whole
+// pipeline, as the example does.
 TEST(the_stages_of_the_pipeline_match_kaldis, kOnEachDevice) {
   enter_scratch();
   const CuMatrix transform = read_matrix(CuFile_Path("pipeline/transform.mat"), kCuFloat);

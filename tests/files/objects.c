@@ -108,7 +108,7 @@ TEST(compression_refuses_what_it_cannot_hold, kOnEachDevice) {
   CHECK_TEXT(show("m", kAsMatrix), "[ 0 255 ]");
 }
 
-// A column long enough to overflow a 16-bit count still gets its quartiles as anchors.
+// A column long enough to overflow a 16-bit count still gets its quartiles right.
 TEST(a_long_column_is_compressed_about_its_quartiles, kOnHost) {
   enum { kRows = 600000 };
   double *values = new_memory(kRows * sizeof(double));
@@ -116,10 +116,11 @@ TEST(a_long_column_is_compressed_about_its_quartiles, kOnHost) {
   blob b;
   CHECK_OK(CuMatrix_Write(matrix_from(kRows, 1, kCuFloat, values),
                           CuFile_NewMemory(&b.data, &b.size), kCuCompressSpeech));
-  uint16_t anchors[4];
-  memcpy(anchors, b.data + 21, sizeof anchors);
+  uint16_t percentiles[4];
+  memcpy(percentiles, b.data + 21, sizeof percentiles);
   free(b.data);
-  CHECK(anchors[0] == 0 && anchors[1] == 16384 && anchors[2] == 49151 && anchors[3] == 65535);
+  CHECK(percentiles[0] == 0 && percentiles[1] == 16384 && percentiles[2] == 49151 &&
+        percentiles[3] == 65535);
 }
 
 TEST(bad_arguments_are_refused, kOnHost) {
@@ -176,8 +177,8 @@ TEST(a_pipe_that_closes_early_is_an_error_and_not_a_signal, kOnHost) {
   CHECK(pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 && !sigismember(&blocked, SIGPIPE));
 }
 
-// Were the claim allocated, the status would be kCuErrorOutOfMemory.
-TEST(a_header_on_a_pipe_is_not_believed, kOnHost) {
+// If the size that the header claims were allocated, the status would be kCuErrorOutOfMemory.
+TEST(a_huge_size_in_a_piped_header_is_not_allocated, kOnHost) {
   enter_scratch();
   SAVE("huge.npy",
        "\x93NUMPY\1\0\x50\0{'descr': '<f8', 'fortran_order': False, 'shape': (99999999999, "
@@ -214,9 +215,9 @@ TEST(a_replaced_file_keeps_its_mode_and_its_links, kOnHost) {
   CHECK(chmod("m", 0640) == 0 && symlink("m", "link") == 0);
   CHECK_OK(copy_file("link", "link", kAsMatrix, kCuFileText));
   CHECK_TEXT(load("m").data, " [\n  1 2 ]\n");
-  struct stat facts;
-  CHECK(stat("m", &facts) == 0 && (facts.st_mode & 0777) == 0640);
-  CHECK(lstat("link", &facts) == 0 && S_ISLNK(facts.st_mode));
+  struct stat info;
+  CHECK(stat("m", &info) == 0 && (info.st_mode & 0777) == 0640);
+  CHECK(lstat("link", &info) == 0 && S_ISLNK(info.st_mode));
 }
 
 TEST(a_dangling_link_gets_its_file, kOnHost) {
@@ -235,7 +236,7 @@ TEST(a_folder_that_is_read_only_is_named, kOnHost) {
   const CuStatus status = CuMatrix_Write((CuMatrix){0}, CuFile_Path("shut/m"), 0);
   setfsuid(user);
   CHECK(chmod("shut", 0700) == 0);
-  CHECK_ERROR(status, kCuErrorIo, "/shut' takes no new file");
+  CHECK_ERROR(status, kCuErrorIo, "/shut': Permission denied");
   CHECK_TEXT(load("shut/m").data, "precious");
 }
 

@@ -1,3 +1,4 @@
+// Reading and writing safetensors files.
 #include "tests/files/support.h"
 
 static void need_jansson(void) {
@@ -6,7 +7,7 @@ static void need_jansson(void) {
   test_skip("this build has no Jansson");
 }
 
-// The header, and then 16 bytes of which the first is 1.
+// Makes a file with this header, and 16 bytes of data of which the first is 1.
 static CuFile with_header(const char *json) {
   const uint64_t length = strlen(json);
   char *bytes = new_memory(length + 25);

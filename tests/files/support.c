@@ -1,3 +1,4 @@
+// Scratch folders, and helpers that copy, show and compare files.
 #include "tests/files/support.h"
 
 #include <ftw.h>
@@ -9,8 +10,8 @@
 
 static char scratch[] = "/tmp/cumatrix-test-XXXXXX", data_folder[4096], latest_error[1024];
 
-static int remove_one(const char *path, const struct stat *facts, int type, struct FTW *place) {
-  (void)facts, (void)type, (void)place;
+static int remove_one(const char *path, const struct stat *info, int type, struct FTW *place) {
+  (void)info, (void)type, (void)place;
   return remove(path);
 }
 
@@ -36,9 +37,9 @@ void enter_scratch(void) {
 }
 
 blob load(const char *path) {
-  struct stat facts;
-  if (stat(path, &facts) != 0) FAIL("there is no file %s", path);
-  const blob b = {new_memory((size_t)facts.st_size + 1), (size_t)facts.st_size};
+  struct stat info;
+  if (stat(path, &info) != 0) FAIL("there is no file %s", path);
+  const blob b = {new_memory((size_t)info.st_size + 1), (size_t)info.st_size};
   FILE *file = fopen(path, "rb");
   CHECK(file != NULL && fread(b.data, 1, b.size, file) == b.size && fclose(file) == 0);
   return b;

@@ -5,8 +5,8 @@
 
 #include "tests/harness.h"
 
-// Moves to a new folder, with links to the folders of tests/data/files, to tests/data/safetensors,
-// and `Kaldi` to tests/data/models. It goes at exit.
+// Changes to a new temporary folder, which is removed at exit. It has links to the folders of
+// tests/data/files and to tests/data/safetensors, and a link `Kaldi` to tests/data/models.
 void enter_scratch(void);
 
 typedef struct {
@@ -44,8 +44,8 @@ typedef enum {
 // that a failed read leaves its destination alone.
 CuStatus copy_file(const char *from, const char *to, reading as, CuFileFlags flags);
 
-// The exact text of an object or table, with each run of white space as one space and each row's
-// end as ';'. It ends in "ERROR" if the reading does.
+// Returns the exact text of an object or table, with each run of white space as one space and each
+// row's end as ';'. The text ends in "ERROR" if reading failed.
 const char *show(const char *from, reading as);
 
 // The message of the failure that copy_file or show met last.

@@ -1,3 +1,4 @@
+// Reading and writing archives and script files, in order and by key.
 #include <fcntl.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@ TEST(an_archive_and_its_script_have_kaldis_bytes, kOnEachDevice) {
   CHECK_OK(copy_file("ark:in", "ark,scp:tables/feats.ark,tables/feats.scp", kAsMatrix, 0));
   check_same_bytes("feats.ark", "in");
   CHECK_TEXT(load("feats.scp").data, script.data);
-  // Onto its own input, through the script.
+  // Overwrites the archive that it is reading through the script.
   CHECK_OK(copy_file("scp:feats.scp", "ark,scp:tables/feats.ark,tables/feats.scp", kAsMatrix, 0));
   check_same_bytes("feats.ark", "in");
 }
@@ -146,7 +147,7 @@ static const char *look_up(const char *specifier, const char *keys) {
   return results;
 }
 
-TEST(lookups_heed_the_options_on_files_and_pipes, kOnEachDevice) {
+TEST(lookups_follow_the_options_on_files_and_pipes, kOnEachDevice) {
   static const char *const kCases[][4] = {
       {"ark", "sorted", "cabecaz", "31-531-"},
       {"ark,s", "sorted", "bacdea", "-13-51"},

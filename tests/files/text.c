@@ -37,7 +37,7 @@ TEST(untidy_text_gives_the_clean_numbers, kOnHost) {
   }
 }
 
-TEST(doubtful_text_is_refused_with_its_line_and_cause, kOnHost) {
+TEST(ambiguous_text_is_refused_with_its_line_and_cause, kOnHost) {
   static const char *const kFiles[][2] = {
       {"1,2\n\n3\n", "line 3: the row's length is 1"},
       {"1,two\n3,4\n", "line 1: 'two' is not a number"},
@@ -124,7 +124,7 @@ static void note_warning(int32_t level, const char *message, void *context) {
   if (level == kCuLogWarning) snprintf(warnings + used, sizeof warnings - used, "%s", message);
 }
 
-TEST(a_guess_draws_a_warning_with_its_line, kOnHost) {
+TEST(a_guess_gives_a_warning_with_its_line, kOnHost) {
   static const char *const kFiles[][3] = {
       {"1,2\n,\n,\n3,4\n", "[ 1 2; 3 4 ]", "line 2: skipped a blank row"},
       {"1\t2\n\t\n3\t4\n", "[ 1 2; 3 4 ]", "line 2: skipped a blank row"},
@@ -156,7 +156,7 @@ TEST(a_guess_draws_a_warning_with_its_line, kOnHost) {
     CuLog_SetHandler(NULL, NULL);
     CHECK_TEXT(shown, kFiles[i][1]);
     if (kFiles[i][2] != NULL ? strstr(warnings, kFiles[i][2]) == NULL : warnings[0] != '\0')
-      FAIL("%s drew '%s'", kFiles[i][0], warnings);
+      FAIL("%s gave '%s'", kFiles[i][0], warnings);
   }
 }
 
@@ -193,7 +193,8 @@ TEST(numbers_are_written_and_read_as_the_c_library_does, kOnHost) {
     CHECK(cmx_parse_decimal(ours, kCuDouble, &read) == kCmxIsNumber && read == strtod(ours, NULL));
     CHECK(cmx_parse_decimal(ours, kCuFloat, &read) == kCmxIsNumber && read == strtof(ours, NULL));
   }
-  // In double this is exactly between two floats, and the true value is not.
+  // Rounded to double, this number lies exactly halfway between two floats, although its true value
+  // does not.
   double read = 0;
   CHECK(cmx_parse_decimal("8.00000047683716", kCuFloat, &read) == kCmxIsNumber);
   CHECK_EQUAL(read, strtof("8.00000047683716", NULL));

@@ -58,8 +58,8 @@ static void copy_extractor(const copier *c) {
   copy_token(c, "</IvectorExtractor>");
 }
 
-static void check_copy(void (*copy)(const copier *), CuDtype t, const char *from, const char *twin,
-                       bool to_text) {
+static void check_copy(void (*copy)(const copier *), CuDtype t, const char *from,
+                       const char *expected, bool to_text) {
   copier c = {.t = t};
   CHECK_OK(CuTokenReader_Open(&c.in, CuFile_Path(from), 0));
   CHECK_OK(CuTokenWriter_Open(&c.out, CuFile_Path("copy"), to_text ? kCuFileText : 0));
@@ -67,7 +67,7 @@ static void check_copy(void (*copy)(const copier *), CuDtype t, const char *from
         CuTokenWriter_IsBinary(c.out) != to_text);
   copy(&c);
   CHECK_OK(CuTokenReader_Close(c.in) | CuTokenWriter_Close(c.out));
-  check_same_bytes("copy", twin);
+  check_same_bytes("copy", expected);
 }
 
 TEST(kaldis_models_are_written_back_to_the_same_bytes, kOnEachDevice) {
@@ -246,7 +246,7 @@ TEST(htk_files_are_kaldis_and_may_be_compressed, kOnEachDevice) {
       kCuFileHtk));
   CHECK_MATRIX(one, 0, 3, -0.5);
   CHECK_ERROR(CuMatrix_Read(&m, MEMORY("\0\0\0\1\0\0\2\x71\0\2\0\0ab"), kCuFileHtk), kCuErrorFormat,
-              "not of real features");
+              "does not hold real-valued features");
   CHECK_ERROR(CuMatrix_Write(m, CuFile_Path("copy"), kCuFileHtk), kCuErrorArgument,
               "CuMatrix_WriteHtk");
 }

@@ -1,3 +1,4 @@
+// The fuzz targets. Each feeds its input to one parser, and checks what that parser guarantees.
 #include "tests/fuzz/targets.h"
 
 #include "cumatrix/cumatrix.h"
@@ -7,7 +8,7 @@ static bool is_refusal(CuStatus status) {
   return status == kCuErrorFormat || status == kCuErrorType;
 }
 
-// What was read must come back the same from exact text, and may be compressed.
+// A matrix that was read must survive a round trip through CSV, and compressing it must not crash.
 static const char *check_rewriting(CuMatrix m) {
   if (m.rows == 0 || m.cols == 0) return NULL;
   char *text[3] = {NULL};
@@ -51,7 +52,7 @@ static const char *read_object(const char *data, size_t size) {
   return broken;
 }
 
-// The first bytes choose the parser, so each target keeps to those of its own.
+// The first byte selects the parser, so each target ignores inputs that belong to another.
 static bool starts_with(const char *data, size_t size, const char *start, size_t length) {
   return size >= length && memcmp(data, start, length) == 0;
 }
@@ -99,7 +100,7 @@ static const char *archive(const char *data, size_t size) {
   return broken;
 }
 
-// The text as a specifier, a range and a location.
+// Parses the text as a specifier, a range and a location.
 static const char *parse_names(char *name) {
   cmx_table_options options;
   cmx_location place;
@@ -115,7 +116,8 @@ static const char *parse_names(char *name) {
     cmx_parse_request((cmx_table_request){name, NULL, 0}, to_write, &options, &file);
     if (cmx_parse_location(name, to_write, 0, &place) != kCuOk) continue;
     free(place.text);
-    if (place.kind == kCmxShellCommand) return "a command was taken without leave";
+    if (place.kind == kCmxShellCommand)
+      return "a command was accepted without kCuFileAllowCommands";
   }
   return NULL;
 }

@@ -5,7 +5,7 @@
 
 typedef struct {
   const char *name;
-  const char *(*run)(const char *data, size_t size);  // the promise that was broken, or NULL
+  const char *(*run)(const char *data, size_t size);  // returns the broken guarantee, or NULL
 } fuzz_target;
 
-extern const fuzz_target kFuzzTargets[];  // up to one with no name
+extern const fuzz_target kFuzzTargets[];  // ends with a null name

@@ -1,11 +1,11 @@
-// Telling the formats apart by their first byte.
+// Detects an object's format from its first bytes, and calls that format's reader.
 #include <inttypes.h>
 
 #include "util/formats/formats.h"
 
 enum { kNpyFirstByte = 0x93 };
 
-// Text has a shape but no kind.
+// A text file gives a shape, but does not say whether it is a matrix or a vector.
 static CuStatus fit_text_to_kind(cmx_kind kind, cmx_stored *object) {
   const cmx_view v = object->values;
   if (kind == kCmxMatrixKind) return kCuOk;
@@ -18,7 +18,7 @@ static CuStatus fit_text_to_kind(cmx_kind kind, cmx_stored *object) {
   return cmx_stored_shape(object, 1, v.rows * v.cols, v.dtype);
 }
 
-// From one row in packed order to the whole square.
+// Expands a lower triangle, stored as one row in packed order, to the full square matrix.
 static CuStatus unpack(cmx_kind kind, cmx_stored *object) {
   const int64_t count = object->values.cols, n = (int64_t)sqrt(2 * (double)count);
   if (n * (n + 1) / 2 != count) {
@@ -40,16 +40,17 @@ static CuStatus unpack(cmx_kind kind, cmx_stored *object) {
   return cmx_stored_shape(object, n, n, object->values.dtype);
 }
 
-static CuStatus read_text(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
-  const bool integers = wanted.kind == kCmxIntegersKind || wanted.kind == kCmxIntegerKind;
-  if (wanted.in_table) cmx_skip_blanks(in);
-  if (wanted.in_table && in->holds_more) {
+static CuStatus read_text(cmx_input *in, cmx_read_spec spec, cmx_stored *object) {
+  const bool integers = spec.kind == kCmxIntegersKind || spec.kind == kCmxIntegerKind;
+  if (spec.in_table) cmx_skip_blanks(in);
+  if (spec.in_table && in->holds_more) {
     return integers && cmx_peek(in) != '[' ? cmx_read_integer_line(in, object)
-                                           : cmx_read_brackets(in, wanted.text_type, object);
+                                           : cmx_read_brackets(in, spec.text_type, object);
   }
-  if (integers && cmx_accept_line_end(in) && cmx_peek(in) == EOF)  // a table's empty list
+  // An empty list, as a table writes it.
+  if (integers && cmx_accept_line_end(in) && cmx_peek(in) == EOF)
     return cmx_stored_shape(object, 1, 0, kCuDouble);
-  return cmx_read_columns(in, wanted.text_type, object);
+  return cmx_read_columns(in, spec.text_type, object);
 }
 
 CuStatus cmx_read_header(cmx_input *in, bool *binary) {
@@ -60,34 +61,35 @@ CuStatus cmx_read_header(cmx_input *in, bool *binary) {
   return cmx_malformed("the format is unknown: a zero byte is not followed by 'B'");
 }
 
-CuStatus cmx_read_member(cmx_input *in, bool binary, cmx_wanted wanted, cmx_stored *object) {
-  if (cmx_is_packed(wanted.kind)) {
-    CMX_TRY(binary ? cmx_read_binary(in, wanted, object)
-                   : cmx_read_packed_text(in, wanted.text_type, object));
-    return unpack(wanted.kind, object);
+CuStatus cmx_read_member(cmx_input *in, bool binary, cmx_read_spec spec, cmx_stored *object) {
+  if (cmx_is_packed(spec.kind)) {
+    CMX_TRY(binary ? cmx_read_binary(in, spec, object)
+                   : cmx_read_packed_text(in, spec.text_type, object));
+    return unpack(spec.kind, object);
   }
-  if (binary) return cmx_read_binary(in, wanted, object);
-  if (wanted.kind == kCmxSparseKind) return cmx_read_text_sparse(in, wanted.text_type, object);
-  CMX_TRY(read_text(in, wanted, object));
-  return fit_text_to_kind(wanted.kind, object);
+  if (binary) return cmx_read_binary(in, spec, object);
+  if (spec.kind == kCmxSparseKind) return cmx_read_text_sparse(in, spec.text_type, object);
+  CMX_TRY(read_text(in, spec, object));
+  return fit_text_to_kind(spec.kind, object);
 }
 
-CuStatus cmx_read_any(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+CuStatus cmx_read_any(cmx_input *in, cmx_read_spec spec, cmx_stored *object) {
   cmx_stored_clear(object);
-  if (wanted.htk) {
-    CMX_TRY(cmx_check_kind(kCmxMatrixKind, wanted.kind));
+  if (spec.htk) {
+    CMX_TRY(cmx_check_kind(kCmxMatrixKind, spec.kind));
     return cmx_read_htk(in, object);
   }
   bool binary = false;
   CMX_TRY(cmx_read_header(in, &binary));
-  if (cmx_peek(in) == kNpyFirstByte) return cmx_read_npy(in, wanted, object);
-  if (!binary && wanted.in_table && in->holds_more && cmx_peek(in) == 'N')
-    return cmx_read_kaldiio_npy(in, wanted, object);
-  // Columns look for a byte-order mark themselves; these two kinds cannot start with other text.
-  if (wanted.kind >= kCmxSparseKind) cmx_skip_bom(in);
-  const bool has_token = cmx_peek(in) == '<';  // or else a heading above columns
-  const CuStatus status = cmx_read_member(in, binary, wanted, object);
+  if (cmx_peek(in) == kNpyFirstByte) return cmx_read_npy(in, spec, object);
+  if (!binary && spec.in_table && in->holds_more && cmx_peek(in) == 'N')
+    return cmx_read_kaldiio_npy(in, spec, object);
+  // The reader of columns skips a byte-order mark itself. Sparse and packed matrices need that done
+  // here.
+  if (spec.kind >= kCmxSparseKind) cmx_skip_bom(in);
+  const bool has_token = cmx_peek(in) == '<';  // a token, or a heading above columns
+  const CuStatus status = cmx_read_member(in, binary, spec, object);
   if (status != kCuErrorFormat || !has_token) return status;
   return cmx_fail(status, "this starts with a token, as a model does: read it with %s (%s)",
-                  wanted.in_table ? "CuTableReader_NextObject" : "CuTokenReader_Open", cmx_cause());
+                  spec.in_table ? "CuTableReader_NextObject" : "CuTokenReader_Open", cmx_cause());
 }

@@ -1,5 +1,5 @@
-// Kaldi's binary objects: a token, sizes that each follow a byte giving their width, and raw
-// values.
+// Kaldi's binary format for matrices and vectors: a token, the sizes, and then the raw values. Each
+// size is preceded by a byte that gives its width.
 #include "util/formats/formats.h"
 
 static CuStatus read_dense(cmx_input *in, cmx_kind kind, CuDtype t, cmx_stored *object) {
@@ -12,7 +12,7 @@ static CuStatus read_dense(cmx_input *in, cmx_kind kind, CuDtype t, cmx_stored *
   return cmx_stored_shape(object, rows, cols, t);
 }
 
-CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+CuStatus cmx_read_binary(cmx_input *in, cmx_read_spec spec, cmx_stored *object) {
   static const struct {
     const char *token;
     cmx_kind kind;
@@ -20,17 +20,17 @@ CuStatus cmx_read_binary(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
                  {"DV", kCmxVectorKind},  {"CM", kCmxMatrixKind},    {"CM2", kCmxMatrixKind},
                  {"CM3", kCmxMatrixKind}, {"FP", kCmxSymmetricKind}, {"DP", kCmxSymmetricKind},
                  {"SM", kCmxSparseKind},  {"SV", kCmxSparseKind}};
-  if (cmx_peek(in) == kCmxIntegerWidth) return cmx_read_integers(in, wanted, object);
+  if (cmx_peek(in) == kCmxIntegerWidth) return cmx_read_integers(in, spec, object);
   char token[32] = "";
   for (size_t i = 0; i + 1 < sizeof token && !cmx_accept(in, ' '); i++) {
     CMX_TRY(cmx_read_exactly(in, token + i, 1));
   }
   for (int i = 0; i < CMX_COUNT(kTokens); i++) {
     if (strcmp(token, kTokens[i].token) != 0) continue;
-    CMX_TRY(cmx_check_kind(kTokens[i].kind, wanted.kind));
+    CMX_TRY(cmx_check_kind(kTokens[i].kind, spec.kind));
     if (token[0] == 'S') return cmx_read_binary_sparse(in, token[1] == 'V', object);
     if (token[0] == 'C') return cmx_read_compressed(in, token, object);
-    return read_dense(in, wanted.kind, token[0] == 'F' ? kCuFloat : kCuDouble, object);
+    return read_dense(in, spec.kind, token[0] == 'F' ? kCuFloat : kCuDouble, object);
   }
   return cmx_malformed("'%s' is not a known kind of object", token);
 }

@@ -1,5 +1,6 @@
-// Numbers in square brackets. In one pair, as Kaldi and MATLAB write them, a line end or semicolon
-// ends a row. In Python's nested pairs only the inner bracket does, since NumPy wraps long rows.
+// Reads numbers in square brackets. Within one pair of brackets, as Kaldi and MATLAB write them, a
+// line end or a semicolon ends a row. In Python's nested lists only the inner bracket ends a row,
+// because NumPy wraps long rows.
 #include "util/formats/formats.h"
 #include "util/formats/words.h"
 #include "util/text.h"
@@ -8,7 +9,7 @@ typedef struct {
   CuDtype type;
   cmx_bytes *values;
   int64_t rows, cols;
-  int64_t length, commas;  // of the row so far
+  int64_t length, commas;  // counts for the current row so far
   bool after_comma;
   bool ragged, is_square;  // a packed matrix may have lines of any length
 } grid;
@@ -31,7 +32,8 @@ static CuStatus read_number(cmx_input *in, grid *g) {
   g->after_comma = false;
   g->length++;
   if (g->commas == 0 || g->commas == g->length - 1) return kCuOk;
-  return cmx_malformed("commas and spaces both part numbers: write decimal commas as full stops");
+  return cmx_malformed(
+      "both commas and spaces separate numbers: write decimal commas as full stops");
 }
 
 static CuStatus unexpected(int c) {
@@ -78,7 +80,8 @@ static CuStatus explain_missing_bracket(cmx_input *in) {
   return cmx_malformed("found '%.60s' where an object should start%s", word, hint);
 }
 
-// A file of its own must hold nothing more, or rows that each have brackets would be lost.
+// Unless the input is an archive or a stream, only comments may follow. Otherwise a file in which
+// each row has its own brackets would silently lose all but the first.
 static CuStatus read_end(cmx_input *in) {
   cmx_accept_line_end(in);
   while (!in->holds_more && cmx_skip_space(in) != EOF) {
@@ -98,7 +101,7 @@ CuStatus cmx_read_brackets(cmx_input *in, CuDtype t, cmx_stored *object) {
   return cmx_stored_shape(object, g.rows, g.cols, t);
 }
 
-// An old form, "FP 2 1 2 3", gives the size and no brackets.
+// Kaldi's old text form, such as "FP 2 1 2 3", gives the size and has no brackets.
 static CuStatus read_old_packed(cmx_input *in, CuDtype t, cmx_bytes *values) {
   char word[kCmxMaxWordLength + 1];
   int64_t n = 0;

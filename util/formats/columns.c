@@ -1,5 +1,6 @@
-// Columns of numbers, as spreadsheets, NumPy, Octave and MATLAB save them. The first row of numbers
-// settles the delimiter. What can be read in two ways is refused, or if one is likelier, warned of.
+// Reads delimited text, such as CSV, as spreadsheets, NumPy, Octave and MATLAB save it. The first
+// row of numbers decides the delimiter. A file that could be read in two ways is refused or, if one
+// way is much more likely, read with a warning.
 #include <inttypes.h>
 
 #include "cumatrix/log.h"
@@ -7,11 +8,11 @@
 #include "util/formats/formats.h"
 #include "util/text.h"
 
-enum { kLongestLine = 64 << 20, kMaxHeadings = 50, kMaxWarnings = 10 };
+enum { kMaxLineLength = 64 << 20, kMaxHeadings = 50, kMaxWarnings = 10 };
 
 typedef struct {
   int64_t line, length, empty_before, empty_after;
-  int64_t integers, quoted, counting;  // counting: the integers that equal their column's index
+  int64_t integers, quoted, counting;  // `counting` counts integers equal to their column's index
   int64_t label;                       // the first value if it is an integer, or -1
 } row;
 
@@ -21,16 +22,17 @@ typedef struct {
   cmx_bytes *values;
   char delimiter;  // 0 until the first row
   row first;
-  cmx_text_line names, suspects[kMaxHeadings];  // the last heading, and what may have been rows
-  int64_t rows, cols, headings, suspect_count, warnings;
-  int64_t blank_line;                           // the first since the last row
-  int64_t comma_line, full_stops, joined_cols;  // evidence on what a comma is
+  // The last heading, and skipped lines that may have been rows.
+  cmx_text_line names, skipped[kMaxHeadings];
+  int64_t rows, cols, headings, skipped_count, warnings;
+  int64_t blank_line;                           // the first blank line since the last row
+  int64_t comma_line, full_stops, joined_cols;  // evidence for whether commas are decimal commas
   bool comma_is_decimal, labels_count, labels_quoted;
-  int64_t variables, stated_rows;  // by Octave's comments
+  int64_t variables, stated_rows;  // from Octave's header comments
 } reader;
 
-// Refuses the file, or only warns.
-static CuStatus doubt(reader *r, bool refuse, int64_t line, const char *cause) {
+// Refuses the file if `refuse` is set, and otherwise logs a warning.
+static CuStatus refuse_or_warn(reader *r, bool refuse, int64_t line, const char *cause) {
   if (refuse) r->in->line = line;
   if (refuse) return cmx_malformed("%s", cause);
   if (r->warnings++ < kMaxWarnings)
@@ -38,7 +40,7 @@ static CuStatus doubt(reader *r, bool refuse, int64_t line, const char *cause) {
   return kCuOk;
 }
 
-static CuStatus heed_comment(reader *r, const char *comment) {
+static CuStatus parse_octave_comment(reader *r, const char *comment) {
   static const char *const kOctaveLayouts[] = {
       " type: sparse", " type: complex",  " type: diagonal", " type: permutation", " ndims: ",
       " type: range",  " type: float co", " type: float di", " type: double_range"};
@@ -53,76 +55,82 @@ static CuStatus heed_comment(reader *r, const char *comment) {
   return kCuOk;
 }
 
-static void suspect(reader *r, const cmx_text_line *text) {
-  r->suspect_count = cmx_min(r->suspect_count + 1, kMaxHeadings);
-  r->suspects[r->suspect_count - 1] = *text;
+static void remember_skipped_line(reader *r, const cmx_text_line *text) {
+  r->skipped_count = cmx_min(r->skipped_count + 1, kMaxHeadings);
+  r->skipped[r->skipped_count - 1] = *text;
 }
 
-// A line that was passed over is a row after all if it is as wide as one, or has a label more.
-static CuStatus judge_suspects(reader *r) {
-  for (const cmx_text_line *s = r->suspects; r->suspect_count > 0; s++, r->suspect_count--) {
+// A skipped line may be a damaged row if it has as many fields as a row, or one more for a label.
+static CuStatus check_skipped_lines(reader *r) {
+  for (const cmx_text_line *s = r->skipped; r->skipped_count > 0; s++, r->skipped_count--) {
     const bool fits = s->fields <= r->cols + (s->line < r->first.line) && r->cols <= s->cells;
     const bool only_heading = r->headings == 1 && s->line == r->names.line && s->fields == r->cols;
     if (fits || s->line == r->first.line)
-      CMX_TRY(doubt(r, s->look == kCmxDamagedRow || only_heading, s->line, s->fault));
+      CMX_TRY(refuse_or_warn(r, s->kind == kCmxDamagedRow || only_heading, s->line, s->problem));
   }
   return kCuOk;
 }
 
-static CuStatus refuse_wordy_file(reader *r) {
-  if (r->suspect_count > 0) return doubt(r, true, r->suspects[0].line, r->suspects[0].fault);
+static CuStatus refuse_non_numeric(reader *r) {
+  if (r->skipped_count > 0)
+    return refuse_or_warn(r, true, r->skipped[0].line, r->skipped[0].problem);
   return cmx_malformed("there is no row of numbers%s",
                        r->headings >= kMaxHeadings ? " in the first 50 lines of text" : "");
 }
 
-static CuStatus add_heading(reader *r, const char *line, const cmx_text_line *uncut) {
+static CuStatus add_heading(reader *r, const char *line, const cmx_text_line *whole_line) {
   const char *after_key = line + strcspn(line, " \t");
   if (*line != ' ' && after_key[strspn(after_key, " \t")] == '[' && strchr(line, ']') == NULL)
     return cmx_malformed("this is an archive: read it as a table, with 'ark:'");
-  if (r->headings++ == kMaxHeadings) return refuse_wordy_file(r);
-  if (strlen(line) > 3 && line[strspn(line, "-=_")] == '\0') return kCuOk;  // a ruled line
-  r->names = *uncut;                                                        // a name may hold a '#'
+  if (r->headings++ == kMaxHeadings) return refuse_non_numeric(r);
+  if (strlen(line) > 3 && line[strspn(line, "-=_")] == '\0') return kCuOk;  // a rule, such as -----
+  r->names = *whole_line;                                                   // a name may hold a '#'
   cmx_text_line text = {0};
-  text.look = cmx_describe_line(line, uncut->line, &text);
+  text.kind = cmx_describe_line(line, whole_line->line, &text);
   text.cells = text.fields;                          // a spreadsheet pads its titles
-  if (text.look == kCmxWords) r->suspect_count = 0;  // no row is above the names
-  if (text.look != kCmxWords) suspect(r, &text);
-  return text.starts_with_value ? doubt(r, true, text.line, text.fault) : kCuOk;
+  if (text.kind == kCmxWords) r->skipped_count = 0;  // data cannot come before the column names
+  if (text.kind != kCmxWords) remember_skipped_line(r, &text);
+  return text.starts_with_value ? refuse_or_warn(r, true, text.line, text.problem) : kCuOk;
 }
 
-// pandas heads unnamed columns 0, 1, 2 ... and writes no float as an integer. R quotes its labels.
-static CuStatus judge_first_row(reader *r, const row *second) {
+// Checks whether a first row of integers is really column names. pandas names unnamed columns 0, 1,
+// 2 ..., and never writes a float as an integer. R quotes its names.
+static CuStatus check_first_row(reader *r, const row *second) {
   const bool spaced = r->delimiter == ' ', changes = second->integers < r->cols;
   const bool quoted = r->first.quoted == r->cols && second->quoted < r->cols;
   const bool counts = r->first.counting == r->cols && (changes || (!spaced && r->cols > 2));
   if (r->names.cells >= r->cols || r->first.integers < r->cols || !(quoted || counts)) return kCuOk;
-  return doubt(r, quoted || (second->integers == 0 && !spaced && r->headings == 0), r->first.line,
-               "0, 1, ... may be column names or values: delete the line, or write 0.0 for 0");
+  return refuse_or_warn(
+      r, quoted || (second->integers == 0 && !spaced && r->headings == 0), r->first.line,
+      "0, 1, ... may be column names or values: delete the line, or write 0.0 for 0");
 }
 
-// R quotes its labels or counts them, and names the other columns. pandas leaves an empty name.
+// Whether the first column holds row labels. R quotes or numbers its labels, and names only the
+// other columns. pandas gives the labels' column an empty name.
 static bool has_labels(const reader *r, int64_t names, bool adjacent) {
   if (r->labels_quoted && cmx_max(names, 1) < r->cols) return true;
   if (r->labels_count && r->rows > 1 && adjacent && names > 1 && names == r->cols - 1) return true;
   return r->names.first_is_empty && r->first.empty_before == 0 && r->names.fields == r->cols - 1;
 }
 
-// A column that has no name may be labels, or part of the number before it.
-static CuStatus judge_names(reader *r) {
+// A column without a name may hold row labels, or be the rest of a number that contains a comma.
+static CuStatus check_column_names(reader *r) {
   const cmx_text_line *h = &r->names;
   const bool is_phrase = h->delimiter == ' ' || (h->is_prose && h->cells < r->cols);
   const int64_t names = is_phrase && r->delimiter == ',' ? 1 : h->cells, top = r->first.line;
   const bool adjacent = r->headings > 0 && h->line + 1 == top, joins = r->joined_cols <= names;
   if (has_labels(r, names, adjacent))
-    return doubt(r, true, top, "the first column has no name, and may be row numbers: drop it");
+    return refuse_or_warn(r, true, top,
+                          "the first column has no name, and may be row numbers: drop it");
   if (h->fields > r->cols && r->first.empty_before + r->first.empty_after > 0)
-    return doubt(r, true, top, "a column that has a name is empty");
+    return refuse_or_warn(r, true, top, "a column that has a name is empty");
   if (r->headings == 0) return kCuOk;
   CuLog_Write(kCuLogInfo, "Took the text above line %" PRId64 " of %s as a heading", top,
               r->in->name);
   if (names >= r->cols || !(adjacent || joins)) return kCuOk;
-  return doubt(r, adjacent && joins, h->line,
-               "fewer names than columns: start a title with '# ', and put no comma in a number");
+  return refuse_or_warn(
+      r, adjacent && joins, h->line,
+      "fewer names than columns: start a title with '# ', and put no comma in a number");
 }
 
 static CuStatus add_value(reader *r, char *field) {
@@ -175,40 +183,42 @@ static CuStatus add_row(reader *r, const char *line) {
   r->labels_count &= w.label == r->rows + (r->first.label == 1);  // from 0 or from 1
   if (w.empty_before != r->first.empty_before)
     return cmx_malformed("the first column is empty on some lines only: row numbers?");
-  if (r->blank_line > 0 && r->rows > 0) doubt(r, false, r->blank_line, "skipped a blank row");
+  if (r->blank_line > 0 && r->rows > 0)
+    refuse_or_warn(r, false, r->blank_line, "skipped a blank row");
   r->blank_line = 0;
   CMX_TRY(cmx_add_row(w.length, &r->rows, &r->cols));
   if (r->delimiter != ',') r->joined_cols = r->cols;
   if (r->joined_cols < r->cols) r->joined_cols = cmx_max(r->joined_cols, cmx_count_joined(line));
   if (is_split_fraction(r, line))
     return cmx_malformed("'%.40s' may have a decimal comma: write a full stop", line);
-  return r->rows == 2 ? judge_first_row(r, &w) : kCuOk;
+  return r->rows == 2 ? check_first_row(r, &w) : kCuOk;
 }
 
 static CuStatus take_line(reader *r, char *line) {
   char *comment = cmx_find_comment(line);
-  cmx_text_line uncut = {.look = cmx_look_of_comment(line, comment)};
+  cmx_text_line whole_line = {.kind = cmx_classify_comment(line, comment)};
   const bool is_bare = line[strspn(line, " \t,;\"")] == '\0';
-  if (is_bare && strchr(line, '"') != NULL) uncut.look = kCmxDamagedRow;
+  if (is_bare && strchr(line, '"') != NULL) whole_line.kind = kCmxDamagedRow;
   if (is_bare && r->blank_line == 0 && (r->cols == 1 || strpbrk(line, ",;\t") != NULL))
     r->blank_line = r->in->line;
-  if (r->rows == 0 || uncut.look != kCmxWords) cmx_describe_line(line, r->in->line, &uncut);
-  if (uncut.look != kCmxWords) suspect(r, &uncut);
-  if (r->rows > 0) CMX_TRY(judge_suspects(r));
-  if (comment != NULL) CMX_TRY(heed_comment(r, comment + 1));
+  if (r->rows == 0 || whole_line.kind != kCmxWords)
+    cmx_describe_line(line, r->in->line, &whole_line);
+  if (whole_line.kind != kCmxWords) remember_skipped_line(r, &whole_line);
+  if (r->rows > 0) CMX_TRY(check_skipped_lines(r));
+  if (comment != NULL) CMX_TRY(parse_octave_comment(r, comment + 1));
   if (comment != NULL) *comment = '\0';
   if (line[strspn(line, " \t,;\"")] == '\0') return kCuOk;
   if (r->delimiter == 0) r->delimiter = cmx_find_delimiter(line);
-  if (r->delimiter == 0) return add_heading(r, line, &uncut);
+  if (r->delimiter == 0) return add_heading(r, line, &whole_line);
   CMX_TRY(add_row(r, line));
-  return judge_suspects(r);
+  return check_skipped_lines(r);
 }
 
-// Reads as much of a line as it takes to see whether it opens with a bracket.
+// Reads a line's leading white space, so that the caller can see whether a bracket comes next.
 static CuStatus read_indent(cmx_input *in, cmx_bytes *line) {
   // Bytes that start like a byte-order mark, but are not one, must make the line non-numeric.
   if (!cmx_skip_bom(in)) CMX_TRY(cmx_bytes_append(line, "\xEF", 1));
-  while ((cmx_peek(in) == ' ' || cmx_peek(in) == '\t') && line->size < kLongestLine)
+  while ((cmx_peek(in) == ' ' || cmx_peek(in) == '\t') && line->size < kMaxLineLength)
     CMX_TRY(cmx_bytes_append(line, &(char){(char)cmx_get(in)}, 1));
   return kCuOk;
 }
@@ -222,18 +232,18 @@ CuStatus cmx_read_columns(cmx_input *in, CuDtype t, cmx_stored *object) {
     CMX_TRY(read_indent(in, line));
     if (cmx_peek(in) == '[' && r.rows == 0 && r.headings == 0)
       return cmx_read_brackets(in, t, object);
-    CMX_TRY(cmx_read_line(in, kLongestLine, line));
+    CMX_TRY(cmx_read_line(in, kMaxLineLength, line));
     CMX_TRY(take_line(&r, line->data));
   } while (cmx_accept_line_end(in));
 
-  if (r.rows == 0 && (r.stated_rows != 0 || r.headings > 0)) return refuse_wordy_file(&r);
+  if (r.rows == 0 && (r.stated_rows != 0 || r.headings > 0)) return refuse_non_numeric(&r);
   if (r.stated_rows > 0 && r.stated_rows != r.rows) {
     return cmx_malformed("the file says that it has %" PRId64 " rows, but has %" PRId64,
                          r.stated_rows, r.rows);
   }
   if (r.comma_line > 0 && !r.comma_is_decimal)
-    return doubt(&r, true, r.comma_line,
-                 "a comma before three digits may be a decimal comma or group thousands");
-  CMX_TRY(judge_names(&r));
+    return refuse_or_warn(&r, true, r.comma_line,
+                          "a comma before three digits may be a decimal comma or group thousands");
+  CMX_TRY(check_column_names(&r));
   return cmx_stored_shape(object, r.rows, r.cols, t);
 }

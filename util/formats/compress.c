@@ -1,9 +1,10 @@
-// Making compressed matrices. A column's quartiles are needed only as 16-bit codes, so they are
-// found a bit at a time by counting, which has no branches to mispredict as a sort has.
+// Compresses a matrix into Kaldi's formats CM, CM2 and CM3. A column's quartiles are needed only as
+// 16-bit codes, so they are found one bit at a time by counting. Unlike sorting, that has no
+// branches to mispredict.
 #include "base/allocate.h"
 #include "util/formats/compressed.h"
 
-enum { kShortestForColumns = 9, kCodesAtOnce = 8 };
+enum { kMinRowsForPerColumn = 9, kCodesAtOnce = 8 };
 typedef int16_t code_lanes __attribute__((vector_size(16)));
 typedef int32_t int_lanes __attribute__((vector_size(16)));
 
@@ -13,9 +14,9 @@ static float_lanes choose(int_lanes mask, float_lanes yes, float_lanes no) {
   return (float_lanes)((mask & (int_lanes)yes) | (~mask & (int_lanes)no));
 }
 
-// The lanes past the end repeat the last element.
+// Lanes past the end of the data repeat its last element.
 CMX_INLINE float_lanes load(const float *from, int64_t step, int64_t left) {
-  if (left >= kQuad) return (float_lanes){from[0], from[step], from[2 * step], from[3 * step]};
+  if (left >= kLanes) return (float_lanes){from[0], from[step], from[2 * step], from[3 * step]};
   const float last = from[(left - 1) * step];
   return (float_lanes){from[0], left > 1 ? from[step] : last, last, last};
 }
@@ -31,8 +32,9 @@ static int_lanes round_above(float_lanes x, float threshold) {
 
 // Kaldi adds 0.499 in double and truncates. The float 0.501 is just below the true 0.501.
 CMX_INLINE int_lanes quantise(const cmx_compressed_header *header, float_lanes x, float top) {
-  const float_lanes share = at_most(at_least((x - header->low) / header->span, splat(0)), splat(1));
-  return round_above(share * top, 0.501F);
+  const float_lanes fraction =
+      at_most(at_least((x - header->low) / header->span, splat(0)), splat(1));
+  return round_above(fraction * top, 0.501F);
 }
 
 static float first_zero(const cmx_view *v) {
@@ -47,7 +49,7 @@ static CuStatus choose_range(const cmx_view *v, CuFileFlags method, cmx_compress
   int_lanes ordered = {-1, -1, -1, -1};
   for (int64_t r = 0; r < v->rows; r++) {
     const float *row = (const float *)cmx_view_at(v, r, 0);
-    for (int64_t c = 0; c < v->cols; c += kQuad) {
+    for (int64_t c = 0; c < v->cols; c += kLanes) {
       const float_lanes x = load(row + c, 1, v->cols - c);
       lows = at_most(x, lows);
       highs = at_least(x, highs);
@@ -55,7 +57,7 @@ static CuStatus choose_range(const cmx_view *v, CuFileFlags method, cmx_compress
     }
   }
   float low = INFINITY, high = -INFINITY;
-  for (int i = 0; i < kQuad; i++) {
+  for (int i = 0; i < kLanes; i++) {
     if (!ordered[i]) return cmx_fail(kCuErrorArgument, "a NaN cannot be compressed");
     low = fminf(low, lows[i]);
     high = fmaxf(high, highs[i]);
@@ -71,20 +73,20 @@ static CuStatus choose_range(const cmx_view *v, CuFileFlags method, cmx_compress
   return cmx_fail(kCuErrorArgument, "values from %g to %g cannot be compressed", low, high);
 }
 
-// Like all the stores here, it may run up to three codes past the end.
+// This may write up to three codes past the end of the data, so every buffer has room to spare.
 CMX_INLINE void store(char *to, int_lanes codes, int size) {
-  typedef uint16_t shorts __attribute__((vector_size(2 * kQuad)));
-  typedef uint8_t bytes __attribute__((vector_size(kQuad)));
+  typedef uint16_t shorts __attribute__((vector_size(2 * kLanes)));
+  typedef uint8_t bytes __attribute__((vector_size(kLanes)));
   const shorts two_each = __builtin_convertvector(codes, shorts);
   const bytes one_each = __builtin_convertvector(codes, bytes);
-  memcpy(to, size == 2 ? (const void *)&two_each : &one_each, (size_t)size * kQuad);
+  memcpy(to, size == 2 ? (const void *)&two_each : &one_each, (size_t)size * kLanes);
 }
 
-CMX_INLINE void compress_evenly(const cmx_view *v, cmx_compressed_header header, int size,
-                                char *to) {
+CMX_INLINE void compress_uniform(const cmx_view *v, cmx_compressed_header header, int size,
+                                 char *to) {
   for (int64_t r = 0; r < v->rows; r++, to += v->cols * size) {
     const float *row = (const float *)cmx_view_at(v, r, 0);
-    for (int64_t c = 0; c < v->cols; c += kQuad) {
+    for (int64_t c = 0; c < v->cols; c += kLanes) {
       const float_lanes x = load(row + c, 1, v->cols - c);
       store(to + c * size, quantise(&header, x, size == 2 ? UINT16_MAX : UINT8_MAX), size);
     }
@@ -97,7 +99,8 @@ static int64_t add_lanes(code_lanes counts) {
   return total;
 }
 
-// Finds the codes of the given ranks. Codes are offset to be signed, and padded with the largest.
+// Finds the codes that have the given ranks in sorted order. The codes are offset to be signed, and
+// the array is padded with the largest code.
 static void select_ranks(const int16_t *codes, int64_t count, const int64_t ranks[2],
                          int found[2]) {
   const int64_t longest_run = INT16_MAX * (int64_t)kCodesAtOnce;  // before a lane's count overflows
@@ -119,12 +122,13 @@ static void select_ranks(const int16_t *codes, int64_t count, const int64_t rank
   }
 }
 
-// `column` and `codes` are workspace, with kCodesAtOnce to spare.
-static void choose_anchors(const float *from, int64_t step, cmx_compressed_header header,
-                           float *column, int16_t *codes, uint16_t anchors[kCmxAnchors]) {
+// `column` and `codes` are workspace, each with room for kCodesAtOnce extra elements.
+static void choose_percentiles(const float *from, int64_t step, cmx_compressed_header header,
+                               float *column, int16_t *codes,
+                               uint16_t percentiles[kCmxPercentiles]) {
   const int64_t rows = header.rows;
   float_lanes lows = splat(INFINITY), highs = -lows;
-  for (int64_t r = 0; r < rows; r += kQuad) {
+  for (int64_t r = 0; r < rows; r += kLanes) {
     const float_lanes x = load(from + r * step, step, rows - r);
     memcpy(column + r, &x, sizeof x);
     store((char *)(codes + r), quantise(&header, x, UINT16_MAX) + INT16_MIN, 2);
@@ -133,7 +137,8 @@ static void choose_anchors(const float *from, int64_t step, cmx_compressed_heade
   }
   for (int i = 0; i < kCodesAtOnce; i++) codes[rows + i] = INT16_MAX;
 
-  // Under five rows the picks are the sorted values themselves, as far as there are any.
+  // With fewer than five rows, the percentiles are the sorted values themselves, as many as there
+  // are.
   int middle[2];
   select_ranks(codes, rows, rows < 5 ? (int64_t[]){1, 2} : (int64_t[]){rows / 4, rows / 4 * 3},
                middle);
@@ -141,27 +146,28 @@ static void choose_anchors(const float *from, int64_t step, cmx_compressed_heade
                             fmaxf(fmaxf(highs[0], highs[1]), fmaxf(highs[2], highs[3]))};
   const int_lanes end_codes = quantise(&header, ends, UINT16_MAX);
   const int picks[] = {end_codes[0], middle[0] - INT16_MIN, middle[1] - INT16_MIN, end_codes[1]};
-  for (int i = 0; i < kCmxAnchors; i++) {
-    anchors[i] = (uint16_t)cmx_min(cmx_max(i < rows ? picks[i] : 0, i > 0 ? anchors[i - 1] + 1 : 0),
-                                   UINT16_MAX - 3 + i);
+  for (int i = 0; i < kCmxPercentiles; i++) {
+    percentiles[i] = (uint16_t)cmx_min(
+        cmx_max(i < rows ? picks[i] : 0, i > 0 ? percentiles[i - 1] + 1 : 0), UINT16_MAX - 3 + i);
   }
 }
 
-static void encode_column(const float *column, int64_t rows, const float anchors[kCmxAnchors],
-                          char *to) {
-  const float_lanes at[] = {splat(anchors[0]), splat(anchors[1]), splat(anchors[2]),
-                            splat(anchors[3])};
-  for (int64_t r = 0; r < rows; r += kQuad) {
-    const float_lanes x = load(column + r, 1, kQuad);
+static void encode_column(const float *column, int64_t rows,
+                          const float percentiles[kCmxPercentiles], char *to) {
+  const float_lanes at[] = {splat(percentiles[0]), splat(percentiles[1]), splat(percentiles[2]),
+                            splat(percentiles[3])};
+  for (int64_t r = 0; r < rows; r += kLanes) {
+    const float_lanes x = load(column + r, 1, kLanes);
     const int_lanes first = x < at[1], last = ~(x < at[2]), middle = ~(first | last);
     const float_lanes start = choose(first, at[0], choose(last, at[2], at[1]));
     const float_lanes end = choose(first, at[1], choose(last, at[3], at[2]));
-    const int_lanes base = (middle & kCmxAnchorCodes[1]) | (last & kCmxAnchorCodes[2]);
-    const int_lanes top =
-        (first & kCmxAnchorCodes[1]) | (middle & kCmxAnchorCodes[2]) | (last & kCmxAnchorCodes[3]);
+    const int_lanes base = (middle & kCmxPercentileCodes[1]) | (last & kCmxPercentileCodes[2]);
+    const int_lanes top = (first & kCmxPercentileCodes[1]) | (middle & kCmxPercentileCodes[2]) |
+                          (last & kCmxPercentileCodes[3]);
     const float_lanes width = __builtin_convertvector(top - base, float_lanes);
     const float_lanes steps = (x - start) / (end - start) * width;
-    // Anchors can coincide. Kaldi on x86 then converts to the lowest integer, and stores `base`.
+    // Two percentiles can be equal. On x86, Kaldi's conversion then gives INT_MIN, so that it
+    // stores `base`.
     const float_lanes usable = choose((steps > 0) & (steps < 0x1p31F), steps, splat(0));
     store(to + r, base + round_above(at_most(usable, width), 0x1.fffffep-2F), 1);
   }
@@ -171,14 +177,14 @@ static CuStatus compress_columns(const cmx_view *v, cmx_compressed_header header
   const size_t padded = (size_t)v->rows + kCodesAtOnce;
   float *column = cmx_malloc(padded * (sizeof(float) + sizeof(int16_t)));
   if (column == NULL) return cmx_no_memory();
-  uint16_t codes[kCmxAnchors];
-  float anchors[kCmxAnchors];
+  uint16_t codes[kCmxPercentiles];
+  float percentiles[kCmxPercentiles];
   for (int64_t c = 0; c < v->cols; c++) {
-    choose_anchors((const float *)v->data + c, v->row_step, header, column,
-                   (int16_t *)(column + padded), codes);
+    choose_percentiles((const float *)v->data + c, v->row_step, header, column,
+                       (int16_t *)(column + padded), codes);
     memcpy(to + c * sizeof codes, codes, sizeof codes);
-    cmx_place_anchors(&header, codes, anchors);
-    encode_column(column, v->rows, anchors, to + v->cols * sizeof codes + c * v->rows);
+    cmx_decode_percentiles(&header, codes, percentiles);
+    encode_column(column, v->rows, percentiles, to + v->cols * sizeof codes + c * v->rows);
   }
   free(column);
   return kCuOk;
@@ -191,7 +197,7 @@ CuStatus cmx_compress(const cmx_view *floats, CuFileFlags method, cmx_bytes *byt
     return cmx_bytes_append(bytes, &header, sizeof header);
   }
   if (method == kCuCompressAuto) {
-    method = floats->rows >= kShortestForColumns ? kCuCompressSpeech : kCuCompressTwoByte;
+    method = floats->rows >= kMinRowsForPerColumn ? kCuCompressSpeech : kCuCompressTwoByte;
   }
   header.rows = (int32_t)floats->rows;
   header.cols = (int32_t)floats->cols;
@@ -206,7 +212,7 @@ CuStatus cmx_compress(const cmx_view *floats, CuFileFlags method, cmx_bytes *byt
   char *to = bytes->data + bytes->size;
   bytes->size += size;
   if (by_column) return compress_columns(floats, header, to);
-  if (two_bytes) compress_evenly(floats, header, 2, to);
-  if (!two_bytes) compress_evenly(floats, header, 1, to);
+  if (two_bytes) compress_uniform(floats, header, 2, to);
+  if (!two_bytes) compress_uniform(floats, header, 1, to);
   return kCuOk;
 }

@@ -1,55 +1,58 @@
-// Reading compressed matrices.
+// Reads and decompresses Kaldi's compressed matrices.
 #include "util/formats/compressed.h"
 
-// Past this many rows it is quicker to decode all of a column's 256 codes than those that it uses.
-enum { kRowsForTable = 32, kTableSize = 256 + kQuad };
+// From this many rows on, it is faster to decode all 256 codes of a column than only those that
+// occur.
+enum { kRowsForTable = 32, kTableSize = 256 + kLanes };
 
-static inline float decode(const float anchors[kCmxAnchors], int segment, int code) {
-  const int first = kCmxAnchorCodes[segment], width = kCmxAnchorCodes[segment + 1] - first;
-  const float rise = (anchors[segment + 1] - anchors[segment]) * (float)(code - first);
-  return (float)(anchors[segment] + rise * (1.0 / width));
+static inline float decode(const float percentiles[kCmxPercentiles], int segment, int code) {
+  const int first = kCmxPercentileCodes[segment], width = kCmxPercentileCodes[segment + 1] - first;
+  const float rise = (percentiles[segment + 1] - percentiles[segment]) * (float)(code - first);
+  return (float)(percentiles[segment] + rise * (1.0 / width));
 }
 
-// Fills the entries after the first of a segment, whose width is a constant. Scaling by a power of
-// two is exact within these bounds, so for such a width float gives what double does.
-CMX_INLINE void fill_segment(const float anchors[kCmxAnchors], int segment, float *table) {
-  const int first = kCmxAnchorCodes[segment], width = kCmxAnchorCodes[segment + 1] - first;
-  const float start = anchors[segment], gap = anchors[segment + 1] - start;
+// Fills a segment of the table, except its first entry. The segment's width is a compile-time
+// constant. If that is a power of two, dividing by it is exact within the bounds below, so float
+// arithmetic gives the same result as double.
+CMX_INLINE void fill_segment(const float percentiles[kCmxPercentiles], int segment, float *table) {
+  const int first = kCmxPercentileCodes[segment], width = kCmxPercentileCodes[segment + 1] - first;
+  const float start = percentiles[segment], gap = percentiles[segment + 1] - start;
   const bool float_is_exact = width % 2 == 0 && gap > 0x1p-100F && gap < 0x1p100F;
   const float step = gap / (float)width;
   const float_lanes steps = {1, 2, 3, 4};
   if (float_is_exact) {
-    _Pragma("GCC unroll 32") for (int i = 0; i < width; i += kQuad) {
+    _Pragma("GCC unroll 32") for (int i = 0; i < width; i += kLanes) {
       const float_lanes values = start + step * (steps + (float)i);
       memcpy(table + first + 1 + i, &values, sizeof values);
     }
     return;
   }
-  const float unaliased[] = {anchors[0], anchors[1], anchors[2], anchors[3]};
-  // Whole vectors, for the compiler; the table has room.
-  for (int i = 1; i <= (width + kQuad - 1) / kQuad * kQuad; i++)
+  const float unaliased[] = {percentiles[0], percentiles[1], percentiles[2], percentiles[3]};
+  // The count is rounded up so that the compiler can vectorise the loop. The table has room for
+  // that.
+  for (int i = 1; i <= (width + kLanes - 1) / kLanes * kLanes; i++)
     table[first + i] = decode(unaliased, segment, first + i);
 }
 
-static void fill_table(const float anchors[kCmxAnchors], float table[kTableSize]) {
-  table[0] = decode(anchors, 0, 0);
-  fill_segment(anchors, 0, table);
-  fill_segment(anchors, 1, table);
-  fill_segment(anchors, 2, table);
+static void fill_table(const float percentiles[kCmxPercentiles], float table[kTableSize]) {
+  table[0] = decode(percentiles, 0, 0);
+  fill_segment(percentiles, 0, table);
+  fill_segment(percentiles, 1, table);
+  fill_segment(percentiles, 2, table);
 }
 
-// Neighbouring columns go together, so that their values are stored at once.
-CMX_INLINE void expand_group(const cmx_compressed_header *header, const uint16_t *anchor_codes,
+// Decodes several adjacent columns together, so that each row's values are stored at once.
+CMX_INLINE void expand_group(const cmx_compressed_header *header, const uint16_t *percentile_codes,
                              const uint8_t *codes, int count, float *to) {
   const int64_t rows = header->rows, cols = header->cols;
-  float anchors[kCmxAnchors], tables[kQuad][kTableSize];
+  float percentiles[kCmxPercentiles], tables[kLanes][kTableSize];
   for (int c = 0; c < count; c++) {
-    cmx_place_anchors(header, anchor_codes + kCmxAnchors * c, anchors);
-    if (rows >= kRowsForTable) fill_table(anchors, tables[c]);
+    cmx_decode_percentiles(header, percentile_codes + kCmxPercentiles * c, percentiles);
+    if (rows >= kRowsForTable) fill_table(percentiles, tables[c]);
     for (int64_t r = 0; r < rows && rows < kRowsForTable; r++) {
       const int code = codes[c * rows + r];
-      tables[c][code] =
-          decode(anchors, (code > kCmxAnchorCodes[1]) + (code > kCmxAnchorCodes[2]), code);
+      tables[c][code] = decode(
+          percentiles, (code > kCmxPercentileCodes[1]) + (code > kCmxPercentileCodes[2]), code);
     }
   }
   for (int64_t r = 0; r < rows; r++) {
@@ -59,18 +62,18 @@ CMX_INLINE void expand_group(const cmx_compressed_header *header, const uint16_t
 
 static void expand_columns(const cmx_compressed_header *header, const char *data, float *to) {
   const int64_t rows = header->rows, cols = header->cols;
-  const uint16_t *anchor_codes = (const uint16_t *)data;
-  const uint8_t *codes = (const uint8_t *)(anchor_codes + kCmxAnchors * cols);
+  const uint16_t *percentile_codes = (const uint16_t *)data;
+  const uint8_t *codes = (const uint8_t *)(percentile_codes + kCmxPercentiles * cols);
   int64_t c = 0;
-  for (; c + kQuad <= cols; c += kQuad) {
-    expand_group(header, anchor_codes + kCmxAnchors * c, codes + c * rows, kQuad, to + c);
+  for (; c + kLanes <= cols; c += kLanes) {
+    expand_group(header, percentile_codes + kCmxPercentiles * c, codes + c * rows, kLanes, to + c);
   }
   for (; c < cols; c++)
-    expand_group(header, anchor_codes + kCmxAnchors * c, codes + c * rows, 1, to + c);
+    expand_group(header, percentile_codes + kCmxPercentiles * c, codes + c * rows, 1, to + c);
 }
 
-CMX_INLINE void expand_evenly(const cmx_compressed_header *header, const void *data, bool two_bytes,
-                              float *to) {
+CMX_INLINE void expand_uniform(const cmx_compressed_header *header, const void *data,
+                               bool two_bytes, float *to) {
   const int64_t count = (int64_t)header->rows * header->cols;
   const float low = header->low;
   const float step = (float)(header->span * (1.0 / (two_bytes ? UINT16_MAX : UINT8_MAX)));
@@ -95,9 +98,9 @@ CuStatus cmx_read_compressed(cmx_input *in, const char *token, cmx_stored *objec
   if (by_column) {
     expand_columns(&header, object->scratch.data, to);
   } else if (two_bytes) {
-    expand_evenly(&header, object->scratch.data, true, to);
+    expand_uniform(&header, object->scratch.data, true, to);
   } else {
-    expand_evenly(&header, object->scratch.data, false, to);
+    expand_uniform(&header, object->scratch.data, false, to);
   }
   return cmx_stored_shape(object, header.rows, header.cols, kCuFloat);
 }

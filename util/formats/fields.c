@@ -1,3 +1,5 @@
+// Splits a line of delimited text into fields, and tells numbers from headings, comments and
+// damaged values.
 #include "util/formats/fields.h"
 
 #include <strings.h>
@@ -29,7 +31,8 @@ bool cmx_next_field(cmx_fields *f) {
   const size_t length = (size_t)cmx_min(end - start, kCmxMaxWordLength + 1);
   memcpy(f->text, start, length);
   f->text[length] = '\0';
-  if (length > kCmxMaxWordLength) f->text[kCmxMaxWordLength] = '~';  // so that it is no number
+  // So that it cannot parse as a number.
+  if (length > kCmxMaxWordLength) f->text[kCmxMaxWordLength] = '~';
   return true;
 }
 
@@ -91,14 +94,15 @@ static bool is_letter(const char *p) {
   return ((*p | 0x20) >= 'a' && (*p | 0x20) <= 'z') || ((unsigned char)*p > 0xC2 && *p != '\xE2');
 }
 
-// The one error that no rule tells from a note: in German it has no mark, and words may follow it.
+// Recognises a spreadsheet's "not available" error by name. The general rule below would take it
+// for a comment, because the German #NV has no punctuation and words may follow it.
 static bool is_not_available(const char *text) {
   return strncmp(text, "#N/A", 4) == 0 || (strncmp(text, "#NV", 3) == 0 && !is_letter(text + 3));
 }
 
-// A spreadsheet's error, in any language, has two of three signs: capitals, a mark, and other cells
-// beside it. No words follow it.
-cmx_look cmx_look_of_comment(const char *line, const char *comment) {
+// A spreadsheet's error value, in any language, has at least two of three signs: it is in capitals,
+// it contains one of "!?/", and other cells are next to it. No words follow it.
+cmx_line_kind cmx_classify_comment(const char *line, const char *comment) {
   if (comment == NULL || *comment != '#') return kCmxWords;
   const char *before = comment, *word = comment + strspn(comment, "#");
   while (before > line && before[-1] == ' ') before--;
@@ -116,7 +120,7 @@ cmx_look cmx_look_of_comment(const char *line, const char *comment) {
   return capitals ? kCmxOddWords : kCmxWords;
 }
 
-// A damaged or missing value, such as <NA> or -nan(ind), must not pass for a column's name.
+// A damaged or missing value, such as <NA> or -nan(ind), must not be mistaken for a column's name.
 static bool looks_like_value(const char *field) {
   static const char *const kValues[] = {"NA", "N/A", "nan", "inf", "null", "None", "true", "false"};
   const char *word = field;
@@ -126,13 +130,13 @@ static bool looks_like_value(const char *field) {
     if (!strncasecmp(word, kValues[i], length) && strchr("(>)]%", word[length])) return true;
   }
   return cmx_is_digit(*word) || is_number(field) || (strchr("?-", *field) && field[1] == '\0') ||
-         is_not_available(field) || cmx_look_of_comment(field, field) == kCmxDamagedRow;
+         is_not_available(field) || cmx_classify_comment(field, field) == kCmxDamagedRow;
 }
 
-cmx_look cmx_describe_line(const char *line, int64_t number, cmx_text_line *text) {
+cmx_line_kind cmx_describe_line(const char *line, int64_t number, cmx_text_line *text) {
   const char *delimiter = ";\t, ";
   while (*delimiter != ' ' && strchr(line, *delimiter) == NULL) delimiter++;
-  *text = (cmx_text_line){number, .look = text->look, *delimiter, .fault = "a value is missing"};
+  *text = (cmx_text_line){number, .kind = text->kind, *delimiter, .problem = "a value is missing"};
   text->is_prose = strstr(line, ", ") != NULL;
   char word[64] = "";
   bool has_value = false, has_letter = false, all_alike = true;
@@ -147,7 +151,8 @@ cmx_look cmx_describe_line(const char *line, int64_t number, cmx_text_line *text
     all_alike &= strcmp(word, f.text) == 0;
   }
   if (word[0] != '\0')
-    snprintf(text->fault, sizeof text->fault, "'%s' is not a number; start notes with '# '", word);
+    snprintf(text->problem, sizeof text->problem, "'%s' is not a number; start notes with '# '",
+             word);
   if (has_value) return kCmxDamagedRow;
   return !has_letter || (all_alike && text->fields > 1) ? kCmxOddWords : kCmxWords;
 }

@@ -8,7 +8,8 @@ typedef struct {
   uint16_t frame_bytes, kind;
 } header;
 
-// The low bits of a kind. These three hold integers, not features.
+// The low six bits of a parameter kind are its base kind. The three base kinds named here hold
+// integers, not features.
 enum { kBaseKind = 077, kWaveform = 0, kIntegerReflection = 5, kDiscrete = 10, kLastBaseKind = 12 };
 enum { kCompressed = 02000, kChecksum = 010000, kQuantised = 040000 };
 
@@ -27,7 +28,8 @@ static CuStatus check_header(header h) {
       base > kLastBaseKind || ((h.kind & kCompressed) && h.frames < kFramesOfScales))
     return cmx_malformed("this is not a big-endian HTK file");
   if (base == kWaveform || base == kIntegerReflection || base == kDiscrete || (h.kind & kQuantised))
-    return cmx_malformed("the HTK file is of kind %d, which is not of real features", h.kind);
+    return cmx_malformed("the HTK file is of kind %d, which does not hold real-valued features",
+                         h.kind);
   return h.frame_bytes % size == 0
              ? kCuOk
              : cmx_malformed("an HTK frame of floats cannot have %d bytes", h.frame_bytes);

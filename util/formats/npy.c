@@ -5,7 +5,7 @@
 #include "util/text.h"
 
 static const char kSignature[] = "\x93NUMPY";
-enum { kSignatureSize = 6, kLongestHeader = 10000, kDataAlignment = 64 };
+enum { kSignatureSize = 6, kMaxHeaderLength = 10000, kDataAlignment = 64 };
 
 typedef struct {
   char order, family;  // such as '<' and 'f'
@@ -14,7 +14,7 @@ typedef struct {
   bool by_column;
 } description;
 
-// What follows the key and its colon, or "".
+// Returns the text after the key and its colon, or "" if the key is missing.
 static const char *value_of(const char *header, const char *key) {
   const char *found = strstr(header, key);
   if (found == NULL) return "";
@@ -56,16 +56,16 @@ static CuStatus parse_header(const char *header, description *array) {
 }
 
 static CuStatus read_header(cmx_input *in, description *array) {
-  char start[kSignatureSize + 2], header[kLongestHeader + 1];
+  char start[kSignatureSize + 2], header[kMaxHeaderLength + 1];
   CMX_TRY(cmx_read_exactly(in, start, sizeof start));
   const int version = (unsigned char)start[kSignatureSize];
   if (memcmp(start, kSignature, kSignatureSize) != 0 || version < 1 || version > 3) {
-    return cmx_malformed("the signature is not that of .npy, version 1 to 3");
+    return cmx_malformed("this is not a .npy file of version 1 to 3");
   }
   uint32_t length = 0;
   CMX_TRY(cmx_read_exactly(in, &length, version == 1 ? 2 : 4));
-  if (length > kLongestHeader) {
-    return cmx_malformed("the header is longer than the limit of %d bytes", kLongestHeader);
+  if (length > kMaxHeaderLength) {
+    return cmx_malformed("the header is longer than the limit of %d bytes", kMaxHeaderLength);
   }
   CMX_TRY(cmx_read_exactly(in, header, length));
   header[length] = '\0';
@@ -82,11 +82,11 @@ static void reverse_bytes(char *data, int64_t count, int size) {
   }
 }
 
-CuStatus cmx_read_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+CuStatus cmx_read_npy(cmx_input *in, cmx_read_spec spec, cmx_stored *object) {
   description array = {0};
   CMX_TRY(read_header(in, &array));
-  const cmx_kind line = wanted.kind == kCmxIntegersKind ? kCmxIntegersKind : kCmxVectorKind;
-  CMX_TRY(cmx_check_kind(array.rank == 2 ? kCmxMatrixKind : line, wanted.kind));
+  const cmx_kind line = spec.kind == kCmxIntegersKind ? kCmxIntegersKind : kCmxVectorKind;
+  CMX_TRY(cmx_check_kind(array.rank == 2 ? kCmxMatrixKind : line, spec.kind));
   const int64_t rows = array.rank == 2 ? array.shape[0] : 1, cols = array.shape[array.rank - 1];
   int64_t count = 0;
   if (__builtin_mul_overflow(rows, cols, &count)) count = INT64_MAX;
@@ -103,8 +103,9 @@ CuStatus cmx_read_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
   return kCuOk;
 }
 
-// kaldiio's entry is "NPY", a byte for the size of a length, the length, and a .npy file that long.
-CuStatus cmx_read_kaldiio_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *object) {
+// An entry that kaldiio wrote is "NPY", a byte that gives the width of a length, that length, and a
+// .npy file of that many bytes.
+CuStatus cmx_read_kaldiio_npy(cmx_input *in, cmx_read_spec spec, cmx_stored *object) {
   if (!cmx_accept(in, 'N') || !cmx_accept(in, 'P') || !cmx_accept(in, 'Y'))
     return cmx_malformed("found a word where an object should start; is this an scp file?");
   uint8_t size = 0;
@@ -113,7 +114,7 @@ CuStatus cmx_read_kaldiio_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *obje
   if (size > sizeof length) return cmx_malformed("a length cannot have %d bytes", size);
   CMX_TRY(cmx_read_exactly(in, &length, size));
   const int64_t start = in->offset;
-  CMX_TRY(cmx_read_npy(in, wanted, object));
+  CMX_TRY(cmx_read_npy(in, spec, object));
   if ((uint64_t)(in->offset - start) == length) return kCuOk;
   return cmx_malformed("the entry claims %" PRIu64 " bytes, but its array has %" PRId64, length,
                        in->offset - start);
@@ -122,7 +123,7 @@ CuStatus cmx_read_kaldiio_npy(cmx_input *in, cmx_wanted wanted, cmx_stored *obje
 void cmx_write_npy(cmx_output *out, const cmx_view *v, bool is_vector) {
   static const char *const kTypes[] = {[kCuFloat] = "<f4", [kCuDouble] = "<f8", [kCuHalf] = "<f2",
                                        [kCuInt8] = "|i1",  [kCuInt16] = "<i2",  [kCuInt32] = "<i4"};
-  // As numpy.save lays it out: the data starts 128 bytes in.
+  // As with numpy.save, the data starts at byte 128.
   enum { kHeaderSize = 2 * kDataAlignment - kSignatureSize - 4 };
   char shape[48], dictionary[kHeaderSize];
   if (is_vector) snprintf(shape, sizeof shape, "%" PRId64 ",", v->cols);

@@ -1,4 +1,5 @@
-// Kaldi's tokens and single numbers. In binary a number follows a byte that gives its width.
+// Reads and writes Kaldi's tokens and single numbers. In binary, a number is preceded by a byte
+// that gives its width.
 #include <inttypes.h>
 
 #include "util/formats/formats.h"
@@ -19,23 +20,24 @@ CuStatus cmx_check_token(const char *token, const char *name) {
       (int)cmx_min((int64_t)length, 100), token);
 }
 
-CuStatus cmx_found_byte(int c, const char *wanted) {
+CuStatus cmx_unexpected_byte(int c, const char *wanted) {
   if (c == EOF) return cmx_malformed("the input ends where %s was wanted", wanted);
   if (c >= ' ' && c < 0x7f) return cmx_malformed("found '%c' where %s was wanted", c, wanted);
   return cmx_malformed("found the byte 0x%02x where %s was wanted", c, wanted);
 }
 
-// It leaves a line end, which may matter to what follows.
+// A space after the token is consumed, but a line end is not, because the next reader may need it.
 CuStatus cmx_read_token(cmx_input *in, char token[kCmxMaxTokenLength + 1]) {
   int length = 0;
   while (length < kCmxMaxTokenLength && cmx_belongs_in_token(cmx_peek(in)))
     token[length++] = (char)cmx_get(in);
   token[length] = '\0';
   const int next = cmx_peek(in);
-  if (length == 0) return cmx_found_byte(next, "a token");
+  if (length == 0) return cmx_unexpected_byte(next, "a token");
   if (cmx_belongs_in_token(next))
     return cmx_malformed("a token is longer than the limit of %d bytes", length);
-  if (next != EOF && !cmx_is_space(next)) return cmx_found_byte(next, "the space after a token");
+  if (next != EOF && !cmx_is_space(next))
+    return cmx_unexpected_byte(next, "the space after a token");
   cmx_accept(in, ' ');
   return kCuOk;
 }
@@ -43,7 +45,7 @@ CuStatus cmx_read_token(cmx_input *in, char token[kCmxMaxTokenLength + 1]) {
 static CuStatus read_number_word(cmx_input *in, char word[kCmxMaxWordLength + 1],
                                  const char *wanted) {
   CMX_TRY(cmx_next_word(in, word));
-  return word[0] != '\0' ? kCuOk : cmx_found_byte(cmx_peek(in), wanted);
+  return word[0] != '\0' ? kCuOk : cmx_unexpected_byte(cmx_peek(in), wanted);
 }
 
 CuStatus cmx_read_integer(cmx_input *in, bool binary, int64_t *x) {
@@ -58,7 +60,7 @@ CuStatus cmx_read_integer(cmx_input *in, bool binary, int64_t *x) {
   const bool is_unsigned = tag > INT8_MAX;
   const int width = is_unsigned ? 256 - tag : tag;
   if (width != 1 && width != 2 && width != 4 && width != 8)
-    return cmx_found_byte(tag, "an integer");
+    return cmx_unexpected_byte(tag, "an integer");
   uint64_t bits = 0;
   cmx_get(in);
   CMX_TRY(cmx_read_exactly(in, &bits, (size_t)width));
@@ -86,7 +88,7 @@ CuStatus cmx_read_real(cmx_input *in, bool binary, CuDtype t, double *x) {
   }
   const int width = cmx_peek(in);
   if (width != sizeof(float) && width != sizeof(double))
-    return cmx_found_byte(width, "a real number of 4 or 8 bytes");
+    return cmx_unexpected_byte(width, "a real number of 4 or 8 bytes");
   double wide = 0;
   float narrow = 0;
   cmx_get(in);

@@ -69,7 +69,7 @@ static CuStatus parse_size(const char *word, const char *label, int32_t *size) {
   return kCuOk;
 }
 
-// `word` is its first, which has been read.
+// `word` holds the row's first word, which has already been read.
 static CuStatus read_text_row(cmx_input *in, char word[kCmxMaxWordLength + 1], int32_t row,
                               CuDtype t, cmx_stored *z) {
   int32_t width = 0, index = 0;

@@ -1,3 +1,4 @@
+// Reads the words of the text formats, and parses them as numbers.
 #include "util/formats/words.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-// The words of the text formats.
+// Words and numbers in the text formats.
 #pragma once
 
 #include "util/decimal.h"
@@ -21,5 +21,5 @@ CuStatus cmx_parse_number(const char *word, CuDtype t, double *x);
 // Appends a number as float or double.
 CuStatus cmx_append_number(const char *word, CuDtype t, cmx_bytes *values);
 
-// Compares a finished row with those before it, and counts it.
+// Checks that a finished row is as long as the earlier ones, and counts it.
 CuStatus cmx_add_row(int64_t length, int64_t *rows, int64_t *cols);

@@ -1,3 +1,4 @@
+// Parses and formats the JSON header of a safetensors file.
 #include "util/safetensors/header.h"
 
 #include "base/allocate.h"
@@ -25,7 +26,7 @@ const cmx_tensor_type *cmx_tensor_type_for(CuDtype t) {
   return NULL;
 }
 
-// A 0 must not hide sizes whose product overflows.
+// A dimension of 0 must not hide other dimensions whose product overflows.
 int64_t cmx_count_elements(const int64_t *shape, int64_t rank) {
   int64_t count = 1;
   bool is_empty = false;
@@ -52,7 +53,8 @@ typedef struct {
   cmx_bytes key, tensors, *strings;
 } header_parser;
 
-// Keeps up to `capacity` of the integers. The last place gets the product of those that are left.
+// Reads an array of integers. If there are more than `capacity`, the last element of `list` gets
+// the product of all the rest.
 static CuStatus parse_integers(cmx_json *json, int64_t *list, int64_t capacity, int64_t *count) {
   CMX_TRY(cmx_json_enter(json, '['));
   for (*count = 0;; ++*count) {
@@ -82,7 +84,7 @@ static CuStatus parse_field(header_parser *p, field which, cmx_tensor *t) {
   return count == 2 ? kCuOk : cmx_malformed("there must be two offsets");
 }
 
-// The reference reader also takes an array of the fields, in their order.
+// The reference implementation also accepts the fields as an array, in this order.
 static CuStatus parse_fields(header_parser *p, cmx_tensor *t) {
   const bool is_array = cmx_json_peek(&p->json) == '[';
   bool seen[kFieldCount] = {false};
@@ -140,7 +142,7 @@ CuStatus cmx_parse_tensor_header(cmx_tensor_header *header, const cmx_bytes *tex
   header->tensors = (cmx_tensor *)p.tensors.data;
   CMX_TRY(status);
   header->count = (int64_t)(p.tensors.size / sizeof(cmx_tensor));
-  const char *next = header->strings.data;  // which no longer moves
+  const char *next = header->strings.data;  // this buffer will not be reallocated again
   for (cmx_tensor *t = header->tensors; t < header->tensors + header->count; t++) {
     t->info.name = next;
     t->info.type = strchr(next, '\0') + 1;
@@ -179,7 +181,8 @@ static CuStatus format(cmx_bytes *text, const cmx_tensor *tensors, int64_t count
   return status == kCuOk && (size == 0 || text->size != size) ? cmx_no_memory() : status;
 }
 
-// Jansson's allocator is the host program's to set, so the pool is emptied here.
+// Jansson's allocator belongs to the host program, so it does not empty our pool when memory is
+// short. This does that, and tries again.
 CuStatus cmx_format_tensor_header(cmx_bytes *text, const cmx_tensor *tensors, int64_t count) {
   const CuStatus status = format(text, tensors, count);
   if (status != kCuErrorOutOfMemory) return status;

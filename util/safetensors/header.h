@@ -11,10 +11,11 @@ typedef struct {
   const char *name;
   int size;
   char family;    // 'f', 'i' or 'u', as in NumPy
-  CuDtype dtype;  // or -1
+  CuDtype dtype;  // -1 if the library has no such type
 } cmx_tensor_type;
 
-// NULL if there is none. The first takes a name, and the second one of ours.
+// These look a type up by its safetensors name, and by its CuDtype. They return NULL if there is
+// none.
 const cmx_tensor_type *cmx_tensor_type_named(const char *name);
 const cmx_tensor_type *cmx_tensor_type_for(CuDtype t);
 

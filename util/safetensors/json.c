@@ -1,3 +1,4 @@
+// A pull parser for JSON, which uses Jansson to decode single strings and numbers.
 #include "util/safetensors/json.h"
 
 #include "config.h"
@@ -38,8 +39,9 @@ static size_t scalar_length(const cmx_json *json) {
   return length < left ? length + 1 : left;
 }
 
-// Jansson does not notice when its buffer for a token fails to grow, and then reads past its end.
-// With the copies that it makes, a token takes up to four times its length.
+// Jansson does not notice when its token buffer fails to grow, and then reads past its end. So this
+// first checks that there is enough memory. With Jansson's copies, a token needs up to four times
+// its length.
 static CuStatus decode_scalar(cmx_json *json, size_t flags, json_t **value) {
   cmx_json_peek(json);
   const size_t length = scalar_length(json);
@@ -48,7 +50,7 @@ static CuStatus decode_scalar(cmx_json *json, size_t flags, json_t **value) {
   json_error_t error;
   for (int attempt = 0; *value == NULL; attempt++) {
     if (attempt == 2) return cmx_no_memory();
-    if (attempt == 1) cmx_host_trim();  // another thread may have taken the room
+    if (attempt == 1) cmx_host_trim();  // another thread may have used that memory
     errno = 0;
     *value = json_loadb(json->next, length, JSON_DECODE_ANY | JSON_ALLOW_NUL | flags, &error);
     if (*value == NULL && errno != ENOMEM) return malformed(json, error.text);
@@ -83,7 +85,7 @@ CuStatus cmx_json_read_integer(cmx_json *json, int64_t *x) {
   const bool is_integer = json_is_integer(value);
   *x = json_integer_value(value);
   json_decref(value);
-  return is_integer ? kCuOk : malformed(json, "a value that is not an integer ends");
+  return is_integer ? kCuOk : malformed(json, "the previous value is not an integer");
 }
 
 // ---- Objects and arrays ----
@@ -121,7 +123,7 @@ CuStatus cmx_json_skip(cmx_json *json) {
       CMX_TRY(cmx_json_enter(json, (char)c));
     } else {
       json_t *value = NULL;
-      CMX_TRY(decode_scalar(json, JSON_DECODE_INT_AS_REAL, &value));  // of any size
+      CMX_TRY(decode_scalar(json, JSON_DECODE_INT_AS_REAL, &value));  // so no integer overflows
       json_decref(value);
     }
     for (bool found = false; depth > 0 && !found; depth -= !found) {

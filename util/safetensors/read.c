@@ -1,3 +1,4 @@
+// Opens a safetensors file, checks its header, and reads tensors by name.
 #include <inttypes.h>
 
 #include "base/allocate.h"
@@ -14,7 +15,7 @@ typedef struct {
 
 // ---- Opening ----
 
-static int by_place(const void *left, const void *right) {
+static int by_offset(const void *left, const void *right) {
   const cmx_tensor *a = left, *b = right;
   return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
                               : (a->end > b->end) - (a->end < b->end);
@@ -24,9 +25,9 @@ static int by_name(const void *a, const void *b) {
   return strcmp(((const CuTensorInfo *)a)->name, ((const CuTensorInfo *)b)->name);
 }
 
-// A type that is not known can still be listed, and does not spoil the others.
-static CuStatus check_places(const cmx_tensor_header *h, int64_t bytes) {
-  qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_place);
+// A tensor of an unknown type is not an error here: it can be listed, and the others can be read.
+static CuStatus check_offsets(const cmx_tensor_header *h, int64_t bytes) {
+  qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_offset);
   for (const cmx_tensor *t = h->tensors; t < h->tensors + h->count; t++) {
     const cmx_tensor_type *type = cmx_tensor_type_named(t->info.type);
     const int64_t count = cmx_count_elements(t->info.shape, t->info.rank);
@@ -42,7 +43,7 @@ static CuStatus check_places(const cmx_tensor_header *h, int64_t bytes) {
   return kCuOk;
 }
 
-// Leaves the tensors in the order of their names. The format forbids one name for two.
+// Sorts the tensors by name, and refuses duplicate names, as the format requires.
 static CuStatus check_names(const cmx_tensor_header *h) {
   qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_name);
   for (int64_t i = 1; i < h->count; i++) {
@@ -54,7 +55,7 @@ static CuStatus check_names(const cmx_tensor_header *h) {
 
 static CuStatus read_header(tensor_file *f, cmx_bytes *text) {
   uint64_t length = 0;
-  if (f->in.size < 0) return cmx_fail(kCuErrorIo, "a safetensors file must be able to seek");
+  if (f->in.size < 0) return cmx_fail(kCuErrorIo, "a safetensors file must be seekable");
   CMX_TRY(cmx_read_exactly(&f->in, &length, sizeof length));
   if (length > kCmxMaxTensorHeaderBytes) {
     if (memcmp(&length, "version ", sizeof length) == 0)
@@ -67,7 +68,7 @@ static CuStatus read_header(tensor_file *f, cmx_bytes *text) {
   f->start = f->in.offset;
   cmx_tensor_header *h = &f->header;
   CMX_TRY(cmx_parse_tensor_header(h, text));
-  CMX_TRY(check_places(h, f->in.size - f->start));
+  CMX_TRY(check_offsets(h, f->in.size - f->start));
   CMX_TRY(check_names(h));
   CuTensorInfo *list = f->opaque.result = cmx_calloc((size_t)h->count + 1, sizeof *list);
   if (list == NULL) return cmx_no_memory();
@@ -136,23 +137,23 @@ static CuStatus load(tensor_file *f, const cmx_tensor *t, bool is_matrix, cmx_st
   const int folded = is_matrix && t->info.rank > 0;
   const int64_t rows = folded ? t->info.shape[0] : 1,
                 cols = cmx_count_elements(t->info.shape + folded, t->info.rank - folded);
-  const bool is_ours = cmx_dtype_is_valid(type->dtype);
+  const bool has_dtype = cmx_dtype_is_valid(type->dtype);
   CMX_TRY(cmx_input_seek(&f->in, f->start + t->begin));
   CMX_TRY(cmx_read_items(&f->in, rows * cols, type->size,
-                         is_ours ? &object->storage : &object->scratch));
-  if (!is_ours) CMX_TRY(cmx_widen_integers(object, rows * cols, type->size, type->family == 'i'));
-  return cmx_stored_shape(object, rows, cols, is_ours ? type->dtype : kCuDouble);
+                         has_dtype ? &object->storage : &object->scratch));
+  if (!has_dtype) CMX_TRY(cmx_widen_integers(object, rows * cols, type->size, type->family == 'i'));
+  return cmx_stored_shape(object, rows, cols, has_dtype ? type->dtype : kCuDouble);
 }
 
 static CuStatus read_tensor(CuSafetensors *handle, const char *name, cmx_destination to) {
   CMX_TRY_FIND(tensor_file, f, handle, kCmxSafetensors);
   CMX_TRY(cmx_require_pointer(name, "name"));
-  CMX_TRY(cmx_check_destination(to, 0, false, &(cmx_wanted){0}));
+  CMX_TRY(cmx_check_destination(to, 0, false, &(cmx_read_spec){0}));
   const cmx_tensor *t = (const cmx_tensor *)CuSafetensors_Find(handle, name);
   if (t == NULL) return cmx_fail(kCuErrorRange, "%.400s has no tensor '%.200s'", f->in.name, name);
   cmx_stored object = {0};
   CuStatus status = load(f, t, to.kind == kCmxMatrixKind, &object);
-  if (status == kCuOk) status = cmx_deliver(to, &object, NULL);
+  if (status == kCuOk) status = cmx_assign_object(to, &object, NULL);
   cmx_stored_free(&object);
   return cmx_input_locate(&f->in, name, status);
 }

@@ -1,3 +1,4 @@
+// Writes a safetensors file.
 #include "base/allocate.h"
 #include "cudamatrix/run/submit.h"
 #include "util/object.h"
@@ -26,7 +27,8 @@ static CuStatus describe(cmx_tensor *to, const CuNamedTensor *t) {
   return kCuOk;
 }
 
-// Those with larger elements come first, so that each is aligned for readers that map the file.
+// Tensors with larger elements come first, so that every tensor is aligned for readers that map the
+// file.
 #define FOR_EACH_IN_ORDER(i, list, count)                  \
   for (int64_t size = sizeof(double); size > 0; size /= 2) \
     for (int64_t i = 0; i < (count); i++)                  \

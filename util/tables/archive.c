@@ -1,4 +1,4 @@
-// The keys between the objects of an archive.
+// Reads the keys that precede the objects in an archive.
 #include "util/tables/tables.h"
 #include "util/text.h"
 
@@ -29,7 +29,7 @@ static CuStatus read_key(cmx_input *in, char key[kCmxMaxKeyLength + 1]) {
     }
   }
   const int next = cmx_peek(in);
-  const bool ends_line = next == '\n' || next == '\r';  // which is left, as an empty list ends so
+  const bool ends_line = next == '\n' || next == '\r';  // not consumed: it may end an empty list
   if (!ends_line) cmx_get(in);
   if (is_first) CMX_TRY(explain_bad_start(key, length, next, cmx_peek(in)));
   if (next == EOF && length == 0) return in->error == 0 ? kCuOk : kCuErrorIo;

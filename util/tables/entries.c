@@ -1,12 +1,13 @@
-// Entries that are not arrays: numbers, tokens, and the user's own objects. The first two are
-// parsed into a place of their own, since a lookup parses entries that were not asked for.
+// Table entries that are not arrays: numbers, tokens and the user's own objects. Numbers and tokens
+// are first parsed into temporaries, because a lookup also parses the entries that it passes on the
+// way to a key.
 #include "util/tables/entries.h"
 #include "base/allocate.h"
 #include "util/tokens.h"
 
 static CuStatus end_line(cmx_input *in) {
   if (cmx_skip_blanks(in) == EOF || cmx_accept_line_end(in)) return kCuOk;
-  return cmx_found_byte(cmx_peek(in), "the end of the line");
+  return cmx_unexpected_byte(cmx_peek(in), "the end of the line");
 }
 
 // ---- Real numbers ----
@@ -30,11 +31,11 @@ static CuStatus get_float(cmx_entry_request request, float *x) {
 }
 
 CuStatus CuTableReader_NextFloat(CuTableReader *reader, const char **key, float *x) {
-  return cmx_report(__func__, get_float(cmx_next_of(reader, key), x));
+  return cmx_report(__func__, get_float(cmx_next_request(reader, key), x));
 }
 
 CuStatus CuTableLookup_FindFloat(CuTableLookup *lookup, const char *key, float *x, bool *found) {
-  return cmx_report(__func__, get_float(cmx_keyed_in(lookup, key, found), x));
+  return cmx_report(__func__, get_float(cmx_find_request(lookup, key, found), x));
 }
 
 static CuStatus produce_float(cmx_output *out, CuFileFlags flags, const void *x) {
@@ -53,7 +54,7 @@ CuStatus CuTableWriter_WriteFloat(CuTableWriter *writer, const char *key, float 
 // ---- Tokens ----
 
 typedef struct {
-  cmx_bytes text;  // each with its zero
+  cmx_bytes text;  // each token is zero-terminated
   int64_t count;
 } words;
 
@@ -77,16 +78,16 @@ static CuStatus parse_token(cmx_input *in, void *context) {
   return cmx_malformed("found %lld tokens where one was wanted", count);
 }
 
-// One block has the pointers and then the text.
-static CuStatus lend(const words *w, void **loan) {
+// Replaces *result by one allocation that holds an array of pointers and then the tokens' text.
+static CuStatus publish_tokens(const words *w, void **result) {
   const char **list = cmx_malloc((size_t)(w->count + 1) * sizeof *list + w->text.size);
   if (list == NULL) return cmx_no_memory();
   char *text = (char *)(list + w->count + 1);
   if (w->count > 0) memcpy(text, w->text.data, w->text.size);
   for (int64_t i = 0; i < w->count; i++, text += strlen(text) + 1) list[i] = text;
   list[w->count] = NULL;
-  free(*loan);
-  *loan = (void *)list;
+  free(*result);
+  *result = (void *)list;
   return kCuOk;
 }
 
@@ -101,7 +102,7 @@ static CuStatus get_words(cmx_entry_request request, cmx_parser *parse, const ch
   if (found) {
     cmx_opaque *table = request.in_order ? cmx_opaque_find(request.reader, kCmxTableReader)
                                          : cmx_opaque_find(request.lookup, kCmxTableLookup);
-    status = lend(&w, &table->result);
+    status = publish_tokens(&w, &table->result);
     if (status == kCuOk) *tokens = (const char *const *)table->result, *count = w.count;
   }
   free(w.text.data);
@@ -117,29 +118,30 @@ static CuStatus get_token(cmx_entry_request request, const char **token) {
 }
 
 CuStatus CuTableReader_NextToken(CuTableReader *reader, const char **key, const char **token) {
-  return cmx_report(__func__, get_token(cmx_next_of(reader, key), token));
+  return cmx_report(__func__, get_token(cmx_next_request(reader, key), token));
 }
 
 CuStatus CuTableLookup_FindToken(CuTableLookup *lookup, const char *key, const char **token,
                                  bool *found) {
-  return cmx_report(__func__, get_token(cmx_keyed_in(lookup, key, found), token));
+  return cmx_report(__func__, get_token(cmx_find_request(lookup, key, found), token));
 }
 
 CuStatus CuTableReader_NextTokens(CuTableReader *reader, const char **key,
                                   const char *const **tokens, int64_t *count) {
-  return cmx_report(__func__, get_words(cmx_next_of(reader, key), parse_tokens, tokens, count));
+  return cmx_report(__func__,
+                    get_words(cmx_next_request(reader, key), parse_tokens, tokens, count));
 }
 
 CuStatus CuTableLookup_FindTokens(CuTableLookup *lookup, const char *key,
                                   const char *const **tokens, int64_t *count, bool *found) {
   return cmx_report(__func__,
-                    get_words(cmx_keyed_in(lookup, key, found), parse_tokens, tokens, count));
+                    get_words(cmx_find_request(lookup, key, found), parse_tokens, tokens, count));
 }
 
 typedef struct {
   const char *const *tokens;
   int64_t count;
-  const char *after_each;  // Kaldi puts a space in a list, even at its end
+  const char *after_each;  // Kaldi writes a space after every token of a list, even the last
 } line;
 
 static CuStatus produce_line(cmx_output *out, CMX_UNUSED CuFileFlags flags, const void *context) {
@@ -176,12 +178,12 @@ static CuStatus get_object(cmx_entry_request request, CuEntryReader read, void *
 
 CuStatus CuTableReader_NextObject(CuTableReader *reader, const char **key, CuEntryReader read,
                                   void *object) {
-  return cmx_report(__func__, get_object(cmx_next_of(reader, key), read, object));
+  return cmx_report(__func__, get_object(cmx_next_request(reader, key), read, object));
 }
 
 CuStatus CuTableLookup_FindObject(CuTableLookup *lookup, const char *key, CuEntryReader read,
                                   void *object, bool *found) {
-  return cmx_report(__func__, get_object(cmx_keyed_in(lookup, key, found), read, object));
+  return cmx_report(__func__, get_object(cmx_find_request(lookup, key, found), read, object));
 }
 
 CuStatus CuTableWriter_WriteObject(CuTableWriter *writer, const char *key, CuEntryWriter write,

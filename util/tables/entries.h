@@ -1,4 +1,5 @@
-// One way to ask a reader or a lookup for an entry that has a parser of its own.
+// A request for an entry that has its own parser. It lets one function serve both a CuTableReader
+// and a CuTableLookup.
 #pragma once
 
 #include "util/tables/tables.h"
@@ -12,18 +13,20 @@ typedef struct {
   bool *found;
 } cmx_entry_request;
 
-// Both leave the caller's results as for a failure.
-static inline cmx_entry_request cmx_next_of(CuTableReader *reader, const char **key) {
+// Both first set the caller's results to their values on failure.
+static inline cmx_entry_request cmx_next_request(CuTableReader *reader, const char **key) {
   if (key != NULL) *key = NULL;
   return (cmx_entry_request){true, reader, .next_key = key};
 }
 
-static inline cmx_entry_request cmx_keyed_in(CuTableLookup *lookup, const char *key, bool *found) {
+static inline cmx_entry_request cmx_find_request(CuTableLookup *lookup, const char *key,
+                                                 bool *found) {
   if (found != NULL) *found = false;
   return (cmx_entry_request){.lookup = lookup, .key = key, .found = found};
 }
 
-// Sets *found if the parser has last seen the entry that was asked for.
+// Sets *found if the requested entry exists. It is then the last entry that the parser was called
+// on.
 static inline CuStatus cmx_table_get(cmx_entry_request r, cmx_parser *parse, void *context,
                                      bool *found) {
   const cmx_destination to = {.object = context, .parse = parse};

@@ -1,3 +1,4 @@
+// An index of a table's entries by key, in a binary search tree.
 #include <search.h>
 
 #include "base/allocate.h"

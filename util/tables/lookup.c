@@ -1,4 +1,5 @@
-// Reading a table by key. An archive has no index, so it is read only as far as a key asks.
+// Random access to a table by key. An archive has no index, so it is read on demand, only as far as
+// the requested key.
 #include "base/allocate.h"
 #include "util/tables/tables.h"
 
@@ -11,9 +12,9 @@ typedef struct {
   cmx_failure failure;  // of the latest call
   // For an archive.
   cmx_input in;
-  cmx_failure damage;
+  cmx_failure read_error;
   bool started, ended;
-  cmx_wanted wanted;
+  cmx_read_spec spec;
   int64_t resume_at;
   char last_read[kCmxMaxKeyLength + 1], last_asked[kCmxMaxKeyLength + 1];
   char name[256];
@@ -69,14 +70,14 @@ static CuStatus keep_entry(table_lookup *lookup, const char *key, int64_t offset
   return kCuOk;
 }
 
-static CuStatus pass_entry(table_lookup *lookup) {
+static CuStatus read_next_entry(table_lookup *lookup) {
   cmx_input *in = &lookup->in;
   char key[kCmxMaxKeyLength + 1];
   CMX_TRY(cmx_read_key(in, key));
   lookup->ended = key[0] == '\0';
   if (lookup->ended) return kCuOk;
   const int64_t offset = in->offset;
-  CMX_TRY(cmx_read_object(in, key, lookup->wanted, &lookup->fetcher.object));
+  CMX_TRY(cmx_read_object(in, key, lookup->spec, &lookup->fetcher.object));
   if (lookup->options.sorted && strcmp(key, lookup->last_read) <= 0) {
     return cmx_input_locate(
         in, key,
@@ -92,29 +93,30 @@ static CuStatus pass_entry(table_lookup *lookup) {
 static CuStatus read_up_to(table_lookup *lookup, const char *key) {
   while (cmx_index_find(&lookup->index, key) == NULL) {
     if (lookup->options.sorted && strcmp(lookup->last_read, key) > 0) break;
-    if (lookup->ended) return cmx_recall(&lookup->damage);
+    if (lookup->ended) return cmx_recall(&lookup->read_error);
     CuStatus status = kCuOk;
     if (can_seek(lookup) && lookup->in.offset != lookup->resume_at && lookup->resume_at > 0) {
       status = cmx_input_seek(&lookup->in, lookup->resume_at);
       lookup->in.may_have_stray_zeros = true;
     }
-    if (status == kCuOk) status = pass_entry(lookup);
+    if (status == kCuOk) status = read_next_entry(lookup);
     lookup->resume_at = lookup->in.offset;
     lookup->ended |= status != kCuOk;
     if (lookup->ended && !can_seek(lookup)) status = cmx_input_close(&lookup->in, status);
-    if (!cmx_is_forgiven(&lookup->options, status)) cmx_remember(&lookup->damage, status);
+    if (!cmx_skips_error(&lookup->options, status)) cmx_remember(&lookup->read_error, status);
   }
   return kCuOk;
 }
 
-// With "cs" no earlier key will be asked for again, and with "s" at most two such are held.
+// With the option "cs", no earlier key will be requested again, so such entries are dropped. If "s"
+// is set too, at most two of them are held.
 static CuStatus note_request(table_lookup *lookup, const char *key) {
   const int order = strcmp(key, lookup->last_asked);
   if (!lookup->options.called_sorted || order == 0) return kCuOk;
   if (order < 0) {
-    return cmx_name_entry(
+    return cmx_prefix_key(
         lookup->name, key,
-        cmx_fail(kCuErrorArgument, "it is asked for after '%.100s', against the option 'cs'",
+        cmx_fail(kCuErrorArgument, "it is requested after '%.100s', which the option 'cs' forbids",
                  lookup->last_asked));
   }
   cmx_index_remove(&lookup->index, lookup->last_asked);
@@ -123,57 +125,57 @@ static CuStatus note_request(table_lookup *lookup, const char *key) {
   return kCuOk;
 }
 
-static CuStatus find_in_archive(table_lookup *lookup, const char *key, cmx_wanted wanted,
+static CuStatus find_in_archive(table_lookup *lookup, const char *key, cmx_read_spec spec,
                                 cmx_destination to, bool *found) {
-  if (lookup->started && !cmx_same_wanted(wanted, lookup->wanted)) {
+  if (lookup->started && !cmx_same_spec(spec, lookup->spec)) {
     return cmx_fail(kCuErrorType,
                     "this archive is being read for another kind or precision of object");
   }
   lookup->started = true;
-  lookup->wanted = wanted;
-  lookup->wanted.for_later = !can_seek(lookup);
+  lookup->spec = spec;
+  lookup->spec.keeps_bytes = !can_seek(lookup);
   CMX_TRY(note_request(lookup, key));
   const bool was_known = cmx_index_find(&lookup->index, key) != NULL;
   CMX_TRY(read_up_to(lookup, key));
   cmx_entry *entry = cmx_index_find(&lookup->index, key);
   if (entry == NULL) return kCuOk;
   if (entry->taken) {
-    return cmx_name_entry(
+    return cmx_prefix_key(
         lookup->name, key,
-        cmx_fail(kCuErrorArgument, "it is asked for twice, against the option 'o'"));
+        cmx_fail(kCuErrorArgument, "it is requested twice, which the option 'o' forbids"));
   }
   const cmx_stored *object = entry->object != NULL ? entry->object : &lookup->fetcher.object;
   if (entry->object == NULL && was_known) {
     CMX_TRY(cmx_input_seek(&lookup->in, entry->offset));
-    CMX_TRY(cmx_read_object(&lookup->in, key, wanted, &lookup->fetcher.object));
+    CMX_TRY(cmx_read_object(&lookup->in, key, spec, &lookup->fetcher.object));
   }
-  CMX_TRY(cmx_name_entry(lookup->name, key, cmx_deliver(to, object, NULL)));
+  CMX_TRY(cmx_prefix_key(lookup->name, key, cmx_assign_object(to, object, NULL)));
   *found = true;
   entry->taken = lookup->options.once;
   if (entry->taken) cmx_entry_drop_object(entry);
   return kCuOk;
 }
 
-static CuStatus find_in_script(table_lookup *lookup, const char *key, cmx_wanted wanted,
+static CuStatus find_in_script(table_lookup *lookup, const char *key, cmx_read_spec spec,
                                cmx_destination to, bool *found) {
   const cmx_entry *entry = cmx_index_find(&lookup->index, key);
   if (entry == NULL) return kCuOk;
-  const CuStatus status = cmx_name_entry(
-      lookup->name, key, cmx_fetch(&lookup->fetcher, entry->location, lookup->flags, wanted, to));
+  const CuStatus status = cmx_prefix_key(
+      lookup->name, key, cmx_fetch(&lookup->fetcher, entry->location, lookup->flags, spec, to));
   *found = status == kCuOk;
-  return cmx_is_forgiven(&lookup->options, status) ? kCuOk : status;
+  return cmx_skips_error(&lookup->options, status) ? kCuOk : status;
 }
 
 static CuStatus search(table_lookup *lookup, const char *key, cmx_destination to, bool *found) {
-  cmx_wanted wanted;
+  cmx_read_spec spec;
   bool is_there = false;
   CMX_TRY(cmx_check_key(key));
-  CMX_TRY(cmx_check_destination(to, lookup->flags, true, &wanted));
-  CMX_TRY((lookup->options.archive ? find_in_archive : find_in_script)(lookup, key, wanted, to,
+  CMX_TRY(cmx_check_destination(to, lookup->flags, true, &spec));
+  CMX_TRY((lookup->options.archive ? find_in_archive : find_in_script)(lookup, key, spec, to,
                                                                        &is_there));
   if (found != NULL) *found = is_there;
   if (found != NULL || is_there) return kCuOk;
-  return cmx_name_entry(lookup->name, key, cmx_fail(kCuErrorRange, "there is no such entry"));
+  return cmx_prefix_key(lookup->name, key, cmx_fail(kCuErrorRange, "there is no such entry"));
 }
 
 CuStatus cmx_table_find(CuTableLookup *handle, const char *key, cmx_destination to, bool *found) {

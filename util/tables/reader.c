@@ -1,11 +1,11 @@
-// Reading a table in order.
+// Reads a table sequentially.
 #include "util/tables/tables.h"
 
 typedef struct {
   cmx_opaque opaque;
   cmx_table_options options;
   CuFileFlags flags;
-  cmx_input in;  // closed at the end, or at damage that cannot be passed
+  cmx_input in;  // closed at the end, or at an error that cannot be skipped
   cmx_failure failure;
   cmx_fetcher fetcher;
   cmx_bytes line;
@@ -47,31 +47,31 @@ static bool is_in_shard(table_reader *reader) {
   return reader->entries++ % reader->shards == reader->shard;
 }
 
-static CuStatus next_in_archive(table_reader *reader, cmx_wanted wanted, cmx_destination to,
+static CuStatus next_in_archive(table_reader *reader, cmx_read_spec spec, cmx_destination to,
                                 const char **key) {
   cmx_stored *object = &reader->fetcher.object;
   CuStatus status = kCuOk;
   while (status == kCuOk && (status = cmx_read_key(&reader->in, reader->key)) == kCuOk &&
          reader->key[0] != '\0') {
-    status = cmx_read_object(&reader->in, reader->key, wanted, object);
+    status = cmx_read_object(&reader->in, reader->key, spec, object);
     if (status != kCuOk || !is_in_shard(reader)) continue;
     *key = reader->key;
-    return cmx_name_entry(reader->in.name, *key, cmx_deliver(to, object, NULL));
+    return cmx_prefix_key(reader->in.name, *key, cmx_assign_object(to, object, NULL));
   }
   status = cmx_input_close(&reader->in, status);
-  return cmx_is_forgiven(&reader->options, status) ? kCuOk : status;
+  return cmx_skips_error(&reader->options, status) ? kCuOk : status;
 }
 
-static CuStatus next_in_script(table_reader *reader, cmx_wanted wanted, cmx_destination to,
+static CuStatus next_in_script(table_reader *reader, cmx_read_spec spec, cmx_destination to,
                                const char **key) {
   for (;;) {
     char *word = NULL, *location = NULL;
     CuStatus status = cmx_read_script_line(&reader->in, &reader->line, &word, &location);
     if (status != kCuOk || word == NULL) return cmx_input_close(&reader->in, status);
     if (!is_in_shard(reader)) continue;
-    status = cmx_fetch(&reader->fetcher, location, reader->flags, wanted, to);
+    status = cmx_fetch(&reader->fetcher, location, reader->flags, spec, to);
     status = cmx_input_locate(&reader->in, word, status);
-    if (cmx_is_forgiven(&reader->options, status)) continue;
+    if (cmx_skips_error(&reader->options, status)) continue;
     *key = word;
     return status;
   }
@@ -82,10 +82,10 @@ CuStatus cmx_table_next(CuTableReader *handle, const char **key, cmx_destination
   *key = NULL;
   CMX_TRY_FIND(table_reader, reader, handle, kCmxTableReader);
   if (reader->in.stream == NULL) return cmx_recall(&reader->failure);
-  cmx_wanted wanted;
-  CuStatus status = cmx_check_destination(to, reader->flags, true, &wanted);
+  cmx_read_spec spec;
+  CuStatus status = cmx_check_destination(to, reader->flags, true, &spec);
   if (status == kCuOk) {
-    status = (reader->options.archive ? next_in_archive : next_in_script)(reader, wanted, to, key);
+    status = (reader->options.archive ? next_in_archive : next_in_script)(reader, spec, to, key);
   }
   if (status != kCuOk) *key = NULL;
   return cmx_remember(&reader->failure, status);

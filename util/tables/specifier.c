@@ -1,3 +1,4 @@
+// Parses Kaldi's rspecifiers and wspecifiers, such as "ark,t:file".
 #include "util/tables/tables.h"
 
 enum { kReading = 1, kWriting = 2, kEither = 3 };

@@ -34,7 +34,7 @@ CuStatus cmx_table_write(CuTableWriter *handle, const char *key, cmx_source sour
 
 static inline CuStatus cmx_check_key(const char *key) { return cmx_check_token(key, "key"); }
 
-// Reads a key and what parts it from the object. The key is "" at the end.
+// Reads a key and the white space after it. At the end of the archive the key is "".
 CuStatus cmx_read_key(cmx_input *in, char key[kCmxMaxKeyLength + 1]);
 
 // ---- Scripts (script.c) ----
@@ -43,28 +43,29 @@ CuStatus cmx_read_key(cmx_input *in, char key[kCmxMaxKeyLength + 1]);
 // end.
 CuStatus cmx_read_script_line(cmx_input *in, cmx_bytes *line, char **key, char **location);
 
-// Reads what a script's lines point to. It keeps the last archive open, and the last object, which
-// the next line may want another range of.
+// Reads the objects that a script's lines point to. It keeps the last archive open, and caches the
+// last object, because the next line may ask for another range of it.
 typedef struct {
   cmx_input in;
   cmx_stored object;
-  cmx_wanted wanted;
+  cmx_read_spec spec;
   cmx_bytes location, loaded;
 } cmx_fetcher;
 
-CuStatus cmx_fetch(cmx_fetcher *f, const char *location, CuFileFlags flags, cmx_wanted wanted,
+CuStatus cmx_fetch(cmx_fetcher *f, const char *location, CuFileFlags flags, cmx_read_spec spec,
                    cmx_destination to);
 void cmx_fetcher_free(cmx_fetcher *f);
 
-// Whether the option "p" turns this failure into an absent entry, of which it then warns.
-bool cmx_is_forgiven(const cmx_table_options *options, CuStatus status);
+// Whether the option "p" (permissive) turns this failure into a missing entry. If so, it logs a
+// warning.
+bool cmx_skips_error(const cmx_table_options *options, CuStatus status);
 
 // ---- Entries by key (index.c) ----
 
 typedef struct {
   const char *key, *location;
-  int64_t offset;      // in an archive that can seek
-  cmx_stored *object;  // from one that cannot
+  int64_t offset;      // if the archive is seekable
+  cmx_stored *object;  // if it is not
   bool taken;
 } cmx_entry;
 
@@ -82,7 +83,8 @@ void cmx_entry_drop_object(cmx_entry *entry);
 // Adds every line of a script.
 CuStatus cmx_index_script(cmx_index *index, CuFile file, CuFileFlags flags);
 
-static inline CuStatus cmx_name_entry(const char *table, const char *key, CuStatus status) {
+// If `status` is a failure, prefixes its message with the table's name and the key.
+static inline CuStatus cmx_prefix_key(const char *table, const char *key, CuStatus status) {
   if (status == kCuOk) return kCuOk;
   return cmx_fail(status, "%.200s, key '%.100s': %s", table, key, cmx_cause());
 }

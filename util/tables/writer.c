@@ -1,4 +1,4 @@
-// Writing a table: an archive, an archive with its script, or the files that a script names.
+// Writes a table: an archive, an archive with its script, or the files that a script names.
 #include "base/allocate.h"
 #include "cumatrix/log.h"
 #include "util/path.h"
@@ -9,8 +9,8 @@ typedef struct {
   cmx_table_options options;
   CuFileFlags flags;
   cmx_output archive, script;
-  cmx_index places;
-  cmx_index taken;  // the files written to those places, by identity, and the key in each
+  cmx_index destinations;
+  cmx_index written;  // maps each file written so far to its key
   cmx_failure failure;
   char *archive_name;  // as it was typed, for the script
 } table_writer;
@@ -22,14 +22,14 @@ static CuStatus close_writer(CuTableWriter *handle, CuStatus status) {
   if (status == kCuOk) status = cmx_recall(&writer->failure);
   status = cmx_output_finish(&writer->script, cmx_output_finish(&writer->archive, status));
   status = cmx_output_close(&writer->script, cmx_output_close(&writer->archive, status));
-  cmx_index_free(&writer->places);
-  cmx_index_free(&writer->taken);
+  cmx_index_free(&writer->destinations);
+  cmx_index_free(&writer->written);
   free(writer->archive_name);
   cmx_opaque_free(writer);
   return status;
 }
 
-// What is written to an open descriptor is added to it, and replaces nothing.
+// Writing to an open descriptor appends to it, and so never replaces an earlier entry.
 static bool is_descriptor(const char *location) {
   return location[0] == '\0' || strcmp(location, "-") == 0 || cmx_names_descriptor(location);
 }
@@ -46,20 +46,20 @@ static bool are_one_file(const char *a, const char *b) {
   return identify(a, first) && identify(b, second) && strcmp(first, second) == 0;
 }
 
-// Keeps a file for one key.
-static CuStatus take_file(table_writer *writer, const char *location, const char *key) {
+// Reserves a file for one key, and fails if another key has already been written to it.
+static CuStatus claim_file(table_writer *writer, const char *location, const char *key) {
   char identity[kCmxIdentitySize];
   if (is_descriptor(location) || !identify(location, identity)) return kCuOk;
-  cmx_entry *taken = cmx_index_find(&writer->taken, identity);
-  if (taken == NULL) return cmx_index_add(&writer->taken, identity, key, &taken);
-  if (strcmp(taken->location, key) == 0) return kCuOk;
-  return cmx_fail(kCuErrorArgument, "'%.200s' already holds %.100s", location, taken->location);
+  cmx_entry *written = cmx_index_find(&writer->written, identity);
+  if (written == NULL) return cmx_index_add(&writer->written, identity, key, &written);
+  if (strcmp(written->location, key) == 0) return kCuOk;
+  return cmx_fail(kCuErrorArgument, "'%.200s' already holds %.100s", location, written->location);
 }
 
-static CuStatus open_places(table_writer *writer, CuFile script) {
-  CMX_TRY(cmx_index_script(&writer->places, script, writer->flags));
+static CuStatus open_destinations(table_writer *writer, CuFile script) {
+  CMX_TRY(cmx_index_script(&writer->destinations, script, writer->flags));
   if (script.private_kind != kCmxFilePath) return kCuOk;
-  return take_file(writer, script.private_target, "the script");
+  return claim_file(writer, script.private_target, "the script");
 }
 
 static CuStatus open_both(table_writer *writer, const char *names) {
@@ -89,7 +89,7 @@ static CuStatus set_up(table_writer *writer, cmx_table_request request) {
       (request.flags & ~(CuFileFlags)kCuFileText) | (writer->options.text ? kCuFileText : 0);
   CMX_TRY(cmx_check_write_flags(writer->flags));
   if (writer->flags & kCuFileCsv) return cmx_fail(kCuErrorArgument, "a table cannot be CSV");
-  if (!writer->options.archive) return open_places(writer, file);
+  if (!writer->options.archive) return open_destinations(writer, file);
   if (!writer->options.script) return cmx_output_open(&writer->archive, file, writer->flags, false);
   if (request.file != NULL) return cmx_fail(kCuErrorArgument, "'ark,scp' needs a whole specifier");
   return open_both(writer, file.private_target);
@@ -106,7 +106,7 @@ static CuStatus open_writer(CuTableWriter **opened, cmx_table_request request) {
   return kCuOk;
 }
 
-static CuStatus settle(const table_writer *writer, cmx_output *out) {
+static CuStatus flush_if_asked(const table_writer *writer, cmx_output *out) {
   return writer->options.flush ? cmx_output_flush(out) : cmx_output_status(out);
 }
 
@@ -116,7 +116,7 @@ static CuStatus add_to_archive(table_writer *writer, const char *key, const cmx_
   cmx_put_text(archive, " ");
   const int64_t offset = archive->sink == kCmxToFile ? cmx_output_offset(archive) : -1;
   cmx_write_object(archive, object, true);
-  CMX_TRY(settle(writer, archive));
+  CMX_TRY(flush_if_asked(writer, archive));
   if (!writer->options.script) return kCuOk;
   cmx_put_text(script, key);
   cmx_put_text(script, " ");
@@ -124,18 +124,18 @@ static CuStatus add_to_archive(table_writer *writer, const char *key, const cmx_
   cmx_put_text(script, ":");
   cmx_put_integer(script, offset);
   cmx_put_text(script, "\n");
-  return settle(writer, script);
+  return flush_if_asked(writer, script);
 }
 
 static CuStatus add(table_writer *writer, const char *key, const cmx_outgoing *object) {
   if (writer->options.archive)
     return cmx_remember(&writer->failure, add_to_archive(writer, key, object));
-  const cmx_entry *place = cmx_index_find(&writer->places, key);
+  const cmx_entry *place = cmx_index_find(&writer->destinations, key);
   if (place == NULL) {
     return writer->options.permissive ? kCuOk
                                       : cmx_fail(kCuErrorRange, "the script has no line for it");
   }
-  CMX_TRY(take_file(writer, place->location, key));
+  CMX_TRY(claim_file(writer, place->location, key));
   return cmx_remember(&writer->failure, cmx_write_file(CuFile_Path(place->location), object, true));
 }
 

@@ -1,4 +1,5 @@
-// Codes for a CuCompressedMatrix. A thread takes 16 bytes of the plain side.
+// Quantises values to the 8-bit or 16-bit codes of a CuCompressedMatrix, and dequantises them. A
+// pack is 16 bytes of the uncompressed operand.
 #include "base/task/codes.h"
 #include "cudamatrix/cuda/kernels/common/pack.cuh"
 

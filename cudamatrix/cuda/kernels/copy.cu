@@ -1,6 +1,6 @@
-// Copies within a GPU. Equal types, and float to or from another floating type, have kernels of
-// their own. Tiles are transposed in shared memory, so that both sides are read and
-// written along their rows. Other conversions go an element at a time through cmx_convert.
+// Copies within a GPU. There are vectorized kernels for equal types, and for float to or from
+// another floating-point type. A transposing copy goes through tiles in shared memory, so that both
+// its reads and its writes coalesce. Other conversions call cmx_convert on each element.
 #include "cudamatrix/cuda/kernels/common/16bit.cuh"
 
 namespace cmx {
@@ -24,12 +24,13 @@ struct Convert {
 
 constexpr int kTransposeThreads = 256;
 
-// With `side` 1 it writes only above the diagonal, and with -1 only below; the tile is then square.
+// If `side` is 1 this writes only above the diagonal, and if -1 only below it. The tile must then
+// be square.
 template <class To, class From, int kRows, int kCols>
 __global__ void transpose(Operand<To, 1> to, Operand<From, 1> from, int64_t rows, int64_t cols,
                           unsigned tiles_across, int side) {
   constexpr int kEach = kRows * kCols / kTransposeThreads;
-  __shared__ From tile[kCols][kRows + (kCols < kWarp ? 2 : 1)];  // spreads a column over the banks
+  __shared__ From tile[kCols][kRows + (kCols < kWarp ? 2 : 1)];  // padded against bank conflicts
   grid_dependency_wait();
   const int64_t row = int64_t(blockIdx.x / tiles_across) * kRows;
   const int64_t col = int64_t(blockIdx.x % tiles_across) * kCols;
@@ -62,7 +63,7 @@ cudaError_t launch_tiles(const Target &target, const cmx_view &to, const cmx_vie
                 to.rows, to.cols, unsigned(across), side);
 }
 
-// A square tile of a narrow matrix would be mostly empty.
+// A skinny matrix gets oblong tiles, because square ones would be mostly empty.
 template <class To, class From>
 cudaError_t copy(const Target &target, const cmx_view &to, const cmx_view &from, int side = 0) {
   if (to.rows > 1 && from.col_step != 1) {

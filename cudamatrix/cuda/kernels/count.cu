@@ -7,9 +7,9 @@ namespace {
 struct CountUp {
   Operand<uint32_t> out;
   uint32_t base, rise;
-  bool keeps;
+  bool adds;
   __device__ void operator()(Spot s) const {
-    Pack<uint32_t> pack = keeps ? out.load(s) : Pack<uint32_t>{};
+    Pack<uint32_t> pack = adds ? out.load(s) : Pack<uint32_t>{};
 #pragma unroll
     for (int i = 0; i < kPackSize<uint32_t>; i++) pack.at[i] += base + rise * uint32_t(s.col + i);
     out.store(s, pack);

@@ -1,9 +1,11 @@
-// out[i] = alpha * sum(a[i, k] * b[i, k]) + beta * out[i], once b has been transposed.
+// The diagonal of a product: out[i] = alpha * sum_k(a[i, k] * b[i, k]) + beta * out[i], where b has
+// already been transposed.
 //
-// Each operand is contiguous either in k or in i. A thread takes a square of one pack a side, which
-// it can read with whole packs either way round, so no transposition passes through shared memory.
-// A team covers some outputs and strides along k. Only when that leaves the GPU short of blocks is
-// k also cut into parts, whose sums a second launch adds.
+// Each operand is contiguous in either k or i. A thread takes an N x N register tile, where N is
+// the pack size. It can load that with vectorized accesses in either layout, so nothing is
+// transposed in shared memory. A team covers some outputs and strides along k. If that gives too
+// few blocks to fill the GPU, k is also split among blocks (split-K), and a second kernel adds
+// their partial sums.
 #include "cudamatrix/cuda/kernels/common/team.cuh"
 
 namespace cmx {
@@ -26,14 +28,15 @@ struct Result {
 };
 
 template <class T, bool kAlongK>
-struct Square {
+struct RegisterTile {
   static constexpr int N = kPackSize<T>;
   Pack<T> packs[N];
 
-  // `stored` has its contiguous axis along its rows.
-  __device__ Square(const Operand<T> &stored, int64_t i, int outputs, int64_t k, int terms) {
+  // `stored` is the operand as it lies in memory, with contiguous rows.
+  __device__ RegisterTile(const Operand<T> &stored, int64_t i, int outputs, int64_t k,
+                          int k_count) {
     const T *from = stored.data + (kAlongK ? i * stored.row_step + k : k * stored.row_step + i);
-    const int rows = kAlongK ? outputs : terms, cols = kAlongK ? terms : outputs;
+    const int rows = kAlongK ? outputs : k_count, cols = kAlongK ? k_count : outputs;
 #pragma unroll
     for (int p = 0; p < N; p++, from += stored.row_step) {
       packs[p] = load_pack<N>(from, 1, stored.aligned, p < rows ? cols : 0, T(0));
@@ -45,7 +48,7 @@ struct Square {
 
 template <class T, bool kAAlongK, bool kBAlongK, bool kHasB = true>
 __global__ __launch_bounds__(kMaxThreads, 2) void multiply(Operand<T> a, Operand<T> b, int64_t n,
-                                                           int64_t depth, Result<T> result,
+                                                           int64_t k_size, Result<T> result,
                                                            double *partials) {
   constexpr int N = kPackSize<T>;
   grid_dependency_wait();
@@ -53,11 +56,11 @@ __global__ __launch_bounds__(kMaxThreads, 2) void multiply(Operand<T> a, Operand
   const int outputs = int(cmx_clamp(n - first, 0, N));
   Totals<T> sums;
 #pragma unroll 1
-  for (int64_t k = int64_t(blockIdx.y * blockDim.y + threadIdx.y) * N; k < depth;
+  for (int64_t k = int64_t(blockIdx.y * blockDim.y + threadIdx.y) * N; k < k_size;
        k += gridDim.y * blockDim.y * N) {
-    const int terms = int(cmx_min(depth - k, N));
-    const Square<T, kAAlongK> x(a, first, outputs, k, terms);
-    const Square<T, kBAlongK> y(b, first, kHasB ? outputs : 0, k, terms);
+    const int k_count = int(cmx_min(k_size - k, N));
+    const RegisterTile<T, kAAlongK> x(a, first, outputs, k, k_count);
+    const RegisterTile<T, kBAlongK> y(b, first, kHasB ? outputs : 0, k, k_count);
 #pragma unroll
     for (int i = 0; i < N; i++) {
       T sum = 0;
@@ -78,7 +81,7 @@ __global__ __launch_bounds__(kMaxThreads, 2) void multiply(Operand<T> a, Operand
   }
 }
 
-// A warp for each output.
+// Adds the split-K partial sums, with a warp for each output.
 template <class T>
 __global__ void add_parts(const double *partials, int parts, int64_t n, Result<T> result) {
   grid_dependency_wait();
@@ -91,28 +94,27 @@ __global__ void add_parts(const double *partials, int parts, int64_t n, Result<T
 }
 
 template <class T>
-Grid plan(const Target &target, int64_t n, int64_t depth, bool both_along_k) {
-  // Wider teams read longer runs of an operand that is contiguous in i, but make fewer blocks.
-  constexpr int kWidest = 16, kNarrowest = 4, kSquaresBeforeSplit = 8, kTallRows = 1 << 14;
+Grid plan(const Target &target, int64_t n, int64_t k_size, bool both_along_k) {
+  // A wider team coalesces better on an operand that is contiguous in i, but gives fewer blocks.
+  constexpr int kWidest = 16, kNarrowest = 4, kTilesBeforeSplit = 8, kTallRows = 1 << 14;
   const int64_t columns = cmx_ceil_div(n, kPackSize<T>),
-                squares = cmx_ceil_div(depth, kPackSize<T>);
+                k_tiles = cmx_ceil_div(k_size, kPackSize<T>);
   int across = both_along_k ? 1 : power_of_two_covering(columns, kWidest);
   while (across > kNarrowest && 4 * columns < 3 * across * target.gpu->processors &&
-         squares * kNarrowest <= kSquaresBeforeSplit * kMaxThreads) {
+         k_tiles * kNarrowest <= kTilesBeforeSplit * kMaxThreads) {
     across /= 2;
   }
-  // Pooling a short row among many lanes would cost more than reading it.
-  const bool is_tall = both_along_k && squares <= 2 * kWarp && n >= kTallRows;
+  // Reducing a short row over many lanes would cost more than reading it.
+  const bool is_tall = both_along_k && k_tiles <= 2 * kWarp && n >= kTallRows;
   const dim3 block = team_block(
-      across, is_tall ? threads_for_row(squares, 4) : cmx_min(squares, kMaxThreads / across));
+      across, is_tall ? threads_for_row(k_tiles, 4) : cmx_min(k_tiles, kMaxThreads / across));
   const int64_t blocks = cmx_ceil_div(columns, block.x * block.z);
-  const bool split =
-      2 * blocks <= target.gpu->processors && squares > kSquaresBeforeSplit * block.y;
-  const int64_t parts = split ? cmx_min(2 * target.gpu->processors / blocks, squares / block.y) : 1;
+  const bool split = 2 * blocks <= target.gpu->processors && k_tiles > kTilesBeforeSplit * block.y;
+  const int64_t parts = split ? cmx_min(2 * target.gpu->processors / blocks, k_tiles / block.y) : 1;
   return {blocks, block, int(cmx_max(parts, 1)), false, Team<Totals<T>>::shared_bytes(block)};
 }
 
-// If only one operand is contiguous in k, it is a.
+// If only one operand is contiguous in k, it must be `a`.
 template <class T>
 cudaError_t diag_product(const Target &target, const cmx_diag_product_task &task, const cmx_view &a,
                          const cmx_view &b) {

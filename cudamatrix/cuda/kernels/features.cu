@@ -1,5 +1,6 @@
-// Windowed frames of audio, and weighted sums over bands of each row. Neighbouring frames and bands
-// share most of their inputs, so both leave the reuse to the cache.
+// The filterbank's steps around the FFT: cutting audio into windowed frames, and weighted sums over
+// bands of each row. Neighbouring frames and bands share most of their inputs, and both kernels
+// rely on the cache for that reuse.
 #include "base/task/features.h"
 #include "cudamatrix/cuda/kernels/common/pack.cuh"
 
@@ -8,7 +9,7 @@ namespace {
 
 constexpr int kFramesInBlock = 4;
 
-// A warp makes a frame from `sample`, a function of the place in it.
+// A warp makes one frame. sample(i) gives the frame's i-th sample.
 template <class Sample>
 __device__ void make_frame(const cmx_frames_task &task, int64_t frame, Sample sample) {
   const int n = int(task.window.cols), padded = int(task.out.cols);
@@ -50,7 +51,7 @@ __global__ void make_frames(const __grid_constant__ cmx_frames_task task) {
   make_frame(task, frame, [&](int i) { return float(samples[i]) + task.dither * noise[i]; });
 }
 
-// A thread takes one band of several rows, and so fetches each weight once for them all.
+// A thread computes one band for several rows, so that it loads each weight once for all of them.
 struct SumBands {
   static constexpr int kRows = 4;
   cmx_bands_task task;

@@ -1,6 +1,6 @@
-// Transforms of short rows whose length is a power of two, in one pass over memory. cuFFT would
-// need a second to give Kaldi's packing. A thread holds eight points, evenly spaced along its row,
-// and trades them through shared memory between the passes of Stockham's method.
+// FFTs of short rows whose length is a power of two, in one pass over global memory. cuFFT would
+// need a second pass to give Kaldi's packing. A thread holds eight points, evenly spaced along its
+// row. Between the passes of the Stockham algorithm, threads exchange points through shared memory.
 #include "base/task/fft.h"
 #include "cudamatrix/cuda/kernels/common/pack.cuh"
 
@@ -94,17 +94,17 @@ constexpr int kThreads = 256;
 template <class T, int kLength>
 struct Row {
   static constexpr int kTeam = kLength / kPoints;
-  static constexpr int kRoom = kLength + kLength / 16;  // the gaps spread a stride over the banks
+  static constexpr int kPaddedLength = kLength + kLength / 16;  // padded against bank conflicts
 
   Complex<T> *shared;
   int thread;
   Complex<T> x[kPoints];
 
-  __device__ int place(int i) const { return thread + i * kTeam; }
+  __device__ int index_of(int i) const { return thread + i * kTeam; }
   __device__ Complex<T> &at(int k) const { return shared[k + k / 16]; }
-  __device__ static void meet() { kTeam <= kWarp ? __syncwarp() : __syncthreads(); }
+  __device__ static void sync() { kTeam <= kWarp ? __syncwarp() : __syncthreads(); }
 
-  // Transforms of kDone points each have been made so far.
+  // Runs the remaining passes, given that sub-transforms of kDone points are complete.
   template <int kDone>
   __device__ void run_passes() {
     constexpr int kRadix = kLength / kDone < kPoints ? kLength / kDone : kPoints,
@@ -113,7 +113,7 @@ struct Row {
     for (int b = 0; b < kStep; b++) {
       if constexpr (kDone > 1) {
         Complex<T> w[kRadix];
-        w[1] = Complex<T>::root(T(place(b) % kDone) * (T(2) / (kDone * kRadix)));
+        w[1] = Complex<T>::root(T(index_of(b) % kDone) * (T(2) / (kDone * kRadix)));
 #pragma unroll
         for (int r = 1; r < kRadix; r++) {
           if (r > 1) w[r] = w[r / 2] * w[r - r / 2];
@@ -123,36 +123,37 @@ struct Row {
       dft<kRadix, kStep>(x + b);
     }
     if constexpr (kDone * kRadix < kLength) {
-      meet();
+      sync();
 #pragma unroll
       for (int r = 0; r < kPoints; r++)
         at((thread / kDone * kPoints + r) * kDone + thread % kDone) = x[r];
-      meet();
+      sync();
 #pragma unroll
-      for (int i = 0; i < kPoints; i++) x[i] = at(place(i));
+      for (int i = 0; i < kPoints; i++) x[i] = at(index_of(i));
       run_passes<kDone * kRadix>();
     }
   }
 
   __device__ void untangle(const Rows<T> &rows) {
-    constexpr T kCos = 0.92387953251128675613, kSin = 0.38268343236508977173,
-                kRoot = M_SQRT1_2;  // of pi / 8, and twice that
-    const Complex<T> kTurns[] = {{1, 0}, {kCos, -kSin}, {kRoot, -kRoot}, {kSin, -kCos}};
+    // The cosine and sine of pi / 8, and the cosine of pi / 4.
+    constexpr T kCos = 0.92387953251128675613, kSin = 0.38268343236508977173, kRoot = M_SQRT1_2;
+    const Complex<T> kTwiddles[] = {{1, 0}, {kCos, -kSin}, {kRoot, -kRoot}, {kSin, -kCos}};
     const Complex<T> first = Complex<T>::root(T(thread) / kLength);
-    meet();
+    sync();
 #pragma unroll
-    for (int i = 0; i < kPoints; i++) at(place(i)) = x[i];
-    meet();
+    for (int i = 0; i < kPoints; i++) at(index_of(i)) = x[i];
+    sync();
 #pragma unroll
     for (int i = 0; i < kPoints; i++) {
-      const Complex<T> w = first * kTurns[i % 4];
-      x[i] = rows.untangled(x[i], at((kLength - place(i)) % kLength), i < 4 ? w : w.times_minus_i(),
-                            place(i) == 0);
+      const Complex<T> w = first * kTwiddles[i % 4];
+      x[i] = rows.untangled(x[i], at((kLength - index_of(i)) % kLength),
+                            i < 4 ? w : w.times_minus_i(), index_of(i) == 0);
     }
   }
 
-  // The inverse transform is the forward one with the parts exchanged, before and after.
-  __device__ void exchange_parts() {
+  // The inverse transform is the forward one with the real and imaginary parts swapped before and
+  // after it.
+  __device__ void swap_re_im() {
 #pragma unroll
     for (Complex<T> &z : x) z = {z.im, z.re};
   }
@@ -161,22 +162,22 @@ struct Row {
 template <class T, int kLength>
 __global__ __launch_bounds__(kThreads) void transform_rows(const __grid_constant__ Rows<T> rows) {
   using R = Row<T, kLength>;
-  __shared__ Complex<T> room[kThreads / R::kTeam][R::kRoom];
+  __shared__ Complex<T> buffers[kThreads / R::kTeam][R::kPaddedLength];
   grid_dependency_wait();
   const int64_t row = int64_t(blockIdx.x) * (kThreads / R::kTeam) + threadIdx.x / R::kTeam;
-  R r = {room[threadIdx.x / R::kTeam], int(threadIdx.x % R::kTeam), {}};
+  R r = {buffers[threadIdx.x / R::kTeam], int(threadIdx.x % R::kTeam), {}};
   if (row < rows.count) {
 #pragma unroll
-    for (int i = 0; i < kPoints; i++) r.x[i] = rows.load(row, r.place(i));
+    for (int i = 0; i < kPoints; i++) r.x[i] = rows.load(row, r.index_of(i));
   }
   if (!rows.forward && rows.form != kCmxComplexFft) r.untangle(rows);
-  if (!rows.forward) r.exchange_parts();
+  if (!rows.forward) r.swap_re_im();
   r.template run_passes<1>();
-  if (!rows.forward) r.exchange_parts();
+  if (!rows.forward) r.swap_re_im();
   if (rows.forward && rows.form != kCmxComplexFft) r.untangle(rows);
   if (row >= rows.count) return;
 #pragma unroll
-  for (int i = 0; i < kPoints; i++) rows.store(row, r.place(i), r.x[i]);
+  for (int i = 0; i < kPoints; i++) rows.store(row, r.index_of(i), r.x[i]);
 }
 
 template <class T, int kLength = kCmxMinOwnFft>
@@ -188,7 +189,7 @@ cudaError_t launch_for_length(const Target &target, const Rows<T> &rows) {
                 transform_rows<T, kLength>, rows);
 }
 
-// ---- The rest ----
+// ---- The real-transform step for cuFFT's lengths, and the DCT's basis ----
 
 template <class T>
 struct Untangle {

@@ -11,7 +11,8 @@ struct Fill {
   __device__ void operator()(Spot s) const { out.store(s, pattern); }
 };
 
-// A row's blocks start at the diagonal, so that no thread is spent below it.
+// A row's threads start at the cache line of its diagonal element, so that few are wasted below the
+// diagonal.
 template <class T>
 __global__ void clear_above_diagonal(Operand<T> out, int64_t cols) {
   constexpr int N = kPackSize<T>, kLine = 128 / sizeof(T);

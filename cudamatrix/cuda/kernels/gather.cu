@@ -1,11 +1,13 @@
-// Gathers of rows, columns and elements. A gather of many columns stages its row.
+// Gathers rows, columns or single elements. A gather of many columns first stages each source row
+// in shared memory.
 #include "cudamatrix/cuda/kernels/common/staging.cuh"
 #include "cudamatrix/cuda/kernels/move-rows.cuh"
 
 namespace cmx {
 namespace {
 
-// An item is a block of one row of the output. Each source row is `folds` runs side by side.
+// The Mapping (move-rows.cuh) of a row gather. An item is `width` columns of one output row. Each
+// source row consists of `folds` segments of that width, which are summed.
 struct RowGather {
   cmx_indexes indexes;
   int64_t rows, width, blocks, folds;
@@ -42,46 +44,47 @@ struct ColumnGather {
   cmx_index_alarm alarm;
   int64_t rows;
 
-  // Does kCount columns, `hop` apart, from the row of a that is at `from`.
+  // Gathers kCount columns, `stride` apart, from the source row that starts at `from`.
   template <int kCount>
-  __device__ void gather(const T *from, int64_t row, int64_t col, int hop) const {
+  __device__ void gather(const T *from, int64_t row, int64_t col, int stride) const {
     const int left = int(cmx_min(indexes.count - col, INT_MAX));
     const int32_t *index = indexes.data + col * indexes.step;
     T *to = out.data + row * out.row_step + col;
     int32_t picked[kCount];
     Widened<T> old[kCount];
 #pragma unroll
-    for (int i = 0; i < kCount; i++, index += hop * indexes.step) {
-      picked[i] = i * hop < left ? *index : 0;
-      old[i] = i * hop < left && update == kCmxAdd ? Widened<T>(to[i * hop]) : -0.F;
+    for (int i = 0; i < kCount; i++, index += stride * indexes.step) {
+      picked[i] = i * stride < left ? *index : 0;
+      old[i] = i * stride < left && update == kCmxAdd ? Widened<T>(to[i * stride]) : -0.F;
     }
     bool skipped = false;
 #pragma unroll
     for (int i = 0; i < kCount; i++) {
       const cmx_verdict verdict = cmx_judge_single(&indexes.form, picked[i]);
-      if (i * hop >= left) break;
+      if (i * stride >= left) break;
       if (!cmx_leaves_target(verdict, update))
-        to[i * hop] = verdict == kCmxPicks ? old[i] + Widened<T>(from[picked[i]]) : 0;
+        to[i * stride] = verdict == kCmxPicks ? old[i] + Widened<T>(from[picked[i]]) : 0;
       skipped |= verdict == kCmxOutOfRange;
     }
     raise_alarm(alarm, skipped && row == 0);
   }
 
-  // Does one column of a band of rows, whose loads wait for one index together.
-  static constexpr int kBand = 4;
+  // Gathers one column of several rows, so that one load of an index serves them all.
+  static constexpr int kRowsPerThread = 4;
   __device__ void operator()(Spot s) const {
     const int32_t picked = indexes.data[s.col * indexes.step];
     const cmx_verdict verdict = cmx_judge_single(&indexes.form, picked);
     raise_alarm(alarm, verdict == kCmxOutOfRange && s.row == 0);
     if (cmx_leaves_target(verdict, update)) return;
-    const int64_t top = s.row * kBand;
-    const int count = int(cmx_min(rows - top, kBand));
+    const int64_t top = s.row * kRowsPerThread;
+    const int count = int(cmx_min(rows - top, kRowsPerThread));
     T *to = out.at(top, s.col);
-    Pack<T, kBand> x = load_pack<kBand>(a.at(top, picked), a.row_step, false,
-                                        verdict == kCmxPicks ? count : 0, T(0.F));
+    Pack<T, kRowsPerThread> x = load_pack<kRowsPerThread>(a.at(top, picked), a.row_step, false,
+                                                          verdict == kCmxPicks ? count : 0, T(0.F));
     if (update == kCmxAdd) {
-      const auto old = load_pack<kBand>(to, out.row_step, false, count, T(0.F));
-      for (int i = 0; i < kBand; i++) x.at[i] = Widened<T>(old.at[i]) + Widened<T>(x.at[i]);
+      const auto old = load_pack<kRowsPerThread>(to, out.row_step, false, count, T(0.F));
+      for (int i = 0; i < kRowsPerThread; i++)
+        x.at[i] = Widened<T>(old.at[i]) + Widened<T>(x.at[i]);
     }
     store_pack(to, out.row_step, false, count, x);
   }
@@ -100,20 +103,20 @@ __global__ __launch_bounds__(512, 2) void gather_staged(const __grid_constant__ 
 
 template <class T>
 cudaError_t gather_columns(const Target &target, const cmx_move_task &task) {
-  constexpr int64_t kNarrowest = 256;
+  constexpr int64_t kMinStagedCols = 256;
   const ColumnGather<T> g = {Operand<T>(task.to), Operand<T>(task.from), CMX_INDEXES_OF(&task),
                              task.update,         target.alarm,          task.to.rows};
   const int64_t cols = task.from.cols, bytes = staged_step<T>(cols) * sizeof(T);
-  [[maybe_unused]] const bool staged = cols >= kNarrowest && bytes <= kMaxStagedBytes &&
+  [[maybe_unused]] const bool staged = cols >= kMinStagedCols && bytes <= kMaxStagedBytes &&
                                        task.to.rows <= INT_MAX && 4 * task.to.cols >= cols &&
                                        task.to.cols <= 16 * cols;
-  if constexpr (sizeof(T) > 2) {  // a smaller element cannot be copied asynchronously
+  if constexpr (sizeof(T) > 2) {  // cp.async copies at least 4 bytes
     if (staged)
       return launch_staged<128>(target, task.to.rows, bytes, gather_staged<T>, g, int(cols));
   }
-  cmx_view bands = task.to;
-  bands.rows = cmx_ceil_div(bands.rows, g.kBand);
-  return for_each_pack<1>(target, bands, g);
+  cmx_view row_groups = task.to;
+  row_groups.rows = cmx_ceil_div(row_groups.rows, g.kRowsPerThread);
+  return for_each_pack<1>(target, row_groups, g);
 }
 
 struct VisitElement {
@@ -128,12 +131,13 @@ struct VisitElement {
 cudaError_t gather_rows(const Target &target, const cmx_move_task &task) {
   if (cmx_tiles_fill_a_gpu(&task)) return cmx_cuda_add_large_tiles(&target, &task);
   const int64_t width = cmx_min(task.to.cols, task.from.cols);
-  const RowGather route = {CMX_INDEXES_OF(&task),  task.to.rows, width,       task.to.cols / width,
-                           task.from.cols / width, task.update,  target.alarm};
+  const RowGather mapping = {CMX_INDEXES_OF(&task), task.to.rows,           width,
+                             task.to.cols / width,  task.from.cols / width, task.update,
+                             target.alarm};
   const bool sums = task.index.kind == kCmxRanges || task.index.kind == kCmxTiles;
   const auto launcher =
       sums ? launch_moves<kSumPacks, RowGather> : launch_moves<kMovePacks, RowGather>;
-  return launcher(target, task, route.rows * route.blocks, width, route);
+  return launcher(target, task, mapping.rows * mapping.blocks, width, mapping);
 }
 
 }  // namespace

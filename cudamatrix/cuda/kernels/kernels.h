@@ -1,6 +1,6 @@
-// The launchers in the .cu files, one for each primitive. Each queues its kernels on the target's
-// stream, with that GPU's context current, and returns. A scalar result is in memory
-// the GPU can write.
+// The functions that launch the kernels of the .cu files, one for each primitive. Each is called
+// with the GPU's context current, queues its kernels on the target's stream, and returns without
+// waiting. A scalar result must point to memory that the GPU can write.
 #pragma once
 
 #include <cuda.h>
@@ -10,10 +10,12 @@
 
 CMX_BEGIN_C
 
-// The most shared memory that a kernel may declare if it asks for all the rest.
+// The most static shared memory that a kernel may declare if it also asks for the maximum of
+// dynamic shared memory.
 enum { kCmxMaxStaticSharedBytes = 512 };
 
-// A kernel that skips an index leaves the function's name in the calling thread's pinned memory.
+// How a kernel reports an index that is out of range. It skips the index and stores `function`, the
+// public function's name, at `place`, which is in the calling thread's pinned memory.
 typedef struct {
   const char *volatile *place;
   const char *function;
@@ -32,10 +34,11 @@ typedef struct {
   int architecture;  // of the kernels that run on it
 } cmx_cuda_gpu;
 
+// Where a task is launched.
 typedef struct {
   cudaStream_t stream;
   const cmx_cuda_gpu *gpu;
-  bool hopper;  // block clusters and overlapped launches may be used
+  bool hopper;  // thread block clusters and programmatic dependent launch may be used
   cmx_index_alarm alarm;
 } cmx_cuda_target;
 
@@ -56,36 +59,41 @@ cudaError_t cmx_cuda_fill_by_kernel(const cmx_cuda_target *target, const cmx_fil
 cudaError_t cmx_cuda_scatter(const cmx_cuda_target *target, const cmx_move_task *task);
 cudaError_t cmx_cuda_add_large_tiles(const cmx_cuda_target *target, const cmx_move_task *task);
 
-// The steps of a fused task, after its products have been done.
+// Runs the elementwise steps of a fused task, after its products have been computed.
 cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_fused_task *task);
 
-// A whole transform of a power of two of complex points within these bounds; and for any length,
-// only the untangling of base/task/fft.h, between operands that are apart.
+// cmx_cuda_own_fft does a whole transform whose number of complex points is a power of two within
+// these bounds. cmx_cuda_untangle takes any length, and does only the step between a real transform
+// and a complex one (base/task/fft.h); its operands must not overlap.
 enum { kCmxMinOwnFft = 32, kCmxMaxOwnFft = 2048 };
 cudaError_t cmx_cuda_own_fft(const cmx_cuda_target *target, const cmx_fft_task *task);
 cudaError_t cmx_cuda_untangle(const cmx_cuda_target *target, const cmx_fft_task *task);
 
-// The two forms of a sparse task that multiply.
+// Multiplies a sparse matrix, or its transpose, by a dense one.
 cudaError_t cmx_cuda_spmm(const cmx_cuda_target *target, const cmx_sparse_task *task);
 
+// Stores a random generator's key in GPU memory, where the kernels of a CUDA graph read it.
 cudaError_t cmx_cuda_write_key(const cmx_cuda_target *target, cmx_random_key *place,
                                cmx_random_key key);
 
-// Copies a square matrix, which may be transposed, from below its diagonal to above it.
+// Makes a square matrix symmetric, by copying its lower triangle to the upper. The view may be
+// transposed.
 cudaError_t cmx_cuda_mirror(const cmx_cuda_target *target, const cmx_view *m);
 
 // ---- Steps of a matrix product. Every view here has contiguous rows. ----
 
 // Copies as much of `from` as fits, and zeroes the rest of `to`. The types are equal, or float to
-// half, or complex int8 to int8, when each row gives one of real parts and one of imaginary parts.
+// half, or complex int8 to int8. In the last case each row gives two: its real parts and its
+// imaginary parts.
 cudaError_t cmx_cuda_repack(const cmx_cuda_target *target, const cmx_view *to,
                             const cmx_view *from);
 
-// The same for int8, with `from` transposed. The rows of `to` are whole aligned packs.
+// The same for int8, but it transposes `from`. Each row of `to` is 16-byte aligned, and a multiple
+// of 16 bytes long.
 cudaError_t cmx_cuda_transpose_bytes(const cmx_cuda_target *target, const cmx_view *to,
                                      const cmx_view *from);
 
-// out = alpha * sums + beta * out, for int32 sums. A complex `out` has four for each element.
+// out = alpha * sums + beta * out, for int32 sums. A complex `out` has four sums per element.
 cudaError_t cmx_cuda_add_integer_sums(const cmx_cuda_target *target, const cmx_gemm_task *task,
                                       const cmx_view *sums);
 
@@ -93,16 +101,16 @@ cudaError_t cmx_cuda_add_integer_sums(const cmx_cuda_target *target, const cmx_g
 cudaError_t cmx_cuda_write_addresses(const cmx_cuda_target *target, void **to,
                                      const cmx_batch *batch);
 
-// Describes a matrix to Hopper's copy engine, which will fetch `box_rows` rows of 128 bytes at a
-// time from one of `groups` equal ranges of the columns, with zeros for what is outside that.
+// Encodes a tensor map for TMA. Each load fetches a box of `box_rows` rows by 128 bytes from one of
+// `groups` equal ranges of the columns. Elements outside that range read as zeros.
 cudaError_t cmx_cuda_encode_tensor_map(CUtensorMap *map, const cmx_view *v, int groups,
                                        int box_rows);
 
-// The architecture, such as 90, that the kernels for the current GPU were compiled for. It fails if
-// the build has none that the GPU can run.
+// Gives the architecture, such as 90, for which the current GPU's kernels were compiled. It fails
+// if the build has no code that the GPU can run.
 cudaError_t cmx_cuda_kernel_architecture(int *architecture);
 
-// The same question of a compute capability, such as 90, which needs no context.
+// Whether the build has kernels for a compute capability, such as 90. This needs no context.
 bool cmx_cuda_has_kernels_for(int capability);
 
 CMX_END_C

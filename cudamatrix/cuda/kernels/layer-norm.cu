@@ -1,5 +1,5 @@
-// Layer norm and RMS norm, and their gradients. A team takes a row, which stays in its registers
-// through the passes unless it is very long.
+// Layer norm and RMS norm, and their gradients. A team takes one row, which stays in the team's
+// registers through all three passes unless it is very long.
 #include "base/task/moments.h"
 #include "cudamatrix/cuda/kernels/common/16bit.cuh"
 #include "cudamatrix/cuda/kernels/common/team.cuh"
@@ -7,7 +7,8 @@
 namespace cmx {
 namespace {
 
-// N elements of a row. With kWhole each pack is aligned, and all inside the row or outside.
+// Loads N elements of a row. With kWhole, each pack is aligned, and lies wholly inside or wholly
+// outside the row.
 template <bool kWhole, int N, class T>
 __device__ Pack<T, N> load(const Operand<T> &from, int64_t row, int64_t col, int count) {
   constexpr int kPart = kPackSize<T>;
@@ -22,7 +23,8 @@ __device__ Pack<T, N> load(const Operand<T> &from, int64_t row, int64_t col, int
   return bit_cast<Pack<T, N>>(parts);
 }
 
-// The scale or the offset, which may be of either type, or absent.
+// The scale or the offset. It may have the input's type or the wider type of the computation, or be
+// absent.
 template <class T>
 struct Parameters {
   using Number = Widened<T>;
@@ -48,20 +50,22 @@ struct Job {
   Operand<T> out, x, g;
   Parameters<T> scale, offset;
   int64_t rows, cols;
-  Widened<T> epsilon, count, share;  // the number of columns, and its reciprocal
+  Widened<T> epsilon, count, inverse_count;  // the number of columns, and its reciprocal
   bool centres;
 };
 
-// Loads of single elements, and 16-bit gradients, take more registers and so have smaller blocks.
+// The launch bounds and the packs per thread. Unvectorized loads and 16-bit gradients need more
+// registers, and so get smaller blocks.
 template <class T, bool kBackward, bool kWhole>
 struct Shape {
-  static constexpr bool kIsLean = kWhole && (!kBackward || sizeof(T) > 2);
-  static constexpr int kMaxThreads = kIsLean ? 512 : 256, kBlocks = kIsLean ? 2 : 3;
+  static constexpr bool kFewRegisters = kWhole && (!kBackward || sizeof(T) > 2);
+  static constexpr int kMaxThreads = kFewRegisters ? 512 : 256, kBlocks = kFewRegisters ? 2 : 3;
   static constexpr int kPacksPerThread =
-      (sizeof(T) == 2 ? 3 : 6) / (kBackward && (kIsLean || !kWhole) ? 2 : 1);
+      (sizeof(T) == 2 ? 3 : 6) / (kBackward && (kFewRegisters || !kWhole) ? 2 : 1);
 };
 
-// Inlined, it would take registers from the ordinary rows.
+// The fallback for a row whose moments are out of range. Inlining it would take registers from the
+// common path.
 __device__ __noinline__ void normalise_in_double(const cmx_layer_norm_task &task) {
   if (threadIdx.y == 0 && team_index() < task.x.rows) cmx_layer_norm_in_double(&task, team_index());
 }
@@ -74,15 +78,16 @@ __global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void n
   grid_dependency_wait();
   const int64_t row = team_index();
   int64_t cols = row < job.rows ? job.cols : 0;
-  const int hop = blockDim.y * N;
-  Pack<Number, N> x[P], g[P];  // the gradient is times the scale
-  // Calls `body` with each of the thread's packs, and its spot.
+  const int stride = blockDim.y * N;
+  Pack<Number, N> x[P], g[P];  // g is the output's gradient times the scale
+  // One pass over the row: calls `body` with the index and the position of each of the thread's
+  // packs.
   const auto pass = [&](bool is_first, auto body) {
 #pragma unroll 1
-    for (int64_t col = threadIdx.y * N; col < cols; col += P * hop) {
-      const int left = int(cmx_min(cols - col, P * hop));
-      const auto spot = [&](int p) { return Spot{row, col + p * hop, left - p * hop}; };
-      if (is_first || cols > P * hop) {
+    for (int64_t col = threadIdx.y * N; col < cols; col += P * stride) {
+      const int left = int(cmx_min(cols - col, P * stride));
+      const auto spot = [&](int p) { return Spot{row, col + p * stride, left - p * stride}; };
+      if (is_first || cols > P * stride) {
         Pack<T> stored[P];
 #pragma unroll
         for (int p = 0; p < P; p++)
@@ -109,8 +114,7 @@ __global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void n
   };
 
   Sums<Number, 1 + kBackward> plain;
-  Sums<Number, 2 + kBackward>
-      shifted;  // of x less its mean: alone, squared, and times the gradient
+  Sums<Number, 2 + kBackward> shifted;  // of d = x - mean, of d * d, and of d * g
   pass(true, [&](int p, Spot) {
     for (int i = 0; i < N; i++) {
       plain.at[0] += x[p].at[i];
@@ -118,7 +122,8 @@ __global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void n
     }
   });
   plain = job.centres ? reduce(plain) : decltype(plain)();
-  const Number mean = fma(plain.at[0], job.share, Number(0));  // rounded before it is subtracted
+  const Number mean =
+      fma(plain.at[0], job.inverse_count, Number(0));  // rounded before it is subtracted
   pass(false, [&](int p, Spot s) {
     for (int i = 0; i < N; i++) {
       const Number d = i < s.count ? x[p].at[i] - mean : 0;
@@ -127,25 +132,29 @@ __global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void n
     }
   });
   shifted = reduce(shifted);
-  // One Newton step makes this quotient exact for a constant row, which then has no variance.
-  const Number rough = shifted.at[0] * job.share,
-               residual =
-                   job.centres ? fma(fma(-rough, job.count, shifted.at[0]), job.share, rough) : 0,
-               variance = (shifted.at[1] - residual * shifted.at[0]) * job.share,
-               spread = variance + job.epsilon, inverse = rsqrt(spread);
-  Number along_ones = 0, along_y = 0;
+  // `residual` is the rounding error of the mean. One Newton step makes this quotient exact for a
+  // constant row, whose variance is then exactly zero.
+  const Number estimate = shifted.at[0] * job.inverse_count,
+               residual = job.centres ? fma(fma(-estimate, job.count, shifted.at[0]),
+                                            job.inverse_count, estimate)
+                                      : 0,
+               variance = (shifted.at[1] - residual * shifted.at[0]) * job.inverse_count,
+               denominator = variance + job.epsilon, inverse = rsqrt(denominator);
+  Number mean_g = 0, mean_g_times_y = 0;
   if constexpr (kBackward) {
-    along_ones = plain.at[1] * job.share;
-    along_y = (shifted.at[2] * job.share - residual * along_ones) * inverse;
+    mean_g = plain.at[1] * job.inverse_count;
+    mean_g_times_y = (shifted.at[2] * job.inverse_count - residual * mean_g) * inverse;
   }
-  // A branch to the fallback from here would make the last pass spill.
-  if (!CMX_MOMENTS_ARE_GOOD(spread, variance, residual, along_y)) cols = 0;
+  // Branching to the fallback here would make the last pass spill registers, so that pass is
+  // skipped by setting `cols` to 0.
+  if (!CMX_MOMENTS_ARE_GOOD(denominator, variance, residual, mean_g_times_y)) cols = 0;
   asm("" : "+l"(cols));
   pass(false, [&](int p, Spot s) {
     Pack<Number, N> y;
     for (int i = 0; i < N; i++) y.at[i] = (x[p].at[i] - mean - residual) * inverse;
     if constexpr (kBackward) {
-      for (int i = 0; i < N; i++) y.at[i] = inverse * (g[p].at[i] - along_ones - along_y * y.at[i]);
+      for (int i = 0; i < N; i++)
+        y.at[i] = inverse * (g[p].at[i] - mean_g - mean_g_times_y * y.at[i]);
     } else {
       const auto scale = job.scale.template at<kWhole>(s, 1),
                  offset = job.offset.template at<kWhole>(s, 0);

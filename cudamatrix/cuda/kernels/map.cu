@@ -1,5 +1,5 @@
-// Maps in which each thread takes one pack of each operand. Those with sums, broadcast inputs or a
-// transposed input go to map-walk.cu.
+// Elementwise maps, in which each thread takes one pack of each operand. Maps with column sums,
+// broadcast inputs or a transposed input are in map-columns.cu.
 #include "cudamatrix/cuda/kernels/common/number.cuh"
 
 namespace cmx {
@@ -64,7 +64,7 @@ struct MapPack {
 
 // One kernel serves half and bfloat16, whose inputs may also be float.
 template <cmx_map kFormula>
-struct MapNarrowPack {
+struct MapPack16 {
   static constexpr int kInputs = cmx_arity_of(kFormula).inputs;
   Operand16 out, inputs[kInputs];
   float alpha, beta;
@@ -88,10 +88,8 @@ struct MapNarrowPack {
 };
 
 template <cmx_map kFormula>
-cudaError_t map_narrow_as(const Target &target, const cmx_map_task &task,
-                          const cmx_map_layout &map) {
-  MapNarrowPack<kFormula> body = {
-      Operand16(map.outputs[0]), {}, float(task.alpha), float(task.beta)};
+cudaError_t map_16bit(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
+  MapPack16<kFormula> body = {Operand16(map.outputs[0]), {}, float(task.alpha), float(task.beta)};
   for (int k = 0; k < body.kInputs; k++) body.inputs[k] = Operand16(map.inputs[k]);
   return for_each_pack<Operand16::N>(target, map.outputs[0], body);
 }
@@ -113,10 +111,10 @@ template <cmx_map kFormula>
 cudaError_t launch_map(const Target &target, const cmx_map_task &task, const cmx_map_layout &map) {
   const CuDtype type = cmx_map_subject(&task)->dtype;
   if constexpr (cmx_map_fuses(kFormula)) {
-    if (cmx_dtype_is_16bit(type)) return map_narrow_as<kFormula>(target, task, map);
+    if (cmx_dtype_is_16bit(type)) return map_16bit<kFormula>(target, task, map);
   }
   if constexpr (cmx_arity_of(kFormula).sums > 0 || cmx_arity_of(kFormula).broadcast > 0) {
-    return walk_map(target, task, map);
+    return map_by_columns(target, task, map);
   } else {
     return with_real(
         type, [&](auto real) { return map_as<kFormula, decltype(real)>(target, task, map); });
@@ -130,7 +128,7 @@ cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_map_task *task
   cmx_map_layout map;
   cmx_lay_out_map(&map, task);
   if (cmx_map_transposes(task->formula) && cmx_view_is_transposed(&map.inputs[0]))
-    return cmx::walk_map(*target, *task, map);
+    return cmx::map_by_columns(*target, *task, map);
   return cmx::with_formula(task->formula, [&](auto formula) {
     return cmx::launch_map<decltype(formula)::value>(*target, *task, map);
   });

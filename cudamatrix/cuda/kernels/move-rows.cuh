@@ -1,9 +1,10 @@
-// The kernel of row gathers and of scatters: each item updates one run of the output from the sum
-// of some runs of the input. A thread takes several packs of it, because its loads cannot start
-// until it has read an index.
+// The kernel for row gathers and for scatters. Each work item updates one segment of an output row
+// from the sum of some segments of input rows. A thread takes several packs of the segment, to
+// amortise the latency of the index that it must read first.
 //
-// A Route's move(item, reports) gives the item's `target` and `count`, and source(move, n) the
-// n-th run to add. A count of 0 sets zeros, and a negative one leaves the target alone.
+// A Mapping says what each item does. move(item, reports) gives the item's `target` and its `count`
+// of sources, and reports a bad index if `reports` is set. source(move, n) gives the n-th segment
+// to add. A count of 0 means zeros, and a negative count leaves the target unchanged.
 #pragma once
 
 #include "base/task/index.h"
@@ -13,7 +14,8 @@ namespace cmx {
 
 constexpr int kMoveThreads = 256;
 
-// For each thread. One that adds up several runs has those loads to overlap, and takes fewer.
+// Packs per thread. A thread that sums several segments can overlap those loads, and so needs fewer
+// packs.
 constexpr int kMovePacks = 4, kSumPacks = 2;
 
 struct Place {
@@ -30,28 +32,29 @@ struct RowMoves {
   Widened<T> alpha;
 };
 
-// Every run is whole aligned packs of N. With kCopies, an item is set from at most one run, which
-// takes a third of the registers. So it always is in 16 bits: see base/task/16bit.h.
-template <class T, int N, int kPacks, bool kCopies, class Route>
+// Every segment consists of whole, aligned packs of N. With kCopies, an item is set from at most
+// one segment, which takes a third of the registers. A 16-bit item never has more than one source:
+// see base/task/16bit.h.
+template <class T, int N, int kPacks, bool kCopies, class Mapping>
 __global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
-                                                          const __grid_constant__ Route route) {
+                                                          const __grid_constant__ Mapping mapping) {
   using Word = Pack<T, N>;
   using Number = Widened<T>;
   grid_dependency_wait();
   const int64_t item = int64_t(blockIdx.x / m.blocks_across) * blockDim.y + threadIdx.y;
-  const int hop = blockDim.x * N;
-  const int64_t col = int64_t(blockIdx.x % m.blocks_across) * kPacks * hop + threadIdx.x * N;
+  const int stride = blockDim.x * N;
+  const int64_t col = int64_t(blockIdx.x % m.blocks_across) * kPacks * stride + threadIdx.x * N;
   if (item >= m.items || col >= m.width) return;
-  const auto move = route.move(item, col == 0);
+  const auto move = mapping.move(item, col == 0);
   if (move.count < 0) return;
-  const int left = int(cmx_min(m.width - col, kPacks * hop));
+  const int left = int(cmx_min(m.width - col, kPacks * stride));
   const auto load = [&](Word(&into)[kPacks], const T *from) {
 #pragma unroll
     for (int p = 0; p < kPacks; p++)
-      into[p] = p * hop < left ? *reinterpret_cast<const Word *>(from + p * hop) : Word{};
+      into[p] = p * stride < left ? *reinterpret_cast<const Word *>(from + p * stride) : Word{};
   };
   const auto source = [&](int64_t n) {
-    const Place from = route.source(move, n);
+    const Place from = mapping.source(move, n);
     return m.a + from.row * m.a_step + from.col + col;
   };
   T *to = m.out + move.target.row * m.out_step + move.target.col + col;
@@ -74,17 +77,17 @@ __global__ __launch_bounds__(kMoveThreads) void move_rows(RowMoves<T> m,
       const Number x = sum[p].at[i], before = old[p].at[i];
       if (update != kCmxSet) sum[p].at[i] = update == kCmxAdd ? before + m.alpha * x : before * x;
     }
-    if (p * hop < left) *reinterpret_cast<Word *>(to + p * hop) = sum[p];
+    if (p * stride < left) *reinterpret_cast<Word *>(to + p * stride) = sum[p];
   }
 }
 
-template <class T, int N, int kPacks, bool kCopies, class Route>
+template <class T, int N, int kPacks, bool kCopies, class Mapping>
 cudaError_t launch_moves_as(const Target &target, const cmx_move_task &task, int64_t items,
-                            int64_t width, const Route &route) {
-  // Too few threads side by side would write a short run in pieces that the memory is slow with.
-  const int64_t side_by_side = N == 1 ? cmx_min(cmx_ceil_div(width, 2), 8)
-                                      : cmx_min(width / N, kCopies ? 8 : 4),
-                threads = cmx_max(cmx_ceil_div(width, kPacks * N), side_by_side);
+                            int64_t width, const Mapping &mapping) {
+  // A short segment still needs several threads, or its writes coalesce poorly.
+  const int64_t min_threads = N == 1 ? cmx_min(cmx_ceil_div(width, 2), 8)
+                                     : cmx_min(width / N, kCopies ? 8 : 4),
+                threads = cmx_max(cmx_ceil_div(width, kPacks * N), min_threads);
   const int across = power_of_two_covering(threads, kMoveThreads);
   const RowMoves<T> m = {reinterpret_cast<T *>(task.to.data),
                          reinterpret_cast<T *>(task.from.data),
@@ -97,13 +100,13 @@ cudaError_t launch_moves_as(const Target &target, const cmx_move_task &task, int
                          Widened<T>(task.alpha)};
   const dim3 block(across, kMoveThreads / across);
   return launch(target, {cmx_ceil_div(items, block.y) * m.blocks_across, block},
-                move_rows<T, N, kPacks, kCopies, Route>, m, route);
+                move_rows<T, N, kPacks, kCopies, Mapping>, m, mapping);
 }
 
-// Runs start at multiples of their width in both operands.
-template <int kPacks, class Route>
+// In both operands, segments must start at multiples of their width.
+template <int kPacks, class Mapping>
 cudaError_t launch_moves(const Target &target, const cmx_move_task &task, int64_t items,
-                         int64_t width, const Route &route) {
+                         int64_t width, const Mapping &mapping) {
   return with_stored<kPacks == kMovePacks>(task.from.dtype, [&](auto real) {
     using T = decltype(real);
     constexpr int N = kPackSize<T>;
@@ -111,10 +114,10 @@ cudaError_t launch_moves(const Target &target, const cmx_move_task &task, int64_
         width % N == 0 && Operand<T>(task.to).aligned && Operand<T>(task.from).aligned;
     const auto launch_as = [&](auto copies) {
       constexpr bool kCopies = decltype(copies)::value;
-      const auto launcher = packed           ? launch_moves_as<T, N, kPacks, kCopies, Route>
-                            : width <= kWarp ? launch_moves_as<T, 1, kPacks, kCopies, Route>
-                                             : launch_moves_as<T, 1, kPacks * N, kCopies, Route>;
-      return launcher(target, task, items, width, route);
+      const auto launcher = packed           ? launch_moves_as<T, N, kPacks, kCopies, Mapping>
+                            : width <= kWarp ? launch_moves_as<T, 1, kPacks, kCopies, Mapping>
+                                             : launch_moves_as<T, 1, kPacks * N, kCopies, Mapping>;
+      return launcher(target, task, items, width, mapping);
     };
     if constexpr (kPacks == kMovePacks) {
       if (task.update == kCmxSet) return launch_as(std::true_type());

@@ -1,5 +1,6 @@
-// Reductions over parts of rows. A part has one thread, or more if parts are long. Short parts are
-// read from rows that the block has staged, and long ones straight from global memory.
+// Pooling: reductions over parts of each row, which are groups or ranges of columns. A part gets
+// one thread, or several lanes of a warp if the parts are long. Rows that fit are staged in shared
+// memory, and longer rows are read directly from global memory.
 #include "base/task/index.h"
 #include "cudamatrix/cuda/kernels/common/number.cuh"
 #include "cudamatrix/cuda/kernels/common/staging.cuh"
@@ -7,14 +8,14 @@
 namespace cmx {
 namespace {
 
-constexpr int kRun = 16;  // terms added in the element type
+constexpr int kRun = 16;  // values that are summed in the element type before adding to a double
 
 template <class T>
 struct Pool {
   Operand<T> out, a;
   cmx_indexes indexes;
   int64_t rows, cols, parts;
-  int lanes, band;  // threads for each part; staged rows for each block
+  int lanes, rows_per_block;  // `lanes` is the threads per part
   T alpha;
   cmx_index_alarm alarm;
 
@@ -32,7 +33,7 @@ struct Pool {
   __device__ T fold(const T *from, int64_t left, T peak, T factor) const {
     constexpr cmx_fold kFold = cmx_fold_of(kFormula);
     const int64_t step = kStaged ? lanes : lanes * a.col_step;
-    if (kStaged && lanes == 1 && left <= kRun)  // a short group, without the cost of double
+    if (kStaged && lanes == 1 && left <= kRun)  // short enough to need no double
       return fold_run<kFormula, 4>(from, 1, int(left), peak, factor);
     Total<kFold> total;
 #pragma unroll 1
@@ -44,7 +45,7 @@ struct Pool {
     return T(total.value);
   }
 
-  // Whole warps call this together. `elements` is the row's start.
+  // All 32 lanes of a warp must call this together. `elements` is the start of the row.
   template <cmx_reduction kFormula, bool kStaged>
   __device__ void reduce(const T *elements, int64_t row, int64_t part, bool exists) const {
     const int lane = threadIdx.y & (lanes - 1);
@@ -72,17 +73,18 @@ struct Pool {
 };
 
 #if __CUDA_ARCH__ == 750
-constexpr int kStagedBlocks = 2;  // a Turing processor holds only 1024 threads
+constexpr int kStagedBlocksPerSm = 2;  // a Turing SM holds only 1024 threads
 #else
-constexpr int kStagedBlocks = 3;
+constexpr int kStagedBlocksPerSm = 3;
 #endif
 
 template <cmx_reduction kFormula, class T>
-__global__ __launch_bounds__(512,
-                             kStagedBlocks) void pool_staged(const __grid_constant__ Pool<T> p) {
+__global__ __launch_bounds__(512, kStagedBlocksPerSm) void pool_staged(
+    const __grid_constant__ Pool<T> p) {
   grid_dependency_wait();
-  const int64_t top = int64_t(blockIdx.x) * p.band;
-  const unsigned rows = unsigned(cmx_min(p.band, p.rows - top)), parts = unsigned(p.parts);
+  const int64_t top = int64_t(blockIdx.x) * p.rows_per_block;
+  const unsigned rows = unsigned(cmx_min(p.rows_per_block, p.rows - top)),
+                 parts = unsigned(p.parts);
   const T *staged = stage_rows(p.a, top, rows, int(p.cols));
   const int shift = __ffs(p.lanes) - 1, step = int(staged_step<T>(p.cols));
   for (unsigned first = 0; first < rows * parts; first += blockDim.y >> shift) {
@@ -102,26 +104,19 @@ __global__ void pool_directly(const __grid_constant__ Pool<T> p) {
 
 template <cmx_reduction kFormula, class T>
 cudaError_t pool(const Target &target, const cmx_pool_task &task) {
-  constexpr int kThreads = 256, kBandBytes = 16 << 10, kMaxStagedParts = 1 << 16;
+  constexpr int kThreads = 256, kStagedBytesPerBlock = 16 << 10, kMaxStagedParts = 1 << 16;
   const int64_t rows = task.in.rows, cols = task.in.cols, parts = task.out.cols;
   const int64_t row_bytes = staged_step<T>(cols) * sizeof(T);
   const bool staged = cols > 0 && row_bytes <= kMaxStagedBytes && parts <= kMaxStagedParts;
   const int lanes = power_of_two_covering(cmx_ceil_div(cols, parts * (staged ? kRun : 4)), kWarp);
-  const int band = staged ? int(cmx_clamp(rows / (4 * target.gpu->processors), 1,
-                                          cmx_ceil_div(kBandBytes, row_bytes)))
-                          : 1;
-  const Pool<T> p = {Operand<T>(task.out),
-                     Operand<T>(task.in),
-                     CMX_INDEXES_OF(&task),
-                     rows,
-                     cols,
-                     parts,
-                     lanes,
-                     band,
-                     T(task.alpha),
-                     target.alarm};
+  const int rows_per_block = staged ? int(cmx_clamp(rows / (4 * target.gpu->processors), 1,
+                                                    cmx_ceil_div(kStagedBytesPerBlock, row_bytes)))
+                                    : 1;
+  const Pool<T> p = {
+      Operand<T>(task.out), Operand<T>(task.in), CMX_INDEXES_OF(&task), rows, cols, parts, lanes,
+      rows_per_block,       T(task.alpha),       target.alarm};
   if (staged)
-    return launch_staged<64>(target, cmx_ceil_div(rows, band), band * row_bytes,
+    return launch_staged<64>(target, cmx_ceil_div(rows, rows_per_block), rows_per_block * row_bytes,
                              pool_staged<kFormula, T>, p);
   return launch(target, {cmx_ceil_div(rows * parts * lanes, kThreads), dim3(1, kThreads)},
                 pool_directly<kFormula, T>, p);

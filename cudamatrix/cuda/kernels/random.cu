@@ -8,7 +8,7 @@
 namespace cmx {
 namespace {
 
-// Within an ulp, in one instruction.
+// Accurate to one ulp, in one instruction.
 __device__ float quick_sqrt(float x) {
   asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -16,7 +16,7 @@ __device__ float quick_sqrt(float x) {
 
 __device__ double quick_sqrt(double x) { return sqrt(x); }
 
-__device__ cmx_random_key resolved(cmx_random_key key) {
+__device__ cmx_random_key with_base_added(cmx_random_key key) {
   if (key.base == nullptr) return key;
   return {key.seed + key.base->seed, key.fill + key.base->fill, nullptr};
 }
@@ -30,6 +30,8 @@ struct Draw {
   cmx_random_form form;
   T alpha;
 
+  // The values from one Philox counter: four floats or two doubles. Normal values use the
+  // Box-Muller transform.
   __device__ Pack<T> group(cmx_random_key key, uint64_t index) const {
     const uint4 words = curand_Philox4x32_10(
         {uint32_t(index), uint32_t(index >> 32), uint32_t(key.fill), uint32_t(key.fill >> 32)},
@@ -54,13 +56,13 @@ struct Draw {
     return kHasInput ? cmx_with_random(form, given, alpha, value) : value;
   }
 
-  // The threads go by the generator's groups, which can straddle rows.
+  // A thread takes one counter's group of values, which can cross the end of a row.
   __device__ void operator()(Spot in_order) const {
     Spot s = in_order;
     if (s.col >= cols) s = {in_order.col / cols, in_order.col % cols, in_order.count};
     const bool whole = s.col % N == 0 && s.col + s.count <= cols;
     const Pack<T> given = kHasInput && whole ? a.load(s) : Pack<T>{};
-    Pack<T> values = group(resolved(given_key), uint64_t(in_order.col) / N);
+    Pack<T> values = group(with_base_added(given_key), uint64_t(in_order.col) / N);
     if (whole) {
 #pragma unroll
       for (int i = 0; i < N; i++) values.at[i] = result(given.at[i], values.at[i]);
@@ -75,15 +77,15 @@ struct Draw {
   }
 };
 
-// Drawing is bound by arithmetic, so one long row does without the search for its place, and
-// a thread draws several groups with one set of round keys.
+// Generating is compute-bound. So a contiguous output has its own kernel, which needs no index
+// arithmetic, and in which a thread computes Philox's round keys once for several groups.
 constexpr int kDrawThreads = 256, kDrawGroups = 4;
 
 template <class T>
 __global__ void draw_row(Draw<T, false> draw) {
   grid_dependency_wait();
   const int64_t first = int64_t(blockIdx.x) * kDrawGroups * kDrawThreads + threadIdx.x;
-  const cmx_random_key key = resolved(draw.given_key);
+  const cmx_random_key key = with_base_added(draw.given_key);
   const int left = int(cmx_min(draw.cols - first * draw.N, INT_MAX));
 #pragma unroll
   for (int i = 0; i < kDrawGroups * kDrawThreads; i += kDrawThreads)
@@ -95,12 +97,13 @@ __global__ void write_key(cmx_random_key *place, cmx_random_key key) {
   *place = key;
 }
 
-// The host program launches its own graphs, so there the GPU must move the generator on.
-__device__ cmx_random_key key_for_hosts_graphs;
+// The library is not called when the host program launches a CUDA graph that it captured itself. So
+// a kernel in that graph advances this key, and each launch draws new values.
+__device__ cmx_random_key key_for_host_graphs;
 
 __global__ void change_seed() {
   grid_dependency_wait();
-  key_for_hosts_graphs.seed += 0x9E3779B97F4A7C15;
+  key_for_host_graphs.seed += 0x9E3779B97F4A7C15;
 }
 
 cudaError_t vary_if_captured(const Target &target, cmx_random_key &key) {
@@ -109,7 +112,7 @@ cudaError_t vary_if_captured(const Target &target, cmx_random_key &key) {
     CMX_CUDA_TRY(cudaStreamIsCapturing(target.stream, &state));
   if (state == cudaStreamCaptureStatusNone) return cudaSuccess;
   void *place = nullptr;
-  CMX_CUDA_TRY(cudaGetSymbolAddress(&place, key_for_hosts_graphs));
+  CMX_CUDA_TRY(cudaGetSymbolAddress(&place, key_for_host_graphs));
   key.base = static_cast<cmx_random_key *>(place);
   return launch(target, {1, 1}, change_seed);
 }

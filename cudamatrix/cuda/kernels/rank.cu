@@ -1,7 +1,7 @@
-// The k largest of each row. Each thread finds the best of its share, and the team then takes k
-// rounds; after each, only the winner looks through its share again. Rows too few to fill the GPU
-// are cut into parts, and a second launch does the same over the parts' winners. A short
-// row takes one thread, which has it in shared memory.
+// Top-k of each row. Each thread finds the best element among its own. The team then takes k rounds
+// of argmax, and after each round only the winning thread scans its elements again. If there are
+// too few rows to fill the GPU, each row is split among blocks, and a second launch selects among
+// their winners. A short row is staged in shared memory and handled by one thread.
 #include "cudamatrix/cuda/kernels/common/16bit.cuh"
 #include "cudamatrix/cuda/kernels/common/team.cuh"
 
@@ -11,7 +11,8 @@ namespace {
 constexpr int kMaxThreads = 256, kPacksAtOnce = 4;
 constexpr int64_t kShortestPart = 1 << 14, kLargestKInParts = 1 << 10;
 
-// The key orders numbers as unsigned integers, with -0 as 0 and NaN on top. Key 0 is no element.
+// An element and its column. Keys compare as unsigned integers in the order of the numbers, with -0
+// equal to 0 and NaN the largest. Key 0 means no element.
 template <class T>
 struct Candidate {
   using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
@@ -38,7 +39,8 @@ struct Candidate {
   }
 };
 
-// A source gives the best of a thread's share, or the best that is worse than `*last`.
+// Elements and Winners are the two sources of candidates. best() gives the best of this thread's
+// candidates or, if `last` is set, the best that ranks below *last.
 template <class Stored, class T = Widened<Stored>>
 struct Elements {
   Operand<Stored, kPackSize<T>> a;
@@ -47,20 +49,20 @@ struct Elements {
 
   __device__ Candidate<T> best(int64_t row, const Candidate<T> *last) const {
     constexpr int N = kPackSize<T>;
-    const int hop = blockDim.y * N;
+    const int stride = blockDim.y * N;
     Candidate<T> found;
 #pragma unroll 1
-    for (int64_t col = int64_t(blockIdx.y) * kPacksAtOnce * hop + threadIdx.y * N; col < cols;
-         col += int64_t(gridDim.y) * kPacksAtOnce * hop) {
-      const int left = int(cmx_min(cols - col, kPacksAtOnce * hop));
+    for (int64_t col = int64_t(blockIdx.y) * kPacksAtOnce * stride + threadIdx.y * N; col < cols;
+         col += int64_t(gridDim.y) * kPacksAtOnce * stride) {
+      const int left = int(cmx_min(cols - col, kPacksAtOnce * stride));
       Pack<T> x[kPacksAtOnce];
 #pragma unroll
       for (int p = 0; p < kPacksAtOnce; p++)
-        x[p] = converted<T>(a.load({row, col + p * hop, left - p * hop}));
+        x[p] = converted<T>(a.load({row, col + p * stride, left - p * stride}));
       int winner = -1;
 #pragma unroll
       for (int i = 0; i < kPacksAtOnce * N; i++) {
-        const int offset = i / N * hop + i % N;
+        const int offset = i / N * stride + i % N;
         const auto key = Candidate<T>::key_of(sign * x[i / N].at[i % N]);
         if (offset < left && key > found.key &&
             (last == nullptr || last->beats({key, col + offset})))
@@ -90,7 +92,7 @@ struct Winners {
 template <class T>
 struct Outputs {
   cmx_view ids, values, a;
-  Candidate<T> *winners;  // if set, they go here: [row][part][k]
+  Candidate<T> *winners;  // if set, the results go here instead: [row][part][k]
 
   __device__ void store(int64_t row, int64_t i, const Candidate<T> &x) const {
     if (winners != nullptr) {
@@ -121,7 +123,7 @@ __global__ __launch_bounds__(kMaxThreads) void take_largest(Source source,
 
 constexpr int kShortRows = 128;  // for each block
 
-// An odd number of packs from one staged row to the next puts them in different banks.
+// A row stride of an odd number of packs avoids shared memory bank conflicts.
 __host__ __device__ int staged_packs(int packs) { return packs | 1; }
 
 template <class Stored, class T = Widened<Stored>>
@@ -187,7 +189,7 @@ cudaError_t rank(const Target &target, const cmx_rank_task &task) {
   const int64_t staged_bytes =
       kShortRows *
       (16 * staged_packs(int(cmx_ceil_div(cmx_min(cols, UINT8_MAX), kPackSize<T>))) + k);
-  if (staged_bytes <= kSharedBytesWithoutAsking) {
+  if (staged_bytes <= kDefaultMaxSharedBytes) {
     return launch(target,
                   {cmx_ceil_div(rows, kShortRows), kShortRows, 1, false, size_t(staged_bytes)},
                   take_largest_of_short_rows<Stored>, elements, outputs);

@@ -1,19 +1,21 @@
-// Reductions. A thread folds a few packs in the element type and keeps its total in double, which
-// bounds the error at any length. A small input takes one block, so that the result costs one
-// launch. A large one takes a full wave of blocks, whose totals a second launch folds in order.
+// Reductions of a whole operand. A thread combines a few packs in the element type and accumulates
+// in double, which bounds the error at any length. A small input takes one block, and so one
+// launch. A large input takes a full wave of blocks in a grid-stride loop, and a second kernel
+// combines their results in a fixed order.
 #include "cudamatrix/cuda/kernels/common/number.cuh"
 
 namespace cmx {
 namespace {
 
 constexpr int kPacksAtOnce = 4;
-constexpr int kMaxThreads = 1024, kWaveThreads = 512, kWaveBlocksPerProcessor = 2;
+constexpr int kMaxThreads = 1024, kWaveThreads = 512, kWaveBlocksPerSm = 2;
 
-// A second launch takes as long as one block does to read this much.
+// One block reads this many packs in the time that a second launch would take.
 constexpr int64_t kOneBlockPacks = 4 * kPacksAtOnce * kMaxThreads;
 
-// Squares of doubles can leave double's range. So each thread adds its total to one of three, of
-// elements that were scaled down, left as they are or scaled up (Blue's method).
+// Squares of doubles can overflow or underflow. So, as in Blue's algorithm for the 2-norm, there
+// are three sums: of elements that were scaled down, not scaled, and scaled up. Each thread adds to
+// one of them.
 struct ScaledSquares : Sums<double, 3> {
   __device__ static ScaledSquares of(double total, double scale) {
     return {{{scale < 1 ? total : 0, scale == 1 ? total : 0, scale > 1 ? total : 0}}};
@@ -47,9 +49,9 @@ struct Result {
   __device__ void store(ScaledSquares total) const { cmx_store_real(to, type, total.root()); }
 };
 
-// Logarithms take longer than the memory does, so four terms share one. What the product loses to
-// rounding is added back, which keeps the accuracy near 1. Returns false if it could leave the
-// range.
+// One logarithm per element would be compute-bound, so this takes the logarithm of a product of
+// four. It adds back the product's rounding error, which keeps the result accurate near 1. It
+// returns false if the product could overflow or underflow.
 __device__ bool add_logs(float &total, const Pack<float> &pack) {
   const float *x = pack.at;
   if (fminf(fminf(x[0], x[1]), fminf(x[2], x[3])) < 0x1p-24F ||
@@ -75,7 +77,7 @@ struct Terms {
     R total = R(cmx_fold_start(kFold));
     if constexpr (kFormula == kCmxReduceSumLog && std::is_same_v<T, float> &&
                   std::is_same_v<R, float>) {
-      if (add_logs(total, x)) return total;  // not a short pack, which is padded with zeros
+      if (add_logs(total, x)) return total;  // never an incomplete pack, whose padding is zero
     }
 #pragma unroll
     for (int i = 0; i < kPackSize<T>; i++) {
@@ -91,11 +93,11 @@ struct Terms {
     return total;
   }
 
-  // All of a thread's packs again, for a total that left the range.
-  __device__ double add_in_double(int64_t first, int64_t hop) const {
+  // Sums all of the thread's packs again in double, after its sum overflowed or underflowed.
+  __device__ double add_in_double(int64_t first, int64_t stride) const {
     double total = 0;
 #pragma unroll 1
-    for (; first < shape.packs; first += hop) {
+    for (; first < shape.packs; first += stride) {
 #pragma unroll 1
       for (int p = 0; p < kPacksAtOnce; p++) {
         const Spot spot = shape.spot(first + p * blockDim.y);
@@ -106,16 +108,17 @@ struct Terms {
   }
 };
 
-// With partials, block i writes its total to partials[i].
+// If `partials` is set, block i writes its total to partials[i].
 template <cmx_reduction kFormula, class T>
 __global__ __launch_bounds__(kMaxThreads) void add_terms(Terms<kFormula, T> terms,
                                                          Result<kFormula> result,
                                                          TotalOf<kFormula, T> *partials) {
   constexpr cmx_fold kFold = cmx_fold_of(kFormula);
   grid_dependency_wait();
-  const int64_t share = kPacksAtOnce * blockDim.y, start = blockIdx.x * share + threadIdx.y;
+  const int64_t block_packs = kPacksAtOnce * blockDim.y,
+                start = blockIdx.x * block_packs + threadIdx.y;
   Total<kFold> total;
-  for (int64_t first = start; first < terms.shape.packs; first += gridDim.x * share) {
+  for (int64_t first = start; first < terms.shape.packs; first += gridDim.x * block_packs) {
     Spot spots[kPacksAtOnce];
     Pack<T> x[kPacksAtOnce], y[kPacksAtOnce];
 #pragma unroll
@@ -132,16 +135,17 @@ __global__ __launch_bounds__(kMaxThreads) void add_terms(Terms<kFormula, T> term
   }
   if constexpr (std::is_same_v<Widened<T>, float> && cmx_reduction_can_overflow(kFormula)) {
     if (cmx_total_needs_double(kFormula, total.value))
-      total.value = terms.add_in_double(start, gridDim.x * share);
+      total.value = terms.add_in_double(start, gridDim.x * block_packs);
   }
-  // The caller may hand the output to another stream as soon as it sees the count.
+  // The caller may use the clipped output on another stream as soon as it sees the count, so those
+  // writes must be visible first.
   if (cmx_reduction_clips(kFormula) && partials == nullptr) __threadfence();
   TotalOf<kFormula, T> all;
   if constexpr (kScalesSquares<kFormula, T>) {
-    // An overflow of the team's total is ruled out as well.
+    // The threshold of 2^900 also keeps the team's sum from overflowing.
     terms.alpha = total.value > 0x1p900 ? cmx_scale_for_squares(INFINITY, kCuDouble)
                                         : cmx_scale_for_squares(total.value, kCuDouble);
-    if (terms.alpha != 1) total.value = terms.add_in_double(start, gridDim.x * share);
+    if (terms.alpha != 1) total.value = terms.add_in_double(start, gridDim.x * block_packs);
     all = ScaledSquares::of(total.value, terms.alpha);
   } else {
     all = total;
@@ -165,7 +169,7 @@ Grid grid_of(int64_t blocks, int64_t threads) {
   return {blocks, block, 1, false, Team<ScaledSquares>::shared_bytes(block)};
 }
 
-// Only a vector has an output, so it needs no joining.
+// Only a vector can have a clipped output, so that output's rows never need joining.
 template <cmx_reduction kFormula, class T>
 cudaError_t reduce(const Target &target, const cmx_reduce_task &task) {
   using Number = typename Terms<kFormula, T>::Number;
@@ -181,8 +185,8 @@ cudaError_t reduce(const Target &target, const cmx_reduce_task &task) {
     return launch(target, grid_of(1, threads), add_terms<kFormula, T>, terms, result,
                   partials.data());
 
-  // Writes go faster when blocks come and go.
-  const int wave = kWaveBlocksPerProcessor * target.gpu->processors,
+  // A reduction that also writes is faster with many waves of short-lived blocks.
+  const int wave = kWaveBlocksPerSm * target.gpu->processors,
             waves = cmx_reduction_clips(kFormula) ? 32 : 1;
   const int blocks = int(cmx_min(cmx_ceil_div(threads, kWaveThreads), waves * wave));
   CMX_CUDA_TRY(partials.allocate(blocks));
@@ -197,7 +201,8 @@ cudaError_t reduce_any_type(const Target &target, const cmx_reduce_task &task) {
   if constexpr (kFormula == kCmxReduceMax || kFormula == kCmxReduceMin) {
     if (task.a.dtype == kCuInt32) return reduce<kFormula, int32_t>(target, task);
   }
-  if constexpr (kFormula != kCmxReduceLogSumExp && kFormula != kCmxReduceWeight) {  // only pooled
+  // Only in pool.cu.
+  if constexpr (kFormula != kCmxReduceLogSumExp && kFormula != kCmxReduceWeight) {
     return with_stored<cmx_reduction_takes_16bit(kFormula)>(
         task.a.dtype, [&](auto real) { return reduce<kFormula, decltype(real)>(target, task); });
   }

@@ -1,5 +1,5 @@
-// Scatters, without atomics. A stable sort brings together the entries that have one target, and
-// the threads of the first of them do all, in order.
+// Scatters without atomics. A stable sort by target groups the entries that have the same one. The
+// threads of each group's first entry then apply the whole group, in order.
 #define CCCL_DISABLE_NVTX
 #include <cub/device/device_radix_sort.cuh>
 
@@ -8,7 +8,8 @@
 namespace cmx {
 namespace {
 
-// A target's number in row-major order, or `none`, which is past the last.
+// The entries to sort. A key is the target's index in row-major order or, for a skipped entry,
+// `none`, which sorts last.
 struct Targets {
   uint64_t *keys;
   int64_t *entries;
@@ -16,7 +17,7 @@ struct Targets {
   uint64_t across, none;
 };
 
-struct NumberTargets {
+struct MakeKeys {
   Targets to;
   cmx_indexes indexes;
   cmx_index_alarm alarm;
@@ -30,8 +31,8 @@ struct NumberTargets {
   }
 };
 
-// CUB's sort takes some 50 us to launch. Up to this many entries, it is quicker for each to count
-// those that come before it. A warp counts for several at once.
+// CUB's radix sort takes about 50 us to launch. Up to this many entries a rank sort is faster, in
+// which each entry counts the entries that precede it. A warp ranks several entries at once.
 constexpr int kMaxCounted = 1 << 14, kCountedTogether = 4, kCountingThreads = 256;
 
 __global__ void sort_by_counting(Targets given, Targets sorted) {
@@ -115,7 +116,7 @@ cudaError_t cmx_cuda_scatter(const Target *target, const cmx_move_task *task) {
   const Targets given = {lists.data(), entries, n, across, none},
                 sorted = {lists.data() + n, entries + n, n, across, none};
   CMX_CUDA_TRY(for_each_pack<1>(*target, cmx_view_tight(nullptr, 1, n, kCuInt32, 0),
-                                NumberTargets{given, indexes, target->alarm}));
+                                MakeKeys{given, indexes, target->alarm}));
   CMX_CUDA_TRY(sort(*target, given, sorted));
   return launch_moves<kMovePacks>(*target, *task, n, task->from.cols,
                                   SortedScatter{sorted, task->update == kCmxSet});

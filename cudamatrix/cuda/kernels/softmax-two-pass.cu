@@ -1,52 +1,53 @@
-// Softmax in two passes over memory, for lines too long to hold in registers.
+// Online softmax in two passes over memory, for lines too long to hold in registers.
 //
-// First a wave of blocks summarises the lines, each block taking every nth tile of its panel. A
-// small kernel merges the summaries. The last pass then runs backwards, so that it starts on what
-// the first one left in the cache.
+// In the first pass, one wave of blocks finds running maxima and sums, each block taking every nth
+// tile of its panel. A small kernel merges those summaries. The second pass writes the results in
+// reverse order, so that it starts on the data that the first pass left in the L2 cache.
 #include "cudamatrix/cuda/kernels/softmax.cuh"
 
 namespace cmx {
 namespace {
 
-constexpr int kThreads = 256, kBlocksPerProcessor = 4, kMaxMergers = 1024;
+constexpr int kThreads = 256, kBlocksPerSm = 4, kMaxMergeThreads = 1024;
 
 template <class R>
 using LineSummary = Summaries<R, 1>;
 
 // Writes summaries[line][blockIdx.y].
 template <class S, bool kGradient>
-__global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void summarise(
+__global__ __launch_bounds__(kThreads, kBlocksPerSm) void summarise(
     SoftmaxJob job, int64_t tiles, LineSummary<typename S::Real> *summaries) {
   grid_dependency_wait();
   typename S::Summary running;
 #pragma unroll 1
   for (int64_t tile = blockIdx.y; tile < tiles; tile += gridDim.y) {
-    const S share(job, blockIdx.x, tile);
+    const S fragment(job, blockIdx.x, tile);
     if constexpr (kGradient) {
       running.peak[0] = 0;
       running.sum[0] +=
-          gradient_sum<S>(job.log, share.load(job.lines.a, 0), share.load(job.lines.b, 0));
+          gradient_sum<S>(job.log, fragment.load(job.lines.a, 0), fragment.load(job.lines.b, 0));
     } else {
-      auto x = share.load(job.lines.a, -INFINITY);
+      auto x = fragment.load(job.lines.a, -INFINITY);
       running.absorb(S::summarise(x, false));
     }
   }
   running = Team<typename S::Summary>().reduce(running);
-  const S share(job, blockIdx.x, 0);
+  const S fragment(job, blockIdx.x, 0);
 #pragma unroll
   for (int k = 0; k < S::kLines; k++) {
-    if (threadIdx.y != 0 || k >= share.lines) continue;
-    auto &to = summaries[(share.first_line(job) + k) * gridDim.y + blockIdx.y];
+    if (threadIdx.y != 0 || k >= fragment.lines) continue;
+    auto &to = summaries[(fragment.first_line(job) + k) * gridDim.y + blockIdx.y];
     to.peak[0] = running.peak[k];
     to.sum[0] = running.sum[k];
   }
 }
 
-// A team for each line. It writes the normaliser in the sum's place.
+// Merges the summaries, with a team for each line. It replaces the sum by the normaliser.
 template <class T>
-__global__ __launch_bounds__(kMaxMergers) void merge(SoftmaxJob job, bool is_gradient,
-                                                     const LineSummary<Widened<T>> *summaries,
-                                                     int parts, LineSummary<Widened<T>> *merged) {
+__global__ __launch_bounds__(kMaxMergeThreads) void merge(SoftmaxJob job, bool is_gradient,
+                                                          const LineSummary<Widened<T>> *summaries,
+                                                          int parts,
+                                                          LineSummary<Widened<T>> *merged) {
   using Summary = LineSummary<Widened<T>>;
   grid_dependency_wait();
   const int64_t line = team_index();
@@ -62,18 +63,18 @@ __global__ __launch_bounds__(kMaxMergers) void merge(SoftmaxJob job, bool is_gra
 }
 
 template <class S, bool kGradient>
-__global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void finish(
+__global__ __launch_bounds__(kThreads, kBlocksPerSm) void finish(
     SoftmaxJob job, unsigned teams, const LineSummary<typename S::Real> *merged) {
   const unsigned backwards = gridDim.x - 1 - blockIdx.x;
-  const S share(job, backwards % teams, backwards / teams);
+  const S fragment(job, backwards % teams, backwards / teams);
   grid_dependency_wait();
   LineSummary<typename S::Real> whole[S::kLines];
 #pragma unroll
   for (int k = 0; k < S::kLines; k++) {
-    if (k < share.lines) whole[k] = merged[share.first_line(job) + k];
+    if (k < fragment.lines) whole[k] = merged[fragment.first_line(job) + k];
   }
-  auto x = share.load(job.lines.a, 0);
-  const auto diff = kGradient ? share.load(job.lines.b, 0) : x;
+  auto x = fragment.load(job.lines.a, 0);
+  const auto diff = kGradient ? fragment.load(job.lines.b, 0) : x;
 #pragma unroll
   for (int i = 0; i < S::kCount; i++) {
     const auto shifted = x.at[i] - whole[i % S::kLines].peak[0], norm = whole[i % S::kLines].sum[0];
@@ -81,10 +82,10 @@ __global__ __launch_bounds__(kThreads, kBlocksPerProcessor) void finish(
               : job.log ? shifted - norm
                         : quick_exp(shifted) * norm;
   }
-  share.store(job.lines.out, x);
+  fragment.store(job.lines.out, x);
 }
 
-// Unaligned rows waste part of a cache line at each end of a panel, so their panels are wide.
+// Unaligned rows waste part of a cache line at each edge of a panel, so they get wide panels.
 template <class S>
 dim3 tile_block(int64_t columns) {
   if (S::kPack == 1 && columns > kWarp) {
@@ -103,8 +104,7 @@ cudaError_t run_passes(const Target &target, SoftmaxJob job) {
   job.panels = cmx_ceil_div(columns, block.x);
   const int64_t teams = job.lines.batch * job.panels, lines = job.lines.batch * job.lines.width;
   const int64_t tiles = cmx_ceil_div(job.lines.length, block.y * S::kDepth);
-  const int64_t wave =
-      kBlocksPerProcessor * kThreads / (block.x * block.y) * target.gpu->processors;
+  const int64_t wave = kBlocksPerSm * kThreads / (block.x * block.y) * target.gpu->processors;
   const int parts = int(cmx_clamp(wave / teams, 1, tiles));
 
   Scratch<Summary> scratch(target);
@@ -112,7 +112,7 @@ cudaError_t run_passes(const Target &target, SoftmaxJob job) {
   Summary *merged = scratch.data(), *summaries = merged + lines;
   CMX_CUDA_TRY(launch(target, Team<typename S::Summary>::grid(teams, block, parts),
                       summarise<S, kGradient>, job, tiles, summaries));
-  const dim3 mergers = team_block(1, cmx_min(parts, kMaxMergers));
+  const dim3 mergers = team_block(1, cmx_min(parts, kMaxMergeThreads));
   CMX_CUDA_TRY(launch(target, Team<Summary>::grid(lines, mergers), merge<typename S::Element>, job,
                       kGradient, summaries, parts, merged));
   if (!job.writes) return cudaSuccess;
@@ -126,7 +126,7 @@ cudaError_t softmax_in_two_passes(const Target &target, const cmx_softmax_task &
   return with_layout(job.lines, task.in.dtype, [&](auto element, auto packing) {
     using T = decltype(element);
     constexpr Packing kPacking = decltype(packing)::value;
-    using S = Share<T, kPacking, 64 / sizeof(Widened<T>)>;
+    using S = Fragment<T, kPacking, 64 / sizeof(Widened<T>)>;
     if constexpr (kPacking != Packing::kAcross) {
       if (cmx_softmax_is_diff(task.form)) return run_passes<S, true>(target, job);
     }

@@ -1,4 +1,5 @@
-// What the softmax kernels share: a thread's part of some lines, held in registers.
+// What the softmax kernels share: the fragment of some lines that a thread holds in registers. A
+// line is a row or a column that is normalised.
 #pragma once
 
 #include <algorithm>
@@ -10,14 +11,15 @@
 
 namespace cmx {
 
-// Which way 16-byte packs lie, if the operands' layouts allow them at all.
+// Whether a 16-byte pack runs along one line or across adjacent lines. kNone means that the
+// operands' layouts allow no vectorized access.
 enum class Packing { kNone, kAlong, kAcross };
 
 template <class R>
 constexpr R kLargest = sizeof(R) == sizeof(float) ? FLT_MAX : DBL_MAX;
 
-// The hardware's exponential takes two instructions where expf takes ten, which wide rows cannot
-// afford. Its error grows with |x|, but no faster than that of rounding x - peak.
+// ex2.approx needs two instructions where expf needs ten, which wide rows cannot afford. Its error
+// grows with |x|, but no faster than the rounding error of subtracting the maximum.
 __device__ inline float quick_exp(float x) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * float(M_LOG2E)));
   return x;
@@ -25,7 +27,8 @@ __device__ inline float quick_exp(float x) {
 
 __device__ inline double quick_exp(double x) { return exp(x); }
 
-// The peak and sum (see base/task/softmax.h) of parts of K lines. A gradient's peak is 0.
+// The running maximum (`peak`) and the sum of exponentials of parts of K lines; see
+// base/task/softmax.h. For a gradient, `peak` is 0.
 template <class R, int K>
 struct Summaries {
   R peak[K], sum[K];
@@ -54,7 +57,8 @@ struct Summaries {
   }
 };
 
-// A task as the kernels see it. A team takes a panel: the lines that its threads lie across.
+// A softmax task as a kernel's argument. A team takes a panel: a set of adjacent lines, selected by
+// threadIdx.x.
 struct SoftmaxJob {
   cmx_lines lines;
   int64_t panels;  // in each block of lines
@@ -86,13 +90,14 @@ struct SoftmaxJob {
   }
 };
 
-// The `kValues` elements that one thread holds of a tile, which is blockDim.y * kValues / kLines
-// elements of each line of a panel. Its packs are blockDim.y apart, so a warp's are adjacent.
+// The `kValues` elements of a tile that one thread holds. A tile covers blockDim.y * kValues /
+// kLines elements of each line of a panel. A thread's packs are blockDim.y packs apart, so that a
+// warp's accesses coalesce.
 template <class T, Packing kPacking, int kValues>
-struct Share {
+struct Fragment {
   using Element = T;
   using Real = Widened<T>;
-  // A thread keeps a summary of each line that it holds, so it holds no more than four.
+  // A thread keeps a summary for each of its lines, so it holds at most four lines.
   static constexpr int kPack = kPacking == Packing::kNone     ? 1
                                : kPacking == Packing::kAcross ? kPackSize<Real>
                                                               : kPackSize<T>;
@@ -107,10 +112,10 @@ struct Share {
   using Summary = Summaries<Real, kLines>;
 
   int64_t block, column, start;
-  int lines;  // of the kLines, those that exist
+  int lines;  // how many of the kLines are in bounds
   int left;   // elements from `start` to the end of the line
 
-  __device__ Share(const SoftmaxJob &job, int64_t team, int64_t tile) {
+  __device__ Fragment(const SoftmaxJob &job, int64_t team, int64_t tile) {
     block = job.panels == 1 ? team : uint64_t(team) / uint64_t(job.panels);
     column = ((team - block * job.panels) * blockDim.x + threadIdx.x) * kLines;
     lines = block < job.lines.batch ? int(cmx_clamp(job.lines.width - column, 0, kLines)) : 0;
@@ -122,7 +127,8 @@ struct Share {
     return block * job.lines.width + column;
   }
 
-  // Whole packs go first, with no branch between them, so that all are in flight together.
+  // Complete packs are loaded first, with no branch between them, so that all the loads are in
+  // flight together.
   __device__ Values load(const cmx_line_operand &from, Real pad) const {
     Word words[kValues / kPack];
     for_each_pack(from, [&](int p, const T *at, int count) {
@@ -133,7 +139,7 @@ struct Share {
 #pragma unroll
     for (int i = 0; i < kValues; i++)
       v.at[i] = Real(bit_cast<Pack<T, kPack>>(words[i / kPack]).at[i % kPack]);
-    for_each_odd_element(from, [&](int i, const T *at) { v.at[i] = Real(*at); });
+    for_each_tail_element(from, [&](int i, const T *at) { v.at[i] = Real(*at); });
     return v;
   }
 
@@ -142,14 +148,15 @@ struct Share {
       Pack<T, kPack> pack;
 #pragma unroll
       for (int i = 0; i < kPack; i++) pack.at[i] = T(v.at[p * kPack + i]);
-      // The compiler would split a plain store, to share its parts with the odd elements' stores.
+      // The compiler would split a plain store into scalar ones, to merge them with the stores of
+      // the tail elements.
       if (count >= kPack) __stwb(reinterpret_cast<Word *>(at), bit_cast<Word>(pack));
     });
-    for_each_odd_element(to, [&](int i, T *at) { *at = T(v.at[i]); });
+    for_each_tail_element(to, [&](int i, T *at) { *at = T(v.at[i]); });
   }
 
-  // Summarises a thread's own values, and replaces each x by exp(x - peak), or x - peak if
-  // `is_log`.
+  // Finds the maximum and the sum of a thread's own values. It replaces each x by exp(x - max) or,
+  // if `is_log`, by x - max.
   __device__ static Summary summarise(Values &v, bool is_log) {
     Summary own;
 #pragma unroll
@@ -173,21 +180,21 @@ struct Share {
 
   template <class Visit>
   __device__ void for_each_pack(const cmx_line_operand &operand, Visit visit) const {
-    const int hop = blockDim.y * kPackDepth;
+    const int stride = blockDim.y * kPackDepth;
     const int64_t step = kPacking == Packing::kAlong ? 1 : operand.step;
     T *at =
         reinterpret_cast<T *>(operand.data) + block * operand.batch_step + start * step + column;
     int ahead = left;
-    asm volatile("" : "+r"(ahead));  // or the counts would wait in registers from load to store
+    asm volatile("" : "+r"(ahead));  // or the counts occupy registers from load to store
 #pragma unroll
-    for (int p = 0; p < kValues / kPack; p++, at += hop * step, ahead -= hop) {
+    for (int p = 0; p < kValues / kPack; p++, at += stride * step, ahead -= stride) {
       visit(p, at, kPacking != Packing::kAcross ? ahead : ahead > 0 ? lines : 0);
     }
   }
 
-  // The elements of packs that the edge of the operand cuts short.
+  // Visits the elements of the incomplete packs at the operand's edge.
   template <class Visit>
-  __device__ void for_each_odd_element(const cmx_line_operand &operand, Visit visit) const {
+  __device__ void for_each_tail_element(const cmx_line_operand &operand, Visit visit) const {
     const int extent = kPacking == Packing::kAcross ? lines : left;
     if (extent % kPack == 0 || extent > int(blockDim.y) * kValues) return;
     for_each_pack(operand, [&](int p, T *at, int count) {
@@ -200,13 +207,15 @@ struct Share {
   }
 };
 
-// What a line's elements are multiplied by, or for log-softmax have subtracted.
+// The factor that multiplies a line's elements or, for log-softmax, the term that is subtracted
+// from them.
 template <class R>
 __device__ R normaliser(bool is_log, R sum) {
   return is_log ? log(CMX_SOFTMAX_DIVISOR(sum)) : 1 / CMX_SOFTMAX_DIVISOR(sum);
 }
 
-// The two gradients: the sum over a thread's elements, and the result given the line's sum.
+// The gradients of softmax and log-softmax take two steps. gradient_sum gives a thread's part of
+// the line's sum, and gradient gives an element's result from the whole sum.
 template <class S>
 __device__ typename S::Real gradient_sum(bool is_log, const typename S::Values &value,
                                          const typename S::Values &diff) {

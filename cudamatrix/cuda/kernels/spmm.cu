@@ -1,9 +1,10 @@
-// The product of a CSR matrix and a dense one. cuSPARSE's spreads a NaN to elements that do not
-// depend on it, and does not repeat its bits on long rows.
+// SpMM: the product of a CSR matrix and a dense one. cuSPARSE is not used, because it spreads a NaN
+// to elements that do not depend on it, and is not bitwise reproducible on long rows.
 //
-// A warp has a panel of the dense columns. The entries are cut into equal chunks, so that one long
-// row cannot hold up the rest: a first kernel sums the part of each chunk that continues a row, and
-// a second takes the start of each row and adds those parts in order.
+// A warp takes a panel of the dense columns. For load balance, the nonzeros are split into equal
+// chunks, regardless of rows. The first kernel sums the part of each chunk that continues a row
+// from the previous chunk. The second sums the start of each row, and adds those partial sums in
+// order.
 #include "base/task/sparse.h"
 #include "cudamatrix/cuda/kernels/common/team.cuh"
 
@@ -17,11 +18,12 @@ struct Product {
   static constexpr int N = kPackSize<T>;
   using Totals = Sums<T, N>;
   cmx_csr z;
-  Operand<T> out, dense, parts;  // the last has a row for each chunk
+  Operand<T> out, dense, parts;  // `parts` has a row of partial sums for each chunk
   int64_t cols, chunk;
   T alpha, beta;
 
-  // The thread's pack in one of `rows` rows. Neighbouring warps share a panel, for the L2 cache.
+  // The position of the thread's pack, in a grid that covers `rows` rows. Neighbouring warps work
+  // on the same panel, for locality in the L2 cache.
   __device__ Spot spot_among(int64_t rows) const {
     const int64_t col = (team_index() / rows * blockDim.x + threadIdx.x) * N;
     return {team_index() % rows, col, int(cmx_clamp(cols - col, 0, N))};
@@ -71,7 +73,8 @@ struct Product {
   }
 };
 
-// Part c is of the row that has the last entry of chunk c, and of its entries in the next chunk.
+// Partial sum c belongs to the row that holds the last nonzero of chunk c. It covers that row's
+// nonzeros in chunk c + 1.
 template <class T>
 __global__ void sum_continued_rows(const __grid_constant__ Product<T> p, int64_t parts) {
   grid_dependency_wait();
@@ -103,7 +106,7 @@ __global__ void sum_rows(const __grid_constant__ Product<T> p) {
   p.out.store(s, result);
 }
 
-// ---- With z transposed, which only a CUDA graph needs. Its sums have no fixed order. ----
+// ---- With z transposed. Only CUDA graphs need this, and its atomic adds have no fixed order. ----
 
 template <class T>
 struct ScaleOutput {

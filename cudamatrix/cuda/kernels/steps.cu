@@ -1,5 +1,5 @@
-// The steps of a fused task, on their own. A step's loads wait for the step before, so a thread
-// takes several packs to keep enough of them in flight.
+// Runs the elementwise steps of a fused task in a kernel of their own. A step's loads are issued
+// only after the previous step, so a thread takes several packs to keep enough loads in flight.
 #include "cudamatrix/cuda/kernels/common/steps.cuh"
 
 namespace cmx {
@@ -7,7 +7,8 @@ namespace {
 
 constexpr int kThreads = 256, kSpots = 2;
 
-// A pack at each spot. With kConverts an operand may have the other precision.
+// The positions of a thread's packs, with the loads and stores that Steps::run needs. With
+// kConverts, an operand may be double where T is float, or the reverse.
 template <class T, bool kConverts>
 struct Spots {
   using Number = T;
@@ -40,8 +41,8 @@ struct Spots {
   }
 };
 
-// For a task with operands of 16 bits. One of their packs makes two of floats.
-struct NarrowSpots {
+// The same for a task with 16-bit operands. One 16-bit pack converts to two packs of floats.
+struct Spots16 {
   using Number = float;
   static constexpr int N = 8, kPacks = 2 * kSpots, kBlocks = 3;
   using Pair = Pack<float>[2];
@@ -105,7 +106,7 @@ cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_fused_task *
   using namespace cmx;
   for (const cmx_view *v = cmx_step_operands(task, 0); v < cmx_step_operands(task, task->steps);
        v++) {
-    if (cmx_dtype_is_16bit(v->dtype)) return launch_steps<NarrowSpots>(*target, *task);
+    if (cmx_dtype_is_16bit(v->dtype)) return launch_steps<Spots16>(*target, *task);
   }
   return with_real(cmx_fused_sum(task)->dtype, [&](auto real) {
     using T = decltype(real);

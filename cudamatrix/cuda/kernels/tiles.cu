@@ -1,26 +1,28 @@
-// Adds between a matrix and tiles of another, for tiles large enough to fill the GPU. A thread
-// takes one square of a pack a side, which it can read either way round, from each tile of a and to
-// each tile of out. So nothing is read twice, and a transposed a needs no pass of its own.
+// Adds a matrix to every tile of a larger one, or adds all the tiles of a larger one to a matrix,
+// where one tile is enough to fill the GPU. A thread takes the same N x N block from each tile of
+// `a` and adds it to each tile of `out`, N being the pack size. It can load that block with
+// vectorized accesses in either layout. So nothing is read twice, and a transposed `a` needs no
+// extra pass.
 #include "cudamatrix/cuda/kernels/common/pack.cuh"
 
 namespace cmx {
 namespace {
 
-constexpr int kSide = 16;  // of a block, in threads
+constexpr int kSide = 16;  // a thread block is kSide x kSide
 
 template <class T>
 struct Tiled {
   Operand<T> elements;
   int64_t rows, cols;
 
-  // Packs are aligned only if every tile starts on one.
+  // Accesses can be vectorized only if every tile starts on a pack's boundary.
   Tiled(const cmx_view &stored, int64_t tile_cols)
       : elements(stored), rows(stored.rows), cols(stored.cols) {
     elements.aligned &= tile_cols % kPackSize<T> == 0;
   }
 };
 
-// `a` is as it is stored.
+// `a` is the operand as it lies in memory, before any transposition.
 template <class T, bool kTransposed>
 __global__ __launch_bounds__(kSide *kSide, 3) void add_tiles(Tiled<T> out, Tiled<T> a, T alpha,
                                                              unsigned blocks_across) {
@@ -33,7 +35,7 @@ __global__ __launch_bounds__(kSide *kSide, 3) void add_tiles(Tiled<T> out, Tiled
   if (top >= rows || left >= cols) return;
   const int height = int(cmx_min(rows - top, N)), width = int(cmx_min(cols - left, N));
   const auto line = [&](int64_t row, int64_t col, int d, bool transposed) {
-    return line_of_square(row, col, height, width, d, transposed);
+    return pack_of_tile(row, col, height, width, d, transposed);
   };
   Pack<T> square[N], sums[N];
 #pragma unroll

@@ -1,3 +1,4 @@
+// Computes test patterns and reference results (base/task/verify.h), one element per thread.
 #include "base/task/verify.h"
 #include "cudamatrix/cuda/kernels/common/pack.cuh"
 

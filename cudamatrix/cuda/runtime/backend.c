@@ -1,17 +1,20 @@
-// Runs tasks on a GPU, and brings results back to a caller who waits.
+// The CUDA back end's table of functions: it launches tasks, and returns scalar results to the
+// host.
 #include "base/parallel.h"
 #include "base/stack.h"
 #include "cudamatrix/cuda/runtime/runtime.h"
 #include "cumatrix/timer.h"
 
-// A NaN that no arithmetic makes. Were it ever the result, the wait would only take longer.
-static const uint64_t kEmptyMailbox = UINT64_C(0xfff5a5a5c3c3a5a5);
+// A NaN that no arithmetic produces. If a result did have these bits, the wait would only take
+// longer.
+static const uint64_t kNoResultYet = UINT64_C(0xfff5a5a5c3c3a5a5);
 
-// After this long the driver takes the wait over: it also notices a kernel that has failed.
+// After polling for this long, the host synchronises the stream, which also detects a failed
+// kernel.
 static const double kPollSeconds = 1e-3;
 
-// The driver queues a memset in little more than half the time of a launch. It serves small fills
-// that are one run of a repeated word.
+// The driver queues a memset in little more than half the time of a kernel launch. So a small fill
+// uses one if its memory is contiguous and its value is a repeated 32-bit word.
 cudaError_t cmx_cuda_fill(const cmx_cuda_target *target, const cmx_fill_task *task) {
   enum { kSmallBytes = 1 << 20 };
   cmx_view out = task->out;
@@ -24,7 +27,7 @@ cudaError_t cmx_cuda_fill(const cmx_cuda_target *target, const cmx_fill_task *ta
       (uintptr_t)out.data % 4 != 0 || memcmp(words, words + 1, sizeof words - 4) != 0) {
     return cmx_cuda_fill_by_kernel(target, task);
   }
-  // The driver and the runtime number their errors alike.
+  // The driver API and the runtime API use the same error numbers.
   return (cudaError_t)cmx_driver.cuMemsetD32Async((uintptr_t)out.data, words[0], (size_t)bytes / 4,
                                                   target->stream);
 }
@@ -41,7 +44,8 @@ static CuStatus open_mailbox(CuDevice gpu, cmx_cuda_mailbox **mailbox) {
   return kCuOk;
 }
 
-// A graph can hold launches that overlap only if both the toolkit and the driver are 12.3 or later.
+// A CUDA graph can hold programmatic dependent launches only if both the toolkit and the driver are
+// 12.3 or later.
 static bool uses_hopper(cmx_queue queue) {
   return cmx_cuda_gpu_of(queue.gpu)->architecture >= 90 && !cmx_generic_kernels() &&
          (cmx_min(CUDART_VERSION, cmx_driver.version) >= 12030 || !cmx_cuda_is_capturing(queue));
@@ -53,7 +57,7 @@ typedef struct {
   cmx_task task;
 } call;
 
-static CuStatus set_alarm(call *c, const cmx_view *indexes, const cmx_index_form *form) {
+static CuStatus set_up_index_alarm(call *c, const cmx_view *indexes, const cmx_index_form *form) {
   if (!cmx_view_is_present(indexes)) return kCuOk;
   cmx_cuda_mailbox *mailbox = NULL;
   CMX_TRY(open_mailbox(c->queue.gpu, &mailbox));
@@ -61,17 +65,17 @@ static CuStatus set_alarm(call *c, const cmx_view *indexes, const cmx_index_form
   return kCuOk;
 }
 
-// CUDA's libraries take more stack than a small thread has.
+// NVIDIA's libraries need more stack than a thread with a small stack has.
 enum { kLibraryStack = 512 << 10 };
 
-// Each defines launch_name for one kind of primitive.
+// Each macro defines the function launch_<name> for one kind of primitive.
 #define DEFINE_Kernel(name)                                                        \
   static CuStatus launch_##name(call *c) {                                         \
     return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->task.name)); \
   }
 #define DEFINE_Indexed(name)                                                       \
   static CuStatus launch_##name(call *c) {                                         \
-    CMX_TRY(set_alarm(c, &c->task.name->indexes, &c->task.name->index));           \
+    CMX_TRY(set_up_index_alarm(c, &c->task.name->indexes, &c->task.name->index));  \
     return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->task.name)); \
   }
 #define DEFINE_Library(name)                                    \
@@ -96,46 +100,46 @@ static bool poll(const volatile uint64_t *mailbox) {
   const CuTimer timer = CuTimer_Start();
   do {
     for (int i = 0; i < 64; i++) {
-      if (*mailbox != kEmptyMailbox) return true;
+      if (*mailbox != kNoResultYet) return true;
       cmx_pause();
     }
   } while (CuTimer_Elapsed(timer) < kPollSeconds);
   return false;
 }
 
-// The kernel writes the result straight to pinned host memory, and the host watches for it. A copy
-// and a synchronisation would take three times as long. The result must be the last thing that is
-// written, but a softmax knows its sum before it normalises.
+// The kernel writes a scalar result directly to pinned host memory, which the host polls. A copy
+// and a synchronisation would take three times as long. Polling is enough only if the result is the
+// kernel's last write. A softmax writes its sum before its output, so it also synchronises.
 static CuStatus launch_and_wait(cmx_queue queue, cmx_task task) {
   cmx_cuda_mailbox *mailbox = NULL;
   CMX_TRY(open_mailbox(queue.gpu, &mailbox));
-  cmx_task_space posted;
-  cmx_view *operands = memcpy(&posted, task.any, cmx_task_size(task));
-  char *wanted[CMX_COUNT(mailbox->results)];
+  cmx_task_space redirected;
+  cmx_view *operands = memcpy(&redirected, task.any, cmx_task_size(task));
+  char *destinations[CMX_COUNT(mailbox->results)];
   int count = 0;
   for (cmx_view *v = operands; v < operands + cmx_operands_within(task); v++) {
     if (!(v->flags & kCmxScalar)) continue;
-    wanted[count] = v->data;
-    mailbox->results[count] = kEmptyMailbox;
+    destinations[count] = v->data;
+    mailbox->results[count] = kNoResultYet;
     v->data = (char *)&mailbox->results[count++];
   }
-  CMX_TRY(launch(queue, (cmx_task){task.primitive, {&posted}}));
+  CMX_TRY(launch(queue, (cmx_task){task.primitive, {&redirected}}));
   if (task.primitive == kCmxSoftmax && cmx_view_is_present(&task.softmax->out))
     CMX_TRY(cmx_cuda_synchronize(queue));
   for (int k = 0; k < count; k++) {
     if (!poll(&mailbox->results[k])) CMX_TRY(cmx_cuda_synchronize(queue));
     const uint64_t bits = mailbox->results[k];
-    memcpy(wanted[k], &bits, sizeof bits);
+    memcpy(destinations[k], &bits, sizeof bits);
   }
   return kCuOk;
 }
 
 static CuStatus run(cmx_queue queue, cmx_task task) {
   const bool waits = cmx_task_is_awaited(task);
-  cmx_cuda_visit visit;
-  CMX_TRY(cmx_cuda_enter_queue(queue, &visit));
+  cmx_cuda_guard guard;
+  CMX_TRY(cmx_cuda_enter_queue(queue, &guard));
   const CuStatus status = waits ? launch_and_wait(queue, task) : launch(queue, task);
-  cmx_cuda_leave(visit);
+  cmx_cuda_leave(guard);
   return status;
 }
 

@@ -1,4 +1,4 @@
-// Finding GPUs and taking them into use.
+// Counts, describes and opens GPUs.
 #include <stdio.h>
 
 #include "cudamatrix/cuda/runtime/runtime.h"
@@ -33,8 +33,8 @@ static int capability_of(CuDevice gpu) {
 
 CuStatus cmx_cuda_describe(CuDevice gpu, CuDeviceProperties *properties) {
   struct cudaDeviceProp found;
-  CMX_TRY(
-      cmx_cuda_status(gpu, "describe itself", cudaGetDeviceProperties(&found, cmx_gpu_index(gpu))));
+  CMX_TRY(cmx_cuda_status(gpu, "report its properties",
+                          cudaGetDeviceProperties(&found, cmx_gpu_index(gpu))));
   snprintf(properties->name, sizeof properties->name, "%s", found.name);
   properties->memory_bytes = (int64_t)found.totalGlobalMem;
   properties->cache_bytes = found.l2CacheSize;
@@ -52,7 +52,7 @@ static CuStatus refuse_architecture(CuDevice gpu) {
                   cmx_gpu_index(gpu), own, CuBuild_Cuda(), own);
 }
 
-// Attributes are known without a context.
+// Device attributes can be read without creating a context.
 static CuStatus check_suitable(CuDevice gpu) {
   const int32_t index = cmx_gpu_index(gpu);
   if (attribute(gpu, cudaDevAttrComputeMode) == cudaComputeModeProhibited) {
@@ -67,13 +67,13 @@ static CuStatus check_suitable(CuDevice gpu) {
 typedef struct {
   CUdevice device;
   CUcontext context;
-  cmx_cuda_visit visit;
-} claim;
+  cmx_cuda_guard guard;
+} retained_context;
 
-static CuStatus claim_context(CuDevice gpu, claim *c) {
+static CuStatus retain_context(CuDevice gpu, retained_context *c) {
   const int32_t index = cmx_gpu_index(gpu);
   CUresult result = cmx_driver.cuDeviceGet(&c->device, index);
-  // The driver and the runtime number their errors alike.
+  // The driver API and the runtime API use the same error numbers.
   CMX_TRY(cmx_cuda_status(gpu, "start", (cudaError_t)result));
   CMX_TRY(check_suitable(gpu));
   result = cmx_driver.cuDevicePrimaryCtxRetain(&c->context, c->device);
@@ -84,23 +84,25 @@ static CuStatus claim_context(CuDevice gpu, claim *c) {
     return cmx_fail(kCuErrorGpuBusy, "GPU %d is busy: other processes hold all its memory", index);
   }
   CMX_TRY(cmx_cuda_status(gpu, "start", (cudaError_t)result));
-  c->visit = cmx_cuda_enter_context(c->context);
+  c->guard = cmx_cuda_enter_context(c->context);
   return kCuOk;
 }
 
-// It calls only the driver. The runtime would retain the context too, and never let it go.
+// This uses only the driver API. The runtime API would retain the context too, and never release
+// it.
 CuStatus cmx_cuda_probe(CuDevice gpu, int64_t *free_bytes) {
-  claim c;
-  CMX_TRY(claim_context(gpu, &c));
+  retained_context c;
+  CMX_TRY(retain_context(gpu, &c));
   size_t available = 0, total = 0;
   const CUresult result = cmx_driver.cuMemGetInfo_v2(&available, &total);
   *free_bytes = (int64_t)available;
-  cmx_cuda_leave(c.visit);
+  cmx_cuda_leave(c.guard);
   cmx_driver.cuDevicePrimaryCtxRelease_v2(c.device);
   return cmx_cuda_status(gpu, "report its memory", (cudaError_t)result);
 }
 
-// Code that suits the GPU can still be of no use: the driver may be unable to compile its PTX.
+// Loading can fail even if the build has code for the GPU, because the driver may be unable to
+// compile its PTX.
 static CuStatus load_kernels(CuDevice gpu, int *architecture) {
   const cudaError_t error = cmx_cuda_kernel_architecture(architecture);
   if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
@@ -111,8 +113,9 @@ static CuStatus load_kernels(CuDevice gpu, int *architecture) {
   return cmx_cuda_status(gpu, "load the kernels", error);
 }
 
-// The pool is private, so that its settings do not touch the host program's. Without the raised
-// threshold every synchronisation would hand its free memory back to the driver.
+// The memory pool is private, so that its settings do not affect the host program's pools. Without
+// the raised release threshold, every synchronisation would return the pool's free memory to the
+// driver.
 static cudaError_t create_resources(CuDevice gpu, cmx_cuda_gpu *state) {
   const struct cudaMemPoolProps on_gpu = {
       .allocType = cudaMemAllocationTypePinned,
@@ -135,8 +138,8 @@ static cudaError_t create_resources(CuDevice gpu, cmx_cuda_gpu *state) {
 }
 
 CuStatus cmx_cuda_open(CuDevice gpu) {
-  claim c;
-  CMX_TRY(claim_context(gpu, &c));
+  retained_context c;
+  CMX_TRY(retain_context(gpu, &c));
   cmx_cuda_gpu *state = cmx_cuda_gpu_of(gpu);
   state->context = c.context;
   state->index = cmx_gpu_index(gpu);
@@ -146,7 +149,7 @@ CuStatus cmx_cuda_open(CuDevice gpu) {
   state->processors = attribute(gpu, cudaDevAttrMultiProcessorCount);
   CuStatus status = load_kernels(gpu, &state->architecture);
   if (status == kCuOk) status = cmx_cuda_status(gpu, "start", create_resources(gpu, state));
-  cmx_cuda_leave(c.visit);
+  cmx_cuda_leave(c.guard);
   if (status != kCuOk) cmx_driver.cuDevicePrimaryCtxRelease_v2(c.device);
   return status;
 }

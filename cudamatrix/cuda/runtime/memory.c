@@ -1,4 +1,4 @@
-// GPU and pinned memory.
+// Allocates and frees GPU memory, from a stream-ordered pool, and pinned host memory.
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -7,8 +7,8 @@
 
 // ---- Releasing ----
 
-// A capture can free only what it has allocated. The rest waits for the thread's next release or
-// trim outside one.
+// During a stream capture, only memory that the capture allocated can be freed. Other memory is
+// freed at the thread's next release or trim outside a capture.
 typedef struct cmx_postponed_release {
   struct cmx_postponed_release *next;
   void *data;
@@ -44,7 +44,7 @@ static cudaError_t release_postponed(cmx_queue queue) {
 }
 
 static cudaError_t release(cmx_queue queue, void *data, bool used_elsewhere) {
-  if (!cmx_cuda_meets_capture(queue.stream)) {
+  if (!cmx_cuda_in_capture(queue.stream)) {
     const cudaError_t error =
         used_elsewhere ? release_after_all_streams(queue, data) : cudaFreeAsync(data, queue.stream);
     return error == cudaSuccess ? release_postponed(queue) : error;
@@ -56,28 +56,29 @@ static cudaError_t release(cmx_queue queue, void *data, bool used_elsewhere) {
   return postpone(queue.gpu, data);
 }
 
-// An atexit handler may run after CUDA's own, which has then freed everything.
+// An atexit handler may run after CUDA's own handler, which has already freed everything.
 static cudaError_t unless_exiting(cudaError_t error) {
   return error == cudaErrorCudartUnloading ? cudaSuccess : error;
 }
 
 CuStatus cmx_cuda_release(cmx_queue queue, void *data, bool used_elsewhere) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
-  return cmx_cuda_finish(visit, queue.gpu, "free memory",
+  const cmx_cuda_guard guard = cmx_cuda_enter(queue.gpu);
+  return cmx_cuda_finish(guard, queue.gpu, "free memory",
                          unless_exiting(release(queue, data, used_elsewhere)));
 }
 
 // Memory freed on other streams becomes available only once their work is done.
 static cudaError_t drain_pool(cmx_queue queue) {
-  cudaError_t error = cmx_cuda_meets_capture(queue.stream) ? cudaSuccess : release_postponed(queue);
-  if (error == cudaSuccess) error = cmx_cuda_finish_context(queue);
-  if (error == cudaSuccess) error = cudaDeviceGraphMemTrim(cmx_gpu_index(queue.gpu));  // scratch
+  cudaError_t error = cmx_cuda_in_capture(queue.stream) ? cudaSuccess : release_postponed(queue);
+  if (error == cudaSuccess) error = cmx_cuda_synchronize_context(queue);
+  // Graphs' scratch memory.
+  if (error == cudaSuccess) error = cudaDeviceGraphMemTrim(cmx_gpu_index(queue.gpu));
   return error != cudaSuccess ? error : cudaMemPoolTrimTo(cmx_cuda_gpu_of(queue.gpu)->pool, 0);
 }
 
 CuStatus cmx_cuda_trim(cmx_queue queue) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(queue.gpu);
-  return cmx_cuda_finish(visit, queue.gpu, "trim its pool", drain_pool(queue));
+  const cmx_cuda_guard guard = cmx_cuda_enter(queue.gpu);
+  return cmx_cuda_finish(guard, queue.gpu, "trim its pool", drain_pool(queue));
 }
 
 // ---- Allocating ----
@@ -91,7 +92,8 @@ static CuStatus allocate(cmx_queue queue, size_t bytes, void **data) {
     error = cudaMallocFromPoolAsync(data, bytes, pool, queue.stream);
   if (error != cudaErrorMemoryAllocation) return cmx_cuda_status(queue.gpu, "allocate", error);
 
-  drain_pool(queue);  // a failed attempt can leave the pool holding all that it did get
+  // A failed allocation can leave the pool holding all the memory that it mapped.
+  drain_pool(queue);
   size_t available = 0, total = 0;
   cudaMemGetInfo(&available, &total);
   cudaGetLastError();
@@ -100,38 +102,38 @@ static CuStatus allocate(cmx_queue queue, size_t bytes, void **data) {
 }
 
 CuStatus cmx_cuda_allocate(cmx_queue queue, int64_t bytes, void **data) {
-  // The pool would take seconds to find this out, by mapping all the memory that there is.
+  // The pool would take seconds to refuse such a request, because it first maps all the GPU's
+  // memory.
   const int64_t capacity = cmx_cuda_gpu_of(queue.gpu)->memory_bytes;
   if (bytes > capacity) {
     return cmx_fail(kCuErrorOutOfMemory,
                     "GPU %d has no room for %" PRId64 " bytes: it has %" PRId64 " in all",
                     cmx_gpu_index(queue.gpu), bytes, capacity);
   }
-  cmx_cuda_visit visit;
-  CMX_TRY(cmx_cuda_enter_queue(queue, &visit));
+  cmx_cuda_guard guard;
+  CMX_TRY(cmx_cuda_enter_queue(queue, &guard));
   const CuStatus status = allocate(queue, (size_t)bytes, data);
-  cmx_cuda_leave(visit);
+  cmx_cuda_leave(guard);
   return status;
 }
 
 CuStatus cmx_cuda_allocate_pinned(CuDevice gpu, int64_t bytes, void **data) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  return cmx_cuda_finish(visit, gpu, "pin host memory",
+  const cmx_cuda_guard guard = cmx_cuda_enter(gpu);
+  return cmx_cuda_finish(guard, gpu, "pin host memory",
                          cudaHostAlloc(data, (size_t)bytes, cudaHostAllocPortable));
 }
 
 CuStatus cmx_cuda_release_pinned(CuDevice gpu, void *data) {
-  const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  return cmx_cuda_finish(visit, gpu, "free pinned memory", unless_exiting(cudaFreeHost(data)));
+  const cmx_cuda_guard guard = cmx_cuda_enter(gpu);
+  return cmx_cuda_finish(guard, gpu, "free pinned memory", unless_exiting(cudaFreeHost(data)));
 }
 
-// ---- Questions ----
+// ---- Queries ----
 
 CuStatus cmx_cuda_check_pointer(CuDevice gpu, const void *data) {
   struct cudaPointerAttributes found;
-  const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
-  CMX_TRY(
-      cmx_cuda_finish(visit, gpu, "look the address up", cudaPointerGetAttributes(&found, data)));
+  const cmx_cuda_guard guard = cmx_cuda_enter(gpu);
+  CMX_TRY(cmx_cuda_finish(guard, gpu, "query a pointer", cudaPointerGetAttributes(&found, data)));
   if (found.type == cudaMemoryTypeDevice && found.device != cmx_gpu_index(gpu)) {
     return cmx_fail(kCuErrorDevice, "data is on GPU %d", found.device);
   }
@@ -142,7 +144,7 @@ CuStatus cmx_cuda_check_pointer(CuDevice gpu, const void *data) {
 CuStatus cmx_cuda_measure_memory(CuDevice gpu, CuMemoryUsage *usage) {
   size_t available = 0, total = 0;
   uint64_t pooled = 0;
-  const cmx_cuda_visit visit = cmx_cuda_enter(gpu);
+  const cmx_cuda_guard guard = cmx_cuda_enter(gpu);
   cudaError_t error = cudaMemGetInfo(&available, &total);
   if (error == cudaSuccess) {
     error = cudaMemPoolGetAttribute(cmx_cuda_gpu_of(gpu)->pool, cudaMemPoolAttrReservedMemCurrent,
@@ -150,5 +152,5 @@ CuStatus cmx_cuda_measure_memory(CuDevice gpu, CuMemoryUsage *usage) {
   }
   usage->free_bytes = (int64_t)available;
   usage->pooled_bytes = (int64_t)pooled;
-  return cmx_cuda_finish(visit, gpu, "report its memory", error);
+  return cmx_cuda_finish(guard, gpu, "report its memory", error);
 }

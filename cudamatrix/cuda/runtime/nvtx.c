@@ -1,4 +1,4 @@
-// NVTX ranges. NVTX is only a header, and does nothing unless a profiler is attached.
+// Marks NVTX ranges. NVTX is header-only, and does nothing unless a profiler is attached.
 #include "cudamatrix/cuda/runtime/runtime.h"
 
 #if __has_include(<nvtx3/nvToolsExt.h>)

@@ -1,3 +1,4 @@
+// Loads the CUDA driver, switches contexts, and turns CUDA's errors into the library's.
 #include "cudamatrix/cuda/runtime/runtime.h"
 
 #include <dlfcn.h>
@@ -11,7 +12,7 @@ cmx_cuda_gpu *cmx_cuda_gpu_of(CuDevice gpu) { return &gpus[cmx_gpu_index(gpu)]; 
 
 CuStatus cmx_cuda_load_driver(void) {
   if (cmx_driver.cuCtxSetCurrent != NULL) return kCuOk;
-  cmx_host_trim();  // dlopen does not say when it lacks memory
+  cmx_host_trim();  // dlopen's error does not tell a lack of memory from other causes
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == NULL) {
     return cmx_fail(kCuErrorNoGpu, "there is no NVIDIA driver (%s)", dlerror());
@@ -32,47 +33,49 @@ cudaError_t cmx_cuda_encode_tensor_map(CUtensorMap *map, const cmx_view *v, int 
   const cuuint64_t shape[] = {(cuuint64_t)(v->cols / groups), (cuuint64_t)groups,
                               (cuuint64_t)v->rows};
   const cuuint64_t row = size * (cuuint64_t)(v->rows > 1 ? v->row_step : cmx_round_up(v->cols, 8));
-  const cuuint64_t steps[] = {groups > 1 ? size * shape[0] : row, row};
-  const cuuint32_t box[] = {128 / size, 1, (cuuint32_t)box_rows}, every[] = {1, 1, 1};
-  // The driver and the runtime number their errors alike.
+  const cuuint64_t strides[] = {groups > 1 ? size * shape[0] : row, row};
+  const cuuint32_t box[] = {128 / size, 1, (cuuint32_t)box_rows}, element_strides[] = {1, 1, 1};
+  // The driver API and the runtime API use the same error numbers.
   return (cudaError_t)cmx_driver.cuTensorMapEncodeTiled(
       map, size == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, v->data,
-      shape, steps, box, every, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      shape, strides, box, element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE,
+      CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
-cmx_cuda_visit cmx_cuda_enter_context(CUcontext context) {
-  cmx_cuda_visit visit = {NULL, CU_STREAM_CAPTURE_MODE_RELAXED, false};
-  cmx_driver.cuCtxGetCurrent(&visit.callers);
-  visit.restore = visit.callers != context;
-  if (visit.restore) cmx_driver.cuCtxSetCurrent(context);
-  cmx_driver.cuThreadExchangeStreamCaptureMode(&visit.callers_mode);
-  return visit;
+cmx_cuda_guard cmx_cuda_enter_context(CUcontext context) {
+  cmx_cuda_guard guard = {NULL, CU_STREAM_CAPTURE_MODE_RELAXED, false};
+  cmx_driver.cuCtxGetCurrent(&guard.previous);
+  guard.restore = guard.previous != context;
+  if (guard.restore) cmx_driver.cuCtxSetCurrent(context);
+  cmx_driver.cuThreadExchangeStreamCaptureMode(&guard.previous_mode);
+  return guard;
 }
 
-cmx_cuda_visit cmx_cuda_enter(CuDevice gpu) {
-  cmx_cuda_visit visit = cmx_cuda_enter_context(cmx_cuda_gpu_of(gpu)->context);
-  // To CUDA a thread without a context is on GPU 0 already, so that one can stay.
-  visit.restore &= visit.callers != NULL || cmx_gpu_index(gpu) != 0;
-  return visit;
+cmx_cuda_guard cmx_cuda_enter(CuDevice gpu) {
+  cmx_cuda_guard guard = cmx_cuda_enter_context(cmx_cuda_gpu_of(gpu)->context);
+  // CUDA treats a thread with no context as being on GPU 0, so GPU 0's context can stay current.
+  guard.restore &= guard.previous != NULL || cmx_gpu_index(gpu) != 0;
+  return guard;
 }
 
-void cmx_cuda_leave(cmx_cuda_visit visit) {
-  cmx_driver.cuThreadExchangeStreamCaptureMode(&visit.callers_mode);
-  if (visit.restore) cmx_driver.cuCtxSetCurrent(visit.callers);
+void cmx_cuda_leave(cmx_cuda_guard guard) {
+  cmx_driver.cuThreadExchangeStreamCaptureMode(&guard.previous_mode);
+  if (guard.restore) cmx_driver.cuCtxSetCurrent(guard.previous);
 }
 
-bool cmx_cuda_meets_capture(cudaStream_t stream) {
+bool cmx_cuda_in_capture(cudaStream_t stream) {
   CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
   return cmx_driver.cuStreamIsCapturing(stream, &state) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
          state != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-// The default stream waits for every blocking stream, which it cannot while one is captured.
-CuStatus cmx_cuda_enter_queue(cmx_queue queue, cmx_cuda_visit *visit) {
-  *visit = cmx_cuda_enter(queue.gpu);
-  if (queue.stream != NULL || !cmx_cuda_meets_capture(NULL)) return kCuOk;
-  cmx_cuda_leave(*visit);
+// The legacy default stream synchronises with every blocking stream, which is an error while one of
+// them is being captured.
+CuStatus cmx_cuda_enter_queue(cmx_queue queue, cmx_cuda_guard *guard) {
+  *guard = cmx_cuda_enter(queue.gpu);
+  if (queue.stream != NULL || !cmx_cuda_in_capture(NULL)) return kCuOk;
+  cmx_cuda_leave(*guard);
   return cmx_fail(kCuErrorRecording,
                   "the default stream cannot be used while a blocking stream is being captured: "
                   "choose another with CuDevice_SetStream");
@@ -80,7 +83,7 @@ CuStatus cmx_cuda_enter_queue(cmx_queue queue, cmx_cuda_visit *visit) {
 
 CuStatus cmx_cuda_status(CuDevice gpu, const char *action, cudaError_t error) {
   if (error == cudaSuccess) return kCuOk;
-  cudaGetLastError();  // or the host program would find it, and take it for its own
+  cudaGetLastError();  // clears the error, which the host program would mistake for its own
   if (error == cudaErrorInitializationError) return cmx_gpu_driver_did_not_start();
   if (error == cudaErrorStreamCaptureUnsupported) return cmx_would_ruin_capture();
   return cmx_fail(error == cudaErrorMemoryAllocation ? kCuErrorOutOfMemory : kCuErrorCuda,

@@ -1,15 +1,16 @@
-// What the C half of the GPU back end shares: the open GPUs, their contexts, and CUDA's errors.
+// Declarations for the host side of the GPU back end: the open GPUs, their contexts, and CUDA's
+// errors.
 #pragma once
 
 #include "cudamatrix/cuda/kernels/kernels.h"
 #include "cudamatrix/cuda/vendor/library.h"
 #include "cudamatrix/device/gpu.h"
 
-// Written while a GPU is opened, and constant afterwards.
+// A GPU's state is written while the GPU is being opened, and is constant afterwards.
 cmx_cuda_gpu *cmx_cuda_gpu_of(CuDevice gpu);
 
-// The few driver functions that the runtime has no equivalent of, or a slower one, or one that
-// keeps a context alive. They are looked up, not linked, so that programs start without a driver.
+// The driver API functions for which the runtime API has no equivalent, a slower one, or one that
+// keeps a context alive. They are found with dlsym, so that programs start without a driver.
 // clang-format off
 #define CMX_DRIVER_FUNCTIONS(X)                                                                \
   X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease_v2) X(cuCtxGetCurrent) \
@@ -23,25 +24,27 @@ typedef struct {
   int version;                                                     // such as 12020
 } cmx_cuda_driver;
 
-// Valid once cmx_cuda_load_driver has succeeded, which counting the GPUs sees to.
+// Valid once cmx_cuda_load_driver has succeeded. Counting the GPUs calls it.
 extern cmx_cuda_driver cmx_driver;
 CuStatus cmx_cuda_load_driver(void);
 
-// Every call of CUDA is made during a visit. It makes the GPU's context current, and relaxes the
-// thread's capture mode: otherwise, while any thread of the host program captures a stream, CUDA
-// would refuse to allocate or to wait, and ruin that capture too. Leaving puts both back.
+// Every CUDA call is made between cmx_cuda_enter and cmx_cuda_leave. Entering makes the GPU's
+// context current and sets the thread's stream capture mode to relaxed. Without that, while any
+// thread of the host program captures a stream, CUDA would refuse to allocate or to synchronise,
+// and would invalidate the capture too. The guard holds the context and the mode that leaving
+// restores.
 typedef struct {
-  CUcontext callers;
-  CUstreamCaptureMode callers_mode;
+  CUcontext previous;
+  CUstreamCaptureMode previous_mode;
   bool restore;
-} cmx_cuda_visit;
+} cmx_cuda_guard;
 
-cmx_cuda_visit cmx_cuda_enter(CuDevice gpu);
-cmx_cuda_visit cmx_cuda_enter_context(CUcontext context);
-void cmx_cuda_leave(cmx_cuda_visit visit);
+cmx_cuda_guard cmx_cuda_enter(CuDevice gpu);
+cmx_cuda_guard cmx_cuda_enter_context(CUcontext context);
+void cmx_cuda_leave(cmx_cuda_guard guard);
 
-// Begins a visit that will queue work, unless that would ruin a capture.
-CuStatus cmx_cuda_enter_queue(cmx_queue queue, cmx_cuda_visit *visit);
+// Enters in order to queue work. It fails if that work would invalidate a stream capture.
+CuStatus cmx_cuda_enter_queue(cmx_queue queue, cmx_cuda_guard *guard);
 
 // Turns CUDA's result into a status. The cause reads "GPU 0 failed to <action>: <why>".
 CuStatus cmx_cuda_status(CuDevice gpu, const char *action, cudaError_t error);
@@ -50,11 +53,11 @@ static inline CuStatus cmx_cuda_launched(cmx_queue queue, cudaError_t error) {
   return cmx_cuda_status(queue.gpu, "launch a kernel", error);
 }
 
-// Ends a visit with the result of the work done in it.
-static inline CuStatus cmx_cuda_finish(cmx_cuda_visit visit, CuDevice gpu, const char *action,
+// Leaves, and turns the result of the guarded work into a status.
+static inline CuStatus cmx_cuda_finish(cmx_cuda_guard guard, CuDevice gpu, const char *action,
                                        cudaError_t error) {
   const CuStatus status = error == cudaSuccess ? kCuOk : cmx_cuda_status(gpu, action, error);
-  cmx_cuda_leave(visit);
+  cmx_cuda_leave(guard);
   return status;
 }
 
@@ -71,17 +74,19 @@ static inline CuStatus cmx_cuda_finish(cmx_cuda_visit visit, CuDevice gpu, const
 CMX_CUDA_ENTRIES(CMX_DECLARE_ENTRY)
 CuStatus cmx_cuda_count_gpus(int32_t *count);
 
-// CUDA forbids a wait for a whole context while any of its streams is being captured, so such waits
-// go between these. The first gives false, and needs no second, on the thread that is capturing.
+// CUDA forbids synchronising a context while any of its streams is being captured, so such calls go
+// between these two functions. On the thread that is capturing, the first returns false and the
+// second must not be called.
 bool cmx_cuda_exclude_captures(void);
 void cmx_cuda_allow_captures(void);
 
-// These need the GPU's context to be current.
-bool cmx_cuda_meets_capture(cudaStream_t stream);  // it is captured, or waits for one that is
-cudaError_t cmx_cuda_finish_context(cmx_queue callers);
+// The next three need the GPU's context to be current. A stream is "in capture" if it is being
+// captured, or if it synchronises implicitly with a stream that is.
+bool cmx_cuda_in_capture(cudaStream_t stream);
+cudaError_t cmx_cuda_synchronize_context(cmx_queue callers);
 cudaError_t cmx_cuda_wait_for_context(cmx_queue callers, cudaStream_t waiter);
 
-// So do the primitives that may call CUDA's libraries.
+// The primitives that may call NVIDIA's libraries. They too need the context to be current.
 #define CMX_DECLARE_Kernel(name)
 #define CMX_DECLARE_Indexed(name)
 #define CMX_DECLARE_Library(name)                                          \
@@ -93,18 +98,18 @@ CMX_PRIMITIVES(CMX_DECLARE)
 
 typedef struct {
   struct cublasContext *handle;
-  uint64_t stream;  // the identity of the one that it is set to
+  uint64_t stream;  // the cmx_queue identity of the stream that the handle is set to
   struct cmx_cublas_plans *plans;
 } cmx_cublas_handle;
 
-// Pinned memory that any GPU can write to.
+// Pinned host memory, to which kernels on any GPU write scalar results and index errors.
 typedef struct {
   volatile uint64_t results[2];
   const char *volatile index_error;
 } cmx_cuda_mailbox;
 
-// What a thread cannot share with others. When the thread ends, the next new one inherits it, so
-// no exit has to destroy CUDA's objects.
+// The state that a host thread cannot share with others. When a thread exits, the next new thread
+// inherits its state, so an exiting thread never has to destroy CUDA objects.
 typedef struct cmx_cuda_thread {
   struct cmx_cuda_thread *next_idle;
   cmx_cuda_mailbox *mailbox;
@@ -117,5 +122,5 @@ typedef struct cmx_cuda_thread {
 
 CuStatus cmx_cuda_this_thread(cmx_cuda_thread **thread);
 
-// NULL until the thread has needed it.
+// NULL until the thread first calls cmx_cuda_this_thread.
 extern _Thread_local cmx_cuda_thread *cmx_cuda_thread_state;

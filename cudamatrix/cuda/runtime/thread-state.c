@@ -6,7 +6,7 @@
 #include "cudamatrix/cuda/runtime/runtime.h"
 
 _Thread_local cmx_cuda_thread *cmx_cuda_thread_state;
-static cmx_cuda_thread *idle_threads;  // under kCmxLockGpu, like the key
+static cmx_cuda_thread *idle_threads;  // guarded by kCmxLockGpu, as is exit_key
 static pthread_key_t exit_key;
 static bool have_exit_key;
 
@@ -33,7 +33,7 @@ CuStatus cmx_cuda_this_thread(cmx_cuda_thread **thread) {
     cmx_lock(kCmxLockGpu);
     cmx_cuda_thread_state = take_thread_state();
     cmx_unlock(kCmxLockGpu);
-    cmx_cuda_take_index_error();  // that of a thread which has ended
+    cmx_cuda_take_index_error();  // discards an error left by the state's previous thread
   }
   *thread = cmx_cuda_thread_state;
   return *thread != NULL ? kCuOk : cmx_no_memory();

@@ -1,4 +1,4 @@
-// Half and bfloat16, which are converted as they are loaded and stored.
+// Support for half and bfloat16, which kernels convert to and from float as they load and store.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -8,7 +8,7 @@
 
 namespace cmx {
 
-// The type in which a stored one is computed.
+// The type in which a kernel computes on elements that are stored as T.
 template <class T>
 using Widened = std::conditional_t<sizeof(T) == 2, float, T>;
 
@@ -26,6 +26,7 @@ cudaError_t with_activations(CuDtype t, Body body) {
   return t == kCuHalf ? body(__half{}) : t == kCuBFloat16 ? body(__nv_bfloat16{}) : body(float{});
 }
 
+// with_floating if the kernel supports the 16-bit types, and with_real if not.
 template <bool kTakes16Bit, class Body>
 cudaError_t with_stored(CuDtype t, Body body) {
   if constexpr (kTakes16Bit) {
@@ -35,8 +36,9 @@ cudaError_t with_stored(CuDtype t, Body body) {
   }
 }
 
-// ---- For a kernel that serves both, and holds their bits ----
+// ---- For a kernel that holds raw bits, and chooses between the two types at run time ----
 
+// These two round a pair of floats to 16 bits, and pack them into one register.
 __device__ inline unsigned halves(float a, float b) {
   return bit_cast<unsigned>(__floats2half2_rn(a, b));
 }
@@ -64,7 +66,7 @@ __device__ Pack<uint16_t, N> narrowed(Pack<float, N> wide, CuDtype type) {
   return bit_cast<Pack<uint16_t, N>>(pairs);
 }
 
-// An operand of either type. An input may also be float, or absent.
+// A half or bfloat16 operand. An input may also be float, or absent.
 struct Operand16 {
   static constexpr int N = kPackSize<uint16_t>;
   using Loaded = Pack<uint16_t>;
@@ -77,7 +79,7 @@ struct Operand16 {
     if (dtype == kCuFloat) bits.aligned = Operand<float>(v).aligned;
   }
 
-  // In two parts, so that several loads can be under way.
+  // A load is split in two, so that several loads can be in flight before the first is converted.
   __device__ Loaded start_load(Spot s) const { return dtype != kCuFloat ? bits.load(s) : Loaded{}; }
 
   __device__ Floats finish_load(Loaded loaded, Spot s, float absent) const {

@@ -1,8 +1,10 @@
-// Launching kernels, and the scratch memory between them.
+// Launches kernels, and allocates the scratch memory that they pass to each other.
 //
-// On Hopper a kernel may start while the one before it in the stream is finishing, which hides most
-// of the gap between small kernels. Every kernel therefore begins with grid_dependency_wait(), and
-// none marks a pointer __restrict__: that would let the compiler move a load above the wait.
+// On Hopper every launch is a programmatic dependent launch: a kernel may start while the previous
+// one in the stream is finishing, which hides most of the gap between small kernels. Every kernel
+// must therefore call grid_dependency_wait() before it touches memory that an earlier kernel may be
+// using. No kernel marks a pointer __restrict__, which would let the compiler move a load above the
+// wait.
 #pragma once
 
 #include <atomic>
@@ -18,6 +20,7 @@
 
 namespace cmx {
 
+// Where a kernel is launched: the stream, and the properties of its GPU.
 using Target = cmx_cuda_target;
 
 constexpr int kWarp = 32;
@@ -47,14 +50,15 @@ __device__ inline float warp_sum(float x) {
   return x;
 }
 
+// If `raised`, reports to the host that an index was out of range. See cmx_index_alarm.
 __device__ inline void raise_alarm(const cmx_index_alarm &alarm, bool raised) {
   if (!raised) return;
   *alarm.place = alarm.function;
   __threadfence_system();
 }
 
-// For the launch bounds of a kernel that fills its registers. On Blackwell the same code takes more
-// of them, and would spill.
+// The minimum blocks per SM, for the __launch_bounds__ of a kernel that uses all its registers. The
+// same code needs more registers on Blackwell and would spill, so it gets half the occupancy there.
 constexpr int resident_blocks(int on_hopper) {
 #if __CUDA_ARCH__ >= 1000
   return on_hopper / 2;
@@ -63,20 +67,23 @@ constexpr int resident_blocks(int on_hopper) {
 #endif
 }
 
-constexpr int kMaxParts = 65535, kSharedBytesWithoutAsking = 48 << 10;
+// CUDA's limits on gridDim.y, and on a block's shared memory unless the kernel opts in to more.
+constexpr int kMaxParts = 65535, kDefaultMaxSharedBytes = 48 << 10;
 
+// A launch configuration. `blocks` is gridDim.x. `parts` is gridDim.y: the number of blocks that
+// share the work of each blockIdx.x.
 struct Grid {
   int64_t blocks;
   dim3 threads;
-  int parts = 1;           // gridDim.y
-  bool clustered = false;  // the parts of a block index form a cluster
+  int parts = 1;
+  bool clustered = false;  // the blocks with the same blockIdx.x form a thread block cluster
   size_t shared_bytes = 0;
 };
 
 template <class... Parameters, class... Arguments>
 cudaError_t launch(const Target &target, const Grid &grid, void (*kernel)(Parameters...),
                    const Arguments &...arguments) {
-  if (grid.blocks > INT_MAX) return cudaErrorInvalidConfiguration;  // takes over 200 GB of operands
+  if (grid.blocks > INT_MAX) return cudaErrorInvalidConfiguration;  // needs over 200 GB of operands
   cudaLaunchAttribute attributes[2];
   attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
   attributes[0].val.programmaticStreamSerializationAllowed = 1;
@@ -90,7 +97,8 @@ cudaError_t launch(const Target &target, const Grid &grid, void (*kernel)(Parame
                                      !target.hopper   ? 0U
                                      : grid.clustered ? 2U
                                                       : 1U};
-  // A stream may own only a part of the GPU. A capture would take the launch, and fail later.
+  // A stream may be limited to some of the SMs, too few for the cluster. Check that now, because a
+  // stream capture would accept the launch and fail later.
   int clusters = 1;
   if (grid.clustered && target.stream != nullptr)
     CMX_CUDA_TRY(cudaOccupancyMaxActiveClusters(&clusters, kernel, &config));
@@ -98,7 +106,7 @@ cudaError_t launch(const Target &target, const Grid &grid, void (*kernel)(Parame
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 
-// A kernel needs leave, once on each GPU, to have more than 48 KB.
+// Opts a kernel in to more than 48 KB of dynamic shared memory. This is needed once on each GPU.
 template <auto kKernel>
 cudaError_t allow_all_shared_memory(const Target &target) {
   static std::atomic<uint64_t> allowed;
@@ -110,8 +118,9 @@ cudaError_t allow_all_shared_memory(const Target &target) {
   return cudaSuccess;
 }
 
-// Memory for the kernels that are queued while this object lives. Taking it from the pool each
-// time costs under a microsecond, and leaves no state that two streams could fight over.
+// Temporary GPU memory for the kernels that are queued during this object's lifetime. Taking it
+// from the stream-ordered pool on every call costs under a microsecond, and shares no state between
+// streams.
 template <class T>
 class Scratch {
  public:
@@ -130,7 +139,7 @@ class Scratch {
   void *data_ = nullptr;
 };
 
-// The least power of two that is n or more, up to `limit`.
+// The smallest power of two that is at least n, but no more than `limit`.
 inline int power_of_two_covering(int64_t n, int limit) {
   int power = 1;
   while (power < n && power < limit) power *= 2;

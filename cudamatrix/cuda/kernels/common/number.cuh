@@ -1,4 +1,5 @@
-// The formulas, on floats and doubles.
+// Compiles the formulas that both back ends share (base/task/formulas.h) as device functions on
+// float and double.
 #pragma once
 
 #include "base/task/16bit.h"
@@ -6,7 +7,7 @@
 #include "cudamatrix/cuda/kernels/common/16bit.cuh"
 #include "cudamatrix/cuda/kernels/common/team.cuh"
 
-// Within an ulp, in one instruction.
+// Accurate to one ulp, in one instruction.
 __device__ inline float quick_reciprocal_of(float x) {
   asm("rcp.approx.f32 %0, %0;" : "+f"(x));
   return x;
@@ -71,7 +72,7 @@ __device__ T result_of(T total, [[maybe_unused]] T alpha, [[maybe_unused]] T b) 
 #undef RESULT
 }
 
-// A reduction's total, as a team reduces it.
+// A reduction's accumulator, in the form that Team::reduce takes.
 template <cmx_fold kFold>
 struct Total {
   double value = cmx_fold_start(kFold);
@@ -95,7 +96,8 @@ struct Input : Operand<T, N> {
                         this->data != nullptr ? s.count : 0, T(1.F));
   }
 
-  // The same in fewer instructions, for formulas with so many inputs that these are the limit.
+  // The same load in fewer instructions, for formulas with so many inputs that instruction issue
+  // limits their speed.
   __device__ Pack<T, N> load_by_cases(Spot s) const {
     if (this->data == nullptr) return pack_of<T, N>(1);
     if (this->aligned && s.count == N)
@@ -104,7 +106,9 @@ struct Input : Operand<T, N> {
   }
 };
 
-// The form of a map in which threads walk down the columns. It takes what map.cu does not.
-cudaError_t walk_map(const Target &target, const cmx_map_task &task, const cmx_map_layout &map);
+// Runs the maps that map.cu does not: those with column sums, broadcast inputs or a transposed
+// input (map-columns.cu).
+cudaError_t map_by_columns(const Target &target, const cmx_map_task &task,
+                           const cmx_map_layout &map);
 
 }  // namespace cmx

@@ -1,5 +1,8 @@
-// Memory is fastest in 16-byte accesses, so kernels work on packs of neighbouring elements. Where a
-// pack is not whole, aligned and adjacent, the same thread moves it an element at a time.
+// Vectorized access to matrices, and the generic elementwise kernel.
+//
+// Global memory is fastest in 16-byte accesses, so a thread works on a Pack: a short vector of
+// consecutive elements, 16 bytes long by default. Where a pack is incomplete, unaligned or strided,
+// the same thread loads and stores it one element at a time.
 #pragma once
 
 #include <type_traits>
@@ -43,21 +46,22 @@ __device__ Pack<To, N> converted(const Pack<From, N> &from) {
 // `aligned` promises that `step` is 1 and that `from` is aligned for a pack.
 template <int N, class T>
 __device__ Pack<T, N> load_pack(const T *from, int64_t step, bool aligned, int count, T pad) {
-  // The two ways meet in whole words, or each element of 16 bits would have a register to itself.
-  using Held =
+  // Both branches produce 32-bit words. Otherwise the compiler would give each 16-bit element a
+  // register of its own.
+  using Registers =
       std::conditional_t<sizeof(T) == 2 && N % 2 == 0, Pack<uint32_t, (N + 1) / 2>, Pack<T, N>>;
-  Held held;
+  Registers registers;
   if (aligned && count >= N) {
-    held = *reinterpret_cast<const Held *>(from);
+    registers = *reinterpret_cast<const Registers *>(from);
   } else {
     Pack<T, N> pack = pack_of<T, N>(pad);
 #pragma unroll
     for (int i = 0; i < N; i++) {
       if (i < count) pack.at[i] = from[i * step];
     }
-    held = bit_cast<Held>(pack);
+    registers = bit_cast<Registers>(pack);
   }
-  return bit_cast<Pack<T, N>>(held);
+  return bit_cast<Pack<T, N>>(registers);
 }
 
 template <int N, class T>
@@ -72,29 +76,32 @@ __device__ void store_pack(T *to, int64_t step, bool aligned, int count, const P
   }
 }
 
-// Divides by multiplying: a GPU has no instruction for dividing integers.
+// Divides by multiplying by a precomputed reciprocal, because a GPU has no integer division
+// instruction.
 struct Divisor {
   int64_t value;
   uint64_t reciprocal;
 
   explicit Divisor(int64_t d) : value(d), reciprocal(d > 0 ? UINT64_MAX / uint64_t(d) : 0) {}
 
-  // The estimate is at most one short.
+  // The estimate is too small by at most 1.
   __device__ int64_t quotient(int64_t n) const {
     const int64_t estimate = __umul64hi(n, reciprocal);
     return estimate + (n - estimate * value >= value);
   }
 };
 
-// Where a pack lies in a matrix, and how many of its elements are inside.
+// The position of a pack's first element in a matrix, and how many of the pack's elements are in
+// bounds.
 struct Spot {
   int64_t row, col;
   int count;
 };
 
-// Pack d of a small square at (row, col): its row d or, in a transposed matrix, its column d.
-__device__ inline Spot line_of_square(int64_t row, int64_t col, int height, int width, int d,
-                                      bool transposed) {
+// The position of pack d of a thread's register tile at (row, col). That is the tile's row d or, if
+// the matrix is stored transposed, its column d.
+__device__ inline Spot pack_of_tile(int64_t row, int64_t col, int height, int width, int d,
+                                    bool transposed) {
   return transposed ? Spot{col + d, row, d < width ? height : 0}
                     : Spot{row + d, col, d < height ? width : 0};
 }
@@ -121,6 +128,8 @@ inline bool packs_are_aligned(const cmx_view &v, int count, int64_t element_byte
          reinterpret_cast<uintptr_t>(v.data) % (count * element_bytes) == 0;
 }
 
+// A strided matrix as a kernel's argument. `aligned` means that every row is contiguous and starts
+// on a pack's boundary, so that whole packs can use vectorized accesses.
 template <class T, int N = kPackSize<T>>
 struct Operand {
   T *data;
@@ -138,12 +147,13 @@ struct Operand {
     return data + row * row_step + col * col_step;
   }
 
-  // Pads with zeros.
+  // Elements past s.count read as zero.
   __device__ Pack<T, N> load(Spot s) const {
     return load_pack<N>(at(s.row, s.col), col_step, aligned, s.count, T{});
   }
 
-  // The memory reads a sector that is written in part, which is far quicker now than on eviction.
+  // A 32-byte sector that is only partly written must be read from DRAM. Prefetching it to L2 now
+  // is much faster than reading it when it is evicted.
   __device__ void store(Spot s, const Pack<T, N> &pack) const {
     if (aligned && s.count > 0 && s.count < N)
       asm volatile("prefetch.L2 [%0];" ::"l"(at(s.row, s.col)));
@@ -151,10 +161,10 @@ struct Operand {
   }
 };
 
-// An elementwise kernel gives each thread one pack: with so little state, enough threads fit on a
-// multiprocessor to keep the memory busy.
+// By default each thread handles one pack. With so few registers, occupancy is high enough to
+// saturate the memory bandwidth.
 template <int N, int kEach, class Body>
-__global__ void visit_packs(PackedShape<N> shape, Body body) {
+__global__ void elementwise_kernel(PackedShape<N> shape, Body body) {
   grid_dependency_wait();
 #pragma unroll
   for (int i = 0; i < kEach; i++) {
@@ -163,13 +173,15 @@ __global__ void visit_packs(PackedShape<N> shape, Body body) {
   }
 }
 
-// Work that only writes is over before the next block can start, unless a thread does several.
+// Calls body(spot) for every pack of N elements in the shape of `v`, with kEach packs per thread. A
+// body that only writes needs kEach > 1, or its blocks finish faster than new ones can be
+// scheduled.
 template <int N, int kEach = 1, class Body>
 cudaError_t for_each_pack(const Target &target, const cmx_view &v, const Body &body) {
   constexpr int kThreads = 256;
   const PackedShape<N> shape(v);
   return launch(target, {cmx_ceil_div(shape.packs, kThreads * kEach), kThreads},
-                visit_packs<N, kEach, Body>, shape, body);
+                elementwise_kernel<N, kEach, Body>, shape, body);
 }
 
 // Calls `body` with a value of an integer type as wide as `t`, for kernels that only move bits.

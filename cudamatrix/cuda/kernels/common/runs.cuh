@@ -1,15 +1,16 @@
-// Whole packs from and to rows of any alignment.
+// Vectorized 16-byte loads and stores for rows of any alignment.
 //
-// A kernel cuts its output at the 16-byte boundaries of each row, so that stores are whole. A
-// source that is out of step is read as the two aligned packs round the one wanted, and shifted.
+// A kernel divides each output row at its 16-byte boundaries, so that the stores are aligned. If
+// the source has a different alignment, a thread loads the two aligned packs that contain the
+// wanted bytes, and combines them with funnel shifts.
 #pragma once
 
 #include "cudamatrix/cuda/kernels/common/pack.cuh"
 
 namespace cmx {
 
-// Bytes [shift, shift + 16) of the 32 in `low` and `high`. No index is a variable, as that would
-// move the words out of registers.
+// Bytes [shift, shift + 16) of the 32 in `low` and `high`. Every array index is a constant, because
+// a variable one would move the array from registers to local memory.
 __device__ inline uint4 shifted(uint4 low, uint4 high, int shift) {
   uint32_t w[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 #pragma unroll
@@ -62,7 +63,7 @@ struct Rows {
     return bit_cast<uint4>(pack);
   }
 
-  // (row, col) is on a boundary. Elements outside the matrix are dropped.
+  // (row, col) must be on a 16-byte boundary. Elements outside the matrix are not written.
   __device__ void store(int64_t row, int64_t col, const Pack<T> &pack) const {
     T *to = data + row * step + col;
     if (col >= 0 && col + kPack <= cols)
@@ -84,7 +85,8 @@ struct WriteRun {
   }
 };
 
-// Sets the pack of `out` at each (row, col) to value(row, col). A row's first col can be negative.
+// Stores value(row, col) to each aligned pack of `out`. In an unaligned row, the first pack has a
+// negative `col`.
 template <class T, class Value>
 cudaError_t write_runs(const Target &target, const cmx_view &out, const Value &value) {
   cmx_view covered = out;

@@ -1,14 +1,14 @@
-// The steps of a fused task, interpreted. A thread carries a few packs through all of them in its
-// registers. Every thread takes the same branches, so a step costs a few dozen instructions, which
-// hide behind the memory.
+// An interpreter for the elementwise steps of a fused task. A thread keeps a few packs in registers
+// through all the steps. No threads diverge, so a step costs a few dozen instructions, which the
+// memory latency hides.
 #pragma once
 
 #include <utility>
 
 #include "base/task/fusion.h"
 
-// One copy of the longest formula serves all the packs. But before CUDA 12.6, ptxas crashes on a
-// call in a kernel whose warps trade registers.
+// pow is the longest formula, so it is not inlined for every pack. But before CUDA 12.6, ptxas
+// crashes on a function call in a kernel that uses setmaxnreg.
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL) && CUDART_VERSION < 12060
 #define CMX_OUTLINED
 #else
@@ -24,11 +24,12 @@ __device__ CMX_OUTLINED T outlined_pow(T x, T y) {
 
 namespace cmx {
 
-// `aligned` is for a pack of as many elements as T's, but of the operand's own type.
+// An operand of a step, whose stored type is known only at run time. `aligned` refers to packs of
+// kPackSize<T> elements of the stored type.
 template <class T>
 struct StepOperand : Input<T, kPackSize<T>> {
   uint8_t dtype;
-  bool pairs_are_aligned;  // of such packs
+  bool pairs_are_aligned;  // the same for packs twice as long
 
   StepOperand() = default;
   explicit StepOperand(const cmx_view &v) : Input<T, kPackSize<T>>(v), dtype(uint8_t(v.dtype)) {
@@ -48,12 +49,12 @@ struct StepOperand : Input<T, kPackSize<T>> {
 
 template <class T>
 struct Step {
-  StepOperand<T> out;  // with no data if it is not stored
+  StepOperand<T> out;  // its `data` is null if the step's result is not stored
   StepOperand<T> in[kCmxStepInputs];
   T alpha, beta;
   int formula;
   int inputs;
-  unsigned loaded;  // a bit for each input that is not the result before
+  unsigned loaded;  // a bit for each input that comes from memory, not from the previous step
 };
 
 template <class T>
@@ -61,7 +62,8 @@ struct Steps {
   int count;
   Step<T> at[kCmxMaxSteps];
 
-  // `has_sum`: the products' sum is in the registers, not just in memory.
+  // `has_sum` means that the sum of the products is already in registers, so the first step need
+  // not load it.
   Steps(const cmx_fused_task &task, bool has_sum) : count(task.steps), at() {
     for (int s = 0; s < count; s++) {
       const cmx_step &step = task.step[s];
@@ -85,7 +87,8 @@ struct Steps {
     }
   }
 
-  // The first input takes the result's own registers, so that order needs no copy.
+  // The first input shares its registers with the result. So if a commutative formula has the
+  // previous result as its second input, swapping the two saves a copy.
   static void put_result_first(Step<T> &step) {
     if (step.loaded != 1 || (step.formula != kCmxMapCombine && step.formula != kCmxMapMultiply))
       return;
@@ -105,7 +108,8 @@ struct Steps {
     }
   }
 
-  // `places` loads and stores the thread's packs of an operand.
+  // Runs all the steps on `values`. `places` provides load and store for this thread's packs of an
+  // operand.
   template <int P, class Places>
   __device__ void run(const Places &places, Pack<T> (&values)[P]) const {
     Pack<T> others[kCmxStepInputs - 1][P] = {};

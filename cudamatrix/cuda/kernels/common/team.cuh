@@ -1,9 +1,12 @@
-// Reductions among the threads that share a line of elements.
+// Reductions within a team: the group of threads that cooperate on one line (a row or a column) of
+// a matrix. A team is part of a warp, a warp, a block or, on Hopper, a thread block cluster. It
+// reduces by warp shuffles, then through shared memory, then through distributed shared memory. The
+// order of the operations is fixed, so results are reproducible.
 //
-// In a block, threadIdx.x runs across lines that lie side by side, threadIdx.y along them, and
-// threadIdx.z over separate teams. Unless blockDim.y is 1, blockDim.x is a power of two,
-// and a team either fits in a warp, with a power-of-two size, or is the whole block, in whole
-// warps. On Hopper it can be a cluster of such blocks. The order of the operations is fixed.
+// In a block, threadIdx.x selects one of several adjacent lines, threadIdx.y runs along the line,
+// and threadIdx.z selects the team. Unless blockDim.y is 1, blockDim.x is a power of two, and a
+// team either fits in a warp and has a power-of-two size, or is the whole block and a multiple of
+// 32 threads.
 #pragma once
 
 #include "cudamatrix/cuda/kernels/common/pack.cuh"
@@ -20,15 +23,16 @@ inline dim3 team_block(int across, int64_t along) {
   return dim3(across, rounded, unsigned(cmx_clamp(kThreads / (across * rounded), 1, kMaxTeams)));
 }
 
-// The threads for a row of `packs`, of which each could take `each`. With too few side by side, the
-// memory would get a short row in small pieces.
+// The number of threads for a row of `packs` packs, if a thread can hold `each`. Even a short row
+// gets `side_by_side` threads, because fewer would coalesce its accesses poorly.
 inline int64_t threads_for_row(int64_t packs, int each, int side_by_side = 4) {
   return cmx_max(cmx_ceil_div(packs, each), cmx_min(packs, side_by_side));
 }
 
 __device__ inline int64_t team_index() { return int64_t(blockIdx.x) * blockDim.z + threadIdx.z; }
 
-// Applies `op` among those of `lanes` neighbouring lanes that are a multiple of `across` apart.
+// A butterfly reduction by warp shuffles. Within each group of `lanes` consecutive lanes, it
+// combines the lanes that are a multiple of `across` apart.
 template <class R, int K, class Op>
 __device__ void among_lanes(R (&values)[K], int lanes, Op op, int across = blockDim.x) {
 #pragma unroll
@@ -39,8 +43,9 @@ __device__ void among_lanes(R (&values)[K], int lanes, Op op, int across = block
   }
 }
 
-// What a team can reduce starts as its identity, and can absorb another or pool itself among lanes.
-// This one is a sum for each of K lines.
+// A type that Team can reduce has three parts: a default value that is the identity, absorb(other),
+// which combines another value into this one, and pool(lanes), which reduces over that many lanes
+// of a warp. Sums is such a type, and holds a sum for each of K lines.
 template <class R, int K>
 struct Sums {
   R at[K] = {};
@@ -55,14 +60,15 @@ struct Sums {
   }
 };
 
-// Reduces a V once in a kernel, and gives every member the result.
+// An all-reduce of one V per thread: every thread of the team gets the result. A kernel may call
+// reduce() only once.
 template <class V>
 class Team {
  public:
   // The dynamic shared memory to launch with.
   static size_t shared_bytes(dim3 block, int cluster = 1) {
-    const int bands = block.x * block.y / band_size(block);
-    return bands > 1 ? (bands + (cluster > 1 ? cluster : 0)) * block.x * sizeof(V) : 0;
+    const int groups = block.x * block.y / group_size(block);
+    return groups > 1 ? (groups + (cluster > 1 ? cluster : 0)) * block.x * sizeof(V) : 0;
   }
 
   // The grid for `teams` teams without a cluster, with gridDim.y = `parts`.
@@ -70,7 +76,8 @@ class Team {
     return {cmx_ceil_div(teams, block.z), block, parts, false, shared_bytes(block)};
   }
 
-  // Make the team early, and by the time it matters the other blocks will know that this one runs.
+  // Construct the team at the start of the kernel. The blocks of a cluster must learn that the
+  // others are running before they exchange values, and an early arrival hides that latency.
   __device__ explicit Team(unsigned cluster = 1) : cluster_(cluster) {
     if (cluster_ == 1) return;
     cluster_open(thread() == 0);
@@ -79,18 +86,18 @@ class Team {
 
   __device__ V reduce(V v) const {
     extern __shared__ __align__(16) char team_memory[];
-    V *from_bands = reinterpret_cast<V *>(team_memory);
-    const int size = blockDim.x * blockDim.y, band = band_size(blockDim),
-              bands = size >> (__ffs(band) - 1);
+    V *from_groups = reinterpret_cast<V *>(team_memory);
+    const int size = blockDim.x * blockDim.y, group_threads = group_size(blockDim),
+              groups = size >> (__ffs(group_threads) - 1);
     v.pool(min(size, kWarp));
     if (size <= kWarp || blockDim.y == 1) return v;
-    if ((thread() & (band - 1)) < blockDim.x)
-      from_bands[(thread() >> (__ffs(band) - 1)) * blockDim.x + threadIdx.x] = v;
+    if ((thread() & (group_threads - 1)) < blockDim.x)
+      from_groups[(thread() >> (__ffs(group_threads) - 1)) * blockDim.x + threadIdx.x] = v;
     __syncthreads();
-    v = gather(from_bands, bands);
+    v = gather(from_groups, groups);
     if (cluster_ == 1) return v;
 
-    V *from_blocks = from_bands + bands * blockDim.x;
+    V *from_blocks = from_groups + groups * blockDim.x;
     cluster_await_blocks();
 #pragma unroll 1
     for (unsigned peer = threadIdx.y; peer < cluster_; peer += blockDim.y) {
@@ -100,7 +107,8 @@ class Team {
     return gather(from_blocks, cluster_);
   }
 
-  // For a team without a cluster whose whole block reduces more than once.
+  // The same, with a barrier afterwards so that the block can reduce again. The team must not be a
+  // cluster.
   __device__ V reduce_again(V v) const {
     v = reduce(v);
     __syncthreads();
@@ -110,15 +118,15 @@ class Team {
  private:
   __device__ static unsigned thread() { return threadIdx.y * blockDim.x + threadIdx.x; }
 
-  // A band is a warp, or one row of the block if that is longer. It pools without shared memory.
-  __host__ __device__ static unsigned band_size(dim3 block) {
+  // A group is a warp, or blockDim.x threads if that is more. It reduces without shared memory.
+  __host__ __device__ static unsigned group_size(dim3 block) {
     return block.x > kWarp ? block.x : kWarp;
   }
 
-  // Every band combines the staged values for itself, which saves a second barrier.
+  // Every group combines the values in shared memory for itself, which saves a second barrier.
   __device__ static V gather(const V *staged, unsigned sources) {
     const unsigned count = sources * blockDim.x;
-    const unsigned lanes = min(band_size(blockDim), 1U << (32 - __clz(count - 1)));
+    const unsigned lanes = min(group_size(blockDim), 1U << (32 - __clz(count - 1)));
     const unsigned first = thread() & (lanes - 1);
     V v = first < count ? staged[first] : V();
 #pragma unroll 1
