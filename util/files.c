@@ -1,11 +1,11 @@
-// Files of one object.
+// The public functions that read or write a file of one object.
 #include "cudamatrix/run/submit.h"
 #include "util/object.h"
 
 static CuStatus read_file(cmx_destination to, CuFile file, CuFileFlags flags) {
-  cmx_wanted wanted;
+  cmx_read_spec spec;
   CMX_TRY(cmx_check_file_flags(flags));
-  CMX_TRY(cmx_check_destination(to, flags, false, &wanted));
+  CMX_TRY(cmx_check_destination(to, flags, false, &spec));
   cmx_bytes location = {0};
   cmx_range range = {0};
   CuStatus status = kCuOk;
@@ -17,10 +17,10 @@ static CuStatus read_file(cmx_destination to, CuFile file, CuFileFlags flags) {
   cmx_input in = {0};
   cmx_stored object = {0};
   if (status == kCuOk) status = cmx_input_open(&in, file, flags);
-  if (status == kCuOk) status = cmx_read_located_object(&in, wanted, &object);
+  if (status == kCuOk) status = cmx_read_located_object(&in, spec, &object);
   status = cmx_input_close(&in, status);
   if (status == kCuOk) {
-    status = cmx_deliver(to, &object, &range);
+    status = cmx_assign_object(to, &object, &range);
     if (status != kCuOk && location.data != NULL)
       cmx_set_cause("%.400s: %s", location.data, cmx_cause());
   }
@@ -40,18 +40,15 @@ static CuStatus write_file(cmx_source source, CuFile file, CuFileFlags flags) {
 }
 
 CuStatus CuMatrix_Read(CuMatrix *m, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){kCmxMatrixKind, .object = m}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(kCmxMatrixKind, m), file, flags));
 }
 
 CuStatus CuVector_Read(CuVector *v, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){cmx_vector_kind(v), .object = v}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(cmx_vector_kind(v), v), file, flags));
 }
 
 CuStatus CuMatrix_Write(CuMatrix m, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    write_file((cmx_source){kCmxMatrixKind, .view = MAT(m)}, file, flags));
+  return cmx_report(__func__, write_file(cmx_from(kCmxMatrixKind, MAT(m)), file, flags));
 }
 
 static CuStatus write_htk(cmx_view m, CuFile file, int32_t period, int32_t kind,
@@ -75,33 +72,27 @@ CuStatus CuMatrix_WriteHtk(CuMatrix m, CuFile file, int32_t period, int32_t kind
 }
 
 CuStatus CuVector_Write(CuVector v, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    write_file((cmx_source){cmx_vector_kind(&v), .view = VEC(v)}, file, flags));
+  return cmx_report(__func__, write_file(cmx_from(cmx_vector_kind(&v), VEC(v)), file, flags));
 }
 
 CuStatus CuSpMatrix_Read(CuSpMatrix *s, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){kCmxSymmetricKind, .object = s}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(kCmxSymmetricKind, s), file, flags));
 }
 
 CuStatus CuTpMatrix_Read(CuTpMatrix *l, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){kCmxTriangularKind, .object = l}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(kCmxTriangularKind, l), file, flags));
 }
 
 CuStatus CuSparseMatrix_Read(CuSparseMatrix *z, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    read_file((cmx_destination){kCmxSparseKind, .object = z}, file, flags));
+  return cmx_report(__func__, read_file(cmx_into(kCmxSparseKind, z), file, flags));
 }
 
 CuStatus CuSpMatrix_Write(CuSpMatrix s, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    write_file((cmx_source){kCmxSymmetricKind, .view = SQUARE(s)}, file, flags));
+  return cmx_report(__func__, write_file(cmx_from(kCmxSymmetricKind, SQUARE(s)), file, flags));
 }
 
 CuStatus CuTpMatrix_Write(CuTpMatrix l, CuFile file, CuFileFlags flags) {
-  return cmx_report(__func__,
-                    write_file((cmx_source){kCmxTriangularKind, .view = SQUARE(l)}, file, flags));
+  return cmx_report(__func__, write_file(cmx_from(kCmxTriangularKind, SQUARE(l)), file, flags));
 }
 
 CuStatus CuSparseMatrix_Write(CuSparseMatrix z, CuFile file, CuFileFlags flags) {

@@ -11,10 +11,11 @@ typedef struct {
   const char *name;
   int size;
   char family;    // 'f', 'i' or 'u', as in NumPy
-  CuDtype dtype;  // or -1
+  CuDtype dtype;  // -1 if the library has no such type
 } cmx_tensor_type;
 
-// NULL if there is none. The first takes a name, and the second one of ours.
+// These look a type up by its safetensors name, and by its CuDtype. They return NULL if there is
+// none.
 const cmx_tensor_type *cmx_tensor_type_named(const char *name);
 const cmx_tensor_type *cmx_tensor_type_for(CuDtype t);
 
@@ -33,7 +34,6 @@ typedef struct {
   cmx_bytes strings;  // their names and types
 } cmx_tensor_header;
 
-// Whatever the status, a header that has been parsed into is then freed.
+// Whatever the status, the caller must then free the header's `tensors` and `strings.data`.
 CuStatus cmx_parse_tensor_header(cmx_tensor_header *header, const cmx_bytes *text);
-void cmx_free_tensor_header(cmx_tensor_header *header);
 CuStatus cmx_format_tensor_header(cmx_bytes *text, const cmx_tensor *tensors, int64_t count);

@@ -1,3 +1,4 @@
+// Opens a safetensors file, checks its header, and reads tensors by name.
 #include <inttypes.h>
 
 #include "base/allocate.h"
@@ -10,12 +11,11 @@ typedef struct {
   cmx_input in;
   int64_t start;  // of the tensors' bytes
   cmx_tensor_header header;
-  CuTensorInfo *list;
 } tensor_file;
 
 // ---- Opening ----
 
-static int by_place(const void *left, const void *right) {
+static int by_offset(const void *left, const void *right) {
   const cmx_tensor *a = left, *b = right;
   return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
                               : (a->end > b->end) - (a->end < b->end);
@@ -25,64 +25,61 @@ static int by_name(const void *a, const void *b) {
   return strcmp(((const CuTensorInfo *)a)->name, ((const CuTensorInfo *)b)->name);
 }
 
-// A type that is not known can still be listed, and does not spoil the others.
-static CuStatus check_places(const cmx_tensor_header *h, int64_t bytes) {
-  qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_place);
+// A tensor of an unknown type is not an error here: it can be listed, and the others can be read.
+static CuStatus check_offsets(const cmx_tensor_header *h, int64_t bytes) {
+  qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_offset);
   for (const cmx_tensor *t = h->tensors; t < h->tensors + h->count; t++) {
     const cmx_tensor_type *type = cmx_tensor_type_named(t->info.type);
     const int64_t count = cmx_count_elements(t->info.shape, t->info.rank);
     if (t->begin < 0 || t->end < t->begin || t->end > bytes)
-      return cmx_fail(kCuErrorFormat,
-                      "the offsets of '%.200s' lie outside the file: is it cut short?",
-                      t->info.name);
+      return cmx_malformed("the offsets of '%.200s' lie outside the file: is it cut short?",
+                           t->info.name);
     if (t > h->tensors && t->begin < t[-1].end)
-      return cmx_fail(kCuErrorFormat, "the tensors '%.200s' and '%.200s' overlap", t[-1].info.name,
-                      t->info.name);
+      return cmx_malformed("the tensors '%.200s' and '%.200s' overlap", t[-1].info.name,
+                           t->info.name);
     if (count < 0 || (type != NULL && count * type->size != t->end - t->begin))
-      return cmx_fail(kCuErrorFormat, "the shape of '%.200s' does not fit its offsets",
-                      t->info.name);
+      return cmx_malformed("the shape of '%.200s' does not fit its offsets", t->info.name);
   }
   return kCuOk;
 }
 
-// Leaves the tensors in the order of their names. The format forbids one name for two.
+// Sorts the tensors by name, and refuses duplicate names, as the format requires.
 static CuStatus check_names(const cmx_tensor_header *h) {
   qsort(h->tensors, (size_t)h->count, sizeof *h->tensors, by_name);
   for (int64_t i = 1; i < h->count; i++) {
     if (by_name(&h->tensors[i - 1], &h->tensors[i]) == 0)
-      return cmx_fail(kCuErrorFormat, "the name '%.200s' has a duplicate", h->tensors[i].info.name);
+      return cmx_malformed("the name '%.200s' has a duplicate", h->tensors[i].info.name);
   }
   return kCuOk;
 }
 
 static CuStatus read_header(tensor_file *f, cmx_bytes *text) {
   uint64_t length = 0;
-  if (f->in.size < 0) return cmx_fail(kCuErrorIo, "a safetensors file must be able to seek");
+  if (f->in.size < 0) return cmx_fail(kCuErrorIo, "a safetensors file must be seekable");
   CMX_TRY(cmx_read_exactly(&f->in, &length, sizeof length));
   if (length > kCmxMaxTensorHeaderBytes) {
     if (memcmp(&length, "version ", sizeof length) == 0)
-      return cmx_fail(kCuErrorFormat, "this is a Git LFS pointer: run git lfs pull");
+      return cmx_malformed("this is a Git LFS pointer: run git lfs pull");
     CMX_TRY(cmx_refuse_foreign_format((const char *)&length, sizeof length));
-    return cmx_fail(
-        kCuErrorFormat,
+    return cmx_malformed(
         "a header of %" PRIu64 " bytes is over the limit of 16 MiB: is this safetensors?", length);
   }
   CMX_TRY(cmx_read_items(&f->in, (int64_t)length, 1, text));
   f->start = f->in.offset;
   cmx_tensor_header *h = &f->header;
   CMX_TRY(cmx_parse_tensor_header(h, text));
-  CMX_TRY(check_places(h, f->in.size - f->start));
+  CMX_TRY(check_offsets(h, f->in.size - f->start));
   CMX_TRY(check_names(h));
-  f->list = cmx_calloc((size_t)h->count + 1, sizeof *f->list);
-  if (f->list == NULL) return cmx_no_memory();
-  for (int64_t i = 0; i < h->count; i++) f->list[i] = h->tensors[i].info;
+  CuTensorInfo *list = f->opaque.result = cmx_calloc((size_t)h->count + 1, sizeof *list);
+  if (list == NULL) return cmx_no_memory();
+  for (int64_t i = 0; i < h->count; i++) list[i] = h->tensors[i].info;
   return kCuOk;
 }
 
 static CuStatus release(tensor_file *f, CuStatus status) {
   status = cmx_input_close(&f->in, status);
-  cmx_free_tensor_header(&f->header);
-  free(f->list);
+  free(f->header.strings.data);
+  free(f->header.tensors);
   cmx_opaque_free(f);
   return status;
 }
@@ -118,9 +115,8 @@ static CuStatus list_all(CuSafetensors *handle, const CuTensorInfo **list, int64
   CMX_TRY(cmx_require_pointer(list, "list"));
   CMX_TRY(cmx_require_pointer(count, "count"));
   *list = NULL, *count = 0;
-  tensor_file *f = cmx_opaque_find(handle, kCmxSafetensors);
-  if (f == NULL) return cmx_opaque_refuse(handle, kCmxSafetensors);
-  *list = f->list, *count = f->header.count;
+  CMX_TRY_FIND(tensor_file, f, handle, kCmxSafetensors);
+  *list = f->opaque.result, *count = f->header.count;
   return kCuOk;
 }
 
@@ -141,34 +137,31 @@ static CuStatus load(tensor_file *f, const cmx_tensor *t, bool is_matrix, cmx_st
   const int folded = is_matrix && t->info.rank > 0;
   const int64_t rows = folded ? t->info.shape[0] : 1,
                 cols = cmx_count_elements(t->info.shape + folded, t->info.rank - folded);
-  const bool is_ours = cmx_dtype_is_valid(type->dtype);
+  const bool has_dtype = cmx_dtype_is_valid(type->dtype);
   CMX_TRY(cmx_input_seek(&f->in, f->start + t->begin));
   CMX_TRY(cmx_read_items(&f->in, rows * cols, type->size,
-                         is_ours ? &object->storage : &object->scratch));
-  if (!is_ours) CMX_TRY(cmx_widen_integers(object, rows * cols, type->size, type->family == 'i'));
-  return cmx_stored_shape(object, rows, cols, is_ours ? type->dtype : kCuDouble);
+                         has_dtype ? &object->storage : &object->scratch));
+  if (!has_dtype) CMX_TRY(cmx_widen_integers(object, rows * cols, type->size, type->family == 'i'));
+  return cmx_stored_shape(object, rows, cols, has_dtype ? type->dtype : kCuDouble);
 }
 
 static CuStatus read_tensor(CuSafetensors *handle, const char *name, cmx_destination to) {
-  tensor_file *f = cmx_opaque_find(handle, kCmxSafetensors);
-  if (f == NULL) return cmx_opaque_refuse(handle, kCmxSafetensors);
+  CMX_TRY_FIND(tensor_file, f, handle, kCmxSafetensors);
   CMX_TRY(cmx_require_pointer(name, "name"));
-  CMX_TRY(cmx_check_destination(to, 0, false, &(cmx_wanted){0}));
+  CMX_TRY(cmx_check_destination(to, 0, false, &(cmx_read_spec){0}));
   const cmx_tensor *t = (const cmx_tensor *)CuSafetensors_Find(handle, name);
   if (t == NULL) return cmx_fail(kCuErrorRange, "%.400s has no tensor '%.200s'", f->in.name, name);
   cmx_stored object = {0};
   CuStatus status = load(f, t, to.kind == kCmxMatrixKind, &object);
-  if (status == kCuOk) status = cmx_deliver(to, &object, NULL);
+  if (status == kCuOk) status = cmx_assign_object(to, &object, NULL);
   cmx_stored_free(&object);
   return cmx_input_locate(&f->in, name, status);
 }
 
 CuStatus CuSafetensors_ReadMatrix(CuSafetensors *tensors, const char *name, CuMatrix *m) {
-  return cmx_report(__func__,
-                    read_tensor(tensors, name, (cmx_destination){kCmxMatrixKind, .object = m}));
+  return cmx_report(__func__, read_tensor(tensors, name, cmx_into(kCmxMatrixKind, m)));
 }
 
 CuStatus CuSafetensors_ReadVector(CuSafetensors *tensors, const char *name, CuVector *v) {
-  return cmx_report(__func__,
-                    read_tensor(tensors, name, (cmx_destination){kCmxVectorKind, .object = v}));
+  return cmx_report(__func__, read_tensor(tensors, name, cmx_into(kCmxVectorKind, v)));
 }

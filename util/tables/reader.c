@@ -1,14 +1,13 @@
-// Reading a table in order.
+// Reads a table sequentially.
 #include "util/tables/tables.h"
 
 typedef struct {
   cmx_opaque opaque;
   cmx_table_options options;
   CuFileFlags flags;
-  cmx_input in;  // closed at the end, or at damage that cannot be passed
+  cmx_input in;  // closed at the end, or at an error that cannot be skipped
   cmx_failure failure;
   cmx_fetcher fetcher;
-  void *loan;
   cmx_bytes line;
   int64_t shard, shards, entries;
   char key[kCmxMaxKeyLength + 1];
@@ -16,12 +15,10 @@ typedef struct {
 
 static CuStatus close_reader(CuTableReader *handle) {
   if (handle == NULL) return kCuOk;
-  table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
-  if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
+  CMX_TRY_FIND(table_reader, reader, handle, kCmxTableReader);
   const CuStatus status = cmx_input_close(&reader->in, cmx_recall(&reader->failure));
   cmx_fetcher_free(&reader->fetcher);
   free(reader->line.data);
-  free(reader->loan);
   cmx_opaque_free(reader);
   return status;
 }
@@ -50,31 +47,31 @@ static bool is_in_shard(table_reader *reader) {
   return reader->entries++ % reader->shards == reader->shard;
 }
 
-static CuStatus next_in_archive(table_reader *reader, cmx_wanted wanted, cmx_destination to,
+static CuStatus next_in_archive(table_reader *reader, cmx_read_spec spec, cmx_destination to,
                                 const char **key) {
   cmx_stored *object = &reader->fetcher.object;
   CuStatus status = kCuOk;
   while (status == kCuOk && (status = cmx_read_key(&reader->in, reader->key)) == kCuOk &&
          reader->key[0] != '\0') {
-    status = cmx_read_object(&reader->in, reader->key, wanted, object);
+    status = cmx_read_object(&reader->in, reader->key, spec, object);
     if (status != kCuOk || !is_in_shard(reader)) continue;
     *key = reader->key;
-    return cmx_name_entry(reader->in.name, *key, cmx_deliver(to, object, NULL));
+    return cmx_prefix_key(reader->in.name, *key, cmx_assign_object(to, object, NULL));
   }
   status = cmx_input_close(&reader->in, status);
-  return cmx_is_forgiven(&reader->options, status) ? kCuOk : status;
+  return cmx_skips_error(&reader->options, status) ? kCuOk : status;
 }
 
-static CuStatus next_in_script(table_reader *reader, cmx_wanted wanted, cmx_destination to,
+static CuStatus next_in_script(table_reader *reader, cmx_read_spec spec, cmx_destination to,
                                const char **key) {
   for (;;) {
     char *word = NULL, *location = NULL;
     CuStatus status = cmx_read_script_line(&reader->in, &reader->line, &word, &location);
     if (status != kCuOk || word == NULL) return cmx_input_close(&reader->in, status);
     if (!is_in_shard(reader)) continue;
-    status = cmx_fetch(&reader->fetcher, location, reader->flags, wanted, to);
+    status = cmx_fetch(&reader->fetcher, location, reader->flags, spec, to);
     status = cmx_input_locate(&reader->in, word, status);
-    if (cmx_is_forgiven(&reader->options, status)) continue;
+    if (cmx_skips_error(&reader->options, status)) continue;
     *key = word;
     return status;
   }
@@ -83,20 +80,15 @@ static CuStatus next_in_script(table_reader *reader, cmx_wanted wanted, cmx_dest
 CuStatus cmx_table_next(CuTableReader *handle, const char **key, cmx_destination to) {
   CMX_TRY(cmx_require_pointer(key, "key"));
   *key = NULL;
-  table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
-  if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
+  CMX_TRY_FIND(table_reader, reader, handle, kCmxTableReader);
   if (reader->in.stream == NULL) return cmx_recall(&reader->failure);
-  cmx_wanted wanted;
-  CuStatus status = cmx_check_destination(to, reader->flags, true, &wanted);
+  cmx_read_spec spec;
+  CuStatus status = cmx_check_destination(to, reader->flags, true, &spec);
   if (status == kCuOk) {
-    status = (reader->options.archive ? next_in_archive : next_in_script)(reader, wanted, to, key);
+    status = (reader->options.archive ? next_in_archive : next_in_script)(reader, spec, to, key);
   }
   if (status != kCuOk) *key = NULL;
   return cmx_remember(&reader->failure, status);
-}
-
-void **cmx_reader_loan(CuTableReader *reader) {
-  return &((table_reader *)cmx_opaque_find(reader, kCmxTableReader))->loan;
 }
 
 CuStatus CuTableReader_Open(CuTableReader **reader, const char *specifier, CuFileFlags flags) {
@@ -109,8 +101,7 @@ CuStatus CuTableReader_OpenFile(CuTableReader **reader, const char *options, CuF
 }
 
 static CuStatus set_shard(CuTableReader *handle, int64_t index, int64_t count) {
-  table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
-  if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
+  CMX_TRY_FIND(table_reader, reader, handle, kCmxTableReader);
   if (index < 0 || index >= count)
     return cmx_fail(kCuErrorRange, "there is no shard %lld of %lld", (long long)index,
                     (long long)count);
@@ -124,24 +115,20 @@ CuStatus CuTableReader_SetShard(CuTableReader *reader, int64_t index, int64_t co
 }
 
 CuStatus CuTableReader_NextMatrix(CuTableReader *reader, const char **key, CuMatrix *m) {
-  return cmx_report(__func__,
-                    cmx_table_next(reader, key, (cmx_destination){kCmxMatrixKind, .object = m}));
+  return cmx_report(__func__, cmx_table_next(reader, key, cmx_into(kCmxMatrixKind, m)));
 }
 
 CuStatus CuTableReader_NextVector(CuTableReader *reader, const char **key, CuVector *v) {
-  return cmx_report(
-      __func__, cmx_table_next(reader, key, (cmx_destination){cmx_vector_kind(v), .object = v}));
+  return cmx_report(__func__, cmx_table_next(reader, key, cmx_into(cmx_vector_kind(v), v)));
 }
 
 CuStatus CuTableReader_NextInt32(CuTableReader *reader, const char **key, int32_t *x) {
-  return cmx_report(__func__,
-                    cmx_table_next(reader, key, (cmx_destination){kCmxIntegerKind, .object = x}));
+  return cmx_report(__func__, cmx_table_next(reader, key, cmx_into(kCmxIntegerKind, x)));
 }
 
 CuStatus CuTableReader_NextSparseMatrix(CuTableReader *reader, const char **key,
                                         CuSparseMatrix *z) {
-  return cmx_report(__func__,
-                    cmx_table_next(reader, key, (cmx_destination){kCmxSparseKind, .object = z}));
+  return cmx_report(__func__, cmx_table_next(reader, key, cmx_into(kCmxSparseKind, z)));
 }
 
 CuStatus CuTableReader_Close(CuTableReader *reader) {
