@@ -1,8 +1,10 @@
-/* Arithmetic on each element, in any floating type: see types.h for those of 16 bits.
+/* Elementwise arithmetic in any floating-point type. types.h describes how half and bfloat16 are
+ * computed.
  *
- * The operands share one shape, type and device, except where a function takes "either precision":
- * that operand may be float or double, and is converted to the output's type. The output may be
- * exactly an input, but may not overlap it otherwise. beta = 0 does not read the old output. */
+ * All operands must have the same shape, type and device. The exception is an operand described as
+ * "of either precision": it may be float or double, and is converted to the output's type. The
+ * output may be the same object as an input, but must not overlap an input in any other way. With
+ * beta = 0, the previous contents of the output are not read. */
 #ifndef CUMATRIX_ARITHMETIC_H_
 #define CUMATRIX_ARITHMETIC_H_
 
@@ -10,7 +12,7 @@
 
 CUMATRIX_BEGIN_API
 
-/* v += x. An int32 v needs an int32 value, and wraps round modulo 2^32. */
+/* v += x. If v is int32, x must be an integer that fits in int32, and the sum wraps modulo 2^32. */
 CuStatus CuVector_Add(CuVector v, double x);
 
 /* m += x. */
@@ -19,10 +21,11 @@ CuStatus CuMatrix_Add(CuMatrix m, double x);
 /* m[i, i] += x. m need not be square. */
 CuStatus CuMatrix_AddToDiag(CuMatrix m, double x);
 
-/* v *= alpha. With alpha = 0, NaN and infinity become NaN; CuVector_SetZero clears them. */
+/* v *= alpha. With alpha = 0, NaN and infinite elements become NaN; use CuVector_SetZero to clear
+ * them. */
 CuStatus CuVector_Scale(CuVector v, double alpha);
 
-/* m *= alpha, as CuVector_Scale. */
+/* m *= alpha. Special values behave as in CuVector_Scale. */
 CuStatus CuMatrix_Scale(CuMatrix m, double alpha);
 
 /* v = alpha * x + beta * v, for x of either precision. Kaldi's default for beta is 1. */
@@ -34,7 +37,7 @@ CuStatus CuMatrix_AddMat(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta);
 /* v[i] += alpha * x[i]^2, for x of either precision. */
 CuStatus CuVector_AddVec2(CuVector v, double alpha, CuVector x);
 
-/* v[i] = alpha * x[i] * y[i] + beta * v[i]. The outer product is CuMatrix_AddVecVec. */
+/* v[i] = alpha * x[i] * y[i] + beta * v[i]. For the outer product, see CuMatrix_AddVecVec. */
 CuStatus CuVector_AddVecVec(CuVector v, double alpha, CuVector x, CuVector y, double beta);
 
 /* m[r, c] = alpha * a[r, c] * b[r, c] + beta * m[r, c]. */
@@ -64,8 +67,9 @@ CuStatus CuVector_InvertElements(CuVector v);
 /* m[r, c] = 1 / m[r, c]. */
 CuStatus CuMatrix_InvertElements(CuMatrix m);
 
-/* The next four take a factor from `factor`, a vector of length 1 and either precision on the
- * operands' device, such as the result of one of reduce.h's Into forms. The host does not wait. */
+/* The next four functions read their scale from device memory, so the host does not wait for it.
+ * `factor` is a float or double vector of length 1 on the operands' device, such as the result of
+ * CuVector_SumInto in reduce.h. */
 
 /* v *= factor[0]. */
 CuStatus CuVector_ScaleBy(CuVector v, CuVector factor);

@@ -1,4 +1,5 @@
-/* Scaled dot-product attention, forward only. The scores are never stored. */
+/* Scaled dot-product attention, forward pass only. As in FlashAttention, the softmax is computed
+ * online and the matrix of scores is never stored. */
 #ifndef CUMATRIX_ATTENTION_H_
 #define CUMATRIX_ATTENTION_H_
 
@@ -6,41 +7,54 @@
 
 CUMATRIX_BEGIN_API
 
-/* Zero means the usual: one sequence and one head, in which each query sees every key. */
+/* Zero selects the default for each field: one sequence, one head, and no masking. */
 typedef struct CuAttentionOptions {
-  int64_t heads;     /* they share the columns equally, with at most 256 each */
-  int64_t sequences; /* up to 16384; without ranges they share the rows equally */
-  double scale;      /* of the dot products; usually 1 / sqrt(a head's columns of keys) */
+  /* The number of heads. The columns are divided equally among them, with at most 256 for each. */
+  int64_t heads;
+  /* The number of sequences, up to 16384. Without ranges, the rows are divided equally among
+   * them. */
+  int64_t sequences;
+  /* Multiplies the dot products. The default is 1 / sqrt(the number of key columns in a head). */
+  double scale;
 
-  /* A sequence's last query stands at its last key, and the others before it in turn. */
-  bool causal;           /* a query sees no key after its own */
-  int64_t left_context;  /* it sees at most this many before its own; 0 sets no limit */
-  int64_t right_context; /* likewise after */
+  /* The causal mask and the context window are aligned to the bottom right: the last query of a
+   * sequence has the position of its last key, and the earlier queries count back from there. */
+  bool causal;           /* a query attends to no key after its own position */
+  int64_t left_context;  /* the most keys visible before a query's position; 0 means no limit */
+  int64_t right_context; /* the most keys visible after a query's position; 0 means no limit */
 
-  /* Each sequence's rows, as the int32 ranges of index.h, on the operands' device. They are read as
-   * the call runs, so one graph can serve a cache that grows. `key_ranges` may be given alone, and
-   * then says how many sequences there are. Rows in no range of queries are left alone. A range
-   * that is out of bounds skips its sequence, as index.h says. Ranges of queries that overlap are
-   * reported in the same way; they are skipped, and other sequences may be too. */
+  /* The rows of each sequence, as int32 ranges (see index.h) on the operands' device. The ranges
+   * are read when the call runs, so one graph can serve a growing KV cache. `key_ranges` may be
+   * given alone, and then determines the number of sequences. Output rows that are in no query
+   * range are left unchanged.
+   *
+   * A sequence with an out-of-bounds range is skipped and reported, as index.h describes.
+   * Overlapping query ranges are reported in the same way. Their sequences are skipped, and other
+   * sequences may be skipped too. */
   CuMatrix query_ranges;
   CuMatrix key_ranges;
 
-  /* Added to the scaled dot products; -inf hides a key. A type's lowest finite value serves as a
-   * mask too, unless a query has no other keys. The bias has the operands' type, or is float. It
-   * has a row for each query, or those rows for one head after another. Its columns are the keys of
-   * the query's own sequence, and a range that is longer is out of bounds. */
+  /* An optional matrix that is added to the scaled dot products. A bias of -inf masks a key. The
+   * type's lowest finite value also masks a key, unless the query has no other keys.
+   *
+   * The bias is float or has the operands' type. It has either one row for each query, or one such
+   * block of rows for each head in turn. Its columns correspond to the keys of the query's own
+   * sequence, so a key range that is longer than the bias is wide is out of bounds. */
   CuMatrix bias;
   int64_t reserved[8];
 } CuAttentionOptions;
 
-/* In each head and sequence, out = softmax(scale * queries * keys' + bias) * values, with the
- * softmax along rows. A query that sees no key gives zeros. `options` may be NULL.
+/* For each head and sequence, out = softmax(scale * queries * keys' + bias) * values, where the
+ * softmax runs along the rows. A query whose keys are all masked gives zeros. `options` may be
+ * NULL.
  *
- * The operands are all float, all half or all bfloat16, and out overlaps none. Float has float's
- * accuracy, on tensor cores too, whatever the math mode. In 16 bits a GPU rounds the softmax's
- * weights to that type too. A hidden key or value has no effect, whatever it holds. A row that
- * meets an infinity or NaN, even a hidden one, or whose scores overflow, is recomputed in double,
- * which is slower. */
+ * The operands must be all float, all half or all bfloat16, and `out` must not overlap an input.
+ * Float operands get full float accuracy in every math mode, even on tensor cores. With 16-bit
+ * operands, a GPU also rounds the softmax probabilities to that type.
+ *
+ * A masked key or value never affects the result, whatever it contains. A row is recomputed in
+ * double, which is slower, if its scores overflow or if it encounters an infinity or NaN, even a
+ * masked one. */
 CuStatus CuMatrix_Attention(CuMatrix out, CuMatrix queries, CuMatrix keys, CuMatrix values,
                             const CuAttentionOptions *options);
 

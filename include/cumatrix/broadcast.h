@@ -1,6 +1,8 @@
-/* Arithmetic in which a vector, or a smaller matrix, serves many elements, in any floating type.
+/* Arithmetic that broadcasts a vector or a smaller matrix over a matrix, in any floating-point
+ * type.
  *
- * Operands go together as in arithmetic.h, and what is repeated may not overlap the output. */
+ * The operands follow the rules of arithmetic.h. In addition, a broadcast operand must not overlap
+ * the output. */
 #ifndef CUMATRIX_BROADCAST_H_
 #define CUMATRIX_BROADCAST_H_
 
@@ -9,7 +11,7 @@
 CUMATRIX_BEGIN_API
 
 /* m[r, c] = alpha * row[c] + beta * m[r, c], for `row` of either precision. Kaldi's default for
- * beta is 1, here and below. */
+ * beta is 1 in all the functions of this header. */
 CuStatus CuMatrix_AddVecToRows(CuMatrix m, double alpha, CuVector row, double beta);
 
 /* m[r, c] = alpha * col[r] + beta * m[r, c], for `col` of either precision. */
@@ -21,7 +23,7 @@ CuStatus CuMatrix_MulColsVec(CuMatrix m, CuVector scale);
 /* m[r, c] *= scale[r]. */
 CuStatus CuMatrix_MulRowsVec(CuMatrix m, CuVector scale);
 
-/* m[r, c] *= 1 / divisor[r]. The reciprocal is rounded first. */
+/* m[r, c] *= 1 / divisor[r]. The reciprocal is rounded before the multiplication. */
 CuStatus CuMatrix_DivRowsVec(CuMatrix m, CuVector divisor);
 
 /* m[r, c] *= a[r, c / g], where m is g times as wide as a. */
@@ -39,8 +41,9 @@ CuStatus CuMatrix_AddMatDiagVec(CuMatrix m, double alpha, CuMatrix a, CuTranspos
 CuStatus CuMatrix_AddOuterProductPlusMinus(CuMatrix plus, CuMatrix minus, double alpha, CuVector x,
                                            CuVector y);
 
-/* If op(a) divides into tiles of m's shape, m += alpha * their sum. If m divides into tiles of
- * op(a)'s shape, each tile += alpha * op(a). m and a do not overlap unless they have one shape. */
+/* If op(a) is a grid of blocks of m's shape, m += alpha * the sum of those blocks. If m is a grid
+ * of blocks of op(a)'s shape, alpha * op(a) is added to each block. m and a must not overlap unless
+ * they have the same shape. */
 CuStatus CuMatrix_AddMatBlocks(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta);
 
 CUMATRIX_END_API

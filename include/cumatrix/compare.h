@@ -1,7 +1,7 @@
-/* Limits and comparisons on each element, in any floating type.
+/* Elementwise clamping and comparison, in any floating-point type.
  *
- * Operands go together as in arithmetic.h. Scalars are first rounded to the type computed in. A NaN
- * element stays NaN, and so does one that meets a NaN limit. */
+ * The operands follow the rules of arithmetic.h. Scalar arguments are first rounded to the compute
+ * type. The result is NaN wherever the element or the limit is NaN. */
 #ifndef CUMATRIX_COMPARE_H_
 #define CUMATRIX_COMPARE_H_
 
@@ -15,10 +15,10 @@ CuStatus CuVector_Floor(CuVector dst, CuVector src, double limit);
 /* dst[r, c] = max(src[r, c], limit). With limit 0 this is the ReLU. */
 CuStatus CuMatrix_Floor(CuMatrix dst, CuMatrix src, double limit);
 
-/* CuVector_Floor in place. */
+/* The in-place form of CuVector_Floor. */
 CuStatus CuVector_ApplyFloor(CuVector v, double limit);
 
-/* CuMatrix_Floor in place. */
+/* The in-place form of CuMatrix_Floor. */
 CuStatus CuMatrix_ApplyFloor(CuMatrix m, double limit);
 
 /* dst[i] = min(src[i], limit). */
@@ -27,46 +27,48 @@ CuStatus CuVector_Ceiling(CuVector dst, CuVector src, double limit);
 /* dst[r, c] = min(src[r, c], limit). */
 CuStatus CuMatrix_Ceiling(CuMatrix dst, CuMatrix src, double limit);
 
-/* CuVector_Ceiling in place. */
+/* The in-place form of CuVector_Ceiling. */
 CuStatus CuVector_ApplyCeiling(CuVector v, double limit);
 
-/* CuMatrix_Ceiling in place. */
+/* The in-place form of CuMatrix_Ceiling. */
 CuStatus CuMatrix_ApplyCeiling(CuMatrix m, double limit);
 
-/* CuVector_Floor that also waits for, and gives, the number of elements below the limit. A refused
- * call gives -1, here and in the next two. */
+/* Like CuVector_Floor, and also sets *count to the number of elements that were below the limit.
+ * The call waits for the GPU. If the call is rejected, *count is -1; the same holds for the next
+ * two functions. */
 CuStatus CuVector_FloorWithCount(CuVector dst, CuVector src, double limit, int64_t *count);
 
-/* CuVector_Ceiling that also waits for, and gives, the number of elements above the limit. */
+/* Like CuVector_Ceiling, and also sets *count to the number of elements that were above the limit.
+ * The call waits for the GPU. */
 CuStatus CuVector_CeilingWithCount(CuVector dst, CuVector src, double limit, int64_t *count);
 
-/* v[i] = max(v[i], limits[i]). Unless `count` is NULL, it waits for, and gives, the number of
- * elements that were below their limits. */
+/* v[i] = max(v[i], limits[i]). If `count` is not NULL, the call waits for the GPU and sets *count
+ * to the number of elements that were below their limits. */
 CuStatus CuVector_ApplyFloorVec(CuVector v, CuVector limits, int64_t *count);
 
-/* m[r, c] = max(m[r, c], a[r, c]): Kaldi's Max with a matrix. */
+/* m[r, c] = max(m[r, c], a[r, c]). This is the overload of Kaldi's Max that takes a matrix. */
 CuStatus CuMatrix_MaxElements(CuMatrix m, CuMatrix a);
 
-/* m[r, c] = min(m[r, c], a[r, c]): Kaldi's Min with a matrix. */
+/* m[r, c] = min(m[r, c], a[r, c]). This is the overload of Kaldi's Min that takes a matrix. */
 CuStatus CuMatrix_MinElements(CuMatrix m, CuMatrix a);
 
-/* dst = src, except that elements nearer to 0 than epsilon, which is above 0, become -epsilon if
- * they are negative and epsilon otherwise. */
+/* dst = src, except that an element whose absolute value is below epsilon becomes -epsilon if it is
+ * negative, and epsilon otherwise. epsilon must be positive. */
 CuStatus CuVector_EnsureNonzero(CuVector dst, CuVector src, double epsilon);
 
-/* CuVector_EnsureNonzero for matrices. */
+/* Like CuVector_EnsureNonzero, for a matrix. */
 CuStatus CuMatrix_EnsureNonzero(CuMatrix dst, CuMatrix src, double epsilon);
 
 /* dst[r, c] = 1 if src[r, c] > 0, else 0. */
 CuStatus CuMatrix_Heaviside(CuMatrix dst, CuMatrix src);
 
-/* CuMatrix_Heaviside in place. */
+/* The in-place form of CuMatrix_Heaviside. */
 CuStatus CuMatrix_ApplyHeaviside(CuMatrix m);
 
-/* Elements equal to `original` become `changed`. Nothing is equal to NaN. */
+/* Replaces every element that equals `original` with `changed`. NaN never compares equal. */
 CuStatus CuVector_ReplaceValue(CuVector v, double original, double changed);
 
-/* mask[r, c] = 1 if a[r, c] == b[r, c], else 0, also where either is NaN. */
+/* mask[r, c] = 1 if a[r, c] == b[r, c], else 0. The mask is 0 where either element is NaN. */
 CuStatus CuMatrix_EqualElementMask(CuMatrix mask, CuMatrix a, CuMatrix b);
 
 CUMATRIX_END_API

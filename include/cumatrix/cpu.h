@@ -1,4 +1,5 @@
-/* Settings of the CPU back end. They apply to the process. A BLAS keeps its own. */
+/* Settings of the CPU back end. They apply to the whole process. They do not affect the BLAS, which
+ * has its own settings. */
 #ifndef CUMATRIX_CPU_H_
 #define CUMATRIX_CPU_H_
 
@@ -6,31 +7,36 @@
 
 CUMATRIX_BEGIN_API
 
-/* Lets a large call use up to `count` threads, the caller included, from 1 to 256. 0 restores the
- * default: OMP_NUM_THREADS, else the CPUs that the main thread or the caller may use, up to their
- * cgroup's quota. The helpers run on those CPUs, also if the caller is pinned to fewer. No more
- * threads run than there are CPUs. Results do not depend on the count. */
+/* Sets how many threads a large call may use, including the calling thread, from 1 to 256. A count
+ * of 0 restores the default. The default is OMP_NUM_THREADS if that is set. Otherwise it is the
+ * number of CPUs that the main thread or the caller may run on, limited by the cgroup's CPU quota.
+ *
+ * The worker threads run on all of those CPUs, even if the caller is pinned to fewer. The library
+ * never runs more threads than there are CPUs. Results do not depend on the thread count. */
 CuStatus CuCpu_SetNumThreads(int32_t count);
 
-/* The current thread limit. */
+/* Returns the current thread limit. */
 int32_t CuCpu_NumThreads(void);
 
-/* Forces the kernels of one instruction set: "baseline" (SSE2 or NEON), "avx2" or "avx512". NULL
- * restores the default: the one that CUMATRIX_ISA names, else the best that the CPU has. */
+/* Selects the kernels of one instruction set: "baseline" (SSE2 or NEON), "avx2" or "avx512". NULL
+ * restores the default, which is the value of CUMATRIX_ISA if that is set, and otherwise the best
+ * instruction set that the CPU supports. */
 CuStatus CuCpu_SetInstructionSet(const char *name);
 
-/* The name of the instruction set in use. */
+/* Returns the name of the instruction set in use. */
 const char *CuCpu_InstructionSet(void);
 
-/* Lists the instruction sets that this build and CPU can run, best first; NULL past the end. */
+/* Enumerates the instruction sets that both this build and this CPU support, best first. Returns
+ * NULL if `index` is past the end. */
 const char *CuCpu_AvailableInstructionSet(int32_t index);
 
-/* Allows or forbids the dot-product instructions that some CPUs add to their instruction set:
- * AVX-512 VNNI and BF16, AVX-VNNI, and Arm's DotProd. They start allowed, unless
- * CUMATRIX_DOT_PRODUCTS=0 is set. Intel's BF16 is never used, as it is slower than widening. */
+/* Enables or disables the dot-product extensions that some CPUs have: AVX-512 VNNI, AVX-512 BF16,
+ * AVX-VNNI and Arm's DotProd. They are enabled unless the environment has CUMATRIX_DOT_PRODUCTS=0.
+ * AVX-512 BF16 is never used on Intel CPUs, where it is slower than converting to float. */
 void CuCpu_SetDotProducts(bool allowed);
 
-/* Whether products by weights of type t, kCuInt8 or kCuBFloat16, now use such instructions. */
+/* Returns whether products with weights of type t (kCuInt8 or kCuBFloat16) currently use a
+ * dot-product extension. */
 bool CuCpu_UsesDotProducts(CuDtype t);
 
 CUMATRIX_END_API

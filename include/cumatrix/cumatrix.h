@@ -1,5 +1,5 @@
-/* cumatrix: Kaldi's matrix layer in C, on CUDA and the CPU. This header includes all the others
- * but dlpack.h and mpi.h. */
+/* cumatrix is Kaldi's matrix layer in C, for CUDA and the CPU. This header includes all the other
+ * public headers except dlpack.h and mpi.h. */
 #ifndef CUMATRIX_CUMATRIX_H_
 #define CUMATRIX_CUMATRIX_H_
 

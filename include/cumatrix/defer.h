@@ -1,5 +1,6 @@
-/* Fusion for code whose shapes change: put CuDefer_Begin and CuDefer_End round it. docs/graphs.md
- * says when to defer, and when to record a graph. */
+/* Deferred execution, which fuses calls even when their shapes change from run to run. Put
+ * CuDefer_Begin and CuDefer_End around the code. docs/graphs.md explains when to defer and when to
+ * record a graph. */
 #ifndef CUMATRIX_DEFER_H_
 #define CUMATRIX_DEFER_H_
 
@@ -7,25 +8,29 @@
 
 CUMATRIX_BEGIN_API
 
-/* From now on this thread's calls are checked at once, as always, but may run later, fused. Every
- * call is allowed, and sees the results of those before it. Pairs of Begin and End nest.
+/* Starts deferring this thread's calls. Their arguments are still checked immediately, but the work
+ * may run later, fused with other calls. Every function may be called, and sees the results of all
+ * earlier calls. Begin and End pairs may be nested.
  *
- * A call with a wrapped operand is never put off. Anything else that touches the thread's objects
- * needs CuDefer_Flush first: your own pointers and kernels, a DLPack consumer, or another thread.
+ * A call with a wrapped operand is never deferred. Call CuDefer_Flush before anything else accesses
+ * the thread's objects, such as your own pointers and kernels, a DLPack consumer or another thread.
  *
- * Nothing is put off in a recording. A thread that ends before CuDefer_End runs its pending calls
- * as it ends. If Begin fails, calls run as before and no End is due. */
+ * Calls are not deferred while a graph is being recorded. If a thread exits before CuDefer_End, its
+ * pending calls run as it exits. If CuDefer_Begin fails, calls run as they did before, and there
+ * must be no matching CuDefer_End. */
 CuStatus CuDefer_Begin(void);
 
-/* Runs this thread's pending calls, if any. On a GPU they are then queued, like plain calls.
+/* Runs this thread's pending calls, if there are any. On a GPU they are queued on the stream, like
+ * ordinary calls.
  *
- * A deferred call can still fail when it runs, for want of memory, say. What it and the calls fused
- * with it write is then unset. The first such error names the call, and is returned once: here, by
- * CuDefer_End, or by an earlier call that needs results. */
+ * A deferred call can still fail when it runs, for example by running out of memory. The outputs of
+ * that call, and of the calls fused with it, are then undefined. The first such error names the
+ * failed call. It is returned once: by this function, by CuDefer_End, or by an earlier call that
+ * needs the results. */
 CuStatus CuDefer_Flush(void);
 
-/* Does as CuDefer_Flush, in an inner pair too, and ends the pair whatever the status. The objects
- * are then as plain calls would have left them, to rounding. */
+/* Runs the pending calls as CuDefer_Flush does, even in a nested pair, and closes the pair whatever
+ * the status. The objects then hold what ordinary calls would have produced, up to rounding. */
 CuStatus CuDefer_End(void);
 
 CUMATRIX_END_API

@@ -1,8 +1,9 @@
-/* Views to and from DLPack tensors, with no copy. It needs DLPack 0.5 or later: include your own
- * dlpack.h first, or have <dlpack/dlpack.h> on the path. cumatrix.h leaves this header out.
+/* Zero-copy conversion between views and DLPack tensors. This header needs DLPack 0.5 or later:
+ * either include your own dlpack.h first, or put <dlpack/dlpack.h> on the include path. cumatrix.h
+ * does not include this header.
  *
- * Neither side takes ownership, and neither orders GPU work on different streams. A tensor in
- * CUDA's managed memory gives a view on the GPU that it names. */
+ * The conversions do not transfer ownership, and do not order GPU work between streams. A tensor in
+ * CUDA managed memory becomes a view on the GPU that the tensor names. */
 #ifndef CUMATRIX_DLPACK_H_
 #define CUMATRIX_DLPACK_H_
 
@@ -61,7 +62,7 @@ static inline CuStatus cumatrix_dlpack_write(const char *function, DLTensor *ten
   return kCuOk;
 }
 
-/* *m = a view of a tensor of two dimensions whose rows are contiguous. */
+/* Sets *m to a view of a two-dimensional tensor, whose rows must be contiguous. */
 static inline CuStatus CuMatrix_FromDLTensor(CuMatrix *m, const DLTensor *tensor) {
   CuDtype t = kCuFloat;
   CuDevice d = kCuHost;
@@ -76,12 +77,12 @@ static inline CuStatus CuMatrix_FromDLTensor(CuMatrix *m, const DLTensor *tensor
   const CuMatrix view =
       CuMatrix_Wrap(cumatrix_dlpack_data(tensor), rows, cols,
                     steps != NULL && rows > 1 && cols > 0 ? steps[0] : cols, t, d);
-  if (view.rows != rows || view.cols != cols) return kCuErrorArgument; /* Wrap has said why */
+  if (view.rows != rows || view.cols != cols) return kCuErrorArgument; /* Wrap reported the error */
   *m = view;
   return kCuOk;
 }
 
-/* *v = a view of a tensor of one dimension, whose stride is positive. */
+/* Sets *v to a view of a one-dimensional tensor, whose stride must be positive. */
 static inline CuStatus CuVector_FromDLTensor(CuVector *v, const DLTensor *tensor) {
   CuDtype t = kCuFloat;
   CuDevice d = kCuHost;
@@ -99,9 +100,9 @@ static inline CuStatus CuVector_FromDLTensor(CuVector *v, const DLTensor *tensor
   return kCuOk;
 }
 
-/* Describes m in *tensor, which points into `sizes` for its shape and strides. */
+/* Fills in *tensor to describe m. The tensor's shape and strides point into `sizes`. */
 static inline CuStatus CuMatrix_ToDLTensor(DLTensor *tensor, int64_t sizes[4], CuMatrix m) {
-  /* A copy onto itself moves nothing, but refuses what is freed or read-only. */
+  /* Copying m onto itself moves no data, but rejects a freed or read-only matrix. */
   CuStatus status = CuMatrix_CopyFromMat(m, m, kCuNoTrans);
   if (status == kCuOk)
     status = cumatrix_dlpack_write(__func__, tensor, sizes, 2, m.data, m.dtype, m.device);
@@ -109,7 +110,7 @@ static inline CuStatus CuMatrix_ToDLTensor(DLTensor *tensor, int64_t sizes[4], C
   return status;
 }
 
-/* As CuMatrix_ToDLTensor. */
+/* Like CuMatrix_ToDLTensor, for a vector. */
 static inline CuStatus CuVector_ToDLTensor(DLTensor *tensor, int64_t sizes[2], CuVector v) {
   CuStatus status = CuVector_CopyFromVec(v, v);
   if (status == kCuOk)

@@ -1,9 +1,12 @@
-/* Discrete Fourier transforms in float and double, with Kaldi's sign and packing.
+/* Discrete Fourier transforms in float and double, with Kaldi's sign convention and packing.
  *
- * Forward, X[k] = the sum of x[t] * exp(-2 pi i k t / n). The inverse has the other sign and no
- * scale, so the two together multiply by n. A row may have any even number of reals up to 2^30.
- * Powers of two are quickest. A NaN reaches every result that depends on it: each X[k] of its row
- * is NaN in at least one part. An infinity makes them infinite or NaN. */
+ * The forward transform is X[k] = the sum over t of x[t] * exp(-2 pi i k t / n). The inverse has
+ * the opposite sign and is not normalised, so a forward and an inverse transform together multiply
+ * the data by n. A row may hold any even number of real values up to 2^30. Powers of two are
+ * fastest.
+ *
+ * A NaN propagates to every result that depends on it: in its row, each X[k] has NaN in at least
+ * one of its two parts. An infinity makes those results infinite or NaN. */
 #ifndef CUMATRIX_FFT_H_
 #define CUMATRIX_FFT_H_
 
@@ -11,26 +14,28 @@
 
 CUMATRIX_BEGIN_API
 
-/* Transforms, in place, complex numbers that lie as pairs of a real and an imaginary part. */
+/* Transforms complex numbers in place. They are stored as interleaved real and imaginary parts. */
 CuStatus CuVector_ComplexFft(CuVector v, bool forward);
 
-/* The same for each row. */
+/* Applies CuVector_ComplexFft to each row. */
 CuStatus CuMatrix_ComplexFftPerRow(CuMatrix m, bool forward);
 
-/* Transforms n reals in place, to or from X[0], X[n/2], which are real, and then the real and
- * imaginary parts of X[1] to X[n/2 - 1]. */
+/* Transforms n real values in place. The spectrum is packed as X[0] and X[n/2], which are both
+ * real, followed by the real and imaginary parts of X[1] to X[n/2 - 1]. */
 CuStatus CuVector_RealFft(CuVector v, bool forward);
 
-/* The same for each row. */
+/* Applies CuVector_RealFft to each row. */
 CuStatus CuMatrix_RealFftPerRow(CuMatrix m, bool forward);
 
-/* power[k] = |X[k]|^2 for k from 0 to n/2, from the n reals that CuVector_RealFft gives. */
+/* power[k] = |X[k]|^2 for k from 0 to n/2, where `spectrum` is the n packed values that
+ * CuVector_RealFft produces. */
 CuStatus CuVector_ComputePowerSpectrum(CuVector power, CuVector spectrum);
 
-/* The same for each row. */
+/* Applies CuVector_ComputePowerSpectrum to each row. */
 CuStatus CuMatrix_ComputePowerSpectrumPerRow(CuMatrix power, CuMatrix spectra);
 
-/* CuMatrix_RealFftPerRow and then that, in one pass that leaves `frames` as it is. */
+/* Combines CuMatrix_RealFftPerRow and CuMatrix_ComputePowerSpectrumPerRow in one pass, and leaves
+ * `frames` unchanged. */
 CuStatus CuMatrix_RealFftPowerPerRow(CuMatrix power, CuMatrix frames);
 
 CUMATRIX_END_API

@@ -1,13 +1,15 @@
-/* Gathering and scattering by index, in any floating type.
+/* Gather and scatter operations, in any floating-point type.
  *
- * Indexes are an int32 vector, and pairs an N x 2 int32 matrix. All operands are on one device, and
- * the output overlaps no input. A range is a pair (first, end), where `end` is one past the last;
- * one with first == end is empty wherever it lies.
+ * `indexes` is an int32 vector, and `pairs` and `ranges` are N x 2 int32 matrices. A range is a
+ * pair (first, end), where `end` is one past the last element. A range with first == end is empty,
+ * and is valid whatever its position. All operands must be on the same device, and the output must
+ * not overlap an input.
  *
- * An entry that is out of range is skipped, and the others are done. On the host the call then
- * returns kCuErrorRange. On a GPU the calling thread's next call that waits for a GPU does.
+ * An out-of-range entry is skipped, and the other entries are still processed. On the host, the
+ * call then returns kCuErrorRange. On a GPU, that error is returned by the calling thread's next
+ * call that waits for a GPU.
  *
- * Entries with one target take effect in their order, so the result is the same in every run. */
+ * Entries with the same destination take effect in order, so the result is deterministic. */
 #ifndef CUMATRIX_INDEX_H_
 #define CUMATRIX_INDEX_H_
 
@@ -25,14 +27,15 @@ CuStatus CuMatrix_AddRows(CuMatrix dst, double alpha, CuMatrix src, CuVector ind
 CuStatus CuMatrix_MulRows(CuMatrix dst, CuMatrix src, CuVector indexes);
 
 /* Row i of dst = row indexes[i] of src, for each i below the length of `indexes`. Later rows are
- * left alone, -1 is out of range, and no random number is drawn. */
+ * left unchanged, and an index of -1 is out of range. Despite Kaldi's name, no random numbers are
+ * drawn. */
 CuStatus CuMatrix_Randomize(CuMatrix dst, CuMatrix src, CuVector indexes);
 
 /* Row r of dst += the sum of the rows of src in the range ranges[r]. */
 CuStatus CuMatrix_AddRowRanges(CuMatrix dst, CuMatrix src, CuMatrix ranges);
 
-/* Row t of dst = the rows t + offsets[k] of src, side by side for each k. Past either end of src,
- * its first or last row repeats. */
+/* Row t of dst = the concatenation of the rows t + offsets[k] of src, for each k. Beyond either end
+ * of src, its first or last row is repeated. */
 CuStatus CuMatrix_Splice(CuMatrix dst, CuMatrix src, CuVector offsets);
 
 /* For t from `start` to end - 1, row t - start of dst = row min(max(t, low), high) of src. */
@@ -48,7 +51,7 @@ CuStatus CuMatrix_AddToRows(CuMatrix dst, double alpha, CuMatrix src, CuVector i
 /* Column c of dst = column indexes[c] of src, or zeros if the index is -1. */
 CuStatus CuMatrix_CopyCols(CuMatrix dst, CuMatrix src, CuVector indexes);
 
-/* CuMatrix_CopyCols in which -1 is out of range: Kaldi's cu::Copy. */
+/* Like CuMatrix_CopyCols, except that an index of -1 is out of range. This is Kaldi's cu::Copy. */
 CuStatus CuMatrix_Copy(CuMatrix dst, CuMatrix src, CuVector indexes);
 
 /* Column c of dst += column indexes[c] of src, unless the index is -1. */
@@ -57,8 +60,8 @@ CuStatus CuMatrix_AddCols(CuMatrix dst, CuMatrix src, CuVector indexes);
 /* dst[r, c] = the sum of row r of src over the range ranges[c]. */
 CuStatus CuMatrix_SumColumnRanges(CuMatrix dst, CuMatrix src, CuMatrix ranges);
 
-/* dst[r, c] = log(sum(exp(x))) for the x of row r of src in the range ranges[c]. Special values are
- * as for L in softmax.h. */
+/* dst[r, c] = log(sum(exp(x))), where x runs over the range ranges[c] of row r of src. Special
+ * values behave as they do for the log-sum-exp in softmax.h. */
 CuStatus CuMatrix_LogSumExpColumnRanges(CuMatrix dst, CuMatrix src, CuMatrix ranges);
 
 /* dst[i] = op(src)[i, indexes[i]], for each row i of op(src). */
@@ -67,7 +70,7 @@ CuStatus CuVector_CopyElements(CuVector dst, CuMatrix src, CuTranspose t, CuVect
 /* dst[k] = the element of src at the (row, column) in pairs[k]. */
 CuStatus CuMatrix_Lookup(CuVector dst, CuMatrix src, CuMatrix pairs);
 
-/* The element of m at the (row, column) in pairs[k] += alpha * weights[k]. */
+/* Adds alpha * weights[k] to the element of m at the (row, column) in pairs[k], for each k. */
 CuStatus CuMatrix_AddElements(CuMatrix m, double alpha, CuMatrix pairs, CuVector weights);
 
 /* m[r, indexes[r]] += alpha for each row, unless the index is -1. */

@@ -1,4 +1,4 @@
-/* Creating, freeing and viewing matrices. Views behave as vector.h describes. */
+/* Creating, freeing and viewing matrices. vector.h describes how views behave. */
 #ifndef CUMATRIX_MATRIX_H_
 #define CUMATRIX_MATRIX_H_
 
@@ -6,65 +6,69 @@
 
 CUMATRIX_BEGIN_API
 
-/* Makes *m a matrix of zeros on the selected device. Either size may be 0. Rows longer than 16
- * bytes are padded to a multiple of 16 bytes. The old *m is not read; on failure *m is empty. */
+/* Initialises *m as a matrix of zeros on the selected device. Either size may be 0. Rows longer
+ * than 16 bytes are padded to a multiple of 16 bytes. The previous contents of *m are not read, and
+ * on failure *m is empty. */
 CuStatus CuMatrix_Init(CuMatrix *m, int64_t rows, int64_t cols, CuDtype t);
 
-/* CuMatrix_Init on a named device, with CuInitFlags. */
+/* Like CuMatrix_Init, with an explicit device and CuInitFlags. */
 CuStatus CuMatrix_InitOn(CuMatrix *m, int64_t rows, int64_t cols, CuDtype t, CuDevice d,
                          CuInitFlags flags);
 
-/* Gives *m, which must not be a view, a new shape. It keeps its type, device and pinning; a `{0}`
- * matrix goes on the selected device. Its memory and views survive only if the shape, stride and
- * pinning are unchanged. On failure *m is as it was. */
+/* Changes the shape of *m, which must not be a view. The matrix keeps its type, device and pinning,
+ * except that a `{0}` matrix is created on the selected device. Unless the shape, stride and
+ * pinning are all unchanged, the memory is reallocated and existing views become invalid. On
+ * failure *m is unchanged. */
 CuStatus CuMatrix_Resize(CuMatrix *m, int64_t rows, int64_t cols, CuInitFlags flags);
 
-/* Exchanges two descriptors. No element moves, and views stay with the memory. */
+/* Exchanges two descriptors. No elements move, and views keep referring to the same memory. */
 CuStatus CuMatrix_Swap(CuMatrix *a, CuMatrix *b);
 
-/* Releases the memory, after its last use on any stream, and sets *m to `{0}`. Freeing `{0}` does
- * nothing; freeing a view, or a copy of a freed matrix, is an error. */
+/* Releases the memory after its last use on any stream, and sets *m to `{0}`. Freeing `{0}` does
+ * nothing. Freeing a view, or a copy of a matrix that was already freed, is an error. */
 CuStatus CuMatrix_Free(CuMatrix *m);
 
-/* A view of the caller's memory, which must outlive its uses. `stride` is at least `cols`, and
- * `data` is aligned for the element type. */
+/* Returns a view of the caller's memory, which must stay valid while the view is in use. `stride`
+ * must be at least `cols`, and `data` must be aligned for the element type. */
 CuMatrix CuMatrix_Wrap(void *data, int64_t rows, int64_t cols, int64_t stride, CuDtype t,
                        CuDevice d);
 
-/* CuMatrix_Wrap for memory that must not be written: the view, and its views, are read-only. */
+/* Like CuMatrix_Wrap, but the view and all views derived from it are read-only. */
 CuMatrix CuMatrix_WrapConst(const void *data, int64_t rows, int64_t cols, int64_t stride, CuDtype t,
                             CuDevice d);
 
-/* A view of the `rows` x `cols` block whose first element is (row, col). */
+/* Returns a view of the `rows` x `cols` block whose first element is (row, col). */
 CuMatrix CuMatrix_Range(CuMatrix m, int64_t row, int64_t rows, int64_t col, int64_t cols);
 
-/* A view of `rows` whole rows, from `row` on. */
+/* Returns a view of `rows` whole rows, starting at `row`. */
 CuMatrix CuMatrix_RowRange(CuMatrix m, int64_t row, int64_t rows);
 
-/* A view of `cols` whole columns, from `col` on. */
+/* Returns a view of `cols` whole columns, starting at `col`. */
 CuMatrix CuMatrix_ColRange(CuMatrix m, int64_t col, int64_t cols);
 
-/* A view of rows 0, n, 2n and so on, for n of 1 or more. */
+/* Returns a view of rows 0, n, 2n and so on. n must be at least 1. */
 CuMatrix CuMatrix_EveryNthRow(CuMatrix m, int64_t n);
 
-/* A view of all the elements, in row-major order, in another shape. m has no gaps between its rows:
- * it was made with kCuStrideEqualNumCols, say, or has only one. */
+/* Returns a view of all the elements of m, in row-major order, with another shape. m must have no
+ * padding between its rows, which is the case if it was created with kCuStrideEqualNumCols or has
+ * only one row. */
 CuMatrix CuMatrix_Reshape(CuMatrix m, int64_t rows, int64_t cols);
 
-/* A view of one row. */
+/* Returns a view of one row. */
 CuVector CuMatrix_Row(CuMatrix m, int64_t row);
 
-/* A view of one column. */
+/* Returns a view of one column. */
 CuVector CuMatrix_Col(CuMatrix m, int64_t col);
 
-/* A view of the elements (i, i), for i below the smaller of the two sizes. */
+/* Returns a view of the elements (i, i), for i below the smaller of the two dimensions. */
 CuVector CuMatrix_Diag(CuMatrix m);
 
-/* Drops a row of *m, which must not be a view, and moves the later ones up. It reallocates, as
- * CuMatrix_Resize does. */
+/* Removes a row from *m, which must not be a view, and moves the later rows up. The memory is
+ * reallocated, as in CuMatrix_Resize. */
 CuStatus CuMatrix_RemoveRow(CuMatrix *m, int64_t row);
 
-/* Replaces *m, which must not be a view, by its transpose. It reallocates, even if m is square. */
+/* Replaces *m, which must not be a view, with its transpose. The memory is reallocated even if the
+ * matrix is square. */
 CuStatus CuMatrix_Transpose(CuMatrix *m);
 
 CUMATRIX_END_API

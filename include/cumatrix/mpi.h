@@ -1,11 +1,13 @@
-/* Collective operations over MPI, for float and double objects on the host or a GPU. They are in a
- * library of their own, cumatrix-mpi, and cumatrix.h leaves this header out.
+/* MPI collective operations on float and double objects, on the host or a GPU. They are in a
+ * separate library, cumatrix-mpi, and cumatrix.h does not include this header.
  *
- * Every rank of `comm` makes the same call, with an object of one shape and type; the devices may
- * differ. If the ranks disagree, or one has a bad operand, all of them get an error and no object
- * changes. Elements travel through host memory, so MPI need not know of CUDA, and the calls wait.
- * An intercommunicator is refused.
- * Failures of MPI itself go to the communicator's error handler, which by default ends the job. */
+ * Every rank of `comm` must make the same call, with an object of the same shape and type. The
+ * devices may differ. If the ranks disagree, or if one has an invalid operand, every rank gets an
+ * error and no object changes. An intercommunicator is rejected.
+ *
+ * The calls block. Data travels through host memory, so the MPI library need not be CUDA-aware.
+ * Failures of MPI itself go to the communicator's error handler, which by default aborts the
+ * job. */
 #ifndef CUMATRIX_MPI_H_
 #define CUMATRIX_MPI_H_
 
@@ -15,23 +17,24 @@
 
 CUMATRIX_BEGIN_API
 
-/* Gives every rank the m of rank `root`. */
+/* Copies m from rank `root` to every other rank. */
 CuStatus CuMatrix_Broadcast(CuMatrix m, int root, MPI_Comm comm);
 
-/* As CuMatrix_Broadcast. */
+/* Like CuMatrix_Broadcast, for a vector. */
 CuStatus CuVector_Broadcast(CuVector v, int root, MPI_Comm comm);
 
-/* Replaces m by its sum over the ranks. */
+/* Replaces m with its sum over all ranks. */
 CuStatus CuMatrix_AllReduce(CuMatrix m, MPI_Comm comm);
 
-/* As CuMatrix_AllReduce. */
+/* Like CuMatrix_AllReduce, for a vector. */
 CuStatus CuVector_AllReduce(CuVector v, MPI_Comm comm);
 
-/* Replaces m by its weighted mean over the ranks. A weight, such as the rank's count of frames, is
- * finite and 0 or more, and one at least is above 0. With a weight of 0, m may hold anything. */
+/* Replaces m with its weighted mean over all ranks. A typical weight is the rank's number of
+ * frames. Every weight must be finite and non-negative, and at least one must be positive. On a
+ * rank whose weight is 0, m may contain anything. */
 CuStatus CuMatrix_Average(CuMatrix m, double weight, MPI_Comm comm);
 
-/* As CuMatrix_Average. */
+/* Like CuMatrix_Average, for a vector. */
 CuStatus CuVector_Average(CuVector v, double weight, MPI_Comm comm);
 
 CUMATRIX_END_API

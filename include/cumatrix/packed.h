@@ -1,12 +1,14 @@
-/* Symmetric and lower-triangular matrices, of float or double. linalg.h factorises them.
+/* Symmetric and lower-triangular matrices of float or double. linalg.h has their factorisations.
  *
- * Kaldi packs these; here only their files are packed. In memory each is a whole square CuMatrix,
- * `full`, with both triangles of a symmetric one filled in and zeros above the diagonal of a
- * triangular one. So any dense operation may read `full`, or write it if it keeps that form, and
- * `(CuSpMatrix){m}` views a dense matrix that has the form already.
+ * Kaldi stores these matrices packed, but this library packs them only in files. In memory, each is
+ * a square CuMatrix called `full`. A symmetric matrix has both triangles filled in, and a
+ * triangular matrix has zeros above the diagonal. Any dense operation may therefore read `full`,
+ * and may write it provided that the structure is preserved. Conversely, `(CuSpMatrix){m}` is a
+ * view of a dense matrix m that is already symmetric.
  *
- * Operands share one type and device unless a function says otherwise. beta = 0 does not read the
- * old output. Products that give a CuSpMatrix are true float whatever the math mode. */
+ * The operands must have the same type and device unless a function says otherwise. With beta = 0,
+ * the previous contents of the output are not read. Products whose output is a CuSpMatrix use full
+ * precision in every math mode. */
 #ifndef CUMATRIX_PACKED_H_
 #define CUMATRIX_PACKED_H_
 
@@ -14,45 +16,45 @@
 
 CUMATRIX_BEGIN_API
 
-/* Makes *s an n x n matrix of zeros, as CuMatrix_Init does. */
+/* Initialises *s as an n x n matrix of zeros, like CuMatrix_Init. */
 CuStatus CuSpMatrix_Init(CuSpMatrix *s, int64_t n, CuDtype t);
 
-/* As CuMatrix_InitOn. */
+/* Like CuMatrix_InitOn, for a symmetric matrix. */
 CuStatus CuSpMatrix_InitOn(CuSpMatrix *s, int64_t n, CuDtype t, CuDevice d, CuInitFlags flags);
 
-/* As CuMatrix_Resize. */
+/* Like CuMatrix_Resize, for a symmetric matrix. */
 CuStatus CuSpMatrix_Resize(CuSpMatrix *s, int64_t n, CuInitFlags flags);
 
-/* As CuMatrix_Free. */
+/* Like CuMatrix_Free, for a symmetric matrix. */
 CuStatus CuSpMatrix_Free(CuSpMatrix *s);
 
-/* Makes *l an n x n matrix of zeros, as CuMatrix_Init does. */
+/* Initialises *l as an n x n matrix of zeros, like CuMatrix_Init. */
 CuStatus CuTpMatrix_Init(CuTpMatrix *l, int64_t n, CuDtype t);
 
-/* As CuMatrix_InitOn. */
+/* Like CuMatrix_InitOn, for a triangular matrix. */
 CuStatus CuTpMatrix_InitOn(CuTpMatrix *l, int64_t n, CuDtype t, CuDevice d, CuInitFlags flags);
 
-/* As CuMatrix_Resize. */
+/* Like CuMatrix_Resize, for a triangular matrix. */
 CuStatus CuTpMatrix_Resize(CuTpMatrix *l, int64_t n, CuInitFlags flags);
 
-/* As CuMatrix_Free. */
+/* Like CuMatrix_Free, for a triangular matrix. */
 CuStatus CuTpMatrix_Free(CuTpMatrix *l);
 
 /* ---- Copies, which work across devices and types ---- */
 
-/* Which part of a square matrix makes a symmetric one. */
+/* How a square matrix is made symmetric: from one triangle, or from the mean of the two. */
 typedef int32_t CuSpCopyType;
 enum {
   kCuTakeLower = 0,
   kCuTakeUpper = 1,
   kCuTakeMean = 2,
-  kCuTakeMeanAndCheck = 3 /* refuses a matrix that fails CuMatrix_IsSymmetric at 0.01 */
+  kCuTakeMeanAndCheck = 3 /* an error unless CuMatrix_IsSymmetric holds with a cutoff of 0.01 */
 };
 
 /* s = t. */
 CuStatus CuSpMatrix_CopyFromSp(CuSpMatrix s, CuSpMatrix t);
 
-/* s = a, made symmetric. a may be s.full. */
+/* s = a, made symmetric as `how` specifies. a may be s.full. */
 CuStatus CuSpMatrix_CopyFromMat(CuSpMatrix s, CuMatrix a, CuSpCopyType how);
 
 /* l = the lower triangle of op(a). a may be l.full. */
@@ -67,7 +69,8 @@ CuStatus CuMatrix_CopyFromTp(CuMatrix m, CuTpMatrix l, CuTranspose tl);
 /* s[i, j] = s[j, i] = x[i * (i + 1) / 2 + j] for j <= i, which is Kaldi's packed order. */
 CuStatus CuSpMatrix_CopyFromVec(CuSpMatrix s, CuVector x);
 
-/* x = the lower triangle of the square m, such as s.full or l.full, in packed order. */
+/* x = the lower triangle of a square matrix m, such as s.full or l.full, in Kaldi's packed
+ * order. */
 CuStatus CuVector_CopyFromPacked(CuVector x, CuMatrix m);
 
 /* ---- Elements ---- */
@@ -75,7 +78,7 @@ CuStatus CuVector_CopyFromPacked(CuVector x, CuMatrix m);
 /* s = 0. */
 CuStatus CuSpMatrix_SetZero(CuSpMatrix s);
 
-/* s = the unit matrix. */
+/* s = the identity matrix. */
 CuStatus CuSpMatrix_SetUnit(CuSpMatrix s);
 
 /* Draws each element of the lower triangle from the standard normal distribution. */
@@ -112,7 +115,7 @@ CuStatus CuSpMatrix_AddMat2Vec(CuSpMatrix s, double alpha, CuMatrix a, CuTranspo
 CuStatus CuSpMatrix_AddMat2Sp(CuSpMatrix s, double alpha, CuMatrix a, CuTranspose ta, CuSpMatrix t,
                               double beta);
 
-/* m = alpha * op(a) * s + beta * m, in the thread's math mode, like the next two. */
+/* m = alpha * op(a) * s + beta * m. This function and the next two use the thread's math mode. */
 CuStatus CuMatrix_AddMatSp(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta, CuSpMatrix s,
                            double beta);
 
@@ -134,7 +137,7 @@ CuStatus CuVector_AddTpVec(CuVector v, double alpha, CuTpMatrix l, CuTranspose t
 /* v = op(l) * v. */
 CuStatus CuVector_MulTp(CuVector v, CuTpMatrix l, CuTranspose tl);
 
-/* ---- Reductions, which wait for a GPU ---- */
+/* ---- Reductions, which wait for the GPU ---- */
 
 /* *result = x' * s * y. */
 CuStatus CuVector_VecSpVec(CuVector x, CuSpMatrix s, CuVector y, double *result);
@@ -151,8 +154,8 @@ CuStatus CuSpMatrix_TraceSpSpLower(CuSpMatrix s, CuSpMatrix t, double *sum);
 /* *largest = the largest element on or below the diagonal. */
 CuStatus CuTpMatrix_Max(CuTpMatrix l, double *largest);
 
-/* Whether ||s - t|| <= tolerance * max(||s||, ||t||), in the Frobenius norm. Kaldi's default is
- * 0.01 on the host and 0.001 on a GPU. */
+/* Tests whether ||s - t|| <= tolerance * max(||s||, ||t||) in the Frobenius norm. Kaldi's default
+ * tolerance is 0.01 on the host and 0.001 on a GPU. */
 CuStatus CuSpMatrix_ApproxEqual(CuSpMatrix s, CuSpMatrix t, double tolerance, bool *equal);
 
 CUMATRIX_END_API

@@ -1,8 +1,9 @@
-/* Exponentials, logarithms and powers of each element, in any floating type.
+/* Elementwise exponentials, logarithms and powers, in any floating-point type.
  *
- * Operands go together as in arithmetic.h, and an Apply form works in place. Special values give
- * what C's exp, log and pow give, with no error: the log of a negative number is NaN. An
- * exponential below 2^-125 (2^-1021 in double) may be flushed to 0. */
+ * The operands follow the rules of arithmetic.h, and the Apply functions work in place. Special
+ * values give the same results as C's exp, log and pow, and are not errors; for example, the
+ * logarithm of a negative number is NaN. An exponential below 2^-125 (2^-1021 in double) may be
+ * flushed to 0. */
 #ifndef CUMATRIX_POWER_H_
 #define CUMATRIX_POWER_H_
 
@@ -19,16 +20,16 @@ CuStatus CuMatrix_ApplyExp(CuMatrix m);
 /* v[i] = exp(v[i]). */
 CuStatus CuVector_ApplyExp(CuVector v);
 
-/* dst[r, c] = exp(src[r, c] held within [lower, upper]), where lower <= upper. */
+/* dst[r, c] = exp(src[r, c] clamped to [lower, upper]). lower must not exceed upper. */
 CuStatus CuMatrix_ExpLimited(CuMatrix dst, CuMatrix src, double lower, double upper);
 
-/* CuMatrix_ExpLimited in place. */
+/* The in-place form of CuMatrix_ExpLimited. */
 CuStatus CuMatrix_ApplyExpLimited(CuMatrix m, double lower, double upper);
 
 /* With x = src[r, c], dst[r, c] = exp(x) if x < 0, else 1 + x. */
 CuStatus CuMatrix_ExpSpecial(CuMatrix dst, CuMatrix src);
 
-/* CuMatrix_ExpSpecial in place. */
+/* The in-place form of CuMatrix_ExpSpecial. */
 CuStatus CuMatrix_ApplyExpSpecial(CuMatrix m);
 
 /* dst[r, c] = log(src[r, c]), the natural logarithm. */
@@ -41,22 +42,22 @@ CuStatus CuMatrix_ApplyLog(CuMatrix m);
 CuStatus CuVector_ApplyLog(CuVector v);
 
 /* dst[i] = src[i]^power, with the power rounded to the element type. The powers 2, 1, 0.5, -0.5 and
- * -1 are the quickest. */
+ * -1 are the fastest. */
 CuStatus CuVector_Pow(CuVector dst, CuVector src, double power);
 
-/* dst[r, c] = src[r, c]^power, as CuVector_Pow. */
+/* dst[r, c] = src[r, c]^power, computed as in CuVector_Pow. */
 CuStatus CuMatrix_Pow(CuMatrix dst, CuMatrix src, double power);
 
-/* CuVector_Pow in place. */
+/* The in-place form of CuVector_Pow. */
 CuStatus CuVector_ApplyPow(CuVector v, double power);
 
-/* CuMatrix_Pow in place. */
+/* The in-place form of CuMatrix_Pow. */
 CuStatus CuMatrix_ApplyPow(CuMatrix m, double power);
 
-/* dst[r, c] = |src[r, c]|^power; with `include_sign`, negated where src[r, c] < 0. */
+/* dst[r, c] = |src[r, c]|^power. With `include_sign`, the result is negated where src[r, c] < 0. */
 CuStatus CuMatrix_PowAbs(CuMatrix dst, CuMatrix src, double power, bool include_sign);
 
-/* CuMatrix_PowAbs in place. */
+/* The in-place form of CuMatrix_PowAbs. */
 CuStatus CuMatrix_ApplyPowAbs(CuMatrix m, double power, bool include_sign);
 
 /* v[i] = |v[i]|. */

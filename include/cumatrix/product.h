@@ -1,8 +1,9 @@
-/* Products other than gemm.h's, of float or double operands.
+/* Matrix-vector products, outer products, traces and the other products that gemm.h does not cover,
+ * in float and double.
  *
- * The operands share one type and device, and the output overlaps no input. As in the BLAS,
- * beta = 0 does not read the old output, and alpha = 0 does not read the inputs. The thread's math
- * mode applies only where a function says so. */
+ * The operands must have the same type and device, and the output must not overlap an input. As in
+ * the BLAS, the output is not read if beta is 0, and the inputs are not read if alpha is 0. The
+ * thread's math mode applies only where a function says so. */
 #ifndef CUMATRIX_PRODUCT_H_
 #define CUMATRIX_PRODUCT_H_
 
@@ -17,12 +18,13 @@ CuStatus CuVector_AddMatVec(CuVector v, double alpha, CuMatrix a, CuTranspose ta
 /* m[r, c] += alpha * x[r] * y[c]. */
 CuStatus CuMatrix_AddVecVec(CuMatrix m, double alpha, CuVector x, CuVector y);
 
-/* The lower triangle of m, with the diagonal, = that of alpha * op(a) * op(a)' + beta * m, in the
- * thread's math mode. The upper triangle may be overwritten, where Kaldi keeps it. */
+/* Sets the lower triangle of m, including the diagonal, to that of
+ * alpha * op(a) * op(a)' + beta * m, using the thread's math mode. Unlike in Kaldi, the upper
+ * triangle may be overwritten. */
 CuStatus CuMatrix_SymAddMat2(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta, double beta);
 
-/* m = alpha * op(a) * op(b) * op(c) + beta * m, bracketed whichever way is cheaper, in the thread's
- * math mode. */
+/* m = alpha * op(a) * op(b) * op(c) + beta * m, using the thread's math mode. The two products are
+ * done in whichever order is cheaper. */
 CuStatus CuMatrix_AddMatMatMat(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta, CuMatrix b,
                                CuTranspose tb, CuMatrix c, CuTranspose tc, double beta);
 
@@ -34,17 +36,19 @@ CuStatus CuVector_AddDiagMatMat(CuVector v, double alpha, CuMatrix a, CuTranspos
 /* v = alpha * diag(op(a) * op(a)') + beta * v: the squared norms of the rows of op(a). */
 CuStatus CuVector_AddDiagMat2(CuVector v, double alpha, CuMatrix a, CuTranspose ta, double beta);
 
-/* *result = x' * a * y. It waits for a GPU. */
+/* *result = x' * a * y. The call waits for the GPU. */
 CuStatus CuVector_VecMatVec(CuVector x, CuMatrix a, CuVector y, double *result);
 
-/* *trace = the trace of a * op(b), without forming the product. It waits for a GPU. */
+/* *trace = the trace of a * op(b), without forming the product. The call waits for the GPU. */
 CuStatus CuMatrix_TraceMatMat(CuMatrix a, CuMatrix b, CuTranspose tb, double *trace);
 
-/* *trace = the trace of op(a) * op(b) * op(c), through one product. It waits for a GPU. */
+/* *trace = the trace of op(a) * op(b) * op(c), which takes one matrix product. The call waits for
+ * the GPU. */
 CuStatus CuMatrix_TraceMatMatMat(CuMatrix a, CuTranspose ta, CuMatrix b, CuTranspose tb, CuMatrix c,
                                  CuTranspose tc, double *trace);
 
-/* The same for four matrices, through two products. */
+/* *trace = the trace of op(a) * op(b) * op(c) * op(d), which takes two matrix products. The call
+ * waits for the GPU. */
 CuStatus CuMatrix_TraceMatMatMatMat(CuMatrix a, CuTranspose ta, CuMatrix b, CuTranspose tb,
                                     CuMatrix c, CuTranspose tc, CuMatrix d, CuTranspose td,
                                     double *trace);

@@ -1,7 +1,7 @@
-/* Where the largest elements are, in any floating type.
+/* Arg-max, arg-min and top-k selection, in any floating-point type.
  *
- * Of equal elements the first wins, and NaN wins over every number. Outputs are on the input's
- * device. A matrix may have up to 2^31 columns, as its indexes are int32. */
+ * Ties go to the first element, and NaN is selected in preference to any number. The outputs must
+ * be on the input's device. Column indexes are int32, so a matrix may have at most 2^31 columns. */
 #ifndef CUMATRIX_RANK_H_
 #define CUMATRIX_RANK_H_
 
@@ -9,23 +9,25 @@
 
 CUMATRIX_BEGIN_API
 
-/* *largest = v[*index], the largest element of v, which may not be empty. It waits for a GPU. A
- * refused call gives the index -1. */
+/* Finds the largest element of v and its index. v must not be empty. The call waits for the GPU. If
+ * the call is rejected, *index is -1. */
 CuStatus CuVector_MaxWithIndex(CuVector v, double *largest, int64_t *index);
 
-/* The same for the smallest element. NaN wins here too. */
+/* Like CuVector_MaxWithIndex, for the smallest element. NaN is selected first here too. */
 CuStatus CuVector_MinWithIndex(CuVector v, double *smallest, int64_t *index);
 
 /* ids[r] = the column of the largest element of row r, or -1 if m has no columns. */
 CuStatus CuMatrix_FindRowMaxId(CuVector ids, CuMatrix m);
 
-/* Row r of `values` = the k largest elements of row r of m, largest first, and row r of `ids` =
- * their columns. Both have k columns, which is no more than m has. It is made for small k: on a GPU
- * each further element costs a step that the whole row waits for. */
+/* Sets row r of `values` to the k largest elements of row r of m, in descending order, and row r of
+ * `ids` to their columns. k is the number of columns of both outputs, and must not exceed that of
+ * m. The function is designed for small k: on a GPU, each additional element costs one more serial
+ * step over the row. */
 CuStatus CuMatrix_TopKPerRow(CuMatrix values, CuMatrix ids, CuMatrix m);
 
-/* Undoes that: m[r, ids[r, j]] = values[r, j], and every other element is `rest`, such as 0 or
- * -inf. Of repeated ids the last wins. One out of range is skipped and reported, as in index.h. */
+/* Reverses CuMatrix_TopKPerRow: m[r, ids[r, j]] = values[r, j], and every other element is set to
+ * `rest`, such as 0 or -inf. If an id is repeated, the last one wins. An out-of-range id is skipped
+ * and reported, as index.h describes. */
 CuStatus CuMatrix_ScatterPerRow(CuMatrix m, CuMatrix values, CuMatrix ids, double rest);
 
 CUMATRIX_END_API

@@ -1,12 +1,12 @@
-/* safetensors files, in which Hugging Face ships models. They need a build with Jansson: without
- * it, Open and Write give kCuErrorUnsupported.
+/* Reading and writing safetensors files, the format of Hugging Face models. This needs a build with
+ * Jansson; in other builds, Open and Write return kCuErrorUnsupported.
  *
  *   CuSafetensors_Open(&model, CuFile_Path("model.safetensors"));
  *   CuSafetensors_ReadMatrix(model, "lm_head.weight", &m);
  *   CuSafetensors_Close(model);
  *
- * Destinations are as in files.h: they keep their type and device. One file serves one thread at a
- * time. A failed Open leaves NULL, which Close accepts. */
+ * As in files.h, a destination keeps its type and device. Only one thread at a time may use an open
+ * file. A failed Open sets the handle to NULL, which Close accepts. */
 #ifndef CUMATRIX_SAFETENSORS_H_
 #define CUMATRIX_SAFETENSORS_H_
 
@@ -14,55 +14,59 @@
 
 CUMATRIX_BEGIN_API
 
-/* Whether this build reads and writes them. */
+/* Returns whether this build supports safetensors files. */
 bool CuBuild_HasSafetensors(void);
 
 enum { kCuMaxTensorRank = 8 };
 
-/* One tensor, as the header describes it. */
+/* The description of one tensor in the file's header. */
 typedef struct CuTensorInfo {
-  const char *name; /* a zero in it is given as the bytes C0 80 */
-  const char *type; /* as the format has it, such as "F32", "BF16" or "I64" */
+  const char *name; /* a zero byte in the name is encoded as the bytes C0 80 */
+  const char *type; /* the format's name for the type, such as "F32", "BF16" or "I64" */
   int64_t rank;
   int64_t shape[kCuMaxTensorRank];
-  int64_t
-      stored_rank; /* if it is above 8, `rank` is 8 and the last size is the product of the rest */
+  /* The rank in the file. If this is above 8, `rank` is 8, and the last size in `shape` is the
+   * product of the remaining dimensions. */
+  int64_t stored_rank;
   int64_t reserved[3];
 } CuTensorInfo;
 
 typedef struct CuSafetensors CuSafetensors;
 
-/* Opens a file that can seek, or memory, which must outlive it. It checks the header, which may
- * have up to 16 MiB, and reads no tensor. */
+/* Opens a seekable file, or a memory buffer that must stay valid until Close. The call validates
+ * the header, which may be up to 16 MiB, but does not read any tensor. */
 CuStatus CuSafetensors_Open(CuSafetensors **tensors, CuFile file);
 
-/* Lists the tensors in the order of their names. The list lasts until Close. */
+/* Lists the tensors, sorted by name. The list stays valid until Close. */
 CuStatus CuSafetensors_List(CuSafetensors *tensors, const CuTensorInfo **list, int64_t *count);
 
-/* Describes a tensor until Close; NULL if there is none of that name. */
+/* Returns the description of a tensor, which stays valid until Close, or NULL if no tensor has that
+ * name. */
 const CuTensorInfo *CuSafetensors_Find(CuSafetensors *tensors, const char *name);
 
-/* Reads a tensor, whose first dimension gives the rows, and all the others the columns. A name that
- * is missing is kCuErrorRange. It takes booleans, integers, and reals of 16 bits or more. */
+/* Reads a tensor as a matrix. The first dimension becomes the rows, and the other dimensions are
+ * flattened into the columns. The tensor may hold booleans, integers, or floating-point values of
+ * 16 bits or more. Returns kCuErrorRange if no tensor has that name. */
 CuStatus CuSafetensors_ReadMatrix(CuSafetensors *tensors, const char *name, CuMatrix *m);
 
-/* Reads all the elements of a tensor of any shape. */
+/* Reads a tensor of any shape, flattened into a vector. */
 CuStatus CuSafetensors_ReadVector(CuSafetensors *tensors, const char *name, CuVector *v);
 
-/* Releases the file. */
+/* Closes the file and releases the handle. */
 CuStatus CuSafetensors_Close(CuSafetensors *tensors);
 
-/* Elements to be written, in row-major order and in their own type, which is not complex. */
+/* A tensor to write. Its elements are written in row-major order and in their own type, which must
+ * not be complex. */
 typedef struct CuNamedTensor {
   const char *name; /* in UTF-8 */
   CuMatrix matrix;
-  CuVector vector; /* in place of a matrix that is `{0}` */
-  int64_t rank;    /* if not 0, `shape` replaces the object's own, with as many elements */
+  CuVector vector; /* written instead if `matrix` is `{0}` */
+  int64_t rank;    /* if not 0, write with `shape`, which must have the same element count */
   int64_t shape[kCuMaxTensorRank];
   int64_t reserved[4];
 } CuNamedTensor;
 
-/* Writes a file, whole or not at all. No two names may be the same. */
+/* Writes a file, either completely or not at all. The names must be distinct. */
 CuStatus CuSafetensors_Write(const CuNamedTensor *list, int64_t count, CuFile file);
 
 CUMATRIX_END_API

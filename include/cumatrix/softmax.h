@@ -1,23 +1,27 @@
-/* Softmax and its relatives, in float, double, half and bfloat16. The last two compute in float.
+/* Softmax, log-softmax and log-sum-exp in float, double, half and bfloat16. The 16-bit types are
+ * computed in float.
  *
- * A line is the run of elements that is normalised together: a vector, a row, a column, or a run
- * along one axis of an array. With L = log(sum(exp(x))) over the line, softmax is exp(x - L) and
- * log-softmax is x - L. The line's maximum is subtracted first, so large values are safe.
+ * A slice is the set of elements that are normalised together: a vector, a row, a column, or the
+ * elements along one axis of an array. Let L = log(sum(exp(x))) be the log-sum-exp of a slice.
+ * Softmax is then exp(x - L), and log-softmax is x - L. The slice's maximum is subtracted first, so
+ * large values do not overflow.
  *
- *   the line holds      softmax          log-softmax         L
- *   some -inf           0 there          -inf there          as without them
+ *   the slice contains  softmax          log-softmax         L
+ *   some -inf           0 there          -inf there          as if they were absent
  *   only -inf           NaN              NaN                 -inf
  *   +inf                NaN              NaN                 +inf
  *   NaN                 NaN              NaN                 NaN
- *   nothing             -                -                   -inf
+ *   no elements         -                -                   -inf
  *
- * The log of the sum is accurate to an epsilon, but not relative to itself: where one element
- * outweighs the rest, its log-softmax is near 0 and has few right digits, and likewise an L near 0.
- * In float the log-softmax of (15, 0) starts with -3.6e-7 for -3.1e-7. Keeping those digits would
- * cost every line a third more time.
+ * The logarithm of the sum has an absolute error of about one epsilon, so its relative error is
+ * large when it is near 0. If one element dominates a slice, its log-softmax is near 0 and has few
+ * correct digits, and the same is true of an L near 0. For example, in float the log-softmax of
+ * (15, 0) starts with -3.6e-7 instead of -3.1e-7. Preserving those digits would slow down every
+ * slice (see docs/performance.md).
  *
- * A softmax value below 2^-125 (2^-1021 in double) may be flushed to 0. Operands share
- * one shape, type and device. `dst` may be exactly an input, but may not overlap it otherwise. */
+ * A softmax value below 2^-125 (2^-1021 in double) may be flushed to 0. The operands must have the
+ * same shape, type and device. `dst` may be the same object as an input, but must not overlap an
+ * input in any other way. */
 #ifndef CUMATRIX_SOFTMAX_H_
 #define CUMATRIX_SOFTMAX_H_
 
@@ -25,16 +29,18 @@
 
 CUMATRIX_BEGIN_API
 
-/* Replaces v by its softmax. */
+/* Replaces v with its softmax. */
 CuStatus CuVector_ApplySoftMax(CuVector v);
 
-/* Replaces v by its log-softmax. */
+/* Replaces v with its log-softmax. */
 CuStatus CuVector_ApplyLogSoftMax(CuVector v);
 
-/* CuVector_ApplySoftMax that also waits for, and gives, L of the old v. */
+/* Like CuVector_ApplySoftMax, and also sets *log_sum to the log-sum-exp of the original v. The call
+ * waits for the GPU. */
 CuStatus CuVector_ApplySoftMaxWithLogSum(CuVector v, double *log_sum);
 
-/* CuVector_ApplyLogSoftMax that also waits for, and gives, L of the old v. */
+/* Like CuVector_ApplyLogSoftMax, and also sets *log_sum to the log-sum-exp of the original v. The
+ * call waits for the GPU. */
 CuStatus CuVector_ApplyLogSoftMaxWithLogSum(CuVector v, double *log_sum);
 
 /* Each row of dst = the softmax of that row of src. */
@@ -49,42 +55,44 @@ CuStatus CuMatrix_SoftMaxPerCol(CuMatrix dst, CuMatrix src);
 /* Each column of dst = the log-softmax of that column of src. */
 CuStatus CuMatrix_LogSoftMaxPerCol(CuMatrix dst, CuMatrix src);
 
-/* Replaces each row by its softmax. */
+/* Replaces each row with its softmax. */
 CuStatus CuMatrix_ApplySoftMaxPerRow(CuMatrix m);
 
-/* Replaces each row by its log-softmax. */
+/* Replaces each row with its log-softmax. */
 CuStatus CuMatrix_ApplyLogSoftMaxPerRow(CuMatrix m);
 
-/* Replaces each column by its softmax. */
+/* Replaces each column with its softmax. */
 CuStatus CuMatrix_ApplySoftMaxPerCol(CuMatrix m);
 
-/* Replaces each column by its log-softmax. */
+/* Replaces each column with its log-softmax. */
 CuStatus CuMatrix_ApplyLogSoftMaxPerCol(CuMatrix m);
 
-/* Softmax along one axis of an array. dst and src have stride 1 and hold the array in row-major
- * order (the last axis varies fastest); the `rank` sizes in `shape` multiply to their length.
- * `axis` counts from 0, or from the end if negative: -1 is the last. */
+/* Computes softmax along one axis of a multidimensional array. dst and src must have stride 1, and
+ * hold the array in row-major order (the last axis varies fastest). `shape` lists `rank`
+ * dimensions, whose product must be the length of the vectors. `axis` counts from 0, or from the
+ * end if it is negative, so that -1 is the last axis. */
 CuStatus CuVector_SoftMaxAlongAxis(CuVector dst, CuVector src, const int64_t *shape, int32_t rank,
                                    int32_t axis);
 
-/* Log-softmax along one axis of an array, as CuVector_SoftMaxAlongAxis. */
+/* Like CuVector_SoftMaxAlongAxis, for log-softmax. */
 CuStatus CuVector_LogSoftMaxAlongAxis(CuVector dst, CuVector src, const int64_t *shape,
                                       int32_t rank, int32_t axis);
 
-/* *log_sum = L of v. Unlike Kaldi's, it drops no small terms. */
+/* *log_sum = the log-sum-exp of v. Unlike Kaldi's function, this one does not drop small terms. */
 CuStatus CuVector_LogSumExp(CuVector v, double *log_sum);
 
-/* *log_sum = L of all the elements of m. */
+/* *log_sum = the log-sum-exp of all the elements of m. */
 CuStatus CuMatrix_LogSumExp(CuMatrix m, double *log_sum);
 
-/* dst[r] = L of row r of src. dst is float, double or of src's type. */
+/* dst[r] = the log-sum-exp of row r of src. dst may be float, double or of the same type as src. */
 CuStatus CuVector_LogSumExpPerRow(CuVector dst, CuMatrix src);
 
-/* The gradient at the input of SoftMaxPerRow, from its output `value` and the gradient `diff`
- * there: in each row, dst = value * (diff - sum(value * diff)). */
+/* Computes the gradient with respect to the input of CuMatrix_SoftMaxPerRow, from its output
+ * `value` and the output gradient `diff`. In each row, dst = value * (diff - sum(value * diff)). */
 CuStatus CuMatrix_DiffSoftmaxPerRow(CuMatrix dst, CuMatrix value, CuMatrix diff);
 
-/* The same for LogSoftMaxPerRow: in each row, dst = diff - exp(value) * sum(diff). */
+/* Like CuMatrix_DiffSoftmaxPerRow, for CuMatrix_LogSoftMaxPerRow. In each row,
+ * dst = diff - exp(value) * sum(diff). */
 CuStatus CuMatrix_DiffLogSoftmaxPerRow(CuMatrix dst, CuMatrix value, CuMatrix diff);
 
 CUMATRIX_END_API

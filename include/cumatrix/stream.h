@@ -1,9 +1,12 @@
-/* Streams, and waiting for the GPU.
+/* CUDA streams and synchronisation.
  *
- * A GPU call queues its work on the calling thread's stream for that GPU and returns. The stream
- * is CUDA's legacy default stream, NULL here, until the thread sets another. A stream is a
- * cudaStream_t as a `void *`, so streams made by CUDA or by another library work too. The caller
- * orders the uses of an object on different streams; Free orders itself. */
+ * A GPU call queues its work on the calling thread's stream for that GPU, and returns without
+ * waiting. Until the thread sets another stream, it uses CUDA's legacy default stream, which is
+ * NULL in this API. A stream is a cudaStream_t passed as a `void *`, so streams created by CUDA or
+ * by another library work too.
+ *
+ * The caller must order the uses of an object on different streams. The Free functions are the
+ * exception: they wait in stream order for the library's earlier uses of the object. */
 #ifndef CUMATRIX_STREAM_H_
 #define CUMATRIX_STREAM_H_
 
@@ -11,29 +14,29 @@
 
 CUMATRIX_BEGIN_API
 
-/* Waits for the calling thread's stream on each GPU in use, and reports errors in that work. */
+/* Waits for the calling thread's stream on each GPU in use, and reports any error in that work. */
 CuStatus CuDevice_Synchronize(void);
 
-/* Waits for every stream of every thread on `d`. Does nothing for kCuHost. It gives
- * kCuErrorRecording while the thread's stream is being captured, and would ruin any other capture.
- */
+/* Waits for every stream of every thread on `d`, and does nothing for kCuHost. Returns
+ * kCuErrorRecording if the calling thread's stream is being captured. If any other stream is being
+ * captured, the call invalidates that capture. */
 CuStatus CuDevice_SynchronizeAllStreams(CuDevice d);
 
-/* Makes a stream on `gpu` that runs independently of the default stream. */
+/* Creates a non-blocking stream on `gpu`, which does not synchronise with the default stream. */
 CuStatus CuDevice_CreateStream(CuDevice gpu, void **stream);
 
-/* Releases a stream once its work is done. If it is the calling thread's stream, the thread goes
- * back to the default. No other thread may still have it set. */
+/* Destroys a stream once its work is done. If it is the calling thread's stream, the thread returns
+ * to the default stream. No other thread may still have the stream set. */
 CuStatus CuDevice_DestroyStream(CuDevice gpu, void *stream);
 
-/* Sets the calling thread's stream for `gpu`; NULL is the default stream. */
+/* Sets the calling thread's stream for `gpu`. NULL selects the default stream. */
 CuStatus CuDevice_SetStream(CuDevice gpu, void *stream);
 
-/* The calling thread's stream for `gpu`; NULL for the default stream and for kCuHost. */
+/* Returns the calling thread's stream for `gpu`, or NULL for the default stream and for kCuHost. */
 void *CuDevice_GetStream(CuDevice gpu);
 
-/* Makes the calling thread's later work on `gpu` start after the work now queued on `other`, a
- * stream of the same GPU. The host does not wait. */
+/* Makes the calling thread's later work on `gpu` wait for the work that is already queued on
+ * `other`, which is a stream of the same GPU. The host does not wait. */
 CuStatus CuDevice_WaitForStream(CuDevice gpu, void *other);
 
 CUMATRIX_END_API

@@ -1,5 +1,5 @@
-/* A stopwatch on the monotonic clock. GPU calls return before their work is done, so call
- * CuDevice_Synchronize before reading it. */
+/* A stopwatch based on the monotonic clock. GPU calls return before their work is done, so call
+ * CuDevice_Synchronize before reading a timer. */
 #ifndef CUMATRIX_TIMER_H_
 #define CUMATRIX_TIMER_H_
 
@@ -11,10 +11,10 @@ typedef struct CuTimer {
   int64_t start_nanoseconds;
 } CuTimer;
 
-/* A timer that starts now. */
+/* Returns a timer that starts now. */
 CuTimer CuTimer_Start(void);
 
-/* Seconds since the timer started. */
+/* Returns the number of seconds since the timer started. */
 double CuTimer_Elapsed(CuTimer timer);
 
 CUMATRIX_END_API

@@ -1,7 +1,8 @@
 /* Creating, freeing and viewing vectors.
  *
- * A view needs no Free, and is refused once its owner is freed or reallocated. A view function
- * given bad arguments reports the error and returns a poisoned view, which every call refuses. */
+ * A view does not need to be freed. Once its owner has been freed or reallocated, every call
+ * rejects the view. If a view function is given invalid arguments, it reports the error and returns
+ * an invalid view, which every call also rejects. */
 #ifndef CUMATRIX_VECTOR_H_
 #define CUMATRIX_VECTOR_H_
 
@@ -9,37 +10,38 @@
 
 CUMATRIX_BEGIN_API
 
-/* Makes *v a vector of `dim` zeros on the selected device. The old *v is not read; on failure *v
- * is empty. */
+/* Initialises *v as a vector of `dim` zeros on the selected device. The previous contents of *v are
+ * not read, and on failure *v is empty. */
 CuStatus CuVector_Init(CuVector *v, int64_t dim, CuDtype t);
 
-/* CuVector_Init on a named device, with CuInitFlags. */
+/* Like CuVector_Init, with an explicit device and CuInitFlags. */
 CuStatus CuVector_InitOn(CuVector *v, int64_t dim, CuDtype t, CuDevice d, CuInitFlags flags);
 
-/* Gives *v, which must not be a view, a new length. It keeps its type, device and pinning; a `{0}`
- * vector goes on the selected device. Its memory and views survive only if the length and pinning
- * are unchanged. On failure *v is as it was. */
+/* Changes the length of *v, which must not be a view. The vector keeps its type, device and
+ * pinning, except that a `{0}` vector is created on the selected device. Unless the length and
+ * pinning are both unchanged, the memory is reallocated and existing views become invalid. On
+ * failure *v is unchanged. */
 CuStatus CuVector_Resize(CuVector *v, int64_t dim, CuInitFlags flags);
 
-/* Exchanges two descriptors. No element moves, and views stay with the memory. */
+/* Exchanges two descriptors. No elements move, and views keep referring to the same memory. */
 CuStatus CuVector_Swap(CuVector *a, CuVector *b);
 
-/* Releases the memory, after its last use on any stream, and sets *v to `{0}`. Freeing `{0}` does
- * nothing; freeing a view, or a copy of a freed vector, is an error. */
+/* Releases the memory after its last use on any stream, and sets *v to `{0}`. Freeing `{0}` does
+ * nothing. Freeing a view, or a copy of a vector that was already freed, is an error. */
 CuStatus CuVector_Free(CuVector *v);
 
-/* A view of the caller's memory, which must outlive its uses. `stride` is at least 1, and `data`
- * is aligned for the element type. */
+/* Returns a view of the caller's memory, which must stay valid while the view is in use. `stride`
+ * must be at least 1, and `data` must be aligned for the element type. */
 CuVector CuVector_Wrap(void *data, int64_t dim, int64_t stride, CuDtype t, CuDevice d);
 
-/* CuVector_Wrap for memory that must not be written: the view, and its views, are read-only. */
+/* Like CuVector_Wrap, but the view and all views derived from it are read-only. */
 CuVector CuVector_WrapConst(const void *data, int64_t dim, int64_t stride, CuDtype t, CuDevice d);
 
-/* A view of the `dim` elements that start at `offset`. */
+/* Returns a view of the `dim` elements that start at `offset`. */
 CuVector CuVector_Range(CuVector v, int64_t offset, int64_t dim);
 
-/* Drops element i of *v, which must not be a view, and moves the later ones down. It reallocates,
- * as CuVector_Resize does. */
+/* Removes element i from *v, which must not be a view, and moves the later elements down. The
+ * memory is reallocated, as in CuVector_Resize. */
 CuStatus CuVector_RemoveElement(CuVector *v, int64_t i);
 
 CUMATRIX_END_API

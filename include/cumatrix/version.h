@@ -1,4 +1,4 @@
-/* What this copy of the library is. */
+/* The version and build configuration of the library. */
 #ifndef CUMATRIX_VERSION_H_
 #define CUMATRIX_VERSION_H_
 
@@ -8,16 +8,18 @@ CUMATRIX_BEGIN_API
 
 #define CUMATRIX_VERSION "0.2.0"
 
-/* The version of the library that is running, which may be later than CUMATRIX_VERSION. */
+/* Returns the version of the library at run time, which may be later than CUMATRIX_VERSION. */
 const char *CuBuild_Version(void);
 
-/* The CUDA toolkit and architectures built in, such as "13.0 for sm_80 sm_90"; NULL if none. */
+/* Returns the CUDA toolkit version and the architectures of this build, such as "13.0 for sm_80
+ * sm_90", or NULL in a build without CUDA. */
 const char *CuBuild_Cuda(void);
 
-/* The linker flags of the BLAS built in, such as "-lopenblas"; NULL if none. */
+/* Returns the linker flags of this build's BLAS, such as "-lopenblas", or NULL if it has none. */
 const char *CuBuild_Blas(void);
 
-/* The same for LAPACKE, without which there are no factorisations on the host. */
+/* Returns the linker flags of this build's LAPACKE, or NULL if it has none. Factorisations on the
+ * host need LAPACKE. */
 const char *CuBuild_Lapack(void);
 
 CUMATRIX_END_API

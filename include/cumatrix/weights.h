@@ -1,5 +1,5 @@
-/* Constant weights, laid out once for the product y = x * m', in float or a smaller format.
- * docs/gemm.md helps to choose a format, and gives the error bounds. */
+/* Constant weights, prepacked once for the product y = x * m' and stored in float or a smaller
+ * format. docs/gemm.md explains how to choose a format, and gives the error bounds. */
 #ifndef CUMATRIX_WEIGHTS_H_
 #define CUMATRIX_WEIGHTS_H_
 
@@ -9,40 +9,51 @@ CUMATRIX_BEGIN_API
 
 typedef int32_t CuWeightFormat;
 enum {
-  kCuWeightsFloat = 0,    /* 4 bytes each. A GPU may hold two halves: 22 bits or more. */
-  kCuWeightsHalf = 1,     /* 2 bytes: 11 significant bits, in any range. A GPU rounds x too. */
-  kCuWeightsBFloat16 = 2, /* 2 bytes: 8 significant bits. A product may round x likewise. */
-  kCuWeightsInt8 = 3      /* 1 byte, and a scale for each row. A product may quantise x too. */
+  /* 4 bytes per weight. A GPU may store each weight as two half values, which keep at least 22
+   * significant bits. */
+  kCuWeightsFloat = 0,
+  /* 2 bytes per weight, with 11 significant bits and no limit on the range. A GPU also rounds x to
+   * 11 bits. */
+  kCuWeightsHalf = 1,
+  /* 2 bytes per weight, with 8 significant bits. A product may also round x to bfloat16. */
+  kCuWeightsBFloat16 = 2,
+  /* 1 byte per weight, and one scale for each row. A product may also quantise x. */
+  kCuWeightsInt8 = 3
 };
 
-/* Read the public fields freely. As with a CuMatrix, a copy of the struct names the same memory. It
- * never changes, so any threads and streams may use it at once. */
+/* The public fields may be read. As with a CuMatrix, a copy of the struct refers to the same
+ * memory. The weights are immutable, so any number of threads and streams may use them at once. */
 typedef struct CuWeights {
-  int64_t rows;  /* outputs */
-  int64_t cols;  /* inputs */
-  int64_t bytes; /* of memory that it holds */
+  int64_t rows;  /* the number of outputs */
+  int64_t cols;  /* the number of inputs */
+  int64_t bytes; /* the memory that the weights occupy */
   CuWeightFormat format;
   CuDevice device;
   CuVector private_storage;
   uint64_t private_reserved[4];
 } CuWeights;
 
-/* Makes *w a copy of m, on m's device; m may then go. m has a row for each output, as Kaldi and
- * PyTorch store it, and is float, double, half or bfloat16. For int8, a row with a value that is
- * not finite in float is refused by its number. On a GPU this waits until *w is ready. It cannot be
- * recorded. The old *w is not read, and after a failure it is `{0}`. */
+/* Initialises *w with a prepacked copy of m, on m's device; m may be freed afterwards. m has one
+ * row for each output, as in Kaldi and PyTorch, and may be float, double, half or bfloat16. For
+ * int8, every value must be finite as a float, and the error message names the row of one that is
+ * not.
+ *
+ * On a GPU the call waits until *w is ready. It cannot be recorded in a graph. The previous
+ * contents of *w are not read, and on failure it is set to `{0}`. */
 CuStatus CuWeights_Init(CuWeights *w, CuMatrix m, CuWeightFormat f);
 
 /* Releases the memory and sets *w to `{0}`. Freeing `{0}` does nothing. */
 CuStatus CuWeights_Free(CuWeights *w);
 
-/* m = the values that w holds, for a float, double, half or bfloat16 m of its shape and device. */
+/* Unpacks the values of w into m, which must have the same shape and device. m may be float,
+ * double, half or bfloat16. */
 CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w);
 
-/* y = alpha * x * m' + beta * y, where w holds m. x and y are both float, both half or both
- * bfloat16, whatever w's format, and do not overlap. The math mode does not apply. beta = 0 does
- * not read the old y, and alpha = 0 does not read x. With int8 weights, an infinity or NaN in a row
- * of x may make all of that row of y NaN. */
+/* y = alpha * x * m' + beta * y, where w holds m. Whatever the format of w, x and y must be both
+ * float, both half or both bfloat16, and must not overlap. The math mode does not apply.
+ *
+ * y is not read if beta is 0, and x is not read if alpha is 0. With int8 weights, an infinity or
+ * NaN in a row of x may make that whole row of y NaN. */
 CuStatus CuMatrix_AddMatWeights(CuMatrix y, double alpha, CuMatrix x, CuWeights w, double beta);
 
 CUMATRIX_END_API
