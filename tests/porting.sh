@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The porting table and the case table against the API.
+# Checks the API against the docs, against the list of Kaldi's operations, and against the tests.
 # shellcheck source=tests/tap.sh
 source "$(dirname "$0")/tap.sh"
 
@@ -13,14 +13,26 @@ test_every_function_that_the_docs_name_is_in_a_header() {
   equal "$(comm -23 named <(functions_in "$source_dir"/include/cumatrix/*.h))" ""
 }
 
-test_every_operation_of_kaldi_has_a_row() {
+# unported PAGE: prints each of Kaldi's operations that has neither a row in the page nor a declared
+# function under the naming rule, by which Class::Name is Class_Name and a CuArray is a CuVector.
+unported() {
   awk -F '|' '/^## / { class = substr($0, 4) }
     /^\|/ { count = split($2, names, ","); for (i = 1; i <= count; i++) print class, names[i] }' \
-    "$porting" | awk '{ print $1, $2 }' | sort -u >listed
-  awk 'NR > 1 { print $1, $2 }' \
-    "$source_dir/tests/data/kaldi-operations.tsv" | sort -u >wanted
+    "$1" | awk '{ print $1, $2 }' >ported
+  awk -v form=functions -f "$source_dir/scripts/read-headers.awk" "$source_dir"/include/cumatrix/*.h |
+    awk -F '[_:]' '/^Cu/ { print $1, $2; if ($1 == "CuVector") print "CuArray", $2 }' >>ported
+  awk 'NR > 1 { print $1, $2 }' "$source_dir/tests/data/kaldi-operations.tsv" | sort -u >wanted
   (($(wc -l <wanted) > 200)) || fail "too few operations were found"
-  equal "$(comm -23 wanted listed)" ""
+  comm -23 wanted <(sort -u ported)
+}
+
+test_every_operation_of_kaldi_has_a_row_or_follows_the_naming_rule() {
+  equal "$(unported "$porting")" ""
+}
+
+test_a_missing_row_is_noticed() {
+  grep -v '^| RowData |' "$porting" >page.md
+  equal "$(unported page.md)" "CuMatrix RowData"
 }
 
 # C without its comments, strings and characters.
