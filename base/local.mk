@@ -1,44 +1,44 @@
 libcore_la_SOURCES += \
   base/allocate.c \
   base/allocate.h \
-  base/task/attention.h \
-  base/task/codes.h \
   base/common.h \
   base/cpu-quota.c \
   base/cpu-quota.h \
-  base/task/dtype.c \
-  base/task/dtype.h \
   base/error.c \
   base/error.h \
+  base/host-pool.c \
+  base/host-pool.h \
+  base/lock.c \
+  base/lock.h \
+  base/log.c \
+  base/parallel.c \
+  base/parallel.h \
+  base/stack.c \
+  base/stack.h \
+  base/timer.c \
+  base/version.c \
+  base/task/16bit.h \
+  base/task/attention.h \
+  base/task/codes.h \
+  base/task/dtype.c \
+  base/task/dtype.h \
   base/task/evaluate.h \
   base/task/features.h \
   base/task/fft.h \
   base/task/formulas.h \
   base/task/fusion.h \
   base/task/gemm.h \
-  base/host-pool.c \
-  base/host-pool.h \
   base/task/index.h \
-  base/lock.c \
-  base/lock.h \
-  base/log.c \
   base/task/lstm.h \
   base/task/map.h \
-  base/task/16bit.h \
   base/task/moments.h \
   base/task/normalize.h \
-  base/parallel.c \
-  base/parallel.h \
   base/task/primitives.h \
   base/task/random.h \
   base/task/reduce.h \
   base/task/softmax.h \
   base/task/sparse.h \
-  base/stack.c \
-  base/stack.h \
   base/task/task.h \
-  base/timer.c \
   base/task/verify.h \
-  base/version.c \
   base/task/view.h \
   base/task/weights.h

@@ -12,20 +12,13 @@ libcore_la_SOURCES += \
   cudamatrix/algebra/principal.c \
   cudamatrix/algebra/quadratic.c \
   cudamatrix/algebra/traces.c \
-  cudamatrix/features/cmvn.c \
-  cudamatrix/features/computer.c \
-  cudamatrix/features/features.h \
-  cudamatrix/features/frames.c \
-  cudamatrix/features/resample.c \
-  cudamatrix/features/samples.c \
-  cudamatrix/features/stream.c \
-  cudamatrix/device/deferral.c \
-  cudamatrix/device/deferral.h \
   cudamatrix/device/device.c \
   cudamatrix/device/generator.c \
   cudamatrix/device/generator.h \
   cudamatrix/device/gpu.c \
   cudamatrix/device/gpu.h \
+  cudamatrix/device/interceptor.c \
+  cudamatrix/device/interceptor.h \
   cudamatrix/device/observe.c \
   cudamatrix/device/observe.h \
   cudamatrix/device/profile.c \
@@ -36,19 +29,42 @@ libcore_la_SOURCES += \
   cudamatrix/device/storage.h \
   cudamatrix/device/stream.c \
   cudamatrix/device/tiling.h \
+  cudamatrix/features/cmvn.c \
+  cudamatrix/features/computer.c \
+  cudamatrix/features/features.h \
+  cudamatrix/features/frames.c \
+  cudamatrix/features/resample.c \
+  cudamatrix/features/samples.c \
+  cudamatrix/features/stream.c \
   cudamatrix/graph/arena.c \
-  cudamatrix/graph/defer.c \
+  cudamatrix/graph/creations.c \
+  cudamatrix/graph/creations.h \
   cudamatrix/graph/edges.c \
   cudamatrix/graph/fuse.c \
   cudamatrix/graph/fuse.h \
   cudamatrix/graph/graph.c \
   cudamatrix/graph/graph.h \
+  cudamatrix/graph/intercept.c \
+  cudamatrix/graph/node.c \
+  cudamatrix/graph/node.h \
   cudamatrix/graph/optimize.c \
   cudamatrix/graph/optimize.h \
   cudamatrix/graph/plan.c \
   cudamatrix/graph/plan.h \
+  cudamatrix/graph/program.c \
+  cudamatrix/graph/program.h \
+  cudamatrix/graph/record.c \
+  cudamatrix/graph/record.h \
   cudamatrix/graph/window.c \
   cudamatrix/graph/window.h \
+  cudamatrix/operand/check.c \
+  cudamatrix/operand/check.h \
+  cudamatrix/operand/operand.c \
+  cudamatrix/operand/operand.h \
+  cudamatrix/operand/overlap.c \
+  cudamatrix/operand/overlap.h \
+  cudamatrix/operand/view-tree.c \
+  cudamatrix/operand/view-tree.h \
   cudamatrix/ops/arithmetic.c \
   cudamatrix/ops/attention.c \
   cudamatrix/ops/broadcast.c \
@@ -56,12 +72,8 @@ libcore_la_SOURCES += \
   cudamatrix/ops/compose.c \
   cudamatrix/ops/compose.h \
   cudamatrix/ops/compressed.c \
-  cudamatrix/ops/gemm/conv.c \
   cudamatrix/ops/copy.c \
   cudamatrix/ops/fft.c \
-  cudamatrix/ops/gemm/batch.c \
-  cudamatrix/ops/gemm/gemm.c \
-  cudamatrix/ops/gemm/gemm.h \
   cudamatrix/ops/health.c \
   cudamatrix/ops/index.c \
   cudamatrix/ops/index.h \
@@ -74,21 +86,25 @@ libcore_la_SOURCES += \
   cudamatrix/ops/norm.h \
   cudamatrix/ops/power.c \
   cudamatrix/ops/predicates.c \
-  cudamatrix/ops/gemm/product.c \
   cudamatrix/ops/random.c \
   cudamatrix/ops/rank.c \
   cudamatrix/ops/reduce.c \
   cudamatrix/ops/reshape.c \
   cudamatrix/ops/softmax.c \
+  cudamatrix/ops/verify.c \
+  cudamatrix/ops/views.c \
+  cudamatrix/ops/gemm/batch.c \
+  cudamatrix/ops/gemm/conv.c \
+  cudamatrix/ops/gemm/gemm.c \
+  cudamatrix/ops/gemm/gemm.h \
+  cudamatrix/ops/gemm/product.c \
+  cudamatrix/ops/gemm/weights.c \
+  cudamatrix/ops/gemm/weights.h \
   cudamatrix/ops/sparse/build.c \
   cudamatrix/ops/sparse/sparse.c \
   cudamatrix/ops/sparse/sparse.h \
-  cudamatrix/ops/verify.c \
-  cudamatrix/ops/views.c \
-  cudamatrix/ops/gemm/weights.c \
-  cudamatrix/ops/gemm/weights.h \
-  cudamatrix/primitives/copy.c \
   cudamatrix/primitives/attention.c \
+  cudamatrix/primitives/copy.c \
   cudamatrix/primitives/factorise.c \
   cudamatrix/primitives/features.c \
   cudamatrix/primitives/fft.c \
@@ -103,16 +119,8 @@ libcore_la_SOURCES += \
   cudamatrix/primitives/sparse.c \
   cudamatrix/run/create.c \
   cudamatrix/run/create.h \
-  cudamatrix/run/creations.c \
-  cudamatrix/run/creations.h \
   cudamatrix/run/measure.c \
   cudamatrix/run/measure.h \
-  cudamatrix/run/node.c \
-  cudamatrix/run/node.h \
-  cudamatrix/run/program.c \
-  cudamatrix/run/program.h \
-  cudamatrix/run/record.c \
-  cudamatrix/run/record.h \
   cudamatrix/run/submit.c \
   cudamatrix/run/submit.h \
   cudamatrix/run/traffic.c \
@@ -120,12 +128,4 @@ libcore_la_SOURCES += \
   cudamatrix/run/transfer.c \
   cudamatrix/run/transfer.h \
   cudamatrix/run/widen.c \
-  cudamatrix/run/widen.h \
-  cudamatrix/operand/check.c \
-  cudamatrix/operand/check.h \
-  cudamatrix/operand/operand.c \
-  cudamatrix/operand/operand.h \
-  cudamatrix/operand/overlap.c \
-  cudamatrix/operand/overlap.h \
-  cudamatrix/operand/view-tree.c \
-  cudamatrix/operand/view-tree.h
+  cudamatrix/run/widen.h

@@ -12,8 +12,9 @@ cudamatrix/device
 cudamatrix/operand cudamatrix/cuda
 cudamatrix/primitives
 cudamatrix/run
-cudamatrix/ops cudamatrix/graph
+cudamatrix/ops
 cudamatrix/algebra cudamatrix/features
+cudamatrix/graph
 util'
 
 # These two print lines of "user used".

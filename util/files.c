@@ -58,7 +58,7 @@ static CuStatus write_htk(cmx_view m, CuFile file, int32_t period, int32_t kind,
                           CuFileFlags flags) {
   if (flags & ~(CuFileFlags)kCuFileAllowCommands)
     return cmx_fail(kCuErrorArgument, "the only flag is kCuFileAllowCommands");
-  CMX_TRY(cmx_unless_recording("writing a file"));
+  CMX_TRY(cmx_require_eager("writing a file"));
   CMX_TRY(cmx_check_operand(&m));
   CMX_TRY(cmx_check_htk(&m, period, kind));
   cmx_view floats;

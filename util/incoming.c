@@ -25,7 +25,7 @@ static bool is_borrowed(const cmx_view *v) { return v->flags & kCmxView; }
 
 CuStatus cmx_check_destination(cmx_destination to, CuFileFlags flags, bool in_table,
                                cmx_wanted *wanted) {
-  CMX_TRY(cmx_unless_recording("reading a file"));
+  CMX_TRY(cmx_require_eager("reading a file"));
   *wanted = (cmx_wanted){.in_table = in_table, .parse = to.parse, .context = to.object};
   if (to.parse != NULL) return kCuOk;
   CMX_TRY(cmx_require_pointer(to.object, "the destination"));

@@ -72,7 +72,7 @@ CuStatus cmx_prepare_outgoing(cmx_outgoing *object, cmx_source source, CuFileFla
   if (kind != kCmxMatrixKind) flags &= ~(CuFileFlags)kMethods;
   if (kind == kCmxIntegerKind) flags &= ~(CuFileFlags)kCuFileNpy;
   *object = (cmx_outgoing){.kind = kind, .flags = flags, .values = *v};
-  CMX_TRY(cmx_unless_recording("writing a file"));
+  CMX_TRY(cmx_require_eager("writing a file"));
   CMX_TRY(cmx_check_write_flags(flags));
   if (source.produce != NULL) return produce(object, &source);
   CMX_TRY(cmx_check_operand(v));

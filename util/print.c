@@ -36,7 +36,7 @@ static CuStatus print_rows(const cmx_view *m, FILE *file) {
 static CuStatus print(const cmx_view *m, FILE *file) {
   CMX_TRY(cmx_require_pointer(file, "file"));
   CMX_TRY(cmx_check_operand(m));
-  CMX_TRY(cmx_unless_recording("printing"));
+  CMX_TRY(cmx_require_eager("printing"));
   if (m->device == kCuHost) return print_rows(m, file);
   cmx_view seen;
   const CuStatus status = cmx_stage(&seen, m, m->dtype, kCuHost);

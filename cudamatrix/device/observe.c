@@ -3,11 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cudamatrix/device/deferral.h"
 #include "cudamatrix/device/gpu.h"
 #include "cudamatrix/device/profile.h"
 
-atomic_bool cmx_observing, cmx_profiling;
+atomic_bool cmx_profiling;
 static atomic_bool marking;
 
 static _Thread_local struct {
@@ -17,13 +16,14 @@ static _Thread_local struct {
   bool marked;
 } current;
 
+// kCmxObserverHook is never cleared, so an operation in progress still ends its timer and range.
 void CuDevice_SetProfiling(bool on) {
-  if (on) cmx_observing = true;
+  if (on) cmx_hooks |= kCmxObserverHook;
   cmx_profiling = on;
 }
 
 void CuDevice_SetNvtxRanges(bool on) {
-  if (on) cmx_observing = true;
+  if (on) cmx_hooks |= kCmxObserverHook;
   marking = on;
 }
 
@@ -40,13 +40,9 @@ void cmx_wait_quietly(void) {
   if (cmx_synchronize_thread() != kCuOk) cmx_set_cause("%s", cause);
 }
 
-void cmx_allow_deferring(const char *function) {
-  if (cmx_deferring() != NULL && !cmx_is_composing()) cmx_thread_deferral->function = function;
-}
-
 void cmx_start_observation(const char *function) {
   if (cmx_is_composing()) return;
-  cmx_allow_deferring(function);
+  cmx_set_operation(function);
   if (cmx_profiling) {
     current.others_seconds = 0;
     cmx_wait_quietly();
@@ -59,7 +55,7 @@ void cmx_start_observation(const char *function) {
 
 void cmx_end_observation(void) {
   if (cmx_is_composing()) return;
-  cmx_allow_deferring(NULL);
+  cmx_set_operation(NULL);
   if (current.marked) cmx_gpu->mark_range(NULL);
   current.marked = false;
   if (current.timed == NULL) return;
@@ -71,7 +67,7 @@ void cmx_end_observation(void) {
 CuStatus CuDevice_AccuProfile(const char *name, CuTimer timer) {
   CMX_TRY(cmx_report(__func__, cmx_require_pointer(name, "name")));
   if (!cmx_profiling) return kCuOk;
-  cmx_flush();
+  cmx_flush_deferred();
   CMX_TRY(cmx_report(__func__, cmx_synchronize_thread()));
   cmx_add_to_total(name, 1, CuTimer_Elapsed(timer));
   return kCuOk;

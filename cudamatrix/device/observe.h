@@ -1,28 +1,18 @@
-// The hooks round each operation, for the profile, NVTX ranges and deferring.
+// Brackets each public operation, for the profile, NVTX ranges and the thread's interceptor.
 #pragma once
 
-#include <stdatomic.h>
-#include <stdbool.h>
-
+#include "cudamatrix/device/interceptor.h"
 #include "cumatrix/profile.h"
-
-// Whether any has ever been on. Until then a hook is one load and a branch. It stays set, so an
-// operation that is under way when they are turned off still ends properly.
-extern atomic_bool cmx_observing;
 
 void cmx_start_observation(const char *function) __attribute__((cold));
 void cmx_end_observation(void) __attribute__((cold));
 
-// The part of those that lets the tasks of `function` wait, in a thread that defers. NULL ends
-// that.
-void cmx_allow_deferring(const char *function);
-
 static inline void cmx_observe_begin(const char *function) {
-  if (atomic_load_explicit(&cmx_observing, memory_order_relaxed)) cmx_start_observation(function);
+  if (cmx_has_hooks()) cmx_start_observation(function);
 }
 
 static inline void cmx_observe_end(void) {
-  if (atomic_load_explicit(&cmx_observing, memory_order_relaxed)) cmx_end_observation();
+  if (cmx_has_hooks()) cmx_end_observation();
 }
 
 // ---- The profile's nodes ----

@@ -2,8 +2,8 @@
 
 #include <stdatomic.h>
 
-#include "cudamatrix/device/deferral.h"
 #include "cudamatrix/device/gpu.h"
+#include "cudamatrix/device/interceptor.h"
 
 static _Thread_local struct {
   void *stream;
@@ -30,7 +30,7 @@ CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue) {
 static void set_stream(CuDevice gpu, void *stream) {
   const int32_t index = cmx_gpu_index(gpu);
   if (thread_streams[index].stream == stream) return;
-  cmx_flush();
+  cmx_flush_deferred();
   thread_streams[index].stream = stream;
   thread_streams[index].identity = stream != NULL ? cmx_new_identity() : 0;
 }
@@ -55,13 +55,13 @@ CuStatus cmx_synchronize_gpu(CuDevice gpu) {
 }
 
 CuStatus CuDevice_Synchronize(void) {
-  CMX_TRY(cmx_report(__func__, cmx_catch_up()));
+  CMX_TRY(cmx_report(__func__, cmx_require_eager(NULL)));
   CMX_TRY(cmx_report(__func__, cmx_synchronize_thread()));
   return cmx_report(__func__, cmx_take_index_error());
 }
 
 CuStatus CuDevice_SynchronizeAllStreams(CuDevice d) {
-  CMX_TRY(cmx_report(__func__, cmx_catch_up()));
+  CMX_TRY(cmx_report(__func__, cmx_require_eager(NULL)));
   if (d == kCuHost) return kCuOk;
   CMX_TRY(cmx_report(__func__, cmx_synchronize_gpu(d)));
   return cmx_report(__func__, cmx_take_index_error());
@@ -93,7 +93,7 @@ void *CuDevice_GetStream(CuDevice gpu) {
 }
 
 CuStatus CuDevice_WaitForStream(CuDevice gpu, void *other) {
-  cmx_flush();
+  cmx_flush_deferred();
   cmx_queue queue;
   CMX_TRY(cmx_report(__func__, cmx_thread_queue(gpu, &queue)));
   return cmx_report(__func__, cmx_gpu->wait_for_stream(queue, other));

@@ -260,7 +260,7 @@ static CuStatus accept(CuResampleStream *s, CuVector *output, CuVector piece, bo
   CMX_TRY(cmx_require_pointer(s, "stream"));
   CMX_TRY(cmx_require_pointer(output, "output"));
   CMX_TRY(check_input(piece, r));
-  CMX_TRY(cmx_unless_recording("resampling a stream"));
+  CMX_TRY(cmx_require_eager("resampling a stream"));
   const cmx_view old = cmx_vector("output", output);
   CMX_TRY(cmx_check_owner(&old));
   CuResampleStream after = {0};

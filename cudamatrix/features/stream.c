@@ -34,7 +34,7 @@ static CuStatus accept(CuFeatureStream *s, CuMatrix *features, CuVector piece, b
   CMX_TRY(cmx_require_pointer(s, "stream"));
   CMX_TRY(cmx_require_pointer(features, "features"));
   CMX_TRY(cmx_check_samples(piece, c));
-  CMX_TRY(cmx_unless_recording("a stream of features"));
+  CMX_TRY(cmx_require_eager("a stream of features"));
   const cmx_view old = cmx_matrix("features", features);
   CMX_TRY(cmx_check_owner(&old));
   CuFeatureStream other = {0};

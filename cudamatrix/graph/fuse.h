@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/task/fusion.h"
-#include "cudamatrix/run/node.h"
+#include "cudamatrix/graph/node.h"
 
 // Whether the task is of a kind that any of these accepts.
 bool cmx_can_fuse(cmx_task task);

@@ -18,20 +18,16 @@ CuStatus cmx_find_graph(CuGraph name, cmx_graph **graph) {
 }
 
 static CuStatus free_contents(cmx_graph *graph) {
+  free(graph->program.temporaries);
   cmx_program_free(&graph->program);
-  free(graph->temporaries);
   return cmx_plan_free(&graph->plan);
 }
 
 static CuStatus build(cmx_graph *built, CuGraph *name) {
   if (name != NULL) *name = (CuGraph){0};
-  cmx_recorded recorded = {0};
-  const CuStatus ended = cmx_end_recording(&recorded);
-  built->program = recorded.program;
-  built->temporaries = recorded.temporaries;
-  built->stats = (CuGraphStats){recorded.program.count, .build_seconds = recorded.seconds,
-                                .device = recorded.program.device};
-  CMX_TRY(ended);
+  CMX_TRY(cmx_end_recording(&built->program, &built->stats.build_seconds));
+  built->stats.recorded_nodes = built->program.count;
+  built->stats.device = built->program.device;
   CMX_TRY(cmx_require_pointer(name, "graph"));
   const CuTimer timer = CuTimer_Start();
   CMX_TRY(cmx_plan_create(&built->plan, &built->program));
@@ -66,7 +62,7 @@ static CuStatus optimize(CuGraph name) {
   cmx_graph *graph = NULL;
   CMX_TRY(cmx_find_graph(name, &graph));
   if (graph->optimized) return kCuOk;
-  CMX_TRY(cmx_unless_recording("optimising another graph"));
+  CMX_TRY(cmx_require_eager("optimising another graph"));
   const CuTimer timer = CuTimer_Start();
   cmx_program better;
   CMX_TRY(cmx_program_copy(&better, &graph->program));
@@ -84,7 +80,7 @@ CuStatus CuGraph_Optimize(CuGraph graph) { return cmx_report(__func__, optimize(
 
 static CuStatus replay(CuGraph name) {
   cmx_graph *graph = NULL;
-  CMX_TRY(cmx_unless_recording("a replay"));
+  CMX_TRY(cmx_require_eager("a replay"));
   CMX_TRY(cmx_find_graph(name, &graph));
   if (graph->plan.program.count < graph->program.count)
     CMX_TRY(cmx_plan_create(&graph->plan, &graph->program));

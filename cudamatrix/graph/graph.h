@@ -6,11 +6,14 @@
 
 typedef struct {
   cmx_program program;
-  cmx_temporary_block *temporaries;
   cmx_plan plan;
   CuGraphStats stats;  // the figures that are not worked out on demand
   bool optimized;
 } cmx_graph;
+
+// Ends the calling thread's recording, and says how long it lasted. The caller zeroes *program
+// first, and frees it and its temporaries whatever the status.
+CuStatus cmx_end_recording(cmx_program *program, double *seconds);
 
 // `{0}` gives a graph with no nodes.
 CuStatus cmx_find_graph(CuGraph name, cmx_graph **graph);

@@ -1,7 +1,7 @@
 // The optimiser, for a whole program or for one node at a time.
 #pragma once
 
-#include "cudamatrix/run/program.h"
+#include "cudamatrix/graph/program.h"
 
 // On failure the program is fit only to be freed.
 CuStatus cmx_program_optimize(cmx_program *program);

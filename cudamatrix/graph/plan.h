@@ -1,6 +1,7 @@
 // A program made ready to run: its temporaries have memory, and a GPU has it as one CUDA graph.
 #pragma once
 
+#include "cudamatrix/graph/program.h"
 #include "cudamatrix/run/submit.h"
 
 typedef struct {

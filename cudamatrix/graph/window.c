@@ -1,5 +1,6 @@
 #include "cudamatrix/graph/window.h"
 
+#include "cudamatrix/graph/fuse.h"
 #include "cudamatrix/run/submit.h"
 
 // ---- Memory that has been freed ----
@@ -65,11 +66,11 @@ static CuStatus run_oldest(cmx_window *w) {
 static void launch_oldest(cmx_window *w) {
   const cmx_pending *oldest = (const cmx_pending *)w->order[0];
   const CuStatus status = run_oldest(w);
-  if (status != kCuOk && w->late->status == kCuOk) {
+  if (status != kCuOk && w->failure.status == kCuOk) {
     cmx_set_cause("in a deferred %s%s, %s", oldest->function,
                   oldest->node.task.primitive == kCmxFused ? " or a call fused with it" : "",
                   cmx_cause());
-    cmx_remember(w->late, status);
+    cmx_remember(&w->failure, status);
   }
   cmx_node_free(w->order[0]);
   w->order[0] = NULL;
@@ -99,14 +100,14 @@ static void advance(cmx_window *w, bool to_the_end) {
   }
 }
 
-void cmx_window_open(cmx_window *w, cmx_failure *late) {
+void cmx_window_init(cmx_window *w) {
   w->program = (cmx_program){.nodes = w->order};
-  w->late = late;
+  w->failure.status = kCuOk;
   w->held_count = 0;
   for (int i = 0; i < kCmxWindowNodes; i++) w->places[i].node.storage = NULL;
 }
 
-void cmx_window_add(cmx_window *w, const char *function, CuDevice d, cmx_task task) {
+static void add(cmx_window *w, const char *function, CuDevice d, cmx_task task) {
   if (d != w->program.device) cmx_window_flush(w);
   if (w->program.count == kCmxWindowNodes) launch_oldest(w);
   cmx_pending *place = w->places;
@@ -119,7 +120,7 @@ void cmx_window_add(cmx_window *w, const char *function, CuDevice d, cmx_task ta
   advance(w, false);
 }
 
-bool cmx_window_blocks(const cmx_window *w, cmx_task task) {
+static bool depends_on_window(const cmx_window *w, cmx_task task) {
   if (cmx_batch_of(task) != NULL) return true;
   const cmx_operands operands = cmx_operands_of(task);
   const cmx_node later = {task, (void *)task.any, (cmx_view *)operands.at,
@@ -128,6 +129,22 @@ bool cmx_window_blocks(const cmx_window *w, cmx_task task) {
     if (cmx_nodes_conflict(w->order[i], &later)) return true;
   }
   return false;
+}
+
+// The caller may reuse wrapped memory as soon as the call returns.
+static bool has_wrapped_operand(cmx_task task) {
+  CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) {
+    if (v->data != NULL && v->handle == 0) return true;
+  }
+  return false;
+}
+
+// A task that cannot fuse gains nothing by waiting, so it overtakes the nodes that it can.
+bool cmx_window_offer(cmx_window *w, const char *function, CuDevice d, cmx_task task) {
+  const bool waits = function != NULL && cmx_can_fuse(task) && !has_wrapped_operand(task);
+  if (waits) add(w, function, d, task);
+  if (!waits && depends_on_window(w, task)) cmx_window_flush(w);
+  return waits;
 }
 
 void cmx_window_flush(cmx_window *w) {

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
   cmx_program program;
   cmx_node *order[kCmxWindowNodes];
-  cmx_failure *late;  // keeps the first failure of a node
+  cmx_failure failure;  // the first among the nodes that have run, until it is reported
 
   // Objects that were freed while nodes still used them.
   int held_count;
@@ -26,13 +26,12 @@ typedef struct {
   cmx_pending places[kCmxWindowNodes];
 } cmx_window;
 
-void cmx_window_open(cmx_window *w, cmx_failure *late);
+void cmx_window_init(cmx_window *w);
 
-// The task is one for which cmx_can_fuse holds, and its operands have handles.
-void cmx_window_add(cmx_window *w, const char *function, CuDevice d, cmx_task task);
-
-// Whether the task must not run before what is pending.
-bool cmx_window_blocks(const cmx_window *w, cmx_task task);
+// Returns true if the window keeps the task. Otherwise everything that the task depends on has run,
+// and the caller runs the task. `function` is the operation that made it, or NULL to run it
+// eagerly.
+bool cmx_window_offer(cmx_window *w, const char *function, CuDevice d, cmx_task task);
 
 // Returns false if no node uses the memory. Otherwise the handle is now stale, and the window
 // releases the memory after the last such node.

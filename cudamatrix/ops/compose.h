@@ -87,7 +87,7 @@ CuStatus cmx_work_status(void);
 
 static inline CuStatus cmx_may_touch_elements(void) {
   CMX_TRY(cmx_work_status());
-  return cmx_unless_recording("an operation that is partly done on the host");
+  return cmx_require_eager("an operation that is partly done on the host");
 }
 
 // m = `zero`, plus the values at their pairs. It changes nothing if it fails.

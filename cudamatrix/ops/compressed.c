@@ -44,7 +44,7 @@ static CuStatus encode(CuCompressedMatrix *c, CuMatrix m) {
   CMX_TRY(check_settings(c));
   const cmx_view old = cmx_matrix("c", &c->private_codes);
   CMX_TRY(cmx_check_owner(&old));
-  CMX_TRY(cmx_unless_recording("filling a compressed matrix"));
+  CMX_TRY(cmx_require_eager("filling a compressed matrix"));
   // No element type is a 16-bit integer, but the codes need only the room.
   const CuDtype t = c->code_type >= kCuCodeInt16 ? kCuHalf : kCuInt8;
   CuMatrix codes;

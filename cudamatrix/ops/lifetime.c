@@ -10,19 +10,19 @@ static CuStatus report(const char *function, CuStatus status, const cmx_view *v)
   return cmx_report(function, status);
 }
 
-// A thread that defers may put it off, so that it fuses or is dropped.
+// These two name their operation so that the zeroing may be deferred, and then fused or eliminated.
 static CuStatus set_zero(const char *function, const cmx_view *v) {
-  cmx_allow_deferring(function);
+  cmx_set_operation(function);
   const CuStatus status = cmx_execute(&(cmx_fill_task){.out = *v});
-  cmx_allow_deferring(NULL);
+  cmx_set_operation(NULL);
   return status;
 }
 
 static CuStatus create(const char *function, cmx_view *v, CuInitFlags flags) {
-  if (cmx_deferring() == NULL || (flags & kCuUndefined)) return cmx_create(v, flags);
-  CMX_TRY(cmx_create(v, flags | kCuUndefined));
-  const CuStatus status = set_zero(function, v);
-  return status == kCuOk ? kCuOk : cmx_release_scratch(v, status);
+  cmx_set_operation(function);
+  const CuStatus status = cmx_create(v, flags);
+  cmx_set_operation(NULL);
+  return status;
 }
 
 static CuStatus copy_common_part(cmx_view to, cmx_view from) {
@@ -50,7 +50,7 @@ static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t 
   }
   // To resize `{0}` is to create it, which can be recorded.
   if (status == kCuOk && (v->flags & kCmxCreated) && cmx_is_recording())
-    return cmx_spoil_recording(kCmxChangeOfShape);
+    return cmx_require_eager(kCmxChangeOfShape);
   if (status == kCuOk) status = create(function, &resized, flags);
   if (status != kCuOk) {
     return cmx_fail(status, "for the shape %" PRId64 "x%" PRId64 ", %s", rows, cols, cmx_cause());

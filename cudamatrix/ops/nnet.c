@@ -174,7 +174,7 @@ static CuStatus sum_and_scatter(const cmx_move_task *scatter, const cmx_view *te
 // The rows of `terms` get each pair's part in the objective, the total weight and the gradient.
 static CuStatus add_terms(cmx_move_task *scatter, const cmx_view *posteriors, const cmx_view *terms,
                           double *const totals[2]) {
-  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
+  CMX_TRY(cmx_require_eager(kCmxResultToHost));
   const int64_t count = terms->cols;
   const cmx_elements_task look_up = {.out = *terms,
                                      .weights = cmx_view_transposed(scatter->from),

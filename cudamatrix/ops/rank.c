@@ -9,7 +9,7 @@ static CuStatus find_extreme(cmx_rank_task task, int64_t *index) {
   double found = -1;
   task.ids = cmx_scalar("index", &found);
   CMX_TRY(cmx_check(&task));
-  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
+  CMX_TRY(cmx_require_eager(kCmxResultToHost));
   if (task.in.cols == 0) return cmx_fail(kCuErrorShape, "v is empty");
   CMX_TRY(cmx_dispatch(&task));
   *index = (int64_t)found;

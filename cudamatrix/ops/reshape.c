@@ -5,7 +5,7 @@
 #include "cumatrix/vector.h"
 
 static CuStatus create_like(cmx_view *fresh, const cmx_view *v, int64_t rows, int64_t cols) {
-  CMX_TRY(cmx_unless_recording(kCmxChangeOfShape));
+  CMX_TRY(cmx_require_eager(kCmxChangeOfShape));
   *fresh = *v;
   fresh->rows = rows;
   fresh->cols = cols;

@@ -34,7 +34,7 @@ static CuStatus measure(cmx_verify_task task, CuDifference *difference) {
   CMX_TRY(cmx_require_pointer(difference, "difference"));
   *difference = (CuDifference){INFINITY, INFINITY, INFINITY, {0}};
   CMX_TRY(cmx_check(&task));
-  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
+  CMX_TRY(cmx_require_eager(kCmxResultToHost));
   const int64_t parts = cmx_min(task.a.rows * task.a.cols, kMaxParts);
   CMX_TRY(cmx_create_scratch(&task.out, parts, kDoublesInPart, kCuDouble, task.a.device));
   cmx_difference whole = {0};

@@ -1,6 +1,6 @@
 #include "cudamatrix/run/create.h"
 
-#include "cudamatrix/run/record.h"
+#include "cudamatrix/device/interceptor.h"
 
 enum {
   kRowAlignment = 16,  // bytes in the GPU's widest load
@@ -48,19 +48,14 @@ CuStatus cmx_create(cmx_view *v, CuInitFlags flags) {
   v->handle = 0;
   CMX_TRY(cmx_lay_out(v, flags, &bytes));
   if (bytes == 0) return kCuOk;
-  const bool zeroed = !(flags & kCuUndefined);
-  CMX_TRY(cmx_storage_create(v->device, bytes, zeroed, flags & kCuPinned, &v->data, &v->handle));
-  const CuStatus status = cmx_is_recording() ? cmx_record_creation(v, bytes, zeroed) : kCuOk;
-  if (status == kCuOk) return kCuOk;
-  cmx_storage_release(v->handle);
-  v->data = NULL;
-  v->handle = 0;
-  return status;
+  const cmx_interceptor *hook = cmx_get_interceptor();
+  if (hook != NULL) return hook->create(v, bytes, flags);
+  return cmx_storage_create(v->device, bytes, !(flags & kCuUndefined), flags & kCuPinned, &v->data,
+                            &v->handle);
 }
 
 CuStatus cmx_release(uint64_t handle) {
   if (handle == 0) return kCuOk;
-  if (cmx_is_recording()) cmx_record_release(handle);
-  if (cmx_deferring() != NULL && cmx_thread_deferral->hold(handle)) return kCuOk;
-  return cmx_storage_release(handle);
+  const cmx_interceptor *hook = cmx_get_interceptor();
+  return hook != NULL ? hook->release(handle) : cmx_storage_release(handle);
 }

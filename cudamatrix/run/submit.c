@@ -21,18 +21,9 @@ __attribute__((noinline)) CuStatus cmx_run_task(CuDevice d, cmx_task task,
   return status;
 }
 
-CMX_INLINE CuStatus run_now(CuDevice d, cmx_task task) {
-  return cmx_is_profiling() ? cmx_run_task(d, task, NULL) : run_on(d, task);
-}
-
-__attribute__((noinline)) static CuStatus defer(CuDevice d, cmx_task task) {
-  if (cmx_task_is_awaited(task)) CMX_TRY(cmx_catch_up());
-  return cmx_thread_deferral->take(d, task) ? kCuOk : run_now(d, task);
-}
-
-CMX_INLINE CuStatus run(CuDevice d, cmx_task task) {
-  if (cmx_is_recording()) return cmx_record_task(d, task);
-  return cmx_deferring() != NULL ? defer(d, task) : run_now(d, task);
+static CuStatus run(CuDevice d, cmx_task task) {
+  const cmx_interceptor *hook = cmx_get_interceptor();
+  return hook != NULL ? hook->submit(d, task) : cmx_run_task(d, task, NULL);
 }
 
 // ---- Tasks with nothing to read are settled here, so that no back end has a case for them. ----
@@ -81,7 +72,7 @@ __attribute__((noinline)) static CuStatus draw(const cmx_random_task *task) {
   return run(task->out.device, CMX_TASK(&keyed));
 }
 
-CMX_INLINE CuStatus dispatch(cmx_task task) {
+CMX_INLINE CuStatus dispatch(cmx_task task, bool has_hooks) {
   const cmx_primitive_rules *rules = cmx_rules_of(task);
   cmx_remainder left = {0};
   if (rules->simplify(task, &left)) return run_remainder(&left, cmx_batch_of(task));
@@ -91,16 +82,16 @@ CMX_INLINE CuStatus dispatch(cmx_task task) {
   if (task.primitive == kCmxRandom) return draw(task.random);
   if (task.primitive == kCmxCopy && task.copy->to.device != task.copy->from.device)
     return cmx_copy_between_devices(task.copy);
-  return run(subject->device, task);
+  return has_hooks ? run(subject->device, task) : run_on(subject->device, task);
 }
 
-CMX_INLINE CuStatus execute(cmx_task task) {
+CMX_INLINE CuStatus execute(cmx_task task, bool has_hooks) {
   CMX_TRY(cmx_check_task(task));
-  return dispatch(task);
+  return dispatch(task, has_hooks);
 }
 
-CuStatus cmx_dispatch_task(cmx_task task) { return dispatch(task); }
-CuStatus cmx_execute_task(cmx_task task) { return execute(task); }
+CuStatus cmx_dispatch_task(cmx_task task) { return dispatch(task, cmx_has_hooks()); }
+CuStatus cmx_execute_task(cmx_task task) { return execute(task, cmx_has_hooks()); }
 
 CuStatus cmx_execute_task_if(cmx_task task, bool fits, const char *rule) {
   CMX_TRY(cmx_check_task(task));
@@ -128,8 +119,10 @@ CuStatus cmx_refuse(const char *function, cmx_operands operands, CuStatus status
 }
 
 CuStatus cmx_submit_task(const char *function, cmx_task task) {
-  cmx_observe_begin(function);
-  const CuStatus status = execute(task);
-  cmx_observe_end();
+  if (cmx_has_hooks()) {
+    cmx_start_observation(function);
+    return cmx_conclude(function, cmx_operands_of(task), cmx_execute_task(task));
+  }
+  const CuStatus status = execute(task, false);
   return status == kCuOk ? kCuOk : cmx_refuse(function, cmx_operands_of(task), status);
 }

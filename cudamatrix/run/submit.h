@@ -4,7 +4,6 @@
 #include "cudamatrix/device/observe.h"
 #include "cudamatrix/primitives/rules.h"
 #include "cudamatrix/run/create.h"
-#include "cudamatrix/run/record.h"
 
 // ---- Steps of an operation. They leave any error unpublished. ----
 

@@ -2,7 +2,6 @@
 
 #include "cudamatrix/run/create.h"
 #include "cudamatrix/run/measure.h"
-#include "cudamatrix/run/record.h"
 
 static CuStatus move(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
   cmx_storage_note_use((to->device != kCuHost ? to : from)->handle, queue);
@@ -58,8 +57,8 @@ static CuStatus transfer(const cmx_copy_task *task) {
 }
 
 CuStatus cmx_copy_between_devices(const cmx_copy_task *task) {
-  CMX_TRY(cmx_unless_recording(task->to.flags & kCmxScalar ? kCmxResultToHost
-                                                           : "a copy between devices"));
+  CMX_TRY(
+      cmx_require_eager(task->to.flags & kCmxScalar ? kCmxResultToHost : "a copy between devices"));
   if (!cmx_is_profiling()) return transfer(task);
   const CuTimer timer = cmx_start_measuring();
   const CuStatus status = transfer(task);

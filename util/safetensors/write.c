@@ -64,7 +64,7 @@ static CuStatus write_file(const CuNamedTensor *list, int64_t count, CuFile file
   if (count != 0) CMX_TRY(cmx_require_pointer(list, "list"));
   if (count < 0 || count > kCmxMaxTensorHeaderBytes / 32)
     return cmx_fail(kCuErrorArgument, "count must be from 0 to 2^19");
-  CMX_TRY(cmx_unless_recording("writing a file"));
+  CMX_TRY(cmx_require_eager("writing a file"));
   cmx_tensor *tensors = cmx_calloc((size_t)count + 1, sizeof *tensors);
   cmx_bytes header = {0};
   cmx_output out = {0};

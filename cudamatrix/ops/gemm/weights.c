@@ -54,7 +54,7 @@ static CuStatus create(CuWeights *w, const cmx_view *m, CuWeightFormat f) {
   *w = (CuWeights){0};
   if (!is_format(f)) return cmx_fail(kCuErrorArgument, "%d is not a CuWeightFormat", f);
   CMX_TRY(cmx_check_operand(m));
-  CMX_TRY(cmx_unless_recording("making weights"));
+  CMX_TRY(cmx_require_eager("making weights"));
   CuWeights made = {m->rows, m->cols, .format = f, .device = m->device,
                     .private_storage.device = m->device};
   const cmx_view layout = view_of(&made);

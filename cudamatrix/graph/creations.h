@@ -2,7 +2,7 @@
 // Their memory goes back at once, so several may have had one address, and only handles part them.
 #pragma once
 
-#include "cudamatrix/run/program.h"
+#include "cudamatrix/graph/program.h"
 
 typedef struct {
   struct cmx_creation *newest;
@@ -20,5 +20,4 @@ void cmx_creations_adopt_views(const cmx_creations *all, cmx_node *node);
 
 // Lists the temporaries in a new array, and moves the program's views to their addresses there.
 // It empties `all`, whatever the status.
-CuStatus cmx_creations_finish(cmx_creations *all, cmx_program *program,
-                              cmx_temporary_block **temporaries);
+CuStatus cmx_creations_finish(cmx_creations *all, cmx_program *program);

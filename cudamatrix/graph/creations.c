@@ -1,4 +1,4 @@
-#include "cudamatrix/run/creations.h"
+#include "cudamatrix/graph/creations.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -84,23 +84,22 @@ static void move_views(cmx_program *program, const creation *freed) {
   }
 }
 
-CuStatus cmx_creations_finish(cmx_creations *all, cmx_program *program,
-                              cmx_temporary_block **temporaries) {
+CuStatus cmx_creations_finish(cmx_creations *all, cmx_program *program) {
   const size_t count = (size_t)all->freed_count;
   creation *freed = cmx_calloc(count + 1, sizeof *freed);
   empty_into(freed, all);
-  *temporaries = freed != NULL ? cmx_calloc(count + 1, sizeof **temporaries) : NULL;
-  if (*temporaries != NULL) {
+  cmx_temporary_block *blocks = freed != NULL ? cmx_calloc(count + 1, sizeof *blocks) : NULL;
+  if (blocks != NULL) {
     qsort(freed, count, sizeof *freed, by_handle);
     char *next = (char *)(UINT64_C(1) << 62);  // NOLINT(performance-no-int-to-ptr)
     for (size_t t = 0; t < count; t++) {
-      (*temporaries)[t] = (cmx_temporary_block){next, (int64_t)(freed[t].end - freed[t].start)};
-      next += cmx_round_up((*temporaries)[t].bytes, 256);
+      blocks[t] = (cmx_temporary_block){next, (int64_t)(freed[t].end - freed[t].start)};
+      next += cmx_round_up(blocks[t].bytes, 256);
     }
-    program->temporaries = *temporaries;
+    program->temporaries = blocks;
     program->temporary_count = (int64_t)count;
     move_views(program, freed);
   }
   free(freed);
-  return *temporaries != NULL ? kCuOk : cmx_no_memory();
+  return blocks != NULL ? kCuOk : cmx_no_memory();
 }

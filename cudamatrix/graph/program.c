@@ -1,5 +1,5 @@
 // Questions about a whole program.
-#include "cudamatrix/run/program.h"
+#include "cudamatrix/graph/program.h"
 
 #include <stdlib.h>
 #include "base/allocate.h"

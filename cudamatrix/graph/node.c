@@ -1,4 +1,4 @@
-#include "cudamatrix/run/node.h"
+#include "cudamatrix/graph/node.h"
 
 #include <stdlib.h>
 

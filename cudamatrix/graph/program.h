@@ -1,7 +1,7 @@
 // A graph's contents: tasks that own their descriptors, in the order that they run.
 #pragma once
 
-#include "cudamatrix/run/node.h"
+#include "cudamatrix/graph/node.h"
 
 // Memory that was created and freed in the recording. The nodes know it by addresses that no real
 // memory has, until they are copied into a plan.
@@ -15,7 +15,7 @@ typedef struct {
   int64_t count;
   CuDevice device;
   int64_t draws;  // random fills, which have their own numbers in place of the generator's
-  const cmx_temporary_block *temporaries;  // in order of address; borrowed
+  cmx_temporary_block *temporaries;  // sorted by address; shared by copies, and freed by the graph
   int64_t temporary_count;
 } cmx_program;
 
