@@ -1,27 +1,93 @@
-// How a CuWeights lies in memory, and how a value becomes a weight.
+// The formats of a CuWeights, and how prepacked weights are stored.
 //
-// A view of weights has a row for each output and the flag kCmxPrepacked. On a GPU its steps are
-// true, though floats may be split (cudamatrix/cuda/gemm/layer.h). On the host they only span
-// the memory: there the outputs go in panels of kCmxPanel, and a panel is a run of cache lines that
-// each hold the next terms of all its outputs, so one layout serves every instruction set. A float
-// scale for each output follows the weights.
+// A view of weights has one row for each output, the flag kCmxPrepacked, and the dtype of its
+// format. On a GPU its strides are real, though a float may be stored as two halves. On the host
+// the strides only describe the extent of the memory. There the outputs are grouped in panels of
+// kCmxPanel, and a panel is a sequence of cache lines, each with the next few K positions of all
+// its outputs. This one layout serves every instruction set. One float scale for each output
+// follows the weights.
 #pragma once
 
 #include <float.h>
 
 #include "base/task/primitives.h"
+#include "cumatrix/weights.h"
 
 enum { kCmxLine = 64, kCmxPanel = 16 };
 
-// The x86 instructions multiply an unsigned byte by a signed one, so int8 weights are kept
-// unsigned.
+// ---- Formats ----
+
+// How the scale of a row is chosen from the row's largest absolute value.
+typedef enum {
+  kCmxScaleNone,        // always 1
+  kCmxScalePowerOfTwo,  // 1, unless the row is near either end of half's range
+  kCmxScaleAbsMax,      // maps that value to INT8_MAX; a row that is not finite gets NaN
+} cmx_weight_scaling;
+
+// The x86 instructions multiply an unsigned byte by a signed one, so int8 is stored unsigned.
 enum { kCmxInt8Offset = 128 };
+
+typedef struct {
+  const char *name;
+  CuDtype dtype;
+  int bytes;
+  // On the host, this many consecutive K positions of one output are adjacent, as the dot-product
+  // instructions need. Half has no such instruction.
+  int k_interleave;
+  int zero_point;  // the stored value that means 0
+  cmx_weight_scaling scaling;
+} cmx_weight_format;
+
+// X(CuWeightFormat, then the fields of cmx_weight_format).
+// clang-format off
+#define CMX_WEIGHT_FORMATS(X)                                                                \
+  X(kCuWeightsFloat,    "float",    kCuFloat,    4, 1, 0,              kCmxScaleNone)        \
+  X(kCuWeightsHalf,     "half",     kCuHalf,     2, 1, 0,              kCmxScalePowerOfTwo)  \
+  X(kCuWeightsBFloat16, "bfloat16", kCuBFloat16, 2, 2, 0,              kCmxScaleNone)        \
+  X(kCuWeightsInt8,     "int8",     kCuInt8,     1, 4, kCmxInt8Offset, kCmxScaleAbsMax)
+// clang-format on
+
+// Returns the format of weights whose view has type t. With a constant t, it folds to a constant.
+CMX_CONSTEXPR cmx_weight_format cmx_weight_format_of(CuDtype t) {
+#define CMX_ROW(id, ...) {__VA_ARGS__},
+#define CMX_MATCH(id, name, dtype, ...) t == (dtype) ? (int)(id):
+  CMX_TABLE cmx_weight_format kFormats[] = {CMX_WEIGHT_FORMATS(CMX_ROW)};
+  return kFormats[CMX_WEIGHT_FORMATS(CMX_MATCH) 0];
+#undef CMX_ROW
+#undef CMX_MATCH
+}
+
+// Returns the type of a format's views, or -1 if f is not a format.
+CMX_CONSTEXPR CuDtype cmx_dtype_of_weights(CuWeightFormat f) {
+#define CMX_MATCH(id, name, dtype, ...) f == (id) ? (int)(dtype):
+  return CMX_WEIGHT_FORMATS(CMX_MATCH)(-1);
+#undef CMX_MATCH
+}
+
+// A subnormal scale has few bits, so it is rounded up; otherwise the largest value might not fit in
+// a byte.
+CMX_SHARED float cmx_int8_scale(float rounded) {
+  return rounded < FLT_MIN ? rounded + 0x1p-149F : rounded;
+}
+
+// Returns the scale of a row of weights of type t. `absmax` is the row's largest absolute value.
+// Values that are not finite are left out of it, except with kCmxScaleAbsMax.
+CMX_SHARED float cmx_scale_of_peak(double absmax, CuDtype t) {
+  const cmx_weight_scaling scaling = cmx_weight_format_of(t).scaling;
+  if (!(absmax <= FLT_MAX)) return NAN;
+  if (absmax == 0) return 1;
+  if (scaling == kCmxScaleAbsMax) return cmx_int8_scale((float)(absmax / INT8_MAX));
+  if (scaling == kCmxScaleNone || (absmax >= 0x1p-6 && absmax <= 65504)) return 1;
+  return (float)cmx_power_of_two(ilogb(fmax(absmax, (double)FLT_MIN)));
+}
+
+// ---- Layout ----
 
 CMX_SHARED bool cmx_view_is_prepacked(const cmx_view *v) { return v->flags & kCmxPrepacked; }
 
-// Rows are padded to whole 16-byte packs, or on a GPU to whole sectors of halves, and their number
-// to whole panels. Panels that were a multiple of 4096 bytes apart would compete for the same sets
-// of a CPU's cache.
+// A row is padded to a multiple of 16 bytes, or on a GPU to whole 32-byte sectors of halves, and
+// the rows are padded to whole panels. On the host, panels are never a multiple of 4096 bytes
+// apart, because they would compete for the same cache sets.
 static inline int64_t cmx_weights_row_step(const cmx_view *w) {
   if (w->device != kCuHost) return cmx_round_up(w->cols, 16);
   const int64_t pack = 16 / cmx_dtype_size(w->dtype), packs = cmx_ceil_div(w->cols, pack);
@@ -40,28 +106,11 @@ CMX_SHARED float *cmx_weights_scales(const cmx_view *w) {
   return (float *)(w->data + cmx_weights_bytes_before_scales(w));
 }
 
-// In a line, an output's terms are neighbours, as the dot-product instructions want them. Half has
-// no such instruction, and is widened a term at a time.
+// Returns the address of a weight on the host.
 CMX_INLINE char *cmx_weight_at(const cmx_view *w, int64_t row, int64_t col) {
-  if (w->device != kCuHost) return cmx_view_at(w, row, col);
-  const int64_t size = cmx_dtype_size(w->dtype), terms = w->dtype == kCuHalf ? 1 : 4 / size;
-  const int64_t within = row % kCmxPanel, term = col & (terms - 1);
-  return w->data +
-         ((row - within) * w->row_step + (col - term) * kCmxPanel + within * terms + term) * size;
-}
-
-// A subnormal scale has few bits, so it is rounded up, or the peak might not fit in a byte.
-CMX_SHARED float cmx_int8_scale(float rounded) {
-  return rounded < FLT_MIN ? rounded + 0x1p-149F : rounded;
-}
-
-// What a row's weights are multiplied by, given the largest of their sizes that is finite. For int8
-// any that is not counts too, and makes the scale NaN. A half row keeps its values unless they are
-// near the ends of half's range.
-CMX_SHARED float cmx_scale_of_peak(double peak, CuDtype t) {
-  if (!(peak <= FLT_MAX)) return NAN;
-  if (peak == 0) return 1;
-  if (t == kCuInt8) return cmx_int8_scale((float)(peak / INT8_MAX));
-  if (t != kCuHalf || (peak >= 0x1p-6 && peak <= 65504)) return 1;
-  return (float)cmx_power_of_two(ilogb(fmax(peak, (double)FLT_MIN)));
+  const cmx_weight_format f = cmx_weight_format_of(w->dtype);
+  const int64_t in_panel = row % kCmxPanel, in_group = col & (f.k_interleave - 1);
+  return w->data + ((row - in_panel) * w->row_step + (col - in_group) * kCmxPanel +
+                    in_panel * f.k_interleave + in_group) *
+                       f.bytes;
 }

@@ -5,17 +5,14 @@
 #include "base/task/weights.h"
 #include "cudamatrix/run/submit.h"
 
-static bool is_format(CuWeightFormat f) { return f >= kCuWeightsFloat && f <= kCuWeightsInt8; }
-
 // A struct that Init did not make is turned into a view that fails its checks.
 static cmx_view view_of(const CuWeights *w) {
-  static const CuDtype kTypes[] = {kCuFloat, kCuHalf, kCuBFloat16, kCuInt8};
   cmx_view v = cmx_vector("w", &w->private_storage);
   v.rows = w->rows;
   v.cols = w->cols;
   v.col_step = 1;
   v.flags = (v.flags & ~(uint32_t)kCmxVector) | kCmxPrepacked;
-  v.dtype = is_format(w->format) ? kTypes[w->format] : -1;
+  v.dtype = cmx_dtype_of_weights(w->format);
   v.row_step = cmx_weights_row_step(&v);
   return v;
 }
@@ -52,7 +49,8 @@ static CuStatus store(const CuWeights *w, const cmx_view *m) {
 static CuStatus create(CuWeights *w, const cmx_view *m, CuWeightFormat f) {
   CMX_TRY(cmx_require_pointer(w, "w"));
   *w = (CuWeights){0};
-  if (!is_format(f)) return cmx_fail(kCuErrorArgument, "%d is not a CuWeightFormat", f);
+  if (cmx_dtype_of_weights(f) < 0)
+    return cmx_fail(kCuErrorArgument, "%d is not a CuWeightFormat", f);
   CMX_TRY(cmx_check_operand(m));
   CMX_TRY(cmx_require_eager("making weights"));
   CuWeights made = {m->rows, m->cols, .format = f, .device = m->device,

@@ -8,19 +8,19 @@
 enum { kFrames = 6 };
 
 // One term of a vector of outputs, without their scales.
-CMX_INLINE vec weights_at(const cmx_view *w, int64_t col, int64_t term) {
+CMX_INLINE vec weights_at(const cmx_view *w, int64_t col, int64_t k) {
   if (w->dtype == kCuHalf) {
     narrow_vec halves;
-    memcpy(&halves, cmx_weight_at(w, col, term), sizeof halves);
+    memcpy(&halves, cmx_weight_at(w, col, k), sizeof halves);
     return widen_halves(halves);
   }
-  const int64_t size = cmx_dtype_size(w->dtype), within = term & (4 / size - 1);
+  const cmx_weight_format f = cmx_weight_format_of(w->dtype);
+  const int64_t in_word = k & (f.k_interleave - 1);
   const vec_bits words =
-      (vec_bits)vec_load((const real *)cmx_weight_at(w, col, term - within), kLanes, 0) >>
-      (8 * size * within);
-  if (w->dtype == kCuInt8)
-    return __builtin_convertvector((vec_int)(words & 0xff) - kCmxInt8Offset, vec);
-  return (vec)(w->dtype == kCuFloat ? words : words << 16);
+      (vec_bits)vec_load((const real *)cmx_weight_at(w, col, k - in_word), kLanes, 0) >>
+      (8 * in_word * f.bytes);
+  if (f.bytes == 1) return __builtin_convertvector((vec_int)(words & 0xff) - f.zero_point, vec);
+  return (vec)(f.bytes == 4 ? words : words << 16);
 }
 
 // The first channel of x that each lane reads.

@@ -52,9 +52,12 @@ typedef void pack_columns(real *to, int64_t cols, const cmx_view *b, real *spare
 typedef struct {
   void (*multiply)(const tile *t);
   pack_rows *pack_a;
-  pack_columns *pack_b;    // for a b that is not laid out already
-  int a_terms, b_terms;    // in a word
-  int most_lines_of_sums;  // a tile's rows times its panels, for the registers that there are
+  pack_columns *pack_b;    // unused if B is prepacked
+  int most_lines_of_sums;  // the bound on MR times the panels, from the number of registers
+  int a_terms, b_terms;    // K positions in one word of packed A, and of packed B
+  CuDtype b_type;
+  bool needs_prepacked_b;
+  cmx_extension extension;  // that the CPU must have, or 0
 } method;
 
 const method *CMX_SIMD(method_for)(const cmx_view *b);

@@ -8,16 +8,15 @@
 #include "matrix/simd/dot.h"
 #include "matrix/simd/gemm/method.h"
 
-typedef enum {
-  kReals,
-  kWidenedHalves,
-  kWidenedBFloat16s,
-  kBFloat16Dots,
-  // The rest have integer sums, of which a slab's are small enough to be exact in float.
-  kWidenedBytes,
-  kBytePairs,
-  kByteDots,
-} arithmetic;
+// The ways to multiply. From kWidenedBytes on, the accumulators are integers, and over one K block
+// they stay small enough to be exact in float.
+// clang-format off
+#define ARITHMETICS(X)                                              \
+  X(kReals) X(kWidenedHalves) X(kWidenedBFloat16s) X(kBFloat16Dots) \
+  X(kWidenedBytes) X(kBytePairs) X(kByteDots)
+// clang-format on
+#define ENUMERATOR(how) how,
+typedef enum { ARITHMETICS(ENUMERATOR) } arithmetic;
 
 enum { kLineVectors = kCmxLine / sizeof(vec) };
 
@@ -165,62 +164,56 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
     break;
 #define SHAPES(how, rows) \
   SHAPE(how, rows, 1) SHAPE(how, rows, 2) SHAPE(how, rows, 3) SHAPE(how, rows, 4)
-#define METHOD(how, packs_a, packs_b, in_a, in_b)                                                 \
-  static void multiply_##how(const tile *t) {                                                     \
+
+// An instruction set compiles only the ones that its table refers to.
+#define MICRO_KERNEL(how)                                                                         \
+  CMX_UNUSED static inline void multiply_##how(const tile *t) {                                   \
     switch (t->rows * kMaxTilePanels + t->panels) {                                               \
       SHAPES(how, 1)                                                                              \
       SHAPES(how, 2) SHAPES(how, 3) SHAPES(how, 4) SHAPES(how, 5) SHAPES(how, 6) default : break; \
     }                                                                                             \
-  }                                                                                               \
-  static const method how##Method = {                                                             \
-      multiply_##how, CMX_SIMD(packs_a), CMX_SIMD(packs_b), in_a, in_b, MAX_LINES_OF_SUMS(how)};
+  }
+ARITHMETICS(MICRO_KERNEL)
 
+#define ROW(how, pack_a, pack_b, ...) \
+  {multiply_##how, CMX_SIMD(pack_a), CMX_SIMD(pack_b), MAX_LINES_OF_SUMS(how), __VA_ARGS__},
+
+// The first row that fits B is used, and the last fits any B. A product without prepacked weights
+// must keep its operands' precision. So it cannot use kBytePairs, or kBFloat16Dots, which flushes
+// subnormal numbers, and its 16-bit elements are converted to float as they are packed.
 // clang-format off
-//     arithmetic         packs a          packs a plain b    terms in their words
-METHOD(kReals,            pack_reals,      pack_real_columns, 1, 1)
-#if CMX_REAL_BITS == 32
-METHOD(kWidenedHalves,    pack_reals,      pack_real_columns, 1, 2)
-METHOD(kWidenedBFloat16s, pack_reals,      pack_real_columns, 1, 2)
-METHOD(kWidenedBytes,     pack_wide_bytes, pack_byte_columns, 2, 4)
+static const method kMicroKernels[] = {
+  //  arithmetic         packs A          packs B            K/word  type of B   prepacked extension
+#ifdef HAS_BYTE_DOTS
+  ROW(kByteDots,         pack_bytes,      pack_byte_columns, 4, 4,  kCuInt8,     false, HAS_BYTE_DOTS)
 #endif
 #ifdef HAS_BYTE_PAIRS
-METHOD(kBytePairs,        pack_byte_pairs, pack_byte_columns, 4, 4)
-#endif
-#ifdef HAS_BYTE_DOTS
-METHOD(kByteDots,         pack_bytes,      pack_byte_columns, 4, 4)
+  ROW(kBytePairs,        pack_byte_pairs, pack_byte_columns, 4, 4,  kCuInt8,     true,  0)
 #endif
 #ifdef HAS_BFLOAT16_DOTS
-METHOD(kBFloat16Dots,     pack_bfloat16s,  pack_real_columns, 2, 2)
+  ROW(kBFloat16Dots,     pack_bfloat16s,  pack_real_columns, 2, 2,  kCuBFloat16, true,  HAS_BFLOAT16_DOTS)
 #endif
+#if CMX_REAL_BITS == 32
+  ROW(kWidenedBytes,     pack_wide_bytes, pack_byte_columns, 2, 4,  kCuInt8,     false, 0)
+  ROW(kWidenedBFloat16s, pack_reals,      pack_real_columns, 1, 2,  kCuBFloat16, true,  0)
+  ROW(kWidenedHalves,    pack_reals,      pack_real_columns, 1, 2,  kCuHalf,     true,  0)
+#endif
+  ROW(kReals,            pack_reals,      pack_real_columns, 1, 1,  kRealType,   false, 0)
+};
 // clang-format on
 
-// NULL if the type has none that may be used.
-static const method *dot_products_for(CMX_UNUSED CuDtype t) {
-#ifdef HAS_BYTE_DOTS
-  if (t == kCuInt8 && cmx_may_use(HAS_BYTE_DOTS)) return &kByteDotsMethod;
-#endif
-#ifdef HAS_BFLOAT16_DOTS
-  if (t == kCuBFloat16 && cmx_may_use(HAS_BFLOAT16_DOTS)) return &kBFloat16DotsMethod;
-#endif
-  return NULL;
+static const method *find_micro_kernel(CuDtype t, bool is_prepacked) {
+  const method *k = kMicroKernels;
+  for (; k < &kMicroKernels[CMX_COUNT(kMicroKernels) - 1]; k++) {
+    if (k->b_type == t && (is_prepacked || !k->needs_prepacked_b) &&
+        (k->extension == 0 || cmx_may_use(k->extension)))
+      break;
+  }
+  return k;
 }
 
-bool CMX_SIMD(uses_dot_products)(CuDtype t) { return dot_products_for(t) != NULL; }
+bool CMX_SIMD(uses_dot_products)(CuDtype t) { return find_micro_kernel(t, true)->extension != 0; }
 
-// A plain product keeps its factors' precision. So it cannot take bytes by pairs, or bfloat16's dot
-// products, which drop subnormal numbers. Its 16-bit terms are widened as they are packed.
 const method *CMX_SIMD(method_for)(const cmx_view *b) {
-  const CuDtype t = cmx_dtype_part(b->dtype);
-  if (t != kCuInt8 && !cmx_view_is_prepacked(b)) return &kRealsMethod;
-  const method *dots = dot_products_for(t);
-  if (dots != NULL) return dots;
-#ifdef HAS_BYTE_PAIRS
-  if (t == kCuInt8 && cmx_view_is_prepacked(b)) return &kBytePairsMethod;
-#endif
-#if CMX_REAL_BITS == 32
-  if (t == kCuInt8) return &kWidenedBytesMethod;
-  if (t == kCuHalf) return &kWidenedHalvesMethod;
-  if (t == kCuBFloat16) return &kWidenedBFloat16sMethod;
-#endif
-  return &kRealsMethod;
+  return find_micro_kernel(cmx_dtype_part(b->dtype), cmx_view_is_prepacked(b));
 }
