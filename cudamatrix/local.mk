@@ -57,9 +57,10 @@ libcore_la_SOURCES += \
   cudamatrix/graph/record.h \
   cudamatrix/graph/window.c \
   cudamatrix/graph/window.h \
+  cudamatrix/operand/abi.c \
   cudamatrix/operand/check.c \
   cudamatrix/operand/check.h \
-  cudamatrix/operand/operand.c \
+  cudamatrix/operand/describe.c \
   cudamatrix/operand/operand.h \
   cudamatrix/operand/overlap.c \
   cudamatrix/operand/overlap.h \
@@ -73,6 +74,7 @@ libcore_la_SOURCES += \
   cudamatrix/ops/compose.h \
   cudamatrix/ops/compressed.c \
   cudamatrix/ops/copy.c \
+  cudamatrix/ops/cross-entropy.c \
   cudamatrix/ops/fft.c \
   cudamatrix/ops/health.c \
   cudamatrix/ops/index.c \
@@ -97,6 +99,7 @@ libcore_la_SOURCES += \
   cudamatrix/ops/gemm/conv.c \
   cudamatrix/ops/gemm/gemm.c \
   cudamatrix/ops/gemm/gemm.h \
+  cudamatrix/ops/gemm/math-mode.c \
   cudamatrix/ops/gemm/product.c \
   cudamatrix/ops/gemm/weights.c \
   cudamatrix/ops/gemm/weights.h \

@@ -1,6 +1,62 @@
+// The out-of-line parts of the checks on operands, which mostly word their errors.
 #include "cudamatrix/operand/check.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+
+// A view is usually used at once, so the call that refuses it can repeat why it was bad.
+static _Atomic uint64_t poisoned_views;
+static _Thread_local struct {
+  uint64_t number;
+  char message[256];
+} last_poisoned;
+
+cmx_view cmx_poisoned_view(const char *function, CuStatus status) {
+  cmx_publish_error(function, status);
+  last_poisoned.number = ++poisoned_views;
+  snprintf(last_poisoned.message, sizeof last_poisoned.message, "%s", CuError_Message());
+  return (cmx_view){.handle = last_poisoned.number, .flags = kCmxView | kCmxPoisoned};
+}
+
+CuStatus cmx_check_doubtful_operand(const cmx_view *v) {
+  if (v->flags & kCmxPoisoned) {
+    return cmx_fail(kCuErrorArgument, "%s is a view from a failed call (%s)", v->name,
+                    v->handle == last_poisoned.number ? last_poisoned.message : "an earlier one");
+  }
+  if (v->flags & kCmxBadTranspose) {
+    return cmx_fail(kCuErrorArgument, "the transposition of %s is not kCuNoTrans or kCuTrans",
+                    v->name);
+  }
+  if (v->flags & kCmxScalar) return cmx_require_pointer(v->data, v->name);
+  if (!cmx_dtype_is_valid(v->dtype) || (v->rows | v->cols | v->row_step | v->col_step) < 0 ||
+      (v->data == NULL && !cmx_view_is_empty(v))) {
+    return cmx_fail(kCuErrorArgument, "%s is not an object made by Init or Wrap", v->name);
+  }
+  if (v->handle == 0) return kCuOk;
+  const cmx_slot *slot = cmx_storage_find(v->handle);
+  if (slot == NULL) {
+    return cmx_fail(kCuErrorLifetime, "the memory of %s has been freed or reallocated", v->name);
+  }
+  // The driver may leave pinned pages out of a forked child.
+  return slot->pinned_by != kCuHost ? cmx_gpu_check_not_forked() : kCuOk;
+}
+
+static CuStatus check_range(const char *unit, int64_t first, int64_t count, int64_t size) {
+  if (first >= 0 && count >= 0 && first <= size && count <= size - first) return kCuOk;
+  if (count == 1) return cmx_fail(kCuErrorRange, "there is no %s %" PRId64, unit, first);
+  return cmx_fail(kCuErrorRange, "there are not %" PRId64 " %ss from %s %" PRId64, count, unit,
+                  unit, first);
+}
+
+CuStatus cmx_narrow(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols) {
+  CMX_TRY(cmx_check_operand(v));
+  CMX_TRY(check_range("row", row, rows, v->rows));
+  CMX_TRY(check_range(v->flags & kCmxVector ? "element" : "column", col, cols, v->cols));
+  if (rows > 0 && cols > 0) v->data = cmx_view_at(v, row, col);
+  v->rows = rows;
+  v->cols = cols;
+  return kCuOk;
+}
 
 CuStatus cmx_wrong_type(const cmx_view *v, int types) {
   char names[128] = "";
