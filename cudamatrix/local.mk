@@ -102,7 +102,6 @@ libcore_la_SOURCES += \
   cudamatrix/ops/gemm/math-mode.c \
   cudamatrix/ops/gemm/product.c \
   cudamatrix/ops/gemm/weights.c \
-  cudamatrix/ops/gemm/weights.h \
   cudamatrix/ops/sparse/build.c \
   cudamatrix/ops/sparse/sparse.c \
   cudamatrix/ops/sparse/sparse.h \
@@ -120,6 +119,7 @@ libcore_la_SOURCES += \
   cudamatrix/primitives/rules.c \
   cudamatrix/primitives/rules.h \
   cudamatrix/primitives/sparse.c \
+  cudamatrix/run/convert.h \
   cudamatrix/run/create.c \
   cudamatrix/run/create.h \
   cudamatrix/run/measure.c \
@@ -127,8 +127,5 @@ libcore_la_SOURCES += \
   cudamatrix/run/submit.c \
   cudamatrix/run/submit.h \
   cudamatrix/run/traffic.c \
-  cudamatrix/run/traffic.h \
   cudamatrix/run/transfer.c \
-  cudamatrix/run/transfer.h \
-  cudamatrix/run/widen.c \
-  cudamatrix/run/widen.h
+  cudamatrix/run/widen.c

@@ -4,50 +4,23 @@
 #include "base/task/map.h"
 #include "matrix/kernels.h"
 
-CuStatus cmx_cpu_random(const cmx_random_task *task) {
-  return cmx_kernels_for(task->out.dtype)->random(task);
-}
+// Defines a primitive that runs the SIMD kernel of its name, in the precision that suits `dtype`.
+#define FORWARD(name, dtype)                               \
+  CuStatus cmx_cpu_##name(const cmx_##name##_task *task) { \
+    return cmx_kernels_for(dtype)->name(task);             \
+  }
 
-CuStatus cmx_cpu_map(const cmx_map_task *task) {
-  const bool wide = cmx_map_needs_double(task->formula);
-  return cmx_kernels_for(wide ? kCuDouble : cmx_map_subject(task)->dtype)->map(task);
-}
-
-CuStatus cmx_cpu_reduce(const cmx_reduce_task *task) {
-  return cmx_kernels_for(task->a.dtype == kCuInt32 ? kCuDouble : task->a.dtype)->reduce(task);
-}
-
-CuStatus cmx_cpu_rank(const cmx_rank_task *task) {
-  return cmx_kernels_for(task->in.dtype)->rank(task);
-}
-
-CuStatus cmx_cpu_softmax(const cmx_softmax_task *task) {
-  return cmx_kernels_for(task->in.dtype)->softmax(task);
-}
-
-CuStatus cmx_cpu_normalize(const cmx_normalize_task *task) {
-  return cmx_kernels_for(task->x.dtype)->normalize(task);
-}
-
-CuStatus cmx_cpu_layer_norm(const cmx_layer_norm_task *task) {
-  return cmx_kernels_for(task->x.dtype)->layer_norm(task);
-}
-
-CuStatus cmx_cpu_fft(const cmx_fft_task *task) {
-  return cmx_kernels_for(task->in.dtype)->fft(task);
-}
-
-CuStatus cmx_cpu_frames(const cmx_frames_task *task) {
-  return cmx_kernels_for(kCuFloat)->frames(task);
-}
-
-CuStatus cmx_cpu_bands(const cmx_bands_task *task) {
-  return cmx_kernels_for(kCuFloat)->bands(task);
-}
-
-CuStatus cmx_cpu_diag_product(const cmx_diag_product_task *task) {
-  return cmx_kernels_for(task->a.dtype)->diag_product(task);
-}
+FORWARD(random, task->out.dtype)
+FORWARD(map, cmx_map_needs_double(task->formula) ? kCuDouble : cmx_map_subject(task)->dtype)
+FORWARD(reduce, task->a.dtype == kCuInt32 ? kCuDouble : task->a.dtype)
+FORWARD(rank, task->in.dtype)
+FORWARD(softmax, task->in.dtype)
+FORWARD(normalize, task->x.dtype)
+FORWARD(layer_norm, task->x.dtype)
+FORWARD(fft, task->in.dtype)
+FORWARD(frames, kCuFloat)
+FORWARD(bands, kCuFloat)
+FORWARD(diag_product, task->a.dtype)
 
 CuStatus cmx_cpu_run(cmx_task task) {
   switch (task.primitive) {

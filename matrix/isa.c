@@ -56,10 +56,9 @@ static const instruction_set *available(int32_t index) {
 }
 
 static const instruction_set *named(const char *name) {
-  for (int i = 0; i < CMX_COUNT(kBestFirst); i++) {
-    if (strcmp(kBestFirst[i].name, name) == 0 && kBestFirst[i].runs_here()) return &kBestFirst[i];
-  }
-  return NULL;
+  const instruction_set *set = available(0);
+  for (int i = 1; set != NULL && strcmp(set->name, name) != 0; i++) set = available(i);
+  return set;
 }
 
 __attribute__((cold)) static const instruction_set *choose_default(void) {

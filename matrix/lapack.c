@@ -5,7 +5,6 @@
 
 #ifdef CMX_HAVE_LAPACK
 #include <lapacke.h>
-#include <stdlib.h>
 
 #include "matrix/blas-gate.h"
 

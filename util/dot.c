@@ -4,7 +4,7 @@
 #include "util/object.h"
 
 static void put_shape(cmx_output *out, cmx_task task) {
-  const cmx_view *v = cmx_rules_of(task)->subject(task);
+  const cmx_view *v = cmx_task_subject(task);
   cmx_put_text(out, " ");
   cmx_put_integer(out, v->rows);
   cmx_put_text(out, "x");
@@ -19,7 +19,7 @@ static void put_node(cmx_output *out, const cmx_node *node, int64_t number) {
   cmx_put_text(out, " [label=\"");
   cmx_put_integer(out, number);
   cmx_put_text(out, ": ");
-  cmx_put_text(out, cmx_node_name(node));
+  cmx_put_text(out, cmx_task_name(node->task));
   put_shape(out, node->task);
   const cmx_fused_task *fusion = node->task.primitive == kCmxFused ? node->task.fused : NULL;
   for (int i = 0; fusion != NULL && i < fusion->products + fusion->steps; i++) {

@@ -1,5 +1,5 @@
 // Which tasks the back ends take in half and bfloat16. They convert as they load and store. Any
-// other task of those types reaches them in float: see cudamatrix/run/widen.h.
+// other task of those types reaches them in float: see cudamatrix/run/widen.c.
 #pragma once
 
 #include "base/task/map.h"

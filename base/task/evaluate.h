@@ -22,6 +22,7 @@ CMX_FORMULA number zero_or_nan(number x) { return pick(CMX_IS_NAN(x), x, 0); }
 CMX_FORMULA number sign_of(number x) { return pick(x > 0, 1, pick(x < 0, -1, x)); }
 CMX_FORMULA number sigmoid(number x) { return 1 / (1 + exp_of(-x)); }
 
+// An exact division would make a GPU kernel compute-bound.
 CMX_FORMULA number quick_sigmoid(number x) { return quick_reciprocal_of(1 + exp_of(-x)); }
 
 // A gate that is shut stops even an infinity.

@@ -3,6 +3,13 @@
 
 #include "base/task/primitives.h"
 
+#ifndef __cplusplus
+CMX_INLINE cmx_gemm_task cmx_product_of(cmx_view out, double alpha, cmx_view a, cmx_view b,
+                                        double beta, CuMathMode mode) {
+  return (cmx_gemm_task){.out = out, .a = a, .b = b, .mode = mode, .alpha = alpha, .beta = beta};
+}
+#endif
+
 static inline CuComplex cmx_alpha_of(const cmx_gemm_task *task) {
   const CuComplex alpha = {task->alpha, task->alpha_imaginary};
   return alpha;

@@ -4,17 +4,14 @@
 // The values of the five units, in the order of the statistics.
 enum { kUnitI, kUnitF, kUnitG, kUnitO, kUnitC, kUnits };
 
-// The sigmoid. Exact divisions would leave a GPU short of time for its reads.
-CMX_FORMULA number gate(number x) { return quick_reciprocal_of(1 + exp_of(-x)); }
-
 // Sets the units' values and returns the cell's, from the five blocks and the three scales in `in`.
 CMX_FORMULA number lstm_cell(number y[kUnits], const number *in, const number peepholes[3]) {
   const number previous = in[4], *scales = in + 5;
-  y[kUnitI] = gate(in[kUnitI] + peepholes[0] * previous);
-  y[kUnitF] = gate(in[kUnitF] + peepholes[1] * previous);
+  y[kUnitI] = quick_sigmoid(in[kUnitI] + peepholes[0] * previous);
+  y[kUnitF] = quick_sigmoid(in[kUnitF] + peepholes[1] * previous);
   y[kUnitG] = tanh_of(in[kUnitG]);
   const number cell = scales[1] * y[kUnitF] * previous + scales[0] * y[kUnitI] * y[kUnitG];
-  y[kUnitO] = gate(in[kUnitO] + peepholes[2] * cell);
+  y[kUnitO] = quick_sigmoid(in[kUnitO] + peepholes[2] * cell);
   y[kUnitC] = tanh_of(cell);
   return cell;
 }

@@ -5,13 +5,6 @@
 
 #include "cudamatrix/ops/compose.h"
 
-// c = alpha * op(a) * op(b) + beta * c, in true float.
-static inline CuStatus cmx_multiply(CuMatrix c, double alpha, CuMatrix a, CuTranspose ta,
-                                    CuMatrix b, CuTranspose tb, double beta) {
-  return CuMatrix_AddMatMatEx(c, (CuComplex){alpha, 0}, a, ta, b, tb, (CuComplex){beta, 0},
-                              kCuMathFull);
-}
-
 static inline double cmx_epsilon(CuDtype t) { return t == kCuFloat ? FLT_EPSILON : DBL_EPSILON; }
 
 CuStatus cmx_is_finite(CuMatrix m, bool *finite);
@@ -36,6 +29,9 @@ typedef struct {
 
 CuStatus cmx_factorise(cmx_factorisation form, CuMatrix m, const cmx_parts *parts,
                        cmx_outcome *outcome);
+
+// The same for an eigendecomposition or an SVD. It fails unless the values converge and are finite.
+CuStatus cmx_decompose(cmx_factorisation form, CuMatrix m, const cmx_parts *parts);
 
 // What has been made of square matrices, one below another, in order to divide by them.
 typedef struct {

@@ -33,11 +33,7 @@ static CuStatus svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {
   const cmx_parts parts = {.values = cmx_temporary(1, k),
                            .left = cmx_temporary(kept, kept),
                            .right = cmx_temporary(kept, wide.cols)};
-  cmx_outcome outcome;
-  CMX_TRY(cmx_factorise(kCmxSvd, wide, &parts, &outcome));
-  if (outcome.info > 0)
-    return cmx_fail(kCuErrorNoConvergence, "the singular values did not converge");
-  CMX_TRY(cmx_check_finite(parts.values, "the result"));
+  CMX_TRY(cmx_decompose(kCmxSvd, wide, &parts));
   if (cmx_is_given(u))
     CMX_TRY(CuMatrix_CopyFromMat(u, t == kCuTrans ? parts.right : parts.left, t));
   if (cmx_is_given(vt))

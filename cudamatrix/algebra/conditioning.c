@@ -90,8 +90,7 @@ CuStatus cmx_check_conditioning(const cmx_solver *solver, const char *name, CuSt
 CuStatus cmx_store_inverse(const cmx_solver *solver, CuMatrix inverse, CuMatrix spare) {
   double condition = 0;
   CMX_TRY(CuMatrix_MulElements(spare, inverse));
-  CMX_TRY(
-      cmx_reduce_to(&condition, (cmx_reduce_task){.a = MAT(spare), .formula = kCmxReduceNorm1}));
+  CMX_TRY(cmx_reduce(&condition, kCmxReduceNorm1, MAT(spare)));
   const bool is_clear = condition * cmx_epsilon(inverse.dtype) < 1.0 / 64;
   if (is_clear && inverse.dtype == solver->systems.dtype)  // and the inverse is finite
     return CuMatrix_CopyFromMat(solver->systems, inverse, kCuNoTrans);

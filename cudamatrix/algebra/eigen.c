@@ -14,12 +14,8 @@ typedef struct {
 static CuStatus decompose(CuMatrix s, bool with_vectors, spectrum *e) {
   CMX_TRY(cmx_check_finite(s, "s"));
   const cmx_parts parts = {.values = cmx_temporary(1, s.rows)};
-  cmx_outcome outcome;
   e->vectors = cmx_copy_of(s, kCuNoTrans);
-  CMX_TRY(cmx_factorise(with_vectors ? kCmxEigenvectors : kCmxEigenvalues, e->vectors, &parts,
-                        &outcome));
-  if (outcome.info > 0) return cmx_fail(kCuErrorNoConvergence, "the eigenvalues did not converge");
-  CMX_TRY(cmx_check_finite(parts.values, "the result"));
+  CMX_TRY(cmx_decompose(with_vectors ? kCmxEigenvectors : kCmxEigenvalues, e->vectors, &parts));
   e->listed = cmx_copy_to(kCuHost, CuMatrix_Row(parts.values, 0), kCuDouble);
   e->values = e->listed.data;
   e->n = s.rows;

@@ -42,3 +42,11 @@ CuStatus cmx_factorise(cmx_factorisation form, CuMatrix m, const cmx_parts *part
   if (outcome->info >= 0) return kCuOk;
   return cmx_fail(kCuErrorArgument, "the factorisation refused its argument %d", -outcome->info);
 }
+
+CuStatus cmx_decompose(cmx_factorisation form, CuMatrix m, const cmx_parts *parts) {
+  cmx_outcome outcome;
+  CMX_TRY(cmx_factorise(form, m, parts, &outcome));
+  if (outcome.info == 0) return cmx_check_finite(parts->values, "the result");
+  return cmx_fail(kCuErrorNoConvergence, "the %s did not converge",
+                  form == kCmxSvd ? "singular values" : "eigenvalues");
+}

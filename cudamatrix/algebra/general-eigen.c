@@ -8,10 +8,7 @@ static CuStatus eig(CuMatrix m, CuMatrix p, CuVector real, CuVector imaginary) {
   CMX_TRY(cmx_check_finite(m, "m"));
   const cmx_parts parts = {.values = cmx_temporary(2, m.rows),
                            .right = cmx_temporary(m.rows, m.rows)};
-  cmx_outcome outcome;
-  CMX_TRY(cmx_factorise(kCmxGeneralEigen, cmx_copy_of(m, kCuTrans), &parts, &outcome));
-  if (outcome.info > 0) return cmx_fail(kCuErrorNoConvergence, "the eigenvalues did not converge");
-  CMX_TRY(cmx_check_finite(parts.values, "the result"));
+  CMX_TRY(cmx_decompose(kCmxGeneralEigen, cmx_copy_of(m, kCuTrans), &parts));
   CMX_TRY(CuVector_CopyRowFromMat(real, parts.values, 0));
   CMX_TRY(CuVector_CopyRowFromMat(imaginary, parts.values, 1));
   return CuMatrix_CopyFromMat(p, parts.right, kCuTrans);

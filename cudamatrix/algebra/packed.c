@@ -1,4 +1,5 @@
 // Symmetric and triangular matrices: dense operations, and a step that restores the form.
+#include "base/task/gemm.h"
 #include "cudamatrix/algebra/algebra.h"
 
 // ---- Lifetime. The outputs are not operands yet, so nothing is listed for checking. ----
@@ -183,13 +184,9 @@ CuStatus CuSpMatrix_AddVec2(CuSpMatrix s, double alpha, CuVector x) {
 
 CuStatus CuSpMatrix_AddMat2(CuSpMatrix s, double alpha, CuMatrix a, CuTranspose ta, double beta) {
   const cmx_view factor = MAT_OP(a, ta);
-  const cmx_gemm_task product = {.out = SQUARE(s),
-                                 .a = factor,
-                                 .b = cmx_view_transposed(factor),
-                                 .mode = kCuMathFull,
-                                 .symmetric = true,
-                                 .alpha = alpha,
-                                 .beta = beta};
+  cmx_gemm_task product =
+      cmx_product_of(SQUARE(s), alpha, factor, cmx_view_transposed(factor), beta, kCuMathFull);
+  product.symmetric = true;
   return CMX_COMPOSE(mirrored(s.full, cmx_execute(&product)), OUT(SQUARE(s), "nn"),
                      IN(factor, "nk"));
 }

@@ -1,7 +1,6 @@
 #include "cudamatrix/device/storage.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/allocate.h"
 #include "base/host-pool.h"

@@ -1,5 +1,4 @@
 // Temporaries that are never needed at once share memory. Each takes the lowest gap that fits.
-#include <stdlib.h>
 
 #include "base/allocate.h"
 #include "cudamatrix/graph/plan.h"

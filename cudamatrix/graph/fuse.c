@@ -1,8 +1,6 @@
 // A node becomes a fused task only when it is joined to another. Alone it keeps its own kernel.
 #include "cudamatrix/graph/fuse.h"
 
-#include <stdlib.h>
-
 #include "base/allocate.h"
 #include "base/task/weights.h"
 
@@ -206,7 +204,7 @@ static bool takes_step(const cmx_node *group, const candidate *next) {
 
 bool cmx_can_add_step(const cmx_node *group, const cmx_node *later) {
   candidate next;
-  const cmx_view *out = next.loose.views, *shape = cmx_rules_of(group->task)->subject(group->task);
+  const cmx_view *out = next.loose.views, *shape = cmx_task_subject(group->task);
   if (!as_step(later->task, &next) || out->rows != shape->rows || out->cols != shape->cols ||
       !takes_step(group, &next))
     return false;

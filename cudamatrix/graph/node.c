@@ -1,7 +1,5 @@
 #include "cudamatrix/graph/node.h"
 
-#include <stdlib.h>
-
 #include "base/allocate.h"
 #include "base/task/gemm.h"
 
@@ -49,17 +47,10 @@ static bool keep_parts(cmx_node *node, cmx_task task) {
   return node->views != NULL;
 }
 
-static void free_from_heap(cmx_node *node) {
-  free(node->storage);
-  free(node->views);
-  free(node->members);
-  free(node);
-}
-
 cmx_node *cmx_node_from(cmx_task task) {
   cmx_node *node = cmx_calloc(1, sizeof *node);
   if (node == NULL || keep_parts(node, task)) return node;
-  free_from_heap(node);
+  cmx_node_free(node);
   return NULL;
 }
 
@@ -76,9 +67,12 @@ void cmx_node_free(cmx_node *node) {
   if (node == NULL) return;
   if (node->has_room) {
     node->storage = NULL;
-  } else {
-    free_from_heap(node);
+    return;
   }
+  free(node->storage);
+  free(node->views);
+  free(node->members);
+  free(node);
 }
 
 int64_t cmx_node_bytes(const cmx_node *node) {
@@ -95,8 +89,7 @@ void cmx_node_move_view(cmx_node *node, int i, char *data) {
 cmx_use cmx_node_use(const cmx_node *node, int i) {
   const int within = cmx_operands_within(node->task);
   cmx_view *v = cmx_node_view(node, i);
-  if (!cmx_view_is_present(v) || cmx_view_is_empty(v)) return (cmx_use){v, kCmxUntouched};
-  if (i >= within && cmx_batch_of(node->task) != NULL)
-    return (cmx_use){v, i - within < node->view_count / 3 ? kCmxUpdates : kCmxReads};
-  return (cmx_use){v, cmx_rules_of(node->task)->access(node->task, v)};
+  const bool in_batch = i >= within && cmx_batch_of(node->task) != NULL;
+  if (!in_batch || cmx_view_is_empty(v)) return (cmx_use){v, cmx_task_access(node->task, v)};
+  return (cmx_use){v, i - within < node->view_count / 3 ? kCmxUpdates : kCmxReads};
 }

@@ -29,10 +29,6 @@ void cmx_node_in_room(cmx_node *node, cmx_node_room *room, cmx_task task);
 void cmx_node_free(cmx_node *node);
 int64_t cmx_node_bytes(const cmx_node *node);
 
-static inline const char *cmx_node_name(const cmx_node *node) {
-  return cmx_rules_of(node->task)->name(node->task);
-}
-
 typedef struct {
   cmx_view *view;
   cmx_access how;

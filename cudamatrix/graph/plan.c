@@ -41,7 +41,7 @@ static CuStatus name_the_stale(const cmx_program *program, uint64_t handle) {
     CMX_FOR_EACH_ACCESS(access, program->nodes[i]) {
       if (access.view->handle != handle) continue;
       cmx_set_cause("an operand of node %" PRId64 " (%s) has been freed or reallocated", i,
-                    cmx_node_name(program->nodes[i]));
+                    cmx_task_name(program->nodes[i]->task));
       cmx_describe_operands(access.view, 1);
       return kCuErrorLifetime;
     }

@@ -1,7 +1,6 @@
 // Questions about a whole program.
 #include "cudamatrix/graph/program.h"
 
-#include <stdlib.h>
 #include "base/allocate.h"
 
 CuStatus cmx_program_copy(cmx_program *copy, const cmx_program *program) {

@@ -50,19 +50,11 @@ CMX_INLINE CuStatus cmx_check_elementwise(const cmx_view *out, const cmx_view *i
   return cmx_views_coincide(out, in) ? kCuOk : cmx_check_apart(out, in);
 }
 
-// Checks two operands, which are on one device and both float or both double.
-CMX_INLINE CuStatus cmx_check_arithmetic(const cmx_view *v, const cmx_view *w) {
+// Checks two operands, which must be on one device and have the same type, which is one of `types`.
+CMX_INLINE CuStatus cmx_check_pair(const cmx_view *v, const cmx_view *w, int types) {
   CMX_TRY(cmx_check_operand(v));
   CMX_TRY(cmx_check_operand(w));
-  CMX_TRY(cmx_check_type(v, kCmxArithmeticTypes));
-  return cmx_check_alike(v, w);
-}
-
-// The same, but both may also be half, or both bfloat16.
-CMX_INLINE CuStatus cmx_check_floating(const cmx_view *v, const cmx_view *w) {
-  CMX_TRY(cmx_check_operand(v));
-  CMX_TRY(cmx_check_operand(w));
-  CMX_TRY(cmx_check_type(v, kCmxFloatingTypes));
+  CMX_TRY(cmx_check_type(v, types));
   return cmx_check_alike(v, w);
 }
 
@@ -75,7 +67,7 @@ CMX_INLINE CuStatus cmx_check_alike_or_float(const cmx_view *small, const cmx_vi
 // Checks an output and an input, which are floating, alike and apart.
 static inline CuStatus cmx_check_apart_and_alike(const cmx_view *out, const cmx_view *in) {
   CMX_TRY(cmx_check_output(out));
-  CMX_TRY(cmx_check_floating(in, out));
+  CMX_TRY(cmx_check_pair(in, out, kCmxFloatingTypes));
   return cmx_check_apart(out, in);
 }
 

@@ -23,42 +23,22 @@ enum {
 };
 
 CMX_INLINE cmx_view cmx_vector(const char *name, const CuVector *v) {
-  return (cmx_view){v->data,
-                    1,
-                    v->dim,
-                    0,
-                    v->stride,
-                    v->dtype,
-                    v->device,
-                    name,
-                    v->private_handle,
-                    (v->private_flags & kCmxStoredFlags) | kCmxVector,
-                    true};
+  const uint32_t flags = (v->private_flags & kCmxStoredFlags) | kCmxVector;
+  return (cmx_view){v->data,           1,     v->dim, 0, v->stride, v->dtype, v->device, name,
+                    v->private_handle, flags, true};
 }
 
 CMX_INLINE cmx_view cmx_matrix(const char *name, const CuMatrix *m) {
-  return (cmx_view){
-      m->data,  m->rows,   m->cols, m->stride,         1,
-      m->dtype, m->device, name,    m->private_handle, m->private_flags & kCmxStoredFlags,
-      true};
+  const uint32_t flags = m->private_flags & kCmxStoredFlags;
+  return (cmx_view){m->data,   m->rows, m->cols,           m->stride, 1,   m->dtype,
+                    m->device, name,    m->private_handle, flags,     true};
 }
 
 CMX_INLINE cmx_view cmx_matrix_op(const char *name, const CuMatrix *m, CuTranspose t) {
-  const bool plain = t == kCuNoTrans;
-  const uint32_t how = plain           ? 0
-                       : t == kCuTrans ? kCmxTransposed
-                                       : kCmxTransposed | kCmxBadTranspose;
-  return (cmx_view){m->data,
-                    plain ? m->rows : m->cols,
-                    plain ? m->cols : m->rows,
-                    plain ? m->stride : 1,
-                    plain ? 1 : m->stride,
-                    m->dtype,
-                    m->device,
-                    name,
-                    m->private_handle,
-                    (m->private_flags & kCmxStoredFlags) | how,
-                    true};
+  cmx_view v = cmx_matrix(name, m);
+  if (t == kCuNoTrans) return v;
+  v.flags |= t == kCuTrans ? kCmxTransposed : kCmxTransposed | kCmxBadTranspose;
+  return cmx_view_transposed(v);
 }
 
 // A parameter as an operand under its own name.

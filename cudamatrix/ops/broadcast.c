@@ -1,6 +1,7 @@
 #include "cumatrix/broadcast.h"
 
 #include "base/task/index.h"
+#include "cudamatrix/ops/index.h"
 #include "cudamatrix/ops/map.h"
 
 CuStatus CuMatrix_AddVecToRows(CuMatrix m, double alpha, CuVector row, double beta) {
@@ -71,12 +72,8 @@ static bool tiles(const cmx_view *small, const cmx_view *large) {
 }
 
 static cmx_move_task add_tiles(cmx_view to, cmx_update update, double alpha, cmx_view from) {
-  return (cmx_move_task){.to = to,
-                         .from = from,
-                         .form = kCmxGatherRows,
-                         .update = update,
-                         .alpha = alpha,
-                         .index = {kCmxTiles, .limit = from.rows}};
+  return cmx_move_of(kCmxGatherRows, to, update, alpha, from, (cmx_view){0},
+                     (cmx_index_form){kCmxTiles, .limit = from.rows});
 }
 
 // Tiles are gathered along rows, so the transposing is done on whichever side is smaller.

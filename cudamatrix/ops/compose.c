@@ -1,7 +1,5 @@
 #include "cudamatrix/ops/compose.h"
 
-#include <inttypes.h>
-
 enum { kMaxArguments = 8, kLetters = 26 };
 
 static _Thread_local cmx_work *current;

@@ -93,6 +93,13 @@ static inline CuStatus cmx_may_touch_elements(void) {
 // m = `zero`, plus the values at their pairs. It changes nothing if it fails.
 CuStatus cmx_set_elements(CuMatrix m, double zero, CuMatrix pairs, CuVector values);
 
+// c = alpha * op(a) * op(b) + beta * c, in true float.
+static inline CuStatus cmx_multiply(CuMatrix c, double alpha, CuMatrix a, CuTranspose ta,
+                                    CuMatrix b, CuTranspose tb, double beta) {
+  return CuMatrix_AddMatMatEx(c, (CuComplex){alpha, 0}, a, ta, b, tb, (CuComplex){beta, 0},
+                              kCuMathFull);
+}
+
 // Whether an optional output was given.
 static inline bool cmx_is_given(CuMatrix m) { return m.rows != 0 || m.cols != 0; }
 

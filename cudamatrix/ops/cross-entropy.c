@@ -54,18 +54,12 @@ static CuStatus cross_entropy(const char *function, const cmx_view operands[4], 
                               double *total_weight) {
   const cmx_view *deriv = &operands[0], *pairs = &operands[1], *weights = &operands[2],
                  *posteriors = &operands[3];
-  cmx_move_task scatter = {.to = *deriv,
-                           .from = cmx_column(*weights),
-                           .indexes = *pairs,
-                           .form = kCmxScatter,
-                           .update = kCmxAdd,
-                           .alpha = 1,
-                           .index = cmx_cells_of(deriv)};
+  cmx_move_task scatter = cmx_scatter_of(*deriv, kCmxAdd, 1, *weights, *pairs);
   scatter.index.function = function;
   CMX_TRY(cmx_require_pointer(objective, "objective"));
   CMX_TRY(cmx_require_pointer(total_weight, "total_weight"));
   CMX_TRY(cmx_check(&scatter));
-  CMX_TRY(cmx_check_arithmetic(posteriors, deriv));
+  CMX_TRY(cmx_check_pair(posteriors, deriv, kCmxArithmeticTypes));
   CMX_TRY(cmx_check_elementwise(deriv, posteriors));
   if (weights->cols != pairs->rows)
     return cmx_fail(kCuErrorShape, "there must be a weight for each pair");

@@ -6,13 +6,8 @@
 
 static CuStatus gather_rows(const char *function, CuMatrix dst, cmx_update update, double alpha,
                             CuMatrix src, CuVector indexes, int64_t lowest) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = VEC(indexes),
-                        .form = kCmxGatherRows,
-                        .update = update,
-                        .alpha = alpha,
-                        .index = cmx_singles(src.rows, lowest)};
+  cmx_move_task task = cmx_move_of(kCmxGatherRows, MAT(dst), update, alpha, MAT(src), VEC(indexes),
+                                   cmx_singles(src.rows, lowest));
   return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == dst.rows,
                             "dst must be as wide as src, with a row for each index");
 }
@@ -35,25 +30,15 @@ CuStatus CuMatrix_Randomize(CuMatrix dst, CuMatrix src, CuVector indexes) {
 }
 
 CuStatus CuMatrix_AddRowRanges(CuMatrix dst, CuMatrix src, CuMatrix ranges) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = MAT(ranges),
-                        .form = kCmxGatherRows,
-                        .update = kCmxAdd,
-                        .alpha = 1,
-                        .index = {kCmxRanges, .limit = src.rows}};
+  cmx_move_task task = cmx_move_of(kCmxGatherRows, MAT(dst), kCmxAdd, 1, MAT(src), MAT(ranges),
+                                   (cmx_index_form){kCmxRanges, .limit = src.rows});
   return CMX_SUBMIT_INDEXED(__func__, &task, dst.cols == src.cols && ranges.rows == dst.rows,
                             "dst must be as wide as src, with a row for each range");
 }
 
 CuStatus CuMatrix_Splice(CuMatrix dst, CuMatrix src, CuVector offsets) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = VEC(offsets),
-                        .form = kCmxGatherRows,
-                        .update = kCmxSet,
-                        .alpha = 1,
-                        .index = {kCmxShifts, .limit = src.rows}};
+  cmx_move_task task = cmx_move_of(kCmxGatherRows, MAT(dst), kCmxSet, 1, MAT(src), VEC(offsets),
+                                   (cmx_index_form){kCmxShifts, .limit = src.rows});
   int64_t cols = 0;
   const bool fits = !__builtin_mul_overflow(src.cols, offsets.dim, &cols) && dst.cols == cols &&
                     dst.rows == src.rows;
@@ -86,13 +71,8 @@ CuStatus CuMatrix_CopyRangeFromMatClamped(CuMatrix dst, CuMatrix src, int64_t st
 
 static CuStatus scatter_rows(const char *function, CuMatrix dst, cmx_update update, double alpha,
                              CuMatrix src, CuVector indexes) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = VEC(indexes),
-                        .form = kCmxScatter,
-                        .update = update,
-                        .alpha = alpha,
-                        .index = cmx_singles(dst.rows, kCmxMinusOne)};
+  cmx_move_task task = cmx_move_of(kCmxScatter, MAT(dst), update, alpha, MAT(src), VEC(indexes),
+                                   cmx_singles(dst.rows, kCmxMinusOne));
   return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == src.rows,
                             "src must be as wide as dst, with a row for each index");
 }
@@ -109,13 +89,8 @@ CuStatus CuMatrix_AddToRows(CuMatrix dst, double alpha, CuMatrix src, CuVector i
 
 static CuStatus gather_columns(const char *function, CuMatrix dst, cmx_update update, CuMatrix src,
                                CuVector indexes, int64_t lowest) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = VEC(indexes),
-                        .form = kCmxGatherColumns,
-                        .update = update,
-                        .alpha = 1,
-                        .index = cmx_singles(src.cols, lowest)};
+  cmx_move_task task = cmx_move_of(kCmxGatherColumns, MAT(dst), update, 1, MAT(src), VEC(indexes),
+                                   cmx_singles(src.cols, lowest));
   return CMX_SUBMIT_INDEXED(function, &task, dst.rows == src.rows && indexes.dim == dst.cols,
                             "dst must be as tall as src, with a column for each index");
 }
@@ -170,13 +145,7 @@ CuStatus CuMatrix_Lookup(CuVector dst, CuMatrix src, CuMatrix pairs) {
 }
 
 CuStatus CuMatrix_AddElements(CuMatrix m, double alpha, CuMatrix pairs, CuVector weights) {
-  cmx_move_task task = {.to = MAT(m),
-                        .from = cmx_column(VEC(weights)),
-                        .indexes = MAT(pairs),
-                        .form = kCmxScatter,
-                        .update = kCmxAdd,
-                        .alpha = alpha};
-  task.index = cmx_cells_of(&task.to);
+  cmx_move_task task = cmx_scatter_of(MAT(m), kCmxAdd, alpha, VEC(weights), MAT(pairs));
   return CMX_SUBMIT_INDEXED(__func__, &task, weights.dim == pairs.rows,
                             "there must be a weight for each pair");
 }

@@ -132,14 +132,14 @@ CuStatus CuMatrix_Free(CuMatrix *m) {
   return destroy(__func__, &view, m, sizeof *m);
 }
 
-static CuStatus check_pair(const char *function, cmx_view a, cmx_view b) {
+static CuStatus check_swap(const char *function, cmx_view a, cmx_view b) {
   CMX_TRY(report(function, cmx_check_operand(&a), &a));
   return report(function, cmx_check_operand(&b), &b);
 }
 
 CuStatus CuVector_Swap(CuVector *a, CuVector *b) {
   if (a == NULL || b == NULL) return cmx_report(__func__, cmx_require_pointer(NULL, a ? "b" : "a"));
-  CMX_TRY(check_pair(__func__, cmx_vector("a", a), cmx_vector("b", b)));
+  CMX_TRY(check_swap(__func__, cmx_vector("a", a), cmx_vector("b", b)));
   const CuVector first = *a;
   *a = *b;
   *b = first;
@@ -148,7 +148,7 @@ CuStatus CuVector_Swap(CuVector *a, CuVector *b) {
 
 CuStatus CuMatrix_Swap(CuMatrix *a, CuMatrix *b) {
   if (a == NULL || b == NULL) return cmx_report(__func__, cmx_require_pointer(NULL, a ? "b" : "a"));
-  CMX_TRY(check_pair(__func__, cmx_matrix("a", a), cmx_matrix("b", b)));
+  CMX_TRY(check_swap(__func__, cmx_matrix("a", a), cmx_matrix("b", b)));
   const CuMatrix first = *a;
   *a = *b;
   *b = first;

@@ -97,7 +97,7 @@ static CuStatus check_backward(const backward_operands *o) {
     CMX_TRY(cmx_check_output(&o->repair_sum));
     CMX_TRY(cmx_check_alike(&o->input, &o->repair_sum));
   }
-  return cmx_check_arithmetic(&o->input, &o->config);
+  return cmx_check_pair(&o->input, &o->config, kCmxArithmeticTypes);
 }
 
 // The counts of repairs wait in scratch memory, so that a failure after them changes nothing.

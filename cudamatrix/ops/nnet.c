@@ -94,9 +94,8 @@ CuStatus CuMatrix_DiffGroupPnorm(CuMatrix dst, CuMatrix input, CuMatrix output, 
                                cmx_in_groups(MAT(diff))};
   const cmx_map_task task = cmx_map_of(formula, p - 1, 0, operands);
   CMX_TRY(cmx_report(__func__, cmx_check_norm_power(p)));
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, output.cols == diff.cols, "output and diff have different sizes"));
+  return cmx_submit_if(__func__, &task, output.cols == diff.cols,
+                       "output and diff have different sizes");
 }
 
 CuStatus CuMatrix_GroupMax(CuMatrix dst, CuMatrix src) {
@@ -119,10 +118,8 @@ CuStatus CuMatrix_NormalizePerRow(CuMatrix dst, CuMatrix src, double target_rms,
                                   bool add_log_stddev) {
   const cmx_normalize_task task = {
       .out = MAT(dst), .x = MAT(src), .form = kCmxNormalizeForward, .target_rms = target_rms};
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, is_output_for(dst, src, add_log_stddev),
-                     "dst must have the shape of src, plus any log column, which needs others"));
+  return cmx_submit_if(__func__, &task, is_output_for(dst, src, add_log_stddev),
+                       "dst must have the shape of src, plus any log column, which needs others");
 }
 
 CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix diff,
@@ -134,8 +131,6 @@ CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix dif
       .form = dst.data == diff.data ? kCmxNormalizeBackward : kCmxNormalizeAddBackward,
       .target_rms = target_rms};
   const bool fits = is_output_for(dst, input, false) && is_output_for(diff, input, add_log_stddev);
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, fits,
-                     "dst and diff must have the shape of input, plus any log column in diff"));
+  return cmx_submit_if(__func__, &task, fits,
+                       "dst and diff must have the shape of input, plus any log column in diff");
 }

@@ -3,26 +3,13 @@
 #include "base/task/reduce.h"
 #include "cumatrix/reduce.h"
 
-CuStatus cmx_distance_between(double *result, const cmx_view *a, const cmx_view *b) {
-  cmx_reduce_task task = {.a = *a, .b = *b, .formula = kCmxReduceDistance, .alpha = 1};
-  CMX_TRY(cmx_reduce_to(result, task));
-  // The back ends see to it that float squares do not overflow.
-  const CuDtype t = cmx_dtype_widened(task.a.dtype);
-  const bool in_range = t == kCuFloat && *result > 1;
-  task.alpha = in_range ? 1 : cmx_scale_for_squares(*result * *result, t);
-  if (task.alpha != 1) CMX_TRY(cmx_reduce_to(result, task));
-  *result /= task.alpha;
-  return kCuOk;
-}
-
 static CuStatus take_norm(cmx_reduce_task task, double p) {
   CMX_TRY(cmx_check_norm_power(p));
   CMX_TRY(cmx_check(&task));
   const bool waits = task.total.flags & kCmxScalar;
   if (task.formula == kCmxReduceNormP) {
     if (!waits) return cmx_fail(kCuErrorArgument, "p must be 0, 1, 2 or infinity");
-    CMX_TRY(cmx_reduce_to(&task.beta,
-                          (cmx_reduce_task){.a = task.a, .formula = kCmxReduceNormInfinity}));
+    CMX_TRY(cmx_reduce(&task.beta, kCmxReduceNormInfinity, task.a));
     task.beta = cmx_usable_peak(kCmxReduceNormP, task.beta, cmx_dtype_widened(task.a.dtype));
   }
   return cmx_dispatch(&task);

@@ -24,9 +24,7 @@ static inline CuStatus cmx_reduce_to(double *result, cmx_reduce_task task) {
   return cmx_execute(&task);
 }
 
-static inline CuStatus cmx_two_norm_of(double *result, const cmx_view *a) {
-  return cmx_reduce_to(result, (cmx_reduce_task){.a = *a, .formula = kCmxReduceNorm2, .alpha = 1});
+// The same for a reduction of one operand, with no parameters.
+static inline CuStatus cmx_reduce(double *result, cmx_reduction formula, cmx_view a) {
+  return cmx_reduce_to(result, (cmx_reduce_task){.a = a, .formula = formula, .alpha = 1});
 }
-
-// The 2-norm of a - b. If its squares overflow or underflow, it is taken again with a scale.
-CuStatus cmx_distance_between(double *result, const cmx_view *a, const cmx_view *b);

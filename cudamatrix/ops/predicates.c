@@ -1,18 +1,19 @@
 // The reductions that answer yes or no.
+#include "base/task/reduce.h"
 #include "cudamatrix/ops/map.h"
 #include "cudamatrix/ops/norm.h"
 #include "cumatrix/reduce.h"
 
-// Decides about the operands a and b, or a alone.
-typedef CuStatus (*predicate)(const cmx_view *a, const cmx_view *b, double tolerance, bool *answer);
+// Tests one operand, or compares two.
+typedef CuStatus (*predicate)(const cmx_view *a, double tolerance, bool *answer);
 
 static CuStatus decide(predicate test, const cmx_view operands[2], double tolerance, bool *answer,
                        const char *name) {
   CMX_TRY(cmx_require_pointer(answer, name));
   *answer = false;
   if (!(tolerance >= 0)) return cmx_fail(kCuErrorArgument, "the tolerance must be 0 or more");
-  CMX_TRY(cmx_check_floating(&operands[0], &operands[0]));
-  return test(&operands[0], &operands[1], tolerance, answer);
+  CMX_TRY(cmx_check_pair(&operands[0], &operands[0], kCmxFloatingTypes));
+  return test(operands, tolerance, answer);
 }
 
 static CuStatus ask(const char *function, predicate test, cmx_view a, cmx_view b, double tolerance,
@@ -25,8 +26,22 @@ static CuStatus ask(const char *function, predicate test, cmx_view a, cmx_view b
 
 static const cmx_view kNone;
 
+// The 2-norm of a - b. If its squares overflow or underflow, it is computed again with a scale.
+static CuStatus distance_between(double *result, const cmx_view *a, const cmx_view *b) {
+  cmx_reduce_task task = {.a = *a, .b = *b, .formula = kCmxReduceDistance, .alpha = 1};
+  CMX_TRY(cmx_reduce_to(result, task));
+  // The back ends see to it that float squares do not overflow.
+  const CuDtype t = cmx_dtype_widened(task.a.dtype);
+  const bool in_range = t == kCuFloat && *result > 1;
+  task.alpha = in_range ? 1 : cmx_scale_for_squares(*result * *result, t);
+  if (task.alpha != 1) CMX_TRY(cmx_reduce_to(result, task));
+  *result /= task.alpha;
+  return kCuOk;
+}
+
 // One pass settles it, unless squares have overflowed or may have been lost to underflow.
-static CuStatus are_near(const cmx_view *a, const cmx_view *b, double tolerance, bool *answer) {
+static CuStatus are_near(const cmx_view *a, double tolerance, bool *answer) {
+  const cmx_view *b = a + 1;
   double excess = 0, distance = 0, size = 0;
   CMX_TRY(cmx_reduce_to(
       &excess, (cmx_reduce_task){
@@ -35,8 +50,8 @@ static CuStatus are_near(const cmx_view *a, const cmx_view *b, double tolerance,
     *answer = excess < 0;
     return kCuOk;
   }
-  CMX_TRY(cmx_distance_between(&distance, a, b));
-  if (distance > 0) CMX_TRY(cmx_two_norm_of(&size, a));
+  CMX_TRY(distance_between(&distance, a, b));
+  if (distance > 0) CMX_TRY(cmx_reduce(&size, kCmxReduceNorm2, *a));
   *answer = distance == 0 || (isfinite(distance) && distance <= tolerance * size);
   return kCuOk;
 }
@@ -49,10 +64,9 @@ CuStatus CuMatrix_ApproxEqual(CuMatrix a, CuMatrix b, double tolerance, bool *eq
   return ASK(are_near, MAT(a), MAT(b), tolerance, equal);
 }
 
-static CuStatus is_zero(const cmx_view *a, CMX_UNUSED const cmx_view *b, double cutoff,
-                        bool *answer) {
+static CuStatus is_zero(const cmx_view *a, double cutoff, bool *answer) {
   double largest = 0;
-  CMX_TRY(cmx_reduce_to(&largest, (cmx_reduce_task){.a = *a, .formula = kCmxReduceNormInfinity}));
+  CMX_TRY(cmx_reduce(&largest, kCmxReduceNormInfinity, *a));
   *answer = largest <= cutoff;
   return kCuOk;
 }
@@ -65,10 +79,9 @@ CuStatus CuMatrix_IsZero(CuMatrix m, double cutoff, bool *zero) {
   return ASK(is_zero, MAT(m), kNone, cutoff, zero);
 }
 
-static CuStatus is_unit(const cmx_view *a, CMX_UNUSED const cmx_view *b, double tolerance,
-                        bool *answer) {
+static CuStatus is_unit(const cmx_view *a, double tolerance, bool *answer) {
   double squares = 0;
-  CMX_TRY(cmx_reduce_to(&squares, (cmx_reduce_task){.a = *a, .formula = kCmxReduceFromUnit}));
+  CMX_TRY(cmx_reduce(&squares, kCmxReduceFromUnit, *a));
   *answer = squares <= tolerance * (double)a->rows;
   return kCuOk;
 }
@@ -77,8 +90,7 @@ CuStatus CuMatrix_IsUnit(CuMatrix m, double tolerance, bool *unit) {
   return ASK(is_unit, MAT(m), kNone, tolerance, unit);
 }
 
-static CuStatus is_diagonal(const cmx_view *a, CMX_UNUSED const cmx_view *b, double cutoff,
-                            bool *answer) {
+static CuStatus is_diagonal(const cmx_view *a, double cutoff, bool *answer) {
   double excess = 0;
   CMX_TRY(cmx_reduce_to(
       &excess, (cmx_reduce_task){.a = *a, .alpha = cutoff, .formula = kCmxReduceFromDiagonal}));
@@ -91,28 +103,27 @@ CuStatus CuMatrix_IsDiagonal(CuMatrix m, double cutoff, bool *diagonal) {
 }
 
 // Sums over the whole square count each element of the lower triangle twice, but the diagonal once.
-static CuStatus is_symmetric(const cmx_view *m, CMX_UNUSED const cmx_view *b, double cutoff,
-                             bool *answer) {
+static CuStatus measure_asymmetry(const cmx_view *m, const cmx_view *sums, double cutoff,
+                                  bool *answer) {
+  const cmx_view odd = cmx_view_block(sums, (cmx_block){0, 1, 0, m->cols});
+  cmx_view even = odd;
+  if (m->cols > 0) even.data = cmx_view_at(sums, 1, 0);
+  const cmx_map_task task = CMX_MAP_TASK(Asymmetry, 1, 0, odd, even, cmx_view_transposed(*m), *m);
+  double difference = 0, total = 0, diagonal = 0;
+  CMX_TRY(cmx_dispatch(&task));
+  CMX_TRY(cmx_reduce(&difference, kCmxReduceSum, odd));
+  if (difference > 0) CMX_TRY(cmx_reduce(&total, kCmxReduceSum, even));
+  if (difference > 0) CMX_TRY(cmx_reduce(&diagonal, kCmxReduceNorm1, cmx_diagonal(*m)));
+  *answer =
+      difference == 0 || (isfinite(difference) && difference <= cutoff * (total + 2 * diagonal));
+  return kCuOk;
+}
+
+static CuStatus is_symmetric(const cmx_view *m, double cutoff, bool *answer) {
   if (m->rows != m->cols) return kCuOk;
   cmx_view sums;
   CMX_TRY(cmx_create_scratch(&sums, 2, m->cols, kCuDouble, m->device));
-  const cmx_view odd = cmx_view_block(&sums, (cmx_block){0, 1, 0, m->cols});
-  cmx_view even = odd;
-  if (m->cols > 0) even.data = cmx_view_at(&sums, 1, 0);
-  const cmx_map_task task = CMX_MAP_TASK(Asymmetry, 1, 0, odd, even, cmx_view_transposed(*m), *m);
-  double difference = 0, size = 0, diagonal = 0;
-  CuStatus status = cmx_dispatch(&task);
-  if (status == kCuOk)
-    status = cmx_reduce_to(&difference, (cmx_reduce_task){.a = odd, .formula = kCmxReduceSum});
-  if (status == kCuOk && difference > 0)
-    status = cmx_reduce_to(&size, (cmx_reduce_task){.a = even, .formula = kCmxReduceSum});
-  if (status == kCuOk && difference > 0)
-    status = cmx_reduce_to(&diagonal,
-                           (cmx_reduce_task){.a = cmx_diagonal(*m), .formula = kCmxReduceNorm1});
-  *answer =
-      status == kCuOk &&
-      (difference == 0 || (isfinite(difference) && difference <= cutoff * (size + 2 * diagonal)));
-  return cmx_release_scratch(&sums, status);
+  return cmx_release_scratch(&sums, measure_asymmetry(m, &sums, cutoff, answer));
 }
 
 CuStatus CuMatrix_IsSymmetric(CuMatrix m, double cutoff, bool *symmetric) {

@@ -56,7 +56,7 @@ static CuStatus pick_from(const cmx_view *weights, double *share, int64_t *index
 static CuStatus draw_category(const cmx_view *v, int64_t *index) {
   CMX_TRY(cmx_require_pointer(index, "index"));
   *index = -1;
-  CMX_TRY(cmx_check_arithmetic(v, v));
+  CMX_TRY(cmx_check_pair(v, v, kCmxArithmeticTypes));
   CMX_TRY(cmx_require_eager(kCmxResultToHost));
   const int64_t piece = cmx_round_up((int64_t)sqrt((double)v->cols) + 1, 256);
   cmx_pool_task sums = {.in = *v,

@@ -28,16 +28,13 @@ CuStatus CuVector_MinWithIndex(CuVector v, double *smallest, int64_t *index) {
 
 CuStatus CuMatrix_FindRowMaxId(CuVector ids, CuMatrix m) {
   const cmx_rank_task task = {.ids = cmx_column(VEC(ids)), .in = MAT(m), .sign = 1};
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, ids.dim == m.rows, "there must be an id for each row"));
+  return cmx_submit_if(__func__, &task, ids.dim == m.rows, "there must be an id for each row");
 }
 
 CuStatus CuMatrix_TopKPerRow(CuMatrix values, CuMatrix ids, CuMatrix m) {
   const cmx_rank_task task = {.ids = MAT(ids), .values = MAT(values), .in = MAT(m), .sign = 1};
-  return CMX_OPERATION(__func__, &task,
-                       cmx_execute_if(&task, ids.rows == m.rows && ids.cols <= m.cols,
-                                      "ids must have the rows of m, and no more columns"));
+  return cmx_submit_if(__func__, &task, ids.rows == m.rows && ids.cols <= m.cols,
+                       "ids must have the rows of m, and no more columns");
 }
 
 // Each id, beside the number of its row. Only reals can be spread along rows.
@@ -66,13 +63,7 @@ static CuStatus scatter(const char *function, CuMatrix m, CuMatrix values, CuMat
   CMX_TRY(list_cells(cells, ids));
   CMX_TRY(CuVector_CopyRowsFromMat(listed, values));
   CMX_TRY(CuMatrix_Set(draft, rest));
-  cmx_move_task task = {.to = MAT(draft),
-                        .from = cmx_column(VEC(listed)),
-                        .indexes = MAT(cells),
-                        .form = kCmxScatter,
-                        .update = kCmxSet,
-                        .alpha = 1};
-  task.index = cmx_cells_of(&task.to);
+  cmx_move_task task = cmx_scatter_of(MAT(draft), kCmxSet, 1, VEC(listed), MAT(cells));
   task.index.function = function;
   CMX_TRY(cmx_execute(&task));
   return CuMatrix_CopyFromMat(m, draft, kCuNoTrans);

@@ -50,9 +50,8 @@ CuStatus CuVector_AddRowSumMat(CuVector v, double alpha, CuMatrix m, double beta
 
 CuStatus CuVector_AddColSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
   const cmx_diag_product_task task = {.out = VEC(v), .a = MAT(m), .alpha = alpha, .beta = beta};
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, v.dim == m.rows, "v must have an element for each row of m"));
+  return cmx_submit_if(__func__, &task, v.dim == m.rows,
+                       "v must have an element for each row of m");
 }
 
 CuStatus CuVector_MeanAndVariancePerCol(CuVector mean, CuVector variance, CuMatrix m) {

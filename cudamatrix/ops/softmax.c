@@ -34,46 +34,36 @@ CuStatus CuVector_ApplyLogSoftMaxWithLogSum(CuVector v, double *log_sum) {
   return apply_with_log_sum(__func__, kCmxSoftmaxLog, VEC(v), log_sum);
 }
 
-static CuStatus from_source(const char *function, cmx_softmax_form form, const CuMatrix *dst,
-                            const CuMatrix *src, int64_t column_length) {
-  return normalise(function, form, cmx_matrix("dst", dst), cmx_matrix("src", src), column_length);
-}
-
-static CuStatus in_place(const char *function, cmx_softmax_form form, const CuMatrix *m,
-                         int64_t column_length) {
-  return normalise(function, form, cmx_matrix("m", m), cmx_matrix("m", m), column_length);
-}
-
 CuStatus CuMatrix_SoftMaxPerRow(CuMatrix dst, CuMatrix src) {
-  return from_source(__func__, kCmxSoftmaxPlain, &dst, &src, kAlongRows);
+  return normalise(__func__, kCmxSoftmaxPlain, MAT(dst), MAT(src), kAlongRows);
 }
 
 CuStatus CuMatrix_LogSoftMaxPerRow(CuMatrix dst, CuMatrix src) {
-  return from_source(__func__, kCmxSoftmaxLog, &dst, &src, kAlongRows);
+  return normalise(__func__, kCmxSoftmaxLog, MAT(dst), MAT(src), kAlongRows);
 }
 
 CuStatus CuMatrix_SoftMaxPerCol(CuMatrix dst, CuMatrix src) {
-  return from_source(__func__, kCmxSoftmaxPlain, &dst, &src, src.rows);
+  return normalise(__func__, kCmxSoftmaxPlain, MAT(dst), MAT(src), src.rows);
 }
 
 CuStatus CuMatrix_LogSoftMaxPerCol(CuMatrix dst, CuMatrix src) {
-  return from_source(__func__, kCmxSoftmaxLog, &dst, &src, src.rows);
+  return normalise(__func__, kCmxSoftmaxLog, MAT(dst), MAT(src), src.rows);
 }
 
 CuStatus CuMatrix_ApplySoftMaxPerRow(CuMatrix m) {
-  return in_place(__func__, kCmxSoftmaxPlain, &m, kAlongRows);
+  return normalise(__func__, kCmxSoftmaxPlain, MAT(m), MAT(m), kAlongRows);
 }
 
 CuStatus CuMatrix_ApplyLogSoftMaxPerRow(CuMatrix m) {
-  return in_place(__func__, kCmxSoftmaxLog, &m, kAlongRows);
+  return normalise(__func__, kCmxSoftmaxLog, MAT(m), MAT(m), kAlongRows);
 }
 
 CuStatus CuMatrix_ApplySoftMaxPerCol(CuMatrix m) {
-  return in_place(__func__, kCmxSoftmaxPlain, &m, m.rows);
+  return normalise(__func__, kCmxSoftmaxPlain, MAT(m), MAT(m), m.rows);
 }
 
 CuStatus CuMatrix_ApplyLogSoftMaxPerCol(CuMatrix m) {
-  return in_place(__func__, kCmxSoftmaxLog, &m, m.rows);
+  return normalise(__func__, kCmxSoftmaxLog, MAT(m), MAT(m), m.rows);
 }
 
 static CuStatus check_array(const cmx_view *v, const int64_t *shape, int32_t rank) {
@@ -151,12 +141,9 @@ static CuStatus log_sum_exp_of_all(cmx_softmax_task task) {
     cmx_view_make_one_line(&task.in);
     return cmx_execute(&task);
   }
-  cmx_view per_row;
-  CMX_TRY(cmx_create_scratch(&per_row, 1, task.in.rows, kCuDouble, task.in.device));
-  const cmx_softmax_task rows = log_sum_exp(per_row, task.in),
-                         all = log_sum_exp(task.log_sums, per_row);
-  const CuStatus status = cmx_execute(&rows);
-  return cmx_release_scratch(&per_row, status == kCuOk ? cmx_execute(&all) : status);
+  cmx_softmax_task rows =
+      log_sum_exp(cmx_view_tight(NULL, 1, task.in.rows, kCuDouble, task.in.device), task.in);
+  return cmx_in_two_steps(CMX_TASK(&rows), &rows.log_sums, CMX_TASK(&task), &task.in);
 }
 
 CuStatus CuMatrix_LogSumExp(CuMatrix m, double *log_sum) {

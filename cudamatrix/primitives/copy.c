@@ -22,9 +22,10 @@ static bool copy_as_step(cmx_task task, cmx_loose_step *s) {
   return true;
 }
 
-const cmx_primitive_rules cmx_copy_rules = {
-    cmx_primitive_name, check_copy, cmx_first_operand, cmx_writes_first, simplify_copy,
-    copy_as_step,       NULL};
+const cmx_primitive_rules cmx_copy_rules = {.check = check_copy,
+                                            .access = cmx_writes_first,
+                                            .simplify = simplify_copy,
+                                            .as_step = copy_as_step};
 
 // Empty codes and weights may belong to no device yet.
 static CuStatus check_conversion(const cmx_view *to, const cmx_view *from, const cmx_view *plain,
@@ -41,23 +42,11 @@ static CuStatus check_code(cmx_task task) {
   return check_conversion(&t->to, &t->from, t->encodes ? &t->from : &t->to, kCmxArithmeticTypes);
 }
 
-const cmx_primitive_rules cmx_code_rules = {cmx_primitive_name,
-                                            check_code,
-                                            cmx_first_operand,
-                                            cmx_writes_first,
-                                            cmx_skip_if_first_is_empty,
-                                            NULL,
-                                            NULL};
+const cmx_primitive_rules cmx_code_rules = {.check = check_code, .access = cmx_writes_first};
 
 static CuStatus check_weights(cmx_task task) {
   const cmx_weights_task *t = task.weights;
   return check_conversion(&t->to, &t->from, t->stores ? &t->from : &t->to, kCmxFloatingTypes);
 }
 
-const cmx_primitive_rules cmx_weights_rules = {cmx_primitive_name,
-                                               check_weights,
-                                               cmx_first_operand,
-                                               cmx_writes_first,
-                                               cmx_skip_if_first_is_empty,
-                                               NULL,
-                                               NULL};
+const cmx_primitive_rules cmx_weights_rules = {.check = check_weights, .access = cmx_writes_first};

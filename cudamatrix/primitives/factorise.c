@@ -25,4 +25,4 @@ static bool simplify(cmx_task task, CMX_UNUSED cmx_remainder *left) {
 }
 
 const cmx_primitive_rules cmx_factorise_rules = {
-    cmx_primitive_name, check, cmx_first_operand, access_to, simplify, NULL, NULL};
+    .check = check, .access = access_to, .simplify = simplify};

@@ -12,22 +12,7 @@ static CuStatus check_together(cmx_task task) {
   return kCuOk;
 }
 
-static cmx_access frames_access(cmx_task task, const cmx_view *operand) {
-  return operand == &task.frames->log_energies ? kCmxWrites : cmx_writes_first(task, operand);
-}
+const cmx_primitive_rules cmx_frames_rules = {.check = check_together,
+                                              .access = cmx_writes_first_two};
 
-const cmx_primitive_rules cmx_frames_rules = {cmx_primitive_name,
-                                              check_together,
-                                              cmx_first_operand,
-                                              frames_access,
-                                              cmx_skip_if_first_is_empty,
-                                              NULL,
-                                              NULL};
-
-const cmx_primitive_rules cmx_bands_rules = {cmx_primitive_name,
-                                             check_together,
-                                             cmx_first_operand,
-                                             cmx_writes_first,
-                                             cmx_skip_if_first_is_empty,
-                                             NULL,
-                                             NULL};
+const cmx_primitive_rules cmx_bands_rules = {.check = check_together, .access = cmx_writes_first};

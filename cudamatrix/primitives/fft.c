@@ -3,7 +3,7 @@
 static CuStatus check_fft(cmx_task task) {
   const cmx_view *out = &task.fft->out, *in = &task.fft->in;
   CMX_TRY(cmx_check_output(out));
-  CMX_TRY(cmx_check_arithmetic(in, out));
+  CMX_TRY(cmx_check_pair(in, out, kCmxArithmeticTypes));
   if (in->cols % 2 != 0 || in->cols > 1 << 30)
     return cmx_fail(kCuErrorShape, "the length of %s must be even, and at most 2^30", in->name);
   if (task.fft->form != kCmxPowerFft) return cmx_check_elementwise(out, in);
@@ -25,19 +25,15 @@ static cmx_arithmetic fft_arithmetic(cmx_task task) {
 
 static const cmx_view *fft_subject(cmx_task task) { return &task.fft->in; }
 
-const cmx_primitive_rules cmx_fft_rules = {cmx_primitive_name, check_fft,    fft_subject,
-                                           cmx_writes_first,   simplify_fft, NULL,
-                                           fft_arithmetic};
+const cmx_primitive_rules cmx_fft_rules = {.check = check_fft,
+                                           .access = cmx_writes_first,
+                                           .subject = fft_subject,
+                                           .simplify = simplify_fft,
+                                           .arithmetic = fft_arithmetic};
 
 static CuStatus check_cosines(cmx_task task) {
   CMX_TRY(cmx_check_output(&task.cosines->out));
   return cmx_check_type(&task.cosines->out, kCmxArithmeticTypes);
 }
 
-const cmx_primitive_rules cmx_cosines_rules = {cmx_primitive_name,
-                                               check_cosines,
-                                               cmx_first_operand,
-                                               cmx_writes_first,
-                                               cmx_skip_if_first_is_empty,
-                                               NULL,
-                                               NULL};
+const cmx_primitive_rules cmx_cosines_rules = {.check = check_cosines, .access = cmx_writes_first};

@@ -11,21 +11,14 @@ static bool fill_as_step(cmx_task task, cmx_loose_step *s) {
 }
 
 const cmx_primitive_rules cmx_fill_rules = {
-    cmx_primitive_name, check_fill, cmx_first_operand, cmx_writes_first, cmx_skip_if_first_is_empty,
-    fill_as_step,       NULL};
+    .check = check_fill, .access = cmx_writes_first, .as_step = fill_as_step};
 
 static CuStatus check_count(cmx_task task) {
   CMX_TRY(cmx_check_output(&task.count->out));
   return cmx_check_type(&task.count->out, kCmxIndexType);
 }
 
-const cmx_primitive_rules cmx_count_rules = {cmx_primitive_name,
-                                             check_count,
-                                             cmx_first_operand,
-                                             cmx_updates_first,
-                                             cmx_skip_if_first_is_empty,
-                                             NULL,
-                                             NULL};
+const cmx_primitive_rules cmx_count_rules = {.check = check_count, .access = cmx_updates_first};
 
 static CuStatus check_triangle(cmx_task task) {
   const cmx_view *m = &task.triangle->matrix;
@@ -34,13 +27,8 @@ static CuStatus check_triangle(cmx_task task) {
   return cmx_fail(kCuErrorShape, "%s is not square", m->name);
 }
 
-const cmx_primitive_rules cmx_triangle_rules = {cmx_primitive_name,
-                                                check_triangle,
-                                                cmx_first_operand,
-                                                cmx_updates_first,
-                                                cmx_skip_if_first_is_empty,
-                                                NULL,
-                                                NULL};
+const cmx_primitive_rules cmx_triangle_rules = {.check = check_triangle,
+                                                .access = cmx_updates_first};
 
 static CuStatus check_random(cmx_task task) {
   const cmx_random_task *t = task.random;
@@ -50,10 +38,4 @@ static CuStatus check_random(cmx_task task) {
   return cmx_check_type(&t->out, kCmxFloatingTypes);
 }
 
-const cmx_primitive_rules cmx_random_rules = {cmx_primitive_name,
-                                              check_random,
-                                              cmx_first_operand,
-                                              cmx_writes_first,
-                                              cmx_skip_if_first_is_empty,
-                                              NULL,
-                                              NULL};
+const cmx_primitive_rules cmx_random_rules = {.check = check_random, .access = cmx_writes_first};

@@ -24,5 +24,4 @@ static cmx_arithmetic arithmetic(cmx_task task) {
 }
 
 const cmx_primitive_rules cmx_fused_rules = {
-    cmx_primitive_name,         check, cmx_first_operand, access_to,
-    cmx_skip_if_first_is_empty, NULL,  arithmetic};
+    .check = check, .access = access_to, .arithmetic = arithmetic};

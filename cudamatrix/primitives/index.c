@@ -2,7 +2,7 @@
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check_indexed(const cmx_view *out, const cmx_view *in, const cmx_view *indexes) {
-  CMX_TRY(cmx_check_floating(in, in));
+  CMX_TRY(cmx_check_pair(in, in, kCmxFloatingTypes));
   if (cmx_view_is_present(out)) CMX_TRY(cmx_check_apart_and_alike(out, in));
   if (!cmx_view_is_present(indexes)) return kCuOk;
   CMX_TRY(cmx_check_operand(indexes));
@@ -17,13 +17,7 @@ static CuStatus check_pool(cmx_task task) {
   return check_indexed(&task.pool->out, &task.pool->in, &task.pool->indexes);
 }
 
-const cmx_primitive_rules cmx_pool_rules = {cmx_primitive_name,
-                                            check_pool,
-                                            cmx_first_operand,
-                                            cmx_updates_first,
-                                            cmx_skip_if_first_is_empty,
-                                            NULL,
-                                            NULL};
+const cmx_primitive_rules cmx_pool_rules = {.check = check_pool, .access = cmx_updates_first};
 
 // ---- Move ----
 
@@ -44,7 +38,7 @@ static bool simplify_move(cmx_task task, CMX_UNUSED cmx_remainder *left) {
 }
 
 const cmx_primitive_rules cmx_move_rules = {
-    move_name, check_move, cmx_first_operand, cmx_updates_first, simplify_move, NULL, NULL};
+    .check = check_move, .access = cmx_updates_first, .name = move_name, .simplify = simplify_move};
 
 // ---- Elements ----
 
@@ -73,10 +67,7 @@ static bool simplify_elements(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return cmx_view_is_empty(&task.elements->indexes);
 }
 
-const cmx_primitive_rules cmx_elements_rules = {cmx_primitive_name,
-                                                check_elements,
-                                                elements_subject,
-                                                elements_access,
-                                                simplify_elements,
-                                                NULL,
-                                                NULL};
+const cmx_primitive_rules cmx_elements_rules = {.check = check_elements,
+                                                .access = elements_access,
+                                                .subject = elements_subject,
+                                                .simplify = simplify_elements};

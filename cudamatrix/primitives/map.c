@@ -67,5 +67,9 @@ static bool as_step(cmx_task task, cmx_loose_step *s) {
   return true;
 }
 
-const cmx_primitive_rules cmx_map_rules = {name,     check,   subject, access_to,
-                                           simplify, as_step, NULL};
+const cmx_primitive_rules cmx_map_rules = {.check = check,
+                                           .access = access_to,
+                                           .name = name,
+                                           .subject = subject,
+                                           .simplify = simplify,
+                                           .as_step = as_step};

@@ -51,9 +51,10 @@ static cmx_arithmetic diagonal_arithmetic(cmx_task task) {
   return cmx_product_arithmetic(a->rows, a->cols, a->dtype);
 }
 
-const cmx_primitive_rules cmx_diag_product_rules = {
-    cmx_primitive_name, check_diagonal, cmx_first_operand,  diagonal_access,
-    simplify_diagonal,  NULL,           diagonal_arithmetic};
+const cmx_primitive_rules cmx_diag_product_rules = {.check = check_diagonal,
+                                                    .access = diagonal_access,
+                                                    .simplify = simplify_diagonal,
+                                                    .arithmetic = diagonal_arithmetic};
 
 // ---- GEMM ----
 
@@ -127,8 +128,11 @@ static cmx_arithmetic gemm_arithmetic(cmx_task task) {
   return cmx_product_arithmetic(sums, t->b.rows, t->a.dtype);
 }
 
-const cmx_primitive_rules cmx_gemm_rules = {
-    gemm_name, check_gemm, cmx_first_operand, gemm_access, simplify_gemm, NULL, gemm_arithmetic};
+const cmx_primitive_rules cmx_gemm_rules = {.check = check_gemm,
+                                            .access = gemm_access,
+                                            .name = gemm_name,
+                                            .simplify = simplify_gemm,
+                                            .arithmetic = gemm_arithmetic};
 
 // ---- Verification ----
 
@@ -149,10 +153,4 @@ static CuStatus check_verify(cmx_task task) {
   return cmx_fail(kCuErrorType, "the product is complex and %s is real", out->name);
 }
 
-const cmx_primitive_rules cmx_verify_rules = {cmx_primitive_name,
-                                              check_verify,
-                                              cmx_first_operand,
-                                              cmx_updates_first,
-                                              cmx_skip_if_first_is_empty,
-                                              NULL,
-                                              NULL};
+const cmx_primitive_rules cmx_verify_rules = {.check = check_verify, .access = cmx_updates_first};

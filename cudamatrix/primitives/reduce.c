@@ -30,11 +30,6 @@ static CuStatus check_reduce(cmx_task task) {
 
 static const cmx_view *reduce_subject(cmx_task task) { return &task.reduce->a; }
 
-static cmx_access reduce_access(cmx_task task, const cmx_view *operand) {
-  return operand == &task.reduce->clipped || operand == &task.reduce->total ? kCmxWrites
-                                                                            : kCmxReads;
-}
-
 static bool simplify_reduce(cmx_task task, cmx_remainder *left) {
   const cmx_reduce_task *t = task.reduce;
   if (!cmx_view_is_empty(&t->a)) return false;
@@ -44,8 +39,10 @@ static bool simplify_reduce(cmx_task task, cmx_remainder *left) {
   return true;
 }
 
-const cmx_primitive_rules cmx_reduce_rules = {
-    cmx_primitive_name, check_reduce, reduce_subject, reduce_access, simplify_reduce, NULL, NULL};
+const cmx_primitive_rules cmx_reduce_rules = {.check = check_reduce,
+                                              .access = cmx_writes_first_two,
+                                              .subject = reduce_subject,
+                                              .simplify = simplify_reduce};
 
 // ---- Rank ----
 
@@ -54,9 +51,9 @@ static CuStatus check_rank(cmx_task task) {
   const cmx_view *ids = &task.rank->ids, *values = &task.rank->values, *in = &task.rank->in;
   if (ids->flags & kCmxScalar) {
     CMX_TRY(cmx_require_pointer(values->data, values->name));
-    return cmx_check_floating(in, in);
+    return cmx_check_pair(in, in, kCmxFloatingTypes);
   }
-  CMX_TRY(cmx_check_floating(in, in));
+  CMX_TRY(cmx_check_pair(in, in, kCmxFloatingTypes));
   CMX_TRY(cmx_check_output(ids));
   CMX_TRY(cmx_check_same_device(ids, in));
   CMX_TRY(cmx_check_type(ids, kCmxIndexType));
@@ -83,7 +80,7 @@ static bool simplify_rank(cmx_task task, cmx_remainder *left) {
 }
 
 const cmx_primitive_rules cmx_rank_rules = {
-    cmx_primitive_name, check_rank, rank_subject, rank_access, simplify_rank, NULL, NULL};
+    .check = check_rank, .access = rank_access, .subject = rank_subject, .simplify = simplify_rank};
 
 // ---- Softmax ----
 
@@ -95,23 +92,15 @@ static CuStatus check_softmax(cmx_task task) {
 
 static const cmx_view *softmax_subject(cmx_task task) { return &task.softmax->in; }
 
-static cmx_access softmax_access(cmx_task task, const cmx_view *operand) {
-  return operand == &task.softmax->out || operand == &task.softmax->log_sums ? kCmxWrites
-                                                                             : kCmxReads;
-}
-
 static bool simplify_softmax(cmx_task task, cmx_remainder *left) {
   *left = (cmx_remainder){&task.softmax->log_sums, .value = -INFINITY};
   return cmx_view_is_empty(&task.softmax->in);
 }
 
-const cmx_primitive_rules cmx_softmax_rules = {cmx_primitive_name,
-                                               check_softmax,
-                                               softmax_subject,
-                                               softmax_access,
-                                               simplify_softmax,
-                                               NULL,
-                                               NULL};
+const cmx_primitive_rules cmx_softmax_rules = {.check = check_softmax,
+                                               .access = cmx_writes_first_two,
+                                               .subject = softmax_subject,
+                                               .simplify = simplify_softmax};
 
 // ---- Normalize ----
 
@@ -121,7 +110,7 @@ static CuStatus check_normalize(cmx_task task) {
   const cmx_view *const inputs[] = {&t->x, &t->g};
   CMX_TRY(cmx_check_output(&t->out));
   for (int k = 0; k < (t->form == kCmxNormalizeForward ? 1 : 2); k++) {
-    CMX_TRY(cmx_check_floating(inputs[k], &t->out));
+    CMX_TRY(cmx_check_pair(inputs[k], &t->out, kCmxFloatingTypes));
     if (!cmx_views_coincide(&t->out, inputs[k])) CMX_TRY(cmx_check_apart(&t->out, inputs[k]));
   }
   return t->target_rms > 0 ? kCuOk : cmx_fail(kCuErrorArgument, "target_rms must be above 0");
@@ -132,13 +121,8 @@ static cmx_access normalize_access(cmx_task task, const cmx_view *operand) {
   return task.normalize->form == kCmxNormalizeForward ? kCmxWrites : kCmxUpdates;
 }
 
-const cmx_primitive_rules cmx_normalize_rules = {cmx_primitive_name,
-                                                 check_normalize,
-                                                 cmx_first_operand,
-                                                 normalize_access,
-                                                 cmx_skip_if_first_is_empty,
-                                                 NULL,
-                                                 NULL};
+const cmx_primitive_rules cmx_normalize_rules = {.check = check_normalize,
+                                                 .access = normalize_access};
 
 // ---- LayerNorm ----
 
@@ -158,10 +142,5 @@ static CuStatus check_layer_norm(cmx_task task) {
   return t->epsilon >= 0 ? kCuOk : cmx_fail(kCuErrorArgument, "epsilon must be 0 or more");
 }
 
-const cmx_primitive_rules cmx_layer_norm_rules = {cmx_primitive_name,
-                                                  check_layer_norm,
-                                                  cmx_first_operand,
-                                                  cmx_writes_first,
-                                                  cmx_skip_if_first_is_empty,
-                                                  NULL,
-                                                  NULL};
+const cmx_primitive_rules cmx_layer_norm_rules = {.check = check_layer_norm,
+                                                  .access = cmx_writes_first};

@@ -1,23 +1,22 @@
 #include "cudamatrix/primitives/rules.h"
 
-const char *cmx_primitive_name(cmx_task task) {
+const char *cmx_task_name(cmx_task task) {
 #define NAME(Name, ...) #Name,
   static const char *const kNames[] = {CMX_PRIMITIVES(NAME)};
-  return kNames[task.primitive];
+  const cmx_primitive_rules *rules = cmx_rules_of(task);
+  return rules->name != NULL ? rules->name(task) : kNames[task.primitive];
 }
-
-const cmx_view *cmx_first_operand(cmx_task task) { return cmx_operands_of(task).at; }
 
 cmx_access cmx_writes_first(cmx_task task, const cmx_view *operand) {
   return operand == cmx_first_operand(task) ? kCmxWrites : kCmxReads;
 }
 
-cmx_access cmx_updates_first(cmx_task task, const cmx_view *operand) {
-  return operand == cmx_first_operand(task) ? kCmxUpdates : kCmxReads;
+cmx_access cmx_writes_first_two(cmx_task task, const cmx_view *operand) {
+  return operand < cmx_first_operand(task) + 2 ? kCmxWrites : kCmxReads;
 }
 
-bool cmx_skip_if_first_is_empty(cmx_task task, CMX_UNUSED cmx_remainder *left) {
-  return cmx_view_is_empty(cmx_first_operand(task));
+cmx_access cmx_updates_first(cmx_task task, const cmx_view *operand) {
+  return operand == cmx_first_operand(task) ? kCmxUpdates : kCmxReads;
 }
 
 cmx_arithmetic cmx_product_arithmetic(int64_t sums, int64_t terms, CuDtype t) {

@@ -25,21 +25,23 @@ typedef struct {
   double flops;
 } cmx_arithmetic;
 
-// Tables list every member in order, so that the compiler misses none. All but `check` take a task
-// that has passed it.
+// Every primitive sets `check` and `access`. The other rules may be NULL, for their default. All
+// but `check` are given only tasks that have passed it.
 typedef struct {
-  // Its label in a graph.
-  const char *(*name)(cmx_task task);
   CuStatus (*check)(cmx_task task);
-  // The operand whose shape, type and device stand for the task's.
-  const cmx_view *(*subject)(cmx_task task);
-  // Is asked only about operands that are present and not empty.
+  // How the task uses an operand. It is asked only about operands that are present and not empty.
   cmx_access (*access)(cmx_task task, const cmx_view *operand);
-  // Says whether the back ends are spared the task, and if so fills in a zeroed remainder.
+  // The task's label in a graph or a profile. The default is the primitive's name.
+  const char *(*name)(cmx_task task);
+  // The operand whose shape, type and device are the task's. The default is the first.
+  const cmx_view *(*subject)(cmx_task task);
+  // Returns true if no back end needs to see the task, and then fills in the zeroed *left. By
+  // default a task is skipped if its first operand is empty.
   bool (*simplify)(cmx_task task, cmx_remainder *left);
-  // Says whether the task can be a step, and if so fills in a zeroed one. NULL means never.
+  // Returns true if the task can be a step of a fused task, and then fills in the zeroed *s. By
+  // default it cannot.
   bool (*as_step)(cmx_task task, cmx_loose_step *s);
-  // For the profile. NULL if only the bytes that it moves are worth counting.
+  // Counts flops for the profile. By default the profile counts only bytes.
   cmx_arithmetic (*arithmetic)(cmx_task task);
 } cmx_primitive_rules;
 
@@ -54,16 +56,26 @@ CMX_INLINE const cmx_primitive_rules *cmx_rules_of(cmx_task task) {
   return kRules[task.primitive];
 }
 
+const char *cmx_task_name(cmx_task task);
+
+CMX_INLINE const cmx_view *cmx_first_operand(cmx_task task) { return cmx_operands_of(task).at; }
+
+CMX_INLINE const cmx_view *cmx_task_subject(cmx_task task) {
+  const cmx_primitive_rules *rules = cmx_rules_of(task);
+  return rules->subject != NULL ? rules->subject(task) : cmx_first_operand(task);
+}
+
+CMX_INLINE cmx_access cmx_task_access(cmx_task task, const cmx_view *v) {
+  const bool is_used = cmx_view_is_present(v) && !cmx_view_is_empty(v);
+  return is_used ? cmx_rules_of(task)->access(task, v) : kCmxUntouched;
+}
+
 // ---- Rules that many primitives share ----
 
-const char *cmx_primitive_name(cmx_task task);
-const cmx_view *cmx_first_operand(cmx_task task);
-
-// It sets the first operand, or updates it, and reads the rest.
+// The task writes or updates its leading operands, and reads the others.
 cmx_access cmx_writes_first(cmx_task task, const cmx_view *operand);
+cmx_access cmx_writes_first_two(cmx_task task, const cmx_view *operand);
 cmx_access cmx_updates_first(cmx_task task, const cmx_view *operand);
-
-bool cmx_skip_if_first_is_empty(cmx_task task, cmx_remainder *left);
 
 // For `sums` of that many terms of a factor's type.
 cmx_arithmetic cmx_product_arithmetic(int64_t sums, int64_t terms, CuDtype t);

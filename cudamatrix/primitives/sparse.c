@@ -11,7 +11,7 @@ static CuStatus check(cmx_task task) {
   }
   if (!cmx_view_is_present(&t->dense)) return kCuOk;
   if (t->out.cols > INT32_MAX) return cmx_fail(kCuErrorShape, "the dense sizes must be below 2^31");
-  CMX_TRY(cmx_check_arithmetic(&t->out, &t->values));
+  CMX_TRY(cmx_check_pair(&t->out, &t->values, kCmxArithmeticTypes));
   return cmx_check_apart_and_alike(&t->out, &t->dense);
 }
 
@@ -27,5 +27,4 @@ static cmx_arithmetic arithmetic(cmx_task task) {
 }
 
 const cmx_primitive_rules cmx_sparse_rules = {
-    cmx_primitive_name,         check, cmx_first_operand, access_to,
-    cmx_skip_if_first_is_empty, NULL,  arithmetic};
+    .check = check, .access = access_to, .arithmetic = arithmetic};

@@ -4,7 +4,6 @@
 
 #include "base/task/fusion.h"
 #include "cudamatrix/primitives/rules.h"
-#include "cudamatrix/run/traffic.h"
 
 static void name_the_work(CuProfileNode *node, cmx_task task) {
   const cmx_fused_task *fusion = task.primitive == kCmxFused ? task.fused : NULL;
@@ -12,7 +11,7 @@ static void name_the_work(CuProfileNode *node, cmx_task task) {
   for (int i = 0; i < parts; i++) {
     const size_t used = strlen(node->work);
     snprintf(node->work + used, sizeof node->work - used, "%s%s", i > 0 ? "+" : "",
-             fusion != NULL ? cmx_fused_part_name(fusion, i) : cmx_rules_of(task)->name(task));
+             fusion != NULL ? cmx_fused_part_name(fusion, i) : cmx_task_name(task));
   }
 }
 

@@ -3,9 +3,8 @@
 #include "base/task/gemm.h"
 #include "base/task/map.h"
 #include "cudamatrix/device/generator.h"
+#include "cudamatrix/run/convert.h"
 #include "cudamatrix/run/measure.h"
-#include "cudamatrix/run/transfer.h"
-#include "cudamatrix/run/widen.h"
 #include "matrix/cpu.h"
 
 CMX_INLINE CuStatus run_on(CuDevice d, cmx_task task) {
@@ -33,14 +32,10 @@ static CuStatus scale_by_product(const cmx_view *out, CuComplex beta) {
   const CuDtype t = out->dtype == kCuInt32 ? kCuInt8 : out->dtype;
   cmx_view zeros = cmx_view_tight(NULL, cmx_max(out->rows, out->cols), 1, t, out->device);
   CMX_TRY(cmx_create(&zeros, kCuSetZero));
-  const cmx_gemm_task product = {
-      .out = *out,
-      .a = cmx_view_block(&zeros, (cmx_block){0, out->rows, 0, 1}),
-      .b = cmx_view_transposed(cmx_view_block(&zeros, (cmx_block){0, out->cols, 0, 1})),
-      .mode = kCuMathFull,
-      .alpha = 1,
-      .beta = beta.re,
-      .beta_imaginary = beta.im};
+  const cmx_view a = cmx_view_block(&zeros, (cmx_block){0, out->rows, 0, 1}),
+                 b = cmx_view_block(&zeros, (cmx_block){0, out->cols, 0, 1});
+  cmx_gemm_task product = cmx_product_of(*out, 1, a, cmx_view_transposed(b), beta.re, kCuMathFull);
+  product.beta_imaginary = beta.im;
   return cmx_release_scratch(&zeros, run(out->device, CMX_TASK(&product)));
 }
 
@@ -75,8 +70,10 @@ __attribute__((noinline)) static CuStatus draw(const cmx_random_task *task) {
 CMX_INLINE CuStatus dispatch(cmx_task task, bool has_hooks) {
   const cmx_primitive_rules *rules = cmx_rules_of(task);
   cmx_remainder left = {0};
-  if (rules->simplify(task, &left)) return run_remainder(&left, cmx_batch_of(task));
-  const cmx_view *subject = rules->subject(task);
+  if (rules->simplify != NULL ? rules->simplify(task, &left)
+                              : cmx_view_is_empty(cmx_first_operand(task)))
+    return run_remainder(&left, cmx_batch_of(task));
+  const cmx_view *subject = cmx_task_subject(task);
   if (cmx_dtype_is_16bit(subject->dtype) && !cmx_takes_16bit(task))
     return cmx_dispatch_widened(task, cmx_dispatch_task);
   if (task.primitive == kCmxRandom) return draw(task.random);

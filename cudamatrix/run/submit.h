@@ -54,3 +54,7 @@ static inline CuStatus cmx_conclude(const char *function, cmx_operands operands,
 // The body of one that only executes a task.
 CuStatus cmx_submit_task(const char *function, cmx_task task);
 #define cmx_submit(function, ...) cmx_submit_task(function, CMX_TASK(__VA_ARGS__))
+
+// The same for a task whose shapes the operation checks: see cmx_execute_if.
+#define cmx_submit_if(function, task, fits, rule) \
+  CMX_OPERATION(function, task, cmx_execute_if(task, fits, rule))

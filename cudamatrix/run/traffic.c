@@ -1,7 +1,5 @@
 // Most tasks pass once over each operand, as their rules say. The cases here are those that use
 // only a part of one, or whose rules claim more so as to keep the optimiser safe.
-#include "cudamatrix/run/traffic.h"
-
 #include "base/allocate.h"
 #include "base/task/attention.h"
 #include "base/task/fusion.h"
@@ -9,6 +7,7 @@
 #include "base/task/index.h"
 #include "cudamatrix/device/gpu.h"
 #include "cudamatrix/primitives/rules.h"
+#include "cudamatrix/run/measure.h"
 
 static double bytes_of(const cmx_view *v, int64_t rows, int64_t cols) {
   return cmx_view_is_present(v) ? (double)rows * (double)cols * (double)cmx_dtype_size(v->dtype)
@@ -17,18 +16,14 @@ static double bytes_of(const cmx_view *v, int64_t rows, int64_t cols) {
 
 static double whole(const cmx_view *v) { return bytes_of(v, v->rows, v->cols); }
 
-static cmx_access access_to(cmx_task task, const cmx_view *v) {
-  return cmx_view_is_empty(v) ? kCmxUntouched : cmx_rules_of(task)->access(task, v);
-}
-
 // What several steps read, or several write, passes to or from the memory once.
 static double one_pass(cmx_task task) {
   const cmx_operands operands = cmx_operands_of(task);
   double bytes = 0;
   CMX_FOR_EACH_OPERAND(v, operands) {
-    unsigned how = access_to(task, v);
+    unsigned how = cmx_task_access(task, v);
     for (const cmx_view *earlier = operands.at; earlier < v; earlier++) {
-      if (cmx_same_elements(earlier, v)) how &= ~(unsigned)access_to(task, earlier);
+      if (cmx_same_elements(earlier, v)) how &= ~(unsigned)cmx_task_access(task, earlier);
     }
     bytes += __builtin_popcount(how) * whole(v);
   }
@@ -184,10 +179,10 @@ static void count_gemm(CuProfileNode *node, const cmx_gemm_task *t) {
   if (t->batch == NULL) return;
   node->batch = t->batch->count;
   node->flops *= (double)node->batch;
-  node->bytes =
-      (double)node->batch * (__builtin_popcount(access_to(CMX_TASK(t), &t->out)) * whole(&t->out)) +
-      ((double)node->batch - repeats_in(&t->batch->a, node->batch)) * whole(&t->a) +
-      ((double)node->batch - repeats_in(&t->batch->b, node->batch)) * whole(&t->b);
+  node->bytes = (double)node->batch *
+                    (__builtin_popcount(cmx_task_access(CMX_TASK(t), &t->out)) * whole(&t->out)) +
+                ((double)node->batch - repeats_in(&t->batch->a, node->batch)) * whole(&t->a) +
+                ((double)node->batch - repeats_in(&t->batch->b, node->batch)) * whole(&t->b);
 }
 
 // Each entry picks one row of the dense factor.
@@ -254,7 +249,7 @@ static void correct(CuProfileNode *node, cmx_task task) {
 
 void cmx_count_traffic(CuProfileNode *node, cmx_task task) {
   const cmx_primitive_rules *rules = cmx_rules_of(task);
-  const cmx_view *subject = rules->subject(task);
+  const cmx_view *subject = cmx_task_subject(task);
   const cmx_arithmetic work =
       rules->arithmetic != NULL ? rules->arithmetic(task) : (cmx_arithmetic){0};
   node->rows = subject->rows;

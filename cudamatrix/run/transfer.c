@@ -1,6 +1,6 @@
-#include "cudamatrix/run/transfer.h"
-
-#include "cudamatrix/run/create.h"
+// Copies between devices. The bus carries the host's elements unchanged. Any conversion or
+// transposition happens on the GPU, which is much faster at it.
+#include "cudamatrix/run/convert.h"
 #include "cudamatrix/run/measure.h"
 
 static CuStatus move(cmx_queue queue, const cmx_view *to, const cmx_view *from) {

@@ -1,7 +1,6 @@
-#include "cudamatrix/run/widen.h"
-
+// Runs a half or bfloat16 task on float copies of its operands.
 #include "cudamatrix/primitives/rules.h"
-#include "cudamatrix/run/create.h"
+#include "cudamatrix/run/convert.h"
 
 enum { kMaxOperands = kCmxMaxOutputs + kCmxMaxSums + kCmxMaxInputs };
 
@@ -14,9 +13,7 @@ typedef struct {
 
 static cmx_access access_to(const widening *w, int k) {
   const cmx_view *v = &cmx_operands_of(w->task).at[k];
-  return cmx_dtype_is_16bit(v->dtype) && !cmx_view_is_empty(v)
-             ? cmx_rules_of(w->task)->access(w->task, v)
-             : kCmxUntouched;
+  return cmx_dtype_is_16bit(v->dtype) ? cmx_task_access(w->task, v) : kCmxUntouched;
 }
 
 static CuStatus copy(const widening *w, const cmx_view *to, const cmx_view *from) {

@@ -3,7 +3,6 @@
 // A vector holds neighbouring outputs, and whatever is contiguous in k is transposed tile by tile
 // in registers, so each cache line is fetched once. Long sums that are contiguous in both operands
 // are plain dot products.
-#include <stdlib.h>
 
 #include "base/allocate.h"
 #include "base/parallel.h"

@@ -72,12 +72,9 @@ CuStatus CMX_SIMD(frames)(const cmx_frames_task *task) {
 // forms add in the same order, so a result does not depend on the number of rows.
 
 // One round of a transposition, with an addition that halves the number of vectors.
-#define ADD_RUNS(tile, distance)                                 \
-  UNROLLED for (int i = 0; i < (distance); i++) {                \
-    const vec upper = (tile)[i], lower = (tile)[i + (distance)]; \
-    (tile)[i] = VEC_SHUFFLE(upper, lower, UPPER_ROW, distance) + \
-                VEC_SHUFFLE(upper, lower, LOWER_ROW, distance);  \
-  }
+#define ADD_RUNS(tile, distance)                           \
+  UNROLLED for (int i = 0; i < (distance); i++)(tile)[i] = \
+      ADD_LANE_PAIRS((tile)[i], (tile)[i + (distance)], distance);
 
 // Lane i of the result is the sum of the lanes of tile[i].
 CMX_INLINE vec lane_sums(vec tile[kLanes]) {

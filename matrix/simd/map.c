@@ -3,8 +3,6 @@
 // time, and in double beyond that.
 #include "base/task/map.h"
 
-#include <stdlib.h>
-
 #include "base/allocate.h"
 #include "base/stack.h"
 #include "matrix/blocks.h"

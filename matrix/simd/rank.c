@@ -1,6 +1,5 @@
 // The k largest of each row, kept in a heap with the worst on top. Few elements beat that one, so
 // nearly all the work is comparing whole vectors with it.
-#include <stdlib.h>
 
 #include "base/allocate.h"
 #include "base/parallel.h"

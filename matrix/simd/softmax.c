@@ -1,7 +1,6 @@
 // Cuts a softmax into tiles that fit in the cache. Lines that fit in one tile are read from memory
 // once. Longer ones are summarised tile by tile, merged, and finished in a second pass. Tiles
 // depend on the shape alone, so the thread count does not change the result.
-#include <stdlib.h>
 
 #include "base/allocate.h"
 #include "base/parallel.h"

@@ -219,6 +219,11 @@ CMX_INLINE real vec_lane_max(vec v) {
     (tile)[row + (distance)] = VEC_SHUFFLE(upper, lower, LOWER_ROW, distance); \
   }
 
+// Adds the lanes that are `distance` apart. The runs of that length in the result come from a and b
+// in turn.
+#define ADD_LANE_PAIRS(a, b, distance) \
+  (VEC_SHUFFLE(a, b, UPPER_ROW, distance) + VEC_SHUFFLE(a, b, LOWER_ROW, distance))
+
 CMX_INLINE void vec_transpose(vec tile[kLanes]) {
   TRADE_RUNS(tile, 1)
 #if LANES > 2

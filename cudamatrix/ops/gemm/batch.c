@@ -1,6 +1,5 @@
 // Many products of one shape. The task describes the first, and the checks here cover the rest.
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/allocate.h"
 #include "cudamatrix/operand/view-tree.h"

@@ -1,6 +1,6 @@
 // A convolution is a product whose left factor has taps: see cmx_taps.
 #include "cudamatrix/ops/compose.h"
-#include "cudamatrix/ops/gemm/weights.h"
+#include "cudamatrix/ops/gemm/gemm.h"
 
 enum { kLargestOption = 1 << 20, kLongest = 1 << 29 };
 

@@ -3,6 +3,7 @@
 
 #include "base/task/gemm.h"
 #include "cudamatrix/run/submit.h"
+#include "cumatrix/weights.h"
 
 // cmx_matrix_op that also takes kCuConjTrans.
 CMX_INLINE cmx_view cmx_factor(const char *name, const CuMatrix *m, CuTranspose t) {
@@ -21,10 +22,10 @@ static inline CuMathMode cmx_default_mode(CuDtype t) {
 CMX_INLINE cmx_gemm_task cmx_gemm_of(const CuMatrix *c, double alpha, const CuMatrix *a,
                                      CuTranspose ta, const CuMatrix *b, CuTranspose tb,
                                      double beta) {
-  return (cmx_gemm_task){.out = cmx_matrix("c", c),
-                         .a = cmx_factor("a", a, ta),
-                         .b = cmx_factor("b", b, tb),
-                         .mode = cmx_default_mode(a->dtype),
-                         .alpha = alpha,
-                         .beta = beta};
+  return cmx_product_of(cmx_matrix("c", c), alpha, cmx_factor("a", a, ta), cmx_factor("b", b, tb),
+                        beta, cmx_default_mode(a->dtype));
 }
+
+// The task of CuMatrix_AddMatWeights, which has not been checked.
+cmx_gemm_task cmx_product_with_weights(CuMatrix y, double alpha, CuMatrix x, const CuWeights *w,
+                                       double beta);

@@ -2,11 +2,6 @@
 
 #include "cudamatrix/ops/gemm/gemm.h"
 
-CMX_INLINE cmx_gemm_task product(cmx_view out, double alpha, cmx_view a, cmx_view b, double beta,
-                                 CuMathMode mode) {
-  return (cmx_gemm_task){.out = out, .a = a, .b = b, .mode = mode, .alpha = alpha, .beta = beta};
-}
-
 CMX_INLINE cmx_diag_product_task diagonal(cmx_view out, double alpha, cmx_view a, cmx_view b,
                                           double beta) {
   return (cmx_diag_product_task){.out = out, .a = a, .b = b, .alpha = alpha, .beta = beta};
@@ -14,28 +9,28 @@ CMX_INLINE cmx_diag_product_task diagonal(cmx_view out, double alpha, cmx_view a
 
 // Keeps these operations to float and double, which is fewer types than a GEMM takes.
 CMX_INLINE CuStatus multiply(const cmx_gemm_task *task) {
-  CMX_TRY(cmx_check_arithmetic(&task->a, &task->b));
-  CMX_TRY(cmx_check_arithmetic(&task->out, &task->a));
+  CMX_TRY(cmx_check_pair(&task->a, &task->b, kCmxArithmeticTypes));
+  CMX_TRY(cmx_check_pair(&task->out, &task->a, kCmxArithmeticTypes));
   return cmx_execute(task);
 }
 
 CuStatus CuVector_AddMatVec(CuVector v, double alpha, CuMatrix a, CuTranspose ta, CuVector x,
                             double beta) {
-  const cmx_gemm_task task =
-      product(cmx_column(VEC(v)), alpha, MAT_OP(a, ta), cmx_column(VEC(x)), beta, kCuMathFull);
+  const cmx_gemm_task task = cmx_product_of(cmx_column(VEC(v)), alpha, MAT_OP(a, ta),
+                                            cmx_column(VEC(x)), beta, kCuMathFull);
   return CMX_OPERATION(__func__, &task, multiply(&task));
 }
 
 CuStatus CuMatrix_AddVecVec(CuMatrix m, double alpha, CuVector x, CuVector y) {
-  const cmx_gemm_task task = product(MAT(m), alpha, cmx_column(VEC(x)),
-                                     cmx_view_transposed(cmx_column(VEC(y))), 1, kCuMathFull);
+  const cmx_gemm_task task = cmx_product_of(
+      MAT(m), alpha, cmx_column(VEC(x)), cmx_view_transposed(cmx_column(VEC(y))), 1, kCuMathFull);
   return CMX_OPERATION(__func__, &task, multiply(&task));
 }
 
 CuStatus CuMatrix_SymAddMat2(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta, double beta) {
   const cmx_view factor = MAT_OP(a, ta);
-  cmx_gemm_task task =
-      product(MAT(m), alpha, factor, cmx_view_transposed(factor), beta, cmx_default_mode(a.dtype));
+  cmx_gemm_task task = cmx_product_of(MAT(m), alpha, factor, cmx_view_transposed(factor), beta,
+                                      cmx_default_mode(a.dtype));
   task.symmetric = true;
   return CMX_OPERATION(__func__, &task, multiply(&task));
 }
@@ -56,21 +51,21 @@ CuStatus CuVector_AddDiagMat2(CuVector v, double alpha, CuMatrix a, CuTranspose 
 // ---- Operations in two steps, with a temporary between them ----
 
 static CuStatus check_chain(const cmx_view *left, const cmx_view *right) {
-  CMX_TRY(cmx_check_arithmetic(left, right));
+  CMX_TRY(cmx_check_pair(left, right, kCmxArithmeticTypes));
   return cmx_check_inner_sizes(left, right);
 }
 
 static cmx_gemm_task intermediate(double alpha, const cmx_view *a, const cmx_view *b,
                                   CuMathMode mode) {
-  return product(cmx_view_tight(NULL, a->rows, b->cols, a->dtype, a->device), alpha, *a, *b, 0,
-                 mode);
+  return cmx_product_of(cmx_view_tight(NULL, a->rows, b->cols, a->dtype, a->device), alpha, *a, *b,
+                        0, mode);
 }
 
 static CuStatus multiply_three(const cmx_view *m, double alpha, const cmx_view *a,
                                const cmx_view *b, const cmx_view *c, double beta) {
   CMX_TRY(check_chain(a, b));
   CMX_TRY(check_chain(b, c));
-  CMX_TRY(cmx_check_arithmetic(m, a));
+  CMX_TRY(cmx_check_pair(m, a, kCmxArithmeticTypes));
   if (m->rows != a->rows || m->cols != c->cols)
     return cmx_fail(kCuErrorShape, "m does not match the product");
   if (cmx_views_overlap(m, a) || cmx_views_overlap(m, b) || cmx_views_overlap(m, c)) {
@@ -79,8 +74,8 @@ static CuStatus multiply_three(const cmx_view *m, double alpha, const cmx_view *
   const double left_cost = (double)a->rows * (double)b->cols * (double)(a->cols + c->cols);
   const double right_cost = (double)b->rows * (double)c->cols * (double)(b->cols + a->rows);
   const bool left_first = left_cost <= right_cost;
-  cmx_gemm_task second =
-      product(*m, b->rows > 0 && b->cols > 0 ? alpha : 0, *a, *c, beta, cmx_default_mode(a->dtype));
+  cmx_gemm_task second = cmx_product_of(*m, b->rows > 0 && b->cols > 0 ? alpha : 0, *a, *c, beta,
+                                        cmx_default_mode(a->dtype));
   cmx_gemm_task first =
       intermediate(alpha != 0, left_first ? a : b, left_first ? b : c, second.mode);
   return cmx_in_two_steps(CMX_TASK(&first), &first.out, CMX_TASK(&second),

@@ -1,9 +1,8 @@
-#include "cudamatrix/ops/gemm/weights.h"
+#include "base/task/weights.h"
 
 #include <inttypes.h>
 
-#include "base/task/weights.h"
-#include "cudamatrix/run/submit.h"
+#include "cudamatrix/ops/gemm/gemm.h"
 
 // A struct that Init did not make is turned into a view that fails its checks.
 static cmx_view view_of(const CuWeights *w) {
@@ -90,12 +89,8 @@ CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w) {
 
 cmx_gemm_task cmx_product_with_weights(CuMatrix y, double alpha, CuMatrix x, const CuWeights *w,
                                        double beta) {
-  cmx_gemm_task task = {.out = MAT(y),
-                        .a = MAT(x),
-                        .b = cmx_view_transposed(view_of(w)),
-                        .mode = kCuMathFull,
-                        .alpha = alpha,
-                        .beta = beta};
+  cmx_gemm_task task =
+      cmx_product_of(MAT(y), alpha, MAT(x), cmx_view_transposed(view_of(w)), beta, kCuMathFull);
   task.b.flags |= kCmxTransposed;
   return task;
 }

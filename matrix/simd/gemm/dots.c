@@ -12,15 +12,11 @@ enum {
 
 typedef real totals __attribute__((vector_size(kCols * sizeof(real))));
 
-// Lanes `distance` apart are added: a's into the first of each two runs, and b's into the second.
-#define FOLD(a, b, distance) \
-  (VEC_SHUFFLE(a, b, UPPER_ROW, distance) + VEC_SHUFFLE(a, b, LOWER_ROW, distance))
-
 CMX_INLINE totals add_lanes(const vec sums[kCols]) {
-  vec v = FOLD(sums[0], sums[1], 1);
+  vec v = ADD_LANE_PAIRS(sums[0], sums[1], 1);
 #if LANES > 2
-  const vec others = FOLD(sums[2], sums[3], 1);
-  v = FOLD(v, others, 2);
+  const vec others = ADD_LANE_PAIRS(sums[2], sums[3], 1);
+  v = ADD_LANE_PAIRS(v, others, 2);
 #endif
   UNROLLED for (int distance = kCols; distance < kLanes; distance *= 2) v += vec_swap(v, distance);
   totals first;

@@ -1,7 +1,6 @@
 // The built-in matrix product: for weights, for few rows, for the types that a BLAS lacks, and for
 // builds without one. This file cuts the result into blocks, which threads take in turn.
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "base/allocate.h"
 #include "base/host-pool.h"
