@@ -1,10 +1,11 @@
+// Wraps the C library's allocating functions, so that they retry after emptying the host pool.
 #include "base/allocate.h"
 
 #include <search.h>
 #include <string.h>
 #include <sys/mman.h>
 
-// The second try is made even if the pool was empty, since another thread may just have emptied it.
+// Retry even if the pool was empty, because another thread may just have emptied it.
 #define RETRIED(call)                                             \
   __extension__({                                                 \
     __auto_type result = (call);                                  \
@@ -69,7 +70,7 @@ void *cmx_tsearch(const void *key, void **root, int (*compare)(const void *, con
 }
 
 bool cmx_has_room_for(size_t bytes) {
-  void *volatile trial = cmx_malloc(bytes);  // volatile, or the compiler would leave the trial out
+  void *volatile trial = cmx_malloc(bytes);  // volatile keeps the allocation from being elided
   const bool has_room = trial != NULL;
   free(trial);
   return has_room;

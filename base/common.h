@@ -1,4 +1,4 @@
-// Small things that every layer uses, from C and from CUDA C++.
+// Macros and integer helpers that the whole library uses, from C and from CUDA C++.
 #pragma once
 
 #include <stdbool.h>
@@ -15,14 +15,14 @@
 #endif
 // clang-format on
 
-// A function that both back ends compile.
+// Marks a function that is compiled for both the CPU and the GPU.
 #ifdef __CUDACC__
 #define CMX_SHARED static inline __host__ __device__
 #else
 #define CMX_SHARED static inline
 #endif
 
-// One that C++ can also evaluate as it compiles, and a constant table inside it.
+// Mark a function that C++ can also evaluate at compile time, and a constant table inside one.
 #ifdef __CUDACC__
 #define CMX_CONSTEXPR constexpr __host__ __device__
 #define CMX_TABLE constexpr
@@ -31,7 +31,7 @@
 #define CMX_TABLE static const
 #endif
 
-// Comes before a loop whose count is a constant.
+// Unrolls the loop that follows, whose trip count must be a constant.
 #if defined(__CUDA_ARCH__)
 #define CMX_UNROLL _Pragma("unroll")
 #elif defined(__CUDACC__)

@@ -1,3 +1,4 @@
+// Reads the CPU quota of a process from Linux's cgroup files.
 #include "base/cpu-quota.h"
 
 #include <limits.h>
@@ -8,10 +9,10 @@
 #include "base/allocate.h"
 #include "cumatrix/timer.h"
 
-// The buffers are too large for a small stack.
+// This goes on the heap, because its buffers are too large for a small stack.
 typedef struct {
   int version;            // of the hierarchy that has the CPU controller; 0 if there is none
-  char cgroup[PATH_MAX];  // the process's place in that hierarchy
+  char cgroup[PATH_MAX];  // the process's path in that hierarchy
   char line[2 * PATH_MAX], folder[2 * PATH_MAX];
 } quota_search;
 
@@ -22,7 +23,7 @@ static FILE *open_in(const char *folder, const char *name) {
   return file;
 }
 
-// Gives NULL at the end.
+// Returns NULL at the end of the file.
 static char *next_line(quota_search *s, FILE *file) {
   if (fgets(s->line, sizeof s->line, file) == NULL) return NULL;
   s->line[strcspn(s->line, "\n")] = '\0';
@@ -36,8 +37,8 @@ static bool lists_cpu(char *names) {
   return false;
 }
 
-// A line is "ID:CONTROLLERS:PATH". Version 2 lists no controllers, and has those that version 1
-// has not taken.
+// A line is "ID:CONTROLLERS:PATH". The cgroup v2 line lists no controllers, and owns every
+// controller that no v1 hierarchy has taken.
 static void find_cgroup(quota_search *s, FILE *cgroups) {
   for (char *rest; s->version != 1 && (rest = next_line(s, cgroups)) != NULL;) {
     strsep(&rest, ":");
@@ -50,7 +51,7 @@ static void find_cgroup(quota_search *s, FILE *cgroups) {
   }
 }
 
-// Gives 0 for a file that is missing, and for "max".
+// Returns 0 for a missing file, and for the value "max".
 static int64_t read_number(const char *folder, const char *name, int field) {
   char text[64] = "", *number = text;
   FILE *file = open_in(folder, name);
@@ -128,7 +129,7 @@ int32_t cmx_cpu_quota(void) {
   static _Atomic int32_t quota;  // 0 until it is first read
   static _Atomic CuTimer read_at;
   if (quota == 0 || CuTimer_Elapsed(read_at) > 1) {
-    int cancel_state;  // reading a file is a cancellation point, and a computation must have none
+    int cancel_state;  // reading a file is a cancellation point, and operations must have none
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     read_at = CuTimer_Start();
     quota = cmx_read_cpu_quota("/proc/self");

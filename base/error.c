@@ -1,3 +1,4 @@
+// Keeps each thread's error state, and passes errors to the program's handler.
 #include "base/error.h"
 
 #include <stdarg.h>

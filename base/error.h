@@ -1,6 +1,6 @@
-// Errors travel in two steps. Whatever finds a fault states the cause with cmx_fail and returns the
-// status. The public function on top publishes it with cmx_report, holding no lock. A failure that
-// is handled on the way up, such as an optional GPU that is missing, never reaches the user.
+// An error is handled in two steps. The code that finds it sets its cause with cmx_fail and returns
+// the status. The public function then publishes it with cmx_report, while holding no lock. A
+// failure that is dealt with in between, such as a missing optional GPU, never reaches the user.
 #pragma once
 
 #include "base/common.h"
@@ -12,7 +12,7 @@ enum { kCmxMessageSize = 1024 };
 void cmx_set_cause(const char *format, ...) CUMATRIX_PRINTF(1, 2) __attribute__((cold));
 const char *cmx_cause(void);
 
-// A macro, so that the compiler and the static analyser see which status comes back.
+// This is a macro so that the compiler and the static analyser can see which status it returns.
 #define cmx_fail(status, ...) (cmx_set_cause(__VA_ARGS__), (CuStatus)(status))
 
 void cmx_publish_error(const char *function, CuStatus status) __attribute__((cold));
@@ -30,7 +30,8 @@ static inline CuStatus cmx_no_memory(void) {
   return cmx_fail(kCuErrorOutOfMemory, "the host has no memory");
 }
 
-// Whether the thread is inside a public function that calls others. Only the outermost publishes.
+// Whether the thread is inside a public function that calls other public functions. Only the
+// outermost one publishes an error.
 bool cmx_is_composing(void);
 void cmx_set_composing(bool composing);
 

@@ -1,3 +1,4 @@
+// Caches freed blocks of host memory by size class.
 #include "base/host-pool.h"
 
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 
 #include "base/lock.h"
 
-// malloc reuses smaller blocks well by itself.
+// Blocks below kMinPooled are not cached, because malloc already reuses them well.
 enum { kMinPooled = 64 << 10, kMaxIdle = 256, kHugePage = 2 << 20 };
 
 typedef struct {
@@ -14,23 +15,23 @@ typedef struct {
   int64_t bytes;
 } block;
 
-// Under kCmxLockHostPool. The oldest is first.
+// Guarded by kCmxLockHostPool. The oldest block is first.
 static block idle[kMaxIdle];
 static int idle_count;
 static int64_t idle_bytes;
 
-// It is there if the program runs under ASan, even if this library was built without.
+// This is non-null if the program runs under ASan, even if the library was built without it.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 __attribute__((weak, visibility("default"))) int __asan_address_is_poisoned(const volatile void *);
 
-// ASan must see each block's true end, and its release.
+// Pooling and padding are off under ASan, which must see each block's true end and its release.
 static bool under_asan(void) { return __asan_address_is_poisoned != NULL; }
 
 static bool is_pooled(int64_t bytes) {
   return bytes >= kMinPooled && bytes <= kCmxMaxIdleBytes && !under_asan();
 }
 
-// Eight sizes to each doubling let utterances of about one length share blocks.
+// There are eight size classes for each power of two, so utterances of similar length share blocks.
 static int64_t pooled_size(int64_t bytes) {
   return cmx_round_up(bytes, INT64_C(1) << (60 - __builtin_clzll((uint64_t)bytes)));
 }
@@ -42,7 +43,7 @@ static void *remove_idle(int i) {
   return b.allocation;
 }
 
-// The newest is the likeliest to be in the cache.
+// Prefers the newest block, which is the most likely to be in the CPU's cache.
 static void *reuse(int64_t bytes) {
   cmx_lock(kCmxLockHostPool);
   int i = idle_count - 1;
@@ -56,8 +57,8 @@ static char *aligned_up(char *address, uintptr_t alignment) {
   return address + (-(uintptr_t)address & (alignment - 1));
 }
 
-// Aligning by hand keeps malloc's fast path for small objects and calloc's untouched pages for
-// large ones; aligned_alloc has neither. Clears *to_zero if the memory is zeros already.
+// Manual alignment keeps malloc's fast path for small objects and calloc's untouched pages for
+// large ones; aligned_alloc has neither. Clears *to_zero if the memory is already zeroed.
 static void *allocate_afresh(int64_t bytes, bool *to_zero) {
   if (under_asan()) {
     void *exact = NULL;

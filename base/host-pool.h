@@ -1,17 +1,17 @@
-// Host memory for objects and workspaces. The C library gives large blocks back to the system, and
-// each page then faults again on the next use. So some of them are kept here.
+// A pool of host memory for objects and workspaces. The C library returns large blocks to the
+// kernel, so each page would fault again on its next use. The pool keeps some of those blocks.
 #pragma once
 
 #include "base/common.h"
 
 enum { kCmxHostAlignment = 64, kCmxMaxIdleBytes = 256 << 20 };
 
-// Gives NULL, or an allocation in which *data is aligned.
+// Returns the allocation, or NULL. *data is set to an aligned address inside it.
 void *cmx_host_allocate(int64_t bytes, bool zeroed, char **data);
 
-// `bytes` is what was asked for.
+// `bytes` must be the size that was passed to cmx_host_allocate.
 void cmx_host_release(void *allocation, int64_t bytes);
 
-// What is kept and not in use.
+// Returns the size of the cached blocks that are not in use.
 int64_t cmx_host_idle_bytes(void);
 void cmx_host_trim(void);

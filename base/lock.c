@@ -1,3 +1,4 @@
+// Implements the process-wide locks, and holds them all across a fork.
 #include "base/lock.h"
 
 #include <pthread.h>

@@ -1,8 +1,8 @@
-// The library's process-wide locks. They live together so that one fork handler can take them all,
-// and a child never inherits a lock held by a thread that it does not have.
+// The library's process-wide locks. They are kept together so that one fork handler can take them
+// all, and a child never inherits a lock whose owner does not exist in the child.
 #pragma once
 
-// A thread that takes several takes them in this order.
+// A thread that needs several locks must take them in this order.
 typedef enum {
   kCmxLockCapture,   // a stream capture, and the calls that CUDA forbids during one
   kCmxLockGpu,       // opening GPUs and loading their libraries

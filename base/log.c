@@ -1,3 +1,4 @@
+// Passes log messages to the program's handler.
 #include "cumatrix/log.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+// The thread pool behind cmx_parallel_for.
 #include "base/parallel.h"
 
 #include <fenv.h>
@@ -14,37 +15,38 @@
 #include "cumatrix/cpu.h"
 #include "cumatrix/timer.h"
 
-enum { kMaxThreads = 256, kSharesPerThread = 4, kOneForEachCpu = -1, kUsualStackBytes = 8 << 20 };
+enum { kMaxThreads = 256, kChunksPerThread = 4, kOneForEachCpu = -1, kUsualStackBytes = 8 << 20 };
 
-// Calls tend to come in runs, and waking a sleeping thread takes longer than many of them.
+// Idle workers spin this long. Calls tend to come in bursts, and waking a sleeping thread takes
+// longer than many calls do.
 static const double kSpinSeconds = 100e-6;
 
-// Asking for the CPUs takes two system calls, which is too much for every job.
-static const double kSurveySeconds = 2e-3;
+// The CPU mask is cached this long, because reading it takes two system calls.
+static const double kCpuQuerySeconds = 2e-3;
 
 typedef struct {
   cmx_parallel_body body;
   void *context;
-  int64_t count, share;
-  fenv_t rounding;  // the caller's, so that helpers give the same bits as it would
+  int64_t count, chunk;
+  fenv_t rounding;  // the caller's, so that workers round exactly as it does
   _Atomic int64_t next;
 } job;
 
-// One job runs at a time. A caller that finds the pool taken works alone.
+// The pool runs one job at a time. A caller that finds the pool taken does its job alone.
 typedef struct {
   atomic_flag taken;
-  // These belong to whoever has taken the pool.
+  // The next five fields belong to the thread that has taken the pool.
   int started;
-  cpu_set_t cpus;           // all that the process has been seen to run on
-  _Atomic int cpu_count;    // which others may read
-  _Atomic int usable_cpus;  // no more than the quota pays for
-  atomic_bool may_spin;     // not with more threads than that, since it would take another's time
-  CuTimer surveyed;
+  cpu_set_t cpus;           // every CPU that the process has been allowed so far
+  _Atomic int cpu_count;    // other threads may read this
+  _Atomic int usable_cpus;  // cpu_count, limited by the cgroup quota
+  atomic_bool may_spin;     // false with more threads than usable_cpus: spinning would waste quota
+  CuTimer queried;
   pthread_mutex_t mutex;
   pthread_cond_t posted, finished;
   job *current;
-  _Atomic int vacancies;  // helpers that the job still has room for; changed under the mutex
-  _Atomic int helping;    // likewise
+  _Atomic int open_slots;  // how many more workers may join the job; changed under the mutex
+  _Atomic int active;      // the workers on the job; changed under the mutex
 } thread_pool;
 
 #define IDLE_POOL                                                            \
@@ -56,18 +58,18 @@ typedef struct {
 static thread_pool pool = IDLE_POOL;
 static _Atomic int32_t thread_limit;  // 0 until first needed
 
-// A forked child has none of the helpers, so it starts again from nothing.
-static void forget_helpers(void) { pool = (thread_pool)IDLE_POOL; }
+// A forked child has no worker threads, so its pool starts afresh.
+static void forget_workers(void) { pool = (thread_pool)IDLE_POOL; }
 
 __attribute__((constructor)) static void guard_forks(void) {
-  pthread_atfork(NULL, NULL, forget_helpers);
+  pthread_atfork(NULL, NULL, forget_workers);
 }
 
-static void take_shares(job *work) {
+static void run_chunks(job *work) {
   for (;;) {
-    const int64_t first = atomic_fetch_add(&work->next, work->share);
+    const int64_t first = atomic_fetch_add(&work->next, work->chunk);
     if (first >= work->count) return;
-    work->body(work->context, first, cmx_min(first + work->share, work->count));
+    work->body(work->context, first, cmx_min(first + work->chunk, work->count));
   }
 }
 
@@ -77,7 +79,7 @@ static void spin_briefly(const _Atomic int *counter, bool while_zero) {
   while ((*counter == 0) == while_zero && CuTimer_Elapsed(timer) < kSpinSeconds) cmx_pause();
 }
 
-// The mutex is held for nanoseconds, so sleeping on it would cost far more than waiting for it.
+// The mutex is held for nanoseconds, so spinning on it is much cheaper than sleeping.
 static void lock_pool(void) {
   for (int attempt = 0; attempt < 200; attempt++) {
     if (pthread_mutex_trylock(&pool.mutex) == 0) return;
@@ -86,71 +88,71 @@ static void lock_pool(void) {
   pthread_mutex_lock(&pool.mutex);
 }
 
-static void *help(void *unused) {
+static void *worker_main(void *unused) {
   for (int own_cpus = 0;;) {
-    spin_briefly(&pool.vacancies, true);
+    spin_briefly(&pool.open_slots, true);
     lock_pool();
-    while (pool.vacancies == 0) pthread_cond_wait(&pool.posted, &pool.mutex);
-    pool.vacancies--;
-    pool.helping++;
+    while (pool.open_slots == 0) pthread_cond_wait(&pool.posted, &pool.mutex);
+    pool.open_slots--;
+    pool.active++;
     job *work = pool.current;
     pthread_mutex_unlock(&pool.mutex);
 
-    // A thread inherits the CPUs of its maker, which may be pinned to one.
+    // A thread inherits the affinity of its creator, which may be pinned to one CPU.
     if (own_cpus != pool.cpu_count) sched_setaffinity(0, sizeof pool.cpus, &pool.cpus);
     own_cpus = pool.cpu_count;
     fesetenv(&work->rounding);
-    take_shares(work);
+    run_chunks(work);
 
     lock_pool();
-    pool.vacancies = 0;  // no share is left
-    if (--pool.helping == 0) pthread_cond_signal(&pool.finished);
+    pool.open_slots = 0;  // no chunk is left
+    if (--pool.active == 0) pthread_cond_signal(&pool.finished);
     pthread_mutex_unlock(&pool.mutex);
   }
   return unused;
 }
 
-static bool start_helper(void) {
+static bool start_worker(void) {
   pthread_t thread;
-  return pthread_create(&thread, NULL, help, NULL) == 0 && pthread_detach(thread) == 0;
+  return pthread_create(&thread, NULL, worker_main, NULL) == 0 && pthread_detach(thread) == 0;
 }
 
-// If the system refuses a thread, the job makes do with those that there are.
-static void start_helpers(int wanted) {
+// If the system refuses to create a thread, the job runs with the workers that exist.
+static void start_workers(int wanted) {
   if (pool.started >= wanted) return;
   sigset_t all, callers;  // the host program's signals must go to its own threads
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &callers);
-  // Asking for room empties the host's pool, if it was memory that the system lacked.
+  // cmx_has_room_for empties the host pool, which helps if the failure was a lack of memory.
   while (pool.started < wanted &&
-         (start_helper() || (cmx_has_room_for(kUsualStackBytes) && start_helper())))
+         (start_worker() || (cmx_has_room_for(kUsualStackBytes) && start_worker())))
     pool.started++;
   pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 
-static void run_with_helpers(job *work, int helpers) {
-  start_helpers(helpers);
+static void run_with_workers(job *work, int workers) {
+  start_workers(workers);
   fegetenv(&work->rounding);
   lock_pool();
   pool.current = work;
-  pool.vacancies = helpers;
+  pool.open_slots = workers;
   pthread_mutex_unlock(&pool.mutex);
-  for (int i = 0; i < helpers; i++) pthread_cond_signal(&pool.posted);
+  for (int i = 0; i < workers; i++) pthread_cond_signal(&pool.posted);
 
-  take_shares(work);
+  run_chunks(work);
 
   lock_pool();
-  pool.vacancies = 0;
+  pool.open_slots = 0;
   pthread_mutex_unlock(&pool.mutex);
-  spin_briefly(&pool.helping, false);
+  spin_briefly(&pool.active, false);
   lock_pool();
-  while (pool.helping > 0) pthread_cond_wait(&pool.finished, &pool.mutex);
+  while (pool.active > 0) pthread_cond_wait(&pool.finished, &pool.mutex);
   pool.current = NULL;
   pthread_mutex_unlock(&pool.mutex);
 }
 
-// Linux keeps a mask for each thread. The process's is taken to be its main thread's and the
-// caller's together.
+// Linux keeps an affinity mask for each thread. The process's mask is taken to be the union of the
+// main thread's and the caller's.
 static int add_process_cpus(cpu_set_t *cpus) {
   const pid_t threads[] = {getpid(), 0};
   for (int i = 0; i < CMX_COUNT(threads); i++) {
@@ -189,31 +191,32 @@ int64_t cmx_parallel_threads(int64_t cost) {
 }
 
 // Returns false, having done nothing, if the job is not worth a second thread.
-static bool share_in_pool(job *work, int32_t limit, int64_t useful_threads) {
-  if (pool.cpu_count < 2 || CuTimer_Elapsed(pool.surveyed) > kSurveySeconds) {
+static bool run_in_pool(job *work, int32_t limit, int64_t useful_threads) {
+  if (pool.cpu_count < 2 || CuTimer_Elapsed(pool.queried) > kCpuQuerySeconds) {
     pool.cpu_count = add_process_cpus(&pool.cpus);
     pool.usable_cpus = within_quota(pool.cpu_count);
-    pool.surveyed = CuTimer_Start();
+    pool.queried = CuTimer_Start();
   }
   const int64_t threads = cmx_min(threads_for(limit, pool.usable_cpus), useful_threads);
   if (threads < 2) return false;
-  work->share = cmx_ceil_div(work->count, threads * kSharesPerThread);
-  // Threads beyond the CPUs could only take turns. Those beyond the quota can still shorten a call.
+  work->chunk = cmx_ceil_div(work->count, threads * kChunksPerThread);
+  // More threads than CPUs cannot run at once, but threads beyond the quota can still shorten a
+  // call.
   const int running = (int)cmx_min(threads, pool.cpu_count);
   pool.may_spin = running <= pool.usable_cpus;
-  int cancel_state;  // helpers use the caller's stack, so it must not vanish
+  int cancel_state;  // workers use data on the caller's stack, so the caller must not be cancelled
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-  run_with_helpers(work, running - 1);
+  run_with_workers(work, running - 1);
   pthread_setcancelstate(cancel_state, NULL);
   return true;
 }
 
-void cmx_parallel_share(int64_t count, int64_t cost, cmx_parallel_body body, void *context) {
+void cmx_parallel_run(int64_t count, int64_t cost, cmx_parallel_body body, void *context) {
   const int32_t limit = chosen_limit();
   bool done = false;
   if (limit != 1 && !atomic_flag_test_and_set(&pool.taken)) {
     job work = {.body = body, .context = context, .count = count};
-    done = share_in_pool(&work, limit, cmx_min(count, threads_worth(cost)));
+    done = run_in_pool(&work, limit, cmx_min(count, threads_worth(cost)));
     atomic_flag_clear(&pool.taken);
   }
   if (!done) body(context, 0, count);

@@ -1,3 +1,4 @@
+// Runs a call on a spare stack, as a coroutine, when the thread's own stack is too small.
 #include "base/stack.h"
 
 #include <fenv.h>
@@ -9,12 +10,12 @@
 #include "base/allocate.h"
 #include "base/lock.h"
 
-// Larger than any frame, so that none can step over it.
+// The guard is larger than any stack frame, so that no frame can skip over it.
 enum { kGuardBytes = 2 << 20 };
 
-// A stack with a coroutine that makes one call after another. Where the CPU has shadow stacks,
-// makecontext maps one, and nothing can unmap it. So a context is made only once, and when its
-// thread ends it waits for the next thread that needs one.
+// A stack with a coroutine that runs one call after another. On a CPU with shadow stacks,
+// makecontext maps one that can never be unmapped. So each context is created only once, and when
+// its thread exits it is kept for the next thread that needs one.
 typedef struct spare_stack {
   struct spare_stack *next_idle;
   ucontext_t own, callers;
@@ -25,7 +26,7 @@ typedef struct spare_stack {
   CuStatus status;
 } spare_stack;
 
-// The guard is lowest, then comes the stack, and then the struct.
+// From low addresses to high, a mapping holds the guard, the stack and the struct.
 static const size_t kMappedBytes = kGuardBytes + kCmxSpareStack + sizeof(spare_stack);
 static char *bottom_of(spare_stack *spare) { return (char *)spare - kCmxSpareStack; }
 
@@ -70,14 +71,14 @@ static void measure_own_stack(void) {
   thread.bottom = (uintptr_t)bottom;
 }
 
-// A coroutine runs outside the thread's stack, on one whose size is unknown.
+// Returns 0 in a coroutine of the host program, whose stack has an unknown size.
 static size_t room_left(void) {
   if (!thread.measured) measure_own_stack();
   const size_t room = (uintptr_t)__builtin_frame_address(0) - thread.bottom;
   return room <= thread.bytes ? room : 0;
 }
 
-// It reads thread-local data only at its start, since it may go on in another thread.
+// This reads thread-local data only at its start, because it may later resume in another thread.
 static void serve_calls(void) {
   spare_stack *spare = thread.spare;
   for (;;) {
@@ -93,7 +94,7 @@ static void make_coroutine(spare_stack *spare) {
   makecontext(&spare->own, serve_calls, 0);
 }
 
-// Its pages cost nothing until they are used.
+// The stack's pages cost nothing until they are touched.
 static spare_stack *create_spare(void) {
   char *guard = cmx_mmap(kMappedBytes, MAP_NORESERVE | MAP_STACK);
   if (guard == NULL) return NULL;
@@ -123,7 +124,7 @@ __attribute__((noinline)) static CuStatus call_on_spare_stack(cmx_deep_call call
   if (spare == NULL) return cmx_no_memory();
   spare->call = call;
   spare->context = context;
-  // A switch would bring back the rounding mode and the signal mask of the previous call.
+  // Without this, the switch would restore the previous call's rounding mode and signal mask.
   fegetenv(&spare->rounding);
   pthread_sigmask(SIG_BLOCK, NULL, &spare->own.uc_sigmask);
   spare->busy = true;

@@ -1,3 +1,4 @@
+// A monotonic timer.
 #include "cumatrix/timer.h"
 
 #include <time.h>

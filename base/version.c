@@ -1,3 +1,4 @@
+// Reports the library's version and how it was built.
 #include "cumatrix/version.h"
 
 #include <stddef.h>

@@ -1,3 +1,4 @@
+// Limits the threads inside the BLAS with a semaphore, and keeps them out during a fork.
 #include "matrix/blas-gate.h"
 
 #include <pthread.h>
@@ -16,7 +17,7 @@ int openblas_get_num_threads(void) __attribute__((weak));
 void *blas_memory_alloc(int position) __attribute__((weak));
 void blas_memory_free(void *buffer) __attribute__((weak));
 
-// A permit for each thread that may be inside. A fork takes them all.
+// There is one permit for each thread that may be inside the BLAS. A fork takes them all.
 static sem_t permits;
 static int capacity;
 static pthread_mutex_t fork_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -36,7 +37,7 @@ static int find_capacity(void) {
 }
 
 static void take_permit(void) {
-  while (sem_wait(&permits) != 0) continue;  // a signal came
+  while (sem_wait(&permits) != 0) continue;  // retry after a signal
 }
 
 static void close_gate(void) {
@@ -54,21 +55,22 @@ static void open_gate(void) {
   pthread_mutex_unlock(&fork_mutex);
 }
 
-// The threads that were waiting are not in the child.
+// The threads that were waiting do not exist in the child.
 static void open_gate_in_child(void) {
   sem_init(&permits, 0, 0);
   open_gate();
 }
 
-// OpenBLAS has registered its handler by now, so ours runs before that stops its threads.
+// OpenBLAS has registered its fork handler by now, so ours runs before OpenBLAS stops its threads.
 __attribute__((constructor)) static void build_gate(void) {
   capacity = find_capacity();
   sem_init(&permits, 0, (unsigned)capacity);
   pthread_atfork(close_gate, open_gate, open_gate_in_child);
 }
 
-// OpenBLAS maps a buffer whenever it has more callers than ever before, and keeps it. If there is
-// no room it tries for ever. So the room is found first, and then OpenBLAS is made to take it.
+// OpenBLAS maps and keeps a new buffer whenever it has more concurrent callers than before. If the
+// mapping fails it retries for ever. So this checks that the memory is available, and then makes
+// OpenBLAS allocate the buffer at once.
 static CuStatus reserve_buffer(int caller_count) {
   enum { kMaxBufferBytes = 129 << 20 };  // x86-64 has the largest
   if (caller_count <= buffers_reserved || blas_memory_alloc == NULL || blas_memory_free == NULL)
@@ -95,10 +97,10 @@ static CuStatus call_with_buffer(const void *context) {
   return status;
 }
 
-CuStatus cmx_through_blas_gate(size_t stack_bytes, cmx_deep_call call, const void *context) {
-  int cancel_state;  // a thread that vanished inside would take its permit with it
+CuStatus cmx_call_blas(size_t stack_bytes, cmx_deep_call call, const void *context) {
+  int cancel_state;  // a thread that was cancelled inside would never return its permit
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-  if (forking) {  // stand back, or a busy thread would always beat the fork to its own permit
+  if (forking) {  // wait, or a busy thread would always retake its permit before the fork could
     pthread_mutex_lock(&fork_mutex);
     pthread_mutex_unlock(&fork_mutex);
   }

@@ -19,7 +19,7 @@ static int transposition(cmx_blas_layout layout) {
   return layout.conjugated ? CblasConjTrans : layout.transposed ? CblasTrans : CblasNoTrans;
 }
 
-// Calls the routine in the task's precision. void pointers and doubles suit either.
+// Calls the routine in the task's precision. Arguments of type void * and double suit both.
 #define CALL(routine, ...)                               \
   (single ? cblas_s##routine(CblasRowMajor, __VA_ARGS__) \
           : cblas_d##routine(CblasRowMajor, __VA_ARGS__))
@@ -35,12 +35,13 @@ static CuStatus multiply(const void *context) {
   const void *a = task->a.data, *b = task->b.data;
   void *c = task->out.data;
   if (cmx_dtype_is_complex(task->a.dtype)) {
-    const double wide[] = {task->alpha, task->alpha_imaginary, task->beta, task->beta_imaginary};
-    const float narrow[] = {(float)wide[0], (float)wide[1], (float)wide[2], (float)wide[3]};
+    const double doubles[] = {task->alpha, task->alpha_imaginary, task->beta, task->beta_imaginary};
+    const float floats[] = {(float)doubles[0], (float)doubles[1], (float)doubles[2],
+                            (float)doubles[3]};
     if (single) {
-      cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, narrow, a, lda, b, ldb, narrow + 2, c, ldc);
+      cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, floats, a, lda, b, ldb, floats + 2, c, ldc);
     } else {
-      cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, wide, a, lda, b, ldb, wide + 2, c, ldc);
+      cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, doubles, a, lda, b, ldb, doubles + 2, c, ldc);
     }
     return kCuOk;
   }
@@ -68,7 +69,7 @@ bool cmx_blas_can_multiply(const cmx_gemm_task *task) {
 }
 
 bool cmx_blas_gemm(const cmx_gemm_task *task) {
-  return cmx_through_blas_gate(kCmxBlasStack, multiply, task) == kCuOk;
+  return cmx_call_blas(kCmxBlasStack, multiply, task) == kCuOk;
 }
 
 #else

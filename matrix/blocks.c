@@ -1,10 +1,11 @@
+// Cuts a matrix into blocks, and distributes them among the threads.
 #include "matrix/blocks.h"
 
 typedef struct {
   int64_t rows, cols, block_rows, block_cols, blocks_across;
   cmx_block_body body;
   const void *context;
-  bool joins;  // blocks that follow each other in memory go to the body as one
+  bool joins;  // whether consecutive blocks are merged into one call of the body
 } grid;
 
 static void run_blocks(void *context, int64_t first, int64_t last) {
@@ -24,8 +25,8 @@ static void run_blocks(void *context, int64_t first, int64_t last) {
   }
 }
 
-void cmx_share_blocks(int64_t rows, int64_t cols, int64_t max_cols, int64_t element_cost,
-                      cmx_block_body body, const void *context) {
+void cmx_parallel_blocks(int64_t rows, int64_t cols, int64_t max_cols, int64_t element_cost,
+                         cmx_block_body body, const void *context) {
   grid g = {.rows = rows, .cols = cols, .body = body, .context = context};
   g.joins = max_cols == kCmxBlockElements;
   g.block_cols = cmx_min(cols, max_cols);

@@ -1,3 +1,4 @@
+// Encodes and decodes compressed matrices on the host.
 #include "base/task/codes.h"
 
 #include "base/parallel.h"

@@ -1,5 +1,5 @@
-// Copies on the host: memcpy where that does, the SIMD kernels among the floating types, and an
-// element at a time for the rest.
+// Copies on the host. It uses memcpy where possible, the SIMD kernels between floating types, and a
+// scalar loop for the rest.
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
@@ -26,9 +26,9 @@ static void copy_elements(const cmx_view *to, const cmx_view *from) {
   }
 }
 
-// Audio is often int16, and at times one channel of several.
+// This has its own loop because audio is often int16, and is sometimes one channel of several.
 static void copy_int16_to_float(const cmx_view *to, const cmx_view *from) {
-  enum { kRun = 16 };  // a loop of a fixed length, which compilers vectorise
+  enum { kRun = 16 };  // compilers vectorise a loop of constant length
   const int64_t cols = to->cols, to_step = to->col_step, from_step = from->col_step;
   for (int64_t row = 0; row < to->rows; row++) {
     float *target = (float *)cmx_view_at(to, row, 0);

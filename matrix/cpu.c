@@ -1,4 +1,4 @@
-// The CPU's table of primitives, and those that only choose a SIMD kernel.
+// Dispatches a task to the CPU's kernel for its primitive.
 #include "matrix/cpu.h"
 
 #include "base/task/map.h"

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/task/task.h"
 
-// The stack for a kernel that keeps its tiles there.
+// The stack space for a kernel that keeps its tiles on the stack.
 enum { kCmxTileStack = 96 << 10 };
 
 CuStatus cmx_cpu_run(cmx_task task);
@@ -13,9 +13,10 @@ CuStatus cmx_cpu_run(cmx_task task);
 CMX_PRIMITIVES(CMX_DECLARE)
 #undef CMX_DECLARE
 
-// A copy on the calling thread.
+// Copies on the calling thread only.
 void cmx_copy_block(const cmx_view *to, const cmx_view *from);
 
-// Whether there is a BLAS that takes the task. It may still refuse, having done nothing.
+// Returns whether the build has a BLAS that supports the task. cmx_blas_gemm may still return
+// false, having written nothing.
 bool cmx_blas_can_multiply(const cmx_gemm_task *task);
 bool cmx_blas_gemm(const cmx_gemm_task *task);

@@ -1,4 +1,4 @@
-// The dot-product instructions that only some CPUs of an instruction set have.
+// Detects the optional dot-product extensions of an instruction set, such as VNNI.
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,12 +9,12 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-// isa.c has made sure that the system saves the registers.
+// isa.c has already checked that the operating system saves the vector registers.
 static int detect(void) {
   unsigned last_leaf = 0, first = 0, second = 0, maker = 0, unused = 0;
   __get_cpuid_count(7, 0, &last_leaf, &unused, &first, &unused);
   if (last_leaf > 0) __get_cpuid_count(7, 1, &second, &unused, &unused, &unused);
-  // Intel's BF16 instruction takes half as long again as widening and multiplying.
+  // On Intel CPUs the BF16 instruction takes 1.5 times as long as converting and multiplying.
   __cpuid(0, unused, maker, unused, unused);
   return (first >> 11 & 1 ? kCmxAvx512Vnni : 0) | (second >> 4 & 1 ? kCmxAvxVnni : 0) |
          (second >> 5 & 1 && maker != signature_INTEL_ebx ? kCmxAvx512Bf16 : 0);
@@ -34,8 +34,8 @@ __attribute__((constructor)) static void read_dot_product_setting(void) {
   if (setting != NULL && strcmp(setting, "0") == 0) forbidden = true;
 }
 
-// Asking takes microseconds in a virtual machine.
-bool cmx_may_use(cmx_extension e) {
+// The result is cached, because CPUID takes microseconds in a virtual machine.
+bool cmx_can_use_extension(cmx_extension e) {
   static _Atomic int present = -1;
   if (present < 0) present = detect();
   return !forbidden && (present & (int)e);

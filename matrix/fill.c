@@ -1,3 +1,4 @@
+// Fills on the host: with a constant, an integer sequence or the DCT basis.
 #include "base/task/fft.h"
 #include "base/task/map.h"
 #include "matrix/blocks.h"
@@ -10,7 +11,7 @@ typedef struct {
   cmx_pattern pattern;
 } fill_job;
 
-// Each case has a constant size, which makes it one store.
+// Each case has a constant size, so it compiles to one store.
 CMX_INLINE void fill_element(char *to, const cmx_pattern *pattern, int64_t size) {
   switch (size) {
     case 1: memcpy(to, pattern, 1); break;
@@ -45,7 +46,8 @@ static void fill_block(const void *context, cmx_block block) {
 
 CuStatus cmx_cpu_fill(const cmx_fill_task *task) {
   const cmx_view *out = &task->out;
-  // A map with no input has the instruction set's widest stores. memset has better ones for zeros.
+  // A map with no input uses the instruction set's widest stores. For zeros, memset is faster
+  // still.
   if (out->rows * out->cols > kCmxBlockElements && task->value != 0 && out->col_step == 1 &&
       (kCmxArithmeticTypes >> out->dtype & 1)) {
     const cmx_map_task scale = CMX_MAP_TASK(Scale, task->value, 0, *out, {0});

@@ -1,6 +1,7 @@
-// A fused task on the CPU. Products by weights take the steps as each tile is finished. After other
-// products, simd/steps.c takes them in registers. What those leave, which is strided, converts or
-// is the narrow end of rows, goes through them a tile at a time.
+// Runs a fused task on the CPU. A GEMM with prepacked weights applies the steps in its epilogue.
+// After any other product, simd/steps.c applies them in registers. What is left goes through the
+// steps here, one tile at a time: strided operands, conversions, and the last few columns of each
+// row.
 #include "base/stack.h"
 #include "base/task/fusion.h"
 #include "base/task/weights.h"
@@ -94,8 +95,8 @@ static bool has_weights_of_one_format(const cmx_fused_task *task) {
 static CuStatus multiply(steps_job *job) {
   const cmx_fused_task *task = job->task;
   if (has_weights_of_one_format(task) && task->taps.groups <= 1) {
-    return cmx_kernels_for(kCuFloat)->layer(task, task->steps > 0 && !job->in_tiles,
-                                            &job->finished_cols);
+    return cmx_kernels_for(kCuFloat)->fused_gemm(task, task->steps > 0 && !job->in_tiles,
+                                                 &job->finished_cols);
   }
   for (int i = 0; i < task->products; i++) {
     const cmx_gemm_task product = cmx_fused_product(task, i);
@@ -108,6 +109,6 @@ CuStatus cmx_cpu_fused(const cmx_fused_task *task) {
   steps_job job = {task, has_strided_step(task) || cmx_fused_converts(task), 0};
   CMX_TRY(multiply(&job));
   if (task->steps == 0 || job.finished_cols == cmx_fused_sum(task)->cols) return kCuOk;
-  // With room for the maps' tiles too, they never need a spare stack.
+  // This leaves room for the maps' own tiles, so that they never need a spare stack.
   return cmx_call_with_stack(2 * (size_t)kCmxTileStack, run_steps, &job);
 }

@@ -1,4 +1,4 @@
-// Chooses who does a matrix product on the host.
+// Chooses the kernel for a matrix product on the host: one of ours, or the BLAS.
 #include "base/task/gemm.h"
 
 #include "base/task/weights.h"
@@ -10,13 +10,13 @@ CMX_INLINE bool is_small(const cmx_gemm_task *t) {
          cmx_max(t->a.cols, cmx_max(t->out.rows, t->out.cols)) <= kCmxSmallProduct;
 }
 
-// Adding up the lanes of each dot product pays only if the sums are long enough.
+// The horizontal sum of each dot product pays off only if K is large enough.
 CMX_INLINE bool suits_dot_products(const cmx_gemm_task *t) {
   return t->out.rows <= kCmxFewRows && t->a.col_step == 1 && t->b.row_step == 1 &&
          (t->out.rows == 1 || t->a.cols >= 8 * t->out.rows);
 }
 
-// A BLAS packs b in a pass of its own, and for few rows that takes most of its time. One row goes
+// A BLAS packs B in a separate pass, which dominates its time if A has few rows. A single row goes
 // to its GEMV, which packs nothing.
 CMX_INLINE bool beats_the_blas(const cmx_gemm_task *t) {
   return t->out.rows > 1 && t->out.rows <= kCmxFewRows && t->out.col_step == 1 &&
@@ -29,8 +29,9 @@ CMX_INLINE void transpose_view(cmx_view *to, const cmx_view *v) {
   to->row_step = v->col_step, to->col_step = v->row_step;
 }
 
-// A matrix times a vector, as one row times a matrix, or back. It goes a field at a time: to copy
-// whole views that have only just been written would stall a tiny product.
+// Turns a matrix times a column into a row times a matrix, or the reverse. It copies field by
+// field, because copying whole views that were just written would stall store forwarding, which a
+// tiny product would notice.
 CMX_INLINE const cmx_gemm_task *transpose(cmx_gemm_task *to, const cmx_gemm_task *t) {
   *to = (cmx_gemm_task){.alpha = t->alpha, .beta = t->beta};
   transpose_view(&to->out, &t->out), transpose_view(&to->a, &t->b), transpose_view(&to->b, &t->a);
@@ -41,16 +42,16 @@ CMX_INLINE bool is_plain_real(const cmx_gemm_task *t) {
   return (kCmxArithmeticTypes >> t->a.dtype & 1) && !cmx_view_is_prepacked(&t->b);
 }
 
-typedef enum { kBySmallKernel, kByDotProducts, kByEngine, kByBlas } way;
+typedef enum { kBySmallKernel, kByDotProducts, kByBuiltIn, kByBlas } route;
 
-CMX_INLINE way way_for(const cmx_gemm_task *t) {
-  if (cmx_view_is_prepacked(&t->b)) return kByEngine;
+CMX_INLINE route route_for(const cmx_gemm_task *t) {
+  if (cmx_view_is_prepacked(&t->b)) return kByBuiltIn;
   if (is_plain_real(t)) {
     if (is_small(t) && !(t->out.rows == 1 && suits_dot_products(t))) return kBySmallKernel;
     if (suits_dot_products(t)) return kByDotProducts;
-    if (beats_the_blas(t)) return kByEngine;
+    if (beats_the_blas(t)) return kByBuiltIn;
   }
-  return cmx_blas_can_multiply(t) ? kByBlas : kByEngine;
+  return cmx_blas_can_multiply(t) ? kByBlas : kByBuiltIn;
 }
 
 static CuStatus by_blas(const cmx_kernels *kernels, const cmx_gemm_task *t) {
@@ -59,15 +60,15 @@ static CuStatus by_blas(const cmx_kernels *kernels, const cmx_gemm_task *t) {
   return cmx_blas_gemm(is_row ? transpose(&column, t) : t) ? kCuOk : kernels->gemm(t);
 }
 
-// The engine takes one workspace for a whole batch, so that no member fails after another has been
-// written. That is the only way to set *whole_is_done.
+// The built-in GEMM runs a whole batch with one workspace, so that no member can fail after another
+// has been written. Only that route sets *whole_is_done.
 CMX_INLINE CuStatus multiply(const cmx_gemm_task *task, const cmx_gemm_task *whole,
                              bool *whole_is_done) {
   const cmx_kernels *kernels = cmx_kernels_for(cmx_dtype_part(task->a.dtype));
   cmx_gemm_task row;
   const cmx_gemm_task *t =
       task->out.cols == 1 && is_plain_real(task) ? transpose(&row, task) : task;
-  switch (way_for(t)) {
+  switch (route_for(t)) {
     case kBySmallKernel: return kernels->small_gemm(t);
     case kByDotProducts: return kernels->dot_gemm(t);
     case kByBlas: return by_blas(kernels, task);

@@ -1,4 +1,5 @@
-// The primitives that take indexes. Work on single elements is here, and the rest in simd/.
+// The primitives that take indexes. This file handles single elements and reports bad indexes, and
+// simd/ does the rest.
 #include <inttypes.h>
 
 #include "base/task/attention.h"
@@ -7,7 +8,7 @@
 #include "matrix/kernels.h"
 
 static CuStatus check_indexes(const cmx_view *list, const cmx_index_form *form) {
-  if (form->kind == kCmxShifts) return kCuOk;  // these are held in range
+  if (form->kind == kCmxShifts) return kCuOk;  // shifts are clamped to the range
   const cmx_indexes indexes = cmx_indexes_in(list, form);
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
@@ -24,7 +25,7 @@ static CuStatus check_indexes(const cmx_view *list, const cmx_index_form *form) 
   return kCuOk;
 }
 
-// Restating the constants in the job lets the compiler drop the tests of them.
+// Assigning the constants to the job's fields lets the compiler remove the tests of them.
 CMX_INLINE bool visit_all(cmx_element_job job, cmx_element_form form, cmx_index_kind kind,
                           CuDtype t) {
   job.out.dtype = job.matrix.dtype = job.weights.dtype = t;
@@ -64,7 +65,7 @@ CMX_INLINE bool scatter_all(const cmx_move_task *task, CuDtype t) {
 CMX_INLINE bool visit_as(const cmx_elements_task *task, CuDtype t) {
   const cmx_element_job job = cmx_element_job_of(task);
   switch (task->form) {
-    case kCmxBump: return visit_all(job, kCmxBump, kCmxSingles, t);
+    case kCmxAddToElement: return visit_all(job, kCmxAddToElement, kCmxSingles, t);
     case kCmxCrossEntropy: return visit_all(job, kCmxCrossEntropy, kCmxSingles, t);
     case kCmxWeightedCrossEntropy: return visit_all(job, kCmxWeightedCrossEntropy, kCmxCells, t);
     case kCmxLookUp: break;

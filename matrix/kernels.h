@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/task/weights.h"
 
-// X(name): the primitives that have such a kernel.
+// X(name): the primitives that have a SIMD kernel.
 // clang-format off
 #define CMX_SIMD_KERNELS(X)                                                             \
   X(random) X(map) X(reduce) X(rank) X(softmax) X(normalize) X(fft) X(frames) X(bands) \
@@ -16,19 +16,20 @@
 
 typedef struct {
   CMX_SIMD_KERNELS(CMX_KERNEL_FIELD)
-  // On the calling thread. The float kernels convert among float, half and bfloat16, and from int8;
-  // the double kernels between double and float.
+  // Copies on the calling thread. The float kernel converts among float, half and bfloat16, and
+  // from int8. The double kernel converts between double and float.
   void (*copy_block)(const cmx_view *to, const cmx_view *from);
-  // A fused task's steps, on the calling thread, if all its rows are contiguous. Returns how many
-  // of the block's columns it did.
+  // Runs a fused task's steps on the calling thread. All the rows must be contiguous. Returns how
+  // many of the block's columns it processed.
   int64_t (*run_steps)(const cmx_fused_task *task, cmx_block block);
-  // Float or double, with no size past kCmxSmallProduct.
+  // A float or double GEMM with no dimension above kCmxSmallProduct.
   CuStatus (*small_gemm)(const cmx_gemm_task *task);
-  // Float or double, with both factors contiguous along the sum. The result may have any steps.
+  // A float or double GEMM with A and B contiguous along K. The result may have any strides.
   CuStatus (*dot_gemm)(const cmx_gemm_task *task);
-  // A fused task's products, if all are by weights of one format. If its rows are contiguous it may
-  // take the steps too, and then says for how many of the first columns it did.
-  CuStatus (*layer)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols);
+  // Runs a fused task's products, which must all have prepacked weights of one format. With
+  // `with_steps`, which needs contiguous rows, it also applies the steps to the first
+  // *finished_cols columns.
+  CuStatus (*fused_gemm)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols);
   // A convolution whose groups are not whole panels of its weights.
   CuStatus (*convolve_small_groups)(const cmx_gemm_task *task);
   bool (*uses_dot_products)(CuDtype t);
@@ -47,8 +48,8 @@ typedef enum {
   kCmxArmDotProd = 1 << 3,
 } cmx_extension;
 
-// Whether this CPU has it, and the user allows it.
-bool cmx_may_use(cmx_extension e);
+// Returns whether this CPU has the extension, and the user allows it.
+bool cmx_can_use_extension(cmx_extension e);
 
 // The current instruction set's kernels: double ones for kCuDouble, float ones for the rest.
 const cmx_kernels *cmx_kernels_for(CuDtype t);

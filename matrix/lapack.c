@@ -10,7 +10,7 @@
 
 _Static_assert(sizeof(lapack_int) == 4, "pivots are kept as int32");
 
-// Calls the routine in the task's precision. void pointers suit either.
+// Calls the routine in the task's precision. Arguments of type void * suit both.
 #define CALL(routine, ...)                                                                   \
   (task->matrix.dtype == kCuFloat ? LAPACKE_s##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__) \
                                   : LAPACKE_d##routine##_work(LAPACK_COL_MAJOR, __VA_ARGS__))
@@ -31,7 +31,7 @@ static CuStatus run_stacked(const void *context) {
   return kCuOk;
 }
 
-// Workspace queries come back as a float, which can round down; these are the documented bounds.
+// A workspace query returns a float, which can round down, so this uses LAPACK's documented bounds.
 static int64_t workspace_for(cmx_factorisation how, int64_t m, int64_t n, bool has_vectors) {
   const int64_t blocked = 64 * (m + 2 * n) + 4160;
   return blocked + (how == kCmxEigenvectors         ? 2 * n * n
@@ -76,14 +76,14 @@ static CuStatus run_one(const void *context) {
       break;
     case kCmxCholesky:
     case kCmxSolveLower:
-    case kCmxSolveLowerTransposed: break;  // stacked
+    case kCmxSolveLowerTransposed: break;  // see run_stacked
   }
   return kCuOk;
 }
 
 CuStatus cmx_cpu_factorise(const cmx_factorise_task *task) {
   if (cmx_factorisation_is_stacked(task->form))
-    return cmx_through_blas_gate(kCmxLapackStack, run_stacked, task);
+    return cmx_call_blas(kCmxLapackStack, run_stacked, task);
   const int64_t n = task->matrix.rows, integer_count = 8 * n + 3;
   const int64_t size = workspace_for(task->form, task->matrix.cols, n, task->right.data != NULL);
   if (size > INT32_MAX)
@@ -92,7 +92,7 @@ CuStatus cmx_cpu_factorise(const cmx_factorise_task *task) {
                  cmx_malloc(sizeof(int32_t) * (size_t)integer_count), (int)size,
                  (int)integer_count};
   const CuStatus status = j.work != NULL && j.integers != NULL
-                              ? cmx_through_blas_gate(kCmxLapackStack, run_one, &j)
+                              ? cmx_call_blas(kCmxLapackStack, run_one, &j)
                               : cmx_no_memory();
   free(j.work);
   free(j.integers);

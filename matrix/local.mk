@@ -33,10 +33,10 @@ simd_sources = \
   matrix/simd/fft-passes.c \
   matrix/simd/fft-passes.h \
   matrix/simd/fft.c \
-  matrix/simd/gemm/block.c \
-  matrix/simd/gemm/block.h \
+  matrix/simd/gemm/macro-kernel.c \
+  matrix/simd/gemm/macro-kernel.h \
   matrix/simd/gemm/dots.c \
-  matrix/simd/gemm/method.h \
+  matrix/simd/gemm/micro-kernels.h \
   matrix/simd/gemm/pack.c \
   matrix/simd/gemm/small.c \
   matrix/simd/gemm/micro-kernels.c \

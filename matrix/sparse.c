@@ -1,10 +1,11 @@
-// The structure of a sparse matrix. Its product is in simd/sparse.c.
+// Transposes a CSR matrix, and lists its entries' rows. The product is in simd/sparse.c.
 #include "base/task/sparse.h"
 
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
 
-// A counting sort by column. Each start serves as its row's cursor, and ends as the next row's.
+// A counting sort by column. Each row's start serves as its cursor, and so ends as the next row's
+// start.
 static void transpose(const cmx_csr *from, const cmx_csr *to, size_t size) {
   memset(to->row_starts, 0, sizeof(int32_t) * (size_t)(to->rows + 1));
   for (int64_t i = 0; i < from->count; i++) to->row_starts[from->columns[i] + 1]++;

@@ -1,4 +1,4 @@
-// The part of a matrix above its diagonal.
+// Mirrors or clears the upper triangle of a matrix.
 #include "matrix/cpu.h"
 
 enum { kSmallSide = 8 };
@@ -10,7 +10,7 @@ static void mirror_block(const cmx_view *m, cmx_block block) {
       &(cmx_copy_task){.to = cmx_view_block(m, block), .from = cmx_view_transposed(below)});
 }
 
-// Squares that double in size cover all but small triangles along the diagonal.
+// Square blocks that double in size cover everything except small triangles along the diagonal.
 static void mirror(const cmx_view *m) {
   const size_t size = (size_t)cmx_dtype_size(m->dtype);
   for (int64_t row = 0; row < m->rows; row++) {

@@ -1,3 +1,4 @@
+// Runs the verification primitive on the host.
 #include "base/task/verify.h"
 
 #include "base/parallel.h"

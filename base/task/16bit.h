@@ -1,5 +1,5 @@
-// Which tasks the back ends take in half and bfloat16. They convert as they load and store. Any
-// other task of those types reaches them in float: see cudamatrix/run/widen.c.
+// Lists the tasks that the back ends run directly in half and bfloat16, by converting as they load
+// and store. Any other 16-bit task reaches them in float: see cudamatrix/run/widen.c.
 #pragma once
 
 #include "base/task/map.h"
@@ -18,7 +18,7 @@ CMX_CONSTEXPR bool cmx_map_transposes_16bit(cmx_map formula) {
   return cmx_map_transposes(formula) && cmx_map_fuses(formula);
 }
 
-// Beside a transposed input, none may be float.
+// If an input is transposed, all the operands must have the same type.
 static inline bool cmx_map_takes_16bit(const cmx_map_task *t) {
   const cmx_view *operands = t->operands.at;
   if (cmx_sums_take_16bit(t->formula)) return true;
@@ -29,7 +29,7 @@ static inline bool cmx_map_takes_16bit(const cmx_map_task *t) {
   return cmx_map_transposes_16bit(t->formula);
 }
 
-// Those in which a result has one source, and so is rounded once.
+// A move qualifies if each result has a single source, and so is rounded only once.
 static inline bool cmx_move_takes_16bit(const cmx_move_task *t) {
   return (t->index.kind == kCmxSingles || t->index.kind == kCmxShifts) &&
          (t->form != kCmxScatter || t->update == kCmxSet);

@@ -1,4 +1,4 @@
-// What the back ends share about attention: where its sequences are, and what a query sees.
+// The parts of attention that both back ends share: the rows of each sequence, and the mask.
 #pragma once
 
 #include "base/task/primitives.h"
@@ -19,7 +19,7 @@ CMX_SHARED int64_t cmx_widest_head(const cmx_attention_task *t) {
   return cmx_max(t->keys.cols, t->values.cols) / t->heads;
 }
 
-// One that is not valid has no rows.
+// An invalid sequence has no rows.
 typedef struct {
   cmx_interval queries, keys;
   bool is_valid;
@@ -55,8 +55,8 @@ CMX_SHARED cmx_sequence cmx_sequence_at(const cmx_attention_task *t, int64_t s) 
              : none;
 }
 
-// The keys that a row of the queries sees, counted from its sequence's first. The last query stands
-// at the last key. The interval may be empty, or less.
+// Returns the keys that a query row attends to, counted from its sequence's first key. The mask is
+// aligned to the bottom right. The interval's length may be zero or negative.
 CMX_SHARED cmx_interval cmx_keys_seen(const cmx_attention_task *t, const cmx_sequence *s,
                                       int64_t row) {
   const int64_t keys = cmx_length_of(s->keys), own = keys - (s->queries.end - row);
@@ -68,13 +68,13 @@ CMX_SHARED int64_t cmx_bias_row(const cmx_attention_task *t, int64_t head, int64
   return t->bias.rows == t->queries.rows ? row : head * t->queries.rows + row;
 }
 
-// Masks are also written with a type's lowest finite value, of which half's is the highest. Such a
-// bias is added like any other, but it hides a key that is not finite.
+// Programs also write masks with a type's lowest finite value, which is at most half's -65504. Such
+// a bias is added like any other, but it also masks out a score that is not finite.
 CMX_SHARED bool cmx_hides_key(float bias, bool score_is_finite) {
   return bias <= -65504 && !score_is_finite;
 }
 
-// Whether a query has no weights because all of its scores overflowed to -inf.
+// Returns whether a query's weights sum to zero because all its scores overflowed to -inf.
 CMX_SHARED bool cmx_lost_every_key(const cmx_attention_task *t, const cmx_sequence *s, int64_t row,
                                    float total_weight) {
   return total_weight == 0 && !cmx_view_is_present(&t->bias) &&

@@ -1,4 +1,4 @@
-// The codes of a CuCompressedMatrix.
+// Converts between values and the integer codes of a CuCompressedMatrix.
 #pragma once
 
 #include "base/task/primitives.h"
@@ -13,13 +13,14 @@ static inline cmx_coding cmx_coding_of(CuCodeType t, double range, bool saturate
   return coding;
 }
 
-// The caller keeps the low 8 or 16 bits. It is worked out in double, where a float is exact.
+// The caller keeps the low 8 or 16 bits. The arithmetic is in double, which holds any float
+// exactly.
 CMX_SHARED int32_t cmx_encode(const cmx_coding *c, double x) {
   if (c->per_unit == 0) return x > 0;
   const double low = c->saturates ? c->lowest : INT32_MIN,
                high = c->saturates ? c->lowest + c->count - 1 : INT32_MAX;
   const double steps = x * c->per_unit, held = steps < low ? low : steps > high ? high : steps;
-  const double rounder = 0x1.8p52;  // quicker than rint, which plain x86-64 has no instruction for
+  const double rounder = 0x1.8p52;  // baseline x86-64 has no instruction for rint
   return x == x ? (int32_t)(held + rounder - rounder) : 0;
 }
 

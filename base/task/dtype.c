@@ -1,3 +1,4 @@
+// The public sizes and names of the element types.
 #include "base/task/dtype.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fill patterns assume little-endian");

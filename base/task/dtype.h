@@ -1,4 +1,4 @@
-// Element types, and the one definition of how any converts to any other.
+// The element types, and the one definition of each conversion between them.
 #pragma once
 
 #include <math.h>
@@ -9,7 +9,7 @@
 
 enum { kCmxDtypeCount = kCuInt16 + 1 };
 
-// Sets of types, one bit each.
+// Sets of types, with one bit for each type.
 enum {
   kCmxArithmeticTypes = 1 << kCuFloat | 1 << kCuDouble,
   kCmx16BitTypes = 1 << kCuHalf | 1 << kCuBFloat16,
@@ -41,7 +41,7 @@ CMX_SHARED int64_t cmx_dtype_size(CuDtype t) {
   }
 }
 
-// The type of the real part.
+// Returns the type of the real part.
 CMX_SHARED CuDtype cmx_dtype_part(CuDtype t) {
   switch (t) {
     case kCuComplexInt8: return kCuInt8;
@@ -51,10 +51,10 @@ CMX_SHARED CuDtype cmx_dtype_part(CuDtype t) {
   }
 }
 
-// The type in which a floating one is computed.
+// Returns the type in which arithmetic on a floating type is done.
 CMX_SHARED CuDtype cmx_dtype_widened(CuDtype t) { return cmx_dtype_is_16bit(t) ? kCuFloat : t; }
 
-// Half and bfloat16 differ only in where the 15 bits below the sign are divided.
+// Half and bfloat16 differ only in how they divide 15 bits between exponent and fraction.
 enum { kCmxHalfFraction = 10, kCmxBFloat16Fraction = 7 };
 
 CMX_SHARED int cmx_fraction_bits(CuDtype t) {
@@ -80,7 +80,7 @@ CMX_SHARED double cmx_decode_16(uint16_t bits, int fraction_bits) {
   return bits & 0x8000 ? -magnitude : magnitude;
 }
 
-// Rounds once, straight from double: going through float would round some values twice.
+// Rounds directly from double. Going through float would round some values twice.
 CMX_SHARED uint16_t cmx_encode_16(double x, int fraction_bits) {
   const int bias = (1 << (14 - fraction_bits)) - 1;
   const int infinity = (2 * bias + 1) << fraction_bits;
@@ -141,7 +141,7 @@ CMX_SHARED void cmx_convert(void *to, CuDtype to_type, const void *from, CuDtype
   cmx_store_real((char *)to + cmx_dtype_size(to_part), to_part, imaginary);
 }
 
-// Sixteen bytes that hold x as type t, as many times as it fits.
+// Sixteen bytes, filled with copies of one element.
 typedef struct {
   uint64_t words[2];
 } cmx_pattern;

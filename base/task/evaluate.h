@@ -1,20 +1,20 @@
-// The formulas as functions. A back end includes this after it has defined:
+// Defines the formulas as functions. A back end includes this file after it has defined:
 //
-//   CMX_FORMULA          how such a function is declared
-//   number               what it works on, with C's operators; comparisons combine with | and &
-//   pick(test, yes, no)  which may evaluate both
+//   CMX_FORMULA          the specifiers of these functions
+//   number               their type, which has C's operators; combine comparisons with | and &
+//   pick(test, yes, no)  a select, which may evaluate both branches
 //   constant(x)          a number from a double
-//   max_of and min_of    which give the second if either is NaN
+//   max_of and min_of    which return the second argument if either is NaN
 //   abs_of, sqrt_of, exp_of, log_of, log1p_of, tanh_of, erfc_of and pow_of
 //   CMX_IS_FLOAT         whether a number has single precision
-//   quick_reciprocal_of  which may be an ulp out
+//   quick_reciprocal_of  which may be wrong by one ulp
 #pragma once
 
 #include "base/task/random.h"
 
 #define CMX_IS_NAN(x) ((x) != (x))  // NOLINT(misc-redundant-expression)
 
-// These give NaN if either is.
+// A maximum and a minimum that return NaN if either argument is NaN.
 CMX_FORMULA number larger(number x, number y) { return pick(CMX_IS_NAN(y), y, max_of(y, x)); }
 CMX_FORMULA number smaller(number x, number y) { return pick(CMX_IS_NAN(y), y, min_of(y, x)); }
 
@@ -25,7 +25,7 @@ CMX_FORMULA number sigmoid(number x) { return 1 / (1 + exp_of(-x)); }
 // An exact division would make a GPU kernel compute-bound.
 CMX_FORMULA number quick_sigmoid(number x) { return quick_reciprocal_of(1 + exp_of(-x)); }
 
-// A gate that is shut stops even an infinity.
+// Returns x * gate, but a gate of zero gives zero even if x is infinite.
 CMX_FORMULA number gated(number x, number gate) { return pick(gate == 0, 0, x * gate); }
 
 // The derivative of x * sigmoid(logit).
@@ -34,14 +34,15 @@ CMX_FORMULA number gate_slope(number x, number logit, number logit_slope) {
   return gate + gated(x * logit_slope, gate * (1 - gate));
 }
 
-// y times the chance that a normal value is above x, which is not negative. In float its log is a
-// polynomial, fitted for an absolute error of 2e-8, which takes half the time of erfc.
+// Returns y * P(Z > x) for a standard normal Z and x >= 0. In float, the log of the probability is
+// a polynomial, fitted for an absolute error of 2e-8, which takes half the time of erfc.
 CMX_FORMULA number normal_tail_times(number x, number y) {
   if (!CMX_IS_FLOAT) return gated(y, constant(0.5) * erfc_of(x * constant(M_SQRT1_2)));
-  const float kTerms[] = {-1.61725688e-6F, 2.33720584e-5F, -1.11743473e-4F, -1.33001682e-4F,
-                          4.940107e-3F,    -3.641361e-2F,  -0.318291962F,   -0.797885895F};
-  number sum = constant(kTerms[0]);
-  CMX_UNROLL for (int i = 1; i < CMX_COUNT(kTerms); i++) sum = sum * x + constant(kTerms[i]);
+  const float kCoefficients[] = {-1.61725688e-6F, 2.33720584e-5F, -1.11743473e-4F, -1.33001682e-4F,
+                                 4.940107e-3F,    -3.641361e-2F,  -0.318291962F,   -0.797885895F};
+  number sum = constant(kCoefficients[0]);
+  CMX_UNROLL for (int i = 1; i < CMX_COUNT(kCoefficients); i++) sum =
+      sum * x + constant(kCoefficients[i]);
   return pick(x > 6, 0, y * exp_of(sum * x - constant(M_LN2)));
 }
 
@@ -75,13 +76,13 @@ CMX_FORMULA number cmx_fold_terms(cmx_fold fold, number x, number y) {
 CMX_REDUCTIONS(CMX_DEFINE_TERM)
 #undef CMX_DEFINE_TERM
 
-// What a clipping reduction writes, given an element's term.
+// Returns the element that a clipping reduction writes, given that element's term.
 CMX_FORMULA number cmx_clipped(number a, number b, number term) {
   return pick((term != 0) | CMX_IS_NAN(b), b, a);
 }
 
-// For an angle from 0 to 1 turn, the one within a quarter turn of 0 whose sine is its sine or
-// cosine.
+// These map an angle in [0, 1] turns to one within a quarter turn of 0, whose sine is the original
+// angle's sine or cosine.
 CMX_FORMULA number turns_for_sine(number turns) {
   return pick(4 * turns > 3, turns - 1, pick(4 * turns > 1, constant(0.5) - turns, turns));
 }
@@ -101,7 +102,7 @@ CMX_FORMULA number sine_of_quarter_turn(number turns, bool is_float) {
   return angle + angle * series;
 }
 
-// The result of a draw that has an input. A uniform value can be 1, but not 0.
+// Combines a random value with the task's input. A uniform value can be 1, but not 0.
 CMX_FORMULA number cmx_with_random(int form, number a, number alpha, number value) {
   return form == kCmxAddNoise ? a + alpha * value : pick(a >= value, 1, zero_or_nan(a));
 }
@@ -137,13 +138,14 @@ CMX_MAP(RegularizeL1) {
 
 CMX_MAP(ColumnSums) { out[0] = in[0]; }
 
-// About the first row, unless that is not finite. cmx_store_sums finishes them.
+// The moments about the first row, or about 0 if that is not finite. cmx_store_sums turns them into
+// the mean and the variance.
 CMX_MAP(Moments) {
   out[0] = in[0] - pick(abs_of(in[1]) < INFINITY, in[1], 0);
   out[1] = out[0] * out[0];
 }
 
-// In: a matrix's transpose, and the matrix. Only the totals of its sums over all columns are
+// The inputs are a matrix's transpose and the matrix. Only each sum's total over all the columns is
 // defined.
 CMX_MAP(Asymmetry) {
   out[0] = abs_of(in[0] - in[1]);

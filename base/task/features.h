@@ -1,11 +1,11 @@
-// What the back ends share about frames and bands.
+// The parts of framing and of filterbanks that both back ends share.
 #pragma once
 
 #include <float.h>
 
 #include "base/task/primitives.h"
 
-// Sample i of a frame, with its dither.
+// Returns sample i of a frame, with dither added.
 CMX_SHARED float cmx_frame_sample(const cmx_frames_task *task, int64_t frame, int64_t i) {
   const cmx_view *samples = &task->samples;
   int64_t at = task->first + frame * task->shift + i;

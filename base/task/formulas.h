@@ -1,13 +1,15 @@
-// Formulas, written once. Each back end expands them with its own kind of number: a scalar on the
-// GPU, a SIMD vector on the CPU. evaluate.h has the functions that they call.
+// The elementwise and reduction formulas, written once. Each back end expands them with its own
+// number type: a scalar on the GPU, and a SIMD vector on the CPU. evaluate.h defines the functions
+// that they call.
 #pragma once
 
 #include "base/common.h"
 
 // clang-format off
 
-// X(name, inputs, value): a map sets each element of its output to `value`, from the elements a, b,
-// c and d of its inputs. These are the ones that can be fused.
+// X(name, inputs, value): a map is an elementwise operation. It sets each output element to
+// `value`, computed from the elements a, b, c and d of its inputs. The maps in this list can be
+// fused.
 #define CMX_ELEMENT_MAPS(X)                                                                       \
   X(Scale,          1, alpha * a)                                                                 \
   X(Shift,          1, a + alpha)                                                                 \
@@ -48,7 +50,7 @@
   X(DiffSilu,       2, b * gate_slope(a, a, constant(1)))                                         \
   X(ScaleBySign,    4, b * pick(a >= 0, c, pick(a < 0, d, a)))
 
-// The same, but the inputs after the first have an element for each group of its columns.
+// Maps in which every input after the first has one element for each group of the first's columns.
 #define CMX_GROUP_MAPS(X)                                                                         \
   X(MultiplyGroups, 2, a * b)                                                                     \
   X(DiffGroupMax,   2, pick(a == b, 1, zero_or_nan(a) + zero_or_nan(b)))                          \
@@ -57,9 +59,9 @@
   X(DiffGroupNorm2, 3, pick((a == 0) | (b == 0), 0, c * (a / b)))                                 \
   X(DiffGroupNormP, 3, pick((a == 0) | (b == 0), 0, c * sign_of(a) * pow_of(abs_of(a) / b, alpha)))
 
-// X(name, inputs, broadcast, outputs, sums): these have a function in evaluate.h. Its results are
-// `outputs` elements and then `sums` terms, each of which is added up down the columns. The last
-// `broadcast` inputs are the same in every row.
+// X(name, inputs, broadcast, outputs, sums): maps that have a function in evaluate.h. The function
+// returns `outputs` elements, and then `sums` values that are each summed down the columns. The
+// last `broadcast` inputs are the same in every row.
 #define CMX_COMPOUND_MAPS(X)       \
   X(SplitProduct,  4, 0, 2,  0)    \
   X(RegularizeL1,  2, 0, 2,  0)    \
@@ -73,8 +75,8 @@
 #define CMX_MAPS(X) CMX_ELEMENT_MAPS(X) CMX_GROUP_MAPS(X)
 #define CMX_ALL_MAPS(X) CMX_MAPS(X) CMX_COMPOUND_MAPS(X)
 
-// X(name, inputs, fold, term, result): a reduction folds `term`, from the elements a and b of its
-// inputs, into `total`. With one input, b is beta.
+// X(name, inputs, fold, term, result): a reduction computes `term` from the elements a and b of its
+// inputs, and folds it into `total`. With one input, b is beta.
 #define CMX_REDUCTIONS(X)                                                                         \
   X(Sum,          1, Add, a,                                      total)                          \
   X(Dot,          2, Add, a * b,                                  total)                          \
@@ -95,7 +97,7 @@
   X(Clip,         1, Add, pick(alpha * a < alpha * b, 1, 0),      total)                          \
   X(ClipEach,     2, Add, pick(a < b, 1, 0),                      total)
 
-// Those that can also be taken over parts of rows.
+// The reductions that can also be applied to parts of rows.
 #define CMX_POOLED_REDUCTIONS(X) \
   X(Sum) X(Max) X(Norm0) X(Norm1) X(Norm2) X(NormP) X(NormInfinity) X(LogSumExp) X(Weight)
 
@@ -141,7 +143,7 @@ CMX_CONSTEXPR bool cmx_map_transposes(cmx_map formula) {
   return formula == kCmxMapCombine || formula == kCmxMapAddProduct || formula == kCmxMapAsymmetry;
 }
 
-// Whether an input may have the other precision.
+// Whether an input may be float when the output is double, or the reverse.
 CMX_CONSTEXPR bool cmx_map_mixes(cmx_map formula) {
   return formula == kCmxMapCombine || formula == kCmxMapMultiply || formula == kCmxMapDivide ||
          formula == kCmxMapAddProduct || formula == kCmxMapLstmRepair;
@@ -149,10 +151,10 @@ CMX_CONSTEXPR bool cmx_map_mixes(cmx_map formula) {
 
 CMX_CONSTEXPR bool cmx_map_needs_double(cmx_map formula) { return formula == kCmxMapMoments; }
 
-// Whether its sums are those of a matrix beside its own transpose, so that half of it gives them.
+// Whether the map compares a matrix with its transpose, so that one triangle gives its sums.
 CMX_CONSTEXPR bool cmx_map_is_symmetric(cmx_map formula) { return formula == kCmxMapAsymmetry; }
 
-// Whether its sums need each other as they are stored.
+// Whether the map's sums depend on each other when they are stored.
 CMX_CONSTEXPR bool cmx_map_joins_sums(cmx_map formula) { return formula == kCmxMapMoments; }
 
 typedef enum { kCmxFoldAdd, kCmxFoldMax } cmx_fold;
@@ -171,17 +173,17 @@ CMX_CONSTEXPR int cmx_reduction_inputs(cmx_reduction formula) {
   return kInputs[formula];
 }
 
-// For these b is the unit matrix: 1 on the diagonal and 0 off it.
+// In these reductions b is the identity matrix.
 CMX_CONSTEXPR bool cmx_reduction_marks_diagonal(cmx_reduction formula) {
   return formula == kCmxReduceFromUnit || formula == kCmxReduceFromDiagonal;
 }
 
-// These count the elements that are past their limit b, and write out the input held to it.
+// These reductions count the elements beyond the limit b, and write the input clamped to it.
 CMX_CONSTEXPR bool cmx_reduction_clips(cmx_reduction formula) {
   return formula == kCmxReduceClip || formula == kCmxReduceClipEach;
 }
 
-// For these a term, or a sum of a few, can be too large for the elements' type.
+// In these reductions a term, or a sum of a few terms, can overflow the element type.
 CMX_CONSTEXPR bool cmx_reduction_can_overflow(cmx_reduction formula) {
   return formula == kCmxReduceSum || formula == kCmxReduceDot || formula == kCmxReduceNorm1 ||
          formula == kCmxReduceNorm2 || formula == kCmxReduceDistance ||
@@ -189,7 +191,7 @@ CMX_CONSTEXPR bool cmx_reduction_can_overflow(cmx_reduction formula) {
          formula == kCmxReduceFromDiagonal;
 }
 
-// These stay in range by taking, as b, the result of another reduction of the same elements.
+// These reductions avoid overflow by first finding the maximum of the elements, which becomes b.
 CMX_CONSTEXPR bool cmx_reduction_has_peak(cmx_reduction formula) {
   return formula == kCmxReduceNormP || formula == kCmxReduceLogSumExp;
 }

@@ -1,11 +1,12 @@
-// A fused task: a sum of matrix products, then maps of the same shape, in one pass over memory.
-// Either part may be absent. Operands that overlap are the same elements, unless none is written.
+// A fused task is a sum of matrix products followed by steps, in one pass over memory. A step is a
+// map of the same shape. Either part may be absent. If two operands overlap and either is written,
+// they are exactly the same elements.
 //
-// Its operands are the sum, the two factors of each product, and then the output and kCmxStepInputs
+// The operands are the sum, then A and B of each product, and then the output and kCmxStepInputs
 // inputs of each step. The sum gives the shape, type and device even if there are no products.
 //
-// In a task with no products, inputs and the outputs of copies may be of other floating types. They
-// are converted as they are loaded and stored. A task of 16 bits is computed in float, and may have
+// In a task with no products, the inputs and the outputs of copies may have other floating types,
+// and are converted as they are loaded and stored. A 16-bit task is computed in float, and may have
 // float inputs even after products.
 #pragma once
 
@@ -15,17 +16,17 @@ static inline const cmx_view *cmx_fused_sum(const cmx_fused_task *task) {
   return task->operands.at;
 }
 
-// The left factor of a product, which the right one follows.
+// Returns operand A of a product. B follows it.
 static inline const cmx_view *cmx_fused_a_and_b(const cmx_fused_task *task, int product) {
   return task->operands.at + 1 + 2 * product;
 }
 
-// The output of a step, which its inputs follow.
+// Returns the output of a step. The step's inputs follow it.
 static inline const cmx_view *cmx_step_operands(const cmx_fused_task *task, int step) {
   return cmx_fused_a_and_b(task, task->products) + (1 + kCmxStepInputs) * step;
 }
 
-// Whether any operand of a step has another type than it is computed in.
+// Returns whether any operand of a step has to be converted to or from the compute type.
 static inline bool cmx_fused_converts(const cmx_fused_task *task) {
   if (cmx_dtype_is_16bit(cmx_fused_sum(task)->dtype)) return true;
   const cmx_view *end = cmx_step_operands(task, task->steps);
@@ -40,13 +41,13 @@ static inline const char *cmx_product_name(cmx_taps taps) {
   return taps.count > 0 ? "Conv1d" : "Product";
 }
 
-// The products come first, and then the steps.
+// Returns the name of a product or a step. The products are numbered first.
 static inline const char *cmx_fused_part_name(const cmx_fused_task *task, int part) {
   return part < task->products ? cmx_product_name(task->taps)
                                : cmx_map_name(task->step[part - task->products].formula);
 }
 
-// A product as a fused task. It points to the product's operands.
+// Wraps one product as a fused task, which points to the product's operands.
 static inline cmx_fused_task cmx_fused_alone(const cmx_gemm_task *t) {
   return (cmx_fused_task){{t->operands, CMX_COUNT(t->operands)},
                           .products = 1,
@@ -57,12 +58,12 @@ static inline cmx_fused_task cmx_fused_alone(const cmx_gemm_task *t) {
                           .stores_sum = true};
 }
 
-// One of the products, as a task of its own.
+// Returns product i as a task of its own.
 static inline cmx_gemm_task cmx_fused_product(const cmx_fused_task *task, int i) {
-  const cmx_view *factors = cmx_fused_a_and_b(task, i);
+  const cmx_view *a_and_b = cmx_fused_a_and_b(task, i);
   return (cmx_gemm_task){.out = *cmx_fused_sum(task),
-                         .a = factors[0],
-                         .b = factors[1],
+                         .a = a_and_b[0],
+                         .b = a_and_b[1],
                          .mode = task->mode,
                          .alpha = task->alpha,
                          .beta = i == 0 ? task->beta : 1,

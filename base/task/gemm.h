@@ -1,4 +1,4 @@
-// What the back ends share about a matrix product.
+// The parts of GEMM that both back ends share.
 #pragma once
 
 #include "base/task/primitives.h"
@@ -27,7 +27,7 @@ CMX_SHARED CuComplex cmx_element(const cmx_view *v, int64_t row, int64_t col) {
   return z;
 }
 
-// Real types leave the imaginary parts out, which would turn an infinity into NaN.
+// For real types this skips the imaginary parts, which would turn an infinity into NaN.
 CMX_SHARED CuComplex cmx_multiply_add(CuComplex x, CuComplex y, CuComplex sum, bool is_complex) {
   sum.re += x.re * y.re;
   if (is_complex) {
@@ -48,11 +48,11 @@ CMX_SHARED CuComplex cmx_scale_and_add(CuComplex alpha, CuComplex sum, CuComplex
   return cmx_multiply_add(beta, cmx_element(out, row, col), scaled, is_complex);
 }
 
-// A matrix operand as the BLAS and cuBLAS describe one. They have a step for only one axis, so a
-// single line counts as transposed too if that is the way to give them its step.
+// A matrix operand as the BLAS and cuBLAS describe it. They allow a stride on only one axis, so a
+// single row or column also counts as transposed if that is how to express its stride.
 typedef struct {
-  bool transposed, conjugated;  // they can conjugate only what they transpose
-  int64_t leading;              // the step between the rows as they are stored
+  bool transposed, conjugated;  // the BLAS can conjugate only a transposed operand
+  int64_t leading;              // the leading dimension: the stride between stored rows
 } cmx_blas_layout;
 
 static inline cmx_blas_layout cmx_blas_layout_of(const cmx_view *v) {
@@ -63,12 +63,12 @@ static inline cmx_blas_layout cmx_blas_layout_of(const cmx_view *v) {
   return layout;
 }
 
-// The step between the elements of a single row or column.
+// Returns the stride between the elements of a single row or column.
 static inline int64_t cmx_blas_increment(const cmx_view *v) {
   return cmx_max(1, v->rows == 1 ? v->col_step : v->row_step);
 }
 
-// The BLAS routine that suits a product best. All but the first serve only float and double.
+// The BLAS routine that suits a product best. All but GEMM are used only for float and double.
 typedef enum { kCmxBlasGemm, kCmxBlasGemv, kCmxBlasGer, kCmxBlasSyrk } cmx_blas_routine;
 
 static inline cmx_blas_routine cmx_blas_routine_for(const cmx_gemm_task *task) {
@@ -87,7 +87,7 @@ static inline void cmx_move_to_member(cmx_view *first, const cmx_members *member
   }
 }
 
-// One product of a batch, as a task of its own.
+// Returns product i of a batch as a task of its own.
 static inline cmx_gemm_task cmx_batch_member(const cmx_gemm_task *task, int64_t i) {
   cmx_gemm_task member = *task;
   const cmx_batch *batch = task->batch;

@@ -1,11 +1,12 @@
-// What an index means, for the primitives that take indexes.
+// Decodes and range-checks the indexes of gathers, scatters and pools.
 #pragma once
 
 #include "base/task/primitives.h"
 
 typedef enum { kCmxPicks, kCmxPicksNothing, kCmxOutOfRange } cmx_verdict;
 
-// A row or column and the one after it, a range, or a row and a column.
+// One decoded entry of a list of indexes: an index i as [i, i + 1), a range, or a (row, column)
+// pair.
 typedef struct {
   int64_t first, second;
   cmx_verdict verdict;
@@ -24,7 +25,7 @@ static inline cmx_indexes cmx_indexes_in(const cmx_view *list, const cmx_index_f
   return indexes;
 }
 
-// Of a task of any of those primitives.
+// Takes any task that has the fields `indexes` and `index`.
 #define CMX_INDEXES_OF(task) cmx_indexes_in(&(task)->indexes, &(task)->index)
 
 CMX_SHARED_INLINE cmx_verdict cmx_judge_single(const cmx_index_form *form, int64_t index) {
@@ -77,8 +78,8 @@ CMX_SHARED_INLINE cmx_row_run cmx_rows_to_gather(const cmx_indexes *indexes, int
   return run;
 }
 
-// Whether a gather of rows adds tiles so large that a GPU takes them whole, and `from` may be
-// transposed.
+// Returns whether a gather adds tiles so large that a GPU processes each one whole. In that case
+// `from` may be transposed.
 static inline bool cmx_tiles_fill_a_gpu(const cmx_move_task *task) {
   enum { kMinSide = 64, kMinElements = 1 << 20 };
   const int64_t rows = cmx_min(task->to.rows, task->from.rows),
@@ -87,7 +88,7 @@ static inline bool cmx_tiles_fill_a_gpu(const cmx_move_task *task) {
          cmx_min(rows, cols) >= kMinSide && rows * cols >= kMinElements;
 }
 
-// Whether an entry leaves its target alone. One that picks nothing sets it to zeros.
+// Returns whether an entry leaves its target unchanged. With kCmxSet, an empty entry writes zeros.
 CMX_SHARED bool cmx_leaves_target(cmx_verdict verdict, cmx_update update) {
   return verdict == kCmxOutOfRange || (verdict == kCmxPicksNothing && update != kCmxSet);
 }
@@ -108,15 +109,15 @@ static inline cmx_element_job cmx_element_job_of(const cmx_elements_task *task) 
 
 CMX_SHARED_INLINE cmx_verdict cmx_visit_element(const cmx_element_job *job, cmx_element_form form,
                                                 int64_t i) {
-  const double least_posterior = 1e-20;
+  const double min_posterior = 1e-20;
   const cmx_entry e = cmx_entry_at(&job->indexes, i);
   if (e.verdict != kCmxPicks) return e.verdict;
   const bool pairs = job->indexes.form.kind == kCmxCells;
   const int64_t row = pairs ? e.first : i, col = pairs ? e.second : e.first;
   const double x = cmx_view_get(&job->matrix, row, col);
-  const double posterior = x < least_posterior ? least_posterior : x;
+  const double posterior = x < min_posterior ? min_posterior : x;
   if (form == kCmxLookUp) cmx_view_set(&job->out, 0, i, x);
-  if (form == kCmxBump || form == kCmxCrossEntropy)
+  if (form == kCmxAddToElement || form == kCmxCrossEntropy)
     cmx_view_set(&job->matrix, row, col, x + job->addend);
   if (form == kCmxCrossEntropy) {
     cmx_view_set(&job->out, 0, i,

@@ -1,10 +1,11 @@
-// The LSTM's maps, as part of evaluate.h. cumatrix/lstm.h gives the equations.
+// The LSTM nonlinearity as maps, included by evaluate.h. cumatrix/lstm.h gives the equations.
 #pragma once
 
-// The values of the five units, in the order of the statistics.
+// The five nonlinearities of a cell, in the order of the rows of the statistics.
 enum { kUnitI, kUnitF, kUnitG, kUnitO, kUnitC, kUnits };
 
-// Sets the units' values and returns the cell's, from the five blocks and the three scales in `in`.
+// Sets the five activations y and returns the cell state. `in` holds the five blocks of the input,
+// and then the three dropout scales.
 CMX_FORMULA number lstm_cell(number y[kUnits], const number *in, const number peepholes[3]) {
   const number previous = in[4], *scales = in + 5;
   y[kUnitI] = quick_sigmoid(in[kUnitI] + peepholes[0] * previous);
@@ -16,22 +17,24 @@ CMX_FORMULA number lstm_cell(number y[kUnits], const number *in, const number pe
   return cell;
 }
 
-// In: the blocks, the scales and the peepholes. Out: c and m.
+// Inputs: the five blocks, the dropout scales and the peephole weights. Outputs: c and m.
 CMX_MAP(Lstm) {
   number y[kUnits];
   out[0] = lstm_cell(y, in, in + 8);
   out[1] = in[7] * y[kUnitO] * y[kUnitC];
 }
 
-// In: a unit's sum of slopes, threshold and scale; alpha is the count + 1 and beta the rows.
-// Out: the scale of its repair, and for how many rows that is done.
+// Kaldi's self-repair. Inputs: a unit's sum of derivatives, its threshold and its scale; alpha is
+// the count + 1, and beta the number of rows. Outputs: the repair's scale, and the rows it applies
+// to.
 CMX_MAP(LstmRepair) {
   out[0] = pick(in[0] / alpha < in[1], in[2], 0);
   out[1] = pick(in[0] / alpha < in[1], beta, 0);
 }
 
-// In: the blocks, the scales, the gradients at c and m, the peepholes and the units' repairs.
-// Out: the gradients at the blocks. Sums: those at the peepholes, the values and the slopes.
+// Inputs: the five blocks, the dropout scales, the gradients of c and m, the peephole weights and
+// the self-repair scales. Outputs: the gradients of the blocks. Sums: the gradients of the peephole
+// weights, the activations, and their derivatives.
 CMX_MAP(LstmBackward) {
   const number previous = in[4], *scales = in + 5, *peepholes = in + 10, *repairs = in + 13;
   number *y = out + 8, *slope = out + 13, repair[kUnits];

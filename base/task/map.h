@@ -1,7 +1,7 @@
-// What the back ends share about a map.
+// The parts of a map (an elementwise operation) that both back ends share.
 //
-// Its operands are listed in the order outputs, sums, inputs. An input with one row or column is
-// repeated along that axis. An absent input reads as 1, and an absent result is dropped.
+// The operands are listed in the order outputs, sums, inputs. An input with one row or one column
+// is broadcast along that axis. An absent input reads as 1, and an absent result is discarded.
 #pragma once
 
 #include "base/task/primitives.h"
@@ -21,12 +21,12 @@ CMX_INLINE cmx_map_task cmx_map_of(cmx_map formula, double alpha, double beta,
       {operands, arity.outputs + arity.sums + arity.inputs}, formula, alpha, beta};
 }
 
-// The task lasts as long as the block that it is written in.
+// The task is valid until the end of the enclosing block.
 #define CMX_MAP_TASK(formula, alpha, beta, ...) \
   cmx_map_of(kCmxMap##formula, alpha, beta, (const cmx_view[]){__VA_ARGS__})
 #endif
 
-// The operands with a step of 0 wherever they repeat, and with their rows joined if all allow it.
+// A map's operands, with a stride of 0 on broadcast axes, and flattened to one row if all allow it.
 typedef struct {
   int64_t rows, cols;
   int64_t group;  // the columns that share an element of a grouped input
@@ -70,7 +70,7 @@ static inline void cmx_lay_out_map(cmx_map_layout *map, const cmx_map_task *task
   }
 }
 
-// Where a map's sums go.
+// The destinations of a map's column sums.
 typedef struct {
   const cmx_view *sums, *first_row;
   int64_t rows;

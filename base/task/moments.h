@@ -1,20 +1,20 @@
-// The moments of a row, for layer norm, RMS norm and NormalizePerRow.
+// The mean and variance of a row, for layer norm, RMS norm and NormalizePerRow.
 //
-// The kernels take them in the type that they compute in. A row that is beyond the range of that
-// type is done again from the moments here, an element at a time and in double.
+// The kernels compute them in float or double. A row that exceeds the range of that type is
+// recomputed by the fallback here, one element at a time and in double.
 #pragma once
 
 #include <float.h>
 
 #include "base/task/primitives.h"
 
-// These are of the row divided by `unit`, a power of two that keeps its squares in range. The mean
-// is rounded, and `residual` is what the rounding left out.
+// The moments of the row divided by `unit`, a power of two that keeps the squares in range.
+// `residual` is the rounding error of `mean`.
 typedef struct {
   double unit, mean, residual, variance;
 } cmx_moments;
 
-// In units.
+// Returns an element minus the mean, divided by `unit`.
 CMX_SHARED double cmx_centred_at(const cmx_moments *m, const cmx_view *x, int64_t row,
                                  int64_t col) {
   return cmx_view_get(x, row, col) / m->unit - m->mean - m->residual;
@@ -29,9 +29,9 @@ CMX_SHARED double cmx_centred_mean(const cmx_moments *m, const cmx_view *x, int6
 // Without `centres` the mean is taken as zero. The unit is at least `min_unit`.
 CMX_SHARED cmx_moments cmx_row_moments(const cmx_view *x, int64_t row, bool centres,
                                        double min_unit) {
-  double peak = min_unit;
-  for (int64_t i = 0; i < x->cols; i++) peak = fmax(peak, fabs(cmx_view_get(x, row, i)));
-  cmx_moments m = {isinf(peak) ? 1 : ldexp(1.0, ilogb(peak)), 0, 0, 0};
+  double absmax = min_unit;
+  for (int64_t i = 0; i < x->cols; i++) absmax = fmax(absmax, fabs(cmx_view_get(x, row, i)));
+  cmx_moments m = {isinf(absmax) ? 1 : ldexp(1.0, ilogb(absmax)), 0, 0, 0};
   if (centres) m.mean = cmx_centred_mean(&m, x, row);
   if (centres) m.residual = cmx_centred_mean(&m, x, row);
   for (int64_t i = 0; i < x->cols; i++) {
@@ -44,9 +44,9 @@ CMX_SHARED cmx_moments cmx_row_moments(const cmx_view *x, int64_t row, bool cent
 
 // ---- Layer norm and RMS norm ----
 
-// Whether a kernel's own moments are good to its precision. `spread` is the variance plus epsilon.
-// The variance was found by subtracting the square of the residual, which must not dwarf it.
-// `gradient_sums` is anything that overflows with the gradient.
+// Whether the moments that a kernel computed are accurate to its precision. `spread` is the
+// variance plus epsilon. The square of the residual was subtracted to get the variance, so it must
+// not be much larger. `gradient_sums` is any value that overflows if the gradient does.
 #define CMX_MOMENTS_ARE_GOOD(spread, variance, residual, gradient_sums) \
   ((spread) >= 0x1p-60F && isfinite((spread) + 0 * (gradient_sums)) &&  \
    ((variance) == 0 || (residual) * (residual) <= 64 * (spread)))
@@ -67,9 +67,9 @@ CMX_SHARED void cmx_layer_norm_in_double(const cmx_layer_norm_task *t, int64_t r
                in_units = m.variance == 0 ? deviation : deviation / m.unit;
   double along_ones = 0, along_y = 0;
   for (int64_t i = 0; i < n && backward; i++) {
-    const double share = cmx_scaled_gradient_at(t, row, i) / (double)n;
-    if (t->centres) along_ones += share;
-    along_y += share * (cmx_centred_at(&m, &t->x, row, i) / in_units);
+    const double term = cmx_scaled_gradient_at(t, row, i) / (double)n;
+    if (t->centres) along_ones += term;
+    along_y += term * (cmx_centred_at(&m, &t->x, row, i) / in_units);
   }
   for (int64_t i = 0; i < n; i++) {
     const double y = cmx_centred_at(&m, &t->x, row, i) / in_units;

@@ -1,6 +1,6 @@
-// The primitives, and the task that describes one piece of work for each. Every public operation
-// fills one in; the back ends know these few and nothing of the public API. A task that reaches
-// them is checked, and has something to read and to write unless its comment says otherwise.
+// The primitives, and the task that describes one call of each. Every public operation fills in
+// tasks; the back ends know only these, and nothing of the public API. A task that reaches a back
+// end has been checked, and its operands are not empty unless its comment says otherwise.
 #pragma once
 
 #include "base/task/formulas.h"
@@ -8,8 +8,8 @@
 #include "cumatrix/gemm.h"
 
 // X(Name, name, kind) stands for kCmxName, cmx_name_task, cmx_name_rules, cmx_cpu_name and
-// cmx_cuda_name. On a GPU a Kernel is a launch of ours, an Indexed one may also report a bad index,
-// and a Library one may call CUDA's libraries.
+// cmx_cuda_name. `kind` says how a GPU runs it: Kernel launches our own kernels, Indexed may also
+// report a bad index, and Library may call CUDA's libraries.
 // clang-format off
 #define CMX_PRIMITIVES(X)               \
   X(Fill,        fill,         Kernel)  \
@@ -41,7 +41,8 @@
   X(Factorise,   factorise,    Library)
 // clang-format on
 
-// A task begins with its operands. Either they have names, and are also the array `operands`,
+// A task begins with its operands. With this macro they have names, and also form the array
+// `operands`.
 #define CMX_OPERANDS(...)                                                 \
   union {                                                                 \
     struct {                                                              \
@@ -51,7 +52,7 @@
   }
 #define CMX_NINTH(a, b, c, d, e, f, g, h, ninth, ...) ninth
 
-// or their number varies, and `operands` is one of these.
+// In a task whose number of operands varies, `operands` has this type instead.
 typedef struct {
   const cmx_view *at;
   int count;
@@ -64,20 +65,20 @@ typedef struct {
   double value;
 } cmx_fill_task;
 
-// out[i] is set to start + rise * i, or has that added, in int32.
+// Sets out[i] to start + rise * i, or adds that to it, in int32.
 typedef struct {
   CMX_OPERANDS(out);
   int32_t start, rise;
   bool adds;
 } cmx_count_task;
 
-// The part above the diagonal becomes the transpose of that below, or zeros.
+// Sets the upper triangle to the transpose of the lower one, or to zeros.
 typedef struct {
   CMX_OPERANDS(matrix);
   bool mirrors;
 } cmx_triangle_task;
 
-// The basis of the DCT: see fft.h.
+// Writes the DCT-II basis: see fft.h.
 typedef struct {
   CMX_OPERANDS(out);
 } cmx_cosines_task;
@@ -85,7 +86,7 @@ typedef struct {
 typedef enum {
   kCmxUniform,
   kCmxNormal,
-  kCmxBinarize,  // whether `in` is as large as a uniform value
+  kCmxBinarize,  // 1 where `in` is at least a uniform value, else 0
   kCmxAddNoise,  // in + scale * a normal value
 } cmx_random_form;
 
@@ -99,7 +100,7 @@ typedef struct {
   CMX_OPERANDS(out, in);
   cmx_random_form form;
   double scale;
-  cmx_random_key key;  // taken as the task is run
+  cmx_random_key key;  // set when the task runs
 } cmx_random_task;
 
 // ---- Copies ----
@@ -109,21 +110,21 @@ typedef struct {
   bool async;  // do not wait for a transfer between a GPU and the host
 } cmx_copy_task;
 
-// The codes are `count` integers from `lowest`. With no steps per unit they keep only the sign.
+// The codes are the `count` integers from `lowest`. If `per_unit` is 0, a code keeps only the sign.
 typedef struct {
   double step, per_unit;
   int32_t lowest, count;
   bool saturates;
 } cmx_coding;
 
-// Values to codes, or back.
+// Converts values to codes, or codes to values.
 typedef struct {
   CMX_OPERANDS(to, from);
   bool encodes;
   cmx_coding coding;
 } cmx_code_task;
 
-// A matrix to the weights that stand for it, or back.
+// Prepacks a matrix as weights, or unpacks them.
 typedef struct {
   CMX_OPERANDS(to, from);
   bool stores;
@@ -131,28 +132,29 @@ typedef struct {
 
 // ---- Formulas and lines ----
 
-// See map.h. One with sums may have no rows.
+// See map.h. A map with sums may have no rows.
 typedef struct {
   cmx_operands operands;
   cmx_map formula;
   double alpha, beta;
 } cmx_map_task;
 
-// Only a formula that clips has the first operand, and only one with two inputs the last.
+// `clipped` is present only if the formula clips, and `b` only if it has two inputs.
 typedef struct {
   CMX_OPERANDS(clipped, total, a, b);
   cmx_reduction formula;
   double alpha, beta;
 } cmx_reduce_task;
 
-// The columns of the largest sign * in of each row, and if they are wanted, the values there.
+// Top-k: writes the columns where sign * in is largest in each row, and optionally the values
+// there.
 typedef struct {
   CMX_OPERANDS(ids, values, in);
   double sign;
 } cmx_rank_task;
 
 typedef enum {
-  kCmxSoftmaxPlain,  // `out` or `log_sums` may be absent in these two
+  kCmxSoftmaxPlain,  // `out` or `log_sums` may be absent in the forward forms
   kCmxSoftmaxLog,
   kCmxSoftmaxDiff,  // along rows only: `in` is the forward output
   kCmxSoftmaxDiffLog,
@@ -161,7 +163,7 @@ typedef enum {
 typedef struct {
   CMX_OPERANDS(out, log_sums, in, gradient);
   cmx_softmax_form form;
-  int64_t column_length;  // 0 normalises each row; n, the columns of each run of n rows
+  int64_t column_length;  // 0 for rows; n for the columns of each group of n rows
 } cmx_softmax_task;
 
 typedef enum {
@@ -177,8 +179,8 @@ typedef struct {
   double target_rms;
 } cmx_normalize_task;
 
-// Each row of x over its deviation, times `scale`, plus `offset`; either may be absent. If the
-// gradient g at that result is present, `out` gets the one at x instead.
+// Normalises each row of x, multiplies it by `scale` and adds `offset`; those two may be absent. If
+// g, the gradient of that result, is present, `out` gets the gradient of x instead.
 typedef struct {
   CMX_OPERANDS(out, x, g, scale, offset);
   double epsilon;
@@ -188,18 +190,18 @@ typedef struct {
 typedef enum {
   kCmxComplexFft,
   kCmxRealFft,
-  kCmxPowerFft,  // a forward real one, of which `out` gets the squared sizes
+  kCmxPowerFft,  // a forward real FFT whose output is the power spectrum
 } cmx_fft_form;
 
-// Of each row, which has an even number of reals.
+// Transforms each row, which must have an even number of reals.
 typedef struct {
   CMX_OPERANDS(out, in);
   cmx_fft_form form;
   bool forward;
 } cmx_fft_task;
 
-// Row r of `out` is the frame that starts at sample first + r * shift, times the window, and then
-// zeros. Past either end the samples are mirrored. `log_energies` and `noise` may be absent.
+// Row r of `out` is the windowed frame that starts at sample first + r * shift, padded with zeros.
+// The signal is reflected at both ends. `log_energies` and `noise` may be absent.
 typedef struct {
   CMX_OPERANDS(out, log_energies, samples, window, noise);
   int64_t first, shift;
@@ -207,8 +209,9 @@ typedef struct {
   bool removes_mean, raw_energy;
 } cmx_frames_task;
 
-// out[r, j] = the sum over k in the range ranges[j] of in[r, k] * weights[j, k - its first], in an
-// order that does not depend on the other rows. Without `ranges`, each is the whole row.
+// out[r, j] is the sum of in[r, k] * weights[j, k - first] over k in ranges[j] = [first, end). The
+// order of summation does not depend on the other rows. Without `ranges`, each band is the whole
+// row.
 typedef struct {
   CMX_OPERANDS(out, in, weights, ranges);
   bool takes_log;  // after a floor of FLT_EPSILON
@@ -216,25 +219,25 @@ typedef struct {
 
 // ---- Indexes ----
 
-// How entries pick rows or columns, of which there may be none. The first three are listed in the
-// operand `indexes`.
+// How entries select rows or columns; there may be none to select from. For the first three kinds,
+// the entries are listed in the operand `indexes`.
 typedef enum {
-  kCmxSingles,  // one each; those from `lowest` to -1 pick nothing
+  kCmxSingles,  // one index each; those from `lowest` to -1 select nothing
   kCmxRanges,
   kCmxCells,   // a row and a column
-  kCmxGroups,  // runs of `shift`
-  kCmxShifts,  // row + shift + any indexes[block of columns], held within [lowest, limit)
+  kCmxGroups,  // consecutive groups of `shift`
+  kCmxShifts,  // row + shift + indexes[column block] if given, clamped to [lowest, limit)
   kCmxTiles,   // the smaller of the two matrices repeats
 } cmx_index_kind;
 
 typedef struct {
   cmx_index_kind kind;
   int64_t lowest, shift;
-  int64_t limit, second_limit;  // how many there are to pick from
+  int64_t limit, second_limit;  // the number of rows or columns to select from
   const char *function;         // for an error that is reported later
 } cmx_index_form;
 
-// out[r, j] = the reduction of the part of row r that entry j picks.
+// out[r, j] is the reduction of the part of row r that entry j selects.
 typedef struct {
   CMX_OPERANDS(out, in, indexes);
   cmx_reduction formula;
@@ -243,14 +246,14 @@ typedef struct {
 } cmx_pool_task;
 
 typedef enum {
-  kCmxGatherRows,  // the entries pick in `from`
+  kCmxGatherRows,  // the entries select in `from`
   kCmxGatherColumns,
-  kCmxScatter,  // they pick rows or cells of `to`, for the rows of `from`
+  kCmxScatter,  // the entries select rows or elements of `to`, for the rows of `from`
 } cmx_move_form;
 
 typedef enum { kCmxSet, kCmxAdd, kCmxMultiply } cmx_update;
 
-// What is added is multiplied by alpha first.
+// A gather or scatter. With kCmxAdd, the source is multiplied by alpha first.
 typedef struct {
   CMX_OPERANDS(to, from, indexes);
   cmx_move_form form;
@@ -261,12 +264,12 @@ typedef struct {
 
 typedef enum {
   kCmxLookUp,                // out[i] = the element
-  kCmxBump,                  // the element += addend
-  kCmxCrossEntropy,          // both, but out[i] is its log
-  kCmxWeightedCrossEntropy,  // with w = weights[i], the rows of out = w * its log, w, and w over it
+  kCmxAddToElement,          // the element += addend
+  kCmxCrossEntropy,          // both of those, but out[i] is the log
+  kCmxWeightedCrossEntropy,  // the rows of out are w * log(x), w and w / x, for w = weights[i]
 } cmx_element_form;
 
-// Visits each element of `matrix` that is picked.
+// Visits each selected element x of `matrix`.
 typedef struct {
   CMX_OPERANDS(out, weights, matrix, indexes);
   cmx_element_form form;
@@ -282,10 +285,10 @@ typedef struct {
   double alpha, beta;
 } cmx_diag_product_task;
 
-// Where one operand of each product in a batch is.
+// Locates one operand of every product in a batch.
 typedef struct {
   const CuMatrix *list;
-  int64_t step;  // if there is no list: elements from one to the next
+  int64_t step;  // without a list: the batch stride, in elements
 } cmx_members;
 
 typedef struct {
@@ -293,18 +296,19 @@ typedef struct {
   cmx_members out, a, b;
 } cmx_batch;
 
-// Makes a product a convolution, unless `count` is 0. Row t of its left factor is then the rows
-// t * stride + i * dilation - pad of a, side by side for each tap i, with zeros for those outside.
-// Each of the equal groups of the result's columns takes only its own group of a's.
+// Makes a product a convolution, unless `count` is 0. Row t of A is then the concatenation, over
+// the taps i, of the rows t * stride + i * dilation - pad of `a`, with zeros outside `a`. The
+// columns of `a` and of the result are divided into equal groups, and each output group reads its
+// own input group.
 typedef struct {
   int32_t count, stride, dilation, pad, groups;
 } cmx_taps;
 
-// out = alpha * a * b + beta * out. b may be weights, transposed.
+// out = alpha * a * b + beta * out. b may be a transposed view of prepacked weights.
 typedef struct {
   CMX_OPERANDS(out, a, b);
   CuMathMode mode;
-  bool symmetric;  // b is a transposed, and only the lower triangle is wanted
+  bool symmetric;  // b is the transpose of a, and only the lower triangle is needed
   double alpha, beta, alpha_imaginary, beta_imaginary;
   const cmx_batch *batch;  // if set, the operands are those of the first product
   cmx_taps taps;           // only with weights
@@ -314,15 +318,15 @@ typedef struct {
 typedef struct {
   CMX_OPERANDS(out, queries, keys, values, bias, query_ranges, indexes);
   int64_t sequences, heads;
-  int64_t left, right;  // how many keys a query sees on each side of its own
+  int64_t left, right;  // how many keys a query attends to on each side of its position
   float scale;
   cmx_index_form index;
 } cmx_attention_task;
 
 typedef enum {
-  kCmxVerifyPattern,     // from `seed`
-  kCmxVerifyProduct,     // as a GEMM
-  kCmxVerifyDifference,  // of a from b, in parts
+  kCmxVerifyPattern,     // fills `out` from `seed`
+  kCmxVerifyProduct,     // a reference GEMM
+  kCmxVerifyDifference,  // partial measures of a - b
 } cmx_verify_form;
 
 // See verify.h. Its inputs may be empty.
@@ -338,16 +342,16 @@ enum { kCmxMaxProducts = 4, kCmxMaxSteps = 16, kCmxStepInputs = 4 };
 typedef struct {
   cmx_map formula;
   double alpha, beta;
-  unsigned chained;  // a bit for each input that is the result just before, stored or not
+  unsigned chained;  // a bit for each input that is the previous result, stored or not
   bool stores;
-  bool copies;  // then its output may be of another type than the task's
+  bool copies;  // the step is a copy, so its output may have another type
 } cmx_step;
 
 // See fusion.h.
 typedef struct {
   cmx_operands operands;
   int products, steps;
-  CuMathMode mode;  // these four are as for one product, and a convolution is the only one
+  CuMathMode mode;  // these four are as in a GEMM task; a convolution must be the only product
   double alpha, beta;
   cmx_taps taps;
   bool stores_sum;  // a back end may store it anyway
@@ -363,7 +367,7 @@ typedef enum {
   kCmxSparseListRows,            // out[i] = the row of entry i
 } cmx_sparse_form;
 
-// The matrix z is `starts`, `columns` and `values`, as compressed rows. It has entries.
+// The sparse matrix z is `starts`, `columns` and `values`, in CSR form. It has at least one entry.
 typedef struct {
   CMX_OPERANDS(out, dense, starts, columns, values, out_starts, out_columns);
   cmx_sparse_form form;
@@ -373,21 +377,21 @@ typedef struct {
 // clang-format off
 typedef enum {
   kCmxCholesky,              // of each of the square matrices that are stacked in `matrix`
-  kCmxSolveLower,            // each row of `sides`, with a part for each of them, = L^-1 times it
+  kCmxSolveLower,  // multiplies each row of `sides`, one part for each matrix, by L^-1
   kCmxSolveLowerTransposed,
   kCmxLu,                    // sets the pivots
-  kCmxSolveLu,               // with those, sides = sides times the inverse
+  kCmxSolveLu,  // multiplies `sides` on the right by the inverse, given the pivots
   kCmxQr,                    // of the rows; `values` are the reflectors' scales
   kCmxExpandQr,
   kCmxEigenvalues,           // sets the values
-  kCmxEigenvectors,          // and the rows of `matrix` too
-  kCmxSvd,                   // a wide matrix = left diag(values) right; those two may be empty
-  kCmxGeneralEigen,          // on the host: two rows of values, and the rows of `right`
+  kCmxEigenvectors,  // sets the values, and the vectors as the rows of `matrix`
+  kCmxSvd,  // a wide matrix = left * diag(values) * right; both may be empty
+  kCmxGeneralEigen,  // host only: sets two rows of values, and the rows of `right`
 } cmx_factorisation;
 // clang-format on
 
-// In place, on operands with tight rows. LAPACK is column-major, so it sees each transposed: a
-// lower triangle here is its upper. `infos` gets its `info` for each matrix.
+// Factorises in place, on contiguous operands. LAPACK is column-major, so it sees each operand
+// transposed, and our lower triangle is its upper. `infos` gets LAPACK's `info` for each matrix.
 typedef struct {
   CMX_OPERANDS(matrix, infos, sides, pivots, values, left, right);
   cmx_factorisation form;

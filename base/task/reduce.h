@@ -1,4 +1,4 @@
-// The scalar steps of a reduction, which follow the folding of its terms.
+// The scalar steps of a reduction, which come after its terms have been folded.
 #pragma once
 
 #include <float.h>
@@ -23,8 +23,8 @@ CMX_SHARED_INLINE double cmx_reduction_result(cmx_reduction formula, double tota
   return total;
 }
 
-// What to multiply elements by, so that their sum of squares can be taken again if it has
-// overflowed, or may have lost terms to underflow. Otherwise 1.
+// If a sum of squares has overflowed, or may have underflowed, returns a factor for the elements
+// that brings it into range. Otherwise returns 1.
 CMX_SHARED double cmx_scale_for_squares(double sum, CuDtype t) {
   const bool single = t == kCuFloat;
   if (sum > (single ? FLT_MAX : DBL_MAX)) return single ? 0x1p-80 : 0x1p-600;
@@ -32,16 +32,16 @@ CMX_SHARED double cmx_scale_for_squares(double sum, CuDtype t) {
   return 1;
 }
 
-// Whether a total of terms that were worked out in float must be taken again in double.
+// Returns whether a total that was computed in float must be recomputed in double.
 CMX_SHARED bool cmx_total_needs_double(cmx_reduction formula, double total) {
   if (formula == kCmxReduceNorm2) return cmx_scale_for_squares(total, kCuFloat) != 1;
   return cmx_reduction_can_overflow(formula) && !(fabs(total) <= DBL_MAX);
 }
 
-// A peak held within the numbers that it is safe to divide by, or to subtract. Zeros, infinities
-// and empty ranges then come out right with no case of their own.
-CMX_SHARED double cmx_usable_peak(cmx_reduction formula, double peak, CuDtype t) {
+// Clamps a maximum to the numbers that are safe to divide by, or to subtract. Zeros, infinities and
+// empty ranges then need no special case.
+CMX_SHARED double cmx_usable_peak(cmx_reduction formula, double maximum, CuDtype t) {
   const double largest = t == kCuFloat ? FLT_MAX : DBL_MAX;
-  const double least = formula != kCmxReduceNormP ? -largest : t == kCuFloat ? FLT_MIN : DBL_MIN;
-  return peak < least ? least : peak > largest ? largest : peak;
+  const double lowest = formula != kCmxReduceNormP ? -largest : t == kCuFloat ? FLT_MIN : DBL_MIN;
+  return maximum < lowest ? lowest : maximum > largest ? largest : maximum;
 }

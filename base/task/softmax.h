@@ -1,14 +1,14 @@
-// What the softmax kernels of both back ends agree on.
+// The parts of softmax that both back ends share. A line is a row or column that is normalised.
 //
-// A line is summarised by its peak and by the sum of exp(x - peak). The peak is the line's maximum
-// held within the finite numbers. That one step gives every special case its documented result with
-// no branch in the loops: a line of -inf sums to 0, one with +inf to +inf, and one with NaN to NaN.
+// A line is summarised by its maximum m, clamped to the finite numbers, and by the sum of exp(x -
+// m). The clamp gives every special case its documented result with no branch in the loops: a line
+// of -inf sums to 0, a line with +inf to +inf, and a line with NaN to NaN.
 #pragma once
 
 #include "base/task/primitives.h"
 
-// The lines of a task, as `batch` blocks that each hold `width` lines side by side. Element i of
-// line w of block n is at data[n * batch_step + i * step + w]. Rows are blocks of width 1.
+// A task's lines, as `batch` blocks that each hold `width` adjacent lines. Element i of line w of
+// block n is at data[n * batch_step + i * step + w]. For a softmax along rows, `width` is 1.
 typedef struct {
   char *data;
   int64_t batch_step, step;
@@ -27,7 +27,8 @@ static inline cmx_line_operand cmx_line_operand_of(const cmx_view *v, int64_t co
 
 static inline cmx_lines cmx_lines_of(const cmx_softmax_task *task) {
   const int64_t n = task->column_length;
-  // An absent operand stands in as `in`, so that layout tests and address arithmetic need no cases.
+  // `in` stands in for an absent operand, so layout tests and address arithmetic need no special
+  // case.
   const cmx_view *out = cmx_view_is_present(&task->out) ? &task->out : &task->in;
   const cmx_view *b = cmx_view_is_present(&task->gradient) ? &task->gradient : &task->in;
   const cmx_lines lines = {
@@ -49,5 +50,5 @@ CMX_SHARED bool cmx_softmax_is_diff(cmx_softmax_form form) {
   return form == kCmxSoftmaxDiff || form == kCmxSoftmaxDiffLog;
 }
 
-// The sum to normalise by: `sum` itself, or NaN for a line that holds +inf.
+// The softmax's denominator: `sum` itself, or NaN for a line that holds +inf.
 #define CMX_SOFTMAX_DIVISOR(sum) ((sum) + ((sum) - (sum)))

@@ -1,4 +1,4 @@
-// A task of any primitive, for the code that treats them all alike.
+// A tagged pointer to a task of any primitive, for code that treats all primitives alike.
 #pragma once
 
 #include "base/task/primitives.h"
@@ -7,7 +7,7 @@
 typedef enum { CMX_PRIMITIVES(CMX_ID) } cmx_primitive;
 #undef CMX_ID
 
-// It only points to the task, and is passed by value.
+// This only points to the task, and is passed by value.
 #define CMX_POINTER(Name, name, kind) const cmx_##name##_task *name;
 typedef struct {
   cmx_primitive primitive;
@@ -18,7 +18,7 @@ typedef struct {
 } cmx_task;
 #undef CMX_POINTER
 
-// Takes a pointer to a task, whose type says which primitive it is for.
+// Makes a cmx_task from a pointer to a task. The pointer's type determines the primitive.
 #define CMX_TASK(...) \
   ((cmx_task){_Generic(*(__VA_ARGS__)CMX_PRIMITIVES(CMX_PRIMITIVE_OF_TYPE)), {(__VA_ARGS__)}})
 #define CMX_PRIMITIVE_OF_TYPE(Name, name, kind) , cmx_##name##_task : kCmx##Name
@@ -36,7 +36,7 @@ static inline size_t cmx_task_size(cmx_task task) {
   return kSizes[task.primitive];
 }
 
-// 0 if the task points to its operands.
+// Returns the number of operands stored inside the task, which is 0 if it only points to them.
 CMX_INLINE int cmx_operands_within(cmx_task task) {
 #define CMX_HELD(Name, name, kind) sizeof(task.name->operands) / sizeof(cmx_view),
   static const int kHeld[] = {CMX_PRIMITIVES(CMX_HELD)};  // NOLINT(bugprone-sizeof-expression)
@@ -52,7 +52,7 @@ CMX_INLINE cmx_operands cmx_operands_of(cmx_task task) {
 #define CMX_FOR_EACH_OPERAND(v, operands) \
   for (const cmx_view *v = (operands).at, *v##_end = v + (operands).count; v < v##_end; v++)
 
-// Whether a result goes to the caller, who waits for it.
+// Returns whether the task returns a scalar to the caller, who must therefore wait for it.
 CMX_INLINE bool cmx_task_is_awaited(cmx_task task) {
   const cmx_operands operands = cmx_operands_of(task);
   uint32_t flags = 0;
@@ -68,7 +68,7 @@ static inline bool cmx_takes_indexes(cmx_task task) {
   return kTakes[task.primitive];
 }
 
-// NULL unless the task is a batch of products.
+// Returns NULL unless the task is a batch of products.
 static inline const cmx_batch *cmx_batch_of(cmx_task task) {
   return task.primitive == kCmxGemm ? task.gemm->batch : NULL;
 }

@@ -1,11 +1,11 @@
-// The forms of the verification primitive. Each defines one element of the output by itself,
-// through doubles, and both back ends simply call that for every element.
+// The verification primitive. Each form computes one output element independently, in double, and
+// both back ends simply call it for every element.
 #pragma once
 
 #include "base/task/gemm.h"
 
 // The finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
-CMX_SHARED uint64_t cmx_scatter_bits(uint64_t x) {
+CMX_SHARED uint64_t cmx_mix_bits(uint64_t x) {
   x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
   x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
   return x ^ x >> 31;
@@ -13,7 +13,7 @@ CMX_SHARED uint64_t cmx_scatter_bits(uint64_t x) {
 
 CMX_SHARED double cmx_pattern_part(uint64_t seed, uint64_t place, CuDtype t) {
   const uint64_t bits =
-      cmx_scatter_bits(cmx_scatter_bits(seed) + (place + 1) * UINT64_C(0x9e3779b97f4a7c15));
+      cmx_mix_bits(cmx_mix_bits(seed) + (place + 1) * UINT64_C(0x9e3779b97f4a7c15));
   if (cmx_dtype_is_integer(t)) return (double)(bits >> 56) - 128;
   return (double)(bits >> 10) / (double)(UINT64_C(1) << 53) - 1;
 }
@@ -28,24 +28,25 @@ CMX_SHARED CuComplex cmx_reference_product(const cmx_verify_task *task, int64_t 
   return cmx_scale_and_add(task->alpha, sum, task->beta, &task->out, row, col);
 }
 
-// The figures for a part of a matrix. Row i of the output holds one, for every nth element from i.
+// The error measures for part of a matrix. With n rows of output, row i covers the elements i, i +
+// n, i + 2n and so on.
 typedef struct {
-  double absolute, relative, distance, size;  // the last two are norms
+  double absolute, relative, distance, norm;  // the last two are 2-norms
 } cmx_difference;
 
 CMX_SHARED void cmx_difference_absorb(cmx_difference *whole, cmx_difference part) {
   whole->absolute = fmax(whole->absolute, part.absolute);
   whole->relative = fmax(whole->relative, part.relative);
   whole->distance = hypot(whole->distance, part.distance);
-  whole->size = hypot(whole->size, part.size);
+  whole->norm = hypot(whole->norm, part.norm);
 }
 
 CMX_SHARED cmx_difference cmx_difference_of(CuComplex x, CuComplex r) {
   const double distance = hypot(x.re == r.re ? 0 : x.re - r.re, x.im == r.im ? 0 : x.im - r.im);
-  const double size = hypot(r.re, r.im);
+  const double norm = hypot(r.re, r.im);
   const cmx_difference unbounded = {INFINITY, INFINITY, INFINITY, 0};
-  const cmx_difference d = {distance, distance == 0 ? 0 : distance / size, distance,
-                            isfinite(size) ? size : 0};
+  const cmx_difference d = {distance, distance == 0 ? 0 : distance / norm, distance,
+                            isfinite(norm) ? norm : 0};
   return isfinite(distance) ? d : unbounded;
 }
 

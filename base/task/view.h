@@ -1,5 +1,5 @@
-// The one form in which the back ends see memory. A step for each axis makes a transposed matrix, a
-// column and a diagonal all the same thing. A vector is one row.
+// The strided view through which the back ends see all memory. With a stride for each axis, a
+// transposed matrix, a column and a diagonal need no special code. A vector is one row.
 #pragma once
 
 #include "base/task/dtype.h"
@@ -7,20 +7,20 @@
 typedef struct {
   char *data;
   int64_t rows, cols;
-  int64_t row_step, col_step;  // in elements
+  int64_t row_step, col_step;  // the strides, in elements
   CuDtype dtype;
   CuDevice device;
-  // For checks and messages; the back ends ignore these, apart from a few flags.
-  const char *name;  // the public parameter's
+  // These serve checks and messages. The back ends ignore them, apart from a few flags.
+  const char *name;  // of the public function's parameter
   uint64_t handle;
   uint32_t flags;
-  bool present;  // `{0}` is an operand that is absent
+  bool present;  // false in `{0}`, which stands for an absent operand
 } cmx_view;
 
 // The flags that the back ends see.
 enum {
-  kCmxScalar = 1 << 11,       // a `double *` that the caller waits for
-  kCmxConjugated = 1 << 16,   // a product's complex factor
+  kCmxScalar = 1 << 11,       // a result that is returned through a `double *`
+  kCmxConjugated = 1 << 16,   // a complex operand of a product, to be conjugated
   kCmxAccumulates = 1 << 17,  // a map's sum that adds beta times its old value
   kCmxPrepacked = 1 << 18,    // a CuWeights: see weights.h
 };
@@ -29,8 +29,7 @@ CMX_SHARED bool cmx_view_is_conjugated(const cmx_view *v) { return v->flags & kC
 CMX_SHARED bool cmx_view_is_present(const cmx_view *v) { return v->present; }
 CMX_SHARED bool cmx_view_is_empty(const cmx_view *v) { return v->rows == 0 || v->cols == 0; }
 
-// Whether it is a matrix whose columns, not its rows, are contiguous. A single line is neither way
-// round.
+// Returns whether a matrix is stored by columns. A single row or column never counts as transposed.
 CMX_SHARED bool cmx_view_is_transposed(const cmx_view *v) {
   return v->rows > 1 && v->cols > 1 && v->col_step != 1;
 }
@@ -39,7 +38,7 @@ CMX_SHARED char *cmx_view_at(const cmx_view *v, int64_t row, int64_t col) {
   return v->data + (row * v->row_step + col * v->col_step) * cmx_dtype_size(v->dtype);
 }
 
-// An element of a floating view. Any other type reads as NaN, and is not written.
+// Reads an element of a floating view. Any other type reads as NaN, and cmx_view_set ignores it.
 CMX_SHARED double cmx_view_get(const cmx_view *v, int64_t row, int64_t col) {
   const int64_t at = row * v->row_step + col * v->col_step;
   if (v->dtype == kCuFloat) return ((const float *)v->data)[at];
@@ -59,7 +58,8 @@ CMX_SHARED void cmx_view_set(const cmx_view *v, int64_t row, int64_t col, double
   }
 }
 
-// The bytes from the start of the first element to the end of the last, which must exist.
+// Returns the bytes from the start of the first element to the end of the last. v must not be
+// empty.
 static inline uintptr_t cmx_view_reach(const cmx_view *v) {
   const int64_t last = (v->rows - 1) * v->row_step + (v->cols - 1) * v->col_step;
   return (uintptr_t)((last + 1) * cmx_dtype_size(v->dtype));
@@ -74,7 +74,7 @@ CMX_SHARED cmx_view cmx_view_transposed(cmx_view v) {
   return t;
 }
 
-// Rows with no gap between them in a block of memory that the library has to hand.
+// Returns a contiguous row-major view of the library's own memory.
 static inline cmx_view cmx_view_tight(void *data, int64_t rows, int64_t cols, CuDtype t,
                                       CuDevice d) {
   const cmx_view v = {(char *)data, rows, cols, cols, 1, t, d, "scratch", 0, 0, true};
@@ -93,16 +93,15 @@ static inline void cmx_view_make_one_line(cmx_view *v) {
   v->rows = 1;
 }
 
-// Joins the rows of one view, or of two of one shape, into a single long row if their layouts
-// allow it, so that narrow matrices keep kernels busy. Row-major order is kept. b may be NULL.
+// Flattens one view, or two of the same shape, into a single row if their strides allow it, so that
+// kernels stay efficient on skinny matrices. Row-major order is kept. b may be NULL.
 static inline void cmx_view_join_rows(cmx_view *a, cmx_view *b) {
   if (!cmx_view_is_one_line(a) || (b != NULL && !cmx_view_is_one_line(b))) return;
   cmx_view_make_one_line(a);
   if (b != NULL) cmx_view_make_one_line(b);
 }
 
-// Joins the rows of a copy, and transposes it if need be, so that it writes along rows as they are
-// stored.
+// Flattens the operands of a copy, and transposes both if needed, so that it writes contiguously.
 static inline void cmx_view_order_copy(cmx_view *to, cmx_view *from) {
   cmx_view_join_rows(to, from);
   if (to->col_step == 1 || to->rows == 1) return;

@@ -13,7 +13,7 @@
 #include "base/task/primitives.h"
 #include "cumatrix/weights.h"
 
-enum { kCmxLine = 64, kCmxPanel = 16 };
+enum { kCmxCacheLine = 64, kCmxPanel = 16 };
 
 // ---- Formats ----
 

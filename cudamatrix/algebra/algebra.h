@@ -1,4 +1,4 @@
-// Steps that the operations in this folder share. All are for use inside CMX_COMPOSE.
+// The steps that the operations in this folder share. All must be called inside CMX_COMPOSE.
 #pragma once
 
 #include <float.h>
@@ -12,64 +12,66 @@ CuStatus cmx_is_finite(CuMatrix m, bool *finite);
 // Fails with kCuErrorNotFinite.
 CuStatus cmx_check_finite(CuMatrix m, const char *name);
 
-// Copies a result to its place, unless it has overflowed, there or before.
+// Copies a result to its destination, unless it has overflowed or would overflow the destination's
+// type.
 CuStatus cmx_store_result(CuMatrix to, CuMatrix result, CuTranspose t);
 
-// Runs a factorisation on temporaries. *info gets LAPACK's first positive `info`, or 0, and *member
-// says which of the stacked matrices gave it.
+// The status of a factorisation: LAPACK's first positive `info`, or 0, and which of the stacked
+// matrices gave it.
 typedef struct {
   int info;
   int64_t member;
-} cmx_outcome;
+} cmx_lapack_info;
 
-// The other operands of a cmx_factorise_task.
+// The operands of a cmx_factorise_task, apart from the matrix and `infos`.
 typedef struct {
   CuMatrix sides, pivots, values, left, right;
-} cmx_parts;
+} cmx_factorise_operands;
 
-CuStatus cmx_factorise(cmx_factorisation form, CuMatrix m, const cmx_parts *parts,
-                       cmx_outcome *outcome);
+CuStatus cmx_factorise(cmx_factorisation form, CuMatrix m, const cmx_factorise_operands *parts,
+                       cmx_lapack_info *outcome);
 
-// The same for an eigendecomposition or an SVD. It fails unless the values converge and are finite.
-CuStatus cmx_decompose(cmx_factorisation form, CuMatrix m, const cmx_parts *parts);
+// Runs an eigendecomposition or an SVD, and fails unless the values converge and are finite.
+CuStatus cmx_decompose(cmx_factorisation form, CuMatrix m, const cmx_factorise_operands *parts);
 
-// What has been made of square matrices, one below another, in order to divide by them.
+// The factorisations of a stack of square matrices, and the function that solves with them.
 typedef struct {
   CuMatrix systems;
-  bool symmetric;  // and only their lower triangles are to be read
+  bool symmetric;  // if so, only their lower triangles are read
   CuMatrix factors;
   CuVector more;  // such as pivots
-  // Multiplies each row of a temporary, which has a part for each system, by the inverses.
+  // Multiplies each row of a temporary by the inverses. A row has one part for each system.
   CuStatus (*solve)(CuMatrix factors, CuVector more, CuMatrix rows);
 } cmx_solver;
 
-// The one test of conditioning. It fails with `refusal` if a system is singular to working
-// precision: if what the solver gives for it has no right digit. It costs a few solves, so callers
-// first rule out what they cheaply can.
+// The library's only test of conditioning. It fails with `refusal` if a system is singular to
+// working precision, which means that its solutions have no correct digit. It costs a few solves,
+// so callers first apply any cheaper test that they have.
 CuStatus cmx_check_conditioning(const cmx_solver *solver, const char *name, CuStatus refusal);
 
-// Puts an inverse in the place of the solver's one system, if it passes that test. `spare` is a
+// Replaces the solver's single system by `inverse`, if the system passes that test. `spare` is a
 // temporary that holds the system's transpose, and is overwritten.
 CuStatus cmx_store_inverse(const cmx_solver *solver, CuMatrix inverse, CuMatrix spare);
 
-// For a temporary stack of n x n matrices: a row for each, of the `count` elements at the
-// row-major places that `place` gives.
-CuMatrix cmx_pick_from_each(CuMatrix stack, int64_t count, int64_t (*place)(int64_t i, int64_t n));
+// Takes a temporary stack of n x n matrices, and returns one row for each matrix. Element i of that
+// row is the matrix's element at the row-major position place(i, n).
+CuMatrix cmx_gather_from_each(CuMatrix stack, int64_t count,
+                              int64_t (*place)(int64_t i, int64_t n));
 
-// The elements of a temporary as a matrix of another shape.
+// Views a temporary in another shape.
 static inline CuMatrix cmx_reshaped(CuMatrix m, int64_t rows, int64_t cols) {
   m.rows = rows;
   m.cols = m.stride = cols;
   return m;
 }
 
-// A vector as the one row of a matrix. It must be a temporary.
+// Views a temporary vector as a matrix of one row.
 static inline CuMatrix cmx_as_row(CuVector v) {
   cmx_view row = cmx_vector("v", &v);
   row.row_step = row.cols;
   return cmx_to_matrix(&row);
 }
 
-// CuSpMatrix_LimitCond. The temporaries that follow it are double.
+// Implements CuSpMatrix_LimitCond. Temporaries that are created afterwards are double.
 CuStatus cmx_limit_condition(CuMatrix s, double max_cond, bool invert, bool must_be_semidefinite,
                              int64_t *raised);

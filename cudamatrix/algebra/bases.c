@@ -1,13 +1,13 @@
-// Orthonormal bases: from a matrix's rows, and its singular vectors.
+// Orthogonalises a matrix's rows, and computes and sorts the SVD.
 #include "cudamatrix/algebra/algebra.h"
 
-// Householder's QR gives Gram-Schmidt's rows, but for their signs.
+// Householder QR gives the same rows as Gram-Schmidt, up to their signs.
 static CuStatus orthogonalise(CuMatrix m) {
   if (m.rows > m.cols) return cmx_fail(kCuErrorShape, "m has more rows than columns");
   CMX_TRY(cmx_check_finite(m, "m"));
   const CuMatrix q = cmx_copy_of(m, kCuNoTrans);
-  const cmx_parts reflectors = {.values = cmx_temporary(1, m.rows)};
-  cmx_outcome outcome;
+  const cmx_factorise_operands reflectors = {.values = cmx_temporary(1, m.rows)};
+  cmx_lapack_info outcome;
   CMX_TRY(cmx_factorise(kCmxQr, q, &reflectors, &outcome));
   const CuVector signs = cmx_copy_to(kCuHost, CuMatrix_Diag(q), kCuDouble);
   CMX_TRY(cmx_factorise(kCmxExpandQr, q, &reflectors, &outcome));
@@ -21,7 +21,7 @@ CuStatus CuMatrix_OrthogonalizeRows(CuMatrix m) {
   return CMX_COMPOSE(orthogonalise(m), OUT(MAT(m), "rc"));
 }
 
-// cuSOLVER takes only matrices that are tall as it sees them, so a tall m goes in transposed.
+// cuSOLVER needs a matrix that is tall in column-major order, so a tall m is passed transposed.
 static CuStatus svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {
   const int64_t k = cmx_min(m.rows, m.cols);
   if (values.dim != k)
@@ -30,9 +30,9 @@ static CuStatus svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {
   const CuTranspose t = m.rows > m.cols ? kCuTrans : kCuNoTrans;
   const CuMatrix wide = cmx_copy_of(m, t);
   const int64_t kept = cmx_is_given(u) || cmx_is_given(vt) ? k : 0;
-  const cmx_parts parts = {.values = cmx_temporary(1, k),
-                           .left = cmx_temporary(kept, kept),
-                           .right = cmx_temporary(kept, wide.cols)};
+  const cmx_factorise_operands parts = {.values = cmx_temporary(1, k),
+                                        .left = cmx_temporary(kept, kept),
+                                        .right = cmx_temporary(kept, wide.cols)};
   CMX_TRY(cmx_decompose(kCmxSvd, wide, &parts));
   if (cmx_is_given(u))
     CMX_TRY(CuMatrix_CopyFromMat(u, t == kCuTrans ? parts.right : parts.left, t));

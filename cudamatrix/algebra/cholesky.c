@@ -5,11 +5,11 @@
 
 // ---- Triangular solves ----
 
-// Both are temporaries, and each row of `sides` is a right-hand side for every factor in turn.
+// Both matrices are temporaries. Each row of `sides` holds one right-hand side for each factor.
 static CuStatus solve_lower(CuMatrix factors, CuTranspose t, CuMatrix sides) {
-  cmx_outcome outcome;
+  cmx_lapack_info outcome;
   CMX_TRY(cmx_factorise(t == kCuNoTrans ? kCmxSolveLower : kCmxSolveLowerTransposed, factors,
-                        &(cmx_parts){.sides = sides}, &outcome));
+                        &(cmx_factorise_operands){.sides = sides}, &outcome));
   return outcome.info == 0
              ? kCuOk
              : cmx_fail(kCuErrorSingular,
@@ -36,9 +36,9 @@ static cmx_solver solver_of(CuMatrix systems, CuMatrix factors) {
 // ---- Cholesky ----
 
 static CuStatus factor_stack(CuMatrix stack, const char *name) {
-  cmx_outcome outcome;
+  cmx_lapack_info outcome;
   CMX_TRY(cmx_check_finite(stack, name));
-  CMX_TRY(cmx_factorise(kCmxCholesky, stack, &(cmx_parts){0}, &outcome));
+  CMX_TRY(cmx_factorise(kCmxCholesky, stack, &(cmx_factorise_operands){0}, &outcome));
   if (outcome.info == 0) return kCuOk;
   cmx_set_cause("%s is not positive definite: its leading %dx%d block is not", name, outcome.info,
                 outcome.info);
@@ -51,22 +51,23 @@ static int64_t on_diagonal(int64_t i, int64_t n) { return i * (n + 1); }
 
 static CuVector copy_diagonals(CuMatrix stack) {
   if (stack.rows == stack.cols) return cmx_vector_copy_of(CuMatrix_Diag(stack));
-  const CuMatrix picked = cmx_pick_from_each(stack, stack.cols, on_diagonal);
+  const CuMatrix picked = cmx_gather_from_each(stack, stack.cols, on_diagonal);
   return CuMatrix_Row(cmx_reshaped(picked, 1, picked.rows * picked.cols), 0);
 }
 
-// factor_stack, on a copy of `systems`, for a caller who needs them truly definite. A pivot can be
-// mere rounding only if elimination has cancelled most of its diagonal element.
+// Runs factor_stack on a copy of `systems`, and also rejects a numerically singular system. A pivot
+// can be pure rounding error only if elimination has cancelled most of its diagonal element.
 static CuStatus factor_definite(CuMatrix stack, CuMatrix systems, const char *name) {
   if (stack.rows == 0) return factor_stack(stack, name);
   const CuVector shrinkage = copy_diagonals(stack);
   CMX_TRY(factor_stack(stack, name));
   const CuVector pivots = copy_diagonals(stack);
-  double most = 0;
+  double max_shrinkage = 0;
   CMX_TRY(CuVector_MulElements(pivots, pivots));
   CMX_TRY(CuVector_DivElements(shrinkage, pivots));
-  CMX_TRY(CuVector_Max(shrinkage, &most));
-  if (most < fmax(8, 1 / (16 * (double)stack.cols * sqrt(cmx_epsilon(stack.dtype))))) return kCuOk;
+  CMX_TRY(CuVector_Max(shrinkage, &max_shrinkage));
+  if (max_shrinkage < fmax(8, 1 / (16 * (double)stack.cols * sqrt(cmx_epsilon(stack.dtype)))))
+    return kCuOk;
   const cmx_solver solver = solver_of(systems, stack);
   return cmx_check_conditioning(&solver, name, kCuErrorNotPosDef);
 }
@@ -74,7 +75,7 @@ static CuStatus factor_definite(CuMatrix stack, CuMatrix systems, const char *na
 // The upper triangle of m may hold anything.
 static CuMatrix copy_lower(CuMatrix m) {
   const CuMatrix lower = cmx_copy_of(m, kCuNoTrans);
-  cmx_passes(CuMatrix_SetZeroAboveDiag(lower));
+  cmx_note_status(CuMatrix_SetZeroAboveDiag(lower));
   return lower;
 }
 
@@ -111,7 +112,7 @@ CuStatus CuMatrix_CholeskyWithInverse(CuMatrix m, CuMatrix inverse) {
 static CuStatus log_pos_def_det(CuMatrix s, double *log_det) {
   CuMatrix factor;
   CMX_TRY(factor_lower(s, "s", &factor));
-  cmx_work_in(kCuDouble);
+  cmx_set_temporary_type(kCuDouble);
   CMX_TRY(CuVector_SumLog(cmx_vector_copy_of(CuMatrix_Diag(factor)), log_det));
   *log_det *= 2;
   return kCuOk;
@@ -187,7 +188,7 @@ CuStatus CuMatrix_SymInvertPosDef(CuMatrix m) {
 }
 
 static CuStatus invert_triangle(CuMatrix l, CuDtype t) {
-  cmx_work_in(t);
+  cmx_set_temporary_type(t);
   CuMatrix inverse;
   CMX_TRY(cmx_check_finite(l, "l"));
   CMX_TRY(invert_lower(cmx_copy_of(l, kCuNoTrans), &inverse));

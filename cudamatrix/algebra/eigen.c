@@ -1,7 +1,8 @@
-// Eigenvalues of a symmetric matrix, and the functions of it that change only those.
+// The eigendecomposition of a symmetric matrix, and the matrix functions that act on its
+// eigenvalues.
 #include "cudamatrix/algebra/algebra.h"
 
-static const double kSemidefiniteTolerance = 0.001, kSmallestEigenvalue = 1e-40;
+static const double kSemidefiniteTolerance = 0.001, kMinEigenvalue = 1e-40;
 
 // The values are on the host, ascending. The vectors are the rows of a temporary.
 typedef struct {
@@ -13,13 +14,13 @@ typedef struct {
 
 static CuStatus decompose(CuMatrix s, bool with_vectors, spectrum *e) {
   CMX_TRY(cmx_check_finite(s, "s"));
-  const cmx_parts parts = {.values = cmx_temporary(1, s.rows)};
+  const cmx_factorise_operands parts = {.values = cmx_temporary(1, s.rows)};
   e->vectors = cmx_copy_of(s, kCuNoTrans);
   CMX_TRY(cmx_decompose(with_vectors ? kCmxEigenvectors : kCmxEigenvalues, e->vectors, &parts));
   e->listed = cmx_copy_to(kCuHost, CuMatrix_Row(parts.values, 0), kCuDouble);
   e->values = e->listed.data;
   e->n = s.rows;
-  return cmx_work_status();
+  return cmx_composite_status();
 }
 
 static int64_t raise_to(const spectrum *e, double floor) {
@@ -97,10 +98,10 @@ static CuStatus solve_by_spectrum(CuMatrix vectors, CuVector values, CuMatrix ro
   return cmx_multiply(rows, 1, parts, kCuNoTrans, vectors, kCuNoTrans, 0);
 }
 
-// An eigenvalue can be mere rounding only if it is tiny beside the largest.
+// An eigenvalue can be pure rounding error only if it is tiny compared with the largest.
 static CuStatus check_invertible(CuMatrix s, const spectrum *e) {
-  const double doubt = 64 * (double)e->n * cmx_epsilon(s.dtype);
-  if (e->n == 0 || e->values[0] > doubt * e->values[e->n - 1]) return kCuOk;
+  const double noise = 64 * (double)e->n * cmx_epsilon(s.dtype);
+  if (e->n == 0 || e->values[0] > noise * e->values[e->n - 1]) return kCuOk;
   const cmx_solver solver = {s, false, e->vectors, cmx_vector_copy_of(e->listed),
                              solve_by_spectrum};
   return cmx_check_conditioning(&solver, "s", kCuErrorSingular);
@@ -120,7 +121,7 @@ CuStatus CuSpMatrix_ApplyPow(CuSpMatrix s, double power) {
   return CMX_COMPOSE(apply_power(s.full, power), OUT(SQUARE(s), "nn"));
 }
 
-// A matrix that needs no change keeps its bits.
+// If no eigenvalue is below the floor, the matrix is left exactly as it was.
 static CuStatus apply_floor(CuMatrix s, double floor, int64_t *raised) {
   spectrum e;
   CMX_TRY(check_number(floor, true, "the floor must be finite"));
@@ -157,12 +158,12 @@ CuStatus CuSpMatrix_ApplyFloorSp(CuSpMatrix s, CuSpMatrix floor, double alpha, i
 CuStatus cmx_limit_condition(CuMatrix s, double max_cond, bool invert, bool must_be_semidefinite,
                              int64_t *raised) {
   spectrum e;
-  cmx_work_in(kCuDouble);
+  cmx_set_temporary_type(kCuDouble);
   CMX_TRY(check_number(max_cond, max_cond >= 1, "max_cond must be 1 or more"));
   CMX_TRY(decompose(s, true, &e));
   if (must_be_semidefinite) CMX_TRY(make_semidefinite(&e, kSemidefiniteTolerance));
   const int64_t count =
-      raise_to(&e, fmax(kSmallestEigenvalue, e.n > 0 ? e.values[e.n - 1] / max_cond : 0));
+      raise_to(&e, fmax(kMinEigenvalue, e.n > 0 ? e.values[e.n - 1] / max_cond : 0));
   if (raised != NULL) *raised = count;
   for (int64_t i = 0; i < e.n && invert; i++) e.values[i] = 1 / e.values[i];
   return count > 0 || invert ? recompose(s, &e) : kCuOk;

@@ -1,4 +1,4 @@
-// The front end's part in a factorisation.
+// Submits factorisations, and checks their inputs and results.
 #include "cudamatrix/algebra/algebra.h"
 
 CuStatus cmx_is_finite(CuMatrix m, bool *finite) { return CuMatrix_IsZero(m, DBL_MAX, finite); }
@@ -20,10 +20,10 @@ static cmx_view if_given(const CuMatrix *m) {
   return cmx_is_given(*m) ? cmx_matrix("scratch", m) : (cmx_view){0};
 }
 
-CuStatus cmx_factorise(cmx_factorisation form, CuMatrix m, const cmx_parts *parts,
-                       cmx_outcome *outcome) {
-  *outcome = (cmx_outcome){0};
-  CMX_TRY(cmx_may_touch_elements());
+CuStatus cmx_factorise(cmx_factorisation form, CuMatrix m, const cmx_factorise_operands *parts,
+                       cmx_lapack_info *outcome) {
+  *outcome = (cmx_lapack_info){0};
+  CMX_TRY(cmx_prepare_host_access());
   const bool stacked = cmx_factorisation_is_stacked(form) && m.rows > 0 && m.cols > 0;
   const CuVector infos = cmx_temporary_indexes(stacked ? m.rows / m.cols : 1);
   CMX_TRY(CuVector_SetZero(infos));
@@ -36,15 +36,16 @@ CuStatus cmx_factorise(cmx_factorisation form, CuMatrix m, const cmx_parts *part
                                             .right = if_given(&parts->right),
                                             .form = form}));
   const int32_t *seen = cmx_copy_to(kCuHost, infos, kCuInt32).data;
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_composite_status());
   while (outcome->member + 1 < infos.dim && seen[outcome->member] == 0) outcome->member++;
   outcome->info = seen[outcome->member];
   if (outcome->info >= 0) return kCuOk;
-  return cmx_fail(kCuErrorArgument, "the factorisation refused its argument %d", -outcome->info);
+  return cmx_fail(kCuErrorArgument, "argument %d of the LAPACK or cuSOLVER routine is invalid",
+                  -outcome->info);
 }
 
-CuStatus cmx_decompose(cmx_factorisation form, CuMatrix m, const cmx_parts *parts) {
-  cmx_outcome outcome;
+CuStatus cmx_decompose(cmx_factorisation form, CuMatrix m, const cmx_factorise_operands *parts) {
+  cmx_lapack_info outcome;
   CMX_TRY(cmx_factorise(form, m, parts, &outcome));
   if (outcome.info == 0) return cmx_check_finite(parts->values, "the result");
   return cmx_fail(kCuErrorNoConvergence, "the %s did not converge",

@@ -1,26 +1,26 @@
-// L-BFGS with a line search by bisection. It always minimises: values and gradients of a function
-// that is to be maximised change sign on the way in.
+// L-BFGS with a line search by bisection. It always minimises: to maximise, it negates the values
+// and gradients that it is given.
 #include "cudamatrix/algebra/algebra.h"
 
 enum { kMaxHistory = 1024, kMaxLengths = 64 };
 
-// The rows of the vectors. After them come a step and its change of gradient for each in the
-// history.
+// The rows of private_vectors. They are followed by the history: pairs of a step and its change in
+// gradient.
 enum { kProposed, kBest, kBase, kGradient, kDirection, kInverseHessian, kHistory };
 
 typedef struct {
   CuLbfgsOptions options;
   bool has_base, has_hessian;
   double first_value;
-  double value, slope;     // at the base; the slope is along the direction, whose length is 1
-  double step, low, high;  // of the line search
-  double flat_step;        // its shortest that met the curvature condition
-  bool keeps_step;         // for the next line search
+  double value, slope;     // at the base point; the slope is along the unit direction
+  double step, low, high;  // the line search's current step and bracket
+  double flat_step;        // the shortest step that met the curvature condition
+  bool keeps_step;         // whether the next line search starts with `step`
   int trials;
-  int64_t remembered, measured;  // steps, since the last start and in all
-  double scale;                  // of the inverse Hessian, unless one was given
+  int64_t pairs, measured;  // the steps since the last restart, and in total
+  double scale;             // of the inverse Hessian, unless one was given
   double lengths[kMaxLengths];
-  double curvatures[];  // each remembered step times its change of gradient, and as many spare
+  double curvatures[];  // step . change for each pair, and then as many for scratch
 } state;
 
 static state *state_of(const CuLbfgs *s) { return s->private_state.data; }
@@ -50,16 +50,16 @@ static CuStatus scale_first_step(const CuLbfgs *s) {
 static CuStatus apply_inverse_hessian(const CuLbfgs *s) {
   state *t = state_of(s);
   const CuVector direction = row(s, kDirection);
-  const int64_t oldest = cmx_max(0, t->remembered - t->options.history);
+  const int64_t oldest = cmx_max(0, t->pairs - t->options.history);
   double *parts = t->curvatures + t->options.history, dot = 0;
-  for (int64_t i = t->remembered - 1; i >= oldest; i--) {
+  for (int64_t i = t->pairs - 1; i >= oldest; i--) {
     CMX_TRY(CuVector_VecVec(step_at(s, i), direction, &dot));
     parts[slot_of(s, i)] = dot / t->curvatures[slot_of(s, i)];
     CMX_TRY(CuVector_AddVec(direction, -parts[slot_of(s, i)], change_at(s, i), 1));
   }
   CMX_TRY(t->has_hessian ? CuVector_MulElements(direction, row(s, kInverseHessian))
                          : CuVector_Scale(direction, t->scale));
-  for (int64_t i = oldest; i < t->remembered; i++) {
+  for (int64_t i = oldest; i < t->pairs; i++) {
     CMX_TRY(CuVector_VecVec(change_at(s, i), direction, &dot));
     CMX_TRY(CuVector_AddVec(direction, parts[slot_of(s, i)] - dot / t->curvatures[slot_of(s, i)],
                             step_at(s, i), 1));
@@ -67,7 +67,7 @@ static CuStatus apply_inverse_hessian(const CuLbfgs *s) {
   return kCuOk;
 }
 
-// Directions have a length of 1, so that no slope leaves the range of the vectors' type.
+// Directions have unit length, so that no slope overflows or underflows the vectors' type.
 static CuStatus normalise_direction(const CuLbfgs *s, double *length) {
   double norm = 0;
   CMX_TRY(CuVector_Norm(row(s, kDirection), 2, &norm));
@@ -88,7 +88,7 @@ static CuStatus choose_direction(const CuLbfgs *s, double *length) {
   CMX_TRY(apply_inverse_hessian(s));
   CMX_TRY(normalise_direction(s, length));
   if (t->slope < 0 && isnormal(*length)) return kCuOk;
-  t->remembered = 0;
+  t->pairs = 0;
   CMX_TRY(choose_steepest_descent(s, length));
   *length = fmin(fmax(*length * t->scale, FLT_MIN), FLT_MAX);
   return kCuOk;
@@ -124,11 +124,11 @@ static void note_step_length(CuLbfgs *s, double length) {
   s->recent_step_length = length > 0 ? sum / (double)count : 0;
 }
 
-// Rounding can leave a step with no curvature, which would spoil the directions. Then they start
-// again.
+// Rounding can give a step no positive curvature, which would corrupt later directions. In that
+// case the history is cleared.
 static CuStatus accept(CuLbfgs *s, double value, CuVector gradient) {
   state *t = state_of(s);
-  const CuVector step = step_at(s, t->remembered), change = change_at(s, t->remembered);
+  const CuVector step = step_at(s, t->pairs), change = change_at(s, t->pairs);
   double length = 0, curvature = 0, norm = 0;
   CMX_TRY(CuVector_CopyFromVec(step, s->proposed));
   CMX_TRY(CuVector_AddVec(step, -1, row(s, kBase), 1));
@@ -138,30 +138,30 @@ static CuStatus accept(CuLbfgs *s, double value, CuVector gradient) {
   CMX_TRY(CuVector_AddVec(change, -1, row(s, kGradient), 1));
   CMX_TRY(CuVector_VecVec(step, change, &curvature));
   CMX_TRY(CuVector_Norm(change, 2, &norm));
-  t->curvatures[slot_of(s, t->remembered)] = curvature;
-  t->remembered = curvature > 0 && isfinite(curvature) ? t->remembered + 1 : 0;
-  if (t->remembered > 0) t->scale = curvature / norm / norm;
+  t->curvatures[slot_of(s, t->pairs)] = curvature;
+  t->pairs = curvature > 0 && isfinite(curvature) ? t->pairs + 1 : 0;
+  if (t->pairs > 0) t->scale = curvature / norm / norm;
   return move_base(s, value, gradient);
 }
 
-// Starts again from the best point, with no history. This is no step, so it has no length that a
-// caller could take for convergence.
+// Restarts from the best point, with no history. A restart is not a step, so it records no step
+// length, which a caller could mistake for convergence.
 static CuStatus restart(CuLbfgs *s) {
   state *t = state_of(s);
-  t->has_base = false, t->remembered = 0, t->keeps_step = isnormal(t->step);
+  t->has_base = false, t->pairs = 0, t->keeps_step = isnormal(t->step);
   return CuVector_CopyFromVec(s->proposed, s->best);
 }
 
-// No step down the gradient lowers the value. At a minimum that is because of rounding: the slope
-// flattens within a step that is too short to matter.
+// Called when no step along the gradient lowers the value. At a minimum the cause is rounding: the
+// slope flattens within a step that is too short to matter.
 static CuStatus stop(CuLbfgs *s) {
   const state *t = state_of(s);
-  double size = 0;
+  double norm = 0;
   CMX_TRY(restart(s));
-  CMX_TRY(CuVector_Norm(s->best, 2, &size));
+  CMX_TRY(CuVector_Norm(s->best, 2, &norm));
   const double gain = t->flat_step * -t->slope,
                values = fabs(t->value) + (t->first_value - t->value);
-  if (!(t->flat_step <= 1e-3 * size || gain <= 1e-5 * values))
+  if (!(t->flat_step <= 1e-3 * norm || gain <= 1e-5 * values))
     return cmx_fail(kCuErrorNoConvergence,
                     "no step along the gradient improves the value, though the slope is %g; the "
                     "gradient may be wrong, or the best point out of bounds",
@@ -170,7 +170,7 @@ static CuStatus stop(CuLbfgs *s) {
   return kCuOk;
 }
 
-// Looks for a step that meets Wolfe's two conditions.
+// Searches for a step that meets the two Wolfe conditions.
 static CuStatus search_line(CuLbfgs *s, double value, CuVector gradient) {
   state *t = state_of(s);
   double slope = -INFINITY;
@@ -179,7 +179,7 @@ static CuStatus search_line(CuLbfgs *s, double value, CuVector gradient) {
              flattens = slope >= t->options.c2 * t->slope;
   if (falls_enough && flattens) return accept(s, value, gradient);
   if (flattens) t->flat_step = fmin(t->flat_step, t->step);
-  // Where the value has changed by no more than its rounding, the slope is the better guide.
+  // If the change in value is within its rounding error, the slope is the better guide.
   const bool is_short =
       falls_enough || (!flattens && fabs(value - t->value) <= 1e-6 * fabs(t->value));
   *(is_short ? &t->low : &t->high) = t->step;
@@ -187,7 +187,7 @@ static CuStatus search_line(CuLbfgs *s, double value, CuVector gradient) {
              is_stuck = t->high - t->low <= 1e-9 * t->low || !isnormal(t->step);
   if (has_improved && (++t->trials > t->options.max_line_search_iters || is_stuck))
     return restart(s);
-  if (is_stuck) return t->remembered > 0 ? restart(s) : stop(s);
+  if (is_stuck) return t->pairs > 0 ? restart(s) : stop(s);
   t->step = isinf(t->high) ? t->step * t->options.d
             : t->low == 0  ? t->step / t->options.d
                            : (t->low + t->high) / 2;
@@ -195,9 +195,9 @@ static CuStatus search_line(CuLbfgs *s, double value, CuVector gradient) {
 }
 
 static CuStatus take_hessian(const CuLbfgs *s, CuVector diagonal, double sign) {
-  double least = 0;
-  CMX_TRY(sign > 0 ? CuVector_Min(diagonal, &least) : CuVector_Max(diagonal, &least));
-  if (!(sign * least > 0))
+  double extreme = 0;
+  CMX_TRY(sign > 0 ? CuVector_Min(diagonal, &extreme) : CuVector_Max(diagonal, &extreme));
+  if (!(sign * extreme > 0))
     return cmx_fail(kCuErrorArgument, "the diagonal must be %s",
                     sign > 0 ? "positive" : "negative");
   CMX_TRY(CuVector_AddVec(row(s, kInverseHessian), sign, diagonal, 0));
@@ -212,7 +212,7 @@ static CuStatus do_step(CuLbfgs *s, double value, CuVector given, const CuVector
   const double sign = state_of(s)->options.maximize ? -1 : 1;
   const CuVector gradient = cmx_vector_copy_of(given);
   const bool inside = isfinite(value);
-  CMX_TRY(cmx_may_touch_elements());
+  CMX_TRY(cmx_prepare_host_access());
   if (!inside && !state_of(s)->has_base)
     return cmx_fail(kCuErrorNotFinite, "the value at the start is not finite");
   if (!inside) return search_line(s, INFINITY, gradient);
@@ -243,7 +243,7 @@ CuStatus CuLbfgs_DoStepWithHessian(CuLbfgs *search, double value, CuVector gradi
 
 // ---- Lifetime ----
 
-static CuStatus settle_options(CuLbfgsOptions *o) {
+static CuStatus resolve_options(CuLbfgsOptions *o) {
 #define DEFAULT(field, value) o->field = o->field != 0 ? o->field : (value)
   DEFAULT(history, 10), DEFAULT(max_line_search_iters, 50), DEFAULT(avg_step_length, 4);
   DEFAULT(first_step_learning_rate, 1), DEFAULT(c1, 1e-4), DEFAULT(c2, 0.9), DEFAULT(d, 2);
@@ -262,8 +262,8 @@ static CuStatus settle_options(CuLbfgsOptions *o) {
 }
 
 static CuStatus fill(CuLbfgs *s, CuVector start, CuLbfgsOptions options) {
-  CMX_TRY(cmx_may_touch_elements());
-  CMX_TRY(settle_options(&options));
+  CMX_TRY(cmx_prepare_host_access());
+  CMX_TRY(resolve_options(&options));
   const int64_t bytes = (int64_t)(sizeof(state) + 2 * sizeof(double) * (size_t)options.history);
   CMX_TRY(CuVector_InitOn(&s->private_state, bytes, kCuInt8, kCuHost, kCuUndefined));
   CMX_TRY(CuMatrix_InitOn(&s->private_vectors, kHistory + 2 * (int64_t)options.history, start.dim,

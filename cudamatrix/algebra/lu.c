@@ -4,21 +4,22 @@
 typedef struct {
   CuMatrix factors;
   CuVector pivots;
-  cmx_outcome outcome;
+  cmx_lapack_info outcome;
 } lu;
 
 static CuStatus factor_lu(CuMatrix m, lu *f) {
   CMX_TRY(cmx_check_finite(m, "the matrix"));
   f->factors = cmx_copy_of(m, kCuNoTrans);
   f->pivots = cmx_temporary_indexes(m.rows);
-  return cmx_factorise(kCmxLu, f->factors, &(cmx_parts){.pivots = cmx_as_row(f->pivots)},
-                       &f->outcome);
+  return cmx_factorise(kCmxLu, f->factors,
+                       &(cmx_factorise_operands){.pivots = cmx_as_row(f->pivots)}, &f->outcome);
 }
 
 static CuStatus solve_lu(CuMatrix factors, CuVector pivots, CuMatrix rows) {
-  cmx_outcome outcome;
+  cmx_lapack_info outcome;
   return cmx_factorise(kCmxSolveLu, factors,
-                       &(cmx_parts){.sides = rows, .pivots = cmx_as_row(pivots)}, &outcome);
+                       &(cmx_factorise_operands){.sides = rows, .pivots = cmx_as_row(pivots)},
+                       &outcome);
 }
 
 // ---- Determinants ----
@@ -31,14 +32,14 @@ typedef struct {
 static CuStatus read_determinant(const lu *f, determinant *d) {
   const double *diagonal = cmx_copy_to(kCuHost, CuMatrix_Diag(f->factors), kCuDouble).data;
   const int32_t *pivots = cmx_copy_to(kCuHost, f->pivots, kCuInt32).data;
-  CMX_TRY(cmx_work_status());
-  const double least = f->factors.dtype == kCuFloat ? FLT_MIN : DBL_MIN;
+  CMX_TRY(cmx_composite_status());
+  const double min_normal = f->factors.dtype == kCuFloat ? FLT_MIN : DBL_MIN;
   *d = (determinant){0, 1, true};
   for (int64_t i = 0; i < f->pivots.dim; i++) {
-    const double size = fabs(diagonal[i]);
-    d->log += log(size);
+    const double magnitude = fabs(diagonal[i]);
+    d->log += log(magnitude);
     if ((diagonal[i] < 0) != (pivots[i] != i + 1)) d->sign = -d->sign;
-    d->in_range &= size >= least && size <= 1 / least;
+    d->in_range &= magnitude >= min_normal && magnitude <= 1 / min_normal;
   }
   if (f->outcome.info > 0) *d = (determinant){-INFINITY, 0, false};
   return kCuOk;
@@ -50,13 +51,14 @@ static CuStatus give_determinant(determinant d, double *log_det, double *sign) {
   return d.log < INFINITY ? kCuOk : cmx_fail(kCuErrorNotFinite, "the factorisation overflows");
 }
 
-// Scales the rows of a temporary that are far from 1 by powers of two, and adds to *log_lost what
-// that takes from its log-determinant. It goes in two halves, because a whole scale may overflow.
+// Scales by powers of two those rows of a temporary whose magnitude is far from 1, and adds the
+// resulting loss in log-determinant to *log_lost. It applies the square root of each scale twice,
+// because the scale itself may overflow.
 static CuStatus balance_rows(CuMatrix m, double *log_lost) {
   enum { kCoarseness = 16 };
-  const CuMatrix peaks = cmx_temporary(m.rows, 1);
-  CMX_TRY(CuMatrix_GroupPnorm(peaks, m, INFINITY));
-  const CuVector halves = cmx_copy_to(kCuHost, CuMatrix_Col(peaks, 0), kCuDouble);
+  const CuMatrix row_maxima = cmx_temporary(m.rows, 1);
+  CMX_TRY(CuMatrix_GroupPnorm(row_maxima, m, INFINITY));
+  const CuVector halves = cmx_copy_to(kCuHost, CuMatrix_Col(row_maxima, 0), kCuDouble);
   for (int64_t i = 0; i < halves.dim; i++) {
     double *x = (double *)halves.data + i;
     const int exponent = *x > 0 ? ilogb(*x) / kCoarseness * kCoarseness : 0;
@@ -101,7 +103,7 @@ CuStatus CuMatrix_LogDet(CuMatrix m, double *log_det, double *sign) {
 // ---- Inverses ----
 
 static CuStatus invert(CuMatrix m, CuDtype t, bool symmetric, double *log_det, double *sign) {
-  cmx_work_in(t);
+  cmx_set_temporary_type(t);
   lu f;
   CMX_TRY(factor_lu(m, &f));
   if (f.outcome.info > 0)

@@ -1,8 +1,9 @@
-// Symmetric and triangular matrices: dense operations, and a step that restores the form.
+// Symmetric and triangular matrices. Each operation is a dense one, followed by a step that
+// restores the symmetry or the zeros.
 #include "base/task/gemm.h"
 #include "cudamatrix/algebra/algebra.h"
 
-// ---- Lifetime. The outputs are not operands yet, so nothing is listed for checking. ----
+// ---- Lifetime. The objects may not be valid yet, so no argument is listed for checking. ----
 
 static CuStatus init(CuMatrix *full, int64_t n, CuDtype t, CuDevice d, CuInitFlags flags) {
   CMX_TRY(cmx_require_pointer(full, "the matrix"));
@@ -12,7 +13,7 @@ static CuStatus init(CuMatrix *full, int64_t n, CuDtype t, CuDevice d, CuInitFla
   return CuMatrix_InitOn(full, n, n, t, d, flags);
 }
 
-// `full` is the first field, so a null pointer stays one.
+// `full` is the first field, so casting a null pointer gives a null pointer.
 CuStatus CuSpMatrix_Init(CuSpMatrix *s, int64_t n, CuDtype t) {
   return CMX_COMPOSE(init((CuMatrix *)s, n, t, CuDevice_Selected(), kCuSetZero), kCmxNoArguments);
 }
@@ -95,20 +96,20 @@ CuStatus CuSpMatrix_CopyFromMat(CuSpMatrix s, CuMatrix a, CuSpCopyType how) {
 }
 
 CuStatus CuTpMatrix_CopyFromMat(CuTpMatrix l, CuMatrix a, CuTranspose ta) {
-  const bool turns_itself = ta != kCuNoTrans && a.data == l.full.data;
+  const bool transposes_in_place = ta != kCuNoTrans && a.data == l.full.data;
   return CMX_COMPOSE(
-      cut_to_lower(l.full,
-                   CuMatrix_CopyFromMat(l.full, turns_itself ? cmx_copy_of(a, kCuNoTrans) : a, ta)),
+      cut_to_lower(l.full, CuMatrix_CopyFromMat(
+                               l.full, transposes_in_place ? cmx_copy_of(a, kCuNoTrans) : a, ta)),
       OUT(SQUARE(l), "nn"), COPIED(MAT_OP(a, ta)));
 }
 
-// The (row, column) of each element of a lower triangle, in packed order, on the work's device.
+// Lists the (row, column) of each element of a lower triangle, in packed order, on device d.
 static CuStatus list_triangle(int64_t n, int64_t count, CuDevice d, CuMatrix *pairs) {
   if (count != n * (n + 1) / 2)
     return cmx_fail(kCuErrorShape, "x must have n (n + 1) / 2 elements");
   const CuMatrix listed = cmx_temporary_on(kCuHost, count, 2, kCuInt32);
   *pairs = d == kCuHost ? listed : cmx_temporary_on(d, count, 2, kCuInt32);
-  CMX_TRY(cmx_may_touch_elements());
+  CMX_TRY(cmx_prepare_host_access());
   int32_t *next = listed.data;
   for (int32_t row = 0; row < n; row++) {
     for (int32_t col = 0; col <= row; col++) *next++ = row, *next++ = col;
@@ -174,7 +175,7 @@ CuStatus CuSpMatrix_AddSp(CuSpMatrix s, double alpha, CuSpMatrix t) {
                      AS(kCmxMayBeOutput, SQUARE(t), "nn"));
 }
 
-// ---- Products. Rounding can differ between the two halves of one, so the lower is mirrored. ----
+// ---- Products. The two triangles can round differently, so the lower one is mirrored. ----
 
 CuStatus CuSpMatrix_AddVec2(CuSpMatrix s, double alpha, CuVector x) {
   return CMX_COMPOSE((x = x.dtype == s.full.dtype ? x : cmx_vector_copy_of(x),
@@ -183,19 +184,18 @@ CuStatus CuSpMatrix_AddVec2(CuSpMatrix s, double alpha, CuVector x) {
 }
 
 CuStatus CuSpMatrix_AddMat2(CuSpMatrix s, double alpha, CuMatrix a, CuTranspose ta, double beta) {
-  const cmx_view factor = MAT_OP(a, ta);
+  const cmx_view op_a = MAT_OP(a, ta);
   cmx_gemm_task product =
-      cmx_product_of(SQUARE(s), alpha, factor, cmx_view_transposed(factor), beta, kCuMathFull);
+      cmx_product_of(SQUARE(s), alpha, op_a, cmx_view_transposed(op_a), beta, kCuMathFull);
   product.symmetric = true;
-  return CMX_COMPOSE(mirrored(s.full, cmx_execute(&product)), OUT(SQUARE(s), "nn"),
-                     IN(factor, "nk"));
+  return CMX_COMPOSE(mirrored(s.full, cmx_execute(&product)), OUT(SQUARE(s), "nn"), IN(op_a, "nk"));
 }
 
 static CuStatus add_weighted(CuMatrix s, double alpha, CuMatrix a, CuTranspose ta, CuVector x,
                              double beta) {
   const CuMatrix weighted = cmx_temporary(s.rows, x.dim);
   CMX_TRY(CuMatrix_AddMatDiagVec(weighted, 1, a, ta, x, 0));
-  return mirrored(s, cmx_multiply(s, alpha, weighted, kCuNoTrans, a, cmx_other_way(ta), beta));
+  return mirrored(s, cmx_multiply(s, alpha, weighted, kCuNoTrans, a, cmx_flip_transpose(ta), beta));
 }
 
 CuStatus CuSpMatrix_AddMat2Vec(CuSpMatrix s, double alpha, CuMatrix a, CuTranspose ta, CuVector x,
@@ -208,7 +208,7 @@ static CuStatus add_transformed(CuMatrix s, double alpha, CuMatrix a, CuTranspos
                                 double beta) {
   const CuMatrix left = cmx_temporary(s.rows, t.rows);
   CMX_TRY(cmx_multiply(left, 1, a, ta, t, kCuNoTrans, 0));
-  return mirrored(s, cmx_multiply(s, alpha, left, kCuNoTrans, a, cmx_other_way(ta), beta));
+  return mirrored(s, cmx_multiply(s, alpha, left, kCuNoTrans, a, cmx_flip_transpose(ta), beta));
 }
 
 CuStatus CuSpMatrix_AddMat2Sp(CuSpMatrix s, double alpha, CuMatrix a, CuTranspose ta, CuSpMatrix t,
@@ -264,7 +264,7 @@ CuStatus CuSpMatrix_Trace(CuSpMatrix s, double *trace) {
 }
 
 static CuStatus trace_of_product(CuMatrix s, CuMatrix t, double *trace) {
-  cmx_work_in(kCuDouble);
+  cmx_set_temporary_type(kCuDouble);
   if (s.dtype != t.dtype && s.dtype == kCuFloat) s = cmx_copy_of(s, kCuNoTrans);
   if (s.dtype != t.dtype) t = cmx_copy_of(t, kCuNoTrans);
   return CuMatrix_TraceMatMat(s, t, kCuTrans, trace);

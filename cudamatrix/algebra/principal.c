@@ -1,8 +1,8 @@
-// The few strongest directions of a symmetric matrix, or of data.
+// The largest eigenpairs of a symmetric matrix, and principal component analysis.
 #include "cudamatrix/algebra/algebra.h"
 
-// Makes row j a unit vector, orthogonal to those above. Twice, since once leaves rounding errors.
-// Says whether it had a direction of its own.
+// Makes row j a unit vector that is orthogonal to the rows above. It projects twice, because one
+// pass leaves rounding errors. *is_new says whether the row was independent of the others.
 static CuStatus orthonormalise(CuMatrix basis, int64_t j, CuVector parts, bool *is_new) {
   const CuVector row = CuMatrix_Row(basis, j), along = CuVector_Range(parts, 0, j);
   const CuMatrix above = CuMatrix_RowRange(basis, 0, j);
@@ -16,7 +16,7 @@ static CuStatus orthonormalise(CuMatrix basis, int64_t j, CuVector parts, bool *
   return *is_new ? CuVector_Scale(row, 1 / after) : kCuOk;
 }
 
-// Where s leads to no new direction, the rows go on from a fresh start.
+// Builds a Lanczos basis. If s yields no independent vector, the basis continues from a new start.
 static CuStatus span_by_lanczos(CuMatrix basis, CuSpMatrix s) {
   enum { kMaxStarts = 8 };
   const CuVector parts = cmx_temporary_vector(basis.rows);
@@ -24,7 +24,9 @@ static CuStatus span_by_lanczos(CuMatrix basis, CuSpMatrix s) {
   for (int64_t j = 0; j < basis.rows; j++) {
     bool is_new = false;
     for (int start = j == 0; !is_new; start++) {
-      if (start > kMaxStarts) return cmx_fail(kCuErrorNoConvergence, "no new direction was found");
+      if (start > kMaxStarts)
+        return cmx_fail(kCuErrorNoConvergence,
+                        "the Lanczos iteration found no new independent vector");
       CMX_TRY(start > 0
                   ? CuMatrix_SetPattern(CuMatrix_RowRange(basis, j, 1), seed++)
                   : CuVector_AddSpVec(CuMatrix_Row(basis, j), 1, s, CuMatrix_Row(basis, j - 1), 0));
@@ -64,12 +66,13 @@ CuStatus CuSpMatrix_TopEigs(CuSpMatrix s, CuVector values, CuMatrix p, int64_t l
                      OUT(VEC(values), "k"), OUT(MAT(p), "nk"));
 }
 
-// Of many points it is enough to have their scatter.
+// With more points than dimensions, it is enough to decompose their scatter matrix.
 static CuStatus pca(CuMatrix x, CuMatrix u, CuMatrix a) {
-  const int64_t most = cmx_min(x.rows, x.cols);
-  if (u.rows > most) return cmx_fail(kCuErrorShape, "u has more rows than a side of x");
+  const int64_t max_rank = cmx_min(x.rows, x.cols);
+  if (u.rows > max_rank)
+    return cmx_fail(kCuErrorShape, "u has more rows than x has rows or columns");
   CMX_TRY(cmx_check_finite(x, "x"));
-  const CuMatrix directions = cmx_temporary(most, x.cols),
+  const CuMatrix directions = cmx_temporary(max_rank, x.cols),
                  kept = CuMatrix_RowRange(directions, 0, u.rows);
   const CuMatrix coefficients = cmx_temporary(a.rows, a.cols);
   if (x.rows > x.cols) {
@@ -78,7 +81,7 @@ static CuStatus pca(CuMatrix x, CuMatrix u, CuMatrix a) {
     CMX_TRY(top_eigs((CuSpMatrix){scatter}, cmx_temporary_vector(u.rows), columns, x.cols));
     CMX_TRY(CuMatrix_CopyFromMat(kept, columns, kCuTrans));
   } else {
-    CMX_TRY(CuMatrix_Svd(x, cmx_temporary_vector(most), (CuMatrix){0}, directions));
+    CMX_TRY(CuMatrix_Svd(x, cmx_temporary_vector(max_rank), (CuMatrix){0}, directions));
   }
   if (cmx_is_given(a)) {
     CMX_TRY(cmx_multiply(coefficients, 1, x, kCuNoTrans, kept, kCuTrans, 0));

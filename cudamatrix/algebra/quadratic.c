@@ -1,9 +1,11 @@
-// Maximising quadratic functions whose matrix may be nearly singular.
+// Maximises quadratic functions whose matrix may be nearly singular, and solves by conjugate
+// gradients.
 #include "cudamatrix/algebra/algebra.h"
 
 static const double kDefaultMaxCond = 1e4;
 
-// The power of two that brings a norm near 1, so that squares stay in range at no cost in rounding.
+// Returns the power of two that brings a norm near 1. Scaling by it is exact, and keeps squares in
+// range.
 static double scale_for(double norm) { return isnormal(norm) ? ldexp(1, -ilogb(norm)) : 1; }
 
 static CuStatus scale_both_sides(CuMatrix q, CuVector scale) {
@@ -20,8 +22,8 @@ static CuStatus invert_safely(CuMatrix q, double max_cond, bool precondition) {
   return scale_both_sides(q, scale);
 }
 
-// It finds the step rather than the answer, so that where q has no information m stays as it is.
-// All but `m` are double, and `p` may be absent for a unit matrix.
+// Solves for the step rather than the answer, so that m stays unchanged in the null space of q. All
+// the matrices but m are double. A null `p` stands for the identity.
 static CuStatus improve(CuMatrix m, CuMatrix q, CuMatrix y, const CuMatrix *p, double max_cond,
                         bool precondition, double *gain) {
   const CuMatrix start = cmx_copy_of(m, kCuNoTrans), slope = y;
@@ -35,7 +37,7 @@ static CuStatus improve(CuMatrix m, CuMatrix q, CuMatrix y, const CuMatrix *p, d
   if (!is_flat) {
     CMX_TRY(invert_safely(inverse, max_cond, precondition));
     CMX_TRY(cmx_multiply(step, 1, slope, kCuNoTrans, inverse, kCuNoTrans, 0));
-    // The rise is the step times the slope half way along it.
+    // The gain is the step times the gradient at the step's midpoint.
     CMX_TRY(cmx_multiply(slope, -0.5, step, kCuNoTrans, q, kCuNoTrans, 1));
     const CuMatrix weighted = p != NULL ? cmx_temporary(m.rows, m.cols) : slope;
     if (p != NULL) CMX_TRY(cmx_check_finite(*p, "p"));
@@ -52,7 +54,7 @@ static CuStatus improve(CuMatrix m, CuMatrix q, CuMatrix y, const CuMatrix *p, d
 
 static CuStatus improve_matrix(CuMatrix m, CuMatrix q, CuMatrix y, CuMatrix p, double max_cond,
                                bool precondition, double *gain) {
-  cmx_work_in(kCuDouble);
+  cmx_set_temporary_type(kCuDouble);
   const CuMatrix weights = cmx_copy_of(p, kCuNoTrans);
   return improve(m, cmx_copy_of(q, kCuNoTrans), cmx_copy_of(y, kCuNoTrans), &weights, max_cond,
                  precondition, gain);
@@ -68,7 +70,7 @@ CuStatus CuSpMatrix_SolveQuadraticMatrixProblem(CuMatrix m, CuSpMatrix q, CuMatr
 static CuStatus improve_vector(CuVector x, CuMatrix s, CuVector g, double max_cond,
                                bool precondition, double *gain) {
   const CuVector result = cmx_vector_copy_of(x);
-  cmx_work_in(kCuDouble);
+  cmx_set_temporary_type(kCuDouble);
   CMX_TRY(improve(cmx_as_row(result), cmx_copy_of(s, kCuNoTrans), cmx_as_row(cmx_vector_copy_of(g)),
                   NULL, max_cond, precondition, gain));
   return CuVector_CopyFromVec(x, result);
@@ -87,10 +89,11 @@ typedef struct {
   bool precondition;
 } double_problem;
 
-// In the basis t, for which t p1 t' is the unit matrix and t p2 t' is diagonal, the rows part.
+// The rows are independent problems in the basis t for which t p1 t' is the identity and t p2 t' is
+// diagonal.
 static CuStatus improve_rows(CuMatrix m, const double_problem *p, double *gain) {
   const int64_t n = m.rows;
-  cmx_work_in(kCuDouble);
+  cmx_set_temporary_type(kCuDouble);
   const CuMatrix factor = cmx_copy_of(p->p1.full, kCuNoTrans), inverse = cmx_temporary(n, n);
   const CuMatrix u = cmx_temporary(n, n), t = cmx_temporary(n, n), rows = cmx_temporary(n, m.cols);
   const CuMatrix g = cmx_temporary(n, m.cols), result = cmx_copy_of(m, kCuNoTrans);
@@ -138,8 +141,8 @@ static CuStatus find_residual(CuVector residual, CuSpMatrix s, CuVector x, CuVec
   return CuVector_Norm(residual, 2, norm);
 }
 
-static CuStatus descend(CuVector x, CuSpMatrix s, CuVector b, int64_t most, double max_error,
-                        int64_t *iterations) {
+static CuStatus descend(CuVector x, CuSpMatrix s, CuVector b, int64_t max_iterations,
+                        double max_error, int64_t *iterations) {
   if (!(max_error >= 0)) return cmx_fail(kCuErrorArgument, "max_error must be 0 or more");
   const CuVector y = cmx_vector_copy_of(x), residual = cmx_temporary_vector(x.dim);
   const CuVector direction = cmx_temporary_vector(x.dim), image = cmx_temporary_vector(x.dim);
@@ -147,12 +150,13 @@ static CuStatus descend(CuVector x, CuSpMatrix s, CuVector b, int64_t most, doub
   CMX_TRY(find_residual(residual, s, y, b, &at_first));
   CMX_TRY(CuVector_Norm(b, 2, &b_norm));
   if (!isfinite(at_first)) return cmx_fail(kCuErrorNotFinite, "x, s or b holds NaN or an infinity");
-  // Past this the recurrence says nothing of the true residual, and it soon underflows.
+  // Below this level the recurrence no longer tracks the true residual, and it soon underflows.
   const double noise = cmx_epsilon(x.dtype) * at_first / 16;
   int64_t done = 0;
   for (double norm = at_first;
-       done < (most < 0 ? x.dim + 5 : most) && norm > fmax(max_error, noise); done++) {
-    const double before = norm, scale = scale_for(norm);  // `direction` is kept times this
+       done < (max_iterations < 0 ? x.dim + 5 : max_iterations) && norm > fmax(max_error, noise);
+       done++) {
+    const double before = norm, scale = scale_for(norm);  // `direction` is stored times this
     CMX_TRY(CuVector_AddVec(direction, scale, residual, keep * scale));
     CMX_TRY(CuVector_AddSpVec(image, 1, s, direction, 0));
     CMX_TRY(CuVector_VecVec(direction, image, &curvature));

@@ -1,4 +1,4 @@
-// What the devices are, and what they hold.
+// Reports the devices' properties and memory usage.
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "cudamatrix/device/gpu.h"
 #include "cudamatrix/device/storage.h"
 
-// A bad index must not come out as kCuHost.
+// An invalid index must not map to kCuHost.
 CuDevice CuDevice_Gpu(int32_t index) {
   return index >= 0 && index < INT32_MAX ? cmx_gpu_at(index) : -1;
 }
@@ -47,7 +47,7 @@ static void describe_host(CuDeviceProperties *properties) {
   }
   properties->memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   properties->processors = cmx_allowed_cpus();
-  // sysconf would give the whole package's cache, of which a core may reach only a part.
+  // sysconf would report the whole package's cache, of which a core may reach only a part.
   for (int level = 0; level < 4; level++) {
     char path[64], size[32];
     snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", level);

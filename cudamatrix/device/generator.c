@@ -1,5 +1,5 @@
-// A generator is a seed and a count of fills. It lives on the host, so one sequence runs through
-// fills on any mixture of devices and streams.
+// A random generator is a seed and a count of fills. It lives on the host, so one sequence
+// continues across any mixture of devices and streams.
 #include "cudamatrix/device/generator.h"
 
 #include "base/lock.h"

@@ -1,7 +1,7 @@
-// The calling thread's random generator, or else the process's.
+// Draws keys from the calling thread's random generator, or from the process's if it has none.
 #pragma once
 
 #include "base/task/primitives.h"
 
-// Gives the first of as many keys in a row.
+// Reserves `fills` consecutive keys, and returns the first.
 cmx_random_key cmx_take_random_keys(int64_t fills);

@@ -1,3 +1,4 @@
+// Counts and opens GPUs, and refuses to use them in a forked child.
 #include "cudamatrix/device/gpu.h"
 
 #include <pthread.h>
@@ -28,14 +29,14 @@ static atomic_bool driver_started, forked;
 static bool is_child;
 
 // CUDA's state does not survive a fork, and calling into it in the child can hang.
-static void disown_gpus(void) {
+static void forget_gpus(void) {
   is_child = true;
   forked = forked || driver_started;
   open_gpus = 0;
 }
 
 __attribute__((constructor)) static void guard_forks(void) {
-  pthread_atfork(NULL, NULL, disown_gpus);
+  pthread_atfork(NULL, NULL, forget_gpus);
 }
 
 #define FORK_ADVICE \
@@ -45,7 +46,8 @@ CuStatus cmx_gpu_check_not_forked(void) {
   return forked ? cmx_fail(kCuErrorFork, FORK_ADVICE) : kCuOk;
 }
 
-// A library that was loaded after the fork has not seen it.
+// A library that was loaded after the fork has not seen the fork, so the message suggests one
+// anyway.
 CuStatus cmx_gpu_driver_did_not_start(void) {
   forked = is_child;
   CMX_TRY(cmx_gpu_check_not_forked());
@@ -54,7 +56,7 @@ CuStatus cmx_gpu_driver_did_not_start(void) {
 
 CuStatus cmx_gpu_count(int32_t *count) {
   CMX_TRY(cmx_gpu_check_not_forked());
-  cmx_lock(kCmxLockGpu);  // keeps a fork from falling in the middle of the driver's start
+  cmx_lock(kCmxLockGpu);  // prevents a fork while the driver is starting
   const CuStatus status = cmx_gpu->count(count);
   if (status == kCuOk) driver_started = true;
   cmx_unlock(kCmxLockGpu);

@@ -1,5 +1,5 @@
-// The table through which the library reaches GPUs, and the record of those in use. CUDA fills the
-// table in; the tests also fill it with a fake, to cover several GPUs and busy ones.
+// The table of functions through which the library reaches GPUs, and the set of open GPUs. The CUDA
+// back end fills in the table. Tests replace it with a fake, to cover several GPUs and busy ones.
 #pragma once
 
 #include "base/error.h"
@@ -17,20 +17,20 @@ static inline CuDevice cmx_gpu_at(int32_t index) { return index + 1; }
 typedef struct {
   CuDevice gpu;
   void *stream;
-  // Tells streams apart even where their handles are equal, as those of a destroyed stream and its
-  // successor can be. The default stream's is 0.
+  // Distinguishes streams whose handles are equal, as those of a destroyed stream and a new one can
+  // be. The default stream's identity is 0.
   uint64_t identity;
 } cmx_queue;
 
 typedef struct {
-  // These work on GPUs that are not open. `count` fails rather than give 0.
+  // These four work on GPUs that are not open. `count` fails if there is no GPU.
   CuStatus (*count)(int32_t *count);
   CuStatus (*describe)(CuDevice gpu, CuDeviceProperties *properties);
   CuStatus (*probe)(CuDevice gpu, int64_t *free_bytes);  // fails as `open` would; holds nothing
   CuStatus (*open)(CuDevice gpu);
 
   CuStatus (*allocate)(cmx_queue queue, int64_t bytes, void **data);
-  // Releases after the queue's work or, if `used_elsewhere`, after that of every stream.
+  // Frees after the work on the queue or, if `used_elsewhere`, after the work on every stream.
   CuStatus (*release)(cmx_queue queue, void *data, bool used_elsewhere);
   CuStatus (*allocate_pinned)(CuDevice gpu, int64_t bytes, void **data);
   CuStatus (*release_pinned)(CuDevice gpu, void *data);
@@ -44,24 +44,24 @@ typedef struct {
   CuStatus (*synchronize)(cmx_queue queue);
   CuStatus (*synchronize_all)(cmx_queue callers);  // every stream of its GPU
 
-  // Queues a task whose operands are on the GPU. If it has a result for the caller, waits.
+  // Enqueues a task whose operands are on the GPU. It waits if the task returns a scalar.
   CuStatus (*run)(cmx_queue queue, cmx_task task);
-  // Queues a copy between the host and the GPU. The views have one type and shape, and either
-  // contiguous rows or a single row.
+  // Enqueues a copy between the host and the GPU. The views have the same type and shape, and
+  // either contiguous rows or a single row.
   CuStatus (*transfer)(cmx_queue queue, const cmx_view *to, const cmx_view *from);
-  // The function, if any, in which the calling thread's finished work has skipped an index since
-  // this was last asked.
+  // Returns the public function, if any, in which the calling thread's finished work has skipped an
+  // out-of-range index since the last call.
   const char *(*take_index_error)(void);
 
-  // Keeps what `work` queues, to be replayed. The queue's stream is the back end's to choose.
+  // Captures what `work` enqueues as a CUDA graph. The back end chooses the queue's stream.
   CuStatus (*capture)(cmx_queue queue, CuStatus (*work)(cmx_queue, void *), void *context,
                       void **captured);
-  // Unless `place` is NULL, the key is written there first.
+  // Launches a captured graph. Unless `place` is NULL, `key` is first written there.
   CuStatus (*replay)(cmx_queue queue, void *captured, cmx_random_key *place, cmx_random_key key);
   void (*release_captured)(CuDevice gpu, void *captured);
-  bool (*is_capturing)(cmx_queue queue);  // for the host program; NULL means never
+  bool (*is_capturing)(cmx_queue queue);  // by the host program; may be NULL
 
-  // Opens a range for a profiler, or with NULL closes the innermost. It may be NULL.
+  // Pushes an NVTX range, or pops one if `name` is NULL. The pointer itself may be NULL.
   void (*mark_range)(const char *name);
 } cmx_gpu_backend;
 
@@ -70,29 +70,29 @@ extern const cmx_gpu_backend *cmx_gpu;
 CuStatus cmx_gpu_count(int32_t *count);
 CuStatus cmx_gpu_check_exists(CuDevice gpu);
 
-// Takes a GPU into use if it is not yet. Every use of one passes through here first.
+// Opens a GPU, unless it is open already. Every use of a GPU calls this first.
 CuStatus cmx_gpu_open(CuDevice gpu);
 
-// The open GPUs, a bit for each index.
+// Returns the open GPUs, as one bit for each index.
 uint64_t cmx_open_gpus(void);
 
 // Fails in the forked child of a process that had used CUDA.
 CuStatus cmx_gpu_check_not_forked(void);
 
-// The error for a driver that will not initialise. CUDA does not say why, but a fork is the usual
-// reason: the parent used CUDA through the host program's own code.
+// Returns the error for a driver that fails to initialise. CUDA does not say why, but the usual
+// reason is a fork after the host program's own code used CUDA.
 CuStatus cmx_gpu_driver_did_not_start(void);
 
-// Opens the GPU and gives the calling thread's stream on it.
+// Opens the GPU and returns the calling thread's stream on it.
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue);
 
-// Queues a task on that stream, and waits if the caller does.
+// Enqueues a task on the calling thread's stream, and waits if the task returns a scalar.
 CuStatus cmx_run_on_gpu(CuDevice gpu, cmx_task task);
 
-// A number that is never given twice, nor 0.
+// Returns a unique nonzero number.
 uint64_t cmx_new_identity(void);
 
-// Fails if the host program is capturing the stream. A wait would ruin its capture.
+// Fails if the host program is capturing the stream, because a wait would invalidate the capture.
 CuStatus cmx_check_may_wait(cmx_queue queue);
 
 static inline CuStatus cmx_would_ruin_capture(void) {
@@ -106,7 +106,7 @@ CuStatus cmx_synchronize_gpu(CuDevice gpu);
 // Waits for the calling thread's stream on each open GPU.
 CuStatus cmx_synchronize_thread(void);
 
-// For a thread that is ending, whose streams may have been destroyed by now.
+// Resets an exiting thread to the default streams, because its own may have been destroyed.
 void cmx_forget_streams(void);
 
 // Every public call that has waited for a GPU ends with this.

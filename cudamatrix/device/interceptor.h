@@ -23,7 +23,8 @@ typedef struct {
 // the only mode flag that a plain call reads. It is process-wide because the profile's settings
 // are, and because reading a thread-local variable costs a function call in a shared library.
 extern atomic_uint cmx_hooks;
-enum { kCmxObserverHook = 1, kCmxInterceptorHook = 2 };  // a flag, and the unit of a count above it
+// A flag, and the unit of the interceptor count.
+enum { kCmxObserverHook = 1, kCmxInterceptorHook = 2 };
 
 static inline bool cmx_has_hooks(void) {
   return __builtin_expect(atomic_load_explicit(&cmx_hooks, memory_order_relaxed) != 0, false);

@@ -1,3 +1,4 @@
+// Times public operations for the profile, and marks them as NVTX ranges.
 #include "cudamatrix/device/observe.h"
 
 #include <stdio.h>
@@ -10,9 +11,9 @@ atomic_bool cmx_profiling;
 static atomic_bool marking;
 
 static _Thread_local struct {
-  const char *timed;  // the function, if the operation under way is being timed
+  const char *timed;  // the operation in progress, if it is being timed
   CuTimer timer;
-  double others_seconds;  // of deferred nodes that have run meanwhile, and of the profile itself
+  double others_seconds;  // time spent meanwhile on deferred nodes and on the profile itself
   bool marked;
 } current;
 
@@ -32,8 +33,8 @@ __attribute__((constructor)) static void read_nvtx_setting(void) {
   if (setting != NULL && strcmp(setting, "1") == 0) CuDevice_SetNvtxRanges(true);
 }
 
-// The cause of the operation's own error stays.
-void cmx_wait_quietly(void) {
+// A failure here must not replace the cause of the operation's own error.
+void cmx_synchronize_quietly(void) {
   if (cmx_open_gpus() == 0) return;
   char cause[kCmxMessageSize];
   snprintf(cause, sizeof cause, "%s", cmx_cause());
@@ -45,7 +46,7 @@ void cmx_start_observation(const char *function) {
   cmx_set_operation(function);
   if (cmx_profiling) {
     current.others_seconds = 0;
-    cmx_wait_quietly();
+    cmx_synchronize_quietly();
     current.timed = function;
     current.timer = CuTimer_Start();
   }
@@ -59,7 +60,7 @@ void cmx_end_observation(void) {
   if (current.marked) cmx_gpu->mark_range(NULL);
   current.marked = false;
   if (current.timed == NULL) return;
-  cmx_wait_quietly();
+  cmx_synchronize_quietly();
   cmx_add_to_total(current.timed, 1, CuTimer_Elapsed(current.timer) - current.others_seconds);
   current.timed = NULL;
 }

@@ -23,11 +23,13 @@ static inline bool cmx_is_profiling(void) {
   return atomic_load_explicit(&cmx_profiling, memory_order_relaxed);
 }
 
-// For the thread's GPU work. A GPU that fails here fails the next call too.
-void cmx_wait_quietly(void);
+// Waits for the thread's GPU work and ignores errors. A GPU that fails here fails the next call
+// too.
+void cmx_synchronize_quietly(void);
 
-// Leaves the profile's own work out of the total of the operation under way.
+// Excludes the profile's own overhead from the total of the operation in progress.
 void cmx_profile_overhead(double seconds);
 
-// Counts a node, which has all but its function: that is `deferred_by`, or the one under way.
+// Adds a node to the profile. Its function becomes `deferred_by`, or else the operation in
+// progress.
 void cmx_profile_node(CuProfileNode node, const char *deferred_by);

@@ -1,3 +1,4 @@
+// Accumulates and prints the profile's totals and nodes.
 #include "cudamatrix/device/profile.h"
 
 #include <stddef.h>
@@ -9,23 +10,23 @@
 
 enum { kMaxRows = 512, kPrintedTotals = 15, kPrintedNodes = 30 };
 
-// A total is a node with only a function. The longest come first.
+// The rows are sorted by time, longest first. In the totals, only a row's function is set.
 typedef struct {
   CuProfileNode rows[kMaxRows];
   int count;
 } table;
 
-static table totals, parts;  // under kCmxLockSettings
+static table totals, node_table;  // under kCmxLockSettings
 
-// The sums lie between the two parts that tell nodes apart.
-static bool are_alike(const CuProfileNode *a, const CuProfileNode *b) {
+// A node's key is its fields before and after the accumulated sums.
+static bool have_same_key(const CuProfileNode *a, const CuProfileNode *b) {
   return memcmp(a, b, offsetof(CuProfileNode, calls)) == 0 && a->batch == b->batch &&
          a->heads == b->heads && a->entries == b->entries;
 }
 
-static int place_of(const table *t, const CuProfileNode *node) {
+static int index_of(const table *t, const CuProfileNode *node) {
   int i = 0;
-  while (i < t->count && !are_alike(&t->rows[i], node)) i++;
+  while (i < t->count && !have_same_key(&t->rows[i], node)) i++;
   return i;
 }
 
@@ -33,8 +34,8 @@ static void add(table *t, const CuProfileNode *node) {
   static const CuProfileNode kOthers = {.function = "others"};
   cmx_lock(kCmxLockSettings);
   const CuProfileNode *key =
-      t->count >= kMaxRows - 1 && place_of(t, node) == t->count ? &kOthers : node;
-  int i = place_of(t, key);
+      t->count >= kMaxRows - 1 && index_of(t, node) == t->count ? &kOthers : node;
+  int i = index_of(t, key);
   if (i == t->count) t->rows[t->count++] = (CuProfileNode){0};
   CuProfileNode sum = *key;
   sum.calls = t->rows[i].calls + node->calls;
@@ -52,7 +53,7 @@ void cmx_add_to_total(const char *name, int64_t calls, double seconds) {
   add(&totals, &total);
 }
 
-void cmx_add_to_nodes(const CuProfileNode *node) { add(&parts, node); }
+void cmx_add_to_nodes(const CuProfileNode *node) { add(&node_table, node); }
 
 int64_t CuDevice_GetProfile(CuProfileEntry *entries, int64_t capacity) {
   cmx_lock(kCmxLockSettings);
@@ -67,15 +68,15 @@ int64_t CuDevice_GetProfile(CuProfileEntry *entries, int64_t capacity) {
 
 int64_t CuDevice_GetProfileNodes(CuProfileNode *nodes, int64_t capacity) {
   cmx_lock(kCmxLockSettings);
-  const int count = parts.count;
-  for (int i = 0; i < cmx_min(count, capacity) && nodes != NULL; i++) nodes[i] = parts.rows[i];
+  const int count = node_table.count;
+  for (int i = 0; i < cmx_min(count, capacity) && nodes != NULL; i++) nodes[i] = node_table.rows[i];
   cmx_unlock(kCmxLockSettings);
   return count;
 }
 
 void CuDevice_ResetProfile(void) {
   cmx_lock(kCmxLockSettings);
-  totals.count = parts.count = 0;
+  totals.count = node_table.count = 0;
   cmx_unlock(kCmxLockSettings);
 }
 
@@ -108,11 +109,12 @@ static void print_node(const CuProfileNode *n) {
               n->function);
 }
 
-// A row at a time, since the stack may be small and the log's handler may call the library.
+// Locks for one row at a time, because the stack may be small and the log handler may call the
+// library.
 void CuDevice_PrintProfileNodes(void) {
   for (int i = 0; i < kPrintedNodes; i++) {
     cmx_lock(kCmxLockSettings);
-    const CuProfileNode node = i < parts.count ? parts.rows[i] : (CuProfileNode){0};
+    const CuProfileNode node = i < node_table.count ? node_table.rows[i] : (CuProfileNode){0};
     cmx_unlock(kCmxLockSettings);
     if (node.calls > 0) print_node(&node);
   }

@@ -1,4 +1,4 @@
-// The profile's two tables.
+// Adds to the profile's two tables: the totals for each function, and the nodes.
 #pragma once
 
 #include "cumatrix/profile.h"

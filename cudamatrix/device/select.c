@@ -1,4 +1,4 @@
-// Deciding where new objects go.
+// Selects the device on which new objects are created.
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,12 +7,12 @@
 #include "cudamatrix/device/gpu.h"
 #include "cumatrix/log.h"
 
-enum { kFollowProcess = -1, kFirstPauseMs = 50, kLongestPauseMs = 2000 };
+enum { kFollowProcess = -1, kFirstPauseMs = 50, kMaxPauseMs = 2000 };
 
 static _Atomic CuDevice process_device = kCuHost;
 static _Thread_local CuDevice thread_device = kFollowProcess;
 
-// Why each GPU was passed over.
+// The reasons why GPUs were rejected.
 typedef struct {
   char reasons[kCmxMessageSize];
   bool any_busy;
@@ -57,7 +57,7 @@ static CuStatus open_best_gpu(CuDevice *chosen) {
 }
 
 static CuStatus wait_for_gpu(CuDevice *chosen) {
-  for (int64_t pause_ms = kFirstPauseMs;; pause_ms = cmx_min(2 * pause_ms, kLongestPauseMs)) {
+  for (int64_t pause_ms = kFirstPauseMs;; pause_ms = cmx_min(2 * pause_ms, kMaxPauseMs)) {
     const CuStatus status = open_best_gpu(chosen);
     if (status != kCuErrorGpuBusy) return status;
     if (pause_ms == kFirstPauseMs) CuLog_Write(kCuLogWarning, "Waiting, as %s", cmx_cause());

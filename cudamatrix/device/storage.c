@@ -1,3 +1,4 @@
+// Allocates and frees the memory of objects, and keeps the table of their handles.
 #include "cudamatrix/device/storage.h"
 
 #include <inttypes.h>
@@ -16,7 +17,7 @@ static uint32_t first_free = UINT32_MAX;
 static uint32_t slots_made;
 static struct { int64_t objects, bytes, peak_bytes; } held[1 + kCmxMaxGpus];
 
-// What a slot says of its memory, apart from the table.
+// A copy of a slot's description of its memory, for use outside the lock.
 typedef struct {
   CuDevice device, pinned_by;
   void *allocation;
@@ -99,7 +100,7 @@ static uint32_t take_slot(void) {
   return slots_made++;
 }
 
-// Gives the slot's new handle.
+// Returns the slot's new handle.
 static uint64_t advance_generation(uint32_t index, uint32_t steps) {
   cmx_slot *slot = slot_at(index);
   const uint32_t generation = slot->generation + steps;
@@ -107,15 +108,15 @@ static uint64_t advance_generation(uint32_t index, uint32_t steps) {
   return (uint64_t)generation << 32 | index;
 }
 
-// A slot is retired before its generation can wrap round, which would revive stale handles. One use
-// takes up to four generations, with a renaming.
-static void vacate(uint32_t index) {
+// A slot is retired before its generation can wrap around, which would revive stale handles. One
+// use of a slot takes up to four generations, if it is renamed.
+static void free_slot(uint32_t index) {
   if (advance_generation(index, 1) >> 32 > UINT32_MAX - 4) return;
   slot_at(index)->next_free = first_free;
   first_free = index;
 }
 
-static uint64_t enter(const block *b) {
+static uint64_t add_entry(const block *b) {
   const uint32_t index = take_slot();
   if (index == kNoSlot) return 0;
   cmx_slot *slot = slot_at(index);
@@ -133,14 +134,14 @@ static uint64_t enter(const block *b) {
   return advance_generation(index, 1);
 }
 
-static bool strike_out(uint64_t handle, block *b) {
+static bool remove_entry(uint64_t handle, block *b) {
   cmx_slot *slot = cmx_storage_find(handle);
   if (slot == NULL) return false;
   *b = (block){slot->device, slot->pinned_by, slot->allocation, slot->data,
                slot->bytes,  slot->stream,    slot->copied_by};
   held[b->device].objects--;
   held[b->device].bytes -= b->bytes;
-  vacate((uint32_t)handle);
+  free_slot((uint32_t)handle);
   return true;
 }
 
@@ -150,11 +151,11 @@ CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned,
   CMX_TRY(allocate(&b, zeroed, pinned));
   *data = b.data;
   cmx_lock(kCmxLockStorage);
-  *handle = enter(&b);
+  *handle = add_entry(&b);
   cmx_unlock(kCmxLockStorage);
   if (*handle != 0) return kCuOk;
   deallocate(&b);
-  return cmx_fail(kCuErrorOutOfMemory, "there is no room to record another object (at most %d)",
+  return cmx_fail(kCuErrorOutOfMemory, "the table of objects cannot grow (it holds at most %d)",
                   kCmxSlotChunks * kCmxSlotsPerChunk);
 }
 
@@ -169,7 +170,7 @@ uint64_t cmx_storage_rename(uint64_t handle) {
 CuStatus cmx_storage_release(uint64_t handle) {
   block b;
   cmx_lock(kCmxLockStorage);
-  const bool found = strike_out(handle, &b);
+  const bool found = remove_entry(handle, &b);
   cmx_unlock(kCmxLockStorage);
   return found ? deallocate(&b) : cmx_fail(kCuErrorLifetime, "the object was already freed");
 }
@@ -189,7 +190,7 @@ uint64_t cmx_storage_enter_opaque(void *state, int32_t kind) {
 
 void cmx_storage_remove_opaque(uint64_t handle) {
   cmx_lock(kCmxLockStorage);
-  vacate((uint32_t)handle);
+  free_slot((uint32_t)handle);
   cmx_unlock(kCmxLockStorage);
 }
 

@@ -1,6 +1,6 @@
-// The table of live objects. An object and its views carry a handle: a slot's number and
-// its generation. Releasing the memory moves the generation on, so every copy of the handle goes
-// stale at once, and slots are never freed, so a stale handle is always safe to look up.
+// The table of live objects. An object and its views carry a handle, which is a slot's index and
+// its generation. Releasing the memory increments the generation, so every copy of the handle
+// becomes stale at once. Slots are never freed, so a stale handle is always safe to look up.
 #pragma once
 
 #include <stdatomic.h>
@@ -12,21 +12,23 @@ CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned,
                             uint64_t *handle);
 CuStatus cmx_storage_release(uint64_t handle);
 
-// Makes a handle stale but keeps its memory, under the handle returned. 0 if it was stale already.
+// Makes a handle stale but keeps its memory, and returns a new handle to that memory. Returns 0 if
+// the handle was already stale.
 uint64_t cmx_storage_rename(uint64_t handle);
 
-// Enters the state of an opaque object, whose memory stays the caller's and is not counted. Its
-// `kind` is not 0. Gives 0 if there is no room.
+// Registers the state of an opaque object, whose memory stays the caller's and is not counted.
+// `kind` must not be 0. Returns 0 if the table is full.
 uint64_t cmx_storage_enter_opaque(void *state, int32_t kind);
 void cmx_storage_remove_opaque(uint64_t handle);
 
-// Records that queued work uses the memory, so that its release can wait. 0 is no handle.
+// Records that enqueued work uses the memory, so that its release can wait. A handle of 0 is
+// ignored.
 void cmx_storage_note_use(uint64_t handle, cmx_queue queue);
 
 // Fills in the object count and the used and peak bytes.
 void cmx_storage_count(CuDevice d, CuMemoryUsage *usage);
 
-// The rest is here only so that the check on every operand of every call is inlined.
+// The rest is in this header only so that the check on every operand of every call is inlined.
 
 typedef struct {
   _Atomic uint32_t generation;  // odd while the slot is in use
@@ -35,7 +37,7 @@ typedef struct {
   CuDevice pinned_by;   // kCuHost if the memory is not pinned
   int32_t opaque_kind;  // 0 for an object's elements
   void *allocation;
-  char *data;  // within that
+  char *data;  // the aligned address within `allocation`
   int64_t bytes;
   _Atomic uint64_t stream;     // GPU memory: the identity of its one stream, or kSeveralStreams
   _Atomic uint64_t copied_by;  // host memory: a bit for each GPU that was given an Async copy
@@ -44,7 +46,7 @@ typedef struct {
 enum { kCmxSlotsPerChunk = 1 << 10, kCmxSlotChunks = 1 << 16 };
 extern cmx_slot *_Atomic cmx_slot_chunks[kCmxSlotChunks];
 
-// NULL if the handle is stale, or never was one.
+// Returns NULL if the handle is stale or invalid.
 static inline cmx_slot *cmx_storage_find(uint64_t handle) {
   const uint32_t index = (uint32_t)handle, generation = (uint32_t)(handle >> 32);
   if (index / kCmxSlotsPerChunk >= kCmxSlotChunks || generation % 2 == 0) return NULL;

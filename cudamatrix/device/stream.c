@@ -1,3 +1,4 @@
+// Keeps each thread's current stream on each GPU, and synchronises streams.
 #include "cumatrix/stream.h"
 
 #include <stdatomic.h>

@@ -3,12 +3,12 @@
 
 #include "cudamatrix/ops/compose.h"
 
-static CuStatus check_stats(CuMatrix stats, int64_t least_rows, CuMatrix features) {
-  if (stats.rows >= least_rows && stats.rows <= 2 && stats.cols == features.cols + 1) return kCuOk;
+static CuStatus check_stats(CuMatrix stats, int64_t min_rows, CuMatrix features) {
+  if (stats.rows >= min_rows && stats.rows <= 2 && stats.cols == features.cols + 1) return kCuOk;
   return cmx_fail(kCuErrorShape, "stats must have 2 rows, and one more column than features");
 }
 
-// Each addition to float stats rounds them, and nothing there can hold what is lost.
+// Every addition to float stats is rounded, so refuse one that would lose most of the new frames.
 static CuStatus check_precision(CuMatrix stats, int64_t frames) {
   enum { kMaxRatio = 1 << 14 };
   double count = 0;
@@ -23,7 +23,7 @@ static CuStatus check_precision(CuMatrix stats, int64_t frames) {
 static CuStatus accumulate(CuMatrix stats, CuMatrix features) {
   CMX_TRY(check_stats(stats, 2, features));
   CMX_TRY(check_precision(stats, features.rows));
-  cmx_work_in(kCuDouble);
+  cmx_set_temporary_type(kCuDouble);
   const CuMatrix x = cmx_copy_of(features, kCuNoTrans), total = cmx_copy_of(stats, kCuNoTrans),
                  sums = CuMatrix_ColRange(total, 0, features.cols);
   CMX_TRY(CuVector_AddRowSumMat(CuMatrix_Row(sums, 0), 1, x, 1));
@@ -37,18 +37,18 @@ CuStatus CuMatrix_AccCmvnStats(CuMatrix stats, CuMatrix features) {
                      AS(kCmxAnyPrecision, MAT(features), ""));
 }
 
-// A variance that is lost in the rounding of the stats is only known to be small. That is enough if
-// the column is constant, and then its scale is 0.
+// If the variance is below the rounding error of the stats, it is only known to be small. That is
+// enough for a constant column, whose scale is then 0.
 static CuStatus find_scale(CuVector column, double mean, double mean_square, CuDtype stats_type,
                            double *scale) {
   const double variance = mean_square - mean * mean,
                noise = 64 * (stats_type == kCuFloat ? FLT_EPSILON : DBL_EPSILON) * mean_square;
   *scale = 1 / sqrt(variance < 1e-20 ? 1e-20 : variance);
   if (!(variance < noise) || column.dim == 0) return kCuOk;
-  double least = 0, most = 0;
-  CMX_TRY(CuVector_Min(column, &least));
-  CMX_TRY(CuVector_Max(column, &most));
-  if (least == most && fabs(least - mean) <= sqrt(noise)) *scale = 0;
+  double smallest = 0, largest = 0;
+  CMX_TRY(CuVector_Min(column, &smallest));
+  CMX_TRY(CuVector_Max(column, &largest));
+  if (smallest == largest && fabs(smallest - mean) <= sqrt(noise)) *scale = 0;
   if (*scale == 0 || stats_type == kCuDouble) return kCuOk;
   return cmx_fail(kCuErrorType,
                   "float stats have lost the variance about the mean %g; make them double", mean);
@@ -59,10 +59,10 @@ static CuStatus apply(CuMatrix features, CuMatrix stats, bool norm_vars) {
   const int64_t dim = features.cols;
   const CuMatrix on_host = cmx_temporary_on(kCuHost, 3, dim + 1, kCuDouble),
                  moments = cmx_temporary(3, dim);
-  CMX_TRY(cmx_may_touch_elements());
+  CMX_TRY(cmx_prepare_host_access());
   CMX_TRY(CuMatrix_CopyFromMat(CuMatrix_RowRange(on_host, 0, stats.rows), stats, kCuNoTrans));
-  CMX_TRY(cmx_may_touch_elements());
-  // A residual is what a mean loses when it is rounded to the features' type.
+  CMX_TRY(cmx_prepare_host_access());
+  // A residual is the error of rounding a mean to the features' type.
   double *means = on_host.data, *scales = means + on_host.stride,
          *residuals = scales + on_host.stride;
   const double count = means[dim];

@@ -1,10 +1,11 @@
-// From options to tables: the window, the mel filters and the liftered cosines.
+// Builds a feature computer's tables from its options: the window, the mel filters and the liftered
+// DCT.
 #include <float.h>
 #include <inttypes.h>
 
 #include "cudamatrix/features/features.h"
 
-enum { kLongestFrame = 1 << 20, kMaxMelBins = 4096 };
+enum { kMaxFrameLength = 1 << 20, kMaxMelBins = 4096 };
 
 CuFeatureOptions CuFeatureOptions_Default(CuFeatureKind kind) {
   return (CuFeatureOptions){.kind = kind,
@@ -33,15 +34,16 @@ CuFeatureOptions CuFeatureOptions_Default(CuFeatureKind kind) {
 
 // ---- Options ----
 
-// Kaldi holds its options as floats, and a length that is nearly whole depends on it.
+// Kaldi stores its options as floats, which decides how a nearly whole length is truncated.
 static double samples_in(const CuFeatureOptions *o, double milliseconds) {
   return trunc((float)o->sample_frequency * 0.001 * (float)milliseconds);
 }
 
 static bool is_within(double x, double low, double high) { return x >= low && x <= high; }
 
-// Makes the frequencies absolute.
-static CuStatus settle_options(CuFeatureOptions *o) {
+// Checks the options, and turns frequencies that are relative to the Nyquist frequency into
+// absolute ones.
+static CuStatus resolve_options(CuFeatureOptions *o) {
   const double nyquist = o->sample_frequency / 2, length = samples_in(o, o->frame_length);
   if (o->high_freq <= 0) o->high_freq += nyquist;
   if (o->vtln_high < 0) o->vtln_high += nyquist;
@@ -52,8 +54,8 @@ static CuStatus settle_options(CuFeatureOptions *o) {
   } rules[] = {
       {is_mfcc || o->kind == kCuFeaturesFbank, "kind must be kCuFeaturesFbank or kCuFeaturesMfcc"},
       {is_within(nyquist, FLT_MIN, FLT_MAX), "sample-frequency must be above 0"},
-      {is_within(length, 2, kLongestFrame), "frame-length must come to 2 to 2^20 samples"},
-      {is_within(samples_in(o, o->frame_shift), 1, kLongestFrame),
+      {is_within(length, 2, kMaxFrameLength), "frame-length must come to 2 to 2^20 samples"},
+      {is_within(samples_in(o, o->frame_shift), 1, kMaxFrameLength),
        "frame-shift must come to 1 to 2^20 samples"},
       {o->round_to_power_of_two || fmod(length, 2) == 0,
        "without round-to-power-of-two, frame-length must come to an even number of samples"},
@@ -91,7 +93,7 @@ static float *row_of(CuMatrix m, int64_t row) { return (float *)m.data + row * m
 
 // ---- The window ----
 
-// Each is (a - b cos(x) + c cos(2 x)) ^ power, for x from 0 to 2 pi.
+// Each window is (a - b cos(x) + c cos(2 x)) ^ power, for x from 0 to 2 pi.
 static CuStatus make_window(CuFeatureComputer *c, const char *type) {
   const double blackman = c->private_options.blackman_coeff;
   const struct {
@@ -101,7 +103,7 @@ static CuStatus make_window(CuFeatureComputer *c, const char *type) {
                 {"hanning", 0.5, 0.5, 0, 1},  {"sine", 0.5, 0.5, 0, 0.5},
                 {"rectangular", 1, 0, 0, 1},  {"blackman", blackman, 0.5, 0.5 - blackman, 1}};
   const CuMatrix window = cmx_temporary_on(kCuHost, 1, c->frame_length, kCuFloat);
-  CMX_TRY(cmx_may_touch_elements());
+  CMX_TRY(cmx_prepare_host_access());
   for (int s = 0; s < CMX_COUNT(shapes) && type != NULL; s++) {
     if (strcmp(shapes[s].name, type) != 0) continue;
     for (int64_t i = 0; i < window.cols; i++) {
@@ -120,7 +122,8 @@ static CuStatus make_window(CuFeatureComputer *c, const char *type) {
 static double mel_of(double hertz) { return 1127 * log1p(hertz / 700); }
 static double hertz_of(double mel) { return 700 * expm1(mel / 1127); }
 
-// Frequencies between the corners are divided by the factor, and the two ends stay where they are.
+// The VTLN warp: frequencies between the two cutoffs are divided by the factor, and the two ends of
+// the range stay fixed.
 static double warped(const CuFeatureOptions *o, double hertz) {
   const double warp = o->vtln_warp, lower = o->vtln_low * fmax(1, warp),
                upper = o->vtln_high * fmin(1, warp);
@@ -130,7 +133,7 @@ static double warped(const CuFeatureOptions *o, double hertz) {
   return end + (hertz - end) * (corner / warp - end) / (corner - end);
 }
 
-// In Hz. Filter j rises from edge j to edge j + 1, and falls to edge j + 2.
+// Returns a frequency in Hz. Filter j rises from edge j to edge j + 1, and falls to edge j + 2.
 static double edge(const CuFeatureOptions *o, int64_t j) {
   const double low = mel_of(o->low_freq), high = mel_of(o->high_freq);
   return warped(o, hertz_of(low + (high - low) * (double)j / (double)(o->num_mel_bins + 1)));
@@ -141,7 +144,7 @@ static CuStatus make_filters(CuFeatureComputer *c) {
   const int64_t padded = cmx_padded_length(c);
   const double spacing = o->sample_frequency / (double)padded;
   const CuMatrix ranges = cmx_temporary_on(kCuHost, o->num_mel_bins, 2, kCuInt32);
-  CMX_TRY(cmx_may_touch_elements());
+  CMX_TRY(cmx_prepare_host_access());
   int32_t(*range)[2] = ranges.data;
   int64_t widest = 0;
   for (int64_t j = 0; j < ranges.rows; j++) {
@@ -154,7 +157,7 @@ static CuStatus make_filters(CuFeatureComputer *c) {
     widest = cmx_max(widest, range[j][1] - range[j][0]);
   }
   const CuMatrix filters = cmx_temporary_on(kCuHost, ranges.rows, widest, kCuFloat);
-  CMX_TRY(cmx_may_touch_elements());
+  CMX_TRY(cmx_prepare_host_access());
   for (int64_t j = 0; j < ranges.rows; j++) {
     const double left = mel_of(edge(o, j)), peak = mel_of(edge(o, j + 1)),
                  right = mel_of(edge(o, j + 2));
@@ -170,7 +173,7 @@ static CuStatus make_filters(CuFeatureComputer *c) {
 
 // ---- Cepstra ----
 
-// Those that are wanted, in their order. For HTK, C0 is written again after the last.
+// Keeps the rows of the DCT that the output needs, in its order. For HTK, C0 goes after the last.
 static CuStatus make_cosines(CuFeatureComputer *c) {
   const CuFeatureOptions *o = &c->private_options;
   const int64_t n = o->num_ceps;
@@ -191,8 +194,8 @@ static CuStatus make_cosines(CuFeatureComputer *c) {
 static CuStatus fill(CuFeatureComputer *c, const CuFeatureOptions *given, CuDevice d) {
   CMX_TRY(cmx_require_pointer(given, "options"));
   CuFeatureOptions o = *given;
-  CMX_TRY(settle_options(&o));
-  o.window_type = NULL;  // it need not outlive this call
+  CMX_TRY(resolve_options(&o));
+  o.window_type = NULL;  // the caller's string need not outlive this call
   *c = (CuFeatureComputer){o.kind == kCuFeaturesMfcc ? o.num_ceps : o.num_mel_bins + o.use_energy,
                            (int64_t)samples_in(&o, o.frame_length),
                            (int64_t)samples_in(&o, o.frame_shift), d, .private_options = o};

@@ -1,17 +1,18 @@
-// What the files of this folder share.
+// The parts that feature extraction and resampling share.
 #pragma once
 
 #include "cudamatrix/ops/compose.h"
 
-// A computer's tables. The filters and the cosines are the weights of kCmxBands: a row for each
-// band, or on a GPU, whose threads go across the bands, a column.
+// A feature computer's tables. The filters and the cosines are the weights of kCmxBands. Each band
+// is a row on the host, and a column on a GPU, where adjacent threads take adjacent bands.
 enum { kCmxWindowTable, kCmxFilterTable, kCmxRangeTable, kCmxCosineTable };
 
 static inline CuTranspose cmx_band_layout(CuDevice d) {
   return d == kCuHost ? kCuNoTrans : kCuTrans;
 }
 
-// The floats to work on at a time. The CPU's stay in its cache, and a GPU's are worth the launches.
+// Returns how many floats to process at a time: few enough for a CPU's cache, or enough to amortise
+// a GPU's launches.
 static inline int64_t cmx_block_floats(CuDevice d) { return d == kCuHost ? 1 << 16 : 1 << 23; }
 
 // Creates *kept on a device, as a copy of m or of its transpose.
@@ -26,7 +27,7 @@ static inline CuVector cmx_temporary_samples(CuDevice d, int64_t count) {
 // Checks that a table is live, and that the samples are float or int16 on its device.
 CuStatus cmx_check_audio(cmx_view samples, cmx_view table);
 
-// *joined = a temporary with the samples that a stream has kept, and then its next piece.
+// Sets *joined to a temporary with the samples that a stream has kept, followed by its next piece.
 CuStatus cmx_join_samples(CuVector *joined, CuVector kept, CuVector piece, CuDevice d);
 
 // Creates *kept as a copy of the last `count` samples.
@@ -34,28 +35,30 @@ CuStatus cmx_keep_last(CuVector *kept, CuVector samples, int64_t count);
 
 // ---- Frames ----
 
-// The length of the transform.
+// Returns the length of the FFT.
 static inline int64_t cmx_padded_length(const CuFeatureComputer *c) {
   int64_t n = c->private_options.round_to_power_of_two ? 2 : c->frame_length;
   while (n < c->frame_length) n *= 2;
   return n;
 }
 
-// The sample at which a frame starts, which is negative if it is mirrored there.
+// Returns the sample at which a frame starts. It is negative if the frame reflects the signal's
+// start.
 static inline int64_t cmx_frame_start(const CuFeatureComputer *c, int64_t frame) {
   return frame * c->frame_shift +
          (c->private_options.snip_edges ? 0 : c->frame_shift / 2 - c->frame_length / 2);
 }
 
-// How many frames end within that many samples.
+// Returns how many frames end within the first `samples` samples.
 static inline int64_t cmx_whole_frames(const CuFeatureComputer *c, int64_t samples) {
   const int64_t first_end = cmx_frame_start(c, 0) + c->frame_length;
   return samples < first_end ? 0 : 1 + (samples - first_end) / c->frame_shift;
 }
 
-// Checks that a computer is made and live, and that it can take the samples.
+// Checks that a computer is initialised and not freed, and that it accepts the samples.
 CuStatus cmx_check_samples(CuVector samples, const CuFeatureComputer *c);
 
-// Within a composed operation: the features of frames of which the first starts at sample `first`.
+// Computes the features of consecutive frames, starting at sample `first`. Call it inside
+// CMX_COMPOSE.
 CuStatus cmx_compute_frames(CuMatrix features, CuVector samples, int64_t first,
                             const CuFeatureComputer *c);

@@ -1,4 +1,4 @@
-// From samples to features, in blocks of frames that stay in the cache.
+// Computes features from samples, in blocks of frames that stay in the cache.
 #include "base/task/features.h"
 #include "cudamatrix/features/features.h"
 
@@ -58,14 +58,14 @@ static CuStatus compute_block(CuMatrix features, CuVector samples, int64_t first
 CuStatus cmx_compute_frames(CuMatrix features, CuVector samples, int64_t first,
                             const CuFeatureComputer *c) {
   const int64_t padded = cmx_padded_length(c),
-                most = cmx_ceil_div(cmx_block_floats(c->device), padded),
-                block = cmx_min(most, features.rows);
+                max_frames = cmx_ceil_div(cmx_block_floats(c->device), padded),
+                block = cmx_min(max_frames, features.rows);
   const workspace w = {
       cmx_temporary_on(c->device, block, padded, kCuFloat),
       cmx_temporary_on(c->device, block, padded / 2 + 1, kCuFloat),
       cmx_temporary_on(c->device, block, cmx_max(c->frame_length, c->private_options.num_mel_bins),
                        kCuFloat)};
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_composite_status());
   for (int64_t row = 0; row < features.rows; row += block) {
     CMX_TRY(compute_block(CuMatrix_RowRange(features, row, cmx_min(block, features.rows - row)),
                           samples, first + row * c->frame_shift, &w, c));
@@ -83,7 +83,8 @@ int64_t CuFeatureComputer_NumFrames(const CuFeatureComputer *computer, int64_t s
 
 CuStatus cmx_check_samples(CuVector samples, const CuFeatureComputer *c) {
   CMX_TRY(cmx_require_pointer(c, "computer"));
-  if (c->frame_shift == 0) return cmx_fail(kCuErrorArgument, "the computer has not been made");
+  if (c->frame_shift == 0)
+    return cmx_fail(kCuErrorArgument, "the computer has not been initialised");
   return cmx_check_audio(VEC(samples), table(c, kCmxWindowTable, kCuNoTrans));
 }
 

@@ -1,6 +1,6 @@
 // A polyphase resampler. The filter repeats after a period, which is a whole number of samples at
-// both rates. With a row for each period, the output is kCmxBands of a view of the input whose rows
-// overlap, and each phase of the filter is a band.
+// both rates. The input is viewed as one overlapping row for each period. The output is then
+// kCmxBands of that view, with one band for each phase of the filter.
 #include <inttypes.h>
 
 #include "cudamatrix/features/features.h"
@@ -42,7 +42,7 @@ int64_t CuResampler_NumSamples(const CuResampler *resampler, int64_t samples) {
 
 // ---- The filter ----
 
-// A sinc under a Hann window, at x input samples from its centre. The cutoff is in cycles a sample.
+// A Hann-windowed sinc, at x input samples from its centre. The cutoff is in cycles per sample.
 static double weight_at(double x, double cutoff, double half_width) {
   const double window = 0.5 + 0.5 * cos(M_PI * x / half_width);
   return window * (x == 0 ? 2 * cutoff : sin(2 * M_PI * cutoff * x) / (M_PI * x));
@@ -59,8 +59,8 @@ static int64_t count_phases(const CuResampler *r, double taps) {
 static CuStatus make_filter(CuResampler *r, double cutoff, int64_t phases, int64_t taps) {
   const CuMatrix ranges = cmx_temporary_on(kCuHost, phases, 2, kCuInt32),
                  weights = cmx_temporary_on(kCuHost, phases, taps, kCuFloat);
-  CMX_TRY(cmx_may_touch_elements());
-  // First, because its rows are the period that support_of needs.
+  CMX_TRY(cmx_prepare_host_access());
+  // This comes first, because support_of takes the period from its number of rows.
   CMX_TRY(CuMatrix_InitOn(&r->private_ranges, phases, 2, kCuInt32, r->device, kCuUndefined));
   int32_t(*range)[2] = ranges.data;
   const int64_t origin = support_of(r, 0).first;
@@ -128,7 +128,7 @@ CuStatus CuResampler_Free(CuResampler *resampler) {
 
 // ---- Filtering ----
 
-// The samples of a signal from number `first` on.
+// Part of a signal, starting at sample number `first`.
 typedef struct {
   CuVector samples;
   int64_t first;
@@ -169,8 +169,8 @@ static CuStatus filter_block(excerpt output, excerpt input, CuVector scratch,
       .in = as_rows(VEC(scratch), rows, row_length, input_period(r)),
       .weights = cmx_matrix_op("resampler", &r->private_weights, cmx_band_layout(r->device)),
       .ranges = cmx_matrix("resampler", &r->private_ranges)};
-  CMX_TRY(cmx_narrow(&task.weights, phase, cols, 0, task.weights.cols));
-  CMX_TRY(cmx_narrow(&task.ranges, phase, cols, 0, 2));
+  CMX_TRY(cmx_slice(&task.weights, phase, cols, 0, task.weights.cols));
+  CMX_TRY(cmx_slice(&task.ranges, phase, cols, 0, 2));
   return cmx_execute(&task);
 }
 
@@ -184,7 +184,7 @@ static CuStatus filter(excerpt output, excerpt input, const CuResampler *r) {
   const bool is_strided = output.samples.stride != 1;
   const CuVector scratch = cmx_temporary_samples(r->device, reach),
                  contiguous = cmx_temporary_samples(r->device, is_strided ? block : 0);
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_composite_status());
   for (int64_t n = output.first, count; n < end; n += count) {
     count = n % period == 0 && end - n >= period ? cmx_min(block, (end - n) / period * period)
                                                  : cmx_min(end - n, period - n % period);
@@ -198,7 +198,8 @@ static CuStatus filter(excerpt output, excerpt input, const CuResampler *r) {
 
 static CuStatus check_input(CuVector input, const CuResampler *r) {
   CMX_TRY(cmx_require_pointer(r, "resampler"));
-  if (r->input_rate == 0) return cmx_fail(kCuErrorArgument, "the resampler has not been made");
+  if (r->input_rate == 0)
+    return cmx_fail(kCuErrorArgument, "the resampler has not been initialised");
   return cmx_check_audio(VEC(input), cmx_matrix("resampler", &r->private_weights));
 }
 
@@ -217,7 +218,7 @@ CuStatus CuVector_Resample(CuVector output, CuVector input, const CuResampler *r
 
 // ---- Streams ----
 
-// How many output samples need no input sample after the first `samples`.
+// Returns how many output samples depend only on the first `samples` input samples.
 static int64_t count_complete(const CuResampler *r, int64_t samples) {
   int64_t low = 0, high = CuResampler_NumSamples(r, samples);
   while (low < high) {

@@ -1,4 +1,4 @@
-// What features and resampling both do with samples and tables.
+// The handling of samples and tables that feature extraction and resampling share.
 #include "cudamatrix/features/features.h"
 
 CuStatus cmx_keep_table(CuMatrix *kept, CuMatrix m, CuTranspose t, CuDevice d) {

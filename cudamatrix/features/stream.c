@@ -1,4 +1,5 @@
-// Features of an utterance in pieces. The stream keeps the samples that later frames will need.
+// Computes features online, from an utterance that arrives in pieces. The stream keeps the samples
+// that later frames will need.
 #include "cudamatrix/features/features.h"
 
 // Fills *features and *after, which start empty.
@@ -16,7 +17,7 @@ static CuStatus advance(CuFeatureStream *after, CuMatrix *features, const CuFeat
   CMX_TRY(cmx_compute_frames(*features, joined, cmx_frame_start(c, s->frames) - origin, c));
   if (is_last) return kCuOk;
 
-  // The mirror at the end can reach one sample before a frame's start.
+  // Reflection at the end of the signal can reach one sample before a frame's start.
   const int64_t needed = samples - cmx_clamp(cmx_frame_start(c, frames) - 1, origin, samples);
   after->samples = samples, after->frames = frames;
   return cmx_keep_last(&after->private_kept, joined, needed);

@@ -1,9 +1,10 @@
-// Temporaries that are never needed at once share memory. Each takes the lowest gap that fits.
+// Assigns offsets in one arena to a graph's temporaries. Temporaries whose lifetimes do not overlap
+// share memory: each takes the lowest gap that fits.
 
 #include "base/allocate.h"
 #include "cudamatrix/graph/plan.h"
 
-enum { kAlignment = 256 };  // as a GPU allocates
+enum { kAlignment = 256 };  // the alignment of cudaMalloc
 
 typedef struct {
   int64_t offset, end;
@@ -13,9 +14,9 @@ typedef struct {
   const cmx_program *program;
   cmx_lifetime *lifetimes;
   extent *places;  // of each temporary
-  extent *gaps;    // in falling order, from the first, which has no end
+  extent *gaps;    // the free list, by descending offset; the first gap is unbounded
   int64_t gap_count;
-  int64_t longest_gap;  // at least as long as any of the others
+  int64_t max_gap;  // an upper bound on the length of the bounded gaps
   int64_t bytes;
 } arena;
 
@@ -23,10 +24,10 @@ static void remove_gap(arena *a, extent *gap) {
   memmove(gap, gap + 1, (size_t)(a->gaps + --a->gap_count - gap) * sizeof *gap);
 }
 
-static extent take_gap(arena *a, int64_t bytes) {
-  extent *gap = bytes <= a->longest_gap ? &a->gaps[a->gap_count - 1] : a->gaps;
+static extent allocate_extent(arena *a, int64_t bytes) {
+  extent *gap = bytes <= a->max_gap ? &a->gaps[a->gap_count - 1] : a->gaps;
   while (gap->end - gap->offset < bytes) gap--;
-  if (gap == a->gaps) a->longest_gap = cmx_min(a->longest_gap, bytes - 1);
+  if (gap == a->gaps) a->max_gap = cmx_min(a->max_gap, bytes - 1);
   const extent place = {gap->offset, gap->offset + bytes};
   gap->offset = place.end;
   if (gap->offset == gap->end) remove_gap(a, gap);
@@ -47,7 +48,7 @@ static extent *lowest_gap_above(const arena *a, int64_t offset) {
   return &a->gaps[above];
 }
 
-static void give_back(arena *a, extent place) {
+static void free_extent(arena *a, extent place) {
   extent *gap = lowest_gap_above(a, place.offset);
   if (gap->offset == place.end) {
     gap->offset = place.offset;
@@ -60,28 +61,28 @@ static void give_back(arena *a, extent place) {
     gap->offset = gap[1].offset;
     remove_gap(a, gap + 1);
   }
-  if (gap != a->gaps) a->longest_gap = cmx_max(a->longest_gap, gap->end - gap->offset);
+  if (gap != a->gaps) a->max_gap = cmx_max(a->max_gap, gap->end - gap->offset);
 }
 
-static void choose_places(arena *a) {
+static void choose_offsets(arena *a) {
   const cmx_program *program = a->program;
   a->gaps[a->gap_count++] = (extent){0, INT64_MAX};
   for (int64_t i = 0; i < program->count; i++) {
     CMX_FOR_EACH_ACCESS(access, program->nodes[i]) {
       const int64_t t = cmx_temporary_of(program, access.view);
       if (t >= 0 && a->places[t].end == 0)
-        a->places[t] = take_gap(a, cmx_round_up(program->temporaries[t].bytes, kAlignment));
+        a->places[t] = allocate_extent(a, cmx_round_up(program->temporaries[t].bytes, kAlignment));
     }
     CMX_FOR_EACH_ACCESS(access, program->nodes[i]) {
       const int64_t t = cmx_temporary_of(program, access.view);
       if (t < 0 || a->lifetimes[t].last != i) continue;
-      give_back(a, a->places[t]);
+      free_extent(a, a->places[t]);
       a->lifetimes[t].last = -1;  // the node may touch it twice
     }
   }
 }
 
-// Operands that a node does not touch move too: a back end may read a product's stored sum.
+// Unused operands are moved too, because a back end may store and reread a product's sum.
 static void move_operands(const arena *a, cmx_node *node, char *memory) {
   for (int i = 0; i < cmx_node_uses(node); i++) {
     cmx_view *v = cmx_node_view(node, i);
@@ -101,7 +102,7 @@ CuStatus cmx_place_temporaries(cmx_plan *plan, int64_t more_bytes) {
   CuStatus status =
       a.lifetimes != NULL && a.places != NULL && a.gaps != NULL ? kCuOk : cmx_no_memory();
   if (status == kCuOk) {
-    choose_places(&a);
+    choose_offsets(&a);
     plan->temporary_bytes = a.bytes;
     status = cmx_create_scratch(&plan->arena, 1, a.bytes + more_bytes, kCuInt8, program->device);
   }

@@ -1,3 +1,4 @@
+// Tracks the objects that a recording creates, and turns those that it frees into temporaries.
 #include "cudamatrix/graph/creations.h"
 
 #include <search.h>
@@ -13,7 +14,7 @@ typedef struct cmx_creation {
   struct cmx_creation *older;
 } creation;
 
-// Two that share a byte count as equal.
+// Two ranges that overlap compare equal.
 static int by_address(const void *first, const void *second) {
   const creation *a = first, *b = second;
   return (a->start >= b->end) - (a->end <= b->start);
@@ -26,7 +27,7 @@ static creation *live_within(const cmx_creations *all, const void *data, int64_t
 }
 
 CuStatus cmx_creations_add(cmx_creations *all, const cmx_view *v, int64_t bytes) {
-  // Another thread has freed whatever is still in the way.
+  // An entry that still overlaps the new memory belongs to an object that another thread has freed.
   for (const creation *gone; (gone = live_within(all, v->data, bytes)) != NULL;)
     tdelete(gone, &all->live, by_address);
   creation *c = cmx_malloc(sizeof *c);
@@ -54,7 +55,7 @@ void cmx_creations_adopt_views(const cmx_creations *all, cmx_node *node) {
   }
 }
 
-// ---- The end ----
+// ---- Ending the recording ----
 
 static int by_handle(const void *first, const void *second) {
   const creation *a = first, *b = second;

@@ -1,5 +1,6 @@
-// The objects that are created in a recording. Those that are freed there too are its temporaries.
-// Their memory goes back at once, so several may have had one address, and only handles part them.
+// The objects that are created during a recording. Those that are also freed during it become its
+// temporaries. Their memory is released at once, so several may have had the same address, and only
+// their handles distinguish them.
 #pragma once
 
 #include "cudamatrix/graph/program.h"
@@ -12,12 +13,12 @@ typedef struct {
 
 CuStatus cmx_creations_add(cmx_creations *all, const cmx_view *v, int64_t bytes);
 
-// The memory need not be one of them.
+// Ignores memory that was not created during the recording.
 void cmx_creations_note_release(cmx_creations *all, uint64_t handle);
 
-// Gives the node's wrapped views the handles of the creations that they lie in.
+// Gives each wrapped view in the node the handle of the created object that contains it, if any.
 void cmx_creations_adopt_views(const cmx_creations *all, cmx_node *node);
 
-// Lists the temporaries in a new array, and moves the program's views to their addresses there.
+// Allocates program->temporaries, and moves the program's views to the placeholder addresses there.
 // It empties `all`, whatever the status.
 CuStatus cmx_creations_finish(cmx_creations *all, cmx_program *program);

@@ -1,4 +1,4 @@
-// Which nodes read which nodes' results.
+// Finds a graph's edges: which nodes read the results of which others.
 #include <stdlib.h>
 
 #include "base/allocate.h"
@@ -12,15 +12,15 @@ typedef struct {
 
 typedef struct {
   store *stores;          // in the order that they run
-  cmx_view_tree visible;  // shows those that have run, and have not been overwritten
+  cmx_view_tree visible;  // the stores that have run and have not been overwritten
   int64_t *found;
-  int64_t *last_readers;  // of each node, counting from 1
+  int64_t *last_readers;  // for each node, its last reader's index plus 1
   int64_t edges;
   void (*visit)(void *context, int64_t from, int64_t to);
   void *context;
 } edge_search;
 
-// Gives their number. `stores` may be NULL.
+// Returns the number of stores. `stores` may be NULL.
 static int64_t list_stores(const cmx_program *program, store *stores) {
   int64_t count = 0;
   for (int64_t i = 0; i < program->count; i++) {

@@ -1,4 +1,5 @@
-// A node becomes a fused task only when it is joined to another. Alone it keeps its own kernel.
+// Builds fused tasks from nodes. A node becomes a fused task only when another joins it; until then
+// it keeps its own kernel.
 #include "cudamatrix/graph/fuse.h"
 
 #include "base/allocate.h"
@@ -6,36 +7,37 @@
 
 static bool is_real(CuDtype t) { return kCmxArithmeticTypes >> t & 1; }
 
-// NULL if the node is still alone.
+// Returns NULL if nothing has been fused with the node.
 static cmx_fused_task *fusion_of(const cmx_node *node) {
   return node->task.primitive == kCmxFused ? node->storage : NULL;
 }
 
 typedef struct {
-  cmx_loose_step loose;
-  int types;      // in which it can be computed
-  bool converts;  // so it cannot follow products, whose kernels have no registers to spare
+  cmx_step_with_views as_given;
+  int types;      // the types in which the step can be computed
+  bool converts;  // if so it cannot follow products, whose kernels have no spare registers
 } candidate;
 
-// A transposed input would need tiles of its own. Only floats convert to and from 16 bits at speed.
+// A transposed input cannot be fused, because it needs its own tiling. Only float converts quickly
+// to and from the 16-bit types.
 static bool as_step(cmx_task task, candidate *c) {
   const cmx_primitive_rules *rules = cmx_rules_of(task);
-  const cmx_view *views = c->loose.views;
+  const cmx_view *views = c->as_given.views;
   *c = (candidate){0};
-  if (rules->as_step == NULL || !rules->as_step(task, &c->loose)) return false;
-  int met = 0;
+  if (rules->as_step == NULL || !rules->as_step(task, &c->as_given)) return false;
+  int seen = 0;
   for (const cmx_view *v = views; v <= views + kCmxStepInputs; v++) {
     if (cmx_view_is_transposed(v)) return false;
-    if (cmx_view_is_present(v)) met |= 1 << v->dtype;
+    if (cmx_view_is_present(v)) seen |= 1 << v->dtype;
   }
-  c->converts = met != 1 << views->dtype;
-  if (cmx_dtype_is_16bit(views->dtype) && !(c->loose.step.copies && c->converts)) {
+  c->converts = seen != 1 << views->dtype;
+  if (cmx_dtype_is_16bit(views->dtype) && !(c->as_given.step.copies && c->converts)) {
     c->converts = false, c->types = 1 << views->dtype;  // its float inputs need no converting
     return true;
   }
-  c->types = (c->loose.step.copies ? met : 1 << views->dtype) &
-             (met & ~kCmxArithmeticTypes ? 1 << kCuFloat : kCmxArithmeticTypes);
-  return c->types != 0 && !(met & ~kCmxFloatingTypes);
+  c->types = (c->as_given.step.copies ? seen : 1 << views->dtype) &
+             (seen & ~kCmxArithmeticTypes ? 1 << kCuFloat : kCmxArithmeticTypes);
+  return c->types != 0 && !(seen & ~kCmxFloatingTypes);
 }
 
 static bool is_plain_product(cmx_task task) {
@@ -47,11 +49,11 @@ bool cmx_can_fuse(cmx_task task) {
   return is_plain_product(task) || as_step(task, &(candidate){0});
 }
 
-// ---- Growing a group ----
+// ---- Appending to a group of fused nodes ----
 
 static CuStatus append_views(cmx_node *group, const cmx_view *views, int count) {
   const size_t bytes = (size_t)(group->view_count + count) * sizeof *views;
-  cmx_view *grown = group->has_room ? group->views : cmx_realloc(group->views, bytes);
+  cmx_view *grown = group->uses_buffer ? group->views : cmx_realloc(group->views, bytes);
   if (grown == NULL) return cmx_no_memory();
   memcpy(grown + group->view_count, views, (size_t)count * sizeof *grown);
   group->views = grown;
@@ -66,13 +68,13 @@ static CuStatus append_product(cmx_node *group, const cmx_gemm_task *product) {
   return kCuOk;
 }
 
-static CuStatus append_step(cmx_node *group, cmx_loose_step s) {
+static CuStatus append_step(cmx_node *group, cmx_step_with_views s) {
   cmx_fused_task *fusion = fusion_of(group);
   const cmx_view *before = fusion->steps > 0      ? cmx_step_operands(fusion, fusion->steps - 1)
                            : fusion->products > 0 ? cmx_fused_sum(fusion)
                                                   : NULL;
   if (before != NULL && before->dtype != cmx_fused_sum(fusion)->dtype)
-    before = NULL;  // the registers hold it as it was before it was converted
+    before = NULL;  // the registers hold the value before its conversion
   for (int k = 0; k < kCmxStepInputs && before != NULL; k++)
     s.step.chained |= (unsigned)cmx_same_elements(&s.views[1 + k], before) << k;
   s.step.stores = true;
@@ -81,15 +83,15 @@ static CuStatus append_step(cmx_node *group, cmx_loose_step s) {
   return kCuOk;
 }
 
-// A copy between types is computed in one of `types`.
+// Turns a node into a fused task. If it is a converting copy, it is computed in one of `types`.
 static CuStatus make_group(cmx_node *node, int types) {
   if (fusion_of(node) != NULL) return kCuOk;
   candidate c;
   const bool is_step = as_step(node->task, &c);
-  const cmx_view *typical = c.loose.views + !((c.types & types) >> c.loose.views->dtype & 1);
+  const cmx_view *typical = c.as_given.views + !((c.types & types) >> c.as_given.views->dtype & 1);
   const cmx_gemm_task first = is_step ? (cmx_gemm_task){.out = *typical} : *node->task.gemm;
   cmx_fused_task *fusion =
-      node->has_room ? node->storage : cmx_realloc(node->storage, sizeof *fusion);
+      node->uses_buffer ? node->storage : cmx_realloc(node->storage, sizeof *fusion);
   if (fusion == NULL) return cmx_no_memory();
   *fusion = (cmx_fused_task){.mode = first.mode,
                              .alpha = first.alpha,
@@ -100,12 +102,12 @@ static CuStatus make_group(cmx_node *node, int types) {
   node->task = CMX_TASK(fusion);
   node->view_count = 0;
   CMX_TRY(append_views(node, &first.out, 1));
-  return is_step ? append_step(node, c.loose) : append_product(node, &first);
+  return is_step ? append_step(node, c.as_given) : append_product(node, &first);
 }
 
 // ---- Products ----
 
-// Says whether the group has only products so far, and if so gives the first.
+// Returns whether the group has only products so far, and if so sets *first to the first.
 static bool has_only_products(const cmx_node *group, cmx_gemm_task *first) {
   const cmx_fused_task *fusion = fusion_of(group);
   if (fusion != NULL ? fusion->steps > 0 : !is_plain_product(group->task)) return false;
@@ -136,7 +138,7 @@ bool cmx_accumulates(const cmx_node *group) {
 bool cmx_can_fold_fill(const cmx_node *group, const cmx_node *fill) {
   candidate c;
   if (!as_step(fill->task, &c) || c.converts) return false;
-  const cmx_loose_step *s = &c.loose;
+  const cmx_step_with_views *s = &c.as_given;
   const bool is_multiple =
       s->step.formula == kCmxMapScale || (s->step.formula == kCmxMapCombine && s->step.beta == 0 &&
                                           !cmx_view_is_present(&s->views[2]));
@@ -147,7 +149,7 @@ bool cmx_can_fold_fill(const cmx_node *group, const cmx_node *fill) {
 CuStatus cmx_fold_fill(cmx_node *group, const cmx_node *fill) {
   candidate c;
   as_step(fill->task, &c);
-  cmx_loose_step *s = &c.loose;
+  cmx_step_with_views *s = &c.as_given;
   cmx_task_space *kept = group->storage;
   *(group->task.primitive == kCmxFused ? &kept->fused.beta : &kept->gemm.beta) = 0;
   if (s->step.alpha == 0 && !cmx_view_is_present(&s->views[1])) return kCuOk;
@@ -159,36 +161,36 @@ CuStatus cmx_fold_fill(cmx_node *group, const cmx_node *fill) {
 
 // ---- Steps ----
 
-static bool is_factor(const cmx_node *group, const cmx_view *operand) {
+static bool is_a_or_b(const cmx_node *group, const cmx_view *operand) {
   const cmx_fused_task *fusion = fusion_of(group);
   if (fusion == NULL) return group->task.primitive == kCmxGemm && operand != &group->task.gemm->out;
   return operand > cmx_fused_sum(fusion) && operand < cmx_step_operands(fusion, 0);
 }
 
-// One thread does all that is done to an element, but a product's factors are read by many.
+// One thread does all the steps for an element, but many threads read a product's A and B.
 static bool may_write(const cmx_node *group, const cmx_view *v) {
   const cmx_fused_task *fusion = fusion_of(group);
   if (fusion != NULL && fusion->steps > 0 &&
       cmx_same_elements(cmx_step_operands(fusion, fusion->steps - 1), v))
-    return true;  // the last step does already
+    return true;  // the last step already writes it
   CMX_FOR_EACH_OPERAND(used, cmx_operands_of(group->task)) {
-    if (cmx_may_overlap(used, v) && (is_factor(group, used) || !cmx_same_elements(used, v)) &&
+    if (cmx_may_overlap(used, v) && (is_a_or_b(group, used) || !cmx_same_elements(used, v)) &&
         cmx_views_overlap(used, v))
       return false;
   }
   return true;
 }
 
-static bool is_apart_or_same(const cmx_view *a, const cmx_view *b) {
+static bool is_disjoint_or_same(const cmx_view *a, const cmx_view *b) {
   return !cmx_may_overlap(a, b) || cmx_same_elements(a, b) || !cmx_views_overlap(a, b);
 }
 
 static bool may_read(const cmx_node *group, const cmx_view *v) {
   const cmx_fused_task *fusion = fusion_of(group);
   for (int s = 0; fusion != NULL && s < fusion->steps; s++) {
-    if (!is_apart_or_same(cmx_step_operands(fusion, s), v)) return false;
+    if (!is_disjoint_or_same(cmx_step_operands(fusion, s), v)) return false;
   }
-  return is_apart_or_same(cmx_first_operand(group->task), v);
+  return is_disjoint_or_same(cmx_first_operand(group->task), v);
 }
 
 static bool takes_step(const cmx_node *group, const candidate *next) {
@@ -204,7 +206,7 @@ static bool takes_step(const cmx_node *group, const candidate *next) {
 
 bool cmx_can_add_step(const cmx_node *group, const cmx_node *later) {
   candidate next;
-  const cmx_view *out = next.loose.views, *shape = cmx_task_subject(group->task);
+  const cmx_view *out = next.as_given.views, *shape = cmx_task_subject(group->task);
   if (!as_step(later->task, &next) || out->rows != shape->rows || out->cols != shape->cols ||
       !takes_step(group, &next))
     return false;
@@ -219,5 +221,5 @@ CuStatus cmx_add_step(cmx_node *group, const cmx_node *later) {
   candidate next;
   as_step(later->task, &next);
   CMX_TRY(make_group(group, next.types));
-  return append_step(group, next.loose);
+  return append_step(group, next.as_given);
 }

@@ -1,10 +1,11 @@
-// Joining nodes into fused tasks. The optimiser decides which may meet; these say which fit.
+// Fuses nodes. optimize.c decides which nodes may be reordered; these functions decide which can
+// share a kernel.
 #pragma once
 
 #include "base/task/fusion.h"
 #include "cudamatrix/graph/node.h"
 
-// Whether the task is of a kind that any of these accepts.
+// Whether the task is of a kind that any of the functions below accepts.
 bool cmx_can_fuse(cmx_task task);
 
 // Whether `later` is a product that adds to the result of `group`, which has only products so far.
@@ -14,8 +15,8 @@ CuStatus cmx_add_product(cmx_node *group, const cmx_node *later);
 // Whether `group` has only products so far, and adds them to its output.
 bool cmx_accumulates(const cmx_node *group);
 
-// Whether `fill` only sets that output, to a constant or a multiple of something else. Then the
-// products can replace the output, and a step can add that afterwards.
+// Whether `fill` only sets that output, to a constant or to a multiple of another operand. If so,
+// the products can overwrite the output, and a later step can add the fill's value.
 bool cmx_can_fold_fill(const cmx_node *group, const cmx_node *fill);
 CuStatus cmx_fold_fill(cmx_node *group, const cmx_node *fill);
 

@@ -1,5 +1,5 @@
-// A graph lives in host memory from the storage table, so a stale CuGraph is caught like a stale
-// view.
+// The public functions of a finished graph. A graph's host memory comes from the storage table, so
+// a stale CuGraph is detected like a stale view.
 #include "cudamatrix/graph/graph.h"
 
 #include <stdlib.h>
@@ -45,9 +45,9 @@ CuStatus CuGraph_End(CuGraph *graph) {
   return cmx_report(__func__, status);
 }
 
-// The old plan's temporaries go before the new one's come. If there turns out to be no room for
-// either, the next replay tries again.
-static CuStatus plan_instead(cmx_graph *graph, const cmx_program *better) {
+// Frees the old plan's temporaries before it allocates the new plan's. If there is then no memory
+// for either plan, the next replay tries again.
+static CuStatus replace_plan(cmx_graph *graph, const cmx_program *better) {
   CMX_TRY(cmx_plan_check(&graph->plan));
   cmx_plan_free(&graph->plan);  // a GPU that fails here fails the next call too
   cmx_failure failure;
@@ -67,7 +67,7 @@ static CuStatus optimize(CuGraph name) {
   cmx_program better;
   CMX_TRY(cmx_program_copy(&better, &graph->program));
   CuStatus status = cmx_program_optimize(&better);
-  if (status == kCuOk) status = plan_instead(graph, &better);
+  if (status == kCuOk) status = replace_plan(graph, &better);
   cmx_program_free(status == kCuOk ? &graph->program : &better);
   CMX_TRY(status);
   graph->program = better;
@@ -89,7 +89,7 @@ static CuStatus replay(CuGraph name) {
 
 CuStatus CuGraph_Replay(CuGraph graph) {
   cmx_observe_begin(__func__);
-  return cmx_conclude(__func__, (cmx_operands){&(cmx_view){0}, 0}, replay(graph));
+  return cmx_finish_operation(__func__, (cmx_operands){&(cmx_view){0}, 0}, replay(graph));
 }
 
 static CuStatus describe(CuGraph name, CuGraphStats *stats) {

@@ -1,4 +1,4 @@
-// What a CuGraph names.
+// The state behind a CuGraph.
 #pragma once
 
 #include "cudamatrix/graph/plan.h"
@@ -7,7 +7,7 @@
 typedef struct {
   cmx_program program;
   cmx_plan plan;
-  CuGraphStats stats;  // the figures that are not worked out on demand
+  CuGraphStats stats;  // the statistics that are not computed on demand
   bool optimized;
 } cmx_graph;
 
@@ -15,11 +15,11 @@ typedef struct {
 // first, and frees it and its temporaries whatever the status.
 CuStatus cmx_end_recording(cmx_program *program, double *seconds);
 
-// `{0}` gives a graph with no nodes.
+// For `{0}`, this finds a graph with no nodes.
 CuStatus cmx_find_graph(CuGraph name, cmx_graph **graph);
 
-// Calls `visit`, if it is not NULL, with each node and each earlier one whose result it reads.
-// Gives the number of such pairs.
+// Counts the pairs in which a node reads an earlier node's result. Calls `visit` for each pair,
+// unless it is NULL.
 CuStatus cmx_visit_edges(const cmx_program *program,
                          void (*visit)(void *context, int64_t from, int64_t to), void *context,
                          int64_t *count);

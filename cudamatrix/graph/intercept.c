@@ -93,7 +93,7 @@ static CuStatus flush_without_streams(const cmx_program *pending) {
   cmx_forget_streams();
   if (had_stream) cmx_synchronize_gpu(pending->device);  // on an error, the tasks will fail too
   const CuStatus status = require_eager(NULL);
-  if (had_stream) cmx_wait_quietly();
+  if (had_stream) cmx_synchronize_quietly();
   return status;
 }
 

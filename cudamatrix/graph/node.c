@@ -1,3 +1,4 @@
+// Copies tasks into nodes, and lists the operands that a node accesses.
 #include "cudamatrix/graph/node.h"
 
 #include "base/allocate.h"
@@ -20,7 +21,7 @@ static bool keep_batch(cmx_node *node, const cmx_gemm_task *task) {
     *v = member.operands[i / each];
     if (listed) {
       node->members[i] = members[i / each]->list[i % each];
-    } else {  // one row, from the first block to the end of the last
+    } else {  // one row that spans all the members
       v->cols =
           (int64_t)cmx_view_reach(v) / cmx_dtype_size(v->dtype) + (count - 1) * members[i]->step;
       v->rows = v->col_step = 1;
@@ -54,18 +55,18 @@ cmx_node *cmx_node_from(cmx_task task) {
   return NULL;
 }
 
-void cmx_node_in_room(cmx_node *node, cmx_node_room *room, cmx_task task) {
-  void *storage = memcpy(&room->task, task.any, cmx_task_size(task));
-  *node = (cmx_node){{task.primitive, {storage}}, storage, room->views, .has_room = true};
+void cmx_node_init_in_buffer(cmx_node *node, cmx_node_buffer *buffer, cmx_task task) {
+  void *storage = memcpy(&buffer->task, task.any, cmx_task_size(task));
+  *node = (cmx_node){{task.primitive, {storage}}, storage, buffer->views, .uses_buffer = true};
   if (cmx_operands_within(task) > 0) return;
   cmx_operands *list = storage;
-  list->at = memcpy(room->views, list->at, (size_t)list->count * sizeof *list->at);
+  list->at = memcpy(buffer->views, list->at, (size_t)list->count * sizeof *list->at);
   node->view_count = list->count;
 }
 
 void cmx_node_free(cmx_node *node) {
   if (node == NULL) return;
-  if (node->has_room) {
+  if (node->uses_buffer) {
     node->storage = NULL;
     return;
   }

@@ -1,31 +1,32 @@
-// A task that outlives its call, because it owns all that it points to.
+// A node is a copy of a task that can outlive its call, because it owns everything that it points
+// to.
 #pragma once
 
 #include "cudamatrix/primitives/rules.h"
 
-// Space for a node that must not need the heap, however much is fused into it.
+// Enough space for a node to take any amount of fusion without using the heap.
 typedef struct {
   cmx_task_space task;
   cmx_view views[1 + 2 * kCmxMaxProducts + (1 + kCmxStepInputs) * kCmxMaxSteps];
-} cmx_node_room;
+} cmx_node_buffer;
 
 typedef struct {
   cmx_task task;
   void *storage;    // what `task` points to
-  cmx_view *views;  // its operands if it only points to them; for a batch, all that it touches
+  cmx_view *views;  // the operands, if not inside the task; for a batch, those of every member
   int view_count;
   CuMatrix *members;
   cmx_batch batch;
-  bool has_room;  // then `storage` and `views` are in that
+  bool uses_buffer;  // if so, `storage` and `views` are in a cmx_node_buffer
 } cmx_node;
 
-// NULL if there is no memory.
+// Returns NULL if there is no memory.
 cmx_node *cmx_node_from(cmx_task task);
 
-// For a task that can fuse.
-void cmx_node_in_room(cmx_node *node, cmx_node_room *room, cmx_task task);
+// The task must be one for which cmx_can_fuse holds.
+void cmx_node_init_in_buffer(cmx_node *node, cmx_node_buffer *buffer, cmx_task task);
 
-// One with a room is only marked as vacant, by a `storage` of NULL.
+// A node that uses a buffer is only marked as vacant, by setting `storage` to NULL.
 void cmx_node_free(cmx_node *node);
 int64_t cmx_node_bytes(const cmx_node *node);
 
@@ -34,7 +35,7 @@ typedef struct {
   cmx_access how;
 } cmx_use;
 
-// The operands within the task come first, and then `views`.
+// Returns the number of operands. Those inside the task are numbered first, and then `views`.
 static inline int cmx_node_uses(const cmx_node *node) {
   return cmx_operands_within(node->task) + node->view_count;
 }
@@ -48,7 +49,7 @@ void cmx_node_move_view(cmx_node *node, int i, char *data);
 
 cmx_use cmx_node_use(const cmx_node *node, int i);
 
-// Skips the operands that are untouched.
+// Loops over the operands that a node reads or writes.
 #define CMX_FOR_EACH_ACCESS(access, node)                                              \
   for (int access##_i = 0, access##_n = cmx_node_uses(node); access##_i < access##_n;  \
        access##_i++)                                                                   \

@@ -1,5 +1,5 @@
-// The passes over a program. Each looks only a short way, and gives up on what it cannot prove, so
-// the time grows in step with the program.
+// The optimiser's passes: dead-store elimination and fusion. Each looks only a bounded distance,
+// and gives up on what it cannot prove, so its time is linear in the size of the program.
 #include "cudamatrix/graph/optimize.h"
 
 #include <stdlib.h>
@@ -7,9 +7,9 @@
 #include "cudamatrix/graph/fuse.h"
 
 enum {
-  kLookAhead = 256,   // nodes, for a reader
-  kLookBack = 32,     // nodes, for a partner
-  kMaxCompared = 128  // operands: a longer batch is taken to touch everything
+  kLookAhead = 256,   // how many nodes are searched for a reader
+  kLookBack = 32,     // how many nodes are searched for a fusion partner
+  kMaxCompared = 128  // a batch with more operands is assumed to touch everything
 };
 
 static void remove_node(cmx_program *program, int64_t i) {
@@ -17,7 +17,7 @@ static void remove_node(cmx_program *program, int64_t i) {
   program->nodes[i] = NULL;
 }
 
-void cmx_close_gaps(cmx_program *program) {
+void cmx_remove_null_nodes(cmx_program *program) {
   int64_t kept = 0;
   for (int64_t i = 0; i < program->count; i++) {
     if (program->nodes[i] != NULL) program->nodes[kept++] = program->nodes[i];
@@ -60,7 +60,7 @@ static bool overwrites(cmx_node *node, const cmx_view *v) {
   return false;
 }
 
-// The user may read anything afterwards, but for a temporary or what has been freed.
+// The user may read any memory after the program, except temporaries and freed objects.
 static bool is_read_after(const cmx_liveness *a, int64_t i, const cmx_view *v) {
   const int64_t temporary = cmx_temporary_of(a->program, v);
   const int64_t last = temporary >= 0 ? a->lifetimes[temporary].last : a->program->count - 1;
@@ -72,7 +72,7 @@ static bool is_read_after(const cmx_liveness *a, int64_t i, const cmx_view *v) {
   return temporary < 0 && !cmx_is_freed(a, v);
 }
 
-// A node with indexes stays, because it may have an error to report.
+// A node with indexes is always kept, because it may have a bad index to report.
 static bool is_needed(const cmx_liveness *a, int64_t i) {
   cmx_node *node = a->program->nodes[i];
   if (cmx_takes_indexes(node->task)) return true;
@@ -82,7 +82,7 @@ static bool is_needed(const cmx_liveness *a, int64_t i) {
   return false;
 }
 
-// `v` is a result in node i, which has just got to `first_step`.
+// `v` is a result that fused node i computes just before step `first_step`.
 static bool must_be_stored(const cmx_liveness *a, int64_t i, const cmx_view *v, int first_step) {
   const cmx_fused_task *task = a->program->nodes[i]->task.fused;
   for (int s = first_step; s < task->steps; s++) {
@@ -108,7 +108,7 @@ bool cmx_prune_node(const cmx_liveness *a, int64_t i) {
   return true;
 }
 
-// Backwards, so that a node which goes takes its reads with it.
+// Goes backwards, so that removing a node can make the nodes that feed it dead too.
 static CuStatus drop_unread_stores(cmx_program *program) {
   cmx_lifetime *lifetimes = cmx_find_lifetimes(program);
   if (lifetimes == NULL) return cmx_no_memory();
@@ -117,13 +117,14 @@ static CuStatus drop_unread_stores(cmx_program *program) {
     if (!cmx_prune_node(&a, i)) remove_node(program, i);
   }
   free(lifetimes);
-  cmx_close_gaps(program);
+  cmx_remove_null_nodes(program);
   return kCuOk;
 }
 
 // ---- Fusion ----
 
-// A node can move back as far as the last one that it conflicts with. NULL if that is out of sight.
+// A node can move back as far as the last node that it conflicts with. Returns that node, or NULL
+// if it is more than kLookBack away.
 static cmx_node *last_conflict(const cmx_program *program, int64_t i) {
   for (int64_t j = i - 1; j >= cmx_max(0, i - kLookBack); j--) {
     if (cmx_nodes_conflict(program->nodes[j], program->nodes[i])) return program->nodes[j];
@@ -131,7 +132,7 @@ static cmx_node *last_conflict(const cmx_program *program, int64_t i) {
   return NULL;
 }
 
-CuStatus cmx_join_product(cmx_program *program, int64_t i) {
+CuStatus cmx_fuse_product(cmx_program *program, int64_t i) {
   cmx_node *node = program->nodes[i],
            *group = cmx_accumulates(node) ? last_conflict(program, i) : NULL;
   if (group == NULL || !cmx_can_add_product(group, node)) return kCuOk;
@@ -168,8 +169,9 @@ static cmx_node *neighbour_of(const cmx_program *program, int64_t i) {
   return i > 0 ? program->nodes[i - 1] : NULL;
 }
 
-// A map joins the node that it depends on, or else its neighbour, which still saves a launch.
-CuStatus cmx_join_map(cmx_program *program, int64_t i) {
+// A map fuses with the node that it depends on, or else with the previous node, which still saves a
+// launch.
+CuStatus cmx_fuse_map(cmx_program *program, int64_t i) {
   cmx_node *node = program->nodes[i], *group = last_conflict(program, i);
   if (group == NULL || !cmx_can_add_step(group, node)) {
     group = neighbour_of(program, i);
@@ -182,14 +184,14 @@ CuStatus cmx_join_map(cmx_program *program, int64_t i) {
 
 static CuStatus apply(cmx_pass *pass, cmx_program *program) {
   for (int64_t i = 0; i < program->count; i++) CMX_TRY(pass(program, i));
-  cmx_close_gaps(program);
+  cmx_remove_null_nodes(program);
   return kCuOk;
 }
 
 CuStatus cmx_program_optimize(cmx_program *program) {
   CMX_TRY(drop_unread_stores(program));
-  CMX_TRY(apply(cmx_join_product, program));
+  CMX_TRY(apply(cmx_fuse_product, program));
   CMX_TRY(apply(cmx_fold_earlier_fill, program));
-  CMX_TRY(apply(cmx_join_map, program));
+  CMX_TRY(apply(cmx_fuse_map, program));
   return drop_unread_stores(program);
 }

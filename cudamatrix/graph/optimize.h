@@ -3,27 +3,28 @@
 
 #include "cudamatrix/graph/program.h"
 
-// On failure the program is fit only to be freed.
+// After a failure, the program can only be freed.
 CuStatus cmx_program_optimize(cmx_program *program);
 
 // Whether the order of two nodes matters.
 bool cmx_nodes_conflict(const cmx_node *earlier, const cmx_node *later);
 
-// The passes, in the order that a node meets them. Each may join node i to an earlier one. The node
-// that goes leaves NULL until the gaps are closed. They cannot fail on nodes that have a room.
+// The fusion passes, in the order that they are applied. Each may fuse node i with an earlier node,
+// and leaves NULL in place of the node that it removes. They cannot fail on nodes that use a
+// buffer.
 typedef CuStatus cmx_pass(cmx_program *program, int64_t i);
-cmx_pass cmx_join_product, cmx_fold_earlier_fill, cmx_join_map;
-void cmx_close_gaps(cmx_program *program);
+cmx_pass cmx_fuse_product, cmx_fold_earlier_fill, cmx_fuse_map;
+void cmx_remove_null_nodes(cmx_program *program);
 
-// Which memory nothing reads once the program has run.
+// Describes the memory that is dead once the program has run.
 typedef struct {
   cmx_program *program;
   const cmx_lifetime *lifetimes;  // of its temporaries, if it has any
-  const uint64_t *freed;          // handles
+  const uint64_t *freed;          // the handles of freed objects
   int freed_count;
 } cmx_liveness;
 
 bool cmx_is_freed(const cmx_liveness *liveness, const cmx_view *v);
 
-// Drops node i's stores that nothing reads, and says whether any is left.
+// Removes the dead stores of node i, and returns whether the node is still needed.
 bool cmx_prune_node(const cmx_liveness *liveness, int64_t i);

@@ -1,3 +1,4 @@
+// Prepares a program for replay, and replays it.
 #include "cudamatrix/graph/plan.h"
 
 #include <inttypes.h>
@@ -36,7 +37,7 @@ static CuStatus list_handles(cmx_plan *plan) {
   return kCuOk;
 }
 
-static CuStatus name_the_stale(const cmx_program *program, uint64_t handle) {
+static CuStatus report_stale_operand(const cmx_program *program, uint64_t handle) {
   for (int64_t i = 0; i < program->count; i++) {
     CMX_FOR_EACH_ACCESS(access, program->nodes[i]) {
       if (access.view->handle != handle) continue;
@@ -52,14 +53,14 @@ static CuStatus name_the_stale(const cmx_program *program, uint64_t handle) {
 static CuStatus check_handles(const cmx_plan *plan) {
   for (int64_t i = 0; i < plan->handle_count; i++) {
     if (cmx_storage_find(plan->handles[i]) == NULL)
-      return name_the_stale(&plan->program, plan->handles[i]);
+      return report_stale_operand(&plan->program, plan->handles[i]);
   }
   return kCuOk;
 }
 
 // ---- Running ----
 
-// As after a call of its own, the nodes that follow a skipped index still run.
+// As with eager calls, the nodes after an out-of-range index still run.
 static CuStatus run_nodes(const cmx_program *program, cmx_queue queue, cmx_random_key key,
                           bool timed) {
   cmx_failure skipped;

@@ -1,4 +1,5 @@
-// A program made ready to run: its temporaries have memory, and a GPU has it as one CUDA graph.
+// A plan is a program that is ready to run. Its temporaries have memory, and on a GPU it has been
+// captured as one CUDA graph.
 #pragma once
 
 #include "cudamatrix/graph/program.h"
@@ -6,22 +7,22 @@
 
 typedef struct {
   cmx_program program;  // a copy, with real addresses
-  cmx_view arena;       // the temporaries' bytes, and then on a GPU the generator's key
+  cmx_view arena;       // the temporaries, followed on a GPU by the random generator's key
   int64_t temporary_bytes;
   uint64_t *handles;  // of the user's objects, each once
   int64_t handle_count;
   void *captured;
-  bool has_indexes;  // then the kernels report to one thread,
-  uint64_t thread;   // which is this one
+  bool has_indexes;  // if so, the captured kernels report bad indexes to `thread`
+  uint64_t thread;   // the identity of the thread that captured them
 } cmx_plan;
 
 // On failure *plan is empty.
 CuStatus cmx_plan_create(cmx_plan *plan, const cmx_program *program);
 CuStatus cmx_plan_run(cmx_plan *plan);
 
-// Gives the errors that would stop this plan from being made now, but for want of memory.
+// Returns any error that would prevent creating this plan now, other than a lack of memory.
 CuStatus cmx_plan_check(const cmx_plan *plan);
 CuStatus cmx_plan_free(cmx_plan *plan);
 
-// Gives the program's temporaries places in one new block, and moves its operands there.
+// Allocates the arena, with `more_bytes` after the temporaries, and moves the operands into it.
 CuStatus cmx_place_temporaries(cmx_plan *plan, int64_t more_bytes);

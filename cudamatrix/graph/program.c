@@ -1,4 +1,4 @@
-// Questions about a whole program.
+// Copies and frees programs, and finds the lifetimes of their temporaries.
 #include "cudamatrix/graph/program.h"
 
 #include "base/allocate.h"

@@ -1,3 +1,4 @@
+// Holds a thread's deferred tasks, fuses them as they age, and runs the oldest.
 #include "cudamatrix/graph/window.h"
 
 #include "cudamatrix/graph/fuse.h"
@@ -5,11 +6,11 @@
 
 // ---- Memory that has been freed ----
 
-// All windows together hold at most this share of what is otherwise in use on a device.
+// All windows together hold back at most this fraction of the memory otherwise in use on a device.
 static const double kMaxHeldShare = 0.3;
 static _Atomic int64_t held_bytes[1 + kCmxMaxGpus];
 
-// A view that a node leaves untouched repeats one that it touches.
+// This can test every operand, because an unused one always repeats one that the node accesses.
 static bool is_in_use(const cmx_window *w, uint64_t handle) {
   for (int64_t i = w->program.count - 1; i >= 0; i--) {
     CMX_FOR_EACH_OPERAND(v, cmx_operands_of(w->order[i]->task)) {
@@ -45,7 +46,7 @@ bool cmx_window_hold(cmx_window *w, uint64_t handle) {
   return true;
 }
 
-// ---- Leaving ----
+// ---- Running the oldest node ----
 
 // Another thread may have freed an operand.
 static CuStatus check_handles(const cmx_liveness *liveness, cmx_task task) {
@@ -74,29 +75,29 @@ static void launch_oldest(cmx_window *w) {
   }
   cmx_node_free(w->order[0]);
   w->order[0] = NULL;
-  cmx_close_gaps(&w->program);
+  cmx_remove_null_nodes(&w->program);
   release_unused(w);
 }
 
-// ---- Moving through ----
+// ---- Adding and optimising nodes ----
 
-// A node meets a pass once `lag` others have come after it. So a sum can gather all its products
-// before it takes its fill, and that fill has not joined the maps before it meanwhile.
+// A pass is applied to a node once `lag` later nodes have arrived. So a sum can collect all its
+// products before it absorbs its fill, and that fill has not yet been fused with earlier maps.
 static const struct {
   cmx_pass *pass;
   int64_t lag;
-} kPasses[] = {{cmx_join_product, 0}, {cmx_fold_earlier_fill, 1}, {cmx_join_map, 4}};
+} kPasses[] = {{cmx_fuse_product, 0}, {cmx_fold_earlier_fill, 1}, {cmx_fuse_map, 4}};
 
 static void advance(cmx_window *w, bool to_the_end) {
   for (int p = 0; p < CMX_COUNT(kPasses); p++) {
     const int64_t end = w->program.count - (to_the_end ? 0 : kPasses[p].lag);
     for (int64_t i = 0; i < end; i++) {
       cmx_pending *pending = (cmx_pending *)w->order[i];
-      if (pending == NULL || pending->passes_met != p) continue;
-      pending->passes_met++;
+      if (pending == NULL || pending->passes_done != p) continue;
+      pending->passes_done++;
       kPasses[p].pass(&w->program, i);
     }
-    cmx_close_gaps(&w->program);
+    cmx_remove_null_nodes(&w->program);
   }
 }
 
@@ -104,19 +105,19 @@ void cmx_window_init(cmx_window *w) {
   w->program = (cmx_program){.nodes = w->order};
   w->failure.status = kCuOk;
   w->held_count = 0;
-  for (int i = 0; i < kCmxWindowNodes; i++) w->places[i].node.storage = NULL;
+  for (int i = 0; i < kCmxWindowNodes; i++) w->slots[i].node.storage = NULL;
 }
 
 static void add(cmx_window *w, const char *function, CuDevice d, cmx_task task) {
   if (d != w->program.device) cmx_window_flush(w);
   if (w->program.count == kCmxWindowNodes) launch_oldest(w);
-  cmx_pending *place = w->places;
-  while (place->node.storage != NULL) place++;
-  cmx_node_in_room(&place->node, &place->room, task);
-  place->function = function;
-  place->passes_met = 0;
+  cmx_pending *slot = w->slots;
+  while (slot->node.storage != NULL) slot++;
+  cmx_node_init_in_buffer(&slot->node, &slot->buffer, task);
+  slot->function = function;
+  slot->passes_done = 0;
   w->program.device = d;
-  w->order[w->program.count++] = &place->node;
+  w->order[w->program.count++] = &slot->node;
   advance(w, false);
 }
 

@@ -1,5 +1,5 @@
-// The last few tasks of a thread that defers. Each meets the optimiser's passes as it moves through
-// the window, and runs when it leaves.
+// The window holds the last few tasks of a thread that defers. Each task goes through the
+// optimiser's passes as it moves through the window, and runs when it leaves.
 #pragma once
 
 #include "cudamatrix/graph/optimize.h"
@@ -7,10 +7,10 @@
 enum { kCmxWindowNodes = 8, kCmxMaxHeld = 32 };
 
 typedef struct {
-  cmx_node node;  // first, so that a node leads to the rest
+  cmx_node node;  // first, so that a pointer to it can be cast to this struct
   const char *function;
-  int passes_met;
-  cmx_node_room room;
+  int passes_done;
+  cmx_node_buffer buffer;
 } cmx_pending;
 
 typedef struct {
@@ -20,10 +20,10 @@ typedef struct {
 
   // Objects that were freed while nodes still used them.
   int held_count;
-  uint64_t freed[kCmxMaxHeld];    // the stale handles, which the nodes know
-  uint64_t held_as[kCmxMaxHeld];  // the handles of their memory now
+  uint64_t freed[kCmxMaxHeld];    // their stale handles, which the nodes still hold
+  uint64_t held_as[kCmxMaxHeld];  // the new handles of their memory
 
-  cmx_pending places[kCmxWindowNodes];
+  cmx_pending slots[kCmxWindowNodes];
 } cmx_window;
 
 void cmx_window_init(cmx_window *w);

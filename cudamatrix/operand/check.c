@@ -1,10 +1,11 @@
-// The out-of-line parts of the checks on operands, which mostly word their errors.
+// The out-of-line parts of the checks on operands, which mostly produce error messages.
 #include "cudamatrix/operand/check.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-// A view is usually used at once, so the call that refuses it can repeat why it was bad.
+// A poisoned view is usually used at once, so the call that rejects it can repeat the original
+// error.
 static _Atomic uint64_t poisoned_views;
 static _Thread_local struct {
   uint64_t number;
@@ -18,7 +19,7 @@ cmx_view cmx_poisoned_view(const char *function, CuStatus status) {
   return (cmx_view){.handle = last_poisoned.number, .flags = kCmxView | kCmxPoisoned};
 }
 
-CuStatus cmx_check_doubtful_operand(const cmx_view *v) {
+CuStatus cmx_check_unusual_operand(const cmx_view *v) {
   if (v->flags & kCmxPoisoned) {
     return cmx_fail(kCuErrorArgument, "%s is a view from a failed call (%s)", v->name,
                     v->handle == last_poisoned.number ? last_poisoned.message : "an earlier one");
@@ -48,7 +49,7 @@ static CuStatus check_range(const char *unit, int64_t first, int64_t count, int6
                   unit, first);
 }
 
-CuStatus cmx_narrow(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols) {
+CuStatus cmx_slice(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols) {
   CMX_TRY(cmx_check_operand(v));
   CMX_TRY(check_range("row", row, rows, v->rows));
   CMX_TRY(check_range(v->flags & kCmxVector ? "element" : "column", col, cols, v->cols));

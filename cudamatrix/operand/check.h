@@ -1,5 +1,5 @@
-// The questions from which the primitives' rules are made. Each takes usable operands, unless it
-// says that it checks them.
+// The checks from which the primitives' rules are built. Each assumes valid operands, unless its
+// comment says that it checks them.
 #pragma once
 
 #include "cudamatrix/operand/operand.h"
@@ -23,7 +23,7 @@ CMX_INLINE CuStatus cmx_check_same_device(const cmx_view *v, const cmx_view *w) 
   return cmx_fail(kCuErrorDevice, "%s and %s are on different devices", v->name, w->name);
 }
 
-CMX_INLINE CuStatus cmx_check_alike(const cmx_view *v, const cmx_view *w) {
+CMX_INLINE CuStatus cmx_check_same_type(const cmx_view *v, const cmx_view *w) {
   CMX_TRY(cmx_check_same_device(v, w));
   if (v->dtype == w->dtype) return kCuOk;
   return cmx_fail(kCuErrorType, "%s and %s have different types", v->name, w->name);
@@ -39,15 +39,15 @@ CMX_INLINE CuStatus cmx_check_inner_sizes(const cmx_view *left, const cmx_view *
   return cmx_fail(kCuErrorShape, "the inner sizes of %s and %s differ", left->name, right->name);
 }
 
-CMX_INLINE CuStatus cmx_check_apart(const cmx_view *out, const cmx_view *in) {
+CMX_INLINE CuStatus cmx_check_disjoint(const cmx_view *out, const cmx_view *in) {
   if (!cmx_views_overlap(out, in)) return kCuOk;
   return cmx_fail(kCuErrorOverlap, "%s overlaps %s", out->name, in->name);
 }
 
-// An output with an element for each element of the input, which it may replace exactly.
+// The output must have the input's shape, and must be either the same elements or disjoint from it.
 CMX_INLINE CuStatus cmx_check_elementwise(const cmx_view *out, const cmx_view *in) {
   CMX_TRY(cmx_check_same_shape(out, in));
-  return cmx_views_coincide(out, in) ? kCuOk : cmx_check_apart(out, in);
+  return cmx_views_coincide(out, in) ? kCuOk : cmx_check_disjoint(out, in);
 }
 
 // Checks two operands, which must be on one device and have the same type, which is one of `types`.
@@ -55,36 +55,37 @@ CMX_INLINE CuStatus cmx_check_pair(const cmx_view *v, const cmx_view *w, int typ
   CMX_TRY(cmx_check_operand(v));
   CMX_TRY(cmx_check_operand(w));
   CMX_TRY(cmx_check_type(v, types));
-  return cmx_check_alike(v, w);
+  return cmx_check_same_type(v, w);
 }
 
-// A small operand beside one of 16 bits may be float instead.
-CMX_INLINE CuStatus cmx_check_alike_or_float(const cmx_view *small, const cmx_view *v) {
+// A small operand, such as a bias, may be float when the main operand is 16-bit.
+CMX_INLINE CuStatus cmx_check_same_type_or_float(const cmx_view *small, const cmx_view *v) {
   return small->dtype == cmx_dtype_widened(v->dtype) ? cmx_check_same_device(v, small)
-                                                     : cmx_check_alike(v, small);
+                                                     : cmx_check_same_type(v, small);
 }
 
-// Checks an output and an input, which are floating, alike and apart.
-static inline CuStatus cmx_check_apart_and_alike(const cmx_view *out, const cmx_view *in) {
+// Checks an output and an input, which must be disjoint, and have the same floating type and
+// device.
+static inline CuStatus cmx_check_separate_output(const cmx_view *out, const cmx_view *in) {
   CMX_TRY(cmx_check_output(out));
   CMX_TRY(cmx_check_pair(in, out, kCmxFloatingTypes));
-  return cmx_check_apart(out, in);
+  return cmx_check_disjoint(out, in);
 }
 
-// Checks inputs of one shape and of one of `types`, and an output like them. Only `a` must be
-// there.
-CMX_INLINE CuStatus cmx_check_pass(const cmx_view *out, const cmx_view *a, const cmx_view *b,
-                                   int types) {
+// Checks the operands of an elementwise pass, which must have the same shape and one of `types`.
+// `out` and `b` may be absent.
+CMX_INLINE CuStatus cmx_check_elementwise_operands(const cmx_view *out, const cmx_view *a,
+                                                   const cmx_view *b, int types) {
   CMX_TRY(cmx_check_operand(a));
   CMX_TRY(cmx_check_type(a, types));
   if (cmx_view_is_present(b)) {
     CMX_TRY(cmx_check_operand(b));
-    CMX_TRY(cmx_check_alike(a, b));
+    CMX_TRY(cmx_check_same_type(a, b));
     CMX_TRY(cmx_check_same_shape(a, b));
   }
   if (!cmx_view_is_present(out)) return kCuOk;
   CMX_TRY(cmx_check_output(out));
-  CMX_TRY(cmx_check_alike(out, a));
+  CMX_TRY(cmx_check_same_type(out, a));
   CMX_TRY(cmx_check_elementwise(out, a));
   return cmx_view_is_present(b) ? cmx_check_elementwise(out, b) : kCuOk;
 }

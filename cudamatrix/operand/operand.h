@@ -1,14 +1,15 @@
-// Between the public structs and cmx_view, on which vectors and matrices share all their code.
+// Converts between the public structs and cmx_view, through which vectors and matrices share all
+// their code.
 #pragma once
 
 #include "cudamatrix/device/storage.h"
 
 enum {
   // Kept in an object's private_flags.
-  kCmxCreated = 1 << 0,  // by Init or Resize, so its device is settled even if it is empty
+  kCmxCreated = 1 << 0,  // by Init or Resize, so its device is fixed even if it is empty
   kCmxView = 1 << 1,
   kCmxReadOnly = 1 << 2,
-  kCmxPoisoned = 1 << 3,  // the handle then numbers the failure that made it
+  kCmxPoisoned = 1 << 3,  // a view from a failed call; its handle identifies the failure
   kCmxPinned = 1 << 4,
   kCmxStoredFlags = (1 << 5) - 1,
   // How an operand was passed. base/task/view.h has more.
@@ -41,7 +42,7 @@ CMX_INLINE cmx_view cmx_matrix_op(const char *name, const CuMatrix *m, CuTranspo
   return cmx_view_transposed(v);
 }
 
-// A parameter as an operand under its own name.
+// These turn a parameter into an operand that carries the parameter's name.
 #define VEC(v) cmx_vector(#v, &(v))
 #define MAT(m) cmx_matrix(#m, &(m))
 #define MAT_OP(m, t) cmx_matrix_op(#m, &(m), t)
@@ -70,7 +71,7 @@ CMX_INLINE cmx_view cmx_diagonal(cmx_view m) {
   return diagonal;
 }
 
-// How many of `cols` there are to each of `groups`; 0 if they do not divide.
+// Returns cols / groups, or 0 if that is not a whole number.
 CMX_INLINE int64_t cmx_group_size(int64_t cols, int64_t groups) {
   return groups <= 0 ? cols == 0 : cols % groups == 0 ? cols / groups : 0;
 }
@@ -91,22 +92,22 @@ CMX_INLINE CuMatrix cmx_to_matrix(const cmx_view *v) {
                     {0}};
 }
 
-CuStatus cmx_check_doubtful_operand(const cmx_view *v);
+CuStatus cmx_check_unusual_operand(const cmx_view *v);
 
-// Whether an operand can be used at all: it is well formed, not poisoned, and its memory is live.
+// Checks that an operand is well formed, is not poisoned, and has not been freed.
 CMX_INLINE CuStatus cmx_check_operand(const cmx_view *v) {
   const bool ordinary = (v->flags & (kCmxPoisoned | kCmxBadTranspose | kCmxPinned)) == 0 &&
                         v->data != NULL && cmx_dtype_is_valid(v->dtype) &&
                         (v->rows | v->cols | v->row_step | v->col_step) >= 0 &&
                         (v->handle == 0 || cmx_storage_find(v->handle) != NULL);
-  return ordinary ? kCuOk : cmx_check_doubtful_operand(v);
+  return ordinary ? kCuOk : cmx_check_unusual_operand(v);
 }
 
-// Publishes the error that a view function has met, and returns the view that stands for it.
+// Publishes the error of a function that returns a view, and returns a poisoned view in its place.
 cmx_view cmx_poisoned_view(const char *function, CuStatus status);
 
 // Adds the operands' shapes, types and devices to the cause of an error. Absent ones are skipped.
 void cmx_describe_operands(const cmx_view *operands, int count);
 
-// Narrows a view to a block of it, or fails and leaves it alone.
-CuStatus cmx_narrow(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols);
+// Restricts a view to a block of itself. After a failure the view is unchanged.
+CuStatus cmx_slice(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols);

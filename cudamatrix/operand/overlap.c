@@ -1,3 +1,4 @@
+// Decides exactly whether strided views overlap, and computes bounds for sets of views.
 #include "cudamatrix/operand/overlap.h"
 
 // `count` runs of `width` bytes, each `pitch` after the last.
@@ -17,13 +18,13 @@ static runs runs_of(const cmx_view *v) {
   return r;
 }
 
-// The first run that ends after `address`, which may be past the last.
+// Returns the first run that ends after `address`. The result may be beyond the last run.
 static int64_t first_run_past(runs r, int64_t address) {
   return address < r.start + r.width ? 0 : (address - r.start - r.width) / r.pitch + 1;
 }
 
-// Walks the runs of a within b's reach. Their places among b's runs repeat, so one period is
-// enough: a single step when the pitches are equal.
+// Walks the runs of a that lie within b's extent. Their positions relative to b's runs are
+// periodic, so one period is enough. If the pitches are equal, that is a single step.
 static bool runs_overlap(runs a, runs b) {
   const int64_t period = b.pitch / cmx_gcd(a.pitch, b.pitch);
   const int64_t first = first_run_past(a, b.start);
@@ -75,7 +76,7 @@ cmx_bounds cmx_bounds_of(const cmx_view *v) {
                       has_gaps ? r.pitch : 0};
 }
 
-// How far after the start of one of a's bands the next of b's starts.
+// Returns the distance from the start of one of a's bands to the start of the next of b's.
 static int64_t band_offset(const cmx_bounds *a, const cmx_bounds *b, int64_t pitch) {
   const int64_t offset = (b->band - a->band) % pitch;
   return offset < 0 ? offset + pitch : offset;

@@ -1,5 +1,5 @@
-// Which views share memory. Comparing their ends would not do: column ranges of one matrix
-// interleave without touching.
+// Tests whether views share memory. Comparing address ranges is not enough, because column ranges
+// of one matrix interleave without overlapping.
 #pragma once
 
 #include "base/error.h"
@@ -8,7 +8,7 @@
 // Whether any byte belongs to an element of both.
 bool cmx_views_overlap(const cmx_view *a, const cmx_view *b);
 
-// A quick look, which parts most views: those of different objects, or absent.
+// A quick test that rules out most pairs: views of different objects, and absent views.
 static inline bool cmx_may_overlap(const cmx_view *a, const cmx_view *b) {
   return a->data != NULL && (a->handle == b->handle || a->handle == 0 || b->handle == 0);
 }
@@ -28,14 +28,14 @@ static inline bool cmx_same_elements(const cmx_view *a, const cmx_view *b) {
 // Whether every element of `part` is certainly one of `whole`.
 bool cmx_view_covers(const cmx_view *whole, const cmx_view *part);
 
-// Bounds on the bytes of one or more views: they lie in [start, end) and, unless `pitch` is 0, in
-// a band `width` wide that begins at `band` and at every multiple of `pitch` from there.
+// Bounds on the bytes of one or more views. The bytes lie in [start, end). Unless `pitch` is 0,
+// they also lie in bands of `width` bytes, which start at `band` plus any multiple of `pitch`.
 typedef struct {
   int64_t start, end;
   int64_t band, width, pitch;
 } cmx_bounds;
 
-// The view is not empty.
+// The view must not be empty.
 cmx_bounds cmx_bounds_of(const cmx_view *v);
 cmx_bounds cmx_bounds_joined(const cmx_bounds *a, const cmx_bounds *b);
 bool cmx_bounds_meet(const cmx_bounds *a, const cmx_bounds *b);

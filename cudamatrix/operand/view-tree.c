@@ -1,11 +1,11 @@
-// The root of a range of the nodes is the one in its middle.
+// Implements the k-d tree in an array. The root of any range of nodes is its middle element.
 #include "cudamatrix/operand/view-tree.h"
 
 #include <stdlib.h>
 #include "base/allocate.h"
 
 typedef struct cmx_view_tree_node {
-  cmx_bounds own, all;  // of its view, and of the range that it is the root of
+  cmx_bounds own, all;  // the bounds of this node's view, and of its whole subtree
   int64_t view;
   int64_t shown_in_range;
   bool shown;
@@ -38,7 +38,7 @@ static bool halves_meet(const node *nodes, int64_t count) {
 
 // NOLINTBEGIN(misc-no-recursion): the depth is the logarithm of the count
 
-// Views mostly come in some good order, and then need no sorting.
+// Views usually arrive in an order that already separates them, and then need no sorting.
 static const cmx_bounds *build(node *nodes, int64_t count, int depth) {
   if (count == 0) return NULL;
   if (count > 2 && halves_meet(nodes, count))

@@ -1,3 +1,4 @@
+// Elementwise sums, products and quotients.
 #include "cumatrix/arithmetic.h"
 
 #include "cudamatrix/ops/map.h"
@@ -29,7 +30,7 @@ CuStatus CuMatrix_Scale(CuMatrix m, double alpha) {
 
 CuStatus CuVector_AddVec(CuVector v, double alpha, CuVector x, double beta) {
   return CMX_APPLY(Combine, alpha, beta, VEC(v), cmx_either_precision(VEC(x)),
-                   cmx_kept(VEC(v), beta));
+                   cmx_beta_input(VEC(v), beta));
 }
 
 CuStatus CuMatrix_AddMat(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta) {
@@ -42,15 +43,15 @@ CuStatus CuVector_AddVec2(CuVector v, double alpha, CuVector x) {
 }
 
 CuStatus CuVector_AddVecVec(CuVector v, double alpha, CuVector x, CuVector y, double beta) {
-  return CMX_APPLY(AddProduct, alpha, beta, VEC(v), VEC(x), VEC(y), cmx_kept(VEC(v), beta));
+  return CMX_APPLY(AddProduct, alpha, beta, VEC(v), VEC(x), VEC(y), cmx_beta_input(VEC(v), beta));
 }
 
 CuStatus CuMatrix_AddMatMatElements(CuMatrix m, double alpha, CuMatrix a, CuMatrix b, double beta) {
-  return CMX_APPLY(AddProduct, alpha, beta, MAT(m), MAT(a), MAT(b), cmx_kept(MAT(m), beta));
+  return CMX_APPLY(AddProduct, alpha, beta, MAT(m), MAT(a), MAT(b), cmx_beta_input(MAT(m), beta));
 }
 
 CuStatus CuVector_AddVecDivVec(CuVector v, double alpha, CuVector x, CuVector y, double beta) {
-  return CMX_APPLY(AddQuotient, alpha, beta, VEC(v), VEC(x), VEC(y), cmx_kept(VEC(v), beta));
+  return CMX_APPLY(AddQuotient, alpha, beta, VEC(v), VEC(x), VEC(y), cmx_beta_input(VEC(v), beta));
 }
 
 CuStatus CuMatrix_SetMatMatDivMat(CuMatrix m, CuMatrix a, CuMatrix b, CuMatrix d) {
@@ -77,7 +78,7 @@ CuStatus CuVector_InvertElements(CuVector v) { return CMX_APPLY(Invert, 0, 0, VE
 CuStatus CuMatrix_InvertElements(CuMatrix m) { return CMX_APPLY(Invert, 0, 0, MAT(m), MAT(m)); }
 
 CMX_INLINE cmx_view everywhere(cmx_view factor) {
-  return cmx_marked(factor, kCmxRepeatsDown | kCmxRepeatsAcross | kCmxEitherPrecision);
+  return cmx_with_flags(factor, kCmxRepeatsDown | kCmxRepeatsAcross | kCmxEitherPrecision);
 }
 
 CuStatus CuVector_ScaleBy(CuVector v, CuVector factor) {

@@ -1,3 +1,4 @@
+// Turns the options of CuMatrix_Attention into a task.
 #include "cumatrix/attention.h"
 
 #include <float.h>

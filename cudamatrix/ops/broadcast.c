@@ -1,3 +1,4 @@
+// Operations that broadcast a vector, or tile a smaller matrix, over a matrix.
 #include "cumatrix/broadcast.h"
 
 #include "base/task/index.h"
@@ -6,12 +7,12 @@
 
 CuStatus CuMatrix_AddVecToRows(CuMatrix m, double alpha, CuVector row, double beta) {
   return CMX_APPLY(Combine, alpha, beta, MAT(m), cmx_in_each_row(cmx_either_precision(VEC(row))),
-                   cmx_kept(MAT(m), beta));
+                   cmx_beta_input(MAT(m), beta));
 }
 
 CuStatus CuMatrix_AddVecToCols(CuMatrix m, double alpha, CuVector col, double beta) {
   return CMX_APPLY(Combine, alpha, beta, MAT(m), cmx_in_each_column(cmx_either_precision(VEC(col))),
-                   cmx_kept(MAT(m), beta));
+                   cmx_beta_input(MAT(m), beta));
 }
 
 CuStatus CuMatrix_MulColsVec(CuMatrix m, CuVector scale) {
@@ -22,7 +23,8 @@ CuStatus CuMatrix_MulRowsVec(CuMatrix m, CuVector scale) {
   return CMX_APPLY(Multiply, 0, 0, MAT(m), MAT(m), cmx_in_each_column(VEC(scale)));
 }
 
-// A division for each element would take a CPU longer than the memory does.
+// Multiplies by the reciprocals, because a division for each element would make a CPU
+// compute-bound.
 static CuStatus divide_rows(const cmx_map_task *as_given) {
   CMX_TRY(cmx_check(as_given));
   if (cmx_dtype_is_16bit(as_given->operands.at->dtype))
@@ -50,13 +52,13 @@ CuStatus CuMatrix_MulRowsGroupMat(CuMatrix m, CuMatrix a) {
 CuStatus CuMatrix_AddDiagVecMat(CuMatrix m, double alpha, CuVector x, CuMatrix a, CuTranspose ta,
                                 double beta) {
   return CMX_APPLY(AddProduct, alpha, beta, MAT(m), MAT_OP(a, ta), cmx_in_each_column(VEC(x)),
-                   cmx_kept(MAT(m), beta));
+                   cmx_beta_input(MAT(m), beta));
 }
 
 CuStatus CuMatrix_AddMatDiagVec(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta, CuVector x,
                                 double beta) {
   return CMX_APPLY(AddProduct, alpha, beta, MAT(m), MAT_OP(a, ta), cmx_in_each_row(VEC(x)),
-                   cmx_kept(MAT(m), beta));
+                   cmx_beta_input(MAT(m), beta));
 }
 
 CuStatus CuMatrix_AddOuterProductPlusMinus(CuMatrix plus, CuMatrix minus, double alpha, CuVector x,
@@ -76,7 +78,7 @@ static cmx_move_task add_tiles(cmx_view to, cmx_update update, double alpha, cmx
                      (cmx_index_form){kCmxTiles, .limit = from.rows});
 }
 
-// Tiles are gathered along rows, so the transposing is done on whichever side is smaller.
+// Tiles are gathered along rows, so whichever side is smaller is transposed first.
 static CuStatus add_blocks(const cmx_view *m, double alpha, const cmx_view *a) {
   cmx_view operands[] = {*m, *a, *m};
   const cmx_map_task add = cmx_map_of(kCmxMapCombine, alpha, 1, operands);
@@ -86,7 +88,7 @@ static CuStatus add_blocks(const cmx_view *m, double alpha, const cmx_view *a) {
   if (!tiles(m, a) && !tiles(a, m))
     return cmx_fail(kCuErrorShape, "neither m nor a divides into tiles of the other's shape");
   if (cmx_view_is_empty(m) || cmx_view_is_empty(a)) return kCuOk;
-  // Widening from 16 bits transposes too.
+  // The conversion of a 16-bit operand to float also transposes it.
   if (!(a->flags & kCmxTransposed) || cmx_tiles_fill_a_gpu(&gather) || cmx_dtype_is_16bit(a->dtype))
     return cmx_dispatch(&gather);
   if (tiles(a, m)) {

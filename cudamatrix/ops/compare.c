@@ -1,3 +1,4 @@
+// Elementwise floors, ceilings and comparisons.
 #include "cumatrix/compare.h"
 
 #include "cudamatrix/ops/map.h"
@@ -77,7 +78,8 @@ CuStatus CuMatrix_MinElements(CuMatrix m, CuMatrix a) {
 static CuStatus ensure_nonzero(const char *function, cmx_view dst, cmx_view src, double epsilon) {
   const cmx_map_task task = CMX_MAP_TASK(EnsureNonzero, epsilon, 0, dst, src);
   if (epsilon > 0) return cmx_submit(function, &task);
-  return cmx_refuse(function, task.operands, cmx_fail(kCuErrorArgument, "epsilon must be above 0"));
+  return cmx_report_with_operands(function, task.operands,
+                                  cmx_fail(kCuErrorArgument, "epsilon must be above 0"));
 }
 
 CuStatus CuVector_EnsureNonzero(CuVector dst, CuVector src, double epsilon) {

@@ -1,8 +1,9 @@
+// Checks the arguments of a composite operation, and owns its temporaries and its first error.
 #include "cudamatrix/ops/compose.h"
 
 enum { kMaxArguments = 8, kLetters = 26 };
 
-static _Thread_local cmx_work *current;
+static _Thread_local cmx_composite *current;
 
 static bool is_operand(const cmx_argument *a) {
   const cmx_view *v = &a->view;
@@ -11,7 +12,7 @@ static bool is_operand(const cmx_argument *a) {
   return cmx_view_is_present(v) && !left_out;
 }
 
-static void void_results(const cmx_work *work) {
+static void invalidate_results(const cmx_composite *work) {
   for (const cmx_argument *a = work->arguments; a < work->arguments + work->argument_count; a++) {
     if (a->number != NULL) *a->number = NAN;
     if (a->count != NULL) *a->count = -1;
@@ -19,7 +20,7 @@ static void void_results(const cmx_work *work) {
   }
 }
 
-static CuStatus check_alone(const cmx_argument *a, const cmx_view *first) {
+static CuStatus check_argument(const cmx_argument *a, const cmx_view *first) {
   if (a->result_name != NULL && a->number == NULL && a->count == NULL && a->flag == NULL) {
     return cmx_require_pointer(NULL, a->result_name);
   }
@@ -29,7 +30,7 @@ static CuStatus check_alone(const cmx_argument *a, const cmx_view *first) {
   CMX_TRY(cmx_check_type(&a->view, kCmxArithmeticTypes));
   if (a->role & kCmxAnywhere) return kCuOk;
   return a->role & kCmxAnyPrecision ? cmx_check_same_device(&a->view, first)
-                                    : cmx_check_alike(&a->view, first);
+                                    : cmx_check_same_type(&a->view, first);
 }
 
 static CuStatus check_shapes(const cmx_argument *arguments, int count) {
@@ -60,20 +61,21 @@ static bool is_same_memory(const cmx_view *out, cmx_view in) {
 
 static CuStatus check_arguments(const cmx_argument *arguments, int count) {
   const cmx_argument *end = arguments + count;
-  for (const cmx_argument *a = arguments; a < end; a++) CMX_TRY(check_alone(a, &arguments->view));
+  for (const cmx_argument *a = arguments; a < end; a++)
+    CMX_TRY(check_argument(a, &arguments->view));
   CMX_TRY(check_shapes(arguments, count));
   for (const cmx_argument *out = arguments; out < end; out++) {
     for (const cmx_argument *a = arguments; a < end && (out->role & kCmxWritten); a++) {
       if (a == out || !is_operand(a) || !is_operand(out)) continue;
       if ((a->role & kCmxMayBeOutput) && is_same_memory(&out->view, a->view)) continue;
-      CMX_TRY(cmx_check_apart(&out->view, &a->view));
+      CMX_TRY(cmx_check_disjoint(&out->view, &a->view));
     }
   }
   return kCuOk;
 }
 
-bool cmx_begin_work(cmx_work *work, const char *function, const cmx_argument *arguments,
-                    int count) {
+bool cmx_begin_composite(cmx_composite *work, const char *function, const cmx_argument *arguments,
+                         int count) {
   cmx_observe_begin(function);
   work->function = function;
   work->arguments = arguments;
@@ -83,16 +85,16 @@ bool cmx_begin_work(cmx_work *work, const char *function, const cmx_argument *ar
   work->device = arguments->view.device;
   current = work;
   cmx_set_composing(true);
-  return cmx_passes(check_arguments(arguments, count));
+  return cmx_note_status(check_arguments(arguments, count));
 }
 
-bool cmx_passes(CuStatus status) {
+bool cmx_note_status(CuStatus status) {
   if (current->failure.status == kCuOk) cmx_remember(&current->failure, status);
   return current->failure.status == kCuOk;
 }
 
-CuStatus cmx_end_work(CuStatus status) {
-  const cmx_work *work = current;
+CuStatus cmx_end_composite(CuStatus status) {
+  const cmx_composite *work = current;
   if (work->failure.status != kCuOk) status = cmx_recall(&work->failure);
   for (int i = 0; i < work->temporary_count; i++) {
     status = cmx_release_scratch(&(cmx_view){.handle = work->temporaries[i]}, status);
@@ -101,7 +103,7 @@ CuStatus cmx_end_work(CuStatus status) {
   cmx_set_composing(current != NULL);
   cmx_observe_end();
   if (status == kCuOk) return kCuOk;
-  void_results(work);
+  invalidate_results(work);
   cmx_view operands[kMaxArguments] = {{0}};
   for (int i = 0; i < work->argument_count; i++) {
     if (is_operand(&work->arguments[i])) operands[i] = work->arguments[i].view;
@@ -110,11 +112,11 @@ CuStatus cmx_end_work(CuStatus status) {
   return cmx_report(work->function, status);
 }
 
-void cmx_work_in(CuDtype t) { current->dtype = t; }
-CuStatus cmx_work_status(void) { return cmx_recall(&current->failure); }
+void cmx_set_temporary_type(CuDtype t) { current->dtype = t; }
+CuStatus cmx_composite_status(void) { return cmx_recall(&current->failure); }
 
 static CuMatrix unless_failed(CuStatus status, CuMatrix m) {
-  return cmx_passes(status) ? m : cmx_to_matrix(&(cmx_view){.flags = kCmxView | kCmxPoisoned});
+  return cmx_note_status(status) ? m : cmx_to_matrix(&(cmx_view){.flags = kCmxView | kCmxPoisoned});
 }
 
 CuMatrix cmx_temporary_on(CuDevice d, int64_t rows, int64_t cols, CuDtype t) {
@@ -153,10 +155,10 @@ CuVector cmx_copy_to(CuDevice d, CuVector v, CuDtype t) {
 
 CuVector cmx_vector_copy_of(CuVector v) { return cmx_copy_to(current->device, v, current->dtype); }
 
-// Only a GPU's scatter needs memory.
+// On a GPU the scatter allocates memory and so can fail, so it works on a temporary there.
 CuStatus cmx_set_elements(CuMatrix m, double zero, CuMatrix pairs, CuVector values) {
   const CuMatrix draft = m.device == kCuHost ? m : cmx_temporary(m.rows, m.cols);
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_composite_status());
   CMX_TRY(CuMatrix_Set(draft, zero));
   CMX_TRY(CuMatrix_AddElements(draft, 1, pairs, values));
   return CuMatrix_CopyFromMat(m, draft, kCuNoTrans);

@@ -1,10 +1,11 @@
-// Operations that are written in terms of other public ones. While one runs, those that it calls
-// publish no error and are not profiled, and its temporaries last until it ends:
+// Composite operations, which are written in terms of other public operations. The inner calls
+// publish no error and are not profiled, and temporaries last until the composite ends:
 //
 //   return CMX_COMPOSE(solve(b, s), OUT(MAT(b), "nk"), IN(SQUARE(s), "nn"));
 //
-// The arguments are checked first. They are float or double, alike and apart from any output, and
-// sizes with the same letter are equal. A vector has one letter, and "" is any shape.
+// The arguments are checked first. By default they must be all float or all double, on one device,
+// and disjoint from every output. Sizes with the same letter must be equal. A vector has one
+// letter, and "" allows any shape.
 #pragma once
 
 #include "cudamatrix/run/submit.h"
@@ -13,10 +14,10 @@
 enum {
   kCmxWritten = 1 << 0,
   kCmxOptional = 1 << 1,     // `{0}`, or a null pointer
-  kCmxMayBeOutput = 1 << 2,  // exactly
+  kCmxMayBeOutput = 1 << 2,  // it may be exactly the same elements as an output
   kCmxAnyPrecision = 1 << 3,
   kCmxAnywhere = 1 << 4,
-  kCmxAnyType = 1 << 5,  // which the body checks
+  kCmxAnyType = 1 << 5,  // the body checks the type
   kCmxCopied = kCmxAnyPrecision | kCmxAnywhere,
 };
 
@@ -24,7 +25,7 @@ typedef struct {
   cmx_view view;
   const char *shape;
   uint32_t role;
-  // Instead of a view, a result. It is NaN, -1 or false unless the operation succeeds.
+  // An argument may be a scalar result instead of a view. A failure sets it to NaN, -1 or false.
   const char *result_name;
   double *number;
   int64_t *count;
@@ -45,36 +46,38 @@ static const cmx_argument kCmxNoArguments = {.shape = ""};
 
 enum { kCmxMaxTemporaries = 24 };
 
-typedef struct cmx_work {
+typedef struct cmx_composite {
   const char *function;
   const cmx_argument *arguments;
   int argument_count;
-  struct cmx_work *outer;
-  CuDtype dtype;  // of temporaries: at first, like the device, that of the first operand
+  struct cmx_composite *outer;
+  CuDtype dtype;  // this and `device` are for temporaries, and start as the first operand's
   CuDevice device;
   uint64_t temporaries[kCmxMaxTemporaries];
   int temporary_count;
-  cmx_failure failure;  // the first in checking, or in making a temporary
-} cmx_work;
+  cmx_failure failure;  // the first from checking the arguments or creating a temporary
+} cmx_composite;
 
-bool cmx_begin_work(cmx_work *work, const char *function, const cmx_argument *arguments, int count);
-CuStatus cmx_end_work(CuStatus status);
+bool cmx_begin_composite(cmx_composite *work, const char *function, const cmx_argument *arguments,
+                         int count);
+CuStatus cmx_end_composite(CuStatus status);
 
 #define CMX_ARGUMENTS(...) ((const cmx_argument[]){__VA_ARGS__})
-#define CMX_COMPOSE(body, ...)                                                      \
-  cmx_end_work(cmx_begin_work(&(cmx_work){0}, __func__, CMX_ARGUMENTS(__VA_ARGS__), \
-                              CMX_COUNT(CMX_ARGUMENTS(__VA_ARGS__)))                \
-                   ? (body)                                                         \
-                   : kCuOk)
+#define CMX_COMPOSE(body, ...)                                                                     \
+  cmx_end_composite(cmx_begin_composite(&(cmx_composite){0}, __func__, CMX_ARGUMENTS(__VA_ARGS__), \
+                                        CMX_COUNT(CMX_ARGUMENTS(__VA_ARGS__)))                     \
+                        ? (body)                                                                   \
+                        : kCuOk)
 
-// For a body that starts with a check of its own. A failure becomes the work's.
-bool cmx_passes(CuStatus status);
+// Keeps a failure as the composite's result, unless there is an earlier one. Returns whether there
+// has been no failure.
+bool cmx_note_status(CuStatus status);
 
 // Sets the type of the temporaries that follow.
-void cmx_work_in(CuDtype t);
+void cmx_set_temporary_type(CuDtype t);
 
-// Unset, with tight rows. After a failure they are poisoned views, so the next call stops the work;
-// before going through `data`, ask cmx_may_touch_elements.
+// These return uninitialised, contiguous temporaries. After a failure they return poisoned views,
+// so the next public call fails. Call cmx_prepare_host_access before using `data`.
 CuMatrix cmx_temporary_on(CuDevice d, int64_t rows, int64_t cols, CuDtype t);
 CuMatrix cmx_temporary(int64_t rows, int64_t cols);
 CuVector cmx_temporary_vector(int64_t dim);
@@ -83,17 +86,17 @@ CuVector cmx_host_vector(int64_t dim, CuDtype t);
 CuMatrix cmx_copy_of(CuMatrix m, CuTranspose t);
 CuVector cmx_vector_copy_of(CuVector v);
 CuVector cmx_copy_to(CuDevice d, CuVector v, CuDtype t);
-CuStatus cmx_work_status(void);
+CuStatus cmx_composite_status(void);
 
-static inline CuStatus cmx_may_touch_elements(void) {
-  CMX_TRY(cmx_work_status());
+static inline CuStatus cmx_prepare_host_access(void) {
+  CMX_TRY(cmx_composite_status());
   return cmx_require_eager("an operation that is partly done on the host");
 }
 
-// m = `zero`, plus the values at their pairs. It changes nothing if it fails.
+// Sets m to `zero`, and adds the values at the (row, column) pairs. After a failure m is unchanged.
 CuStatus cmx_set_elements(CuMatrix m, double zero, CuMatrix pairs, CuVector values);
 
-// c = alpha * op(a) * op(b) + beta * c, in true float.
+// c = alpha * op(a) * op(b) + beta * c, in full precision whatever the math mode.
 static inline CuStatus cmx_multiply(CuMatrix c, double alpha, CuMatrix a, CuTranspose ta,
                                     CuMatrix b, CuTranspose tb, double beta) {
   return CuMatrix_AddMatMatEx(c, (CuComplex){alpha, 0}, a, ta, b, tb, (CuComplex){beta, 0},
@@ -103,7 +106,7 @@ static inline CuStatus cmx_multiply(CuMatrix c, double alpha, CuMatrix a, CuTran
 // Whether an optional output was given.
 static inline bool cmx_is_given(CuMatrix m) { return m.rows != 0 || m.cols != 0; }
 
-static inline CuTranspose cmx_other_way(CuTranspose t) {
+static inline CuTranspose cmx_flip_transpose(CuTranspose t) {
   return t == kCuNoTrans ? kCuTrans : kCuNoTrans;
 }
 

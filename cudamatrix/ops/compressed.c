@@ -1,3 +1,4 @@
+// The functions of CuCompressedMatrix.
 #include "base/task/codes.h"
 #include "cudamatrix/ops/compose.h"
 
@@ -45,7 +46,7 @@ static CuStatus encode(CuCompressedMatrix *c, CuMatrix m) {
   const cmx_view old = cmx_matrix("c", &c->private_codes);
   CMX_TRY(cmx_check_owner(&old));
   CMX_TRY(cmx_require_eager("filling a compressed matrix"));
-  // No element type is a 16-bit integer, but the codes need only the room.
+  // The type only gives the codes their width, so half serves for 16-bit integers.
   const CuDtype t = c->code_type >= kCuCodeInt16 ? kCuHalf : kCuInt8;
   CuMatrix codes;
   CMX_TRY(CuMatrix_InitOn(&codes, m.rows, m.cols, t, m.device, kCuUndefined));

@@ -1,3 +1,4 @@
+// Copies and fills, and access to single elements.
 #include "cumatrix/copy.h"
 
 #include "cudamatrix/ops/map.h"
@@ -34,7 +35,7 @@ CuStatus CuMatrix_SetZero(CuMatrix m) { return set(__func__, MAT(m), 0); }
 // Runs a task on a block of `whole`, which is one of its operands.
 static CuStatus on_block(cmx_task task, cmx_view *whole, cmx_block block) {
   const cmx_view original = *whole;
-  CMX_TRY(cmx_narrow(whole, block.row, block.rows, block.col, block.cols));
+  CMX_TRY(cmx_slice(whole, block.row, block.rows, block.col, block.cols));
   const CuStatus status = cmx_execute_task(task);
   *whole = original;
   return status;
@@ -133,7 +134,7 @@ static cmx_view folded(cmx_view v, const cmx_view *like) {
   return v;
 }
 
-// A vector with gaps cannot be seen as a matrix, so it goes through one without.
+// A strided vector cannot be viewed as a matrix, so the copy goes through a contiguous temporary.
 static CuStatus copy_rows_in_order(const cmx_view *dst, const cmx_view *src) {
   const bool to_vector = dst->flags & kCmxVector;
   const cmx_view *v = to_vector ? dst : src, *m = to_vector ? src : dst;
@@ -146,7 +147,7 @@ static CuStatus copy_rows_in_order(const cmx_view *dst, const cmx_view *src) {
     return cmx_execute(
         &(cmx_copy_task){.to = to_vector ? rows : *m, .from = to_vector ? *m : rows});
   }
-  CMX_TRY(cmx_check_apart(dst, src));
+  CMX_TRY(cmx_check_disjoint(dst, src));
   cmx_view tight;
   const CuStatus status = cmx_stage(&tight, src, src->dtype, src->device);
   const cmx_copy_task rest = {.to = *dst, .from = folded(tight, dst)};

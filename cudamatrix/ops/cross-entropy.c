@@ -8,12 +8,13 @@ CuStatus CuMatrix_DiffXent(CuMatrix m, CuVector labels, CuVector log_posteriors)
                             .indexes = VEC(labels),
                             .form = kCmxCrossEntropy,
                             .addend = -1,
-                            .index = cmx_singles(m.cols, kCmxNoNegatives)};
+                            .index = cmx_single_indexes(m.cols, kCmxNoNegatives)};
   return CMX_SUBMIT_INDEXED(__func__, &task, labels.dim == m.rows && log_posteriors.dim == m.rows,
                             "labels and log_posteriors must have an element for each row");
 }
 
-// The scatter comes after all else that could run out of memory.
+// The scatter modifies the user's matrix, so it comes after everything else that could run out of
+// memory.
 static CuStatus sum_and_scatter(const cmx_move_task *scatter, const cmx_view *terms,
                                 const cmx_view *sums, double *const totals[2]) {
   double seen[2] = {0};
@@ -31,7 +32,8 @@ static CuStatus sum_and_scatter(const cmx_move_task *scatter, const cmx_view *te
   return kCuOk;
 }
 
-// The rows of `terms` get each pair's part in the objective, the total weight and the gradient.
+// The three rows of `terms` get each pair's contribution to the objective, the total weight and the
+// gradient.
 static CuStatus add_terms(cmx_move_task *scatter, const cmx_view *posteriors, const cmx_view *terms,
                           double *const totals[2]) {
   CMX_TRY(cmx_require_eager(kCmxResultToHost));
@@ -43,7 +45,7 @@ static CuStatus add_terms(cmx_move_task *scatter, const cmx_view *posteriors, co
                                      .form = kCmxWeightedCrossEntropy,
                                      .index = scatter->index};
   const CuStatus status = cmx_dispatch(&look_up);
-  if (status != kCuErrorRange) CMX_TRY(status);  // the scatter meets the same pairs
+  if (status != kCuErrorRange) CMX_TRY(status);  // the scatter reports the same bad pairs
   scatter->from = cmx_column(cmx_view_block(terms, (cmx_block){2, 1, 0, count}));
   cmx_view sums;
   CMX_TRY(cmx_create_scratch(&sums, 1, 2, kCuDouble, terms->device));

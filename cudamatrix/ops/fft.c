@@ -1,3 +1,4 @@
+// Fourier transforms, power spectra and the DCT matrix.
 #include "cumatrix/fft.h"
 
 #include "cudamatrix/ops/compose.h"
@@ -28,12 +29,12 @@ CuStatus CuMatrix_RealFftPowerPerRow(CuMatrix power, CuMatrix frames) {
       &(cmx_fft_task){.out = MAT(power), .in = MAT(frames), .form = kCmxPowerFft, .forward = true});
 }
 
-// `squares` is a temporary that starts as the spectra.
+// `squares` is a temporary that holds the spectra on entry.
 static CuStatus add_squares_in_pairs(CuMatrix power, CuMatrix squares) {
   const int64_t n = squares.cols / 2;
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_composite_status());
   if (squares.cols % 2 != 0 || power.cols != n + 1)
-    return cmx_fail(kCuErrorShape, "a spectrum of 2n reals gives n + 1 powers");
+    return cmx_fail(kCuErrorShape, "a spectrum must have 2n reals, and its power spectrum n + 1");
   if (n == 0) return CuMatrix_SetZero(power);
   CMX_TRY(CuMatrix_ApplyPow(squares, 2));
   CMX_TRY(CuMatrix_GroupPnorm(CuMatrix_ColRange(power, 0, n), squares, 1));

@@ -22,7 +22,9 @@ static CuStatus check_health(void) {
   CMX_TRY(multiply_on(CuDevice_Selected(), operands, actual));
   CMX_TRY(CuMatrix_Difference(actual, expected, &error));
   if (error.frobenius <= 0.01) return kCuOk;
-  return cmx_fail(kCuErrorCuda, "the device's product is off by %g of the host's", error.frobenius);
+  return cmx_fail(kCuErrorCuda,
+                  "the device's product differs from the host's by a relative error of %g",
+                  error.frobenius);
 }
 
 // Without arguments, temporaries are float and on the host.

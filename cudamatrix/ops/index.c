@@ -1,3 +1,4 @@
+// Gathers and scatters of rows, columns and elements.
 #include "cumatrix/index.h"
 
 #include "cudamatrix/ops/index.h"
@@ -7,7 +8,7 @@
 static CuStatus gather_rows(const char *function, CuMatrix dst, cmx_update update, double alpha,
                             CuMatrix src, CuVector indexes, int64_t lowest) {
   cmx_move_task task = cmx_move_of(kCmxGatherRows, MAT(dst), update, alpha, MAT(src), VEC(indexes),
-                                   cmx_singles(src.rows, lowest));
+                                   cmx_single_indexes(src.rows, lowest));
   return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == dst.rows,
                             "dst must be as wide as src, with a row for each index");
 }
@@ -57,7 +58,7 @@ static CuStatus copy_clamped(cmx_move_task task, int64_t start, int64_t end, int
   if (rows == 0) return kCuOk;
   const int64_t first = cmx_clamp(start, low, high), last = cmx_clamp(end - 1, low, high);
   if (low > high || first < 0 || last >= task.from.rows)
-    return cmx_fail(kCuErrorRange, "low and high do not keep the rows within src");
+    return cmx_fail(kCuErrorRange, "the rows clamped to [low, high] must lie within src");
   task.index = (cmx_index_form){kCmxShifts, .lowest = first, .shift = start, .limit = last + 1};
   return cmx_dispatch(&task);
 }
@@ -72,7 +73,7 @@ CuStatus CuMatrix_CopyRangeFromMatClamped(CuMatrix dst, CuMatrix src, int64_t st
 static CuStatus scatter_rows(const char *function, CuMatrix dst, cmx_update update, double alpha,
                              CuMatrix src, CuVector indexes) {
   cmx_move_task task = cmx_move_of(kCmxScatter, MAT(dst), update, alpha, MAT(src), VEC(indexes),
-                                   cmx_singles(dst.rows, kCmxMinusOne));
+                                   cmx_single_indexes(dst.rows, kCmxMinusOne));
   return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == src.rows,
                             "src must be as wide as dst, with a row for each index");
 }
@@ -90,7 +91,7 @@ CuStatus CuMatrix_AddToRows(CuMatrix dst, double alpha, CuMatrix src, CuVector i
 static CuStatus gather_columns(const char *function, CuMatrix dst, cmx_update update, CuMatrix src,
                                CuVector indexes, int64_t lowest) {
   cmx_move_task task = cmx_move_of(kCmxGatherColumns, MAT(dst), update, 1, MAT(src), VEC(indexes),
-                                   cmx_singles(src.cols, lowest));
+                                   cmx_single_indexes(src.cols, lowest));
   return CMX_SUBMIT_INDEXED(function, &task, dst.rows == src.rows && indexes.dim == dst.cols,
                             "dst must be as tall as src, with a column for each index");
 }
@@ -131,7 +132,7 @@ CuStatus CuMatrix_LogSumExpColumnRanges(CuMatrix dst, CuMatrix src, CuMatrix ran
 CuStatus CuVector_CopyElements(CuVector dst, CuMatrix src, CuTranspose t, CuVector indexes) {
   cmx_elements_task task = {
       .out = VEC(dst), .matrix = MAT_OP(src, t), .indexes = VEC(indexes), .form = kCmxLookUp};
-  task.index = cmx_singles(task.matrix.cols, kCmxNoNegatives);
+  task.index = cmx_single_indexes(task.matrix.cols, kCmxNoNegatives);
   return CMX_SUBMIT_INDEXED(__func__, &task, dst.dim == task.matrix.rows && indexes.dim == dst.dim,
                             "dst and indexes must have an element for each row of op(src)");
 }
@@ -139,7 +140,7 @@ CuStatus CuVector_CopyElements(CuVector dst, CuMatrix src, CuTranspose t, CuVect
 CuStatus CuMatrix_Lookup(CuVector dst, CuMatrix src, CuMatrix pairs) {
   cmx_elements_task task = {
       .out = VEC(dst), .matrix = MAT(src), .indexes = MAT(pairs), .form = kCmxLookUp};
-  task.index = cmx_cells_of(&task.matrix);
+  task.index = cmx_pairs_in(&task.matrix);
   return CMX_SUBMIT_INDEXED(__func__, &task, dst.dim == pairs.rows,
                             "dst must have an element for each pair");
 }
@@ -153,9 +154,9 @@ CuStatus CuMatrix_AddElements(CuMatrix m, double alpha, CuMatrix pairs, CuVector
 CuStatus CuMatrix_AddToElements(CuMatrix m, double alpha, CuVector indexes) {
   cmx_elements_task task = {.matrix = MAT(m),
                             .indexes = VEC(indexes),
-                            .form = kCmxBump,
+                            .form = kCmxAddToElement,
                             .addend = alpha,
-                            .index = cmx_singles(m.cols, kCmxMinusOne)};
+                            .index = cmx_single_indexes(m.cols, kCmxMinusOne)};
   return CMX_SUBMIT_INDEXED(__func__, &task, indexes.dim == m.rows,
                             "there must be an index for each row");
 }

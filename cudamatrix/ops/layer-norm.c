@@ -1,3 +1,4 @@
+// Layer norm and RMS norm, and their gradients.
 #include "cudamatrix/run/submit.h"
 #include "cumatrix/nnet.h"
 

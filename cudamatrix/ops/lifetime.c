@@ -1,4 +1,4 @@
-// Init, Resize, Swap and Free.
+// Creates, resizes, swaps and frees vectors and matrices.
 #include <inttypes.h>
 
 #include "cudamatrix/run/submit.h"
@@ -31,7 +31,7 @@ static CuStatus copy_common_part(cmx_view to, cmx_view from) {
   return cmx_execute(&(cmx_copy_task){.to = to, .from = from});
 }
 
-// The old memory goes only once the new is ready, so a failure loses nothing.
+// The old memory is freed only after the new is ready, so a failure loses nothing.
 static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t cols,
                        CuInitFlags flags) {
   CMX_TRY(cmx_check_owner(v));
@@ -42,13 +42,13 @@ static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t 
   if (v->flags & kCmxPinned) flags |= kCuPinned;
 
   int64_t bytes = 0;
-  CuStatus status = cmx_lay_out(&resized, flags, &bytes);
+  CuStatus status = cmx_compute_layout(&resized, flags, &bytes);
   if (status == kCuOk && rows == v->rows && cols == v->cols && resized.flags == v->flags &&
       (resized.row_step == v->row_step || (v->flags & kCmxVector))) {
     if (flags & (kCuUndefined | kCuCopyData)) return kCuOk;
     return set_zero(function, v);
   }
-  // To resize `{0}` is to create it, which can be recorded.
+  // Resizing `{0}` creates an object, which can be recorded.
   if (status == kCuOk && (v->flags & kCmxCreated) && cmx_is_recording())
     return cmx_require_eager(kCmxChangeOfShape);
   if (status == kCuOk) status = create(function, &resized, flags);
@@ -62,7 +62,7 @@ static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t 
   return status;
 }
 
-// Once the object is known to be an owner it is gone, even if its GPU reports an error.
+// Once the object is known to own its memory it is freed, even if its GPU reports an error.
 static CuStatus destroy(const char *function, const cmx_view *v, void *object, size_t size) {
   CMX_TRY(report(function, cmx_check_owner(v), v));
   memset(object, 0, size);

@@ -1,4 +1,4 @@
-// Cuts the LSTM's matrices into the blocks and rows that its maps take: see base/task/lstm.h.
+// Slices the LSTM's matrices into the blocks and rows that its maps take: see base/task/lstm.h.
 #include "cumatrix/lstm.h"
 
 #include "cudamatrix/ops/map.h"
@@ -10,12 +10,12 @@ typedef struct {
   int count;
 } operand_list;
 
-// Lists `count` parts of m, the first at `part` and each next to the one before.
+// Appends `count` adjacent blocks of m to the list, starting with `part`.
 static void add_parts(operand_list *list, const cmx_view *m, int count, cmx_block part,
                       uint32_t flags) {
   for (int k = 0; k < count; k++) {
     cmx_view *v = &list->views[list->count++];
-    *v = cmx_marked(*m, flags);
+    *v = cmx_with_flags(*m, flags);
     if (part.rows > 0 && part.cols > 0 && cmx_view_is_present(m))
       v->data = cmx_view_at(m, part.row, part.col);
     v->rows = cmx_view_is_present(m) ? part.rows : 0;
@@ -92,18 +92,18 @@ static CuStatus check_backward(const backward_operands *o) {
       return cmx_fail(kCuErrorType, "%s must be double", statistics[k]->name);
   }
   for (const cmx_view *v = o->all; v < &o->repair_sum; v++)
-    CMX_TRY(cmx_check_apart(&o->repair_sum, v));
+    CMX_TRY(cmx_check_disjoint(&o->repair_sum, v));
   if (cmx_view_is_present(&o->repair_sum)) {
     CMX_TRY(cmx_check_output(&o->repair_sum));
-    CMX_TRY(cmx_check_alike(&o->input, &o->repair_sum));
+    CMX_TRY(cmx_check_same_type(&o->input, &o->repair_sum));
   }
   return cmx_check_pair(&o->input, &o->config, kCmxArithmeticTypes);
 }
 
-// The counts of repairs wait in scratch memory, so that a failure after them changes nothing.
+// The self-repair counts go to scratch memory first, so that a later failure changes no output.
 static CuStatus backward_with(const backward_operands *o, double count, const cmx_view *scratch) {
   cmx_view halves[2] = {*scratch, *scratch};
-  for (int k = 0; k < 2; k++) CMX_TRY(cmx_narrow(&halves[k], k * kUnits, kUnits, 0, scratch->cols));
+  for (int k = 0; k < 2; k++) CMX_TRY(cmx_slice(&halves[k], k * kUnits, kUnits, 0, scratch->cols));
   const cmx_view *repairs = &halves[0],
                  counts = cmx_view_is_present(&o->repair_sum) ? halves[1] : o->repair_sum;
   const cmx_view thresholds = cmx_view_block(&o->config, (cmx_block){0, 1, 0, kUnits});
@@ -134,7 +134,7 @@ static CuStatus backward(const backward_operands *o, double count) {
   cmx_view repairs;
   CMX_TRY(
       cmx_create_scratch(&repairs, 2 * kUnits, o->params.cols, o->input.dtype, o->input.device));
-  repairs.name = o->input.name;  // whose type and device it has
+  repairs.name = o->input.name;  // for errors, since it has the input's type and device
   return cmx_release_scratch(&repairs, backward_with(o, count, &repairs));
 }
 

@@ -1,25 +1,29 @@
-// The front end's part in a map: how its operands are put together. base/task/map.h gives their
-// order.
+// Builds the operands of a map. base/task/map.h gives their order.
 #pragma once
 
 #include "base/task/map.h"
 #include "cudamatrix/run/submit.h"
 
-CMX_INLINE cmx_view cmx_marked(cmx_view v, uint32_t flags) {
+CMX_INLINE cmx_view cmx_with_flags(cmx_view v, uint32_t flags) {
   v.flags |= flags;
   return v;
 }
 
-CMX_INLINE cmx_view cmx_either_precision(cmx_view v) { return cmx_marked(v, kCmxEitherPrecision); }
-CMX_INLINE cmx_view cmx_in_each_row(cmx_view v) { return cmx_marked(v, kCmxRepeatsDown); }
-CMX_INLINE cmx_view cmx_in_groups(cmx_view v) { return cmx_marked(v, kCmxGrouped); }
+CMX_INLINE cmx_view cmx_either_precision(cmx_view v) {
+  return cmx_with_flags(v, kCmxEitherPrecision);
+}
+CMX_INLINE cmx_view cmx_in_each_row(cmx_view v) { return cmx_with_flags(v, kCmxRepeatsDown); }
+CMX_INLINE cmx_view cmx_in_groups(cmx_view v) { return cmx_with_flags(v, kCmxGrouped); }
 
 CMX_INLINE cmx_view cmx_in_each_column(cmx_view vector) {
-  return cmx_marked(cmx_column(vector), kCmxRepeatsAcross);
+  return cmx_with_flags(cmx_column(vector), kCmxRepeatsAcross);
 }
 
-// The old output as an input that beta multiplies.
-CMX_INLINE cmx_view cmx_kept(cmx_view out, double beta) { return beta != 0 ? out : (cmx_view){0}; }
+// Returns the old output as the input that beta multiplies. With beta = 0 it is absent, and not
+// read.
+CMX_INLINE cmx_view cmx_beta_input(cmx_view out, double beta) {
+  return beta != 0 ? out : (cmx_view){0};
+}
 
 CMX_INLINE CuStatus cmx_submit_map(const char *function, cmx_map formula, double alpha, double beta,
                                    const cmx_view *operands) {

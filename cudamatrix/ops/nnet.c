@@ -1,3 +1,4 @@
+// Activation functions, group pooling and row normalisation, and their gradients.
 #include "cumatrix/nnet.h"
 
 #include "cudamatrix/ops/index.h"
@@ -118,8 +119,9 @@ CuStatus CuMatrix_NormalizePerRow(CuMatrix dst, CuMatrix src, double target_rms,
                                   bool add_log_stddev) {
   const cmx_normalize_task task = {
       .out = MAT(dst), .x = MAT(src), .form = kCmxNormalizeForward, .target_rms = target_rms};
-  return cmx_submit_if(__func__, &task, is_output_for(dst, src, add_log_stddev),
-                       "dst must have the shape of src, plus any log column, which needs others");
+  return cmx_submit_if(
+      __func__, &task, is_output_for(dst, src, add_log_stddev),
+      "dst must have the shape of src, plus any log column, which needs src to have columns");
 }
 
 CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix diff,

@@ -1,3 +1,4 @@
+// The p-norms of vectors, and the Frobenius norm.
 #include "cudamatrix/ops/norm.h"
 
 #include "base/task/reduce.h"

@@ -15,7 +15,8 @@ static inline cmx_reduction cmx_norm_formula(double p) {
                          : kCmxReduceNormP;
 }
 
-// The 2-norm takes a scale for the elements there, and the others the power.
+// Returns the reduction's alpha, which is a scale for the 2-norm, and the power for the other
+// norms.
 static inline double cmx_norm_alpha(double p) { return p == 2 ? 1 : p; }
 
 // Waits for a reduction's result.

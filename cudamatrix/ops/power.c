@@ -1,3 +1,4 @@
+// Elementwise exponentials, logarithms and powers.
 #include "cumatrix/power.h"
 
 #include "cudamatrix/ops/map.h"
@@ -13,8 +14,8 @@ static CuStatus exp_limited(const char *function, cmx_view dst, cmx_view src, do
                             double upper) {
   const cmx_map_task task = CMX_MAP_TASK(ExpLimited, lower, upper, dst, src);
   if (lower <= upper) return cmx_submit(function, &task);
-  return cmx_refuse(function, task.operands,
-                    cmx_fail(kCuErrorArgument, "lower must be at most upper"));
+  return cmx_report_with_operands(function, task.operands,
+                                  cmx_fail(kCuErrorArgument, "lower must be at most upper"));
 }
 
 CuStatus CuMatrix_ExpLimited(CuMatrix dst, CuMatrix src, double lower, double upper) {

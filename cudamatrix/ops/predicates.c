@@ -30,7 +30,7 @@ static const cmx_view kNone;
 static CuStatus distance_between(double *result, const cmx_view *a, const cmx_view *b) {
   cmx_reduce_task task = {.a = *a, .b = *b, .formula = kCmxReduceDistance, .alpha = 1};
   CMX_TRY(cmx_reduce_to(result, task));
-  // The back ends see to it that float squares do not overflow.
+  // The back ends already prevent float squares from overflowing.
   const CuDtype t = cmx_dtype_widened(task.a.dtype);
   const bool in_range = t == kCuFloat && *result > 1;
   task.alpha = in_range ? 1 : cmx_scale_for_squares(*result * *result, t);
@@ -39,10 +39,10 @@ static CuStatus distance_between(double *result, const cmx_view *a, const cmx_vi
   return kCuOk;
 }
 
-// One pass settles it, unless squares have overflowed or may have been lost to underflow.
+// One pass gives the answer, unless the squares have overflowed or may have underflowed.
 static CuStatus are_near(const cmx_view *a, double tolerance, bool *answer) {
   const cmx_view *b = a + 1;
-  double excess = 0, distance = 0, size = 0;
+  double excess = 0, distance = 0, norm = 0;
   CMX_TRY(cmx_reduce_to(
       &excess, (cmx_reduce_task){
                    .a = *a, .b = *b, .alpha = tolerance * tolerance, .formula = kCmxReduceExcess}));
@@ -51,8 +51,8 @@ static CuStatus are_near(const cmx_view *a, double tolerance, bool *answer) {
     return kCuOk;
   }
   CMX_TRY(distance_between(&distance, a, b));
-  if (distance > 0) CMX_TRY(cmx_reduce(&size, kCmxReduceNorm2, *a));
-  *answer = distance == 0 || (isfinite(distance) && distance <= tolerance * size);
+  if (distance > 0) CMX_TRY(cmx_reduce(&norm, kCmxReduceNorm2, *a));
+  *answer = distance == 0 || (isfinite(distance) && distance <= tolerance * norm);
   return kCuOk;
 }
 

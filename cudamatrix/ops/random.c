@@ -1,3 +1,4 @@
+// Random fills, and sampling from a categorical distribution.
 #include "cumatrix/random.h"
 
 #include "cudamatrix/run/submit.h"
@@ -24,8 +25,8 @@ CuStatus CuRand_BinarizeProbs(CuMatrix states, CuMatrix probs) {
                     &(cmx_random_task){.out = MAT(states), .in = MAT(probs), .form = kCmxBinarize});
 }
 
-// Picks one of some weights on the host by `share`, in (0, 1], and leaves the share within it. A
-// share of 0 is yet to be drawn.
+// Samples an index from weights on the host, using the uniform value *share in (0, 1]. It then sets
+// *share to its position within that index's weight. If *share is 0, a value is drawn first.
 static CuStatus pick_weight(const cmx_view *weights, double *share, int64_t *index) {
   double total = 0;
   for (int64_t i = 0; i < weights->cols; i++) total += cmx_view_get(weights, 0, i);
@@ -52,7 +53,7 @@ static CuStatus pick_from(const cmx_view *weights, double *share, int64_t *index
   return cmx_release_scratch(&seen, status == kCuOk ? pick_weight(&seen, share, index) : status);
 }
 
-// The device sums pieces of v, so that only their sums and then one piece come to the host.
+// The device sums pieces of v, so that only those sums and then one piece are copied to the host.
 static CuStatus draw_category(const cmx_view *v, int64_t *index) {
   CMX_TRY(cmx_require_pointer(index, "index"));
   *index = -1;

@@ -1,3 +1,4 @@
+// Argmax and top-k, and the scatter that reverses top-k.
 #include "cumatrix/rank.h"
 
 #include "cudamatrix/ops/compose.h"
@@ -37,7 +38,8 @@ CuStatus CuMatrix_TopKPerRow(CuMatrix values, CuMatrix ids, CuMatrix m) {
                        "ids must have the rows of m, and no more columns");
 }
 
-// Each id, beside the number of its row. Only reals can be spread along rows.
+// Pairs each id with its row number. The numbers go through double, because only floating types can
+// be broadcast along rows.
 static CuStatus list_cells(CuMatrix cells, CuMatrix ids) {
   const CuVector numbers = cmx_temporary_indexes(ids.rows);
   const CuMatrix spread = cmx_temporary_on(ids.device, ids.rows, ids.cols, kCuDouble);
@@ -54,11 +56,12 @@ static CuStatus scatter(const char *function, CuMatrix m, CuMatrix values, CuMat
   CMX_TRY(cmx_check_type(&picks, kCmxIndexType));
   CMX_TRY(cmx_check_same_device(&to, &picks));
   CMX_TRY(cmx_check_same_shape(&given, &picks));
-  CMX_TRY(cmx_check_apart(&to, &picks));
+  CMX_TRY(cmx_check_disjoint(&to, &picks));
   if (m.rows > INT32_MAX) return cmx_fail(kCuErrorShape, "m has 2^31 rows or more");
   const CuMatrix cells = cmx_temporary_on(m.device, ids.rows * ids.cols, 2, kCuInt32);
   const CuVector listed = cmx_temporary_vector(cells.rows);
-  // Only a GPU's scatter needs memory, and so can fail after the fill.
+  // On a GPU the scatter allocates memory and can fail after the fill, so it works on a temporary
+  // there.
   const CuMatrix draft = m.device == kCuHost ? m : cmx_temporary(m.rows, m.cols);
   CMX_TRY(list_cells(cells, ids));
   CMX_TRY(CuVector_CopyRowsFromMat(listed, values));

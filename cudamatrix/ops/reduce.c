@@ -44,8 +44,8 @@ CuStatus CuMatrix_Trace(CuMatrix m, double *trace) {
 }
 
 CuStatus CuVector_AddRowSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
-  return CMX_APPLY(ColumnSums, alpha, beta, cmx_marked(VEC(v), kCmxRepeatsDown | kCmxAccumulates),
-                   MAT(m));
+  return CMX_APPLY(ColumnSums, alpha, beta,
+                   cmx_with_flags(VEC(v), kCmxRepeatsDown | kCmxAccumulates), MAT(m));
 }
 
 CuStatus CuVector_AddColSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
@@ -58,6 +58,7 @@ CuStatus CuVector_MeanAndVariancePerCol(CuVector mean, CuVector variance, CuMatr
   const uint32_t sum = kCmxRepeatsDown | kCmxEitherPrecision;
   cmx_view first_row = cmx_in_each_row(MAT(m));
   first_row.rows = 1;
-  return CMX_APPLY(Moments, 1, 0, cmx_marked(VEC(mean), sum), cmx_marked(VEC(variance), sum),
-                   MAT(m), m.rows > 0 ? first_row : (cmx_view){0});
+  return CMX_APPLY(Moments, 1, 0, cmx_with_flags(VEC(mean), sum),
+                   cmx_with_flags(VEC(variance), sum), MAT(m),
+                   m.rows > 0 ? first_row : (cmx_view){0});
 }

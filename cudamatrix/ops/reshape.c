@@ -1,5 +1,5 @@
-// The operations that change an object's shape and keep its elements. The old memory goes only
-// once the new is ready, so a failure loses nothing.
+// The operations that change an object's shape and keep its elements. The old memory is freed only
+// after the new is ready, so a failure loses nothing.
 #include "cudamatrix/run/submit.h"
 #include "cumatrix/matrix.h"
 #include "cumatrix/vector.h"
@@ -21,17 +21,17 @@ static CuStatus replace_if_ok(cmx_view *v, const cmx_view *fresh, CuStatus statu
 
 static CuStatus copy_rows(cmx_view to, int64_t first, cmx_view from, int64_t from_first,
                           int64_t count) {
-  CMX_TRY(cmx_narrow(&to, first, count, 0, to.cols));
-  CMX_TRY(cmx_narrow(&from, from_first, count, 0, from.cols));
+  CMX_TRY(cmx_slice(&to, first, count, 0, to.cols));
+  CMX_TRY(cmx_slice(&from, from_first, count, 0, from.cols));
   return cmx_execute(&(cmx_copy_task){.to = to, .from = from});
 }
 
-// A vector's elements are the rows of a column.
+// A vector is treated as a column, so that its elements are rows.
 static CuStatus remove_row(cmx_view *v, int64_t i) {
   const bool vector = v->flags & kCmxVector;
   cmx_view fresh = *v;
   CMX_TRY(cmx_check_owner(v));
-  CMX_TRY(vector ? cmx_narrow(&fresh, 0, 1, i, 1) : cmx_narrow(&fresh, i, 1, 0, 0));
+  CMX_TRY(vector ? cmx_slice(&fresh, 0, 1, i, 1) : cmx_slice(&fresh, i, 1, 0, 0));
   CMX_TRY(create_like(&fresh, v, v->rows - !vector, v->cols - vector));
   const cmx_view to = vector ? cmx_column(fresh) : fresh, from = vector ? cmx_column(*v) : *v;
   const CuStatus status = copy_rows(to, 0, from, 0, i);
@@ -42,7 +42,7 @@ static CuStatus remove_row(cmx_view *v, int64_t i) {
 static CuStatus transpose(cmx_view *m) {
   cmx_view fresh;
   CMX_TRY(cmx_check_owner(m));
-  if (!(m->flags & kCmxCreated)) return kCuOk;  // `{0}` stays free to go on any device
+  if (!(m->flags & kCmxCreated)) return kCuOk;  // `{0}` stays unbound to any device
   CMX_TRY(create_like(&fresh, m, m->cols, m->rows));
   const cmx_copy_task copy = {.to = fresh, .from = cmx_view_transposed(*m)};
   return replace_if_ok(m, &fresh, cmx_execute(&copy));

@@ -1,3 +1,4 @@
+// Softmax, log-softmax and log-sum-exp, and the gradients of the first two.
 #include "cumatrix/softmax.h"
 
 #include "cudamatrix/run/submit.h"
@@ -81,8 +82,8 @@ static CuStatus check_array(const cmx_view *v, const int64_t *shape, int32_t ran
   return cmx_fail(kCuErrorShape, "the sizes in shape do not multiply to the length of %s", v->name);
 }
 
-// The array is a matrix with a column for each place along the later axes. Each run of
-// shape[axis] rows is then one set of lines.
+// Views the array as a matrix with one column for each position along the later axes. The softmax
+// is then down the columns of each group of shape[axis] rows.
 static CuStatus normalise_axis(cmx_softmax_task task, const int64_t *shape, int32_t rank,
                                int32_t axis) {
   CMX_TRY(cmx_require_pointer(shape, "shape"));
@@ -134,7 +135,7 @@ CuStatus CuVector_LogSumExpPerRow(CuVector dst, CuMatrix src) {
   return cmx_submit(__func__, &task);
 }
 
-// A padded matrix is not one line, but L of its rows' values of L is the same number.
+// A padded matrix is not one line, so this takes the log-sum-exp of its rows' log-sum-exps.
 static CuStatus log_sum_exp_of_all(cmx_softmax_task task) {
   CMX_TRY(cmx_check(&task));
   if (cmx_view_is_empty(&task.in) || cmx_view_is_one_line(&task.in)) {

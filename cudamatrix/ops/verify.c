@@ -1,3 +1,4 @@
+// Test patterns, a reference GEMM, and measures of the difference between matrices.
 #include "cumatrix/verify.h"
 
 #include "base/task/verify.h"
@@ -11,15 +12,15 @@ CuStatus CuMatrix_SetPattern(CuMatrix m, uint64_t seed) {
 CuStatus CuMatrix_AddMatMatReference(CuMatrix c, CuComplex alpha, CuMatrix a, CuTranspose ta,
                                      CuMatrix b, CuTranspose tb, CuComplex beta) {
   const cmx_verify_task task = {.out = MAT(c),
-                                .a = cmx_factor("a", &a, ta),
-                                .b = cmx_factor("b", &b, tb),
+                                .a = cmx_gemm_operand("a", &a, ta),
+                                .b = cmx_gemm_operand("b", &b, tb),
                                 .form = kCmxVerifyProduct,
                                 .alpha = alpha,
                                 .beta = beta};
   return cmx_submit(__func__, &task);
 }
 
-// Adds up the parts that the task has left in its output.
+// Combines the partial measures that the task has written to its output.
 static CuStatus gather(const cmx_view *parts, cmx_difference *whole) {
   cmx_view seen;
   const CuStatus status = cmx_stage(&seen, parts, parts->dtype, kCuHost);
@@ -39,15 +40,15 @@ static CuStatus measure(cmx_verify_task task, CuDifference *difference) {
   CMX_TRY(cmx_create_scratch(&task.out, parts, kDoublesInPart, kCuDouble, task.a.device));
   cmx_difference whole = {0};
   const cmx_view figures = task.out;
-  task.out.cols = 1;  // each element of the task is a row of figures
+  task.out.cols = 1;  // each work item writes a whole row
   CuStatus status = cmx_execute(&task);
   if (status == kCuOk) status = gather(&figures, &whole);
   CMX_TRY(cmx_release_scratch(&figures, status));
   difference->absolute = whole.absolute;
-  if (whole.size == 0 && parts > 0) return kCuOk;
+  if (whole.norm == 0 && parts > 0) return kCuOk;
   difference->relative = whole.relative;
   if (isfinite(whole.distance))
-    difference->frobenius = whole.distance == 0 ? 0 : whole.distance / whole.size;
+    difference->frobenius = whole.distance == 0 ? 0 : whole.distance / whole.norm;
   return kCuOk;
 }
 

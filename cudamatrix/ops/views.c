@@ -24,7 +24,7 @@ static CuMatrix matrix_view(const char *function, CuStatus status, const cmx_vie
   return cmx_to_matrix(&view);
 }
 
-// Every later sum of offsets stays within this extent, so none can overflow.
+// All later offset arithmetic stays within this extent, so it cannot overflow.
 static bool extent_overflows(const cmx_view *v) {
   int64_t down = 0, across = 0, bytes = 0;
   return __builtin_mul_overflow(v->rows, v->row_step, &down) ||
@@ -32,14 +32,15 @@ static bool extent_overflows(const cmx_view *v) {
          __builtin_mul_overflow(cmx_max(down, across), 4 * cmx_dtype_size(v->dtype), &bytes);
 }
 
-static CuStatus check_foreign(const cmx_view *v) {
+static CuStatus check_wrapped(const cmx_view *v) {
   if (!cmx_dtype_is_valid(v->dtype)) return cmx_fail(kCuErrorType, "%d is not a type", v->dtype);
   if (v->rows < 0 || v->cols < 0) return cmx_fail(kCuErrorShape, "a size is negative");
   const bool vector = v->flags & kCmxVector;
   const int64_t stride = vector ? v->col_step : v->row_step;
-  const int64_t least = vector ? cmx_min(v->cols, 1) : v->cols;
-  if (stride < least) {
-    return cmx_fail(kCuErrorShape, "the stride %" PRId64 " is less than %" PRId64, stride, least);
+  const int64_t min_stride = vector ? cmx_min(v->cols, 1) : v->cols;
+  if (stride < min_stride) {
+    return cmx_fail(kCuErrorShape, "the stride %" PRId64 " is less than %" PRId64, stride,
+                    min_stride);
   }
   if (extent_overflows(v)) return cmx_fail(kCuErrorShape, "the view is larger than any memory");
   if (v->device != kCuHost) CMX_TRY(cmx_gpu_open(v->device));
@@ -51,18 +52,18 @@ static CuStatus check_foreign(const cmx_view *v) {
   if (((uintptr_t)v->data & (uintptr_t)(alignment - 1)) != 0) {
     return cmx_fail(kCuErrorArgument, "data is not aligned to %" PRId64 " bytes", alignment);
   }
-  // A kernel that met a bad address would end all GPU work in the process.
+  // A kernel that accessed a bad address would end all GPU work in the process.
   return v->device == kCuHost ? kCuOk : cmx_gpu->check_pointer(v->device, v->data);
 }
 
 static CuVector wrap_vector(const char *function, CuVector v) {
   const cmx_view view = cmx_vector("data", &v);
-  return vector_view(function, check_foreign(&view), &view);
+  return vector_view(function, check_wrapped(&view), &view);
 }
 
 static CuMatrix wrap_matrix(const char *function, CuMatrix m) {
   const cmx_view view = cmx_matrix("data", &m);
-  return matrix_view(function, check_foreign(&view), &view);
+  return matrix_view(function, check_wrapped(&view), &view);
 }
 
 CuVector CuVector_Wrap(void *data, int64_t dim, int64_t stride, CuDtype t, CuDevice d) {
@@ -86,22 +87,22 @@ CuMatrix CuMatrix_WrapConst(const void *data, int64_t rows, int64_t cols, int64_
 
 CuVector CuVector_Range(CuVector v, int64_t offset, int64_t dim) {
   cmx_view view = VEC(v);
-  return vector_view(__func__, cmx_narrow(&view, 0, 1, offset, dim), &view);
+  return vector_view(__func__, cmx_slice(&view, 0, 1, offset, dim), &view);
 }
 
 CuMatrix CuMatrix_Range(CuMatrix m, int64_t row, int64_t rows, int64_t col, int64_t cols) {
   cmx_view view = MAT(m);
-  return matrix_view(__func__, cmx_narrow(&view, row, rows, col, cols), &view);
+  return matrix_view(__func__, cmx_slice(&view, row, rows, col, cols), &view);
 }
 
 CuMatrix CuMatrix_RowRange(CuMatrix m, int64_t row, int64_t rows) {
   cmx_view view = MAT(m);
-  return matrix_view(__func__, cmx_narrow(&view, row, rows, 0, m.cols), &view);
+  return matrix_view(__func__, cmx_slice(&view, row, rows, 0, m.cols), &view);
 }
 
 CuMatrix CuMatrix_ColRange(CuMatrix m, int64_t col, int64_t cols) {
   cmx_view view = MAT(m);
-  return matrix_view(__func__, cmx_narrow(&view, 0, m.rows, col, cols), &view);
+  return matrix_view(__func__, cmx_slice(&view, 0, m.rows, col, cols), &view);
 }
 
 static CuStatus keep_every_nth_row(cmx_view *v, int64_t n) {
@@ -139,12 +140,12 @@ CuMatrix CuMatrix_Reshape(CuMatrix m, int64_t rows, int64_t cols) {
 
 CuVector CuMatrix_Row(CuMatrix m, int64_t row) {
   cmx_view view = MAT(m);
-  return vector_view(__func__, cmx_narrow(&view, row, 1, 0, m.cols), &view);
+  return vector_view(__func__, cmx_slice(&view, row, 1, 0, m.cols), &view);
 }
 
 CuVector CuMatrix_Col(CuMatrix m, int64_t col) {
   cmx_view view = MAT(m);
-  const CuStatus status = cmx_narrow(&view, 0, m.rows, col, 1);
+  const CuStatus status = cmx_slice(&view, 0, m.rows, col, 1);
   if (status == kCuOk) view = cmx_view_transposed(view);
   return vector_view(__func__, status, &view);
 }

@@ -1,3 +1,4 @@
+// The rules of attention.
 #include "base/task/attention.h"
 
 #include "cudamatrix/primitives/rules.h"
@@ -6,12 +7,13 @@ static CuStatus check_ranges(const cmx_attention_task *t, const cmx_view *ranges
                              const cmx_view *rows) {
   if (!cmx_view_is_present(ranges)) {
     if (rows->rows % t->sequences == 0) return kCuOk;
-    return cmx_fail(kCuErrorShape, "the sequences cannot share the rows of %s equally", rows->name);
+    return cmx_fail(kCuErrorShape, "the rows of %s must be a multiple of the number of sequences",
+                    rows->name);
   }
   CMX_TRY(cmx_check_operand(ranges));
   CMX_TRY(cmx_check_type(ranges, kCmxIndexType));
   CMX_TRY(cmx_check_same_device(ranges, &t->out));
-  if (ranges->rows == t->sequences && ranges->cols == 2) return cmx_check_apart(&t->out, ranges);
+  if (ranges->rows == t->sequences && ranges->cols == 2) return cmx_check_disjoint(&t->out, ranges);
   return cmx_fail(kCuErrorShape, "%s must have 2 columns, and a row for each sequence",
                   ranges->name);
 }
@@ -20,43 +22,44 @@ static CuStatus check_bias(const cmx_attention_task *t) {
   const cmx_view *bias = &t->bias;
   if (!cmx_view_is_present(bias)) return kCuOk;
   CMX_TRY(cmx_check_operand(bias));
-  CMX_TRY(cmx_check_alike_or_float(bias, &t->out));
+  CMX_TRY(cmx_check_same_type_or_float(bias, &t->out));
   if (bias->rows != t->queries.rows &&
       (bias->rows % t->heads != 0 || bias->rows / t->heads != t->queries.rows))
-    return cmx_fail(kCuErrorShape, "bias must have a row for each query, or for each in each head");
+    return cmx_fail(kCuErrorShape,
+                    "bias must have a row for each query, or for each query in each head");
   if (!cmx_view_is_present(&t->indexes) && bias->cols < t->keys.rows / t->sequences)
     return cmx_fail(kCuErrorShape, "bias must have a column for each key of a sequence");
-  return cmx_check_apart(&t->out, bias);
+  return cmx_check_disjoint(&t->out, bias);
 }
 
 static CuStatus check(cmx_task task) {
   const cmx_attention_task *t = task.attention;
   for (const cmx_view *in = t->operands + 1; in <= &t->values; in++)
-    CMX_TRY(cmx_check_apart_and_alike(&t->out, in));
+    CMX_TRY(cmx_check_separate_output(&t->out, in));
   CMX_TRY(cmx_check_type(&t->out, kCmxActivationTypes));
-  const char *rule = t->out.rows != t->queries.rows || t->out.cols != t->values.cols
-                         ? "out must have the rows of queries, and the columns of values"
-                     : t->keys.rows != t->values.rows || t->keys.cols != t->queries.cols
-                         ? "keys must have the rows of values, and the columns of queries"
-                     : t->keys.cols % t->heads != 0 || t->values.cols % t->heads != 0
-                         ? "the heads must share the columns equally"
-                     : cmx_widest_head(t) > kCmxMaxHeadDim ? "a head may have at most 256 columns"
-                     : cmx_max(t->keys.rows, t->queries.rows) > 1 << 30
-                         ? "there may be at most 2^30 rows"
-                         : NULL;
+  const char *rule =
+      t->out.rows != t->queries.rows || t->out.cols != t->values.cols
+          ? "out must have the rows of queries, and the columns of values"
+      : t->keys.rows != t->values.rows || t->keys.cols != t->queries.cols
+          ? "keys must have the rows of values, and the columns of queries"
+      : t->keys.cols % t->heads != 0 || t->values.cols % t->heads != 0
+          ? "the columns of keys and of values must be multiples of the number of heads"
+      : cmx_widest_head(t) > kCmxMaxHeadDim              ? "a head may have at most 256 columns"
+      : cmx_max(t->keys.rows, t->queries.rows) > 1 << 30 ? "there may be at most 2^30 rows"
+                                                         : NULL;
   if (rule != NULL) return cmx_fail(kCuErrorShape, "%s", rule);
   CMX_TRY(check_ranges(t, &t->query_ranges, &t->queries));
   CMX_TRY(check_ranges(t, &t->indexes, &t->keys));
   return check_bias(t);
 }
 
-// A range may be skipped, and some rows may be in none.
+// With ranges, a sequence may be skipped and a row may be in no sequence, so the output is updated.
 static cmx_access access_to(cmx_task task, const cmx_view *operand) {
   return (cmx_view_is_present(&task.attention->indexes) ? cmx_updates_first : cmx_writes_first)(
       task, operand);
 }
 
-// As if the sequences were equally long.
+// This estimate assumes that the sequences are equally long.
 static cmx_arithmetic arithmetic(cmx_task task) {
   const cmx_attention_task *t = task.attention;
   const int64_t seen = cmx_min(t->keys.rows / t->sequences, t->left + t->right + 1);

@@ -1,4 +1,4 @@
-// Copies, and the conversions to and from codes and weights.
+// The rules of copies, and of conversions to and from codes and weights.
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check_copy(cmx_task task) {
@@ -15,7 +15,7 @@ static bool simplify_copy(cmx_task task, CMX_UNUSED cmx_remainder *left) {
          cmx_views_coincide(&task.copy->to, &task.copy->from);
 }
 
-static bool copy_as_step(cmx_task task, cmx_loose_step *s) {
+static bool copy_as_step(cmx_task task, cmx_step_with_views *s) {
   s->step = (cmx_step){kCmxMapScale, .alpha = 1, .copies = true};
   s->views[0] = task.copy->to;
   s->views[1] = task.copy->from;

@@ -1,6 +1,7 @@
+// The rules of factorisations.
 #include "cudamatrix/primitives/rules.h"
 
-// LAPACK and cuSOLVER count in 32 bits.
+// LAPACK and cuSOLVER use 32-bit sizes.
 static CuStatus check(cmx_task task) {
   const cmx_view *matrix = &task.factorise->matrix;
   CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) {

@@ -1,5 +1,5 @@
-// Only features/ makes these tasks, with shapes that fit. What may still be wrong is that an
-// operand has been freed, or is in the wrong place.
+// The rules of framing and of filterbanks. Only features/ creates these tasks, with valid shapes,
+// but an operand may still have been freed or be on the wrong device.
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check_together(cmx_task task) {

@@ -1,3 +1,4 @@
+// The rules of Fourier transforms and of the DCT basis.
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check_fft(cmx_task task) {
@@ -7,7 +8,7 @@ static CuStatus check_fft(cmx_task task) {
   if (in->cols % 2 != 0 || in->cols > 1 << 30)
     return cmx_fail(kCuErrorShape, "the length of %s must be even, and at most 2^30", in->name);
   if (task.fft->form != kCmxPowerFft) return cmx_check_elementwise(out, in);
-  if (out->rows == in->rows && out->cols == in->cols / 2 + 1) return cmx_check_apart(out, in);
+  if (out->rows == in->rows && out->cols == in->cols / 2 + 1) return cmx_check_disjoint(out, in);
   return cmx_fail(kCuErrorShape, "%s must be half as long as %s, plus one", out->name, in->name);
 }
 
@@ -16,7 +17,7 @@ static bool simplify_fft(cmx_task task, cmx_remainder *left) {
   return cmx_view_is_empty(&task.fft->in);
 }
 
-// The customary count, which is that of the radix-2 method.
+// The conventional flop count, which is that of the radix-2 algorithm.
 static cmx_arithmetic fft_arithmetic(cmx_task task) {
   const double reals = (double)task.fft->in.cols,
                points = task.fft->form == kCmxComplexFft ? reals / 2 : reals;

@@ -1,10 +1,10 @@
-// The primitives that write values and read little or nothing.
+// The rules of the primitives that write values and read little or nothing.
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check_fill(cmx_task task) { return cmx_check_output(&task.fill->out); }
 
-// It is a multiple of an absent input, which reads as 1.
-static bool fill_as_step(cmx_task task, cmx_loose_step *s) {
+// A fill is a multiple of an absent input, which reads as 1.
+static bool fill_as_step(cmx_task task, cmx_step_with_views *s) {
   s->step = (cmx_step){kCmxMapScale, .alpha = task.fill->value};
   s->views[0] = task.fill->out;
   return true;
@@ -33,7 +33,7 @@ const cmx_primitive_rules cmx_triangle_rules = {.check = check_triangle,
 static CuStatus check_random(cmx_task task) {
   const cmx_random_task *t = task.random;
   if (cmx_view_is_present(&t->in))
-    return cmx_check_pass(&t->out, &t->in, &(cmx_view){0}, kCmxFloatingTypes);
+    return cmx_check_elementwise_operands(&t->out, &t->in, &(cmx_view){0}, kCmxFloatingTypes);
   CMX_TRY(cmx_check_output(&t->out));
   return cmx_check_type(&t->out, kCmxFloatingTypes);
 }

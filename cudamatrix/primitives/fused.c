@@ -1,7 +1,8 @@
+// The rules of fused tasks.
 #include "base/task/fusion.h"
 #include "cudamatrix/primitives/rules.h"
 
-// It is only ever made of tasks that have passed.
+// A fused task is built only from tasks that have passed their own checks.
 static CuStatus check(CMX_UNUSED cmx_task task) { return kCuOk; }
 
 static cmx_access access_to(cmx_task task, const cmx_view *operand) {
@@ -18,9 +19,9 @@ static cmx_access access_to(cmx_task task, const cmx_view *operand) {
 
 static cmx_arithmetic arithmetic(cmx_task task) {
   const cmx_view *sum = cmx_fused_sum(task.fused);
-  int64_t terms = 0;
-  for (int i = 0; i < task.fused->products; i++) terms += cmx_fused_a_and_b(task.fused, i)[1].rows;
-  return cmx_product_arithmetic(sum->rows * sum->cols, terms, sum->dtype);
+  int64_t k = 0;
+  for (int i = 0; i < task.fused->products; i++) k += cmx_fused_a_and_b(task.fused, i)[1].rows;
+  return cmx_product_arithmetic(sum->rows * sum->cols, k, sum->dtype);
 }
 
 const cmx_primitive_rules cmx_fused_rules = {

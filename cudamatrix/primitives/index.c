@@ -1,16 +1,17 @@
-// The primitives that take indexes. A skipped index leaves its target alone, so they all update.
+// The rules of the primitives that take indexes. A skipped index leaves its target unchanged, so
+// all of them update their output rather than write it.
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check_indexed(const cmx_view *out, const cmx_view *in, const cmx_view *indexes) {
   CMX_TRY(cmx_check_pair(in, in, kCmxFloatingTypes));
-  if (cmx_view_is_present(out)) CMX_TRY(cmx_check_apart_and_alike(out, in));
+  if (cmx_view_is_present(out)) CMX_TRY(cmx_check_separate_output(out, in));
   if (!cmx_view_is_present(indexes)) return kCuOk;
   CMX_TRY(cmx_check_operand(indexes));
   CMX_TRY(cmx_check_type(indexes, kCmxIndexType));
   CMX_TRY(cmx_check_same_device(in, indexes));
   if (!(indexes->flags & kCmxVector) && indexes->cols != 2 && indexes->rows > 0)
     return cmx_fail(kCuErrorShape, "%s must have 2 columns", indexes->name);
-  return cmx_check_apart(out, indexes);
+  return cmx_check_disjoint(out, indexes);
 }
 
 static CuStatus check_pool(cmx_task task) {
@@ -32,7 +33,7 @@ static CuStatus check_move(cmx_task task) {
   return check_indexed(&task.move->to, &task.move->from, &task.move->indexes);
 }
 
-// The other side may be empty, and its entries then pick nothing or are out of range.
+// The indexed side may be empty, and the entries then select nothing or are out of range.
 static bool simplify_move(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return cmx_view_is_empty(task.move->form == kCmxScatter ? &task.move->from : &task.move->to);
 }
@@ -43,18 +44,18 @@ const cmx_primitive_rules cmx_move_rules = {
 // ---- Elements ----
 
 static bool changes_matrix(const cmx_elements_task *t) {
-  return t->form == kCmxBump || t->form == kCmxCrossEntropy;
+  return t->form == kCmxAddToElement || t->form == kCmxCrossEntropy;
 }
 
 static CuStatus check_elements(cmx_task task) {
   const cmx_elements_task *t = task.elements;
   if (changes_matrix(t)) CMX_TRY(cmx_check_output(&t->matrix));
   CMX_TRY(check_indexed(&t->out, &t->matrix, &t->indexes));
-  return changes_matrix(t) ? cmx_check_apart(&t->matrix, &t->indexes) : kCuOk;
+  return changes_matrix(t) ? cmx_check_disjoint(&t->matrix, &t->indexes) : kCuOk;
 }
 
 static const cmx_view *elements_subject(cmx_task task) {
-  return task.elements->form == kCmxBump ? &task.elements->matrix : &task.elements->out;
+  return task.elements->form == kCmxAddToElement ? &task.elements->matrix : &task.elements->out;
 }
 
 static cmx_access elements_access(cmx_task task, const cmx_view *operand) {

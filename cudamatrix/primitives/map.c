@@ -1,3 +1,4 @@
+// The rules of maps, including how their operands may be broadcast.
 #include "base/task/map.h"
 
 #include "cudamatrix/primitives/rules.h"
@@ -14,11 +15,11 @@ CMX_INLINE bool fits(const cmx_view *v, const cmx_view *whole) {
 CMX_INLINE CuStatus check_type(const cmx_view *v, const cmx_view *whole) {
   if (cmx_dtype_is_16bit(whole->dtype)) {
     return v->flags & (kCmxEitherPrecision | kCmxRepeatsDown | kCmxRepeatsAcross)
-               ? cmx_check_alike_or_float(v, whole)
-               : cmx_check_alike(whole, v);
+               ? cmx_check_same_type_or_float(v, whole)
+               : cmx_check_same_type(whole, v);
   }
   CMX_TRY(v->flags & kCmxEitherPrecision ? cmx_check_same_device(whole, v)
-                                         : cmx_check_alike(whole, v));
+                                         : cmx_check_same_type(whole, v));
   return cmx_check_type(v, v->dtype == whole->dtype ? kCmxFloatingTypes : kCmxArithmeticTypes);
 }
 
@@ -41,7 +42,7 @@ static CuStatus check(cmx_task task) {
     CMX_TRY(check_operand(v, whole, k < results));
     for (const cmx_view *out = list; out < list + cmx_min(k, results); out++) {
       const bool in_place = k >= results && out < list + arity.outputs && cmx_same_elements(out, v);
-      if (!in_place) CMX_TRY(cmx_check_apart(out, v));
+      if (!in_place) CMX_TRY(cmx_check_disjoint(out, v));
     }
   }
   return kCuOk;
@@ -59,7 +60,7 @@ static bool simplify(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return whole->cols == 0 || (whole->rows == 0 && cmx_arity_of(task.map->formula).sums == 0);
 }
 
-static bool as_step(cmx_task task, cmx_loose_step *s) {
+static bool as_step(cmx_task task, cmx_step_with_views *s) {
   const cmx_map_task *t = task.map;
   if (!cmx_map_fuses(t->formula)) return false;
   s->step = (cmx_step){t->formula, .alpha = t->alpha, .beta = t->beta};

@@ -1,10 +1,11 @@
-// Products of dense matrices, and their verification.
+// The rules of dense products, and of their verification.
 #include "base/task/fusion.h"
 #include "base/task/gemm.h"
 #include "base/task/weights.h"
 #include "cudamatrix/primitives/rules.h"
 
-CMX_INLINE CuStatus check_factors(const cmx_view *out, const cmx_view *a, const cmx_view *b) {
+CMX_INLINE CuStatus check_operands_of_product(const cmx_view *out, const cmx_view *a,
+                                              const cmx_view *b) {
   CMX_TRY(cmx_check_output(out));
   CMX_TRY(cmx_check_operand(a));
   CMX_TRY(cmx_check_operand(b));
@@ -14,25 +15,25 @@ CMX_INLINE CuStatus check_factors(const cmx_view *out, const cmx_view *a, const 
 
 CMX_INLINE CuStatus check_product(const cmx_view *out, int64_t rows, int64_t cols,
                                   const cmx_view *a, const cmx_view *b) {
-  CMX_TRY(check_factors(out, a, b));
+  CMX_TRY(check_operands_of_product(out, a, b));
   CMX_TRY(cmx_check_inner_sizes(a, b));
   if (a->rows != rows || b->cols != cols) {
     return cmx_fail(kCuErrorShape, "%s does not match the %lldx%lld product", out->name,
                     (long long)a->rows, (long long)b->cols);
   }
-  CMX_TRY(cmx_check_apart(out, a));
-  return cmx_check_apart(out, b);
+  CMX_TRY(cmx_check_disjoint(out, a));
+  return cmx_check_disjoint(out, b);
 }
 
 // ---- The diagonal of a product ----
 
 static CuStatus check_diagonal(cmx_task task) {
   const cmx_diag_product_task *t = task.diag_product;
-  if (!cmx_view_is_present(&t->b)) return cmx_check_apart_and_alike(&t->out, &t->a);
+  if (!cmx_view_is_present(&t->b)) return cmx_check_separate_output(&t->out, &t->a);
   CMX_TRY(check_product(&t->out, t->out.cols, t->out.cols, &t->a, &t->b));
   CMX_TRY(cmx_check_type(&t->a, kCmxFloatingTypes));
-  CMX_TRY(cmx_check_alike(&t->a, &t->b));
-  return cmx_check_alike(&t->out, &t->a);
+  CMX_TRY(cmx_check_same_type(&t->a, &t->b));
+  return cmx_check_same_type(&t->out, &t->a);
 }
 
 static cmx_access diagonal_access(cmx_task task, const cmx_view *operand) {
@@ -99,15 +100,15 @@ static CuStatus check_types(const cmx_gemm_task *task) {
 
 static CuStatus check_gemm(cmx_task task) {
   const cmx_gemm_task *t = task.gemm;
-  if (t->taps.count > 0) {  // its front end sees to the shapes
-    CMX_TRY(check_factors(&t->out, &t->a, &t->b));
-    CMX_TRY(cmx_check_apart(&t->out, &t->a));
+  if (t->taps.count > 0) {  // ops/gemm/conv.c checks the shapes
+    CMX_TRY(check_operands_of_product(&t->out, &t->a, &t->b));
+    CMX_TRY(cmx_check_disjoint(&t->out, &t->a));
   } else {
     CMX_TRY(check_product(&t->out, t->out.rows, t->out.cols, &t->a, &t->b));
   }
   if (!cmx_view_is_prepacked(&t->b)) return check_types(t);
   CMX_TRY(cmx_check_type(&t->a, kCmxActivationTypes));
-  return cmx_check_alike(&t->out, &t->a);
+  return cmx_check_same_type(&t->out, &t->a);
 }
 
 static cmx_access gemm_access(cmx_task task, const cmx_view *operand) {

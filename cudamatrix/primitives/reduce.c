@@ -1,9 +1,10 @@
-// The primitives that need a whole line, or a whole operand, before they can write.
+// The rules of the primitives that must read a whole line, or a whole operand, before they can
+// write.
 #include "base/task/reduce.h"
 
 #include "cudamatrix/primitives/rules.h"
 
-// A number for the caller, or a vector of `count` beside the inputs.
+// `totals` is a scalar for the caller, or a vector of length `count` on the inputs' device.
 CMX_INLINE CuStatus check_totals(const cmx_view *totals, int64_t count, const cmx_view *a,
                                  const cmx_view *b) {
   if (!cmx_view_is_present(totals)) return kCuOk;
@@ -14,8 +15,8 @@ CMX_INLINE CuStatus check_totals(const cmx_view *totals, int64_t count, const cm
     CMX_TRY(cmx_check_type(totals, kCmxArithmeticTypes));
   if (totals->cols != count)
     return cmx_fail(kCuErrorShape, "%s must have length %lld", totals->name, (long long)count);
-  CMX_TRY(cmx_check_apart(totals, a));
-  return cmx_view_is_present(b) ? cmx_check_apart(totals, b) : kCuOk;
+  CMX_TRY(cmx_check_disjoint(totals, a));
+  return cmx_view_is_present(b) ? cmx_check_disjoint(totals, b) : kCuOk;
 }
 
 // ---- Reduce ----
@@ -24,7 +25,7 @@ static CuStatus check_reduce(cmx_task task) {
   const cmx_reduce_task *t = task.reduce;
   const bool extreme = t->formula == kCmxReduceMax || t->formula == kCmxReduceMin;
   const int types = kCmxFloatingTypes | (extreme ? kCmxIndexType : 0);
-  CMX_TRY(cmx_check_pass(&t->clipped, &t->a, &t->b, types));
+  CMX_TRY(cmx_check_elementwise_operands(&t->clipped, &t->a, &t->b, types));
   return check_totals(&t->total, 1, &t->a, &t->b);
 }
 
@@ -46,7 +47,7 @@ const cmx_primitive_rules cmx_reduce_rules = {.check = check_reduce,
 
 // ---- Rank ----
 
-// An id for the caller is a double, which holds the index of any element.
+// A scalar id is returned as a double, which can hold the index of any element.
 static CuStatus check_rank(cmx_task task) {
   const cmx_view *ids = &task.rank->ids, *values = &task.rank->values, *in = &task.rank->in;
   if (ids->flags & kCmxScalar) {
@@ -57,13 +58,13 @@ static CuStatus check_rank(cmx_task task) {
   CMX_TRY(cmx_check_output(ids));
   CMX_TRY(cmx_check_same_device(ids, in));
   CMX_TRY(cmx_check_type(ids, kCmxIndexType));
-  CMX_TRY(cmx_check_apart(ids, in));
+  CMX_TRY(cmx_check_disjoint(ids, in));
   if (in->cols > INT32_MAX + INT64_C(1))
     return cmx_fail(kCuErrorShape, "%s has too many columns for int32 indexes", in->name);
   if (!cmx_view_is_present(values)) return kCuOk;
-  CMX_TRY(cmx_check_apart_and_alike(values, in));
+  CMX_TRY(cmx_check_separate_output(values, in));
   CMX_TRY(cmx_check_same_shape(values, ids));
-  return cmx_check_apart(values, ids);
+  return cmx_check_disjoint(values, ids);
 }
 
 static const cmx_view *rank_subject(cmx_task task) {
@@ -86,7 +87,7 @@ const cmx_primitive_rules cmx_rank_rules = {
 
 static CuStatus check_softmax(cmx_task task) {
   const cmx_softmax_task *t = task.softmax;
-  CMX_TRY(cmx_check_pass(&t->out, &t->in, &t->gradient, kCmxFloatingTypes));
+  CMX_TRY(cmx_check_elementwise_operands(&t->out, &t->in, &t->gradient, kCmxFloatingTypes));
   return check_totals(&t->log_sums, t->in.rows, &t->in, &t->gradient);
 }
 
@@ -104,14 +105,14 @@ const cmx_primitive_rules cmx_softmax_rules = {.check = check_softmax,
 
 // ---- Normalize ----
 
-// The log column, where there is one, is not part of what may be in place.
+// An operand may be in place even if only one of the two has the log column.
 static CuStatus check_normalize(cmx_task task) {
   const cmx_normalize_task *t = task.normalize;
   const cmx_view *const inputs[] = {&t->x, &t->g};
   CMX_TRY(cmx_check_output(&t->out));
   for (int k = 0; k < (t->form == kCmxNormalizeForward ? 1 : 2); k++) {
     CMX_TRY(cmx_check_pair(inputs[k], &t->out, kCmxFloatingTypes));
-    if (!cmx_views_coincide(&t->out, inputs[k])) CMX_TRY(cmx_check_apart(&t->out, inputs[k]));
+    if (!cmx_views_coincide(&t->out, inputs[k])) CMX_TRY(cmx_check_disjoint(&t->out, inputs[k]));
   }
   return t->target_rms > 0 ? kCuOk : cmx_fail(kCuErrorArgument, "target_rms must be above 0");
 }
@@ -129,14 +130,14 @@ const cmx_primitive_rules cmx_normalize_rules = {.check = check_normalize,
 static CuStatus check_parameters(const cmx_view *v, const cmx_view *out) {
   if (!cmx_view_is_present(v)) return kCuOk;
   CMX_TRY(cmx_check_operand(v));
-  CMX_TRY(cmx_check_alike_or_float(v, out));
-  if (v->cols == out->cols) return cmx_check_apart(out, v);
+  CMX_TRY(cmx_check_same_type_or_float(v, out));
+  if (v->cols == out->cols) return cmx_check_disjoint(out, v);
   return cmx_fail(kCuErrorShape, "%s must have an element for each column", v->name);
 }
 
 static CuStatus check_layer_norm(cmx_task task) {
   const cmx_layer_norm_task *t = task.layer_norm;
-  CMX_TRY(cmx_check_pass(&t->out, &t->x, &t->g, kCmxFloatingTypes));
+  CMX_TRY(cmx_check_elementwise_operands(&t->out, &t->x, &t->g, kCmxFloatingTypes));
   CMX_TRY(check_parameters(&t->scale, &t->out));
   CMX_TRY(check_parameters(&t->offset, &t->out));
   return t->epsilon >= 0 ? kCuOk : cmx_fail(kCuErrorArgument, "epsilon must be 0 or more");

@@ -1,3 +1,4 @@
+// The rules that many primitives share.
 #include "cudamatrix/primitives/rules.h"
 
 const char *cmx_task_name(cmx_task task) {
@@ -19,6 +20,6 @@ cmx_access cmx_updates_first(cmx_task task, const cmx_view *operand) {
   return operand == cmx_first_operand(task) ? kCmxUpdates : kCmxReads;
 }
 
-cmx_arithmetic cmx_product_arithmetic(int64_t sums, int64_t terms, CuDtype t) {
-  return (cmx_arithmetic){terms, (cmx_dtype_is_complex(t) ? 8 : 2) * (double)sums * (double)terms};
+cmx_arithmetic cmx_product_arithmetic(int64_t sums, int64_t k, CuDtype t) {
+  return (cmx_arithmetic){k, (cmx_dtype_is_complex(t) ? 8 : 2) * (double)sums * (double)k};
 }

@@ -1,27 +1,27 @@
-// What the library knows of each primitive, apart from how to run it.
+// The rules of a primitive: everything that the library knows about it, apart from its kernels.
 #pragma once
 
 #include "base/task/task.h"
 #include "cudamatrix/operand/check.h"
 
-// A write that does not read sets every element.
+// kCmxWrites promises that every element is set and none is read. Anything less is kCmxUpdates.
 typedef enum { kCmxUntouched, kCmxReads, kCmxWrites, kCmxUpdates } cmx_access;
 
-// What is left of a task that has nothing to read: out = beta * out, or if beta is 0, out = value.
+// The work that remains of a task with empty inputs: out = beta * out, or out = value if beta is 0.
 typedef struct {
   const cmx_view *out;  // NULL, absent or empty if nothing is left
   double value;
   CuComplex beta;
 } cmx_remainder;
 
-// A task as one step of a fused one.
+// A task expressed as one step of a fused task.
 typedef struct {
   cmx_step step;
   cmx_view views[1 + kCmxStepInputs];  // the output first
-} cmx_loose_step;
+} cmx_step_with_views;
 
 typedef struct {
-  int64_t terms;  // in each sum, if it is a product
+  int64_t k;  // the inner dimension of a product, or 0
   double flops;
 } cmx_arithmetic;
 
@@ -40,7 +40,7 @@ typedef struct {
   bool (*simplify)(cmx_task task, cmx_remainder *left);
   // Returns true if the task can be a step of a fused task, and then fills in the zeroed *s. By
   // default it cannot.
-  bool (*as_step)(cmx_task task, cmx_loose_step *s);
+  bool (*as_step)(cmx_task task, cmx_step_with_views *s);
   // Counts flops for the profile. By default the profile counts only bytes.
   cmx_arithmetic (*arithmetic)(cmx_task task);
 } cmx_primitive_rules;
@@ -77,5 +77,5 @@ cmx_access cmx_writes_first(cmx_task task, const cmx_view *operand);
 cmx_access cmx_writes_first_two(cmx_task task, const cmx_view *operand);
 cmx_access cmx_updates_first(cmx_task task, const cmx_view *operand);
 
-// For `sums` of that many terms of a factor's type.
-cmx_arithmetic cmx_product_arithmetic(int64_t sums, int64_t terms, CuDtype t);
+// Counts a product with `sums` outputs and inner dimension k, whose operands have type t.
+cmx_arithmetic cmx_product_arithmetic(int64_t sums, int64_t k, CuDtype t);

@@ -1,4 +1,5 @@
-// The order of the entries is checked as a sparse matrix is built, and not again here.
+// The rules of sparse products and transposes. The order of the entries is checked when a sparse
+// matrix is built, and not again here.
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check(cmx_task task) {
@@ -12,7 +13,7 @@ static CuStatus check(cmx_task task) {
   if (!cmx_view_is_present(&t->dense)) return kCuOk;
   if (t->out.cols > INT32_MAX) return cmx_fail(kCuErrorShape, "the dense sizes must be below 2^31");
   CMX_TRY(cmx_check_pair(&t->out, &t->values, kCmxArithmeticTypes));
-  return cmx_check_apart_and_alike(&t->out, &t->dense);
+  return cmx_check_separate_output(&t->out, &t->dense);
 }
 
 static cmx_access access_to(cmx_task task, const cmx_view *operand) {

@@ -1,3 +1,4 @@
+// Chooses the strides of new objects, and allocates and releases their memory.
 #include "cudamatrix/run/create.h"
 
 #include "cudamatrix/device/interceptor.h"
@@ -7,7 +8,7 @@ enum {
   kKnownFlags = kCuUndefined | kCuCopyData | kCuStrideEqualNumCols | kCuPinned,
 };
 
-// Far past any memory, and far enough below overflow for the arithmetic on offsets.
+// This is far beyond any real memory, and small enough that offset arithmetic cannot overflow.
 static const int64_t kMaxBytes = INT64_C(1) << 56;
 
 static atomic_bool debug_strides;
@@ -15,7 +16,7 @@ static _Atomic uint32_t strides_varied;
 
 bool CuDevice_SetDebugStrideMode(bool on) { return atomic_exchange(&debug_strides, on); }
 
-CuStatus cmx_lay_out(cmx_view *v, CuInitFlags flags, int64_t *bytes) {
+CuStatus cmx_compute_layout(cmx_view *v, CuInitFlags flags, int64_t *bytes) {
   if (flags & ~(CuInitFlags)kKnownFlags)
     return cmx_fail(kCuErrorArgument, "unknown flags 0x%x", flags);
   if (!cmx_dtype_is_valid(v->dtype)) return cmx_fail(kCuErrorType, "%d is not a type", v->dtype);
@@ -46,7 +47,7 @@ CuStatus cmx_create(cmx_view *v, CuInitFlags flags) {
   int64_t bytes = 0;
   v->data = NULL;
   v->handle = 0;
-  CMX_TRY(cmx_lay_out(v, flags, &bytes));
+  CMX_TRY(cmx_compute_layout(v, flags, &bytes));
   if (bytes == 0) return kCuOk;
   const cmx_interceptor *hook = cmx_get_interceptor();
   if (hook != NULL) return hook->create(v, bytes, flags);

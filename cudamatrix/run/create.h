@@ -1,18 +1,19 @@
-// Memory for objects and scratch. A recording sees it come and go.
+// Allocates memory for objects and scratch. The thread's interceptor sees each allocation and
+// release.
 #pragma once
 
 #include "cudamatrix/operand/operand.h"
 
-// Sets the steps and flags that cmx_create would give, and says how much memory that takes.
-CuStatus cmx_lay_out(cmx_view *v, CuInitFlags flags, int64_t *bytes);
+// Sets the strides and flags that cmx_create would set, and computes the size in bytes.
+CuStatus cmx_compute_layout(cmx_view *v, CuInitFlags flags, int64_t *bytes);
 
-// Gives *v, whose name, shape, type and device are set, memory of its own.
+// Allocates memory for *v, whose name, shape, type and device must be set.
 CuStatus cmx_create(cmx_view *v, CuInitFlags flags);
 
-// 0 is no handle.
+// A handle of 0 is ignored.
 CuStatus cmx_release(uint64_t handle);
 
-// Unset memory with tight rows, for use within one call.
+// Allocates uninitialised, contiguous memory for use within one call.
 static inline CuStatus cmx_create_scratch(cmx_view *v, int64_t rows, int64_t cols, CuDtype t,
                                           CuDevice d) {
   *v = cmx_view_tight(NULL, rows, cols, t, d);

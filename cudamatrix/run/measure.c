@@ -1,3 +1,4 @@
+// Times one task, and adds it to the profile as a node.
 #include "cudamatrix/run/measure.h"
 
 #include <stdio.h>
@@ -16,12 +17,12 @@ static void name_the_work(CuProfileNode *node, cmx_task task) {
 }
 
 CuTimer cmx_start_measuring(void) {
-  cmx_wait_quietly();
+  cmx_synchronize_quietly();
   return CuTimer_Start();
 }
 
 void cmx_end_measuring(CuTimer timer, cmx_task task, const char *deferred_by) {
-  cmx_wait_quietly();
+  cmx_synchronize_quietly();
   const double seconds = CuTimer_Elapsed(timer);
   CuProfileNode node = {.calls = 1, .seconds = seconds};
   name_the_work(&node, task);

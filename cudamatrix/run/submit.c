@@ -1,3 +1,4 @@
+// Checks each task, and passes it to a back end or to the thread's interceptor.
 #include "cudamatrix/run/submit.h"
 
 #include "base/task/gemm.h"
@@ -25,9 +26,10 @@ static CuStatus run(CuDevice d, cmx_task task) {
   return hook != NULL ? hook->submit(d, task) : cmx_run_task(d, task, NULL);
 }
 
-// ---- Tasks with nothing to read are settled here, so that no back end has a case for them. ----
+// ---- Tasks with empty inputs are handled here, so that no back end needs a case for them. ----
 
-// A product of zeros scales any type that a product can write, with no need for another kernel.
+// Scales by a product of zeros, which works for any type that a product can write and needs no
+// extra kernel.
 static CuStatus scale_by_product(const cmx_view *out, CuComplex beta) {
   const CuDtype t = out->dtype == kCuInt32 ? kCuInt8 : out->dtype;
   cmx_view zeros = cmx_view_tight(NULL, cmx_max(out->rows, out->cols), 1, t, out->device);
@@ -39,7 +41,7 @@ static CuStatus scale_by_product(const cmx_view *out, CuComplex beta) {
   return cmx_release_scratch(&zeros, run(out->device, CMX_TASK(&product)));
 }
 
-static CuStatus settle(const cmx_view *out, double value, CuComplex beta) {
+static CuStatus run_without_inputs(const cmx_view *out, double value, CuComplex beta) {
   if (cmx_is_zero(beta))
     return run(out->device, CMX_TASK(&(cmx_fill_task){.out = *out, .value = value}));
   if (beta.re == 1 && beta.im == 0) return kCuOk;
@@ -54,12 +56,12 @@ __attribute__((noinline)) static CuStatus run_remainder(const cmx_remainder *lef
   for (int64_t i = 0; i < (batch != NULL ? batch->count : 1); i++) {
     cmx_view out = *left->out;
     if (batch != NULL) cmx_move_to_member(&out, &batch->out, i);
-    CMX_TRY(settle(&out, left->value, left->beta));
+    CMX_TRY(run_without_inputs(&out, left->value, left->beta));
   }
   return kCuOk;
 }
 
-// ---- The rest ----
+// ---- Dispatch ----
 
 __attribute__((noinline)) static CuStatus draw(const cmx_random_task *task) {
   cmx_random_task keyed = *task;
@@ -107,7 +109,7 @@ CuStatus cmx_stage(cmx_view *scratch, const cmx_view *from, CuDtype t, CuDevice 
   return cmx_execute(&(cmx_copy_task){.to = *scratch, .from = *from});
 }
 
-CuStatus cmx_refuse(const char *function, cmx_operands operands, CuStatus status) {
+CuStatus cmx_report_with_operands(const char *function, cmx_operands operands, CuStatus status) {
   CMX_FOR_EACH_OPERAND(v, operands) {
     if ((v->flags & kCmxScalar) && v->data != NULL) *(double *)v->data = NAN;
   }
@@ -118,8 +120,9 @@ CuStatus cmx_refuse(const char *function, cmx_operands operands, CuStatus status
 CuStatus cmx_submit_task(const char *function, cmx_task task) {
   if (cmx_has_hooks()) {
     cmx_start_observation(function);
-    return cmx_conclude(function, cmx_operands_of(task), cmx_execute_task(task));
+    return cmx_finish_operation(function, cmx_operands_of(task), cmx_execute_task(task));
   }
   const CuStatus status = execute(task, false);
-  return status == kCuOk ? kCuOk : cmx_refuse(function, cmx_operands_of(task), status);
+  return status == kCuOk ? kCuOk
+                         : cmx_report_with_operands(function, cmx_operands_of(task), status);
 }

@@ -1,4 +1,4 @@
-// The one place through which every operation runs. The macros take a pointer to any kind of task.
+// Every operation runs through these functions. The macros take a pointer to any type of task.
 #pragma once
 
 #include "cudamatrix/device/observe.h"
@@ -10,8 +10,8 @@
 CMX_INLINE CuStatus cmx_check_task(cmx_task task) { return cmx_rules_of(task)->check(task); }
 #define cmx_check(...) cmx_check_task(CMX_TASK(__VA_ARGS__))
 
-// Hands a back end a task that has been dispatched. If it was kept, the profile needs to know by
-// which function.
+// Runs a dispatched task on its back end now. If the task was deferred, `deferred_by` names the
+// operation that the profile should charge.
 CuStatus cmx_run_task(CuDevice d, cmx_task task, const char *deferred_by);
 
 // Runs a checked task where its operands are, or records or defers it.
@@ -22,12 +22,14 @@ CuStatus cmx_dispatch_task(cmx_task task);
 CuStatus cmx_execute_task(cmx_task task);
 #define cmx_execute(...) cmx_execute_task(CMX_TASK(__VA_ARGS__))
 
-// The same for a task whose shapes only the operation can judge. `rule` says what it asks of them.
+// The same, but it also fails with the message `rule` unless `fits`. This is for shape constraints
+// that only the operation knows.
 CuStatus cmx_execute_task_if(cmx_task task, bool fits, const char *rule);
 #define cmx_execute_if(task, fits, rule) cmx_execute_task_if(CMX_TASK(task), fits, rule)
 
-// Executes two tasks. `output` is an operand of the first that has a shape but no memory. It gets
-// some for the while, and becomes `input` of the second.
+// Executes two tasks with a temporary between them. `output` is an operand of the first task that
+// has a shape but no memory. It is given scratch memory, and is copied to `input` in the second
+// task.
 CuStatus cmx_in_two_steps(cmx_task first, cmx_view *output, cmx_task second, cmx_view *input);
 
 // Copies `from` to scratch memory, which the caller releases whatever the status.
@@ -35,23 +37,26 @@ CuStatus cmx_stage(cmx_view *scratch, const cmx_view *from, CuDtype t, CuDevice 
 
 // ---- Whole operations ----
 
-// Publishes a failure with the operands described, and sets a scalar result among them to NaN.
-CuStatus cmx_refuse(const char *function, cmx_operands operands, CuStatus status);
+// Publishes a failure with a description of the operands, and sets any scalar result to NaN.
+CuStatus cmx_report_with_operands(const char *function, cmx_operands operands, CuStatus status);
 
-static inline CuStatus cmx_conclude(const char *function, cmx_operands operands, CuStatus status) {
+static inline CuStatus cmx_finish_operation(const char *function, cmx_operands operands,
+                                            CuStatus status) {
   cmx_observe_end();
-  return status == kCuOk ? kCuOk : cmx_refuse(function, operands, status);
+  return status == kCuOk ? kCuOk : cmx_report_with_operands(function, operands, status);
 }
 
-// The body of a public operation, whose status `work` gives. It is about a task's operands, or
-// about an array of views. These are macros so that the profile's clock starts before the work.
+// The body of a public operation, where the expression `work` does it and gives its status. An
+// error describes the task's operands, or an array of views. These are macros so that the profile's
+// timer starts before `work` is evaluated.
 #define CMX_OPERATION(function, task, work) \
-  (cmx_observe_begin(function), cmx_conclude(function, cmx_operands_of(CMX_TASK(task)), work))
+  (cmx_observe_begin(function),             \
+   cmx_finish_operation(function, cmx_operands_of(CMX_TASK(task)), work))
 #define CMX_OPERATION_ON(function, views, work) \
   (cmx_observe_begin(function),                 \
-   cmx_conclude(function, (cmx_operands){views, CMX_COUNT(views)}, work))
+   cmx_finish_operation(function, (cmx_operands){views, CMX_COUNT(views)}, work))
 
-// The body of one that only executes a task.
+// The body of a public operation that only executes one task.
 CuStatus cmx_submit_task(const char *function, cmx_task task);
 #define cmx_submit(function, ...) cmx_submit_task(function, CMX_TASK(__VA_ARGS__))
 

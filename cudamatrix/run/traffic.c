@@ -1,5 +1,6 @@
-// Most tasks pass once over each operand, as their rules say. The cases here are those that use
-// only a part of one, or whose rules claim more so as to keep the optimiser safe.
+// Counts a task's flops and memory traffic for the profile. Most tasks pass once over each operand,
+// as their rules say. The special cases here use only part of an operand, or have rules that
+// overstate their accesses to keep the optimiser safe.
 #include "base/allocate.h"
 #include "base/task/attention.h"
 #include "base/task/fusion.h"
@@ -16,7 +17,7 @@ static double bytes_of(const cmx_view *v, int64_t rows, int64_t cols) {
 
 static double whole(const cmx_view *v) { return bytes_of(v, v->rows, v->cols); }
 
-// What several steps read, or several write, passes to or from the memory once.
+// An operand that several steps read, or that several write, is counted once.
 static double one_pass(cmx_task task) {
   const cmx_operands operands = cmx_operands_of(task);
   double bytes = 0;
@@ -32,7 +33,7 @@ static double one_pass(cmx_task task) {
 
 // ---- Indexes ----
 
-// Makes a list of indexes on a GPU readable, in a copy that the caller frees.
+// Copies a list of indexes from a GPU to the host, if necessary. The caller frees *copy.
 static CuStatus bring_to_host(cmx_view *list, void **copy) {
   if (!cmx_view_is_present(list) || cmx_view_is_empty(list) || list->device == kCuHost)
     return kCuOk;
@@ -47,7 +48,7 @@ static CuStatus bring_to_host(cmx_view *list, void **copy) {
 }
 
 typedef struct {
-  int64_t sources;  // the rows, columns or elements that the entries pick
+  int64_t sources;  // the rows, columns or elements that the entries select
   int64_t targets;  // the entries that write a result
 } pick_count;
 
@@ -62,7 +63,7 @@ static pick_count count_picks(cmx_indexes indexes, cmx_update update) {
   return count;
 }
 
-// The bytes of that many rows or columns, but no more than the matrix has.
+// These return the bytes of that many rows or columns, limited to the size of the matrix.
 static double rows_of(const cmx_view *v, int64_t rows) {
   return bytes_of(v, cmx_min(rows, v->rows), v->cols);
 }
@@ -97,13 +98,13 @@ static void count_pool(CuProfileNode *node, const cmx_pool_task *t) {
 }
 
 static void count_elements(CuProfileNode *node, const cmx_elements_task *t) {
-  const int passes = t->form == kCmxBump || t->form == kCmxCrossEntropy ? 2 : 1;
+  const int passes = t->form == kCmxAddToElement || t->form == kCmxCrossEntropy ? 2 : 1;
   const int64_t picked = count_picks(CMX_INDEXES_OF(t), kCmxSet).sources;
   node->bytes = whole(&t->indexes) + passes * bytes_of(&t->matrix, 1, picked) +
                 cols_of(&t->out, picked) + cols_of(&t->weights, picked);
 }
 
-// Only the keys that some query sees are read, which in a KV cache may be few of its rows.
+// Only the keys that some query attends to are read, which may be a small part of a KV cache.
 static void count_attention(CuProfileNode *node, const cmx_attention_task *t) {
   int64_t queries = 0, keys = 0, pairs = 0;
   node->terms = 0;
@@ -125,7 +126,8 @@ static void count_attention(CuProfileNode *node, const cmx_attention_task *t) {
                 whole(&t->query_ranges) + whole(&t->indexes);
 }
 
-// If a GPU's indexes cannot be fetched, as in a stream capture, the node claims no bytes.
+// If the indexes cannot be copied from the GPU, as during a stream capture, the node reports no
+// bytes.
 static void count_indexed(CuProfileNode *node, cmx_task task) {
   cmx_task_space on_host;
   memcpy(&on_host, task.any, cmx_task_size(task));
@@ -134,7 +136,7 @@ static void count_indexed(CuProfileNode *node, cmx_task task) {
                       : task.primitive == kCmxElements ? &on_host.elements.indexes
                                                        : &on_host.attention.indexes;
   void *copies[2] = {NULL, NULL};
-  cmx_failure own;  // the cause of the task's own error must stay
+  cmx_failure own;  // keeps the cause of the task's own error
   cmx_remember(&own, kCuErrorRange);
   CuStatus status = bring_to_host(indexes, &copies[0]);
   if (status == kCuOk && task.primitive == kCmxAttention)
@@ -157,7 +159,7 @@ static void count_indexed(CuProfileNode *node, cmx_task task) {
 
 // ---- Products ----
 
-// A stride that is longer than the filter passes over some rows.
+// A convolution whose stride is longer than its filter skips some rows.
 static double skipped_by_taps(const cmx_view *out, const cmx_view *a, cmx_taps taps) {
   return taps.count > 0 ? whole(a) - rows_of(a, out->rows * taps.count) : 0;
 }
@@ -185,7 +187,7 @@ static void count_gemm(CuProfileNode *node, const cmx_gemm_task *t) {
                 ((double)node->batch - repeats_in(&t->batch->b, node->batch)) * whole(&t->b);
 }
 
-// Each entry picks one row of the dense factor.
+// Each entry reads one row of the dense operand.
 static void count_sparse(CuProfileNode *node, const cmx_sparse_task *t) {
   const bool multiplies = cmx_view_is_present(&t->dense);
   node->entries = t->columns.cols;
@@ -195,7 +197,7 @@ static void count_sparse(CuProfileNode *node, const cmx_sparse_task *t) {
                  whole(&t->out_starts) + whole(&t->out_columns);
 }
 
-// ---- The rest ----
+// ---- Other primitives ----
 
 static double triangle_bytes(const cmx_triangle_task *t) {
   const cmx_view *m = &t->matrix;
@@ -256,7 +258,7 @@ void cmx_count_traffic(CuProfileNode *node, cmx_task task) {
   node->cols = subject->cols;
   node->dtype = subject->dtype;
   node->device = subject->device;
-  node->terms = work.terms;
+  node->terms = work.k;
   node->flops = work.flops;
   node->bytes = one_pass(task);
   (cmx_takes_indexes(task) ? count_indexed : correct)(node, task);

@@ -48,7 +48,7 @@ static CuStatus transfer(const cmx_copy_task *task) {
     return task->async ? kCuOk : cmx_take_index_error();
   }
 
-  // Going through the host works between any two GPUs, with or without a link.
+  // Staging through the host works between any two GPUs, with or without peer access.
   cmx_view relay;
   CMX_TRY(cmx_create_scratch(&relay, from->rows, from->cols, from->dtype, kCuHost));
   CuStatus status = copy_with_host(relay, *from, false);

@@ -7,7 +7,7 @@ enum { kMaxOperands = kCmxMaxOutputs + kCmxMaxSums + kCmxMaxInputs };
 typedef struct {
   cmx_task task;
   CuStatus (*dispatch)(cmx_task);
-  cmx_view *wide;  // the operands of the copy
+  cmx_view *wide;  // the operands of the float task
   uint64_t scratch[kMaxOperands];
 } widening;
 
@@ -27,10 +27,10 @@ static CuStatus widen(widening *w, int k) {
   cmx_view *wide = &w->wide[k];
   wide->dtype = cmx_dtype_widened(wide->dtype);
   if (access == kCmxUntouched) return kCuOk;
-  int twin = 0;
-  while (twin < k && !(w->scratch[twin] != 0 && cmx_same_elements(&given[twin], &given[k]))) twin++;
-  if (twin < k) {
-    *wide = w->wide[twin];
+  int same = 0;
+  while (same < k && !(w->scratch[same] != 0 && cmx_same_elements(&given[same], &given[k]))) same++;
+  if (same < k) {
+    *wide = w->wide[same];
   } else {
     CMX_TRY(cmx_create_scratch(wide, given[k].rows, given[k].cols, kCuFloat, given[k].device));
     w->scratch[k] = wide->handle;
@@ -38,11 +38,12 @@ static CuStatus widen(widening *w, int k) {
   wide->name = given[k].name;
   wide->flags = (wide->flags & kCmxStoredFlags) |
                 (given[k].flags & ~(uint32_t)(kCmxStoredFlags | kCmxTransposed));
-  const bool is_filled = twin < k && access_to(w, twin) != kCmxWrites;
+  const bool is_filled = same < k && access_to(w, same) != kCmxWrites;
   return access == kCmxWrites || is_filled ? kCuOk : copy(w, wide, &given[k]);
 }
 
-// After an index out of range, the other entries have still been done.
+// After an out-of-range index the other entries have still been processed, so the results are
+// copied back.
 static CuStatus run_widened(widening *w, cmx_task wide_task) {
   const cmx_operands given = cmx_operands_of(w->task);
   for (int k = 0; k < given.count; k++) CMX_TRY(widen(w, k));

@@ -1,10 +1,10 @@
-// Attention with a query in each lane. The softmax then needs no sums across lanes, and both
-// products take the keys and values as they lie. A block of queries goes through the keys a tile at
-// a time, and rescales its sums whenever a larger score comes (Dao and others, arXiv:2205.14135).
+// Attention with one query in each SIMD lane. The softmax then needs no horizontal sums, and both
+// products read the keys and values in place. A block of queries goes through the keys one tile at
+// a time with an online softmax, as in FlashAttention (Dao and others, arXiv:2205.14135).
 //
-// A row comes out infinite or NaN if a score or a sum overflowed, or if a hidden key or value is
-// not finite. The task is then done again by this file's double form, in which a value whose weight
-// is zero has no effect.
+// A row comes out infinite or NaN if a score or a sum overflowed, or if a masked key or value is
+// not finite. The task is then recomputed by the double build of this file, in which a value whose
+// weight is zero has no effect.
 #include "base/task/attention.h"
 
 #include <stdatomic.h>
@@ -22,12 +22,12 @@ enum {
 
 enum { kIsFallback = CMX_REAL_BITS == 64 };
 
-// A number for each query of a block.
-typedef vec line[kVectors];
+// One number for each query of a block.
+typedef vec query_vector[kVectors];
 
 typedef struct {
-  line queries[kCmxMaxHeadDim], sums[kCmxMaxHeadDim], scores[kTileKeys];
-  line peak, total;
+  query_vector queries[kCmxMaxHeadDim], sums[kCmxMaxHeadDim], scores[kTileKeys];
+  query_vector row_max, total;
   real widened[kTileKeys * kCmxMaxHeadDim];
 } workspace;
 
@@ -43,30 +43,31 @@ CMX_INLINE vec add_weighted(vec sum, vec x, vec weight, bool weighs) {
   return kIsFallback && weighs ? pick(weight == 0, sum, added) : added;
 }
 
-// c[i] = c[i] * kept + the sum over k of a(i, k) * b[k]. Without `kept` the old c is not read, and
-// b holds queries rather than weights.
-CMX_INLINE void multiply_rows(line *c, int rows, const cmx_view *a, int64_t top, line *b,
-                              const vec *kept) {
+// c[i] = c[i] * rescale + the sum over k of a(i, k) * b[k]. If `rescale` is NULL, the old c is not
+// read, and b holds queries rather than weights.
+CMX_INLINE void multiply_rows(query_vector *c, int rows, const cmx_view *a, int64_t top,
+                              query_vector *b, const vec *rescale) {
   const int64_t row_step = a->row_step, col_step = a->col_step;
   const real *from = (const real *)a->data + top * row_step;
-  line sums[kTileRows] = {0};
+  query_vector sums[kTileRows] = {0};
   for (int64_t k = 0; k < a->cols; k++, from += col_step) {
     UNROLLED for (int i = 0; i < rows; i++) {
       UNROLLED for (int v = 0; v < kVectors; v++) sums[i][v] =
-          add_weighted(sums[i][v], vec_splat(from[i * row_step]), b[k][v], kept != NULL);
+          add_weighted(sums[i][v], vec_splat(from[i * row_step]), b[k][v], rescale != NULL);
     }
   }
   UNROLLED for (int i = 0; i < rows; i++) {
     UNROLLED for (int v = 0; v < kVectors; v++) c[top + i][v] =
-        kept != NULL ? add_weighted(sums[i][v], c[top + i][v], kept[v], true) : sums[i][v];
+        rescale != NULL ? add_weighted(sums[i][v], c[top + i][v], rescale[v], true) : sums[i][v];
   }
 }
 
-static void multiply(line *c, cmx_view a, line *b, const vec *kept) {
+static void multiply(query_vector *c, cmx_view a, query_vector *b, const vec *rescale) {
   int64_t top = 0;
-  for (; top + kTileRows <= a.rows; top += kTileRows) multiply_rows(c, kTileRows, &a, top, b, kept);
-  for (; top + 4 <= a.rows; top += 4) multiply_rows(c, 4, &a, top, b, kept);
-  for (; top < a.rows; top++) multiply_rows(c, 1, &a, top, b, kept);
+  for (; top + kTileRows <= a.rows; top += kTileRows)
+    multiply_rows(c, kTileRows, &a, top, b, rescale);
+  for (; top + 4 <= a.rows; top += 4) multiply_rows(c, 4, &a, top, b, rescale);
+  for (; top < a.rows; top++) multiply_rows(c, 1, &a, top, b, rescale);
 }
 
 static cmx_view head_of(const cmx_attention_task *t, const cmx_view *v, int64_t head, int64_t row,
@@ -76,7 +77,7 @@ static cmx_view head_of(const cmx_attention_task *t, const cmx_view *v, int64_t 
                   : cmx_view_tight(NULL, rows, 0, kRealType, kCuHost);
 }
 
-static cmx_view in_reals(cmx_view v, real *space) {
+static cmx_view as_reals(cmx_view v, real *space) {
   if (v.dtype == kRealType) return v;
   const cmx_view wide = cmx_view_tight(space, v.rows, v.cols, kRealType, kCuHost);
   CMX_SIMD(copy_block)(&wide, &v);
@@ -85,7 +86,7 @@ static cmx_view in_reals(cmx_view v, real *space) {
 
 // ---- Scores ----
 
-static void bias_and_mask(const cmx_attention_task *t, const query_block *b, line *scores,
+static void bias_and_mask(const cmx_attention_task *t, const query_block *b, query_vector *scores,
                           cmx_interval tile) {
   for (int64_t q = 0; q < b->rows; q++) {
     const cmx_interval seen = cmx_keys_seen(t, &b->sequence, b->row + q);
@@ -102,64 +103,65 @@ static void bias_and_mask(const cmx_attention_task *t, const query_block *b, lin
   }
 }
 
-// Turns the scores into weights, and gives the factor for what has been summed before.
-static void exponentiate(workspace *w, int64_t keys, line kept) {
+// The online softmax: turns the scores into weights, and sets the factor that rescales the earlier
+// sums.
+static void exponentiate(workspace *w, int64_t keys, query_vector rescale) {
   for (int v = 0; v < kVectors; v++) {
-    vec peak = w->peak[v], total = {0};
-    for (int64_t k = 0; k < keys; k++) peak = vec_max(w->scores[k][v], peak);
-    const vec base = pick(peak == -INFINITY, 0, peak);
+    vec row_max = w->row_max[v], total = {0};
+    for (int64_t k = 0; k < keys; k++) row_max = vec_max(w->scores[k][v], row_max);
+    const vec base = pick(row_max == -INFINITY, 0, row_max);
     for (int64_t k = 0; k < keys; k++) total += w->scores[k][v] = vec_exp(w->scores[k][v] - base);
-    kept[v] = vec_exp(w->peak[v] - base);
-    w->peak[v] = peak, w->total[v] = w->total[v] * kept[v] + total;
+    rescale[v] = vec_exp(w->row_max[v] - base);
+    w->row_max[v] = row_max, w->total[v] = w->total[v] * rescale[v] + total;
   }
 }
 
 // ---- A block ----
 
-// Copies between a block's rows and its lines.
-static cmx_view as_rows(line *lines, const cmx_view *like) {
+// Views a block's query vectors as a matrix with one row for each query.
+static cmx_view as_rows(query_vector *lines, const cmx_view *like) {
   cmx_view v = cmx_view_tight(lines, like->cols, like->rows, kRealType, kCuHost);
   v.row_step = kQueries;
   return cmx_view_transposed(v);
 }
 
-static void copy_turned(cmx_view to, cmx_view from) {
+static void copy_transposed(cmx_view to, cmx_view from) {
   if (to.col_step != 1) to = cmx_view_transposed(to), from = cmx_view_transposed(from);
   CMX_SIMD(copy_block)(&to, &from);
 }
 
-// Says whether all of its results are finite.
+// Computes one block of queries, and returns whether all its results are finite.
 static bool attend(const cmx_attention_task *t, const query_block *b, workspace *w) {
   const cmx_view queries = head_of(t, &t->queries, b->head, b->row, b->rows),
                  out = head_of(t, &t->out, b->head, b->row, b->rows);
-  memset(w->queries, 0, (size_t)queries.cols * sizeof(line));
-  memset(w->sums, 0, (size_t)out.cols * sizeof(line));
-  if (queries.cols > 0) copy_turned(as_rows(w->queries, &queries), queries);
+  memset(w->queries, 0, (size_t)queries.cols * sizeof(query_vector));
+  memset(w->sums, 0, (size_t)out.cols * sizeof(query_vector));
+  if (queries.cols > 0) copy_transposed(as_rows(w->queries, &queries), queries);
   for (int v = 0; v < kVectors; v++) {
     for (int64_t d = 0; d < queries.cols; d++) w->queries[d][v] *= t->scale;
-    w->peak[v] = vec_splat(-INFINITY), w->total[v] = vec_splat(0);
+    w->row_max[v] = vec_splat(-INFINITY), w->total[v] = vec_splat(0);
   }
   const int64_t end = cmx_keys_seen(t, &b->sequence, b->row + b->rows - 1).end;
   for (int64_t first = cmx_keys_seen(t, &b->sequence, b->row).first; first < end;
        first += kTileKeys) {
     const int64_t keys = cmx_min(kTileKeys, end - first), row = b->sequence.keys.first + first;
-    line kept;
-    multiply(w->scores, in_reals(head_of(t, &t->keys, b->head, row, keys), w->widened), w->queries,
+    query_vector rescale;
+    multiply(w->scores, as_reals(head_of(t, &t->keys, b->head, row, keys), w->widened), w->queries,
              NULL);
     bias_and_mask(t, b, w->scores, (cmx_interval){first, first + keys});
-    exponentiate(w, keys, kept);
+    exponentiate(w, keys, rescale);
     multiply(w->sums,
-             cmx_view_transposed(in_reals(head_of(t, &t->values, b->head, row, keys), w->widened)),
-             w->scores, kept);
+             cmx_view_transposed(as_reals(head_of(t, &t->values, b->head, row, keys), w->widened)),
+             w->scores, rescale);
   }
-  line zero_if_finite = {0};
+  query_vector zero_if_finite = {0};
   for (int v = 0; v < kVectors; v++) {
     for (int64_t d = 0; d < out.cols; d++) {
       w->sums[d][v] = pick(w->total[v] == 0, 0, w->sums[d][v] / w->total[v]);
       zero_if_finite[v] += 0 * w->sums[d][v];
     }
   }
-  copy_turned(out, as_rows(w->sums, &out));
+  copy_transposed(out, as_rows(w->sums, &out));
   for (int64_t q = 0; q < b->rows; q++) {
     if (zero_if_finite[q / kLanes][q % kLanes] != 0 ||
         cmx_lost_every_key(t, &b->sequence, b->row + q, (float)w->total[q / kLanes][q % kLanes]))
@@ -168,7 +170,7 @@ static bool attend(const cmx_attention_task *t, const query_block *b, workspace 
   return true;
 }
 
-// ---- Sharing the blocks ----
+// ---- Threading ----
 
 typedef struct {
   const cmx_attention_task *task;

@@ -1,5 +1,5 @@
-// Converting and transposing copies. A transposition turns square tiles over in registers, so that
-// both sides move whole vectors.
+// Converting and transposing copies. A transposition transposes square tiles in registers, so that
+// both the loads and the stores are whole vectors.
 #include "matrix/simd/simd.h"
 
 CMX_INLINE void copy_rows(span to, int64_t to_step, span from, int64_t from_step, int64_t rows,
@@ -11,7 +11,7 @@ CMX_INLINE void copy_rows(span to, int64_t to_step, span from, int64_t from_step
   }
 }
 
-// Elements with gaps between them gain nothing from vectors.
+// Strided elements gain nothing from SIMD.
 static void copy_with_gaps(const cmx_view *to, const cmx_view *from) {
   const int64_t cols = to->cols, to_step = to->col_step, from_step = from->col_step;
   for (int64_t row = 0; row < to->rows; row++) {
@@ -22,8 +22,8 @@ static void copy_with_gaps(const cmx_view *to, const cmx_view *from) {
 }
 
 // `from` runs down the tile's first column and `to` along its first row.
-CMX_INLINE void turn_tile(span to, int64_t to_step, span from, int64_t from_step, int64_t rows,
-                          int64_t cols) {
+CMX_INLINE void transpose_tile(span to, int64_t to_step, span from, int64_t from_step, int64_t rows,
+                               int64_t cols) {
   vec tile[kLanes];
   span_load_tile(tile, from, from_step, cols, rows);
   vec_transpose(tile);
@@ -39,10 +39,10 @@ static void copy_transposed(const cmx_view *to, const cmx_view *from) {
       const span target = span_of_row(to, row, col);
       const span source = {cmx_view_at(from, row, col), from->row_step, from->dtype};
       if (rows == kLanes && cols == kLanes && span_is_native(target) && span_is_native(source)) {
-        turn_tile(span_native(target), to->row_step, span_native(source), from->col_step, kLanes,
-                  kLanes);
+        transpose_tile(span_native(target), to->row_step, span_native(source), from->col_step,
+                       kLanes, kLanes);
       } else {
-        turn_tile(target, to->row_step, source, from->col_step, rows, cols);
+        transpose_tile(target, to->row_step, source, from->col_step, rows, cols);
       }
     }
   }

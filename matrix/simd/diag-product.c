@@ -1,18 +1,18 @@
-// out[i] = alpha * sum(a[i, k] * b[i, k]) + beta * out[i], once b has been transposed.
+// Computes out[i] = alpha * sum(a[i, k] * b[i, k]) + beta * out[i], where b has been transposed.
 //
-// A vector holds neighbouring outputs, and whatever is contiguous in k is transposed tile by tile
-// in registers, so each cache line is fetched once. Long sums that are contiguous in both operands
-// are plain dot products.
+// A vector holds adjacent outputs. An operand that is contiguous in k is transposed tile by tile in
+// registers, so each cache line is fetched once. Long sums that are contiguous in both operands are
+// plain dot products.
 
 #include "base/allocate.h"
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"
 
 enum {
-  kPanel = 256,  // outputs worked on together
-  kDepth = 64,   // terms added in `real` before their sum moves to double
+  kPanel = 256,    // outputs worked on together
+  kFloatRun = 64,  // products that are summed in `real` before the sum moves to double
   kEnoughItems = 32,
-  kShortestSegment = 1 << 12,
+  kMinSegment = 1 << 12,
 };
 
 // Element (i, k) is at data[i * step + k] if `along_k`, else at data[k * step + i].
@@ -20,17 +20,17 @@ typedef struct {
   real *data;
   int64_t step;
   bool along_k;
-} factor;
+} operand;
 
 typedef struct {
   const cmx_diag_product_task *task;
-  factor a, b;  // if only one is contiguous in k, it is a; b has no data if it is all ones
-  int64_t outputs, terms;
+  operand a, b;  // if only one is contiguous in k, it is a; b has no data if it is all ones
+  int64_t outputs, depth;
   int64_t panels, segments, segment_length;
   double *partials;  // [segment][output], if there are several segments
 } plan;
 
-CMX_INLINE span span_at(factor f, bool along_k, int64_t i, int64_t k) {
+CMX_INLINE span span_at(operand f, bool along_k, int64_t i, int64_t k) {
   return (span){(char *)(f.data + (along_k ? i * f.step + k : k * f.step + i)), 1, kRealType};
 }
 
@@ -73,8 +73,8 @@ CMX_INLINE vec add_along(const plan *p, int64_t first, int64_t outputs, int64_t 
   return sum_of_rows(tile);
 }
 
-CMX_INLINE vec add_terms(const plan *p, int64_t first, int64_t outputs, int64_t start,
-                         int64_t end) {
+CMX_INLINE vec add_products(const plan *p, int64_t first, int64_t outputs, int64_t start,
+                            int64_t end) {
   if (p->b.along_k) return add_along(p, first, outputs, start, end);
   return p->a.along_k ? add_across(p, true, first, outputs, start, end)
                       : add_across(p, false, first, outputs, start, end);
@@ -82,7 +82,7 @@ CMX_INLINE vec add_terms(const plan *p, int64_t first, int64_t outputs, int64_t 
 
 static void add_panel(const plan *p, int64_t first, int64_t outputs, int64_t start, int64_t end,
                       double sums[kPanel]) {
-  if (p->b.along_k && end - start > 2 * kDepth) {
+  if (p->b.along_k && end - start > 2 * kFloatRun) {
     for (int64_t i = 0; i < outputs; i++) {
       reduce_operands row = {.a = span_at(p->a, true, first + i, start)};
       if (p->b.data != NULL) row.b = span_at(p->b, true, first + i, start);
@@ -91,9 +91,9 @@ static void add_panel(const plan *p, int64_t first, int64_t outputs, int64_t sta
     }
     return;
   }
-  for (int64_t k = start; k < end; k += kDepth) {
+  for (int64_t k = start; k < end; k += kFloatRun) {
     FOR_EACH_VECTOR(0, outputs, {
-      const vec sum = add_terms(p, first + i, count, k, cmx_min(k + kDepth, end));
+      const vec sum = add_products(p, first + i, count, k, cmx_min(k + kFloatRun, end));
       for (int lane = 0; lane < kLanes; lane++)
         sums[i + lane] = (k > start ? sums[i + lane] : 0) + sum[lane];
     });
@@ -119,7 +119,7 @@ static void run_items(void *context, int64_t first_item, int64_t last_item) {
     const int64_t first = (item - segment * p->panels) * kPanel,
                   outputs = cmx_min(kPanel, p->outputs - first);
     const int64_t start = segment * p->segment_length;
-    add_panel(p, first, outputs, start, cmx_min(start + p->segment_length, p->terms), sums);
+    add_panel(p, first, outputs, start, cmx_min(start + p->segment_length, p->depth), sums);
     if (p->segments == 1) {
       store_outputs(p->task, first, outputs, sums);
     } else {
@@ -128,12 +128,11 @@ static void run_items(void *context, int64_t first_item, int64_t last_item) {
   }
 }
 
-// Few outputs with long sums: threads share the sums too.
+// With few outputs and a long K, the threads also divide K among them (split-K).
 static CuStatus run_in_segments(plan *p, int64_t cost) {
   const int64_t n = p->outputs;
-  p->segment_length =
-      cmx_round_up(cmx_ceil_div(p->terms * p->panels, kEnoughItems), kShortestSegment);
-  p->segments = cmx_ceil_div(p->terms, p->segment_length);
+  p->segment_length = cmx_round_up(cmx_ceil_div(p->depth * p->panels, kEnoughItems), kMinSegment);
+  p->segments = cmx_ceil_div(p->depth, p->segment_length);
   p->partials = cmx_calloc((size_t)(p->segments * n), sizeof(double));
   if (p->partials == NULL) return cmx_no_workspace();
   cmx_parallel_for(p->panels * p->segments, cost, run_items, p);
@@ -145,19 +144,19 @@ static CuStatus run_in_segments(plan *p, int64_t cost) {
   return kCuOk;
 }
 
-// One of a matrix's two steps is always 1.
-CMX_INLINE factor factor_of(char *data, int64_t i_step, int64_t k_step) {
-  return (factor){(real *)data, i_step * k_step, k_step == 1};
+// One of a matrix's two strides is always 1.
+CMX_INLINE operand operand_of(char *data, int64_t i_step, int64_t k_step) {
+  return (operand){(real *)data, i_step * k_step, k_step == 1};
 }
 
 CuStatus CMX_SIMD(diag_product)(const cmx_diag_product_task *task) {
-  const factor a = factor_of(task->a.data, task->a.row_step, task->a.col_step);
-  const factor b = cmx_view_is_present(&task->b)
-                       ? factor_of(task->b.data, task->b.col_step, task->b.row_step)
-                       : (factor){NULL, 0, true};
+  const operand a = operand_of(task->a.data, task->a.row_step, task->a.col_step);
+  const operand b = cmx_view_is_present(&task->b)
+                        ? operand_of(task->b.data, task->b.col_step, task->b.row_step)
+                        : (operand){NULL, 0, true};
   const int64_t n = task->a.rows, k = task->a.cols;
   plan p = {task, a.along_k ? a : b, a.along_k ? b : a, n, k, cmx_ceil_div(n, kPanel), 1, k, NULL};
-  if (p.panels < kEnoughItems && k > kShortestSegment) return run_in_segments(&p, 2 * n * k);
+  if (p.panels < kEnoughItems && k > kMinSegment) return run_in_segments(&p, 2 * n * k);
   cmx_parallel_for(p.panels, 2 * n * k, run_items, &p);
   return kCuOk;
 }

@@ -33,7 +33,7 @@ CMX_INLINE vec add_int16_dots(vec sums, vec a, vec b) {
                 low_b = (vec_int)((vec_bits)b << 16) >> 16;
   const vec_int dots = low_a * low_b + ((vec_int)a >> 16) * ((vec_int)b >> 16);
 #endif
-#if VECTOR_BITS > 128  // gcc would keep each sum twice, as float and as integer, and spill
+#if VECTOR_BITS > 128  // gcc would hold each sum twice, as float and integer, and spill
   __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(dots));
   return sums;
 #else
@@ -41,7 +41,8 @@ CMX_INLINE vec add_int16_dots(vec sums, vec a, vec b) {
 #endif
 }
 
-// Each of the rest exists where its HAS_ macro is defined, as any extension that it needs.
+// Each function below exists only if its HAS_ macro is defined. The macro's value is the extension
+// that the function needs, if any.
 
 #if VECTOR_BITS > 128
 #define HAS_BYTE_PAIRS
@@ -61,8 +62,8 @@ CMX_INLINE vec add_byte_dots_by_pairs(vec sums, vec a, vec b) {
 #elif defined(__aarch64__)
 #define HAS_BYTE_DOTS kCmxArmDotProd
 // This is `sdot sums.4s, a.16b, b.16b`, given by its encoding. The mnemonic would need a target
-// attribute or an .arch directive, and either takes away the extensions that CFLAGS has turned on.
-// The loop gives each register's name its number.
+// attribute or an .arch directive, and either would disable the extensions that CFLAGS has enabled.
+// The .irp loop maps each register's name to its number.
 #define BYTE_DOTS                                                                         \
   __asm__(                                                                                \
       ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27," \

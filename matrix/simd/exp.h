@@ -1,4 +1,4 @@
-// exp and tanh without branches. Compilers vectorise libm's only under -ffast-math.
+// Branch-free exp and tanh. Compilers vectorise libm's versions only under -ffast-math.
 #pragma once
 
 #include "matrix/simd/vec.h"
@@ -11,8 +11,8 @@ enum { kFractionBits = 52, kExponentBias = 1023, kExpDegree = 13 };
 static const real kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
 #endif
 
-// With x = n ln 2 + r, exp(x) = power * (2 + r * series), where the power is 2^(n - 1). Halving it
-// keeps the largest n representable, and makes the smallest n a power whose bits are those of 0.
+// With x = n ln 2 + r, exp(x) = power * (2 + r * series), where power = 2^(n - 1). Using n - 1
+// keeps the power finite for the largest n, and gives it the bits of 0 for the smallest n.
 typedef struct {
   vec power, r, series;
 } exp_parts;
@@ -32,7 +32,8 @@ CMX_INLINE exp_parts split_exp(vec x) {
   return (exp_parts){(vec)((vec_bits)rounded << kFractionBits), r, series};
 }
 
-// Within 2 ulp, except that results below 2^(2 - bias) may be 0. exp(0) is 1, and NaN stays.
+// Accurate to 2 ulp, except that results below 2^(2 - bias) may be 0. exp(0) is 1, and NaN
+// propagates.
 CMX_INLINE vec vec_exp(vec x) {
   x = vec_max(vec_splat((real)((1 - kExponentBias) * M_LN2)), x);
   x = vec_min(vec_splat((real)((kExponentBias + 1.25) * M_LN2)), x);
@@ -40,11 +41,11 @@ CMX_INLINE vec vec_exp(vec x) {
   return (e.series * e.r + 2) * e.power;
 }
 
-// Within 3 ulp, from t = exp(2 |x|) - 1, which loses nothing near 0.
+// Accurate to 3 ulp. It works from t = exp(2 |x|) - 1, computed without cancellation near 0.
 CMX_INLINE vec vec_tanh(vec x) {
   const real saturated = 20;
-  const vec size = vec_abs(x);
-  const exp_parts e = split_exp(2 * vec_min(vec_splat(saturated), size));
+  const vec magnitude = vec_abs(x);
+  const exp_parts e = split_exp(2 * vec_min(vec_splat(saturated), magnitude));
   const vec t = e.power * (e.r * e.series) + (2 * e.power - 1);
-  return (vec)((vec_bits)(t / (t + 2)) | ((vec_bits)x ^ (vec_bits)size));
+  return (vec)((vec_bits)(t / (t + 2)) | ((vec_bits)x ^ (vec_bits)magnitude));
 }

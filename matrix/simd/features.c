@@ -6,7 +6,8 @@
 
 // ---- Frames ----
 
-// The frame's vectors that lie within contiguous samples. Returns how many samples that was.
+// Copies the whole vectors of a frame that lie within contiguous samples, and returns how many
+// samples it copied.
 static int64_t copy_inner_samples(real *to, const cmx_frames_task *task, int64_t frame) {
   typedef int16_t shorts __attribute__((vector_size(2 * kLanes)));
   const int64_t first = task->first + frame * task->shift;
@@ -43,7 +44,7 @@ static void make_frames(void *context, int64_t first, int64_t last) {
     vec sums = {0}, squares = {0};
     if (task->removes_mean) FOR_EACH_VECTOR(0, n, sums += vec_load(x + i, count, 0););
     const real mean = vec_lane_sum(sums) / (real)n;
-    // From the end, since each sample needs the one before as it was.
+    // Go backwards, because pre-emphasis needs the previous sample unmodified.
     for (int64_t end = n; end > 1; end -= kLanes) {
       const int64_t i = cmx_max(1, end - kLanes), count = end - i;
       const vec now = vec_load(x + i, count, mean) - mean,
@@ -104,7 +105,7 @@ CMX_INLINE void partial_sums(vec *sums, const cmx_bands_task *task, int64_t firs
     const real *x = in + i;
     UNROLLED for (int r = 0; r < rows; r++) {
       if (r > 0) x += step;
-      __asm__("" : "+r"(x));  // or gcc would keep a pointer for each row, and spill them
+      __asm__("" : "+r"(x));  // otherwise gcc keeps a pointer for each row, and spills them
       sums[r] = vec_multiply_add(vec_load(x, count, 0), w, sums[r]);
     }
   });

@@ -1,3 +1,4 @@
+// The butterflies, passes and twiddle factors of the Stockham FFT, and Bluestein's algorithm.
 #include "matrix/simd/fft-passes.h"
 
 enum { kMaxRadix = 31 };
@@ -8,8 +9,8 @@ CMX_INLINE cvec times_minus_i(cvec a) { return (cvec){a.im, -a.re}; }
 
 CMX_INLINE void dft_4(cvec *a, cvec *b, cvec *c, cvec *d) {
   const cvec even = plus(*a, *c), odd = plus(*b, *d), rest = minus(*a, *c),
-             turned = times_minus_i(minus(*b, *d));
-  *a = plus(even, odd), *b = plus(rest, turned), *c = minus(even, odd), *d = minus(rest, turned);
+             rotated = times_minus_i(minus(*b, *d));
+  *a = plus(even, odd), *b = plus(rest, rotated), *c = minus(even, odd), *d = minus(rest, rotated);
 }
 
 CMX_INLINE void dft_8(cvec x[8]) {
@@ -60,7 +61,8 @@ CMX_INLINE void dft(int radix, cvec *x, const fft_plan *plan) {
 
 // ---- Passes ----
 
-// Splits transforms of radix * rest points, `run` of them interleaved, into ones of `rest`.
+// One pass splits `run` interleaved transforms of radix * rest points into transforms of `rest`
+// points.
 typedef struct {
   const fft_plan *plan;
   int64_t rest, run;
@@ -84,7 +86,7 @@ CMX_INLINE void run_pass(int radix, pass s) {
   }
 }
 
-// 0 if n has no factor that is small enough.
+// Returns 0 if n has no factor that is small enough.
 static int radix_for(int64_t n) {
   if (n % 2 == 0) return n % 8 == 0 && n % 32 != 16 ? 8 : n % 4 == 0 ? 4 : 2;
   for (int radix = 3; radix <= kMaxRadix; radix += 2) {
@@ -149,7 +151,7 @@ int64_t CMX_SIMD(fft_padded_length)(int64_t n) {
   return left > 1 ? padded : n;
 }
 
-// Each is the product of two in double, which takes far less time than a sine.
+// Each root is the product of two others in double, which is much faster than calling sincos.
 void CMX_SIMD(fft_roots)(planes to, int64_t count, int64_t n) {
   enum { kMaxFine = 64 };
   const int64_t block = cmx_min(count, count <= 1024 ? 16 : kMaxFine);

@@ -1,11 +1,11 @@
-// The complex transform of several sequences at once, by Stockham's method, which needs no
-// reordering. The sequences are interleaved, so a vector holds one point of each and no pass
+// The complex FFT of several sequences at once, by the Stockham algorithm, which needs no bit
+// reversal. The sequences are interleaved, so a vector holds one point of each, and no pass needs
 // shuffles.
 #pragma once
 
 #include "matrix/simd/simd.h"
 
-// Real and imaginary parts lie apart.
+// The real and imaginary parts are stored in separate arrays.
 typedef struct {
   real *re, *im;
 } planes;
@@ -34,13 +34,14 @@ CMX_INLINE cvec times(cvec a, cvec b) {
                 vec_multiply_add(a.re, b.im, a.im * b.re)};
 }
 
-// The inverse transform is the forward one with the parts exchanged, before and after.
+// The inverse FFT is the forward one with the real and imaginary parts exchanged before and after.
 CMX_INLINE planes exchanged(planes p) { return (planes){p.im, p.re}; }
 
-// A length with a prime factor past 31 is done as a convolution of a longer power of two.
+// A length with a prime factor above 31 uses Bluestein's algorithm: a convolution whose length is a
+// larger power of two.
 typedef struct {
   int64_t n, padded;     // the same unless there is a convolution
-  planes roots;          // of unity, `padded` of them
+  planes roots;          // the `padded` roots of unity
   planes chirp, filter;  // for the convolution: n and `padded` points
 } fft_plan;
 
@@ -49,8 +50,9 @@ int64_t CMX_SIMD(fft_padded_length)(int64_t n);
 // to[k] = exp(-2 pi i k / n) for k below `count`.
 void CMX_SIMD(fft_roots)(planes to, int64_t count, int64_t n);
 
-// Fills in the tables, which have their memory. It uses `spare`, of `padded` points.
+// Fills in the plan's tables, which must be allocated. `spare` is scratch for `padded` points.
 void CMX_SIMD(fft_prepare)(fft_plan *plan, planes spare);
 
-// Transforms `width` sequences. Both buffers have `padded` points for each, and may be exchanged.
+// Transforms `width` sequences. Each buffer has `padded` points for each sequence, and the call may
+// swap the two buffers.
 void CMX_SIMD(fft_forward)(const fft_plan *plan, int64_t width, planes *data, planes *spare);

@@ -1,5 +1,5 @@
-// Transforms of rows. A group of rows is transposed so that each has a lane. Rows that are few or
-// very long go one at a time instead, and then all but the first passes still fill their vectors.
+// FFTs of rows. A group of rows is transposed so that each row has a SIMD lane. A single row or a
+// very long one is transformed alone, and then all but the first passes still fill their vectors.
 #include <stdatomic.h>
 
 #include "base/host-pool.h"
@@ -11,13 +11,14 @@ enum { kMaxPointsInLanes = 1 << 13 };
 typedef struct {
   const cmx_fft_task *task;
   fft_plan plan;
-  planes half_roots;  // for untangling: see base/task/fft.h
+  planes half_roots;  // for the split step: see base/task/fft.h
   int64_t width, groups;
   real *buffers;
   _Atomic int64_t next_group;
 } job;
 
-// The odd lines keep planes that are a power of two long from crowding the same sets of the cache.
+// The odd number of extra cache lines keeps planes of power-of-two length out of the same cache
+// sets.
 static int64_t plane_size(int64_t points) { return cmx_round_up(points, 64) + 5 * 16; }
 
 static planes take_planes(real **memory, int64_t points) {
@@ -28,7 +29,7 @@ static planes take_planes(real **memory, int64_t points) {
 
 // ---- Between rows and lanes ----
 
-// Where real number c of each row is.
+// Returns the lanes that hold real number c of each row.
 CMX_INLINE real *lanes_of(planes p, int64_t c, int64_t width) {
   return (c % 2 ? p.im : p.re) + c / 2 * width;
 }
@@ -53,7 +54,7 @@ static void load_rows(planes to, int64_t width, const cmx_view *rows) {
   });
 }
 
-// With `powers`, column c is in lanes c of the real plane.
+// With `powers`, column c is vector c of the real plane.
 CMX_INLINE void store_rows(const cmx_view *rows, planes from, int64_t width, bool powers) {
   real *to = (real *)rows->data;
   const int64_t step = rows->row_step, height = rows->rows, cols = rows->cols;
@@ -76,14 +77,16 @@ CMX_INLINE void store_rows(const cmx_view *rows, planes from, int64_t width, boo
   });
 }
 
-// ---- Untangling, in place. The powers take the real plane, which has room for one more. ----
+// ---- The split step of a real FFT, in place ----
+//
+// Powers go in the real plane, which has room for one more point.
 
 CMX_INLINE void put_point(planes z, int64_t k, int64_t width, cvec x, bool powers) {
   powers ? vec_store(z.re + k * width, width, x.re * x.re + x.im * x.im)
          : store_points(z, k * width, width, x);
 }
 
-CMX_INLINE void untangle_as(const job *j, planes z, int64_t width, bool powers) {
+CMX_INLINE void split_real_as(const job *j, planes z, int64_t width, bool powers) {
   const int64_t n = j->plan.n;
   const real sign = j->task->forward ? -1 : 1, scale = j->task->forward ? 0.5F : 1;
   const cvec ends = load_points(z, 0, width);
@@ -96,19 +99,19 @@ CMX_INLINE void untangle_as(const job *j, planes z, int64_t width, bool powers) 
     const cvec b = {mirror.re, -mirror.im}, sum = {scale * (a.re + b.re), scale * (a.im + b.im)};
     const cvec r = {vec_splat(scale * j->half_roots.im[k]),
                     vec_splat(sign * scale * j->half_roots.re[k])};
-    const cvec turned = times(r, minus(a, b));
-    put_point(z, k, width, plus(sum, turned), powers);
-    put_point(z, n - k, width, (cvec){sum.re - turned.re, turned.im - sum.im}, powers);
+    const cvec twiddled = times(r, minus(a, b));
+    put_point(z, k, width, plus(sum, twiddled), powers);
+    put_point(z, n - k, width, (cvec){sum.re - twiddled.re, twiddled.im - sum.im}, powers);
   }
 }
 
-static void untangle(const job *j, planes z) {
+static void split_real(const job *j, planes z) {
   const bool powers = j->task->form == kCmxPowerFft;
   if (j->task->form == kCmxComplexFft) return;
   if (j->width == 1) {
-    untangle_as(j, z, 1, powers);
+    split_real_as(j, z, 1, powers);
   } else {
-    powers ? untangle_as(j, z, kLanes, true) : untangle_as(j, z, kLanes, false);
+    powers ? split_real_as(j, z, kLanes, true) : split_real_as(j, z, kLanes, false);
   }
 }
 
@@ -120,9 +123,9 @@ static void transform_group(const job *j, int64_t row, planes data, planes spare
   const cmx_view in = cmx_view_block(&t->in, (cmx_block){row, rows, 0, t->in.cols}),
                  out = cmx_view_block(&t->out, (cmx_block){row, rows, 0, t->out.cols});
   load_rows(data, j->width, &in);
-  if (!t->forward) untangle(j, data), data = exchanged(data);
+  if (!t->forward) split_real(j, data), data = exchanged(data);
   CMX_SIMD(fft_forward)(&j->plan, j->width, &data, &spare);
-  t->forward ? untangle(j, data) : (void)(data = exchanged(data));
+  t->forward ? split_real(j, data) : (void)(data = exchanged(data));
   t->form == kCmxPowerFft ? store_rows(&out, data, j->width, true)
                           : store_rows(&out, data, j->width, false);
 }
@@ -140,7 +143,8 @@ static void work(void *context, int64_t worker, CMX_UNUSED int64_t last_worker) 
 
 CuStatus CMX_SIMD(fft)(const cmx_fft_task *task) {
   const int64_t n = task->in.cols / 2, padded = CMX_SIMD(fft_padded_length)(n);
-  // The two ways may round differently, and a streamed frame must have the bits of any other.
+  // The two layouts may round differently, and a frame must give the same bits online as in a
+  // batch.
   const bool is_alone = task->in.rows == 1 && task->form != kCmxPowerFft;
   const int64_t width = is_alone || padded > kMaxPointsInLanes ? 1 : kLanes;
   job j = {

@@ -7,7 +7,8 @@ typedef struct {
   real first, second;
 } two_means;
 
-// The means of two vectors of terms in i and count. Runs of this many are added in `real`.
+// Computes the means over a row of two vector expressions in `i` and `count`. Runs of kRun elements
+// are summed in `real`, and the runs' sums in double.
 enum { kRun = 32 * kLanes };
 #define MEANS_OF(n, first_term, second_term)                                       \
   __extension__({                                                                  \
@@ -26,7 +27,7 @@ CMX_INLINE vec parameters(const cmx_view *v, int64_t i, int64_t count, real abse
                                 : vec_splat(absent);
 }
 
-// Returns false, with nothing written, for a row that is beyond its arithmetic.
+// Returns false, with nothing written, if the row needs the fallback in double.
 CMX_INLINE bool normalise_row(const cmx_layer_norm_task *t, span out, span x, span g) {
   const int64_t n = t->x.cols;
   const real mean = t->centres ? MEANS_OF(n, span_load(x, i, count, 0), 0).first : 0;

@@ -1,12 +1,13 @@
-// log without branches.
+// A branch-free log.
 #pragma once
 
 #include "matrix/simd/exp.h"
 
 enum { kLogTerms = CMX_REAL_BITS == 32 ? 4 : 10 };
 
-// Within 2 ulp. With x = 2^n (1 + f) and 1 + f within a factor of sqrt(2) of 1, it sums the series
-// of 2 atanh(s) for s = f / (2 + f), arranged so that rounding s affects only a small correction.
+// Accurate to 2 ulp. With x = 2^n (1 + f) and 1 + f within a factor of sqrt(2) of 1, it sums the
+// series of 2 atanh(s) for s = f / (2 + f), arranged so that rounding s affects only a small
+// correction.
 CMX_INLINE vec vec_log(vec x) {
   const real whole = (real)((real_bits)1 << kFractionBits);
   const vec_bits subnormal = (vec_bits)(x < REAL_MIN), start = (vec_bits)vec_splat((real)M_SQRT1_2);
@@ -19,7 +20,7 @@ CMX_INLINE vec vec_log(vec x) {
                            vec_splat(whole + kExponentBias));
 
   const vec s = f / (2 + f), square = s * s;
-  vec odd = vec_splat(0), even = odd;  // two chains take half as long as one
+  vec odd = vec_splat(0), even = odd;  // two dependency chains halve the latency
   UNROLLED for (int k = kLogTerms; k > 0; k -= 2) {
     even = k == kLogTerms ? vec_splat((real)(2.0 / (2 * k + 1)))
                           : even * (square * square) + (real)(2.0 / (2 * k + 1));

@@ -1,6 +1,6 @@
-// Maps. Each formula has one loop, over rows that are contiguous or hold one value. An operand in
-// any other form goes through a tile in the cache. Sums are added up in `real` for a few rows at a
-// time, and in double beyond that.
+// Maps on the CPU. Each formula has one loop, over rows that are contiguous or constant. Any other
+// operand is staged through a tile in the cache. Column sums are accumulated in `real` for a few
+// rows at a time, and in double beyond that.
 #include "base/task/map.h"
 
 #include "base/allocate.h"
@@ -30,7 +30,7 @@ typedef struct {
   const real *in[kCmxMaxInputs];
   int64_t mask[kCmxMaxInputs];
   real alpha, beta;
-  unsigned mixed;  // a bit for each input that is really of the other precision
+  unsigned mixed;  // a bit for each input that is double when `real` is float, or the reverse
 } row_set;
 
 CMX_INLINE void load_inputs(vec *in, int inputs, const row_set *rows, unsigned mixed, int64_t sweep,
@@ -82,7 +82,7 @@ typedef struct {
   cmx_arity arity;
   cmx_map_layout map;
   int64_t tile_rows, tile_cols;
-  bool transposes;  // an input
+  bool transposes;  // whether any input is transposed
   int64_t panels, segment_rows;
   double *partials;  // [segment][sum][column]
 } plan;
@@ -98,7 +98,8 @@ CMX_INLINE bool is_staged(const plan *p, const cmx_view *v) {
          (v->col_step != 1 || !readable || is_grouped(p, v));
 }
 
-// Each store of a group's value runs on into the next group, which then overwrites it.
+// Broadcasts each group's value. A vector store may spill into the next group, which then
+// overwrites it.
 static void spread_groups(const cmx_view *stage, const cmx_view *v, cmx_block tile, int64_t group) {
   const int64_t first = tile.col / group, skipped = tile.col % group;
   for (int64_t row = 0; row < stage->rows; row++) {
@@ -117,7 +118,8 @@ CMX_INLINE cmx_view block_of(const cmx_view *v, cmx_block block) {
   return cmx_view_is_present(v) ? cmx_view_block(v, block) : *v;
 }
 
-// The tile of an operand as the loops need it. A staged one takes its memory from *space.
+// Returns an operand's tile in the form that the loops need. A staged tile takes its memory from
+// *space.
 CMX_INLINE cmx_view tile_of(const plan *p, const cmx_view *v, cmx_block tile, real **space) {
   if (!is_staged(p, v)) return block_of(v, tile);
   cmx_view stage =
@@ -127,7 +129,7 @@ CMX_INLINE cmx_view tile_of(const plan *p, const cmx_view *v, cmx_block tile, re
   return stage;
 }
 
-// Plain sums would spend most of their time on the totals, if they took one row at a time.
+// Adding one row at a time would spend most of the time loading and storing the totals.
 static int64_t add_rows_in_fours(real *sums, const cmx_view *in, cmx_block tile) {
   int64_t row = 0;
   for (const int64_t step = in->row_step; row + 4 <= tile.rows && in->col_step == 1; row += 4) {

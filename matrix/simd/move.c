@@ -17,23 +17,23 @@ CMX_INLINE void update_spans(cmx_update update, span to, span from, int64_t n, r
   }
 }
 
-static void update_narrow_run(cmx_update update, span to, span from, int64_t n, real alpha) {
+static void update_16bit_run(cmx_update update, span to, span from, int64_t n, real alpha) {
   update == kCmxSet ? (void)memcpy(to.data, from.data, 2 * (size_t)n)
                     : update_spans(update, to, from, n, alpha);
 }
 
-// A run of a row, in operands of type t.
+// Returns part of a row of an operand whose type is t.
 CMX_INLINE span run_at(const cmx_view *v, int64_t row, int64_t col, CuDtype t) {
   return span_moved((span){v->data, 1, t}, row * v->row_step + col);
 }
 
 CMX_INLINE void update_run(cmx_update update, span to, span from, int64_t n, real alpha) {
   to.dtype == kRealType ? update_spans(update, span_native(to), span_native(from), n, alpha)
-                        : update_narrow_run(update, to, from, n, alpha);
+                        : update_16bit_run(update, to, from, n, alpha);
 }
 
-// Defines a body for cmx_parallel_for from one that is also given the operands' type, so that it is
-// compiled apart for `real`.
+// Defines a body for cmx_parallel_for from a function that also takes the operands' type, so that
+// the function is specialised for `real`.
 #define FOR_EITHER_TYPE(name)                                                   \
   static void name(void *context, int64_t first, int64_t last) {                \
     const cmx_move_task *task = context;                                        \
@@ -75,7 +75,8 @@ CMX_INLINE void gather_from_row(cmx_update update, span to, span from, cmx_index
   }
 }
 
-// No prefetcher can follow the indexes, so a row that they cover well is fetched in order first.
+// No hardware prefetcher can follow indexes, so a row that they cover densely is first prefetched
+// in order.
 CMX_INLINE void gather_columns_as(const cmx_move_task *task, int64_t first, int64_t last,
                                   CuDtype t) {
   const cmx_indexes indexes = CMX_INDEXES_OF(task);

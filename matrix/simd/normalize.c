@@ -1,4 +1,5 @@
-// Rows scaled to a root mean square, and the gradient. The second pass finds the row in the cache.
+// Scales rows to a given root mean square, and computes the gradient. The second pass over a row
+// finds it in the cache.
 #include "base/task/normalize.h"
 
 #include "base/parallel.h"
@@ -16,12 +17,12 @@ static void normalize_rows(void *context, int64_t first, int64_t last) {
         CMX_SIMD(reduce_run)(kCmxReduceNorm2, &(reduce_operands){.a = x, .alpha = 1}, n);
     const double xg =
         forward ? 0 : CMX_SIMD(reduce_run)(kCmxReduceDot, &(reduce_operands){.a = x, .b = g}, n);
-    const cmx_row_factors factors = cmx_normalize_row(task, row, xx, xg, true);
-    if (cmx_normalize_needs_double(kRealType, xx, xg, factors)) {
+    const cmx_row_factors coefficients = cmx_normalize_row(task, row, xx, xg, true);
+    if (cmx_normalize_needs_double(kRealType, xx, xg, coefficients)) {
       cmx_normalize_in_double(task, row);
       continue;
     }
-    const real of_x = (real)factors.of_x, of_g = (real)factors.of_g;
+    const real of_x = (real)coefficients.of_x, of_g = (real)coefficients.of_g;
     real *out = (real *)cmx_view_at(&task->out, row, 0);
     if (forward) {
       FOR_EACH_VECTOR(0, n, vec_store(out + i, count, of_x * span_load(x, i, count, 0)););

@@ -10,7 +10,7 @@ typedef vec number;
 CMX_INLINE vec vec_itself(vec v) { return v; }
 #define AS_VEC(x) _Generic((x), vec : vec_itself, default : vec_splat)(x)
 
-// A lane at a time through libm, which gets every special case right.
+// These call libm for each lane, which handles every special case.
 vec CMX_SIMD(pow)(vec x, vec y);
 vec CMX_SIMD(erfc)(vec x);
 
@@ -32,7 +32,7 @@ vec CMX_SIMD(erfc)(vec x);
 
 #include "base/task/evaluate.h"
 
-// The terms of `count` elements. The other lanes hold what changes no total.
+// Returns a reduction's terms for `count` elements. The other lanes hold the fold's identity.
 CMX_INLINE vec terms_of(cmx_reduction formula, vec a, vec b, real alpha, int64_t count) {
   const vec start = vec_splat((real)cmx_fold_start(cmx_fold_of(formula)));
   vec terms = {0};
@@ -45,8 +45,8 @@ CMX_INLINE vec terms_of(cmx_reduction formula, vec a, vec b, real alpha, int64_t
   return count == kLanes ? terms : vec_select(vec_first_lanes(count), terms, start);
 }
 
-// A row of a map's input. One that is absent or the same all along is spread over the `vectors` of
-// `spare`, and its *mask is then 0, so that masked places stay within them.
+// Returns a row of a map's input. An absent or constant input is broadcast into the `vectors`
+// vectors of `spare`. *mask is then 0, so that masked offsets stay inside `spare`.
 CMX_INLINE const real *input_row(const cmx_view *in, int64_t row, vec *spare, int vectors,
                                  int64_t *mask) {
   const bool moves = cmx_view_is_present(in) && in->col_step != 0;

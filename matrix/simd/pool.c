@@ -1,42 +1,43 @@
-// Reductions over parts of rows. The same part of a vector's worth of rows folds into a vector for
-// each, and one transposition then finishes them all.
+// Reductions over parts of rows. For kLanes rows at a time, the same part of each row is folded
+// into one vector, and one transposition then finishes all their horizontal reductions.
 #include "base/parallel.h"
 #include "base/task/index.h"
 #include "matrix/simd/number.h"
 
 enum { kLongPart = 64 };
 
-// Rows past the last repeat it.
+// Up to kLanes rows. Unused entries repeat the last row.
 typedef struct {
   const real *rows[kLanes];
   int64_t count, step;
 } band;
 
 static real fold_run(cmx_reduction formula, const band *b, int r, int64_t first, int64_t n,
-                     real alpha, real peak) {
-  const reduce_operands part = {
-      {(char *)(b->rows[r] + first * b->step), b->step, kRealType}, .alpha = alpha, .beta = peak};
+                     real alpha, real maximum) {
+  const reduce_operands part = {{(char *)(b->rows[r] + first * b->step), b->step, kRealType},
+                                .alpha = alpha,
+                                .beta = maximum};
   return (real)CMX_SIMD(reduce_run)(formula, &part, n);
 }
 
 CMX_INLINE vec fold_part(cmx_reduction formula, const band *b, int64_t first, int64_t n, real alpha,
-                         vec peaks) {
+                         vec maxima) {
   const cmx_fold fold = cmx_fold_of(formula);
   const vec start = vec_splat((real)cmx_fold_start(fold));
   if (n > kLongPart || b->step != 1) {
     vec totals = start;
     for (int r = 0; r < b->count && n > 0; r++)
-      totals[r] = fold_run(formula, b, r, first, n, alpha, peaks[r]);
+      totals[r] = fold_run(formula, b, r, first, n, alpha, maxima[r]);
     return totals;
   }
   vec tile[kLanes];
   UNROLLED for (int r = 0; r < kLanes; r++) tile[r] = start;
-  if (cmx_reduction_has_peak(formula)) {  // its terms cost too much to leave lanes empty
+  if (cmx_reduction_has_peak(formula)) {  // its terms are too costly to leave lanes idle
     vec totals = start;
     for (int64_t i = first; i < first + n; i++) {
       vec column = start;
       UNROLLED for (int r = 0; r < kLanes; r++) column[r] = b->rows[r][i];
-      totals += terms_of(formula, column, peaks, alpha, kLanes);
+      totals += terms_of(formula, column, maxima, alpha, kLanes);
     }
     return totals;
   }
@@ -51,8 +52,9 @@ CMX_INLINE vec fold_part(cmx_reduction formula, const band *b, int64_t first, in
   return tile[0];
 }
 
-// Takes again the 2-norms whose squares were out of range.
-static void mend_norms(real *out, int64_t out_step, const band *b, cmx_entry part, vec totals) {
+// Recomputes, with a scale, the 2-norms whose squares overflowed or underflowed.
+static void recompute_norms(real *out, int64_t out_step, const band *b, cmx_entry part,
+                            vec totals) {
   for (int r = 0; r < b->count && part.second > part.first; r++) {
     const double scale = cmx_scale_for_squares(totals[r], kRealType);
     if (scale == 1) continue;
@@ -62,7 +64,7 @@ static void mend_norms(real *out, int64_t out_step, const band *b, cmx_entry par
   }
 }
 
-// The test is of the extremes, which takes no loop over the lanes.
+// Only the extremes are tested, which avoids a loop over the lanes.
 CMX_INLINE bool squares_are_in_range(vec totals) {
   return cmx_scale_for_squares(vec_lane_max(totals), kRealType) == 1 &&
          cmx_scale_for_squares(-vec_lane_max(-totals), kRealType) == 1 &&
@@ -82,18 +84,19 @@ CMX_INLINE void pool_rows(cmx_reduction formula, const cmx_pool_task *task, int6
     for (int64_t col = 0; col < task->out.cols; col++) {
       const cmx_entry part = cmx_entry_at(&indexes, col);
       if (part.verdict == kCmxOutOfRange) continue;
-      vec peaks = vec_splat(0);
+      vec maxima = vec_splat(0);
       if (cmx_reduction_has_peak(formula)) {
-        peaks = fold_part(cmx_peak_reduction(formula), &b, part.first, part.second - part.first,
-                          alpha, peaks);
+        maxima = fold_part(cmx_peak_reduction(formula), &b, part.first, part.second - part.first,
+                           alpha, maxima);
         for (int r = 0; r < kLanes; r++)
-          peaks[r] = (real)cmx_usable_peak(formula, peaks[r], kRealType);
+          maxima[r] = (real)cmx_usable_peak(formula, maxima[r], kRealType);
       }
-      const vec totals = fold_part(formula, &b, part.first, part.second - part.first, alpha, peaks);
+      const vec totals =
+          fold_part(formula, &b, part.first, part.second - part.first, alpha, maxima);
       for (int r = 0; r < b.count; r++)
-        out[r * out_step + col] = (real)cmx_reduction_result(formula, totals[r], alpha, peaks[r]);
+        out[r * out_step + col] = (real)cmx_reduction_result(formula, totals[r], alpha, maxima[r]);
       if (formula == kCmxReduceNorm2 && !squares_are_in_range(totals))
-        mend_norms(out + col, out_step, &b, part, totals);
+        recompute_norms(out + col, out_step, &b, part, totals);
     }
   }
 }

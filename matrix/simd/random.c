@@ -12,7 +12,7 @@ enum {
 
 typedef uint64_t words __attribute__((vector_size(VECTOR_BITS / 8)));
 
-// The full product of the low halves.
+// Returns the 64-bit products of the low 32 bits of each lane.
 CMX_INLINE words multiply(words x, uint32_t factor) {
 #if VECTOR_BITS == 512
   return (words)_mm512_mul_epu32((__m512i)x, _mm512_set1_epi32((int)factor));
@@ -50,7 +50,8 @@ CMX_INLINE void draw_uniform(real *values, cmx_random_key key, uint64_t first_gr
 
 #define IS_ODD(lane, unused) -(real_bits)((lane)&1)
 
-// Both lanes of a pair find its radius. Each then takes one sine, of at most a quarter turn.
+// Box-Muller: both lanes of a pair compute its radius. Each then takes one sine, of at most a
+// quarter turn.
 CMX_INLINE vec make_normal(vec uniform) {
   const vec_bits odd = {EACH_LANE(IS_ODD, 0)};
   const vec partner = vec_swap(uniform, 1),

@@ -1,5 +1,5 @@
-// The k largest of each row, kept in a heap with the worst on top. Few elements beat that one, so
-// nearly all the work is comparing whole vectors with it.
+// Top-k for each row, using a heap whose root is the worst of the best k. Few elements beat the
+// root, so nearly all the work is comparing whole vectors with it.
 
 #include "base/allocate.h"
 #include "base/parallel.h"
@@ -16,7 +16,7 @@ CMX_INLINE bool beats(candidate x, candidate y) {
 }
 
 // Puts x in the heap at `place` or below.
-CMX_INLINE void sink(candidate *heap, int64_t size, int64_t place, candidate x) {
+CMX_INLINE void sift_down(candidate *heap, int64_t size, int64_t place, candidate x) {
   for (int64_t child = 2 * place + 1; child < size; place = child, child = 2 * child + 1) {
     if (child + 1 < size && beats(heap[child], heap[child + 1])) child++;
     if (!beats(x, heap[child])) break;
@@ -28,7 +28,7 @@ CMX_INLINE void sink(candidate *heap, int64_t size, int64_t place, candidate x) 
 CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real sign) {
   if (k < 1) __builtin_unreachable();
   for (int64_t col = k - 1; col >= 0; col--)
-    sink(heap, k, col, (candidate){sign * span_element(row, col), col});
+    sift_down(heap, k, col, (candidate){sign * span_element(row, col), col});
   vec worst = vec_splat(heap[0].key);
   FOR_EACH_VECTOR(k, n, {
     const vec keys = sign * span_load(row, i, count, 0);
@@ -37,31 +37,31 @@ CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real s
       const int64_t col = i + __builtin_ctz(lanes);
       if (col >= n) break;
       const candidate x = {sign * span_element(row, col), col};
-      if (beats(x, heap[0])) sink(heap, k, 0, x);
+      if (beats(x, heap[0])) sift_down(heap, k, 0, x);
       worst = vec_splat(heap[0].key);
     }
   });
   for (int64_t size = k - 1; size > 0; size--) {
     const candidate last = heap[size];
     heap[size] = heap[0];
-    sink(heap, size, 0, last);
+    sift_down(heap, size, 0, last);
   }
 }
 
-enum { kOnStack = 256, kShares = 64 };
+enum { kOnStack = 256, kChunks = 64 };
 
 typedef struct {
   const cmx_rank_task *task;
-  candidate *heaps;  // one for each share, if they do not fit on the stack
-  int64_t share_rows;
+  candidate *heaps;  // one for each chunk, if they do not fit on the stack
+  int64_t chunk_rows;
 } job;
 
-static void rank_shares(void *context, int64_t first, int64_t last) {
+static void rank_chunks(void *context, int64_t first, int64_t last) {
   const job *j = context;
   const cmx_rank_task *task = j->task;
   const int64_t k = task->ids.cols;
   candidate small[kOnStack], *heap = j->heaps != NULL ? j->heaps + first * k : small;
-  for (int64_t row = first * j->share_rows; row < cmx_min(last * j->share_rows, task->in.rows);
+  for (int64_t row = first * j->chunk_rows; row < cmx_min(last * j->chunk_rows, task->in.rows);
        row++) {
     const span a = span_of_row(&task->in, row, 0);
     if (span_is_native(a)) {
@@ -78,11 +78,11 @@ static void rank_shares(void *context, int64_t first, int64_t last) {
 }
 
 CuStatus CMX_SIMD(rank)(const cmx_rank_task *task) {
-  job j = {task, NULL, cmx_ceil_div(task->in.rows, kShares)};
-  const int64_t shares = cmx_ceil_div(task->in.rows, j.share_rows), k = task->ids.cols;
-  if (k > kOnStack) j.heaps = cmx_malloc((size_t)(shares * k) * sizeof *j.heaps);
+  job j = {task, NULL, cmx_ceil_div(task->in.rows, kChunks)};
+  const int64_t chunks = cmx_ceil_div(task->in.rows, j.chunk_rows), k = task->ids.cols;
+  if (k > kOnStack) j.heaps = cmx_malloc((size_t)(chunks * k) * sizeof *j.heaps);
   if (k > kOnStack && j.heaps == NULL) return cmx_no_workspace();
-  cmx_parallel_for(shares, 2 * task->in.rows * task->in.cols, rank_shares, &j);
+  cmx_parallel_for(chunks, 2 * task->in.rows * task->in.cols, rank_chunks, &j);
   free(j.heaps);
   return kCuOk;
 }

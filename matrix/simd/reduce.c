@@ -9,11 +9,11 @@ enum {
   kSweep = kAccumulators * kLanes,
   kBlock = 16 * kSweep,
   kStaged = 512,
-  kSmallestPiece = 1 << 16,
+  kMinPiece = 1 << 16,
   kMaxPieces = 256,
 };
 
-// 1 in that lane, if there is one, and 0 in the others.
+// Returns 1 in the given lane, if it exists, and 0 in the others.
 CMX_INLINE vec one_at(int64_t lane) {
   static const real kOne[2 * kLanes] = {[kLanes] = 1};
   return (uint64_t)lane < kLanes ? vec_load(kOne + kLanes - lane, kLanes, 0) : vec_splat(0);
@@ -39,7 +39,7 @@ CMX_INLINE real fold_lanes(cmx_fold fold, vec v) {
 
 CMX_INLINE void sweep(vec parts[kAccumulators], cmx_reduction formula, reduce_operands o, int64_t i,
                       bool meets_diagonal) {
-  if (!meets_diagonal) o.diagonal = i - 1;  // which the compiler sees is in no lane
+  if (!meets_diagonal) o.diagonal = i - 1;  // the compiler can see that this is in no lane
   UNROLLED for (int64_t u = 0; u < kAccumulators; u++) {
     parts[u] =
         cmx_fold_terms(cmx_fold_of(formula), parts[u], term_at(formula, o, i + u * kLanes, kLanes));
@@ -56,7 +56,7 @@ CMX_INLINE double fold_terms(cmx_reduction formula, reduce_operands o, int64_t n
     UNROLLED for (int u = 0; u < kAccumulators; u++) parts[u] = start;
     const int64_t end = cmx_min(first + kBlock, swept);
     for (int64_t i = first; i < end; i += kSweep) {
-      // With two inputs, the prefetches take more turns at the cache than they save.
+      // With two inputs, software prefetches cost more cache bandwidth than they save.
       if (cmx_reduction_inputs(formula) == 1) prefetch_ahead((const real *)o.a.data + i, kSweep);
       if (cmx_reduction_marks_diagonal(formula) && (uint64_t)(o.diagonal - i) < kSweep) {
         sweep(parts, formula, o, i, true);
@@ -160,14 +160,14 @@ static void fold_pieces(void *context, int64_t first, int64_t last) {
   }
 }
 
-// Only a vector has an output, so it needs no joining.
+// Only reductions of vectors write `clipped`, so it never needs flattening.
 __attribute__((noinline)) static double fold_in_pieces(const cmx_reduce_task *task) {
   reduction job;  // not zeroed: that would cost more than a small sum
   job.task = *task;
   if (!cmx_reduction_marks_diagonal(task->formula))
     cmx_view_join_rows(&job.task.a, cmx_view_is_present(&task->b) ? &job.task.b : NULL);
   const int64_t elements = task->a.rows * task->a.cols;
-  job.piece_size = cmx_round_up(cmx_ceil_div(elements, kMaxPieces), kSmallestPiece);
+  job.piece_size = cmx_round_up(cmx_ceil_div(elements, kMaxPieces), kMinPiece);
   const int64_t pieces = cmx_ceil_div(elements, job.piece_size);
   cmx_parallel_for(pieces, elements, fold_pieces, &job);
   const cmx_fold fold = cmx_fold_of(task->formula);
@@ -178,7 +178,7 @@ __attribute__((noinline)) static double fold_in_pieces(const cmx_reduce_task *ta
 }
 
 static double fold_all(const cmx_reduce_task *task) {
-  const bool small = task->a.rows == 1 && task->a.cols <= kSmallestPiece;
+  const bool small = task->a.rows == 1 && task->a.cols <= kMinPiece;
   return small ? fold_run(task, 0, 0, task->a.cols) : fold_in_pieces(task);
 }
 

@@ -1,4 +1,4 @@
-// This compilation's kernels, as matrix/kernels.h describes them.
+// Declares the kernels of one instruction set and precision. matrix/kernels.h describes them.
 #pragma once
 
 #include "matrix/kernels.h"
@@ -8,7 +8,7 @@ void CMX_SIMD(copy_block)(const cmx_view *to, const cmx_view *from);
 int64_t CMX_SIMD(run_steps)(const cmx_fused_task *task, cmx_block block);
 CuStatus CMX_SIMD(small_gemm)(const cmx_gemm_task *task);
 CuStatus CMX_SIMD(dot_gemm)(const cmx_gemm_task *task);
-CuStatus CMX_SIMD(layer)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols);
+CuStatus CMX_SIMD(fused_gemm)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols);
 CuStatus CMX_SIMD(convolve_small_groups)(const cmx_gemm_task *task);
 bool CMX_SIMD(uses_dot_products)(CuDtype t);
 
@@ -19,10 +19,10 @@ CMX_SIMD_KERNELS(DECLARE)
 typedef struct {
   span a, b, out;  // the last two have no data where the formula does not take them
   real alpha, beta;
-  int64_t diagonal;  // its place in the run, for a formula that marks it
+  int64_t diagonal;  // the diagonal's position in the run, for formulas that use the identity
 } reduce_operands;
 
-// The total of one run of a reduction, on the calling thread.
+// Reduces one run of elements on the calling thread.
 double CMX_SIMD(reduce_run)(cmx_reduction formula, const reduce_operands *operands, int64_t n);
 
 static inline CuStatus cmx_no_workspace(void) {

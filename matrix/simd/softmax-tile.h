@@ -1,7 +1,7 @@
-// The arithmetic of softmax on one tile: a stretch of one line, or of several side by side.
-// Summarising a tile gives each line's peak and sum (see base/task/softmax.h); finishing it writes
-// the output from the summaries of the whole lines. A gradient's summary is a plain sum, with peak
-// 0.
+// The arithmetic of softmax on one tile, which is part of one line or of several adjacent lines.
+// Summarising a tile gives each line's maximum and sum (see base/task/softmax.h). Finishing a tile
+// writes its output, from the summaries of the whole lines. For a gradient, the summary is a plain
+// sum, and the maximum is 0.
 #pragma once
 
 #include "base/task/softmax.h"
@@ -10,38 +10,39 @@
 
 // ---- One line, with vectors along it ----
 
-CMX_INLINE real line_peak(span a, int64_t n) {
+CMX_INLINE real line_max(span a, int64_t n) {
   enum { kChains = 4, kSweep = kChains * kLanes };
-  vec peaks[kChains];
-  UNROLLED for (int u = 0; u < kChains; u++) peaks[u] = vec_splat(-REAL_MAX);
+  vec maxima[kChains];
+  UNROLLED for (int u = 0; u < kChains; u++) maxima[u] = vec_splat(-REAL_MAX);
   const int64_t swept = n - n % kSweep;
   for (int64_t i = 0; i < swept; i += kSweep) {
     UNROLLED for (int64_t u = 0; u < kChains; u++) {
-      peaks[u] = vec_max(span_load(a, i + u * kLanes, kLanes, 0), peaks[u]);
+      maxima[u] = vec_max(span_load(a, i + u * kLanes, kLanes, 0), maxima[u]);
     }
   }
-  vec peak = vec_max(vec_max(peaks[0], peaks[1]), vec_max(peaks[2], peaks[3]));
-  FOR_EACH_VECTOR(swept, n, peak = vec_max(span_load(a, i, count, -REAL_MAX), peak););
-  const real highest = vec_lane_max(peak);
+  vec maximum = vec_max(vec_max(maxima[0], maxima[1]), vec_max(maxima[2], maxima[3]));
+  FOR_EACH_VECTOR(swept, n, maximum = vec_max(span_load(a, i, count, -REAL_MAX), maximum););
+  const real highest = vec_lane_max(maximum);
   return highest < REAL_MAX ? highest : REAL_MAX;
 }
 
 CMX_INLINE vec line_term(cmx_softmax_form form, span a, span b, int64_t i, int64_t count,
-                         real peak) {
+                         real maximum) {
   if (form == kCmxSoftmaxDiffLog) return span_load(b, i, count, 0);
   if (form == kCmxSoftmaxDiff) return span_load(a, i, count, 0) * span_load(b, i, count, 0);
-  return vec_exp(span_load(a, i, count, -INFINITY) - peak);
+  return vec_exp(span_load(a, i, count, -INFINITY) - maximum);
 }
 
 // Unless `kept` is NULL, the terms are also stored there.
-CMX_INLINE real line_sum(cmx_softmax_form form, span a, span b, int64_t n, real peak, real *kept) {
+CMX_INLINE real line_sum(cmx_softmax_form form, span a, span b, int64_t n, real maximum,
+                         real *kept) {
   enum { kBlock = 32 * kLanes };  // bounds the rounding error before the sum moves to double
   double total = 0;
   for (int64_t start = 0; start < n; start += kBlock) {
     const int64_t end = cmx_min(start + kBlock, n);
     vec sum = vec_splat(0);
     FOR_EACH_VECTOR(start, end, {
-      const vec term = line_term(form, a, b, i, count, peak);
+      const vec term = line_term(form, a, b, i, count, maximum);
       if (kept != NULL) vec_store(kept + i, count, term);
       sum += term;
     });
@@ -50,29 +51,29 @@ CMX_INLINE real line_sum(cmx_softmax_form form, span a, span b, int64_t n, real 
   return (real)total;
 }
 
-// The number that finishing a line applies to each element.
+// Returns the value that each element of a line is multiplied by, or that is subtracted from it.
 CMX_INLINE real normaliser(cmx_softmax_form form, real sum) {
   if (cmx_softmax_is_diff(form)) return sum;
   const real divisor = CMX_SOFTMAX_DIVISOR(sum);
   return form == kCmxSoftmaxLog ? _Generic(sum, float : logf, default : log)(divisor) : 1 / divisor;
 }
 
-CMX_INLINE vec normalised(cmx_softmax_form form, vec x, vec peak, vec norm) {
-  return form == kCmxSoftmaxLog ? (x - peak) - norm : vec_exp(x - peak) * norm;
+CMX_INLINE vec normalised(cmx_softmax_form form, vec x, vec maximum, vec norm) {
+  return form == kCmxSoftmaxLog ? (x - maximum) - norm : vec_exp(x - maximum) * norm;
 }
 
-CMX_INLINE void line_finish(cmx_softmax_form form, span out, span a, span b, int64_t n, real peak,
-                            real sum) {
-  const vec peaks = vec_splat(peak), norm = vec_splat(normaliser(form, sum));
+CMX_INLINE void line_finish(cmx_softmax_form form, span out, span a, span b, int64_t n,
+                            real maximum, real sum) {
+  const vec maxima = vec_splat(maximum), norm = vec_splat(normaliser(form, sum));
   FOR_EACH_VECTOR(0, n, {
-    const vec x = span_load(a, i, count, peak);
+    const vec x = span_load(a, i, count, maximum);
     vec y;
     if (form == kCmxSoftmaxDiff) {
       y = x * (span_load(b, i, count, 0) - norm);
     } else if (form == kCmxSoftmaxDiffLog) {
       y = span_load(b, i, count, 0) - vec_exp(x) * norm;
     } else {
-      y = normalised(form, x, peaks, norm);
+      y = normalised(form, x, maxima, norm);
     }
     span_store(out, i, count, y);
   });
@@ -80,46 +81,46 @@ CMX_INLINE void line_finish(cmx_softmax_form form, span out, span a, span b, int
 
 // ---- Lines side by side, with vectors across them ----
 
-// Takes `rows` more rows into the running summaries of one vector of columns. Taking several at a
-// time makes rescaling the old sums cheap.
+// The online softmax: adds `rows` more rows to the summaries of one vector of columns. Taking
+// several rows at a time amortises the rescaling of the old sums.
 CMX_INLINE void columns_absorb(span a, int64_t step, int64_t rows, int64_t i, int64_t count,
-                               real *peaks, real *sums) {
-  const vec old_peak = vec_load(peaks + i, count, 0);
-  vec peak = old_peak;
+                               real *maxima, real *sums) {
+  const vec old_max = vec_load(maxima + i, count, 0);
+  vec maximum = old_max;
   for (int64_t row = 0; row < rows; row++) {
-    peak = vec_max(span_load(span_moved(a, row * step), i, count, 0), peak);
+    maximum = vec_max(span_load(span_moved(a, row * step), i, count, 0), maximum);
   }
-  peak = vec_min(peak, vec_splat(REAL_MAX));
+  maximum = vec_min(maximum, vec_splat(REAL_MAX));
   vec sum = vec_splat(0);
   for (int64_t row = 0; row < rows; row++) {
-    sum += vec_exp(span_load(span_moved(a, row * step), i, count, 0) - peak);
+    sum += vec_exp(span_load(span_moved(a, row * step), i, count, 0) - maximum);
   }
-  vec_store(sums + i, count, vec_load(sums + i, count, 0) * vec_exp(old_peak - peak) + sum);
-  vec_store(peaks + i, count, peak);
+  vec_store(sums + i, count, vec_load(sums + i, count, 0) * vec_exp(old_max - maximum) + sum);
+  vec_store(maxima + i, count, maximum);
 }
 
-CMX_INLINE void columns_summarise(span a, int64_t step, int64_t length, int64_t width, real *peaks,
+CMX_INLINE void columns_summarise(span a, int64_t step, int64_t length, int64_t width, real *maxima,
                                   real *sums) {
   enum { kRowsAtOnce = 8 };
   FOR_EACH_VECTOR(0, width, {
-    vec_store(peaks + i, count, vec_splat(-REAL_MAX));
+    vec_store(maxima + i, count, vec_splat(-REAL_MAX));
     vec_store(sums + i, count, vec_splat(0));
   });
   for (int64_t row = 0; row < length; row += kRowsAtOnce) {
     const span first = span_moved(a, row * step);
     const int64_t rows = cmx_min(kRowsAtOnce, length - row);
-    FOR_EACH_VECTOR(0, width, columns_absorb(first, step, rows, i, count, peaks, sums););
+    FOR_EACH_VECTOR(0, width, columns_absorb(first, step, rows, i, count, maxima, sums););
   }
 }
 
 CMX_INLINE void columns_finish(cmx_softmax_form form, span out, int64_t out_step, span a,
-                               int64_t a_step, int64_t length, int64_t width, const real *peaks,
+                               int64_t a_step, int64_t length, int64_t width, const real *maxima,
                                const real *norms) {
   for (int64_t row = 0; row < length; row++) {
     const span from = span_moved(a, row * a_step), to = span_moved(out, row * out_step);
     FOR_EACH_VECTOR(0, width, {
       span_store(to, i, count,
-                 normalised(form, span_load(from, i, count, 0), vec_load(peaks + i, count, 0),
+                 normalised(form, span_load(from, i, count, 0), vec_load(maxima + i, count, 0),
                             vec_load(norms + i, count, 0)));
     });
   }

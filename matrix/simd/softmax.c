@@ -17,9 +17,9 @@ enum {
 typedef struct {
   const cmx_softmax_task *task;
   cmx_lines lines;
-  bool native;  // every operand holds adjacent reals
+  bool native;  // every operand is contiguous and of type `real`
   int64_t tile_length, segments, panels;
-  real *peaks, *sums;  // [segment][line], if there are several segments
+  real *maxima, *sums;  // [segment][line], if there are several segments
 } plan;
 
 typedef struct {
@@ -40,44 +40,46 @@ static tile tile_at(const plan *p, int64_t index) {
                 cmx_min(kColumnTileWidth, p->lines.width - column)};
 }
 
-CMX_INLINE void summarise_as(const plan *p, tile t, real *peaks, real *sums, bool native) {
+CMX_INLINE void summarise_as(const plan *p, tile t, real *maxima, real *sums, bool native) {
   const span a = span_at(p, &p->lines.a, t, native), b = span_at(p, &p->lines.b, t, native);
   if (p->lines.width > 1) {
-    columns_summarise(a, p->lines.a.step, t.length, t.width, peaks, sums);
+    columns_summarise(a, p->lines.a.step, t.length, t.width, maxima, sums);
   } else if (cmx_softmax_is_diff(p->task->form)) {
-    *peaks = 0;
+    *maxima = 0;
     *sums = line_sum(p->task->form, a, b, t.length, 0, NULL);
   } else {
-    *peaks = line_peak(a, t.length);
-    *sums = line_sum(kCmxSoftmaxPlain, a, b, t.length, *peaks, NULL);
+    *maxima = line_max(a, t.length);
+    *sums = line_sum(kCmxSoftmaxPlain, a, b, t.length, *maxima, NULL);
   }
 }
 
-CMX_INLINE void finish_as(const plan *p, tile t, const real *peaks, const real *sums, bool native) {
+CMX_INLINE void finish_as(const plan *p, tile t, const real *maxima, const real *sums,
+                          bool native) {
   const cmx_softmax_form form = p->task->form;
   const span out = span_at(p, &p->lines.out, t, native), a = span_at(p, &p->lines.a, t, native);
   if (p->lines.width == 1) {
-    line_finish(form, out, a, span_at(p, &p->lines.b, t, native), t.length, *peaks, *sums);
+    line_finish(form, out, a, span_at(p, &p->lines.b, t, native), t.length, *maxima, *sums);
     return;
   }
   real norms[kColumnTileWidth];
   for (int64_t i = 0; i < t.width; i++) norms[i] = normaliser(form, sums[i]);
-  columns_finish(form, out, p->lines.out.step, a, p->lines.a.step, t.length, t.width, peaks, norms);
+  columns_finish(form, out, p->lines.out.step, a, p->lines.a.step, t.length, t.width, maxima,
+                 norms);
 }
 
-static void summarise(const plan *p, tile t, real *peaks, real *sums) {
-  p->native ? summarise_as(p, t, peaks, sums, true) : summarise_as(p, t, peaks, sums, false);
+static void summarise(const plan *p, tile t, real *maxima, real *sums) {
+  p->native ? summarise_as(p, t, maxima, sums, true) : summarise_as(p, t, maxima, sums, false);
 }
 
-static void finish(const plan *p, tile t, const real *peaks, const real *sums) {
+static void finish(const plan *p, tile t, const real *maxima, const real *sums) {
   if (!cmx_view_is_present(&p->task->out)) return;
-  p->native ? finish_as(p, t, peaks, sums, true) : finish_as(p, t, peaks, sums, false);
+  p->native ? finish_as(p, t, maxima, sums, true) : finish_as(p, t, maxima, sums, false);
 }
 
-CMX_INLINE void store_total(const plan *p, int64_t line, real peak, double sum) {
+CMX_INLINE void store_total(const plan *p, int64_t line, real maximum, double sum) {
   const cmx_view *total = &p->task->log_sums;
   if (!cmx_view_is_present(total)) return;
-  cmx_store_real(cmx_view_at(total, 0, line), total->dtype, peak + log(sum));
+  cmx_store_real(cmx_view_at(total, 0, line), total->dtype, maximum + log(sum));
 }
 
 // The commonest case keeps the exponentials in the output, and so computes each only once.
@@ -88,22 +90,22 @@ static void run_plain_rows(void *context, int64_t first, int64_t last) {
     const tile t = {row, 0, n, 0, 1};
     const span a = span_at(p, &p->lines.a, t, true);
     real *out = (real *)span_at(p, &p->lines.out, t, true).data;
-    const real peak = line_peak(a, n);
-    const real sum = line_sum(kCmxSoftmaxPlain, a, a, n, peak, out);
+    const real maximum = line_max(a, n);
+    const real sum = line_sum(kCmxSoftmaxPlain, a, a, n, maximum, out);
     const real norm = normaliser(kCmxSoftmaxPlain, sum);
     FOR_EACH_VECTOR(0, n, vec_store(out + i, count, vec_load(out + i, count, 0) * norm););
-    store_total(p, row, peak, sum);
+    store_total(p, row, maximum, sum);
   }
 }
 
 static void run_whole_tiles(void *context, int64_t first, int64_t last) {
   const plan *p = context;
-  real peaks[kColumnTileWidth], sums[kColumnTileWidth];
+  real maxima[kColumnTileWidth], sums[kColumnTileWidth];
   for (int64_t index = first; index < last; index++) {
     const tile t = tile_at(p, index);
-    summarise(p, t, peaks, sums);
-    finish(p, t, peaks, sums);
-    if (p->lines.width == 1) store_total(p, t.block, peaks[0], sums[0]);
+    summarise(p, t, maxima, sums);
+    finish(p, t, maxima, sums);
+    if (p->lines.width == 1) store_total(p, t.block, maxima[0], sums[0]);
   }
 }
 
@@ -115,23 +117,24 @@ static void summarise_tiles(void *context, int64_t first, int64_t last) {
   for (int64_t index = first; index < last; index++) {
     const tile t = tile_at(p, index);
     const int64_t at = t.start / p->tile_length * line_count(p) + first_line(p, t);
-    summarise(p, t, p->peaks + at, p->sums + at);
+    summarise(p, t, p->maxima + at, p->sums + at);
   }
 }
 
-// Leaves each whole line's summary in the place of its first segment's.
+// Merges the segments' summaries of each line into that of its first segment.
 static void merge_lines(void *context, int64_t first, int64_t last) {
   const plan *p = context;
   const int64_t step = line_count(p), end = p->segments * step;
   for (int64_t line = first; line < last; line++) {
-    real peak = -REAL_MAX;
-    for (int64_t at = line; at < end; at += step) peak = p->peaks[at] > peak ? p->peaks[at] : peak;
+    real maximum = -REAL_MAX;
+    for (int64_t at = line; at < end; at += step)
+      maximum = p->maxima[at] > maximum ? p->maxima[at] : maximum;
     double sum = 0;
     for (int64_t at = line; at < end; at += step)
-      sum += p->sums[at] * exp((double)p->peaks[at] - peak);
-    p->peaks[line] = peak;
+      sum += p->sums[at] * exp((double)p->maxima[at] - maximum);
+    p->maxima[line] = maximum;
     p->sums[line] = (real)sum;
-    store_total(p, line, peak, sum);
+    store_total(p, line, maximum, sum);
   }
 }
 
@@ -139,7 +142,7 @@ static void finish_tiles(void *context, int64_t first, int64_t last) {
   const plan *p = context;
   for (int64_t index = first; index < last; index++) {
     const tile t = tile_at(p, index);
-    finish(p, t, p->peaks + first_line(p, t), p->sums + first_line(p, t));
+    finish(p, t, p->maxima + first_line(p, t), p->sums + first_line(p, t));
   }
 }
 
@@ -147,13 +150,13 @@ static CuStatus run_in_two_passes(plan *p, int64_t cost) {
   p->segments = cmx_ceil_div(p->lines.length, p->tile_length);
   const int64_t summaries = p->segments * line_count(p);
   const int64_t tiles = p->lines.batch * p->segments * p->panels;
-  p->peaks = cmx_calloc(2 * (size_t)summaries, sizeof(real));
-  if (p->peaks == NULL) return cmx_no_workspace();
-  p->sums = p->peaks + summaries;
+  p->maxima = cmx_calloc(2 * (size_t)summaries, sizeof(real));
+  if (p->maxima == NULL) return cmx_no_workspace();
+  p->sums = p->maxima + summaries;
   cmx_parallel_for(tiles, cost, summarise_tiles, p);
   cmx_parallel_for(line_count(p), summaries * 8 * kElementCost, merge_lines, p);
   cmx_parallel_for(tiles, cost, finish_tiles, p);
-  free(p->peaks);
+  free(p->maxima);
   return kCuOk;
 }
 

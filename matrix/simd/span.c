@@ -1,10 +1,12 @@
+// Loads and stores spans that are strided or need a conversion.
 #include "matrix/simd/span.h"
 
 // The 16-bit types go through a packed vector, so that they too are converted all at once.
 CMX_INLINE bool goes_packed(CuDtype t) { return CMX_REAL_BITS == 32 && converts_quickly(t); }
 
 #if CMX_REAL_BITS == 32 && VECTOR_BITS > 128
-// Every byte, or every other one, which is one part of complex int8. Nothing past the last is read.
+// Converts every byte, or every other byte for one part of complex int8. It reads nothing past the
+// last.
 CMX_INLINE vec widen_bytes(const char *from, int64_t step) {
   __m128i bytes = _mm_setzero_si128();
   if (step == 1) {
@@ -27,7 +29,7 @@ CMX_INLINE vec widen_bytes(const char *from, int64_t step) {
 vec CMX_SIMD(gather)(const char *from, int64_t step, CuDtype t, int64_t count, real pad) {
   const int64_t bytes = step * cmx_dtype_size(t);
   if (goes_packed(t)) {
-    narrow_vec packed = {0};
+    half_width_vec packed = {0};
     for (int64_t i = 0; i < count; i++) packed[i] = *(const uint16_t *)(from + i * bytes);
     return vec_select(vec_first_lanes(count), widen(packed, t), vec_splat(pad));
   }
@@ -47,7 +49,7 @@ void CMX_SIMD(scatter)(char *to, int64_t step, CuDtype t, int64_t count, vec v) 
   if (t == kRealType) {
     for (int64_t i = 0; i < count; i++) *(real *)(to + i * bytes) = v[i];
   } else if (goes_packed(t)) {
-    const narrow_vec packed = narrow(v, t);
+    const half_width_vec packed = demote(v, t);
     for (int64_t i = 0; i < count; i++) *(uint16_t *)(to + i * bytes) = (uint16_t)packed[i];
   } else {
     for (int64_t i = 0; i < count; i++) cmx_store_real(to + i * bytes, t, v[i]);

@@ -1,7 +1,8 @@
-// A run of elements in memory, read and written as vectors of `real` whatever its type and step.
+// A span is a run of elements in memory, which is read and written as vectors of `real` whatever
+// its type and stride.
 //
-// Kernels are written once against spans. Calling one with span_native's results tells the
-// compiler the type and step, and leaves plain loads and stores.
+// Kernels are written once, for spans. Passing the result of span_native makes the type and stride
+// constants, so the kernel compiles to plain loads and stores.
 #pragma once
 
 #include "base/task/view.h"
@@ -35,18 +36,18 @@ CMX_INLINE void span_set_element(span s, int64_t i, real x) {
   s.dtype == kRealType ? (void)(*(real *)at = x) : cmx_store_real(at, s.dtype, x);
 }
 
-// Whole vectors of the narrower types, where the instruction set can convert them.
+// Conversions of whole vectors to and from the types that are half as wide as `real`.
 #if CMX_REAL_BITS == 64
-typedef float narrow_vec __attribute__((vector_size(VECTOR_BITS / 16)));
+typedef float half_width_vec __attribute__((vector_size(VECTOR_BITS / 16)));
 
 CMX_INLINE bool converts_quickly(CuDtype t) { return t == kCuFloat; }
 
 typedef int32_t integer_vec __attribute__((vector_size(VECTOR_BITS / 16)));
 
-CMX_INLINE vec widen(narrow_vec v, CuDtype t) {
+CMX_INLINE vec widen(half_width_vec v, CuDtype t) {
   (void)t;
 #if VECTOR_BITS == 256
-  return _mm256_cvtps_pd((__m128)v);  // gcc would convert each half apart
+  return _mm256_cvtps_pd((__m128)v);  // gcc would convert each half separately
 #elif VECTOR_BITS == 512
   return _mm512_cvtps_pd((__m256)v);
 #else
@@ -54,18 +55,18 @@ CMX_INLINE vec widen(narrow_vec v, CuDtype t) {
 #endif
 }
 
-CMX_INLINE narrow_vec narrow(vec v, CuDtype t) {
+CMX_INLINE half_width_vec demote(vec v, CuDtype t) {
   (void)t;
-  return __builtin_convertvector(v, narrow_vec);
+  return __builtin_convertvector(v, half_width_vec);
 }
 #else
-typedef uint16_t narrow_vec __attribute__((vector_size(VECTOR_BITS / 16)));
+typedef uint16_t half_width_vec __attribute__((vector_size(VECTOR_BITS / 16)));
 
 CMX_INLINE bool converts_quickly(CuDtype t) {
   return t == kCuBFloat16 || (t == kCuHalf && VECTOR_BITS > 128);
 }
 
-CMX_INLINE vec widen_halves(narrow_vec v) {
+CMX_INLINE vec widen_halves(half_width_vec v) {
 #if VECTOR_BITS == 512
   return _mm512_cvtph_ps((__m256i)v);
 #elif VECTOR_BITS == 256
@@ -73,35 +74,37 @@ CMX_INLINE vec widen_halves(narrow_vec v) {
 #elif defined(__aarch64__)
   return vcvt_f32_f16((float16x4_t)v);
 #else
-  // Moving the exponent's bias serves normal numbers, and moving it twice infinities and NaN.
+  // Adding the difference of the exponent biases converts normal numbers. Adding it twice converts
+  // infinities and NaN.
   const vec_bits bits = __builtin_convertvector(v, vec_bits), bias = (vec_bits){0} + (112 << 23);
-  const vec_int size = (vec_int)(bits & 0x7fff);
-  const vec normal = (vec)(((vec_bits)size << 13) + bias + (bias & (vec_bits)(size >= 0x7c00)));
-  const vec subnormal = __builtin_convertvector(size, vec) * 0x1p-24F;
-  return (vec)((vec_bits)vec_select((vec_bits)(size < 0x400), subnormal, normal) | (bits & 0x8000)
-                                                                                       << 16);
+  const vec_int magnitude = (vec_int)(bits & 0x7fff);
+  const vec normal =
+      (vec)(((vec_bits)magnitude << 13) + bias + (bias & (vec_bits)(magnitude >= 0x7c00)));
+  const vec subnormal = __builtin_convertvector(magnitude, vec) * 0x1p-24F;
+  return (vec)((vec_bits)vec_select((vec_bits)(magnitude < 0x400), subnormal, normal) |
+               (bits & 0x8000) << 16);
 #endif
 }
 
-CMX_INLINE vec widen(narrow_vec v, CuDtype t) {
+CMX_INLINE vec widen(half_width_vec v, CuDtype t) {
   return t == kCuHalf ? widen_halves(v) : (vec)(__builtin_convertvector(v, vec_bits) << 16);
 }
 
-CMX_INLINE narrow_vec narrow(vec v, CuDtype t) {
+CMX_INLINE half_width_vec demote(vec v, CuDtype t) {
   (void)t;
 #if VECTOR_BITS == 512
-  if (t == kCuHalf) return (narrow_vec)_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+  if (t == kCuHalf) return (half_width_vec)_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
 #elif VECTOR_BITS == 256
-  if (t == kCuHalf) return (narrow_vec)_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+  if (t == kCuHalf) return (half_width_vec)_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
 #endif
   const vec_bits bits = (vec_bits)v;
   const vec_bits to_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
   const vec_bits is_nan = (vec_bits)((bits & 0x7fffffff) > 0x7f800000);
-  return __builtin_convertvector((to_even & ~is_nan) | (is_nan & 0x7fff), narrow_vec);
+  return __builtin_convertvector((to_even & ~is_nan) | (is_nan & 0x7fff), half_width_vec);
 }
 #endif
 
-// Any span, an element at a time.
+// These handle any span, one element at a time.
 vec CMX_SIMD(gather)(const char *from, int64_t step, CuDtype t, int64_t count, real pad);
 void CMX_SIMD(scatter)(char *to, int64_t step, CuDtype t, int64_t count, vec v);
 
@@ -109,7 +112,7 @@ void CMX_SIMD(scatter)(char *to, int64_t step, CuDtype t, int64_t count, vec v);
 CMX_INLINE vec span_load(span s, int64_t i, int64_t count, real pad) {
   if (span_is_native(s)) return vec_load((const real *)s.data + i, count, pad);
   if (s.step == 1 && count == kLanes && converts_quickly(s.dtype)) {
-    narrow_vec v;
+    half_width_vec v;
     memcpy(&v, s.data + i * (int64_t)(sizeof(real) / 2), sizeof v);
     return widen(v, s.dtype);
   }
@@ -127,8 +130,8 @@ CMX_INLINE void span_store(span s, int64_t i, int64_t count, vec v) {
   if (span_is_native(s)) {
     vec_store((real *)s.data + i, count, v);
   } else if (s.step == 1 && count == kLanes && converts_quickly(s.dtype)) {
-    const narrow_vec narrowed = narrow(v, s.dtype);
-    memcpy(s.data + i * (int64_t)(sizeof(real) / 2), &narrowed, sizeof narrowed);
+    const half_width_vec demoted = demote(v, s.dtype);
+    memcpy(s.data + i * (int64_t)(sizeof(real) / 2), &demoted, sizeof demoted);
   } else {
     CMX_SIMD(scatter)(span_moved(s, i * s.step).data, s.step, s.dtype, count, v);
   }

@@ -1,5 +1,6 @@
-// A sparse matrix times a dense one. A strip of each output row is summed in registers, and all
-// rows take one strip before the next, so that the dense part that they share stays in the cache.
+// A sparse matrix times a dense one. A block of columns of each output row is summed in registers.
+// All rows finish one block before the next, so that the dense columns that they share stay in the
+// cache.
 #include "base/task/sparse.h"
 
 #include "base/parallel.h"

@@ -1,5 +1,5 @@
-// The steps of a fused task, interpreted. A run of a row goes through them all in registers, so
-// the arithmetic hides behind the wait for memory.
+// An interpreter for the steps of a fused task. A run of a row goes through all the steps in
+// registers, so the arithmetic overlaps the wait for memory.
 #include "base/task/fusion.h"
 #include "base/task/map.h"
 #include "matrix/simd/number.h"
@@ -9,7 +9,7 @@ enum { kRunVectors = 8, kRun = kRunVectors * kLanes };
 // A step's operands in one row. An input whose mask is 0 repeats its first run.
 typedef struct {
   real *out;                       // NULL if it is not stored
-  const real *in[kCmxStepInputs];  // NULL for the result just before
+  const real *in[kCmxStepInputs];  // NULL for the previous step's result
   int64_t mask[kCmxStepInputs];
   vec constants[kCmxStepInputs][kRunVectors];
 } step_row;
@@ -26,8 +26,8 @@ static void point_at_row(step_row *to, const cmx_fused_task *task, int s, int64_
   }
 }
 
-// Loads come in bursts between the steps. The first-level cache can await too few lines to keep the
-// memory busy meanwhile, so this goes only to the second.
+// Loads come in bursts between the steps. The L1 cache allows too few outstanding misses to keep
+// the memory busy meanwhile, so this prefetches only to L2.
 CMX_INLINE void prefetch_run(const real *from) {
   enum { kAhead = 4096, kLine = 64 };
   UNROLLED for (size_t at = 0; at < kRun * sizeof(real); at += kLine)

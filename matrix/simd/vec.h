@@ -102,7 +102,7 @@ CMX_INLINE vec vec_max(vec a, vec b) { return vec_select((vec_bits)(a > b), a, b
 CMX_INLINE vec vec_min(vec a, vec b) { return vec_select((vec_bits)(a < b), a, b); }
 #endif
 
-// a * b + c. Where c is a product too, this leaves the compiler no choice of which to fuse.
+// a * b + c. If c is also a product, this fixes which of the two is fused into the FMA.
 CMX_INLINE vec vec_multiply_add(vec a, vec b, vec c) {
 #if defined(X86) && defined(__FMA__)
   return X86(fmadd)(a, b, c);
@@ -178,7 +178,7 @@ CMX_INLINE void vec_store(real *to, int64_t count, vec v) {
 #endif
 }
 
-// to = v + beta * to, which with beta = 0 is not read.
+// to = v + beta * to. With beta = 0, `to` is not read.
 CMX_INLINE void vec_update(real *to, int64_t count, vec v, real beta) {
   vec_store(to, count, beta == 0 ? v : v + beta * vec_load(to, count, 0));
 }
@@ -208,7 +208,8 @@ CMX_INLINE real vec_lane_max(vec v) {
   return v[0];
 }
 
-// One round of a transposition: rows `distance` apart trade their off-diagonal runs of that length.
+// One round of a transposition: rows that are `distance` apart swap their off-diagonal runs of that
+// length.
 #define UPPER_ROW(lane, distance) ((lane) & (distance) ? LANES + (lane) - (distance) : (lane))
 #define LOWER_ROW(lane, distance) ((lane) & (distance) ? LANES + (lane) : (lane) + (distance))
 #define TRADE_RUNS(tile, distance)                                             \
@@ -237,8 +238,9 @@ CMX_INLINE void vec_transpose(vec tile[kLanes]) {
 #endif
 }
 
-// Runs the statements for each vector of the elements [first, last), with `i` its first element and
-// `count` how many it holds. They are compiled twice, so that whole vectors test no count.
+// Runs the statements for each vector of the elements [first, last), where `i` is its first element
+// and `count` is its number of elements. They are compiled twice, so that whole vectors need no
+// masks.
 #define FOR_EACH_VECTOR(first, last, ...)       \
   do {                                          \
     int64_t i = (first);                        \
@@ -252,21 +254,23 @@ CMX_INLINE void vec_transpose(vec tile[kLanes]) {
     }                                           \
   } while (0)
 
-// The same for light work on a long run: several vectors a turn keep more cache lines in flight.
+// The same for light work on a long run. Several vectors in each iteration keep more cache lines in
+// flight.
 enum { kStrideVectors = 4, kStride = kStrideVectors * kLanes };
 #define FOR_EACH_VECTOR_UNROLLED(last, ...)                               \
   do {                                                                    \
-    int64_t turn = 0;                                                     \
-    for (; turn + kStride <= (last); turn += kStride) {                   \
+    int64_t base = 0;                                                     \
+    for (; base + kStride <= (last); base += kStride) {                   \
       UNROLLED for (int within = 0; within < kStride; within += kLanes) { \
-        const int64_t i = turn + within, count = kLanes;                  \
+        const int64_t i = base + within, count = kLanes;                  \
         __VA_ARGS__                                                       \
       }                                                                   \
     }                                                                     \
-    FOR_EACH_VECTOR(turn, last, __VA_ARGS__);                             \
+    FOR_EACH_VECTOR(base, last, __VA_ARGS__);                             \
   } while (0)
 
-// A core's own prefetcher stops at each page, and leaves the shared cache's bandwidth unused.
+// A core's hardware prefetcher stops at each page boundary, and leaves the shared cache's bandwidth
+// unused.
 CMX_INLINE void prefetch_ahead(const real *from, int64_t n) {
   enum { kAhead = 1536, kLine = 64 };
   UNROLLED for (int64_t at = 0; at < n * (int64_t)sizeof(real); at += kLine) {
@@ -275,7 +279,7 @@ CMX_INLINE void prefetch_ahead(const real *from, int64_t n) {
   }
 }
 
-// Asks for a line in the second-level cache. The address need not be that of anything.
+// Prefetches a line to the L2 cache. The address need not be valid.
 CMX_INLINE void prefetch_outer(uintptr_t address) {
   __builtin_prefetch((const void *)address, 0, 2);  // NOLINT(performance-no-int-to-ptr)
 }

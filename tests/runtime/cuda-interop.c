@@ -1,4 +1,4 @@
-// Living beside a host program's own CUDA code.
+// Tests that the library coexists with a host program's own CUDA code.
 #include <cuda_runtime_api.h>
 
 #include "tests/harness.h"

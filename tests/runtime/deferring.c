@@ -1,4 +1,4 @@
-// Calls between CuDefer_Begin and CuDefer_End. The random programs check their arithmetic.
+// Tests calls between CuDefer_Begin and CuDefer_End. random-programs.c checks their arithmetic.
 #include <pthread.h>
 
 #include "tests/harness.h"
@@ -106,7 +106,7 @@ TEST(calls_that_need_results_see_what_is_pending, kOnEachDevice) {
   CHECK_OK(CuMatrix_Free(&m));
 }
 
-// Plain calls would have two of the matrices at a time, beside the ballast.
+// Eager calls would hold two of the matrices at a time, in addition to the ballast.
 TEST(deferring_keeps_little_that_has_been_freed, kOnEachDevice) {
   enum { kSide = 64, kLinks = 100 };
   for (int64_t ballast = 0; ballast <= 200; ballast = 2 * ballast + 8) {

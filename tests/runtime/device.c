@@ -1,4 +1,4 @@
-// Selection, threads, forks and memory, on the devices that are really there.
+// Tests device selection, threads, forks and memory, on the real devices.
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>

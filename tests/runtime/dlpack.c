@@ -1,3 +1,4 @@
+// Tests conversions between views and DLPack tensors.
 #include "config.h"
 #include "tests/harness.h"
 

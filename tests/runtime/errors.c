@@ -1,4 +1,4 @@
-// Errors, logging and the other small services.
+// Tests errors, logging and the timer.
 #include <pthread.h>
 #include <time.h>
 

@@ -1,4 +1,4 @@
-// Several GPUs, busy ones and unusable ones, played by a back end that computes on the host.
+// Tests several GPUs, busy ones and unusable ones, with a fake back end that computes on the host.
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -6,7 +6,7 @@
 #include "matrix/cpu.h"
 #include "tests/harness.h"
 
-enum { kGpus = 4, kContested = 3 };  // another process always opens that one first
+enum { kGpus = 4, kContested = 3 };  // another process always opens that GPU first
 
 typedef struct {
   int64_t free_bytes;

@@ -1,9 +1,9 @@
-// How many passes a run of elementwise calls takes, deferred or as a graph, and that they give the
-// bits of plain calls.
+// Tests how many passes a run of elementwise calls takes, deferred or as a graph, and that the
+// results are bit-identical to those of eager calls.
 #include "tests/harness.h"
 
 typedef struct {
-  CuMatrix y, x, other, whole_other;  // the third is of another type, and a view of the fourth
+  CuMatrix y, x, other, whole_other;  // `other` has another type, and is a view of `whole_other`
   int steps;
 } operands;
 

@@ -1,7 +1,8 @@
-// The exact random programs, run eagerly, deferred and as graphs.
+// Runs random programs with exact arithmetic eagerly, deferred and as graphs, and compares the
+// results.
 #include "tests/exact-programs.h"
 
-// Twice, so that a replay cannot lean on what the temporaries held before.
+// Runs twice, so that a replay cannot depend on the old contents of the temporaries.
 static const double *outcome(CuMatrix all, CuMatrix start, uint64_t seed, const CuGraph *graph) {
   CHECK_OK(CuMatrix_CopyFromMat(all, start, kCuNoTrans));
   CuRand_Seed(seed);
@@ -26,7 +27,7 @@ TEST(random_programs_end_the_same_however_they_run, kOnEachKernelSet) {
     const int elements = (int)(all.rows * all.cols);
     const double *wanted = outcome(all, start, seed, NULL);
     if (seed % 2 == 0)
-      new_matrix(20 * all.rows, all.cols, all.dtype);  // so that more that is freed is held
+      new_matrix(20 * all.rows, all.cols, all.dtype);  // lets the window hold more freed memory
     CHECK_OK(CuDefer_Begin());
     const double *deferred = outcome(all, start, seed, NULL);
     CHECK_OK(CuDefer_End());

@@ -1,4 +1,4 @@
-// Recording, optimising and replaying.
+// Tests recording, optimising and replaying graphs.
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -64,7 +64,7 @@ static bool can_be_recorded(const operation *op) {
          strcmp(op->name, "SpCopyFromVec") != 0 && strcmp(op->name, "CopyFromPacked") != 0;
 }
 
-// A map on the result gives each row that is one map a partner to fuse with.
+// An extra map on the result gives each case that is a single map something to fuse with.
 static void record_row(const problem *p, bool optimises) {
   call c;
   CuGraph graph;
@@ -113,7 +113,8 @@ TEST(every_operation_is_replayed_or_refused, kOnEachDevice) {
   CHECK_ERROR(CuGraph_End(&graph), kCuErrorRecording, phrase); \
   CHECK_EQUAL(stats_of(graph).nodes, 0)
 
-// Each axis of a GPU's grid but the first ends at 65535, and libraries do not always allow for it.
+// The y and z axes of a GPU's grid are limited to 65535, and libraries do not always allow for
+// that.
 TEST(products_are_replayed_on_millions_of_rows_or_columns, kOnGpu) {
   static const int64_t kShapes[][3] = {{9000000, 2, 2}, {2, 9000000, 2}};
   FOR_EACH_OPERATION(op) {
@@ -224,7 +225,8 @@ TEST(temporaries_share_memory_and_then_are_fused_away, kOnEachDevice) {
   CHECK_OK(CuGraph_Free(&graph));
 }
 
-// Plain calls would have two of the matrices at a time. Every other link is a wrapped view.
+// Eager calls would hold two of the matrices at a time. Every other link of the chain is a wrapped
+// view.
 TEST(recording_and_optimising_need_no_more_memory_than_plain_calls, kOnEachDevice) {
   enum { kSide = 256, kLinks = 20, kBytes = kSide * kSide * 4 };
   CuMemoryUsage before, after;
@@ -281,22 +283,23 @@ typedef struct {
   double beta;
 } layer;
 
-static void run_layer(CuMatrix y, const layer *l, int64_t terms) {
+static void run_layer(CuMatrix y, const layer *l, int64_t depth) {
   if (l->beta == 1) CuMatrix_CopyRowsFromVec(y, l->bias);
   for (int64_t k = 0; k < 2; k++) {
-    CuMatrix_AddMatMat(y, 0.5, CuMatrix_Range(l->x, k, y.rows, 0, terms + k * (l->beta != 0)),
+    CuMatrix_AddMatMat(y, 0.5, CuMatrix_Range(l->x, k, y.rows, 0, depth + k * (l->beta != 0)),
                        kCuNoTrans,
-                       CuMatrix_Range(l->w, 2 * k, y.cols, 0, terms + k * (l->beta != 0)), kCuTrans,
+                       CuMatrix_Range(l->w, 2 * k, y.cols, 0, depth + k * (l->beta != 0)), kCuTrans,
                        k == 0 ? l->beta : 1);
   }
   CuMatrix_ApplyFloor(y, 0);
   CuMatrix_MulColsVec(y, l->bias);
   CuMatrix_AddVecToRows(y, 2, l->bias, 1);
   CuMatrix_AddMat(y, 0.75, l->other, kCuNoTrans);
-  if (l->beta < 0) CuMatrix_ApplyCeiling(y, 3);  // which no tuned epilogue has
+  if (l->beta < 0) CuMatrix_ApplyCeiling(y, 3);  // no specialised epilogue has this step
 }
 
-// The factors are quarters, which every mode multiplies exactly. Their padding is NaN.
+// The elements of A and B are multiples of 1/4, which every mode multiplies exactly. The padding is
+// NaN.
 static CuMatrix quarters(int64_t rows, int64_t cols) {
   const CuMatrix whole = new_matrix(rows + 1, cols + 5, kCuFloat),
                  m = CuMatrix_Range(whole, 0, rows, 0, cols);
@@ -308,14 +311,14 @@ static CuMatrix quarters(int64_t rows, int64_t cols) {
   return m;
 }
 
-static void check_layer(int64_t rows, int64_t cols, int64_t terms, double beta) {
-  const layer l = {quarters(rows + 1, terms + 1), quarters(cols + 2, terms + 1),
+static void check_layer(int64_t rows, int64_t cols, int64_t depth, double beta) {
+  const layer l = {quarters(rows + 1, depth + 1), quarters(cols + 2, depth + 1),
                    quarters(rows, cols), CuMatrix_Row(quarters(1, cols), 0), beta};
   const CuMatrix wanted = new_matrix(rows + 1, cols + 3, kCuFloat),
                  got = new_matrix(rows + 1, cols + 3, kCuFloat);
   CHECK_OK(CuMatrix_Set(wanted, 8) | CuMatrix_Set(got, 8));
-  run_layer(CuMatrix_Range(wanted, 0, rows, 0, cols), &l, terms);
-  GRAPH_OF(graph, run_layer(CuMatrix_Range(got, 0, rows, 0, cols), &l, terms));
+  run_layer(CuMatrix_Range(wanted, 0, rows, 0, cols), &l, depth);
+  GRAPH_OF(graph, run_layer(CuMatrix_Range(got, 0, rows, 0, cols), &l, depth));
   CHECK_EQUAL(stats_of(graph).nodes, 1);
   CHECK_OK(CuGraph_Replay(graph));
   CHECK_OK(CuGraph_Free(&graph));

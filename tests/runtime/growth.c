@@ -1,5 +1,5 @@
-// Work that must grow no faster than the job. The linker sends the library's comparisons of views,
-// and its calls of makecontext, through here, so that they can be counted.
+// Tests that bookkeeping scales linearly with the job. The linker wraps the library's comparisons
+// of views and its calls of makecontext, so that they can be counted here.
 #include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
@@ -100,9 +100,9 @@ TEST(the_tree_finds_every_view_that_overlaps, kOnHost) {
   cmx_view_tree_free(&tree);
 }
 
-// Each temporary is read once, in a random order, while others take the memory that that frees.
+// Each temporary is read once, in a random order, while new temporaries reuse the freed memory.
 TEST(thousands_of_live_temporaries_share_memory_without_a_clash, kOnHost) {
-  enum { kLive = 8000, kLongest = 200 };
+  enum { kLive = 8000, kMaxLength = 200 };
   const CuVector total = new_vector(1, kCuDouble);
   CuVector *live = new_memory(kLive * sizeof *live);
   double *values = new_memory(kLive * sizeof *values), wanted = 0;
@@ -118,12 +118,12 @@ TEST(thousands_of_live_temporaries_share_memory_without_a_clash, kOnHost) {
     }
     if (i >= 3 * (int64_t)kLive) continue;
     CHECK_OK(
-        CuVector_InitOn(&live[k], 1 + random_below(kLongest), kCuDouble, kCuHost, kCuUndefined));
+        CuVector_InitOn(&live[k], 1 + random_below(kMaxLength), kCuDouble, kCuHost, kCuUndefined));
     CHECK_OK(CuVector_Set(live[k], values[k] = (double)i));
   }
   CHECK_OK(CuGraph_End(&graph));
   CHECK_OK(CuGraph_GetStats(graph, &stats));
-  CHECK(stats.temporary_bytes < kLive * (int64_t)sizeof(double) * kLongest * 2 / 3);
+  CHECK(stats.temporary_bytes < kLive * (int64_t)sizeof(double) * kMaxLength * 2 / 3);
   CHECK_OK(CuGraph_Replay(graph));
   CHECK_OK(CuGraph_Optimize(graph));
   CHECK_OK(CuGraph_Replay(graph));

@@ -1,4 +1,4 @@
-// The pool of host memory.
+// Tests the pool of host memory.
 #include "tests/harness.h"
 
 #ifdef __SANITIZE_ADDRESS__

@@ -1,3 +1,4 @@
+// Tests creating, resizing, swapping and freeing objects.
 #include "tests/harness.h"
 
 TEST(new_objects_are_zeroed_even_in_reused_memory, kOnEachDevice) {

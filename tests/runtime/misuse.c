@@ -1,6 +1,6 @@
-// Calls every function in the headers with each argument in turn spoilt in each way. None may
-// crash, and a null pointer or a freed object must give an error. refusals.c says which error a
-// wrong shape, type or device gives in each operation.
+// Calls every public function with each argument in turn made invalid in each way. None may crash,
+// and a null pointer or a freed object must give an error. refusals.c checks which error a wrong
+// shape, type or device gives in each operation.
 #include <stdlib.h>
 
 #include "tests/files/support.h"
@@ -10,7 +10,7 @@ enum { kMaxParameters = 16, kSide = 4 };
 
 static int victim;
 static fault harm;
-static const char *spoilt;  // the parameter's name, once the harm has been done
+static const char *spoilt;  // the parameter's name, once it has been made invalid
 
 static bool suffers(int place, const char *name, fault f) {
   if (place != victim || harm != f) return false;
@@ -210,7 +210,7 @@ GIVE(CuBlocks, CuBlocks) {
   return (CuBlocks){*matrix_for(place, name), kSide, kSide, SUFFERS(kWild) ? -1 : 0, 0};
 }
 
-// One that this build cannot open is NULL, and so is never a freed one.
+// An object that this build cannot open is NULL, so it is never passed as a freed one.
 #define OPAQUE(type, field, open, close)                          \
   GIVE(type **, type##_p_p) { return OR_NULL(&made.field); }      \
   GIVE(type *, type##_p) {                                        \
@@ -383,7 +383,7 @@ GIVE(CuFile, CuFile) {
 
 // ---- The calls ----
 
-// These say in their headers that NULL is allowed.
+// The headers of these functions say that NULL is allowed.
 static bool may_be_null(void) {
   static const char kOptional[] = " sign raised gain iterations found message ";
   return strstr(kOptional, format(" %s ", spoilt)) != NULL || strstr(function, "_Close") != NULL ||

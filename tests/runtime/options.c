@@ -1,3 +1,4 @@
+// Tests the parser of command-line options.
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-// The profile, and the other aids to finding faults.
+// Tests the profile, NVTX ranges and the other debugging aids.
 #include <stdio.h>
 
 #include "cudamatrix/device/gpu.h"
@@ -112,7 +112,7 @@ TEST(the_profile_shows_fused_nodes_deferred_and_in_a_replay, kOnEachDevice) {
   CHECK_OK(CuGraph_Free(&graph));
 }
 
-// Gives the node of that work which the call has made.
+// Returns the profile node named `work` that the call produced.
 #define PROFILED(work, call) \
   (CuDevice_ResetProfile(), CuDevice_SetProfiling(true), end_profile(work, call))
 

@@ -1,11 +1,10 @@
-// Seeded random programs of any operations in the case table, on views of random offset and stride
-// into a few shared parents. The host's plainest kernels, called one by one, are the reference for
-// every other way of running them.
+// Runs seeded random programs of any operations in the case table, on views with random offsets and
+// strides into a few shared matrices. The reference is the host's baseline kernels, called eagerly.
 //
-// On hostile data two right results can differ by any amount, so there each step gets inputs of its
-// own, and the case table's reference judges it.
+// On extreme data two correct results can differ by any amount. So there each step gets its own
+// inputs, and is checked against the case table's reference.
 //
-// CUMATRIX_RANDOM_PROGRAMS sets how many there are. A program depends only on its number.
+// CUMATRIX_RANDOM_PROGRAMS sets the number of programs. A program depends only on its index.
 #include <stdlib.h>
 
 #include "tests/trial.h"
@@ -16,11 +15,11 @@ enum { kTypes = kCuComplexDouble + 1, kParents = 2, kParentRows = 96, kLimit = 4
 typedef struct {
   int parent;
   int64_t offset, stride;
-  bool wrapped;  // so it has no handle to tell it from the others
+  bool wrapped;  // if so, it has no handle to distinguish it from the others
 } placement;
 
 typedef struct {
-  call fresh;  // on the host, with values for the operands that cannot take just any
+  call fresh;  // on the host, with values for the operands that have a restricted domain
   placement places[kMaxOperands];
 } step;
 
@@ -106,8 +105,9 @@ static void set_fresh_values(world *w, int i) {
 
 static bool is_real(CuDtype t) { return t == kCuFloat || t == kCuDouble; }
 
-// Limits keep rounding errors from growing without bound. The sign of an eigenvector is free.
-static void tame_results(const call *c) {
+// Clamping keeps rounding errors from growing without bound. The sign of an eigenvector is
+// arbitrary.
+static void clamp_results(const call *c) {
   FOR_EACH_ARRAY(o, c) {
     if (!operand_is_result(o) || !is_real(o->m.dtype)) continue;
     if (strcmp(c->p.op->topic, "spectral") == 0) CHECK_OK(CuMatrix_ApplyPowAbs(o->m, 1, false));
@@ -121,7 +121,7 @@ static void run_steps(world *w, int first, int end) {
   for (int i = first; i < end; i++) {
     set_fresh_values(w, i);
     CHECK_OK(w->bound[i].p.op->run(&w->bound[i]));
-    tame_results(&w->bound[i]);
+    clamp_results(&w->bound[i]);
   }
 }
 
@@ -172,7 +172,8 @@ static int64_t any_size(void) {
 static problem any_problem(const program *p) {
   int64_t operations = 0;
   while (kOperations[operations].name != NULL) operations++;
-  // Products come more often than their share, since all that fuses with them is worth a test.
+  // Products are drawn more often than other cases, because everything that fuses with them needs
+  // testing.
   static const char *const kProducts[] = {"AddMatMat", "AddMatMatEx", "AddMatWeights"};
   const operation *op = random_below(6) > 0
                             ? &kOperations[random_below(operations)]
@@ -196,7 +197,8 @@ static problem any_problem(const program *p) {
   return drawn;
 }
 
-// Half the time it is where the step before had an operand of its shape, so that results flow on.
+// Half the time an operand reuses one of the same shape from the previous step, so that steps
+// depend on each other.
 static placement any_placement(const program *p, const operand_form *f, bool contiguous) {
   const step *before = p->count > 0 && !contiguous ? &p->steps[p->count - 1] : NULL;
   for (int k = 0; before != NULL && k < before->fresh.count; k++) {
@@ -216,7 +218,8 @@ static placement any_placement(const program *p, const operand_form *f, bool con
   return at;
 }
 
-// The table's calls seed the generator, which a graph does not record. So only one may draw.
+// The table's calls seed the generator, which a graph does not record. So only one step may be
+// random.
 static bool draws_twice(const program *p, const operation *next) {
   bool has_drawn = false;
   for (int i = 0; i < p->count; i++)
@@ -244,7 +247,7 @@ static double distance(CuMatrix m, CuMatrix reference) {
   return difference.absolute;
 }
 
-// A step is of use if its operands do not clash, and its results are finite.
+// A step is usable if its operands do not overlap, and its results are finite.
 static bool last_step_works(world *w, const program *p) {
   const int last = p->count;
   call *c = &w->bound[last];
@@ -289,8 +292,8 @@ static double tolerance_for(const call *c) {
   return 1e-10;
 }
 
-// Only the last step may be one that a graph refuses, or one whose coarse result would mislead
-// those after it.
+// Only the last step may be one that a graph refuses, or one whose low precision would affect later
+// steps.
 static void draw_program(program *p, int64_t number, world *scratch) {
   random_seed((uint64_t)number);
   call_seed_indexes((uint64_t)number);
@@ -380,7 +383,7 @@ static bool check_hostile_step(world *w, const program *p, int i) {
 
 static int64_t count_hostile_steps(world *w, const program *p) {
   int64_t checked = 0;
-  CHECK_OK(CuDevice_SelectForThread(w->device));  // the references ask which it is
+  CHECK_OK(CuDevice_SelectForThread(w->device));  // the references depend on the selected device
   for (int i = 0; i < p->count; i++) {
     w->hostile = (flavour)(kWideRange + random_below(kHostileEnd - kWideRange));
     checked += check_hostile_step(w, p, i);

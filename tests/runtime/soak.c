@@ -15,7 +15,7 @@ enum { kThreads = 16, kSide = 48 };
 
 typedef struct {
   void *stream;
-  CuMatrix handed;  // by this thread to the next
+  CuMatrix handed;  // passed by this thread to the next
   bool wrong;
 } member;
 
@@ -54,7 +54,7 @@ static void *serve(void *context) {
   return NULL;
 }
 
-// A sanitizer keeps freed memory resident, so there its own count stands in.
+// A sanitizer keeps freed memory resident, so under one this uses the sanitizer's own count.
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
 static double process_bytes(void) {
@@ -69,7 +69,7 @@ static double process_bytes(void) {
   return strtod(resident, NULL) * (double)sysconf(_SC_PAGESIZE);
 }
 
-// What all processes hold of the selected GPU.
+// Returns the memory that all processes hold on the selected GPU.
 static double driver_bytes(void) {
   size_t available = 0, total = 0;
 #ifdef CMX_HAVE_CUDA
@@ -81,7 +81,7 @@ static double driver_bytes(void) {
   return (double)(total - available);
 }
 
-// Bytes held, in use or not, by three counts.
+// Three measures of the bytes that are held, whether in use or not.
 typedef struct {
   double library, process, driver;
 } holdings;

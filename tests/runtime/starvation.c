@@ -20,7 +20,7 @@ static _Thread_local struct {
   bool on;
   int failures;              // how many fail in a row
   int until_failure;         // negative once it has come
-  void *blocks[kMaxBlocks];  // taken while it was on, and not yet given back
+  void *blocks[kMaxBlocks];  // allocated while tracking was on, and not yet freed
   int block_count;
 } famine;
 
@@ -100,8 +100,8 @@ static CuStatus end_famine(CuStatus status) {
 
 #define STARVED(call) (famine.on = true, end_famine(call))
 
-// `attempt` makes one STARVED call, checks its outcome, and frees what that gave. A first run with
-// no failure sets up what the library keeps for good. Returns how many attempts were refused.
+// `attempt` makes one STARVED call, checks its outcome, and frees its results. A first run with no
+// failure lets the library allocate its permanent state. Returns how many attempts failed.
 static int starve(const char *name, CuStatus (*attempt)(void *), void *context) {
   static const int kFailures[] = {1, 2, INT32_MAX};  // the second also fails the retry
   int refused = 0;
@@ -350,7 +350,7 @@ TEST(safetensors_survive_each_failed_allocation, kOnEachDevice) {
   if (!CuBuild_HasSafetensors()) test_skip("this build has no Jansson");
   enter_scratch();
 #ifdef CMX_HAVE_JANSSON
-  json_set_alloc_funcs(malloc, free);  // which here are the ones that fail
+  json_set_alloc_funcs(malloc, free);  // these are the wrapped ones, which can fail
 #endif
   CHECK(starve("safetensors", attempt_tensors, NULL) > 5);
 }
@@ -434,7 +434,7 @@ static CuStatus record_and_replay(CuMatrix m) {
   status = CuGraph_End(&graph);
   if (status == kCuOk)
     status = created != kCuOk ? created : CuGraph_GetStats(graph, &(CuGraphStats){0});
-  if (status == kCuOk) CuGraph_Optimize(graph);  // a graph that this fails for still works
+  if (status == kCuOk) CuGraph_Optimize(graph);  // the graph still works if this fails
   if (status == kCuOk) status = CuGraph_Replay(graph);
   CuGraph_Free(&graph);
   return status;

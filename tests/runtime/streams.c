@@ -1,3 +1,4 @@
+// Tests the ordering of work within and between streams.
 #include "tests/harness.h"
 
 // Queues some milliseconds of work on the thread's stream.
@@ -69,7 +70,7 @@ TEST(reductions_repeat_beside_a_busy_stream, kOnGpu) {
   CHECK_OK(CuDevice_DestroyStream(gpu, stream));
 }
 
-// Kernels may start before the last has ended, so each must still see what that one wrote.
+// A kernel may start before the previous one has ended, and must still see what that one wrote.
 TEST(a_chain_of_calls_runs_in_order, kOnGpu) {
   enum { kSteps = 200 };
   const CuMatrix a = new_matrix(700, 900, kCuFloat), b = new_matrix(900, 700, kCuFloat);

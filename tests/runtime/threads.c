@@ -1,5 +1,5 @@
-// The library on threads that the host program has made its own way: many, small, pinned, forking
-// and short-lived.
+// Tests the library on unusual threads of the host program: very many, with small stacks, pinned,
+// forking and short-lived.
 #include <dirent.h>
 #include <limits.h>
 #include <pthread.h>
@@ -112,7 +112,7 @@ TEST(a_fork_may_fall_in_another_threads_product, kOnHost) {
   prepare(&p, 300, INT_MAX, 2);
   const pthread_t thread = start_thread(multiply, &p);
   pthread_barrier_wait(&p.start);
-  alarm(300);  // a hang is the fault
+  alarm(300);  // the bug would show as a hang
   int failures = 0;
   for (int i = 0; i < 20; i++) {
     const pid_t child = fork();
@@ -153,8 +153,8 @@ static void need_ordinary_frames(void) {
 #endif
 }
 
-// Asked only for a size, the C library may hand out a larger stack that it has kept. No frame can
-// step over the guard.
+// If asked only for a size, the C library may reuse a larger cached stack, so this maps one. No
+// frame can skip over the guard.
 static void run_on_small_stack(void *(*body)(void *), void *context) {
   enum { kStack = 128 << 10, kGuard = 4 << 20 };
   char *guard = mmap(NULL, kGuard + kStack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -268,7 +268,7 @@ static int threads_with_cpus(int count) {
   return found;
 }
 
-// A forked child has no helpers yet, so there the pinned thread is the one that starts them.
+// A forked child has no workers yet, so there the pinned thread is the one that starts them.
 TEST(a_pinned_caller_does_not_confine_the_helpers, kOnHost) {
   const cpu_set_t all = cpus_of(0);
   if (CuCpu_NumThreads() < 2 || getenv("OMP_NUM_THREADS") != NULL) test_skip("it needs two CPUs");

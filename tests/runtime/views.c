@@ -1,3 +1,4 @@
+// Tests views, wrapped memory and the detection of overlap.
 #include <sys/mman.h>
 
 #include "tests/harness.h"
@@ -133,7 +134,7 @@ TEST(offsets_past_32_bits_work, kOnHost) {
   munmap(lazy, bytes);
 }
 
-// Whether a copy is refused must agree with marking the elements one by one.
+// A copy must be refused exactly when marking the elements one by one finds an overlap.
 TEST(overlap_is_judged_exactly, kOnHost) {
   enum { kSize = 160 };
   float memory[kSize] = {0};

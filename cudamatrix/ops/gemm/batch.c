@@ -1,4 +1,5 @@
-// Many products of one shape. The task describes the first, and the checks here cover the rest.
+// Batched GEMM: many products of one shape. The task describes the first product, and this file
+// checks the others.
 #include <inttypes.h>
 
 #include "base/allocate.h"
@@ -11,7 +12,7 @@ static CuStatus check_count(int64_t count) {
 
 // ---- Lists ----
 
-static CuStatus check_alike(const char *name, const CuMatrix *first, const CuMatrix *m) {
+static CuStatus check_like_first(const char *name, const CuMatrix *first, const CuMatrix *m) {
   if (m->rows == first->rows && m->cols == first->cols && m->stride == first->stride &&
       m->dtype == first->dtype && m->device == first->device) {
     return kCuOk;
@@ -27,9 +28,9 @@ static CuStatus check_members(const cmx_gemm_task *first, const cmx_batch *batch
     const cmx_gemm_task member =
         cmx_gemm_of(&c[i], first->alpha, &a[i], ta, &b[i], tb, first->beta);
     CuStatus status = cmx_check(&member);
-    if (status == kCuOk) status = check_alike("c", c, &c[i]);
-    if (status == kCuOk) status = check_alike("a", a, &a[i]);
-    if (status == kCuOk) status = check_alike("b", b, &b[i]);
+    if (status == kCuOk) status = check_like_first("c", c, &c[i]);
+    if (status == kCuOk) status = check_like_first("a", a, &a[i]);
+    if (status == kCuOk) status = check_like_first("b", b, &b[i]);
     if (status != kCuOk) return cmx_fail(status, "in product %" PRId64 ", %s", i, cmx_cause());
   }
   return kCuOk;
@@ -45,7 +46,8 @@ typedef struct {
   int64_t *found;
 } outputs;
 
-static CuStatus check_clear(const outputs *c, const char *name, const CuMatrix *list, int64_t i) {
+static CuStatus check_no_overlap(const outputs *c, const char *name, const CuMatrix *list,
+                                 int64_t i) {
   const cmx_view v = cmx_matrix(name, &list[i]);
   const int64_t count = cmx_view_tree_search(&c->tree, &v, c->found);
   for (const int64_t *near = c->found; near < c->found + count; near++) {
@@ -61,14 +63,14 @@ static CuStatus search_for_overlaps(outputs *c, const cmx_batch *batch) {
   if (c->found == NULL) return cmx_no_memory();
   for (int64_t i = 0; i < batch->count; i++) cmx_view_tree_show(&c->tree, i, true);
   for (int64_t i = 0; i < batch->count; i++) {
-    CMX_TRY(check_clear(c, "c", batch->out.list, i));
-    CMX_TRY(check_clear(c, "a", batch->a.list, i));
-    CMX_TRY(check_clear(c, "b", batch->b.list, i));
+    CMX_TRY(check_no_overlap(c, "c", batch->out.list, i));
+    CMX_TRY(check_no_overlap(c, "a", batch->a.list, i));
+    CMX_TRY(check_no_overlap(c, "b", batch->b.list, i));
   }
   return kCuOk;
 }
 
-static CuStatus check_outputs_apart(const cmx_batch *batch) {
+static CuStatus check_outputs_disjoint(const cmx_batch *batch) {
   outputs c = {batch->out.list, .found = cmx_calloc((size_t)batch->count, sizeof(int64_t))};
   const CuStatus status = search_for_overlaps(&c, batch);
   cmx_view_tree_free(&c.tree);
@@ -87,7 +89,7 @@ static CuStatus multiply_lists(cmx_gemm_task *task, const cmx_batch *batch, CuTr
       cmx_gemm_of(batch->out.list, task->alpha, batch->a.list, ta, batch->b.list, tb, task->beta);
   task->batch = batch;
   CMX_TRY(check_members(task, batch, ta, tb));
-  if (!cmx_view_is_empty(&task->out)) CMX_TRY(check_outputs_apart(batch));
+  if (!cmx_view_is_empty(&task->out)) CMX_TRY(check_outputs_disjoint(batch));
   return cmx_execute(task);
 }
 

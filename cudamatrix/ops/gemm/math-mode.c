@@ -20,7 +20,8 @@ static CuMathMode mode_named(const char *name) {
   return kCuMathDefault;
 }
 
-// It is read at the first product, by when a program's own log can take the warning.
+// The variable is read at the first product, by which time the program's log handler can receive
+// the warning.
 static CuMathMode mode_from_environment(void) {
   static _Atomic CuMathMode known;
   if (known != kCuMathDefault) return known;

@@ -1,3 +1,5 @@
+// Kaldi's other products: matrix-vector, outer, symmetric, diagonal and triple products, and
+// traces.
 #include "cumatrix/product.h"
 
 #include "cudamatrix/ops/gemm/gemm.h"
@@ -7,7 +9,7 @@ CMX_INLINE cmx_diag_product_task diagonal(cmx_view out, double alpha, cmx_view a
   return (cmx_diag_product_task){.out = out, .a = a, .b = b, .alpha = alpha, .beta = beta};
 }
 
-// Keeps these operations to float and double, which is fewer types than a GEMM takes.
+// These operations accept only float and double, although a GEMM accepts more types.
 CMX_INLINE CuStatus multiply(const cmx_gemm_task *task) {
   CMX_TRY(cmx_check_pair(&task->a, &task->b, kCmxArithmeticTypes));
   CMX_TRY(cmx_check_pair(&task->out, &task->a, kCmxArithmeticTypes));
@@ -28,8 +30,8 @@ CuStatus CuMatrix_AddVecVec(CuMatrix m, double alpha, CuVector x, CuVector y) {
 }
 
 CuStatus CuMatrix_SymAddMat2(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta, double beta) {
-  const cmx_view factor = MAT_OP(a, ta);
-  cmx_gemm_task task = cmx_product_of(MAT(m), alpha, factor, cmx_view_transposed(factor), beta,
+  const cmx_view op_a = MAT_OP(a, ta);
+  cmx_gemm_task task = cmx_product_of(MAT(m), alpha, op_a, cmx_view_transposed(op_a), beta,
                                       cmx_default_mode(a.dtype));
   task.symmetric = true;
   return CMX_OPERATION(__func__, &task, multiply(&task));
@@ -42,9 +44,8 @@ CuStatus CuVector_AddDiagMatMat(CuVector v, double alpha, CuMatrix a, CuTranspos
 }
 
 CuStatus CuVector_AddDiagMat2(CuVector v, double alpha, CuMatrix a, CuTranspose ta, double beta) {
-  const cmx_view factor = MAT_OP(a, ta);
-  const cmx_diag_product_task task =
-      diagonal(VEC(v), alpha, factor, cmx_view_transposed(factor), beta);
+  const cmx_view op_a = MAT_OP(a, ta);
+  const cmx_diag_product_task task = diagonal(VEC(v), alpha, op_a, cmx_view_transposed(op_a), beta);
   return cmx_submit(__func__, &task);
 }
 

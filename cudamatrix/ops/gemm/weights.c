@@ -1,10 +1,11 @@
+// Creates and frees prepacked weights, and multiplies by them.
 #include "base/task/weights.h"
 
 #include <inttypes.h>
 
 #include "cudamatrix/ops/gemm/gemm.h"
 
-// A struct that Init did not make is turned into a view that fails its checks.
+// A struct that CuWeights_Init did not make becomes a view that fails its checks.
 static cmx_view view_of(const CuWeights *w) {
   cmx_view v = cmx_vector("w", &w->private_storage);
   v.rows = w->rows;
@@ -16,7 +17,7 @@ static cmx_view view_of(const CuWeights *w) {
   return v;
 }
 
-// ---- Making them ----
+// ---- Lifetime ----
 
 static CuStatus refuse_rows_without_scales(const cmx_view *scales) {
   for (int64_t row = 0; row < scales->cols; row++) {
@@ -58,7 +59,7 @@ static CuStatus create(CuWeights *w, const cmx_view *m, CuWeightFormat f) {
   made.bytes = cmx_view_is_empty(m) ? 0 : cmx_weights_bytes(&layout);
   cmx_view storage =
       cmx_vector("w", &(CuVector){.dim = made.bytes, .dtype = kCuInt8, .device = m->device});
-  CMX_TRY(cmx_create(&storage, kCuSetZero));  // the padding is multiplied too
+  CMX_TRY(cmx_create(&storage, kCuSetZero));  // the kernels also multiply the padding
   made.private_storage = cmx_to_vector(&storage);
   const CuStatus status = store(&made, m);
   if (status != kCuOk) return cmx_release_scratch(&storage, status);
@@ -81,7 +82,7 @@ static CuStatus destroy(CuWeights *w) {
 
 CuStatus CuWeights_Free(CuWeights *w) { return cmx_report(__func__, destroy(w)); }
 
-// ---- Using them ----
+// ---- Unpacking and multiplying ----
 
 CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w) {
   return cmx_submit(__func__, &(cmx_weights_task){.to = MAT(m), .from = view_of(&w)});

@@ -1,4 +1,4 @@
-// Making sparse matrices. Every index is checked here, so that no kernel has to.
+// Builds sparse matrices. Every index is checked here, so that no kernel has to check one.
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -18,7 +18,7 @@ static CuStatus check_sizes(int64_t rows, int64_t cols, int64_t count) {
                   "a sparse matrix's sizes and number of entries must be below 2^31");
 }
 
-// The indexes are left read-only, so that no call of the library can spoil them.
+// The index vectors are marked read-only, so that no library call can corrupt them.
 static CuStatus create(CuSparseMatrix *z, int64_t rows, int64_t cols, CuDtype t, CuDevice d,
                        const CuSparseMatrix *from) {
   *z = (CuSparseMatrix){.rows = rows, .cols = cols};
@@ -71,7 +71,7 @@ CuStatus CuSparseMatrix_InitOn(CuSparseMatrix *z, int64_t rows, int64_t cols, Cu
 
 // The body of a function that replaces *z.
 #define REPLACE(body, ...) \
-  CMX_COMPOSE(cmx_passes(cmx_check_sparse(z, "z")) ? (body) : kCuOk, __VA_ARGS__)
+  CMX_COMPOSE(cmx_note_status(cmx_check_sparse(z, "z")) ? (body) : kCuOk, __VA_ARGS__)
 #define VALUES(operand) AS(kCmxCopied, operand, "")
 
 CuStatus CuSparseMatrix_Free(CuSparseMatrix *z) { return REPLACE(release(z), kCmxNoArguments); }
@@ -88,10 +88,10 @@ typedef struct {
   entry *entries;
 } list;
 
-static CuStatus start_list(list *l, int64_t rows, int64_t cols, int64_t room) {
-  CMX_TRY(check_sizes(rows, cols, room));
-  *l = (list){rows, cols, 0, cmx_host_vector(room * (int64_t)sizeof(entry), kCuInt8).data};
-  return cmx_may_touch_elements();
+static CuStatus start_list(list *l, int64_t rows, int64_t cols, int64_t capacity) {
+  CMX_TRY(check_sizes(rows, cols, capacity));
+  *l = (list){rows, cols, 0, cmx_host_vector(capacity * (int64_t)sizeof(entry), kCuInt8).data};
+  return cmx_prepare_host_access();
 }
 
 static CuStatus add_entry(list *l, int64_t row, int64_t col, double value) {
@@ -105,7 +105,7 @@ static CuStatus add_entry(list *l, int64_t row, int64_t col, double value) {
   return kCuOk;
 }
 
-// Repeats are ordered too, so that their sum does not depend on the sort.
+// Duplicate entries are ordered by value too, so that their sum does not depend on the sort.
 static int compare_entries(const void *left, const void *right) {
   const entry *a = left, *b = right;
   if (a->row != b->row || a->col != b->col)
@@ -123,7 +123,7 @@ static CuStatus finish_list(const list *l, CuSparseMatrix *z) {
   CuSparseMatrix y = {l->rows, l->cols, .values = cmx_host_vector(l->count, kCuDouble),
                       .row_starts = cmx_host_vector(l->rows + 1, kCuInt32),
                       .columns = cmx_host_vector(l->count, kCuInt32)};
-  CMX_TRY(cmx_may_touch_elements());
+  CMX_TRY(cmx_prepare_host_access());
   int32_t *starts = y.row_starts.data, *columns = y.columns.data, kept = 0;
   double *values = y.values.data;
   for (int64_t row = 0, i = 0; row <= l->rows; row++) {
@@ -144,7 +144,7 @@ static CuStatus fetch_indexes(CuVector v, const char *name, const int32_t **inde
   CMX_TRY(cmx_check_operand(&given));
   CMX_TRY(cmx_check_type(&given, kCmxIndexType));
   *indexes = cmx_copy_to(kCuHost, v, kCuInt32).data;
-  return cmx_may_touch_elements();
+  return cmx_prepare_host_access();
 }
 
 static const double *fetch_values(CuVector v) { return cmx_copy_to(kCuHost, v, kCuDouble).data; }
@@ -183,7 +183,9 @@ static CuStatus from_csr(CuSparseMatrix *z, int64_t cols, CuVector row_starts, C
   const int64_t rows = row_starts.dim - 1;
   bool rises = starts[0] == 0 && starts[rows] == values.dim;
   for (int64_t row = 0; row < rows; row++) rises &= starts[row] <= starts[row + 1];
-  if (!rises) return cmx_fail(kCuErrorRange, "row_starts must rise from 0 to the number of values");
+  if (!rises)
+    return cmx_fail(kCuErrorRange,
+                    "row_starts must be nondecreasing, from 0 to the number of values");
   const double *x = fetch_values(values);
   list l;
   CMX_TRY(start_list(&l, rows, cols, values.dim));
@@ -284,18 +286,21 @@ CuStatus CuSparseMatrix_SelectRows(CuSparseMatrix *z, CuVector indexes, CuSparse
   return REPLACE(select_rows(z, indexes, y), VALUES(VEC(y.values)));
 }
 
-// The gaps between entries are geometric, so the time goes by the entries and not by the shape.
+// The gaps between entries follow a geometric distribution, so the time is proportional to the
+// number of entries and not to the shape.
 static CuStatus draw(CuSparseMatrix *z, double zero_prob) {
   if (!(zero_prob >= 0 && zero_prob <= 1))
     return cmx_fail(kCuErrorArgument, "zero_prob must be from 0 to 1");
   const double cells = (double)z->rows * (double)z->cols, expected = cells * (1 - zero_prob);
-  const int64_t most = (int64_t)fmin(cells, expected + 10 * sqrt(expected) + 100 * (zero_prob < 1));
+  const int64_t max_count =
+      (int64_t)fmin(cells, expected + 10 * sqrt(expected) + 100 * (zero_prob < 1));
   list l;
-  CMX_TRY(start_list(&l, z->rows, z->cols, most));
-  const CuVector gaps = cmx_host_vector(most, kCuDouble), values = cmx_host_vector(most, kCuDouble);
+  CMX_TRY(start_list(&l, z->rows, z->cols, max_count));
+  const CuVector gaps = cmx_host_vector(max_count, kCuDouble),
+                 values = cmx_host_vector(max_count, kCuDouble);
   CMX_TRY(CuVector_SetRandUniform(gaps));
   CMX_TRY(CuVector_SetRandn(values));
-  for (int64_t i = 0, cell = 0; i < most; i++, cell++) {
+  for (int64_t i = 0, cell = 0; i < max_count; i++, cell++) {
     cell += (int64_t)fmin(cells, log(((const double *)gaps.data)[i]) / log(zero_prob));
     if (cell >= z->rows * z->cols) break;
     CMX_TRY(add_entry(&l, cell / z->cols, cell % z->cols, ((const double *)values.data)[i]));

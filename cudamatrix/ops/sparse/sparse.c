@@ -1,5 +1,5 @@
-// Operations on sparse matrices. One that touches each entry once is a gather or scatter of
-// elements. Every product is brought to the form sparse x dense, with nothing transposed.
+// Operations on sparse matrices. An operation that touches each entry once is a gather or scatter
+// of elements. Every product is reduced to the form sparse x dense, with nothing transposed.
 #include "cudamatrix/ops/sparse/sparse.h"
 
 #define ENTRIES(z) cmx_vector(#z, &(z).values)
@@ -7,19 +7,19 @@
 CuStatus cmx_check_sparse(const CuSparseMatrix *z, const char *name) {
   CMX_TRY(cmx_require_pointer(z, name));
   const CuVector *parts[] = {&z->values, &z->row_starts, &z->columns};
-  bool sound = z->cols >= 0 && z->columns.dim == z->values.dim &&
-               (z->row_starts.dim - 1 == z->rows || (z->rows == 0 && z->values.dim == 0));
+  bool is_valid = z->cols >= 0 && z->columns.dim == z->values.dim &&
+                  (z->row_starts.dim - 1 == z->rows || (z->rows == 0 && z->values.dim == 0));
   for (int i = 0; i < CMX_COUNT(parts); i++) {
     const cmx_view part = cmx_vector(name, parts[i]);
     CMX_TRY(cmx_check_owner(&part));
-    sound &=
+    is_valid &=
         part.device == z->values.device && (i == 0 || part.cols == 0 || part.dtype == kCuInt32);
   }
-  return sound ? kCuOk : cmx_fail(kCuErrorArgument, "the fields of %s have been changed", name);
+  return is_valid ? kCuOk : cmx_fail(kCuErrorArgument, "the fields of %s have been changed", name);
 }
 
 static CuStatus run_with(const CuSparseMatrix *z, cmx_sparse_task task) {
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(cmx_composite_status());
   task.starts = VEC(z->row_starts);
   task.columns = VEC(z->columns);
   task.values = VEC(z->values);
@@ -47,11 +47,11 @@ static CuStatus check_shape(const CuSparseMatrix *z, CuTranspose t, int64_t rows
                   (long long)z->cols, (long long)rows, (long long)cols);
 }
 
-// The place of each entry in op(z).
+// Lists the (row, column) of each entry in op(z).
 static CuStatus list_pairs(const CuSparseMatrix *z, CuTranspose t, CuMatrix *pairs) {
   const CuVector rows = cmx_temporary_indexes(z->values.dim);
   *pairs = cmx_temporary_on(z->values.device, z->values.dim, 2, kCuInt32);
-  if (z->values.dim == 0) return cmx_work_status();
+  if (z->values.dim == 0) return cmx_composite_status();
   CMX_TRY(run_with(z, (cmx_sparse_task){.out = VEC(rows), .form = kCmxSparseListRows}));
   CMX_TRY(CuMatrix_CopyColFromVec(*pairs, rows, t));
   return CuMatrix_CopyColFromVec(*pairs, z->columns, 1 - t);
@@ -86,10 +86,10 @@ CuStatus CuSparseMatrix_FrobeniusNorm(CuSparseMatrix z, double *norm) {
 static CuStatus trace_of_product(CuMatrix a, CuSparseMatrix z, CuTranspose t, double *trace) {
   CuMatrix pairs;
   CMX_TRY(check_shape(&z, t, a.cols, a.rows));
-  CMX_TRY(list_pairs(&z, cmx_other_way(t), &pairs));
-  const CuVector met = cmx_temporary_vector(z.values.dim);
-  CMX_TRY(CuMatrix_Lookup(met, a, pairs));
-  return CuVector_VecVec(met, z.values, trace);
+  CMX_TRY(list_pairs(&z, cmx_flip_transpose(t), &pairs));
+  const CuVector gathered = cmx_temporary_vector(z.values.dim);
+  CMX_TRY(CuMatrix_Lookup(gathered, a, pairs));
+  return CuVector_VecVec(gathered, z.values, trace);
 }
 
 CuStatus CuMatrix_TraceMatSmat(CuMatrix a, CuSparseMatrix z, CuTranspose tz, double *trace) {
@@ -120,17 +120,18 @@ static CuStatus multiply(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose
 
 CuStatus CuMatrix_AddSmatMat(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose tz, CuMatrix b,
                              double beta) {
-  return CMX_COMPOSE(
-      cmx_passes(check_shape(&z, tz, m.rows, b.rows)) ? multiply(m, alpha, z, tz, b, beta) : kCuOk,
-      OUT(MAT(m), "rc"), IN(ENTRIES(z), ""), IN(MAT(b), "kc"));
+  return CMX_COMPOSE(cmx_note_status(check_shape(&z, tz, m.rows, b.rows))
+                         ? multiply(m, alpha, z, tz, b, beta)
+                         : kCuOk,
+                     OUT(MAT(m), "rc"), IN(ENTRIES(z), ""), IN(MAT(b), "kc"));
 }
 
 static CuStatus multiply_on_right(CuMatrix m, double alpha, CuMatrix a, CuSparseMatrix z,
                                   CuTranspose t, double beta) {
   CMX_TRY(check_shape(&z, t, a.cols, m.cols));
   const CuMatrix transposed = beta != 0 ? cmx_copy_of(m, kCuTrans) : cmx_temporary(m.cols, m.rows);
-  CMX_TRY(multiply(transposed, alpha, z, cmx_other_way(t), cmx_copy_of(a, kCuTrans), beta));
-  CMX_TRY(cmx_work_status());
+  CMX_TRY(multiply(transposed, alpha, z, cmx_flip_transpose(t), cmx_copy_of(a, kCuTrans), beta));
+  CMX_TRY(cmx_composite_status());
   return CuMatrix_CopyFromMat(m, transposed, kCuTrans);
 }
 

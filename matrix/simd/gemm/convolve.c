@@ -1,5 +1,6 @@
-// Convolutions whose groups are too small for the product's tiles, down to depthwise ones. Each
-// lane has an output channel, and a few frames share each vector of weights.
+// Direct convolution for groups that are too small for the GEMM's tiles, including depthwise
+// convolution. Each lane computes one output channel, and a few frames share each vector of
+// weights.
 #include "base/parallel.h"
 #include "base/task/weights.h"
 #include "matrix/simd/simd.h"
@@ -7,10 +8,10 @@
 #if CMX_REAL_BITS == 32
 enum { kFrames = 6 };
 
-// One term of a vector of outputs, without their scales.
+// Returns the unscaled weights at position k, for one vector of outputs.
 CMX_INLINE vec weights_at(const cmx_view *w, int64_t col, int64_t k) {
   if (w->dtype == kCuHalf) {
-    narrow_vec halves;
+    half_width_vec halves;
     memcpy(&halves, cmx_weight_at(w, col, k), sizeof halves);
     return widen_halves(halves);
   }

@@ -1,13 +1,13 @@
-// A few rows times a transposed matrix. Both factors are contiguous along the sum, so the result is
-// dot products, and nothing is packed: that would take longer than the arithmetic.
+// A GEMM of a few rows by a transposed matrix. A and B are both contiguous along K, so each result
+// is a dot product. Nothing is packed, because packing would take longer than the arithmetic.
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"
 
 enum {
   kMaxRows = kVectorRegisters == 32 ? 6 : 3,
   kCols = kLanes < 4 ? kLanes : 4,
-  kGroupCols = 8 * kCols,  // of b, which stay in the cache for all the rows of a
-  kTileBytes = 16 << 10,   // of a, which stay in the first-level cache for the group
+  kGroupCols = 8 * kCols,  // columns of B that stay in the cache for all the rows of A
+  kTileBytes = 16 << 10,   // bytes of A that stay in the L1 cache for a group of columns
 };
 
 typedef real totals __attribute__((vector_size(kCols * sizeof(real))));
@@ -24,12 +24,12 @@ CMX_INLINE totals add_lanes(const vec sums[kCols]) {
   return first;
 }
 
-// Some terms of some sums.
+// One K block of one tile of the result.
 typedef struct {
   const cmx_gemm_task *task;
   cmx_block place;
-  int64_t first, terms;
-  int64_t ahead;  // elements from what is read of b to what is prefetched
+  int64_t first, kc;
+  int64_t prefetch;  // the prefetch distance in B, in elements
 } piece;
 
 CMX_INLINE void update(real *to, int64_t step, int64_t cols, totals sums, real beta) {
@@ -46,7 +46,7 @@ CMX_INLINE void update(real *to, int64_t step, int64_t cols, totals sums, real b
 CMX_INLINE void multiply_rows(const piece *p, int rows) {
   const cmx_view *out = &p->task->out;
   const int64_t a_step = p->task->a.row_step, b_step = p->task->b.col_step;
-  const int64_t row_step = out->row_step, col_step = out->col_step, terms = p->terms;
+  const int64_t row_step = out->row_step, col_step = out->col_step, kc = p->kc;
   const real alpha = (real)p->task->alpha, beta = p->first == 0 ? (real)p->task->beta : 1;
   const real *a = (const real *)p->task->a.data + p->place.row * a_step + p->first;
   real *to = (real *)out->data + p->place.row * row_step;
@@ -57,10 +57,10 @@ CMX_INLINE void multiply_rows(const piece *p, int rows) {
       b[c] = (const real *)p->task->b.data + cmx_min(col + c, end - 1) * b_step + p->first;
       UNROLLED for (int r = 0; r < rows; r++) sums[r][c] = vec_splat(0);
     }
-    const uintptr_t ahead = (uintptr_t)b[0] + (uintptr_t)p->ahead * sizeof(real);
-    FOR_EACH_VECTOR(0, terms, {
+    const uintptr_t prefetch = (uintptr_t)b[0] + (uintptr_t)p->prefetch * sizeof(real);
+    FOR_EACH_VECTOR(0, kc, {
       vec x[kMaxRows];
-      prefetch_outer(ahead + (uintptr_t)i * sizeof(real));
+      prefetch_outer(prefetch + (uintptr_t)i * sizeof(real));
       UNROLLED for (int r = 0; r < rows; r++) x[r] = vec_load(a + r * a_step + i, count, 0);
       UNROLLED for (int c = 0; c < kCols; c++) {
         const vec y = vec_load(b[c] + i, count, 0);
@@ -86,17 +86,20 @@ static void multiply_piece(const piece *p) {
 static void multiply_groups(void *context, int64_t first, int64_t last) {
   const cmx_gemm_task *task = context;
   const int64_t m = task->out.rows, n = task->out.cols, k = task->a.cols, b_step = task->b.col_step;
-  const int64_t tiles = cmx_ceil_div(m, kMaxRows), most_rows = cmx_ceil_div(m, tiles);
-  const int64_t pieces = cmx_ceil_div(most_rows * k * (int64_t)sizeof(real), kTileBytes);
+  const int64_t tiles = cmx_ceil_div(m, kMaxRows), max_rows = cmx_ceil_div(m, tiles);
+  const int64_t pieces = cmx_ceil_div(max_rows * k * (int64_t)sizeof(real), kTileBytes);
   const int64_t length = cmx_round_up(cmx_ceil_div(k, pieces), kLanes);
   for (int64_t col = first * kGroupCols; col < cmx_min(n, last * kGroupCols); col += kGroupCols) {
-    for (int64_t term = 0; term < k; term += length) {
-      piece p = {
-          task, {0, 0, col, cmx_min(kGroupCols, n - col)}, term, cmx_min(length, k - term), 0};
-      const int64_t next = term + length < k ? length : kGroupCols * b_step - term;
+    for (int64_t first_k = 0; first_k < k; first_k += length) {
+      piece p = {task,
+                 {0, 0, col, cmx_min(kGroupCols, n - col)},
+                 first_k,
+                 cmx_min(length, k - first_k),
+                 0};
+      const int64_t next = first_k + length < k ? length : kGroupCols * b_step - first_k;
       for (int64_t i = 0; i < tiles; i++, p.place.row += p.place.rows) {
         p.place.rows = m / tiles + (i < m % tiles);
-        p.ahead = next + i % kCols * b_step;  // the tiles share out the next piece
+        p.prefetch = next + i % kCols * b_step;  // the tiles divide the next piece among them
         multiply_piece(&p);
       }
     }

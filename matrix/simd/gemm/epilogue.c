@@ -1,7 +1,8 @@
-// The steps of a fused task, on a tile that a product has just left in the first-level cache. Its
-// rows are too short for steps.c's way, so here a step takes the whole tile before the next.
+// The GEMM's epilogue: applies a fused task's steps to a tile that is still in the L1 cache. The
+// tile's rows are too short for the method of steps.c, so each step covers the whole tile before
+// the next.
 #include "base/task/fusion.h"
-#include "matrix/simd/gemm/method.h"
+#include "matrix/simd/gemm/micro-kernels.h"
 #include "matrix/simd/number.h"
 
 #if CMX_REAL_BITS == 32
@@ -10,7 +11,7 @@ enum { kRunVectors = kEpilogueCols / kLanes };
 typedef struct {
   real *data;
   int64_t row_step;
-  bool repeats;  // it has one element for all of a row
+  bool repeats;  // one element is broadcast along each row
 } part;
 
 CMX_INLINE part part_of(const cmx_view *v, cmx_block place) {
@@ -49,7 +50,7 @@ CMX_INLINE void fetch(vec in[kRunVectors][kCmxStepInputs], int inputs, const par
     break;
 
 void CMX_SIMD(run_epilogue)(const cmx_fused_task *task, cmx_block place) {
-  _Alignas(vec) real unstored[kMaxTileRows * kMaxTileCols];
+  _Alignas(vec) real unstored[kMaxMr * kMaxNr];
   part out = part_of(cmx_fused_sum(task), place);
   for (int s = 0; s < task->steps; s++) {
     const cmx_step *step = &task->step[s];
@@ -59,7 +60,7 @@ void CMX_SIMD(run_epilogue)(const cmx_fused_task *task, cmx_block place) {
     UNROLLED for (int k = 0; k < kCmxStepInputs; k++) {
       parts[k] = step->chained >> k & 1 ? out : part_of(&views[1 + k], place);
     }
-    out = step->stores ? part_of(views, place) : (part){unstored, kMaxTileCols, false};
+    out = step->stores ? part_of(views, place) : (part){unstored, kMaxNr, false};
     switch (step->formula) {
       CMX_ELEMENT_MAPS(APPLY)
       default: break;
@@ -68,6 +69,6 @@ void CMX_SIMD(run_epilogue)(const cmx_fused_task *task, cmx_block place) {
 }
 #else
 void CMX_SIMD(run_epilogue)(CMX_UNUSED const cmx_fused_task *task, CMX_UNUSED cmx_block place) {
-  __builtin_unreachable();  // only weights have one
+  __builtin_unreachable();  // only GEMMs with weights have an epilogue
 }
 #endif

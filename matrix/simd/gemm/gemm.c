@@ -1,5 +1,6 @@
-// The built-in matrix product: for weights, for few rows, for the types that a BLAS lacks, and for
-// builds without one. This file cuts the result into blocks, which threads take in turn.
+// The built-in GEMM, which serves prepacked weights, skinny products, types that a BLAS lacks, and
+// builds without a BLAS. It is organised like BLIS. This file cuts the result into MC x NC blocks,
+// which the threads take in turn.
 #include <stdatomic.h>
 
 #include "base/allocate.h"
@@ -7,27 +8,27 @@
 #include "base/parallel.h"
 #include "base/task/fusion.h"
 #include "base/task/gemm.h"
-#include "matrix/simd/gemm/block.h"
+#include "matrix/simd/gemm/macro-kernel.h"
 
-enum { kMaxRows = 64 * kMaxTileRows, kMinSide = 96 };
+enum { kMaxMc = 64 * kMaxMr, kMinSide = 96 };
 
-// The width of a block whose sums are kept apart, or are updated often. They must stay in the
-// cache.
+// Limits on NC for a block that accumulates in a separate buffer, or is updated after every short K
+// block. Such a block must stay in the cache.
 enum { kCachedCols = 512, kCachedSums = 128 * kCachedCols };
 
 typedef struct {
   sum_of_products sum;
   const cmx_view *out;
   const cmx_gemm_task *task;  // for a complex product
-  int64_t block_rows, block_cols, blocks, blocks_across;
-  int64_t a_size, b_size, worker_size;  // in reals
+  int64_t mc, nc, blocks, blocks_across;
+  int64_t a_size, b_size, worker_size;  // in units of `real`
   real *memory;
   _Atomic int64_t next_block;
 } product;
 
 // ---- A block ----
 
-// The real parts of a complex matrix, or the imaginary ones.
+// Returns a view of a complex matrix's real parts, or of its imaginary parts.
 static cmx_view part_of(cmx_view v, int imaginary) {
   v.dtype = cmx_dtype_part(v.dtype);
   v.data += imaginary * cmx_dtype_size(v.dtype);
@@ -37,7 +38,7 @@ static cmx_view part_of(cmx_view v, int imaginary) {
 }
 
 static void multiply_complex(const product *p, const cmx_view *out, cmx_block block,
-                             const packing_space *space, real *sums) {
+                             const pack_buffers *space, real *sums) {
   const cmx_gemm_task *t = p->task;
   const real *re = sums, *im = sums + block.rows * block.cols;
   const double a_sign = cmx_view_is_conjugated(&t->a) ? -1 : 1,
@@ -48,8 +49,8 @@ static void multiply_complex(const product *p, const cmx_view *out, cmx_block bl
       const cmx_view c =
           cmx_view_tight((real *)(i == j ? re : im), block.rows, block.cols, kRealType, kCuHost);
       const cmx_view parts[] = {part_of(t->a, i), part_of(t->b, j)};
-      const sum_of_products sum = {p->sum.how, 1, parts, .alpha = signs[i][j], .beta = i};
-      CMX_SIMD(sum_block)(&sum, &c, block, space);
+      const sum_of_products sum = {p->sum.kernel, 1, parts, .alpha = signs[i][j], .beta = i};
+      CMX_SIMD(macro_kernel)(&sum, &c, block, space);
     }
   }
   for (int64_t row = 0; row < block.rows; row++) {
@@ -63,69 +64,69 @@ static void multiply_complex(const product *p, const cmx_view *out, cmx_block bl
   }
 }
 
-static bool holds_its_own_sums(CuDtype t) { return t == kRealType || t == kCuInt32; }
+static bool accumulates_in_place(CuDtype t) { return t == kRealType || t == kCuInt32; }
 
-static void multiply_block(const product *p, cmx_block block, const packing_space *space,
+static void multiply_block(const product *p, cmx_block block, const pack_buffers *space,
                            real *sums) {
   const cmx_view out = cmx_view_block(p->out, block);
-  if (holds_its_own_sums(out.dtype)) {
-    CMX_SIMD(sum_block)(&p->sum, &out, block, space);
+  if (accumulates_in_place(out.dtype)) {
+    CMX_SIMD(macro_kernel)(&p->sum, &out, block, space);
   } else if (cmx_dtype_is_complex(out.dtype)) {
     multiply_complex(p, &out, block, space, sums);
   } else {
     const cmx_view c = cmx_view_tight(sums, out.rows, out.cols, kRealType, kCuHost);
     if (p->sum.beta != 0) CMX_SIMD(copy_block)(&c, &out);
-    CMX_SIMD(sum_block)(&p->sum, &c, block, space);
+    CMX_SIMD(macro_kernel)(&p->sum, &c, block, space);
     CMX_SIMD(copy_block)(&out, &c);
   }
 }
 
-// ---- Sharing the blocks ----
+// ---- Threading ----
 
 static void work(void *context, int64_t worker, int64_t last_worker) {
-  (void)last_worker;  // one workspace will do, since the blocks are dealt out here
+  (void)last_worker;  // one workspace is enough, because the loop below takes blocks dynamically
   product *p = context;
   real *a = p->memory + worker * p->worker_size, *b = a + p->a_size;
-  const packing_space space = {a, b, b + p->b_size};
+  const pack_buffers space = {a, b, b + p->b_size};
   for (int64_t i = p->next_block++; i < p->blocks; i = p->next_block++) {
-    const int64_t row = i / p->blocks_across * p->block_rows,
-                  col = i % p->blocks_across * p->block_cols;
-    const cmx_block block = {row, cmx_min(p->block_rows, p->out->rows - row), col,
-                             cmx_min(p->block_cols, p->out->cols - col)};
-    multiply_block(p, block, &space, space.spare + kSpareReals);
+    const int64_t row = i / p->blocks_across * p->mc, col = i % p->blocks_across * p->nc;
+    const cmx_block block = {row, cmx_min(p->mc, p->out->rows - row), col,
+                             cmx_min(p->nc, p->out->cols - col)};
+    multiply_block(p, block, &space, space.scratch + kScratchReals);
   }
 }
 
-static bool has_weights(const product *p) { return cmx_view_is_prepacked(&p->sum.factors[1]); }
+static bool has_weights(const product *p) { return cmx_view_is_prepacked(&p->sum.operands[1]); }
 
-// Large blocks need less packing. They are made equal, and smaller until the threads can share them
-// evenly.
+// Chooses MC and NC. Large blocks need less packing, so the blocks start large and equal, and
+// shrink until the threads can share them evenly.
 static void cut_into_blocks(product *p, int64_t threads) {
   const int64_t m = p->out->rows, n = p->out->cols;
-  // With no b to pack for each block, it is better that a's rows should fit any cache.
-  const int64_t most_rows = kMaxRows / (has_weights(p) ? 2 : 1) / p->sum.products;
-  const int64_t most_cols = !holds_its_own_sums(p->out->dtype) ? kCachedCols
-                            : p->sum.b_in_place                ? kCachedSums / m
-                                                               : n;
-  int64_t down = cmx_ceil_div(m, most_rows), across = cmx_ceil_div(n, most_cols);
+  // Prepacked B is not packed again for each block, so a smaller MC, which fits any L2 cache, is
+  // better.
+  const int64_t max_rows = kMaxMc / (has_weights(p) ? 2 : 1) / p->sum.products;
+  const int64_t max_cols = !accumulates_in_place(p->out->dtype) ? kCachedCols
+                           : p->sum.b_in_place                  ? kCachedSums / m
+                                                                : n;
+  int64_t down = cmx_ceil_div(m, max_rows), across = cmx_ceil_div(n, max_cols);
   while (8 * cmx_round_up(down * across, threads) > 9 * down * across &&
          cmx_max(m / down, n / across) > kMinSide) {
     *(m / down > n / across ? &down : &across) += 1;
   }
-  p->block_rows = cmx_min(m, cmx_round_up(cmx_ceil_div(m, down), kMaxTileRows));
-  p->block_cols =
+  p->mc = cmx_min(m, cmx_round_up(cmx_ceil_div(m, down), kMaxMr));
+  p->nc =
       cmx_round_up(cmx_ceil_div(n, across), p->sum.epilogue != NULL ? kEpilogueCols : kPanelCols);
-  if (p->sum.taps.groups > 1) p->block_cols = n / p->sum.taps.groups;
-  p->blocks_across = cmx_ceil_div(n, p->block_cols);
-  p->blocks = cmx_ceil_div(m, p->block_rows) * p->blocks_across;
+  if (p->sum.taps.groups > 1) p->nc = n / p->sum.taps.groups;
+  p->blocks_across = cmx_ceil_div(n, p->nc);
+  p->blocks = cmx_ceil_div(m, p->mc) * p->blocks_across;
 }
 
-// To read a word of b takes about as long as to use it for eight rows.
+// Reading a word of B takes about as long as multiplying it with eight rows of A.
 static int64_t cost_of(const product *p) {
   double words = 0;
   for (int i = 0; i < p->sum.products; i++)
-    words += (double)p->sum.factors[2 * (int64_t)i + 1].rows;
-  words *= (double)p->out->cols / p->sum.how->a_terms;
+    words += (double)p->sum.operands[2 * (int64_t)i + 1].rows;
+  words *= (double)p->out->cols / p->sum.kernel->a_k_per_word;
   return (int64_t)fmin(words * (1 + (double)p->out->rows / 8), 0x1p60);
 }
 
@@ -133,13 +134,13 @@ static void multiply_members(const product *first, int64_t workers, int64_t cost
   for (int64_t i = 0; i < first->task->batch->count; i++) {
     const cmx_gemm_task member = cmx_batch_member(first->task, i);
     product p = *first;
-    p.task = &member, p.out = &member.out, p.sum.factors = &member.a;
+    p.task = &member, p.out = &member.out, p.sum.operands = &member.a;
     cmx_parallel_for(workers, cost, work, &p);
   }
 }
 
-// A small product touches little of its workspace, so the pool would save it few page faults, and
-// would keep a whole one for each thread that ever multiplied at once.
+// A small product touches little of its workspace. The pool would save it few page faults, and
+// would retain a whole workspace for every thread that ever multiplied concurrently.
 static bool uses_the_pool(int64_t cost) { return cost > 1 << 16; }
 
 static void *take_workspace(int64_t cost, int64_t bytes, char **memory) {
@@ -152,10 +153,10 @@ static void *take_workspace(int64_t cost, int64_t bytes, char **memory) {
 static CuStatus multiply(product *p) {
   const int64_t cost = cost_of(p), threads = cmx_parallel_threads(cost);
   cut_into_blocks(p, threads);
-  p->a_size = p->sum.products * p->block_rows * kPackedStep;
-  p->b_size = !has_weights(p) ? kStripReals : p->sum.taps.count > 0 ? kPatchReals : 0;
-  p->worker_size = p->a_size + p->b_size + kSpareReals +
-                   (holds_its_own_sums(p->out->dtype) ? 0 : 2 * p->block_rows * p->block_cols);
+  p->a_size = p->sum.products * p->mc * kPackedStride;
+  p->b_size = !has_weights(p) ? kMicroPanelReals : p->sum.taps.count > 0 ? kPatchReals : 0;
+  p->worker_size = p->a_size + p->b_size + kScratchReals +
+                   (accumulates_in_place(p->out->dtype) ? 0 : 2 * p->mc * p->nc);
   const int64_t workers = cmx_min(threads, p->blocks);
   const int64_t bytes = workers * p->worker_size * (int64_t)sizeof(real);
   char *memory = NULL;
@@ -173,7 +174,7 @@ static CuStatus multiply(product *p) {
 
 CuStatus CMX_SIMD(gemm)(const cmx_gemm_task *task) {
   const cmx_view *b = &task->b;
-  product p = {{CMX_SIMD(method_for)(b), 1, &task->a, task->alpha, task->beta,
+  product p = {{CMX_SIMD(micro_kernel_for)(b), 1, &task->a, task->alpha, task->beta,
                 .b_in_place = task->out.rows <= kCmxFewRows && b->dtype == kRealType &&
                               b->col_step == 1 && !cmx_view_is_prepacked(b),
                 .taps = task->taps},
@@ -182,10 +183,10 @@ CuStatus CMX_SIMD(gemm)(const cmx_gemm_task *task) {
   return multiply(&p);
 }
 
-CuStatus CMX_SIMD(layer)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols) {
-  const cmx_view *factors = cmx_fused_a_and_b(task, 0);
-  product p = {{CMX_SIMD(method_for)(&factors[1]), task->products, factors, task->alpha, task->beta,
-                .epilogue = with_steps ? task : NULL, .taps = task->taps},
+CuStatus CMX_SIMD(fused_gemm)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols) {
+  const cmx_view *operands = cmx_fused_a_and_b(task, 0);
+  product p = {{CMX_SIMD(micro_kernel_for)(&operands[1]), task->products, operands, task->alpha,
+                task->beta, .epilogue = with_steps ? task : NULL, .taps = task->taps},
                .out = cmx_fused_sum(task)};
   *finished_cols = with_steps ? p.out->cols - p.out->cols % kEpilogueCols : 0;
   return multiply(&p);

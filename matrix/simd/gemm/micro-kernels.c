@@ -1,12 +1,12 @@
-// The micro-kernels: one loop, compiled for each arithmetic and each shape of tile.
+// The micro-kernels: one loop, compiled for each arithmetic and each MR x NR.
 
-// Without this gcc copies sums from register to register round each dot product.
+// Without this, gcc copies the accumulators between registers around each dot-product instruction.
 #ifndef __clang__
 #pragma GCC optimize("no-tree-coalesce-vars")
 #endif
 
+#include "matrix/simd/gemm/micro-kernels.h"
 #include "matrix/simd/dot.h"
-#include "matrix/simd/gemm/method.h"
 
 // The ways to multiply. From kWidenedBytes on, the accumulators are integers, and over one K block
 // they stay small enough to be exact in float.
@@ -18,32 +18,34 @@
 #define ENUMERATOR(how) how,
 typedef enum { ARITHMETICS(ENUMERATOR) } arithmetic;
 
-enum { kLineVectors = kCmxLine / sizeof(vec) };
+enum { kLineVectors = kCmxCacheLine / sizeof(vec) };
 
-// The sums take three quarters of the registers, or fewer where 16 leave none for a constant.
+// The accumulators take three quarters of the registers. With only 16 registers they take fewer if
+// the arithmetic needs one for a constant.
 #define NEEDS_CONSTANT(how) \
   ((how) == kWidenedBFloat16s || (how) == kWidenedBytes || (how) == kBytePairs)
-#define MAX_LINES_OF_SUMS(how) \
+#define MAX_ACCUMULATOR_LINES(how) \
   ((kVectorRegisters == 16 && NEEDS_CONSTANT(how) ? 10 : 3 * kVectorRegisters / 4) / kLineVectors)
 
-// A line that is widened takes two turns, with a word of a for each.
-CMX_INLINE int turns_of(arithmetic how) {
+// A line of B that must be widened takes two steps, each with its own word of A.
+CMX_INLINE int steps_per_line(arithmetic how) {
   return how == kWidenedHalves || how == kWidenedBFloat16s || how == kWidenedBytes ? 2 : 1;
 }
 
-CMX_INLINE vec load_words(arithmetic how, const char *line, int64_t vector, int64_t turn) {
+CMX_INLINE vec load_words(arithmetic how, const char *line, int64_t vector, int64_t step) {
 #if CMX_REAL_BITS == 32
   if (how == kWidenedHalves) {
-    narrow_vec halves;
-    memcpy(&halves, line + turn * kCmxLine / 2 + vector * (int64_t)sizeof halves, sizeof halves);
+    half_width_vec halves;
+    memcpy(&halves, line + step * kCmxCacheLine / 2 + vector * (int64_t)sizeof halves,
+           sizeof halves);
     return widen_halves(halves);
   }
   const vec_bits words = (vec_bits)vec_load((const real *)line + vector * kLanes, kLanes, 0);
-  if (how == kWidenedBFloat16s) return (vec)(turn == 0 ? words << 16 : words & 0xffff0000);
-  if (how == kWidenedBytes) return (vec)(turn == 0 ? (vec_u16)words & 0xff : (vec_u16)words >> 8);
+  if (how == kWidenedBFloat16s) return (vec)(step == 0 ? words << 16 : words & 0xffff0000);
+  if (how == kWidenedBytes) return (vec)(step == 0 ? (vec_u16)words & 0xff : (vec_u16)words >> 8);
   return (vec)(how == kByteDots && kByteDotsAreSigned ? words ^ kOffsetBits : words);
 #else
-  (void)how, (void)turn;
+  (void)how, (void)step;
   return vec_load((const real *)line + vector * kLanes, kLanes, 0);
 #endif
 }
@@ -65,14 +67,14 @@ CMX_INLINE vec add_products(arithmetic how, vec sums, vec a, vec b) {
   return vec_multiply_add(a, b, sums);
 }
 
-// Integer sums start by taking off what the offset in b will add.
-CMX_INLINE vec first_sums(arithmetic how, const real *a) {
+// Integer accumulators start with the correction for B's zero point.
+CMX_INLINE vec initial_sums(arithmetic how, const real *a) {
   const bool has_offset = how >= kWidenedBytes && !(how == kByteDots && kByteDotsAreSigned);
   return has_offset ? (vec)((vec_bits)vec_splat(a[kRowSum]) * (real_bits)-kCmxInt8Offset)
                     : vec_splat(0);
 }
 
-// The two scales of integer sums meet first, since either may be huge and the other tiny.
+// The scales of A and B are multiplied together first, because one may be huge and the other tiny.
 CMX_INLINE void update_row(arithmetic how, const tile *t, int64_t r, const vec *sums, int vectors,
                            bool adds) {
   const vec alpha = vec_splat(t->alpha);
@@ -81,7 +83,7 @@ CMX_INLINE void update_row(arithmetic how, const tile *t, int64_t r, const vec *
     vec sum = sums[v];
     if (how >= kWidenedBytes) {
       sum = __builtin_convertvector((vec_int)sum, vec) *
-            (t->a[r * kPackedStep + kRowScale] * vec_load(t->b.scales + v * kLanes, kLanes, 0));
+            (t->a[r * kPackedStride + kRowScale] * vec_load(t->b.scales + v * kLanes, kLanes, 0));
     }
     if (how == kWidenedHalves) sum *= vec_load(t->b.scales + v * kLanes, kLanes, 0);
     vec_store(to, kLanes,
@@ -89,18 +91,18 @@ CMX_INLINE void update_row(arithmetic how, const tile *t, int64_t r, const vec *
   }
 }
 
-// Small half weights are stored scaled up, so their sums can overflow where the true ones do not.
-// A tile whose sums are not all finite is done again, with each weight scaled first.
+// Small half weights are stored scaled up, so their sums can overflow when the true sums do not.
+// This recomputes a tile whose sums are not all finite, and scales each weight first.
 __attribute__((noinline)) static void recompute_nonfinite(const tile *t) {
   for (int64_t v = 0; v < (int64_t)t->panels * kLineVectors; v++) {
     const char *b = t->b.data + v / kLineVectors * t->b.panel_step;
     const vec scales = vec_load(t->b.scales + v * kLanes, kLanes, 0);
-    vec sums[kMaxTileRows] = {0};
+    vec sums[kMaxMr] = {0};
     for (int64_t k = 0; k < 2 * t->b.lines; k++) {
       const vec weights =
           scales * load_words(kWidenedHalves, b + k / 2 * t->b.line_step, v % kLineVectors, k % 2);
-      UNROLLED for (int64_t r = 0; r < kMaxTileRows; r++) sums[r] = vec_multiply_add(
-          vec_splat(t->a[cmx_min(r, t->rows - 1) * kPackedStep + k]), weights, sums[r]);
+      UNROLLED for (int64_t r = 0; r < kMaxMr; r++) sums[r] = vec_multiply_add(
+          vec_splat(t->a[cmx_min(r, t->rows - 1) * kPackedStride + k]), weights, sums[r]);
     }
     tile column = *t;
     column.c += v * kLanes;
@@ -110,36 +112,36 @@ __attribute__((noinline)) static void recompute_nonfinite(const tile *t) {
 
 CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int panels) {
   const int vectors = panels * kLineVectors;
-  vec sums[kMaxTileRows][kMaxTilePanels * kLineVectors];
+  vec sums[kMaxMr][kMaxNrPanels * kLineVectors];
   UNROLLED for (int64_t r = 0; r < rows; r++) {
     UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
-        first_sums(how, given->a + r * kPackedStep);
+        initial_sums(how, given->a + r * kPackedStride);
     UNROLLED for (int64_t p = 0; p < panels; p++)
         __builtin_prefetch(given->c + r * given->c_step + p * kPanelCols, 1);
   }
   const real *a = given->a;
-  const char *b[kMaxTilePanels];
+  const char *b[kMaxNrPanels];
   UNROLLED for (int p = 0; p < panels; p++) {
     b[p] = given->b.data + p * given->b.panel_step;
-    __asm__("" : "+r"(b[p]));  // or gcc would work it out again for each line
+    __asm__("" : "+r"(b[p]));  // otherwise gcc recomputes it for each line
   }
   const int64_t line_step = given->b.line_step, end = given->b.lines * line_step;
-  const uintptr_t ahead_step = (uintptr_t)given->ahead_step;
-  uintptr_t ahead = given->ahead;
-  for (int64_t at = 0; at != end; at += line_step, ahead += ahead_step) {
-    prefetch_outer(ahead);
-    UNROLLED for (int turn = 0; turn < turns_of(how); turn++) {
-      if (turn > 0) __asm__ volatile("" ::: "memory");  // load the line again, rather than spill
-      // The shorter side is the inner loop, since its operands stay in registers.
+  const uintptr_t prefetch_step = (uintptr_t)given->prefetch_step;
+  uintptr_t prefetch = given->prefetch;
+  for (int64_t at = 0; at != end; at += line_step, prefetch += prefetch_step) {
+    prefetch_outer(prefetch);
+    UNROLLED for (int step = 0; step < steps_per_line(how); step++) {
+      if (step > 0) __asm__ volatile("" ::: "memory");  // reload the line instead of spilling it
+      // The shorter of MR and NR is the inner loop, because its operands stay in registers.
       UNROLLED for (int outer = 0; outer < (rows < vectors ? vectors : rows); outer++) {
         UNROLLED for (int inner = 0; inner < (rows < vectors ? rows : vectors); inner++) {
           const int r = rows < vectors ? inner : outer, v = rows < vectors ? outer : inner;
-          const vec words = load_words(how, b[v / kLineVectors] + at, v % kLineVectors, turn);
-          sums[r][v] = add_products(how, sums[r][v], vec_splat(a[r * kPackedStep + turn]), words);
+          const vec words = load_words(how, b[v / kLineVectors] + at, v % kLineVectors, step);
+          sums[r][v] = add_products(how, sums[r][v], vec_splat(a[r * kPackedStride + step]), words);
         }
       }
     }
-    a += turns_of(how);
+    a += steps_per_line(how);
   }
   if (how == kWidenedHalves) {
     vec zeros = {0};
@@ -150,7 +152,7 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
     }
     if (vec_lanes_set((vec_bits)(zeros != 0)) != 0) return recompute_nonfinite(given);
   }
-  const tile t = *given;  // a copy, which the stores cannot be taken to change
+  const tile t = *given;  // a copy, so that the compiler knows the stores do not alias it
   if (t.beta != 0) {
     UNROLLED for (int r = 0; r < rows; r++) update_row(how, &t, r, sums[r], vectors, true);
   } else {
@@ -158,17 +160,17 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
   }
 }
 
-#define SHAPE(how, rows, panels)                                                            \
-  case (rows)*kMaxTilePanels + (panels):                                                    \
-    if ((rows) * (panels) <= MAX_LINES_OF_SUMS(how)) multiply_shaped(how, t, rows, panels); \
+#define SHAPE(how, rows, panels)                                                                \
+  case (rows)*kMaxNrPanels + (panels):                                                          \
+    if ((rows) * (panels) <= MAX_ACCUMULATOR_LINES(how)) multiply_shaped(how, t, rows, panels); \
     break;
 #define SHAPES(how, rows) \
   SHAPE(how, rows, 1) SHAPE(how, rows, 2) SHAPE(how, rows, 3) SHAPE(how, rows, 4)
 
-// An instruction set compiles only the ones that its table refers to.
+// Each build compiles only the micro-kernels that its table below refers to.
 #define MICRO_KERNEL(how)                                                                         \
   CMX_UNUSED static inline void multiply_##how(const tile *t) {                                   \
-    switch (t->rows * kMaxTilePanels + t->panels) {                                               \
+    switch (t->rows * kMaxNrPanels + t->panels) {                                                 \
       SHAPES(how, 1)                                                                              \
       SHAPES(how, 2) SHAPES(how, 3) SHAPES(how, 4) SHAPES(how, 5) SHAPES(how, 6) default : break; \
     }                                                                                             \
@@ -176,13 +178,13 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
 ARITHMETICS(MICRO_KERNEL)
 
 #define ROW(how, pack_a, pack_b, ...) \
-  {multiply_##how, CMX_SIMD(pack_a), CMX_SIMD(pack_b), MAX_LINES_OF_SUMS(how), __VA_ARGS__},
+  {multiply_##how, CMX_SIMD(pack_a), CMX_SIMD(pack_b), MAX_ACCUMULATOR_LINES(how), __VA_ARGS__},
 
 // The first row that fits B is used, and the last fits any B. A product without prepacked weights
 // must keep its operands' precision. So it cannot use kBytePairs, or kBFloat16Dots, which flushes
 // subnormal numbers, and its 16-bit elements are converted to float as they are packed.
 // clang-format off
-static const method kMicroKernels[] = {
+static const micro_kernel kMicroKernels[] = {
   //  arithmetic         packs A          packs B            K/word  type of B   prepacked extension
 #ifdef HAS_BYTE_DOTS
   ROW(kByteDots,         pack_bytes,      pack_byte_columns, 4, 4,  kCuInt8,     false, HAS_BYTE_DOTS)
@@ -202,11 +204,11 @@ static const method kMicroKernels[] = {
 };
 // clang-format on
 
-static const method *find_micro_kernel(CuDtype t, bool is_prepacked) {
-  const method *k = kMicroKernels;
+static const micro_kernel *find_micro_kernel(CuDtype t, bool is_prepacked) {
+  const micro_kernel *k = kMicroKernels;
   for (; k < &kMicroKernels[CMX_COUNT(kMicroKernels) - 1]; k++) {
     if (k->b_type == t && (is_prepacked || !k->needs_prepacked_b) &&
-        (k->extension == 0 || cmx_may_use(k->extension)))
+        (k->extension == 0 || cmx_can_use_extension(k->extension)))
       break;
   }
   return k;
@@ -214,6 +216,6 @@ static const method *find_micro_kernel(CuDtype t, bool is_prepacked) {
 
 bool CMX_SIMD(uses_dot_products)(CuDtype t) { return find_micro_kernel(t, true)->extension != 0; }
 
-const method *CMX_SIMD(method_for)(const cmx_view *b) {
+const micro_kernel *CMX_SIMD(micro_kernel_for)(const cmx_view *b) {
   return find_micro_kernel(cmx_dtype_part(b->dtype), cmx_view_is_prepacked(b));
 }

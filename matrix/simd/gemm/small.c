@@ -1,5 +1,5 @@
-// Products so small that a BLAS would take longer to set up than they take to do. The operands stay
-// where they are, unless b has to be transposed.
+// GEMMs so small that a BLAS would spend longer on setup than on arithmetic. The operands are read
+// in place, unless B has to be transposed.
 #include "matrix/simd/simd.h"
 
 enum { kRows = 4 };
