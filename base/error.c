@@ -32,7 +32,7 @@ const char *cmx_cause(void) { return thread.cause; }
 bool cmx_is_composing(void) { return thread.composing; }
 void cmx_set_composing(bool composing) { thread.composing = composing; }
 
-CuStatus cmx_remember(cmx_failure *failure, CuStatus status) {
+CuStatus cmx_save_failure(cmx_failure *failure, CuStatus status) {
   failure->status = status;
   if (status != kCuOk) memcpy(failure->cause, thread.cause, strlen(thread.cause) + 1);
   return status;

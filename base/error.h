@@ -41,9 +41,9 @@ typedef struct {
   char cause[kCmxMessageSize];
 } cmx_failure;
 
-CuStatus cmx_remember(cmx_failure *failure, CuStatus status);
+CuStatus cmx_save_failure(cmx_failure *failure, CuStatus status);
 
-static inline CuStatus cmx_recall(const cmx_failure *failure) {
+static inline CuStatus cmx_restore_failure(const cmx_failure *failure) {
   return failure->status == kCuOk ? kCuOk : cmx_fail(failure->status, "%s", failure->cause);
 }
 

@@ -12,7 +12,7 @@ static CuStatus check_indexes(const cmx_view *list, const cmx_index_form *form) 
   const cmx_indexes indexes = cmx_indexes_in(list, form);
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
-    if (e.verdict != kCmxOutOfRange) continue;
+    if (e.validity != kCmxOutOfRange) continue;
     if (indexes.form.kind == kCmxSingles) {
       return cmx_fail(kCuErrorRange,
                       "%s[%" PRId64 "] = %" PRId64 " is out of range, and was skipped", list->name,
@@ -30,7 +30,7 @@ CMX_INLINE bool visit_all(cmx_element_job job, cmx_element_form form, cmx_index_
                           CuDtype t) {
   job.out.dtype = job.matrix.dtype = job.weights.dtype = t;
   job.indexes.form.kind = kind;
-  if (kind == kCmxCells) job.matrix.col_step = 1;
+  if (kind == kCmxPairs) job.matrix.col_step = 1;
   bool skipped = false;
 #pragma GCC unroll 4
   for (int64_t i = 0; i < job.indexes.count; i++) {
@@ -44,14 +44,14 @@ CMX_INLINE bool scatter_all(const cmx_move_task *task, CuDtype t) {
   cmx_view out = task->to, a = task->from;
   const double alpha = task->alpha;
   const bool sets = task->update == kCmxSet;
-  indexes.form.kind = kCmxCells;
+  indexes.form.kind = kCmxPairs;
   out.dtype = a.dtype = t;
   out.col_step = 1;
   bool skipped = false;
 #pragma GCC unroll 4
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
-    if (e.verdict != kCmxPicks) {
+    if (e.validity != kCmxIndexValid) {
       skipped = true;
       continue;
     }
@@ -67,10 +67,10 @@ CMX_INLINE bool visit_as(const cmx_elements_task *task, CuDtype t) {
   switch (task->form) {
     case kCmxAddToElement: return visit_all(job, kCmxAddToElement, kCmxSingles, t);
     case kCmxCrossEntropy: return visit_all(job, kCmxCrossEntropy, kCmxSingles, t);
-    case kCmxWeightedCrossEntropy: return visit_all(job, kCmxWeightedCrossEntropy, kCmxCells, t);
+    case kCmxWeightedCrossEntropy: return visit_all(job, kCmxWeightedCrossEntropy, kCmxPairs, t);
     case kCmxLookUp: break;
   }
-  return task->index.kind == kCmxCells ? visit_all(job, kCmxLookUp, kCmxCells, t)
+  return task->index.kind == kCmxPairs ? visit_all(job, kCmxLookUp, kCmxPairs, t)
                                        : visit_all(job, kCmxLookUp, kCmxSingles, t);
 }
 
@@ -82,7 +82,7 @@ CuStatus cmx_cpu_elements(const cmx_elements_task *task) {
 }
 
 CuStatus cmx_cpu_move(const cmx_move_task *task) {
-  if (task->index.kind != kCmxCells) {
+  if (task->index.kind != kCmxPairs) {
     CMX_TRY(cmx_kernels_for(task->from.dtype)->move(task));
     return check_indexes(&task->indexes, &task->index);
   }

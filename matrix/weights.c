@@ -12,7 +12,7 @@ CMX_INLINE float scale_of_row(const cmx_view *m, int64_t row, CuDtype t) {
     const double x = fabs(cmx_load_real(cmx_view_at(m, row, col), m->dtype));
     if (!(x <= absmax) && (x <= FLT_MAX || scaling == kCmxScaleAbsMax)) absmax = x;
   }
-  return cmx_scale_of_peak(absmax, t);
+  return cmx_weight_row_scale(absmax, t);
 }
 
 CMX_INLINE void pack_rows(const cmx_view *w, const cmx_view *m, int64_t first, int64_t end) {

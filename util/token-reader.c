@@ -27,10 +27,10 @@ static CuStatus conclude(const char *function, token_reader *in, CuStatus status
   if (status == kCuOk && in->input->error == 0) return kCuOk;
   if (in->failure.status == kCuOk) {
     if (status == kCuOk) status = kCuErrorIo;
-    cmx_remember(&in->failure,
-                 is_borrowed(in) ? status : cmx_input_locate(in->input, NULL, status));
+    cmx_save_failure(&in->failure,
+                     is_borrowed(in) ? status : cmx_input_locate(in->input, NULL, status));
   }
-  status = cmx_recall(&in->failure);
+  status = cmx_restore_failure(&in->failure);
   return is_borrowed(in) ? status : cmx_report(function, status);
 }
 
@@ -82,7 +82,7 @@ static CuStatus close_reader(CuTokenReader *handle) {
   token_reader *in = cmx_opaque_find(handle, kCmxTokenReader);
   if (in == NULL) return cmx_opaque_refuse(handle, kCmxTokenReader);
   if (is_borrowed(in)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
-  return release(in, cmx_recall(&in->failure));
+  return release(in, cmx_restore_failure(&in->failure));
 }
 
 CuStatus CuTokenReader_Close(CuTokenReader *in) {
@@ -101,7 +101,7 @@ CuStatus cmx_lend_input(cmx_input *input, CuEntryReader read, void *object) {
   const CuStatus started = start(in);
   if (started != kCuOk) return release(in, started);
   const CuStatus own = read(in->opaque.handle, object);
-  if (in->failure.status != kCuOk) return release(in, cmx_recall(&in->failure));
+  if (in->failure.status != kCuOk) return release(in, cmx_restore_failure(&in->failure));
   return release(in, own != kCuOk ? cmx_fail(own, "the entry's reader refused it")
                                   : unless_peeked(in, "the entry's end"));
 }

@@ -15,8 +15,8 @@ static bool is_borrowed(const token_writer *out) { return out->output != &out->o
 // A table reports its entry's failure itself.
 static CuStatus conclude(const char *function, token_writer *out, CuStatus status) {
   if (out->failure.status == kCuOk)
-    cmx_remember(&out->failure, status != kCuOk ? status : cmx_output_status(out->output));
-  status = cmx_recall(&out->failure);
+    cmx_save_failure(&out->failure, status != kCuOk ? status : cmx_output_status(out->output));
+  status = cmx_restore_failure(&out->failure);
   return is_borrowed(out) ? status : cmx_report(function, status);
 }
 
@@ -37,7 +37,8 @@ static CuStatus close_writer(CuTokenWriter *handle, CuStatus status) {
   token_writer *out = cmx_opaque_find(handle, kCmxTokenWriter);
   if (out == NULL) return cmx_opaque_refuse(handle, kCmxTokenWriter);
   if (is_borrowed(out)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
-  status = cmx_output_close(&out->own, status != kCuOk ? status : cmx_recall(&out->failure));
+  status =
+      cmx_output_close(&out->own, status != kCuOk ? status : cmx_restore_failure(&out->failure));
   cmx_opaque_free(out);
   return status;
 }
@@ -75,7 +76,7 @@ CuStatus cmx_lend_output(cmx_output *output, CuFileFlags flags, CuEntryWriter wr
   out->flags = flags;
   cmx_write_header(output, flags);
   const CuStatus own = write(out->opaque.handle, object);
-  CuStatus status = cmx_recall(&out->failure);
+  CuStatus status = cmx_restore_failure(&out->failure);
   if (status == kCuOk && own != kCuOk) status = cmx_fail(own, "the entry's writer refused it");
   cmx_opaque_free(out);
   return status;

@@ -15,7 +15,7 @@ CMX_SHARED bool cmx_intersects(cmx_interval a, cmx_interval b) {
   return cmx_max(a.first, b.first) < cmx_min(a.end, b.end);
 }
 
-CMX_SHARED int64_t cmx_widest_head(const cmx_attention_task *t) {
+CMX_SHARED int64_t cmx_max_head_dim(const cmx_attention_task *t) {
   return cmx_max(t->keys.cols, t->values.cols) / t->heads;
 }
 
@@ -57,8 +57,8 @@ CMX_SHARED cmx_sequence cmx_sequence_at(const cmx_attention_task *t, int64_t s) 
 
 // Returns the keys that a query row attends to, counted from its sequence's first key. The mask is
 // aligned to the bottom right. The interval's length may be zero or negative.
-CMX_SHARED cmx_interval cmx_keys_seen(const cmx_attention_task *t, const cmx_sequence *s,
-                                      int64_t row) {
+CMX_SHARED cmx_interval cmx_visible_keys(const cmx_attention_task *t, const cmx_sequence *s,
+                                         int64_t row) {
   const int64_t keys = cmx_length_of(s->keys), own = keys - (s->queries.end - row);
   const cmx_interval seen = {cmx_max(0, own - t->left), cmx_min(keys, own + t->right + 1)};
   return seen;
@@ -70,13 +70,13 @@ CMX_SHARED int64_t cmx_bias_row(const cmx_attention_task *t, int64_t head, int64
 
 // Programs also write masks with a type's lowest finite value, which is at most half's -65504. Such
 // a bias is added like any other, but it also masks out a score that is not finite.
-CMX_SHARED bool cmx_hides_key(float bias, bool score_is_finite) {
+CMX_SHARED bool cmx_bias_masks_key(float bias, bool score_is_finite) {
   return bias <= -65504 && !score_is_finite;
 }
 
 // Returns whether a query's weights sum to zero because all its scores overflowed to -inf.
-CMX_SHARED bool cmx_lost_every_key(const cmx_attention_task *t, const cmx_sequence *s, int64_t row,
-                                   float total_weight) {
+CMX_SHARED bool cmx_all_scores_overflowed(const cmx_attention_task *t, const cmx_sequence *s,
+                                          int64_t row, float total_weight) {
   return total_weight == 0 && !cmx_view_is_present(&t->bias) &&
-         cmx_length_of(cmx_keys_seen(t, s, row)) > 0;
+         cmx_length_of(cmx_visible_keys(t, s, row)) > 0;
 }

@@ -192,10 +192,10 @@ CMX_CONSTEXPR bool cmx_reduction_can_overflow(cmx_reduction formula) {
 }
 
 // These reductions avoid overflow by first finding the maximum of the elements, which becomes b.
-CMX_CONSTEXPR bool cmx_reduction_has_peak(cmx_reduction formula) {
+CMX_CONSTEXPR bool cmx_reduction_needs_max(cmx_reduction formula) {
   return formula == kCmxReduceNormP || formula == kCmxReduceLogSumExp;
 }
 
-CMX_CONSTEXPR cmx_reduction cmx_peak_reduction(cmx_reduction formula) {
+CMX_CONSTEXPR cmx_reduction cmx_max_reduction_for(cmx_reduction formula) {
   return formula == kCmxReduceNormP ? kCmxReduceNormInfinity : kCmxReduceMax;
 }

@@ -3,13 +3,13 @@
 
 #include "base/task/primitives.h"
 
-typedef enum { kCmxPicks, kCmxPicksNothing, kCmxOutOfRange } cmx_verdict;
+typedef enum { kCmxIndexValid, kCmxIndexEmpty, kCmxOutOfRange } cmx_index_status;
 
 // One decoded entry of a list of indexes: an index i as [i, i + 1), a range, or a (row, column)
 // pair.
 typedef struct {
   int64_t first, second;
-  cmx_verdict verdict;
+  cmx_index_status validity;
 } cmx_entry;
 
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
 } cmx_indexes;
 
 static inline cmx_indexes cmx_indexes_in(const cmx_view *list, const cmx_index_form *form) {
-  const bool pairs = form->kind == kCmxRanges || form->kind == kCmxCells;
+  const bool pairs = form->kind == kCmxRanges || form->kind == kCmxPairs;
   const cmx_indexes indexes = {(const int32_t *)list->data, pairs ? list->rows : list->cols,
                                pairs ? list->row_step : list->col_step, *form};
   return indexes;
@@ -28,40 +28,40 @@ static inline cmx_indexes cmx_indexes_in(const cmx_view *list, const cmx_index_f
 // Takes any task that has the fields `indexes` and `index`.
 #define CMX_INDEXES_OF(task) cmx_indexes_in(&(task)->indexes, &(task)->index)
 
-CMX_SHARED_INLINE cmx_verdict cmx_judge_single(const cmx_index_form *form, int64_t index) {
-  if (__builtin_expect((uint64_t)index < (uint64_t)form->limit, true)) return kCmxPicks;
-  return index < 0 && index >= form->lowest ? kCmxPicksNothing : kCmxOutOfRange;
+CMX_SHARED_INLINE cmx_index_status cmx_classify_index(const cmx_index_form *form, int64_t index) {
+  if (__builtin_expect((uint64_t)index < (uint64_t)form->limit, true)) return kCmxIndexValid;
+  return index < 0 && index >= form->lowest ? kCmxIndexEmpty : kCmxOutOfRange;
 }
 
 CMX_SHARED_INLINE cmx_entry cmx_entry_at(const cmx_indexes *indexes, int64_t i) {
   const cmx_index_form *form = &indexes->form;
   if (form->kind == kCmxGroups) {
     const cmx_entry group = {i * form->shift, cmx_min((i + 1) * form->shift, form->limit),
-                             kCmxPicks};
+                             kCmxIndexValid};
     return group;
   }
   const int32_t *at = indexes->data + i * indexes->step;
-  cmx_entry e = {at[0], (int64_t)at[0] + 1, cmx_judge_single(form, at[0])};
+  cmx_entry e = {at[0], (int64_t)at[0] + 1, cmx_classify_index(form, at[0])};
   if (form->kind == kCmxSingles) return e;
   e.second = at[1];
   const bool fits = form->kind == kCmxRanges ? e.first < e.second && e.second <= form->limit
                                              : (uint64_t)e.second < (uint64_t)form->second_limit;
   if (!fits)
-    e.verdict = form->kind == kCmxRanges && e.first == e.second ? kCmxPicksNothing : kCmxOutOfRange;
+    e.validity = form->kind == kCmxRanges && e.first == e.second ? kCmxIndexEmpty : kCmxOutOfRange;
   return e;
 }
 
 // The rows of `from` that are added up for one row of `to`, in one block of its columns.
 typedef struct {
   int64_t first, count, step;
-  cmx_verdict verdict;
+  cmx_index_status validity;
 } cmx_row_run;
 
 // `rows` is the height of `to`.
 CMX_SHARED_INLINE cmx_row_run cmx_rows_to_gather(const cmx_indexes *indexes, int64_t row,
                                                  int64_t block, int64_t rows) {
   const cmx_index_form *form = &indexes->form;
-  cmx_row_run run = {0, 1, 1, kCmxPicks};
+  cmx_row_run run = {0, 1, 1, kCmxIndexValid};
   if (form->kind == kCmxShifts) {
     const int64_t offset = indexes->data != NULL ? indexes->data[block * indexes->step] : 0;
     run.first = cmx_clamp(row + form->shift + offset, form->lowest, form->limit - 1);
@@ -72,8 +72,8 @@ CMX_SHARED_INLINE cmx_row_run cmx_rows_to_gather(const cmx_indexes *indexes, int
   } else {
     const cmx_entry e = cmx_entry_at(indexes, row);
     run.first = e.first;
-    run.count = e.verdict == kCmxPicks ? e.second - e.first : 0;
-    run.verdict = e.verdict;
+    run.count = e.validity == kCmxIndexValid ? e.second - e.first : 0;
+    run.validity = e.validity;
   }
   return run;
 }
@@ -89,8 +89,8 @@ static inline bool cmx_tiles_fill_a_gpu(const cmx_move_task *task) {
 }
 
 // Returns whether an entry leaves its target unchanged. With kCmxSet, an empty entry writes zeros.
-CMX_SHARED bool cmx_leaves_target(cmx_verdict verdict, cmx_update update) {
-  return verdict == kCmxOutOfRange || (verdict == kCmxPicksNothing && update != kCmxSet);
+CMX_SHARED bool cmx_skips_target(cmx_index_status validity, cmx_update update) {
+  return validity == kCmxOutOfRange || (validity == kCmxIndexEmpty && update != kCmxSet);
 }
 
 // ---- kCmxElements ----
@@ -107,12 +107,12 @@ static inline cmx_element_job cmx_element_job_of(const cmx_elements_task *task) 
   return job;
 }
 
-CMX_SHARED_INLINE cmx_verdict cmx_visit_element(const cmx_element_job *job, cmx_element_form form,
-                                                int64_t i) {
+CMX_SHARED_INLINE cmx_index_status cmx_visit_element(const cmx_element_job *job,
+                                                     cmx_element_form form, int64_t i) {
   const double min_posterior = 1e-20;
   const cmx_entry e = cmx_entry_at(&job->indexes, i);
-  if (e.verdict != kCmxPicks) return e.verdict;
-  const bool pairs = job->indexes.form.kind == kCmxCells;
+  if (e.validity != kCmxIndexValid) return e.validity;
+  const bool pairs = job->indexes.form.kind == kCmxPairs;
   const int64_t row = pairs ? e.first : i, col = pairs ? e.second : e.first;
   const double x = cmx_view_get(&job->matrix, row, col);
   const double posterior = x < min_posterior ? min_posterior : x;
@@ -129,5 +129,5 @@ CMX_SHARED_INLINE cmx_verdict cmx_visit_element(const cmx_element_job *job, cmx_
     cmx_view_set(&job->out, 1, i, weight);
     cmx_view_set(&job->out, 2, i, weight / posterior);
   }
-  return kCmxPicks;
+  return kCmxIndexValid;
 }

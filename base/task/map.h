@@ -34,7 +34,7 @@ typedef struct {
   const cmx_view *sums;
 } cmx_map_layout;
 
-static inline void cmx_view_let_repeat(cmx_view *in) {
+static inline void cmx_view_broadcast(cmx_view *in) {
   if (in->rows == 1) in->row_step = 0;
   if (in->cols == 1) in->col_step = 0;
 }
@@ -49,7 +49,7 @@ static inline bool cmx_map_can_join(const cmx_map_task *task, cmx_arity arity) {
   return true;
 }
 
-static inline void cmx_lay_out_map(cmx_map_layout *map, const cmx_map_task *task) {
+static inline void cmx_init_map_layout(cmx_map_layout *map, const cmx_map_task *task) {
   const cmx_arity arity = cmx_arity_of(task->formula);
   const cmx_view *subject = cmx_map_subject(task);
   const bool join = cmx_map_can_join(task, arity);
@@ -65,7 +65,7 @@ static inline void cmx_lay_out_map(cmx_map_layout *map, const cmx_map_task *task
     cmx_view *in = &map->inputs[k];
     *in = map->sums[arity.sums + k];
     if (join) cmx_view_make_one_line(in);
-    cmx_view_let_repeat(in);
+    cmx_view_broadcast(in);
     if (in->cols > 1 && in->cols < map->cols) map->group = map->cols / in->cols;
   }
 }

@@ -7,16 +7,17 @@
 
 typedef struct {
   double of_x, of_g;
-} cmx_row_factors;
+} cmx_row_coefficients;
 
 // Exactly one caller for each row passes `leader`, and writes the log column.
-CMX_SHARED_INLINE cmx_row_factors cmx_normalize_row(const cmx_normalize_task *task, int64_t row,
-                                                    double xx, double xg, bool leader) {
+CMX_SHARED_INLINE cmx_row_coefficients cmx_normalize_row(const cmx_normalize_task *task,
+                                                         int64_t row, double xx, double xg,
+                                                         bool leader) {
   const double min_value = 0x1p-66, cols = (double)task->x.cols;
   const double wanted = cols * task->target_rms * task->target_rms;
   const bool floored = xx <= min_value * wanted;
   const double scale = floored ? 0x1p33 : sqrt(wanted / xx);
-  cmx_row_factors coefficients = {scale, 0};
+  cmx_row_coefficients coefficients = {scale, 0};
   if (task->form == kCmxNormalizeForward) {
     if (leader && task->out.cols > task->x.cols)
       cmx_view_set(&task->out, row, task->x.cols, log(task->target_rms / scale));
@@ -38,7 +39,7 @@ CMX_SHARED bool cmx_is_extreme(double x, CuDtype t) {
 
 // Returns whether a row needs the fallback below. Tiny squares are harmless, because of the floor.
 CMX_SHARED bool cmx_normalize_needs_double(CuDtype t, double xx, double xg,
-                                           cmx_row_factors coefficients) {
+                                           cmx_row_coefficients coefficients) {
   return !isnan(xx) && (isinf(xx) || cmx_is_extreme(xg, t) || cmx_is_extreme(coefficients.of_x, t));
 }
 
@@ -51,7 +52,7 @@ CMX_SHARED void cmx_normalize_in_double(const cmx_normalize_task *task, int64_t 
   double xg = 0;
   for (int64_t i = 0; i < n && !forward; i++)
     xg += cmx_centred_at(&m, &task->x, row, i) * cmx_view_get(&task->g, row, i);
-  const cmx_row_factors coefficients = cmx_normalize_row(task, row, xx, xg, true);
+  const cmx_row_coefficients coefficients = cmx_normalize_row(task, row, xx, xg, true);
   for (int64_t i = 0; i < n; i++) {
     double y = coefficients.of_x * cmx_centred_at(&m, &task->x, row, i);
     if (!forward) y = (y + coefficients.of_g * cmx_view_get(&task->g, row, i)) / unit;

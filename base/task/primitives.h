@@ -224,7 +224,7 @@ typedef struct {
 typedef enum {
   kCmxSingles,  // one index each; those from `lowest` to -1 select nothing
   kCmxRanges,
-  kCmxCells,   // a row and a column
+  kCmxPairs,   // a row and a column
   kCmxGroups,  // consecutive groups of `shift`
   kCmxShifts,  // row + shift + indexes[column block] if given, clamped to [lowest, limit)
   kCmxTiles,   // the smaller of the two matrices repeats

@@ -40,7 +40,7 @@ CMX_SHARED bool cmx_total_needs_double(cmx_reduction formula, double total) {
 
 // Clamps a maximum to the numbers that are safe to divide by, or to subtract. Zeros, infinities and
 // empty ranges then need no special case.
-CMX_SHARED double cmx_usable_peak(cmx_reduction formula, double maximum, CuDtype t) {
+CMX_SHARED double cmx_clamp_max(cmx_reduction formula, double maximum, CuDtype t) {
   const double largest = t == kCuFloat ? FLT_MAX : DBL_MAX;
   const double lowest = formula != kCmxReduceNormP ? -largest : t == kCuFloat ? FLT_MIN : DBL_MIN;
   return maximum < lowest ? lowest : maximum > largest ? largest : maximum;

@@ -60,7 +60,7 @@ CMX_SHARED void cmx_view_set(const cmx_view *v, int64_t row, int64_t col, double
 
 // Returns the bytes from the start of the first element to the end of the last. v must not be
 // empty.
-static inline uintptr_t cmx_view_reach(const cmx_view *v) {
+static inline uintptr_t cmx_view_extent(const cmx_view *v) {
   const int64_t last = (v->rows - 1) * v->row_step + (v->cols - 1) * v->col_step;
   return (uintptr_t)((last + 1) * cmx_dtype_size(v->dtype));
 }

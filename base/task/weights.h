@@ -72,7 +72,7 @@ CMX_SHARED float cmx_int8_scale(float rounded) {
 
 // Returns the scale of a row of weights of type t. `absmax` is the row's largest absolute value.
 // Values that are not finite are left out of it, except with kCmxScaleAbsMax.
-CMX_SHARED float cmx_scale_of_peak(double absmax, CuDtype t) {
+CMX_SHARED float cmx_weight_row_scale(double absmax, CuDtype t) {
   const cmx_weight_scaling scaling = cmx_weight_format_of(t).scaling;
   if (!(absmax <= FLT_MAX)) return NAN;
   if (absmax == 0) return 1;

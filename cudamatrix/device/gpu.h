@@ -95,7 +95,7 @@ uint64_t cmx_new_identity(void);
 // Fails if the host program is capturing the stream, because a wait would invalidate the capture.
 CuStatus cmx_check_may_wait(cmx_queue queue);
 
-static inline CuStatus cmx_would_ruin_capture(void) {
+static inline CuStatus cmx_fail_wait_in_capture(void) {
   return cmx_fail(kCuErrorRecording,
                   "the stream is being captured, and this call would wait for it");
 }

@@ -18,7 +18,7 @@ uint64_t cmx_new_identity(void) {
 
 CuStatus cmx_check_may_wait(cmx_queue queue) {
   const bool captured = cmx_gpu->is_capturing != NULL && cmx_gpu->is_capturing(queue);
-  return captured ? cmx_would_ruin_capture() : kCuOk;
+  return captured ? cmx_fail_wait_in_capture() : kCuOk;
 }
 
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue) {

@@ -53,9 +53,9 @@ static CuStatus replace_plan(cmx_graph *graph, const cmx_program *better) {
   cmx_failure failure;
   const CuStatus status = cmx_plan_create(&graph->plan, better);
   if (status == kCuOk) return kCuOk;
-  cmx_remember(&failure, status);
+  cmx_save_failure(&failure, status);
   cmx_plan_create(&graph->plan, &graph->program);
-  return cmx_recall(&failure);
+  return cmx_restore_failure(&failure);
 }
 
 static CuStatus optimize(CuGraph name) {

@@ -27,7 +27,7 @@ static CuStatus require_eager(const char *what) {
   if (thread.window == NULL) return kCuOk;
   flush();
   thread.interceptor.function = NULL;
-  const CuStatus status = cmx_recall(&thread.window->failure);
+  const CuStatus status = cmx_restore_failure(&thread.window->failure);
   thread.window->failure.status = kCuOk;
   return status;
 }

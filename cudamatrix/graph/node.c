@@ -23,7 +23,7 @@ static bool keep_batch(cmx_node *node, const cmx_gemm_task *task) {
       node->members[i] = members[i / each]->list[i % each];
     } else {  // one row that spans all the members
       v->cols =
-          (int64_t)cmx_view_reach(v) / cmx_dtype_size(v->dtype) + (count - 1) * members[i]->step;
+          (int64_t)cmx_view_extent(v) / cmx_dtype_size(v->dtype) + (count - 1) * members[i]->step;
       v->rows = v->col_step = 1;
     }
   }

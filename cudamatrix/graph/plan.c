@@ -78,9 +78,9 @@ static CuStatus run_nodes(const cmx_program *program, cmx_queue queue, cmx_rando
         program->device == kCuHost ? cmx_cpu_run(task) : cmx_gpu->run(queue, task);
     if (timed) cmx_end_measuring(timer, task, NULL);
     if (status != kCuErrorRange) CMX_TRY(status);
-    if (status != kCuOk && skipped.status == kCuOk) cmx_remember(&skipped, status);
+    if (status != kCuOk && skipped.status == kCuOk) cmx_save_failure(&skipped, status);
   }
-  return cmx_recall(&skipped);
+  return cmx_restore_failure(&skipped);
 }
 
 static cmx_random_key *key_on_gpu(const cmx_plan *plan) {

@@ -6,7 +6,7 @@
 enum { kMaxNodes = 1 << 16 };
 
 static CuStatus keep_first_failure(cmx_recording *r, CuStatus status) {
-  if (r->failure.status == kCuOk) cmx_remember(&r->failure, status);
+  if (r->failure.status == kCuOk) cmx_save_failure(&r->failure, status);
   return status;
 }
 
@@ -45,5 +45,5 @@ CuStatus cmx_record_creation(cmx_recording *r, const cmx_view *v, int64_t bytes)
 CuStatus cmx_record_finish(cmx_recording *r, cmx_program *program) {
   *program = r->program;
   CMX_TRY(cmx_creations_finish(&r->creations, program));
-  return cmx_recall(&r->failure);
+  return cmx_restore_failure(&r->failure);
 }

@@ -71,7 +71,7 @@ static void launch_oldest(cmx_window *w) {
     cmx_set_cause("in a deferred %s%s, %s", oldest->function,
                   oldest->node.task.primitive == kCmxFused ? " or a call fused with it" : "",
                   cmx_cause());
-    cmx_remember(&w->failure, status);
+    cmx_save_failure(&w->failure, status);
   }
   cmx_node_free(w->order[0]);
   w->order[0] = NULL;

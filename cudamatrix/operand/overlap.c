@@ -38,7 +38,7 @@ static bool runs_overlap(runs a, runs b) {
 }
 
 CMX_INLINE bool lies_before(const cmx_view *a, const cmx_view *b) {
-  return (uintptr_t)a->data + cmx_view_reach(a) <= (uintptr_t)b->data;
+  return (uintptr_t)a->data + cmx_view_extent(a) <= (uintptr_t)b->data;
 }
 
 bool cmx_views_overlap(const cmx_view *a, const cmx_view *b) {
@@ -53,7 +53,7 @@ bool cmx_views_overlap(const cmx_view *a, const cmx_view *b) {
 
 bool cmx_view_covers(const cmx_view *whole, const cmx_view *part) {
   const uintptr_t offset = (uintptr_t)part->data - (uintptr_t)whole->data;
-  if (offset >= cmx_view_reach(whole) || offset + cmx_view_reach(part) > cmx_view_reach(whole))
+  if (offset >= cmx_view_extent(whole) || offset + cmx_view_extent(part) > cmx_view_extent(whole))
     return false;
   if (whole->rows == part->rows && whole->cols == part->cols && cmx_views_coincide(whole, part))
     return true;
@@ -70,7 +70,7 @@ bool cmx_view_covers(const cmx_view *whole, const cmx_view *part) {
 
 cmx_bounds cmx_bounds_of(const cmx_view *v) {
   const runs r = runs_of(v);
-  const int64_t reach = (int64_t)cmx_view_reach(v);
+  const int64_t reach = (int64_t)cmx_view_extent(v);
   const bool has_gaps = r.pitch > r.width;
   return (cmx_bounds){r.start, r.start + reach, r.start, has_gaps ? r.width : reach,
                       has_gaps ? r.pitch : 0};

@@ -89,13 +89,13 @@ bool cmx_begin_composite(cmx_composite *work, const char *function, const cmx_ar
 }
 
 bool cmx_note_status(CuStatus status) {
-  if (current->failure.status == kCuOk) cmx_remember(&current->failure, status);
+  if (current->failure.status == kCuOk) cmx_save_failure(&current->failure, status);
   return current->failure.status == kCuOk;
 }
 
 CuStatus cmx_end_composite(CuStatus status) {
   const cmx_composite *work = current;
-  if (work->failure.status != kCuOk) status = cmx_recall(&work->failure);
+  if (work->failure.status != kCuOk) status = cmx_restore_failure(&work->failure);
   for (int i = 0; i < work->temporary_count; i++) {
     status = cmx_release_scratch(&(cmx_view){.handle = work->temporaries[i]}, status);
   }
@@ -113,7 +113,7 @@ CuStatus cmx_end_composite(CuStatus status) {
 }
 
 void cmx_set_temporary_type(CuDtype t) { current->dtype = t; }
-CuStatus cmx_composite_status(void) { return cmx_recall(&current->failure); }
+CuStatus cmx_composite_status(void) { return cmx_restore_failure(&current->failure); }
 
 static CuMatrix unless_failed(CuStatus status, CuMatrix m) {
   return cmx_note_status(status) ? m : cmx_to_matrix(&(cmx_view){.flags = kCmxView | kCmxPoisoned});

@@ -11,7 +11,7 @@ CMX_INLINE cmx_index_form cmx_single_indexes(int64_t limit, int64_t lowest) {
 }
 
 CMX_INLINE cmx_index_form cmx_pairs_in(const cmx_view *m) {
-  return (cmx_index_form){kCmxCells, .limit = m->rows, .second_limit = m->cols};
+  return (cmx_index_form){kCmxPairs, .limit = m->rows, .second_limit = m->cols};
 }
 
 CMX_INLINE cmx_move_task cmx_move_of(cmx_move_form form, cmx_view to, cmx_update update,

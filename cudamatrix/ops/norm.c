@@ -11,7 +11,7 @@ static CuStatus take_norm(cmx_reduce_task task, double p) {
   if (task.formula == kCmxReduceNormP) {
     if (!waits) return cmx_fail(kCuErrorArgument, "p must be 0, 1, 2 or infinity");
     CMX_TRY(cmx_reduce(&task.beta, kCmxReduceNormInfinity, task.a));
-    task.beta = cmx_usable_peak(kCmxReduceNormP, task.beta, cmx_dtype_widened(task.a.dtype));
+    task.beta = cmx_clamp_max(kCmxReduceNormP, task.beta, cmx_dtype_widened(task.a.dtype));
   }
   return cmx_dispatch(&task);
 }

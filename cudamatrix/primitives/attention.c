@@ -44,7 +44,7 @@ static CuStatus check(cmx_task task) {
           ? "keys must have the rows of values, and the columns of queries"
       : t->keys.cols % t->heads != 0 || t->values.cols % t->heads != 0
           ? "the columns of keys and of values must be multiples of the number of heads"
-      : cmx_widest_head(t) > kCmxMaxHeadDim              ? "a head may have at most 256 columns"
+      : cmx_max_head_dim(t) > kCmxMaxHeadDim             ? "a head may have at most 256 columns"
       : cmx_max(t->keys.rows, t->queries.rows) > 1 << 30 ? "there may be at most 2^30 rows"
                                                          : NULL;
   if (rule != NULL) return cmx_fail(kCuErrorShape, "%s", rule);

@@ -56,9 +56,9 @@ static pick_count count_picks(cmx_indexes indexes, cmx_update update) {
   pick_count count = {0, 0};
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
-    if (e.verdict == kCmxPicks)
+    if (e.validity == kCmxIndexValid)
       count.sources += indexes.form.kind == kCmxRanges ? e.second - e.first : 1;
-    count.targets += !cmx_leaves_target(e.verdict, update);
+    count.targets += !cmx_skips_target(e.validity, update);
   }
   return count;
 }
@@ -113,9 +113,9 @@ static void count_attention(CuProfileNode *node, const cmx_attention_task *t) {
     node->terms = cmx_max(node->terms, cmx_length_of(s.keys));
     if (cmx_length_of(s.queries) == 0) continue;
     queries += cmx_length_of(s.queries);
-    keys += cmx_length_of(s.keys) - cmx_keys_seen(t, &s, s.queries.first).first;
+    keys += cmx_length_of(s.keys) - cmx_visible_keys(t, &s, s.queries.first).first;
     for (int64_t row = s.queries.first; row < s.queries.end; row++)
-      pairs += cmx_max(0, cmx_length_of(cmx_keys_seen(t, &s, row)));
+      pairs += cmx_max(0, cmx_length_of(cmx_visible_keys(t, &s, row)));
   }
   node->batch = t->sequences;
   node->heads = t->heads;
@@ -137,13 +137,13 @@ static void count_indexed(CuProfileNode *node, cmx_task task) {
                                                        : &on_host.attention.indexes;
   void *copies[2] = {NULL, NULL};
   cmx_failure own;  // keeps the cause of the task's own error
-  cmx_remember(&own, kCuErrorRange);
+  cmx_save_failure(&own, kCuErrorRange);
   CuStatus status = bring_to_host(indexes, &copies[0]);
   if (status == kCuOk && task.primitive == kCmxAttention)
     status = bring_to_host(&on_host.attention.query_ranges, &copies[1]);
   if (status != kCuOk) {
     node->bytes = 0;
-    cmx_recall(&own);
+    cmx_restore_failure(&own);
   } else if (task.primitive == kCmxMove) {
     count_move(node, &on_host.move);
   } else if (task.primitive == kCmxPool) {

@@ -89,14 +89,15 @@ static cmx_view as_reals(cmx_view v, real *space) {
 static void bias_and_mask(const cmx_attention_task *t, const query_block *b, query_vector *scores,
                           cmx_interval tile) {
   for (int64_t q = 0; q < b->rows; q++) {
-    const cmx_interval seen = cmx_keys_seen(t, &b->sequence, b->row + q);
+    const cmx_interval seen = cmx_visible_keys(t, &b->sequence, b->row + q);
     const bool has_bias = cmx_view_is_present(&t->bias);
     if (!has_bias && seen.first <= tile.first && seen.end >= tile.end) continue;
     for (int64_t k = tile.first; k < tile.end; k++) {
       real *score = (real *)scores[k - tile.first] + q;
       if (has_bias) {
         const float bias = (float)cmx_view_get(&t->bias, cmx_bias_row(t, b->head, b->row + q), k);
-        *score = kIsFallback && cmx_hides_key(bias, isfinite(*score)) ? -INFINITY : *score + bias;
+        *score =
+            kIsFallback && cmx_bias_masks_key(bias, isfinite(*score)) ? -INFINITY : *score + bias;
       }
       if (k < seen.first || k >= seen.end) *score = -INFINITY;
     }
@@ -141,8 +142,8 @@ static bool attend(const cmx_attention_task *t, const query_block *b, workspace 
     for (int64_t d = 0; d < queries.cols; d++) w->queries[d][v] *= t->scale;
     w->row_max[v] = vec_splat(-INFINITY), w->total[v] = vec_splat(0);
   }
-  const int64_t end = cmx_keys_seen(t, &b->sequence, b->row + b->rows - 1).end;
-  for (int64_t first = cmx_keys_seen(t, &b->sequence, b->row).first; first < end;
+  const int64_t end = cmx_visible_keys(t, &b->sequence, b->row + b->rows - 1).end;
+  for (int64_t first = cmx_visible_keys(t, &b->sequence, b->row).first; first < end;
        first += kTileKeys) {
     const int64_t keys = cmx_min(kTileKeys, end - first), row = b->sequence.keys.first + first;
     query_vector rescale;
@@ -164,7 +165,8 @@ static bool attend(const cmx_attention_task *t, const query_block *b, workspace 
   copy_transposed(out, as_rows(w->sums, &out));
   for (int64_t q = 0; q < b->rows; q++) {
     if (zero_if_finite[q / kLanes][q % kLanes] != 0 ||
-        cmx_lost_every_key(t, &b->sequence, b->row + q, (float)w->total[q / kLanes][q % kLanes]))
+        cmx_all_scores_overflowed(t, &b->sequence, b->row + q,
+                                  (float)w->total[q / kLanes][q % kLanes]))
       return false;
   }
   return true;

@@ -308,7 +308,7 @@ CuStatus CMX_SIMD(map)(const cmx_map_task *task) {
   plan p;  // not zeroed: that would cost more than a small map
   p.task = task;
   p.arity = cmx_arity_of(task->formula);
-  cmx_lay_out_map(&p.map, task);
+  cmx_init_map_layout(&p.map, task);
   if (choose_tiles(&p) || p.arity.sums > 0)
     return cmx_call_with_stack(kCmxTileStack, map_through_tiles, &p);
   cmx_for_each_block(p.map.rows, p.map.cols, kCmxBlockElements, element_cost(&p), map_block, &p);

@@ -49,7 +49,7 @@ CMX_INLINE void gather_rows_as(const cmx_move_task *task, int64_t first, int64_t
       const cmx_row_run run = cmx_rows_to_gather(&indexes, row, block, task->to.rows);
       const span to = run_at(&task->to, row, block * width, t);
       cmx_update update = task->update;
-      if (cmx_leaves_target(run.verdict, update)) continue;
+      if (cmx_skips_target(run.validity, update)) continue;
       if (run.count == 0) memset(to.data, 0, (size_t)(width * cmx_dtype_size(t)));
       for (int64_t n = 0; n < run.count; n++) {
         for (int64_t col = 0; col < task->from.cols; col += width, update = kCmxAdd)
@@ -65,11 +65,11 @@ FOR_EITHER_TYPE(gather_rows)
 CMX_INLINE void gather_from_row(cmx_update update, span to, span from, cmx_indexes indexes) {
   _Pragma("GCC unroll 4") for (int64_t col = 0; col < indexes.count; col++) {
     const int64_t index = indexes.data[col * indexes.step];
-    const cmx_verdict verdict = cmx_judge_single(&indexes.form, index);
-    if (verdict == kCmxPicks) {
+    const cmx_index_status validity = cmx_classify_index(&indexes.form, index);
+    if (validity == kCmxIndexValid) {
       const real x = span_element(from, index);
       span_set_element(to, col, update == kCmxSet ? x : span_element(to, col) + x);
-    } else if (!cmx_leaves_target(verdict, update)) {
+    } else if (!cmx_skips_target(validity, update)) {
       span_set_element(to, col, 0);
     }
   }
@@ -99,7 +99,7 @@ CMX_INLINE void scatter_rows_as(const cmx_move_task *task, int64_t first, int64_
   const int64_t col = first * kScatterCols, n = cmx_min(last * kScatterCols, task->from.cols) - col;
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
-    if (e.verdict == kCmxPicks)
+    if (e.validity == kCmxIndexValid)
       update_run(task->update, run_at(&task->to, e.first, col, t), run_at(&task->from, i, col, t),
                  n, (real)task->alpha);
   }

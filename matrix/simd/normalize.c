@@ -17,7 +17,7 @@ static void normalize_rows(void *context, int64_t first, int64_t last) {
         CMX_SIMD(reduce_run)(kCmxReduceNorm2, &(reduce_operands){.a = x, .alpha = 1}, n);
     const double xg =
         forward ? 0 : CMX_SIMD(reduce_run)(kCmxReduceDot, &(reduce_operands){.a = x, .b = g}, n);
-    const cmx_row_factors coefficients = cmx_normalize_row(task, row, xx, xg, true);
+    const cmx_row_coefficients coefficients = cmx_normalize_row(task, row, xx, xg, true);
     if (cmx_normalize_needs_double(kRealType, xx, xg, coefficients)) {
       cmx_normalize_in_double(task, row);
       continue;

@@ -32,7 +32,7 @@ CMX_INLINE vec fold_part(cmx_reduction formula, const band *b, int64_t first, in
   }
   vec tile[kLanes];
   UNROLLED for (int r = 0; r < kLanes; r++) tile[r] = start;
-  if (cmx_reduction_has_peak(formula)) {  // its terms are too costly to leave lanes idle
+  if (cmx_reduction_needs_max(formula)) {  // its terms are too costly to leave lanes idle
     vec totals = start;
     for (int64_t i = first; i < first + n; i++) {
       vec column = start;
@@ -83,13 +83,13 @@ CMX_INLINE void pool_rows(cmx_reduction formula, const cmx_pool_task *task, int6
     real *out = (real *)task->out.data + top * out_step;
     for (int64_t col = 0; col < task->out.cols; col++) {
       const cmx_entry part = cmx_entry_at(&indexes, col);
-      if (part.verdict == kCmxOutOfRange) continue;
+      if (part.validity == kCmxOutOfRange) continue;
       vec maxima = vec_splat(0);
-      if (cmx_reduction_has_peak(formula)) {
-        maxima = fold_part(cmx_peak_reduction(formula), &b, part.first, part.second - part.first,
+      if (cmx_reduction_needs_max(formula)) {
+        maxima = fold_part(cmx_max_reduction_for(formula), &b, part.first, part.second - part.first,
                            alpha, maxima);
         for (int r = 0; r < kLanes; r++)
-          maxima[r] = (real)cmx_usable_peak(formula, maxima[r], kRealType);
+          maxima[r] = (real)cmx_clamp_max(formula, maxima[r], kRealType);
       }
       const vec totals =
           fold_part(formula, &b, part.first, part.second - part.first, alpha, maxima);

@@ -20,7 +20,7 @@ static void point_at_row(step_row *to, const cmx_fused_task *task, int s, int64_
   to->out = step->stores ? (real *)out->data + row * out->row_step : NULL;
   for (int k = 0; k < cmx_arity_of(step->formula).inputs; k++) {
     cmx_view in = out[1 + k];
-    cmx_view_let_repeat(&in);
+    cmx_view_broadcast(&in);
     const bool chained = s > 0 && (step->chained >> k & 1);
     to->in[k] = chained ? NULL : input_row(&in, row, to->constants[k], kRunVectors, &to->mask[k]);
   }

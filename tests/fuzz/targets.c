@@ -108,7 +108,7 @@ static const char *parse_names(char *name) {
   float values[6];
   cmx_view v = cmx_view_tight(values, 2, 3, kCuFloat, kCuHost);
   if (cmx_split_range(name, &range) == kCuOk && cmx_apply_range(&range, false, &v) == kCuOk &&
-      !cmx_view_is_empty(&v) && v.data + cmx_view_reach(&v) > (char *)values + sizeof values) {
+      !cmx_view_is_empty(&v) && v.data + cmx_view_extent(&v) > (char *)values + sizeof values) {
     return "a range left its matrix";
   }
   for (int to_write = 0; to_write < 2; to_write++) {

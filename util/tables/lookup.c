@@ -24,7 +24,7 @@ static CuStatus close_lookup(CuTableLookup *handle) {
   if (handle == NULL) return kCuOk;
   table_lookup *lookup = cmx_opaque_find(handle, kCmxTableLookup);
   if (lookup == NULL) return cmx_opaque_refuse(handle, kCmxTableLookup);
-  const CuStatus status = cmx_input_close(&lookup->in, cmx_recall(&lookup->failure));
+  const CuStatus status = cmx_input_close(&lookup->in, cmx_restore_failure(&lookup->failure));
   cmx_fetcher_free(&lookup->fetcher);
   cmx_index_free(&lookup->index);
   free(lookup->loan);
@@ -95,7 +95,7 @@ static CuStatus pass_entry(table_lookup *lookup) {
 static CuStatus read_up_to(table_lookup *lookup, const char *key) {
   while (cmx_index_find(&lookup->index, key) == NULL) {
     if (lookup->options.sorted && strcmp(lookup->last_read, key) > 0) break;
-    if (lookup->ended) return cmx_recall(&lookup->damage);
+    if (lookup->ended) return cmx_restore_failure(&lookup->damage);
     CuStatus status = kCuOk;
     if (can_seek(lookup) && lookup->in.offset != lookup->resume_at && lookup->resume_at > 0) {
       status = cmx_input_seek(&lookup->in, lookup->resume_at);
@@ -105,7 +105,7 @@ static CuStatus read_up_to(table_lookup *lookup, const char *key) {
     lookup->resume_at = lookup->in.offset;
     lookup->ended |= status != kCuOk;
     if (lookup->ended && !can_seek(lookup)) status = cmx_input_close(&lookup->in, status);
-    if (!cmx_is_forgiven(&lookup->options, status)) cmx_remember(&lookup->damage, status);
+    if (!cmx_is_forgiven(&lookup->options, status)) cmx_save_failure(&lookup->damage, status);
   }
   return kCuOk;
 }
@@ -183,7 +183,7 @@ CuStatus cmx_table_find(CuTableLookup *handle, const char *key, cmx_destination 
   if (found != NULL) *found = false;
   table_lookup *lookup = cmx_opaque_find(handle, kCmxTableLookup);
   if (lookup == NULL) return cmx_opaque_refuse(handle, kCmxTableLookup);
-  return cmx_remember(&lookup->failure, search(lookup, key, to, found));
+  return cmx_save_failure(&lookup->failure, search(lookup, key, to, found));
 }
 
 void **cmx_lookup_loan(CuTableLookup *lookup) {

@@ -18,7 +18,7 @@ static CuStatus close_reader(CuTableReader *handle) {
   if (handle == NULL) return kCuOk;
   table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
   if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
-  const CuStatus status = cmx_input_close(&reader->in, cmx_recall(&reader->failure));
+  const CuStatus status = cmx_input_close(&reader->in, cmx_restore_failure(&reader->failure));
   cmx_fetcher_free(&reader->fetcher);
   free(reader->line.data);
   free(reader->loan);
@@ -85,14 +85,14 @@ CuStatus cmx_table_next(CuTableReader *handle, const char **key, cmx_destination
   *key = NULL;
   table_reader *reader = cmx_opaque_find(handle, kCmxTableReader);
   if (reader == NULL) return cmx_opaque_refuse(handle, kCmxTableReader);
-  if (reader->in.stream == NULL) return cmx_recall(&reader->failure);
+  if (reader->in.stream == NULL) return cmx_restore_failure(&reader->failure);
   cmx_wanted wanted;
   CuStatus status = cmx_check_destination(to, reader->flags, true, &wanted);
   if (status == kCuOk) {
     status = (reader->options.archive ? next_in_archive : next_in_script)(reader, wanted, to, key);
   }
   if (status != kCuOk) *key = NULL;
-  return cmx_remember(&reader->failure, status);
+  return cmx_save_failure(&reader->failure, status);
 }
 
 void **cmx_reader_loan(CuTableReader *reader) {

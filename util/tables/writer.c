@@ -20,7 +20,7 @@ static CuStatus close_writer(CuTableWriter *handle, CuStatus status) {
   if (handle == NULL) return kCuOk;
   table_writer *writer = cmx_opaque_find(handle, kCmxTableWriter);
   if (writer == NULL) return cmx_opaque_refuse(handle, kCmxTableWriter);
-  if (status == kCuOk) status = cmx_recall(&writer->failure);
+  if (status == kCuOk) status = cmx_restore_failure(&writer->failure);
   status = cmx_output_finish(&writer->script, cmx_output_finish(&writer->archive, status));
   status = cmx_output_close(&writer->script, cmx_output_close(&writer->archive, status));
   cmx_index_free(&writer->places);
@@ -130,21 +130,22 @@ static CuStatus add_to_archive(table_writer *writer, const char *key, const cmx_
 
 static CuStatus add(table_writer *writer, const char *key, const cmx_outgoing *object) {
   if (writer->options.archive)
-    return cmx_remember(&writer->failure, add_to_archive(writer, key, object));
+    return cmx_save_failure(&writer->failure, add_to_archive(writer, key, object));
   const cmx_entry *place = cmx_index_find(&writer->places, key);
   if (place == NULL) {
     return writer->options.permissive ? kCuOk
                                       : cmx_fail(kCuErrorRange, "the script has no line for it");
   }
   CMX_TRY(take_file(writer, place->location, key));
-  return cmx_remember(&writer->failure, cmx_write_file(CuFile_Path(place->location), object, true));
+  return cmx_save_failure(&writer->failure,
+                          cmx_write_file(CuFile_Path(place->location), object, true));
 }
 
 CuStatus cmx_table_write(CuTableWriter *handle, const char *key, cmx_source source) {
   table_writer *writer = cmx_opaque_find(handle, kCmxTableWriter);
   if (writer == NULL) return cmx_opaque_refuse(handle, kCmxTableWriter);
   CMX_TRY(cmx_check_key(key));
-  CMX_TRY(cmx_recall(&writer->failure));
+  CMX_TRY(cmx_restore_failure(&writer->failure));
   cmx_outgoing object;
   CuStatus status = cmx_prepare_outgoing(&object, source, writer->flags);
   status = cmx_release_outgoing(&object, status == kCuOk ? add(writer, key, &object) : status);

@@ -33,7 +33,7 @@ __global__ __launch_bounds__(kRowsInBlock *kWarp) void join_parts(
       sums[i] += lane + i * kWarp < width ? w * from[i * kWarp] : 0;
   }
   const Head<T> out(t.out, t, tile.head, row);
-  bool is_right = !cmx_lost_every_key(&t, &tile.sequence, row, total);
+  bool is_right = !cmx_all_scores_overflowed(&t, &tile.sequence, row, total);
 #pragma unroll
   for (int i = 0; i < CMX_COUNT(sums); i++) {
     const float result = total == 0 ? 0 : sums[i] / total;
@@ -88,7 +88,7 @@ bool is_quicker_by_rows(const Target &target, const cmx_attention_task &t, const
 cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attention_task *task) {
   using namespace cmx;
   Grid rows = plan_rows(*target, *task);
-  if (target->gpu->architecture < 80 || cmx_widest_head(task) > kMaxTensorCoreHeadDim ||
+  if (target->gpu->architecture < 80 || cmx_max_head_dim(task) > kMaxTensorCoreHeadDim ||
       is_quicker_by_rows(*target, *task, rows)) {
     const cudaError_t error = attend_by_rows(*target, *task, rows);
     if (error != cudaErrorInvalidClusterSize) return error;

@@ -102,7 +102,7 @@ __device__ OnlineSoftmax<R> attend_row(const cmx_attention_task &t, const QueryT
   constexpr int kBatch = kKeysInFlight<R>;
   const Head<T> all_keys(t.keys, t, tile.head, tile.sequence.keys.first),
       all_values(t.values, t, tile.head, tile.sequence.keys.first);
-  const cmx_interval seen = cmx_keys_seen(&t, &tile.sequence, row);
+  const cmx_interval seen = cmx_visible_keys(&t, &tile.sequence, row);
   const int end = int(seen.end);
   RowSlice<T> query;
   query.load(Head<T>(t.queries, t, tile.head, row), 0, 1, share);
@@ -123,7 +123,7 @@ __device__ OnlineSoftmax<R> attend_row(const cmx_attention_task &t, const QueryT
       } else if (cmx_view_is_present(&t.bias)) {
         const float bias =
             float_at(t.bias.data, bias_start(t, tile.head, row) + key(k), t.bias.dtype);
-        scores[k] = cmx_hides_key(bias, isfinite(scores[k])) ? R(-INFINITY) : scores[k] + bias;
+        scores[k] = cmx_bias_masks_key(bias, isfinite(scores[k])) ? R(-INFINITY) : scores[k] + bias;
       }
       peak = fmax(peak, scores[k]);
     }
@@ -162,7 +162,7 @@ template <class T>
 __device__ void recompute_row(const cmx_attention_task &t, const QueryTile &tile, int row) {
   const int lane = thread_in_block() % kWarp;
   int across = 1;
-  while (across * kColsPerThread < cmx_widest_head(&t)) across *= 2;
+  while (across * kColsPerThread < cmx_max_head_dim(&t)) across *= 2;
   const RowShare share = {lane & (across - 1), across, lane / across, kWarp / across};
   __syncwarp();
   OnlineSoftmax<double> softmax = attend_row<double, T>(t, tile, row, share);

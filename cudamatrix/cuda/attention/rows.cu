@@ -20,7 +20,7 @@ __global__ __launch_bounds__(kMaxThreads) void attend_rows(
   const auto softmax = team.reduce(attend_row<float, T>(t, tile, row, share));
   if (share.key * share.across >= kWarp) return;
   if (share.key == 0) store_row(Head<T>(t.out, t, tile.head, row), softmax, share);
-  bool is_right = !cmx_lost_every_key(&t, &tile.sequence, row, softmax.total);
+  bool is_right = !cmx_all_scores_overflowed(&t, &tile.sequence, row, softmax.total);
   for (int i = 0; i < kColsPerThread; i++) is_right &= stays_finite<T>(softmax.result(i));
   if (!__all_sync(~0U, is_right)) recompute_row<T>(t, tile, row);
 }
@@ -31,7 +31,7 @@ __global__ __launch_bounds__(kMaxThreads) void attend_rows(
 Grid plan_rows(const Target &target, const cmx_attention_task &t) {
   constexpr int kGoodThreads = 256;
   const int across =
-      power_of_two_covering(cmx_ceil_div(cmx_widest_head(&t), kColsPerThread), kWarp);
+      power_of_two_covering(cmx_ceil_div(cmx_max_head_dim(&t), kColsPerThread), kWarp);
   const int64_t queries = t.heads * t.queries.rows, processors = target.gpu->processors,
                 threads = cmx_min(across * cmx_ceil_div(most_keys_seen(t, 1), kKeysInFlight<float>),
                                   2 * kMaxThreads * processors / queries);

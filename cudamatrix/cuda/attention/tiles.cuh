@@ -136,7 +136,9 @@ cudaError_t attend_by_rows(const Target &target, const cmx_attention_task &task,
 
 constexpr int kMaxTensorCoreHeadDim = 128, kUsualHead = 64, kTileKeys = 64;
 
-inline bool has_wide_heads(const cmx_attention_task &t) { return cmx_widest_head(&t) > kUsualHead; }
+inline bool has_wide_heads(const cmx_attention_task &t) {
+  return cmx_max_head_dim(&t) > kUsualHead;
+}
 
 struct AttentionPlan {
   int height, parts;

@@ -27,7 +27,7 @@ __device__ float across_row(float x, Op op) {
 
 __device__ inline cmx_interval keys_seen(const cmx_attention_task &t, const QueryTile &tile,
                                          int row) {
-  return cmx_keys_seen(&t, &tile.sequence, min(row, tile.end - 1));
+  return cmx_visible_keys(&t, &tile.sequence, min(row, tile.end - 1));
 }
 
 // This part's share of the keys that any of the tile's queries sees. It may be empty, or less.
@@ -235,7 +235,7 @@ struct Warp {
       T *to = reinterpret_cast<T *>(t.out.data) + row_of(r) * t.out.row_step +
               tile.head * partials.width;
       if (!store_sums(to, r, width, total == 0 ? 0 : 1 / (total * kLift)) ||
-          cmx_lost_every_key(&t, &tile.sequence, row_of(r), total))
+          cmx_all_scores_overflowed(&t, &tile.sequence, row_of(r), total))
         wrong_rows |= 1U << (row_of(r) - top);
     }
     CMX_AMPERE_ASM("redux.sync.or.b32 %0, %0, 0xffffffff;" : "+r"(wrong_rows));

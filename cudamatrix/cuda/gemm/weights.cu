@@ -35,9 +35,9 @@ struct Source {
 
 __device__ float scale_of(float peak, cmx_method method) {
   if (method == kCmxInSplit) return peak == 0 ? 1 : unscale_for(exponent_of(peak));
-  return cmx_scale_of_peak(peak, method == kCmxInHalf   ? kCuHalf
-                                 : method == kCmxInInt8 ? kCuInt8
-                                                        : kCuFloat);
+  return cmx_weight_row_scale(peak, method == kCmxInHalf   ? kCuHalf
+                                    : method == kCmxInInt8 ? kCuInt8
+                                                           : kCuFloat);
 }
 
 template <class Round>

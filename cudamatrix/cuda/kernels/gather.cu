@@ -21,9 +21,9 @@ struct RowGather {
     const int64_t row = blocks == 1 ? item : uint64_t(item) / uint64_t(blocks),
                   block = item - row * blocks;
     const cmx_row_run run = cmx_rows_to_gather(&indexes, row, block, rows);
-    raise_alarm(alarm, reports && run.verdict == kCmxOutOfRange);
+    raise_alarm(alarm, reports && run.validity == kCmxOutOfRange);
     return {{row, block * width},
-            cmx_leaves_target(run.verdict, update) ? -1 : run.count * folds,
+            cmx_skips_target(run.validity, update) ? -1 : run.count * folds,
             run.first,
             run.step};
   }
@@ -58,11 +58,11 @@ struct ColumnGather {
     bool skipped = false;
 #pragma unroll
     for (int i = 0; i < kCount; i++) {
-      const cmx_verdict verdict = cmx_judge_single(&indexes.form, picked[i]);
+      const cmx_index_status validity = cmx_classify_index(&indexes.form, picked[i]);
       if (i * hop >= left) break;
-      if (!cmx_leaves_target(verdict, update))
-        to[i * hop] = verdict == kCmxPicks ? old[i] + Widened<T>(from[picked[i]]) : 0;
-      skipped |= verdict == kCmxOutOfRange;
+      if (!cmx_skips_target(validity, update))
+        to[i * hop] = validity == kCmxIndexValid ? old[i] + Widened<T>(from[picked[i]]) : 0;
+      skipped |= validity == kCmxOutOfRange;
     }
     raise_alarm(alarm, skipped && row == 0);
   }
@@ -71,14 +71,14 @@ struct ColumnGather {
   static constexpr int kBand = 4;
   __device__ void operator()(Spot s) const {
     const int32_t picked = indexes.data[s.col * indexes.step];
-    const cmx_verdict verdict = cmx_judge_single(&indexes.form, picked);
-    raise_alarm(alarm, verdict == kCmxOutOfRange && s.row == 0);
-    if (cmx_leaves_target(verdict, update)) return;
+    const cmx_index_status validity = cmx_classify_index(&indexes.form, picked);
+    raise_alarm(alarm, validity == kCmxOutOfRange && s.row == 0);
+    if (cmx_skips_target(validity, update)) return;
     const int64_t top = s.row * kBand;
     const int count = int(cmx_min(rows - top, kBand));
     T *to = out.at(top, s.col);
     Pack<T, kBand> x = load_pack<kBand>(a.at(top, picked), a.row_step, false,
-                                        verdict == kCmxPicks ? count : 0, T(0.F));
+                                        validity == kCmxIndexValid ? count : 0, T(0.F));
     if (update == kCmxAdd) {
       const auto old = load_pack<kBand>(to, out.row_step, false, count, T(0.F));
       for (int i = 0; i < kBand; i++) x.at[i] = Widened<T>(old.at[i]) + Widened<T>(x.at[i]);

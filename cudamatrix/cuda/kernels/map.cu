@@ -140,7 +140,7 @@ cudaError_t map_in(const Target &target, const cmx_map_task &task, const cmx_map
 
 cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_map_task *task) {
   cmx_map_layout map;
-  cmx_lay_out_map(&map, task);
+  cmx_init_map_layout(&map, task);
   if (cmx_map_transposes(task->formula) && cmx_view_is_transposed(&map.inputs[0]))
     return cmx::walk_map(*target, *task, map);
   if (cmx_dtype_is_16bit(cmx_map_subject(task)->dtype)) return cmx::map_narrow(*target, *task, map);

@@ -95,7 +95,7 @@ __global__ __launch_bounds__(kMaxThreads, resident_blocks(2)) void normalize_row
   }
   sums = Team<RowSums>().reduce(sums);
   if (cols == 0) return;
-  const cmx_row_factors factors =
+  const cmx_row_coefficients factors =
       cmx_normalize_row(&job, row, sums.at[0], sums.at[1], threadIdx.y == 0);
   if (cmx_normalize_needs_double(sizeof(T) == 4 ? kCuFloat : kCuDouble, sums.at[0],
                                  kBackward ? sums.at[1] : 0, factors))

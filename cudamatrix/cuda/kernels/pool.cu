@@ -49,15 +49,15 @@ struct Pool {
   __device__ void reduce(const T *elements, int64_t row, int64_t part, bool exists) const {
     const int lane = threadIdx.y & (lanes - 1);
     const cmx_entry e = cmx_entry_at(&indexes, part);
-    const int64_t count = exists && e.verdict == kCmxPicks
+    const int64_t count = exists && e.validity == kCmxIndexValid
                               ? (e.second - e.first - lane + lanes - 1) >> (__ffs(lanes) - 1)
                               : 0;
     const T *from = elements + (e.first + lane) * (kStaged ? 1 : a.col_step);
     constexpr CuDtype kType = sizeof(T) == 4 ? kCuFloat : kCuDouble;
     T peak = 0, scale = 1;
-    if constexpr (cmx_reduction_has_peak(kFormula)) {
-      peak = T(cmx_usable_peak(
-          kFormula, fold<cmx_peak_reduction(kFormula), kStaged>(from, count, 0, alpha), kType));
+    if constexpr (cmx_reduction_needs_max(kFormula)) {
+      peak = T(cmx_clamp_max(
+          kFormula, fold<cmx_max_reduction_for(kFormula), kStaged>(from, count, 0, alpha), kType));
     }
     T total = fold<kFormula, kStaged>(from, count, peak, alpha);
     if constexpr (kFormula == kCmxReduceNorm2) {
@@ -65,7 +65,7 @@ struct Pool {
       if (__any_sync(~0U, scale != 1)) total = fold<kFormula, kStaged>(from, count, peak, scale);
     }
     if (lane != 0 || !exists) return;
-    if (e.verdict == kCmxOutOfRange) return raise_alarm(alarm, row == 0);
+    if (e.validity == kCmxOutOfRange) return raise_alarm(alarm, row == 0);
     const T result = result_of<kFormula>(total, alpha, peak);
     out.data[row * out.row_step + part] = scale == 1 ? result : result / scale;
   }

@@ -23,9 +23,9 @@ struct NumberTargets {
 
   __device__ void operator()(Spot s) const {
     const cmx_entry e = cmx_entry_at(&indexes, s.col);
-    raise_alarm(alarm, e.verdict == kCmxOutOfRange);
-    const uint64_t key = indexes.form.kind == kCmxCells ? e.first * to.across + e.second : e.first;
-    to.keys[s.col] = e.verdict == kCmxPicks ? key : to.none;
+    raise_alarm(alarm, e.validity == kCmxOutOfRange);
+    const uint64_t key = indexes.form.kind == kCmxPairs ? e.first * to.across + e.second : e.first;
+    to.keys[s.col] = e.validity == kCmxIndexValid ? key : to.none;
     to.entries[s.col] = s.col;
   }
 };
@@ -107,7 +107,7 @@ using namespace cmx;
 cudaError_t cmx_cuda_scatter(const Target *target, const cmx_move_task *task) {
   const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t n = indexes.count;
-  const uint64_t across = indexes.form.kind == kCmxCells ? task->to.cols : 1,
+  const uint64_t across = indexes.form.kind == kCmxPairs ? task->to.cols : 1,
                  none = task->to.rows * across;
   Scratch<uint64_t> lists(*target);
   CMX_CUDA_TRY(lists.allocate(4 * n));

@@ -100,7 +100,7 @@ CuStatus cmx_cuda_status(CuDevice gpu, const char *action, cudaError_t error) {
   if (error == cudaSuccess) return kCuOk;
   cudaGetLastError();  // or the host program would find it, and take it for its own
   if (error == cudaErrorInitializationError) return cmx_gpu_driver_did_not_start();
-  if (error == cudaErrorStreamCaptureUnsupported) return cmx_would_ruin_capture();
+  if (error == cudaErrorStreamCaptureUnsupported) return cmx_fail_wait_in_capture();
   return cmx_fail(error == cudaErrorMemoryAllocation ? kCuErrorOutOfMemory : kCuErrorCuda,
                   "GPU %d failed to %s: %s (%s)", cmx_gpu_index(gpu), action,
                   cudaGetErrorString(error), cudaGetErrorName(error));

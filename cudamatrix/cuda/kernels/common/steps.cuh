@@ -78,7 +78,7 @@ struct Steps {
       if (step.stores) at[s].out = StepOperand<T>(operands[0]);
       for (int k = 0; k < kCmxStepInputs; k++) {
         cmx_view in = operands[1 + k];
-        cmx_view_let_repeat(&in);
+        cmx_view_broadcast(&in);
         at[s].in[k] = StepOperand<T>(in);
       }
       put_result_first(at[s]);
