@@ -47,14 +47,18 @@ typedef struct {
   X(kCuWeightsInt8,     "int8",     kCuInt8,     1, 4, kCmxInt8Offset, kCmxScaleAbsMax)
 // clang-format on
 
-// Returns the format of weights whose view has type t. With a constant t, it folds to a constant.
+// Returns the format of weights whose view has type t. It uses no array, which a GPU kernel would
+// have to keep in local memory.
 CMX_CONSTEXPR cmx_weight_format cmx_weight_format_of(CuDtype t) {
-#define CMX_ROW(id, ...) {__VA_ARGS__},
-#define CMX_MATCH(id, name, dtype, ...) t == (dtype) ? (int)(id):
-  CMX_TABLE cmx_weight_format kFormats[] = {CMX_WEIGHT_FORMATS(CMX_ROW)};
-  return kFormats[CMX_WEIGHT_FORMATS(CMX_MATCH) 0];
-#undef CMX_ROW
+  cmx_weight_format format = {"none", t, 0, 1, 0, kCmxScaleNone};
+#define CMX_MATCH(id, name, dtype, ...)                       \
+  if (t == (dtype)) {                                         \
+    const cmx_weight_format row = {name, dtype, __VA_ARGS__}; \
+    format = row;                                             \
+  }
+  CMX_WEIGHT_FORMATS(CMX_MATCH)
 #undef CMX_MATCH
+  return format;
 }
 
 // Returns the type of a format's views, or -1 if f is not a format.

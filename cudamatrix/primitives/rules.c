@@ -1,13 +1,6 @@
 // The rules that many primitives share.
 #include "cudamatrix/primitives/rules.h"
 
-const char *cmx_task_name(cmx_task task) {
-#define NAME(Name, ...) #Name,
-  static const char *const kNames[] = {CMX_PRIMITIVES(NAME)};
-  const cmx_primitive_rules *rules = cmx_rules_of(task);
-  return rules->name != NULL ? rules->name(task) : kNames[task.primitive];
-}
-
 cmx_access cmx_writes_first(cmx_task task, const cmx_view *operand) {
   return operand == cmx_first_operand(task) ? kCmxWrites : kCmxReads;
 }

@@ -56,7 +56,13 @@ CMX_INLINE const cmx_primitive_rules *cmx_rules_of(cmx_task task) {
   return kRules[task.primitive];
 }
 
-const char *cmx_task_name(cmx_task task);
+static inline const char *cmx_task_name(cmx_task task) {
+#define CMX_NAME(Name, ...) #Name,
+  static const char *const kNames[] = {CMX_PRIMITIVES(CMX_NAME)};
+#undef CMX_NAME
+  const cmx_primitive_rules *rules = cmx_rules_of(task);
+  return rules->name != NULL ? rules->name(task) : kNames[task.primitive];
+}
 
 CMX_INLINE const cmx_view *cmx_first_operand(cmx_task task) { return cmx_operands_of(task).at; }
 

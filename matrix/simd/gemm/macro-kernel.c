@@ -1,6 +1,6 @@
-// The loops around the micro-kernel. Each pass takes one K block of each product. It packs an MC x
-// KC block of A, which stays in the L2 cache. It then goes through B by micro-panels of NR columns,
-// and down each micro-panel by tiles of MR rows.
+// The loops around the micro-kernel. Each pass takes one K block of each product. It packs an
+// MC x KC block of A, which stays in the L2 cache. It then goes through B by micro-panels of NR
+// columns, and down each micro-panel by tiles of MR rows.
 #include "matrix/simd/gemm/macro-kernel.h"
 
 #include "base/task/fusion.h"
