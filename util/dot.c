@@ -5,9 +5,10 @@
 #include "util/object.h"
 
 static void put_node(cmx_output *out, const cmx_node *node, long long number) {
-  const cmx_view *v = cmx_rules_of(node->task)->subject(node->task);
-  cmx_put_format(out, "  %lld [label=\"%lld: %s %lldx%lld %s", number, number, cmx_node_name(node),
-                 (long long)v->rows, (long long)v->cols, CuDtype_Name(v->dtype));
+  const cmx_view *v = cmx_task_subject(node->task);
+  cmx_put_format(out, "  %lld [label=\"%lld: %s %lldx%lld %s", number, number,
+                 cmx_task_name(node->task), (long long)v->rows, (long long)v->cols,
+                 CuDtype_Name(v->dtype));
   const cmx_fused_task *fusion = node->task.primitive == kCmxFused ? node->task.fused : NULL;
   for (int i = 0; fusion != NULL && i < fusion->products + fusion->steps; i++)
     cmx_put_format(out, "\\n%s", cmx_fused_part_name(fusion, i));

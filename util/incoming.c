@@ -26,7 +26,7 @@ static bool is_borrowed(const cmx_view *v) { return v->flags & kCmxView; }
 
 CuStatus cmx_check_destination(cmx_destination to, CuFileFlags flags, bool in_table,
                                cmx_read_spec *spec) {
-  CMX_TRY(cmx_unless_recording("reading a file"));
+  CMX_TRY(cmx_require_eager("reading a file"));
   *spec = (cmx_read_spec){.in_table = in_table, .parse = to.parse, .context = to.object};
   if (to.parse != NULL) return kCuOk;
   CMX_TRY(cmx_require_pointer(to.object, "the destination"));

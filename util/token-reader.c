@@ -29,10 +29,10 @@ static CuStatus finish_call(const char *function, token_reader *in, CuStatus sta
   if (status == kCuOk && in->input->error == 0) return kCuOk;
   if (in->failure.status == kCuOk) {
     if (status == kCuOk) status = kCuErrorIo;
-    cmx_remember(&in->failure,
-                 is_borrowed(in) ? status : cmx_input_locate(in->input, NULL, status));
+    cmx_save_failure(&in->failure,
+                     is_borrowed(in) ? status : cmx_input_locate(in->input, NULL, status));
   }
-  status = cmx_recall(&in->failure);
+  status = cmx_restore_failure(&in->failure);
   return is_borrowed(in) ? status : cmx_report(function, status);
 }
 
@@ -83,7 +83,7 @@ CuStatus CuTokenReader_Open(CuTokenReader **in, CuFile file, CuFileFlags flags) 
 static CuStatus close_reader(CuTokenReader *handle) {
   CMX_TRY_FIND(token_reader, in, handle, kCmxTokenReader);
   if (is_borrowed(in)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
-  return release(in, cmx_recall(&in->failure));
+  return release(in, cmx_restore_failure(&in->failure));
 }
 
 CuStatus CuTokenReader_Close(CuTokenReader *in) {
@@ -103,7 +103,7 @@ CuStatus cmx_parse_user_entry(cmx_input *input, void *context) {
   const CuStatus started = start(in);
   if (started != kCuOk) return release(in, started);
   const CuStatus returned = user->read(in->opaque.handle, user->object);
-  if (in->failure.status != kCuOk) return release(in, cmx_recall(&in->failure));
+  if (in->failure.status != kCuOk) return release(in, cmx_restore_failure(&in->failure));
   return release(in, returned != kCuOk ? cmx_fail(returned, "the entry's reader refused it")
                                        : unless_peeked(in, "the entry's end"));
 }

@@ -17,8 +17,8 @@ static bool is_borrowed(const token_writer *out) { return out->output != &out->o
 // reports it instead.
 static CuStatus finish_call(const char *function, token_writer *out, CuStatus status) {
   if (out->failure.status == kCuOk)
-    cmx_remember(&out->failure, status != kCuOk ? status : cmx_output_status(out->output));
-  status = cmx_recall(&out->failure);
+    cmx_save_failure(&out->failure, status != kCuOk ? status : cmx_output_status(out->output));
+  status = cmx_restore_failure(&out->failure);
   return is_borrowed(out) ? status : cmx_report(function, status);
 }
 
@@ -38,7 +38,8 @@ static CuStatus close_writer(CuTokenWriter *handle, CuStatus status) {
   if (handle == NULL) return kCuOk;
   CMX_TRY_FIND(token_writer, out, handle, kCmxTokenWriter);
   if (is_borrowed(out)) return cmx_fail(kCuErrorArgument, "the stream belongs to a table");
-  status = cmx_output_close(&out->owned, status != kCuOk ? status : cmx_recall(&out->failure));
+  status =
+      cmx_output_close(&out->owned, status != kCuOk ? status : cmx_restore_failure(&out->failure));
   cmx_opaque_free(out);
   return status;
 }
@@ -77,7 +78,7 @@ CuStatus cmx_write_user_entry(cmx_output *output, CuFileFlags flags, const void 
   out->flags = flags;
   cmx_write_header(output, flags);
   const CuStatus returned = user->write(out->opaque.handle, user->object);
-  CuStatus status = cmx_recall(&out->failure);
+  CuStatus status = cmx_restore_failure(&out->failure);
   if (status == kCuOk && returned != kCuOk)
     status = cmx_fail(returned, "the entry's writer refused it");
   cmx_opaque_free(out);

@@ -1,7 +1,7 @@
-// What the back ends share about a map.
+// The parts of a map (an elementwise operation) that both back ends share.
 //
-// Its operands are listed in the order outputs, sums, inputs. An input with one row or column is
-// repeated along that axis. An absent input reads as 1, and an absent result is dropped.
+// The operands are listed in the order outputs, sums, inputs. An input with one row or one column
+// is broadcast along that axis. An absent input reads as 1, and an absent result is discarded.
 #pragma once
 
 #include "base/task/primitives.h"
@@ -21,12 +21,12 @@ CMX_INLINE cmx_map_task cmx_map_of(cmx_map formula, double alpha, double beta,
       {operands, arity.outputs + arity.sums + arity.inputs}, formula, alpha, beta};
 }
 
-// The task lasts as long as the block that it is written in.
+// The task is valid until the end of the enclosing block.
 #define CMX_MAP_TASK(formula, alpha, beta, ...) \
   cmx_map_of(kCmxMap##formula, alpha, beta, (const cmx_view[]){__VA_ARGS__})
 #endif
 
-// The operands with a step of 0 wherever they repeat, and with their rows joined if all allow it.
+// A map's operands, with a stride of 0 on broadcast axes, and flattened to one row if all allow it.
 typedef struct {
   int64_t rows, cols;
   int64_t group;  // the columns that share an element of a grouped input
@@ -34,7 +34,7 @@ typedef struct {
   const cmx_view *sums;
 } cmx_map_layout;
 
-static inline void cmx_view_let_repeat(cmx_view *in) {
+static inline void cmx_view_broadcast(cmx_view *in) {
   if (in->rows == 1) in->row_step = 0;
   if (in->cols == 1) in->col_step = 0;
 }
@@ -49,7 +49,7 @@ static inline bool cmx_map_can_join(const cmx_map_task *task, cmx_arity arity) {
   return true;
 }
 
-static inline void cmx_lay_out_map(cmx_map_layout *map, const cmx_map_task *task) {
+static inline void cmx_init_map_layout(cmx_map_layout *map, const cmx_map_task *task) {
   const cmx_arity arity = cmx_arity_of(task->formula);
   const cmx_view *subject = cmx_map_subject(task);
   const bool join = cmx_map_can_join(task, arity);
@@ -65,12 +65,12 @@ static inline void cmx_lay_out_map(cmx_map_layout *map, const cmx_map_task *task
     cmx_view *in = &map->inputs[k];
     *in = map->sums[arity.sums + k];
     if (join) cmx_view_make_one_line(in);
-    cmx_view_let_repeat(in);
+    cmx_view_broadcast(in);
     if (in->cols > 1 && in->cols < map->cols) map->group = map->cols / in->cols;
   }
 }
 
-// Where a map's sums go.
+// The destinations of a map's column sums.
 typedef struct {
   const cmx_view *sums, *first_row;
   int64_t rows;

@@ -1,5 +1,5 @@
-// A graph lives in host memory from the storage table, so a stale CuGraph is caught like a stale
-// view.
+// The public functions of a finished graph. A graph's host memory comes from the storage table, so
+// a stale CuGraph is detected like a stale view.
 #include "cudamatrix/graph/graph.h"
 
 #include <stdlib.h>
@@ -18,20 +18,16 @@ CuStatus cmx_find_graph(CuGraph name, cmx_graph **graph) {
 }
 
 static CuStatus free_contents(cmx_graph *graph) {
+  free(graph->program.temporaries);
   cmx_program_free(&graph->program);
-  free(graph->temporaries);
   return cmx_plan_free(&graph->plan);
 }
 
 static CuStatus build(cmx_graph *built, CuGraph *name) {
   if (name != NULL) *name = (CuGraph){0};
-  cmx_recorded recorded = {0};
-  const CuStatus ended = cmx_end_recording(&recorded);
-  built->program = recorded.program;
-  built->temporaries = recorded.temporaries;
-  built->stats = (CuGraphStats){recorded.program.count, .build_seconds = recorded.seconds,
-                                .device = recorded.program.device};
-  CMX_TRY(ended);
+  CMX_TRY(cmx_end_recording(&built->program, &built->stats.build_seconds));
+  built->stats.recorded_nodes = built->program.count;
+  built->stats.device = built->program.device;
   CMX_TRY(cmx_require_pointer(name, "graph"));
   const CuTimer timer = CuTimer_Start();
   CMX_TRY(cmx_plan_create(&built->plan, &built->program));
@@ -49,29 +45,29 @@ CuStatus CuGraph_End(CuGraph *graph) {
   return cmx_report(__func__, status);
 }
 
-// The old plan's temporaries go before the new one's come. If there turns out to be no room for
-// either, the next replay tries again.
-static CuStatus plan_instead(cmx_graph *graph, const cmx_program *better) {
+// Frees the old plan's temporaries before it allocates the new plan's. If there is then no memory
+// for either plan, the next replay tries again.
+static CuStatus replace_plan(cmx_graph *graph, const cmx_program *better) {
   CMX_TRY(cmx_plan_check(&graph->plan));
   cmx_plan_free(&graph->plan);  // a GPU that fails here fails the next call too
   cmx_failure failure;
   const CuStatus status = cmx_plan_create(&graph->plan, better);
   if (status == kCuOk) return kCuOk;
-  cmx_remember(&failure, status);
+  cmx_save_failure(&failure, status);
   cmx_plan_create(&graph->plan, &graph->program);
-  return cmx_recall(&failure);
+  return cmx_restore_failure(&failure);
 }
 
 static CuStatus optimize(CuGraph name) {
   cmx_graph *graph = NULL;
   CMX_TRY(cmx_find_graph(name, &graph));
   if (graph->optimized) return kCuOk;
-  CMX_TRY(cmx_unless_recording("optimising another graph"));
+  CMX_TRY(cmx_require_eager("optimising another graph"));
   const CuTimer timer = CuTimer_Start();
   cmx_program better;
   CMX_TRY(cmx_program_copy(&better, &graph->program));
   CuStatus status = cmx_program_optimize(&better);
-  if (status == kCuOk) status = plan_instead(graph, &better);
+  if (status == kCuOk) status = replace_plan(graph, &better);
   cmx_program_free(status == kCuOk ? &graph->program : &better);
   CMX_TRY(status);
   graph->program = better;
@@ -84,7 +80,7 @@ CuStatus CuGraph_Optimize(CuGraph graph) { return cmx_report(__func__, optimize(
 
 static CuStatus replay(CuGraph name) {
   cmx_graph *graph = NULL;
-  CMX_TRY(cmx_unless_recording("a replay"));
+  CMX_TRY(cmx_require_eager("a replay"));
   CMX_TRY(cmx_find_graph(name, &graph));
   if (graph->plan.program.count < graph->program.count)
     CMX_TRY(cmx_plan_create(&graph->plan, &graph->program));
@@ -93,7 +89,7 @@ static CuStatus replay(CuGraph name) {
 
 CuStatus CuGraph_Replay(CuGraph graph) {
   cmx_observe_begin(__func__);
-  return cmx_conclude(__func__, (cmx_operands){&(cmx_view){0}, 0}, replay(graph));
+  return cmx_finish_operation(__func__, (cmx_operands){&(cmx_view){0}, 0}, replay(graph));
 }
 
 static CuStatus describe(CuGraph name, CuGraphStats *stats) {

@@ -1,14 +1,16 @@
+// Holds a thread's deferred tasks, fuses them as they age, and runs the oldest.
 #include "cudamatrix/graph/window.h"
 
+#include "cudamatrix/graph/fuse.h"
 #include "cudamatrix/run/submit.h"
 
 // ---- Memory that has been freed ----
 
-// All windows together hold at most this share of what is otherwise in use on a device.
+// All windows together hold back at most this fraction of the memory otherwise in use on a device.
 static const double kMaxHeldShare = 0.3;
 static _Atomic int64_t held_bytes[1 + kCmxMaxGpus];
 
-// A view that a node leaves untouched repeats one that it touches.
+// This can test every operand, because an unused one always repeats one that the node accesses.
 static bool is_in_use(const cmx_window *w, uint64_t handle) {
   for (int64_t i = w->program.count - 1; i >= 0; i--) {
     CMX_FOR_EACH_OPERAND(v, cmx_operands_of(w->order[i]->task)) {
@@ -44,7 +46,7 @@ bool cmx_window_hold(cmx_window *w, uint64_t handle) {
   return true;
 }
 
-// ---- Leaving ----
+// ---- Running the oldest node ----
 
 // Another thread may have freed an operand.
 static CuStatus check_handles(const cmx_liveness *liveness, cmx_task task) {
@@ -65,61 +67,61 @@ static CuStatus run_oldest(cmx_window *w) {
 static void launch_oldest(cmx_window *w) {
   const cmx_pending *oldest = (const cmx_pending *)w->order[0];
   const CuStatus status = run_oldest(w);
-  if (status != kCuOk && w->late->status == kCuOk) {
+  if (status != kCuOk && w->failure.status == kCuOk) {
     cmx_set_cause("in a deferred %s%s, %s", oldest->function,
                   oldest->node.task.primitive == kCmxFused ? " or a call fused with it" : "",
                   cmx_cause());
-    cmx_remember(w->late, status);
+    cmx_save_failure(&w->failure, status);
   }
   cmx_node_free(w->order[0]);
   w->order[0] = NULL;
-  cmx_close_gaps(&w->program);
+  cmx_remove_null_nodes(&w->program);
   release_unused(w);
 }
 
-// ---- Moving through ----
+// ---- Adding and optimising nodes ----
 
-// A node meets a pass once `lag` others have come after it. So a sum can gather all its products
-// before it takes its fill, and that fill has not joined the maps before it meanwhile.
+// A pass is applied to a node once `lag` later nodes have arrived. So a sum can collect all its
+// products before it absorbs its fill, and that fill has not yet been fused with earlier maps.
 static const struct {
   cmx_pass *pass;
   int64_t lag;
-} kPasses[] = {{cmx_join_product, 0}, {cmx_fold_earlier_fill, 1}, {cmx_join_map, 4}};
+} kPasses[] = {{cmx_fuse_product, 0}, {cmx_fold_earlier_fill, 1}, {cmx_fuse_map, 4}};
 
 static void advance(cmx_window *w, bool to_the_end) {
   for (int p = 0; p < CMX_COUNT(kPasses); p++) {
     const int64_t end = w->program.count - (to_the_end ? 0 : kPasses[p].lag);
     for (int64_t i = 0; i < end; i++) {
       cmx_pending *pending = (cmx_pending *)w->order[i];
-      if (pending == NULL || pending->passes_met != p) continue;
-      pending->passes_met++;
+      if (pending == NULL || pending->passes_done != p) continue;
+      pending->passes_done++;
       kPasses[p].pass(&w->program, i);
     }
-    cmx_close_gaps(&w->program);
+    cmx_remove_null_nodes(&w->program);
   }
 }
 
-void cmx_window_open(cmx_window *w, cmx_failure *late) {
+void cmx_window_init(cmx_window *w) {
   w->program = (cmx_program){.nodes = w->order};
-  w->late = late;
+  w->failure.status = kCuOk;
   w->held_count = 0;
-  for (int i = 0; i < kCmxWindowNodes; i++) w->places[i].node.storage = NULL;
+  for (int i = 0; i < kCmxWindowNodes; i++) w->slots[i].node.storage = NULL;
 }
 
-void cmx_window_add(cmx_window *w, const char *function, CuDevice d, cmx_task task) {
+static void add(cmx_window *w, const char *function, CuDevice d, cmx_task task) {
   if (d != w->program.device) cmx_window_flush(w);
   if (w->program.count == kCmxWindowNodes) launch_oldest(w);
-  cmx_pending *place = w->places;
-  while (place->node.storage != NULL) place++;
-  cmx_node_in_room(&place->node, &place->room, task);
-  place->function = function;
-  place->passes_met = 0;
+  cmx_pending *slot = w->slots;
+  while (slot->node.storage != NULL) slot++;
+  cmx_node_init_in_buffer(&slot->node, &slot->buffer, task);
+  slot->function = function;
+  slot->passes_done = 0;
   w->program.device = d;
-  w->order[w->program.count++] = &place->node;
+  w->order[w->program.count++] = &slot->node;
   advance(w, false);
 }
 
-bool cmx_window_blocks(const cmx_window *w, cmx_task task) {
+static bool depends_on_window(const cmx_window *w, cmx_task task) {
   if (cmx_batch_of(task) != NULL) return true;
   const cmx_operands operands = cmx_operands_of(task);
   const cmx_node later = {task, (void *)task.any, (cmx_view *)operands.at,
@@ -128,6 +130,22 @@ bool cmx_window_blocks(const cmx_window *w, cmx_task task) {
     if (cmx_nodes_conflict(w->order[i], &later)) return true;
   }
   return false;
+}
+
+// The caller may reuse wrapped memory as soon as the call returns.
+static bool has_wrapped_operand(cmx_task task) {
+  CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) {
+    if (v->data != NULL && v->handle == 0) return true;
+  }
+  return false;
+}
+
+// A task that cannot fuse gains nothing by waiting, so it overtakes the nodes that it can.
+bool cmx_window_offer(cmx_window *w, const char *function, CuDevice d, cmx_task task) {
+  const bool waits = function != NULL && cmx_can_fuse(task) && !has_wrapped_operand(task);
+  if (waits) add(w, function, d, task);
+  if (!waits && depends_on_window(w, task)) cmx_window_flush(w);
+  return waits;
 }
 
 void cmx_window_flush(cmx_window *w) {

@@ -1,5 +1,5 @@
-// The last few tasks of a thread that defers. Each meets the optimiser's passes as it moves through
-// the window, and runs when it leaves.
+// The window holds the last few tasks of a thread that defers. Each task goes through the
+// optimiser's passes as it moves through the window, and runs when it leaves.
 #pragma once
 
 #include "cudamatrix/graph/optimize.h"
@@ -7,32 +7,31 @@
 enum { kCmxWindowNodes = 8, kCmxMaxHeld = 32 };
 
 typedef struct {
-  cmx_node node;  // first, so that a node leads to the rest
+  cmx_node node;  // first, so that a pointer to it can be cast to this struct
   const char *function;
-  int passes_met;
-  cmx_node_room room;
+  int passes_done;
+  cmx_node_buffer buffer;
 } cmx_pending;
 
 typedef struct {
   cmx_program program;
   cmx_node *order[kCmxWindowNodes];
-  cmx_failure *late;  // keeps the first failure of a node
+  cmx_failure failure;  // the first among the nodes that have run, until it is reported
 
   // Objects that were freed while nodes still used them.
   int held_count;
-  uint64_t freed[kCmxMaxHeld];    // the stale handles, which the nodes know
-  uint64_t held_as[kCmxMaxHeld];  // the handles of their memory now
+  uint64_t freed[kCmxMaxHeld];    // their stale handles, which the nodes still hold
+  uint64_t held_as[kCmxMaxHeld];  // the new handles of their memory
 
-  cmx_pending places[kCmxWindowNodes];
+  cmx_pending slots[kCmxWindowNodes];
 } cmx_window;
 
-void cmx_window_open(cmx_window *w, cmx_failure *late);
+void cmx_window_init(cmx_window *w);
 
-// The task is one for which cmx_can_fuse holds, and its operands have handles.
-void cmx_window_add(cmx_window *w, const char *function, CuDevice d, cmx_task task);
-
-// Whether the task must not run before what is pending.
-bool cmx_window_blocks(const cmx_window *w, cmx_task task);
+// Returns true if the window keeps the task. Otherwise everything that the task depends on has run,
+// and the caller runs the task. `function` is the operation that made it, or NULL to run it
+// eagerly.
+bool cmx_window_offer(cmx_window *w, const char *function, CuDevice d, cmx_task task);
 
 // Returns false if no node uses the memory. Otherwise the handle is now stale, and the window
 // releases the memory after the last such node.

@@ -1,3 +1,4 @@
+// Gathers and scatters of rows, columns and elements.
 #include "cumatrix/index.h"
 
 #include "cudamatrix/ops/index.h"
@@ -6,13 +7,8 @@
 
 static CuStatus gather_rows(const char *function, CuMatrix dst, cmx_update update, double alpha,
                             CuMatrix src, CuVector indexes, int64_t lowest) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = VEC(indexes),
-                        .form = kCmxGatherRows,
-                        .update = update,
-                        .alpha = alpha,
-                        .index = cmx_singles(src.rows, lowest)};
+  cmx_move_task task = cmx_move_of(kCmxGatherRows, MAT(dst), update, alpha, MAT(src), VEC(indexes),
+                                   cmx_single_indexes(src.rows, lowest));
   return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == dst.rows,
                             "dst must be as wide as src, with a row for each index");
 }
@@ -35,25 +31,15 @@ CuStatus CuMatrix_Randomize(CuMatrix dst, CuMatrix src, CuVector indexes) {
 }
 
 CuStatus CuMatrix_AddRowRanges(CuMatrix dst, CuMatrix src, CuMatrix ranges) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = MAT(ranges),
-                        .form = kCmxGatherRows,
-                        .update = kCmxAdd,
-                        .alpha = 1,
-                        .index = {kCmxRanges, .limit = src.rows}};
+  cmx_move_task task = cmx_move_of(kCmxGatherRows, MAT(dst), kCmxAdd, 1, MAT(src), MAT(ranges),
+                                   (cmx_index_form){kCmxRanges, .limit = src.rows});
   return CMX_SUBMIT_INDEXED(__func__, &task, dst.cols == src.cols && ranges.rows == dst.rows,
                             "dst must be as wide as src, with a row for each range");
 }
 
 CuStatus CuMatrix_Splice(CuMatrix dst, CuMatrix src, CuVector offsets) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = VEC(offsets),
-                        .form = kCmxGatherRows,
-                        .update = kCmxSet,
-                        .alpha = 1,
-                        .index = {kCmxShifts, .limit = src.rows}};
+  cmx_move_task task = cmx_move_of(kCmxGatherRows, MAT(dst), kCmxSet, 1, MAT(src), VEC(offsets),
+                                   (cmx_index_form){kCmxShifts, .limit = src.rows});
   int64_t cols = 0;
   const bool fits = !__builtin_mul_overflow(src.cols, offsets.dim, &cols) && dst.cols == cols &&
                     dst.rows == src.rows;
@@ -72,7 +58,7 @@ static CuStatus copy_clamped(cmx_move_task task, int64_t start, int64_t end, int
   if (rows == 0) return kCuOk;
   const int64_t first = cmx_clamp(start, low, high), last = cmx_clamp(end - 1, low, high);
   if (low > high || first < 0 || last >= task.from.rows)
-    return cmx_fail(kCuErrorRange, "low and high do not keep the rows within src");
+    return cmx_fail(kCuErrorRange, "the rows clamped to [low, high] must lie within src");
   task.index = (cmx_index_form){kCmxShifts, .lowest = first, .shift = start, .limit = last + 1};
   return cmx_dispatch(&task);
 }
@@ -86,13 +72,8 @@ CuStatus CuMatrix_CopyRangeFromMatClamped(CuMatrix dst, CuMatrix src, int64_t st
 
 static CuStatus scatter_rows(const char *function, CuMatrix dst, cmx_update update, double alpha,
                              CuMatrix src, CuVector indexes) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = VEC(indexes),
-                        .form = kCmxScatter,
-                        .update = update,
-                        .alpha = alpha,
-                        .index = cmx_singles(dst.rows, kCmxMinusOne)};
+  cmx_move_task task = cmx_move_of(kCmxScatter, MAT(dst), update, alpha, MAT(src), VEC(indexes),
+                                   cmx_single_indexes(dst.rows, kCmxMinusOne));
   return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == src.rows,
                             "src must be as wide as dst, with a row for each index");
 }
@@ -109,13 +90,8 @@ CuStatus CuMatrix_AddToRows(CuMatrix dst, double alpha, CuMatrix src, CuVector i
 
 static CuStatus gather_columns(const char *function, CuMatrix dst, cmx_update update, CuMatrix src,
                                CuVector indexes, int64_t lowest) {
-  cmx_move_task task = {.to = MAT(dst),
-                        .from = MAT(src),
-                        .indexes = VEC(indexes),
-                        .form = kCmxGatherColumns,
-                        .update = update,
-                        .alpha = 1,
-                        .index = cmx_singles(src.cols, lowest)};
+  cmx_move_task task = cmx_move_of(kCmxGatherColumns, MAT(dst), update, 1, MAT(src), VEC(indexes),
+                                   cmx_single_indexes(src.cols, lowest));
   return CMX_SUBMIT_INDEXED(function, &task, dst.rows == src.rows && indexes.dim == dst.cols,
                             "dst must be as tall as src, with a column for each index");
 }
@@ -156,7 +132,7 @@ CuStatus CuMatrix_LogSumExpColumnRanges(CuMatrix dst, CuMatrix src, CuMatrix ran
 CuStatus CuVector_CopyElements(CuVector dst, CuMatrix src, CuTranspose t, CuVector indexes) {
   cmx_elements_task task = {
       .out = VEC(dst), .matrix = MAT_OP(src, t), .indexes = VEC(indexes), .form = kCmxLookUp};
-  task.index = cmx_singles(task.matrix.cols, kCmxNoNegatives);
+  task.index = cmx_single_indexes(task.matrix.cols, kCmxNoNegatives);
   return CMX_SUBMIT_INDEXED(__func__, &task, dst.dim == task.matrix.rows && indexes.dim == dst.dim,
                             "dst and indexes must have an element for each row of op(src)");
 }
@@ -164,19 +140,13 @@ CuStatus CuVector_CopyElements(CuVector dst, CuMatrix src, CuTranspose t, CuVect
 CuStatus CuMatrix_Lookup(CuVector dst, CuMatrix src, CuMatrix pairs) {
   cmx_elements_task task = {
       .out = VEC(dst), .matrix = MAT(src), .indexes = MAT(pairs), .form = kCmxLookUp};
-  task.index = cmx_cells_of(&task.matrix);
+  task.index = cmx_pairs_in(&task.matrix);
   return CMX_SUBMIT_INDEXED(__func__, &task, dst.dim == pairs.rows,
                             "dst must have an element for each pair");
 }
 
 CuStatus CuMatrix_AddElements(CuMatrix m, double alpha, CuMatrix pairs, CuVector weights) {
-  cmx_move_task task = {.to = MAT(m),
-                        .from = cmx_column(VEC(weights)),
-                        .indexes = MAT(pairs),
-                        .form = kCmxScatter,
-                        .update = kCmxAdd,
-                        .alpha = alpha};
-  task.index = cmx_cells_of(&task.to);
+  cmx_move_task task = cmx_scatter_of(MAT(m), kCmxAdd, alpha, VEC(weights), MAT(pairs));
   return CMX_SUBMIT_INDEXED(__func__, &task, weights.dim == pairs.rows,
                             "there must be a weight for each pair");
 }
@@ -184,9 +154,9 @@ CuStatus CuMatrix_AddElements(CuMatrix m, double alpha, CuMatrix pairs, CuVector
 CuStatus CuMatrix_AddToElements(CuMatrix m, double alpha, CuVector indexes) {
   cmx_elements_task task = {.matrix = MAT(m),
                             .indexes = VEC(indexes),
-                            .form = kCmxBump,
+                            .form = kCmxAddToElement,
                             .addend = alpha,
-                            .index = cmx_singles(m.cols, kCmxMinusOne)};
+                            .index = cmx_single_indexes(m.cols, kCmxMinusOne)};
   return CMX_SUBMIT_INDEXED(__func__, &task, indexes.dim == m.rows,
                             "there must be an index for each row");
 }

@@ -1,4 +1,4 @@
-// Init, Resize, Swap and Free.
+// Creates, resizes, swaps and frees vectors and matrices.
 #include <inttypes.h>
 
 #include "cudamatrix/run/submit.h"
@@ -10,19 +10,19 @@ static CuStatus report(const char *function, CuStatus status, const cmx_view *v)
   return cmx_report(function, status);
 }
 
-// A thread that defers may put it off, so that it fuses or is dropped.
+// These two name their operation so that the zeroing may be deferred, and then fused or eliminated.
 static CuStatus set_zero(const char *function, const cmx_view *v) {
-  cmx_allow_deferring(function);
+  cmx_set_operation(function);
   const CuStatus status = cmx_execute(&(cmx_fill_task){.out = *v});
-  cmx_allow_deferring(NULL);
+  cmx_set_operation(NULL);
   return status;
 }
 
 static CuStatus create(const char *function, cmx_view *v, CuInitFlags flags) {
-  if (cmx_deferring() == NULL || (flags & kCuUndefined)) return cmx_create(v, flags);
-  CMX_TRY(cmx_create(v, flags | kCuUndefined));
-  const CuStatus status = set_zero(function, v);
-  return status == kCuOk ? kCuOk : cmx_release_scratch(v, status);
+  cmx_set_operation(function);
+  const CuStatus status = cmx_create(v, flags);
+  cmx_set_operation(NULL);
+  return status;
 }
 
 static CuStatus copy_common_part(cmx_view to, cmx_view from) {
@@ -31,7 +31,7 @@ static CuStatus copy_common_part(cmx_view to, cmx_view from) {
   return cmx_execute(&(cmx_copy_task){.to = to, .from = from});
 }
 
-// The old memory goes only once the new is ready, so a failure loses nothing.
+// The old memory is freed only after the new is ready, so a failure loses nothing.
 static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t cols,
                        CuInitFlags flags) {
   CMX_TRY(cmx_check_owner(v));
@@ -42,15 +42,15 @@ static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t 
   if (v->flags & kCmxPinned) flags |= kCuPinned;
 
   int64_t bytes = 0;
-  CuStatus status = cmx_lay_out(&resized, flags, &bytes);
+  CuStatus status = cmx_compute_layout(&resized, flags, &bytes);
   if (status == kCuOk && rows == v->rows && cols == v->cols && resized.flags == v->flags &&
       (resized.row_step == v->row_step || (v->flags & kCmxVector))) {
     if (flags & (kCuUndefined | kCuCopyData)) return kCuOk;
     return set_zero(function, v);
   }
-  // To resize `{0}` is to create it, which can be recorded.
+  // Resizing `{0}` creates an object, which can be recorded.
   if (status == kCuOk && (v->flags & kCmxCreated) && cmx_is_recording())
-    return cmx_spoil_recording(kCmxChangeOfShape);
+    return cmx_require_eager(kCmxChangeOfShape);
   if (status == kCuOk) status = create(function, &resized, flags);
   if (status != kCuOk) {
     return cmx_fail(status, "for the shape %" PRId64 "x%" PRId64 ", %s", rows, cols, cmx_cause());
@@ -62,7 +62,7 @@ static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t 
   return status;
 }
 
-// Once the object is known to be an owner it is gone, even if its GPU reports an error.
+// Once the object is known to own its memory it is freed, even if its GPU reports an error.
 static CuStatus destroy(const char *function, const cmx_view *v, void *object, size_t size) {
   CMX_TRY(report(function, cmx_check_owner(v), v));
   memset(object, 0, size);
@@ -132,14 +132,14 @@ CuStatus CuMatrix_Free(CuMatrix *m) {
   return destroy(__func__, &view, m, sizeof *m);
 }
 
-static CuStatus check_pair(const char *function, cmx_view a, cmx_view b) {
+static CuStatus check_swap(const char *function, cmx_view a, cmx_view b) {
   CMX_TRY(report(function, cmx_check_operand(&a), &a));
   return report(function, cmx_check_operand(&b), &b);
 }
 
 CuStatus CuVector_Swap(CuVector *a, CuVector *b) {
   if (a == NULL || b == NULL) return cmx_report(__func__, cmx_require_pointer(NULL, a ? "b" : "a"));
-  CMX_TRY(check_pair(__func__, cmx_vector("a", a), cmx_vector("b", b)));
+  CMX_TRY(check_swap(__func__, cmx_vector("a", a), cmx_vector("b", b)));
   const CuVector first = *a;
   *a = *b;
   *b = first;
@@ -148,7 +148,7 @@ CuStatus CuVector_Swap(CuVector *a, CuVector *b) {
 
 CuStatus CuMatrix_Swap(CuMatrix *a, CuMatrix *b) {
   if (a == NULL || b == NULL) return cmx_report(__func__, cmx_require_pointer(NULL, a ? "b" : "a"));
-  CMX_TRY(check_pair(__func__, cmx_matrix("a", a), cmx_matrix("b", b)));
+  CMX_TRY(check_swap(__func__, cmx_matrix("a", a), cmx_matrix("b", b)));
   const CuMatrix first = *a;
   *a = *b;
   *b = first;

@@ -1,3 +1,4 @@
+// Activation functions, group pooling and row normalisation, and their gradients.
 #include "cumatrix/nnet.h"
 
 #include "cudamatrix/ops/index.h"
@@ -94,9 +95,8 @@ CuStatus CuMatrix_DiffGroupPnorm(CuMatrix dst, CuMatrix input, CuMatrix output, 
                                cmx_in_groups(MAT(diff))};
   const cmx_map_task task = cmx_map_of(formula, p - 1, 0, operands);
   CMX_TRY(cmx_report(__func__, cmx_check_norm_power(p)));
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, output.cols == diff.cols, "output and diff have different sizes"));
+  return cmx_submit_if(__func__, &task, output.cols == diff.cols,
+                       "output and diff have different sizes");
 }
 
 CuStatus CuMatrix_GroupMax(CuMatrix dst, CuMatrix src) {
@@ -119,10 +119,9 @@ CuStatus CuMatrix_NormalizePerRow(CuMatrix dst, CuMatrix src, double target_rms,
                                   bool add_log_stddev) {
   const cmx_normalize_task task = {
       .out = MAT(dst), .x = MAT(src), .form = kCmxNormalizeForward, .target_rms = target_rms};
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, is_output_for(dst, src, add_log_stddev),
-                     "dst must have the shape of src, plus any log column, which needs others"));
+  return cmx_submit_if(
+      __func__, &task, is_output_for(dst, src, add_log_stddev),
+      "dst must have the shape of src, plus any log column, which needs src to have columns");
 }
 
 CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix diff,
@@ -134,99 +133,6 @@ CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix dif
       .form = dst.data == diff.data ? kCmxNormalizeBackward : kCmxNormalizeAddBackward,
       .target_rms = target_rms};
   const bool fits = is_output_for(dst, input, false) && is_output_for(diff, input, add_log_stddev);
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, fits,
-                     "dst and diff must have the shape of input, plus any log column in diff"));
-}
-
-// ---- Cross-entropy ----
-
-CuStatus CuMatrix_DiffXent(CuMatrix m, CuVector labels, CuVector log_posteriors) {
-  cmx_elements_task task = {.out = VEC(log_posteriors),
-                            .matrix = MAT(m),
-                            .indexes = VEC(labels),
-                            .form = kCmxCrossEntropy,
-                            .addend = -1,
-                            .index = cmx_singles(m.cols, kCmxNoNegatives)};
-  return CMX_SUBMIT_INDEXED(__func__, &task, labels.dim == m.rows && log_posteriors.dim == m.rows,
-                            "labels and log_posteriors must have an element for each row");
-}
-
-// The scatter comes after all else that could run out of memory.
-static CuStatus sum_and_scatter(const cmx_move_task *scatter, const cmx_view *terms,
-                                const cmx_view *sums, double *const totals[2]) {
-  double seen[2] = {0};
-  for (int k = 0; k < 2; k++) {
-    CMX_TRY(cmx_dispatch(
-        &(cmx_reduce_task){.total = cmx_view_block(sums, (cmx_block){0, 1, k, 1}),
-                           .a = cmx_view_block(terms, (cmx_block){k, 1, 0, terms->cols}),
-                           .formula = kCmxReduceSum}));
-  }
-  CMX_TRY(cmx_dispatch(scatter));
-  CMX_TRY(cmx_dispatch(
-      &(cmx_copy_task){.to = cmx_view_tight(seen, 1, 2, kCuDouble, kCuHost), .from = *sums}));
-  *totals[0] = seen[0];
-  *totals[1] = seen[1];
-  return kCuOk;
-}
-
-// The rows of `terms` get each pair's part in the objective, the total weight and the gradient.
-static CuStatus add_terms(cmx_move_task *scatter, const cmx_view *posteriors, const cmx_view *terms,
-                          double *const totals[2]) {
-  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
-  const int64_t count = terms->cols;
-  const cmx_elements_task look_up = {.out = *terms,
-                                     .weights = cmx_view_transposed(scatter->from),
-                                     .matrix = *posteriors,
-                                     .indexes = scatter->indexes,
-                                     .form = kCmxWeightedCrossEntropy,
-                                     .index = scatter->index};
-  const CuStatus status = cmx_dispatch(&look_up);
-  if (status != kCuErrorRange) CMX_TRY(status);  // the scatter meets the same pairs
-  scatter->from = cmx_column(cmx_view_block(terms, (cmx_block){2, 1, 0, count}));
-  cmx_view sums;
-  CMX_TRY(cmx_create_scratch(&sums, 1, 2, kCuDouble, terms->device));
-  return cmx_release_scratch(&sums, sum_and_scatter(scatter, terms, &sums, totals));
-}
-
-static CuStatus cross_entropy(const char *function, const cmx_view operands[4], double *objective,
-                              double *total_weight) {
-  const cmx_view *deriv = &operands[0], *pairs = &operands[1], *weights = &operands[2],
-                 *posteriors = &operands[3];
-  cmx_move_task scatter = {.to = *deriv,
-                           .from = cmx_column(*weights),
-                           .indexes = *pairs,
-                           .form = kCmxScatter,
-                           .update = kCmxAdd,
-                           .alpha = 1,
-                           .index = cmx_cells_of(deriv)};
-  scatter.index.function = function;
-  CMX_TRY(cmx_require_pointer(objective, "objective"));
-  CMX_TRY(cmx_require_pointer(total_weight, "total_weight"));
-  CMX_TRY(cmx_check(&scatter));
-  CMX_TRY(cmx_check_arithmetic(posteriors, deriv));
-  CMX_TRY(cmx_check_elementwise(deriv, posteriors));
-  if (weights->cols != pairs->rows)
-    return cmx_fail(kCuErrorShape, "there must be a weight for each pair");
-  *objective = *total_weight = 0;
-  if (pairs->rows == 0) return kCuOk;
-  cmx_view terms = cmx_view_tight(NULL, 3, pairs->rows, deriv->dtype, deriv->device);
-  CMX_TRY(cmx_create(&terms, kCuSetZero));
-  return cmx_release_scratch(
-      &terms, add_terms(&scatter, posteriors, &terms, (double *[]){objective, total_weight}));
-}
-
-static CuStatus nan_unless_ok(CuStatus status, double *first, double *second) {
-  if (status != kCuOk && first != NULL) *first = NAN;
-  if (status != kCuOk && second != NULL) *second = NAN;
-  return status;
-}
-
-CuStatus CuMatrix_CompObjfAndDeriv(CuMatrix deriv, CuMatrix pairs, CuVector weights,
-                                   CuMatrix posteriors, double *objective, double *total_weight) {
-  const cmx_view list[] = {MAT(deriv), MAT(pairs), VEC(weights), MAT(posteriors)};
-  return CMX_OPERATION_ON(__func__, list,
-                          nan_unless_ok(cross_entropy(__func__, list, objective, total_weight),
-                                        objective, total_weight));
+  return cmx_submit_if(__func__, &task, fits,
+                       "dst and diff must have the shape of input, plus any log column in diff");
 }

@@ -15,7 +15,8 @@ static inline cmx_reduction cmx_norm_formula(double p) {
                          : kCmxReduceNormP;
 }
 
-// The 2-norm takes a scale for the elements there, and the others the power.
+// Returns the reduction's alpha, which is a scale for the 2-norm, and the power for the other
+// norms.
 static inline double cmx_norm_alpha(double p) { return p == 2 ? 1 : p; }
 
 // Waits for a reduction's result.
@@ -24,9 +25,7 @@ static inline CuStatus cmx_reduce_to(double *result, cmx_reduce_task task) {
   return cmx_execute(&task);
 }
 
-static inline CuStatus cmx_two_norm_of(double *result, const cmx_view *a) {
-  return cmx_reduce_to(result, (cmx_reduce_task){.a = *a, .formula = kCmxReduceNorm2, .alpha = 1});
+// The same for a reduction of one operand, with no parameters.
+static inline CuStatus cmx_reduce(double *result, cmx_reduction formula, cmx_view a) {
+  return cmx_reduce_to(result, (cmx_reduce_task){.a = a, .formula = formula, .alpha = 1});
 }
-
-// The 2-norm of a - b. If its squares overflow or underflow, it is taken again with a scale.
-CuStatus cmx_distance_between(double *result, const cmx_view *a, const cmx_view *b);

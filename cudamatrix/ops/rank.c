@@ -1,3 +1,4 @@
+// Argmax and top-k, and the scatter that reverses top-k.
 #include "cumatrix/rank.h"
 
 #include "cudamatrix/ops/compose.h"
@@ -9,7 +10,7 @@ static CuStatus find_extreme(cmx_rank_task task, int64_t *index) {
   double found = -1;
   task.ids = cmx_scalar("index", &found);
   CMX_TRY(cmx_check(&task));
-  CMX_TRY(cmx_unless_recording(kCmxResultToHost));
+  CMX_TRY(cmx_require_eager(kCmxResultToHost));
   if (task.in.cols == 0) return cmx_fail(kCuErrorShape, "v is empty");
   CMX_TRY(cmx_dispatch(&task));
   *index = (int64_t)found;
@@ -28,19 +29,17 @@ CuStatus CuVector_MinWithIndex(CuVector v, double *smallest, int64_t *index) {
 
 CuStatus CuMatrix_FindRowMaxId(CuVector ids, CuMatrix m) {
   const cmx_rank_task task = {.ids = cmx_column(VEC(ids)), .in = MAT(m), .sign = 1};
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, ids.dim == m.rows, "there must be an id for each row"));
+  return cmx_submit_if(__func__, &task, ids.dim == m.rows, "there must be an id for each row");
 }
 
 CuStatus CuMatrix_TopKPerRow(CuMatrix values, CuMatrix ids, CuMatrix m) {
   const cmx_rank_task task = {.ids = MAT(ids), .values = MAT(values), .in = MAT(m), .sign = 1};
-  return CMX_OPERATION(__func__, &task,
-                       cmx_execute_if(&task, ids.rows == m.rows && ids.cols <= m.cols,
-                                      "ids must have the rows of m, and no more columns"));
+  return cmx_submit_if(__func__, &task, ids.rows == m.rows && ids.cols <= m.cols,
+                       "ids must have the rows of m, and no more columns");
 }
 
-// Each id, beside the number of its row. Only reals can be spread along rows.
+// Pairs each id with its row number. The numbers go through double, because only floating types can
+// be broadcast along rows.
 static CuStatus list_cells(CuMatrix cells, CuMatrix ids) {
   const CuVector numbers = cmx_temporary_indexes(ids.rows);
   const CuMatrix spread = cmx_temporary_on(ids.device, ids.rows, ids.cols, kCuDouble);
@@ -57,22 +56,17 @@ static CuStatus scatter(const char *function, CuMatrix m, CuMatrix values, CuMat
   CMX_TRY(cmx_check_type(&picks, kCmxIndexType));
   CMX_TRY(cmx_check_same_device(&to, &picks));
   CMX_TRY(cmx_check_same_shape(&given, &picks));
-  CMX_TRY(cmx_check_apart(&to, &picks));
+  CMX_TRY(cmx_check_disjoint(&to, &picks));
   if (m.rows > INT32_MAX) return cmx_fail(kCuErrorShape, "m has 2^31 rows or more");
   const CuMatrix cells = cmx_temporary_on(m.device, ids.rows * ids.cols, 2, kCuInt32);
   const CuVector listed = cmx_temporary_vector(cells.rows);
-  // Only a GPU's scatter needs memory, and so can fail after the fill.
+  // On a GPU the scatter allocates memory and can fail after the fill, so it works on a temporary
+  // there.
   const CuMatrix draft = m.device == kCuHost ? m : cmx_temporary(m.rows, m.cols);
   CMX_TRY(list_cells(cells, ids));
   CMX_TRY(CuVector_CopyRowsFromMat(listed, values));
   CMX_TRY(CuMatrix_Set(draft, rest));
-  cmx_move_task task = {.to = MAT(draft),
-                        .from = cmx_column(VEC(listed)),
-                        .indexes = MAT(cells),
-                        .form = kCmxScatter,
-                        .update = kCmxSet,
-                        .alpha = 1};
-  task.index = cmx_cells_of(&task.to);
+  cmx_move_task task = cmx_scatter_of(MAT(draft), kCmxSet, 1, VEC(listed), MAT(cells));
   task.index.function = function;
   CMX_TRY(cmx_execute(&task));
   return CuMatrix_CopyFromMat(m, draft, kCuNoTrans);

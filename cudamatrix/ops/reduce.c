@@ -44,21 +44,21 @@ CuStatus CuMatrix_Trace(CuMatrix m, double *trace) {
 }
 
 CuStatus CuVector_AddRowSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
-  return CMX_APPLY(ColumnSums, alpha, beta, cmx_marked(VEC(v), kCmxRepeatsDown | kCmxAccumulates),
-                   MAT(m));
+  return CMX_APPLY(ColumnSums, alpha, beta,
+                   cmx_with_flags(VEC(v), kCmxRepeatsDown | kCmxAccumulates), MAT(m));
 }
 
 CuStatus CuVector_AddColSumMat(CuVector v, double alpha, CuMatrix m, double beta) {
   const cmx_diag_product_task task = {.out = VEC(v), .a = MAT(m), .alpha = alpha, .beta = beta};
-  return CMX_OPERATION(
-      __func__, &task,
-      cmx_execute_if(&task, v.dim == m.rows, "v must have an element for each row of m"));
+  return cmx_submit_if(__func__, &task, v.dim == m.rows,
+                       "v must have an element for each row of m");
 }
 
 CuStatus CuVector_MeanAndVariancePerCol(CuVector mean, CuVector variance, CuMatrix m) {
   const uint32_t sum = kCmxRepeatsDown | kCmxEitherPrecision;
   cmx_view first_row = cmx_in_each_row(MAT(m));
   first_row.rows = 1;
-  return CMX_APPLY(Moments, 1, 0, cmx_marked(VEC(mean), sum), cmx_marked(VEC(variance), sum),
-                   MAT(m), m.rows > 0 ? first_row : (cmx_view){0});
+  return CMX_APPLY(Moments, 1, 0, cmx_with_flags(VEC(mean), sum),
+                   cmx_with_flags(VEC(variance), sum), MAT(m),
+                   m.rows > 0 ? first_row : (cmx_view){0});
 }

@@ -1,3 +1,4 @@
+// Softmax, log-softmax and log-sum-exp, and the gradients of the first two.
 #include "cumatrix/softmax.h"
 
 #include "cudamatrix/run/submit.h"
@@ -34,46 +35,36 @@ CuStatus CuVector_ApplyLogSoftMaxWithLogSum(CuVector v, double *log_sum) {
   return apply_with_log_sum(__func__, kCmxSoftmaxLog, VEC(v), log_sum);
 }
 
-static CuStatus from_source(const char *function, cmx_softmax_form form, const CuMatrix *dst,
-                            const CuMatrix *src, int64_t column_length) {
-  return normalise(function, form, cmx_matrix("dst", dst), cmx_matrix("src", src), column_length);
-}
-
-static CuStatus in_place(const char *function, cmx_softmax_form form, const CuMatrix *m,
-                         int64_t column_length) {
-  return normalise(function, form, cmx_matrix("m", m), cmx_matrix("m", m), column_length);
-}
-
 CuStatus CuMatrix_SoftMaxPerRow(CuMatrix dst, CuMatrix src) {
-  return from_source(__func__, kCmxSoftmaxPlain, &dst, &src, kAlongRows);
+  return normalise(__func__, kCmxSoftmaxPlain, MAT(dst), MAT(src), kAlongRows);
 }
 
 CuStatus CuMatrix_LogSoftMaxPerRow(CuMatrix dst, CuMatrix src) {
-  return from_source(__func__, kCmxSoftmaxLog, &dst, &src, kAlongRows);
+  return normalise(__func__, kCmxSoftmaxLog, MAT(dst), MAT(src), kAlongRows);
 }
 
 CuStatus CuMatrix_SoftMaxPerCol(CuMatrix dst, CuMatrix src) {
-  return from_source(__func__, kCmxSoftmaxPlain, &dst, &src, src.rows);
+  return normalise(__func__, kCmxSoftmaxPlain, MAT(dst), MAT(src), src.rows);
 }
 
 CuStatus CuMatrix_LogSoftMaxPerCol(CuMatrix dst, CuMatrix src) {
-  return from_source(__func__, kCmxSoftmaxLog, &dst, &src, src.rows);
+  return normalise(__func__, kCmxSoftmaxLog, MAT(dst), MAT(src), src.rows);
 }
 
 CuStatus CuMatrix_ApplySoftMaxPerRow(CuMatrix m) {
-  return in_place(__func__, kCmxSoftmaxPlain, &m, kAlongRows);
+  return normalise(__func__, kCmxSoftmaxPlain, MAT(m), MAT(m), kAlongRows);
 }
 
 CuStatus CuMatrix_ApplyLogSoftMaxPerRow(CuMatrix m) {
-  return in_place(__func__, kCmxSoftmaxLog, &m, kAlongRows);
+  return normalise(__func__, kCmxSoftmaxLog, MAT(m), MAT(m), kAlongRows);
 }
 
 CuStatus CuMatrix_ApplySoftMaxPerCol(CuMatrix m) {
-  return in_place(__func__, kCmxSoftmaxPlain, &m, m.rows);
+  return normalise(__func__, kCmxSoftmaxPlain, MAT(m), MAT(m), m.rows);
 }
 
 CuStatus CuMatrix_ApplyLogSoftMaxPerCol(CuMatrix m) {
-  return in_place(__func__, kCmxSoftmaxLog, &m, m.rows);
+  return normalise(__func__, kCmxSoftmaxLog, MAT(m), MAT(m), m.rows);
 }
 
 static CuStatus check_array(const cmx_view *v, const int64_t *shape, int32_t rank) {
@@ -91,8 +82,8 @@ static CuStatus check_array(const cmx_view *v, const int64_t *shape, int32_t ran
   return cmx_fail(kCuErrorShape, "the sizes in shape do not multiply to the length of %s", v->name);
 }
 
-// The array is a matrix with a column for each place along the later axes. Each run of
-// shape[axis] rows is then one set of lines.
+// Views the array as a matrix with one column for each position along the later axes. The softmax
+// is then down the columns of each group of shape[axis] rows.
 static CuStatus normalise_axis(cmx_softmax_task task, const int64_t *shape, int32_t rank,
                                int32_t axis) {
   CMX_TRY(cmx_require_pointer(shape, "shape"));
@@ -144,19 +135,16 @@ CuStatus CuVector_LogSumExpPerRow(CuVector dst, CuMatrix src) {
   return cmx_submit(__func__, &task);
 }
 
-// A padded matrix is not one line, but L of its rows' values of L is the same number.
+// A padded matrix is not one line, so this takes the log-sum-exp of its rows' log-sum-exps.
 static CuStatus log_sum_exp_of_all(cmx_softmax_task task) {
   CMX_TRY(cmx_check(&task));
   if (cmx_view_is_empty(&task.in) || cmx_view_is_one_line(&task.in)) {
     cmx_view_make_one_line(&task.in);
     return cmx_execute(&task);
   }
-  cmx_view per_row;
-  CMX_TRY(cmx_create_scratch(&per_row, 1, task.in.rows, kCuDouble, task.in.device));
-  const cmx_softmax_task rows = log_sum_exp(per_row, task.in),
-                         all = log_sum_exp(task.log_sums, per_row);
-  const CuStatus status = cmx_execute(&rows);
-  return cmx_release_scratch(&per_row, status == kCuOk ? cmx_execute(&all) : status);
+  cmx_softmax_task rows =
+      log_sum_exp(cmx_view_tight(NULL, 1, task.in.rows, kCuDouble, task.in.device), task.in);
+  return cmx_in_two_steps(CMX_TASK(&rows), &rows.log_sums, CMX_TASK(&task), &task.in);
 }
 
 CuStatus CuMatrix_LogSumExp(CuMatrix m, double *log_sum) {

@@ -1,5 +1,5 @@
-// Only features/ makes these tasks, with shapes that fit. What may still be wrong is that an
-// operand has been freed, or is in the wrong place.
+// The rules of framing and of filterbanks. Only features/ creates these tasks, with valid shapes,
+// but an operand may still have been freed or be on the wrong device.
 #include "cudamatrix/primitives/rules.h"
 
 static CuStatus check_together(cmx_task task) {
@@ -12,22 +12,7 @@ static CuStatus check_together(cmx_task task) {
   return kCuOk;
 }
 
-static cmx_access frames_access(cmx_task task, const cmx_view *operand) {
-  return operand == &task.frames->log_energies ? kCmxWrites : cmx_writes_first(task, operand);
-}
+const cmx_primitive_rules cmx_frames_rules = {.check = check_together,
+                                              .access = cmx_writes_first_two};
 
-const cmx_primitive_rules cmx_frames_rules = {cmx_primitive_name,
-                                              check_together,
-                                              cmx_first_operand,
-                                              frames_access,
-                                              cmx_skip_if_first_is_empty,
-                                              NULL,
-                                              NULL};
-
-const cmx_primitive_rules cmx_bands_rules = {cmx_primitive_name,
-                                             check_together,
-                                             cmx_first_operand,
-                                             cmx_writes_first,
-                                             cmx_skip_if_first_is_empty,
-                                             NULL,
-                                             NULL};
+const cmx_primitive_rules cmx_bands_rules = {.check = check_together, .access = cmx_writes_first};

@@ -1,9 +1,10 @@
-// The primitives that need a whole line, or a whole operand, before they can write.
+// The rules of the primitives that must read a whole line, or a whole operand, before they can
+// write.
 #include "base/task/reduce.h"
 
 #include "cudamatrix/primitives/rules.h"
 
-// A number for the caller, or a vector of `count` beside the inputs.
+// `totals` is a scalar for the caller, or a vector of length `count` on the inputs' device.
 CMX_INLINE CuStatus check_totals(const cmx_view *totals, int64_t count, const cmx_view *a,
                                  const cmx_view *b) {
   if (!cmx_view_is_present(totals)) return kCuOk;
@@ -14,8 +15,8 @@ CMX_INLINE CuStatus check_totals(const cmx_view *totals, int64_t count, const cm
     CMX_TRY(cmx_check_type(totals, kCmxArithmeticTypes));
   if (totals->cols != count)
     return cmx_fail(kCuErrorShape, "%s must have length %lld", totals->name, (long long)count);
-  CMX_TRY(cmx_check_apart(totals, a));
-  return cmx_view_is_present(b) ? cmx_check_apart(totals, b) : kCuOk;
+  CMX_TRY(cmx_check_disjoint(totals, a));
+  return cmx_view_is_present(b) ? cmx_check_disjoint(totals, b) : kCuOk;
 }
 
 // ---- Reduce ----
@@ -24,16 +25,11 @@ static CuStatus check_reduce(cmx_task task) {
   const cmx_reduce_task *t = task.reduce;
   const bool extreme = t->formula == kCmxReduceMax || t->formula == kCmxReduceMin;
   const int types = kCmxFloatingTypes | (extreme ? kCmxIndexType : 0);
-  CMX_TRY(cmx_check_pass(&t->clipped, &t->a, &t->b, types));
+  CMX_TRY(cmx_check_elementwise_operands(&t->clipped, &t->a, &t->b, types));
   return check_totals(&t->total, 1, &t->a, &t->b);
 }
 
 static const cmx_view *reduce_subject(cmx_task task) { return &task.reduce->a; }
-
-static cmx_access reduce_access(cmx_task task, const cmx_view *operand) {
-  return operand == &task.reduce->clipped || operand == &task.reduce->total ? kCmxWrites
-                                                                            : kCmxReads;
-}
 
 static bool simplify_reduce(cmx_task task, cmx_remainder *left) {
   const cmx_reduce_task *t = task.reduce;
@@ -44,29 +40,31 @@ static bool simplify_reduce(cmx_task task, cmx_remainder *left) {
   return true;
 }
 
-const cmx_primitive_rules cmx_reduce_rules = {
-    cmx_primitive_name, check_reduce, reduce_subject, reduce_access, simplify_reduce, NULL, NULL};
+const cmx_primitive_rules cmx_reduce_rules = {.check = check_reduce,
+                                              .access = cmx_writes_first_two,
+                                              .subject = reduce_subject,
+                                              .simplify = simplify_reduce};
 
 // ---- Rank ----
 
-// An id for the caller is a double, which holds the index of any element.
+// A scalar id is returned as a double, which can hold the index of any element.
 static CuStatus check_rank(cmx_task task) {
   const cmx_view *ids = &task.rank->ids, *values = &task.rank->values, *in = &task.rank->in;
   if (ids->flags & kCmxScalar) {
     CMX_TRY(cmx_require_pointer(values->data, values->name));
-    return cmx_check_floating(in, in);
+    return cmx_check_pair(in, in, kCmxFloatingTypes);
   }
-  CMX_TRY(cmx_check_floating(in, in));
+  CMX_TRY(cmx_check_pair(in, in, kCmxFloatingTypes));
   CMX_TRY(cmx_check_output(ids));
   CMX_TRY(cmx_check_same_device(ids, in));
   CMX_TRY(cmx_check_type(ids, kCmxIndexType));
-  CMX_TRY(cmx_check_apart(ids, in));
+  CMX_TRY(cmx_check_disjoint(ids, in));
   if (in->cols > INT32_MAX + INT64_C(1))
     return cmx_fail(kCuErrorShape, "%s has too many columns for int32 indexes", in->name);
   if (!cmx_view_is_present(values)) return kCuOk;
-  CMX_TRY(cmx_check_apart_and_alike(values, in));
+  CMX_TRY(cmx_check_separate_output(values, in));
   CMX_TRY(cmx_check_same_shape(values, ids));
-  return cmx_check_apart(values, ids);
+  return cmx_check_disjoint(values, ids);
 }
 
 static const cmx_view *rank_subject(cmx_task task) {
@@ -83,46 +81,38 @@ static bool simplify_rank(cmx_task task, cmx_remainder *left) {
 }
 
 const cmx_primitive_rules cmx_rank_rules = {
-    cmx_primitive_name, check_rank, rank_subject, rank_access, simplify_rank, NULL, NULL};
+    .check = check_rank, .access = rank_access, .subject = rank_subject, .simplify = simplify_rank};
 
 // ---- Softmax ----
 
 static CuStatus check_softmax(cmx_task task) {
   const cmx_softmax_task *t = task.softmax;
-  CMX_TRY(cmx_check_pass(&t->out, &t->in, &t->gradient, kCmxFloatingTypes));
+  CMX_TRY(cmx_check_elementwise_operands(&t->out, &t->in, &t->gradient, kCmxFloatingTypes));
   return check_totals(&t->log_sums, t->in.rows, &t->in, &t->gradient);
 }
 
 static const cmx_view *softmax_subject(cmx_task task) { return &task.softmax->in; }
-
-static cmx_access softmax_access(cmx_task task, const cmx_view *operand) {
-  return operand == &task.softmax->out || operand == &task.softmax->log_sums ? kCmxWrites
-                                                                             : kCmxReads;
-}
 
 static bool simplify_softmax(cmx_task task, cmx_remainder *left) {
   *left = (cmx_remainder){&task.softmax->log_sums, .value = -INFINITY};
   return cmx_view_is_empty(&task.softmax->in);
 }
 
-const cmx_primitive_rules cmx_softmax_rules = {cmx_primitive_name,
-                                               check_softmax,
-                                               softmax_subject,
-                                               softmax_access,
-                                               simplify_softmax,
-                                               NULL,
-                                               NULL};
+const cmx_primitive_rules cmx_softmax_rules = {.check = check_softmax,
+                                               .access = cmx_writes_first_two,
+                                               .subject = softmax_subject,
+                                               .simplify = simplify_softmax};
 
 // ---- Normalize ----
 
-// The log column, where there is one, is not part of what may be in place.
+// An operand may be in place even if only one of the two has the log column.
 static CuStatus check_normalize(cmx_task task) {
   const cmx_normalize_task *t = task.normalize;
   const cmx_view *const inputs[] = {&t->x, &t->g};
   CMX_TRY(cmx_check_output(&t->out));
   for (int k = 0; k < (t->form == kCmxNormalizeForward ? 1 : 2); k++) {
-    CMX_TRY(cmx_check_floating(inputs[k], &t->out));
-    if (!cmx_views_coincide(&t->out, inputs[k])) CMX_TRY(cmx_check_apart(&t->out, inputs[k]));
+    CMX_TRY(cmx_check_pair(inputs[k], &t->out, kCmxFloatingTypes));
+    if (!cmx_views_coincide(&t->out, inputs[k])) CMX_TRY(cmx_check_disjoint(&t->out, inputs[k]));
   }
   return t->target_rms > 0 ? kCuOk : cmx_fail(kCuErrorArgument, "target_rms must be above 0");
 }
@@ -132,36 +122,26 @@ static cmx_access normalize_access(cmx_task task, const cmx_view *operand) {
   return task.normalize->form == kCmxNormalizeForward ? kCmxWrites : kCmxUpdates;
 }
 
-const cmx_primitive_rules cmx_normalize_rules = {cmx_primitive_name,
-                                                 check_normalize,
-                                                 cmx_first_operand,
-                                                 normalize_access,
-                                                 cmx_skip_if_first_is_empty,
-                                                 NULL,
-                                                 NULL};
+const cmx_primitive_rules cmx_normalize_rules = {.check = check_normalize,
+                                                 .access = normalize_access};
 
 // ---- LayerNorm ----
 
 static CuStatus check_parameters(const cmx_view *v, const cmx_view *out) {
   if (!cmx_view_is_present(v)) return kCuOk;
   CMX_TRY(cmx_check_operand(v));
-  CMX_TRY(cmx_check_alike_or_float(v, out));
-  if (v->cols == out->cols) return cmx_check_apart(out, v);
+  CMX_TRY(cmx_check_same_type_or_float(v, out));
+  if (v->cols == out->cols) return cmx_check_disjoint(out, v);
   return cmx_fail(kCuErrorShape, "%s must have an element for each column", v->name);
 }
 
 static CuStatus check_layer_norm(cmx_task task) {
   const cmx_layer_norm_task *t = task.layer_norm;
-  CMX_TRY(cmx_check_pass(&t->out, &t->x, &t->g, kCmxFloatingTypes));
+  CMX_TRY(cmx_check_elementwise_operands(&t->out, &t->x, &t->g, kCmxFloatingTypes));
   CMX_TRY(check_parameters(&t->scale, &t->out));
   CMX_TRY(check_parameters(&t->offset, &t->out));
   return t->epsilon >= 0 ? kCuOk : cmx_fail(kCuErrorArgument, "epsilon must be 0 or more");
 }
 
-const cmx_primitive_rules cmx_layer_norm_rules = {cmx_primitive_name,
-                                                  check_layer_norm,
-                                                  cmx_first_operand,
-                                                  cmx_writes_first,
-                                                  cmx_skip_if_first_is_empty,
-                                                  NULL,
-                                                  NULL};
+const cmx_primitive_rules cmx_layer_norm_rules = {.check = check_layer_norm,
+                                                  .access = cmx_writes_first};

@@ -1,13 +1,14 @@
+// Chooses the strides of new objects, and allocates and releases their memory.
 #include "cudamatrix/run/create.h"
 
-#include "cudamatrix/run/record.h"
+#include "cudamatrix/device/interceptor.h"
 
 enum {
   kRowAlignment = 16,  // bytes in the GPU's widest load
   kKnownFlags = kCuUndefined | kCuCopyData | kCuStrideEqualNumCols | kCuPinned,
 };
 
-// Far past any memory, and far enough below overflow for the arithmetic on offsets.
+// This is far beyond any real memory, and small enough that offset arithmetic cannot overflow.
 static const int64_t kMaxBytes = INT64_C(1) << 56;
 
 static atomic_bool debug_strides;
@@ -15,7 +16,7 @@ static _Atomic uint32_t strides_varied;
 
 bool CuDevice_SetDebugStrideMode(bool on) { return atomic_exchange(&debug_strides, on); }
 
-CuStatus cmx_lay_out(cmx_view *v, CuInitFlags flags, int64_t *bytes) {
+CuStatus cmx_compute_layout(cmx_view *v, CuInitFlags flags, int64_t *bytes) {
   if (flags & ~(CuInitFlags)kKnownFlags)
     return cmx_fail(kCuErrorArgument, "unknown flags 0x%x", flags);
   if (!cmx_dtype_is_valid(v->dtype)) return cmx_fail(kCuErrorType, "%d is not a type", v->dtype);
@@ -46,21 +47,16 @@ CuStatus cmx_create(cmx_view *v, CuInitFlags flags) {
   int64_t bytes = 0;
   v->data = NULL;
   v->handle = 0;
-  CMX_TRY(cmx_lay_out(v, flags, &bytes));
+  CMX_TRY(cmx_compute_layout(v, flags, &bytes));
   if (bytes == 0) return kCuOk;
-  const bool zeroed = !(flags & kCuUndefined);
-  CMX_TRY(cmx_storage_create(v->device, bytes, zeroed, flags & kCuPinned, &v->data, &v->handle));
-  const CuStatus status = cmx_is_recording() ? cmx_record_creation(v, bytes, zeroed) : kCuOk;
-  if (status == kCuOk) return kCuOk;
-  cmx_storage_release(v->handle);
-  v->data = NULL;
-  v->handle = 0;
-  return status;
+  const cmx_interceptor *hook = cmx_get_interceptor();
+  if (hook != NULL) return hook->create(v, bytes, flags);
+  return cmx_storage_create(v->device, bytes, !(flags & kCuUndefined), flags & kCuPinned, &v->data,
+                            &v->handle);
 }
 
 CuStatus cmx_release(uint64_t handle) {
   if (handle == 0) return kCuOk;
-  if (cmx_is_recording()) cmx_record_release(handle);
-  if (cmx_deferring() != NULL && cmx_thread_deferral->hold(handle)) return kCuOk;
-  return cmx_storage_release(handle);
+  const cmx_interceptor *hook = cmx_get_interceptor();
+  return hook != NULL ? hook->release(handle) : cmx_storage_release(handle);
 }

@@ -1,10 +1,10 @@
+// Times one task, and adds it to the profile as a node.
 #include "cudamatrix/run/measure.h"
 
 #include <stdio.h>
 
 #include "base/task/fusion.h"
 #include "cudamatrix/primitives/rules.h"
-#include "cudamatrix/run/traffic.h"
 
 static void name_the_work(CuProfileNode *node, cmx_task task) {
   const cmx_fused_task *fusion = task.primitive == kCmxFused ? task.fused : NULL;
@@ -12,17 +12,17 @@ static void name_the_work(CuProfileNode *node, cmx_task task) {
   for (int i = 0; i < parts; i++) {
     const size_t used = strlen(node->work);
     snprintf(node->work + used, sizeof node->work - used, "%s%s", i > 0 ? "+" : "",
-             fusion != NULL ? cmx_fused_part_name(fusion, i) : cmx_rules_of(task)->name(task));
+             fusion != NULL ? cmx_fused_part_name(fusion, i) : cmx_task_name(task));
   }
 }
 
 CuTimer cmx_start_measuring(void) {
-  cmx_wait_quietly();
+  cmx_synchronize_quietly();
   return CuTimer_Start();
 }
 
 void cmx_end_measuring(CuTimer timer, cmx_task task, const char *deferred_by) {
-  cmx_wait_quietly();
+  cmx_synchronize_quietly();
   const double seconds = CuTimer_Elapsed(timer);
   CuProfileNode node = {.calls = 1, .seconds = seconds};
   name_the_work(&node, task);

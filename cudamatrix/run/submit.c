@@ -1,11 +1,11 @@
+// Checks each task, and passes it to a back end or to the thread's interceptor.
 #include "cudamatrix/run/submit.h"
 
 #include "base/task/gemm.h"
 #include "base/task/map.h"
 #include "cudamatrix/device/generator.h"
+#include "cudamatrix/run/convert.h"
 #include "cudamatrix/run/measure.h"
-#include "cudamatrix/run/transfer.h"
-#include "cudamatrix/run/widen.h"
 #include "matrix/cpu.h"
 
 CMX_INLINE CuStatus run_on(CuDevice d, cmx_task task) {
@@ -21,39 +21,27 @@ __attribute__((noinline)) CuStatus cmx_run_task(CuDevice d, cmx_task task,
   return status;
 }
 
-CMX_INLINE CuStatus run_now(CuDevice d, cmx_task task) {
-  return cmx_is_profiling() ? cmx_run_task(d, task, NULL) : run_on(d, task);
+static CuStatus run(CuDevice d, cmx_task task) {
+  const cmx_interceptor *hook = cmx_get_interceptor();
+  return hook != NULL ? hook->submit(d, task) : cmx_run_task(d, task, NULL);
 }
 
-__attribute__((noinline)) static CuStatus defer(CuDevice d, cmx_task task) {
-  if (cmx_task_is_awaited(task)) CMX_TRY(cmx_catch_up());
-  return cmx_thread_deferral->take(d, task) ? kCuOk : run_now(d, task);
-}
+// ---- Tasks with empty inputs are handled here, so that no back end needs a case for them. ----
 
-CMX_INLINE CuStatus run(CuDevice d, cmx_task task) {
-  if (cmx_is_recording()) return cmx_record_task(d, task);
-  return cmx_deferring() != NULL ? defer(d, task) : run_now(d, task);
-}
-
-// ---- Tasks with nothing to read are settled here, so that no back end has a case for them. ----
-
-// A product of zeros scales any type that a product can write, with no need for another kernel.
+// Scales by a product of zeros, which works for any type that a product can write and needs no
+// extra kernel.
 static CuStatus scale_by_product(const cmx_view *out, CuComplex beta) {
   const CuDtype t = out->dtype == kCuInt32 ? kCuInt8 : out->dtype;
   cmx_view zeros = cmx_view_tight(NULL, cmx_max(out->rows, out->cols), 1, t, out->device);
   CMX_TRY(cmx_create(&zeros, kCuSetZero));
-  const cmx_gemm_task product = {
-      .out = *out,
-      .a = cmx_view_block(&zeros, (cmx_block){0, out->rows, 0, 1}),
-      .b = cmx_view_transposed(cmx_view_block(&zeros, (cmx_block){0, out->cols, 0, 1})),
-      .mode = kCuMathFull,
-      .alpha = 1,
-      .beta = beta.re,
-      .beta_imaginary = beta.im};
+  const cmx_view a = cmx_view_block(&zeros, (cmx_block){0, out->rows, 0, 1}),
+                 b = cmx_view_block(&zeros, (cmx_block){0, out->cols, 0, 1});
+  cmx_gemm_task product = cmx_product_of(*out, 1, a, cmx_view_transposed(b), beta.re, kCuMathFull);
+  product.beta_imaginary = beta.im;
   return cmx_release_scratch(&zeros, run(out->device, CMX_TASK(&product)));
 }
 
-static CuStatus settle(const cmx_view *out, double value, CuComplex beta) {
+static CuStatus run_without_inputs(const cmx_view *out, double value, CuComplex beta) {
   if (cmx_is_zero(beta))
     return run(out->device, CMX_TASK(&(cmx_fill_task){.out = *out, .value = value}));
   if (beta.re == 1 && beta.im == 0) return kCuOk;
@@ -68,12 +56,12 @@ __attribute__((noinline)) static CuStatus run_remainder(const cmx_remainder *lef
   for (int64_t i = 0; i < (batch != NULL ? batch->count : 1); i++) {
     cmx_view out = *left->out;
     if (batch != NULL) cmx_move_to_member(&out, &batch->out, i);
-    CMX_TRY(settle(&out, left->value, left->beta));
+    CMX_TRY(run_without_inputs(&out, left->value, left->beta));
   }
   return kCuOk;
 }
 
-// ---- The rest ----
+// ---- Dispatch ----
 
 __attribute__((noinline)) static CuStatus draw(const cmx_random_task *task) {
   cmx_random_task keyed = *task;
@@ -81,26 +69,28 @@ __attribute__((noinline)) static CuStatus draw(const cmx_random_task *task) {
   return run(task->out.device, CMX_TASK(&keyed));
 }
 
-CMX_INLINE CuStatus dispatch(cmx_task task) {
+CMX_INLINE CuStatus dispatch(cmx_task task, bool has_hooks) {
   const cmx_primitive_rules *rules = cmx_rules_of(task);
   cmx_remainder left = {0};
-  if (rules->simplify(task, &left)) return run_remainder(&left, cmx_batch_of(task));
-  const cmx_view *subject = rules->subject(task);
+  if (rules->simplify != NULL ? rules->simplify(task, &left)
+                              : cmx_view_is_empty(cmx_first_operand(task)))
+    return run_remainder(&left, cmx_batch_of(task));
+  const cmx_view *subject = cmx_task_subject(task);
   if (cmx_dtype_is_16bit(subject->dtype) && !cmx_takes_16bit(task))
     return cmx_dispatch_widened(task, cmx_dispatch_task);
   if (task.primitive == kCmxRandom) return draw(task.random);
   if (task.primitive == kCmxCopy && task.copy->to.device != task.copy->from.device)
     return cmx_copy_between_devices(task.copy);
-  return run(subject->device, task);
+  return has_hooks ? run(subject->device, task) : run_on(subject->device, task);
 }
 
-CMX_INLINE CuStatus execute(cmx_task task) {
+CMX_INLINE CuStatus execute(cmx_task task, bool has_hooks) {
   CMX_TRY(cmx_check_task(task));
-  return dispatch(task);
+  return dispatch(task, has_hooks);
 }
 
-CuStatus cmx_dispatch_task(cmx_task task) { return dispatch(task); }
-CuStatus cmx_execute_task(cmx_task task) { return execute(task); }
+CuStatus cmx_dispatch_task(cmx_task task) { return dispatch(task, cmx_has_hooks()); }
+CuStatus cmx_execute_task(cmx_task task) { return execute(task, cmx_has_hooks()); }
 
 CuStatus cmx_execute_task_if(cmx_task task, bool fits, const char *rule) {
   CMX_TRY(cmx_check_task(task));
@@ -119,7 +109,7 @@ CuStatus cmx_stage(cmx_view *scratch, const cmx_view *from, CuDtype t, CuDevice 
   return cmx_execute(&(cmx_copy_task){.to = *scratch, .from = *from});
 }
 
-CuStatus cmx_refuse(const char *function, cmx_operands operands, CuStatus status) {
+CuStatus cmx_report_with_operands(const char *function, cmx_operands operands, CuStatus status) {
   CMX_FOR_EACH_OPERAND(v, operands) {
     if ((v->flags & kCmxScalar) && v->data != NULL) *(double *)v->data = NAN;
   }
@@ -128,8 +118,11 @@ CuStatus cmx_refuse(const char *function, cmx_operands operands, CuStatus status
 }
 
 CuStatus cmx_submit_task(const char *function, cmx_task task) {
-  cmx_observe_begin(function);
-  const CuStatus status = execute(task);
-  cmx_observe_end();
-  return status == kCuOk ? kCuOk : cmx_refuse(function, cmx_operands_of(task), status);
+  if (cmx_has_hooks()) {
+    cmx_start_observation(function);
+    return cmx_finish_operation(function, cmx_operands_of(task), cmx_execute_task(task));
+  }
+  const CuStatus status = execute(task, false);
+  return status == kCuOk ? kCuOk
+                         : cmx_report_with_operands(function, cmx_operands_of(task), status);
 }

@@ -1,7 +1,6 @@
-// Most tasks pass once over each operand, as their rules say. The cases here are those that use
-// only a part of one, or whose rules claim more so as to keep the optimiser safe.
-#include "cudamatrix/run/traffic.h"
-
+// Counts a task's flops and memory traffic for the profile. Most tasks pass once over each operand,
+// as their rules say. The special cases here use only part of an operand, or have rules that
+// overstate their accesses to keep the optimiser safe.
 #include "base/allocate.h"
 #include "base/task/attention.h"
 #include "base/task/fusion.h"
@@ -9,6 +8,7 @@
 #include "base/task/index.h"
 #include "cudamatrix/device/gpu.h"
 #include "cudamatrix/primitives/rules.h"
+#include "cudamatrix/run/measure.h"
 
 static double bytes_of(const cmx_view *v, int64_t rows, int64_t cols) {
   return cmx_view_is_present(v) ? (double)rows * (double)cols * (double)cmx_dtype_size(v->dtype)
@@ -17,18 +17,14 @@ static double bytes_of(const cmx_view *v, int64_t rows, int64_t cols) {
 
 static double whole(const cmx_view *v) { return bytes_of(v, v->rows, v->cols); }
 
-static cmx_access access_to(cmx_task task, const cmx_view *v) {
-  return cmx_view_is_empty(v) ? kCmxUntouched : cmx_rules_of(task)->access(task, v);
-}
-
-// What several steps read, or several write, passes to or from the memory once.
+// An operand that several steps read, or that several write, is counted once.
 static double one_pass(cmx_task task) {
   const cmx_operands operands = cmx_operands_of(task);
   double bytes = 0;
   CMX_FOR_EACH_OPERAND(v, operands) {
-    unsigned how = access_to(task, v);
+    unsigned how = cmx_task_access(task, v);
     for (const cmx_view *earlier = operands.at; earlier < v; earlier++) {
-      if (cmx_same_elements(earlier, v)) how &= ~(unsigned)access_to(task, earlier);
+      if (cmx_same_elements(earlier, v)) how &= ~(unsigned)cmx_task_access(task, earlier);
     }
     bytes += __builtin_popcount(how) * whole(v);
   }
@@ -37,7 +33,7 @@ static double one_pass(cmx_task task) {
 
 // ---- Indexes ----
 
-// Makes a list of indexes on a GPU readable, in a copy that the caller frees.
+// Copies a list of indexes from a GPU to the host, if necessary. The caller frees *copy.
 static CuStatus bring_to_host(cmx_view *list, void **copy) {
   if (!cmx_view_is_present(list) || cmx_view_is_empty(list) || list->device == kCuHost)
     return kCuOk;
@@ -52,7 +48,7 @@ static CuStatus bring_to_host(cmx_view *list, void **copy) {
 }
 
 typedef struct {
-  int64_t sources;  // the rows, columns or elements that the entries pick
+  int64_t sources;  // the rows, columns or elements that the entries select
   int64_t targets;  // the entries that write a result
 } pick_count;
 
@@ -60,14 +56,14 @@ static pick_count count_picks(cmx_indexes indexes, cmx_update update) {
   pick_count count = {0, 0};
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
-    if (e.verdict == kCmxPicks)
+    if (e.validity == kCmxIndexValid)
       count.sources += indexes.form.kind == kCmxRanges ? e.second - e.first : 1;
-    count.targets += !cmx_leaves_target(e.verdict, update);
+    count.targets += !cmx_skips_target(e.validity, update);
   }
   return count;
 }
 
-// The bytes of that many rows or columns, but no more than the matrix has.
+// These return the bytes of that many rows or columns, limited to the size of the matrix.
 static double rows_of(const cmx_view *v, int64_t rows) {
   return bytes_of(v, cmx_min(rows, v->rows), v->cols);
 }
@@ -102,13 +98,13 @@ static void count_pool(CuProfileNode *node, const cmx_pool_task *t) {
 }
 
 static void count_elements(CuProfileNode *node, const cmx_elements_task *t) {
-  const int passes = t->form == kCmxBump || t->form == kCmxCrossEntropy ? 2 : 1;
+  const int passes = t->form == kCmxAddToElement || t->form == kCmxCrossEntropy ? 2 : 1;
   const int64_t picked = count_picks(CMX_INDEXES_OF(t), kCmxSet).sources;
   node->bytes = whole(&t->indexes) + passes * bytes_of(&t->matrix, 1, picked) +
                 cols_of(&t->out, picked) + cols_of(&t->weights, picked);
 }
 
-// Only the keys that some query sees are read, which in a KV cache may be few of its rows.
+// Only the keys that some query attends to are read, which may be a small part of a KV cache.
 static void count_attention(CuProfileNode *node, const cmx_attention_task *t) {
   int64_t queries = 0, keys = 0, pairs = 0;
   node->terms = 0;
@@ -117,9 +113,9 @@ static void count_attention(CuProfileNode *node, const cmx_attention_task *t) {
     node->terms = cmx_max(node->terms, cmx_length_of(s.keys));
     if (cmx_length_of(s.queries) == 0) continue;
     queries += cmx_length_of(s.queries);
-    keys += cmx_length_of(s.keys) - cmx_keys_seen(t, &s, s.queries.first).first;
+    keys += cmx_length_of(s.keys) - cmx_visible_keys(t, &s, s.queries.first).first;
     for (int64_t row = s.queries.first; row < s.queries.end; row++)
-      pairs += cmx_max(0, cmx_length_of(cmx_keys_seen(t, &s, row)));
+      pairs += cmx_max(0, cmx_length_of(cmx_visible_keys(t, &s, row)));
   }
   node->batch = t->sequences;
   node->heads = t->heads;
@@ -130,7 +126,8 @@ static void count_attention(CuProfileNode *node, const cmx_attention_task *t) {
                 whole(&t->query_ranges) + whole(&t->indexes);
 }
 
-// If a GPU's indexes cannot be fetched, as in a stream capture, the node claims no bytes.
+// If the indexes cannot be copied from the GPU, as during a stream capture, the node reports no
+// bytes.
 static void count_indexed(CuProfileNode *node, cmx_task task) {
   cmx_task_space on_host;
   memcpy(&on_host, task.any, cmx_task_size(task));
@@ -139,14 +136,14 @@ static void count_indexed(CuProfileNode *node, cmx_task task) {
                       : task.primitive == kCmxElements ? &on_host.elements.indexes
                                                        : &on_host.attention.indexes;
   void *copies[2] = {NULL, NULL};
-  cmx_failure own;  // the cause of the task's own error must stay
-  cmx_remember(&own, kCuErrorRange);
+  cmx_failure own;  // keeps the cause of the task's own error
+  cmx_save_failure(&own, kCuErrorRange);
   CuStatus status = bring_to_host(indexes, &copies[0]);
   if (status == kCuOk && task.primitive == kCmxAttention)
     status = bring_to_host(&on_host.attention.query_ranges, &copies[1]);
   if (status != kCuOk) {
     node->bytes = 0;
-    cmx_recall(&own);
+    cmx_restore_failure(&own);
   } else if (task.primitive == kCmxMove) {
     count_move(node, &on_host.move);
   } else if (task.primitive == kCmxPool) {
@@ -162,7 +159,7 @@ static void count_indexed(CuProfileNode *node, cmx_task task) {
 
 // ---- Products ----
 
-// A stride that is longer than the filter passes over some rows.
+// A convolution whose stride is longer than its filter skips some rows.
 static double skipped_by_taps(const cmx_view *out, const cmx_view *a, cmx_taps taps) {
   return taps.count > 0 ? whole(a) - rows_of(a, out->rows * taps.count) : 0;
 }
@@ -184,13 +181,13 @@ static void count_gemm(CuProfileNode *node, const cmx_gemm_task *t) {
   if (t->batch == NULL) return;
   node->batch = t->batch->count;
   node->flops *= (double)node->batch;
-  node->bytes =
-      (double)node->batch * (__builtin_popcount(access_to(CMX_TASK(t), &t->out)) * whole(&t->out)) +
-      ((double)node->batch - repeats_in(&t->batch->a, node->batch)) * whole(&t->a) +
-      ((double)node->batch - repeats_in(&t->batch->b, node->batch)) * whole(&t->b);
+  node->bytes = (double)node->batch *
+                    (__builtin_popcount(cmx_task_access(CMX_TASK(t), &t->out)) * whole(&t->out)) +
+                ((double)node->batch - repeats_in(&t->batch->a, node->batch)) * whole(&t->a) +
+                ((double)node->batch - repeats_in(&t->batch->b, node->batch)) * whole(&t->b);
 }
 
-// Each entry picks one row of the dense factor.
+// Each entry reads one row of the dense operand.
 static void count_sparse(CuProfileNode *node, const cmx_sparse_task *t) {
   const bool multiplies = cmx_view_is_present(&t->dense);
   node->entries = t->columns.cols;
@@ -200,7 +197,7 @@ static void count_sparse(CuProfileNode *node, const cmx_sparse_task *t) {
                  whole(&t->out_starts) + whole(&t->out_columns);
 }
 
-// ---- The rest ----
+// ---- Other primitives ----
 
 static double triangle_bytes(const cmx_triangle_task *t) {
   const cmx_view *m = &t->matrix;
@@ -254,14 +251,14 @@ static void correct(CuProfileNode *node, cmx_task task) {
 
 void cmx_count_traffic(CuProfileNode *node, cmx_task task) {
   const cmx_primitive_rules *rules = cmx_rules_of(task);
-  const cmx_view *subject = rules->subject(task);
+  const cmx_view *subject = cmx_task_subject(task);
   const cmx_arithmetic work =
       rules->arithmetic != NULL ? rules->arithmetic(task) : (cmx_arithmetic){0};
   node->rows = subject->rows;
   node->cols = subject->cols;
   node->dtype = subject->dtype;
   node->device = subject->device;
-  node->terms = work.terms;
+  node->terms = work.k;
   node->flops = work.flops;
   node->bytes = one_pass(task);
   (cmx_takes_indexes(task) ? count_indexed : correct)(node, task);

@@ -1,8 +1,7 @@
-#include "cudamatrix/run/transfer.h"
-
-#include "cudamatrix/run/create.h"
+// Copies between devices. The bus carries the host's elements unchanged. Any conversion or
+// transposition happens on the GPU, which is much faster at it.
+#include "cudamatrix/run/convert.h"
 #include "cudamatrix/run/measure.h"
-#include "cudamatrix/run/record.h"
 
 static CuStatus move(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
   cmx_storage_note_use((to->device != kCuHost ? to : from)->handle, queue);
@@ -49,7 +48,7 @@ static CuStatus transfer(const cmx_copy_task *task) {
     return task->async ? kCuOk : cmx_take_index_error();
   }
 
-  // Going through the host works between any two GPUs, with or without a link.
+  // Staging through the host works between any two GPUs, with or without peer access.
   cmx_view relay;
   CMX_TRY(cmx_create_scratch(&relay, from->rows, from->cols, from->dtype, kCuHost));
   CuStatus status = copy_with_host(relay, *from, false);
@@ -58,8 +57,8 @@ static CuStatus transfer(const cmx_copy_task *task) {
 }
 
 CuStatus cmx_copy_between_devices(const cmx_copy_task *task) {
-  CMX_TRY(cmx_unless_recording(task->to.flags & kCmxScalar ? kCmxResultToHost
-                                                           : "a copy between devices"));
+  CMX_TRY(
+      cmx_require_eager(task->to.flags & kCmxScalar ? kCmxResultToHost : "a copy between devices"));
   if (!cmx_is_profiling()) return transfer(task);
   const CuTimer timer = cmx_start_measuring();
   const CuStatus status = transfer(task);

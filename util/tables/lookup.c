@@ -23,7 +23,7 @@ typedef struct {
 static CuStatus close_lookup(CuTableLookup *handle) {
   if (handle == NULL) return kCuOk;
   CMX_TRY_FIND(table_lookup, lookup, handle, kCmxTableLookup);
-  const CuStatus status = cmx_input_close(&lookup->in, cmx_recall(&lookup->failure));
+  const CuStatus status = cmx_input_close(&lookup->in, cmx_restore_failure(&lookup->failure));
   cmx_fetcher_free(&lookup->fetcher);
   cmx_index_free(&lookup->index);
   cmx_opaque_free(lookup);
@@ -93,7 +93,7 @@ static CuStatus read_next_entry(table_lookup *lookup) {
 static CuStatus read_up_to(table_lookup *lookup, const char *key) {
   while (cmx_index_find(&lookup->index, key) == NULL) {
     if (lookup->options.sorted && strcmp(lookup->last_read, key) > 0) break;
-    if (lookup->ended) return cmx_recall(&lookup->read_error);
+    if (lookup->ended) return cmx_restore_failure(&lookup->read_error);
     CuStatus status = kCuOk;
     if (can_seek(lookup) && lookup->in.offset != lookup->resume_at && lookup->resume_at > 0) {
       status = cmx_input_seek(&lookup->in, lookup->resume_at);
@@ -103,7 +103,7 @@ static CuStatus read_up_to(table_lookup *lookup, const char *key) {
     lookup->resume_at = lookup->in.offset;
     lookup->ended |= status != kCuOk;
     if (lookup->ended && !can_seek(lookup)) status = cmx_input_close(&lookup->in, status);
-    if (!cmx_skips_error(&lookup->options, status)) cmx_remember(&lookup->read_error, status);
+    if (!cmx_skips_error(&lookup->options, status)) cmx_save_failure(&lookup->read_error, status);
   }
   return kCuOk;
 }
@@ -181,7 +181,7 @@ static CuStatus search(table_lookup *lookup, const char *key, cmx_destination to
 CuStatus cmx_table_find(CuTableLookup *handle, const char *key, cmx_destination to, bool *found) {
   if (found != NULL) *found = false;
   CMX_TRY_FIND(table_lookup, lookup, handle, kCmxTableLookup);
-  return cmx_remember(&lookup->failure, search(lookup, key, to, found));
+  return cmx_save_failure(&lookup->failure, search(lookup, key, to, found));
 }
 
 CuStatus CuTableLookup_Open(CuTableLookup **lookup, const char *specifier, CuFileFlags flags) {

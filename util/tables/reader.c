@@ -16,7 +16,7 @@ typedef struct {
 static CuStatus close_reader(CuTableReader *handle) {
   if (handle == NULL) return kCuOk;
   CMX_TRY_FIND(table_reader, reader, handle, kCmxTableReader);
-  const CuStatus status = cmx_input_close(&reader->in, cmx_recall(&reader->failure));
+  const CuStatus status = cmx_input_close(&reader->in, cmx_restore_failure(&reader->failure));
   cmx_fetcher_free(&reader->fetcher);
   free(reader->line.data);
   cmx_opaque_free(reader);
@@ -81,14 +81,14 @@ CuStatus cmx_table_next(CuTableReader *handle, const char **key, cmx_destination
   CMX_TRY(cmx_require_pointer(key, "key"));
   *key = NULL;
   CMX_TRY_FIND(table_reader, reader, handle, kCmxTableReader);
-  if (reader->in.stream == NULL) return cmx_recall(&reader->failure);
+  if (reader->in.stream == NULL) return cmx_restore_failure(&reader->failure);
   cmx_read_spec spec;
   CuStatus status = cmx_check_destination(to, reader->flags, true, &spec);
   if (status == kCuOk) {
     status = (reader->options.archive ? next_in_archive : next_in_script)(reader, spec, to, key);
   }
   if (status != kCuOk) *key = NULL;
-  return cmx_remember(&reader->failure, status);
+  return cmx_save_failure(&reader->failure, status);
 }
 
 CuStatus CuTableReader_Open(CuTableReader **reader, const char *specifier, CuFileFlags flags) {

@@ -137,7 +137,7 @@ cudaError_t attend_by_rows(const Target &target, const cmx_attention_task &task,
 constexpr int kMaxTensorCoreHeadDim = 128, kUsualHeadDim = 64, kTileKeys = 64;
 
 inline bool has_wide_heads(const cmx_attention_task &t) {
-  return cmx_widest_head(&t) > kUsualHeadDim;
+  return cmx_max_head_dim(&t) > kUsualHeadDim;
 }
 
 struct AttentionPlan {

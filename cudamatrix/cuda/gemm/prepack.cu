@@ -36,9 +36,9 @@ struct Source {
 
 __device__ float scale_of(float peak, cmx_gemm_method method) {
   if (method == kCmxFp16x3) return peak == 0 ? 1 : unscale_for(exponent_of(peak));
-  return cmx_scale_of_peak(peak, method == kCmxFp16   ? kCuHalf
-                                 : method == kCmxInt8 ? kCuInt8
-                                                      : kCuFloat);
+  return cmx_weight_row_scale(peak, method == kCmxFp16   ? kCuHalf
+                                    : method == kCmxInt8 ? kCuInt8
+                                                         : kCuFloat);
 }
 
 template <class Round>

@@ -126,7 +126,7 @@ cudaError_t launch_map(const Target &target, const cmx_map_task &task, const cmx
 
 cudaError_t cmx_cuda_map(const cmx_cuda_target *target, const cmx_map_task *task) {
   cmx_map_layout map;
-  cmx_lay_out_map(&map, task);
+  cmx_init_map_layout(&map, task);
   if (cmx_map_transposes(task->formula) && cmx_view_is_transposed(&map.inputs[0]))
     return cmx::map_by_columns(*target, *task, map);
   return cmx::with_formula(task->formula, [&](auto formula) {

@@ -1,26 +1,23 @@
-#include "cudamatrix/ops/gemm/weights.h"
+// Creates and frees prepacked weights, and multiplies by them.
+#include "base/task/weights.h"
 
 #include <inttypes.h>
 
-#include "base/task/weights.h"
-#include "cudamatrix/run/submit.h"
+#include "cudamatrix/ops/gemm/gemm.h"
 
-static bool is_format(CuWeightFormat f) { return f >= kCuWeightsFloat && f <= kCuWeightsInt8; }
-
-// A struct that Init did not make is turned into a view that fails its checks.
+// A struct that CuWeights_Init did not make becomes a view that fails its checks.
 static cmx_view view_of(const CuWeights *w) {
-  static const CuDtype kTypes[] = {kCuFloat, kCuHalf, kCuBFloat16, kCuInt8};
   cmx_view v = cmx_vector("w", &w->private_storage);
   v.rows = w->rows;
   v.cols = w->cols;
   v.col_step = 1;
   v.flags = (v.flags & ~(uint32_t)kCmxVector) | kCmxPrepacked;
-  v.dtype = is_format(w->format) ? kTypes[w->format] : -1;
+  v.dtype = cmx_dtype_of_weights(w->format);
   v.row_step = cmx_weights_row_step(&v);
   return v;
 }
 
-// ---- Making them ----
+// ---- Lifetime ----
 
 static CuStatus refuse_rows_without_scales(const cmx_view *scales) {
   for (int64_t row = 0; row < scales->cols; row++) {
@@ -52,16 +49,17 @@ static CuStatus store(const CuWeights *w, const cmx_view *m) {
 static CuStatus create(CuWeights *w, const cmx_view *m, CuWeightFormat f) {
   CMX_TRY(cmx_require_pointer(w, "w"));
   *w = (CuWeights){0};
-  if (!is_format(f)) return cmx_fail(kCuErrorArgument, "%d is not a CuWeightFormat", f);
+  if (cmx_dtype_of_weights(f) < 0)
+    return cmx_fail(kCuErrorArgument, "%d is not a CuWeightFormat", f);
   CMX_TRY(cmx_check_operand(m));
-  CMX_TRY(cmx_unless_recording("making weights"));
+  CMX_TRY(cmx_require_eager("making weights"));
   CuWeights made = {m->rows, m->cols, .format = f, .device = m->device,
                     .private_storage.device = m->device};
   const cmx_view layout = view_of(&made);
   made.bytes = cmx_view_is_empty(m) ? 0 : cmx_weights_bytes(&layout);
   cmx_view storage =
       cmx_vector("w", &(CuVector){.dim = made.bytes, .dtype = kCuInt8, .device = m->device});
-  CMX_TRY(cmx_create(&storage, kCuSetZero));  // the padding is multiplied too
+  CMX_TRY(cmx_create(&storage, kCuSetZero));  // the kernels also multiply the padding
   made.private_storage = cmx_to_vector(&storage);
   const CuStatus status = store(&made, m);
   if (status != kCuOk) return cmx_release_scratch(&storage, status);
@@ -84,7 +82,7 @@ static CuStatus destroy(CuWeights *w) {
 
 CuStatus CuWeights_Free(CuWeights *w) { return cmx_report(__func__, destroy(w)); }
 
-// ---- Using them ----
+// ---- Unpacking and multiplying ----
 
 CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w) {
   return cmx_submit(__func__, &(cmx_weights_task){.to = MAT(m), .from = view_of(&w)});
@@ -92,12 +90,8 @@ CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w) {
 
 cmx_gemm_task cmx_product_with_weights(CuMatrix y, double alpha, CuMatrix x, const CuWeights *w,
                                        double beta) {
-  cmx_gemm_task task = {.out = MAT(y),
-                        .a = MAT(x),
-                        .b = cmx_view_transposed(view_of(w)),
-                        .mode = kCuMathFull,
-                        .alpha = alpha,
-                        .beta = beta};
+  cmx_gemm_task task =
+      cmx_product_of(MAT(y), alpha, MAT(x), cmx_view_transposed(view_of(w)), beta, kCuMathFull);
   task.b.flags |= kCmxTransposed;
   return task;
 }

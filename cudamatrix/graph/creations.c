@@ -1,4 +1,5 @@
-#include "cudamatrix/run/creations.h"
+// Tracks the objects that a recording creates, and turns those that it frees into temporaries.
+#include "cudamatrix/graph/creations.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@ typedef struct cmx_creation {
   struct cmx_creation *older;
 } creation;
 
-// Two that share a byte count as equal.
+// Two ranges that overlap compare equal.
 static int by_address(const void *first, const void *second) {
   const creation *a = first, *b = second;
   return (a->start >= b->end) - (a->end <= b->start);
@@ -26,7 +27,7 @@ static creation *live_within(const cmx_creations *all, const void *data, int64_t
 }
 
 CuStatus cmx_creations_add(cmx_creations *all, const cmx_view *v, int64_t bytes) {
-  // Another thread has freed whatever is still in the way.
+  // An entry that still overlaps the new memory belongs to an object that another thread has freed.
   for (const creation *gone; (gone = live_within(all, v->data, bytes)) != NULL;)
     tdelete(gone, &all->live, by_address);
   creation *c = cmx_malloc(sizeof *c);
@@ -54,7 +55,7 @@ void cmx_creations_adopt_views(const cmx_creations *all, cmx_node *node) {
   }
 }
 
-// ---- The end ----
+// ---- Ending the recording ----
 
 static int by_handle(const void *first, const void *second) {
   const creation *a = first, *b = second;
@@ -84,23 +85,22 @@ static void move_views(cmx_program *program, const creation *freed) {
   }
 }
 
-CuStatus cmx_creations_finish(cmx_creations *all, cmx_program *program,
-                              cmx_temporary_block **temporaries) {
+CuStatus cmx_creations_finish(cmx_creations *all, cmx_program *program) {
   const size_t count = (size_t)all->freed_count;
   creation *freed = cmx_calloc(count + 1, sizeof *freed);
   empty_into(freed, all);
-  *temporaries = freed != NULL ? cmx_calloc(count + 1, sizeof **temporaries) : NULL;
-  if (*temporaries != NULL) {
+  cmx_temporary_block *blocks = freed != NULL ? cmx_calloc(count + 1, sizeof *blocks) : NULL;
+  if (blocks != NULL) {
     qsort(freed, count, sizeof *freed, by_handle);
     char *next = (char *)(UINT64_C(1) << 62);  // NOLINT(performance-no-int-to-ptr)
     for (size_t t = 0; t < count; t++) {
-      (*temporaries)[t] = (cmx_temporary_block){next, (int64_t)(freed[t].end - freed[t].start)};
-      next += cmx_round_up((*temporaries)[t].bytes, 256);
+      blocks[t] = (cmx_temporary_block){next, (int64_t)(freed[t].end - freed[t].start)};
+      next += cmx_round_up(blocks[t].bytes, 256);
     }
-    program->temporaries = *temporaries;
+    program->temporaries = blocks;
     program->temporary_count = (int64_t)count;
     move_views(program, freed);
   }
   free(freed);
-  return *temporaries != NULL ? kCuOk : cmx_no_memory();
+  return blocks != NULL ? kCuOk : cmx_no_memory();
 }

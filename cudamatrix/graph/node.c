@@ -1,6 +1,5 @@
-#include "cudamatrix/run/node.h"
-
-#include <stdlib.h>
+// Copies tasks into nodes, and lists the operands that a node accesses.
+#include "cudamatrix/graph/node.h"
 
 #include "base/allocate.h"
 #include "base/task/gemm.h"
@@ -22,9 +21,9 @@ static bool keep_batch(cmx_node *node, const cmx_gemm_task *task) {
     *v = member.operands[i / each];
     if (listed) {
       node->members[i] = members[i / each]->list[i % each];
-    } else {  // one row, from the first block to the end of the last
+    } else {  // one row that spans all the members
       v->cols =
-          (int64_t)cmx_view_reach(v) / cmx_dtype_size(v->dtype) + (count - 1) * members[i]->step;
+          (int64_t)cmx_view_extent(v) / cmx_dtype_size(v->dtype) + (count - 1) * members[i]->step;
       v->rows = v->col_step = 1;
     }
   }
@@ -49,36 +48,32 @@ static bool keep_parts(cmx_node *node, cmx_task task) {
   return node->views != NULL;
 }
 
-static void free_from_heap(cmx_node *node) {
-  free(node->storage);
-  free(node->views);
-  free(node->members);
-  free(node);
-}
-
 cmx_node *cmx_node_from(cmx_task task) {
   cmx_node *node = cmx_calloc(1, sizeof *node);
   if (node == NULL || keep_parts(node, task)) return node;
-  free_from_heap(node);
+  cmx_node_free(node);
   return NULL;
 }
 
-void cmx_node_in_room(cmx_node *node, cmx_node_room *room, cmx_task task) {
-  void *storage = memcpy(&room->task, task.any, cmx_task_size(task));
-  *node = (cmx_node){{task.primitive, {storage}}, storage, room->views, .has_room = true};
+void cmx_node_init_in_buffer(cmx_node *node, cmx_node_buffer *buffer, cmx_task task) {
+  void *storage = memcpy(&buffer->task, task.any, cmx_task_size(task));
+  *node = (cmx_node){{task.primitive, {storage}}, storage, buffer->views, .uses_buffer = true};
   if (cmx_operands_within(task) > 0) return;
   cmx_operands *list = storage;
-  list->at = memcpy(room->views, list->at, (size_t)list->count * sizeof *list->at);
+  list->at = memcpy(buffer->views, list->at, (size_t)list->count * sizeof *list->at);
   node->view_count = list->count;
 }
 
 void cmx_node_free(cmx_node *node) {
   if (node == NULL) return;
-  if (node->has_room) {
+  if (node->uses_buffer) {
     node->storage = NULL;
-  } else {
-    free_from_heap(node);
+    return;
   }
+  free(node->storage);
+  free(node->views);
+  free(node->members);
+  free(node);
 }
 
 int64_t cmx_node_bytes(const cmx_node *node) {
@@ -95,8 +90,7 @@ void cmx_node_move_view(cmx_node *node, int i, char *data) {
 cmx_use cmx_node_use(const cmx_node *node, int i) {
   const int within = cmx_operands_within(node->task);
   cmx_view *v = cmx_node_view(node, i);
-  if (!cmx_view_is_present(v) || cmx_view_is_empty(v)) return (cmx_use){v, kCmxUntouched};
-  if (i >= within && cmx_batch_of(node->task) != NULL)
-    return (cmx_use){v, i - within < node->view_count / 3 ? kCmxUpdates : kCmxReads};
-  return (cmx_use){v, cmx_rules_of(node->task)->access(node->task, v)};
+  const bool in_batch = i >= within && cmx_batch_of(node->task) != NULL;
+  if (!in_batch || cmx_view_is_empty(v)) return (cmx_use){v, cmx_task_access(node->task, v)};
+  return (cmx_use){v, i - within < node->view_count / 3 ? kCmxUpdates : kCmxReads};
 }
