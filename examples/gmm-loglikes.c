@@ -1,21 +1,13 @@
 // From speech features to the log-likelihood of each frame under a diagonal GMM: the work of
 // Kaldi's apply-cmvn, splice-feats, transform-feats and gmm-global-get-frame-likes, on the CPU or a
 // GPU.
-#include <cumatrix/cumatrix.h>
-#include <stdlib.h>
-
-#include "examples/example.h"
 #include "examples/gmm.h"
+#include "tools/program-files.h"
 
 static const char kUsage[] =
     "Usage: gmm-loglikes [options] transform.mat final.dubm <feats-rspecifier> "
     "<loglikes-wspecifier>\n"
     "In place of Kaldi's model it takes three files: gconsts.vec means_invvars.mat inv_vars.mat";
-
-static CuTableWriter *writer;
-
-// After an error, the old table stays as it was.
-static void abandon_output(void) { CuTableWriter_Abandon(writer); }
 
 static void read_gmm(GmmModel *model, const char *location) {
   CuTokenReader *in = NULL;
@@ -36,10 +28,10 @@ static void read_gmm(GmmModel *model, const char *location) {
 }
 
 int main(int argc, char **argv) {
-  const char *use_gpu = "no", *key = NULL;
-  CuOptions *options = example_options("gmm-loglikes", kUsage, &use_gpu);
-  example_start(options, argc, argv, 4, 6, &use_gpu);
-  atexit(abandon_output);
+  const char *key = NULL;
+  CuOptions *options = program_start((program_info){"gmm-loglikes", kUsage, .use_gpu = "no",
+                                                    .arguments = 4, .other_arguments = 6});
+  program_parse(argc, argv);
 
   const CuFileFlags flags = kCuFileAllowCommands;
   GmmModel model = {0};
@@ -57,7 +49,7 @@ int main(int argc, char **argv) {
 
   CuTableReader *reader = NULL;
   CuTableReader_Open(&reader, CuOptions_GetArg(options, last - 1), flags);
-  CuTableWriter_Open(&writer, CuOptions_GetArg(options, last), flags);
+  CuTableWriter *writer = program_open_writer(CuOptions_GetArg(options, last), flags);
   CuMatrix feats = {0};
   CuVector loglikes = {0};
   while (CuTableReader_NextMatrix(reader, &key, &feats) == kCuOk && key != NULL) {
@@ -66,9 +58,6 @@ int main(int argc, char **argv) {
     CuTableWriter_WriteVector(writer, key, loglikes);
   }
   CuTableReader_Close(reader);
-  CuTableWriter *finished = writer;
-  writer = NULL;
-  CuTableWriter_Close(finished);
-  CuOptions_Free(options);
-  return EXIT_SUCCESS;
+  program_close_writers();
+  return program_finish(true);
 }

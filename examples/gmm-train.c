@@ -3,7 +3,7 @@
 #include <cumatrix/mpi.h>
 #include <math.h>
 
-#include "examples/example.h"
+#include "tools/program.h"
 
 static const char kUsage[] =
     "Usage: mpirun gmm-train [options] <feats-rspecifier> gconsts.vec means_invvars.mat "
@@ -100,7 +100,7 @@ static int64_t dimension_of(const char *specifier) {
   const int64_t dim = key != NULL ? feats.cols : 0;
   CuTableReader_Close(reader);
   CuMatrix_Free(&feats);
-  if (dim == 0) CuError_Report(kCuErrorFormat, specifier, "there are no frames");
+  if (dim == 0) program_fail("%s: there are no frames", specifier);
   return dim;
 }
 
@@ -109,13 +109,13 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  const char *use_gpu = "no";
   int64_t gaussians = 16, iterations = 10;
-  CuOptions *options = example_options("gmm-train", kUsage, &use_gpu);
+  CuOptions *options =
+      program_start((program_info){"gmm-train", kUsage, .use_gpu = "no", .arguments = 4});
   CuOptions_RegisterInt(options, "num-gauss", &gaussians, "Gaussians in the mixture");
   CuOptions_RegisterInt(options, "num-iters", &iterations, "Passes over the data, after the first");
-  example_start(options, argc, argv, 4, 4, &use_gpu);
-  if (gaussians < 1) CuError_Report(kCuErrorArgument, "--num-gauss", "it must be 1 or more");
+  program_parse(argc, argv);
+  if (gaussians < 1) program_fail("--num-gauss must be 1 or more");
 
   // Under a model of zeros, the first pass gives every Gaussian the statistics of all the data.
   const char *feats = CuOptions_GetArg(options, 1);
@@ -136,7 +136,6 @@ int main(int argc, char **argv) {
   }
   CuMatrix_Free(&model);
   CuMatrix_Free(&stats);
-  CuOptions_Free(options);
   MPI_Finalize();
-  return EXIT_SUCCESS;
+  return program_finish(true);
 }

@@ -1,14 +1,13 @@
 noinst_PROGRAMS += examples/gmm-loglikes examples/plda-score examples/tdnnf-forward
-EXTRA_DIST += examples/example.h
-examples_gmm_loglikes_LDADD = examples/libmodels.la libcumatrix.la
-examples_plda_score_LDADD = libcumatrix.la
-examples_tdnnf_forward_LDADD = examples/libmodels.la libcumatrix.la
+examples_gmm_loglikes_LDADD = examples/libmodels.la $(program_libraries)
+examples_plda_score_LDADD = $(program_libraries)
+examples_tdnnf_forward_LDADD = examples/libmodels.la $(program_libraries)
 
 noinst_PROGRAMS += examples/nnet3-forward
 examples_nnet3_forward_SOURCES = examples/nnet3-forward.c examples/nnet3/compile.c \
   examples/nnet3/components.c examples/nnet3/descriptors.c examples/nnet3/nnet3.h examples/nnet3/read.c \
   examples/nnet3/stream.c examples/nnet3/time.h
-examples_nnet3_forward_LDADD = libcumatrix.la
+examples_nnet3_forward_LDADD = $(program_libraries)
 
 # The speed tests time these too.
 noinst_LTLIBRARIES += examples/libmodels.la
@@ -37,5 +36,5 @@ endif
 
 if HAVE_MPI
 noinst_PROGRAMS += examples/gmm-train
-examples_gmm_train_LDADD = libcumatrix-mpi.la libcumatrix.la $(MPI_LIBS)
+examples_gmm_train_LDADD = libcumatrix-mpi.la $(program_libraries) $(MPI_LIBS)
 endif

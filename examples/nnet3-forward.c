@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "examples/nnet3/nnet3.h"
+#include "tools/program-files.h"
 
 static const char kUsage[] =
     "Runs features through a TDNN, TDNN-F or x-vector model of Kaldi's nnet3.\n\n"
@@ -11,11 +12,6 @@ static const char kUsage[] =
 static int64_t subsampling = 1, chunk;
 static bool is_xvector;
 static CuTableLookup *ivectors, *speakers;
-
-static bool skip(const char *key, const char *reason) {
-  CuLog_Write(kCuLogWarning, "Skipping %s: %s.", key, reason);
-  return false;
-}
 
 // Makes it the one row of *row.
 static bool find_ivector(const char *key, CuMatrix *row) {
@@ -33,7 +29,7 @@ static CuMatrix forward(nnet3_stream *stream, const nnet3_network *net, CuMatrix
                         CuMatrix ivector) {
   if (chunk == 0 || chunk >= features.rows) return nnet3_accept(stream, features, ivector, true);
   const int64_t rows = is_xvector ? 1 : (features.rows - 1) / subsampling + 1;
-  CuMatrix all = example_matrix(rows, net->layers[net->count - 1].dim);
+  CuMatrix all = program_matrix(rows, net->layers[net->count - 1].dim);
   int64_t done = 0;
   for (int64_t row = 0; row < features.rows; row += chunk) {
     const bool is_last = features.rows - row <= chunk;
@@ -51,18 +47,19 @@ static CuMatrix forward(nnet3_stream *stream, const nnet3_network *net, CuMatrix
 
 static bool process(nnet3_stream *stream, const nnet3_network *net, const char *key,
                     CuMatrix features, CuMatrix *ivector, CuTableWriter *writer) {
-  if (features.rows == 0) return skip(key, "it has no frames");
-  if (ivectors != NULL && !find_ivector(key, ivector)) return skip(key, "it has no i-vector");
+  if (features.rows == 0) return program_skip(key, "it has no frames");
+  if (ivectors != NULL && !find_ivector(key, ivector))
+    return program_skip(key, "it has no i-vector");
   if (features.cols != net->feature_dim)
-    example_fail("%s has %" PRId64 " features, but the model takes %" PRId64, key, features.cols,
+    program_fail("%s has %" PRId64 " features, but the model takes %" PRId64, key, features.cols,
                  net->feature_dim);
   if (ivector->cols != net->ivector_dim) {
-    example_fail("%s has an i-vector of %" PRId64 ", but the model takes one of %" PRId64
+    program_fail("%s has an i-vector of %" PRId64 ", but the model takes one of %" PRId64
                  ": see --ivectors",
                  key, ivector->cols, net->ivector_dim);
   }
   CuMatrix output = forward(stream, net, features, *ivector);
-  if (output.rows == 0) return skip(key, "it is shorter than the model's context");
+  if (output.rows == 0) return program_skip(key, "it is shorter than the model's context");
   is_xvector ? CuTableWriter_WriteVector(writer, key, CuMatrix_Row(output, 0))
              : CuTableWriter_WriteMatrix(writer, key, output);
   CuMatrix_Free(&output);
@@ -70,9 +67,10 @@ static bool process(nnet3_stream *stream, const nnet3_network *net, const char *
 }
 
 int main(int argc, char **argv) {
-  const char *use_gpu = "optional", *weights = "float", *ivector_table = "", *utt2spk = "";
-  CuOptions *options = example_options("nnet3-forward", kUsage, &use_gpu);
-  example_register_weights(options, &weights);
+  const char *ivector_table = "", *utt2spk = "";
+  CuOptions *options =
+      program_start((program_info){"nnet3-forward", kUsage, .use_gpu = "optional", .arguments = 3});
+  program_register_weights();
   CuOptions_RegisterInt(options, "frame-subsampling-factor", &subsampling,
                         "Give every nth frame: 3 for a chain model");
   CuOptions_RegisterInt(options, "chunk", &chunk, "Stream this many frames at a time; 0 for all");
@@ -82,33 +80,31 @@ int main(int argc, char **argv) {
                            "A table of speakers, if those are by speaker");
   CuOptions_RegisterBool(options, "xvector", &is_xvector,
                          "Give one vector for each utterance, as nnet3-xvector-compute does");
-  example_start(options, argc, argv, 3, 3, &use_gpu);
+  program_parse(argc, argv);
   if (subsampling < 1 || subsampling > kFurthest)
-    example_fail("--frame-subsampling-factor must be from 1 to %d", kFurthest);
-  if (chunk < 0) example_fail("--chunk must be 0 or more");
+    program_fail("--frame-subsampling-factor must be from 1 to %d", kFurthest);
+  if (chunk < 0) program_fail("--chunk must be 0 or more");
 
   nnet3_model model = nnet3_read(CuOptions_GetArg(options, 1));
-  nnet3_network net = nnet3_compile(&model, example_weight_format(weights), subsampling);
+  nnet3_network net = nnet3_compile(&model, program_weight_format(), subsampling);
   nnet3_model_free(&model);
   nnet3_stream *stream = nnet3_stream_create(&net, is_xvector);
 
   CuTableReader *reader;
-  CuTableWriter *writer;
   CuTableReader_Open(&reader, CuOptions_GetArg(options, 2), kCuFileAllowCommands);
   if (ivector_table[0] != '\0') CuTableLookup_Open(&ivectors, ivector_table, kCuFileAllowCommands);
   if (utt2spk[0] != '\0') CuTableLookup_Open(&speakers, utt2spk, kCuFileAllowCommands);
-  CuTableWriter_Open(&writer, CuOptions_GetArg(options, 3), kCuFileAllowCommands);
+  CuTableWriter *writer = program_open_writer(CuOptions_GetArg(options, 3), kCuFileAllowCommands);
   CuMatrix features = {0}, ivector = {0};
   int64_t count = 0, done = 0;
   for (const char *key; CuTableReader_NextMatrix(reader, &key, &features), key != NULL; count++)
     done += process(stream, &net, key, features, &ivector, writer);
-  CuTableWriter_Close(writer);
+  program_close_writers();
   CuLog_Write(kCuLogInfo, "Done %" PRId64 " out of %" PRId64 " utterances.", done, count);
 
   CuTableReader_Close(reader), CuTableLookup_Close(ivectors), CuTableLookup_Close(speakers);
   CuMatrix_Free(&features), CuMatrix_Free(&ivector);
   nnet3_stream_free(stream);
   nnet3_network_free(&net);
-  CuOptions_Free(options);
-  return done > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+  return program_finish(done > 0);
 }

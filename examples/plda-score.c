@@ -7,10 +7,7 @@
 //
 // That is a product of u and v, a part from u alone and a part from v alone. With those parts in
 // two more columns, each beside a 1, all the scores are one matrix product.
-#include <cumatrix/cumatrix.h>
-#include <stdlib.h>
-
-#include "examples/example.h"
+#include "tools/program.h"
 
 static const char kUsage[] =
     "Usage: plda-score [options] <plda> <enrol-rspecifier> <test-rspecifier> scores.mat\n"
@@ -121,11 +118,11 @@ static CuMatrix score(const Model *model, const char *enrol_specifier, const cha
 }
 
 int main(int argc, char **argv) {
-  const char *use_gpu = "no";
   bool binary = true;
-  CuOptions *options = example_options("plda-score", kUsage, &use_gpu);
+  CuOptions *options = program_start(
+      (program_info){"plda-score", kUsage, .use_gpu = "no", .arguments = 4, .other_arguments = 6});
   CuOptions_RegisterBool(options, "binary", &binary, "Write the scores in binary");
-  example_start(options, argc, argv, 4, 6, &use_gpu);
+  program_parse(argc, argv);
 
   const CuFileFlags flags = kCuFileAllowCommands;
   Model model = {0};
@@ -141,6 +138,5 @@ int main(int argc, char **argv) {
       score(&model, CuOptions_GetArg(options, last - 2), CuOptions_GetArg(options, last - 1));
   CuMatrix_Write(scores, CuFile_Path(CuOptions_GetArg(options, last)),
                  flags | (binary ? 0 : kCuFileText));
-  CuOptions_Free(options);
-  return EXIT_SUCCESS;
+  return program_finish(true);
 }

@@ -1,8 +1,8 @@
 // Runs the network of tdnnf.c eagerly or as a graph, and checks it against a run in double.
 #include <math.h>
 
-#include "examples/example.h"
 #include "examples/tdnnf.h"
+#include "tools/program.h"
 
 static CuGraph record(const Tdnnf *net, const char *dot) {
   CuGraph graph;
@@ -28,18 +28,18 @@ static double seconds_for_a_pass(const Tdnnf *net, const CuGraph *graph) {
 }
 
 int main(int argc, char **argv) {
-  const char *use_gpu = "optional", *dot = "";
+  const char *dot = "";
   int64_t batch = 1;
   bool as_graph = true, weights = true, half = false;
-  CuOptions *options = example_options("tdnnf-forward", "Usage: tdnnf-forward [options]", &use_gpu);
+  CuOptions *options = program_start(
+      (program_info){"tdnnf-forward", "Usage: tdnnf-forward [options]", .use_gpu = "optional"});
   CuOptions_RegisterInt(options, "batch", &batch, "Utterances side by side, from 1 to 4096");
   CuOptions_RegisterBool(options, "graph", &as_graph, "Record, optimise and replay");
   CuOptions_RegisterBool(options, "weights", &weights, "Make constant weights of the matrices");
   CuOptions_RegisterBool(options, "half", &half, "Use half weights, or else the half math mode");
   CuOptions_RegisterString(options, "dot", &dot, "A file to draw the graph in, for Graphviz");
-  example_start(options, argc, argv, 0, 0, &use_gpu);
-  if (batch < 1 || batch > 4096)
-    example_stop(kCuErrorArgument, "--batch must be from 1 to 4096", "tdnnf-forward");
+  program_parse(argc, argv);
+  if (batch < 1 || batch > 4096) program_fail("--batch must be from 1 to 4096");
 
   Tdnnf net, exact;
   CuRand_Seed(1);
@@ -61,6 +61,5 @@ int main(int argc, char **argv) {
   CuGraph_Free(&graph);
   tdnnf_free(&net);
   tdnnf_free(&exact);
-  CuOptions_Free(options);
-  return error.absolute <= (half ? 3e-2 : 1e-4) ? EXIT_SUCCESS : EXIT_FAILURE;
+  return program_finish(error.absolute <= (half ? 3e-2 : 1e-4));
 }

@@ -35,7 +35,7 @@ static void normalise_frames(const Wav2vec2 *m, CuMatrix x, const Wav2vec2Norm *
 
 // Each channel over all of time: a group norm with one channel to a group.
 static void normalise_channels(CuMatrix x, const Wav2vec2Norm *norm) {
-  CuMatrix moments = example_matrix(2, x.cols);
+  CuMatrix moments = program_matrix(2, x.cols);
   const CuVector offset = CuMatrix_Row(moments, 0), scale = CuMatrix_Row(moments, 1);
   CuVector_MeanAndVariancePerCol(offset, scale, x);
   CuVector_Add(scale, 1e-5);

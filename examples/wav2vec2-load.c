@@ -9,14 +9,14 @@ typedef struct {
 } loader;
 
 static void fetch(const loader *l, const char *part, const char *kind, CuMatrix m) {
-  char *name = example_format("%s%s.%s", l->scope, part, kind);
+  char *name = program_format("%s%s.%s", l->scope, part, kind);
   l->source(l->context, name, m);
   free(name);
 }
 
 static CuVector load_vector(const loader *l, const char *part, const char *kind, int64_t dim) {
   CuVector v;
-  CuMatrix column = example_matrix(dim, 1);
+  CuMatrix column = program_matrix(dim, 1);
   fetch(l, part, kind, column);
   CuVector_Init(&v, dim, kCuFloat);
   CuVector_CopyColFromMat(v, column, 0);
@@ -32,7 +32,7 @@ static Wav2vec2Norm load_norm(const loader *l, const char *part, int64_t dim) {
 static Wav2vec2Linear load_linears(const loader *l, const char *const *parts, int count,
                                    int64_t outputs, int64_t inputs) {
   Wav2vec2Linear linear;
-  CuMatrix m = example_matrix(count * outputs, inputs), bias = example_matrix(m.rows, 1);
+  CuMatrix m = program_matrix(count * outputs, inputs), bias = program_matrix(m.rows, 1);
   for (int i = 0; i < count; i++) {
     fetch(l, parts[i], "weight", CuMatrix_RowRange(m, i * outputs, outputs));
     fetch(l, parts[i], "bias", CuMatrix_RowRange(bias, i * outputs, outputs));
@@ -54,7 +54,7 @@ static void load_convs(Wav2vec2 *m, loader *l) {
   const Wav2vec2Config *c = &m->config;
   for (int i = 0; i < c->convs; i++) {
     CuMatrix filters =
-        example_matrix(c->channels[i], (int64_t)c->taps[i] * (i > 0 ? c->channels[i - 1] : 1));
+        program_matrix(c->channels[i], (int64_t)c->taps[i] * (i > 0 ? c->channels[i - 1] : 1));
     snprintf(l->scope, sizeof l->scope, "wav2vec2.feature_extractor.conv_layers.%d.", i);
     fetch(l, "conv", "weight", filters);
     CuWeights_InitConv1d(&m->convs[i], filters, c->taps[i], i > 0 ? l->format : kCuWeightsFloat);
@@ -68,7 +68,7 @@ static Wav2vec2Linear load_position(const loader *l, const Wav2vec2Config *c) {
   const char *part = "encoder.pos_conv_embed.conv";
   const int64_t taps = c->position_taps, channels = c->width / c->position_groups;
   Wav2vec2Linear position = {.bias = load_vector(l, part, "bias", c->width)};
-  CuMatrix v, lengths = example_matrix(2, taps);
+  CuMatrix v, lengths = program_matrix(2, taps);
   CuMatrix_InitOn(&v, c->width, channels * taps, kCuFloat, CuDevice_Selected(),
                   kCuStrideEqualNumCols);
   fetch(l, part, "weight_v", v);
@@ -87,7 +87,7 @@ static Wav2vec2Linear load_position(const loader *l, const Wav2vec2Config *c) {
 static Wav2vec2Layer load_layer(const loader *l, const Wav2vec2Config *c) {
   static const char *const kInputs[] = {"attention.q_proj", "attention.k_proj", "attention.v_proj"};
   return (Wav2vec2Layer){
-      load_linears(l, kInputs, EXAMPLE_COUNT(kInputs), c->width, c->width),
+      load_linears(l, kInputs, PROGRAM_COUNT(kInputs), c->width, c->width),
       load_linear(l, "attention.out_proj", c->width, c->width),
       load_linear(l, "feed_forward.intermediate_dense", c->inner_width, c->width),
       load_linear(l, "feed_forward.output_dense", c->width, c->inner_width),

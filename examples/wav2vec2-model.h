@@ -1,7 +1,7 @@
 // wav2vec 2.0 with a CTC head, in its base form (Baevski and others, arXiv:2006.11477).
 #pragma once
 
-#include "examples/example.h"
+#include "tools/program.h"
 
 enum { kWav2vec2MostConvs = 16, kWav2vec2MostLayers = 64 };
 

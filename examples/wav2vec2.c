@@ -17,10 +17,10 @@ enum { kSampleRate = 16000 };
 // ---- The model's files ----
 
 static json_t *read_json(const char *folder, const char *name) {
-  char *path = example_format("%s/%s", folder, name);
+  char *path = program_format("%s/%s", folder, name);
   json_error_t error;
   json_t *json = json_load_file(path, 0, &error);
-  if (json == NULL) example_fail("cannot read %s: %s", path, error.text);
+  if (json == NULL) program_fail("cannot read %s: %s", path, error.text);
   free(path);
   return json;
 }
@@ -28,13 +28,13 @@ static json_t *read_json(const char *folder, const char *name) {
 static int size_from(const json_t *value, const char *key, int most) {
   const json_int_t size = json_integer_value(value);
   if (size < 1 || size > most)
-    example_fail("in config.json, %s must be a whole number from 1 to %d", key, most);
+    program_fail("in config.json, %s must be a whole number from 1 to %d", key, most);
   return (int)size;
 }
 
 static void require(const json_t *config, const char *key, json_t *supported) {
   if (!json_equal(json_object_get(config, key), supported))
-    example_fail("in config.json, %s must be %s: only the base form is supported", key,
+    program_fail("in config.json, %s must be %s: only the base form is supported", key,
                  json_dumps(supported, JSON_ENCODE_ANY));
   json_decref(supported);
 }
@@ -71,8 +71,8 @@ static Wav2vec2Config parse_config(const json_t *json) {
 static void read_parameter(void *tensors, const char *name, CuMatrix m) {
   const char *suffix = strstr(name, "weight_");
   char *stored = suffix == NULL || CuSafetensors_Find(tensors, name) != NULL
-                     ? example_format("%s", name)
-                     : example_format("%.*sparametrizations.weight.original%d",
+                     ? program_format("%s", name)
+                     : program_format("%.*sparametrizations.weight.original%d",
                                       (int)(suffix - name), name, strcmp(suffix, "weight_v") == 0);
   CuMatrix view = CuMatrix_RowRange(m, 0, m.rows);  // which cannot take another shape
   CuSafetensors_ReadMatrix(tensors, stored, &view);
@@ -82,7 +82,7 @@ static void read_parameter(void *tensors, const char *name, CuMatrix m) {
 static void read_model(Wav2vec2 *model, const char *folder, const json_t *config,
                        CuWeightFormat format) {
   const Wav2vec2Config sizes = parse_config(config);
-  char *path = example_format("%s/model.safetensors", folder);
+  char *path = program_format("%s/model.safetensors", folder);
   CuSafetensors *tensors;
   CuSafetensors_Open(&tensors, CuFile_Path(path));
   wav2vec2_load(model, &sizes, format, read_parameter, tensors);
@@ -130,7 +130,7 @@ static CuMatrix read_audio(const char *path) {
   CuMatrix mono = read_mono(path, &rate);
   if (rate != kSampleRate) resample(&mono, rate);
   CuMatrix_LayerNormPerRow(mono, mono, (CuVector){0}, (CuVector){0}, 1e-7);
-  const CuMatrix samples = example_matrix(mono.cols, 1);
+  const CuMatrix samples = program_matrix(mono.cols, 1);
   CuMatrix_CopyFromMat(samples, mono, kCuTrans);
   CuMatrix_Free(&mono);
   return samples;
@@ -142,7 +142,7 @@ static const char *symbol_numbered(json_t *vocabulary, int32_t id) {
   json_object_foreach(vocabulary, symbol, number) {
     if (json_integer_value(number) == id) return symbol;
   }
-  example_fail("vocab.json has no symbol numbered %d", id);
+  program_fail("vocab.json has no symbol numbered %d", id);
 }
 
 // Greedy CTC: each frame's best symbol, less repeats and blanks. A bar ends a word.
@@ -166,17 +166,18 @@ static void print_transcript(CuMatrix logits, json_t *vocabulary, json_int_t bla
 }
 
 int main(int argc, char **argv) {
-  const char *use_gpu = "optional", *weights = "float", *logits_file = "";
-  CuOptions *options = example_options("wav2vec2", kUsage, &use_gpu);
-  example_register_weights(options, &weights);
+  const char *logits_file = "";
+  CuOptions *options =
+      program_start((program_info){"wav2vec2", kUsage, .use_gpu = "optional", .arguments = 2});
+  program_register_weights();
   CuOptions_RegisterString(options, "logits", &logits_file, "A file to get the logits, as text");
-  example_start(options, argc, argv, 2, 2, &use_gpu);
+  program_parse(argc, argv);
 
   static Wav2vec2 model;
   const char *folder = CuOptions_GetArg(options, 1);
   json_t *config = read_json(folder, "config.json"), *vocabulary = read_json(folder, "vocab.json");
   CuMatrix samples = read_audio(CuOptions_GetArg(options, 2));
-  read_model(&model, folder, config, example_weight_format(weights));
+  read_model(&model, folder, config, program_weight_format());
 
   const CuTimer timer = CuTimer_Start();
   CuDefer_Begin();
@@ -189,6 +190,5 @@ int main(int argc, char **argv) {
   CuMatrix_Free(&logits), CuMatrix_Free(&samples);
   wav2vec2_free(&model);
   json_decref(config), json_decref(vocabulary);
-  CuOptions_Free(options);
-  return EXIT_SUCCESS;
+  return program_finish(true);
 }

@@ -161,7 +161,8 @@ static void time_scenes(const char *only, int64_t size) {
 int main(int argc, char **argv) {
   const char *only = "all";
   int64_t size = 0;
-  CuOptions *options = program_start("cu-graph-speed-test", kUsage);
+  CuOptions *options =
+      program_start((program_info){"cu-graph-speed-test", kUsage, .use_gpu = NULL});
   CuOptions_RegisterString(options, "run", &only, "One of those, or all");
   CuOptions_RegisterInt(options, "size", &size, "Its size; 0 takes the usual ones");
   machine_count = table_parse_and_start(machines, options, argc, argv, &seconds);
@@ -171,5 +172,5 @@ int main(int argc, char **argv) {
   if (size < 0 || size > 1 << 24) program_fail("--size must be from 0 to 2^24");
   time_scenes(only, size);
   csv_close();
-  return program_finish(options);
+  return program_finish(true);
 }

@@ -92,18 +92,19 @@ int main(int argc, char **argv) {
   const char *use_gpu = "no";
   double seconds = 0.2;
   int64_t threads = 1;
-  CuOptions *options = program_start("cu-resample-speed-test",
-                                     "Times the resampling of 10 s of audio.\n"
-                                     "Usage: cu-resample-speed-test [options]");
+  CuOptions *options = program_start((program_info){"cu-resample-speed-test",
+                                                    "Times the resampling of 10 s of audio.\n"
+                                                    "Usage: cu-resample-speed-test [options]",
+                                                    .use_gpu = NULL});
   CuOptions_RegisterString(options, "use-gpu", &use_gpu, "yes, no, optional, wait or an index");
   CuOptions_RegisterDouble(options, "seconds", &seconds, "About how long to measure each figure");
   CuOptions_RegisterInt(options, "threads", &threads, "How many threads the CPU uses");
-  program_parse(options, argc, argv);
+  program_parse(argc, argv);
   apply_timing_options(seconds, threads);
   CuDevice_SelectGpuId(use_gpu);
 
   printf("Milliseconds to make the filter, and to resample 10 s in pieces of 20 ms or whole\n");
   printf("%6s %6s %9s %9s %9s %9s\n", "From", "To", "Filter", "Pieces", "Whole", "Kaldi");
   for (int i = 0; i < CMX_COUNT(kRates); i++) time_rates(kRates[i][0], kRates[i][1], seconds);
-  return program_finish(options);
+  return program_finish(true);
 }

@@ -30,18 +30,19 @@ int main(int argc, char **argv) {
 
   const char *use_gpu = "no";
   double seconds = 1;
-  CuOptions *options =
-      program_start("cu-start-speed-test",
-                    "Times a program that starts, makes a vector of one element and exits.\n"
-                    "Usage: cu-start-speed-test [options]");
+  CuOptions *options = program_start(
+      (program_info){"cu-start-speed-test",
+                     "Times a program that starts, makes a vector of one element and exits.\n"
+                     "Usage: cu-start-speed-test [options]",
+                     .use_gpu = NULL});
   CuOptions_RegisterString(options, "use-gpu", &use_gpu, "yes, no, optional, wait or an index");
   CuOptions_RegisterDouble(options, "seconds", &seconds, "About how long to measure");
-  program_parse(options, argc, argv);
+  program_parse(argc, argv);
   if (!(seconds > 0 && seconds <= 3600)) program_fail("--seconds must be over 0 and at most 3600");
 
   const char *arguments[] = {argv[0], kChild, use_gpu, NULL};
   const timing t = time_work(&(timed_work){.call = start_and_wait, .context = arguments}, seconds);
   printf("Start to exit with --use-gpu=%s: %.2f ms (median of %d samples; deviation %.2f ms)\n",
          use_gpu, 1e3 * t.median, t.samples, 1e3 * t.deviation);
-  return program_finish(options);
+  return program_finish(true);
 }

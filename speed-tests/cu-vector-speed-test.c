@@ -81,7 +81,8 @@ static void run(const test *t, const case_type *type, int64_t dim, const machine
 }
 
 int main(int argc, char **argv) {
-  CuOptions *options = program_start("cu-vector-speed-test", kUsage);
+  CuOptions *options =
+      program_start((program_info){"cu-vector-speed-test", kUsage, .use_gpu = NULL});
   CuOptions_RegisterString(options, "use-gpu", &settings.use_gpu,
                            "yes, no, optional, wait or a GPU's index");
   CuOptions_RegisterString(options, "sizes", &settings.sizes, "The dimensions to time");
@@ -89,7 +90,7 @@ int main(int argc, char **argv) {
   CuOptions_RegisterInt(options, "threads", &settings.threads, "CPU threads; 0 takes the default");
   CuOptions_RegisterBool(options, "compare", &settings.compare,
                          "Add the device's limits, and Kaldi's CPU times if it is built in");
-  program_parse(options, argc, argv);
+  program_parse(argc, argv);
   apply_timing_options(settings.seconds, settings.threads);
   shape dims[kMaxShapes];
   const int count = parse_shapes(settings.sizes, dims);
@@ -110,5 +111,5 @@ int main(int argc, char **argv) {
     }
   }
   printf("Tests succeeded.\n");
-  return program_finish(options);
+  return program_finish(true);
 }

@@ -150,7 +150,7 @@ static void create_wav2vec2(stage *s, int64_t seconds) {
                                        .position_groups = 16,
                                        .symbols = 32,
                                        .epsilon = 1e-5};
-  s->speech = example_zeros(1, sizeof *s->speech);
+  s->speech = program_calloc(1, sizeof *s->speech);
   wav2vec2_load(s->speech, &kBase, format_for_the_mode(), draw_parameter, NULL);
   s->input = drawn(&s->owned[0], 16000 * seconds, 1);
   s->output = drawn(&s->owned[1], 50 * seconds - 1, kBase.symbols);

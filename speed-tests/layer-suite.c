@@ -140,7 +140,7 @@ static void measure_type(const char *name, const char *sizes) {
 int layer_suite_main(const layer_suite *chosen, int argc, char **argv) {
   const char *types = "float,half", *sizes = chosen->sizes;
   suite = chosen;
-  CuOptions *options = program_start(suite->name, suite->usage);
+  CuOptions *options = program_start((program_info){suite->name, suite->usage, .use_gpu = NULL});
   CuOptions_RegisterString(options, "sizes", &sizes, "The problems, with commas between");
   CuOptions_RegisterString(options, "types", &types, "Any of float, half and bfloat16");
   machine_count = table_parse_and_start(machines, options, argc, argv, &seconds);
@@ -148,5 +148,5 @@ int layer_suite_main(const layer_suite *chosen, int argc, char **argv) {
   for (char *rest = list; rest != NULL;) measure_type(strsep(&rest, ","), sizes);
   free(list);
   csv_close();
-  return program_finish(options);
+  return program_finish(true);
 }

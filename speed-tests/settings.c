@@ -181,7 +181,7 @@ static void take_product_sizes(const suite *s) {
 
 void settings_parse(CuOptions *options, const suite *s, int argc, char **argv) {
   register_options(options, s);
-  program_parse(options, argc, argv);
+  program_parse(argc, argv);
   apply_timing_options(settings.seconds, settings.threads);
   check_list("operations", settings.operations, operation_name);
   check_list("types", settings.types, type_name);

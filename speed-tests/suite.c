@@ -83,7 +83,7 @@ static void print_peak(const machine *cpu) {
 int suite_main(const suite *s, int argc, char **argv) {
   char usage[512];
   snprintf(usage, sizeof usage, "%s\nUsage: %s [options]", s->purpose, s->name);
-  CuOptions *options = program_start(s->name, usage);
+  CuOptions *options = program_start((program_info){s->name, usage, .use_gpu = NULL});
   settings_parse(options, s, argc, argv);
   int count = 0;
   problem *problems = settings_problems(s, &count);
@@ -94,5 +94,5 @@ int suite_main(const suite *s, int argc, char **argv) {
   machine_end_flushing();
   csv_close();
   free(problems);
-  return program_finish(options);
+  return program_finish(true);
 }

@@ -106,7 +106,7 @@ int table_parse_and_start(machine machines[2], CuOptions *options, int argc, cha
   CuOptions_RegisterInt(options, "threads", &threads, "CPU threads; 0 takes the default");
   CuOptions_RegisterDouble(options, "seconds", seconds, "How long to time each for");
   CuOptions_RegisterString(options, "csv", &csv, "A file to append the results to");
-  program_parse(options, argc, argv);
+  program_parse(argc, argv);
   apply_timing_options(*seconds, threads);
   if (csv[0] != '\0') csv_open(csv);
   return table_start_machines(machines, use_gpu, cpu);

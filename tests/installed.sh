@@ -46,7 +46,7 @@ test_pkg_config_links_a_wholly_static_program() {
 test_pkg_config_links_the_mpi_library() {
   pkg-config --exists cumatrix-mpi || skip "the build is not --with-mpi"
   read -ra flags < <(pkg-config --cflags --libs cumatrix-mpi)
-  succeeds cc -D_DEFAULT_SOURCE -I"$source_dir" "$source_dir/examples/gmm-train.c" "${flags[@]}" -lm
+  succeeds cc -D_GNU_SOURCE -I"$source_dir" "$source_dir"/{examples/gmm-train.c,tools/program.c} "${flags[@]}" -lm
 }
 
 build_with_cmake() {

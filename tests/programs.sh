@@ -38,6 +38,8 @@ test_every_program_has_help_and_refuses_unknown_options() {
   for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,fft,sp-matrix,sparse-matrix,graph,start,attention,conv1d}-speed-test; do
     succeeds "$program" --help
     holds out "Usage: $program"
+    succeeds "$program" --version
+    holds out "$program (cumatrix) 0."
     refuses "--colour" "$program" --colour=red
     refuses "unexpected argument" "$program" 16
   done

@@ -11,8 +11,7 @@
 uint8_t *bytes_reserve(audio_bytes *b, size_t size) {
   if (b->size + size > b->room) {
     b->room = 2 * (b->size + size);
-    b->data = realloc(b->data, b->room);  // NOLINT(bugprone-suspicious-realloc-usage)
-    if (b->data == NULL) program_fail("there is no memory for the audio");
+    b->data = program_allocated(realloc(b->data, b->room));
   }
   return b->data + b->size;
 }

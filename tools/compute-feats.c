@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "tools/audio.h"
-#include "tools/kaldi-program.h"
+#include "tools/program-files.h"
 
 static CuFeatureOptions settings;
 static int64_t channel = -1;
@@ -48,11 +48,6 @@ typedef struct {
 static void make_computer(job *j) {
   CuFeatureComputer_Free(&j->computer);
   CuFeatureComputer_Init(&j->computer, &settings, CuDevice_Selected());
-}
-
-static bool skip(const char *key, const char *reason) {
-  CuLog_Write(kCuLogWarning, "Skipping %s: %s.", key, reason);
-  return false;
 }
 
 static bool choose_warp(job *j, const char *key) {
@@ -131,9 +126,9 @@ static bool check_rate(const job *j, const char *key, int rate) {
 
 static bool process(job *j, const char *key, const audio *a) {
   const double seconds = (double)a->samples.rows / a->rate;
-  if (seconds < min_duration) return skip(key, "it is shorter than --min-duration");
-  if (channel >= a->samples.cols) return skip(key, "it has no such --channel");
-  if (j->warps != NULL && !choose_warp(j, key)) return skip(key, "it is not in --vtln-map");
+  if (seconds < min_duration) return program_skip(key, "it is shorter than --min-duration");
+  if (channel >= a->samples.cols) return program_skip(key, "it has no such --channel");
+  if (j->warps != NULL && !choose_warp(j, key)) return program_skip(key, "it is not in --vtln-map");
   if (!check_rate(j, key, a->rate)) return false;
   if (a->warning != NULL) CuLog_Write(kCuLogWarning, "%s: %s.", key, a->warning);
   if (channel < 0 && a->samples.cols > 1)
@@ -150,28 +145,30 @@ static bool process(job *j, const char *key, const audio *a) {
 int compute_feats_main(const char *name, const char *usage, CuFeatureKind kind, int argc,
                        char **argv) {
   settings = CuFeatureOptions_Default(kind);
-  CuOptions *options = kaldi_start(name, usage);
+  CuOptions *options = program_start(
+      (program_info){name, usage, .use_gpu = "no", .arguments = 2, .like_kaldi = true});
+  program_register_input(options);
   register_options(options);
-  kaldi_parse(options, argc, argv, 2);
+  program_parse(argc, argv);
   if (!writes_htk() && strcmp(output_format, "kaldi") != 0)
     program_fail("--output-format must be kaldi or htk");
   if (channel < -1) program_fail("--channel must be -1 or more");
   if (utt2spk[0] != '\0' && vtln_map[0] == '\0') program_fail("--utt2spk is only for --vtln-map");
 
   const char *input = CuOptions_GetArg(options, 1);
-  job j = {.is_permissive = kaldi_has_option(input, "p")};
+  job j = {.is_permissive = specifier_has_option(input, "p")};
   make_computer(&j);
-  const CuFileFlags flags = kaldi_read_flags();
+  const CuFileFlags flags = program_read_flags();
   CuTableReader *reader = NULL;
   CuTableReader_Open(&reader, input, flags);
   if (vtln_map[0] != '\0') CuTableLookup_Open(&j.warps, vtln_map, flags);
   if (utt2spk[0] != '\0') CuTableLookup_Open(&j.speakers, utt2spk, flags);
   // HTK's entries lack the mark of a binary one.
   j.output =
-      kaldi_open_writer(CuOptions_GetArg(options, 2), flags | (writes_htk() ? kCuFileText : 0));
-  if (write_utt2dur[0] != '\0') j.durations = kaldi_open_writer(write_utt2dur, flags);
+      program_open_writer(CuOptions_GetArg(options, 2), flags | (writes_htk() ? kCuFileText : 0));
+  if (write_utt2dur[0] != '\0') j.durations = program_open_writer(write_utt2dur, flags);
 
-  audio recording = {.in_archive = kaldi_has_option(input, "ark")};
+  audio recording = {.in_archive = specifier_has_option(input, "ark")};
   int64_t count = 0, done = 0;
   for (const char *key;
        CuTableReader_NextObject(reader, &key, audio_read, &recording) == kCuOk && key != NULL;
@@ -180,10 +177,10 @@ int compute_feats_main(const char *name, const char *usage, CuFeatureKind kind, 
   CuTableReader_Close(reader);
   CuTableLookup_Close(j.warps);
   CuTableLookup_Close(j.speakers);
-  kaldi_close_writers();
+  program_close_writers();
   CuLog_Write(kCuLogInfo, "Done %" PRId64 " out of %" PRId64 " utterances.", done, count);
   audio_free(&recording);
   CuResampler_Free(&j.resampler);
   CuFeatureComputer_Free(&j.computer);
-  return program_finish(options) || done == 0;
+  return program_finish(done > 0);
 }

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "tools/kaldi-program.h"
+#include "tools/program-files.h"
 
 static const char kUsage[] =
     "Copies a matrix, or a table of them, as Kaldi's copy-matrix and copy-feats do. It also reads\n"
@@ -14,7 +14,7 @@ static const double kLogFloor = 1e-20;
 static double scale = 1, power = 1;
 static bool apply_log, apply_exp, apply_softmax, htk_in;
 
-static CuFileFlags read_flags(void) { return kaldi_read_flags() | (htk_in ? kCuFileHtk : 0); }
+static CuFileFlags read_flags(void) { return program_read_flags() | (htk_in ? kCuFileHtk : 0); }
 
 static void transform(CuMatrix m) {
   if (scale != 1) CuMatrix_Scale(m, scale);
@@ -29,9 +29,9 @@ static int64_t copy_table(CuMatrix *m, const char *input, const char *output, Cu
                           const char *lengths_output) {
   CuTableReader *reader = NULL;
   CuTableReader_Open(&reader, input, read_flags());
-  CuTableWriter *writer = kaldi_open_writer(output, flags);
+  CuTableWriter *writer = program_open_writer(output, flags);
   CuTableWriter *lengths =
-      lengths_output[0] != '\0' ? kaldi_open_writer(lengths_output, flags) : NULL;
+      lengths_output[0] != '\0' ? program_open_writer(lengths_output, flags) : NULL;
   int64_t count = 0;
   for (const char *key; CuTableReader_NextMatrix(reader, &key, m) == kCuOk && key != NULL;
        count++) {
@@ -40,7 +40,7 @@ static int64_t copy_table(CuMatrix *m, const char *input, const char *output, Cu
     if (lengths != NULL) CuTableWriter_WriteInt32(lengths, key, (int32_t)m->rows);
   }
   CuTableReader_Close(reader);
-  kaldi_close_writers();
+  program_close_writers();
   CuLog_Write(kCuLogInfo, "Copied %" PRId64 " matrices.", count);
   return count;
 }
@@ -49,9 +49,11 @@ int main(int argc, char **argv) {
   bool compress = false;
   int64_t method = 1;
   const char *lengths_output = "";
-  CuOptions *options = kaldi_start("cu-copy-matrix", kUsage);
-  kaldi_register_double(options);
-  kaldi_register_output(options);
+  CuOptions *options = program_start((program_info){"cu-copy-matrix", kUsage, .use_gpu = "no",
+                                                    .arguments = 2, .like_kaldi = true});
+  program_register_input(options);
+  program_register_double(options);
+  program_register_output(options);
   CuOptions_RegisterBool(options, "htk-in", &htk_in, "The input is in HTK's format");
   CuOptions_RegisterDouble(options, "scale", &scale, "Multiply by this, first");
   CuOptions_RegisterBool(options, "apply-log", &apply_log, "Take the log, after a floor of 1e-20");
@@ -64,19 +66,19 @@ int main(int argc, char **argv) {
   CuOptions_RegisterInt(options, "compression-method", &method, "With --compress, Kaldi's 1 to 7");
   CuOptions_RegisterString(options, "write-num-frames", &lengths_output,
                            "A table to get the number of rows of each entry");
-  kaldi_parse(options, argc, argv, 2);
+  program_parse(argc, argv);
   const char *input = CuOptions_GetArg(options, 1), *output = CuOptions_GetArg(options, 2);
   if (apply_log + apply_exp + apply_softmax > 1) {
     program_fail("give only one of --apply-log, --apply-exp and --apply-softmax-per-row");
   }
   if (method < 1 || method > 7) program_fail("--compression-method must be from 1 to 7");
   const CuFileFlags flags =
-      kaldi_write_flags(output) | (CuFileFlags)(compress * method * kCuCompressAuto);
+      program_write_flags(output) | (CuFileFlags)(compress * method * kCuCompressAuto);
 
   CuMatrix m;
-  CuMatrix_Init(&m, 0, 0, kaldi_type());
+  CuMatrix_Init(&m, 0, 0, program_dtype());
   int64_t count = 1;
-  if (kaldi_copies_tables(input, output)) {
+  if (program_copies_tables(input, output)) {
     count = copy_table(&m, input, output, flags, lengths_output);
   } else {
     if (lengths_output[0] != '\0') program_fail("--write-num-frames needs tables");
@@ -86,5 +88,5 @@ int main(int argc, char **argv) {
     CuLog_Write(kCuLogInfo, "Copied matrix to %s", output);
   }
   CuMatrix_Free(&m);
-  return program_finish(options) || count == 0;
+  return program_finish(count > 0);
 }

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "tools/kaldi-program.h"
+#include "tools/program-files.h"
 
 static const char kUsage[] =
     "Copies a vector, or a table of them, as Kaldi's copy-vector does. It also reads .npy files "
@@ -20,8 +20,8 @@ static void transform(CuVector *v) {
 
 static int64_t copy_table(CuVector *v, const char *input, const char *output) {
   CuTableReader *reader = NULL;
-  CuTableReader_Open(&reader, input, kaldi_read_flags());
-  CuTableWriter *writer = kaldi_open_writer(output, kaldi_write_flags(output));
+  CuTableReader_Open(&reader, input, program_read_flags());
+  CuTableWriter *writer = program_open_writer(output, program_write_flags(output));
   int64_t count = 0;
   for (const char *key; CuTableReader_NextVector(reader, &key, v) == kCuOk && key != NULL;
        count++) {
@@ -29,31 +29,33 @@ static int64_t copy_table(CuVector *v, const char *input, const char *output) {
     CuTableWriter_WriteVector(writer, key, *v);
   }
   CuTableReader_Close(reader);
-  kaldi_close_writers();
+  program_close_writers();
   CuLog_Write(kCuLogInfo, "Copied %" PRId64 " vectors.", count);
   return count;
 }
 
 int main(int argc, char **argv) {
-  CuOptions *options = kaldi_start("cu-copy-vector", kUsage);
-  kaldi_register_double(options);
-  kaldi_register_output(options);
+  CuOptions *options = program_start((program_info){"cu-copy-vector", kUsage, .use_gpu = "no",
+                                                    .arguments = 2, .like_kaldi = true});
+  program_register_input(options);
+  program_register_double(options);
+  program_register_output(options);
   CuOptions_RegisterDouble(options, "scale", &scale, "Multiply by this");
   CuOptions_RegisterInt(options, "change-dim", &new_dim, "Cut, or pad with zeros, to this length");
-  kaldi_parse(options, argc, argv, 2);
+  program_parse(argc, argv);
   const char *input = CuOptions_GetArg(options, 1), *output = CuOptions_GetArg(options, 2);
 
   CuVector v;
-  CuVector_Init(&v, 0, kaldi_type());
+  CuVector_Init(&v, 0, program_dtype());
   int64_t count = 1;
-  if (kaldi_copies_tables(input, output)) {
+  if (program_copies_tables(input, output)) {
     count = copy_table(&v, input, output);
   } else {
-    CuVector_Read(&v, CuFile_Path(input), kaldi_read_flags());
+    CuVector_Read(&v, CuFile_Path(input), program_read_flags());
     transform(&v);
-    CuVector_Write(v, CuFile_Path(output), kaldi_write_flags(output));
+    CuVector_Write(v, CuFile_Path(output), program_write_flags(output));
     CuLog_Write(kCuLogInfo, "Copied vector to %s", output);
   }
   CuVector_Free(&v);
-  return program_finish(options) || count == 0;
+  return program_finish(count > 0);
 }

@@ -1,5 +1,9 @@
 #include "tools/program.h"
 
+static const char kUsage[] =
+    "Prints how cumatrix was built, and the devices that it can see.\n"
+    "Usage: cu-device-info [options]";
+
 static const double kMebibyte = 1 << 20, kGibibyte = 1 << 30;
 
 static void print_build(void) {
@@ -49,10 +53,8 @@ static void print_gpu(int32_t index) {
 }
 
 int main(int argc, char **argv) {
-  CuOptions *options = program_start("cu-device-info",
-                                     "Prints the build and the devices that cumatrix sees.\n"
-                                     "Usage: cu-device-info [options]");
-  program_parse(options, argc, argv);
+  program_start((program_info){.name = "cu-device-info", .usage = kUsage});
+  program_parse(argc, argv);
   CuError_SetHandler(NULL, NULL);  // a GPU that cannot be used is part of the report
   print_build();
   print_host();
@@ -62,5 +64,5 @@ int main(int argc, char **argv) {
   } else {
     printf("Automatic choice: the host (%s)\n", CuError_Message());
   }
-  return program_finish(options);
+  return program_finish(true);
 }

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "tools/kaldi-program.h"
+#include "tools/program-files.h"
 
 static const char kUsage[] =
     "Prints the rows and columns of a matrix, or the key, rows and columns of each in a table, "
@@ -11,7 +11,7 @@ static const char kUsage[] =
 
 static int64_t print_table(CuMatrix *m, const char *input) {
   CuTableReader *reader = NULL;
-  CuTableReader_Open(&reader, input, kaldi_read_flags());
+  CuTableReader_Open(&reader, input, program_read_flags());
   int64_t count = 0;
   for (const char *key; CuTableReader_NextMatrix(reader, &key, m) == kCuOk && key != NULL;
        count++) {
@@ -23,20 +23,22 @@ static int64_t print_table(CuMatrix *m, const char *input) {
 }
 
 int main(int argc, char **argv) {
-  CuOptions *options = kaldi_start("cu-matrix-dim", kUsage);
-  kaldi_register_double(options);
-  kaldi_parse(options, argc, argv, 1);
+  CuOptions *options = program_start(
+      (program_info){"cu-matrix-dim", kUsage, .use_gpu = "no", .arguments = 1, .like_kaldi = true});
+  program_register_input(options);
+  program_register_double(options);
+  program_parse(argc, argv);
   const char *input = CuOptions_GetArg(options, 1);
 
   CuMatrix m;
-  CuMatrix_Init(&m, 0, 0, kaldi_type());
+  CuMatrix_Init(&m, 0, 0, program_dtype());
   int64_t count = 1;
   if (CuTable_IsSpecifier(input)) {
     count = print_table(&m, input);
   } else {
-    CuMatrix_Read(&m, CuFile_Path(input), kaldi_read_flags());
+    CuMatrix_Read(&m, CuFile_Path(input), program_read_flags());
     printf("%" PRId64 "\t%" PRId64 "\n", m.rows, m.cols);
   }
   CuMatrix_Free(&m);
-  return program_finish(options) || count == 0;
+  return program_finish(count > 0);
 }

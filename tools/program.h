@@ -1,18 +1,61 @@
-// What every program that ships with the library does at its start and on an error.
+// The scaffold of the tools, the examples and the speed tests: options, help, device selection,
+// error reporting and exit status. Any library error ends the program, so calls need no checks.
 #pragma once
 
-#include "cumatrix/cumatrix.h"
+#include <cumatrix/cumatrix.h>
+#include <stdlib.h>
+#include <string.h>
 
-// Sends the log to stderr, makes any library error end the program with its message, and returns a
-// parser for the program's options.
-CuOptions *program_start(const char *name, const char *usage);
+typedef struct {
+  const char *name, *usage;
+  const char *use_gpu;  // the default of --use-gpu, or NULL for a program without that option
+  int arguments;        // how many arguments follow the options
+  int other_arguments;  // a second count that is also allowed, or 0
+  // Follows Kaldi's conventions: the command line is echoed (--print-args), help goes to stderr,
+  // and an error gives status 255. Otherwise help goes to stdout, and an error gives status 1.
+  bool like_kaldi;
+} program_info;
 
-// Parses the options, of which there must be nothing but, and answers --help.
-void program_parse(CuOptions *options, int argc, char **argv);
+// Sends the log to stderr, and returns the parser on which to register the program's own options.
+CuOptions *program_start(program_info info);
 
-// Logs an error and exits with this status, which starts as 1.
-extern int program_failure_status;
+// Parses the command line, answers --help and --version, and selects the device. A wrong number of
+// arguments ends the program with status 1.
+void program_parse(int argc, char **argv);
+
+// Logs an error, and exits.
 _Noreturn void program_fail(const char *format, ...) CUMATRIX_PRINTF(1, 2);
 
-// The status for main to return: failure if what was printed could not be written.
-int program_finish(CuOptions *options);
+// Warns that a table entry is skipped, and returns false.
+bool program_skip(const char *key, const char *reason);
+
+// Frees the parser, checks that stdout was written, and returns the status for main to return.
+int program_finish(bool succeeded);
+
+// Adds --weights. Its value is read after parsing.
+void program_register_weights(void);
+CuWeightFormat program_weight_format(void);
+
+// ---- Memory. Running out of it ends the program. ----
+
+#define PROGRAM_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+// Checks and returns the result of an allocation.
+__attribute__((returns_nonnull)) void *program_allocated(void *memory);
+
+__attribute__((returns_nonnull)) void *program_calloc(size_t count, size_t size);
+
+// Returns a new string, which the caller frees.
+__attribute__((returns_nonnull)) char *program_format(const char *format, ...)
+    CUMATRIX_PRINTF(1, 2);
+
+// An uninitialised float matrix on the selected device.
+CuMatrix program_matrix(int64_t rows, int64_t cols);
+
+// Appends to a heap array. `value` is evaluated first, so it may itself append to the array.
+#define PROGRAM_APPEND(array, count, value)                                               \
+  do {                                                                                    \
+    const __typeof__(*(array)) appended = (value);                                        \
+    (array) = program_allocated(realloc(array, ((size_t)(count) + 1) * sizeof appended)); \
+    (array)[(count)++] = appended;                                                        \
+  } while (0)

@@ -19,7 +19,7 @@ typedef struct {
 // `key` is like " dim=".
 static const char *value_of(const char *line, const char *key) {
   const char *found = strstr(line, key);
-  if (found == NULL) example_fail("'%s' is missing from the model's line: %s", key + 1, line);
+  if (found == NULL) program_fail("'%s' is missing from the model's line: %s", key + 1, line);
   return found + strlen(key);
 }
 
@@ -29,7 +29,7 @@ static bool starts_with(const char *text, const char *word) {
 
 static int64_t size_of(const char *line, const char *key) {
   const int64_t size = strtoll(value_of(line, key), NULL, 10);
-  if (size < 0 || size > INT32_MAX) example_fail("a size is impossible in the line: %s", line);
+  if (size < 0 || size > INT32_MAX) program_fail("a size is impossible in the line: %s", line);
   return size;
 }
 
@@ -38,7 +38,7 @@ static const nnet3_component *component_of(const nnet3_model *model, const char 
     if (starts_with(value_of(line, " component="), model->components[i].name))
       return &model->components[i];
   }
-  example_fail("the model lacks the component of the line: %s", line);
+  program_fail("the model lacks the component of the line: %s", line);
 }
 
 // ---- Nodes ----
@@ -51,7 +51,7 @@ static nnet3_term add_layer(compiler *c, const char *name, const char *line) {
   if (starts_with(line, "input-node")) {
     layer.is_constant = strcmp(name, "ivector") == 0;
     if (!layer.is_constant && strcmp(name, "input") != 0)
-      example_fail("the input %s is not supported: only input and ivector are", name);
+      program_fail("the input %s is not supported: only input and ivector are", name);
     layer.settings.kind = layer.is_constant ? kIvector : kFeatures;
     layer.dim = *(layer.is_constant ? &c->net.ivector_dim : &c->net.feature_dim) =
         size_of(line, " dim=");
@@ -67,14 +67,14 @@ static nnet3_term add_layer(compiler *c, const char *name, const char *line) {
     source->readers++, source->last_reader = c->net.count;
     layer.is_constant &= source->is_constant;
   }
-  EXAMPLE_APPEND(c->net.layers, c->net.count, layer);
+  PROGRAM_APPEND(c->net.layers, c->net.count, layer);
   return (nnet3_term){c->net.count - 1, .cols = layer.dim, .round = 1, .scale = 1};
 }
 
 static nnet3_term narrow(compiler *c, const char *line) {
   nnet3_term term = find(c, value_of(line, " input-node="), false);
   const int64_t col = size_of(line, " dim-offset="), cols = size_of(line, " dim=");
-  if (col + cols > term.cols) example_fail("the range is too wide in the line: %s", line);
+  if (col + cols > term.cols) program_fail("the range is too wide in the line: %s", line);
   term.from_col += col, term.cols = cols;
   return term;
 }
@@ -82,21 +82,21 @@ static nnet3_term narrow(compiler *c, const char *line) {
 // The name ends at any space.
 static nnet3_term find(void *context, const char *text, bool must_be_constant) {
   compiler *c = context;
-  char *name = example_format("%.*s", (int)strcspn(text, " "), text);
+  char *name = program_format("%.*s", (int)strcspn(text, " "), text);
   int i = 0;
   while (i < c->model->line_count && !starts_with(value_of(c->model->lines[i], " name="), name))
     i++;
-  if (i == c->model->line_count) example_fail("the model has no node named '%s'", name);
+  if (i == c->model->line_count) program_fail("the model has no node named '%s'", name);
   const char *line = c->model->lines[i];
   node *n = &c->nodes[i];
-  if (n->state == kUnderWay) example_fail("the node %s is recurrent, which is not supported", name);
+  if (n->state == kUnderWay) program_fail("the node %s is recurrent, which is not supported", name);
   if (n->state == kUnseen) {
     n->state = kUnderWay;
     n->whole = starts_with(line, "dim-range-node") ? narrow(c, line) : add_layer(c, name, line);
     n->state = kDone;
   }
   if (must_be_constant && !c->net.layers[n->whole.source].is_constant)
-    example_fail("ReplaceIndex is supported only for the i-vector, not for %s", name);
+    program_fail("ReplaceIndex is supported only for the i-vector, not for %s", name);
   free(name);
   return n->whole;
 }
@@ -135,7 +135,7 @@ static void measure_context(nnet3_network *net) {
     for (const nnet3_term *t = l->input.terms; t < l->input.terms + l->input.count; t++)
       period = earlier(period / gcd(period, t->round) * t->round, kFurthest);
   }
-  span *has = example_zeros(net->count, sizeof *has);
+  span *has = program_calloc(net->count, sizeof *has);
   for (int64_t start = 0; start < period; start++) {
     const span frames = {start, start + INT32_MAX};
     for (int i = 0; i < net->count; i++) {
@@ -150,8 +150,8 @@ static void measure_context(nnet3_network *net) {
 
 nnet3_network nnet3_compile(const nnet3_model *model, CuWeightFormat format, int64_t subsampling) {
   compiler c = {
-      model, format, example_zeros(model->line_count, sizeof(node)), {.subsampling = subsampling}};
-  if (find(&c, "output", false).source == 0) example_fail("the model has no layers");
+      model, format, program_calloc(model->line_count, sizeof(node)), {.subsampling = subsampling}};
+  if (find(&c, "output", false).source == 0) program_fail("the model has no layers");
   free(c.nodes);
   choose_grids(&c.net);
   measure_context(&c.net);

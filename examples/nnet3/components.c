@@ -2,7 +2,7 @@
 #include "examples/nnet3/nnet3.h"
 
 static void require(bool holds, const nnet3_component *c, const char *problem) {
-  if (!holds) example_fail("the component %s %s", c->name, problem);
+  if (!holds) program_fail("the component %s %s", c->name, problem);
 }
 
 // A TDNN is an affine layer whose input is appended to itself at several times. Each term gets its
@@ -49,7 +49,7 @@ static void prepare_batch_norm(nnet3_layer *layer, const nnet3_component *c) {
 void nnet3_prepare(nnet3_layer *layer, const nnet3_component *c, CuWeightFormat format) {
   nnet3_component *s = &layer->settings;
   if (c->kind == kUnknown)
-    example_fail("the component %s is a %s, which is not supported", c->name, c->type);
+    program_fail("the component %s is a %s, which is not supported", c->name, c->type);
   *s = *c;
   if (s->block_dim == 0) s->block_dim = s->dim;
   if (s->input_period == 0) s->input_period = 1;
@@ -82,7 +82,7 @@ static void normalize(CuMatrix y, CuMatrix x, const nnet3_component *c) {
 
 // Each row is a count, the sums, and perhaps the sums of squares.
 static void extract_stats(CuMatrix y, CuMatrix x, CuMatrix windows) {
-  CuMatrix each = example_matrix(x.rows, y.cols);
+  CuMatrix each = program_matrix(x.rows, y.cols);
   CuMatrix_Set(CuMatrix_ColRange(each, 0, 1), 1);
   CuMatrix_CopyFromMat(CuMatrix_ColRange(each, 1, x.cols), x, kCuNoTrans);
   if (y.cols > 1 + x.cols) CuMatrix_Pow(CuMatrix_ColRange(each, 1 + x.cols, x.cols), x, 2);
@@ -116,7 +116,7 @@ void nnet3_apply(const nnet3_layer *layer, CuMatrix *x, CuMatrix windows) {
   const nnet3_component *c = &layer->settings;
   const bool in_place = windows.rows == 0 && layer->dim == x->cols;
   const CuMatrix y =
-      in_place ? *x : example_matrix(windows.rows > 0 ? windows.rows : x->rows, layer->dim);
+      in_place ? *x : program_matrix(windows.rows > 0 ? windows.rows : x->rows, layer->dim);
   switch (c->kind) {
     case kRelu: CuMatrix_ApplyFloor(y, 0); break;
     case kDropout: CuMatrix_Scale(y, 1 - c->dropout); break;

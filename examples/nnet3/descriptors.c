@@ -17,13 +17,13 @@ static bool accept(parser *p, char c) {
 }
 
 static void expect(parser *p, char c) {
-  if (!accept(p, c)) example_fail("'%c' is missing in the descriptor %s", c, p->text);
+  if (!accept(p, c)) program_fail("'%c' is missing in the descriptor %s", c, p->text);
 }
 
 static double number(parser *p) {
   char *end;
   const double x = strtod(p->at, &end);
-  if (end == p->at) example_fail("a number is missing in the descriptor %s", p->text);
+  if (end == p->at) program_fail("a number is missing in the descriptor %s", p->text);
   p->at = end;
   return x;
 }
@@ -33,7 +33,7 @@ static int64_t frames(parser *p, int least) {
   expect(p, ',');
   const double x = number(p);
   if (x >= least && x <= kFurthest && x == trunc(x)) return (int64_t)x;
-  example_fail("%g is not from %d to %d in the descriptor %s", x, least, kFurthest, p->text);
+  program_fail("%g is not from %d to %d in the descriptor %s", x, least, kFurthest, p->text);
 }
 
 void nnet3_add_terms(nnet3_descriptor *d, const nnet3_descriptor *other, int64_t col,
@@ -41,7 +41,7 @@ void nnet3_add_terms(nnet3_descriptor *d, const nnet3_descriptor *other, int64_t
   for (int i = 0; i < other->count; i++) {
     nnet3_term term = other->terms[i];
     term.to_col += col, term.before += offset;
-    EXAMPLE_APPEND(d->terms, d->count, term);
+    PROGRAM_APPEND(d->terms, d->count, term);
   }
   d->dim = col + other->dim;
 }
@@ -54,7 +54,7 @@ static nnet3_descriptor parse_list(parser *p, int depth, bool must_be_constant, 
   nnet3_descriptor d = parse(p, depth, must_be_constant);
   while (accept(p, ',')) {
     const nnet3_descriptor next = parse(p, depth, must_be_constant);
-    if (is_sum && next.dim != d.dim) example_fail("the sizes in a Sum differ in %s", p->text);
+    if (is_sum && next.dim != d.dim) program_fail("the sizes in a Sum differ in %s", p->text);
     nnet3_add_terms(&d, &next, is_sum ? 0 : d.dim, 0);
     free(next.terms);
   }
@@ -79,7 +79,7 @@ static nnet3_descriptor parse_arguments(parser *p, const char *name, int depth,
     d = parse(p, depth, must_be_constant);
     const int64_t round = frames(p, 1);
     for (nnet3_term *t = d.terms; t < d.terms + d.count; t++) {
-      if (t->round != 1) example_fail("a Round within a Round is not supported: %s", p->text);
+      if (t->round != 1) program_fail("a Round within a Round is not supported: %s", p->text);
       t->after += t->before, t->before = 0, t->round = round;
     }
   } else if (strcmp(name, "ReplaceIndex") == 0) {
@@ -88,22 +88,22 @@ static nnet3_descriptor parse_arguments(parser *p, const char *name, int depth,
     expect(p, ','), expect(p, 't');
     frames(p, -kFurthest);
   } else {
-    example_fail("the descriptor %s is not supported: %s", name, p->text);
+    program_fail("the descriptor %s is not supported: %s", name, p->text);
   }
   return d;
 }
 
 static nnet3_descriptor parse(parser *p, int depth, bool must_be_constant) {
-  if (depth > kDeepest) example_fail("a descriptor is nested more than %d deep", kDeepest);
+  if (depth > kDeepest) program_fail("a descriptor is nested more than %d deep", kDeepest);
   p->at += strspn(p->at, " ");
-  char *name = example_format("%.*s", (int)strcspn(p->at, " (),"), p->at);
+  char *name = program_format("%.*s", (int)strcspn(p->at, " (),"), p->at);
   p->at += strlen(name);
   nnet3_descriptor d = {0};
   if (accept(p, '(')) {
     d = parse_arguments(p, name, depth + 1, must_be_constant);
     expect(p, ')');
   } else {
-    EXAMPLE_APPEND(d.terms, d.count, p->find(p->context, name, must_be_constant));
+    PROGRAM_APPEND(d.terms, d.count, p->find(p->context, name, must_be_constant));
     d.dim = d.terms->cols;
   }
   free(name);

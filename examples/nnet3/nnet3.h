@@ -1,10 +1,10 @@
 // Kaldi's feed-forward nnet3 models, at test time. read.c reads a model, compile.c turns the part
 // that its output needs into layers, and stream.c runs an utterance through them.
 //
-// Any error ends the program: see example.h.
+// Any error ends the program: see tools/program.h.
 #pragma once
 
-#include "examples/example.h"
+#include "tools/program.h"
 
 // ---- A model as it is stored ----
 

@@ -75,7 +75,7 @@ static void read_value(CuTokenReader *in, field_type type, void *to) {
 }
 
 static void read_field(CuTokenReader *in, const char *token, nnet3_component *c) {
-  for (int i = 0; i < EXAMPLE_COUNT(kFields); i++) {
+  for (int i = 0; i < PROGRAM_COUNT(kFields); i++) {
     if (strcmp(token, kFields[i].token) != 0) continue;
     read_value(in, kFields[i].type, (char *)c + kFields[i].offset);
     return;
@@ -87,7 +87,7 @@ static void read_field(CuTokenReader *in, const char *token, nnet3_component *c)
 
 // Passes over an object that starts with `opening`, without knowing its form.
 static void skip_object(CuTokenReader *in, const char *opening) {
-  char *closing = example_format("</%s", opening + 1), byte = 0;
+  char *closing = program_format("</%s", opening + 1), byte = 0;
   for (size_t matched = 0; closing[matched] != '\0';) {
     CuTokenReader_ReadBytes(in, &byte, 1);
     matched = byte == closing[matched] ? matched + 1 : byte == '<';
@@ -101,10 +101,10 @@ static nnet3_component read_component(CuTokenReader *in) {
   const char *token;
   CuTokenReader_ExpectToken(in, "<ComponentName>");
   CuTokenReader_ReadToken(in, &token);
-  c.name = example_format("%s", token);
+  c.name = program_format("%s", token);
   CuTokenReader_ReadToken(in, &token);
-  c.type = example_format("%s", token);
-  for (int i = 0; i < EXAMPLE_COUNT(kKinds); i++) {
+  c.type = program_format("%s", token);
+  for (int i = 0; i < PROGRAM_COUNT(kKinds); i++) {
     if (strcmp(c.type, kKinds[i].type) == 0) c.kind = kKinds[i].kind;
   }
   if (c.kind == kUnknown) return skip_object(in, c.type), c;
@@ -124,13 +124,13 @@ nnet3_model nnet3_read(const char *location) {
   CuTokenReader_ExpectToken(in, "<Nnet3>");
   CuTokenReader_ReadLine(in, &line);
   while (CuTokenReader_ReadLine(in, &line), line[0] != '\0')
-    EXAMPLE_APPEND(model.lines, model.line_count, example_format("%s", line));
+    PROGRAM_APPEND(model.lines, model.line_count, program_format("%s", line));
 
   int32_t count = 0;
   CuTokenReader_ExpectToken(in, "<NumComponents>");
   CuTokenReader_ReadInt32(in, &count);
   while (model.component_count < count)
-    EXAMPLE_APPEND(model.components, model.component_count, read_component(in));
+    PROGRAM_APPEND(model.components, model.component_count, read_component(in));
   CuTokenReader_ExpectToken(in, "</Nnet3>");
   CuTokenReader_Close(in);
   return model;

@@ -84,7 +84,7 @@ static CuMatrix sum_terms(nnet3_stream *s, const nnet3_layer *l, times at) {
 // ---- Its output ----
 
 static CuMatrix multiply(const nnet3_stream *s, const nnet3_layer *l, times at) {
-  CuMatrix y = example_matrix(at.count, l->dim), gathered = {0};
+  CuMatrix y = program_matrix(at.count, l->dim), gathered = {0};
   for (int i = 0; i < l->input.count; i++) {
     const nnet3_term *t = &l->input.terms[i];
     CuMatrix_AddMatWeights(y, t->scale, rows_of(s, t, at, &gathered), t->weights, i > 0);
@@ -121,7 +121,7 @@ static CuMatrix compute(nnet3_stream *s, const nnet3_layer *l, times at) {
 
 // The rows of a given matrix whose first is at time `origin`. Its ends are repeated.
 static CuMatrix stretch(CuMatrix given, int64_t origin, times at) {
-  const CuMatrix x = example_matrix(at.count, given.cols);
+  const CuMatrix x = program_matrix(at.count, given.cols);
   CuMatrix_CopyRangeFromMatClamped(x, given, at.first - origin, at.first - origin + at.count, 0,
                                    given.rows - 1);
   return x;
@@ -134,7 +134,7 @@ static void append(nnet3_stream *s, int i, CuMatrix fresh) {
   const int64_t step = s->net->layers[i].step, old = state->rows.rows,
                 kept = earlier(old, later(s->has[i].last - state->needed_from + step, 0) / step);
   if (kept > 0) {
-    const CuMatrix joined = example_matrix(kept + fresh.rows, fresh.cols);
+    const CuMatrix joined = program_matrix(kept + fresh.rows, fresh.cols);
     CuMatrix_CopyFromMat(CuMatrix_RowRange(joined, 0, kept),
                          CuMatrix_RowRange(state->rows, old - kept, kept), kCuNoTrans);
     CuMatrix_CopyFromMat(CuMatrix_RowRange(joined, kept, fresh.rows), fresh, kCuNoTrans);
@@ -222,9 +222,9 @@ CuMatrix nnet3_accept(nnet3_stream *s, CuMatrix features, CuMatrix ivector, bool
 }
 
 nnet3_stream *nnet3_stream_create(const nnet3_network *net, bool is_xvector) {
-  nnet3_stream *s = example_zeros(1, sizeof *s);
-  *s = (nnet3_stream){net, is_xvector, 0, example_zeros(net->count, sizeof(span)),
-                      example_zeros(net->count, sizeof(layer_state))};
+  nnet3_stream *s = program_calloc(1, sizeof *s);
+  *s = (nnet3_stream){net, is_xvector, 0, program_calloc(net->count, sizeof(span)),
+                      program_calloc(net->count, sizeof(layer_state))};
   return s;
 }
 
