@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What .ci/run and .ci/full share. They source it from the top folder.
 source scripts/packages.sh
+shopt -s globstar
 
 root=$PWD
 jobs=$(nproc)
@@ -36,9 +37,9 @@ count_tests() {
 
 # check_step TITLE FOLDER COMMAND...: a step that runs `make check` in that folder.
 check_step() {
-  rm -f "$2"/tests/*.trs
+  rm -f "$2"/tests/**/*.trs
   step "$1" "${@:3}"
-  count_tests '^:test-result: '{PASS,SKIP,'(FAIL|XPASS|ERROR)'} "$2"/tests/*.trs
+  count_tests '^:test-result: '{PASS,SKIP,'(FAIL|XPASS|ERROR)'} "$2"/tests/**/*.trs
 }
 
 # cases_step TITLE FOLDER COMMAND...: a step that calls run_cases in that folder.
@@ -93,7 +94,7 @@ check_tidy() {
   local cuda_flags left_out=()
   read -ra cuda_flags < <(sed -n 's/^\(CUDA\|MPI\|ONEDNN\)_CPPFLAGS =//p' "$1/Makefile" | xargs)
   grep -q '^#define CMX_HAVE_CUDA' "$1/config.h" || left_out+=(':!*cuda/*' ':!*cuda.c' ':!*cuda-*.c')
-  grep -Eq '^#define CMX_HAVE_(CUDA|FFTW)' "$1/config.h" || left_out+=(':!*peer-fft.c')
+  grep -Eq '^#define CMX_HAVE_(CUDA|FFTW)' "$1/config.h" || left_out+=(':!*peers/fft.c')
   grep -q '^#define CMX_HAVE_CUDNN' "$1/config.h" || left_out+=(':!*cudnn*.c')
   grep -q '^#define CMX_HAVE_ONEDNN' "$1/config.h" || left_out+=(':!*onednn.c')
   tracked "$2" "${left_out[@]}" | xargs -0 -P "$jobs" -I{} clang-tidy --quiet {} -- -std=c11 \

@@ -1,47 +1,53 @@
-#include <inttypes.h>
+// Times multi-head attention. The operands are the output, the queries, the keys and the values.
+#include "speed-tests/driver/layers.h"
+#include "speed-tests/driver/suite.h"
+#include "tests/cases/networks.h"
 
-#include "speed-tests/layer-suite.h"
-
-static CuAttentionOptions options_of(const layer_job *job) {
-  return (CuAttentionOptions){.heads = job->sizes[kAttentionHeads],
-                              .sequences = job->sizes[kAttentionSequences]};
+static CuAttentionOptions options_of(const problem *p) {
+  return (CuAttentionOptions){.heads = p->sizes[kAttentionHeads],
+                              .sequences = p->sizes[kAttentionSequences]};
 }
 
-static void create(layer_job *job, CuDtype t) {
-  const int64_t *s = job->sizes, cols = s[kAttentionHeads] * s[kAttentionDepth];
-  for (int i = 0; i < 3; i++)
-    job->in[i] = layer_matrix(
-        s[kAttentionSequences] * s[i == 0 ? kAttentionQueries : kAttentionKeys], cols, t);
-  job->out = layer_matrix(job->in[0].rows, cols, t);
-  job->flops = 4.0 * (double)job->out.rows * (double)cols * (double)s[kAttentionKeys];
-  snprintf(job->variant, sizeof job->variant, "h%" PRId64 "d%" PRId64, s[kAttentionHeads],
-           s[kAttentionDepth]);
+static void complete(problem *p) {
+  p->flops = 4;  // two products, each with a multiplication and an addition
+  for (int i = 0; i <= kAttentionDepth; i++) p->flops *= (double)p->sizes[i];
+  snprintf(p->variant_name, sizeof p->variant_name, "h%dd%d", (int)p->sizes[kAttentionHeads],
+           (int)p->sizes[kAttentionDepth]);
 }
 
-static void run(const layer_job *job) {
-  const CuAttentionOptions o = options_of(job);
-  CuMatrix_Attention(job->out, job->in[0], job->in[1], job->in[2], &o);
+static void describe_operands(call *c) {
+  const int64_t *s = c->p.sizes;
+  for (c->count = 0; c->count < 4; c->count++) {
+    const int64_t length = s[c->count < 2 ? kAttentionQueries : kAttentionKeys];
+    c->operands[c->count].form =
+        (operand_form){c->count == 0 ? '>' : ' ', s[kAttentionSequences] * length,
+                       s[kAttentionHeads] * s[kAttentionDepth], .dtype = c->p.type->in};
+  }
 }
 
-static void define(double *out, int64_t row, const layer_job *job, const CuMatrix *in) {
-  const CuAttentionOptions o = options_of(job);
-  const int64_t keys = job->sizes[kAttentionKeys],
-                first = row / job->sizes[kAttentionQueries] * keys;
-  define_attention(out, row_in(in[0], row), 0, CuMatrix_RowRange(in[1], first, keys),
-                   CuMatrix_RowRange(in[2], first, keys), (CuMatrix){0}, &o);
+static CuStatus run(call *c) {
+  const CuAttentionOptions o = options_of(&c->p);
+  return CuMatrix_Attention(c->out.m, c->a.m, c->b.m, c->operands[3].m, &o);
+}
+
+static void reference_row(double *out, int64_t row, const problem *p, const CuMatrix *operands) {
+  const CuAttentionOptions o = options_of(p);
+  const int64_t keys = p->sizes[kAttentionKeys], first = row / p->sizes[kAttentionQueries] * keys;
+  define_attention(out, row_in(operands[1], row), 0, CuMatrix_RowRange(operands[2], first, keys),
+                   CuMatrix_RowRange(operands[3], first, keys), (CuMatrix){0}, &o);
 }
 
 int main(int argc, char **argv) {
-  static const layer_suite kAttention = {
-      "cu-attention-speed-test",
-      "Times attention of SEQUENCESxQUERIESxKEYSxHEADSxDEPTH, with no mask.\n"
-      "Usage: cu-attention-speed-test [options]",
-      "Attention",
-      "1x499x499x12x64,16x499x499x12x64,8x1500x1500x20x64,1x1x1500x6x64",
-      kAttentionDepth + 1,
-      create,
-      run,
-      define,
-      CUDNN_PEER(kCudnnAttention)};
-  return layer_suite_main(&kAttention, argc, argv);
+  static const custom_operation kAttention = {kAttentionDepth + 1, complete, describe_operands,
+                                              reference_row};
+  static const suite kSuite = {
+      .name = "cu-attention-speed-test",
+      .purpose = "Times attention without a mask. A size is SEQUENCESxQUERIESxKEYSxHEADSxHEAD_DIM.",
+      .operations = "Attention",
+      .types = "float,half",
+      .sizes = "1x499x499x12x64,16x499x499x12x64,8x1500x1500x20x64,1x1x1500x6x64",
+      .custom = &kAttention,
+      .run = run,
+  };
+  return suite_main(&kSuite, argc, argv);
 }

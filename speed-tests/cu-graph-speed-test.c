@@ -2,9 +2,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "speed-tests/graph-scenes.h"
-#include "speed-tests/measure.h"
-#include "speed-tests/results.h"
+#include "base/common.h"
+#include "speed-tests/driver/results.h"
+#include "speed-tests/graph-benchmarks.h"
 #include "tools/program.h"
 
 static const char kUsage[] =
@@ -24,9 +24,8 @@ static const char kUsage[] =
 enum { kEager, kRecorded, kOptimised, kDeferred, kWays };
 static const char *const kWayNames[kWays] = {"eager", "recorded", "optimised", "deferred"};
 
-static double seconds = 0.2;
-static machine machines[2];
-static int machine_count, scenes_timed;
+static double seconds;
+static int scenes_timed;
 
 typedef struct {
   const scene *of;
@@ -114,7 +113,7 @@ static void time_scene(const scene *of, int64_t size, const case_type *type) {
   const int first =
       type->mode != kCuMathFull && machines[0].device == kCuHost;  // a CPU has one mode
   if (first == machine_count) return;
-  operation op = {of->name, kWhole, kElements, .inputs = 2};
+  const operation op = {of->name, kWhole, kElements, .inputs = 2};
   result rows[kWays][CMX_COUNT(machines)] = {0};
   CuGraphStats stats[CMX_COUNT(machines)][kWays] = {0};
   CuDevice_SetMathMode(type->mode);
@@ -123,8 +122,8 @@ static void time_scene(const scene *of, int64_t size, const case_type *type) {
     timing times[kWays];
     CuDevice_SelectForThread(machines[i].device);
     stage_create(&p.stage, of, size);
-    const problem shown = {&op, type, {p.stage.input.rows, p.stage.input.cols}, .alpha = 1};
-    op.flops = p.stage.flops / (double)(shown.sizes[0] * shown.sizes[1]);
+    const problem shown = {
+        &op, type, {p.stage.input.rows, p.stage.input.cols}, .alpha = 1, .flops = p.stage.flops};
     if (of->changes_shape && scenes_timed == 0)
       time_first_run(&p, (result){shown, "padded", "first", &machines[i], .error = NAN});
     time_each_way(&p, times, stats[i]);
@@ -162,15 +161,17 @@ int main(int argc, char **argv) {
   const char *only = "all";
   int64_t size = 0;
   CuOptions *options =
-      program_start((program_info){"cu-graph-speed-test", kUsage, .use_gpu = NULL});
+      program_start((program_info){"cu-graph-speed-test", kUsage, .use_gpu = "optional"});
   CuOptions_RegisterString(options, "run", &only, "One of those, or all");
   CuOptions_RegisterInt(options, "size", &size, "Its size; 0 takes the usual ones");
-  machine_count = table_parse_and_start(machines, options, argc, argv, &seconds);
+  results_register_options(options);
+  seconds = timing_parse_options(options, argc, argv, 0.2, 0);
   bool known = strcasecmp(only, "all") == 0;
   for (int i = 0; i < kSceneCount; i++) known |= strcasecmp(only, kScenes[i].name) == 0;
   if (!known) program_fail("--run: '%s' is not one of those in --help", only);
   if (size < 0 || size > 1 << 24) program_fail("--size must be from 0 to 2^24");
+  results_begin();
   time_scenes(only, size);
-  csv_close();
+  results_end();
   return program_finish(true);
 }

@@ -1,4 +1,4 @@
-#include "speed-tests/suite.h"
+#include "speed-tests/driver/suite.h"
 
 int main(int argc, char **argv) {
   static const suite kEverything = {
@@ -8,7 +8,7 @@ int main(int argc, char **argv) {
       .types = "float",
       .sizes = "1024x1024",
       .seconds = 0.02,
-      .stretches_sizes = true,
+      .adapts_sizes = true,
   };
   return suite_main(&kEverything, argc, argv);
 }

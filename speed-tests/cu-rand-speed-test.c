@@ -1,4 +1,4 @@
-#include "speed-tests/suite.h"
+#include "speed-tests/driver/suite.h"
 
 int main(int argc, char **argv) {
   static const suite kRandom = {

@@ -2,8 +2,12 @@
 #include <inttypes.h>
 
 #include "config.h"
-#include "speed-tests/measure.h"
+#include "speed-tests/driver/measure.h"
 #include "tools/program.h"
+
+static const char kUsage[] =
+    "Times the resampling of 10 s of audio.\n"
+    "Usage: cu-resample-speed-test [options]";
 
 enum { kSeconds = 10, kPiecesPerSecond = 50 };
 
@@ -89,19 +93,9 @@ static void time_rates(int64_t from, int64_t to, double seconds) {
 int main(int argc, char **argv) {
   static const int64_t kRates[][2] = {{44100, 16000}, {48000, 16000}, {22050, 16000},
                                       {16000, 8000},  {8000, 16000},  {44100, 16001}};
-  const char *use_gpu = "no";
-  double seconds = 0.2;
-  int64_t threads = 1;
-  CuOptions *options = program_start((program_info){"cu-resample-speed-test",
-                                                    "Times the resampling of 10 s of audio.\n"
-                                                    "Usage: cu-resample-speed-test [options]",
-                                                    .use_gpu = NULL});
-  CuOptions_RegisterString(options, "use-gpu", &use_gpu, "yes, no, optional, wait or an index");
-  CuOptions_RegisterDouble(options, "seconds", &seconds, "About how long to measure each figure");
-  CuOptions_RegisterInt(options, "threads", &threads, "How many threads the CPU uses");
-  program_parse(argc, argv);
-  apply_timing_options(seconds, threads);
-  CuDevice_SelectGpuId(use_gpu);
+  CuOptions *options =
+      program_start((program_info){"cu-resample-speed-test", kUsage, .use_gpu = "no"});
+  const double seconds = timing_parse_options(options, argc, argv, 0.2, 1);
 
   printf("Milliseconds to make the filter, and to resample 10 s in pieces of 20 ms or whole\n");
   printf("%6s %6s %9s %9s %9s %9s\n", "From", "To", "Filter", "Pieces", "Whole", "Kaldi");

@@ -1,4 +1,4 @@
-#include "speed-tests/suite.h"
+#include "speed-tests/driver/suite.h"
 
 static int sweep(shape shapes[kMaxShapes]) {
   int count = 0;

@@ -4,8 +4,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "speed-tests/timing.h"
+#include "speed-tests/driver/timing.h"
 #include "tools/program.h"
+
+static const char kUsage[] =
+    "Times a program that starts, creates a vector of one element and exits.\n"
+    "Usage: cu-start-speed-test [options]";
 
 static const char kChild[] = "--as-child";
 
@@ -30,12 +34,11 @@ int main(int argc, char **argv) {
 
   const char *use_gpu = "no";
   double seconds = 1;
-  CuOptions *options = program_start(
-      (program_info){"cu-start-speed-test",
-                     "Times a program that starts, makes a vector of one element and exits.\n"
-                     "Usage: cu-start-speed-test [options]",
-                     .use_gpu = NULL});
-  CuOptions_RegisterString(options, "use-gpu", &use_gpu, "yes, no, optional, wait or an index");
+  CuOptions *options =
+      program_start((program_info){.name = "cu-start-speed-test", .usage = kUsage});
+  // Only the child selects a device, so this is not the scaffold's --use-gpu.
+  CuOptions_RegisterString(options, "use-gpu", &use_gpu,
+                           "yes, no, optional, wait or a GPU's index");
   CuOptions_RegisterDouble(options, "seconds", &seconds, "About how long to measure");
   program_parse(argc, argv);
   if (!(seconds > 0 && seconds <= 3600)) program_fail("--seconds must be over 0 and at most 3600");

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "config.h"
-#include "speed-tests/machine.h"
-#include "speed-tests/measure.h"
+#include "speed-tests/driver/machine.h"
+#include "speed-tests/driver/measure.h"
 #include "tools/program.h"
 
 static const char kUsage[] =
@@ -12,11 +12,10 @@ static const char kUsage[] =
     "Usage: cu-vector-speed-test [options]";
 
 static struct {
-  const char *use_gpu, *sizes;
+  const char *sizes;
   double seconds;
-  int64_t threads;
   bool compare;
-} settings = {"optional", "16,128,256,1024", 0.05, 0, false};
+} settings = {.sizes = "16,128,256,1024"};
 
 static void vec_vec_one(call *c, void *state) {
   (void)state;
@@ -82,23 +81,17 @@ static void run(const test *t, const case_type *type, int64_t dim, const machine
 
 int main(int argc, char **argv) {
   CuOptions *options =
-      program_start((program_info){"cu-vector-speed-test", kUsage, .use_gpu = NULL});
-  CuOptions_RegisterString(options, "use-gpu", &settings.use_gpu,
-                           "yes, no, optional, wait or a GPU's index");
+      program_start((program_info){"cu-vector-speed-test", kUsage, .use_gpu = "optional"});
   CuOptions_RegisterString(options, "sizes", &settings.sizes, "The dimensions to time");
-  CuOptions_RegisterDouble(options, "seconds", &settings.seconds, "How long to time each for");
-  CuOptions_RegisterInt(options, "threads", &settings.threads, "CPU threads; 0 takes the default");
   CuOptions_RegisterBool(options, "compare", &settings.compare,
                          "Add the device's limits, and Kaldi's CPU times if it is built in");
-  program_parse(argc, argv);
-  apply_timing_options(settings.seconds, settings.threads);
+  settings.seconds = timing_parse_options(options, argc, argv, 0.05, 0);
   shape dims[kMaxShapes];
   const int count = parse_shapes(settings.sizes, dims);
   for (int i = 0; i < count; i++) {
     if (dims[i].rank > 1) program_fail("--sizes takes single dimensions here, such as 16,128");
   }
 
-  CuDevice_SelectGpuId(settings.use_gpu);
   machine m = machine_describe(CuDevice_Selected());
   fprintf(stderr, "Running on the %s: %s\n", CuDevice_Enabled() ? "GPU" : "CPU", m.name);
   if (settings.compare) {

@@ -1,4 +1,4 @@
-#include "speed-tests/suite.h"
+#include "speed-tests/driver/suite.h"
 
 int main(int argc, char **argv) {
   return suite_main(&(suite){.name = "cu-vecvec-speed-test",

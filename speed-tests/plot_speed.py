@@ -18,7 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from speed_results import LIBRARY, Result, ResultsError, read_results
+from scripts.speed_results import LIBRARY, Result, ResultsError, read_results
 
 FILTERS = ("type", "layout", "cache", "device")
 PRODUCTS = ("AddMatMat", "AddMatMatEx", "AddMatWeights")

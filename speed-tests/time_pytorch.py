@@ -19,7 +19,7 @@ from pathlib import Path
 
 import torch
 
-from speed_results import LIBRARY, Result, ResultsError, append_result, read_results
+from scripts.speed_results import LIBRARY, Result, ResultsError, append_result, read_results
 
 EAGER, COMPILED = "PyTorch", "PyTorch compiled"
 SAMPLES = 21

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Everything that needs a GPU. It ends with "N passed, N failed, N skipped".
 set -uo pipefail
+shopt -s globstar
 
 usage="Usage: tests/gpu.sh PART...
        tests/gpu.sh memcheck|racecheck cu-NAME-test [WORD...]
@@ -129,11 +130,11 @@ sanitize() {
 }
 
 check() {
-  rm -f tests/*.trs
+  rm -f tests/**/*.trs
   make --silent --jobs="$jobs" check >gpu-logs/check.log 2>&1 || fail "make check"
   grep -Ev '^(PASS|SKIP):' gpu-logs/check.log | tail -n 60
   sed -n 's/^:test-result: PASS/ok /p; s/^:test-result: SKIP/ok # SKIP/p
-    s/^:test-result: \(FAIL\|XPASS\|ERROR\)/not ok /p' tests/*.trs >gpu-logs/check.tap
+    s/^:test-result: \(FAIL\|XPASS\|ERROR\)/not ok /p' tests/**/*.trs >gpu-logs/check.tap
   count gpu-logs/check.tap
 }
 

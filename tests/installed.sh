@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: tests/installed.sh PREFIX
 # What `make install` left there, used as an outside project would. The build tree should be gone.
-# shellcheck source=tests/tap.sh
-source "$(dirname "$0")/tap.sh"
+# shellcheck source=tests/scripts/tap.sh
+source "$(dirname "$0")/scripts/tap.sh"
 
 prefix=$(cd "$1" && pwd)
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig

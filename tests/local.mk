@@ -1,28 +1,11 @@
 noinst_LTLIBRARIES += tests/libcases.la
-tests_libcases_la_SOURCES = \
-  tests/cases/call.c \
-  tests/cases/cases.h \
-  tests/cases/cells.h \
-  tests/cases/check-cells.c \
-  tests/cases/check.c \
-  tests/cases/fill.c \
-  tests/cases/form.c \
-  tests/cases/problem.c \
-  tests/cases/reference.c \
-  tests/cases/rows-copy.h \
-  tests/cases/rows-elementwise.h \
-  tests/cases/rows-fft.h \
-  tests/cases/networks.c \
-  tests/cases/networks.h \
-  tests/cases/rows-index.h \
-  tests/cases/rows-linalg.h \
-  tests/cases/rows-nnet.h \
-  tests/cases/rows-packed.h \
-  tests/cases/rows-random.h \
-  tests/cases/rows-reduce.h \
-  tests/cases/rows.h \
-  tests/cases/shapes.c \
-  tests/cases/table.c
+tests_libcases_la_SOURCES = tests/cases/call.c tests/cases/cases.h tests/cases/cells.h \
+  tests/cases/check-cells.c tests/cases/check.c tests/cases/fill.c tests/cases/form.c \
+  tests/cases/networks.c tests/cases/networks.h tests/cases/problem.c tests/cases/reference.c \
+  tests/cases/rows-copy.h tests/cases/rows-elementwise.h tests/cases/rows-fft.h \
+  tests/cases/rows-index.h tests/cases/rows-linalg.h tests/cases/rows-nnet.h \
+  tests/cases/rows-packed.h tests/cases/rows-random.h tests/cases/rows-reduce.h tests/cases/rows.h \
+  tests/cases/shapes.c tests/cases/table.c
 
 check_LTLIBRARIES = tests/libharness.la
 tests_libharness_la_SOURCES = tests/harness.c tests/harness.h tests/fixtures.c tests/fixtures.h \
@@ -35,9 +18,10 @@ test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test 
   tests/cu-file-test tests/cu-algebra-test tests/cu-graph-test tests/cu-survival-test \
   tests/cu-random-program-test tests/cu-thread-test tests/cu-growth-test tests/cu-soak-test \
   tests/cu-layer-test tests/cu-speech-test
-test_scripts = tests/configure.sh tests/programs.sh tests/copy-programs.sh tests/hosts.sh \
-  tests/plots.sh tests/porting.sh tests/api.sh tests/examples.sh tests/mpi.sh
-test_scripts += tests/figures.sh tests/speech.sh tests/audio.sh
+test_scripts = tests/scripts/configure.sh tests/scripts/programs.sh tests/scripts/copy-programs.sh \
+  tests/scripts/hosts.sh tests/scripts/plots.sh tests/scripts/porting.sh tests/scripts/api.sh \
+  tests/scripts/examples.sh tests/scripts/mpi.sh tests/scripts/figures.sh tests/scripts/speech.sh \
+  tests/scripts/audio.sh
 
 tests_cu_vector_test_SOURCES = tests/ops/reduce.c tests/ops/diag-product.c tests/ops/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)
@@ -117,12 +101,12 @@ tests_cu_fake_gpu_test_LDADD = $(inside_libraries)
 
 tests_cu_peer_test_SOURCES = tests/ops/peers.c
 tests_cu_peer_test_LDADD = tests/libharness.la $(peer_libraries)
-tests_cu_peer_test_LDFLAGS = $(KALDI_LDFLAGS)
 
 tests_hosts_copy_posteriors_LDADD = libcumatrix.la
 tests_hosts_confined_LDADD = libcumatrix.la
 tests_hosts_exit_order_LDADD = libcumatrix.la
 tests_hosts_math_mode_LDADD = libcumatrix.la
+tests_hosts_reload_LDADD =
 tests_hosts_start_LDADD = libcumatrix.la
 
 tests_cu_large_test_SOURCES = tests/ops/large.c
@@ -139,7 +123,7 @@ check_PROGRAMS += tests/cu-mpi-test
 tests_cu_mpi_test_SOURCES = tests/runtime/collectives.c
 tests_cu_mpi_test_LDADD = $(test_libraries) libcumatrix-mpi.la $(MPI_LIBS)
 endif
-EXTRA_DIST += tests/gpu.sh tests/installed.sh $(test_scripts) tests/tap.sh tests/data \
+EXTRA_DIST += tests/gpu.sh tests/installed.sh $(test_scripts) tests/scripts/tap.sh tests/data \
   tests/fuzz/main.c tests/fuzz/run.sh
 TESTS = $(test_programs) $(test_scripts)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh --comments

@@ -74,7 +74,11 @@ static void describe(call *c, const problem *p) {
   const CuTranspose trans = p->conjugate ? kCuConjTrans : kCuTrans;
   *c = (call){.p = *p, .ta = p->variant / 2 * trans, .tb = p->variant % 2 * trans, .scalar = NAN};
   if (operation_takes_weights(p->op)) c->ta = kCuNoTrans, c->tb = kCuTrans;
-  p->op->lines == kCells ? call_read_form(c) : describe_lines(c);
+  switch (p->op->lines) {
+    case kCells: call_read_form(c); break;
+    case kCustom: p->op->custom->describe_operands(c); break;
+    default: describe_lines(c);
+  }
 }
 
 double call_footprint(const problem *p) {

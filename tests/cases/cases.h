@@ -21,7 +21,10 @@ typedef enum {
   kDiagonal,  // {outputs, terms}; the variant's two bits transpose a and b
   kProduct,   // {rows, cols, terms}; likewise
   kCells,     // {rows, cols, and perhaps a group}
+  kCustom,    // up to kMaxSizes; see custom_operation
 } line_kind;
+
+enum { kMaxSizes = 6 };
 
 typedef enum {
   kElements,  // an output element for each input element
@@ -33,6 +36,17 @@ typedef enum {
 typedef struct call call;
 typedef struct line line;
 typedef struct cell cell;
+typedef struct problem problem;
+
+// An operation that a speed test defines outside the table, because it has more than three sizes.
+// The first three sizes are shown as its shape, and the others in the name of its variant.
+typedef struct {
+  int rank;                            // the number of sizes
+  void (*complete)(problem *p);        // sets `flops` and the variant, given the sizes and the type
+  void (*describe_operands)(call *c);  // sets `count` and each operand's form
+  // Computes one row of the result. `operands` are copies of the call's, in double on the host.
+  void (*reference_row)(double *out, int64_t row, const problem *p, const CuMatrix *operands);
+} custom_operation;
 
 typedef struct {
   const char *name;
@@ -49,6 +63,7 @@ typedef struct {
   const char *form;
   const char *const *variants;  // NULL, or their names, ending with NULL
   long double (*value)(cell *);
+  const custom_operation *custom;  // for kCustom
 } operation;
 
 // The element types of an operation's inputs and output, and its math mode.
@@ -86,7 +101,10 @@ bool operation_factorises(const operation *op);
 bool operation_is_available(const operation *op);  // on the selected device, in this build
 bool operation_waits(const operation *op);         // it returns a number to the host
 
-// Whether it is a product, whose variants are the transpositions.
+// Whether the work is a GEMM, or is done by GEMMs as convolution and attention are.
+bool operation_is_product(const operation *op);
+
+// Whether the variants are the transpositions of A and B.
 bool operation_transposes(const operation *op);
 extern const char *const kTranspositions[5];  // "NN" to "TT", ending with NULL
 
@@ -94,16 +112,18 @@ extern const char *const kTranspositions[5];  // "NN" to "TT", ending with NULL
 bool operation_takes_weights(const operation *op);
 extern const char *const kWeightFormats[5];  // by CuWeightFormat, ending with NULL
 
-typedef struct {
+struct problem {
   const operation *op;
   const case_type *type;
-  int64_t sizes[3];
+  int64_t sizes[kMaxSizes];
   int variant;
   double alpha, beta;
   double alpha_imaginary, beta_imaginary;  // for products, like the next
   bool conjugate;                          // whichever factors are transposed
-  double bytes;                            // that it moves, if its sizes do not say
-} problem;
+  // These are set only where they do not follow from the operation and the sizes.
+  double bytes, flops;
+  char variant_name[32];
+};
 
 // Such as "128x1024", "float/tf32", and "NT" or "axis1" or "".
 const char *problem_shape(const problem *p, char text[64]);

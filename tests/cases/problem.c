@@ -7,6 +7,7 @@
 #include "tests/cases/cells.h"
 
 int operation_rank(const operation *op) {
+  if (op->lines == kCustom) return op->custom->rank;
   return op->lines == kVector ? 1 : op->lines == kAxis || op->lines == kProduct ? 3 : 2;
 }
 
@@ -21,6 +22,10 @@ const case_type *operation_type(const operation *op, int i) {
 }
 
 const char *const kTranspositions[5] = {"NN", "NT", "TN", "TT", NULL};
+
+bool operation_is_product(const operation *op) {
+  return op->lines == kProduct || op->lines == kCustom;
+}
 
 bool operation_transposes(const operation *op) {
   return op->lines == kDiagonal || op->lines == kProduct;
@@ -50,7 +55,7 @@ bool operation_waits(const operation *op) {
 
 const char *problem_shape(const problem *p, char text[64]) {
   int used = 0;
-  for (int i = 0; i < operation_rank(p->op); i++) {
+  for (int i = 0; i < operation_rank(p->op) && i < 3; i++) {
     used += snprintf(text + used, (size_t)(64 - used), "%s%" PRId64, i > 0 ? "x" : "", p->sizes[i]);
   }
   return text;
@@ -64,7 +69,7 @@ const char *problem_type(const problem *p, char text[64]) {
 
 const char *problem_variant(const problem *p) {
   static const char *const kAxes[] = {"axis0", "axis1", "axis2"};
-  if (operation_variants(p->op) == 1) return "";
+  if (operation_variants(p->op) == 1) return p->variant_name;
   if (p->op->variants != NULL) return p->op->variants[p->variant];
   return p->op->lines == kAxis ? kAxes[p->variant] : kTranspositions[p->variant];
 }
@@ -99,6 +104,7 @@ int64_t problem_line_length(const problem *p) {
 }
 
 double problem_flops(const problem *p) {
+  if (p->flops > 0) return p->flops;
   return (double)problem_lines(p) * (double)problem_line_length(p) * p->op->flops *
          (is_complex(p->type->in)                ? 4
           : operation_has_trait(p->op, "#cubic") ? (double)p->sizes[0]

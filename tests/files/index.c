@@ -249,7 +249,8 @@ static void check_stage(CuMatrix got, const char *name, const char *key, double 
     CHECK_NEAR(a[i], b[i], absolute + relative * fabs(b[i]));
 }
 
-// Each from Kaldi's own previous stage. tests/copy-programs.sh runs the whole, as the example does.
+// Each from Kaldi's own previous stage. tests/scripts/copy-programs.sh runs the whole, as the
+// example does.
 TEST(the_stages_of_the_pipeline_match_kaldis, kOnEachDevice) {
   enter_scratch();
   const CuMatrix transform = read_matrix(CuFile_Path("pipeline/transform.mat"), kCuFloat);

@@ -1,5 +1,5 @@
 // The library against the other implementations in this build, such as cuDNN's and Kaldi's.
-#include "speed-tests/peer.h"
+#include "speed-tests/peers/peer.h"
 #include "tests/harness.h"
 
 // Of the largest element. Each side may be a rounding of the stored type away from the truth.

@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# The small examples, the graph programs, and the code that the docs show.
+# shellcheck source=tests/scripts/tap.sh
+source "$(dirname "$0")/tap.sh"
+
+test_the_first_program_runs() {
+  succeeds first
+  holds out "sums to 1.0000"
+}
+
+test_a_kernel_of_the_users_works_on_a_matrix() {
+  needs_gpu
+  succeeds own-kernel
+  holds out "The sum is $((301 * 5050))"
+}
+
+from_python() {
+  [[ -f $build/.libs/libcumatrix.so ]] || skip "there is no shared library"
+  for python in python3 /usr/bin/python3 ""; do
+    [[ -n $python ]] || skip "there is no Python with $1"
+    if "$python" -c "import $1" 2>/dev/null; then break; fi
+  done
+  succeeds "$python" "$source_dir/examples/from_python.py" "$build/.libs/libcumatrix.so"
+  holds out "$2 agrees"
+}
+
+test_python_works_on_numpys_memory() { from_python numpy NumPy; }
+test_python_works_on_pytorchs_memory() { needs_gpu && from_python torch PyTorch; }
+
+test_the_network_matches_double_as_a_graph() {
+  succeeds tdnnf-forward --use-gpu=no --dot=network.dot
+  holds out "148 nodes were fused into 35"
+  holds network.dot '33 -> 34'
+  refuses "--batch must be" tdnnf-forward --batch=0
+}
+
+test_the_network_matches_double_in_every_way_on_a_gpu() {
+  needs_gpu
+  for how in "--batch="{1,40}" --half="{true,false}" --weights="{true,false} --graph=false; do
+    read -ra options <<<"$how"
+    succeeds tdnnf-forward --use-gpu=yes "${options[@]}"
+  done
+}
+
+test_the_graph_speed_test_reports_each_way() {
+  for run in Layer Gmm Chain FiveMaps; do
+    succeeds cu-graph-speed-test --run=$run --size=20 --seconds=0.001 --csv=times.csv
+    holds out "CPU, optimised: "
+    for way in eager recorded optimised; do grep -q "^$run,float,.*,$way,cpu," times.csv; done
+  done
+  succeeds cu-graph-speed-test --run=Lengths --size=90 --seconds=0.001 --csv=times.csv
+  for way in first eager deferred; do grep -q "^Lengths,float,.*,$way,cpu," times.csv; done
+  refuses "is not one of" cu-graph-speed-test --run=other
+}
+
+# A block of C in the docs is a whole unit, which is compiled here, or a piece of a file that is built.
+test_the_code_in_the_docs_is_compiled() {
+  local cc built
+  read -ra cc < <(made_with CC)
+  awk '/^ *```/ { file = $0 ~ /```(c|cuda)$/ ? "block" ++count ".c" : ""; next } file { print >file }' \
+    "$source_dir"/README.md "$source_dir"/docs/*.md
+  built=$(cat "$source_dir"/{examples/*.c*,include/cumatrix/*.h,base/*.h,cudamatrix/{ops,primitives}/*.c,matrix/*.c,tests/cases/*.h} | tr -d ' \n\134')
+  for block in block*.c; do
+    if grep -q '#include' "$block"; then
+      "${cc[@]}" -std=c99 -Wall -Wextra -Werror -fsyntax-only -I"$source_dir/include" "$block"
+    else
+      [[ $built == *"$(tr -d ' \n\134' <"$block")"* ]] || fail "no source has this: $(cat "$block")"
+    fi
+  done
+}
+
+run_tests
