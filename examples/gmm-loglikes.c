@@ -7,11 +7,11 @@
 static const char kUsage[] =
     "Usage: gmm-loglikes [options] transform.mat final.dubm <feats-rspecifier> "
     "<loglikes-wspecifier>\n"
-    "In place of Kaldi's model it takes three files: gconsts.vec means_invvars.mat inv_vars.mat";
+    "The model may also be given as three files: gconsts.vec means_invvars.mat inv_vars.mat";
 
 static void read_gmm(GmmModel *model, const char *location) {
   CuTokenReader *in = NULL;
-  CuVector weights = {0};  // which the constants include
+  CuVector weights = {0};  // unused, since the gconsts include the log weights
   CuTokenReader_Open(&in, CuFile_Path(location), kCuFileAllowCommands);
   CuTokenReader_ExpectToken(in, "<DiagGMM>");
   CuTokenReader_ExpectToken(in, "<GCONSTS>");

@@ -1,5 +1,6 @@
-// Trains a diagonal GMM by EM under mpirun. Each rank gathers statistics from its shard of the
-// features, all add them up, and each makes the same update. The model suits gmm-loglikes.
+// Trains a diagonal GMM by EM under mpirun. Each rank accumulates statistics from its shard of the
+// features. An all-reduce sums them, and every rank makes the same update. gmm-loglikes can read
+// the resulting model.
 #include <cumatrix/mpi.h>
 #include <math.h>
 
@@ -9,8 +10,9 @@ static const char kUsage[] =
     "Usage: mpirun gmm-train [options] <feats-rspecifier> gconsts.vec means_invvars.mat "
     "inv_vars.mat";
 
-// A Gaussian is a row of weights for a frame's moments [1, x, x^2], which give its log-likelihood.
-// Its statistics are the sums of those moments. Both are in double.
+// Each Gaussian is a row of coefficients whose dot product with a frame's moments [1, x, x^2] is
+// the frame's log-likelihood. A Gaussian's statistics are the posterior-weighted sums of those
+// moments. Both matrices are in double, and these functions give their three blocks of columns.
 static CuVector zeroth(CuMatrix m) { return CuMatrix_Col(m, 0); }
 static CuMatrix first(CuMatrix m) { return CuMatrix_ColRange(m, 1, m.cols / 2); }
 static CuMatrix second(CuMatrix m) { return CuMatrix_ColRange(m, 1 + m.cols / 2, m.cols / 2); }
@@ -45,7 +47,7 @@ static double add_statistics(CuMatrix stats, CuMatrix model, CuMatrix feats) {
   return total;
 }
 
-static double gather(CuMatrix stats, CuMatrix model, CuTableReader *reader) {
+static double accumulate(CuMatrix stats, CuMatrix model, CuTableReader *reader) {
   CuMatrix feats = {0};
   const char *key = NULL;
   double total = 0;
@@ -60,8 +62,8 @@ static double gather(CuMatrix stats, CuMatrix model, CuTableReader *reader) {
   return total;
 }
 
-// With `scatter`, the means move apart at random. Returns the number of frames.
-static double update(CuMatrix model, CuMatrix stats, bool scatter) {
+// The M-step. With `perturb`, random noise is added to the means. Returns the number of frames.
+static double update(CuMatrix model, CuMatrix stats, bool perturb) {
   const CuMatrix means = first(stats), variances = second(stats), work = first(model);
   const CuVector counts = zeroth(stats), gconsts = zeroth(model);
   double frames = 0;
@@ -70,7 +72,7 @@ static double update(CuMatrix model, CuMatrix stats, bool scatter) {
   CuMatrix_DivRowsVec(CuMatrix_ColRange(stats, 1, stats.cols - 1), counts);
   CuMatrix_AddMatMatElements(variances, -1, means, means, 1);
   CuMatrix_ApplyFloor(variances, 1e-3);
-  if (scatter) {
+  if (perturb) {
     CuMatrix_SetRandn(work);
     CuMatrix_Broadcast(work, 0, MPI_COMM_WORLD);
     CuMatrix_Pow(second(model), variances, 0.5);
@@ -117,13 +119,14 @@ int main(int argc, char **argv) {
   program_parse(argc, argv);
   if (gaussians < 1) program_fail("--num-gauss must be 1 or more");
 
-  // Under a model of zeros, the first pass gives every Gaussian the statistics of all the data.
+  // The model starts as zeros, so the first pass gives every Gaussian the statistics of all the
+  // data.
   const char *feats = CuOptions_GetArg(options, 1);
   CuMatrix model, stats;
   CuMatrix_Init(&model, gaussians, 1 + 2 * dimension_of(feats), kCuDouble);
   CuMatrix_Init(&stats, model.rows, model.cols, kCuDouble);
   for (int i = 0; i == 0 || i <= iterations; i++) {
-    const double total = gather(stats, model, open_shard(feats, rank, ranks));
+    const double total = accumulate(stats, model, open_shard(feats, rank, ranks));
     const double frames = update(model, stats, i == 0);
     if (rank == 0 && i > 0) printf("Pass %d: log-likelihood %.6f a frame\n", i, total / frames);
   }

@@ -1,3 +1,4 @@
+// Applies CMVN, splicing and an affine transform to features, and scores them under a GMM.
 #include "examples/gmm.h"
 
 // Gives each column a mean of 0 and a variance of 1.

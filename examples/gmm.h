@@ -6,11 +6,11 @@
 enum { kGmmWindow = 7 };
 
 typedef struct {
-  CuMatrix transform;  // of a window of frames, with its offset in the last column
+  CuMatrix transform;  // applied to the spliced frames; the last column is the bias
   CuMatrix means_invvars, inv_vars;
   CuVector gconsts;
-  CuVector offsets;  // of the frames in a window
+  CuVector offsets;  // the time offsets of the spliced frames
 } GmmModel;
 
-// It normalises `feats` in place.
+// Writes each frame's log-likelihood. `feats` is normalised in place.
 void gmm_score(CuVector loglikes, CuMatrix feats, const GmmModel *model);

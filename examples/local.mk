@@ -9,7 +9,7 @@ examples_nnet3_forward_SOURCES = examples/nnet3-forward.c examples/nnet3/compile
   examples/nnet3/stream.c examples/nnet3/time.h
 examples_nnet3_forward_LDADD = $(program_libraries)
 
-# The speed tests time these too.
+# The speed tests also time these models.
 noinst_LTLIBRARIES += examples/libmodels.la
 examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c examples/tdnnf.h \
   examples/wav2vec2-forward.c examples/wav2vec2-load.c examples/wav2vec2-model.h

@@ -1,4 +1,4 @@
-// Scores from a Kaldi model, as nnet3-compute gives them. The network is in nnet3/.
+// Computes a Kaldi nnet3 model's outputs, as nnet3-compute does. The network's code is in nnet3/.
 #include <inttypes.h>
 
 #include "examples/nnet3/nnet3.h"
@@ -13,7 +13,7 @@ static int64_t subsampling = 1, chunk;
 static bool is_xvector;
 static CuTableLookup *ivectors, *speakers;
 
-// Makes it the one row of *row.
+// Looks up the utterance's i-vector, and stores it as the only row of *row.
 static bool find_ivector(const char *key, CuMatrix *row) {
   bool found = true;
   CuVector ivector = {0};
@@ -27,19 +27,20 @@ static bool find_ivector(const char *key, CuMatrix *row) {
 
 static CuMatrix forward(nnet3_stream *stream, const nnet3_network *net, CuMatrix features,
                         CuMatrix ivector) {
-  if (chunk == 0 || chunk >= features.rows) return nnet3_accept(stream, features, ivector, true);
+  if (chunk == 0 || chunk >= features.rows)
+    return nnet3_stream_accept(stream, features, ivector, true);
   const int64_t rows = is_xvector ? 1 : (features.rows - 1) / subsampling + 1;
   CuMatrix all = program_matrix(rows, net->layers[net->count - 1].dim);
   int64_t done = 0;
   for (int64_t row = 0; row < features.rows; row += chunk) {
     const bool is_last = features.rows - row <= chunk;
-    CuMatrix some = nnet3_accept(
+    CuMatrix outputs = nnet3_stream_accept(
         stream, CuMatrix_RowRange(features, row, is_last ? features.rows - row : chunk), ivector,
         is_last);
-    if (some.rows > 0)
-      CuMatrix_CopyFromMat(CuMatrix_RowRange(all, done, some.rows), some, kCuNoTrans);
-    done += some.rows;
-    CuMatrix_Free(&some);
+    if (outputs.rows > 0)
+      CuMatrix_CopyFromMat(CuMatrix_RowRange(all, done, outputs.rows), outputs, kCuNoTrans);
+    done += outputs.rows;
+    CuMatrix_Free(&outputs);
   }
   if (done == 0) CuMatrix_Free(&all);
   return all;
@@ -54,8 +55,8 @@ static bool process(nnet3_stream *stream, const nnet3_network *net, const char *
     program_fail("%s has %" PRId64 " features, but the model takes %" PRId64, key, features.cols,
                  net->feature_dim);
   if (ivector->cols != net->ivector_dim) {
-    program_fail("%s has an i-vector of %" PRId64 ", but the model takes one of %" PRId64
-                 ": see --ivectors",
+    program_fail("%s has an i-vector of dimension %" PRId64
+                 ", but the model takes dimension %" PRId64 ": see --ivectors",
                  key, ivector->cols, net->ivector_dim);
   }
   CuMatrix output = forward(stream, net, features, *ivector);
@@ -72,17 +73,17 @@ int main(int argc, char **argv) {
       program_start((program_info){"nnet3-forward", kUsage, .use_gpu = "optional", .arguments = 3});
   program_register_weights();
   CuOptions_RegisterInt(options, "frame-subsampling-factor", &subsampling,
-                        "Give every nth frame: 3 for a chain model");
+                        "Output every nth frame: 3 for a chain model");
   CuOptions_RegisterInt(options, "chunk", &chunk, "Stream this many frames at a time; 0 for all");
   CuOptions_RegisterString(options, "ivectors", &ivector_table,
                            "A table of each utterance's i-vector");
   CuOptions_RegisterString(options, "utt2spk", &utt2spk,
-                           "A table of speakers, if those are by speaker");
+                           "A table of speakers, if --ivectors is keyed by speaker");
   CuOptions_RegisterBool(options, "xvector", &is_xvector,
-                         "Give one vector for each utterance, as nnet3-xvector-compute does");
+                         "Output one vector for each utterance, as nnet3-xvector-compute does");
   program_parse(argc, argv);
-  if (subsampling < 1 || subsampling > kFurthest)
-    program_fail("--frame-subsampling-factor must be from 1 to %d", kFurthest);
+  if (subsampling < 1 || subsampling > kMaxTimeOffset)
+    program_fail("--frame-subsampling-factor must be from 1 to %d", kMaxTimeOffset);
   if (chunk < 0) program_fail("--chunk must be 0 or more");
 
   nnet3_model model = nnet3_read(CuOptions_GetArg(options, 1));

@@ -1,4 +1,4 @@
-// Your own kernel and your own stream, between the library's calls.
+// Runs your own kernel on your own stream, between calls of the library.
 #include <cuda_runtime.h>
 #include <cumatrix/cumatrix.h>
 

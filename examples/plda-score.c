@@ -5,13 +5,14 @@
 //
 //   (log((1 + psi) / (1 + w)) - (v - w u)^2 / (1 + w) + v^2 / (1 + psi)) / 2.
 //
-// That is a product of u and v, a part from u alone and a part from v alone. With those parts in
-// two more columns, each beside a 1, all the scores are one matrix product.
+// That sum splits into a dot product of u and v, a term in u alone and a term in v alone. Each
+// vector gets two more columns, which hold its own term and a 1, so that one GEMM gives all the
+// scores.
 #include "tools/program.h"
 
 static const char kUsage[] =
     "Usage: plda-score [options] <plda> <enrol-rspecifier> <test-rspecifier> scores.mat\n"
-    "In place of Kaldi's model it takes three files: mean.vec transform.mat psi.vec\n"
+    "The model may also be given as three files: mean.vec transform.mat psi.vec\n"
     "The scores have a row for each enrolment vector, and a column for each test vector.";
 
 typedef struct {
@@ -30,7 +31,7 @@ static void read_plda(Model *model, const char *location) {
   CuTokenReader_Close(in);
 }
 
-// A table's vectors, as rows.
+// Reads a table of vectors into the rows of a matrix on the host.
 static CuMatrix read_rows(const char *specifier, int64_t dim) {
   CuTableReader *reader = NULL;
   CuMatrix rows;
@@ -50,7 +51,7 @@ static CuMatrix read_rows(const char *specifier, int64_t dim) {
   return rows;
 }
 
-// Each row is a vector in the model's space, with the length that it expects, and then two ones.
+// Projects each vector into the model's space, normalises its length, and appends two ones.
 static CuMatrix project(const char *specifier, const Model *model, CuVector total_precision) {
   const int64_t dim = model->psi.dim;
   CuMatrix given = read_rows(specifier, model->mean.dim), centred, result;
@@ -73,8 +74,8 @@ static CuMatrix project(const char *specifier, const Model *model, CuVector tota
   return result;
 }
 
-// Sets one of the last two columns to offset - the weighted squares of the vector / 2.
-static void set_own_part(CuMatrix rows, int64_t which, double offset, CuVector weights) {
+// Sets one of the last two columns to offset - sum(weights * x^2) / 2, where x is the row's vector.
+static void set_quadratic_term(CuMatrix rows, int64_t which, double offset, CuVector weights) {
   const CuVector part = CuMatrix_Col(rows, weights.dim + which);
   CuMatrix squares;
   CuMatrix_Init(&squares, rows.rows, weights.dim, kCuFloat);
@@ -104,10 +105,10 @@ static CuMatrix score(const Model *model, const char *enrol_specifier, const cha
   CuMatrix test = project(test_specifier, model, total);
   const CuMatrix u = CuMatrix_ColRange(enrol, 0, w.dim);
   CuMatrix_MulColsVec(u, w);
-  set_own_part(enrol, 0, (log_same - log_total) / 2, same);
+  set_quadratic_term(enrol, 0, (log_same - log_total) / 2, same);
   CuMatrix_MulColsVec(u, same);
   CuVector_AddVec(same, -1, total, 1);
-  set_own_part(test, 1, 0, same);
+  set_quadratic_term(test, 1, 0, same);
 
   CuMatrix_Init(&scores, enrol.rows, test.rows, kCuFloat);
   CuMatrix_AddMatMat(scores, 1, enrol, kCuNoTrans, test, kCuTrans, 0);

@@ -33,11 +33,11 @@ int main(int argc, char **argv) {
   bool as_graph = true, weights = true, half = false;
   CuOptions *options = program_start(
       (program_info){"tdnnf-forward", "Usage: tdnnf-forward [options]", .use_gpu = "optional"});
-  CuOptions_RegisterInt(options, "batch", &batch, "Utterances side by side, from 1 to 4096");
+  CuOptions_RegisterInt(options, "batch", &batch, "The number of utterances, from 1 to 4096");
   CuOptions_RegisterBool(options, "graph", &as_graph, "Record, optimise and replay");
-  CuOptions_RegisterBool(options, "weights", &weights, "Make constant weights of the matrices");
-  CuOptions_RegisterBool(options, "half", &half, "Use half weights, or else the half math mode");
-  CuOptions_RegisterString(options, "dot", &dot, "A file to draw the graph in, for Graphviz");
+  CuOptions_RegisterBool(options, "weights", &weights, "Prepack the matrices as CuWeights");
+  CuOptions_RegisterBool(options, "half", &half, "Use half weights and the half math mode");
+  CuOptions_RegisterString(options, "dot", &dot, "A file to write the graph to, for Graphviz");
   program_parse(argc, argv);
   if (batch < 1 || batch > 4096) program_fail("--batch must be from 1 to 4096");
 

@@ -1,3 +1,4 @@
+// The TDNN-F network's forward pass, and its random weights.
 #include "examples/tdnnf.h"
 
 #include <math.h>
@@ -11,34 +12,34 @@ static void add_linear(CuMatrix y, CuMatrix x, const TdnnfLinear *linear, double
   }
 }
 
-// The same for each frame of x and the next.
+// Adds the products of each frame of x with taps[0], and of the next frame with taps[1].
 static void add_two_frames(CuMatrix y, CuMatrix x, const TdnnfLinear taps[2], int64_t batch,
                            double beta) {
   add_linear(y, CuMatrix_RowRange(x, 0, y.rows), &taps[0], beta);
   add_linear(y, CuMatrix_RowRange(x, batch, y.rows), &taps[1], 1);
 }
 
-static CuMatrix unset_like(CuMatrix x, int64_t rows, int64_t cols) {
+static CuMatrix uninitialised_like(CuMatrix x, int64_t rows, int64_t cols) {
   CuMatrix m;
   CuMatrix_InitOn(&m, rows, cols, x.dtype, x.device, kCuUndefined);
   return m;
 }
 
 static CuMatrix layer_forward(const TdnnfLayer *layer, CuMatrix x, int64_t batch) {
-  CuMatrix narrow = unset_like(x, x.rows - batch, kTdnnfBottleneck);
-  const CuMatrix y = unset_like(x, x.rows - 2 * batch, kTdnnfWidth);
-  add_two_frames(narrow, x, layer->down, batch, 0);
+  CuMatrix bottleneck = uninitialised_like(x, x.rows - batch, kTdnnfBottleneck);
+  const CuMatrix y = uninitialised_like(x, x.rows - 2 * batch, kTdnnfWidth);
+  add_two_frames(bottleneck, x, layer->down, batch, 0);
   CuMatrix_CopyRowsFromVec(y, layer->bias);
-  add_two_frames(y, narrow, layer->up, batch, 1);
+  add_two_frames(y, bottleneck, layer->up, batch, 1);
   CuMatrix_ApplyFloor(y, 0);
   CuMatrix_MulColsVec(y, layer->scale);
   CuMatrix_AddVecToRows(y, 1, layer->offset, 1);
   CuMatrix_AddMat(y, 0.75, CuMatrix_RowRange(x, batch, y.rows), kCuNoTrans);
-  CuMatrix_Free(&narrow);
+  CuMatrix_Free(&bottleneck);
   return y;
 }
 
-// Through the layers from `first` to before `end`.
+// Runs the layers from `first` to `end` - 1.
 static CuMatrix layers_forward(const Tdnnf *net, int first, int end, CuMatrix input) {
   CuMatrix x = layer_forward(&net->layers[first], input, net->batch);
   for (int i = first + 1; i < end; i++) {
@@ -50,12 +51,12 @@ static CuMatrix layers_forward(const Tdnnf *net, int first, int end, CuMatrix in
 }
 
 static void score(const Tdnnf *net, CuMatrix output, CuMatrix x) {
-  CuMatrix narrow = unset_like(x, x.rows, kTdnnfPrefinal);
-  add_linear(narrow, x, &net->prefinal, 0);
+  CuMatrix bottleneck = uninitialised_like(x, x.rows, kTdnnfPrefinal);
+  add_linear(bottleneck, x, &net->prefinal, 0);
   CuMatrix_CopyRowsFromVec(output, net->final_bias);
-  add_linear(output, narrow, &net->final, 1);
+  add_linear(output, bottleneck, &net->final, 1);
   CuMatrix_ApplyLogSoftMaxPerRow(output);
-  CuMatrix_Free(&narrow);
+  CuMatrix_Free(&bottleneck);
 }
 
 void tdnnf_forward(const Tdnnf *net) {
@@ -68,13 +69,13 @@ CuMatrix tdnnf_forward_subsampled(const Tdnnf *net, CuMatrix utterance) {
   CuMatrix every_frame = layers_forward(net, 0, 3, utterance);
   CuMatrix x = layers_forward(net, 3, kTdnnfLayers, CuMatrix_EveryNthRow(every_frame, 3));
   CuMatrix_Free(&every_frame);
-  const CuMatrix output = unset_like(x, x.rows, kTdnnfOutputs);
+  const CuMatrix output = uninitialised_like(x, x.rows, kTdnnfOutputs);
   score(net, output, x);
   CuMatrix_Free(&x);
   return output;
 }
 
-// ---- Random weights, scaled so that the activations keep their size ----
+// ---- Random weights, scaled so that the activations keep their magnitude ----
 
 static void draw(CuMatrix *m, int64_t rows, int64_t cols, CuDtype t, double deviation) {
   CuMatrix drawn;

@@ -1,7 +1,7 @@
-// A factorised time-delay network of the size that Kaldi's chain recipes use, in plain calls.
+// A factorised time-delay network (TDNN-F), of the size that Kaldi's chain recipes use.
 //
-// Rows are in time order, so a frame is `batch` rows. Each layer looks at three frames, and so has
-// two fewer than its input.
+// Rows are in time order, with `batch` rows for each frame. Each layer has a context of three
+// frames, so its output has two frames fewer than its input.
 #pragma once
 
 #include <cumatrix/cumatrix.h>
@@ -16,7 +16,8 @@ enum {
   kTdnnfOutputFrames = kTdnnfInputFrames - 2 * kTdnnfLayers,
 };
 
-// A row for each output. It is a plain matrix, as in training, until the network is frozen.
+// A weight matrix with a row for each output. It is a plain matrix, as in training, until the
+// network is frozen.
 typedef struct {
   CuMatrix matrix;
   CuWeights weights;
@@ -35,16 +36,17 @@ typedef struct {
   int64_t batch;
 } Tdnnf;
 
-// Draws the weights and the input. A seed gives the same values in either precision.
+// Fills the weights and the input with random values. A seed gives the same values in either
+// precision.
 void tdnnf_create(Tdnnf *net, int64_t batch, CuDtype t);
 void tdnnf_free(Tdnnf *net);
 
-// Turns a float network's matrices into constant weights, which are quicker.
+// Turns a float network's matrices into prepacked weights, which multiply faster.
 void tdnnf_freeze(Tdnnf *net, CuWeightFormat format);
 
-// From net->input to log-probabilities in net->output.
+// Computes log-probabilities in net->output from net->input.
 void tdnnf_forward(const Tdnnf *net);
 
-// The same for one utterance of 85 frames or more, keeping every third after three layers, as chain
-// models do. The batch is 1. The caller frees the result.
+// The forward pass for one utterance of 85 frames or more, with a batch of 1. As in chain models,
+// only every third frame is kept after three layers. The caller frees the result.
 CuMatrix tdnnf_forward_subsampled(const Tdnnf *net, CuMatrix utterance);

@@ -1,5 +1,5 @@
-// The network. If its calls are deferred, each product takes its bias, activation and residual with
-// it. Rows are frames, and columns are channels.
+// The forward pass of wav2vec 2.0. When its calls are deferred, each GEMM fuses with the bias,
+// activation and residual that follow it. Rows are frames, and columns are channels.
 #include "examples/wav2vec2-model.h"
 
 static CuMatrix new_frames(const Wav2vec2 *m, int64_t frames, int64_t channels) {
@@ -33,7 +33,7 @@ static void normalise_frames(const Wav2vec2 *m, CuMatrix x, const Wav2vec2Norm *
   CuMatrix_LayerNormPerRow(x, x, norm->scale, norm->offset, m->config.epsilon);
 }
 
-// Each channel over all of time: a group norm with one channel to a group.
+// Normalises each channel over all frames, which is a group norm with one channel in each group.
 static void normalise_channels(CuMatrix x, const Wav2vec2Norm *norm) {
   CuMatrix moments = program_matrix(2, x.cols);
   const CuVector offset = CuMatrix_Row(moments, 0), scale = CuMatrix_Row(moments, 1);
@@ -48,7 +48,7 @@ static void normalise_channels(CuMatrix x, const Wav2vec2Norm *norm) {
   CuMatrix_Free(&moments);
 }
 
-// x = norm(x + y), and y goes.
+// Sets x = norm(x + y), and takes over the memory of y.
 static void add_and_normalise(const Wav2vec2 *m, CuMatrix *x, CuMatrix y,
                               const Wav2vec2Norm *norm) {
   CuMatrix_AddMat(y, 1, *x, kCuNoTrans);

@@ -1,11 +1,11 @@
-// The network's parameters, by the names that Hugging Face gives them.
+// Loads the network's parameters, by the names that Hugging Face gives them.
 #include "examples/wav2vec2-model.h"
 
 typedef struct {
   Wav2vec2Source source;
   void *context;
   CuWeightFormat format;
-  char scope[64];  // the start of the names
+  char scope[64];  // the prefix of the parameters' names
 } loader;
 
 static void fetch(const loader *l, const char *part, const char *kind, CuMatrix m) {
@@ -28,7 +28,7 @@ static Wav2vec2Norm load_norm(const loader *l, const char *part, int64_t dim) {
   return (Wav2vec2Norm){load_vector(l, part, "weight", dim), load_vector(l, part, "bias", dim)};
 }
 
-// Several parts that take one input become one product.
+// Concatenates linear layers that share an input, so that they run as one GEMM.
 static Wav2vec2Linear load_linears(const loader *l, const char *const *parts, int count,
                                    int64_t outputs, int64_t inputs) {
   Wav2vec2Linear linear;
@@ -49,7 +49,7 @@ static Wav2vec2Linear load_linear(const loader *l, const char *part, int64_t out
   return load_linears(l, &part, 1, outputs, inputs);
 }
 
-// The first has few weights, and they should not round the samples.
+// The first convolution stays in float: it has few weights, and should not round the samples.
 static void load_convs(Wav2vec2 *m, loader *l) {
   const Wav2vec2Config *c = &m->config;
   for (int i = 0; i < c->convs; i++) {
@@ -63,7 +63,8 @@ static void load_convs(Wav2vec2 *m, loader *l) {
   }
 }
 
-// It is stored as a direction v and a length g for each tap.
+// The positional convolution uses weight normalisation: it is stored as a direction v, and a norm g
+// for each tap.
 static Wav2vec2Linear load_position(const loader *l, const Wav2vec2Config *c) {
   const char *part = "encoder.pos_conv_embed.conv";
   const int64_t taps = c->position_taps, channels = c->width / c->position_groups;

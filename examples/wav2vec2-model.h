@@ -3,10 +3,10 @@
 
 #include "tools/program.h"
 
-enum { kWav2vec2MostConvs = 16, kWav2vec2MostLayers = 64 };
+enum { kWav2vec2MaxConvs = 16, kWav2vec2MaxLayers = 64 };
 
 typedef struct {
-  int convs, channels[kWav2vec2MostConvs], taps[kWav2vec2MostConvs], strides[kWav2vec2MostConvs];
+  int convs, channels[kWav2vec2MaxConvs], taps[kWav2vec2MaxConvs], strides[kWav2vec2MaxConvs];
   int layers, width, heads, inner_width;
   int position_taps, position_groups, symbols;
   double epsilon;
@@ -29,16 +29,17 @@ typedef struct {
 typedef struct {
   Wav2vec2Config config;
   CuDtype activations;
-  CuWeights convs[kWav2vec2MostConvs];
+  CuWeights convs[kWav2vec2MaxConvs];
   Wav2vec2Norm channel_norm, feature_norm, encoder_norm;
   Wav2vec2Linear projection, position, head;
-  Wav2vec2Layer layers[kWav2vec2MostLayers];
+  Wav2vec2Layer layers[kWav2vec2MaxLayers];
 } Wav2vec2;
 
 // Fills m with the parameter that has this name in Hugging Face's files.
 typedef void (*Wav2vec2Source)(void *context, const char *name, CuMatrix m);
 
-// On the selected device. There, on a GPU, weights of 16 bits get activations to match.
+// Loads the model onto the selected device. On a GPU, activations have 16 bits unless the weights
+// are float.
 void wav2vec2_load(Wav2vec2 *model, const Wav2vec2Config *config, CuWeightFormat format,
                    Wav2vec2Source source, void *context);
 void wav2vec2_free(Wav2vec2 *model);

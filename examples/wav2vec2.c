@@ -1,12 +1,13 @@
-// Speech to text with a wav2vec2 model, just as Hugging Face ships it. wav2vec2-forward.c has the
-// network.
+// Transcribes speech with a wav2vec2 model in Hugging Face's format. The network is in
+// wav2vec2-forward.c.
 #include <jansson.h>
 
 #include "examples/wav2vec2-model.h"
 #include "tools/audio.h"
 
 static const char kUsage[] =
-    "Prints what is said in an audio file of any rate. The folder has config.json, vocab.json and\n"
+    "Transcribes an audio file of any sample rate. The folder must hold config.json, vocab.json "
+    "and\n"
     "model.safetensors, from a model such as facebook/wav2vec2-base-960h.\n"
     "It reads " AUDIO_FORMATS
     ".\n\n"
@@ -25,10 +26,10 @@ static json_t *read_json(const char *folder, const char *name) {
   return json;
 }
 
-static int size_from(const json_t *value, const char *key, int most) {
+static int size_from(const json_t *value, const char *key, int max) {
   const json_int_t size = json_integer_value(value);
-  if (size < 1 || size > most)
-    program_fail("in config.json, %s must be a whole number from 1 to %d", key, most);
+  if (size < 1 || size > max)
+    program_fail("in config.json, %s must be a whole number from 1 to %d", key, max);
   return (int)size;
 }
 
@@ -40,24 +41,24 @@ static void require(const json_t *config, const char *key, json_t *supported) {
 }
 
 static Wav2vec2Config parse_config(const json_t *json) {
-  enum { kLargest = 1 << 16 };
-#define SIZE(key, most) size_from(json_object_get(json, key), key, most)
+  enum { kMaxDimension = 1 << 16 };
+#define SIZE(key, max) size_from(json_object_get(json, key), key, max)
 #define SIZE_OF_CONV(key, i) \
-  size_from(json_array_get(json_object_get(json, key), (size_t)(i)), key, kLargest)
+  size_from(json_array_get(json_object_get(json, key), (size_t)(i)), key, kMaxDimension)
   require(json, "model_type", json_string("wav2vec2"));
   require(json, "feat_extract_norm", json_string("group"));
   require(json, "feat_extract_activation", json_string("gelu"));
   require(json, "hidden_act", json_string("gelu"));
   require(json, "do_stable_layer_norm", json_false());
   require(json, "conv_bias", json_false());
-  Wav2vec2Config c = {.convs = SIZE("num_feat_extract_layers", kWav2vec2MostConvs),
-                      .layers = SIZE("num_hidden_layers", kWav2vec2MostLayers),
-                      .width = SIZE("hidden_size", kLargest),
-                      .heads = SIZE("num_attention_heads", kLargest),
-                      .inner_width = SIZE("intermediate_size", kLargest),
-                      .position_taps = SIZE("num_conv_pos_embeddings", kLargest),
-                      .position_groups = SIZE("num_conv_pos_embedding_groups", kLargest),
-                      .symbols = SIZE("vocab_size", kLargest),
+  Wav2vec2Config c = {.convs = SIZE("num_feat_extract_layers", kWav2vec2MaxConvs),
+                      .layers = SIZE("num_hidden_layers", kWav2vec2MaxLayers),
+                      .width = SIZE("hidden_size", kMaxDimension),
+                      .heads = SIZE("num_attention_heads", kMaxDimension),
+                      .inner_width = SIZE("intermediate_size", kMaxDimension),
+                      .position_taps = SIZE("num_conv_pos_embeddings", kMaxDimension),
+                      .position_groups = SIZE("num_conv_pos_embedding_groups", kMaxDimension),
+                      .symbols = SIZE("vocab_size", kMaxDimension),
                       .epsilon = json_number_value(json_object_get(json, "layer_norm_eps"))};
   for (int i = 0; i < c.convs; i++) {
     c.channels[i] = SIZE_OF_CONV("conv_dim", i);
@@ -67,14 +68,15 @@ static Wav2vec2Config parse_config(const json_t *json) {
   return c;
 }
 
-// Later versions of PyTorch have other names for a weight's length and direction.
+// Newer versions of PyTorch store weight_g and weight_v under other names.
 static void read_parameter(void *tensors, const char *name, CuMatrix m) {
   const char *suffix = strstr(name, "weight_");
   char *stored = suffix == NULL || CuSafetensors_Find(tensors, name) != NULL
                      ? program_format("%s", name)
                      : program_format("%.*sparametrizations.weight.original%d",
                                       (int)(suffix - name), name, strcmp(suffix, "weight_v") == 0);
-  CuMatrix view = CuMatrix_RowRange(m, 0, m.rows);  // which cannot take another shape
+  CuMatrix view =
+      CuMatrix_RowRange(m, 0, m.rows);  // a view cannot be resized, so the shape is checked
   CuSafetensors_ReadMatrix(tensors, stored, &view);
   free(stored);
 }
@@ -92,7 +94,7 @@ static void read_model(Wav2vec2 *model, const char *folder, const json_t *config
 
 // ---- Audio in, text out ----
 
-// The mean of the channels, as a row on the host, with a full scale of 1.
+// Returns the mean of the channels as a row on the host, scaled so that full scale is 1.
 static CuMatrix read_mono(const char *path, int *rate) {
   audio recording = {0};
   CuTokenReader *in;
@@ -124,7 +126,7 @@ static void resample(CuMatrix *row, int rate) {
   CuMatrix_Free(&resampled), CuResampler_Free(&resampler);
 }
 
-// A column of samples at the model's rate, with a mean of 0 and a variance of 1.
+// Returns a column of samples at the model's rate, with a mean of 0 and a variance of 1.
 static CuMatrix read_audio(const char *path) {
   int rate;
   CuMatrix mono = read_mono(path, &rate);
@@ -145,7 +147,8 @@ static const char *symbol_numbered(json_t *vocabulary, int32_t id) {
   program_fail("vocab.json has no symbol numbered %d", id);
 }
 
-// Greedy CTC: each frame's best symbol, less repeats and blanks. A bar ends a word.
+// Greedy CTC decoding takes each frame's best symbol, and drops repeats and blanks. "|" ends a
+// word.
 static void print_transcript(CuMatrix logits, json_t *vocabulary, json_int_t blank) {
   CuVector best, on_host;
   CuVector_Init(&best, logits.rows, kCuInt32);
@@ -153,13 +156,13 @@ static void print_transcript(CuMatrix logits, json_t *vocabulary, json_int_t bla
   CuMatrix_FindRowMaxId(best, logits);
   CuVector_CopyFromVec(on_host, best);
   const int32_t *ids = on_host.data;
-  bool has_begun = false, owes_space = false;
+  bool has_begun = false, needs_space = false;
   for (int64_t t = 0; t < logits.rows; t++) {
     if (ids[t] == blank || (t > 0 && ids[t] == ids[t - 1])) continue;
     const char *symbol = symbol_numbered(vocabulary, ids[t]);
     const bool is_bar = strcmp(symbol, "|") == 0;
-    if (!is_bar) printf("%s%s", owes_space ? " " : "", symbol);
-    has_begun |= !is_bar, owes_space = is_bar && has_begun;
+    if (!is_bar) printf("%s%s", needs_space ? " " : "", symbol);
+    has_begun |= !is_bar, needs_space = is_bar && has_begun;
   }
   printf("\n");
   CuVector_Free(&best), CuVector_Free(&on_host);
@@ -170,7 +173,8 @@ int main(int argc, char **argv) {
   CuOptions *options =
       program_start((program_info){"wav2vec2", kUsage, .use_gpu = "optional", .arguments = 2});
   program_register_weights();
-  CuOptions_RegisterString(options, "logits", &logits_file, "A file to get the logits, as text");
+  CuOptions_RegisterString(options, "logits", &logits_file,
+                           "A file to write the logits to, as text");
   program_parse(argc, argv);
 
   static Wav2vec2 model;

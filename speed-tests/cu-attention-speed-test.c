@@ -33,8 +33,8 @@ static CuStatus run(call *c) {
 static void reference_row(double *out, int64_t row, const problem *p, const CuMatrix *operands) {
   const CuAttentionOptions o = options_of(p);
   const int64_t keys = p->sizes[kAttentionKeys], first = row / p->sizes[kAttentionQueries] * keys;
-  define_attention(out, row_in(operands[1], row), 0, CuMatrix_RowRange(operands[2], first, keys),
-                   CuMatrix_RowRange(operands[3], first, keys), (CuMatrix){0}, &o);
+  reference_attention(out, row_in(operands[1], row), 0, CuMatrix_RowRange(operands[2], first, keys),
+                      CuMatrix_RowRange(operands[3], first, keys), (CuMatrix){0}, &o);
 }
 
 int main(int argc, char **argv) {

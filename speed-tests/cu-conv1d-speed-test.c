@@ -47,7 +47,7 @@ static CuStatus run(call *c) {
 
 static void reference_row(double *out, int64_t row, const problem *p, const CuMatrix *operands) {
   const CuConv1dOptions o = options_of(p);
-  define_convolution(out, row, operands[1], operands[2], &o);
+  reference_convolution(out, row, operands[1], operands[2], &o);
 }
 
 int main(int argc, char **argv) {

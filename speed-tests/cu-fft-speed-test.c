@@ -1,3 +1,4 @@
+// The driver's defaults for timing FFTs.
 #include "speed-tests/driver/suite.h"
 
 int main(int argc, char **argv) {

@@ -1,4 +1,4 @@
-// Times runs of calls as they are, recorded, optimised, and deferred.
+// Times sequences of calls by four methods: eager, recorded, optimised and deferred.
 #include <string.h>
 #include <strings.h>
 
@@ -8,51 +8,52 @@
 #include "tools/program.h"
 
 static const char kUsage[] =
-    "Times runs of calls eagerly, as a recorded graph, as an optimised one, and deferred:\n"
+    "Times these benchmarks eagerly, as a recorded graph, as an optimised graph, and deferred:\n"
     "  Tdnnf     a TDNN-F forward pass; the size is the batch\n"
-    "  Weights   the same with constant weights, in float and in half\n"
-    "  Lengths   that, keeping every third frame after three layers, with a new length on each\n"
+    "  Weights   Tdnnf with prepacked weights, in float and in half\n"
+    "  Lengths   Weights, subsampled by 3 after three layers, with a new length on each\n"
     "            call; the size is the longest. With --run, the first call is timed too.\n"
-    "  Layer     1536 x 320 weights, bias, ReLU, batch norm and bypass; the size is the rows\n"
-    "  Gmm       scoring features under a GMM; the size is the frames\n"
+    "  Layer     1536 x 320 weights, bias, ReLU, batch norm and bypass; the size is M\n"
+    "  Gmm       scoring features under a GMM; the size is the number of frames\n"
     "  Chain     100 dependent vector operations; the size is the length\n"
     "  FiveMaps  five elementwise calls on a square matrix; the size is the side\n"
-    "  Fbank     80 filterbanks of 16 kHz audio, without dither; the size is the seconds\n"
-    "  Wav2vec2  wav2vec2-base with random weights, in float and in half; the size is the seconds\n"
+    "  Fbank     80 filterbanks of 16 kHz audio, without dither; the size is in seconds\n"
+    "  Wav2vec2  wav2vec2-base with random weights, in float and in half; the size is in seconds\n"
     "Usage: cu-graph-speed-test [options]";
 
-enum { kEager, kRecorded, kOptimised, kDeferred, kWays };
-static const char *const kWayNames[kWays] = {"eager", "recorded", "optimised", "deferred"};
+enum { kEager, kRecorded, kOptimised, kDeferred, kMethods };
+static const char *const kMethodNames[kMethods] = {"eager", "recorded", "optimised", "deferred"};
 
 static double seconds;
-static int scenes_timed;
+static int benchmarks_timed;
 
 typedef struct {
-  const scene *of;
-  stage stage;
+  const benchmark *bench;
+  benchmark_state state;
   CuGraph graph;
-  int way;
-} performance;
+  int method;
+} timed_run;
 
-static void perform(void *context, int64_t index) {
+static void run_once(void *context, int64_t index) {
   (void)index;
-  performance *p = context;
-  if (p->way == kDeferred) CuDefer_Begin();
-  p->way == kEager || p->way == kDeferred ? p->of->run(&p->stage) : (void)CuGraph_Replay(p->graph);
-  if (p->way == kDeferred) CuDefer_End();
-  p->stage.runs++;
+  timed_run *p = context;
+  if (p->method == kDeferred) CuDefer_Begin();
+  p->method == kEager || p->method == kDeferred ? p->bench->run(&p->state)
+                                                : (void)CuGraph_Replay(p->graph);
+  if (p->method == kDeferred) CuDefer_End();
+  p->state.runs++;
 }
 
-static bool applies(const scene *of, int way) {
-  return !of->changes_shape || way == kEager || way == kDeferred;
+static bool applies(const benchmark *bench, int method) {
+  return !bench->changes_shape || method == kEager || method == kDeferred;
 }
 
 // The first run of a process also loads the kernels that it needs.
-static void time_first_run(performance *p, result row) {
+static void time_first_run(timed_run *p, result row) {
   CuDevice_Synchronize();
-  p->way = kDeferred;
+  p->method = kDeferred;
   const CuTimer timer = CuTimer_Start();
-  perform(p, 0);
+  run_once(p, 0);
   CuDevice_Synchronize();
   const double elapsed = CuTimer_Elapsed(timer);
   row.time = (timing){.median = elapsed, .samples = 1};
@@ -60,99 +61,101 @@ static void time_first_run(performance *p, result row) {
   printf("  %s, first call: %.1f ms\n", row.on->device == kCuHost ? "CPU" : "GPU", elapsed * 1e3);
 }
 
-// Every way starts from `start`, and must give what the eager one left in `wanted`.
-static double check_and_time_once(performance *p, CuMatrix start, CuMatrix wanted) {
-  CuMatrix_CopyFromMat(p->stage.output, start, kCuNoTrans);
-  p->stage.runs = 0;
+// Every method starts from `start`, and must reproduce the eager result, which is kept in `wanted`.
+static double check_and_time_once(timed_run *p, CuMatrix start, CuMatrix wanted) {
+  CuMatrix_CopyFromMat(p->state.output, start, kCuNoTrans);
+  p->state.runs = 0;
   const CuTimer timer = CuTimer_Start();
-  perform(p, 0);
+  run_once(p, 0);
   const double elapsed = CuTimer_Elapsed(timer);
-  if (p->way == kEager) CuMatrix_CopyFromMat(wanted, p->stage.output, kCuNoTrans);
+  if (p->method == kEager) CuMatrix_CopyFromMat(wanted, p->state.output, kCuNoTrans);
   CuDifference difference;
-  CuMatrix_Difference(p->stage.output, wanted, &difference);
-  if (!(difference.frobenius <= (CuDevice_MathMode() == kCuMathHalf ? p->of->half_error : 1e-5)))
-    program_fail("%s is wrong when %s, by %g", p->of->name, kWayNames[p->way],
+  CuMatrix_Difference(p->state.output, wanted, &difference);
+  if (!(difference.frobenius <= (CuDevice_MathMode() == kCuMathHalf ? p->bench->half_error : 1e-5)))
+    program_fail("%s is wrong when %s, by %g", p->bench->name, kMethodNames[p->method],
                  difference.frobenius);
   return elapsed;
 }
 
-static void time_each_way(performance *p, timing times[kWays], CuGraphStats stats[kWays]) {
+static void time_each_method(timed_run *p, timing times[kMethods], CuGraphStats stats[kMethods]) {
   const double slow_seconds = 0.25;
-  const CuMatrix out = p->stage.output;
+  const CuMatrix out = p->state.output;
   CuMatrix start, wanted;
   CuMatrix_Init(&start, out.rows, out.cols, out.dtype);
   CuMatrix_Init(&wanted, out.rows, out.cols, out.dtype);
   CuMatrix_CopyFromMat(start, out, kCuNoTrans);
-  for (p->way = kEager; p->way < kWays; p->way++) {
-    if (!applies(p->of, p->way)) continue;
-    if (p->way == kRecorded) {
+  for (p->method = kEager; p->method < kMethods; p->method++) {
+    if (!applies(p->bench, p->method)) continue;
+    if (p->method == kRecorded) {
       CuGraph_Begin();
-      p->of->run(&p->stage);
+      p->bench->run(&p->state);
       CuGraph_End(&p->graph);
     }
-    if (p->way == kOptimised) CuGraph_Optimize(p->graph);
-    CuGraph_GetStats(p->graph, &stats[p->way]);
+    if (p->method == kOptimised) CuGraph_Optimize(p->graph);
+    CuGraph_GetStats(p->graph, &stats[p->method]);
     const bool slow = check_and_time_once(p, start, wanted) > slow_seconds && !CuDevice_Enabled();
-    times[p->way] = time_work(&(timed_work){perform, p, .samples = slow ? 3 : 0}, seconds);
+    times[p->method] = time_work(&(timed_work){run_once, p, .samples = slow ? 3 : 0}, seconds);
   }
   CuGraph_Free(&p->graph);
   CuMatrix_Free(&start);
   CuMatrix_Free(&wanted);
 }
 
-static void print_figures(const CuGraphStats *s, const char *way) {
+static void print_graph_stats(const CuGraphStats *s, const char *method) {
   printf(
       "  %s, %s: %lld nodes, %lld edges, %.1f MB of temporaries, %.2f ms to build, %.2f ms to "
       "optimise\n",
-      s->device == kCuHost ? "CPU" : "GPU", way, (long long)s->nodes, (long long)s->edges,
+      s->device == kCuHost ? "CPU" : "GPU", method, (long long)s->nodes, (long long)s->edges,
       (double)s->temporary_bytes / 1e6, s->build_seconds * 1e3, s->optimize_seconds * 1e3);
 }
 
-// The problem is the input's shape, and its bytes are two reads and a write of that.
-static void time_scene(const scene *of, int64_t size, const case_type *type) {
+// The reported shape is the input's, and the reported bytes are two reads and one write of the
+// input.
+static void time_benchmark(const benchmark *bench, int64_t size, const case_type *type) {
   const int first =
-      type->mode != kCuMathFull && machines[0].device == kCuHost;  // a CPU has one mode
+      type->mode != kCuMathFull && machines[0].device == kCuHost;  // the CPU ignores math modes
   if (first == machine_count) return;
-  const operation op = {of->name, kWhole, kElements, .inputs = 2};
-  result rows[kWays][CMX_COUNT(machines)] = {0};
-  CuGraphStats stats[CMX_COUNT(machines)][kWays] = {0};
+  const operation op = {bench->name, kWhole, kElements, .inputs = 2};
+  result rows[kMethods][CMX_COUNT(machines)] = {0};
+  CuGraphStats stats[CMX_COUNT(machines)][kMethods] = {0};
   CuDevice_SetMathMode(type->mode);
   for (int i = first; i < machine_count; i++) {
-    performance p = {.of = of};
-    timing times[kWays];
+    timed_run p = {.bench = bench};
+    timing times[kMethods];
     CuDevice_SelectForThread(machines[i].device);
-    stage_create(&p.stage, of, size);
+    benchmark_state_create(&p.state, bench, size);
     const problem shown = {
-        &op, type, {p.stage.input.rows, p.stage.input.cols}, .alpha = 1, .flops = p.stage.flops};
-    if (of->changes_shape && scenes_timed == 0)
+        &op, type, {p.state.input.rows, p.state.input.cols}, .alpha = 1, .flops = p.state.flops};
+    if (bench->changes_shape && benchmarks_timed == 0)
       time_first_run(&p, (result){shown, "padded", "first", &machines[i], .error = NAN});
-    time_each_way(&p, times, stats[i]);
-    stage_free(&p.stage);
-    for (int way = 0; way < kWays; way++) {
-      rows[way][i] =
-          (result){shown, "padded", kWayNames[way], &machines[i], false, times[way], NAN};
-      if (applies(of, way)) csv_add(&rows[way][i]);
+    time_each_method(&p, times, stats[i]);
+    benchmark_state_free(&p.state);
+    for (int method = 0; method < kMethods; method++) {
+      rows[method][i] =
+          (result){shown, "padded", kMethodNames[method], &machines[i], false, times[method], NAN};
+      if (applies(bench, method)) csv_add(&rows[method][i]);
     }
   }
-  scenes_timed++;
+  benchmarks_timed++;
   table_begin(machines + first, machine_count - first, &rows[0][first].p);
-  for (int way = 0; way < kWays; way++) {
-    if (applies(of, way)) table_add(rows[way] + first, rows[way] + first, machine_count - first);
+  for (int method = 0; method < kMethods; method++) {
+    if (applies(bench, method))
+      table_add(rows[method] + first, rows[method] + first, machine_count - first);
   }
-  for (int i = first; i < machine_count && applies(of, kRecorded); i++) {
-    for (int way = kRecorded; way <= kOptimised; way++)
-      print_figures(&stats[i][way], kWayNames[way]);
+  for (int i = first; i < machine_count && applies(bench, kRecorded); i++) {
+    for (int method = kRecorded; method <= kOptimised; method++)
+      print_graph_stats(&stats[i][method], kMethodNames[method]);
   }
 }
 
-static void time_scenes(const char *only, int64_t size) {
+static void time_benchmarks(const char *only, int64_t size) {
   const case_type *half = kCaseTypes;
   while (half->mode != kCuMathHalf) half++;
-  for (const scene *of = kScenes; of < kScenes + kSceneCount; of++) {
-    if (strcasecmp(only, "all") != 0 && strcasecmp(only, of->name) != 0) continue;
-    for (int i = 0; i < (size > 0 ? 1 : CMX_COUNT(of->sizes)) && of->sizes[i] > 0; i++) {
-      time_scene(of, size > 0 ? size : of->sizes[i], kCaseTypes);
-      if (of->half_error > 0) time_scene(of, size > 0 ? size : of->sizes[i], half);
+  for (const benchmark *bench = kBenchmarks; bench < kBenchmarks + kBenchmarkCount; bench++) {
+    if (strcasecmp(only, "all") != 0 && strcasecmp(only, bench->name) != 0) continue;
+    for (int i = 0; i < (size > 0 ? 1 : CMX_COUNT(bench->sizes)) && bench->sizes[i] > 0; i++) {
+      time_benchmark(bench, size > 0 ? size : bench->sizes[i], kCaseTypes);
+      if (bench->half_error > 0) time_benchmark(bench, size > 0 ? size : bench->sizes[i], half);
     }
   }
 }
@@ -162,16 +165,16 @@ int main(int argc, char **argv) {
   int64_t size = 0;
   CuOptions *options =
       program_start((program_info){"cu-graph-speed-test", kUsage, .use_gpu = "optional"});
-  CuOptions_RegisterString(options, "run", &only, "One of those, or all");
-  CuOptions_RegisterInt(options, "size", &size, "Its size; 0 takes the usual ones");
+  CuOptions_RegisterString(options, "run", &only, "The name of one benchmark, or all");
+  CuOptions_RegisterInt(options, "size", &size, "The benchmark's size; 0 means its default sizes");
   results_register_options(options);
   seconds = timing_parse_options(options, argc, argv, 0.2, 0);
   bool known = strcasecmp(only, "all") == 0;
-  for (int i = 0; i < kSceneCount; i++) known |= strcasecmp(only, kScenes[i].name) == 0;
-  if (!known) program_fail("--run: '%s' is not one of those in --help", only);
+  for (int i = 0; i < kBenchmarkCount; i++) known |= strcasecmp(only, kBenchmarks[i].name) == 0;
+  if (!known) program_fail("--run: '%s' is not one of the benchmarks that --help lists", only);
   if (size < 0 || size > 1 << 24) program_fail("--size must be from 0 to 2^24");
   results_begin();
-  time_scenes(only, size);
+  time_benchmarks(only, size);
   results_end();
   return program_finish(true);
 }

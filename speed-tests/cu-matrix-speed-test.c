@@ -1,9 +1,10 @@
+// The driver's defaults for timing all the dense operations.
 #include "speed-tests/driver/suite.h"
 
 int main(int argc, char **argv) {
   static const suite kEverything = {
       .name = "cu-matrix-speed-test",
-      .purpose = "Times every dense operation. Those that take a vector get one of R x C elements.",
+      .purpose = "Times every dense operation. A vector operand has R x C elements.",
       .operations = "lines,copy,elementwise,reduce,index,nnet,random,fft",
       .types = "float",
       .sizes = "1024x1024",

@@ -1,4 +1,5 @@
-// Resampling between common rates and one awkward pair, beside Kaldi's if the build has it.
+// Times resampling between common rates, and for one pair whose filter has many phases. Kaldi's
+// resampler is the baseline if the build has it.
 #include <inttypes.h>
 
 #include "config.h"
@@ -50,7 +51,7 @@ static void print_time(void (*work)(void *, int64_t), void *context, double seco
 }
 
 #ifdef CMX_HAVE_KALDI
-// Kaldi is also the oracle for our result.
+// Kaldi's output is also used to check the library's.
 static void time_kaldi(const job *j, double seconds) {
   CuVector input;
   CuVector_InitOn(&input, j->input.dim, kCuFloat, kCuHost, kCuUndefined);

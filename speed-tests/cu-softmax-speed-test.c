@@ -1,3 +1,4 @@
+// The driver's defaults for timing softmax, and the shapes of --sweep.
 #include "speed-tests/driver/suite.h"
 
 static int sweep(shape shapes[kMaxShapes]) {

@@ -1,3 +1,4 @@
+// The driver's defaults for timing symmetric and triangular matrices.
 #include "speed-tests/driver/suite.h"
 
 int main(int argc, char **argv) {

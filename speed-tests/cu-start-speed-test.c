@@ -1,4 +1,4 @@
-// The time from a program's start to its exit, when it does the least that it can with the library.
+// Times a minimal program that uses the library, from its start to its exit.
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -13,7 +13,7 @@ static const char kUsage[] =
 
 static const char kChild[] = "--as-child";
 
-static int do_the_least(const char *use_gpu) {
+static int run_as_child(const char *use_gpu) {
   CuVector v;
   if (CuDevice_SelectGpuId(use_gpu) != kCuOk || CuVector_Init(&v, 1, kCuFloat) != kCuOk)
     program_fail("%s", CuError_Message());
@@ -25,12 +25,12 @@ static void start_and_wait(void *arguments, int64_t index) {
   pid_t child;
   int status = 0;
   const int error = posix_spawn(&child, "/proc/self/exe", NULL, NULL, arguments, environ);
-  if (error != 0) program_fail("cannot start a copy of itself: %s", strerror(error));
-  if (waitpid(child, &status, 0) != child || status != 0) program_fail("a copy of it failed");
+  if (error != 0) program_fail("cannot start the child process: %s", strerror(error));
+  if (waitpid(child, &status, 0) != child || status != 0) program_fail("the child process failed");
 }
 
 int main(int argc, char **argv) {
-  if (argc == 3 && strcmp(argv[1], kChild) == 0) return do_the_least(argv[2]);
+  if (argc == 3 && strcmp(argv[1], kChild) == 0) return run_as_child(argv[2]);
 
   const char *use_gpu = "no";
   double seconds = 1;

@@ -1,4 +1,4 @@
-// Kaldi's program of the same name, with its lines of output and its way of counting operations.
+// A replacement for Kaldi's program of this name, with the same output lines and operation counts.
 #include <inttypes.h>
 
 #include "config.h"
@@ -36,7 +36,7 @@ static const test kTests[] = {{"Softmax", "ApplySoftMax", false},
                               {"VecVecOne", "Sum", true},
                               {"AddDiagMatMat", "AddDiagMatMat", false}};
 
-// Seconds for a call, or 0 if `who` cannot do it.
+// Returns the seconds for a call, or 0 if the implementation does not support the problem.
 static double time_on(CuDevice d, const problem *p, const peer *who) {
   timing t = {0};
   CuDevice_SelectForThread(d);

@@ -1,8 +1,9 @@
+// Creates the operands of each benchmark, and makes its calls.
 #include "speed-tests/graph-benchmarks.h"
 
 #include <math.h>
 
-static void create_network(stage *s, int64_t batch) {
+static void create_network(benchmark_state *s, int64_t batch) {
   tdnnf_create(&s->net, batch, kCuFloat);
   s->input = s->net.input;
   s->output = s->net.output;
@@ -15,32 +16,32 @@ static CuWeightFormat format_for_the_mode(void) {
   return CuDevice_MathMode() == kCuMathHalf ? kCuWeightsHalf : kCuWeightsFloat;
 }
 
-static void create_frozen_network(stage *s, int64_t batch) {
+static void create_frozen_network(benchmark_state *s, int64_t batch) {
   create_network(s, batch);
   tdnnf_freeze(&s->net, format_for_the_mode());
 }
 
-static void run_network(const stage *s) { tdnnf_forward(&s->net); }
+static void run_network(const benchmark_state *s) { tdnnf_forward(&s->net); }
 
-static CuMatrix drawn(CuMatrix *m, int64_t rows, int64_t cols) {
+static CuMatrix init_uniform(CuMatrix *m, int64_t rows, int64_t cols) {
   CuMatrix_Init(m, rows, cols, kCuFloat);
   CuMatrix_SetRandUniform(*m);
   return *m;
 }
 
-// The lengths are spread evenly over the 200 up to `frames`, or as many of those as are long
-// enough.
+// The lengths are spread evenly over the 200 values up to `frames`, leaving out any below
+// kMinFrames.
 enum { kMinFrames = 85, kLengths = 200 };
 
-static void create_utterances(stage *s, int64_t frames) {
+static void create_utterances(benchmark_state *s, int64_t frames) {
   create_frozen_network(s, 1);
-  s->input = drawn(&s->owned[0], frames > kMinFrames ? frames : kMinFrames, kTdnnfWidth);
-  s->output = drawn(&s->owned[1], 1, kTdnnfOutputs);
+  s->input = init_uniform(&s->owned[0], frames > kMinFrames ? frames : kMinFrames, kTdnnfWidth);
+  s->output = init_uniform(&s->owned[1], 1, kTdnnfOutputs);
   s->flops = 0;
 }
 
-// Its last frame's scores stand for the rest. Only the first run's are checked.
-static void run_utterance(const stage *s) {
+// Only the last frame's scores from the first run are kept for checking.
+static void run_utterance(const benchmark_state *s) {
   const int64_t spare = s->input.rows - kMinFrames,
                 lengths = spare < kLengths ? spare + 1 : kLengths;
   const int64_t frames = s->input.rows - s->runs * 77 % lengths;
@@ -50,34 +51,36 @@ static void run_utterance(const stage *s) {
   CuMatrix_Free(&scores);
 }
 
-static void create_gmm(stage *s, int64_t frames) {
+static void create_gmm(benchmark_state *s, int64_t frames) {
   enum { kCepstra = 13, kSpliced = kCepstra * kGmmWindow, kFeatures = 40, kGaussians = 2048 };
-  s->input = drawn(&s->owned[0], frames, kCepstra);
-  s->output = drawn(&s->owned[1], 1, frames);
-  CuMatrix_Scale(drawn(&s->gmm.transform, kFeatures, kSpliced + 1), 0.1);
-  drawn(&s->gmm.means_invvars, kGaussians, kFeatures);
-  drawn(&s->gmm.inv_vars, kGaussians, kFeatures);
+  s->input = init_uniform(&s->owned[0], frames, kCepstra);
+  s->output = init_uniform(&s->owned[1], 1, frames);
+  CuMatrix_Scale(init_uniform(&s->gmm.transform, kFeatures, kSpliced + 1), 0.1);
+  init_uniform(&s->gmm.means_invvars, kGaussians, kFeatures);
+  init_uniform(&s->gmm.inv_vars, kGaussians, kFeatures);
   CuVector_Init(&s->gmm.gconsts, kGaussians, kCuFloat);
   CuVector_Init(&s->gmm.offsets, kGmmWindow, kCuInt32);
   CuVector_Sequence(s->gmm.offsets, -(kGmmWindow / 2));
   s->flops = 2.0 * (double)frames * kFeatures * (kSpliced + 2 * kGaussians);
 }
 
-static void run_gmm(const stage *s) { gmm_score(CuMatrix_Row(s->output, 0), s->input, &s->gmm); }
+static void run_gmm(const benchmark_state *s) {
+  gmm_score(CuMatrix_Row(s->output, 0), s->input, &s->gmm);
+}
 
-static void create_maps(stage *s, int64_t rows, int64_t cols, int calls) {
-  const CuMatrix both = drawn(&s->owned[0], rows + 2, cols);
+static void create_maps(benchmark_state *s, int64_t rows, int64_t cols, int calls) {
+  const CuMatrix both = init_uniform(&s->owned[0], rows + 2, cols);
   s->input = CuMatrix_RowRange(both, 0, rows);
   s->bias = CuMatrix_Row(both, rows);
   s->scale = CuMatrix_Row(both, rows + 1);
-  s->output = drawn(&s->owned[1], rows, cols);
+  s->output = init_uniform(&s->owned[1], rows, cols);
   s->flops = (double)(calls * rows * cols);
 }
 
-static void create_chain(stage *s, int64_t length) { create_maps(s, 1, length, 100); }
+static void create_chain(benchmark_state *s, int64_t length) { create_maps(s, 1, length, 100); }
 
-// Each call needs the one before.
-static void run_chain(const stage *s) {
+// Each call depends on the result of the call before.
+static void run_chain(const benchmark_state *s) {
   const CuVector v = CuMatrix_Row(s->output, 0), x = CuMatrix_Row(s->input, 0);
   for (int i = 0; i < 25; i++) {
     CuVector_AddVec(v, 0.5, x, 1);
@@ -87,10 +90,10 @@ static void run_chain(const stage *s) {
   }
 }
 
-static void create_five(stage *s, int64_t side) { create_maps(s, side, side, 5); }
+static void create_five(benchmark_state *s, int64_t side) { create_maps(s, side, side, 5); }
 
-// One pass reads the input and the output, and writes the output.
-static void run_five(const stage *s) {
+// When these calls are fused, one pass reads the input and the output, and writes the output.
+static void run_five(const benchmark_state *s) {
   CuMatrix_AddVecToRows(s->output, 1, s->bias, 1);
   CuMatrix_ApplyFloor(s->output, 0.5);
   CuMatrix_MulColsVec(s->output, s->scale);
@@ -98,16 +101,17 @@ static void run_five(const stage *s) {
   CuMatrix_Scale(s->output, 0.5);
 }
 
-static void create_layer(stage *s, int64_t rows) {
-  enum { kTerms = 2 * kTdnnfBottleneck };
-  create_maps(s, rows, kTdnnfWidth, 2 * kTerms);
-  CuWeights_Init(&s->weights, drawn(&s->owned[2], kTdnnfWidth, kTerms), format_for_the_mode());
+static void create_layer(benchmark_state *s, int64_t rows) {
+  enum { kInputs = 2 * kTdnnfBottleneck };
+  create_maps(s, rows, kTdnnfWidth, 2 * kInputs);
+  CuWeights_Init(&s->weights, init_uniform(&s->owned[2], kTdnnfWidth, kInputs),
+                 format_for_the_mode());
   CuMatrix_Free(&s->owned[2]);
-  drawn(&s->owned[2], rows, kTerms);
+  init_uniform(&s->owned[2], rows, kInputs);
 }
 
-// The input is the bypass.
-static void run_layer(const stage *s) {
+// s->input is the bypass (residual) input.
+static void run_layer(const benchmark_state *s) {
   CuMatrix_CopyRowsFromVec(s->output, s->bias);
   CuMatrix_AddMatWeights(s->output, 1, s->owned[2], s->weights, 1);
   CuMatrix_ApplyFloor(s->output, 0);
@@ -116,20 +120,20 @@ static void run_layer(const stage *s) {
   CuMatrix_AddMat(s->output, 0.75, s->input, kCuNoTrans);
 }
 
-static void create_fbank(stage *s, int64_t seconds) {
+static void create_fbank(benchmark_state *s, int64_t seconds) {
   CuFeatureOptions options = CuFeatureOptions_Default(kCuFeaturesFbank);
   options.num_mel_bins = 80, options.dither = 0;
   CuFeatureComputer_Init(&s->features, &options, CuDevice_Selected());
-  s->input = drawn(&s->owned[0], 1, seconds * (int64_t)options.sample_frequency);
-  s->output = drawn(&s->owned[1], CuFeatureComputer_NumFrames(&s->features, s->input.cols),
-                    s->features.dim);
+  s->input = init_uniform(&s->owned[0], 1, seconds * (int64_t)options.sample_frequency);
+  s->output = init_uniform(&s->owned[1], CuFeatureComputer_NumFrames(&s->features, s->input.cols),
+                           s->features.dim);
 }
 
-static void run_fbank(const stage *s) {
+static void run_fbank(const benchmark_state *s) {
   CuMatrix_ComputeFeatures(s->output, CuMatrix_Row(s->input, 0), &s->features);
 }
 
-// The scales of the norms are 1, and the other parameters keep the activations near that.
+// The norms' scales are 1, and the other parameters keep the activations near unit variance.
 static void draw_parameter(void *unused, const char *name, CuMatrix m) {
   (void)unused;
   CuMatrix_SetRandn(m);
@@ -137,7 +141,7 @@ static void draw_parameter(void *unused, const char *name, CuMatrix m) {
   if (strstr(name, "norm.weight") != NULL) CuMatrix_Set(m, 1);
 }
 
-static void create_wav2vec2(stage *s, int64_t seconds) {
+static void create_wav2vec2(benchmark_state *s, int64_t seconds) {
   static const Wav2vec2Config kBase = {.convs = 7,
                                        .channels = {512, 512, 512, 512, 512, 512, 512},
                                        .taps = {10, 3, 3, 3, 3, 2, 2},
@@ -152,17 +156,17 @@ static void create_wav2vec2(stage *s, int64_t seconds) {
                                        .epsilon = 1e-5};
   s->speech = program_calloc(1, sizeof *s->speech);
   wav2vec2_load(s->speech, &kBase, format_for_the_mode(), draw_parameter, NULL);
-  s->input = drawn(&s->owned[0], 16000 * seconds, 1);
-  s->output = drawn(&s->owned[1], 50 * seconds - 1, kBase.symbols);
+  s->input = init_uniform(&s->owned[0], 16000 * seconds, 1);
+  s->output = init_uniform(&s->owned[1], 50 * seconds - 1, kBase.symbols);
 }
 
-static void run_wav2vec2(const stage *s) {
+static void run_wav2vec2(const benchmark_state *s) {
   CuMatrix logits = wav2vec2_forward(s->speech, s->input);
   if (s->runs == 0) CuMatrix_CopyFromMat(s->output, logits, kCuNoTrans);
   CuMatrix_Free(&logits);
 }
 
-const scene kScenes[kSceneCount] = {
+const benchmark kBenchmarks[kBenchmarkCount] = {
     {"Tdnnf", {1, 128}, 2e-3, create_network, run_network, false},
     {"Weights", {1, 128}, 2e-3, create_frozen_network, run_network, false},
     {"Lengths", {300, 1600}, 2e-3, create_utterances, run_utterance, true},
@@ -174,12 +178,12 @@ const scene kScenes[kSceneCount] = {
     {"Wav2vec2", {10}, 1e-2, create_wav2vec2, run_wav2vec2, true},
 };
 
-void stage_create(stage *s, const scene *of, int64_t size) {
-  *s = (stage){0};
-  of->create(s, size);
+void benchmark_state_create(benchmark_state *s, const benchmark *bench, int64_t size) {
+  *s = (benchmark_state){0};
+  bench->create(s, size);
 }
 
-void stage_free(stage *s) {
+void benchmark_state_free(benchmark_state *s) {
   tdnnf_free(&s->net);
   for (int i = 0; i < 3; i++) CuMatrix_Free(&s->owned[i]);
   CuWeights_Free(&s->weights);

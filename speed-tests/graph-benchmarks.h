@@ -1,4 +1,4 @@
-// The runs of calls that cu-graph-speed-test times.
+// The benchmarks that cu-graph-speed-test times, each of which is a sequence of calls.
 #pragma once
 
 #include "examples/gmm.h"
@@ -15,21 +15,21 @@ typedef struct {
   CuFeatureComputer features;
   Wav2vec2 *speech;
   double flops;
-  int64_t runs;  // so far
-} stage;
+  int64_t runs;  // how often the benchmark has run
+} benchmark_state;
 
 typedef struct {
   const char *name;
   int64_t sizes[2];   // the defaults: a batch, frames, a length or a side
-  double half_error;  // between the ways in half mode; 0 if the mode does not matter
-  void (*create)(stage *s, int64_t size);
-  void (*run)(const stage *s);
-  bool changes_shape;  // from run to run, or may, so that no graph serves it
-} scene;
+  double half_error;  // allowed between methods in half mode; 0 skips that mode
+  void (*create)(benchmark_state *s, int64_t size);
+  void (*run)(const benchmark_state *s);
+  bool changes_shape;  // shapes may differ between runs, so a graph cannot be used
+} benchmark;
 
-enum { kSceneCount = 9 };
-extern const scene kScenes[kSceneCount];
+enum { kBenchmarkCount = 9 };
+extern const benchmark kBenchmarks[kBenchmarkCount];
 
-// On the selected device.
-void stage_create(stage *s, const scene *of, int64_t size);
-void stage_free(stage *s);
+// Creates the operands on the selected device.
+void benchmark_state_create(benchmark_state *s, const benchmark *bench, int64_t size);
+void benchmark_state_free(benchmark_state *s);

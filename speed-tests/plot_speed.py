@@ -22,7 +22,7 @@ from scripts.speed_results import LIBRARY, Result, ResultsError, read_results
 
 FILTERS = ("type", "layout", "cache", "device")
 PRODUCTS = ("AddMatMat", "AddMatMatEx", "AddMatWeights")
-MOST_LEGEND_LINES = 20
+MAX_LEGEND_LINES = 20
 PANEL_INCHES = (4.4, 3.3)
 
 # For each peer: our row, and the peer's time over ours.
@@ -105,7 +105,7 @@ def draw_ratios(title: str, operations: list[str], ratios: Ratios) -> Figure:
         draw_ratio_panel(panel, points)
         panel.set_title(literal(operation))
         panel.set_ylabel(literal(f"{peer} time / ours"))
-        if place < len(operations) and len(panel.lines) <= MOST_LEGEND_LINES:
+        if place < len(operations) and len(panel.lines) <= MAX_LEGEND_LINES:
             panel.legend(fontsize="x-small")
     return figure
 
@@ -138,7 +138,7 @@ def draw_bandwidths(title: str, operations: list[str], results: list[Result]) ->
             megabytes(row): row.gb_per_second / row.fraction_of_limit
             for row in rows
             if row.implementation == LIBRARY
-            and row.fraction_of_limit >= 0.01  # or it is too rounded
+            and row.fraction_of_limit >= 0.01  # smaller fractions have too few digits
         }
         panel.plot(
             sorted(limit), [limit[x] for x in sorted(limit)], "k--", linewidth=1, label="limit"

@@ -46,7 +46,7 @@ OPERATIONS = {*SOFTMAXES, *SCALARS, *LAYERS, "AddDiagMatMat", "Gelu", "LayerNorm
 Operation = Callable[..., torch.Tensor]
 
 
-def pose(ours: Result) -> tuple[Operation, list[torch.Tensor]]:
+def to_pytorch(ours: Result) -> tuple[Operation, list[torch.Tensor]]:
     """A row's problem in PyTorch's terms."""
 
     def normal(*sizes: int) -> torch.Tensor:
@@ -101,7 +101,7 @@ def compile_for_one_shape(operation: Operation) -> Operation:
 
 
 def fill_compiler_cache(ours: Result) -> None:
-    operation, operands = pose(ours)
+    operation, operands = to_pytorch(ours)
     compile_for_one_shape(operation)(*operands)
 
 
@@ -125,7 +125,7 @@ def time_calls(call: Callable[[], object], on_gpu: bool, seconds: float) -> list
 
 
 def measure(ours: Result, implementation: str, seconds: float) -> Result:
-    operation, operands = pose(ours)
+    operation, operands = to_pytorch(ours)
     exact = operation(*(x.double() for x in operands))
     if implementation == COMPILED:
         operation = compile_for_one_shape(operation)
@@ -164,7 +164,9 @@ def missing_rows(results: list[Result], on_cpu: bool) -> list[tuple[Result, str]
         and (row.device == "cpu" if on_cpu else row.device_name == torch.cuda.get_device_name())
     ]
     if not ours:
-        raise ResultsError("the file has no row for this device that PyTorch can be timed beside")
+        raise ResultsError(
+            "the file has no row for this device with an operation that this script can time"
+        )
     done = {(row.problem, row.implementation) for row in results}
     return [
         (row, name)
@@ -186,7 +188,7 @@ def main() -> None:
     if not 0 < arguments.seconds <= 60:
         parser.error("--seconds must be above 0, and at most 60")
 
-    torch.backends.cudnn.allow_tf32 = False  # so that a float convolution is one
+    torch.backends.cudnn.allow_tf32 = False  # so that a float convolution has float's accuracy
     missing = missing_rows(read_results(arguments.csv), arguments.cpu)
     if arguments.jobs > 1 and missing:
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"

@@ -4,8 +4,8 @@
 
 #include "tests/harness.h"
 
-// What a program starts from, on the selected device.
+// Returns a program's initial matrix, on the selected device.
 CuMatrix exact_program_input(uint64_t seed);
 
-// It works in a matrix of that kind. Some of its calls are refused.
+// Runs a program within a matrix from exact_program_input. The library refuses some of its calls.
 void exact_program_run(CuMatrix all, uint64_t seed);

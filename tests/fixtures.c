@@ -1,3 +1,4 @@
+// Creates matrices and memory that are freed when the test ends, and the tests' random numbers.
 #include <stdlib.h>
 
 #include "tests/harness.h"

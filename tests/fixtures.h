@@ -5,7 +5,7 @@
 
 #include "cumatrix/cumatrix.h"
 
-// The harness calls these round each test.
+// The harness calls these before and after each test.
 void fixtures_begin(void);
 void fixtures_end(void);
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Everything that needs a GPU. It ends with "N passed, N failed, N skipped".
+# Runs the checks that need a GPU. The output ends with "N passed, N failed, N skipped".
 set -uo pipefail
 shopt -s globstar
 
@@ -11,7 +11,7 @@ Run it in a folder that is configured with CUDA; it builds what it needs. The pa
   racecheck  cases that reach each kernel with shared memory, under its racecheck
   random     COUNT random programs (5000), compared with the CPU
 The second form takes one program's GPU cases whose titles hold all the words.
-JOBS programs run at once (one for each core). A sanitizer has LIMIT seconds for each (400).
+JOBS programs run at once (one for each core). Each sanitizer run may take LIMIT seconds (400).
 Their output is kept in gpu-logs/."
 
 srcdir=$(dirname "$0")/.. # where the tests find their data
@@ -38,7 +38,8 @@ count() {
 
 # ---- What the sanitizers run. A line is a program and words of a title; slow lines come first. ----
 
-# A line for each GPU case of a program, which names them all when it finds no GPU.
+# Prints a line for each GPU case of a program. With no GPU visible, the program lists them all as
+# skipped.
 each_case() {
   CUDA_VISIBLE_DEVICES='' CUMATRIX_REQUIRE_GPU=0 "tests/$1" '[gpu]' |
     sed -n "s/^ok [0-9]* - \([^ ]*\) .*/$1 \1/p" | grep . || echo "$1"
@@ -73,7 +74,7 @@ cu-vector-test sums_match_at_every_kernel_boundary [gpu]
 cu-vector-test long_sums
 cu-vector-test diagonal_products_match_at_awkward_sizes [gpu]
 cu-vector-test diagonal_products_match_when_long_or_many [gpu]
-cu-math-test ranks_hold
+cu-math-test top_k_and_argmax
 cu-math-test short_rows [gpu]
 cu-math-test normalis
 cu-math-test many_entries_with_one_target
@@ -98,8 +99,9 @@ sanitize_one() {
   local log status=0 options=(--report-api-errors no) start=$SECONDS
   log=gpu-logs/$(tr ' ' . <<<"$*" | tr -d '[]').log
   if [[ $1 == racecheck ]]; then
-    # Only the library's kernels, less its plain element loop. racecheck stops with an internal
-    # error at a kernel left out that has a cluster barrier, and with any filter at an int8 product.
+    # Checks only the library's kernels, except its plain elementwise loop. racecheck fails with an
+    # internal error if an excluded kernel has a cluster barrier, or if any filter is set during an
+    # int8 GEMM.
     options=(--kernel-name kns=cmx --kernel-name-exclude kns=visit_packs)
     [[ $2 != cu-gemm-test ]] || options=()
   fi

@@ -1,3 +1,4 @@
+// Registers the tests, runs each on its devices and instruction sets, and reports in TAP.
 #include "tests/harness.h"
 
 #include <setjmp.h>

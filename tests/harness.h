@@ -1,5 +1,5 @@
-// A small test harness that speaks TAP. A test program runs the tests whose titles, such as
-// "sums_match [gpu]", contain all of its arguments.
+// A small test harness that reports in TAP (the Test Anything Protocol). A test program runs the
+// tests whose titles, such as "sums_match [gpu]", contain all of its arguments.
 //
 // A GPU test is skipped where there is no GPU, and fails there if CUMATRIX_REQUIRE_GPU=1.
 #pragma once

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: tests/installed.sh PREFIX
-# What `make install` left there, used as an outside project would. The build tree should be gone.
+# Uses the installation in PREFIX as an outside project would. The build tree should be gone.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/scripts/tap.sh"
 

@@ -128,8 +128,8 @@ EXTRA_DIST += tests/gpu.sh tests/installed.sh $(test_scripts) tests/scripts/tap.
 TESTS = $(test_programs) $(test_scripts)
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh --comments
 
-# The soak reads how much of the whole GPU is in use, so it waits until the other tests have left.
-# The variable keeps Automake from taking this rule to replace its own.
+# The soak test reads the whole GPU's memory use, so it runs after the other tests have finished.
+# The variable keeps Automake from treating this rule as a replacement for its own.
 soak_log = tests/cu-soak-test.log
 $(soak_log): $(TEST_LOGS:tests/cu-soak-test.log=)
 

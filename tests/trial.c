@@ -1,3 +1,4 @@
+// Draws a trial's inputs, runs the call, and checks its result and the guard elements around it.
 #include "tests/trial.h"
 
 #include <stdlib.h>
@@ -11,15 +12,15 @@ static const layout kInputLayouts[kLayouts] = {
 };
 
 // 2^power, with a random sign.
-static double size_in(CuDtype t, double power) {
+static double signed_power_of_two(CuDtype t, double power) {
   return exp2(t == kCuHalf ? power / 4 : power) * (random_below(2) ? 1 : -1);
 }
 
 static double draw_for_row(flavour inputs, CuDtype t) {
   switch (inputs) {
-    case kConstantRows: return size_in(t, random_between(-16, 16));
-    case kLargeOffsets: return size_in(t, random_between(8, 16));
-    case kExtremeRows: return size_in(t, 60.0 * (double)(random_below(3) - 1));
+    case kConstantRows: return signed_power_of_two(t, random_between(-16, 16));
+    case kLargeOffsets: return signed_power_of_two(t, random_between(8, 16));
+    case kExtremeRows: return signed_power_of_two(t, 60.0 * (double)(random_below(3) - 1));
     default: return 0;
   }
 }
@@ -33,10 +34,10 @@ static double draw(flavour inputs, CuDtype t, double of_row, bool first_half, in
     case kFarAbove: return 12 * x + 10000;
     case kFarBelow: return 12 * x - 10000;
     case kNonFinite: return random_below(line_length + 1) == 0 ? kSpecial[random_below(3)] : x;
-    case kWideRange: return size_in(t, 32 * x);
+    case kWideRange: return signed_power_of_two(t, 32 * x);
     case kConstantRows: return of_row;
     case kLargeOffsets: return of_row + x;
-    case kOutliers: return random_below(line_length + 1) == 0 ? size_in(t, 32) : x;
+    case kOutliers: return random_below(line_length + 1) == 0 ? signed_power_of_two(t, 32) : x;
     case kExtremeRows: return of_row * x;
     default: return x;
   }
@@ -94,13 +95,13 @@ static bool guards_are_intact(const operand *o) {
   return intact;
 }
 
-// With nothing to pick from, every index is out of range.
+// In an empty source, every index is out of range.
 static bool is_allowed(CuStatus status, const problem *p, flavour inputs) {
   if (inputs == kBadIndexes) return status == kCuErrorRange;
   if (status == kCuErrorRange)
     return strcmp(p->op->topic, "index") == 0 && p->sizes[0] * p->sizes[1] == 0;
   return status == kCuOk || (status == kCuErrorArgument && inputs == kNonFinite &&
-                             operation_has_trait(p->op, "#refuses"));
+                             operation_has_trait(p->op, "#finite-only"));
 }
 
 void fill_inputs(call *c, flavour inputs) {
@@ -114,7 +115,7 @@ void fill_inputs(call *c, flavour inputs) {
 
 thoroughness thoroughness_for(const problem *p, flavour inputs) {
   thoroughness how = kInFull;
-  if (operation_has_trait(p->op, "#smears") || operation_has_trait(p->op, "#slow"))
+  if (operation_has_trait(p->op, "#spreads-nan") || operation_has_trait(p->op, "#slow"))
     how.lines = 23 + 300000 / (p->sizes[1] + 1);
   // The rounding errors of equal terms add up, where those of random terms mostly cancel.
   if (inputs == kConstantRows || inputs == kLargeOffsets) how.leniency = 3;
@@ -130,28 +131,28 @@ static const char *run_and_verify(call *c, flavour inputs) {
   call_reset_output(c);
   c->p.op->run(c);
   if (strcmp(c->p.op->topic, "index") == 0) CuDevice_Synchronize();
-  const char *complaint = NULL;
-  const CuStatus status = CuError_TakeFirst(&complaint);
+  const char *mismatch = NULL;
+  const CuStatus status = CuError_TakeFirst(&mismatch);
   if (!is_allowed(status, &c->p, inputs))
-    return status == kCuOk ? "no error was reported" : complaint;
-  complaint = call_verify(c, thoroughness_for(&c->p, inputs));
-  for (const operand *o = c->operands; o < c->operands + c->count && complaint == NULL; o++) {
-    if (operand_is_result(o) && !guards_are_intact(o)) complaint = "the padding was written";
+    return status == kCuOk ? "no error was reported" : mismatch;
+  mismatch = call_verify(c, thoroughness_for(&c->p, inputs));
+  for (const operand *o = c->operands; o < c->operands + c->count && mismatch == NULL; o++) {
+    if (operand_is_result(o) && !guards_are_intact(o)) mismatch = "the padding was written";
   }
-  return complaint;
+  return mismatch;
 }
 
 void trial(problem p, layout_choice where, flavour inputs) {
   call c;
   CHECK_OK(call_create(&c, &p, kInputLayouts[where],
                        kInputLayouts[where == kMixedLayout ? kShiftedLayout : where]));
-  const char *complaint = run_and_verify(&c, inputs);
+  const char *mismatch = run_and_verify(&c, inputs);
   call_free(&c);
   char shape[64], type[64];
-  if (complaint == NULL) return;
+  if (mismatch == NULL) return;
   FAIL("%s<%s> %s %s, layout %d, flavour %d, alpha %g, beta %g: %s", p.op->name,
        problem_type(&p, type), problem_shape(&p, shape), problem_variant(&p), where, inputs,
-       p.alpha, p.beta, complaint);
+       p.alpha, p.beta, mismatch);
 }
 
 void choose_scalars(problem *p) {

@@ -1,4 +1,4 @@
-// The containers that are a list of chunks: WAV with its variants, AIFF and CAF.
+// Scans the containers that consist of chunks: WAV with its variants, AIFF and CAF.
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
@@ -9,27 +9,29 @@ enum { kNameSize = 4 };
 
 // The file starts with its own id, its size and its type. Each chunk starts with an id and a size.
 typedef struct {
-  int id_size, size_size, alignment;
+  int id_bytes, size_field_bytes, alignment;
   byte_order order;
-  bool counts_header;               // a size includes the id and itself
+  bool counts_header;               // a chunk's size includes its id and its size field
   bool has_no_size;                 // the file starts with 8 bytes of id and version instead
-  const char *samples, *needed[3];  // names of chunks; the others are tags
+  const char *samples, *needed[3];  // the chunk of samples, and the chunks that decoding needs
 } layout;
 
-static size_t chunk_header(const layout *l) { return (size_t)l->id_size + (size_t)l->size_size; }
-
-static size_t file_header(const layout *l) {
-  return l->has_no_size ? 8 : chunk_header(l) + (size_t)l->id_size;
+static size_t chunk_header(const layout *l) {
+  return (size_t)l->id_bytes + (size_t)l->size_field_bytes;
 }
 
-// The size of the contents of the chunk that starts there.
+static size_t file_header(const layout *l) {
+  return l->has_no_size ? 8 : chunk_header(l) + (size_t)l->id_bytes;
+}
+
+// The size of a chunk's contents, without its header.
 static size_t get_size(const uint8_t *chunk, const layout *l) {
-  const size_t size = get_number(chunk + l->id_size, l->size_size, l->order);
+  const size_t size = get_number(chunk + l->id_bytes, l->size_field_bytes, l->order);
   return !l->counts_header ? size : size > chunk_header(l) ? size - chunk_header(l) : 0;
 }
 
 static void put_size(uint8_t *chunk, const layout *l, size_t size) {
-  put_number(chunk + l->id_size, l->size_size, l->order,
+  put_number(chunk + l->id_bytes, l->size_field_bytes, l->order,
              size + (l->counts_header ? chunk_header(l) : 0));
 }
 
@@ -55,7 +57,8 @@ static void copy_if_needed(audio_file *f, const layout *l, const uint8_t *chunk)
   }
 }
 
-// The contents of a chunk that has been copied and has at least that size, or NULL.
+// Returns the contents of the named chunk in f->header, or NULL if it is missing or shorter than
+// `size`.
 static uint8_t *find_copied(const audio_file *f, const layout *l, const char *name, size_t size) {
   for (size_t at = file_header(l); at < f->header->size;) {
     uint8_t *chunk = f->header->data + at;
@@ -65,27 +68,27 @@ static uint8_t *find_copied(const audio_file *f, const layout *l, const char *na
   return NULL;
 }
 
-// ---- Measuring ----
+// ---- Scanning ----
 
-// What the header says: the size of the samples' chunk, and that of the file's contents.
+// The sizes that the header declares, of the sample chunk and of the file's contents.
 typedef struct {
   size_t samples, file;
 } sizes;
 
-// Goes through the chunks before the samples.
+// Walks the chunks up to the samples, and copies those that decoding needs.
 static CuStatus find_samples(source *s, audio_file *f, const layout *l, sizes *declared) {
   size_t at = f->start + file_header(l);
-  if (!source_has(s, at)) return refuse_cut(s, f);
+  if (!source_has(s, at)) return refuse_truncated(s, f);
   bytes_append(f->header, source_at(s, f->start), file_header(l));
   for (;;) {
     f->body = at + chunk_header(l);
-    if (!source_has(s, f->body)) return refuse_cut(s, f);
+    if (!source_has(s, f->body)) return refuse_truncated(s, f);
     const size_t size = get_size(source_at(s, at), l);
     if (is_named(source_at(s, at), l->samples)) {
       *declared = (sizes){size, l->has_no_size ? 0 : get_size(f->header->data, l)};
       return kCuOk;
     }
-    if (!source_has(s, f->body + size)) return refuse_cut(s, f);
+    if (!source_has(s, f->body + size)) return refuse_truncated(s, f);
     copy_if_needed(f, l, source_at(s, at));
     at = after_padding(s, l, f->body + size, size);
   }
@@ -99,10 +102,10 @@ static bool is_trailing_chunk(source *s, const layout *l, size_t at) {
   return container_at(s, at) == NULL && skip_tags(s, at) == at;
 }
 
-// Goes through the chunks after the samples. Taggers do not always add theirs to the file's size,
-// and nothing is lost if one is cut short.
+// Walks the chunks after the samples. Tag editors do not always add their chunks to the file's
+// size, and a truncated tag loses no audio.
 static void find_end(source *s, audio_file *f, const layout *l, size_t file_end) {
-  source_settle_end(s, file_end > f->body_end ? file_end : f->body_end);
+  source_read_to_entry_end(s, file_end > f->body_end ? file_end : f->body_end);
   size_t at = after_padding(s, l, f->body_end, f->body_end - f->body);
   while (is_trailing_chunk(s, l, at)) {
     const size_t size = get_size(source_at(s, at), l), end = at + chunk_header(l) + size;
@@ -120,9 +123,9 @@ static CuStatus end_as_declared(source *s, audio_file *f, const layout *l, sizes
                    is_placeholder(declared.file) ? 0 : f->start + chunk_header(l) + declared.file;
   const CuStatus status = end_body_after(s, f, declared.samples);
   if (status != kCuOk) return status;
-  // A size is no estimate if chunks follow the samples.
+  // If chunks follow the samples, the declared size was exact, so no missing bytes are tolerated.
   if (f->body_end < samples_end && file_end > samples_end + chunk_header(l))
-    return refuse_cut(s, f);
+    return refuse_truncated(s, f);
   find_end(s, f, l, file_end);
   return kCuOk;
 }
@@ -136,31 +139,32 @@ static CuStatus finish(source *s, audio_file *f, const layout *l, sizes declared
   bytes_append(f->header, source_at(s, f->body - chunk_header(l)), chunk_header(l));
   put_size(f->header->data + f->header->size - chunk_header(l), l, size);
   if (!l->has_no_size) put_size(f->header->data, l, f->header->size - chunk_header(l) + size);
-  if (l->size_size == 4 && f->header->size + size > UINT32_MAX && !MATCHES(s, f->start, "RF64"))
+  if (l->size_field_bytes == 4 && f->header->size + size > UINT32_MAX &&
+      !MATCHES(s, f->start, "RF64"))
     return CuTokenReader_Refuse(s->in, "a %s file cannot be over 4 GiB", f->container->name);
   return kCuOk;
 }
 
-static CuStatus measure(source *s, audio_file *f, const layout *l) {
+static CuStatus scan(source *s, audio_file *f, const layout *l) {
   sizes declared = {0};
   const CuStatus status = find_samples(s, f, l, &declared);
   return status == kCuOk ? finish(s, f, l, declared) : status;
 }
 
-CuStatus measure_aiff(source *s, audio_file *f) {
-  return measure(s, f, &(layout){4, 4, 2, kBigEndian, .samples = "SSND", .needed = {"COMM"}});
+CuStatus scan_aiff(source *s, audio_file *f) {
+  return scan(s, f, &(layout){4, 4, 2, kBigEndian, .samples = "SSND", .needed = {"COMM"}});
 }
 
-CuStatus measure_caf(source *s, audio_file *f) {
-  return measure(s, f,
-                 &(layout){4, 8, 1, kBigEndian, .has_no_size = true, .samples = "data",
-                           .needed = {"desc", "kuki", "pakt"}});
+CuStatus scan_caf(source *s, audio_file *f) {
+  return scan(s, f,
+              &(layout){4, 8, 1, kBigEndian, .has_no_size = true, .samples = "data",
+                        .needed = {"desc", "kuki", "pakt"}});
 }
 
-CuStatus measure_wave64(source *s, audio_file *f) {
-  return measure(s, f,
-                 &(layout){16, 8, 8, kLittleEndian, .counts_header = true, .samples = "data",
-                           .needed = {"fmt "}});
+CuStatus scan_wave64(source *s, audio_file *f) {
+  return scan(s, f,
+              &(layout){16, 8, 8, kLittleEndian, .counts_header = true, .samples = "data",
+                        .needed = {"fmt "}});
 }
 
 // ---- WAV ----
@@ -191,8 +195,9 @@ static bool is_converted_placeholder(size_t size, size_t byte_rate) {
   return false;
 }
 
-// Chooses the size of the samples as Kaldi does, or 0 for the rest of the stream. Unlike Kaldi, it
-// keeps a true size that the stream falls short of, which makes that an error.
+// Chooses the size of the samples as Kaldi does, where 0 means the rest of the stream. Unlike
+// Kaldi, this keeps a real size that the stream falls short of, so that a truncated file is an
+// error.
 static size_t wave_size(source *s, const audio_file *f, sizes declared, size_t byte_rate) {
   const size_t file_end = f->start + 8 + declared.file;
   if (s->in_archive && declared.samples == 0 && !is_placeholder(declared.file))
@@ -224,7 +229,7 @@ static CuStatus widen_24_in_32(source *s, const audio_file *f, uint8_t *format) 
   return kCuOk;
 }
 
-CuStatus measure_wave(source *s, audio_file *f) {
+CuStatus scan_wave(source *s, audio_file *f) {
   enum { kMpegLayer2 = 0x50, kMpegLayer3 = 0x55 };
   const byte_order order = MATCHES(s, f->start, "RIFX") ? kBigEndian : kLittleEndian;
   const layout l = {4, 4, 2, order, .samples = "data", .needed = {"fmt ", "ds64"}};

@@ -1,4 +1,4 @@
-// The containers that are a run of compressed frames or pages: FLAC, Ogg and MP3.
+// Scans the containers that consist of compressed frames or pages: FLAC, Ogg and MP3.
 #include <string.h>
 
 #include "tools/audio-containers.h"
@@ -34,15 +34,15 @@ static int64_t take_count(uint8_t *streaminfo) {
   return is_placeholder(count * channels * ((depth + 7) / 8)) ? 0 : (int64_t)count;
 }
 
-CuStatus measure_flac(source *s, audio_file *f) {
+CuStatus scan_flac(source *s, audio_file *f) {
   enum { kMagic = 4, kBlockHeader = 4, kIsLast = 0x80, kStreaminfo = 34 };
   f->body = f->start + kMagic;
   for (bool is_last = false; !is_last;) {
-    if (!source_has(s, f->body + kBlockHeader)) return refuse_cut(s, f);
+    if (!source_has(s, f->body + kBlockHeader)) return refuse_truncated(s, f);
     is_last = *source_at(s, f->body) & kIsLast;
     f->body += kBlockHeader + get_number(source_at(s, f->body + 1), 3, kBigEndian);
   }
-  if (!source_has(s, f->body)) return refuse_cut(s, f);
+  if (!source_has(s, f->body)) return refuse_truncated(s, f);
   bytes_append(f->header, source_at(s, f->start), kMagic + kBlockHeader + kStreaminfo);
   f->header->data[kMagic] |= kIsLast;
   const int64_t count = take_count(f->header->data + kMagic + kBlockHeader);
@@ -59,7 +59,7 @@ CuStatus measure_flac(source *s, audio_file *f) {
 
 enum { kPageFlags = 5, kPageNumber = 18, kPageCrc = 22, kPageHeader = 27 };
 
-// The size of the page that starts there, or 0 if it is not all there.
+// The size of the page at `at`, or 0 if the page is truncated.
 static size_t page_size(source *s, size_t at) {
   if (!source_has(s, at + kPageHeader)) return 0;
   const size_t segments = *source_at(s, at + kPageHeader - 1);
@@ -79,13 +79,13 @@ static bool is_page_intact(const uint8_t *page, size_t size) {
                       polynomial) == get_number(page + kPageCrc, 4, kLittleEndian);
 }
 
-// libsndfile would pass over a page that is missing or damaged.
-CuStatus measure_ogg(source *s, audio_file *f) {
+// Checks every page, because libsndfile would skip a missing or damaged one.
+CuStatus scan_ogg(source *s, audio_file *f) {
   enum { kFirstPage = 2, kLastPage = 4 };
   f->body = f->end = f->start;
   for (size_t number = 0, flags = 0; !(flags & kLastPage); number++) {
     const size_t size = page_size(s, f->end);
-    if (size == 0) return refuse_cut(s, f);
+    if (size == 0) return refuse_truncated(s, f);
     const uint8_t *page = source_at(s, f->end);
     flags = page[kPageFlags];
     if (number == 1 && (flags & kFirstPage))
@@ -113,7 +113,7 @@ static mp3_frame parse_frame(const uint8_t *h) {
   enum { kReserved = 1, kMpeg2 = 2, kMpeg1 = 3, kLayer3 = 1, kLayer2 = 2, kMono = 3 };
   static const int kRates[4] = {44100, 48000, 32000};
   static const int kKilobits[3][16] = {
-      {0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160},  // after MPEG-1
+      {0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160},  // MPEG-2 and 2.5
       [kLayer3] = {0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320},
       [kLayer2] = {0, 32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384}};
   const int version = h[1] >> 3 & 3, layer = h[1] >> 1 & 3, is_padded = h[2] >> 1 & 1;
@@ -137,8 +137,8 @@ static mp3_frame frame_at(source *s, size_t at) {
 
 bool is_mp3_frame(source *s, size_t at) { return frame_at(s, at).size > 0; }
 
-// The count of frames in the Xing header of the frame there: 0 if it has none, and -1 if there is
-// no such header.
+// Returns the frame count from the Xing header of the frame at `at`. It is 0 if the header has no
+// count, and -1 if there is no Xing header.
 static int64_t xing_count(source *s, size_t at) {
   enum { kCountField = 8, kHasCount = 1 };
   at += frame_at(s, at).side_info_end;
@@ -147,8 +147,9 @@ static int64_t xing_count(source *s, size_t at) {
   return count[-1] & kHasCount ? (int64_t)get_number(count, 4, kBigEndian) : 0;
 }
 
-// Without a true Xing header, libsndfile stops at a length that it estimates from the size of the
-// first frame. A silent frame of the lowest bit rate, put first, keeps that estimate long enough.
+// Without a correct Xing header, libsndfile stops at a length that it estimates from the size of
+// the first frame. Putting a silent frame of the lowest bit rate first keeps that estimate long
+// enough.
 static void add_silent_frame(audio_file *f, const uint8_t *like) {
   enum { kNoCrc = 1, kRateBits = 0x0c, kLowestBitRate = 0x10 };
   const uint8_t h[kFrameHeader] = {like[0], like[1] | kNoCrc,
@@ -159,8 +160,8 @@ static void add_silent_frame(audio_file *f, const uint8_t *like) {
   f->lead_in = frame.samples;
 }
 
-CuStatus measure_mp3(source *s, audio_file *f) {
-  source_take_all(s);
+CuStatus scan_mp3(source *s, audio_file *f) {
+  source_read_all(s);
   const mp3_frame first = frame_at(s, f->start);
   const int64_t declared = xing_count(s, f->start);
   const size_t audio_start = f->start + (declared >= 0 ? first.size : 0);
@@ -172,7 +173,7 @@ CuStatus measure_mp3(source *s, audio_file *f) {
       break;
     f->end += frame.size;
   }
-  if (!source_has(s, f->end) || count < declared) return refuse_cut(s, f);
+  if (!source_has(s, f->end) || count < declared) return refuse_truncated(s, f);
   f->body = count == declared ? f->start : audio_start, f->body_end = f->end;
   if (count == declared) return kCuOk;  // the decoder then trims the encoder's delay and padding
   add_silent_frame(f, source_at(s, f->start));

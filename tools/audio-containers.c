@@ -1,4 +1,5 @@
-// What all containers share, and the two that are only a header and samples: AU and SPHERE.
+// The code that all containers share, and the scanning of AU and SPHERE, which are only a header
+// and samples.
 #include "tools/audio-containers.h"
 
 #include <stdlib.h>
@@ -9,9 +10,9 @@
 // ---- The stream ----
 
 uint8_t *bytes_reserve(audio_bytes *b, size_t size) {
-  if (b->size + size > b->room) {
-    b->room = 2 * (b->size + size);
-    b->data = program_allocated(realloc(b->data, b->room));
+  if (b->size + size > b->capacity) {
+    b->capacity = 2 * (b->size + size);
+    b->data = program_allocated(realloc(b->data, b->capacity));
   }
   return b->data + b->size;
 }
@@ -21,7 +22,7 @@ void bytes_append(audio_bytes *b, const void *data, size_t size) {
   b->size += size;
 }
 
-// A header's size may be false, so memory is taken only as the bytes arrive.
+// A header may declare a false size, so memory is allocated only as the bytes arrive.
 bool source_has(source *s, size_t size) {
   enum { kBlock = 1 << 16 };
   audio_bytes *b = s->bytes;
@@ -35,7 +36,7 @@ bool source_has(source *s, size_t size) {
   return b->size >= size;
 }
 
-size_t source_take_all(source *s) {
+size_t source_read_all(source *s) {
   source_has(s, SIZE_MAX);
   return s->bytes->size;
 }
@@ -48,10 +49,10 @@ static bool is_archive_entry(source *s, size_t at) {
   return end > at && MATCHES(s, end, " RIF?????WAVE");
 }
 
-void source_settle_end(source *s, size_t at) {
+void source_read_to_entry_end(source *s, size_t at) {
   if (source_has(s, at) && (s->in_archive || is_archive_entry(s, at)))
     s->bytes->size = at, s->has_ended = true;
-  source_take_all(s);
+  source_read_all(s);
 }
 
 bool source_matches(source *s, size_t at, const char *pattern, size_t size) {
@@ -77,7 +78,7 @@ void put_number(uint8_t *at, int size, byte_order order, size_t value) {
 
 enum { kId3v1Size = 128, kId3v2Header = 10, kApeHeader = 32, kApeSizeField = 12 };
 
-// The size of the tag that starts there, or 0.
+// The size of the tag at `at`, or 0 if there is none.
 static size_t tag_size(source *s, size_t at) {
   if (MATCHES(s, at, "ID3?\0?????")) {
     const uint8_t *h = source_at(s, at);
@@ -90,7 +91,7 @@ static size_t tag_size(source *s, size_t at) {
     return kApeHeader + get_number(source_at(s, at + kApeSizeField), 4, kLittleEndian);
   if (MATCHES(s, at, "LYRICSBEGIN")) {
     static const char kEnd[] = "LYRICS200";
-    const size_t left = source_take_all(s) - at;
+    const size_t left = source_read_all(s) - at;
     const uint8_t *end = memmem(source_at(s, at), left, kEnd, strlen(kEnd));
     return end != NULL ? (size_t)(end - source_at(s, at)) + strlen(kEnd) : 0;
   }
@@ -105,7 +106,7 @@ size_t skip_tags(source *s, size_t at) {
   }
 }
 
-// The place before the APE and ID3v1 tags with which a body ends.
+// Returns the end of a body without its trailing APE and ID3v1 tags.
 static size_t before_tags(source *s, size_t body, size_t end) {
   if (end - body >= kId3v1Size && MATCHES(s, end - kId3v1Size, "TAG")) end -= kId3v1Size;
   if (end - body < kApeHeader || !MATCHES(s, end - kApeHeader, "APETAGEX")) return end;
@@ -115,8 +116,8 @@ static size_t before_tags(source *s, size_t body, size_t end) {
 
 // ---- Lengths ----
 
-// They write 0, or about the largest size that the field holds, signed or not. For AIFF, sox writes
-// about 0x7f000000.
+// Programs write 0, or about the largest size that the field holds, signed or not. For AIFF, sox
+// writes about 0x7f000000.
 bool is_placeholder(size_t size) {
   return size == 0 || size >= kMaxSize / 2 || (size >= 0xffff0000 && size <= UINT32_MAX) ||
          (size >= 0x7fff0000 && size <= 0x80000100) || (size >= 0x7effff00 && size <= 0x7f000100);
@@ -124,7 +125,7 @@ bool is_placeholder(size_t size) {
 
 CuStatus end_body_at_next_file(source *s, audio_file *f) {
   enum { kMagicSize = 4 };
-  const size_t size = source_take_all(s);
+  const size_t size = source_read_all(s);
   size_t end = f->body;
   for (;; end++) {
     const uint8_t *next =
@@ -152,7 +153,7 @@ void end_file_near(source *s, audio_file *f, size_t at) {
   f->end = source_has(s, at + kEstimateError + 1) ? at : s->bytes->size;
 }
 
-CuStatus refuse_cut(source *s, const audio_file *f) {
+CuStatus refuse_truncated(source *s, const audio_file *f) {
   return CuTokenReader_Refuse(s->in, "the %s is cut short", f->container->name);
 }
 
@@ -170,12 +171,12 @@ static CuStatus copy_header(source *s, audio_file *f, size_t size, size_t min_si
   f->body = f->start + size;
   if (size < min_size)
     return CuTokenReader_Refuse(s->in, "the %s header is damaged", f->container->name);
-  if (!source_has(s, f->body)) return refuse_cut(s, f);
+  if (!source_has(s, f->body)) return refuse_truncated(s, f);
   bytes_append(f->header, source_at(s, f->start), size);
   return kCuOk;
 }
 
-// A size of 0 is unknown.
+// A size of 0 means that the length is unknown.
 static CuStatus end_samples(source *s, audio_file *f, size_t size) {
   if (size == 0) return end_body_at_next_file(s, f);
   const CuStatus status = end_body_after(s, f, size);
@@ -183,7 +184,7 @@ static CuStatus end_samples(source *s, audio_file *f, size_t size) {
   return status;
 }
 
-static CuStatus measure_au(source *s, audio_file *f) {
+static CuStatus scan_au(source *s, audio_file *f) {
   enum { kOffsetField = 4, kSizeField = 8, kMinHeader = 24 };
   const size_t offset = get_number(source_at(s, f->start + kOffsetField), 4, kBigEndian);
   const CuStatus status = copy_header(s, f, offset, kMinHeader);
@@ -193,14 +194,14 @@ static CuStatus measure_au(source *s, audio_file *f) {
   return end_samples(s, f, size == UINT32_MAX ? 0 : size);
 }
 
-// The number in a line such as "sample_count -i 4800", or 0.
+// Returns the number in a line such as "sample_count -i 4800", or 0 if there is no such line.
 static double sphere_field(const char *header, const char *name) {
   const char *line = strstr(header, name),
              *value = line != NULL ? strchr(line + strlen(name), ' ') : NULL;
   return value != NULL ? (double)strtoull(value, NULL, 10) : 0;
 }
 
-static CuStatus measure_sphere(source *s, audio_file *f) {
+static CuStatus scan_sphere(source *s, audio_file *f) {
   enum { kSizeField = 8, kSizeDigits = 7, kMinHeader = 1024 };
   char digits[kSizeDigits + 1] = "";
   memcpy(digits, source_at(s, f->start + kSizeField), kSizeDigits);
@@ -216,23 +217,23 @@ static CuStatus measure_sphere(source *s, audio_file *f) {
   return end_samples(s, f, size < (double)kMaxSize ? (size_t)size : kMaxSize);
 }
 
-// ---- Telling them apart ----
+// ---- Identifying a container ----
 
 #define SIGNATURE(literal) literal, sizeof(literal) - 1
 
 const container *container_at(source *s, size_t at) {
-  static const container kMp3 = {"MP3", .measure = measure_mp3};
+  static const container kMp3 = {"MP3", .scan = scan_mp3};
   static const container kContainers[] = {
-      {"WAV", SIGNATURE("RIFF????WAVE"), measure_wave},
-      {"WAV", SIGNATURE("RIFX????WAVE"), measure_wave},
-      {"WAV", SIGNATURE("RF64????WAVE"), measure_wave},
-      {"Wave64", SIGNATURE("riff\x2e\x91\xcf\x11"), measure_wave64},
-      {"AIFF", SIGNATURE("FORM????AIF?"), measure_aiff},
-      {"CAF", SIGNATURE("caff\0\1\0\0"), measure_caf},
-      {"AU", SIGNATURE(".snd\0\0??????\0\0\0"), measure_au},
-      {"SPHERE", SIGNATURE("NIST_1A\n???????"), measure_sphere},
-      {"FLAC", SIGNATURE("fLaC?\0\0\x22"), measure_flac},
-      {"Ogg", SIGNATURE("OggS\0"), measure_ogg}};
+      {"WAV", SIGNATURE("RIFF????WAVE"), scan_wave},
+      {"WAV", SIGNATURE("RIFX????WAVE"), scan_wave},
+      {"WAV", SIGNATURE("RF64????WAVE"), scan_wave},
+      {"Wave64", SIGNATURE("riff\x2e\x91\xcf\x11"), scan_wave64},
+      {"AIFF", SIGNATURE("FORM????AIF?"), scan_aiff},
+      {"CAF", SIGNATURE("caff\0\1\0\0"), scan_caf},
+      {"AU", SIGNATURE(".snd\0\0??????\0\0\0"), scan_au},
+      {"SPHERE", SIGNATURE("NIST_1A\n???????"), scan_sphere},
+      {"FLAC", SIGNATURE("fLaC?\0\0\x22"), scan_flac},
+      {"Ogg", SIGNATURE("OggS\0"), scan_ogg}};
   for (size_t i = 0; i < sizeof kContainers / sizeof kContainers[0]; i++) {
     const container *c = &kContainers[i];
     if (source_matches(s, at, c->signature, c->signature_size)) return c;

@@ -9,7 +9,7 @@
 
 #include "tools/audio-containers.h"
 
-// ---- A measured file, as libsndfile sees it ----
+// ---- A scanned file, presented through libsndfile's virtual I/O ----
 
 typedef struct {
   const uint8_t *header, *body;
@@ -42,8 +42,8 @@ static sf_count_t read_from(void *to, sf_count_t count, void *file) {
 
 // ---- Samples ----
 
-// Brings floats from libsndfile's full scale of 1 to that of int16. Programs also save samples that
-// are on the scale of int16 already, in a float or a 32-bit file.
+// Rescales floats from libsndfile's full scale of 1 to that of int16. Some programs save samples
+// that are already on the scale of int16 in a float or 32-bit file, so the peak is checked first.
 static CuStatus scale(CuTokenReader *in, audio *a, float *x, int64_t count, int encoding) {
   const float full_scale = 1 << 15, headroom = 64;
   float peak = 0;
@@ -67,7 +67,7 @@ static CuStatus scale(CuTokenReader *in, audio *a, float *x, int64_t count, int 
   return CuVector_Scale(CuVector_Wrap(x, count, 1, kCuFloat, kCuHost), full_scale);
 }
 
-// Reads up to `frames` to the place after those that are decoded.
+// Decodes up to `frames` into the space after the samples that are already decoded.
 static sf_count_t read_frames(SNDFILE *sound, audio *a, sf_count_t frames, size_t frame_size) {
   void *to = bytes_reserve(&a->decoded, (size_t)frames * frame_size);
   return a->samples.dtype == kCuInt16 ? sf_readf_short(sound, to, frames)
@@ -139,12 +139,12 @@ CuStatus audio_read(CuTokenReader *in, void *recording) {
   source s = {in, &a->encoded, a->in_archive, .has_ended = false};
   audio_file f = {.start = skip_tags(&s, 0)};
   f.container = container_at(&s, f.start);
-  if (a->in_archive && (f.container == NULL || f.container->measure != measure_wave))
+  if (a->in_archive && (f.container == NULL || f.container->scan != scan_wave))
     return CuTokenReader_Refuse(in, "audio in an archive must be WAV");
   if (f.container == NULL) return refuse_format(&s, "the audio's format is unknown");
   while (f.container != NULL) {
     f.header = &a->header, f.header->size = 0, f.min_frames = -1;
-    CuStatus status = f.container->measure(&s, &f);
+    CuStatus status = f.container->scan(&s, &f);
     if (status == kCuOk) status = decode(&s, a, &f);
     if (status != kCuOk) return status;
     f = (audio_file){.start = skip_tags(&s, f.end)};
@@ -155,7 +155,7 @@ CuStatus audio_read(CuTokenReader *in, void *recording) {
       in,
       "%zu bytes after the audio are neither tags nor another file: it is damaged, or its "
       "header gives too short a length",
-      source_take_all(&s) - f.start);
+      source_read_all(&s) - f.start);
 }
 
 void audio_free(audio *recording) {

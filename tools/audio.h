@@ -1,4 +1,5 @@
-// The audio reader of every program. A recording is decoded whole, or refused with the cause.
+// The audio reader that all programs share. It decodes a recording in full, or reports why it
+// cannot.
 #pragma once
 
 #include "cumatrix/cumatrix.h"
@@ -7,12 +8,12 @@
 
 typedef struct {
   uint8_t *data;
-  size_t size, room;
+  size_t size, capacity;
 } audio_bytes;
 
 // Starts as `{0}`, and keeps its memory from one recording to the next.
 typedef struct {
-  bool in_archive;  // so that the stream's end is not the recording's
+  bool in_archive;  // other entries may follow the recording in the stream
   int rate;
   CuMatrix samples;     // a view: a column for each channel, of int16 or of floats on that scale
   const char *warning;  // if not NULL, what the user should be told about this recording

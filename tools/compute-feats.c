@@ -1,3 +1,4 @@
+// Computes filterbank or MFCC features for a table of audio, with the options of Kaldi's programs.
 #include "tools/compute-feats.h"
 
 #include <inttypes.h>
@@ -18,16 +19,17 @@ static void register_options(CuOptions *options) {
   static int64_t ignored_count = -1;
   CuFeatureOptions_Register(&settings, options);
   CuOptions_RegisterInt(options, "channel", &channel, "0 for left, 1 for right, -1 to expect mono");
-  CuOptions_RegisterDouble(options, "min-duration", &min_duration, "Skip audio with fewer seconds");
+  CuOptions_RegisterDouble(options, "min-duration", &min_duration,
+                           "Skip audio shorter than this, in seconds");
   CuOptions_RegisterBool(options, "subtract-mean", &subtract_mean,
                          "Subtract each utterance's mean");
   CuOptions_RegisterString(options, "output-format", &output_format, "kaldi or htk");
   CuOptions_RegisterString(options, "vtln-map", &vtln_map,
                            "A table of each utterance's --vtln-warp");
   CuOptions_RegisterString(options, "utt2spk", &utt2spk,
-                           "A table of speakers, if those are by speaker");
+                           "A table of speakers, if --vtln-map is keyed by speaker");
   CuOptions_RegisterString(options, "write-utt2dur", &write_utt2dur,
-                           "A table to get each length in seconds");
+                           "A table to write each utterance's duration to, in seconds");
   CuOptions_RegisterBool(options, "allow-downsample", &allow_downsample,
                          "Resample audio whose rate is above --sample-frequency");
   CuOptions_RegisterBool(options, "allow-upsample", &allow_upsample,
@@ -74,7 +76,8 @@ static CuStatus write_htk(CuTokenWriter *out, const void *features) {
 
 static bool writes_htk(void) { return strcmp(output_format, "htk") == 0; }
 
-// The samples on the computer's device and at its rate. *owned has them if they had to be copied.
+// Returns the samples on the feature computer's device and at its rate. If that needs a copy,
+// *owned receives it.
 static CuVector prepare_samples(job *j, CuVector samples, int rate, CuVector *owned) {
   if (j->computer.device != kCuHost) {
     CuVector_Init(owned, samples.dim, samples.dtype);
@@ -111,7 +114,8 @@ static void write_features(const job *j, const char *key, CuVector samples) {
   CuMatrix_Free(&features);
 }
 
-// Returns false if the audio is skipped. Without the table's option p, that would be an error.
+// Returns false if the audio is to be skipped. Without the rspecifier's option p, a wrong rate ends
+// the program instead.
 static bool check_rate(const job *j, const char *key, int rate) {
   const bool is_higher = rate > settings.sample_frequency;
   if (rate == settings.sample_frequency || (is_higher ? allow_downsample : allow_upsample))
@@ -163,7 +167,7 @@ int compute_feats_main(const char *name, const char *usage, CuFeatureKind kind, 
   CuTableReader_Open(&reader, input, flags);
   if (vtln_map[0] != '\0') CuTableLookup_Open(&j.warps, vtln_map, flags);
   if (utt2spk[0] != '\0') CuTableLookup_Open(&j.speakers, utt2spk, flags);
-  // HTK's entries lack the mark of a binary one.
+  // HTK entries must not start with Kaldi's binary marker, so the table is opened as text.
   j.output =
       program_open_writer(CuOptions_GetArg(options, 2), flags | (writes_htk() ? kCuFileText : 0));
   if (write_utt2dur[0] != '\0') j.durations = program_open_writer(write_utt2dur, flags);

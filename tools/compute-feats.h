@@ -1,4 +1,4 @@
-// The body of the two programs that turn a table of audio into one of features.
+// The main function that cu-compute-fbank-feats and cu-compute-mfcc-feats share.
 #pragma once
 
 #include "cumatrix/features.h"

@@ -1,3 +1,4 @@
+// A replacement for Kaldi's compute-fbank-feats.
 #include "tools/audio.h"
 #include "tools/compute-feats.h"
 

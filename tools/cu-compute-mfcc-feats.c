@@ -1,3 +1,4 @@
+// A replacement for Kaldi's compute-mfcc-feats.
 #include "tools/audio.h"
 #include "tools/compute-feats.h"
 

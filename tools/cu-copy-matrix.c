@@ -1,10 +1,11 @@
+// A replacement for Kaldi's copy-matrix and copy-feats.
 #include <inttypes.h>
 
 #include "tools/program-files.h"
 
 static const char kUsage[] =
     "Copies a matrix, or a table of them, as Kaldi's copy-matrix and copy-feats do. It also reads\n"
-    ".npy files and columns of text, and writes an output named .npy or .csv as such.\n\n"
+    ".npy files and columns of text, and writes .npy or CSV if the output has that extension.\n\n"
     "Usage: cu-copy-matrix [options] <matrix-in> <matrix-out>\n"
     "   or: cu-copy-matrix [options] <rspecifier> <wspecifier>\n"
     " e.g.: cu-copy-matrix --binary=false final.mat -\n"
@@ -55,17 +56,20 @@ int main(int argc, char **argv) {
   program_register_double(options);
   program_register_output(options);
   CuOptions_RegisterBool(options, "htk-in", &htk_in, "The input is in HTK's format");
-  CuOptions_RegisterDouble(options, "scale", &scale, "Multiply by this, first");
+  CuOptions_RegisterDouble(options, "scale", &scale,
+                           "Multiply by this factor, before any other step");
   CuOptions_RegisterBool(options, "apply-log", &apply_log, "Take the log, after a floor of 1e-20");
   CuOptions_RegisterBool(options, "apply-exp", &apply_exp, "Take the exponential");
   CuOptions_RegisterBool(options, "apply-softmax-per-row", &apply_softmax,
                          "Take each row's softmax");
-  CuOptions_RegisterDouble(options, "apply-power", &power, "Raise to this power, last");
+  CuOptions_RegisterDouble(options, "apply-power", &power,
+                           "Raise to this power, after all other steps");
   CuOptions_RegisterBool(options, "compress", &compress,
                          "Write in Kaldi's lossy compressed format");
-  CuOptions_RegisterInt(options, "compression-method", &method, "With --compress, Kaldi's 1 to 7");
+  CuOptions_RegisterInt(options, "compression-method", &method,
+                        "Kaldi's method for --compress, from 1 to 7");
   CuOptions_RegisterString(options, "write-num-frames", &lengths_output,
-                           "A table to get the number of rows of each entry");
+                           "A table to write each entry's number of rows to");
   program_parse(argc, argv);
   const char *input = CuOptions_GetArg(options, 1), *output = CuOptions_GetArg(options, 2);
   if (apply_log + apply_exp + apply_softmax > 1) {

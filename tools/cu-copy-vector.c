@@ -1,11 +1,11 @@
+// A replacement for Kaldi's copy-vector.
 #include <inttypes.h>
 
 #include "tools/program-files.h"
 
 static const char kUsage[] =
-    "Copies a vector, or a table of them, as Kaldi's copy-vector does. It also reads .npy files "
-    "and\n"
-    "a row or column of text, and writes an output named .npy or .csv as such.\n\n"
+    "Copies a vector, or a table of them, as Kaldi's copy-vector does. It also reads .npy files\n"
+    "and a row or column of text, and writes .npy or CSV if the output has that extension.\n\n"
     "Usage: cu-copy-vector [options] <vector-in> <vector-out>\n"
     "   or: cu-copy-vector [options] <rspecifier> <wspecifier>\n"
     " e.g.: cu-copy-vector scp:ivectors.scp ark,t:-";
@@ -40,8 +40,8 @@ int main(int argc, char **argv) {
   program_register_input(options);
   program_register_double(options);
   program_register_output(options);
-  CuOptions_RegisterDouble(options, "scale", &scale, "Multiply by this");
-  CuOptions_RegisterInt(options, "change-dim", &new_dim, "Cut, or pad with zeros, to this length");
+  CuOptions_RegisterDouble(options, "scale", &scale, "Multiply by this factor");
+  CuOptions_RegisterInt(options, "change-dim", &new_dim, "Truncate or zero-pad to this length");
   program_parse(argc, argv);
   const char *input = CuOptions_GetArg(options, 1), *output = CuOptions_GetArg(options, 2);
 

@@ -1,3 +1,4 @@
+// Reports the build's configuration, the CPU and each GPU.
 #include "tools/program.h"
 
 static const char kUsage[] =

@@ -1,11 +1,11 @@
+// A replacement for Kaldi's matrix-dim.
 #include <inttypes.h>
 
 #include "tools/program-files.h"
 
 static const char kUsage[] =
-    "Prints the rows and columns of a matrix, or the key, rows and columns of each in a table, "
-    "with\n"
-    "tabs between, as Kaldi's matrix-dim does.\n\n"
+    "Prints the rows and columns of a matrix, or the key, rows and columns of each in a table,\n"
+    "separated by tabs, as Kaldi's matrix-dim does.\n\n"
     "Usage: cu-matrix-dim [options] <matrix-in>|<rspecifier>\n"
     " e.g.: cu-matrix-dim final.mat | cut -f 2";
 

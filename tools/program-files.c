@@ -24,8 +24,9 @@ CuDtype program_dtype(void) { return in_double ? kCuDouble : kCuFloat; }
 
 void program_register_output(CuOptions *options) {
   CuOptions_RegisterBool(options, "binary", &binary,
-                         "Write one object in binary; a table has 'ark,t'");
-  CuOptions_RegisterBool(options, "exact", &exact, "Give text all its digits, not Kaldi's 7");
+                         "Write a single object in binary; tables use 'ark,t' for text");
+  CuOptions_RegisterBool(options, "exact", &exact,
+                         "Write text with full precision, not Kaldi's 7 digits");
 }
 
 static bool has_extension(const char *name, const char *extension) {
@@ -61,12 +62,13 @@ bool program_copies_tables(const char *input, const char *output) {
   return CuTable_IsSpecifier(input);
 }
 
-// Of two tables in one file, the later would replace the other.
+// Refuses a file that another output table already uses, since one table would replace the other.
 static void claim_file(const char *path) {
   static struct stat taken[2 * kMaxWriters];
   static int count;
   struct stat file;
-  if (strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0) return;  // appended
+  if (strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0)
+    return;  // these are appended to
   if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_nlink > 1) return;
   for (int i = 0; i < count; i++) {
     if (taken[i].st_dev == file.st_dev && taken[i].st_ino == file.st_ino)

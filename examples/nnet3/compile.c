@@ -1,22 +1,22 @@
-// From a model's graph to layers. It works back from the output, so that a branch that is only for
-// training is never looked at.
+// Compiles a model's graph into layers. It works back from the output node, so branches that are
+// used only in training are never visited.
 #include "examples/nnet3/time.h"
 
 typedef struct {
-  enum { kUnseen, kUnderWay, kDone } state;
-  nnet3_term whole;
+  enum { kUnvisited, kVisiting, kDone } state;
+  nnet3_term output;
 } node;
 
 typedef struct {
   const nnet3_model *model;
   CuWeightFormat format;
-  node *nodes;  // for each line
+  node *nodes;  // one for each config line
   nnet3_network net;
 } compiler;
 
-// ---- Lines, such as "component-node name=a component=a input=Append(b, c)" ----
+// ---- Config lines, such as "component-node name=a component=a input=Append(b, c)" ----
 
-// `key` is like " dim=".
+// `key` includes the space before it and the equals sign, as in " dim=".
 static const char *value_of(const char *line, const char *key) {
   const char *found = strstr(line, key);
   if (found == NULL) program_fail("'%s' is missing from the model's line: %s", key + 1, line);
@@ -29,7 +29,8 @@ static bool starts_with(const char *text, const char *word) {
 
 static int64_t size_of(const char *line, const char *key) {
   const int64_t size = strtoll(value_of(line, key), NULL, 10);
-  if (size < 0 || size > INT32_MAX) program_fail("a size is impossible in the line: %s", line);
+  if (size < 0 || size > INT32_MAX)
+    program_fail("a dimension is out of range in the line: %s", line);
   return size;
 }
 
@@ -43,7 +44,7 @@ static const nnet3_component *component_of(const nnet3_model *model, const char 
 
 // ---- Nodes ----
 
-// NOLINTBEGIN(misc-no-recursion): a node is compiled after those that it reads
+// NOLINTBEGIN(misc-no-recursion): a node is compiled after the nodes that it reads
 static nnet3_term find(void *context, const char *text, bool must_be_constant);
 
 static nnet3_term add_layer(compiler *c, const char *name, const char *line) {
@@ -71,7 +72,7 @@ static nnet3_term add_layer(compiler *c, const char *name, const char *line) {
   return (nnet3_term){c->net.count - 1, .cols = layer.dim, .round = 1, .scale = 1};
 }
 
-static nnet3_term narrow(compiler *c, const char *line) {
+static nnet3_term dim_range(compiler *c, const char *line) {
   nnet3_term term = find(c, value_of(line, " input-node="), false);
   const int64_t col = size_of(line, " dim-offset="), cols = size_of(line, " dim=");
   if (col + cols > term.cols) program_fail("the range is too wide in the line: %s", line);
@@ -79,7 +80,7 @@ static nnet3_term narrow(compiler *c, const char *line) {
   return term;
 }
 
-// The name ends at any space.
+// Compiles the node that `text` names, up to the first space, and returns a term for its output.
 static nnet3_term find(void *context, const char *text, bool must_be_constant) {
   compiler *c = context;
   char *name = program_format("%.*s", (int)strcspn(text, " "), text);
@@ -89,16 +90,16 @@ static nnet3_term find(void *context, const char *text, bool must_be_constant) {
   if (i == c->model->line_count) program_fail("the model has no node named '%s'", name);
   const char *line = c->model->lines[i];
   node *n = &c->nodes[i];
-  if (n->state == kUnderWay) program_fail("the node %s is recurrent, which is not supported", name);
-  if (n->state == kUnseen) {
-    n->state = kUnderWay;
-    n->whole = starts_with(line, "dim-range-node") ? narrow(c, line) : add_layer(c, name, line);
+  if (n->state == kVisiting) program_fail("the node %s is recurrent, which is not supported", name);
+  if (n->state == kUnvisited) {
+    n->state = kVisiting;
+    n->output = starts_with(line, "dim-range-node") ? dim_range(c, line) : add_layer(c, name, line);
     n->state = kDone;
   }
-  if (must_be_constant && !c->net.layers[n->whole.source].is_constant)
+  if (must_be_constant && !c->net.layers[n->output.source].is_constant)
     program_fail("ReplaceIndex is supported only for the i-vector, not for %s", name);
   free(name);
-  return n->whole;
+  return n->output;
 }
 // NOLINTEND(misc-no-recursion)
 
@@ -112,13 +113,13 @@ static int64_t gcd(int64_t a, int64_t b) {
   return llabs(a);
 }
 
-// Each layer gets the coarsest grid of times that holds all that its readers ask for. That is what
-// spares a chain model two thirds of the work in its upper layers.
+// Gives each layer the coarsest grid of times that covers every time that its readers need. In a
+// chain model, this saves two thirds of the work in the upper layers.
 static void choose_grids(nnet3_network *net) {
   net->layers[net->count - 1].step = net->subsampling;
   for (const nnet3_layer *l = net->layers + net->count - 1; l > net->layers; l--) {
-    const int64_t step = takes_windows(l) ? l->settings.input_period : l->step,
-                  phase = takes_windows(l) ? 0 : l->phase;
+    const int64_t step = computes_statistics(l) ? l->settings.input_period : l->step,
+                  phase = computes_statistics(l) ? 0 : l->phase;
     for (const nnet3_term *t = l->input.terms; t < l->input.terms + l->input.count; t++) {
       nnet3_layer *source = &net->layers[t->source];
       if (source->step == 0) source->phase = source_time(t, phase);
@@ -128,24 +129,26 @@ static void choose_grids(nnet3_network *net) {
   }
 }
 
-// How many frames are lost at each end of a long utterance, wherever it starts among any Rounds.
+// Finds the model's left and right context. With Round descriptors the context depends on the first
+// frame's time, so this takes the maximum over one period of start times.
 static void measure_context(nnet3_network *net) {
   int64_t period = 1;
   for (const nnet3_layer *l = net->layers; l < net->layers + net->count; l++) {
     for (const nnet3_term *t = l->input.terms; t < l->input.terms + l->input.count; t++)
-      period = earlier(period / gcd(period, t->round) * t->round, kFurthest);
+      period = earlier(period / gcd(period, t->round) * t->round, kMaxTimeOffset);
   }
-  span *has = program_calloc(net->count, sizeof *has);
+  span *available = program_calloc(net->count, sizeof *available);
   for (int64_t start = 0; start < period; start++) {
     const span frames = {start, start + INT32_MAX};
     for (int i = 0; i < net->count; i++) {
       const nnet3_layer *l = &net->layers[i];
-      has[i] = l->settings.kind == kFeatures ? frames : output_span(l, input_span(l, has), true);
+      available[i] =
+          l->settings.kind == kFeatures ? frames : output_span(l, input_span(l, available), true);
     }
-    net->left_context = later(net->left_context, has[net->count - 1].first - frames.first);
-    net->right_context = later(net->right_context, frames.last - has[net->count - 1].last);
+    net->left_context = later(net->left_context, available[net->count - 1].first - frames.first);
+    net->right_context = later(net->right_context, frames.last - available[net->count - 1].last);
   }
-  free(has);
+  free(available);
 }
 
 nnet3_network nnet3_compile(const nnet3_model *model, CuWeightFormat format, int64_t subsampling) {

@@ -1,19 +1,20 @@
-// What each kind of component computes.
+// The forward computation of per_frame kind of nnet3 component.
 #include "examples/nnet3/nnet3.h"
 
 static void require(bool holds, const nnet3_component *c, const char *problem) {
   if (!holds) program_fail("the component %s %s", c->name, problem);
 }
 
-// A TDNN is an affine layer whose input is appended to itself at several times. Each term gets its
-// own columns of the weights, so that nothing has to be copied to append them.
+// A TDNN component is an affine layer whose input is spliced at several time offsets. Each term is
+// multiplied by its own columns of the weights, so the spliced input is never built.
 static void prepare_affine(nnet3_layer *layer, const nnet3_component *c, CuWeightFormat format) {
   if (c->time_offsets.dim > 0) {
     const nnet3_descriptor one = layer->input;
     layer->input = (nnet3_descriptor){0};
     for (int64_t i = 0; i < c->time_offsets.dim; i++) {
       const int32_t offset = ((const int32_t *)c->time_offsets.data)[i];
-      require(offset >= -kFurthest && offset <= kFurthest, c, "has a time offset past 10000");
+      require(offset >= -kMaxTimeOffset && offset <= kMaxTimeOffset, c,
+              "has a time offset past 10000");
       nnet3_add_terms(&layer->input, &one, layer->input.dim, offset);
     }
     free(one.terms);
@@ -22,7 +23,8 @@ static void prepare_affine(nnet3_layer *layer, const nnet3_component *c, CuWeigh
   require(c->bias.dim == 0 || c->bias.dim == c->linear.rows, c, "has a bias of the wrong size");
   layer->dim = c->linear.rows;
 
-  // A fixed transform is small, and takes features of very different sizes.
+  // A fixed transform such as LDA stays in float: it is small, and its inputs differ widely in
+  // magnitude.
   if (strcmp(c->type, "<FixedAffineComponent>") == 0) format = kCuWeightsFloat;
   for (nnet3_term *t = layer->input.terms; t < layer->input.terms + layer->input.count; t++)
     CuWeights_Init(&t->weights, CuMatrix_ColRange(c->linear, t->to_col, t->cols), format);
@@ -80,18 +82,18 @@ static void normalize(CuMatrix y, CuMatrix x, const nnet3_component *c) {
   }
 }
 
-// Each row is a count, the sums, and perhaps the sums of squares.
+// Each output row has a count, the sums, and optionally the sums of squares.
 static void extract_stats(CuMatrix y, CuMatrix x, CuMatrix windows) {
-  CuMatrix each = program_matrix(x.rows, y.cols);
-  CuMatrix_Set(CuMatrix_ColRange(each, 0, 1), 1);
-  CuMatrix_CopyFromMat(CuMatrix_ColRange(each, 1, x.cols), x, kCuNoTrans);
-  if (y.cols > 1 + x.cols) CuMatrix_Pow(CuMatrix_ColRange(each, 1 + x.cols, x.cols), x, 2);
+  CuMatrix per_frame = program_matrix(x.rows, y.cols);
+  CuMatrix_Set(CuMatrix_ColRange(per_frame, 0, 1), 1);
+  CuMatrix_CopyFromMat(CuMatrix_ColRange(per_frame, 1, x.cols), x, kCuNoTrans);
+  if (y.cols > 1 + x.cols) CuMatrix_Pow(CuMatrix_ColRange(per_frame, 1 + x.cols, x.cols), x, 2);
   CuMatrix_SetZero(y);
-  CuMatrix_AddRowRanges(y, each, windows);
-  CuMatrix_Free(&each);
+  CuMatrix_AddRowRanges(y, per_frame, windows);
+  CuMatrix_Free(&per_frame);
 }
 
-// Each row is some copies of the log of the count, the means, and perhaps the deviations.
+// Each output row has copies of the log count, the means, and optionally the standard deviations.
 static void pool_stats(CuMatrix y, CuMatrix x, CuMatrix windows, const nnet3_component *c) {
   CuMatrix counts;
   CuMatrix_Init(&counts, y.rows, 1, kCuFloat);

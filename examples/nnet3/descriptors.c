@@ -1,9 +1,9 @@
-// Descriptors, such as Append(Offset(a, -1), Sum(a, Scale(0.5, b))). Each comes to a list of terms.
+// Parses descriptors, such as Append(Offset(a, -1), Sum(a, Scale(0.5, b))), into lists of terms.
 #include <math.h>
 
 #include "examples/nnet3/nnet3.h"
 
-enum { kDeepest = 100 };
+enum { kMaxDepth = 100 };
 
 typedef struct {
   const char *text, *at;
@@ -28,12 +28,12 @@ static double number(parser *p) {
   return x;
 }
 
-// A comma, and a number of frames.
-static int64_t frames(parser *p, int least) {
+// Parses a comma followed by a number of frames.
+static int64_t frames(parser *p, int min) {
   expect(p, ',');
   const double x = number(p);
-  if (x >= least && x <= kFurthest && x == trunc(x)) return (int64_t)x;
-  program_fail("%g is not from %d to %d in the descriptor %s", x, least, kFurthest, p->text);
+  if (x >= min && x <= kMaxTimeOffset && x == trunc(x)) return (int64_t)x;
+  program_fail("%g is not from %d to %d in the descriptor %s", x, min, kMaxTimeOffset, p->text);
 }
 
 void nnet3_add_terms(nnet3_descriptor *d, const nnet3_descriptor *other, int64_t col,
@@ -46,10 +46,10 @@ void nnet3_add_terms(nnet3_descriptor *d, const nnet3_descriptor *other, int64_t
   d->dim = col + other->dim;
 }
 
-// NOLINTBEGIN(misc-no-recursion): to a depth of kDeepest
+// NOLINTBEGIN(misc-no-recursion): to a depth of kMaxDepth
 static nnet3_descriptor parse(parser *p, int depth, bool must_be_constant);
 
-// The terms of Append go side by side, and those of Sum on top of each other.
+// Append puts its arguments in successive columns, and Sum adds them into the same columns.
 static nnet3_descriptor parse_list(parser *p, int depth, bool must_be_constant, bool is_sum) {
   nnet3_descriptor d = parse(p, depth, must_be_constant);
   while (accept(p, ',')) {
@@ -73,7 +73,7 @@ static nnet3_descriptor parse_arguments(parser *p, const char *name, int depth,
     for (int i = 0; i < d.count; i++) d.terms[i].scale *= scale;
   } else if (strcmp(name, "Offset") == 0) {
     d = parse(p, depth, must_be_constant);
-    const int64_t offset = frames(p, -kFurthest);
+    const int64_t offset = frames(p, -kMaxTimeOffset);
     for (int i = 0; i < d.count; i++) d.terms[i].before += offset;
   } else if (strcmp(name, "Round") == 0) {
     d = parse(p, depth, must_be_constant);
@@ -86,7 +86,7 @@ static nnet3_descriptor parse_arguments(parser *p, const char *name, int depth,
     // An utterance has one i-vector, so its time does not matter.
     d = parse(p, depth, true);
     expect(p, ','), expect(p, 't');
-    frames(p, -kFurthest);
+    frames(p, -kMaxTimeOffset);
   } else {
     program_fail("the descriptor %s is not supported: %s", name, p->text);
   }
@@ -94,7 +94,7 @@ static nnet3_descriptor parse_arguments(parser *p, const char *name, int depth,
 }
 
 static nnet3_descriptor parse(parser *p, int depth, bool must_be_constant) {
-  if (depth > kDeepest) program_fail("a descriptor is nested more than %d deep", kDeepest);
+  if (depth > kMaxDepth) program_fail("a descriptor is nested more than %d deep", kMaxDepth);
   p->at += strspn(p->at, " ");
   char *name = program_format("%.*s", (int)strcspn(p->at, " (),"), p->at);
   p->at += strlen(name);

@@ -1,4 +1,4 @@
-// A final.mdl or final.raw, binary or text.
+// Reads an nnet3 model from a final.mdl or final.raw, in binary or text.
 #include <stddef.h>
 
 #include "examples/nnet3/nnet3.h"
@@ -28,7 +28,7 @@ typedef enum { kInt, kReal, kBool, kVector, kMatrix, kUnusedVector } field_type;
 
 #define AT(member) offsetof(nnet3_component, member)
 
-// Any other field is for training, and holds only numbers or a boolean.
+// Every other field is used only in training, and holds only numbers or a boolean.
 static const struct {
   const char *token;
   field_type type;
@@ -85,7 +85,7 @@ static void read_field(CuTokenReader *in, const char *token, nnet3_component *c)
     read_value(in, next == 'T' || next == 'F' ? kBool : kReal, &unused);
 }
 
-// Passes over an object that starts with `opening`, without knowing its form.
+// Skips to the closing token that matches `opening`, without parsing what lies between.
 static void skip_object(CuTokenReader *in, const char *opening) {
   char *closing = program_format("</%s", opening + 1), byte = 0;
   for (size_t matched = 0; closing[matched] != '\0';) {

@@ -1,18 +1,18 @@
-// Runs frames through the layers. Each layer computes all the rows that have become possible, and
-// keeps those that its readers have yet to use. A whole utterance is simply one piece.
+// Streams frames through the layers. For each chunk, a layer computes every row whose inputs are
+// available, and keeps the rows that its readers will still need. A whole utterance is one chunk.
 #include "examples/nnet3/time.h"
 
 typedef struct {
-  CuMatrix rows;  // its latest, up to the last time that it has
+  CuMatrix rows;  // the most recent output rows
   span wanted;
-  int64_t needed_from;  // for later pieces
+  int64_t needed_from;  // the earliest time that later chunks will read
 } layer_state;
 
 struct nnet3_stream {
   const nnet3_network *net;
   bool is_xvector;
-  int64_t frames;  // before this piece
-  span *has;       // the times that each layer has computed in this utterance
+  int64_t frames;  // the number of frames before this chunk
+  span *computed;  // the times that each layer has computed in this utterance
   layer_state *states;
 };
 
@@ -23,7 +23,8 @@ typedef struct {
 // ---- A layer's input ----
 
 static int64_t row_at(const nnet3_stream *s, int layer, int64_t t) {
-  return s->states[layer].rows.rows - 1 - (s->has[layer].last - t) / s->net->layers[layer].step;
+  return s->states[layer].rows.rows - 1 -
+         (s->computed[layer].last - t) / s->net->layers[layer].step;
 }
 
 // Returns a copy on the selected device, and frees the original.
@@ -35,14 +36,16 @@ static CuMatrix uploaded(CuMatrix on_host) {
   return copy;
 }
 
-// A view. Only the rows of a Round are not evenly spaced, and have to be gathered.
+// Returns a view of a term's rows. With a Round they are not evenly spaced, so they are gathered
+// into *gathered.
 static CuMatrix rows_of(const nnet3_stream *s, const nnet3_term *term, times at,
                         CuMatrix *gathered) {
   const CuMatrix all = CuMatrix_ColRange(s->states[term->source].rows, term->from_col, term->cols);
   if (term->round == 1) {
-    const int64_t hop = at.step / s->net->layers[term->source].step,
+    const int64_t row_step = at.step / s->net->layers[term->source].step,
                   first = row_at(s, term->source, source_time(term, at.first));
-    return CuMatrix_EveryNthRow(CuMatrix_RowRange(all, first, (at.count - 1) * hop + 1), hop);
+    return CuMatrix_EveryNthRow(CuMatrix_RowRange(all, first, (at.count - 1) * row_step + 1),
+                                row_step);
   }
   CuMatrix indexes;
   CuMatrix_InitOn(&indexes, 1, at.count, kCuInt32, kCuHost, kCuUndefined);
@@ -56,11 +59,12 @@ static CuMatrix rows_of(const nnet3_stream *s, const nnet3_term *term, times at,
   return *gathered;
 }
 
-// Whether a term is all of its source's rows, and nothing else will want them.
-static bool can_take_over(const nnet3_stream *s, const nnet3_layer *l, const nnet3_term *term,
-                          times at) {
+// Whether a term covers all of its source's output, and is its only reader. The layer can then work
+// in place in the source's matrix.
+static bool can_reuse_source(const nnet3_stream *s, const nnet3_layer *l, const nnet3_term *term,
+                             times at) {
   const CuMatrix *rows = &s->states[term->source].rows;
-  return s->net->layers[term->source].readers == 1 && !takes_windows(l) && term->scale == 1 &&
+  return s->net->layers[term->source].readers == 1 && !computes_statistics(l) && term->scale == 1 &&
          term->round == 1 && term->cols == l->input.dim && rows->cols == term->cols &&
          rows->rows == at.count && row_at(s, term->source, source_time(term, at.first)) == 0;
 }
@@ -69,7 +73,7 @@ static bool can_take_over(const nnet3_stream *s, const nnet3_layer *l, const nne
 static CuMatrix sum_terms(nnet3_stream *s, const nnet3_layer *l, times at) {
   const nnet3_term *end = l->input.terms + l->input.count, *taken = l->input.terms;
   CuMatrix x = {0}, gathered = {0};
-  while (taken < end && !can_take_over(s, l, taken, at)) taken++;
+  while (taken < end && !can_reuse_source(s, l, taken, at)) taken++;
   taken < end ? CuMatrix_Swap(&x, &s->states[taken->source].rows)
               : CuMatrix_Init(&x, at.count, l->input.dim, kCuFloat);
   for (const nnet3_term *t = l->input.terms; t < end; t++) {
@@ -81,7 +85,7 @@ static CuMatrix sum_terms(nnet3_stream *s, const nnet3_layer *l, times at) {
   return x;
 }
 
-// ---- Its output ----
+// ---- A layer's output ----
 
 static CuMatrix multiply(const nnet3_stream *s, const nnet3_layer *l, times at) {
   CuMatrix y = program_matrix(at.count, l->dim), gathered = {0};
@@ -94,7 +98,8 @@ static CuMatrix multiply(const nnet3_stream *s, const nnet3_layer *l, times at) 
   return y;
 }
 
-// Gives each time its range of the input's rows, and returns the times of those.
+// Fills *windows with the range of input rows for each output time, and returns the times of the
+// input rows.
 static times find_windows(CuMatrix *windows, const nnet3_component *c, times at, span input) {
   const int64_t period = c->input_period, last_time = at.first + (at.count - 1) * at.step,
                 first = later(input.first, round_up(at.first - c->left_context, period)),
@@ -112,27 +117,30 @@ static times find_windows(CuMatrix *windows, const nnet3_component *c, times at,
 static CuMatrix compute(nnet3_stream *s, const nnet3_layer *l, times at) {
   if (l->settings.kind == kAffine) return multiply(s, l, at);
   CuMatrix windows = {0};
-  if (takes_windows(l)) at = find_windows(&windows, &l->settings, at, input_span(l, s->has));
+  if (computes_statistics(l))
+    at = find_windows(&windows, &l->settings, at, input_span(l, s->computed));
   CuMatrix x = sum_terms(s, l, at);
   nnet3_apply(l, &x, windows);
   CuMatrix_Free(&windows);
   return x;
 }
 
-// The rows of a given matrix whose first is at time `origin`. Its ends are repeated.
-static CuMatrix stretch(CuMatrix given, int64_t origin, times at) {
+// Returns the rows of `given` at these times, where its first row is at time `origin`. The first
+// and last rows are repeated as needed.
+static CuMatrix padded_rows(CuMatrix given, int64_t origin, times at) {
   const CuMatrix x = program_matrix(at.count, given.cols);
   CuMatrix_CopyRangeFromMatClamped(x, given, at.first - origin, at.first - origin + at.count, 0,
                                    given.rows - 1);
   return x;
 }
 
-// ---- What it keeps ----
+// ---- The rows that a layer keeps ----
 
 static void append(nnet3_stream *s, int i, CuMatrix fresh) {
   layer_state *state = &s->states[i];
   const int64_t step = s->net->layers[i].step, old = state->rows.rows,
-                kept = earlier(old, later(s->has[i].last - state->needed_from + step, 0) / step);
+                kept =
+                    earlier(old, later(s->computed[i].last - state->needed_from + step, 0) / step);
   if (kept > 0) {
     const CuMatrix joined = program_matrix(kept + fresh.rows, fresh.cols);
     CuMatrix_CopyFromMat(CuMatrix_RowRange(joined, 0, kept),
@@ -145,10 +153,10 @@ static void append(nnet3_stream *s, int i, CuMatrix fresh) {
   state->rows = fresh;
 }
 
-// Layer i has had its turn.
+// Notes which rows layer i will still need from its sources, and frees any that are finished with.
 static void release_sources(nnet3_stream *s, int i, bool is_last) {
   const nnet3_layer *l = &s->net->layers[i];
-  const int64_t next = s->has[i].last + l->step - l->settings.left_context;
+  const int64_t next = s->computed[i].last + l->step - l->settings.left_context;
   for (const nnet3_term *t = l->input.terms; t < l->input.terms + l->input.count; t++) {
     layer_state *source = &s->states[t->source];
     source->needed_from = earlier(source->needed_from, source_time(t, next));
@@ -156,11 +164,11 @@ static void release_sources(nnet3_stream *s, int i, bool is_last) {
   }
 }
 
-// ---- A piece ----
+// ---- One chunk ----
 
 static void find_wanted(nnet3_stream *s, int64_t last_output) {
   const int count = s->net->count;
-  for (int i = 0; i < count; i++) s->states[i].wanted = (span){kForever, -kForever};
+  for (int i = 0; i < count; i++) s->states[i].wanted = (span){kInfiniteTime, -kInfiniteTime};
   s->states[count - 1].wanted = (span){0, last_output};
   for (int i = count - 1; i > 0; i--) {
     const nnet3_layer *l = &s->net->layers[i];
@@ -174,23 +182,24 @@ static void find_wanted(nnet3_stream *s, int64_t last_output) {
   }
 }
 
-// The times that are new. `frames` are those of the features, with any repeats at their ends.
+// Returns the times that layer i can now compute. `frames` is the span of the features, including
+// any padding.
 static times next_times(nnet3_stream *s, int i, span frames, bool is_last) {
   const nnet3_layer *l = &s->net->layers[i];
-  const span possible = output_span(l, input_span(l, s->has), is_last),
+  const span possible = output_span(l, input_span(l, s->computed), is_last),
              wanted = s->states[i].wanted,
              reach = l->settings.kind == kFeatures ? frames
                                                    : (span){later(possible.first, wanted.first),
                                                             earlier(possible.last, wanted.last)};
   if (s->frames == 0) {
     const int64_t first = l->phase + round_up(reach.first - l->phase, l->step);
-    s->has[i] = (span){first, first - l->step};
+    s->computed[i] = (span){first, first - l->step};
   }
-  return (times){s->has[i].last + l->step, l->step,
-                 later(reach.last - s->has[i].last, 0) / l->step};
+  return (times){s->computed[i].last + l->step, l->step,
+                 later(reach.last - s->computed[i].last, 0) / l->step};
 }
 
-CuMatrix nnet3_accept(nnet3_stream *s, CuMatrix features, CuMatrix ivector, bool is_last) {
+CuMatrix nnet3_stream_accept(nnet3_stream *s, CuMatrix features, CuMatrix ivector, bool is_last) {
   const nnet3_network *net = s->net;
   const int64_t last_frame = s->frames + features.rows - 1,
                 last_output = s->is_xvector ? 0 : round_down(last_frame, net->subsampling);
@@ -205,12 +214,12 @@ CuMatrix nnet3_accept(nnet3_stream *s, CuMatrix features, CuMatrix ivector, bool
     const times at = next_times(s, i, frames, is_last);
     if (at.count > 0) {
       append(s, i,
-             l->settings.kind == kFeatures  ? stretch(features, s->frames, at)
-             : l->settings.kind == kIvector ? stretch(ivector, 0, at)
+             l->settings.kind == kFeatures  ? padded_rows(features, s->frames, at)
+             : l->settings.kind == kIvector ? padded_rows(ivector, 0, at)
                                             : compute(s, l, at));
     }
-    s->has[i].last += at.count * at.step;
-    s->states[i].needed_from = kForever;
+    s->computed[i].last += at.count * at.step;
+    s->states[i].needed_from = kInfiniteTime;
     release_sources(s, i, is_last);
   }
   CuDefer_End();
@@ -230,5 +239,5 @@ nnet3_stream *nnet3_stream_create(const nnet3_network *net, bool is_xvector) {
 
 void nnet3_stream_free(nnet3_stream *s) {
   for (int i = 0; i < s->net->count; i++) CuMatrix_Free(&s->states[i].rows);
-  free(s->has), free(s->states), free(s);
+  free(s->computed), free(s->states), free(s);
 }

@@ -1,5 +1,6 @@
-// The file may have been through a spreadsheet since it was written, so reading forgives a
-// byte-order mark, any line ends, and quotes or spaces round a field.
+// Appends results to a CSV file, and reads its existing rows for --resume. A spreadsheet may have
+// saved the file, so the reader accepts a byte-order mark, any line ending, and quotes or spaces
+// around a field.
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -16,7 +17,7 @@ static const char kHeader[] =
     "fits_in_cache,error,samples,median_us,stddev_us,calls_per_second,gflops,gb_per_second,"
     "copy_gb_per_second,fraction_of_limit";
 
-// The first columns say what was measured.
+// The first kKeyColumns columns identify what was measured.
 enum { kKeyColumns = 9, kAllColumns = 19, kLineSize = 2048, kMaxFileBytes = 64 << 20 };
 
 static struct {
@@ -30,8 +31,8 @@ static _Noreturn void fail(const char *action) {
   program_fail("cannot %s '%s': %s", action, file.path, strerror(errno));
 }
 
-// Takes one record, and gives its first `wanted` fields unquoted and joined by commas. Returns the
-// number of fields up to the last that is not empty.
+// Consumes one record, and writes its first `wanted` fields to `joined`, unquoted and separated by
+// commas. Returns the number of fields up to the last that is not empty.
 static int read_record(const char **text, int wanted, char joined[kLineSize]) {
   const char *at = *text;
   int field = 1, filled = 0, used = 0, start = 0;
@@ -57,7 +58,7 @@ static int read_record(const char **text, int wanted, char joined[kLineSize]) {
 
 static void write_all(const char *text) {
   const off_t before = lseek(file.descriptor, 0, SEEK_END);
-  errno = ENOSPC;  // the usual reason for a short write, which sets none
+  errno = ENOSPC;  // the usual cause of a short write, which does not set errno
   if (write(file.descriptor, text, strlen(text)) == (ssize_t)strlen(text)) return;
   const int error = errno;
   if (ftruncate(file.descriptor, before) != 0)
@@ -104,7 +105,8 @@ void csv_open(const char *path) {
 
 static int format_key(char text[kLineSize], const result *r, bool quoted) {
   char sizes[64], type[64], name[sizeof r->on->name];
-  // The device's name is the only text from outside. It must not end its field or start a formula.
+  // The device's name is the only text that this program does not control. It must not close its
+  // quoted field, or start a spreadsheet formula.
   snprintf(name, sizeof name, "%s", r->on->name + strspn(r->on->name, "=+-@ \t"));
   for (char *quote = strchr(name, '"'); quote != NULL; quote = strchr(quote, '"')) *quote = '\'';
   return snprintf(text, kLineSize,

@@ -1,3 +1,4 @@
+// Measures a device's copy bandwidth, launch latency and peak rate, and flushes its cache.
 #include "speed-tests/driver/machine.h"
 
 #include <math.h>
@@ -24,8 +25,8 @@ machine machine_describe(CuDevice d) {
   return m;
 }
 
-// Several times the cache, so that what stays in it hardly counts.
-static CuVector past_the_cache(const machine *m, double times) {
+// Returns a vector several times the size of the cache, so that cache hits hardly affect a timing.
+static CuVector larger_than_cache(const machine *m, double times) {
   CuVector v;
   CuVector_InitOn(&v, (int64_t)fmin(fmax(times * (double)m->properties.cache_bytes, 64e6), 1e9) / 4,
                   kCuFloat, m->device, kCuUndefined);
@@ -46,7 +47,7 @@ static void copy(void *context, int64_t index) {
   CuVector_CopyFromVec(pair[0], pair[1]);
 }
 
-static double limit_of(void (*body)(void *, int64_t), void *context) {
+static double median_seconds(void (*body)(void *, int64_t), void *context) {
   return time_work(&(timed_work){.call = body, .context = context}, kLimitSeconds).median;
 }
 
@@ -54,15 +55,15 @@ void machine_measure_limits(machine *m) {
 #ifdef CMX_HAVE_CUDA
   if (m->device != kCuHost) {
     plain_start(CuDevice_GpuIndex(m->device));
-    m->launch_seconds = limit_of(plain_launch, NULL);
-    m->poll_seconds = limit_of(plain_launch_and_poll, NULL);
+    m->launch_seconds = median_seconds(plain_launch, NULL);
+    m->poll_seconds = median_seconds(plain_launch_and_poll, NULL);
     m->float_flops = peak_flops_of_a_gpu(&m->properties, plain_highest_clock_rate());
   }
 #endif
   if (m->device == kCuHost) m->float_flops = peak_flops_of_a_core() * CuCpu_NumThreads();
   const double times = m->device == kCuHost ? 4 : 10;
-  CuVector pair[] = {past_the_cache(m, times), past_the_cache(m, times)};
-  m->copy_bytes_per_second = 2 * (double)pair[0].dim * sizeof(float) / limit_of(copy, pair);
+  CuVector pair[] = {larger_than_cache(m, times), larger_than_cache(m, times)};
+  m->copy_bytes_per_second = 2 * (double)pair[0].dim * sizeof(float) / median_seconds(copy, pair);
   CuVector_Free(&pair[0]);
   CuVector_Free(&pair[1]);
 }
@@ -81,24 +82,25 @@ double machine_limit_for(const machine *m, const problem *p) {
   double work = problem_bytes(p) / m->copy_bytes_per_second;
   if (operation_is_product(p->op) || operation_has_trait(p->op, "#cubic"))
     work = fmax(work, problem_flops(p) / (m->float_flops * peak_over_float(&m->properties, p)));
-  // Launches overlap the kernels before them, unless the host has waited for those.
+  // A launch overlaps the preceding kernels, unless the host has waited for their result.
   return operation_waits(p->op) ? m->poll_seconds + work : fmax(m->launch_seconds, work);
 }
 
-static CuVector ballasts[2];  // the host's and the GPU's
+static CuVector flush_buffers[2];  // the host's and the GPU's
 
-// Reading leaves no dirty lines, whose writing back would be charged to the next call.
+// Flushes by reading, because writing would leave dirty cache lines whose write-back would be
+// charged to the next call.
 void machine_flush_cache(void) {
-  CuVector *ballast = &ballasts[CuDevice_Enabled()];
-  if (ballast->dim == 0) {
+  CuVector *buffer = &flush_buffers[CuDevice_Enabled()];
+  if (buffer->dim == 0) {
     const machine m = machine_describe(CuDevice_Selected());
-    *ballast = past_the_cache(&m, 3);
+    *buffer = larger_than_cache(&m, 3);
   }
   double sum = 0;
-  CuVector_Sum(*ballast, &sum);
+  CuVector_Sum(*buffer, &sum);
 }
 
 void machine_end_flushing(void) {
-  CuVector_Free(&ballasts[0]);
-  CuVector_Free(&ballasts[1]);
+  CuVector_Free(&flush_buffers[0]);
+  CuVector_Free(&flush_buffers[1]);
 }

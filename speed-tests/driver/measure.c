@@ -1,3 +1,4 @@
+// Builds a problem's operands, checks an implementation's result, and then times it.
 #include "speed-tests/driver/measure.h"
 
 #include <math.h>
@@ -10,7 +11,7 @@
 enum { kMaxSets = 256, kCheckedLines = 5, kCheckedElements = 1 << 14, kCheckedSide = 1024 };
 static const double kColdBytes = 512e6, kFreshBytes = 256e3;
 
-// Peers are held only to the right answer, not to the library's accuracy.
+// A peer's result must be correct, but need not be as accurate as the library's.
 static const double kPeerLeniency = 1000;
 
 static bool always(call *c, void **state) {
@@ -26,8 +27,8 @@ static void run_library(call *c, void *state) {
 
 const peer kLibrary = {"cumatrix", kEitherDevice, always, run_library, .release = NULL};
 
-// An operation that updates its operand again and again soon holds only zeros, infinities or
-// subnormal numbers, for which a CPU takes another time. So there it starts each sample afresh.
+// An operand that is updated repeatedly soon holds only zeros, infinities or subnormal numbers,
+// which change a CPU's speed. So on the CPU such an operand is reset before each sample.
 static bool needs_fresh_operands(const problem *p) {
   call c = {.p = *p};
   if (p->op->lines != kCells || CuDevice_Enabled()) return false;
@@ -71,12 +72,12 @@ static void before_sample(void *context) {
   if (w->cold) machine_flush_cache();
 }
 
-static void run_in_turn(void *context, int64_t index) {
+static void run_each_set(void *context, int64_t index) {
   const prepared *job = context;
   job->who->run(&job->w->sets[index], job->states[index]);
 }
 
-// A cell that depends on every element of a large operand takes the reference many seconds.
+// The reference takes many seconds if a result depends on every element of a large operand.
 static bool is_slow_to_check(const problem *p) {
   return p->op->lines == kCells && p->sizes[0] * p->sizes[1] > kCheckedSide * kCheckedSide &&
          (operation_waits(p->op) || operation_has_trait(p->op, ">1 ") ||
@@ -88,9 +89,9 @@ static const char *verify_smaller(problem p, thoroughness how) {
   workload w = workload_create(&p, (layout){0}, false);
   call_reset_output(w.sets);
   p.op->run(w.sets);
-  const char *complaint = call_verify(w.sets, how);
+  const char *mismatch = call_verify(w.sets, how);
   workload_free(&w);
-  return complaint;
+  return mismatch;
 }
 
 // The relative Frobenius error of a few rows, spread from the first to the last.
@@ -144,12 +145,12 @@ static bool gives_right_result(const prepared *job) {
   // cu-peer-test checks the peers on these operations, and allows for their known differences.
   if (!ours && c->p.op->lines == kCells) return true;
   const thoroughness how = {kCheckedLines, kCheckedElements, ours ? 1 : kPeerLeniency};
-  const char *complaint = is_slow_to_check(&c->p) ? verify_smaller(c->p, how) : call_verify(c, how);
-  if (complaint == NULL) return true;
+  const char *mismatch = is_slow_to_check(&c->p) ? verify_smaller(c->p, how) : call_verify(c, how);
+  if (mismatch == NULL) return true;
   char text[64], type[64], message[512];
   snprintf(message, sizeof message, "%s is wrong for %s<%s> %s %s: %s", job->who->name,
            c->p.op->name, problem_type(&c->p, type), problem_shape(&c->p, text),
-           problem_variant(&c->p), complaint);
+           problem_variant(&c->p), mismatch);
   if (ours) program_fail("%s", message);
   CuLog_Write(kCuLogWarning, "%s", message);
   return false;
@@ -164,8 +165,8 @@ bool measure(const workload *w, const peer *who, double seconds, timing *result)
   const bool usable = ready == w->count && gives_right_result(&job);
   if (usable) {
     const timed_work warm = {.call = run_warm, .context = &job};
-    const timed_work in_turn = {run_in_turn, &job, before_sample, .calls_per_sample = w->count};
-    *result = time_work(w->cold || w->fresh ? &in_turn : &warm, seconds);
+    const timed_work each_set = {run_each_set, &job, before_sample, .calls_per_sample = w->count};
+    *result = time_work(w->cold || w->fresh ? &each_set : &warm, seconds);
   }
   while (who->release != NULL && ready > 0) who->release(job.states[--ready]);
   return usable;

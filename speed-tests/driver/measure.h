@@ -7,8 +7,8 @@
 // The library itself, in the form of a peer.
 extern const peer kLibrary;
 
-// Random operands on the selected device. To time a cold cache or fresh operands there are many
-// sets, each used once in a sample.
+// Random operands on the selected device. With a cold cache, or with operands that must be reset,
+// there are many sets, and each is used once in a sample.
 typedef struct {
   call *sets;
   int64_t count;
@@ -18,11 +18,12 @@ typedef struct {
 workload workload_create(const problem *p, layout where, bool cold);
 void workload_free(workload *w);
 
-// Returns false if the implementation cannot do the problem. A wrong result from the library ends
-// the program.
+// Returns false if the implementation does not support the problem. A wrong result from the library
+// ends the program.
 bool measure(const workload *w, const peer *who, double seconds, timing *result);
 
-// The relative Frobenius error in a corner of the last result, if it is a matrix product; else NaN.
+// The relative Frobenius error in a sample of the last result. It is NaN unless the operation is a
+// GEMM or a custom operation.
 double workload_error(const workload *w);
 
 typedef struct {

@@ -1,3 +1,4 @@
+// Measures a CPU core's peak rate with a loop of FMAs, and works out a GPU's from its architecture.
 #include "speed-tests/driver/peak.h"
 
 #include <string.h>
@@ -7,7 +8,7 @@
 #include "speed-tests/driver/timing.h"
 
 // Enough independent chains to fill the pipelines, and few enough for 16 registers.
-enum { kChains = 12, kTurns = 10000 };
+enum { kChains = 12, kIterations = 10000 };
 
 static volatile float factor = 0.5F, result;
 
@@ -17,7 +18,7 @@ static volatile float factor = 0.5F, result;
     const vector half = (vector){0} + factor;                                             \
     vector x[kChains];                                                                    \
     CMX_UNROLL for (int i = 0; i < kChains; i++) x[i] = half + (float)i;                  \
-    for (int turn = 0; turn < kTurns; turn++) {                                           \
+    for (int iteration = 0; iteration < kIterations; iteration++) {                       \
       CMX_UNROLL for (int i = 0; i < kChains; i++) x[i] = multiply_add(x[i], half, half); \
     }                                                                                     \
     CMX_UNROLL for (int i = 1; i < kChains; i++) x[0] += x[i];                            \
@@ -39,7 +40,7 @@ CHAINS(run_avx2, __attribute__((target("avx2,fma"))), 8, _mm256_fmadd_ps)
 CHAINS(run_baseline, , 4, MULTIPLY_ADD)
 
 static double rate_of(void (*run)(void *, int64_t), int lanes) {
-  return 2.0 * lanes * kChains * kTurns / time_work(&(timed_work){.call = run}, 0.1).median;
+  return 2.0 * lanes * kChains * kIterations / time_work(&(timed_work){.call = run}, 0.1).median;
 }
 
 double peak_flops_of_a_core(void) {
@@ -50,8 +51,8 @@ double peak_flops_of_a_core(void) {
   return rate_of(run_baseline, 4);
 }
 
-// Multiply-adds in a cycle of one multiprocessor, from NVIDIA's descriptions of each architecture.
-// Half is on the tensor cores, as double is where they take it.
+// FMAs per cycle on one SM, from NVIDIA's descriptions of each architecture. The figure for half is
+// that of the tensor cores, and so is the figure for double on GPUs with FP64 tensor cores.
 typedef struct {
   int capability;
   double in_float, in_double, in_half;

@@ -1,3 +1,4 @@
+// Empty launches and plain copies, which measure a GPU's limits without the library.
 #include "speed-tests/driver/plain-cuda.h"
 
 #include <cstdio>

@@ -1,5 +1,5 @@
-// CUDA as a program would write it without the library: the yardsticks, and the simple softmaxes.
-// All use the default stream, and end the program if CUDA fails.
+// Plain CUDA code that does not use the library: the probes of a GPU's limits, and simple baseline
+// kernels. All of it uses the default stream, and ends the program if CUDA fails.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -12,7 +12,7 @@ void plain_check(cudaError_t error);
 void plain_start(int gpu_index);
 double plain_highest_clock_rate(void);  // of that GPU, in hertz
 
-// These two have the form of a timed_work's call.
+// The two launches have the signature of a timed_work's call.
 void plain_launch(void *unused, int64_t unused_index);
 void plain_launch_and_poll(void *unused, int64_t unused_index);
 void plain_copy(void *to, const void *from, size_t bytes);
@@ -24,10 +24,10 @@ typedef struct {
   int64_t outer, length, inner;
 } plain_softmax;
 
-// One kernel, with a block for each line that reads it three times.
+// One kernel, in which each block reads one softmax's inputs three times.
 void plain_softmax_textbook(plain_softmax s);
 
-// Four kernels: maximum, subtract and exp, sum, divide. `scratch` has a float for each line.
+// Four kernels: maximum, subtract and exp, sum, divide. `scratch` has a float for each softmax.
 void plain_softmax_unfused(plain_softmax s, float *scratch);
 
 // CUB's sum, copied to the host.

@@ -12,7 +12,7 @@ typedef struct {
   const machine *on;  // NULL if nothing was measured
   bool cold;
   timing time;
-  double error;  // NaN except for matrix products
+  double error;  // NaN unless operation_is_product
 } result;
 
 static inline double result_gigaflops(const result *r) {
@@ -50,7 +50,7 @@ void table_begin(const machine *shown, int count, const problem *first);
 // `row` has an entry for each machine, and `ours` is the library's row for the same problem.
 void table_add(const result *row, const result *ours, int count);
 
-// A note that the problem is too large for the machine.
+// Prints a note that the problem is too large for the device.
 void table_add_skipped(const problem *p, const machine *m);
 
 // ---- The CSV file. Any failure ends the program. ----
@@ -59,6 +59,6 @@ void table_add_skipped(const problem *p, const machine *m);
 void csv_open(const char *path);
 bool csv_has(const result *r);
 
-// The row is on disk, whole, when this returns.
+// The whole row has been written to the file when this returns.
 void csv_add(const result *r);
 void csv_close(void);

@@ -1,3 +1,4 @@
+// Parses the driver's options, and expands them into a list of problems.
 #include "speed-tests/driver/settings.h"
 
 #include <inttypes.h>
@@ -29,12 +30,12 @@ static const char *next_entry(const char *entry) {
   return comma != NULL ? comma + 1 : NULL;
 }
 
-static bool lists(const char *list, const char *name) {
+static bool list_has(const char *list, const char *name) {
   while (list != NULL && !entry_is(list, name) && !entry_is(list, "all")) list = next_entry(list);
   return list != NULL;
 }
 
-// Each operation's name, and then its topic.
+// Enumerates the names that --operations accepts: each operation, and then its topic.
 static const char *operation_name(int i) {
   return i % 2 == 0 ? kOperations[i / 2].name : kOperations[i / 2].topic;
 }
@@ -48,8 +49,9 @@ static const char *peer_name(int i) {
 }
 static const char *layout_name(int i) { return i < CMX_COUNT(kLayouts) ? kLayouts[i].name : NULL; }
 
-// The place of an entry among the choices. If it has none, the program ends by listing them.
-static int choice_of(const char *option, const char *entry, const char *(*choice)(int)) {
+// Returns the index of an entry among the choices. An unknown entry ends the program with a list of
+// the choices.
+static int find_choice(const char *option, const char *entry, const char *(*choice)(int)) {
   char choices[8192] = "";
   for (int i = 0; choice(i) != NULL; i++) {
     if (entry_is(entry, choice(i))) return i;
@@ -63,14 +65,14 @@ static int choice_of(const char *option, const char *entry, const char *(*choice
 
 static void check_list(const char *option, const char *list, const char *(*choice)(int)) {
   for (; list != NULL; list = next_entry(list)) {
-    if (!entry_is(list, "all")) choice_of(option, list, choice);
+    if (!entry_is(list, "all")) find_choice(option, list, choice);
   }
 }
 
 // ---- Problems ----
 
-// A single size stands for all the sizes of a product. Otherwise a shape goes to the operations
-// that take as many sizes as it has.
+// A single size N means a square product. Otherwise a shape is given to the operations that take as
+// many sizes as it has.
 static bool fits(const operation *op, const shape *s) {
   return s->rank == operation_rank(op) || (s->rank == 1 && operation_transposes(op));
 }
@@ -78,13 +80,14 @@ static bool fits(const operation *op, const shape *s) {
 static bool is_wanted(const problem *p) {
   const char *variants =
       operation_takes_weights(p->op) ? settings.formats : settings.transpositions;
-  return (lists(settings.operations, p->op->name) || lists(settings.operations, p->op->topic)) &&
-         lists(settings.types, p->type->name) && lists(settings.modes, p->type->mode_name) &&
-         (!operation_transposes(p->op) || lists(variants, problem_variant(p)));
+  return (list_has(settings.operations, p->op->name) ||
+          list_has(settings.operations, p->op->topic)) &&
+         list_has(settings.types, p->type->name) && list_has(settings.modes, p->type->mode_name) &&
+         (!operation_transposes(p->op) || list_has(variants, problem_variant(p)));
 }
 
-// R x C as a vector of as many elements, an array with a first size of 1, or a product of C terms.
-static shape stretched(const operation *op, shape s) {
+// Turns R x C into a vector of R * C elements, a 1 x R x C array, or a product with K = C.
+static shape adapted_shape(const operation *op, shape s) {
   const int64_t r = s.sizes[0], c = s.sizes[1];
   if (s.rank != 2 || operation_rank(op) == 2) return s;
   if (op->lines == kVector) return (shape){1, {r * c}};
@@ -104,7 +107,7 @@ static const operation *operations_of(const suite *s) {
   static operation custom[2];
   if (s->custom == NULL) return kOperations;
   custom[0] = (operation){s->operations,      kCustom,         .types = kFloatingCaseTypes,
-                          .run = s->run,      .topic = "nnet", .form = "#16bit #split",
+                          .run = s->run,      .topic = "nnet", .form = "#no-double #split",
                           .custom = s->custom};
   return custom;
 }
@@ -128,7 +131,7 @@ problem *settings_problems(const suite *s, int *count) {
   for (const operation *op = operations_of(s); op->name != NULL; op++) {
     for (int i = 0; i < operation_types(op) * shape_count; i++) {
       const shape given = shapes[i % shape_count],
-                  taken = s->adapts_sizes ? stretched(op, given) : given;
+                  taken = s->adapts_sizes ? adapted_shape(op, given) : given;
       add_problems((problem){op, operation_type(op, i / shape_count), .alpha = 1}, &taken,
                    &problems, count);
     }
@@ -139,7 +142,7 @@ problem *settings_problems(const suite *s, int *count) {
       "(N for vectors, RxC for matrices, AxBxC for arrays and products)");
 }
 
-bool settings_want_peer(const peer *who) { return lists(settings.peers, who->name); }
+bool settings_want_peer(const peer *who) { return list_has(settings.peers, who->name); }
 
 // ---- The command line ----
 
@@ -205,7 +208,7 @@ void settings_parse(CuOptions *options, const suite *s, int argc, char **argv) {
   check_list("transpositions", settings.transpositions, transposition_name);
   check_list("formats", settings.formats, format_name);
   take_product_sizes(s);
-  const int chosen = choice_of("layout", settings.layout_name, layout_name);
+  const int chosen = find_choice("layout", settings.layout_name, layout_name);
   settings.where = kLayouts[chosen].where;
   settings.layout_name = kLayouts[chosen].name;
   if (settings.resume && csv_path[0] == '\0') program_fail("--resume needs --csv=FILE");

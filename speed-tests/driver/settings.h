@@ -1,4 +1,4 @@
-// What the user asks of a suite program.
+// The options of the speed tests' driver.
 #pragma once
 
 #include "speed-tests/driver/suite.h"

@@ -1,3 +1,4 @@
+// The driver's main loop, which times each problem on each device by each implementation.
 #include <stdlib.h>
 
 #include "speed-tests/driver/results.h"
@@ -9,7 +10,7 @@ static bool fits(const machine *m, const problem *p) {
   return call_footprint(p) <= 0.5 * (double)m->properties.memory_bytes;
 }
 
-// Operands are made when the first implementation that is not already in the file needs them.
+// The operands are created on first use, so a problem that --resume skips costs nothing.
 static result time_on(const machine *m, const problem *p, const peer *who, workload *w) {
   result r = {*p, settings.layout_name, who->name, m, settings.cold, {0, 0, 0}, 0};
   if ((who->where != kEitherDevice && (who->where == kHostOnly) != (m->device == kCuHost)) ||

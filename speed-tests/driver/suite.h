@@ -9,10 +9,11 @@ typedef struct {
   const char *operations, *types, *sizes;  // the defaults of the options with these names
   const char *transpositions;              // the default of that option; NULL means all
   const char *sweep_operations;            // the default of --operations with --sweep
-  int (*sweep)(shape shapes[kMaxShapes]);  // lists the shapes for --sweep, and returns their count
-  double seconds;                          // the default of --seconds; 0 means 0.05
-  bool adapts_sizes;  // RxC also serves the operations that take one size or three
-  bool reports_peak;  // prints the peak rate of a CPU core
+  int (*sweep)(
+      shape shapes[kMaxShapes]);  // list_has the shapes for --sweep, and returns their count
+  double seconds;                 // the default of --seconds; 0 means 0.05
+  bool adapts_sizes;              // RxC also serves the operations that take one size or three
+  bool reports_peak;              // prints the peak rate of a CPU core
   // If these are set, the program times this one operation instead of those in the case table.
   // `operations` is its name. It takes float, half and bfloat16, in unpadded rows.
   const custom_operation *custom;

@@ -1,3 +1,4 @@
+// Prints the results as a table, with the CPU and the GPU side by side.
 #include <math.h>
 
 #include "speed-tests/driver/results.h"
@@ -18,7 +19,7 @@ void table_begin(const machine *shown, int count, const problem *first) {
   printf(" |\n");
 }
 
-// Three figures or more, without an exponent.
+// Prints about three significant digits or more, without an exponent.
 static void print_number(int width, double x) {
   printf("%*.*f ", width, x >= 100 ? 0 : x >= 10 ? 1 : x >= 1 ? 2 : 3, x);
 }

@@ -1,3 +1,4 @@
+// Takes the median time of repeated calls, and parses the options that control it.
 #include "speed-tests/driver/timing.h"
 
 #include <math.h>
@@ -15,7 +16,7 @@ static double time_sample(const timed_work *work, int64_t calls) {
   return CuTimer_Elapsed(timer);
 }
 
-// Finding how many calls fill a sample is also the warm-up.
+// Finds how many calls fill a sample. This also serves as the warm-up.
 static int64_t calls_that_fill(const timed_work *work, double seconds) {
   time_sample(work, 1);  // may load kernels and start threads
   for (int64_t calls = 1;; calls *= 2) {

@@ -1,4 +1,4 @@
-// Timing repeated calls, with a wait for the device before the clock stops.
+// Times repeated calls, synchronising with the device before the clock stops.
 #pragma once
 
 #include "cumatrix/options.h"
@@ -9,7 +9,7 @@ typedef struct {
   // If set, it runs untimed before each sample, which then makes exactly `calls_per_sample` calls.
   void (*before_sample)(void *context);
   int64_t calls_per_sample;
-  int samples;  // if fewer than usual are wanted
+  int samples;  // 0 means the default of 21
 } timed_work;
 
 typedef struct {
@@ -17,8 +17,8 @@ typedef struct {
   int samples;
 } timing;
 
-// Warms up, then takes at least 20 samples, each of many calls in a row. Unless single calls are
-// too slow for that, it takes about `seconds`.
+// Warms up, and then takes samples that each consist of many back-to-back calls. The whole
+// measurement takes about `seconds`, unless single calls are too slow for that.
 timing time_work(const timed_work *work, double seconds);
 
 // Adds --seconds and --threads with these defaults, calls program_parse, and sets the number of

@@ -66,8 +66,8 @@ static void check_cublas(cublasStatus_t status) {
 
 static cublasHandle_t handle;
 
-// A product as a program would ask for it, with alpha = 1 and beta = 0. Split mode has no twin, so
-// it stands beside true float.
+// Calls cuBLAS as a program would, with alpha = 1 and beta = 0. cuBLAS has no split mode, so that
+// mode's baseline is SGEMM.
 static cublasStatus_t multiply_directly(const call *c, CuMatrix a, CuMatrix b) {
   static const cudaDataType kTypes[] = {CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF, CUDA_R_8I,
                                         CUDA_R_32I, CUDA_C_8I,  CUDA_C_32F, CUDA_C_64F};
@@ -92,14 +92,15 @@ static cublasStatus_t multiply_directly(const call *c, CuMatrix a, CuMatrix b) {
       a.stride, kZero, out.data, kTypes[out.dtype], out.stride, compute, CUBLAS_GEMM_DEFAULT);
 }
 
-// Beside weights of a smaller format, cuBLAS has both factors in 16 bits: half, for int8.
+// As the baseline for weights that are not float, cuBLAS multiplies 16-bit copies of both operands.
+// For int8 weights the copies are half.
 typedef struct {
   CuMatrix x, w;
-} narrow_factors;
+} operands_16bit;
 
-static narrow_factors *narrowed(const call *c) {
+static operands_16bit *create_16bit_operands(const call *c) {
   const CuDtype t = c->weights.format == kCuWeightsBFloat16 ? kCuBFloat16 : kCuHalf;
-  narrow_factors *f = program_calloc(1, sizeof *f);
+  operands_16bit *f = program_calloc(1, sizeof *f);
   CuMatrix_Init(&f->x, c->a.m.rows, c->a.m.cols, t);
   CuMatrix_Init(&f->w, c->b.m.rows, c->b.m.cols, t);
   CuWeights_CopyToMat(f->w, c->weights);
@@ -107,7 +108,7 @@ static narrow_factors *narrowed(const call *c) {
 }
 
 static void release_cublas(void *state) {
-  narrow_factors *f = state;
+  operands_16bit *f = state;
   if (f != NULL) CuMatrix_Free(&f->x), CuMatrix_Free(&f->w);
   free(f);
 }
@@ -116,13 +117,15 @@ static bool prepare_cublas(call *c, void **state) {
   const bool is_product = c->p.op->lines == kProduct;
   if (!is_product && !is_gpu_reduction(c, "VecVec")) return false;
   if (handle == NULL) check_cublas(cublasCreate(&handle));
-  const bool narrow = operation_takes_weights(c->p.op) && c->weights.format != kCuWeightsFloat;
-  *state = narrow ? narrowed(c) : NULL;
-  return !is_product || narrow || multiply_directly(c, c->a.m, c->b.m) == CUBLAS_STATUS_SUCCESS;
+  const bool is_16bit_product =
+      operation_takes_weights(c->p.op) && c->weights.format != kCuWeightsFloat;
+  *state = is_16bit_product ? create_16bit_operands(c) : NULL;
+  return !is_product || is_16bit_product ||
+         multiply_directly(c, c->a.m, c->b.m) == CUBLAS_STATUS_SUCCESS;
 }
 
 static void run_cublas(call *c, void *state) {
-  const narrow_factors *f = state;
+  const operands_16bit *f = state;
   if (f != NULL) {
     CuMatrix_CopyFromMat(f->x, c->a.m, kCuNoTrans);
     check_cublas(multiply_directly(c, f->x, f->w));
@@ -144,7 +147,7 @@ static void check_curand(curandStatus_t status) {
   if (status != CURAND_STATUS_SUCCESS) program_fail("cuRAND failed with status %d", status);
 }
 
-// The host API fills only an even number of elements with no gaps.
+// cuRAND's host API fills only an even number of contiguous elements.
 static bool prepare_curand(call *c, void **state) {
   static curandGenerator_t generator;
   const CuMatrix m = c->out.m;

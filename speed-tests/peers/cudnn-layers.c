@@ -1,4 +1,4 @@
-// cuDNN's convolution, by the quickest of its algorithms, and its fused attention.
+// cuDNN's convolution, with the fastest algorithm that it finds, and cuDNN's fused attention.
 #include "speed-tests/driver/layers.h"
 #include "speed-tests/peers/cudnn-common.h"
 #include "speed-tests/peers/peer.h"
@@ -7,7 +7,7 @@ static bool is_custom(const call *job, const char *name) {
   return job->p.op->lines == kCustom && strcmp(job->p.op->name, name) == 0;
 }
 
-// ---- Convolution. Frames by channels are its NHWC, with a height of 1. ----
+// ---- Convolution. A matrix of frames by channels is NHWC with a height of 1. ----
 
 typedef struct {
   cudnnTensorDescriptor_t x, y;
@@ -33,7 +33,7 @@ static void release_convolution(void *state) {
   free(c);
 }
 
-// Floats stay true floats, as ours do.
+// TF32 is turned off, so that float is as accurate as the library's.
 static bool prepare_convolution(call *job, void **state) {
   if (!is_custom(job, "Conv1d")) return false;
   const int64_t *s = job->p.sizes;
@@ -74,7 +74,7 @@ static void run_convolution(call *job, void *state) {
 const peer kCudnnConvolutionPeer = {"cuDNN", kGpuOnly, prepare_convolution, run_convolution,
                                     .release = release_convolution};
 
-// ---- Attention, which is one operation of a graph from cuDNN 9.13 on. It takes no floats. ----
+// ---- Attention, which is a single graph operation from cuDNN 9.13 on, in 16 bits only ----
 
 #if CUDNN_VERSION >= 91301
 typedef cudnnBackendDescriptor_t descriptor;
@@ -95,19 +95,20 @@ static descriptor begin(attention *a, cudnnBackendDescriptorType_t type) {
   cudnn_check(cudnnBackendSetAttribute(d, CUDNN_ATTR_##attribute, CUDNN_TYPE_##type, count, values))
 #define SET_PART(d, attribute, part) SET(d, attribute, BACKEND_DESCRIPTOR, 1, &(descriptor){part})
 
-// Sequences by heads by rows by depth; or without `m`, a float on the host.
+// Describes m as sequences x heads x rows x head dimension. If m is NULL, the tensor is a float
+// that is passed by value.
 static descriptor tensor(attention *a, int64_t id, const call *job, const CuMatrix *m) {
-  int64_t sizes[] = {1, 1, 1, 1}, steps[] = {1, 1, 1, 1};
+  int64_t sizes[] = {1, 1, 1, 1}, strides[] = {1, 1, 1, 1};
   if (m != NULL) {
     sizes[0] = job->p.sizes[kAttentionSequences], sizes[1] = job->p.sizes[kAttentionHeads];
     sizes[2] = m->rows / sizes[0], sizes[3] = m->cols / sizes[1];
-    steps[0] = sizes[2] * m->stride, steps[1] = sizes[3], steps[2] = m->stride;
+    strides[0] = sizes[2] * m->stride, strides[1] = sizes[3], strides[2] = m->stride;
   }
   descriptor d = begin(a, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
   SET(d, TENSOR_DATA_TYPE, DATA_TYPE, 1,
       &(cudnnDataType_t){cudnn_type(m != NULL ? m->dtype : kCuFloat)});
   SET(d, TENSOR_DIMENSIONS, INT64, 4, sizes);
-  SET(d, TENSOR_STRIDES, INT64, 4, steps);
+  SET(d, TENSOR_STRIDES, INT64, 4, strides);
   SET(d, TENSOR_UNIQUE_ID, INT64, 1, &id);
   SET(d, TENSOR_BYTE_ALIGNMENT, INT64, 1, &(int64_t){m != NULL ? 16 : 4});
   SET(d, TENSOR_IS_BY_VALUE, BOOLEAN, 1, &(bool){m == NULL});

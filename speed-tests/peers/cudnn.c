@@ -1,4 +1,5 @@
-// cuDNN's accurate softmax. Its fast one skips the maximum, and so is not the same operation.
+// cuDNN's accurate softmax. Its fast mode does not subtract the maximum, so is not the same
+// operation.
 #include "speed-tests/peers/cudnn-common.h"
 
 #include <limits.h>
@@ -27,12 +28,12 @@ static void run(call *c, void *state) {
   static const float kAsFloats[] = {0, 1};
   static const double kAsDoubles[] = {0, 1};
   const plan *p = state;
-  const bool wide = c->p.type->in == kCuDouble;
+  const bool is_double = c->p.type->in == kCuDouble;
   cudnn_check(cudnnSoftmaxForward(
       cudnn_handle(), p->array.is_log ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE,
       p->array.inner == 1 ? CUDNN_SOFTMAX_MODE_INSTANCE : CUDNN_SOFTMAX_MODE_CHANNEL,
-      wide ? (const void *)&kAsDoubles[1] : &kAsFloats[1], p->tensor, p->array.in,
-      wide ? (const void *)&kAsDoubles[0] : &kAsFloats[0], p->tensor, c->out.m.data));
+      is_double ? (const void *)&kAsDoubles[1] : &kAsFloats[1], p->tensor, p->array.in,
+      is_double ? (const void *)&kAsDoubles[0] : &kAsFloats[0], p->tensor, c->out.m.data));
 }
 
 static void release(void *state) {

@@ -1,5 +1,5 @@
-// cuFFT's and FFTW's forward real transforms, into their own form: n / 2 + 1 complex numbers, apart
-// from the input. Putting those into Kaldi's packing is not timed.
+// cuFFT's and FFTW's forward real transforms. They write n / 2 + 1 complex numbers out of place,
+// and converting those to Kaldi's packing is not timed.
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>

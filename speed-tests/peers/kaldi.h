@@ -37,7 +37,7 @@ struct KaldiOperands {
                                       int(c.operands[k].v.dim));
   }
 
-  // The same matrix as the owning class, which some of Kaldi's functions ask for but do not resize.
+  // Casts a view to the owning class, which some of Kaldi's functions require but never resize.
   static kaldi::CuMatrix<Real> &as_owner(kaldi::CuMatrixBase<Real> &&view) {
     return static_cast<kaldi::CuMatrix<Real> &>(view);
   }
@@ -100,8 +100,8 @@ KaldiCall<Real> kaldi_call_named(const char *name);
 template <class Real>
 KaldiCall<Real> kaldi_algebra_call_named(const char *name);
 
-// A statement of one of those two.
-#define OFFER(operation, ...)         \
+// An entry in either function above: it returns a lambda with these statements if the name matches.
+#define KALDI_CALL(operation, ...)    \
   if (strcmp(name, #operation) == 0)  \
   return [](KaldiOperands<Real> &k) { \
     [[maybe_unused]] call &c = k.c;   \

@@ -47,9 +47,9 @@ static dnnl_memory_t memory_for(product *p, const_dnnl_memory_desc_t desc, void 
 }
 
 static dnnl_memory_t array_of(product *p, int rank, const dnnl_dims_t sizes,
-                              const dnnl_dims_t steps, dnnl_data_type_t type, void *data) {
+                              const dnnl_dims_t strides, dnnl_data_type_t type, void *data) {
   dnnl_memory_desc_t desc = NULL;
-  check(dnnl_memory_desc_create_with_strides(&desc, rank, sizes, type, steps));
+  check(dnnl_memory_desc_create_with_strides(&desc, rank, sizes, type, strides));
   dnnl_memory_t memory = memory_for(p, desc, data);
   dnnl_memory_desc_destroy(desc);
   return memory;
@@ -66,7 +66,7 @@ static const_dnnl_memory_desc_t layout_of(dnnl_memory_t memory) {
   return desc;
 }
 
-// Takes over the description.
+// Creates the primitive, and destroys its descriptor.
 static action action_of(dnnl_primitive_desc_t description, int count, const dnnl_exec_arg_t *list) {
   action a = {.count = count};
   memcpy(a.arguments, list, (size_t)count * sizeof *list);
@@ -90,7 +90,7 @@ static action reorder(dnnl_memory_t to, dnnl_memory_t from, dnnl_memory_t scales
   return action_of(description, scales != NULL ? 3 : 2, list);
 }
 
-// NULL if oneDNN has only its slow reference for these types.
+// Returns NULL if oneDNN has only its slow reference implementation for these types.
 static dnnl_primitive_desc_t describe_product(const call *c, dnnl_data_type_t x_type,
                                               dnnl_data_type_t w_type, dnnl_memory_t y) {
   const int64_t m = c->p.sizes[0], n = c->p.sizes[1], k = c->p.sizes[2];
@@ -124,10 +124,10 @@ static float *find_scales(product *p, const call *c) {
   float *scales = p->scales.data;
   for (int64_t i = 0; i <= w.rows; i++) {
     const CuMatrix part = i < w.rows ? CuMatrix_RowRange(w, i, 1) : x;
-    double most = 0, least = 0;
-    CuMatrix_Max(part, &most);
-    CuMatrix_Min(part, &least);
-    scales[i] = (float)(fmax(most, -least) / INT8_MAX);
+    double max = 0, min = 0;
+    CuMatrix_Max(part, &max);
+    CuMatrix_Min(part, &min);
+    scales[i] = (float)(fmax(max, -min) / INT8_MAX);
   }
   return scales;
 }
@@ -178,7 +178,7 @@ static bool prepare(call *c, void **state) {
   dnnl_memory_t w = memory_for(
       p, dnnl_primitive_desc_query_md(description, dnnl_query_weights_md, 0), DNNL_MEMORY_ALLOCATE);
   dnnl_memory_t given = matrix_of(p, c->b.m, kCuTrans);
-  if (w_type == dnnl_s8) {  // it cannot quantise and lay out at once
+  if (w_type == dnnl_s8) {  // oneDNN cannot quantise and prepack in one reorder
     dnnl_memory_t bytes = array_of(p, 2, (dnnl_dims_t){c->b.m.cols, c->b.m.rows},
                                    (dnnl_dims_t){1, c->b.m.cols}, w_type, DNNL_MEMORY_ALLOCATE);
     perform_once(reorder(bytes, given, w_scales, kScaleForEachColumn));
@@ -186,10 +186,10 @@ static bool prepare(call *c, void **state) {
   }
   perform_once(reorder(w, given, NULL, 0));
   if (x_type != dnnl_f32) {
-    dnnl_memory_t narrow = memory_for(
+    dnnl_memory_t converted = memory_for(
         p, dnnl_primitive_desc_query_md(description, dnnl_query_src_md, 0), DNNL_MEMORY_ALLOCATE);
-    p->convert = reorder(narrow, x, x_scale, kOneScale);
-    x = narrow;
+    p->convert = reorder(converted, x, x_scale, kOneScale);
+    x = converted;
   }
   const dnnl_exec_arg_t list[] = {{DNNL_ARG_SRC, x},
                                   {DNNL_ARG_WEIGHTS, w},

@@ -1,4 +1,6 @@
-// Other implementations of the case table's operations, which work on a call's own operands.
+// A peer is another implementation of the operations, such as cuBLAS or Kaldi. It serves as a
+// baseline in the speed tests and as a cross-check in the tests, and works on a call's own
+// operands.
 #pragma once
 
 #include "base/common.h"
@@ -12,13 +14,13 @@ typedef enum { kHostOnly, kGpuOnly, kEitherDevice } peer_place;
 typedef struct {
   const char *name;
   peer_place where;
-  // Readies whatever should not be timed. Returns false if the peer cannot do this call.
+  // Does the setup that should not be timed. Returns false if the peer does not support this call.
   bool (*prepare)(call *c, void **state);
   void (*run)(call *c, void *state);
   // The rest may be NULL.
   void (*release)(void *state);
-  void (*collect)(call *c, void *state);  // moves results of its own into the call, after a run
-  bool (*works_in_float)(const call *c);  // whatever the call's type
+  void (*collect)(call *c, void *state);  // after a run, copies the peer's results into the call
+  bool (*works_in_float)(const call *c);  // even if the call's type is double
 } peer;
 
 // Each exists only if configure found what it needs.
@@ -26,10 +28,10 @@ extern const peer kCudnnSoftmaxPeer, kCudnnConvolutionPeer, kCudnnAttentionPeer,
     kTextbookPeer, kCubPeer, kCublasPeer, kCurandPeer, kCufftPeer, kFftwPeer, kKaldiPeer,
     kOnednnPeer;
 
-// The ones in this build, ending with NULL.
+// The peers in this build, ending with NULL.
 extern const peer *const kPeers[];
 
-// call_reset_output without the NaN, which some peers would read.
+// Like call_reset_output, but without NaN in the output, because some peers would read it.
 static inline void call_reset_for_peer(call *c) {
   call_reset_output(c);
   if (c->p.op->result == kInPlace || c->old.form.role != '\0') return;
@@ -38,7 +40,7 @@ static inline void call_reset_for_peer(call *c) {
   }
 }
 
-// Kaldi's form of: create a vector, set it to ones, take its VecVec with c->a, free it.
+// Kaldi's VecVecOne: creates a vector, sets it to ones, takes its VecVec with c->a, and frees it.
 void kaldi_vec_vec_one(call *c, void *state);
 
 // Kaldi's LinearResample, with ResampleWaveform's filter, on contiguous floats on the host.
@@ -47,7 +49,8 @@ void kaldi_resample(void *resampler, int64_t index);  // a timed_work's call
 CuVector kaldi_resampled(void *resampler);            // a view of the last output
 void kaldi_resampler_free(void *resampler);
 
-// A forward softmax as the middle axis of a tight array; false for any other call.
+// Describes a forward softmax as one along the middle axis of a contiguous array. The function
+// returns false for any other call.
 typedef struct {
   int64_t outer, length, inner;
   bool is_log;

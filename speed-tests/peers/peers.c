@@ -1,3 +1,4 @@
+// Lists the peers that this build has.
 #include "config.h"
 #include "speed-tests/peers/peer.h"
 

@@ -1,3 +1,4 @@
+// Baselines in plain CUDA: two simple softmaxes, and CUB's sum.
 #include <cub/device/device_reduce.cuh>
 
 #include "speed-tests/driver/plain-cuda.h"
@@ -6,7 +7,7 @@ namespace {
 
 constexpr int kThreads = 256;
 
-// A tree in shared memory. Every thread gets the result.
+// A tree reduction in shared memory. Every thread gets the result.
 template <bool kMax>
 __device__ float reduce_block(float x) {
   __shared__ float tree[kThreads];

@@ -19,14 +19,14 @@ from speed_results import Result, ResultsError, read_records, read_results
 
 TOLERANCE = 1.05
 KEY = ["device", "operation", "type", "shape", "variant", "layout", "implementation"]
-COLUMNS = ["set", *KEY, "measure", "target", "beside"]
+COLUMNS = ["set", *KEY, "measure", "target", "baseline"]
 ANY, EXEMPT = "*", "none"
 THREADS = re.compile(r", (\d+) threads?\b")
 
 Key = tuple[str, ...]  # a value for each of KEY
 
-# For each measure, the most that a row may have: from the target, the row and what is beside it.
-ALONE: dict[str, Callable[[float, Result], float]] = {
+# The upper bound of each measure, from the target and either the row or its baseline.
+ABSOLUTE: dict[str, Callable[[float, Result], float]] = {
     "us": lambda target, _: target,
     "tops": lambda target, row: row.median_us * row.gflops / 1e3 / target,
 }
@@ -36,8 +36,8 @@ RELATIVE: dict[str, Callable[[float, float], float]] = {
     "us-more": lambda target, other: other + target,
     "error-times": lambda target, other: other * target,
 }
-# What a row can be measured beside, other than another row: a share of the row's own time.
-YARDSTICKS: dict[str, Callable[[Result], float]] = {
+# The baselines other than another row. Each is a fraction of the row's own time.
+BUILT_IN_BASELINES: dict[str, Callable[[Result], float]] = {
     "limit": lambda row: row.fraction_of_limit,
     "copy": lambda row: row.fraction_of_copy,
 }
@@ -50,33 +50,33 @@ class Target:
     choices: list[list[str]]  # for each of KEY
     measure: str
     value: float | None  # None exempts the rows
-    beside: str
+    baseline: str
 
     @property
     def is_general(self) -> bool:
         return self.choices[KEY.index("operation")] == [ANY]
 
-    def key_beside(self, key: Key) -> Key:
-        changes = dict(change.split("=", 1) for change in self.beside.split())
+    def baseline_key(self, key: Key) -> Key:
+        changes = dict(change.split("=", 1) for change in self.baseline.split())
         return tuple(changes.get(column, value) for column, value in zip(KEY, key, strict=True))
 
 
 def parse_target(line: int, cells: list[str]) -> Target:
     if not len(COLUMNS) - 1 <= len(cells) <= len(COLUMNS):
         raise ValueError(f"it has {len(cells)} fields, not {len(COLUMNS)}")
-    name, *choices, measure, number, beside = [*cells, ""][: len(COLUMNS)]
-    if measure not in ALONE | RELATIVE:
-        raise ValueError(f"measure is '{measure}', not one of: {' '.join(ALONE | RELATIVE)}")
+    name, *choices, measure, number, baseline = [*cells, ""][: len(COLUMNS)]
+    if measure not in ABSOLUTE | RELATIVE:
+        raise ValueError(f"measure is '{measure}', not one of: {' '.join(ABSOLUTE | RELATIVE)}")
     if number != EXEMPT and not (re.fullmatch(r"\d+(\.\d+)?", number) and float(number) > 0):
         raise ValueError(f"target is '{number}', not a number above 0")
-    if (measure in RELATIVE) != bool(beside):
-        raise ValueError(f"the measure '{measure}' takes {'no' if beside else 'a'} 'beside'")
-    if beside not in YARDSTICKS or measure == "error-times":
-        for change in beside.split():
+    if (measure in RELATIVE) != bool(baseline):
+        raise ValueError(f"the measure '{measure}' takes {'no' if baseline else 'a'} 'baseline'")
+    if baseline not in BUILT_IN_BASELINES or measure == "error-times":
+        for change in baseline.split():
             if not re.fullmatch(f"({'|'.join(KEY)})=.*", change):
-                raise ValueError(f"beside has '{change}', not a change such as type=float")
+                raise ValueError(f"baseline has '{change}', not a change such as type=float")
     value = None if number == EXEMPT else float(number)
-    return Target(line, name, [cell.split() or [""] for cell in choices], measure, value, beside)
+    return Target(line, name, [cell.split() or [""] for cell in choices], measure, value, baseline)
 
 
 def read_targets(path: Path, name: str) -> list[Target]:
@@ -114,24 +114,26 @@ def describe(key: Key) -> str:
 
 
 def judge(target: Target, value: float, key: Key, rows: dict[Key, Result]) -> tuple[str, str]:
-    """The verdict on one row, and its grounds."""
+    """The verdict on one row, and its explanation."""
     of_error = target.measure == "error-times"
 
-    def figure(row: Result) -> float:
+    def measured(row: Result) -> float:
         return float(row.error or "nan") if of_error else row.median_us
 
     row = rows[key]
-    if target.measure in ALONE:
-        most = ALONE[target.measure](value, row)
-    elif target.beside in YARDSTICKS:
-        most = RELATIVE[target.measure](value, row.median_us * YARDSTICKS[target.beside](row))
-    elif (other := target.key_beside(key)) in rows:
-        most = RELATIVE[target.measure](value, figure(rows[other]))
+    if target.measure in ABSOLUTE:
+        bound = ABSOLUTE[target.measure](value, row)
+    elif target.baseline in BUILT_IN_BASELINES:
+        bound = RELATIVE[target.measure](
+            value, row.median_us * BUILT_IN_BASELINES[target.baseline](row)
+        )
+    elif (other := target.baseline_key(key)) in rows:
+        bound = RELATIVE[target.measure](value, measured(rows[other]))
     else:
         return "no row", describe(other)
     unit = "" if of_error else " us"
-    verdict = "met" if figure(row) <= TOLERANCE * most < math.inf else "missed"
-    return verdict, f"{describe(key)}: {figure(row):.5g}{unit}; the target is {most:.5g}{unit}"
+    verdict = "met" if measured(row) <= TOLERANCE * bound < math.inf else "missed"
+    return verdict, f"{describe(key)}: {measured(row):.5g}{unit}; the target is {bound:.5g}{unit}"
 
 
 def verdicts(targets: list[Target], rows: dict[Key, Result]) -> Iterator[tuple[str, str, int]]:
@@ -140,10 +142,10 @@ def verdicts(targets: list[Target], rows: dict[Key, Result]) -> Iterator[tuple[s
         for pattern in itertools.product(*target.choices):
             keys = [k for k in rows if all(p in (ANY, v) for p, v in zip(pattern, k, strict=True))]
             if target.is_general:
-                keys = [k for k in keys if (k, target.measure, target.beside) not in named]
-                if target.beside not in YARDSTICKS:  # a peer need not have every operation
-                    keys = [k for k in keys if target.key_beside(k) in rows]
-            named.update((key, target.measure, target.beside) for key in keys)
+                keys = [k for k in keys if (k, target.measure, target.baseline) not in named]
+                if target.baseline not in BUILT_IN_BASELINES:  # a peer may lack an operation
+                    keys = [k for k in keys if target.baseline_key(k) in rows]
+            named.update((key, target.measure, target.baseline) for key in keys)
             if target.value is None:
                 continue
             if not keys:
@@ -162,10 +164,10 @@ def main() -> int:
 
     targets = read_targets(arguments.targets, arguments.set)
     counts = Counter[str]()
-    for verdict, grounds, line in verdicts(targets, read_rows(arguments.csv)):
+    for verdict, explanation, line in verdicts(targets, read_rows(arguments.csv)):
         counts[verdict] += 1
         if verdict != "met" or arguments.all:
-            print(f"{verdict}: {grounds} ({arguments.targets.name}:{line})")
+            print(f"{verdict}: {explanation} ({arguments.targets.name}:{line})")
     print(f"{counts['met']} met, {counts['missed']} missed, {counts['no row']} with no row")
     return 1 if counts["missed"] or counts["no row"] else 0
 

@@ -1,4 +1,4 @@
-"""What each table of the docs holds. A function makes the table of its name."""
+"""Builds the tables of the docs. Each function builds the table with its own name."""
 
 import math
 import statistics
@@ -7,10 +7,10 @@ from collections.abc import Callable
 from figures import (
     Figures,
     Table,
-    beside_peer,
     largest_error,
     limits,
     number,
+    peer_ratios,
     percentages,
     select,
     spaced,
@@ -30,7 +30,7 @@ PRODUCT_TYPES = {
     "float/split": "float, split mode",
     "double": "double",
     "half": "half",
-    "half/half-sums": "half, half sums",
+    "half/half-sums": "half, accumulating in half",
     "half-float": "half -> float",
     "bfloat16": "bfloat16",
     "bfloat16-float": "bfloat16 -> float",
@@ -58,11 +58,11 @@ def headlines(f: Figures) -> Table:
         return on_gpu(title, "cuBLAS", "AddMatWeights", shape, "float")
 
     return [
-        ["What was measured", LIBRARY, "Beside it", "Speed-up"],
-        product("H100: float product by constant weights, 4096^3", CUBE),
-        product("H100: the same with 37 frames, 37 x 2048 x 512", "37x2048x512"),
+        ["What was measured", LIBRARY, "Baseline", "Speed-up"],
+        product("H100: float GEMM with prepacked weights, 4096^3", CUBE),
+        product("H100: float GEMM with prepacked weights, 37 x 2048 x 512", "37x2048x512"),
         on_cpu("One core: a Kaldi chain model on 202 s of speech", "A chain model on 202 s, float"),
-        on_cpu("One core: the same with int8 weights", "A chain model on 202 s, int8"),
+        on_cpu("One core: that chain model with int8 weights", "A chain model on 202 s, int8"),
         on_cpu("One core: MFCCs of 56 minutes", "MFCCs of 56 minutes"),
         on_gpu("H100: softmax of rows, 32768 x 4096", "cuDNN", "SoftMaxPerRow", "32768x4096"),
         on_gpu("H100: softmax of rows, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
@@ -76,7 +76,7 @@ def gpu_limits(f: Figures) -> Table:
 
 
 def vectors(f: Figures) -> Table:
-    table = [["Operation", "Size", "Float", "NVIDIA's, float", "Double", "Kaldi, double"]]
+    table = [["Operation", "Size", "Float", "NVIDIA library, float", "Double", "Kaldi, double"]]
     vector_sizes = {"16 to 1024": "16 1024", "2^20": "1048576", "2^26": "67108864"}
     matrix_sizes = {"16 to 1024": "16x16 1024x1024", "8192": SQUARE}
     peers = {"Sum": "CUB", "VecVec": "cuBLAS", "ApplySoftMax": "", "AddDiagMatMat": ""}
@@ -91,7 +91,7 @@ def vectors(f: Figures) -> Table:
 
 
 def softmax(f: Figures) -> Table:
-    table = [["Lines", "Shape", "Softmax", "Log-softmax", "Unaligned", "cuDNN", "Limit"]]
+    table = [["Softmax along", "Shape", "Softmax", "Log-softmax", "Unaligned", "cuDNN", "Limit"]]
     rows = "1024x1024 262144x64 16384x1024 32768x4096 19200x6024 4096x32768 512x262144"
     for lines, kind, variant, shapes in [
         ("Rows", "PerRow", "", rows),
@@ -121,15 +121,15 @@ def softmax_types(f: Figures) -> Table:
 
 
 def softmax_sweep(f: Figures) -> Table:
-    table = [["Peer", "Geometric mean", "Over 100 MB only", "Worst point"]]
+    table = [["Baseline", "Geometric mean", "Over 100 MB only", "Worst point"]]
     for peer, title in {
         "cuDNN": "cuDNN",
         "PyTorch compiled": "PyTorch, compiled",
         "PyTorch": "PyTorch, eager",
         "unfused": "Four unfused kernels",
-        "textbook": "A block for each line",
+        "textbook": "One block for each softmax",
     }.items():
-        points = beside_peer(f.sweep, peer)
+        points = peer_ratios(f.sweep, peer)
         large = [point for point in points if point[0].gb_per_second * point[0].median_us > 1e5]
         means = (statistics.geometric_mean(ratio for _, ratio in some) for some in (points, large))
         row, worst = min(points, key=lambda point: point[1])
@@ -140,7 +140,7 @@ def softmax_sweep(f: Figures) -> Table:
 
 
 def products(f: Figures) -> Table:
-    table = [["Types and mode", "4096^3", "cuBLAS", "4095^3, tight rows", "cuBLAS"]]
+    table = [["Types and mode", "4096^3", "cuBLAS", "4095^3, unpadded rows", "cuBLAS"]]
     for name, title in PRODUCT_TYPES.items():
         cells = [
             tera_operations(
@@ -159,7 +159,7 @@ def small_products(f: Figures) -> Table:
         theirs = [ratio * row.median_us for row, ratio in points if row in ours]
         return f"{times(ours)} ({span(theirs) or 'refused'})"
 
-    points = beside_peer(f.products, "cuBLAS")
+    points = peer_ratios(f.products, "cuBLAS")
     types = ("float", "half", "int8-int32")
     shapes = dict.fromkeys(row.shape for row in f.products)
     rows = [[spaced(shape), *(cell(shape, name) for name in types)] for shape in shapes]
@@ -179,9 +179,9 @@ def gpu_weights(f: Figures) -> Table:
 
 
 def slower_products(f: Figures) -> Table:
-    excess = [1 / ratio - 1 for _, ratio in beside_peer(f.products, "cuBLAS")]
+    excess = [1 / ratio - 1 for _, ratio in peer_ratios(f.products, "cuBLAS")]
     counts = [str(len(excess)), str(sum(x > 0.05 for x in excess)), f"{max(excess):.0%} slower"]
-    return [["Cases", "Over 5% slower than cuBLAS", "The worst"], counts]
+    return [["Cases", "Over 5% slower than cuBLAS", "Worst case"], counts]
 
 
 def product_errors(f: Figures) -> Table:
@@ -192,7 +192,7 @@ def product_errors(f: Figures) -> Table:
 
 
 def dense(f: Figures) -> Table:
-    table = [["Operation", LIBRARY, "Of a copy's speed", "Kaldi"]]
+    table = [["Operation", LIBRARY, "Share of copy bandwidth", "Kaldi"]]
     for operation, variant, title in [
         ("CopyFromMat", "N", ""),
         ("CopyFromMat", "T", "CopyFromMat, transposed"),
@@ -238,7 +238,7 @@ def graphs(f: Figures) -> Table:
         ("8448 x 1536 x 320, bias, ReLU, batch norm and bypass", "Layer", "8448x1536", "float"),
         ("GMM scoring, 200 frames", "Gmm", "200x13", "float"),
         ("100 dependent vector operations", "Chain", "1x256", "float"),
-        ("Five maps, 8192 x 8192", "FiveMaps", SQUARE, "float"),
+        ("Five elementwise calls, 8192 x 8192", "FiveMaps", SQUARE, "float"),
     ]:
         ways = ("eager", "recorded", "optimised", "deferred")
         ours = (times(f.gpu(operation, shape, type=name, implementation=way)) for way in ways)
@@ -257,7 +257,7 @@ def lengths(f: Figures) -> Table:
     return [*table, ["300, the first call of a process", "", times(first)]]
 
 
-def beside_pytorch(f: Figures, heading: str, operation: str, titles: dict[str, str]) -> Table:
+def against_pytorch(f: Figures, heading: str, operation: str, titles: dict[str, str]) -> Table:
     def cell(shape: str, name: str, who: str) -> str:
         return times(f.gpu(operation, shape, type=name, implementation=who))
 
@@ -269,12 +269,12 @@ def beside_pytorch(f: Figures, heading: str, operation: str, titles: dict[str, s
 
 def gpu_attention(f: Figures) -> Table:
     titles = {
-        "1x499x499": "12 heads on 499 frames",
-        "16x499x499": "The same, 16 sequences",
+        "1x499x499": "1 sequence, 12 heads, 499 frames",
+        "16x499x499": "16 sequences, 12 heads, 499 frames",
         "8x1500x1500": "8 sequences, 20 heads, 1500 frames",
         "1x1x1500": "One query, 6 heads, 1500 keys",
     }
-    return beside_pytorch(f, "Attention, heads of 64", "Attention", titles)
+    return against_pytorch(f, "Attention, head dimension 64", "Attention", titles)
 
 
 def gpu_convolution(f: Figures) -> Table:
@@ -284,7 +284,7 @@ def gpu_convolution(f: Figures) -> Table:
         "499x768x768": "499 frames, 768 -> 768, 128 taps, 16 groups",
         "16000x512x512": "16000 frames, 512 channels, depthwise, 31 taps",
     }
-    return beside_pytorch(f, "Convolution", "Conv1d", titles)
+    return against_pytorch(f, "Convolution", "Conv1d", titles)
 
 
 def gpu_speech(f: Figures) -> Table:
@@ -305,14 +305,14 @@ def gpu_speech(f: Figures) -> Table:
     return table
 
 
-def narrow(f: Figures) -> Table:
-    """A row's rate counts only its elements, but the memory moves their padding too."""
+def skinny(f: Figures) -> Table:
+    """A row's rate counts only its elements, but the rows' padding also uses bandwidth."""
 
     def with_padding(row: Result) -> str:
         cols = row.sizes[1]
         return f"{row.fraction_of_copy * math.ceil(cols / 4) * 4 / cols:.0%}"
 
-    shapes = list(dict.fromkeys(row.shape for row in f.narrow))
+    shapes = list(dict.fromkeys(row.shape for row in f.skinny))
     table = [["Operation", *map(spaced, shapes)]]
     for operation, variant, title in [
         ("MatrixSet", "", "Set"),
@@ -328,7 +328,7 @@ def narrow(f: Figures) -> Table:
         ("LayerNormPerRow", "", ""),
         ("TopKPerRow", "", ""),
     ]:
-        rows = select(f.narrow, {"operation": operation, "variant": variant})
+        rows = select(f.skinny, {"operation": operation, "variant": variant})
         table.append([title or operation, *map(with_padding, rows)])
     return table
 
@@ -340,7 +340,7 @@ def cpu_weights(f: Figures) -> Table:
     return [*table, ["Error", *(largest_error(f.cpu(variant=v)) for v in FORMATS)]]
 
 
-def cpu_weights_beside(f: Figures) -> Table:
+def cpu_weights_speed_up(f: Figures) -> Table:
     def line(title: str, ours: list[Result], theirs: list[Result]) -> list[str]:
         their_times = {(row.shape, row.variant): row.median_us for row in theirs}
         cells = [title]
@@ -350,19 +350,19 @@ def cpu_weights_beside(f: Figures) -> Table:
             cells.append(f"{statistics.geometric_mean(ratios):.2f} ({min(ratios):.2f})")
         return cells
 
-    def beside_onednn(title: str, cache: str) -> list[str]:
+    def against_onednn(title: str, cache: str) -> list[str]:
         return line(title, f.cpu(cache=cache), f.cpu(cache=cache, implementation="oneDNN"))
 
     return [
         ["Speed-up", *FORMATS],
-        beside_onednn("Over oneDNN, with the weights in the cache", "warm"),
-        beside_onednn("Over oneDNN, with them in main memory", "cold"),
-        line("Two cores over one, from 37 rows on", f.cpu(2), f.cpu()),
+        against_onednn("Over oneDNN, with the weights in the cache", "warm"),
+        against_onednn("Over oneDNN, with the weights in main memory", "cold"),
+        line("Two cores over one, for m of 37 or more", f.cpu(2), f.cpu()),
     ]
 
 
 def cpu_few_rows(f: Figures) -> Table:
-    table = [["m x n x k", "b transposed", "b as it is"]]
+    table = [["m x n x k", "b transposed", "b not transposed"]]
     for shape in dict.fromkeys(row.shape for row in f.cpu(operation="AddMatMat")):
         plain = (f.cpu(operation="AddMatMat", shape=shape, variant=v) for v in ("NT", "NN"))
         table.append([spaced(shape), *map(times, plain)])
@@ -371,7 +371,7 @@ def cpu_few_rows(f: Figures) -> Table:
 
 def break_even(f: Figures) -> Table:
     """Scales a CPU time down, or up, to the time of the GPU's smallest call that was measured."""
-    table = [["Operation", "The GPU is quicker from about"]]
+    table = [["Operation", "The GPU is faster from about"]]
     for case, work, smallest, dimensions in [
         ("ApplySoftMax, 1024", 1024, f.gpu("ApplySoftMax", "1024"), 1),
         ("SoftMaxPerRow, 1024 x 1024", 1024**2, f.gpu("SoftMaxPerRow", "1024x1024"), 2),
@@ -388,14 +388,14 @@ def break_even(f: Figures) -> Table:
 
 
 def gpu_slow(f: Figures) -> Table:
-    table = [["Operation", "Of a copy's speed", WHY]]
+    table = [["Operation", "Share of copy bandwidth", WHY]]
     for title, operations, variants in [
         ("IsUnit, IsDiagonal, LogSumExp", "IsUnit IsDiagonal MatrixLogSumExp", ""),
         ("MaxWithIndex, MinWithIndex, VecMatVec", "MaxWithIndex MinWithIndex VecMatVec", ""),
         ("Splice", "Splice", ""),
         ("Softmax of columns", "SoftMaxPerCol LogSoftMaxPerCol ApplySoftMaxPerCol", ""),
         ("BackpropLstmNonlinearity", "BackpropLstmNonlinearity", "plain scaled"),
-        ("General powers", "Pow MatrixApplyPow PowAbs ApplyPowAbs", " size signed"),
+        ("General powers", "Pow MatrixApplyPow PowAbs ApplyPowAbs", " abs signed"),
         ("LogSumExpColumnRanges", "LogSumExpColumnRanges", ""),
         ("Softmax of one huge vector", "ApplySoftMax ApplyLogSoftMax", ""),
         ("Softmax along an axis of length 1", "SoftMaxAlongAxis LogSoftMaxAlongAxis", "axis0"),
@@ -423,19 +423,27 @@ def cpu_slow(f: Figures) -> Table:
 MAKERS: list[Callable[[Figures], Table]] = [
     *(headlines, gpu_limits, vectors, softmax, softmax_types, softmax_sweep, products),
     *(small_products, slower_products, gpu_weights, product_errors, dense, factorisations, graphs),
-    *(lengths, gpu_attention, gpu_convolution, gpu_speech, narrow),
-    *(cpu_weights, cpu_weights_beside, cpu_few_rows, break_even, gpu_slow, gpu_few_bytes, cpu_slow),
+    *(lengths, gpu_attention, gpu_convolution, gpu_speech, skinny),
+    *(
+        cpu_weights,
+        cpu_weights_speed_up,
+        cpu_few_rows,
+        break_even,
+        gpu_slow,
+        gpu_few_bytes,
+        cpu_slow,
+    ),
 ]
 # Groups of other-runs.csv that are shown as they are, with the heading of their first column.
 GROUPS = {
     "cpu": "Operation",
     "cpu-16": "At dimension 16",
     "cpu-two-cores": "4096 x 4096",
-    "cpu-graphs": "Five maps, 8192 x 8192",
+    "cpu-graphs": "Five elementwise calls, 8192 x 8192",
     "cpu-products": "CPU",
     "cpu-speech": "Task",
     "cpu-fft": "Frames x samples",
-    "cpu-resampling": "From and to, in Hz",
+    "cpu-resampling": "Input and output rates, in Hz",
     "files": "Task",
     "programs": "Measurement",
     "counters": "Operation",

@@ -44,15 +44,15 @@ def spaced(shape: str) -> str:
     return shape.replace("x", " x ")
 
 
-def beside_peer(rows: list[Result], peer: str) -> list[tuple[Result, float]]:
-    """Our rows that the peer has too, with its time over ours."""
+def peer_ratios(rows: list[Result], peer: str) -> list[tuple[Result, float]]:
+    """The library's rows that the peer also has, each with the peer's time over the library's."""
     theirs = {row.problem: row.median_us for row in rows if row.implementation == peer}
     ours = (row for row in rows if row.implementation == LIBRARY and row.problem in theirs)
     return [(row, theirs[row.problem] / row.median_us) for row in ours]
 
 
 def select(rows: list[Result], wanted: dict[str, str], *, optional: bool = False) -> list[Result]:
-    """The rows with these values, each of which may be several with spaces between."""
+    """The rows with these column values. A value may list alternatives, separated by spaces."""
     found = [
         row
         for row in rows
@@ -69,7 +69,7 @@ class Figures:
         self.products = read_results(folder / "h100-gemm.csv")
         self.layers = read_results(folder / "h100-layers.csv")
         self.speech = read_results(folder / "h100-speech.csv")
-        self.narrow = read_results(folder / "h100-narrow.csv")
+        self.skinny = read_results(folder / "h100-skinny.csv")
         self.sweep = read_results(folder / "h100-softmax.csv")
         self.cpu_weights = read_results(folder / "cpu-weights.csv")
         self.others: dict[str, dict[str, dict[str, str]]] = {}

@@ -1,6 +1,6 @@
 // Usage: kaldi-looped MODEL.raw FEATS-RSPECIFIER OUTPUT-WSPECIFIER
-// A chain model's scores from Kaldi's streaming code, 21 frames at a time. Kaldi's own programs use
-// that only within a decoder. time-nnet3.sh builds this.
+// Computes a chain model's scores with Kaldi's looped (streaming) code, 21 frames at a time.
+// Kaldi's own programs use that code only within a decoder. time-nnet3.sh builds this program.
 #include "nnet3/decodable-simple-looped.h"
 #include "nnet3/nnet-utils.h"
 

@@ -31,7 +31,7 @@ def markdown(table: Table, old_text: str) -> str:
 def rewritten(page: Path, text: str, unplaced: dict[str, Table]) -> str:
     def replace(match: re.Match[str]) -> str:
         if match[1] not in unplaced:
-            raise ResultsError(f"'{page}': the table '{match[1]}' is unknown, or stands twice")
+            raise ResultsError(f"'{page}': the table '{match[1]}' is unknown, or appears twice")
         return f"<!-- table: {match[1]} -->\n{markdown(unplaced.pop(match[1]), match[2])}"
 
     return MARKED_TABLE.sub(replace, text)

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Usage: measure-targets.sh gpu|layers|speech|narrow|cpu|weights FILE.csv
+# Usage: measure-targets.sh gpu|layers|speech|skinny|cpu|weights FILE.csv
 #        measure-targets.sh files FILE.csv KALDI-BIN-FOLDER
 # Adds the measurements of docs/performance.md to the file, and checks them against targets.csv.
 # Run it in the build folder. cpu needs a build --with-kaldi --with-fftw, and weights one --with-onednn.
 set -euo pipefail
 case "${1-} $#" in
-  "gpu 2" | "layers 2" | "speech 2" | "narrow 2" | "cpu 2" | "weights 2" | "files 3") ;;
+  "gpu 2" | "layers 2" | "speech 2" | "skinny 2" | "cpu 2" | "weights 2" | "files 3") ;;
   *) sed -n '2,5s/^# //p' "$0" >&2 && exit 2 ;;
 esac
 here=$(cd "$(dirname "$0")" && pwd)
@@ -24,7 +24,8 @@ softmax() {
     --layout=unaligned --peers=none
 }
 
-# Two programs write no CSV. This takes their "OPERATION TYPE SHAPE IMPLEMENTATION MICROSECONDS".
+# Adds rows for the programs that write no CSV, from lines of
+# "OPERATION TYPE SHAPE IMPLEMENTATION MICROSECONDS" on stdin.
 # add_rows LAYOUT SAMPLES DEVICE DEVICE-NAME
 add_rows() {
   [[ -s $csv ]] || PYTHONPATH=$here python3 -c 'from speed_results import COLUMNS; print(*COLUMNS, sep=",")' >"$csv"
@@ -87,7 +88,7 @@ measure_speech() {
   on_gpu graph --run=Wav2vec2 --seconds=0.1
 }
 
-measure_narrow() {
+measure_skinny() {
   local operations=MatrixSet,CopyFromMat,MatrixScale,Tanh,AddMat,AddVecToRows,SoftMaxPerRow,SoftMaxPerCol
   operations+=,MatrixSum,AddRowSumMat,AddColSumMat,FindRowMaxId,TopKPerRow,NormalizePerRow
   operations+=,LayerNormPerRow,CopyRows,CopyCols

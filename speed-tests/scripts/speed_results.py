@@ -83,7 +83,7 @@ def _parse(cells: list[str]) -> Result:
 
 
 def read_records(path: Path) -> list[tuple[int, list[str]]]:
-    """The records that are not blank, with their line numbers, less any empty last fields."""
+    """The records that are not blank, with their line numbers, without trailing empty fields."""
     records = []
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -104,7 +104,7 @@ def read_records(path: Path) -> list[tuple[int, list[str]]]:
 
 
 def read_results(path: Path) -> list[Result]:
-    """The rows of a file. Of two that measure the same thing, the later one counts."""
+    """The rows of a file. If two rows measure the same thing, the later one counts."""
     records = read_records(path)
     if not records or records[0][1] != COLUMNS:
         raise ResultsError(

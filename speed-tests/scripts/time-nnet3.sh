@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: time-nnet3.sh KALDI_PREFIX FOLDER
-# Times the way from audio to a chain model's scores on one core, by Kaldi's programs and by ours,
+# Times the pipeline from audio to a chain model's scores on one core, by Kaldi's programs and by ours,
 # which must be on the PATH. It makes speech and a TDNN-F of 18M weights in FOLDER, with espeak-ng
-# and sox. Each line is a task, an implementation, and the least microseconds of three whole runs.
+# and sox. Each line is a task, an implementation, and the best of three runs in microseconds.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd) kaldi=$(cd "$1" && pwd)
 mkdir -p "$2" && cd "$2"

@@ -7,7 +7,7 @@ PATH=$PATH:$1
 count=${3:-1000} dim=${4:-200}
 mkdir -p "$2" && cd "$2"
 
-# draw NAME SPEAKERS UTTERANCES: a speaker's vectors lie round the same centre in every table.
+# draw NAME SPEAKERS UTTERANCES: a speaker's vectors lie around the same centre in every table.
 draw() {
   awk -v name="$1" -v speakers="$2" -v each="$3" -v dim="$dim" 'BEGIN { srand(1)
     for (i = 0; i < speakers * dim; i++) centre[i] = 4 * rand() * (1 + i % dim) / dim

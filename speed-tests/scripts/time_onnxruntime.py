@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Times examples/wav2vec2, which must be on the PATH, beside ONNX Runtime on one core.
+"""Times examples/wav2vec2, which must be on the PATH, against ONNX Runtime on one core.
 
-Each line has an implementation, its weights, the least seconds of five runs of the network, and the
+Each line has an implementation, its weights, the network's best of five runs in seconds, and the
 relative Frobenius distance of its logits from transformers'.
 """
 

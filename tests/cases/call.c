@@ -12,10 +12,10 @@ static extent transposed_if(bool transposed, int64_t rows, int64_t cols) {
   return transposed ? (extent){cols, rows, false} : (extent){rows, cols, false};
 }
 
-// An array is a matrix with a column for each place along the axes after the chosen one.
+// An array is held as a matrix, with a column for each index along the axes after the softmax axis.
 static extent input_extent(const call *c, bool second) {
   const int64_t *s = c->p.sizes;
-  const int64_t terms = problem_line_length(&c->p);
+  const int64_t length = problem_line_length(&c->p);
   switch (c->p.op->lines) {
     case kVector: return (extent){s[0], 1, true};
     case kAxis:
@@ -24,8 +24,8 @@ static extent input_extent(const call *c, bool second) {
                                : (extent){s[0] * s[1] * s[2], 1, true};
     case kDiagonal:
     case kProduct:
-      if (!second) return transposed_if(c->ta, s[0], terms);
-      return transposed_if(c->tb, terms, s[c->p.op->lines == kProduct]);
+      if (!second) return transposed_if(c->ta, s[0], length);
+      return transposed_if(c->tb, length, s[c->p.op->lines == kProduct]);
     default: return (extent){s[0], s[1], false};
   }
 }

@@ -1,9 +1,9 @@
-// The case table: each operation described once, for its tests and its speed tests alike.
+// The case table describes each operation once, for both its tests and its speed tests.
 //
-// A row says what the operands are and names a naive reference, which is enough to build them, run
-// and check. Softmaxes, sums and GEMMs are checked by lines, such as a row of a softmax or an
-// element of a product, that each depend on one line of each input. The rest are checked by cells:
-// see cells.h.
+// A row of the table describes the operands and names a naive reference, which is enough to build
+// the operands, run the call and check the result. Softmaxes, sums and GEMMs are checked by lines.
+// A line is the one-dimensional slice of each input that one softmax or one dot product reads. All
+// other operations are checked by cells, that is, one output element at a time: see cells.h.
 #pragma once
 
 #include <math.h>
@@ -18,9 +18,9 @@ typedef enum {
   kColumns,   // {rows, cols}
   kWhole,     // {rows, cols}, all one line
   kAxis,      // {three sizes}; the variant is the axis
-  kDiagonal,  // {outputs, terms}; the variant's two bits transpose a and b
-  kProduct,   // {rows, cols, terms}; likewise
-  kCells,     // {rows, cols, and perhaps a group}
+  kDiagonal,  // {outputs, K}; the variant's two bits transpose A and B
+  kProduct,   // {M, N, K}; the variant is as for kDiagonal
+  kCells,     // {rows, cols, and optionally a group size}
   kCustom,    // up to kMaxSizes; see custom_operation
 } line_kind;
 
@@ -28,7 +28,7 @@ enum { kMaxSizes = 6 };
 
 typedef enum {
   kElements,  // an output element for each input element
-  kInPlace,   // the same, but the output starts as the input
+  kInPlace,   // as kElements, but the output starts as a copy of the input
   kPerLine,   // an output element for each line
   kScalar,    // one number, returned to the host
 } result_kind;
@@ -53,9 +53,9 @@ typedef struct {
   line_kind lines;
   result_kind result;
   int inputs;
-  int types;     // how many of kCaseTypes it takes, unless a trait says otherwise
+  int types;     // how many of kCaseTypes are supported, unless a trait says otherwise
   double flops;  // for each element of a line
-  int ulps;      // for kCells
+  int ulps;      // the error allowed, for kCells
   void (*reference)(line *);
   CuStatus (*run)(call *);
   const char *topic;
@@ -89,17 +89,17 @@ static inline bool is_integer(CuDtype t) {
   for (const operation *op = kOperations; op->name != NULL; op++) \
     if (operation_is_available(op))
 
-// NULL if there is none of that name.
+// Returns NULL if no operation has that name.
 const operation *operation_named(const char *name);
 int operation_rank(const operation *op);
-// The types that it takes, counted from 0.
+// The number of types that the operation takes, and the ith of them.
 int operation_types(const operation *op);
 const case_type *operation_type(const operation *op, int i);
 int operation_variants(const operation *op);
 bool operation_has_trait(const operation *op, const char *trait);
 bool operation_factorises(const operation *op);
 bool operation_is_available(const operation *op);  // on the selected device, in this build
-bool operation_waits(const operation *op);         // it returns a number to the host
+bool operation_waits(const operation *op);         // whether it returns a number to the host
 
 // Whether the work is a GEMM, or is done by GEMMs as convolution and attention are.
 bool operation_is_product(const operation *op);
@@ -108,7 +108,8 @@ bool operation_is_product(const operation *op);
 bool operation_transposes(const operation *op);
 extern const char *const kTranspositions[5];  // "NN" to "TT", ending with NULL
 
-// The exception: its variants are the weights' formats, and b is always transposed.
+// Whether it is AddMatWeights, whose variants are the weight formats instead. B is always
+// transposed.
 bool operation_takes_weights(const operation *op);
 extern const char *const kWeightFormats[5];  // by CuWeightFormat, ending with NULL
 
@@ -118,14 +119,15 @@ struct problem {
   int64_t sizes[kMaxSizes];
   int variant;
   double alpha, beta;
-  double alpha_imaginary, beta_imaginary;  // for products, like the next
-  bool conjugate;                          // whichever factors are transposed
+  double alpha_imaginary, beta_imaginary;  // for products only
+  bool conjugate;                          // conjugates whichever of A and B is transposed
   // These are set only where they do not follow from the operation and the sizes.
   double bytes, flops;
   char variant_name[32];
 };
 
-// Such as "128x1024", "float/tf32", and "NT" or "axis1" or "".
+// Text such as "128x1024" for the shape, "float/tf32" for the type, and "NT", "axis1" or "" for the
+// variant.
 const char *problem_shape(const problem *p, char text[64]);
 const char *problem_type(const problem *p, char text[64]);
 const char *problem_variant(const problem *p);
@@ -143,18 +145,18 @@ typedef struct {
   int64_t padding;  // more elements after each row, or each element of a vector
 } layout;
 
-// What an operand holds. From kIntegers on it is int32, and after that indexes.
+// What an operand holds. Operands from kIntegers on are int32, and those after it are indexes.
 typedef enum {
   kReal,
   kPositive,
   kTies,            // few distinct values, 0 among them
-  kOtherPrecision,  // in the second variant
+  kOtherPrecision,  // float for double and the reverse, in the second variant
   kWeights,         // finite
   kSymmetric,
   kLower,   // triangular
   kPosDef,  // this and the next two are well conditioned, and not random
   kRegular,
-  kFactor,  // regular and lower triangular
+  kFactor,  // nonsingular and lower triangular
   kSparse,
   kDoubles,  // positive, whatever the problem's type
   kIntegers,
@@ -171,11 +173,11 @@ typedef enum {
 typedef struct {
   char role;  // as in cells.h, or ' ' for any other input
   int64_t rows, cols;
-  char letters[2];  // of its sizes; for a returned number, the first of its name
+  char letters[2];  // the letters of its sizes, or the initial of a returned number
   bool vector;
   content holds;
   CuDtype dtype;
-  double share;
+  double share;  // the fraction of the operand that the call reads or writes
 } operand_form;
 
 // A vector is held as a matrix of one column, so that all operands are handled alike.
@@ -184,7 +186,7 @@ typedef struct {
   CuVector storage;  // the whole allocation
   CuMatrix m;
   CuVector v;       // the same elements, if the operation takes a vector
-  CuMatrix before;  // what one with the role '+' held
+  CuMatrix before;  // the contents before the call, if the role is '+'
 } operand;
 
 static inline bool operand_is_result(const operand *o) {
@@ -209,14 +211,14 @@ struct call {
   int count;
   operand old;            // what `out` holds before a product with beta != 0
   CuSparseMatrix sparse;  // the operand that holds kSparse
-  CuWeights weights;      // and the one that holds kWeights
+  CuWeights weights;      // the operand that holds kWeights
   CuTranspose ta, tb;
   double scalar, second;  // the numbers returned
   int64_t whole;
   bool flag;
 };
 
-// Allocates unset operands on the selected device.
+// Allocates uninitialised operands on the selected device.
 CuStatus call_create(call *c, const problem *p, layout inputs, layout output);
 void call_free(call *c);
 double call_footprint(const problem *p);  // about how many bytes call_create would take
@@ -228,42 +230,43 @@ void call_randomise(call *c, index_style style);
 void call_seed_indexes(uint64_t seed);
 CuStatus operand_fill_integers(const operand *o, const problem *p, index_style style);
 
-// Gives the inputs their structure, and notes what those that the call updates now hold.
+// Gives the inputs their structure, and saves a copy of each operand that the call updates.
 void call_remember(call *c);
 
-// Makes the results what they must be before a run: as remembered, a copy of an input, or poison.
+// Resets each output for a run: to its saved copy, to an input, or to a poison value such as NaN.
 CuStatus call_reset_output(call *c);
 static inline double poison_of(CuDtype t) { return is_integer(t) ? 1234567891.0 : NAN; }
 
-// The number that stands for operand k, whose role is '='.
+// The number that the call returned for operand k, whose role is '='.
 double call_returned(const call *c, int k);
 
 typedef struct {
-  int64_t lines, elements;  // at most this many lines or cells, 2 or more; elements of each line
+  int64_t lines, elements;  // the most lines or cells to check (2 or more), and elements per line
   double leniency;          // multiplies the error allowed
 } thoroughness;
 
 extern const thoroughness kInFull;
 
-// Checks the last run's result against the reference. Returns NULL, or what is wrong.
+// Checks the last run's result against the reference. Returns NULL, or a description of the
+// mismatch.
 const char *call_verify(const call *c, thoroughness how);
 
 // ---- For references ----
 
-// Compensated, because 11 more bits than double would not outlast millions of terms.
+// A Kahan sum. Long double alone has too few extra bits for millions of terms.
 typedef struct {
-  long double sum, lost, size;
+  long double sum, lost, abs_sum;
 } compensated;
 
 static inline void compensated_add(compensated *total, long double term) {
   const long double corrected = term - total->lost, sum = total->sum + corrected;
   total->lost = isfinite(sum) ? (sum - total->sum) - corrected : 0;
   total->sum = sum;
-  total->size += fabsl(term);
+  total->abs_sum += fabsl(term);
 }
 
 struct line {
-  int64_t length, hop;        // references check every hop-th element
+  int64_t length, step;       // references check one element in every `step`
   const double *a, *b, *got;  // a complex element takes two places
   double old[2], leniency;
   const problem *p;
@@ -272,7 +275,7 @@ struct line {
 };
 
 // Compares element i of the result with `value`. `slack` is the error allowed, in epsilons of the
-// type computed in; rounding to the type stored is allowed on top.
+// compute type. Rounding to the storage type is allowed on top of that.
 void line_expect(line *l, int64_t i, long double value, long double slack);
 
 // NaN matches only NaN.

@@ -10,24 +10,25 @@
 //
 // For a problem of R x C with groups of G, which is its third size or else 10:
 //
-//   N = R C      S = the smaller    H = C / 5           K = the smaller of C and G
-//   J = C / G    W = J G            I = R / G rounded up, and L the same for C
-//   U = R / 2    V = C / 2          Q and P = R, and D = C, where any other size would do
-//   T = S (S + 1) / 2               B = the smaller of R + C and 128        E = V + 1
+//   N = R C    S = min(R, C)    K = min(C, G)    H = C / 5    T = S (S + 1) / 2
+//   J = C / G  W = J G          U = R / 2        V = C / 2    E = V + 1
+//   I = ceil(R / G)             L = ceil(C / G)  B = min(R + C, 128)
+//   Q and P equal R, and D equals C, but the operation would accept any size in their place.
 //
 // "=x", "=y", "=count" and "=flag" are results returned to the host. Words with a # are traits:
 //
-//   #copy     takes any mixture of types and devices
-//   #loose    takes other shapes too
-//   #wide     takes only float and double
-//   #16bit   takes all floating types but double
-//   #cubic    its flops are for each of R R C
-//   #random   a peer may give other values
-//   #lower    only the lower triangle of its result is defined
-//   #refuses  elements that are not finite
-//   #wild     which results are NaN and which infinite depends on how the formula is arranged
-//   #smears   an element that is not finite reaches its whole row; a test of its own checks how
-//   #slow     each cell takes its reference a whole row, as with #smears, so long ones are sampled
+//   #copy         takes any mixture of types and devices
+//   #any-shape    also takes shapes other than those in the form
+//   #no-16bit     takes only float and double
+//   #no-double    takes all floating types but double
+//   #cubic        its flops are multiplied by R R C, not by R C
+//   #random       a peer may give other values
+//   #lower        only the lower triangle of its result is defined
+//   #finite-only  refuses elements that are not finite
+//   #nan-or-inf   whether a result is NaN or infinite depends on how the formula is arranged
+//   #spreads-nan  a NaN or infinity reaches its whole row, which a separate test checks
+//   #slow         the reference reads a whole row for each cell, so long rows are only sampled, as
+//                 they also are with #spreads-nan
 #pragma once
 
 #include "tests/cases/cases.h"
@@ -39,9 +40,10 @@ struct cell {
   const call *c;
   int operand;
   int64_t row, col;
-  long double size;  // of the terms that may cancel, which the error allowed is relative to as well
+  // The sum of the absolute values of terms that may cancel. The error allowed grows with it.
+  long double magnitude;
   operand_mirror *mirrors, *results;
-  // A reference may keep here what is the same for all of a row. It starts with `known` false.
+  // A reference may cache values here that hold for a whole row. `known` is false in each new row.
   bool known;
   long double of_row[3];
 };
@@ -49,14 +51,14 @@ struct cell {
 // An element of operand k as it was before the call.
 long double cell_input(cell *x, int k, int64_t row, int64_t col);
 
-// The same after the call, for a reference that checks a residual.
+// An element of operand k after the call, for a reference that checks a residual.
 long double cell_output(cell *x, int k, int64_t row, int64_t col);
 
-// Those of the n x n operand that holds kPosDef. The values ascend.
+// The eigenvalues, in ascending order, and the eigenvectors of an n x n operand that holds kPosDef.
 long double known_eigenvalue(int64_t k, int64_t n);
 long double known_eigenvector(int64_t i, int64_t k, int64_t n);
 
-// ---- Between the files of this folder ----
+// ---- Internal to this folder ----
 
 // Fills in the operands' forms from the problem's.
 void call_read_form(call *c);

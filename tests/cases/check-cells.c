@@ -7,8 +7,7 @@
 
 #include "tests/cases/cells.h"
 
-// An operand on a GPU, or of 16 bits, is copied a band of rows at a time, when a cell first needs
-// it.
+// A host copy of an operand that is on a GPU or has 16 bits. Blocks of rows are fetched on demand.
 struct operand_mirror {
   CuMatrix source, copy;
   int64_t band_rows;
@@ -72,10 +71,10 @@ static double rounded(long double value, CuDtype t) {
 }
 
 static const char *check_cell(cell *x, double got, double leniency) {
-  static _Thread_local char complaint[256];
+  static _Thread_local char mismatch[256];
   const operation *op = x->c->p.op;
   const operand_form *f = &x->c->operands[x->operand].form;
-  x->size = 0;
+  x->magnitude = 0;
   long double value = op->value(x);
   const bool whole =
       f->dtype == kCuInt32 || (f->role == '=' && (f->letters[0] == 'c' || f->letters[0] == 'f'));
@@ -84,7 +83,7 @@ static const char *check_cell(cell *x, double got, double leniency) {
   long double allowed = whole ? 0
                               : leniency * op->ulps *
                                     (computed == kCuFloat ? FLT_EPSILON : DBL_EPSILON) *
-                                    (fabsl(value) + x->size);
+                                    (fabsl(value) + x->magnitude);
   if (allowed == 0 && !whole)
     value = rounded(value, is_rounded || !is_16bit(f->dtype) ? f->dtype : kCuFloat);
   if (is_rounded) allowed += fabsl(value) * (f->dtype == kCuHalf ? 0x1p-11 : 0x1p-8);
@@ -92,15 +91,15 @@ static const char *check_cell(cell *x, double got, double leniency) {
                              : is_close(got, value, allowed, is_rounded ? f->dtype : computed))
     return NULL;
   const bool terms_overflow =
-      isfinite(x->size) && x->size > (computed == kCuFloat ? FLT_MAX : DBL_MAX);
+      isfinite(x->magnitude) && x->magnitude > (computed == kCuFloat ? FLT_MAX : DBL_MAX);
   if (terms_overflow && !isfinite(got)) return NULL;
-  if (operation_has_trait(op, "#wild") && !isfinite(value + x->size) &&
+  if (operation_has_trait(op, "#nan-or-inf") && !isfinite(value + x->magnitude) &&
       (isfinite(value) || !isfinite(got)))
     return NULL;
-  snprintf(complaint, sizeof complaint,
+  snprintf(mismatch, sizeof mismatch,
            "cell (%" PRId64 ", %" PRId64 ") of operand %d is %.17g, not %.17Lg within %.3Lg",
            x->row, x->col, x->operand, got, value, allowed);
-  return complaint;
+  return mismatch;
 }
 
 static const char *check_operand(cell *x, thoroughness how) {
@@ -109,16 +108,16 @@ static const char *check_operand(cell *x, thoroughness how) {
     x->row = x->col = 0;
     return check_cell(x, call_returned(x->c, x->operand), how.leniency);
   }
-  const char *complaint = NULL;
+  const char *mismatch = NULL;
   const int64_t cells = o->m.rows * o->m.cols, count = cells < how.lines ? cells : how.lines;
-  for (int64_t n = 0; n < count && complaint == NULL; n++) {
+  for (int64_t n = 0; n < count && mismatch == NULL; n++) {
     const int64_t i = count == cells ? n : n * (cells - 1) / (count - 1);
     x->known &= n > 0 && x->row == i / o->m.cols;
     x->row = i / o->m.cols;
     x->col = i % o->m.cols;
-    complaint = check_cell(x, (double)cell_output(x, x->operand, x->row, x->col), how.leniency);
+    mismatch = check_cell(x, (double)cell_output(x, x->operand, x->row, x->col), how.leniency);
   }
-  return complaint;
+  return mismatch;
 }
 
 const char *call_verify_cells(const call *c, thoroughness how) {
@@ -128,11 +127,11 @@ const char *call_verify_cells(const call *c, thoroughness how) {
     start_mirror(&mirrors[k], o->form.role == '+' ? o->before : o->m);
     start_mirror(&results[k], operand_is_result(o) ? o->m : (CuMatrix){0});
   }
-  const char *complaint = NULL;
+  const char *mismatch = NULL;
   for (cell x = {c, .mirrors = mirrors, .results = results};
-       x.operand < c->count && complaint == NULL; x.operand++) {
-    if (operand_is_result(&c->operands[x.operand])) complaint = check_operand(&x, how);
+       x.operand < c->count && mismatch == NULL; x.operand++) {
+    if (operand_is_result(&c->operands[x.operand])) mismatch = check_operand(&x, how);
   }
   for (int k = 0; k < c->count; k++) end_mirror(&mirrors[k]), end_mirror(&results[k]);
-  return complaint;
+  return mismatch;
 }

@@ -11,7 +11,7 @@ static CuMatrix row_or_column(CuMatrix m, bool column, int64_t i) {
   return column ? CuMatrix_ColRange(m, i, 1) : CuMatrix_RowRange(m, i, 1);
 }
 
-// Line i of an input, or of an output like one.
+// Line i of an input, or of an output with the input's shape.
 static CuMatrix line_of(const call *c, CuMatrix m, bool second, int64_t i) {
   const int64_t length = problem_line_length(&c->p);
   switch (c->p.op->lines) {
@@ -40,18 +40,18 @@ static bool fetch(double *to, CuMatrix from) {
 
 const thoroughness kInFull = {INT64_MAX, INT64_MAX, 1};
 
-static _Thread_local char complaint[256];
+static _Thread_local char mismatch[256];
 
-static void complain(line *l, int64_t i, long double value, long double allowed) {
+static void report_mismatch(line *l, int64_t i, long double value, long double allowed) {
   if (l->wrong) return;
   l->wrong = true;
-  snprintf(complaint, sizeof complaint,
+  snprintf(mismatch, sizeof mismatch,
            "element %" PRId64 " of line %" PRId64 " is %.17g, not %.17Lg within %.3Lg", i, l->index,
            l->got[i], value, allowed);
 }
 
 void line_expect_exactly(line *l, int64_t i, double value) {
-  if (isnan(value) ? !isnan(l->got[i]) : l->got[i] != value) complain(l, i, value, 0);
+  if (isnan(value) ? !isnan(l->got[i]) : l->got[i] != value) report_mismatch(l, i, value, 0);
 }
 
 static const struct {
@@ -61,7 +61,7 @@ static const struct {
                [kCuHalf] = {0x1p-10, 0x1p-24, 65504},
                [kCuBFloat16] = {0x1p-7, 2 * FLT_MIN, 0x1.fep127}};
 
-// What is too small or too large for the type may be 0 or infinite. NaN matches only NaN.
+// A value that underflows or overflows the type may be 0 or infinite. NaN matches only NaN.
 bool is_close(long double got, long double value, long double allowed, CuDtype stored) {
   if (!isfinite(value)) return isnan(value) ? isnan(got) : got == value;
   allowed += kStored[stored].smallest;
@@ -76,7 +76,7 @@ void line_expect(line *l, int64_t i, long double value, long double slack) {
       l->p->op->result == kScalar || is_complex(l->p->type->out) ? computed : l->p->type->out;
   const long double allowed =
       l->leniency * slack * kStored[computed].epsilon + fabsl(value) * kStored[stored].epsilon / 2;
-  if (!is_close(l->got[i], value, allowed, stored)) complain(l, i, value, allowed);
+  if (!is_close(l->got[i], value, allowed, stored)) report_mismatch(l, i, value, allowed);
 }
 
 static const char *verify_lines(const call *c, thoroughness how, double *buffer) {
@@ -96,7 +96,7 @@ static const char *verify_lines(const call *c, thoroughness how, double *buffer)
     }
     op->reference(&l);
   }
-  return l.wrong ? complaint : NULL;
+  return l.wrong ? mismatch : NULL;
 }
 
 static bool copy_to_host(CuMatrix *m) {
@@ -108,7 +108,7 @@ static bool copy_to_host(CuMatrix *m) {
 
 const char *call_verify(const call *c, thoroughness how) {
   if (c->p.op->lines == kCells) return call_verify_cells(c, how);
-  enum { kFewLines = 16 };  // more are quicker to bring from a GPU all at once
+  enum { kFewLines = 16 };  // for more lines, copying whole operands from a GPU is faster
   const bool mirror =
       c->a.m.device != kCuHost && how.lines > kFewLines && problem_lines(&c->p) > kFewLines;
   call seen = *c;

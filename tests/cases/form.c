@@ -17,9 +17,9 @@ static const char *const kContents[] = {[kReal] = "real",         [kPositive] = 
                                         [kFactor] = "factor",     [kSparse] = "sparse",
                                         [kWeights] = "weights"};
 
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t min_of(int64_t a, int64_t b) { return a < b ? a : b; }
 
-static int64_t size_called(char letter, const problem *p) {
+static int64_t size_for_letter(char letter, const problem *p) {
   const int64_t r = p->sizes[0], c = p->sizes[1], g = problem_group(p);
   switch (letter) {
     case 'R':
@@ -28,11 +28,11 @@ static int64_t size_called(char letter, const problem *p) {
     case 'C':
     case 'D': return c;
     case 'N': return r * c;
-    case 'S': return least(r, c);
-    case 'T': return least(r, c) * (least(r, c) + 1) / 2;
-    case 'B': return least(r + c, 128);
+    case 'S': return min_of(r, c);
+    case 'T': return min_of(r, c) * (min_of(r, c) + 1) / 2;
+    case 'B': return min_of(r + c, 128);
     case 'H': return c / 5;
-    case 'K': return least(c, g);
+    case 'K': return min_of(c, g);
     case 'J': return c / g;
     case 'W': return c / g * g;
     case 'I': return (r + g - 1) / g;
@@ -46,7 +46,7 @@ static int64_t size_called(char letter, const problem *p) {
 static int64_t read_size(const char **at, const problem *p, char *letter) {
   int64_t size = isdigit(**at) ? strtoll(*at, (char **)at, 10) : 1;
   *letter = (char)(isupper(**at) ? *(*at)++ : '\0');
-  if (*letter != '\0') size *= size_called(*letter, p);
+  if (*letter != '\0') size *= size_for_letter(*letter, p);
   if (**at == '+') size += strtoll(*at + 1, (char **)at, 10) * p->variant;
   return size;
 }

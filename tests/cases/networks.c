@@ -1,10 +1,11 @@
+// Naive convolution and attention in double, written straight from their definitions.
 #include "tests/cases/networks.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-void define_convolution(double *y, int64_t row, CuMatrix x, CuMatrix filters,
-                        const CuConv1dOptions *o) {
+void reference_convolution(double *y, int64_t row, CuMatrix x, CuMatrix filters,
+                           const CuConv1dOptions *o) {
   const int64_t channels = x.cols / o->groups;
   for (int64_t j = 0; j < filters.rows; j++) {
     long double sum = 0;
@@ -18,13 +19,14 @@ void define_convolution(double *y, int64_t row, CuMatrix x, CuMatrix filters,
   }
 }
 
-static bool sees(int64_t own, int64_t key, const CuAttentionOptions *o) {
-  return !(o->causal && key > own) && !(o->left_context > 0 && key < own - o->left_context) &&
-         !(o->right_context > 0 && key > own + o->right_context);
+static bool is_visible(int64_t position, int64_t key, const CuAttentionOptions *o) {
+  return !(o->causal && key > position) &&
+         !(o->left_context > 0 && key < position - o->left_context) &&
+         !(o->right_context > 0 && key > position + o->right_context);
 }
 
-void define_attention(double *out, const double *query, int64_t own, CuMatrix keys, CuMatrix values,
-                      CuMatrix bias, const CuAttentionOptions *o) {
+void reference_attention(double *out, const double *query, int64_t position, CuMatrix keys,
+                         CuMatrix values, CuMatrix bias, const CuAttentionOptions *o) {
   const int64_t depth = keys.cols / o->heads, width = values.cols / o->heads;
   double *weights = malloc((size_t)(keys.rows + 1) * sizeof *weights);
   if (weights == NULL) abort();
@@ -35,14 +37,14 @@ void define_attention(double *out, const double *query, int64_t own, CuMatrix ke
       for (int64_t d = h * depth; d < (h + 1) * depth; d++) dot += query[d] * row_in(keys, k)[d];
       dot = dot * (o->scale != 0 ? o->scale : 1 / sqrt((double)depth)) +
             (bias.rows > 0 ? row_in(bias, h % bias.rows)[k] : 0);
-      weights[k] = sees(own, k, o) ? dot : -INFINITY;
+      weights[k] = is_visible(position, k, o) ? dot : -INFINITY;
       peak = fmax(peak, weights[k]);
     }
     for (int64_t k = 0; k < keys.rows; k++) total += weights[k] = exp(weights[k] - peak);
     for (int64_t d = h * width; d < (h + 1) * width; d++) {
       out[d] = 0;
       for (int64_t k = 0; k < keys.rows && peak > -INFINITY; k++) {
-        if (sees(own, k, o)) out[d] += weights[k] / total * row_in(values, k)[d];
+        if (is_visible(position, k, o)) out[d] += weights[k] / total * row_in(values, k)[d];
       }
     }
   }

@@ -1,4 +1,4 @@
-// What follows from a problem's sizes.
+// The properties of operations and problems: their types, variants, names, flops and bytes.
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,10 +11,10 @@ int operation_rank(const operation *op) {
   return op->lines == kVector ? 1 : op->lines == kAxis || op->lines == kProduct ? 3 : 2;
 }
 
-static bool lacks_double(const operation *op) { return operation_has_trait(op, "#16bit"); }
+static bool lacks_double(const operation *op) { return operation_has_trait(op, "#no-double"); }
 
 int operation_types(const operation *op) {
-  return operation_has_trait(op, "#wide") ? 2 : op->types - lacks_double(op);
+  return operation_has_trait(op, "#no-16bit") ? 2 : op->types - lacks_double(op);
 }
 
 const case_type *operation_type(const operation *op, int i) {

@@ -1,11 +1,12 @@
-// The definitions, written out naively in long double. They share nothing with the library.
+// The references of the operations that are checked by lines, written naively in long double. They
+// share no code with the library.
 #include <float.h>
 #include <math.h>
 
 #include "tests/cases/cases.h"
 
-// Epsilons of error allowed in a sum, relative to the sum of its terms' sizes. In float that is the
-// 1e-6 that the library promises.
+// The error allowed in a sum, in epsilons of the L1 norm of its terms. In float, this is the 1e-6
+// that the library promises.
 static const long double kSumSlack = 8;
 
 static compensated sum_of(const double *x, const double *weights, int64_t length) {
@@ -22,16 +23,16 @@ static long double precise_exp(const line *l, long double x) {
 
 void reference_sum(line *l) {
   const compensated total = sum_of(l->a, NULL, l->length);
-  line_expect(l, 0, total.sum, kSumSlack * total.size);
+  line_expect(l, 0, total.sum, kSumSlack * total.abs_sum);
 }
 
 void reference_dot(line *l) {
   const compensated total = sum_of(l->a, l->b, l->length);
-  line_expect(l, 0, total.sum, kSumSlack * total.size);
+  line_expect(l, 0, total.sum, kSumSlack * total.abs_sum);
 }
 
-// The slack of a product, relative to the sum of its terms' sizes. Tensor cores truncate as they
-// add, so their error grows with the number of terms.
+// The error allowed in a product, in epsilons of the L1 norm of its terms. Tensor cores truncate as
+// they accumulate, so their error grows with K.
 static long double product_slack(const line *l) {
   const long double on_tensor_cores = kSumSlack + (long double)l->length / 8;
   switch (l->p->type->mode) {
@@ -45,14 +46,14 @@ static long double product_slack(const line *l) {
   }
 }
 
-// What docs/gemm.md allows for split mode or the format of weights, given the sum of the terms'
-// sizes.
-static long double error_of_format(const line *l, long double size) {
+// The error that docs/gemm.md allows for split mode or for a weight format. `magnitude` is the L1
+// norm of the terms.
+static long double error_of_format(const line *l, long double magnitude) {
   const bool by_weights = operation_takes_weights(l->p->op),
              is_split = CuDevice_Enabled() && (by_weights ? l->p->variant == kCuWeightsFloat
                                                           : l->p->type->mode == kCuMathSplit);
   if (!is_split && (!by_weights || l->p->variant == kCuWeightsFloat)) return 0;
-  if (by_weights && l->p->variant == kCuWeightsBFloat16) return 0x1p-7 * size;
+  if (by_weights && l->p->variant == kCuWeightsBFloat16) return 0x1p-7 * magnitude;
   double x_peak = 0, w_peak = 0, x_sum = 0, w_sum = 0;
   for (int64_t i = 0; i < l->length; i++) {
     x_peak = fmax(x_peak, fabs(l->a[i]));
@@ -61,9 +62,10 @@ static long double error_of_format(const line *l, long double size) {
     w_sum += fabs(l->b[i]);
   }
   if (is_split) return 0x1p-48L * (long double)l->length * x_peak * w_peak;
-  const long double rounding_x = CuDevice_Enabled() ? 0x1p-11 * size + 0x1p-36 * x_peak * w_sum : 0;
+  const long double rounding_x =
+      CuDevice_Enabled() ? 0x1p-11 * magnitude + 0x1p-36 * x_peak * w_sum : 0;
   if (l->p->variant == kCuWeightsHalf)
-    return 0x1p-11 * size + 0x1p-19 * w_peak * x_sum + rounding_x;
+    return 0x1p-11 * magnitude + 0x1p-19 * w_peak * x_sum + rounding_x;
   return (w_peak * x_sum + x_peak * w_sum) / 126;
 }
 
@@ -73,13 +75,13 @@ static void real_product(line *l) {
       l->p->variant == kCuWeightsInt8 && isnan(l->got[0]))
     return;
   if (l->p->type->mode == kCuMathHalfSums && !isfinite(l->got[0]) &&
-      total.size * fmax(1, fabs(l->p->alpha)) > 65504)
+      total.abs_sum * fmax(1, fabs(l->p->alpha)) > 65504)
     return;  // a partial sum may overflow in half
   const long double kept = l->p->beta == 0 ? 0 : (long double)l->p->beta * l->old[0];
   const long double value = l->p->alpha * total.sum + kept;
-  // Below 2^-14, half has a fixed step, which costs as much as a term of this size would.
+  // Below 2^-14, half has a fixed step, which costs as much as a term of this magnitude would.
   const bool in_half = l->p->type->mode == kCuMathHalf || l->p->type->mode == kCuMathHalfSums;
-  const long double size = total.size + (in_half ? 0x1p-14L * (long double)l->length : 0);
+  const long double magnitude = total.abs_sum + (in_half ? 0x1p-14L * (long double)l->length : 0);
   // With beta = 1 cuBLAS may round the product to a 16-bit c's type, and then add it.
   const CuDtype out = l->p->type->out;
   const long double step = l->p->beta != 1      ? 0
@@ -92,8 +94,8 @@ static void real_product(line *l) {
     line_expect_exactly(l, 0, (int32_t)(uint32_t)(int64_t)value);
   } else {
     line_expect(l, 0, value,
-                product_slack(l) * (fabs(l->p->alpha) * size + fabsl(kept)) + early_rounding +
-                    fabs(l->p->alpha) * error_of_format(l, size) / FLT_EPSILON);
+                product_slack(l) * (fabs(l->p->alpha) * magnitude + fabsl(kept)) + early_rounding +
+                    fabs(l->p->alpha) * error_of_format(l, magnitude) / FLT_EPSILON);
   }
 }
 
@@ -111,20 +113,20 @@ static void complex_product(line *l) {
     compensated_add(&im, ai * br);
   }
   const long double old_re = p->beta != 0 ? l->old[0] : 0, old_im = p->beta != 0 ? l->old[1] : 0;
-  const long double size = hypot(p->alpha, p->alpha_imaginary) * (re.size + im.size) +
-                           hypot(p->beta, p->beta_imaginary) * hypotl(old_re, old_im);
-  if (!isfinite(size)) {  // which parts are NaN and which infinite depends on the formula
+  const long double magnitude = hypot(p->alpha, p->alpha_imaginary) * (re.abs_sum + im.abs_sum) +
+                                hypot(p->beta, p->beta_imaginary) * hypotl(old_re, old_im);
+  if (!isfinite(magnitude)) {  // which parts are NaN and which infinite depends on the formula
     if (isfinite(l->got[0]) && isfinite(l->got[1])) line_expect_exactly(l, 0, NAN);
     return;
   }
   line_expect(l, 0,
               p->alpha * re.sum - p->alpha_imaginary * im.sum + p->beta * old_re -
                   p->beta_imaginary * old_im,
-              kSumSlack * size);
+              kSumSlack * magnitude);
   line_expect(l, 1,
               p->alpha * im.sum + p->alpha_imaginary * re.sum + p->beta * old_im +
                   p->beta_imaginary * old_re,
-              kSumSlack * size);
+              kSumSlack * magnitude);
 }
 
 void reference_product(line *l) {
@@ -137,7 +139,8 @@ typedef struct {
   long double log_sum;
 } normaliser;
 
-// Infinities and NaN are settled apart, here and below: they slow long double a hundredfold.
+// Infinities and NaN are handled separately here and below, because they slow long double
+// arithmetic a hundredfold.
 static normaliser normaliser_of(const line *l) {
   double peak = -INFINITY;
   for (int64_t i = 0; i < l->length; i++) peak = isnan(peak) || l->a[i] <= peak ? peak : l->a[i];
@@ -149,17 +152,17 @@ static normaliser normaliser_of(const line *l) {
   return (normaliser){peak, logl(total.sum)};
 }
 
-static bool settled_exactly(line *l, int64_t i, double peak, double result_if_masked) {
+static bool check_if_nonfinite(line *l, int64_t i, double peak, double result_if_masked) {
   if (isfinite(peak) && l->a[i] != -INFINITY) return false;
   line_expect_exactly(l, i, isfinite(peak) ? result_if_masked : NAN);
   return true;
 }
 
-// Rounding x - maximum gives its exponential a relative error in proportion to its size.
+// Rounding x - maximum gives its exponential a relative error in proportion to |x - maximum|.
 void reference_softmax(line *l) {
   const normaliser n = normaliser_of(l);
-  for (int64_t i = 0; i < l->length; i += l->hop) {
-    if (settled_exactly(l, i, n.peak, 0)) continue;
+  for (int64_t i = 0; i < l->length; i += l->step) {
+    if (check_if_nonfinite(l, i, n.peak, 0)) continue;
     const long double shifted = (long double)l->a[i] - n.peak,
                       value = precise_exp(l, shifted - n.log_sum);
     line_expect(l, i, value, value * (2 * kSumSlack - shifted));
@@ -168,8 +171,8 @@ void reference_softmax(line *l) {
 
 void reference_log_softmax(line *l) {
   const normaliser n = normaliser_of(l);
-  for (int64_t i = 0; i < l->length; i += l->hop) {
-    if (settled_exactly(l, i, n.peak, -INFINITY)) continue;
+  for (int64_t i = 0; i < l->length; i += l->step) {
+    if (check_if_nonfinite(l, i, n.peak, -INFINITY)) continue;
     const long double value = (long double)l->a[i] - n.peak - n.log_sum;
     line_expect(l, i, value, 2 * kSumSlack - 2 * value);
   }
@@ -183,19 +186,19 @@ void reference_log_sum_exp(line *l) {
 
 void reference_diff_softmax(line *l) {
   const compensated total = sum_of(l->a, l->b, l->length);
-  for (int64_t i = 0; i < l->length; i += l->hop) {
+  for (int64_t i = 0; i < l->length; i += l->step) {
     line_expect(l, i, l->a[i] * (l->b[i] - total.sum),
-                kSumSlack * fabs(l->a[i]) * (fabs(l->b[i]) + total.size));
+                kSumSlack * fabs(l->a[i]) * (fabs(l->b[i]) + total.abs_sum));
   }
 }
 
 void reference_diff_log_softmax(line *l) {
   const compensated total = sum_of(l->b, NULL, l->length);
-  for (int64_t i = 0; i < l->length; i += l->hop) {
+  for (int64_t i = 0; i < l->length; i += l->step) {
     const long double probability = precise_exp(l, l->a[i]);
-    if (isfinite(l->a[i]) && isinf(probability)) continue;  // it is no log-probability
+    if (isfinite(l->a[i]) && isinf(probability)) continue;  // the input is not a log-probability
     line_expect(
         l, i, l->b[i] - probability * total.sum,
-        kSumSlack * fabs(l->b[i]) + (kSumSlack + fmax(0, l->a[i])) * probability * total.size);
+        kSumSlack * fabs(l->b[i]) + (kSumSlack + fmax(0, l->a[i])) * probability * total.abs_sum);
   }
 }

@@ -1,9 +1,9 @@
-// Copies and fills.
+// The case table's copies and fills.
 #pragma once
 
 #include "tests/cases/rows.h"
 
-// The row and the column that the copies of one take. There is none in an empty matrix.
+// Copies of one row or column use the last or the first. An empty matrix has neither.
 #define LAST_ROW(k) (M(k).rows - 1)
 #define LAST_COL(k) (M(k).cols - 1)
 #define IF_ANY(last, call) ((last) < 0 ? kCuOk : (call))
@@ -26,9 +26,9 @@
     CuVector_CopyFromVec(V(0), V(1)))                                                              \
   X(CopyFromMat,      ">RxC RxC' #copy",          kTransposes, 0, 0, OP(1, ROW, COL),              \
     CuMatrix_CopyFromMat(M(0), M(1), VARIANT))                                                     \
-  X(CopyLowerToUpper, "+SxS*0.5 #copy",           NULL,    0, 0, COL > ROW ? AT(0, COL, ROW) : OLD,\
+  X(CopyLowerToUpper, "+SxS*0.5 #copy", NULL, 0, 0, COL > ROW ? AT(0, COL, ROW) : OLD,             \
     CuMatrix_CopyLowerToUpper(M(0)))                                                               \
-  X(CopyUpperToLower, "+SxS*0.5 #copy",           NULL,    0, 0, COL < ROW ? AT(0, COL, ROW) : OLD,\
+  X(CopyUpperToLower, "+SxS*0.5 #copy", NULL, 0, 0, COL < ROW ? AT(0, COL, ROW) : OLD,             \
     CuMatrix_CopyUpperToLower(M(0)))                                                               \
   X(CopyRowFromMat,   ">C RxC*0 #copy",           NULL,    0, 0,                                   \
     LAST_ROW(1) < 0 ? OLD : AT(1, LAST_ROW(1), ROW),                                               \

@@ -1,11 +1,11 @@
-// Arithmetic, limits and powers on each element, and what is broadcast.
+// The case table's elementwise arithmetic, clamping, powers and broadcasts.
 #pragma once
 
 #include "tests/cases/rows.h"
 
 static const char *const kPowers[] = {"p=1.5", "p=2", "p=0.5", "p=-0.5",
                                       "p=-1",  "p=1", "p=3",   NULL};
-static const char *const kSigns[] = {"size", "signed", NULL};
+static const char *const kSigns[] = {"abs", "signed", NULL};
 
 static inline long double away_from_zero(long double x, long double epsilon) {
   return isnan(x) || fabsl(x) >= epsilon ? x : x < 0 ? -epsilon : epsilon;
@@ -14,7 +14,7 @@ static inline long double away_from_zero(long double x, long double epsilon) {
 static inline long double step_of(long double x) { return isnan(x) ? x : x > 0; }
 static inline long double exp_special(long double x) { return x < 0 ? expl(x) : 1 + x; }
 
-static inline long double power_of_size(long double x, bool with_sign) {
+static inline long double power_of_abs(long double x, bool with_sign) {
   return (with_sign && x < 0 ? -1 : 1) * powl(fabsl(x), 0.75);
 }
 
@@ -114,9 +114,9 @@ REFERENCE(sum_of_tiles) {
     CuMatrix_Pow(M(0), M(1), PARAMETER))                                                           \
   X(ApplyPow, "+N", NULL, 4, 1, OLD * OLD, CuVector_ApplyPow(V(0), 2))                             \
   X(MatrixApplyPow, "+RxC", NULL, 4, 1, powl(OLD, 3), CuMatrix_ApplyPow(M(0), 3))                  \
-  X(PowAbs, ">RxC &RxC", kSigns, 4, 1, power_of_size(IN(1), VARIANT),                              \
+  X(PowAbs, ">RxC &RxC", kSigns, 4, 1, power_of_abs(IN(1), VARIANT),                               \
     CuMatrix_PowAbs(M(0), M(1), 0.75, VARIANT))                                                    \
-  X(ApplyPowAbs, "+RxC", NULL, 4, 1, power_of_size(OLD, true),                                     \
+  X(ApplyPowAbs, "+RxC", NULL, 4, 1, power_of_abs(OLD, true),                                      \
     CuMatrix_ApplyPowAbs(M(0), 0.75, true))                                                        \
   X(AddVecToRows, "~RxC C:other", kPrecisions, 2, 3, TERM(ALPHA * EL(1, COL)) + KEPT,              \
     CuMatrix_AddVecToRows(M(0), ALPHA, V(1), BETA))                                                \

@@ -1,4 +1,4 @@
-// Fourier transforms, by their definitions.
+// The case table's Fourier transforms, with references that follow the definition of the DFT.
 #pragma once
 
 #include <complex.h>
@@ -14,14 +14,14 @@ static const char *const kDirections[] = {"forward", "inverse", NULL};
 
 typedef enum { kReals, kPairs, kPacked } sequence;
 
-// The sum over the points of operand k, each turned by f / n of a turn more than the last. The
-// error allowed is relative to the sequence's 2-norm.
+// Bin f of the DFT of operand k, with this sign in the exponent. The error allowed is relative to
+// the sequence's 2-norm.
 static inline long double complex dft_at(cell *x, const call *c, int k, sequence kind, int64_t f,
                                          int sign) {
   const int64_t n = kind == kPairs ? LENGTH(k) / 2 : LENGTH(k),
                 count = kind == kReals ? n : LENGTH(k) / 2;
-  const long double angle = sign * 2 * acosl(-1) * f / n, turn_re = cosl(angle),
-                    turn_im = sinl(angle);
+  const long double angle = sign * 2 * acosl(-1) * f / n, twiddle_re = cosl(angle),
+                    twiddle_im = sinl(angle);
   long double re = 0, im = 0, squares = 0, w_re = 1, w_im = 0;
   for (int64_t t = 0; t < count; t++) {
     long double a = REAL_AT(k, kind == kReals ? t : 2 * t),
@@ -30,10 +30,10 @@ static inline long double complex dft_at(cell *x, const call *c, int k, sequence
     squares += a * a + b * b;
     if (kind == kPacked && t == 0) a += f % 2 ? -b : b;
     re += a * w_re - b * w_im, im += a * w_im + b * w_re;
-    const long double next_re = w_re * turn_re - w_im * turn_im;
-    w_im = w_re * turn_im + w_im * turn_re, w_re = next_re;
+    const long double next_re = w_re * twiddle_re - w_im * twiddle_im;
+    w_im = w_re * twiddle_im + w_im * twiddle_re, w_re = next_re;
   }
-  x->size = sqrtl(squares);
+  x->magnitude = sqrtl(squares);
   return re + I * im;
 }
 
@@ -52,9 +52,9 @@ REFERENCE(real_fft) {
 }
 
 REFERENCE(fft_power) {
-  const long double size = cabsl(dft_at(x, c, 1, kReals, POSITION, -1));
-  x->size *= size + x->size / 1024;
-  return size * size;
+  const long double modulus = cabsl(dft_at(x, c, 1, kReals, POSITION, -1));
+  x->magnitude *= modulus + x->magnitude / 1024;
+  return modulus * modulus;
 }
 
 REFERENCE(power_spectrum) {
@@ -72,20 +72,20 @@ REFERENCE(cosine) {
 
 // clang-format off
 #define FFT_ROWS(X)                                                                                \
-  X(ComplexFft, "+2V #smears", kDirections, 16, 20, complex_fft(x, c),                             \
+  X(ComplexFft, "+2V #spreads-nan", kDirections, 16, 20, complex_fft(x, c),                        \
     CuVector_ComplexFft(V(0), !VARIANT))                                                           \
-  X(ComplexFftPerRow, "+Rx2V #smears", kDirections, 16, 20, complex_fft(x, c),                     \
+  X(ComplexFftPerRow, "+Rx2V #spreads-nan", kDirections, 16, 20, complex_fft(x, c),                \
     CuMatrix_ComplexFftPerRow(M(0), !VARIANT))                                                     \
-  X(RealFft, "+2V #smears", kDirections, 16, 22.5, real_fft(x, c),                                 \
+  X(RealFft, "+2V #spreads-nan", kDirections, 16, 22.5, real_fft(x, c),                            \
     CuVector_RealFft(V(0), !VARIANT))                                                              \
-  X(RealFftPerRow, "+Rx2V #smears", kDirections, 16, 22.5, real_fft(x, c),                         \
+  X(RealFftPerRow, "+Rx2V #spreads-nan", kDirections, 16, 22.5, real_fft(x, c),                    \
     CuMatrix_RealFftPerRow(M(0), !VARIANT))                                                        \
-  X(RealFftPowerPerRow, ">RxE Rx2V #smears", NULL, 32, 24, fft_power(x, c),                        \
+  X(RealFftPowerPerRow, ">RxE Rx2V #spreads-nan", NULL, 32, 24, fft_power(x, c),                   \
     CuMatrix_RealFftPowerPerRow(M(0), M(1)))                                                       \
   X(ComputePowerSpectrum, ">E 2V", NULL, 2, 1.5, power_spectrum(x, c),                             \
     CuVector_ComputePowerSpectrum(V(0), V(1)))                                                     \
   X(ComputePowerSpectrumPerRow, ">RxE Rx2V", NULL, 2, 1.5, power_spectrum(x, c),                   \
     CuMatrix_ComputePowerSpectrumPerRow(M(0), M(1)))                                               \
-  X(ComputeDctMatrix, ">KxC #loose", NULL, 4, 0, cosine(x, c),                                     \
+  X(ComputeDctMatrix, ">KxC #any-shape", NULL, 4, 0, cosine(x, c),                                 \
     CuMatrix_ComputeDctMatrix(M(0)))
 // clang-format on

@@ -1,4 +1,4 @@
-// Gathers and scatters. An entry that is out of range leaves its target as it was.
+// The case table's gathers and scatters. An index that is out of range leaves its target unchanged.
 #pragma once
 
 #include "tests/cases/rows.h"
@@ -11,7 +11,8 @@ static inline int64_t clamped(int64_t i, int64_t low, int64_t high) {
   return i < low ? low : i > high ? high : i;
 }
 
-// The element of operand 1 that operand 2 picks, or `none` for -1, or `bad`.
+// The element of operand 1 that operand 2 indexes. An index of -1 gives `none`, and any other that
+// is out of range gives `bad`.
 REFERENCE(from_row, long double none, long double bad) {
   const int64_t row = INDEX(2, ROW);
   return within(row, M(1).rows) ? AT(1, row, COL) : row == -1 ? none : bad;
@@ -38,7 +39,7 @@ REFERENCE(log_sum_exp_of_range) {
   for (int64_t k = INDEX(2, COL); k < SECOND(2, COL); k++) peak = larger(peak, AT(1, ROW, k));
   if (!isfinite(peak)) return peak;
   const long double sum = SUM(k, INDEX(2, COL), SECOND(2, COL), expl(AT(1, ROW, k) - peak));
-  x->size = 1 + fabsl(peak);
+  x->magnitude = 1 + fabsl(peak);
   return peak + logl(sum);
 }
 
@@ -82,7 +83,7 @@ REFERENCE(objective_and_gradient) {
   X(Splice, ">Rx5H RxH 5:shift", NULL, 0, 0,                                                       \
     AT(1, clamped(ROW + INDEX(2, COL / M(1).cols), 0, M(1).rows - 1), COL % M(1).cols),            \
     CuMatrix_Splice(M(0), M(1), V(2)))                                                             \
-  X(CopyRangeFromMatClamped, ">RxC QxC #loose", NULL, 0, 0,                                        \
+  X(CopyRangeFromMatClamped, ">RxC QxC #any-shape", NULL, 0, 0,                                    \
     AT(1, clamped(ROW - 2, 0, M(0).rows * 15 / 16), COL),                                          \
     CuMatrix_CopyRangeFromMatClamped(M(0), M(1), -2, M(0).rows - 2, 0, M(0).rows * 15 / 16))       \
   X(CopyToRows, "+QxC*0.5 RxC R:row-", NULL, 0, 0, last_scattered(x, c),                           \
@@ -114,7 +115,7 @@ REFERENCE(objective_and_gradient) {
     CuMatrix_AddToElements(M(0), ALPHA, V(1)))                                                     \
   X(DiffXent, "+RxD:positive*0 R:col >R", NULL, 2, 0, diff_xent(x, c),                             \
     CuMatrix_DiffXent(M(0), V(1), V(2)))                                                           \
-  X(CompObjfAndDeriv, "+RxC*0 Px2:cell P RxC:positive*0 =x =y #wide", NULL, 8, 0,                  \
+  X(CompObjfAndDeriv, "+RxC*0 Px2:cell P RxC:positive*0 =x =y #no-16bit", NULL, 8, 0,              \
     objective_and_gradient(x, c),                                                                  \
     CuMatrix_CompObjfAndDeriv(M(0), M(1), V(2), M(3), &c->scalar, &c->second))
 // clang-format on

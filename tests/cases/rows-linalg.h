@@ -1,5 +1,5 @@
-// Factorisations. A result is checked by its residual, or against the known eigenvalues and
-// eigenvectors of a `posdef` operand: see shapes.c.
+// The case table's factorisations. A result is checked by its residual, or against the known
+// eigenvalues and eigenvectors of a `posdef` operand: see shapes.c.
 #pragma once
 
 #include "tests/cases/rows-packed.h"
@@ -14,14 +14,15 @@ REFERENCE(cholesky) {
   return ROW == COL ? sqrtl(rest) : rest / GOT(0, COL, COL);
 }
 
-// What the cell must be for its row of op(operand k) * result to be `wanted`, given the others.
+// The value that the cell must have for its element of op(operand k) * result to equal `wanted`,
+// given the result's other cells.
 REFERENCE(solved, int k, long double wanted) {
   TERM(1);
   return (TERM(wanted) - SUM(j, 0, SIDE(k), j == ROW ? 0 : OP(k, ROW, j) * GOT(0, j, COL))) /
          AT(k, ROW, ROW);
 }
 
-// The same for a solution that is improved from a start, which may be far larger.
+// As `solved`, for an iterative solver whose starting point may be far larger than the solution.
 REFERENCE(improved) {
   for (int64_t j = 0; j < SIDE(1); j++) TERM(fabsl(EL(0, j)) > 16 ? EL(0, j) : 0);
   return solved(x, c, 1, EL(2, ROW));
@@ -40,11 +41,11 @@ REFERENCE(count_below, double floor) { return SUM(k, 0, SIDE(0), EIGENVALUE(0, k
 REFERENCE(log_det) { return TERM(1) - 1 + SUM(k, 0, SIDE(0), logl(EIGENVALUE(0, k))); }
 REFERENCE(largest_eigenvalue) { return TERM(SIDE(0) > 0 ? EIGENVALUE(0, SIDE(0) - 1) : 0); }
 
-// Element i of eigenvector k, pointing the way that the result's does. Its error grows as the
-// eigenvalues crowd together.
+// Element i of eigenvector k, with the sign that the result chose. Its error grows as the gaps
+// between eigenvalues shrink.
 REFERENCE(eigenvector, int64_t i, int64_t k, long double agreement) {
   const int64_t n = SIDE(0);
-  x->size = (long double)n / 4;
+  x->magnitude = (long double)n / 4;
   return known_eigenvector(i, k, n) * copysignl(1, agreement);
 }
 
@@ -61,13 +62,13 @@ REFERENCE(svd) {
                      SUM(i, 0, n, GOT(2, i, place) * known_eigenvector(i, k, n)));
 }
 
-// Row ROW of the old matrix, less its parts along the results above it, made unit.
+// Row ROW of the input, minus its projections onto the result's earlier rows, and normalised.
 REFERENCE(gram_schmidt) {
   const int64_t width = M(0).cols;
 #define ALONG(k) SUM(j, 0, width, AT(0, ROW, j) * GOT(0, k, j))
   const long double rest = OLD - SUM(k, 0, ROW, ALONG(k) * GOT(0, k, COL)), length = ALONG(ROW);
 #undef ALONG
-  x->size = 1;
+  x->magnitude = 1;
   return rest / fabsl(length);
 }
 
@@ -77,15 +78,15 @@ REFERENCE(gram_schmidt) {
 #define LINALG_ROWS(X)                                                                             \
   X(Cholesky,         ">SxS:lower &SxS:posdef #cubic",  NULL,   16, 1.0 / 3, cholesky(x, c),       \
     CuTpMatrix_Cholesky(TP(0), SP(1)))                                                             \
-  X(SymInvertPosDef,  "+SxS:posdef #cubic",             NULL,   16, 1, solved(x, c, 0, ROW == COL),\
+  X(SymInvertPosDef, "+SxS:posdef #cubic", NULL, 16, 1, solved(x, c, 0, ROW == COL),               \
     CuMatrix_SymInvertPosDef(M(0)))                                                                \
-  X(Invert,           "+SxS:regular #cubic",            NULL,   16, 2, solved(x, c, 0, ROW == COL),\
+  X(Invert, "+SxS:regular #cubic", NULL, 16, 2, solved(x, c, 0, ROW == COL),                       \
     CuMatrix_Invert(M(0)))                                                                         \
-  X(InvertDouble,     "+SxS:regular #cubic",            NULL,   16, 2, solved(x, c, 0, ROW == COL),\
+  X(InvertDouble, "+SxS:regular #cubic", NULL, 16, 2, solved(x, c, 0, ROW == COL),                 \
     CuMatrix_InvertDouble(M(0)))                                                                   \
-  X(SpInvert,         "+SxS:posdef #cubic",             NULL,   16, 2, solved(x, c, 0, ROW == COL),\
+  X(SpInvert, "+SxS:posdef #cubic", NULL, 16, 2, solved(x, c, 0, ROW == COL),                      \
     CuSpMatrix_Invert(SP(0)))                                                                      \
-  X(SpInvertDouble,   "+SxS:posdef #cubic",             NULL,   16, 2, solved(x, c, 0, ROW == COL),\
+  X(SpInvertDouble, "+SxS:posdef #cubic", NULL, 16, 2, solved(x, c, 0, ROW == COL),                \
     CuSpMatrix_InvertDouble(SP(0)))                                                                \
   X(TpInvert,         "+SxS:factor #cubic",             NULL,   16, 1.0 / 3,                       \
     solved(x, c, 0, ROW == COL), CuTpMatrix_Invert(TP(0)))                                         \
@@ -101,11 +102,11 @@ REFERENCE(gram_schmidt) {
     CuSpMatrix_LogPosDefDet(SP(0), &c->scalar))                                                    \
   X(IsPosDef,         "SxS:posdef =flag #cubic",        NULL,    0, 1.0 / 3, 1,                    \
     CuSpMatrix_IsPosDef(SP(0), &c->flag))                                                          \
-  X(OrthogonalizeRows, "+SxC:regular #cubic #loose",    NULL,   32, 8.0 / 3, gram_schmidt(x, c),   \
+  X(OrthogonalizeRows, "+SxC:regular #cubic #any-shape", NULL, 32, 8.0 / 3, gram_schmidt(x, c),    \
     CuMatrix_OrthogonalizeRows(M(0)))
 
-// Iterations have no fixed count of operations: these are the textbook estimates. LAPACK ends the
-// one for singular vectors at up to 100 epsilons.
+// Iterative methods have no fixed operation count, so these flops are textbook estimates. LAPACK's
+// iteration for singular vectors stops at a tolerance of up to 100 epsilons.
 #define SPECTRAL_ROWS(X)                                                                           \
   X(Eigenvalues,      "SxS:posdef >S #cubic",           NULL,   32, 4.0 / 3, eig(x, c),            \
     CuSpMatrix_Eig(SP(0), V(1), NO_MATRIX))                                                        \

@@ -1,4 +1,4 @@
-// The layers of a network.
+// The case table's neural network layers.
 #pragma once
 
 #include <string.h>
@@ -12,7 +12,7 @@ static const char *const kGradientNorms[] = {"p=2", "p=1", "p=inf", "p=2.5", NUL
 static inline long double logistic(long double x) { return 1 / (1 + expl(-x)); }
 static inline long double sign(long double x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
 
-// ---- Activations of the form x * gate(x). A gate that is shut stops an infinity. ----
+// ---- Activations of the form x * gate(x). A gate of 0 gives 0 even for infinite x. ----
 
 static const long double kGeluGain = 1.59576912160573071175978423973752747L;  // sqrt(8 / pi)
 
@@ -24,7 +24,7 @@ static inline long double gelu_logit(long double x) {
   return kGeluGain * (x + 0.044715L * x * x * x);
 }
 
-// Its error is relative to its input.
+// The error allowed is relative to the input.
 REFERENCE(activation, long double gate) {
   if (isfinite(IN(1))) TERM(IN(1));
   return gated(IN(1), gate);
@@ -51,11 +51,11 @@ REFERENCE(standardised, int64_t col) {
   if (!x->known) {
     const long double n = (long double)M(1).cols,
                       mean = IS_RMS ? 0 : SUM(i, 0, M(1).cols, AT(1, ROW, i)) / n,
-                      size = x->size / n,
+                      magnitude = x->magnitude / n,
                       squares = SUM(i, 0, M(1).cols, powl(AT(1, ROW, i) - mean, 2));
     x->of_row[kMean] = mean, x->of_row[kInverse] = 1 / sqrtl(squares / n + kEpsilon);
-    x->of_row[kPeak] = size * x->of_row[kInverse];
-    x->size = 0, x->known = true;
+    x->of_row[kPeak] = magnitude * x->of_row[kInverse];
+    x->magnitude = 0, x->known = true;
   }
   return (AT(1, ROW, col) - x->of_row[kMean]) * x->of_row[kInverse];
 }
@@ -72,11 +72,12 @@ REFERENCE(diff_layer_norm) {
                     along_y = SUM(i, 0, M(1).cols,
                                   AT(2, ROW, i) * EL(3, i) * y * standardised(x, c, i) / n),
                     slope = TERM(IN(2) * EL(3, COL)) - along_ones - along_y;
-  x->size *= x->of_row[kInverse] * (1 + x->of_row[kPeak]) * (1 + fabsl(y));
+  x->magnitude *= x->of_row[kInverse] * (1 + x->of_row[kPeak]) * (1 + fabsl(y));
   return slope * x->of_row[kInverse];
 }
 
-// ---- A convolution of three taps with padding, and attention in heads of a group's columns ----
+// ---- A convolution of three taps with padding, and attention whose head dimension is the group
+// magnitude ----
 
 static inline CuStatus convolve(call *c) {
   return CuMatrix_AddConv1d(
@@ -106,21 +107,26 @@ REFERENCE(convolved) {
 
 REFERENCE(attended) {
   const int64_t first = COL - COL % DEPTH;
-  long double sum = 0, size = 0, total = 0, reach = 0, peak = -INFINITY;
+  long double sum = 0, magnitude = 0, total = 0, score_magnitude = 0, peak = -INFINITY;
   for (int64_t key = 0; key < M(2).rows; key++) {
-    x->size = 0;
+    x->magnitude = 0;
     const long double score = SUM(i, first, first + DEPTH,
                                   AT(1, ROW, i) * AT(2, key, i) / sqrtl(DEPTH)),
                       kept = score > peak ? expl(peak - score) : 1,
                       weight = score > peak ? 1 : expl(score - peak);
     peak = fmaxl(peak, score), total = total * kept + weight;
     sum = sum * kept + weight * AT(3, key, COL),
-    size = size * kept + weight * fabsl(AT(3, key, COL));
-    reach = fmaxl(reach, x->size);
+    magnitude = magnitude * kept + weight * fabsl(AT(3, key, COL));
+    score_magnitude = fmaxl(score_magnitude, x->magnitude);
   }
-  const CuDtype t =
-      M(0).device == kCuHost ? kCuFloat : M(0).dtype;  // to which the weights are rounded
-  x->size = size / total * (1 + reach + (t == kCuHalf ? 0x1p10 : t == kCuBFloat16 ? 0x1p13 : 0));
+  const CuDtype t = M(0).device == kCuHost
+                        ? kCuFloat
+                        : M(0).dtype;  // the type that the probabilities are rounded to
+  x->magnitude = magnitude / total *
+                 (1 + score_magnitude +
+                  (t == kCuHalf       ? 0x1p10
+                   : t == kCuBFloat16 ? 0x1p13
+                                      : 0));
   return sum / total;
 }
 
@@ -147,15 +153,15 @@ REFERENCE(diff_group_norm) {
 
 static const long double kTargetRms = 0.5, kMinSquare = 0x1p-66;
 
-enum { kScale, kDot, kDotSize };
+enum { kScale, kDot, kDotMagnitude };
 
 REFERENCE(row_scale, bool with_dot) {
   if (x->known) return x->of_row[kScale];
   const long double squares = SUM(i, 0, M(1).cols, AT(1, ROW, i) * AT(1, ROW, i));
-  x->size = 0;
+  x->magnitude = 0;
   x->of_row[kDot] = with_dot ? SUM(i, 0, M(1).cols, AT(1, ROW, i) * AT(2, ROW, i)) : 0;
-  x->of_row[kDotSize] = x->size;
-  x->size = 0;
+  x->of_row[kDotMagnitude] = x->magnitude;
+  x->magnitude = 0;
   x->known = true;
   return x->of_row[kScale] =
              sqrtl(larger(squares / M(1).cols / (kTargetRms * kTargetRms), kMinSquare));
@@ -164,14 +170,14 @@ REFERENCE(row_scale, bool with_dot) {
 REFERENCE(normalized) {
   const long double s = row_scale(x, c, false);
   if (COL < M(1).cols) return IN(1) / s;
-  x->size = 1;
+  x->magnitude = 1;
   return logl(kTargetRms * s);
 }
 
 REFERENCE(diff_normalized) {
   const long double s = row_scale(x, c, true), squares = M(1).cols * powl(kTargetRms * s, 2);
   const long double per_dot = s <= sqrtl(kMinSquare) ? 0 : IN(1) / (squares * s);
-  x->size = fabsl(per_dot * x->of_row[kDotSize]);
+  x->magnitude = fabsl(per_dot * x->of_row[kDotMagnitude]);
   return TERM(OLD) + TERM(IN(2) / s) - per_dot * x->of_row[kDot] +
          (VARIANT ? TERM(AT(2, ROW, M(1).cols) * IN(1) / larger(squares, M(1).cols * kMinSquare))
                   : 0);
@@ -207,16 +213,16 @@ static inline lstm_cell run_cell(cell *x, const call *c, int64_t row, int64_t h)
   return s;
 }
 
-// An error in a unit's input, or in its value near 1, is relative to these sizes and not to its
-// own.
-static inline long double reach_of(const lstm_cell *s) {
+// The scale of the error in a cell. An error in a gate's input, or in a gate's value near 1, is
+// relative to these magnitudes rather than to the result.
+static inline long double error_scale_of(const lstm_cell *s) {
   return (1 + fabsl(s->p)) * (1 + fabsl(s->wi) + fabsl(s->wf) + fabsl(s->wo)) *
          (1 + fabsl(s->si) + fabsl(s->sf)) * (1 + fabsl(s->so));
 }
 
 REFERENCE(lstm) {
   const lstm_cell s = run_cell(x, c, ROW, COL % M(2).cols);
-  x->size = reach_of(&s);
+  x->magnitude = error_scale_of(&s);
   return COL < M(2).cols ? s.c : s.so * s.o * s.tanh_c;
 }
 
@@ -226,8 +232,8 @@ REFERENCE(is_under_repair, int64_t unit, int64_t h) {
   return AT(4, unit, h) / (kLstmCount + 1) < EL(5, unit);
 }
 
-// Numbers 0 to 4 are the gradients at the blocks, 5 to 7 those at the peepholes, 8 to 12 the units'
-// values and 13 to 17 their slopes.
+// `which` from 0 to 4 gives the gradients of the five input blocks, 5 to 7 those of the peepholes,
+// 8 to 12 the values of the five nonlinearities, and 13 to 17 their derivatives.
 REFERENCE(cell_backward, int64_t row, int64_t h, int64_t which) {
 #define REPAIR(unit) (is_under_repair(x, c, unit, h) ? EL(5, 5 + (unit)) : 0)
   const lstm_cell s = run_cell(x, c, row, h);
@@ -257,9 +263,9 @@ REFERENCE(cell_backward, int64_t row, int64_t h, int64_t which) {
                              s.o * (1 - s.o),
                              1 - s.tanh_c * s.tanh_c};
   const long double repairs = REPAIR(0) + REPAIR(1) + REPAIR(2) + REPAIR(3) + REPAIR(4);
-  x->size +=
-      reach_of(&s) * ((repairs > 64 ? repairs : 1) + fabsl(dc_out) + fabsl(dm)) * (1 + fabsl(s.p)) +
-      0 * dc;
+  x->magnitude += error_scale_of(&s) * ((repairs > 64 ? repairs : 1) + fabsl(dc_out) + fabsl(dm)) *
+                      (1 + fabsl(s.p)) +
+                  0 * dc;
   return all[which];
 #undef REPAIR
 }
@@ -290,27 +296,28 @@ REFERENCE(lstm_backward) {
   X(GeluTanh, ">RxC &RxC", NULL, 2, 8, activation(x, c, logistic(gelu_logit(IN(1)))),              \
     CuMatrix_GeluTanh(M(0), M(1)))                                                                 \
   X(Silu, ">RxC &RxC", NULL, 2, 4, activation(x, c, logistic(IN(1))), CuMatrix_Silu(M(0), M(1)))   \
-  X(DiffGelu, ">RxC &RxC &RxC #wild", NULL, 3, 18,                                                 \
+  X(DiffGelu, ">RxC &RxC &RxC #nan-or-inf", NULL, 3, 18,                                           \
     diff_activation(x, c, normal_cdf(IN(1)), kGeluGain / 4 * expl(-IN(1) * IN(1) / 2)),            \
     CuMatrix_DiffGelu(M(0), M(1), M(2)))                                                           \
-  X(DiffGeluTanh, ">RxC &RxC &RxC #wild", NULL, 3, 14,                                             \
+  X(DiffGeluTanh, ">RxC &RxC &RxC #nan-or-inf", NULL, 3, 14,                                       \
     diff_logistic_gate(x, c, gelu_logit(IN(1)), kGeluGain * (1 + 0.134145L * IN(1) * IN(1))),      \
     CuMatrix_DiffGeluTanh(M(0), M(1), M(2)))                                                       \
-  X(DiffSilu, ">RxC &RxC &RxC #wild", NULL, 3, 8, diff_logistic_gate(x, c, IN(1), 1),              \
+  X(DiffSilu, ">RxC &RxC &RxC #nan-or-inf", NULL, 3, 8, diff_logistic_gate(x, c, IN(1), 1),        \
     CuMatrix_DiffSilu(M(0), M(1), M(2)))                                                           \
-  X(LayerNormPerRow, ">RxC &RxC C C #wild", NULL, 4, 7, layer_norm(x, c),                          \
+  X(LayerNormPerRow, ">RxC &RxC C C #nan-or-inf", NULL, 4, 7, layer_norm(x, c),                    \
     CuMatrix_LayerNormPerRow(M(0), M(1), V(2), V(3), kEpsilon))                                    \
-  X(RmsNormPerRow, ">RxC &RxC C #wild",      NULL, 4, 4, layer_norm(x, c),                         \
+  X(RmsNormPerRow, ">RxC &RxC C #nan-or-inf",      NULL, 4, 4, layer_norm(x, c),                   \
     CuMatrix_RmsNormPerRow(M(0), M(1), V(2), kEpsilon))                                            \
-  X(DiffLayerNormPerRow, ">RxC &RxC &RxC C #wild #slow", NULL, 3, 12, diff_layer_norm(x, c),       \
+  X(DiffLayerNormPerRow, ">RxC &RxC &RxC C #nan-or-inf #slow", NULL, 3, 12, diff_layer_norm(x, c), \
     CuMatrix_DiffLayerNormPerRow(M(0), M(1), M(2), V(3), kEpsilon))                                \
-  X(DiffRmsNormPerRow, ">RxC &RxC &RxC C #wild #slow",      NULL, 4, 9, diff_layer_norm(x, c),     \
+  X(DiffRmsNormPerRow, ">RxC &RxC &RxC C #nan-or-inf #slow", NULL, 4, 9, diff_layer_norm(x, c),    \
     CuMatrix_DiffRmsNormPerRow(M(0), M(1), M(2), V(3), kEpsilon))                                  \
-  X(AddConv1d, "~RxC RxK Cx3K:weights #16bit #wild", NULL, 8, 60, convolved(x, c),                \
+  X(AddConv1d, "~RxC RxK Cx3K:weights #no-double #nan-or-inf", NULL, 8, 60, convolved(x, c),       \
     convolve(c))                                                                                   \
-  X(AddDepthwiseConv1d, "~RxC RxC Cx3:weights #16bit #wild", NULL, 2, 6, convolved(x, c),         \
+  X(AddDepthwiseConv1d, "~RxC RxC Cx3:weights #no-double #nan-or-inf", NULL, 2, 6,                 \
+    convolved(x, c),                                                                               \
     convolve(c))                                                                                   \
-  X(Attention, ">RxW RxW BxW BxW #16bit #smears", NULL, 4, 512, attended(x, c),                   \
+  X(Attention, ">RxW RxW BxW BxW #no-double #spreads-nan", NULL, 4, 512, attended(x, c),           \
     CuMatrix_Attention(M(0), M(1), M(2), M(3), &(CuAttentionOptions){.heads = M(1).cols / DEPTH})) \
   X(ParametricRelu, ">RxC &RxC C C", NULL, 1, 1, IN(1) * slope_by_sign(x, c, 2),                   \
     CuMatrix_ParametricRelu(M(0), M(1), V(2), V(3)))                                               \
@@ -319,7 +326,7 @@ REFERENCE(lstm_backward) {
   X(GroupPnorm, ">RxJ RxW", kNorms, 8, 2,                                                          \
     norm(x, c, 1, (ROW * M(0).cols + COL) * GROUP, (ROW * M(0).cols + COL + 1) * GROUP,            \
       PARAMETER), CuMatrix_GroupPnorm(M(0), M(1), PARAMETER))                                      \
-  X(DiffGroupPnorm, ">RxW &RxW:ties RxJ:positive RxJ #wild", kGradientNorms, 8, 3,                 \
+  X(DiffGroupPnorm, ">RxW &RxW:ties RxJ:positive RxJ #nan-or-inf", kGradientNorms, 8, 3,           \
     diff_group_norm(x, c), CuMatrix_DiffGroupPnorm(M(0), M(1), M(2), M(3), PARAMETER))             \
   X(GroupMax, ">RxJ RxW", NULL, 0, 1, group_max(x, c), CuMatrix_GroupMax(M(0), M(1)))              \
   X(GroupMaxDeriv, ">RxW &RxW:ties RxJ:ties", NULL, 0, 1,                                          \
@@ -327,14 +334,14 @@ REFERENCE(lstm_backward) {
     CuMatrix_GroupMaxDeriv(M(0), M(1), M(2)))                                                      \
   X(NormalizePerRow, ">RxC+1 &RxC", kLogColumn, 4, 3, M(1).cols == 0 ? OLD : normalized(x, c),     \
     UNLESS_EMPTY(1, CuMatrix_NormalizePerRow(M(0), M(1), kTargetRms, VARIANT)))                    \
-  X(DiffNormalizePerRow, "+RxC RxC RxC+1 #wild", kLogColumn, 8, 8, diff_normalized(x, c),          \
+  X(DiffNormalizePerRow, "+RxC RxC RxC+1 #nan-or-inf", kLogColumn, 8, 8, diff_normalized(x, c),    \
     UNLESS_EMPTY(1, CuMatrix_DiffNormalizePerRow(M(0), M(1), M(2), kTargetRms, VARIANT)))          \
   X(RegularizeL1, "+RxC:ties +RxC", NULL, 1, 4, regularized(x, c),                                 \
     CuMatrix_RegularizeL1(M(0), M(1), 0.125, 0.5))                                                 \
-  X(ComputeLstmNonlinearity, ">Rx2H Rx5H+3 3xH #wild #wide", kDropout, 2, 6, lstm(x, c),           \
+  X(ComputeLstmNonlinearity, ">Rx2H Rx5H+3 3xH #nan-or-inf #no-16bit", kDropout, 2, 6, lstm(x, c), \
     CuMatrix_ComputeLstmNonlinearity(M(0), M(1), M(2)))                                            \
   X(BackpropLstmNonlinearity, ">Rx5H+3 Rx5H+3 3xH Rx2H 5xH:double 10:positive "                    \
-    ">3xH +5xH:double +5xH:double >5xH #wild #wide", kDropout, 2, 18,                              \
+    ">3xH +5xH:double +5xH:double >5xH #nan-or-inf #no-16bit", kDropout, 2, 18,                    \
     lstm_backward(x, c),                                                                           \
     CuMatrix_BackpropLstmNonlinearity(M(0), M(1), M(2), M(3), M(4), V(5), kLstmCount, M(6),        \
       M(7), M(8), M(9)))

@@ -1,4 +1,4 @@
-// Symmetric, triangular and sparse matrices.
+// The case table's operations on symmetric, triangular and sparse matrices.
 #pragma once
 
 #include "tests/cases/rows.h"
@@ -6,7 +6,7 @@
 #define SP(k) ((CuSpMatrix){M(k)})
 #define TP(k) ((CuTpMatrix){M(k)})
 #define SIDE(k) (M(k).rows)
-#define TERMS_OF(k) (VARIANT ? M(k).rows : M(k).cols)
+#define INNER_DIM(k) (VARIANT ? M(k).rows : M(k).cols)
 #define HIGH (ROW > COL ? ROW : COL)
 #define LOW (ROW > COL ? COL : ROW)
 
@@ -65,41 +65,42 @@ static const char *const kTriangles[] = {"lower", "upper", "mean", NULL};
     CuSpMatrix_AddSp(SP(0), ALPHA, SP(1)))                                                         \
   X(SpAddVec2,        "+SxS:sym S:other",         kPrecisions, 3, 2,                               \
     OLD + TERM(ALPHA * EL(1, ROW) * EL(1, COL)), CuSpMatrix_AddVec2(SP(0), ALPHA, V(1)))           \
-  X(AddMat2,          "~SxS:sym SxD' #cubic #wild",   kTransposes, 8, 1,                           \
-    KEPT + SUM(k, 0, TERMS_OF(1), ALPHA * OP(1, ROW, k) * OP(1, COL, k)),                          \
+  X(AddMat2,          "~SxS:sym SxD' #cubic #nan-or-inf",   kTransposes, 8, 1,                     \
+    KEPT + SUM(k, 0, INNER_DIM(1), ALPHA * OP(1, ROW, k) * OP(1, COL, k)),                         \
     CuSpMatrix_AddMat2(SP(0), ALPHA, M(1), VARIANT, BETA))                                         \
-  X(AddMat2Vec,       "~SxS:sym SxC' C #cubic #wild", kTransposes, 8, 2,                           \
-    KEPT + SUM(k, 0, TERMS_OF(1), ALPHA * OP(1, ROW, k) * EL(2, k) * OP(1, COL, k)),               \
+  X(AddMat2Vec,       "~SxS:sym SxC' C #cubic #nan-or-inf", kTransposes, 8, 2,                     \
+    KEPT + SUM(k, 0, INNER_DIM(1), ALPHA * OP(1, ROW, k) * EL(2, k) * OP(1, COL, k)),              \
     CuSpMatrix_AddMat2Vec(SP(0), ALPHA, M(1), VARIANT, V(2), BETA))                                \
-  X(AddMat2Sp,        "~KxK:sym KxS' SxS:sym #wild",  kTransposes, 8, 20,                          \
+  X(AddMat2Sp,        "~KxK:sym KxS' SxS:sym #nan-or-inf",  kTransposes, 8, 20,                    \
     KEPT + SUM(k, 0, COUNT_OF(2),                                                                  \
                ALPHA * OP(1, ROW, k / SIDE(2)) * FLAT(2, k) * OP(1, COL, k % SIDE(2))),            \
     CuSpMatrix_AddMat2Sp(SP(0), ALPHA, M(1), VARIANT, SP(2), BETA))                                \
-  X(AddMatSp,         "~RxS RxS' SxS:sym #cubic #wild", kTransposes, 8, 2,                         \
+  X(AddMatSp,         "~RxS RxS' SxS:sym #cubic #nan-or-inf", kTransposes, 8, 2,                   \
     KEPT + SUM(k, 0, SIDE(2), ALPHA * OP(1, ROW, k) * AT(2, k, COL)),                              \
     CuMatrix_AddMatSp(M(0), ALPHA, M(1), VARIANT, SP(2), BETA))                                    \
-  X(AddSpMat,         "~SxC SxS:sym SxC' #cubic #wild", kTransposes, 8, 2,                         \
+  X(AddSpMat,         "~SxC SxS:sym SxC' #cubic #nan-or-inf", kTransposes, 8, 2,                   \
     KEPT + SUM(k, 0, SIDE(1), ALPHA * AT(1, ROW, k) * OP(2, k, COL)),                              \
     CuMatrix_AddSpMat(M(0), ALPHA, SP(1), M(2), VARIANT, BETA))                                    \
-  X(AddMatTp,         "~RxS RxS SxS:lower #cubic #wild", kTransposes, 8, 2,                        \
+  X(AddMatTp,         "~RxS RxS SxS:lower #cubic #nan-or-inf", kTransposes, 8, 2,                  \
     KEPT + SUM(k, 0, SIDE(2), ALPHA * AT(1, ROW, k) * OP(2, k, COL)),                              \
     CuMatrix_AddMatTp(M(0), ALPHA, M(1), kCuNoTrans, TP(2), VARIANT, BETA))                        \
-  X(AddSpVec,         "~S SxS:sym S #wild",           NULL,    8, 2,                               \
+  X(AddSpVec,         "~S SxS:sym S #nan-or-inf",           NULL,    8, 2,                         \
     KEPT + SUM(k, 0, SIDE(1), ALPHA * AT(1, ROW, k) * EL(2, k)),                                   \
     CuVector_AddSpVec(V(0), ALPHA, SP(1), V(2), BETA))                                             \
-  X(AddTpVec,         "~S SxS:lower &S #wild",        kTransposes, 8, 2,                           \
+  X(AddTpVec,         "~S SxS:lower &S #nan-or-inf",        kTransposes, 8, 2,                     \
     KEPT + SUM(k, 0, SIDE(1), ALPHA * OP(1, ROW, k) * EL(2, k)),                                   \
     CuVector_AddTpVec(V(0), ALPHA, TP(1), VARIANT, V(2), BETA))                                    \
-  X(MulTp,            "+S SxS:lower #wild",           kTransposes, 8, 2,                           \
+  X(MulTp,            "+S SxS:lower #nan-or-inf",           kTransposes, 8, 2,                     \
     SUM(k, 0, SIDE(1), OP(1, ROW, k) * EL(0, k)), CuVector_MulTp(V(0), TP(1), VARIANT))            \
-  X(VecSpVec,         "S SxS:sym S =x #wild",         NULL,    8, 2,                               \
+  X(VecSpVec,         "S SxS:sym S =x #nan-or-inf",         NULL,    8, 2,                         \
     SUM(k, 0, COUNT_OF(1), EL(0, k / SIDE(1)) * FLAT(1, k) * EL(2, k % SIDE(1))),                  \
     CuVector_VecSpVec(V(0), SP(1), V(2), &c->scalar))                                              \
   X(SpTrace,          "SxS:sym*0 =x",                 NULL,    4, 0,                               \
     SUM(k, 0, SIDE(0), AT(0, k, k)), CuSpMatrix_Trace(SP(0), &c->scalar))                          \
-  X(TraceSpSp,        "SxS:sym SxS:sym =x #wild",     NULL,    4, 2,                               \
-    SUM(k, 0, COUNT_OF(0), FLAT(0, k) * FLAT(1, k)), CuSpMatrix_TraceSpSp(SP(0), SP(1), &c->scalar)) \
-  X(TraceSpSpLower,   "SxS:sym SxS:sym =x #wild",     NULL,    8, 2,                               \
+  X(TraceSpSp,        "SxS:sym SxS:sym =x #nan-or-inf",     NULL,    4, 2,                         \
+    SUM(k, 0, COUNT_OF(0), FLAT(0, k) * FLAT(1, k)),                                                   \
+    CuSpMatrix_TraceSpSp(SP(0), SP(1), &c->scalar))                                                \
+  X(TraceSpSpLower,   "SxS:sym SxS:sym =x #nan-or-inf",     NULL,    8, 2,                         \
     SUM(k, 0, COUNT_OF(0), k % SIDE(0) <= k / SIDE(0) ? FLAT(0, k) * FLAT(1, k) : 0),              \
     CuSpMatrix_TraceSpSpLower(SP(0), SP(1), &c->scalar))                                           \
   X(TpMax,            "SxS:lower =x",                 NULL,    0, 1, largest_in_triangle(x, c),    \
@@ -111,13 +112,13 @@ static const char *const kTriangles[] = {"lower", "upper", "mean", NULL};
     CuSparseMatrix_CopyToMat(M(0), c->sparse, VARIANT))                                            \
   X(AddSmat,          "+RxC*0.02 RxC':sparse*0.04",   kTransposes, 2, 0.04,                        \
     OLD + TERM(ALPHA * OP(1, ROW, COL)), CuMatrix_AddSmat(M(0), ALPHA, c->sparse, VARIANT))        \
-  X(AddSmatMat,       "~RxB RxC':sparse*0.04 CxB #wild", kTransposes, 8, 0.04 * 128,               \
+  X(AddSmatMat,       "~RxB RxC':sparse*0.04 CxB #nan-or-inf", kTransposes, 8, 0.04 * 128,         \
     KEPT + SUM(k, 0, SIDE(2), times_entry(ALPHA * AT(2, k, COL), OP(1, ROW, k))),                  \
     CuMatrix_AddSmatMat(M(0), ALPHA, c->sparse, VARIANT, M(2), BETA))                              \
-  X(AddMatSmat,       "~BxC BxR RxC':sparse*0.04 #wild", kTransposes, 8, 0.04 * 128,               \
+  X(AddMatSmat,       "~BxC BxR RxC':sparse*0.04 #nan-or-inf", kTransposes, 8, 0.04 * 128,         \
     KEPT + SUM(k, 0, M(1).cols, times_entry(ALPHA * AT(1, ROW, k), OP(2, k, COL))),                \
     CuMatrix_AddMatSmat(M(0), ALPHA, M(1), c->sparse, VARIANT, BETA))                              \
-  X(TraceMatSmat,     "RxC*0.02 CxR':sparse*0.04 =x #wild", kTransposes, 4, 0.04,                  \
+  X(TraceMatSmat,     "RxC*0.02 CxR':sparse*0.04 =x #nan-or-inf", kTransposes, 4, 0.04,            \
     SUM(k, 0, COUNT_OF(0), times_entry(FLAT(0, k), OP(1, k % M(0).cols, k / M(0).cols))),          \
     CuMatrix_TraceMatSmat(M(0), c->sparse, VARIANT, &c->scalar))                                   \
   X(SparseSum,        "RxC:sparse*0.02 =x",           NULL,    4, 0.02,                            \

@@ -1,4 +1,5 @@
-// Random values, against a plain Philox4x32-10. Each call restarts the thread's generator.
+// The case table's random fills, checked against a plain Philox4x32-10. Each call reseeds the
+// thread's generator.
 #pragma once
 
 #include "tests/cases/rows.h"
@@ -54,6 +55,7 @@ REFERENCE(category) {
     SEEDED(CuRand_AddGaussNoise(M(0), ALPHA)))                                                     \
   X(BinarizeProbs, ">RxC &RxC:positive #random", NULL, 0, 2,                                       \
     isnan(IN(1)) ? NAN : IN(1) >= UNIFORM(PLACE), SEEDED(CuRand_BinarizeProbs(M(0), M(1))))        \
-  X(RandCategorical, "N:positive =count #random #refuses #wide", NULL, 0, 1, category(x, c),       \
+  X(RandCategorical, "N:positive =count #random #finite-only #no-16bit", NULL, 0, 1,               \
+    category(x, c),                                                                                \
     SEEDED(UNLESS_EMPTY(0, CuVector_RandCategorical(V(0), &c->whole))))
 // clang-format on

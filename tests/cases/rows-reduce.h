@@ -1,4 +1,4 @@
-// Reductions, ranks, and the products that are not one plain GEMM.
+// The case table's reductions, top-k selections, and products other than a plain GEMM.
 #pragma once
 
 #include "tests/cases/rows.h"
@@ -16,7 +16,8 @@ static inline bool ranks_before(long double a, int64_t i, long double b, int64_t
   return a > b || (a == b && i < j);
 }
 
-// Of the `count` elements from `first` on, the place of the one that `before` others rank before.
+// Among the `count` elements from `first` on, the index of the one that has `before` others ranked
+// ahead of it.
 REFERENCE(ranked, int k, int64_t first, int64_t count, int sign, int64_t before) {
   int64_t last = -1;
   for (int64_t n = 0; n <= before; n++) {
@@ -41,18 +42,18 @@ REFERENCE(top_k) {
   return x->operand == 0 ? AT(2, ROW, (int64_t)col) : col;
 }
 
-// It is worked out in double, so a float result has only its own rounding.
+// The library computes these in double, so a float result has only its final rounding.
 REFERENCE(mean_or_variance) {
   const long double n = M(2).rows, mean = SUM(i, 0, M(2).rows, AT(2, i, ROW)) / n;
-  x->size /= n;
+  x->magnitude /= n;
   if (x->operand == 0) return mean;
-  x->size = 0;
+  x->magnitude = 0;
   const long double variance = SUM(i, 0, M(2).rows, powl(AT(2, i, ROW) - mean, 2)) / n;
-  x->size = n > 0 ? variance + powl(AT(2, 0, ROW) - mean, 2) : 0;
+  x->magnitude = n > 0 ? variance + powl(AT(2, 0, ROW) - mean, 2) : 0;
   return variance;
 }
 
-// The tolerances in the rows put random operands on either side of the line.
+// The rows' tolerances are chosen so that random operands give both true and false.
 REFERENCE(is_near, double tolerance) {
   const long double distance = sqrtl(SUM(i, 0, COUNT_OF(0), powl(FLAT(0, i) - FLAT(1, i), 2)));
   return isfinite(distance) && distance <= tolerance * NORM(0, 2);
@@ -135,13 +136,13 @@ static inline CuStatus multiply_halves(const call *c, bool listed) {
   X(IsUnit, "RxC =flag", NULL, 0, 3, is_unit(x, c, 2), CuMatrix_IsUnit(M(0), 2, &c->flag))         \
   X(IsDiagonal, "RxC =flag", NULL, 0, 1, is_diagonal(x, c, 20),                                    \
     CuMatrix_IsDiagonal(M(0), 20, &c->flag))                                                       \
-  X(IsSymmetric, "SxS =flag #loose", NULL, 0, 2, is_symmetric(x, c, 0.875),                        \
+  X(IsSymmetric, "SxS =flag #any-shape", NULL, 0, 2, is_symmetric(x, c, 0.875),                    \
     CuMatrix_IsSymmetric(M(0), 0.875, &c->flag))                                                   \
   X(AddRowSumMat, "~C RxC", NULL, 8, 1, SUM(i, 0, M(1).rows, ALPHA * AT(1, i, ROW)) + KEPT,        \
     CuVector_AddRowSumMat(V(0), ALPHA, M(1), BETA))                                                \
   X(AddColSumMat, "~R RxC", NULL, 8, 1, SUM(i, 0, M(1).cols, ALPHA * AT(1, ROW, i)) + KEPT,        \
     CuVector_AddColSumMat(V(0), ALPHA, M(1), BETA))                                                \
-  X(MeanAndVariancePerCol, ">C >C RxC #wild", NULL, 8, 4, mean_or_variance(x, c),                  \
+  X(MeanAndVariancePerCol, ">C >C RxC #nan-or-inf", NULL, 8, 4, mean_or_variance(x, c),            \
     CuVector_MeanAndVariancePerCol(V(0), V(1), M(2)))                                              \
   X(MaxWithIndex, "N:ties =x =count", NULL, 0, 1, extreme_with_index(x, c, 1),                     \
     UNLESS_EMPTY(0, CuVector_MaxWithIndex(V(0), &c->scalar, &c->whole)))                           \
@@ -154,25 +155,27 @@ static inline CuStatus multiply_halves(const call *c, bool listed) {
   X(AddDiagMat2, "~R RxC'", kTransposes, 8, 2,                                                     \
     SUM(k, 0, c->p.sizes[1], ALPHA * OP(1, ROW, k) * OP(1, ROW, k)) + KEPT,                        \
     CuVector_AddDiagMat2(V(0), ALPHA, M(1), VARIANT, BETA))                                        \
-  X(TraceMatMat, "RxC CxR' =x #wide", kTransposes, 8, 2,                                           \
+  X(TraceMatMat, "RxC CxR' =x #no-16bit", kTransposes, 8, 2,                                       \
     SUM(i, 0, COUNT_OF(0), FLAT(0, i) * OP(1, i % M(0).cols, i / M(0).cols)),                      \
     CuMatrix_TraceMatMat(M(0), M(1), VARIANT, &c->scalar))                                         \
-  X(AddMatVec, "~R RxC' C #wide", kTransposes, 8, 2,                                               \
+  X(AddMatVec, "~R RxC' C #no-16bit", kTransposes, 8, 2,                                           \
     SUM(k, 0, V(2).dim, ALPHA * OP(1, ROW, k) * EL(2, k)) + KEPT,                                  \
     CuVector_AddMatVec(V(0), ALPHA, M(1), VARIANT, V(2), BETA))                                    \
-  X(MatrixAddVecVec, "+RxC R C #wide", NULL, 2, 2, OLD + TERM(ALPHA * EL(1, ROW) * EL(2, COL)),    \
+  X(MatrixAddVecVec, "+RxC R C #no-16bit", NULL, 2, 2,                                             \
+    OLD + TERM(ALPHA * EL(1, ROW) * EL(2, COL)),                                                   \
     CuMatrix_AddVecVec(M(0), ALPHA, V(1), V(2)))                                                   \
-  X(VecMatVec, "R RxC C =x #wild #wide", NULL, 8, 2,                                               \
+  X(VecMatVec, "R RxC C =x #nan-or-inf #no-16bit", NULL, 8, 2,                                     \
     SUM(i, 0, COUNT_OF(1), EL(0, i / M(1).cols) * FLAT(1, i) * EL(2, i % M(1).cols)),              \
     CuVector_VecMatVec(V(0), M(1), V(2), &c->scalar))                                              \
-  X(SymAddMat2, "~RxR RxC' #cubic #lower #wide", kTransposes, 8, 1, symmetric_product(x, c), sym_add_mat2(c)) \
-  X(AddMatMatMat, "~RxC RxC CxR RxC #cubic #wild #wide", NULL, 8, 4,                               \
+  X(SymAddMat2, "~RxR RxC' #cubic #lower #no-16bit", kTransposes, 8, 1, symmetric_product(x, c),   \
+    sym_add_mat2(c))                                                                               \
+  X(AddMatMatMat, "~RxC RxC CxR RxC #cubic #nan-or-inf #no-16bit", NULL, 8, 4,                     \
     SUM(i, 0, COUNT_OF(2), ALPHA * AT(1, ROW, i / M(2).cols) * FLAT(2, i) * AT(3, i % M(2).cols,   \
       COL)) + KEPT,                                                                                \
     CuMatrix_AddMatMatMat(M(0), ALPHA, M(1), kCuNoTrans, M(2), kCuNoTrans, M(3), kCuNoTrans,       \
       BETA))                                                                                       \
-  X(AddMatMatBatched, "~2UxC 2UxQ QxC #cubic #loose #wide", NULL, 8, 2, PRODUCT,                   \
+  X(AddMatMatBatched, "~2UxC 2UxQ QxC #cubic #any-shape #no-16bit", NULL, 8, 2, PRODUCT,           \
     multiply_halves(c, true))                                                                      \
-  X(AddMatMatStrided, "~2UxC 2UxQ QxC #cubic #loose #wide", NULL, 8, 2, PRODUCT,                         \
+  X(AddMatMatStrided, "~2UxC 2UxQ QxC #cubic #any-shape #no-16bit", NULL, 8, 2, PRODUCT,           \
     multiply_halves(c, false))
 // clang-format on

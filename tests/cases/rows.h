@@ -1,16 +1,18 @@
-// What the rows-*.h files are written with. Each defines its references and then lists its rows:
+// The macros that the rows-*.h files use. Each file defines its references, and then lists its
+// rows:
 //
 //   X(name, form, variants, ulps, flops, value, call)
 //
-// `value` is the cell x in long double. It may be off by `ulps` epsilons of its size plus that of
-// its TERMs; with 0 it is exact. `flops` are for each of the R x C elements.
+// `value` is the reference for cell x, in long double. The error allowed is `ulps` epsilons of
+// |value| plus the absolute values of its TERMs, so 0 means exact. `flops` counts the operations
+// for each of the R x C elements.
 #pragma once
 
 #include <math.h>
 
 #include "tests/cases/cells.h"
 
-// In a call.
+// For use in a row's call.
 #define M(k) (c->operands[k].m)
 #define V(k) (c->operands[k].v)
 #define ALPHA (c->p.alpha)
@@ -22,7 +24,7 @@
 #define UNLESS_EMPTY(k, call) \
   (c->operands[k].form.rows * c->operands[k].form.cols == 0 ? kCuOk : (call))
 
-// In a value, where the above work too.
+// For use in a row's value, along with those above.
 #define ROW (x->row)
 #define COL (x->col)
 #define AT(k, row, col) cell_input(x, k, row, col)
@@ -40,7 +42,7 @@
 #define FLAT(k, i) (M(k).cols == 1 ? AT(k, i, 0) : AT(k, (i) / M(k).cols, (i) % M(k).cols))
 
 static inline long double term(cell *x, long double value) {
-  x->size += fabsl(value);
+  x->magnitude += fabsl(value);
   return value;
 }
 
@@ -67,7 +69,7 @@ REFERENCE(norm, int k, int64_t first, int64_t end, double p) {
                               : p != 0            ? powl(fabsl(FLAT(k, i)), p)
                               : isnan(FLAT(k, i)) ? NAN
                                                   : FLAT(k, i) != 0);
-  x->size = 0;
+  x->magnitude = 0;
   return p == 0 ? sum : powl(sum, 1 / (long double)p);
 }
 

@@ -1,4 +1,4 @@
-// Gives operands the structure that their content names.
+// Makes operands symmetric, triangular, well conditioned or sparse, as their forms require.
 #include <stdlib.h>
 
 #include "tests/cases/cells.h"
@@ -15,13 +15,14 @@ static double positive_definite(int64_t i, int64_t j, int64_t n) {
   return (double)((i == j) * of_row + (4 * mean - 2 * (of_row + known_eigenvalue(j, n))) / n);
 }
 
-// The diagonal outweighs the rest of its row. The smallest is 1, so repeated solves do not decay.
+// A diagonally dominant matrix. Its smallest diagonal element is 1, so repeated solves do not
+// decay.
 static double regular(int64_t i, int64_t j, int64_t n) {
   return i == j ? 1 + (double)i / (double)n
                 : (double)((3 * i + 7 * j) % 11 - 5) / (6.0 * (double)n);
 }
 
-// One in 50, or more of a small matrix.
+// One element in 50 is stored, or one in 4 in a small matrix.
 static bool is_stored(int64_t i, int64_t j, CuMatrix m) {
   const uint64_t mixed = (uint64_t)(i * m.cols + j + 1) * UINT64_C(0x9E3779B97F4A7C15);
   return (mixed >> 32) * (mixed >> 32) / 64 % (m.rows * m.cols < 5000 ? 4 : 50) == 0;

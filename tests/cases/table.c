@@ -1,3 +1,4 @@
+// Assembles the case table from the rows that are checked by lines, and those of rows-*.h.
 #include <string.h>
 
 #include "tests/cases/rows-copy.h"
@@ -119,9 +120,11 @@ LINALG_ROWS(DEFINE_CELLS)
 SPECTRAL_ROWS(DEFINE_CELLS)
 
 #define BY_LINES(name, lines, result, inputs, types, flops, reference, expression) \
-  {#name, lines, result, inputs, types, flops, 0, reference_##reference, run_##name, .topic = "lines"},
+  {#name, lines, result, inputs, types, flops, 0, reference_##reference, run_##name, \
+   .topic = "lines"},
 #define BY_CELLS(topic, types, name, form, variants, ulps, flops, value, expression) \
-  {#name, kCells, kElements, 0, types, flops, ulps, NULL, run_##name, topic, form, variants, value_##name, NULL},
+  {#name, kCells, kElements, 0, types, flops, ulps, NULL, run_##name, topic, form, variants, \
+   value_##name, NULL},
 #define COPIES(...) BY_CELLS("copy", 4, __VA_ARGS__)
 #define ELEMENTWISE(...) BY_CELLS("elementwise", 4, __VA_ARGS__)
 #define REDUCTIONS(...) BY_CELLS("reduce", 4, __VA_ARGS__)

@@ -1,5 +1,5 @@
-// A host program with little memory or few CPUs. It does the job that is named, and prints the
-// result.
+// A host program with little memory or few CPUs. It does the job that its argument names, and
+// prints the result.
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -18,7 +18,7 @@ static void leave_room(int64_t bytes) {
   if (setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}) != 0) exit(EXIT_FAILURE);
 }
 
-// Leaves nearly all the memory that the process may have in the pool.
+// Puts nearly all of the process's memory allowance into the library's host pool.
 static void fill_pool(void) {
   CuVector blocks[7];
   for (int i = 0; i < 7; i++)

@@ -1,5 +1,5 @@
-// A host program in which the library first meets a GPU at an awkward moment, which its argument
-// names.
+// A host program whose first use of the GPU through the library comes in a special situation, which
+// its argument names: during a stream capture, in a probe, on a small stack or after a fork.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
@@ -51,7 +51,7 @@ static bool has_context(void) {
   return active;
 }
 
-// The library probes only where there are several GPUs, so this asks its back end to.
+// The library probes only when there are several GPUs, so this calls its back end directly.
 static void probe(void) {
   int64_t free_bytes = 0;
   void *memory = NULL;

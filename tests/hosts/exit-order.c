@@ -1,5 +1,5 @@
 // A host program that ends with one object never freed, and others freed by atexit handlers that
-// run before and after CUDA's own. It ends while it defers.
+// run before and after CUDA's own. It exits with deferred calls still pending.
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-// The least that a program can do with the library.
+// A minimal program that uses the library.
 #include "cumatrix/cumatrix.h"
 
 int main(void) {

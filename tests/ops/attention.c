@@ -1,4 +1,4 @@
-// Attention against its definition.
+// Tests attention against its definition.
 #include <float.h>
 
 #include "tests/ops/guarded.h"
@@ -7,19 +7,19 @@
 typedef enum { kEqualLengths, kKeyRanges, kBothRanges, kBatchKinds } batch_kind;
 
 typedef struct {
-  int64_t queries, keys, depth, width;  // the first two are the most in a sequence
+  int64_t queries, keys, depth, width;  // the first two are the maximum for a sequence
   CuAttentionOptions o;
   batch_kind batch;
   int64_t bias_heads;
-  double size;  // of the queries; the keys have its inverse, and the values that too
+  double magnitude;  // of the queries; the keys and values have its reciprocal
   bool is_aligned;
-} plan;
+} attention_case;
 
 static double allowed_error(CuDtype t) {
   return t == kCuFloat ? 1.5e-6 : t == kCuHalf ? 6e-4 : 5e-3;
 }
 
-// Each sequence has a part of its own share of the rows, or all of it.
+// Gives each sequence a random range within its block of `each` rows, or the whole block.
 static CuMatrix draw_ranges(int64_t sequences, int64_t each, bool whole) {
   const CuMatrix ranges = new_matrix_on(kCuHost, sequences, 2, kCuDouble);
   for (int64_t s = 0; s < sequences; s++) {
@@ -38,7 +38,7 @@ static CuMatrix within(CuMatrix m, const double *range) {
   return CuMatrix_RowRange(m, (int64_t)range[0], (int64_t)(range[1] - range[0]));
 }
 
-// A few keys are hidden, and so are all of one query's.
+// The bias masks a few random scores, and all the keys of one query.
 static CuMatrix draw_bias(int64_t rows, int64_t cols, CuDtype t) {
   const CuMatrix bias = new_guarded(rows, cols, t, 1, false).m;
   for (int i = 0; i < 5; i++)
@@ -47,17 +47,17 @@ static CuMatrix draw_bias(int64_t rows, int64_t cols, CuDtype t) {
   return bias;
 }
 
-static void check_plan(plan p, CuDtype t) {
+static void check_case(attention_case p, CuDtype t) {
   CuAttentionOptions o = p.o;
   const bool aligned = p.is_aligned;
   const int64_t rows = o.sequences * p.queries, key_rows = o.sequences * p.keys;
-  const CuMatrix q = new_guarded(rows, o.heads * p.depth, t, p.size, aligned).m,
-                 k = new_guarded(key_rows, o.heads * p.depth, t, 1 / p.size, aligned).m,
-                 v = new_guarded(key_rows, o.heads * p.width, t, 1 / p.size, aligned).m,
+  const CuMatrix q = new_guarded(rows, o.heads * p.depth, t, p.magnitude, aligned).m,
+                 k = new_guarded(key_rows, o.heads * p.depth, t, 1 / p.magnitude, aligned).m,
+                 v = new_guarded(key_rows, o.heads * p.width, t, 1 / p.magnitude, aligned).m,
                  query_ranges = draw_ranges(o.sequences, p.queries, p.batch != kBothRanges),
                  key_ranges = draw_ranges(o.sequences, p.keys, p.batch == kEqualLengths);
   const guarded out =
-      new_guarded(rows, v.cols, t, p.batch == kBothRanges ? 1 / p.size : NAN, aligned);
+      new_guarded(rows, v.cols, t, p.batch == kBothRanges ? 1 / p.magnitude : NAN, aligned);
   if (p.batch != kEqualLengths) o.key_ranges = as_indexes(key_ranges);
   if (p.batch == kBothRanges) o.query_ranges = as_indexes(query_ranges);
   if (p.bias_heads > 0)
@@ -70,7 +70,7 @@ static void check_plan(plan p, CuDtype t) {
                    its_values = within(values, row_in(key_ranges, s));
     for (int64_t r = (int64_t)row_in(query_ranges, s)[0], end = (int64_t)row_in(query_ranges, s)[1];
          r < end; r++) {
-      define_attention(
+      reference_attention(
           row_in(wanted, r), row_in(queries, r), its_keys.rows - (end - r), its_keys, its_values,
           p.bias_heads > 0 ? CuMatrix_EveryNthRow(CuMatrix_RowRange(bias, r, bias.rows - r), rows)
                            : bias,
@@ -89,60 +89,62 @@ static void check_plan(plan p, CuDtype t) {
   fixtures_end();
 }
 
-static plan random_plan(int64_t sequences, int64_t heads, int64_t queries, int64_t keys,
-                        int64_t depth) {
-  return (plan){queries,
-                keys,
-                depth,
-                random_below(3) ? depth : 1 + random_below(depth),
-                {heads, sequences, random_below(3) ? 0 : -0.5 / sqrt((double)depth),
-                 random_below(3) == 0, .left_context = random_below(3) ? 0 : random_below(keys),
-                 .right_context = random_below(3) ? 0 : random_below(70)},
-                (batch_kind)random_below(kBatchKinds),
-                random_below(3)   ? 0
-                : random_below(2) ? 1
-                                  : heads,
-                .size = 1};
+static attention_case random_case(int64_t sequences, int64_t heads, int64_t queries, int64_t keys,
+                                  int64_t depth) {
+  return (attention_case){
+      queries,
+      keys,
+      depth,
+      random_below(3) ? depth : 1 + random_below(depth),
+      {heads, sequences, random_below(3) ? 0 : -0.5 / sqrt((double)depth), random_below(3) == 0,
+       .left_context = random_below(3) ? 0 : random_below(keys),
+       .right_context = random_below(3) ? 0 : random_below(70)},
+      (batch_kind)random_below(kBatchKinds),
+      random_below(3)   ? 0
+      : random_below(2) ? 1
+                        : heads,
+      .magnitude = 1};
 }
 
 static const CuDtype kTypes[] = {kCuFloat, kCuHalf, kCuBFloat16};
 
-static void check_each_type(plan p) {
+static void check_each_type(attention_case p) {
   for (int i = 0; i < COUNT(kTypes); i++) {
     p.is_aligned = random_below(3) > 0;
-    check_plan(p, kTypes[i]);
+    check_case(p, kTypes[i]);
   }
 }
 
 TEST(attention_matches_with_every_option, kOnEachKernelSet) {
   static const int64_t kDepths[] = {1, 7, 16, 36, 64, 64, 80, 128, 136, 256};
   for (int i = 0; i < 3 * COUNT(kDepths); i++)
-    check_each_type(random_plan(1 + random_below(3), 1 + random_below(3),
+    check_each_type(random_case(1 + random_below(3), 1 + random_below(3),
                                 1 + random_below(i < 20 ? 40 : 150), 1 + random_below(200),
                                 kDepths[i % COUNT(kDepths)]));
 }
 
-// On a GPU, blocks share the keys where queries are few, and tiles are tall where they are many.
+// On a GPU, few queries make the kernel split the keys across blocks, and many make its tiles tall.
 TEST(attention_matches_with_few_queries_or_many_sequences, kOnEachKernelSet) {
-  for (int i = 0; i < 4; i++) check_each_type(random_plan(1 + i % 2, 2, 1 + i * i, 1500, 64));
+  for (int i = 0; i < 4; i++) check_each_type(random_case(1 + i % 2, 2, 1 + i * i, 1500, 64));
   static const int64_t kDepths[] = {3, 16, 40, 128, 256};
   for (int i = 0; i < COUNT(kDepths); i++)
-    check_each_type(random_plan(1 + 20 * (i % 2), 3, 1 + i % 2, 1 + random_below(400), kDepths[i]));
+    check_each_type(random_case(1 + 20 * (i % 2), 3, 1 + i % 2, 1 + random_below(400), kDepths[i]));
   for (int i = 0; i < 2; i++)
-    check_each_type(random_plan(70, CuDevice_Enabled() ? 4 : 1, 70 + 60 * i, 70, 8));
+    check_each_type(random_case(70, CuDevice_Enabled() ? 4 : 1, 70 + 60 * i, 70, 8));
 }
 
-// More tiles of keys than a GPU's block holds at once, in blocks of each height.
+// There are more key tiles than the GPU's pipeline has stages, for each height of query tile.
 TEST(attention_matches_over_many_keys, kOnEachKernelSet) {
   const int64_t heads = CuDevice_Enabled() ? 34 : 1;
   for (int64_t sequences = 3; sequences <= 8; sequences += 5) {
-    const plan p = {sequences == 3 ? 20 : 66, 520, 8, 8, {heads, .sequences = sequences}, .size = 1,
-                    .is_aligned = true};
-    check_plan(p, sequences == 3 ? kCuBFloat16 : kCuHalf);
+    const attention_case p = {
+        sequences == 3 ? 20 : 66, 520, 8, 8, {heads, .sequences = sequences}, .magnitude = 1,
+        .is_aligned = true};
+    check_case(p, sequences == 3 ? kCuBFloat16 : kCuHalf);
   }
 }
 
-// What follows a sequence's keys in its last tile may be anything.
+// The rows after a sequence's keys in its last tile may hold anything.
 TEST(attention_reads_no_value_outside_its_range, kOnEachKernelSet) {
   for (int i = 0; i < 2; i++) {
     const CuDtype t = i == 0 ? kCuFloat : kCuHalf;
@@ -156,18 +158,17 @@ TEST(attention_reads_no_value_outside_its_range, kOnEachKernelSet) {
   }
 }
 
-TEST(float_attention_keeps_the_range, kOnEachKernelSet) {
+TEST(float_attention_is_accurate_at_any_scale, kOnEachKernelSet) {
   for (int power = -15; power <= 15; power += 10) {
-    plan p = random_plan(1, 2, 30, 150, 64);
-    p.size = pow(10, power);
-    check_plan(p, kCuFloat);
+    attention_case p = random_case(1, 2, 30, 150, 64);
+    p.magnitude = pow(10, power);
+    check_case(p, kCuFloat);
   }
 }
 
-// ---- Hostile data ----
+// ---- Numerically hard data ----
 
-// The shapes reach each of a GPU's kernels: for few queries, for tiles, and with keys split in
-// parts.
+// These shapes reach each GPU kernel: the one for few queries, the tiled ones, and split-KV.
 static const struct {
   int64_t queries, keys, depth;
 } kShapes[] = {{1, 90, 64}, {64, 64, 64}, {70, 150, 96}, {9, 900, 16}, {5, 40, 160}};
@@ -176,7 +177,7 @@ static const struct {
   for (int i = 0; i < COUNT(kShapes); i++) \
     for (const CuDtype *t = kTypes; t < kTypes + COUNT(kTypes); t++)
 
-static CuMatrix drawn(int64_t rows, int64_t cols, CuDtype t, flavour inputs) {
+static CuMatrix random_matrix(int64_t rows, int64_t cols, CuDtype t, flavour inputs) {
   double *values = new_memory((size_t)(rows * cols) * sizeof *values);
   draw_values(values, rows, cols, t, inputs, cols);
   return matrix_from(rows, cols, t, values);
@@ -187,39 +188,39 @@ typedef struct {
   CuAttentionOptions o;
 } operands;
 
-static operands tame_operands(int shape, CuDtype t) {
+static operands ordinary_operands(int shape, CuDtype t) {
   const int64_t keys = kShapes[shape].keys, depth = kShapes[shape].depth;
-  return (operands){drawn(kShapes[shape].queries, depth, t, kMixedSigns),
-                    drawn(keys, depth, t, kMixedSigns), drawn(keys, depth, t, kMixedSigns),
-                    .o = {.heads = 1}};
+  return (operands){random_matrix(kShapes[shape].queries, depth, t, kMixedSigns),
+                    random_matrix(keys, depth, t, kMixedSigns),
+                    random_matrix(keys, depth, t, kMixedSigns), .o = {.heads = 1}};
 }
 
-// The definition for a single sequence. With `of_sizes` the values lose their signs, which gives
-// what an error is relative to.
-static CuMatrix defined(const operands *in, bool of_sizes) {
+// The reference for a single sequence. With `absolute` it uses the absolute values of V, which
+// gives the scale of the error allowed.
+static CuMatrix reference_output(const operands *in, bool absolute) {
   const CuMatrix q = in_doubles(in->q), k = in_doubles(in->k), v = in_doubles(in->v),
                  bias = in_doubles(in->o.bias),
                  out = new_matrix_on(kCuHost, q.rows, v.cols, kCuDouble);
-  if (of_sizes) CHECK_OK(CuMatrix_ApplyPowAbs(v, 1, false));
+  if (absolute) CHECK_OK(CuMatrix_ApplyPowAbs(v, 1, false));
   for (int64_t r = 0; r < q.rows; r++) {
-    define_attention(row_in(out, r), row_in(q, r), k.rows - (q.rows - r), k, v,
-                     bias.rows > 0 ? CuMatrix_RowRange(bias, r, 1) : bias, &in->o);
+    reference_attention(row_in(out, r), row_in(q, r), k.rows - (q.rows - r), k, v,
+                        bias.rows > 0 ? CuMatrix_RowRange(bias, r, 1) : bias, &in->o);
   }
   return out;
 }
 
-// Checks each element against the definition on `clean`, which may differ where `in` is hidden.
+// Checks each element against the reference on `clean`, which may differ from `in` at masked keys.
 static void check_elements(const operands *in, const operands *clean) {
   const CuDtype t = in->q.dtype;
   const guarded out = new_guarded(in->q.rows, in->v.cols, t, NAN, random_below(2));
   CHECK_OK(CuMatrix_Attention(out.m, in->q, in->k, in->v, &in->o));
-  const CuMatrix got = in_doubles(out.m), wanted = defined(clean, false),
-                 sizes = defined(clean, true);
+  const CuMatrix got = in_doubles(out.m), wanted = reference_output(clean, false),
+                 magnitudes = reference_output(clean, true);
   const double tolerance = 2 * allowed_error(t), step = t == kCuHalf ? 0x1p-24 : 0x1p-133;
   for (int64_t r = 0; r < got.rows; r++) {
     for (int64_t c = 0; c < got.cols; c++) {
       const double x = row_in(got, r)[c], y = row_in(wanted, r)[c];
-      if (!(fabs(x - y) <= tolerance * row_in(sizes, r)[c] + step) && !(isnan(x) && isnan(y)))
+      if (!(fabs(x - y) <= tolerance * row_in(magnitudes, r)[c] + step) && !(isnan(x) && isnan(y)))
         FAIL("%s, %d queries, %d keys: (%d, %d) is %g, not %g", CuDtype_Name(t), (int)got.rows,
              (int)in->k.rows, (int)r, (int)c, x, y);
     }
@@ -229,9 +230,10 @@ static void check_elements(const operands *in, const operands *clean) {
 
 TEST(attention_is_accurate_whatever_else_is_in_the_tile, kOnEachKernelSet) {
   FOR_EACH_SHAPE_AND_TYPE(i, t) {
-    operands in = tame_operands(i, *t);
+    operands in = ordinary_operands(i, *t);
     in.o.causal = true;
-    in.v = drawn(in.v.rows, in.v.cols, *t, kWideRange + random_below(kHostileEnd - kWideRange));
+    in.v = random_matrix(in.v.rows, in.v.cols, *t,
+                         kWideRange + random_below(kHostileEnd - kWideRange));
     const double large = *t == kCuHalf ? 100 : 1e13;
     CHECK_OK(CuMatrix_SetElement(in.v, in.v.rows - 1, 0, large) ||
              CuVector_Scale(CuMatrix_Col(in.k, 1), large) ||
@@ -242,9 +244,9 @@ TEST(attention_is_accurate_whatever_else_is_in_the_tile, kOnEachKernelSet) {
 
 TEST(float_attention_reaches_both_ends_of_the_range, kOnEachKernelSet) {
   for (int i = 0; i < 2 * COUNT(kShapes); i++) {
-    const operands in = tame_operands(i / 2, kCuFloat);
-    const double size = i % 2 ? 1e-33 : 3e38;
-    CHECK_OK(CuMatrix_ApplyPowAbs(in.v, 1, false) || CuMatrix_Scale(in.v, size) ||
+    const operands in = ordinary_operands(i / 2, kCuFloat);
+    const double magnitude = i % 2 ? 1e-33 : 3e38;
+    CHECK_OK(CuMatrix_ApplyPowAbs(in.v, 1, false) || CuMatrix_Scale(in.v, magnitude) ||
              CuMatrix_Scale(i % 4 < 2 ? in.q : in.k, 1e36) ||
              CuMatrix_Scale(i % 4 < 2 ? in.k : in.q, 1e-36));
     check_elements(&in, &in);
@@ -255,11 +257,12 @@ static CuMatrix copy_of(CuMatrix m) {
   return matrix_from(m.rows, m.cols, m.dtype, matrix_values(m));
 }
 
-// As in the unused slots of a KV cache, hidden by either kind of bias.
-TEST(hidden_keys_and_values_have_no_effect, kOnEachKernelSet) {
+// The masked rows hold garbage, like the unused slots of a KV cache. The mask is either -inf or the
+// lowest finite value.
+TEST(masked_keys_and_values_have_no_effect, kOnEachKernelSet) {
   static const double kGarbage[] = {NAN, INFINITY, -INFINITY};
   FOR_EACH_SHAPE_AND_TYPE(i, t) {
-    operands clean = tame_operands(i, *t);
+    operands clean = ordinary_operands(i, *t);
     clean.o.bias = new_matrix(clean.q.rows, clean.k.rows, random_below(2) ? *t : kCuFloat);
     const operands in = {clean.q, copy_of(clean.k), copy_of(clean.v), clean.o};
     const double masks[] = {-INFINITY, clean.o.bias.dtype == kCuHalf ? -65504 : -0x1.fep127};
@@ -272,10 +275,11 @@ TEST(hidden_keys_and_values_have_no_effect, kOnEachKernelSet) {
   }
 }
 
-// The last key is hidden from all but the last query, whose results are NaN in that column only.
-TEST(nan_reaches_only_the_queries_that_see_it, kOnEachKernelSet) {
+// The causal mask hides the last key from all but the last query, so only that query's result has
+// NaN.
+TEST(nan_reaches_only_the_queries_that_attend_to_it, kOnEachKernelSet) {
   FOR_EACH_SHAPE_AND_TYPE(i, t) {
-    operands in = tame_operands(i, *t);
+    operands in = ordinary_operands(i, *t);
     in.o.causal = true;
     CHECK_OK(CuMatrix_SetElement(i % 2 ? in.v : in.k, in.k.rows - 1, 2, NAN));
     check_elements(&in, &in);
@@ -285,18 +289,18 @@ TEST(nan_reaches_only_the_queries_that_see_it, kOnEachKernelSet) {
 // Adding the lowest float leaves all scores equal, as with a padded query in Hugging Face's models.
 TEST(a_row_masked_by_the_lowest_float_gives_the_mean, kOnEachKernelSet) {
   FOR_EACH_SHAPE_AND_TYPE(i, t) {
-    operands in = tame_operands(i, *t);
+    operands in = ordinary_operands(i, *t);
     in.o.bias = new_matrix(in.q.rows, in.k.rows, kCuFloat);
     CHECK_OK(CuVector_Set(CuMatrix_Row(in.o.bias, 0), -FLT_MAX));
     check_elements(&in, &in);
   }
 }
 
-// Only the second key's score is not the same as all the others, which it beats by far.
+// All scores are equal except the second key's, which is far higher.
 TEST(huge_scores_do_not_overflow, kOnEachKernelSet) {
   FOR_EACH_SHAPE_AND_TYPE(i, t) {
     for (int sign = -1; sign <= 1; sign += 2) {
-      const operands in = tame_operands(i, *t);
+      const operands in = ordinary_operands(i, *t);
       const double huge = *t == kCuHalf || i % 2 ? 60000 : 1e30;
       CHECK_OK(CuMatrix_Set(in.q, sign * huge) || CuMatrix_Set(in.k, 0.9 * huge) ||
                CuVector_Set(CuMatrix_Row(in.k, 1), (0.9 + 0.05 * sign) * huge));
@@ -308,7 +312,7 @@ TEST(huge_scores_do_not_overflow, kOnEachKernelSet) {
 // ---- Ranges and options ----
 
 // With equal scores, the result is the mean of the values so far.
-TEST(one_graph_serves_a_growing_cache, kOnEachDevice) {
+TEST(one_graph_serves_a_growing_kv_cache, kOnEachDevice) {
   const CuMatrix cache = new_matrix(700, 1, kCuHalf), keys = new_matrix(700, 1, kCuHalf),
                  fresh = MATRIX(1, 1, kCuHalf, 0), out = new_matrix(1, 1, kCuHalf),
                  range = new_matrix(1, 2, kCuInt32);

@@ -1,4 +1,4 @@
-// Convolutions against their definition, alone and with the steps that fuse into them.
+// Tests convolutions against their definition, alone and with a fused epilogue.
 #include "cudamatrix/device/tiling.h"
 #include "tests/ops/guarded.h"
 
@@ -9,7 +9,8 @@ typedef struct {
 
 static const CuDtype kTypes[] = {kCuFloat, kCuHalf, kCuBFloat16};
 
-// Beside the weights that are held. A product may round x as it does those, and then y is rounded.
+// The error is measured against the weights as they are stored. The kernel may round x to the
+// weights' format, and then rounds y to its own type.
 static double allowed_error(CuWeightFormat f, CuDtype t) {
   static const double kOfX[] = {1e-6, 5e-4, 4e-3, 2e-2};
   return kOfX[f == kCuWeightsInt8 && CuDevice_Enabled() ? kCuWeightsHalf : f] + (t == kCuHalf ? 1e-3
@@ -18,47 +19,48 @@ static double allowed_error(CuWeightFormat f, CuDtype t) {
                                                                                      : 0);
 }
 
-typedef enum { kAlone, kBiasGelu, kBiasTanh, kEndings } ending;
+typedef enum { kNoEpilogue, kBiasGelu, kBiasTanh, kEpilogues } epilogue;
 
-static void finish(ending e, CuMatrix y, CuVector bias, CuMatrix bypass) {
-  if (e == kAlone) return;
+static void apply_epilogue(epilogue e, CuMatrix y, CuVector bias, CuMatrix bypass) {
+  if (e == kNoEpilogue) return;
   CHECK_OK(CuMatrix_AddVecToRows(y, 1, bias, 1));
   CHECK_OK(e == kBiasGelu ? CuMatrix_Gelu(y, y) : CuMatrix_Tanh(y, y));
   CHECK_OK(CuMatrix_AddMat(y, 0.5, bypass, kCuNoTrans));
 }
 
-static void check_filter(filter f, CuWeightFormat format, CuDtype t, ending e) {
+static void check_filter(filter f, CuWeightFormat format, CuDtype t, epilogue e) {
   const bool aligned = random_below(3) > 0;
-  const int64_t terms = f.inputs * f.taps, cols = f.outputs * f.o.groups,
+  const int64_t filter_length = f.inputs * f.taps, cols = f.outputs * f.o.groups,
                 rows = CuConv1d_NumFrames(f.frames, f.taps, &f.o);
-  const double beta = e == kAlone ? (double)random_below(2) / 2 : 0;
-  const CuMatrix m = normal_matrix(cols, terms),
+  const double beta = e == kNoEpilogue ? (double)random_below(2) / 2 : 0;
+  const CuMatrix m = normal_matrix(cols, filter_length),
                  x = new_guarded(f.frames, f.inputs * f.o.groups, t, 1, aligned).m,
                  bypass = new_guarded(rows, cols, t, 1, aligned).m,
                  bias = new_guarded(1, cols, random_below(2) ? t : kCuFloat, 1, true).m;
   const guarded y = new_guarded(rows, cols, t, beta != 0 ? 1 : NAN, aligned);
   CuWeights w = {0};
-  CHECK_OK(CuMatrix_Scale(m, 1 / sqrt((double)terms)) || CuWeights_Init(&w, m, format) ||
+  CHECK_OK(CuMatrix_Scale(m, 1 / sqrt((double)filter_length)) || CuWeights_Init(&w, m, format) ||
            CuWeights_CopyToMat(m, w));
 
   const CuMatrix wanted = in_doubles(y.m), old = in_doubles(y.m), exact_x = in_doubles(x),
                  exact_m = in_doubles(m);
   for (int64_t r = 0; r < rows; r++)
-    define_convolution(row_in(wanted, r), r, exact_x, exact_m, &f.o);
+    reference_convolution(row_in(wanted, r), r, exact_x, exact_m, &f.o);
   CHECK_OK(CuMatrix_Scale(wanted, -0.75) ||
            (beta != 0 && CuMatrix_AddMat(wanted, beta, old, kCuNoTrans)));
-  finish(e, wanted, CuMatrix_Row(in_doubles(bias), 0), in_doubles(bypass));
+  apply_epilogue(e, wanted, CuMatrix_Row(in_doubles(bias), 0), in_doubles(bypass));
 
   CuGraph graph = {0};
   CuGraphStats stats = {0};
   CHECK_OK(CuGraph_Begin() || CuMatrix_AddConv1d(y.m, -0.75, x, w, beta, &f.o));
-  finish(e, y.m, CuMatrix_Row(bias, 0), bypass);
+  apply_epilogue(e, y.m, CuMatrix_Row(bias, 0), bypass);
   CHECK_OK(CuGraph_End(&graph) || CuGraph_Optimize(graph) || CuGraph_GetStats(graph, &stats) ||
            CuGraph_Replay(graph));
   const double error = error_of(y, wanted);
   if (!(error <= allowed_error(format, t)) || stats.nodes > 1) {
     FAIL(
-        "%d frames, %d groups of %d -> %d, %d taps, stride %d, format %d, %s, ending %d, tiles of "
+        "%d frames, %d groups of %d -> %d, %d taps, stride %d, format %d, %s, epilogue %d, tiles "
+        "of "
         "%dx%d: error %g in %d nodes",
         (int)f.frames, (int)f.o.groups, (int)f.inputs, (int)f.outputs, (int)f.taps, (int)f.o.stride,
         format, CuDtype_Name(t), e, cmx_forced_tiling.rows, cmx_forced_tiling.cols, error,
@@ -72,7 +74,7 @@ static void check_some_forms(filter f, int count) {
   for (int i = 0; i < count; i++) {
     const CuWeightFormat format = i == 0 ? kCuWeightsFloat : (CuWeightFormat)random_below(4);
     check_filter(f, format, i == 0 ? kCuFloat : kTypes[random_below(3)],
-                 (ending)random_below(kEndings));
+                 (epilogue)random_below(kEpilogues));
   }
 }
 
@@ -131,7 +133,7 @@ TEST(an_infinity_reaches_only_the_frames_that_see_it, kOnEachDevice) {
   }
 }
 
-// A slab of the first group is as wide as both.
+// A K-tile of the first group spans the channels of both groups.
 TEST(an_infinity_stays_in_its_group, kOnEachDevice) {
   const CuConv1dOptions o = {.groups = 2};
   const CuMatrix x = new_matrix(300, 64, kCuFloat), y = new_matrix(299, 32, kCuFloat),
@@ -145,7 +147,7 @@ TEST(an_infinity_stays_in_its_group, kOnEachDevice) {
   CHECK_VECTOR(CuVector_Range(CuMatrix_Row(y, 200), 14, 4), 0, 64, 64, INFINITY, INFINITY);
 }
 
-TEST(filters_in_pytorchs_order_are_turned_round, kOnEachDevice) {
+TEST(filters_in_pytorchs_order_are_reordered, kOnEachDevice) {
   CuWeights w;
   const CuMatrix m = MATRIX(1, 6, kCuHalf, 1, 2, 3, 4, 5, 6);
   CHECK_ERROR(CuWeights_InitConv1d(&w, m, 4, kCuWeightsHalf), kCuErrorShape, "taps");

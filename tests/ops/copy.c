@@ -1,3 +1,4 @@
+// Tests copies and fills across types, devices, strides and transposition.
 #include "tests/harness.h"
 
 enum { kTypes = kCuInt16 + 1 };
@@ -59,7 +60,7 @@ TEST(copies_cross_types_devices_and_transposition, kOnEachKernelSet) {
   }
 }
 
-TEST(large_copies_are_shared_out_correctly, kOnEachKernelSet) {
+TEST(large_copies_are_split_correctly, kOnEachKernelSet) {
   const place singles = {CuDevice_Selected(), kCuFloat}, doubles = {CuDevice_Selected(), kCuDouble};
   check_copy(singles, singles, 517, 601, kCuTrans, 0);
   check_copy(doubles, singles, 3, 70001, kCuNoTrans, 1);
@@ -94,9 +95,10 @@ static double decoded(int bits, int fraction_bits) {
   const int exponent_bits = 15 - fraction_bits, bias = (1 << (exponent_bits - 1)) - 1;
   const int exponent = bits >> fraction_bits & ((1 << exponent_bits) - 1);
   const double fraction = ldexp(bits & ((1 << fraction_bits) - 1), -fraction_bits);
-  double size = exponent == 0 ? ldexp(fraction, 1 - bias) : ldexp(1 + fraction, exponent - bias);
-  if (exponent == 2 * bias + 1) size = fraction == 0 ? INFINITY : NAN;
-  return bits >> 15 ? -size : size;
+  double magnitude =
+      exponent == 0 ? ldexp(fraction, 1 - bias) : ldexp(1 + fraction, exponent - bias);
+  if (exponent == 2 * bias + 1) magnitude = fraction == 0 ? INFINITY : NAN;
+  return bits >> 15 ? -magnitude : magnitude;
 }
 
 // Converts on the selected device, whatever a copy to the host might do.
@@ -119,7 +121,8 @@ static void check_sixteen_bit_type(CuDtype t, int fraction_bits) {
     CHECK_EQUAL(singles[i], decoded(i, fraction_bits));
     CHECK_EQUAL(doubles[i], decoded(i, fraction_bits));
   }
-  // Every midpoint goes to the even side, unless it is nudged by less than a float could show.
+  // A tie rounds to even. A double just above the tie must round up, even though it would be a tie
+  // in float.
   const int finite = (0x7fff >> fraction_bits << fraction_bits) - 1;
   for (int i = 0; i < finite; i++) {
     singles[i] = (float)((decoded(i, fraction_bits) + decoded(i + 1, fraction_bits)) / 2);
@@ -136,7 +139,7 @@ TEST(sixteen_bit_types_convert_exactly_and_round_to_even, kOnEachKernelSet) {
   check_sixteen_bit_type(kCuBFloat16, 7);
 }
 
-TEST(narrowing_saturates_or_overflows_as_documented, kOnEachKernelSet) {
+TEST(conversion_to_smaller_types_saturates_or_overflows_as_documented, kOnEachKernelSet) {
   CHECK_VECTOR(VECTOR(6, kCuInt8, 2.5, -3.5, 1e9, -INFINITY, NAN, 126.6), 0, 2, -4, 127, -128, 0,
                127);
   CHECK_VECTOR(VECTOR(3, kCuInt32, 1e300, -3e9, 16777217), 0, INT32_MAX, INT32_MIN, 16777217);

@@ -1,4 +1,4 @@
-// Each backward pass against finite differences of its forward pass, in double.
+// Tests each backward pass against finite differences of its forward pass, in double.
 #include "tests/harness.h"
 
 enum { kRows = 3, kCells = 2, kGroup = 3 };
@@ -25,7 +25,7 @@ static double objective_with(pass forward, layer l, int64_t row, int64_t col, do
 
 static void compare(pass forward, layer l, int64_t cols) {
   const double step = 1e-5, *x = matrix_values(l.x), *gradient = matrix_values(l.gradient);
-  double size = 0;
+  double l1_norm = 0;
   for (int64_t i = 0; i < l.x.rows * l.x.cols; i++) {
     const int64_t row = i / l.x.cols, col = i % l.x.cols;
     if (col >= cols) continue;
@@ -33,9 +33,9 @@ static void compare(pass forward, layer l, int64_t cols) {
                         objective_with(forward, l, row, col, x[i] - step);
     CHECK_OK(CuMatrix_SetElement(l.x, row, col, x[i]));
     CHECK_NEAR(gradient[i], rise / (2 * step), 1e-7);
-    size += fabs(gradient[i]);
+    l1_norm += fabs(gradient[i]);
   }
-  CHECK(size > 0.01);
+  CHECK(l1_norm > 0.01);
 }
 
 static layer new_layer(int64_t in, int64_t out) {
@@ -73,7 +73,7 @@ LAYER(group_max, CuMatrix_GroupMax(l.y, l.x),
 LAYER(normalize, CuMatrix_NormalizePerRow(l.y, l.x, 0.7, l.y.cols > l.x.cols),
       CuMatrix_DiffNormalizePerRow(l.gradient, l.x, l.diff, 0.7, l.y.cols > l.x.cols))
 
-TEST(layers_have_the_gradients_of_their_values, kOnEachDevice) {
+TEST(layer_gradients_match_finite_differences, kOnEachDevice) {
   static const double kPowers[] = {1, 2, 3.5, INFINITY};
   CuRand_Seed(3);
   above = CuMatrix_Row(random_matrix(1, 5), 0), below = CuMatrix_Row(random_matrix(1, 5), 0);
@@ -97,7 +97,7 @@ static CuStatus lstm(layer l) {
   return CuMatrix_ComputeLstmNonlinearity(l.y, lstm_input, lstm_params);
 }
 
-TEST(the_lstm_has_the_gradients_of_its_values, kOnEachDevice) {
+TEST(lstm_gradients_match_finite_differences, kOnEachDevice) {
   const CuMatrix none = {0}, slopes = new_matrix(5, kCells, kCuDouble);
   const CuVector no_repair = new_vector(10, kCuDouble);
   CuRand_Seed(4);
@@ -135,7 +135,7 @@ static CuStatus weighted_cross_entropy(layer l) {
   return CuMatrix_Set(l.y, objective);
 }
 
-TEST(cross_entropies_have_the_gradients_of_their_values, kOnEachDevice) {
+TEST(cross_entropy_gradients_match_finite_differences, kOnEachDevice) {
   labels = VECTOR(kRows, kCuInt32, 2, 0, 3);
   pairs = MATRIX(4, 2, kCuInt32, 0, 1, 2, 3, 0, 1, 1, 0);
   weights = VECTOR(4, kCuDouble, 0.5, 1, 0.25, 2);

@@ -1,3 +1,4 @@
+// Tests AddDiagMatMat, the diagonal of a matrix product.
 #include "tests/trial.h"
 
 TEST(diagonal_products_match_at_awkward_sizes, kOnEachKernelSet) {
@@ -16,7 +17,7 @@ TEST(diagonal_products_match_when_long_or_many, kOnEachKernelSet) {
     sampled_trials("AddDiagMatMat", kShapes[i][0], kShapes[i][1], 0, kMixedSigns);
 }
 
-TEST(a_diagonal_product_reads_only_what_its_factors_keep, kOnEachKernelSet) {
+TEST(a_diagonal_product_ignores_operands_whose_alpha_or_beta_is_zero, kOnEachKernelSet) {
   const CuVector v = VECTOR(1, kCuFloat, NAN);
   const CuMatrix a = MATRIX(1, 2, kCuFloat, 1, 2), b = MATRIX(2, 1, kCuFloat, 3, 4);
   CHECK_OK(CuVector_AddDiagMatMat(v, 1, a, kCuNoTrans, b, kCuNoTrans, 0));

@@ -1,4 +1,4 @@
-// The ends of operations' ranges, which random operands do not reach.
+// Tests the edge cases that random operands do not reach.
 #include <float.h>
 #include <pthread.h>
 
@@ -14,7 +14,8 @@ static CuStatus take_inverse_root(CuMatrix dst, CuMatrix src) {
   return CuMatrix_Pow(dst, src, -0.5);
 }
 
-// Every binade of both signs, more densely where exp is finite and round 1, and the special values.
+// Values from every binade with both signs, more densely where exp is finite and near 1, and the
+// special values.
 static CuMatrix whole_range(CuDtype t) {
   enum { kCount = 12000 };
   const double special[] = {0,
@@ -136,8 +137,9 @@ TEST(matrices_with_a_structure_are_recognised, kOnEachDevice) {
   CHECK(!symmetric);
 }
 
-// Each answer must turn at the measure that the header gives, so every element counts once.
-TEST(tests_of_structure_turn_at_their_cutoffs, kOnEachKernelSet) {
+// Each answer must flip exactly at the measure that the header defines, which shows that every
+// element counts once.
+TEST(structure_predicates_flip_at_their_cutoffs, kOnEachKernelSet) {
   enum { kSide = 301 };
   const CuMatrix m = new_matrix(kSide, kSide, kCuFloat);
   CuRand_Seed(1);
@@ -162,7 +164,8 @@ TEST(tests_of_structure_turn_at_their_cutoffs, kOnEachKernelSet) {
   }
 }
 
-// The sizes are twice a tile's. The first tiles are whole packs, and the second end within one.
+// The sizes are twice a tile's. The first tiles' rows are whole 16-byte vectors, and the second's
+// are not.
 TEST(tiles_of_a_million_elements_match, kOnGpu) {
   sampled_trials("AddMatBlocks", 2 * 1028, 2 * 1024, 0, kMixedSigns);
   sampled_trials("RepeatBlocks", 2 * 1031, 2 * 1021, 0, kMixedSigns);
@@ -198,7 +201,7 @@ TEST(normalising_floors_its_scale_and_works_in_place, kOnEachKernelSet) {
   CHECK_MATRIX(m, 1e-12, 0, 0, -33 * M_LN2, 1, -1, log(3));
 }
 
-TEST(a_large_mean_costs_the_variance_nothing, kOnEachKernelSet) {
+TEST(the_variance_is_accurate_despite_a_large_mean, kOnEachKernelSet) {
   const CuVector mean = new_vector(1, kCuDouble), variance = new_vector(1, kCuFloat);
   CHECK_OK(CuVector_MeanAndVariancePerCol(mean, variance,
                                           MATRIX(4, 1, kCuFloat, 1e7, 1e7 + 1, 1e7 + 2, 1e7 + 3)));
@@ -217,7 +220,7 @@ TEST(short_rows_match, kOnEachKernelSet) {
   sampled_trials("AddColSumMat", 16400, 23, 0, kMixedSigns);
 }
 
-// A GPU takes one logarithm of a product of several.
+// The GPU multiplies several elements together, and takes one logarithm of their product.
 TEST(a_sum_of_logs_keeps_its_digits_near_1_and_far_from_it, kOnEachDevice) {
   const double a = 1 + 0x1p-12, b = 1 - 0x1p-13, huge = 0x1p100;
   double sum = 0;
@@ -229,7 +232,7 @@ TEST(a_sum_of_logs_keeps_its_digits_near_1_and_far_from_it, kOnEachDevice) {
   CHECK(isnan(sum));
 }
 
-TEST(ranks_hold_for_long_rows_and_many_places, kOnEachKernelSet) {
+TEST(top_k_and_argmax_match_for_long_rows_and_large_k, kOnEachKernelSet) {
   sampled_trials("TopKPerRow", 2, 70001, 3, kMixedSigns);
   sampled_trials("TopKPerRow", 1, 300, 290, kLogits);
   sampled_trials("MaxWithIndex", 3, 100003, 0, kLogits);
@@ -248,7 +251,7 @@ TEST(many_entries_with_one_target_all_count, kOnEachKernelSet) {
   CHECK_MATRIX(sums, 0, 3 * kEntries, 2 * kEntries, 2 * kEntries, 0, 0, 0);
 }
 
-TEST(only_some_negative_indexes_pick_nothing, kOnEachDevice) {
+TEST(negative_indexes_follow_each_operations_rule, kOnEachDevice) {
   const CuMatrix src = MATRIX(1, 1, kCuFloat, 5), dst = MATRIX(2, 1, kCuFloat, 7, 8);
   const CuVector indexes = VECTOR(2, kCuInt32, -2, 0);
   CHECK_OK(CuMatrix_MulRows(dst, src, indexes));
@@ -309,7 +312,7 @@ TEST(reshaping_copies_cross_devices_and_types, kOnEachDevice) {
   CHECK_MATRIX(host, 0, 0, 2, 0, 6, 0, 4, 0, 3, 0, 2, 0, 6);
 }
 
-TEST(a_scatter_undoes_the_top_k, kOnEachDevice) {
+TEST(a_scatter_puts_the_top_k_back, kOnEachDevice) {
   for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
     const CuMatrix whole = MATRIX(2, 5, t, 1, -4, 3, 2, 77, -8, -7, -9, -6, 77),
                    m = CuMatrix_ColRange(whole, 0, 4);

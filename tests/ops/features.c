@@ -1,4 +1,5 @@
-// Features against their definition in long double. speech.sh compares them with Kaldi's.
+// Tests features against their definition in long double. tests/scripts/speech.sh compares them
+// with Kaldi's.
 #include <float.h>
 
 #include "tests/files/support.h"
@@ -9,8 +10,8 @@ static const long double kPi = 3.141592653589793238462643383279502884L;
 
 static long double mel_of(long double hertz) { return 1127 * logl(1 + hertz / 700); }
 
-static void define_frame(long double *x, const double *samples, int64_t count, int64_t first,
-                         int64_t n) {
+static void reference_frame(long double *x, const double *samples, int64_t count, int64_t first,
+                            int64_t n) {
   long double mean = 0;
   for (int64_t i = 0; i < n; i++) {
     const int64_t at = ((first + i) % (2 * count) + 2 * count) % (2 * count);
@@ -20,7 +21,7 @@ static void define_frame(long double *x, const double *samples, int64_t count, i
 }
 
 // The log energy, and then the log mel energies, with a Hamming window.
-static void define_row(long double *row, long double *x, int64_t n, const CuFeatureOptions *o) {
+static void reference_row(long double *row, long double *x, int64_t n, const CuFeatureOptions *o) {
   int64_t padded = o->round_to_power_of_two ? 1 : n;
   while (padded < n) padded *= 2;
   memset(row, 0, (size_t)(1 + o->num_mel_bins) * sizeof *row);
@@ -30,12 +31,13 @@ static void define_row(long double *row, long double *x, int64_t n, const CuFeat
   }
   const long double low = mel_of(20), width = (mel_of(8000) - low) / (o->num_mel_bins + 1);
   for (int64_t k = 0; k < padded / 2; k++) {
-    const long double turn_re = cosl(2 * kPi * k / padded), turn_im = sinl(2 * kPi * k / padded),
+    const long double twiddle_re = cosl(2 * kPi * k / padded),
+                      twiddle_im = sinl(2 * kPi * k / padded),
                       place = (mel_of(16000.0L * k / padded) - low) / width;
     long double re = 0, im = 0;
     for (int64_t i = 0; i < n; i++) {
-      const long double next = re * turn_re - im * turn_im + x[i];
-      im = re * turn_im + im * turn_re, re = next;
+      const long double next = re * twiddle_re - im * twiddle_im + x[i];
+      im = re * twiddle_im + im * twiddle_re, re = next;
     }
     for (int64_t j = 1; j <= o->num_mel_bins; j++)
       row[j] += fmaxl(0, 1 - fabsl(place - j)) * (re * re + im * im);
@@ -43,7 +45,7 @@ static void define_row(long double *row, long double *x, int64_t n, const CuFeat
   for (int64_t j = 0; j <= o->num_mel_bins; j++) row[j] = logl(fmaxl(row[j], FLT_EPSILON));
 }
 
-static long double define_cepstrum(const long double *mel, int64_t bins, int64_t i) {
+static long double reference_cepstrum(const long double *mel, int64_t bins, int64_t i) {
   long double sum = 0;
   for (int64_t j = 0; j < bins; j++) sum += mel[j] * cosl(kPi * i * (j + 0.5L) / bins);
   return sum * sqrtl(2.0L / bins) * (1 + 11 * sinl(kPi * i / 22));
@@ -62,7 +64,7 @@ static CuFeatureOptions random_options(void) {
   return o;
 }
 
-// Of either type, and at times strided.
+// Returns int16 or float samples, which are sometimes strided.
 static CuVector random_samples(int64_t count) {
   double *values = new_memory((size_t)(2 * count + 1) * sizeof(double));
   for (int64_t i = 0; i < 2 * count; i++) values[i] = (double)(random_below(20001) - 9000);
@@ -82,7 +84,7 @@ static CuMatrix features_of(CuVector samples, const CuFeatureComputer *c) {
   return copy;
 }
 
-static void check_rows(CuVector samples, const CuFeatureOptions *o, int64_t hop) {
+static void check_rows(CuVector samples, const CuFeatureOptions *o, int64_t step) {
   CuFeatureComputer c;
   CHECK_OK(CuFeatureComputer_Init(&c, o, CuDevice_Selected()));
   const CuMatrix features = features_of(samples, &c);
@@ -92,13 +94,13 @@ static void check_rows(CuVector samples, const CuFeatureOptions *o, int64_t hop)
                                             : (count - n) / shift + 1);
   const double *values = vector_values(samples), *got = matrix_values(features);
   long double *x = new_memory((size_t)n * sizeof *x), row[26];
-  for (int64_t r = features.rows - 1; r >= 0; r -= hop) {
-    define_frame(x, values, count, r * shift + (o->snip_edges ? 0 : shift / 2 - n / 2), n);
-    define_row(row, x, n, o);
+  for (int64_t r = features.rows - 1; r >= 0; r -= step) {
+    reference_frame(x, values, count, r * shift + (o->snip_edges ? 0 : shift / 2 - n / 2), n);
+    reference_row(row, x, n, o);
     for (int64_t j = 0; j < c.dim; j++) {
       const bool is_cepstrum = o->kind == kCuFeaturesMfcc && j > 0;
       CHECK_NEAR(got[r * c.dim + j],
-                 (double)(is_cepstrum ? define_cepstrum(row + 1, o->num_mel_bins, j) : row[j]),
+                 (double)(is_cepstrum ? reference_cepstrum(row + 1, o->num_mel_bins, j) : row[j]),
                  is_cepstrum ? 5e-3 : 5e-4);
     }
   }
@@ -119,7 +121,7 @@ TEST(features_of_many_blocks_match_too, kOnEachDevice) {
              CuDevice_Enabled() ? 4001 : 97);
 }
 
-TEST(features_in_pieces_have_the_same_bits, kOnEachDevice) {
+TEST(streamed_features_have_the_same_bits, kOnEachDevice) {
   CuFeatureStream stream = {0};
   CuMatrix some = {0};
   for (int i = 0; i < 60; i++) {
@@ -148,7 +150,7 @@ TEST(features_in_pieces_have_the_same_bits, kOnEachDevice) {
   CHECK_OK(CuMatrix_Free(&some));
 }
 
-// Noise of deviation d has the energy (n - 1) d^2, once its mean is gone.
+// Noise of deviation d has the energy (n - 1) d^2, after its mean is removed.
 TEST(dither_has_its_deviation_and_follows_the_seed, kOnEachDevice) {
   CuFeatureOptions o = CuFeatureOptions_Default(kCuFeaturesMfcc);
   CuFeatureComputer c;
@@ -199,7 +201,7 @@ TEST(features_refuse_operands_that_do_not_fit, kOnEachDevice) {
   CHECK_OK(CuFeatureComputer_Free(&c));
 }
 
-TEST(cmvn_gathers_and_applies_kaldis_statistics, kOnEachDevice) {
+TEST(cmvn_accumulates_and_applies_kaldis_statistics, kOnEachDevice) {
   const CuMatrix stats = new_matrix(2, 3, kCuDouble), x = MATRIX(2, 2, kCuFloat, 1, 5, 5, 5),
                  on_host = new_matrix_on(kCuHost, 2, 3, kCuFloat);
   CHECK_ERROR(CuMatrix_ApplyCmvn(x, stats, false), kCuErrorArgument, "count");
@@ -225,7 +227,7 @@ TEST(cmvn_makes_a_constant_column_zero, kOnEachDevice) {
 }
 
 // The mean lies between two floats.
-TEST(cmvn_is_right_or_refuses_beside_a_large_mean, kOnEachDevice) {
+TEST(cmvn_is_right_or_refuses_when_the_mean_is_large, kOnEachDevice) {
   const CuMatrix stats = new_matrix(2, 2, kCuDouble), floats = new_matrix(2, 2, kCuFloat),
                  x = MATRIX(2, 1, kCuFloat, 0x1p20, 0x1p20 + 0.375);
   CHECK_OK(CuMatrix_AccCmvnStats(stats, x) || CuMatrix_AccCmvnStats(floats, x));

@@ -1,4 +1,4 @@
-// Fourier transforms at the lengths where their kernels change. The case table has the rest.
+// Tests Fourier transforms at the lengths where the kernel changes. The case table covers the rest.
 #include "tests/trial.h"
 
 static void try_length(int64_t rows, int64_t reals) {
@@ -11,13 +11,13 @@ TEST(transforms_match_at_each_power_of_two, kOnEachInstructionSet) {
   for (int64_t reals = 2; reals <= 1 << 15; reals *= 2) try_length(reals <= 256 ? 67 : 3, reals);
 }
 
-// Each radix alone and mixed, and primes that need a convolution.
+// Each radix alone and mixed, and primes that need Bluestein's algorithm.
 TEST(transforms_match_at_other_lengths, kOnEachInstructionSet) {
   static const int64_t kPoints[] = {3, 25, 7, 200, 11 * 13, 31, 2 * 3 * 5 * 7, 37, 4 * 41, 1009};
   for (int i = 0; i < COUNT(kPoints); i++) try_length(i % 2 ? 1 : 18, 2 * kPoints[i]);
 }
 
-// On a GPU the first goes through scratch memory in pieces.
+// On a GPU, the first shape goes through scratch memory in several batches.
 TEST(a_transform_and_its_inverse_multiply_by_the_length, kOnEachDevice) {
   static const int64_t kShapes[][2] = {{11000, 400}, {1, 1 << 20}, {1, 2 * 100003}};
   for (int i = 0; i < COUNT(kShapes); i++) {
@@ -46,8 +46,8 @@ TEST(nan_reaches_every_bin_of_its_row_and_no_other_row, kOnEachInstructionSet) {
   }
 }
 
-// More lengths than a thread keeps plans for come between the recording and the replay.
-TEST(a_graph_keeps_its_plan, kOnGpu) {
+// Between the recording and the replay, the thread uses more lengths than its plan cache holds.
+TEST(a_graph_keeps_its_cufft_plan, kOnGpu) {
   const CuVector v = VECTOR(6, kCuFloat, 1, 1, 1, 1, 1, 1), other = new_vector(400, kCuFloat);
   CuGraph graph;
   CHECK_OK(CuGraph_Begin() || CuVector_RealFft(v, true) || CuGraph_End(&graph));

@@ -1,4 +1,4 @@
-// Batches of products, from lists and from evenly spaced blocks.
+// Tests batched GEMM, with lists of matrices and with evenly spaced blocks.
 #include "tests/trial.h"
 
 static CuMatrix block_of(CuBlocks blocks, int64_t i) {
@@ -61,7 +61,7 @@ TEST(batches_match_in_every_type, kOnEachDevice) {
   check_batch(kCaseTypes, 4, 4, 4, 300, true);
 }
 
-TEST(bad_lists_are_refused_whole, kOnEachDevice) {
+TEST(a_bad_list_is_refused_before_any_product_runs, kOnEachDevice) {
   const CuMatrix one = MATRIX(1, 1, kCuFloat, 1), out = MATRIX(1, 2, kCuFloat, 7, 8);
   const CuMatrix left = CuMatrix_ColRange(out, 0, 1), right = CuMatrix_ColRange(out, 1, 1);
   const CuMatrix ones[] = {one, one}, c[] = {left, right};

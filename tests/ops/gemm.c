@@ -1,4 +1,4 @@
-// The matrix product, in every type and mode.
+// Tests GEMM in every type and math mode.
 #include "cudamatrix/device/gpu.h"
 #include "tests/trial.h"
 
@@ -62,9 +62,10 @@ static CuDifference error_of(CuMatrix c, CuMatrix a, CuTranspose ta, CuMatrix b,
   return d;
 }
 
-// Roundings of the sums add up like a random walk; those of the operands and the result do not.
-static double expected_error(const case_type *t, int64_t terms) {
-  const double walk = sqrt((double)terms);
+// Rounding errors in the accumulation grow like a random walk in K. Those of the operands and the
+// result do not grow.
+static double expected_error(const case_type *t, int64_t k) {
+  const double walk = sqrt((double)k);
   if (t->out == kCuInt32) return 0;
   if (t->out == kCuDouble || t->out == kCuComplexDouble) return 0x1p-52 * walk;
   if (t->mode == kCuMathHalfSums) return 0x1p-11 * walk;
@@ -147,7 +148,7 @@ TEST(products_follow_the_threads_stream, kOnGpu) {
   }
 }
 
-TEST(the_built_in_product_repeats_its_bits_on_any_number_of_threads, kOnHost) {
+TEST(the_built_in_product_gives_the_same_bits_on_any_number_of_threads, kOnHost) {
   const CuMatrix a = pattern(400, 300, kCuNoTrans, kCuHalf, 1),
                  b = pattern(300, 530, kCuNoTrans, kCuHalf, 2);
   const CuMatrix first = new_matrix(400, 530, kCuFloat), later = new_matrix(400, 530, kCuFloat);
@@ -160,7 +161,7 @@ TEST(the_built_in_product_repeats_its_bits_on_any_number_of_threads, kOnHost) {
   }
 }
 
-TEST(few_rows_repeat_their_bits_on_any_number_of_threads, kOnHost) {
+TEST(few_rows_give_the_same_bits_on_any_number_of_threads, kOnHost) {
   for (int i = 0; i < 4; i++) {
     const int64_t rows = i < 2 ? 1 : 13;
     const CuMatrix a = pattern(rows, 900, kCuNoTrans, kCuFloat, 1),
@@ -176,7 +177,7 @@ TEST(few_rows_repeat_their_bits_on_any_number_of_threads, kOnHost) {
   }
 }
 
-TEST(half_products_are_summed_in_float, kOnEachDevice) {
+TEST(half_products_accumulate_in_float, kOnEachDevice) {
   const CuMatrix a = new_matrix(64, 2, kCuHalf), b = new_matrix(2, 64, kCuHalf),
                  c = new_matrix(64, 64, kCuHalf);
   CHECK(CuVector_Set(CuMatrix_Col(a, 0), 256) == kCuOk &&
@@ -186,7 +187,7 @@ TEST(half_products_are_summed_in_float, kOnEachDevice) {
   const double *values = matrix_values(c);
   for (int i = 0; i < 64 * 64; i++) CHECK_EQUAL(values[i], 0);
 
-  // The sums pass half's range, and alpha brings them back.
+  // The sums exceed half's range, and alpha brings them back.
   const CuMatrix square = new_matrix(64, 64, kCuHalf);
   CHECK_OK(CuMatrix_Set(square, 256));
   for (int beta = 0; beta < 3; beta++)
@@ -194,8 +195,8 @@ TEST(half_products_are_summed_in_float, kOnEachDevice) {
   CHECK_EQUAL(matrix_values(c)[100], 20);
 }
 
-static double long_sum(int64_t terms, double x, CuDtype out) {
-  const CuMatrix a = new_matrix(4, terms, kCuInt8), c = new_matrix(4, 4, out);
+static double long_sum(int64_t k, double x, CuDtype out) {
+  const CuMatrix a = new_matrix(4, k, kCuInt8), c = new_matrix(4, 4, out);
   CHECK_OK(CuMatrix_Set(a, x));
   CHECK_OK(CuMatrix_AddMatMat(c, 1, a, kCuNoTrans, a, kCuTrans, 0));
   return matrix_values(c)[15];
@@ -208,7 +209,7 @@ TEST(integer_sums_are_exact_and_then_wrap, kOnEachProductKernel) {
   CHECK_EQUAL(long_sum(400000, -128, kCuFloat), 400000.0 * 128 * 128);
 }
 
-TEST(a_product_without_terms_scales_any_type, kOnEachDevice) {
+TEST(a_product_with_zero_alpha_scales_any_type, kOnEachDevice) {
   const CuMatrix nan = MATRIX(1, 1, kCuComplexFloat, NAN), c = MATRIX(1, 1, kCuComplexFloat, 3);
   CHECK_OK(CuMatrix_AddMatMatEx(c, kZero, nan, kCuConjTrans, nan, kCuNoTrans, (CuComplex){0, 2},
                                 kCuMathDefault));
@@ -254,7 +255,7 @@ TEST(bad_scalars_and_modes_are_refused, kOnEachDevice) {
   CHECK_MATRIX(c, 0, 7);
 }
 
-TEST(float_products_are_true_float, kOnEachDevice) {
+TEST(float_products_keep_full_precision, kOnEachDevice) {
   const CuMatrix a = new_matrix(256, 256, kCuFloat), identity = new_matrix(256, 256, kCuFloat);
   const CuMatrix c = new_matrix(256, 256, kCuFloat);
   CHECK_OK(CuMatrix_Set(a, 1024.5));
@@ -265,7 +266,7 @@ TEST(float_products_are_true_float, kOnEachDevice) {
   for (int i = 0; i < 256 * 256; i++) CHECK_EQUAL(values[i], 1024.5);
 }
 
-TEST(a_product_may_not_overlap_its_factors, kOnEachDevice) {
+TEST(a_product_may_not_overlap_its_operands, kOnEachDevice) {
   const CuMatrix parent = MATRIX(2, 6, kCuFloat, 1, 2, 1, 0, 9, 9, 3, 4, 1, 1, 9, 9);
   const CuMatrix a = CuMatrix_ColRange(parent, 0, 2), b = CuMatrix_ColRange(parent, 2, 2);
   CHECK_ERROR(CuMatrix_AddMatMat(a, 1, a, kCuNoTrans, b, kCuNoTrans, 0), kCuErrorOverlap,

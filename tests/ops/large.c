@@ -1,4 +1,4 @@
-// Cases that need gigabytes: make check-large.
+// Tests that need gigabytes of memory. `make check-large` runs them.
 #include "tests/harness.h"
 
 static void require_memory(double gigabytes) {
@@ -37,7 +37,7 @@ TEST(offsets_past_31_bits_work, kOnEachDevice) {
   CHECK_NEAR(matrix_sum(m) / (32769.0 * 65536), 0.5, 1e-4);
 }
 
-TEST(a_line_past_2_to_the_32_works, kOnEachDevice) {
+TEST(a_softmax_of_over_2_to_the_32_elements_works, kOnEachDevice) {
   require_memory(10);
   const int64_t n = (INT64_C(1) << 32) + 5;
   const CuMatrix m = new_matrix(1, n, kCuBFloat16);
@@ -76,7 +76,7 @@ TEST(tall_and_wide_shapes_pass_the_grid_limits, kOnEachDevice) {
   CHECK_EQUAL(matrix_sum(wide), n);
 }
 
-TEST(a_hundred_million_like_terms_sum_accurately, kOnEachKernelSet) {
+TEST(a_hundred_million_equal_values_sum_accurately, kOnEachKernelSet) {
   const CuVector v = new_vector(100000000, kCuFloat);
   double dot = 0;
   CHECK_OK(CuVector_Set(v, 0.1));
@@ -115,7 +115,7 @@ TEST(column_sums_count_past_2_to_the_31, kOnEachDevice) {
   CHECK_MATRIX(CuMatrix_ColRange(last, kSide - 2, 2), 0, kSide, 2 * kSide);
 }
 
-TEST(maps_reach_past_the_limits_of_a_grid, kOnEachDevice) {
+TEST(elementwise_calls_reach_past_the_limits_of_a_grid, kOnEachDevice) {
   static const int64_t kLengths[] = {65536, 67107841};
   require_memory(2);
   for (int i = 0; i < 2 * COUNT(kLengths); i++) {

@@ -1,10 +1,10 @@
-// L-BFGS on functions whose best point is known.
+// Tests L-BFGS on functions whose optimum is known.
 #include "tests/harness.h"
 
 enum { kDim = 10 };
 typedef double function(const double *x, double *gradient);
 
-// Its least is 0, at all ones, along a narrow curved valley.
+// The minimum is 0, at all ones, and lies along a narrow curved valley.
 static double rosenbrock(const double *x, double *gradient) {
   double value = 0;
   for (int i = 0; i + 1 < kDim; i++) {
@@ -16,7 +16,7 @@ static double rosenbrock(const double *x, double *gradient) {
   return value;
 }
 
-// Its greatest is at all ones too. It is NaN unless all are positive.
+// The maximum is at all ones. The value is NaN unless every element is positive.
 static double log_barrier(const double *x, double *gradient) {
   double value = 0;
   for (int i = 0; i < kDim; i++) {
@@ -26,7 +26,7 @@ static double log_barrier(const double *x, double *gradient) {
   return value;
 }
 
-// Returns how many values it took.
+// Returns the number of function evaluations.
 static int check_finds_ones(function *f, CuDtype t, const CuLbfgsOptions *options,
                             bool with_hessian, double tolerance) {
   const CuVector start = VECTOR(kDim, t, 3, 0.5, 3, 0.5, 3, 0.5, 3, 0.5, 3, 0.5);
@@ -70,7 +70,7 @@ typedef struct {
   double start, scale, offset, sign;
 } cosh_problem;
 
-// The loop of lbfgs.h.
+// This is the loop that lbfgs.h documents.
 static CuStatus minimise_cosh(cosh_problem p, CuDtype t, double *best) {
   CuLbfgs search;
   CuStatus status = CuLbfgs_Init(&search, VECTOR(1, t, p.start), NULL);

@@ -1,4 +1,4 @@
-// Factorisations of awkward matrices: ill conditioned, rank deficient, indefinite and stacked.
+// Tests factorisations of ill-conditioned, rank-deficient, indefinite and batched matrices.
 #include <float.h>
 
 #include "tests/harness.h"
@@ -61,7 +61,7 @@ static CuMatrix cosines(int64_t rows, int64_t cols) {
   return basis;
 }
 
-// From 1 down to 1 / condition, and 0 past the rank.
+// Returns values that fall geometrically from 1 to 1 / condition, and are 0 beyond the rank.
 static double *spectrum(int64_t n, int64_t rank, double condition) {
   double *values = new_memory((size_t)(n + 1) * sizeof *values);
   for (int64_t k = 0; k < rank; k++)
@@ -155,8 +155,8 @@ TEST(each_failure_has_its_status_and_keeps_the_input, kOnEachDevice) {
 
     const CuMatrix deficient = general_with(spectrum(30, 25, 10), 30, 30, t);
     CHECK_KEPT(deficient, CuMatrix_Invert(deficient), kCuErrorSingular, "singular");
-    const CuMatrix spoilt = MATRIX(2, 2, t, 1, 0, NAN, 1);
-    CHECK_KEPT(spoilt, CuMatrix_Cholesky(spoilt), kCuErrorNotFinite, "NaN");
+    const CuMatrix with_nan = MATRIX(2, 2, t, 1, 0, NAN, 1);
+    CHECK_KEPT(with_nan, CuMatrix_Cholesky(with_nan), kCuErrorNotFinite, "NaN");
   }
 }
 
@@ -211,8 +211,8 @@ static void check_refused_as_singular(CuMatrix s) {
   CHECK(status == kCuErrorSingular || status == kCuErrorNotPosDef);
 }
 
-// Whole numbers keep the products exact, so these are truly singular, whatever rounding makes of
-// it.
+// Integers keep the products exact, so these matrices are exactly singular, however the
+// factorisation rounds.
 TEST(every_call_that_divides_refuses_a_singular_matrix, kOnEachDevice) {
   need_lapack();
   FOR_EACH_PRECISION(t) {
@@ -250,7 +250,7 @@ TEST(a_batch_may_have_more_systems_than_a_grid_has_rows, kOnEachDevice) {
   CHECK_NEAR(matrix_sum(b), 1.25 * kCount, 1);
 }
 
-TEST(units_and_the_upper_triangle_do_not_matter, kOnEachDevice) {
+TEST(scaling_and_the_upper_triangle_do_not_matter, kOnEachDevice) {
   need_lapack();
   const CuMatrix scaled = MATRIX(2, 2, kCuFloat, 0x1p-40, 0, 0, 0x1p40);
   CHECK_OK(CuMatrix_Invert(scaled));
@@ -367,10 +367,10 @@ TEST(a_build_without_lapack_says_so, kOnHost) {
   CHECK_MATRIX(m, 0, has_it ? 2 : 4);
 }
 
-// ---- Strong directions, general eigenvalues and longer formulas ----
+// ---- Leading eigenvalues, PCA, general eigenvalues and longer products ----
 
-// The values alternate in sign, and fall in size to 0 past the rank.
-TEST(the_top_eigenvalues_come_by_size_exactly_or_by_lanczos, kOnEachDevice) {
+// The values alternate in sign, and fall in absolute value to 0 beyond the rank.
+TEST(the_top_eigenvalues_are_ordered_by_absolute_value_exactly_or_by_lanczos, kOnEachDevice) {
   enum { kSide = 120, kWanted = 5 };
   need_lapack();
   for (int i = 0; i < 6; i++) {
@@ -388,7 +388,7 @@ TEST(the_top_eigenvalues_come_by_size_exactly_or_by_lanczos, kOnEachDevice) {
   }
 }
 
-TEST(pca_keeps_the_strongest_directions_of_many_points_or_few, kOnEachDevice) {
+TEST(pca_keeps_the_principal_components_of_many_points_or_few, kOnEachDevice) {
   need_lapack();
   for (int i = 0; i < 4; i++) {
     const CuDtype t = i % 2 ? kCuDouble : kCuFloat;
@@ -432,7 +432,7 @@ TEST(a_gpu_refuses_general_eigenvalues, kOnGpu) {
   CHECK_ERROR(CuMatrix_Power(unit(2), 2), kCuErrorUnsupported, "copy m to the host");
 }
 
-// Each side is the longest in turn, with each transposition.
+// Each dimension is the largest in turn, with every combination of transpositions.
 TEST(traces_of_three_and_four_matrices_match, kOnEachDevice) {
   for (int i = 0; i < 2 * 4 * 16; i++) {
     const int count = 3 + i % 2, longest = i / 2 % 4;

@@ -1,4 +1,5 @@
-// What the case table cannot say of symmetric, triangular and compressed matrices.
+// Tests the behaviour of symmetric, triangular and compressed matrices that the case table does not
+// cover.
 #include "tests/harness.h"
 
 TEST(packed_matrices_are_made_resized_and_freed, kOnEachDevice) {

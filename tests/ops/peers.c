@@ -1,8 +1,9 @@
-// The library against the other implementations in this build, such as cuDNN's and Kaldi's.
+// Compares the library with the other implementations in this build, such as cuDNN and Kaldi.
 #include "speed-tests/peers/peer.h"
 #include "tests/harness.h"
 
-// Of the largest element. Each side may be a rounding of the stored type away from the truth.
+// Relative to the largest element. Each side may be one rounding of the storage type from the exact
+// result.
 static const double kTolerance[] = {
     [kCuFloat] = 1e-4, [kCuDouble] = 1e-11, [kCuHalf] = 4e-3, [kCuBFloat16] = 3e-2};
 

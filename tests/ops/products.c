@@ -1,23 +1,25 @@
-// The products made from GEMM and the diagonal product, against plain loops on the host.
+// Tests the products that are composed of GEMM and the diagonal product, against plain loops on the
+// host.
 #include "tests/harness.h"
 
-// An operand inside a parent whose other elements are guards, and its values as the product sees
-// them.
+// An operand inside a parent whose other elements are guards. `at` holds its values after any
+// transposition.
 typedef struct {
   CuMatrix parent, m;
   int64_t rows, cols;
   long double *at;
-} factor;
+} test_matrix;
 
 static const double kGuard = 99;
 
-static factor sized(int64_t rows, int64_t cols) {
-  return (factor){
+static test_matrix sized(int64_t rows, int64_t cols) {
+  return (test_matrix){
       .rows = rows, .cols = cols, .at = new_memory((size_t)(rows * cols) * sizeof(long double))};
 }
 
-static factor new_factor(int64_t rows, int64_t cols, CuTranspose t, CuDtype type, bool poisoned) {
-  factor f = sized(rows, cols);
+static test_matrix new_test_matrix(int64_t rows, int64_t cols, CuTranspose t, CuDtype type,
+                                   bool poisoned) {
+  test_matrix f = sized(rows, cols);
   double *values = new_memory((size_t)(rows * cols) * sizeof *values);
   for (int64_t i = 0; i < rows * cols; i++)
     f.at[i] = values[i] = poisoned ? NAN : (float)random_between(-1, 1);
@@ -29,19 +31,19 @@ static factor new_factor(int64_t rows, int64_t cols, CuTranspose t, CuDtype type
   return f;
 }
 
-// A column of its parent, or if it was stored transposed, a row.
-static CuVector as_vector(factor f) {
+// Returns the operand as a vector: a column of its parent, or a row if it was stored transposed.
+static CuVector as_vector(test_matrix f) {
   return f.m.cols == 1 && f.m.rows == f.rows * f.cols ? CuMatrix_Col(f.m, 0) : CuMatrix_Row(f.m, 0);
 }
 
-static factor transposed(factor f) {
-  factor t = sized(f.cols, f.rows);
+static test_matrix transposed(test_matrix f) {
+  test_matrix t = sized(f.cols, f.rows);
   for (int64_t i = 0; i < f.rows * f.cols; i++) t.at[i % f.cols * f.rows + i / f.cols] = f.at[i];
   return t;
 }
 
-static factor times(factor a, factor b) {
-  factor c = sized(a.rows, b.cols);
+static test_matrix times(test_matrix a, test_matrix b) {
+  test_matrix c = sized(a.rows, b.cols);
   for (int64_t i = 0; i < c.rows * c.cols; i++) {
     for (int64_t k = 0; k < a.cols; k++)
       c.at[i] += a.at[i / c.cols * a.cols + k] * b.at[k * b.cols + i % c.cols];
@@ -49,8 +51,8 @@ static factor times(factor a, factor b) {
   return c;
 }
 
-static factor diagonal_of(factor f) {
-  factor d = sized(f.rows, 1);
+static test_matrix diagonal_of(test_matrix f) {
+  test_matrix d = sized(f.rows, 1);
   for (int64_t i = 0; i < f.rows; i++) d.at[i] = f.at[i * f.cols + i];
   return d;
 }
@@ -62,13 +64,13 @@ typedef struct {
   double alpha, beta;
 } setting;
 
-// It grows with the number of terms in the longest sum. None is larger than 1.
+// The tolerance grows with the length of the longest sum. No term is larger than 1.
 static double tolerance(const setting *s) {
   return (s->type == kCuFloat ? 0x1p-23 : 0x1p-52) *
          (double)(32 + s->k * (1 + s->m + s->n) + 8 * s->m) / 8;
 }
 
-static void check_update(const setting *s, factor out, factor product, double beta,
+static void check_update(const setting *s, test_matrix out, test_matrix product, double beta,
                          bool lower_only) {
   const double *got = matrix_values(out.m);
   for (int64_t i = 0; i < out.rows * out.cols; i++) {
@@ -80,16 +82,16 @@ static void check_update(const setting *s, factor out, factor product, double be
   CHECK_EQUAL(matrix_sum(out.parent), kGuard * (double)(out.parent.rows * out.parent.cols));
 }
 
-static factor input(const setting *s, int64_t rows, int64_t cols, int which) {
-  return new_factor(rows, cols, s->t[which], s->type, false);
+static test_matrix input(const setting *s, int64_t rows, int64_t cols, int which) {
+  return new_test_matrix(rows, cols, s->t[which], s->type, false);
 }
-static factor output(const setting *s, int64_t rows, int64_t cols, CuTranspose t) {
-  return new_factor(rows, cols, t, s->type, s->beta == 0);
+static test_matrix output(const setting *s, int64_t rows, int64_t cols, CuTranspose t) {
+  return new_test_matrix(rows, cols, t, s->type, s->beta == 0);
 }
 
 static void check_vector_products(const setting *s) {
-  const factor a = input(s, s->m, s->k, 0), x = input(s, s->k, 1, 1), y = input(s, s->m, 1, 2);
-  factor v = output(s, s->m, 1, s->t[2]);
+  const test_matrix a = input(s, s->m, s->k, 0), x = input(s, s->k, 1, 1), y = input(s, s->m, 1, 2);
+  test_matrix v = output(s, s->m, 1, s->t[2]);
   CHECK_OK(CuVector_AddMatVec(as_vector(v), s->alpha, a.m, s->t[0], as_vector(x), s->beta));
   check_update(s, v, times(a, x), s->beta, false);
 
@@ -97,7 +99,7 @@ static void check_vector_products(const setting *s) {
   CHECK_OK(CuVector_AddDiagMat2(as_vector(v), s->alpha, a.m, s->t[0], s->beta));
   check_update(s, v, diagonal_of(times(a, transposed(a))), s->beta, false);
 
-  const factor m = new_factor(s->m, s->k, kCuNoTrans, s->type, false);
+  const test_matrix m = new_test_matrix(s->m, s->k, kCuNoTrans, s->type, false);
   double result = NAN;
   CHECK_OK(CuVector_VecMatVec(as_vector(y), m.m, as_vector(x), &result));
   CHECK_NEAR(result, (double)times(transposed(y), times(m, x)).at[0], tolerance(s));
@@ -106,9 +108,9 @@ static void check_vector_products(const setting *s) {
 }
 
 static void check_matrix_products(const setting *s) {
-  const factor a = input(s, s->m, s->k, 0), b = input(s, s->k, s->n, 1),
-               c = input(s, s->n, s->m, 2);
-  factor m = output(s, s->m, s->m, kCuNoTrans);
+  const test_matrix a = input(s, s->m, s->k, 0), b = input(s, s->k, s->n, 1),
+                    c = input(s, s->n, s->m, 2);
+  test_matrix m = output(s, s->m, s->m, kCuNoTrans);
   CHECK_OK(CuMatrix_SymAddMat2(m.m, s->alpha, a.m, s->t[0], s->beta));
   check_update(s, m, times(a, transposed(a)), s->beta, true);
 
@@ -116,8 +118,8 @@ static void check_matrix_products(const setting *s) {
   CHECK_OK(CuMatrix_AddMatMatMat(m.m, s->alpha, a.m, s->t[0], b.m, s->t[1], c.m, s->t[2], s->beta));
   check_update(s, m, times(times(a, b), c), s->beta, false);
 
-  const factor plain = new_factor(s->m, s->n, kCuNoTrans, s->type, false),
-               diagonal = diagonal_of(times(plain, c));
+  const test_matrix plain = new_test_matrix(s->m, s->n, kCuNoTrans, s->type, false),
+                    diagonal = diagonal_of(times(plain, c));
   long double sum = 0;
   for (int64_t i = 0; i < s->m; i++) sum += diagonal.at[i];
   double trace = NAN;

@@ -1,3 +1,4 @@
+// Tests the random generators: their distributions, and that a seed fixes their values.
 #include <pthread.h>
 
 #include "tests/harness.h"
@@ -24,7 +25,7 @@ static void check_distribution(CuDtype t, bool normal) {
   }
   const double expected = (double)kCount / kBins;
   for (int i = 1; i <= kBins; i++) chi_squared += pow(bins[i] - expected, 2) / expected;
-  CHECK(chi_squared < 51);  // passed by chance once in 10,000
+  CHECK(chi_squared < 51);  // exceeded by chance once in 10,000
   CHECK_NEAR(neighbours / sqrt(kCount), 0, 4);
 }
 
@@ -80,7 +81,7 @@ static void *draw_from_own_generator(void *result) {
   return NULL;
 }
 
-TEST(a_threads_generator_leaves_the_processs_alone, kOnHost) {
+TEST(a_thread_generator_does_not_disturb_the_process_generator, kOnHost) {
   CuRand_Seed(5);
   const double first = next_value(), second = next_value();
   CHECK(first != second);

@@ -1,4 +1,5 @@
-// Results that their type can hold, from terms or squares that it cannot.
+// Tests results that fit their type, although the intermediate sums or squares would overflow or
+// underflow.
 #include "tests/harness.h"
 
 #define CHECK_RELATIVE(got, wanted, tolerance) CHECK_NEAR((got) / (wanted), 1, tolerance)
@@ -9,7 +10,7 @@ static const struct {
 } kExtremes[] = {{kCuFloat, 1e19},   {kCuFloat, 8e37},   {kCuFloat, 1e-25},
                  {kCuDouble, 1e160}, {kCuDouble, 4e307}, {kCuDouble, 1e-200}};
 
-// Ordinary rows of (3, 4, 3, 4 ...), but the middle one is in another unit.
+// Three rows of (3, 4, 3, 4 ...), of which the middle one is multiplied by `unit`.
 static CuMatrix threes_and_fours(int64_t cols, CuDtype t, double unit) {
   double *values = new_memory((size_t)(3 * cols) * sizeof *values);
   for (int64_t i = 0; i < 3 * cols; i++)
@@ -37,7 +38,8 @@ TEST(large_rows_are_normalised, kOnEachKernelSet) {
   }
 }
 
-// The gradient is proportional to that at the output, and inversely so to the input.
+// The input gradient is proportional to the output gradient, and inversely proportional to the
+// input.
 TEST(the_gradient_of_normalising_holds_at_any_scale, kOnEachKernelSet) {
   static const double kUnits[][2] = {{1e19, 1},    {1e30, 1e30}, {1e10, 1e-20},
                                      {1e-9, 1e25}, {1e5, 1e35},  {1e-8, 1e-36}};
@@ -54,7 +56,7 @@ TEST(the_gradient_of_normalising_holds_at_any_scale, kOnEachKernelSet) {
 
 // ---- Layer norm and RMS norm ----
 
-// For a few lanes, a warp, and a block that must read its row again.
+// On a GPU these take part of a warp, a warp, and a block that must read its row twice.
 static const int64_t kNormWidths[] = {6, 768, 20000};
 
 TEST(layer_norm_of_a_constant_row_is_zero, kOnEachKernelSet) {
@@ -75,23 +77,23 @@ TEST(layer_norm_of_a_constant_row_is_zero, kOnEachKernelSet) {
   }
 }
 
-// The row is offset + size and offset - size in turn, between two ordinary rows.
-static void check_alternating_row(int64_t cols, CuDtype t, double offset, double size) {
+// The row is offset + magnitude and offset - magnitude in turn, between two ordinary rows.
+static void check_alternating_row(int64_t cols, CuDtype t, double offset, double magnitude) {
   const CuMatrix x = new_matrix(3, cols, t), y = new_matrix(3, cols, t), g = new_matrix(3, cols, t);
   const CuVector none = {0};
   for (int64_t r = 0; r < 3; r++) {
     const CuMatrix pairs = CuMatrix_Wrap(CuMatrix_Row(x, r).data, cols / 2, 2, 2, t, x.device);
-    CHECK_OK(CuVector_Set(CuMatrix_Col(pairs, 0), r == 1 ? offset + size : 1) ||
-             CuVector_Set(CuMatrix_Col(pairs, 1), r == 1 ? offset - size : -1));
+    CHECK_OK(CuVector_Set(CuMatrix_Col(pairs, 0), r == 1 ? offset + magnitude : 1) ||
+             CuVector_Set(CuMatrix_Col(pairs, 1), r == 1 ? offset - magnitude : -1));
   }
   for (int centres = offset != 0; centres < 2; centres++) {
     CHECK_OK(centres ? CuMatrix_LayerNormPerRow(y, x, none, none, 0)
                      : CuMatrix_RmsNormPerRow(y, x, none, 0));
     const double *got = matrix_values(y);
     for (int64_t i = 0; i < 3 * cols; i++) CHECK_NEAR(got[i], i % 2 ? -1 : 1, 1e-6);
-    // This gradient is at right angles to the row and to a row of ones, so it is only scaled.
+    // This gradient is orthogonal to the row and to a row of ones, so it is only scaled.
     CHECK_OK(
-        CuMatrix_SetElement(g, 1, 0, size) || CuMatrix_SetElement(g, 1, 2, -size) ||
+        CuMatrix_SetElement(g, 1, 0, magnitude) || CuMatrix_SetElement(g, 1, 2, -magnitude) ||
         (centres ? CuMatrix_DiffLayerNormPerRow : CuMatrix_DiffRmsNormPerRow)(y, x, g, none, 0));
     CHECK_VECTOR(CuVector_Range(CuMatrix_Row(y, 1), 0, 4), 1e-6, 1, 0, -1, 0);
   }
@@ -112,8 +114,8 @@ TEST(layer_norm_and_its_gradient_hold_at_any_scale_and_offset, kOnEachKernelSet)
 
 // ---- Other norms ----
 
-// The middle row is far larger or smaller than the others, and then stands alone.
-TEST(two_norms_that_do_not_wait_hold_at_any_scale, kOnEachKernelSet) {
+// The middle row is far larger or smaller than the others, and is then tested alone.
+TEST(l2_norms_left_on_the_device_hold_at_any_scale, kOnEachKernelSet) {
   for (int i = 0; i < COUNT(kExtremes) * COUNT(kWidths); i++) {
     const int64_t cols = kWidths[i % COUNT(kWidths)];
     const double unit = kExtremes[i / COUNT(kWidths)].unit / (double)cols,
@@ -127,21 +129,21 @@ TEST(two_norms_that_do_not_wait_hold_at_any_scale, kOnEachKernelSet) {
   }
 }
 
-TEST(two_norms_of_groups_hold_at_any_scale, kOnEachKernelSet) {
+TEST(l2_norms_of_groups_hold_at_any_scale, kOnEachKernelSet) {
   for (int i = 0; i < COUNT(kExtremes) * COUNT(kWidths); i++) {
     const CuDtype t = kExtremes[i / COUNT(kWidths)].type;
     const int64_t n = kWidths[i % COUNT(kWidths)];
-    const double size = sqrt(12.5 * (double)n);
+    const double magnitude = sqrt(12.5 * (double)n);
     const double unit =
-        fmin(kExtremes[i / COUNT(kWidths)].unit, (t == kCuFloat ? 3e38 : 1e308) / size);
+        fmin(kExtremes[i / COUNT(kWidths)].unit, (t == kCuFloat ? 3e38 : 1e308) / magnitude);
     const CuMatrix x = threes_and_fours(2 * n, t, unit), norms = new_matrix(3, 2, t);
     CHECK_OK(CuMatrix_GroupPnorm(norms, x, 2));
     for (int k = 0; k < 6; k++)
-      CHECK_RELATIVE(matrix_values(norms)[k], size * (k / 2 == 1 ? unit : 1), 1e-6);
+      CHECK_RELATIVE(matrix_values(norms)[k], magnitude * (k / 2 == 1 ? unit : 1), 1e-6);
     if (t == kCuDouble) continue;
     const CuVector norm = new_vector(1, t);
     CHECK_OK(CuVector_NormInto(norm, CuVector_Range(CuMatrix_Row(x, 1), 0, n), 2));
-    CHECK_RELATIVE(vector_values(norm)[0], size * unit, 1e-6);
+    CHECK_RELATIVE(vector_values(norm)[0], magnitude * unit, 1e-6);
   }
 }
 

@@ -1,3 +1,4 @@
+// Tests sums, dot products and approximate equality.
 #include "tests/trial.h"
 
 TEST(sums_match_at_every_kernel_boundary, kOnEachKernelSet) {

@@ -1,8 +1,9 @@
-// What every row that is checked by cells must refuse, and which operands it may share.
+// Tests that every operation that is checked by cells refuses bad operands, and works in place
+// where its form allows that.
 #include "tests/trial.h"
 
 // Changes operand k of a copy of the call. Returns the status to expect, or kCuOk to skip.
-typedef CuStatus (*spoiler)(call *c, int k);
+typedef CuStatus (*corruption)(call *c, int k);
 
 static void check_unchanged(const call *c) {
   for (int k = 0; k < c->count; k++) {
@@ -24,7 +25,7 @@ static problem problem_for(const operation *op) {
   return (problem){op, kCaseTypes, {14, 45, 5}, .alpha = 0.5, .beta = 1};
 }
 
-static int refusals_with(spoiler spoil) {
+static int refusals_with(corruption corrupt) {
   int refused = 0;
   FOR_EACH_OPERATION(op) {
     if (op->lines != kCells) continue;
@@ -34,20 +35,23 @@ static int refusals_with(spoiler spoil) {
     call_randomise(&c, kAnyValid);
     CHECK_OK(call_reset_output(&c));
     for (int k = 0; k < c.count; k++) {
-      call spoilt = c;
+      call corrupted = c;
       const operand_form *f = &c.operands[k].form;
-      const CuStatus wanted =
-          f->role == '=' || f->holds == kSparse || f->holds == kWeights ? kCuOk : spoil(&spoilt, k);
+      const CuStatus wanted = f->role == '=' || f->holds == kSparse || f->holds == kWeights
+                                  ? kCuOk
+                                  : corrupt(&corrupted, k);
       if (wanted == kCuOk) continue;
-      spoilt.scalar = spoilt.second = 0, spoilt.whole = 0, spoilt.flag = true;
-      const CuStatus got = op->run(&spoilt);
+      corrupted.scalar = corrupted.second = 0, corrupted.whole = 0, corrupted.flag = true;
+      const CuStatus got = op->run(&corrupted);
       if (got != wanted)
         FAIL("%s gave %s for operand %d, not %s: %s", op->name, CuStatus_Name(got), k,
              CuStatus_Name(wanted), CuError_Message());
       for (int j = 0; j < c.count; j++) {
         const int returned = operand_returned(&c.operands[j]);
         if (returned)
-          CHECK_EQUAL(call_returned(&spoilt, j), returned == 'c' ? -1 : returned == 'f' ? 0 : NAN);
+          CHECK_EQUAL(call_returned(&corrupted, j), returned == 'c'   ? -1
+                                                    : returned == 'f' ? 0
+                                                                      : NAN);
       }
       refused++;
     }
@@ -68,7 +72,7 @@ static CuStatus free_operand(call *c, int k) {
   CHECK_OK(CuMatrix_Init(&gone, o->m.rows, o->m.cols, o->m.dtype));
   set_operand(o, gone);
   CHECK_OK(CuMatrix_Free(&gone));
-  return has_trait(c, "#loose") && has_trait(c, "#cubic") && !operation_factorises(c->p.op)
+  return has_trait(c, "#any-shape") && has_trait(c, "#cubic") && !operation_factorises(c->p.op)
              ? kCuOk
              : kCuErrorLifetime;
 }
@@ -108,7 +112,8 @@ static bool is_fixed_by_another(const call *c, int k, int axis) {
 
 static CuStatus shrink(call *c, int k, int axis) {
   operand *o = &c->operands[k];
-  if (has_trait(c, "#loose") || (axis == 1 && o->form.vector) || !is_fixed_by_another(c, k, axis))
+  if (has_trait(c, "#any-shape") || (axis == 1 && o->form.vector) ||
+      !is_fixed_by_another(c, k, axis))
     return kCuOk;
   set_operand(o, CuMatrix_Range(o->m, 0, o->m.rows - (axis == 0), 0, o->m.cols - (axis == 1)));
   return kCuErrorShape;
@@ -163,8 +168,8 @@ static void check_in_place(const problem *p, int k) {
   set_operand(&shared.operands[k], c.out.m);
   CHECK_OK(p->op->run(&shared));
   c.whole = shared.whole;
-  const char *complaint = call_verify(&c, kInFull);
-  if (complaint != NULL) FAIL("%s in the place of operand %d: %s", p->op->name, k, complaint);
+  const char *mismatch = call_verify(&c, kInFull);
+  if (mismatch != NULL) FAIL("%s in the place of operand %d: %s", p->op->name, k, mismatch);
   call_free(&c);
 }
 

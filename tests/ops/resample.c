@@ -1,4 +1,5 @@
-// Resampling against its definition in double, and against Kaldi's: see data/speech/make.sh.
+// Tests resampling against its definition in double, and against Kaldi's output, which
+// tests/data/speech/make.sh generates.
 #include <float.h>
 #include <stdlib.h>
 
@@ -32,8 +33,8 @@ typedef struct {
   double value, magnitude;  // the second bounds the sum of the terms' absolute values
 } sum;
 
-// It goes by time in seconds, and knows nothing of periods and phases.
-static sum define_sample(const double *x, int64_t count, int64_t n, const rates *p) {
+// The reference works in seconds, and so shares nothing with the library's polyphase filter.
+static sum reference_sample(const double *x, int64_t count, int64_t n, const rates *p) {
   const double in = (double)p->in, out = (double)p->out,
                cutoff = p->filter_cutoff ? p->filter_cutoff : 0.495 * fmin(in, out),
                width = (double)(p->num_zeros ? p->num_zeros : 6) / (2 * cutoff);
@@ -58,7 +59,8 @@ static CuVector bordered(CuMatrix *all, int64_t dim, int64_t stride, CuDtype t, 
   return CuVector_Range(CuMatrix_Col(*all, stride / 2), 1, dim);
 }
 
-// Of either type, and at times strided. Floats span 50 decades, in runs of a few samples.
+// Returns int16 or float samples, which are sometimes strided. Floats span 50 decades, changing
+// scale every few dozen samples.
 static CuVector random_signal(int64_t count) {
   const CuDtype t = random_below(2) ? kCuInt16 : kCuFloat;
   double *values = new_memory((size_t)(count + 1) * sizeof(double)), scale = 1;
@@ -85,14 +87,14 @@ static double *resampled(CuVector input, const CuResampler *r) {
 }
 
 // Returns how many of the samples that it checked are not finite.
-static int64_t check_against_definition(CuVector input, const rates *p, int64_t hop) {
+static int64_t check_against_definition(CuVector input, const rates *p, int64_t step) {
   CuResampler r = made_for(p);
   const int64_t count = (input.dim * p->out + p->in - 1) / p->in;
   CHECK_EQUAL(CuResampler_NumSamples(&r, input.dim), count);
   const double *x = vector_values(input), *got = resampled(input, &r);
   int64_t nonfinite = 0;
-  for (int64_t n = count - 1; n >= 0; n -= hop) {
-    const sum wanted = define_sample(x, input.dim, n, p);
+  for (int64_t n = count - 1; n >= 0; n -= step) {
+    const sum wanted = reference_sample(x, input.dim, n, p);
     nonfinite += !isfinite(wanted.value);
     CHECK_NEAR(got[n], wanted.value, 4 * FLT_EPSILON * wanted.magnitude);
   }
@@ -143,8 +145,9 @@ TEST(resampling_matches_kaldis, kOnEachDevice) {
   CHECK_EQUAL(count, 6);
 }
 
-// The stream must also keep little, and hold back only what the filter has not passed.
-static void check_in_pieces(CuVector input, int64_t max_piece, const rates *p) {
+// The stream must also buffer few samples, and delay only the outputs whose filter window is
+// incomplete.
+static void check_streamed(CuVector input, int64_t max_piece, const rates *p) {
   CuResampler r = made_for(p);
   CuResampleStream stream = {0};
   CuVector some = {0};
@@ -167,12 +170,12 @@ static void check_in_pieces(CuVector input, int64_t max_piece, const rates *p) {
   CHECK_OK(CuResampler_Free(&r) || CuVector_Free(&some));
 }
 
-TEST(resampling_in_pieces_gives_the_same_bits, kOnEachDevice) {
+TEST(streamed_resampling_gives_the_same_bits, kOnEachDevice) {
   for (int i = 0; i < COUNT(kRates); i++) {
-    check_in_pieces(random_signal(random_below(150)), 2, &kRates[i]);
-    check_in_pieces(random_signal(9000), 1500, &kRates[i]);
+    check_streamed(random_signal(random_below(150)), 2, &kRates[i]);
+    check_streamed(random_signal(9000), 1500, &kRates[i]);
   }
-  check_in_pieces(random_signal(100000), 30000, &(rates){44100, 16001, 0, 0});
+  check_streamed(random_signal(100000), 30000, &(rates){44100, 16001, 0, 0});
 }
 
 TEST(resampling_can_be_recorded, kOnEachDevice) {

@@ -1,3 +1,4 @@
+// Tests softmax and log-softmax along rows, columns and the axes of arrays.
 #include "tests/trial.h"
 
 static const char *either(const char *first, const char *second) {
@@ -6,7 +7,7 @@ static const char *either(const char *first, const char *second) {
 
 static flavour some_logits(void) { return kLogits + random_below(kFarBelow - kLogits + 1); }
 
-// Every kernel changes its ways at a power of two.
+// The choice of kernel changes only at powers of two.
 TEST(rows_match_at_every_kernel_boundary, kOnEachKernelSet) {
   for (int64_t width = 1; width <= 70; width++) {
     trials(either("SoftMaxPerRow", "LogSoftMaxPerRow"), 5, width, 0, some_logits());

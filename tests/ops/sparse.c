@@ -1,4 +1,5 @@
-// Building sparse matrices. The case table has the operations on them.
+// Tests the construction of sparse matrices, and sparse products at extreme shapes. The case table
+// covers the ordinary operations.
 #include "tests/harness.h"
 
 static CuMatrix dense(CuSparseMatrix z) {
@@ -95,7 +96,7 @@ TEST(a_sparse_product_takes_a_very_wide_matrix, kOnEachDevice) {
   CHECK_EQUAL(matrix_sum(m), 5.0 * kWidth);
 }
 
-// A GPU takes another route for these. Whole numbers keep the sums exact.
+// Long rows take a different path on a GPU. Integers keep the sums exact.
 TEST(a_sparse_product_takes_long_rows_in_a_graph_too, kOnEachDevice) {
   enum { kLength = 5000 };
   for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
@@ -118,7 +119,6 @@ TEST(a_sparse_product_takes_long_rows_in_a_graph_too, kOnEachDevice) {
   }
 }
 
-// cuSPARSE chooses the width of its loads by the number of columns.
 // Row r has r^3 entries of 1, so rows start and end anywhere in a GPU's chunks, and span many.
 TEST(a_sparse_product_takes_rows_of_very_different_lengths, kOnEachDevice) {
   enum { kRows = 14, kCols = kRows * kRows * kRows };

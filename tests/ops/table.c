@@ -1,4 +1,4 @@
-// What every row of the case table must do.
+// Tests the properties that every row of the case table must have.
 #include "tests/trial.h"
 
 // Otherwise a misspelt or renamed topic would pass without a trial.
@@ -21,7 +21,7 @@ static void match_when_small(const char *topic) {
   }
 }
 
-// Tall, wide and both, so that work is cut into tiles, blocks and parts in each way that it can be.
+// The shapes are tall, wide and squarish, so that the work is split in every way that it can be.
 static void match_when_large(const char *topic) {
   static const int64_t kShapes[][3] = {{701, 12, 3}, {2, 17003, 301}, {133, 266, 19}};
   need_rows(topic);
@@ -29,9 +29,9 @@ static void match_when_large(const char *topic) {
     if (strcmp(op->topic, topic) != 0 || operation_has_trait(op, "#cubic")) continue;
     for (int i = 0; i < COUNT(kShapes); i++) {
       const int64_t *s = kShapes[i];
-      const bool ranks =
+      const bool is_top_k =
           strcmp(op->name, "TopKPerRow") == 0;  // its reference is slow for a large k
-      sampled_trials(op->name, s[0], s[1], ranks ? 4 : s[2], kLogits);
+      sampled_trials(op->name, s[0], s[1], is_top_k ? 4 : s[2], kLogits);
     }
   }
 }
@@ -72,7 +72,7 @@ TEST(every_operation_takes_empty_shapes, kOnEachDevice) {
 
 TEST(every_operation_propagates_nan_and_infinity, kOnEachKernelSet) {
   FOR_EACH_OPERATION(op) {
-    if (operation_factorises(op) || operation_has_trait(op, "#smears")) continue;
+    if (operation_factorises(op) || operation_has_trait(op, "#spreads-nan")) continue;
     for (int repeat = 0; repeat < 2; repeat++)
       (op->lines == kCells ? sampled_trials : trials)(op->name, 19, 11, op->lines == kCells ? 3 : 6,
                                                       kNonFinite);
@@ -147,11 +147,11 @@ static void check_repeats(problem p, int repeats) {
   call_free(&c);
 }
 
-TEST(every_operation_repeats_its_bits_on_any_number_of_threads, kOnEachDevice) {
+TEST(every_operation_gives_the_same_bits_on_any_number_of_threads, kOnEachDevice) {
   FOR_EACH_OPERATION(op) {
     if (op->lines == kProduct || operation_has_trait(op, "#cubic") ||
         strcmp(op->name, "AddMat2Sp") == 0)
-      continue;  // a BLAS makes its own promises
+      continue;  // a BLAS need not give the same bits
     check_repeats(large_problem(op, 600), op->lines == kCells ? 3 : 6);
     if (op->lines != kVector) check_repeats(large_problem(op, 2), op->lines == kCells ? 2 : 4);
   }

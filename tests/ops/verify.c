@@ -1,4 +1,5 @@
-// The library's own means of checking results.
+// Tests the library's functions for checking results: patterns, the reference product, differences
+// and printing.
 #include "tests/trial.h"
 
 static CuDifference difference(CuMatrix m, CuMatrix reference) {
@@ -7,15 +8,15 @@ static CuDifference difference(CuMatrix m, CuMatrix reference) {
   return d;
 }
 
-TEST(a_pattern_depends_only_on_its_seed_and_places, kOnEachDevice) {
+TEST(a_pattern_depends_only_on_its_seed_and_indexes, kOnEachDevice) {
   for (CuDtype t = kCuFloat; t <= kCuInt16; t++) {
     const CuMatrix on_host = new_matrix_on(kCuHost, 50, 41, t), copy = new_matrix(50, 41, t);
     const CuMatrix view = CuMatrix_Range(new_matrix(52, 45, t), 1, 50, 3, 41);
     CHECK(CuMatrix_SetPattern(on_host, 7) == kCuOk && CuMatrix_SetPattern(view, 7) == kCuOk);
     CHECK_OK(CuMatrix_CopyFromMat(copy, on_host, kCuNoTrans));
     CHECK_EQUAL(difference(view, copy).frobenius, 0);
-    const double reach = (is_integer(t) ? 128 : 1) * (is_complex(t) ? M_SQRT2 : 1);
-    CHECK_NEAR(difference(view, new_matrix(50, 41, t)).absolute, 0.97 * reach, 0.031 * reach);
+    const double max_abs = (is_integer(t) ? 128 : 1) * (is_complex(t) ? M_SQRT2 : 1);
+    CHECK_NEAR(difference(view, new_matrix(50, 41, t)).absolute, 0.97 * max_abs, 0.031 * max_abs);
     CHECK_OK(CuMatrix_SetPattern(view, 8));
     CHECK_NEAR(difference(view, copy).frobenius, M_SQRT2, 0.1);
   }

@@ -1,4 +1,4 @@
-// Constant weights, in every format.
+// Tests prepacked weights (CuWeights) in every format.
 #include "tests/trial.h"
 
 #define FOR_EACH_FORMAT(f) for (CuWeightFormat f = kCuWeightsFloat; f <= kCuWeightsInt8; f++)
@@ -9,7 +9,7 @@ static CuWeights weights_of(CuMatrix m, CuWeightFormat f) {
   return w;
 }
 
-// x * m', over NaN.
+// Returns x * m'. The output starts as NaN.
 static CuMatrix product_by(CuMatrix x, CuMatrix m, CuWeightFormat f) {
   const CuMatrix y = new_matrix(x.rows, m.rows, x.dtype);
   CuWeights w = weights_of(m, f);
@@ -29,7 +29,7 @@ static const double kUsualError[] = {2e-6, 4e-4, 5e-3, 2e-2};
 
 static void check_error(CuMatrix y, CuMatrix wanted, double allowed, CuWeightFormat f) {
   const CuDifference d = difference(y, wanted);
-  const double error = d.absolute == 0 ? 0 : d.frobenius;  // which is infinite beside zeros
+  const double error = d.absolute == 0 ? 0 : d.frobenius;  // frobenius is infinite if `wanted` is 0
   if (!(error <= allowed))
     FAIL("%s weights, %dx%d: the error is %g", kWeightFormats[f], (int)y.rows, (int)y.cols, error);
 }
@@ -56,12 +56,13 @@ static CuMatrix integers(int64_t rows, int64_t cols) {
   return matrix_from(rows, cols, kCuFloat, values);
 }
 
-TEST(weights_lose_no_term_in_any_shape_of_tile, kOnEachProductKernel) {
-  static const int64_t kTerms[] = {1, 3, 18, 64, 513, 1026, 2051};
+TEST(weights_sum_all_of_k_in_any_tile_shape, kOnEachProductKernel) {
+  static const int64_t kInnerDims[] = {1, 3, 18, 64, 513, 1026, 2051};
   for (int64_t i = 0; i < 8 * INT64_C(10); i++) {
     const int64_t rows = 1 + i % 8,
                   outputs = 16 * (1 + i / 16) - i / 8 % 2 * (1 + random_below(15));
-    const CuMatrix x = integers(rows, kTerms[i % COUNT(kTerms)]), m = integers(outputs, x.cols);
+    const CuMatrix x = integers(rows, kInnerDims[i % COUNT(kInnerDims)]),
+                   m = integers(outputs, x.cols);
     const CuMatrix wanted = exact_product(x, m);
     FOR_EACH_FORMAT(f) check_error(product_by(x, m, f), wanted, f == kCuWeightsInt8 ? 1e-5 : 0, f);
     fixtures_end();
@@ -82,15 +83,15 @@ TEST(int8_weights_do_not_saturate, kOnEachProductKernel) {
   CHECK(difference(product_by(x, m, kCuWeightsInt8), exact_product(x, m)).relative < 0.01);
 }
 
-TEST(rows_of_any_size_keep_their_accuracy, kOnEachProductKernel) {
-  static const double kSizes[] = {1e-30, 1e-7, 0, 1, 1e5, 1e30};
-  const CuMatrix wide = normal_matrix(COUNT(kSizes), 200), usual = normal_matrix(40, 200);
-  for (int i = 0; i < COUNT(kSizes); i++)
-    CHECK_OK(CuVector_Scale(CuMatrix_Row(wide, i), kSizes[i]));
+TEST(rows_of_any_magnitude_keep_their_accuracy, kOnEachProductKernel) {
+  static const double kMagnitudes[] = {1e-30, 1e-7, 0, 1, 1e5, 1e30};
+  const CuMatrix wide = normal_matrix(COUNT(kMagnitudes), 200), usual = normal_matrix(40, 200);
+  for (int i = 0; i < COUNT(kMagnitudes); i++)
+    CHECK_OK(CuVector_Scale(CuMatrix_Row(wide, i), kMagnitudes[i]));
   const CuMatrix by_rows = exact_product(wide, usual), by_cols = exact_product(usual, wide);
   FOR_EACH_FORMAT(f) {
     const CuMatrix as_x = product_by(wide, usual, f), as_weights = product_by(usual, wide, f);
-    for (int i = 0; i < COUNT(kSizes); i++) {
+    for (int i = 0; i < COUNT(kMagnitudes); i++) {
       check_error(CuMatrix_RowRange(as_x, i, 1), CuMatrix_RowRange(by_rows, i, 1), kUsualError[f],
                   f);
       check_error(CuMatrix_ColRange(as_weights, i, 1), CuMatrix_ColRange(by_cols, i, 1),
@@ -99,12 +100,12 @@ TEST(rows_of_any_size_keep_their_accuracy, kOnEachProductKernel) {
   }
 }
 
-TEST(huge_and_tiny_operands_meet_without_leaving_the_range, kOnEachProductKernel) {
+TEST(huge_times_tiny_operands_neither_overflow_nor_underflow, kOnEachProductKernel) {
   for (int i = 0; i < 4; i++) {
-    const double size = i % 2 ? 1e37 : 1e-37;
+    const double magnitude = i % 2 ? 1e37 : 1e-37;
     const CuMatrix x = new_matrix(i < 2 ? 1 : 130, 128, kCuFloat),
                    m = new_matrix(20, 128, kCuFloat);
-    CHECK_OK(CuMatrix_Set(x, size) || CuMatrix_Set(m, 1 / size));
+    CHECK_OK(CuMatrix_Set(x, magnitude) || CuMatrix_Set(m, 1 / magnitude));
     FOR_EACH_FORMAT(f) check_error(product_by(x, m, f), exact_product(x, m), kUsualError[f], f);
   }
 }
@@ -153,7 +154,7 @@ TEST(a_rows_bits_depend_on_neither_the_threads_nor_the_other_rows, kOnEachProduc
 
 // ---- Graphs ----
 
-// A time-delay layer, with every kind of operand that a step can have.
+// A time-delay layer, with every kind of operand that an epilogue can have.
 typedef struct {
   CuMatrix x, rows, kept;  // `rows` has a bias, a scale, and a factor for each frame
   CuWeights taps[2];
@@ -218,7 +219,7 @@ TEST(a_layer_of_weights_fuses_into_one_node, kOnEachProductKernel) {
 
 // ---- The object ----
 
-TEST(weights_give_back_what_they_hold, kOnEachDevice) {
+TEST(weights_can_be_copied_back_to_a_matrix, kOnEachDevice) {
   static const CuDtype kTypes[] = {kCuFloat, kCuHalf, kCuBFloat16};
   const CuMatrix m = CuMatrix_ColRange(normal_matrix(37, 23), 1, 21),
                  held = new_matrix(37, 21, kCuDouble);

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The API against the record of what has been released. `api.sh --record` adds what is new to that.
+# Checks the API against the record of what has been released. `api.sh --record` adds anything new
+# to the record.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 export LC_ALL=C
@@ -49,7 +50,7 @@ test_the_libraries_export_the_headers_functions_and_nothing_else() {
   fi
 }
 
-# compiles HEADER...: in that order, strictly, as C99 and as C++17.
+# compiles HEADER...: includes them in that order, with strict warnings, as C99 and as C++17.
 compiles() {
   local flags
   read -ra flags <<<"$(made_with CPPFLAGS) $(made_with CUDA_CPPFLAGS) $(made_with MPI_CPPFLAGS)"
@@ -69,13 +70,13 @@ test_each_header_compiles_alone() {
   done
 }
 
-test_the_headers_compile_beside_cudas() {
+test_the_headers_compile_together_with_cudas() {
   configured CMX_HAVE_CUDA || skip "this build has no CUDA"
   compiles cuda.h cublas_v2.h cumatrix/cumatrix.h
   compiles cumatrix/cumatrix.h cuda.h cublas_v2.h
 }
 
-test_the_headers_compile_beside_kaldis() {
+test_the_headers_compile_together_with_kaldis() {
   configured CMX_HAVE_KALDI || skip "the build is not --with-kaldi"
   local flags
   read -ra flags < <(made_with KALDI_CPPFLAGS)

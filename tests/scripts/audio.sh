@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The audio reader gives all of a recording or an error. data/audio/make.sh describes the files.
+# Tests that the audio reader gives either all of a recording or an error. tests/data/audio/make.sh
+# describes the files.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 
@@ -8,7 +9,7 @@ error_status=255
 
 needs_audio() { configured CMX_HAVE_SNDFILE || skip "there is no libsndfile"; }
 
-# Without snipped edges the last frame has the last sample.
+# With --snip-edges=false, the last frame includes the last sample.
 fbank() { cu-compute-fbank-feats --dither=0 --snip-edges=false --write-utt2dur=ark,t:seconds "$@"; }
 features() { echo "clip $1" >wav.scp && fbank scp:wav.scp ark:-; }
 
@@ -25,7 +26,7 @@ has_samples() {
   equal "$1 $(awk '{ printf "%.0f", $2 * 16000 }' seconds)" "$1 $2"
 }
 
-# wave RIFF-SIZE DATA-SIZE [CHUNK]: the clip with those bytes for its sizes, and before its samples.
+# wave RIFF-SIZE DATA-SIZE [CHUNK]: the clip with those size fields, and CHUNK before its samples.
 wave() {
   printf 'RIFF%b' "$1" && head -c 36 "$clip" | tail -c 28 && printf '%bdata%b' "${3-}" "$2"
   tail -c +45 "$clip"

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# configure, with toolkits that are missing, too old or not yet released, and with other hosts.
+# Tests configure with toolkits that are missing, too old or not yet released, and for other hosts.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 
-# It works in a copy, because configure refuses a source folder that has been built in.
+# Runs configure in a copy, because configure refuses a source folder that has been built in.
 configure() {
   local script=configure
   [[ -f $source_dir/configure.gen ]] && script=configure.gen

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The programs that read and write files, alone and beside Kaldi's own and kaldiio.
+# Tests the programs that read and write files, alone and against Kaldi's programs and kaldiio.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 
@@ -100,7 +100,7 @@ check_example() {
 }
 
 test_the_example_gives_kaldis_log_likelihoods() { check_example --use-gpu=no; }
-test_the_example_gives_them_on_a_gpu() { needs_gpu && check_example --use-gpu=yes; }
+test_the_example_gives_kaldis_log_likelihoods_on_a_gpu() { needs_gpu && check_example --use-gpu=yes; }
 
 # The scores are those of Kaldi's ivector-plda-scoring, from speed-tests/scripts/time-plda.sh.
 check_plda() {
@@ -117,7 +117,7 @@ check_plda() {
 test_plda_scores_are_kaldis() { check_plda --use-gpu=no; }
 test_plda_scores_are_kaldis_on_a_gpu() { needs_gpu && check_plda --use-gpu=yes; }
 
-# Matrices of many shapes and spreads, with ties, constant columns and values on a code's edge.
+# Matrices of many shapes and spreads, with ties, constant columns and values on a quantisation boundary.
 random_archive() {
   awk 'BEGIN { srand(1); for (k = 0; k < 400; k++) {
     rows = 1 + int(rand() ^ 3 * 300); cols = 1 + int(rand() * 9); size = 10 ^ int(rand() * 14 - 7)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The small examples, the graph programs, and the code that the docs show.
+# Tests the small examples, the graph programs, and the code that the docs show.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 
@@ -8,7 +8,7 @@ test_the_first_program_runs() {
   holds out "sums to 1.0000"
 }
 
-test_a_kernel_of_the_users_works_on_a_matrix() {
+test_a_users_own_kernel_works_on_a_matrix() {
   needs_gpu
   succeeds own-kernel
   holds out "The sum is $((301 * 5050))"
@@ -42,7 +42,7 @@ test_the_network_matches_double_in_every_way_on_a_gpu() {
   done
 }
 
-test_the_graph_speed_test_reports_each_way() {
+test_the_graph_speed_test_reports_each_method() {
   for run in Layer Gmm Chain FiveMaps; do
     succeeds cu-graph-speed-test --run=$run --size=20 --seconds=0.001 --csv=times.csv
     holds out "CPU, optimised: "
@@ -53,7 +53,8 @@ test_the_graph_speed_test_reports_each_way() {
   refuses "is not one of" cu-graph-speed-test --run=other
 }
 
-# A block of C in the docs is a whole unit, which is compiled here, or a piece of a file that is built.
+# Each C block in the docs is either a whole translation unit, which is compiled here, or an excerpt
+# of a file that the build compiles.
 test_the_code_in_the_docs_is_compiled() {
   local cc built
   read -ra cc < <(made_with CC)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The docs' tables against their CSV files, and the checker of the speed targets.
+# Tests the docs' tables against their CSV files, and the checker of the speed targets.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 export PYTHONDONTWRITEBYTECODE=1
@@ -12,7 +12,7 @@ needs_python() {
 
 copy_docs() { cp -r "$source_dir"/{README.md,docs} . && chmod -R u+w .; }
 
-# targets LINE...: each is "OPERATION,SHAPE,MEASURE,TARGET,BESIDE".
+# targets LINE...: each is "OPERATION,SHAPE,MEASURE,TARGET,BASELINE".
 targets() {
   grep '^set,' "$source_dir/speed-tests/scripts/targets.csv" >targets.csv
   printf '%s\n' "$@" | sed -E 's/([^,]*),([^,]*),/gpu,gpu,\1,float,\2,,padded,cumatrix,/' >>targets.csv
@@ -116,13 +116,13 @@ test_a_bad_file_is_explained() {
 ms,10, measure is 'ms'
 us,nan, target is 'nan'
 us,0, target is '0'
-times,1, the measure 'times' takes a 'beside'
-times,1,peer beside has 'peer'
+times,1, the measure 'times' takes a 'baseline'
+times,1,peer baseline has 'peer'
 us,1,5,more it has 12 fields
 END
 }
 
-# Of the programs that it runs, only the one whose output it has to parse is real.
+# The speed tests are stubs here, except the one whose output the script has to parse.
 test_measuring_ends_with_the_check() {
   needs_python
   mkdir speed-tests

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The library inside a host program, from its start to its exit.
+# Tests the library inside a host program, from its start to its exit.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 
@@ -39,7 +39,7 @@ with_little_memory() {
   equal "$(cat out err)" "$1"
 }
 
-test_the_pool_does_not_starve_files() {
+test_file_io_gets_memory_back_from_the_host_pool() {
   with_little_memory kCuOk read
   with_little_memory kCuOk write
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The collectives and the trainer, on several processes of this machine.
+# Tests the MPI collectives and gmm-train, on several processes of this machine.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 
@@ -32,10 +32,10 @@ check_training() {
     agree 1e-9 model1 model$ranks
     agree 2e-6 log1 log$ranks
   done
-  awk 'NR > 1 && $4 <= last { exit 1 } { last = $4 } END { if (NR != 5) exit 1 }' log1 || fail "EM did not climb: $(cat log1)"
+  awk 'NR > 1 && $4 <= last { exit 1 } { last = $4 } END { if (NR != 5) exit 1 }' log1 || fail "the log-likelihood did not rise in every pass: $(cat log1)"
 }
 
 test_any_number_of_ranks_trains_the_same_model() { check_training no; }
-test_they_train_it_on_a_gpu_too() { needs_gpu && check_training yes; }
+test_any_number_of_ranks_trains_the_same_model_on_a_gpu() { needs_gpu && check_training yes; }
 
 run_tests

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The Python scripts that go with the speed tests.
+# Tests plot_speed.py and time_pytorch.py.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 export PYTHONDONTWRITEBYTECODE=1

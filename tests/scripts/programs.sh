@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The speed tests and tools, run as their users run them.
+# Runs the speed tests and tools as their users do.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 
@@ -84,7 +84,7 @@ test_the_matrix_speed_tests_time_every_operation_at_one_size() {
   holds out "MatrixSetRandn<double>"
 }
 
-# Each checks its result before it times it, and on a GPU cuDNN's too.
+# Each program checks its result before timing it, and on a GPU checks cuDNN's result too.
 test_attention_and_convolution_are_timed() {
   succeeds cu-attention-speed-test --sizes=2x9x70x3x16 --types=float,half --seconds=0.0001 --csv=results.csv
   succeeds cu-conv1d-speed-test --sizes=50x16x32x3x2x2 --types=float --seconds=0.0001 --csv=results.csv

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# From audio to a model's scores, beside what Kaldi gave: see data/speech/make.sh.
+# Tests the programs from audio to a model's scores, against Kaldi's results, which
+# tests/data/speech/make.sh generates.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 
@@ -12,7 +13,7 @@ needs_audio() {
   error_status=255
 }
 
-# close TOLERANCE FILE FILE: text tables with the same words, and that relative Frobenius distance.
+# close TOLERANCE FILE FILE: the text tables have the same keys, and are within that relative Frobenius distance.
 close() {
   paste <(tr -s ' \n' '\n' <"$2") <(tr -s ' \n' '\n' <"$3") | awk -v most="$1" '
     $1 ~ /^-?[0-9]/ && $2 ~ /^-?[0-9]/ { distance += ($1 - $2) ^ 2; size += $2 ^ 2; next }
@@ -81,7 +82,7 @@ test_the_options_of_kaldis_scripts_work() {
   error_status=1 refuses "no such --channel" mfcc --channel=1 scp:wav.scp ark:-
 }
 
-test_bad_audio_is_named_and_can_be_passed_over() {
+test_bad_audio_is_named_and_can_be_skipped() {
   needs_audio
   cp "$data"/word.* .
   head -c 5000 word.wav >cut.wav
@@ -116,7 +117,7 @@ test_models_give_kaldis_outputs_whole_and_streamed() {
   done
 }
 
-test_smaller_weights_stay_close() {
+test_lower_precision_weights_stay_close() {
   for pair in half:3e-3 bfloat16:3e-2 int8:5e-2; do
     succeeds forward "$data/chain.mdl" "$ivectors" "--weights=${pair%:*}"
     close "${pair#*:}" out "$data/chain-1.txt"
@@ -163,11 +164,11 @@ test_wav2vec2_names_what_it_cannot_take() {
   equal "$(cat out)" ""
 }
 
-test_all_of_that_holds_on_a_gpu() {
+test_features_and_models_match_on_a_gpu() {
   needs_gpu
   device=--use-gpu=yes
   test_models_give_kaldis_outputs_whole_and_streamed
-  test_smaller_weights_stay_close
+  test_lower_precision_weights_stay_close
   if has_wav2vec2; then test_wav2vec2_gives_the_logits_of_transformers; fi
   if configured CMX_HAVE_SNDFILE; then
     test_features_match_kaldis_across_the_options
@@ -175,7 +176,7 @@ test_all_of_that_holds_on_a_gpu() {
   fi
 }
 
-test_what_a_model_cannot_have_is_refused_by_name() {
+test_unsupported_parts_of_a_model_are_refused_by_name() {
   edited() { sed "$2" "$data/chain.txt" >model && refuses "$1" forward model "$ivectors"; }
   edited "<SigmoidComponent>, which is not supported" s/RectifiedLinear/Sigmoid/g
   edited "Failover is not supported" 's/input=Sum(/input=Failover(/'
@@ -189,7 +190,7 @@ test_what_a_model_cannot_have_is_refused_by_name() {
   refuses "has 23 features, but the model takes 13" nnet3-forward "$data/tdnn.raw" "ark:$data/feats-1.ark" ark:-
 }
 
-# peak COUNT ENTRY COMMAND...: the most kilobytes that it held, given that many entries.
+# peak COUNT ENTRY COMMAND...: prints the command's peak memory in kilobytes, on that many entries.
 peak() {
   for ((i = 0; i < $1; i++)); do echo "utterance$i $2"; done >list.scp
   ASAN_OPTIONS=quarantine_size_mb=0 python3 -c 'import resource, subprocess, sys

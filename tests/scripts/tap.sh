@@ -6,7 +6,7 @@ build=$PWD
 source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 PATH=$build/speed-tests:$build/tools:$build/examples:$build/tests/hosts:$source_dir/speed-tests/scripts:$PATH
 readonly skipped=77
-error_status=1 # of a program that refuses something
+error_status=1 # the exit status that `refuses` expects
 
 skip() {
   echo "$1"
@@ -49,7 +49,7 @@ agree() {
     END { if (!numbers) exit 1 }' || fail "$2 and $3 differ"
 }
 
-# A variable of the Makefile, which must be on one line.
+# Prints a variable of the Makefile, which must be on one line.
 made_with() { sed -n "s/^$1 = *//p" "$build/Makefile"; }
 
 run_tests() {
