@@ -40,7 +40,7 @@ test_a_future_toolkit_builds() {
   pretend_cuda_is 99.0
   succeeds configure --with-cuda="$PWD/toolkit" --with-cuda-arch=sm_80
   holds out "99.0 for sm_80"
-  succeeds env -u MAKEFLAGS make -o Makefile -o config.h cudamatrix/cuda/reduce.lo
+  succeeds env -u MAKEFLAGS make -o Makefile -o config.h cudamatrix/cuda/kernels/reduce.lo
 }
 
 test_an_unsupported_architecture_gets_the_list() {

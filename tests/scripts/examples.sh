@@ -60,7 +60,8 @@ test_the_code_in_the_docs_is_compiled() {
   read -ra cc < <(made_with CC)
   awk '/^ *```/ { file = $0 ~ /```(c|cuda)$/ ? "block" ++count ".c" : ""; next } file { print >file }' \
     "$source_dir"/README.md "$source_dir"/docs/*.md
-  built=$(cat "$source_dir"/{examples/*.c*,include/cumatrix/*.h,base/*.h,cudamatrix/{ops,primitives}/*.c,matrix/*.c,tests/cases/*.h} | tr -d ' \n\134')
+  built=$(find "$source_dir"/{examples,include,base,cudamatrix,matrix,tests/cases} \
+    \( -name '*.[ch]' -o -name '*.cu' \) -exec cat {} + | tr -d ' \n\134')
   for block in block*.c; do
     if grep -q '#include' "$block"; then
       "${cc[@]}" -std=c99 -Wall -Wextra -Werror -fsyntax-only -I"$source_dir/include" "$block"
