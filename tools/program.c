@@ -113,16 +113,6 @@ CuWeightFormat program_weight_format(void) {
 
 // ---- Memory ----
 
-void *program_allocated(void *memory) {
-  if (memory == NULL) program_fail("out of memory");
-  return memory;
-}
-
-// calloc may return NULL for a count of 0.
-void *program_calloc(size_t count, size_t size) {
-  return program_allocated(calloc(count > 0 ? count : 1, size));
-}
-
 char *program_format(const char *format, ...) {
   char *text = NULL;
   va_list arguments;

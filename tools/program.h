@@ -41,13 +41,18 @@ CuWeightFormat program_weight_format(void);
 #define PROGRAM_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 // Checks and returns the result of an allocation.
-__attribute__((returns_nonnull)) void *program_allocated(void *memory);
+static inline void *program_allocated(void *memory) {
+  if (memory == NULL) program_fail("out of memory");
+  return memory;
+}
 
-__attribute__((returns_nonnull)) void *program_calloc(size_t count, size_t size);
+// Takes a count of 0 too, for which calloc may return NULL.
+static inline void *program_calloc(size_t count, size_t size) {
+  return program_allocated(calloc(count > 0 ? count : 1, size));
+}
 
 // Returns a new string, which the caller frees.
-__attribute__((returns_nonnull)) char *program_format(const char *format, ...)
-    CUMATRIX_PRINTF(1, 2);
+char *program_format(const char *format, ...) CUMATRIX_PRINTF(1, 2);
 
 // An uninitialised float matrix on the selected device.
 CuMatrix program_matrix(int64_t rows, int64_t cols);
