@@ -1,16 +1,18 @@
-// Trains a diagonal GMM by EM under mpirun. Each rank gathers statistics from its shard of the
-// features, all add them up, and each makes the same update. The model suits gmm-loglikes.
+// Trains a diagonal GMM by EM under mpirun. Each rank accumulates statistics from its shard of the
+// features. An all-reduce sums them, and every rank makes the same update. gmm-loglikes can read
+// the resulting model.
 #include <cumatrix/mpi.h>
 #include <math.h>
 
-#include "examples/example.h"
+#include "tools/program.h"
 
 static const char kUsage[] =
     "Usage: mpirun gmm-train [options] <feats-rspecifier> gconsts.vec means_invvars.mat "
     "inv_vars.mat";
 
-// A Gaussian is a row of weights for a frame's moments [1, x, x^2], which give its log-likelihood.
-// Its statistics are the sums of those moments. Both are in double.
+// Each Gaussian is a row of coefficients whose dot product with a frame's moments [1, x, x^2] is
+// the frame's log-likelihood. A Gaussian's statistics are the posterior-weighted sums of those
+// moments. Both matrices are in double, and these functions give their three blocks of columns.
 static CuVector zeroth(CuMatrix m) { return CuMatrix_Col(m, 0); }
 static CuMatrix first(CuMatrix m) { return CuMatrix_ColRange(m, 1, m.cols / 2); }
 static CuMatrix second(CuMatrix m) { return CuMatrix_ColRange(m, 1 + m.cols / 2, m.cols / 2); }
@@ -45,7 +47,7 @@ static double add_statistics(CuMatrix stats, CuMatrix model, CuMatrix feats) {
   return total;
 }
 
-static double gather(CuMatrix stats, CuMatrix model, CuTableReader *reader) {
+static double accumulate(CuMatrix stats, CuMatrix model, CuTableReader *reader) {
   CuMatrix feats = {0};
   const char *key = NULL;
   double total = 0;
@@ -60,8 +62,8 @@ static double gather(CuMatrix stats, CuMatrix model, CuTableReader *reader) {
   return total;
 }
 
-// With `scatter`, the means move apart at random. Returns the number of frames.
-static double update(CuMatrix model, CuMatrix stats, bool scatter) {
+// The M-step. With `perturb`, random noise is added to the means. Returns the number of frames.
+static double update(CuMatrix model, CuMatrix stats, bool perturb) {
   const CuMatrix means = first(stats), variances = second(stats), work = first(model);
   const CuVector counts = zeroth(stats), gconsts = zeroth(model);
   double frames = 0;
@@ -70,7 +72,7 @@ static double update(CuMatrix model, CuMatrix stats, bool scatter) {
   CuMatrix_DivRowsVec(CuMatrix_ColRange(stats, 1, stats.cols - 1), counts);
   CuMatrix_AddMatMatElements(variances, -1, means, means, 1);
   CuMatrix_ApplyFloor(variances, 1e-3);
-  if (scatter) {
+  if (perturb) {
     CuMatrix_SetRandn(work);
     CuMatrix_Broadcast(work, 0, MPI_COMM_WORLD);
     CuMatrix_Pow(second(model), variances, 0.5);
@@ -100,7 +102,7 @@ static int64_t dimension_of(const char *specifier) {
   const int64_t dim = key != NULL ? feats.cols : 0;
   CuTableReader_Close(reader);
   CuMatrix_Free(&feats);
-  if (dim == 0) CuError_Report(kCuErrorFormat, specifier, "there are no frames");
+  if (dim == 0) program_fail("%s: there are no frames", specifier);
   return dim;
 }
 
@@ -109,21 +111,22 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  const char *use_gpu = "no";
   int64_t gaussians = 16, iterations = 10;
-  CuOptions *options = example_options("gmm-train", kUsage, &use_gpu);
+  CuOptions *options =
+      program_start((program_info){"gmm-train", kUsage, .use_gpu = "no", .arguments = 4});
   CuOptions_RegisterInt(options, "num-gauss", &gaussians, "Gaussians in the mixture");
   CuOptions_RegisterInt(options, "num-iters", &iterations, "Passes over the data, after the first");
-  example_start(options, argc, argv, 4, 4, &use_gpu);
-  if (gaussians < 1) CuError_Report(kCuErrorArgument, "--num-gauss", "it must be 1 or more");
+  program_parse(argc, argv);
+  if (gaussians < 1) program_fail("--num-gauss must be 1 or more");
 
-  // Under a model of zeros, the first pass gives every Gaussian the statistics of all the data.
+  // The model starts as zeros, so the first pass gives every Gaussian the statistics of all the
+  // data.
   const char *feats = CuOptions_GetArg(options, 1);
   CuMatrix model, stats;
   CuMatrix_Init(&model, gaussians, 1 + 2 * dimension_of(feats), kCuDouble);
   CuMatrix_Init(&stats, model.rows, model.cols, kCuDouble);
   for (int i = 0; i == 0 || i <= iterations; i++) {
-    const double total = gather(stats, model, open_shard(feats, rank, ranks));
+    const double total = accumulate(stats, model, open_shard(feats, rank, ranks));
     const double frames = update(model, stats, i == 0);
     if (rank == 0 && i > 0) printf("Pass %d: log-likelihood %.6f a frame\n", i, total / frames);
   }
@@ -136,7 +139,6 @@ int main(int argc, char **argv) {
   }
   CuMatrix_Free(&model);
   CuMatrix_Free(&stats);
-  CuOptions_Free(options);
   MPI_Finalize();
-  return EXIT_SUCCESS;
+  return program_finish(true);
 }

@@ -1,4 +1,5 @@
-#include "speed-tests/suite.h"
+// The driver's defaults for timing FFTs.
+#include "speed-tests/driver/suite.h"
 
 int main(int argc, char **argv) {
   static const suite kFft = {

@@ -1,9 +1,14 @@
-// Resampling between common rates and one awkward pair, beside Kaldi's if the build has it.
+// Times resampling between common rates, and for one pair whose filter has many phases. Kaldi's
+// resampler is the baseline if the build has it.
 #include <inttypes.h>
 
 #include "config.h"
-#include "speed-tests/measure.h"
+#include "speed-tests/driver/measure.h"
 #include "tools/program.h"
+
+static const char kUsage[] =
+    "Times the resampling of 10 s of audio.\n"
+    "Usage: cu-resample-speed-test [options]";
 
 enum { kSeconds = 10, kPiecesPerSecond = 50 };
 
@@ -46,7 +51,7 @@ static void print_time(void (*work)(void *, int64_t), void *context, double seco
 }
 
 #ifdef CMX_HAVE_KALDI
-// Kaldi is also the oracle for our result.
+// Kaldi's output is also used to check the library's.
 static void time_kaldi(const job *j, double seconds) {
   CuVector input;
   CuVector_InitOn(&input, j->input.dim, kCuFloat, kCuHost, kCuUndefined);
@@ -89,21 +94,12 @@ static void time_rates(int64_t from, int64_t to, double seconds) {
 int main(int argc, char **argv) {
   static const int64_t kRates[][2] = {{44100, 16000}, {48000, 16000}, {22050, 16000},
                                       {16000, 8000},  {8000, 16000},  {44100, 16001}};
-  const char *use_gpu = "no";
-  double seconds = 0.2;
-  int64_t threads = 1;
-  CuOptions *options = program_start("cu-resample-speed-test",
-                                     "Times the resampling of 10 s of audio.\n"
-                                     "Usage: cu-resample-speed-test [options]");
-  CuOptions_RegisterString(options, "use-gpu", &use_gpu, "yes, no, optional, wait or an index");
-  CuOptions_RegisterDouble(options, "seconds", &seconds, "About how long to measure each figure");
-  CuOptions_RegisterInt(options, "threads", &threads, "How many threads the CPU uses");
-  program_parse(options, argc, argv);
-  apply_timing_options(seconds, threads);
-  CuDevice_SelectGpuId(use_gpu);
+  CuOptions *options =
+      program_start((program_info){"cu-resample-speed-test", kUsage, .use_gpu = "no"});
+  const double seconds = timing_parse_options(options, argc, argv, 0.2, 1);
 
   printf("Milliseconds to make the filter, and to resample 10 s in pieces of 20 ms or whole\n");
   printf("%6s %6s %9s %9s %9s %9s\n", "From", "To", "Filter", "Pieces", "Whole", "Kaldi");
   for (int i = 0; i < CMX_COUNT(kRates); i++) time_rates(kRates[i][0], kRates[i][1], seconds);
-  return program_finish(options);
+  return program_finish(true);
 }

@@ -1,4 +1,5 @@
-#include "speed-tests/suite.h"
+// The driver's defaults for timing softmax, and the shapes of --sweep.
+#include "speed-tests/driver/suite.h"
 
 static int sweep(shape shapes[kMaxShapes]) {
   int count = 0;

@@ -1,9 +1,9 @@
-// Kaldi's program of the same name, with its lines of output and its way of counting operations.
+// A replacement for Kaldi's program of this name, with the same output lines and operation counts.
 #include <inttypes.h>
 
 #include "config.h"
-#include "speed-tests/machine.h"
-#include "speed-tests/measure.h"
+#include "speed-tests/driver/machine.h"
+#include "speed-tests/driver/measure.h"
 #include "tools/program.h"
 
 static const char kUsage[] =
@@ -12,11 +12,10 @@ static const char kUsage[] =
     "Usage: cu-vector-speed-test [options]";
 
 static struct {
-  const char *use_gpu, *sizes;
+  const char *sizes;
   double seconds;
-  int64_t threads;
   bool compare;
-} settings = {"optional", "16,128,256,1024", 0.05, 0, false};
+} settings = {.sizes = "16,128,256,1024"};
 
 static void vec_vec_one(call *c, void *state) {
   (void)state;
@@ -37,7 +36,7 @@ static const test kTests[] = {{"Softmax", "ApplySoftMax", false},
                               {"VecVecOne", "Sum", true},
                               {"AddDiagMatMat", "AddDiagMatMat", false}};
 
-// Seconds for a call, or 0 if `who` cannot do it.
+// Returns the seconds for a call, or 0 if the implementation does not support the problem.
 static double time_on(CuDevice d, const problem *p, const peer *who) {
   timing t = {0};
   CuDevice_SelectForThread(d);
@@ -81,23 +80,18 @@ static void run(const test *t, const case_type *type, int64_t dim, const machine
 }
 
 int main(int argc, char **argv) {
-  CuOptions *options = program_start("cu-vector-speed-test", kUsage);
-  CuOptions_RegisterString(options, "use-gpu", &settings.use_gpu,
-                           "yes, no, optional, wait or a GPU's index");
+  CuOptions *options =
+      program_start((program_info){"cu-vector-speed-test", kUsage, .use_gpu = "optional"});
   CuOptions_RegisterString(options, "sizes", &settings.sizes, "The dimensions to time");
-  CuOptions_RegisterDouble(options, "seconds", &settings.seconds, "How long to time each for");
-  CuOptions_RegisterInt(options, "threads", &settings.threads, "CPU threads; 0 takes the default");
   CuOptions_RegisterBool(options, "compare", &settings.compare,
                          "Add the device's limits, and Kaldi's CPU times if it is built in");
-  program_parse(options, argc, argv);
-  apply_timing_options(settings.seconds, settings.threads);
+  settings.seconds = timing_parse_options(options, argc, argv, 0.05, 0);
   shape dims[kMaxShapes];
   const int count = parse_shapes(settings.sizes, dims);
   for (int i = 0; i < count; i++) {
     if (dims[i].rank > 1) program_fail("--sizes takes single dimensions here, such as 16,128");
   }
 
-  CuDevice_SelectGpuId(settings.use_gpu);
   machine m = machine_describe(CuDevice_Selected());
   fprintf(stderr, "Running on the %s: %s\n", CuDevice_Enabled() ? "GPU" : "CPU", m.name);
   if (settings.compare) {
@@ -110,5 +104,5 @@ int main(int argc, char **argv) {
     }
   }
   printf("Tests succeeded.\n");
-  return program_finish(options);
+  return program_finish(true);
 }

@@ -1,4 +1,5 @@
-#include "speed-tests/suite.h"
+// The driver's defaults for timing dot products.
+#include "speed-tests/driver/suite.h"
 
 int main(int argc, char **argv) {
   return suite_main(&(suite){.name = "cu-vecvec-speed-test",

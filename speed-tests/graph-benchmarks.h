@@ -1,0 +1,35 @@
+// The benchmarks that cu-graph-speed-test times, each of which is a sequence of calls.
+#pragma once
+
+#include "examples/gmm.h"
+#include "examples/tdnnf.h"
+#include "examples/wav2vec2-model.h"
+
+typedef struct {
+  CuMatrix input, output;  // these and the vectors are views
+  CuVector bias, scale;
+  CuMatrix owned[3];
+  CuWeights weights;
+  Tdnnf net;
+  GmmModel gmm;
+  CuFeatureComputer features;
+  Wav2vec2 *speech;
+  double flops;
+  int64_t runs;  // how often the benchmark has run
+} benchmark_state;
+
+typedef struct {
+  const char *name;
+  int64_t sizes[2];   // the defaults: a batch, frames, a length or a side
+  double half_error;  // allowed between methods in half mode; 0 skips that mode
+  void (*create)(benchmark_state *s, int64_t size);
+  void (*run)(const benchmark_state *s);
+  bool changes_shape;  // shapes may differ between runs, so a graph cannot be used
+} benchmark;
+
+enum { kBenchmarkCount = 9 };
+extern const benchmark kBenchmarks[kBenchmarkCount];
+
+// Creates the operands on the selected device.
+void benchmark_state_create(benchmark_state *s, const benchmark *bench, int64_t size);
+void benchmark_state_free(benchmark_state *s);
