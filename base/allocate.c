@@ -18,7 +18,8 @@
 
 void *cmx_malloc(size_t bytes) { return RETRIED(malloc(bytes)); }
 void *cmx_calloc(size_t count, size_t size) { return RETRIED(calloc(count, size)); }
-void *cmx_realloc(void *old, size_t bytes) { return RETRIED(realloc(old, bytes)); }
+// Without `volatile`, an unoptimised GCC takes the second attempt for a use after free.
+void *cmx_realloc(void *volatile old, size_t bytes) { return RETRIED(realloc(old, bytes)); }
 char *cmx_strdup(const char *text) { return RETRIED(strdup(text)); }
 char *cmx_strndup(const char *text, size_t max_length) {
   return RETRIED(strndup(text, max_length));

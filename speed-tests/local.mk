@@ -53,6 +53,12 @@ speed_tests_cu_resample_speed_test_LDADD = $(measure_libraries)
 speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c speed-tests/graph-benchmarks.c speed-tests/graph-benchmarks.h
 speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsuite.la $(measure_libraries)
 
+# It reaches inside the library, so it is not installed.
+if HAVE_CUDA
+noinst_PROGRAMS += speed-tests/cu-gemm-planner-speed-test
+speed_tests_cu_gemm_planner_speed_test_LDADD = tools/libprogram.la libcore.la
+endif
+
 # For example: make speed SPEED_FLAGS="--csv=speed-results.csv --cold"
 .PHONY: speed
 speed: all

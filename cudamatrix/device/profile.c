@@ -21,7 +21,7 @@ static table totals, node_table;  // under kCmxLockSettings
 // A node's key is its fields before and after the accumulated sums.
 static bool have_same_key(const CuProfileNode *a, const CuProfileNode *b) {
   return memcmp(a, b, offsetof(CuProfileNode, calls)) == 0 && a->batch == b->batch &&
-         a->heads == b->heads && a->entries == b->entries;
+         a->heads == b->heads && a->entries == b->entries && strcmp(a->plan, b->plan) == 0;
 }
 
 static int index_of(const table *t, const CuProfileNode *node) {
@@ -103,10 +103,10 @@ static void print_node(const CuProfileNode *n) {
   append_size(others, sizeof others, "entries", n->entries);
   if (n->flops > 0) snprintf(gigaflops, sizeof gigaflops, "%.1f", n->flops / n->seconds / 1e9);
   if (n->terms > 0) snprintf(terms, sizeof terms, "x%lld", (long long)n->terms);
-  CuLog_Write(kCuLogInfo, "%10.6f s %9lld calls %9s GFLOPS %7.1f GB/s  %s %lldx%lld%s%s %s, in %s",
+  CuLog_Write(kCuLogInfo, "%10.6f s %9lld calls %9s GFLOPS %7.1f GB/s  %s %lldx%lld%s%s %s, in %s%s%s",
               n->seconds, (long long)n->calls, gigaflops, n->bytes / n->seconds / 1e9, n->work,
               (long long)n->rows, (long long)n->cols, terms, others, CuDtype_Name(n->dtype),
-              n->function);
+              n->function, n->plan[0] != '\0' ? ", by " : "", n->plan);
 }
 
 // Locks for one row at a time, because the stack may be small and the log handler may call the

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/task/fusion.h"
+#include "cudamatrix/device/gemm-plan.h"
 #include "cudamatrix/primitives/rules.h"
 
 static void name_the_work(CuProfileNode *node, cmx_task task) {
@@ -17,6 +18,7 @@ static void name_the_work(CuProfileNode *node, cmx_task task) {
 }
 
 CuTimer cmx_start_measuring(void) {
+  cmx_last_gemm_plan = (cmx_gemm_plan){0};
   cmx_synchronize_quietly();
   return CuTimer_Start();
 }
@@ -26,6 +28,7 @@ void cmx_end_measuring(CuTimer timer, cmx_task task, const char *deferred_by) {
   const double seconds = CuTimer_Elapsed(timer);
   CuProfileNode node = {.calls = 1, .seconds = seconds};
   name_the_work(&node, task);
+  cmx_describe_gemm_plan(node.plan, sizeof node.plan, &cmx_last_gemm_plan);
   cmx_count_traffic(&node, task);
   cmx_profile_node(node, deferred_by);
   cmx_profile_overhead(CuTimer_Elapsed(timer) - seconds);

@@ -49,7 +49,10 @@ typedef struct CuProfileNode {
   int64_t batch;   /* the number of products in a batch, or of sequences in attention */
   int64_t heads;   /* the number of attention heads */
   int64_t entries; /* elements selected by index, ranked, or stored in a sparse matrix */
-  int64_t reserved[5];
+
+  /* How a GPU ran the node's product, such as "wgmma fp16x3 128x128 split-K=2 pack=B". It is empty
+   * for other nodes. docs/gemm.md explains the words. */
+  char plan[40];
 } CuProfileNode;
 
 /* Copies up to `capacity` nodes into `nodes`, longest first, and returns how many nodes exist. */

@@ -108,7 +108,7 @@ static void check_tiling(cmx_gemm_plan tiling, filter f) {
   for (int i = 0; i < 3; i++) {
     force_plan(tiling);
     check_filter(f, i == 0 ? first : first + (CuWeightFormat)random_below(4 - first),
-                 i == 0 ? kCuFloat : kTypes[random_below(3)], (ending)random_below(kEndings));
+                 i == 0 ? kCuFloat : kTypes[random_below(3)], (epilogue)random_below(kEpilogues));
     check_that_the_plan_ran();
   }
 }

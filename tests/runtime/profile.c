@@ -168,6 +168,15 @@ static CuStatus attend(CuMatrix out, CuMatrix cache, int64_t keys, CuAttentionOp
   return CuMatrix_Attention(out, CuMatrix_RowRange(cache, 0, out.rows), used, used, &options);
 }
 
+TEST(the_profile_shows_the_plan_of_a_product, kOnEachDevice) {
+  const CuMatrix a = new_matrix(600, 600, kCuDouble), c = new_matrix(600, 600, kCuDouble);
+  const CuProfileNode product =
+      PROFILED("Product", CuMatrix_AddMatMat(c, 1, a, kCuNoTrans, a, kCuTrans, 0));
+  CHECK(strcmp(product.plan, CuDevice_Enabled() ? "cuBLAS" : "") == 0);
+  const CuProfileNode other = PROFILED("Softmax", CuMatrix_SoftMaxPerRow(c, a));
+  CHECK(other.plan[0] == '\0');
+}
+
 TEST(the_profile_has_a_line_for_each_shape_of_attention, kOnEachDevice) {
   const CuMatrix out = new_matrix(4, 16, kCuFloat), cache = new_matrix(1500, 16, kCuFloat);
   const CuAttentionOptions plain = {0}, heads = {.heads = 2}, sequences = {.sequences = 2},

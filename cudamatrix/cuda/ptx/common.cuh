@@ -25,6 +25,21 @@ __device__ inline int warp_uniform(int n) { return __shfl_sync(~0U, n, 0); }
 // A zero that ptxas cannot fold. It makes one instruction depend on another, to fix their order.
 __device__ inline unsigned opaque_zero() { return gridDim.z - 1; }
 
+// Programmatic dependent launch: this lets the next kernel in the stream start early.
+__device__ inline void launch_dependents() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Waits until the earlier kernels have finished, and their writes are visible.
+__device__ inline void grid_dependency_wait() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  launch_dependents();
+}
+
 // 2^x by the special function unit.
 __device__ inline float ex2_approx(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));

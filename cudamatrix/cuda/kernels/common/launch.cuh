@@ -11,6 +11,7 @@
 #include <climits>
 
 #include "cudamatrix/cuda/kernels/kernels.h"
+#include "cudamatrix/cuda/ptx/common.cuh"
 
 #define CMX_CUDA_TRY(call)                  \
   do {                                      \
@@ -27,20 +28,6 @@ constexpr int kWarp = 32;
 
 __device__ inline unsigned thread_in_block() {
   return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-}
-
-// Lets the next kernel start, which will wait in its turn.
-__device__ inline void launch_dependents() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-__device__ inline void grid_dependency_wait() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-  launch_dependents();
 }
 
 __device__ inline float warp_sum(float x) {
