@@ -93,10 +93,10 @@ static product draw_product(void) {
   return p;
 }
 
-static void multiply(const product *p) {
-  p->kind->format >= 0 ? CuMatrix_AddMatWeights(p->c, 1, p->a, p->weights, p->beta)
-                       : CuMatrix_AddMatMatEx(p->c, (CuComplex){1, 0}, p->a, p->ta, p->b, p->tb,
-                                              (CuComplex){p->beta, 0}, p->kind->mode);
+static CuStatus multiply(const product *p) {
+  if (p->kind->format >= 0) return CuMatrix_AddMatWeights(p->c, 1, p->a, p->weights, p->beta);
+  return CuMatrix_AddMatMatEx(p->c, (CuComplex){1, 0}, p->a, p->ta, p->b, p->tb,
+                              (CuComplex){p->beta, 0}, p->kind->mode);
 }
 
 // ---- Measuring ----
@@ -115,8 +115,6 @@ static cmx_gemm_time time_plan(const product *p, const sample *s, int i, CuVecto
   if (start == NULL) cudaEventCreate(&start), cudaEventCreate(&end);
   const double estimate = cmx_estimate_gemm(&s->shape, &s->plans[i], NULL).gpu_seconds;
   const int calls = (int)fmax(2, fmin(8, 150e-6 / estimate));
-  cmx_forced_gemm_plan = s->plans[i];
-  multiply(p);
   for (int n = 0; n < 2 + calls / 4; n++) CuVector_SetZero(filler);
   multiply(p);
   cudaEventRecord(start, NULL);
@@ -126,7 +124,6 @@ static cmx_gemm_time time_plan(const product *p, const sample *s, int i, CuVecto
   float milliseconds = 0;
   cudaEventRecord(end, NULL), cudaEventSynchronize(end);
   cudaEventElapsedTime(&milliseconds, start, end);
-  cmx_forced_gemm_plan = (cmx_gemm_plan){0};
   return (cmx_gemm_time){host_seconds / calls, 1e-3 * milliseconds / calls};
 }
 
@@ -138,7 +135,18 @@ static void measure(sample *s, CuVector filler) {
   multiply(&p);
   s->shape = cmx_forced_gemm_shape;
   cmx_list_gemm_plans(&s->shape, keep_plan, s);
-  for (int i = 0; i < s->count; i++) s->times[i] = time_plan(&p, s, i, filler);
+  for (int i = 0; i < s->count; i++) {
+    cmx_forced_gemm_plan = s->plans[i];
+    const CuStatus status = multiply(&p);
+    if (status == kCuOk) {
+      s->times[i] = time_plan(&p, s, i, filler);
+    } else if (status == kCuErrorType) {  // cuBLAS refuses some int8 products
+      s->plans[i--] = s->plans[--s->count];
+    } else {
+      program_fail("%s", CuError_Message());
+    }
+  }
+  cmx_forced_gemm_plan = (cmx_gemm_plan){0};
   if (s->count <= 2 && s->plans[0].kernel >= kCmxByGemv && s->plans[0].kernel <= kCmxByGer)
     s->count = 0;  // these have no rivals, and no costs
   CuMatrix_Free(&p.a), CuMatrix_Free(&p.b), CuMatrix_Free(&p.c), CuWeights_Free(&p.weights);
@@ -250,6 +258,7 @@ static int64_t gather(sample *samples, int64_t count, const char *path) {
     CuVector filler;
     CuDevice_SelectGpuId("yes");
     CuVector_Init(&filler, 1 << 26, kCuFloat);
+    CuError_SetHandler(NULL, NULL);  // measure() decides which errors are fatal
     for (int64_t i = 0; i < count; i++) measure(&samples[i], filler);
     CuVector_Free(&filler);
     if (path[0] != '\0' && ((file = fopen(path, "wb")) == NULL ||

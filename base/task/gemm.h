@@ -75,7 +75,8 @@ static inline cmx_blas_routine cmx_blas_routine_for(const cmx_gemm_task *task) {
   if (!(kCmxArithmeticTypes >> task->a.dtype & 1) || task->batch != NULL) return kCmxBlasGemm;
   if (task->out.cols == 1) return kCmxBlasGemv;
   if (task->a.cols == 1 && task->beta == 1) return kCmxBlasGer;
-  return task->symmetric && task->mode == kCuMathFull ? kCmxBlasSyrk : kCmxBlasGemm;
+  return task->symmetric && (task->mode == kCuMathFull || task->mode == kCuMathFp32) ? kCmxBlasSyrk
+                                                                                     : kCmxBlasGemm;
 }
 
 static inline void cmx_move_to_member(cmx_view *first, const cmx_members *members, int64_t i) {

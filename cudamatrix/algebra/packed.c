@@ -2,6 +2,7 @@
 // restores the symmetry or the zeros.
 #include "base/task/gemm.h"
 #include "cudamatrix/algebra/algebra.h"
+#include "cudamatrix/ops/gemm/gemm.h"
 
 // ---- Lifetime. The objects may not be valid yet, so no argument is listed for checking. ----
 
@@ -185,8 +186,8 @@ CuStatus CuSpMatrix_AddVec2(CuSpMatrix s, double alpha, CuVector x) {
 
 CuStatus CuSpMatrix_AddMat2(CuSpMatrix s, double alpha, CuMatrix a, CuTranspose ta, double beta) {
   const cmx_view op_a = MAT_OP(a, ta);
-  cmx_gemm_task product =
-      cmx_product_of(SQUARE(s), alpha, op_a, cmx_view_transposed(op_a), beta, kCuMathFull);
+  cmx_gemm_task product = cmx_product_of(SQUARE(s), alpha, op_a, cmx_view_transposed(op_a), beta,
+                                         cmx_full_precision_mode(a.dtype));
   product.symmetric = true;
   return CMX_COMPOSE(mirrored(s.full, cmx_execute(&product)), OUT(SQUARE(s), "nn"), IN(op_a, "nk"));
 }

@@ -46,7 +46,9 @@ libcore_la_SOURCES += \
   cudamatrix/cuda/ptx/mbarrier.cuh \
   cudamatrix/cuda/ptx/tma.cuh \
   cudamatrix/cuda/ptx/wgmma.cuh \
+  cudamatrix/cuda/gemm/wgmma-epilogue.cuh \
   cudamatrix/cuda/gemm/wgmma-pipeline.cuh \
+  cudamatrix/cuda/gemm/wgmma-scheduler.cuh \
   cudamatrix/cuda/gemm/wgmma-mainloops.cuh \
   $(wgmma_sources)
 endif

@@ -11,7 +11,7 @@ void cmx_describe_gemm_plan(char *text, size_t size, const cmx_gemm_plan *p) {
       "",         "mma",    "wgmma",  "sgemm",  "direct",  "gemv",    "ger",      "cuBLAS",
       "cuBLASLt", "cuBLAS", "cuBLAS", "cuBLAS", "unfused", "stacked", "unbatched"};
   static const char *const kMethods[kCmxGemmMethodCount] = {"",      " fp16x3", " fp16", " bf16",
-                                                            " int8", " fp32",   " fp16"};
+                                                            " int8", " bf16x6", " fp32", " fp16"};
   char tile[32] = "", split[32] = "";
   if (p->tile_m > 0) snprintf(tile, sizeof tile, " %dx%d", p->tile_m, p->tile_n);
   if (p->slices * p->split_k > 1)

@@ -40,7 +40,10 @@ typedef enum {
   kCmxFp16,
   kCmxBf16,
   kCmxInt8,  // widened to half as it is loaded
-  // These two read plain floats with any strides. The others read prepacked weights.
+  // Each float is three bfloat16s, which hold it exactly, and six products are added: see
+  // cuda/gemm/bf16x6.cuh.
+  kCmxBf16x6,
+  // These two read plain floats with any strides.
   kCmxFp32,
   kCmxFp32AsFp16,
   kCmxGemmMethodCount
@@ -52,6 +55,7 @@ typedef struct {
   int slices;          // sliced-K: how many warps of a block share each sum
   int split_k;         // how many blocks of a cluster share each sum
   cmx_gemm_method method;
+  bool swaps;  // the kernel computes C' = B' A', so that it is the smaller operand that is repacked
   bool repacks_a, repacks_b, repacks_c;  // into scratch memory
 } cmx_gemm_plan;
 

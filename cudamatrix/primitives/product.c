@@ -78,13 +78,13 @@ static bool is_supported(CuDtype in, CuDtype out, CuMathMode mode) {
 
 static CuStatus check_types(const cmx_gemm_task *task) {
   const CuDtype out = task->out.dtype;
-  if (task->mode < kCuMathFull || task->mode > kCuMathHalfSums) {
+  if (task->mode < kCuMathFull || task->mode > kCuMathFp32) {
     return cmx_fail(kCuErrorArgument, "%d is not a math mode", task->mode);
   }
   if (task->a.dtype != task->b.dtype || !is_supported(task->a.dtype, out, task->mode)) {
     return cmx_fail(
         kCuErrorType,
-        "the types and mode must be one of: float -> float (full, TF32, half or split); "
+        "the types and mode must be one of: float -> float (full, FP32, TF32, half or split); "
         "double -> double; half -> half (full or half sums); half -> float; "
         "bfloat16 -> bfloat16 or float; int8 -> int32 or float; complex-int8 or "
         "complex-float -> complex-float; complex-double -> complex-double");

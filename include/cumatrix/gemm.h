@@ -28,20 +28,26 @@ CUMATRIX_BEGIN_API
 
 /* How much accuracy a product may trade for speed. A mode allows lower precision but does not force
  * it. A more accurate mode is used on the CPU, on a GPU that lacks the hardware, and at sizes where
- * the requested mode would be slower. */
+ * the requested mode would be slower.
+ *
+ * In kCuMathFull, a data-centre GPU multiplies large float matrices on its tensor cores, with each
+ * float split exactly into three bfloat16s. That keeps float's range and error bound, and usually
+ * has less error than FP32 instructions do, but the last bits differ from theirs. While a thread's
+ * mode is kCuMathFp32, that mode also stands in for kCuMathFull in its float products. */
 typedef int32_t CuMathMode;
 enum {
-  kCuMathDefault = 0, /* the thread's mode for float operands, otherwise kCuMathFull */
-  kCuMathFull = 1,    /* full precision, as in the table above */
-  kCuMathTf32 = 2,    /* float operands are reduced to 11 significant bits */
-  kCuMathHalf = 3,    /* float operands are rounded to half, so |x| must be below 65520 */
-  kCuMathSplit = 4,   /* each float is split into two halves: near-float accuracy, any range */
-  kCuMathHalfSums = 5 /* half operands, with sums, alpha and beta in half; per call only */
+  kCuMathDefault = 0,  /* the thread's mode for float operands, otherwise kCuMathFull */
+  kCuMathFull = 1,     /* full precision, as in the table above */
+  kCuMathTf32 = 2,     /* float operands are reduced to 11 significant bits */
+  kCuMathHalf = 3,     /* float operands are rounded to half, so |x| must be below 65520 */
+  kCuMathSplit = 4,    /* each float is split into two halves: near-float accuracy, any range */
+  kCuMathHalfSums = 5, /* half operands, with sums, alpha and beta in half; per call only */
+  kCuMathFp32 = 6 /* float operands are multiplied by FP32 instructions, never on tensor cores */
 };
 
 /* Sets the calling thread's mode for float products. kCuMathDefault restores the initial mode. The
  * initial mode comes from the options of CuDevice_RegisterDeviceOptions if one was given, then from
- * the environment variable CUMATRIX_MATH_MODE (tf32, half or split), and is otherwise
+ * the environment variable CUMATRIX_MATH_MODE (fp32, tf32, half or split), and is otherwise
  * kCuMathFull. */
 CuStatus CuDevice_SetMathMode(CuMathMode mode);
 

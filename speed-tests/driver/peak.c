@@ -88,7 +88,8 @@ static double over_float_on_a_gpu(architecture a, const problem *p) {
   if (t == kCuInt8 || is_16bit(t) || p->type->mode == kCuMathHalf) return half;
   if (p->type->mode == kCuMathTf32) return half / 2;
   const bool splits = has_weights || operation_has_trait(p->op, "#split");
-  return splits || p->type->mode == kCuMathSplit ? half / 3 : 1;
+  if (splits || p->type->mode == kCuMathSplit) return half / 3;
+  return t == kCuFloat && p->type->mode == kCuMathFull ? fmax(1, half / 6) : 1;
 }
 
 double peak_over_float(const CuDeviceProperties *device, const problem *p) {

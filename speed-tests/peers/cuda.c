@@ -71,11 +71,10 @@ static cublasHandle_t handle;
 static cublasStatus_t multiply_directly(const call *c, CuMatrix a, CuMatrix b) {
   static const cudaDataType kTypes[] = {CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF, CUDA_R_8I,
                                         CUDA_R_32I, CUDA_C_8I,  CUDA_C_32F, CUDA_C_64F};
-  static const cublasComputeType_t kByMode[] = {[kCuMathFull] = CUBLAS_COMPUTE_32F,
-                                                [kCuMathTf32] = CUBLAS_COMPUTE_32F_FAST_TF32,
-                                                [kCuMathHalf] = CUBLAS_COMPUTE_32F_FAST_16F,
-                                                [kCuMathSplit] = CUBLAS_COMPUTE_32F,
-                                                [kCuMathHalfSums] = CUBLAS_COMPUTE_16F};
+  static const cublasComputeType_t kByMode[] = {
+      [kCuMathFull] = CUBLAS_COMPUTE_32F,          [kCuMathTf32] = CUBLAS_COMPUTE_32F_FAST_TF32,
+      [kCuMathHalf] = CUBLAS_COMPUTE_32F_FAST_16F, [kCuMathSplit] = CUBLAS_COMPUTE_32F,
+      [kCuMathFp32] = CUBLAS_COMPUTE_32F,          [kCuMathHalfSums] = CUBLAS_COMPUTE_16F};
   static _Alignas(16) const double kZero[2], kDoubleOne[2] = {1};
   static _Alignas(8) const float kFloatOne[2] = {1};
   static const int32_t kIntegerOne = 1;

@@ -76,7 +76,7 @@ typedef struct {
 extern const operation kOperations[];  // ends with a NULL name
 
 // Float, double, half and bfloat16, and then those that only a matrix product takes.
-enum { kFloatingCaseTypes = 4, kCaseTypeCount = 15 };
+enum { kFloatingCaseTypes = 4, kCaseTypeCount = 16 };
 extern const case_type kCaseTypes[kCaseTypeCount];
 
 static inline bool is_complex(CuDtype t) { return t >= kCuComplexInt8 && t <= kCuComplexDouble; }

@@ -15,6 +15,7 @@ const case_type kCaseTypes[kCaseTypeCount] = {
     {"double", "full", kCuDouble, kCuDouble, kCuMathFull},
     {"half", "full", kCuHalf, kCuHalf, kCuMathFull},
     {"bfloat16", "full", kCuBFloat16, kCuBFloat16, kCuMathFull},
+    {"float", "fp32", kCuFloat, kCuFloat, kCuMathFp32},
     {"float", "tf32", kCuFloat, kCuFloat, kCuMathTf32},
     {"float", "half", kCuFloat, kCuFloat, kCuMathHalf},
     {"float", "split", kCuFloat, kCuFloat, kCuMathSplit},

@@ -26,6 +26,13 @@ static inline bool gpu_has_plan(CMX_UNUSED cmx_gemm_plan plan) {
 #endif
 }
 
+static inline bool gpu_emulates_fp32(void) {
+#ifdef CMX_HAVE_CUDA
+  if (CuDevice_Enabled()) return cmx_emulates_fp32(cmx_cuda_gpu_of(CuDevice_Selected()));
+#endif
+  return false;
+}
+
 static inline void force_plan(cmx_gemm_plan plan) {
   cmx_forced_gemm_plan = plan;
   cmx_last_gemm_plan = (cmx_gemm_plan){0};
@@ -36,7 +43,8 @@ static inline void check_that_the_plan_ran(void) {
   const cmx_gemm_plan wanted = cmx_forced_gemm_plan, ran = cmx_last_gemm_plan;
   cmx_forced_gemm_plan = (cmx_gemm_plan){0};
   CHECK(wanted.kernel == kCmxNoKernel ||
-        memcmp(&wanted, &ran, offsetof(cmx_gemm_plan, method)) == 0);
+        (memcmp(&wanted, &ran, offsetof(cmx_gemm_plan, method)) == 0 && wanted.swaps == ran.swaps &&
+         (wanted.method == kCmxNoMethod || wanted.method == ran.method)));
 }
 
 // For a test's message.

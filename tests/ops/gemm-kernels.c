@@ -6,22 +6,57 @@
 
 #define TILING(kernel, m, n, slices, split) \
   { kCmxBy##kernel, m, n, slices, .split_k = (split) }
-static const cmx_gemm_plan kTilings[] = {
-    TILING(Mma, 16, 16, 1, 8),     TILING(Mma, 16, 32, 1, 1),     TILING(Mma, 16, 16, 16, 1),
-    TILING(Mma, 32, 32, 5, 2),     TILING(Mma, 16, 64, 2, 4),     TILING(Mma, 64, 32, 3, 8),
-    TILING(Mma, 128, 64, 1, 1),    TILING(Wgmma, 128, 80, 1, 1),  TILING(Wgmma, 128, 128, 1, 1),
-    TILING(Wgmma, 128, 160, 1, 1), TILING(Wgmma, 128, 256, 1, 1), TILING(Wgmma, 128, 80, 1, 2),
-    TILING(Wgmma, 128, 128, 1, 5), TILING(Wgmma, 128, 128, 1, 8), TILING(Wgmma, 128, 160, 1, 3),
-    TILING(Wgmma, 128, 256, 1, 2), TILING(Sgemm, 128, 128, 1, 1)};
+#define SWAPPED(n, split) \
+  { kCmxByWgmma, 128, n, 1, split, .swaps = true }
+static const cmx_gemm_plan kTilings[] = {TILING(Mma, 16, 16, 1, 8),
+                                         TILING(Mma, 16, 32, 1, 1),
+                                         TILING(Mma, 16, 16, 16, 1),
+                                         TILING(Mma, 32, 32, 5, 2),
+                                         TILING(Mma, 16, 64, 2, 4),
+                                         TILING(Mma, 64, 32, 3, 8),
+                                         TILING(Mma, 128, 64, 1, 1),
+                                         TILING(Wgmma, 128, 80, 1, 1),
+                                         TILING(Wgmma, 128, 128, 1, 1),
+                                         TILING(Wgmma, 128, 160, 1, 1),
+                                         TILING(Wgmma, 128, 256, 1, 1),
+                                         TILING(Wgmma, 128, 80, 1, 2),
+                                         TILING(Wgmma, 128, 128, 1, 5),
+                                         TILING(Wgmma, 128, 128, 1, 8),
+                                         TILING(Wgmma, 128, 160, 1, 3),
+                                         TILING(Wgmma, 128, 256, 1, 2),
+                                         TILING(Sgemm, 128, 128, 1, 1),
+                                         TILING(Wgmma, 128, 64, 1, 1),
+                                         TILING(Wgmma, 128, 96, 1, 2),
+                                         TILING(Wgmma, 128, 192, 1, 1),
+                                         SWAPPED(64, 3),
+                                         SWAPPED(128, 1),
+                                         SWAPPED(160, 1),
+                                         SWAPPED(192, 2)};
 
 // After the formats of weights come plain matrices in these modes.
-static const CuMathMode kPlainModes[] = {kCuMathFull, kCuMathSplit, kCuMathHalf};
-enum { kPlain = kCuWeightsInt8 + 1, kPlainSplit, kKinds = kPlain + COUNT(kPlainModes) };
+static const CuMathMode kPlainModes[] = {kCuMathFp32, kCuMathSplit, kCuMathHalf, kCuMathFull};
+enum { kPlain = kCuWeightsInt8 + 1, kPlainSplit, kPlainHalf, kPlainFull, kKinds };
 
+// Float is split only on a data-centre GPU.
 static bool takes_kind(int tiling, int kind) {
   const cmx_gemm_plan *t = &kTilings[tiling];
+  if ((kind == kPlainSplit || kind == kPlainFull) && !gpu_emulates_fp32()) return false;
   if (t->kernel != kCmxByWgmma) return t->kernel == kCmxByMma || kind == kPlain;
-  return kind != kPlain && (t->tile_n < 256 || (kind != kCuWeightsFloat && kind != kPlainSplit));
+  if (kind == kPlainFull) return t->tile_n != 80;
+  if (kind == kPlain || t->swaps) return false;
+  return t->tile_n == 80 || t->tile_n == 128 || t->tile_n == 160 ||
+         (t->tile_n == 256 && kind != kCuWeightsFloat && kind != kPlainSplit);
+}
+
+// A mode allows several methods, and weights have only one.
+static void force_tiling(int tiling, int kind) {
+  cmx_gemm_plan plan = kTilings[tiling];
+  const cmx_gemm_method methods[kKinds] = {[kPlain] = kCmxFp32,
+                                           kCmxFp16x3,
+                                           plan.kernel == kCmxByMma ? kCmxFp32AsFp16 : kCmxFp16,
+                                           kCmxBf16x6};
+  plan.method = methods[kind];
+  force_plan(plan);
 }
 
 #define FOR_EACH_TILING(i)                  \
@@ -38,7 +73,7 @@ static int64_t k_for(int tiling, int64_t k) {
 typedef enum { kNoSteps, kBiasRelu, kOtherSteps, kEndings } ending;
 
 // The relative error, given the weights as they are held. All but a few kinds round x.
-static const double kErrors[kKinds] = {3e-7, 3e-4, 2.5e-3, 3e-4, 1e-6, 3e-7, 4e-4};
+static const double kErrors[kKinds] = {3e-7, 3e-4, 2.5e-3, 3e-4, 1e-6, 3e-7, 4e-4, 3e-7};
 
 typedef struct {
   int64_t rows, cols, k[3];
@@ -119,15 +154,6 @@ static CuDifference difference(CuMatrix m, CuMatrix wanted) {
   return d;
 }
 
-// Two halves cannot hold this value.
-static bool splits_floats(void) {
-  CuWeights w;
-  const CuMatrix m = MATRIX(1, 1, kCuFloat, 0x1.002002p0), held = new_matrix(1, 1, kCuFloat);
-  CHECK_OK(CuWeights_Init(&w, m, kCuWeightsFloat));
-  CHECK(CuWeights_CopyToMat(held, w) == kCuOk && CuWeights_Free(&w) == kCuOk);
-  return difference(held, m).absolute != 0;
-}
-
 // A copy with -10 for -inf, 10 for inf and 20 for NaN, so that those can be compared too.
 static CuMatrix made_finite(CuMatrix m) {
   const double *values = matrix_values(m);
@@ -145,11 +171,9 @@ static void check_layer(layer_spec p) {
   run_layer(&l, wanted, in_type(l.columns, kCuDouble), in_type(l.residual, kCuDouble));
   CuGraph graph;
   CuGraphStats stats;
-  cmx_always_repack = p.kind == kPlainSplit;
   CHECK_OK(CuGraph_Begin());
   run_layer(&l, y, l.columns, l.residual);
   CHECK(CuGraph_End(&graph) == kCuOk && CuGraph_Optimize(graph) == kCuOk);
-  cmx_always_repack = false;
   CHECK(CuGraph_GetStats(graph, &stats) == kCuOk && stats.nodes == 1);
   CHECK_OK(CuGraph_Replay(graph));
   const CuMatrix first = in_type(y, kCuFloat);
@@ -158,7 +182,8 @@ static void check_layer(layer_spec p) {
   const CuDifference d = difference(got, p.masked_every > 0 ? made_finite(wanted) : wanted);
   const double change = difference(got, p.masked_every > 0 ? made_finite(first) : first).absolute;
   const double roundings = p.is_16bit ? 2 : 1;  // y's too
-  const double allowed = fmax(roundings * kErrors[p.kind], splits_floats() ? 0 : kErrors[kPlain]);
+  const double allowed =
+      fmax(roundings * kErrors[p.kind], gpu_emulates_fp32() ? 0 : kErrors[kPlain]);
   if (!(d.frobenius <= allowed && d.absolute <= 40 * allowed && change == 0)) {
     FAIL("kind %d, ending %d, %s: errors %g and %g, change %g", p.kind, p.ending, last_plan(),
          d.frobenius, d.absolute, change);
@@ -171,7 +196,7 @@ static void check_layer(layer_spec p) {
 // It does nothing for a kind that the tiling's kernel does not have.
 static void check_tiling(int tiling, layer_spec p) {
   if (!takes_kind(tiling, p.kind)) return;
-  force_plan(kTilings[tiling]);
+  force_tiling(tiling, p.kind);
   check_layer(p);
   check_that_the_plan_ran();
 }
@@ -214,10 +239,8 @@ static void try_edges(int tiling, int kind, flavour inputs) {
                  .variant = needs_vectors ? 1 : i % 4};
     if (inputs == kNonFinite) p.sizes[0] = 19, p.sizes[1] = 13;  // long double is slow with them
     choose_scalars(&p);
-    force_plan(*t);
-    cmx_always_repack = kind == kPlainSplit;
+    force_tiling(tiling, kind < 0 ? i % 4 : kind);
     trial(p, needs_vectors ? kOwnLayout : (layout_choice)random_below(kLayouts), inputs);
-    cmx_always_repack = false;
     check_that_the_plan_ran();
   }
 }
@@ -230,6 +253,8 @@ TEST(plain_products_match_at_the_edges_of_every_tiling, kOnGpu) {
   FOR_EACH_TILING(i) {
     try_edges(i, kPlain, kMixedSigns);
     try_edges(i, kPlainSplit, i % 3 == 0 ? kNonFinite : kMixedSigns);
+    try_edges(i, kPlainFull, kMixedSigns), try_edges(i, kPlainFull, kNonFinite);
+    try_edges(i, kPlainFull, (flavour)(kWideRange + i % (kHostileEnd - kWideRange)));
   }
 }
 
@@ -263,6 +288,9 @@ TEST(layers_match_in_every_tiling, kOnGpu) {
 
 TEST(layers_of_many_tiles_match, kOnGpu) {
   FOR_EACH_TILING(i) {
+    if (kTilings[i].kernel == kCmxByWgmma)
+      check_tiling(
+          i, (layer_spec){4300, 1100, {8, 150}, kPlainFull, .ending = (ending)(i % kEndings)});
     const int kind = i % 2 == 0 ? kCuWeightsFloat : kCuWeightsHalf + i % 3;
     if (kTilings[i].kernel == kCmxByWgmma)
       check_tiling(i, (layer_spec){4300, 1100, {8, 150}, kind, .ending = (ending)(i % kEndings)});
@@ -287,13 +315,14 @@ TEST(layers_of_16_bits_match, kOnGpu) {
 // Some tiles are recomputed and some are not. The old y counts, so none may be stored twice.
 TEST(tiles_with_infinities_are_recomputed_in_every_tiling, kOnGpu) {
   FOR_EACH_TILING(i) {
-    for (int kind = 0; kind < kPlain; kind++) {
+    for (int n = 0; n <= kPlain; n++) {
+      const int kind = n < kPlain ? n : kPlainFull;
       check_tiling(i, (layer_spec){300,
                                    200 + random_below(70),
                                    {70 + random_below(200), 33},
                                    kind,
                                    (ending)((i + kind) % kEndings),
-                                   .is_16bit = kind != kCuWeightsFloat && i % 2,
+                                   .is_16bit = n % kPlain != 0 && i % 2,
                                    .masked_every = 260});
     }
     if (kTilings[i].kernel == kCmxByWgmma)
@@ -334,7 +363,7 @@ static void check_float_weights(CuMatrix x, CuMatrix m, double of_sizes, double 
 }
 
 TEST(long_sums_have_a_fraction_of_floats_error, kOnGpu) {
-  if (!splits_floats()) test_skip("this GPU multiplies float weights in true float");
+  if (!gpu_emulates_fp32()) test_skip("this GPU multiplies float weights in true float");
   const CuMatrix x = normal_matrix(40, 4096), m = normal_matrix(90, 4096);
   check_float_weights(x, m, 0x1p-22, 3e-7);
   CHECK(CuMatrix_SetRandUniform(x) == kCuOk && CuMatrix_SetRandUniform(m) == kCuOk);
@@ -415,15 +444,17 @@ static void try_tile_after_tile(bool in_clusters) {
     const int others[] = {[kCmxByMma] = 1 + i % (kKinds - 1),
                           [kCmxByWgmma] = kCuWeightsHalf + i % 3,
                           [kCmxBySgemm] = kPlain};
-    const int forms = t->kernel == kCmxByWgmma ? 3 : 2;
+    const int forms = t->kernel == kCmxByWgmma ? 4 : 2;
     for (int n = 0; n < forms && in_clusters == (t->kernel == kCmxByWgmma && t->split_k > 1); n++) {
       check_tiling(i, (layer_spec){t->tile_m + 9,
-                                   40,
+                                   t->swaps ? 140 : 40,
                                    {8, k_for(i, 150)},
-                                   n == 0 ? kCuWeightsFloat : others[t->kernel],
+                                   n == 0   ? kCuWeightsFloat
+                                   : n == 3 ? kPlainFull
+                                            : others[t->kernel],
                                    .ending = (ending)((i + n) % kEndings),
                                    .is_16bit = n == 2,
-                                   .masked_every = n == 0 && i % 2 ? t->tile_m + 9 : 0});
+                                   .masked_every = n % 3 == 0 && i % 2 ? t->tile_m + 9 : 0});
     }
   }
   gpu->processors = processors;

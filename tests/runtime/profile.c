@@ -85,7 +85,9 @@ TEST(the_profile_parts_calls_by_shape, kOnEachDevice) {
   record[0] = '\0';
   CuLog_SetHandler(note_message, NULL);
   CuDevice_PrintProfileNodes();
-  CHECK(strstr(record, " GB/s  Product 2x7x5 float, in CuMatrix_AddMatMat;") != NULL);
+  CHECK(strstr(record, CuDevice_Enabled()
+                           ? " GB/s  Product 2x7x5 float, in CuMatrix_AddMatMat, by "
+                           : " GB/s  Product 2x7x5 float, in CuMatrix_AddMatMat;") != NULL);
 }
 
 TEST(the_profile_shows_fused_nodes_deferred_and_in_a_replay, kOnEachDevice) {

@@ -499,3 +499,16 @@ TEST(deferred_random_programs_survive_each_failed_allocation, kOnEachDevice) {
   }
   CuError_SetHandler(NULL, NULL);
 }
+
+// cuBLAS needs no scratch memory of ours, so it stands in when B cannot be split.
+TEST(a_float_product_runs_without_scratch_memory, kOnGpu) {
+  const CuMatrix a = normal_matrix(1500, 1500), wanted = new_matrix(1500, 1500, kCuFloat),
+                 c = new_matrix(1500, 1500, kCuFloat);
+  CHECK_OK(CuMatrix_AddMatMatEx(wanted, (CuComplex){1, 0}, a, kCuNoTrans, a, kCuTrans,
+                                (CuComplex){0, 0}, kCuMathFp32));
+  famine.until_failure = 0, famine.failures = INT32_MAX;
+  CHECK_OK(STARVED(CuMatrix_AddMatMat(c, 1, a, kCuNoTrans, a, kCuTrans, 0)));
+  CuDifference difference;
+  CHECK_OK(CuMatrix_Difference(c, wanted, &difference));
+  CHECK_NEAR(difference.frobenius, 0, 2e-6);
+}

@@ -161,9 +161,11 @@ __global__ __launch_bounds__(kMaxWarpgroups *kWarpgroupThreads, kBlocks) void at
 cudaError_t attend_16bit_by_wgmma(const Target &target, const cmx_attention_task &task,
                                   AttentionPlan plan, Partials partials) {
   TensorMaps maps;
-  CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.queries, &task.queries, int(task.heads), kWgmmaM));
-  CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.keys, &task.keys, int(task.heads), kTileKeys));
-  CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.values, &task.values, int(task.heads), kTileKeys));
+  CMX_CUDA_TRY(
+      cmx_cuda_encode_column_groups(&maps.queries, task.queries, int(task.heads), kWgmmaM));
+  CMX_CUDA_TRY(cmx_cuda_encode_column_groups(&maps.keys, task.keys, int(task.heads), kTileKeys));
+  CMX_CUDA_TRY(
+      cmx_cuda_encode_column_groups(&maps.values, task.values, int(task.heads), kTileKeys));
   const Grid grid = {blocks_for(task, plan.tile_m), plan.tile_m / kWgmmaM * kWarpgroupThreads,
                      plan.splits, false, sizeof(Shared)};
   const auto launch_as = [&](auto stored) {

@@ -3,60 +3,66 @@
 #include "cudamatrix/cuda/gemm/planner.h"
 
 // Fitted on an H100.
-#define COSTS(X)                                                                     \
-  X(HostLaunch, 3.2, HostMicroseconds)    /* queueing one kernel */                  \
-  X(HostScratch, 0.7, HostMicroseconds)   /* taking and freeing one buffer */        \
-  X(HostTensorMap, 0.3, HostMicroseconds) /* encoding one */                         \
-  X(HostCublas, 8.5, HostMicroseconds)    /* a call, with its launches */            \
-  X(HostCublasLt, 7, HostMicroseconds)    /* the same with a cached algorithm */     \
-  X(PassLatency, 3500, SmCycles)          /* any kernel that copies */               \
-  X(CopyByte, 1.3, DramBytes)             /* for each byte read or written */        \
-  X(TransposeByte, 1.5, DramBytes)                                                   \
-  X(PrepackByte, 1.3, DramBytes)                                                     \
-  X(PrepackTransposedByte, 3, DramBytes)                                             \
-  X(CublasFp32Latency, 7000, SmCycles)                                               \
-  X(CublasFp32LatencyPerK, 2.4, SmCycles) /* with few tiles, until it splits K */    \
-  X(CublasTensorLatency, 6000, SmCycles)                                             \
-  X(CublasTensorLatencyPerK, 1, SmCycles)                                            \
-  X(CublasUnalignedLatencyPerK, 5, SmCycles)                                         \
-  X(CublasSlowInt8LatencyPerK, 60, SmCycles) /* these kernels never split K */       \
-  X(CublasByte, 0.6, DramBytes)              /* what the arithmetic does not hide */ \
-  X(CublasFp32Fma, 1.3, Fp32Fmas)                                                    \
-  X(CublasTf32Fma, 3, TensorFmas)                                                    \
-  X(CublasTf32NoKMajorFma, 4.9, TensorFmas)                                          \
-  X(CublasTf32UnalignedFma, 10.7, TensorFmas)                                        \
-  X(CublasHalfFma, 1.55, TensorFmas)                                                 \
-  X(CublasHalfAligned4Fma, 4.9, TensorFmas)                                          \
-  X(CublasHalfUnalignedFma, 10.7, TensorFmas)                                        \
-  X(CublasInt8Fma, 0.76, TensorFmas) /* aligned and K-major */                       \
-  X(CublasSlowInt8Fma, 8.4, TensorFmas)                                              \
-  X(CublasInt8ToFloatFma, 1.9, Fp32Fmas)                                             \
-  X(MmaLatency, 2240, SmCycles)          /* a wave's prologue and epilogue */        \
-  X(MmaSplitKLatency, 650, SmCycles)     /* the exchange within a cluster */         \
-  X(MmaKTileLatency, 1350, SmCycles)     /* loading A from global memory */          \
-  X(MmaFp32ColumnLatency, 125, SmCycles) /* a lone warp's K-tile, per column */      \
-  X(MmaTensorColumnLatency, 9, SmCycles) /* the same for each MMA product */         \
-  X(MmaConvertA, 93, SmCycles)           /* issuing a warp's K-tile of A */          \
-  X(MmaFp32Column, 8.7, SmCycles)        /* issuing its multiplies, per column */    \
-  X(MmaTensorColumn, 0.6, SmCycles)                                                  \
-  X(MmaScalarLoadsOfA, 100, SmCycles) /* for a warp's unaligned K-tile */            \
-  X(MmaScalarLoadsOfB, 10, SmCycles)  /* for each column of such a K-tile */         \
-  X(MmaSharedByte, 0.0107, SmCycles)  /* staging B */                                \
-  X(MmaEpilogueColumn, 3.2, SmCycles) /* for a warp's 16 rows */                     \
-  X(MmaDramByte, 0.1, DramBytes)                                                     \
-  X(WgmmaLatency, 5500, SmCycles)        /* filling and draining the ring */         \
-  X(WgmmaTensorCycle, 0.8, SmCycles)     /* for each at the peak rate */             \
-  X(WgmmaThrottle, 0.45, SmCycles)       /* more if all SMs share the power */       \
-  X(WgmmaConvertTo16Bit, 650, SmCycles)  /* the part of a K-tile of A that */        \
-  X(WgmmaConvertToFp16x3, 800, SmCycles) /*   the tensor cores do not hide */        \
-  X(WgmmaL2Byte, 0.005, SmCycles)        /* if all SMs share the L2 cache */         \
-  X(WgmmaEpilogueColumn, 20, SmCycles)   /* what the next tile does not hide */      \
-  X(WgmmaLastEpilogueColumn, 4, SmCycles)                                            \
-  X(WgmmaSplitKLatency, 2000, SmCycles)                                              \
-  X(WgmmaSplitKColumn, 4, SmCycles) /* reading one block's partial sums */           \
-  X(WgmmaDramByte, 0.1, DramBytes)                                                   \
-  X(SgemmLatency, 9900, SmCycles)                                                    \
-  X(SgemmEpilogue, 7900, SmCycles) /* for a tile */                                  \
+#define COSTS(X)                                                                                 \
+  X(HostLaunch, 4.76, HostMicroseconds)     /* queueing one kernel */                            \
+  X(HostScratch, 0.172, HostMicroseconds)   /* taking and freeing one buffer */                  \
+  X(HostTensorMap, 0.429, HostMicroseconds) /* encoding one */                                   \
+  X(HostCublas, 13.3, HostMicroseconds)     /* a call, with its launches */                      \
+  X(HostCublasLt, 11.3, HostMicroseconds)   /* the same with a cached algorithm */               \
+  X(PassLatency, 3920, SmCycles)            /* any kernel that copies */                         \
+  X(CopyByte, 0.943, DramBytes)             /* for each byte read or written */                  \
+  X(TransposeByte, 1.33, DramBytes)                                                              \
+  X(PrepackByte, 1.28, DramBytes)                                                                \
+  X(PrepackTransposedByte, 3.98, DramBytes)                                                      \
+  X(SplitIntoPlanesByte, 1.12, DramBytes)                                                        \
+  X(CublasFp32Latency, 8880, SmCycles)                                                           \
+  X(CublasFp32LatencyPerK, 3.81, SmCycles) /* with few tiles, until it splits K */               \
+  X(CublasTensorLatency, 7590, SmCycles)                                                         \
+  X(CublasTensorLatencyPerK, 1.84, SmCycles)                                                     \
+  X(CublasUnalignedLatencyPerK, 4.75, SmCycles)                                                  \
+  X(CublasFp32Fma, 1.48, Fp32Fmas)                                                               \
+  X(CublasTf32Fma, 2.73, TensorFmas)                                                             \
+  X(CublasTf32NoKMajorFma, 8.86, TensorFmas)                                                     \
+  X(CublasTf32UnalignedFma, 10.5, TensorFmas)                                                    \
+  X(CublasHalfFma, 0.897, TensorFmas)                                                            \
+  X(CublasHalfAligned4Fma, 5.06, TensorFmas)                                                     \
+  X(CublasHalfUnalignedFma, 8.28, TensorFmas)                                                    \
+  X(CublasInt8Fma, 0.715, TensorFmas) /* aligned and K-major */                                  \
+  X(CublasSlowInt8K, 22.9, SmCycles)  /* for a wave of tiles: these never split K */             \
+  X(CublasInt8ToFloatK, 59.1, SmCycles)                                                          \
+  X(CublasByte, 1.21, DramBytes)            /* if the memory takes longer than the arithmetic */ \
+  X(CublasOverlappedByte, 1.05, DramBytes)  /* if it does not */                                 \
+  X(MmaLatency, 4280, SmCycles)             /* a wave's prologue and epilogue */                 \
+  X(MmaBlock, 99.5, SmCycles)               /* starting one on an SM */                          \
+  X(MmaSplitKLatency, 608, SmCycles)        /* the exchange within a cluster */                  \
+  X(MmaKTileLatency, 2430, SmCycles)        /* loading A from global memory */                   \
+  X(MmaFp32ColumnLatency, 125, SmCycles)    /* a lone warp's K-tile, per column */               \
+  X(MmaTensorColumnLatency, 7.22, SmCycles) /* the same for each MMA product */                  \
+  X(MmaConvertA, 50.1, SmCycles)            /* issuing a warp's K-tile of A */                   \
+  X(MmaConvertBColumn, 1.13, SmCycles)      /* from int8 or float, for each column */            \
+  X(MmaFp32Column, 8.45, SmCycles)          /* issuing its multiplies, per column */             \
+  X(MmaTensorColumn, 0.597, SmCycles)                                                            \
+  X(MmaScalarLoadsOfA, 66.4, SmCycles)  /* for a warp's unaligned K-tile */                      \
+  X(MmaScalarByteOfA, 0.696, DramBytes) /* those loads use the memory less well */               \
+  X(MmaScalarLoadsOfB, 33.6, SmCycles)  /* for each column of such a K-tile */                   \
+  X(MmaSharedByte, 0.00751, SmCycles)   /* staging B */                                          \
+  X(MmaEpilogueColumn, 3.15, SmCycles)  /* for a warp's 16 rows */                               \
+  X(MmaDramByte, 0.146, DramBytes)                                                               \
+  X(WgmmaLatency, 10300, SmCycles)   /* filling and draining the ring */                         \
+  X(Wgmma16BitCycle, 0.98, SmCycles) /* for each at the peak rate */                             \
+  X(WgmmaFp16x3Cycle, 0.832, SmCycles)                                                           \
+  X(WgmmaBf16x6Cycle, 0.942, SmCycles)                                                           \
+  X(WgmmaConvertTo16Bit, 304, SmCycles)  /* the part of a K-tile of A that */                    \
+  X(WgmmaConvertToFp16x3, 604, SmCycles) /*   the tensor cores do not hide */                    \
+  X(WgmmaConvertToBf16x6, 301, SmCycles)                                                         \
+  X(WgmmaL2Byte, 0.0117, SmCycles)              /* if all SMs share the L2 cache */              \
+  X(WgmmaEpilogueColumn, 15.8, SmCycles)        /* what the next tile does not hide */           \
+  X(WgmmaExposedEpilogueColumn, 12.8, SmCycles) /* more if K is too short to hide it */          \
+  X(WgmmaSecondSubtile, 2830, SmCycles)         /* the wait for the first to be stored */        \
+  X(WgmmaSplitKColumn, 2.71, SmCycles)          /* reading one block's partial sums */           \
+  X(WgmmaDramByte, 0.417, DramBytes)                                                             \
+  X(SgemmLatency, 9900, SmCycles)                                                                \
+  X(SgemmEpilogue, 7900, SmCycles) /* for a tile */                                              \
   X(SgemmKTile, 6340, SmCycles)
 
 #define ENUMERATOR(name, value, unit) k##name,
@@ -73,10 +79,14 @@ typedef struct {
   cmx_gemm_time time;
 } estimate;
 
+static double seconds_of(const estimate *e, cost which, double count) {
+  return count * cmx_gemm_costs[which].value * e->unit_seconds[cmx_gemm_costs[which].unit];
+}
+
 static void add(estimate *e, cost which, double count) {
-  const cmx_cost *c = &cmx_gemm_costs[which];
-  const double seconds = count * c->value * e->unit_seconds[c->unit];
-  *(c->unit == kCmxHostMicroseconds ? &e->time.host_seconds : &e->time.gpu_seconds) += seconds;
+  const double seconds = seconds_of(e, which, count);
+  const bool is_hosts = cmx_gemm_costs[which].unit == kCmxHostMicroseconds;
+  *(is_hosts ? &e->time.host_seconds : &e->time.gpu_seconds) += seconds;
   if (e->shares != NULL) e->shares[which] += seconds;
 }
 
@@ -110,8 +120,8 @@ static cost cublas_fma(const cmx_gemm_shape *s, bool is_repacked) {
       is_repacked ? 16 : cmx_min(s->a.alignment, cmx_min(s->b.alignment, s->c.alignment));
   if (cmx_dtype_part(s->a.type) == kCuInt8) {
     if (is_repacked) return kCublasInt8Fma;
-    if (s->c.type != kCuInt32) return kCublasInt8ToFloatFma;
-    return alignment == 16 && s->is_k_major ? kCublasInt8Fma : kCublasSlowInt8Fma;
+    if (s->c.type != kCuInt32) return kCublasInt8ToFloatK;
+    return alignment == 16 && s->is_k_major ? kCublasInt8Fma : kCublasSlowInt8K;
   }
   if (cmx_dtype_is_16bit(s->a.type) || (is_repacked && s->mode == kCuMathHalf)) {
     return alignment == 16  ? kCublasHalfFma
@@ -125,30 +135,37 @@ static cost cublas_fma(const cmx_gemm_shape *s, bool is_repacked) {
   return cmx_tf32_lacks_k_major(s) && !is_repacked ? kCublasTf32NoKMajorFma : kCublasTf32Fma;
 }
 
+// cuBLAS has kernels for matrices of a few rows. Its others have tiles of at least 32.
+static double padded(int64_t size) { return (double)cmx_round_up(size, size > 16 ? 32 : 1); }
+
 static void add_cublas(estimate *e, bool is_repacked) {
-  enum { kMinTile = 32, kMaxUnsplitK = 4096 };
+  enum { kLargeTile = 128, kMaxUnsplitK = 4096 };
   const cmx_gemm_shape *s = e->s;
   const cost fma = cublas_fma(s, is_repacked);
-  const bool in_fp32 = fma == kCublasFp32Fma;
-  const double tile_elements =
-                   (double)cmx_round_up(s->m, kMinTile) * (double)cmx_round_up(s->n, kMinTile),
-               multiple = (double)cmx_max(1, s->batch) * (cmx_dtype_is_complex(s->a.type) ? 4 : 1) /
-                          (s->routine == kCmxBlasSyrk ? 2 : 1);
+  const bool in_fp32 = fma == kCublasFp32Fma, is_unaligned = fma == kCublasTf32UnalignedFma ||
+                                                             fma == kCublasHalfAligned4Fma ||
+                                                             fma == kCublasHalfUnalignedFma;
+  const double multiple = (double)cmx_max(1, s->batch) * (cmx_dtype_is_complex(s->a.type) ? 4 : 1) /
+                          (s->routine == kCmxBlasSyrk ? 2 : 1),
+               waves = multiple *
+                       (double)(cmx_ceil_div(s->m, kLargeTile) * cmx_ceil_div(s->n, kLargeTile)) /
+                       s->gpu->processors,
+               fmas = padded(s->m) * padded(s->n) * (double)s->k * multiple,
+               bytes = dram_bytes(s) + 2 * bytes_of(s).c * (s->products - 1);
   add(e, e->p->kernel == kCmxByCublasLt ? kHostCublasLt : kHostCublas, s->products);
   add(e, in_fp32 ? kCublasFp32Latency : kCublasTensorLatency, s->products);
-  if (fma == kCublasSlowInt8Fma || fma == kCublasInt8ToFloatFma) {
-    add(e, kCublasSlowInt8LatencyPerK, (double)s->k);
-  } else {
-    const bool is_unaligned = fma == kCublasTf32UnalignedFma || fma == kCublasHalfAligned4Fma ||
-                              fma == kCublasHalfUnalignedFma;
-    add(e,
-        in_fp32        ? kCublasFp32LatencyPerK
-        : is_unaligned ? kCublasUnalignedLatencyPerK
-                       : kCublasTensorLatencyPerK,
-        (double)cmx_min(s->k, kMaxUnsplitK * s->products));
+  if (fma == kCublasSlowInt8K || fma == kCublasInt8ToFloatK) {
+    add(e, fma, ceil(waves) * (double)s->k);
+    return;
   }
-  add(e, fma, tile_elements * (double)s->k * multiple);
-  add(e, kCublasByte, dram_bytes(s) + 2 * bytes_of(s).c * (s->products - 1));
+  add(e,
+      in_fp32        ? kCublasFp32LatencyPerK
+      : is_unaligned ? kCublasUnalignedLatencyPerK
+                     : kCublasTensorLatencyPerK,
+      cmx_min(s->m, s->n) > 1 ? (double)cmx_min(s->k, (int64_t)kMaxUnsplitK * s->products) : 0);
+  const bool is_memory_bound = seconds_of(e, kCublasByte, bytes) > seconds_of(e, fma, fmas);
+  add(e, is_memory_bound ? kCublasByte : kCublasOverlappedByte, bytes);
+  if (!is_memory_bound || in_fp32) add(e, fma, fmas);
 }
 
 static void add_repacked_cublas(estimate *e) {
@@ -168,9 +185,10 @@ static void add_repacked_cublas(estimate *e) {
 
 // ---- The fused kernels ----
 
-static double waves_of(const estimate *e) {
-  return (double)cmx_gemm_waves(e->s->gpu, e->p, e->s->m, e->s->n, e->s->groups);
-}
+static double waves_of(const estimate *e) { return (double)cmx_waves_of_plan(e->s, e->p); }
+
+// A kernel of mma.sync instructions takes at least this many times their time at the peak rate.
+static const double kMmaPeakSlack = 1.4;
 
 // An SM issues the instructions of its resident blocks in turn, and their latencies overlap.
 static void add_mma(estimate *e) {
@@ -187,58 +205,90 @@ static void add_mma(estimate *e) {
                columns = p->tile_n * cmx_mma_products_of(p->method),
                warp_k_tiles = blocks * rounds * warps;
   add(e, kMmaLatency, waves), add(e, kMmaSplitKLatency, p->split_k > 1 ? waves : 0);
-  add(e, kMmaKTileLatency, waves * rounds);
+  add(e, kMmaBlock, blocks), add(e, kMmaKTileLatency, waves * rounds);
   add(e, in_fp32 ? kMmaFp32ColumnLatency : kMmaTensorColumnLatency, waves * rounds * columns);
-  add(e, kMmaConvertA, warp_k_tiles);
+  if (!in_fp32 && p->method != kCmxBf16) add(e, kMmaConvertA, warp_k_tiles);
+  if (p->method == kCmxInt8 || p->method == kCmxFp32AsFp16)
+    add(e, kMmaConvertBColumn, warp_k_tiles * columns);
   add(e, in_fp32 ? kMmaFp32Column : kMmaTensorColumn, warp_k_tiles * columns);
-  if (!s->a.is_vectorized || s->k % 4 != 0) add(e, kMmaScalarLoadsOfA, warp_k_tiles);
+  if (!s->a.is_vectorized || s->k % 4 != 0)
+    add(e, kMmaScalarLoadsOfA, warp_k_tiles), add(e, kMmaScalarByteOfA, bytes_of(s).a);
   if (!s->b.is_vectorized && cmx_reads_floats(p->method))
     add(e, kMmaScalarLoadsOfB, blocks * rounds * p->slices * p->tile_n);
   add(e, kMmaSharedByte, blocks * rounds * memory.stage);
   add(e, kMmaEpilogueColumn, blocks * warps * p->tile_n);
   add(e, kMmaDramByte, dram_bytes(s));
+  // Other GPUs' tensor cores may be slower than the rate at which an H100 issues instructions.
+  const double tensor_seconds = in_fp32 ? 0
+                                        : warp_k_tiles * columns * kCmxWarpRows * kCmxTileK *
+                                              s->gpu->processors * e->unit_seconds[kCmxTensorFmas];
+  e->time.gpu_seconds = fmax(e->time.gpu_seconds, kMmaPeakSlack * tensor_seconds);
+}
+
+// The main loop of the next tile hides a tile's epilogue if it has this much work for each column.
+enum { kCyclesToHideAColumn = 48 };
+
+static cost conversion_for(cmx_gemm_method m) {
+  return m == kCmxBf16x6   ? kWgmmaConvertToBf16x6
+         : m == kCmxFp16x3 ? kWgmmaConvertToFp16x3
+                           : kWgmmaConvertTo16Bit;
 }
 
 // At the peak rate, a tile of 128 rows takes one cycle for each column and each 16 of K.
 static void add_wgmma(estimate *e) {
   const cmx_gemm_shape *s = e->s;
   const cmx_gemm_plan *p = e->p;
+  const bool is_bf16x6 = p->method == kCmxBf16x6;
   const double waves = waves_of(e),
-               k_tiles = waves * (double)cmx_ceil_div(s->wgmma_k_tiles, p->split_k),
-               busy_share = (double)cmx_gemm_tiles(p, s->m, s->n, s->groups) * p->split_k / waves /
-                            s->gpu->processors,
-               tensor_cycles =
-                   k_tiles * cmx_mma_products_of(p->method) * p->tile_n * kCmxTileK / 16,
+               k_tiles = waves * (double)cmx_ceil_div(
+                                     is_bf16x6 ? s->short_k_tiles : s->wgmma_k_tiles, p->split_k),
+               k = k_tiles * cmx_wgmma_tile_k(p->method),
+               busy_share =
+                   (double)cmx_tiles_of_plan(s, p) * p->split_k / waves / s->gpu->processors,
+               tensor_cycles = k / 16 * cmx_mma_products_of(p->method) * p->tile_n,
                bytes_per_k = (double)(p->tile_m * cmx_dtype_size(s->a.type)) +
                              p->tile_n * 2.0 * cmx_planes_of(p->method);
   add(e, kHostTensorMap, 2 * s->products), add(e, kWgmmaLatency, 1);
-  add(e, kWgmmaTensorCycle, tensor_cycles), add(e, kWgmmaThrottle, tensor_cycles * busy_share);
-  if (!cmx_a_needs_no_conversion(p->method, s->a.type))
-    add(e, p->method == kCmxFp16x3 ? kWgmmaConvertToFp16x3 : kWgmmaConvertTo16Bit, k_tiles);
-  add(e, kWgmmaL2Byte, k_tiles * kCmxTileK * bytes_per_k * busy_share);
+  add(e,
+      is_bf16x6                 ? kWgmmaBf16x6Cycle
+      : p->method == kCmxFp16x3 ? kWgmmaFp16x3Cycle
+                                : kWgmma16BitCycle,
+      tensor_cycles);
+  if (!cmx_a_needs_no_conversion(p->method, s->a.type)) add(e, conversion_for(p->method), k_tiles);
+  add(e, kWgmmaL2Byte, k * bytes_per_k * busy_share);
   // The epilogue's lanes span 128 columns, whether or not the tile has so many.
-  add(e, kWgmmaEpilogueColumn, waves * (double)cmx_round_up(p->tile_n, 128));
-  add(e, kWgmmaLastEpilogueColumn, p->tile_n);
-  if (p->split_k > 1)
-    add(e, kWgmmaSplitKLatency, waves), add(e, kWgmmaSplitKColumn, waves * p->tile_n * p->split_k);
+  const double columns = waves * (double)(p->swaps ? p->tile_n : cmx_round_up(p->tile_n, 128)),
+               cycles_per_column = tensor_cycles / waves / p->tile_n;
+  add(e, kWgmmaEpilogueColumn, columns);
+  add(e, kWgmmaExposedEpilogueColumn,
+      columns * fmax(0, 1 - cycles_per_column / kCyclesToHideAColumn));
+  add(e, kWgmmaSecondSubtile, p->tile_n > 128 ? waves : 0);
+  if (p->split_k > 1) add(e, kWgmmaSplitKColumn, waves * p->tile_n * p->split_k);
   add(e, kWgmmaDramByte, dram_bytes(s));
 }
 
 static void add_sgemm(estimate *e) {
   add(e, kSgemmLatency, 1), add(e, kSgemmEpilogue, waves_of(e));
-  add(e, kSgemmKTile, waves_of(e) * e->s->sgemm_k_tiles);
+  add(e, kSgemmKTile, waves_of(e) * e->s->short_k_tiles);
 }
 
 static void add_fused_kernel(estimate *e, void (*add_kernel)(estimate *)) {
   const cmx_gemm_shape *s = e->s;
   const operand_bytes bytes = bytes_of(s);
-  const double packed =
-      bytes.b / (double)cmx_dtype_size(s->b.type) * 2 * cmx_planes_of(e->p->method);
-  if (e->p->repacks_a)
-    add_passes(e, s->products, s->a.is_transposed ? kTransposeByte : kCopyByte, 2 * bytes.a);
-  if (e->p->repacks_b)
-    add_passes(e, s->products, s->b.is_transposed ? kPrepackByte : kPrepackTransposedByte,
-               bytes.b + packed);
+  const cmx_gemm_plan *p = e->p;
+  const cmx_operand_shape *loaded = p->swaps ? &s->b : &s->a, *packed = p->swaps ? &s->a : &s->b;
+  const double loaded_bytes = p->swaps ? bytes.b : bytes.a,
+               packed_bytes = p->swaps ? bytes.a : bytes.b,
+               growth = 2.0 * cmx_planes_of(p->method) / (double)cmx_dtype_size(packed->type);
+  if (p->swaps ? p->repacks_b : p->repacks_a)
+    add_passes(e, s->products, loaded->is_transposed != p->swaps ? kTransposeByte : kCopyByte,
+               2 * loaded_bytes);
+  if (p->swaps || p->repacks_b)
+    add_passes(e, s->products,
+               p->method == kCmxBf16x6 ? kSplitIntoPlanesByte
+               : s->b.is_transposed    ? kPrepackByte
+                                       : kPrepackTransposedByte,
+               (1 + growth) * packed_bytes);
   add(e, kHostLaunch, 1);
   add_kernel(e);
 }

@@ -11,22 +11,31 @@
 
 CMX_BEGIN_C
 
-enum { kCmxTileK = 64 };
+// The planes of BF16x6 come in shorter K-tiles: see bf16x6.cuh.
+enum { kCmxTileK = 64, kCmxPlaneK = 32 };
 
 // ---- Methods ----
 
 CMX_SHARED bool cmx_reads_floats(cmx_gemm_method m) { return m >= kCmxFp32; }
 
-// B has a plane for each part of a split value: all the high halves, and then all the low ones.
-CMX_SHARED int cmx_planes_of(cmx_gemm_method m) { return m == kCmxFp16x3 ? 2 : 1; }
-CMX_SHARED int cmx_mma_products_of(cmx_gemm_method m) { return m == kCmxFp16x3 ? 3 : 1; }
+// A split B has a plane for each part of its values, the most significant first.
+CMX_SHARED int cmx_planes_of(cmx_gemm_method m) {
+  return m == kCmxBf16x6 ? 3 : m == kCmxFp16x3 ? 2 : 1;
+}
+CMX_SHARED int cmx_mma_products_of(cmx_gemm_method m) {
+  return cmx_planes_of(m) * (cmx_planes_of(m) + 1) / 2;
+}
+
+// Then B is weights, with a scale for each row.
+CMX_SHARED bool cmx_has_scales(cmx_gemm_method m) { return m < kCmxBf16x6; }
+
 CMX_SHARED int cmx_element_bytes_of(cmx_gemm_method m) {
   return cmx_reads_floats(m) ? 4 : m == kCmxInt8 ? 1 : 2;
 }
 
 // int8 weights will have been widened to half.
 CMX_SHARED bool cmx_a_needs_no_conversion(cmx_gemm_method m, CuDtype a) {
-  return m == kCmxBf16 ? a == kCuBFloat16 : m != kCmxFp16x3 && a == kCuHalf;
+  return m == kCmxBf16 ? a == kCuBFloat16 : cmx_planes_of(m) == 1 && a == kCuHalf;
 }
 
 // Only the data-centre GPUs are enough faster in 16 bits than in FP32 to afford several products.
@@ -69,6 +78,9 @@ static inline cmx_operand_b cmx_operand_b_of(const cmx_view *b, cmx_gemm_method 
 typedef struct {
   cmx_view a;
   cmx_operand_b b;
+  // BF16x6 multiplies by these, and `b` is the floats, for the fallback. In a swapped plan they are
+  // the planes of A. Each plane holds all the members of a batch, in turn.
+  cmx_operand_b planes;
   int k, k_tiles;
   bool a_is_aligned;  // as cmx_has_aligned_rows
   bool b_is_aligned;  // as cmx_has_whole_vectors
@@ -80,22 +92,30 @@ typedef struct {
   bool b_is_constant;  // so it may be loaded while the previous kernel still runs
   cmx_taps taps;
   int channels, group_n;  // the columns of A and of the result in one group of a convolution
+  bool is_symmetric;      // then only the lower triangle is needed
+  // A strided batch has this many members, and else it is 1. Each member's operands are so many
+  // elements after the last one's, and its result so many rows and columns.
+  int members, c_row_step, c_col_step;
+  int64_t a_step, b_step;
   cmx_product of[kCmxMaxProducts];
 } cmx_fused_gemm;
 
+// BF16x6 by wgmma leaves out the tiles above the diagonal of a symmetric result, if they are
+// square.
+static inline bool cmx_skips_upper_tiles(const cmx_gemm_plan *p, bool is_symmetric) {
+  return is_symmetric && p->kernel == kCmxByWgmma && p->method == kCmxBf16x6 &&
+         p->tile_m == p->tile_n && !p->swaps;
+}
+
 // No tile spans two groups of a convolution.
 static inline int64_t cmx_gemm_tiles(const cmx_gemm_plan *p, int64_t m, int64_t n, int64_t groups) {
+  if (p->swaps) return cmx_ceil_div(n, p->tile_m) * cmx_ceil_div(m, p->tile_n);
   return cmx_ceil_div(m, p->tile_m) * cmx_ceil_div(n / groups, p->tile_n) * groups;
 }
 
 // How many clusters of that size run at once, if each block takes a whole SM.
 static inline int64_t cmx_resident_clusters(const cmx_cuda_gpu *gpu, int size) {
   return cmx_max(1, cmx_min(gpu->processors / size, size > 1 ? gpu->clusters[size] : INT32_MAX));
-}
-
-static inline int64_t cmx_gemm_waves(const cmx_cuda_gpu *gpu, const cmx_gemm_plan *p, int64_t m,
-                                     int64_t n, int64_t groups) {
-  return cmx_ceil_div(cmx_gemm_tiles(p, m, n, groups), cmx_resident_clusters(gpu, p->split_k));
 }
 
 // ---- The kernels. `task` gives the result, alpha, beta and the steps. ----
@@ -135,12 +155,19 @@ static inline cmx_mma_memory cmx_mma_memory_for(const cmx_gemm_plan *p, int k_ti
 cmx_gemm_launcher cmx_cuda_gemm_by_sgemm;
 enum { kCmxSgemmTile = 128, kCmxSgemmTileK = 32, kCmxSgemmBytes = 108 << 10 };
 
-// wgmma.cu is for compute capability 9.0. A is aligned, and B is prepacked in 16-bit planes.
+// wgmma.cu is for compute capability 9.0. B is prepacked in 16-bit planes, and TMA loads A: its
+// rows are aligned, or if it is float and split, its columns may be.
 cmx_gemm_launcher cmx_cuda_gemm_by_wgmma;
 enum { kCmxWgmmaTileM = 128, kCmxMaxKTilesPerBlock = 1000000000 };
 
+// Three planes of B leave no shared memory for longer K-tiles.
+CMX_SHARED int cmx_wgmma_tile_k(cmx_gemm_method m) {
+  return m == kCmxBf16x6 ? kCmxPlaneK : kCmxTileK;
+}
+
 // FP16x3 has too few registers for the widest tile.
 static inline bool cmx_wgmma_has_tile(cmx_gemm_method m, int tile_n) {
+  if (m == kCmxBf16x6) return tile_n % 32 == 0 && tile_n >= 64 && tile_n != 224;
   return !cmx_reads_floats(m) &&
          (tile_n == 80 || tile_n == 128 || tile_n == 160 || (tile_n == 256 && m != kCmxFp16x3));
 }
@@ -153,5 +180,11 @@ static inline int cmx_wgmma_k_tiles_of_taps(int taps, int channels) {
 // prepack.cu: copies int8 weights to half ones, exactly.
 cudaError_t cmx_cuda_widen_weights(const cmx_cuda_target *target, const cmx_view *to,
                                    const cmx_view *from);
+
+// prepack.cu: writes the three bfloat16 planes of `members` float matrices like `from`, which are
+// `step` elements apart. Their rows are padded with zeros to whole panels, and their columns to
+// whole K-tiles.
+cudaError_t cmx_cuda_split_into_planes(const cmx_cuda_target *target, const cmx_operand_b *to,
+                                       const cmx_view *from, int members, int64_t step);
 
 CMX_END_C

@@ -78,7 +78,7 @@ static void follow(cmx_route *route, const cmx_gemm_shape *shape, const cmx_gemm
     case kCmxByStacking: multiply_stacked(route, task); break;
     case kCmxByUnfusing:
     case kCmxByUnbatching: multiply_in_turn(route, task, first); break;
-    default: cmx_route_fused_kernel(route, plan, task); return;
+    default: cmx_route_fused_kernel(route, plan, task, first); return;
   }
   if (task->steps > 0 && cmx_route_runs(route))
     cmx_route_launched(route, cmx_cuda_steps(route->target, task));
@@ -126,9 +126,32 @@ static CuStatus start(cmx_route route, const cmx_fused_task *task, const cmx_gem
   return run(&route, task, first, forced->kernel != kCmxNoKernel ? forced : NULL);
 }
 
+// Gives the step between a list's matrices, and says whether that is the same all along.
+static bool find_step(cmx_members *members, int64_t count, int64_t element_bytes) {
+  const CuMatrix *list = members->list;
+  const intptr_t bytes = (intptr_t)list[count > 1].data - (intptr_t)list[0].data;
+  *members = (cmx_members){NULL, bytes / element_bytes};
+  for (int64_t i = 1; i < count; i++) {
+    if ((intptr_t)list[i].data - (intptr_t)list[i - 1].data != bytes) return false;
+  }
+  return bytes >= 0 && bytes % element_bytes == 0;
+}
+
+// A list of evenly spaced matrices is quicker as a strided batch.
+static bool make_strided(cmx_batch *batch, const cmx_gemm_task *t) {
+  *batch = *t->batch;
+  return batch->out.list != NULL &&
+         find_step(&batch->out, batch->count, cmx_dtype_size(t->out.dtype)) &&
+         find_step(&batch->a, batch->count, cmx_dtype_size(t->a.dtype)) &&
+         find_step(&batch->b, batch->count, cmx_dtype_size(t->b.dtype));
+}
+
 CuStatus cmx_cuda_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *task) {
+  cmx_gemm_task first = *task;
+  cmx_batch strided;
+  if (task->batch != NULL && make_strided(&strided, task)) first.batch = &strided;
   const cmx_fused_task alone = cmx_fused_alone(task);
-  return start((cmx_route){.queue = queue, .target = target}, &alone, task);
+  return start((cmx_route){.queue = queue, .target = target}, &alone, &first);
 }
 
 CuStatus cmx_cuda_fused(cmx_queue queue, const cmx_cuda_target *target,

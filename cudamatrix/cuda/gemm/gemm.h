@@ -5,8 +5,8 @@
 #include "cudamatrix/cuda/vendor/route.h"
 
 // fused-gemm.c: repacks the operands as the plan says, and launches its kernel.
-void cmx_route_fused_kernel(cmx_route *route, const cmx_gemm_plan *plan,
-                            const cmx_fused_task *task);
+void cmx_route_fused_kernel(cmx_route *route, const cmx_gemm_plan *plan, const cmx_fused_task *task,
+                            const cmx_gemm_task *first);
 
 // cublas-routes.c: kCmxByAlignedCublas, kCmxByInt8Cublas and kCmxByWidenedCublas.
 void cmx_route_aligned(cmx_route *route, const cmx_gemm_shape *shape, const cmx_gemm_plan *plan,

@@ -4,6 +4,7 @@
 // and B from shared memory. The order of K is free, so a lane takes four neighbours of both
 // operands. Where tiles are few, the slices of a block (sliced-K) and the blocks of a cluster
 // (split-K) take the K-tiles in turn, and their partial sums are added in a fixed order.
+#include "cudamatrix/cuda/gemm/bf16x6.cuh"
 #include "cudamatrix/cuda/gemm/recompute.cuh"
 #include "cudamatrix/cuda/ptx/cluster.cuh"
 
@@ -123,32 +124,36 @@ template <cmx_gemm_method kMethod, int kTileN>
 __device__ void stage_b(StagedB<kMethod, kTileN> to, const cmx_fused_gemm &gemm, Cursor cursor,
                         int left) {
   const cmx_product &p = gemm.of[cursor.product];
+  const cmx_operand_b &b = kMethod == kCmxBf16x6 ? p.planes : p.b;
   const int size = cmx_element_bytes_of(kMethod);  // which is also the packs in a K-step
   const unsigned thread = threadIdx.y * kWarp + threadIdx.x, threads = blockDim.y * kWarp;
   const int length = min(kCmxTileK, p.k - cursor.k_tile * kCmxTileK);
-  const char *from = p.b.data + cursor.k_tile * kCmxTileK * p.b.k_stride;
-  const auto row_of = [&](int n) { return min(left + n, gemm.n - 1) * p.b.n_stride; };
+  const char *from = b.data + cursor.k_tile * kCmxTileK * b.k_stride;
+  const auto row_of = [&](int n) { return min(left + n, gemm.n - 1) * b.n_stride; };
   if (p.b_is_aligned || !cmx_reads_floats(kMethod)) {
     const int pack = thread % (kKSteps * size), bytes = length * size - 16 * pack;
     if (bytes > 0) from += 16 * pack;
 #pragma unroll 2
     for (int n = thread / (kKSteps * size); n < kTileN; n += threads / (kKSteps * size)) {
-      for (int plane = 0; plane < cmx_planes_of(kMethod); plane++) {
+      const char *first = kMethod == kCmxBf16x6
+                              ? in_planes(b, min(left + n, gemm.n - 1),
+                                          cursor.k_tile * kCmxTileK + (bytes > 0 ? 8 * pack : 0))
+                              : from + row_of(n);
+      for (int plane = 0; plane < cmx_planes_of(kMethod); plane++)
         cp_async<16>(to.at(plane, pack / size, n) + pack % size * 16,
-                     from + row_of(n) + plane * p.b.plane_stride, bytes);
-      }
+                     first + plane * b.plane_stride, bytes);
     }
   } else {  // a warp takes 8 of N by 4 of K, which uses whole sectors in either transposition
 #pragma unroll 2
     for (unsigned i = thread; i < kTileN * kCmxTileK; i += threads) {
       const int n = i / 4 % kTileN, k = i / (4 * kTileN) * 4 + i % 4;
       cp_async<4>(to.at(0, k / kMmaK, n) + k % kMmaK * 4,
-                  from + row_of(n) + min(k, length - 1) * p.b.k_stride, 4 * (length - k));
+                  from + row_of(n) + min(k, length - 1) * b.k_stride, 4 * (length - k));
     }
   }
-  if (!cmx_reads_floats(kMethod) && thread < kTileN / 4) {
+  if (cmx_has_scales(kMethod) && thread < kTileN / 4) {
     const int n = left + 4 * thread;
-    cp_async<16>(to.scales() + 16 * thread, p.b.scales + (n < gemm.n ? n : 0), 16);
+    cp_async<16>(to.scales() + 16 * thread, b.scales + (n < gemm.n ? n : 0), 16);
   }
 }
 
@@ -196,6 +201,37 @@ __device__ void add_on_tensor_cores(Accumulator (&totals)[kTileN / 8], FloatFrag
   }
 }
 
+// Two N-steps at a time, so that an MMA need not wait for the one before it.
+template <int kTileN>
+__device__ void add_by_bf16x6(Accumulator (&totals)[kTileN / 8], const FloatFragments &floats,
+                              StagedB<kCmxBf16x6, kTileN> b, Lane lane) {
+  SplitFragment a[kKSteps];
+#pragma unroll
+  for (int i = 0; i < 4 * kKSteps; i++) {
+    const float *pair = floats.at[i % 2][i / 4].at + i % 4 / 2 * 2;
+    a[i / 4].set(i % 4, pair[0], pair[1]);
+  }
+#pragma unroll
+  for (int first = 0; first < kTileN / 8; first += 2) {
+    Accumulator sums[2] = {};
+#pragma unroll
+    for (int plane = kFloatPlanes - 1; plane >= 0; plane--) {
+      uint2 of_b[kKSteps][2];
+#pragma unroll
+      for (int i = 0; i < 2 * kKSteps; i++)
+        of_b[i / 2][i % 2] = b.template four<uint2>(plane, i / 2, first + i % 2, lane.row, lane);
+#pragma unroll
+      for (int of_a = kFloatPlanes - 1 - plane; of_a >= 0; of_a--) {
+#pragma unroll
+        for (int i = 0; i < 2 * kKSteps; i++)
+          mma_m16n8k16<true>(sums[i % 2], a[i / 2].planes[of_a], of_b[i / 2][i % 2]);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 8; i++) totals[first + i / 4][i % 4] += sums[i / 4][i % 4];
+  }
+}
+
 // A lane sums its own part of K for all eight columns of an N-step. It takes its own two columns
 // first, and the rest in an order that lets the four lanes swap sums without selecting registers.
 // Unrolled, the N-steps would miss the instruction cache, so the totals are rotated instead.
@@ -234,6 +270,7 @@ template <cmx_gemm_method kMethod, int kTileN, bool kMayConvolve>
 __device__ void multiply_tile(const cmx_fused_gemm &gemm, char *shared,
                               const cmx_mma_memory &memory, int top, int left, int group) {
   const int warp_top = kCmxWarpRows * warp_uniform(threadIdx.y), slice = warp_uniform(threadIdx.z);
+  constexpr bool kIsPlain = kMethod == kCmxFp32AsFp16 || kMethod == kCmxBf16x6;  // never weights
   const int k_tiles_per_round = gridDim.y * blockDim.z;
   const Lane lane(kMethod, threadIdx.x);
   const auto stage_of = [&](int round) {
@@ -254,18 +291,19 @@ __device__ void multiply_tile(const cmx_fused_gemm &gemm, char *shared,
     const int k_tile = has_work ? now.k_tile : p.k_tiles;  // past the end, where nothing is read
     const auto load = [&](auto stored) {
       using T = decltype(stored);
-      return kMayConvolve && gemm.taps.count > 0 && kMethod != kCmxFp32AsFp16
+      return kMayConvolve && gemm.taps.count > 0 && !kIsPlain
                  ? load_im2col<T>(gemm, k_tile, top + warp_top, group, lane, round == 0)
                  : load_a<T>(p, k_tile, top + warp_top, gemm.m, lane, round == 0);
     };
-    FloatFragments a =
-        p.a.dtype == kCuFloat || kMethod == kCmxFp32AsFp16 ? load(float{}) : load(uint16_t{});
+    FloatFragments a = p.a.dtype == kCuFloat || kIsPlain ? load(float{}) : load(uint16_t{});
     cp_async_wait();
     __syncthreads();
     if (next.product < gemm.products) stage_b(stage_of(round + 1), gemm, next, left);
     if (!has_work) continue;
     if constexpr (kMethod == kCmxFp32) {
       add_in_fp32(totals, a, stage_of(round), lane, p.k - k_tile * kCmxTileK);
+    } else if constexpr (kMethod == kCmxBf16x6) {
+      add_by_bf16x6(totals, a, stage_of(round), lane);
     } else {
       add_on_tensor_cores(totals, a, stage_of(round), lane);
     }
@@ -333,7 +371,9 @@ __device__ bool reduce_and_store(const cmx_fused_gemm &gemm, const Epilogue &epi
     cluster_await_messages();
   }
   const auto whole_sum = [&](unsigned i) {
-    return split_k > 1 ? sum_of(inbox + i, split_k, share) : sum_of_slices(i);
+    Pack<float> sum = split_k > 1 ? sum_of(inbox + i, split_k, share) : sum_of_slices(i);
+    for (float &x : sum.at) x *= gemm.method == kCmxBf16x6 ? kProductUnlift : 1;
+    return sum;
   };
   Pack<float> values[] = {whole_sum(thread & (share - 1))};
   if (gemm.method != kCmxFp32 && isnan(values[0].at[0])) return false;
@@ -370,6 +410,7 @@ __global__ __launch_bounds__(kCmxMaxWarps *kWarp,
     MULTIPLY(kCmxFp16);
     MULTIPLY(kCmxBf16);
     MULTIPLY(kCmxInt8);
+    MULTIPLY(kCmxBf16x6);
     MULTIPLY(kCmxFp32);
     MULTIPLY(kCmxFp32AsFp16);
 #undef MULTIPLY

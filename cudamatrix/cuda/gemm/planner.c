@@ -28,6 +28,8 @@ static bool may_use_method(const shape *s, cmx_gemm_method method) {
     case kCmxFp32AsFp16:
     case kCmxFp16: return s->mode == kCuMathHalf;
     case kCmxFp16x3: return s->mode == kCuMathSplit && cmx_emulates_fp32(s->gpu);
+    // With a shorter K its error could pass the bound for FP32 arithmetic.
+    case kCmxBf16x6: return s->mode != kCuMathFp32 && cmx_emulates_fp32(s->gpu) && s->k >= 8;
     default: return false;
   }
 }
@@ -55,13 +57,17 @@ static bool convolves_directly(const shape *s) {
 }
 
 static bool is_possible(const shape *s, const plan *p) {
-  if (s->gpu->architecture < 80 || s->k_tiles == 0 || s->batch > 0 || convolves_directly(s) ||
+  if (s->gpu->architecture < 80 || s->k_tiles == 0 || convolves_directly(s) ||
       p->split_k > max_split_k(s) || !may_use_method(s, p->method))
     return false;
+  const bool is_wgmma_bf16x6 = p->kernel == kCmxByWgmma && p->method == kCmxBf16x6;
+  if ((p->swaps || s->batch > 0) && !is_wgmma_bf16x6) return false;
+  // The operand that TMA loads is not copied for a batch.
+  if (s->batch > 0 && !(s->is_strided && (p->swaps ? s->b : s->a).suits_tma)) return false;
   switch (p->kernel) {
     case kCmxByWgmma:
       return has_wgmma(s) && cmx_wgmma_has_tile(p->method, p->tile_n) &&
-             cmx_gemm_waves(s->gpu, p, s->m, s->n, s->groups) * s->wgmma_k_tiles <=
+             cmx_waves_of_plan(s, p) * cmx_max(s->wgmma_k_tiles, s->short_k_tiles) <=
                  kCmxMaxKTilesPerBlock;
     case kCmxBySgemm:
       return p->method == kCmxFp32 && !s->is_convolution && s->a.type == kCuFloat &&
@@ -84,11 +90,17 @@ static void offer(const listing *l, plan p) {
 
 static void offer_fused_kernel(const listing *l, plan p) {
   const bool is_wgmma = p.kernel == kCmxByWgmma;
-  p.repacks_a = is_wgmma && !l->s->a.is_vectorized;
-  p.repacks_b = l->s->has_weights && p.method == cmx_method_of_weights(l->s->gpu, l->s->b.type)
-                    ? is_wgmma && p.method == kCmxInt8
-                    : !cmx_reads_floats(p.method);
-  if (is_possible(l->s, &p)) offer(l, p);
+  const shape *s = l->s;
+  const bool takes_m_major = cmx_planes_of(p.method) > 1 && !s->is_convolution;
+  p.repacks_a = p.swaps || (is_wgmma && !s->a.is_vectorized && !(takes_m_major && s->a.suits_tma));
+  if (p.swaps) {
+    p.repacks_b = !s->b.suits_tma;
+  } else if (s->has_weights && p.method == cmx_method_of_weights(s->gpu, s->b.type)) {
+    p.repacks_b = is_wgmma && p.method == kCmxInt8;
+  } else {
+    p.repacks_b = !cmx_reads_floats(p.method);
+  }
+  if (is_possible(s, &p)) offer(l, p);
 }
 
 // For each size of block, mma.cu takes the fewest slices that need the fewest rounds.
@@ -112,9 +124,11 @@ static void list_fused_kernels(const listing *l, cmx_gemm_method method) {
   offer_fused_kernel(l, (plan){kCmxBySgemm, kCmxSgemmTile, kCmxSgemmTile, 1, 1, .method = method});
   for (int split = 1; split <= max_split_k(l->s) && split <= l->s->k_tiles; split++) {
     for (int tile_n = 16; tile_n <= 256; tile_n += 16) {
-      if (cmx_wgmma_has_tile(method, tile_n))
-        offer_fused_kernel(l,
-                           (plan){kCmxByWgmma, kCmxWgmmaTileM, tile_n, 1, split, .method = method});
+      if (!cmx_wgmma_has_tile(method, tile_n)) continue;
+      plan p = {kCmxByWgmma, kCmxWgmmaTileM, tile_n, 1, split, .method = method};
+      offer_fused_kernel(l, p);
+      p.swaps = true;
+      if (method == kCmxBf16x6) offer_fused_kernel(l, p);
     }
     if ((split & (split - 1)) == 0)
       list_mma_plans(l, (plan){kCmxByMma, .split_k = split, .method = method});
@@ -195,7 +209,7 @@ void cmx_list_gemm_plans(const shape *s, cmx_plan_visitor *visit, void *context)
               : list_cublas_plans(&l);
   // With nothing to fuse, the kernels that read plain floats are known to gain only on an H100.
   const bool floats_may_gain = is_fused(s) || (s->capability == 90 && s->m > 1);
-  for (cmx_gemm_method m = kCmxFp16x3; m < kCmxGemmMethodCount && s->routine == kCmxBlasGemm; m++) {
+  for (cmx_gemm_method m = kCmxFp16x3; m < kCmxGemmMethodCount && s->routine != kCmxBlasGemv; m++) {
     if (may_use_method(s, m) && (floats_may_gain || !cmx_reads_floats(m)))
       list_fused_kernels(&l, m);
   }
@@ -216,7 +230,7 @@ static void keep_quickest(void *context, const shape *s, const plan *p) {
   const cmx_gemm_time time = cmx_estimate_gemm(s, p, NULL);
   double seconds = fmax(time.host_seconds, time.gpu_seconds);
   if (p->kernel == kCmxByCublas || p->kernel == kCmxByCublasLt) seconds *= kShareOfCublas;
-  if (cmx_always_repack && !p->repacks_b) seconds += 1;
+  if (cmx_always_repack && !p->repacks_b && !p->swaps) seconds += 1;
   if (seconds < c->seconds || (seconds == c->seconds && time.gpu_seconds < c->gpu_seconds))
     *c = (choice){*p, seconds, time.gpu_seconds, c->only};
 }

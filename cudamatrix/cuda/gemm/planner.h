@@ -13,6 +13,7 @@ typedef struct {
   int alignment;       // in bytes, up to 16, of both ends of each row as it is stored
   bool is_transposed;  // as the BLAS would say it
   bool is_vectorized;  // our kernels can load it along K, 16 bytes at a time
+  bool suits_tma;      // TMA can load it in float, whether it is contiguous along K or across K
 } cmx_operand_shape;
 
 typedef struct {
@@ -22,13 +23,16 @@ typedef struct {
   int64_t batch;       // 0 if this is not a batch
   int capability;      // the GPU's
   int products, groups;
-  int k_tiles, wgmma_k_tiles, sgemm_k_tiles;  // each is 0 if that kernel cannot take the operands
+  // K-tiles of 64 and of 32, and those of 64 in wgmma.cu. 0 means that the kernels that have them
+  // cannot take the operands.
+  int k_tiles, short_k_tiles, wgmma_k_tiles;
   cmx_operand_shape a, b, c;
   CuMathMode mode;
   cmx_blas_routine routine;
   unsigned excluded;  // a bit for each cmx_gemm_kernel that must not be used
   bool hopper;        // as in cmx_cuda_target
   bool has_steps, reads_c, scales_c, has_weights, is_convolution;
+  bool is_strided;      // a batch whose members wgmma.cu can find
   bool is_k_major;      // both operands are contiguous along K
   bool suits_cublas;    // cuBLAS can take the operands as they are
   bool suits_stacking;  // see cmx_span_of_shifts
@@ -48,6 +52,18 @@ enum { kCmxMaxInt8K = 1 << 15 };
 // On Hopper, cuBLAS is slow in TF32 if neither operand is contiguous along K.
 static inline bool cmx_tf32_lacks_k_major(const cmx_gemm_shape *s) {
   return s->mode == kCuMathTf32 && s->capability == 90 && s->a.is_transposed && !s->b.is_transposed;
+}
+
+// How many tiles the plan has, and how many of them each block or cluster takes in turn.
+static inline int64_t cmx_tiles_of_plan(const cmx_gemm_shape *s, const cmx_gemm_plan *p) {
+  const int64_t tiles = cmx_gemm_tiles(p, s->m, s->n, s->groups) * cmx_max(1, s->batch);
+  return cmx_skips_upper_tiles(p, s->routine == kCmxBlasSyrk)
+             ? (tiles + cmx_ceil_div(s->m, p->tile_m)) / 2
+             : tiles;
+}
+
+static inline int64_t cmx_waves_of_plan(const cmx_gemm_shape *s, const cmx_gemm_plan *p) {
+  return cmx_ceil_div(cmx_tiles_of_plan(s, p), cmx_resident_clusters(s->gpu, p->split_k));
 }
 
 // ---- costs.c ----

@@ -1,5 +1,6 @@
 // Prepacks a matrix as weights, or reads weights back. A plain product in split or half mode may
 // prepack its operand B on each call.
+#include "cudamatrix/cuda/gemm/bf16x6.cuh"
 #include "cudamatrix/cuda/gemm/operands.cuh"
 
 namespace cmx {
@@ -141,6 +142,29 @@ cudaError_t prepack_floats(const Target &target, const cmx_view &w, cmx_gemm_met
                 Source{Operand<float>(m), m.rows, m.cols}, is_transposed);
 }
 
+// A thread takes one run. A warp reads and writes whole sectors, whether or not the matrix is
+// transposed.
+__global__ void split_into_planes(cmx_operand_b to, Source from, int64_t step, unsigned across,
+                                  unsigned down) {
+  const unsigned member = blockIdx.x / across / down;
+  const int64_t k = (int64_t(blockIdx.x % across) * blockDim.x + threadIdx.x) * kRun,
+                row = int64_t(blockIdx.x / across % down) * blockDim.y + threadIdx.y,
+                rows = cmx_round_up(from.rows, kCmxPanel);
+  from.m.data += member * step;
+  grid_dependency_wait();
+  if (row >= rows || k >= cmx_round_up(from.cols, kCmxPlaneK)) return;
+  const Run run = from.load(row, k);
+  Pack<unsigned> planes[kFloatPlanes];
+#pragma unroll
+  for (int i = 0; i < kRun / 2; i++) {
+    const SplitPair pair(run.at[2 * i] * kSubnormalLift, run.at[2 * i + 1] * kSubnormalLift);
+    for (int p = 0; p < kFloatPlanes; p++) planes[p].at[i] = pair.planes[p];
+  }
+  char *at = in_planes(to, member * rows + row, k);
+  for (int p = 0; p < kFloatPlanes; p++)
+    *reinterpret_cast<Pack<unsigned> *>(at + p * to.plane_stride) = planes[p];
+}
+
 struct ReadWeight {
   cmx_view to;
   cmx_operand_b from;
@@ -188,4 +212,16 @@ cudaError_t cmx_cuda_widen_weights(const Target *target, const cmx_view *to, con
       cmx_view_block(to, {0, cmx_round_up(to->rows, kCmxPanel), 0, to->row_step});
   return for_each_pack<kRun, 2>(
       *target, padded, Widen{cmx_operand_b_of(to, kCmxFp16), cmx_operand_b_of(from, kCmxInt8)});
+}
+
+cudaError_t cmx_cuda_split_into_planes(const Target *target, const cmx_operand_b *to,
+                                       const cmx_view *from, int members, int64_t step) {
+  constexpr int kThreads = 256;
+  const int64_t runs = cmx_round_up(from->cols, kCmxPlaneK) / kRun;
+  const int wide = power_of_two_covering(runs, cmx_view_is_transposed(from) ? 4 : kWarp);
+  const int64_t across = cmx_ceil_div(runs, wide),
+                down = cmx_ceil_div(cmx_round_up(from->rows, kCmxPanel), kThreads / wide);
+  return launch(*target, {members * down * across, dim3(wide, kThreads / wide)}, split_into_planes,
+                *to, Source{Operand<float>(*from), from->rows, from->cols}, step, unsigned(across),
+                unsigned(down));
 }

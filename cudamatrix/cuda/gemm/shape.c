@@ -33,6 +33,22 @@ static void include_operand(cmx_operand_shape *o, const cmx_view *v, bool is_vec
   o->type = v->dtype, o->alignment = all & -all, o->is_transposed = layout.transposed;
 }
 
+// All the products must be contiguous along the same axis.
+static bool suits_tma(const cmx_view *v, const cmx_view *first) {
+  const cmx_view stored = first->col_step == 1 ? *v : cmx_view_transposed(*v);
+  return v->dtype == kCuFloat && cmx_has_aligned_rows(&stored);
+}
+
+static bool is_strided(const cmx_gemm_task *t) {
+  enum { kMaxRows = 1 << 29 };
+  const cmx_batch *batch = t->batch;
+  if (batch == NULL || batch->out.list != NULL || t->out.rows == 1) return false;
+  return batch->a.step >= 0 && batch->b.step >= 0 && batch->out.step > 0 &&
+         (batch->a.step | batch->b.step | batch->out.step) % 4 == 0 &&
+         batch->count < kMaxRows / (t->out.rows + t->out.cols + t->out.row_step + kCmxPanel +
+                                    batch->out.step / t->out.row_step);
+}
+
 // The fused kernels index with 32 bits, and take one kind of B at a time.
 static bool suits_fused_kernels(const cmx_fused_task *task) {
   enum { kMaxSize = 1 << 29 };
@@ -84,15 +100,17 @@ void cmx_find_gemm_shape(cmx_gemm_shape *s, const cmx_cuda_target *target,
   s->reads_c = first->beta != 0, s->scales_c = first->alpha != 1 || first->beta != 0;
   s->routine = s->products > 1 || s->has_steps ? kCmxBlasGemm : cmx_blas_routine_for(first);
   include_operand(&s->c, &first->out, false);
+  s->a.suits_tma = s->b.suits_tma = true;
   const bool is_fusable = suits_fused_kernels(task);
   for (int p = 0; p < task->products; p++) {
     const cmx_view *a = cmx_fused_a_and_b(task, p), b = cmx_view_transposed(a[1]);
     include_operand(&s->a, a, cmx_has_aligned_rows(a));
     include_operand(&s->b, a + 1, cmx_has_whole_vectors(&b));
+    s->a.suits_tma &= suits_tma(a, &first->a), s->b.suits_tma &= suits_tma(a + 1, &first->b);
     s->k += b.cols, s->a_elements += a->rows * a->cols;
     if (!is_fusable) continue;
     s->k_tiles += (int)cmx_ceil_div(b.cols, kCmxTileK);
-    s->sgemm_k_tiles += (int)cmx_ceil_div(b.cols, kCmxSgemmTileK);
+    s->short_k_tiles += (int)cmx_ceil_div(b.cols, kCmxSgemmTileK);
   }
   // In a convolution TMA needs each tap's weights to start on 16 bytes, and a tensor map for each
   // phase of the stride.
@@ -102,6 +120,7 @@ void cmx_find_gemm_shape(cmx_gemm_shape *s, const cmx_cuda_target *target,
   } else if (channels % 8 == 0 && task->taps.stride <= cmx_min(kCmxMaxProducts, first->a.rows)) {
     s->wgmma_k_tiles = cmx_wgmma_k_tiles_of_taps(task->taps.count, (int)channels);
   }
+  s->is_strided = is_strided(first);
   s->is_k_major = first->a.col_step == 1 && first->b.row_step == 1;
   s->suits_cublas = suits_cublas(s, first);
   s->suits_stacking = s->products > 1 && cmx_span_of_shifts(task) > 0;

@@ -1,6 +1,7 @@
 // The main loops of wgmma.cu: how a consumer adds one K-tile to its totals, for each method.
 #pragma once
 
+#include "cudamatrix/cuda/gemm/bf16x6.cuh"
 #include "cudamatrix/cuda/gemm/wgmma-pipeline.cuh"
 
 namespace cmx {
@@ -10,7 +11,7 @@ namespace cmx {
 template <int kPanels, int kPanelN>
 struct Totals {
   static constexpr int kTileN = kPanels * kPanelN, kPlanes = 1;
-  static constexpr bool kConvertsA = true;
+  static constexpr bool kConvertsA = true, kLoadsAhead = true;
   float at[kPanels][kPanelN / 2] = {};
 
   __device__ float *pair(int row, int n_step) {
@@ -33,11 +34,60 @@ struct Totals {
   }
 };
 
-// ---- FP16x3 ----
+// ---- BF16x6 ----
 
 // Tensor cores truncate as they add. So each K-tile is summed from zero, and then added to the
-// totals in FP32, which also undoes its scale. The main product is that of the two high halves, and
-// the corrections are those of a high half with a low one.
+// totals in FP32. A K-tile takes about as long as its wgmma instructions and its other instructions
+// put together, however they are scheduled. So this loop neither loads ahead nor takes turns, and
+// wide tiles are quickest, because they split A least often.
+template <int kPanels, int kPanelN>
+struct Bf16x6Loop : Totals<kPanels, kPanelN> {
+  static constexpr int kPlanes = kFloatPlanes, kSteps = 2;
+  static constexpr bool kLoadsAhead = false;
+
+  __device__ void add_k_tile(Consumer &me) {
+    SplitFragment a[kSteps];
+    me.shared.full[me.state.stage()].wait(me.state.phase());
+    Pack<float> floats[2][kSteps];
+    me.load_floats<kSteps>(me.state.stage(),
+                           [&](int r, int step, Pack<float> x) { floats[r][step] = x; });
+#pragma unroll
+    for (int i = 0; i < 4 * kSteps; i++) {
+      const float *pair = floats[i % 2][i / 4].at + i % 4 / 2 * 2;
+      a[i / 4].set(i % 4, pair[0], pair[1]);
+    }
+    // Otherwise the compiler may move some of the splitting in among the wgmma instructions, and
+    // ptxas then serialises them.
+    for (SplitFragment &fragment : a) {
+      for (auto &plane : fragment.planes) fence_registers(plane);
+    }
+    const SwizzledTile<64> b(me.shared.b(me.state));
+#pragma unroll
+    for (int panel = 0; panel < kPanels; panel++) {
+      float sums[kPanelN / 2];
+      wgmma_fence();
+#pragma unroll
+      for (int i = 0; i < kFloatProducts * kSteps; i++) {
+        const PlanePair planes = planes_of_product(i / kSteps);
+        const unsigned *of_a = a[i % kSteps].planes[planes.a];
+        const uint64_t of_b = b.at((planes.b * kPanels + panel) * kPanelN, i % kSteps);
+        i == 0 ? wgmma<false, true>(sums, of_a, of_b) : wgmma<true, true>(sums, of_a, of_b);
+      }
+      wgmma_commit();
+      wgmma_wait<0>(sums);
+      if (panel == kPanels - 1) me.release();
+#pragma unroll
+      for (int i = 0; i < kPanelN / 2; i++) this->at[panel][i] += sums[i];
+      fence_registers(this->at[panel]);  // so that the next panel can reuse the registers
+    }
+  }
+};
+
+// ---- FP16x3 ----
+
+// Here too each K-tile is summed from zero, and adding it to the totals also undoes its scale. The
+// main product is that of the two high halves, and the corrections are those of a high half with a
+// low one.
 template <int kTileN>
 struct SplitKTile {
   float unscales[2];
@@ -205,7 +255,7 @@ template <bool kBFloat16>
 struct SharedA {
   template <int kPanels, int kPanelN>
   struct Loop : Totals<kPanels, kPanelN> {
-    static constexpr bool kConvertsA = false;
+    static constexpr bool kConvertsA = false, kLoadsAhead = false;
 
     __device__ void add_k_tile(Consumer &me) {
       const TileDescriptor a = TileDescriptor(me.shared.a(me.state))
@@ -215,6 +265,7 @@ struct SharedA {
       me.shared.full[me.state.stage()].wait(me.state.phase());
       this->template start_adding<kBFloat16>([&](int step) { return a.at(0, step); }, b);
       for (auto &panel : this->at) wgmma_wait<0>(panel);
+      me.release();
     }
   };
 };

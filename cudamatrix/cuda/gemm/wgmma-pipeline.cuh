@@ -18,7 +18,7 @@ __host__ __device__ constexpr int packs_in_a_row(int tile_n) {
 }
 
 // The stages of A come first, then those of B, and the sums last. There are as many stages as fit.
-// A consumer that converts A releases a stage of A at once, but needs that stage of B until it
+// A consumer that loads A ahead releases a stage of A at once, but needs that stage of B until it
 // takes the next K-tile. With one spare stage of B, the same barriers serve both operands.
 constexpr int kRingBytes = 226 << 10, kMaxStages = 7;
 
@@ -26,15 +26,15 @@ struct Stages {
   unsigned a_bytes, b_bytes, spares, count, reciprocal;
 
   __host__ __device__ constexpr Stages(bool converts_a, int planes, int tile_n)
-      : a_bytes((converts_a ? 2 : 1) * kBoxBytes),
-        b_bytes(planes * tile_n * kSwizzleBytes),
-        spares(converts_a),
+      : a_bytes((converts_a && planes < 3 ? 2 : 1) * kBoxBytes),
+        b_bytes(planes * tile_n * (planes < 3 ? kSwizzleBytes : kSwizzleBytes / 2)),
+        spares(converts_a && planes < 3),
         count((kRingBytes - kTileM * packs_in_a_row(tile_n) * sizeof(float4) - spares * b_bytes) /
               (a_bytes + b_bytes)),
         reciprocal(UINT_MAX / count + 1) {}
 };
 static_assert(Stages(true, 2, 160).count == 2 && Stages(true, 1, 256).count == 2 &&
-              Stages(false, 1, 80).count == kMaxStages);
+              Stages(false, 1, 80).count == kMaxStages && Stages(true, 3, 64).count <= kMaxStages);
 
 // A position in the ring, after `k_tiles` of the block's K-tiles.
 struct PipelineState {
@@ -68,17 +68,17 @@ struct Shared {
   __device__ char *b(const PipelineState &at) {
     return ring + at.stages.count * at.stages.a_bytes + at.b_stage * at.stages.b_bytes;
   }
-  __device__ float4 *sums(int tile_n, int row) {
-    return reinterpret_cast<float4 *>(ring + kRingBytes) - (kTileM - row) * packs_in_a_row(tile_n);
+  __device__ float4 *sums(int tile_n) {
+    return reinterpret_cast<float4 *>(ring + kRingBytes) - kTileM * packs_in_a_row(tile_n);
   }
 };
 static_assert(sizeof(Shared) <= (227 << 10) - kCmxMaxStaticSharedBytes);
 
-// A consumer thread's view of the ring. It loads each K-tile of A into registers while the tensor
-// cores still multiply the one before.
+// A consumer thread's view of the ring.
 struct Consumer {
   Shared &shared;
   const CuDtype a_type;
+  const bool is_m_major;       // A is transposed: a stage has four boxes of 32 of its rows, by K
   const unsigned all_k_tiles;  // of the block
   PipelineState state;
   const int warpgroup = warp_uniform(threadIdx.x / kWarpgroupThreads % 2),
@@ -99,15 +99,37 @@ struct Consumer {
                                            8 * second_row * kSwizzleBytes);
   }
 
-  // Past the last K-tile this loads stale values, which are never used.
+  // Calls `take` with the lane's four floats in each of its rows and K-steps.
+  template <int kSteps, class Take>
+  __device__ void load_floats(int stage, Take take) const {
+    const auto for_each = [&](auto pair_at) {
+#pragma unroll
+      for (int i = 0; i < 2 * kSteps; i++) {
+        const int r = i / kSteps, step = i % kSteps;
+        const float2 x = pair_at(r, 2 * step), y = pair_at(r, 2 * step + 1);
+        take(r, step, Pack<float>{x.x, x.y, y.x, y.y});
+      }
+    };
+    if (!is_m_major)
+      return for_each([&](int r, int eight) { return pair<float2>(stage, r, eight); });
+    const int first = stage * state.stages.a_bytes + row / 32 * kSteps * kMmaK * kSwizzleBytes +
+                      swizzled_offset(2 * quarter, row % 32 * 4);
+    for_each([&](int r, int eight) {
+      const auto at = [&](int k) {
+        return *reinterpret_cast<const float *>(shared.ring + (first ^ (32 * r + 16 * k)) +
+                                                (8 * eight + k) * kSwizzleBytes);
+      };
+      return float2{at(0), at(1)};
+    });
+  }
+
+  // Loads a K-tile of A into registers, while the tensor cores still multiply the one before. Past
+  // the last K-tile it loads stale values, which are never used.
   __device__ void load(PipelineState at) {
     if (at.k_tiles < all_k_tiles) shared.full[at.stage()].wait(at.phase());
     if (a_type == kCuFloat) {
-      loaded.fill([&](int r, int step) {
-        const float2 x = pair<float2>(at.stage(), r, 2 * step),
-                     y = pair<float2>(at.stage(), r, 2 * step + 1);
-        return Pack<float>{x.x, x.y, y.x, y.y};
-      });
+      load_floats<kKSteps>(at.stage(),
+                           [&](int r, int step, Pack<float> x) { loaded.at[r][step] = x; });
     } else {
       loaded.fill([&](int r, int step) {
         return Pack<float>{pair<float>(at.stage(), r, 2 * step),

@@ -10,7 +10,7 @@
 // partial sums from distributed shared memory, in a fixed order.
 //
 // A subtile whose sums are not all finite is skipped, and recomputed once the rest is done.
-#include "cudamatrix/cuda/gemm/recompute.cuh"
+#include "cudamatrix/cuda/gemm/wgmma-epilogue.cuh"
 #include "cudamatrix/cuda/gemm/wgmma-mainloops.cuh"
 
 namespace cmx {
@@ -23,56 +23,6 @@ struct TensorMaps {
   CUtensorMap a[kCmxMaxProducts], b[kCmxMaxProducts];
 };
 
-// ---- The order of the work, which all the warpgroups follow ----
-
-struct TileScheduler {
-  int tile_n;
-  int down, across, across_group;  // numbers of tiles
-  Stages stages;
-
-  // The tiles go down bands of rows, so that those under way share their operands in the L2 cache.
-  template <bool kMayConvolve>
-  __device__ Coordinates corner(int tile) const {
-    constexpr int kBand = 16;
-    const int band = tile / (kBand * across), within = tile % (kBand * across);
-    const int high = min(kBand, down - band * kBand), n = within / high;
-    const int group = kMayConvolve ? unsigned(n) / across_group : 0;
-    return {(band * kBand + within % high) * kTileM, (n - group * across_group) * tile_n, group};
-  }
-
-  template <class Body>
-  __device__ void for_each_tile(Body body) const {
-#pragma unroll 1
-    for (int tile = blockIdx.x; tile < down * across; tile += gridDim.x) body(tile);
-  }
-
-  __device__ int tiles_of_block() const { return (down * across - 1 - blockIdx.x) / gridDim.x + 1; }
-  __device__ int subtiles_of_block() const { return subtiles_in(tile_n) * tiles_of_block(); }
-};
-
-__device__ int first_k_tile_of(const cmx_fused_gemm &gemm, unsigned rank) {
-  return gemm.k_tiles * rank / gridDim.y;
-}
-
-// Calls `body` with each product, and the range of its K-tiles that falls to this block.
-template <class Body>
-__device__ void for_each_product(const cmx_fused_gemm &gemm, Body body) {
-  int first = first_k_tile_of(gemm, blockIdx.y), end = first_k_tile_of(gemm, blockIdx.y + 1);
-#pragma unroll 1
-  for (int p = 0; p < gemm.products; p++) {
-    const int k_tiles = gemm.of[p].k_tiles;
-    body(p, max(first, 0), min(end, k_tiles));
-    first -= k_tiles, end -= k_tiles;
-  }
-}
-
-// The scales of B for N neighbouring columns. Columns past the edge get any others.
-template <int N>
-__device__ Pack<float, N> scales_at(const cmx_fused_gemm &gemm, int product, int col) {
-  return *reinterpret_cast<const Pack<float, N> *>(gemm.of[product].b.scales +
-                                                   (col < gemm.n ? col : 0));
-}
-
 // ---- The producer ----
 
 // Where a K-tile comes from.
@@ -81,11 +31,16 @@ struct Source {
   Coordinates a, b;
 };
 
-template <bool kMayConvolve>
-__device__ Source source_of(const cmx_fused_gemm &gemm, Coordinates tile, int product,
-                            unsigned k_tile) {
-  if (!kMayConvolve || gemm.taps.count == 0)
-    return {product, {tile.row, int(k_tile) * kCmxTileK}, {tile.col, int(k_tile) * kCmxTileK}};
+template <class V>
+__device__ Source source_of(const cmx_fused_gemm &gemm, const TileScheduler &tiles,
+                            Coordinates tile, int product, unsigned k_tile) {
+  const int k = int(k_tile) * V::kTileK;
+  if (V::kIsBf16x6) {
+    return {product,
+            {tile.row, k, tile.group * tiles.member_groups},
+            {tile.col / 2 + tile.group * tiles.member_rows, 0, int(k_tile)}};
+  }
+  if (!V::kMayConvolve || gemm.taps.count == 0) return {product, {tile.row, k}, {tile.col, k}};
   const int per_tap = unsigned(gemm.channels + kCmxTileK - 1) / kCmxTileK;
   const int tap = k_tile / per_tap, channel = k_tile % per_tap * kCmxTileK;
   const unsigned row = im2col(gemm, 0, gemm.taps.pad, 0).row + tap * gemm.taps.dilation;
@@ -96,10 +51,11 @@ __device__ Source source_of(const cmx_fused_gemm &gemm, Coordinates tile, int pr
 
 // One thread cannot keep up with quick K-tiles, so a few warps take them in turn. With more of them
 // than stages, one could mistake one phase of a barrier for another.
-template <bool kMayConvolve>
+template <class V>
 __device__ void produce(Shared &shared, const cmx_fused_gemm &gemm, const TileScheduler &tiles,
                         const TensorMaps &maps) {
-  const int planes = cmx_planes_of(gemm.method), a_boxes = gemm.of[0].a.dtype == kCuFloat ? 2 : 1;
+  constexpr int kPlanes = V::kIsBf16x6 ? 3 : V::kSplits ? 2 : 1, kBoxFloats = kSwizzleBytes / 4;
+  const int a_boxes = !V::kIsBf16x6 && gemm.of[0].a.dtype == kCuFloat ? 2 : 1;
   const unsigned warps = tiles.stages.count >= 4  ? 4
                          : tiles.stages.count > 2 ? 2
                                                   : 1,
@@ -107,22 +63,30 @@ __device__ void produce(Shared &shared, const cmx_fused_gemm &gemm, const TileSc
   if (warp >= warps || threadIdx.x % kWarp != 0) return;
   PipelineState state = {tiles.stages};
   tiles.for_each_tile([&](int tile) {
-    const Coordinates corner = tiles.corner<kMayConvolve>(tile);
+    const Coordinates corner = tiles.corner<V>(tile);
     for_each_product(gemm, [&](int p, int first, int end) {
 #pragma unroll 1
       for (int k_tile = first; k_tile < end; k_tile++, state.advance()) {
         if ((state.k_tiles & (warps - 1)) != warp) continue;
         Mbarrier &full = shared.full[state.stage()];
         char *a = shared.a(state), *b = shared.b(state);
-        Source from = source_of<kMayConvolve>(gemm, corner, p, k_tile);
+        Source from = source_of<V>(gemm, tiles, corner, p, k_tile);
         shared.empty[state.stage()].wait(state.phase() - 1);
+        if (V::kIsBf16x6) fence_proxy_async();  // after the consumers' loads, which wgmma has used
         full.arrive_expect_tx(a_boxes * kBoxBytes + state.stages.b_bytes);
-        tma_load(a, maps.a[from.map_of_a], from.a, full);
-        from.a.col += kCmxTileK / 2;
-        if (a_boxes == 2) tma_load(a + kBoxBytes, maps.a[from.map_of_a], from.a, full);
-        tma_load(b, maps.b[p], from.b, full);
-        from.b.row += int(cmx_round_up(gemm.n, kCmxPanel));
-        if (planes == 2) tma_load(b + tiles.tile_n * kSwizzleBytes, maps.b[p], from.b, full);
+        const CUtensorMap &map = maps.a[from.map_of_a];
+        if (V::kSplits && tiles.is_m_major) {
+#pragma unroll 1
+          for (int m = 0; m < kTileM; m += kBoxFloats)
+            tma_load(a + m * V::kTileK * 4, map, {from.a.col, from.a.row + m, from.a.group}, full);
+        } else {
+          tma_load(a, map, from.a, full);
+          from.a.col += kBoxFloats;
+          if (a_boxes == 2) tma_load(a + kBoxBytes, map, from.a, full);
+        }
+#pragma unroll
+        for (int plane = 0; plane < kPlanes; plane++, from.b.row += tiles.plane_rows)
+          tma_load(b + plane * tiles.tile_n * V::kTileK * 2, maps.b[p], from.b, full);
       }
     });
   });
@@ -162,19 +126,31 @@ __device__ void change_scales(Loop &totals, const cmx_fused_gemm &gemm, int prod
 // `subtile` counts those that the block has passed so far.
 template <class Loop>
 __device__ void pass_to_epilogue(Shared &shared, Loop &totals, unsigned &subtile,
-                                 const Consumer &me) {
+                                 const Consumer &me, bool transposes) {
   constexpr int kSubtiles = subtiles_in(Loop::kTileN), kNSteps = Loop::kTileN / kSubtiles / 8;
   const int first_row = Loop::kConvertsA ? me.row : me.top + threadIdx.x % kWarp / 4;
 #pragma unroll
   for (int part = 0; part < kSubtiles; part++, subtile++) {
     shared.sums_empty.wait(subtile - 1);
     RangeCheck check;
+    const auto for_each_pair = [&](auto store) {
 #pragma unroll
-    for (int i = 0; i < 2 * kNSteps; i++) {
-      const float *pair = totals.pair(i % 2, part * kNSteps + i / 2);
-      auto *row = reinterpret_cast<float2 *>(shared.sums(Loop::kTileN, first_row + i % 2 * 8));
-      row[i / 2 * 4 + me.quarter] = {pair[0], pair[1]};
-      check.add(pair[0], pair[1]);
+      for (int i = 0; i < 2 * kNSteps; i++) {
+        const float *pair = totals.pair(i % 2, part * kNSteps + i / 2);
+        store(first_row + i % 2 * 8, i / 2 * 8 + 2 * me.quarter, float2{pair[0], pair[1]});
+        check.add(pair[0], pair[1]);
+      }
+    };
+    float *sums = reinterpret_cast<float *>(shared.sums(Loop::kTileN));
+    if (transposes) {
+      constexpr int kStride = 4 * packs_in_a_row(kTileM);
+      for_each_pair([&](int row, int col, float2 x) {
+        sums[col * kStride + row] = x.x, sums[(col + 1) * kStride + row] = x.y;
+      });
+    } else {
+      for_each_pair([&](int row, int col, float2 x) {
+        *reinterpret_cast<float2 *>(sums + row * 4 * packs_in_a_row(Loop::kTileN) + col) = x;
+      });
     }
     if (check.has_failed()) shared.mark_nonfinite(subtile);
     if (gridDim.y > 1) fence_release_cluster();
@@ -183,185 +159,79 @@ __device__ void pass_to_epilogue(Shared &shared, Loop &totals, unsigned &subtile
   }
 }
 
-template <class Loop>
+template <class V, class Loop>
 __device__ __forceinline__ void consume_by(Shared &shared, const cmx_fused_gemm &gemm,
                                            const TileScheduler &tiles) {
   const unsigned k_tiles =
       first_k_tile_of(gemm, blockIdx.y + 1) - first_k_tile_of(gemm, blockIdx.y);
   Consumer me = {shared,
-                 gemm.of[0].a.dtype,
+                 V::kMayHave16BitA ? gemm.of[0].a.dtype : CuDtype(kCuFloat),
+                 V::kSplits && tiles.is_m_major,
                  k_tiles * tiles.tiles_of_block(),
                  {Stages(Loop::kConvertsA, Loop::kPlanes, Loop::kTileN)}};
   unsigned subtile = 0;
-  if (Loop::kConvertsA) me.load(me.state);
+  if (Loop::kLoadsAhead) me.load(me.state);
   tiles.for_each_tile([&](int tile) {
     Loop totals;
     for_each_product(gemm, [&](int p, int first, int end) {
 #pragma unroll 1
       for (int k_tile = first; k_tile < end; k_tile++, me.state.advance()) {
-        if (Loop::kConvertsA) me.release_after_loads();
+        if (Loop::kLoadsAhead) me.release_after_loads();
         totals.add_k_tile(me);
-        if (!Loop::kConvertsA) me.release();
       }
-      if (p + 1 < gemm.products) change_scales(totals, gemm, p, tiles.corner<false>(tile).col);
+      if (!V::kIsBf16x6 && p + 1 < gemm.products)
+        change_scales(totals, gemm, p, tiles.corner<Variant<Family::kFp16x3, true>>(tile).col);
     });
     totals.unscale();
-    pass_to_epilogue(shared, totals, subtile, me);
+    pass_to_epilogue(shared, totals, subtile, me, V::kIsBf16x6 && tiles.swaps);
   });
 }
 
-template <template <int, int> class Loop>
+template <class V, template <int, int> class Loop>
 __device__ __forceinline__ void consume_16bit(Shared &shared, const cmx_fused_gemm &gemm,
                                               const TileScheduler &tiles) {
   switch (tiles.tile_n) {
-    case 80: return consume_by<Loop<1, 80>>(shared, gemm, tiles);
-    case 128: return consume_by<Loop<1, 128>>(shared, gemm, tiles);
-    case 160: return consume_by<Loop<2, 80>>(shared, gemm, tiles);
-    default: return consume_by<Loop<2, 128>>(shared, gemm, tiles);
+    case 80: return consume_by<V, Loop<1, 80>>(shared, gemm, tiles);
+    case 128: return consume_by<V, Loop<1, 128>>(shared, gemm, tiles);
+    case 160: return consume_by<V, Loop<2, 80>>(shared, gemm, tiles);
+    default: return consume_by<V, Loop<2, 128>>(shared, gemm, tiles);
   }
 }
 
-template <bool kMayHave16BitA>
+template <class V>
 __device__ __forceinline__ void consume(Shared &shared, const cmx_fused_gemm &gemm,
                                         const TileScheduler &tiles) {
-  if (kMayHave16BitA && cmx_a_needs_no_conversion(gemm.method, gemm.of[0].a.dtype)) {
-    return gemm.method == kCmxFp16 ? consume_16bit<SharedA<false>::Loop>(shared, gemm, tiles)
-                                   : consume_16bit<SharedA<true>::Loop>(shared, gemm, tiles);
-  }
-  if (gemm.method == kCmxFp16) return consume_16bit<Fp16Loop>(shared, gemm, tiles);
-  if (gemm.method == kCmxBf16) return consume_16bit<Bf16Loop>(shared, gemm, tiles);
-  if (tiles.tile_n == 80) return consume_by<Fp16x3Loop<80>>(shared, gemm, tiles);
-  if (tiles.tile_n == 128) return consume_by<Fp16x3Loop<128>>(shared, gemm, tiles);
-  consume_by<Fp16x3Loop<160>>(shared, gemm, tiles);
-}
-
-// ---- The epilogue warpgroup ----
-
-// A lane's column of packs in the buffer of sums.
-struct SumColumn {
-  const float4 *top;
-  int stride;
-  Pack<float> scales;
-
-  template <int P>
-  __device__ void read(Pack<float> (&sums)[P], int row) const {
-    const auto at = [&](int p) { return top + (row + p) * stride; };
-    if (gridDim.y == 1) {
-#pragma unroll
-      for (int p = 0; p < P; p++) sums[p] = bit_cast<Pack<float>>(*at(p));
-    } else {
-      for (Pack<float> &sum : sums) sum = {};
-#pragma unroll 1
-      for (unsigned rank = 0; rank < gridDim.y; rank++) {
-#pragma unroll
-        for (int p = 0; p < P; p++) {
-          const auto partial = bit_cast<Pack<float>>(load_remote(rank, at(p)));
-          for (int i = 0; i < 4; i++) sums[p].at[i] += partial.at[i];
-        }
-      }
+  if constexpr (V::kIsBf16x6) {
+    switch (tiles.tile_n) {
+      case 64: return consume_by<V, Bf16x6Loop<1, 64>>(shared, gemm, tiles);
+      case 96: return consume_by<V, Bf16x6Loop<1, 96>>(shared, gemm, tiles);
+      case 128: return consume_by<V, Bf16x6Loop<1, 128>>(shared, gemm, tiles);
+      case 160: return consume_by<V, Bf16x6Loop<2, 80>>(shared, gemm, tiles);
+      case 192: return consume_by<V, Bf16x6Loop<2, 96>>(shared, gemm, tiles);
+      default: return consume_by<V, Bf16x6Loop<4, 64>>(shared, gemm, tiles);
     }
-#pragma unroll
-    for (int n = 0; n < 4 * P; n++) sums[n / 4].at[n % 4] *= scales.at[n % 4];
-  }
-};
-
-// A remote arrival is slow, so one thread makes it on behalf of all the block's consumers.
-__device__ void wait_for_cluster_sums(Shared &shared, int subtile, unsigned thread) {
-  shared.sums_full.wait(subtile);
-  if (gridDim.y == 1) return;
-  if (thread < gridDim.y && thread != blockIdx.y) {
-    fence_release_cluster();
-    shared.remote_sums_full.arrive_remote(thread);
-  }
-  shared.remote_sums_full.wait(subtile);
-  fence_acquire_cluster();
-}
-
-__device__ void release_cluster_sums(Shared &shared) {
-  shared.sums_empty.arrive();
-#pragma unroll 1
-  for (unsigned other = 1; other < gridDim.y; other++)
-    shared.sums_empty.arrive_remote(other <= blockIdx.y ? other - 1 : other);
-}
-
-template <bool kMayConvolve>
-__device__ Region region_of_subtile(const cmx_fused_gemm &gemm, const TileScheduler &tiles, int n) {
-  const int parts = subtiles_in(tiles.tile_n), width = tiles.tile_n / parts;
-  const Coordinates corner = tiles.corner<kMayConvolve>(blockIdx.x + n / parts * gridDim.x);
-  const int left = corner.group * gemm.group_n + corner.col + n % parts * width;
-  return {corner.row, min(corner.row + kTileM, gemm.m), left,
-          min(left + width, (corner.group + 1) * gemm.group_n), corner.group};
-}
-
-template <class Epilogue, int P>
-__device__ void store_strip(const Epilogue &epilogue, Strip<P> strip,
-                            const typename Epilogue::Columns &columns, const SumColumn &sums,
-                            int row_in_tile) {
-  Pack<float> loaded[P] = {}, values[P];
-  epilogue.load(strip, loaded);
-  sums.read(values, row_in_tile);
-  epilogue.run(strip, columns, loaded, values);
-}
-
-// A lane keeps to one column of packs, and the warps of the whole cluster take its strips in turn.
-// The consumers join in for the last subtile, when they have nothing left to multiply.
-template <class Epilogue>
-__device__ void run_epilogue(Shared &shared, const cmx_fused_gemm &gemm, const TileScheduler &tiles,
-                             const Epilogue &epilogue) {
-  constexpr int P = Epilogue::kStripRows;
-  const int thread = threadIdx.x - kWarpgroupThreads, pack = thread % kWarp;
-  const int last = tiles.subtiles_of_block() - 1;
-#pragma unroll 1
-  for (int subtile = warp_uniform(thread < kWarpgroupThreads) ? 0 : last; subtile <= last;
-       subtile++) {
-    const int stride = (subtile < last ? 1 : 3) * kWarpgroupWarps * gridDim.y * P;
-    const Region region = region_of_subtile<!Epilogue::kLean>(gemm, tiles, subtile);
-    const int top = region.top, col = region.left + 4 * pack, count = region.right - col;
-#pragma unroll 1
-    for (int c = region.left; c < region.right && top + thread < region.bottom; c += 32)
-      epilogue.prefetch(top + thread, c);
-    const auto columns = epilogue.load_columns(col, count);
-    const SumColumn sums = {shared.sums(tiles.tile_n, 0) + pack, packs_in_a_row(tiles.tile_n),
-                            scales_at<4>(gemm, gemm.products - 1, col)};
-    wait_for_cluster_sums(shared, subtile, thread);
-    const int rows = count > 0 && !shared.is_nonfinite(subtile) ? region.bottom - top : 0;
-    int row = (thread / kWarp * gridDim.y + blockIdx.y) * P;
-#pragma unroll 1
-    for (; row + P <= rows; row += stride)
-      store_strip(epilogue, Strip<P>{top + row, col, count}, columns, sums, row);
-#pragma unroll 1
-    for (; row < rows; row++)
-      store_strip(epilogue, Strip<1>{top + row, col, count}, columns, sums, row);
-    if (subtile < last) release_cluster_sums(shared);
+  } else if constexpr (V::kSplits) {
+    if (tiles.tile_n == 80) return consume_by<V, Fp16x3Loop<80>>(shared, gemm, tiles);
+    if (tiles.tile_n == 128) return consume_by<V, Fp16x3Loop<128>>(shared, gemm, tiles);
+    consume_by<V, Fp16x3Loop<160>>(shared, gemm, tiles);
+  } else if constexpr (V::kHasSharedA) {
+    gemm.method == kCmxFp16 ? consume_16bit<V, SharedA<false>::Loop>(shared, gemm, tiles)
+                            : consume_16bit<V, SharedA<true>::Loop>(shared, gemm, tiles);
+  } else {
+    gemm.method == kCmxFp16 ? consume_16bit<V, Fp16Loop>(shared, gemm, tiles)
+                            : consume_16bit<V, Bf16Loop>(shared, gemm, tiles);
   }
 }
 
-// The three warpgroups that are left share their registers equally for this.
-template <class Epilogue>
-__device__ void recompute_marked(const Shared &shared, const cmx_fused_gemm &gemm,
-                                 const TileScheduler &tiles, const Epilogue &epilogue) {
-  const int subtiles = tiles.subtiles_of_block(), warps = 3 * kWarpgroupWarps * gridDim.y;
-  unsigned marks = 0;
-#pragma unroll 1
-  for (int n = 0; n < subtiles; n += 32) marks |= shared.nonfinite[n / 32];
-  if (warp_uniform(marks == 0)) return;
-  warpgroup_sync();
-  setmaxnreg_inc<160>();
-  int warp = (threadIdx.x / kWarp - kWarpgroupWarps) * gridDim.y + blockIdx.y;
-#pragma unroll 1
-  for (int n = 0; n < subtiles; n++) {
-    if (!shared.is_nonfinite(n)) continue;
-    const Region region = region_of_subtile<!Epilogue::kLean>(gemm, tiles, n);
-    warp = recompute_nonfinite(gemm, epilogue, region, warp, warps);
-  }
-}
+// ---- The kernel ----
 
-template <class Epilogue>
+template <Family kFamily, class Epilogue>
 __global__ __launch_bounds__(kThreads,
                              1) void gemm_by_wgmma(const __grid_constant__ TensorMaps maps,
                                                    const __grid_constant__ cmx_fused_gemm gemm,
                                                    const __grid_constant__ TileScheduler tiles,
                                                    const __grid_constant__ Epilogue epilogue) {
+  using V = Variant<kFamily, Epilogue::kLean>;
   extern __shared__ __align__(1024) char memory[];
   Shared &shared = *reinterpret_cast<Shared *>(memory);
   if (threadIdx.x == 0) {
@@ -383,37 +253,105 @@ __global__ __launch_bounds__(kThreads,
   const int warpgroup = warp_uniform(threadIdx.x / kWarpgroupThreads);
   if (warpgroup == 0) {
     setmaxnreg_dec<24>();
-    return produce<!Epilogue::kLean>(shared, gemm, tiles, maps);
+    return produce<V>(shared, gemm, tiles, maps);
   }
   // The lean epilogue can spare some registers, without which the widest FP16x3 tile spills.
-  constexpr int kEpilogueRegisters = Epilogue::kLean ? 88 : 104;
+  constexpr int kEpilogueRegisters = V::kHasSharedA ? 128 : Epilogue::kLean ? 88 : 104;
   if (warpgroup > 1) {
-    setmaxnreg_inc<(512 - 24 - kEpilogueRegisters) / 2>();
-    consume<!Epilogue::kLean>(shared, gemm, tiles);
+    setmaxnreg_inc<(512 - 24 - kEpilogueRegisters) / 16 * 8>();
+    consume<V>(shared, gemm, tiles);
     warpgroup_sync();
   }
   setmaxnreg_dec<kEpilogueRegisters>();
-  run_epilogue(shared, gemm, tiles, epilogue);
+  run_epilogue<V>(shared, gemm, tiles, epilogue);
   cluster_sync();  // the other blocks read this one's shared memory until now
-  recompute_marked(shared, gemm, tiles, epilogue);
+  recompute_marked<V>(shared, gemm, tiles, epilogue);
 }
 
-cudaError_t encode(TensorMaps &maps, const cmx_fused_gemm &gemm, int tile_n) {
+// The operand that goes through the consumers' registers, with a row for each row of a tile.
+cmx_view loaded_operand(const cmx_fused_gemm &gemm, const cmx_product &p, bool swaps) {
+  if (!swaps) return p.a;
+  cmx_view b = cmx_view_tight(p.b.data, gemm.n, p.k, kCuFloat, p.a.device);
+  b.row_step = p.b.n_stride / 4, b.col_step = p.b.k_stride / 4;
+  return b;
+}
+
+TileScheduler scheduler_for(const cmx_fused_gemm &gemm, const cmx_gemm_plan &plan) {
+  const int m = plan.swaps ? gemm.n : gemm.m, n = plan.swaps ? gemm.m : gemm.n,
+            b_rows = int(cmx_round_up(n, kCmxPanel)) / (gemm.method == kCmxBf16x6 ? 2 : 1),
+            groups = gemm.n / gemm.group_n, down = int(cmx_ceil_div(m, kTileM)),
+            across_group = int(cmx_ceil_div(n / groups, plan.tile_n)),
+            across = groups * gemm.members * across_group;
+  const bool is_lower = cmx_skips_upper_tiles(&plan, gemm.is_symmetric),
+             shares_a = (plan.swaps ? gemm.b_step : gemm.a_step) == 0,
+             shares_b = (plan.swaps ? gemm.a_step : gemm.b_step) == 0;
+  bool is_m_major = false;
+  for (int i = 0; i < gemm.products; i++) {
+    const cmx_view a = loaded_operand(gemm, gemm.of[i], plan.swaps);
+    is_m_major |= !cmx_has_aligned_rows(&a);
+  }
+  return {plan.tile_n,
+          is_lower ? down * (down + 1) / 2 : down * across,
+          down,
+          across,
+          across_group,
+          Stages(!cmx_a_needs_no_conversion(gemm.method, gemm.of[0].a.dtype),
+                 cmx_planes_of(gemm.method), plan.tile_n),
+          plan.swaps,
+          is_m_major,
+          is_lower,
+          !shares_a,
+          shares_b ? 0 : b_rows,
+          b_rows * (shares_b ? 1 : gemm.members)};
+}
+
+cudaError_t encode(TensorMaps &maps, const cmx_fused_gemm &gemm, const TileScheduler &tiles) {
+  const int tile_k = cmx_wgmma_tile_k(gemm.method);
   for (int i = 0; i < gemm.products; i++) {
     const cmx_product &p = gemm.of[i];
-    const int64_t rows = cmx_planes_of(gemm.method) * cmx_round_up(gemm.n, kCmxPanel);
-    const cmx_view b = cmx_view_tight(p.b.data, rows, p.b.n_stride / 2, kCuHalf, p.a.device);
-    const int stride = max(1, gemm.taps.stride);
-    for (int phase = 0; phase < stride; phase++) {
-      cmx_view a =
-          cmx_view_block(&p.a, {phase, cmx_ceil_div(p.a.rows - phase, stride), 0, p.a.cols});
-      a.row_step *= stride;
-      CMX_CUDA_TRY(
-          cmx_cuda_encode_tensor_map(&maps.a[i + phase], &a, gemm.n / gemm.group_n, kTileM));
+    if (gemm.method == kCmxBf16x6) {  // each K-tile is a group, in which two rows share 128 bytes
+      const cmx_view b = cmx_view_tight(p.planes.data, 3 * tiles.plane_rows, kSwizzleBytes / 2,
+                                        kCuHalf, p.a.device);
+      CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(
+          &maps.b[i], &b, {tiles.tile_n / 2, p.k_tiles, p.planes.k_stride / 2, true}));
+    } else {
+      const cmx_view b = cmx_view_tight(p.b.data, cmx_planes_of(gemm.method) * tiles.plane_rows,
+                                        p.b.n_stride / 2, kCuHalf, p.a.device);
+      CMX_CUDA_TRY(cmx_cuda_encode_column_groups(&maps.b[i], b, 1, tiles.tile_n));
     }
-    CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.b[i], &b, 1, tile_n));
+    if (gemm.taps.count > 0) break;
+    cmx_view a = loaded_operand(gemm, p, tiles.swaps);
+    if (tiles.is_m_major) a = cmx_view_transposed(a);
+    const cmx_tma_box box = {tiles.is_m_major ? tile_k : kTileM,
+                             tiles.member_groups ? gemm.members : 1,
+                             tiles.swaps ? gemm.b_step : gemm.a_step, false};
+    CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.a[i], &a, box));
+  }
+  const cmx_view &input = gemm.of[0].a;
+  for (int phase = 0; gemm.taps.count > 0 && phase < gemm.taps.stride; phase++) {
+    cmx_view a = cmx_view_block(
+        &input, {phase, cmx_ceil_div(input.rows - phase, gemm.taps.stride), 0, input.cols});
+    a.row_step *= gemm.taps.stride;
+    CMX_CUDA_TRY(cmx_cuda_encode_column_groups(&maps.a[phase], a, gemm.n / gemm.group_n, kTileM));
   }
   return cudaSuccess;
+}
+
+template <Family kFamily>
+cudaError_t launch_family(const Target &target, const cmx_fused_gemm &gemm,
+                          const cmx_gemm_plan &plan, const cmx_fused_task &task) {
+  const TileScheduler tiles = scheduler_for(gemm, plan);
+  const int64_t blocks = cmx_round_up(cmx_ceil_div(tiles.count, kMaxTilesPerBlock),
+                                      cmx_resident_clusters(target.gpu, plan.split_k));
+  const Grid grid = {cmx_min(tiles.count, blocks), kThreads, plan.split_k, plan.split_k > 1,
+                     sizeof(Shared)};
+  TensorMaps maps = {};
+  CMX_CUDA_TRY(encode(maps, gemm, tiles));
+  return with_epilogue<kFamily != Family::kSharedA>(task, [&](const auto &epilogue) {
+    constexpr auto kKernel = gemm_by_wgmma<kFamily, std::decay_t<decltype(epilogue)>>;
+    CMX_CUDA_TRY(allow_all_shared_memory<kKernel>(target));
+    return launch(target, grid, kKernel, maps, gemm, tiles, epilogue);
+  });
 }
 
 }  // namespace
@@ -422,21 +360,10 @@ cudaError_t encode(TensorMaps &maps, const cmx_fused_gemm &gemm, int tile_n) {
 cudaError_t cmx_cuda_gemm_by_wgmma(const cmx_cuda_target *target, const cmx_fused_gemm *gemm,
                                    const cmx_gemm_plan *plan, const cmx_fused_task *task) {
   using namespace cmx;
-  const int across_group = int(cmx_ceil_div(gemm->group_n, plan->tile_n));
-  const TileScheduler tiles = {plan->tile_n, int(cmx_ceil_div(gemm->m, kTileM)),
-                               gemm->n / gemm->group_n * across_group, across_group,
-                               Stages(!cmx_a_needs_no_conversion(gemm->method, gemm->of[0].a.dtype),
-                                      cmx_planes_of(gemm->method), plan->tile_n)};
-  const int64_t count = tiles.down * tiles.across,
-                blocks = cmx_round_up(cmx_ceil_div(count, kMaxTilesPerBlock),
-                                      cmx_resident_clusters(target->gpu, plan->split_k));
-  const Grid grid = {cmx_min(count, blocks), kThreads, plan->split_k, plan->split_k > 1,
-                     sizeof(Shared)};
-  TensorMaps maps = {};
-  CMX_CUDA_TRY(encode(maps, *gemm, plan->tile_n));
-  return with_epilogue(*task, [&](const auto &epilogue) {
-    constexpr auto kKernel = gemm_by_wgmma<std::decay_t<decltype(epilogue)>>;
-    CMX_CUDA_TRY(allow_all_shared_memory<kKernel>(*target));
-    return launch(*target, grid, kKernel, maps, *gemm, tiles, epilogue);
-  });
+  const auto launcher = gemm->method == kCmxBf16x6   ? launch_family<Family::kBf16x6>
+                        : gemm->method == kCmxFp16x3 ? launch_family<Family::kFp16x3>
+                        : cmx_a_needs_no_conversion(gemm->method, gemm->of[0].a.dtype)
+                            ? launch_family<Family::kSharedA>
+                            : launch_family<Family::kConvertedA>;
+  return launcher(*target, *gemm, *plan, *task);
 }

@@ -106,10 +106,24 @@ cudaError_t cmx_cuda_add_integer_sums(const cmx_cuda_target *target, const cmx_g
 cudaError_t cmx_cuda_write_addresses(const cmx_cuda_target *target, void **to,
                                      const cmx_batch *batch);
 
-// Encodes a tensor map for TMA. Each load fetches a box of `box_rows` rows by 128 bytes from one of
-// `groups` equal ranges of the columns. Elements outside that range read as zeros.
-cudaError_t cmx_cuda_encode_tensor_map(CUtensorMap *map, const cmx_view *v, int groups,
-                                       int box_rows);
+// What TMA loads at a time: a box of `rows` rows of 128 bytes. It comes from one of `groups`
+// matrices of the same shape, which are `group_stride` elements apart.
+typedef struct {
+  int rows;
+  int64_t groups, group_stride;
+  bool is_swizzled_already;  // otherwise TMA applies the 128-byte swizzle
+} cmx_tma_box;
+
+// Encodes a tensor map whose first group is `v`. Elements outside a group read as zeros.
+cudaError_t cmx_cuda_encode_tensor_map(CUtensorMap *map, const cmx_view *v, cmx_tma_box box);
+
+// The same for a matrix whose columns are cut into equal groups.
+static inline cudaError_t cmx_cuda_encode_column_groups(CUtensorMap *map, cmx_view v, int groups,
+                                                        int box_rows) {
+  v.cols /= groups;
+  const cmx_tma_box box = {box_rows, groups, v.cols, false};
+  return cmx_cuda_encode_tensor_map(map, &v, box);
+}
 
 // Gives the architecture, such as 90, for which the current GPU's kernels were compiled. It fails
 // if the build has no code that the GPU can run.

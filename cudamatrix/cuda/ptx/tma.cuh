@@ -8,7 +8,7 @@
 
 namespace cmx {
 
-// A box has rows of 128 bytes, which TMA stores with the 128-byte swizzle.
+// A box has rows of 128 bytes, which TMA usually stores with the 128-byte swizzle.
 constexpr int kSwizzleBytes = 128;
 
 __device__ inline int swizzled_offset(int row, int byte) {

@@ -28,25 +28,29 @@ __device__ inline void warpgroup_sync() {
 
 // ---- wgmma ----
 
-// Makes the matrix descriptors of a swizzled tile in shared memory, as TMA leaves one.
-struct TileDescriptor {
+// Makes the matrix descriptors of a tile in shared memory whose rows have 64 or 128 bytes, and
+// the swizzle of that size.
+template <int kRowBytes>
+struct SwizzledTile {
   uint32_t start;
 
-  __device__ explicit TileDescriptor(const void *tile)
+  __device__ explicit SwizzledTile(const void *tile)
       : start(warp_uniform((shared_address(tile) & 0x3ffff) >> 4 | 1 << 16)) {}
 
-  __device__ TileDescriptor from_row(unsigned row) const {
-    TileDescriptor rest = *this;
-    rest.start += row * (kSwizzleBytes / 16);
+  __device__ SwizzledTile from_row(unsigned row) const {
+    SwizzledTile rest = *this;
+    rest.start += row * (kRowBytes / 16);
     return rest;
   }
 
   // The upper word holds the distance between groups of eight rows, and the swizzle mode.
   __device__ uint64_t at(int row, int k_step) const {
-    constexpr uint64_t kLayout = 8 * kSwizzleBytes / 16 | 1 << 30;
-    return kLayout << 32 | (start + (row * kSwizzleBytes + k_step * 2 * kMmaK) / 16);
+    constexpr unsigned kLayout = 8 * kRowBytes / 16 | (kRowBytes == 128 ? 1U : 2U) << 30;
+    return uint64_t(kLayout) << 32 | (start + (row * kRowBytes + k_step * 2 * kMmaK) / 16);
   }
 };
+
+using TileDescriptor = SwizzledTile<kSwizzleBytes>;
 
 // The accumulator's registers are the first operands of the asm statement, so the numbers of the
 // other operands depend on N.
@@ -100,6 +104,11 @@ template <int N>
 __device__ void fence_registers(float (&d)[N]) {
 #pragma unroll
   for (int i = 0; i < N; i++) asm volatile("" : "+f"(d[i])::"memory");
+}
+
+// The same for a fragment of operand A.
+__device__ inline void fence_registers(unsigned (&a)[4]) {
+  asm volatile("" : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3]));
 }
 
 // A group of wgmma instructions stands between these two.

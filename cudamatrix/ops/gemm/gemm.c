@@ -12,6 +12,7 @@ CuStatus CuMatrix_AddMatMatEx(CuMatrix c, CuComplex alpha, CuMatrix a, CuTranspo
   cmx_gemm_task task = cmx_gemm_of(&c, alpha.re, &a, ta, &b, tb, beta.re);
   task.alpha_imaginary = alpha.im;
   task.beta_imaginary = beta.im;
-  if (mode != kCuMathDefault) task.mode = mode;
+  if (mode != kCuMathDefault)
+    task.mode = mode == kCuMathFull ? cmx_full_precision_mode(a.dtype) : mode;
   return cmx_submit(__func__, &task);
 }

@@ -19,6 +19,11 @@ static inline CuMathMode cmx_default_mode(CuDtype t) {
   return t == kCuFloat ? CuDevice_MathMode() : kCuMathFull;
 }
 
+// The mode of a product that needs full precision, whatever lower one the thread allows.
+static inline CuMathMode cmx_full_precision_mode(CuDtype t) {
+  return cmx_default_mode(t) == kCuMathFp32 ? kCuMathFp32 : kCuMathFull;
+}
+
 CMX_INLINE cmx_gemm_task cmx_gemm_of(const CuMatrix *c, double alpha, const CuMatrix *a,
                                      CuTranspose ta, const CuMatrix *b, CuTranspose tb,
                                      double beta) {

@@ -13,9 +13,10 @@ static CuMathMode mode_named(const char *name) {
   static const char *const kNames[] = {[kCuMathFull] = "full",
                                        [kCuMathTf32] = "tf32",
                                        [kCuMathHalf] = "half",
-                                       [kCuMathSplit] = "split"};
-  for (CuMathMode mode = kCuMathFull; mode <= kCuMathSplit; mode++) {
-    if (strcasecmp(name, kNames[mode]) == 0) return mode;
+                                       [kCuMathSplit] = "split",
+                                       [kCuMathFp32] = "fp32"};
+  for (CuMathMode mode = kCuMathFull; mode < CMX_COUNT(kNames); mode++) {
+    if (kNames[mode] != NULL && strcasecmp(name, kNames[mode]) == 0) return mode;
   }
   return kCuMathDefault;
 }
@@ -30,14 +31,15 @@ static CuMathMode mode_from_environment(void) {
       setting != NULL && setting[0] != '\0' ? mode_named(setting) : kCuMathFull;
   known = named != kCuMathDefault ? named : kCuMathFull;
   if (named == kCuMathDefault) {
-    CuLog_Write(kCuLogWarning, "CUMATRIX_MATH_MODE=%s is not full, tf32, half or split; using full",
+    CuLog_Write(kCuLogWarning,
+                "CUMATRIX_MATH_MODE=%s is not full, fp32, tf32, half or split; using full",
                 setting);
   }
   return known;
 }
 
 CuStatus CuDevice_SetMathMode(CuMathMode mode) {
-  if (mode < kCuMathDefault || mode > kCuMathSplit) {
+  if (mode < kCuMathDefault || mode > kCuMathFp32 || mode == kCuMathHalfSums) {
     return cmx_report(__func__,
                       cmx_fail(kCuErrorArgument, "%d is not a mode for float products", mode));
   }
