@@ -13,6 +13,8 @@ static const char kUsage[] =
     "  Weights   Tdnnf with prepacked weights, in float and in half\n"
     "  Lengths   Weights, subsampled by 3 after three layers, with a new length on each\n"
     "            call; the size is the longest. With --run, the first call is timed too.\n"
+    "  Training  a TDNN's forward pass, backward pass and update, in the default mode and in\n"
+    "            FP32 mode, which uses cuBLAS; the size is the batch\n"
     "  Layer     1536 x 320 weights, bias, ReLU, batch norm and bypass; the size is M\n"
     "  Gmm       scoring features under a GMM; the size is the number of frames\n"
     "  Chain     100 dependent vector operations; the size is the length\n"
@@ -148,14 +150,20 @@ static void time_benchmark(const benchmark *bench, int64_t size, const case_type
   }
 }
 
+static const case_type *float_in(CuMathMode mode) {
+  const case_type *type = kCaseTypes;
+  while (type->mode != mode) type++;
+  return type;
+}
+
 static void time_benchmarks(const char *only, int64_t size) {
-  const case_type *half = kCaseTypes;
-  while (half->mode != kCuMathHalf) half++;
   for (const benchmark *bench = kBenchmarks; bench < kBenchmarks + kBenchmarkCount; bench++) {
     if (strcasecmp(only, "all") != 0 && strcasecmp(only, bench->name) != 0) continue;
     for (int i = 0; i < (size > 0 ? 1 : CMX_COUNT(bench->sizes)) && bench->sizes[i] > 0; i++) {
-      time_benchmark(bench, size > 0 ? size : bench->sizes[i], kCaseTypes);
-      if (bench->half_error > 0) time_benchmark(bench, size > 0 ? size : bench->sizes[i], half);
+      const int64_t chosen = size > 0 ? size : bench->sizes[i];
+      time_benchmark(bench, chosen, float_in(kCuMathFull));
+      if (bench->times_fp32) time_benchmark(bench, chosen, float_in(kCuMathFp32));
+      if (bench->half_error > 0) time_benchmark(bench, chosen, float_in(kCuMathHalf));
     }
   }
 }

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "speed-tests/training-step.h"
+
 static void create_network(benchmark_state *s, int64_t batch) {
   tdnnf_create(&s->net, batch, kCuFloat);
   s->input = s->net.input;
@@ -49,6 +51,29 @@ static void run_utterance(const benchmark_state *s) {
   if (s->runs == 0)
     CuMatrix_CopyFromMat(s->output, CuMatrix_RowRange(scores, scores.rows - 1, 1), kCuNoTrans);
   CuMatrix_Free(&scores);
+}
+
+// The output is the parameters, whose scale keeps the activations near unit variance.
+static void create_training(benchmark_state *s, int64_t batch) {
+  s->input = init_uniform(&s->owned[0], batch * kTrainingFrames, kTrainingWidth);
+  s->output = init_uniform(&s->owned[1], kTrainingParameterRows, kTrainingWidth);
+  CuMatrix_SetRandn(s->output);
+  CuMatrix_Scale(s->output, pow(2.0 * kTrainingWidth * kTrainingBottleneck, -0.25));
+  const int64_t rows = batch * (kTrainingFrames - kTrainingLayers);
+  int32_t *labels = program_calloc(rows, sizeof *labels);
+  for (int64_t i = 0; i < rows; i++) labels[i] = (int32_t)(i % kTrainingWidth);
+  CuVector_Init(&s->labels, rows, kCuInt32);
+  CuVector_CopyFromVec(s->labels, CuVector_Wrap(labels, rows, 1, kCuInt32, kCuHost));
+  free(labels);
+  // Each layer has three products for each tap, except that the input needs no gradient.
+  for (int layer = 0; layer < kTrainingLayers; layer++) {
+    s->flops += (layer > 0 ? 3 : 2) * 2.0 * (double)batch * (kTrainingFrames - layer - 1) *
+                kTrainingTaps * kTrainingWidth * kTrainingBottleneck;
+  }
+}
+
+static void run_training(const benchmark_state *s) {
+  training_step(s->output, s->input, s->labels);
 }
 
 static void create_gmm(benchmark_state *s, int64_t frames) {
@@ -167,15 +192,16 @@ static void run_wav2vec2(const benchmark_state *s) {
 }
 
 const benchmark kBenchmarks[kBenchmarkCount] = {
-    {"Tdnnf", {1, 128}, 2e-3, create_network, run_network, false},
-    {"Weights", {1, 128}, 2e-3, create_frozen_network, run_network, false},
-    {"Lengths", {300, 1600}, 2e-3, create_utterances, run_utterance, true},
-    {"Layer", {8448}, 2e-3, create_layer, run_layer, false},
-    {"Gmm", {200, 10000}, 2e-3, create_gmm, run_gmm, false},
-    {"Chain", {256}, 0, create_chain, run_chain, false},
-    {"FiveMaps", {8192}, 0, create_five, run_five, false},
-    {"Fbank", {10, 3600}, 0, create_fbank, run_fbank, false},
-    {"Wav2vec2", {10}, 1e-2, create_wav2vec2, run_wav2vec2, true},
+    {"Tdnnf", {1, 128}, 2e-3, create_network, run_network, false, false},
+    {"Weights", {1, 128}, 2e-3, create_frozen_network, run_network, false, false},
+    {"Lengths", {300, 1600}, 2e-3, create_utterances, run_utterance, true, false},
+    {"Training", {8, 128}, 0, create_training, run_training, false, true},
+    {"Layer", {8448}, 2e-3, create_layer, run_layer, false, false},
+    {"Gmm", {200, 10000}, 2e-3, create_gmm, run_gmm, false, false},
+    {"Chain", {256}, 0, create_chain, run_chain, false, false},
+    {"FiveMaps", {8192}, 0, create_five, run_five, false, false},
+    {"Fbank", {10, 3600}, 0, create_fbank, run_fbank, false, false},
+    {"Wav2vec2", {10}, 1e-2, create_wav2vec2, run_wav2vec2, true, false},
 };
 
 void benchmark_state_create(benchmark_state *s, const benchmark *bench, int64_t size) {
@@ -186,6 +212,7 @@ void benchmark_state_create(benchmark_state *s, const benchmark *bench, int64_t 
 void benchmark_state_free(benchmark_state *s) {
   tdnnf_free(&s->net);
   for (int i = 0; i < 3; i++) CuMatrix_Free(&s->owned[i]);
+  CuVector_Free(&s->labels);
   CuWeights_Free(&s->weights);
   CuFeatureComputer_Free(&s->features);
   if (s->speech != NULL) wav2vec2_free(s->speech);

@@ -9,6 +9,7 @@ typedef struct {
   CuMatrix input, output;  // these and the vectors are views
   CuVector bias, scale;
   CuMatrix owned[3];
+  CuVector labels;
   CuWeights weights;
   Tdnnf net;
   GmmModel gmm;
@@ -25,9 +26,10 @@ typedef struct {
   void (*create)(benchmark_state *s, int64_t size);
   void (*run)(const benchmark_state *s);
   bool changes_shape;  // shapes may differ between runs, so a graph cannot be used
+  bool times_fp32;     // it is also timed in FP32 mode, where cuBLAS does the large products
 } benchmark;
 
-enum { kBenchmarkCount = 9 };
+enum { kBenchmarkCount = 10 };
 extern const benchmark kBenchmarks[kBenchmarkCount];
 
 // Creates the operands on the selected device.

@@ -50,7 +50,8 @@ bin_PROGRAMS += speed-tests/cu-vector-speed-test speed-tests/cu-graph-speed-test
 speed_tests_cu_start_speed_test_LDADD = speed-tests/libmeasure.la $(program_libraries)
 speed_tests_cu_vector_speed_test_LDADD = $(measure_libraries)
 speed_tests_cu_resample_speed_test_LDADD = $(measure_libraries)
-speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c speed-tests/graph-benchmarks.c speed-tests/graph-benchmarks.h
+speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c speed-tests/graph-benchmarks.c speed-tests/graph-benchmarks.h \
+  speed-tests/training-step.c speed-tests/training-step.h
 speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsuite.la $(measure_libraries)
 
 # It reaches inside the library, so it is not installed.

@@ -40,10 +40,25 @@ SOFTMAXES = {
     )
 }
 SCALARS = {"Sum", "VecVec"}
-LAYERS = {"Attention", "Conv1d"}
+LAYERS = {"Attention", "Conv1d", "Training"}
 OPERATIONS = {*SOFTMAXES, *SCALARS, *LAYERS, "AddDiagMatMat", "Gelu", "LayerNormPerRow"}
 
 Operation = Callable[..., torch.Tensor]
+
+
+def training_step(x: torch.Tensor, *parameters: torch.Tensor) -> torch.Tensor:
+    """The step of training-step.c, by autograd. Returns the first layer's new weights."""
+    leaves = [parameter.detach().requires_grad_() for parameter in parameters]
+    weights, biases = leaves[:16], leaves[16:]
+    batch = len(x) // 70
+    for layer in range(8):
+        now, later = weights[2 * layer : 2 * layer + 2]
+        y = torch.addmm(biases[layer // 2], x[:-batch], now) if layer % 2 else x[:-batch] @ now
+        y = y.addmm_(x[batch:], later)
+        x = y.relu_() if layer in (1, 3, 5) else y
+    labels = torch.arange(len(x), device=x.device) % x.shape[1]
+    gradients = torch.autograd.grad(torch.nn.functional.cross_entropy(x, labels), leaves)
+    return torch._foreach_add(parameters, gradients, alpha=-0.01)[0]
 
 
 def to_pytorch(ours: Result) -> tuple[Operation, list[torch.Tensor]]:
@@ -70,6 +85,9 @@ def to_pytorch(ours: Result) -> tuple[Operation, list[torch.Tensor]]:
             normal(1, inputs, frames),
             normal(outputs, inputs // groups, taps),
         ]
+    if ours.operation == "Training":
+        shapes = [(1536, 160), (1536, 160), (160, 1536), (160, 1536)] * 4 + [(1536,)] * 4
+        return training_step, [operand(), *(normal(*shape) / 26.5 for shape in shapes)]
     if ours.operation == "Gelu":
         return lambda a: functional.gelu(a), [operand()]
     if ours.operation == "LayerNormPerRow":
@@ -158,8 +176,9 @@ def missing_rows(results: list[Result], on_cpu: bool) -> list[tuple[Result, str]
     ours = [
         row
         for row in results
-        if (row.implementation, row.cache) == (LIBRARY, "warm")
+        if (row.implementation, row.cache) in ((LIBRARY, "warm"), ("eager", "warm"))
         and row.operation in OPERATIONS
+        and row.type in DTYPES
         and row.layout != "unaligned"
         and (row.device == "cpu" if on_cpu else row.device_name == torch.cuda.get_device_name())
     ]

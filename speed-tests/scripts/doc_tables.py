@@ -25,6 +25,7 @@ CUBE, ODD_CUBE, SQUARE, ARRAY = "4096x4096x4096", "4095x4095x4095", "8192x8192",
 FORMATS = ["float", "half", "bfloat16", "int8"]
 PRODUCT_TYPES = {
     "float": "float",
+    "float/fp32": "float, FP32 mode",
     "float/tf32": "float, TF32 mode",
     "float/half": "float, half mode",
     "float/split": "float, split mode",
@@ -59,6 +60,7 @@ def headlines(f: Figures) -> Table:
 
     return [
         ["What was measured", LIBRARY, "Baseline", "Speed-up"],
+        on_gpu("H100: float AddMatMat, 4096^3", "cuBLAS", "AddMatMatEx", CUBE, "NT"),
         product("H100: float GEMM with prepacked weights, 4096^3", CUBE),
         product("H100: float GEMM with prepacked weights, 37 x 2048 x 512", "37x2048x512"),
         on_cpu("One core: a Kaldi chain model on 202 s of speech", "A chain model on 202 s, float"),
@@ -247,6 +249,16 @@ def graphs(f: Figures) -> Table:
     return table
 
 
+def training(f: Figures) -> Table:
+    table = [["Batch", "Eager", "Optimised", "Deferred", "Eager, on cuBLAS", "PyTorch"]]
+    columns = [("float", way) for way in ("eager", "optimised", "deferred")]
+    columns += [("float/fp32", "eager"), ("float", "PyTorch")]
+    for batch, shape in [("8", "560x1536"), ("128", "8960x1536")]:
+        rows = (f.gpu("Training", shape, type=name, implementation=who) for name, who in columns)
+        table.append([batch, *map(times, rows)])
+    return table
+
+
 def lengths(f: Figures) -> Table:
     table = [["Frames", "Eager", "Deferred"]]
     for title, shape in [("101 to 300", "300x1536"), ("1,401 to 1,600", "1600x1536")]:
@@ -423,7 +435,7 @@ def cpu_slow(f: Figures) -> Table:
 MAKERS: list[Callable[[Figures], Table]] = [
     *(headlines, gpu_limits, vectors, softmax, softmax_types, softmax_sweep, products),
     *(small_products, slower_products, gpu_weights, product_errors, dense, factorisations, graphs),
-    *(lengths, gpu_attention, gpu_convolution, gpu_speech, skinny),
+    *(training, lengths, gpu_attention, gpu_convolution, gpu_speech, skinny),
     *(
         cpu_weights,
         cpu_weights_speed_up,

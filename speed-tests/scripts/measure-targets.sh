@@ -118,7 +118,7 @@ measure_gpu() {
     on_gpu softmax "--operations=SoftMax${job%:*}" "--sizes=${job#*:}" --types=double,half,bfloat16 --peers=none
   done
   on_gpu gemm --types=all --modes=all --transpositions=all --sizes=4096
-  on_gpu gemm --types=half,half-float,bfloat16-float,int8-int32 --transpositions=all --sizes=4095 --layout=tight
+  on_gpu gemm --types=float,half,half-float,bfloat16-float,int8-int32 --transpositions=all --sizes=4095 --layout=tight
   on_gpu gemm --types=int8-int32 --transpositions=all --sizes=5001 --layout=tight --peers=none
   on_gpu sp-matrix --operations=Cholesky,SymInvertPosDef,Invert,Eig --sizes=2048x2048
   on_gpu graph

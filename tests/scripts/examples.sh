@@ -50,6 +50,8 @@ test_the_graph_speed_test_reports_each_method() {
   done
   succeeds cu-graph-speed-test --run=Lengths --size=90 --seconds=0.001 --csv=times.csv
   for way in first eager deferred; do grep -q "^Lengths,float,.*,$way,cpu," times.csv; done
+  succeeds cu-graph-speed-test --run=Training --size=1 --seconds=0.001 --csv=times.csv
+  grep -q "^Training,float,70x1536,.*,deferred,cpu," times.csv
   refuses "is not one of" cu-graph-speed-test --run=other
 }
 
