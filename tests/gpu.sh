@@ -84,6 +84,7 @@ cu-gemm-test transposed_across
 cu-gemm-test split_mode_keeps_the_range
 cu-layer-test a_block_takes
 cu-layer-test a_cluster_takes
+cu-layer-test batches_match_in_each_plan
 cu-speech-test attention_matches_with_every
 cu-speech-test attention_matches_with_few
 cu-speech-test attention_matches_over_many

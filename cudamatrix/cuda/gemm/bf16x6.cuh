@@ -29,9 +29,8 @@ struct SplitPair {
 };
 
 // The planes of a matrix are stored as the image that wgmma reads, so that TMA loads whole cache
-// lines. For each 32 of K there are three planes in turn, each
-// with 64 bytes for every row, in the 64-byte swizzle. This is where the element at (row, k) of the
-// first plane lies.
+// lines. For each 32 of K there are three planes in turn, each with 64 bytes for every row, in
+// the 64-byte swizzle. This is where the element at (row, k) of the first plane lies.
 __device__ inline char *in_planes(const cmx_operand_b &planes, int64_t row, int64_t k) {
   return planes.data + uint64_t(k) / kCmxPlaneK * planes.k_stride + row * planes.n_stride +
          (unsigned(k) % kCmxPlaneK * 2 ^ unsigned(row) / 2 % 4 * 16);

@@ -32,7 +32,8 @@ struct RangeCheck {
 // sums.
 //
 // Its speed depends on how few instructions the loads take, so the kernel says what it knows: that
-// A is a plain float matrix, and the method, unless that is kCmxNoMethod.
+// A is a plain float matrix, and the method, unless that is kCmxNoMethod. kCmxFp16 stands for
+// kCmxBf16 too, since they share a kernel.
 template <bool kHasPlainA, cmx_gemm_method kMethod>
 struct DoubleSubtile {
   static constexpr int kSide = 32, kRows = 4;
@@ -41,7 +42,9 @@ struct DoubleSubtile {
   const cmx_fused_gemm &gemm;
   const Region region;
   const int row_in_step = threadIdx.x % kWarp / 4, quarter = threadIdx.x % 4;
-  const cmx_gemm_method method = kMethod != kCmxNoMethod ? kMethod : gemm.method;
+  const cmx_gemm_method method = kMethod == kCmxNoMethod                          ? gemm.method
+                                 : kMethod == kCmxFp16 && gemm.method == kCmxBf16 ? kCmxBf16
+                                                                                  : kMethod;
   double sums[2][kRows][4] = {};
 
   __device__ int row_of(int n) const {

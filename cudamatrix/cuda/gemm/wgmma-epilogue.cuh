@@ -117,19 +117,6 @@ __device__ void run_epilogue(Shared &shared, const cmx_fused_gemm &gemm, const T
   }
 }
 
-template <class V, cmx_gemm_method kMethod, class Epilogue>
-__device__ void recompute_subtiles(const Shared &shared, const cmx_fused_gemm &gemm,
-                                   const TileScheduler &tiles, const Epilogue &epilogue) {
-  const int warps = 3 * kWarpgroupWarps * gridDim.y;
-  int warp = (threadIdx.x / kWarp - kWarpgroupWarps) * gridDim.y + blockIdx.y;
-#pragma unroll 1
-  for (int n = 0; n < tiles.subtiles_of_block(); n++) {
-    if (shared.is_nonfinite(n))
-      warp = recompute_nonfinite<kMethod>(gemm, epilogue, region_of_subtile<V>(gemm, tiles, n),
-                                          warp, warps);
-  }
-}
-
 // The three warpgroups that are left share their registers equally for this.
 template <class V, class Epilogue>
 __device__ void recompute_marked(const Shared &shared, const cmx_fused_gemm &gemm,
@@ -139,9 +126,14 @@ __device__ void recompute_marked(const Shared &shared, const cmx_fused_gemm &gem
   if (!__any_sync(~0U, (marks[0] | marks[kWarp]) != 0)) return;
   warpgroup_sync();
   setmaxnreg_inc<160>();
-  V::kSplits || gemm.method == V::kMethod
-      ? recompute_subtiles<V, V::kMethod>(shared, gemm, tiles, epilogue)
-      : recompute_subtiles<V, kCmxBf16>(shared, gemm, tiles, epilogue);
+  const int warps = 3 * kWarpgroupWarps * gridDim.y;
+  int warp = (threadIdx.x / kWarp - kWarpgroupWarps) * gridDim.y + blockIdx.y;
+#pragma unroll 1
+  for (int n = 0; n < tiles.subtiles_of_block(); n++) {
+    if (shared.is_nonfinite(n))
+      warp = recompute_nonfinite<V::kMethod>(gemm, epilogue, region_of_subtile<V>(gemm, tiles, n),
+                                             warp, warps);
+  }
 }
 
 }  // namespace cmx
