@@ -158,16 +158,18 @@ typedef struct {
   double gram[kCmxMaxCosts][kCmxMaxCosts], moments[kCmxMaxCosts];
 } normal_equations;
 
-// The equation says that the shares of one side, each times its factor, add up to the measurement.
-// Its error is relative, and counts for less if the plan is far from the quickest.
-static void add_equation(normal_equations *e, const double *shares, bool of_host, double measured,
-                         double weight) {
+// The error is that of the time's logarithm, linearised at the present costs. Large errors are
+// weighted down, as outliers.
+static void add_equation(normal_equations *e, const double *shares, bool of_host, double modelled,
+                         double measured, double weight) {
+  const double error = log(measured / modelled);
   double row[kCmxMaxCosts] = {0};
   for (int j = 0; cmx_gemm_costs[j].name != NULL; j++) {
-    if ((cmx_gemm_costs[j].unit == kCmxHostMicroseconds) == of_host) row[j] = shares[j] / measured;
+    if ((cmx_gemm_costs[j].unit == kCmxHostMicroseconds) == of_host) row[j] = shares[j] / modelled;
   }
+  weight /= 1 + pow((of_host ? 4 : 2) * error, 2);
   for (int j = 0; j < kCmxMaxCosts; j++) {
-    e->moments[j] += weight * row[j];
+    e->moments[j] += weight * row[j] * (1 + error);
     for (int l = 0; l < kCmxMaxCosts && row[j] != 0; l++) e->gram[j][l] += weight * row[j] * row[l];
   }
 }
@@ -179,9 +181,9 @@ static double quickest_on_gpu(const sample *s) {
 }
 
 // Non-negative least squares by coordinate descent. A slight pull towards the present values holds
-// the costs that no sample has. Equations with large errors are weighted down, as outliers.
+// the costs that no sample has. A plan counts for less if it is far from the quickest.
 static void fit(const sample *samples, int64_t count) {
-  const double pull = 1e-3, min_factor = 0.05;
+  const double pull = 0.01, min_factor = 0.05;
   static normal_equations e;
   memset(&e, 0, sizeof e);
   for (const sample *s = samples; s < samples + count; s++) {
@@ -189,11 +191,9 @@ static void fit(const sample *samples, int64_t count) {
       double shares[kCmxMaxCosts] = {0};
       const cmx_gemm_time got = s->times[i],
                           model = cmx_estimate_gemm(&s->shape, &s->plans[i], shares);
-      add_equation(&e, shares, true, got.host_seconds,
-                   1 / (1 + pow(4 * log(model.host_seconds / got.host_seconds), 2)));
-      add_equation(&e, shares, false, got.gpu_seconds,
-                   quickest_on_gpu(s) / got.gpu_seconds /
-                       (1 + pow(2 * log(model.gpu_seconds / got.gpu_seconds), 2)));
+      add_equation(&e, shares, true, model.host_seconds, got.host_seconds, 1);
+      add_equation(&e, shares, false, model.gpu_seconds, got.gpu_seconds,
+                   quickest_on_gpu(s) / got.gpu_seconds);
     }
   }
   double factors[kCmxMaxCosts];

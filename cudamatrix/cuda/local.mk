@@ -93,7 +93,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/gemm/recompute.cuh \
   cudamatrix/cuda/gemm/fragments.cuh \
   cudamatrix/cuda/gemm/operands.cuh \
-  cudamatrix/cuda/gemm/planner.c \
+  cudamatrix/cuda/gemm/plan-cache.c cudamatrix/cuda/gemm/planner.c \
   cudamatrix/cuda/gemm/planner.h \
   cudamatrix/cuda/runtime/nvtx.c \
   cudamatrix/cuda/vendor/route.h \

@@ -266,6 +266,8 @@ REFERENCE(cell_backward, int64_t row, int64_t h, int64_t which) {
   x->magnitude += error_scale_of(&s) * ((repairs > 64 ? repairs : 1) + fabsl(dc_out) + fabsl(dm)) *
                       (1 + fabsl(s.p)) +
                   0 * dc;
+  // The gradient of the previous cell state also passes back through two peepholes.
+  if (which == 4) x->magnitude += fabsl(dc) * (fabsl(s.si * s.wi) + fabsl(s.sf * s.p * s.wf));
   return all[which];
 #undef REPAIR
 }

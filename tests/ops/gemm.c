@@ -249,7 +249,7 @@ TEST(bad_scalars_and_modes_are_refused, kOnEachDevice) {
   CHECK_ERROR(
       CuMatrix_AddMatMatEx(c, (CuComplex){1, 1}, a, kCuNoTrans, a, kCuNoTrans, kZero, kCuMathFull),
       kCuErrorArgument, "must be real");
-  CHECK_ERROR(CuMatrix_AddMatMatEx(c, kOne, a, kCuNoTrans, a, kCuNoTrans, kZero, 6),
+  CHECK_ERROR(CuMatrix_AddMatMatEx(c, kOne, a, kCuNoTrans, a, kCuNoTrans, kZero, kCuMathFp32 + 1),
               kCuErrorArgument, "not a math mode");
   CHECK_ERROR(CuDevice_SetMathMode(kCuMathHalfSums), kCuErrorArgument, "float products");
   CHECK_EQUAL(CuDevice_MathMode(), kCuMathFull);

@@ -9,58 +9,59 @@
   X(HostTensorMap, 0.429, HostMicroseconds) /* encoding one */                                   \
   X(HostCublas, 13.3, HostMicroseconds)     /* a call, with its launches */                      \
   X(HostCublasLt, 11.3, HostMicroseconds)   /* the same with a cached algorithm */               \
-  X(PassLatency, 3920, SmCycles)            /* any kernel that copies */                         \
-  X(CopyByte, 0.943, DramBytes)             /* for each byte read or written */                  \
-  X(TransposeByte, 1.33, DramBytes)                                                              \
-  X(PrepackByte, 1.28, DramBytes)                                                                \
-  X(PrepackTransposedByte, 3.98, DramBytes)                                                      \
-  X(SplitIntoPlanesByte, 1.12, DramBytes)                                                        \
-  X(CublasFp32Latency, 8880, SmCycles)                                                           \
-  X(CublasFp32LatencyPerK, 3.81, SmCycles) /* with few tiles, until it splits K */               \
-  X(CublasTensorLatency, 7590, SmCycles)                                                         \
-  X(CublasTensorLatencyPerK, 1.84, SmCycles)                                                     \
-  X(CublasUnalignedLatencyPerK, 4.75, SmCycles)                                                  \
-  X(CublasFp32Fma, 1.48, Fp32Fmas)                                                               \
-  X(CublasTf32Fma, 2.73, TensorFmas)                                                             \
-  X(CublasTf32NoKMajorFma, 8.86, TensorFmas)                                                     \
-  X(CublasTf32UnalignedFma, 10.5, TensorFmas)                                                    \
-  X(CublasHalfFma, 0.897, TensorFmas)                                                            \
-  X(CublasHalfAligned4Fma, 5.06, TensorFmas)                                                     \
-  X(CublasHalfUnalignedFma, 8.28, TensorFmas)                                                    \
-  X(CublasInt8Fma, 0.715, TensorFmas) /* aligned and K-major */                                  \
-  X(CublasSlowInt8K, 22.9, SmCycles)  /* for a wave of tiles: these never split K */             \
-  X(CublasInt8ToFloatK, 59.1, SmCycles)                                                          \
-  X(CublasByte, 1.21, DramBytes)            /* if the memory takes longer than the arithmetic */ \
-  X(CublasOverlappedByte, 1.05, DramBytes)  /* if it does not */                                 \
-  X(MmaLatency, 4280, SmCycles)             /* a wave's prologue and epilogue */                 \
-  X(MmaBlock, 99.5, SmCycles)               /* starting one on an SM */                          \
-  X(MmaSplitKLatency, 608, SmCycles)        /* the exchange within a cluster */                  \
-  X(MmaKTileLatency, 2430, SmCycles)        /* loading A from global memory */                   \
-  X(MmaFp32ColumnLatency, 125, SmCycles)    /* a lone warp's K-tile, per column */               \
-  X(MmaTensorColumnLatency, 7.22, SmCycles) /* the same for each MMA product */                  \
-  X(MmaConvertA, 50.1, SmCycles)            /* issuing a warp's K-tile of A */                   \
-  X(MmaConvertBColumn, 1.13, SmCycles)      /* from int8 or float, for each column */            \
-  X(MmaFp32Column, 8.45, SmCycles)          /* issuing its multiplies, per column */             \
-  X(MmaTensorColumn, 0.597, SmCycles)                                                            \
-  X(MmaScalarLoadsOfA, 66.4, SmCycles)  /* for a warp's unaligned K-tile */                      \
-  X(MmaScalarByteOfA, 0.696, DramBytes) /* those loads use the memory less well */               \
-  X(MmaScalarLoadsOfB, 33.6, SmCycles)  /* for each column of such a K-tile */                   \
-  X(MmaSharedByte, 0.00751, SmCycles)   /* staging B */                                          \
-  X(MmaEpilogueColumn, 3.15, SmCycles)  /* for a warp's 16 rows */                               \
-  X(MmaDramByte, 0.146, DramBytes)                                                               \
-  X(WgmmaLatency, 10300, SmCycles)   /* filling and draining the ring */                         \
-  X(Wgmma16BitCycle, 0.98, SmCycles) /* for each at the peak rate */                             \
-  X(WgmmaFp16x3Cycle, 0.832, SmCycles)                                                           \
-  X(WgmmaBf16x6Cycle, 0.942, SmCycles)                                                           \
-  X(WgmmaConvertTo16Bit, 304, SmCycles)  /* the part of a K-tile of A that */                    \
-  X(WgmmaConvertToFp16x3, 604, SmCycles) /*   the tensor cores do not hide */                    \
-  X(WgmmaConvertToBf16x6, 301, SmCycles)                                                         \
-  X(WgmmaL2Byte, 0.0117, SmCycles)              /* if all SMs share the L2 cache */              \
-  X(WgmmaEpilogueColumn, 15.8, SmCycles)        /* what the next tile does not hide */           \
-  X(WgmmaExposedEpilogueColumn, 12.8, SmCycles) /* more if K is too short to hide it */          \
-  X(WgmmaSecondSubtile, 2830, SmCycles)         /* the wait for the first to be stored */        \
-  X(WgmmaSplitKColumn, 2.71, SmCycles)          /* reading one block's partial sums */           \
-  X(WgmmaDramByte, 0.417, DramBytes)                                                             \
+  X(PassLatency, 4120, SmCycles)            /* any kernel that copies */                         \
+  X(CopyByte, 1.02, DramBytes)              /* for each byte read or written */                  \
+  X(TransposeByte, 1.4, DramBytes)                                                               \
+  X(PrepackByte, 1.27, DramBytes)                                                                \
+  X(PrepackTransposedByte, 4.43, DramBytes)                                                      \
+  X(SplitIntoPlanesByte, 1.11, DramBytes)                                                        \
+  X(CublasFp32Latency, 9800, SmCycles)                                                           \
+  X(CublasFp32LatencyPerK, 4.37, SmCycles) /* with few tiles, until it splits K */               \
+  X(CublasTensorLatency, 8090, SmCycles)                                                         \
+  X(CublasTensorLatencyPerK, 1.82, SmCycles)                                                     \
+  X(CublasUnalignedLatencyPerK, 5.69, SmCycles)                                                  \
+  X(CublasFp32Fma, 1.5, Fp32Fmas)                                                                \
+  X(CublasTf32Fma, 2.91, TensorFmas)                                                             \
+  X(CublasTf32NoKMajorFma, 7.14, TensorFmas)                                                     \
+  X(CublasTf32UnalignedFma, 10.9, TensorFmas)                                                    \
+  X(CublasHalfFma, 1, TensorFmas)                                                                \
+  X(CublasHalfAligned4Fma, 3.75, TensorFmas)                                                     \
+  X(CublasHalfUnalignedFma, 12.9, TensorFmas)                                                    \
+  X(CublasInt8Fma, 0.708, TensorFmas)          /* aligned and K-major */                         \
+  X(CublasSlowInt8LatencyPerK, 62.5, SmCycles) /* its other int8 kernels never split K */        \
+  X(CublasSlowInt8K, 55, SmCycles)             /* for a wave of tiles */                         \
+  X(CublasInt8ToFloatK, 246, SmCycles)                                                           \
+  X(CublasByte, 1.35, DramBytes)            /* if the memory takes longer than the arithmetic */ \
+  X(CublasOverlappedByte, 1, DramBytes)     /* if it does not */                                 \
+  X(MmaLatency, 4230, SmCycles)             /* a wave's prologue and epilogue */                 \
+  X(MmaBlock, 156, SmCycles)                /* starting one on an SM */                          \
+  X(MmaSplitKLatency, 554, SmCycles)        /* the exchange within a cluster */                  \
+  X(MmaKTileLatency, 2500, SmCycles)        /* loading A from global memory */                   \
+  X(MmaFp32ColumnLatency, 128, SmCycles)    /* a lone warp's K-tile, per column */               \
+  X(MmaTensorColumnLatency, 7.85, SmCycles) /* the same for each MMA product */                  \
+  X(MmaConvertA, 45.2, SmCycles)            /* issuing a warp's K-tile of A */                   \
+  X(MmaConvertBColumn, 1.39, SmCycles)      /* from int8 or float, for each column */            \
+  X(MmaFp32Column, 7.36, SmCycles)          /* issuing its multiplies, per column */             \
+  X(MmaTensorColumn, 0.533, SmCycles)                                                            \
+  X(MmaScalarLoadsOfA, 64.3, SmCycles)  /* for a warp's unaligned K-tile */                      \
+  X(MmaScalarByteOfA, 0.897, DramBytes) /* those loads use the memory less well */               \
+  X(MmaScalarLoadsOfB, 36.4, SmCycles)  /* for each column of such a K-tile */                   \
+  X(MmaSharedByte, 0.00758, SmCycles)   /* staging B */                                          \
+  X(MmaEpilogueColumn, 3.42, SmCycles)  /* for a warp's 16 rows */                               \
+  X(MmaDramByte, 0.178, DramBytes)                                                               \
+  X(WgmmaLatency, 10200, SmCycles)   /* filling and draining the ring */                         \
+  X(Wgmma16BitCycle, 1.01, SmCycles) /* for each at the peak rate */                             \
+  X(WgmmaFp16x3Cycle, 0.801, SmCycles)                                                           \
+  X(WgmmaBf16x6Cycle, 0.927, SmCycles)                                                           \
+  X(WgmmaConvertTo16Bit, 344, SmCycles)  /* the part of a K-tile of A that */                    \
+  X(WgmmaConvertToFp16x3, 631, SmCycles) /*   the tensor cores do not hide */                    \
+  X(WgmmaConvertToBf16x6, 277, SmCycles)                                                         \
+  X(WgmmaL2Byte, 0.0116, SmCycles)              /* if all SMs share the L2 cache */              \
+  X(WgmmaEpilogueColumn, 15.2, SmCycles)        /* what the next tile does not hide */           \
+  X(WgmmaExposedEpilogueColumn, 15.1, SmCycles) /* more if K is too short to hide it */          \
+  X(WgmmaSecondSubtile, 2900, SmCycles)         /* the wait for the first to be stored */        \
+  X(WgmmaSplitKColumn, 3.07, SmCycles)          /* reading one block's partial sums */           \
+  X(WgmmaDramByte, 0.39, DramBytes)                                                              \
   X(SgemmLatency, 9900, SmCycles)                                                                \
   X(SgemmEpilogue, 7900, SmCycles) /* for a tile */                                              \
   X(SgemmKTile, 6340, SmCycles)
@@ -155,7 +156,7 @@ static void add_cublas(estimate *e, bool is_repacked) {
   add(e, e->p->kernel == kCmxByCublasLt ? kHostCublasLt : kHostCublas, s->products);
   add(e, in_fp32 ? kCublasFp32Latency : kCublasTensorLatency, s->products);
   if (fma == kCublasSlowInt8K || fma == kCublasInt8ToFloatK) {
-    add(e, fma, ceil(waves) * (double)s->k);
+    add(e, kCublasSlowInt8LatencyPerK, (double)s->k), add(e, fma, waves * (double)s->k);
     return;
   }
   add(e,

@@ -103,41 +103,77 @@ static void offer_fused_kernel(const listing *l, plan p) {
   if (is_possible(s, &p)) offer(l, p);
 }
 
+// A product of a new shape is planned before it starts, so these leave out the plans that are
+// unlikely to win.
+
 // For each size of block, mma.cu takes the fewest slices that need the fewest rounds.
-static void list_mma_plans(const listing *l, plan p) {
+static void list_slices(const listing *l, plan p) {
   const int64_t k_tiles = cmx_ceil_div(l->s->k_tiles, p.split_k);
+  for (int warps = kCmxMaxWarps, before = 0; warps >= kCmxMaxWarps / 2; warps /= 2) {
+    const int64_t rounds = cmx_ceil_div(k_tiles, warps * kCmxWarpRows / p.tile_m);
+    p.slices = (int)cmx_ceil_div(k_tiles, rounds);
+    if (p.slices != before) offer_fused_kernel(l, p);
+    before = p.slices;
+  }
+}
+
+// Tiles and split-K should make between half a block and three blocks for each SM. Beyond that
+// range, only the smallest or the largest tiles are worth trying.
+static void list_mma_plans(const listing *l, plan p) {
+  enum { kMaxTileM = 8 * kCmxWarpRows };
+  const shape *s = l->s;
   // The tensor cores need more columns to repay the conversion of A.
   const int min_tile_n = p.method == kCmxFp32 ? kCmxMinMmaTileN : 2 * kCmxMinMmaTileN;
-  for (p.tile_m = kCmxWarpRows; p.tile_m <= 8 * kCmxWarpRows; p.tile_m *= 2) {
+  const int64_t min_blocks = s->gpu->processors / 2, max_blocks = 3 * (int64_t)s->gpu->processors,
+                max_split = cmx_min(max_split_k(s), s->k_tiles);
+  for (p.tile_m = kCmxWarpRows; p.tile_m <= kMaxTileM; p.tile_m *= 2) {
+    const bool is_tallest = p.tile_m >= s->m || p.tile_m == kMaxTileM;
     for (p.tile_n = min_tile_n; p.tile_n <= kCmxMaxMmaTileN; p.tile_n *= 2) {
-      for (int warps = kCmxMaxWarps; warps >= kCmxMaxWarps / 2; warps /= 2) {
-        const int64_t rounds = cmx_ceil_div(k_tiles, warps * kCmxWarpRows / p.tile_m);
-        p.slices = (int)cmx_ceil_div(k_tiles, rounds);
-        offer_fused_kernel(l, p);
+      const int64_t tiles = cmx_tiles_of_plan(s, &p);
+      const bool is_small = p.tile_m * p.tile_n <= 2 * kCmxWarpRows * min_tile_n,
+                 is_large = is_tallest && 2 * p.tile_n >= kCmxMaxMmaTileN;
+      for (p.split_k = 1; p.split_k <= max_split; p.split_k *= 2) {
+        const int64_t blocks = tiles * p.split_k;
+        if (blocks > max_blocks && !(is_large && p.split_k == 1)) break;
+        if (blocks >= min_blocks || is_small) list_slices(l, p);
       }
     }
-    if (p.tile_m >= l->s->m) break;
+    if (is_tallest) break;
   }
+}
+
+// Offers a tile without split-K. If tiles are few, it also offers the split that leaves each block
+// the least work, counting an epilogue as two K-tiles.
+static void list_wgmma_splits(const listing *l, plan p) {
+  const shape *s = l->s;
+  const int64_t tiles = cmx_tiles_of_plan(s, &p), max_split = cmx_min(max_split_k(s), s->k_tiles);
+  offer_fused_kernel(l, p);
+  if (max_split < 2 || tiles >= 2 * (int64_t)s->gpu->processors) return;
+  int64_t least = INT64_MAX;
+  for (int split = 2; split <= max_split; split++) {
+    const int64_t work = cmx_ceil_div(tiles, cmx_resident_clusters(s->gpu, split)) *
+                         (cmx_ceil_div(s->k_tiles, split) + 2);
+    if (work < least) least = work, p.split_k = split;
+  }
+  offer_fused_kernel(l, p);
 }
 
 static void list_fused_kernels(const listing *l, cmx_gemm_method method) {
   offer_fused_kernel(l, (plan){kCmxBySgemm, kCmxSgemmTile, kCmxSgemmTile, 1, 1, .method = method});
-  for (int split = 1; split <= max_split_k(l->s) && split <= l->s->k_tiles; split++) {
-    for (int tile_n = 16; tile_n <= 256; tile_n += 16) {
-      if (!cmx_wgmma_has_tile(method, tile_n)) continue;
-      plan p = {kCmxByWgmma, kCmxWgmmaTileM, tile_n, 1, split, .method = method};
-      offer_fused_kernel(l, p);
-      p.swaps = true;
-      if (method == kCmxBf16x6) offer_fused_kernel(l, p);
-    }
-    if ((split & (split - 1)) == 0)
-      list_mma_plans(l, (plan){kCmxByMma, .split_k = split, .method = method});
+  for (int tile_n = 16; tile_n <= 256 && has_wgmma(l->s); tile_n += 16) {
+    if (!cmx_wgmma_has_tile(method, tile_n)) continue;
+    plan p = {kCmxByWgmma, kCmxWgmmaTileM, tile_n, 1, 1, .method = method};
+    list_wgmma_splits(l, p);
+    p.swaps = true;
+    if (method == kCmxBf16x6) list_wgmma_splits(l, p);
   }
+  list_mma_plans(l, (plan){kCmxByMma, .method = method});
 }
 
 // cublasGemmEx chooses its kernel anew on each call, which a small product notices. But it chooses
-// better than cuBLASLt for products that are nearly vectors, for a long K in float, for unaligned
-// TF32, and for an unaligned bfloat16 result whose B is not transposed.
+// better than cuBLASLt for products that are nearly vectors, for a long K in float or with
+// unaligned rows, for unaligned TF32, and for an unaligned bfloat16 result whose B is not
+// transposed.
 static bool suits_cublaslt(const shape *s) {
   enum { kNearlyVector = 16, kShortK = 256 };
   const double short_seconds = 16e-6;
@@ -146,7 +182,7 @@ static bool suits_cublaslt(const shape *s) {
       cmx_estimate_gemm(s, &(plan){.kernel = kCmxByCublas}, NULL).gpu_seconds > short_seconds)
     return false;
   if (cmx_min(s->a.alignment, s->b.alignment) < 16 &&
-      (in_tf32 || (s->c.type == kCuBFloat16 && !s->b.is_transposed)))
+      (in_tf32 || s->k > kShortK || (s->c.type == kCuBFloat16 && !s->b.is_transposed)))
     return false;
   if (cmx_dtype_size(s->a.type) > 2) return s->k <= kShortK;
   return s->a.type != kCuComplexInt8 && (s->a.type != kCuInt8 || s->c.type == kCuInt32);
@@ -210,6 +246,8 @@ void cmx_list_gemm_plans(const shape *s, cmx_plan_visitor *visit, void *context)
   // With nothing to fuse, the kernels that read plain floats are known to gain only on an H100.
   const bool floats_may_gain = is_fused(s) || (s->capability == 90 && s->m > 1);
   for (cmx_gemm_method m = kCmxFp16x3; m < kCmxGemmMethodCount && s->routine != kCmxBlasGemv; m++) {
+    // With less than one K-tile the stores dominate, and BF16x6 has nothing to gain.
+    if (m == kCmxBf16x6 && s->k < kCmxPlaneK) continue;
     if (may_use_method(s, m) && (floats_may_gain || !cmx_reads_floats(m)))
       list_fused_kernels(&l, m);
   }
@@ -255,20 +293,4 @@ cmx_gemm_plan cmx_choose_gemm_plan(const shape *s, const plan *forced) {
   choice one = {.seconds = INFINITY};
   cmx_list_gemm_plans(&member, keep_quickest, &one);
   return c.seconds < one.seconds * (double)s->batch ? c.best : (plan){.kernel = kCmxByUnbatching};
-}
-
-// Planning takes as long as a launch, so each thread remembers its latest plans.
-cmx_gemm_plan cmx_plan_gemm(const shape *s) {
-  enum { kCachedPlans = 23 };
-  static _Thread_local struct {
-    shape key;
-    plan value;
-  } cache[kCachedPlans];
-  if (cmx_always_repack) return cmx_choose_gemm_plan(s, NULL);
-  const int64_t i = (s->m + 7 * s->n + 131 * s->k + s->b.type + s->excluded) % kCachedPlans;
-  if (memcmp(&cache[i].key, s, sizeof *s) != 0) {  // NOLINT(*-suspicious-memory-comparison)
-    memcpy(&cache[i].key, s, sizeof *s);
-    cache[i].value = cmx_choose_gemm_plan(s, NULL);
-  }
-  return cache[i].value;
 }

@@ -1,5 +1,5 @@
-// The GEMM planner. It lists every way to run a product, estimates the time of each, and takes the
-// quickest. It calls nothing in CUDA, so a plan depends only on the cmx_gemm_shape.
+// The GEMM planner. It lists the likely ways to run a product, estimates the time of each, and
+// takes the quickest. It calls nothing in CUDA, so a plan depends only on the cmx_gemm_shape.
 #pragma once
 
 #include "base/task/gemm.h"
@@ -109,8 +109,10 @@ void cmx_list_gemm_plans(const cmx_gemm_shape *shape, cmx_plan_visitor *visit, v
 // The quickest candidate, or the one that `forced` asks for. If there is none, its kernel is 0.
 cmx_gemm_plan cmx_choose_gemm_plan(const cmx_gemm_shape *shape, const cmx_gemm_plan *forced);
 
-// The same with nothing forced, from a cache of the calling thread's latest plans.
-cmx_gemm_plan cmx_plan_gemm(const cmx_gemm_shape *shape);
-
 // The shape of the latest product whose plan was forced, for the program that refits the costs.
 extern cmx_gemm_shape cmx_forced_gemm_shape;
+
+// ---- plan-cache.c ----
+
+// The quickest candidate, from a cache of the calling thread's latest plans.
+cmx_gemm_plan cmx_plan_gemm(const cmx_gemm_shape *shape);

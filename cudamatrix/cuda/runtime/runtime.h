@@ -113,6 +113,7 @@ typedef struct {
 typedef struct cmx_cuda_thread {
   struct cmx_cuda_thread *next_idle;
   cmx_cuda_mailbox *mailbox;
+  struct cmx_gemm_plan_cache *gemm_plans;
   cmx_cublas_handle cublas[kCmxMaxGpus];
   struct cusolverDnContext *cusolver[kCmxMaxGpus];
   struct cusparseContext *cusparse[kCmxMaxGpus];
