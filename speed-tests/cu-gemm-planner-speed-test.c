@@ -118,13 +118,16 @@ static cmx_gemm_time time_plan(const product *p, const sample *s, int i, CuVecto
   for (int n = 0; n < 2 + calls / 4; n++) CuVector_SetZero(filler);
   multiply(p);
   cudaEventRecord(start, NULL);
-  const CuTimer timer = CuTimer_Start();
-  for (int n = 0; n < calls; n++) multiply(p);
-  const double host_seconds = CuTimer_Elapsed(timer);
+  double host_seconds = INFINITY;  // the quickest call is the nearest to a warm loop's
+  for (int n = 0; n < calls; n++) {
+    const CuTimer timer = CuTimer_Start();
+    multiply(p);
+    host_seconds = fmin(host_seconds, CuTimer_Elapsed(timer));
+  }
   float milliseconds = 0;
   cudaEventRecord(end, NULL), cudaEventSynchronize(end);
   cudaEventElapsedTime(&milliseconds, start, end);
-  return (cmx_gemm_time){host_seconds / calls, 1e-3 * milliseconds / calls};
+  return (cmx_gemm_time){host_seconds, 1e-3 * milliseconds / calls};
 }
 
 static void measure(sample *s, CuVector filler) {

@@ -4,11 +4,11 @@
 
 // Fitted on an H100.
 #define COSTS(X)                                                                                 \
-  X(HostLaunch, 4.76, HostMicroseconds)     /* queueing one kernel */                            \
-  X(HostScratch, 0.172, HostMicroseconds)   /* taking and freeing one buffer */                  \
-  X(HostTensorMap, 0.429, HostMicroseconds) /* encoding one */                                   \
-  X(HostCublas, 13.3, HostMicroseconds)     /* a call, with its launches */                      \
-  X(HostCublasLt, 11.3, HostMicroseconds)   /* the same with a cached algorithm */               \
+  X(HostLaunch, 3.27, HostMicroseconds)     /* queueing one kernel */                            \
+  X(HostScratch, 0.275, HostMicroseconds)   /* taking and freeing one buffer */                  \
+  X(HostTensorMap, 0.256, HostMicroseconds) /* encoding one */                                   \
+  X(HostCublas, 11.4, HostMicroseconds)     /* a call, with its launches */                      \
+  X(HostCublasLt, 7.64, HostMicroseconds)   /* the same with a cached algorithm */               \
   X(PassLatency, 4120, SmCycles)            /* any kernel that copies */                         \
   X(CopyByte, 1.02, DramBytes)              /* for each byte read or written */                  \
   X(TransposeByte, 1.4, DramBytes)                                                               \

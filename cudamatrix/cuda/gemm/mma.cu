@@ -385,6 +385,14 @@ __device__ bool reduce_and_store(const cmx_fused_gemm &gemm, const Epilogue &epi
   return true;
 }
 
+// Inlined, this would slow down the tiles that do not need it.
+template <class Epilogue>
+__device__ __noinline__ void recompute_tile(const cmx_fused_gemm &gemm, const Epilogue &epilogue,
+                                            Region tile) {
+  recompute_nonfinite(gemm, epilogue, tile, thread_in_block() / kWarp * gridDim.y + blockIdx.y,
+                      blockDim.y * blockDim.z * gridDim.y);
+}
+
 // blockDim is (lanes, warps along M, slices).
 template <int kTileN, class Epilogue>
 __global__ __launch_bounds__(kCmxMaxWarps *kWarp,
@@ -421,9 +429,8 @@ __global__ __launch_bounds__(kCmxMaxWarps *kWarp,
                                reinterpret_cast<Pack<float> *>(shared),
                                reinterpret_cast<Pack<float> *>(shared + memory.inbox_start)))
     return;
-  recompute_nonfinite(
-      gemm, epilogue, {top, min(top + tile_m, gemm.m), left, min(left + kTileN, right), group},
-      thread_in_block() / kWarp * gridDim.y + blockIdx.y, blockDim.y * blockDim.z * gridDim.y);
+  recompute_tile(gemm, epilogue,
+                 {top, min(top + tile_m, gemm.m), left, min(left + kTileN, right), group});
 }
 
 template <int kTileN, class Epilogue>

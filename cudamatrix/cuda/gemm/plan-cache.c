@@ -31,7 +31,17 @@ static struct cmx_gemm_plan_cache *cache_of_this_thread(void) {
   return thread->gemm_plans;
 }
 
-cmx_gemm_plan cmx_plan_gemm(const cmx_gemm_shape *s) {
+// Every tile is a whole number of warps tall, so utterances of similar lengths can share a plan.
+static void round_rows_up(cmx_gemm_shape *s) {
+  if (s->m <= kCmxWarpRows || s->a.is_transposed || s->is_convolution || s->routine != kCmxBlasGemm)
+    return;
+  s->m = cmx_round_up(s->m, kCmxWarpRows);
+  s->a_elements = s->m * s->k;
+}
+
+cmx_gemm_plan cmx_plan_gemm(const cmx_gemm_shape *shape) {
+  cmx_gemm_shape key, *s = memcpy(&key, shape, sizeof key);
+  round_rows_up(s);
   struct cmx_gemm_plan_cache *cache = cmx_always_repack ? NULL : cache_of_this_thread();
   if (cache == NULL) return cmx_choose_gemm_plan(s, NULL);
   entry *set = cache->sets[set_of(s)];

@@ -117,25 +117,25 @@ static void list_slices(const listing *l, plan p) {
   }
 }
 
-// Tiles and split-K should make between half a block and three blocks for each SM. Beyond that
-// range, only the smallest or the largest tiles are worth trying.
+// Tiles and split-K should give at least half of the SMs a block, and make at most three waves of
+// warps. Beyond that range, only the smallest or the largest tiles are worth trying.
 static void list_mma_plans(const listing *l, plan p) {
-  enum { kMaxTileM = 8 * kCmxWarpRows };
+  enum { kMaxTileM = 8 * kCmxWarpRows, kMaxWaves = 3 };
   const shape *s = l->s;
   // The tensor cores need more columns to repay the conversion of A.
   const int min_tile_n = p.method == kCmxFp32 ? kCmxMinMmaTileN : 2 * kCmxMinMmaTileN;
-  const int64_t min_blocks = s->gpu->processors / 2, max_blocks = 3 * (int64_t)s->gpu->processors,
-                max_split = cmx_min(max_split_k(s), s->k_tiles);
+  const int64_t sms = s->gpu->processors, max_split = cmx_min(max_split_k(s), s->k_tiles);
   for (p.tile_m = kCmxWarpRows; p.tile_m <= kMaxTileM; p.tile_m *= 2) {
     const bool is_tallest = p.tile_m >= s->m || p.tile_m == kMaxTileM;
+    const int64_t warps = cmx_min(kCmxMaxWarps, (int64_t)s->k_tiles * p.tile_m / kCmxWarpRows);
     for (p.tile_n = min_tile_n; p.tile_n <= kCmxMaxMmaTileN; p.tile_n *= 2) {
       const int64_t tiles = cmx_tiles_of_plan(s, &p);
       const bool is_small = p.tile_m * p.tile_n <= 2 * kCmxWarpRows * min_tile_n,
                  is_large = is_tallest && 2 * p.tile_n >= kCmxMaxMmaTileN;
       for (p.split_k = 1; p.split_k <= max_split; p.split_k *= 2) {
         const int64_t blocks = tiles * p.split_k;
-        if (blocks > max_blocks && !(is_large && p.split_k == 1)) break;
-        if (blocks >= min_blocks || is_small) list_slices(l, p);
+        if (blocks * warps > sms * kMaxWaves * kCmxMaxWarps && !(is_large && p.split_k == 1)) break;
+        if (blocks >= sms / 2 || is_small) list_slices(l, p);
       }
     }
     if (is_tallest) break;
@@ -167,7 +167,9 @@ static void list_fused_kernels(const listing *l, cmx_gemm_method method) {
     p.swaps = true;
     if (method == kCmxBf16x6) list_wgmma_splits(l, p);
   }
-  list_mma_plans(l, (plan){kCmxByMma, .method = method});
+  // On Hopper, mma.sync is too slow for six products to gain over cuBLAS.
+  if (method != kCmxBf16x6 || !has_wgmma(l->s))
+    list_mma_plans(l, (plan){kCmxByMma, .method = method});
 }
 
 // cublasGemmEx chooses its kernel anew on each call, which a small product notices. But it chooses
