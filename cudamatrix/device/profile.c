@@ -103,7 +103,8 @@ static void print_node(const CuProfileNode *n) {
   append_size(others, sizeof others, "entries", n->entries);
   if (n->flops > 0) snprintf(gigaflops, sizeof gigaflops, "%.1f", n->flops / n->seconds / 1e9);
   if (n->terms > 0) snprintf(terms, sizeof terms, "x%lld", (long long)n->terms);
-  CuLog_Write(kCuLogInfo, "%10.6f s %9lld calls %9s GFLOPS %7.1f GB/s  %s %lldx%lld%s%s %s, in %s%s%s",
+  CuLog_Write(kCuLogInfo,
+              "%10.6f s %9lld calls %9s GFLOPS %7.1f GB/s  %s %lldx%lld%s%s %s, in %s%s%s",
               n->seconds, (long long)n->calls, gigaflops, n->bytes / n->seconds / 1e9, n->work,
               (long long)n->rows, (long long)n->cols, terms, others, CuDtype_Name(n->dtype),
               n->function, n->plan[0] != '\0' ? ", by " : "", n->plan);

@@ -226,7 +226,7 @@ TEST(other_combinations_are_refused_with_the_list, kOnEachDevice) {
     const CuMatrix a = new_matrix(4, 4, in);
     for (CuDtype out = kCuFloat; out <= kCuInt16; out++) {
       const CuMatrix c = new_matrix(4, 4, out);
-      for (CuMathMode mode = kCuMathFull; mode <= kCuMathHalfSums; mode++) {
+      for (CuMathMode mode = kCuMathFull; mode <= kCuMathFp32; mode++) {
         const CuStatus status =
             CuMatrix_AddMatMatEx(c, kOne, a, kCuNoTrans, a, kCuNoTrans, kZero, mode);
         if (status != kCuOk) CHECK_ERROR(status, kCuErrorType, "int8 -> int32 or float");

@@ -101,7 +101,7 @@ test_a_product_is_timed_as_its_options_say() {
   equal "$(csv_column results.csv 2-4)" "float,5x6x70,TN float/split,5x6x70,TN int8-int32,5x6x70,TN"
   grep -E '^5x6x70 TN .* [0-9.]+e-0[78] ' out
   refuses "--m, --n and --k together" cu-gemm-speed-test --m=5
-  refuses "not one of: full tf32 half split half-sums" cu-gemm-speed-test --modes=fast
+  refuses "not one of: full fp32 tf32 half split half-sums" cu-gemm-speed-test --modes=fast
 }
 
 test_rates_follow_from_the_time_and_the_counts() {

@@ -30,12 +30,12 @@ typedef struct {
   cudaStream_t release_stream;  // frees memory that several streams have used
   cudaStream_t capture_stream;  // under kCmxLockCapture
   int64_t memory_bytes;
+  double cycles_per_second, bytes_per_second;  // the peaks of its SMs and of its memory
   int index;
   int processors;
-  int shared_bytes;                            // the most that a block may ask for at its launch
-  int capability;                              // such as 90
-  int architecture;                            // of the kernels that run on it
-  double cycles_per_second, bytes_per_second;  // the peaks of its SMs and of its memory
+  int shared_bytes;                 // the most that a block may ask for at its launch
+  int capability;                   // such as 90
+  int architecture;                 // of the kernels that run on it
   int clusters[kCmxMaxSplitK + 1];  // how many of each size fit at once, with one block on an SM
 } cmx_cuda_gpu;
 

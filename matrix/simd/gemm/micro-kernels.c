@@ -148,7 +148,7 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
     UNROLLED for (int r = 0; r < rows; r++) {
       vec total = sums[r][0];
       UNROLLED for (int v = 1; v < vectors; v++) total += sums[r][v];
-      zeros += total - total;
+      zeros += total * 0;  // NaN unless the total is finite
     }
     if (vec_lanes_set((vec_bits)(zeros != 0)) != 0) return recompute_nonfinite(given);
   }
