@@ -6,8 +6,9 @@
 #include <sys/mman.h>
 
 #include "base/lock.h"
+#include "base/small-blocks.h"
 
-// Blocks below kMinPooled are not cached, because malloc already reuses them well.
+// Blocks below kMinPooled are not cached here, because malloc already reuses them well.
 enum { kMinPooled = 64 << 10, kMaxIdle = 256, kHugePage = 2 << 20 };
 
 typedef struct {
@@ -20,15 +21,8 @@ static block idle[kMaxIdle];
 static int idle_count;
 static int64_t idle_bytes;
 
-// This is non-null if the program runs under ASan, even if the library was built without it.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-__attribute__((weak, visibility("default"))) int __asan_address_is_poisoned(const volatile void *);
-
-// Pooling and padding are off under ASan, which must see each block's true end and its release.
-static bool under_asan(void) { return __asan_address_is_poisoned != NULL; }
-
 static bool is_pooled(int64_t bytes) {
-  return bytes >= kMinPooled && bytes <= kCmxMaxIdleBytes && !under_asan();
+  return bytes >= kMinPooled && bytes <= kCmxMaxIdleBytes && !cmx_under_asan();
 }
 
 // There are eight size classes for each power of two, so utterances of similar length share blocks.
@@ -60,7 +54,7 @@ static char *aligned_up(char *address, uintptr_t alignment) {
 // Manual alignment keeps malloc's fast path for small objects and calloc's untouched pages for
 // large ones; aligned_alloc has neither. Clears *to_zero if the memory is already zeroed.
 static void *allocate_afresh(int64_t bytes, bool *to_zero) {
-  if (under_asan()) {
+  if (cmx_under_asan()) {
     void *exact = NULL;
     return posix_memalign(&exact, kCmxHostAlignment, (size_t)bytes) == 0 ? exact : NULL;
   }
@@ -107,10 +101,11 @@ int64_t cmx_host_idle_bytes(void) {
   cmx_lock(kCmxLockHostPool);
   const int64_t bytes = idle_bytes;
   cmx_unlock(kCmxLockHostPool);
-  return bytes;
+  return bytes + cmx_small_idle_bytes();
 }
 
 void cmx_host_trim(void) {
+  cmx_trim_small_blocks();
   cmx_lock(kCmxLockHostPool);
   while (idle_count > 0) free(remove_idle(idle_count - 1));
   cmx_unlock(kCmxLockHostPool);

@@ -1,6 +1,7 @@
 libcore_la_SOURCES += \
   base/allocate.c \
   base/allocate.h \
+  base/asan.h \
   base/common.h \
   base/cpu-quota.c \
   base/cpu-quota.h \
@@ -13,6 +14,8 @@ libcore_la_SOURCES += \
   base/log.c \
   base/parallel.c \
   base/parallel.h \
+  base/small-blocks.c \
+  base/small-blocks.h \
   base/stack.c \
   base/stack.h \
   base/timer.c \

@@ -106,20 +106,21 @@ libcore_la_SOURCES += \
   cudamatrix/ops/sparse/build.c \
   cudamatrix/ops/sparse/sparse.c \
   cudamatrix/ops/sparse/sparse.h \
-  cudamatrix/primitives/attention.c \
-  cudamatrix/primitives/copy.c \
-  cudamatrix/primitives/factorise.c \
-  cudamatrix/primitives/features.c \
-  cudamatrix/primitives/fft.c \
-  cudamatrix/primitives/fill.c \
-  cudamatrix/primitives/fused.c \
-  cudamatrix/primitives/index.c \
-  cudamatrix/primitives/map.c \
-  cudamatrix/primitives/product.c \
-  cudamatrix/primitives/reduce.c \
+  cudamatrix/primitives/attention.h \
+  cudamatrix/primitives/copy.h \
+  cudamatrix/primitives/factorise.h \
+  cudamatrix/primitives/features.h \
+  cudamatrix/primitives/fft.h \
+  cudamatrix/primitives/fill.h \
+  cudamatrix/primitives/fused.h \
+  cudamatrix/primitives/index.h \
+  cudamatrix/primitives/map.h \
+  cudamatrix/primitives/product.h \
+  cudamatrix/primitives/reduce.h \
   cudamatrix/primitives/rules.c \
   cudamatrix/primitives/rules.h \
-  cudamatrix/primitives/sparse.c \
+  cudamatrix/primitives/sparse.h \
+  cudamatrix/primitives/table.h \
   cudamatrix/run/convert.h \
   cudamatrix/run/create.c \
   cudamatrix/run/create.h \

@@ -1,4 +1,4 @@
-// Dispatches a task to the CPU's kernel for its primitive.
+// Forwards the primitives that need nothing more to the current instruction set's kernels.
 #include "matrix/cpu.h"
 
 #include "base/task/map.h"
@@ -21,13 +21,3 @@ FORWARD(fft, task->in.dtype)
 FORWARD(frames, kCuFloat)
 FORWARD(bands, kCuFloat)
 FORWARD(diag_product, task->a.dtype)
-
-CuStatus cmx_cpu_run(cmx_task task) {
-  switch (task.primitive) {
-#define RUN(Name, name, kind) \
-  case kCmx##Name: return cmx_cpu_##name(task.name);
-    CMX_PRIMITIVES(RUN)
-#undef RUN
-  }
-  __builtin_unreachable();
-}

@@ -7,11 +7,19 @@
 // The stack space for a kernel that keeps its tiles on the stack.
 enum { kCmxTileStack = 96 << 10 };
 
-CuStatus cmx_cpu_run(cmx_task task);
-
 #define CMX_DECLARE(Name, name, kind) CuStatus cmx_cpu_##name(const cmx_##name##_task *task);
 CMX_PRIMITIVES(CMX_DECLARE)
 #undef CMX_DECLARE
+
+static inline CuStatus cmx_cpu_run(cmx_task task) {
+  switch (task.primitive) {
+#define CMX_RUN(Name, name, kind) \
+  case kCmx##Name: return cmx_cpu_##name(task.name);
+    CMX_PRIMITIVES(CMX_RUN)
+#undef CMX_RUN
+  }
+  __builtin_unreachable();
+}
 
 // Copies on the calling thread only.
 void cmx_copy_block(const cmx_view *to, const cmx_view *from);

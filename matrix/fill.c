@@ -3,6 +3,7 @@
 #include "base/task/map.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
+#include "matrix/kernels.h"
 
 enum { kShortRow = 256 };  // bytes
 
@@ -44,18 +45,30 @@ static void fill_block(const void *context, cmx_block block) {
   }
 }
 
-CuStatus cmx_cpu_fill(const cmx_fill_task *task) {
+static bool has_real_rows(const cmx_view *v) {
+  return v->col_step == 1 && (kCmxArithmeticTypes >> v->dtype & 1);
+}
+
+__attribute__((noinline)) static CuStatus fill_in_blocks(const cmx_fill_task *task) {
   const cmx_view *out = &task->out;
   // A map with no input uses the instruction set's widest stores. For zeros, memset is faster
   // still.
-  if (out->rows * out->cols > kCmxBlockElements && task->value != 0 && out->col_step == 1 &&
-      (kCmxArithmeticTypes >> out->dtype & 1)) {
+  if (out->rows * out->cols > kCmxBlockElements && task->value != 0 && has_real_rows(out)) {
     const cmx_map_task scale = CMX_MAP_TASK(Scale, task->value, 0, *out, {0});
     return cmx_cpu_map(&scale);
   }
   fill_job job = {*out, cmx_pattern_of(task->value, out->dtype)};
   cmx_view_join_rows(&job.out, NULL);
   cmx_for_each_block(job.out.rows, job.out.cols, kCmxBlockElements, 1, fill_block, &job);
+  return kCuOk;
+}
+
+CuStatus cmx_cpu_fill(const cmx_fill_task *task) {
+  const cmx_view *out = &task->out;
+  const int64_t n = out->rows * out->cols;
+  if (n > kCmxBlockElements || !has_real_rows(out) || (out->rows > 1 && out->row_step != out->cols))
+    return fill_in_blocks(task);
+  cmx_kernels_for(out->dtype)->fill_run(out->data, n, task->value);
   return kCuOk;
 }
 

@@ -8,12 +8,6 @@
 #include "cumatrix/log.h"
 #include "matrix/kernels.h"
 
-typedef struct {
-  const char *name;
-  bool (*runs_here)(void);
-  const cmx_kernels *floats, *doubles;
-} instruction_set;
-
 extern const cmx_kernels cmx_kernels_baseline_32, cmx_kernels_baseline_64;
 
 static bool always(void) { return true; }
@@ -38,7 +32,7 @@ static bool has_avx512(void) {
 }
 #endif
 
-static const instruction_set kBestFirst[] = {
+static const cmx_instruction_set kBestFirst[] = {
 #ifdef CMX_HAVE_X86_KERNELS
     {"avx512", has_avx512, &cmx_kernels_avx512_32, &cmx_kernels_avx512_64},
     {"avx2", has_avx2, &cmx_kernels_avx2_32, &cmx_kernels_avx2_64},
@@ -46,57 +40,48 @@ static const instruction_set kBestFirst[] = {
     {"baseline", always, &cmx_kernels_baseline_32, &cmx_kernels_baseline_64},
 };
 
-static const instruction_set *_Atomic chosen;  // NULL until first needed
+const cmx_instruction_set *_Atomic cmx_chosen_instruction_set;
 
-static const instruction_set *available(int32_t index) {
+static const cmx_instruction_set *available(int32_t index) {
   for (int i = 0; i < CMX_COUNT(kBestFirst); i++) {
     if (kBestFirst[i].runs_here() && index-- == 0) return &kBestFirst[i];
   }
   return NULL;
 }
 
-static const instruction_set *named(const char *name) {
-  const instruction_set *set = available(0);
+static const cmx_instruction_set *named(const char *name) {
+  const cmx_instruction_set *set = available(0);
   for (int i = 1; set != NULL && strcmp(set->name, name) != 0; i++) set = available(i);
   return set;
 }
 
-__attribute__((cold)) static const instruction_set *choose_default(void) {
+const cmx_instruction_set *cmx_choose_instruction_set(void) {
   const char *setting = getenv("CUMATRIX_ISA");
   const bool forced = setting != NULL && setting[0] != '\0';
-  const instruction_set *wanted = forced ? named(setting) : NULL;
-  const instruction_set *set = wanted != NULL ? wanted : available(0);
-  const instruction_set *earlier = NULL;
-  if (!atomic_compare_exchange_strong(&chosen, &earlier, set)) return earlier;
+  const cmx_instruction_set *wanted = forced ? named(setting) : NULL;
+  const cmx_instruction_set *set = wanted != NULL ? wanted : available(0);
+  const cmx_instruction_set *earlier = NULL;
+  if (!atomic_compare_exchange_strong(&cmx_chosen_instruction_set, &earlier, set)) return earlier;
   if (forced && wanted == NULL) {
     CuLog_Write(kCuLogWarning, "CUMATRIX_ISA=%s is not available; using %s", setting, set->name);
   }
   return set;
 }
 
-static const instruction_set *current(void) {
-  const instruction_set *set = chosen;
-  return set != NULL ? set : choose_default();
-}
-
-const cmx_kernels *cmx_kernels_for(CuDtype t) {
-  return t == kCuDouble ? current()->doubles : current()->floats;
-}
-
 CuStatus CuCpu_SetInstructionSet(const char *name) {
-  const instruction_set *set = name != NULL ? named(name) : NULL;
+  const cmx_instruction_set *set = name != NULL ? named(name) : NULL;
   if (name != NULL && set == NULL) {
     return cmx_report(
         __func__, cmx_fail(kCuErrorArgument, "'%s' is not available; the best on this CPU is '%s'",
                            name, CuCpu_AvailableInstructionSet(0)));
   }
-  chosen = set;
+  cmx_chosen_instruction_set = set;
   return kCuOk;
 }
 
-const char *CuCpu_InstructionSet(void) { return current()->name; }
+const char *CuCpu_InstructionSet(void) { return cmx_current_instruction_set()->name; }
 
 const char *CuCpu_AvailableInstructionSet(int32_t index) {
-  const instruction_set *set = index >= 0 ? available(index) : NULL;
+  const cmx_instruction_set *set = index >= 0 ? available(index) : NULL;
   return set != NULL ? set->name : NULL;
 }

@@ -2,6 +2,8 @@
 // gives one of these tables.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/error.h"
 #include "base/task/weights.h"
 
@@ -16,6 +18,8 @@
 
 typedef struct {
   CMX_SIMD_KERNELS(CMX_KERNEL_FIELD)
+  // Sets n adjacent floats or doubles on the calling thread.
+  void (*fill_run)(void *to, int64_t n, double value);
   // Copies on the calling thread. The float kernel converts among float, half and bfloat16, and
   // from int8. The double kernel converts between double and float.
   void (*copy_block)(const cmx_view *to, const cmx_view *from);
@@ -51,5 +55,22 @@ typedef enum {
 // Returns whether this CPU has the extension, and the user allows it.
 bool cmx_can_use_extension(cmx_extension e);
 
+typedef struct {
+  const char *name;
+  bool (*runs_here)(void);
+  const cmx_kernels *floats, *doubles;
+} cmx_instruction_set;
+
+extern const cmx_instruction_set *_Atomic cmx_chosen_instruction_set;  // NULL until first needed
+const cmx_instruction_set *cmx_choose_instruction_set(void) __attribute__((cold));
+
+CMX_INLINE const cmx_instruction_set *cmx_current_instruction_set(void) {
+  const cmx_instruction_set *set = cmx_chosen_instruction_set;
+  return set != NULL ? set : cmx_choose_instruction_set();
+}
+
 // The current instruction set's kernels: double ones for kCuDouble, float ones for the rest.
-const cmx_kernels *cmx_kernels_for(CuDtype t);
+CMX_INLINE const cmx_kernels *cmx_kernels_for(CuDtype t) {
+  const cmx_instruction_set *set = cmx_current_instruction_set();
+  return t == kCuDouble ? set->doubles : set->floats;
+}

@@ -33,6 +33,7 @@ simd_sources = \
   matrix/simd/fft-passes.c \
   matrix/simd/fft-passes.h \
   matrix/simd/fft.c \
+  matrix/simd/fill.c \
   matrix/simd/gemm/macro-kernel.c \
   matrix/simd/gemm/macro-kernel.h \
   matrix/simd/gemm/dots.c \

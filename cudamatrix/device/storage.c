@@ -6,6 +6,7 @@
 #include "base/allocate.h"
 #include "base/host-pool.h"
 #include "base/lock.h"
+#include "base/small-blocks.h"
 
 static const uint32_t kNoSlot = UINT32_MAX;
 static const uint64_t kSeveralStreams = UINT64_MAX;
@@ -14,7 +15,7 @@ cmx_slot *_Atomic cmx_slot_chunks[kCmxSlotChunks];
 
 // Under kCmxLockStorage.
 static uint32_t first_free = UINT32_MAX;
-static uint32_t slots_made;
+static uint32_t chunks_made;
 static struct { int64_t objects, bytes, peak_bytes; } held[1 + kCmxMaxGpus];
 
 // A copy of a slot's description of its memory, for use outside the lock.
@@ -27,7 +28,7 @@ typedef struct {
 } block;
 
 static CuStatus allocate_on_host(block *b, bool zeroed) {
-  b->allocation = cmx_host_allocate(b->bytes, zeroed, &b->data);
+  b->allocation = cmx_host_allocate(cmx_block_capacity(b->bytes), zeroed, &b->data);
   if (b->allocation != NULL) return kCuOk;
   return cmx_fail(kCuErrorOutOfMemory, "the host has no room for %" PRId64 " bytes", b->bytes);
 }
@@ -77,31 +78,50 @@ static CuStatus deallocate(const block *b) {
     cmx_synchronize_gpu(cmx_gpu_at(__builtin_ctzll(gpus)));
   }
   if (b->pinned_by != kCuHost) return cmx_gpu->release_pinned(b->pinned_by, b->allocation);
-  cmx_host_release(b->allocation, b->bytes);
+  cmx_host_release(b->allocation, cmx_block_capacity(b->bytes));
   return kCuOk;
 }
 
-static cmx_slot *slot_at(uint32_t index) {
+CMX_INLINE cmx_slot *slot_at(uint32_t index) {
   return &cmx_slot_chunks[index / kCmxSlotsPerChunk][index % kCmxSlotsPerChunk];
 }
 
-static uint32_t take_slot(void) {
-  if (first_free != kNoSlot) {
-    const uint32_t index = first_free;
-    first_free = slot_at(index)->next_free;
-    return index;
+// The chunk is allocated outside the lock, because a failed allocation empties the caches.
+static bool add_chunk(void) {
+  cmx_slot *chunk = cmx_calloc(kCmxSlotsPerChunk, sizeof *chunk);
+  if (chunk == NULL) return false;
+  cmx_lock(kCmxLockStorage);
+  const bool has_free_slot = first_free != kNoSlot,
+             grows = !has_free_slot && chunks_made < kCmxSlotChunks;
+  if (grows) {
+    first_free = chunks_made * kCmxSlotsPerChunk;
+    for (uint32_t i = 0; i < kCmxSlotsPerChunk; i++)
+      chunk[i].next_free = i + 1 < kCmxSlotsPerChunk ? first_free + i + 1 : kNoSlot;
+    cmx_slot_chunks[chunks_made++] = chunk;
   }
-  if (slots_made % kCmxSlotsPerChunk == 0) {
-    if (slots_made / kCmxSlotsPerChunk == kCmxSlotChunks) return kNoSlot;
-    cmx_slot *chunk = cmx_calloc(kCmxSlotsPerChunk, sizeof *chunk);
-    if (chunk == NULL) return kNoSlot;
-    cmx_slot_chunks[slots_made / kCmxSlotsPerChunk] = chunk;
-  }
-  return slots_made++;
+  cmx_unlock(kCmxLockStorage);
+  if (!grows) free(chunk);
+  return has_free_slot || grows;
+}
+
+// Returns true with the lock held and a slot free, or false if the table cannot grow.
+static bool lock_with_free_slot(void) {
+  do {
+    cmx_lock(kCmxLockStorage);
+    if (first_free != kNoSlot) return true;
+    cmx_unlock(kCmxLockStorage);
+  } while (add_chunk());
+  return false;
+}
+
+CMX_INLINE uint32_t take_slot(void) {
+  const uint32_t index = first_free;
+  first_free = slot_at(index)->next_free;
+  return index;
 }
 
 // Returns the slot's new handle.
-static uint64_t advance_generation(uint32_t index, uint32_t steps) {
+CMX_INLINE uint64_t advance_generation(uint32_t index, uint32_t steps) {
   cmx_slot *slot = slot_at(index);
   const uint32_t generation = slot->generation + steps;
   atomic_store_explicit(&slot->generation, generation, memory_order_release);
@@ -110,15 +130,14 @@ static uint64_t advance_generation(uint32_t index, uint32_t steps) {
 
 // A slot is retired before its generation can wrap around, which would revive stale handles. One
 // use of a slot takes up to four generations, if it is renamed.
-static void free_slot(uint32_t index) {
+CMX_INLINE void free_slot(uint32_t index) {
   if (advance_generation(index, 1) >> 32 > UINT32_MAX - 4) return;
   slot_at(index)->next_free = first_free;
   first_free = index;
 }
 
-static uint64_t add_entry(const block *b) {
+CMX_INLINE uint64_t add_entry(const block *b) {
   const uint32_t index = take_slot();
-  if (index == kNoSlot) return 0;
   cmx_slot *slot = slot_at(index);
   slot->device = b->device;
   slot->pinned_by = b->pinned_by;
@@ -134,29 +153,42 @@ static uint64_t add_entry(const block *b) {
   return advance_generation(index, 1);
 }
 
-static bool remove_entry(uint64_t handle, block *b) {
-  cmx_slot *slot = cmx_storage_find(handle);
-  if (slot == NULL) return false;
-  *b = (block){slot->device, slot->pinned_by, slot->allocation, slot->data,
-               slot->bytes,  slot->stream,    slot->copied_by};
-  held[b->device].objects--;
-  held[b->device].bytes -= b->bytes;
-  free_slot((uint32_t)handle);
-  return true;
+__attribute__((noinline)) static CuStatus create_afresh(CuDevice d, int64_t bytes, bool zeroed,
+                                                        bool pinned, char **data,
+                                                        uint64_t *handle) {
+  block b = {.device = d, .bytes = bytes};
+  CMX_TRY(allocate(&b, zeroed, pinned));
+  *data = b.data;
+  *handle = 0;
+  if (!lock_with_free_slot()) {
+    deallocate(&b);
+    return cmx_fail(kCuErrorOutOfMemory, "the table of objects cannot grow (it holds at most %d)",
+                    kCmxSlotChunks * kCmxSlotsPerChunk);
+  }
+  *handle = add_entry(&b);
+  cmx_unlock(kCmxLockStorage);
+  return kCuOk;
+}
+
+CMX_INLINE bool create_from_cache(int64_t bytes, bool zeroed, char **data, uint64_t *handle) {
+  cmx_small_block cached;
+  cmx_lock(kCmxLockStorage);
+  const bool found = first_free != kNoSlot && cmx_take_small_block(bytes, &cached);
+  if (found) {
+    *data = cached.data;
+    *handle =
+        add_entry(&(block){.allocation = cached.allocation, .data = cached.data, .bytes = bytes});
+  }
+  cmx_unlock(kCmxLockStorage);
+  if (found && zeroed) memset(*data, 0, (size_t)bytes);
+  return found;
 }
 
 CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned, char **data,
                             uint64_t *handle) {
-  block b = {.device = d, .bytes = bytes};
-  CMX_TRY(allocate(&b, zeroed, pinned));
-  *data = b.data;
-  cmx_lock(kCmxLockStorage);
-  *handle = add_entry(&b);
-  cmx_unlock(kCmxLockStorage);
-  if (*handle != 0) return kCuOk;
-  deallocate(&b);
-  return cmx_fail(kCuErrorOutOfMemory, "the table of objects cannot grow (it holds at most %d)",
-                  kCmxSlotChunks * kCmxSlotsPerChunk);
+  const bool is_small = d == kCuHost && !pinned && cmx_is_small_block(bytes);
+  if (is_small && create_from_cache(bytes, zeroed, data, handle)) return kCuOk;
+  return create_afresh(d, bytes, zeroed, pinned, data, handle);
 }
 
 uint64_t cmx_storage_rename(uint64_t handle) {
@@ -167,23 +199,39 @@ uint64_t cmx_storage_rename(uint64_t handle) {
   return renamed;
 }
 
+// Memory that a GPU may still be copying is not cached, because its release has to wait.
+CMX_INLINE bool keep_in_cache(const cmx_slot *slot) {
+  return slot->device == kCuHost && slot->pinned_by == kCuHost && slot->copied_by == 0 &&
+         cmx_is_small_block(slot->bytes) &&
+         cmx_keep_small_block(slot->bytes, (cmx_small_block){slot->allocation, slot->data});
+}
+
 CuStatus cmx_storage_release(uint64_t handle) {
-  block b;
   cmx_lock(kCmxLockStorage);
-  const bool found = remove_entry(handle, &b);
+  const cmx_slot *slot = cmx_storage_find(handle);
+  if (slot == NULL) {
+    cmx_unlock(kCmxLockStorage);
+    return cmx_fail(kCuErrorLifetime, "the object was already freed");
+  }
+  held[slot->device].objects--;
+  held[slot->device].bytes -= slot->bytes;
+  free_slot((uint32_t)handle);
+  if (keep_in_cache(slot)) {
+    cmx_unlock(kCmxLockStorage);
+    return kCuOk;
+  }
+  const block b = {slot->device, slot->pinned_by, slot->allocation, slot->data,
+                   slot->bytes,  slot->stream,    slot->copied_by};
   cmx_unlock(kCmxLockStorage);
-  return found ? deallocate(&b) : cmx_fail(kCuErrorLifetime, "the object was already freed");
+  return deallocate(&b);
 }
 
 uint64_t cmx_storage_enter_opaque(void *state, int32_t kind) {
-  uint64_t handle = 0;
-  cmx_lock(kCmxLockStorage);
+  if (!lock_with_free_slot()) return 0;
   const uint32_t index = take_slot();
-  if (index != kNoSlot) {
-    slot_at(index)->opaque_kind = kind;
-    slot_at(index)->data = state;
-    handle = advance_generation(index, 1);
-  }
+  slot_at(index)->opaque_kind = kind;
+  slot_at(index)->data = state;
+  const uint64_t handle = advance_generation(index, 1);
   cmx_unlock(kCmxLockStorage);
   return handle;
 }

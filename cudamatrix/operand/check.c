@@ -70,11 +70,3 @@ CuStatus cmx_wrong_type(const cmx_view *v, int types) {
   }
   return cmx_fail(kCuErrorType, "%s must be %s", v->name, names);
 }
-
-CuStatus cmx_check_owner(const cmx_view *v) {
-  CMX_TRY(cmx_check_operand(v));
-  if ((v->flags & kCmxView) || (v->handle == 0 && v->data != NULL)) {
-    return cmx_fail(kCuErrorLifetime, "%s is a view, and does not own its memory", v->name);
-  }
-  return v->device == kCuHost ? kCuOk : cmx_gpu_check_not_forked();
-}

@@ -40,7 +40,7 @@ CMX_INLINE CuStatus cmx_check_inner_sizes(const cmx_view *left, const cmx_view *
 }
 
 CMX_INLINE CuStatus cmx_check_disjoint(const cmx_view *out, const cmx_view *in) {
-  if (!cmx_views_overlap(out, in)) return kCuOk;
+  if (!cmx_may_overlap(out, in) || !cmx_views_overlap(out, in)) return kCuOk;
   return cmx_fail(kCuErrorOverlap, "%s overlaps %s", out->name, in->name);
 }
 
@@ -91,4 +91,10 @@ CMX_INLINE CuStatus cmx_check_elementwise_operands(const cmx_view *out, const cm
 }
 
 // Checks an object that is to be resized or freed.
-CuStatus cmx_check_owner(const cmx_view *v);
+static inline CuStatus cmx_check_owner(const cmx_view *v) {
+  CMX_TRY(cmx_check_operand(v));
+  if ((v->flags & kCmxView) || (v->handle == 0 && v->data != NULL)) {
+    return cmx_fail(kCuErrorLifetime, "%s is a view, and does not own its memory", v->name);
+  }
+  return v->device == kCuHost ? kCuOk : cmx_gpu_check_not_forked();
+}

@@ -99,8 +99,8 @@ CMX_INLINE CuStatus cmx_check_operand(const cmx_view *v) {
   const bool ordinary = (v->flags & (kCmxPoisoned | kCmxBadTranspose | kCmxPinned)) == 0 &&
                         v->data != NULL && cmx_dtype_is_valid(v->dtype) &&
                         (v->rows | v->cols | v->row_step | v->col_step) >= 0 &&
-                        (v->handle == 0 || cmx_storage_find(v->handle) != NULL);
-  return ordinary ? kCuOk : cmx_check_unusual_operand(v);
+                        (cmx_storage_find(v->handle) != NULL || v->handle == 0);
+  return __builtin_expect(ordinary, true) ? kCuOk : cmx_check_unusual_operand(v);
 }
 
 // Publishes the error of a function that returns a view, and returns a poisoned view in its place.

@@ -5,9 +5,30 @@
 #include "cumatrix/matrix.h"
 #include "cumatrix/vector.h"
 
-static CuStatus report(const char *function, CuStatus status, const cmx_view *v) {
-  if (status != kCuOk) cmx_describe_operands(v, 1);
+__attribute__((noinline)) static CuStatus publish(const char *function, CuStatus status,
+                                                  const cmx_view *v) {
+  cmx_describe_operands(v, 1);
   return cmx_report(function, status);
+}
+
+CMX_INLINE CuStatus report(const char *function, CuStatus status, const cmx_view *v) {
+  return status == kCuOk ? kCuOk : publish(function, status, v);
+}
+
+// The caller is about to pass the new object by value, which copies it 16 bytes at a time. A load
+// that spans two recent stores has to wait for both to reach the cache, so the stores are as wide.
+CMX_INLINE void store_object(void *object, const void *value, size_t flags_offset, uint32_t flags) {
+  typedef uint64_t two_words __attribute__((vector_size(16)));
+  typedef uint32_t two_halves __attribute__((vector_size(8)));
+  _Static_assert(sizeof(CuVector) == sizeof(CuMatrix) && sizeof(CuVector) % sizeof(two_words) == 0,
+                 "whole stores");
+  uint64_t words[sizeof(CuVector) / sizeof(uint64_t)];
+  memcpy(words, value, sizeof words);
+  words[flags_offset / sizeof(uint64_t)] = (uint64_t)(two_halves){flags, 0};
+  CMX_UNROLL for (int i = 0; i < CMX_COUNT(words); i += 2) {
+    const two_words pair = {words[i], words[i + 1]};
+    memcpy((uint64_t *)object + i, &pair, sizeof pair);
+  }
 }
 
 // These two name their operation so that the zeroing may be deferred, and then fused or eliminated.
@@ -18,7 +39,7 @@ static CuStatus set_zero(const char *function, const cmx_view *v) {
   return status;
 }
 
-static CuStatus create(const char *function, cmx_view *v, CuInitFlags flags) {
+CMX_INLINE CuStatus create(const char *function, cmx_view *v, CuInitFlags flags) {
   cmx_set_operation(function);
   const CuStatus status = cmx_create(v, flags);
   cmx_set_operation(NULL);
@@ -63,27 +84,29 @@ static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t 
 }
 
 // Once the object is known to own its memory it is freed, even if its GPU reports an error.
-static CuStatus destroy(const char *function, const cmx_view *v, void *object, size_t size) {
+CMX_INLINE CuStatus destroy(const char *function, const cmx_view *v, void *object, size_t size) {
   CMX_TRY(report(function, cmx_check_owner(v), v));
   memset(object, 0, size);
   return report(function, cmx_release(v->handle), v);
 }
 
-static CuStatus init_vector(const char *function, CuVector *v, int64_t dim, CuDtype t, CuDevice d,
-                            CuInitFlags flags) {
+CMX_INLINE CuStatus init_vector(const char *function, CuVector *v, int64_t dim, CuDtype t,
+                                CuDevice d, CuInitFlags flags) {
   CMX_TRY(cmx_report(function, cmx_require_pointer(v, "v")));
   cmx_view view = cmx_vector("v", &(CuVector){.dim = dim, .dtype = t, .device = d});
   const CuStatus status = create(function, &view, flags);
-  *v = status == kCuOk ? cmx_to_vector(&view) : (CuVector){0};
+  const CuVector created = status == kCuOk ? cmx_to_vector(&view) : (CuVector){0};
+  store_object(v, &created, offsetof(CuVector, private_flags), created.private_flags);
   return report(function, status, &view);
 }
 
-static CuStatus init_matrix(const char *function, CuMatrix *m, int64_t rows, int64_t cols,
-                            CuDtype t, CuDevice d, CuInitFlags flags) {
+CMX_INLINE CuStatus init_matrix(const char *function, CuMatrix *m, int64_t rows, int64_t cols,
+                                CuDtype t, CuDevice d, CuInitFlags flags) {
   CMX_TRY(cmx_report(function, cmx_require_pointer(m, "m")));
   cmx_view view = cmx_matrix("m", &(CuMatrix){.rows = rows, .cols = cols, .dtype = t, .device = d});
   const CuStatus status = create(function, &view, flags);
-  *m = status == kCuOk ? cmx_to_matrix(&view) : (CuMatrix){0};
+  const CuMatrix created = status == kCuOk ? cmx_to_matrix(&view) : (CuMatrix){0};
+  store_object(m, &created, offsetof(CuMatrix, private_flags), created.private_flags);
   return report(function, status, &view);
 }
 

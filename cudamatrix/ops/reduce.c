@@ -3,9 +3,18 @@
 
 #include "cudamatrix/ops/map.h"
 
-#define REDUCE(name, result, ...) \
-  cmx_submit(__func__,            \
-             &(cmx_reduce_task){.formula = kCmxReduce##name, .total = result, .a = __VA_ARGS__})
+// An initialiser would clear the whole task first, which takes as long as a short sum.
+CMX_INLINE CuStatus reduce(const char *function, cmx_reduction formula, cmx_view total, cmx_view a,
+                           cmx_view b) {
+  cmx_reduce_task task;
+  task.clipped = (cmx_view){0};
+  task.total = total, task.a = a, task.b = b;
+  task.formula = formula;
+  task.alpha = task.beta = 0;
+  return cmx_submit(function, &task);
+}
+
+#define REDUCE(name, result, a) reduce(__func__, kCmxReduce##name, result, a, (cmx_view){0})
 #define SCALAR(x) cmx_scalar(#x, x)
 
 CuStatus CuVector_Sum(CuVector v, double *sum) { return REDUCE(Sum, SCALAR(sum), VEC(v)); }
@@ -15,11 +24,11 @@ CuStatus CuVector_SumInto(CuVector result, CuVector v) { return REDUCE(Sum, VEC(
 CuStatus CuMatrix_SumInto(CuVector result, CuMatrix m) { return REDUCE(Sum, VEC(result), MAT(m)); }
 
 CuStatus CuVector_VecVec(CuVector a, CuVector b, double *dot) {
-  return REDUCE(Dot, SCALAR(dot), VEC(a), .b = VEC(b));
+  return reduce(__func__, kCmxReduceDot, SCALAR(dot), VEC(a), VEC(b));
 }
 
 CuStatus CuVector_VecVecInto(CuVector result, CuVector a, CuVector b) {
-  return REDUCE(Dot, VEC(result), VEC(a), .b = VEC(b));
+  return reduce(__func__, kCmxReduceDot, VEC(result), VEC(a), VEC(b));
 }
 
 CuStatus CuVector_Max(CuVector v, double *largest) { return REDUCE(Max, SCALAR(largest), VEC(v)); }

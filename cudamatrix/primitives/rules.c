@@ -1,5 +1,8 @@
-// The rules that many primitives share.
-#include "cudamatrix/primitives/rules.h"
+// Lists the rules of the primitives, and defines those that many of them share.
+#include "cudamatrix/primitives/table.h"
+
+#define RULES(Name, name, kind) &cmx_##name##_rules,
+const cmx_primitive_rules *const cmx_rules[] = {CMX_PRIMITIVES(RULES)};
 
 cmx_access cmx_writes_first(cmx_task task, const cmx_view *operand) {
   return operand == cmx_first_operand(task) ? kCmxWrites : kCmxReads;

@@ -45,15 +45,10 @@ typedef struct {
   cmx_arithmetic (*arithmetic)(cmx_task task);
 } cmx_primitive_rules;
 
-#define CMX_DECLARE(Name, name, kind) extern const cmx_primitive_rules cmx_##name##_rules;
-CMX_PRIMITIVES(CMX_DECLARE)
-#undef CMX_DECLARE
+extern const cmx_primitive_rules *const cmx_rules[];
 
 CMX_INLINE const cmx_primitive_rules *cmx_rules_of(cmx_task task) {
-#define CMX_RULES(Name, name, kind) &cmx_##name##_rules,
-  static const cmx_primitive_rules *const kRules[] = {CMX_PRIMITIVES(CMX_RULES)};
-#undef CMX_RULES
-  return kRules[task.primitive];
+  return cmx_rules[task.primitive];
 }
 
 static inline const char *cmx_task_name(cmx_task task) {
@@ -66,9 +61,12 @@ static inline const char *cmx_task_name(cmx_task task) {
 
 CMX_INLINE const cmx_view *cmx_first_operand(cmx_task task) { return cmx_operands_of(task).at; }
 
-CMX_INLINE const cmx_view *cmx_task_subject(cmx_task task) {
-  const cmx_primitive_rules *rules = cmx_rules_of(task);
+CMX_INLINE const cmx_view *cmx_subject_by(const cmx_primitive_rules *rules, cmx_task task) {
   return rules->subject != NULL ? rules->subject(task) : cmx_first_operand(task);
+}
+
+CMX_INLINE const cmx_view *cmx_task_subject(cmx_task task) {
+  return cmx_subject_by(cmx_rules_of(task), task);
 }
 
 CMX_INLINE cmx_access cmx_task_access(cmx_task task, const cmx_view *v) {

@@ -43,7 +43,7 @@ CuStatus cmx_compute_layout(cmx_view *v, CuInitFlags flags, int64_t *bytes) {
   return kCuOk;
 }
 
-CuStatus cmx_create(cmx_view *v, CuInitFlags flags) {
+__attribute__((flatten)) CuStatus cmx_create(cmx_view *v, CuInitFlags flags) {
   int64_t bytes = 0;
   v->data = NULL;
   v->handle = 0;

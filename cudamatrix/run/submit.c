@@ -4,6 +4,7 @@
 #include "base/task/gemm.h"
 #include "base/task/map.h"
 #include "cudamatrix/device/generator.h"
+#include "cudamatrix/primitives/table.h"
 #include "cudamatrix/run/convert.h"
 #include "cudamatrix/run/measure.h"
 #include "matrix/cpu.h"
@@ -21,7 +22,7 @@ __attribute__((noinline)) CuStatus cmx_run_task(CuDevice d, cmx_task task,
   return status;
 }
 
-static CuStatus run(CuDevice d, cmx_task task) {
+__attribute__((noinline)) static CuStatus run(CuDevice d, cmx_task task) {
   const cmx_interceptor *hook = cmx_get_interceptor();
   return hook != NULL ? hook->submit(d, task) : cmx_run_task(d, task, NULL);
 }
@@ -50,13 +51,17 @@ static CuStatus run_without_inputs(const cmx_view *out, double value, CuComplex 
   return run(out->device, CMX_TASK(&scale));
 }
 
-__attribute__((noinline)) static CuStatus run_remainder(const cmx_remainder *left,
-                                                        const cmx_batch *batch) {
-  if (left->out == NULL || cmx_view_is_empty(left->out)) return kCuOk;
+// The remainder is worked out again here, so that an ordinary call never stores one.
+__attribute__((noinline)) static CuStatus run_remainder(cmx_task task) {
+  const cmx_primitive_rules *rules = cmx_rules_of(task);
+  const cmx_batch *batch = cmx_batch_of(task);
+  cmx_remainder left = {0};
+  if (rules->simplify != NULL) rules->simplify(task, &left);
+  if (left.out == NULL || cmx_view_is_empty(left.out)) return kCuOk;
   for (int64_t i = 0; i < (batch != NULL ? batch->count : 1); i++) {
-    cmx_view out = *left->out;
+    cmx_view out = *left.out;
     if (batch != NULL) cmx_move_to_member(&out, &batch->out, i);
-    CMX_TRY(run_without_inputs(&out, left->value, left->beta));
+    CMX_TRY(run_without_inputs(&out, left.value, left.beta));
   }
   return kCuOk;
 }
@@ -69,13 +74,11 @@ __attribute__((noinline)) static CuStatus draw(const cmx_random_task *task) {
   return run(task->out.device, CMX_TASK(&keyed));
 }
 
-CMX_INLINE CuStatus dispatch(cmx_task task, bool has_hooks) {
-  const cmx_primitive_rules *rules = cmx_rules_of(task);
-  cmx_remainder left = {0};
-  if (rules->simplify != NULL ? rules->simplify(task, &left)
+CMX_INLINE CuStatus dispatch(const cmx_primitive_rules *rules, cmx_task task, bool has_hooks) {
+  if (rules->simplify != NULL ? rules->simplify(task, &(cmx_remainder){0})
                               : cmx_view_is_empty(cmx_first_operand(task)))
-    return run_remainder(&left, cmx_batch_of(task));
-  const cmx_view *subject = cmx_task_subject(task);
+    return run_remainder(task);
+  const cmx_view *subject = cmx_subject_by(rules, task);
   if (cmx_dtype_is_16bit(subject->dtype) && !cmx_takes_16bit(task))
     return cmx_dispatch_widened(task, cmx_dispatch_task);
   if (task.primitive == kCmxRandom) return draw(task.random);
@@ -84,13 +87,14 @@ CMX_INLINE CuStatus dispatch(cmx_task task, bool has_hooks) {
   return has_hooks ? run(subject->device, task) : run_on(subject->device, task);
 }
 
-CMX_INLINE CuStatus execute(cmx_task task, bool has_hooks) {
-  CMX_TRY(cmx_check_task(task));
-  return dispatch(task, has_hooks);
+__attribute__((noinline)) CuStatus cmx_dispatch_task(cmx_task task) {
+  return dispatch(cmx_rules_of(task), task, cmx_has_hooks());
 }
 
-CuStatus cmx_dispatch_task(cmx_task task) { return dispatch(task, cmx_has_hooks()); }
-CuStatus cmx_execute_task(cmx_task task) { return execute(task, cmx_has_hooks()); }
+__attribute__((noinline)) CuStatus cmx_execute_task(cmx_task task) {
+  CMX_TRY(cmx_check_task(task));
+  return cmx_dispatch_task(task);
+}
 
 CuStatus cmx_execute_task_if(cmx_task task, bool fits, const char *rule) {
   CMX_TRY(cmx_check_task(task));
@@ -109,7 +113,9 @@ CuStatus cmx_stage(cmx_view *scratch, const cmx_view *from, CuDtype t, CuDevice 
   return cmx_execute(&(cmx_copy_task){.to = *scratch, .from = *from});
 }
 
-CuStatus cmx_report_with_operands(const char *function, cmx_operands operands, CuStatus status) {
+__attribute__((noinline)) CuStatus cmx_report_with_operands(const char *function,
+                                                            cmx_operands operands,
+                                                            CuStatus status) {
   CMX_FOR_EACH_OPERAND(v, operands) {
     if ((v->flags & kCmxScalar) && v->data != NULL) *(double *)v->data = NAN;
   }
@@ -117,12 +123,21 @@ CuStatus cmx_report_with_operands(const char *function, cmx_operands operands, C
   return cmx_report(function, status);
 }
 
-CuStatus cmx_submit_task(const char *function, cmx_task task) {
-  if (cmx_has_hooks()) {
-    cmx_start_observation(function);
-    return cmx_finish_operation(function, cmx_operands_of(task), cmx_execute_task(task));
-  }
-  const CuStatus status = execute(task, false);
-  return status == kCuOk ? kCuOk
-                         : cmx_report_with_operands(function, cmx_operands_of(task), status);
+__attribute__((noinline)) static CuStatus submit_with_hooks(const char *function, cmx_task task) {
+  cmx_start_observation(function);
+  return cmx_finish_operation(function, cmx_operands_of(task), cmx_execute_task(task));
 }
+
+// Each primitive has its own function, so that its rules are inlined and its back end is called
+// directly.
+#define DEFINE_SUBMIT(Name, name, kind)                                                         \
+  __attribute__((flatten))                                                                      \
+  CuStatus cmx_submit_##name##_task(const char *function, const cmx_##name##_task *given) {     \
+    const cmx_task task = {kCmx##Name, {given}};                                                \
+    if (cmx_has_hooks()) return submit_with_hooks(function, task);                              \
+    CuStatus status = cmx_##name##_rules.check(task);                                           \
+    if (status == kCuOk) status = dispatch(&cmx_##name##_rules, task, false);                   \
+    return status == kCuOk ? kCuOk                                                              \
+                           : cmx_report_with_operands(function, cmx_operands_of(task), status); \
+  }
+CMX_PRIMITIVES(DEFINE_SUBMIT)

@@ -57,8 +57,14 @@ static inline CuStatus cmx_finish_operation(const char *function, cmx_operands o
    cmx_finish_operation(function, (cmx_operands){views, CMX_COUNT(views)}, work))
 
 // The body of a public operation that only executes one task.
-CuStatus cmx_submit_task(const char *function, cmx_task task);
-#define cmx_submit(function, ...) cmx_submit_task(function, CMX_TASK(__VA_ARGS__))
+#define cmx_submit(function, ...) \
+  _Generic (*(__VA_ARGS__)CMX_PRIMITIVES(CMX_SUBMIT_OF_TYPE))(function, (__VA_ARGS__))
+#define CMX_SUBMIT_OF_TYPE(Name, name, kind) , cmx_##name##_task : cmx_submit_##name##_task
+
+#define CMX_DECLARE(Name, name, kind) \
+  CuStatus cmx_submit_##name##_task(const char *function, const cmx_##name##_task *given);
+CMX_PRIMITIVES(CMX_DECLARE)
+#undef CMX_DECLARE
 
 // The same for a task whose shapes the operation checks: see cmx_execute_if.
 #define cmx_submit_if(function, task, fits, rule) \

@@ -15,6 +15,9 @@ enum {
   kMinSegment = 1 << 12,
 };
 
+// One double for each lane of a vector.
+typedef double lane_sums __attribute__((vector_size(kLanes * sizeof(double))));
+
 // Element (i, k) is at data[i * step + k] if `along_k`, else at data[k * step + i].
 typedef struct {
   real *data;
@@ -34,6 +37,15 @@ CMX_INLINE span span_at(operand f, bool along_k, int64_t i, int64_t k) {
   return (span){(char *)(f.data + (along_k ? i * f.step + k : k * f.step + i)), 1, kRealType};
 }
 
+// Loads from a line and moves to the next. The empty assembly stops the compiler from keeping a
+// pointer for each line of a tile, which would spill.
+CMX_INLINE vec load_and_advance(span *line, int64_t step, int64_t count) {
+  const vec v = span_load(*line, 0, count, 0);
+  *line = span_moved(*line, step);
+  __asm__("" : "+r"(line->data));
+  return v;
+}
+
 CMX_INLINE vec sum_of_rows(const vec tile[kLanes]) {
   vec sums[2] = {tile[0], tile[1]};
   UNROLLED for (int row = 2; row < kLanes; row++) sums[row % 2] += tile[row];
@@ -46,11 +58,15 @@ CMX_INLINE vec add_across(const plan *p, bool a_along_k, int64_t first, int64_t 
   vec sum = vec_splat(0);
   FOR_EACH_VECTOR(start, end, {
     vec tile[kLanes];
-    span_load_tile(tile, span_at(p->a, a_along_k, first, i), p->a.step, a_along_k ? outputs : count,
-                   a_along_k ? count : outputs);
+    span a = span_at(p->a, a_along_k, first, i), b = span_at(p->b, false, first, i);
+    UNROLLED for (int line = 0; line < kLanes; line++) {
+      tile[line] = line < (a_along_k ? outputs : count)
+                       ? load_and_advance(&a, p->a.step, a_along_k ? count : outputs)
+                       : vec_splat(0);
+    }
     if (a_along_k) vec_transpose(tile);
     UNROLLED for (int k = 0; k < kLanes; k++) {
-      if (k < count) tile[k] *= span_load(span_at(p->b, false, first, i + k), 0, outputs, 0);
+      if (k < count) tile[k] *= load_and_advance(&b, p->b.step, outputs);
     }
     sum += sum_of_rows(tile);
   });
@@ -62,13 +78,15 @@ CMX_INLINE vec add_along(const plan *p, int64_t first, int64_t outputs, int64_t 
                          int64_t end) {
   vec tile[kLanes];
   UNROLLED for (int row = 0; row < kLanes; row++) tile[row] = vec_splat(0);
-  FOR_EACH_VECTOR(
-      start, end, UNROLLED for (int row = 0; row < kLanes; row++) {
-        if (row >= outputs) continue;
-        const vec a = span_load(span_at(p->a, true, first + row, i), 0, count, 0);
-        tile[row] +=
-            p->b.data == NULL ? a : a * span_load(span_at(p->b, true, first + row, i), 0, count, 0);
-      });
+  FOR_EACH_VECTOR(start, end, {
+    span a = span_at(p->a, true, first, i),
+         b = p->b.data != NULL ? span_at(p->b, true, first, i) : a;
+    UNROLLED for (int row = 0; row < kLanes; row++) {
+      if (row >= outputs) continue;
+      const vec terms = load_and_advance(&a, p->a.step, count);
+      tile[row] += p->b.data == NULL ? terms : terms * load_and_advance(&b, p->b.step, count);
+    }
+  });
   vec_transpose(tile);
   return sum_of_rows(tile);
 }
@@ -81,31 +99,41 @@ CMX_INLINE vec add_products(const plan *p, int64_t first, int64_t outputs, int64
 }
 
 static void add_panel(const plan *p, int64_t first, int64_t outputs, int64_t start, int64_t end,
-                      double sums[kPanel]) {
+                      lane_sums sums[kPanel / kLanes]) {
   if (p->b.along_k && end - start > 2 * kFloatRun) {
     for (int64_t i = 0; i < outputs; i++) {
       reduce_operands row = {.a = span_at(p->a, true, first + i, start)};
       if (p->b.data != NULL) row.b = span_at(p->b, true, first + i, start);
-      sums[i] = CMX_SIMD(reduce_run)(p->b.data != NULL ? kCmxReduceDot : kCmxReduceSum, &row,
-                                     end - start);
+      sums[i / kLanes][i % kLanes] = CMX_SIMD(reduce_run)(
+          p->b.data != NULL ? kCmxReduceDot : kCmxReduceSum, &row, end - start);
     }
     return;
   }
   for (int64_t k = start; k < end; k += kFloatRun) {
     FOR_EACH_VECTOR(0, outputs, {
       const vec sum = add_products(p, first + i, count, k, cmx_min(k + kFloatRun, end));
-      for (int lane = 0; lane < kLanes; lane++)
-        sums[i + lane] = (k > start ? sums[i + lane] : 0) + sum[lane];
+      lane_sums total = __builtin_convertvector(sum, lane_sums);
+      if (k > start) total += sums[i / kLanes];
+      sums[i / kLanes] = total;
     });
   }
 }
 
-static void store_outputs(const cmx_diag_product_task *task, int64_t first, int64_t outputs,
-                          const double *sums) {
+CMX_INLINE void store_outputs(const cmx_diag_product_task *task, int64_t first, int64_t outputs,
+                              const double *sums) {
   const double alpha = task->alpha, beta = task->beta;
   const int64_t step = task->out.col_step;
   real *out = (real *)task->out.data + first * step;
-  for (int64_t i = 0; i < outputs; i++) {
+  int64_t i = 0;
+  for (; step == 1 && i + kLanes <= outputs; i += kLanes) {
+    lane_sums result;
+    memcpy(&result, sums + i, sizeof result);
+    result *= alpha;
+    if (beta != 0)
+      result += beta * __builtin_convertvector(vec_load(out + i, kLanes, 0), lane_sums);
+    vec_store(out + i, kLanes, __builtin_convertvector(result, vec));
+  }
+  for (; i < outputs; i++) {
     // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no sum is empty
     out[i * step] = (real)(beta == 0 ? alpha * sums[i] : alpha * sums[i] + beta * out[i * step]);
   }
@@ -113,7 +141,7 @@ static void store_outputs(const cmx_diag_product_task *task, int64_t first, int6
 
 static void run_items(void *context, int64_t first_item, int64_t last_item) {
   const plan *p = context;
-  double sums[kPanel];
+  lane_sums sums[kPanel / kLanes];
   for (int64_t item = first_item; item < last_item; item++) {
     const int64_t segment = item < p->panels ? 0 : item / p->panels;
     const int64_t first = (item - segment * p->panels) * kPanel,
@@ -121,7 +149,7 @@ static void run_items(void *context, int64_t first_item, int64_t last_item) {
     const int64_t start = segment * p->segment_length;
     add_panel(p, first, outputs, start, cmx_min(start + p->segment_length, p->depth), sums);
     if (p->segments == 1) {
-      store_outputs(p->task, first, outputs, sums);
+      store_outputs(p->task, first, outputs, (const double *)sums);
     } else {
       memcpy(p->partials + segment * p->outputs + first, sums, (size_t)outputs * sizeof(double));
     }

@@ -50,7 +50,7 @@ CMX_INLINE double fold_terms(cmx_reduction formula, reduce_operands o, int64_t n
   const cmx_fold fold = cmx_fold_of(formula);
   double total = cmx_fold_start(fold);
   const vec start = vec_splat((real)total);
-  const int64_t swept = n - n % kSweep;
+  const int64_t swept = n & -kSweep;
   for (int64_t first = 0; first < swept; first += kBlock) {
     vec parts[kAccumulators];
     UNROLLED for (int u = 0; u < kAccumulators; u++) parts[u] = start;
@@ -177,21 +177,57 @@ __attribute__((noinline)) static double fold_in_pieces(const cmx_reduce_task *ta
   return total;
 }
 
+static bool is_one_piece(const cmx_view *a) { return a->rows == 1 && a->cols <= kMinPiece; }
+
 static double fold_all(const cmx_reduce_task *task) {
-  const bool small = task->a.rows == 1 && task->a.cols <= kMinPiece;
-  return small ? fold_run(task, 0, 0, task->a.cols) : fold_in_pieces(task);
+  return is_one_piece(&task->a) ? fold_run(task, 0, 0, task->a.cols) : fold_in_pieces(task);
 }
 
-CuStatus CMX_SIMD(reduce)(const cmx_reduce_task *task) {
-  const double total = fold_all(task);
-  if (CMX_REAL_BITS == 32 && cmx_total_needs_double(task->formula, total))
-    return cmx_kernels_for(kCuDouble)->reduce(task);
-  double result = cmx_reduction_result(task->formula, total, task->alpha, task->beta);
-  if (task->formula == kCmxReduceNorm2 && cmx_scale_for_squares(total, kCuDouble) != 1) {
+__attribute__((noinline)) static CuStatus store_result(const cmx_reduce_task *task, double result) {
+  cmx_view_set(&task->total, 0, 0, result);
+  return kCuOk;
+}
+
+__attribute__((noinline)) static CuStatus reduce_in_double(const cmx_reduce_task *task) {
+  return cmx_kernels_for(kCuDouble)->reduce(task);
+}
+
+CMX_INLINE CuStatus finish(cmx_reduction formula, const cmx_reduce_task *task, double total) {
+  if (CMX_REAL_BITS == 32 && cmx_total_needs_double(formula, total)) return reduce_in_double(task);
+  double result = cmx_reduction_result(formula, total, task->alpha, task->beta);
+  if (formula == kCmxReduceNorm2 && cmx_scale_for_squares(total, kCuDouble) != 1) {
     cmx_reduce_task scaled = *task;
     scaled.alpha = cmx_scale_for_squares(total, kCuDouble);
     result = sqrt(fold_all(&scaled)) / scaled.alpha;
   }
-  cmx_view_set(&task->total, 0, 0, result);
+  if (task->total.dtype != kCuDouble) return store_result(task, result);
+  *(double *)task->total.data = result;
   return kCuOk;
+}
+
+__attribute__((noinline)) static CuStatus reduce_any(const cmx_reduce_task *task) {
+  return finish(task->formula, task, fold_all(task));
+}
+
+// With a constant formula, the loop and the last steps become one function with no calls.
+CMX_INLINE CuStatus reduce_vector(cmx_reduction formula, const cmx_reduce_task *task) {
+  const reduce_operands o = {.a = span_of_row(&task->a, 0, 0),
+                             .b = {task->b.data, task->b.col_step, task->b.dtype}};
+  if (!is_one_piece(&task->a) || !span_is_native(o.a) ||
+      (cmx_reduction_inputs(formula) == 2 && !span_is_native(o.b)))
+    return reduce_any(task);
+  return finish(formula, task, fold_terms(formula, o, task->a.cols));
+}
+
+__attribute__((noinline)) static CuStatus sum(const cmx_reduce_task *task) {
+  return reduce_vector(kCmxReduceSum, task);
+}
+__attribute__((noinline)) static CuStatus dot(const cmx_reduce_task *task) {
+  return reduce_vector(kCmxReduceDot, task);
+}
+
+CuStatus CMX_SIMD(reduce)(const cmx_reduce_task *task) {
+  if (task->formula == kCmxReduceSum) return sum(task);
+  if (task->formula == kCmxReduceDot) return dot(task);
+  return reduce_any(task);
 }

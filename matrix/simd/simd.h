@@ -4,6 +4,7 @@
 #include "matrix/kernels.h"
 #include "matrix/simd/span.h"
 
+void CMX_SIMD(fill_run)(void *to, int64_t n, double value);
 void CMX_SIMD(copy_block)(const cmx_view *to, const cmx_view *from);
 int64_t CMX_SIMD(run_steps)(const cmx_fused_task *task, cmx_block block);
 CuStatus CMX_SIMD(small_gemm)(const cmx_gemm_task *task);

@@ -2,8 +2,10 @@
 #include "matrix/simd/simd.h"
 
 #define ENTRY(name) .name = CMX_SIMD(name),
-#define OTHER_KERNELS(X) \
-  X(copy_block)          \
-  X(run_steps) X(small_gemm) X(dot_gemm) X(fused_gemm) X(convolve_small_groups) X(uses_dot_products)
+// clang-format off
+#define OTHER_KERNELS(X)                                                            \
+  X(fill_run) X(copy_block) X(run_steps) X(small_gemm) X(dot_gemm) X(fused_gemm)    \
+  X(convolve_small_groups) X(uses_dot_products)
+// clang-format on
 
 const cmx_kernels CMX_SIMD(kernels) = {CMX_SIMD_KERNELS(ENTRY) OTHER_KERNELS(ENTRY)};

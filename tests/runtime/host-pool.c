@@ -47,6 +47,21 @@ TEST(a_freed_block_serves_the_next_of_about_its_size, kOnHost) {
   }
 }
 
+TEST(a_small_block_is_reused_zeroed_and_its_old_views_are_stale, kOnHost) {
+  for (int64_t count = 1; count <= 8192; count += 64) {
+    CHECK_OK(CuDevice_TrimMemory(kCuHost));
+    CuVector first = bytes_on_host(count, kCuUndefined), stale = first;
+    CHECK(CuVector_Set(first, 1) == kCuOk && CuVector_Free(&first) == kCuOk);
+    CHECK_EQUAL(idle_bytes(), count + 63);
+    CuVector second = bytes_on_host(count + 63, kCuSetZero);
+    CHECK(second.data == stale.data && idle_bytes() == 0);
+    CHECK(memchr(second.data, 1, (size_t)second.dim) == NULL);
+    CHECK_ERROR(CuVector_Set(stale, 1), kCuErrorLifetime, "");
+    CHECK_ERROR(CuVector_Free(&stale), kCuErrorLifetime, "");
+    CHECK_OK(CuVector_Free(&second));
+  }
+}
+
 TEST(the_pool_is_bounded_and_can_be_emptied, kOnHost) {
   static CuVector many[300];
   for (int64_t count = 1 << 16; count <= 1 << 21; count <<= 5) {

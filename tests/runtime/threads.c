@@ -19,6 +19,52 @@ static pthread_t start_thread(void *(*body)(void *), void *context) {
   return thread;
 }
 
+// ---- The table of objects ----
+
+enum { kContenders = 4, kContested = 3000 };
+
+typedef struct {
+  const CuVector *contested;
+  int freed, wrong;
+} contender;
+
+static void *create_and_free(void *context) {
+  contender *c = context;
+  for (int i = 0; i < kContested; i++) {
+    for (int k = 0; k < 20; k++) {
+      CuVector own;
+      double zeros = NAN, ones = NAN;
+      CuVector_InitOn(&own, 1 + k, kCuFloat, kCuHost, kCuSetZero);
+      CuVector_Sum(own, &zeros), CuVector_Set(own, 1), CuVector_Sum(own, &ones);
+      c->wrong += zeros != 0 || ones != 1 + k || CuVector_Free(&own) != kCuOk;
+    }
+    CuVector copy = c->contested[i];
+    c->freed += CuVector_Free(&copy) == kCuOk;
+  }
+  return NULL;
+}
+
+TEST(threads_never_share_a_block_and_only_one_frees_an_object, kOnHost) {
+  static CuVector contested[kContested];
+  CuMemoryUsage before, after;
+  CHECK_OK(CuDevice_GetMemoryUsage(kCuHost, &before));
+  for (int i = 0; i < kContested; i++) CHECK_OK(CuVector_Init(&contested[i], 8, kCuFloat));
+  contender contenders[kContenders];
+  pthread_t threads[kContenders];
+  for (int t = 0; t < kContenders; t++) {
+    contenders[t] = (contender){.contested = contested};
+    threads[t] = start_thread(create_and_free, &contenders[t]);
+  }
+  int freed = 0, wrong = 0;
+  for (int t = 0; t < kContenders; t++) {
+    pthread_join(threads[t], NULL);
+    freed += contenders[t].freed, wrong += contenders[t].wrong;
+  }
+  CHECK_OK(CuDevice_GetMemoryUsage(kCuHost, &after));
+  CHECK(freed == kContested && wrong == 0);
+  CHECK(after.objects == before.objects && after.used_bytes == before.used_bytes);
+}
+
 // ---- Objects that never change ----
 
 typedef struct {

@@ -1,8 +1,11 @@
 // The rules of the primitives that take indexes. A skipped index leaves its target unchanged, so
 // all of them update their output rather than write it.
+#pragma once
+
 #include "cudamatrix/primitives/rules.h"
 
-static CuStatus check_indexed(const cmx_view *out, const cmx_view *in, const cmx_view *indexes) {
+static inline CuStatus check_indexed(const cmx_view *out, const cmx_view *in,
+                                     const cmx_view *indexes) {
   CMX_TRY(cmx_check_pair(in, in, kCmxFloatingTypes));
   if (cmx_view_is_present(out)) CMX_TRY(cmx_check_separate_output(out, in));
   if (!cmx_view_is_present(indexes)) return kCuOk;
@@ -14,61 +17,62 @@ static CuStatus check_indexed(const cmx_view *out, const cmx_view *in, const cmx
   return cmx_check_disjoint(out, indexes);
 }
 
-static CuStatus check_pool(cmx_task task) {
+static inline CuStatus check_pool(cmx_task task) {
   return check_indexed(&task.pool->out, &task.pool->in, &task.pool->indexes);
 }
 
-const cmx_primitive_rules cmx_pool_rules = {.check = check_pool, .access = cmx_updates_first};
+static const cmx_primitive_rules cmx_pool_rules = {.check = check_pool,
+                                                   .access = cmx_updates_first};
 
 // ---- Move ----
 
-static const char *move_name(cmx_task task) {
+static inline const char *move_name(cmx_task task) {
   static const char *const kNames[] = {[kCmxGatherRows] = "GatherRows",
                                        [kCmxGatherColumns] = "GatherColumns",
                                        [kCmxScatter] = "Scatter"};
   return kNames[task.move->form];
 }
 
-static CuStatus check_move(cmx_task task) {
+static inline CuStatus check_move(cmx_task task) {
   return check_indexed(&task.move->to, &task.move->from, &task.move->indexes);
 }
 
 // The indexed side may be empty, and the entries then select nothing or are out of range.
-static bool simplify_move(cmx_task task, CMX_UNUSED cmx_remainder *left) {
+static inline bool simplify_move(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return cmx_view_is_empty(task.move->form == kCmxScatter ? &task.move->from : &task.move->to);
 }
 
-const cmx_primitive_rules cmx_move_rules = {
+static const cmx_primitive_rules cmx_move_rules = {
     .check = check_move, .access = cmx_updates_first, .name = move_name, .simplify = simplify_move};
 
 // ---- Elements ----
 
-static bool changes_matrix(const cmx_elements_task *t) {
+static inline bool changes_matrix(const cmx_elements_task *t) {
   return t->form == kCmxAddToElement || t->form == kCmxCrossEntropy;
 }
 
-static CuStatus check_elements(cmx_task task) {
+static inline CuStatus check_elements(cmx_task task) {
   const cmx_elements_task *t = task.elements;
   if (changes_matrix(t)) CMX_TRY(cmx_check_output(&t->matrix));
   CMX_TRY(check_indexed(&t->out, &t->matrix, &t->indexes));
   return changes_matrix(t) ? cmx_check_disjoint(&t->matrix, &t->indexes) : kCuOk;
 }
 
-static const cmx_view *elements_subject(cmx_task task) {
+static inline const cmx_view *elements_subject(cmx_task task) {
   return task.elements->form == kCmxAddToElement ? &task.elements->matrix : &task.elements->out;
 }
 
-static cmx_access elements_access(cmx_task task, const cmx_view *operand) {
+static inline cmx_access elements_access(cmx_task task, const cmx_view *operand) {
   const cmx_elements_task *t = task.elements;
   return operand == &t->out || (operand == &t->matrix && changes_matrix(t)) ? kCmxUpdates
                                                                             : kCmxReads;
 }
 
-static bool simplify_elements(cmx_task task, CMX_UNUSED cmx_remainder *left) {
+static inline bool simplify_elements(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return cmx_view_is_empty(&task.elements->indexes);
 }
 
-const cmx_primitive_rules cmx_elements_rules = {.check = check_elements,
-                                                .access = elements_access,
-                                                .subject = elements_subject,
-                                                .simplify = simplify_elements};
+static const cmx_primitive_rules cmx_elements_rules = {.check = check_elements,
+                                                       .access = elements_access,
+                                                       .subject = elements_subject,
+                                                       .simplify = simplify_elements};

@@ -1,8 +1,10 @@
 // The rules of framing and of filterbanks. Only features/ creates these tasks, with valid shapes,
 // but an operand may still have been freed or be on the wrong device.
+#pragma once
+
 #include "cudamatrix/primitives/rules.h"
 
-static CuStatus check_together(cmx_task task) {
+static inline CuStatus check_together(cmx_task task) {
   const cmx_operands operands = cmx_operands_of(task);
   CMX_FOR_EACH_OPERAND(v, operands) {
     if (!cmx_view_is_present(v)) continue;
@@ -12,7 +14,8 @@ static CuStatus check_together(cmx_task task) {
   return kCuOk;
 }
 
-const cmx_primitive_rules cmx_frames_rules = {.check = check_together,
-                                              .access = cmx_writes_first_two};
+static const cmx_primitive_rules cmx_frames_rules = {.check = check_together,
+                                                     .access = cmx_writes_first_two};
 
-const cmx_primitive_rules cmx_bands_rules = {.check = check_together, .access = cmx_writes_first};
+static const cmx_primitive_rules cmx_bands_rules = {.check = check_together,
+                                                    .access = cmx_writes_first};

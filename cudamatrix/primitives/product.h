@@ -1,4 +1,6 @@
 // The rules of dense products, and of their verification.
+#pragma once
+
 #include "base/task/fusion.h"
 #include "base/task/gemm.h"
 #include "base/task/weights.h"
@@ -27,7 +29,7 @@ CMX_INLINE CuStatus check_product(const cmx_view *out, int64_t rows, int64_t col
 
 // ---- The diagonal of a product ----
 
-static CuStatus check_diagonal(cmx_task task) {
+static inline CuStatus check_diagonal(cmx_task task) {
   const cmx_diag_product_task *t = task.diag_product;
   if (!cmx_view_is_present(&t->b)) return cmx_check_separate_output(&t->out, &t->a);
   CMX_TRY(check_product(&t->out, t->out.cols, t->out.cols, &t->a, &t->b));
@@ -36,32 +38,32 @@ static CuStatus check_diagonal(cmx_task task) {
   return cmx_check_same_type(&t->out, &t->a);
 }
 
-static cmx_access diagonal_access(cmx_task task, const cmx_view *operand) {
+static inline cmx_access diagonal_access(cmx_task task, const cmx_view *operand) {
   if (operand != &task.diag_product->out) return kCmxReads;
   return task.diag_product->beta == 0 ? kCmxWrites : kCmxUpdates;
 }
 
-static bool simplify_diagonal(cmx_task task, cmx_remainder *left) {
+static inline bool simplify_diagonal(cmx_task task, cmx_remainder *left) {
   const cmx_diag_product_task *t = task.diag_product;
   *left = (cmx_remainder){&t->out, .beta.re = t->beta};
   return cmx_view_is_empty(&t->a) || cmx_view_is_empty(&t->out) || t->alpha == 0;
 }
 
-static cmx_arithmetic diagonal_arithmetic(cmx_task task) {
+static inline cmx_arithmetic diagonal_arithmetic(cmx_task task) {
   const cmx_view *a = &task.diag_product->a;
   return cmx_product_arithmetic(a->rows, a->cols, a->dtype);
 }
 
-const cmx_primitive_rules cmx_diag_product_rules = {.check = check_diagonal,
-                                                    .access = diagonal_access,
-                                                    .simplify = simplify_diagonal,
-                                                    .arithmetic = diagonal_arithmetic};
+static const cmx_primitive_rules cmx_diag_product_rules = {.check = check_diagonal,
+                                                           .access = diagonal_access,
+                                                           .simplify = simplify_diagonal,
+                                                           .arithmetic = diagonal_arithmetic};
 
 // ---- GEMM ----
 
-static const char *gemm_name(cmx_task task) { return cmx_product_name(task.gemm->taps); }
+static inline const char *gemm_name(cmx_task task) { return cmx_product_name(task.gemm->taps); }
 
-static bool is_supported(CuDtype in, CuDtype out, CuMathMode mode) {
+static inline bool is_supported(CuDtype in, CuDtype out, CuMathMode mode) {
   static const int kOutputs[kCmxDtypeCount] = {
       [kCuFloat] = 1 << kCuFloat,
       [kCuDouble] = 1 << kCuDouble,
@@ -76,7 +78,7 @@ static bool is_supported(CuDtype in, CuDtype out, CuMathMode mode) {
   return (kOutputs[in] >> out & 1) && (mode == kCuMathFull || in == kCuFloat);
 }
 
-static CuStatus check_types(const cmx_gemm_task *task) {
+static inline CuStatus check_types(const cmx_gemm_task *task) {
   const CuDtype out = task->out.dtype;
   if (task->mode < kCuMathFull || task->mode > kCuMathFp32) {
     return cmx_fail(kCuErrorArgument, "%d is not a math mode", task->mode);
@@ -98,7 +100,7 @@ static CuStatus check_types(const cmx_gemm_task *task) {
   return kCuOk;
 }
 
-static CuStatus check_gemm(cmx_task task) {
+static inline CuStatus check_gemm(cmx_task task) {
   const cmx_gemm_task *t = task.gemm;
   if (t->taps.count > 0) {  // ops/gemm/conv.c checks the shapes
     CMX_TRY(check_operands_of_product(&t->out, &t->a, &t->b));
@@ -111,33 +113,33 @@ static CuStatus check_gemm(cmx_task task) {
   return cmx_check_same_type(&t->out, &t->a);
 }
 
-static cmx_access gemm_access(cmx_task task, const cmx_view *operand) {
+static inline cmx_access gemm_access(cmx_task task, const cmx_view *operand) {
   if (operand != &task.gemm->out) return kCmxReads;
   return cmx_is_zero(cmx_beta_of(task.gemm)) && !task.gemm->symmetric ? kCmxWrites : kCmxUpdates;
 }
 
-static bool simplify_gemm(cmx_task task, cmx_remainder *left) {
+static inline bool simplify_gemm(cmx_task task, cmx_remainder *left) {
   const cmx_gemm_task *t = task.gemm;
   *left = (cmx_remainder){&t->out, .beta = cmx_beta_of(t)};
   return cmx_view_is_empty(&t->a) || cmx_view_is_empty(&t->out) || cmx_is_zero(cmx_alpha_of(t));
 }
 
-static cmx_arithmetic gemm_arithmetic(cmx_task task) {
+static inline cmx_arithmetic gemm_arithmetic(cmx_task task) {
   const cmx_gemm_task *t = task.gemm;
   const int64_t rows = t->out.rows,
                 sums = t->symmetric ? rows * (rows + 1) / 2 : rows * t->out.cols;
   return cmx_product_arithmetic(sums, t->b.rows, t->a.dtype);
 }
 
-const cmx_primitive_rules cmx_gemm_rules = {.check = check_gemm,
-                                            .access = gemm_access,
-                                            .name = gemm_name,
-                                            .simplify = simplify_gemm,
-                                            .arithmetic = gemm_arithmetic};
+static const cmx_primitive_rules cmx_gemm_rules = {.check = check_gemm,
+                                                   .access = gemm_access,
+                                                   .name = gemm_name,
+                                                   .simplify = simplify_gemm,
+                                                   .arithmetic = gemm_arithmetic};
 
 // ---- Verification ----
 
-static CuStatus check_verify(cmx_task task) {
+static inline CuStatus check_verify(cmx_task task) {
   const cmx_verify_task *t = task.verify;
   const cmx_view *out = &t->out, *a = &t->a, *b = &t->b;
   if (t->form == kCmxVerifyPattern) return cmx_check_output(out);
@@ -154,4 +156,5 @@ static CuStatus check_verify(cmx_task task) {
   return cmx_fail(kCuErrorType, "the product is complex and %s is real", out->name);
 }
 
-const cmx_primitive_rules cmx_verify_rules = {.check = check_verify, .access = cmx_updates_first};
+static const cmx_primitive_rules cmx_verify_rules = {.check = check_verify,
+                                                     .access = cmx_updates_first};

@@ -1,5 +1,7 @@
 // The rules of the primitives that must read a whole line, or a whole operand, before they can
 // write.
+#pragma once
+
 #include "base/task/reduce.h"
 
 #include "cudamatrix/primitives/rules.h"
@@ -21,7 +23,7 @@ CMX_INLINE CuStatus check_totals(const cmx_view *totals, int64_t count, const cm
 
 // ---- Reduce ----
 
-static CuStatus check_reduce(cmx_task task) {
+static inline CuStatus check_reduce(cmx_task task) {
   const cmx_reduce_task *t = task.reduce;
   const bool extreme = t->formula == kCmxReduceMax || t->formula == kCmxReduceMin;
   const int types = kCmxFloatingTypes | (extreme ? kCmxIndexType : 0);
@@ -29,9 +31,9 @@ static CuStatus check_reduce(cmx_task task) {
   return check_totals(&t->total, 1, &t->a, &t->b);
 }
 
-static const cmx_view *reduce_subject(cmx_task task) { return &task.reduce->a; }
+static inline const cmx_view *reduce_subject(cmx_task task) { return &task.reduce->a; }
 
-static bool simplify_reduce(cmx_task task, cmx_remainder *left) {
+static inline bool simplify_reduce(cmx_task task, cmx_remainder *left) {
   const cmx_reduce_task *t = task.reduce;
   if (!cmx_view_is_empty(&t->a)) return false;
   const double total = cmx_fold_start(cmx_fold_of(t->formula));
@@ -40,15 +42,15 @@ static bool simplify_reduce(cmx_task task, cmx_remainder *left) {
   return true;
 }
 
-const cmx_primitive_rules cmx_reduce_rules = {.check = check_reduce,
-                                              .access = cmx_writes_first_two,
-                                              .subject = reduce_subject,
-                                              .simplify = simplify_reduce};
+static const cmx_primitive_rules cmx_reduce_rules = {.check = check_reduce,
+                                                     .access = cmx_writes_first_two,
+                                                     .subject = reduce_subject,
+                                                     .simplify = simplify_reduce};
 
 // ---- Rank ----
 
 // A scalar id is returned as a double, which can hold the index of any element.
-static CuStatus check_rank(cmx_task task) {
+static inline CuStatus check_rank(cmx_task task) {
   const cmx_view *ids = &task.rank->ids, *values = &task.rank->values, *in = &task.rank->in;
   if (ids->flags & kCmxScalar) {
     CMX_TRY(cmx_require_pointer(values->data, values->name));
@@ -67,46 +69,46 @@ static CuStatus check_rank(cmx_task task) {
   return cmx_check_disjoint(values, ids);
 }
 
-static const cmx_view *rank_subject(cmx_task task) {
+static inline const cmx_view *rank_subject(cmx_task task) {
   return task.rank->ids.flags & kCmxScalar ? &task.rank->in : &task.rank->ids;
 }
 
-static cmx_access rank_access(cmx_task task, const cmx_view *operand) {
+static inline cmx_access rank_access(cmx_task task, const cmx_view *operand) {
   return operand == &task.rank->in ? kCmxReads : kCmxUpdates;
 }
 
-static bool simplify_rank(cmx_task task, cmx_remainder *left) {
+static inline bool simplify_rank(cmx_task task, cmx_remainder *left) {
   *left = (cmx_remainder){&task.rank->ids, .value = -1};
   return cmx_view_is_empty(&task.rank->in) || cmx_view_is_empty(&task.rank->ids);
 }
 
-const cmx_primitive_rules cmx_rank_rules = {
+static const cmx_primitive_rules cmx_rank_rules = {
     .check = check_rank, .access = rank_access, .subject = rank_subject, .simplify = simplify_rank};
 
 // ---- Softmax ----
 
-static CuStatus check_softmax(cmx_task task) {
+static inline CuStatus check_softmax(cmx_task task) {
   const cmx_softmax_task *t = task.softmax;
   CMX_TRY(cmx_check_elementwise_operands(&t->out, &t->in, &t->gradient, kCmxFloatingTypes));
   return check_totals(&t->log_sums, t->in.rows, &t->in, &t->gradient);
 }
 
-static const cmx_view *softmax_subject(cmx_task task) { return &task.softmax->in; }
+static inline const cmx_view *softmax_subject(cmx_task task) { return &task.softmax->in; }
 
-static bool simplify_softmax(cmx_task task, cmx_remainder *left) {
+static inline bool simplify_softmax(cmx_task task, cmx_remainder *left) {
   *left = (cmx_remainder){&task.softmax->log_sums, .value = -INFINITY};
   return cmx_view_is_empty(&task.softmax->in);
 }
 
-const cmx_primitive_rules cmx_softmax_rules = {.check = check_softmax,
-                                               .access = cmx_writes_first_two,
-                                               .subject = softmax_subject,
-                                               .simplify = simplify_softmax};
+static const cmx_primitive_rules cmx_softmax_rules = {.check = check_softmax,
+                                                      .access = cmx_writes_first_two,
+                                                      .subject = softmax_subject,
+                                                      .simplify = simplify_softmax};
 
 // ---- Normalize ----
 
 // An operand may be in place even if only one of the two has the log column.
-static CuStatus check_normalize(cmx_task task) {
+static inline CuStatus check_normalize(cmx_task task) {
   const cmx_normalize_task *t = task.normalize;
   const cmx_view *const inputs[] = {&t->x, &t->g};
   CMX_TRY(cmx_check_output(&t->out));
@@ -117,17 +119,17 @@ static CuStatus check_normalize(cmx_task task) {
   return t->target_rms > 0 ? kCuOk : cmx_fail(kCuErrorArgument, "target_rms must be above 0");
 }
 
-static cmx_access normalize_access(cmx_task task, const cmx_view *operand) {
+static inline cmx_access normalize_access(cmx_task task, const cmx_view *operand) {
   if (operand != &task.normalize->out) return kCmxReads;
   return task.normalize->form == kCmxNormalizeForward ? kCmxWrites : kCmxUpdates;
 }
 
-const cmx_primitive_rules cmx_normalize_rules = {.check = check_normalize,
-                                                 .access = normalize_access};
+static const cmx_primitive_rules cmx_normalize_rules = {.check = check_normalize,
+                                                        .access = normalize_access};
 
 // ---- LayerNorm ----
 
-static CuStatus check_parameters(const cmx_view *v, const cmx_view *out) {
+static inline CuStatus check_parameters(const cmx_view *v, const cmx_view *out) {
   if (!cmx_view_is_present(v)) return kCuOk;
   CMX_TRY(cmx_check_operand(v));
   CMX_TRY(cmx_check_same_type_or_float(v, out));
@@ -135,7 +137,7 @@ static CuStatus check_parameters(const cmx_view *v, const cmx_view *out) {
   return cmx_fail(kCuErrorShape, "%s must have an element for each column", v->name);
 }
 
-static CuStatus check_layer_norm(cmx_task task) {
+static inline CuStatus check_layer_norm(cmx_task task) {
   const cmx_layer_norm_task *t = task.layer_norm;
   CMX_TRY(cmx_check_elementwise_operands(&t->out, &t->x, &t->g, kCmxFloatingTypes));
   CMX_TRY(check_parameters(&t->scale, &t->out));
@@ -143,5 +145,5 @@ static CuStatus check_layer_norm(cmx_task task) {
   return t->epsilon >= 0 ? kCuOk : cmx_fail(kCuErrorArgument, "epsilon must be 0 or more");
 }
 
-const cmx_primitive_rules cmx_layer_norm_rules = {.check = check_layer_norm,
-                                                  .access = cmx_writes_first};
+static const cmx_primitive_rules cmx_layer_norm_rules = {.check = check_layer_norm,
+                                                         .access = cmx_writes_first};

@@ -1,10 +1,12 @@
 // The rules of attention.
+#pragma once
+
 #include "base/task/attention.h"
 
 #include "cudamatrix/primitives/rules.h"
 
-static CuStatus check_ranges(const cmx_attention_task *t, const cmx_view *ranges,
-                             const cmx_view *rows) {
+static inline CuStatus check_ranges(const cmx_attention_task *t, const cmx_view *ranges,
+                                    const cmx_view *rows) {
   if (!cmx_view_is_present(ranges)) {
     if (rows->rows % t->sequences == 0) return kCuOk;
     return cmx_fail(kCuErrorShape, "the rows of %s must be a multiple of the number of sequences",
@@ -18,7 +20,7 @@ static CuStatus check_ranges(const cmx_attention_task *t, const cmx_view *ranges
                   ranges->name);
 }
 
-static CuStatus check_bias(const cmx_attention_task *t) {
+static inline CuStatus check_bias(const cmx_attention_task *t) {
   const cmx_view *bias = &t->bias;
   if (!cmx_view_is_present(bias)) return kCuOk;
   CMX_TRY(cmx_check_operand(bias));
@@ -32,7 +34,7 @@ static CuStatus check_bias(const cmx_attention_task *t) {
   return cmx_check_disjoint(&t->out, bias);
 }
 
-static CuStatus check(cmx_task task) {
+static inline CuStatus check_attention(cmx_task task) {
   const cmx_attention_task *t = task.attention;
   for (const cmx_view *in = t->operands + 1; in <= &t->values; in++)
     CMX_TRY(cmx_check_separate_output(&t->out, in));
@@ -54,18 +56,18 @@ static CuStatus check(cmx_task task) {
 }
 
 // With ranges, a sequence may be skipped and a row may be in no sequence, so the output is updated.
-static cmx_access access_to(cmx_task task, const cmx_view *operand) {
+static inline cmx_access attention_access(cmx_task task, const cmx_view *operand) {
   return (cmx_view_is_present(&task.attention->indexes) ? cmx_updates_first : cmx_writes_first)(
       task, operand);
 }
 
 // This estimate assumes that the sequences are equally long.
-static cmx_arithmetic arithmetic(cmx_task task) {
+static inline cmx_arithmetic attention_arithmetic(cmx_task task) {
   const cmx_attention_task *t = task.attention;
   const int64_t seen = cmx_min(t->keys.rows / t->sequences, t->left + t->right + 1);
   return (cmx_arithmetic){
       0, 2.0 * (double)t->out.rows * (double)seen * (double)(t->keys.cols + t->values.cols)};
 }
 
-const cmx_primitive_rules cmx_attention_rules = {
-    .check = check, .access = access_to, .arithmetic = arithmetic};
+static const cmx_primitive_rules cmx_attention_rules = {
+    .check = check_attention, .access = attention_access, .arithmetic = attention_arithmetic};

@@ -1,7 +1,9 @@
 // The rules of Fourier transforms and of the DCT basis.
+#pragma once
+
 #include "cudamatrix/primitives/rules.h"
 
-static CuStatus check_fft(cmx_task task) {
+static inline CuStatus check_fft(cmx_task task) {
   const cmx_view *out = &task.fft->out, *in = &task.fft->in;
   CMX_TRY(cmx_check_output(out));
   CMX_TRY(cmx_check_pair(in, out, kCmxArithmeticTypes));
@@ -12,29 +14,30 @@ static CuStatus check_fft(cmx_task task) {
   return cmx_fail(kCuErrorShape, "%s must be half as long as %s, plus one", out->name, in->name);
 }
 
-static bool simplify_fft(cmx_task task, cmx_remainder *left) {
+static inline bool simplify_fft(cmx_task task, cmx_remainder *left) {
   left->out = &task.fft->out;
   return cmx_view_is_empty(&task.fft->in);
 }
 
 // The conventional flop count, which is that of the radix-2 algorithm.
-static cmx_arithmetic fft_arithmetic(cmx_task task) {
+static inline cmx_arithmetic fft_arithmetic(cmx_task task) {
   const double reals = (double)task.fft->in.cols,
                points = task.fft->form == kCmxComplexFft ? reals / 2 : reals;
   return (cmx_arithmetic){0, 2.5 * (double)task.fft->in.rows * reals * log2(points)};
 }
 
-static const cmx_view *fft_subject(cmx_task task) { return &task.fft->in; }
+static inline const cmx_view *fft_subject(cmx_task task) { return &task.fft->in; }
 
-const cmx_primitive_rules cmx_fft_rules = {.check = check_fft,
-                                           .access = cmx_writes_first,
-                                           .subject = fft_subject,
-                                           .simplify = simplify_fft,
-                                           .arithmetic = fft_arithmetic};
+static const cmx_primitive_rules cmx_fft_rules = {.check = check_fft,
+                                                  .access = cmx_writes_first,
+                                                  .subject = fft_subject,
+                                                  .simplify = simplify_fft,
+                                                  .arithmetic = fft_arithmetic};
 
-static CuStatus check_cosines(cmx_task task) {
+static inline CuStatus check_cosines(cmx_task task) {
   CMX_TRY(cmx_check_output(&task.cosines->out));
   return cmx_check_type(&task.cosines->out, kCmxArithmeticTypes);
 }
 
-const cmx_primitive_rules cmx_cosines_rules = {.check = check_cosines, .access = cmx_writes_first};
+static const cmx_primitive_rules cmx_cosines_rules = {.check = check_cosines,
+                                                      .access = cmx_writes_first};

@@ -1,11 +1,13 @@
 // The rules of fused tasks.
+#pragma once
+
 #include "base/task/fusion.h"
 #include "cudamatrix/primitives/rules.h"
 
 // A fused task is built only from tasks that have passed their own checks.
-static CuStatus check(CMX_UNUSED cmx_task task) { return kCuOk; }
+static inline CuStatus check_fused(CMX_UNUSED cmx_task task) { return kCuOk; }
 
-static cmx_access access_to(cmx_task task, const cmx_view *operand) {
+static inline cmx_access fused_access(cmx_task task, const cmx_view *operand) {
   const cmx_fused_task *t = task.fused;
   if (operand == cmx_fused_sum(t))
     return t->products == 0 ? kCmxUntouched : t->beta == 0 ? kCmxWrites : kCmxUpdates;
@@ -17,12 +19,12 @@ static cmx_access access_to(cmx_task task, const cmx_view *operand) {
   return step->chained >> (k - 1) & 1 ? kCmxUntouched : kCmxReads;
 }
 
-static cmx_arithmetic arithmetic(cmx_task task) {
+static inline cmx_arithmetic fused_arithmetic(cmx_task task) {
   const cmx_view *sum = cmx_fused_sum(task.fused);
   int64_t k = 0;
   for (int i = 0; i < task.fused->products; i++) k += cmx_fused_a_and_b(task.fused, i)[1].rows;
   return cmx_product_arithmetic(sum->rows * sum->cols, k, sum->dtype);
 }
 
-const cmx_primitive_rules cmx_fused_rules = {
-    .check = check, .access = access_to, .arithmetic = arithmetic};
+static const cmx_primitive_rules cmx_fused_rules = {
+    .check = check_fused, .access = fused_access, .arithmetic = fused_arithmetic};

@@ -1,7 +1,9 @@
 // The rules of copies, and of conversions to and from codes and weights.
+#pragma once
+
 #include "cudamatrix/primitives/rules.h"
 
-static CuStatus check_copy(cmx_task task) {
+static inline CuStatus check_copy(cmx_task task) {
   const cmx_view *to = &task.copy->to, *from = &task.copy->from;
   CMX_TRY(cmx_check_output(to));
   CMX_TRY(cmx_check_operand(from));
@@ -10,26 +12,26 @@ static CuStatus check_copy(cmx_task task) {
   return cmx_check_elementwise(to, from);
 }
 
-static bool simplify_copy(cmx_task task, CMX_UNUSED cmx_remainder *left) {
+static inline bool simplify_copy(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   return cmx_view_is_empty(&task.copy->from) ||
          cmx_views_coincide(&task.copy->to, &task.copy->from);
 }
 
-static bool copy_as_step(cmx_task task, cmx_step_with_views *s) {
+static inline bool copy_as_step(cmx_task task, cmx_step_with_views *s) {
   s->step = (cmx_step){kCmxMapScale, .alpha = 1, .copies = true};
   s->views[0] = task.copy->to;
   s->views[1] = task.copy->from;
   return true;
 }
 
-const cmx_primitive_rules cmx_copy_rules = {.check = check_copy,
-                                            .access = cmx_writes_first,
-                                            .simplify = simplify_copy,
-                                            .as_step = copy_as_step};
+static const cmx_primitive_rules cmx_copy_rules = {.check = check_copy,
+                                                   .access = cmx_writes_first,
+                                                   .simplify = simplify_copy,
+                                                   .as_step = copy_as_step};
 
 // Empty codes and weights may belong to no device yet.
-static CuStatus check_conversion(const cmx_view *to, const cmx_view *from, const cmx_view *plain,
-                                 int types) {
+static inline CuStatus check_conversion(const cmx_view *to, const cmx_view *from,
+                                        const cmx_view *plain, int types) {
   CMX_TRY(cmx_check_output(to));
   CMX_TRY(cmx_check_operand(from));
   CMX_TRY(cmx_check_type(plain, types));
@@ -37,16 +39,17 @@ static CuStatus check_conversion(const cmx_view *to, const cmx_view *from, const
   return cmx_view_is_empty(to) ? kCuOk : cmx_check_same_device(to, from);
 }
 
-static CuStatus check_code(cmx_task task) {
+static inline CuStatus check_code(cmx_task task) {
   const cmx_code_task *t = task.code;
   return check_conversion(&t->to, &t->from, t->encodes ? &t->from : &t->to, kCmxArithmeticTypes);
 }
 
-const cmx_primitive_rules cmx_code_rules = {.check = check_code, .access = cmx_writes_first};
+static const cmx_primitive_rules cmx_code_rules = {.check = check_code, .access = cmx_writes_first};
 
-static CuStatus check_weights(cmx_task task) {
+static inline CuStatus check_weights(cmx_task task) {
   const cmx_weights_task *t = task.weights;
   return check_conversion(&t->to, &t->from, t->stores ? &t->from : &t->to, kCmxFloatingTypes);
 }
 
-const cmx_primitive_rules cmx_weights_rules = {.check = check_weights, .access = cmx_writes_first};
+static const cmx_primitive_rules cmx_weights_rules = {.check = check_weights,
+                                                      .access = cmx_writes_first};

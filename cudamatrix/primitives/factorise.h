@@ -1,8 +1,10 @@
 // The rules of factorisations.
+#pragma once
+
 #include "cudamatrix/primitives/rules.h"
 
 // LAPACK and cuSOLVER use 32-bit sizes.
-static CuStatus check(cmx_task task) {
+static inline CuStatus check_factorise(cmx_task task) {
   const cmx_view *matrix = &task.factorise->matrix;
   CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) {
     if (!cmx_view_is_present(v)) continue;
@@ -14,16 +16,16 @@ static CuStatus check(cmx_task task) {
   return cmx_check_type(matrix, kCmxArithmeticTypes);
 }
 
-static cmx_access access_to(cmx_task task, const cmx_view *operand) {
+static inline cmx_access factorise_access(cmx_task task, const cmx_view *operand) {
   const cmx_factorise_task *t = task.factorise;
   const bool solves = cmx_solves_lower(t->form) || t->form == kCmxSolveLu;
   return solves && (operand == &t->matrix || operand == &t->pivots) ? kCmxReads : kCmxUpdates;
 }
 
-static bool simplify(cmx_task task, CMX_UNUSED cmx_remainder *left) {
+static inline bool simplify_factorise(cmx_task task, CMX_UNUSED cmx_remainder *left) {
   const cmx_factorise_task *t = task.factorise;
   return cmx_view_is_empty(&t->matrix) || (cmx_solves_lower(t->form) && t->sides.rows == 0);
 }
 
-const cmx_primitive_rules cmx_factorise_rules = {
-    .check = check, .access = access_to, .simplify = simplify};
+static const cmx_primitive_rules cmx_factorise_rules = {
+    .check = check_factorise, .access = factorise_access, .simplify = simplify_factorise};

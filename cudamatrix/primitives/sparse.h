@@ -1,8 +1,10 @@
 // The rules of sparse products and transposes. The order of the entries is checked when a sparse
 // matrix is built, and not again here.
+#pragma once
+
 #include "cudamatrix/primitives/rules.h"
 
-static CuStatus check(cmx_task task) {
+static inline CuStatus check_sparse(cmx_task task) {
   const cmx_sparse_task *t = task.sparse;
   CMX_TRY(cmx_check_output(&t->out));
   CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) {
@@ -16,16 +18,16 @@ static CuStatus check(cmx_task task) {
   return cmx_check_separate_output(&t->out, &t->dense);
 }
 
-static cmx_access access_to(cmx_task task, const cmx_view *operand) {
+static inline cmx_access sparse_access(cmx_task task, const cmx_view *operand) {
   const cmx_sparse_task *t = task.sparse;
   const bool result = operand == &t->out || operand == &t->out_starts || operand == &t->out_columns;
   return result ? kCmxUpdates : kCmxReads;
 }
 
-static cmx_arithmetic arithmetic(cmx_task task) {
+static inline cmx_arithmetic sparse_arithmetic(cmx_task task) {
   const cmx_sparse_task *t = task.sparse;
   return (cmx_arithmetic){0, 2 * (double)t->values.cols * (double)t->dense.cols};
 }
 
-const cmx_primitive_rules cmx_sparse_rules = {
-    .check = check, .access = access_to, .arithmetic = arithmetic};
+static const cmx_primitive_rules cmx_sparse_rules = {
+    .check = check_sparse, .access = sparse_access, .arithmetic = sparse_arithmetic};
