@@ -32,6 +32,7 @@ simd_sources = \
   matrix/simd/features.c \
   matrix/simd/fft-passes.c \
   matrix/simd/fft-passes.h \
+  matrix/simd/fft-plan.c \
   matrix/simd/fft.c \
   matrix/simd/fill.c \
   matrix/simd/gemm/macro-kernel.c \

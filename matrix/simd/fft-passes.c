@@ -1,4 +1,4 @@
-// The butterflies, passes and twiddle factors of the Stockham FFT, and Bluestein's algorithm.
+// The butterflies and passes of the Stockham FFT, and Bluestein's algorithm.
 #include "matrix/simd/fft-passes.h"
 
 enum { kMaxRadix = 31 };
@@ -95,8 +95,10 @@ static int radix_for(int64_t n) {
   return 0;
 }
 
-static void run_passes(const fft_plan *plan, int64_t width, planes *data, planes *spare) {
-  for (int64_t left = plan->padded, run = width; left > 1;) {
+// Transforms `run` interleaved sequences of `left` points.
+static void run_passes(const fft_plan *plan, int64_t left, int64_t run, planes *data,
+                       planes *spare) {
+  while (left > 1) {
     const int radix = radix_for(left);
     const pass s = {plan, left / radix, run, *spare, *data};
     switch (radix) {
@@ -108,8 +110,41 @@ static void run_passes(const fft_plan *plan, int64_t width, planes *data, planes
       default: run_pass(radix, s);
     }
     *data = s.to, *spare = s.from;
-    left /= radix, run *= radix;
+    left = s.rest, run *= radix;
   }
+}
+
+// Multiplies a matrix with kLanes columns by its twiddle factors, and transposes it.
+static void twiddle_and_transpose(planes to, planes from, planes twiddles, int64_t rows) {
+  FOR_EACH_VECTOR(0, rows, {
+    vec re[kLanes], im[kLanes];
+    UNROLLED for (int64_t r = 0; r < kLanes; r++) {
+      const int64_t at = (i + r) * kLanes;
+      const cvec z = r < count
+                         ? times(load_points(from, at, kLanes), load_points(twiddles, at, kLanes))
+                         : (cvec){0};
+      re[r] = z.re, im[r] = z.im;
+    }
+    vec_transpose(re);
+    UNROLLED for (int c = 0; c < kLanes; c++) vec_store(to.re + c * rows + i, count, re[c]);
+    vec_transpose(im);
+    UNROLLED for (int c = 0; c < kLanes; c++) vec_store(to.im + c * rows + i, count, im[c]);
+  });
+}
+
+// The first passes over one sequence would not fill their vectors. So the four-step algorithm
+// treats it as a matrix with kLanes columns, and transforms first the columns and then the rows.
+void CMX_SIMD(fft_padded)(const fft_plan *plan, int64_t width, planes *data, planes *spare) {
+  if (width > 1 || plan->lane_twiddles.re == NULL) {
+    run_passes(plan, plan->padded, width, data, spare);
+    return;
+  }
+  const int64_t rows = plan->padded / kLanes;
+  run_passes(plan, rows, kLanes, data, spare);
+  const planes columns = *data;
+  twiddle_and_transpose(*spare, columns, plan->lane_twiddles, rows);
+  *data = *spare, *spare = columns;
+  run_passes(plan, kLanes, rows, data, spare);
 }
 
 // ---- Bluestein's convolution ----
@@ -122,65 +157,24 @@ static void multiply_points(planes data, int64_t width, planes factors, int64_t 
   }
 }
 
-static void clear_points(planes data, int64_t first, int64_t end) {
-  memset(data.re + first, 0, (size_t)(end - first) * sizeof(real));
-  memset(data.im + first, 0, (size_t)(end - first) * sizeof(real));
-}
-
 void CMX_SIMD(fft_forward)(const fft_plan *plan, int64_t width, planes *data, planes *spare) {
   if (plan->padded == plan->n) {
-    run_passes(plan, width, data, spare);
+    CMX_SIMD(fft_padded)(plan, width, data, spare);
     return;
   }
   multiply_points(*data, width, plan->chirp, plan->n);
   clear_points(*data, plan->n * width, plan->padded * width);
-  run_passes(plan, width, data, spare);
+  CMX_SIMD(fft_padded)(plan, width, data, spare);
   multiply_points(*data, width, plan->filter, plan->padded);
   *data = exchanged(*data);
-  run_passes(plan, width, data, spare);
+  CMX_SIMD(fft_padded)(plan, width, data, spare);
   *data = exchanged(*data);
   multiply_points(*data, width, plan->chirp, plan->n);
 }
-
-// ---- Tables ----
 
 int64_t CMX_SIMD(fft_padded_length)(int64_t n) {
   int64_t left = n, padded = 1;
   while (left > 1 && radix_for(left) > 0) left /= radix_for(left);
   while (left > 1 && padded < 2 * n - 1) padded *= 2;
   return left > 1 ? padded : n;
-}
-
-// Each root is the product of two others in double, which is much faster than calling sincos.
-void CMX_SIMD(fft_roots)(planes to, int64_t count, int64_t n) {
-  enum { kMaxFine = 64 };
-  const int64_t block = cmx_min(count, count <= 1024 ? 16 : kMaxFine);
-  const double angle = -2 * M_PI / (double)n;
-  double sines[kMaxFine], cosines[kMaxFine], sine = 0, cosine = 0;
-  for (int64_t j = 0; j < block; j++) sincos(angle * (double)j, &sines[j], &cosines[j]);
-  for (int64_t first = 0; first < count; first += block) {
-    sincos(angle * (double)first, &sine, &cosine);
-    for (int64_t j = 0; j < cmx_min(block, count - first); j++) {
-      to.re[first + j] = (real)(cosine * cosines[j] - sine * sines[j]);
-      to.im[first + j] = (real)(sine * cosines[j] + cosine * sines[j]);
-    }
-  }
-}
-
-void CMX_SIMD(fft_prepare)(fft_plan *plan, planes spare) {
-  const int64_t n = plan->n, padded = plan->padded;
-  CMX_SIMD(fft_roots)(plan->roots, padded, padded);
-  if (padded == n) return;
-  planes filter = plan->filter;
-  clear_points(filter, 0, padded);
-  for (int64_t k = 0; k < n; k++) {
-    double sine = 0, cosine = 0;
-    sincos(M_PI * (double)(k * k % (2 * n)) / (double)n, &sine, &cosine);
-    plan->chirp.re[k] = (real)cosine, plan->chirp.im[k] = (real)-sine;
-    filter.re[k] = filter.re[(padded - k) % padded] = (real)(cosine / (double)padded);
-    filter.im[k] = filter.im[(padded - k) % padded] = (real)(sine / (double)padded);
-  }
-  run_passes(plan, 1, &filter, &spare);
-  memmove(plan->filter.re, filter.re, (size_t)padded * sizeof(real));
-  memmove(plan->filter.im, filter.im, (size_t)padded * sizeof(real));
 }

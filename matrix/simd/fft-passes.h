@@ -10,6 +10,21 @@ typedef struct {
   real *re, *im;
 } planes;
 
+// The odd number of extra cache lines keeps planes of power-of-two length out of the same cache
+// sets.
+static inline int64_t plane_size(int64_t points) { return cmx_round_up(points, 64) + 5 * 16; }
+
+static inline planes take_planes(real **memory, int64_t points) {
+  const planes p = {*memory, *memory + plane_size(points)};
+  *memory += 2 * plane_size(points);
+  return p;
+}
+
+static inline void clear_points(planes data, int64_t first, int64_t end) {
+  memset(data.re + first, 0, (size_t)(end - first) * sizeof(real));
+  memset(data.im + first, 0, (size_t)(end - first) * sizeof(real));
+}
+
 typedef struct {
   vec re, im;
 } cvec;
@@ -43,16 +58,21 @@ typedef struct {
   int64_t n, padded;     // the same unless there is a convolution
   planes roots;          // the `padded` roots of unity
   planes chirp, filter;  // for the convolution: n and `padded` points
+  planes half_roots;     // for the split step of a real FFT: see base/task/fft.h
+  planes lane_twiddles;  // for the four-step algorithm, or null if the plan does not use it
+  void *allocation;
+  int64_t bytes;
 } fft_plan;
 
 int64_t CMX_SIMD(fft_padded_length)(int64_t n);
 
-// to[k] = exp(-2 pi i k / n) for k below `count`.
-void CMX_SIMD(fft_roots)(planes to, int64_t count, int64_t n);
-
-// Fills in the plan's tables, which must be allocated. `spare` is scratch for `padded` points.
-void CMX_SIMD(fft_prepare)(fft_plan *plan, planes spare);
+// Returns a plan for n complex points, or NULL if there is no memory.
+const fft_plan *CMX_SIMD(fft_acquire_plan)(int64_t n, bool for_one_sequence, bool for_reals);
+void CMX_SIMD(fft_release_plan)(const fft_plan *plan);
 
 // Transforms `width` sequences. Each buffer has `padded` points for each sequence, and the call may
 // swap the two buffers.
 void CMX_SIMD(fft_forward)(const fft_plan *plan, int64_t width, planes *data, planes *spare);
+
+// The same for sequences of `padded` points, with no convolution.
+void CMX_SIMD(fft_padded)(const fft_plan *plan, int64_t width, planes *data, planes *spare);

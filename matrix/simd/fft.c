@@ -1,5 +1,5 @@
 // FFTs of rows. A group of rows is transposed so that each row has a SIMD lane. A single row or a
-// very long one is transformed alone, and then all but the first passes still fill their vectors.
+// very long one is transformed alone, with neighbouring points in the lanes.
 #include <stdatomic.h>
 
 #include "base/host-pool.h"
@@ -10,22 +10,11 @@ enum { kMaxPointsInLanes = 1 << 13 };
 
 typedef struct {
   const cmx_fft_task *task;
-  fft_plan plan;
-  planes half_roots;  // for the split step: see base/task/fft.h
+  const fft_plan *plan;
   int64_t width, groups;
   real *buffers;
   _Atomic int64_t next_group;
 } job;
-
-// The odd number of extra cache lines keeps planes of power-of-two length out of the same cache
-// sets.
-static int64_t plane_size(int64_t points) { return cmx_round_up(points, 64) + 5 * 16; }
-
-static planes take_planes(real **memory, int64_t points) {
-  const planes p = {*memory, *memory + plane_size(points)};
-  *memory += 2 * plane_size(points);
-  return p;
-}
 
 // ---- Between rows and lanes ----
 
@@ -34,11 +23,43 @@ CMX_INLINE real *lanes_of(planes p, int64_t c, int64_t width) {
   return (c % 2 ? p.im : p.re) + c / 2 * width;
 }
 
+#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+#define IN_TURN(lane, first) ((lane) % 2 * LANES + (lane) / 2 + (first))
+#define REVERSED(lane, unused) (LANES - 1 - (lane))
+
+// Returns how many of a single row's columns can move as pairs of whole vectors.
+static int64_t paired_cols(const cmx_view *row) {
+  return row->col_step == 1 ? row->cols - row->cols % (2 * (int64_t)kLanes) : 0;
+}
+
+static void load_row(planes to, const cmx_view *row) {
+  const real *from = (const real *)row->data;
+  const int64_t paired = paired_cols(row);
+  for (int64_t c = 0; c < paired; c += 2 * (int64_t)kLanes) {
+    const vec a = vec_load(from + c, kLanes, 0), b = vec_load(from + c + kLanes, kLanes, 0);
+    store_points(to, c / 2, kLanes,
+                 (cvec){VEC_SHUFFLE(a, b, EVERY_OTHER, 0), VEC_SHUFFLE(a, b, EVERY_OTHER, 1)});
+  }
+  for (int64_t c = paired; c < row->cols; c++) *lanes_of(to, c, 1) = from[c * row->col_step];
+}
+
+static void store_row(const cmx_view *row, planes from, bool powers) {
+  real *to = (real *)row->data;
+  const int64_t paired = powers ? 0 : paired_cols(row);
+  for (int64_t c = 0; c < paired; c += 2 * (int64_t)kLanes) {
+    const cvec z = load_points(from, c / 2, kLanes);
+    vec_store(to + c, kLanes, VEC_SHUFFLE(z.re, z.im, IN_TURN, 0));
+    vec_store(to + c + kLanes, kLanes, VEC_SHUFFLE(z.re, z.im, IN_TURN, LANES / 2));
+  }
+  for (int64_t c = paired; c < row->cols; c++)
+    to[c * row->col_step] = powers ? from.re[c] : *lanes_of(from, c, 1);
+}
+
 static void load_rows(planes to, int64_t width, const cmx_view *rows) {
   const real *from = (const real *)rows->data;
   const int64_t step = rows->row_step, height = rows->rows, cols = rows->cols;
   if (width == 1) {
-    for (int64_t c = 0; c < cols; c++) *lanes_of(to, c, 1) = from[c * rows->col_step];
+    load_row(to, rows);
     return;
   }
   FOR_EACH_VECTOR(0, cols, {
@@ -59,8 +80,7 @@ CMX_INLINE void store_rows(const cmx_view *rows, planes from, int64_t width, boo
   real *to = (real *)rows->data;
   const int64_t step = rows->row_step, height = rows->rows, cols = rows->cols;
   if (width == 1) {
-    for (int64_t c = 0; c < cols; c++)
-      to[c * rows->col_step] = powers ? from.re[c] : *lanes_of(from, c, 1);
+    store_row(rows, from, powers);
     return;
   }
   FOR_EACH_VECTOR(0, cols, {
@@ -81,28 +101,46 @@ CMX_INLINE void store_rows(const cmx_view *rows, planes from, int64_t width, boo
 //
 // Powers go in the real plane, which has room for one more point.
 
-CMX_INLINE void put_point(planes z, int64_t k, int64_t width, cvec x, bool powers) {
-  powers ? vec_store(z.re + k * width, width, x.re * x.re + x.im * x.im)
-         : store_points(z, k * width, width, x);
+CMX_INLINE void put_points(planes z, int64_t at, int64_t count, cvec x, bool powers) {
+  powers ? vec_store(z.re + at, count, x.re * x.re + x.im * x.im) : store_points(z, at, count, x);
+}
+
+CMX_INLINE cvec reversed(cvec z) {
+  return (cvec){VEC_SHUFFLE(z.re, z.re, REVERSED, 0), VEC_SHUFFLE(z.im, z.im, REVERSED, 0)};
+}
+
+// Replaces the points k and n - k, given the root of k.
+CMX_INLINE void split_pair(cvec *point, cvec *mirror, cvec root, bool forward) {
+  const real sign = forward ? -1 : 1, scale = forward ? 0.5F : 1;
+  const cvec a = *point, b = {mirror->re, -mirror->im},
+             sum = {scale * (a.re + b.re), scale * (a.im + b.im)};
+  const cvec twiddled = times((cvec){scale * root.im, sign * scale * root.re}, minus(a, b));
+  *point = plus(sum, twiddled);
+  *mirror = (cvec){sum.re - twiddled.re, twiddled.im - sum.im};
 }
 
 CMX_INLINE void split_real_as(const job *j, planes z, int64_t width, bool powers) {
-  const int64_t n = j->plan.n;
-  const real sign = j->task->forward ? -1 : 1, scale = j->task->forward ? 0.5F : 1;
+  const int64_t n = j->plan->n;
+  const planes roots = j->plan->half_roots;
+  const bool forward = j->task->forward;
   const cvec ends = load_points(z, 0, width);
   const vec first = ends.re + ends.im, last = ends.re - ends.im, zero = vec_splat(0);
-  put_point(z, 0, width, (cvec){first, powers ? zero : last}, powers);
-  if (powers) put_point(z, n, width, (cvec){last, zero}, powers);
-  for (int64_t k = 1; 2 * k <= n; k++) {
-    const cvec a = load_points(z, k * width, width),
-               mirror = load_points(z, (n - k) * width, width);
-    const cvec b = {mirror.re, -mirror.im}, sum = {scale * (a.re + b.re), scale * (a.im + b.im)};
-    const cvec r = {vec_splat(scale * j->half_roots.im[k]),
-                    vec_splat(sign * scale * j->half_roots.re[k])};
-    const cvec twiddled = times(r, minus(a, b));
-    put_point(z, k, width, plus(sum, twiddled), powers);
-    put_point(z, n - k, width, (cvec){sum.re - twiddled.re, twiddled.im - sum.im}, powers);
+  int64_t k = 1;
+  for (; width == 1 && 2 * (k + kLanes - 1) <= n; k += kLanes) {
+    const int64_t opposite = n - k - (kLanes - 1);
+    cvec points = load_points(z, k, kLanes), mirrors = reversed(load_points(z, opposite, kLanes));
+    split_pair(&points, &mirrors, load_points(roots, k, kLanes), forward);
+    put_points(z, k, kLanes, points, powers);
+    put_points(z, opposite, kLanes, reversed(mirrors), powers);
   }
+  for (; 2 * k <= n; k++) {
+    cvec point = load_points(z, k * width, width), mirror = load_points(z, (n - k) * width, width);
+    split_pair(&point, &mirror, splat_point(roots, k), forward);
+    put_points(z, k * width, width, point, powers);
+    put_points(z, (n - k) * width, width, mirror, powers);
+  }
+  put_points(z, 0, width, (cvec){first, powers ? zero : last}, powers);
+  if (powers) put_points(z, n * width, width, (cvec){last, zero}, powers);
 }
 
 static void split_real(const job *j, planes z) {
@@ -124,13 +162,13 @@ static void transform_group(const job *j, int64_t row, planes data, planes spare
                  out = cmx_view_block(&t->out, (cmx_block){row, rows, 0, t->out.cols});
   load_rows(data, j->width, &in);
   if (!t->forward) split_real(j, data), data = exchanged(data);
-  CMX_SIMD(fft_forward)(&j->plan, j->width, &data, &spare);
+  CMX_SIMD(fft_forward)(j->plan, j->width, &data, &spare);
   t->forward ? split_real(j, data) : (void)(data = exchanged(data));
   t->form == kCmxPowerFft ? store_rows(&out, data, j->width, true)
                           : store_rows(&out, data, j->width, false);
 }
 
-static int64_t buffer_points(const job *j) { return (j->plan.padded + 1) * j->width; }
+static int64_t buffer_points(const job *j) { return (j->plan->padded + 1) * j->width; }
 
 static void work(void *context, int64_t worker, CMX_UNUSED int64_t last_worker) {
   job *j = context;
@@ -147,26 +185,19 @@ CuStatus CMX_SIMD(fft)(const cmx_fft_task *task) {
   // batch.
   const bool is_alone = task->in.rows == 1 && task->form != kCmxPowerFft;
   const int64_t width = is_alone || padded > kMaxPointsInLanes ? 1 : kLanes;
-  job j = {
-      task, {n, .padded = padded}, .width = width, .groups = cmx_ceil_div(task->in.rows, width)};
+  const fft_plan *plan = CMX_SIMD(fft_acquire_plan)(n, width == 1, task->form != kCmxComplexFft);
+  if (plan == NULL) return cmx_no_workspace();
+  job j = {task, plan, .width = width, .groups = cmx_ceil_div(task->in.rows, width)};
   const int64_t cost = 8 * task->in.rows * padded,
                 workers = cmx_min(cmx_parallel_threads(cost), j.groups);
-  const int64_t convolved = padded > n ? padded : 0;
-  const int64_t reals =
-      2 * (plane_size(padded) + plane_size(n / 2 + 1) + 2 * plane_size(convolved)) +
-      4 * workers * plane_size(buffer_points(&j));
+  const int64_t bytes = 4 * workers * plane_size(buffer_points(&j)) * (int64_t)sizeof(real);
   char *aligned = NULL;
-  void *allocation = cmx_host_allocate(reals * (int64_t)sizeof(real), false, &aligned);
-  if (allocation == NULL) return cmx_no_workspace();
-  real *memory = (real *)aligned;
-  j.plan.roots = take_planes(&memory, padded);
-  j.plan.chirp = take_planes(&memory, convolved);
-  j.plan.filter = take_planes(&memory, convolved);
-  j.half_roots = take_planes(&memory, n / 2 + 1);
-  j.buffers = memory;
-  CMX_SIMD(fft_prepare)(&j.plan, take_planes(&memory, padded));
-  if (task->form != kCmxComplexFft) CMX_SIMD(fft_roots)(j.half_roots, n / 2 + 1, 2 * n);
-  cmx_parallel_for(workers, cost, work, &j);
-  cmx_host_release(allocation, reals * (int64_t)sizeof(real));
-  return kCuOk;
+  void *allocation = cmx_host_allocate(bytes, false, &aligned);
+  if (allocation != NULL) {
+    j.buffers = (real *)aligned;
+    cmx_parallel_for(workers, cost, work, &j);
+    cmx_host_release(allocation, bytes);
+  }
+  CMX_SIMD(fft_release_plan)(plan);
+  return allocation != NULL ? kCuOk : cmx_no_workspace();
 }

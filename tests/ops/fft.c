@@ -11,6 +11,14 @@ TEST(transforms_match_at_each_power_of_two, kOnEachInstructionSet) {
   for (int64_t reals = 2; reals <= 1 << 15; reals *= 2) try_length(reals <= 256 ? 67 : 3, reals);
 }
 
+// A single row has its own layout, with whole and partial tiles, and kept or computed tables.
+TEST(a_single_row_matches_at_each_power_of_two_and_other_multiples_of_a_vector,
+     kOnEachInstructionSet) {
+  for (int64_t reals = 2; reals <= 1 << 16; reals *= 2) try_length(1, reals);
+  for (int64_t reals = 24; reals <= 1536; reals *= 2) try_length(1, reals);
+  try_length(1, 800);
+}
+
 // Each radix alone and mixed, and primes that need Bluestein's algorithm.
 TEST(transforms_match_at_other_lengths, kOnEachInstructionSet) {
   static const int64_t kPoints[] = {3, 25, 7, 200, 11 * 13, 31, 2 * 3 * 5 * 7, 37, 4 * 41, 1009};
