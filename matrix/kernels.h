@@ -36,10 +36,13 @@ typedef struct {
   CuStatus (*fused_gemm)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols);
   // A convolution whose groups are not whole panels of its weights.
   CuStatus (*convolve_small_groups)(const cmx_gemm_task *task);
+  // The eigenvalues, and perhaps vectors, of a finite symmetric matrix of order up to
+  // kCmxSmallEigen. Returns false, having written nothing, if it lacks memory or does not converge.
+  bool (*small_eigen)(const cmx_factorise_task *task);
   bool (*uses_dot_products)(CuDtype t);
 } cmx_kernels;
 
-enum { kCmxSmallProduct = 32, kCmxFewRows = 32 };
+enum { kCmxSmallProduct = 32, kCmxFewRows = 32, kCmxSmallEigen = 64 };
 
 static inline bool cmx_has_small_groups(cmx_taps taps, const cmx_view *out) {
   return taps.groups > 1 && out->cols / taps.groups % kCmxPanel != 0;

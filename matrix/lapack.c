@@ -7,6 +7,7 @@
 #include <lapacke.h>
 
 #include "matrix/blas-gate.h"
+#include "matrix/kernels.h"
 
 _Static_assert(sizeof(lapack_int) == 4, "pivots are kept as int32");
 
@@ -81,7 +82,17 @@ static CuStatus run_one(const void *context) {
   return kCuOk;
 }
 
+static bool solves_small_eigenproblem(const cmx_factorise_task *task) {
+  return (task->form == kCmxEigenvalues || task->form == kCmxEigenvectors) &&
+         task->matrix.rows <= kCmxSmallEigen &&
+         cmx_kernels_for(task->matrix.dtype)->small_eigen(task);
+}
+
 CuStatus cmx_cpu_factorise(const cmx_factorise_task *task) {
+  if (solves_small_eigenproblem(task)) {
+    *(int32_t *)task->infos.data = 0;
+    return kCuOk;
+  }
   if (cmx_factorisation_is_stacked(task->form))
     return cmx_call_blas(kCmxLapackStack, run_stacked, task);
   const int64_t n = task->matrix.rows, integer_count = 8 * n + 3;

@@ -28,6 +28,7 @@ simd_sources = \
   matrix/simd/diag-product.c \
   matrix/simd/dot.h \
   matrix/simd/gemm/epilogue.c \
+  matrix/simd/eigen.c \
   matrix/simd/exp.h \
   matrix/simd/features.c \
   matrix/simd/fft-passes.c \

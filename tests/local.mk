@@ -75,7 +75,8 @@ tests_cu_growth_test_SOURCES = tests/runtime/growth.c
 tests_cu_growth_test_LDADD = $(inside_libraries)
 tests_cu_growth_test_LDFLAGS = -Wl,--wrap=cmx_views_overlap,--wrap=cmx_bounds_meet,--wrap=makecontext
 
-tests_cu_algebra_test_SOURCES = tests/ops/lbfgs.c tests/ops/linalg.c tests/ops/packed.c tests/ops/sparse.c
+tests_cu_algebra_test_SOURCES = tests/ops/eigen.c tests/ops/lbfgs.c tests/ops/linalg.c \
+  tests/ops/packed.c tests/ops/sparse.c
 tests_cu_algebra_test_LDADD = $(test_libraries)
 
 tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/hosts.c tests/files/index.c tests/files/objects.c \

@@ -11,6 +11,7 @@ CuStatus CMX_SIMD(small_gemm)(const cmx_gemm_task *task);
 CuStatus CMX_SIMD(dot_gemm)(const cmx_gemm_task *task);
 CuStatus CMX_SIMD(fused_gemm)(const cmx_fused_task *task, bool with_steps, int64_t *finished_cols);
 CuStatus CMX_SIMD(convolve_small_groups)(const cmx_gemm_task *task);
+bool CMX_SIMD(small_eigen)(const cmx_factorise_task *task);
 bool CMX_SIMD(uses_dot_products)(CuDtype t);
 
 #define DECLARE(name) CuStatus CMX_SIMD(name)(const cmx_##name##_task *task);
