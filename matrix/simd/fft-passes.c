@@ -70,6 +70,7 @@ typedef struct {
 } pass;
 
 CMX_INLINE void run_pass(int radix, pass s) {
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the radix divides the length
   const int64_t step = s.plan->padded / (radix * s.rest);
   const planes roots = s.plan->roots;
   for (int64_t p = 0; p < s.rest; p++) {
