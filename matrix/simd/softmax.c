@@ -76,53 +76,25 @@ static void finish(const plan *p, tile t, const real *maxima, const real *sums) 
   p->native ? finish_as(p, t, maxima, sums, true) : finish_as(p, t, maxima, sums, false);
 }
 
-CMX_INLINE void store_total(const cmx_softmax_task *task, int64_t line, real maximum, double sum) {
-  const cmx_view *total = &task->log_sums;
+CMX_INLINE void store_total(const plan *p, int64_t line, real maximum, double sum) {
+  const cmx_view *total = &p->task->log_sums;
   if (!cmx_view_is_present(total)) return;
   cmx_store_real(cmx_view_at(total, 0, line), total->dtype, maximum + log(sum));
 }
 
-// A line of up to two vectors stays in registers, since its time is all latency.
-enum { kShortLine = 2 * kLanes };
-
-CMX_INLINE void short_line_softmax(real *out, span a, int64_t n, real *maximum, real *sum) {
-  const int64_t count = cmx_min(n, kLanes), rest = n - count;
-  vec low = span_load(a, 0, count, -INFINITY), high = vec_splat(0);
-  vec maxima = vec_max(low, vec_splat(-REAL_MAX));
-  if (rest > 0) high = span_load(a, kLanes, rest, -INFINITY), maxima = vec_max(high, maxima);
-  UNROLLED for (int distance = 8; distance > 0; distance /= 2) {
-    if (distance < kLanes) maxima = vec_max(maxima, vec_swap(maxima, distance));
-  }
-  maxima = vec_min(maxima, vec_splat(REAL_MAX));
-  vec sums = low = vec_exp(low - maxima);
-  if (rest > 0) sums += high = vec_exp(high - maxima);
-  *maximum = maxima[0], *sum = vec_lane_sum(sums);
-  const real norm = normaliser(kCmxSoftmaxPlain, *sum);
-  vec_store(out, count, low * norm);
-  if (rest > 0) vec_store(out + kLanes, rest, high * norm);
-}
-
 // The commonest case keeps the exponentials in the output, and so computes each only once.
-CMX_INLINE void run_plain_row(const cmx_softmax_task *task, int64_t row, real *out, span a,
-                              int64_t n) {
-  real maximum = 0, sum = 0;
-  if (n <= kShortLine) {
-    short_line_softmax(out, a, n, &maximum, &sum);
-  } else {
-    maximum = line_max(a, n);
-    sum = line_sum(kCmxSoftmaxPlain, a, a, n, maximum, out);
-    const real norm = normaliser(kCmxSoftmaxPlain, sum);
-    FOR_EACH_VECTOR_UNROLLED(n, vec_store(out + i, count, vec_load(out + i, count, 0) * norm););
-  }
-  store_total(task, row, maximum, sum);
-}
-
 static void run_plain_rows(void *context, int64_t first, int64_t last) {
   const plan *p = context;
+  const int64_t n = p->lines.length;
   for (int64_t row = first; row < last; row++) {
-    const tile t = {row, 0, p->lines.length, 0, 1};
-    run_plain_row(p->task, row, (real *)span_at(p, &p->lines.out, t, true).data,
-                  span_at(p, &p->lines.a, t, true), t.length);
+    const tile t = {row, 0, n, 0, 1};
+    const span a = span_at(p, &p->lines.a, t, true);
+    real *out = (real *)span_at(p, &p->lines.out, t, true).data;
+    const real maximum = line_max(a, n);
+    const real sum = line_sum(kCmxSoftmaxPlain, a, a, n, maximum, out);
+    const real norm = normaliser(kCmxSoftmaxPlain, sum);
+    FOR_EACH_VECTOR(0, n, vec_store(out + i, count, vec_load(out + i, count, 0) * norm););
+    store_total(p, row, maximum, sum);
   }
 }
 
@@ -133,7 +105,7 @@ static void run_whole_tiles(void *context, int64_t first, int64_t last) {
     const tile t = tile_at(p, index);
     summarise(p, t, maxima, sums);
     finish(p, t, maxima, sums);
-    if (p->lines.width == 1) store_total(p->task, t.block, maxima[0], sums[0]);
+    if (p->lines.width == 1) store_total(p, t.block, maxima[0], sums[0]);
   }
 }
 
@@ -162,7 +134,7 @@ static void merge_lines(void *context, int64_t first, int64_t last) {
       sum += p->sums[at] * exp((double)p->maxima[at] - maximum);
     p->maxima[line] = maximum;
     p->sums[line] = (real)sum;
-    store_total(p->task, line, maximum, sum);
+    store_total(p, line, maximum, sum);
   }
 }
 
