@@ -28,11 +28,14 @@ simd_sources = \
   matrix/simd/diag-product.c \
   matrix/simd/dot.h \
   matrix/simd/gemm/epilogue.c \
+  matrix/simd/eigen.c \
   matrix/simd/exp.h \
   matrix/simd/features.c \
   matrix/simd/fft-passes.c \
   matrix/simd/fft-passes.h \
+  matrix/simd/fft-plan.c \
   matrix/simd/fft.c \
+  matrix/simd/fill.c \
   matrix/simd/gemm/macro-kernel.c \
   matrix/simd/gemm/macro-kernel.h \
   matrix/simd/gemm/dots.c \
