@@ -11,8 +11,9 @@
 enum { kMaxSets = 256, kCheckedLines = 5, kCheckedElements = 1 << 14, kCheckedSide = 1024 };
 static const double kColdBytes = 512e6, kFreshBytes = 256e3;
 
-// A peer's result must be correct, but need not be as accurate as the library's.
-static const double kPeerLeniency = 1000;
+// A peer's result must be correct, but need not be as accurate as the library's. cuDNN's softmax,
+// for one, is more than one rounding away from the true result in bfloat16.
+static double peer_leniency(const problem *p) { return p->type->out == kCuBFloat16 ? 4000 : 1000; }
 
 static bool always(call *c, void **state) {
   (void)c;
@@ -144,7 +145,7 @@ static bool gives_right_result(const prepared *job) {
   }
   // cu-peer-test checks the peers on these operations, and allows for their known differences.
   if (!ours && c->p.op->lines == kCells) return true;
-  const thoroughness how = {kCheckedLines, kCheckedElements, ours ? 1 : kPeerLeniency};
+  const thoroughness how = {kCheckedLines, kCheckedElements, ours ? 1 : peer_leniency(&c->p)};
   const char *mismatch = is_slow_to_check(&c->p) ? verify_smaller(c->p, how) : call_verify(c, how);
   if (mismatch == NULL) return true;
   char text[64], type[64], message[512];

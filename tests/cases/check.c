@@ -74,10 +74,8 @@ void line_expect(line *l, int64_t i, long double value, long double slack) {
       l->p->type->in == kCuDouble || l->p->type->in == kCuComplexDouble ? kCuDouble : kCuFloat;
   const CuDtype stored =
       l->p->op->result == kScalar || is_complex(l->p->type->out) ? computed : l->p->type->out;
-  // The library rounds once to the stored type. A peer may round twice, as cuDNN's softmax does.
-  const int roundings = l->leniency > 1 ? 2 : 1;
-  const long double allowed = l->leniency * slack * kStored[computed].epsilon +
-                              roundings * fabsl(value) * kStored[stored].epsilon / 2;
+  const long double allowed =
+      l->leniency * slack * kStored[computed].epsilon + fabsl(value) * kStored[stored].epsilon / 2;
   if (!is_close(l->got[i], value, allowed, stored)) report_mismatch(l, i, value, allowed);
 }
 
