@@ -99,6 +99,16 @@ static holdings soak(int count) {
   return (holdings){(double)usage.pooled_bytes, process_bytes(), driver_bytes()};
 }
 
+// How many small blocks the host caches depends on how many were alive at once, and so on the
+// threads' timing, until the cache is full.
+static void fill_the_cache_of_small_blocks(void) {
+  CuMatrix alive[kThreads];
+  for (int rows = 1; rows <= kSide; rows++) {
+    for (int i = 0; i < kThreads; i++) CHECK_OK(CuMatrix_Init(&alive[i], rows, kSide, kCuFloat));
+    for (int i = 0; i < kThreads; i++) CHECK_OK(CuMatrix_Free(&alive[i]));
+  }
+}
+
 // Memory that was never reused would come to over 64 MB.
 TEST(sixteen_threads_hand_objects_round_in_flat_memory, kOnEachDevice) {
   const CuDevice d = CuDevice_Selected();
@@ -106,6 +116,7 @@ TEST(sixteen_threads_hand_objects_round_in_flat_memory, kOnEachDevice) {
     ring[i] = (member){0};
     if (d != kCuHost) CHECK_OK(CuDevice_CreateStream(d, &ring[i].stream));
   }
+  if (d == kCuHost) fill_the_cache_of_small_blocks();
   const holdings warm = soak(50), soaked = soak(1000);
   CHECK_NEAR(soaked.library, warm.library, d == kCuHost ? 0 : 32 << 20);
   CHECK_NEAR(fmax(soaked.process - warm.process, 0), 0, 32 << 20);
