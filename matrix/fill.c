@@ -9,7 +9,8 @@ enum { kShortRow = 256 };  // bytes
 
 typedef struct {
   cmx_view out;
-  cmx_pattern pattern;
+  double value;
+  cmx_pattern pattern;  // the value in the output's type, repeated
 } fill_job;
 
 // Each case has a constant size, so it compiles to one store.
@@ -21,6 +22,10 @@ CMX_INLINE void fill_element(char *to, const cmx_pattern *pattern, int64_t size)
     case 8: memcpy(to, pattern, 8); break;
     default: memcpy(to, pattern, 16); break;
   }
+}
+
+static bool has_real_rows(const cmx_view *v) {
+  return v->col_step == 1 && (kCmxArithmeticTypes >> v->dtype & 1);
 }
 
 static void fill_block(const void *context, cmx_block block) {
@@ -37,6 +42,10 @@ static void fill_block(const void *context, cmx_block block) {
       memset(to, 0, (size_t)end);
       continue;
     }
+    if (has_real_rows(&job->out)) {
+      cmx_kernels_for(job->out.dtype)->fill_run(to, block.cols, job->value);
+      continue;
+    }
     if (step == size) {
 #pragma GCC unroll 8
       for (; at <= end - chunk; at += chunk) memcpy(to + at, &pattern, sizeof pattern);
@@ -45,19 +54,9 @@ static void fill_block(const void *context, cmx_block block) {
   }
 }
 
-static bool has_real_rows(const cmx_view *v) {
-  return v->col_step == 1 && (kCmxArithmeticTypes >> v->dtype & 1);
-}
-
 __attribute__((noinline)) static CuStatus fill_in_blocks(const cmx_fill_task *task) {
   const cmx_view *out = &task->out;
-  // A map with no input uses the instruction set's widest stores. For zeros, memset is faster
-  // still.
-  if (out->rows * out->cols > kCmxBlockElements && task->value != 0 && has_real_rows(out)) {
-    const cmx_map_task scale = CMX_MAP_TASK(Scale, task->value, 0, *out, {0});
-    return cmx_cpu_map(&scale);
-  }
-  fill_job job = {*out, cmx_pattern_of(task->value, out->dtype)};
+  fill_job job = {*out, task->value, cmx_pattern_of(task->value, out->dtype)};
   cmx_view_join_rows(&job.out, NULL);
   cmx_for_each_block(job.out.rows, job.out.cols, kCmxBlockElements, 1, fill_block, &job);
   return kCuOk;
