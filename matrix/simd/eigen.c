@@ -10,9 +10,9 @@ enum { kMaxSweepsPerValue = 30 };
 // The rows of both matrices are padded with zeros to whole vectors.
 typedef struct {
   int64_t n, stride;
-  double *a;                  // the matrix, whose rows are replaced by the reflectors
-  double *vectors;            // as rows, or NULL if they are not wanted
-  double *diagonal, *beside;  // the tridiagonal matrix; beside[k] joins k and k + 1
+  double *a;                        // the matrix, whose rows are replaced by the reflectors
+  double *vectors;                  // as rows, or NULL if they are not wanted
+  double *diagonal, *off_diagonal;  // the tridiagonal matrix; off_diagonal[k] joins k and k + 1
   double *taus, *work;
 } solver;
 
@@ -94,7 +94,7 @@ static void tridiagonalise(const solver *s) {
   for (int64_t k = s->n - 1; k > 0; k--) {
     double *row = s->a + k * s->stride;
     s->diagonal[k] = row[k];
-    s->beside[k - 1] = make_reflector(row, k, &s->taus[k]);
+    s->off_diagonal[k - 1] = make_reflector(row, k, &s->taus[k]);
     if (s->taus[k] != 0) reflect_block(s, row, s->taus[k], k);
   }
   s->diagonal[0] = s->a[0];
@@ -139,7 +139,7 @@ CMX_INLINE double make_rotation(double x, double y, double *cosine, double *sine
 
 // One step with Wilkinson's shift, which chases the bulge from `first` down to `last`.
 static void sweep(const solver *s, int64_t first, int64_t last) {
-  double *d = s->diagonal, *e = s->beside;
+  double *d = s->diagonal, *e = s->off_diagonal;
   const double half_gap = (d[last - 1] - d[last]) / 2, square = e[last - 1] * e[last - 1];
   const double shift =
       d[last] - square / (half_gap + copysign(sqrt(half_gap * half_gap + square), half_gap));
@@ -167,7 +167,7 @@ static void swap(double *x, double *y, int64_t n) {
 static void reverse_block(const solver *s, int64_t first, int64_t last) {
   for (; first < last; first++, last--) {
     swap(s->diagonal + first, s->diagonal + last, 1);
-    swap(s->beside + first, s->beside + last - 1, 1);
+    swap(s->off_diagonal + first, s->off_diagonal + last - 1, 1);
     if (s->vectors != NULL)
       swap(s->vectors + first * s->stride, s->vectors + last * s->stride, s->n);
   }
@@ -175,14 +175,14 @@ static void reverse_block(const solver *s, int64_t first, int64_t last) {
 
 // The test is relative to the two neighbours, so that small eigenvalues keep their accuracy.
 CMX_INLINE bool is_negligible(const solver *s, int64_t k) {
-  const double e = s->beside[k], tolerance = DBL_EPSILON * DBL_EPSILON / 4;
+  const double e = s->off_diagonal[k], tolerance = DBL_EPSILON * DBL_EPSILON / 4;
   return e * e <= tolerance * fabs(s->diagonal[k] * s->diagonal[k + 1]) + DBL_MIN;
 }
 
-// The block is scaled to about 1, so that no square overflows. It is turned to have its larger end
-// first, because a sweep from the smaller end would lose the shift in a graded matrix.
+// The block is scaled to about 1, so that no square overflows. It is reversed to have its larger
+// end first, because a sweep from the smaller end would lose the shift in a graded matrix.
 static bool diagonalise_block(const solver *s, int64_t first, int64_t last) {
-  double *d = s->diagonal + first, *e = s->beside + first;
+  double *d = s->diagonal + first, *e = s->off_diagonal + first;
   const int64_t n = last - first + 1;
   const double factor = scale_towards(fmax(max_magnitude(d, n), max_magnitude(e, n - 1)), 0);
   scale(d, n, factor), scale(e, n - 1, factor);
@@ -190,7 +190,7 @@ static bool diagonalise_block(const solver *s, int64_t first, int64_t last) {
   for (int64_t sweeps = 0; last > first;) {
     int64_t start = last;
     while (start > first && !is_negligible(s, start - 1)) start--;
-    if (start > first) s->beside[start - 1] = 0;
+    if (start > first) s->off_diagonal[start - 1] = 0;
     if (start == last) {
       last--;
     } else if (sweeps++ < kMaxSweepsPerValue * n) {
@@ -205,7 +205,7 @@ static bool diagonalise_block(const solver *s, int64_t first, int64_t last) {
 
 static bool diagonalise(const solver *s) {
   for (int64_t first = 0, last = 0; first < s->n; first = ++last) {
-    while (last + 1 < s->n && s->beside[last] != 0) last++;
+    while (last + 1 < s->n && s->off_diagonal[last] != 0) last++;
     if (last > first && !diagonalise_block(s, first, last)) return false;
   }
   return true;

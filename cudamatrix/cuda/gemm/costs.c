@@ -173,12 +173,14 @@ static void add_repacked_cublas(estimate *e) {
   const cmx_gemm_shape *s = e->s;
   const operand_bytes bytes = bytes_of(s);
   const bool is_int8 = e->p->kernel == kCmxByInt8Cublas,
-             turns = is_int8 || cmx_tf32_lacks_k_major(s);
+             transposes = is_int8 || cmx_tf32_lacks_k_major(s);
   const double moves = s->mode == kCuMathHalf ? 1.5 : 2;  // the copy is written in half
   if (e->p->repacks_a)
-    add_passes(e, 1, turns && s->a.is_transposed ? kTransposeByte : kCopyByte, moves * bytes.a);
+    add_passes(e, 1, transposes && s->a.is_transposed ? kTransposeByte : kCopyByte,
+               moves * bytes.a);
   if (e->p->repacks_b)
-    add_passes(e, 1, turns && !s->b.is_transposed ? kTransposeByte : kCopyByte, moves * bytes.b);
+    add_passes(e, 1, transposes && !s->b.is_transposed ? kTransposeByte : kCopyByte,
+               moves * bytes.b);
   const int c_passes = e->p->repacks_c * (1 + (s->reads_c && !is_int8));
   add_passes(e, c_passes, kCopyByte, 2 * c_passes * bytes.c);
   add_cublas(e, true);

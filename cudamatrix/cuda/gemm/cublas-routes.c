@@ -23,17 +23,17 @@ static void multiply(cmx_route *route, const cmx_gemm_task *task) {
 // ---- Half, bfloat16 and TF32 need only alignment. Half mode converts on the way. ----
 
 static cmx_view aligned_copy(cmx_route *route, const cmx_view *v, int64_t rows, int64_t cols,
-                             CuDtype t, bool turns) {
+                             CuDtype t, bool transposes) {
   const bool transposed = is_transposed(v);
   cmx_view copy = *v;
-  if (!turns || v->rows != rows || v->cols != cols) {
+  if (!transposes || v->rows != rows || v->cols != cols) {
     copy = cmx_route_scratch(route, rows, cols, t, transposed);
     repack(route, transposed_if(transposed, copy), transposed_if(transposed, *v));
   }
-  if (!turns) return copy;
-  const cmx_view turned = cmx_route_scratch(route, rows, cols, t, !transposed);
-  cmx_route_copy(route, turned, copy);
-  return turned;
+  if (!transposes) return copy;
+  const cmx_view transposed_copy = cmx_route_scratch(route, rows, cols, t, !transposed);
+  cmx_route_copy(route, transposed_copy, copy);
+  return transposed_copy;
 }
 
 void cmx_route_aligned(cmx_route *route, const cmx_gemm_shape *shape, const cmx_gemm_plan *plan,
@@ -43,19 +43,20 @@ void cmx_route_aligned(cmx_route *route, const cmx_gemm_shape *shape, const cmx_
   const int64_t vector = 16 / cmx_dtype_size(t),
                 m = cmx_round_up(c->rows, is_transposed(&task->a) ? vector : 1),
                 n = cmx_round_up(c->cols, vector), k = cmx_round_up(task->a.cols, vector);
-  const bool turns = cmx_tf32_lacks_k_major(shape), turns_a = turns && c->rows < c->cols;
+  const bool transposes = cmx_tf32_lacks_k_major(shape),
+             transposes_a = transposes && c->rows < c->cols;
   cmx_gemm_task packed = *task;
   if (t != task->a.dtype) packed.mode = kCuMathFull;
-  if (plan->repacks_a) packed.a = aligned_copy(route, &task->a, m, k, t, turns_a);
-  if (plan->repacks_b) packed.b = aligned_copy(route, &task->b, k, n, t, turns && !turns_a);
+  if (plan->repacks_a) packed.a = aligned_copy(route, &task->a, m, k, t, transposes_a);
+  if (plan->repacks_b)
+    packed.b = aligned_copy(route, &task->b, k, n, t, transposes && !transposes_a);
   if (plan->repacks_c) packed.out = cmx_route_scratch(route, m, n, c->dtype, false);
   if (plan->repacks_c && task->beta != 0) repack(route, packed.out, *c);
   multiply(route, &packed);
   if (plan->repacks_c) repack(route, *c, packed.out);
 }
 
-// ---- int8. A complex row becomes two real ones, so that one real product gives all four sums.
-// ----
+// ---- int8. A complex row becomes two real rows, so one real product gives all four sums. ----
 
 static cmx_view k_major_copy(cmx_route *route, cmx_view v, int64_t rows, int64_t k) {
   const cmx_view copy = cmx_route_scratch(route, rows, k, kCuInt8, false);
