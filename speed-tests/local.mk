@@ -44,7 +44,7 @@ suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test
   speed-tests/cu-rand-speed-test speed-tests/cu-sp-matrix-speed-test speed-tests/cu-sparse-matrix-speed-test \
   speed-tests/cu-fft-speed-test speed-tests/cu-attention-speed-test speed-tests/cu-conv1d-speed-test
 bin_PROGRAMS += speed-tests/cu-vector-speed-test speed-tests/cu-graph-speed-test speed-tests/cu-start-speed-test \
-  speed-tests/cu-resample-speed-test $(suite_programs)
+  speed-tests/cu-resample-speed-test speed-tests/cu-transformer-speed-test $(suite_programs)
 
 # The peers' libraries would add to the start-up time that this program measures.
 speed_tests_cu_start_speed_test_LDADD = speed-tests/libmeasure.la $(program_libraries)
@@ -53,6 +53,9 @@ speed_tests_cu_resample_speed_test_LDADD = $(measure_libraries)
 speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c speed-tests/graph-benchmarks.c speed-tests/graph-benchmarks.h \
   speed-tests/training-step.c speed-tests/training-step.h
 speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsuite.la $(measure_libraries)
+speed_tests_cu_transformer_speed_test_SOURCES = speed-tests/cu-transformer-speed-test.c speed-tests/networks/layers.c \
+  speed-tests/networks/layers.h speed-tests/networks/network.c speed-tests/networks/network.h speed-tests/networks/whisper.c
+speed_tests_cu_transformer_speed_test_LDADD = speed-tests/libsuite.la $(measure_libraries)
 
 # It reaches inside the library, so it is not installed.
 if HAVE_CUDA
@@ -66,7 +69,7 @@ speed: all
 	speed-tests/cu-vector-speed-test$(EXEEXT) --compare
 	speed-tests/cu-start-speed-test$(EXEEXT)
 	speed-tests/cu-resample-speed-test$(EXEEXT)
-	for program in $(suite_programs) speed-tests/cu-graph-speed-test; do \
+	for program in $(suite_programs) speed-tests/cu-graph-speed-test speed-tests/cu-transformer-speed-test; do \
 	  echo; $$program $(SPEED_FLAGS) || exit 1; \
 	done
 	speed-tests/cu-gemm-speed-test$(EXEEXT) --operations=AddMatWeights \

@@ -55,6 +55,15 @@ test_the_graph_speed_test_reports_each_method() {
   refuses "is not one of" cu-graph-speed-test --run=other
 }
 
+# The program fails unless a graph on a GPU, or deferred calls on the CPU, match ordinary calls.
+test_the_transformer_speed_test_checks_each_network() {
+  for run in tiny-whisper-{beams,clips}; do
+    succeeds cu-transformer-speed-test --run="$run" --seconds=0.001 --csv=times.csv
+    for format in float half bfloat16 int8; do grep -q "^$run,float,.*,$format,.*,cpu," times.csv; done
+  done
+  refuses "select none" cu-transformer-speed-test --run=other
+}
+
 # Each C block in the docs is either a whole translation unit, which is compiled here, or an excerpt
 # of a file that the build compiles.
 test_the_code_in_the_docs_is_compiled() {
