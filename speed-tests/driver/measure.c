@@ -42,7 +42,7 @@ workload workload_create(const problem *p, layout where, bool cold) {
   const double bytes = cold ? kColdBytes : fresh ? kFreshBytes : 0;
   const double footprint = p->op->lines == kCells ? 4.0 * (double)(p->sizes[0] * p->sizes[1]) : 0;
   const int64_t count = (int64_t)fmax(1, fmin(kMaxSets, bytes / fmax(problem_bytes(p), footprint)));
-  const workload w = {program_calloc((size_t)count, sizeof(call)), count, cold, fresh};
+  const workload w = {program_calloc((size_t)count, sizeof(call)), count, cold, .fresh = fresh};
   for (call *c = w.sets; c < w.sets + count; c++) {
     call_create(c, p, where, where);
     call_randomise(c, kOneToOne);
@@ -137,7 +137,9 @@ static bool gives_right_result(const prepared *job) {
   call *c = job->w->sets;
   const bool ours = job->who->prepare == kLibrary.prepare;
   if (!ours) call_reset_for_peer(c);
+  if (job->w->deferred) CuDefer_Begin();
   job->who->run(c, job->states[0]);
+  if (job->w->deferred) CuDefer_End();
   if (job->who->collect != NULL) job->who->collect(c, job->states[0]);
   if (c->p.op->lines == kCustom) {
     verify_custom(c, job->who->name, !ours);
@@ -167,7 +169,9 @@ bool measure(const workload *w, const peer *who, double seconds, timing *result)
   if (usable) {
     const timed_work warm = {.call = run_warm, .context = &job};
     const timed_work each_set = {run_each_set, &job, before_sample, .calls_per_sample = w->count};
+    if (w->deferred) CuDefer_Begin();  // each sample ends by synchronising, which flushes
     *result = time_work(w->cold || w->fresh ? &each_set : &warm, seconds);
+    if (w->deferred) CuDefer_End();
   }
   while (who->release != NULL && ready > 0) who->release(job.states[--ready]);
   return usable;

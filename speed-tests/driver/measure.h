@@ -13,6 +13,7 @@ typedef struct {
   call *sets;
   int64_t count;
   bool cold, fresh;
+  bool deferred;  // the caller may set this, to time the calls while the thread defers
 } workload;
 
 workload workload_create(const problem *p, layout where, bool cold);

@@ -13,6 +13,16 @@ test_the_vector_speed_test_logs_kaldis_lines() {
   equal "$(sed -En 's/^For CuVector::(.*), for dim = (.*), speed was [0-9.]+ gigaflops\.$/\1\2/p' err | xargs)" \
     "$(echo {Softmax,Sum,VecVecOne,AddDiagMatMat}\<float\>{16,128,256,1024} \
       {Softmax,Sum,VecVecOne,AddDiagMatMat}\<double\>{16,128,256,1024})"
+  equal "$(sed '1,/^Microseconds a call  *float /d' err | grep -Ec '^[A-Za-z]* +[0-9]+( +[0-9.]+){2,4}$')" 16
+}
+
+test_only_a_gpu_adds_the_deferred_speeds() {
+  succeeds cu-vector-speed-test --use-gpu=no --sizes=16 --seconds=0.001
+  if grep -i deferred err; then fail "the CPU has deferred figures"; fi
+  needs_gpu
+  succeeds cu-vector-speed-test --sizes=16 --seconds=0.001
+  equal "$(grep -Ec '^    Deferred, speed was [0-9.]+ gigaflops\.$' err)" 8
+  grep -E '^Microseconds a call +float +deferred +double +deferred$' err
 }
 
 test_compare_adds_the_gpus_limits() {
