@@ -112,12 +112,26 @@ static CuStatus check_queries_apart(const cmx_attention_task *t) {
   return kCuOk;
 }
 
+// Checks the entries of the table that a sequence's queries can see.
+static CuStatus check_key_rows(const cmx_attention_task *t, const cmx_sequence *s) {
+  if (!cmx_view_is_present(&t->key_rows) || cmx_length_of(s->queries) == 0) return kCuOk;
+  for (int64_t key = s->keys.first + cmx_visible_keys(t, s, s->queries.first).first;
+       key < s->keys.end; key++) {
+    if (cmx_key_row(t, key) >= 0) continue;
+    return cmx_fail(kCuErrorRange, "key_rows[%" PRId64 "] = %.0f is out of range, and was masked",
+                    key, cmx_view_get(&t->key_rows, 0, key));
+  }
+  return kCuOk;
+}
+
 CuStatus cmx_cpu_attention(const cmx_attention_task *task) {
   CMX_TRY(check_queries_apart(task));
   CMX_TRY(cmx_kernels_for(kCuFloat)->attention(task));
   for (int64_t s = 0; s < task->sequences; s++) {
-    if (!cmx_sequence_at(task, s).is_valid)
+    const cmx_sequence sequence = cmx_sequence_at(task, s);
+    if (!sequence.is_valid)
       return cmx_fail(kCuErrorRange, "sequence %" PRId64 " is out of range, and was skipped", s);
+    CMX_TRY(check_key_rows(task, &sequence));
   }
   return kCuOk;
 }

@@ -1,4 +1,4 @@
-// The parts of attention that both back ends share: the rows of each sequence, and the mask.
+// The parts of attention that both back ends share: heads, the rows of each sequence, and the mask.
 #pragma once
 
 #include "base/task/primitives.h"
@@ -15,11 +15,40 @@ CMX_SHARED bool cmx_intersects(cmx_interval a, cmx_interval b) {
   return cmx_max(a.first, b.first) < cmx_min(a.end, b.end);
 }
 
-CMX_SHARED int64_t cmx_max_head_dim(const cmx_attention_task *t) {
-  return cmx_max(t->keys.cols, t->values.cols) / t->heads;
+// The columns in one head of the queries and the keys.
+CMX_SHARED int64_t cmx_key_dim(const cmx_attention_task *t) { return t->keys.cols / t->key_heads; }
+
+// The columns in one head of the values and the output.
+CMX_SHARED int64_t cmx_value_dim(const cmx_attention_task *t) {
+  return t->values.cols / t->key_heads;
 }
 
-// An invalid sequence has no rows.
+CMX_SHARED int64_t cmx_max_head_dim(const cmx_attention_task *t) {
+  return cmx_max(t->keys.cols, t->values.cols) / t->key_heads;
+}
+
+// The number of query heads that share a key head.
+CMX_SHARED int64_t cmx_heads_in_group(const cmx_attention_task *t) {
+  return t->heads / t->key_heads;
+}
+
+CMX_SHARED int64_t cmx_key_head_of(const cmx_attention_task *t, int64_t head) {
+  return head / cmx_heads_in_group(t);
+}
+
+// The number of keys in all the sequences together.
+CMX_SHARED int64_t cmx_key_count(const cmx_attention_task *t) {
+  return cmx_view_is_present(&t->key_rows) ? t->key_rows.cols : t->keys.rows;
+}
+
+// Returns a key's row in `keys` and `values`, or -1 if its entry in the table is out of range.
+CMX_SHARED int64_t cmx_key_row(const cmx_attention_task *t, int64_t key) {
+  if (!cmx_view_is_present(&t->key_rows)) return key;
+  const int64_t row = ((const int32_t *)t->key_rows.data)[key * t->key_rows.col_step];
+  return row >= 0 && row < t->keys.rows ? row : -1;
+}
+
+// `keys` are numbered as for cmx_key_row. An invalid sequence has no queries and no keys.
 typedef struct {
   cmx_interval queries, keys;
   bool is_valid;
@@ -47,10 +76,11 @@ CMX_SHARED cmx_sequence cmx_sequence_at(const cmx_attention_task *t, int64_t s) 
   const cmx_sequence none = {{0, 0}, {0, 0}, false},
                      found = {
                          cmx_rows_of_sequence(&t->query_ranges, t->queries.rows, t->sequences, s),
-                         cmx_rows_of_sequence(&t->indexes, t->keys.rows, t->sequences, s), true};
+                         cmx_rows_of_sequence(&t->indexes, cmx_key_count(t), t->sequences, s),
+                         true};
   const bool has_bias = !cmx_view_is_present(&t->bias) || cmx_length_of(found.keys) <= t->bias.cols;
   return cmx_lies_within(found.queries, t->queries.rows) &&
-                 cmx_lies_within(found.keys, t->keys.rows) && has_bias
+                 cmx_lies_within(found.keys, cmx_key_count(t)) && has_bias
              ? found
              : none;
 }

@@ -314,10 +314,11 @@ typedef struct {
   cmx_taps taps;           // only with weights
 } cmx_gemm_task;
 
-// See attention.h. `indexes` are the keys' ranges. There may be no keys.
+// See attention.h. `indexes` are the keys' ranges, and `key_rows` is a vector. There may be no
+// keys.
 typedef struct {
-  CMX_OPERANDS(out, queries, keys, values, bias, query_ranges, indexes);
-  int64_t sequences, heads;
+  CMX_OPERANDS(out, queries, keys, values, bias, query_ranges, indexes, key_rows);
+  int64_t sequences, heads, key_heads;
   int64_t left, right;  // how many keys a query attends to on each side of its position
   float scale;
   cmx_index_form index;

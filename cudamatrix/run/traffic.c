@@ -119,11 +119,11 @@ static void count_attention(CuProfileNode *node, const cmx_attention_task *t) {
   }
   node->batch = t->sequences;
   node->heads = t->heads;
-  node->flops = 2 * (double)pairs * (double)(t->keys.cols + t->values.cols);
+  node->flops = 2 * (double)pairs * (double)(t->queries.cols + t->out.cols);
   node->bytes = rows_of(&t->out, queries) + rows_of(&t->queries, queries) +
                 rows_of(&t->keys, keys) + rows_of(&t->values, keys) +
                 bytes_of(&t->bias, t->bias.rows / t->queries.rows, pairs) +
-                whole(&t->query_ranges) + whole(&t->indexes);
+                bytes_of(&t->key_rows, 1, keys) + whole(&t->query_ranges) + whole(&t->indexes);
 }
 
 // If the indexes cannot be copied from the GPU, as during a stream capture, the node reports no

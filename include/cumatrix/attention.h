@@ -9,7 +9,8 @@ CUMATRIX_BEGIN_API
 
 /* Zero selects the default for each field: one sequence, one head, and no masking. */
 typedef struct CuAttentionOptions {
-  /* The number of heads. The columns are divided equally among them, with at most 256 for each. */
+  /* The number of heads. The columns of the queries and of `out` are divided equally among them,
+   * with at most 256 for each. */
   int64_t heads;
   /* The number of sequences, up to 16384. Without ranges, the rows are divided equally among
    * them. */
@@ -37,20 +38,36 @@ typedef struct CuAttentionOptions {
   /* An optional matrix that is added to the scaled dot products. A bias of -inf masks a key. The
    * type's lowest finite value also masks a key, unless the query has no other keys.
    *
-   * The bias is float or has the operands' type. It has either one row for each query, or one such
+   * The bias is float or has the keys' type. It has either one row for each query, or one such
    * block of rows for each head in turn. Its columns correspond to the keys of the query's own
    * sequence, so a key range that is longer than the bias is wide is out of bounds. */
   CuMatrix bias;
-  int64_t reserved[8];
+
+  /* For grouped-query attention: the number of heads in the keys and the values. It must divide
+   * `heads`, which is its default. Query head h uses key head h / (heads / key_heads), so `out` has
+   * heads * (values.cols / key_heads) columns. */
+  int64_t key_heads;
+
+  /* An optional int32 table on the operands' device: key i is row key_rows[i] of the keys and the
+   * values. `key_ranges`, or the equal division into sequences, then refers to entries of the table
+   * rather than to rows. So sequences can share rows of a KV cache, and reordering beams only
+   * permutes the table. The entries are read when the call runs.
+   *
+   * An entry that is not a row of the keys is reported as index.h describes, and that key is
+   * masked. Entries outside every key range are never read. */
+  const CuVector *key_rows;
+  int64_t reserved[6];
 } CuAttentionOptions;
 
 /* For each head and sequence, out = softmax(scale * queries * keys' + bias) * values, where the
  * softmax runs along the rows. A query whose keys are all masked gives zeros. `options` may be
  * NULL.
  *
- * The operands must be all float, all half or all bfloat16, and `out` must not overlap an input.
- * Float operands get full float accuracy in every math mode, even on tensor cores. With 16-bit
- * operands, a GPU also rounds the softmax probabilities to that type.
+ * The keys and the values have one type: float, half or bfloat16. The queries have that type or are
+ * float, and `out` has the queries' type or is float. `out` must not overlap an input.
+ *
+ * Float queries get full float accuracy in every math mode, even on tensor cores. With 16-bit
+ * queries, the softmax probabilities may be rounded to that type.
  *
  * A masked key or value never affects the result, whatever it contains. A row is recomputed in
  * double, which is slower, if its scores overflow or if it encounters an infinity or NaN, even a

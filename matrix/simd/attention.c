@@ -70,17 +70,29 @@ static void multiply(query_vector *c, cmx_view a, query_vector *b, const vec *re
   for (; top < a.rows; top++) multiply_rows(c, 1, &a, top, b, rescale);
 }
 
-static cmx_view head_of(const cmx_attention_task *t, const cmx_view *v, int64_t head, int64_t row,
-                        int64_t rows) {
-  const int64_t cols = v->cols / t->heads;
+static cmx_view head_of(const cmx_view *v, int64_t heads, int64_t head, int64_t row, int64_t rows) {
+  const int64_t cols = v->cols / heads;
   return cols > 0 ? cmx_view_block(v, (cmx_block){row, rows, head * cols, cols})
                   : cmx_view_tight(NULL, rows, 0, kRealType, kCuHost);
 }
 
-static cmx_view as_reals(cmx_view v, real *space) {
-  if (v.dtype == kRealType) return v;
-  const cmx_view wide = cmx_view_tight(space, v.rows, v.cols, kRealType, kCuHost);
-  CMX_SIMD(copy_block)(&wide, &v);
+// Returns a tile of the keys or the values as reals. A key that has no row is zeros.
+static cmx_view as_reals(const cmx_attention_task *t, const cmx_view *all, int64_t head,
+                         int64_t first, int64_t keys, real *space) {
+  const int64_t key_head = cmx_key_head_of(t, head);
+  if (all->dtype == kRealType && !cmx_view_is_present(&t->key_rows))
+    return head_of(all, t->key_heads, key_head, first, keys);
+  const cmx_view wide = cmx_view_tight(space, keys, all->cols / t->key_heads, kRealType, kCuHost);
+  for (int64_t k = 0; k < keys && wide.cols > 0; k++) {
+    const int64_t row = cmx_key_row(t, first + k);
+    const cmx_view to = cmx_view_block(&wide, (cmx_block){k, 1, 0, wide.cols});
+    if (row < 0) {
+      memset(to.data, 0, (size_t)wide.cols * sizeof(real));
+    } else {
+      const cmx_view from = head_of(all, t->key_heads, key_head, row, 1);
+      CMX_SIMD(copy_block)(&to, &from);
+    }
+  }
   return wide;
 }
 
@@ -91,7 +103,9 @@ static void bias_and_mask(const cmx_attention_task *t, const query_block *b, que
   for (int64_t q = 0; q < b->rows; q++) {
     const cmx_interval seen = cmx_visible_keys(t, &b->sequence, b->row + q);
     const bool has_bias = cmx_view_is_present(&t->bias);
-    if (!has_bias && seen.first <= tile.first && seen.end >= tile.end) continue;
+    if (!has_bias && !cmx_view_is_present(&t->key_rows) && seen.first <= tile.first &&
+        seen.end >= tile.end)
+      continue;
     for (int64_t k = tile.first; k < tile.end; k++) {
       real *score = (real *)scores[k - tile.first] + q;
       if (has_bias) {
@@ -99,7 +113,8 @@ static void bias_and_mask(const cmx_attention_task *t, const query_block *b, que
         *score =
             kIsFallback && cmx_bias_masks_key(bias, isfinite(*score)) ? -INFINITY : *score + bias;
       }
-      if (k < seen.first || k >= seen.end) *score = -INFINITY;
+      if (k < seen.first || k >= seen.end || cmx_key_row(t, b->sequence.keys.first + k) < 0)
+        *score = -INFINITY;
     }
   }
 }
@@ -133,8 +148,8 @@ static void copy_transposed(cmx_view to, cmx_view from) {
 
 // Computes one block of queries, and returns whether all its results are finite.
 static bool attend(const cmx_attention_task *t, const query_block *b, workspace *w) {
-  const cmx_view queries = head_of(t, &t->queries, b->head, b->row, b->rows),
-                 out = head_of(t, &t->out, b->head, b->row, b->rows);
+  const cmx_view queries = head_of(&t->queries, t->heads, b->head, b->row, b->rows),
+                 out = head_of(&t->out, t->heads, b->head, b->row, b->rows);
   memset(w->queries, 0, (size_t)queries.cols * sizeof(query_vector));
   memset(w->sums, 0, (size_t)out.cols * sizeof(query_vector));
   if (queries.cols > 0) copy_transposed(as_rows(w->queries, &queries), queries);
@@ -147,12 +162,10 @@ static bool attend(const cmx_attention_task *t, const query_block *b, workspace 
        first += kTileKeys) {
     const int64_t keys = cmx_min(kTileKeys, end - first), row = b->sequence.keys.first + first;
     query_vector rescale;
-    multiply(w->scores, as_reals(head_of(t, &t->keys, b->head, row, keys), w->widened), w->queries,
-             NULL);
+    multiply(w->scores, as_reals(t, &t->keys, b->head, row, keys, w->widened), w->queries, NULL);
     bias_and_mask(t, b, w->scores, (cmx_interval){first, first + keys});
     exponentiate(w, keys, rescale);
-    multiply(w->sums,
-             cmx_view_transposed(as_reals(head_of(t, &t->values, b->head, row, keys), w->widened)),
+    multiply(w->sums, cmx_view_transposed(as_reals(t, &t->values, b->head, row, keys, w->widened)),
              w->scores, rescale);
   }
   query_vector zero_if_finite = {0};
@@ -202,7 +215,7 @@ static void work(void *context, int64_t worker, CMX_UNUSED int64_t last_worker) 
 }
 
 CuStatus CMX_SIMD(attention)(const cmx_attention_task *task) {
-  const int64_t seen = cmx_min(task->keys.rows / task->sequences, task->left + task->right) + 1,
+  const int64_t seen = cmx_min(cmx_key_count(task) / task->sequences, task->left + task->right) + 1,
                 cost = (int64_t)fmin(0x1p60, (double)seen * (double)task->out.cols *
                                                  (double)(task->out.rows + kQueries) / 4),
                 workers = cmx_parallel_threads(cost), bytes = workers * (int64_t)sizeof(workspace);

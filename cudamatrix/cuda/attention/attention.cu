@@ -93,6 +93,9 @@ bool is_quicker_by_rows(const Target &target, const cmx_attention_task &t, const
 
 cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attention_task *task) {
   using namespace cmx;
+  if (task->key_heads != task->heads || cmx_view_is_present(&task->key_rows) ||
+      task->out.dtype != task->keys.dtype)
+    return cudaErrorNotSupported;
   Grid rows = plan_rows(*target, *task);
   if (target->gpu->architecture < 80 || cmx_max_head_dim(task) > kMaxTensorCoreHeadDim ||
       is_quicker_by_rows(*target, *task, rows)) {
