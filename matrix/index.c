@@ -7,7 +7,7 @@
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
 
-static CuStatus check_indexes(const cmx_view *list, const cmx_index_form *form) {
+CuStatus cmx_check_indexes(const cmx_view *list, const cmx_index_form *form) {
   if (form->kind == kCmxShifts) return kCuOk;  // shifts are clamped to the range
   const cmx_indexes indexes = cmx_indexes_in(list, form);
   for (int64_t i = 0; i < indexes.count; i++) {
@@ -78,22 +78,22 @@ CuStatus cmx_cpu_elements(const cmx_elements_task *task) {
   const bool skipped = task->matrix.dtype == kCuFloat    ? visit_as(task, kCuFloat)
                        : task->matrix.dtype == kCuDouble ? visit_as(task, kCuDouble)
                                                          : visit_as(task, task->matrix.dtype);
-  return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
+  return skipped ? cmx_check_indexes(&task->indexes, &task->index) : kCuOk;
 }
 
 CuStatus cmx_cpu_move(const cmx_move_task *task) {
   if (task->index.kind != kCmxPairs) {
     CMX_TRY(cmx_kernels_for(task->from.dtype)->move(task));
-    return check_indexes(&task->indexes, &task->index);
+    return cmx_check_indexes(&task->indexes, &task->index);
   }
   const bool skipped =
       task->from.dtype == kCuFloat ? scatter_all(task, kCuFloat) : scatter_all(task, kCuDouble);
-  return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
+  return skipped ? cmx_check_indexes(&task->indexes, &task->index) : kCuOk;
 }
 
 CuStatus cmx_cpu_pool(const cmx_pool_task *task) {
   CMX_TRY(cmx_kernels_for(task->in.dtype)->pool(task));
-  return check_indexes(&task->indexes, &task->index);
+  return cmx_check_indexes(&task->indexes, &task->index);
 }
 
 // Ranges in ascending order, as is usual, take one comparison each.

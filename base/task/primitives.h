@@ -19,7 +19,7 @@
   X(Random,      random,       Kernel)  \
   X(Copy,        copy,         Kernel)  \
   X(Code,        code,         Kernel)  \
-  X(Weights,     weights,      Kernel)  \
+  X(Weights,     weights,      Indexed) \
   X(Map,         map,          Kernel)  \
   X(Reduce,      reduce,       Kernel)  \
   X(Rank,        rank,         Kernel)  \
@@ -123,12 +123,6 @@ typedef struct {
   bool encodes;
   cmx_coding coding;
 } cmx_code_task;
-
-// Prepacks a matrix as weights, or unpacks them.
-typedef struct {
-  CMX_OPERANDS(to, from);
-  bool stores;
-} cmx_weights_task;
 
 // ---- Formulas and lines ----
 
@@ -278,6 +272,14 @@ typedef struct {
 } cmx_elements_task;
 
 // ---- Products ----
+
+// Prepacks a matrix as weights, or unpacks them. With `indexes`, it unpacks the rows that those
+// select, and there may be no weights.
+typedef struct {
+  CMX_OPERANDS(to, from, indexes);
+  bool stores;
+  cmx_index_form index;
+} cmx_weights_task;
 
 // out[i] = alpha * sum(a[i, k] * b[k, i]) + beta * out[i]. An absent b is all ones.
 typedef struct {

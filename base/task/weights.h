@@ -10,7 +10,7 @@
 
 #include <float.h>
 
-#include "base/task/primitives.h"
+#include "base/task/index.h"
 #include "cumatrix/weights.h"
 
 enum { kCmxCacheLine = 64, kCmxPanel = 16 };
@@ -108,6 +108,12 @@ static inline int64_t cmx_weights_bytes(const cmx_view *w) {
 
 CMX_SHARED float *cmx_weights_scales(const cmx_view *w) {
   return (float *)(w->data + cmx_weights_bytes_before_scales(w));
+}
+
+// Returns which row of the weights is unpacked into a row of the result.
+CMX_SHARED_INLINE cmx_entry cmx_row_to_unpack(const cmx_indexes *indexes, int64_t row) {
+  const cmx_entry same = {row, row + 1, kCmxIndexValid};
+  return indexes->data != NULL ? cmx_entry_at(indexes, row) : same;
 }
 
 // Returns the address of a weight on the host.

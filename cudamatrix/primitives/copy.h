@@ -46,10 +46,26 @@ static inline CuStatus check_code(cmx_task task) {
 
 static const cmx_primitive_rules cmx_code_rules = {.check = check_code, .access = cmx_writes_first};
 
+// The operation checks the shapes of a gather.
 static inline CuStatus check_weights(cmx_task task) {
   const cmx_weights_task *t = task.weights;
-  return check_conversion(&t->to, &t->from, t->stores ? &t->from : &t->to, kCmxFloatingTypes);
+  if (!cmx_view_is_present(&t->indexes))
+    return check_conversion(&t->to, &t->from, t->stores ? &t->from : &t->to, kCmxFloatingTypes);
+  CMX_TRY(cmx_check_output(&t->to));
+  CMX_TRY(cmx_check_operand(&t->from));
+  CMX_TRY(cmx_check_operand(&t->indexes));
+  CMX_TRY(cmx_check_type(&t->to, kCmxFloatingTypes));
+  CMX_TRY(cmx_check_type(&t->indexes, kCmxIndexType));
+  CMX_TRY(cmx_check_same_device(&t->to, &t->from));
+  CMX_TRY(cmx_check_same_device(&t->to, &t->indexes));
+  return cmx_check_disjoint(&t->to, &t->indexes);
+}
+
+// A skipped index leaves its row unchanged.
+static inline cmx_access weights_access(cmx_task task, const cmx_view *operand) {
+  if (operand != &task.weights->to) return kCmxReads;
+  return cmx_view_is_present(&task.weights->indexes) ? kCmxUpdates : kCmxWrites;
 }
 
 static const cmx_primitive_rules cmx_weights_rules = {.check = check_weights,
-                                                      .access = cmx_writes_first};
+                                                      .access = weights_access};

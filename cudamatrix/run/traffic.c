@@ -104,6 +104,12 @@ static void count_elements(CuProfileNode *node, const cmx_elements_task *t) {
                 cols_of(&t->out, picked) + cols_of(&t->weights, picked);
 }
 
+static void count_weights(CuProfileNode *node, const cmx_weights_task *t) {
+  if (!cmx_view_is_present(&t->indexes)) return;
+  const pick_count n = count_picks(CMX_INDEXES_OF(t), kCmxSet);
+  node->bytes = whole(&t->indexes) + rows_of(&t->from, n.sources) + rows_of(&t->to, n.targets);
+}
+
 // Only the keys that some query attends to are read, which may be a small part of a KV cache.
 static void count_attention(CuProfileNode *node, const cmx_attention_task *t) {
   int64_t queries = 0, keys = 0, pairs = 0;
@@ -134,6 +140,7 @@ static void count_indexed(CuProfileNode *node, cmx_task task) {
   cmx_view *indexes = task.primitive == kCmxMove       ? &on_host.move.indexes
                       : task.primitive == kCmxPool     ? &on_host.pool.indexes
                       : task.primitive == kCmxElements ? &on_host.elements.indexes
+                      : task.primitive == kCmxWeights  ? &on_host.weights.indexes
                                                        : &on_host.attention.indexes;
   void *copies[2] = {NULL, NULL};
   cmx_failure own;  // keeps the cause of the task's own error
@@ -150,6 +157,8 @@ static void count_indexed(CuProfileNode *node, cmx_task task) {
     count_pool(node, &on_host.pool);
   } else if (task.primitive == kCmxElements) {
     count_elements(node, &on_host.elements);
+  } else if (task.primitive == kCmxWeights) {
+    count_weights(node, &on_host.weights);
   } else {
     count_attention(node, &on_host.attention);
   }

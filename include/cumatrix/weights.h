@@ -49,6 +49,12 @@ CuStatus CuWeights_Free(CuWeights *w);
  * double, half or bfloat16. */
 CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w);
 
+/* Row r of dst = row indexes[r] of w, or zeros if the index is negative. The values are those of
+ * CuWeights_CopyToMat, and dst may have any of its types. `indexes` is an int32 vector, and index.h
+ * explains what happens to an index that is out of range. With this call, a model whose input and
+ * output embeddings are tied stores them only once. */
+CuStatus CuMatrix_CopyRowsFromWeights(CuMatrix dst, CuWeights w, CuVector indexes);
+
 /* y = alpha * x * m' + beta * y, where w holds m. Whatever the format of w, x and y must be both
  * float, both half or both bfloat16, and must not overlap. The math mode does not apply.
  *

@@ -113,11 +113,11 @@ void call_free(call *c) {
 
 void call_remember(call *c) {
   call_shape_operands(c);
-  if (c->b.form.holds == kWeights) {
-    CuWeights_Free(&c->weights);
-    CuWeights_Init(&c->weights, c->b.m, c->p.variant);
-  }
   for (operand *o = c->operands; o < c->operands + c->count; o++) {
+    if (o->form.holds == kWeights) {
+      CuWeights_Free(&c->weights);
+      CuWeights_Init(&c->weights, o->m, c->p.variant);
+    }
     if (o->form.role == '+') CuMatrix_CopyFromMat(o->before, o->m, kCuNoTrans);
   }
 }

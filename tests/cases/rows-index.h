@@ -18,6 +18,21 @@ REFERENCE(from_row, long double none, long double bad) {
   return within(row, M(1).rows) ? AT(1, row, COL) : row == -1 ? none : bad;
 }
 
+// The weights are float. A GPU splits them, and the tolerance is then that of split mode.
+REFERENCE(from_weights) {
+  const int64_t row = INDEX(2, ROW);
+  if (!within(row, M(1).rows)) return row < 0 ? 0 : OLD;
+  if (M(1).device != kCuHost) {
+    if (!x->known) x->of_row[0] = 0;
+    for (int64_t k = 0; k < M(1).cols && !x->known; k++)
+      x->of_row[0] = fmaxl(x->of_row[0], fabsl(AT(1, row, k)));
+    x->known = true;
+    TERM((0x1p-21L * fabsl(AT(1, row, COL)) + 0x1p-48L * x->of_row[0]) /
+         (M(0).dtype == kCuDouble ? DBL_EPSILON : FLT_EPSILON));
+  }
+  return (float)AT(1, row, COL);
+}
+
 REFERENCE(from_col, long double none, long double bad) {
   const int64_t col = INDEX(2, COL);
   return within(col, M(1).cols) ? AT(1, ROW, col) : col == -1 ? none : bad;
@@ -71,6 +86,8 @@ REFERENCE(objective_and_gradient) {
 #define INDEX_ROWS(X)                                                                              \
   X(CopyRows, ">RxC QxC R:row-", NULL, 0, 0, from_row(x, c, 0, OLD),                               \
     CuMatrix_CopyRows(M(0), M(1), V(2)))                                                           \
+  X(CopyRowsFromWeights, ">RxC QxC:weights R:row-", NULL, 0, 1, from_weights(x, c),                \
+    CuMatrix_CopyRowsFromWeights(M(0), c->weights, V(2)))                                          \
   X(AddRows, "+RxC QxC R:row-", NULL, 1, 2, OLD + TERM(ALPHA * from_row(x, c, 0, 0)),              \
     CuMatrix_AddRows(M(0), ALPHA, M(1), V(2)))                                                     \
   X(MulRows, "+RxC QxC R:row-", NULL, 1, 1, OLD * from_row(x, c, 1, 1),                            \

@@ -8,6 +8,7 @@
 // for each of the R x C elements.
 #pragma once
 
+#include <float.h>
 #include <math.h>
 
 #include "tests/cases/cells.h"

@@ -100,7 +100,7 @@ TEST(kaldi_agrees, kOnHost) {
       " MatrixScaleBy AddVecScaledBy AddMatScaledBy SoftMaxPerCol LogSoftMaxPerCol"
       " ApplySoftMaxPerCol ApplyLogSoftMaxPerCol SoftMaxAlongAxis LogSoftMaxAlongAxis"
       " LogSumExpPerRow LogSumExpColumnRanges MeanAndVariancePerCol TopKPerRow"
-      " AddMatWeights AddMatMatStrided SolveTriangular SolvePosDef"
+      " AddMatWeights CopyRowsFromWeights AddMatMatStrided SolveTriangular SolvePosDef"
       " RealFftPowerPerRow ComputePowerSpectrum ComputePowerSpectrumPerRow"
       " Gelu GeluTanh Silu DiffGelu DiffGeluTanh DiffSilu LayerNormPerRow RmsNormPerRow"
       " DiffLayerNormPerRow DiffRmsNormPerRow AddConv1d AddDepthwiseConv1d Attention ");

@@ -245,6 +245,37 @@ TEST(weights_can_be_copied_back_to_a_matrix, kOnEachDevice) {
   }
 }
 
+TEST(rows_of_weights_can_be_gathered, kOnEachProductKernel) {
+  static const CuDtype kTypes[] = {kCuFloat, kCuDouble, kCuHalf, kCuBFloat16};
+  const CuVector indexes = VECTOR(6, kCuInt32, 36, -1, 0, 17, -7, 17);
+  FOR_EACH_FORMAT(f) {
+    CuWeights w = weights_of(normal_matrix(37, 203), f);
+    for (int t = 0; t < COUNT(kTypes); t++) {
+      const CuMatrix all = new_matrix(w.rows, w.cols, kTypes[t]),
+                     wanted = new_matrix(indexes.dim, w.cols + 2, kTypes[t]),
+                     got = new_matrix(indexes.dim, w.cols + 2, kTypes[t]);
+      CHECK_OK(CuMatrix_Set(wanted, 99) || CuMatrix_Set(got, 99) || CuWeights_CopyToMat(all, w));
+      CHECK_OK(CuMatrix_CopyRows(CuMatrix_ColRange(wanted, 1, w.cols), all, indexes));
+      CHECK_OK(CuMatrix_CopyRowsFromWeights(CuMatrix_ColRange(got, 1, w.cols), w, indexes));
+      check_error(got, wanted, 0, f);
+    }
+    CHECK_OK(CuWeights_Free(&w));
+  }
+}
+
+TEST(a_gather_from_weights_skips_an_index_that_is_out_of_range, kOnEachDevice) {
+  const CuMatrix dst = MATRIX(3, 2, kCuFloat, 7, 7, 7, 7, 7, 7);
+  const CuVector indexes = VECTOR(3, kCuInt32, 1, 2, -1);
+  for (int64_t rows = 0; rows <= 2; rows += 2) {
+    CuWeights w =
+        weights_of(CuMatrix_RowRange(MATRIX(2, 2, kCuFloat, 1, 2, 3, 4), 0, rows), kCuWeightsHalf);
+    const CuStatus status = CuMatrix_CopyRowsFromWeights(dst, w, indexes);
+    CHECK_ERROR(status != kCuOk ? status : CuDevice_Synchronize(), kCuErrorRange, "skipped");
+    CHECK_MATRIX(dst, 0, rows ? 3 : 7, rows ? 4 : 7, 7, 7, 0, 0);
+    CHECK_OK(CuWeights_Free(&w));
+  }
+}
+
 TEST(weights_take_the_bytes_of_their_format, kOnEachDevice) {
   static const double kBytes[] = {4, 2, 2, 1};
   const CuMatrix m = new_matrix(160, 1536, kCuFloat);

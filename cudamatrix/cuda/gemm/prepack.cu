@@ -165,13 +165,20 @@ __global__ void split_into_planes(cmx_operand_b to, Source from, int64_t step, u
     *reinterpret_cast<Pack<unsigned> *>(at + p * to.plane_stride) = planes[p];
 }
 
+// A thread takes one element, so that even a single row is spread over several warps.
 struct ReadWeight {
   cmx_view to;
   cmx_operand_b from;
   cmx_gemm_method method;
+  cmx_indexes indexes;
+  cmx_index_alarm alarm;
   __device__ void operator()(Spot s) const {
-    cmx_store_real(cmx_view_at(&to, s.row, s.col), to.dtype,
-                   element_of_b<double>(from, method, s.row, s.col));
+    const cmx_entry e = cmx_row_to_unpack(&indexes, s.row);
+    raise_alarm(alarm, e.validity == kCmxOutOfRange && s.col == 0);
+    if (e.validity == kCmxOutOfRange) return;
+    cmx_store_real(
+        cmx_view_at(&to, s.row, s.col), to.dtype,
+        e.validity == kCmxIndexValid ? element_of_b<double>(from, method, e.first, s.col) : 0);
   }
 };
 
@@ -195,8 +202,11 @@ cudaError_t cmx_cuda_weights(const Target *target, const cmx_weights_task *task)
   const cmx_view &to = task->to, &from = task->from;
   const cmx_gemm_method method =
       cmx_method_of_weights(target->gpu, (task->stores ? to : from).dtype);
-  if (!task->stores)
-    return for_each_pack<1>(*target, to, ReadWeight{to, cmx_operand_b_of(&from, method), method});
+  if (!task->stores) {
+    return for_each_pack<1>(*target, to,
+                            ReadWeight{to, cmx_operand_b_of(&from, method), method,
+                                       CMX_INDEXES_OF(task), target->alarm});
+  }
   if (from.dtype == kCuFloat) return prepack_floats(*target, to, method, from);
   Scratch<float> floats(*target);
   CMX_CUDA_TRY(floats.allocate(from.rows * from.cols));

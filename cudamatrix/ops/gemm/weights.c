@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "cudamatrix/ops/gemm/gemm.h"
+#include "cudamatrix/ops/index.h"
 
 // A struct that CuWeights_Init did not make becomes a view that fails its checks.
 static cmx_view view_of(const CuWeights *w) {
@@ -86,6 +87,15 @@ CuStatus CuWeights_Free(CuWeights *w) { return cmx_report(__func__, destroy(w));
 
 CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w) {
   return cmx_submit(__func__, &(cmx_weights_task){.to = MAT(m), .from = view_of(&w)});
+}
+
+CuStatus CuMatrix_CopyRowsFromWeights(CuMatrix dst, CuWeights w, CuVector indexes) {
+  cmx_weights_task task = {.to = MAT(dst),
+                           .from = view_of(&w),
+                           .indexes = VEC(indexes),
+                           .index = cmx_single_indexes(w.rows, kCmxAnyNegative)};
+  return CMX_SUBMIT_INDEXED(__func__, &task, dst.cols == w.cols && indexes.dim == dst.rows,
+                            "dst must be as wide as w, with a row for each index");
 }
 
 cmx_gemm_task cmx_product_with_weights(CuMatrix y, double alpha, CuMatrix x, const CuWeights *w,
