@@ -118,8 +118,9 @@ static CuStatus check_key_rows(const cmx_attention_task *t, const cmx_sequence *
   for (int64_t key = s->keys.first + cmx_visible_keys(t, s, s->queries.first).first;
        key < s->keys.end; key++) {
     if (cmx_key_row(t, key) >= 0) continue;
-    return cmx_fail(kCuErrorRange, "key_rows[%" PRId64 "] = %.0f is out of range, and was masked",
-                    key, cmx_view_get(&t->key_rows, 0, key));
+    return cmx_fail(kCuErrorRange,
+                    "key_rows[%" PRId64 "] = %" PRId32 " is out of range, and was masked", key,
+                    *(const int32_t *)cmx_view_at(&t->key_rows, 0, key));
   }
   return kCuOk;
 }

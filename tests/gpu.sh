@@ -88,6 +88,9 @@ cu-layer-test batches_match_in_each_plan
 cu-speech-test attention_matches_with_every
 cu-speech-test attention_matches_with_few
 cu-speech-test attention_matches_over_many
+cu-speech-test decoding_matches_over_a_long
+cu-speech-test decoding_matches_with_many
+cu-speech-test a_bad_entry_of_key_rows
 cu-speech-test convolutions_match_in_every
 cu-speech-test convolutions_match_in_each
 cu-softmax-test gradients_agree

@@ -55,7 +55,9 @@ tests_cu_gemm_test_LDADD = $(inside_libraries)
 tests_cu_layer_test_SOURCES = tests/ops/gemm-kernels.c tests/ops/gemm-float.c tests/ops/forced-plan.h
 tests_cu_layer_test_LDADD = $(inside_libraries)
 
-tests_cu_speech_test_SOURCES = tests/ops/attention.c tests/ops/conv.c tests/ops/features.c tests/ops/guarded.h \
+tests_cu_speech_test_SOURCES = tests/ops/conv.c tests/ops/features.c tests/ops/guarded.h \
+  tests/ops/attention/forms.c tests/ops/attention/hard-data.c tests/ops/attention/options.c \
+  tests/ops/attention/types.h \
   tests/ops/resample.c tests/files/support.c
 tests_cu_speech_test_LDADD = $(inside_libraries)
 

@@ -34,7 +34,6 @@ static CuStatus attend(cmx_attention_task *t, const CuAttentionOptions *o) {
 CuStatus CuMatrix_Attention(CuMatrix out, CuMatrix queries, CuMatrix keys, CuMatrix values,
                             const CuAttentionOptions *options) {
   const CuAttentionOptions o = options != NULL ? *options : (CuAttentionOptions){0};
-  const CuVector key_rows = o.key_rows != NULL ? *o.key_rows : (CuVector){0};
   cmx_attention_task task = {
       .out = MAT(out),
       .queries = MAT(queries),
@@ -43,7 +42,7 @@ CuStatus CuMatrix_Attention(CuMatrix out, CuMatrix queries, CuMatrix keys, CuMat
       .bias = cmx_if_given(cmx_matrix("bias", &o.bias)),
       .query_ranges = cmx_if_given(cmx_matrix("query_ranges", &o.query_ranges)),
       .indexes = cmx_if_given(cmx_matrix("key_ranges", &o.key_ranges)),
-      .key_rows = cmx_if_given(cmx_vector("key_rows", &key_rows)),
+      .key_rows = o.key_rows != NULL ? cmx_vector("key_rows", o.key_rows) : (cmx_view){0},
       .index = {kCmxRanges, .function = __func__}};
   return CMX_OPERATION(__func__, &task, attend(&task, &o));
 }

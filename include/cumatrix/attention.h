@@ -44,8 +44,9 @@ typedef struct CuAttentionOptions {
   CuMatrix bias;
 
   /* For grouped-query attention: the number of heads in the keys and the values. It must divide
-   * `heads`, which is its default. Query head h uses key head h / (heads / key_heads), so `out` has
-   * heads * (values.cols / key_heads) columns. */
+   * `heads`, which is its default. Query head h uses key head h / (heads / key_heads), so the
+   * queries have heads / key_heads times the columns of the keys, and `out` has that many times the
+   * columns of the values. */
   int64_t key_heads;
 
   /* An optional int32 table on the operands' device: key i is row key_rows[i] of the keys and the
@@ -53,8 +54,9 @@ typedef struct CuAttentionOptions {
    * rather than to rows. So sequences can share rows of a KV cache, and reordering beams only
    * permutes the table. The entries are read when the call runs.
    *
-   * An entry that is not a row of the keys is reported as index.h describes, and that key is
-   * masked. Entries outside every key range are never read. */
+   * An entry that is not a row of the keys, such as -1, masks its key. If the entry is within a
+   * query's context, it is also reported as index.h describes. Entries outside every key range may
+   * hold anything. The CuVector itself need only last until the call returns. */
   const CuVector *key_rows;
   int64_t reserved[6];
 } CuAttentionOptions;

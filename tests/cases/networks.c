@@ -27,25 +27,27 @@ static bool is_visible(int64_t position, int64_t key, const CuAttentionOptions *
 
 void reference_attention(double *out, const double *query, int64_t position, CuMatrix keys,
                          CuMatrix values, CuMatrix bias, const CuAttentionOptions *o) {
-  const int64_t depth = keys.cols / o->heads, width = values.cols / o->heads;
+  const int64_t key_heads = o->key_heads != 0 ? o->key_heads : o->heads,
+                depth = keys.cols / key_heads, width = values.cols / key_heads;
   double *weights = malloc((size_t)(keys.rows + 1) * sizeof *weights);
   if (weights == NULL) abort();
-  for (int64_t h = 0; h < o->heads; h++) {
+  for (int64_t h = 0; h < o->heads; h++, query += depth, out += width) {
+    const int64_t key_head = h / (o->heads / key_heads);
     double peak = -INFINITY, total = 0;
     for (int64_t k = 0; k < keys.rows; k++) {
       double dot = 0;
-      for (int64_t d = h * depth; d < (h + 1) * depth; d++) dot += query[d] * row_in(keys, k)[d];
+      for (int64_t d = 0; d < depth; d++) dot += query[d] * row_in(keys, k)[key_head * depth + d];
       dot = dot * (o->scale != 0 ? o->scale : 1 / sqrt((double)depth)) +
             (bias.rows > 0 ? row_in(bias, h % bias.rows)[k] : 0);
       weights[k] = is_visible(position, k, o) ? dot : -INFINITY;
       peak = fmax(peak, weights[k]);
     }
     for (int64_t k = 0; k < keys.rows; k++) total += weights[k] = exp(weights[k] - peak);
-    for (int64_t d = h * width; d < (h + 1) * width; d++) {
-      out[d] = 0;
-      for (int64_t k = 0; k < keys.rows && peak > -INFINITY; k++) {
-        if (is_visible(position, k, o)) out[d] += weights[k] / total * row_in(values, k)[d];
-      }
+    for (int64_t d = 0; d < width; d++) out[d] = 0;
+    for (int64_t k = 0; k < keys.rows && peak > -INFINITY; k++) {
+      if (!is_visible(position, k, o)) continue;
+      const double probability = weights[k] / total, *value = row_in(values, k) + key_head * width;
+      for (int64_t d = 0; d < width; d++) out[d] += probability * value[d];
     }
   }
   free(weights);

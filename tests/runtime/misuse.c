@@ -264,7 +264,8 @@ GIVE(CuConv1dOptions *, CuConv1dOptions_p) {
 
 GIVE(CuAttentionOptions *, CuAttentionOptions_p) {
   static CuAttentionOptions options;
-  options.heads = options.sequences = options.left_context = give_int64_t(place, name);
+  options.heads = options.key_heads = options.sequences = options.left_context =
+      give_int64_t(place, name);
   options.bias = give_CuMatrix(place, name);
   return &options;
 }
