@@ -28,6 +28,12 @@ CMX_FORMULA number quick_sigmoid(number x) { return quick_reciprocal_of(1 + exp_
 // Returns x * gate, but a gate of zero gives zero even if x is infinite.
 CMX_FORMULA number gated(number x, number gate) { return pick(gate == 0, 0, x * gate); }
 
+// Returns factor * x^p in two steps, because the power alone may be out of range.
+CMX_FORMULA number times_power(number factor, number x, number p) {
+  const number root = pow_of(x, constant(0.5) * p);
+  return factor * root * root;
+}
+
 // The derivative of x * sigmoid(logit).
 CMX_FORMULA number gate_slope(number x, number logit, number logit_slope) {
   const number gate = sigmoid(logit);

@@ -57,7 +57,7 @@
   X(DiffGroupNorm1, 3, pick((a == 0) | (b == 0), 0, c * sign_of(a) + zero_or_nan(b)))             \
   X(DiffGroupPeak,  3, pick(abs_of(a) == b, c * sign_of(a), zero_or_nan(a) + zero_or_nan(b)))     \
   X(DiffGroupNorm2, 3, pick((a == 0) | (b == 0), 0, c * (a / b)))                                 \
-  X(DiffGroupNormP, 3, pick((a == 0) | (b == 0), 0, c * sign_of(a) * pow_of(abs_of(a) / b, alpha)))
+  X(DiffGroupNormP, 3, pick((a == 0) | (b == 0), 0, times_power(c * sign_of(a), abs_of(a) / b, alpha)))
 
 // X(name, inputs, broadcast, outputs, sums): maps that have a function in evaluate.h. The function
 // returns `outputs` elements, and then `sums` values that are each summed down the columns. The
