@@ -93,6 +93,7 @@ libcore_la_SOURCES += \
   cudamatrix/ops/rank.c \
   cudamatrix/ops/reduce.c \
   cudamatrix/ops/reshape.c \
+  cudamatrix/ops/rotary.c \
   cudamatrix/ops/softmax.c \
   cudamatrix/ops/verify.c \
   cudamatrix/ops/views.c \
@@ -117,6 +118,7 @@ libcore_la_SOURCES += \
   cudamatrix/primitives/map.h \
   cudamatrix/primitives/product.h \
   cudamatrix/primitives/reduce.h \
+  cudamatrix/primitives/rotary.h \
   cudamatrix/primitives/rules.c \
   cudamatrix/primitives/rules.h \
   cudamatrix/primitives/sparse.h \

@@ -35,6 +35,7 @@ pkginclude_HEADERS = \
   include/cumatrix/rank.h \
   include/cumatrix/reduce.h \
   include/cumatrix/resample.h \
+  include/cumatrix/rotary.h \
   include/cumatrix/safetensors.h \
   include/cumatrix/softmax.h \
   include/cumatrix/sparse.h \

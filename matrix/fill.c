@@ -73,12 +73,11 @@ CuStatus cmx_cpu_fill(const cmx_fill_task *task) {
 
 typedef uint32_t four_integers __attribute__((vector_size(16)));
 
-static void count_block(const void *context, cmx_block block) {
-  const cmx_count_task *task = context;
+static void count_row(const cmx_count_task *task, int64_t row, cmx_block block) {
   const uint32_t kept = task->adds ? UINT32_MAX : 0, rise = (uint32_t)task->rise;
   const uint32_t base = (uint32_t)task->start + rise * (uint32_t)block.col;
   const int64_t step = task->out.col_step;
-  uint32_t *v = (uint32_t *)task->out.data + block.col * step;
+  uint32_t *v = (uint32_t *)task->out.data + row * task->out.row_step + block.col * step;
   int64_t i = 0;
   for (four_integers added = base + rise * (four_integers){0, 1, 2, 3};
        step == 1 && i + 4 <= block.cols; i += 4, added += 4 * rise) {
@@ -90,8 +89,12 @@ static void count_block(const void *context, cmx_block block) {
   for (; i < block.cols; i++) v[i * step] = (v[i * step] & kept) + base + rise * (uint32_t)i;
 }
 
+static void count_block(const void *task, cmx_block block) {
+  for (int64_t row = block.row; row < block.row + block.rows; row++) count_row(task, row, block);
+}
+
 CuStatus cmx_cpu_count(const cmx_count_task *task) {
-  cmx_for_each_block(1, task->out.cols, kCmxBlockElements, 1, count_block, task);
+  cmx_for_each_block(task->out.rows, task->out.cols, kCmxBlockElements, 1, count_block, task);
   return kCuOk;
 }
 

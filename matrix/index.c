@@ -26,9 +26,10 @@ CuStatus cmx_check_indexes(const cmx_view *list, const cmx_index_form *form) {
 }
 
 // Assigning the constants to the job's fields lets the compiler remove the tests of them.
+enum { kAsGiven = -1 };
 CMX_INLINE bool visit_all(cmx_element_job job, cmx_element_form form, cmx_index_kind kind,
                           CuDtype t) {
-  job.out.dtype = job.matrix.dtype = job.weights.dtype = t;
+  if (t != kAsGiven) job.out.dtype = job.matrix.dtype = job.weights.dtype = t;
   job.indexes.form.kind = kind;
   if (kind == kCmxPairs) job.matrix.col_step = 1;
   bool skipped = false;
@@ -75,15 +76,24 @@ CMX_INLINE bool visit_as(const cmx_elements_task *task, CuDtype t) {
 }
 
 CuStatus cmx_cpu_elements(const cmx_elements_task *task) {
-  const bool skipped = task->matrix.dtype == kCuFloat    ? visit_as(task, kCuFloat)
-                       : task->matrix.dtype == kCuDouble ? visit_as(task, kCuDouble)
-                                                         : visit_as(task, task->matrix.dtype);
+  const bool converts = task->form == kCmxLookUp && task->out.dtype != task->matrix.dtype;
+  const CuDtype t = converts ? kAsGiven : task->matrix.dtype;
+  const bool skipped = t == kCuFloat    ? visit_as(task, kCuFloat)
+                       : t == kCuDouble ? visit_as(task, kCuDouble)
+                                        : visit_as(task, kAsGiven);
   return skipped ? cmx_check_indexes(&task->indexes, &task->index) : kCuOk;
+}
+
+static CuStatus move_lines(const cmx_move_task *task) {
+  if (task->to.dtype != kCuInt32)
+    return cmx_kernels_for(task->to.dtype == kCuDouble ? kCuDouble : task->from.dtype)->move(task);
+  const cmx_move_task as_floats = cmx_move_as_floats(task);
+  return cmx_kernels_for(kCuFloat)->move(&as_floats);
 }
 
 CuStatus cmx_cpu_move(const cmx_move_task *task) {
   if (task->index.kind != kCmxPairs) {
-    CMX_TRY(cmx_kernels_for(task->from.dtype)->move(task));
+    CMX_TRY(move_lines(task));
     return cmx_check_indexes(&task->indexes, &task->index);
   }
   const bool skipped =

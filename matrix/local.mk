@@ -54,6 +54,7 @@ simd_sources = \
   matrix/simd/random.c \
   matrix/simd/rank.c \
   matrix/simd/reduce.c \
+  matrix/simd/rotary.c \
   matrix/simd/simd.h \
   matrix/simd/softmax-tile.h \
   matrix/simd/softmax.c \

@@ -2,8 +2,10 @@
 // and store. Any other 16-bit task reaches them in float: see cudamatrix/run/widen.c.
 #pragma once
 
+#include "base/task/index.h"
 #include "base/task/map.h"
 #include "base/task/task.h"
+#include "base/task/weights.h"
 
 CMX_CONSTEXPR bool cmx_reduction_takes_16bit(cmx_reduction formula) {
   return formula == kCmxReduceSum || formula == kCmxReduceDot || formula == kCmxReduceMax ||
@@ -29,10 +31,13 @@ static inline bool cmx_map_takes_16bit(const cmx_map_task *t) {
   return cmx_map_transposes_16bit(t->formula);
 }
 
-// A move qualifies if each result has a single source, and so is rounded only once.
+// A move qualifies if each result is rounded only once: it has a single source, or a GPU adds its
+// few sources in registers.
 static inline bool cmx_move_takes_16bit(const cmx_move_task *t) {
-  return (t->index.kind == kCmxSingles || t->index.kind == kCmxShifts) &&
-         (t->form != kCmxScatter || t->update == kCmxSet);
+  if (t->to.dtype != t->from.dtype && !cmx_move_converts(t)) return false;
+  if (t->form == kCmxScatter && t->update != kCmxSet)
+    return t->to.device != kCuHost && cmx_moves_few_rows(t);
+  return t->index.kind == kCmxSingles || t->index.kind == kCmxShifts;
 }
 
 static inline bool cmx_takes_16bit(cmx_task task) {
@@ -46,4 +51,20 @@ static inline bool cmx_takes_16bit(cmx_task task) {
     case kCmxDiagProduct: return false;
     default: return true;
   }
+}
+
+// Returns whether a GPU's kernels lack the task's mixture of float and a 16-bit type.
+static inline bool cmx_gpu_lacks_mixture(cmx_task task) {
+  switch (task.primitive) {
+    case kCmxGemm:
+      return cmx_view_is_prepacked(&task.gemm->b) && task.gemm->a.dtype != task.gemm->out.dtype;
+    case kCmxLayerNorm: return task.layer_norm->x.dtype != task.layer_norm->out.dtype;
+    default: return false;
+  }
+}
+
+// `subject` is the operand that gives the task its type and device.
+CMX_INLINE bool cmx_needs_widening(cmx_task task, const cmx_view *subject) {
+  return (cmx_dtype_is_16bit(subject->dtype) && !cmx_takes_16bit(task)) ||
+         (subject->device != kCuHost && cmx_gpu_lacks_mixture(task));
 }

@@ -58,6 +58,24 @@ static inline cmx_fused_task cmx_fused_alone(const cmx_gemm_task *t) {
                           .stores_sum = true};
 }
 
+enum { kCmxMaxFusedOperands = 1 + 2 * kCmxMaxProducts + (1 + kCmxStepInputs) * kCmxMaxSteps };
+
+// Returns one sequence of a batched convolution as a task of its own, with its operands in `views`.
+static inline cmx_fused_task cmx_fused_sequence(const cmx_fused_task *task, int64_t sequence,
+                                                cmx_view views[kCmxMaxFusedOperands]) {
+  const cmx_view *a = cmx_fused_a_and_b(task, 0);
+  for (int k = 0; k < task->operands.count; k++) {
+    const cmx_view *v = &task->operands.at[k];
+    const int64_t rows = v == a ? task->taps.input_frames : task->taps.output_frames;
+    const bool is_shared = v == a + 1 || v->rows <= 1;
+    views[k] = is_shared ? *v : cmx_view_block(v, (cmx_block){sequence * rows, rows, 0, v->cols});
+  }
+  cmx_fused_task one = *task;
+  one.operands.at = views;
+  one.taps.sequences = 1;
+  return one;
+}
+
 // Returns product i as a task of its own.
 static inline cmx_gemm_task cmx_fused_product(const cmx_fused_task *task, int i) {
   const cmx_view *a_and_b = cmx_fused_a_and_b(task, i);

@@ -88,6 +88,31 @@ static inline bool cmx_tiles_fill_a_gpu(const cmx_move_task *task) {
          cmx_min(rows, cols) >= kMinSide && rows * cols >= kMinElements;
 }
 
+static inline bool cmx_moves_single_rows(const cmx_move_task *task) {
+  return task->index.kind == kCmxSingles && task->form != kCmxGatherColumns;
+}
+
+// Returns whether a move is as small as those of a decoding step. A GPU has lean kernels for these.
+enum { kCmxFewMovedRows = 64 };
+static inline bool cmx_moves_few_rows(const cmx_move_task *task) {
+  enum { kMaxCols = 1 << 16 };
+  return cmx_moves_single_rows(task) && task->indexes.cols <= kCmxFewMovedRows &&
+         task->to.cols <= kMaxCols;
+}
+
+// Returns whether the back ends take `to` and `from` in different floating types. In any other move
+// the source is converted first, which costs little unless only a small part of it is read.
+static inline bool cmx_move_converts(const cmx_move_task *task) {
+  return task->form == kCmxScatter ? cmx_moves_few_rows(task) : cmx_moves_single_rows(task);
+}
+
+// The kernels only copy int32, and they keep every bit of a float that they copy.
+static inline cmx_move_task cmx_move_as_floats(const cmx_move_task *task) {
+  cmx_move_task as_floats = *task;
+  as_floats.to.dtype = as_floats.from.dtype = kCuFloat;
+  return as_floats;
+}
+
 // Returns whether an entry leaves its target unchanged. With kCmxSet, an empty entry writes zeros.
 CMX_SHARED bool cmx_skips_target(cmx_index_status validity, cmx_update update) {
   return validity == kCmxOutOfRange || (validity == kCmxIndexEmpty && update != kCmxSet);
@@ -114,6 +139,10 @@ CMX_SHARED_INLINE cmx_index_status cmx_visit_element(const cmx_element_job *job,
   if (e.validity != kCmxIndexValid) return e.validity;
   const bool pairs = job->indexes.form.kind == kCmxPairs;
   const int64_t row = pairs ? e.first : i, col = pairs ? e.second : e.first;
+  if (job->matrix.dtype == kCuInt32) {  // only a look-up takes this type
+    *(int32_t *)cmx_view_at(&job->out, 0, i) = *(int32_t *)cmx_view_at(&job->matrix, row, col);
+    return kCmxIndexValid;
+  }
   const double x = cmx_view_get(&job->matrix, row, col);
   const double posterior = x < min_posterior ? min_posterior : x;
   if (form == kCmxLookUp) cmx_view_set(&job->out, 0, i, x);

@@ -26,6 +26,7 @@
   X(Softmax,     softmax,      Kernel)  \
   X(Normalize,   normalize,    Kernel)  \
   X(LayerNorm,   layer_norm,   Kernel)  \
+  X(Rotary,      rotary,       Kernel)  \
   X(Fft,         fft,          Library) \
   X(Frames,      frames,       Kernel)  \
   X(Bands,       bands,        Kernel)  \
@@ -65,7 +66,7 @@ typedef struct {
   double value;
 } cmx_fill_task;
 
-// Sets out[i] to start + rise * i, or adds that to it, in int32.
+// Sets column i of `out` to start + rise * i, or adds that to it, in int32.
 typedef struct {
   CMX_OPERANDS(out);
   int32_t start, rise;
@@ -181,6 +182,15 @@ typedef struct {
   bool centres;  // if not, the mean is taken to be 0
 } cmx_layer_norm_task;
 
+// Rotates the first `pairs` pairs of columns in each head of row r, and copies the other columns.
+// The angle of pair i is positions[r] * ratio^i radians.
+typedef struct {
+  CMX_OPERANDS(out, in, positions);
+  int64_t heads, pairs;
+  double ratio;
+  bool interleaved;  // a pair's columns are adjacent, rather than `pairs` apart
+} cmx_rotary_task;
+
 typedef enum {
   kCmxComplexFft,
   kCmxRealFft,
@@ -247,7 +257,8 @@ typedef enum {
 
 typedef enum { kCmxSet, kCmxAdd, kCmxMultiply } cmx_update;
 
-// A gather or scatter. With kCmxAdd, the source is multiplied by alpha first.
+// A gather or scatter. With kCmxAdd, the source is multiplied by alpha first. `to` and `from` have
+// the same type, unless cmx_move_converts holds.
 typedef struct {
   CMX_OPERANDS(to, from, indexes);
   cmx_move_form form;
@@ -301,9 +312,11 @@ typedef struct {
 // Makes a product a convolution, unless `count` is 0. Row t of A is then the concatenation, over
 // the taps i, of the rows t * stride + i * dilation - pad of `a`, with zeros outside `a`. The
 // columns of `a` and of the result are divided into equal groups, and each output group reads its
-// own input group.
+// own input group. Each of the `sequences` is convolved by itself, from `input_frames` rows of `a`
+// to `output_frames` rows of the result.
 typedef struct {
   int32_t count, stride, dilation, pad, groups;
+  int32_t sequences, input_frames, output_frames;
 } cmx_taps;
 
 // out = alpha * a * b + beta * out. b may be a transposed view of prepacked weights.

@@ -5,6 +5,7 @@ kernel_sources = \
   cudamatrix/cuda/kernels/softmax-two-pass.cu \
   cudamatrix/cuda/kernels/map.cu \
   cudamatrix/cuda/kernels/map-columns.cu \
+  cudamatrix/cuda/kernels/rotary.cu \
   cudamatrix/cuda/kernels/scatter.cu \
   cudamatrix/cuda/kernels/pool.cu \
   cudamatrix/cuda/kernels/gather.cu \

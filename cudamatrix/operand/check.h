@@ -58,7 +58,7 @@ CMX_INLINE CuStatus cmx_check_pair(const cmx_view *v, const cmx_view *w, int typ
   return cmx_check_same_type(v, w);
 }
 
-// A small operand, such as a bias, may be float when the main operand is 16-bit.
+// A bias, or the result of a product, may be float when the main operand is 16-bit.
 CMX_INLINE CuStatus cmx_check_same_type_or_float(const cmx_view *small, const cmx_view *v) {
   return small->dtype == cmx_dtype_widened(v->dtype) ? cmx_check_same_device(v, small)
                                                      : cmx_check_same_type(v, small);

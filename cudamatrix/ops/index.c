@@ -1,7 +1,31 @@
 // Gathers and scatters of rows, columns and elements.
 #include "cumatrix/index.h"
 
+#include "base/task/index.h"
 #include "cudamatrix/ops/index.h"
+
+// Dispatches a checked move, and first converts its source if the back ends cannot. A sum or a
+// product keeps the source's precision until the result is rounded.
+static CuStatus dispatch_move(const cmx_move_task *task) {
+  const CuDtype t = task->update == kCmxSet ? task->to.dtype : cmx_dtype_widened(task->to.dtype);
+  if (task->from.dtype == task->to.dtype || task->from.dtype == t || cmx_move_converts(task))
+    return cmx_dispatch(task);
+  cmx_move_task staged = *task;
+  const CuStatus status = cmx_stage(&staged.from, &task->from, t, task->from.device);
+  return cmx_release_scratch(&staged.from, status == kCuOk ? cmx_dispatch(&staged) : status);
+}
+
+static CuStatus execute_move(const cmx_move_task *task, bool fits, const char *rule) {
+  CMX_TRY(cmx_check(task));
+  return fits ? dispatch_move(task) : cmx_fail(kCuErrorShape, "%s", rule);
+}
+
+// CMX_SUBMIT_INDEXED for a move whose operands may have different types.
+static CuStatus submit_move(const char *function, cmx_move_task *task, bool fits,
+                            const char *rule) {
+  task->index.function = function;
+  return CMX_OPERATION(function, task, execute_move(task, fits, rule));
+}
 
 // ---- Rows ----
 
@@ -9,8 +33,8 @@ static CuStatus gather_rows(const char *function, CuMatrix dst, cmx_update updat
                             CuMatrix src, CuVector indexes, int64_t lowest) {
   cmx_move_task task = cmx_move_of(kCmxGatherRows, MAT(dst), update, alpha, MAT(src), VEC(indexes),
                                    cmx_single_indexes(src.rows, lowest));
-  return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == dst.rows,
-                            "dst must be as wide as src, with a row for each index");
+  return submit_move(function, &task, dst.cols == src.cols && indexes.dim == dst.rows,
+                     "dst must be as wide as src, with a row for each index");
 }
 
 CuStatus CuMatrix_CopyRows(CuMatrix dst, CuMatrix src, CuVector indexes) {
@@ -43,8 +67,8 @@ CuStatus CuMatrix_Splice(CuMatrix dst, CuMatrix src, CuVector offsets) {
   int64_t cols = 0;
   const bool fits = !__builtin_mul_overflow(src.cols, offsets.dim, &cols) && dst.cols == cols &&
                     dst.rows == src.rows;
-  return CMX_SUBMIT_INDEXED(__func__, &task, fits,
-                            "dst must have the rows of src, and its columns for each offset");
+  return submit_move(__func__, &task, fits,
+                     "dst must have the rows of src, and its columns for each offset");
 }
 
 static CuStatus copy_clamped(cmx_move_task task, int64_t start, int64_t end, int64_t low,
@@ -60,13 +84,17 @@ static CuStatus copy_clamped(cmx_move_task task, int64_t start, int64_t end, int
   if (low > high || first < 0 || last >= task.from.rows)
     return cmx_fail(kCuErrorRange, "the rows clamped to [low, high] must lie within src");
   task.index = (cmx_index_form){kCmxShifts, .lowest = first, .shift = start, .limit = last + 1};
-  return cmx_dispatch(&task);
+  return dispatch_move(&task);
 }
 
 CuStatus CuMatrix_CopyRangeFromMatClamped(CuMatrix dst, CuMatrix src, int64_t start, int64_t end,
                                           int64_t low, int64_t high) {
-  const cmx_move_task task = {
-      .to = MAT(dst), .from = MAT(src), .form = kCmxGatherRows, .update = kCmxSet, .alpha = 1};
+  const cmx_move_task task = {.to = MAT(dst),
+                              .from = MAT(src),
+                              .form = kCmxGatherRows,
+                              .update = kCmxSet,
+                              .alpha = 1,
+                              .index.kind = kCmxShifts};
   return CMX_OPERATION(__func__, &task, copy_clamped(task, start, end, low, high));
 }
 
@@ -74,8 +102,8 @@ static CuStatus scatter_rows(const char *function, CuMatrix dst, cmx_update upda
                              CuMatrix src, CuVector indexes) {
   cmx_move_task task = cmx_move_of(kCmxScatter, MAT(dst), update, alpha, MAT(src), VEC(indexes),
                                    cmx_single_indexes(dst.rows, kCmxMinusOne));
-  return CMX_SUBMIT_INDEXED(function, &task, dst.cols == src.cols && indexes.dim == src.rows,
-                            "src must be as wide as dst, with a row for each index");
+  return submit_move(function, &task, dst.cols == src.cols && indexes.dim == src.rows,
+                     "src must be as wide as dst, with a row for each index");
 }
 
 CuStatus CuMatrix_CopyToRows(CuMatrix dst, CuMatrix src, CuVector indexes) {
@@ -92,8 +120,8 @@ static CuStatus gather_columns(const char *function, CuMatrix dst, cmx_update up
                                CuVector indexes, int64_t lowest) {
   cmx_move_task task = cmx_move_of(kCmxGatherColumns, MAT(dst), update, 1, MAT(src), VEC(indexes),
                                    cmx_single_indexes(src.cols, lowest));
-  return CMX_SUBMIT_INDEXED(function, &task, dst.rows == src.rows && indexes.dim == dst.cols,
-                            "dst must be as tall as src, with a column for each index");
+  return submit_move(function, &task, dst.rows == src.rows && indexes.dim == dst.cols,
+                     "dst must be as tall as src, with a column for each index");
 }
 
 CuStatus CuMatrix_CopyCols(CuMatrix dst, CuMatrix src, CuVector indexes) {

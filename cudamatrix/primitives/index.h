@@ -4,10 +4,27 @@
 
 #include "cudamatrix/primitives/rules.h"
 
+// The types that a task takes in `out` and `in`.
+typedef enum { kSameFloating, kAnyFloating, kAnyFloatingOrInt32 } indexed_types;
+
+static inline CuStatus check_moved(const cmx_view *out, const cmx_view *in, indexed_types types) {
+  CMX_TRY(cmx_check_operand(in));
+  CMX_TRY(
+      cmx_check_type(in, kCmxFloatingTypes | (types == kAnyFloatingOrInt32 ? kCmxIndexType : 0)));
+  if (!cmx_view_is_present(out)) return kCuOk;
+  CMX_TRY(cmx_check_output(out));
+  if (types == kSameFloating || in->dtype == kCuInt32) {
+    CMX_TRY(cmx_check_same_type(in, out));
+  } else {
+    CMX_TRY(cmx_check_same_device(in, out));
+    CMX_TRY(cmx_check_type(out, kCmxFloatingTypes));
+  }
+  return cmx_check_disjoint(out, in);
+}
+
 static inline CuStatus check_indexed(const cmx_view *out, const cmx_view *in,
-                                     const cmx_view *indexes) {
-  CMX_TRY(cmx_check_pair(in, in, kCmxFloatingTypes));
-  if (cmx_view_is_present(out)) CMX_TRY(cmx_check_separate_output(out, in));
+                                     const cmx_view *indexes, indexed_types types) {
+  CMX_TRY(check_moved(out, in, types));
   if (!cmx_view_is_present(indexes)) return kCuOk;
   CMX_TRY(cmx_check_operand(indexes));
   CMX_TRY(cmx_check_type(indexes, kCmxIndexType));
@@ -18,7 +35,7 @@ static inline CuStatus check_indexed(const cmx_view *out, const cmx_view *in,
 }
 
 static inline CuStatus check_pool(cmx_task task) {
-  return check_indexed(&task.pool->out, &task.pool->in, &task.pool->indexes);
+  return check_indexed(&task.pool->out, &task.pool->in, &task.pool->indexes, kSameFloating);
 }
 
 static const cmx_primitive_rules cmx_pool_rules = {.check = check_pool,
@@ -34,7 +51,12 @@ static inline const char *move_name(cmx_task task) {
 }
 
 static inline CuStatus check_move(cmx_task task) {
-  return check_indexed(&task.move->to, &task.move->from, &task.move->indexes);
+  const cmx_move_task *t = task.move;
+  const bool moves_lines = t->index.kind == kCmxSingles || t->index.kind == kCmxShifts;
+  return check_indexed(&t->to, &t->from, &t->indexes,
+                       !moves_lines           ? kSameFloating
+                       : t->update == kCmxSet ? kAnyFloatingOrInt32
+                                              : kAnyFloating);
 }
 
 // The indexed side may be empty, and the entries then select nothing or are out of range.
@@ -54,7 +76,8 @@ static inline bool changes_matrix(const cmx_elements_task *t) {
 static inline CuStatus check_elements(cmx_task task) {
   const cmx_elements_task *t = task.elements;
   if (changes_matrix(t)) CMX_TRY(cmx_check_output(&t->matrix));
-  CMX_TRY(check_indexed(&t->out, &t->matrix, &t->indexes));
+  CMX_TRY(check_indexed(&t->out, &t->matrix, &t->indexes,
+                        t->form == kCmxLookUp ? kAnyFloatingOrInt32 : kSameFloating));
   return changes_matrix(t) ? cmx_check_disjoint(&t->matrix, &t->indexes) : kCuOk;
 }
 

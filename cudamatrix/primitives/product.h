@@ -110,7 +110,7 @@ static inline CuStatus check_gemm(cmx_task task) {
   }
   if (!cmx_view_is_prepacked(&t->b)) return check_types(t);
   CMX_TRY(cmx_check_type(&t->a, kCmxActivationTypes));
-  return cmx_check_same_type(&t->out, &t->a);
+  return cmx_check_same_type_or_float(&t->out, &t->a);
 }
 
 static inline cmx_access gemm_access(cmx_task task, const cmx_view *operand) {

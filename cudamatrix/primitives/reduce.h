@@ -129,19 +129,31 @@ static const cmx_primitive_rules cmx_normalize_rules = {.check = check_normalize
 
 // ---- LayerNorm ----
 
-static inline CuStatus check_parameters(const cmx_view *v, const cmx_view *out) {
+// `typical` has the type that the parameters must have unless they are float.
+static inline CuStatus check_parameters(const cmx_view *v, const cmx_view *out,
+                                        const cmx_view *typical) {
   if (!cmx_view_is_present(v)) return kCuOk;
   CMX_TRY(cmx_check_operand(v));
-  CMX_TRY(cmx_check_same_type_or_float(v, out));
+  CMX_TRY(cmx_check_same_type_or_float(v, typical));
   if (v->cols == out->cols) return cmx_check_disjoint(out, v);
   return cmx_fail(kCuErrorShape, "%s must have an element for each column", v->name);
 }
 
+// In the forward pass, one of `out` and x may be float while the other is 16-bit.
 static inline CuStatus check_layer_norm(cmx_task task) {
   const cmx_layer_norm_task *t = task.layer_norm;
-  CMX_TRY(cmx_check_elementwise_operands(&t->out, &t->x, &t->g, kCmxFloatingTypes));
-  CMX_TRY(check_parameters(&t->scale, &t->out));
-  CMX_TRY(check_parameters(&t->offset, &t->out));
+  const bool widens = cmx_dtype_is_16bit(t->x.dtype);
+  const cmx_view *typical = widens ? &t->x : &t->out;
+  if (t->out.dtype == t->x.dtype || cmx_view_is_present(&t->g)) {
+    CMX_TRY(cmx_check_elementwise_operands(&t->out, &t->x, &t->g, kCmxFloatingTypes));
+  } else {
+    CMX_TRY(cmx_check_operand(&t->x));
+    CMX_TRY(cmx_check_output(&t->out));
+    CMX_TRY(cmx_check_same_type_or_float(widens ? &t->out : &t->x, typical));
+    CMX_TRY(cmx_check_elementwise(&t->out, &t->x));
+  }
+  CMX_TRY(check_parameters(&t->scale, &t->out, typical));
+  CMX_TRY(check_parameters(&t->offset, &t->out, typical));
   return t->epsilon >= 0 ? kCuOk : cmx_fail(kCuErrorArgument, "epsilon must be 0 or more");
 }
 

@@ -13,4 +13,5 @@
 #include "cudamatrix/primitives/map.h"
 #include "cudamatrix/primitives/product.h"
 #include "cudamatrix/primitives/reduce.h"
+#include "cudamatrix/primitives/rotary.h"
 #include "cudamatrix/primitives/sparse.h"

@@ -79,8 +79,7 @@ CMX_INLINE CuStatus dispatch(const cmx_primitive_rules *rules, cmx_task task, bo
                               : cmx_view_is_empty(cmx_first_operand(task)))
     return run_remainder(task);
   const cmx_view *subject = cmx_subject_by(rules, task);
-  if (cmx_dtype_is_16bit(subject->dtype) && !cmx_takes_16bit(task))
-    return cmx_dispatch_widened(task, cmx_dispatch_task);
+  if (cmx_needs_widening(task, subject)) return cmx_dispatch_widened(task, cmx_dispatch_task);
   if (task.primitive == kCmxRandom) return draw(task.random);
   if (task.primitive == kCmxCopy && task.copy->to.device != task.copy->from.device)
     return cmx_copy_between_devices(task.copy);

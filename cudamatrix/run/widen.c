@@ -13,7 +13,8 @@ typedef struct {
 
 static cmx_access access_to(const widening *w, int k) {
   const cmx_view *v = &cmx_operands_of(w->task).at[k];
-  return cmx_dtype_is_16bit(v->dtype) ? cmx_task_access(w->task, v) : kCmxUntouched;
+  const bool is_widened = cmx_dtype_is_16bit(v->dtype) && !cmx_view_is_prepacked(v);
+  return is_widened ? cmx_task_access(w->task, v) : kCmxUntouched;
 }
 
 static CuStatus copy(const widening *w, const cmx_view *to, const cmx_view *from) {
@@ -25,6 +26,7 @@ static CuStatus widen(widening *w, int k) {
   const cmx_view *given = cmx_operands_of(w->task).at;
   const cmx_access access = access_to(w, k);
   cmx_view *wide = &w->wide[k];
+  if (cmx_view_is_prepacked(wide)) return kCuOk;
   wide->dtype = cmx_dtype_widened(wide->dtype);
   if (access == kCmxUntouched) return kCuOk;
   int same = 0;

@@ -2,9 +2,10 @@
  * computed.
  *
  * All operands must have the same shape, type and device. The exception is an operand described as
- * "of either precision": it may be float or double, and is converted to the output's type. The
- * output may be the same object as an input, but must not overlap an input in any other way. With
- * beta = 0, the previous contents of the output are not read. */
+ * "of either precision": it may be float or double, and is converted to the output's type. With a
+ * 16-bit output it may be float instead. The output may be the same object as an input, but must
+ * not overlap an input in any other way. With beta = 0, the previous contents of the output are not
+ * read. */
 #ifndef CUMATRIX_ARITHMETIC_H_
 #define CUMATRIX_ARITHMETIC_H_
 
@@ -15,10 +16,10 @@ CUMATRIX_BEGIN_API
 /* v += x. If v is int32, x must be an integer that fits in int32, and the sum wraps modulo 2^32. */
 CuStatus CuVector_Add(CuVector v, double x);
 
-/* m += x. */
+/* m += x. m may be int32, as in CuVector_Add. */
 CuStatus CuMatrix_Add(CuMatrix m, double x);
 
-/* m[i, i] += x. m need not be square. */
+/* m[i, i] += x. m need not be square, and may be int32. */
 CuStatus CuMatrix_AddToDiag(CuMatrix m, double x);
 
 /* v *= alpha. With alpha = 0, NaN and infinite elements become NaN; use CuVector_SetZero to clear
@@ -31,7 +32,7 @@ CuStatus CuMatrix_Scale(CuMatrix m, double alpha);
 /* v = alpha * x + beta * v, for x of either precision. Kaldi's default for beta is 1. */
 CuStatus CuVector_AddVec(CuVector v, double alpha, CuVector x, double beta);
 
-/* m += alpha * op(a). */
+/* m += alpha * op(a), for a of either precision. */
 CuStatus CuMatrix_AddMat(CuMatrix m, double alpha, CuMatrix a, CuTranspose ta);
 
 /* v[i] += alpha * x[i]^2, for x of either precision. */
@@ -52,13 +53,13 @@ CuStatus CuMatrix_SetMatMatDivMat(CuMatrix m, CuMatrix a, CuMatrix b, CuMatrix d
 /* v[i] *= x[i], for x of either precision. */
 CuStatus CuVector_MulElements(CuVector v, CuVector x);
 
-/* m[r, c] *= a[r, c]. */
+/* m[r, c] *= a[r, c], for a of either precision. */
 CuStatus CuMatrix_MulElements(CuMatrix m, CuMatrix a);
 
 /* v[i] /= x[i], for x of either precision. */
 CuStatus CuVector_DivElements(CuVector v, CuVector x);
 
-/* m[r, c] /= a[r, c]. */
+/* m[r, c] /= a[r, c], for a of either precision. */
 CuStatus CuMatrix_DivElements(CuMatrix m, CuMatrix a);
 
 /* v[i] = 1 / v[i]. */

@@ -36,6 +36,7 @@
 #include "cumatrix/rank.h"
 #include "cumatrix/reduce.h"
 #include "cumatrix/resample.h"
+#include "cumatrix/rotary.h"
 #include "cumatrix/safetensors.h"
 #include "cumatrix/softmax.h"
 #include "cumatrix/sparse.h"

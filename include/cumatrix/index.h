@@ -1,5 +1,9 @@
 /* Gather and scatter operations, in any floating-point type.
  *
+ * In a function that takes single rows, columns or elements from src, dst may have another
+ * floating-point type than src, and the values are converted. If the function only copies, dst and
+ * src may also be both int32. The functions that take ranges need one type throughout.
+ *
  * `indexes` is an int32 vector, and `pairs` and `ranges` are N x 2 int32 matrices. A range is a
  * pair (first, end), where `end` is one past the last element. A range with first == end is empty,
  * and is valid whatever its position. All operands must be on the same device, and the output must

@@ -1,9 +1,9 @@
 /* Neural network layers and their gradients, in any floating-point type.
  *
- * The operands must have the same type and device. An output that has the same shape as an input
- * may be that same object. `diff` is the gradient with respect to a layer's output, and each Diff
- * function computes the gradient with respect to the layer's input. Softmax is in softmax.h, and
- * the ReLU is CuMatrix_Floor. */
+ * The operands must have the same device and, unless stated otherwise, the same type. An output
+ * that has the same shape as an input may be that same object. `diff` is the gradient with respect
+ * to a layer's output, and each Diff function computes the gradient with respect to the layer's
+ * input. Softmax is in softmax.h, and the ReLU is CuMatrix_Floor. */
 #ifndef CUMATRIX_NNET_H_
 #define CUMATRIX_NNET_H_
 
@@ -88,12 +88,15 @@ CuStatus CuMatrix_DiffNormalizePerRow(CuMatrix dst, CuMatrix input, CuMatrix dif
 
 /* Layer normalisation: for each row x,
  * dst = (x - mean(x)) / sqrt(variance(x) + epsilon) * scale + offset. Pass `{0}` to omit `scale` or
- * `offset`. */
+ * `offset`.
+ *
+ * One of dst and src may be float while the other is half or bfloat16. `scale` and `offset` may be
+ * float beside a 16-bit matrix. */
 CuStatus CuMatrix_LayerNormPerRow(CuMatrix dst, CuMatrix src, CuVector scale, CuVector offset,
                                   double epsilon);
 
 /* RMS normalisation: for each row x, dst = x / sqrt(mean(x^2) + epsilon) * scale. Pass `{0}` to
- * omit `scale`. */
+ * omit `scale`. The types may be mixed as in CuMatrix_LayerNormPerRow. */
 CuStatus CuMatrix_RmsNormPerRow(CuMatrix dst, CuMatrix src, CuVector scale, double epsilon);
 
 /* dst = the gradient with respect to the input of CuMatrix_LayerNormPerRow. The gradients of the

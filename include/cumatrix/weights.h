@@ -55,8 +55,9 @@ CuStatus CuWeights_CopyToMat(CuMatrix m, CuWeights w);
  * output embeddings are tied stores them only once. */
 CuStatus CuMatrix_CopyRowsFromWeights(CuMatrix dst, CuWeights w, CuVector indexes);
 
-/* y = alpha * x * m' + beta * y, where w holds m. Whatever the format of w, x and y must be both
- * float, both half or both bfloat16, and must not overlap. The math mode does not apply.
+/* y = alpha * x * m' + beta * y, where w holds m. Whatever the format of w, x may be float,
+ * half or bfloat16. y is float or has the type of x, and must not overlap x. The math mode does not
+ * apply.
  *
  * y is not read if beta is 0, and x is not read if alpha is 0. With int8 weights, an infinity or
  * NaN in a row of x may make that whole row of y NaN. */

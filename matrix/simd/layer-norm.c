@@ -59,7 +59,7 @@ static void normalise_rows(void *context, int64_t first, int64_t last) {
   for (int64_t row = first; row < last; row++) {
     const span out = span_of_row(&t.out, row, 0), x = span_of_row(&t.x, row, 0),
                g = cmx_view_is_present(&t.g) ? span_of_row(&t.g, row, 0) : x;
-    const bool is_done = span_is_native(x)
+    const bool is_done = span_is_native(x) && span_is_native(out)
                              ? normalise_row(&t, span_native(out), span_native(x), span_native(g))
                              : normalise_row(&t, out, x, g);
     if (!is_done) cmx_layer_norm_in_double(context, row);

@@ -17,43 +17,49 @@ CMX_INLINE void update_spans(cmx_update update, span to, span from, int64_t n, r
   }
 }
 
-static void update_16bit_run(cmx_update update, span to, span from, int64_t n, real alpha) {
-  update == kCmxSet ? (void)memcpy(to.data, from.data, 2 * (size_t)n)
-                    : update_spans(update, to, from, n, alpha);
+static void update_any_run(cmx_update update, span to, span from, int64_t n, real alpha) {
+  if (update == kCmxSet && to.dtype == from.dtype) {
+    memcpy(to.data, from.data, (size_t)(n * cmx_dtype_size(to.dtype)));
+  } else {
+    update_spans(update, to, from, n, alpha);
+  }
 }
 
-// Returns part of a row of an operand whose type is t.
-CMX_INLINE span run_at(const cmx_view *v, int64_t row, int64_t col, CuDtype t) {
-  return span_moved((span){v->data, 1, t}, row * v->row_step + col);
+// Returns part of a row. `native` promises that the operand's type is `real`.
+CMX_INLINE span run_at(const cmx_view *v, int64_t row, int64_t col, bool native) {
+  return span_moved((span){v->data, 1, native ? kRealType : v->dtype}, row * v->row_step + col);
 }
 
 CMX_INLINE void update_run(cmx_update update, span to, span from, int64_t n, real alpha) {
-  to.dtype == kRealType ? update_spans(update, span_native(to), span_native(from), n, alpha)
-                        : update_16bit_run(update, to, from, n, alpha);
+  span_is_native(to) && span_is_native(from)
+      ? update_spans(update, span_native(to), span_native(from), n, alpha)
+      : update_any_run(update, to, from, n, alpha);
 }
 
-// Defines a body for cmx_parallel_for from a function that also takes the operands' type, so that
-// the function is specialised for `real`.
-#define FOR_EITHER_TYPE(name)                                                   \
-  static void name(void *context, int64_t first, int64_t last) {                \
-    const cmx_move_task *task = context;                                        \
-    task->to.dtype == kRealType ? name##_as(task, first, last, kRealType)       \
-                                : name##_as(task, first, last, task->to.dtype); \
+// Defines a body for cmx_parallel_for from a function that is also told whether both operands are
+// `real`, so that the function is specialised for that case.
+#define FOR_EITHER_TYPE(name)                                    \
+  static void name(void *context, int64_t first, int64_t last) { \
+    const cmx_move_task *task = context;                         \
+    task->to.dtype == kRealType && task->from.dtype == kRealType \
+        ? name##_as(task, first, last, true)                     \
+        : name##_as(task, first, last, false);                   \
   }
 
-CMX_INLINE void gather_rows_as(const cmx_move_task *task, int64_t first, int64_t last, CuDtype t) {
+CMX_INLINE void gather_rows_as(const cmx_move_task *task, int64_t first, int64_t last,
+                               bool native) {
   const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t width = cmx_min(task->to.cols, task->from.cols);
   for (int64_t row = first; row < last; row++) {
     for (int64_t block = 0; block * width < task->to.cols; block++) {
       const cmx_row_run run = cmx_rows_to_gather(&indexes, row, block, task->to.rows);
-      const span to = run_at(&task->to, row, block * width, t);
+      const span to = run_at(&task->to, row, block * width, native);
       cmx_update update = task->update;
       if (cmx_skips_target(run.validity, update)) continue;
-      if (run.count == 0) memset(to.data, 0, (size_t)(width * cmx_dtype_size(t)));
+      if (run.count == 0) memset(to.data, 0, (size_t)(width * cmx_dtype_size(to.dtype)));
       for (int64_t n = 0; n < run.count; n++) {
         for (int64_t col = 0; col < task->from.cols; col += width, update = kCmxAdd)
-          update_run(update, to, run_at(&task->from, run.first + n * run.step, col, t), width,
+          update_run(update, to, run_at(&task->from, run.first + n * run.step, col, native), width,
                      (real)task->alpha);
       }
     }
@@ -78,12 +84,12 @@ CMX_INLINE void gather_from_row(cmx_update update, span to, span from, cmx_index
 // No hardware prefetcher can follow indexes, so a row that they cover densely is first prefetched
 // in order.
 CMX_INLINE void gather_columns_as(const cmx_move_task *task, int64_t first, int64_t last,
-                                  CuDtype t) {
+                                  bool native) {
   const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t fetched = task->from.cols <= 4 * indexes.count ? task->from.cols : 0;
   for (int64_t row = first; row < last; row++) {
-    const span to = run_at(&task->to, row, 0, t), from = run_at(&task->from, row, 0, t);
-    for (int64_t at = 0; at < fetched * cmx_dtype_size(t); at += 64)
+    const span to = run_at(&task->to, row, 0, native), from = run_at(&task->from, row, 0, native);
+    for (int64_t at = 0; at < fetched * cmx_dtype_size(from.dtype); at += 64)
       __builtin_prefetch(from.data + at);
     task->update == kCmxSet ? gather_from_row(kCmxSet, to, from, indexes)
                             : gather_from_row(kCmxAdd, to, from, indexes);
@@ -94,14 +100,15 @@ FOR_EITHER_TYPE(gather_columns)
 
 enum { kScatterCols = 256 };
 
-CMX_INLINE void scatter_rows_as(const cmx_move_task *task, int64_t first, int64_t last, CuDtype t) {
+CMX_INLINE void scatter_rows_as(const cmx_move_task *task, int64_t first, int64_t last,
+                                bool native) {
   const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t col = first * kScatterCols, n = cmx_min(last * kScatterCols, task->from.cols) - col;
   for (int64_t i = 0; i < indexes.count; i++) {
     const cmx_entry e = cmx_entry_at(&indexes, i);
     if (e.validity == kCmxIndexValid)
-      update_run(task->update, run_at(&task->to, e.first, col, t), run_at(&task->from, i, col, t),
-                 n, (real)task->alpha);
+      update_run(task->update, run_at(&task->to, e.first, col, native),
+                 run_at(&task->from, i, col, native), n, (real)task->alpha);
   }
 }
 

@@ -103,6 +103,15 @@ REFERENCE(convolved) {
                     ALPHA * AT(1, ROW - 1 + i / channels, first + i % channels) * AT(2, COL, i));
 }
 
+// The rotation of a single head, whose positions are operand 2.
+REFERENCE(rotated) {
+  const int64_t pairs = M(1).cols / 2, i = COL % pairs;
+  const long double angle = EL(2, ROW) * powl(10000, -(long double)i / (long double)pairs),
+                    own = IN(1), other = COL < pairs ? -AT(1, ROW, COL + pairs) : AT(1, ROW, i);
+  TERM(own), TERM(other);
+  return own * cosl(angle) + other * sinl(angle);
+}
+
 #define DEPTH (GROUP <= 256 ? GROUP : 1)
 
 REFERENCE(attended) {
@@ -346,5 +355,7 @@ REFERENCE(lstm_backward) {
     ">3xH +5xH:double +5xH:double >5xH #nan-or-inf #no-16bit", kDropout, 2, 18,                    \
     lstm_backward(x, c),                                                                           \
     CuMatrix_BackpropLstmNonlinearity(M(0), M(1), M(2), M(3), M(4), V(5), kLstmCount, M(6),        \
-      M(7), M(8), M(9)))
+      M(7), M(8), M(9)))                                                                           \
+  X(RotaryEmbedding, ">Rx2V &Rx2V R:row #no-double #nan-or-inf", NULL, 4, 3, rotated(x, c),        \
+    CuMatrix_RotaryEmbedding(M(0), M(1), V(2), NULL))
 // clang-format on

@@ -3,7 +3,7 @@
 #include "tests/ops/guarded.h"
 
 typedef struct {
-  int64_t frames, inputs, outputs, taps;  // the channels are those of a group
+  int64_t frames, inputs, outputs, taps;  // the frames of a sequence, and the channels of a group
   CuConv1dOptions o;
 } filter;
 
@@ -31,10 +31,11 @@ static void apply_epilogue(epilogue e, CuMatrix y, CuVector bias, CuMatrix bypas
 static void check_filter(filter f, CuWeightFormat format, CuDtype t, epilogue e) {
   const bool aligned = random_below(3) > 0;
   const int64_t filter_length = f.inputs * f.taps, cols = f.outputs * f.o.groups,
-                rows = CuConv1d_NumFrames(f.frames, f.taps, &f.o);
+                sequences = cmx_max(1, f.o.sequences),
+                rows = CuConv1d_NumFrames(sequences * f.frames, f.taps, &f.o);
   const double beta = e == kNoEpilogue ? (double)random_below(2) / 2 : 0;
   const CuMatrix m = normal_matrix(cols, filter_length),
-                 x = new_guarded(f.frames, f.inputs * f.o.groups, t, 1, aligned).m,
+                 x = new_guarded(sequences * f.frames, f.inputs * f.o.groups, t, 1, aligned).m,
                  bypass = new_guarded(rows, cols, t, 1, aligned).m,
                  bias = new_guarded(1, cols, random_below(2) ? t : kCuFloat, 1, true).m;
   const guarded y = new_guarded(rows, cols, t, beta != 0 ? 1 : NAN, aligned);
@@ -44,8 +45,12 @@ static void check_filter(filter f, CuWeightFormat format, CuDtype t, epilogue e)
 
   const CuMatrix wanted = in_doubles(y.m), old = in_doubles(y.m), exact_x = in_doubles(x),
                  exact_m = in_doubles(m);
-  for (int64_t r = 0; r < rows; r++)
-    reference_convolution(row_in(wanted, r), r, exact_x, exact_m, &f.o);
+  for (int64_t r = 0; r < rows; r++) {
+    const int64_t frames = rows / sequences;
+    reference_convolution(row_in(wanted, r), r % frames,
+                          CuMatrix_RowRange(exact_x, r / frames * f.frames, f.frames), exact_m,
+                          &f.o);
+  }
   CHECK_OK(CuMatrix_Scale(wanted, -0.75) ||
            (beta != 0 && CuMatrix_AddMat(wanted, beta, old, kCuNoTrans)));
   apply_epilogue(e, wanted, CuMatrix_Row(in_doubles(bias), 0), in_doubles(bypass));
@@ -91,6 +96,19 @@ TEST(convolutions_match_in_every_kind_of_group, kOnEachProductKernel) {
     check_some_forms((filter){i % 4 == 0 ? random_below(taps + 2) : 50 + random_below(200), g[1],
                               g[2], taps, random_options(g[0])},
                      3);
+  }
+}
+
+// The second length is shorter than the filter, so each frame sees the padding at both ends.
+TEST(each_sequence_of_a_batch_is_convolved_by_itself, kOnEachProductKernel) {
+  static const int64_t kGroups[][3] = {
+      {1, 1, 37}, {1, 64, 24}, {137, 1, 1}, {6, 3, 1}, {3, 12, 16}};
+  for (int i = 0; i < 2 * COUNT(kGroups); i++) {
+    const int64_t *g = kGroups[i / 2];
+    filter f = {20 + random_below(70), g[1], g[2], 1 + random_below(9), random_options(g[0])};
+    if (i % 2 != 0) f = (filter){3, g[1], g[2], 7, {1, 1, 3, 3, .groups = g[0]}};
+    f.o.sequences = 2 + random_below(6);
+    check_some_forms(f, 3);
   }
 }
 
@@ -173,6 +191,8 @@ TEST(filters_in_pytorchs_order_are_reordered, kOnEachDevice) {
               "groups");
   CHECK_ERROR(CuMatrix_AddConv1d(y, 1, x, w, 0, &(CuConv1dOptions){.pad_after = -1}),
               kCuErrorArgument, "2^20");
+  CHECK_ERROR(CuMatrix_AddConv1d(y, 1, x, w, 0, &(CuConv1dOptions){.sequences = 2}), kCuErrorShape,
+              "sequences");
   CHECK_ERROR(CuMatrix_AddConv1d(y, 1, new_matrix(5, 4, kCuFloat), w, 0, NULL), kCuErrorShape,
               "taps");
   CHECK_OK(CuWeights_Free(&w));
@@ -181,6 +201,8 @@ TEST(filters_in_pytorchs_order_are_reordered, kOnEachDevice) {
 TEST(the_frames_of_a_convolution_are_counted_as_pytorch_does, kOnHost) {
   CHECK_EQUAL(CuConv1d_NumFrames(160000, 10, &(CuConv1dOptions){.stride = 5}), 31999);
   CHECK_EQUAL(CuConv1d_NumFrames(10, 3, &(CuConv1dOptions){2, 3, 1, .pad_after = 2}), 4);
+  CHECK_EQUAL(CuConv1d_NumFrames(30, 3, &(CuConv1dOptions){.stride = 2, .sequences = 3}), 12);
+  CHECK_EQUAL(CuConv1d_NumFrames(31, 3, &(CuConv1dOptions){.sequences = 3}), -1);
   CHECK_EQUAL(CuConv1d_NumFrames(2, 3, NULL), 0);
   CHECK_EQUAL(CuConv1d_NumFrames(2, 0, NULL), -1);
 }

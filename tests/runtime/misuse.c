@@ -121,8 +121,9 @@ GIVE(CuErrorHandler, CuErrorHandler) { return NULL; }
 GIVE(CuLogHandler, CuLogHandler) { return NULL; }
 
 static CuDtype type_for(int place, const char *name) {
-  const bool indexes = strstr(" indexes ids pairs columns row_starts offsets ranges targets ",
-                              format(" %s ", name)) != NULL;
+  const bool indexes =
+      strstr(" indexes ids pairs columns row_starts offsets positions ranges targets ",
+             format(" %s ", name)) != NULL;
   return SUFFERS(kOtherType) ? kCuComplexInt8 : indexes ? kCuInt32 : kCuFloat;
 }
 
@@ -258,7 +259,15 @@ GIVE(CuLbfgsOptions *, CuLbfgsOptions_p) {
 
 GIVE(CuConv1dOptions *, CuConv1dOptions_p) {
   static CuConv1dOptions options;
-  options.stride = options.dilation = options.groups = give_int64_t(place, name);
+  options.stride = options.dilation = options.groups = options.sequences =
+      give_int64_t(place, name);
+  return &options;
+}
+
+GIVE(CuRotaryOptions *, CuRotaryOptions_p) {
+  static CuRotaryOptions options;
+  options.heads = give_int64_t(place, name), options.rotary_dim = options.heads & ~INT64_C(1);
+  options.base = give_double(place, name);
   return &options;
 }
 

@@ -45,11 +45,12 @@ __device__ void add_product(Pack<float> &sums, const Pack<float> &x, const Pack<
   for (int i = 0; i < 4; i++) sums.at[i] = fmaf(x.at[i], w.at[i], sums.at[i]);
 }
 
-// A thread's frames from `top` on, and the K-tile whose weights the block holds.
+// A thread's frames from `top` on, in the sequence whose input starts at row `start`, and the
+// K-tile whose weights the block holds.
 struct Work {
   const cmx_fused_gemm &gemm;
   const Weights &weights;
-  int top, col, first, length;
+  int start, top, col, first, length;
 };
 
 // ---- One group ----
@@ -65,11 +66,13 @@ struct OneGroup {
     const InputElement input =
         im2col(work.gemm, 0, work.top, work.first + min(int(threadIdx.x), work.length - 1));
     const int stride = work.gemm.taps.stride;
-    const T *at = reinterpret_cast<const T *>(x.data) + input.row * x.row_step + input.col;
+    const T *at =
+        reinterpret_cast<const T *>(x.data) + (work.start + input.row) * x.row_step + input.col;
     Pack<T, kFrames> loaded = {};
 #pragma unroll
     for (int r = 0; r < kFrames; r++, at += stride * x.row_step) {
-      if (unsigned(input.row + r * stride) < unsigned(x.rows)) loaded.at[r] = *at;
+      if (unsigned(input.row + r * stride) < unsigned(work.gemm.taps.input_frames))
+        loaded.at[r] = *at;
     }
     return loaded;
   }
@@ -103,10 +106,10 @@ template <class T, bool kInside>
 struct FrameBlock {
   const cmx_fused_gemm &gemm;
   const Operand<T, 4> &x;
-  int top, col;
+  int start, top, col;
 
   __device__ bool has(int row) const {
-    return kInside || unsigned(row) < unsigned(gemm.of[0].a.rows);
+    return kInside || unsigned(row) < unsigned(gemm.taps.input_frames);
   }
 
   __device__ Pack<float> own_channels(const T *input_row, bool exists) const {
@@ -120,7 +123,7 @@ struct FrameBlock {
   // With a stride and a dilation of 1, a row of x serves a different tap of each frame.
   __device__ void slide_window(Frames &sums, const Weights &weights, int first, int length) const {
     int row = top + first - gemm.taps.pad;
-    const T *input_row = x.data + row * x.row_step;
+    const T *input_row = x.data + (start + row) * x.row_step;
     const auto load = [&] {
       return input_row += x.row_step, own_channels(input_row - x.row_step, has(row++));
     };
@@ -153,7 +156,7 @@ struct FrameBlock {
 #pragma unroll 2
     for (int k = 0; k < length; k++) {
       const Pack<float> w = weights.at[k][threadIdx.x];
-      const T *input_row = x.data + input.row * x.row_step + input.col;
+      const T *input_row = x.data + (start + input.row) * x.row_step + input.col;
 #pragma unroll
       for (int r = 0; r < kFrames; r++, input_row += frame_stride)
         add_product(sums[r],
@@ -186,16 +189,16 @@ struct Groups {
   Operand<T, 4> x;
 
   __device__ void add(Frames &sums, const Work &work) const {
-    const auto &[gemm, weights, top, col, first, length] = work;
+    const auto &[gemm, weights, start, top, col, first, length] = work;
     // The sliding window reads a little further than it needs.
     const bool is_inside =
         (!is_depthwise(gemm) || (x.aligned && col + 4 <= gemm.n)) &&
         im2col(gemm, 0, top, 0).row >= 0 &&
         im2col(gemm, 0, top + 2 * kFrames, 0).row + (gemm.taps.count - 1) * gemm.taps.dilation <
-            gemm.of[0].a.rows;
+            gemm.taps.input_frames;
     if (col >= gemm.n) return;
-    is_inside ? FrameBlock<T, true>{gemm, x, top, col}.add(sums, weights, first, length)
-              : FrameBlock<T, false>{gemm, x, top, col}.add(sums, weights, first, length);
+    is_inside ? FrameBlock<T, true>{gemm, x, start, top, col}.add(sums, weights, first, length)
+              : FrameBlock<T, false>{gemm, x, start, top, col}.add(sums, weights, first, length);
   }
 };
 
@@ -225,20 +228,28 @@ __global__ __launch_bounds__(kWarps *kWarp, resident_blocks(kBlocks)) void convo
   if (k <= kTileK) weights.fetch(gemm, left, 0);
   grid_dependency_wait();
   const auto columns = epilogue.load_columns(col, gemm.n - col);
+  const int frames = gemm.taps.output_frames, strips = (frames + kFrames - 1) / kFrames;
 #pragma unroll 1
-  for (int band = blockIdx.y; band * kWarps * kFrames < gemm.m; band += gridDim.y) {
-    const int top = (band * kWarps + threadIdx.y) * kFrames;
+  for (int band = blockIdx.y; band * kWarps < gemm.taps.sequences * strips; band += gridDim.y) {
+    // A warp's strip of frames lies within one sequence.
+    const int strip = band * kWarps + threadIdx.y, sequence = unsigned(strip) / unsigned(strips),
+              top = (strip - sequence * strips) * kFrames,
+              start = sequence * gemm.taps.input_frames;
+    const bool has_frames = sequence < gemm.taps.sequences;
     Frames sums = {};
 #pragma unroll 1
     for (int first = 0; first < k; first += kTileK) {
       if (k > kTileK) weights.fetch(gemm, left, first);
-      if (top < gemm.m) inputs.add(sums, {gemm, weights, top, col, first, min(kTileK, k - first)});
+      if (has_frames)
+        inputs.add(sums, {gemm, weights, start, top, col, first, min(kTileK, k - first)});
     }
-    if (top >= gemm.m || col >= gemm.n) continue;
-    top + kFrames <= gemm.m
-        ? run_epilogue(sums, epilogue, columns, Strip<Epilogue::kStripRows>{top, col, gemm.n - col},
-                       top + kFrames)
-        : run_epilogue(sums, epilogue, columns, Strip<1>{top, col, gemm.n - col}, gemm.m);
+    if (!has_frames || col >= gemm.n) continue;
+    const int row = sequence * frames + top;
+    top + kFrames <= frames
+        ? run_epilogue(sums, epilogue, columns, Strip<Epilogue::kStripRows>{row, col, gemm.n - col},
+                       row + kFrames)
+        : run_epilogue(sums, epilogue, columns, Strip<1>{row, col, gemm.n - col},
+                       row - top + frames);
   }
 }
 
@@ -246,7 +257,8 @@ template <class Inputs>
 cudaError_t launch_convolution(const Target &target, const cmx_fused_gemm &gemm,
                                const Inputs &inputs, const cmx_fused_task &task) {
   const int64_t across = cmx_ceil_div(gemm.n, kCols),
-                bands = cmx_ceil_div(gemm.m, kWarps * kFrames),
+                bands = cmx_ceil_div(
+                    gemm.taps.sequences * cmx_ceil_div(gemm.taps.output_frames, kFrames), kWarps),
                 each = cmx_ceil_div(bands, cmx_max(1, kBlocks * target.gpu->processors / across));
   const Grid grid = {across, {kWarp, kWarps}, int(cmx_ceil_div(bands, each))};
   return with_epilogue<false>(task, [&](const auto &epilogue) {

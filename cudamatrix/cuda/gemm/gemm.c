@@ -100,6 +100,18 @@ static bool rule_out(cmx_gemm_shape *shape, const cmx_gemm_plan *plan, const cmx
   return true;
 }
 
+// Only the direct convolution takes a batch of sequences whole.
+static CuStatus run_each_sequence(cmx_route *outer, const cmx_fused_task *task,
+                                  const cmx_gemm_plan *forced) {
+  for (int i = 0; i < task->taps.sequences; i++) {
+    cmx_view views[kCmxMaxFusedOperands];
+    const cmx_fused_task sequence = cmx_fused_sequence(task, i, views);
+    const cmx_gemm_task product = cmx_fused_product(&sequence, 0);
+    CMX_TRY(run(outer, &sequence, &product, forced));
+  }
+  return kCuOk;
+}
+
 static CuStatus run(cmx_route *outer, const cmx_fused_task *task, const cmx_gemm_task *first,
                     const cmx_gemm_plan *forced) {
   cmx_gemm_shape shape;
@@ -109,6 +121,8 @@ static CuStatus run(cmx_route *outer, const cmx_fused_task *task, const cmx_gemm
   if (plan.kernel == kCmxNoKernel)
     return cmx_fail(kCuErrorArgument, "the product cannot take the plan that is forced");
   for (;;) {
+    if (task->taps.sequences > 1 && plan.kernel != kCmxByDirectConv)
+      return run_each_sequence(outer, task, forced);
     cmx_route route = {.queue = outer->queue, .target = outer->target};
     follow(&route, &shape, &plan, task, first);
     cmx_last_gemm_plan = plan;

@@ -1,4 +1,4 @@
-// Writes an arithmetic sequence to an int32 vector, or adds one to it.
+// Writes an arithmetic sequence to each row of an int32 matrix, or adds one to it.
 #include "cudamatrix/cuda/kernels/common/pack.cuh"
 
 namespace cmx {

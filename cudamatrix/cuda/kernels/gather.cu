@@ -36,6 +36,31 @@ struct RowGather {
   }
 };
 
+// Gathers a few rows, or converts. Only one load has to wait for the index.
+template <class To, class From>
+__global__ void gather_packs(PackedShape<4> shape, PackMove<To, From> m) {
+  const Spot s = shape.spot(int64_t(blockIdx.x) * blockDim.x + threadIdx.x);
+  grid_dependency_wait();
+  if (s.count == 0) return;
+  const int32_t picked = m.index(s.row);
+  const auto old = m.to.load({s.row, s.col, m.update == kCmxSet ? 0 : s.count});
+  const cmx_index_status validity = cmx_classify_index(&m.indexes.form, picked);
+  raise_alarm(m.alarm, validity == kCmxOutOfRange && s.col == 0);
+  if (cmx_skips_target(validity, m.update)) return;
+  const auto x = m.from.load({picked, s.col, validity == kCmxIndexValid ? s.count : 0});
+  if (m.update == kCmxSet) return m.set(s, x);
+  auto result = converted<Widened<To>>(old);
+  m.apply(result, x);
+  m.to.store(s, converted<To>(result));
+}
+
+template <class To, class From>
+cudaError_t gather_by_packs(const Target &target, const cmx_view &to, const PackMove<To, From> &m) {
+  const PackedShape<4> shape(to);
+  return launch(target, {cmx_ceil_div(shape.packs, kMoveThreads), kMoveThreads},
+                gather_packs<To, From>, shape, m);
+}
+
 template <class T>
 struct ColumnGather {
   Operand<T> out, a;
@@ -55,15 +80,15 @@ struct ColumnGather {
 #pragma unroll
     for (int i = 0; i < kCount; i++, index += stride * indexes.step) {
       picked[i] = i * stride < left ? *index : 0;
-      old[i] = i * stride < left && update == kCmxAdd ? Widened<T>(to[i * stride]) : -0.F;
+      old[i] = i * stride < left && update == kCmxAdd ? Widened<T>(to[i * stride]) : 0;
     }
     bool skipped = false;
 #pragma unroll
     for (int i = 0; i < kCount; i++) {
       const cmx_index_status validity = cmx_classify_index(&indexes.form, picked[i]);
       if (i * stride >= left) break;
-      if (!cmx_skips_target(validity, update))
-        to[i * stride] = validity == kCmxIndexValid ? old[i] + Widened<T>(from[picked[i]]) : 0;
+      const Widened<T> x = validity == kCmxIndexValid ? Widened<T>(from[picked[i]]) : 0;
+      if (!cmx_skips_target(validity, update)) to[i * stride] = update == kCmxAdd ? old[i] + x : x;
       skipped |= validity == kCmxOutOfRange;
     }
     raise_alarm(alarm, skipped && row == 0);
@@ -130,6 +155,10 @@ struct VisitElement {
 
 cudaError_t gather_rows(const Target &target, const cmx_move_task &task) {
   if (cmx_tiles_fill_a_gpu(&task)) return cmx_cuda_add_large_tiles(&target, &task);
+  if (cmx_moves_few_rows(&task) || task.to.dtype != task.from.dtype) {
+    return with_pack_move(target, task,
+                          [&](const auto &m) { return gather_by_packs(target, task.to, m); });
+  }
   const int64_t width = cmx_min(task.to.cols, task.from.cols);
   const RowGather mapping = {CMX_INDEXES_OF(&task), task.to.rows,           width,
                              task.to.cols / width,  task.from.cols / width, task.update,
@@ -140,19 +169,23 @@ cudaError_t gather_rows(const Target &target, const cmx_move_task &task) {
   return launcher(target, task, mapping.rows * mapping.blocks, width, mapping);
 }
 
+cudaError_t move_floating(const Target &target, const cmx_move_task &task) {
+  switch (task.form) {
+    case kCmxGatherRows: return gather_rows(target, task);
+    case kCmxScatter: return cmx_cuda_scatter(&target, &task);
+    case kCmxGatherColumns: break;
+  }
+  return with_floating(task.from.dtype,
+                       [&](auto real) { return gather_columns<decltype(real)>(target, task); });
+}
+
 }  // namespace
 }  // namespace cmx
 
 using namespace cmx;
 
 cudaError_t cmx_cuda_move(const Target *target, const cmx_move_task *task) {
-  switch (task->form) {
-    case kCmxGatherRows: return gather_rows(*target, *task);
-    case kCmxScatter: return cmx_cuda_scatter(target, task);
-    case kCmxGatherColumns: break;
-  }
-  return with_floating(task->from.dtype,
-                       [&](auto real) { return gather_columns<decltype(real)>(*target, *task); });
+  return move_floating(*target, task->to.dtype == kCuInt32 ? cmx_move_as_floats(task) : *task);
 }
 
 cudaError_t cmx_cuda_elements(const Target *target, const cmx_elements_task *task) {

@@ -126,4 +126,48 @@ cudaError_t launch_moves(const Target &target, const cmx_move_task &task, int64_
   });
 }
 
+// ---- For the lean kernels, in which a thread moves one pack and converts it ----
+
+template <class To, class From>
+struct PackMove {
+  static constexpr int N = 4;
+  using Numbers = Pack<Widened<To>, N>;
+  Operand<To, N> to;
+  Operand<From, N> from;
+  cmx_indexes indexes;
+  cmx_update update;
+  Widened<To> alpha;
+  cmx_index_alarm alarm;
+
+  __device__ int32_t index(int64_t i) const { return indexes.data[i * indexes.step]; }
+
+  __device__ void set(Spot s, const Pack<From, N> &x) const {
+    if constexpr (std::is_same_v<To, From>) {
+      to.store(s, x);
+    } else {
+      to.store(s, converted<To>(converted<Widened<From>>(x)));
+    }
+  }
+
+  __device__ void apply(Numbers &result, const Pack<From, N> &source) const {
+    const Numbers x = converted<Widened<To>>(converted<Widened<From>>(source));
+#pragma unroll
+    for (int i = 0; i < N; i++)
+      result.at[i] = update == kCmxAdd ? result.at[i] + alpha * x.at[i] : result.at[i] * x.at[i];
+  }
+};
+
+// Calls `body` with the task's PackMove.
+template <class Body>
+cudaError_t with_pack_move(const Target &target, const cmx_move_task &task, Body body) {
+  return with_floating(task.to.dtype, [&](auto to) {
+    return with_floating(task.from.dtype, [&](auto from) {
+      using Move = PackMove<decltype(to), decltype(from)>;
+      return body(Move{decltype(Move::to)(task.to), decltype(Move::from)(task.from),
+                       CMX_INDEXES_OF(&task), task.update, decltype(Move::alpha)(task.alpha),
+                       target.alarm});
+    });
+  });
+}
+
 }  // namespace cmx

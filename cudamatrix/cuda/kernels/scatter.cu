@@ -1,5 +1,6 @@
 // Scatters without atomics. A stable sort by target groups the entries that have the same one. The
-// threads of each group's first entry then apply the whole group, in order.
+// threads of each group's first entry then apply the whole group, in order. A few rows need no
+// sort, because a warp can compare all of their indexes.
 #define CCCL_DISABLE_NVTX
 #include <cub/device/device_radix_sort.cuh>
 
@@ -7,6 +8,49 @@
 
 namespace cmx {
 namespace {
+
+// `shape` is the source's, with its rows padded to whole warps of packs. The source is loaded while
+// the indexes are on their way.
+template <class To, class From>
+__global__ void scatter_few_rows(PackedShape<4> shape, int cols, PackMove<To, From> m) {
+  static_assert(kCmxFewMovedRows <= 2 * kWarp);
+  Spot s = shape.spot(blockIdx.x * blockDim.x + threadIdx.x);
+  const bool has_row = s.count > 0;
+  s.count = int(cmx_clamp(cols - s.col, 0, s.count));
+  grid_dependency_wait();
+  if (!has_row) return;
+  const int lane = threadIdx.x % kWarp, count = int(m.indexes.count);
+  const int32_t picked = m.index(s.row), low = m.index(min(lane, count - 1)),
+                high = m.index(min(lane + kWarp, count - 1));
+  const auto x = m.from.load(s);
+  // A bit for each entry with this one's target.
+  uint64_t group = __ballot_sync(~0U, low == picked && lane < count) |
+                   uint64_t(__ballot_sync(~0U, high == picked && lane + kWarp < count)) << kWarp;
+  const cmx_index_status validity = cmx_classify_index(&m.indexes.form, picked);
+  raise_alarm(m.alarm, validity == kCmxOutOfRange && s.col == 0);
+  if (validity != kCmxIndexValid) return;
+  const Spot target = {picked, s.col, s.count};
+  if (m.update == kCmxSet) {
+    if (group >> s.row == 1) m.set(target, x);  // the last entry wins
+    return;
+  }
+  if (__ffsll(group) - 1 != s.row) return;
+  auto result = converted<Widened<To>>(m.to.load(target));
+  m.apply(result, x);
+#pragma unroll 1
+  while ((group &= group - 1) != 0)
+    m.apply(result, m.from.load({__ffsll(group) - 1, s.col, s.count}));
+  m.to.store(target, converted<To>(result));
+}
+
+template <class To, class From>
+cudaError_t scatter_few(const Target &target, const cmx_view &from, const PackMove<To, From> &m) {
+  cmx_view padded = from;
+  padded.cols = cmx_round_up(from.cols, 4 * kWarp);
+  const PackedShape<4> shape(padded);
+  return launch(target, {cmx_ceil_div(shape.packs, kMoveThreads), kMoveThreads},
+                scatter_few_rows<To, From>, shape, int(from.cols), m);
+}
 
 // The entries to sort. A key is the target's index in row-major order or, for a skipped entry,
 // `none`, which sorts last.
@@ -106,6 +150,10 @@ struct SortedScatter {
 using namespace cmx;
 
 cudaError_t cmx_cuda_scatter(const Target *target, const cmx_move_task *task) {
+  if (cmx_moves_few_rows(task)) {
+    return with_pack_move(*target, *task,
+                          [&](const auto &m) { return scatter_few(*target, task->from, m); });
+  }
   const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t n = indexes.count;
   const uint64_t across = indexes.form.kind == kCmxPairs ? task->to.cols : 1,

@@ -6,34 +6,43 @@ enum { kMaxOption = 1 << 20, kMaxSize = 1 << 29 };
 
 static bool resolve_options(CuConv1dOptions *o, const CuConv1dOptions *given) {
   *o = given != NULL ? *given : (CuConv1dOptions){0};
-  const int64_t all[] = {o->stride, o->dilation, o->pad_before, o->pad_after, o->groups};
+  const int64_t all[] = {o->stride,    o->dilation, o->pad_before,
+                         o->pad_after, o->groups,   o->sequences};
   for (int i = 0; i < CMX_COUNT(all); i++) {
     if (all[i] < 0 || all[i] > kMaxOption) return false;
   }
   o->stride += o->stride == 0, o->dilation += o->dilation == 0, o->groups += o->groups == 0;
+  o->sequences += o->sequences == 0;
   return true;
 }
 
 int64_t CuConv1d_NumFrames(int64_t frames, int64_t taps, const CuConv1dOptions *options) {
   CuConv1dOptions o;
   if (!resolve_options(&o, options) || frames < 0 || frames >= kMaxSize || taps < 1 ||
-      taps >= kMaxSize)
+      taps >= kMaxSize || frames % o.sequences != 0)
     return -1;
-  const int64_t spare = o.pad_before + frames + o.pad_after - (taps - 1) * o.dilation - 1;
-  return spare < 0 ? 0 : spare / o.stride + 1;
+  const int64_t spare =
+      o.pad_before + frames / o.sequences + o.pad_after - (taps - 1) * o.dilation - 1;
+  return spare < 0 ? 0 : (spare / o.stride + 1) * o.sequences;
 }
 
 static CuStatus convolve(cmx_gemm_task *t, const CuConv1dOptions *options) {
   CuConv1dOptions o;
   if (!resolve_options(&o, options))
     return cmx_fail(kCuErrorArgument, "each option must be from 0 to 2^20");
-  t->taps = (cmx_taps){1, (int32_t)o.stride, (int32_t)o.dilation, (int32_t)o.pad_before,
-                       (int32_t)o.groups};
+  t->taps = (cmx_taps){1,
+                       (int32_t)o.stride,
+                       (int32_t)o.dilation,
+                       (int32_t)o.pad_before,
+                       (int32_t)o.groups,
+                       .sequences = (int32_t)o.sequences};
   CMX_TRY(cmx_check(t));
   const int64_t channels = t->a.cols / o.groups, k = t->b.rows,
                 taps = channels > 0 ? k / channels : 1;
   const char *rule =
-      (t->a.rows | t->a.cols | k | t->b.cols) >= kMaxSize ? "each size must be below 2^29"
+      (t->a.rows | t->out.rows | t->a.cols | k | t->b.cols) >= kMaxSize
+          ? "each size must be below 2^29"
+      : t->a.rows % o.sequences != 0 ? "the rows of x must be a multiple of the number of sequences"
       : t->a.cols % o.groups != 0 || t->b.cols % o.groups != 0
           ? "the channels of x and of y must be multiples of the number of groups"
       : taps == 0 || (taps * channels != k && t->b.cols > 0)
@@ -44,6 +53,8 @@ static CuStatus convolve(cmx_gemm_task *t, const CuConv1dOptions *options) {
           : NULL;
   if (rule != NULL) return cmx_fail(kCuErrorShape, "%s", rule);
   t->taps.count = (int32_t)taps;
+  t->taps.input_frames = (int32_t)(t->a.rows / o.sequences);
+  t->taps.output_frames = (int32_t)(t->out.rows / o.sequences);
   return cmx_dispatch(t);
 }
 

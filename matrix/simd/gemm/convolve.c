@@ -42,22 +42,24 @@ CMX_INLINE void convolve_tile(const cmx_gemm_task *t, const lanes *l, cmx_block 
                               CuDtype type) {
   const cmx_view w = cmx_view_transposed(t->b);
   const cmx_taps taps = t->taps;
-  const int64_t channels = w.cols / taps.count, rows = t->a.rows, step = t->a.row_step;
-  const span x = {t->a.data, 1, type};
+  const int64_t channels = w.cols / taps.count, rows = taps.input_frames, step = t->a.row_step,
+                top = tile.row % taps.output_frames;
+  const span x = {cmx_view_at(&t->a, tile.row / taps.output_frames * rows, 0), 1, type};
   const vec scales = vec_load(cmx_weights_scales(&w) + tile.col, kLanes, 0);
   vec sums[kFrames] = {0};
   for (int64_t tap = 0; tap < taps.count; tap++) {
     for (int64_t c = 0; c < channels; c++) {
       const vec weights = scales * weights_at(&w, tile.col, tap * channels + c);
       UNROLLED for (int r = 0; r < kFrames; r++) {
-        const int64_t row = (tile.row + r) * taps.stride + tap * taps.dilation - taps.pad;
+        const int64_t row = (top + r) * taps.stride + tap * taps.dilation - taps.pad;
         if (row >= 0 && row < rows) sums[r] += weights * inputs_at(span_moved(x, row * step), l, c);
       }
     }
   }
   UNROLLED for (int r = 0; r < kFrames; r++) {
     if (r >= tile.rows) break;
-    const span y = {cmx_view_at(&t->out, tile.row + r, tile.col), 1, type};
+    const span y = {cmx_view_at(&t->out, tile.row + r, tile.col), 1,
+                    type == kCuFloat ? kCuFloat : t->out.dtype};
     const vec kept = t->beta != 0 ? (real)t->beta * span_load(y, 0, tile.cols, 0) : vec_splat(0);
     span_store(y, 0, tile.cols, (real)t->alpha * sums[r] + kept);
   }
@@ -65,18 +67,24 @@ CMX_INLINE void convolve_tile(const cmx_gemm_task *t, const lanes *l, cmx_block 
 
 enum { kBandFrames = 8 * kFrames };
 
+static int64_t bands_in_a_sequence(const cmx_gemm_task *t) {
+  return cmx_ceil_div(t->taps.output_frames, kBandFrames);
+}
+
 static void convolve_bands(void *context, int64_t first, int64_t last) {
   const cmx_gemm_task *t = context;
   const int64_t inputs = t->a.cols / t->taps.groups, outputs = t->out.cols / t->taps.groups;
+  const int64_t frames = t->taps.output_frames, bands = bands_in_a_sequence(t);
   for (int64_t band = first; band < last; band++) {
-    const int64_t end = cmx_min((band + 1) * kBandFrames, t->out.rows);
+    const int64_t top = band / bands * frames + band % bands * kBandFrames,
+                  end = cmx_min(top + kBandFrames, (band / bands + 1) * frames);
     for (int64_t col = 0; col < t->out.cols; col += kLanes) {
       lanes l = {.count = cmx_min(kLanes, t->out.cols - col),
                  .are_neighbours = inputs == 1 && outputs == 1};
       for (int i = 0; i < l.count; i++)
         l.first[i] = outputs == 1 ? (col + i) * inputs : (col + i) / outputs * inputs;
       l.are_the_same = l.first[l.count - 1] == l.first[0];
-      for (int64_t row = band * kBandFrames; row < end; row += kFrames) {
+      for (int64_t row = top; row < end; row += kFrames) {
         const cmx_block tile = {row, cmx_min(kFrames, end - row), col, l.count};
         t->a.dtype == kCuFloat ? convolve_tile(t, &l, tile, kCuFloat)
                                : convolve_tile(t, &l, tile, t->a.dtype);
@@ -87,7 +95,7 @@ static void convolve_bands(void *context, int64_t first, int64_t last) {
 
 CuStatus CMX_SIMD(convolve_small_groups)(const cmx_gemm_task *task) {
   const double cost = (double)task->out.rows * (double)task->out.cols * (double)task->b.rows;
-  cmx_parallel_for(cmx_ceil_div(task->out.rows, kBandFrames), (int64_t)fmin(cost, 0x1p60),
+  cmx_parallel_for(task->taps.sequences * bands_in_a_sequence(task), (int64_t)fmin(cost, 0x1p60),
                    convolve_bands, (void *)task);
   return kCuOk;
 }

@@ -183,33 +183,37 @@ static void choose_mr_and_nr(pass *p) {
   p->prefetch_step = cmx_ceil_div(kCmxCacheLine, cmx_max(1, p->tiles_down * kPanelCols / p->nr));
 }
 
-// Fills `patch` with a block of a convolution's implicit operand A, one tap at a time.
+// Fills `patch` with a block of a convolution's implicit operand A, one tap at a time. The
+// block lies within one sequence.
 static void im2col(const cmx_view *patch, const pass *p, cmx_block part) {
   const cmx_taps taps = p->sum->taps;
   const cmx_view *x = p->sum->operands;
   const int64_t channels = x->cols / taps.groups, group = p->block.col / (x[1].cols / taps.groups);
+  const int64_t start = part.row / taps.output_frames * taps.input_frames;
   for (int64_t done = 0, cols = 0; done < part.cols; done += cols) {
     const int64_t tap = (part.col + done) / channels, channel = (part.col + done) % channels,
-                  top = part.row * taps.stride + tap * taps.dilation - taps.pad,
+                  top =
+                      part.row % taps.output_frames * taps.stride + tap * taps.dilation - taps.pad,
                   first = cmx_ceil_div(cmx_max(0, -top), taps.stride),
-                  end = cmx_min(part.rows, cmx_ceil_div(cmx_max(0, x->rows - top), taps.stride));
+                  end = cmx_min(part.rows,
+                                cmx_ceil_div(cmx_max(0, taps.input_frames - top), taps.stride));
     cols = cmx_min(channels - channel, part.cols - done);
     for (int64_t row = 0; row < part.rows && end - first < part.rows; row++)
       memset(cmx_view_at(patch, row, done), 0, (size_t)cols * sizeof(real));
     if (end <= first) continue;
     const cmx_view to = cmx_view_block(patch, (cmx_block){first, end - first, done, cols});
-    cmx_view from = cmx_view_block(
-        x, (cmx_block){top + first * taps.stride, end - first, group * channels + channel, cols});
+    cmx_view from = cmx_view_block(x, (cmx_block){start + top + first * taps.stride, end - first,
+                                                  group * channels + channel, cols});
     from.row_step *= taps.stride;
     CMX_SIMD(copy_block)(&to, &from);
   }
 }
 
 static void pack_taps(real *packed, const pass *p, cmx_block part, const pack_buffers *space) {
-  const int64_t max_rows = kPatchReals / part.cols;
-  for (int64_t row = 0; row < part.rows; row += max_rows) {
-    const cmx_view patch =
-        cmx_view_tight(space->b, cmx_min(max_rows, part.rows - row), part.cols, kRealType, kCuHost);
+  const int64_t max_rows = kPatchReals / part.cols, frames = p->sum->taps.output_frames;
+  for (int64_t row = 0, rows = 0; row < part.rows; row += rows) {
+    rows = cmx_min(cmx_min(max_rows, part.rows - row), frames - (part.row + row) % frames);
+    const cmx_view patch = cmx_view_tight(space->b, rows, part.cols, kRealType, kCuHost);
     im2col(&patch, p, (cmx_block){part.row + row, patch.rows, part.col, part.cols});
     p->sum->kernel->pack_a(packed + row * kPackedStride, &patch, space->scratch);
   }
