@@ -7,19 +7,33 @@
 static const char kUsage[] =
     "Times transformer networks with random weights. A GPU replays an optimised graph, with\n"
     "half activations. The CPU defers the calls, with float activations. A case is named\n"
-    "MODEL-WORK. The models are whisper-large (large-v3) and whisper-base, and the work is:\n"
-    "  token    one decoding step, after 100 tokens and over 1,500 frames\n"
-    "  beams    the same for 5 beams of one utterance\n"
-    "  batch    the same for 32 utterances\n"
-    "  encoder  the encoder on 30 s of audio\n"
-    "  clips    the encoder on 16 such clips\n"
+    "MODEL-WORK:\n"
+    "  whisper-large (large-v3), whisper-base\n"
+    "    token    one decoding step, after 100 tokens and over 1,500 frames\n"
+    "    beams    the same for 5 beams of one utterance\n"
+    "    batch    the same for 32 utterances\n"
+    "    encoder  the encoder on 30 s of audio\n"
+    "    clips    the encoder on 16 such clips\n"
+    "  conformer (the large one, with 17 layers of width 512)\n"
+    "    encoder  the encoder on 10 s of audio\n"
+    "    clips    the encoder on 16 such clips\n"
+    "  llama-1b (the sizes of Llama 3.2 1B), llama-135m (those of SmolLM2)\n"
+    "    token    one decoding step, after 255 tokens\n"
+    "    batch    the same for 32 sequences\n"
+    "    prompt   the step that reads a prompt of 256 tokens\n"
     "Usage: cu-transformer-speed-test [options]";
 
+// peers/pytorch_networks.py has the same sizes and cases.
 // clang-format off
-//                                          layers width heads hidden features frames vocabulary context cached
-static const network_sizes kWhisperLarge = {32,    1280, 20,   5120,  128,     1500,  51866,     448,    100},
-                           kWhisperBase  = {6,     512,  8,    2048,  80,      1500,  51865,     448,    100},
-                           kTiny         = {2,     64,   4,    96,    10,      21,    101,       16,     9};
+static const network_sizes
+//                   layers width heads key_heads hidden features frames vocabulary context cached
+    kWhisperLarge = {32,    1280, 20,   20,       5120,  128,     1500,  51866,     448,    100},
+    kWhisperBase  = {6,     512,  8,    8,        2048,  80,      1500,  51865,     448,    100},
+    kConformerL   = {17,    512,  8,    8,        2048,  80,      250,   0,         0,      0},
+    kLlama1B      = {16,    2048, 32,   8,        8192,  0,       0,     128256,    512,    255},
+    kLlama135M    = {30,    576,  9,    3,        1536,  0,       0,     49152,     512,    255},
+    kTiny         = {2,     64,   4,    4,        96,    10,      21,    101,       16,     9},
+    kTinyGrouped  = {2,     64,   4,    2,        96,    0,       0,     101,       16,     9};
 // clang-format on
 
 // Where a case runs unless --run gives its exact name.
@@ -29,18 +43,29 @@ static const struct {
   network_case c;
   int where;
 } kCases[] = {
-    {{"whisper-large-token", &kWhisperDecoder, &kWhisperLarge, 1, 1}, kOnGpu},
-    {{"whisper-large-beams", &kWhisperDecoder, &kWhisperLarge, 1, 5}, kOnGpu},
-    {{"whisper-large-batch", &kWhisperDecoder, &kWhisperLarge, 32, 1}, kOnGpu},
-    {{"whisper-large-encoder", &kWhisperEncoder, &kWhisperLarge, 1, 1}, kOnGpu},
-    {{"whisper-large-clips", &kWhisperEncoder, &kWhisperLarge, 16, 1}, kOnGpu},
-    {{"whisper-base-token", &kWhisperDecoder, &kWhisperBase, 1, 1}, kOnBoth},
-    {{"whisper-base-beams", &kWhisperDecoder, &kWhisperBase, 1, 5}, kOnBoth},
-    {{"whisper-base-batch", &kWhisperDecoder, &kWhisperBase, 32, 1}, kOnGpu},
-    {{"whisper-base-encoder", &kWhisperEncoder, &kWhisperBase, 1, 1}, kOnBoth},
-    {{"whisper-base-clips", &kWhisperEncoder, &kWhisperBase, 16, 1}, kOnGpu},
-    {{"tiny-whisper-beams", &kWhisperDecoder, &kTiny, 2, 3}, kOnlyByName},
-    {{"tiny-whisper-clips", &kWhisperEncoder, &kTiny, 3, 1}, kOnlyByName},
+    {{"whisper-large-token", &kWhisperDecoder, &kWhisperLarge, 1, 1, 1}, kOnGpu},
+    {{"whisper-large-beams", &kWhisperDecoder, &kWhisperLarge, 1, 5, 1}, kOnGpu},
+    {{"whisper-large-batch", &kWhisperDecoder, &kWhisperLarge, 32, 1, 1}, kOnGpu},
+    {{"whisper-large-encoder", &kWhisperEncoder, &kWhisperLarge, 1, 1, 0}, kOnGpu},
+    {{"whisper-large-clips", &kWhisperEncoder, &kWhisperLarge, 16, 1, 0}, kOnGpu},
+    {{"whisper-base-token", &kWhisperDecoder, &kWhisperBase, 1, 1, 1}, kOnBoth},
+    {{"whisper-base-beams", &kWhisperDecoder, &kWhisperBase, 1, 5, 1}, kOnBoth},
+    {{"whisper-base-batch", &kWhisperDecoder, &kWhisperBase, 32, 1, 1}, kOnGpu},
+    {{"whisper-base-encoder", &kWhisperEncoder, &kWhisperBase, 1, 1, 0}, kOnBoth},
+    {{"whisper-base-clips", &kWhisperEncoder, &kWhisperBase, 16, 1, 0}, kOnGpu},
+    {{"conformer-encoder", &kConformer, &kConformerL, 1, 1, 0}, kOnBoth},
+    {{"conformer-clips", &kConformer, &kConformerL, 16, 1, 0}, kOnGpu},
+    {{"llama-1b-token", &kLlama, &kLlama1B, 1, 1, 1}, kOnGpu},
+    {{"llama-1b-batch", &kLlama, &kLlama1B, 32, 1, 1}, kOnGpu},
+    {{"llama-1b-prompt", &kLlama, &kLlama1B, 1, 1, 256}, kOnGpu},
+    {{"llama-135m-token", &kLlama, &kLlama135M, 1, 1, 1}, kOnBoth},
+    {{"llama-135m-batch", &kLlama, &kLlama135M, 32, 1, 1}, kOnBoth},
+    {{"llama-135m-prompt", &kLlama, &kLlama135M, 1, 1, 256}, kOnBoth},
+    {{"tiny-whisper-beams", &kWhisperDecoder, &kTiny, 2, 3, 1}, kOnlyByName},
+    {{"tiny-whisper-clips", &kWhisperEncoder, &kTiny, 3, 1, 0}, kOnlyByName},
+    {{"tiny-conformer-clips", &kConformer, &kTiny, 3, 1, 0}, kOnlyByName},
+    {{"tiny-llama-batch", &kLlama, &kTinyGrouped, 3, 1, 1}, kOnlyByName},
+    {{"tiny-llama-prompt", &kLlama, &kTinyGrouped, 2, 1, 10}, kOnlyByName},
 };
 
 static double seconds;

@@ -54,7 +54,8 @@ speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c spee
   speed-tests/training-step.c speed-tests/training-step.h
 speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsuite.la $(measure_libraries)
 speed_tests_cu_transformer_speed_test_SOURCES = speed-tests/cu-transformer-speed-test.c speed-tests/networks/layers.c \
-  speed-tests/networks/layers.h speed-tests/networks/network.c speed-tests/networks/network.h speed-tests/networks/whisper.c
+  speed-tests/networks/layers.h speed-tests/networks/network.c speed-tests/networks/network.h \
+  speed-tests/networks/conformer.c speed-tests/networks/llama.c speed-tests/networks/whisper.c
 speed_tests_cu_transformer_speed_test_LDADD = speed-tests/libsuite.la $(measure_libraries)
 
 # It reaches inside the library, so it is not installed.
@@ -77,4 +78,5 @@ speed: all
 	speed-tests/cu-matrix-speed-test$(EXEEXT) --sizes=360000x13,360000x40,499x768 --seconds=0.005 \
 	  $(SPEED_FLAGS)
 
-EXTRA_DIST += speed-tests/plot_speed.py speed-tests/time_pytorch.py speed-tests/scripts
+EXTRA_DIST += speed-tests/plot_speed.py speed-tests/time_pytorch.py speed-tests/scripts \
+  speed-tests/peers/pytorch_networks.py

@@ -2,7 +2,8 @@
 """Adds PyTorch's times, eager and compiled, to a speed test's CSV file.
 
 It times the problems that the file has a warm-cache cumatrix row for on this machine's GPU, in the
-way that the speed tests do, and skips those that it has timed before.
+way that the speed tests do, and skips those that it has timed before. The networks of
+cu-transformer-speed-test run as CUDA graphs on a GPU, and are compiled only on request.
 """
 
 import argparse
@@ -19,10 +20,10 @@ from pathlib import Path
 
 import torch
 
+from peers import pytorch_networks
 from scripts.speed_results import LIBRARY, Result, ResultsError, append_result, read_results
 
 EAGER, COMPILED = "PyTorch", "PyTorch compiled"
-SAMPLES = 21
 DTYPES = {
     "float": torch.float32,
     "double": torch.float64,
@@ -41,7 +42,8 @@ SOFTMAXES = {
 }
 SCALARS = {"Sum", "VecVec"}
 LAYERS = {"Attention", "Conv1d", "Training"}
-OPERATIONS = {*SOFTMAXES, *SCALARS, *LAYERS, "AddDiagMatMat", "Gelu", "LayerNormPerRow"}
+NETWORKS = set(pytorch_networks.CASES)
+OPERATIONS = {*SOFTMAXES, *SCALARS, *LAYERS, *NETWORKS, "AddDiagMatMat", "Gelu", "LayerNormPerRow"}
 
 Operation = Callable[..., torch.Tensor]
 
@@ -118,12 +120,9 @@ def compile_for_one_shape(operation: Operation) -> Operation:
     return compiled
 
 
-def fill_compiler_cache(ours: Result) -> None:
-    operation, operands = to_pytorch(ours)
-    compile_for_one_shape(operation)(*operands)
-
-
-def time_calls(call: Callable[[], object], on_gpu: bool, seconds: float) -> list[float]:
+def time_calls(
+    call: Callable[[], object], on_gpu: bool, seconds: float, samples: int
+) -> list[float]:
     """Microseconds for a call, in each sample."""
     synchronize = torch.cuda.synchronize if on_gpu else lambda: None
 
@@ -135,14 +134,14 @@ def time_calls(call: Callable[[], object], on_gpu: bool, seconds: float) -> list
         synchronize()
         return time.perf_counter() - start
 
-    calls, wanted = 1, seconds / SAMPLES
+    calls, wanted = 1, seconds / samples
     while (elapsed := sample(calls)) < wanted / 2:
         calls *= 2
     calls = math.ceil(calls * wanted / elapsed)
-    return [sample(calls) / calls * 1e6 for _ in range(SAMPLES)]
+    return [sample(calls) / calls * 1e6 for _ in range(samples)]
 
 
-def measure(ours: Result, implementation: str, seconds: float) -> Result:
+def checked_operation(ours: Result, implementation: str) -> Callable[[], object]:
     operation, operands = to_pytorch(ours)
     exact = operation(*(x.double() for x in operands))
     if implementation == COMPILED:
@@ -153,14 +152,38 @@ def measure(ours: Result, implementation: str, seconds: float) -> Result:
     def call() -> object:
         return operation(*operands).item() if ours.operation in SCALARS else operation(*operands)
 
-    times = time_calls(call, ours.device == "gpu", seconds)
+    return call
+
+
+def checked_network(ours: Result, implementation: str) -> Callable[[], object]:
+    compiler = compile_for_one_shape if implementation == COMPILED else lambda layer: layer
+    device = "cuda" if ours.device == "gpu" else "cpu"
+    step = pytorch_networks.create_step(ours.operation, device, ours.variant, compiler)
+    output = step()
+    if output.shape != ours.sizes or not output.isfinite().all():
+        raise ResultsError(f"{implementation} is wrong for {ours.operation}")
+    return step
+
+
+def checked_call(ours: Result, implementation: str) -> Callable[[], object]:
+    checked = checked_network if ours.operation in NETWORKS else checked_operation
+    return checked(ours, implementation)
+
+
+def fill_compiler_cache(ours: Result) -> None:
+    checked_call(ours, COMPILED)
+
+
+def measure(ours: Result, implementation: str, seconds: float) -> Result:
+    call = checked_call(ours, implementation)
+    times = time_calls(call, ours.device == "gpu", seconds, ours.samples)
     median = statistics.median(times)
     speed = ours.median_us / median
     return replace(
         ours,
         implementation=implementation,
         error="",
-        samples=SAMPLES,
+        samples=len(times),
         median_us=median,
         stddev_us=statistics.stdev(times),
         calls_per_second=1e6 / median,
@@ -170,7 +193,19 @@ def measure(ours: Result, implementation: str, seconds: float) -> Result:
     )
 
 
-def missing_rows(results: list[Result], on_cpu: bool) -> list[tuple[Result, str]]:
+def implementations(ours: Result, compile_networks: bool) -> tuple[str, ...]:
+    if ours.operation not in NETWORKS:
+        return (EAGER,) if ours.operation in LAYERS else (EAGER, COMPILED)
+    if ours.device == "gpu" and ours.variant == "int8":
+        return ()
+    # The compiler cannot trace FBGEMM's prepacked weights.
+    can_compile = ours.device == "gpu" or ours.variant in ("float", "bfloat16")
+    return (EAGER, COMPILED) if compile_networks and can_compile else (EAGER,)
+
+
+def missing_rows(
+    results: list[Result], on_cpu: bool, compile_networks: bool
+) -> list[tuple[Result, str]]:
     if not on_cpu and not torch.cuda.is_available():
         raise ResultsError("PyTorch sees no GPU; --cpu times the CPU's rows")
     ours = [
@@ -190,7 +225,7 @@ def missing_rows(results: list[Result], on_cpu: bool) -> list[tuple[Result, str]
     return [
         (row, name)
         for row in ours
-        for name in ((EAGER,) if row.operation in LAYERS else (EAGER, COMPILED))
+        for name in implementations(row, compile_networks)
         if (row.problem, name) not in done
     ]
 
@@ -203,12 +238,15 @@ def main() -> None:
     )
     parser.add_argument("--seconds", type=float, default=0.05, help="how long to time each for")
     parser.add_argument("--jobs", type=int, default=1, help="processes that compile beforehand")
+    parser.add_argument(
+        "--compile-networks", action="store_true", help="also time whole networks compiled"
+    )
     arguments = parser.parse_args()
     if not 0 < arguments.seconds <= 60:
         parser.error("--seconds must be above 0, and at most 60")
 
     torch.backends.cudnn.allow_tf32 = False  # so that a float convolution has float's accuracy
-    missing = missing_rows(read_results(arguments.csv), arguments.cpu)
+    missing = missing_rows(read_results(arguments.csv), arguments.cpu, arguments.compile_networks)
     if arguments.jobs > 1 and missing:
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         with multiprocessing.get_context("spawn").Pool(arguments.jobs) as pool:

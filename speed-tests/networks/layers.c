@@ -14,32 +14,34 @@ void replace(CuMatrix *x, CuMatrix by) {
 
 // ---- Linear layers and normalisation ----
 
+CuMatrix project(CuMatrix x, CuWeights w) {
+  const CuMatrix y = new_activations(x.rows, w.rows, x.dtype);
+  CuMatrix_AddMatWeights(y, 1, x, w, 0);
+  return y;
+}
+
 linear_layer linear_create(network *n, int64_t inputs, int64_t outputs) {
   const CuWeights weights = random_weights(n, outputs, inputs);
   return (linear_layer){weights, random_vector(n, outputs, 0)};
 }
 
 CuMatrix linear(CuMatrix x, const linear_layer *l) {
-  const CuMatrix y = new_activations(x.rows, l->weights.rows, x.dtype);
-  CuMatrix_AddMatWeights(y, 1, x, l->weights, 0);
+  const CuMatrix y = project(x, l->weights);
   CuMatrix_AddVecToRows(y, 1, l->bias, 1);
   return y;
 }
 
-void add_linear(CuMatrix x, CuMatrix input, const linear_layer *l) {
-  CuMatrix_AddMatWeights(x, 1, input, l->weights, 1);
-  CuMatrix_AddVecToRows(x, 1, l->bias, 1);
-}
-
-CuMatrix convolve(CuMatrix x, int64_t sequences, int64_t stride, const linear_layer *l) {
-  const int64_t taps = l->weights.cols / x.cols, length = x.rows / sequences;
-  const CuConv1dOptions options = {.stride = stride, .pad_before = taps / 2, .pad_after = taps / 2};
-  const int64_t frames = CuConv1d_NumFrames(length, taps, &options);
-  const CuMatrix y = new_activations(sequences * frames, l->weights.rows, x.dtype);
-  for (int64_t i = 0; i < sequences; i++) {
-    CuMatrix_AddConv1d(CuMatrix_RowRange(y, i * frames, frames), 1,
-                       CuMatrix_RowRange(x, i * length, length), l->weights, 0, &options);
-  }
+CuMatrix convolve(const network *n, CuMatrix x, const linear_layer *l, int64_t stride,
+                  int64_t groups) {
+  const int64_t taps = l->weights.cols * groups / x.cols;
+  const CuConv1dOptions options = {.stride = stride,
+                                   .pad_before = taps / 2,
+                                   .pad_after = taps / 2,
+                                   .groups = groups,
+                                   .sequences = n->batch};
+  const CuMatrix y =
+      new_activations(CuConv1d_NumFrames(x.rows, taps, &options), l->weights.rows, x.dtype);
+  CuMatrix_AddConv1d(y, 1, x, l->weights, 0, &options);
   CuMatrix_AddVecToRows(y, 1, l->bias, 1);
   return y;
 }
@@ -53,12 +55,6 @@ void normalise_into(CuMatrix y, CuMatrix x, const norm_layer *l) {
   CuMatrix_LayerNormPerRow(y, x, l->scale, l->offset, 1e-5);
 }
 
-CuMatrix normalise(CuMatrix x, const norm_layer *l) {
-  const CuMatrix y = new_activations(x.rows, x.cols, x.dtype);
-  normalise_into(y, x, l);
-  return y;
-}
-
 // ---- Pre-norm residual blocks ----
 
 block block_create(network *n, int64_t projected, int64_t mixed) {
@@ -68,31 +64,30 @@ block block_create(network *n, int64_t projected, int64_t mixed) {
   return b;
 }
 
-static CuMatrix enter_block(CuMatrix x, const block *b) {
-  CuMatrix y = normalise(x, &b->norm);
+CuMatrix enter_block(CuMatrix x, const block *b) {
+  CuMatrix y = new_activations(x.rows, x.cols, x.dtype);
+  normalise_into(y, x, &b->norm);
   replace(&y, linear(y, &b->in));
   return y;
 }
 
-// Frees y.
-static void leave_block(CuMatrix x, CuMatrix y, const block *b) {
-  add_linear(x, y, &b->out);
+void leave_block(CuMatrix x, double weight, CuMatrix y, const block *b) {
+  CuMatrix_AddMatWeights(x, weight, y, b->out.weights, 1);
+  CuMatrix_AddVecToRows(x, weight, b->out.bias, 1);
   CuMatrix_Free(&y);
 }
 
-void add_feed_forward(CuMatrix x, const block *b) {
-  const CuMatrix y = enter_block(x, b);
-  CuMatrix_Gelu(y, y);
-  leave_block(x, y, b);
+// ---- Attention ----
+
+static CuMatrix queries_of(const network *n, CuMatrix qkv) {
+  return CuMatrix_ColRange(qkv, 0, n->sizes.width);
 }
 
-static CuMatrix queries_of(CuMatrix qkv, int64_t width) { return CuMatrix_ColRange(qkv, 0, width); }
-
-static CuMatrix keys_and_values_of(CuMatrix qkv, int64_t width) {
-  return CuMatrix_ColRange(qkv, width, qkv.cols - width);
+static CuMatrix keys_and_values_of(const network *n, CuMatrix qkv) {
+  return CuMatrix_ColRange(qkv, n->sizes.width, 2 * key_width(&n->sizes));
 }
 
-static CuMatrix attend(CuMatrix queries, CuMatrix keys_and_values, CuAttentionOptions options) {
+CuMatrix attend(CuMatrix queries, CuMatrix keys_and_values, CuAttentionOptions options) {
   const int64_t n = keys_and_values.cols / 2;
   const CuMatrix y = new_activations(queries.rows, queries.cols, queries.dtype);
   CuMatrix_Attention(y, queries, CuMatrix_ColRange(keys_and_values, 0, n),
@@ -100,44 +95,71 @@ static CuMatrix attend(CuMatrix queries, CuMatrix keys_and_values, CuAttentionOp
   return y;
 }
 
-void add_self_attention(CuMatrix x, const block *b, int64_t heads, int64_t sequences) {
-  CuMatrix y = enter_block(x, b);
-  replace(&y, attend(queries_of(y, x.cols), keys_and_values_of(y, x.cols),
-                     (CuAttentionOptions){.heads = heads, .sequences = sequences}));
-  leave_block(x, y, b);
+void rotate(const network *n, CuMatrix qkv, CuVector positions) {
+  const CuMatrix qk = CuMatrix_ColRange(qkv, 0, n->sizes.width + key_width(&n->sizes));
+  CuMatrix_RotaryEmbedding(qk, qk, positions,
+                           &(CuRotaryOptions){.heads = n->sizes.heads + n->sizes.key_heads});
 }
 
-void add_cross_attention(CuMatrix x, const block *b, int64_t heads, int64_t sequences,
-                         CuMatrix memory) {
-  CuMatrix y = enter_block(x, b);
-  replace(&y, attend(y, memory, (CuAttentionOptions){.heads = heads, .sequences = sequences}));
-  leave_block(x, y, b);
+CuMatrix attend_to_self(const network *n, CuMatrix qkv) {
+  return attend(queries_of(n, qkv), keys_and_values_of(n, qkv),
+                (CuAttentionOptions){.heads = n->sizes.heads, .sequences = n->batch});
 }
 
 // ---- Decoding ----
 
-decoding decoding_create(network *n, int64_t sequences) {
-  const int64_t context = n->sizes.context, cached = n->sizes.cached;
-  const decoding d = {.tokens = new_indexes(n, sequences, 1, n->sizes.vocabulary / (sequences + 1)),
-                      .positions = new_indexes(n, sequences, cached, 0),
-                      .cache_rows = new_indexes(n, sequences, cached, context),
-                      .key_ranges = new_matrix(n, sequences, 2, kCuInt32),
-                      .next_tokens = new_indexes(n, sequences, 0, 0)};
-  fill_indexes(CuMatrix_Col(d.key_ranges, 0), 0, context);
-  fill_indexes(CuMatrix_Col(d.key_ranges, 1), cached + 1, context);
+static int64_t token_at(const network *n, int64_t i) { return (1 + 997 * i) % n->sizes.vocabulary; }
+
+static int64_t position_at(const network *n, int64_t i) {
+  return n->sizes.cached + 1 - n->new_tokens + i % n->new_tokens;
+}
+
+static int64_t cache_row_at(const network *n, int64_t i) {
+  return i / n->new_tokens * n->sizes.context + position_at(n, i);
+}
+
+static int64_t range_bound_at(const network *n, int64_t i) {
+  return i / 2 * n->sizes.context + i % 2 * (n->sizes.cached + 1);
+}
+
+// The search has reordered the beams at every step, so a beam's past lies in all of their rows.
+static int64_t key_row_at(const network *n, int64_t i) {
+  const int64_t sequence = i / n->sizes.context, position = i % n->sizes.context,
+                beam = sequence % n->beams,
+                ancestor = (beam + llabs(n->sizes.cached - position)) % n->beams;
+  return i + (ancestor - beam) * n->sizes.context;
+}
+
+decoding decoding_create(network *n) {
+  const int64_t sequences = n->batch * n->beams, rows = sequences * n->new_tokens;
+  decoding d = {.tokens = new_indexes(n, rows, token_at),
+                .positions = new_indexes(n, rows, position_at),
+                .cache_rows = new_indexes(n, rows, cache_row_at),
+                .key_ranges = new_matrix(n, sequences, 2, kCuInt32),
+                .next_tokens = new_indexes(n, sequences, token_at)};
+  CuMatrix_CopyRowsFromVec(d.key_ranges, new_indexes(n, 2 * sequences, range_bound_at));
+  if (n->beams > 1) d.key_rows = new_indexes(n, sequences * n->sizes.context, key_row_at);
+  n->output = new_matrix(n, sequences, n->sizes.vocabulary, kCuFloat);
   return d;
 }
 
-CuMatrix cache_create(network *n, const decoding *d) {
-  return random_matrix(n, d->key_ranges.rows * n->sizes.context, 2 * n->sizes.width,
-                       n->activations);
+CuMatrix cache_create(network *n, int64_t rows_per_utterance) {
+  const bool is_float = n->format == kCuWeightsFloat && n->activations == kCuFloat;
+  return random_matrix(n, n->batch * rows_per_utterance, 2 * key_width(&n->sizes),
+                       is_float ? kCuFloat : kCuHalf);
 }
 
-void add_cached_attention(CuMatrix x, const block *b, int64_t heads, CuMatrix cache,
-                          const decoding *d) {
-  CuMatrix y = enter_block(x, b);
-  CuMatrix_CopyToRows(cache, keys_and_values_of(y, x.cols), d->cache_rows);
-  replace(&y, attend(queries_of(y, x.cols), cache,
-                     (CuAttentionOptions){.heads = heads, .key_ranges = d->key_ranges}));
-  leave_block(x, y, b);
+CuMatrix attend_to_cache(const network *n, CuMatrix qkv, CuMatrix cache, const decoding *d) {
+  CuMatrix_CopyToRows(cache, keys_and_values_of(n, qkv), d->cache_rows);
+  return attend(queries_of(n, qkv), cache,
+                (CuAttentionOptions){.heads = n->sizes.heads,
+                                     .key_heads = n->sizes.key_heads,
+                                     .causal = n->new_tokens > 1,
+                                     .key_ranges = d->key_ranges,
+                                     .key_rows = n->beams > 1 ? &d->key_rows : NULL});
+}
+
+void predict(const network *n, CuMatrix x, CuWeights embedding, const decoding *d) {
+  CuMatrix_AddMatWeights(n->output, 1, x, embedding, 0);
+  CuMatrix_FindRowMaxId(d->next_tokens, n->output);
 }

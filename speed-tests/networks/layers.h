@@ -11,6 +11,9 @@ void replace(CuMatrix *x, CuMatrix by);
 
 // ---- Linear layers and normalisation ----
 
+// Returns x * w'.
+CuMatrix project(CuMatrix x, CuWeights w);
+
 typedef struct {
   CuWeights weights;
   CuVector bias;
@@ -18,10 +21,10 @@ typedef struct {
 
 linear_layer linear_create(network *n, int64_t inputs, int64_t outputs);
 CuMatrix linear(CuMatrix x, const linear_layer *l);
-void add_linear(CuMatrix x, CuMatrix input, const linear_layer *l);
 
 // Convolves each of the equally long sequences in x, padded by half of the taps at each end.
-CuMatrix convolve(CuMatrix x, int64_t sequences, int64_t stride, const linear_layer *l);
+CuMatrix convolve(const network *n, CuMatrix x, const linear_layer *l, int64_t stride,
+                  int64_t groups);
 
 typedef struct {
   CuVector scale, offset;
@@ -29,7 +32,6 @@ typedef struct {
 
 norm_layer norm_create(network *n);
 void normalise_into(CuMatrix y, CuMatrix x, const norm_layer *l);
-CuMatrix normalise(CuMatrix x, const norm_layer *l);
 
 // ---- Pre-norm residual blocks ----
 
@@ -41,30 +43,41 @@ typedef struct {
 // `in` maps the network's width to `projected` columns, and `out` maps `mixed` columns back.
 block block_create(network *n, int64_t projected, int64_t mixed);
 
-void add_feed_forward(CuMatrix x, const block *b);
+// Returns in(norm(x)).
+CuMatrix enter_block(CuMatrix x, const block *b);
 
-// Each of the equally long sequences in x attends to the whole of itself.
-void add_self_attention(CuMatrix x, const block *b, int64_t heads, int64_t sequences);
+// x += weight * out(y). Frees y.
+void leave_block(CuMatrix x, double weight, CuMatrix y, const block *b);
 
-// `memory` holds the keys and then the values of each sequence's frames, side by side.
-void add_cross_attention(CuMatrix x, const block *b, int64_t heads, int64_t sequences,
-                         CuMatrix memory);
+// ---- Attention. Queries, keys and values are side by side in `qkv`, in that order. ----
+
+CuMatrix attend(CuMatrix queries, CuMatrix keys_and_values, CuAttentionOptions options);
+
+// Applies rotary position embedding to the queries and the keys, in place.
+void rotate(const network *n, CuMatrix qkv, CuVector positions);
+
+// Each of the equally long sequences attends to the whole of itself.
+CuMatrix attend_to_self(const network *n, CuMatrix qkv);
 
 // ---- Decoding ----
 
-// The state of a batch of sequences. It is all on the device, so one graph serves every token.
+// The state of a batch of sequences. It is all on the device, so one graph serves every step.
 typedef struct {
   CuVector tokens, positions;
   CuVector cache_rows;  // where each new token goes in a KV cache
-  CuMatrix key_ranges;  // each sequence's rows in a KV cache, including the new token
+  CuMatrix key_ranges;  // each sequence's part of a KV cache, including the new tokens
+  CuVector key_rows;    // with beams, the row of the cache that holds each position of each beam
   CuVector next_tokens;
 } decoding;
 
-decoding decoding_create(network *n, int64_t sequences);
+// Also creates the network's output, which is a row of float logits for each sequence.
+decoding decoding_create(network *n);
 
-// A KV cache, with keys and values side by side and `context` rows for each sequence.
-CuMatrix cache_create(network *n, const decoding *d);
+// A KV cache, with keys and values side by side. It is 16-bit unless the whole network is float.
+CuMatrix cache_create(network *n, int64_t rows_per_utterance);
 
-// Appends each row of x to its sequence in the cache, and attends to that sequence.
-void add_cached_attention(CuMatrix x, const block *b, int64_t heads, CuMatrix cache,
-                          const decoding *d);
+// Appends the keys and values to their sequences in the cache, and attends to those sequences.
+CuMatrix attend_to_cache(const network *n, CuMatrix qkv, CuMatrix cache, const decoding *d);
+
+// Scores x, which has a row for each sequence, against the embeddings, and picks the best tokens.
+void predict(const network *n, CuMatrix x, CuWeights embedding, const decoding *d);

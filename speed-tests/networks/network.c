@@ -4,7 +4,7 @@
 #include <math.h>
 
 network network_create(const network_case *c, CuWeightFormat format, CuDtype activations) {
-  network n = {*c->sizes, c->batch, c->beams, format, activations, .type = c->type};
+  network n = {*c->sizes, c->batch, c->beams, c->new_tokens, format, activations, .type = c->type};
   CuRand_Seed(0);
   n.parameters = n.type->create(&n);
   return n;
@@ -56,14 +56,11 @@ CuWeights random_weights(network *n, int64_t outputs, int64_t inputs) {
   return w;
 }
 
-CuVector fill_indexes(CuVector v, int64_t first, int64_t step) {
-  int32_t *values = program_calloc((size_t)v.dim, sizeof *values);
-  for (int64_t i = 0; i < v.dim; i++) values[i] = (int32_t)(first + i * step);
-  CuVector_CopyFromVec(v, CuVector_Wrap(values, v.dim, 1, kCuInt32, kCuHost));
+CuVector new_indexes(network *n, int64_t dim, int64_t (*index)(const network *n, int64_t i)) {
+  const CuVector v = CuMatrix_Row(new_matrix(n, 1, dim, kCuInt32), 0);
+  int32_t *values = program_calloc((size_t)dim, sizeof *values);
+  for (int64_t i = 0; i < dim; i++) values[i] = (int32_t)index(n, i);
+  CuVector_CopyFromVec(v, CuVector_Wrap(values, dim, 1, kCuInt32, kCuHost));
   free(values);
   return v;
-}
-
-CuVector new_indexes(network *n, int64_t dim, int64_t first, int64_t step) {
-  return fill_indexes(CuMatrix_Row(new_matrix(n, 1, dim, kCuInt32), 0), first, step);
 }

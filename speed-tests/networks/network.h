@@ -7,12 +7,17 @@
 typedef struct {
   int layers;
   int64_t width, heads;
+  int64_t key_heads;        // fewer than `heads` in grouped-query attention
   int64_t hidden;           // the width inside a feed-forward block
   int64_t features;         // the filterbank channels that an encoder reads
   int64_t frames;           // the frames that an encoder writes for each clip
   int64_t vocabulary;       // of a decoder
-  int64_t context, cached;  // the most tokens in a sequence, and how many the KV cache holds now
+  int64_t context, cached;  // the most tokens in a sequence, and the last new token's position
 } network_sizes;
+
+static inline int64_t key_width(const network_sizes *s) {
+  return s->width / s->heads * s->key_heads;
+}
 
 typedef struct network network;
 
@@ -23,18 +28,19 @@ typedef struct {
   void (*run)(const network *n, const void *parameters);
 } network_type;
 
-extern const network_type kWhisperEncoder, kWhisperDecoder;
+extern const network_type kWhisperEncoder, kWhisperDecoder, kConformer, kLlama;
 
 typedef struct {
   const char *name;
   const network_type *type;
   const network_sizes *sizes;
   int64_t batch, beams;  // utterances, and the hypotheses that a decoder keeps for each
+  int64_t new_tokens;    // that a decoder reads for each hypothesis in one step
 } network_case;
 
 struct network {
   network_sizes sizes;
-  int64_t batch, beams;
+  int64_t batch, beams, new_tokens;
   CuWeightFormat format;
   CuDtype activations;
   CuMatrix output;
@@ -65,6 +71,5 @@ CuVector random_vector(network *n, int64_t dim, double mean);
 // The weights are scaled to keep the variance of their input.
 CuWeights random_weights(network *n, int64_t outputs, int64_t inputs);
 
-// Sets v[i] = first + i * step, for an int32 v, and returns v.
-CuVector fill_indexes(CuVector v, int64_t first, int64_t step);
-CuVector new_indexes(network *n, int64_t dim, int64_t first, int64_t step);
+// An int32 vector that holds index(n, i) at each i.
+CuVector new_indexes(network *n, int64_t dim, int64_t (*index)(const network *n, int64_t i));

@@ -1,6 +1,12 @@
 // Whisper (Radford et al., 2022): the encoder on whole clips, and one step of the decoder.
 #include "speed-tests/networks/layers.h"
 
+static void add_feed_forward(CuMatrix x, const block *b) {
+  const CuMatrix y = enter_block(x, b);
+  CuMatrix_Gelu(y, y);
+  leave_block(x, 1, y, b);
+}
+
 // ---- The encoder ----
 
 typedef struct {
@@ -15,15 +21,21 @@ typedef struct {
   norm_layer final_norm;
 } encoder;
 
+static void add_self_attention(const network *n, CuMatrix x, const block *b) {
+  CuMatrix y = enter_block(x, b);
+  replace(&y, attend_to_self(n, y));
+  leave_block(x, 1, y, b);
+}
+
 static void encode(const network *n, const void *parameters) {
   const encoder *e = parameters;
-  CuMatrix x = convolve(e->features, n->batch, 1, &e->stem[0]);
+  CuMatrix x = convolve(n, e->features, &e->stem[0], 1, 1);
   CuMatrix_Gelu(x, x);
-  replace(&x, convolve(x, n->batch, 2, &e->stem[1]));
+  replace(&x, convolve(n, x, &e->stem[1], 2, 1));
   CuMatrix_Gelu(x, x);
   CuMatrix_AddMatBlocks(x, 1, e->positions, kCuNoTrans);
   for (const encoder_layer *l = e->layers; l < e->layers + n->sizes.layers; l++) {
-    add_self_attention(x, &l->attention, n->sizes.heads, n->batch);
+    add_self_attention(n, x, &l->attention);
     add_feed_forward(x, &l->feed_forward);
   }
   normalise_into(n->output, x, &e->final_norm);
@@ -60,47 +72,57 @@ typedef struct {
 
 typedef struct {
   decoding state;
-  CuWeights embedding;
-  CuMatrix embedding_rows, positions;
+  CuWeights embedding;  // also the output layer
+  CuMatrix positions;
   decoder_layer *layers;
   norm_layer final_norm;
 } decoder;
+
+static void add_cached_attention(const network *n, CuMatrix x, const decoder_layer *l,
+                                 const decoding *state) {
+  CuMatrix y = enter_block(x, &l->self_attention);
+  replace(&y, attend_to_cache(n, y, l->cache, state));
+  leave_block(x, 1, y, &l->self_attention);
+}
+
+static void add_cross_attention(const network *n, CuMatrix x, const decoder_layer *l) {
+  CuMatrix y = enter_block(x, &l->cross_attention);
+  replace(&y, attend(y, l->memory,
+                     (CuAttentionOptions){.heads = n->sizes.heads, .sequences = n->batch}));
+  leave_block(x, 1, y, &l->cross_attention);
+}
 
 static void decode(const network *n, const void *parameters) {
   const decoder *d = parameters;
   const decoding *state = &d->state;
   CuMatrix x = new_activations(state->tokens.dim, n->sizes.width, n->activations);
-  CuMatrix_CopyRows(x, d->embedding_rows, state->tokens);
+  CuMatrix_CopyRowsFromWeights(x, d->embedding, state->tokens);
   CuMatrix_AddRows(x, 1, d->positions, state->positions);
   for (const decoder_layer *l = d->layers; l < d->layers + n->sizes.layers; l++) {
-    add_cached_attention(x, &l->self_attention, n->sizes.heads, l->cache, state);
-    add_cross_attention(x, &l->cross_attention, n->sizes.heads, n->batch, l->memory);
+    add_cached_attention(n, x, l, state);
+    add_cross_attention(n, x, l);
     add_feed_forward(x, &l->feed_forward);
   }
   normalise_into(x, x, &d->final_norm);
-  CuMatrix_AddMatWeights(n->output, 1, x, d->embedding, 0);
-  CuMatrix_FindRowMaxId(state->next_tokens, n->output);
+  predict(n, x, d->embedding, state);
   CuMatrix_Free(&x);
 }
 
 static void *create_decoder(network *n) {
   const network_sizes s = n->sizes;
   decoder *d = new_array(n, 1, sizeof *d);
-  d->state = decoding_create(n, n->batch * n->beams);
+  d->state = decoding_create(n);
   d->embedding = random_weights(n, s.vocabulary, s.width);
-  d->embedding_rows = new_matrix(n, s.vocabulary, s.width, n->activations);
-  CuWeights_CopyToMat(d->embedding_rows, d->embedding);
   d->positions = random_matrix(n, s.context, s.width, n->activations);
   d->layers = new_array(n, s.layers, sizeof *d->layers);
   for (decoder_layer *l = d->layers; l < d->layers + s.layers; l++) {
     l->self_attention = block_create(n, 3 * s.width, s.width);
     l->cross_attention = block_create(n, s.width, s.width);
     l->feed_forward = block_create(n, s.hidden, s.hidden);
-    l->cache = cache_create(n, &d->state);
-    l->memory = random_matrix(n, n->batch * s.frames, 2 * s.width, n->activations);
+    l->cache = cache_create(n, n->beams * s.context);
+    l->memory = cache_create(n, s.frames);
   }
   d->final_norm = norm_create(n);
-  n->output = new_matrix(n, n->batch * n->beams, s.vocabulary, n->activations);
   return d;
 }
 

@@ -57,7 +57,7 @@ test_the_graph_speed_test_reports_each_method() {
 
 # The program fails unless a graph on a GPU, or deferred calls on the CPU, match ordinary calls.
 test_the_transformer_speed_test_checks_each_network() {
-  for run in tiny-whisper-{beams,clips}; do
+  for run in tiny-{whisper-{beams,clips},conformer-clips,llama-{batch,prompt}}; do
     succeeds cu-transformer-speed-test --run="$run" --seconds=0.001 --csv=times.csv
     for format in float half bfloat16 int8; do grep -q "^$run,float,.*,$format,.*,cpu," times.csv; done
   done
