@@ -116,6 +116,7 @@ TEST(long_convolutions_match, kOnEachDevice) {
   check_some_forms((filter){90000, 1, 8, 10, {5, 1, .groups = 1}}, 2);
   check_some_forms(
       (filter){CuDevice_Enabled() ? 9000 : 900, 1, 1, 31, {1, 1, 15, 15, .groups = 260}}, 2);
+  check_some_forms((filter){700, 1, 1, 7, {4, 70, 200, 3, .groups = 20}}, 2);
   check_some_forms((filter){2001, 128, 96, 3, {2, 1, .groups = 1}}, 3);
 }
 

@@ -17,7 +17,7 @@ static way begin_calls(void) {
 }
 
 static void end_calls(way w) {
-  CuGraph graph;
+  CuGraph graph = {0};
   if (w == kDeferred) CHECK_OK(CuDefer_End());
   if (w != kRecorded) return;
   CHECK_OK(CuGraph_End(&graph) || CuGraph_Optimize(graph) || CuGraph_Replay(graph) ||

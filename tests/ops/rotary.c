@@ -50,7 +50,7 @@ TEST(rotations_match_for_every_option, kOnEachInstructionSet) {
 TEST(a_recorded_rotation_reads_its_positions_when_it_runs, kOnEachDevice) {
   const CuMatrix x = MATRIX(1, 2, kCuFloat, 1, 0), y = new_matrix(1, 2, kCuFloat);
   const CuVector position = new_vector(1, kCuInt32);
-  CuGraph graph;
+  CuGraph graph = {0};
   CHECK_OK(CuGraph_Begin() || CuMatrix_RotaryEmbedding(y, x, position, NULL) ||
            CuVector_Add(position, 1) || CuGraph_End(&graph) || CuGraph_Optimize(graph));
   for (int step = 0; step < 3; step++) {

@@ -65,4 +65,12 @@ test_pytorch_adds_its_rows_once() {
   done
 }
 
+test_pytorch_times_each_network() {
+  needs_module torch
+  succeeds cu-transformer-speed-test --use-gpu=no --seconds=0.001 --csv=results.csv \
+    --run=tiny-whisper-beams,tiny-whisper-clips,tiny-conformer-clips,tiny-llama-batch,tiny-llama-prompt
+  succeeds "$python" "$source_dir/speed-tests/time_pytorch.py" results.csv --cpu --seconds=0.001
+  equal "$(grep -c ,PyTorch, results.csv)" 20
+}
+
 run_tests

@@ -1,12 +1,13 @@
 // Direct convolution for groups that are too small for the GEMM's tiles, including depthwise
-// convolution. Each lane computes one output channel, and a few frames share each vector of
-// weights.
+// convolution. Each lane computes one output channel. The inputs of a band of frames are gathered
+// once into a window, over which several taps then slide.
 #include "base/parallel.h"
 #include "base/task/weights.h"
 #include "matrix/simd/simd.h"
 
 #if CMX_REAL_BITS == 32
-enum { kFrames = 6 };
+// kFrames sums are held in registers. A window is up to kMaxReach frames longer than its band.
+enum { kFrames = 12, kBandFrames = 4 * kFrames, kMaxReach = 32 };
 
 // Returns the unscaled weights at position k, for one vector of outputs.
 CMX_INLINE vec weights_at(const cmx_view *w, int64_t col, int64_t k) {
@@ -38,34 +39,79 @@ CMX_INLINE vec inputs_at(span row, const lanes *l, int64_t channel) {
   return v;
 }
 
-CMX_INLINE void convolve_tile(const cmx_gemm_task *t, const lanes *l, cmx_block tile,
-                              CuDtype type) {
-  const cmx_view w = cmx_view_transposed(t->b);
+// Taps that are `period` apart read the same frames of x, shifted by `shift` output frames.
+typedef struct {
+  int64_t period, shift;
+} tap_phases;
+
+static tap_phases phases_of(cmx_taps taps) {
+  const int64_t common = cmx_gcd(taps.stride, taps.dilation);
+  return (tap_phases){taps.stride / common, taps.dilation / common};
+}
+
+// Gathers what one tap reads for `count` output frames, from row `top` of the result on.
+CMX_INLINE void fill_window(vec *window, int64_t count, const cmx_gemm_task *t, const lanes *l,
+                            int64_t top, int64_t tap, int64_t channel, CuDtype type) {
   const cmx_taps taps = t->taps;
-  const int64_t channels = w.cols / taps.count, rows = taps.input_frames, step = t->a.row_step,
-                top = tile.row % taps.output_frames;
-  const span x = {cmx_view_at(&t->a, tile.row / taps.output_frames * rows, 0), 1, type};
-  const vec scales = vec_load(cmx_weights_scales(&w) + tile.col, kLanes, 0);
-  vec sums[kFrames] = {0};
-  for (int64_t tap = 0; tap < taps.count; tap++) {
-    for (int64_t c = 0; c < channels; c++) {
-      const vec weights = scales * weights_at(&w, tile.col, tap * channels + c);
-      UNROLLED for (int r = 0; r < kFrames; r++) {
-        const int64_t row = (top + r) * taps.stride + tap * taps.dilation - taps.pad;
-        if (row >= 0 && row < rows) sums[r] += weights * inputs_at(span_moved(x, row * step), l, c);
-      }
-    }
-  }
-  UNROLLED for (int r = 0; r < kFrames; r++) {
-    if (r >= tile.rows) break;
-    const span y = {cmx_view_at(&t->out, tile.row + r, tile.col), 1,
-                    type == kCuFloat ? kCuFloat : t->out.dtype};
-    const vec kept = t->beta != 0 ? (real)t->beta * span_load(y, 0, tile.cols, 0) : vec_splat(0);
-    span_store(y, 0, tile.cols, (real)t->alpha * sums[r] + kept);
+  const int64_t step = t->a.row_step;
+  const span x = {cmx_view_at(&t->a, top / taps.output_frames * taps.input_frames, 0), 1, type};
+  int64_t row = top % taps.output_frames * taps.stride + tap * taps.dilation - taps.pad;
+  for (int64_t i = 0; i < count; i++, row += taps.stride) {
+    window[i] = row >= 0 && row < taps.input_frames
+                    ? inputs_at(span_moved(x, row * step), l, channel)
+                    : vec_splat(0);
   }
 }
 
-enum { kBandFrames = 8 * kFrames };
+static void slide_taps(vec *sums, int64_t frames, const vec *window, const vec *weights,
+                       int64_t taps, int64_t shift) {
+  for (int64_t top = 0; top < frames; top += kFrames) {
+    vec held[kFrames];
+    UNROLLED for (int r = 0; r < kFrames; r++) held[r] = sums[top + r];
+    for (int64_t i = 0; i < taps; i++) {
+      UNROLLED for (int r = 0; r < kFrames; r++) held[r] +=
+          weights[i] * window[i * shift + top + r];
+    }
+    UNROLLED for (int r = 0; r < kFrames; r++) sums[top + r] = held[r];
+  }
+}
+
+// Adds the terms of one input channel of each group.
+static void add_channel(vec *sums, const cmx_gemm_task *t, const lanes *l, cmx_block tile,
+                        int64_t channel) {
+  const cmx_view w = cmx_view_transposed(t->b);
+  const tap_phases p = phases_of(t->taps);
+  const int64_t taps = t->taps.count, channels = w.cols / taps,
+                frames = cmx_round_up(tile.rows, kFrames);
+  const vec scales = vec_load(cmx_weights_scales(&w) + tile.col, kLanes, 0);
+  vec window[kBandFrames + kMaxReach], weights[1 + kMaxReach];
+  for (int64_t phase = 0; phase < cmx_min(p.period, taps); phase++) {
+    for (int64_t tap = phase; tap < taps;) {
+      const int64_t first = tap;
+      int64_t count = 0;
+      for (; tap < taps && count * p.shift <= kMaxReach; tap += p.period)
+        weights[count++] = scales * weights_at(&w, tile.col, tap * channels + channel);
+      const int64_t length = frames + (count - 1) * p.shift;
+      t->a.dtype == kCuFloat
+          ? fill_window(window, length, t, l, tile.row, first, channel, kCuFloat)
+          : fill_window(window, length, t, l, tile.row, first, channel, t->a.dtype);
+      slide_taps(sums, frames, window, weights, count, p.shift);
+    }
+  }
+}
+
+static void convolve_tile(const cmx_gemm_task *t, const lanes *l, cmx_block tile) {
+  vec sums[kBandFrames] = {0};
+  for (int64_t channel = 0; channel * t->taps.count < t->b.rows; channel++)
+    add_channel(sums, t, l, tile, channel);
+  const real alpha = (real)t->alpha, beta = (real)t->beta;
+  const cmx_view out = t->out;
+  for (int64_t r = 0; r < tile.rows; r++) {
+    const span y = span_of_row(&out, tile.row + r, tile.col);
+    const vec kept = beta != 0 ? beta * span_load(y, 0, tile.cols, 0) : vec_splat(0);
+    span_store(y, 0, tile.cols, alpha * sums[r] + kept);
+  }
+}
 
 static int64_t bands_in_a_sequence(const cmx_gemm_task *t) {
   return cmx_ceil_div(t->taps.output_frames, kBandFrames);
@@ -84,11 +130,7 @@ static void convolve_bands(void *context, int64_t first, int64_t last) {
       for (int i = 0; i < l.count; i++)
         l.first[i] = outputs == 1 ? (col + i) * inputs : (col + i) / outputs * inputs;
       l.are_the_same = l.first[l.count - 1] == l.first[0];
-      for (int64_t row = top; row < end; row += kFrames) {
-        const cmx_block tile = {row, cmx_min(kFrames, end - row), col, l.count};
-        t->a.dtype == kCuFloat ? convolve_tile(t, &l, tile, kCuFloat)
-                               : convolve_tile(t, &l, tile, t->a.dtype);
-      }
+      convolve_tile(t, &l, (cmx_block){top, end - top, col, l.count});
     }
   }
 }
