@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
-Tensor = torch.Tensor
 Step = Callable[[], Tensor]
 functional = torch.nn.functional
 
