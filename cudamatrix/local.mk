@@ -27,6 +27,7 @@ libcore_la_SOURCES += \
   cudamatrix/device/profile.h \
   cudamatrix/device/queue.c \
   cudamatrix/device/select.c \
+  cudamatrix/device/select.h \
   cudamatrix/device/storage.c \
   cudamatrix/device/storage.h \
   cudamatrix/device/stream.c \
@@ -128,6 +129,7 @@ libcore_la_SOURCES += \
   cudamatrix/run/create.h \
   cudamatrix/run/measure.c \
   cudamatrix/run/measure.h \
+  cudamatrix/run/submit-short.h \
   cudamatrix/run/submit.c \
   cudamatrix/run/submit.h \
   cudamatrix/run/traffic.c \

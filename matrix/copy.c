@@ -2,7 +2,7 @@
 // scalar loop for the rest.
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
-#include "matrix/kernels.h"
+#include "matrix/short-vectors.h"
 
 // A transposing copy works in near-square blocks, so that both sides use whole cache lines.
 enum { kTransposedBlockCols = 128 };
@@ -66,6 +66,7 @@ static void copy_block(const void *context, cmx_block block) {
 }
 
 CuStatus cmx_cpu_copy(const cmx_copy_task *task) {
+  if (cmx_run_if_short(copy, task)) return kCuOk;
   copy_job job = {task->to, task->from};
   cmx_view_order_copy(&job.to, &job.from);
   const bool transposing = cmx_view_is_transposed(&job.from);

@@ -3,7 +3,7 @@
 #include "base/task/map.h"
 #include "matrix/blocks.h"
 #include "matrix/cpu.h"
-#include "matrix/kernels.h"
+#include "matrix/short-vectors.h"
 
 enum { kShortRow = 256 };  // bytes
 
@@ -63,12 +63,7 @@ __attribute__((noinline)) static CuStatus fill_in_blocks(const cmx_fill_task *ta
 }
 
 CuStatus cmx_cpu_fill(const cmx_fill_task *task) {
-  const cmx_view *out = &task->out;
-  const int64_t n = out->rows * out->cols;
-  if (n > kCmxBlockElements || !has_real_rows(out) || (out->rows > 1 && out->row_step != out->cols))
-    return fill_in_blocks(task);
-  cmx_kernels_for(out->dtype)->fill_run(out->data, n, task->value);
-  return kCuOk;
+  return cmx_run_if_short(fill, task) ? kCuOk : fill_in_blocks(task);
 }
 
 typedef uint32_t four_integers __attribute__((vector_size(16)));

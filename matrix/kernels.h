@@ -18,8 +18,14 @@
 
 typedef struct {
   CMX_SIMD_KERNELS(CMX_KERNEL_FIELD)
-  // Sets n adjacent floats or doubles on the calling thread.
+  // These work on n adjacent floats or doubles, on the calling thread.
   void (*fill_run)(void *to, int64_t n, double value);
+  // The formula is one that fuses. A null input reads as 1.
+  void (*map_run)(cmx_map formula, void *out, const void *const in[kCmxStepInputs], int64_t n,
+                  double alpha, double beta);
+  double (*sum_run)(const void *a, int64_t n);
+  double (*dot_run)(const void *a, const void *b, int64_t n);
+  void (*softmax_run)(void *out, const void *in, int64_t n);
   // Copies on the calling thread. The float kernel converts among float, half and bfloat16, and
   // from int8. The double kernel converts between double and float.
   void (*copy_block)(const cmx_view *to, const cmx_view *from);

@@ -16,6 +16,7 @@ libcore_la_SOURCES += \
   matrix/isa.c \
   matrix/kernels.h \
   matrix/lapack.c \
+  matrix/short-vectors.h \
   matrix/sparse.c \
   matrix/triangle.c \
   matrix/verify.c \

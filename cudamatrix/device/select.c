@@ -1,5 +1,6 @@
 // Selects the device on which new objects are created.
-#include <stdatomic.h>
+#include "cudamatrix/device/select.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -9,6 +10,7 @@
 
 enum { kFollowProcess = -1, kFirstPauseMs = 50, kMaxPauseMs = 2000 };
 
+atomic_bool cmx_gpu_was_selected;
 static _Atomic CuDevice process_device = kCuHost;
 static _Thread_local CuDevice thread_device = kFollowProcess;
 
@@ -87,13 +89,17 @@ static CuStatus choose(const char *use_gpu, CuDevice *chosen) {
 CuStatus CuDevice_SelectGpuId(const char *use_gpu) {
   CuDevice chosen = kCuHost;
   CMX_TRY(cmx_report(__func__, choose(use_gpu, &chosen)));
+  if (chosen != kCuHost) cmx_gpu_was_selected = true;
   process_device = chosen;
   if (chosen != kCuHost) CuLog_Write(1, "Selected GPU %d", cmx_gpu_index(chosen));
   return kCuOk;
 }
 
 CuStatus CuDevice_SelectForThread(CuDevice d) {
-  if (d != kCuHost) CMX_TRY(cmx_report(__func__, cmx_gpu_open(d)));
+  if (d != kCuHost) {
+    CMX_TRY(cmx_report(__func__, cmx_gpu_open(d)));
+    cmx_gpu_was_selected = true;
+  }
   thread_device = d;
   return kCuOk;
 }

@@ -11,6 +11,7 @@
 static const uint32_t kNoSlot = UINT32_MAX;
 static const uint64_t kSeveralStreams = UINT64_MAX;
 
+_Alignas(64) cmx_slot cmx_first_slots[kCmxSlotsPerChunk];
 cmx_slot *_Atomic cmx_slot_chunks[kCmxSlotChunks];
 
 // Under kCmxLockStorage.
@@ -82,8 +83,12 @@ static CuStatus deallocate(const block *b) {
   return kCuOk;
 }
 
-CMX_INLINE cmx_slot *slot_at(uint32_t index) {
-  return &cmx_slot_chunks[index / kCmxSlotsPerChunk][index % kCmxSlotsPerChunk];
+// Makes a new chunk's slots the list of free ones, which must be empty.
+static void link_chunk(cmx_slot *chunk) {
+  first_free = chunks_made * kCmxSlotsPerChunk;
+  for (uint32_t i = 0; i < kCmxSlotsPerChunk; i++)
+    chunk[i].next_free = i + 1 < kCmxSlotsPerChunk ? first_free + i + 1 : kNoSlot;
+  cmx_slot_chunks[chunks_made++] = chunk;
 }
 
 // The chunk is allocated outside the lock, because a failed allocation empties the caches.
@@ -93,12 +98,7 @@ static bool add_chunk(void) {
   cmx_lock(kCmxLockStorage);
   const bool has_free_slot = first_free != kNoSlot,
              grows = !has_free_slot && chunks_made < kCmxSlotChunks;
-  if (grows) {
-    first_free = chunks_made * kCmxSlotsPerChunk;
-    for (uint32_t i = 0; i < kCmxSlotsPerChunk; i++)
-      chunk[i].next_free = i + 1 < kCmxSlotsPerChunk ? first_free + i + 1 : kNoSlot;
-    cmx_slot_chunks[chunks_made++] = chunk;
-  }
+  if (grows) link_chunk(chunk);
   cmx_unlock(kCmxLockStorage);
   if (!grows) free(chunk);
   return has_free_slot || grows;
@@ -108,21 +108,21 @@ static bool add_chunk(void) {
 static bool lock_with_free_slot(void) {
   do {
     cmx_lock(kCmxLockStorage);
+    if (chunks_made == 0) link_chunk(cmx_first_slots);
     if (first_free != kNoSlot) return true;
     cmx_unlock(kCmxLockStorage);
   } while (add_chunk());
   return false;
 }
 
-CMX_INLINE uint32_t take_slot(void) {
-  const uint32_t index = first_free;
-  first_free = slot_at(index)->next_free;
-  return index;
+CMX_INLINE cmx_slot *take_slot(uint32_t *index) {
+  cmx_slot *slot = cmx_slot_at(*index = first_free);
+  first_free = slot->next_free;
+  return slot;
 }
 
 // Returns the slot's new handle.
-CMX_INLINE uint64_t advance_generation(uint32_t index, uint32_t steps) {
-  cmx_slot *slot = slot_at(index);
+CMX_INLINE uint64_t advance_generation(cmx_slot *slot, uint32_t index, uint32_t steps) {
   const uint32_t generation = slot->generation + steps;
   atomic_store_explicit(&slot->generation, generation, memory_order_release);
   return (uint64_t)generation << 32 | index;
@@ -130,15 +130,15 @@ CMX_INLINE uint64_t advance_generation(uint32_t index, uint32_t steps) {
 
 // A slot is retired before its generation can wrap around, which would revive stale handles. One
 // use of a slot takes up to four generations, if it is renamed.
-CMX_INLINE void free_slot(uint32_t index) {
-  if (advance_generation(index, 1) >> 32 > UINT32_MAX - 4) return;
-  slot_at(index)->next_free = first_free;
+CMX_INLINE void free_slot(cmx_slot *slot, uint32_t index) {
+  if (advance_generation(slot, index, 1) >> 32 > UINT32_MAX - 4) return;
+  slot->next_free = first_free;
   first_free = index;
 }
 
 CMX_INLINE uint64_t add_entry(const block *b) {
-  const uint32_t index = take_slot();
-  cmx_slot *slot = slot_at(index);
+  uint32_t index = 0;
+  cmx_slot *slot = take_slot(&index);
   slot->device = b->device;
   slot->pinned_by = b->pinned_by;
   slot->opaque_kind = 0;
@@ -150,7 +150,7 @@ CMX_INLINE uint64_t add_entry(const block *b) {
   held[b->device].objects++;
   held[b->device].bytes += b->bytes;
   held[b->device].peak_bytes = cmx_max(held[b->device].peak_bytes, held[b->device].bytes);
-  return advance_generation(index, 1);
+  return advance_generation(slot, index, 1);
 }
 
 __attribute__((noinline)) static CuStatus create_afresh(CuDevice d, int64_t bytes, bool zeroed,
@@ -170,31 +170,35 @@ __attribute__((noinline)) static CuStatus create_afresh(CuDevice d, int64_t byte
   return kCuOk;
 }
 
-CMX_INLINE bool create_from_cache(int64_t bytes, bool zeroed, char **data, uint64_t *handle) {
+cmx_memory cmx_storage_reuse(int64_t bytes, bool zeroed) {
   cmx_small_block cached;
+  if (!cmx_is_small_block(bytes)) return (cmx_memory){0};
   cmx_lock(kCmxLockStorage);
-  const bool found = first_free != kNoSlot && cmx_take_small_block(bytes, &cached);
-  if (found) {
-    *data = cached.data;
-    *handle =
-        add_entry(&(block){.allocation = cached.allocation, .data = cached.data, .bytes = bytes});
+  if (first_free == kNoSlot || !cmx_take_small_block(bytes, &cached)) {
+    cmx_unlock(kCmxLockStorage);
+    return (cmx_memory){0};
   }
+  const uint64_t handle =
+      add_entry(&(block){.allocation = cached.allocation, .data = cached.data, .bytes = bytes});
   cmx_unlock(kCmxLockStorage);
-  if (found && zeroed) memset(*data, 0, (size_t)bytes);
-  return found;
+  if (zeroed) memset(cached.data, 0, (size_t)bytes);
+  return (cmx_memory){cached.data, handle};
 }
 
 CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned, char **data,
                             uint64_t *handle) {
-  const bool is_small = d == kCuHost && !pinned && cmx_is_small_block(bytes);
-  if (is_small && create_from_cache(bytes, zeroed, data, handle)) return kCuOk;
-  return create_afresh(d, bytes, zeroed, pinned, data, handle);
+  const cmx_memory reused =
+      d == kCuHost && !pinned ? cmx_storage_reuse(bytes, zeroed) : (cmx_memory){0};
+  if (reused.data == NULL) return create_afresh(d, bytes, zeroed, pinned, data, handle);
+  *data = reused.data;
+  *handle = reused.handle;
+  return kCuOk;
 }
 
 uint64_t cmx_storage_rename(uint64_t handle) {
   cmx_lock(kCmxLockStorage);
-  const uint64_t renamed =
-      cmx_storage_find(handle) != NULL ? advance_generation((uint32_t)handle, 2) : 0;
+  cmx_slot *slot = cmx_storage_find(handle);
+  const uint64_t renamed = slot != NULL ? advance_generation(slot, (uint32_t)handle, 2) : 0;
   cmx_unlock(kCmxLockStorage);
   return renamed;
 }
@@ -208,14 +212,14 @@ CMX_INLINE bool keep_in_cache(const cmx_slot *slot) {
 
 CuStatus cmx_storage_release(uint64_t handle) {
   cmx_lock(kCmxLockStorage);
-  const cmx_slot *slot = cmx_storage_find(handle);
+  cmx_slot *slot = cmx_storage_find(handle);
   if (slot == NULL) {
     cmx_unlock(kCmxLockStorage);
     return cmx_fail(kCuErrorLifetime, "the object was already freed");
   }
   held[slot->device].objects--;
   held[slot->device].bytes -= slot->bytes;
-  free_slot((uint32_t)handle);
+  free_slot(slot, (uint32_t)handle);
   if (keep_in_cache(slot)) {
     cmx_unlock(kCmxLockStorage);
     return kCuOk;
@@ -228,17 +232,18 @@ CuStatus cmx_storage_release(uint64_t handle) {
 
 uint64_t cmx_storage_enter_opaque(void *state, int32_t kind) {
   if (!lock_with_free_slot()) return 0;
-  const uint32_t index = take_slot();
-  slot_at(index)->opaque_kind = kind;
-  slot_at(index)->data = state;
-  const uint64_t handle = advance_generation(index, 1);
+  uint32_t index = 0;
+  cmx_slot *slot = take_slot(&index);
+  slot->opaque_kind = kind;
+  slot->data = state;
+  const uint64_t handle = advance_generation(slot, index, 1);
   cmx_unlock(kCmxLockStorage);
   return handle;
 }
 
 void cmx_storage_remove_opaque(uint64_t handle) {
   cmx_lock(kCmxLockStorage);
-  free_slot((uint32_t)handle);
+  free_slot(cmx_slot_at((uint32_t)handle), (uint32_t)handle);
   cmx_unlock(kCmxLockStorage);
 }
 

@@ -12,6 +12,14 @@ CuStatus cmx_storage_create(CuDevice d, int64_t bytes, bool zeroed, bool pinned,
                             uint64_t *handle);
 CuStatus cmx_storage_release(uint64_t handle);
 
+typedef struct {
+  char *data;
+  uint64_t handle;
+} cmx_memory;
+
+// Creates unpinned host memory from the cache of small blocks, or returns `{0}`.
+cmx_memory cmx_storage_reuse(int64_t bytes, bool zeroed);
+
 // Makes a handle stale but keeps its memory, and returns a new handle to that memory. Returns 0 if
 // the handle was already stale.
 uint64_t cmx_storage_rename(uint64_t handle);
@@ -43,15 +51,22 @@ typedef struct {
   _Atomic uint64_t copied_by;  // host memory: a bit for each GPU that was given an Async copy
 } cmx_slot;
 
+// The first chunk is static, so a program with few objects finds a slot without loading a pointer.
 enum { kCmxSlotsPerChunk = 1 << 10, kCmxSlotChunks = 1 << 16 };
+extern cmx_slot cmx_first_slots[kCmxSlotsPerChunk];
 extern cmx_slot *_Atomic cmx_slot_chunks[kCmxSlotChunks];
 
-// Returns NULL if the handle is stale or invalid.
-static inline cmx_slot *cmx_storage_find(uint64_t handle) {
-  const uint32_t index = (uint32_t)handle, generation = (uint32_t)(handle >> 32);
-  if (index / kCmxSlotsPerChunk >= kCmxSlotChunks || generation % 2 == 0) return NULL;
+// Returns NULL if the table has not grown that far.
+CMX_INLINE cmx_slot *cmx_slot_at(uint32_t index) {
+  if (__builtin_expect(index < kCmxSlotsPerChunk, true)) return &cmx_first_slots[index];
+  if (index / kCmxSlotsPerChunk >= kCmxSlotChunks) return NULL;
   cmx_slot *chunk = cmx_slot_chunks[index / kCmxSlotsPerChunk];
-  if (chunk == NULL) return NULL;
-  cmx_slot *slot = &chunk[index % kCmxSlotsPerChunk];
-  return slot->generation == generation ? slot : NULL;
+  return chunk != NULL ? &chunk[index % kCmxSlotsPerChunk] : NULL;
+}
+
+// Returns NULL if the handle is stale or invalid.
+CMX_INLINE cmx_slot *cmx_storage_find(uint64_t handle) {
+  const uint32_t generation = (uint32_t)(handle >> 32);
+  cmx_slot *slot = generation % 2 != 0 ? cmx_slot_at((uint32_t)handle) : NULL;
+  return slot != NULL && slot->generation == generation ? slot : NULL;
 }

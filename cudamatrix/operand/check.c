@@ -42,24 +42,13 @@ CuStatus cmx_check_unusual_operand(const cmx_view *v) {
   return slot->pinned_by != kCuHost ? cmx_gpu_check_not_forked() : kCuOk;
 }
 
-static CuStatus check_range(const char *unit, int64_t first, int64_t count, int64_t size) {
-  if (first >= 0 && count >= 0 && first <= size && count <= size - first) return kCuOk;
-  if (count == 1) return cmx_fail(kCuErrorRange, "there is no %s %" PRId64, unit, first);
-  return cmx_fail(kCuErrorRange, "there are not %" PRId64 " %ss from %s %" PRId64, count, unit,
-                  unit, first);
+void cmx_blame_range(const char *unit, int64_t first, int64_t count) {
+  count == 1
+      ? cmx_set_cause("there is no %s %" PRId64, unit, first)
+      : cmx_set_cause("there are not %" PRId64 " %ss from %s %" PRId64, count, unit, unit, first);
 }
 
-CuStatus cmx_slice(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols) {
-  CMX_TRY(cmx_check_operand(v));
-  CMX_TRY(check_range("row", row, rows, v->rows));
-  CMX_TRY(check_range(v->flags & kCmxVector ? "element" : "column", col, cols, v->cols));
-  if (rows > 0 && cols > 0) v->data = cmx_view_at(v, row, col);
-  v->rows = rows;
-  v->cols = cols;
-  return kCuOk;
-}
-
-CuStatus cmx_wrong_type(const cmx_view *v, int types) {
+void cmx_blame_type(const char *name, int types) {
   char names[128] = "";
   size_t length = 0;
   for (CuDtype t = 0; t < kCmxDtypeCount; t++) {
@@ -68,5 +57,5 @@ CuStatus cmx_wrong_type(const cmx_view *v, int types) {
     length +=
         (size_t)snprintf(names + length, sizeof names - length, "%s%s", before, CuDtype_Name(t));
   }
-  return cmx_fail(kCuErrorType, "%s must be %s", v->name, names);
+  cmx_set_cause("%s must be %s", name, names);
 }

@@ -12,10 +12,12 @@ CMX_INLINE CuStatus cmx_check_output(const cmx_view *out) {
                                    : kCuOk;
 }
 
-CuStatus cmx_wrong_type(const cmx_view *v, int types) __attribute__((cold));
+void cmx_blame_type(const char *name, int types) __attribute__((cold));
 
 CMX_INLINE CuStatus cmx_check_type(const cmx_view *v, int types) {
-  return types >> v->dtype & 1 ? kCuOk : cmx_wrong_type(v, types);
+  if (types >> v->dtype & 1) return kCuOk;
+  cmx_blame_type(v->name, types);
+  return kCuErrorType;
 }
 
 CMX_INLINE CuStatus cmx_check_same_device(const cmx_view *v, const cmx_view *w) {
@@ -40,7 +42,8 @@ CMX_INLINE CuStatus cmx_check_inner_sizes(const cmx_view *left, const cmx_view *
 }
 
 CMX_INLINE CuStatus cmx_check_disjoint(const cmx_view *out, const cmx_view *in) {
-  if (!cmx_may_overlap(out, in) || !cmx_views_overlap(out, in)) return kCuOk;
+  if (__builtin_expect(!cmx_may_overlap(out, in), true)) return kCuOk;
+  if (!cmx_views_overlap(CMX_COPY_OF(out), CMX_COPY_OF(in))) return kCuOk;
   return cmx_fail(kCuErrorOverlap, "%s overlaps %s", out->name, in->name);
 }
 
@@ -91,7 +94,7 @@ CMX_INLINE CuStatus cmx_check_elementwise_operands(const cmx_view *out, const cm
 }
 
 // Checks an object that is to be resized or freed.
-static inline CuStatus cmx_check_owner(const cmx_view *v) {
+CMX_INLINE CuStatus cmx_check_owner(const cmx_view *v) {
   CMX_TRY(cmx_check_operand(v));
   if ((v->flags & kCmxView) || (v->handle == 0 && v->data != NULL)) {
     return cmx_fail(kCuErrorLifetime, "%s is a view, and does not own its memory", v->name);

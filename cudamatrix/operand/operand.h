@@ -80,19 +80,45 @@ CMX_INLINE cmx_view cmx_scalar(const char *name, double *x) {
   return (cmx_view){(char *)x, 1, 1, 0, 1, kCuDouble, kCuHost, name, 0, kCmxScalar, true};
 }
 
+// The caller is about to pass a new object or view by value, which copies it 16 bytes at a time. A
+// load that spans two recent stores has to wait for both to reach the cache, so the stores are as
+// wide. operand/abi.c fixes the layouts.
+typedef uint64_t cmx_two_words __attribute__((vector_size(16)));
+typedef union {
+  cmx_two_words words[4];
+  CuVector vector;
+  CuMatrix matrix;
+} cmx_object;
+_Static_assert(sizeof(cmx_object) == sizeof(CuVector) && sizeof(cmx_object) == sizeof(CuMatrix),
+               "whole stores");
+
+CMX_INLINE uint64_t cmx_word_of(uint32_t first, uint32_t second) {
+  return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? (uint64_t)second << 32 | first
+                                                   : (uint64_t)first << 32 | second;
+}
+
 CMX_INLINE CuVector cmx_to_vector(const cmx_view *v) {
-  return (CuVector){
-      v->data, v->cols, v->col_step, v->dtype, v->device, v->handle, v->flags & kCmxStoredFlags,
-      {0}};
+  const uint64_t place = cmx_word_of((uint32_t)v->dtype, (uint32_t)v->device);
+  return (cmx_object){{{(uintptr_t)v->data, (uint64_t)v->cols},
+                       {(uint64_t)v->col_step, place},
+                       {v->handle, cmx_word_of(v->flags & kCmxStoredFlags, 0)}}}
+      .vector;
 }
 
 CMX_INLINE CuMatrix cmx_to_matrix(const cmx_view *v) {
-  return (CuMatrix){v->data,  v->rows,   v->cols,   v->row_step,
-                    v->dtype, v->device, v->handle, v->flags & kCmxStoredFlags,
-                    {0}};
+  const uint64_t place = cmx_word_of((uint32_t)v->dtype, (uint32_t)v->device);
+  return (cmx_object){{{(uintptr_t)v->data, (uint64_t)v->rows},
+                       {(uint64_t)v->cols, (uint64_t)v->row_step},
+                       {place, v->handle},
+                       {cmx_word_of(v->flags & kCmxStoredFlags, 0), 0}}}
+      .matrix;
 }
 
-CuStatus cmx_check_unusual_operand(const cmx_view *v);
+// A pointer to a copy of a view, for a call that is seldom made. The original's address then does
+// not escape, so the compiler can keep it in registers.
+#define CMX_COPY_OF(v) ((cmx_view[]){*(v)})
+
+CuStatus cmx_check_unusual_operand(const cmx_view *v) __attribute__((cold));
 
 // Checks that an operand is well formed, is not poisoned, and has not been freed.
 CMX_INLINE CuStatus cmx_check_operand(const cmx_view *v) {
@@ -100,7 +126,7 @@ CMX_INLINE CuStatus cmx_check_operand(const cmx_view *v) {
                         v->data != NULL && cmx_dtype_is_valid(v->dtype) &&
                         (v->rows | v->cols | v->row_step | v->col_step) >= 0 &&
                         (cmx_storage_find(v->handle) != NULL || v->handle == 0);
-  return __builtin_expect(ordinary, true) ? kCuOk : cmx_check_unusual_operand(v);
+  return __builtin_expect(ordinary, true) ? kCuOk : cmx_check_unusual_operand(CMX_COPY_OF(v));
 }
 
 // Publishes the error of a function that returns a view, and returns a poisoned view in its place.
@@ -109,5 +135,21 @@ cmx_view cmx_poisoned_view(const char *function, CuStatus status);
 // Adds the operands' shapes, types and devices to the cause of an error. Absent ones are skipped.
 void cmx_describe_operands(const cmx_view *operands, int count);
 
+void cmx_blame_range(const char *unit, int64_t first, int64_t count) __attribute__((cold));
+
+CMX_INLINE CuStatus cmx_check_range(const char *unit, int64_t first, int64_t count, int64_t size) {
+  if (first >= 0 && count >= 0 && first <= size && count <= size - first) return kCuOk;
+  cmx_blame_range(unit, first, count);
+  return kCuErrorRange;
+}
+
 // Restricts a view to a block of itself. After a failure the view is unchanged.
-CuStatus cmx_slice(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols);
+CMX_INLINE CuStatus cmx_slice(cmx_view *v, int64_t row, int64_t rows, int64_t col, int64_t cols) {
+  CMX_TRY(cmx_check_operand(v));
+  CMX_TRY(cmx_check_range("row", row, rows, v->rows));
+  CMX_TRY(cmx_check_range(v->flags & kCmxVector ? "element" : "column", col, cols, v->cols));
+  if (rows > 0 && cols > 0) v->data = cmx_view_at(v, row, col);
+  v->rows = rows;
+  v->cols = cols;
+  return kCuOk;
+}

@@ -9,19 +9,20 @@
 bool cmx_views_overlap(const cmx_view *a, const cmx_view *b);
 
 // A quick test that rules out most pairs: views of different objects, and absent views.
-static inline bool cmx_may_overlap(const cmx_view *a, const cmx_view *b) {
+CMX_INLINE bool cmx_may_overlap(const cmx_view *a, const cmx_view *b) {
   return a->data != NULL && (a->handle == b->handle || a->handle == 0 || b->handle == 0);
 }
 
-// Whether two views of one shape are the same elements in the same order.
-static inline bool cmx_views_coincide(const cmx_view *a, const cmx_view *b) {
-  return a->data == b->data && a->dtype == b->dtype && a->device == b->device &&
+// Whether two views of one shape are the same elements in the same order. GCC would merge
+// consecutive tests of the type and the device into one load, which forces the views into memory.
+CMX_INLINE bool cmx_views_coincide(const cmx_view *a, const cmx_view *b) {
+  return a->dtype == b->dtype && a->data == b->data && a->device == b->device &&
          (a->rows == 1 || a->row_step == b->row_step) &&
          (a->cols == 1 || a->col_step == b->col_step);
 }
 
 // The same for views of any shapes.
-static inline bool cmx_same_elements(const cmx_view *a, const cmx_view *b) {
+CMX_INLINE bool cmx_same_elements(const cmx_view *a, const cmx_view *b) {
   return a->rows == b->rows && a->cols == b->cols && cmx_views_coincide(a, b);
 }
 

@@ -2,9 +2,10 @@
 #include "cumatrix/copy.h"
 
 #include "cudamatrix/ops/map.h"
+#include "cudamatrix/run/submit-short.h"
 
 CMX_INLINE CuStatus copy(const char *function, cmx_view dst, cmx_view src, bool async) {
-  return cmx_submit(function, &(cmx_copy_task){.to = dst, .from = src, .async = async});
+  return cmx_submit_short(function, &(cmx_copy_task){.to = dst, .from = src, .async = async});
 }
 
 CuStatus CuVector_CopyFromVec(CuVector dst, CuVector src) {
@@ -24,7 +25,7 @@ CuStatus CuMatrix_CopyFromMatAsync(CuMatrix dst, CuMatrix src, CuTranspose t) {
 }
 
 CMX_INLINE CuStatus set(const char *function, cmx_view out, double x) {
-  return cmx_submit(function, &(cmx_fill_task){.out = out, .value = x});
+  return cmx_submit_short(function, &(cmx_fill_task){.out = out, .value = x});
 }
 
 CuStatus CuVector_Set(CuVector v, double x) { return set(__func__, VEC(v), x); }
@@ -41,18 +42,34 @@ static CuStatus on_block(cmx_task task, cmx_view *whole, cmx_block block) {
   return status;
 }
 
-static CuStatus get_element(const char *function, cmx_view object, int64_t row, int64_t col,
-                            double *x) {
-  cmx_copy_task task = {.to = cmx_scalar("x", x), .from = object};
-  return CMX_OPERATION(function, &task,
-                       on_block(CMX_TASK(&task), &task.from, (cmx_block){row, 1, col, 1}));
+CMX_INLINE bool cut(cmx_view *v, cmx_block block) {
+  return cmx_slice(v, block.row, block.rows, block.col, block.cols) == kCuOk;
 }
 
-static CuStatus set_element(const char *function, cmx_view object, int64_t row, int64_t col,
-                            double x) {
-  cmx_fill_task task = {.out = object, .value = x};
+// Copies a block of `src` to `dst`, or with `into` copies `src` to a block of `dst`.
+CMX_INLINE CuStatus copy_part(const char *function, cmx_view dst, cmx_view src, cmx_block part,
+                              bool into) {
+  cmx_view to = dst, from = src;
+  if (cut(into ? &to : &from, part) && cmx_try_short(&(cmx_copy_task){.to = to, .from = from}))
+    return kCuOk;
+  cmx_copy_task task = {.to = dst, .from = src};
   return CMX_OPERATION(function, &task,
-                       on_block(CMX_TASK(&task), &task.out, (cmx_block){row, 1, col, 1}));
+                       on_block(CMX_TASK(&task), into ? &task.to : &task.from, part));
+}
+
+CMX_INLINE CuStatus get_element(const char *function, cmx_view object, int64_t row, int64_t col,
+                                double *x) {
+  return copy_part(function, cmx_scalar("x", x), object, (cmx_block){row, 1, col, 1}, false);
+}
+
+CMX_INLINE CuStatus set_element(const char *function, cmx_view object, int64_t row, int64_t col,
+                                double x) {
+  const cmx_block place = {row, 1, col, 1};
+  cmx_view element = object;
+  if (cut(&element, place) && cmx_try_short(&(cmx_fill_task){.out = element, .value = x}))
+    return kCuOk;
+  cmx_fill_task task = {.out = object, .value = x};
+  return CMX_OPERATION(function, &task, on_block(CMX_TASK(&task), &task.out, place));
 }
 
 CuStatus CuVector_GetElement(CuVector v, int64_t i, double *x) {
@@ -100,27 +117,22 @@ CuStatus CuMatrix_CopyUpperToLower(CuMatrix m) { return mirror(__func__, MAT_OP(
 
 // ---- Between vectors and matrices ----
 
-static CuStatus copy_part(const char *function, cmx_view dst, cmx_view src, cmx_block part) {
-  cmx_copy_task task = {.to = dst, .from = src};
-  return CMX_OPERATION(
-      function, &task,
-      on_block(CMX_TASK(&task), dst.flags & kCmxVector ? &task.from : &task.to, part));
-}
-
 CuStatus CuVector_CopyRowFromMat(CuVector dst, CuMatrix src, int64_t row) {
-  return copy_part(__func__, VEC(dst), MAT(src), (cmx_block){row, 1, 0, src.cols});
+  return copy_part(__func__, VEC(dst), MAT(src), (cmx_block){row, 1, 0, src.cols}, false);
 }
 
 CuStatus CuVector_CopyColFromMat(CuVector dst, CuMatrix src, int64_t col) {
-  return copy_part(__func__, cmx_column(VEC(dst)), MAT(src), (cmx_block){0, src.rows, col, 1});
+  return copy_part(__func__, cmx_column(VEC(dst)), MAT(src), (cmx_block){0, src.rows, col, 1},
+                   false);
 }
 
 CuStatus CuMatrix_CopyRowFromVec(CuMatrix dst, CuVector src, int64_t row) {
-  return copy_part(__func__, MAT(dst), VEC(src), (cmx_block){row, 1, 0, dst.cols});
+  return copy_part(__func__, MAT(dst), VEC(src), (cmx_block){row, 1, 0, dst.cols}, true);
 }
 
 CuStatus CuMatrix_CopyColFromVec(CuMatrix dst, CuVector src, int64_t col) {
-  return copy_part(__func__, MAT(dst), cmx_column(VEC(src)), (cmx_block){0, dst.rows, col, 1});
+  return copy_part(__func__, MAT(dst), cmx_column(VEC(src)), (cmx_block){0, dst.rows, col, 1},
+                   true);
 }
 
 CuStatus CuVector_CopyDiagFromMat(CuVector dst, CuMatrix src) {

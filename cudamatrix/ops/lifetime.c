@@ -1,6 +1,7 @@
 // Creates, resizes, swaps and frees vectors and matrices.
 #include <inttypes.h>
 
+#include "cudamatrix/device/select.h"
 #include "cudamatrix/run/submit.h"
 #include "cumatrix/matrix.h"
 #include "cumatrix/vector.h"
@@ -12,23 +13,7 @@ __attribute__((noinline)) static CuStatus publish(const char *function, CuStatus
 }
 
 CMX_INLINE CuStatus report(const char *function, CuStatus status, const cmx_view *v) {
-  return status == kCuOk ? kCuOk : publish(function, status, v);
-}
-
-// The caller is about to pass the new object by value, which copies it 16 bytes at a time. A load
-// that spans two recent stores has to wait for both to reach the cache, so the stores are as wide.
-CMX_INLINE void store_object(void *object, const void *value, size_t flags_offset, uint32_t flags) {
-  typedef uint64_t two_words __attribute__((vector_size(16)));
-  typedef uint32_t two_halves __attribute__((vector_size(8)));
-  _Static_assert(sizeof(CuVector) == sizeof(CuMatrix) && sizeof(CuVector) % sizeof(two_words) == 0,
-                 "whole stores");
-  uint64_t words[sizeof(CuVector) / sizeof(uint64_t)];
-  memcpy(words, value, sizeof words);
-  words[flags_offset / sizeof(uint64_t)] = (uint64_t)(two_halves){flags, 0};
-  CMX_UNROLL for (int i = 0; i < CMX_COUNT(words); i += 2) {
-    const two_words pair = {words[i], words[i + 1]};
-    memcpy((uint64_t *)object + i, &pair, sizeof pair);
-  }
+  return status == kCuOk ? kCuOk : publish(function, status, CMX_COPY_OF(v));
 }
 
 // These two name their operation so that the zeroing may be deferred, and then fused or eliminated.
@@ -39,7 +24,7 @@ static CuStatus set_zero(const char *function, const cmx_view *v) {
   return status;
 }
 
-CMX_INLINE CuStatus create(const char *function, cmx_view *v, CuInitFlags flags) {
+static CuStatus create(const char *function, cmx_view *v, CuInitFlags flags) {
   cmx_set_operation(function);
   const CuStatus status = cmx_create(v, flags);
   cmx_set_operation(NULL);
@@ -59,7 +44,8 @@ static CuStatus resize(const char *function, cmx_view *v, int64_t rows, int64_t 
   cmx_view resized = *v;
   resized.rows = rows;
   resized.cols = cols;
-  if (!(v->flags & kCmxCreated)) resized.device = flags & kCuPinned ? kCuHost : CuDevice_Selected();
+  if (!(v->flags & kCmxCreated))
+    resized.device = flags & kCuPinned ? kCuHost : cmx_selected_device();
   if (v->flags & kCmxPinned) flags |= kCuPinned;
 
   int64_t bytes = 0;
@@ -90,28 +76,36 @@ CMX_INLINE CuStatus destroy(const char *function, const cmx_view *v, void *objec
   return report(function, cmx_release(v->handle), v);
 }
 
+// After a failure the object is `{0}`.
+CMX_INLINE CuStatus init(const char *function, cmx_view *v, CuInitFlags flags, void *object) {
+  if (__builtin_expect(cmx_try_create_small(v, flags), true)) return kCuOk;
+  cmx_view created = *v;
+  memset(object, 0, sizeof(cmx_object));
+  CMX_TRY(report(function, create(function, &created, flags), &created));
+  *v = created;
+  return kCuOk;
+}
+
 CMX_INLINE CuStatus init_vector(const char *function, CuVector *v, int64_t dim, CuDtype t,
                                 CuDevice d, CuInitFlags flags) {
   CMX_TRY(cmx_report(function, cmx_require_pointer(v, "v")));
   cmx_view view = cmx_vector("v", &(CuVector){.dim = dim, .dtype = t, .device = d});
-  const CuStatus status = create(function, &view, flags);
-  const CuVector created = status == kCuOk ? cmx_to_vector(&view) : (CuVector){0};
-  store_object(v, &created, offsetof(CuVector, private_flags), created.private_flags);
-  return report(function, status, &view);
+  CMX_TRY(init(function, &view, flags, v));
+  *v = cmx_to_vector(&view);
+  return kCuOk;
 }
 
 CMX_INLINE CuStatus init_matrix(const char *function, CuMatrix *m, int64_t rows, int64_t cols,
                                 CuDtype t, CuDevice d, CuInitFlags flags) {
   CMX_TRY(cmx_report(function, cmx_require_pointer(m, "m")));
   cmx_view view = cmx_matrix("m", &(CuMatrix){.rows = rows, .cols = cols, .dtype = t, .device = d});
-  const CuStatus status = create(function, &view, flags);
-  const CuMatrix created = status == kCuOk ? cmx_to_matrix(&view) : (CuMatrix){0};
-  store_object(m, &created, offsetof(CuMatrix, private_flags), created.private_flags);
-  return report(function, status, &view);
+  CMX_TRY(init(function, &view, flags, m));
+  *m = cmx_to_matrix(&view);
+  return kCuOk;
 }
 
 CuStatus CuVector_Init(CuVector *v, int64_t dim, CuDtype t) {
-  return init_vector(__func__, v, dim, t, CuDevice_Selected(), kCuSetZero);
+  return init_vector(__func__, v, dim, t, cmx_selected_device(), kCuSetZero);
 }
 
 CuStatus CuVector_InitOn(CuVector *v, int64_t dim, CuDtype t, CuDevice d, CuInitFlags flags) {
@@ -119,7 +113,7 @@ CuStatus CuVector_InitOn(CuVector *v, int64_t dim, CuDtype t, CuDevice d, CuInit
 }
 
 CuStatus CuMatrix_Init(CuMatrix *m, int64_t rows, int64_t cols, CuDtype t) {
-  return init_matrix(__func__, m, rows, cols, t, CuDevice_Selected(), kCuSetZero);
+  return init_matrix(__func__, m, rows, cols, t, cmx_selected_device(), kCuSetZero);
 }
 
 CuStatus CuMatrix_InitOn(CuMatrix *m, int64_t rows, int64_t cols, CuDtype t, CuDevice d,

@@ -2,16 +2,23 @@
 #include "cumatrix/reduce.h"
 
 #include "cudamatrix/ops/map.h"
+#include "cudamatrix/run/submit-short.h"
 
 // An initialiser would clear the whole task first, which takes as long as a short sum.
+CMX_INLINE const cmx_reduce_task *set_task(cmx_reduce_task *task, cmx_reduction formula,
+                                           cmx_view total, cmx_view a, cmx_view b) {
+  task->clipped = (cmx_view){0};
+  task->total = total, task->a = a, task->b = b;
+  task->formula = formula;
+  task->alpha = task->beta = 0;
+  return task;
+}
+
 CMX_INLINE CuStatus reduce(const char *function, cmx_reduction formula, cmx_view total, cmx_view a,
                            cmx_view b) {
-  cmx_reduce_task task;
-  task.clipped = (cmx_view){0};
-  task.total = total, task.a = a, task.b = b;
-  task.formula = formula;
-  task.alpha = task.beta = 0;
-  return cmx_submit(function, &task);
+  cmx_reduce_task in_registers, in_memory;
+  if (cmx_try_short(set_task(&in_registers, formula, total, a, b))) return kCuOk;
+  return cmx_submit(function, set_task(&in_memory, formula, total, a, b));
 }
 
 #define REDUCE(name, result, a) reduce(__func__, kCmxReduce##name, result, a, (cmx_view){0})

@@ -1,13 +1,13 @@
 // Softmax, log-softmax and log-sum-exp, and the gradients of the first two.
 #include "cumatrix/softmax.h"
 
-#include "cudamatrix/run/submit.h"
+#include "cudamatrix/run/submit-short.h"
 
 enum { kAlongRows = 0 };
 
 CMX_INLINE CuStatus normalise(const char *function, cmx_softmax_form form, cmx_view dst,
                               cmx_view src, int64_t column_length) {
-  return cmx_submit(
+  return cmx_submit_short(
       function,
       &(cmx_softmax_task){.out = dst, .in = src, .column_length = column_length, .form = form});
 }

@@ -5,21 +5,24 @@
 #include "cumatrix/matrix.h"
 #include "cumatrix/vector.h"
 
-static cmx_view finished(const char *function, CuStatus status, cmx_view v) {
-  if (status != kCuOk) {
-    cmx_describe_operands(&v, 1);
-    return cmx_poisoned_view(function, status);
-  }
+__attribute__((cold, noinline)) static cmx_view failed(const char *function, CuStatus status,
+                                                       const cmx_view *v) {
+  cmx_describe_operands(v, 1);
+  return cmx_poisoned_view(function, status);
+}
+
+CMX_INLINE cmx_view finished(const char *function, CuStatus status, cmx_view v) {
+  if (status != kCuOk) return failed(function, status, CMX_COPY_OF(&v));
   v.flags = (v.flags & ~(uint32_t)kCmxCreated) | kCmxView;
   return v;
 }
 
-static CuVector vector_view(const char *function, CuStatus status, const cmx_view *v) {
+CMX_INLINE CuVector vector_view(const char *function, CuStatus status, const cmx_view *v) {
   const cmx_view view = finished(function, status, *v);
   return cmx_to_vector(&view);
 }
 
-static CuMatrix matrix_view(const char *function, CuStatus status, const cmx_view *v) {
+CMX_INLINE CuMatrix matrix_view(const char *function, CuStatus status, const cmx_view *v) {
   const cmx_view view = finished(function, status, *v);
   return cmx_to_matrix(&view);
 }

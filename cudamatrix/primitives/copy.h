@@ -3,7 +3,7 @@
 
 #include "cudamatrix/primitives/rules.h"
 
-static inline CuStatus check_copy(cmx_task task) {
+CMX_INLINE CuStatus check_copy(cmx_task task) {
   const cmx_view *to = &task.copy->to, *from = &task.copy->from;
   CMX_TRY(cmx_check_output(to));
   CMX_TRY(cmx_check_operand(from));

@@ -3,7 +3,7 @@
 
 #include "cudamatrix/primitives/rules.h"
 
-static inline CuStatus check_fill(cmx_task task) { return cmx_check_output(&task.fill->out); }
+CMX_INLINE CuStatus check_fill(cmx_task task) { return cmx_check_output(&task.fill->out); }
 
 // A fill is a multiple of an absent input, which reads as 1.
 static inline bool fill_as_step(cmx_task task, cmx_step_with_views *s) {

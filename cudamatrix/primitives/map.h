@@ -37,7 +37,7 @@ static inline CuStatus check_map(cmx_task task) {
   const cmx_arity arity = cmx_arity_of(task.map->formula);
   const int results = arity.outputs + arity.sums;
   const cmx_view *list = task.map->operands.at, *whole = map_subject(task);
-  CMX_TRY(cmx_check_operand(whole));
+  if (whole != list) CMX_TRY(cmx_check_operand(whole));
   for (int k = 0; k < task.map->operands.count; k++) {
     const cmx_view *v = &list[k];
     if (!cmx_view_is_present(v)) continue;

@@ -23,7 +23,7 @@ CMX_INLINE CuStatus check_totals(const cmx_view *totals, int64_t count, const cm
 
 // ---- Reduce ----
 
-static inline CuStatus check_reduce(cmx_task task) {
+CMX_INLINE CuStatus check_reduce(cmx_task task) {
   const cmx_reduce_task *t = task.reduce;
   const bool extreme = t->formula == kCmxReduceMax || t->formula == kCmxReduceMin;
   const int types = kCmxFloatingTypes | (extreme ? kCmxIndexType : 0);
@@ -87,7 +87,7 @@ static const cmx_primitive_rules cmx_rank_rules = {
 
 // ---- Softmax ----
 
-static inline CuStatus check_softmax(cmx_task task) {
+CMX_INLINE CuStatus check_softmax(cmx_task task) {
   const cmx_softmax_task *t = task.softmax;
   CMX_TRY(cmx_check_elementwise_operands(&t->out, &t->in, &t->gradient, kCmxFloatingTypes));
   return check_totals(&t->log_sums, t->in.rows, &t->in, &t->gradient);

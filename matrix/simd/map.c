@@ -305,29 +305,28 @@ static CuStatus map_through_tiles(const void *context) {
   return kCuOk;
 }
 
-// Returns whether the operands are small runs of `real` with one shape, which need no layout.
-CMX_INLINE bool is_one_short_run(const plan *p) {
-  const cmx_view *first = p->task->operands.at;
-  if (p->arity.sums > 0 || p->arity.broadcast > 0 || first->rows * first->cols > kCmxBlockElements)
-    return false;
-  CMX_FOR_EACH_OPERAND(v, p->task->operands) {
-    if (!cmx_view_is_present(v)) continue;
-    if (v->dtype != kRealType || v->col_step != 1 || v->rows != first->rows ||
-        v->cols != first->cols || (v->rows > 1 && v->row_step != v->cols))
-      return false;
+void CMX_SIMD(map_run)(cmx_map formula, void *out, const void *const in[kCmxStepInputs], int64_t n,
+                       double alpha, double beta) {
+  static const vec kOnes[kStrideVectors] = {{EACH_LANE(SAME_VALUE, 1)},
+                                            {EACH_LANE(SAME_VALUE, 1)},
+                                            {EACH_LANE(SAME_VALUE, 1)},
+                                            {EACH_LANE(SAME_VALUE, 1)}};
+  row_set rows;
+  rows.results[0] = out;
+  UNROLLED for (int k = 0; k < kCmxStepInputs; k++) {
+    rows.in[k] = in[k] != NULL ? in[k] : (const real *)kOnes;
+    rows.mask[k] = in[k] != NULL ? -1 : 0;
   }
-  return true;
+  rows.alpha = (real)alpha;
+  rows.beta = (real)beta;
+  rows.mixed = 0;
+  kLoops[formula](&rows, n);
 }
 
 CuStatus CMX_SIMD(map)(const cmx_map_task *task) {
   plan p;  // not zeroed: that would cost more than a small map
   p.task = task;
   p.arity = cmx_arity_of(task->formula);
-  if (is_one_short_run(&p)) {
-    const cmx_view *out = task->operands.at;
-    map_rows(&p, out, out + p.arity.outputs, (cmx_block){0, 1, 0, out->rows * out->cols}, NULL, 0);
-    return kCuOk;
-  }
   cmx_init_map_layout(&p.map, task);
   if (choose_tiles(&p) || p.arity.sums > 0)
     return cmx_call_with_stack(kCmxTileStack, map_through_tiles, &p);

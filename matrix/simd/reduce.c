@@ -46,6 +46,14 @@ CMX_INLINE void sweep(vec parts[kAccumulators], cmx_reduction formula, reduce_op
   }
 }
 
+// Folds fewer terms than a sweep.
+CMX_INLINE real fold_few(cmx_reduction formula, reduce_operands o, int64_t first, int64_t end) {
+  const cmx_fold fold = cmx_fold_of(formula);
+  vec total = vec_splat((real)cmx_fold_start(fold));
+  FOR_EACH_VECTOR(first, end, total = cmx_fold_terms(fold, total, term_at(formula, o, i, count)););
+  return fold_lanes(fold, total);
+}
+
 CMX_INLINE double fold_terms(cmx_reduction formula, reduce_operands o, int64_t n) {
   const cmx_fold fold = cmx_fold_of(formula);
   double total = cmx_fold_start(fold);
@@ -70,10 +78,7 @@ CMX_INLINE double fold_terms(cmx_reduction formula, reduce_operands o, int64_t n
                                    cmx_fold_terms(fold, parts[4], parts[6]));
     total = cmx_fold_totals(fold, total, fold_lanes(fold, all));
   }
-  if (swept == n) return total;
-  vec rest = start;
-  FOR_EACH_VECTOR(swept, n, rest = cmx_fold_terms(fold, rest, term_at(formula, o, i, count)););
-  return cmx_fold_totals(fold, total, fold_lanes(fold, rest));
+  return swept == n ? total : cmx_fold_totals(fold, total, fold_few(formula, o, swept, n));
 }
 
 #define DEFINE_LOOP(name, ...)                                     \
@@ -183,51 +188,41 @@ static double fold_all(const cmx_reduce_task *task) {
   return is_one_piece(&task->a) ? fold_run(task, 0, 0, task->a.cols) : fold_in_pieces(task);
 }
 
-__attribute__((noinline)) static CuStatus store_result(const cmx_reduce_task *task, double result) {
-  cmx_view_set(&task->total, 0, 0, result);
-  return kCuOk;
-}
-
-__attribute__((noinline)) static CuStatus reduce_in_double(const cmx_reduce_task *task) {
-  return cmx_kernels_for(kCuDouble)->reduce(task);
-}
-
-CMX_INLINE CuStatus finish(cmx_reduction formula, const cmx_reduce_task *task, double total) {
-  if (CMX_REAL_BITS == 32 && cmx_total_needs_double(formula, total)) return reduce_in_double(task);
-  double result = cmx_reduction_result(formula, total, task->alpha, task->beta);
-  if (formula == kCmxReduceNorm2 && cmx_scale_for_squares(total, kCuDouble) != 1) {
+CuStatus CMX_SIMD(reduce)(const cmx_reduce_task *task) {
+  const double total = fold_all(task);
+  if (CMX_REAL_BITS == 32 && cmx_total_needs_double(task->formula, total))
+    return cmx_kernels_for(kCuDouble)->reduce(task);
+  double result = cmx_reduction_result(task->formula, total, task->alpha, task->beta);
+  if (task->formula == kCmxReduceNorm2 && cmx_scale_for_squares(total, kCuDouble) != 1) {
     cmx_reduce_task scaled = *task;
     scaled.alpha = cmx_scale_for_squares(total, kCuDouble);
     result = sqrt(fold_all(&scaled)) / scaled.alpha;
   }
-  if (task->total.dtype != kCuDouble) return store_result(task, result);
-  *(double *)task->total.data = result;
+  cmx_view_set(&task->total, 0, 0, result);
   return kCuOk;
 }
 
-__attribute__((noinline)) static CuStatus reduce_any(const cmx_reduce_task *task) {
-  return finish(task->formula, task, fold_all(task));
+__attribute__((cold, noinline)) static double fold_in_double(cmx_reduction formula, const void *a,
+                                                             const void *b, int64_t n) {
+  double total = 0;
+  cmx_reduce_task task = {.total = cmx_view_tight(&total, 1, 1, kCuDouble, kCuHost),
+                          .a = cmx_view_tight((void *)a, 1, n, kRealType, kCuHost),
+                          .formula = formula};
+  if (b != NULL) task.b = cmx_view_tight((void *)b, 1, n, kRealType, kCuHost);
+  cmx_kernels_for(kCuDouble)->reduce(&task);
+  return total;
 }
 
-// With a constant formula, the loop and the last steps become one function with no calls.
-CMX_INLINE CuStatus reduce_vector(cmx_reduction formula, const cmx_reduce_task *task) {
-  const reduce_operands o = {.a = span_of_row(&task->a, 0, 0),
-                             .b = {task->b.data, task->b.col_step, task->b.dtype}};
-  if (!is_one_piece(&task->a) || !span_is_native(o.a) ||
-      (cmx_reduction_inputs(formula) == 2 && !span_is_native(o.b)))
-    return reduce_any(task);
-  return finish(formula, task, fold_terms(formula, o, task->a.cols));
+CMX_INLINE double fold_short(cmx_reduction formula, const void *a, const void *b, int64_t n) {
+  const reduce_operands o = {.a.data = (char *)a, .b.data = (char *)b};
+  const double total = n < kSweep ? fold_few(formula, o, 0, n) : fold_terms(formula, o, n);
+  return CMX_REAL_BITS == 32 && cmx_total_needs_double(formula, total)
+             ? fold_in_double(formula, a, b, n)
+             : total;
 }
 
-__attribute__((noinline)) static CuStatus sum(const cmx_reduce_task *task) {
-  return reduce_vector(kCmxReduceSum, task);
-}
-__attribute__((noinline)) static CuStatus dot(const cmx_reduce_task *task) {
-  return reduce_vector(kCmxReduceDot, task);
-}
+double CMX_SIMD(sum_run)(const void *a, int64_t n) { return fold_short(kCmxReduceSum, a, NULL, n); }
 
-CuStatus CMX_SIMD(reduce)(const cmx_reduce_task *task) {
-  if (task->formula == kCmxReduceSum) return sum(task);
-  if (task->formula == kCmxReduceDot) return dot(task);
-  return reduce_any(task);
+double CMX_SIMD(dot_run)(const void *a, const void *b, int64_t n) {
+  return fold_short(kCmxReduceDot, a, b, n);
 }

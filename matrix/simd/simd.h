@@ -5,6 +5,11 @@
 #include "matrix/simd/span.h"
 
 void CMX_SIMD(fill_run)(void *to, int64_t n, double value);
+void CMX_SIMD(map_run)(cmx_map formula, void *out, const void *const in[kCmxStepInputs], int64_t n,
+                       double alpha, double beta);
+double CMX_SIMD(sum_run)(const void *a, int64_t n);
+double CMX_SIMD(dot_run)(const void *a, const void *b, int64_t n);
+void CMX_SIMD(softmax_run)(void *out, const void *in, int64_t n);
 void CMX_SIMD(copy_block)(const cmx_view *to, const cmx_view *from);
 int64_t CMX_SIMD(run_steps)(const cmx_fused_task *task, cmx_block block);
 CuStatus CMX_SIMD(small_gemm)(const cmx_gemm_task *task);

@@ -46,6 +46,7 @@ CMX_INLINE real line_sum(cmx_softmax_form form, span a, span b, int64_t n, real 
       if (kept != NULL) vec_store(kept + i, count, term);
       sum += term;
     });
+    if (n <= kBlock) return vec_lane_sum(sum);  // a short line is bound by latency
     total += vec_lane_sum(sum);
   }
   return (real)total;

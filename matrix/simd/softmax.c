@@ -82,7 +82,20 @@ CMX_INLINE void store_total(const plan *p, int64_t line, real maximum, double su
   cmx_store_real(cmx_view_at(total, 0, line), total->dtype, maximum + log(sum));
 }
 
-// The commonest case keeps the exponentials in the output, and so computes each only once.
+// The commonest case keeps the exponentials in the output, and so computes each only once. Returns
+// their sum.
+CMX_INLINE real plain_row(real *out, span a, int64_t n, real maximum) {
+  const real sum = line_sum(kCmxSoftmaxPlain, a, a, n, maximum, out);
+  const real norm = normaliser(kCmxSoftmaxPlain, sum);
+  FOR_EACH_VECTOR(0, n, vec_store(out + i, count, vec_load(out + i, count, 0) * norm););
+  return sum;
+}
+
+void CMX_SIMD(softmax_run)(void *out, const void *in, int64_t n) {
+  const span a = {(char *)in, 1, kRealType};
+  plain_row(out, a, n, line_max(a, n));
+}
+
 static void run_plain_rows(void *context, int64_t first, int64_t last) {
   const plan *p = context;
   const int64_t n = p->lines.length;
@@ -91,10 +104,7 @@ static void run_plain_rows(void *context, int64_t first, int64_t last) {
     const span a = span_at(p, &p->lines.a, t, true);
     real *out = (real *)span_at(p, &p->lines.out, t, true).data;
     const real maximum = line_max(a, n);
-    const real sum = line_sum(kCmxSoftmaxPlain, a, a, n, maximum, out);
-    const real norm = normaliser(kCmxSoftmaxPlain, sum);
-    FOR_EACH_VECTOR(0, n, vec_store(out + i, count, vec_load(out + i, count, 0) * norm););
-    store_total(p, row, maximum, sum);
+    store_total(p, row, maximum, plain_row(out, a, n, maximum));
   }
 }
 
