@@ -3,7 +3,7 @@
 
 It times the problems that the file has a warm-cache cumatrix row for on this machine's GPU, in the
 way that the speed tests do, and skips those that it has timed before. The networks of
-cu-transformer-speed-test run as CUDA graphs on a GPU, and are compiled only on request.
+cu-transformer-speed-test run as CUDA graphs on a GPU.
 """
 
 import argparse
@@ -198,9 +198,8 @@ def implementations(ours: Result, compile_networks: bool) -> tuple[str, ...]:
         return (EAGER,) if ours.operation in LAYERS else (EAGER, COMPILED)
     if ours.device == "gpu" and ours.variant == "int8":
         return ()
-    # The compiler cannot trace FBGEMM's prepacked weights.
-    can_compile = ours.device == "gpu" or ours.variant in ("float", "bfloat16")
-    return (EAGER, COMPILED) if compile_networks and can_compile else (EAGER,)
+    # On the CPU the compiler does not take prepacked weights, and is slower without them.
+    return (EAGER, COMPILED) if compile_networks and ours.device == "gpu" else (EAGER,)
 
 
 def missing_rows(
@@ -239,7 +238,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.05, help="how long to time each for")
     parser.add_argument("--jobs", type=int, default=1, help="processes that compile beforehand")
     parser.add_argument(
-        "--compile-networks", action="store_true", help="also time whole networks compiled"
+        "--compile-networks", action="store_true", help="on a GPU, also time compiled networks"
     )
     arguments = parser.parse_args()
     if not 0 < arguments.seconds <= 60:
