@@ -24,7 +24,10 @@ libcore_la_SOURCES += \
 
 simd_sources = \
   matrix/simd/copy.c \
-  matrix/simd/attention.c \
+  matrix/simd/attention/attention.c \
+  matrix/simd/attention/kernels.h \
+  matrix/simd/attention/streaming.c \
+  matrix/simd/attention/tiled.c \
   matrix/simd/gemm/convolve.c \
   matrix/simd/diag-product.c \
   matrix/simd/dot.h \

@@ -69,7 +69,8 @@ typedef struct CuAttentionOptions {
  * float, and `out` has the queries' type or is float. `out` must not overlap an input.
  *
  * Float queries get full float accuracy in every math mode, even on tensor cores. With 16-bit
- * queries, the softmax probabilities may be rounded to that type.
+ * queries, the softmax probabilities may be rounded to that type. With bfloat16 queries, a CPU may
+ * use AVX-512 BF16 (see cpu.h), which treats subnormal numbers as 0.
  *
  * A masked key or value never affects the result, whatever it contains. A row is recomputed in
  * double, which is slower, if its scores overflow or if it encounters an infinity or NaN, even a

@@ -87,7 +87,15 @@ CMX_INLINE vec widen_halves(half_width_vec v) {
 }
 
 CMX_INLINE vec widen(half_width_vec v, CuDtype t) {
-  return t == kCuHalf ? widen_halves(v) : (vec)(__builtin_convertvector(v, vec_bits) << 16);
+  if (t == kCuHalf) return widen_halves(v);
+#if VECTOR_BITS == 512
+  const vec_bits bits = (vec_bits)_mm512_cvtepu16_epi32((__m256i)v);  // gcc would split it in two
+#elif VECTOR_BITS == 256
+  const vec_bits bits = (vec_bits)_mm256_cvtepu16_epi32((__m128i)v);
+#else
+  const vec_bits bits = __builtin_convertvector(v, vec_bits);
+#endif
+  return (vec)(bits << 16);
 }
 
 CMX_INLINE half_width_vec demote(vec v, CuDtype t) {

@@ -144,7 +144,7 @@ static void check_each_type(attention_case p) {
   }
 }
 
-TEST(attention_matches_with_every_option, kOnEachKernelSet) {
+TEST(attention_matches_with_every_option, kOnEachProductKernel) {
   static const int64_t kDepths[] = {1, 7, 16, 36, 64, 64, 80, 128, 136, 256};
   for (int i = 0; i < 3 * COUNT(kDepths); i++)
     check_each_type(random_case(1 + random_below(3), 1 + random_below(3),
@@ -178,6 +178,41 @@ TEST(float_attention_is_accurate_at_any_scale, kOnEachKernelSet) {
     attention_case p = random_case(1, 2, 30, 150, 64);
     p.magnitude = pow(10, power);
     check_case(p, &kTypes[kAllFloat]);
+  }
+}
+
+// The CPU takes several blocks of queries through each tile of keys, and a window skips some tiles.
+TEST(attention_matches_with_a_window_over_many_queries, kOnEachKernelSet) {
+  for (int i = 0; i < 2; i++) {
+    check_each_type(
+        (attention_case){300,
+                         333,
+                         17,
+                         20,
+                         {1, 1, .causal = i == 0, .left_context = 101, .right_context = 7},
+                         .magnitude = 1});
+  }
+}
+
+// The threads divide the heads if there are few queries, and the queries if there are many.
+TEST(attention_gives_the_same_bits_on_any_number_of_threads, kOnHost) {
+  FOR_EACH_TYPE(t) {
+    for (int i = 0; i < 4; i++) {
+      const int64_t rows = i < 2 ? 3 : 200, heads = i < 2 ? 6 : 1, key_heads = i == 0 ? 3 : 1;
+      const CuMatrix q = new_guarded(rows, heads * 64, t->queries, 1, true).m,
+                     cache = new_guarded(1500, key_heads * 64, t->cache, 1, true).m;
+      const double *got[2];
+      for (int threads = 1; threads <= 2; threads++) {
+        const CuMatrix out = new_matrix(rows, q.cols, t->out);
+        CHECK_OK(CuCpu_SetNumThreads(threads) ||
+                 CuMatrix_Attention(out, q, cache, cache,
+                                    &(CuAttentionOptions){.heads = heads,
+                                                          .key_heads = key_heads,
+                                                          .left_context = i == 3 ? 1001 : 0}));
+        got[threads - 1] = matrix_values(out);
+      }
+      for (int64_t e = 0; e < rows * q.cols; e++) CHECK_EQUAL(got[0][e], got[1][e]);
+    }
   }
 }
 
@@ -229,6 +264,7 @@ TEST(decoding_matches_with_many_heads_or_sequences, kOnEachKernelSet) {
       check_case(decoding_case(1, 20, 1, 1 + 4 * random_below(2), 100, 64), t);
       check_case(decoding_case(50 * rounds(), 3, random_group(), 1 + random_below(2), 20, 32), t);
       check_case(decoding_case(2, 2, 8, 1 + random_below(3), 100, 128), t);
+      check_case(decoding_case(1, 2, 19, 8, 30, 32), t);
       check_case(decoding_case(2, 1, 71, 1, 50, 64), t);
     }
   }
