@@ -381,6 +381,26 @@ def cpu_few_rows(f: Figures) -> Table:
     return table
 
 
+def cpu_attention(f: Figures) -> Table:
+    titles = {
+        "1x1x100": "One query, 100 keys",
+        "32x1x1500": "32 sequences of one query, 1500 keys",
+        "32x5x1500": "32 sequences of 5 queries, 1500 keys",
+        "1x1500x1500": "1500 queries, 1500 keys",
+    }
+    table = [["8 heads of 64 columns", "Type", "AVX-512", "PyTorch", "AVX2", "PyTorch, AVX2"]]
+    for shape, title in titles.items():
+        for name in ("float", "half", "bfloat16"):
+            cells = [title if name == "float" else "", name]
+            for isa in ("avx512", "avx2"):
+                rows = [row for row in f.cpu_attention if row.device_name.endswith(isa)]
+                for who in (LIBRARY, "PyTorch"):
+                    wanted = {"shape": shape, "type": name, "implementation": who}
+                    cells.append(times(select(rows, wanted)))
+            table.append(cells)
+    return table
+
+
 def break_even(f: Figures) -> Table:
     """Scales a CPU time down, or up, to the time of the GPU's smallest call that was measured."""
     table = [["Operation", "The GPU is faster from about"]]
@@ -440,6 +460,7 @@ MAKERS: list[Callable[[Figures], Table]] = [
         cpu_weights,
         cpu_weights_speed_up,
         cpu_few_rows,
+        cpu_attention,
         break_even,
         gpu_slow,
         gpu_few_bytes,

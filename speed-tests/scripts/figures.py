@@ -72,6 +72,7 @@ class Figures:
         self.skinny = read_results(folder / "h100-skinny.csv")
         self.sweep = read_results(folder / "h100-softmax.csv")
         self.cpu_weights = read_results(folder / "cpu-weights.csv")
+        self.cpu_attention = read_results(folder / "cpu-attention.csv")
         self.others: dict[str, dict[str, dict[str, str]]] = {}
         path = folder / "other-runs.csv"
         records = read_records(path)

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Usage: measure-targets.sh gpu|layers|speech|skinny|cpu|weights FILE.csv
+# Usage: measure-targets.sh gpu|layers|speech|skinny|cpu|weights|attention FILE.csv
 #        measure-targets.sh files FILE.csv KALDI-BIN-FOLDER
 # Adds the measurements of docs/performance.md to the file, and checks them against targets.csv.
 # Run it in the build folder. cpu needs a build --with-kaldi --with-fftw, and weights one --with-onednn.
 set -euo pipefail
 case "${1-} $#" in
-  "gpu 2" | "layers 2" | "speech 2" | "skinny 2" | "cpu 2" | "weights 2" | "files 3") ;;
+  "gpu 2" | "layers 2" | "speech 2" | "skinny 2" | "cpu 2" | "weights 2" | "attention 2" | "files 3") ;;
   *) sed -n '2,5s/^# //p' "$0" >&2 && exit 2 ;;
 esac
 here=$(cd "$(dirname "$0")" && pwd)
@@ -76,6 +76,12 @@ measure_weights() {
   on_cpu gemm --threads=2 --operations=AddMatWeights --sizes=$many --peers=none --seconds=0.2
   on_cpu gemm --threads=1 --operations=AddMatMat --types=float --transpositions=NN,NT --sizes=$few \
     --peers=none --seconds=0.2
+}
+
+# The KV caches of 32 sequences do not fit in the CPU's cache.
+measure_attention() {
+  on_cpu attention --threads=1 --types=float,half,bfloat16 --seconds=0.5 \
+    --sizes=32x1x1500x8x64,32x5x1500x8x64,1x1x100x8x64,1x1500x1500x8x64
 }
 
 measure_speech() {
