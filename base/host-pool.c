@@ -1,4 +1,6 @@
-// Caches freed blocks of host memory by size class.
+// Caches freed blocks of host memory by size class. The idle blocks and those in use together stay
+// within the recent peak of those in use. A program that keeps returning to sizes that were evicted
+// may have twice that.
 #include "base/host-pool.h"
 
 #include <stdlib.h>
@@ -11,22 +13,30 @@
 // Blocks below kMinPooled are not cached here, because malloc already reuses them well.
 enum { kMinPooled = 64 << 10, kMaxIdle = 256, kHugePage = 2 << 20 };
 
+// Larger requests are not counted, so that the counts cannot overflow.
+static const int64_t kBeyondAnyMemory = INT64_C(1) << 48;
+
+// A block that stays idle for a whole epoch of this many allocations is freed.
+enum { kEpochLength = 4096, kRememberedSizes = 32 };
+
 typedef struct {
   void *allocation;
-  int64_t bytes;
+  int64_t bytes, epoch;
 } block;
 
 // Guarded by kCmxLockHostPool. The oldest block is first.
 static block idle[kMaxIdle];
 static int idle_count;
-static int64_t idle_bytes;
+static int64_t idle_bytes, used_bytes, peak_bytes, allocations;
+static int64_t evicted_sizes[kRememberedSizes], evictions;
 
 static bool is_pooled(int64_t bytes) {
-  return bytes >= kMinPooled && bytes <= kCmxMaxIdleBytes && !cmx_under_asan();
+  return bytes >= kMinPooled && bytes < kBeyondAnyMemory && !cmx_under_asan();
 }
 
 // There are eight size classes for each power of two, so utterances of similar length share blocks.
 static int64_t pooled_size(int64_t bytes) {
+  if (bytes > kCmxMaxIdleBytes) return bytes;
   return cmx_round_up(bytes, INT64_C(1) << (60 - __builtin_clzll((uint64_t)bytes)));
 }
 
@@ -37,12 +47,39 @@ static void *remove_idle(int i) {
   return b.allocation;
 }
 
-// Prefers the newest block, which is the most likely to be in the CPU's cache.
+static bool was_evicted(int64_t bytes) {
+  for (int i = 0; i < kRememberedSizes; i++) {
+    if (evicted_sizes[i] == bytes) return true;
+  }
+  return false;
+}
+
+static void make_room_for(int64_t bytes) {
+  const int64_t limit = (was_evicted(bytes) ? 2 : 1) * peak_bytes;
+  while (idle_count > 0 && used_bytes + idle_bytes > limit) {
+    if (!was_evicted(idle[0].bytes)) evicted_sizes[evictions++ % kRememberedSizes] = idle[0].bytes;
+    free(remove_idle(0));
+  }
+}
+
+static void count_allocation(int64_t bytes) {
+  if (++allocations % kEpochLength == 0) {
+    while (idle_count > 0 && idle[0].epoch < allocations / kEpochLength - 1) free(remove_idle(0));
+    peak_bytes = 0;
+  }
+  used_bytes += bytes;
+  peak_bytes = cmx_max(peak_bytes, used_bytes);
+}
+
+// Counts `bytes` as in use, and returns an idle block of that size or else NULL. It prefers the
+// newest block, which is the most likely to be in the CPU's cache.
 static void *reuse(int64_t bytes) {
   cmx_lock(kCmxLockHostPool);
+  count_allocation(bytes);
   int i = idle_count - 1;
   while (i >= 0 && idle[i].bytes != bytes) i--;
   void *allocation = i >= 0 ? remove_idle(i) : NULL;
+  if (allocation == NULL) make_room_for(bytes);
   cmx_unlock(kCmxLockHostPool);
   return allocation;
 }
@@ -78,22 +115,27 @@ void *cmx_host_allocate(int64_t bytes, bool zeroed, char **data) {
     cmx_host_trim();
     allocation = allocate_afresh(size, &zeroed);
   }
-  if (allocation == NULL) return NULL;
+  if (allocation == NULL) {
+    cmx_host_release(NULL, bytes);
+    return NULL;
+  }
   *data = aligned_up(allocation, kCmxHostAlignment);
   if (zeroed) memset(*data, 0, (size_t)bytes);
   return allocation;
 }
 
 void cmx_host_release(void *allocation, int64_t bytes) {
-  if (!is_pooled(bytes)) {
-    free(allocation);
-    return;
-  }
-  const block b = {allocation, pooled_size(bytes)};
+  const bool is_kept = allocation != NULL && is_pooled(bytes) && bytes <= kCmxMaxIdleBytes;
+  if (!is_kept) free(allocation);
+  if (!is_pooled(bytes)) return;
+  const int64_t size = pooled_size(bytes);
   cmx_lock(kCmxLockHostPool);
-  while (idle_count == kMaxIdle || idle_bytes + b.bytes > kCmxMaxIdleBytes) free(remove_idle(0));
-  idle[idle_count++] = b;
-  idle_bytes += b.bytes;
+  used_bytes -= size;
+  if (is_kept) {
+    while (idle_count == kMaxIdle || idle_bytes + size > kCmxMaxIdleBytes) free(remove_idle(0));
+    idle[idle_count++] = (block){allocation, size, allocations / kEpochLength};
+    idle_bytes += size;
+  }
   cmx_unlock(kCmxLockHostPool);
 }
 
@@ -108,5 +150,7 @@ void cmx_host_trim(void) {
   cmx_trim_small_blocks();
   cmx_lock(kCmxLockHostPool);
   while (idle_count > 0) free(remove_idle(idle_count - 1));
+  peak_bytes = used_bytes;
+  memset(evicted_sizes, 0, sizeof evicted_sizes);
   cmx_unlock(kCmxLockHostPool);
 }

@@ -5,9 +5,9 @@
  * has no CUDA IPC handle, so to share a matrix with another process, allocate it with cudaMalloc
  * and use CuMatrix_Wrap.
  *
- * The host pool keeps up to 256 MiB of freed blocks of at least 64 KiB each, and under 2 MiB of
- * blocks of up to 8 KiB. It releases them in the same two cases. Under AddressSanitizer it keeps
- * nothing. */
+ * The host pool keeps freed blocks of at least 64 KiB, as far as the program's recent peak calls
+ * for and up to 256 MiB. It also keeps under 2 MiB of blocks of up to 8 KiB. It releases them all
+ * in the same two cases. Under AddressSanitizer it keeps nothing. */
 #ifndef CUMATRIX_MEMORY_H_
 #define CUMATRIX_MEMORY_H_
 

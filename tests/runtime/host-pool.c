@@ -62,6 +62,32 @@ TEST(a_small_block_is_reused_zeroed_and_its_old_views_are_stale, kOnHost) {
   }
 }
 
+static void use_briefly(int64_t count) {
+  CuVector v = bytes_on_host(count, kCuUndefined);
+  CHECK_OK(CuVector_Free(&v));
+}
+
+TEST(the_pool_keeps_no_more_than_the_recent_peak_calls_for, kOnHost) {
+  const int64_t peak = 8 << 20;
+  CHECK_OK(CuDevice_TrimMemory(kCuHost));
+  for (int round = 0; round < 4; round++) {
+    for (int64_t count = peak; count > peak / 2; count -= peak / 16) {
+      use_briefly(count);
+      CHECK(idle_bytes() <= (round == 0 ? 1 : 2) * peak);
+    }
+  }
+  for (int i = 0; i < 10000; i++) use_briefly(1 << 16);
+  CHECK_EQUAL(idle_bytes(), 1 << 16);
+}
+
+TEST(the_pool_keeps_blocks_that_are_used_in_turn, kOnHost) {
+  CHECK_OK(CuDevice_TrimMemory(kCuHost));
+  for (int i = 0; i < 10000; i++) {
+    use_briefly((2 + i % 2) << 20);
+    if (i >= 2) CHECK_EQUAL(idle_bytes(), 5 << 20);
+  }
+}
+
 TEST(the_pool_is_bounded_and_can_be_emptied, kOnHost) {
   static CuVector many[300];
   for (int64_t count = 1 << 16; count <= 1 << 21; count <<= 5) {
