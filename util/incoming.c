@@ -86,13 +86,46 @@ static CuStatus check_integers(const cmx_view *from, CuDtype t) {
 }
 
 static CuStatus copy(const cmx_view *to, const cmx_view *from) {
+  CMX_TRY(check_integers(from, to->dtype));
   return cmx_execute(&(cmx_copy_task){.to = *to, .from = *from});
 }
 
+// Fills `to` with the input's next values, which have type t, through a buffer of up to
+// `max_bytes`.
+static CuStatus read_in_pieces(const cmx_view *to, cmx_input *in, CuDtype t, int64_t max_bytes) {
+  const int64_t size = cmx_dtype_size(t), cols = cmx_min(to->cols, max_bytes / size),
+                rows = cmx_min(to->rows, max_bytes / size / cols);
+  cmx_view buffer;
+  CMX_TRY(cmx_create_scratch(&buffer, rows, cols, t, kCuHost));
+  CuStatus status = kCuOk;
+  for (int64_t row = 0; row < to->rows && status == kCuOk; row += rows) {
+    for (int64_t col = 0; col < to->cols && status == kCuOk; col += cols) {
+      const cmx_block b = {row, cmx_min(rows, to->rows - row), col, cmx_min(cols, to->cols - col)};
+      const cmx_view target = cmx_view_block(to, b),
+                     piece = cmx_view_block(&buffer, (cmx_block){0, b.rows, 0, b.cols});
+      status = cmx_read_exactly(in, piece.data, (size_t)(b.rows * b.cols * size));
+      if (status == kCuOk) status = copy(&target, &piece);
+    }
+  }
+  return cmx_release_scratch(&buffer, status);
+}
+
+// The values are those of `from`, or if there is an input, its next ones of that shape and type.
+// A destination that is not fresh is written only once they have all been read.
+static CuStatus fill(const cmx_view *to, bool is_fresh, const cmx_view *from, cmx_input *in) {
+  enum { kCachedBytes = 256 << 10, kUploadBytes = 8 << 20 };
+  if (in == NULL || cmx_view_is_empty(from)) return copy(to, from);
+  if (!is_fresh) return read_in_pieces(to, in, from->dtype, INT64_MAX);
+  if (to->device != kCuHost) return read_in_pieces(to, in, from->dtype, kUploadBytes);
+  if (to->dtype != from->dtype || (to->rows > 1 && to->row_step != to->cols))
+    return read_in_pieces(to, in, from->dtype, kCachedBytes);
+  return cmx_read_exactly(in, to->data, (size_t)(to->rows * to->cols * cmx_dtype_size(to->dtype)));
+}
+
 // The old memory is freed only after the new has been filled.
-static CuStatus assign(cmx_view *v, const cmx_view *from) {
-  CMX_TRY(check_integers(from, v->dtype));
-  if (v->rows == from->rows && v->cols == from->cols && v->data != NULL) return copy(v, from);
+static CuStatus assign(cmx_view *v, const cmx_view *from, cmx_input *in) {
+  if (v->rows == from->rows && v->cols == from->cols && v->data != NULL)
+    return fill(v, false, from, in);
   if (is_borrowed(v)) {
     if (cmx_view_is_empty(v) && cmx_view_is_empty(from)) return kCuOk;
     return cmx_fail(kCuErrorShape,
@@ -104,10 +137,21 @@ static CuStatus assign(cmx_view *v, const cmx_view *from) {
   fresh.cols = from->cols;
   if (!(v->flags & kCmxCreated)) fresh.device = CuDevice_Selected();
   CMX_TRY(cmx_create(&fresh, kCuUndefined | (v->flags & kCmxPinned ? kCuPinned : 0)));
-  const CuStatus status = copy(&fresh, from);
+  const CuStatus status = fill(&fresh, true, from, in);
   cmx_release_scratch(status == kCuOk ? v : &fresh, kCuOk);
   if (status == kCuOk) *v = fresh;
   return status;
+}
+
+static CuStatus deliver_dense(cmx_destination to, const cmx_view *from, cmx_input *in) {
+  cmx_view v = view_of(to);
+  CMX_TRY(assign(&v, from, in));
+  if (is_matrix(to.kind)) {
+    *(CuMatrix *)to.object = cmx_to_matrix(&v);
+  } else if (to.kind != kCmxIntegerKind) {
+    *(CuVector *)to.object = cmx_to_vector(&v);
+  }
+  return kCuOk;
 }
 
 static CuVector indexes_in(const cmx_bytes *b) {
@@ -131,12 +175,11 @@ CuStatus cmx_assign_object(cmx_destination to, const cmx_stored *object, const c
   }
   if (to.parse != NULL) return parse_again(to, &object->storage);
   if (to.kind == kCmxSparseKind) return deliver_sparse(to.object, object);
-  cmx_view v = view_of(to);
-  CMX_TRY(assign(&v, &from));
-  if (is_matrix(to.kind)) {
-    *(CuMatrix *)to.object = cmx_to_matrix(&v);
-  } else if (to.kind != kCmxIntegerKind) {
-    *(CuVector *)to.object = cmx_to_vector(&v);
-  }
-  return kCuOk;
+  return deliver_dense(to, &from, NULL);
+}
+
+CuStatus cmx_assign_from_input(cmx_destination to, cmx_input *in, int64_t rows, int64_t cols,
+                               CuDtype t) {
+  const cmx_view shape = cmx_view_tight(NULL, rows, cols, t, kCuHost);
+  return deliver_dense(to, &shape, in);
 }

@@ -44,6 +44,10 @@ CuStatus cmx_finish_input(cmx_input *in, CuStatus status);
 // Copies a range of an object to the destination, or the whole object if `range` is NULL.
 CuStatus cmx_assign_object(cmx_destination to, const cmx_stored *object, const cmx_range *range);
 
+// Reads rows x cols raw values of type t into a dense destination.
+CuStatus cmx_assign_from_input(cmx_destination to, cmx_input *in, int64_t rows, int64_t cols,
+                               CuDtype t);
+
 typedef struct {
   cmx_kind kind;
   cmx_view view;

@@ -46,7 +46,10 @@ const CuTensorInfo *CuSafetensors_Find(CuSafetensors *tensors, const char *name)
 
 /* Reads a tensor as a matrix. The first dimension becomes the rows, and the other dimensions are
  * flattened into the columns. The tensor may hold booleans, integers, or floating-point values of
- * 16 bits or more. Returns kCuErrorRange if no tensor has that name. */
+ * 16 bits or more. Returns kCuErrorRange if no tensor has that name.
+ *
+ * Reading into an empty matrix is fastest. One that already has the tensor's shape needs a
+ * temporary copy of the tensor, so that a failure can leave it unchanged. */
 CuStatus CuSafetensors_ReadMatrix(CuSafetensors *tensors, const char *name, CuMatrix *m);
 
 /* Reads a tensor of any shape, flattened into a vector. */

@@ -1,4 +1,6 @@
 // Reading and writing safetensors files.
+#include <unistd.h>
+
 #include "tests/files/support.h"
 
 static void need_jansson(void) {
@@ -47,6 +49,37 @@ TEST(tensors_that_hugging_face_wrote_are_listed_and_read, kOnEachDevice) {
   CHECK_VECTOR(v, 0, -7, 70000);
   CHECK_ERROR(CuSafetensors_ReadVector(file, "brain", &v), kCuErrorType, "does not fit");
   CHECK_OK(CuSafetensors_Close(file) || CuMatrix_Free(&m) || CuVector_Free(&v));
+}
+
+static void check_same_values(CuMatrix got, CuMatrix wanted) {
+  CuDifference d;
+  CHECK(CuMatrix_Difference(got, wanted, &d) == kCuOk && d.absolute == 0);
+}
+
+TEST(large_tensors_are_read_whole_or_not_at_all, kOnEachDevice) {
+  static const int64_t kShapes[][2] = {{700, 333}, {600, 256}, {2, 140001}};
+  need_jansson();
+  enter_scratch();
+  for (int i = 0; i < COUNT(kShapes); i++) {
+    const CuMatrix stored = new_matrix(kShapes[i][0], kShapes[i][1], kCuHalf);
+    CuMatrix read[] = {{.dtype = kCuHalf}, {.dtype = kCuFloat}};
+    CuSafetensors *file;
+    CHECK_OK(
+        CuMatrix_CopyFromMat(stored, normal_matrix(stored.rows, stored.cols), kCuNoTrans) ||
+        CuSafetensors_Write(&(CuNamedTensor){"m", .matrix = stored}, 1, CuFile_Path("large")) ||
+        CuSafetensors_Open(&file, CuFile_Path("large")));
+    for (int k = 0; k < 2 * COUNT(read); k++) {
+      CHECK_OK(CuMatrix_Set(read[k / 2], NAN) || CuSafetensors_ReadMatrix(file, "m", &read[k / 2]));
+      check_same_values(read[k / 2], stored);
+    }
+    CuMatrix empty = {0};
+    CHECK(truncate("large", 280000) == 0 && CuMatrix_SetZero(read[0]) == kCuOk);
+    CHECK_ERROR(CuSafetensors_ReadMatrix(file, "m", &read[0]), kCuErrorFormat, "cut short");
+    CHECK_ERROR(CuSafetensors_ReadMatrix(file, "m", &empty), kCuErrorFormat, "cut short");
+    CHECK(empty.data == NULL);
+    check_same_values(read[0], new_matrix(stored.rows, stored.cols, kCuHalf));
+    CHECK_OK(CuSafetensors_Close(file) || CuMatrix_Free(&read[0]) || CuMatrix_Free(&read[1]));
+  }
 }
 
 TEST(tensors_are_written_as_hugging_face_writes_them, kOnEachDevice) {

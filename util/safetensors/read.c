@@ -131,18 +131,28 @@ const CuTensorInfo *CuSafetensors_Find(CuSafetensors *tensors, const char *name)
                  sizeof(cmx_tensor), by_name);
 }
 
-static CuStatus load(tensor_file *f, const cmx_tensor *t, bool is_matrix, cmx_stored *object) {
+// Integers that have no CuDtype go through double.
+static CuStatus widen(cmx_input *in, const cmx_tensor_type *type, int64_t rows, int64_t cols,
+                      cmx_stored *object) {
+  CMX_TRY(cmx_read_items(in, rows * cols, type->size, &object->scratch));
+  CMX_TRY(cmx_widen_integers(object, rows * cols, type->size, type->family == 'i'));
+  return cmx_stored_shape(object, rows, cols, kCuDouble);
+}
+
+static CuStatus load(tensor_file *f, const cmx_tensor *t, cmx_destination to) {
   const cmx_tensor_type *type = cmx_tensor_type_named(t->info.type);
   if (type == NULL) return cmx_fail(kCuErrorType, "the type %.40s is not supported", t->info.type);
-  const int folded = is_matrix && t->info.rank > 0;
+  const int folded = to.kind == kCmxMatrixKind && t->info.rank > 0;
   const int64_t rows = folded ? t->info.shape[0] : 1,
                 cols = cmx_count_elements(t->info.shape + folded, t->info.rank - folded);
-  const bool has_dtype = cmx_dtype_is_valid(type->dtype);
   CMX_TRY(cmx_input_seek(&f->in, f->start + t->begin));
-  CMX_TRY(cmx_read_items(&f->in, rows * cols, type->size,
-                         has_dtype ? &object->storage : &object->scratch));
-  if (!has_dtype) CMX_TRY(cmx_widen_integers(object, rows * cols, type->size, type->family == 'i'));
-  return cmx_stored_shape(object, rows, cols, has_dtype ? type->dtype : kCuDouble);
+  if (cmx_dtype_is_valid(type->dtype))
+    return cmx_assign_from_input(to, &f->in, rows, cols, type->dtype);
+  cmx_stored object = {0};
+  CuStatus status = widen(&f->in, type, rows, cols, &object);
+  if (status == kCuOk) status = cmx_assign_object(to, &object, NULL);
+  cmx_stored_free(&object);
+  return status;
 }
 
 static CuStatus read_tensor(CuSafetensors *handle, const char *name, cmx_destination to) {
@@ -151,11 +161,7 @@ static CuStatus read_tensor(CuSafetensors *handle, const char *name, cmx_destina
   CMX_TRY(cmx_check_destination(to, 0, false, &(cmx_read_spec){0}));
   const cmx_tensor *t = (const cmx_tensor *)CuSafetensors_Find(handle, name);
   if (t == NULL) return cmx_fail(kCuErrorRange, "%.400s has no tensor '%.200s'", f->in.name, name);
-  cmx_stored object = {0};
-  CuStatus status = load(f, t, to.kind == kCmxMatrixKind, &object);
-  if (status == kCuOk) status = cmx_assign_object(to, &object, NULL);
-  cmx_stored_free(&object);
-  return cmx_input_locate(&f->in, name, status);
+  return cmx_input_locate(&f->in, name, load(f, t, to));
 }
 
 CuStatus CuSafetensors_ReadMatrix(CuSafetensors *tensors, const char *name, CuMatrix *m) {
