@@ -21,9 +21,6 @@ static inline CuStatus cmx_cpu_run(cmx_task task) {
   __builtin_unreachable();
 }
 
-// Returns an error for the first entry of a list that is out of range, if there is one.
-CuStatus cmx_check_indexes(const cmx_view *list, const cmx_index_form *form);
-
 // Copies on the calling thread only.
 void cmx_copy_block(const cmx_view *to, const cmx_view *from);
 

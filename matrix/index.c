@@ -7,7 +7,7 @@
 #include "matrix/cpu.h"
 #include "matrix/kernels.h"
 
-CuStatus cmx_check_indexes(const cmx_view *list, const cmx_index_form *form) {
+static CuStatus check_indexes(const cmx_view *list, const cmx_index_form *form) {
   if (form->kind == kCmxShifts) return kCuOk;  // shifts are clamped to the range
   const cmx_indexes indexes = cmx_indexes_in(list, form);
   for (int64_t i = 0; i < indexes.count; i++) {
@@ -81,7 +81,7 @@ CuStatus cmx_cpu_elements(const cmx_elements_task *task) {
   const bool skipped = t == kCuFloat    ? visit_as(task, kCuFloat)
                        : t == kCuDouble ? visit_as(task, kCuDouble)
                                         : visit_as(task, kAsGiven);
-  return skipped ? cmx_check_indexes(&task->indexes, &task->index) : kCuOk;
+  return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
 }
 
 static CuStatus move_lines(const cmx_move_task *task) {
@@ -94,16 +94,21 @@ static CuStatus move_lines(const cmx_move_task *task) {
 CuStatus cmx_cpu_move(const cmx_move_task *task) {
   if (task->index.kind != kCmxPairs) {
     CMX_TRY(move_lines(task));
-    return cmx_check_indexes(&task->indexes, &task->index);
+    return check_indexes(&task->indexes, &task->index);
   }
   const bool skipped =
       task->from.dtype == kCuFloat ? scatter_all(task, kCuFloat) : scatter_all(task, kCuDouble);
-  return skipped ? cmx_check_indexes(&task->indexes, &task->index) : kCuOk;
+  return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
 }
 
 CuStatus cmx_cpu_pool(const cmx_pool_task *task) {
   CMX_TRY(cmx_kernels_for(task->in.dtype)->pool(task));
-  return cmx_check_indexes(&task->indexes, &task->index);
+  return check_indexes(&task->indexes, &task->index);
+}
+
+CuStatus cmx_cpu_weights(const cmx_weights_task *task) {
+  CMX_TRY(cmx_kernels_for(kCuFloat)->weights(task));
+  return check_indexes(&task->indexes, &task->index);
 }
 
 // Ranges in ascending order, as is usual, take one comparison each.

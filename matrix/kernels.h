@@ -11,7 +11,8 @@
 // clang-format off
 #define CMX_SIMD_KERNELS(X)                                                             \
   X(random) X(map) X(reduce) X(rank) X(softmax) X(normalize) X(fft) X(frames) X(bands) \
-  X(layer_norm) X(rotary) X(pool) X(move) X(diag_product) X(gemm) X(attention) X(sparse)
+  X(layer_norm) X(rotary) X(pool) X(move) X(diag_product) X(gemm) X(attention)     \
+  X(sparse) X(weights)
 // clang-format on
 
 #define CMX_KERNEL_FIELD(name) CuStatus (*name)(const cmx_##name##_task *task);

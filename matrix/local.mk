@@ -19,8 +19,7 @@ libcore_la_SOURCES += \
   matrix/short-vectors.h \
   matrix/sparse.c \
   matrix/triangle.c \
-  matrix/verify.c \
-  matrix/weights.c
+  matrix/verify.c
 
 simd_sources = \
   matrix/simd/copy.c \
@@ -44,7 +43,10 @@ simd_sources = \
   matrix/simd/gemm/macro-kernel.h \
   matrix/simd/gemm/dots.c \
   matrix/simd/gemm/micro-kernels.h \
+  matrix/simd/gemm/hadamard.c \
+  matrix/simd/gemm/hadamard.h \
   matrix/simd/gemm/pack.c \
+  matrix/simd/gemm/prepack.c \
   matrix/simd/gemm/small.c \
   matrix/simd/gemm/micro-kernels.c \
   matrix/simd/gemm/gemm.c \

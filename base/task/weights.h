@@ -5,7 +5,7 @@
 // the strides only describe the extent of the memory. There the outputs are grouped in panels of
 // kCmxPanel, and a panel is a sequence of cache lines, each with the next few K positions of all
 // its outputs. This one layout serves every instruction set. One float scale for each output
-// follows the weights.
+// follows the weights. int8 rows on the host are stored rotated: see matrix/simd/gemm/hadamard.h.
 #pragma once
 
 #include <float.h>

@@ -17,7 +17,8 @@ enum {
   kCuWeightsHalf = 1,
   /* 2 bytes per weight, with 8 significant bits. A product may also round x to bfloat16. */
   kCuWeightsBFloat16 = 2,
-  /* 1 byte per weight, and one scale for each row. A product may also quantise x. */
+  /* 1 byte per weight, and one scale for each row. A product may also quantise x. The CPU rotates
+   * the rows before it rounds them, so that outliers cost little precision. */
   kCuWeightsInt8 = 3
 };
 

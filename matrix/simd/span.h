@@ -63,7 +63,11 @@ CMX_INLINE half_width_vec demote(vec v, CuDtype t) {
 typedef uint16_t half_width_vec __attribute__((vector_size(VECTOR_BITS / 16)));
 
 CMX_INLINE bool converts_quickly(CuDtype t) {
-  return t == kCuBFloat16 || (t == kCuHalf && VECTOR_BITS > 128);
+#if VECTOR_BITS > 128 || defined(__aarch64__)
+  return t == kCuBFloat16 || t == kCuHalf;
+#else
+  return t == kCuBFloat16;
+#endif
 }
 
 CMX_INLINE vec widen_halves(half_width_vec v) {
@@ -98,17 +102,24 @@ CMX_INLINE vec widen(half_width_vec v, CuDtype t) {
   return (vec)(bits << 16);
 }
 
+// Rounds to bfloat16, and returns the result in the low half of each lane.
+CMX_INLINE vec_bits bfloat16_bits(vec v) {
+  const vec_bits bits = (vec_bits)v;
+  const vec_bits to_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  const vec_bits is_nan = (vec_bits)((bits & 0x7fffffff) > 0x7f800000);
+  return (to_even & ~is_nan) | (is_nan & 0x7fff);
+}
+
 CMX_INLINE half_width_vec demote(vec v, CuDtype t) {
   (void)t;
 #if VECTOR_BITS == 512
   if (t == kCuHalf) return (half_width_vec)_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
 #elif VECTOR_BITS == 256
   if (t == kCuHalf) return (half_width_vec)_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+#elif defined(__aarch64__)
+  if (t == kCuHalf) return (half_width_vec)vcvt_f16_f32(v);
 #endif
-  const vec_bits bits = (vec_bits)v;
-  const vec_bits to_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-  const vec_bits is_nan = (vec_bits)((bits & 0x7fffffff) > 0x7f800000);
-  return __builtin_convertvector((to_even & ~is_nan) | (is_nan & 0x7fff), half_width_vec);
+  return __builtin_convertvector(bfloat16_bits(v), half_width_vec);
 }
 #endif
 

@@ -477,6 +477,7 @@ GROUPS = {
     "cpu-speech": "Task",
     "cpu-fft": "Frames x samples",
     "cpu-resampling": "Input and output rates, in Hz",
+    "model-errors": "Error of",
     "files": "Task",
     "programs": "Measurement",
     "counters": "Operation",

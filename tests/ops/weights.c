@@ -44,8 +44,25 @@ TEST(weights_keep_their_bounds_at_awkward_sizes, kOnEachProductKernel) {
   trials("AddMatWeights", 19, 17, 7, kNonFinite);
 }
 
+// The CPU quantises int8 operands after a rotation. This applies its inverse to a row, by the
+// definition in matrix/simd/gemm/hadamard.h. The length is a multiple of 16.
+static void unrotate(double *row, int64_t length) {
+  for (int64_t size = 256; length > 0; row += size, length -= size) {
+    while (size > length) size /= 2;
+    for (int64_t half = size / 2; half > 0; half /= 2) {
+      for (int64_t i = 0; i < size; i++) {
+        if (i & half) continue;
+        const double a = row[i], b = row[i + half];
+        row[i] = (a + b) * M_SQRT1_2, row[i + half] = (a - b) * M_SQRT1_2;
+      }
+    }
+    for (unsigned i = 0; i < size; i++) row[i] *= __builtin_parity(i & i >> 1) ? -1 : 1;
+  }
+}
+
 // Each run of 16 starts with 127 and 0, so every format and every scale holds these almost exactly.
-static CuMatrix integers(int64_t rows, int64_t cols) {
+// With `unrotated`, that is true of the rows' rotations.
+static CuMatrix integers(int64_t rows, int64_t cols, bool unrotated) {
   double *values = new_memory((size_t)(rows * cols) * sizeof *values);
   for (int64_t i = 0; i < rows * cols; i++) {
     const int64_t place = i % cols % 16;
@@ -53,6 +70,7 @@ static CuMatrix integers(int64_t rows, int64_t cols) {
                          : place == 1 ? 0
                                       : random_below(127) - 63);
   }
+  for (int64_t row = 0; row < rows && unrotated; row++) unrotate(values + row * cols, cols);
   return matrix_from(rows, cols, kCuFloat, values);
 }
 
@@ -61,10 +79,13 @@ TEST(weights_sum_all_of_k_in_any_tile_shape, kOnEachProductKernel) {
   for (int64_t i = 0; i < 8 * INT64_C(10); i++) {
     const int64_t rows = 1 + i % 8,
                   outputs = 16 * (1 + i / 16) - i / 8 % 2 * (1 + random_below(15));
-    const CuMatrix x = integers(rows, kInnerDims[i % COUNT(kInnerDims)]),
-                   m = integers(outputs, x.cols);
-    const CuMatrix wanted = exact_product(x, m);
-    FOR_EACH_FORMAT(f) check_error(product_by(x, m, f), wanted, f == kCuWeightsInt8 ? 1e-5 : 0, f);
+    FOR_EACH_FORMAT(f) {
+      const bool rotates = f == kCuWeightsInt8 && !CuDevice_Enabled();
+      const int64_t k = kInnerDims[i % COUNT(kInnerDims)];
+      const CuMatrix x = integers(rows, rotates ? (k + 15) / 16 * 16 : k, rotates),
+                     m = integers(outputs, x.cols, rotates);
+      check_error(product_by(x, m, f), exact_product(x, m), f == kCuWeightsInt8 ? 1e-5 : 0, f);
+    }
     fixtures_end();
   }
 }
@@ -73,6 +94,25 @@ TEST(weights_have_their_usual_errors_on_normal_data, kOnEachProductKernel) {
   const CuMatrix x = normal_matrix(13, 3072), m = normal_matrix(50, 3072),
                  wanted = exact_product(x, m);
   FOR_EACH_FORMAT(f) check_error(product_by(x, m, f), wanted, kUsualError[f], f);
+}
+
+// The outlier's own weights are zero, so it cannot hide the error of the other terms. A mean is an
+// outlier too, to a plain Hadamard transform.
+TEST(int8_weights_hold_up_beside_outliers, kOnEachProductKernel) {
+  static const struct {
+    int64_t k, place;
+    double allowed;
+  } kCases[] = {{1280, 0, 0.04}, {1280, 1279, 0.04}, {1000, 500, 0.05}, {1001, 1000, 0.13}};
+  for (int i = 0; i < COUNT(kCases); i++) {
+    const CuMatrix x = normal_matrix(9, kCases[i].k), m = normal_matrix(100, x.cols);
+    CHECK_OK(CuMatrix_Set(CuMatrix_ColRange(x, kCases[i].place, 1), 100) ||
+             CuMatrix_SetZero(CuMatrix_ColRange(m, kCases[i].place, 1)));
+    check_error(product_by(x, m, kCuWeightsInt8), exact_product(x, m), kCases[i].allowed,
+                kCuWeightsInt8);
+  }
+  const CuMatrix x = normal_matrix(9, 1280), m = normal_matrix(100, x.cols);
+  CHECK_OK(CuMatrix_Add(x, 3));
+  check_error(product_by(x, m, kCuWeightsInt8), exact_product(x, m), 0.015, kCuWeightsInt8);
 }
 
 TEST(int8_weights_do_not_saturate, kOnEachProductKernel) {
@@ -237,11 +277,64 @@ TEST(weights_can_be_copied_back_to_a_matrix, kOnEachDevice) {
     CHECK(CuWeights_CopyToMat(held, w) == kCuOk && CuWeights_Free(&w) == kCuOk);
     check_error(held, rounded, splitting, f);
   }
-  for (int64_t row = 0; row < m.rows; row++) {
+  check_error(held, m, 0.006, kCuWeightsInt8);
+  for (int64_t row = 0; row < m.rows && CuDevice_Enabled(); row++) {
     double peak = 0;
     CHECK_OK(CuVector_Norm(CuMatrix_Row(m, row), INFINITY, &peak));
     CHECK(difference(CuMatrix_RowRange(held, row, 1), CuMatrix_RowRange(m, row, 1)).absolute <=
           peak / 253.9);
+  }
+}
+
+static CuMatrix as_stored(CuMatrix m, CuWeightFormat f) {
+  const CuMatrix held = new_matrix(m.rows, m.cols, kCuFloat);
+  CuWeights w = weights_of(m, f);
+  CHECK_OK(CuMatrix_Set(held, NAN) || CuWeights_CopyToMat(held, w) || CuWeights_Free(&w));
+  return held;
+}
+
+// Integers with noise of under half a step must be stored as those integers.
+TEST(int8_weights_are_rounded_to_the_nearest_step, kOnEachProductKernel) {
+  enum { kOutputs = 19, kInputs = 256 + 128 + 64 + 32 + 16 };
+  const CuMatrix wanted = integers(kOutputs, kInputs, !CuDevice_Enabled());
+  double *noise = new_memory(sizeof(double[kOutputs][kInputs]));
+  for (int i = 0; i < kOutputs * kInputs; i++)
+    noise[i] = i % 16 == 0 ? 0 : (double)(random_below(99) - 49) / 100;
+  for (int64_t row = 0; row < kOutputs && !CuDevice_Enabled(); row++)
+    unrotate(noise + row * kInputs, kInputs);
+  const CuMatrix m = matrix_from(kOutputs, kInputs, kCuFloat, noise);
+  CHECK_OK(CuMatrix_AddMat(m, 1, wanted, kCuNoTrans));
+  check_error(as_stored(m, kCuWeightsInt8), wanted, 1e-6, kCuWeightsInt8);
+}
+
+TEST(weights_are_the_same_from_every_type_and_on_any_threads, kOnEachProductKernel) {
+  static const CuDtype kTypes[] = {kCuDouble, kCuHalf, kCuBFloat16};
+  const CuMatrix floats = new_matrix(133, 531, kCuFloat);
+  for (int t = 0; t < COUNT(kTypes); t++) {
+    const CuMatrix m = CuMatrix_ColRange(new_matrix(133, 533, kTypes[t]), 1, floats.cols);
+    CHECK_OK(CuMatrix_CopyFromMat(m, normal_matrix(m.rows, m.cols), kCuNoTrans) ||
+             CuMatrix_CopyFromMat(floats, m, kCuNoTrans));
+    FOR_EACH_FORMAT(f) {
+      CHECK_OK(CuCpu_SetNumThreads(1));
+      const CuMatrix wanted = as_stored(floats, f);
+      check_error(wanted, floats, kUsualError[f], f);
+      CHECK_OK(CuCpu_SetNumThreads(3));
+      check_error(as_stored(m, f), wanted, 0, f);
+    }
+  }
+}
+
+TEST(int8_operands_of_any_magnitude_can_be_rotated, kOnEachProductKernel) {
+  if (CuDevice_Enabled()) test_skip("only the CPU rotates them");
+  static const double kMagnitudes[] = {1e-41, 1e-36, 3e38};
+  for (int i = 0; i < COUNT(kMagnitudes); i++) {
+    const CuMatrix extreme = new_matrix(2, 300, kCuFloat), other = normal_matrix(40, 300);
+    CHECK_OK(CuMatrix_Heaviside(extreme, normal_matrix(2, 300)) ||
+             CuMatrix_Scale(extreme, kMagnitudes[i]) ||
+             CuMatrix_Scale(other, i < 2 ? 1e30 : 1e-30));
+    const CuWeightFormat f = kCuWeightsInt8;
+    check_error(product_by(other, extreme, f), exact_product(other, extreme), kUsualError[f], f);
+    check_error(product_by(extreme, other, f), exact_product(extreme, other), kUsualError[f], f);
   }
 }
 

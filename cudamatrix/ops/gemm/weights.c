@@ -60,7 +60,7 @@ static CuStatus create(CuWeights *w, const cmx_view *m, CuWeightFormat f) {
   made.bytes = cmx_view_is_empty(m) ? 0 : cmx_weights_bytes(&layout);
   cmx_view storage =
       cmx_vector("w", &(CuVector){.dim = made.bytes, .dtype = kCuInt8, .device = m->device});
-  CMX_TRY(cmx_create(&storage, kCuSetZero));  // the kernels also multiply the padding
+  CMX_TRY(cmx_create(&storage, m->device == kCuHost ? kCuUndefined : kCuSetZero));
   made.private_storage = cmx_to_vector(&storage);
   const CuStatus status = store(&made, m);
   if (status != kCuOk) return cmx_release_scratch(&storage, status);

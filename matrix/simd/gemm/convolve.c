@@ -1,9 +1,9 @@
 // Direct convolution for groups that are too small for the GEMM's tiles, including depthwise
 // convolution. Each lane computes one output channel. The inputs of a band of frames are gathered
 // once into a window, over which several taps then slide.
+#include "base/host-pool.h"
 #include "base/parallel.h"
-#include "base/task/weights.h"
-#include "matrix/simd/simd.h"
+#include "matrix/simd/gemm/hadamard.h"
 
 #if CMX_REAL_BITS == 32
 // kFrames sums are held in registers. A window is up to kMaxReach frames longer than its band.
@@ -135,10 +135,39 @@ static void convolve_bands(void *context, int64_t first, int64_t last) {
   }
 }
 
-CuStatus CMX_SIMD(convolve_small_groups)(const cmx_gemm_task *task) {
+static CuStatus convolve(const cmx_gemm_task *task) {
   const double cost = (double)task->out.rows * (double)task->out.cols * (double)task->b.rows;
   cmx_parallel_for(task->taps.sequences * bands_in_a_sequence(task), (int64_t)fmin(cost, 0x1p60),
                    convolve_bands, (void *)task);
+  return kCuOk;
+}
+
+// Both have the same row_step.
+static void unrotate_weights(const cmx_view *floats, const cmx_view *w) {
+  const int64_t length = rotated_length(w->cols), rows = cmx_round_up(w->rows, kCmxPanel);
+  for (int64_t row = 0; row < rows; row += kCmxPanel) {
+    real *panel = (real *)cmx_weight_at(floats, row, 0);
+    for (int64_t i = 0; i < length * kCmxPanel; i += kLanes)
+      vec_store(panel + i, kLanes, weights_at(w, row + i % kCmxPanel, i / kCmxPanel));
+    CMX_SIMD(unrotate)(panel, length, kCmxPanel);
+  }
+  memcpy(cmx_weights_scales(floats), cmx_weights_scales(w), (size_t)rows * sizeof(real));
+}
+
+// This kernel does not quantise x, so it needs rotated weights as they were.
+CuStatus CMX_SIMD(convolve_small_groups)(const cmx_gemm_task *task) {
+  if (!is_rotated(&task->b)) return convolve(task);
+  const cmx_view w = cmx_view_transposed(task->b);
+  cmx_view floats = w;
+  floats.dtype = kCuFloat;
+  const int64_t bytes = cmx_weights_bytes(&floats);
+  void *allocation = cmx_host_allocate(bytes, false, &floats.data);
+  if (allocation == NULL) return cmx_no_workspace();
+  unrotate_weights(&floats, &w);
+  cmx_gemm_task with_floats = *task;
+  with_floats.b = cmx_view_transposed(floats);
+  convolve(&with_floats);
+  cmx_host_release(allocation, bytes);
   return kCuOk;
 }
 #else

@@ -4,6 +4,7 @@
 #include "matrix/simd/gemm/macro-kernel.h"
 
 #include "base/task/fusion.h"
+#include "matrix/simd/gemm/hadamard.h"
 
 // One product's K block in a pass: the positions [first, first + kc).
 typedef struct {
@@ -19,7 +20,8 @@ static int64_t kc_for(const sum_of_products *s, int64_t rows, int64_t k) {
                                           : rows <= 16 ? 32
                                                        : 64)
                                        : cmx_min(kKcWords * s->kernel->a_k_per_word, kMaxKc);
-  return k <= max_kc ? max_kc : cmx_round_up(cmx_ceil_div(k, cmx_ceil_div(k, max_kc)), 16);
+  const int64_t unit = is_rotated(&s->operands[1]) ? kMaxRotation : 16;
+  return k <= max_kc ? max_kc : cmx_round_up(cmx_ceil_div(k, cmx_ceil_div(k, max_kc)), unit);
 }
 
 // ---- Micro-panels of B ----
@@ -27,8 +29,9 @@ static int64_t kc_for(const sum_of_products *s, int64_t rows, int64_t k) {
 static micro_panel prepacked_micro_panel(const micro_kernel *kernel, const k_block *from,
                                          int64_t col) {
   const cmx_view weights = cmx_view_transposed(*from->b);
+  const int64_t kc = is_rotated(&weights) ? rotated_length(from->kc) : from->kc;
   return (micro_panel){cmx_weight_at(&weights, col, from->first),
-                       cmx_ceil_div(from->kc, kernel->b_k_per_word), kCmxCacheLine,
+                       cmx_ceil_div(kc, kernel->b_k_per_word), kCmxCacheLine,
                        weights.row_step * kCmxCacheLine / kernel->b_k_per_word,
                        (const real *)cmx_weights_scales(&weights) + col};
 }
@@ -103,16 +106,21 @@ typedef struct {
 } pass;
 
 // The tiles of one micro-panel share the work of prefetching the next, which after the last is the
-// first of the next pass. Each tile prefetches one panel, or part of one if there are many tiles.
-static void aim_prefetch(tile *t, const pass *p, int64_t col, uint32_t down) {
+// first of the next pass. If K is one block, prepacked panels adjoin, and memory is fastest when
+// they are fetched in order.
+static void aim_prefetch(tile *t, const pass *p, int64_t col, int64_t down) {
   const micro_panel *b = &t->b;
-  const uint32_t panels = (uint32_t)p->nr / kPanelCols;
   const int64_t cols_on = col + p->nr < p->block.cols ? p->nr : -col;
   const int64_t next =
       cols_on / kPanelCols * b->panel_step + (cols_on > 0 ? 0 : b->lines * b->line_step);
-  t->prefetch_step = p->sum->b_in_place ? b->line_step : p->prefetch_step;
-  t->prefetch = (uintptr_t)b->data + (uintptr_t)(next + down % panels * b->panel_step +
-                                                 down / panels * b->lines * t->prefetch_step);
+  const bool in_order = p->is_first && p->is_last && !p->sum->b_in_place;
+  t->prefetch_gap = in_order ? p->prefetch_step : b->panel_step;
+  t->prefetch_step =
+      p->sum->b_in_place ? b->line_step : p->prefetch_step * (in_order ? t->panels : 1);
+  t->prefetch = (uintptr_t)b->data +
+                (uintptr_t)(next + (p->sum->b_in_place ? 0 : down * b->lines * t->prefetch_step));
+  for (int64_t i = 0; i < p->nr && down == 0 && cols_on > 0 && !p->sum->b_in_place; i += kPanelCols)
+    __builtin_prefetch(b->scales + cols_on + i);
 }
 
 // Returns a full-size input of the epilogue, such as a residual, or NULL. It needs software
@@ -157,7 +165,7 @@ static void multiply_micro_panel(const pass *p, int64_t col, const pack_buffers 
       t->rows = (int)rows;
       t->a = p->k_blocks[i].a + row * kPackedStride;
       t->c = (real *)p->c->data + row * t->c_step + col;
-      if (t->b.data != (const char *)space->b) aim_prefetch(t, p, col, (uint32_t)down);
+      if (t->b.data != (const char *)space->b) aim_prefetch(t, p, col, down);
       if (p->c->dtype == kCuInt32) {
         multiply_to_int32(s->kernel, *t, cols, s->alpha, p->is_first ? s->beta : 1);
       } else if (cols % kPanelCols != 0) {
@@ -180,7 +188,7 @@ static void choose_mr_and_nr(pass *p) {
   const int64_t lines = p->sum->kernel->max_accumulator_lines;
   p->tiles_down = cmx_ceil_div(p->block.rows, cmx_min(lines, kMaxMr));
   p->nr = kPanelCols * cmx_min(lines / cmx_ceil_div(p->block.rows, p->tiles_down), kMaxNrPanels);
-  p->prefetch_step = cmx_ceil_div(kCmxCacheLine, cmx_max(1, p->tiles_down * kPanelCols / p->nr));
+  p->prefetch_step = cmx_ceil_div(kCmxCacheLine, p->tiles_down);
 }
 
 // Fills `patch` with a block of a convolution's implicit operand A, one tap at a time. The

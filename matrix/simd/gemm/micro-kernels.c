@@ -110,6 +110,12 @@ __attribute__((noinline)) static void recompute_nonfinite(const tile *t) {
   }
 }
 
+// A short tile is bound by memory, and uses a line soon after it arrives.
+CMX_INLINE void prefetch_b(uintptr_t address, int rows) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the operand
+  rows < kMaxMr ? __builtin_prefetch((const void *)address) : prefetch_outer(address);
+}
+
 CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int panels) {
   const int vectors = panels * kLineVectors;
   vec sums[kMaxMr][kMaxNrPanels * kLineVectors];
@@ -126,10 +132,11 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
     __asm__("" : "+r"(b[p]));  // otherwise gcc recomputes it for each line
   }
   const int64_t line_step = given->b.line_step, end = given->b.lines * line_step;
-  const uintptr_t prefetch_step = (uintptr_t)given->prefetch_step;
+  const uintptr_t prefetch_step = (uintptr_t)given->prefetch_step,
+                  prefetch_gap = (uintptr_t)given->prefetch_gap;
   uintptr_t prefetch = given->prefetch;
   for (int64_t at = 0; at != end; at += line_step, prefetch += prefetch_step) {
-    prefetch_outer(prefetch);
+    UNROLLED for (int p = 0; p < panels; p++) prefetch_b(prefetch + p * prefetch_gap, rows);
     UNROLLED for (int step = 0; step < steps_per_line(how); step++) {
       if (step > 0) __asm__ volatile("" ::: "memory");  // reload the line instead of spilling it
       // The shorter of MR and NR is the inner loop, because its operands stay in registers.

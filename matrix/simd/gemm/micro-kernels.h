@@ -36,8 +36,10 @@ typedef struct {
   real *c;
   int64_t c_step;
   real alpha, beta;
-  uintptr_t prefetch;  // where the kernel starts to prefetch, one line for each that it reads
-  int64_t prefetch_step;
+  // For each line of its panels, the kernel prefetches as many addresses as it has panels,
+  // `prefetch_gap` apart, and then moves on by `prefetch_step`.
+  uintptr_t prefetch;
+  int64_t prefetch_step, prefetch_gap;
 } tile;
 
 // KC is at most this, so that int8 sums are exact in float.
@@ -64,8 +66,8 @@ typedef struct {
 
 const micro_kernel *CMX_SIMD(micro_kernel_for)(const cmx_view *b);
 
-// These copy floating rows of A, round them to bfloat16, or quantise them to int8. Rows that are
-// int8 already stay exact.
+// These copy floating rows of A, round them to bfloat16, or rotate and quantise them to int8. Rows
+// that are int8 already stay exact.
 pack_rows CMX_SIMD(pack_reals), CMX_SIMD(pack_bfloat16s), CMX_SIMD(pack_bytes),
     CMX_SIMD(pack_wide_bytes), CMX_SIMD(pack_byte_pairs);
 pack_columns CMX_SIMD(pack_real_columns), CMX_SIMD(pack_byte_columns);

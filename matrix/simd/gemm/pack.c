@@ -1,5 +1,5 @@
 // Packs K blocks of A and B for the micro-kernels. Packing also converts, transposes and quantises.
-#include "matrix/simd/dot.h"
+#include "matrix/simd/gemm/hadamard.h"
 #include "matrix/simd/gemm/micro-kernels.h"
 
 static void copy_into(real *to, int64_t step, const cmx_view *from) {
@@ -31,8 +31,13 @@ void CMX_SIMD(pack_real_columns)(real *to, int64_t cols, const cmx_view *b,
 
 // ---- Rows of A in bfloat16 and int8 ----
 
-// `exact` says that the values are integers in int8's range, which need no scale.
-typedef void pack_row(real *to, const real *values, int64_t length, bool exact);
+typedef struct {
+  const real *values;
+  int64_t length, ahead;  // the next row starts `ahead` elements on
+  bool exact;             // the values are integers in int8's range, which need no scale
+} real_row;
+
+typedef void pack_row(real *to, real_row from);
 
 CMX_INLINE void pack_each_row(pack_row *pack, real *to, const cmx_view *a, real *scratch) {
   enum { kScratchRows = 16 };
@@ -43,16 +48,16 @@ CMX_INLINE void pack_each_row(pack_row *pack, real *to, const cmx_view *a, real 
           cmx_view_block(a, (cmx_block){row, cmx_min(kScratchRows, a->rows - row), 0, a->cols});
       copy_into(scratch, a->cols, &some);
     }
-    pack(
-        to + row * kPackedStride,
-        native ? (const real *)a->data + row * a->row_step : scratch + row % kScratchRows * a->cols,
-        a->cols, a->dtype == kCuInt8);
+    const real *values =
+        native ? (const real *)a->data + row * a->row_step : scratch + row % kScratchRows * a->cols;
+    const int64_t ahead = native && row + 1 < a->rows ? a->row_step : 0;
+    pack(to + row * kPackedStride, (real_row){values, a->cols, ahead, a->dtype == kCuInt8});
   }
 }
 
-static void bfloat16_row(real *to, const real *values, int64_t length, CMX_UNUSED bool exact) {
-  FOR_EACH_VECTOR(0, length, {
-    const half_width_vec rounded = demote(vec_load(values + i, count, 0), kCuBFloat16);
+static void bfloat16_row(real *to, real_row from) {
+  FOR_EACH_VECTOR(0, from.length, {
+    const half_width_vec rounded = demote(vec_load(from.values + i, count, 0), kCuBFloat16);
     memcpy(to + i / 2, &rounded, sizeof rounded);
   });
 }
@@ -67,33 +72,15 @@ typedef enum {
   kBytePairs,  // scaled so that no pair's products can saturate int16
 } byte_form;
 
-// The maximum of two absolute values, compared as integers. NaN then wins, and the latency is one
-// cycle.
-CMX_INLINE vec max_abs(vec a, vec b) {
-#if VECTOR_BITS > 128
-  return (vec)X86_INTEGER(max_epi32, a, b);
-#else
-  return vec_select((vec_bits)((vec_int)a > (vec_int)b), a, b);
-#endif
-}
-
 // For two values x and y and any weights from 0 to 255, the sum of their products is at most 255 *
 // max(|x|, |y|, |x + y|). So with kBytePairs, x + y must also fit in a byte.
-CMX_INLINE real scale_for(byte_form form, const real *values, int64_t length) {
-  const real largest_byte = 126.999F;                   // no rounding mode takes this past 127
-  const real headroom = form == kBytePairs ? 0.5F : 1;  // keeps the sums finite
-  vec absmax = {0};
-  FOR_EACH_VECTOR(0, length, {
-    const vec x = headroom * vec_load(values + i, count, 0);
-    const vec magnitude =
-        form == kBytePairs ? max_abs(vec_abs(x), vec_abs(x + vec_swap(x, 1))) : vec_abs(x);
-    absmax = max_abs(absmax, magnitude);
-  });
-  UNROLLED for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    absmax = max_abs(absmax, vec_swap(absmax, distance));
+CMX_INLINE real largest_pair(const real *values, int64_t length, real absmax) {
+  vec largest = vec_splat(absmax);
+  for (int64_t i = 0; i < length; i += kLanes) {
+    const vec x = vec_load(values + i, kLanes, 0);
+    largest = max_abs(largest, vec_abs(x + vec_swap(x, 1)));
   }
-  if (absmax[0] == 0) return 1;
-  return absmax[0] <= FLT_MAX ? cmx_int8_scale(absmax[0] / (headroom * largest_byte)) : NAN;
+  return largest_lane(largest);
 }
 
 #define EVEN_THEN_ODD(lane, unused) ((lane) / 4 * 4 + (lane) % 2 * 2 + (lane) % 4 / 2)
@@ -116,32 +103,64 @@ CMX_INLINE void store_bytes(byte_form form, real *to, int64_t i, vec_bits bytes)
   memcpy(to + i / 4, &demoted, kLanes);
 }
 
-CMX_INLINE void byte_row(byte_form form, real *to, const real *values, int64_t length, bool exact) {
-  const real scale = exact ? 1 : scale_for(form, values, length);
-  const real prescale = scale < FLT_MIN ? 0x1p32F : 1;  // a subnormal has no reciprocal in float
-  const vec inverse_scale = vec_splat(1 / (scale * prescale));
-  const vec rounder = vec_splat(0x1.8p23F);  // adding it leaves the nearest integer in the low bits
+#if VECTOR_BITS > 128
+// Narrowing four vectors together takes half the instructions. The packs work within 128 bits, so
+// the words must then be put back in order.
+#define IN_ORDER(lane, unused) ((lane) % (LANES / 4) * 4 + (lane) / (LANES / 4))
+CMX_INLINE vec narrow_to_bytes(const vec_bits v[4]) {
+  const vec words = (vec)X86_INTEGER(packs_epi16, X86_INTEGER(packs_epi32, v[0], v[1]),
+                                     X86_INTEGER(packs_epi32, v[2], v[3]));
+  return VEC_SHUFFLE(words, words, IN_ORDER, 0);
+}
+#endif
+
+CMX_INLINE void round_row(byte_form form, real *to, const real *values, int64_t length,
+                          real factor) {
   vec_bits sum = {0};
-  FOR_EACH_VECTOR(0, length, {
-    const vec x = prescale * vec_load(values + i, count, 0);
-    const vec_bits bytes =
-        (vec_bits)vec_multiply_add(x, inverse_scale, rounder) - (vec_bits)rounder;
+  int64_t done = 0;
+#if VECTOR_BITS > 128
+  for (; form != kWideBytes && done + 4 * kLanes <= length; done += 4 * kLanes) {
+    vec_bits v[4];
+    UNROLLED for (int64_t i = 0; i < 4; i++) v[i] =
+        round_product(vec_load(values + done + i * kLanes, kLanes, 0), vec_splat(factor));
+    sum += (v[0] + v[1]) + (v[2] + v[3]);
+    vec_store(to + done / 4, kLanes, narrow_to_bytes(v));
+  }
+#endif
+  FOR_EACH_VECTOR(done, length, {
+    const vec_bits bytes = round_product(vec_load(values + i, count, 0), vec_splat(factor));
     sum += bytes;
     store_bytes(form, to, i, bytes);
   });
   UNROLLED for (int distance = kLanes / 2; distance > 0; distance /= 2) {
     sum += (vec_bits)vec_swap((vec)sum, distance);
   }
-  to[kRowScale] = scale;
   memcpy(&to[kRowSum], &sum, sizeof(real));
 }
 
-#define BYTE_PACKER(name, form)                                                      \
-  static void name##_row(real *to, const real *values, int64_t length, bool exact) { \
-    byte_row(form, to, values, length, exact);                                       \
-  }                                                                                  \
-  void CMX_SIMD(name)(real * to, const cmx_view *a, real *scratch) {                 \
-    pack_each_row(name##_row, to, a, scratch);                                       \
+CMX_INLINE void byte_row(byte_form form, real *to, real_row from) {
+  if (from.exact) {
+    to[kRowScale] = 1;
+    return round_row(form, to, from.values, from.length, 1);
+  }
+  const real largest_byte = 126.999F;  // no rounding mode takes this past 127
+  const int64_t length = rotated_length(from.length);
+  _Alignas(vec) real rotated[kMaxKc];
+  real absmax = CMX_SIMD(rotate)(rotated, from.values, from.length, 1, from.ahead);
+  const real gain = gain_for(absmax);
+  if (gain != 1) absmax = CMX_SIMD(rotate)(rotated, from.values, from.length, gain, 0);
+  if (form == kBytePairs) absmax = largest_pair(rotated, length, absmax);
+  const real scale = absmax == 0         ? 1
+                     : absmax <= FLT_MAX ? cmx_int8_scale(absmax / (largest_byte * gain))
+                                         : NAN;
+  to[kRowScale] = scale;
+  round_row(form, to, rotated, length, 1 / (scale * gain));
+}
+
+#define BYTE_PACKER(name, form)                                                 \
+  static void name##_row(real *to, real_row from) { byte_row(form, to, from); } \
+  void CMX_SIMD(name)(real * to, const cmx_view *a, real *scratch) {            \
+    pack_each_row(name##_row, to, a, scratch);                                  \
   }
 BYTE_PACKER(pack_bytes, kBytes)
 BYTE_PACKER(pack_wide_bytes, kWideBytes)
