@@ -416,8 +416,8 @@ TEST(bad_products_by_weights_are_refused, kOnEachDevice) {
               "w: 2x2");
   CHECK_ERROR(CuMatrix_AddMatWeights(y, 1, new_matrix(2, 2, kCuFloat), w, 0), kCuErrorShape,
               "2x2 product");
-  CHECK_ERROR(CuMatrix_AddMatWeights(y, 1, new_matrix(1, 2, kCuHalf), w, 0), kCuErrorType,
-              "y and x");
+  CHECK_ERROR(CuMatrix_AddMatWeights(new_matrix(1, 2, kCuHalf), 1, x, w, 0), kCuErrorType,
+              "x and y");
   CHECK_ERROR(CuMatrix_AddMatWeights(y, 1, new_matrix(1, 2, kCuDouble), w, 0), kCuErrorType, "x ");
   CHECK_ERROR(CuMatrix_AddMatWeights(y, 1, y, w, 0), kCuErrorOverlap, "y overlaps x");
   CHECK_ERROR(CuWeights_CopyToMat(y, w), kCuErrorShape, "different sizes");
