@@ -38,9 +38,11 @@ static piece_size size_of_pieces(const cmx_attention_task *t, int64_t queries, i
                   heads = cmx_ceil_div(t->heads, pieces);
     return (piece_size){heads > group ? heads / group * group : heads, queries};
   }
-  const int64_t blocks = cmx_ceil_div(queries, kBlockQueries),
+  // A mask makes these pieces unequal, so each thread needs several.
+  const int64_t wanted = workers > 1 ? 4 * workers : 1,
+                blocks = cmx_ceil_div(queries, kBlockQueries),
                 fit = kMaxTiledColumns / cmx_max(1, cmx_key_dim(t) + cmx_value_dim(t)),
-                pieces = cmx_max(cmx_ceil_div(4 * workers - 3, t->sequences * t->heads),
+                pieces = cmx_max(cmx_ceil_div(wanted, t->sequences * t->heads),
                                  cmx_ceil_div(blocks, cmx_min(fit, kMaxBlocks)));
   return (piece_size){1, cmx_ceil_div(blocks, pieces) * kBlockQueries};
 }

@@ -17,7 +17,7 @@ typedef struct {
   cmx_interval heads, rows;
 } attention_piece;
 
-// The scratch memory of one thread.
+// The scratch memory of one thread. Each kernel asserts that this is enough.
 enum { kWorkspaceBytes = (kIsFallback ? 704 : 512) << 10 };
 
 // For many queries. A piece has one head, and up to kMaxBlocks blocks of queries.
