@@ -128,9 +128,9 @@ REFERENCE(attended) {
     magnitude = magnitude * kept + weight * fabsl(AT(3, key, COL));
     score_magnitude = fmaxl(score_magnitude, x->magnitude);
   }
-  const CuDtype t = M(0).device == kCuHost
-                        ? kCuFloat
-                        : M(0).dtype;  // the type that the probabilities are rounded to
+  const bool rounds_probabilities =
+      M(0).device != kCuHost || (M(0).dtype == kCuBFloat16 && CuCpu_UsesDotProducts(kCuBFloat16));
+  const CuDtype t = rounds_probabilities ? M(0).dtype : kCuFloat;
   x->magnitude = magnitude / total *
                  (1 + score_magnitude +
                   (t == kCuHalf       ? 0x1p10
