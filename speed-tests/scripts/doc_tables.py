@@ -401,6 +401,25 @@ def cpu_attention(f: Figures) -> Table:
     return table
 
 
+def cpu_networks(f: Figures) -> Table:
+    def cell(case: str, weights: str) -> str:
+        rows = select(f.cpu_networks, {"operation": case, "variant": weights})
+        [(ours, speed_up)] = peer_ratios(rows, "PyTorch")
+        return f"{number(ours.median_us / 1e3)} ({speed_up:.2f})"
+
+    cases = {
+        "whisper-base-encoder": "Whisper base, the encoder on 30 s",
+        "whisper-base-token": "Whisper base, one token",
+        "whisper-base-beams": "Whisper base, one token of 5 beams",
+        "conformer-encoder": "Conformer of 104M weights, on 10 s",
+        "llama-135m-prompt": "Llama of 135M weights, a prompt of 256 tokens",
+        "llama-135m-token": "The same Llama, one token",
+        "llama-135m-batch": "The same Llama, one token of 32 sequences",
+    }
+    rows = [[title, *(cell(case, name) for name in FORMATS)] for case, title in cases.items()]
+    return [["Network", *FORMATS], *rows]
+
+
 def break_even(f: Figures) -> Table:
     """Scales a CPU time down, or up, to the time of the GPU's smallest call that was measured."""
     table = [["Operation", "The GPU is faster from about"]]
@@ -461,6 +480,7 @@ MAKERS: list[Callable[[Figures], Table]] = [
         cpu_weights_speed_up,
         cpu_few_rows,
         cpu_attention,
+        cpu_networks,
         break_even,
         gpu_slow,
         gpu_few_bytes,

@@ -73,6 +73,7 @@ class Figures:
         self.sweep = read_results(folder / "h100-softmax.csv")
         self.cpu_weights = read_results(folder / "cpu-weights.csv")
         self.cpu_attention = read_results(folder / "cpu-attention.csv")
+        self.cpu_networks = read_results(folder / "cpu-networks.csv")
         self.others: dict[str, dict[str, dict[str, str]]] = {}
         path = folder / "other-runs.csv"
         records = read_records(path)
