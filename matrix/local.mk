@@ -34,10 +34,10 @@ simd_sources = \
   matrix/simd/eigen.c \
   matrix/simd/exp.h \
   matrix/simd/features.c \
-  matrix/simd/fft-passes.c \
-  matrix/simd/fft-passes.h \
-  matrix/simd/fft-plan.c \
-  matrix/simd/fft.c \
+  matrix/simd/fft/fft.c \
+  matrix/simd/fft/passes.c \
+  matrix/simd/fft/passes.h \
+  matrix/simd/fft/plan.c \
   matrix/simd/fill.c \
   matrix/simd/gemm/macro-kernel.c \
   matrix/simd/gemm/macro-kernel.h \

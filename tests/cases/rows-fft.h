@@ -24,6 +24,10 @@ static inline long double complex dft_at(cell *x, const call *c, int k, sequence
                     twiddle_im = sinl(angle);
   long double re = 0, im = 0, squares = 0, w_re = 1, w_im = 0;
   for (int64_t t = 0; t < count; t++) {
+    if (t % 1024 == 0) {  // the recurrence would drift on a long row
+      const long double start = sign * 2 * acosl(-1) * (f * t % n) / n;
+      w_re = cosl(start), w_im = sinl(start);
+    }
     long double a = REAL_AT(k, kind == kReals ? t : 2 * t),
                 b = kind == kReals ? 0 : REAL_AT(k, 2 * t + 1);
     if (kind == kPacked && t > 0) a *= 2, b *= 2;  // for the conjugate, which is not stored

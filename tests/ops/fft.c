@@ -25,6 +25,24 @@ TEST(transforms_match_at_other_lengths, kOnEachInstructionSet) {
   for (int i = 0; i < COUNT(kPoints); i++) try_length(i % 2 ? 1 : 18, 2 * kPoints[i]);
 }
 
+// There are more lengths than there are kept plans.
+TEST(a_row_gives_the_same_bits_alone_as_in_a_batch, kOnEachInstructionSet) {
+  for (int64_t i = 0; i < 2 * 40; i++) {
+    const int64_t points = i / 2 < 12 ? 2 << i / 2 : 5 * (i / 2) + 1, rows = 19;
+    const CuDtype t = i % 2 ? kCuDouble : kCuFloat;
+    const CuMatrix frames = new_matrix(rows, 2 * points, t),
+                   batch = new_matrix(rows, points + 1, t), alone = new_matrix(rows, points + 1, t);
+    CHECK_OK(CuMatrix_SetRandn(frames) || CuMatrix_RealFftPowerPerRow(batch, frames));
+    for (int64_t first = 0, count = 1; first < rows; first += count, count = count % 3 + 1) {
+      CHECK_OK(CuMatrix_RealFftPowerPerRow(CuMatrix_RowRange(alone, first, count),
+                                           CuMatrix_RowRange(frames, first, count)));
+    }
+    CuDifference difference = {.frobenius = NAN};
+    CHECK_OK(CuMatrix_Difference(alone, batch, &difference));
+    CHECK_EQUAL(difference.frobenius, 0);
+  }
+}
+
 // On a GPU, the first shape goes through scratch memory in several batches.
 TEST(a_transform_and_its_inverse_multiply_by_the_length, kOnEachDevice) {
   static const int64_t kShapes[][2] = {{11000, 400}, {1, 1 << 20}, {1, 2 * 100003}};

@@ -1,6 +1,7 @@
 // The complex FFT of several sequences at once, by the Stockham algorithm, which needs no bit
 // reversal. The sequences are interleaved, so a vector holds one point of each, and no pass needs
-// shuffles.
+// shuffles. A single sequence stays contiguous until its first passes have split it into enough
+// sequences to interleave. The arithmetic is the same either way, and so is the rounding.
 #pragma once
 
 #include "matrix/simd/simd.h"
@@ -52,17 +53,32 @@ CMX_INLINE cvec times(cvec a, cvec b) {
 // The inverse FFT is the forward one with the real and imaginary parts exchanged before and after.
 CMX_INLINE planes exchanged(planes p) { return (planes){p.im, p.re}; }
 
-// A length with a prime factor above 31 uses Bluestein's algorithm: a convolution whose length is a
-// larger power of two.
+enum { kMaxRadix = 31, kMaxPasses = 64 };
+
+// With 16 lanes, one pass of this radix makes enough sequences to fill a vector.
+enum { kHasRadix16 = kLanes == 16 };
+
+// A length with a prime factor above kMaxRadix uses Bluestein's algorithm: a convolution whose
+// length is a larger power of two.
 typedef struct {
-  int64_t n, padded;     // the same unless there is a convolution
-  planes roots;          // the `padded` roots of unity
-  planes chirp, filter;  // for the convolution: n and `padded` points
-  planes half_roots;     // for the split step of a real FFT: see base/task/fft.h
-  planes lane_twiddles;  // for the four-step algorithm, or null if the plan does not use it
+  int64_t n, padded;      // the same unless there is a convolution
+  planes roots;           // the `padded` roots of unity
+  planes chirp, filter;   // for the convolution: n and `padded` points
+  planes half_roots;      // for the split step of a real FFT: see base/task/fft.h
+  planes twiddles;        // for the contiguous passes
+  int contiguous_passes;  // of a single sequence
+  uint8_t radices[kMaxPasses];
+  bool is_kept;
   void *allocation;
   int64_t bytes;
 } fft_plan;
+
+// Returns the twiddle factors of the contiguous pass over sequences of `length` points. They are a
+// matrix with a row for each of a butterfly's results but the first.
+static inline planes contiguous_twiddles(const fft_plan *plan, int64_t length) {
+  return (planes){plan->twiddles.re + plan->padded - length,
+                  plan->twiddles.im + plan->padded - length};
+}
 
 int64_t CMX_SIMD(fft_padded_length)(int64_t n);
 
@@ -70,8 +86,8 @@ int64_t CMX_SIMD(fft_padded_length)(int64_t n);
 const fft_plan *CMX_SIMD(fft_acquire_plan)(int64_t n, bool for_one_sequence, bool for_reals);
 void CMX_SIMD(fft_release_plan)(const fft_plan *plan);
 
-// Transforms `width` sequences. Each buffer has `padded` points for each sequence, and the call may
-// swap the two buffers.
+// Transforms `width` sequences, which is 1 or kLanes. Each buffer has `padded` points for each
+// sequence, and the call may swap the two buffers.
 void CMX_SIMD(fft_forward)(const fft_plan *plan, int64_t width, planes *data, planes *spare);
 
 // The same for sequences of `padded` points, with no convolution.

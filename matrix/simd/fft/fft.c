@@ -1,10 +1,10 @@
-// FFTs of rows. A group of rows is transposed so that each row has a SIMD lane. A single row or a
-// very long one is transformed alone, with neighbouring points in the lanes.
+// FFTs of rows. A group of rows is transposed so that each row has a SIMD lane. A few rows, or
+// very long ones, are each transformed alone, with neighbouring points in the lanes.
 #include <stdatomic.h>
 
 #include "base/host-pool.h"
 #include "base/parallel.h"
-#include "matrix/simd/fft-passes.h"
+#include "matrix/simd/fft/passes.h"
 
 enum { kMaxPointsInLanes = 1 << 13 };
 
@@ -45,14 +45,18 @@ static void load_row(planes to, const cmx_view *row) {
 
 static void store_row(const cmx_view *row, planes from, bool powers) {
   real *to = (real *)row->data;
-  const int64_t paired = powers ? 0 : paired_cols(row);
+  if (powers) {
+    const span target = span_of_row(row, 0, 0);
+    FOR_EACH_VECTOR(0, row->cols, span_store(target, i, count, vec_load(from.re + i, count, 0)););
+    return;
+  }
+  const int64_t paired = paired_cols(row);
   for (int64_t c = 0; c < paired; c += 2 * (int64_t)kLanes) {
     const cvec z = load_points(from, c / 2, kLanes);
     vec_store(to + c, kLanes, VEC_SHUFFLE(z.re, z.im, IN_TURN, 0));
     vec_store(to + c + kLanes, kLanes, VEC_SHUFFLE(z.re, z.im, IN_TURN, LANES / 2));
   }
-  for (int64_t c = paired; c < row->cols; c++)
-    to[c * row->col_step] = powers ? from.re[c] : *lanes_of(from, c, 1);
+  for (int64_t c = paired; c < row->cols; c++) to[c * row->col_step] = *lanes_of(from, c, 1);
 }
 
 static void load_rows(planes to, int64_t width, const cmx_view *rows) {
@@ -102,7 +106,8 @@ CMX_INLINE void store_rows(const cmx_view *rows, planes from, int64_t width, boo
 // Powers go in the real plane, which has room for one more point.
 
 CMX_INLINE void put_points(planes z, int64_t at, int64_t count, cvec x, bool powers) {
-  powers ? vec_store(z.re + at, count, x.re * x.re + x.im * x.im) : store_points(z, at, count, x);
+  powers ? vec_store(z.re + at, count, vec_multiply_add(x.re, x.re, x.im * x.im))
+         : store_points(z, at, count, x);
 }
 
 CMX_INLINE cvec reversed(cvec z) {
@@ -181,10 +186,8 @@ static void work(void *context, int64_t worker, CMX_UNUSED int64_t last_worker) 
 
 CuStatus CMX_SIMD(fft)(const cmx_fft_task *task) {
   const int64_t n = task->in.cols / 2, padded = CMX_SIMD(fft_padded_length)(n);
-  // The two layouts may round differently, and a frame must give the same bits online as in a
-  // batch.
-  const bool is_alone = task->in.rows == 1 && task->form != kCmxPowerFft;
-  const int64_t width = is_alone || padded > kMaxPointsInLanes ? 1 : kLanes;
+  const bool are_few = task->in.rows == 1 || (task->in.rows <= kLanes / 4 && n >= 4 * kLanes);
+  const int64_t width = are_few || padded > kMaxPointsInLanes ? 1 : kLanes;
   const fft_plan *plan = CMX_SIMD(fft_acquire_plan)(n, width == 1, task->form != kCmxComplexFft);
   if (plan == NULL) return cmx_no_workspace();
   job j = {task, plan, .width = width, .groups = cmx_ceil_div(task->in.rows, width)};
