@@ -57,6 +57,7 @@ simd_sources = \
   matrix/simd/normalize.c \
   matrix/simd/number.h \
   matrix/simd/pool.c \
+  matrix/simd/pow.c \
   matrix/simd/random.c \
   matrix/simd/rank.c \
   matrix/simd/reduce.c \

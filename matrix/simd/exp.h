@@ -11,25 +11,29 @@ enum { kFractionBits = 52, kExponentBias = 1023, kExpDegree = 13 };
 static const real kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
 #endif
 
+// Returns twice the sum of r^(k - first) / k!, for k from `first` to `last`.
+CMX_INLINE vec exp_series(vec r, int first, int last) {
+  static const double kFactorials[] = {1,       1,        2,         6,          24,
+                                       120,     720,      5040,      40320,      362880,
+                                       3628800, 39916800, 479001600, 6227020800, 87178291200};
+  vec series = vec_splat((real)(2 / kFactorials[last]));
+  UNROLLED for (int k = last - 1; k >= first; k--) series = series * r + (real)(2 / kFactorials[k]);
+  return series;
+}
+
 // With x = n ln 2 + r, exp(x) = power * (2 + r * series), where power = 2^(n - 1). Using n - 1
 // keeps the power finite for the largest n, and gives it the bits of 0 for the smallest n.
 typedef struct {
-  vec power, r, series;
+  vec n, power, r, series;
 } exp_parts;
 
 CMX_INLINE exp_parts split_exp(vec x) {
-  static const double kFactorials[] = {
-      1, 1, 2, 6, 24, 120, 720, 5040, 40320, 362880, 3628800, 39916800, 479001600, 6227020800};
   // Adding this rounds to an integer and leaves the exponent field of the power in the low bits.
   const real rounder = (real)(1.5 * (double)((real_bits)1 << kFractionBits) + kExponentBias - 1);
   const vec rounded = x * (real)M_LOG2E + rounder;
   const vec n = rounded - rounder;
   const vec r = x - n * kLn2High - n * kLn2Low;  // the first product is exact
-
-  vec series = vec_splat((real)(2 / kFactorials[kExpDegree]));
-  UNROLLED for (int k = kExpDegree - 1; k > 0; k--) series =
-      series * r + (real)(2 / kFactorials[k]);
-  return (exp_parts){(vec)((vec_bits)rounded << kFractionBits), r, series};
+  return (exp_parts){n, (vec)((vec_bits)rounded << kFractionBits), r, exp_series(r, 1, kExpDegree)};
 }
 
 // Accurate to 2 ulp, except that results below 2^(2 - bias) may be 0. exp(0) is 1, and NaN

@@ -5,10 +5,12 @@
 
 enum { kLogTerms = CMX_REAL_BITS == 32 ? 4 : 10 };
 
-// Accurate to 2 ulp. With x = 2^n (1 + f) and 1 + f within a factor of sqrt(2) of 1, it sums the
-// series of 2 atanh(s) for s = f / (2 + f), arranged so that rounding s affects only a small
-// correction.
-CMX_INLINE vec vec_log(vec x) {
+// x = 2^n (1 + f), where 1 + f is within a factor of sqrt(2) of 1.
+typedef struct {
+  vec n, f;
+} log_parts;
+
+CMX_INLINE log_parts split_log(vec x) {
   const real whole = (real)((real_bits)1 << kFractionBits);
   const vec_bits subnormal = (vec_bits)(x < REAL_MIN), start = (vec_bits)vec_splat((real)M_SQRT1_2);
   const vec_bits bits =
@@ -18,8 +20,11 @@ CMX_INLINE vec vec_log(vec x) {
   const vec n = (vec)(bits >> kFractionBits | (vec_bits)vec_splat(whole)) -
                 vec_select(subnormal, vec_splat(whole + kExponentBias + kFractionBits),
                            vec_splat(whole + kExponentBias));
+  return (log_parts){n, f};
+}
 
-  const vec s = f / (2 + f), square = s * s;
+// With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2 s + s^3 * atanh_series(s^2).
+CMX_INLINE vec atanh_series(vec square) {
   vec odd = vec_splat(0), even = odd;  // two dependency chains halve the latency
   UNROLLED for (int k = kLogTerms; k > 0; k -= 2) {
     even = k == kLogTerms ? vec_splat((real)(2.0 / (2 * k + 1)))
@@ -27,7 +32,14 @@ CMX_INLINE vec vec_log(vec x) {
     odd = k == kLogTerms ? vec_splat((real)(2.0 / (2 * k - 1)))
                          : odd * (square * square) + (real)(2.0 / (2 * k - 1));
   }
-  const vec series = even * square + odd;
+  return even * square + odd;
+}
+
+// Accurate to 2 ulp. The sum is arranged so that rounding s affects only a small correction.
+CMX_INLINE vec vec_log(vec x) {
+  const log_parts parts = split_log(x);
+  const vec n = parts.n, f = parts.f, s = f / (2 + f), square = s * s,
+            series = atanh_series(square);
   const vec result = n * kLn2High + (f - (s * (f - series * square) - n * kLn2Low));
   const vec special =
       vec_select((vec_bits)(x == 0), vec_splat(-INFINITY), (vec)((vec_bits)x | (vec_bits)(x < 0)));

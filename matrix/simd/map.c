@@ -18,10 +18,6 @@ enum {
   kMaxSegments = 32,
 };
 
-#define POWER(lane, unused) \
-  (CMX_REAL_BITS == 32 ? powf((float)x[lane], (float)y[lane]) : (real)pow(x[lane], y[lane]))
-vec CMX_SIMD(pow)(vec x, vec y) { return (vec){EACH_LANE(POWER, 0)}; }
-
 #define ERFC(lane, unused) (real) erfc(x[lane])
 vec CMX_SIMD(erfc)(vec x) { return (vec){EACH_LANE(ERFC, 0)}; }
 
@@ -323,7 +319,23 @@ void CMX_SIMD(map_run)(cmx_map formula, void *out, const void *const in[kCmxStep
   kLoops[formula](&rows, n);
 }
 
+// Adding to a diagonal is common, and is bound by memory, so it is not staged. Returns false for
+// any other task.
+static bool shift_with_gaps(const cmx_map_task *task) {
+  const cmx_view *out = task->operands.at, *in = out + 1;
+  if (task->formula != kCmxMapShift || out->rows > 1 || out->col_step == 1 ||
+      out->dtype != kRealType || in->dtype != kRealType || in->cols != out->cols)
+    return false;
+  real *to = (real *)out->data;
+  const real *from = (const real *)in->data, alpha = (real)task->alpha;
+  const int64_t n = out->cols, to_step = out->col_step, from_step = in->col_step;
+  _Pragma("GCC unroll 8") for (int64_t i = 0; i < n; i++) to[i * to_step] =
+      from[i * from_step] + alpha;
+  return true;
+}
+
 CuStatus CMX_SIMD(map)(const cmx_map_task *task) {
+  if (shift_with_gaps(task)) return kCuOk;
   plan p;  // not zeroed: that would cost more than a small map
   p.task = task;
   p.arity = cmx_arity_of(task->formula);

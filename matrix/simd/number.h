@@ -10,9 +10,8 @@ typedef vec number;
 CMX_INLINE vec vec_itself(vec v) { return v; }
 #define AS_VEC(x) _Generic((x), vec : vec_itself, default : vec_splat)(x)
 
-// These call libm for each lane, which handles every special case.
 vec CMX_SIMD(pow)(vec x, vec y);
-vec CMX_SIMD(erfc)(vec x);
+vec CMX_SIMD(erfc)(vec x);  // calls libm for each lane
 
 #define CMX_FORMULA CMX_INLINE
 #define pick(test, yes, no) vec_select((vec_bits)(test), AS_VEC(yes), AS_VEC(no))

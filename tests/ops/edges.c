@@ -73,6 +73,30 @@ TEST(functions_are_accurate_over_the_whole_range, kOnEachInstructionSet) {
   }
 }
 
+// The exponents are on both sides of the largest that the CPU's own polynomials take.
+TEST(cpu_powers_are_within_an_ulp_and_exact_if_they_can_be, kOnEachInstructionSet) {
+  static const double kPowers[] = {3, 4, -3, 1.5, -2.75, 0.125, 0x1p-30, 0, 15.875, -16, 17, 40.5};
+  if (CuDevice_Enabled()) test_skip("a GPU uses CUDA's powers");
+  for (int i = 0; i < 2 * COUNT(kPowers); i++) {
+    const CuDtype t = kCaseTypes[i % 2].in;
+    const CuMatrix in = whole_range(t), out = new_matrix(1, in.cols, t);
+    for (int k = 1; k <= 200; k++)
+      CHECK_OK(CuMatrix_SetElement(in, 0, in.cols - k, k % 2 ? -k : k * k / 4));
+    CHECK_OK(CuMatrix_Pow(out, in, kPowers[i / 2]));
+    const double *x = matrix_values(in), *y = matrix_values(out);
+    for (int64_t j = 0; j < in.cols; j++) {
+      const long double exact = powl(x[j], kPowers[i / 2]);
+      const bool fits = j >= in.cols - 200 && exact == (float)exact;
+      const long double ulp =
+          ldexpl(t == kCuFloat ? FLT_EPSILON : DBL_EPSILON, isnormal(exact) ? ilogbl(exact) : 0);
+      if (!is_close(y[j], exact, fits ? 0 : ulp, t) ||
+          (exact == 0 && !signbit(y[j]) != !signbit(exact)))
+        FAIL("pow(%a, %g) in %s is %a, not %La", x[j], kPowers[i / 2], CuDtype_Name(t), y[j],
+             exact);
+    }
+  }
+}
+
 TEST(norms_survive_large_and_small_elements, kOnEachKernelSet) {
   static const double kScales[] = {1e30, 1e-30, 1e250, 1e-250};
   for (int i = 0; i < COUNT(kScales); i++) {
