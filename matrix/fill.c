@@ -93,10 +93,15 @@ CuStatus cmx_cpu_count(const cmx_count_task *task) {
   return kCuOk;
 }
 
+// Each basis vector is even or odd about its middle.
 CuStatus cmx_cpu_cosines(const cmx_cosines_task *task) {
   const cmx_view *out = &task->out;
   for (int64_t k = 0; k < out->rows; k++) {
-    for (int64_t n = 0; n < out->cols; n++) cmx_view_set(out, k, n, cmx_cosine_at(k, n, out->cols));
+    for (int64_t n = 0; 2 * n < out->cols; n++) {
+      const double x = cmx_cosine_at(k, n, out->cols);
+      cmx_view_set(out, k, out->cols - 1 - n, k % 2 == 0 ? x : 0 - x);
+      cmx_view_set(out, k, n, x);
+    }
   }
   return kCuOk;
 }

@@ -25,64 +25,119 @@ static CuStatus check_indexes(const cmx_view *list, const cmx_index_form *form) 
   return kCuOk;
 }
 
-// Assigning the constants to the job's fields lets the compiler remove the tests of them.
-enum { kAsGiven = -1 };
-CMX_INLINE bool visit_all(cmx_element_job job, cmx_element_form form, cmx_index_kind kind,
-                          CuDtype t) {
-  if (t != kAsGiven) job.out.dtype = job.matrix.dtype = job.weights.dtype = t;
+// ---- Single elements ----
+//
+// The specialised loops stop at a bad index, so that they have no jumps. Assigning constants to the
+// operands' fields lets the compiler remove the tests of them.
+
+CMX_INLINE int64_t visit_valid(cmx_element_job job, cmx_element_form form) {
+  int64_t i = 0;
+#pragma GCC unroll 4
+  for (; i < job.indexes.count; i++) {
+    if (__builtin_expect(cmx_visit_element(&job, form, i) == kCmxOutOfRange, false)) break;
+  }
+  return i;
+}
+
+// Returns how many entries it visited.
+CMX_INLINE int64_t visit_as(const cmx_elements_task *task, cmx_element_form form,
+                            cmx_index_kind kind, CuDtype t) {
+  cmx_element_job job = cmx_element_job_of(task);
+  job.out.dtype = job.matrix.dtype = job.weights.dtype = t;
   job.indexes.form.kind = kind;
+  job.leaves_logs = true;
   if (kind == kCmxPairs) job.matrix.col_step = 1;
-  bool skipped = false;
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < job.indexes.count; i++) {
-    if (__builtin_expect(cmx_visit_element(&job, form, i) == kCmxOutOfRange, false)) skipped = true;
-  }
-  return skipped;
+  const int64_t entry = kind == kCmxPairs ? 2 : 1;
+  if (form != kCmxLookUp || job.indexes.step != entry || job.out.col_step != 1)
+    return visit_valid(job, form);
+  job.indexes.step = entry, job.out.col_step = 1;
+  return visit_valid(job, form);
 }
 
-CMX_INLINE bool scatter_all(const cmx_move_task *task, CuDtype t) {
-  cmx_indexes indexes = CMX_INDEXES_OF(task);
-  cmx_view out = task->to, a = task->from;
-  const double alpha = task->alpha;
-  const bool sets = task->update == kCmxSet;
-  indexes.form.kind = kCmxPairs;
-  out.dtype = a.dtype = t;
-  out.col_step = 1;
-  bool skipped = false;
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < indexes.count; i++) {
-    const cmx_entry e = cmx_entry_at(&indexes, i);
-    if (e.validity != kCmxIndexValid) {
-      skipped = true;
-      continue;
-    }
-    const double x = cmx_view_get(&a, i, 0);
-    cmx_view_set(&out, e.first, e.second,
-                 sets ? x : cmx_view_get(&out, e.first, e.second) + alpha * x);
+// Each loop is a function of its own, so that it has all the registers.
+#define DEFINE_VISIT(name, form, kind)                                             \
+  __attribute__((noinline)) static int64_t name(const cmx_elements_task *task) {   \
+    return task->matrix.dtype == kCuFloat ? visit_as(task, form, kind, kCuFloat)   \
+                                          : visit_as(task, form, kind, kCuDouble); \
   }
-  return skipped;
+DEFINE_VISIT(look_up_singles, kCmxLookUp, kCmxSingles)
+DEFINE_VISIT(look_up_pairs, kCmxLookUp, kCmxPairs)
+DEFINE_VISIT(add_to_elements, kCmxAddToElement, kCmxSingles)
+DEFINE_VISIT(cross_entropy, kCmxCrossEntropy, kCmxSingles)
+DEFINE_VISIT(weigh_posteriors, kCmxWeightedCrossEntropy, kCmxPairs)
+
+static int64_t weighted_cross_entropy(const cmx_elements_task *task) {
+  const int64_t n = weigh_posteriors(task);
+  const cmx_kernels *kernels = cmx_kernels_for(task->out.dtype);
+  const void *const in[kCmxStepInputs] = {task->out.data, cmx_view_at(&task->out, 1, 0)};
+  kernels->map_run(kCmxMapLog, task->out.data, in, n, 0, 0);
+  kernels->map_run(kCmxMapMultiply, task->out.data, in, n, 0, 0);
+  return n;
 }
 
-CMX_INLINE bool visit_as(const cmx_elements_task *task, CuDtype t) {
-  const cmx_element_job job = cmx_element_job_of(task);
+static int64_t visit_quickly(const cmx_elements_task *task) {
+  if (task->matrix.dtype != kCuFloat && task->matrix.dtype != kCuDouble) return 0;
   switch (task->form) {
-    case kCmxAddToElement: return visit_all(job, kCmxAddToElement, kCmxSingles, t);
-    case kCmxCrossEntropy: return visit_all(job, kCmxCrossEntropy, kCmxSingles, t);
-    case kCmxWeightedCrossEntropy: return visit_all(job, kCmxWeightedCrossEntropy, kCmxPairs, t);
+    case kCmxAddToElement: return add_to_elements(task);
+    case kCmxCrossEntropy: return cross_entropy(task);
+    case kCmxWeightedCrossEntropy: return weighted_cross_entropy(task);
     case kCmxLookUp: break;
   }
-  return task->index.kind == kCmxPairs ? visit_all(job, kCmxLookUp, kCmxPairs, t)
-                                       : visit_all(job, kCmxLookUp, kCmxSingles, t);
+  if (task->out.dtype != task->matrix.dtype) return 0;
+  return task->index.kind == kCmxPairs ? look_up_pairs(task) : look_up_singles(task);
 }
 
 CuStatus cmx_cpu_elements(const cmx_elements_task *task) {
-  const bool converts = task->form == kCmxLookUp && task->out.dtype != task->matrix.dtype;
-  const CuDtype t = converts ? kAsGiven : task->matrix.dtype;
-  const bool skipped = t == kCuFloat    ? visit_as(task, kCuFloat)
-                       : t == kCuDouble ? visit_as(task, kCuDouble)
-                                        : visit_as(task, kAsGiven);
+  const int64_t visited = visit_quickly(task);
+  if (visited == CMX_INDEXES_OF(task).count) return kCuOk;
+  const cmx_element_job job = cmx_element_job_of(task);
+  bool skipped = false;
+  for (int64_t i = visited; i < job.indexes.count; i++)
+    skipped |= cmx_visit_element(&job, task->form, i) == kCmxOutOfRange;
   return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
 }
+
+// Starts at entry i, and returns the first bad one, or else the count.
+CMX_INLINE int64_t scatter_valid(const cmx_move_task *task, int64_t i, cmx_update update,
+                                 double alpha, CuDtype t) {
+  cmx_indexes indexes = CMX_INDEXES_OF(task);
+  cmx_view out = task->to, a = task->from;
+  indexes.form.kind = kCmxPairs;
+  out.dtype = a.dtype = t;
+  out.col_step = 1;
+#pragma GCC unroll 4
+  for (; i < indexes.count; i++) {
+    const cmx_entry e = cmx_entry_at(&indexes, i);
+    if (__builtin_expect(e.validity != kCmxIndexValid, false)) break;
+    const double x = cmx_view_get(&a, i, 0);
+    cmx_view_set(&out, e.first, e.second,
+                 update == kCmxSet ? x : cmx_view_get(&out, e.first, e.second) + alpha * x);
+  }
+  return i;
+}
+
+// With alpha = 1, the compiler can add floats without converting them.
+CMX_INLINE int64_t scatter_as(const cmx_move_task *task, int64_t i, CuDtype t) {
+  return task->update == kCmxSet ? scatter_valid(task, i, kCmxSet, 1, t)
+         : task->alpha == 1      ? scatter_valid(task, i, kCmxAdd, 1, t)
+                                 : scatter_valid(task, i, kCmxAdd, task->alpha, t);
+}
+
+__attribute__((noinline)) static int64_t scatter_from(const cmx_move_task *task, int64_t i) {
+  return task->from.dtype == kCuFloat ? scatter_as(task, i, kCuFloat)
+                                      : scatter_as(task, i, kCuDouble);
+}
+
+static CuStatus scatter_elements(const cmx_move_task *task) {
+  bool skipped = false;
+  for (int64_t i = 0; i < task->indexes.rows; i++) {
+    i = scatter_from(task, i);
+    skipped |= i < task->indexes.rows;
+  }
+  return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
+}
+
+// ---- Rows, columns and ranges ----
 
 static CuStatus move_lines(const cmx_move_task *task) {
   if (task->to.dtype != kCuInt32)
@@ -92,13 +147,9 @@ static CuStatus move_lines(const cmx_move_task *task) {
 }
 
 CuStatus cmx_cpu_move(const cmx_move_task *task) {
-  if (task->index.kind != kCmxPairs) {
-    CMX_TRY(move_lines(task));
-    return check_indexes(&task->indexes, &task->index);
-  }
-  const bool skipped =
-      task->from.dtype == kCuFloat ? scatter_all(task, kCuFloat) : scatter_all(task, kCuDouble);
-  return skipped ? check_indexes(&task->indexes, &task->index) : kCuOk;
+  if (task->index.kind == kCmxPairs) return scatter_elements(task);
+  CMX_TRY(move_lines(task));
+  return check_indexes(&task->indexes, &task->index);
 }
 
 CuStatus cmx_cpu_pool(const cmx_pool_task *task) {
@@ -110,6 +161,8 @@ CuStatus cmx_cpu_weights(const cmx_weights_task *task) {
   CMX_TRY(cmx_kernels_for(kCuFloat)->weights(task));
   return check_indexes(&task->indexes, &task->index);
 }
+
+// ---- Attention ----
 
 // Ranges in ascending order, as is usual, take one comparison each.
 static CuStatus check_queries_apart(const cmx_attention_task *t) {

@@ -124,11 +124,12 @@ typedef struct {
   cmx_view out, matrix, weights;
   cmx_indexes indexes;
   double addend;
+  bool leaves_logs;  // writes each posterior in place of its weighted log, for SIMD code to finish
 } cmx_element_job;
 
 static inline cmx_element_job cmx_element_job_of(const cmx_elements_task *task) {
-  const cmx_element_job job = {task->out, task->matrix, task->weights, CMX_INDEXES_OF(task),
-                               task->addend};
+  const cmx_element_job job = {task->out,    task->matrix, task->weights, CMX_INDEXES_OF(task),
+                               task->addend, false};
   return job;
 }
 
@@ -154,7 +155,7 @@ CMX_SHARED_INLINE cmx_index_status cmx_visit_element(const cmx_element_job *job,
   }
   if (form == kCmxWeightedCrossEntropy) {
     const double weight = cmx_view_get(&job->weights, 0, i);
-    cmx_view_set(&job->out, 0, i, weight * log(posterior));
+    cmx_view_set(&job->out, 0, i, job->leaves_logs ? posterior : weight * log(posterior));
     cmx_view_set(&job->out, 1, i, weight);
     cmx_view_set(&job->out, 2, i, weight / posterior);
   }

@@ -17,7 +17,8 @@ static void copy_with_gaps(const cmx_view *to, const cmx_view *from) {
   for (int64_t row = 0; row < to->rows; row++) {
     real *target = (real *)cmx_view_at(to, row, 0);
     const real *source = (const real *)cmx_view_at(from, row, 0);
-    for (int64_t col = 0; col < cols; col++) target[col * to_step] = source[col * from_step];
+    _Pragma("GCC unroll 8") for (int64_t col = 0; col < cols; col++) target[col * to_step] =
+        source[col * from_step];
   }
 }
 

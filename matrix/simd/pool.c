@@ -1,5 +1,5 @@
 // Reductions over parts of rows. For kLanes rows at a time, the same part of each row is folded
-// into one vector, and one transposition then finishes all their horizontal reductions.
+// into one vector, and one tree of shuffles then finishes all their horizontal reductions.
 #include "base/parallel.h"
 #include "base/task/index.h"
 #include "matrix/simd/number.h"
@@ -18,6 +18,29 @@ static real fold_run(cmx_reduction formula, const band *b, int r, int64_t first,
                                 .alpha = alpha,
                                 .beta = maximum};
   return (real)CMX_SIMD(reduce_run)(formula, &part, n);
+}
+
+// Folds the lanes that are `distance` apart, which packs two vectors into one.
+#define FOLD_PAIRS(tile, distance)                                           \
+  UNROLLED for (int r = 0; r < kLanes; r += 2 * (distance)) {                \
+    const vec a = (tile)[r], b = (tile)[r + (distance)];                     \
+    (tile)[r] = cmx_fold_terms(fold, VEC_SHUFFLE(a, b, UPPER_ROW, distance), \
+                               VEC_SHUFFLE(a, b, LOWER_ROW, distance));      \
+  }
+
+// Lane r of the result is the fold of the lanes of tile[r].
+CMX_INLINE vec fold_each_vector(cmx_fold fold, vec tile[kLanes]) {
+  FOLD_PAIRS(tile, 1)
+#if LANES > 2
+  FOLD_PAIRS(tile, 2)
+#endif
+#if LANES > 4
+  FOLD_PAIRS(tile, 4)
+#endif
+#if LANES > 8
+  FOLD_PAIRS(tile, 8)
+#endif
+  return tile[0];
 }
 
 CMX_INLINE vec fold_part(cmx_reduction formula, const band *b, int64_t first, int64_t n, real alpha,
@@ -47,9 +70,7 @@ CMX_INLINE vec fold_part(cmx_reduction formula, const band *b, int64_t first, in
             fold, tile[r],
             terms_of(formula, vec_load(b->rows[r] + i, count, 0), start, alpha, count));
       });
-  vec_transpose(tile);
-  UNROLLED for (int r = 1; r < kLanes; r++) tile[0] = cmx_fold_terms(fold, tile[0], tile[r]);
-  return tile[0];
+  return fold_each_vector(fold, tile);
 }
 
 // Recomputes, with a scale, the 2-norms whose squares overflowed or underflowed.

@@ -148,7 +148,7 @@ TEST(l2_norms_of_groups_hold_at_any_scale, kOnEachKernelSet) {
 }
 
 TEST(float_totals_may_be_too_large_for_float, kOnEachKernelSet) {
-  static const int64_t kLengths[] = {2, 256, 300001};
+  static const int64_t kLengths[] = {2, 256, 300001, 256, 1000};
   for (int i = 0; i < COUNT(kLengths); i++) {
     const double n = (double)kLengths[i];
     const CuVector v = CuMatrix_Col(new_matrix(kLengths[i], 1 + i % 2, kCuFloat), 0);
