@@ -1,71 +1,71 @@
-// Converts a matrix to prepacked weights, and back. Both directions go through short rows of floats
-// on the stack.
+// Converts a matrix to prepacked weights, and back.
+#include "base/host-pool.h"
 #include "base/parallel.h"
 #include "matrix/cpu.h"
 #include "matrix/simd/gemm/hadamard.h"
 
 #if CMX_REAL_BITS == 32
-enum { kPiece = kMaxRotation };  // K positions
 
 // ---- Packing ----
 
+// The rows of one panel as floats, padded with zeros. Dividing by `divisors` scales them.
 typedef struct {
-  const cmx_view *w;
-  cmx_view m;  // the panel's rows
-  int64_t first_row;
-  _Alignas(vec) real gains[kCmxPanel], absmax[kCmxPanel], tile[kCmxPanel][kPiece];
+  real *values;
+  int64_t step;
+  real divisors[kCmxPanel];
 } panel;
 
 static real finite_absmax(const real *values, int64_t length) {
   vec absmax = {0};
-  FOR_EACH_VECTOR(0, length, {
-    const vec x = vec_abs(vec_load(values + i, count, 0));
+  for (int64_t i = 0; i < length; i += kLanes) {
+    const vec x = vec_abs(vec_load(values + i, kLanes, 0));
     absmax = max_abs(absmax, (vec)((vec_bits)x & (vec_bits)(x <= FLT_MAX)));
-  });
+  }
   return largest_lane(absmax);
 }
 
-// Loads the piece that starts at K position k into the tile, padded with zeros, and returns its
-// length.
-static int64_t load_piece(panel *p, int64_t k) {
-  const int64_t length = cmx_min(kPiece, p->m.cols - k);
-  const cmx_view from = cmx_view_block(&p->m, (cmx_block){0, p->m.rows, k, length});
-  cmx_view to = cmx_view_tight(p->tile, from.rows, length, kCuFloat, kCuHost);
-  to.row_step = kPiece;
-  for (int64_t row = 0; row < from.rows; row++)
-    memset(&p->tile[row][length], 0, (size_t)(-length & (kCmxPanel - 1)) * sizeof(real));
-  cmx_copy_block(&to, &from);
-  return length;
+static void load_row(real *to, const cmx_view *m, int64_t row) {
+  const cmx_view values = cmx_view_tight(to, 1, m->cols, kCuFloat, kCuHost),
+                 from = cmx_view_block(m, (cmx_block){row, 1, 0, m->cols});
+  memset(to + rotated_length(m->cols) - kMinRotation, 0, kMinRotation * sizeof(real));
+  cmx_copy_block(&values, &from);
+  enum { kMaxAhead = 4096 };  // the start of the next row arrives while this one is processed
+  const int64_t size = cmx_dtype_size(m->dtype);
+  for (int64_t at = 0; at < cmx_min(m->cols * size, kMaxAhead); at += kCmxCacheLine)
+    prefetch_outer((uintptr_t)from.data + (uintptr_t)(m->row_step * size + at));
 }
 
-static void find_absmax(panel *p) {
-  memset(p->absmax, 0, sizeof p->absmax);
-  for (int64_t k = 0; k < p->m.cols; k += kPiece) {
-    const int64_t length = load_piece(p, k);
-    for (int64_t row = 0; row < p->m.rows; row++) {
-      real *values = p->tile[row];
-      const real absmax = is_rotated(p->w)
-                              ? CMX_SIMD(rotate)(values, values, length, p->gains[row], 0)
-                              : finite_absmax(values, length);
-      if (absmax > p->absmax[row] || isnan(absmax)) p->absmax[row] = absmax;
+// Returns the row's scale, and sets the gain with which it was loaded.
+static real load_rotated_row(real *to, const cmx_view *m, int64_t row, real *gain) {
+  const bool native = span_is_native(span_of_row(m, row, 0));
+  const real *from = native ? (const real *)cmx_view_at(m, row, 0) : to;
+  if (!native) load_row(to, m, row);
+  real absmax =
+      CMX_SIMD(rotate)(to, from, m->cols, 1, native && row + 1 < m->rows ? m->row_step : 0);
+  *gain = gain_for(absmax);
+  if (*gain != 1) {
+    load_row(to, m, row);
+    absmax = CMX_SIMD(rotate)(to, to, m->cols, *gain, 0);
+  }
+  // A rotated row can exceed the range of float, though its scale cannot.
+  return *gain < 1 ? cmx_weight_row_scale(absmax, kCuInt8) / *gain
+                   : cmx_weight_row_scale((double)absmax / *gain, kCuInt8);
+}
+
+static void load_panel(panel *p, const cmx_view *w, const cmx_view *m, int64_t first) {
+  const bool is_scaled = cmx_weight_format_of(w->dtype).scaling != kCmxScaleNone;
+  for (int64_t row = first; row < first + kCmxPanel; row++) {
+    real *values = p->values + (row - first) * p->step, scale = 1, gain = 1;
+    if (row >= m->rows) {
+      memset(values, 0, (size_t)p->step * sizeof(real));
+    } else if (is_rotated(w)) {
+      scale = load_rotated_row(values, m, row, &gain);
+    } else {
+      load_row(values, m, row);
+      if (is_scaled) scale = cmx_weight_row_scale(finite_absmax(values, m->cols), w->dtype);
     }
-  }
-}
-
-static void choose_scales(panel *p, real *scales) {
-  for (int row = 0; row < kCmxPanel; row++) p->gains[row] = 1, p->absmax[row] = 0;
-  if (cmx_weight_format_of(p->w->dtype).scaling != kCmxScaleNone) find_absmax(p);
-  bool has_gains = false;
-  for (int64_t row = 0; row < p->m.rows && is_rotated(p->w); row++) {
-    p->gains[row] = gain_for(p->absmax[row]);
-    has_gains |= p->gains[row] != 1;
-  }
-  if (has_gains) find_absmax(p);
-  for (int row = 0; row < kCmxPanel; row++) {
-    // A rotated row can exceed the range of float, though its scale cannot.
-    const real shrink = fminf(p->gains[row], 1);
-    scales[row] =
-        cmx_weight_row_scale((double)p->absmax[row] * shrink / p->gains[row], p->w->dtype) / shrink;
+    cmx_weights_scales(w)[row] = scale;
+    p->divisors[row - first] = scale * gain;
   }
 }
 
@@ -81,21 +81,22 @@ CMX_INLINE vec words_of(CuDtype t, const vec *weights, vec divisors) {
   return (vec)words;
 }
 
-// Writes the tile as the K positions from k to `end`.
-CMX_INLINE void store_piece(CuDtype t, const panel *p, int64_t k, int64_t end) {
+// The kernels also multiply the padding of a row, up to a multiple of 16 bytes.
+CMX_INLINE void store_panel(CuDtype t, const panel *p, const cmx_view *w, int64_t first) {
   const cmx_weight_format f = cmx_weight_format_of(t);
+  const int64_t end = cmx_round_up(w->cols, 16 / f.bytes), step = p->step;
   for (int64_t row = 0; row < kCmxPanel; row += kLanes) {
-    const vec divisors = vec_load(cmx_weights_scales(p->w) + p->first_row + row, kLanes, 0) *
-                         vec_load(p->gains + row, kLanes, 0);
-    char *to = cmx_weight_at(p->w, p->first_row + row, k);
-    for (int64_t col = 0; col < end - k; col += kLanes) {
+    const vec divisors = vec_load(p->divisors + row, kLanes, 0);
+    const real *from = p->values + row * step;
+    char *to = cmx_weight_at(w, first + row, 0);
+    for (int64_t k = 0; k < end; k += kLanes) {
       vec weights[kLanes];
       UNROLLED for (int i = 0; i < kLanes; i++) weights[i] =
-          vec_load(&p->tile[row + i][col], kLanes, 0);
+          vec_load(from + i * step + k, kLanes, 0);
       vec_transpose(weights);
       UNROLLED for (int i = 0; i < kLanes; i += f.k_interleave) {
-        if (col + i >= end - k) break;
-        char *line = to + (col + i) * kCmxPanel * f.bytes;
+        if (k + i >= end) break;
+        char *line = to + (k + i) * kCmxPanel * f.bytes;
         if (t == kCuHalf) {
           span_store((span){line, 1, t}, 0, kLanes, weights[i] / divisors);
         } else {
@@ -106,34 +107,35 @@ CMX_INLINE void store_piece(CuDtype t, const panel *p, int64_t k, int64_t end) {
   }
 }
 
-// The kernels also multiply the padding of a row, up to a multiple of 16 bytes, and of a panel.
-static void pack_panel(panel *p) {
-  const int64_t unit = 16 / cmx_dtype_size(p->w->dtype);
-  memset(p->tile[p->m.rows], 0, (size_t)(kCmxPanel - p->m.rows) * sizeof p->tile[0]);
-  choose_scales(p, cmx_weights_scales(p->w) + p->first_row);
-  for (int64_t k = 0; k < p->m.cols; k += kPiece) {
-    const int64_t length = load_piece(p, k), end = k + cmx_round_up(length, unit);
-    for (int64_t row = 0; row < p->m.rows && is_rotated(p->w); row++)
-      CMX_SIMD(rotate)(p->tile[row], p->tile[row], length, p->gains[row], 0);
-#define STORE(id, name, type, ...) \
-  if (p->w->dtype == (type)) store_piece(type, p, k, end);
-    CMX_WEIGHT_FORMATS(STORE)
-  }
-}
+typedef struct {
+  const cmx_weights_task *task;
+  atomic_bool lacks_memory;
+} packing;
 
 static void pack_panels(void *context, int64_t first, int64_t end) {
-  const cmx_weights_task *task = context;
-  const cmx_view *m = &task->from;
-  panel p;
-  p.w = &task->to;
-  for (p.first_row = first * kCmxPanel; p.first_row < end * kCmxPanel; p.first_row += kCmxPanel) {
-    p.m = cmx_view_block(
-        m, (cmx_block){p.first_row, cmx_min(kCmxPanel, m->rows - p.first_row), 0, m->cols});
-    pack_panel(&p);
+  packing *job = context;
+  const cmx_view *w = &job->task->to, *m = &job->task->from;
+  panel p = {.step = rotated_length(m->cols) | kMinRotation};  // avoids cache-set conflicts
+  const int64_t bytes = kCmxPanel * p.step * (int64_t)sizeof(real);
+  char *memory = NULL;
+  void *allocation = cmx_host_allocate(bytes, false, &memory);
+  if (allocation == NULL) {
+    job->lacks_memory = true;
+    return;
   }
+  p.values = (real *)memory;
+  for (int64_t row = first * kCmxPanel; row < end * kCmxPanel; row += kCmxPanel) {
+    load_panel(&p, w, m, row);
+#define STORE(id, name, type, ...) \
+  if (w->dtype == (type)) store_panel(type, &p, w, row);
+    CMX_WEIGHT_FORMATS(STORE)
+  }
+  cmx_host_release(allocation, bytes);
 }
 
 // ---- Unpacking ----
+
+enum { kPiece = kMaxRotation };  // K positions
 
 // Loads the stored values of one row, without its scale. `length` is rounded up to whole words.
 CMX_INLINE void load_weights(CuDtype t, real *to, const char *from, int64_t length) {
@@ -183,9 +185,12 @@ static void unpack_panels(void *context, int64_t first, int64_t end) {
 
 // A thread takes whole panels, because the rows of a panel share cache lines.
 CuStatus CMX_SIMD(weights)(const cmx_weights_task *task) {
-  cmx_parallel_for(cmx_ceil_div(task->to.rows, kCmxPanel), 4 * task->to.rows * task->to.cols,
-                   task->stores ? pack_panels : unpack_panels, (void *)task);
-  return kCuOk;
+  const int64_t panels = cmx_ceil_div(task->to.rows, kCmxPanel),
+                cost = 4 * task->to.rows * task->to.cols;
+  packing job = {.task = task};
+  task->stores ? cmx_parallel_for(panels, cost, pack_panels, &job)
+               : cmx_parallel_for(panels, cost, unpack_panels, (void *)task);
+  return job.lacks_memory ? cmx_no_workspace() : kCuOk;
 }
 #else
 CuStatus CMX_SIMD(weights)(CMX_UNUSED const cmx_weights_task *task) {
