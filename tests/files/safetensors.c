@@ -63,7 +63,7 @@ TEST(large_tensors_are_read_whole_or_not_at_all, kOnEachDevice) {
   for (int i = 0; i < COUNT(kShapes); i++) {
     const CuMatrix stored = new_matrix(kShapes[i][0], kShapes[i][1], kCuHalf);
     CuMatrix read[] = {{.dtype = kCuHalf}, {.dtype = kCuFloat}};
-    CuSafetensors *file;
+    CuSafetensors *file = NULL;
     CHECK_OK(
         CuMatrix_CopyFromMat(stored, normal_matrix(stored.rows, stored.cols), kCuNoTrans) ||
         CuSafetensors_Write(&(CuNamedTensor){"m", .matrix = stored}, 1, CuFile_Path("large")) ||

@@ -99,6 +99,7 @@ typedef struct {
   const cmx_view *c;
   cmx_block block;
   int64_t tiles_down, nr, prefetch_step;
+  uint32_t turns;  // how many tiles it takes to prefetch from every panel
   int k_block_count;
   k_block k_blocks[kCmxMaxProducts];
   bool is_first, is_last;
@@ -106,21 +107,29 @@ typedef struct {
 } pass;
 
 // The tiles of one micro-panel share the work of prefetching the next, which after the last is the
-// first of the next pass. If K is one block, prepacked panels adjoin, and memory is fastest when
-// they are fetched in order.
-static void aim_prefetch(tile *t, const pass *p, int64_t col, int64_t down) {
+// first of the next pass. Each tile takes a part of one panel, or of all of them.
+static void aim_prefetch(tile *t, const pass *p, int64_t col, uint32_t down) {
   const micro_panel *b = &t->b;
   const int64_t cols_on = col + p->nr < p->block.cols ? p->nr : -col;
   const int64_t next =
       cols_on / kPanelCols * b->panel_step + (cols_on > 0 ? 0 : b->lines * b->line_step);
-  const bool in_order = p->is_first && p->is_last && !p->sum->b_in_place;
-  t->prefetch_gap = in_order ? p->prefetch_step : b->panel_step;
-  t->prefetch_step =
-      p->sum->b_in_place ? b->line_step : p->prefetch_step * (in_order ? t->panels : 1);
-  t->prefetch = (uintptr_t)b->data +
-                (uintptr_t)(next + (p->sum->b_in_place ? 0 : down * b->lines * t->prefetch_step));
-  for (int64_t i = 0; i < p->nr && down == 0 && cols_on > 0 && !p->sum->b_in_place; i += kPanelCols)
-    __builtin_prefetch(b->scales + cols_on + i);
+  t->prefetch_step = p->sum->b_in_place ? b->line_step : p->prefetch_step;
+  t->prefetch_gap = b->panel_step;
+  int64_t ahead = next + down % p->turns * b->panel_step;
+  if (p->sum->kernel->prefetches_all) {
+    for (int64_t i = 0; i < p->nr && down == 0 && cols_on > 0; i += kPanelCols)
+      __builtin_prefetch(b->scales + cols_on + i);
+    enum { kL1Bytes = 32 << 10, kNearBytes = 2048 };
+    if (p->block.rows <= 2 && b->lines * t->panels * kCmxCacheLine > kL1Bytes) {
+      ahead = kNearBytes;  // so few rows would notice if a line had to enter L1 twice
+    } else if (p->is_first && p->is_last) {
+      // The panels adjoin, and memory is fastest when they are fetched in order.
+      t->prefetch_gap = t->prefetch_step;
+      t->prefetch_step *= t->panels;
+    }
+  }
+  t->prefetch =
+      (uintptr_t)b->data + (uintptr_t)(ahead + down / p->turns * b->lines * t->prefetch_step);
 }
 
 // Returns a full-size input of the epilogue, such as a residual, or NULL. It needs software
@@ -165,7 +174,7 @@ static void multiply_micro_panel(const pass *p, int64_t col, const pack_buffers 
       t->rows = (int)rows;
       t->a = p->k_blocks[i].a + row * kPackedStride;
       t->c = (real *)p->c->data + row * t->c_step + col;
-      if (t->b.data != (const char *)space->b) aim_prefetch(t, p, col, down);
+      if (t->b.data != (const char *)space->b) aim_prefetch(t, p, col, (uint32_t)down);
       if (p->c->dtype == kCuInt32) {
         multiply_to_int32(s->kernel, *t, cols, s->alpha, p->is_first ? s->beta : 1);
       } else if (cols % kPanelCols != 0) {
@@ -188,7 +197,8 @@ static void choose_mr_and_nr(pass *p) {
   const int64_t lines = p->sum->kernel->max_accumulator_lines;
   p->tiles_down = cmx_ceil_div(p->block.rows, cmx_min(lines, kMaxMr));
   p->nr = kPanelCols * cmx_min(lines / cmx_ceil_div(p->block.rows, p->tiles_down), kMaxNrPanels);
-  p->prefetch_step = cmx_ceil_div(kCmxCacheLine, p->tiles_down);
+  p->turns = p->sum->kernel->prefetches_all ? 1 : (uint32_t)p->nr / kPanelCols;
+  p->prefetch_step = cmx_ceil_div(kCmxCacheLine, cmx_max(1, p->tiles_down / p->turns));
 }
 
 // Fills `patch` with a block of a convolution's implicit operand A, one tap at a time. The

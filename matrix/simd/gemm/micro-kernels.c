@@ -27,6 +27,10 @@ enum { kLineVectors = kCmxCacheLine / sizeof(vec) };
 #define MAX_ACCUMULATOR_LINES(how) \
   ((kVectorRegisters == 16 && NEEDS_CONSTANT(how) ? 10 : 3 * kVectorRegisters / 4) / kLineVectors)
 
+// With more instructions for each line of B, too few loads are in flight to keep memory busy, so
+// these prefetch every line. For the others that would only add traffic between the caches.
+#define PREFETCHES_ALL(how) ((how) != kReals && (how) != kBFloat16Dots)
+
 // A line of B that must be widened takes two steps, each with its own word of A.
 CMX_INLINE int steps_per_line(arithmetic how) {
   return how == kWidenedHalves || how == kWidenedBFloat16s || how == kWidenedBytes ? 2 : 1;
@@ -111,13 +115,14 @@ __attribute__((noinline)) static void recompute_nonfinite(const tile *t) {
 }
 
 // A short tile is bound by memory, and uses a line soon after it arrives.
-CMX_INLINE void prefetch_b(uintptr_t address, int rows) {
+CMX_INLINE void prefetch_b(arithmetic how, uintptr_t address, int rows) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the operand
-  rows < kMaxMr ? __builtin_prefetch((const void *)address) : prefetch_outer(address);
+  PREFETCHES_ALL(how) && rows < kMaxMr ? __builtin_prefetch((const void *)address)
+                                       : prefetch_outer(address);
 }
 
 CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int panels) {
-  const int vectors = panels * kLineVectors;
+  const int vectors = panels * kLineVectors, prefetches = PREFETCHES_ALL(how) ? panels : 1;
   vec sums[kMaxMr][kMaxNrPanels * kLineVectors];
   UNROLLED for (int64_t r = 0; r < rows; r++) {
     UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
@@ -136,7 +141,8 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
                   prefetch_gap = (uintptr_t)given->prefetch_gap;
   uintptr_t prefetch = given->prefetch;
   for (int64_t at = 0; at != end; at += line_step, prefetch += prefetch_step) {
-    UNROLLED for (int p = 0; p < panels; p++) prefetch_b(prefetch + p * prefetch_gap, rows);
+    UNROLLED for (int p = 0; p < prefetches; p++)
+        prefetch_b(how, prefetch + p * prefetch_gap, rows);
     UNROLLED for (int step = 0; step < steps_per_line(how); step++) {
       if (step > 0) __asm__ volatile("" ::: "memory");  // reload the line instead of spilling it
       // The shorter of MR and NR is the inner loop, because its operands stay in registers.
@@ -184,8 +190,17 @@ CMX_INLINE void multiply_shaped(arithmetic how, const tile *given, int rows, int
   }
 ARITHMETICS(MICRO_KERNEL)
 
-#define ROW(how, pack_a, pack_b, ...) \
-  {multiply_##how, CMX_SIMD(pack_a), CMX_SIMD(pack_b), MAX_ACCUMULATOR_LINES(how), __VA_ARGS__},
+#define ROW(how, pack_a, pack_b, a_k, b_k, type, prepacked, extension) \
+  {multiply_##how,                                                     \
+   CMX_SIMD(pack_a),                                                   \
+   CMX_SIMD(pack_b),                                                   \
+   MAX_ACCUMULATOR_LINES(how),                                         \
+   a_k,                                                                \
+   b_k,                                                                \
+   type,                                                               \
+   prepacked,                                                          \
+   PREFETCHES_ALL(how),                                                \
+   extension},
 
 // The first row that fits B is used, and the last fits any B. A product without prepacked weights
 // must keep its operands' precision. So it cannot use kBytePairs, or kBFloat16Dots, which flushes

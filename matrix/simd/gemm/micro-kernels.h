@@ -36,7 +36,7 @@ typedef struct {
   real *c;
   int64_t c_step;
   real alpha, beta;
-  // For each line of its panels, the kernel prefetches as many addresses as it has panels,
+  // For each line of its panels, the kernel prefetches one address, or one for each panel and
   // `prefetch_gap` apart, and then moves on by `prefetch_step`.
   uintptr_t prefetch;
   int64_t prefetch_step, prefetch_gap;
@@ -61,6 +61,7 @@ typedef struct {
   int a_k_per_word, b_k_per_word;  // K positions in one word of packed A, and of packed B
   CuDtype b_type;
   bool needs_prepacked_b;
+  bool prefetches_all;      // of its panels, and not just one
   cmx_extension extension;  // that the CPU must have, or 0
 } micro_kernel;
 

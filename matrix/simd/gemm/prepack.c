@@ -84,7 +84,7 @@ CMX_INLINE vec words_of(CuDtype t, const vec *weights, vec divisors) {
 // The kernels also multiply the padding of a row, up to a multiple of 16 bytes.
 CMX_INLINE void store_panel(CuDtype t, const panel *p, const cmx_view *w, int64_t first) {
   const cmx_weight_format f = cmx_weight_format_of(t);
-  const int64_t end = cmx_round_up(w->cols, 16 / f.bytes), step = p->step;
+  const int64_t end = cmx_round_up(w->cols, 16 / cmx_dtype_size(t)), step = p->step;
   for (int64_t row = 0; row < kCmxPanel; row += kLanes) {
     const vec divisors = vec_load(p->divisors + row, kLanes, 0);
     const real *from = p->values + row * step;
