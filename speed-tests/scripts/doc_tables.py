@@ -494,6 +494,8 @@ GROUPS = {
     "cpu-two-cores": "4096 x 4096",
     "cpu-graphs": "Five elementwise calls, 8192 x 8192",
     "cpu-products": "CPU",
+    "cpu-weights-memory": "Time over one read",
+    "cpu-weights-avx2": "m x n x k",
     "cpu-speech": "Task",
     "cpu-fft": "Frames x samples",
     "cpu-resampling": "Input and output rates, in Hz",
