@@ -63,7 +63,7 @@ measure_cpu() {
     on_cpu matrix --threads=$threads --operations=SoftMaxPerRow,SoftMaxPerCol,Tanh --peers=none --sizes=4096x4096
     on_cpu graph --threads=$threads --run=FiveMaps
   done
-  on_cpu fft --threads=1 --operations=RealFftPerRow --sizes=1000x512,100000x512
+  on_cpu fft --threads=1 --operations=RealFftPerRow --sizes=1000x512,100000x512,1x512,1x400,1x262144
   on_cpu matrix --threads=1 --types=float,double --sizes=1024x1024 --resume
 }
 
