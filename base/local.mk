@@ -39,6 +39,7 @@ libcore_la_SOURCES += \
   base/task/primitives.h \
   base/task/random.h \
   base/task/reduce.h \
+  base/task/small.h \
   base/task/softmax.h \
   base/task/sparse.h \
   base/task/task.h \

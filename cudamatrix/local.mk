@@ -57,6 +57,8 @@ libcore_la_SOURCES += \
   cudamatrix/graph/program.h \
   cudamatrix/graph/record.c \
   cudamatrix/graph/record.h \
+  cudamatrix/graph/spare-blocks.c \
+  cudamatrix/graph/spare-blocks.h \
   cudamatrix/graph/window.c \
   cudamatrix/graph/window.h \
   cudamatrix/operand/abi.c \

@@ -13,8 +13,8 @@ cudamatrix/operand cudamatrix/cuda
 cudamatrix/primitives
 cudamatrix/run
 cudamatrix/ops
-cudamatrix/algebra cudamatrix/features
 cudamatrix/graph
+cudamatrix/algebra cudamatrix/features
 util'
 
 # These two print lines of "user used".

@@ -150,7 +150,7 @@ static void measure(sample *s, CuVector filler) {
     }
   }
   cmx_forced_gemm_plan = (cmx_gemm_plan){0};
-  if (s->count <= 2 && s->plans[0].kernel >= kCmxByGemv && s->plans[0].kernel <= kCmxByGer)
+  if (s->count <= 2 && s->plans[0].kernel >= kCmxBySkinny && s->plans[0].kernel <= kCmxByGer)
     s->count = 0;  // these have no rivals, and no costs
   CuMatrix_Free(&p.a), CuMatrix_Free(&p.b), CuMatrix_Free(&p.c), CuWeights_Free(&p.weights);
 }

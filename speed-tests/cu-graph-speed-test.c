@@ -18,6 +18,7 @@ static const char kUsage[] =
     "  Layer     1536 x 320 weights, bias, ReLU, batch norm and bypass; the size is M\n"
     "  Gmm       scoring features under a GMM; the size is the number of frames\n"
     "  Chain     100 dependent vector operations; the size is the length\n"
+    "  Mixed     100 small dependent calls that cannot be fused; the size is a matrix's side\n"
     "  FiveMaps  five elementwise calls on a square matrix; the size is the side\n"
     "  Fbank     80 filterbanks of 16 kHz audio, without dither; the size is in seconds\n"
     "  Wav2vec2  wav2vec2-base with random weights, in float and in half; the size is in seconds\n"

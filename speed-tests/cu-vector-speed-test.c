@@ -50,11 +50,19 @@ typedef struct {
 
 // ---- Timing ----
 
+// The workload's operands are wrapped, and calls on wrapped memory are never deferred. With the
+// handles of their storage they are checked and deferred as a program's own objects are.
+static void give_handles(call *c) {
+  for (operand *o = c->operands; o < c->operands + c->count; o++)
+    o->m.private_handle = o->v.private_handle = o->storage.private_handle;
+}
+
 static double time_on(CuDevice d, const problem *p, const peer *who, bool deferred) {
   timing t = {0};
   CuDevice_SelectForThread(d);
   workload w = workload_create(p, (layout){0}, false);
   w.deferred = deferred;
+  give_handles(w.sets);
   measure(&w, who, settings.seconds, &t);
   workload_free(&w);
   CuDevice_ClearThreadSelection();

@@ -115,6 +115,21 @@ static void run_chain(const benchmark_state *s) {
   }
 }
 
+static void create_mixed(benchmark_state *s, int64_t side) { create_maps(s, side, side, 100); }
+
+// The same with calls that cannot be fused, most of which read the whole of the last result.
+static void run_mixed(const benchmark_state *s) {
+  const CuMatrix y = s->output;
+  const CuVector first = CuMatrix_Row(y, 0), second = CuMatrix_Row(y, 1);
+  for (int i = 0; i < 20; i++) {
+    CuVector_AddMatVec(first, 1, s->input, kCuNoTrans, second, 0);
+    CuVector_ApplySoftMax(first);
+    CuMatrix_LayerNormPerRow(y, y, s->scale, s->bias, 1e-5);
+    CuMatrix_Tanh(y, y);
+    CuVector_SumInto(CuVector_Range(second, 0, 1), first);
+  }
+}
+
 static void create_five(benchmark_state *s, int64_t side) { create_maps(s, side, side, 5); }
 
 // When these calls are fused, one pass reads the input and the output, and writes the output.
@@ -199,6 +214,7 @@ const benchmark kBenchmarks[kBenchmarkCount] = {
     {"Layer", {8448}, 2e-3, create_layer, run_layer, false, false},
     {"Gmm", {200, 10000}, 2e-3, create_gmm, run_gmm, false, false},
     {"Chain", {256}, 0, create_chain, run_chain, false, false},
+    {"Mixed", {32}, 1e-3, create_mixed, run_mixed, false, false},
     {"FiveMaps", {8192}, 0, create_five, run_five, false, false},
     {"Fbank", {10, 3600}, 0, create_fbank, run_fbank, false, false},
     {"Wav2vec2", {10}, 1e-2, create_wav2vec2, run_wav2vec2, true, false},

@@ -29,7 +29,7 @@ typedef struct {
   bool times_fp32;     // it is also timed in FP32 mode, where cuBLAS does the large products
 } benchmark;
 
-enum { kBenchmarkCount = 10 };
+enum { kBenchmarkCount = 11 };
 extern const benchmark kBenchmarks[kBenchmarkCount];
 
 // Creates the operands on the selected device.

@@ -63,6 +63,8 @@ cu-softmax-test columns_match_at_every_kernel_boundary [gpu]
 cu-softmax-test columns_match_at_every_kernel_boundary generic
 cu-softmax-test very_long_lines_match [gpu]
 cu-softmax-test each_layout_matches [gpu]
+cu-table-test share_a_launch_match
+cu-random-program-test agree [gpu]
 cu-matrix-test copies_cross_types [gpu]
 cu-table-test large_elementwise
 cu-table-test large_reduce
@@ -84,6 +86,7 @@ cu-gemm-test transposed_across
 cu-gemm-test split_mode_keeps_the_range
 cu-layer-test a_block_takes
 cu-layer-test a_cluster_takes
+cu-layer-test layers_of_few_rows
 cu-layer-test batches_match_in_each_plan
 cu-speech-test attention_matches_with_every
 cu-speech-test attention_matches_with_few
@@ -106,7 +109,7 @@ sanitize_one() {
     # Checks only the library's kernels, except its plain elementwise loop. racecheck fails with an
     # internal error if an excluded kernel has a cluster barrier, or if any filter is set during an
     # int8 GEMM.
-    options=(--kernel-name kns=cmx --kernel-name-exclude kns=visit_packs)
+    options=(--kernel-name kns=cmx --kernel-name-exclude kns=elementwise_kernel)
     [[ $2 != cu-gemm-test ]] || options=()
   fi
   timeout --foreground --kill-after=5 "$limit" ./libtool execute compute-sanitizer --tool "$1" \

@@ -122,6 +122,21 @@ thoroughness thoroughness_for(const problem *p, flavour inputs) {
   return how;
 }
 
+static bool defers_trials;
+
+void defer_trials(bool defers) { defers_trials = defers; }
+
+// A small task that is alone would get its ordinary kernel.
+static void run_after_a_small_task(call *c) {
+  CuVector companion;
+  CuDefer_Begin();
+  CuVector_Init(&companion, 3, kCuFloat);
+  CuVector_ApplySoftMax(companion);
+  c->p.op->run(c);
+  CuDefer_End();
+  CuVector_Free(&companion);
+}
+
 static const char *run_and_verify(call *c, flavour inputs) {
   CuError_TakeFirst(NULL);
   fill_inputs(c, inputs);
@@ -129,7 +144,7 @@ static const char *run_and_verify(call *c, flavour inputs) {
     if (operand_is_result(o)) CuVector_Set(o->storage, kGuard);
   }
   call_reset_output(c);
-  c->p.op->run(c);
+  defers_trials ? run_after_a_small_task(c) : (void)c->p.op->run(c);
   if (strcmp(c->p.op->topic, "index") == 0) CuDevice_Synchronize();
   const char *mismatch = NULL;
   const CuStatus status = CuError_TakeFirst(&mismatch);

@@ -47,6 +47,9 @@ void fill_inputs(call *c, flavour inputs);
 
 thoroughness thoroughness_for(const problem *p, flavour inputs);
 
+// While this is on, each trial is deferred behind a small task, with which it may share a launch.
+void defer_trials(bool defers);
+
 void trial(problem p, layout_choice where, flavour inputs);
 
 // Trials of the named operation in each type and variant that it has, and in every layout.

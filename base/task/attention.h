@@ -54,35 +54,40 @@ typedef struct {
   bool is_valid;
 } cmx_sequence;
 
+// An empty range is valid wherever it lies.
+CMX_SHARED cmx_interval cmx_range_of_sequence(const cmx_view *ranges, int64_t s) {
+  const int32_t *range = (const int32_t *)ranges->data + s * ranges->row_step;
+  cmx_interval found = {range[0], range[1]};
+  if (found.first == found.end) found.first = found.end = 0;
+  return found;
+}
+
 // Without ranges, the sequences share the rows equally.
 CMX_SHARED cmx_interval cmx_rows_of_sequence(const cmx_view *ranges, int64_t rows,
                                              int64_t sequences, int64_t s) {
-  cmx_interval found;
-  if (cmx_view_is_present(ranges)) {
-    const int32_t *range = (const int32_t *)ranges->data + s * ranges->row_step;
-    found.first = range[0], found.end = range[1];
-    if (found.first == found.end) found.first = found.end = 0;
-  } else {
-    found.first = rows / sequences * s, found.end = found.first + rows / sequences;
-  }
-  return found;
+  if (cmx_view_is_present(ranges)) return cmx_range_of_sequence(ranges, s);
+  const cmx_interval share = {rows / sequences * s, rows / sequences * (s + 1)};
+  return share;
 }
 
 CMX_SHARED bool cmx_lies_within(cmx_interval i, int64_t rows) {
   return i.first >= 0 && i.first <= i.end && i.end <= rows;
 }
 
-CMX_SHARED cmx_sequence cmx_sequence_at(const cmx_attention_task *t, int64_t s) {
-  const cmx_sequence none = {{0, 0}, {0, 0}, false},
-                     found = {
-                         cmx_rows_of_sequence(&t->query_ranges, t->queries.rows, t->sequences, s),
-                         cmx_rows_of_sequence(&t->indexes, cmx_key_count(t), t->sequences, s),
-                         true};
-  const bool has_bias = !cmx_view_is_present(&t->bias) || cmx_length_of(found.keys) <= t->bias.cols;
-  return cmx_lies_within(found.queries, t->queries.rows) &&
-                 cmx_lies_within(found.keys, cmx_key_count(t)) && has_bias
+CMX_SHARED cmx_sequence cmx_sequence_of(const cmx_attention_task *t, cmx_interval queries,
+                                        cmx_interval keys) {
+  const cmx_sequence none = {{0, 0}, {0, 0}, false}, found = {queries, keys, true};
+  const bool has_bias = !cmx_view_is_present(&t->bias) || cmx_length_of(keys) <= t->bias.cols;
+  return cmx_lies_within(queries, t->queries.rows) && cmx_lies_within(keys, cmx_key_count(t)) &&
+                 has_bias
              ? found
              : none;
+}
+
+CMX_SHARED cmx_sequence cmx_sequence_at(const cmx_attention_task *t, int64_t s) {
+  return cmx_sequence_of(t,
+                         cmx_rows_of_sequence(&t->query_ranges, t->queries.rows, t->sequences, s),
+                         cmx_rows_of_sequence(&t->indexes, cmx_key_count(t), t->sequences, s));
 }
 
 // Returns the keys that a query row attends to, counted from its sequence's first key. The mask is

@@ -57,6 +57,7 @@ static inline cmx_fused_task cmx_fused_alone(const cmx_gemm_task *t) {
                           .taps = t->taps,
                           .stores_sum = true};
 }
+#endif
 
 enum { kCmxMaxFusedOperands = 1 + 2 * kCmxMaxProducts + (1 + kCmxStepInputs) * kCmxMaxSteps };
 
@@ -79,12 +80,10 @@ static inline cmx_fused_task cmx_fused_sequence(const cmx_fused_task *task, int6
 // Returns product i as a task of its own.
 static inline cmx_gemm_task cmx_fused_product(const cmx_fused_task *task, int i) {
   const cmx_view *a_and_b = cmx_fused_a_and_b(task, i);
-  return (cmx_gemm_task){.out = *cmx_fused_sum(task),
-                         .a = a_and_b[0],
-                         .b = a_and_b[1],
-                         .mode = task->mode,
-                         .alpha = task->alpha,
-                         .beta = i == 0 ? task->beta : 1,
-                         .taps = task->taps};
+  cmx_gemm_task product;
+  memset(&product, 0, sizeof product);  // C++ has no initialiser for it that C accepts
+  product.out = *cmx_fused_sum(task), product.a = a_and_b[0], product.b = a_and_b[1];
+  product.mode = task->mode, product.taps = task->taps;
+  product.alpha = task->alpha, product.beta = i == 0 ? task->beta : 1;
+  return product;
 }
-#endif

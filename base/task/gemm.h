@@ -79,6 +79,19 @@ static inline cmx_blas_routine cmx_blas_routine_for(const cmx_gemm_task *task) {
                                                                                      : kCmxBlasGemm;
 }
 
+// Expresses a product whose result is one row or column as the diagonal of a product, in which one
+// operand repeats the vector.
+static inline cmx_diag_product_task cmx_gemv_as_diagonal(const cmx_gemm_task *task) {
+  const bool is_column = task->out.cols == 1;
+  cmx_diag_product_task dots;
+  dots.out = is_column ? cmx_view_transposed(task->out) : task->out;
+  dots.a = is_column ? task->a : cmx_view_transposed(task->b);
+  dots.b = is_column ? task->b : cmx_view_transposed(task->a);
+  dots.b.cols = dots.a.rows, dots.b.col_step = 0;
+  dots.alpha = task->alpha, dots.beta = task->beta;
+  return dots;
+}
+
 static inline void cmx_move_to_member(cmx_view *first, const cmx_members *members, int64_t i) {
   if (members->list != NULL) {
     first->data = (char *)members->list[i].data;

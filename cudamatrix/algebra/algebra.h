@@ -72,6 +72,25 @@ static inline CuMatrix cmx_as_row(CuVector v) {
   return cmx_to_matrix(&row);
 }
 
+// Evaluates `work` with its calls deferred if d is a GPU, so that each run of small calls and the
+// scalar that ends it take one launch. The result is the first failure.
+#define CMX_DEFERRED(d, work)                                     \
+  ((d) == kCuHost                       ? (work)                  \
+   : cmx_note_status(cmx_defer_calls()) ? cmx_end_deferring(work) \
+                                        : cmx_composite_status())
+
+static inline CuStatus cmx_defer_calls(void) {
+  CMX_TRY(CuDefer_Begin());
+  cmx_get_interceptor()->function = cmx_composite_name();
+  return kCuOk;
+}
+
+static inline CuStatus cmx_end_deferring(CuStatus status) {
+  cmx_note_status(status);
+  cmx_note_status(CuDefer_End());
+  return cmx_composite_status();
+}
+
 // Implements CuSpMatrix_LimitCond. Temporaries that are created afterwards are double.
 CuStatus cmx_limit_condition(CuMatrix s, double max_cond, bool invert, bool must_be_semidefinite,
                              int64_t *raised);

@@ -205,14 +205,11 @@ static CuStatus take_hessian(const CuLbfgs *s, CuVector diagonal, double sign) {
   return CuVector_InvertElements(row(s, kInverseHessian));
 }
 
-static CuStatus do_step(CuLbfgs *s, double value, CuVector given, const CuVector *diagonal) {
-  const cmx_view kept = VEC(s->private_state);
-  CMX_TRY(cmx_check_operand(&kept));
-  if (kept.data == NULL) return cmx_fail(kCuErrorArgument, "the search has not been started");
+static CuStatus take_value(CuLbfgs *s, double value, CuVector given, const CuVector *diagonal) {
   const double sign = state_of(s)->options.maximize ? -1 : 1;
   const CuVector gradient = cmx_vector_copy_of(given);
   const bool inside = isfinite(value);
-  CMX_TRY(cmx_prepare_host_access());
+  CMX_TRY(cmx_composite_status());
   if (!inside && !state_of(s)->has_base)
     return cmx_fail(kCuErrorNotFinite, "the value at the start is not finite");
   if (!inside) return search_line(s, INFINITY, gradient);
@@ -226,6 +223,14 @@ static CuStatus do_step(CuLbfgs *s, double value, CuVector given, const CuVector
   }
   return state_of(s)->has_base ? search_line(s, sign * value, gradient)
                                : move_base(s, sign * value, gradient);
+}
+
+static CuStatus do_step(CuLbfgs *s, double value, CuVector gradient, const CuVector *diagonal) {
+  const cmx_view kept = VEC(s->private_state);
+  CMX_TRY(cmx_check_operand(&kept));
+  if (kept.data == NULL) return cmx_fail(kCuErrorArgument, "the search has not been started");
+  CMX_TRY(cmx_prepare_host_access());
+  return CMX_DEFERRED(gradient.device, take_value(s, value, gradient, diagonal));
 }
 
 CuStatus CuLbfgs_DoStep(CuLbfgs *search, double value, CuVector gradient) {

@@ -177,6 +177,7 @@ static CuStatus descend(CuVector x, CuSpMatrix s, CuVector b, int64_t max_iterat
 
 CuStatus CuSpMatrix_LinearCgd(CuVector x, CuSpMatrix s, CuVector b, int64_t max_iterations,
                               double max_error, int64_t *iterations) {
-  return CMX_COMPOSE(descend(x, s, b, max_iterations, max_error, iterations), OUT(VEC(x), "n"),
-                     IN(SQUARE(s), "nn"), IN(VEC(b), "n"), OPTIONAL_RESULT(count, iterations));
+  return CMX_COMPOSE(
+      CMX_DEFERRED(x.device, descend(x, s, b, max_iterations, max_error, iterations)),
+      OUT(VEC(x), "n"), IN(SQUARE(s), "nn"), IN(VEC(b), "n"), OPTIONAL_RESULT(count, iterations));
 }

@@ -2,7 +2,9 @@
 kernel_sources = \
   cudamatrix/cuda/kernels/softmax.cu \
   cudamatrix/cuda/gemm/mma.cu \
+  cudamatrix/cuda/gemm/skinny.cu \
   cudamatrix/cuda/kernels/softmax-two-pass.cu \
+  cudamatrix/cuda/small/task-list.cu \
   cudamatrix/cuda/kernels/map.cu \
   cudamatrix/cuda/kernels/map-columns.cu \
   cudamatrix/cuda/kernels/rotary.cu \
@@ -15,6 +17,7 @@ kernel_sources = \
   cudamatrix/cuda/kernels/rank.cu \
   cudamatrix/cuda/kernels/codes.cu \
   cudamatrix/cuda/attention/attention.cu \
+  cudamatrix/cuda/attention/decode.cu \
   cudamatrix/cuda/attention/mma.cu \
   cudamatrix/cuda/attention/rows.cu \
   cudamatrix/cuda/kernels/copy.cu \
@@ -101,6 +104,9 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/kernels/common/runs.cuh \
   cudamatrix/cuda/runtime/runtime.c \
   cudamatrix/cuda/runtime/runtime.h \
+  cudamatrix/cuda/small/lines.cuh \
+  cudamatrix/cuda/small/tasks.cuh \
+  cudamatrix/cuda/kernels/layer-norm.cuh \
   cudamatrix/cuda/kernels/softmax.cuh \
   cudamatrix/cuda/kernels/common/staging.cuh \
   cudamatrix/cuda/kernels/common/steps.cuh \

@@ -8,8 +8,8 @@ bool cmx_always_repack;
 
 void cmx_describe_gemm_plan(char *text, size_t size, const cmx_gemm_plan *p) {
   static const char *const kKernels[kCmxGemmKernelCount] = {
-      "",         "mma",    "wgmma",  "sgemm",  "direct",  "gemv",    "ger",      "cuBLAS",
-      "cuBLASLt", "cuBLAS", "cuBLAS", "cuBLAS", "unfused", "stacked", "unbatched"};
+      "",       "mma",      "wgmma",  "sgemm",  "direct", "skinny",  "gemv",    "ger",
+      "cuBLAS", "cuBLASLt", "cuBLAS", "cuBLAS", "cuBLAS", "unfused", "stacked", "unbatched"};
   static const char *const kMethods[kCmxGemmMethodCount] = {"",      " fp16x3", " fp16", " bf16",
                                                             " int8", " bf16x6", " fp32", " fp16"};
   char tile[32] = "", split[32] = "";

@@ -13,6 +13,7 @@ typedef enum {
   kCmxByWgmma,
   kCmxBySgemm,
   kCmxByDirectConv,
+  kCmxBySkinny,
   // The library's kernels for products that are bound by memory bandwidth.
   kCmxByGemv,
   kCmxByGer,

@@ -43,8 +43,9 @@ typedef struct {
   CuStatus (*synchronize)(cmx_queue queue);
   CuStatus (*synchronize_all)(cmx_queue callers);  // every stream of its GPU
 
-  // Enqueues a task whose operands are on the GPU. It waits if the task returns a scalar.
-  CuStatus (*run)(cmx_queue queue, cmx_task task);
+  // Enqueues one task whose operands are on the GPU, or several small ones (base/task/small.h). The
+  // last may return a scalar, and the call then waits for it.
+  CuStatus (*run)(cmx_queue queue, const cmx_task *tasks, int count);
   // Enqueues a copy between the host and the GPU. The views have the same type and shape, and
   // either contiguous rows or a single row.
   CuStatus (*transfer)(cmx_queue queue, const cmx_view *to, const cmx_view *from);
@@ -85,7 +86,8 @@ CuStatus cmx_gpu_driver_did_not_start(void);
 // Opens the GPU and returns the calling thread's stream on it.
 CuStatus cmx_thread_queue(CuDevice gpu, cmx_queue *queue);
 
-// Enqueues a task on the calling thread's stream, and waits if the task returns a scalar.
+// Enqueues tasks on the calling thread's stream, as cmx_gpu->run does.
+CuStatus cmx_run_all_on_gpu(CuDevice gpu, const cmx_task *tasks, int count);
 CuStatus cmx_run_on_gpu(CuDevice gpu, cmx_task task);
 
 // Returns a unique nonzero number.

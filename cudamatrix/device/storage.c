@@ -42,7 +42,7 @@ static CuStatus allocate_on_gpu(block *b, bool zeroed) {
   if (!zeroed) return kCuOk;
   const cmx_fill_task clear = {.out =
                                    cmx_view_tight(b->allocation, 1, b->bytes, kCuInt8, b->device)};
-  const CuStatus status = cmx_gpu->run(queue, CMX_TASK(&clear));
+  const CuStatus status = cmx_gpu->run(queue, &CMX_TASK(&clear), 1);
   if (status != kCuOk) cmx_gpu->release(queue, b->allocation, false);
   return status;
 }
@@ -153,6 +153,12 @@ CMX_INLINE uint64_t add_entry(const block *b) {
   return advance_generation(slot, index, 1);
 }
 
+CMX_INLINE void remove_entry(cmx_slot *slot, uint64_t handle) {
+  held[slot->device].objects--;
+  held[slot->device].bytes -= slot->bytes;
+  free_slot(slot, (uint32_t)handle);
+}
+
 __attribute__((noinline)) static CuStatus create_afresh(CuDevice d, int64_t bytes, bool zeroed,
                                                         bool pinned, char **data,
                                                         uint64_t *handle) {
@@ -217,9 +223,7 @@ CuStatus cmx_storage_release(uint64_t handle) {
     cmx_unlock(kCmxLockStorage);
     return cmx_fail(kCuErrorLifetime, "the object was already freed");
   }
-  held[slot->device].objects--;
-  held[slot->device].bytes -= slot->bytes;
-  free_slot(slot, (uint32_t)handle);
+  remove_entry(slot, handle);
   if (keep_in_cache(slot)) {
     cmx_unlock(kCmxLockStorage);
     return kCuOk;
@@ -228,6 +232,22 @@ CuStatus cmx_storage_release(uint64_t handle) {
                    slot->bytes,  slot->stream,    slot->copied_by};
   cmx_unlock(kCmxLockStorage);
   return deallocate(&b);
+}
+
+bool cmx_storage_detach(uint64_t handle) {
+  cmx_lock(kCmxLockStorage);
+  cmx_slot *slot = cmx_storage_find(handle);
+  if (slot != NULL) remove_entry(slot, handle);
+  cmx_unlock(kCmxLockStorage);
+  return slot != NULL;
+}
+
+uint64_t cmx_storage_adopt(cmx_queue queue, void *allocation, int64_t bytes) {
+  if (!lock_with_free_slot()) return 0;
+  const uint64_t handle = add_entry(
+      &(block){queue.gpu, kCuHost, allocation, allocation, bytes, .stream = queue.identity});
+  cmx_unlock(kCmxLockStorage);
+  return handle;
 }
 
 uint64_t cmx_storage_enter_opaque(void *state, int32_t kind) {

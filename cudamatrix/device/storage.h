@@ -24,6 +24,12 @@ cmx_memory cmx_storage_reuse(int64_t bytes, bool zeroed);
 // the handle was already stale.
 uint64_t cmx_storage_rename(uint64_t handle);
 
+// Makes a handle stale, and leaves its memory to the caller. Returns false if it was already stale.
+bool cmx_storage_detach(uint64_t handle);
+
+// Gives a new handle to GPU memory that only this queue has used. Returns 0 if the table is full.
+uint64_t cmx_storage_adopt(cmx_queue queue, void *allocation, int64_t bytes);
+
 // Registers the state of an opaque object, whose memory stays the caller's and is not counted.
 // `kind` must not be 0. Returns 0 if the table is full.
 uint64_t cmx_storage_enter_opaque(void *state, int32_t kind);

@@ -27,24 +27,26 @@ static CuStatus require_eager(const char *what) {
   if (thread.window == NULL) return kCuOk;
   flush();
   thread.interceptor.function = NULL;
-  const CuStatus status = cmx_restore_failure(&thread.window->failure);
-  thread.window->failure.status = kCuOk;
-  return status;
+  return cmx_window_take_failure(thread.window);
 }
 
+// A scalar from a GPU does not end deferral, because it gives the host no access to any elements.
 static CuStatus submit(CuDevice d, cmx_task task) {
-  if (cmx_task_is_awaited(task)) CMX_TRY(require_eager(kCmxResultToHost));
-  if (thread.recording != NULL) return cmx_record_task(thread.recording, d, task);
-  const bool deferred = cmx_window_offer(thread.window, thread.interceptor.function, d, task);
-  return deferred ? kCuOk : cmx_run_task(d, task, NULL);
+  const bool records = thread.recording != NULL;
+  if ((records || d == kCuHost) && cmx_task_is_awaited(task))
+    CMX_TRY(require_eager(kCmxResultToHost));
+  return records ? cmx_record_task(thread.recording, d, task)
+                 : cmx_window_submit(thread.window, thread.interceptor.function, d, task);
 }
 
 // Zeroing is submitted as a task, so that it is replayed, fused or eliminated. A recording also
 // zeroes at once, because the object may be used before the first replay.
 static CuStatus create(cmx_view *v, int64_t bytes, CuInitFlags flags) {
   const bool zeroed = !(flags & kCuUndefined), records = thread.recording != NULL;
-  CMX_TRY(cmx_storage_create(v->device, bytes, zeroed && records, flags & kCuPinned, &v->data,
-                             &v->handle));
+  if (records || !cmx_take_spare_block(&thread.window->spares, v, bytes)) {
+    CMX_TRY(cmx_storage_create(v->device, bytes, zeroed && records, flags & kCuPinned, &v->data,
+                               &v->handle));
+  }
   CuStatus status = records ? cmx_record_creation(thread.recording, v, bytes) : kCuOk;
   if (status == kCuOk && zeroed) status = submit(v->device, CMX_TASK(&(cmx_fill_task){.out = *v}));
   if (status == kCuOk) return kCuOk;
@@ -55,9 +57,9 @@ static CuStatus create(cmx_view *v, int64_t bytes, CuInitFlags flags) {
 }
 
 static CuStatus release(uint64_t handle) {
-  if (thread.recording != NULL) cmx_creations_note_release(&thread.recording->creations, handle);
-  const bool postponed = thread.window != NULL && cmx_window_hold(thread.window, handle);
-  return postponed ? kCuOk : cmx_storage_release(handle);
+  if (thread.recording == NULL) return cmx_window_release(thread.window, handle);
+  cmx_creations_note_release(&thread.recording->creations, handle);
+  return cmx_storage_release(handle);
 }
 
 static void set_mode(cmx_recording *recording, cmx_window *window) {
@@ -88,10 +90,11 @@ CuStatus cmx_end_recording(cmx_program *program, double *seconds) {
 
 // An exiting thread may already have destroyed its streams. So its deferred tasks go on the default
 // stream, and two waits keep them in order with the work before and after them.
-static CuStatus flush_without_streams(const cmx_program *pending) {
-  const bool had_stream = pending->count > 0 && CuDevice_GetStream(pending->device) != NULL;
+static CuStatus flush_without_streams(const cmx_window *pending) {
+  const CuDevice d = pending->program.device;
+  const bool had_stream = !cmx_window_is_empty(pending) && CuDevice_GetStream(d) != NULL;
   cmx_forget_streams();
-  if (had_stream) cmx_synchronize_gpu(pending->device);  // on an error, the tasks will fail too
+  if (had_stream) cmx_synchronize_gpu(d);  // on an error, the tasks will fail too
   const CuStatus status = require_eager(NULL);
   if (had_stream) cmx_synchronize_quietly();
   return status;
@@ -101,7 +104,7 @@ static CuStatus flush_without_streams(const cmx_program *pending) {
 // created again, and POSIX then runs its destructor again.
 static void on_thread_exit(CMX_UNUSED void *unused) {
   if (thread.window != NULL) {
-    const CuStatus status = flush_without_streams(&thread.window->program);
+    const CuStatus status = flush_without_streams(thread.window);
     stop_deferring();
     cmx_report("CuDefer_End", status);  // for the error handler
   }

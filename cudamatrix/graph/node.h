@@ -23,7 +23,7 @@ typedef struct {
 // Returns NULL if there is no memory.
 cmx_node *cmx_node_from(cmx_task task);
 
-// The task must be one for which cmx_can_fuse holds.
+// The task must be small, or one for which cmx_can_fuse holds.
 void cmx_node_init_in_buffer(cmx_node *node, cmx_node_buffer *buffer, cmx_task task);
 
 // A node that uses a buffer is only marked as vacant, by setting `storage` to NULL.

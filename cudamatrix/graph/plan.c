@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/allocate.h"
+#include "base/task/small.h"
 #include "cudamatrix/device/generator.h"
 #include "cudamatrix/run/measure.h"
 #include "matrix/cpu.h"
@@ -60,23 +61,35 @@ static CuStatus check_handles(const cmx_plan *plan) {
 
 // ---- Running ----
 
+// Lists the tasks of the small nodes that start at `first`, and returns how many there are.
+static int list_small_tasks(const cmx_program *program, int64_t first, cmx_task *tasks) {
+  int count = 0;
+  for (int64_t i = first; i < program->count && count < kCmxMaxSmallTasks; i++) {
+    if (!cmx_task_is_small(program->nodes[i]->task)) break;
+    tasks[count++] = program->nodes[i]->task;
+  }
+  return count;
+}
+
 // As with eager calls, the nodes after an out-of-range index still run.
 static CuStatus run_nodes(const cmx_program *program, cmx_queue queue, cmx_random_key key,
                           bool timed) {
   cmx_failure skipped;
   skipped.status = kCuOk;
-  for (int64_t i = 0; i < program->count; i++) {
-    cmx_task task = program->nodes[i]->task;
+  const bool on_gpu = program->device != kCuHost;
+  for (int64_t i = 0, count = 0; i < program->count; i += count) {
+    cmx_task tasks[kCmxMaxSmallTasks];
+    tasks[0] = program->nodes[i]->task;
+    count = on_gpu && !timed ? cmx_max(1, list_small_tasks(program, i, tasks)) : 1;
     cmx_random_task keyed;
-    if (task.primitive == kCmxRandom) {
-      keyed = *task.random;
+    if (tasks->primitive == kCmxRandom) {
+      keyed = *tasks->random;
       keyed.key = (cmx_random_key){key.seed, key.fill + keyed.key.fill, key.base};
-      task.random = &keyed;
+      tasks->random = &keyed;
     }
     const CuTimer timer = timed ? cmx_start_measuring() : (CuTimer){0};
-    const CuStatus status =
-        program->device == kCuHost ? cmx_cpu_run(task) : cmx_gpu->run(queue, task);
-    if (timed) cmx_end_measuring(timer, task, NULL);
+    const CuStatus status = on_gpu ? cmx_gpu->run(queue, tasks, (int)count) : cmx_cpu_run(*tasks);
+    if (timed) cmx_end_measuring(timer, *tasks, NULL);
     if (status != kCuErrorRange) CMX_TRY(status);
     if (status != kCuOk && skipped.status == kCuOk) cmx_save_failure(&skipped, status);
   }

@@ -114,6 +114,7 @@ CuStatus cmx_end_composite(CuStatus status) {
 
 void cmx_set_temporary_type(CuDtype t) { current->dtype = t; }
 CuStatus cmx_composite_status(void) { return cmx_restore_failure(&current->failure); }
+const char *cmx_composite_name(void) { return current->function; }
 
 static CuMatrix unless_failed(CuStatus status, CuMatrix m) {
   return cmx_note_status(status) ? m : cmx_to_matrix(&(cmx_view){.flags = kCmxView | kCmxPoisoned});

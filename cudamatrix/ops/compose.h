@@ -87,6 +87,7 @@ CuMatrix cmx_copy_of(CuMatrix m, CuTranspose t);
 CuVector cmx_vector_copy_of(CuVector v);
 CuVector cmx_copy_to(CuDevice d, CuVector v, CuDtype t);
 CuStatus cmx_composite_status(void);
+const char *cmx_composite_name(void);
 
 static inline CuStatus cmx_prepare_host_access(void) {
   CMX_TRY(cmx_composite_status());

@@ -22,7 +22,7 @@ REFERENCE(from_row, long double none, long double bad) {
 REFERENCE(from_weights) {
   const int64_t row = INDEX(2, ROW);
   if (!within(row, M(1).rows)) return row < 0 ? 0 : OLD;
-  if (M(1).device != kCuHost) {
+  if (CuDevice_Enabled()) {
     if (!x->known) x->of_row[0] = 0;
     for (int64_t k = 0; k < M(1).cols && !x->known; k++)
       x->of_row[0] = fmaxl(x->of_row[0], fabsl(AT(1, row, k)));

@@ -70,7 +70,18 @@ static int64_t k_for(int tiling, int64_t k) {
 
 // ---- A layer of up to three products, and its twin in double ----
 
-typedef enum { kNoSteps, kBiasRelu, kOtherSteps, kEndings } ending;
+// The endings after kEndings are those of transformers' layers.
+typedef enum {
+  kNoSteps,
+  kBiasRelu,
+  kOtherSteps,
+  kEndings,
+  kResidualBias = kEndings,
+  kResidualGelu,
+  kScaledGelu,
+  kGated,
+  kAllEndings
+} ending;
 
 // The relative error, given the weights as they are held. All but a few kinds round x.
 static const double kErrors[kKinds] = {3e-7, 3e-4, 2.5e-3, 3e-4, 1e-6, 3e-7, 4e-4, 3e-7};
@@ -109,7 +120,7 @@ static layer draw_layer(layer_spec p) {
     l.m[i] = normal_matrix(p.cols, p.k[i]);
     CHECK_OK(CuMatrix_Scale(l.x[i], size));
     CHECK_OK(CuMatrix_Scale(l.m[i], 1 / size / sqrt((double)p.k[i])));
-    CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.x[i], random_below(p.rows))));
+    if (p.rows > 1) CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.x[i], random_below(p.rows))));
     CHECK_OK(CuVector_SetZero(CuMatrix_Row(l.m[i], random_below(p.cols))));
     if (p.masked_every > 0 && i == 0)
       CHECK_OK(
@@ -126,11 +137,24 @@ static layer draw_layer(layer_spec p) {
   return l;
 }
 
+static void end_as_a_transformer(ending how, CuMatrix y, CuVector bias, CuMatrix residual) {
+  if (how == kResidualGelu) CHECK_OK(CuMatrix_AddMat(y, 0.5, residual, kCuNoTrans));
+  CHECK_OK(CuMatrix_AddVecToRows(y, 0.25, bias, 0.75));
+  if (how != kResidualBias) CHECK_OK(CuMatrix_Gelu(y, y));
+  if (how == kGated) CHECK_OK(CuMatrix_MulElements(y, residual));
+  if (how != kScaledGelu) return;
+  CHECK_OK(CuMatrix_AddVecToRows(y, 2, bias, 0.5));
+  CHECK_OK(CuMatrix_AddMat(y, 0.75, residual, kCuNoTrans));
+}
+
 static void run_layer(const layer *l, CuMatrix y, CuMatrix columns, CuMatrix residual) {
   const CuComplex alpha = {-0.75, 0};
   if (l->p.ending == kBiasRelu) CHECK_OK(CuMatrix_CopyRowsFromVec(y, CuMatrix_Row(columns, 0)));
   for (int i = 0; i < l->products; i++) {
-    const CuComplex beta = {i > 0 || l->p.ending == kBiasRelu ? 1 : 0.5, 0};
+    const CuComplex beta = {i > 0 || l->p.ending == kBiasRelu ? 1
+                            : l->p.ending > kResidualBias     ? 0
+                                                              : 0.5,
+                            0};
     const CuMatrix x = l->x[i], m = l->m[i];
     if (y.dtype == kCuDouble) {
       CHECK_OK(CuMatrix_AddMatMatReference(y, alpha, x, kCuNoTrans, m, kCuTrans, beta));
@@ -141,7 +165,9 @@ static void run_layer(const layer *l, CuMatrix y, CuMatrix columns, CuMatrix res
                                     kPlainModes[l->p.kind - kPlain]));
     }
   }
-  if (l->p.ending == kNoSteps) return;
+  if (l->p.ending >= kEndings)
+    end_as_a_transformer(l->p.ending, y, CuMatrix_Row(columns, 0), residual);
+  if (l->p.ending == kNoSteps || l->p.ending >= kEndings) return;
   CHECK_OK(l->p.ending == kBiasRelu ? CuMatrix_ApplyFloor(y, 0) : CuMatrix_Tanh(y, y));
   CHECK_OK(CuMatrix_MulColsVec(y, CuMatrix_Row(columns, 1)));
   CHECK_OK(CuMatrix_AddVecToRows(y, 1, CuMatrix_Row(columns, 2), 1));
@@ -283,6 +309,57 @@ TEST(layers_match_in_every_tiling, kOnGpu) {
                                    kind,
                                    .ending = (ending)((i + kind) % kEndings)});
     }
+  }
+}
+
+TEST(the_endings_of_transformers_match_in_every_tiling, kOnGpu) {
+  FOR_EACH_TILING(i) {
+    for (ending how = kEndings; how < kAllEndings; how++) {
+      const int kind = (i + (int)how) % kPlain;
+      check_tiling(
+          i,
+          (layer_spec){133, 270, {k_for(i, 200)}, kind, how, .is_16bit = kind != kCuWeightsFloat});
+    }
+  }
+}
+
+// The tilings give a slice one K-tile or several rounds of them, and a thread one pack or several.
+TEST(layers_of_few_rows_match, kOnGpu) {
+  static const cmx_gemm_plan kPlans[] = {TILING(Skinny, 16, 8, 1, 1), TILING(Skinny, 16, 24, 8, 1),
+                                         TILING(Skinny, 16, 72, 2, 1)};
+  static const int64_t kHeights[] = {1, 5, 8, 9, 16, 21};
+  if (!gpu_has_plan(kTilings[1])) test_skip("this GPU is older than Ampere");
+  for (int i = 0; i < COUNT(kPlans) * COUNT(kHeights) * kPlain * 2; i++) {
+    const cmx_gemm_plan plan = kPlans[i % COUNT(kPlans)];
+    const int kind = i / COUNT(kPlans) % kPlain, rest = i / COUNT(kPlans) / kPlain;
+    if (kind == kCuWeightsFloat && !gpu_emulates_fp32()) continue;
+    const bool is_16bit = rest % 2 && kind != kCuWeightsFloat, is_masked = random_below(5) == 0;
+    const int64_t k = plan.tile_n > 24 ? 8 * (9 + random_below(30)) : 8 * (73 + random_below(100));
+    force_plan(plan);
+    check_layer((layer_spec){kHeights[rest / 2],
+                             100 + random_below(70),
+                             {k},
+                             kind,
+                             (ending)random_below(is_masked ? kEndings : kAllEndings),
+                             .x_sizes = {is_16bit ? 1 : pow(1e25, (double)random_below(3) - 1)},
+                             is_16bit,
+                             .masked_every = is_masked ? 4 : 0});
+    check_that_the_plan_ran();
+  }
+}
+
+TEST(products_of_few_rows_take_any_activations_and_hostile_data, kOnGpu) {
+  for (int i = 0; i < 2 * kPlain; i++) {
+    const CuDtype type = i % 2 ? kCuHalf : kCuBFloat16;
+    layer l = draw_layer((layer_spec){3 + i, 170, {200}, .kind = i / 2});
+    l.x[0] = in_type(l.x[0], type);
+    const CuMatrix y = in_type(l.residual, kCuFloat), wanted = in_type(y, kCuDouble);
+    run_layer(&l, y, l.columns, l.residual), run_layer(&l, wanted, l.columns, l.residual);
+    CHECK_NEAR(difference(y, wanted).frobenius, 0, fmax(kErrors[i / 2], kErrors[kPlain]));
+    CHECK_OK(CuWeights_Free(&l.w[0]));
+  }
+  for (flavour inputs = kNonFinite; inputs < kHostileEnd; inputs++) {
+    if (inputs != kFlavours) trials("AddMatWeights", 1 + random_below(16), 13, 136, inputs);
   }
 }
 

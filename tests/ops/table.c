@@ -86,15 +86,57 @@ TEST(every_operation_keeps_its_accuracy_on_hostile_data, kOnEachKernelSet) {
   }
 }
 
+static bool may_take_bad_indexes(const operation *op) {
+  return strcmp(op->topic, "index") == 0 &&
+         (operation_has_trait(op, ":row") || operation_has_trait(op, ":c"));
+}
+
 TEST(indexes_out_of_range_are_skipped_and_reported, kOnEachKernelSet) {
   need_rows("index");
   FOR_EACH_OPERATION(op) {
-    if (strcmp(op->topic, "index") != 0 ||
-        !(operation_has_trait(op, ":row") || operation_has_trait(op, ":c")))
-      continue;
+    if (!may_take_bad_indexes(op)) continue;
     trials(op->name, 23, 18, 3, kBadIndexes);
     sampled_trials(op->name, 3, 300, 7, kBadIndexes);
   }
+}
+
+// The operations whose tasks can be small (base/task/small.h).
+static bool may_be_small(const operation *op) {
+  static const char *const kTopics[] = {"lines", "copy", "elementwise", "reduce", "index", "nnet"};
+  bool found = false;
+  for (int i = 0; i < COUNT(kTopics); i++) found |= strcmp(op->topic, kTopics[i]) == 0;
+  return found && op->lines != kProduct && !operation_has_trait(op, "#cubic");
+}
+
+// The shapes give teams of every size, and lie on both sides of the limit.
+TEST(tasks_that_share_a_launch_match, kOnGpu) {
+  static const int64_t kShapes[][2] = {{1, 1},    {3, 5},   {40, 17}, {16, 130}, {2, 1000},
+                                       {1, 4096}, {512, 8}, {64, 64}, {65, 33},  {1, 4097}};
+  defer_trials(true);
+  FOR_EACH_OPERATION(op) {
+    for (int i = 0; i < COUNT(kShapes) && may_be_small(op); i++) {
+      const int64_t *s = kShapes[i];
+      sampled_trials(op->name, op->lines == kVector ? s[0] * s[1] : s[0], s[1], 3, kLogits);
+    }
+  }
+  trials("AddMatMat", 1, 33, 20, kMixedSigns), trials("AddMatMat", 40, 1, 17, kMixedSigns);
+  defer_trials(false);
+}
+
+TEST(tasks_that_share_a_launch_take_hostile_data, kOnGpu) {
+  defer_trials(true);
+  FOR_EACH_OPERATION(op) {
+    if (!may_be_small(op)) continue;
+    for (flavour inputs = kWideRange; inputs < kHostileEnd; inputs++)
+      sampled_trials(op->name, 9, 38, 3, inputs), sampled_trials(op->name, 3, 300, 3, inputs);
+    if (!operation_has_trait(op, "#spreads-nan")) trials(op->name, 19, 11, 3, kNonFinite);
+    if (may_take_bad_indexes(op)) trials(op->name, 23, 18, 3, kBadIndexes);
+    for (flavour inputs = kMasked;
+         inputs <= kFarBelow && strstr(op->name, "SoftMax") != NULL && op->lines != kCells;
+         inputs++)
+      sampled_trials(op->name, 6, 200, 1, inputs);
+  }
+  defer_trials(false);
 }
 
 static void create_random_call(call *c, const problem *p) {

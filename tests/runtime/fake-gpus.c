@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/task/small.h"
 #include "cudamatrix/device/gpu.h"
 #include "matrix/cpu.h"
 #include "tests/harness.h"
@@ -12,7 +13,8 @@ typedef struct {
   int64_t free_bytes;
   int busy_probes;  // how many more times it is found busy
   bool unusable, full;
-  int tasks, allocations;
+  int launches, tasks;
+  int allocations, allocations_ever;
 } fake;
 
 static fake fakes[kGpus];
@@ -42,7 +44,7 @@ static CuStatus open_gpu(CuDevice gpu) {
 
 static CuStatus allocate(cmx_queue queue, int64_t bytes, void **data) {
   if (fake_of(queue.gpu)->full) return cmx_fail(kCuErrorOutOfMemory, "the GPU is full");
-  fake_of(queue.gpu)->allocations++;
+  fake_of(queue.gpu)->allocations++, fake_of(queue.gpu)->allocations_ever++;
   *data = malloc((size_t)bytes);
   return kCuOk;
 }
@@ -59,11 +61,17 @@ static CuStatus synchronize(cmx_queue queue) {
   return kCuOk;
 }
 
-static CuStatus run(cmx_queue queue, cmx_task task) {
-  CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task))
-    CHECK(!cmx_view_is_present(v) || (v->flags & kCmxScalar) || v->device == queue.gpu);
-  fake_of(queue.gpu)->tasks++;
-  return cmx_cpu_run(task);
+static CuStatus run(cmx_queue queue, const cmx_task *tasks, int task_count) {
+  fake_of(queue.gpu)->launches++;
+  CHECK(task_count >= 1 && task_count <= kCmxMaxSmallTasks);
+  for (const cmx_task *task = tasks; task < tasks + task_count; task++) {
+    CHECK(task_count == 1 || cmx_task_is_small(*task));
+    CMX_FOR_EACH_OPERAND(v, cmx_operands_of(*task))
+      CHECK(!cmx_view_is_present(v) || (v->flags & kCmxScalar) || v->device == queue.gpu);
+    fake_of(queue.gpu)->tasks++;
+    CMX_TRY(cmx_cpu_run(*task));
+  }
+  return kCuOk;
 }
 
 static CuStatus transfer(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
@@ -182,12 +190,113 @@ TEST(a_deferred_layer_is_one_task_on_its_own_gpu, kOnHost) {
   CHECK_OK(CuDefer_Begin());
   for (int i = 0; i < kLayers; i++)
     run_layer(CuMatrix_RowRange(y, i, 1), i == 0 ? x : CuMatrix_RowRange(y, i - 1, 1), w);
-  CHECK(fakes[1].tasks > 0 && fakes[1].tasks < kLayers);
   CHECK_OK(CuMatrix_Set(elsewhere, 1));
   CHECK_OK(CuDefer_End());
   CHECK_EQUAL(fakes[0].tasks, 1);
   CHECK_EQUAL(fakes[1].tasks, kLayers);
   CHECK_MATRIX(CuMatrix_RowRange(y, 0, 3), 0, 5, 2, 21, 4, 85, 8);
+  CuDevice_ClearThreadSelection();
+}
+
+static fake *select_one_gpu(void) {
+  install(with_free(1), kUnusable, kUnusable, kUnusable);
+  CHECK_OK(CuDevice_SelectForThread(CuDevice_Gpu(0)));
+  return fakes;
+}
+
+TEST(large_deferred_calls_leave_the_window_one_by_one, kOnHost) {
+  enum { kCalls = 20 };
+  fake *gpu = select_one_gpu();
+  const CuMatrix m = new_matrix(kCalls, kCmxSmallElements + kCalls, kCuFloat);
+  gpu->launches = 0;
+  CHECK_OK(CuDefer_Begin());
+  for (int i = 0; i < kCalls; i++)  // their shapes differ, so they cannot fuse
+    CHECK_OK(CuMatrix_Set(CuMatrix_Range(m, i, 1, 0, m.cols - i), 1));
+  CHECK(gpu->launches > 0 && gpu->launches < kCalls);
+  CHECK_OK(CuDefer_End());
+  CHECK_EQUAL(gpu->launches, kCalls);
+  CuDevice_ClearThreadSelection();
+}
+
+TEST(small_deferred_calls_share_launches_with_the_scalar_that_ends_them, kOnHost) {
+  fake *gpu = select_one_gpu();
+  const int64_t dims[] = {kCmxSmallElements, kCmxSmallElements + 1};
+  for (int k = 0; k < 2; k++) {
+    const CuVector v = new_vector(dims[k], kCuFloat);
+    double sum = 0;
+    gpu->launches = 0;
+    CHECK_OK(CuDefer_Begin());
+    for (int i = 0; i < kCmxMaxSmallTasks + 3; i++) CHECK_OK(CuVector_ApplySoftMax(v));
+    CHECK_OK(CuVector_Scale(v, 3));
+    CHECK_OK(CuVector_Sum(v, &sum));
+    CHECK_EQUAL(gpu->launches, k == 0 ? 2 : kCmxMaxSmallTasks + 5);
+    CHECK_OK(CuDefer_End());
+    CHECK(fabs(sum - 3) < 1e-4);
+  }
+  CuDevice_ClearThreadSelection();
+}
+
+TEST(a_deferring_thread_reuses_its_small_blocks, kOnHost) {
+  fake *gpu = select_one_gpu();
+  const CuVector v = new_vector(16, kCuFloat);
+  const int allocations = gpu->allocations_ever = gpu->allocations;
+  CHECK_OK(CuDefer_Begin());
+  for (int i = 0; i < 100; i++) {
+    CuVector ones;
+    double sum = 0;
+    CHECK_OK(CuVector_Init(&ones, v.dim, kCuFloat));
+    CHECK_OK(CuVector_Add(ones, 1));  // wrong unless the block was zeroed again
+    CHECK_OK(CuVector_AddVec(v, 1, ones, 1));
+    CHECK_OK(CuVector_VecVec(v, ones, &sum));
+    const CuVector stale = ones;
+    CHECK_OK(CuVector_Free(&ones));
+    CHECK_ERROR(CuVector_Set(stale, 0), kCuErrorLifetime, "freed");
+    CHECK_EQUAL(sum, 16 * (i + 1));
+  }
+  CHECK_EQUAL(gpu->allocations_ever, allocations + 1);
+  CHECK_OK(CuDefer_End());
+  CHECK_EQUAL(gpu->allocations, allocations);
+  CuDevice_ClearThreadSelection();
+}
+
+static void *free_vector(void *v) {
+  CuVector_Free(v);
+  return NULL;
+}
+
+TEST(a_waiting_small_call_notices_that_another_thread_freed_its_operand, kOnHost) {
+  select_one_gpu();
+  const CuVector kept = new_vector(2, kCuFloat);
+  CuVector v;
+  pthread_t other;
+  double sum = 0;
+  CHECK_OK(CuVector_Init(&v, 4, kCuFloat));
+  CHECK_OK(CuDefer_Begin());
+  CHECK_OK(CuVector_ApplySoftMax(v));
+  CHECK_OK(CuVector_ApplySoftMax(kept));
+  CHECK(pthread_create(&other, NULL, free_vector, &v) == 0 && pthread_join(other, NULL) == 0);
+  CHECK_ERROR(CuVector_Sum(kept, &sum), kCuErrorLifetime, "deferred CuVector_ApplySoftMax");
+  CHECK_OK(CuVector_Sum(kept, &sum));
+  CHECK_OK(CuDefer_End());
+  CHECK_EQUAL(sum, 1);
+  CuDevice_ClearThreadSelection();
+}
+
+TEST(conjugate_gradients_take_one_launch_for_each_scalar, kOnHost) {
+  enum { kDim = 8 };
+  fake *gpu = select_one_gpu();
+  const CuSpMatrix s = {new_matrix(kDim, kDim, kCuDouble)};
+  const CuVector x = new_vector(kDim, kCuDouble), b = new_vector(kDim, kCuDouble);
+  for (int i = 0; i < kDim; i++) CHECK_OK(CuMatrix_SetElement(s.full, i, i, i + 1));
+  CHECK_OK(CuVector_Set(b, 1));
+  int64_t iterations = 0;
+  double last = 0;
+  gpu->launches = 0;
+  CHECK_OK(CuSpMatrix_LinearCgd(x, s, b, kDim, 0, &iterations));
+  CHECK_EQUAL(iterations, kDim);
+  CHECK_EQUAL(gpu->launches, 2 * kDim + 4);
+  CHECK_OK(CuVector_GetElement(x, kDim - 1, &last));
+  CHECK(fabs(last - 1.0 / kDim) < 1e-12);
   CuDevice_ClearThreadSelection();
 }
 
@@ -199,9 +308,10 @@ static CuStatus synchronize_all(cmx_queue queue) {
   return kCuOk;
 }
 
-static CuStatus run_unless_destroyed(cmx_queue queue, cmx_task task) {
+static CuStatus run_unless_destroyed(cmx_queue queue, const cmx_task *tasks, int task_count) {
   const bool is_in_order = queue.stream == NULL && waits_for_all > 0;
-  return is_in_order ? run(queue, task) : cmx_fail(kCuErrorCuda, "the stream has been destroyed");
+  return is_in_order ? run(queue, tasks, task_count)
+                     : cmx_fail(kCuErrorCuda, "the stream has been destroyed");
 }
 
 static void *end_while_deferring(void *context) {

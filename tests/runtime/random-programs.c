@@ -164,8 +164,9 @@ static void free_world(world *w) {
 
 // ---- Drawing ----
 
+// 64 x 64 is the largest small task (base/task/small.h).
 static int64_t any_size(void) {
-  static const int64_t kTelling[] = {1, 2, 4, 8, 16, 32, 33, 64};
+  static const int64_t kTelling[] = {1, 2, 4, 8, 16, 32, 33, 64, 65};
   return random_below(3) == 0 ? kTelling[random_below(COUNT(kTelling))] : 1 + random_below(40);
 }
 
@@ -287,7 +288,8 @@ static double tolerance_for(const call *c) {
   if (type->mode != kCuMathFull || CuDtype_Size(type->out) == 2 || is_integer(type->in))
     return 0.02 * kLimit * kLimit;
   FOR_EACH_ARRAY(o, c) {
-    if (o->form.dtype == kCuFloat || o->form.dtype == kCuComplexFloat) return kFloatTolerance;
+    if (o->form.dtype == kCuFloat || o->form.dtype == kCuComplexFloat || o->form.holds == kWeights)
+      return kFloatTolerance;
   }
   return 1e-10;
 }

@@ -33,7 +33,7 @@ __global__ __launch_bounds__(kRowsInBlock *kWarp) void combine_splits(
     for (int i = 0; i < CMX_COUNT(sums); i++)
       sums[i] += lane + i * kWarp < width ? w * from[i * kWarp] : 0;
   }
-  const Head<T> out(t.out, t, tile.head, row);
+  const Head<T> out = query_head<T>(t.out, t, tile.head, row);
   bool is_right = !cmx_all_scores_overflowed(&t, &tile.sequence, row, total);
 #pragma unroll
   for (int i = 0; i < CMX_COUNT(sums); i++) {
@@ -62,60 +62,94 @@ AttentionPlan plan_attention(const Target &target, const cmx_attention_task &t) 
   return {tile_m, tiles - each >= combining_cost_in_tiles ? int(cmx_ceil_div(tiles, each)) : 1};
 }
 
-#ifdef CMX_HAVE_WGMMA
-bool suits_tma(const cmx_view &v, int64_t heads) {
-  return v.rows > 0 && v.cols > 0 && v.cols / heads % 8 == 0 && packs_are_aligned(v, 8, 2);
+// Whether every head of the inputs is made of whole, aligned 16-byte vectors of 16-bit elements.
+bool has_aligned_16bit_heads(const cmx_attention_task &t) {
+  const auto is_aligned = [](const cmx_view &v, int64_t heads) {
+    return v.rows > 0 && v.cols > 0 && v.cols / heads % 8 == 0 && packs_are_aligned(v, 8, 2);
+  };
+  return t.queries.dtype != kCuFloat && is_aligned(t.queries, t.heads) &&
+         is_aligned(t.keys, t.key_heads) && is_aligned(t.values, t.key_heads);
 }
-#endif
 
 auto tensor_kernel([[maybe_unused]] const Target &target,
                    [[maybe_unused]] const cmx_attention_task &t) {
 #ifdef CMX_HAVE_WGMMA
   if (!target.hopper || target.gpu->capability != 90) return attend_by_mma;
   if (t.out.dtype == kCuFloat) return attend_floats_by_wgmma;
-  if (!has_wide_heads(t) && suits_tma(t.queries, t.heads) && suits_tma(t.keys, t.heads) &&
-      suits_tma(t.values, t.heads))
-    return attend_16bit_by_wgmma;
+  if (!has_wide_heads(t) && has_aligned_16bit_heads(t)) return attend_16bit_by_wgmma;
 #endif
   return attend_by_mma;
 }
 
-// In decoding, a tile for the tensor cores would hold only a query or two. But a very long KV cache
-// needs more blocks than rows.cu can put in a cluster.
-bool is_quicker_by_rows(const Target &target, const cmx_attention_task &t, const Grid &rows) {
-  return t.queries.rows <= 2 * t.sequences &&
-         (4 * rows.blocks * rows.parts >= target.gpu->processors ||
-          max_keys_seen(t, 1) <= 32 * rows.parts * rows.threads.y);
+cudaError_t attend_by_tiles(const Target &target, const cmx_attention_task &t) {
+  const AttentionPlan plan = plan_attention(target, t);
+  Scratch<float> scratch(target);
+  if (plan.splits > 1)
+    CMX_CUDA_TRY(scratch.allocate(plan.splits * t.out.rows * (t.out.cols + 2 * t.heads)));
+  const Partials partials = {scratch.data(), t.out.rows, t.heads, t.out.cols / t.heads};
+  CMX_CUDA_TRY(tensor_kernel(target, t)(target, t, plan, partials));
+  if (plan.splits == 1) return cudaSuccess;
+  return with_activations(t.out.dtype, [&](auto stored) {
+    return launch(target, {blocks_for(t, kRowsInBlock), kRowsInBlock * kWarp},
+                  combine_splits<decltype(stored)>, t, partials, plan.splits, target.alarm);
+  });
+}
+
+// With many queries, copying the 16-bit inputs to float costs little beside the products.
+cudaError_t attend_by_float_tiles(const Target &target, cmx_attention_task t) {
+  cmx_view *const inputs[] = {&t.queries, &t.keys, &t.values, &t.bias};
+  Scratch<float> copies[] = {Scratch<float>(target), Scratch<float>(target), Scratch<float>(target),
+                             Scratch<float>(target)};
+  for (int i = 0; i < CMX_COUNT(inputs); i++) {
+    cmx_copy_task copy = {};
+    copy.from = *inputs[i];
+    if (!cmx_dtype_is_16bit(copy.from.dtype) || cmx_view_is_empty(&copy.from)) continue;
+    CMX_CUDA_TRY(copies[i].allocate(copy.from.rows * copy.from.cols));
+    copy.to = *inputs[i] = cmx_view_tight(copies[i].data(), copy.from.rows, copy.from.cols,
+                                          kCuFloat, copy.from.device);
+    CMX_CUDA_TRY(cmx_cuda_copy(&target, &copy));
+  }
+  return attend_by_tiles(target, t);
+}
+
+// A very long KV cache needs more blocks than the kernels for few queries can put in a cluster.
+bool fills_the_gpu(const Target &target, const cmx_attention_task &t, const Grid &grid,
+                   int64_t keys_in_block) {
+  return 4 * grid.blocks * grid.parts >= target.gpu->processors ||
+         max_keys_seen(t, 1) <= grid.parts * keys_in_block;
+}
+
+template <class Launcher>
+cudaError_t attend_in_clusters(const Target &target, const cmx_attention_task &t, Grid grid,
+                               Launcher attend) {
+  const cudaError_t error = attend(target, t, grid);
+  if (error != cudaErrorInvalidClusterSize) return error;
+  cudaGetLastError();  // a GPU that is small or partitioned can refuse a cluster
+  grid.parts = 1, grid.clustered = false;
+  return attend(target, t, grid);
 }
 
 }  // namespace
 }  // namespace cmx
 
+// A tile of 64 queries or more would be nearly empty in decoding.
 cudaError_t cmx_cuda_attention(const cmx_cuda_target *target, const cmx_attention_task *task) {
   using namespace cmx;
-  if (task->key_heads != task->heads || cmx_view_is_present(&task->key_rows) ||
-      task->out.dtype != task->keys.dtype)
-    return cudaErrorNotSupported;
-  Grid rows = plan_rows(*target, *task);
-  if (target->gpu->architecture < 80 || cmx_max_head_dim(task) > kMaxTensorCoreHeadDim ||
-      is_quicker_by_rows(*target, *task, rows)) {
-    const cudaError_t error = attend_by_rows(*target, *task, rows);
-    if (error != cudaErrorInvalidClusterSize) return error;
-    cudaGetLastError();  // a GPU that is small or partitioned can refuse a cluster
-    rows.parts = 1, rows.clustered = false;
-    return attend_by_rows(*target, *task, rows);
+  constexpr int kFewQueries = 16, kQuickKeys = 2048;
+  const cmx_attention_task &t = *task;
+  const bool suits_tensor_cores =
+                 target->gpu->architecture >= 80 && cmx_max_head_dim(task) <= kMaxTensorCoreHeadDim,
+             has_table = cmx_view_is_present(&t.key_rows), is_mixed = t.out.dtype != t.keys.dtype;
+  const int64_t queries = cmx_ceil_div(t.queries.rows, t.sequences);
+  if (suits_tensor_cores && has_aligned_16bit_heads(t) && (queries <= kFewQueries || has_table)) {
+    const Grid grid = plan_decoding(*target, t);
+    if (has_table || is_mixed || fills_the_gpu(*target, t, grid, kQuickKeys))
+      return attend_in_clusters(*target, t, grid, attend_for_decoding);
   }
-  const AttentionPlan plan = plan_attention(*target, *task);
-  Scratch<float> scratch(*target);
-  if (plan.splits > 1)
-    CMX_CUDA_TRY(
-        scratch.allocate(plan.splits * task->out.rows * (task->out.cols + 2 * task->heads)));
-  const Partials partials = {scratch.data(), task->out.rows, task->heads,
-                             task->out.cols / task->heads};
-  CMX_CUDA_TRY(tensor_kernel(*target, *task)(*target, *task, plan, partials));
-  if (plan.splits == 1) return cudaSuccess;
-  return with_activations(task->out.dtype, [&](auto stored) {
-    return launch(*target, {blocks_for(*task, kRowsInBlock), kRowsInBlock * kWarp},
-                  combine_splits<decltype(stored)>, *task, partials, plan.splits, target->alarm);
-  });
+  const Grid rows = plan_rows(*target, t);
+  if (!suits_tensor_cores || has_table ||
+      (is_mixed ? queries <= kFewQueries
+                : queries <= 2 && fills_the_gpu(*target, t, rows, 32 * rows.threads.y)))
+    return attend_in_clusters(*target, t, rows, attend_by_rows);
+  return is_mixed ? attend_by_float_tiles(*target, t) : attend_by_tiles(*target, t);
 }

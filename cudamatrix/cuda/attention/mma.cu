@@ -76,8 +76,8 @@ __global__ __launch_bounds__(W::kThreads, W::kResidentBlocks) void attend(
   if (tile.top >= tile.end) return;
   const auto [start, end] = KeySplit(t, tile);
   Stager stager = {*reinterpret_cast<typename Stager::Shared *>(memory),
-                   {Head<Stored>(t.keys, t, tile.head, tile.sequence.keys.first),
-                    Head<Stored>(t.values, t, tile.head, tile.sequence.keys.first)}};
+                   {key_head<Stored>(t.keys, t, tile.head, tile.sequence.keys.first),
+                    key_head<Stored>(t.values, t, tile.head, tile.sequence.keys.first)}};
   if (start < end) stager.fetch(start, end);
   W warp = {{t, tile, end}};
   warp.load_queries(warp.queries);

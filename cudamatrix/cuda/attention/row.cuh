@@ -83,11 +83,29 @@ struct RowSlice {
   __device__ float operator[](int i) const { return packs[i / N].at[i % N]; }
 };
 
+// In the functions below T is the keys' type. Only with kGeneral may the queries or the output be
+// float instead, or the task have a table of key rows.
+
+// The columns of a query that match the thread's columns of the keys.
+template <class T, bool kGeneral>
+__device__ Pack<float, kColsPerThread> load_query(const cmx_attention_task &t, int head, int row,
+                                                  RowShare share) {
+  if (kGeneral && sizeof(T) == 2 && t.queries.dtype == kCuFloat) {
+    const Head<float> wide = query_head<float>(t.queries, t, head, row);
+    const int col = share.col_of_pack(0, kColsPerThread);
+    const Pack<float> packs[] = {wide.load(0, 1, col), wide.load(0, 1, col + kPackSize<float>)};
+    return bit_cast<Pack<float, kColsPerThread>>(packs);
+  }
+  RowSlice<T> slice;
+  slice.load(query_head<T>(t.queries, t, head, row), 0, 1, share);
+  return converted<float>(bit_cast<Pack<T, kColsPerThread>>(slice));
+}
+
 template <class R, class T>
-__device__ R dot(const RowSlice<T> &a, const RowSlice<T> &b, int across) {
+__device__ R dot(const Pack<float, kColsPerThread> &a, const RowSlice<T> &b, int across) {
   R sum = 0;
 #pragma unroll
-  for (int i = 0; i < kColsPerThread; i++) sum = fma(R(a[i]), R(b[i]), sum);
+  for (int i = 0; i < kColsPerThread; i++) sum = fma(R(a.at[i]), R(b[i]), sum);
 #pragma unroll
   for (int distance = 1; distance < kWarp; distance *= 2) {
     if (distance < across) sum += __shfl_xor_sync(~0U, sum, distance);
@@ -95,31 +113,41 @@ __device__ R dot(const RowSlice<T> &a, const RowSlice<T> &b, int across) {
   return sum;
 }
 
-// Goes through the thread's share of the keys. Whole warps call this.
-template <class R, class T>
+// Goes through the thread's share of the keys. Whole warps call this. A bad entry in the table
+// raises the alarm, if one is given.
+template <class R, class T, bool kGeneral>
 __device__ OnlineSoftmax<R> attend_row(const cmx_attention_task &t, const QueryTile &tile, int row,
-                                       RowShare share) {
+                                       RowShare share, const cmx_index_alarm *alarm = nullptr) {
   constexpr int kBatch = kKeysInFlight<R>;
-  const Head<T> all_keys(t.keys, t, tile.head, tile.sequence.keys.first),
-      all_values(t.values, t, tile.head, tile.sequence.keys.first);
+  const Head<T> all_keys = key_head<T>(t.keys, t, tile.head, 0),
+                all_values = key_head<T>(t.values, t, tile.head, 0);
   const cmx_interval seen = cmx_visible_keys(&t, &tile.sequence, row);
-  const int end = int(seen.end);
-  RowSlice<T> query;
-  query.load(Head<T>(t.queries, t, tile.head, row), 0, 1, share);
+  const int end = int(seen.end), first_key = int(tile.sequence.keys.first);
+  const auto query = load_query<T, kGeneral>(t, tile.head, row, share);
   OnlineSoftmax<R> softmax;
 #pragma unroll 1
   for (int first = int(seen.first); first < end; first += kBatch * share.keys) {
     RowSlice<T> keys[kBatch], values[kBatch];
     R scores[kBatch], row_max = -INFINITY;
+    int rows[kBatch];  // -1 for no key
     const auto key = [&](int k) { return first + k * share.keys + share.key; };
 #pragma unroll
     for (int k = 0; k < kBatch; k++)
-      keys[k].load(all_keys, key(k), end, share), values[k].load(all_values, key(k), end, share);
+      rows[k] = key(k) >= end ? -1
+                : kGeneral    ? int(cmx_key_row(&t, first_key + key(k)))
+                              : first_key + key(k);
+#pragma unroll
+    for (int k = 0; k < kBatch; k++) {
+      const int after = rows[k] < 0 ? -1 : INT_MAX;
+      keys[k].load(all_keys, rows[k], after, share),
+          values[k].load(all_values, rows[k], after, share);
+    }
 #pragma unroll
     for (int k = 0; k < kBatch; k++) {
       scores[k] = t.scale * dot<R>(query, keys[k], share.across);
-      if (key(k) >= end) {
+      if (rows[k] < 0) {
         scores[k] = -INFINITY;
+        if (alarm != nullptr) raise_alarm(*alarm, key(k) < end);
       } else if (cmx_view_is_present(&t.bias)) {
         const float bias =
             float_at(t.bias.data, bias_start(t, tile.head, row) + key(k), t.bias.dtype);
@@ -136,38 +164,56 @@ __device__ OnlineSoftmax<R> attend_row(const cmx_attention_task &t, const QueryT
   return softmax;
 }
 
-template <class T, class R>
-__device__ void store_row(const Head<T> &out, const OnlineSoftmax<R> &softmax, RowShare share) {
-  constexpr int N = kPackSize<T>;
-#pragma unroll
-  for (int p = 0; p < kColsPerThread / N; p++) {
-    Pack<T> pack;
-    for (int i = 0; i < N; i++) pack.at[i] = T(softmax.result(p * N + i));
-    const int col = share.col_of_pack(p, N);
-    store_pack(out.data + col, 1, out.aligned, out.cols - col, pack);
-  }
-}
-
-// ---- The fallback ----
-
 // Whether a result will be finite once it is stored as a T.
 template <class T>
 __device__ bool stays_finite(float x) {
   return fabsf(x) <= (std::is_same_v<T, __half> ? 65504.F : sizeof(T) == 2 ? 0x1.fep127F : FLT_MAX);
 }
 
+// Stores some columns of a result, and returns whether they stay finite.
+template <class T, bool kGeneral>
+__device__ bool store_columns(const cmx_attention_task &t, int head, int row, int col,
+                              const Pack<float> &x) {
+  const auto store_as = [&](auto stored) {
+    using Out = decltype(stored);
+    const Head<Out> out = query_head<Out>(t.out, t, head, row);
+    store_pack(out.data + col, 1, out.aligned, out.cols - col, converted<Out>(x));
+    bool is_finite = true;
+    for (const float value : x.at) is_finite &= stays_finite<Out>(value);
+    return is_finite;
+  };
+  return kGeneral && sizeof(T) == 2 && t.out.dtype == kCuFloat ? store_as(float{}) : store_as(T{});
+}
+
+template <class T, bool kGeneral, class R>
+__device__ bool store_row(const cmx_attention_task &t, int head, int row,
+                          const OnlineSoftmax<R> &softmax, RowShare share) {
+  constexpr int N = kPackSize<T>;
+  bool is_finite = true;
+#pragma unroll
+  for (int first = 0; first < kColsPerThread; first += kPackSize<float>) {
+    Pack<float> pack;
+    for (int i = 0; i < kPackSize<float>; i++) pack.at[i] = softmax.result(first + i);
+    is_finite &=
+        store_columns<T, kGeneral>(t, head, row, share.col_of_pack(first / N, N) + first % N, pack);
+  }
+  return is_finite;
+}
+
+// ---- The fallback ----
+
 // A row comes out infinite or NaN if a score or a sum overflowed, or if a hidden key or value is
 // not finite. A whole warp then calls this, which overwrites the row.
-template <class T>
+template <class T, bool kGeneral = false>
 __device__ void recompute_row(const cmx_attention_task &t, const QueryTile &tile, int row) {
   const int lane = thread_in_block() % kWarp;
   int across = 1;
-  while (across * kColsPerThread < cmx_max_head_dim(&t)) across *= 2;
+  while (across * kColsPerThread * t.key_heads < cmx_max(t.keys.cols, t.values.cols)) across *= 2;
   const RowShare share = {lane & (across - 1), across, lane / across, kWarp / across};
   __syncwarp();
-  OnlineSoftmax<double> softmax = attend_row<double, T>(t, tile, row, share);
+  OnlineSoftmax<double> softmax = attend_row<double, T, kGeneral>(t, tile, row, share);
   softmax.pool(kWarp, across);
-  if (share.key == 0) store_row(Head<T>(t.out, t, tile.head, row), softmax, share);
+  if (share.key == 0) store_row<T, kGeneral>(t, tile.head, row, softmax, share);
 }
 
 }  // namespace cmx

@@ -1,5 +1,5 @@
-// Attention without the tensor cores. It serves decoding, where each sequence has a query or two,
-// and any GPU and head size. One team of threads takes each query.
+// Attention without the tensor cores. It serves decoding with float queries, and any GPU, head size
+// and alignment. One team of threads takes each query.
 #include "cudamatrix/cuda/attention/row.cuh"
 
 namespace cmx {
@@ -17,12 +17,12 @@ __global__ __launch_bounds__(kMaxThreads) void attend_rows(
   const Team<OnlineSoftmax<float>> team(gridDim.y);
   const RowShare share = {int(threadIdx.x), int(blockDim.x),
                           int(blockIdx.y * blockDim.y + threadIdx.y), int(gridDim.y * blockDim.y)};
-  const auto softmax = team.reduce(attend_row<float, T>(t, tile, row, share));
+  const auto softmax = team.reduce(attend_row<float, T, true>(t, tile, row, share, &alarm));
   if (share.key * share.across >= kWarp) return;
-  if (share.key == 0) store_row(Head<T>(t.out, t, tile.head, row), softmax, share);
-  bool is_right = !cmx_all_scores_overflowed(&t, &tile.sequence, row, softmax.total);
-  for (int i = 0; i < kColsPerThread; i++) is_right &= stays_finite<T>(softmax.result(i));
-  if (!__all_sync(~0U, is_right)) recompute_row<T>(t, tile, row);
+  const bool is_right =
+      share.key > 0 || (store_row<T, true>(t, tile.head, row, softmax, share) &&
+                        !cmx_all_scores_overflowed(&t, &tile.sequence, row, softmax.total));
+  if (!__all_sync(~0U, is_right)) recompute_row<T, true>(t, tile, row);
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ Grid plan_rows(const Target &target, const cmx_attention_task &t) {
 }
 
 cudaError_t attend_by_rows(const Target &target, const cmx_attention_task &task, const Grid &grid) {
-  return with_activations(task.out.dtype, [&](auto stored) {
+  return with_activations(task.keys.dtype, [&](auto stored) {
     return launch(target, grid, attend_rows<decltype(stored)>, task, target.alarm);
   });
 }

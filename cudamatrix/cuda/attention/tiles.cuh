@@ -56,12 +56,12 @@ __device__ inline void report_bad_ranges(const cmx_attention_task &t,
 }
 
 // The last tiles come first, since under a causal mask they take longest. A sequence with a bad
-// range gets no tile, and raises the alarm.
+// range gets no tile, and raises the alarm. If a block takes several heads, `head` is the first.
 __device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int tile_m,
-                                          const cmx_index_alarm &alarm) {
+                                          const cmx_index_alarm &alarm, unsigned block_heads = 1) {
   report_bad_ranges(t, alarm);
   const bool has_ranges = cmx_view_is_present(&t.query_ranges);
-  const unsigned block = gridDim.x - 1 - blockIdx.x, heads = unsigned(t.heads);
+  const unsigned block = gridDim.x - 1 - blockIdx.x, heads = unsigned(t.heads) / block_heads;
   int tile = block / heads, s;
   if (has_ranges) {
     s = search_ranges(t, tile_m, tile);
@@ -76,7 +76,8 @@ __device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int tile_
     return {};
   }
   const int top = int(sequence.queries.first) + tile * tile_m;
-  return {sequence, int(block % heads), top, min(top + tile_m, int(sequence.queries.end))};
+  return {sequence, int(block % heads * block_heads), top,
+          min(top + tile_m, int(sequence.queries.end))};
 }
 
 // One head of an operand from row `first` on, with zeros for what is outside.
@@ -87,8 +88,8 @@ struct Head {
   int cols;
   bool aligned;
 
-  __device__ Head(const cmx_view &v, const cmx_attention_task &t, int head, int64_t first)
-      : step(v.row_step), cols(unsigned(v.cols) / unsigned(t.heads)) {
+  __device__ Head(const cmx_view &v, unsigned heads, int head, int64_t first)
+      : step(v.row_step), cols(unsigned(v.cols) / heads) {
     data = reinterpret_cast<T *>(v.data) + first * step + head * int64_t(cols);
     aligned = (reinterpret_cast<uintptr_t>(data) | (step | cols) * sizeof(T)) % 16 == 0;
   }
@@ -98,6 +99,25 @@ struct Head {
                                    T{});
   }
 };
+
+// A head of the queries or the output.
+template <class T>
+__device__ Head<T> query_head(const cmx_view &v, const cmx_attention_task &t, int head,
+                              int64_t first) {
+  return {v, unsigned(t.heads), head, first};
+}
+
+// This is cmx_key_head_of in 32 bits, which a GPU divides much more quickly.
+__device__ inline int key_head_of(const cmx_attention_task &t, unsigned head) {
+  return t.key_heads == t.heads ? head : head / (unsigned(t.heads) / unsigned(t.key_heads));
+}
+
+// The head of the keys or the values that a query head uses.
+template <class T>
+__device__ Head<T> key_head(const cmx_view &v, const cmx_attention_task &t, int head,
+                            int64_t first) {
+  return {v, unsigned(t.key_heads), key_head_of(t, head), first};
+}
 
 // The element at which a query's row of the bias starts.
 __device__ inline int64_t bias_start(const cmx_attention_task &t, int head, int row) {
@@ -123,16 +143,23 @@ struct Partials {
 
 // The most keys that `tile_m` neighbouring queries see between them.
 inline int64_t max_keys_seen(const cmx_attention_task &t, int tile_m) {
-  return cmx_min(cmx_view_is_present(&t.indexes) ? t.keys.rows : t.keys.rows / t.sequences,
+  return cmx_min(cmx_key_count(&t) / (cmx_view_is_present(&t.indexes) ? 1 : t.sequences),
                  t.left + t.right + tile_m);
 }
 
-// ---- rows.cu ----
+// ---- For few queries. These kernels take mixed types and a table of key rows. ----
 
+// rows.cu takes any task.
 Grid plan_rows(const Target &target, const cmx_attention_task &task);
 cudaError_t attend_by_rows(const Target &target, const cmx_attention_task &task, const Grid &grid);
 
-// ---- On the tensor cores. With several splits, these kernels write Partials. ----
+// decode.cu needs 16-bit queries, and aligned heads that suit the tensor cores.
+Grid plan_decoding(const Target &target, const cmx_attention_task &task);
+cudaError_t attend_for_decoding(const Target &target, const cmx_attention_task &task,
+                                const Grid &grid);
+
+// ---- For tiles of queries, all of one type. With several splits, these kernels write Partials.
+// ----
 
 constexpr int kMaxTensorCoreHeadDim = 128, kUsualHeadDim = 64, kTileKeys = 64;
 

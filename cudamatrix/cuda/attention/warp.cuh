@@ -13,6 +13,10 @@ namespace cmx {
 
 constexpr int kScoreNSteps = kTileKeys / 8, kKeySteps = kTileKeys / kMmaK;
 
+// Weights go up to two to this power, which keeps small ones clear of half's subnormals.
+template <class T>
+constexpr float kHeadroom = std::is_same_v<T, __half> ? 7 : 0;
+
 // Reduces over the four lanes that share a row.
 template <class Op>
 __device__ float across_row(float x, Op op) {
@@ -44,8 +48,6 @@ struct Warp {
   static constexpr int kPlanes = kIsFloat ? kFloatPlanes : 1, kRows = 2 * kMSteps;
   // What the queries, keys and values have been multiplied by.
   static constexpr float kLift = kIsFloat ? kSubnormalLift : 1;
-  // Weights go up to two to this power, which keeps small ones clear of half's subnormals.
-  static constexpr float kHeadroom = kBFloat16 ? 0 : 7;
   using Fragment = unsigned[kPlanes][4];  // of an instruction's operand A
   using Queries = Fragment[kMSteps][kDim / kMmaK];
   using Scores = Accumulator[kMSteps][kScoreNSteps];
@@ -157,7 +159,7 @@ struct Warp {
     }
 #pragma unroll
     for (int r = 0; r < kRows; r++) {
-      const float offset = fmaf(bases[r], -kLog2E, kHeadroom);
+      const float offset = fmaf(bases[r], -kLog2E, kHeadroom<T>);
       float total = 0;
       for_each_score(scores, r, [&](float &s, int) {
         total += s = ex2_approx(fmaf(s, scale * kLog2E, offset));

@@ -29,6 +29,7 @@ struct Pipeline {
   const TensorMaps &maps;
   const QueryTile &tile;
   const KeySplit share;
+  const int key_head;
   const int count = warp_uniform((share.end - share.start + kTileKeys - 1) / kTileKeys);
   // The warpgroups that have queries.
   const int warpgroups = warp_uniform((tile.end - tile.top + kWgmmaM - 1) / kWgmmaM);
@@ -36,7 +37,7 @@ struct Pipeline {
   __device__ int first_key(int n) const { return share.start + (count - 1 - n) * kTileKeys; }
 
   __device__ void fetch(unsigned n) const {
-    const Coordinates corner = {int(tile.sequence.keys.first) + first_key(n), 0, tile.head};
+    const Coordinates corner = {int(tile.sequence.keys.first) + first_key(n), 0, key_head};
     Mbarrier &full = shared.full[n % kStages];
     full.arrive_expect_tx(sizeof(Stage) + (n == 0 ? warpgroups * sizeof shared.queries[0] : 0));
     tma_load(&shared.stages[n % kStages].keys, maps.keys, corner, full);
@@ -147,7 +148,8 @@ __global__ __launch_bounds__(kMaxWarpgroups *kWarpgroupThreads, kBlocks) void at
   grid_dependency_wait();
   const QueryTile tile = tile_of_block(t, blockDim.x / kWarpgroupThreads * kWgmmaM, alarm);
   if (warp_uniform(tile.top >= tile.end)) return;
-  const Pipeline pipeline = {*reinterpret_cast<Shared *>(memory), maps, tile, KeySplit(t, tile)};
+  const Pipeline pipeline = {*reinterpret_cast<Shared *>(memory), maps, tile, KeySplit(t, tile),
+                             key_head_of(t, tile.head)};
   PipelinedWarp<T> warp = {{t, tile, pipeline.share.end}};
   const int warpgroup = warp_uniform(threadIdx.x / kWarpgroupThreads);
   if (pipeline.count > 0) pipeline.start();
@@ -163,9 +165,10 @@ cudaError_t attend_16bit_by_wgmma(const Target &target, const cmx_attention_task
   TensorMaps maps;
   CMX_CUDA_TRY(
       cmx_cuda_encode_column_groups(&maps.queries, task.queries, int(task.heads), kWgmmaM));
-  CMX_CUDA_TRY(cmx_cuda_encode_column_groups(&maps.keys, task.keys, int(task.heads), kTileKeys));
   CMX_CUDA_TRY(
-      cmx_cuda_encode_column_groups(&maps.values, task.values, int(task.heads), kTileKeys));
+      cmx_cuda_encode_column_groups(&maps.keys, task.keys, int(task.key_heads), kTileKeys));
+  CMX_CUDA_TRY(
+      cmx_cuda_encode_column_groups(&maps.values, task.values, int(task.key_heads), kTileKeys));
   const Grid grid = {blocks_for(task, plan.tile_m), plan.tile_m / kWgmmaM * kWarpgroupThreads,
                      plan.splits, false, sizeof(Shared)};
   const auto launch_as = [&](auto stored) {

@@ -25,8 +25,8 @@ template <int kDim>
 __device__ void produce(Shared<kDim> &shared, const cmx_attention_task &t, const QueryTile &tile,
                         KeySplit keys) {
   constexpr unsigned kEach = kDim / kStageCols;
-  const Head<float> all_keys(t.keys, t, tile.head, tile.sequence.keys.first),
-      all_values(t.values, t, tile.head, tile.sequence.keys.first);
+  const Head<float> all_keys = key_head<float>(t.keys, t, tile.head, tile.sequence.keys.first),
+                    all_values = key_head<float>(t.values, t, tile.head, tile.sequence.keys.first);
   const auto first_key = [&](unsigned n) { return keys.start + int(n / (2 * kEach)) * kTileKeys; };
   FloatTile<kStageCols, kWarpgroupThreads> next;
   next.load(all_keys, keys.start, keys.end, 0);

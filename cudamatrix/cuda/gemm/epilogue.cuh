@@ -85,6 +85,17 @@ struct Strip {
   }
 };
 
+// Adds up partial sums, in a fixed order.
+__device__ inline Pack<float> sum_of(const Pack<float> *first, int count, int stride) {
+  Pack<float> sum = *first;
+#pragma unroll 4
+  for (int n = 1; n < count; n++) {
+    const Pack<float> next = first[n * stride];
+    for (int i = 0; i < 4; i++) sum.at[i] += next.at[i];
+  }
+  return sum;
+}
+
 // ---- Any steps, through their interpreter ----
 
 struct GeneralEpilogue {
@@ -105,6 +116,7 @@ struct GeneralEpilogue {
   struct Columns {};
 
   __device__ Columns load_columns(int, int) const { return {}; }
+  __device__ void prefetch_columns(int) const {}
   __device__ void prefetch(int, int) const {}
 
   template <int P>
@@ -129,7 +141,7 @@ struct GeneralEpilogue {
 // ---- The epilogue of most networks' layers ----
 
 // Any of these, in this order: a bias, an activation, a batch norm's scale and offset, and a
-// residual. Its loads need not wait for each other.
+// residual, which may instead come before the activation. Its loads need not wait for each other.
 //
 // A short kernel takes a third longer if it holds code that it never runs. So the lean form, which
 // is all that a TDNN needs, is compiled without 16-bit operands, smooth activations or convolution.
@@ -138,13 +150,16 @@ struct BiasActivationEpilogue {
   static constexpr bool kLean = kIsLean;
   static constexpr int kStripRows = 4;
   StepOperand<float> bias = {}, scale = {}, offset = {}, residual = {};  // absent vectors read as 1
-  float alpha, bias_weight = 0, floor = -INFINITY, offset_weight = 0, residual_weight = 0;
+  float alpha, bias_weight = 0, floor = -INFINITY, scale_weight = 1, offset_weight = 0,
+               residual_weight = 0;
   cmx_map activation = kCmxMapFloor;
-  bool goes_past_bias = false;  // to any of the floor, the scale and the offset
+  bool goes_past_bias = false;       // to any of the floor, the scale and the offset
+  bool is_gated = false;             // the residual multiplies the result instead, as in SwiGLU
+  bool adds_residual_early = false;  // along with the bias
   StepOperand<float> out;
 
-  // Takes on the task, and returns true, if it is of this form. If it has no steps, the old result
-  // is the residual.
+  // Takes on the task, and returns true, if it is of this form. Unless beta is 0, the old result is
+  // the residual.
   bool take(const cmx_fused_task &task) {
     const cmx_view &sum = *cmx_fused_sum(&task);
     if (kLean && (sum.dtype != kCuFloat || task.taps.count > 0)) return false;
@@ -152,7 +167,7 @@ struct BiasActivationEpilogue {
     out = StepOperand<float>(sum);
     if (task.beta != 0) residual = out, residual_weight = float(task.beta);
     if (task.steps == 0) return true;
-    return task.beta == 0 && !task.stores_sum && take(Steps<float>(task, true));
+    return !task.stores_sum && take(Steps<float>(task, true));
   }
 
   bool take(const Steps<float> &steps) {
@@ -162,22 +177,41 @@ struct BiasActivationEpilogue {
       const bool found =
           next < end && next->formula == formula && next->loaded == (is_unary ? 0 : 2) &&
           (next + 1 == end) == (next->out.data != nullptr) &&
-          (formula != kCmxMapCombine || next->alpha == 1) &&
           (of_row ? next->in[1].row_step == 0 : is_unary || next->in[1].col_step == 1);
       return found ? next++ : nullptr;
     };
-    if (const auto *s = step(kCmxMapCombine, true)) bias = s->in[1], bias_weight = s->beta;
+    // Each of these takes a step that adds something to a multiple of the result so far.
+    const auto add_row = [&](StepOperand<float> &row, float &weight, auto multiply) {
+      const auto *s = weight == 0 ? step(kCmxMapCombine, true) : nullptr;
+      if (s != nullptr) multiply(s->alpha), row = s->in[1], weight = s->beta;
+    };
+    const auto add_residual = [&](auto multiply) {
+      const auto *s = residual.data == nullptr ? step(kCmxMapCombine, false) : nullptr;
+      if (s != nullptr) multiply(s->alpha), residual = s->in[1], residual_weight = s->beta;
+    };
+    const auto multiply_early = [&](float by) {
+      alpha *= by, bias_weight *= by, residual_weight *= by;
+    };
+    add_row(bias, bias_weight, multiply_early);
+    if (next < end && next->in[1].row_step != 0) add_residual(multiply_early);
+    add_row(bias, bias_weight, multiply_early);
+    adds_residual_early = residual.data != nullptr && next != end;
+
     for (const cmx_map smooth : {kCmxMapGelu, kCmxMapSilu}) {
       if (!kLean && activation == kCmxMapFloor && step(smooth, false)) activation = smooth;
     }
-    const Step<float> *after_bias = next;
+    const Step<float> *after_activation = next;
+    const auto multiply_late = [&](float by) { scale_weight *= by, offset_weight *= by; };
     if (const auto *s = step(kCmxMapFloor, false)) floor = s->alpha;
     if (const auto *s = step(kCmxMapMultiply, true)) scale = s->in[1];
-    if (const auto *s = step(kCmxMapCombine, true)) offset = s->in[1], offset_weight = s->beta;
-    goes_past_bias = next != after_bias;
-    if (const auto *s = step(kCmxMapCombine, false)) residual = s->in[1], residual_weight = s->beta;
+    add_row(offset, offset_weight, multiply_late);
+    goes_past_bias = next != after_activation;
+    add_residual(multiply_late);
+    goes_past_bias |= scale_weight != 1;
+    if (const auto *s = !kLean && residual.data == nullptr ? step(kCmxMapMultiply, false) : nullptr)
+      residual = s->in[1], is_gated = true;
     out = end[-1].out;
-    return next == end;
+    return next == end && !(kLean && adds_residual_early);
   }
 
   struct Columns {
@@ -186,24 +220,33 @@ struct BiasActivationEpilogue {
 
   __device__ Columns load_columns(int col, int count) const {
     const auto load = [&](const StepOperand<float> &from, float weight) {
-      Pack<float> pack;
+      Pack<float> pack[] = {pack_of<float, 4>(1)};
+      if (!kLean && from.aligned && count >= 4) {
+        Strip<1>{0, col, 4}.load_rows(from, pack);
+      } else if (kLean || from.data != nullptr) {
 #pragma unroll
-      for (int i = 0; i < 4; i++)
-        pack.at[i] = weight * (from.data != nullptr && i < count
-                                   ? float_at(from.data, (col + i) * from.col_step,
-                                              kLean ? kCuFloat : from.dtype)
-                                   : 1);
-      return pack;
+        for (int i = 0; i < 4; i++) {
+          if (from.data != nullptr && i < count)
+            pack[0].at[i] =
+                float_at(from.data, (col + i) * from.col_step, kLean ? kCuFloat : from.dtype);
+        }
+      }
+      for (float &x : pack[0].at) x *= weight;
+      return pack[0];
     };
-    return {load(bias, bias_weight), load(scale, 1), load(offset, offset_weight)};
+    return {load(bias, bias_weight), load(scale, scale_weight), load(offset, offset_weight)};
   }
 
-  // Prefetches the cache line that has this element to the L2 cache.
+  __device__ static void prefetch(const StepOperand<float> &from, int64_t element) {
+    if (from.data == nullptr) return;
+    prefetch_to_l2(reinterpret_cast<char *>(from.data) +
+                   element * (kLean || from.dtype == kCuFloat ? 4 : 2));
+  }
+
+  // These bring the cache line that has an element to the L2 cache.
+  __device__ void prefetch_columns(int col) const { prefetch(bias, col * bias.col_step); }
   __device__ void prefetch(int row, int col) const {
-    if (residual.data == nullptr) return;
-    const int64_t bytes =
-        (row * residual.row_step + col) * (kLean || residual.dtype == kCuFloat ? 4 : 2);
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<char *>(residual.data) + bytes));
+    prefetch(residual, row * residual.row_step + col);
   }
 
   template <int P>
@@ -220,6 +263,11 @@ struct BiasActivationEpilogue {
         values[n / 4].at[n % 4] = formula(values[n / 4].at[n % 4], n / 4, n % 4);
     };
     update([&](float x, int, int i) { return fmaf(alpha, x, columns.bias.at[i]); });
+    const auto add_residual = [&](float x, int p, int i) {
+      return fmaf(residual_weight, residuals[p].at[i], x);
+    };
+    const bool is_early = !kLean && adds_residual_early;
+    if (is_early) update(add_residual);
     if (!kLean && activation == kCmxMapGelu)
       update([](float x, int, int) { return activated<kCmxMapGelu>(x); });
     if (!kLean && activation == kCmxMapSilu)
@@ -229,8 +277,11 @@ struct BiasActivationEpilogue {
         return fmaf(floored(x), columns.scale.at[i], columns.offset.at[i]);
       });
     }
-    if (residual.data != nullptr)
-      update([&](float x, int p, int i) { return fmaf(residual_weight, residuals[p].at[i], x); });
+    if (!kLean && is_gated) {
+      update([&](float x, int p, int i) { return x * residuals[p].at[i]; });
+    } else if (residual.data != nullptr && !is_early) {
+      update(add_residual);
+    }
     strip.template store<!kLean>(out, values);
   }
 

@@ -75,9 +75,10 @@ struct FloatFragments {
   }
 
   // Scales each row by its own peak, and gives the factors that undo that.
+  template <int kRows = 2>
   __device__ void normalise(float (&unscales)[2]) {
 #pragma unroll
-    for (int row = 0; row < 2; row++) {
+    for (int row = 0; row < kRows; row++) {
       const int e = exponent_of(peak(row));
       scale(row, e);
       unscales[row] = unscale_for(e);
@@ -96,5 +97,24 @@ struct FloatFragments {
     return result;
   }
 };
+
+// Sets `sums` to the product of a K-tile of A and an N-step of B, whose fragments come from
+// b(plane, step). Only FP16x3 uses `low`. Tensor cores truncate as they add, so each K-tile is
+// summed from zero, and the caller adds it to the totals in FP32.
+template <cmx_gemm_method kMethod, class FragmentOfB>
+__device__ void multiply_k_tile(Accumulator &sums, const Fragments &high, const Fragments &low,
+                                FragmentOfB b) {
+  Accumulator corrections = {};
+  for (float &sum : sums) sum = 0;
+#pragma unroll
+  for (int step = 0; step < kKSteps; step++) {
+    const uint2 high_b = b(0, step);
+    mma_m16n8k16<kMethod == kCmxBf16>(sums, high.at[step], high_b);
+    if (kMethod != kCmxFp16x3) continue;
+    mma_m16n8k16(corrections, low.at[step], high_b);
+    mma_m16n8k16(corrections, high.at[step], b(1, step));
+  }
+  for (int i = 0; i < 4 && kMethod == kCmxFp16x3; i++) sums[i] += corrections[i] * (1 / kLowScale);
+}
 
 }  // namespace cmx

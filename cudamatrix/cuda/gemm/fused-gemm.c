@@ -58,7 +58,8 @@ static cmx_product prepared(cmx_route *route, const cmx_gemm_plan *plan, const c
   return p;
 }
 
-static cmx_gemm_launcher *const kLaunchers[] = {[kCmxByMma] = cmx_cuda_gemm_by_mma,
+static cmx_gemm_launcher *const kLaunchers[] = {[kCmxBySkinny] = cmx_cuda_skinny_gemm,
+                                                [kCmxByMma] = cmx_cuda_gemm_by_mma,
 #ifdef CMX_HAVE_WGMMA
                                                 [kCmxByWgmma] = cmx_cuda_gemm_by_wgmma,
 #endif

@@ -126,6 +126,26 @@ typedef cudaError_t cmx_gemm_launcher(const cmx_cuda_target *target, const cmx_f
 // convolve.cu runs on any GPU, without the tensor cores.
 cmx_gemm_launcher cmx_cuda_convolve_directly;
 
+// skinny.cu is for one product of very few rows by 16-bit or int8 weights, on any GPU from Ampere
+// on. The rows of A are aligned, and K is a multiple of 8.
+cmx_gemm_launcher cmx_cuda_skinny_gemm;
+enum { kCmxMaxSkinnySlices = 8 };
+
+// The K-tiles of A that a warp holds in registers at once, for up to 8 rows or for more.
+CMX_CONSTEXPR int cmx_skinny_k_tiles_held(bool converts_a, int64_t rows) {
+  return converts_a ? (rows <= 8 ? 2 : 1) : (rows <= 8 ? 5 : 3);
+}
+
+// A block's shared memory holds all its weights, and then its slices' partial sums.
+static inline int64_t cmx_skinny_weight_bytes(const cmx_gemm_plan *p, int64_t k_tiles) {
+  return k_tiles * kCmxTileK * p->tile_n * cmx_planes_of(p->method) *
+         cmx_element_bytes_of(p->method);
+}
+
+static inline int64_t cmx_skinny_bytes(const cmx_gemm_plan *p, int64_t m, int64_t k_tiles) {
+  return cmx_skinny_weight_bytes(p, k_tiles) + cmx_min(m, p->tile_m) * p->slices * p->tile_n * 4;
+}
+
 // mma.cu is for few rows, and for any GPU from Ampere on. Its tile's sides and its split-K are
 // powers of two.
 cmx_gemm_launcher cmx_cuda_gemm_by_mma;

@@ -16,9 +16,7 @@ static void multiply(cmx_route *route, const cmx_gemm_task *task) {
 // ---- Plans that need no file of their own ----
 
 static void multiply_by_vector(cmx_route *route, const cmx_gemm_task *t) {
-  cmx_diag_product_task dots = {
-      .out = cmx_view_transposed(t->out), .a = t->a, .b = t->b, .alpha = t->alpha, .beta = t->beta};
-  dots.b.cols = t->a.rows, dots.b.col_step = 0;
+  const cmx_diag_product_task dots = cmx_gemv_as_diagonal(t);
   cmx_route_launched(route, cmx_cuda_diag_product(route->target, &dots));
 }
 

@@ -159,8 +159,6 @@ __device__ void stage_b(StagedB<kMethod, kTileN> to, const cmx_fused_gemm &gemm,
 
 // ---- The main loop ----
 
-// Tensor cores truncate as they add, so each K-tile is summed from zero, and then added to the
-// totals in FP32.
 template <cmx_gemm_method kMethod, int kTileN>
 __device__ void add_on_tensor_cores(Accumulator (&totals)[kTileN / 8], FloatFragments &a,
                                     StagedB<kMethod, kTileN> b, Lane lane) {
@@ -182,22 +180,14 @@ __device__ void add_on_tensor_cores(Accumulator (&totals)[kTileN / 8], FloatFrag
   };
 #pragma unroll
   for (int n_step = 0; n_step < kTileN / 8; n_step++) {
-    Accumulator sums = {}, corrections = {};
-#pragma unroll
-    for (int step = 0; step < kKSteps; step++) {
-      const uint2 high_b = fragment_of_b(0, step, n_step);
-      mma_m16n8k16<kMethod == kCmxBf16>(sums, high.at[step], high_b);
-      if (kMethod != kCmxFp16x3) continue;
-      mma_m16n8k16(corrections, low.at[step], high_b);
-      mma_m16n8k16(corrections, high.at[step], fragment_of_b(1, step, n_step));
-    }
+    Accumulator sums;
+    multiply_k_tile<kMethod>(
+        sums, high, low, [&](int plane, int step) { return fragment_of_b(plane, step, n_step); });
     const float2 scale =
         cmx_reads_floats(kMethod) ? float2{1, 1} : scales[4 * n_step + lane.quarter];
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-      if (kMethod == kCmxFp16x3) sums[i] += corrections[i] * (1 / kLowScale);
+    for (int i = 0; i < 4; i++)
       totals[n_step][i] += sums[i] * unscales[i / 2] * (i % 2 == 0 ? scale.x : scale.y);
-    }
   }
 }
 
@@ -329,16 +319,6 @@ __device__ void multiply_tile(const cmx_fused_gemm &gemm, char *shared,
 
 // ---- The epilogue ----
 
-__device__ Pack<float> sum_of(const Pack<float> *first, int count, int stride) {
-  Pack<float> sum = *first;
-#pragma unroll 4
-  for (int n = 1; n < count; n++) {
-    const Pack<float> next = first[n * stride];
-    for (int i = 0; i < 4; i++) sum.at[i] += next.at[i];
-  }
-  return sum;
-}
-
 // Adds up the partial sums, and runs the epilogue. Each block of a cluster takes an equal share of
 // the tile's packs. Returns false, with nothing stored, if the tile must be recomputed.
 template <int kTileN, class Epilogue>
@@ -385,14 +365,6 @@ __device__ bool reduce_and_store(const cmx_fused_gemm &gemm, const Epilogue &epi
   return true;
 }
 
-// Inlined, this would slow down the tiles that do not need it.
-template <class Epilogue>
-__device__ __noinline__ void recompute_tile(const cmx_fused_gemm &gemm, const Epilogue &epilogue,
-                                            Region tile) {
-  recompute_nonfinite(gemm, epilogue, tile, thread_in_block() / kWarp * gridDim.y + blockIdx.y,
-                      blockDim.y * blockDim.z * gridDim.y);
-}
-
 // blockDim is (lanes, warps along M, slices).
 template <int kTileN, class Epilogue>
 __global__ __launch_bounds__(kCmxMaxWarps *kWarp,
@@ -429,8 +401,9 @@ __global__ __launch_bounds__(kCmxMaxWarps *kWarp,
                                reinterpret_cast<Pack<float> *>(shared),
                                reinterpret_cast<Pack<float> *>(shared + memory.inbox_start)))
     return;
-  recompute_tile(gemm, epilogue,
-                 {top, min(top + tile_m, gemm.m), left, min(left + kTileN, right), group});
+  recompute_tile(
+      gemm, epilogue, {top, min(top + tile_m, gemm.m), left, min(left + kTileN, right), group},
+      thread_in_block() / kWarp * gridDim.y + blockIdx.y, blockDim.y * blockDim.z * gridDim.y);
 }
 
 template <int kTileN, class Epilogue>

@@ -69,6 +69,10 @@ static bool is_possible(const shape *s, const plan *p) {
       return has_wgmma(s) && cmx_wgmma_has_tile(p->method, p->tile_n) &&
              cmx_waves_of_plan(s, p) * cmx_max(s->wgmma_k_tiles, s->short_k_tiles) <=
                  kCmxMaxKTilesPerBlock;
+    case kCmxBySkinny:
+      return s->has_weights && cmx_has_scales(p->method) && !s->is_convolution &&
+             s->products == 1 && s->a.is_vectorized && s->k % 8 == 0 && p->slices <= s->k_tiles &&
+             cmx_skinny_bytes(p, s->m, s->k_tiles) <= s->gpu->shared_bytes;
     case kCmxBySgemm:
       return p->method == kCmxFp32 && !s->is_convolution && s->a.type == kCuFloat &&
              s->a.is_vectorized && s->b.is_vectorized && kCmxSgemmBytes <= s->gpu->shared_bytes;
@@ -158,6 +162,38 @@ static void list_wgmma_splits(const listing *l, plan p) {
   offer_fused_kernel(l, p);
 }
 
+// How many times the warps of a skinny block load K-tiles of A, in all.
+static int64_t skinny_batches(const shape *s) {
+  const bool converts =
+      !cmx_a_needs_no_conversion(cmx_method_of_weights(s->gpu, s->b.type), s->a.type);
+  return cmx_ceil_div(s->k_tiles, cmx_skinny_k_tiles_held(converts, s->m));
+}
+
+// Every skinny block reads all of A. Beyond these limits that takes longer than split-K would.
+static bool is_skinny(const shape *s) {
+  enum { kMaxBytesOfA = 96 << 10, kMaxRounds = 4 };
+  return s->m <= kCmxWarpRows && s->a_elements * cmx_dtype_size(s->a.type) <= kMaxBytesOfA &&
+         skinny_batches(s) <= (int64_t)kMaxRounds * kCmxMaxSkinnySlices &&
+         !(s->excluded >> kCmxBySkinny & 1);
+}
+
+// Decoding is a chain of short kernels, in which each loads its weights while the earlier ones run.
+// So there is about one block for each SM, as long as two kernels' blocks then fit on an SM
+// together. More weights than that stream through smaller blocks, of which three fit.
+static plan skinny_plan(const shape *s) {
+  enum { kStep = 8, kMaxSteps = 16 };
+  plan p = {kCmxBySkinny, kCmxWarpRows, kStep, .split_k = 1,
+            .method = cmx_method_of_weights(s->gpu, s->b.type)};
+  p.slices = (int)cmx_min(skinny_batches(s), kCmxMaxSkinnySlices);
+  const int64_t step_bytes = cmx_skinny_bytes(&p, s->m, s->k_tiles), sms = s->gpu->processors,
+                steps = (cmx_gemm_tiles(&p, s->m, s->n, 1) + sms / 2) / sms,
+                fitting = 2 * steps * step_bytes <= s->gpu->shared_bytes
+                              ? steps
+                              : s->gpu->shared_bytes / (3 * step_bytes);
+  p.tile_n = kStep * (int)cmx_clamp(fitting, 1, kMaxSteps);
+  return p;
+}
+
 static void list_fused_kernels(const listing *l, cmx_gemm_method method) {
   offer_fused_kernel(l, (plan){kCmxBySgemm, kCmxSgemmTile, kCmxSgemmTile, 1, 1, .method = method});
   for (int tile_n = 16; tile_n <= 256 && has_wgmma(l->s); tile_n += 16) {
@@ -230,6 +266,11 @@ void cmx_list_gemm_plans(const shape *s, cmx_plan_visitor *visit, void *context)
     return;
   }
   if (needs_own_kernel && s->gpu->architecture >= 80 && s->k_tiles > 0) {
+    const plan skinny = skinny_plan(s);
+    if (is_skinny(s) && is_possible(s, &skinny)) {
+      offer(&l, skinny);
+      return;
+    }
     list_fused_kernels(&l, cmx_method_of_weights(s->gpu, s->b.type));
     return;
   }

@@ -199,4 +199,11 @@ __device__ int recompute_nonfinite(const cmx_fused_gemm &gemm, const Epilogue &e
   return turn - count;
 }
 
+// The same for a short kernel, in which inlining it would slow down the tiles that do not need it.
+template <class Epilogue>
+__device__ __noinline__ void recompute_tile(const cmx_fused_gemm &gemm, const Epilogue &epilogue,
+                                            Region tile, int turn, int warps) {
+  recompute_nonfinite(gemm, epilogue, tile, turn, warps);
+}
+
 }  // namespace cmx

@@ -39,6 +39,7 @@ struct RowGather {
 // Gathers a few rows, or converts. Only one load has to wait for the index.
 template <class To, class From>
 __global__ void gather_packs(PackedShape<4> shape, PackMove<To, From> m) {
+  launch_dependents();
   const Spot s = shape.spot(int64_t(blockIdx.x) * blockDim.x + threadIdx.x);
   grid_dependency_wait();
   if (s.count == 0) return;

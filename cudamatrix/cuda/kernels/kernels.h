@@ -64,6 +64,9 @@ cudaError_t cmx_cuda_fill_by_kernel(const cmx_cuda_target *target, const cmx_fil
 cudaError_t cmx_cuda_scatter(const cmx_cuda_target *target, const cmx_move_task *task);
 cudaError_t cmx_cuda_add_large_tiles(const cmx_cuda_target *target, const cmx_move_task *task);
 
+// Runs small tasks (base/task/small.h) in order, in as few launches as hold them.
+cudaError_t cmx_cuda_small_tasks(const cmx_cuda_target *target, const cmx_task *tasks, int count);
+
 // Runs the elementwise steps of a fused task, after its products have been computed.
 cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_fused_task *task);
 

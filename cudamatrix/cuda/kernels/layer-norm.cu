@@ -1,8 +1,8 @@
 // Layer norm and RMS norm, and their gradients. A team takes one row, which stays in the team's
 // registers through all three passes unless it is very long.
-#include "base/task/moments.h"
+#include "cudamatrix/cuda/kernels/layer-norm.cuh"
+
 #include "cudamatrix/cuda/kernels/common/16bit.cuh"
-#include "cudamatrix/cuda/kernels/common/team.cuh"
 
 namespace cmx {
 namespace {
@@ -37,11 +37,34 @@ struct Parameters {
 
   bool is_aligned() const { return stored.data == nullptr || stored.aligned; }
 
-  template <bool kWhole, int N = kPackSize<T>>
-  __device__ Pack<Number, N> at(Spot s, Number absent) const {
-    if (stored.data == nullptr) return pack_of<Number, N>(absent);
-    return sizeof(T) > 2 || is_wide ? load<kWhole, N>(wide, 0, s.col, s.count)
-                                    : converted<Number>(load<kWhole, N>(stored, 0, s.col, s.count));
+  __device__ void prefetch(int col) const {
+    if (stored.data != nullptr)
+      is_wide ? prefetch_to_l2(wide.data + col) : prefetch_to_l2(stored.data + col);
+  }
+
+  // A load of a whole pack, in two parts, so that other work can come before the conversion.
+  using Loaded = Pack<Number, kPackSize<T>>;
+
+  __device__ Loaded start_load(Spot s) const {
+    const int count = stored.data != nullptr ? s.count : 0;
+    if (sizeof(T) > 2 || is_wide) return load<true, kPackSize<T>>(wide, 0, s.col, count);
+    const Pack<T> pack = load<true, kPackSize<T>>(stored, 0, s.col, count);
+    Loaded bits = {};
+    memcpy(&bits, &pack, sizeof pack);
+    return bits;
+  }
+
+  __device__ Loaded finish_load(const Loaded &bits, Number absent) const {
+    if (stored.data == nullptr) return pack_of<Number, kPackSize<T>>(absent);
+    return sizeof(T) > 2 || is_wide ? bits : converted<Number>(bit_cast<Pack<T>>(bits));
+  }
+
+  template <bool kWhole>
+  __device__ Loaded at(Spot s, Number absent) const {
+    if (stored.data == nullptr) return pack_of<Number, kPackSize<T>>(absent);
+    return sizeof(T) > 2 || is_wide
+               ? load<kWhole, kPackSize<T>>(wide, 0, s.col, s.count)
+               : converted<Number>(load<kWhole, kPackSize<T>>(stored, 0, s.col, s.count));
   }
 };
 
@@ -50,8 +73,7 @@ struct Job {
   Operand<T> out, x, g;
   Parameters<T> scale, offset;
   int64_t rows, cols;
-  Widened<T> epsilon, count, inverse_count;  // the number of columns, and its reciprocal
-  bool centres;
+  LayerNormSettings<Widened<T>> settings;
 };
 
 // The launch bounds and the packs per thread. Unvectorized loads and 16-bit gradients need more
@@ -113,57 +135,72 @@ __global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void n
     return blockDim.y > kWarp ? team.reduce_again(sums) : team.reduce(sums);
   };
 
-  Sums<Number, 1 + kBackward> plain;
-  Sums<Number, 2 + kBackward> shifted;  // of d = x - mean, of d * d, and of d * g
+  LayerNormRow<Number, kBackward> moments;
   pass(true, [&](int p, Spot) {
-    for (int i = 0; i < N; i++) {
-      plain.at[0] += x[p].at[i];
-      if constexpr (kBackward) plain.at[1] += g[p].at[i];
-    }
+    for (int i = 0; i < N; i++) moments.add_to_mean(x[p].at[i], kBackward ? g[p].at[i] : 0);
   });
-  plain = job.centres ? reduce(plain) : decltype(plain)();
-  const Number mean =
-      fma(plain.at[0], job.inverse_count, Number(0));  // rounded before it is subtracted
+  if (job.settings.centres) moments.plain = reduce(moments.plain);
+  moments.find_mean(job.settings);
   pass(false, [&](int p, Spot s) {
     for (int i = 0; i < N; i++) {
-      const Number d = i < s.count ? x[p].at[i] - mean : 0;
-      shifted.at[0] += d, shifted.at[1] += d * d;
-      if constexpr (kBackward) shifted.at[2] += d * g[p].at[i];
+      moments.add_to_variance(i < s.count ? x[p].at[i] - moments.mean : 0,
+                              kBackward ? g[p].at[i] : 0);
     }
   });
-  shifted = reduce(shifted);
-  // `residual` is the rounding error of the mean. One Newton step makes this quotient exact for a
-  // constant row, whose variance is then exactly zero.
-  const Number estimate = shifted.at[0] * job.inverse_count,
-               residual = job.centres ? fma(fma(-estimate, job.count, shifted.at[0]),
-                                            job.inverse_count, estimate)
-                                      : 0,
-               variance = (shifted.at[1] - residual * shifted.at[0]) * job.inverse_count,
-               denominator = variance + job.epsilon, inverse = rsqrt(denominator);
-  Number mean_g = 0, mean_g_times_y = 0;
-  if constexpr (kBackward) {
-    mean_g = plain.at[1] * job.inverse_count;
-    mean_g_times_y = (shifted.at[2] * job.inverse_count - residual * mean_g) * inverse;
-  }
+  moments.shifted = reduce(moments.shifted);
   // Branching to the fallback here would make the last pass spill registers, so that pass is
   // skipped by setting `cols` to 0.
-  if (!CMX_MOMENTS_ARE_GOOD(denominator, variance, residual, mean_g_times_y)) cols = 0;
+  if (!moments.find_variance(job.settings)) cols = 0;
   asm("" : "+l"(cols));
   pass(false, [&](int p, Spot s) {
     Pack<Number, N> y;
-    for (int i = 0; i < N; i++) y.at[i] = (x[p].at[i] - mean - residual) * inverse;
     if constexpr (kBackward) {
-      for (int i = 0; i < N; i++)
-        y.at[i] = inverse * (g[p].at[i] - mean_g - mean_g_times_y * y.at[i]);
+      for (int i = 0; i < N; i++) y.at[i] = moments.gradient(x[p].at[i], g[p].at[i]);
     } else {
       const auto scale = job.scale.template at<kWhole>(s, 1),
                  offset = job.offset.template at<kWhole>(s, 0);
-      for (int i = 0; i < N; i++) y.at[i] = y.at[i] * scale.at[i] + offset.at[i];
+      for (int i = 0; i < N; i++)
+        y.at[i] = moments.normalised(x[p].at[i]) * scale.at[i] + offset.at[i];
     }
     store_pack(job.out.data + row * job.out.row_step + s.col, 1, kWhole || job.out.aligned, s.count,
                converted<T>(y));
   });
   if (cols == 0) normalise_in_double(task);
+}
+
+// In decoding only the latency counts. So a thread takes one pack, and issues all its loads
+// together.
+constexpr int kMaxLeanThreads = 1024;
+
+template <class T>
+__global__ __launch_bounds__(kMaxLeanThreads) void normalise_few_rows(
+    const __grid_constant__ Job<T> job, const __grid_constant__ cmx_layer_norm_task task) {
+  using Number = Widened<T>;
+  constexpr int N = kPackSize<T>;
+  launch_dependents();
+  prefetch_argument(job);
+  const int col = threadIdx.y * N;
+  const Spot s = {blockIdx.x, col, col < job.cols ? N : 0};
+  if (s.count > 0) job.scale.prefetch(col), job.offset.prefetch(col);
+  grid_dependency_wait();
+  const Pack<T> stored = load<true, N>(job.x, s.row, col, s.count);
+  const auto scale = job.scale.start_load(s), offset = job.offset.start_load(s);
+  const auto sum = [](int number, auto &sums) {
+    among_threads(sums.at, blockDim.y, blockDim.y, number,
+                  [](Number a, Number b) { return a + b; });
+  };
+  Pack<Number, N> x = converted<Number>(stored);
+  LayerNormRow<Number, false> moments;
+  for (const Number value : x.at) moments.add_to_mean(value, 0);
+  if (job.settings.centres) sum(0, moments.plain);
+  moments.find_mean(job.settings);
+  for (int i = 0; i < N && s.count > 0; i++) moments.add_to_variance(x.at[i] - moments.mean, 0);
+  sum(1, moments.shifted);
+  if (!moments.find_variance(job.settings)) return normalise_in_double(task);
+  const auto factors = job.scale.finish_load(scale, 1), terms = job.offset.finish_load(offset, 0);
+  for (int i = 0; i < N; i++) x.at[i] = moments.normalised(x.at[i]) * factors.at[i] + terms.at[i];
+  if (s.count > 0)
+    store_pack(job.out.data + s.row * job.out.row_step + col, 1, true, N, converted<T>(x));
 }
 
 template <class T, bool kBackward, bool kWhole>
@@ -178,20 +215,17 @@ cudaError_t launch_job(const Target &target, const Job<T> &job, const cmx_layer_
 template <class T, bool kBackward>
 cudaError_t launch_rows(const Target &target, const cmx_layer_norm_task &t) {
   using Number = Widened<T>;
-  const Job<T> job = {Operand<T>(t.out),
-                      Operand<T>(t.x),
-                      Operand<T>(t.g),
-                      Parameters<T>(t.scale),
-                      Parameters<T>(t.offset),
-                      t.x.rows,
-                      t.x.cols,
-                      Number(t.epsilon),
-                      Number(t.x.cols),
-                      Number(1 / double(t.x.cols)),
-                      t.centres};
+  const Job<T> job = {
+      Operand<T>(t.out),       Operand<T>(t.x), Operand<T>(t.g), Parameters<T>(t.scale),
+      Parameters<T>(t.offset), t.x.rows,        t.x.cols,        LayerNormSettings<Number>(t)};
   const bool is_whole = job.cols % kPackSize<T> == 0 && job.out.aligned && job.x.aligned &&
                         (!kBackward || job.g.aligned) && job.scale.is_aligned() &&
                         job.offset.is_aligned();
+  const int64_t packs = job.cols / kPackSize<T>;
+  if (!kBackward && is_whole && job.rows <= target.gpu->processors && packs <= kMaxLeanThreads) {
+    const dim3 block(1, unsigned(cmx_max(kWarp, power_of_two_covering(packs, kMaxLeanThreads))));
+    return launch(target, {job.rows, block}, normalise_few_rows<T>, job, t);
+  }
   return is_whole ? launch_job<T, kBackward, true>(target, job, t)
                   : launch_job<T, kBackward, false>(target, job, t);
 }

@@ -39,6 +39,7 @@ __device__ double power(double x, int64_t n) {
 // `shape` has a row for each row of the matrix, and a column for each thread of that row.
 template <class T, bool kInterleaved>
 __global__ __launch_bounds__(kThreads) void rotate(PackedShape<1> shape, Rotation<T> r) {
+  launch_dependents();
   const Spot s = shape.spot(int64_t(blockIdx.x) * kThreads + threadIdx.x);
   const int64_t group = r.across.quotient(s.col), place = s.col - group * r.across.value;
   const bool copies = place >= r.rotating;

@@ -14,6 +14,7 @@ namespace {
 template <class To, class From>
 __global__ void scatter_few_rows(PackedShape<4> shape, int cols, PackMove<To, From> m) {
   static_assert(kCmxFewMovedRows <= 2 * kWarp);
+  launch_dependents();
   Spot s = shape.spot(blockIdx.x * blockDim.x + threadIdx.x);
   const bool has_row = s.count > 0;
   s.count = int(cmx_clamp(cols - s.col, 0, s.count));

@@ -25,7 +25,7 @@ __global__ __launch_bounds__(kThreads, kBlocksPerSm) void summarise(
     if constexpr (kGradient) {
       running.peak[0] = 0;
       running.sum[0] +=
-          gradient_sum<S>(job.log, fragment.load(job.lines.a, 0), fragment.load(job.lines.b, 0));
+          gradient_sum(job.log, fragment.load(job.lines.a, 0).at, fragment.load(job.lines.b, 0).at);
     } else {
       auto x = fragment.load(job.lines.a, -INFINITY);
       running.absorb(S::summarise(x, false));

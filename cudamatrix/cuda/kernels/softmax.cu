@@ -59,7 +59,7 @@ __global__ __launch_bounds__(kMaxThreads<S>, kMinBlocks<S>) void softmax_gradien
   grid_dependency_wait();
   const auto value = fragment.load(job.lines.a, 0);
   auto diff = fragment.load(job.lines.b, 0);
-  const Total total = team.reduce({{gradient_sum<S>(job.log, value, diff)}});
+  const Total total = team.reduce({{gradient_sum(job.log, value.at, diff.at)}});
 #pragma unroll
   for (int i = 0; i < S::kCount; i++)
     diff.at[i] = gradient(job.log, value.at[i], diff.at[i], total.at[0]);

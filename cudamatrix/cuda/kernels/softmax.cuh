@@ -216,12 +216,11 @@ __device__ R normaliser(bool is_log, R sum) {
 
 // The gradients of softmax and log-softmax take two steps. gradient_sum gives a thread's part of
 // the line's sum, and gradient gives an element's result from the whole sum.
-template <class S>
-__device__ typename S::Real gradient_sum(bool is_log, const typename S::Values &value,
-                                         const typename S::Values &diff) {
-  typename S::Real sum = 0;
+template <class R, int N>
+__device__ R gradient_sum(bool is_log, const R (&value)[N], const R (&diff)[N]) {
+  R sum = 0;
 #pragma unroll
-  for (int i = 0; i < S::kDepth; i++) sum += is_log ? diff.at[i] : value.at[i] * diff.at[i];
+  for (int i = 0; i < N; i++) sum += is_log ? diff[i] : value[i] * diff[i];
   return sum;
 }
 

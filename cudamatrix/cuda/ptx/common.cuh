@@ -22,6 +22,11 @@ __device__ inline uint32_t shared_address(const void *p) {
 // Tells the compiler that all lanes hold the same value, which then goes in a uniform register.
 __device__ inline int warp_uniform(int n) { return __shfl_sync(~0U, n, 0); }
 
+// A barrier for `threads` threads of the block, which are whole warps. __syncthreads is barrier 0.
+__device__ inline void named_barrier_sync(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 // A zero that ptxas cannot fold. It makes one instruction depend on another, to fix their order.
 __device__ inline unsigned opaque_zero() { return gridDim.z - 1; }
 
@@ -38,6 +43,23 @@ __device__ inline void grid_dependency_wait() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
   launch_dependents();
+}
+
+// Brings a kernel's argument into the constant cache, so that no miss comes after the wait.
+template <class Argument>
+__device__ void prefetch_argument(const Argument &argument) {
+  constexpr unsigned kLine = 64;
+  unsigned words[sizeof argument / 4], all = 0;
+  memcpy(words, &argument, sizeof words);
+#pragma unroll
+  for (unsigned i = 0; i < sizeof argument + kLine - 4; i += kLine)
+    all |= words[min(i, unsigned(sizeof argument - 4)) / 4];
+  if (all & opaque_zero()) __trap();
+}
+
+// This is safe before grid_dependency_wait, because L2 is coherent with every write.
+__device__ inline void prefetch_to_l2(const void *p) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(p));
 }
 
 // 2^x by the special function unit.

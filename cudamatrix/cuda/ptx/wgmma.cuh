@@ -22,8 +22,7 @@ __device__ void setmaxnreg_dec() {
 
 // PTX requires a barrier between any two setmaxnreg instructions of a warpgroup.
 __device__ inline void warpgroup_sync() {
-  asm volatile("bar.sync %0, %1;" ::"r"(1 + threadIdx.x / kWarpgroupThreads), "n"(kWarpgroupThreads)
-               : "memory");
+  named_barrier_sync(1 + threadIdx.x / kWarpgroupThreads, kWarpgroupThreads);
 }
 
 // ---- wgmma ----

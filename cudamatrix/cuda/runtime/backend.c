@@ -2,6 +2,7 @@
 // host.
 #include "base/parallel.h"
 #include "base/stack.h"
+#include "base/task/small.h"
 #include "cudamatrix/cuda/runtime/runtime.h"
 #include "cumatrix/timer.h"
 
@@ -57,8 +58,10 @@ typedef struct {
   cmx_task task;
 } call;
 
-static CuStatus set_up_index_alarm(call *c, const cmx_view *indexes, const cmx_index_form *form) {
-  if (!cmx_view_is_present(indexes)) return kCuOk;
+static CuStatus set_up_index_alarm(call *c, cmx_task task, const cmx_index_form *form) {
+  bool has_indexes = false;
+  CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) has_indexes |= v->dtype == kCuInt32;
+  if (!has_indexes) return kCuOk;
   cmx_cuda_mailbox *mailbox = NULL;
   CMX_TRY(open_mailbox(c->queue.gpu, &mailbox));
   c->target.alarm = (cmx_index_alarm){&mailbox->index_error, form->function};
@@ -75,7 +78,7 @@ enum { kLibraryStack = 512 << 10 };
   }
 #define DEFINE_Indexed(name)                                                       \
   static CuStatus launch_##name(call *c) {                                         \
-    CMX_TRY(set_up_index_alarm(c, &c->task.name->indexes, &c->task.name->index));  \
+    CMX_TRY(set_up_index_alarm(c, c->task, &c->task.name->index));                 \
     return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->task.name)); \
   }
 #define DEFINE_Library(name)                                    \
@@ -89,11 +92,19 @@ enum { kLibraryStack = 512 << 10 };
 #define DEFINE(Name, name, kind) DEFINE_##kind(name)
 CMX_PRIMITIVES(DEFINE)
 
-static CuStatus launch(cmx_queue queue, cmx_task task) {
+static CuStatus launch_small_tasks(call *c, const cmx_task *tasks, int count) {
+  for (const cmx_task *t = tasks; t < tasks + count; t++) {
+    if (t->primitive == kCmxMove) CMX_TRY(set_up_index_alarm(c, *t, &t->move->index));
+  }
+  return cmx_cuda_launched(c->queue, cmx_cuda_small_tasks(&c->target, tasks, count));
+}
+
+static CuStatus launch(cmx_queue queue, const cmx_task *tasks, int count) {
 #define LAUNCHER(Name, name, kind) launch_##name,
   static CuStatus (*const kLaunchers[])(call *) = {CMX_PRIMITIVES(LAUNCHER)};
-  call c = {queue, {queue.stream, cmx_cuda_gpu_of(queue.gpu), .hopper = uses_hopper(queue)}, task};
-  return kLaunchers[task.primitive](&c);
+  call c = {
+      queue, {queue.stream, cmx_cuda_gpu_of(queue.gpu), .hopper = uses_hopper(queue)}, *tasks};
+  return count == 1 ? kLaunchers[tasks->primitive](&c) : launch_small_tasks(&c, tasks, count);
 }
 
 static bool poll(const volatile uint64_t *mailbox) {
@@ -110,7 +121,8 @@ static bool poll(const volatile uint64_t *mailbox) {
 // The kernel writes a scalar result directly to pinned host memory, which the host polls. A copy
 // and a synchronisation would take three times as long. Polling is enough only if the result is the
 // kernel's last write. A softmax writes its sum before its output, so it also synchronises.
-static CuStatus launch_and_wait(cmx_queue queue, cmx_task task) {
+static CuStatus launch_and_wait(cmx_queue queue, const cmx_task *given, int task_count) {
+  const cmx_task task = given[task_count - 1];
   cmx_cuda_mailbox *mailbox = NULL;
   CMX_TRY(open_mailbox(queue.gpu, &mailbox));
   cmx_task_space redirected;
@@ -123,7 +135,10 @@ static CuStatus launch_and_wait(cmx_queue queue, cmx_task task) {
     mailbox->results[count] = kNoResultYet;
     v->data = (char *)&mailbox->results[count++];
   }
-  CMX_TRY(launch(queue, (cmx_task){task.primitive, {&redirected}}));
+  cmx_task tasks[kCmxMaxSmallTasks];
+  memcpy(tasks, given, (size_t)task_count * sizeof *tasks);
+  tasks[task_count - 1].any = &redirected;
+  CMX_TRY(launch(queue, tasks, task_count));
   if (task.primitive == kCmxSoftmax && cmx_view_is_present(&task.softmax->out))
     CMX_TRY(cmx_cuda_synchronize(queue));
   for (int k = 0; k < count; k++) {
@@ -134,11 +149,12 @@ static CuStatus launch_and_wait(cmx_queue queue, cmx_task task) {
   return kCuOk;
 }
 
-static CuStatus run(cmx_queue queue, cmx_task task) {
-  const bool waits = cmx_task_is_awaited(task);
+static CuStatus run(cmx_queue queue, const cmx_task *tasks, int count) {
+  const bool waits = cmx_task_is_awaited(tasks[count - 1]);
   cmx_cuda_guard guard;
   CMX_TRY(cmx_cuda_enter_queue(queue, &guard));
-  const CuStatus status = waits ? launch_and_wait(queue, task) : launch(queue, task);
+  const CuStatus status =
+      waits ? launch_and_wait(queue, tasks, count) : launch(queue, tasks, count);
   cmx_cuda_leave(guard);
   return status;
 }

@@ -97,12 +97,12 @@ struct Steps {
     step.loaded = 2;
   }
 
-  template <cmx_map kFormula, int P>
-  __device__ static void apply(const Step<T> &step, Pack<T> (&values)[P],
-                               const Pack<T> (&others)[kCmxStepInputs - 1][P]) {
+  template <cmx_map kFormula, int P, int N>
+  __device__ static void apply(const Step<T> &step, Pack<T, N> (&values)[P],
+                               const Pack<T, N> (&others)[kCmxStepInputs - 1][P]) {
 #pragma unroll
-    for (int n = 0; n < P * kPackSize<T>; n++) {
-      const int p = n / kPackSize<T>, i = n % kPackSize<T>;
+    for (int n = 0; n < P * N; n++) {
+      const int p = n / N, i = n % N;
       const T in[] = {values[p].at[i], others[0][p].at[i], others[1][p].at[i], others[2][p].at[i]};
       evaluate<kFormula>(&values[p].at[i], in, step.alpha, step.beta);
     }
@@ -110,9 +110,9 @@ struct Steps {
 
   // Runs all the steps on `values`. `places` provides load and store for this thread's packs of an
   // operand.
-  template <int P, class Places>
-  __device__ void run(const Places &places, Pack<T> (&values)[P]) const {
-    Pack<T> others[kCmxStepInputs - 1][P] = {};
+  template <int P, int N, class Places>
+  __device__ void run(const Places &places, Pack<T, N> (&values)[P]) const {
+    Pack<T, N> others[kCmxStepInputs - 1][P] = {};
 #pragma unroll 1
     for (int s = 0; s < count; s++) {
       const Step<T> &step = at[s];

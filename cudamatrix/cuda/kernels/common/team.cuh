@@ -43,6 +43,23 @@ __device__ void among_lanes(R (&values)[K], int lanes, Op op, int across = block
   }
 }
 
+// An all-reduce with the least latency, for a block that lies along y. It combines each `size`
+// consecutive threads, which is a power of two. The first `threads` of the block call it. They may
+// do so twice between two barriers, with the numbers 0 and 1.
+template <class R, int K, class Op>
+__device__ void among_threads(R (&values)[K], int size, int threads, int number, Op op) {
+  __shared__ R from_warps[2][K][kWarp];
+  among_lanes(values, size, op, 1);
+  if (size <= kWarp) return;
+  const int warp = threadIdx.y / kWarp, warps = size / kWarp;
+  for (int k = 0; k < K && threadIdx.y % kWarp == 0; k++) from_warps[number][k][warp] = values[k];
+  named_barrier_sync(1, threads);
+#pragma unroll
+  for (int k = 0; k < K; k++)
+    values[k] = from_warps[number][k][(warp & -warps) + (threadIdx.y & (warps - 1))];
+  among_lanes(values, warps, op, 1);
+}
+
 // A type that Team can reduce has three parts: a default value that is the identity, absorb(other),
 // which combines another value into this one, and pool(lanes), which reduces over that many lanes
 // of a warp. Sums is such a type, and holds a sum for each of K lines.

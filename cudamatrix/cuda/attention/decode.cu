@@ -1,0 +1,337 @@
+// 16-bit attention for a few queries, as in decoding. Reading the KV cache bounds its speed.
+//
+// A block takes up to eight queries that share their keys: neighbouring rows, and the heads of one
+// group. Its warps, and the blocks of a cluster, take chunks of 16 keys in turn (split-KV). A warp
+// loads a chunk straight into fragments for the tensor cores. It computes the scores as Q K', and
+// the transposed output as V' P', so the first product's result is already laid out for the second.
+#include "cudamatrix/cuda/attention/warp.cuh"
+
+namespace cmx {
+namespace {
+
+constexpr int kMaxQueries = 8, kChunkKeys = 16, kWarps = 8;
+
+// What the host works out, so that the kernel need not divide.
+struct Layout {
+  int rows, heads;  // a block's queries are `rows` rows in each of `heads` heads
+  int key_dim, value_dim;
+  int sequence_queries, sequence_keys;  // without ranges
+
+  __host__ __device__ int queries() const { return rows * heads; }
+  __device__ int row_of(const QueryTile &tile, unsigned query) const {
+    return query < queries() ? tile.top + query / heads : tile.end;
+  }
+  __device__ int head_of(const QueryTile &tile, unsigned query) const {
+    return tile.head + query % heads;
+  }
+};
+
+// This is tile_of_block, except that it does all that it can before the wait, and waits only if it
+// has ranges to read.
+__device__ QueryTile find_tile(const cmx_attention_task &t, const Layout &layout,
+                               const cmx_index_alarm &alarm) {
+  if (cmx_view_is_present(&t.query_ranges)) {
+    grid_dependency_wait();
+    return tile_of_block(t, layout.rows, alarm, layout.heads);
+  }
+  const unsigned across = unsigned(t.heads) / layout.heads, tile = blockIdx.x / across,
+                 down = unsigned(layout.sequence_queries + layout.rows - 1) / layout.rows,
+                 s = tile / down;
+  const int first = s * layout.sequence_queries, end = first + layout.sequence_queries,
+            top = first + tile % down * layout.rows, head = blockIdx.x % across * layout.heads;
+  cmx_interval keys = {s * layout.sequence_keys, (s + 1) * layout.sequence_keys};
+  if (cmx_view_is_present(&t.indexes)) {
+    asm volatile("" ::"r"(top), "r"(head));
+    grid_dependency_wait();
+    keys = cmx_range_of_sequence(&t.indexes, s);
+  }
+  const cmx_sequence sequence = cmx_sequence_of(&t, {first, end}, keys);
+  raise_alarm(alarm, !sequence.is_valid && threadIdx.x == 0);
+  return {sequence, head, top, sequence.is_valid ? min(top + layout.rows, end) : top};
+}
+
+// Four columns of a query's result over some of the keys.
+struct Part {
+  float sums[4], row_max, total;
+};
+
+__device__ Part merged(const Part *parts, int count, int stride) {
+  Part all = {{}, -INFINITY, 0};
+#pragma unroll 8
+  for (int i = 0; i < count; i++) all.row_max = fmaxf(all.row_max, parts[i * stride].row_max);
+#pragma unroll 8
+  for (int i = 0; i < count; i++) {
+    const Part &part = parts[i * stride];
+    const float weight = ex2_approx((part.row_max - finite_or_zero(all.row_max)) * float(M_LOG2E));
+    for (int j = 0; j < 4; j++) all.sums[j] += weight * part.sums[j];
+    all.total += weight * part.total;
+  }
+  return all;
+}
+
+// In the scores, a lane has query `row` and the keys 2 * quarter + {0, 1, 8, 9}. In the sums, it
+// has the queries 2 * quarter + {0, 1} and, in each 64 columns, the eight from 8 * row.
+template <class T, int kDim>
+struct DecodingWarp {
+  static constexpr bool kBFloat16 = !std::is_same_v<T, __half>;
+  using Pairs = Pack<unsigned>;
+
+  const cmx_attention_task &t;
+  const Layout &layout;
+  const int key_head;
+  const int lane = threadIdx.x % kWarp, row = lane / 4, quarter = lane % 4;
+  Pairs query[kDim / 32] = {};
+  Accumulator sums[kDim / 16] = {};
+  float row_max = -INFINITY, total = 0;
+
+  __device__ static const T *head_at(const cmx_view &v, int head, int dim, int from_row) {
+    return reinterpret_cast<const T *>(v.data) + from_row * v.row_step + head * dim;
+  }
+
+  // Row -1 reads as zeros.
+  __device__ static Pairs load(const cmx_view &v, int head, int dim, int from_row, int col) {
+    const auto *from = reinterpret_cast<const uint4 *>(head_at(v, head, dim, from_row) + col);
+    return bit_cast<Pairs>(from_row >= 0 && col < dim ? *from : uint4{});
+  }
+
+  // The first chunks of a cache whose rows are known can be on their way to L2 before the wait.
+  __device__ void prefetch(int first, int end, int stride) const {
+    constexpr int kChunks = 4, kLine = 128 / sizeof(T);
+    const bool is_keys = lane < kChunkKeys;
+    const int dim = is_keys ? layout.key_dim : layout.value_dim;
+#pragma unroll 1
+    for (int i = 0, key = first + lane % kChunkKeys; i < kChunks && key < end; i++, key += stride) {
+      for (int col = 0; col < kDim && col < dim; col += kLine)
+        prefetch_to_l2(head_at(is_keys ? t.keys : t.values, key_head, dim, key) + col);
+    }
+  }
+
+  __device__ int key_of_score(int i) const { return 2 * quarter + i % 2 + i / 2 * 8; }
+
+  // Lane i has the row of the chunk's key i % 16, or -1. `mask` masks the scores and adds any bias.
+  template <class Mask>
+  __device__ void add_chunk(int key_row, Mask mask) {
+    Pairs k[2][kDim / 32], v[4][kDim / 64];
+    int value_rows[4];
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      const int from_row = __shfl_sync(~0U, key_row, 8 * half + row);
+      for (int j = 0; j < kDim / 32; j++)
+        k[half][j] = load(t.keys, key_head, layout.key_dim, from_row, 32 * j + 8 * quarter);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+      value_rows[i] = __shfl_sync(~0U, key_row, key_of_score(i));
+      for (int j = 0; j < kDim / 64; j++)
+        v[i][j] = load(t.values, key_head, layout.value_dim, value_rows[i], 64 * j + 8 * row);
+    }
+    Accumulator dots[2] = {};
+#pragma unroll
+    for (int n = 0; n < 2 * kDim / kMmaK; n++) {
+      const int half = n % 2, j = n / 4, pair = n / 2 % 2 * 2;
+      mma_m16n8k16<kBFloat16>(dots[half], {query[j].at[pair], 0, query[j].at[pair + 1], 0},
+                              {k[half][j].at[pair], k[half][j].at[pair + 1]});
+    }
+    float scores[4];
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+      scores[i] = value_rows[i] < 0 ? -INFINITY : __fmul_rn(dots[i / 2][i % 2], t.scale);
+    mask(scores);
+    add_values(exponentiate(scores), v);
+  }
+
+  // Returns the weights, and rescales what has been summed before.
+  __device__ uint2 exponentiate(float (&scores)[4]) {
+    const float before = row_max;
+    for (const float score : scores) row_max = fmaxf(row_max, score);
+    row_max = across_row(row_max, [](float a, float b) { return fmaxf(a, b); });
+    const float base = finite_or_zero(row_max),
+                correction = ex2_approx((before - base) * float(M_LOG2E));
+    total *= correction;
+    for (float &s : scores) total += s = ex2_approx(fmaf(s - base, float(M_LOG2E), kHeadroom<T>));
+#pragma unroll
+    for (int c = 0; c < 2; c++) {
+      const float factor = of_query(c, correction);
+      for (Accumulator &sum : sums) sum[c] *= factor, sum[c + 2] *= factor;
+    }
+    constexpr auto kRound = kBFloat16 ? bfloat16s : halves;
+    return {kRound(scores[0], scores[1]), kRound(scores[2], scores[3])};
+  }
+
+  // Moves a value from the layout of the scores to that of the sums.
+  __device__ float of_query(int c, float x) const {
+    return __shfl_sync(~0U, x, 4 * (2 * quarter + c));
+  }
+
+  __device__ void add_values(uint2 weights, const Pairs (&v)[4][kDim / 64]) {
+    constexpr unsigned kLows = 0x5410, kHighs = 0x7632;
+#pragma unroll
+    for (int n = 0; n < kDim / 16; n++) {
+      const auto pair = [&](int i, unsigned halves_wanted) {
+        return __byte_perm(v[i][n / 4].at[n % 4], v[i + 1][n / 4].at[n % 4], halves_wanted);
+      };
+      mma_m16n8k16<kBFloat16>(
+          sums[n], {pair(0, kLows), pair(0, kHighs), pair(2, kLows), pair(2, kHighs)}, weights);
+    }
+  }
+
+  // Writes kDim / 4 parts for each query.
+  __device__ void store(Part *parts, int queries) const {
+    const float row_total = across_row(total, [](float a, float b) { return a + b; });
+#pragma unroll
+    for (int c = 0; c < 2; c++) {
+      const float own_max = of_query(c, row_max), own_total = of_query(c, row_total);
+#pragma unroll
+      for (int n = 0; n < kDim / 16 && 2 * quarter + c < queries; n += 2) {
+        parts[(2 * quarter + c) * (kDim / 4) + n / 4 * 16 + 2 * row + n % 4 / 2] = {
+            {sums[n][c], sums[n][c + 2], sums[n + 1][c], sums[n + 1][c + 2]}, own_max, own_total};
+      }
+    }
+  }
+};
+
+template <class T, int kDim>
+__device__ void attend_chunks(const cmx_attention_task &t, const QueryTile &tile,
+                              const Layout &layout, const cmx_index_alarm &alarm, Part *parts) {
+  DecodingWarp<T, kDim> warp = {t, layout, key_head_of(t, tile.head)};
+  const int own_row = layout.row_of(tile, warp.row), own_head = layout.head_of(tile, warp.row);
+  // From here on, keys are numbered as for cmx_key_row.
+  const int first_key = int(tile.sequence.keys.first), stride = gridDim.y * kWarps * kChunkKeys,
+            end = first_key + int(keys_seen(t, tile, tile.end).end),
+            start = first_key + int(keys_seen(t, tile, tile.top).first) +
+                    (blockIdx.y * kWarps + threadIdx.x / kWarp) * kChunkKeys;
+  const cmx_interval seen = keys_seen(t, tile, own_row);
+  const int low = first_key + int(seen.first),
+            high = own_row < tile.end ? first_key + int(seen.end) : 0;
+  const int64_t bias = bias_start(t, own_head, own_row) - first_key;
+  if (!cmx_view_is_present(&t.indexes) && !cmx_view_is_present(&t.key_rows))
+    warp.prefetch(start, end, stride);
+  grid_dependency_wait();
+#pragma unroll
+  for (int j = 0; j < kDim / 32; j++)
+    warp.query[j] = warp.load(t.queries, own_head, layout.key_dim,
+                              own_row < tile.end ? own_row : -1, 32 * j + 8 * warp.quarter);
+  const auto row_of_key = [&](int key) { return key < end ? int(cmx_key_row(&t, key)) : -1; };
+  int next_row = row_of_key(start + warp.lane % kChunkKeys);
+  bool has_bad_row = false;
+#pragma unroll 1
+  for (int first = start; first < end; first += stride) {
+    const int own_key = first + warp.lane % kChunkKeys, key_row = next_row;
+    has_bad_row |= own_key < end && key_row < 0;
+    next_row = row_of_key(own_key + stride);
+    warp.add_chunk(key_row, [&](float(&scores)[4]) {
+      for (int i = 0; i < 4; i++) {
+        const int key = first + warp.key_of_score(i);
+        if (key < low || key >= high) scores[i] = -INFINITY;
+      }
+      for (int i = 0; i < 4 && cmx_view_is_present(&t.bias); i++) {
+        if (scores[i] != -INFINITY)
+          scores[i] += float_at(t.bias.data, bias + first + warp.key_of_score(i), t.bias.dtype);
+      }
+    });
+  }
+  raise_alarm(alarm, has_bad_row);
+  warp.store(parts, layout.queries());
+}
+
+// Inlined, this would take registers from the common path.
+template <class T>
+__device__ __noinline__ void recompute_query(const cmx_attention_task &t, const Layout &layout,
+                                             const QueryTile &tile, int query) {
+  const int row = layout.row_of(tile, query);
+  if (row < tile.end)
+    recompute_row<T, true>(t, {tile.sequence, layout.head_of(tile, query), tile.top, tile.end},
+                           row);
+}
+
+// The bound for the usual heads leaves a thread 96 registers, so that other kernels fit beside it.
+template <class T, int kDim>
+__global__ __launch_bounds__(
+    (kDim == kUsualHeadDim ? 10 : kWarps) * kWarp,
+    2) void attend_few_queries(const __grid_constant__ cmx_attention_task t,
+                               const __grid_constant__ Layout layout, cmx_index_alarm alarm) {
+  extern __shared__ Part parts[];  // those of each warp, and then of each block in the cluster
+  __shared__ QueryTile tile;       // which would otherwise hold registers through the main loop
+  launch_dependents();
+  prefetch_argument(t), prefetch_argument(layout);
+  const QueryTile found = find_tile(t, layout, alarm);
+  if (found.top >= found.end) return;
+  if (threadIdx.x == 0) tile = found;
+  const int count = layout.queries() * (kDim / 4), warp = threadIdx.x / kWarp;
+  if (gridDim.y > 1) cluster_open(threadIdx.x == 0);
+  attend_chunks<T, kDim>(t, found, layout, alarm, parts + warp * count);
+  __syncthreads();
+
+  const bool has_part = threadIdx.x < count;
+  Part part = merged(parts + threadIdx.x, has_part ? kWarps : 0, count);
+  if (gridDim.y > 1) {
+    Part *inbox = parts + kWarps * count + threadIdx.x;
+    if (threadIdx.x + blockIdx.y == 0) cluster_expect(gridDim.y * count * sizeof(Part));
+    cluster_await_blocks();
+    if (has_part) cluster_send(0, inbox + blockIdx.y * count, part);
+    if (blockIdx.y > 0) return;
+    cluster_await_messages();
+    part = merged(inbox, has_part ? gridDim.y : 0, count);
+  }
+
+  const int query = threadIdx.x / (kDim / 4), row = layout.row_of(tile, query);
+  bool is_right = true;
+  if (row < tile.end) {
+    Pack<float> result;
+    for (int i = 0; i < 4; i++) result.at[i] = part.total == 0 ? 0 : part.sums[i] / part.total;
+    is_right = store_columns<T, true>(t, layout.head_of(tile, query), row,
+                                      threadIdx.x % (kDim / 4) * 4, result) &&
+               !cmx_all_scores_overflowed(&t, &tile.sequence, row, part.total);
+  }
+  if (__syncthreads_or(!is_right)) recompute_query<T>(t, layout, tile, warp);
+}
+
+// The heads of a group come first, since they share all their keys.
+Layout layout_of(const cmx_attention_task &t) {
+  int heads = kMaxQueries;
+  while (cmx_heads_in_group(&t) % heads != 0) heads--;
+  const int queries = int(cmx_ceil_div(t.queries.rows, t.sequences));
+  return {int(cmx_min(kMaxQueries / heads, queries)),
+          heads,
+          int(cmx_key_dim(&t)),
+          int(cmx_value_dim(&t)),
+          queries,
+          int(cmx_key_count(&t) / t.sequences)};
+}
+
+template <class T, int kDim>
+cudaError_t launch_decoding(const Target &target, const cmx_attention_task &t, Grid grid) {
+  const Layout layout = layout_of(t);
+  CMX_CUDA_TRY((allow_all_shared_memory<attend_few_queries<T, kDim>>(target)));
+  grid.shared_bytes =
+      (kWarps + grid.clustered * grid.parts) * layout.queries() * (kDim / 4) * sizeof(Part);
+  return launch(target, grid, attend_few_queries<T, kDim>, t, layout, target.alarm);
+}
+
+}  // namespace
+
+// A cluster splits the keys if the blocks are too few, as long as each warp keeps a few chunks. The
+// lengths of ranges are not known here, so each is taken to be an equal share of the cache.
+Grid plan_decoding(const Target &target, const cmx_attention_task &t) {
+  constexpr int kMinChunks = 2;
+  const Layout layout = layout_of(t);
+  const int64_t blocks = blocks_for(t, layout.rows) / layout.heads,
+                keys = cmx_min(max_keys_seen(t, layout.rows), layout.sequence_keys),
+                wanted = cmx_min(keys / (kMinChunks * kWarps * kChunkKeys),
+                                 2 * target.gpu->processors / blocks);
+  const int parts =
+      target.hopper && kToolkitHasClusters ? int(cmx_clamp(wanted, 1, kPortableCluster)) : 1;
+  return {blocks, kWarps * kWarp, parts, parts > 1};
+}
+
+cudaError_t attend_for_decoding(const Target &target, const cmx_attention_task &t,
+                                const Grid &grid) {
+  const auto launch_as = [&](auto stored) {
+    using T = decltype(stored);
+    return has_wide_heads(t) ? launch_decoding<T, kMaxTensorCoreHeadDim>(target, t, grid)
+                             : launch_decoding<T, kUsualHeadDim>(target, t, grid);
+  };
+  return t.keys.dtype == kCuHalf ? launch_as(__half{}) : launch_as(__nv_bfloat16{});
+}
+
+}  // namespace cmx
