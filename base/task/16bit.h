@@ -56,8 +56,7 @@ static inline bool cmx_takes_16bit(cmx_task task) {
 // Returns whether a GPU's kernels lack the task's mixture of float and a 16-bit type.
 static inline bool cmx_gpu_lacks_mixture(cmx_task task) {
   switch (task.primitive) {
-    case kCmxGemm:
-      return cmx_view_is_prepacked(&task.gemm->b) && task.gemm->a.dtype != task.gemm->out.dtype;
+    case kCmxGemm: return task.gemm->taps.count > 0 && task.gemm->a.dtype != task.gemm->out.dtype;
     case kCmxLayerNorm: return task.layer_norm->x.dtype != task.layer_norm->out.dtype;
     default: return false;
   }

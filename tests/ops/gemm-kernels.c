@@ -498,7 +498,8 @@ TEST(activations_of_16_bits_match_in_every_tiling, kOnGpu) {
       const CuDtype type = i % 2 ? kCuHalf : kCuBFloat16;
       layer l = draw_layer((layer_spec){140, 170 + t, {200 + random_below(2)}, .kind = i / 2});
       l.x[0] = CuMatrix_ColRange(in_type(normal_matrix(140, 208), type), t % 2, l.m[0].cols);
-      const CuMatrix y = in_type(l.residual, type), wanted = in_type(y, kCuDouble);
+      const CuMatrix y = in_type(l.residual, t % 3 == 0 ? kCuFloat : type),
+                     wanted = in_type(y, kCuDouble);
       force_plan(kTilings[t]);
       run_layer(&l, y, l.columns, l.residual);
       check_that_the_plan_ran();

@@ -162,7 +162,8 @@ struct BiasActivationEpilogue {
   // the residual.
   bool take(const cmx_fused_task &task) {
     const cmx_view &sum = *cmx_fused_sum(&task);
-    if (kLean && (sum.dtype != kCuFloat || task.taps.count > 0)) return false;
+    const bool is_float = sum.dtype == kCuFloat && cmx_fused_a_and_b(&task, 0)->dtype == kCuFloat;
+    if (kLean && (!is_float || task.taps.count > 0)) return false;
     alpha = float(task.alpha);
     out = StepOperand<float>(sum);
     if (task.beta != 0) residual = out, residual_weight = float(task.beta);

@@ -49,13 +49,14 @@ static bool is_strided(const cmx_gemm_task *t) {
                                     batch->out.step / t->out.row_step);
 }
 
-// The fused kernels index with 32 bits, and take one kind of B at a time.
+// The fused kernels index with 32 bits, and take one kind of A and of B at a time.
 static bool suits_fused_kernels(const cmx_fused_task *task) {
   enum { kMaxSize = 1 << 29 };
   const cmx_view *first = &cmx_fused_a_and_b(task, 0)[1], *out = cmx_fused_sum(task);
   for (int p = 0; p < task->products; p++) {
     const cmx_view *a = cmx_fused_a_and_b(task, p), *b = a + 1;
-    if (b->dtype != first->dtype || cmx_view_is_prepacked(b) != cmx_view_is_prepacked(first) ||
+    if (a->dtype != first[-1].dtype || b->dtype != first->dtype ||
+        cmx_view_is_prepacked(b) != cmx_view_is_prepacked(first) ||
         (a->rows | a->cols | b->cols) >= kMaxSize)
       return false;
   }
