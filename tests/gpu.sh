@@ -63,8 +63,8 @@ cu-softmax-test columns_match_at_every_kernel_boundary [gpu]
 cu-softmax-test columns_match_at_every_kernel_boundary generic
 cu-softmax-test very_long_lines_match [gpu]
 cu-softmax-test each_layout_matches [gpu]
-cu-table-test share_a_launch_match
 cu-random-program-test agree [gpu]
+cu-graph-test run_of_small_calls
 cu-matrix-test copies_cross_types [gpu]
 cu-table-test large_elementwise
 cu-table-test large_reduce
@@ -88,6 +88,8 @@ cu-layer-test a_block_takes
 cu-layer-test a_cluster_takes
 cu-layer-test layers_of_few_rows
 cu-layer-test batches_match_in_each_plan
+cu-speech-test decoding_matches_for_each [gpu]
+cu-speech-test decoding_matches_over [gpu]
 cu-speech-test attention_matches_with_every
 cu-speech-test attention_matches_with_few
 cu-speech-test attention_matches_over_many

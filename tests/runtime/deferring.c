@@ -253,3 +253,58 @@ TEST(each_thread_defers_by_itself, kOnEachDevice) {
   for (int i = 0; i < kThreads; i++) CHECK(pthread_join(threads[i], NULL) == 0);
   CHECK_MATRIX(CuMatrix_RowRange(totals, 0, kThreads), 0, kRounds, kRounds, kRounds, kRounds);
 }
+
+static CuVector reversed_indexes(int64_t count) {
+  double *values = new_memory((size_t)count * sizeof *values);
+  for (int64_t i = 0; i < count; i++) values[i] = (double)(count - 1 - i);
+  return CuMatrix_Row(matrix_from(1, count, kCuInt32, values), 0);
+}
+
+// Each call reads elements that other threads wrote in the call before.
+static double run_small_calls(CuMatrix y, CuMatrix x, CuVector reversed) {
+  const CuMatrix z = new_matrix(x.rows, x.cols, x.dtype);
+  const CuVector of_rows = new_vector(x.rows, x.dtype), total = new_vector(1, x.dtype);
+  double sum = 0;
+  CHECK_OK(CuMatrix_CopyFromMat(y, x, kCuNoTrans));
+  for (int round = 0; round < 5; round++) {
+    CHECK_OK(CuMatrix_CopyCols(z, y, reversed));
+    CHECK_OK(CuMatrix_SoftMaxPerRow(y, z));
+    CHECK_OK(CuMatrix_DiffSoftmaxPerRow(z, y, x));
+    CHECK_OK(CuMatrix_NormalizePerRow(y, z, 1, false));
+    CHECK_OK(
+        CuVector_AddMatVec(of_rows, 1.0 / (double)x.cols, y, kCuNoTrans, CuMatrix_Row(x, 0), 0.5));
+    CHECK_OK(CuMatrix_AddVecToCols(y, 1, of_rows, 0.5));
+    CHECK_OK(CuVector_NormInto(total, CuMatrix_Row(y, 0), INFINITY));
+    CHECK_OK(CuMatrix_ScaleBy(y, total));
+    CHECK_OK(CuMatrix_LayerNormPerRow(y, y, CuMatrix_Row(x, 0), (CuVector){0}, 1e-5));
+    CHECK_OK(CuMatrix_Tanh(y, y));  // which keeps rounding errors from growing
+  }
+  if (!CuGraph_IsRecording()) CHECK_OK(CuMatrix_FrobeniusNorm(y, &sum));
+  return sum;
+}
+
+// The shapes lie on both sides of the limit in base/task/small.h, and the calls fill several lists.
+TEST(a_long_run_of_small_calls_matches_ordinary_calls, kOnEachDevice) {
+  static const int64_t kShapes[][2] = {{3, 7}, {32, 32}, {1, 1024}, {3, 1000}, {64, 64}, {65, 64}};
+  for (int i = 0; i < 2 * COUNT(kShapes); i++) {
+    const int64_t rows = kShapes[i / 2][0], cols = kShapes[i / 2][1];
+    const CuDtype type = i % 2 ? kCuDouble : kCuFloat;
+    const CuMatrix x = new_matrix(rows, cols, type), wanted = new_matrix(rows, cols, type);
+    const CuVector reversed = reversed_indexes(cols);
+    CHECK_OK(CuMatrix_CopyFromMat(x, normal_matrix(rows, cols), kCuNoTrans));
+    const double norm = run_small_calls(wanted, x, reversed), tolerance = i % 2 ? 1e-12 : 1e-4;
+    for (int records = 0; records < 2; records++) {
+      const CuMatrix y = new_matrix(rows, cols, type);
+      CuGraph graph = {0};
+      CuDifference difference;
+      CHECK_OK(records ? CuGraph_Begin() : CuDefer_Begin());
+      const double returned = run_small_calls(y, x, reversed);
+      CHECK_OK(records ? CuGraph_End(&graph) : CuDefer_End());
+      CHECK_OK(CuGraph_Replay(graph) || CuGraph_Free(&graph));
+      CHECK_OK(CuMatrix_Difference(y, wanted, &difference));
+      CHECK_NEAR(difference.frobenius, 0, tolerance);
+      if (!records) CHECK_NEAR(returned, norm, tolerance * norm);
+    }
+    fixtures_end();
+  }
+}
