@@ -65,17 +65,20 @@ CMX_INLINE unsigned pow_in_range(vec *powers, vec x, vec y) {
   return vec_lanes_set((fits | is_zero) & (vec_bits)(vec_abs(y) <= max_exponent));
 }
 
+#define LIBM_POW(x, y) _Generic(x, float : powf, default : pow)(x, y)
+#define POWER_IN_LANE(lane, unused) LIBM_POW(x[lane], y[lane])
+
 // libm takes the other lanes, or all of them if there are no FMA instructions.
 vec CMX_SIMD(pow)(vec x, vec y) {
-  vec powers = x;
-  unsigned left = (1U << kLanes) - 1;
-  if (kHasFma) left &= ~pow_in_range(&powers, x, y);
+  if (!kHasFma) return (vec){EACH_LANE(POWER_IN_LANE, 0)};
+  vec powers;
+  unsigned left = ~pow_in_range(&powers, x, y) & ((1U << kLanes) - 1);
   if (left == 0) return powers;
   real bases[kLanes], exponents[kLanes], results[kLanes];
   vec_store(bases, kLanes, x), vec_store(exponents, kLanes, y), vec_store(results, kLanes, powers);
   for (; left != 0; left &= left - 1) {
     const int lane = __builtin_ctz(left);
-    results[lane] = _Generic(results[0], float : powf, default : pow)(bases[lane], exponents[lane]);
+    results[lane] = LIBM_POW(bases[lane], exponents[lane]);
   }
   return vec_load(results, kLanes, 0);
 }
