@@ -27,6 +27,7 @@ TEST(transforms_match_at_other_lengths, kOnEachInstructionSet) {
 
 // There are more lengths than there are kept plans.
 TEST(a_row_gives_the_same_bits_alone_as_in_a_batch, kOnEachInstructionSet) {
+  if (CuDevice_Enabled()) test_skip("cuFFT may choose its algorithm by the number of rows");
   for (int64_t i = 0; i < 2 * 40; i++) {
     const int64_t points = i / 2 < 12 ? 2 << i / 2 : 5 * (i / 2) + 1, rows = 19;
     const CuDtype t = i % 2 ? kCuDouble : kCuFloat;
