@@ -44,6 +44,7 @@ include cudamatrix/local.mk
 include cudamatrix/cuda/local.mk
 include util/local.mk
 include mpi/local.mk
+include speech/local.mk
 include tools/local.mk
 include examples/local.mk
 include tests/local.mk

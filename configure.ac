@@ -43,14 +43,14 @@ CMX_BLAS_STATIC
 CMX_CUDA
 CMX_MPI
 CMX_OPTIONAL_LIBRARY([sndfile], [SNDFILE], [sndfile.h], [sf_version_string();], [programs that read audio])
-CMX_OPTIONAL_LIBRARY([jansson], [JANSSON], [jansson.h], [json_null();], [safetensors files])
+CMX_OPTIONAL_LIBRARY([jansson], [JANSSON], [jansson.h], [json_null();], [safetensors files and libcumatrix-speech])
 CMX_CUDNN
 CMX_KALDI
 CMX_ONEDNN
 CMX_FFTW
 
 AC_CONFIG_HEADERS([config.h])
-AC_CONFIG_FILES([Makefile cumatrix.pc mpi/cumatrix-mpi.pc
+AC_CONFIG_FILES([Makefile cumatrix.pc mpi/cumatrix-mpi.pc speech/cumatrix-speech.pc
                  cmake/cumatrix-config.cmake cmake/cumatrix-config-version.cmake])
 AC_OUTPUT
 

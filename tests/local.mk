@@ -93,6 +93,12 @@ tests_cu_survival_test_LDADD = $(inside_libraries)
 tests_cu_survival_test_LDFLAGS = -Wl,--wrap=posix_memalign,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
   -Wl,--wrap=strndup,--wrap=free,--wrap=cudaMallocFromPoolAsync,--wrap=cudaFreeAsync
 
+if HAVE_JANSSON
+test_programs += tests/cu-transcribe-test
+tests_cu_transcribe_test_SOURCES = tests/speech/library.c
+tests_cu_transcribe_test_LDADD = speech/libspeech.la $(inside_libraries)
+endif
+
 public_headers = $(srcdir)/include/cumatrix/*.h
 tests/runtime/misuse.$(OBJEXT): tests/every-call.h
 tests/every-call.h: $(pkginclude_HEADERS) scripts/read-headers.awk

@@ -14,6 +14,7 @@ read_headers() { awk -v form="$1" -f "$source_dir/scripts/read-headers.awk" "$so
 describe_api() {
   cat >layouts.c <<PROGRAM
 #include <cumatrix/cumatrix.h>
+#include <cumatrix/speech.h>
 #include <stddef.h>
 #define SIZE(t) printf("%s: %zu bytes, aligned to %zu\n", #t, sizeof(t), _Alignof(t))
 #define FIELD(t, f) printf("%s.%s: %zu bytes at %zu\n", #t, #f, sizeof(((t *)0)->f), offsetof(t, f))
@@ -43,6 +44,7 @@ test_the_libraries_export_the_headers_functions_and_nothing_else() {
   [[ -f $build/.libs/libcumatrix.so ]] || skip "there is no shared library"
   read_headers functions | grep -v ^typedef >declared
   configured CMX_HAVE_MPI || sed -i /MPI_Comm/d declared
+  configured CMX_HAVE_JANSSON || sed -i /^CuSpeech/d declared
   equal "$(comm -3 <(cut -d : -f 1 declared | sort) \
     <(nm --dynamic --defined-only "$build"/.libs/libcumatrix*.so | awk 'NF == 3 { print $3 }' | sort))" ""
   if readelf --dynamic "$build/.libs/libcumatrix.so" | grep -E 'NEEDED.*lib(cu|mpi)'; then

@@ -1,0 +1,54 @@
+// The state of CuSpeechModel_Open. After the first failure, every function that takes a loader does
+// nothing and returns an empty value. Whatever these functions return belongs to the model and is
+// freed with it, so a model type needs no clean-up code for it.
+#pragma once
+
+#include "speech/common.h"
+
+typedef struct speech_resource speech_resource;
+typedef struct speech_checkpoint speech_checkpoint;
+
+typedef struct {
+  CuStatus status;
+  const char *folder;
+  CuDevice device;
+  CuWeightFormat format;
+  CuDtype activations;  // 16-bit on a GPU, unless the weights are float
+
+  char scope[128];  // the prefix of tensors' names
+  speech_checkpoint *checkpoint;
+  speech_resource *kept;       // freed with the model
+  speech_resource *temporary;  // freed when loading ends
+} speech_loader;
+
+// Reports an error, unless the loader has already failed.
+void speech_load_fail(speech_loader *l, CuStatus status, const char *format, ...)
+    CUMATRIX_PRINTF(3, 4);
+
+// Returns a zeroed array, or NULL if the loader has failed.
+void *speech_load_array(speech_loader *l, int64_t count, size_t size);
+
+// Returns a zeroed resource of `size` bytes, or NULL if the loader has failed. `release` is called
+// on it when the model is freed, so it must accept all zeros.
+void *speech_load_resource(speech_loader *l, size_t size, void (*release)(void *resource));
+
+// These return a new object on the model's device, filled with zeros.
+CuVector speech_new_vector(speech_loader *l, int64_t dim, CuDtype t);
+CuMatrix speech_new_matrix(speech_loader *l, int64_t rows, int64_t cols, CuDtype t);
+
+// ---- Tensors, from model.safetensors or its shards ----
+
+// Sets the prefix of the names that follow, such as "model.encoder.layers.3.".
+void speech_set_scope(speech_loader *l, const char *format, ...) CUMATRIX_PRINTF(2, 3);
+
+bool speech_has_tensor(speech_loader *l, const char *name);
+
+// Returns the tensor as a float matrix on the model's device. Unlike the other results, the caller
+// frees it. Its first dimension must be `rows`, and the product of the others must be `cols`.
+CuMatrix speech_read_tensor(speech_loader *l, const char *name, int64_t rows, int64_t cols);
+
+CuVector speech_load_vector(speech_loader *l, const char *name, int64_t dim);  // float
+CuMatrix speech_load_matrix(speech_loader *l, const char *name, int64_t rows, int64_t cols,
+                            CuDtype t);
+// The weights have the format l->format.
+CuWeights speech_load_weights(speech_loader *l, const char *name, int64_t rows, int64_t cols);

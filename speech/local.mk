@@ -1,0 +1,15 @@
+if HAVE_JANSSON
+# The whole library, with its internal symbols still in reach of the tests.
+noinst_LTLIBRARIES += speech/libspeech.la
+speech_libspeech_la_CPPFLAGS = $(AM_CPPFLAGS) $(COMPILE_ONCE)
+speech_libspeech_la_LIBADD = $(JANSSON_LIBS)
+speech_libspeech_la_SOURCES = speech/common.c speech/common.h speech/config.h speech/loader.h \
+  speech/model.h speech/layers/layers.h
+
+lib_LTLIBRARIES += libcumatrix-speech.la
+libcumatrix_speech_la_SOURCES =
+libcumatrix_speech_la_LIBADD = speech/libspeech.la libcumatrix.la
+libcumatrix_speech_la_LDFLAGS = -version-info 0:0:0 -no-undefined -export-symbols-regex '^Cu[A-Z]'
+pkginclude_HEADERS += include/cumatrix/speech.h
+pkgconfig_DATA += speech/cumatrix-speech.pc
+endif
