@@ -31,7 +31,7 @@ CuStatus CuFeatureOptions_Register(CuFeatureOptions *o, CuOptions *parser) {
   if (o->kind == kCuFeaturesMfcc) {
     REGISTER(Int, num_ceps, "The number of cepstra, including C0");
     REGISTER(Double, cepstral_lifter, "The liftering coefficient; 0 for no liftering");
-  } else {
+  } else if (o->kind != kCuFeaturesWhisper) {
     REGISTER(Bool, use_log_fbank, "Take the log of the filters' outputs");
     REGISTER(Bool, use_power, "Filter the power spectrum; if false, the magnitude");
   }

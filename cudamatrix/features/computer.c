@@ -7,7 +7,19 @@
 
 enum { kMaxFrameLength = 1 << 20, kMaxMelBins = 4096 };
 
+static const CuFeatureOptions kWhisperDefaults = {.kind = kCuFeaturesWhisper,
+                                                  .sample_frequency = 16000,
+                                                  .frame_length = 25,
+                                                  .frame_shift = 10,
+                                                  .window_type = "hanning",
+                                                  .blackman_coeff = 0.42,
+                                                  .num_mel_bins = 80,
+                                                  .vtln_warp = 1,
+                                                  .vtln_low = 100,
+                                                  .vtln_high = -500};
+
 CuFeatureOptions CuFeatureOptions_Default(CuFeatureKind kind) {
+  if (kind == kCuFeaturesWhisper) return kWhisperDefaults;
   return (CuFeatureOptions){.kind = kind,
                             .sample_frequency = 16000,
                             .frame_length = 25,
@@ -52,7 +64,10 @@ static CuStatus resolve_options(CuFeatureOptions *o) {
     bool holds;
     const char *text;
   } rules[] = {
-      {is_mfcc || o->kind == kCuFeaturesFbank, "kind must be kCuFeaturesFbank or kCuFeaturesMfcc"},
+      {is_mfcc || o->kind == kCuFeaturesFbank || cmx_is_whisper(o),
+       "kind must be kCuFeaturesFbank, kCuFeaturesMfcc or kCuFeaturesWhisper"},
+      {!cmx_is_whisper(o) || !(o->snip_edges || o->use_energy),
+       "snip-edges and use-energy must be false for Whisper's features"},
       {is_within(nyquist, FLT_MIN, FLT_MAX), "sample-frequency must be above 0"},
       {is_within(length, 2, kMaxFrameLength), "frame-length must come to 2 to 2^20 samples"},
       {is_within(samples_in(o, o->frame_shift), 1, kMaxFrameLength),
@@ -93,7 +108,8 @@ static float *row_of(CuMatrix m, int64_t row) { return (float *)m.data + row * m
 
 // ---- The window ----
 
-// Each window is (a - b cos(x) + c cos(2 x)) ^ power, for x from 0 to 2 pi.
+// Each window is (a - b cos(x) + c cos(2 x)) ^ power, for x from 0 to 2 pi. Whisper's stops one
+// step short of 2 pi.
 static CuStatus make_window(CuFeatureComputer *c, const char *type) {
   const double blackman = c->private_options.blackman_coeff;
   const struct {
@@ -103,11 +119,12 @@ static CuStatus make_window(CuFeatureComputer *c, const char *type) {
                 {"hanning", 0.5, 0.5, 0, 1},  {"sine", 0.5, 0.5, 0, 0.5},
                 {"rectangular", 1, 0, 0, 1},  {"blackman", blackman, 0.5, 0.5 - blackman, 1}};
   const CuMatrix window = cmx_temporary_on(kCuHost, 1, c->frame_length, kCuFloat);
+  const int64_t period = window.cols - !cmx_is_whisper(&c->private_options);
   CMX_TRY(cmx_prepare_host_access());
   for (int s = 0; s < CMX_COUNT(shapes) && type != NULL; s++) {
     if (strcmp(shapes[s].name, type) != 0) continue;
     for (int64_t i = 0; i < window.cols; i++) {
-      const double x = 2 * M_PI * (double)i / (double)(window.cols - 1);
+      const double x = 2 * M_PI * (double)i / (double)period;
       row_of(window, 0)[i] = (float)pow(
           shapes[s].a - shapes[s].b * cos(x) + shapes[s].c * cos(2 * x), shapes[s].power);
     }
@@ -119,8 +136,17 @@ static CuStatus make_window(CuFeatureComputer *c, const char *type) {
 
 // ---- Mel filters ----
 
-static double mel_of(double hertz) { return 1127 * log1p(hertz / 700); }
-static double hertz_of(double mel) { return 700 * expm1(mel / 1127); }
+// Whisper uses Slaney's mel scale. It has 15 linear steps up to 1 kHz, and then 27 steps for each
+// factor of 6.4.
+static double mel_of(const CuFeatureOptions *o, double hertz) {
+  if (!cmx_is_whisper(o)) return 1127 * log1p(hertz / 700);
+  return hertz < 1000 ? 15 * hertz / 1000 : 15 + 27 * log(hertz / 1000) / log(6.4);
+}
+
+static double hertz_of(const CuFeatureOptions *o, double mel) {
+  if (!cmx_is_whisper(o)) return 700 * expm1(mel / 1127);
+  return mel < 15 ? 1000 * mel / 15 : 1000 * pow(6.4, (mel - 15) / 27);
+}
 
 // The VTLN warp: frequencies between the two cutoffs are divided by the factor, and the two ends of
 // the range stay fixed.
@@ -135,8 +161,14 @@ static double warped(const CuFeatureOptions *o, double hertz) {
 
 // Returns a frequency in Hz. Filter j rises from edge j to edge j + 1, and falls to edge j + 2.
 static double edge(const CuFeatureOptions *o, int64_t j) {
-  const double low = mel_of(o->low_freq), high = mel_of(o->high_freq);
-  return warped(o, hertz_of(low + (high - low) * (double)j / (double)(o->num_mel_bins + 1)));
+  const double low = mel_of(o, o->low_freq), high = mel_of(o, o->high_freq);
+  return warped(o, hertz_of(o, low + (high - low) * (double)j / (double)(o->num_mel_bins + 1)));
+}
+
+// Kaldi's triangles are straight in mels, and have a height of 1. Slaney's are straight in Hz, and
+// have an area of 1.
+static double triangle_axis(const CuFeatureOptions *o, double hertz) {
+  return cmx_is_whisper(o) ? hertz : mel_of(o, hertz);
 }
 
 static CuStatus make_filters(CuFeatureComputer *c) {
@@ -159,12 +191,13 @@ static CuStatus make_filters(CuFeatureComputer *c) {
   const CuMatrix filters = cmx_temporary_on(kCuHost, ranges.rows, widest, kCuFloat);
   CMX_TRY(cmx_prepare_host_access());
   for (int64_t j = 0; j < ranges.rows; j++) {
-    const double left = mel_of(edge(o, j)), peak = mel_of(edge(o, j + 1)),
-                 right = mel_of(edge(o, j + 2));
+    const double left = triangle_axis(o, edge(o, j)), peak = triangle_axis(o, edge(o, j + 1)),
+                 right = triangle_axis(o, edge(o, j + 2)),
+                 height = cmx_is_whisper(o) ? 2 / (right - left) : 1;
     for (int64_t k = 0; k < widest; k++) {
-      const double mel = mel_of(spacing * (double)(range[j][0] + k));
+      const double x = triangle_axis(o, spacing * (double)(range[j][0] + k));
       row_of(filters, j)[k] =
-          (float)fmax(0, fmin((mel - left) / (peak - left), (right - mel) / (right - peak)));
+          (float)(height * fmax(0, fmin((x - left) / (peak - left), (right - x) / (right - peak))));
     }
   }
   CMX_TRY(keep_table(c, kCmxRangeTable, ranges, kCuNoTrans));
@@ -189,6 +222,17 @@ static CuStatus make_cosines(CuFeatureComputer *c) {
                     cmx_band_layout(c->device));
 }
 
+// ---- Whisper's padding ----
+
+// Keeps the indexes that reverse half a frame.
+static CuStatus make_reversal(CuFeatureComputer *c) {
+  const CuMatrix indexes = cmx_temporary_on(kCuHost, 1, cmx_half_frame(c), kCuInt32);
+  CMX_TRY(cmx_prepare_host_access());
+  for (int64_t i = 0; i < indexes.cols; i++)
+    ((int32_t *)indexes.data)[i] = (int32_t)(indexes.cols - 1 - i);
+  return keep_table(c, kCmxReversalTable, indexes, kCuNoTrans);
+}
+
 // ---- Lifetime ----
 
 static CuStatus fill(CuFeatureComputer *c, const CuFeatureOptions *given, CuDevice d) {
@@ -201,6 +245,7 @@ static CuStatus fill(CuFeatureComputer *c, const CuFeatureOptions *given, CuDevi
                            (int64_t)samples_in(&o, o.frame_shift), d, .private_options = o};
   CMX_TRY(make_window(c, given->window_type));
   CMX_TRY(make_filters(c));
+  if (cmx_is_whisper(&o)) return make_reversal(c);
   return o.kind == kCuFeaturesMfcc ? make_cosines(c) : kCuOk;
 }
 

@@ -5,7 +5,7 @@
 
 // A feature computer's tables. The filters and the cosines are the weights of kCmxBands. Each band
 // is a row on the host, and a column on a GPU, where adjacent threads take adjacent bands.
-enum { kCmxWindowTable, kCmxFilterTable, kCmxRangeTable, kCmxCosineTable };
+enum { kCmxWindowTable, kCmxFilterTable, kCmxRangeTable, kCmxCosineTable, kCmxReversalTable };
 
 static inline CuTranspose cmx_band_layout(CuDevice d) {
   return d == kCuHost ? kCuNoTrans : kCuTrans;
@@ -34,6 +34,12 @@ CuStatus cmx_join_samples(CuVector *joined, CuVector kept, CuVector piece, CuDev
 CuStatus cmx_keep_last(CuVector *kept, CuVector samples, int64_t count);
 
 // ---- Frames ----
+
+static inline bool cmx_is_whisper(const CuFeatureOptions *o) {
+  return o->kind == kCuFeaturesWhisper;
+}
+
+static inline int64_t cmx_half_frame(const CuFeatureComputer *c) { return c->frame_length / 2; }
 
 // Returns the length of the FFT.
 static inline int64_t cmx_padded_length(const CuFeatureComputer *c) {

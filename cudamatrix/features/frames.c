@@ -32,7 +32,7 @@ static CuStatus cut_frames(CuMatrix frames, CuVector energies, CuVector samples,
 static CuStatus compute_block(CuMatrix features, CuVector samples, int64_t first,
                               const workspace *w, const CuFeatureComputer *c) {
   const CuFeatureOptions *o = &c->private_options;
-  const bool is_mfcc = o->kind == kCuFeaturesMfcc;
+  const bool is_mfcc = o->kind == kCuFeaturesMfcc, is_fbank = o->kind == kCuFeaturesFbank;
   const int64_t rows = features.rows;
   const CuTranspose layout = cmx_band_layout(c->device);
   const CuVector energies = CuMatrix_Col(features, o->htk_compat ? c->dim - 1 : 0);
@@ -44,12 +44,12 @@ static CuStatus compute_block(CuMatrix features, CuVector samples, int64_t first
                  mel = is_mfcc ? CuMatrix_Range(w->spare, 0, rows, 0, o->num_mel_bins) : rest;
   CMX_TRY(cut_frames(frames, energies, samples, first, noise, c));
   CMX_TRY(CuMatrix_RealFftPowerPerRow(power, frames));
-  if (!is_mfcc && !o->use_power) CMX_TRY(CuMatrix_ApplyPow(power, 0.5));
+  if (is_fbank && !o->use_power) CMX_TRY(CuMatrix_ApplyPow(power, 0.5));
   CMX_TRY(cmx_execute(&(cmx_bands_task){.out = MAT(mel),
                                         .in = MAT(power),
                                         .weights = table(c, kCmxFilterTable, layout),
                                         .ranges = table(c, kCmxRangeTable, kCuNoTrans),
-                                        .takes_log = is_mfcc || o->use_log_fbank}));
+                                        .takes_log = !is_fbank || o->use_log_fbank}));
   if (!is_mfcc) return kCuOk;
   return cmx_execute(&(cmx_bands_task){
       .out = MAT(rest), .in = MAT(mel), .weights = table(c, kCmxCosineTable, layout)});
@@ -73,9 +73,40 @@ CuStatus cmx_compute_frames(CuMatrix features, CuVector samples, int64_t first,
   return kCuOk;
 }
 
+// Whisper's features are computed on the scale of int16, where their least energy is above the
+// FLT_EPSILON at which the bands primitive floors it.
+static CuStatus compute_whisper(CuMatrix features, CuVector samples, const CuFeatureComputer *c) {
+  const double full_scale = 32768, log_unit = 2 * log(full_scale), least_energy = 1e-10,
+               dynamic_range = 1e8;
+  CMX_TRY(cmx_require_eager("computing Whisper's features"));
+  if (features.rows == 0) return kCuOk;
+
+  // Unlike Kaldi's reflection, Whisper's does not repeat the sample at each end.
+  const int64_t half = cmx_half_frame(c), count = samples.dim;
+  const CuMatrix padded = cmx_temporary_on(c->device, 1, count + 2 * half, kCuFloat);
+  const CuVector middle = CuVector_Range(CuMatrix_Row(padded, 0), half, count),
+                 reversal = CuMatrix_Row(c->private_tables[kCmxReversalTable], 0);
+  CMX_TRY(CuVector_CopyFromVec(middle, samples));
+  if (samples.dtype == kCuFloat) CMX_TRY(CuVector_Scale(middle, full_scale));
+  CMX_TRY(CuMatrix_CopyCols(CuMatrix_ColRange(padded, 0, half),
+                            CuMatrix_ColRange(padded, half + 1, half), reversal));
+  CMX_TRY(CuMatrix_CopyCols(CuMatrix_ColRange(padded, half + count, half),
+                            CuMatrix_ColRange(padded, count - 1, half), reversal));
+  CMX_TRY(cmx_compute_frames(features, CuMatrix_Row(padded, 0), 0, c));
+
+  double greatest;
+  CMX_TRY(CuMatrix_Max(features, &greatest));
+  CMX_TRY(CuMatrix_ApplyFloor(features,
+                              fmax(greatest - log(dynamic_range), log_unit + log(least_energy))));
+  CMX_TRY(CuMatrix_Add(features, 4 * M_LN10 - log_unit));
+  return CuMatrix_Scale(features, 1 / (4 * M_LN10));
+}
+
 int64_t CuFeatureComputer_NumFrames(const CuFeatureComputer *computer, int64_t samples) {
   if (computer == NULL || computer->frame_shift == 0 || samples <= 0) return 0;
   const int64_t shift = computer->frame_shift;
+  if (cmx_is_whisper(&computer->private_options))
+    return samples > cmx_half_frame(computer) ? samples / shift : 0;
   return computer->private_options.snip_edges
              ? cmx_whole_frames(computer, samples)
              : samples / shift + (samples % shift + shift / 2) / shift;
@@ -94,6 +125,7 @@ static CuStatus compute(CuMatrix features, CuVector samples, const CuFeatureComp
   if (features.rows != CuFeatureComputer_NumFrames(c, samples.dim) || features.cols != c->dim)
     return cmx_fail(kCuErrorShape,
                     "features must have a row for each frame, and the computer's dim");
+  if (cmx_is_whisper(&c->private_options)) return compute_whisper(features, samples, c);
   return cmx_compute_frames(features, samples, cmx_frame_start(c, 0), c);
 }
 

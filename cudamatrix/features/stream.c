@@ -35,6 +35,8 @@ static CuStatus accept(CuFeatureStream *s, CuMatrix *features, CuVector piece, b
   CMX_TRY(cmx_require_pointer(s, "stream"));
   CMX_TRY(cmx_require_pointer(features, "features"));
   CMX_TRY(cmx_check_samples(piece, c));
+  if (cmx_is_whisper(&c->private_options))
+    return cmx_fail(kCuErrorArgument, "Whisper's features cannot be streamed");
   CMX_TRY(cmx_require_eager("a stream of features"));
   const cmx_view old = cmx_matrix("features", features);
   CMX_TRY(cmx_check_owner(&old));

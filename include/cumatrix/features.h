@@ -1,12 +1,13 @@
-/* Kaldi's filterbank and MFCC features, and cepstral mean and variance normalisation (CMVN).
+/* Kaldi's filterbank and MFCC features, Whisper's log-mel spectrogram, and cepstral mean and
+ * variance normalisation (CMVN).
  *
  *   CuFeatureOptions options = CuFeatureOptions_Default(kCuFeaturesMfcc);
  *   CuFeatureComputer_Init(&mfcc, &options, samples.device);
  *   CuMatrix_Init(&features, CuFeatureComputer_NumFrames(&mfcc, samples.dim), mfcc.dim, kCuFloat);
  *   CuMatrix_ComputeFeatures(features, samples, &mfcc);
  *
- * Samples are float or int16. As in Kaldi, both are on the scale of 16-bit audio. Features are
- * float. */
+ * Samples are float or int16. As in Kaldi, both are on the scale of 16-bit audio, except that
+ * Whisper's float samples run from -1 to 1. Features are float. */
 #ifndef CUMATRIX_FEATURES_H_
 #define CUMATRIX_FEATURES_H_
 
@@ -15,8 +16,12 @@
 
 CUMATRIX_BEGIN_API
 
+/* kCuFeaturesWhisper gives the input of a Whisper model. Frame t is centred on sample
+ * t * frame_shift, the window is periodic, and the filters are Slaney's. Each feature is
+ * (log10(energy) + 4) / 4, with a floor 80 dB below the utterance's greatest energy. Whisper
+ * expects 30 seconds, so pad shorter audio with zeros. */
 typedef int32_t CuFeatureKind;
-enum { kCuFeaturesFbank = 0, kCuFeaturesMfcc = 1 };
+enum { kCuFeaturesFbank = 0, kCuFeaturesMfcc = 1, kCuFeaturesWhisper = 2 };
 
 /* Kaldi's feature options, with Kaldi's names. Zero is a meaningful value for many of them, so
  * start from CuFeatureOptions_Default, which sets the values shown in brackets. */
@@ -49,7 +54,8 @@ typedef struct CuFeatureOptions {
   int64_t reserved[8];
 } CuFeatureOptions;
 
-/* Returns Kaldi's default options for a kind of feature. */
+/* Returns the default options for a kind of feature. Whisper's differ from those in brackets, and
+ * have 80 mel bins. Set num_mel_bins to 128 for large-v3 and later models. */
 CuFeatureOptions CuFeatureOptions_Default(CuFeatureKind kind);
 
 /* Registers the options that apply to options->kind with a parser, as --frame-length and so on. */
@@ -80,7 +86,10 @@ CuStatus CuFeatureComputer_Free(CuFeatureComputer *computer);
 int64_t CuFeatureComputer_NumFrames(const CuFeatureComputer *computer, int64_t samples);
 
 /* Computes the features of a whole utterance, one row for each frame, on the computer's device. The
- * scratch memory does not grow with the length of the utterance. */
+ * scratch memory does not grow with the length of the utterance.
+ *
+ * Whisper's features are the exception: the call makes a float copy of the samples, waits for the
+ * GPU, and cannot be recorded in a graph. */
 CuStatus CuMatrix_ComputeFeatures(CuMatrix features, CuVector samples,
                                   const CuFeatureComputer *computer);
 
@@ -99,7 +108,7 @@ typedef struct CuFeatureStream {
  *
  * The last chunk, which may be empty, resets *stream to `{0}`. Use the same computer for all the
  * chunks of an utterance. The call cannot be recorded in a graph, and changes nothing if it
- * fails. */
+ * fails. It refuses Whisper's features, whose floor depends on the whole utterance. */
 CuStatus CuFeatureStream_Accept(CuFeatureStream *stream, CuMatrix *features, CuVector samples,
                                 bool is_last, const CuFeatureComputer *computer);
 

@@ -166,6 +166,48 @@ TEST(dither_has_its_deviation_and_follows_the_seed, kOnEachDevice) {
   CHECK_OK(CuFeatureComputer_Free(&c));
 }
 
+// tests/data/speech/make_log_mel.py has transformers compute these. The quiet audio reaches the
+// absolute floor, and the loud audio the relative one.
+TEST(whisper_features_match_transformers, kOnEachInstructionSet) {
+  enter_scratch();
+  CuSafetensors *file;
+  CHECK_OK(CuSafetensors_Open(&file, CuFile_Path("speech/log-mel.safetensors")));
+  CuMatrix stored = {0}, wanted = {0};
+  CHECK_OK(CuSafetensors_ReadMatrix(file, "samples", &stored));
+  for (int i = 0; i < 4; i++) {
+    CuFeatureOptions o = CuFeatureOptions_Default(kCuFeaturesWhisper);
+    CuFeatureComputer c;
+    CuDifference difference;
+    const bool is_quiet = i == 3;
+    if (i == 2) o.num_mel_bins = 128;
+    const CuVector samples =
+        CuMatrix_Col(new_matrix(stored.cols, 3, i == 0 ? kCuInt16 : kCuFloat), 1);
+    CHECK_OK(CuVector_CopyFromVec(samples, CuMatrix_Row(stored, 0)));
+    if (i > 0) CHECK_OK(CuVector_Scale(samples, is_quiet ? 0x1p-25 : 0x1p-15));
+    CHECK_OK(CuFeatureComputer_Init(&c, &o, CuDevice_Selected()) ||
+             CuSafetensors_ReadMatrix(
+                 file, format("%s-%d", is_quiet ? "quiet" : "loud", (int)c.dim), &wanted) ||
+             CuMatrix_Difference(features_of(samples, &c), wanted, &difference));
+    CHECK_NEAR(difference.absolute, 0, 1e-4);
+    CHECK_OK(CuFeatureComputer_Free(&c));
+  }
+  CHECK_OK(CuMatrix_Free(&stored) || CuMatrix_Free(&wanted) || CuSafetensors_Close(file));
+}
+
+TEST(whisper_features_take_short_silence_and_refuse_a_stream, kOnEachDevice) {
+  CuFeatureOptions o = CuFeatureOptions_Default(kCuFeaturesWhisper);
+  CuFeatureComputer c;
+  CHECK_OK(CuFeatureComputer_Init(&c, &o, CuDevice_Selected()));
+  CHECK_EQUAL(features_of(new_vector(200, kCuFloat), &c).rows, 0);
+  CHECK_NEAR(matrix_sum(features_of(new_vector(201, kCuFloat), &c)), 80 * -1.5, 1e-4);
+  CHECK_ERROR(CuFeatureStream_Accept(&(CuFeatureStream){0}, &(CuMatrix){0},
+                                     new_vector(400, kCuFloat), true, &c),
+              kCuErrorArgument, "streamed");
+  CHECK_OK(CuFeatureComputer_Free(&c));
+  o.snip_edges = true;
+  CHECK_ERROR(CuFeatureComputer_Init(&c, &o, CuDevice_Selected()), kCuErrorArgument, "snip-edges");
+}
+
 TEST(impossible_feature_options_are_refused_by_name, kOnEachDevice) {
   static char *const kBad[] = {
       "sample-frequency=0", "frame-length=0.1", "frame-length=1e9",
