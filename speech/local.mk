@@ -5,6 +5,7 @@ speech_libspeech_la_CPPFLAGS = $(AM_CPPFLAGS) $(COMPILE_ONCE)
 speech_libspeech_la_LIBADD = $(JANSSON_LIBS)
 speech_libspeech_la_SOURCES = speech/common.c speech/common.h speech/config.h speech/loader.h \
   speech/model.h speech/layers/layers.h
+speech_libspeech_la_SOURCES += speech/utf8.h speech/whisper/tokenizer.c speech/whisper/tokenizer.h
 
 lib_LTLIBRARIES += libcumatrix-speech.la
 libcumatrix_speech_la_SOURCES =
