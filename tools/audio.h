@@ -23,4 +23,8 @@ typedef struct {
 // A CuEntryReader for an `audio`. Files that were joined end to end are read as one recording.
 CuStatus audio_read(CuTokenReader *in, void *recording);
 
+// Mixes the channels into a new array, which the caller frees. It has samples.rows floats, with a
+// full scale of 1. Channels in opposite phase are inverted, so that they do not cancel.
+float *audio_mix(const audio *recording);
+
 void audio_free(audio *recording);

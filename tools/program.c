@@ -66,6 +66,7 @@ static void print_quoted(const char *word) {
 static void check_argument_count(void) {
   const int count = CuOptions_NumArgs(options);
   if (count == program.arguments || (count > 0 && count == program.other_arguments)) return;
+  if (program.last_repeats && count > program.arguments) return;
   if (program.arguments == 0) {
     program_fail("unexpected argument '%s': options are written --name=value (see --help)",
                  CuOptions_GetArg(options, 1));
@@ -109,6 +110,19 @@ CuWeightFormat program_weight_format(void) {
     if (strcmp(weights, kNames[f]) == 0) return f;
   }
   program_fail("--weights must be float, half, bfloat16 or int8, not '%s'", weights);
+}
+
+void program_register_model_weights(void) {
+  weights = "auto";
+  CuOptions_RegisterString(options, "weights", &weights,
+                           "float, half, bfloat16, int8, or auto for the model's own choice");
+}
+
+const CuWeightFormat *program_model_weights(void) {
+  static CuWeightFormat format;
+  if (strcmp(weights, "auto") == 0) return NULL;
+  format = program_weight_format();
+  return &format;
 }
 
 // ---- Memory ----

@@ -11,6 +11,7 @@ typedef struct {
   const char *use_gpu;  // the default of --use-gpu, or NULL for a program without that option
   int arguments;        // how many arguments follow the options
   int other_arguments;  // a second count that is also allowed, or 0
+  bool last_repeats;    // the last argument may be given any number of times
   // Follows Kaldi's conventions: the command line is echoed (--print-args), help goes to stderr,
   // and an error gives status 255. Otherwise help goes to stdout, and an error gives status 1.
   bool like_kaldi;
@@ -35,6 +36,11 @@ int program_finish(bool succeeded);
 // Adds --weights. Its value is read after parsing.
 void program_register_weights(void);
 CuWeightFormat program_weight_format(void);
+
+// The same for a speech model. The default is "auto", which gives NULL and so lets the model
+// choose.
+void program_register_model_weights(void);
+const CuWeightFormat *program_model_weights(void);
 
 // ---- Memory. Running out of it ends the program. ----
 
