@@ -20,6 +20,10 @@ speech_config speech_read_optional_config(speech_loader *l, const char *file);
 // processor_config.json take precedence over preprocessor_config.json. Both files are optional.
 speech_config speech_read_preprocessor_config(speech_loader *l);
 
+// Reports a key's value as invalid or unsupported. The text follows "in FILE, KEY ".
+void speech_config_fail(speech_loader *l, CuStatus status, speech_config c, const char *key,
+                        const char *format, ...) CUMATRIX_PRINTF(5, 6);
+
 // Returns the value of a key, or NULL if it is absent.
 json_t *speech_config_get(speech_config c, const char *key);
 

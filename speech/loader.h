@@ -15,15 +15,25 @@ typedef struct {
   CuWeightFormat format;
   CuDtype activations;  // 16-bit on a GPU, unless the weights are float
 
-  char scope[128];  // the prefix of tensors' names
-  speech_checkpoint *checkpoint;
+  char scope[128];                // the prefix of tensors' names
+  speech_checkpoint *checkpoint;  // opened when the first tensor is needed
+  // If set, this fills each tensor in place of a checkpoint. Benchmarks use it for random weights.
+  CuStatus (*generate)(const char *name, CuMatrix m);
   speech_resource *kept;       // freed with the model
   speech_resource *temporary;  // freed when loading ends
 } speech_loader;
 
+// Sets the format, and the type of the activations that goes with it.
+void speech_loader_set_format(speech_loader *l, CuWeightFormat format);
+
+// Returns the list of all that the model keeps. If loading has failed, it frees that list too.
+speech_resource *speech_loader_end(speech_loader *l);
+void speech_free_resources(speech_resource *first);
+
 // Reports an error, unless the loader has already failed.
 void speech_load_fail(speech_loader *l, CuStatus status, const char *format, ...)
     CUMATRIX_PRINTF(3, 4);
+void speech_load_no_memory(speech_loader *l);
 
 // Returns a zeroed array, or NULL if the loader has failed.
 void *speech_load_array(speech_loader *l, int64_t count, size_t size);
@@ -32,9 +42,18 @@ void *speech_load_array(speech_loader *l, int64_t count, size_t size);
 // on it when the model is freed, so it must accept all zeros.
 void *speech_load_resource(speech_loader *l, size_t size, void (*release)(void *resource));
 
+// Like speech_load_resource, but the resource is released when loading ends.
+void *speech_load_temporary(speech_loader *l, size_t size, void (*release)(void *resource));
+
+// Returns the path of a file in the model's folder, as a temporary resource.
+char *speech_load_path(speech_loader *l, const char *file);
+
 // These return a new object on the model's device, filled with zeros.
 CuVector speech_new_vector(speech_loader *l, int64_t dim, CuDtype t);
 CuMatrix speech_new_matrix(speech_loader *l, int64_t rows, int64_t cols, CuDtype t);
+
+// Prepacks m. For a convolution, m has PyTorch's layout. A linear layer has one tap.
+CuWeights speech_new_weights(speech_loader *l, CuMatrix m, int64_t taps, CuWeightFormat format);
 
 // ---- Tensors, from model.safetensors or its shards ----
 

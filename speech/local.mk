@@ -3,8 +3,12 @@ if HAVE_JANSSON
 noinst_LTLIBRARIES += speech/libspeech.la
 speech_libspeech_la_CPPFLAGS = $(AM_CPPFLAGS) $(COMPILE_ONCE)
 speech_libspeech_la_LIBADD = $(JANSSON_LIBS)
-speech_libspeech_la_SOURCES = speech/common.c speech/common.h speech/config.h speech/loader.h \
-  speech/model.h speech/layers/layers.h
+speech_libspeech_la_SOURCES = speech/audio.c speech/checkpoint.c speech/common.c speech/common.h \
+  speech/config.c speech/config.h speech/job.c speech/json.c speech/loader.c speech/loader.h \
+  speech/model.c speech/model.h speech/layers/forward.c speech/layers/layers.h speech/layers/load.c \
+  speech/wav2vec2/ctc.c speech/wav2vec2/ctc.h speech/wav2vec2/model.c speech/wav2vec2/model.h \
+  speech/wav2vec2/network.c speech/wav2vec2/network.h speech/wav2vec2/transcribe.c \
+  speech/wav2vec2/vocabulary.c
 speech_libspeech_la_SOURCES += speech/utf8.h speech/whisper/tokenizer.c speech/whisper/tokenizer.h
 
 lib_LTLIBRARIES += libcumatrix-speech.la

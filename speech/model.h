@@ -21,6 +21,8 @@ typedef struct {
   CuStatus (*transcribe)(const void *model, speech_job *job);
 } speech_model_type;
 
+extern const speech_model_type kSpeechWav2vec2, kSpeechHubert;
+
 // A status that unwinds the job like an error when the caller cancels. The caller never sees it.
 enum { kSpeechCancelled = -1 };
 
