@@ -19,4 +19,11 @@ audio_libraries = tools/libaudio.la $(program_libraries) $(SNDFILE_LIBS)
 bin_PROGRAMS += tools/cu-compute-fbank-feats tools/cu-compute-mfcc-feats
 tools_cu_compute_fbank_feats_LDADD = $(audio_libraries)
 tools_cu_compute_mfcc_feats_LDADD = $(audio_libraries)
+
+if HAVE_JANSSON
+bin_PROGRAMS += tools/cu-transcribe
+tools_cu_transcribe_SOURCES = tools/cu-transcribe.c tools/recordings.c tools/recordings.h \
+  tools/transcript.c tools/transcript.h
+tools_cu_transcribe_LDADD = libcumatrix-speech.la $(audio_libraries) $(JANSSON_LIBS)
+endif
 endif
