@@ -10,6 +10,10 @@ speech_libspeech_la_SOURCES = speech/audio.c speech/checkpoint.c speech/common.c
   speech/wav2vec2/network.c speech/wav2vec2/network.h speech/wav2vec2/transcribe.c \
   speech/wav2vec2/vocabulary.c
 speech_libspeech_la_SOURCES += speech/utf8.h speech/whisper/tokenizer.c speech/whisper/tokenizer.h
+speech_libspeech_la_SOURCES += speech/whisper/decoder.c speech/whisper/decoder.h \
+  speech/whisper/generation.c speech/whisper/generation.h speech/whisper/load-network.c \
+  speech/whisper/model.c speech/whisper/model.h speech/whisper/network.c speech/whisper/network.h \
+  speech/whisper/search.c speech/whisper/search.h speech/whisper/transcribe.c
 
 lib_LTLIBRARIES += libcumatrix-speech.la
 libcumatrix_speech_la_SOURCES =

@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-static const speech_model_type *const kModelTypes[] = {&kSpeechWav2vec2, &kSpeechHubert};
+static const speech_model_type *const kModelTypes[] = {&kSpeechWhisper, &kSpeechWav2vec2,
+                                                       &kSpeechHubert};
 
 struct CuSpeechModel {
   const speech_model_type *type;
@@ -118,7 +119,6 @@ CuStatus CuSpeechModel_Transcribe(const CuSpeechModel *model, const CuAudioClip 
   if (options != NULL) job.options = *options;
   SPEECH_TRY(check_job(&job));
   if (count == 0) return kCuOk;
-  if (job.options.beams == 0) job.options.beams = 1;
   if (job.options.language != NULL && job.options.language[0] == '\0') job.options.language = NULL;
   const CuStatus status = model->type->transcribe(model->parameters, &job);
   return status == kSpeechCancelled ? kCuOk : status;

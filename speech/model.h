@@ -7,7 +7,7 @@
 typedef struct {
   const CuAudioClip *clips;
   int64_t count;
-  CuTranscribeOptions options;  // `beams` is at least 1, and `language` is NULL rather than ""
+  CuTranscribeOptions options;  // `language` is NULL rather than ""
   double clips_done;            // including fractions of clips
 } speech_job;
 
@@ -21,7 +21,7 @@ typedef struct {
   CuStatus (*transcribe)(const void *model, speech_job *job);
 } speech_model_type;
 
-extern const speech_model_type kSpeechWav2vec2, kSpeechHubert;
+extern const speech_model_type kSpeechWhisper, kSpeechWav2vec2, kSpeechHubert;
 
 // A status that unwinds the job like an error when the caller cancels. The caller never sees it.
 enum { kSpeechCancelled = -1 };
