@@ -46,8 +46,17 @@ static void load_encoder_layer(speech_loader *l, layer_shape s, whisper_encoder_
   layer->feed_forward = speech_load_feed_forward(l, "fc1", "fc2", s.width, s.hidden, s.activation);
 }
 
+// Attention is much of the encoder's time, and some CPUs do it faster in bfloat16. That adds little
+// error to weights that have only 8 bits themselves, as long as the residual stream stays in float.
+static CuDtype choose_block_type(const speech_loader *l) {
+  const bool has_8_bits = l->format == kCuWeightsBFloat16 || l->format == kCuWeightsInt8;
+  return l->device == kCuHost && has_8_bits && CuCpu_UsesDotProducts(kCuBFloat16) ? kCuBFloat16
+                                                                                  : l->activations;
+}
+
 static void load_encoder(speech_loader *l, speech_config c, whisper_network *n) {
   const layer_shape s = read_shape(l, c, n->width, "encoder_attention_heads", "encoder_ffn_dim");
+  n->encoder.block_type = choose_block_type(l);
   speech_set_scope(l, "model.encoder.");
   n->encoder.stem[0] = load_conv(l, "conv1", n->width, n->mel_bins, 1);
   n->encoder.stem[1] = load_conv(l, "conv2", n->width, n->width, 2);

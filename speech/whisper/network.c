@@ -28,11 +28,14 @@ static void project_into_cache(speech_pass *p, CuMatrix cache, CuMatrix x,
 void whisper_encode(speech_pass *p, const whisper_network *n, CuMatrix features,
                     const whisper_cache *caches, int64_t window) {
   CuMatrix x = embed_audio(p, n, features);
+  const CuDtype residual_type = p->activations;
+  p->activations = n->encoder.block_type;
   for (int64_t i = 0; i < n->encoder.layer_count; i++) {
     const whisper_encoder_layer *l = &n->encoder.layers[i];
     speech_add_self_attention(p, x, &l->attention_norm, &l->attention, 1);
     speech_add_feed_forward(p, x, &l->feed_forward_norm, &l->feed_forward);
   }
+  p->activations = residual_type;
   speech_normalise(p, x, &n->encoder.final_norm);
   for (int64_t i = 0; i < n->decoder.layer_count; i++) {
     project_into_cache(p, CuMatrix_RowRange(caches[i].audio, window * n->frames, n->frames), x,

@@ -26,6 +26,7 @@ typedef struct {
     const whisper_encoder_layer *layers;
     int64_t layer_count;
     speech_norm final_norm;
+    CuDtype block_type;  // of the activations within a layer's residual blocks
   } encoder;
   struct {
     CuWeights embedding;

@@ -70,8 +70,11 @@ static CuStatus deliver_segments(const transcription *t, const open_clip *c,
       is_open = true;
     }
   }
-  // The next window starts with whatever follows the last complete segment.
-  if (closed > 0 && (is_open || s->ending != kWhisperEnded)) {
+  // The next window starts with whatever follows the last complete segment. Ending on a complete
+  // segment claims that no speech follows, but Whisper sometimes stops at a mere pause. So unlike
+  // transformers, we believe it only if little of the window is left.
+  const int64_t window = whisper_window_samples(t->model);
+  if (closed > 0 && (is_open || s->ending != kWhisperEnded || c->length - closed > window / 6)) {
     *covered = closed;
     return kCuOk;
   }
@@ -80,7 +83,7 @@ static CuStatus deliver_segments(const transcription *t, const open_clip *c,
   // least advance bounds the work on audio that makes the model loop again and again.
   const int32_t cut = s->best.entries[s->best.length].likeliest_timestamp;
   if (s->ending != kWhisperEnded && cut != kWhisperNoToken) {
-    const int64_t least_advance = whisper_window_samples(t->model) / 30;
+    const int64_t least_advance = window / 30;
     *covered = speech_min(speech_max(time_of(t, c, cut), opened + least_advance), c->length);
   }
   return deliver(t, c, opened, *covered, count);
@@ -88,14 +91,15 @@ static CuStatus deliver_segments(const transcription *t, const open_clip *c,
 
 // ---- Windows ----
 
-// Whisper invents words for digital silence, and is too sure of them for has_speech to notice.
+// Whisper invents words for near silence, and is too sure of them for has_speech to notice.
 static CuStatus check_silence(CuVector samples, bool *is_silent) {
-  return CuVector_IsZero(samples, 4.0 / 32768, is_silent);
+  return CuVector_IsZero(samples, 0.0005, is_silent);  // 66 dB below full scale
 }
 
+// A likely transcript overrules the no-speech token, unless it is a loop, which is always likely.
 static bool has_speech(const whisper_search *s) {
   return s->no_speech_prob <= s->generation->no_speech_threshold ||
-         s->mean_log_prob >= s->generation->log_prob_threshold;
+         (s->mean_log_prob >= s->generation->log_prob_threshold && s->ending != kWhisperLooped);
 }
 
 // Starts the search on a clip's next window that is not silent, or else closes the clip.
