@@ -11,13 +11,12 @@ examples_nnet3_forward_LDADD = $(program_libraries)
 
 # The speed tests also time these models.
 noinst_LTLIBRARIES += examples/libmodels.la
-examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c examples/tdnnf.h \
-  examples/wav2vec2-forward.c examples/wav2vec2-load.c examples/wav2vec2-model.h
+examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c examples/tdnnf.h
 
 if HAVE_SNDFILE
 if HAVE_JANSSON
 noinst_PROGRAMS += examples/wav2vec2
-examples_wav2vec2_LDADD = examples/libmodels.la $(audio_libraries) $(JANSSON_LIBS)
+examples_wav2vec2_LDADD = libcumatrix-speech.la $(audio_libraries)
 endif
 endif
 

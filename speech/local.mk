@@ -1,6 +1,7 @@
 if HAVE_JANSSON
 # The whole library, with its internal symbols still in reach of the tests.
 noinst_LTLIBRARIES += speech/libspeech.la
+speech_internals = speech/libspeech.la
 speech_libspeech_la_CPPFLAGS = $(AM_CPPFLAGS) $(COMPILE_ONCE)
 speech_libspeech_la_LIBADD = $(JANSSON_LIBS)
 speech_libspeech_la_SOURCES = speech/audio.c speech/checkpoint.c speech/common.c speech/common.h \

@@ -21,7 +21,8 @@ static const char kUsage[] =
     "  Mixed     100 small dependent calls that cannot be fused; the size is a matrix's side\n"
     "  FiveMaps  five elementwise calls on a square matrix; the size is the side\n"
     "  Fbank     80 filterbanks of 16 kHz audio, without dither; the size is in seconds\n"
-    "  Wav2vec2  wav2vec2-base with random weights, in float and in half; the size is in seconds\n"
+    "  Wav2vec2  wav2vec2-base with random weights, in float and in half; the size is in seconds.\n"
+    "            It needs a build with Jansson.\n"
     "Usage: cu-graph-speed-test [options]";
 
 enum { kEager, kRecorded, kOptimised, kDeferred, kMethods };

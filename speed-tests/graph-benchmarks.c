@@ -3,7 +3,12 @@
 
 #include <math.h>
 
+#include "config.h"
 #include "speed-tests/training-step.h"
+
+#ifdef CMX_HAVE_JANSSON
+#include "speech/wav2vec2/network.h"
+#endif
 
 static void create_network(benchmark_state *s, int64_t batch) {
   tdnnf_create(&s->net, batch, kCuFloat);
@@ -173,40 +178,51 @@ static void run_fbank(const benchmark_state *s) {
   CuMatrix_ComputeFeatures(s->output, CuMatrix_Row(s->input, 0), &s->features);
 }
 
+#ifdef CMX_HAVE_JANSSON
 // The norms' scales are 1, and the other parameters keep the activations near unit variance.
-static void draw_parameter(void *unused, const char *name, CuMatrix m) {
-  (void)unused;
+static CuStatus draw_parameter(const char *name, CuMatrix m) {
+  if (strstr(name, "norm.weight") != NULL) return CuMatrix_Set(m, 1);
   CuMatrix_SetRandn(m);
-  CuMatrix_Scale(m, m.cols > 1 ? 1 / sqrt((double)m.cols) : 0.1);
-  if (strstr(name, "norm.weight") != NULL) CuMatrix_Set(m, 1);
+  return CuMatrix_Scale(m, m.cols > 1 ? 1 / sqrt((double)m.cols) : 0.1);
 }
 
 static void create_wav2vec2(benchmark_state *s, int64_t seconds) {
-  static const Wav2vec2Config kBase = {.convs = 7,
-                                       .channels = {512, 512, 512, 512, 512, 512, 512},
-                                       .taps = {10, 3, 3, 3, 3, 2, 2},
-                                       .strides = {5, 2, 2, 2, 2, 2, 2},
-                                       .layers = 12,
-                                       .width = 768,
-                                       .heads = 12,
-                                       .inner_width = 3072,
-                                       .position_taps = 128,
-                                       .position_groups = 16,
-                                       .symbols = 32,
-                                       .epsilon = 1e-5};
-  s->speech = program_calloc(1, sizeof *s->speech);
-  wav2vec2_load(s->speech, &kBase, format_for_the_mode(), draw_parameter, NULL);
+  static const int32_t kChannels[] = {512, 512, 512, 512, 512, 512, 512},
+                       kTaps[] = {10, 3, 3, 3, 3, 2, 2}, kStrides[] = {5, 2, 2, 2, 2, 2, 2};
+  static const wav2vec2_config kBase = {.prefix = "wav2vec2",
+                                        .convs = PROGRAM_COUNT(kChannels),
+                                        .channels = kChannels,
+                                        .taps = kTaps,
+                                        .strides = kStrides,
+                                        .has_projection_norm = true,
+                                        .conv_activation = CuMatrix_Gelu,
+                                        .layers = 12,
+                                        .width = 768,
+                                        .heads = 12,
+                                        .hidden = 3072,
+                                        .position_taps = 128,
+                                        .position_groups = 16,
+                                        .activation = CuMatrix_Gelu,
+                                        .epsilon = 1e-5,
+                                        .symbols = 32};
+  speech_loader l = {.device = CuDevice_Selected(), .generate = draw_parameter};
+  speech_loader_set_format(&l, format_for_the_mode());
+  wav2vec2_network *network = program_allocated(speech_load_array(&l, 1, sizeof *network));
+  *network = wav2vec2_load_network(&l, &kBase);
+  s->wav2vec2 = network, s->speech_resources = speech_loader_end(&l);
   s->input = init_uniform(&s->owned[0], 16000 * seconds, 1);
   s->output = init_uniform(&s->owned[1], 50 * seconds - 1, kBase.symbols);
 }
 
 static void run_wav2vec2(const benchmark_state *s) {
-  CuMatrix logits = wav2vec2_forward(s->speech, s->input);
+  CuMatrix logits;
+  wav2vec2_forward(s->wav2vec2, s->input, &logits);
   if (s->runs == 0) CuMatrix_CopyFromMat(s->output, logits, kCuNoTrans);
   CuMatrix_Free(&logits);
 }
+#endif
 
-const benchmark kBenchmarks[kBenchmarkCount] = {
+const benchmark kBenchmarks[] = {
     {"Tdnnf", {1, 128}, 2e-3, create_network, run_network, false, false},
     {"Weights", {1, 128}, 2e-3, create_frozen_network, run_network, false, false},
     {"Lengths", {300, 1600}, 2e-3, create_utterances, run_utterance, true, false},
@@ -217,8 +233,11 @@ const benchmark kBenchmarks[kBenchmarkCount] = {
     {"Mixed", {32}, 1e-3, create_mixed, run_mixed, false, false},
     {"FiveMaps", {8192}, 0, create_five, run_five, false, false},
     {"Fbank", {10, 3600}, 0, create_fbank, run_fbank, false, false},
+#ifdef CMX_HAVE_JANSSON
     {"Wav2vec2", {10}, 1e-2, create_wav2vec2, run_wav2vec2, true, false},
+#endif
 };
+const int kBenchmarkCount = PROGRAM_COUNT(kBenchmarks);
 
 void benchmark_state_create(benchmark_state *s, const benchmark *bench, int64_t size) {
   *s = (benchmark_state){0};
@@ -231,8 +250,9 @@ void benchmark_state_free(benchmark_state *s) {
   CuVector_Free(&s->labels);
   CuWeights_Free(&s->weights);
   CuFeatureComputer_Free(&s->features);
-  if (s->speech != NULL) wav2vec2_free(s->speech);
-  free(s->speech);
+#ifdef CMX_HAVE_JANSSON
+  speech_free_resources(s->speech_resources);
+#endif
   CuMatrix_Free(&s->gmm.transform);
   CuMatrix_Free(&s->gmm.means_invvars);
   CuMatrix_Free(&s->gmm.inv_vars);

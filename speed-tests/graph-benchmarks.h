@@ -3,7 +3,8 @@
 
 #include "examples/gmm.h"
 #include "examples/tdnnf.h"
-#include "examples/wav2vec2-model.h"
+#include "speech/loader.h"
+#include "tools/program.h"
 
 typedef struct {
   CuMatrix input, output;  // these and the vectors are views
@@ -14,7 +15,8 @@ typedef struct {
   Tdnnf net;
   GmmModel gmm;
   CuFeatureComputer features;
-  Wav2vec2 *speech;
+  const struct wav2vec2_network *wav2vec2;
+  speech_resource *speech_resources;
   double flops;
   int64_t runs;  // how often the benchmark has run
 } benchmark_state;
@@ -29,8 +31,8 @@ typedef struct {
   bool times_fp32;     // it is also timed in FP32 mode, where cuBLAS does the large products
 } benchmark;
 
-enum { kBenchmarkCount = 11 };
-extern const benchmark kBenchmarks[kBenchmarkCount];
+extern const benchmark kBenchmarks[];
+extern const int kBenchmarkCount;
 
 // Creates the operands on the selected device.
 void benchmark_state_create(benchmark_state *s, const benchmark *bench, int64_t size);

@@ -52,7 +52,8 @@ speed_tests_cu_vector_speed_test_LDADD = $(measure_libraries)
 speed_tests_cu_resample_speed_test_LDADD = $(measure_libraries)
 speed_tests_cu_graph_speed_test_SOURCES = speed-tests/cu-graph-speed-test.c speed-tests/graph-benchmarks.c speed-tests/graph-benchmarks.h \
   speed-tests/training-step.c speed-tests/training-step.h
-speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsuite.la $(measure_libraries)
+speed_tests_cu_graph_speed_test_LDADD = examples/libmodels.la speed-tests/libsuite.la $(speech_internals) \
+  $(measure_libraries)
 speed_tests_cu_transformer_speed_test_SOURCES = speed-tests/cu-transformer-speed-test.c speed-tests/networks/layers.c \
   speed-tests/networks/layers.h speed-tests/networks/network.c speed-tests/networks/network.h \
   speed-tests/networks/conformer.c speed-tests/networks/llama.c speed-tests/networks/whisper.c

@@ -35,7 +35,7 @@ typedef struct {
   speech_norm attention_norm, feed_forward_norm;
 } wav2vec2_layer;
 
-typedef struct {
+typedef struct wav2vec2_network {
   wav2vec2_config config;
   CuDevice device;
   CuDtype activations;

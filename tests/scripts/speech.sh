@@ -153,7 +153,7 @@ test_wav2vec2_names_what_it_cannot_take() {
   cp "$tiny"/{vocab.json,model.safetensors} .
   refuses "cannot read ./config.json" wav2vec2 . "$data/word.wav"
   edited() { sed "$2" "$tiny/config.json" >config.json && refuses "$1" wav2vec2 . "$data/word.wav"; }
-  edited 'feat_extract_norm must be "group"' 's/"group"/"layer"/'
+  edited 'add_adapter must be false' 's/"add_adapter": false/"add_adapter": true/'
   edited "no tensor 'wav2vec2.encoder.layers.2" 's/"num_hidden_layers": 2/"num_hidden_layers": 3/'
   edited intermediate_dense.weight 's/"intermediate_size": 24/"intermediate_size": 25/'
   head -c 5000 "$data/word.wav" >cut.wav
@@ -162,6 +162,7 @@ test_wav2vec2_names_what_it_cannot_take() {
   { head -c 40 "$data/word.wav" && printf '\6\0\0\0\1\0\2\0\3\0'; } >short.wav
   succeeds wav2vec2 "$tiny" short.wav
   equal "$(cat out)" ""
+  if wav2vec2 "$tiny" "$data/word.wav" >/dev/full 2>err; then fail "the lost transcript was not an error"; fi
 }
 
 test_features_and_models_match_on_a_gpu() {
