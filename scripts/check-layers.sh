@@ -52,5 +52,16 @@ if grep -rnE --include='*.[ch]' --include='*.cu*' "\\b($allocators)\\(" base mat
   exit 1
 fi
 
+# The separate libraries use only the public API, and no model uses another.
+if grep -rnE --include='*.[ch]' '^#include "' mpi speech |
+  grep -Ev '"(cumatrix/|speech/(layers/)?[^/]*")|^speech/([^/]*)/[^"]*"speech/\3/'; then
+  echo "These lines include what their folder may not use."
+  exit 1
+fi
+if grep -rnE --include='*.[ch]' "\\b($allocators)\\(" speech | grep -v '^speech/common\.c:'; then
+  echo "These lines must allocate through speech_realloc."
+  exit 1
+fi
+
 # tsort names the files of any cycle, and fails.
 grep -E '^(cudamatrix|util)/' <<<"$called" | tsort >/dev/null

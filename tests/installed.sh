@@ -49,6 +49,54 @@ test_pkg_config_links_the_mpi_library() {
   succeeds cc -D_GNU_SOURCE -I"$source_dir" "$source_dir"/{examples/gmm-train.c,tools/program.c} "${flags[@]}" -lm
 }
 
+# Writes speech.c, a whole program that transcribes a second of noise.
+write_speech_program() {
+  pkg-config --exists cumatrix-speech || skip "the build has no Jansson"
+  cat >speech.c <<'PROGRAM'
+#include <cumatrix/speech.h>
+#include <stdio.h>
+static void print(void *unused, const CuSpeechSegment *s) { printf("heard %s\n", s->text); }
+int main(int argc, char **argv) {
+  static float samples[16000];
+  for (int i = 0; i < 16000; i++) samples[i] = (float)(i * i % 997) / 997;
+  const CuAudioClip clip = {samples, 16000, 16000};
+  CuSpeechModel *model;
+  return CuSpeechModel_Open(&model, argv[1], NULL) ||
+         CuSpeechModel_Transcribe(model, &clip, 1, &(CuTranscribeOptions){.on_segment = print}) ||
+         CuSpeechModel_Close(model);
+}
+PROGRAM
+}
+
+transcribes() {
+  succeeds "$1" "$source_dir/tests/data/wav2vec2"
+  holds out "heard "
+}
+
+test_pkg_config_links_the_speech_library() {
+  write_speech_program
+  read -ra flags < <(pkg-config --cflags --libs cumatrix-speech)
+  succeeds cc -std=c99 -pedantic -Werror speech.c "${flags[@]}" -Wl,-rpath,"$prefix/lib"
+  transcribes ./a.out
+  read -ra flags < <(pkg-config --static --cflags --libs cumatrix-speech)
+  succeeds cc -static speech.c "${flags[@]}"
+  transcribes ./a.out
+}
+
+test_cmake_finds_the_speech_library() {
+  write_speech_program
+  cat >CMakeLists.txt <<LISTS
+cmake_minimum_required(VERSION 3.16)
+project(outside C)
+find_package(cumatrix REQUIRED)
+add_executable(speech speech.c)
+target_link_libraries(speech cumatrix::speech)
+LISTS
+  succeeds cmake -S . -B made -DCMAKE_PREFIX_PATH="$prefix"
+  succeeds cmake --build made
+  transcribes made/speech
+}
+
 build_with_cmake() {
   cat >CMakeLists.txt <<LISTS
 cmake_minimum_required(VERSION 3.16)

@@ -89,13 +89,14 @@ tests_cu_file_test_LDADD = $(inside_libraries)
 
 # The linker sends the library's allocations through tests/runtime/starvation.c.
 tests_cu_survival_test_SOURCES = tests/runtime/misuse.c tests/runtime/starvation.c tests/files/support.c
-tests_cu_survival_test_LDADD = $(inside_libraries)
+tests_cu_survival_test_LDADD = $(speech_internals) $(inside_libraries)
 tests_cu_survival_test_LDFLAGS = -Wl,--wrap=posix_memalign,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
   -Wl,--wrap=strndup,--wrap=free,--wrap=cudaMallocFromPoolAsync,--wrap=cudaFreeAsync
 
 if HAVE_JANSSON
 test_programs += tests/cu-transcribe-test
-tests_cu_transcribe_test_SOURCES = tests/speech/library.c
+tests_cu_transcribe_test_SOURCES = tests/speech/library.c tests/speech/wav2vec2.c \
+  tests/speech/ctc-support.c tests/speech/ctc-support.h tests/files/support.c
 tests_cu_transcribe_test_LDADD = speech/libspeech.la $(inside_libraries)
 endif
 

@@ -10,6 +10,8 @@
 
 #ifdef CMX_HAVE_JANSSON
 #include <jansson.h>
+
+#include "cumatrix/speech.h"
 #endif
 
 // ---- The allocator ----
@@ -354,6 +356,60 @@ TEST(safetensors_survive_each_failed_allocation, kOnEachDevice) {
 #endif
   CHECK(starve("safetensors", attempt_tensors, NULL) > 5);
 }
+
+#ifdef CMX_HAVE_JANSSON
+typedef struct {
+  const char *folder;
+  CuSpeechModel *model;
+  char wanted[1024], got[1024];
+} speech_trial;
+
+static CuStatus attempt_opening(void *context) {
+  const speech_trial *t = context;
+  const CuSpeechModelOptions options = {.device = CuDevice_Selected()};
+  CuSpeechModel *model;
+  const CuStatus status = STARVED(CuSpeechModel_Open(&model, t->folder, &options));
+  CHECK((model != NULL) == (status == kCuOk));
+  CHECK_OK(CuSpeechModel_Close(model));
+  return status;
+}
+
+static void append_segment(void *text, const CuSpeechSegment *segment) {
+  strncat(text, segment->text, sizeof(((speech_trial *)0)->got) - 1 - strlen(text));
+}
+
+static CuStatus attempt_transcribing(void *context) {
+  speech_trial *t = context;
+  float samples[3000];
+  for (int i = 0; i < COUNT(samples); i++) samples[i] = sinf(1e-4f * (float)(i * i));
+  const CuAudioClip clip = {.samples = samples, .count = COUNT(samples), .rate = 12000};
+  const CuTranscribeOptions options = {.on_segment = append_segment, .context = t->got};
+  t->got[0] = '\0';
+  const CuStatus status = STARVED(CuSpeechModel_Transcribe(t->model, &clip, 1, &options));
+  if (t->wanted[0] == '\0') memcpy(t->wanted, t->got, sizeof t->got);
+  if (status == kCuOk) CHECK_TEXT(t->got, t->wanted);
+  return status;
+}
+
+// Jansson's own allocations are only tracked. The library checks for room before Jansson needs it,
+// and it is that check which fails here.
+static void *tracked_malloc(size_t size) { return noted(__real_malloc(size)); }
+
+static void starve_speech_model(const char *folder) {
+  speech_trial t = {.folder = folder};
+  json_set_alloc_funcs(tracked_malloc, free);
+  CHECK(starve("opening a model", attempt_opening, &t) > 50);
+  CHECK_OK(
+      CuSpeechModel_Open(&t.model, folder, &(CuSpeechModelOptions){.device = CuDevice_Selected()}));
+  CHECK(starve("transcribing", attempt_transcribing, &t) > 10 && t.wanted[0] != '\0');
+  CHECK_OK(CuSpeechModel_Close(t.model));
+}
+
+TEST(wav2vec2_survives_each_failed_allocation, kOnEachDevice) {
+  enter_scratch();
+  starve_speech_model("wav2vec2/large");
+}
+#endif
 
 static CuStatus attempt_weights(void *unused) {
   (void)unused;

@@ -22,7 +22,8 @@ TEST(a_damaged_folder_gives_an_error_that_names_the_file, kOnEachDevice) {
   copy_ctc_model("large");
   CHECK(unlink("model-00002-of-00002.safetensors") == 0);
   CHECK_REFUSED(kCuErrorIo, "model-00002-of-00002.safetensors");
-  SAVE("model.safetensors.index.json", "{\"weight_map\": {\"lm_head.weight\": \"../a.safetensors\"}}");
+  SAVE("model.safetensors.index.json",
+       "{\"weight_map\": {\"lm_head.weight\": \"../a.safetensors\"}}");
   CHECK_REFUSED(kCuErrorFormat, "not a safetensors file in that folder");
   SAVE("model.safetensors.index.json", "{\"weight_map\": {}}");
   CHECK_REFUSED(kCuErrorFormat, "index.json has no tensor 'lm_head.weight'");
@@ -105,7 +106,8 @@ TEST(misuse_of_the_speech_library_is_an_error, kOnHost) {
 
   float huge[100];
   for (int i = 0; i < COUNT(huge); i++) huge[i] = 3e38f;
-  CHECK_ERROR(CLIP(.samples = huge, .count = COUNT(huge), .rate = 8000), kCuErrorNotFinite, "output");
+  CHECK_ERROR(CLIP(.samples = huge, .count = COUNT(huge), .rate = 8000), kCuErrorNotFinite,
+              "output");
 
   CuGraph graph;
   CHECK_OK(CuGraph_Begin());
@@ -141,7 +143,8 @@ TEST(clips_are_resampled_alike_from_memory_and_from_a_callback, kOnEachDevice) {
     const CuMatrix row =
         new_matrix_on(kCuHost, 1, CuResampler_NumSamples(&resampler, clip.count), kCuFloat);
     const CuVector input = CuVector_WrapConst(clip.samples, clip.count, 1, kCuFloat, kCuHost);
-    CHECK_OK(CuVector_Resample(CuMatrix_Row(row, 0), input, &resampler) || CuResampler_Free(&resampler));
+    CHECK_OK(CuVector_Resample(CuMatrix_Row(row, 0), input, &resampler) ||
+             CuResampler_Free(&resampler));
     const CuMatrix wanted = logits_of(
         transcribe(model, (CuAudioClip){.samples = row.data, .count = row.cols, .rate = 8000}));
     CHECK_EQUAL(logit_error(transcribe(model, clip), wanted), 0);
@@ -201,7 +204,8 @@ TEST(threads_share_one_model, kOnEachDevice) {
   CuSpeechModel *model = open_tiny_model();
   worker workers[4];
   for (int i = 0; i < COUNT(workers); i++)
-    workers[i] = (worker){model, chirp(20000 + 1000 * i, 8000 + 8000 * (i % 2)), .result = new_transcript()};
+    workers[i] =
+        (worker){model, chirp(20000 + 1000 * i, 8000 + 8000 * (i % 2)), .result = new_transcript()};
   for (int i = 0; i < COUNT(workers); i++)
     CHECK(pthread_create(&workers[i].thread, NULL, work, &workers[i]) == 0);
   for (int i = 0; i < COUNT(workers); i++) CHECK(pthread_join(workers[i].thread, NULL) == 0);

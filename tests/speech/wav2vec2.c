@@ -30,7 +30,8 @@ TEST(large_wav2vec2_and_hubert_match_transformers_in_every_format, kOnEachDevice
     check_against_transformers(rate);
     for (CuWeightFormat f = kCuWeightsHalf; f <= kCuWeightsInt8; f++) {
       const transcript *t = transcribe_here(f, chirp(kChirpSamples, rate));
-      CHECK_NEAR(logit_error(t, read_matrix(CuFile_Path("logits.txt"), kCuFloat)), 0, kTolerances[f]);
+      CHECK_NEAR(logit_error(t, read_matrix(CuFile_Path("logits.txt"), kCuFloat)), 0,
+                 kTolerances[f]);
     }
   }
 }
@@ -76,8 +77,10 @@ TEST(other_ctc_settings_are_refused_by_name, kOnHost) {
       {"config.json", "layer_norm_eps", "-1", kCuErrorFormat},
       {"preprocessor_config.json", "feature_size", "80", kCuErrorUnsupported},
       {"preprocessor_config.json", "sampling_rate", "0", kCuErrorFormat},
-      {"processor_config.json", "processor_class", "\"Wav2Vec2ProcessorWithLM\"", kCuErrorUnsupported},
-      {"tokenizer_config.json", "tokenizer_class", "\"Wav2Vec2PhonemeCTCTokenizer\"", kCuErrorUnsupported},
+      {"processor_config.json", "processor_class", "\"Wav2Vec2ProcessorWithLM\"",
+       kCuErrorUnsupported},
+      {"tokenizer_config.json", "tokenizer_class", "\"Wav2Vec2PhonemeCTCTokenizer\"",
+       kCuErrorUnsupported},
       {"tokenizer_config.json", "target_lang", "\"fra\"", kCuErrorUnsupported},
       {"tokenizer_config.json", "replace_word_delimiter_char", "\"_\"", kCuErrorUnsupported},
       {"vocab.json", "eng", "{}", kCuErrorFormat},
@@ -96,7 +99,8 @@ TEST(ctc_models_refuse_the_options_of_other_models, kOnHost) {
   copy_ctc_model(".");
   CHECK_OK(open_here(&model, kCuWeightsFloat));
   const CuAudioClip clip = chirp(100, 16000);
-#define TRANSCRIBE(...) CuSpeechModel_Transcribe(model, &clip, 1, &(CuTranscribeOptions){__VA_ARGS__})
+#define TRANSCRIBE(...) \
+  CuSpeechModel_Transcribe(model, &clip, 1, &(CuTranscribeOptions){__VA_ARGS__})
   CHECK_ERROR(TRANSCRIBE(.language = "fr"), kCuErrorUnsupported, "language");
   CHECK_ERROR(TRANSCRIBE(.translate = true), kCuErrorUnsupported, "translate");
   CHECK_ERROR(TRANSCRIBE(.beams = 2), kCuErrorUnsupported, "beams");
@@ -127,7 +131,8 @@ TEST(windows_keep_every_frame_once, kOnEachDevice) {
         transcribe(model, chirp(i % 2 == 1 ? most : speech_max(most - kFrameShift + 1, 0), 8000));
     CHECK_EQUAL(t->frames, frames);
     for (int64_t f = kPositionReach + kPeriod; f < frames - kPositionReach; f++) {
-      for (int s = 0; s < kSymbols; s++) CHECK_NEAR(t->logits[f][s], t->logits[f - kPeriod][s], 1e-4);
+      for (int s = 0; s < kSymbols; s++)
+        CHECK_NEAR(t->logits[f][s], t->logits[f - kPeriod][s], 1e-4);
     }
     for (int64_t s = 0; s < t->segment_count; s++) {
       CHECK(t->segments[s].start >= (s > 0 ? t->segments[s - 1].end : 0));
