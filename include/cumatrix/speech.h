@@ -35,17 +35,19 @@ CuStatus CuSpeechModel_Open(CuSpeechModel **model, const char *folder,
 /* Releases a model that no thread is using. Closing NULL does nothing. */
 CuStatus CuSpeechModel_Close(CuSpeechModel *model);
 
+/* Writes up to `capacity` samples of a clip, and returns their number. Returns 0 at the end of the
+ * clip, or -1 to fail the transcription with kCuErrorIo. */
+typedef int64_t (*CuAudioReader)(void *context, float *samples, int64_t capacity);
+
 /* One channel of audio on the host. Full scale is from -1 to 1, and every sample must be finite. */
 typedef struct CuAudioClip {
   const float *samples;
   int64_t count;
   int64_t rate; /* in Hz; the library resamples to the model's rate */
 
-  /* If set, this function supplies the audio instead of `samples`, so that a long recording need
-   * not be in memory. It writes up to `capacity` samples and returns their number. It returns 0 at
-   * the end, or -1 to fail the transcription with kCuErrorIo. `count` is then only an estimate for
-   * reporting progress, and may be 0. */
-  int64_t (*read)(void *context, float *samples, int64_t capacity);
+  /* If set, this supplies the audio instead of `samples`, so that a long recording need not be in
+   * memory. `count` is then only an estimate for reporting progress, and may be 0. */
+  CuAudioReader read;
   void *context;
   int64_t reserved[4];
 } CuAudioClip;
@@ -59,26 +61,31 @@ typedef struct CuSpeechSegment {
   int64_t reserved[6];
 } CuSpeechSegment;
 
+/* Receives each segment when it is ready. The segments of a clip arrive in order, but those of
+ * different clips may be interleaved. A clip without speech has no segments. */
+typedef void (*CuSegmentHandler)(void *context, const CuSpeechSegment *segment);
+
+/* Receives the fraction of the work that is done, from 0 to 1, with an equal share for each clip.
+ * Returns true to continue, or false to cancel the transcription. */
+typedef bool (*CuProgressHandler)(void *context, double fraction);
+
+/* Receives the logits of a clip's next frames from wav2vec2 or HuBERT, with a row for each frame.
+ * They are float, on the model's device, and valid only during the call. Whisper never calls it. */
+typedef void (*CuLogitsHandler)(void *context, int64_t clip, CuMatrix logits);
+
 typedef struct CuTranscribeOptions {
   /* A model that cannot obey one of these four returns kCuErrorUnsupported. */
   const char *language; /* a code such as "en"; by default Whisper detects each clip's language */
   bool translate;       /* translate the speech to English */
   int64_t beams;        /* the width of the beam search; the default, 1, is greedy search */
   /* Makes Whisper predict the times of its segments. Without this, a segment may span a whole
-   * window of 30 s. wav2vec2 and HuBERT always give exact times. */
+   * window of 30 s. wav2vec2 and HuBERT always give times, to the nearest frame. */
   bool timestamps;
 
   /* The callbacks are optional. They run on the calling thread, and receive `context`. */
-
-  /* Receives each segment when it is ready. The segments of a clip arrive in order, but those of
-   * different clips may be interleaved. A clip without speech has no segments. */
-  void (*on_segment)(void *context, const CuSpeechSegment *segment);
-  /* Receives the fraction of the work that is done, from 0 to 1, with an equal share for each clip.
-   * Return true to continue, or false to cancel the transcription. */
-  bool (*on_progress)(void *context, double fraction);
-  /* For wav2vec2 and HuBERT: receives the logits of a clip's next frames, a row for each frame.
-   * They are float, on the model's device, and valid only during the callback. */
-  void (*on_logits)(void *context, int64_t clip, CuMatrix logits);
+  CuSegmentHandler on_segment;
+  CuProgressHandler on_progress;
+  CuLogitsHandler on_logits;
   void *context;
   int64_t reserved[8];
 } CuTranscribeOptions;
