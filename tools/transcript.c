@@ -93,7 +93,9 @@ static void write_times(FILE *out, const transcript_segment *s, char point) {
 // Whether a player could read a tag, a style code, an entity or a cue's arrow from here on.
 static bool starts_srt_markup(const char *text) {
   if (*text != '&') return strchr("<{\\", *text) != NULL || strncmp(text, "-->", 3) == 0;
-  return text[1] == '#' || isalpha((unsigned char)text[1]);
+  const char *end = text + 1;
+  while (*end == '#' || isalnum((unsigned char)*end)) end++;
+  return *end == ';';
 }
 
 // SubRip has no escapes, so an invisible word joiner (U+2060) breaks up anything like markup.
@@ -136,7 +138,8 @@ static double rounded(double seconds) { return (double)milliseconds(seconds) / 1
 
 static void write_json(FILE *out, const transcript *t) {
   json_t *segments = program_allocated(json_array());
-  for (const transcript_segment *s = t->segments; s != NULL && s < t->segments + t->count; s++) {
+  for (int64_t i = 0; i < t->count; i++) {
+    const transcript_segment *s = &t->segments[i];
     if (json_array_append_new(segments, json_pack("{sf sf ss}", "start", rounded(s->start), "end",
                                                   rounded(s->end), "text", s->text)) != 0)
       program_fail("out of memory");

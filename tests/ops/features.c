@@ -177,7 +177,7 @@ TEST(whisper_features_match_transformers, kOnEachInstructionSet) {
   for (int i = 0; i < 4; i++) {
     CuFeatureOptions o = CuFeatureOptions_Default(kCuFeaturesWhisper);
     CuFeatureComputer c;
-    CuDifference difference;
+    CuDifference difference = {.absolute = NAN};
     const bool is_quiet = i == 3;
     if (i == 2) o.num_mel_bins = 128;
     const CuVector samples =
