@@ -29,18 +29,12 @@ static void append_logits(void *context, int64_t clip, CuMatrix logits) {
   CuMatrix_CopyFromMat(CuMatrix_RowRange(*all, rows, logits.rows), logits, kCuNoTrans);
 }
 
-// The caller frees the clip's samples.
-static CuAudioClip read_clip(const char *path) {
-  audio recording = {0};
+static void read_recording(audio *recording, const char *path) {
   CuTokenReader *in;
   CuTokenReader_Open(&in, CuFile_Path(path), 0);
-  audio_read(in, &recording);
+  audio_read(in, recording);
   CuTokenReader_Close(in);
-  if (recording.warning != NULL) CuLog_Write(kCuLogWarning, "%s: %s.", path, recording.warning);
-  const CuAudioClip clip = {
-      .samples = audio_mix(&recording), .count = recording.samples.rows, .rate = recording.rate};
-  audio_free(&recording);
-  return clip;
+  if (recording->warning != NULL) CuLog_Write(kCuLogWarning, "%s: %s.", path, recording->warning);
 }
 
 int main(int argc, char **argv) {
@@ -52,7 +46,9 @@ int main(int argc, char **argv) {
                            "A file to write the logits to, as text");
   program_parse(argc, argv);
 
-  const CuAudioClip clip = read_clip(CuOptions_GetArg(options, 2));
+  audio recording = {.is_streamed = true};
+  read_recording(&recording, CuOptions_GetArg(options, 2));
+  const CuAudioClip clip = audio_clip(&recording);
   const CuWeightFormat format = program_weight_format();
   CuSpeechModel *model;
   CuSpeechModel_Open(
@@ -72,6 +68,6 @@ int main(int argc, char **argv) {
 
   CuMatrix_Free(&r.logits);
   CuSpeechModel_Close(model);
-  free((void *)clip.samples);
+  audio_free(&recording);
   return program_finish(true);
 }

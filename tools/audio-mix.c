@@ -1,6 +1,7 @@
-// Mixes a recording's channels to mono.
-#include "tools/audio.h"
-#include "tools/program.h"
+// Gives a recording to the speech library, mixed to mono.
+#include <string.h>
+
+#include "tools/audio-containers.h"
 
 static void read_channel(float *to, CuMatrix samples, int64_t channel) {
   const float scale = 0x1p-15F / (float)samples.cols;
@@ -22,22 +23,38 @@ static bool would_cancel(const float *x, const float *y, int64_t count) {
   return variances + 2 * covariance < variances / 2;
 }
 
-// The signs are chosen for each second, because an edited recording may change phase part way.
-float *audio_mix(const audio *recording) {
-  const int64_t frames = recording->samples.rows, second = recording->rate;
-  float *mono = program_calloc((size_t)frames, sizeof *mono),
-        *channel = program_calloc((size_t)second, sizeof *channel);
-  for (int64_t first = 0; first < frames; first += second) {
-    const CuMatrix part = CuMatrix_RowRange(recording->samples, first,
-                                            frames - first < second ? frames - first : second);
-    float *sum = mono + first;
-    read_channel(sum, part, 0);
-    for (int64_t c = 1; c < part.cols; c++) {
-      read_channel(channel, part, c);
-      const float sign = would_cancel(sum, channel, part.rows) ? -1 : 1;
-      for (int64_t i = 0; i < part.rows; i++) sum[i] += sign * channel[i];
-    }
+// The signs are chosen for each block, because an edited recording may change phase part way.
+static void mix_block(audio *a) {
+  const int64_t frames = a->samples.rows;
+  a->mixed.size = a->next_mixed = 0;
+  if (frames == 0) return;
+  float *sum = (float *)bytes_reserve(&a->mixed, 2 * (size_t)frames * sizeof *sum),
+        *channel = sum + frames;
+  read_channel(sum, a->samples, 0);
+  for (int64_t c = 1; c < a->samples.cols; c++) {
+    read_channel(channel, a->samples, c);
+    const float sign = would_cancel(sum, channel, frames) ? -1 : 1;
+    for (int64_t i = 0; i < frames; i++) sum[i] += sign * channel[i];
   }
-  free(channel);
-  return mono;
+  a->mixed.size = (size_t)frames * sizeof *sum;
+}
+
+static int64_t read_mono(void *recording, float *samples, int64_t capacity) {
+  audio *a = recording;
+  if (a->next_mixed == a->mixed.size) {
+    if (!audio_decode_block(a)) return -1;
+    mix_block(a);
+  }
+  const size_t left = a->mixed.size - a->next_mixed, room = (size_t)capacity * sizeof *samples,
+               size = left < room ? left : room;
+  if (size > 0) memcpy(samples, a->mixed.data + a->next_mixed, size);
+  a->next_mixed += size;
+  return (int64_t)(size / sizeof *samples);
+}
+
+CuAudioClip audio_clip(audio *recording) {
+  audio_rewind(recording);
+  recording->mixed.size = recording->next_mixed = 0;
+  return (CuAudioClip){
+      .count = recording->frames, .rate = recording->rate, .read = read_mono, .context = recording};
 }

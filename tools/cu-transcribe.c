@@ -22,10 +22,10 @@ static const char kUsage[] =
     " e.g.: cu-transcribe --output-format=srt whisper-base talk.mp3 >talk.srt\n"
     " e.g.: cu-transcribe --language=de whisper-base wav.scp >text";
 
-// A batch ends at either limit. The second bounds the memory for its audio.
-enum { kMaxBatch = 16, kMaxBatchSamples = 1 << 24 };
+// A batch ends at the limit for its device, or when its encoded audio reaches kMaxBatchBytes.
+enum { kMaxBatchOnCpu = 16, kMaxBatch = 64, kMaxBatchBytes = 32 << 20 };
 
-static CuTranscribeOptions settings = {.language = "", .beams = 1};
+static CuTranscribeOptions settings = {.language = ""};
 static const char *output_format = "txt", *output_dir = "";
 
 typedef struct {
@@ -37,7 +37,7 @@ typedef struct {
   // The batch, and the part of it that is being transcribed.
   recording recordings[kMaxBatch];
   transcript transcripts[kMaxBatch];
-  int64_t count, samples, first, active;
+  int64_t count, bytes, first, active;
   int64_t done;  // the number of recordings in earlier batches
 } job;
 
@@ -140,16 +140,19 @@ static void take_segment(void *context, const CuSpeechSegment *segment) {
 static bool transcribe(job *j, int64_t first, int64_t count) {
   CuAudioClip clips[kMaxBatch];
   for (int64_t i = 0; i < count; i++) {
-    const recording *r = &j->recordings[first + i];
+    recording *r = &j->recordings[first + i];
     const char *label = !j->has_many || output_dir[0] != '\0' ? NULL : r->is_in_table ? " " : ": ";
-    clips[i] = (CuAudioClip){.samples = r->samples, .count = r->count, .rate = r->rate};
-    j->transcripts[first + i] =
-        (transcript){j->format, r->name, label, .duration = (double)r->count / (double)r->rate};
+    clips[i] = audio_clip(&r->audio);
+    j->transcripts[first + i] = (transcript){j->format, r->name, label,
+                                             .duration = (double)r->audio.frames / r->audio.rate};
   }
   j->first = first, j->active = count;
   if (j->shows_progress) show_progress(j, 0);
-  const bool succeeded = CuSpeechModel_Transcribe(j->model, clips, count, &settings) == kCuOk;
+  const CuStatus status = CuSpeechModel_Transcribe(j->model, clips, count, &settings);
+  const bool succeeded = status == kCuOk;
   clear_progress();
+  // An option that the model cannot obey would fail for every recording.
+  if (status == kCuErrorUnsupported) program_fail("%s", CuError_Message());
   for (int64_t i = first; i < first + count; i++) {
     if (succeeded && output_dir[0] == '\0') print(&j->transcripts[i], true);
     if (succeeded && output_dir[0] != '\0')
@@ -167,15 +170,17 @@ static void finish_batch(job *j) {
       CuLog_Write(kCuLogError, "%s: %s", j->recordings[i].name, CuError_Message());
       j->has_failed = true;
     }
-    free(j->recordings[i].name), free(j->recordings[i].samples);
+    free(j->recordings[i].name);
+    audio_free(&j->recordings[i].audio);
   }
-  j->done += j->count, j->count = j->samples = 0;
+  j->done += j->count, j->count = j->bytes = 0;
 }
 
 static void take_recording(recording r, void *context) {
   job *j = context;
-  j->recordings[j->count++] = r, j->samples += r.count;
-  if (j->count == kMaxBatch || j->samples >= kMaxBatchSamples) finish_batch(j);
+  j->recordings[j->count++] = r, j->bytes += (int64_t)r.audio.encoded.size;
+  if (j->count == (CuDevice_Enabled() ? kMaxBatch : kMaxBatchOnCpu) || j->bytes >= kMaxBatchBytes)
+    finish_batch(j);
 }
 
 // ---- The command line ----
@@ -187,8 +192,9 @@ static void register_options(CuOptions *options) {
       "The spoken language, as a code such as en; by default Whisper detects it");
   CuOptions_RegisterBool(options, "translate", &settings.translate,
                          "Translate the speech to English, with Whisper");
-  CuOptions_RegisterInt(options, "beam", &settings.beams,
-                        "The width of Whisper's beam search; 1 is greedy search");
+  CuOptions_RegisterInt(
+      options, "beam", &settings.beams,
+      "The width of Whisper's beam search; 1 is greedy, and 0 is the model's default");
   CuOptions_RegisterString(options, "output-format", &output_format, "txt, srt, vtt or json");
   CuOptions_RegisterString(
       options, "output-dir", &output_dir,
@@ -206,15 +212,13 @@ int main(int argc, char **argv) {
            .shows_progress = isatty(STDERR_FILENO)};
   if (!transcript_find_format(output_format, &j.format))
     program_fail("--output-format must be txt, srt, vtt or json, not '%s'", output_format);
-  if (settings.beams < 1) program_fail("--beam must be 1 or more");
+  if (settings.beams < 0) program_fail("--beam must not be negative");
   prepare_output(&j);
   settings.timestamps = j.format != kTranscriptText;
 
   CuSpeechModel_Open(&j.model, CuOptions_GetArg(options, 1),
                      &(CuSpeechModelOptions){.device = CuDevice_Selected(),
                                              .weight_format = program_model_weights()});
-  // An option that the model cannot obey ends the program here, before any audio is read.
-  CuSpeechModel_Transcribe(j.model, &(CuAudioClip){.rate = 16000}, 1, &settings);
 
   CuError_SetHandler(NULL, NULL);
   settings.on_segment = take_segment, settings.context = &j;

@@ -48,21 +48,15 @@ static bool report(const input *in) {
   return false;
 }
 
-// Frees the reader's buffers as early as it can, as they are large for a long recording.
 static void deliver(const input *in, audio *a, const char *key) {
   const char *name = key != NULL ? key : in->argument;
   if (a->warning != NULL) CuLog_Write(kCuLogWarning, "%s: %s.", name, a->warning);
-  free(a->encoded.data);
-  a->encoded = (audio_bytes){0};
-  const recording r = {program_format("%s", name), key != NULL, audio_mix(a), a->samples.rows,
-                       a->rate};
-  audio_free(a);
-  *a = (audio){.in_archive = a->in_archive};
-  in->consume(r, in->context);
+  in->consume((recording){program_format("%s", name), key != NULL, *a}, in->context);
+  *a = (audio){.in_archive = a->in_archive, .is_streamed = true};
 }
 
 static bool read_single(const input *in) {
-  audio a = {0};
+  audio a = {.is_streamed = true};
   CuTokenReader *reader;
   CuStatus status = CuTokenReader_Open(&reader, file_of(in), program_read_flags());
   if (status == kCuOk) status = audio_read(reader, &a);
@@ -76,7 +70,8 @@ static bool read_single(const input *in) {
 // number.
 static bool read_table(const input *in) {
   const bool is_specifier = !is_script_file(in->argument);
-  audio a = {.in_archive = is_specifier && specifier_has_option(in->argument, "ark")};
+  audio a = {.in_archive = is_specifier && specifier_has_option(in->argument, "ark"),
+             .is_streamed = true};
   CuTableReader *reader;
   const CuStatus opened =
       is_specifier ? CuTableReader_Open(&reader, in->argument, program_read_flags())

@@ -1,5 +1,5 @@
-// The recordings that a program's arguments name: files, pipes and Kaldi's tables. Each is mixed to
-// mono. The caller must have removed the error handler that ends the program.
+// The recordings that a program's arguments name: files, pipes and Kaldi's tables.
+// The caller must have removed the error handler that ends the program.
 #pragma once
 
 #include "tools/audio.h"
@@ -7,11 +7,10 @@
 typedef struct {
   char *name;  // the argument, or the key in a table
   bool is_in_table;
-  float *samples;  // full scale is 1
-  int64_t count, rate;
+  audio audio;  // streamed
 } recording;
 
-// Takes ownership of the recording's name and samples.
+// Takes ownership of the recording's name and audio.
 typedef void (*recording_consumer)(recording r, void *context);
 
 // Whether an argument is a table specifier, or the name of a file that ends in .scp.
