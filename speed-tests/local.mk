@@ -65,6 +65,15 @@ noinst_PROGRAMS += speed-tests/cu-gemm-planner-speed-test
 speed_tests_cu_gemm_planner_speed_test_LDADD = tools/libprogram.la libcore.la
 endif
 
+# It needs a real model, so `make speed` does not run it.
+if HAVE_SNDFILE
+if HAVE_JANSSON
+noinst_PROGRAMS += speed-tests/cu-whisper-speed-test
+speed_tests_cu_whisper_speed_test_SOURCES = speed-tests/cu-whisper-speed-test.c tools/recordings.c
+speed_tests_cu_whisper_speed_test_LDADD = libcumatrix-speech.la $(audio_libraries)
+endif
+endif
+
 # For example: make speed SPEED_FLAGS="--csv=speed-results.csv --cold"
 .PHONY: speed
 speed: all

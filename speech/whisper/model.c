@@ -52,8 +52,9 @@ static const void *load(speech_loader *l, speech_config config) {
   return m;
 }
 
+// bfloat16 and int8 are quicker on the CPU, but change a word now and then (docs/performance.md).
 const speech_model_type kSpeechWhisper = {.name = "whisper",
-                                          .default_on_cpu = kCuWeightsInt8,
+                                          .default_on_cpu = kCuWeightsHalf,
                                           .default_on_gpu = kCuWeightsHalf,
                                           .load = load,
                                           .transcribe = whisper_transcribe};

@@ -35,6 +35,9 @@ static int64_t time_of(const transcription *t, const open_clip *c, int32_t times
   return speech_min(frame * kWhisperSamplesPerFrame, c->length);
 }
 
+// Some models transcribe noise as a lone full stop.
+static bool has_words(const char *text) { return text[strspn(text, " .,!?-")] != '\0'; }
+
 // Delivers the first `count` of t->tokens. The times count from the start of the window.
 static CuStatus deliver(const transcription *t, const open_clip *c, int64_t from, int64_t to,
                         int count) {
@@ -44,8 +47,9 @@ static CuStatus deliver(const transcription *t, const open_clip *c, int64_t from
                          : "en";
   char *text = whisper_decode_tokens(&g->tokens, t->tokens, count);
   if (!text) return speech_no_memory();
-  speech_deliver(t->job, c->index, (double)(c->start + from) / kWhisperRate,
-                 (double)(c->start + to) / kWhisperRate, text, language);
+  if (has_words(text))
+    speech_deliver(t->job, c->index, (double)(c->start + from) / kWhisperRate,
+                   (double)(c->start + to) / kWhisperRate, text, language);
   free(text);
   return kCuOk;
 }

@@ -32,6 +32,7 @@ void enter_scratch(void) {
   CHECK(symlink(format("%s/../safetensors", data_folder), "safetensors") == 0);
   CHECK(symlink(format("%s/../speech", data_folder), "speech") == 0);
   CHECK(symlink(format("%s/../wav2vec2", data_folder), "wav2vec2") == 0);
+  CHECK(symlink(format("%s/../whisper", data_folder), "whisper") == 0);
   for (int i = 0; i < COUNT(kLinks); i++) {
     CHECK(symlink(format("%s/%s", data_folder, kLinks[i]), kLinks[i]) == 0);
   }

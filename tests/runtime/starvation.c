@@ -405,6 +405,11 @@ static void starve_speech_model(const char *folder) {
   CHECK_OK(CuSpeechModel_Close(t.model));
 }
 
+TEST(whisper_survives_each_failed_allocation, kOnEachDevice) {
+  enter_scratch();
+  starve_speech_model("whisper");
+}
+
 TEST(wav2vec2_survives_each_failed_allocation, kOnEachDevice) {
   enter_scratch();
   starve_speech_model("wav2vec2/large");

@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include "speech/common.h"
-#include "tests/speech/ctc-support.h"
+#include "tests/speech/support.h"
 
 static CuSpeechModel *open_tiny_model(void) {
   CuSpeechModel *model;
-  copy_ctc_model("large");
+  copy_model("wav2vec2/large");
   CHECK_OK(open_here(&model, kCuWeightsFloat));
   return model;
 }
@@ -19,7 +19,7 @@ static CuSpeechModel *open_tiny_model(void) {
   CHECK_ERROR(open_here(&(CuSpeechModel *){0}, kCuWeightsFloat), status, phrase)
 
 TEST(a_damaged_folder_gives_an_error_that_names_the_file, kOnEachDevice) {
-  copy_ctc_model("large");
+  copy_model("wav2vec2/large");
   CHECK(unlink("model-00002-of-00002.safetensors") == 0);
   CHECK_REFUSED(kCuErrorIo, "model-00002-of-00002.safetensors");
   SAVE("model.safetensors.index.json",
@@ -55,7 +55,7 @@ TEST(randomly_damaged_settings_load_or_are_refused, kOnHost) {
   static const char *const kFiles[] = {"config.json", "vocab.json", "tokenizer_config.json",
                                        "processor_config.json", "model.safetensors.index.json"};
   static const char kBytes[] = "0123456789-.e\"[]{}";
-  copy_ctc_model("large");
+  copy_model("wav2vec2/large");
   const CuAudioClip clip = chirp(500, 8000);
   int refused = 0;
   for (int trial = 0; trial < 200; trial++) {

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "speech/wav2vec2/model.h"
-#include "tests/speech/ctc-support.h"
+#include "tests/speech/support.h"
 
 enum { kFrameShift = 80, kFrameLength = 40, kWindowFrames = 1500 };
 
@@ -26,7 +26,7 @@ TEST(large_wav2vec2_and_hubert_match_transformers_in_every_format, kOnEachDevice
       [kCuWeightsHalf] = 1e-2, [kCuWeightsBFloat16] = 1e-1, [kCuWeightsInt8] = 1e-1};
   for (int i = 0; i < 2; i++) {
     const int64_t rate = i == 0 ? 8000 : 16000;
-    copy_ctc_model(i == 0 ? "large" : "hubert");
+    copy_model(i == 0 ? "wav2vec2/large" : "wav2vec2/hubert");
     check_against_transformers(rate);
     for (CuWeightFormat f = kCuWeightsHalf; f <= kCuWeightsInt8; f++) {
       const transcript *t = transcribe_here(f, chirp(kChirpSamples, rate));
@@ -37,7 +37,7 @@ TEST(large_wav2vec2_and_hubert_match_transformers_in_every_format, kOnEachDevice
 }
 
 TEST(ctc_settings_are_obeyed_in_each_file_that_may_hold_them, kOnHost) {
-  copy_ctc_model("large");
+  copy_model("wav2vec2/large");
   set_json("preprocessor_config.json", "sampling_rate", "16000");  // processor_config.json wins
   check_against_transformers(8000);
 
@@ -87,7 +87,7 @@ TEST(other_ctc_settings_are_refused_by_name, kOnHost) {
   };
   for (int i = 0; i < COUNT(kCases); i++) {
     CuSpeechModel *model;
-    copy_ctc_model(".");
+    copy_model("wav2vec2");
     set_json(kCases[i].file, kCases[i].key, kCases[i].value);
     CHECK_ERROR(open_here(&model, kCuWeightsFloat), kCases[i].status, kCases[i].key);
     CHECK(model == NULL && strstr(CuError_Message(), kCases[i].file) != NULL);
@@ -96,7 +96,7 @@ TEST(other_ctc_settings_are_refused_by_name, kOnHost) {
 
 TEST(ctc_models_refuse_the_options_of_other_models, kOnHost) {
   CuSpeechModel *model;
-  copy_ctc_model(".");
+  copy_model("wav2vec2");
   CHECK_OK(open_here(&model, kCuWeightsFloat));
   const CuAudioClip clip = chirp(100, 16000);
 #define TRANSCRIBE(...) \
@@ -114,7 +114,7 @@ TEST(ctc_models_refuse_the_options_of_other_models, kOnHost) {
 // whole number of frames, so each frame must then equal the one that is a chirp earlier.
 static CuSpeechModel *open_local_model(void) {
   CuSpeechModel *model;
-  copy_ctc_model("large");
+  copy_model("wav2vec2/large");
   set_json("config.json", "num_hidden_layers", "0");
   CHECK_OK(open_here(&model, kCuWeightsFloat));
   return model;

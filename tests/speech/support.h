@@ -1,12 +1,11 @@
-// Copies and edits the tiny CTC models of tests/data/wav2vec2, and collects what they transcribe.
+// Copies and edits the tiny models of tests/data, and collects what they transcribe.
 #pragma once
 
 #include "cumatrix/speech.h"
 #include "tests/files/support.h"
 
-// Enters a new scratch folder, and copies a fixture's files to it. `fixture` is ".", "large" or
-// "hubert".
-void copy_ctc_model(const char *fixture);
+// Enters a new scratch folder, and copies a model's files to it from a folder of tests/data.
+void copy_model(const char *folder);
 
 // Sets a key of a JSON file to `value`, which is JSON text. The file is created if necessary.
 void set_json(const char *file, const char *key, const char *value);

@@ -1,12 +1,11 @@
-// Copies and edits the tiny CTC models, and collects what they transcribe.
-#include "tests/speech/ctc-support.h"
+// Copies and edits the tiny models, and collects what they transcribe.
+#include "tests/speech/support.h"
 
 #include <dirent.h>
 #include <jansson.h>
 
-void copy_ctc_model(const char *fixture) {
+void copy_model(const char *folder) {
   enter_scratch();
-  const char *folder = format("wav2vec2/%s", fixture);
   DIR *listing = opendir(folder);
   CHECK(listing != NULL);
   for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
