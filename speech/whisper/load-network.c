@@ -50,8 +50,9 @@ static void load_encoder_layer(speech_loader *l, layer_shape s, whisper_encoder_
 // error to weights that have only 8 bits themselves, as long as the residual stream stays in float.
 static CuDtype choose_block_type(const speech_loader *l) {
   const bool has_8_bits = l->format == kCuWeightsBFloat16 || l->format == kCuWeightsInt8;
-  return l->device == kCuHost && has_8_bits && CuCpu_UsesDotProducts(kCuBFloat16) ? kCuBFloat16
-                                                                                  : l->activations;
+  const bool is_float_on_cpu = l->device == kCuHost && l->activations == kCuFloat;
+  return is_float_on_cpu && has_8_bits && CuCpu_UsesDotProducts(kCuBFloat16) ? kCuBFloat16
+                                                                             : l->activations;
 }
 
 static void load_encoder(speech_loader *l, speech_config c, whisper_network *n) {
