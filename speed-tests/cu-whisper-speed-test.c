@@ -1,11 +1,10 @@
 // Times the phases of a transcription by a real Whisper model, through the speech library's API.
 #include <math.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
 #include "cumatrix/speech.h"
+#include "tools/audio.h"
 #include "tools/program.h"
-#include "tools/recordings.h"
 
 static const char kUsage[] =
     "Times Whisper on a recording of up to 30 s. The encoder's time includes the features, and a\n"
@@ -26,12 +25,6 @@ static bool note_time(void *context, double fraction) {
   return true;
 }
 
-static void keep_recording(recording r, void *context) {
-  recording *kept = context;
-  free(r.name), free(kept->samples);
-  *kept = r;
-}
-
 int main(int argc, char **argv) {
   CuOptions *options = program_start(
       (program_info){"cu-whisper-speed-test", kUsage, .use_gpu = "optional", .arguments = 2});
@@ -41,10 +34,11 @@ int main(int argc, char **argv) {
   CuOptions_RegisterInt(options, "beam", &beams, "The width of the beam search");
   program_parse(argc, argv);
   if (runs < 1) program_fail("--runs must be 1 or more");
-  recording speech = {0};
-  if (!recordings_read(CuOptions_GetArg(options, 2), keep_recording, &speech))
-    return program_finish(false);
-  const CuAudioClip clip = {.samples = speech.samples, .count = speech.count, .rate = speech.rate};
+  audio recording = {.is_streamed = true};
+  CuTokenReader *in;
+  CuTokenReader_Open(&in, CuFile_Path(CuOptions_GetArg(options, 2)), 0);
+  audio_read(in, &recording);
+  CuTokenReader_Close(in);
 
   const CuTimer loading = CuTimer_Start();
   CuSpeechModel *model;
@@ -56,6 +50,7 @@ int main(int argc, char **argv) {
   double encoder = INFINITY, token = INFINITY, transcription = INFINITY;
   int steps = 0;
   for (int64_t run = 0; run < runs; run++) {
+    const CuAudioClip clip = audio_clip(&recording);
     reports r = {.timer = CuTimer_Start()};
     CuSpeechModel_Transcribe(
         model, &clip, 1,
@@ -69,13 +64,11 @@ int main(int argc, char **argv) {
     encoder = fmin(encoder, r.seconds[2] - r.seconds[0] - step);
     free(r.seconds);
   }
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  printf("Load: %.1f ms\nEncoder: %.3f ms\nToken: %.3f ms, for each of %d\n", 1e3 * load,
-         1e3 * encoder, 1e3 * token, steps);
-  printf("Transcription: %.1f ms\nPeak memory: %.0f MB\n", 1e3 * transcription,
-         (double)usage.ru_maxrss * 1024 / 1e6);
+  printf("Load: %.1f ms\n", 1e3 * load);
+  printf("Encoder: %.3f ms\n", 1e3 * encoder);
+  printf("Token: %.3f ms, for each of %d\n", 1e3 * token, steps);
+  printf("Transcription: %.1f ms\n", 1e3 * transcription);
   CuSpeechModel_Close(model);
-  free(speech.samples);
+  audio_free(&recording);
   return program_finish(true);
 }

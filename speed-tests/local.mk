@@ -69,7 +69,6 @@ endif
 if HAVE_SNDFILE
 if HAVE_JANSSON
 noinst_PROGRAMS += speed-tests/cu-whisper-speed-test
-speed_tests_cu_whisper_speed_test_SOURCES = speed-tests/cu-whisper-speed-test.c tools/recordings.c
 speed_tests_cu_whisper_speed_test_LDADD = libcumatrix-speech.la $(audio_libraries)
 endif
 endif
