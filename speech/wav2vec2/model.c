@@ -94,7 +94,8 @@ static const void *load_hubert(speech_loader *l, speech_config json) {
   return load(l, json, (wav2vec2_config){.prefix = "hubert", .has_projection_norm = has_norm});
 }
 
-const speech_model_type kSpeechWav2vec2 = {"wav2vec2", kCuWeightsInt8, kCuWeightsHalf,
+// int8 is faster on a CPU, but CTC has many close decisions, and int8 changes a few of them.
+const speech_model_type kSpeechWav2vec2 = {"wav2vec2", kCuWeightsHalf, kCuWeightsHalf,
                                            load_wav2vec2, wav2vec2_transcribe};
-const speech_model_type kSpeechHubert = {"hubert", kCuWeightsInt8, kCuWeightsHalf, load_hubert,
+const speech_model_type kSpeechHubert = {"hubert", kCuWeightsHalf, kCuWeightsHalf, load_hubert,
                                          wav2vec2_transcribe};
