@@ -42,17 +42,20 @@ static size_t read_chunk(void *buffer, size_t capacity, void *context) {
   return (size_t)size;
 }
 
-static json_t *parse(speech_loader *l, const char *path, int descriptor, size_t flags) {
+static json_t *parse(speech_loader *l, const char *path, int descriptor) {
   json_source source = {.descriptor = descriptor};
-  json_error_t error;
+  json_error_t error = {0};
   errno = 0;
-  json_t *json = json_load_callback(read_chunk, &source, flags, &error);
+  json_t *json = json_load_callback(read_chunk, &source, 0, &error);
+  // transformers writes 10^30 for a model_max_length that has no limit.
+  if (json == NULL && json_error_code(&error) == json_error_numeric_overflow) {
+    source = (json_source){.descriptor = descriptor};
+    json = json_load_callback(read_chunk, &source, JSON_DECODE_INT_AS_REAL, &error);
+  }
   if (source.error == ENOMEM || (json == NULL && errno == ENOMEM))
     speech_load_no_memory(l);
   else if (source.error != 0)
     speech_load_fail(l, kCuErrorIo, "cannot read %s: %s", path, strerror(source.error));
-  else if (json == NULL && flags == 0 && json_error_code(&error) == json_error_numeric_overflow)
-    return parse(l, path, descriptor, JSON_DECODE_INT_AS_REAL);  // model_max_length may be 10^30
   else if (json == NULL)
     speech_load_fail(l, kCuErrorFormat, "%s, line %d: %s", path, error.line, error.text);
   else if (!json_is_object(json))
@@ -81,7 +84,7 @@ static speech_config read_config(speech_loader *l, const char *file, bool is_req
   else if (about.st_size > kMaxFileBytes)
     speech_load_fail(l, kCuErrorFormat, "%s is larger than %d MiB", path, kMaxFileBytes >> 20);
   else
-    *json = parse(l, path, descriptor, 0);
+    *json = parse(l, path, descriptor);
   close(descriptor);
   return (speech_config){file, l->status == kCuOk ? *json : NULL};
 }

@@ -17,6 +17,8 @@ import torch
 from transformers import (
     AutoModelForCTC,
     HubertConfig,
+    PretrainedConfig,
+    PreTrainedModel,
     Wav2Vec2Config,
     Wav2Vec2CTCTokenizer,
     Wav2Vec2FeatureExtractor,
@@ -38,7 +40,7 @@ SIZES: dict[str, Any] = {
 CHIRP = 0.1 + 0.3 * np.sin(1e-4 * np.arange(6000) ** 2)  # tests/speech/ctc-support.c makes the same
 
 
-def random_model(config: Any, seed: int) -> Any:
+def random_model(config: PretrainedConfig, seed: int) -> PreTrainedModel:
     torch.manual_seed(seed)
     model = AutoModelForCTC.from_config(config)
     for parameter in model.parameters():
@@ -46,7 +48,7 @@ def random_model(config: Any, seed: int) -> Any:
     return model
 
 
-def balanced(model: Any) -> Any:
+def balanced(model: PreTrainedModel) -> PreTrainedModel:
     """Centres each output's logit on the chirp, so that the transcript has every symbol."""
     samples = torch.tensor(CHIRP, dtype=torch.float32)[None]
     model.lm_head.bias.data -= model.eval()(samples).logits[0].mean(0)
