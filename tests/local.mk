@@ -96,8 +96,7 @@ tests_cu_survival_test_LDFLAGS = -Wl,--wrap=posix_memalign,--wrap=malloc,--wrap=
 if HAVE_JANSSON
 test_programs += tests/cu-transcribe-test
 tests_cu_transcribe_test_SOURCES = tests/speech/library.c tests/speech/wav2vec2.c tests/speech/whisper.c \
-  tests/speech/support.c tests/speech/support.h tests/files/support.c
-tests_cu_transcribe_test_SOURCES += tests/speech/tokenizer.c
+  tests/speech/tokenizer.c tests/speech/support.c tests/speech/support.h tests/files/support.c
 tests_cu_transcribe_test_LDADD = speech/libspeech.la $(inside_libraries)
 endif
 

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/tap.sh"
 
 data=$source_dir/tests/data
-word=$data/speech/word.wav wav2vec2=$data/wav2vec2
+word=$data/speech/word.wav wav2vec2=$data/wav2vec2 whisper=$data/whisper
 spoken=$(cat "$wav2vec2/transcript.txt")
 device=--use-gpu=no
 
@@ -36,6 +36,16 @@ with wave.open(sys.stdout.buffer, "wb") as out:
     out.writeframes(array.array("h", [y for t, x in enumerate(samples) for y in frame(t, x)]))' "$word" "$1"
 }
 
+# tones CLIP: prints a WAV in the language of tests/data/whisper/make.py.
+tones() {
+  python3 -c 'import array, math, sys, wave
+hertz = dict(zip(".abcdABCD", [0, 300, 500, 700, 900, 1500, 2000, 2600, 3300]))
+with wave.open(sys.stdout.buffer, "wb") as out:
+    out.setparams((1, 2, 16000, 0, "NONE", ""))
+    out.writeframes(array.array("h", [round(8192 * math.sin(math.pi * t / 3200) * math.sin(math.pi * hertz[c] * t / 8000))
+                                      for c in sys.argv[1] for t in range(3200)]))' "$1"
+}
+
 # spelling JSON: makes ./model, a wav2vec2 whose transcript of word.wav is that string. The letter E
 # occurs once in the original.
 spelling() {
@@ -62,6 +72,22 @@ test_audio_comes_from_a_file_a_pipe_or_a_table() {
   equal "$(cat out)" "one $spoken"
 }
 
+test_every_part_and_scale_of_a_recording_is_decoded_again() {
+  needs_program
+  succeeds transcribe "$wav2vec2" "$data/audio/clip.wav" && mv out wanted
+  for file in "$data"/audio/exact/{24.wav,float-as-int16.wav,sox.caf}; do
+    succeeds transcribe "$wav2vec2" "$file"
+    cmp out wanted
+  done
+
+  # Ten copies of the samples are more than a block, and a length of zero means that it is unknown.
+  { head -c 40 "$word" && printf '\0\0\0\0'; } >long.wav
+  for _ in {1..10}; do tail -c +45 "$word" >>long.wav && cat "$word" >>joined.wav; done
+  succeeds transcribe --output-format=json "$wav2vec2" long.wav joined.wav
+  equal "$(field 'j["duration"], j["segments"][-1]["end"] > 4.4' | uniq)" "(4.5, True)"
+  equal "$(field 'j["segments"]' | uniq | wc -l)" 1
+}
+
 test_a_file_is_never_taken_for_a_command_or_a_table() {
   needs_program
   for name in 'touch ran |' scp:x x.wav:12; do
@@ -84,6 +110,16 @@ test_bad_recordings_do_not_lose_the_others() {
   refuses "'broken' has no location" transcribe "$wav2vec2" wav.scp
   equal "$(cat out)" "$(seq -f "%g $spoken" 18)"
   equal "$(grep -c ERROR err)" 4
+}
+
+# A model with NaN in its weights fails on every recording that is long enough to have a frame.
+test_a_batch_that_fails_loses_only_its_bad_recordings() {
+  needs_program
+  cp "$wav2vec2"/*.json .
+  { head -c -2000 "$wav2vec2/model.safetensors" && head -c 2000 /dev/zero | tr '\0' '\377'; } >model.safetensors
+  { head -c 40 "$word" && printf '\6\0\0\0\1\0\2\0\3\0'; } >short.wav
+  refuses "word.wav: CuSpeechModel_Transcribe: " transcribe . short.wav "$word" short.wav
+  equal "$(cat out)" $'short.wav: \nshort.wav: '
 }
 
 test_channels_in_opposite_phase_do_not_cancel() {
@@ -154,6 +190,36 @@ test_bad_options_are_refused() {
   refuses "config.json" transcribe . "$word"
   refuses "translat" transcribe --translate "$wav2vec2" "$word" "$word"
   equal "$(grep -c ERROR err)" 1
+}
+
+test_whisper_detects_or_takes_a_language_and_translates() {
+  needs_program
+  tones .abc.da. >en.wav && tones DB..CAD. >de.wav && tones .... >silence.wav
+  succeeds transcribe --output-format=json "$whisper" en.wav de.wav silence.wav
+  equal "$(field 'j["language"], j["text"]')" "('en', 'abc da')"$'\n'"('de', 'DB CAD')"$'\n'"(None, '')"
+  succeeds transcribe --language=de "$whisper" en.wav
+  equal "$(cat out)" "ABC DA"
+  succeeds transcribe --translate --beam=3 "$whisper" de.wav
+  equal "$(cat out)" "db cad"
+  refuses '"xx"' transcribe --language=xx "$whisper" en.wav
+}
+
+test_subtitles_have_whispers_times() {
+  needs_program
+  tones .abc.da. >en.wav && tones .... >silence.wav
+  succeeds transcribe --output-format=srt "$whisper" en.wav
+  printf '%s\n' 1 '00:00:00,200 --> 00:00:00,800' abc '' 2 '00:00:01,000 --> 00:00:01,400' da '' | cmp - out
+  succeeds transcribe --output-format=vtt "$whisper" en.wav
+  printf '%s\n' WEBVTT '' '00:00:00.200 --> 00:00:00.800' abc '' '00:00:01.000 --> 00:00:01.400' da '' | cmp - out
+  succeeds transcribe --output-format=vtt "$whisper" silence.wav
+  equal "$(cat out)" WEBVTT
+}
+
+test_transcripts_match_on_a_gpu() {
+  needs_gpu
+  device=--use-gpu=yes
+  test_audio_comes_from_a_file_a_pipe_or_a_table
+  test_whisper_detects_or_takes_a_language_and_translates
 }
 
 run_tests

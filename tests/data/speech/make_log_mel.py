@@ -18,6 +18,6 @@ samples = samples[: len(samples) // 160 * 160]
 tensors = {"samples": samples[None, :]}
 for name, scale, bins in [("loud", 2**-15, 80), ("loud", 2**-15, 128), ("quiet", 2**-25, 80)]:
     extractor = WhisperFeatureExtractor(feature_size=bins)
-    features = extractor(samples * scale, sampling_rate=16000, padding=False).input_features[0]
-    tensors[f"{name}-{bins}"] = np.ascontiguousarray(features.T)
+    features = extractor(samples * scale, sampling_rate=16000, padding="do_not_pad").input_features
+    tensors[f"{name}-{bins}"] = np.ascontiguousarray(features[0].T)
 save_file(tensors, folder / "log-mel.safetensors")
