@@ -151,7 +151,7 @@ whisper_tokenizer whisper_load_tokenizer(speech_loader *l, int64_t vocab_size) {
   vocabulary v = {.spellings = speech_realloc(NULL, vocab_size, sizeof *v.spellings),
                   .size = (int32_t)vocab_size};
   if (v.spellings == NULL) {
-    speech_load_fail(l, kCuErrorOutOfMemory, "the host has no memory");
+    speech_load_no_memory(l);
     return t;
   }
   for (int32_t id = 0; id < v.size; id++) v.spellings[id] = NULL;
