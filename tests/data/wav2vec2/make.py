@@ -37,7 +37,7 @@ SIZES: dict[str, Any] = {
     "num_conv_pos_embeddings": 8,
     "num_conv_pos_embedding_groups": 2,
 }
-CHIRP = 0.1 + 0.3 * np.sin(1e-4 * np.arange(6000) ** 2)  # tests/speech/ctc-support.c makes the same
+CHIRP = 0.1 + 0.3 * np.sin(1e-4 * np.arange(6000) ** 2)  # tests/speech/support.c makes the same
 
 
 def random_model(config: PretrainedConfig, seed: int) -> PreTrainedModel:
