@@ -41,7 +41,8 @@ static inline bool cmx_map_is_small(const cmx_map_task *t) {
            !cmx_view_is_transposed(first + 1);
   }
   const cmx_view columns = cmx_view_transposed(first[1]);
-  return cmx_has_small_rows(&columns) && first->dtype == columns.dtype;
+  return cmx_has_small_rows(&columns) && first->dtype == columns.dtype &&
+         !cmx_dtype_is_16bit(first->dtype);
 }
 
 // A conversion through float would round twice between double and a 16-bit type.

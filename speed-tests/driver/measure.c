@@ -159,6 +159,16 @@ static bool gives_right_result(const prepared *job) {
   return false;
 }
 
+// Runs of several lengths load the kernels for small tasks, which would otherwise spoil the first
+// estimate of a call's time.
+static void start_deferring(prepared *job) {
+  CuDefer_Begin();
+  for (int calls = 2; calls <= 32; calls *= 4) {
+    for (int i = 0; i < calls; i++) run_warm(job, i);
+    CuDevice_Synchronize();
+  }
+}
+
 bool measure(const workload *w, const peer *who, double seconds, timing *result) {
   prepared job = {w, who, {NULL}};
   int64_t ready = 0;
@@ -169,7 +179,7 @@ bool measure(const workload *w, const peer *who, double seconds, timing *result)
   if (usable) {
     const timed_work warm = {.call = run_warm, .context = &job};
     const timed_work each_set = {run_each_set, &job, before_sample, .calls_per_sample = w->count};
-    if (w->deferred) CuDefer_Begin();  // each sample ends by synchronising, which flushes
+    if (w->deferred) start_deferring(&job);  // each sample ends by synchronising, which flushes
     *result = time_work(w->cold || w->fresh ? &each_set : &warm, seconds);
     if (w->deferred) CuDefer_End();
   }

@@ -86,7 +86,7 @@ REFERENCE(objective_and_gradient) {
 #define INDEX_ROWS(X)                                                                              \
   X(CopyRows, ">RxC QxC R:row-", NULL, 0, 0, from_row(x, c, 0, OLD),                               \
     CuMatrix_CopyRows(M(0), M(1), V(2)))                                                           \
-  X(CopyRowsFromWeights, ">RxC QxC:weights R:row-", NULL, 0, 1, from_weights(x, c),                \
+  X(CopyRowsFromWeights, ">RxC QxC:weights R:row-", NULL, 1, 0, from_weights(x, c),                \
     CuMatrix_CopyRowsFromWeights(M(0), c->weights, V(2)))                                          \
   X(AddRows, "+RxC QxC R:row-", NULL, 1, 2, OLD + TERM(ALPHA * from_row(x, c, 0, 0)),              \
     CuMatrix_AddRows(M(0), ALPHA, M(1), V(2)))                                                     \

@@ -278,7 +278,8 @@ __global__ __launch_bounds__(
   bool is_right = true;
   if (row < tile.end) {
     Pack<float> result;
-    for (int i = 0; i < 4; i++) result.at[i] = part.total == 0 ? 0 : part.sums[i] / part.total;
+    const float inverse = part.total == 0 ? 0 : __fdividef(1, part.total);
+    for (int i = 0; i < 4; i++) result.at[i] = part.sums[i] * inverse;
     is_right = store_columns<T, true>(t, layout.head_of(tile, query), row,
                                       threadIdx.x % (kDim / 4) * 4, result) &&
                !cmx_all_scores_overflowed(&t, &tile.sequence, row, part.total);
@@ -310,14 +311,15 @@ cudaError_t launch_decoding(const Target &target, const cmx_attention_task &t, G
 
 }  // namespace
 
-// A cluster splits the keys if the blocks are too few, as long as each warp keeps a few chunks. The
-// lengths of ranges are not known here, so each is taken to be an equal share of the cache.
+// If the blocks are few, a cluster splits the keys until each warp has about one chunk. For a short
+// cache that would cost more than it saves. The lengths of ranges are not known here, so each is
+// taken to be an equal share of the cache.
 Grid plan_decoding(const Target &target, const cmx_attention_task &t) {
-  constexpr int kMinChunks = 2;
+  constexpr int kShortCache = 512;
   const Layout layout = layout_of(t);
   const int64_t blocks = blocks_for(t, layout.rows) / layout.heads,
                 keys = cmx_min(max_keys_seen(t, layout.rows), layout.sequence_keys),
-                wanted = cmx_min(keys / (kMinChunks * kWarps * kChunkKeys),
+                wanted = cmx_min(keys > kShortCache ? keys / (kWarps * kChunkKeys) : 1,
                                  2 * target.gpu->processors / blocks);
   const int parts =
       target.hopper && kToolkitHasClusters ? int(cmx_clamp(wanted, 1, kPortableCluster)) : 1;

@@ -133,7 +133,7 @@ enum { kCmxMaxSkinnySlices = 8 };
 
 // The K-tiles of A that a warp holds in registers at once, for up to 8 rows or for more.
 CMX_CONSTEXPR int cmx_skinny_k_tiles_held(bool converts_a, int64_t rows) {
-  return converts_a ? (rows <= 8 ? 2 : 1) : (rows <= 8 ? 5 : 3);
+  return converts_a ? (rows <= 8 ? 2 : 1) : (rows <= 8 ? 4 : 2);
 }
 
 // A block's shared memory holds all its weights, and then its slices' partial sums.

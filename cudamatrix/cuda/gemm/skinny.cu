@@ -13,6 +13,9 @@ namespace {
 // A lane has two chunks of eight neighbouring elements in each row of a K-tile.
 constexpr int kChunk = 8;
 
+template <cmx_gemm_method kMethod>
+constexpr int kChunkStride = kMethod == kCmxInt8 ? kChunk : 4 * kChunk;
+
 // The warps before the slices only run the epilogue, so that its loads are issued early.
 constexpr int kMaxEpilogueWarps = 2;
 
@@ -25,8 +28,8 @@ struct Slice {
 
   template <cmx_gemm_method kMethod>
   __device__ int k_of(int k_tile, int chunk) const {
-    return k_tile * kCmxTileK +
-           kChunk * (kMethod == kCmxInt8 ? 2 * quarter + chunk : 4 * chunk + quarter);
+    return k_tile * kCmxTileK + quarter * (kMethod == kCmxInt8 ? 2 * kChunk : kChunk) +
+           chunk * kChunkStride<kMethod>;
   }
 };
 
@@ -80,42 +83,78 @@ struct Weights {
 
 // ---- A K-tile of A. A lane has kRows rows, 8 apart. What lies outside A reads as zero. ----
 
-template <cmx_gemm_method kMethod, class T>
-__device__ Pack<T, kChunk> load_chunk(const cmx_product &p, const Slice &s, int k_tile, int row,
-                                      int chunk) {
-  const int k = s.k_of<kMethod>(k_tile, chunk), own_row = s.row + 8 * row;
-  const auto *from = reinterpret_cast<const uint4 *>(reinterpret_cast<const T *>(p.a.data) +
-                                                     (s.top + own_row) * p.a.row_step + k);
-  uint4 vectors[kChunk / kPackSize<T>] = {};
-  for (int v = 0; v < CMX_COUNT(vectors); v++) {
-    if (k < (own_row < s.rows ? min(p.k, s.end_k_tile * kCmxTileK) : 0)) vectors[v] = from[v];
+// Reads a lane's chunks of A, K-tile after K-tile. Its addresses are worked out before the wait.
+template <cmx_gemm_method kMethod, int kRows>
+struct ReaderOfA {
+  const char *rows[kRows];
+  int left[kRows];  // the elements from there to the end of the slice
+  int element_bytes;
+
+  __device__ ReaderOfA(const cmx_product &p, const Slice &s, int bytes) : element_bytes(bytes) {
+    const int k = s.k_of<kMethod>(s.first_k_tile, 0);
+#pragma unroll
+    for (int r = 0; r < kRows; r++) {
+      const int row = s.row + 8 * r;
+      rows[r] = p.a.data + ((s.top + row) * p.a.row_step + k) * bytes;
+      left[r] = row < s.rows ? min(p.k, s.end_k_tile * kCmxTileK) - k : 0;
+      asm volatile("" : "+l"(rows[r]), "+r"(left[r]));
+      __builtin_assume(__isGlobal(rows[r]));
+    }
   }
-  return bit_cast<Pack<T, kChunk>>(vectors);
-}
+
+  // `k_tile` is counted from the reader's position.
+  template <class T>
+  __device__ Pack<T, kChunk> chunk(int k_tile, int row, int index) const {
+    const int k = k_tile * kCmxTileK + index * kChunkStride<kMethod>;
+    const auto *from = reinterpret_cast<const uint4 *>(rows[row] + k * sizeof(T));
+    uint4 vectors[kChunk / kPackSize<T>] = {};
+    for (int v = 0; v < CMX_COUNT(vectors); v++) {
+      if (k < left[row]) vectors[v] = from[v];
+    }
+    return bit_cast<Pack<T, kChunk>>(vectors);
+  }
+
+  __device__ void advance(int k_tiles) {
+    for (int r = 0; r < kRows; r++)
+      rows[r] += k_tiles * kCmxTileK * element_bytes, left[r] -= k_tiles * kCmxTileK;
+  }
+};
 
 // A has the type that the tensor cores multiply.
 template <cmx_gemm_method kMethod, int kRows>
 struct DirectTile {
   static constexpr int kHeld = cmx_skinny_k_tiles_held(false, 8 * kRows);
-  Fragments a = {};
+  unsigned a[2 * kRows][4];
 
-  __device__ void load(const cmx_product &p, const Slice &s, int k_tile) {
+  __device__ static int element_bytes(CuDtype) { return 2; }
+
+  // With up to 8 rows, the instruction's other 8 take the next K-step. Zeros there would have to be
+  // moved into place for every instruction.
+  __device__ void load(const ReaderOfA<kMethod, kRows> &reader, CuDtype, int k_tile) {
 #pragma unroll
     for (int n = 0; n < 2 * kRows; n++) {
       const int row = n / 2, chunk = n % 2;
       const auto pairs =
-          bit_cast<Pack<unsigned>>(load_chunk<kMethod, uint16_t>(p, s, k_tile, row, chunk));
-      for (int i = 0; i < 4; i++) a.at[2 * chunk + i / 2][i % 2 * 2 + row] = pairs.at[i];
+          bit_cast<Pack<unsigned>>(reader.template chunk<uint16_t>(k_tile, row, chunk));
+      for (int i = 0; i < 4; i++)
+        a[kRows == 1 ? chunk : 2 * chunk + i / 2][i % 2 * 2 + (kRows == 1 ? i / 2 : row)] =
+            pairs.at[i];
     }
   }
 
-  __device__ void convert() {}
+  // This makes ptxas put the registers in order once, and not again for each N-step.
+  __device__ void convert() {
+#pragma unroll
+    for (int n = 0; n < 8 * kRows; n++) a[n / 4][n % 4] |= opaque_zero();
+  }
 
   __device__ void add_product(Accumulator &totals, const Weights<kMethod> &b) const {
-    Accumulator sums;
-    multiply_k_tile<kMethod>(sums, a, a,
-                             [&](int plane, int step) { return b.fragment(plane, step); });
-    for (int i = 0; i < 2 * kRows; i++) totals[i] += sums[i];
+    Accumulator sums[2] = {};
+#pragma unroll
+    for (int step = 0; step < kKSteps; step++)
+      mma_m16n8k16<kMethod == kCmxBf16>(sums[step % 2], a[kRows == 1 ? step / 2 : step],
+                                        b.fragment(0, step));
+    for (int i = 0; i < 2 * kRows; i++) totals[i] += sums[0][i] + sums[1][kRows == 1 ? 2 + i : i];
   }
 };
 
@@ -127,14 +166,15 @@ struct ConvertedTile {
   Fragments high, low;
   float unscales[2] = {1, 1};
 
-  __device__ void load(const cmx_product &p, const Slice &s, int k_tile) {
+  __device__ static int element_bytes(CuDtype type) { return type == kCuFloat ? 4 : 2; }
+
+  __device__ void load(const ReaderOfA<kMethod, kRows> &reader, CuDtype type, int k_tile) {
 #pragma unroll
     for (int n = 0; n < 2 * kRows; n++) {
       const int row = n / 2, chunk = n % 2;
       const Pack<float, kChunk> wide =
-          p.a.dtype == kCuFloat
-              ? load_chunk<kMethod, float>(p, s, k_tile, row, chunk)
-              : in_float(load_chunk<kMethod, uint16_t>(p, s, k_tile, row, chunk), p.a.dtype);
+          type == kCuFloat ? reader.template chunk<float>(k_tile, row, chunk)
+                           : in_float(reader.template chunk<uint16_t>(k_tile, row, chunk), type);
       memcpy(&floats.at[row][2 * chunk], &wide, sizeof wide);
     }
   }
@@ -162,18 +202,20 @@ __device__ bool multiply_slice(const cmx_fused_gemm &gemm, const Slice &s, float
   using Tile = TileOf<kMethod, kRows>;
   const cmx_product &p = gemm.of[0];
   Weights<kMethod>::stage(gemm, s);
+  ReaderOfA<kMethod, kRows> reader(p, s, Tile::element_bytes(p.a.dtype));
   grid_dependency_wait();
   RangeCheck check;
 #pragma unroll 1
   for (int first = s.first_k_tile; first < s.end_k_tile; first += Tile::kHeld) {
     Tile tiles[Tile::kHeld];
 #pragma unroll
-    for (int i = 0; i < Tile::kHeld; i++) tiles[i].load(p, s, first + i);
+    for (int i = 0; i < Tile::kHeld; i++) tiles[i].load(reader, p.a.dtype, i);
+    reader.advance(Tile::kHeld);
 #pragma unroll
     for (Tile &tile : tiles) tile.convert();
-    cp_async_wait();
 #pragma unroll 1
     for (int n_step = 0; n_step < s.n_steps; n_step++) {
+      cp_async_wait();  // outside this loop, ptxas would move it above the loads of A
       Accumulator totals = {};
 #pragma unroll
       for (int i = 0; i < Tile::kHeld; i++) {  // a tile past the end is zeros, times any weights

@@ -170,10 +170,8 @@ __global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void n
 
 // In decoding only the latency counts. So a thread takes one pack, and issues all its loads
 // together.
-constexpr int kMaxLeanThreads = 1024;
-
 template <class T>
-__global__ __launch_bounds__(kMaxLeanThreads) void normalise_few_rows(
+__global__ __launch_bounds__(kMaxReducingThreads) void normalise_few_rows(
     const __grid_constant__ Job<T> job, const __grid_constant__ cmx_layer_norm_task task) {
   using Number = Widened<T>;
   constexpr int N = kPackSize<T>;
@@ -222,8 +220,10 @@ cudaError_t launch_rows(const Target &target, const cmx_layer_norm_task &t) {
                         (!kBackward || job.g.aligned) && job.scale.is_aligned() &&
                         job.offset.is_aligned();
   const int64_t packs = job.cols / kPackSize<T>;
-  if (!kBackward && is_whole && job.rows <= target.gpu->processors && packs <= kMaxLeanThreads) {
-    const dim3 block(1, unsigned(cmx_max(kWarp, power_of_two_covering(packs, kMaxLeanThreads))));
+  if (!kBackward && is_whole && job.rows <= target.gpu->processors &&
+      packs <= kMaxReducingThreads) {
+    const dim3 block(1,
+                     unsigned(cmx_max(kWarp, power_of_two_covering(packs, kMaxReducingThreads))));
     return launch(target, {job.rows, block}, normalise_few_rows<T>, job, t);
   }
   return is_whole ? launch_job<T, kBackward, true>(target, job, t)

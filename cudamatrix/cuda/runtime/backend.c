@@ -55,7 +55,8 @@ static bool uses_hopper(cmx_queue queue) {
 typedef struct {
   cmx_queue queue;
   cmx_cuda_target target;
-  cmx_task task;
+  const cmx_task *tasks;
+  int count;
 } call;
 
 static CuStatus set_up_index_alarm(call *c, cmx_task task, const cmx_index_form *form) {
@@ -68,43 +69,45 @@ static CuStatus set_up_index_alarm(call *c, cmx_task task, const cmx_index_form 
   return kCuOk;
 }
 
-// NVIDIA's libraries need more stack than a thread with a small stack has.
-enum { kLibraryStack = 512 << 10 };
-
 // Each macro defines the function launch_<name> for one kind of primitive.
-#define DEFINE_Kernel(name)                                                        \
-  static CuStatus launch_##name(call *c) {                                         \
-    return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->task.name)); \
+#define DEFINE_Kernel(name)                                                          \
+  static CuStatus launch_##name(call *c) {                                           \
+    return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->tasks->name)); \
   }
-#define DEFINE_Indexed(name)                                                       \
-  static CuStatus launch_##name(call *c) {                                         \
-    CMX_TRY(set_up_index_alarm(c, c->task, &c->task.name->index));                 \
-    return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->task.name)); \
+#define DEFINE_Indexed(name)                                                         \
+  static CuStatus launch_##name(call *c) {                                           \
+    CMX_TRY(set_up_index_alarm(c, *c->tasks, &c->tasks->name->index));               \
+    return cmx_cuda_launched(c->queue, cmx_cuda_##name(&c->target, c->tasks->name)); \
   }
-#define DEFINE_Library(name)                                    \
-  static CuStatus call_##name(const void *context) {            \
-    const call *c = context;                                    \
-    return cmx_cuda_##name(c->queue, &c->target, c->task.name); \
-  }                                                             \
-  static CuStatus launch_##name(call *c) {                      \
-    return cmx_call_with_stack(kLibraryStack, call_##name, c);  \
+#define DEFINE_Library(name)                                      \
+  static CuStatus launch_##name(call *c) {                        \
+    return cmx_cuda_##name(c->queue, &c->target, c->tasks->name); \
   }
 #define DEFINE(Name, name, kind) DEFINE_##kind(name)
 CMX_PRIMITIVES(DEFINE)
 
-static CuStatus launch_small_tasks(call *c, const cmx_task *tasks, int count) {
-  for (const cmx_task *t = tasks; t < tasks + count; t++) {
+static CuStatus launch_small_tasks(call *c) {
+  for (const cmx_task *t = c->tasks; t < c->tasks + c->count; t++) {
     if (t->primitive == kCmxMove) CMX_TRY(set_up_index_alarm(c, *t, &t->move->index));
   }
-  return cmx_cuda_launched(c->queue, cmx_cuda_small_tasks(&c->target, tasks, count));
+  return cmx_cuda_launched(c->queue, cmx_cuda_small_tasks(&c->target, c->tasks, c->count));
 }
 
-static CuStatus launch(cmx_queue queue, const cmx_task *tasks, int count) {
+static CuStatus launch_call(const void *context) {
 #define LAUNCHER(Name, name, kind) launch_##name,
   static CuStatus (*const kLaunchers[])(call *) = {CMX_PRIMITIVES(LAUNCHER)};
-  call c = {
-      queue, {queue.stream, cmx_cuda_gpu_of(queue.gpu), .hopper = uses_hopper(queue)}, *tasks};
-  return count == 1 ? kLaunchers[tasks->primitive](&c) : launch_small_tasks(&c, tasks, count);
+  call c = *(const call *)context;
+  return c.count == 1 ? kLaunchers[c.tasks->primitive](&c) : launch_small_tasks(&c);
+}
+
+// NVIDIA's libraries, and the driver as it loads a kernel, need more stack than some threads have.
+static CuStatus launch(cmx_queue queue, const cmx_task *tasks, int count) {
+  enum { kStackBytes = 512 << 10 };
+  const call c = {queue,
+                  {queue.stream, cmx_cuda_gpu_of(queue.gpu), .hopper = uses_hopper(queue)},
+                  tasks,
+                  count};
+  return cmx_call_with_stack(kStackBytes, launch_call, &c);
 }
 
 static bool poll(const volatile uint64_t *mailbox) {

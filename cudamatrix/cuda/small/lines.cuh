@@ -30,6 +30,8 @@ __device__ T *in_global(void *data) {
 // can.
 constexpr int kFewValues = 2, kManyValues = kCmxSmallElements / kCmxSmallThreads;
 
+static_assert(kCmxSmallThreads <= kMaxReducingThreads);
+
 struct LineLayout {
   int count, length;
   int team_bits;  // the logarithm of a team's size

@@ -43,21 +43,34 @@ __device__ void among_lanes(R (&values)[K], int lanes, Op op, int across = block
   }
 }
 
+constexpr int kMaxReducingThreads = 512;
+
 // An all-reduce with the least latency, for a block that lies along y. It combines each `size`
 // consecutive threads, which is a power of two. The first `threads` of the block call it. They may
 // do so twice between two barriers, with the numbers 0 and 1.
 template <class R, int K, class Op>
 __device__ void among_threads(R (&values)[K], int size, int threads, int number, Op op) {
-  __shared__ R from_warps[2][K][kWarp];
-  among_lanes(values, size, op, 1);
-  if (size <= kWarp) return;
+  __shared__ __align__(16) R from_warps[2][K][kMaxReducingThreads / kWarp];
+  if (size <= kWarp) return among_lanes(values, size, op, 1);
+  among_lanes(values, kWarp, op, 1);  // with no test between the shuffles
   const int warp = threadIdx.y / kWarp, warps = size / kWarp;
   for (int k = 0; k < K && threadIdx.y % kWarp == 0; k++) from_warps[number][k][warp] = values[k];
   named_barrier_sync(1, threads);
+  // The loads are independent, so this is quicker than more shuffles.
+  const auto pair_at = [&](int k, int i) {
+    const auto pair =
+        reinterpret_cast<const Pack<R, 2> &>(from_warps[number][k][(warp & -warps) + i]);
+    return op(pair.at[0], pair.at[1]);
+  };
 #pragma unroll
-  for (int k = 0; k < K; k++)
-    values[k] = from_warps[number][k][(warp & -warps) + (threadIdx.y & (warps - 1))];
-  among_lanes(values, warps, op, 1);
+  for (int k = 0; k < K; k++) {
+    const auto four_at = [&](int i) { return op(pair_at(k, i), pair_at(k, i + 2)); };
+    const auto eight_at = [&](int i) { return op(four_at(i), four_at(i + 4)); };
+    values[k] = warps == 2   ? pair_at(k, 0)
+                : warps == 4 ? four_at(0)
+                : warps == 8 ? eight_at(0)
+                             : op(eight_at(0), eight_at(8));
+  }
 }
 
 // A type that Team can reduce has three parts: a default value that is the identity, absorb(other),
