@@ -77,7 +77,7 @@ typedef struct CuTranscribeOptions {
   /* A model that cannot obey one of these four returns kCuErrorUnsupported. */
   const char *language; /* a code such as "en"; by default Whisper detects each clip's language */
   bool translate;       /* translate the speech to English */
-  int64_t beams;        /* the width of the beam search; the default, 1, is greedy search */
+  int64_t beams;        /* the beam width; 1 is greedy search, the default of most models */
   /* Makes Whisper predict the times of its segments. Without this, a segment may span a whole
    * window of 30 s. wav2vec2 and HuBERT always give times, to the nearest frame. */
   bool timestamps;

@@ -8,6 +8,39 @@ static speech_pass pass_for(const whisper_model *m) {
 
 static int64_t rows_of(const whisper_decoder *d) { return (int64_t)d->slots * d->beams; }
 
+static CuStatus first_failure(CuStatus a, CuStatus b) { return a != kCuOk ? a : b; }
+
+// ---- Encoding ----
+
+static int64_t feature_rows(const whisper_decoder *d, int64_t windows) {
+  return windows * 2 * d->model->network.frames;
+}
+
+static CuStatus encode_waiting_windows(whisper_decoder *d) {
+  if (d->waiting == 0) return kCuOk;
+  speech_pass p = pass_for(d->model);
+  SPEECH_TRY(CuDefer_Begin());
+  whisper_encode(&p, &d->model->network,
+                 CuMatrix_RowRange(d->features, 0, feature_rows(d, d->waiting)), d->caches,
+                 d->waiting_slots, d->waiting);
+  d->waiting = 0;
+  return first_failure(p.status, CuDefer_End());
+}
+
+CuStatus whisper_decoder_listen(whisper_decoder *d, int slot, CuVector samples) {
+  const whisper_model *m = d->model;
+  const CuMatrix features =
+      CuMatrix_RowRange(d->features, feature_rows(d, d->waiting), feature_rows(d, 1));
+  CuVector padded;
+  SPEECH_TRY(CuVector_InitOn(&padded, whisper_window_samples(m), kCuFloat, m->device, kCuSetZero));
+  CuStatus status = CuVector_CopyFromVec(CuVector_Range(padded, 0, samples.dim), samples);
+  if (status == kCuOk) status = CuMatrix_ComputeFeatures(features, padded, m->log_mel);
+  CuVector_Free(&padded);
+  SPEECH_TRY(status);
+  d->waiting_slots[d->waiting++] = slot;
+  return d->waiting == m->encoder_batch ? encode_waiting_windows(d) : kCuOk;
+}
+
 // ---- The blocks of inputs and scores, which have one layout on the device and on the host ----
 
 static CuMatrix take_columns(CuMatrix *rest, int64_t count) {
@@ -80,8 +113,6 @@ static CuStatus predict(const whisper_decoder *d) {
   return p.status;
 }
 
-static CuStatus first_failure(CuStatus a, CuStatus b) { return a != kCuOk ? a : b; }
-
 static CuStatus record_graph(whisper_decoder *d) {
   SPEECH_TRY(CuGraph_Begin());
   const CuStatus status = predict(d);
@@ -148,6 +179,7 @@ static CuStatus advance_search(const whisper_decoder *d, int64_t slot, whisper_s
 }
 
 CuStatus whisper_decoder_step(whisper_decoder *d, whisper_search *searches) {
+  SPEECH_TRY(encode_waiting_windows(d));
   const whisper_step_inputs in = inputs_in(d, d->host_inputs);
   for (int slot = 0; slot < d->slots; slot++) write_inputs(d, &in, slot, &searches[slot]);
   SPEECH_TRY(CuMatrix_CopyFromMatAsync(d->inputs, d->host_inputs, kCuNoTrans));
@@ -160,30 +192,6 @@ CuStatus whisper_decoder_step(whisper_decoder *d, whisper_search *searches) {
   return kCuOk;
 }
 
-// ---- Encoding ----
-
-static CuMatrix compute_features(speech_pass *p, const whisper_model *m, CuVector samples) {
-  CuVector padded = {0};
-  CuMatrix features = {0};
-  SPEECH_RUN(p,
-             CuVector_InitOn(&padded, whisper_window_samples(m), kCuFloat, p->device, kCuSetZero));
-  SPEECH_RUN(p, CuVector_CopyFromVec(CuVector_Range(padded, 0, samples.dim), samples));
-  SPEECH_RUN(p, CuMatrix_InitOn(&features, 2 * m->network.frames, m->network.mel_bins, kCuFloat,
-                                p->device, kCuUndefined));
-  SPEECH_RUN(p, CuMatrix_ComputeFeatures(features, padded, m->log_mel));
-  CuVector_Free(&padded);
-  return features;
-}
-
-CuStatus whisper_decoder_listen(whisper_decoder *d, int slot, CuVector samples) {
-  speech_pass p = pass_for(d->model);
-  SPEECH_TRY(CuDefer_Begin());
-  CuMatrix features = compute_features(&p, d->model, samples);
-  whisper_encode(&p, &d->model->network, features, d->caches, slot);
-  CuMatrix_Free(&features);
-  return first_failure(p.status, CuDefer_End());
-}
-
 // ---- Creating and freeing ----
 
 int64_t whisper_slot_bytes(const whisper_model *m, int beams) {
@@ -192,7 +200,7 @@ int64_t whisper_slot_bytes(const whisper_model *m, int beams) {
          CuDtype_Size(m->cache_type);
 }
 
-// The caches start as zeros, because attention is slow if even a masked key is not finite.
+// The caches start as zeros, because attention is slow if it meets a masked key that is not finite.
 static CuStatus create_caches(whisper_decoder *d) {
   const whisper_model *m = d->model;
   const whisper_network *n = &m->network;
@@ -221,6 +229,8 @@ CuStatus whisper_decoder_init(whisper_decoder *d, const whisper_model *m, int sl
                          .beams = beams,
                          .text_count = whisper_search_text_count(&m->generation, beams)};
   SPEECH_TRY(create_caches(d));
+  SPEECH_TRY(CuMatrix_InitOn(&d->features, feature_rows(d, speech_min(slots, m->encoder_batch)),
+                             m->network.mel_bins, kCuFloat, m->device, kCuUndefined));
   SPEECH_TRY(CuMatrix_InitOn(&d->logits, rows_of(d), m->network.vocabulary, kCuFloat, m->device,
                              kCuUndefined));
   SPEECH_TRY(create_block(&d->inputs, &d->host_inputs, 1, input_count(d), kCuInt32, m->device));
@@ -236,6 +246,7 @@ void whisper_decoder_free(whisper_decoder *d) {
     CuMatrix_Free(&d->caches[i].audio);
   }
   free(d->caches);
+  CuMatrix_Free(&d->features);
   CuMatrix_Free(&d->logits);
   CuMatrix_Free(&d->inputs);
   CuMatrix_Free(&d->host_inputs);

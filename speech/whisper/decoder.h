@@ -11,6 +11,10 @@ typedef struct {
   whisper_cache *caches;  // for each layer
   CuMatrix logits;        // a row for each beam of each slot
 
+  // The windows that wait to be encoded together.
+  CuMatrix features;
+  int waiting_slots[kWhisperMaxEncoderBatch], waiting;
+
   // A step copies one block of inputs to the device, and one block of scores back.
   CuMatrix inputs, host_inputs;
   CuMatrix scores, host_scores;
@@ -24,7 +28,8 @@ int64_t whisper_slot_bytes(const whisper_model *m, int beams);
 CuStatus whisper_decoder_init(whisper_decoder *d, const whisper_model *m, int slots, int beams);
 void whisper_decoder_free(whisper_decoder *d);
 
-// Encodes up to one window of samples on the host into a slot.
+// Gives a slot up to one window of samples on the host. They are encoded by the next step at
+// latest.
 CuStatus whisper_decoder_listen(whisper_decoder *d, int slot, CuVector samples);
 
 // Feeds the last token of every beam to the network, and advances the searches, of which there is

@@ -39,6 +39,7 @@ static const void *load(speech_loader *l, speech_config config) {
   if (!m) return NULL;
   m->device = l->device;
   m->uses_graph = l->device != kCuHost;
+  m->encoder_batch = l->device == kCuHost ? 1 : kWhisperMaxEncoderBatch;  // one window fills a CPU
   m->activations = l->activations;
   // Reading the caches is much of a step's time, so they are 16-bit unless the weights are float.
   m->cache_type =

@@ -12,9 +12,11 @@ typedef struct {
   CuVector text_mask;  // -inf for each text token that is always suppressed, and otherwise 0
   CuDevice device;
   CuDtype activations, cache_type;
-  bool uses_graph;  // a decoding step is a graph if so, and otherwise deferred calls
+  bool uses_graph;    // a decoding step is a graph if so, and otherwise deferred calls
+  int encoder_batch;  // the most windows to encode at once
 } whisper_model;
 
+enum { kWhisperMaxEncoderBatch = 16 };
 enum { kWhisperRate = 16000, kWhisperSamplesPerFrame = 320 };  // a frame is one timestamp's step
 
 static inline int64_t whisper_window_samples(const whisper_model *m) {

@@ -3,14 +3,15 @@
 
 // ---- The encoder ----
 
-static CuMatrix embed_audio(speech_pass *p, const whisper_network *n, CuMatrix features) {
+static CuMatrix embed_audio(speech_pass *p, const whisper_network *n, CuMatrix features,
+                            int count) {
   CuMatrix x = speech_activations(p, features.rows, features.cols);
   SPEECH_RUN(p, CuMatrix_CopyFromMat(x, features, kCuNoTrans));
   for (int i = 0; i < SPEECH_COUNT(n->encoder.stem); i++) {
-    speech_replace(&x, speech_convolve(p, x, &n->encoder.stem[i], 1));
+    speech_replace(&x, speech_convolve(p, x, &n->encoder.stem[i], count));
     SPEECH_RUN(p, CuMatrix_Gelu(x, x));
   }
-  SPEECH_RUN(p, CuMatrix_AddMat(x, 1, n->encoder.positions, kCuNoTrans));
+  SPEECH_RUN(p, CuMatrix_AddMatBlocks(x, 1, n->encoder.positions, kCuNoTrans));
   return x;
 }
 
@@ -26,20 +27,23 @@ static void project_into_cache(speech_pass *p, CuMatrix cache, CuMatrix x,
 }
 
 void whisper_encode(speech_pass *p, const whisper_network *n, CuMatrix features,
-                    const whisper_cache *caches, int64_t window) {
-  CuMatrix x = embed_audio(p, n, features);
+                    const whisper_cache *caches, const int *slots, int count) {
+  CuMatrix x = embed_audio(p, n, features, count);
   const CuDtype residual_type = p->activations;
   p->activations = n->encoder.block_type;
   for (int64_t i = 0; i < n->encoder.layer_count; i++) {
     const whisper_encoder_layer *l = &n->encoder.layers[i];
-    speech_add_self_attention(p, x, &l->attention_norm, &l->attention, 1);
+    speech_add_self_attention(p, x, &l->attention_norm, &l->attention, count);
     speech_add_feed_forward(p, x, &l->feed_forward_norm, &l->feed_forward);
   }
   p->activations = residual_type;
   speech_normalise(p, x, &n->encoder.final_norm);
   for (int64_t i = 0; i < n->decoder.layer_count; i++) {
-    project_into_cache(p, CuMatrix_RowRange(caches[i].audio, window * n->frames, n->frames), x,
-                       &n->decoder.layers[i].cross_keys_and_values);
+    for (int w = 0; w < count && p->status == kCuOk; w++) {
+      project_into_cache(p, CuMatrix_RowRange(caches[i].audio, slots[w] * n->frames, n->frames),
+                         CuMatrix_RowRange(x, w * n->frames, n->frames),
+                         &n->decoder.layers[i].cross_keys_and_values);
+    }
   }
   CuMatrix_Free(&x);
 }

@@ -55,10 +55,10 @@ typedef struct {
 
 void whisper_load_network(speech_loader *l, speech_config c, whisper_network *n);
 
-// Encodes one window's features, and stores the keys and values of cross-attention in each layer's
-// cache, from row `window * frames` on.
+// Encodes the features of `count` windows. The keys and values of cross-attention for window i go
+// to each layer's cache, from row `slots[i] * frames` on.
 void whisper_encode(speech_pass *p, const whisper_network *n, CuMatrix features,
-                    const whisper_cache *caches, int64_t window);
+                    const whisper_cache *caches, const int *slots, int count);
 
 // Sets each row of `logits` to the prediction that follows that row's token.
 void whisper_decode(speech_pass *p, const whisper_network *n, const whisper_step_inputs *in,

@@ -497,6 +497,8 @@ GROUPS = {
     "cpu-weights-memory": "Time over one read",
     "cpu-weights-avx2": "m x n x k",
     "cpu-speech": "Task",
+    "cpu-whisper": "Program and weights",
+    "whisper-formats": "Weights",
     "cpu-fft": "Frames x samples",
     "cpu-resampling": "Input and output rates, in Hz",
     "model-errors": "Error of",

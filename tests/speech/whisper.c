@@ -179,6 +179,7 @@ TEST(whisper_gives_each_clip_of_a_batch_its_own_transcript, kOnEachDevice) {
   for (int beams = 1; beams <= 3; beams += 2) {
     for (int as_graph = 0; as_graph < 2; as_graph++) {
       w.model->uses_graph = as_graph;
+      w.model->encoder_batch = as_graph ? 3 : 1;
       const heard *all = hear_all(w, kClips, COUNT(kClips), (CuTranscribeOptions){.beams = beams});
       for (int i = 0; i < COUNT(kClips); i++)
         CHECK_TEXT(all[i].segments, HEAR(w, kClips[i], .beams = beams)->segments);
