@@ -145,9 +145,7 @@ static CuStatus expand(const whisper_search *s, int beam, const whisper_scores *
   }
 
   // The other tokens compete only if one of them is as likely as all the timestamps together.
-  candidate_list others;
-  others.count = 0;
-  others.capacity = list->capacity;
+  candidate_list others = {.capacity = list->capacity};
   const double base = h->log_prob - scores->log_sum;
   for (int i = 0; i < scores->text_count + g->tokens.first_timestamp - g->tokens.end_of_text; i++) {
     const bool is_text = i < scores->text_count;
@@ -258,9 +256,7 @@ CuStatus whisper_search_advance(whisper_search *s, const whisper_scores *scores)
     s->beams[0].length++;
     return kCuOk;
   }
-  candidate_list list;
-  list.count = 0;
-  list.capacity = 2 * s->width;  // at most half of them are the end of text
+  candidate_list list = {.capacity = 2 * s->width};  // at most half of them are the end of text
   for (int beam = 0; beam < s->beam_count; beam++)
     SPEECH_TRY(expand(s, beam, &scores[beam], &list));
   select_beams(s, &list);

@@ -51,15 +51,13 @@ TEST(a_damaged_folder_gives_an_error_that_names_the_file, kOnEachDevice) {
 }
 
 // Each digit, quote and bracket of the settings may become another. The harness checks for leaks.
-TEST(randomly_damaged_settings_load_or_are_refused, kOnHost) {
-  static const char *const kFiles[] = {"config.json", "vocab.json", "tokenizer_config.json",
-                                       "processor_config.json", "model.safetensors.index.json"};
+static void damage_settings(const char *folder, const char *const *files, int count, int trials) {
   static const char kBytes[] = "0123456789-.e\"[]{}";
-  copy_model("wav2vec2/large");
+  copy_model(folder);
   const CuAudioClip clip = chirp(500, 8000);
   int refused = 0;
-  for (int trial = 0; trial < 200; trial++) {
-    const char *file = kFiles[trial % COUNT(kFiles)];
+  for (int trial = 0; trial < trials; trial++) {
+    const char *file = files[trial % count];
     const blob original = load(file), damaged = load(file);
     char *byte = strpbrk(damaged.data + random_below((int64_t)damaged.size - 1), kBytes);
     *byte = kBytes[random_below(COUNT(kBytes) - 1)];
@@ -73,7 +71,16 @@ TEST(randomly_damaged_settings_load_or_are_refused, kOnHost) {
     CHECK_OK(CuSpeechModel_Close(model));
     save(file, original.data, original.size);
   }
-  CHECK(refused > 0 && refused < 200);
+  CHECK(refused > 0 && refused < trials);
+}
+
+TEST(randomly_damaged_settings_load_or_are_refused, kOnHost) {
+  static const char *const kCtcFiles[] = {"config.json", "vocab.json", "tokenizer_config.json",
+                                          "processor_config.json", "model.safetensors.index.json"},
+                           *const kWhisperFiles[] = {"config.json", "generation_config.json",
+                                                     "preprocessor_config.json"};
+  damage_settings("wav2vec2/large", kCtcFiles, COUNT(kCtcFiles), 200);
+  damage_settings("whisper", kWhisperFiles, COUNT(kWhisperFiles), 120);
 }
 
 // ---- Misuse ----
