@@ -110,6 +110,11 @@ typedef struct {
   int64_t heads;
 } speech_attention;
 
+// Returns the number of heads that a key gives, which must divide `width`. `fallback` is as for
+// speech_config_int.
+int64_t speech_config_heads(speech_loader *l, speech_config c, const char *key, int64_t width,
+                            int64_t fallback);
+
 // Loads q_proj, k_proj, v_proj and out_proj from under `name`.
 speech_attention speech_load_attention(speech_loader *l, const char *name, int64_t width,
                                        int64_t heads, bool has_key_bias);

@@ -107,6 +107,17 @@ speech_feed_forward speech_load_feed_forward(speech_loader *l, const char *in, c
   return (speech_feed_forward){first, speech_load_linear(l, out, width, hidden), activation};
 }
 
+int64_t speech_config_heads(speech_loader *l, speech_config c, const char *key, int64_t width,
+                            int64_t fallback) {
+  enum { kMaxHeadWidth = 256 };
+  const int64_t heads = speech_config_int(l, c, key, 1, INT32_MAX, fallback);
+  if (width % heads != 0 || width / heads > kMaxHeadWidth)
+    speech_config_fail(l, kCuErrorFormat, c, key,
+                       "must divide the width, %lld, into heads of at most %d columns",
+                       (long long)width, kMaxHeadWidth);
+  return heads;
+}
+
 speech_attention speech_load_attention(speech_loader *l, const char *name, int64_t width,
                                        int64_t heads, bool has_key_bias) {
   const tensor_name q = join(name, "q_proj"), k = join(name, "k_proj"), v = join(name, "v_proj");

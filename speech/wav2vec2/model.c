@@ -1,7 +1,7 @@
 // Reads the settings of a wav2vec2 or HuBERT model. Absent keys have transformers' defaults.
 #include "speech/wav2vec2/model.h"
 
-enum { kMaxSize = 1 << 16, kMaxLayers = 1024, kMaxHeadWidth = 256, kMaxSymbols = 1 << 20 };
+enum { kMaxSize = 1 << 16, kMaxLayers = 1024, kMaxSymbols = 1 << 20 };
 
 static void read_feature_encoder(speech_loader *l, speech_config json, wav2vec2_config *c) {
   const speech_int_list channels = speech_config_ints(l, json, "conv_dim", 1, kMaxSize);
@@ -23,7 +23,7 @@ static void read_feature_encoder(speech_loader *l, speech_config json, wav2vec2_
 static void read_transformer(speech_loader *l, speech_config json, wav2vec2_config *c) {
   c->layers = speech_config_int(l, json, "num_hidden_layers", 0, kMaxLayers, 12);
   c->width = speech_config_int(l, json, "hidden_size", 1, kMaxSize, 768);
-  c->heads = speech_config_int(l, json, "num_attention_heads", 1, kMaxSize, 12);
+  c->heads = speech_config_heads(l, json, "num_attention_heads", c->width, 12);
   c->hidden = speech_config_int(l, json, "intermediate_size", 1, kMaxSize, 3072);
   c->position_taps = speech_config_int(l, json, "num_conv_pos_embeddings", 1, kMaxSize, 128);
   c->position_groups = speech_config_int(l, json, "num_conv_pos_embedding_groups", 1, kMaxSize, 16);
@@ -32,9 +32,6 @@ static void read_transformer(speech_loader *l, speech_config json, wav2vec2_conf
   c->epsilon = speech_config_number(l, json, "layer_norm_eps", 1e-5);
   if (c->epsilon < 0)
     speech_config_fail(l, kCuErrorFormat, json, "layer_norm_eps", "must not be negative");
-  if (c->width % c->heads != 0 || c->width / c->heads > kMaxHeadWidth)
-    speech_config_fail(l, kCuErrorFormat, json, "num_attention_heads",
-                       "must divide hidden_size into heads of at most %d columns", kMaxHeadWidth);
   if (c->width % c->position_groups != 0)
     speech_config_fail(l, kCuErrorFormat, json, "num_conv_pos_embedding_groups",
                        "must divide hidden_size");

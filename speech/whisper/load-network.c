@@ -18,7 +18,7 @@ static int64_t read_size(speech_loader *l, speech_config c, const char *key) {
 static layer_shape read_shape(speech_loader *l, speech_config c, int64_t width, const char *heads,
                               const char *hidden) {
   layer_shape s = {.width = width};
-  s.heads = read_size(l, c, heads);
+  s.heads = speech_config_heads(l, c, heads, width, kSpeechRequired);
   s.hidden = read_size(l, c, hidden);
   s.activation = speech_config_activation(l, c, "activation_function");
   return s;

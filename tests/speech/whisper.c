@@ -235,6 +235,7 @@ TEST(whisper_refuses_other_settings_by_name, kOnHost) {
     CuStatus status;
   } kCases[] = {
       {"config.json", "scale_embedding", "true", kCuErrorUnsupported},
+      {"config.json", "decoder_attention_heads", "5", kCuErrorFormat},
       {"generation_config.json", "do_sample", "true", kCuErrorUnsupported},
       {"generation_config.json", "repetition_penalty", "1.2", kCuErrorUnsupported},
       {"generation_config.json", "forced_decoder_ids", "[[1, 3]]", kCuErrorUnsupported},
