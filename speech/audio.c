@@ -23,20 +23,20 @@ struct speech_audio {
   float chunk[kMaxChunk];  // for the clip's `read` callback
 };
 
-CuStatus speech_audio_open(speech_audio **audio, speech_job *job, int64_t clip, int64_t rate) {
+CuStatus cmx_speech_audio_open(speech_audio **audio, speech_job *job, int64_t clip, int64_t rate) {
   const CuAudioClip *source = &job->clips[clip];
-  speech_audio *a = *audio = speech_realloc(NULL, 1, sizeof *a);
+  speech_audio *a = *audio = cmx_speech_realloc(NULL, 1, sizeof *a);
   if (a == NULL) return speech_no_memory();
   memset(a, 0, offsetof(speech_audio, chunk));
   a->job = job, a->clip = clip;
   a->expected = (double)source->count * (double)rate / (double)source->rate;
   if (source->rate == rate) return kCuOk;
   const CuStatus status = CuResampler_Init(&a->resampler, source->rate, rate, NULL, kCuHost);
-  if (status != kCuOk) speech_audio_close(a), *audio = NULL;
+  if (status != kCuOk) cmx_speech_audio_close(a), *audio = NULL;
   return status;
 }
 
-void speech_audio_close(speech_audio *a) {
+void cmx_speech_audio_close(speech_audio *a) {
   if (a == NULL) return;
   CuResampleStream_Free(&a->stream);
   CuResampler_Free(&a->resampler);
@@ -71,7 +71,7 @@ static CuStatus append(speech_audio *a, const float *samples, int64_t count) {
   if (count == 0) return kCuOk;
   if (a->size + count > a->capacity) {
     const int64_t capacity = 2 * (a->size + count);
-    float *grown = speech_realloc(a->window, capacity, sizeof *grown);
+    float *grown = cmx_speech_realloc(a->window, capacity, sizeof *grown);
     if (grown == NULL) return speech_no_memory();
     a->window = grown, a->capacity = capacity;
   }
@@ -103,7 +103,7 @@ static void discard_before(speech_audio *a, int64_t start) {
   memmove(a->window, a->window + count, (size_t)a->size * sizeof *a->window);
 }
 
-CuStatus speech_audio_window(speech_audio *a, int64_t start, int64_t count, CuVector *samples) {
+CuStatus cmx_speech_audio_window(speech_audio *a, int64_t start, int64_t count, CuVector *samples) {
   discard_before(a, start);
   while (a->size < count && !a->has_ended) {
     SPEECH_TRY(extend(a));
@@ -114,11 +114,11 @@ CuStatus speech_audio_window(speech_audio *a, int64_t start, int64_t count, CuVe
   return kCuOk;
 }
 
-CuStatus speech_audio_progress(speech_audio *a, int64_t position) {
+CuStatus cmx_speech_audio_progress(speech_audio *a, int64_t position) {
   // A clip may be longer than its estimate, so it counts as whole only when it is finished.
   const double estimate = a->expected > 0 ? fmin((double)position / a->expected, 0.99) : 0;
   const double done = position == INT64_MAX ? 1 : fmax(estimate, a->done);
   a->job->clips_done += done - a->done;
   a->done = done;
-  return speech_poll(a->job);
+  return cmx_speech_poll(a->job);
 }

@@ -20,23 +20,24 @@ struct speech_checkpoint {
 };
 
 static bool has_file(speech_loader *l, const char *file) {
-  const char *path = speech_load_path(l, file);
+  const char *path = cmx_speech_load_path(l, file);
   return path != NULL && access(path, F_OK) == 0;
 }
 
 static void open_checkpoint(speech_loader *l) {
-  l->checkpoint = speech_load_temporary(l, sizeof *l->checkpoint, NULL);
+  l->checkpoint = cmx_speech_load_temporary(l, sizeof *l->checkpoint, NULL);
   if (l->checkpoint == NULL || has_file(l, kSingleFile)) return;
   if (has_file(l, kIndexFile)) {
-    const speech_config index = speech_read_config(l, kIndexFile);
-    l->checkpoint->weight_map = speech_config_object(l, index, "weight_map");
+    const speech_config index = cmx_speech_read_config(l, kIndexFile);
+    l->checkpoint->weight_map = cmx_speech_config_object(l, index, "weight_map");
     if (l->checkpoint->weight_map.json == NULL)
-      speech_config_fail(l, kCuErrorFormat, index, "weight_map", "is missing");
+      cmx_speech_config_fail(l, kCuErrorFormat, index, "weight_map", "is missing");
   } else if (has_file(l, "pytorch_model.bin")) {
-    speech_load_fail(l, kCuErrorUnsupported,
-                     "%s has pytorch_model.bin but no %s: load it in transformers, and convert it "
-                     "with save_pretrained",
-                     l->folder, kSingleFile);
+    cmx_speech_load_fail(
+        l, kCuErrorUnsupported,
+        "%s has pytorch_model.bin but no %s: load it in transformers, and convert it "
+        "with save_pretrained",
+        l->folder, kSingleFile);
   }
 }
 
@@ -48,10 +49,10 @@ static shard *open_shard(speech_loader *l, const char *file) {
   }
   const char *suffix = strrchr(file, '.');
   if (strchr(file, '/') != NULL || suffix == NULL || strcmp(suffix, ".safetensors") != 0)
-    speech_config_fail(l, kCuErrorFormat, l->checkpoint->weight_map, "weight_map",
-                       "names '%.200s', which is not a safetensors file in that folder", file);
-  const char *path = speech_load_path(l, file);
-  shard *s = speech_load_temporary(l, sizeof *s, close_shard);
+    cmx_speech_config_fail(l, kCuErrorFormat, l->checkpoint->weight_map, "weight_map",
+                           "names '%.200s', which is not a safetensors file in that folder", file);
+  const char *path = cmx_speech_load_path(l, file);
+  shard *s = cmx_speech_load_temporary(l, sizeof *s, close_shard);
   if (s == NULL) return NULL;
   *s = (shard){.next = l->checkpoint->shards, .file = file};
   l->checkpoint->shards = s;
@@ -68,7 +69,7 @@ typedef struct {
   const CuTensorInfo *info;  // NULL if there is no such tensor
 } tensor;
 
-void speech_set_scope(speech_loader *l, const char *format, ...) {
+void cmx_speech_set_scope(speech_loader *l, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(l->scope, sizeof l->scope, format, arguments);
@@ -81,14 +82,15 @@ static tensor find(speech_loader *l, const char *name) {
   if (l->checkpoint == NULL) open_checkpoint(l);
   if (l->checkpoint == NULL || l->status != kCuOk) return t;
   const speech_config map = l->checkpoint->weight_map;
-  const char *file = map.json != NULL ? speech_config_string(l, map, t.name, NULL) : kSingleFile;
+  const char *file =
+      map.json != NULL ? cmx_speech_config_string(l, map, t.name, NULL) : kSingleFile;
   const shard *s = file != NULL ? open_shard(l, file) : NULL;
   if (s == NULL) return t;
   t.file = file, t.tensors = s->tensors, t.info = CuSafetensors_Find(s->tensors, t.name);
   return t;
 }
 
-bool speech_has_tensor(speech_loader *l, const char *name) {
+bool cmx_speech_has_tensor(speech_loader *l, const char *name) {
   return l->generate == NULL && find(l, name).info != NULL;
 }
 
@@ -100,20 +102,20 @@ static bool holds_reals(const CuTensorInfo *info) {
 static tensor find_with_shape(speech_loader *l, const char *name, int64_t rows, int64_t cols) {
   const tensor t = find(l, name);
   if (t.info == NULL) {
-    speech_load_fail(l, kCuErrorFormat, "%s/%s has no tensor '%s'", l->folder, t.file, t.name);
+    cmx_speech_load_fail(l, kCuErrorFormat, "%s/%s has no tensor '%s'", l->folder, t.file, t.name);
     return t;
   }
   const int64_t stored_rows = t.info->rank > 0 ? t.info->shape[0] : 1;
   double stored_cols = 1;  // an empty tensor's other sizes may overflow
   for (int64_t i = 1; i < t.info->rank; i++) stored_cols *= (double)t.info->shape[i];
   if (stored_rows != rows || stored_cols != (double)cols)
-    speech_load_fail(l, kCuErrorFormat,
-                     "in %s/%s, '%s' is %lld x %.0f, but config.json implies %lld x %lld",
-                     l->folder, t.file, t.name, (long long)stored_rows, stored_cols,
-                     (long long)rows, (long long)cols);
+    cmx_speech_load_fail(l, kCuErrorFormat,
+                         "in %s/%s, '%s' is %lld x %.0f, but config.json implies %lld x %lld",
+                         l->folder, t.file, t.name, (long long)stored_rows, stored_cols,
+                         (long long)rows, (long long)cols);
   if (!holds_reals(t.info))
-    speech_load_fail(l, kCuErrorUnsupported, "in %s/%s, '%s' has the unsupported type %s",
-                     l->folder, t.file, t.name, t.info->type);
+    cmx_speech_load_fail(l, kCuErrorUnsupported, "in %s/%s, '%s' has the unsupported type %s",
+                         l->folder, t.file, t.name, t.info->type);
   return t;
 }
 
@@ -138,30 +140,30 @@ static CuMatrix read_matrix(speech_loader *l, const char *name, int64_t rows, in
   return m;
 }
 
-CuMatrix speech_read_tensor(speech_loader *l, const char *name, int64_t rows, int64_t cols) {
+CuMatrix cmx_speech_read_tensor(speech_loader *l, const char *name, int64_t rows, int64_t cols) {
   return read_matrix(l, name, rows, cols, false);
 }
 
-CuVector speech_load_vector(speech_loader *l, const char *name, int64_t dim) {
-  CuMatrix column = speech_read_tensor(l, name, dim, 1);
-  const CuVector v = speech_new_vector(l, dim, kCuFloat);
+CuVector cmx_speech_load_vector(speech_loader *l, const char *name, int64_t dim) {
+  CuMatrix column = cmx_speech_read_tensor(l, name, dim, 1);
+  const CuVector v = cmx_speech_new_vector(l, dim, kCuFloat);
   SPEECH_RUN(l, CuVector_CopyColFromMat(v, column, 0));
   CuMatrix_Free(&column);
   return v;
 }
 
-CuMatrix speech_load_matrix(speech_loader *l, const char *name, int64_t rows, int64_t cols,
-                            CuDtype t) {
-  CuMatrix stored = speech_read_tensor(l, name, rows, cols);
-  const CuMatrix m = speech_new_matrix(l, rows, cols, t);
+CuMatrix cmx_speech_load_matrix(speech_loader *l, const char *name, int64_t rows, int64_t cols,
+                                CuDtype t) {
+  CuMatrix stored = cmx_speech_read_tensor(l, name, rows, cols);
+  const CuMatrix m = cmx_speech_new_matrix(l, rows, cols, t);
   SPEECH_RUN(l, CuMatrix_CopyFromMat(m, stored, kCuNoTrans));
   CuMatrix_Free(&stored);
   return m;
 }
 
-CuWeights speech_load_weights(speech_loader *l, const char *name, int64_t rows, int64_t cols) {
+CuWeights cmx_speech_load_weights(speech_loader *l, const char *name, int64_t rows, int64_t cols) {
   CuMatrix stored = read_matrix(l, name, rows, cols, true);
-  const CuWeights w = speech_new_weights(l, stored, 1, l->format);
+  const CuWeights w = cmx_speech_new_weights(l, stored, 1, l->format);
   CuMatrix_Free(&stored);
   return w;
 }

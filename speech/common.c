@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-void *speech_realloc(void *old, int64_t count, size_t size) {
+void *cmx_speech_realloc(void *old, int64_t count, size_t size) {
   size_t bytes;
   if (count < 0 || __builtin_mul_overflow(count, size, &bytes)) return NULL;
   if (bytes == 0) bytes = 1;

@@ -23,7 +23,7 @@
 
 // Like realloc, for `count` elements. If memory is short, it empties the core's pool and tries
 // again. It returns NULL on failure, and reports nothing.
-void *speech_realloc(void *old, int64_t count, size_t size);
+void *cmx_speech_realloc(void *old, int64_t count, size_t size);
 
 static inline int64_t speech_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t speech_max(int64_t a, int64_t b) { return a > b ? a : b; }

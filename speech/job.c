@@ -5,8 +5,8 @@
 
 static bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
-void speech_deliver(const speech_job *job, int64_t clip, double start, double end, char *text,
-                    const char *language) {
+void cmx_speech_deliver(const speech_job *job, int64_t clip, double start, double end, char *text,
+                        const char *language) {
   while (is_space(*text)) text++;
   size_t length = strlen(text);
   while (length > 0 && is_space(text[length - 1])) text[--length] = '\0';
@@ -16,7 +16,7 @@ void speech_deliver(const speech_job *job, int64_t clip, double start, double en
   job->options.on_segment(job->options.context, &segment);
 }
 
-CuStatus speech_poll(const speech_job *job) {
+CuStatus cmx_speech_poll(const speech_job *job) {
   if (job->options.on_progress == NULL) return kCuOk;
   const double fraction = job->clips_done / (double)job->count;
   const bool is_finished = fraction > 1 - 1e-12;  // the sum of the clips' fractions is rounded

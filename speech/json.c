@@ -28,7 +28,7 @@ static size_t read_chunk(void *buffer, size_t capacity, void *context) {
     s->error = errno;
     return (size_t)-1;
   }
-  void *room = speech_realloc(NULL, 1, 4 * s->token_bytes + kMaxExpansion * capacity);
+  void *room = cmx_speech_realloc(NULL, 1, 4 * s->token_bytes + kMaxExpansion * capacity);
   if (room == NULL) {
     s->error = ENOMEM;
     return (size_t)-1;
@@ -53,21 +53,21 @@ static json_t *parse(speech_loader *l, const char *path, int descriptor) {
     json = json_load_callback(read_chunk, &source, JSON_DECODE_INT_AS_REAL, &error);
   }
   if (source.error == ENOMEM || (json == NULL && errno == ENOMEM))
-    speech_load_no_memory(l);
+    cmx_speech_load_no_memory(l);
   else if (source.error != 0)
-    speech_load_fail(l, kCuErrorIo, "cannot read %s: %s", path, strerror(source.error));
+    cmx_speech_load_fail(l, kCuErrorIo, "cannot read %s: %s", path, strerror(source.error));
   else if (json == NULL)
-    speech_load_fail(l, kCuErrorFormat, "%s, line %d: %s", path, error.line, error.text);
+    cmx_speech_load_fail(l, kCuErrorFormat, "%s, line %d: %s", path, error.line, error.text);
   else if (!json_is_object(json))
-    speech_load_fail(l, kCuErrorFormat, "%s is not a JSON object", path);
+    cmx_speech_load_fail(l, kCuErrorFormat, "%s is not a JSON object", path);
   return json;
 }
 
 static void free_json(void *json) { json_decref(*(json_t **)json); }
 
 static speech_config read_config(speech_loader *l, const char *file, bool is_required) {
-  const char *path = speech_load_path(l, file);
-  json_t **json = speech_load_temporary(l, sizeof(json_t *), free_json);
+  const char *path = cmx_speech_load_path(l, file);
+  json_t **json = cmx_speech_load_temporary(l, sizeof(json_t *), free_json);
   if (json == NULL) return (speech_config){file, NULL};
 
   const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -76,30 +76,30 @@ static speech_config read_config(speech_loader *l, const char *file, bool is_req
     // A dangling link, as in an unfinished download, is not an absent file.
     const int error = errno;
     if (is_required || error != ENOENT || lstat(path, &about) == 0)
-      speech_load_fail(l, kCuErrorIo, "cannot read %s: %s", path, strerror(error));
+      cmx_speech_load_fail(l, kCuErrorIo, "cannot read %s: %s", path, strerror(error));
     return (speech_config){file, NULL};
   }
   if (fstat(descriptor, &about) != 0 || !S_ISREG(about.st_mode))
-    speech_load_fail(l, kCuErrorIo, "cannot read %s: it is not a regular file", path);
+    cmx_speech_load_fail(l, kCuErrorIo, "cannot read %s: it is not a regular file", path);
   else if (about.st_size > kMaxFileBytes)
-    speech_load_fail(l, kCuErrorFormat, "%s is larger than %d MiB", path, kMaxFileBytes >> 20);
+    cmx_speech_load_fail(l, kCuErrorFormat, "%s is larger than %d MiB", path, kMaxFileBytes >> 20);
   else
     *json = parse(l, path, descriptor);
   close(descriptor);
   return (speech_config){file, l->status == kCuOk ? *json : NULL};
 }
 
-speech_config speech_read_config(speech_loader *l, const char *file) {
+speech_config cmx_speech_read_config(speech_loader *l, const char *file) {
   return read_config(l, file, true);
 }
 
-speech_config speech_read_optional_config(speech_loader *l, const char *file) {
+speech_config cmx_speech_read_optional_config(speech_loader *l, const char *file) {
   return read_config(l, file, false);
 }
 
-speech_config speech_read_preprocessor_config(speech_loader *l) {
-  const speech_config processor = speech_read_optional_config(l, "processor_config.json");
-  speech_config c = speech_config_object(l, processor, "feature_extractor");
-  if (c.json == NULL) c = speech_config_object(l, processor, "audio_processor");
-  return c.json != NULL ? c : speech_read_optional_config(l, "preprocessor_config.json");
+speech_config cmx_speech_read_preprocessor_config(speech_loader *l) {
+  const speech_config processor = cmx_speech_read_optional_config(l, "processor_config.json");
+  speech_config c = cmx_speech_config_object(l, processor, "feature_extractor");
+  if (c.json == NULL) c = cmx_speech_config_object(l, processor, "audio_processor");
+  return c.json != NULL ? c : cmx_speech_read_optional_config(l, "preprocessor_config.json");
 }

@@ -12,7 +12,7 @@ struct speech_resource {
   max_align_t data[];
 };
 
-void speech_loader_set_format(speech_loader *l, CuWeightFormat format) {
+void cmx_speech_loader_set_format(speech_loader *l, CuWeightFormat format) {
   l->format = format;
   if (l->device == kCuHost || format == kCuWeightsFloat)
     l->activations = kCuFloat;
@@ -20,17 +20,17 @@ void speech_loader_set_format(speech_loader *l, CuWeightFormat format) {
     l->activations = format == kCuWeightsBFloat16 ? kCuBFloat16 : kCuHalf;
 }
 
-speech_resource *speech_loader_end(speech_loader *l) {
+speech_resource *cmx_speech_loader_end(speech_loader *l) {
   // Other threads may use the model, on other streams.
   SPEECH_RUN(l, CuDefer_Flush());
   if (l->device != kCuHost) SPEECH_RUN(l, CuDevice_Synchronize());
-  speech_free_resources(l->temporary);
+  cmx_speech_free_resources(l->temporary);
   if (l->status == kCuOk) return l->kept;
-  speech_free_resources(l->kept);
+  cmx_speech_free_resources(l->kept);
   return NULL;
 }
 
-void speech_free_resources(speech_resource *first) {
+void cmx_speech_free_resources(speech_resource *first) {
   for (speech_resource *next; first != NULL; first = next) {
     next = first->next;
     if (first->release != NULL) first->release(first->data);
@@ -38,7 +38,7 @@ void speech_free_resources(speech_resource *first) {
   }
 }
 
-void speech_load_fail(speech_loader *l, CuStatus status, const char *format, ...) {
+void cmx_speech_load_fail(speech_loader *l, CuStatus status, const char *format, ...) {
   char text[1024];
   va_list arguments;
   va_start(arguments, format);
@@ -47,16 +47,16 @@ void speech_load_fail(speech_loader *l, CuStatus status, const char *format, ...
   SPEECH_RUN(l, CuError_Report(status, "CuSpeechModel_Open", "%s", text));
 }
 
-void speech_load_no_memory(speech_loader *l) {
-  speech_load_fail(l, kCuErrorOutOfMemory, "the host has no memory");
+void cmx_speech_load_no_memory(speech_loader *l) {
+  cmx_speech_load_fail(l, kCuErrorOutOfMemory, "the host has no memory");
 }
 
 static void *add_resource(speech_loader *l, speech_resource **list, size_t size,
                           void (*release)(void *)) {
   if (l->status != kCuOk) return NULL;
-  speech_resource *r = size < SIZE_MAX / 2 ? speech_realloc(NULL, 1, sizeof *r + size) : NULL;
+  speech_resource *r = size < SIZE_MAX / 2 ? cmx_speech_realloc(NULL, 1, sizeof *r + size) : NULL;
   if (r == NULL) {
-    speech_load_no_memory(l);
+    cmx_speech_load_no_memory(l);
     return NULL;
   }
   r->next = *list, r->release = release;
@@ -64,23 +64,23 @@ static void *add_resource(speech_loader *l, speech_resource **list, size_t size,
   return memset(r->data, 0, size);
 }
 
-void *speech_load_resource(speech_loader *l, size_t size, void (*release)(void *)) {
+void *cmx_speech_load_resource(speech_loader *l, size_t size, void (*release)(void *)) {
   return add_resource(l, &l->kept, size, release);
 }
 
-void *speech_load_temporary(speech_loader *l, size_t size, void (*release)(void *)) {
+void *cmx_speech_load_temporary(speech_loader *l, size_t size, void (*release)(void *)) {
   return add_resource(l, &l->temporary, size, release);
 }
 
-void *speech_load_array(speech_loader *l, int64_t count, size_t size) {
+void *cmx_speech_load_array(speech_loader *l, int64_t count, size_t size) {
   size_t bytes;
-  return speech_load_resource(l, __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes,
-                              NULL);
+  return cmx_speech_load_resource(l, __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes,
+                                  NULL);
 }
 
-char *speech_load_path(speech_loader *l, const char *file) {
+char *cmx_speech_load_path(speech_loader *l, const char *file) {
   const size_t size = strlen(l->folder) + strlen(file) + 2;
-  char *path = speech_load_temporary(l, size, NULL);
+  char *path = cmx_speech_load_temporary(l, size, NULL);
   if (path != NULL) snprintf(path, size, "%s/%s", l->folder, file);
   return path;
 }
@@ -91,22 +91,23 @@ static void free_vector(void *v) { CuVector_Free(v); }
 static void free_matrix(void *m) { CuMatrix_Free(m); }
 static void free_weights(void *w) { CuWeights_Free(w); }
 
-CuVector speech_new_vector(speech_loader *l, int64_t dim, CuDtype t) {
-  CuVector *v = speech_load_resource(l, sizeof *v, free_vector);
+CuVector cmx_speech_new_vector(speech_loader *l, int64_t dim, CuDtype t) {
+  CuVector *v = cmx_speech_load_resource(l, sizeof *v, free_vector);
   if (v == NULL) return (CuVector){0};
   l->status = CuVector_InitOn(v, dim, t, l->device, kCuSetZero);
   return *v;
 }
 
-CuMatrix speech_new_matrix(speech_loader *l, int64_t rows, int64_t cols, CuDtype t) {
-  CuMatrix *m = speech_load_resource(l, sizeof *m, free_matrix);
+CuMatrix cmx_speech_new_matrix(speech_loader *l, int64_t rows, int64_t cols, CuDtype t) {
+  CuMatrix *m = cmx_speech_load_resource(l, sizeof *m, free_matrix);
   if (m == NULL) return (CuMatrix){0};
   l->status = CuMatrix_InitOn(m, rows, cols, t, l->device, kCuSetZero);
   return *m;
 }
 
-CuWeights speech_new_weights(speech_loader *l, CuMatrix m, int64_t taps, CuWeightFormat format) {
-  CuWeights *w = speech_load_resource(l, sizeof *w, free_weights);
+CuWeights cmx_speech_new_weights(speech_loader *l, CuMatrix m, int64_t taps,
+                                 CuWeightFormat format) {
+  CuWeights *w = cmx_speech_load_resource(l, sizeof *w, free_weights);
   if (w == NULL) return (CuWeights){0};
   l->status = taps > 1 ? CuWeights_InitConv1d(w, m, taps, format) : CuWeights_Init(w, m, format);
   return *w;

@@ -24,50 +24,50 @@ typedef struct {
 } speech_loader;
 
 // Sets the format, and the type of the activations that goes with it.
-void speech_loader_set_format(speech_loader *l, CuWeightFormat format);
+void cmx_speech_loader_set_format(speech_loader *l, CuWeightFormat format);
 
 // Returns the list of all that the model keeps. If loading has failed, it frees that list too.
-speech_resource *speech_loader_end(speech_loader *l);
-void speech_free_resources(speech_resource *first);
+speech_resource *cmx_speech_loader_end(speech_loader *l);
+void cmx_speech_free_resources(speech_resource *first);
 
 // Reports an error, unless the loader has already failed.
-void speech_load_fail(speech_loader *l, CuStatus status, const char *format, ...)
+void cmx_speech_load_fail(speech_loader *l, CuStatus status, const char *format, ...)
     CUMATRIX_PRINTF(3, 4);
-void speech_load_no_memory(speech_loader *l);
+void cmx_speech_load_no_memory(speech_loader *l);
 
 // Returns a zeroed array, or NULL if the loader has failed.
-void *speech_load_array(speech_loader *l, int64_t count, size_t size);
+void *cmx_speech_load_array(speech_loader *l, int64_t count, size_t size);
 
 // Returns a zeroed resource of `size` bytes, or NULL if the loader has failed. `release` is called
 // on it when the model is freed, so it must accept all zeros.
-void *speech_load_resource(speech_loader *l, size_t size, void (*release)(void *resource));
+void *cmx_speech_load_resource(speech_loader *l, size_t size, void (*release)(void *resource));
 
-// Like speech_load_resource, but the resource is released when loading ends.
-void *speech_load_temporary(speech_loader *l, size_t size, void (*release)(void *resource));
+// Like cmx_speech_load_resource, but the resource is released when loading ends.
+void *cmx_speech_load_temporary(speech_loader *l, size_t size, void (*release)(void *resource));
 
 // Returns the path of a file in the model's folder, as a temporary resource.
-char *speech_load_path(speech_loader *l, const char *file);
+char *cmx_speech_load_path(speech_loader *l, const char *file);
 
 // These return a new object on the model's device, filled with zeros.
-CuVector speech_new_vector(speech_loader *l, int64_t dim, CuDtype t);
-CuMatrix speech_new_matrix(speech_loader *l, int64_t rows, int64_t cols, CuDtype t);
+CuVector cmx_speech_new_vector(speech_loader *l, int64_t dim, CuDtype t);
+CuMatrix cmx_speech_new_matrix(speech_loader *l, int64_t rows, int64_t cols, CuDtype t);
 
 // Prepacks m. For a convolution, m has PyTorch's layout. A linear layer has one tap.
-CuWeights speech_new_weights(speech_loader *l, CuMatrix m, int64_t taps, CuWeightFormat format);
+CuWeights cmx_speech_new_weights(speech_loader *l, CuMatrix m, int64_t taps, CuWeightFormat format);
 
 // ---- Tensors, from model.safetensors or its shards ----
 
 // Sets the prefix of the names that follow, such as "model.encoder.layers.3.".
-void speech_set_scope(speech_loader *l, const char *format, ...) CUMATRIX_PRINTF(2, 3);
+void cmx_speech_set_scope(speech_loader *l, const char *format, ...) CUMATRIX_PRINTF(2, 3);
 
-bool speech_has_tensor(speech_loader *l, const char *name);
+bool cmx_speech_has_tensor(speech_loader *l, const char *name);
 
 // Returns the tensor as a float matrix on the model's device. Unlike the other results, the caller
 // frees it. Its first dimension must be `rows`, and the product of the others must be `cols`.
-CuMatrix speech_read_tensor(speech_loader *l, const char *name, int64_t rows, int64_t cols);
+CuMatrix cmx_speech_read_tensor(speech_loader *l, const char *name, int64_t rows, int64_t cols);
 
-CuVector speech_load_vector(speech_loader *l, const char *name, int64_t dim);  // float
-CuMatrix speech_load_matrix(speech_loader *l, const char *name, int64_t rows, int64_t cols,
-                            CuDtype t);
+CuVector cmx_speech_load_vector(speech_loader *l, const char *name, int64_t dim);  // float
+CuMatrix cmx_speech_load_matrix(speech_loader *l, const char *name, int64_t rows, int64_t cols,
+                                CuDtype t);
 // The weights have the format l->format.
-CuWeights speech_load_weights(speech_loader *l, const char *name, int64_t rows, int64_t cols);
+CuWeights cmx_speech_load_weights(speech_loader *l, const char *name, int64_t rows, int64_t cols);

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-static const speech_model_type *const kModelTypes[] = {&kSpeechWhisper, &kSpeechWav2vec2,
-                                                       &kSpeechHubert};
+static const speech_model_type *const kModelTypes[] = {&kCmxSpeechWhisper, &kCmxSpeechWav2vec2,
+                                                       &kCmxSpeechHubert};
 
 struct CuSpeechModel {
   const speech_model_type *type;
@@ -24,41 +24,42 @@ static bool is_zero(const int64_t *reserved, int count) {
 static void check_open_arguments(speech_loader *l, const CuSpeechModelOptions *options) {
   const CuWeightFormat *format = options->weight_format;
   if (l->folder == NULL || l->folder[0] == '\0')
-    speech_load_fail(l, kCuErrorArgument, "folder is a null pointer or empty");
+    cmx_speech_load_fail(l, kCuErrorArgument, "folder is a null pointer or empty");
   if (HAS_UNKNOWN_FIELDS(options))
-    speech_load_fail(l, kCuErrorArgument, "the options' reserved fields must be 0");
+    cmx_speech_load_fail(l, kCuErrorArgument, "the options' reserved fields must be 0");
   if (format != NULL && (*format < kCuWeightsFloat || *format > kCuWeightsInt8))
-    speech_load_fail(l, kCuErrorArgument, "%d is not a weight format", *format);
+    cmx_speech_load_fail(l, kCuErrorArgument, "%d is not a weight format", *format);
   if (CuGraph_IsRecording())
-    speech_load_fail(l, kCuErrorRecording, "a model cannot be opened while a graph is recorded");
+    cmx_speech_load_fail(l, kCuErrorRecording,
+                         "a model cannot be opened while a graph is recorded");
 }
 
 static const speech_model_type *find_type(speech_loader *l, speech_config config) {
   const char *names[SPEECH_COUNT(kModelTypes) + 1] = {0};
   for (int i = 0; i < SPEECH_COUNT(kModelTypes); i++) names[i] = kModelTypes[i]->name;
-  if (speech_config_get(config, "model_type") == NULL)
-    speech_config_fail(l, kCuErrorFormat, config, "model_type", "is missing");
-  return kModelTypes[speech_config_choice(l, config, "model_type", names)];
+  if (cmx_speech_config_get(config, "model_type") == NULL)
+    cmx_speech_config_fail(l, kCuErrorFormat, config, "model_type", "is missing");
+  return kModelTypes[cmx_speech_config_choice(l, config, "model_type", names)];
 }
 
 // With any of these, transformers would use other weights than those in the checkpoint.
 static void refuse_other_weights(speech_loader *l, speech_config config) {
-  speech_config_expect(l, config, "quantization_config", "null");
-  speech_config_expect(l, config, "transformers_weights", "null");
-  if (speech_read_optional_config(l, "adapter_config.json").json != NULL)
-    speech_load_fail(l, kCuErrorUnsupported,
-                     "%s has adapter_config.json: merge the adapter into the model first",
-                     l->folder);
+  cmx_speech_config_expect(l, config, "quantization_config", "null");
+  cmx_speech_config_expect(l, config, "transformers_weights", "null");
+  if (cmx_speech_read_optional_config(l, "adapter_config.json").json != NULL)
+    cmx_speech_load_fail(l, kCuErrorUnsupported,
+                         "%s has adapter_config.json: merge the adapter into the model first",
+                         l->folder);
 }
 
 static CuSpeechModel *load(speech_loader *l, const CuWeightFormat *format) {
-  const speech_config config = speech_read_config(l, "config.json");
+  const speech_config config = cmx_speech_read_config(l, "config.json");
   const speech_model_type *type = find_type(l, config);
   refuse_other_weights(l, config);
-  CuSpeechModel *model = speech_load_array(l, 1, sizeof *model);
+  CuSpeechModel *model = cmx_speech_load_array(l, 1, sizeof *model);
   if (model == NULL) return NULL;
   if (format == NULL) format = l->device == kCuHost ? &type->default_on_cpu : &type->default_on_gpu;
-  speech_loader_set_format(l, *format);
+  cmx_speech_loader_set_format(l, *format);
   model->type = type;
   model->parameters = type->load(l, config);
   return model;
@@ -75,13 +76,13 @@ CuStatus CuSpeechModel_Open(CuSpeechModel **model, const char *folder,
   if (l.status != kCuOk) return l.status;
 
   CuSpeechModel *loaded = load(&l, options->weight_format);
-  speech_resource *resources = speech_loader_end(&l);
+  speech_resource *resources = cmx_speech_loader_end(&l);
   if (loaded != NULL && l.status == kCuOk) loaded->resources = resources, *model = loaded;
   return l.status;
 }
 
 CuStatus CuSpeechModel_Close(CuSpeechModel *model) {
-  if (model != NULL) speech_free_resources(model->resources);
+  if (model != NULL) cmx_speech_free_resources(model->resources);
   return kCuOk;
 }
 

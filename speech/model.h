@@ -21,7 +21,7 @@ typedef struct {
   CuStatus (*transcribe)(const void *model, speech_job *job);
 } speech_model_type;
 
-extern const speech_model_type kSpeechWhisper, kSpeechWav2vec2, kSpeechHubert;
+extern const speech_model_type kCmxSpeechWhisper, kCmxSpeechWav2vec2, kCmxSpeechHubert;
 
 // A status that unwinds the job like an error when the caller cancels. The caller never sees it.
 enum { kSpeechCancelled = -1 };
@@ -33,26 +33,27 @@ enum { kSpeechCancelled = -1 };
 
 // Delivers a segment, after trimming the spaces around `text` in place. The text must be valid
 // UTF-8. A segment with no text is dropped.
-void speech_deliver(const speech_job *job, int64_t clip, double start, double end, char *text,
-                    const char *language);
+void cmx_speech_deliver(const speech_job *job, int64_t clip, double start, double end, char *text,
+                        const char *language);
 
 // Reports the progress so far. Returns kSpeechCancelled if the caller cancels.
-CuStatus speech_poll(const speech_job *job);
+CuStatus cmx_speech_poll(const speech_job *job);
 
 // ---- Audio ----
 
 // A sliding window on one clip, at the model's sample rate. Positions count samples at that rate.
 typedef struct speech_audio speech_audio;
 
-// On failure *audio is NULL, which speech_audio_close accepts.
-CuStatus speech_audio_open(speech_audio **audio, speech_job *job, int64_t clip, int64_t rate);
-void speech_audio_close(speech_audio *audio);
+// On failure *audio is NULL, which cmx_speech_audio_close accepts.
+CuStatus cmx_speech_audio_open(speech_audio **audio, speech_job *job, int64_t clip, int64_t rate);
+void cmx_speech_audio_close(speech_audio *audio);
 
 // Sets *samples to a read-only float view, on the host, of `count` samples from `start` on. The
 // view is shorter, or empty, only if the clip ends first. It is valid until the next call. Earlier
 // samples are discarded, so `start` must never decrease.
-CuStatus speech_audio_window(speech_audio *audio, int64_t start, int64_t count, CuVector *samples);
+CuStatus cmx_speech_audio_window(speech_audio *audio, int64_t start, int64_t count,
+                                 CuVector *samples);
 
-// Records that the clip is transcribed up to `position`, and calls speech_poll. Pass INT64_MAX when
-// the clip is finished.
-CuStatus speech_audio_progress(speech_audio *audio, int64_t position);
+// Records that the clip is transcribed up to `position`, and calls cmx_speech_poll. Pass INT64_MAX
+// when the clip is finished.
+CuStatus cmx_speech_audio_progress(speech_audio *audio, int64_t position);

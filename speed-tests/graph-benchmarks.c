@@ -206,17 +206,17 @@ static void create_wav2vec2(benchmark_state *s, int64_t seconds) {
                                         .epsilon = 1e-5,
                                         .symbols = 32};
   speech_loader l = {.device = CuDevice_Selected(), .generate = draw_parameter};
-  speech_loader_set_format(&l, format_for_the_mode());
-  wav2vec2_network *network = program_allocated(speech_load_array(&l, 1, sizeof *network));
-  *network = wav2vec2_load_network(&l, &kBase);
-  s->wav2vec2 = network, s->speech_resources = speech_loader_end(&l);
+  cmx_speech_loader_set_format(&l, format_for_the_mode());
+  wav2vec2_network *network = program_allocated(cmx_speech_load_array(&l, 1, sizeof *network));
+  *network = cmx_wav2vec2_load_network(&l, &kBase);
+  s->wav2vec2 = network, s->speech_resources = cmx_speech_loader_end(&l);
   s->input = init_uniform(&s->owned[0], 16000 * seconds, 1);
   s->output = init_uniform(&s->owned[1], 50 * seconds - 1, kBase.symbols);
 }
 
 static void run_wav2vec2(const benchmark_state *s) {
   CuMatrix logits;
-  wav2vec2_forward(s->wav2vec2, s->input, &logits);
+  cmx_wav2vec2_forward(s->wav2vec2, s->input, &logits);
   if (s->runs == 0) CuMatrix_CopyFromMat(s->output, logits, kCuNoTrans);
   CuMatrix_Free(&logits);
 }
@@ -251,7 +251,7 @@ void benchmark_state_free(benchmark_state *s) {
   CuWeights_Free(&s->weights);
   CuFeatureComputer_Free(&s->features);
 #ifdef CMX_HAVE_JANSSON
-  speech_free_resources(s->speech_resources);
+  cmx_speech_free_resources(s->speech_resources);
 #endif
   CuMatrix_Free(&s->gmm.transform);
   CuMatrix_Free(&s->gmm.means_invvars);

@@ -13,18 +13,18 @@ static tensor_name join(const char *name, const char *part) {
 
 // ---- Linear layers ----
 
-speech_linear speech_load_linear(speech_loader *l, const char *name, int64_t outputs,
-                                 int64_t inputs) {
-  const CuWeights weights = speech_load_weights(l, join(name, "weight").text, outputs, inputs);
-  return (speech_linear){weights, speech_load_vector(l, join(name, "bias").text, outputs)};
+speech_linear cmx_speech_load_linear(speech_loader *l, const char *name, int64_t outputs,
+                                     int64_t inputs) {
+  const CuWeights weights = cmx_speech_load_weights(l, join(name, "weight").text, outputs, inputs);
+  return (speech_linear){weights, cmx_speech_load_vector(l, join(name, "bias").text, outputs)};
 }
 
-speech_linear speech_load_linears(speech_loader *l, const speech_linear_part *parts, int count,
-                                  int64_t outputs, int64_t inputs) {
+speech_linear cmx_speech_load_linears(speech_loader *l, const speech_linear_part *parts, int count,
+                                      int64_t outputs, int64_t inputs) {
   speech_linear layer = {0};
   CuMatrix all = {0};
   for (int i = 0; i < count; i++) {
-    CuMatrix m = speech_read_tensor(l, join(parts[i].name, "weight").text, outputs, inputs);
+    CuMatrix m = cmx_speech_read_tensor(l, join(parts[i].name, "weight").text, outputs, inputs);
     // Memory is allocated only once a tensor has confirmed the sizes.
     if (i == 0)
       SPEECH_RUN(l,
@@ -34,12 +34,12 @@ speech_linear speech_load_linears(speech_loader *l, const speech_linear_part *pa
     CuMatrix_Free(&m);
     if (!parts[i].has_bias) continue;
 
-    m = speech_read_tensor(l, join(parts[i].name, "bias").text, outputs, 1);
-    if (layer.bias.dim == 0) layer.bias = speech_new_vector(l, count * outputs, kCuFloat);
+    m = cmx_speech_read_tensor(l, join(parts[i].name, "bias").text, outputs, 1);
+    if (layer.bias.dim == 0) layer.bias = cmx_speech_new_vector(l, count * outputs, kCuFloat);
     SPEECH_RUN(l, CuVector_CopyColFromMat(CuVector_Range(layer.bias, i * outputs, outputs), m, 0));
     CuMatrix_Free(&m);
   }
-  layer.weights = speech_new_weights(l, all, 1, l->format);
+  layer.weights = cmx_speech_new_weights(l, all, 1, l->format);
   CuMatrix_Free(&all);
   return layer;
 }
@@ -52,9 +52,9 @@ static CuMatrix read_weight_normalised(speech_loader *l, const char *name, int64
   static const char *const kNames[][2] = {
       {"parametrizations.weight.original0", "parametrizations.weight.original1"},
       {"weight_g", "weight_v"}};
-  const char *const *names = kNames[speech_has_tensor(l, join(name, "weight_g").text)];
-  CuMatrix g = speech_read_tensor(l, join(name, names[0]).text, 1, taps);
-  CuMatrix v = speech_read_tensor(l, join(name, names[1]).text, rows, cols);
+  const char *const *names = kNames[cmx_speech_has_tensor(l, join(name, "weight_g").text)];
+  CuMatrix g = cmx_speech_read_tensor(l, join(name, names[0]).text, 1, taps);
+  CuMatrix v = cmx_speech_read_tensor(l, join(name, names[1]).text, rows, cols);
   CuMatrix filters = {0}, by_tap = {0};
   CuVector scale = {0};
   SPEECH_RUN(l, CuVector_InitOn(&scale, taps, kCuFloat, l->device, kCuUndefined));
@@ -70,59 +70,60 @@ static CuMatrix read_weight_normalised(speech_loader *l, const char *name, int64
   return filters;
 }
 
-speech_conv speech_load_conv(speech_loader *l, const char *name, speech_conv_shape s) {
+speech_conv cmx_speech_load_conv(speech_loader *l, const char *name, speech_conv_shape s) {
   const int64_t cols = s.inputs / speech_max(s.options.groups, 1) * s.taps;
   CuMatrix filters = s.is_weight_normalised
                          ? read_weight_normalised(l, name, s.outputs, cols, s.taps)
-                         : speech_read_tensor(l, join(name, "weight").text, s.outputs, cols);
+                         : cmx_speech_read_tensor(l, join(name, "weight").text, s.outputs, cols);
   speech_conv layer = {.shape = s};
   layer.filters.weights =
-      speech_new_weights(l, filters, s.taps, s.is_float ? kCuWeightsFloat : l->format);
+      cmx_speech_new_weights(l, filters, s.taps, s.is_float ? kCuWeightsFloat : l->format);
   CuMatrix_Free(&filters);
-  if (s.has_bias) layer.filters.bias = speech_load_vector(l, join(name, "bias").text, s.outputs);
+  if (s.has_bias)
+    layer.filters.bias = cmx_speech_load_vector(l, join(name, "bias").text, s.outputs);
   return layer;
 }
 
 // ---- The parts of a transformer ----
 
-speech_norm speech_load_norm(speech_loader *l, const char *name, int64_t dim, double epsilon) {
-  const CuVector scale = speech_load_vector(l, join(name, "weight").text, dim);
-  return (speech_norm){scale, speech_load_vector(l, join(name, "bias").text, dim), epsilon};
+speech_norm cmx_speech_load_norm(speech_loader *l, const char *name, int64_t dim, double epsilon) {
+  const CuVector scale = cmx_speech_load_vector(l, join(name, "weight").text, dim);
+  return (speech_norm){scale, cmx_speech_load_vector(l, join(name, "bias").text, dim), epsilon};
 }
 
 static CuStatus relu(CuMatrix dst, CuMatrix src) { return CuMatrix_Floor(dst, src, 0); }
 
-speech_activation speech_config_activation(speech_loader *l, speech_config c, const char *key) {
+speech_activation cmx_speech_config_activation(speech_loader *l, speech_config c, const char *key) {
   static const char *const kNames[] = {"gelu",  "gelu_new", "gelu_pytorch_tanh", "relu", "silu",
                                        "swish", NULL};
   static const speech_activation kFunctions[] = {
       CuMatrix_Gelu, CuMatrix_GeluTanh, CuMatrix_GeluTanh, relu, CuMatrix_Silu, CuMatrix_Silu};
-  return kFunctions[speech_config_choice(l, c, key, kNames)];
+  return kFunctions[cmx_speech_config_choice(l, c, key, kNames)];
 }
 
-speech_feed_forward speech_load_feed_forward(speech_loader *l, const char *in, const char *out,
-                                             int64_t width, int64_t hidden,
-                                             speech_activation activation) {
-  const speech_linear first = speech_load_linear(l, in, hidden, width);
-  return (speech_feed_forward){first, speech_load_linear(l, out, width, hidden), activation};
+speech_feed_forward cmx_speech_load_feed_forward(speech_loader *l, const char *in, const char *out,
+                                                 int64_t width, int64_t hidden,
+                                                 speech_activation activation) {
+  const speech_linear first = cmx_speech_load_linear(l, in, hidden, width);
+  return (speech_feed_forward){first, cmx_speech_load_linear(l, out, width, hidden), activation};
 }
 
 int64_t speech_config_heads(speech_loader *l, speech_config c, const char *key, int64_t width,
                             int64_t fallback) {
   enum { kMaxHeadWidth = 256 };
-  const int64_t heads = speech_config_int(l, c, key, 1, INT32_MAX, fallback);
+  const int64_t heads = cmx_speech_config_int(l, c, key, 1, INT32_MAX, fallback);
   if (width % heads != 0 || width / heads > kMaxHeadWidth)
-    speech_config_fail(l, kCuErrorFormat, c, key,
-                       "must divide the width, %lld, into heads of at most %d columns",
-                       (long long)width, kMaxHeadWidth);
+    cmx_speech_config_fail(l, kCuErrorFormat, c, key,
+                           "must divide the width, %lld, into heads of at most %d columns",
+                           (long long)width, kMaxHeadWidth);
   return heads;
 }
 
-speech_attention speech_load_attention(speech_loader *l, const char *name, int64_t width,
-                                       int64_t heads, bool has_key_bias) {
+speech_attention cmx_speech_load_attention(speech_loader *l, const char *name, int64_t width,
+                                           int64_t heads, bool has_key_bias) {
   const tensor_name q = join(name, "q_proj"), k = join(name, "k_proj"), v = join(name, "v_proj");
   const speech_linear_part parts[] = {{q.text, true}, {k.text, has_key_bias}, {v.text, true}};
-  const speech_linear in = speech_load_linears(l, parts, SPEECH_COUNT(parts), width, width);
-  return (speech_attention){in, speech_load_linear(l, join(name, "out_proj").text, width, width),
-                            heads};
+  const speech_linear in = cmx_speech_load_linears(l, parts, SPEECH_COUNT(parts), width, width);
+  return (speech_attention){
+      in, cmx_speech_load_linear(l, join(name, "out_proj").text, width, width), heads};
 }

@@ -23,11 +23,11 @@ static void clean_up_spaces(char *text) {
   }
 }
 
-void ctc_flush(ctc_decoder *d) {
+void cmx_ctc_flush(ctc_decoder *d) {
   if (d->length == 0) return;
   if (d->vocabulary->cleans_up_spaces) clean_up_spaces(d->text);
-  speech_deliver(d->job, d->clip, (double)d->start * d->frame_seconds,
-                 (double)d->end * d->frame_seconds, d->text, "");
+  cmx_speech_deliver(d->job, d->clip, (double)d->start * d->frame_seconds,
+                     (double)d->end * d->frame_seconds, d->text, "");
   d->length = 0;
 }
 
@@ -40,7 +40,7 @@ static bool segment_is_complete(const ctc_decoder *d) {
 
 static void append(ctc_decoder *d, const char *symbol) {
   const size_t length = strlen(symbol);
-  if (d->length + 1 + length > kCtcMaxSegmentBytes) ctc_flush(d);
+  if (d->length + 1 + length > kCtcMaxSegmentBytes) cmx_ctc_flush(d);
   if (d->length == 0)
     d->start = d->frames;
   else if (d->word_has_ended)
@@ -50,12 +50,12 @@ static void append(ctc_decoder *d, const char *symbol) {
   d->word_has_ended = false;
 }
 
-void ctc_accept(ctc_decoder *d, const int32_t *ids, int64_t count) {
+void cmx_ctc_accept(ctc_decoder *d, const int32_t *ids, int64_t count) {
   for (int64_t t = 0; t < count; t++, d->frames++) {
     const char *symbol = d->vocabulary->symbols[ids[t]];
     const bool is_repeat = d->previous != NULL && strcmp(symbol, d->previous) == 0;
     d->previous = symbol;
-    if (segment_is_complete(d)) ctc_flush(d);
+    if (segment_is_complete(d)) cmx_ctc_flush(d);
     if (strcmp(symbol, " ") == 0) {
       d->word_has_ended = true;
     } else if (symbol[0] != '\0') {

@@ -11,7 +11,7 @@ typedef struct {
 } ctc_vocabulary;
 
 // Reads the files of transformers' Wav2Vec2CTCTokenizer, for a model with `count` outputs.
-ctc_vocabulary ctc_load_vocabulary(speech_loader *l, int64_t count);
+ctc_vocabulary cmx_ctc_load_vocabulary(speech_loader *l, int64_t count);
 
 // The state of one clip. The caller sets the first four fields, and zeroes the rest.
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
 } ctc_decoder;
 
 // Takes the best output of each of the next frames, and delivers the segments that they complete.
-void ctc_accept(ctc_decoder *d, const int32_t *ids, int64_t count);
+void cmx_ctc_accept(ctc_decoder *d, const int32_t *ids, int64_t count);
 
 // Delivers the segment that is being built, if there is one.
-void ctc_flush(ctc_decoder *d);
+void cmx_ctc_flush(ctc_decoder *d);

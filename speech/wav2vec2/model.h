@@ -12,4 +12,4 @@ typedef struct {
   int64_t frame_shift, frame_length;  // in samples; the length is the convolutions' receptive field
 } wav2vec2_model;
 
-CuStatus wav2vec2_transcribe(const void *model, speech_job *job);
+CuStatus cmx_wav2vec2_transcribe(const void *model, speech_job *job);

@@ -49,8 +49,8 @@ typedef struct wav2vec2_network {
   speech_linear head;
 } wav2vec2_network;
 
-wav2vec2_network wav2vec2_load_network(speech_loader *l, const wav2vec2_config *config);
+wav2vec2_network cmx_wav2vec2_load_network(speech_loader *l, const wav2vec2_config *config);
 
 // Takes a column of samples, on any device. Sets *logits to a new float matrix with a row for each
 // frame. The caller frees it, even after a failure.
-CuStatus wav2vec2_forward(const wav2vec2_network *n, CuMatrix samples, CuMatrix *logits);
+CuStatus cmx_wav2vec2_forward(const wav2vec2_network *n, CuMatrix samples, CuMatrix *logits);

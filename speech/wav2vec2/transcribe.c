@@ -28,7 +28,7 @@ static CuStatus compute_logits(const wav2vec2_model *m, CuVector samples, CuMatr
   SPEECH_RUN(&p, CuVector_CopyFromVec(CuMatrix_Row(row, 0), samples));
   if (m->normalises_samples)
     SPEECH_RUN(&p, CuMatrix_LayerNormPerRow(row, row, (CuVector){0}, (CuVector){0}, epsilon));
-  SPEECH_RUN(&p, wav2vec2_forward(&m->network, CuMatrix_Reshape(row, samples.dim, 1), logits));
+  SPEECH_RUN(&p, cmx_wav2vec2_forward(&m->network, CuMatrix_Reshape(row, samples.dim, 1), logits));
   const CuStatus ended = CuDefer_End();
   CuMatrix_Free(&row);
   return p.status != kCuOk ? p.status : ended;
@@ -67,7 +67,7 @@ static void keep_frames(transcription *t, int64_t end) {
   if (options->on_logits != NULL)
     options->on_logits(options->context, t->decoder.clip,
                        CuMatrix_RowRange(t->logits, first, end - first));
-  ctc_accept(&t->decoder, t->best + first, end - first);
+  cmx_ctc_accept(&t->decoder, t->best + first, end - first);
 }
 
 static CuStatus transcribe_windows(transcription *t) {
@@ -76,8 +76,8 @@ static CuStatus transcribe_windows(transcription *t) {
   const int64_t lookahead = kWindow * m->frame_shift + m->frame_length;
   for (bool is_last = false; !is_last;) {
     CuVector samples;
-    SPEECH_TRY(speech_audio_progress(t->audio, t->decoder.frames * m->frame_shift));
-    SPEECH_TRY(speech_audio_window(t->audio, t->start * m->frame_shift, lookahead, &samples));
+    SPEECH_TRY(cmx_speech_audio_progress(t->audio, t->decoder.frames * m->frame_shift));
+    SPEECH_TRY(cmx_speech_audio_window(t->audio, t->start * m->frame_shift, lookahead, &samples));
     if (samples.dim < m->frame_length) break;
     is_last = samples.dim < lookahead;
     if (!is_last) samples = CuVector_Range(samples, 0, lookahead - 1);
@@ -88,8 +88,8 @@ static CuStatus transcribe_windows(transcription *t) {
     keep_frames(t, is_last ? t->logits.rows : find_join(t));
     t->start = t->decoder.frames - kMargin;
   }
-  ctc_flush(&t->decoder);
-  return speech_audio_progress(t->audio, INT64_MAX);
+  cmx_ctc_flush(&t->decoder);
+  return cmx_speech_audio_progress(t->audio, INT64_MAX);
 }
 
 static CuStatus transcribe_clip(const wav2vec2_model *m, speech_job *job, int64_t clip) {
@@ -98,14 +98,14 @@ static CuStatus transcribe_clip(const wav2vec2_model *m, speech_job *job, int64_
                                  .job = job,
                                  .clip = clip,
                                  .frame_seconds = (double)m->frame_shift / (double)m->rate}};
-  SPEECH_TRY(speech_audio_open(&t.audio, job, clip, m->rate));
+  SPEECH_TRY(cmx_speech_audio_open(&t.audio, job, clip, m->rate));
   const CuStatus status = transcribe_windows(&t);
   CuMatrix_Free(&t.logits);
-  speech_audio_close(t.audio);
+  cmx_speech_audio_close(t.audio);
   return status;
 }
 
-CuStatus wav2vec2_transcribe(const void *model, speech_job *job) {
+CuStatus cmx_wav2vec2_transcribe(const void *model, speech_job *job) {
   if (job->options.language != NULL)
     return speech_fail(kCuErrorUnsupported, "a CTC model has no choice of language");
   if (job->options.translate)

@@ -14,24 +14,25 @@ typedef struct {
 } tokenizer_files;
 
 static tokenizer_files read_files(speech_loader *l) {
-  tokenizer_files f = {.vocabulary = speech_read_config(l, "vocab.json")};
-  f.settings = speech_read_optional_config(l, "tokenizer_config.json");
-  f.added_by_id = speech_config_object(l, f.settings, "added_tokens_decoder");
+  tokenizer_files f = {.vocabulary = cmx_speech_read_config(l, "vocab.json")};
+  f.settings = cmx_speech_read_optional_config(l, "tokenizer_config.json");
+  f.added_by_id = cmx_speech_config_object(l, f.settings, "added_tokens_decoder");
   if (f.added_by_id.json == NULL) {
-    f.special_tokens = speech_read_optional_config(l, "special_tokens_map.json");
-    f.added_tokens = speech_read_optional_config(l, "added_tokens.json");
+    f.special_tokens = cmx_speech_read_optional_config(l, "special_tokens_map.json");
+    f.added_tokens = cmx_speech_read_optional_config(l, "added_tokens.json");
   }
-  speech_config_choice(l, f.settings, "tokenizer_class",
-                       (const char *[]){"Wav2Vec2CTCTokenizer", "Wav2Vec2Tokenizer", NULL});
-  speech_config_expect(l, f.settings, "target_lang", "null");
-  speech_config_expect(l, f.settings, "replace_word_delimiter_char", "\" \"");
+  cmx_speech_config_choice(l, f.settings, "tokenizer_class",
+                           (const char *[]){"Wav2Vec2CTCTokenizer", "Wav2Vec2Tokenizer", NULL});
+  cmx_speech_config_expect(l, f.settings, "target_lang", "null");
+  cmx_speech_config_expect(l, f.settings, "replace_word_delimiter_char", "\" \"");
   return f;
 }
 
 // A token is stored either as a string, or as an object whose "content" is that string.
 static const char *token(speech_loader *l, speech_config c, const char *key, const char *fallback) {
-  if (!json_is_object(speech_config_get(c, key))) return speech_config_string(l, c, key, fallback);
-  return speech_config_string(l, speech_config_object(l, c, key), "content", fallback);
+  if (!json_is_object(cmx_speech_config_get(c, key)))
+    return cmx_speech_config_string(l, c, key, fallback);
+  return cmx_speech_config_string(l, cmx_speech_config_object(l, c, key), "content", fallback);
 }
 
 static const char *special_token(speech_loader *l, const tokenizer_files *f, const char *key,
@@ -44,7 +45,7 @@ static void enter_symbols(speech_loader *l, const char **symbols, int64_t count,
   const char *symbol;
   const json_t *unused;
   json_object_foreach(c.json, symbol, unused) {
-    const int64_t id = speech_config_int(l, c, symbol, 0, INT32_MAX, kSpeechRequired);
+    const int64_t id = cmx_speech_config_int(l, c, symbol, 0, INT32_MAX, kSpeechRequired);
     if (id < count) symbols[id] = symbol;
   }
 }
@@ -55,13 +56,13 @@ static void free_locale(void *locale) {
 
 // Returns a locale that can change the case of UTF-8, or 0 if the symbols keep their case.
 static locale_t lower_case_locale(speech_loader *l, speech_config settings) {
-  if (!speech_config_bool(l, settings, "do_lower_case", false)) return (locale_t)0;
-  locale_t *locale = speech_load_temporary(l, sizeof(locale_t), free_locale);
+  if (!cmx_speech_config_bool(l, settings, "do_lower_case", false)) return (locale_t)0;
+  locale_t *locale = cmx_speech_load_temporary(l, sizeof(locale_t), free_locale);
   if (locale == NULL) return (locale_t)0;
   *locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
   if (*locale == (locale_t)0)
-    speech_config_fail(l, kCuErrorUnsupported, settings, "do_lower_case",
-                       "needs the C.UTF-8 locale, which could not be loaded");
+    cmx_speech_config_fail(l, kCuErrorUnsupported, settings, "do_lower_case",
+                           "needs the C.UTF-8 locale, which could not be loaded");
   return *locale;
 }
 
@@ -79,22 +80,22 @@ static const char *keep_symbol(speech_loader *l, const char *symbol, locale_t lo
   }
   const size_t length = strlen(symbol);
   if (length > kCtcMaxSymbolBytes)
-    speech_load_fail(l, kCuErrorFormat, "the vocabulary in %s has a symbol of over %d bytes",
-                     l->folder, kCtcMaxSymbolBytes);
-  char *copy = speech_load_array(l, (int64_t)length + 1, 1);
+    cmx_speech_load_fail(l, kCuErrorFormat, "the vocabulary in %s has a symbol of over %d bytes",
+                         l->folder, kCtcMaxSymbolBytes);
+  char *copy = cmx_speech_load_array(l, (int64_t)length + 1, 1);
   return copy != NULL ? memcpy(copy, symbol, length + 1) : NULL;
 }
 
 // As in transformers, the blank is the tokenizer's pad_token, whatever pad_token_id says.
-ctc_vocabulary ctc_load_vocabulary(speech_loader *l, int64_t count) {
+ctc_vocabulary cmx_ctc_load_vocabulary(speech_loader *l, int64_t count) {
   const tokenizer_files f = read_files(l);
   const char *blank = special_token(l, &f, "pad_token", "<pad>");
   const char *delimiter = special_token(l, &f, "word_delimiter_token", "|");
   const char *unknown = special_token(l, &f, "unk_token", "<unk>");
   const locale_t locale = lower_case_locale(l, f.settings);
-  ctc_vocabulary v = {.cleans_up_spaces =
-                          speech_config_bool(l, f.settings, "clean_up_tokenization_spaces", false)};
-  v.symbols = speech_load_array(l, count, sizeof *v.symbols);
+  ctc_vocabulary v = {.cleans_up_spaces = cmx_speech_config_bool(
+                          l, f.settings, "clean_up_tokenization_spaces", false)};
+  v.symbols = cmx_speech_load_array(l, count, sizeof *v.symbols);
   if (v.symbols == NULL) return v;
 
   enter_symbols(l, v.symbols, count, f.added_tokens);
@@ -111,7 +112,8 @@ ctc_vocabulary ctc_load_vocabulary(speech_loader *l, int64_t count) {
       v.symbols[id] = strcmp(symbol, delimiter) == 0 ? " " : keep_symbol(l, symbol, locale);
   }
   if (!has_blank)
-    speech_load_fail(l, kCuErrorFormat, "%s/vocab.json lacks the pad_token '%.100s', the CTC blank",
-                     l->folder, blank);
+    cmx_speech_load_fail(l, kCuErrorFormat,
+                         "%s/vocab.json lacks the pad_token '%.100s', the CTC blank", l->folder,
+                         blank);
   return v;
 }

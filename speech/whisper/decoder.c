@@ -20,14 +20,14 @@ static CuStatus encode_waiting_windows(whisper_decoder *d) {
   if (d->waiting == 0) return kCuOk;
   speech_pass p = pass_for(d->model);
   SPEECH_TRY(CuDefer_Begin());
-  whisper_encode(&p, &d->model->network,
-                 CuMatrix_RowRange(d->features, 0, feature_rows(d, d->waiting)), d->caches,
-                 d->waiting_slots, d->waiting);
+  cmx_whisper_encode(&p, &d->model->network,
+                     CuMatrix_RowRange(d->features, 0, feature_rows(d, d->waiting)), d->caches,
+                     d->waiting_slots, d->waiting);
   d->waiting = 0;
   return first_failure(p.status, CuDefer_End());
 }
 
-CuStatus whisper_decoder_listen(whisper_decoder *d, int slot, CuVector samples) {
+CuStatus cmx_whisper_decoder_listen(whisper_decoder *d, int slot, CuVector samples) {
   const whisper_model *m = d->model;
   const CuMatrix features =
       CuMatrix_RowRange(d->features, feature_rows(d, d->waiting), feature_rows(d, 1));
@@ -108,7 +108,7 @@ static void select_scores(speech_pass *p, const whisper_decoder *d) {
 static CuStatus predict(const whisper_decoder *d) {
   speech_pass p = pass_for(d->model);
   const whisper_step_inputs in = inputs_in(d, d->inputs);
-  whisper_decode(&p, &d->model->network, &in, d->caches, d->logits);
+  cmx_whisper_decode(&p, &d->model->network, &in, d->caches, d->logits);
   select_scores(&p, d);
   return p.status;
 }
@@ -175,10 +175,10 @@ static CuStatus advance_search(const whisper_decoder *d, int64_t slot, whisper_s
                                     .text_tokens = row_of(columns.text_tokens, row),
                                     .text_count = d->text_count};
   }
-  return whisper_search_advance(s, scores);
+  return cmx_whisper_search_advance(s, scores);
 }
 
-CuStatus whisper_decoder_step(whisper_decoder *d, whisper_search *searches) {
+CuStatus cmx_whisper_decoder_step(whisper_decoder *d, whisper_search *searches) {
   SPEECH_TRY(encode_waiting_windows(d));
   const whisper_step_inputs in = inputs_in(d, d->host_inputs);
   for (int slot = 0; slot < d->slots; slot++) write_inputs(d, &in, slot, &searches[slot]);
@@ -194,7 +194,7 @@ CuStatus whisper_decoder_step(whisper_decoder *d, whisper_search *searches) {
 
 // ---- Creating and freeing ----
 
-int64_t whisper_slot_bytes(const whisper_model *m, int beams) {
+int64_t cmx_whisper_slot_bytes(const whisper_model *m, int beams) {
   const whisper_network *n = &m->network;
   return n->decoder.layer_count * (n->frames + beams * n->context) * 2 * n->width *
          CuDtype_Size(m->cache_type);
@@ -204,7 +204,7 @@ int64_t whisper_slot_bytes(const whisper_model *m, int beams) {
 static CuStatus create_caches(whisper_decoder *d) {
   const whisper_model *m = d->model;
   const whisper_network *n = &m->network;
-  d->caches = speech_realloc(NULL, n->decoder.layer_count, sizeof *d->caches);
+  d->caches = cmx_speech_realloc(NULL, n->decoder.layer_count, sizeof *d->caches);
   if (!d->caches) return speech_no_memory();
   for (int64_t i = 0; i < n->decoder.layer_count; i++) d->caches[i] = (whisper_cache){0};
   for (whisper_cache *c = d->caches; c < d->caches + n->decoder.layer_count; c++) {
@@ -223,11 +223,12 @@ static CuStatus create_block(CuMatrix *block, CuMatrix *on_host, int64_t rows, i
                          device == kCuHost ? kCuSetZero : kCuPinned);
 }
 
-CuStatus whisper_decoder_init(whisper_decoder *d, const whisper_model *m, int slots, int beams) {
+CuStatus cmx_whisper_decoder_init(whisper_decoder *d, const whisper_model *m, int slots,
+                                  int beams) {
   *d = (whisper_decoder){.model = m,
                          .slots = slots,
                          .beams = beams,
-                         .text_count = whisper_search_text_count(&m->generation, beams)};
+                         .text_count = cmx_whisper_search_text_count(&m->generation, beams)};
   SPEECH_TRY(create_caches(d));
   SPEECH_TRY(CuMatrix_InitOn(&d->features, feature_rows(d, speech_min(slots, m->encoder_batch)),
                              m->network.mel_bins, kCuFloat, m->device, kCuUndefined));
@@ -239,7 +240,7 @@ CuStatus whisper_decoder_init(whisper_decoder *d, const whisper_model *m, int sl
   return m->uses_graph ? record_graph(d) : kCuOk;
 }
 
-void whisper_decoder_free(whisper_decoder *d) {
+void cmx_whisper_decoder_free(whisper_decoder *d) {
   CuGraph_Free(&d->graph);
   for (int64_t i = 0; d->caches && i < d->model->network.decoder.layer_count; i++) {
     CuMatrix_Free(&d->caches[i].tokens);

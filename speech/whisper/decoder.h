@@ -22,16 +22,16 @@ typedef struct {
 } whisper_decoder;
 
 // Returns the bytes of device memory that each slot needs.
-int64_t whisper_slot_bytes(const whisper_model *m, int beams);
+int64_t cmx_whisper_slot_bytes(const whisper_model *m, int beams);
 
 // On failure, as after success, *d must be freed.
-CuStatus whisper_decoder_init(whisper_decoder *d, const whisper_model *m, int slots, int beams);
-void whisper_decoder_free(whisper_decoder *d);
+CuStatus cmx_whisper_decoder_init(whisper_decoder *d, const whisper_model *m, int slots, int beams);
+void cmx_whisper_decoder_free(whisper_decoder *d);
 
 // Gives a slot up to one window of samples on the host. They are encoded by the next step at
 // latest.
-CuStatus whisper_decoder_listen(whisper_decoder *d, int slot, CuVector samples);
+CuStatus cmx_whisper_decoder_listen(whisper_decoder *d, int slot, CuVector samples);
 
 // Feeds the last token of every beam to the network, and advances the searches, of which there is
 // one for each slot. A search that has no beams is left alone.
-CuStatus whisper_decoder_step(whisper_decoder *d, whisper_search *searches);
+CuStatus cmx_whisper_decoder_step(whisper_decoder *d, whisper_search *searches);

@@ -28,5 +28,5 @@ typedef struct {
   int beams;
 } whisper_generation;
 
-whisper_generation whisper_load_generation(speech_loader *l, speech_config model_config,
-                                           int vocabulary, int context);
+whisper_generation cmx_whisper_load_generation(speech_loader *l, speech_config model_config,
+                                               int vocabulary, int context);

@@ -24,4 +24,4 @@ static inline int64_t whisper_window_samples(const whisper_model *m) {
 }
 
 // `model` is a whisper_model.
-CuStatus whisper_transcribe(const void *model, speech_job *job);
+CuStatus cmx_whisper_transcribe(const void *model, speech_job *job);

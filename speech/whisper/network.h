@@ -53,13 +53,13 @@ typedef struct {
   CuMatrix audio_ranges;  // for each window, its rows of `audio`
 } whisper_step_inputs;
 
-void whisper_load_network(speech_loader *l, speech_config c, whisper_network *n);
+void cmx_whisper_load_network(speech_loader *l, speech_config c, whisper_network *n);
 
 // Encodes the features of `count` windows. The keys and values of cross-attention for window i go
 // to each layer's cache, from row `slots[i] * frames` on.
-void whisper_encode(speech_pass *p, const whisper_network *n, CuMatrix features,
-                    const whisper_cache *caches, const int *slots, int count);
+void cmx_whisper_encode(speech_pass *p, const whisper_network *n, CuMatrix features,
+                        const whisper_cache *caches, const int *slots, int count);
 
 // Sets each row of `logits` to the prediction that follows that row's token.
-void whisper_decode(speech_pass *p, const whisper_network *n, const whisper_step_inputs *in,
-                    const whisper_cache *caches, CuMatrix logits);
+void cmx_whisper_decode(speech_pass *p, const whisper_network *n, const whisper_step_inputs *in,
+                        const whisper_cache *caches, CuMatrix logits);

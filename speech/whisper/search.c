@@ -6,21 +6,21 @@
 
 #include "speech/model.h"
 
-CuStatus whisper_search_init(whisper_search *s, const whisper_generation *g, int width) {
+CuStatus cmx_whisper_search_init(whisper_search *s, const whisper_generation *g, int width) {
   *s = (whisper_search){.generation = g, .width = width};
   // The beams alternate between two sets of sequences, and `best` has one more.
-  s->storage = speech_realloc(NULL, (2 * (int64_t)width + 1) * g->context, sizeof *s->storage);
-  s->text_positions = speech_realloc(NULL, g->context, sizeof *s->text_positions);
+  s->storage = cmx_speech_realloc(NULL, (2 * (int64_t)width + 1) * g->context, sizeof *s->storage);
+  s->text_positions = cmx_speech_realloc(NULL, g->context, sizeof *s->text_positions);
   return s->storage && s->text_positions ? kCuOk : speech_no_memory();
 }
 
-void whisper_search_free(whisper_search *s) {
+void cmx_whisper_search_free(whisper_search *s) {
   free(s->storage);
   free(s->text_positions);
   *s = (whisper_search){0};
 }
 
-int whisper_search_text_count(const whisper_generation *g, int width) {
+int cmx_whisper_search_text_count(const whisper_generation *g, int width) {
   return (int)speech_min(width + g->suppressed_at_start, g->tokens.end_of_text);
 }
 
@@ -37,7 +37,7 @@ static double special_logit(const whisper_generation *g, const whisper_scores *s
 
 enum { kLanguagePosition = 1 };
 
-void whisper_search_start(whisper_search *s, whisper_prompt prompt) {
+void cmx_whisper_search_start(whisper_search *s, whisper_prompt prompt) {
   const whisper_generation *g = s->generation;
   int32_t tokens[4] = {g->tokens.start_of_transcript};
   int length = 1;
@@ -247,7 +247,7 @@ static void select_beams(whisper_search *s, const candidate_list *list) {
   memcpy(s->beams, next, (size_t)s->beam_count * sizeof *next);
 }
 
-CuStatus whisper_search_advance(whisper_search *s, const whisper_scores *scores) {
+CuStatus cmx_whisper_search_advance(whisper_search *s, const whisper_scores *scores) {
   if (!isfinite(scores->log_sum)) {
     return speech_fail(kCuErrorNotFinite, "Whisper's logits are not finite");
   }

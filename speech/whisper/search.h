@@ -57,13 +57,13 @@ typedef struct {
 } whisper_search;
 
 // On failure, as after success, *s must be freed.
-CuStatus whisper_search_init(whisper_search *s, const whisper_generation *g, int width);
-void whisper_search_free(whisper_search *s);
+CuStatus cmx_whisper_search_init(whisper_search *s, const whisper_generation *g, int width);
+void cmx_whisper_search_free(whisper_search *s);
 
 // Returns the `text_count` that a search of this width needs.
-int whisper_search_text_count(const whisper_generation *g, int width);
+int cmx_whisper_search_text_count(const whisper_generation *g, int width);
 
-void whisper_search_start(whisper_search *s, whisper_prompt prompt);
+void cmx_whisper_search_start(whisper_search *s, whisper_prompt prompt);
 
 // Extends the beams by one token. `scores` has one element for each beam.
-CuStatus whisper_search_advance(whisper_search *s, const whisper_scores *scores);
+CuStatus cmx_whisper_search_advance(whisper_search *s, const whisper_scores *scores);

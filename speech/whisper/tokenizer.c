@@ -19,7 +19,8 @@ typedef struct {
 static void add_token(speech_loader *l, vocabulary *v, const char *spelling, const json_t *id) {
   const json_int_t index = json_is_integer(id) ? json_integer_value(id) : -1;
   if (spelling == NULL || index < 0)
-    speech_load_fail(l, kCuErrorFormat, "in %s, a token lacks its text or a valid id", v->files);
+    cmx_speech_load_fail(l, kCuErrorFormat, "in %s, a token lacks its text or a valid id",
+                         v->files);
   else if (index < v->size)
     v->spellings[index] = spelling;
 }
@@ -32,9 +33,9 @@ static void add_tokens(speech_loader *l, vocabulary *v, speech_config ids) {
 
 // tokenizer.json takes longer to parse, but it is all that transformers 5 saves.
 static void read_vocabulary(speech_loader *l, vocabulary *v) {
-  const speech_config added = speech_read_optional_config(l, "added_tokens.json"),
-                      text =
-                          added.json != NULL ? speech_read_optional_config(l, "vocab.json") : added;
+  const speech_config added = cmx_speech_read_optional_config(l, "added_tokens.json"),
+                      text = added.json != NULL ? cmx_speech_read_optional_config(l, "vocab.json")
+                                                : added;
   if (text.json != NULL) {
     v->files = "vocab.json and added_tokens.json";
     add_tokens(l, v, text);
@@ -42,9 +43,9 @@ static void read_vocabulary(speech_loader *l, vocabulary *v) {
     return;
   }
   v->files = "tokenizer.json";
-  const speech_config all = speech_read_config(l, v->files);
-  add_tokens(l, v, speech_config_object(l, speech_config_object(l, all, "model"), "vocab"));
-  const json_t *list = speech_config_get(all, "added_tokens");
+  const speech_config all = cmx_speech_read_config(l, v->files);
+  add_tokens(l, v, cmx_speech_config_object(l, cmx_speech_config_object(l, all, "model"), "vocab"));
+  const json_t *list = cmx_speech_config_get(all, "added_tokens");
   for (size_t i = 0; i < json_array_size(list); i++) {
     const json_t *token = json_array_get(list, i);
     add_token(l, v, json_string_value(json_object_get(token, "content")),
@@ -65,7 +66,7 @@ static int32_t special(speech_loader *l, const vocabulary *v, const char *spelli
                        int32_t previous) {
   const int32_t id = find(v, spelling);
   if (id <= previous) {
-    speech_load_fail(
+    cmx_speech_load_fail(
         l, kCuErrorFormat, "in %s, %s is %s", v->files, spelling,
         id < 0 ? "missing, or beyond the model's vocab_size" : "out of Whisper's order");
   }
@@ -88,15 +89,15 @@ static void find_special_tokens(speech_loader *l, const vocabulary *v, whisper_t
 
 static const whisper_language *load_languages(speech_loader *l, const vocabulary *v,
                                               const whisper_tokenizer *t) {
-  whisper_language *languages = speech_load_array(l, t->language_count, sizeof *languages);
+  whisper_language *languages = cmx_speech_load_array(l, t->language_count, sizeof *languages);
   for (int32_t i = 0; i < t->language_count && l->status == kCuOk; i++) {
     const char *spelling = v->spellings[t->first_language + i];
     int length = 0;
     if (spelling == NULL ||
         sscanf(spelling, "<|%15[-_0-9A-Za-z]|>%n", languages[i].code, &length) != 1 ||
         spelling[length] != '\0')
-      speech_load_fail(l, kCuErrorFormat, "in %s, token %d is not a language", v->files,
-                       t->first_language + i);
+      cmx_speech_load_fail(l, kCuErrorFormat, "in %s, token %d is not a language", v->files,
+                           t->first_language + i);
   }
   return languages;
 }
@@ -132,13 +133,13 @@ static const char *const *load_pieces(speech_loader *l, const vocabulary *v, int
   int64_t size = 0;
   for (int32_t id = 0; id < count; id++)
     size += v->spellings[id] == NULL ? 0 : (int64_t)strlen(v->spellings[id]) + 1;
-  const char **pieces = speech_load_array(l, count, sizeof *pieces);
-  char *next = speech_load_array(l, size, 1);
+  const char **pieces = cmx_speech_load_array(l, count, sizeof *pieces);
+  char *next = cmx_speech_load_array(l, size, 1);
   for (int32_t id = 0; id < count && l->status == kCuOk; id++) {
     char *end = v->spellings[id] == NULL ? NULL : write_piece(next, v->spellings[id]);
     if (end == NULL) {
-      speech_load_fail(l, kCuErrorFormat, "in %s, token %d is missing, or is not byte-level BPE",
-                       v->files, id);
+      cmx_speech_load_fail(l, kCuErrorFormat,
+                           "in %s, token %d is missing, or is not byte-level BPE", v->files, id);
       break;
     }
     pieces[id] = next, next = end + 1;
@@ -146,12 +147,12 @@ static const char *const *load_pieces(speech_loader *l, const vocabulary *v, int
   return pieces;
 }
 
-whisper_tokenizer whisper_load_tokenizer(speech_loader *l, int64_t vocab_size) {
+whisper_tokenizer cmx_whisper_load_tokenizer(speech_loader *l, int64_t vocab_size) {
   whisper_tokenizer t = {0};
-  vocabulary v = {.spellings = speech_realloc(NULL, vocab_size, sizeof *v.spellings),
+  vocabulary v = {.spellings = cmx_speech_realloc(NULL, vocab_size, sizeof *v.spellings),
                   .size = (int32_t)vocab_size};
   if (v.spellings == NULL) {
-    speech_load_no_memory(l);
+    cmx_speech_load_no_memory(l);
     return t;
   }
   for (int32_t id = 0; id < v.size; id++) v.spellings[id] = NULL;
@@ -163,7 +164,7 @@ whisper_tokenizer whisper_load_tokenizer(speech_loader *l, int64_t vocab_size) {
   return l->status == kCuOk ? t : (whisper_tokenizer){0};
 }
 
-int32_t whisper_language_token(const whisper_tokenizer *t, const char *code) {
+int32_t cmx_whisper_language_token(const whisper_tokenizer *t, const char *code) {
   for (int32_t i = 0; i < t->language_count; i++) {
     if (strcmp(t->languages[i].code, code) == 0) return t->first_language + i;
   }
@@ -177,10 +178,10 @@ static const char *piece_of(const whisper_tokenizer *t, int32_t token) {
 }
 
 // A character may be split among tokens, so they are joined first, after the room for the text.
-char *whisper_decode_tokens(const whisper_tokenizer *t, const int32_t *tokens, int64_t count) {
+char *cmx_whisper_decode_tokens(const whisper_tokenizer *t, const int32_t *tokens, int64_t count) {
   int64_t size = 1;
   for (int64_t i = 0; i < count; i++) size += (int64_t)strlen(piece_of(t, tokens[i]));
-  char *text = speech_realloc(NULL, size, kUtf8MaxGrowth + 1);
+  char *text = cmx_speech_realloc(NULL, size, kUtf8MaxGrowth + 1);
   if (text == NULL) return NULL;
   char *joined = text + kUtf8MaxGrowth * size, *end = joined;
   *end = '\0';

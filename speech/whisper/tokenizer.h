@@ -19,12 +19,12 @@ typedef struct {
 
 // Reads vocab.json and added_tokens.json, or else tokenizer.json. Every special token is checked to
 // be below `vocab_size`. The model owns the result.
-whisper_tokenizer whisper_load_tokenizer(speech_loader *l, int64_t vocab_size);
+whisper_tokenizer cmx_whisper_load_tokenizer(speech_loader *l, int64_t vocab_size);
 
 // Returns the token of a language code, or -1 if the vocabulary has none.
-int32_t whisper_language_token(const whisper_tokenizer *t, const char *code);
+int32_t cmx_whisper_language_token(const whisper_tokenizer *t, const char *code);
 
 // Returns the text of the tokens, leaving out special tokens and timestamps. Bytes that do not form
 // UTF-8 become U+FFFD. The caller frees the text. Returns NULL, and reports nothing, if memory is
 // short.
-char *whisper_decode_tokens(const whisper_tokenizer *t, const int32_t *tokens, int64_t count);
+char *cmx_whisper_decode_tokens(const whisper_tokenizer *t, const int32_t *tokens, int64_t count);

@@ -45,11 +45,11 @@ static CuStatus deliver(const transcription *t, const open_clip *c, int64_t from
   const char *language =
       g->is_multilingual ? g->tokens.languages[c->prompt.language - g->tokens.first_language].code
                          : "en";
-  char *text = whisper_decode_tokens(&g->tokens, t->tokens, count);
+  char *text = cmx_whisper_decode_tokens(&g->tokens, t->tokens, count);
   if (!text) return speech_no_memory();
   if (has_words(text))
-    speech_deliver(t->job, c->index, (double)(c->start + from) / kWhisperRate,
-                   (double)(c->start + to) / kWhisperRate, text, language);
+    cmx_speech_deliver(t->job, c->index, (double)(c->start + from) / kWhisperRate,
+                       (double)(c->start + to) / kWhisperRate, text, language);
   free(text);
   return kCuOk;
 }
@@ -112,7 +112,7 @@ static CuStatus start_window(transcription *t, int slot) {
   const int64_t window = whisper_window_samples(t->model);
   for (;; c->start += c->length) {
     CuVector samples;
-    SPEECH_TRY(speech_audio_window(c->audio, c->start, window + 1, &samples));
+    SPEECH_TRY(cmx_speech_audio_window(c->audio, c->start, window + 1, &samples));
     if (samples.dim == 0) break;
     // Only timestamps can tell where the next window should start.
     c->prompt.has_timestamps |= samples.dim > window;
@@ -120,13 +120,13 @@ static CuStatus start_window(transcription *t, int slot) {
     samples = CuVector_Range(samples, 0, c->length);
     bool is_silent;
     SPEECH_TRY(check_silence(samples, &is_silent));
-    SPEECH_TRY(speech_audio_progress(c->audio, c->start));
+    SPEECH_TRY(cmx_speech_audio_progress(c->audio, c->start));
     if (is_silent) continue;
-    whisper_search_start(&t->searches[slot], c->prompt);
-    return whisper_decoder_listen(&t->decoder, slot, samples);
+    cmx_whisper_search_start(&t->searches[slot], c->prompt);
+    return cmx_whisper_decoder_listen(&t->decoder, slot, samples);
   }
-  const CuStatus status = speech_audio_progress(c->audio, INT64_MAX);
-  speech_audio_close(c->audio);
+  const CuStatus status = cmx_speech_audio_progress(c->audio, INT64_MAX);
+  cmx_speech_audio_close(c->audio);
   c->audio = NULL;
   return status;
 }
@@ -137,7 +137,7 @@ static CuStatus finish_window(transcription *t, int slot) {
   if (s->ending != kWhisperEnded && !c->prompt.has_timestamps) {
     // Try again with timestamps, which often avoid a loop, and which let us resume after one.
     c->prompt.has_timestamps = true;
-    whisper_search_start(s, c->prompt);
+    cmx_whisper_search_start(s, c->prompt);
     return kCuOk;
   }
   int64_t covered = c->length;
@@ -155,7 +155,7 @@ static CuStatus refill(transcription *t, int slot) {
   if (c->audio) SPEECH_TRY(finish_window(t, slot));
   while (!c->audio && t->next_clip < t->job->count) {
     *c = (open_clip){.index = t->next_clip++, .prompt = t->prompt};
-    SPEECH_TRY(speech_audio_open(&c->audio, t->job, c->index, kWhisperRate));
+    SPEECH_TRY(cmx_speech_audio_open(&c->audio, t->job, c->index, kWhisperRate));
     SPEECH_TRY(start_window(t, slot));
   }
   return kCuOk;
@@ -169,8 +169,8 @@ static CuStatus run(transcription *t) {
       is_busy |= t->clips[slot].audio != NULL;
     }
     if (!is_busy) return kCuOk;
-    SPEECH_TRY(speech_poll(t->job));
-    SPEECH_TRY(whisper_decoder_step(&t->decoder, t->searches));
+    SPEECH_TRY(cmx_speech_poll(t->job));
+    SPEECH_TRY(cmx_whisper_decoder_step(&t->decoder, t->searches));
   }
 }
 
@@ -190,7 +190,7 @@ static CuStatus choose_prompt(const whisper_generation *g, const CuTranscribeOpt
                : kCuOk;
   }
   if (*code == '\0') return kCuOk;
-  prompt->language = whisper_language_token(&g->tokens, code);
+  prompt->language = cmx_whisper_language_token(&g->tokens, code);
   if (prompt->language != kWhisperNoToken) return kCuOk;
   return speech_fail(kCuErrorUnsupported,
                      "the model has no language \"%s\"%s; give a code such as \"en\"", code,
@@ -207,8 +207,8 @@ static CuStatus choose_slots(const whisper_model *m, int64_t clips, int beams, i
   if (wanted <= 1) return kCuOk;
   CuMemoryUsage usage;
   SPEECH_TRY(CuDevice_GetMemoryUsage(m->device, &usage));
-  *slots =
-      (int)speech_max(1, speech_min(wanted, usage.free_bytes / 4 / whisper_slot_bytes(m, beams)));
+  *slots = (int)speech_max(
+      1, speech_min(wanted, usage.free_bytes / 4 / cmx_whisper_slot_bytes(m, beams)));
   return kCuOk;
 }
 
@@ -223,25 +223,25 @@ static CuStatus prepare(transcription *t) {
   int slots;
   SPEECH_TRY(choose_slots(t->model, t->job->count, beams, &slots));
 
-  t->clips = speech_realloc(NULL, slots, sizeof *t->clips);
-  t->searches = speech_realloc(NULL, slots, sizeof *t->searches);
-  t->tokens = speech_realloc(NULL, g->context, sizeof *t->tokens);
+  t->clips = cmx_speech_realloc(NULL, slots, sizeof *t->clips);
+  t->searches = cmx_speech_realloc(NULL, slots, sizeof *t->searches);
+  t->tokens = cmx_speech_realloc(NULL, g->context, sizeof *t->tokens);
   if (!t->clips || !t->searches || !t->tokens) return speech_no_memory();
   while (t->slots < slots) {
     t->clips[t->slots] = (open_clip){0};
-    SPEECH_TRY(whisper_search_init(&t->searches[t->slots++], g, beams));
+    SPEECH_TRY(cmx_whisper_search_init(&t->searches[t->slots++], g, beams));
   }
-  return whisper_decoder_init(&t->decoder, t->model, slots, beams);
+  return cmx_whisper_decoder_init(&t->decoder, t->model, slots, beams);
 }
 
-CuStatus whisper_transcribe(const void *model, speech_job *job) {
+CuStatus cmx_whisper_transcribe(const void *model, speech_job *job) {
   transcription t = {.model = model, .job = job};
   CuStatus status = prepare(&t);
   if (status == kCuOk) status = run(&t);
-  whisper_decoder_free(&t.decoder);
+  cmx_whisper_decoder_free(&t.decoder);
   for (int slot = 0; slot < t.slots; slot++) {
-    speech_audio_close(t.clips[slot].audio);
-    whisper_search_free(&t.searches[slot]);
+    cmx_speech_audio_close(t.clips[slot].audio);
+    cmx_whisper_search_free(&t.searches[slot]);
   }
   free(t.clips);
   free(t.searches);

@@ -36,7 +36,7 @@ static const char *decoded(const whisper_tokenizer *t, const char *digits) {
   int32_t tokens[16], count = 0;
   for (; digits[count] != '\0'; count++)
     tokens[count] = (int32_t)strtol((char[]){digits[count], '\0'}, NULL, kVocabSize);
-  char *text = whisper_decode_tokens(t, tokens, count);
+  char *text = cmx_whisper_decode_tokens(t, tokens, count);
   CHECK(text != NULL);
   const char *kept = format("%s", text);
   free(text);
@@ -47,11 +47,12 @@ TEST(tokens_decode_to_valid_utf8, kOnHost) {
   for (int in_one_file = 0; in_one_file < 2; in_one_file++) {
     save_vocabulary(kText, in_one_file);
     speech_loader l = {.folder = "."};
-    const whisper_tokenizer t = whisper_load_tokenizer(&l, kVocabSize);
-    speech_resource *resources = speech_loader_end(&l);
+    const whisper_tokenizer t = cmx_whisper_load_tokenizer(&l, kVocabSize);
+    speech_resource *resources = cmx_speech_loader_end(&l);
     CHECK_OK(l.status);
     CHECK(t.end_of_text == 10 && t.translate == 14 && t.no_speech == 17 && t.first_timestamp == 19);
-    CHECK(whisper_language_token(&t, "haw") == 13 && whisper_language_token(&t, "ha") == -1);
+    CHECK(cmx_whisper_language_token(&t, "haw") == 13 &&
+          cmx_whisper_language_token(&t, "ha") == -1);
     CHECK_TEXT(decoded(&t, ""), "");
     CHECK_TEXT(decoded(&t, "bc01ta"), "a b");
     CHECK_TEXT(decoded(&t, "45690"),
@@ -60,15 +61,15 @@ TEST(tokens_decode_to_valid_utf8, kOnHost) {
     CHECK_TEXT(decoded(&t, "2t3"), "场");
     CHECK_TEXT(decoded(&t, "3022"), "��a��");
     CHECK_TEXT(decoded(&t, "708"), "���a�");
-    speech_free_resources(resources);
+    cmx_speech_free_resources(resources);
   }
 }
 
 static CuStatus load_vocabulary(const char *text, int64_t vocab_size) {
   save_vocabulary(text, false);
   speech_loader l = {.folder = "."};
-  whisper_load_tokenizer(&l, vocab_size);
-  speech_free_resources(speech_loader_end(&l));
+  cmx_whisper_load_tokenizer(&l, vocab_size);
+  cmx_speech_free_resources(cmx_speech_loader_end(&l));
   return l.status;
 }
 

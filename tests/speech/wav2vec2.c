@@ -173,8 +173,8 @@ static transcript *decode(const char *frames, bool cleans_up_spaces) {
   const ctc_vocabulary vocabulary = {symbols, cleans_up_spaces};
   ctc_decoder d = {.vocabulary = &vocabulary, .job = &job, .frame_seconds = 0.1};
   for (const char *c = frames; *c != '\0'; c++)
-    ctc_accept(&d, &(int32_t){(int32_t)(strchr(kCharacters, *c) - kCharacters)}, 1);
-  ctc_flush(&d);
+    cmx_ctc_accept(&d, &(int32_t){(int32_t)(strchr(kCharacters, *c) - kCharacters)}, 1);
+  cmx_ctc_flush(&d);
   CHECK(!t->is_broken);
   return t;
 }

@@ -28,8 +28,8 @@ typedef struct {
 static tiny_whisper open_whisper(CuWeightFormat format, CuDtype activations) {
   speech_loader l = {.folder = ".", .device = CuDevice_Selected()};
   l.format = format, l.activations = activations;
-  const void *model = kSpeechWhisper.load(&l, speech_read_config(&l, "config.json"));
-  speech_resource *resources = speech_loader_end(&l);
+  const void *model = kCmxSpeechWhisper.load(&l, cmx_speech_read_config(&l, "config.json"));
+  speech_resource *resources = cmx_speech_loader_end(&l);
   CHECK_OK(l.status);
   return (tiny_whisper){(whisper_model *)model, resources};
 }
@@ -59,7 +59,7 @@ static heard *hear_all(tiny_whisper w, const char *const *spellings, int count,
   for (int i = 0; i < count; i++) clips[i] = tones(spellings[i]);
   options.on_segment = take_segment;
   options.context = new_memory((size_t)count * sizeof(heard));
-  CHECK_OK(whisper_transcribe(w.model, &(speech_job){clips, count, options, 0}));
+  CHECK_OK(cmx_whisper_transcribe(w.model, &(speech_job){clips, count, options, 0}));
   return options.context;
 }
 
@@ -82,14 +82,14 @@ static double logit_distance(tiny_whisper w) {
                                        .beams = {{.entries = entries, .length = 1}},
                                        .beam_count = 1}};
   whisper_decoder d;
-  CHECK_OK(whisper_decoder_init(&d, w.model, 2, 1));
-  CHECK_OK(whisper_decoder_listen(
+  CHECK_OK(cmx_whisper_decoder_init(&d, w.model, 2, 1));
+  CHECK_OK(cmx_whisper_decoder_listen(
       &d, 1, CuVector_WrapConst(clip.samples, clip.count, 1, kCuFloat, kCuHost)));
   for (int i = 0; i < COUNT(kTokens); i++) {
-    CHECK_OK(whisper_decoder_step(&d, searches));
+    CHECK_OK(cmx_whisper_decoder_step(&d, searches));
     CHECK_OK(CuMatrix_CopyRowFromVec(got, CuMatrix_Row(d.logits, 1), i));
   }
-  whisper_decoder_free(&d);
+  cmx_whisper_decoder_free(&d);
   double distance, size;
   CHECK_OK(CuMatrix_AddMat(got, -1, wanted, kCuNoTrans));
   CHECK_OK(CuMatrix_FrobeniusNorm(got, &distance) || CuMatrix_FrobeniusNorm(wanted, &size));
@@ -114,7 +114,7 @@ TEST(whisper_logits_match_transformers_in_every_format, kOnEachDevice) {
       CHECK_NEAR(logit_distance(w), 0, kCases[i].tolerance);
     }
     CHECK_TEXT(HEAR(w, ".abc.da.", .beams = 2)->words, "abc da");
-    speech_free_resources(w.resources);
+    cmx_speech_free_resources(w.resources);
   }
 }
 
@@ -133,7 +133,7 @@ TEST(whisper_transcripts_match_transformers_deferred_and_as_a_graph, kOnEachDevi
     }
   }
   CHECK_EQUAL(count, 30);
-  speech_free_resources(w.resources);
+  cmx_speech_free_resources(w.resources);
 }
 
 // ---- Windows and batches ----
@@ -145,7 +145,7 @@ TEST(whisper_gives_times_and_languages_across_windows, kOnEachDevice) {
   // The first window ends within the third word, and two later windows are silent.
   CHECK_TEXT(HEAR(w, ".ab.cd..dcb.a......................ba.", 0)->segments,
              "[en 0.2-0.6 ab][en 0.8-1.2 cd][en 1.6-2.2 dcb][en 2.4-2.6 a][en 7.0-7.4 ba]");
-  speech_free_resources(w.resources);
+  cmx_speech_free_resources(w.resources);
 }
 
 TEST(whisper_hears_nothing_in_silence_or_a_hum, kOnEachDevice) {
@@ -162,14 +162,14 @@ TEST(whisper_hears_nothing_in_silence_or_a_hum, kOnEachDevice) {
   CHECK_TEXT(HEAR(w, "ab.", 0)->words, "");
   g->no_speech_threshold = 0.6;
   CHECK_TEXT(HEAR(w, "ab.", 0)->words, "ab");
-  speech_free_resources(w.resources);
+  cmx_speech_free_resources(w.resources);
 }
 
 TEST(whisper_cuts_a_repetition_loop_and_keeps_the_speech_after_it, kOnEachDevice) {
   const tiny_whisper w = open_fixture();
   CHECK_TEXT(HEAR(w, ".z..cd.", 0)->words, "z cd");
   CHECK_TEXT(HEAR(w, "ab.z..cd.", 0)->words, "ab z cd");
-  speech_free_resources(w.resources);
+  cmx_speech_free_resources(w.resources);
 }
 
 TEST(whisper_gives_each_clip_of_a_batch_its_own_transcript, kOnEachDevice) {
@@ -185,7 +185,7 @@ TEST(whisper_gives_each_clip_of_a_batch_its_own_transcript, kOnEachDevice) {
         CHECK_TEXT(all[i].segments, HEAR(w, kClips[i], .beams = beams)->segments);
     }
   }
-  speech_free_resources(w.resources);
+  cmx_speech_free_resources(w.resources);
 }
 
 TEST(whisper_reports_progress_and_can_be_cancelled_at_any_point, kOnHost) {
@@ -225,7 +225,7 @@ TEST(whisper_obeys_generation_settings, kOnHost) {
     set_json("generation_config.json", kCases[i].key, kCases[i].value);
     const tiny_whisper w = open_whisper(kCuWeightsFloat, kCuFloat);
     CHECK_TEXT(HEAR(w, kCases[i].spelling, 0)->segments, kCases[i].segments);
-    speech_free_resources(w.resources);
+    cmx_speech_free_resources(w.resources);
   }
 }
 
@@ -254,7 +254,7 @@ TEST(whisper_refuses_other_settings_by_name, kOnHost) {
 TEST(whisper_refuses_options_that_it_cannot_obey, kOnHost) {
   const tiny_whisper w = open_fixture();
   CuAudioClip clip = tones("ab.");
-#define TRY(...) whisper_transcribe(w.model, &(speech_job){&clip, 1, {__VA_ARGS__}, 0})
+#define TRY(...) cmx_whisper_transcribe(w.model, &(speech_job){&clip, 1, {__VA_ARGS__}, 0})
   CHECK_ERROR(TRY(.language = "fr"), kCuErrorUnsupported, "\"fr\"");
   CHECK_ERROR(TRY(.beams = 65), kCuErrorUnsupported, "64 beams");
   CHECK_OK(TRY(.beams = 64));
@@ -267,5 +267,5 @@ TEST(whisper_refuses_options_that_it_cannot_obey, kOnHost) {
   CHECK_OK(TRY(.language = "en"));
   clip = (CuAudioClip){.samples = (float[]){3e38f, -3e38f}, .count = 2, .rate = kWhisperRate};
   CHECK_ERROR(TRY(0), kCuErrorNotFinite, "not finite");
-  speech_free_resources(w.resources);
+  cmx_speech_free_resources(w.resources);
 }
