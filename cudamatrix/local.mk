@@ -38,6 +38,7 @@ libcore_la_SOURCES += \
   cudamatrix/features/resample.c \
   cudamatrix/features/samples.c \
   cudamatrix/features/stream.c \
+  cudamatrix/features/windows.c \
   cudamatrix/graph/arena.c \
   cudamatrix/graph/creations.c \
   cudamatrix/graph/creations.h \

@@ -58,7 +58,7 @@ tests_cu_layer_test_LDADD = $(inside_libraries)
 tests_cu_speech_test_SOURCES = tests/ops/conv.c tests/ops/features.c tests/ops/guarded.h \
   tests/ops/attention/forms.c tests/ops/attention/hard-data.c tests/ops/attention/options.c \
   tests/ops/attention/types.h \
-  tests/ops/mixed-types.c tests/ops/resample.c tests/ops/rotary.c tests/files/support.c
+  tests/ops/mixed-types.c tests/ops/resample.c tests/ops/rotary.c tests/ops/windows.c tests/files/support.c
 tests_cu_speech_test_LDADD = $(inside_libraries)
 
 tests_cu_graph_test_SOURCES = tests/runtime/graphs.c tests/runtime/graph-programs.c tests/runtime/deferring.c tests/runtime/fusion.c

@@ -1,4 +1,4 @@
-// Registers the options of filterbank and MFCC features with a command-line parser.
+// Registers the options of features and of online CMVN with a command-line parser.
 #include "base/error.h"
 #include "cumatrix/features.h"
 
@@ -35,5 +35,15 @@ CuStatus CuFeatureOptions_Register(CuFeatureOptions *o, CuOptions *parser) {
     REGISTER(Bool, use_log_fbank, "Take the log of the filters' outputs");
     REGISTER(Bool, use_power, "Filter the power spectrum; if false, the magnitude");
   }
+  return kCuOk;
+}
+
+CuStatus CuOnlineCmvnOptions_Register(CuOnlineCmvnOptions *o, CuOptions *parser) {
+  CMX_TRY(cmx_report(__func__, cmx_require_pointer(o, "options")));
+  REGISTER(Int, cmn_window, "The length of the window, in frames");
+  REGISTER(Int, speaker_frames, "The most frames that the speaker's statistics stand in for");
+  REGISTER(Int, global_frames, "The most frames that the global statistics stand in for");
+  REGISTER(Bool, norm_means, "Subtract the mean");
+  REGISTER(Bool, norm_vars, "Also divide by the standard deviation");
   return kCuOk;
 }

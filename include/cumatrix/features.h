@@ -1,5 +1,5 @@
-/* Kaldi's filterbank and MFCC features, Whisper's log-mel spectrogram, and cepstral mean and
- * variance normalisation (CMVN).
+/* Kaldi's filterbank and MFCC features, Whisper's log-mel spectrogram, cepstral mean and variance
+ * normalisation (CMVN), and voice activity detection (VAD).
  *
  *   CuFeatureOptions options = CuFeatureOptions_Default(kCuFeaturesMfcc);
  *   CuFeatureComputer_Init(&mfcc, &options, samples.device);
@@ -132,6 +132,70 @@ CuStatus CuMatrix_AccCmvnStats(CuMatrix stats, CuMatrix features);
  * about 1/360 of its mean, because rounding has then destroyed it. The call waits for the GPU, and
  * cannot be recorded in a graph. */
 CuStatus CuMatrix_ApplyCmvn(CuMatrix features, CuMatrix stats, bool norm_vars);
+
+/* The remaining functions work on a moving window of frames. Their options have Kaldi's names, and
+ * NULL selects the defaults in brackets. The output has the type and device of the features, which
+ * are float or double. The sums are in double, and the scratch memory is a few copies of the
+ * features. The calls wait for the GPU, and cannot be recorded in a graph. */
+
+typedef struct CuOnlineCmvnOptions {
+  int64_t cmn_window;     /* the length of the window, which ends with the current frame [600] */
+  int64_t speaker_frames; /* the most frames that the speaker's statistics stand in for [600] */
+  int64_t global_frames;  /* the most frames that the global statistics stand in for [200] */
+  bool norm_means;        /* if false, the features are only copied [true] */
+  bool norm_vars;         /* [false] */
+  int64_t reserved[4];
+} CuOnlineCmvnOptions;
+
+/* Returns the default options of online CMVN. */
+CuOnlineCmvnOptions CuOnlineCmvnOptions_Default(void);
+
+/* Registers the options with a parser, as --cmn-window and so on. */
+CuStatus CuOnlineCmvnOptions_Register(CuOnlineCmvnOptions *options, CuOptions *parser);
+
+/* Normalises each frame by the window that ends with it, like Kaldi's apply-cmvn-online. Early in
+ * an utterance, the window is filled up from `speaker_stats` and then from `global_stats`. Both are
+ * as CuMatrix_AccCmvnStats makes them, and on any device. `speaker_stats` covers the speaker's
+ * earlier utterances, and may be `{0}`.
+ *
+ * dst receives the last dst.rows frames, and may be `features` itself. To normalise an utterance in
+ * pieces, pass each piece together with the cmn_window frames before it, or as many as exist. */
+CuStatus CuMatrix_OnlineCmvn(CuMatrix dst, CuMatrix features, CuMatrix global_stats,
+                             CuMatrix speaker_stats, const CuOnlineCmvnOptions *options);
+
+typedef struct CuSlidingCmvnOptions {
+  int64_t cmn_window;     /* the window's length; without `center`, 1 less than that [600] */
+  int64_t min_cmn_window; /* without `center`, the first windows look ahead to this length [100] */
+  bool center;            /* centre the window on the frame, instead of ending it there [false] */
+  bool norm_vars;         /* the variance is floored at 1e-10 [false] */
+  int64_t reserved[4];
+} CuSlidingCmvnOptions;
+
+/* Returns the default options of sliding-window CMVN. */
+CuSlidingCmvnOptions CuSlidingCmvnOptions_Default(void);
+
+/* Normalises each frame of a whole utterance by a window of frames, like Kaldi's
+ * apply-cmvn-sliding. A centred window is shifted to stay within the utterance. dst may be
+ * `features` itself. */
+CuStatus CuMatrix_SlidingWindowCmvn(CuMatrix dst, CuMatrix features,
+                                    const CuSlidingCmvnOptions *options);
+
+/* A frame is loud if its log energy exceeds energy_threshold + energy_mean_scale * the utterance's
+ * mean log energy. It is voiced if enough of the frames around it are loud. */
+typedef struct CuVadOptions {
+  double energy_threshold;     /* [5] */
+  double energy_mean_scale;    /* [0.5] */
+  int64_t frames_context;      /* the number of frames on each side that are counted [0] */
+  double proportion_threshold; /* the share of the counted frames that must be loud [0.6] */
+  int64_t reserved[4];
+} CuVadOptions;
+
+/* Returns the default options of energy VAD. */
+CuVadOptions CuVadOptions_Default(void);
+
+/* voiced[t] = 1 if frame t is voiced, else 0, like Kaldi's compute-vad. The first column of
+ * `features` is the log energy, and must be finite. */
+CuStatus CuVector_ComputeVadEnergy(CuVector voiced, CuMatrix features, const CuVadOptions *options);
 
 CUMATRIX_END_API
 

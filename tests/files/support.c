@@ -29,6 +29,7 @@ void enter_scratch(void) {
   const char *folder = format("%s/%d", scratch, folders);
   CHECK(mkdir(folder, 0700) == 0 && chdir(folder) == 0);
   CHECK(symlink(format("%s/../models", data_folder), "Kaldi") == 0);
+  CHECK(symlink(format("%s/../ivector", data_folder), "ivector") == 0);
   CHECK(symlink(format("%s/../safetensors", data_folder), "safetensors") == 0);
   CHECK(symlink(format("%s/../speech", data_folder), "speech") == 0);
   CHECK(symlink(format("%s/../wav2vec2", data_folder), "wav2vec2") == 0);

@@ -319,6 +319,24 @@ GIVE(CuFeatureStream *, CuFeatureStream_p) {
   return OR_NULL(&made.pieces);
 }
 
+GIVE(CuOnlineCmvnOptions *, CuOnlineCmvnOptions_p) {
+  static CuOnlineCmvnOptions options = {.norm_means = true};
+  options.cmn_window = options.global_frames = give_int64_t(place, name);
+  return &options;
+}
+
+GIVE(CuSlidingCmvnOptions *, CuSlidingCmvnOptions_p) {
+  static CuSlidingCmvnOptions options;
+  options.cmn_window = options.min_cmn_window = give_int64_t(place, name);
+  return &options;
+}
+
+GIVE(CuVadOptions *, CuVadOptions_p) {
+  static CuVadOptions options = {.proportion_threshold = 0.5};
+  options.frames_context = give_int64_t(place, name);
+  return &options;
+}
+
 GIVE(CuResamplerOptions *, CuResamplerOptions_p) {
   static CuResamplerOptions options;
   options.num_zeros = give_int64_t(place, name);

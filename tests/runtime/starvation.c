@@ -454,6 +454,23 @@ TEST(features_survive_each_failed_allocation, kOnEachDevice) {
   CHECK(starve("features", attempt_features, NULL) > 5);
 }
 
+static CuStatus normalise_and_detect(CuMatrix x, CuMatrix stats, CuVector voiced) {
+  CuStatus status = CuMatrix_OnlineCmvn(x, x, stats, stats, NULL);
+  if (status == kCuOk) status = CuMatrix_SlidingWindowCmvn(x, x, NULL);
+  return status == kCuOk ? CuVector_ComputeVadEnergy(voiced, x, NULL) : status;
+}
+
+static CuStatus attempt_windows(void *unused) {
+  (void)unused;
+  const CuMatrix x = normal_matrix(40, 1), stats = MATRIX(2, 2, kCuDouble, 0, 1, 1, 0);
+  const CuVector voiced = new_vector(40, kCuFloat);
+  return STARVED(normalise_and_detect(x, stats, voiced));
+}
+
+TEST(windowed_cmvn_and_vad_survive_each_failed_allocation, kOnEachDevice) {
+  CHECK(starve("windows", attempt_windows, NULL) > 5);
+}
+
 static CuStatus stream_resampled(CuResampleStream *stream, CuVector *output, CuVector input) {
   CuResampler resampler;
   CuStatus status = CuResampler_Init(&resampler, 44100, 16000, NULL, input.device);
