@@ -31,18 +31,22 @@ void CMX_SIMD(pack_real_columns)(real *to, int64_t cols, const cmx_view *b,
 
 // ---- Rows of A in bfloat16 and int8 ----
 
+// Up to kRowGroup rows. Short rows are quantised together, to overlap the latency of their scales.
+enum { kRowGroup = 4 };
+
 typedef struct {
   const real *values;
-  int64_t length, ahead;  // the next row starts `ahead` elements on
-  bool exact;             // the values are integers in int8's range, which need no scale
-} real_row;
+  int64_t count, length, step;
+  int64_t following;  // how many rows after the first may be prefetched
+  bool exact;         // the values are integers in int8's range, which need no scale
+} real_rows;
 
-typedef void pack_row(real *to, real_row from);
+typedef void pack_group(real *to, const real_rows *from);
 
-CMX_INLINE void pack_each_row(pack_row *pack, real *to, const cmx_view *a, real *scratch) {
-  enum { kScratchRows = 16 };
+CMX_INLINE void pack_each_row(pack_group *pack, real *to, const cmx_view *a, real *scratch) {
+  enum { kScratchRows = 4 * kRowGroup };
   const bool native = span_is_native(span_of_row(a, 0, 0));
-  for (int64_t row = 0; row < a->rows; row++) {
+  for (int64_t row = 0; row < a->rows; row += kRowGroup) {
     if (!native && row % kScratchRows == 0) {
       const cmx_view some =
           cmx_view_block(a, (cmx_block){row, cmx_min(kScratchRows, a->rows - row), 0, a->cols});
@@ -50,20 +54,25 @@ CMX_INLINE void pack_each_row(pack_row *pack, real *to, const cmx_view *a, real 
     }
     const real *values =
         native ? (const real *)a->data + row * a->row_step : scratch + row % kScratchRows * a->cols;
-    const int64_t ahead = native && row + 1 < a->rows ? a->row_step : 0;
-    pack(to + row * kPackedStride, (real_row){values, a->cols, ahead, a->dtype == kCuInt8});
+    pack(to + row * kPackedStride,
+         &(real_rows){values, cmx_min(kRowGroup, a->rows - row), a->cols,
+                      native ? a->row_step : a->cols, native ? a->rows - row - 1 : 0,
+                      a->dtype == kCuInt8});
   }
 }
 
-static void bfloat16_row(real *to, real_row from) {
-  FOR_EACH_VECTOR(0, from.length, {
-    const half_width_vec rounded = demote(vec_load(from.values + i, count, 0), kCuBFloat16);
-    memcpy(to + i / 2, &rounded, sizeof rounded);
-  });
+static void bfloat16_rows(real *to, const real_rows *from) {
+  for (int64_t row = 0; row < from->count; row++, to += kPackedStride) {
+    const real *values = from->values + row * from->step;
+    FOR_EACH_VECTOR(0, from->length, {
+      const half_width_vec rounded = demote(vec_load(values + i, count, 0), kCuBFloat16);
+      memcpy(to + i / 2, &rounded, sizeof rounded);
+    });
+  }
 }
 
 void CMX_SIMD(pack_bfloat16s)(real *to, const cmx_view *a, real *scratch) {
-  pack_each_row(bfloat16_row, to, a, scratch);
+  pack_each_row(bfloat16_rows, to, a, scratch);
 }
 
 typedef enum {
@@ -138,29 +147,49 @@ CMX_INLINE void round_row(byte_form form, real *to, const real *values, int64_t 
   memcpy(&to[kRowSum], &sum, sizeof(real));
 }
 
-CMX_INLINE void byte_row(byte_form form, real *to, real_row from) {
-  if (from.exact) {
-    to[kRowScale] = 1;
-    return round_row(form, to, from.values, from.length, 1);
-  }
+// Rotates a row into `rotated` and sets its scale. Returns the factor that then quantises it.
+CMX_INLINE real rotate_row(byte_form form, real *rotated, real *scale, const real_rows *from,
+                           int64_t row) {
   const real largest_byte = 126.999F;  // no rounding mode takes this past 127
-  const int64_t length = rotated_length(from.length);
-  _Alignas(vec) real rotated[kMaxKc];
-  real absmax = CMX_SIMD(rotate)(rotated, from.values, from.length, 1, from.ahead);
+  const real *values = from->values + row * from->step;
+  real absmax =
+      CMX_SIMD(rotate)(rotated, values, from->length, 1, row < from->following ? from->step : 0);
   const real gain = gain_for(absmax);
-  if (gain != 1) absmax = CMX_SIMD(rotate)(rotated, from.values, from.length, gain, 0);
-  if (form == kBytePairs) absmax = largest_pair(rotated, length, absmax);
-  const real scale = absmax == 0         ? 1
-                     : absmax <= FLT_MAX ? cmx_int8_scale(absmax / (largest_byte * gain))
-                                         : NAN;
-  to[kRowScale] = scale;
-  round_row(form, to, rotated, length, 1 / (scale * gain));
+  if (gain != 1) absmax = CMX_SIMD(rotate)(rotated, values, from->length, gain, 0);
+  if (form == kBytePairs) absmax = largest_pair(rotated, rotated_length(from->length), absmax);
+  *scale = absmax == 0         ? 1
+           : absmax <= FLT_MAX ? cmx_int8_scale(absmax / (largest_byte * gain))
+                               : NAN;
+  return 1 / (*scale * gain);
 }
 
-#define BYTE_PACKER(name, form)                                                 \
-  static void name##_row(real *to, real_row from) { byte_row(form, to, from); } \
-  void CMX_SIMD(name)(real * to, const cmx_view *a, real *scratch) {            \
-    pack_each_row(name##_row, to, a, scratch);                                  \
+CMX_INLINE void byte_rows(byte_form form, real *to, const real_rows *from) {
+  if (from->exact) {
+    for (int64_t row = 0; row < from->count; row++, to += kPackedStride) {
+      to[kRowScale] = 1;
+      round_row(form, to, from->values + row * from->step, from->length, 1);
+    }
+    return;
+  }
+  const int64_t length = rotated_length(from->length);
+  _Alignas(vec) real rotated[kMaxKc];
+  real factors[kRowGroup];
+  for (int64_t row = 0; row < from->count;) {
+    int64_t count = 0;
+    for (; row + count < from->count && (count + 1) * length <= kMaxKc; count++) {
+      factors[count] =
+          rotate_row(form, rotated + count * length, to + (row + count) * kPackedStride + kRowScale,
+                     from, row + count);
+    }
+    for (int64_t i = 0; i < count; i++, row++)
+      round_row(form, to + row * kPackedStride, rotated + i * length, length, factors[i]);
+  }
+}
+
+#define BYTE_PACKER(name, form)                                                           \
+  static void name##_rows(real *to, const real_rows *from) { byte_rows(form, to, from); } \
+  void CMX_SIMD(name)(real * to, const cmx_view *a, real *scratch) {                      \
+    pack_each_row(name##_rows, to, a, scratch);                                           \
   }
 BYTE_PACKER(pack_bytes, kBytes)
 BYTE_PACKER(pack_wide_bytes, kWideBytes)
