@@ -13,7 +13,8 @@ if HAVE_SNDFILE
 noinst_LTLIBRARIES += tools/libaudio.la
 tools_libaudio_la_SOURCES = tools/audio.c tools/audio.h tools/audio-chunked.c \
   tools/audio-compressed.c tools/audio-containers.c tools/audio-containers.h \
-  tools/audio-mix.c tools/compute-feats.c tools/compute-feats.h
+  tools/audio-mix.c tools/compute-feats.c tools/compute-feats.h tools/feature-reader.c \
+  tools/feature-reader.h tools/utterances.c tools/utterances.h
 audio_libraries = tools/libaudio.la $(program_libraries) $(SNDFILE_LIBS)
 
 bin_PROGRAMS += tools/cu-compute-fbank-feats tools/cu-compute-mfcc-feats

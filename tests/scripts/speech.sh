@@ -82,6 +82,36 @@ test_the_options_of_kaldis_scripts_work() {
   error_status=1 refuses "no such --channel" mfcc --channel=1 scp:wav.scp ark:-
 }
 
+test_segments_give_the_features_of_kaldis_extract_segments() {
+  needs_audio
+  printf 'long word 0 -1\nshort word 0.2 0.31 0\r\none\tword 0.3 0.33\n' >segments
+  { printf 'word ' && cat "$data/word.wav"; } >wav.ark
+  mfcc "ark:$data/segments.ark" ark:wanted
+  for table in "scp:echo word $data/word.flac |" ark:wav.ark 'ark:cat wav.ark |'; do
+    succeeds mfcc --segments=segments --min-segment-length=0.01 "$table" ark:-
+    cmp out wanted
+  done
+}
+
+test_bad_segments_are_skipped_with_their_cause() {
+  needs_audio
+  while IFS=: read -r fields cause; do
+    printf 'first word 0 0.2\nculprit %s\nlast word 0.3 0.9\n' "$fields" >segments
+    succeeds mfcc --segments=segments "scp:echo word $data/word.wav |" ark,t:-
+    grep "Skipping culprit: .*$cause" err
+    holds err "Done 2 out of 3"
+  done <<EOF
+word 0:not of the form
+word 0,1 0,3:not of the form
+word 0 nan:not of the form
+word 0.3 0.2:not before its end
+word 0.3 0.35:--min-segment-length
+word 0 1:ends after its recording
+word 0 0.3 1:no such channel
+other 0 0.3:not in the table
+EOF
+}
+
 test_bad_audio_is_named_and_can_be_skipped() {
   needs_audio
   cp "$data"/word.* .
