@@ -489,6 +489,8 @@ MAKERS: list[Callable[[Figures], Table]] = [
 ]
 # Groups of other-runs.csv that are shown as they are, with the heading of their first column.
 GROUPS = {
+    "gpu-deferred": "Deferred call and dimension",
+    "gpu-networks": "Network",
     "cpu": "Operation",
     "cpu-16": "At dimension 16",
     "cpu-two-cores": "4096 x 4096",
