@@ -7,7 +7,9 @@
 TEST(damaged_samples_are_read_or_refused, kOnHost) {
   enter_scratch();
   glob_t samples;
-  CHECK(glob("[!p]*/*", 0, NULL, &samples) == 0 && samples.gl_pathc > 150);
+  CHECK(glob("{Kaldi,compressed,damaged,npy,objects,safetensors,special,speech,tables,typed}/*",
+             GLOB_BRACE, NULL, &samples) == 0 &&
+        samples.gl_pathc > 150);
   const char *broken = NULL;
   for (size_t i = 0; i < samples.gl_pathc && broken == NULL; i++) {
     const blob b = load(samples.gl_pathv[i]);

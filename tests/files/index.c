@@ -227,7 +227,7 @@ TEST(every_row_of_the_index_holds, kOnEachDevice) {
     check_rewriting(&r);
   }
   CHECK_EQUAL(count,
-              count_files("[a-z]*/*") - count_files("safetensors/*") - count_files("speech/*"));
+              count_files("{compressed,damaged,npy,objects,pipeline,special,tables,typed}/*"));
 }
 
 static CuMatrix stage(const char *name, const char *key, CuDtype t) {

@@ -66,7 +66,7 @@ void check_same_bytes(const char *path, const char *other_path) {
 
 int count_files(const char *pattern) {
   glob_t found;
-  const int count = glob(pattern, 0, NULL, &found) == 0 ? (int)found.gl_pathc : 0;
+  const int count = glob(pattern, GLOB_BRACE, NULL, &found) == 0 ? (int)found.gl_pathc : 0;
   globfree(&found);
   return count;
 }
