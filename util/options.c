@@ -245,7 +245,7 @@ static CuStatus stage_lines(option_parser *options, cmx_input *in, cmx_bytes *li
     const CuStatus status = cmx_read_line(in, kMaxConfigBytes, line);
     if (cmx_max(in->size, in->offset) > kMaxConfigBytes)
       return cmx_fail(kCuErrorIo, "the file is longer than the limit of %d bytes", kMaxConfigBytes);
-    if (status != kCuOk) return kCuErrorIo;
+    if (status != kCuOk) return status == kCuErrorOutOfMemory ? status : kCuErrorIo;
     CMX_TRY(stage_line(options, cmx_skip_byte_order_mark(line->data)));
   } while (cmx_accept_line_end(in));
   return kCuOk;
