@@ -118,7 +118,17 @@ static CuStatus list_triangle(int64_t n, int64_t count, CuDevice d, CuMatrix *pa
   return CuMatrix_CopyFromMat(*pairs, listed, kCuNoTrans);
 }
 
+static CuStatus unpack_on_host(CuMatrix s, CuVector x) {
+  const char *next = cmx_copy_to(kCuHost, x, s.dtype).data;
+  const int64_t size = cmx_dtype_size(s.dtype);
+  CMX_TRY(cmx_prepare_host_access());
+  for (int64_t row = 0; row < s.rows; next += ++row * size)
+    memcpy((char *)s.data + row * s.stride * size, next, (size_t)((row + 1) * size));
+  return CuMatrix_CopyLowerToUpper(s);
+}
+
 static CuStatus unpack(CuMatrix s, CuVector x) {
+  if (s.device == kCuHost && x.dim == s.rows * (s.rows + 1) / 2) return unpack_on_host(s, x);
   CuMatrix pairs;
   CMX_TRY(list_triangle(s.rows, x.dim, s.device, &pairs));
   const CuVector values = cmx_vector_copy_of(x);

@@ -25,14 +25,32 @@ CMX_INLINE void sift_down(candidate *heap, int64_t size, int64_t place, candidat
   heap[place] = x;
 }
 
+// Returns a key that at least k elements reach: the kth largest of the lanes' maxima. In a short
+// row, that saves most of the heap's work. In a long one, it would not repay the extra pass.
+CMX_INLINE real lower_bound(int64_t k, span row, int64_t n, real sign) {
+  enum { kMaxLength = 4096 };
+  real bound = -INFINITY;
+  if (k > kLanes || n > kMaxLength || n < 8 * kLanes) return bound;
+  vec maxima = vec_splat(bound);
+  FOR_EACH_VECTOR(0, n,
+                  { maxima = vec_max(sign * span_load(row, i, count, sign * bound), maxima); });
+  for (int lane = 0; lane < kLanes; lane++) {
+    const int reached = __builtin_popcount(vec_lanes_set((vec_bits)(maxima >= maxima[lane])));
+    const real key = reached >= k ? maxima[lane] : bound;
+    bound = key > bound ? key : bound;
+  }
+  return bound;
+}
+
 CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real sign) {
   if (k < 1) __builtin_unreachable();
   for (int64_t col = k - 1; col >= 0; col--)
     sift_down(heap, k, col, (candidate){sign * span_element(row, col), col});
+  const vec bound = vec_splat(lower_bound(k, row, n, sign));
   vec worst = vec_splat(heap[0].key);
   FOR_EACH_VECTOR(k, n, {
     const vec keys = sign * span_load(row, i, count, 0);
-    for (unsigned lanes = vec_lanes_set(~(vec_bits)(keys <= worst)); lanes != 0;
+    for (unsigned lanes = vec_lanes_set(~(vec_bits)((keys <= worst) | (keys < bound))); lanes != 0;
          lanes &= lanes - 1) {
       const int64_t col = i + __builtin_ctz(lanes);
       if (col >= n) break;

@@ -259,6 +259,7 @@ TEST(a_sum_of_logs_keeps_its_digits_near_1_and_far_from_it, kOnEachDevice) {
 TEST(top_k_and_argmax_match_for_long_rows_and_large_k, kOnEachKernelSet) {
   sampled_trials("TopKPerRow", 2, 70001, 3, kMixedSigns);
   sampled_trials("TopKPerRow", 1, 300, 290, kLogits);
+  for (int k = 1; k <= 17; k += 4) sampled_trials("TopKPerRow", 9, 500 + k, k, kMixedSigns);
   sampled_trials("MaxWithIndex", 3, 100003, 0, kLogits);
   const CuVector ids = new_vector(3, kCuInt32);
   CHECK_OK(CuMatrix_FindRowMaxId(
