@@ -13,6 +13,9 @@ examples_nnet3_forward_LDADD = $(program_libraries)
 noinst_LTLIBRARIES += examples/libmodels.la
 examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c examples/tdnnf.h
 
+noinst_PROGRAMS += examples/online-ivectors
+examples_online_ivectors_LDADD = libcumatrix-speech.la $(program_libraries)
+
 if HAVE_SNDFILE
 if HAVE_JANSSON
 noinst_PROGRAMS += examples/wav2vec2

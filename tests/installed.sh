@@ -51,7 +51,7 @@ test_pkg_config_links_the_mpi_library() {
 
 # Writes speech.c, a whole program that transcribes a second of noise.
 write_speech_program() {
-  pkg-config --exists cumatrix-speech || skip "the build has no Jansson"
+  [[ -f $prefix/include/cumatrix/speech.h ]] || skip "the build has no Jansson"
   cat >speech.c <<'PROGRAM'
 #include <cumatrix/speech.h>
 #include <stdio.h>

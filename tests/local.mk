@@ -100,6 +100,10 @@ tests_cu_transcribe_test_SOURCES = tests/speech/library.c tests/speech/wav2vec2.
 tests_cu_transcribe_test_LDADD = speech/libspeech.la $(inside_libraries)
 endif
 
+test_programs += tests/cu-ivector-test
+tests_cu_ivector_test_SOURCES = tests/speech/ivector.c tests/files/support.c
+tests_cu_ivector_test_LDADD = speech/libspeech.la $(inside_libraries)
+
 public_headers = $(srcdir)/include/cumatrix/*.h
 tests/runtime/misuse.$(OBJEXT): tests/every-call.h
 tests/every-call.h: $(pkginclude_HEADERS) scripts/read-headers.awk

@@ -1,5 +1,5 @@
 /* Speech recognition with Whisper, wav2vec2 and HuBERT models in Hugging Face's format. These
- * functions are in a separate library, cumatrix-speech, which is built if Jansson is installed.
+ * functions are in a separate library, cumatrix-speech, and are built if Jansson is installed.
  * cumatrix.h does not include this header.
  *
  *   CuSpeechModel_Open(&model, "whisper-base", NULL);

@@ -499,6 +499,7 @@ GROUPS = {
     "cpu-weights-memory": "Time over one read",
     "cpu-weights-avx2": "m x n x k",
     "cpu-speech": "Task",
+    "cpu-ivectors": "Task",
     "cpu-whisper": "Program and weights",
     "whisper-formats": "Weights",
     "cpu-fft": "Frames x samples",

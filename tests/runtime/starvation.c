@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "config.h"
+#include "cumatrix/ivector.h"
 #include "tests/cases/cases.h"
 #include "tests/exact-programs.h"
 #include "tests/files/support.h"
@@ -415,6 +416,31 @@ TEST(wav2vec2_survives_each_failed_allocation, kOnEachDevice) {
   starve_speech_model("wav2vec2/large");
 }
 #endif
+
+static CuStatus extract_ivectors(CuMatrix *ivectors, CuMatrix features) {
+  CuIvectorExtractor *extractor;
+  CuIvectorStream *stream = NULL;
+  CuStatus status = CuIvectorExtractor_Open(&extractor, "ivector/other.conf");
+  if (status == kCuOk) status = CuIvectorStream_Create(&stream, extractor);
+  if (status == kCuOk) status = CuIvectorStream_Accept(stream, ivectors, features, true);
+  CuIvectorStream_Free(stream);
+  CuIvectorExtractor_Close(extractor);
+  return status;
+}
+
+static CuStatus attempt_ivectors(void *features) {
+  CuMatrix ivectors = {0};
+  const CuStatus status = STARVED(extract_ivectors(&ivectors, *(CuMatrix *)features));
+  CHECK_EQUAL(ivectors.rows, status == kCuOk ? 2 : 0);
+  CHECK_OK(CuMatrix_Free(&ivectors));
+  return status;
+}
+
+TEST(ivectors_survive_each_failed_allocation, kOnEachDevice) {
+  enter_scratch();
+  CuMatrix features = normal_matrix(5, 8);
+  CHECK(starve("i-vectors", attempt_ivectors, &features) > 50);
+}
 
 static CuStatus attempt_weights(void *unused) {
   (void)unused;

@@ -14,6 +14,7 @@ read_headers() { awk -v form="$1" -f "$source_dir/scripts/read-headers.awk" "$so
 describe_api() {
   cat >layouts.c <<PROGRAM
 #include <cumatrix/cumatrix.h>
+#include <cumatrix/ivector.h>
 #include <cumatrix/speech.h>
 #include <stddef.h>
 #define SIZE(t) printf("%s: %zu bytes, aligned to %zu\n", #t, sizeof(t), _Alignof(t))

@@ -4,8 +4,10 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
-# Three utterances of one speaker.
-utterances() { printf '%s\n' 'a feats.mat[0:13]' 'b feats.mat' 'c feats.mat[20:20]'; }
+# Utterances of one speaker. The last is long enough to wrap round a stream's buffers.
+utterances() {
+  printf '%s\n' 'a feats.mat[0:13]' 'b feats.mat' 'c feats.mat[20:20]' "d concat-feats $(echo feats.mat{,,,,}) - |"
+}
 only_b() { echo "scp,p:echo b $1.mat |"; }
 
 apply-cmvn-online --cmn-window=40 --speaker-frames=20 --global-frames=10 --norm-vars \
@@ -16,5 +18,5 @@ compute-vad --vad-energy-threshold=0 --vad-energy-mean-scale=1 --vad-frames-cont
   scp:<(utterances) "$(only_b vad | sed s/scp/t,scp/)"
 
 for name in usual other; do
-  ivector-extract-online2 --config=$name.conf 'ark:echo s a b c b |' scp:<(utterances) ark:$name.ark
+  ivector-extract-online2 --config=$name.conf 'ark:echo s a b c d b |' scp:<(utterances) ark:$name.ark
 done
