@@ -4,10 +4,7 @@ examples_plda_score_LDADD = $(program_libraries)
 examples_tdnnf_forward_LDADD = examples/libmodels.la $(program_libraries)
 
 noinst_PROGRAMS += examples/nnet3-forward
-examples_nnet3_forward_SOURCES = examples/nnet3-forward.c examples/nnet3/compile.c \
-  examples/nnet3/components.c examples/nnet3/descriptors.c examples/nnet3/nnet3.h examples/nnet3/read.c \
-  examples/nnet3/stream.c examples/nnet3/time.h
-examples_nnet3_forward_LDADD = $(program_libraries)
+examples_nnet3_forward_LDADD = libcumatrix-speech.la $(program_libraries)
 
 # The speed tests also time these models.
 noinst_LTLIBRARIES += examples/libmodels.la

@@ -1,7 +1,7 @@
-// Computes a Kaldi nnet3 model's outputs, as nnet3-compute does. The network's code is in nnet3/.
+// Computes a Kaldi nnet3 model's outputs, as nnet3-compute does.
 #include <inttypes.h>
 
-#include "examples/nnet3/nnet3.h"
+#include "cumatrix/nnet3.h"
 #include "tools/program-files.h"
 
 static const char kUsage[] =
@@ -25,18 +25,25 @@ static bool find_ivector(const char *key, CuMatrix *row) {
   return found;
 }
 
-static CuMatrix forward(nnet3_stream *stream, const nnet3_network *net, CuMatrix features,
+static CuMatrix advance(CuNnet3Stream *stream, CuMatrix features, CuMatrix ivector, bool is_last) {
+  CuNnet3Piece piece = {stream, features, .is_last = is_last};
+  if (ivector.rows > 0) piece.ivector = CuMatrix_Row(ivector, 0);
+  CuMatrix output = {0};
+  CuNnet3Stream_Advance(&piece, 1, &output);
+  return output;
+}
+
+static CuMatrix forward(CuNnet3Stream *stream, const CuNnet3ModelInfo *net, CuMatrix features,
                         CuMatrix ivector) {
-  if (chunk == 0 || chunk >= features.rows)
-    return nnet3_stream_accept(stream, features, ivector, true);
+  if (chunk == 0 || chunk >= features.rows) return advance(stream, features, ivector, true);
   const int64_t rows = is_xvector ? 1 : (features.rows - 1) / subsampling + 1;
-  CuMatrix all = program_matrix(rows, net->layers[net->count - 1].dim);
+  CuMatrix all = program_matrix(rows, net->output_dim);
   int64_t done = 0;
   for (int64_t row = 0; row < features.rows; row += chunk) {
     const bool is_last = features.rows - row <= chunk;
-    CuMatrix outputs = nnet3_stream_accept(
-        stream, CuMatrix_RowRange(features, row, is_last ? features.rows - row : chunk), ivector,
-        is_last);
+    CuMatrix outputs =
+        advance(stream, CuMatrix_RowRange(features, row, is_last ? features.rows - row : chunk),
+                ivector, is_last);
     if (outputs.rows > 0)
       CuMatrix_CopyFromMat(CuMatrix_RowRange(all, done, outputs.rows), outputs, kCuNoTrans);
     done += outputs.rows;
@@ -46,7 +53,7 @@ static CuMatrix forward(nnet3_stream *stream, const nnet3_network *net, CuMatrix
   return all;
 }
 
-static bool process(nnet3_stream *stream, const nnet3_network *net, const char *key,
+static bool process(CuNnet3Stream *stream, const CuNnet3ModelInfo *net, const char *key,
                     CuMatrix features, CuMatrix *ivector, CuTableWriter *writer) {
   if (features.rows == 0) return program_skip(key, "it has no frames");
   if (ivectors != NULL && !find_ivector(key, ivector))
@@ -54,7 +61,7 @@ static bool process(nnet3_stream *stream, const nnet3_network *net, const char *
   if (features.cols != net->feature_dim)
     program_fail("%s has %" PRId64 " features, but the model takes %" PRId64, key, features.cols,
                  net->feature_dim);
-  if (ivector->cols != net->ivector_dim) {
+  if (net->ivector_dim > 0 && ivector->cols != net->ivector_dim) {
     program_fail("%s has an i-vector of dimension %" PRId64
                  ", but the model takes dimension %" PRId64 ": see --ivectors",
                  key, ivector->cols, net->ivector_dim);
@@ -82,14 +89,18 @@ int main(int argc, char **argv) {
   CuOptions_RegisterBool(options, "xvector", &is_xvector,
                          "Output one vector for each utterance, as nnet3-xvector-compute does");
   program_parse(argc, argv);
-  if (subsampling < 1 || subsampling > kMaxTimeOffset)
-    program_fail("--frame-subsampling-factor must be from 1 to %d", kMaxTimeOffset);
+  if (subsampling < 1 || subsampling > 10000)
+    program_fail("--frame-subsampling-factor must be from 1 to %d", 10000);
   if (chunk < 0) program_fail("--chunk must be 0 or more");
 
-  nnet3_model model = nnet3_read(CuOptions_GetArg(options, 1));
-  nnet3_network net = nnet3_compile(&model, program_weight_format(), subsampling);
-  nnet3_model_free(&model);
-  nnet3_stream *stream = nnet3_stream_create(&net, is_xvector);
+  CuNnet3Model *model;
+  CuNnet3ModelInfo net;
+  CuNnet3Stream *stream;
+  CuNnet3Model_Open(&model, CuFile_Path(CuOptions_GetArg(options, 1)), kCuFileAllowCommands,
+                    &(CuNnet3ModelOptions){CuDevice_Selected(), program_weight_format(),
+                                           .frame_subsampling_factor = subsampling});
+  CuNnet3Model_GetInfo(model, &net);
+  CuNnet3Stream_Create(&stream, model, &(CuNnet3StreamOptions){.is_xvector = is_xvector});
 
   CuTableReader *reader;
   CuTableReader_Open(&reader, CuOptions_GetArg(options, 2), kCuFileAllowCommands);
@@ -105,7 +116,7 @@ int main(int argc, char **argv) {
 
   CuTableReader_Close(reader), CuTableLookup_Close(ivectors), CuTableLookup_Close(speakers);
   CuMatrix_Free(&features), CuMatrix_Free(&ivector);
-  nnet3_stream_free(stream);
-  nnet3_network_free(&net);
+  CuNnet3Stream_Free(stream);
+  CuNnet3Model_Close(model);
   return program_finish(done > 0);
 }

@@ -46,7 +46,7 @@ function describe_function(text,   name, result, list, parameters, count, i, typ
     if (word != "") calls = calls (i > 1 ? ", " : "") "give_" type "(" i ", \"" word "\")"
   }
   if (form == "functions") print name ": " result " (" types ")"
-  if (form == "calls" && FILENAME !~ /(ivector|mpi|speech)\.h$/)
+  if (form == "calls" && FILENAME !~ /(ivector|mpi|nnet3|speech)\.h$/)
     print (result == "CuStatus" ? "CHECKED(" : "UNCHECKED(") name ", " calls ")"
 }
 

@@ -12,6 +12,17 @@ struct speech_resource {
   max_align_t data[];
 };
 
+void cmx_speech_check_open(speech_loader *l, bool has_unknown_fields,
+                           const CuWeightFormat *format) {
+  if (has_unknown_fields)
+    cmx_speech_load_fail(l, kCuErrorArgument, "the options' reserved fields must be 0");
+  if (format != NULL && (*format < kCuWeightsFloat || *format > kCuWeightsInt8))
+    cmx_speech_load_fail(l, kCuErrorArgument, "%d is not a weight format", *format);
+  if (CuGraph_IsRecording())
+    cmx_speech_load_fail(l, kCuErrorRecording,
+                         "a model cannot be opened while a graph is recorded");
+}
+
 void cmx_speech_loader_set_format(speech_loader *l, CuWeightFormat format) {
   l->format = format;
   if (l->device == kCuHost || format == kCuWeightsFloat)
@@ -44,7 +55,8 @@ void cmx_speech_load_fail(speech_loader *l, CuStatus status, const char *format,
   va_start(arguments, format);
   vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
-  SPEECH_RUN(l, CuError_Report(status, "CuSpeechModel_Open", "%s", text));
+  const char *function = l->function != NULL ? l->function : "CuSpeechModel_Open";
+  SPEECH_RUN(l, CuError_Report(status, function, "%s", text));
 }
 
 void cmx_speech_load_no_memory(speech_loader *l) {
@@ -76,6 +88,14 @@ void *cmx_speech_load_array(speech_loader *l, int64_t count, size_t size) {
   size_t bytes;
   return cmx_speech_load_resource(l, __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes,
                                   NULL);
+}
+
+void cmx_speech_append(speech_loader *l, speech_list *list, const void *item, size_t size) {
+  void *added = l->status == kCuOk ? cmx_speech_extend(list, 1, size) : NULL;
+  if (added != NULL)
+    memcpy(added, item, size);
+  else
+    cmx_speech_load_no_memory(l);
 }
 
 char *cmx_speech_load_path(speech_loader *l, const char *file) {

@@ -1,4 +1,4 @@
-// The state of CuSpeechModel_Open. After the first failure, every function that takes a loader does
+// The state of opening a model. After the first failure, every function that takes a loader does
 // nothing and returns an empty value. Whatever these functions return belongs to the model and is
 // freed with it, so a model type needs no clean-up code for it.
 #pragma once
@@ -10,6 +10,7 @@ typedef struct speech_checkpoint speech_checkpoint;
 
 typedef struct {
   CuStatus status;
+  const char *function;  // the name in error messages, if it is not CuSpeechModel_Open
   const char *folder;
   CuDevice device;
   CuWeightFormat format;
@@ -22,6 +23,9 @@ typedef struct {
   speech_resource *kept;       // freed with the model
   speech_resource *temporary;  // freed when loading ends
 } speech_loader;
+
+// Checks what the options of every model have in common. `format` may be NULL.
+void cmx_speech_check_open(speech_loader *l, bool has_unknown_fields, const CuWeightFormat *format);
 
 // Sets the format, and the type of the activations that goes with it.
 void cmx_speech_loader_set_format(speech_loader *l, CuWeightFormat format);
@@ -44,6 +48,9 @@ void *cmx_speech_load_resource(speech_loader *l, size_t size, void (*release)(vo
 
 // Like cmx_speech_load_resource, but the resource is released when loading ends.
 void *cmx_speech_load_temporary(speech_loader *l, size_t size, void (*release)(void *resource));
+
+// Adds a copy of an item to a list, which stays the caller's to free.
+void cmx_speech_append(speech_loader *l, speech_list *list, const void *item, size_t size);
 
 // Returns the path of a file in the model's folder, as a temporary resource.
 char *cmx_speech_load_path(speech_loader *l, const char *file);

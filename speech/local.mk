@@ -3,16 +3,22 @@ noinst_LTLIBRARIES += speech/libspeech.la
 speech_internals = speech/libspeech.la
 speech_libspeech_la_CPPFLAGS = $(AM_CPPFLAGS) $(COMPILE_ONCE)
 speech_libspeech_la_LIBADD = $(JANSSON_LIBS)
-speech_libspeech_la_SOURCES = speech/common.c speech/common.h
+speech_libspeech_la_SOURCES = speech/common.c speech/common.h speech/loader.c speech/loader.h
 speech_libspeech_la_SOURCES += speech/ivector/config.c speech/ivector/estimator.c \
   speech/ivector/estimator.h speech/ivector/extractor.c speech/ivector/extractor.h \
   speech/ivector/stream.c
-pkginclude_HEADERS += include/cumatrix/ivector.h
+speech_libspeech_la_SOURCES += speech/nnet3/components.c speech/nnet3/components.h \
+  speech/nnet3/connect.c speech/nnet3/connect.h speech/nnet3/descriptors.c speech/nnet3/forward.c \
+  speech/nnet3/graph.c speech/nnet3/graph.h speech/nnet3/model.c speech/nnet3/model.h \
+  speech/nnet3/network.h speech/nnet3/plan.c speech/nnet3/plan.h speech/nnet3/read.c \
+  speech/nnet3/read.h speech/nnet3/schedule.c speech/nnet3/states.c speech/nnet3/states.h \
+  speech/nnet3/stream.c speech/nnet3/times.c speech/nnet3/times.h
+pkginclude_HEADERS += include/cumatrix/ivector.h include/cumatrix/nnet3.h
 
 # Hugging Face's models keep their settings in JSON.
 if HAVE_JANSSON
 speech_libspeech_la_SOURCES += speech/audio.c speech/checkpoint.c \
-  speech/config.c speech/config.h speech/job.c speech/json.c speech/loader.c speech/loader.h \
+  speech/config.c speech/config.h speech/job.c speech/json.c \
   speech/model.c speech/model.h speech/layers/forward.c speech/layers/layers.h speech/layers/load.c \
   speech/wav2vec2/ctc.c speech/wav2vec2/ctc.h speech/wav2vec2/model.c speech/wav2vec2/model.h \
   speech/wav2vec2/network.c speech/wav2vec2/network.h speech/wav2vec2/transcribe.c \

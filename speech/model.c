@@ -12,27 +12,7 @@ struct CuSpeechModel {
   speech_resource *resources;  // these include the struct itself
 };
 
-static bool is_zero(const int64_t *reserved, int count) {
-  while (count > 0 && reserved[count - 1] == 0) count--;
-  return count == 0;
-}
-
-#define HAS_UNKNOWN_FIELDS(s) (!is_zero((s)->reserved, SPEECH_COUNT((s)->reserved)))
-
 // ---- Opening ----
-
-static void check_open_arguments(speech_loader *l, const CuSpeechModelOptions *options) {
-  const CuWeightFormat *format = options->weight_format;
-  if (l->folder == NULL || l->folder[0] == '\0')
-    cmx_speech_load_fail(l, kCuErrorArgument, "folder is a null pointer or empty");
-  if (HAS_UNKNOWN_FIELDS(options))
-    cmx_speech_load_fail(l, kCuErrorArgument, "the options' reserved fields must be 0");
-  if (format != NULL && (*format < kCuWeightsFloat || *format > kCuWeightsInt8))
-    cmx_speech_load_fail(l, kCuErrorArgument, "%d is not a weight format", *format);
-  if (CuGraph_IsRecording())
-    cmx_speech_load_fail(l, kCuErrorRecording,
-                         "a model cannot be opened while a graph is recorded");
-}
 
 static const speech_model_type *find_type(speech_loader *l, speech_config config) {
   const char *names[SPEECH_COUNT(kModelTypes) + 1] = {0};
@@ -72,7 +52,9 @@ CuStatus CuSpeechModel_Open(CuSpeechModel **model, const char *folder,
   static const CuSpeechModelOptions kDefaults;
   if (options == NULL) options = &kDefaults;
   speech_loader l = {.folder = folder, .device = options->device};
-  check_open_arguments(&l, options);
+  if (folder == NULL || folder[0] == '\0')
+    cmx_speech_load_fail(&l, kCuErrorArgument, "folder is a null pointer or empty");
+  cmx_speech_check_open(&l, SPEECH_HAS_UNKNOWN_FIELDS(options), options->weight_format);
   if (l.status != kCuOk) return l.status;
 
   CuSpeechModel *loaded = load(&l, options->weight_format);
@@ -95,7 +77,7 @@ static CuStatus check_clip(const CuAudioClip *clip, long long index) {
                        (long long)clip->rate);
   if (clip->samples == NULL && clip->read == NULL && clip->count > 0)
     return speech_fail(kCuErrorArgument, "clip %lld has no samples and no read callback", index);
-  if (HAS_UNKNOWN_FIELDS(clip))
+  if (SPEECH_HAS_UNKNOWN_FIELDS(clip))
     return speech_fail(kCuErrorArgument, "the reserved fields of clip %lld must be 0", index);
   return kCuOk;
 }
@@ -105,7 +87,7 @@ static CuStatus check_job(const speech_job *job) {
   if (job->count > 0 && job->clips == NULL)
     return speech_fail(kCuErrorArgument, "clips is a null pointer");
   if (job->options.beams < 0) return speech_fail(kCuErrorArgument, "beams is negative");
-  if (HAS_UNKNOWN_FIELDS(&job->options))
+  if (SPEECH_HAS_UNKNOWN_FIELDS(&job->options))
     return speech_fail(kCuErrorArgument, "the options' reserved fields must be 0");
   if (CuGraph_IsRecording())
     return speech_fail(kCuErrorRecording, "transcription cannot be recorded in a graph");

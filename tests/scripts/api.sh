@@ -15,6 +15,7 @@ describe_api() {
   cat >layouts.c <<PROGRAM
 #include <cumatrix/cumatrix.h>
 #include <cumatrix/ivector.h>
+#include <cumatrix/nnet3.h>
 #include <cumatrix/speech.h>
 #include <stddef.h>
 #define SIZE(t) printf("%s: %zu bytes, aligned to %zu\n", #t, sizeof(t), _Alignof(t))

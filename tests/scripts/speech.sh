@@ -209,10 +209,10 @@ test_features_and_models_match_on_a_gpu() {
 
 test_unsupported_parts_of_a_model_are_refused_by_name() {
   edited() { sed "$2" "$data/chain.txt" >model && refuses "$1" forward model "$ivectors"; }
-  edited "<SigmoidComponent>, which is not supported" s/RectifiedLinear/Sigmoid/g
+  edited "<MaxpoolingComponent>, which is not supported" s/RectifiedLinear/Maxpooling/g
   edited "Failover is not supported" 's/input=Sum(/input=Failover(/'
-  edited "ReplaceIndex is supported only for the i-vector" 's/ReplaceIndex(ivector/ReplaceIndex(input/'
-  edited "is recurrent" 's/input=lda$/input=t2.noop/'
+  edited "ReplaceIndex is supported only for the i-vector" 's/input=lda$/input=ReplaceIndex(lda, t, 0)/'
+  edited "is recurrent" 's/input=t1.affine$/input=t2.noop/'
   edited "no node named 'nothing'" 's/input=lda$/input=nothing/'
   edited "lda does not fit its input" 's/name=input dim=13/name=input dim=14/'
   head -c 9000 "$data/chain.mdl" >model
