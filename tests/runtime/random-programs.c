@@ -355,17 +355,40 @@ static void check_agreement(const world *w, const world *reference, const progra
   fixtures_end();
 }
 
-// Returns false if its operands overlap, and so cannot all have their own values.
+// A reference for cells expects poison wherever the call writes nothing, so it allows only the
+// aliasing that its form declares.
+static bool is_computed_in_place(const call *c, const operand *out) {
+  FOR_EACH_ARRAY(o, c) {
+    const bool may_alias = o->form.role == '&' || (o != out && c->p.op->lines != kCells);
+    if (may_alias && o->m.data == out->m.data) return true;
+  }
+  return false;
+}
+
+// Returns false if the operands overlap, and so cannot all have their own values. Outputs are
+// written last, so that an overlap shows in the input.
+static bool copy_operands(const call *to, const call *from) {
+  FOR_EACH_ARRAY(o, to) {
+    if (o->form.role != '>')
+      CHECK_OK(CuMatrix_CopyFromMat(o->m, from->operands[o - to->operands].m, kCuNoTrans));
+  }
+  FOR_EACH_ARRAY(o, to) {
+    if (o->form.role == '>' && !is_computed_in_place(to, o))
+      CHECK_OK(CuMatrix_CopyFromMat(o->m, from->operands[o - to->operands].m, kCuNoTrans));
+  }
+  FOR_EACH_ARRAY(o, from) {
+    const bool is_poison = o->form.role == '>' || distance(o->m, o->m) != 0;
+    if (!is_poison && distance(to->operands[o - from->operands].m, o->m) != 0) return false;
+  }
+  return true;
+}
+
+// Returns false if the step cannot be checked.
 static bool check_hostile_step(world *w, const program *p, int i) {
   call *fresh = &w->fresh[i], *bound = &w->bound[i];
   bind(w, p, i);
   CHECK_OK(call_reset_output(fresh));
-  FOR_EACH_ARRAY(o, fresh)
-  CHECK_OK(CuMatrix_CopyFromMat(bound->operands[o - fresh->operands].m, o->m, kCuNoTrans));
-  FOR_EACH_ARRAY(o, fresh) {
-    const bool is_poison = distance(o->m, o->m) != 0;
-    if (!is_poison && distance(bound->operands[o - fresh->operands].m, o->m) != 0) return false;
-  }
+  if (!copy_operands(bound, fresh)) return false;
   const way how = (way)random_below(kWays);
   const bool records = how == kAsGraph && i < p->recordable;
   CHECK_OK((records && CuGraph_Begin()) || (how == kDeferred && CuDefer_Begin()));
