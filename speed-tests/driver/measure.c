@@ -1,6 +1,7 @@
 // Builds a problem's operands, checks an implementation's result, and then times it.
 #include "speed-tests/driver/measure.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "speed-tests/driver/machine.h"
@@ -13,7 +14,13 @@ static const double kColdBytes = 512e6, kFreshBytes = 256e3;
 
 // A peer's result must be correct, but need not be as accurate as the library's. cuDNN's softmax,
 // for one, is more than one rounding away from the true result in bfloat16.
-static double peer_leniency(const problem *p) { return p->type->out == kCuBFloat16 ? 4000 : 1000; }
+static double peer_leniency(const peer *who, const call *c) {
+  const bool lacks_digits =
+      c->p.type->out == kCuDouble && who->works_in_float != NULL && who->works_in_float(c);
+  return c->p.type->out == kCuBFloat16 ? 4000
+         : lacks_digits                ? 1000.0 * FLT_EPSILON / DBL_EPSILON
+                                       : 1000;
+}
 
 static bool always(call *c, void **state) {
   (void)c;
@@ -147,7 +154,7 @@ static bool gives_right_result(const prepared *job) {
   }
   // cu-peer-test checks the peers on these operations, and allows for their known differences.
   if (!ours && c->p.op->lines == kCells) return true;
-  const thoroughness how = {kCheckedLines, kCheckedElements, ours ? 1 : peer_leniency(&c->p)};
+  const thoroughness how = {kCheckedLines, kCheckedElements, ours ? 1 : peer_leniency(job->who, c)};
   const char *mismatch = is_slow_to_check(&c->p) ? verify_smaller(c->p, how) : call_verify(c, how);
   if (mismatch == NULL) return true;
   char text[64], type[64], message[512];

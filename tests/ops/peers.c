@@ -103,7 +103,8 @@ TEST(kaldi_agrees, kOnHost) {
       " AddMatWeights CopyRowsFromWeights AddMatMatStrided SolveTriangular SolvePosDef"
       " RealFftPowerPerRow ComputePowerSpectrum ComputePowerSpectrumPerRow"
       " Gelu GeluTanh Silu DiffGelu DiffGeluTanh DiffSilu LayerNormPerRow RmsNormPerRow"
-      " DiffLayerNormPerRow DiffRmsNormPerRow AddConv1d AddDepthwiseConv1d Attention ");
+      " DiffLayerNormPerRow DiffRmsNormPerRow AddConv1d AddDepthwiseConv1d Attention"
+      " RotaryEmbedding ");
 }
 
 TEST(fftw_agrees, kOnHost) { compare_with("FFTW", NULL); }
