@@ -42,7 +42,8 @@ LDADD = speed-tests/libsuite.la $(peer_libraries)
 suite_programs = speed-tests/cu-softmax-speed-test speed-tests/cu-sum-speed-test speed-tests/cu-vecvec-speed-test \
   speed-tests/cu-diag-mat-mat-speed-test speed-tests/cu-gemm-speed-test speed-tests/cu-matrix-speed-test \
   speed-tests/cu-rand-speed-test speed-tests/cu-sp-matrix-speed-test speed-tests/cu-sparse-matrix-speed-test \
-  speed-tests/cu-fft-speed-test speed-tests/cu-attention-speed-test speed-tests/cu-conv1d-speed-test
+  speed-tests/cu-fft-speed-test speed-tests/cu-attention-speed-test speed-tests/cu-conv1d-speed-test \
+  speed-tests/cu-cliff-speed-test
 bin_PROGRAMS += speed-tests/cu-vector-speed-test speed-tests/cu-graph-speed-test speed-tests/cu-start-speed-test \
   speed-tests/cu-resample-speed-test speed-tests/cu-transformer-speed-test $(suite_programs)
 

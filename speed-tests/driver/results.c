@@ -33,3 +33,18 @@ void results_end(void) {
   machine_end_flushing();
   csv_close();
 }
+
+static const double kProgressSeconds = 10;
+
+progress progress_start(int64_t total) {
+  return (progress){0, total, CuTimer_Start(), kProgressSeconds};
+}
+
+void progress_advance(progress *p) {
+  const double seconds = CuTimer_Elapsed(p->timer);
+  p->done++;
+  if (seconds < p->next_report) return;
+  fprintf(stderr, "[%lld of %lld problems done in %.0f s]\n", (long long)p->done,
+          (long long)p->total, seconds);
+  p->next_report = seconds + kProgressSeconds;
+}

@@ -43,6 +43,16 @@ void results_register_options(CuOptions *options);
 void results_begin(void);
 void results_end(void);
 
+// Reports on stderr, every few seconds, how many problems are done.
+typedef struct {
+  int64_t done, total;
+  CuTimer timer;
+  double next_report;
+} progress;
+
+progress progress_start(int64_t total);
+void progress_advance(progress *p);
+
 // ---- The table on standard output, which has a group of columns for each device ----
 
 void table_begin(const machine *shown, int count, const problem *first);

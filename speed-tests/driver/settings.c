@@ -13,10 +13,8 @@ suite_settings settings = {.modes = "full",
                            .peers = "all",
                            .layout_name = "padded"};
 
-static const struct {
-  const char *name;
-  layout where;
-} kLayouts[] = {{"padded", {false, 0, 0}}, {"tight", {true, 0, 0}}, {"unaligned", {true, 1, 0}}};
+const named_layout kLayouts[3] = {
+    {"padded", {false, 0, 0}}, {"tight", {true, 0, 0}}, {"unaligned", {true, 1, 0}}};
 
 // ---- Lists of names, separated by commas ----
 
@@ -156,6 +154,18 @@ static void register_table_options(CuOptions *options) {
                            "A list of transpositions (NN, NT, TN, TT), or all");
   CuOptions_RegisterString(options, "formats", &settings.formats,
                            "A list of weight formats (float, half, bfloat16, int8), or all");
+}
+
+static void register_shape_options(CuOptions *options, const suite *s) {
+  CuOptions_RegisterString(
+      options, "sizes", &settings.sizes,
+      s->custom != NULL ? "A list of sizes, separated by commas"
+                        : "N for vectors, RxC for matrices, AxBxC for arrays, MxNxK for products");
+  if (s->sweep != NULL)
+    CuOptions_RegisterBool(options, "sweep", &settings.sweep, "Time the full sweep of sizes");
+  CuOptions_RegisterBool(options, "resume", &settings.resume,
+                         "Skip the rows that the CSV file already has");
+  if (s->custom != NULL) return;
   CuOptions_RegisterInt(options, "m", &settings.m, "M of a single product: the rows of C");
   CuOptions_RegisterInt(options, "n", &settings.n, "N of a single product: the columns of C");
   CuOptions_RegisterInt(options, "k", &settings.k, "K of a single product: the inner dimension");
@@ -172,17 +182,10 @@ static void register_options(CuOptions *options, const suite *s) {
   if (s->custom == NULL) register_table_options(options);
   CuOptions_RegisterString(options, "types", &settings.types,
                            "A list of element types, such as float or half, or all");
-  CuOptions_RegisterString(
-      options, "sizes", &settings.sizes,
-      s->custom != NULL ? "A list of sizes, separated by commas"
-                        : "N for vectors, RxC for matrices, AxBxC for arrays, MxNxK for products");
-  if (s->sweep != NULL)
-    CuOptions_RegisterBool(options, "sweep", &settings.sweep, "Time the full sweep of sizes");
+  if (!s->draws_shapes) register_shape_options(options, s);
   CuOptions_RegisterString(options, "peers", &settings.peers,
                            "A list of other implementations to time, or all, or none");
   CuOptions_RegisterBool(options, "cold", &settings.cold, "Keep the data out of the cache");
-  CuOptions_RegisterBool(options, "resume", &settings.resume,
-                         "Skip the rows that the CSV file already has");
   results_register_options(options);
 }
 

@@ -4,6 +4,13 @@
 #include "speed-tests/driver/suite.h"
 
 typedef struct {
+  const char *name;
+  layout where;
+} named_layout;
+
+extern const named_layout kLayouts[3];
+
+typedef struct {
   const char *operations, *types, *modes, *transpositions, *formats, *sizes, *peers, *layout_name;
   int64_t m, n, k;
   double seconds;

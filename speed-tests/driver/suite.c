@@ -13,8 +13,7 @@ static bool fits(const machine *m, const problem *p) {
 // The operands are created on first use, so a problem that --resume skips costs nothing.
 static result time_on(const machine *m, const problem *p, const peer *who, workload *w) {
   result r = {*p, settings.layout_name, who->name, m, settings.cold, {0, 0, 0}, 0};
-  if ((who->where != kEitherDevice && (who->where == kHostOnly) != (m->device == kCuHost)) ||
-      !fits(m, p) || (settings.resume && csv_has(&r))) {
+  if (!peer_runs_on(who, m->device) || !fits(m, p) || (settings.resume && csv_has(&r))) {
     r.on = NULL;
     return r;
   }
@@ -53,17 +52,13 @@ static void time_problem(const problem *p) {
 }
 
 static void time_problems(const problem *problems, int count) {
-  const double progress_seconds = 10;
-  const CuTimer timer = CuTimer_Start();
-  double next_report = progress_seconds;
+  progress report = progress_start(count);
   for (int i = 0; i < count; i++) {
     const problem *p = &problems[i];
     if (i == 0 || p->op != p[-1].op || p->type != p[-1].type)
       table_begin(machines, machine_count, p);
     time_problem(p);
-    if (CuTimer_Elapsed(timer) < next_report) continue;
-    fprintf(stderr, "[%d of %d problems done in %.0f s]\n", i + 1, count, CuTimer_Elapsed(timer));
-    next_report = CuTimer_Elapsed(timer) + progress_seconds;
+    progress_advance(&report);
   }
 }
 

@@ -13,6 +13,7 @@ typedef struct {
       shape shapes[kMaxShapes]);  // list_has the shapes for --sweep, and returns their count
   double seconds;                 // the default of --seconds; 0 means 0.05
   bool adapts_sizes;              // RxC also serves the operations that take one size or three
+  bool draws_shapes;              // the program chooses sizes and layouts, so no option does
   bool reports_peak;              // prints the peak rate of a CPU core
   // If these are set, the program times this one operation instead of those in the case table.
   // `operations` is its name. It takes float, half and bfloat16, in unpadded rows.

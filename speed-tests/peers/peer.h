@@ -23,6 +23,10 @@ typedef struct {
   bool (*works_in_float)(const call *c);  // even if the call's type is double
 } peer;
 
+static inline bool peer_runs_on(const peer *who, CuDevice d) {
+  return who->where == kEitherDevice || (who->where == kHostOnly) == (d == kCuHost);
+}
+
 // Each exists only if configure found what it needs.
 extern const peer kCudnnSoftmaxPeer, kCudnnConvolutionPeer, kCudnnAttentionPeer, kUnfusedPeer,
     kTextbookPeer, kCubPeer, kCublasPeer, kCurandPeer, kCufftPeer, kFftwPeer, kKaldiPeer,

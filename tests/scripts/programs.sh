@@ -45,7 +45,7 @@ test_the_resampling_test_gives_times_for_each_pair_of_rates() {
 }
 
 test_every_program_has_help_and_refuses_unknown_options() {
-  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,fft,sp-matrix,sparse-matrix,graph,start,attention,conv1d}-speed-test; do
+  for program in cu-device-info cu-{vector,softmax,sum,vecvec,gemm,diag-mat-mat,matrix,rand,fft,sp-matrix,sparse-matrix,graph,start,attention,conv1d,cliff}-speed-test; do
     succeeds "$program" --help
     holds out "Usage: $program"
     succeeds "$program" --version
@@ -78,6 +78,19 @@ test_every_operation_can_be_timed() {
   succeeds cu-softmax-speed-test --operations=all --types=all --modes=all --sizes=9,9x9,9x9x9 --seconds=0.0001
   equal "$(grep -c '<float> ' out)" "$(rows_in_table)"
   equal "$(grep WARNING err)" ""
+}
+
+test_the_cliff_search_repeats_its_problems_and_ranks_them() {
+  local search=(cu-cliff-speed-test --use-gpu=no --peers=none --problems=40 --max-elements=4096 --seconds=0.0001)
+  succeeds "${search[@]}" --csv=first.csv --seed=7 --list=5
+  equal "$(grep -c 'x than the limit' out)" 5
+  awk '/x than the limit/ { print $(NF - 4) }' out | sort --check --reverse --numeric-sort
+  equal "$(grep -c ',deferred,' first.csv)" "$(grep -c ',cumatrix,' first.csv)"
+  succeeds "${search[@]}" --csv=again.csv --seed=7
+  succeeds "${search[@]}" --csv=other.csv --seed=8
+  equal "$(csv_column again.csv 3)" "$(csv_column first.csv 3)"
+  [[ $(csv_column other.csv 3) != "$(csv_column first.csv 3)" ]]
+  refuses "--max-elements must be" cu-cliff-speed-test --max-elements=1
 }
 
 test_the_matrix_speed_tests_time_every_operation_at_one_size() {
