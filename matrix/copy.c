@@ -41,15 +41,41 @@ static void copy_int16_to_float(const cmx_view *to, const cmx_view *from) {
   }
 }
 
+// Only the kernels for float convert the 16-bit types in vectors, and they do so exactly.
+static void copy_16bit_to_double(const cmx_view *to, const cmx_view *from) {
+  enum { kElements = 1024 };
+  float floats[kElements];
+  const int64_t cols = cmx_min(to->cols, kElements), rows = kElements / cols;
+  for (int64_t row = 0; row < to->rows; row += rows) {
+    for (int64_t col = 0; col < to->cols; col += cols) {
+      const cmx_block b = {row, cmx_min(rows, to->rows - row), col, cmx_min(cols, to->cols - col)};
+      const cmx_view source = cmx_view_block(from, b), target = cmx_view_block(to, b),
+                     between = cmx_view_tight(floats, b.rows, b.cols, kCuFloat, kCuHost);
+      cmx_kernels_for(kCuFloat)->copy_block(&between, &source);
+      cmx_kernels_for(kCuDouble)->copy_block(&target, &between);
+    }
+  }
+}
+
+// A call of memcpy for each short row would cost more than the copy.
+static bool suits_memcpy(const cmx_view *to, const cmx_view *from) {
+  enum { kShortRow = 128 };
+  const bool has_kernel = to->dtype == kCuFloat || to->dtype == kCuDouble;
+  return to->dtype == from->dtype && to->col_step == 1 && from->col_step == 1 &&
+         !(has_kernel && to->cols <= kShortRow);
+}
+
 void cmx_copy_block(const cmx_view *to, const cmx_view *from) {
   const int types = 1 << to->dtype | 1 << from->dtype;
-  if (to->dtype == from->dtype && to->col_step == 1 && from->col_step == 1) {
+  if (suits_memcpy(to, from)) {
     const size_t bytes = (size_t)(to->cols * cmx_dtype_size(to->dtype));
     for (int64_t row = 0; row < to->rows; row++) {
       memcpy(cmx_view_at(to, row, 0), cmx_view_at(from, row, 0), bytes);
     }
   } else if ((types & ~(1 << kCuFloat | 1 << kCuHalf | 1 << kCuBFloat16)) == 0) {
     cmx_kernels_for(kCuFloat)->copy_block(to, from);
+  } else if (to->dtype == kCuDouble && cmx_dtype_is_16bit(from->dtype)) {
+    copy_16bit_to_double(to, from);
   } else if ((types & ~kCmxArithmeticTypes) == 0) {
     cmx_kernels_for(kCuDouble)->copy_block(to, from);
   } else if (to->dtype == kCuFloat && from->dtype == kCuInt16) {

@@ -42,8 +42,29 @@ CMX_INLINE real lower_bound(int64_t k, span row, int64_t n, real sign) {
   return bound;
 }
 
+// In a short row the best so far changes too often for branch prediction, so the maximum is found
+// first. Returns the first column that is NaN, or else the first that holds the maximum.
+CMX_INLINE int64_t best_of_short_row(span row, int64_t n, real sign) {
+  vec maxima = vec_splat(-INFINITY);
+  uint64_t nans = 0, ties = 0;
+  FOR_EACH_VECTOR(0, n, {
+    const vec keys = sign * span_load(row, i, count, -sign * INFINITY);
+    maxima = vec_max(keys, maxima);
+    nans |= (uint64_t)vec_lanes_set((vec_bits)(keys != keys)) << i;
+  });
+  const vec best = vec_splat(sign * vec_lane_max(maxima));
+  FOR_EACH_VECTOR(0, n, {
+    ties |= (uint64_t)vec_lanes_set((vec_bits)(span_load(row, i, count, NAN) == best)) << i;
+  });
+  return __builtin_ctzll(nans != 0 ? nans : ties);
+}
+
 CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real sign) {
   if (k < 1) __builtin_unreachable();
+  if (k == 1 && n <= 64) {
+    heap[0].col = best_of_short_row(row, n, sign);
+    return;
+  }
   for (int64_t col = k - 1; col >= 0; col--)
     sift_down(heap, k, col, (candidate){sign * span_element(row, col), col});
   const vec bound = vec_splat(lower_bound(k, row, n, sign));

@@ -141,6 +141,22 @@ CMX_INLINE double fold_run(const cmx_reduce_task *t, int64_t row, int64_t col, i
   return CMX_SIMD(reduce_run)(t->formula, &o, n);
 }
 
+// Folds short rows together, through a copy that has no padding.
+static double fold_rows(const cmx_reduce_task *t, int64_t row, int64_t rows) {
+  real stages[2][kStaged];
+  const cmx_view *inputs[] = {&t->a, &t->b};
+  span flattened[2] = {{NULL, 0, kRealType}, {NULL, 0, kRealType}};
+  for (int k = 0; k < cmx_reduction_inputs(t->formula); k++) {
+    const cmx_view given = cmx_view_block(inputs[k], (cmx_block){row, rows, 0, t->a.cols}),
+                   copy = cmx_view_tight(stages[k], rows, t->a.cols, kRealType, kCuHost);
+    CMX_SIMD(copy_block)(&copy, &given);
+    flattened[k] = span_of_row(&copy, 0, 0);
+  }
+  const reduce_operands o = {flattened[0], flattened[1], .alpha = (real)t->alpha,
+                             .beta = (real)t->beta, .diagonal = -1};
+  return kLoops[t->formula](&o, rows * t->a.cols);
+}
+
 typedef struct {
   cmx_reduce_task task;
   int64_t piece_size;
@@ -156,10 +172,15 @@ static void fold_pieces(void *context, int64_t first, int64_t last) {
     const int64_t start = piece * job->piece_size;
     int64_t left = cmx_min(job->piece_size, job->task.a.rows * cols - start);
     double total = cmx_fold_start(fold);
-    for (int64_t row = start / cols, col = start % cols; left > 0; row++, col = 0) {
-      const int64_t n = cmx_min(left, cols - col);
-      total = cmx_fold_totals(fold, total, fold_run(&job->task, row, col, n));
-      left -= n;
+    for (int64_t row = start / cols, col = start % cols; left > 0; col = 0) {
+      const bool joins = cols <= 2 * kLanes && col == 0 && left >= 2 * cols &&
+                         (row >= cols || !cmx_reduction_marks_diagonal(job->task.formula));
+      const int64_t rows = joins ? cmx_min(left, kStaged) / cols : 1,
+                    n = joins ? rows * cols : cmx_min(left, cols - col);
+      total = cmx_fold_totals(
+          fold, total,
+          joins ? fold_rows(&job->task, row, rows) : fold_run(&job->task, row, col, n));
+      left -= n, row += rows;
     }
     job->totals[piece] = total;
   }

@@ -1,11 +1,11 @@
-// The arithmetic of softmax on one tile, which is part of one line or of several adjacent lines.
+// The arithmetic of softmax on one tile, which is part of one line or of several lines.
 // Summarising a tile gives each line's maximum and sum (see base/task/softmax.h). Finishing a tile
 // writes its output, from the summaries of the whole lines. For a gradient, the summary is a plain
 // sum, and the maximum is 0.
 #pragma once
 
 #include "base/task/softmax.h"
-#include "matrix/simd/exp.h"
+#include "matrix/simd/log.h"
 #include "matrix/simd/span.h"
 
 // ---- One line, with vectors along it ----
@@ -125,4 +125,52 @@ CMX_INLINE void columns_finish(cmx_softmax_form form, span out, int64_t out_step
                             vec_load(norms + i, count, 0)));
     });
   }
+}
+
+// ---- Short lines, transposed so that each lane holds one ----
+
+enum { kShortLine = 2 * kLanes };
+
+// `lines` lines that are `step` apart become one vector for each of their `length` elements.
+CMX_INLINE void load_short_lines(vec x[kShortLine], span first, int64_t step, int64_t lines,
+                                 int64_t length) {
+  for (int64_t i = 0; i < length; i += kLanes) {
+    span_load_tile(x + i, span_moved(first, i * first.step), step, lines,
+                   cmx_min(kLanes, length - i));
+    vec_transpose(x + i);
+  }
+}
+
+CMX_INLINE void store_short_lines(span first, int64_t step, int64_t lines, int64_t length,
+                                  vec x[kShortLine]) {
+  for (int64_t i = 0; i < length; i += kLanes) {
+    vec_transpose(x + i);
+    for (int64_t line = 0; line < lines; line++)
+      span_store(span_moved(first, line * step), i, cmx_min(kLanes, length - i), x[i + line]);
+  }
+}
+
+// Replaces x with its softmax or log-softmax, and gives the lines' summaries.
+CMX_INLINE void short_lines_forward(cmx_softmax_form form, vec *x, int64_t length, vec *maxima,
+                                    vec *sums) {
+  vec maximum = vec_splat(-REAL_MAX), sum = vec_splat(0);
+  for (int64_t i = 0; i < length; i++) maximum = vec_max(x[i], maximum);
+  maximum = vec_min(maximum, vec_splat(REAL_MAX));
+  for (int64_t i = 0; i < length; i++) {
+    const vec shifted = x[i] - maximum, term = vec_exp(shifted);
+    sum += term;
+    x[i] = form == kCmxSoftmaxLog ? shifted : term;
+  }
+  const vec divisor = CMX_SOFTMAX_DIVISOR(sum);
+  const vec norm = form == kCmxSoftmaxLog ? vec_log(divisor) : 1 / divisor;
+  for (int64_t i = 0; i < length; i++) x[i] = form == kCmxSoftmaxLog ? x[i] - norm : x[i] * norm;
+  *maxima = maximum, *sums = sum;
+}
+
+// Replaces the softmax's output x with the gradient of its input, given that of its output.
+CMX_INLINE void short_lines_backward(cmx_softmax_form form, vec *x, const vec *g, int64_t length) {
+  vec sum = vec_splat(0);
+  for (int64_t i = 0; i < length; i++) sum += form == kCmxSoftmaxDiff ? x[i] * g[i] : g[i];
+  for (int64_t i = 0; i < length; i++)
+    x[i] = form == kCmxSoftmaxDiff ? x[i] * (g[i] - sum) : g[i] - vec_exp(x[i]) * sum;
 }

@@ -108,6 +108,50 @@ static void run_plain_rows(void *context, int64_t first, int64_t last) {
   }
 }
 
+CMX_INLINE void run_short_lines_as(const plan *p, int64_t first, int64_t count, bool native) {
+  const cmx_softmax_task *task = p->task;
+  const cmx_lines *l = &p->lines;
+  const tile t = {first, 0, l->length, 0, 1};
+  vec x[kShortLine], g[kShortLine];
+  load_short_lines(x, span_at(p, &l->a, t, native), l->a.batch_step, count, l->length);
+  if (cmx_softmax_is_diff(task->form)) {
+    load_short_lines(g, span_at(p, &l->b, t, native), l->b.batch_step, count, l->length);
+    short_lines_backward(task->form, x, g, l->length);
+  } else {
+    vec maxima, sums;
+    short_lines_forward(task->form, x, l->length, &maxima, &sums);
+    for (int i = 0; i < count && cmx_view_is_present(&task->log_sums); i++)
+      store_total(p, first + i, maxima[i], sums[i]);
+  }
+  if (cmx_view_is_present(&task->out))
+    store_short_lines(span_at(p, &l->out, t, native), l->out.batch_step, count, l->length, x);
+}
+
+// An item is kLanes lines.
+static void run_short_lines(void *context, int64_t first, int64_t last) {
+  const plan *p = context;
+  for (int64_t line = first * kLanes; line < last * kLanes; line += kLanes) {
+    const int64_t count = cmx_min(kLanes, p->lines.batch - line);
+    p->native ? run_short_lines_as(p, line, count, true)
+              : run_short_lines_as(p, line, count, false);
+  }
+}
+
+CMX_INLINE void run_line_as(const plan *p, int64_t line, bool native) {
+  const tile t = {line, 0, p->lines.length, 0, 1};
+  real maximum, sum;
+  summarise_as(p, t, &maximum, &sum, native);
+  if (cmx_view_is_present(&p->task->out)) finish_as(p, t, &maximum, &sum, native);
+  store_total(p, line, maximum, sum);
+}
+
+static void run_whole_lines(void *context, int64_t first, int64_t last) {
+  plan p = *(const plan *)context;
+  p.lines.width = 1;  // as it is, but now the compiler drops the code for columns
+  for (int64_t line = first; line < last; line++)
+    p.native ? run_line_as(&p, line, true) : run_line_as(&p, line, false);
+}
+
 static void run_whole_tiles(void *context, int64_t first, int64_t last) {
   const plan *p = context;
   real maxima[kColumnTileWidth], sums[kColumnTileWidth];
@@ -115,7 +159,6 @@ static void run_whole_tiles(void *context, int64_t first, int64_t last) {
     const tile t = tile_at(p, index);
     summarise(p, t, maxima, sums);
     finish(p, t, maxima, sums);
-    if (p->lines.width == 1) store_total(p, t.block, maxima[0], sums[0]);
   }
 }
 
@@ -184,10 +227,13 @@ CuStatus CMX_SIMD(softmax)(const cmx_softmax_task *task) {
             NULL};
   const int64_t cost = task->in.rows * task->in.cols * kElementCost;
   if (lines.length > p.tile_length) return run_in_two_passes(&p, cost);
-  if (along && p.native && task->form == kCmxSoftmaxPlain && cmx_view_is_present(&task->out)) {
+  if (along && lines.length > 0 && lines.length <= kShortLine && lines.batch >= kLanes) {
+    cmx_parallel_for(cmx_ceil_div(lines.batch, kLanes), cost, run_short_lines, &p);
+  } else if (along && p.native && task->form == kCmxSoftmaxPlain &&
+             cmx_view_is_present(&task->out)) {
     cmx_parallel_for(lines.batch, cost, run_plain_rows, &p);
   } else {
-    cmx_parallel_for(lines.batch * p.panels, cost, run_whole_tiles, &p);
+    cmx_parallel_for(lines.batch * p.panels, cost, along ? run_whole_lines : run_whole_tiles, &p);
   }
   return kCuOk;
 }

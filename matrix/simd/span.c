@@ -1,9 +1,6 @@
 // Loads and stores spans that are strided or need a conversion.
 #include "matrix/simd/span.h"
 
-// The 16-bit types go through a packed vector, so that they too are converted all at once.
-CMX_INLINE bool goes_packed(CuDtype t) { return CMX_REAL_BITS == 32 && converts_quickly(t); }
-
 #if CMX_REAL_BITS == 32 && VECTOR_BITS > 128
 // Converts every byte, or every other byte for one part of complex int8. It reads nothing past the
 // last.
@@ -26,21 +23,25 @@ CMX_INLINE vec widen_bytes(const char *from, int64_t step) {
 }
 #endif
 
-vec CMX_SIMD(gather)(const char *from, int64_t step, CuDtype t, int64_t count, real pad) {
-  const int64_t bytes = step * cmx_dtype_size(t);
-  if (goes_packed(t)) {
-    half_width_vec packed = {0};
-    for (int64_t i = 0; i < count; i++) packed[i] = *(const uint16_t *)(from + i * bytes);
-    return vec_select(vec_first_lanes(count), widen(packed, t), vec_splat(pad));
+// The type is a constant in each caller, so that the loop has no switch.
+CMX_INLINE vec gather_as(const char *from, int64_t step, CuDtype t, int64_t count, real pad) {
+  vec v = vec_splat(pad);
+  UNROLLED for (int i = 0; i < kLanes; i++) {
+    if (i < count) v[i] = (real)cmx_load_real(from + i * step * cmx_dtype_size(t), t);
   }
+  return v;
+}
+
+vec CMX_SIMD(gather)(const char *from, int64_t step, CuDtype t, int64_t count, real pad) {
+  if (converts_quickly(t)) return load_widened((span){(char *)from, step, t}, count, pad);
+  if (t == kCuFloat) return gather_as(from, step, kCuFloat, count, pad);
+  if (t == kCuDouble) return gather_as(from, step, kCuDouble, count, pad);
 #if CMX_REAL_BITS == 32 && VECTOR_BITS > 128
   if (t == kCuInt8 && count == kLanes && (step == 1 || step == 2)) return widen_bytes(from, step);
 #endif
   vec v = vec_splat(pad);
-  for (int64_t i = 0; i < count; i++) {
-    const char *element = from + i * bytes;
-    v[i] = t == kRealType ? *(const real *)element : (real)cmx_load_real(element, t);
-  }
+  for (int64_t i = 0; i < count; i++)
+    v[i] = (real)cmx_load_real(from + i * step * cmx_dtype_size(t), t);
   return v;
 }
 
@@ -48,9 +49,8 @@ void CMX_SIMD(scatter)(char *to, int64_t step, CuDtype t, int64_t count, vec v) 
   const int64_t bytes = step * cmx_dtype_size(t);
   if (t == kRealType) {
     for (int64_t i = 0; i < count; i++) *(real *)(to + i * bytes) = v[i];
-  } else if (goes_packed(t)) {
-    const half_width_vec packed = demote(v, t);
-    for (int64_t i = 0; i < count; i++) *(uint16_t *)(to + i * bytes) = (uint16_t)packed[i];
+  } else if (converts_quickly(t)) {
+    store_half_width((half_width *)to, step, count, demote(v, t));
   } else {
     for (int64_t i = 0; i < count; i++) cmx_store_real(to + i * bytes, t, v[i]);
   }

@@ -26,19 +26,11 @@ CMX_INLINE span span_moved(span s, int64_t elements) {
   return s;
 }
 
-CMX_INLINE real span_element(span s, int64_t i) {
-  const char *at = span_moved(s, i * s.step).data;
-  return s.dtype == kRealType ? *(const real *)at : (real)cmx_load_real(at, s.dtype);
-}
-
-CMX_INLINE void span_set_element(span s, int64_t i, real x) {
-  char *at = span_moved(s, i * s.step).data;
-  s.dtype == kRealType ? (void)(*(real *)at = x) : cmx_store_real(at, s.dtype, x);
-}
-
 // Conversions of whole vectors to and from the types that are half as wide as `real`.
 #if CMX_REAL_BITS == 64
-typedef float half_width_vec __attribute__((vector_size(VECTOR_BITS / 16)));
+typedef float half_width;
+typedef half_width half_width_vec __attribute__((vector_size(VECTOR_BITS / 16)));
+#define HALF_WIDTH_X86(operation) _mm256_##operation##_epi32
 
 CMX_INLINE bool converts_quickly(CuDtype t) { return t == kCuFloat; }
 
@@ -60,7 +52,9 @@ CMX_INLINE half_width_vec demote(vec v, CuDtype t) {
   return __builtin_convertvector(v, half_width_vec);
 }
 #else
-typedef uint16_t half_width_vec __attribute__((vector_size(VECTOR_BITS / 16)));
+typedef uint16_t half_width;
+typedef half_width half_width_vec __attribute__((vector_size(VECTOR_BITS / 16)));
+#define HALF_WIDTH_X86(operation) _mm256_##operation##_epi16
 
 CMX_INLINE bool converts_quickly(CuDtype t) {
 #if VECTOR_BITS > 128 || defined(__aarch64__)
@@ -123,18 +117,76 @@ CMX_INLINE half_width_vec demote(vec v, CuDtype t) {
 }
 #endif
 
-// These handle any span, one element at a time.
+CMX_INLINE real span_element(span s, int64_t i) {
+  const char *at = span_moved(s, i * s.step).data;
+  if (s.dtype == kRealType) return *(const real *)at;
+  if (!converts_quickly(s.dtype)) return (real)cmx_load_real(at, s.dtype);
+  return widen((half_width_vec){*(const half_width *)at}, s.dtype)[0];
+}
+
+CMX_INLINE void span_set_element(span s, int64_t i, real x) {
+  char *at = span_moved(s, i * s.step).data;
+  if (s.dtype == kRealType) {
+    *(real *)at = x;
+  } else if (converts_quickly(s.dtype)) {
+    *(half_width *)at = demote(vec_splat(x), s.dtype)[0];
+  } else {
+    cmx_store_real(at, s.dtype, x);
+  }
+}
+
+// Loads `count` elements that are `step` apart, and sets the other lanes to 0. The lanes have
+// constant indexes, because a vector that is assembled in memory is slow to load.
+CMX_INLINE half_width_vec load_half_width(const half_width *from, int64_t step, int64_t count) {
+  half_width_vec v = {0};
+  if (step == 1 && count == kLanes) {
+    memcpy(&v, from, sizeof v);
+    return v;
+  }
+#if VECTOR_BITS == 512
+  if (step == 1) return (half_width_vec)HALF_WIDTH_X86(maskz_loadu)((1U << count) - 1, from);
+#endif
+  UNROLLED for (int i = 0; i < kLanes; i++) {
+    if (i < count) v[i] = from[i * step];
+  }
+  return v;
+}
+
+CMX_INLINE void store_half_width(half_width *to, int64_t step, int64_t count, half_width_vec v) {
+  if (step == 1 && count == kLanes) {
+    memcpy(to, &v, sizeof v);
+    return;
+  }
+#if VECTOR_BITS == 512
+  if (step == 1) {
+    HALF_WIDTH_X86(mask_storeu)(to, (1U << count) - 1, (__m256i)v);
+    return;
+  }
+#endif
+  UNROLLED for (int i = 0; i < kLanes; i++) {
+    if (i < count) to[i * step] = v[i];
+  }
+}
+
+CMX_INLINE vec load_widened(span s, int64_t count, real pad) {
+  const vec v = widen(load_half_width((const half_width *)s.data, s.step, count), s.dtype);
+  return count == kLanes ? v : vec_select(vec_first_lanes(count), v, vec_splat(pad));
+}
+
+// Whether one instruction moves the elements, so that the conversion is worth inlining.
+CMX_INLINE bool converts_inline(span s, int64_t count) {
+  return s.step == 1 && (count == kLanes || VECTOR_BITS == 512) && converts_quickly(s.dtype);
+}
+
+// These handle any span.
 vec CMX_SIMD(gather)(const char *from, int64_t step, CuDtype t, int64_t count, real pad);
 void CMX_SIMD(scatter)(char *to, int64_t step, CuDtype t, int64_t count, vec v);
 
 // Elements [i, i + count), with `pad` in the other lanes.
 CMX_INLINE vec span_load(span s, int64_t i, int64_t count, real pad) {
   if (span_is_native(s)) return vec_load((const real *)s.data + i, count, pad);
-  if (s.step == 1 && count == kLanes && converts_quickly(s.dtype)) {
-    half_width_vec v;
-    memcpy(&v, s.data + i * (int64_t)(sizeof(real) / 2), sizeof v);
-    return widen(v, s.dtype);
-  }
+  if (converts_inline(s, count))
+    return load_widened((span){(char *)((half_width *)s.data + i), 1, s.dtype}, count, pad);
 #if CMX_REAL_BITS == 64
   if (s.step == 1 && count == kLanes && s.dtype == kCuInt32) {
     integer_vec v;
@@ -148,9 +200,8 @@ CMX_INLINE vec span_load(span s, int64_t i, int64_t count, real pad) {
 CMX_INLINE void span_store(span s, int64_t i, int64_t count, vec v) {
   if (span_is_native(s)) {
     vec_store((real *)s.data + i, count, v);
-  } else if (s.step == 1 && count == kLanes && converts_quickly(s.dtype)) {
-    const half_width_vec demoted = demote(v, s.dtype);
-    memcpy(s.data + i * (int64_t)(sizeof(real) / 2), &demoted, sizeof demoted);
+  } else if (converts_inline(s, count)) {
+    store_half_width((half_width *)s.data + i, 1, count, demote(v, s.dtype));
   } else {
     CMX_SIMD(scatter)(span_moved(s, i * s.step).data, s.step, s.dtype, count, v);
   }
