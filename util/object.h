@@ -55,6 +55,7 @@ typedef struct {
   // If set, this writes the whole object with its header, and the members above are ignored.
   CuStatus (*produce)(cmx_output *out, CuFileFlags flags, const void *context);
   const void *context;
+  bool is_unbuffered;  // `produce` writes straight to the output
 } cmx_source;
 
 // A source that is one dense object.
@@ -67,7 +68,7 @@ static inline cmx_source cmx_sparse_source(const CuSparseMatrix *z) {
 }
 
 // An object that is ready to be written. Preparing it makes every check, so nothing is refused
-// after writing has begun.
+// after writing has begun, unless the source is unbuffered.
 typedef struct {
   cmx_kind kind;
   CuFileFlags flags;
@@ -78,6 +79,7 @@ typedef struct {
   int64_t width;
   char *produced;
   size_t produced_size;
+  cmx_source unbuffered;
 } cmx_outgoing;
 
 // cmx_release_outgoing must be called even if this fails.
@@ -90,7 +92,7 @@ static inline void cmx_write_header(cmx_output *out, CuFileFlags flags) {
 
 // cmx_write_member leaves out the binary header, and cmx_write_object includes it.
 void cmx_write_member(cmx_output *out, const cmx_outgoing *object, bool in_table);
-void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table);
+CuStatus cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table);
 
 // Writes a file of one object atomically: a failure leaves no partial file.
 CuStatus cmx_write_file(CuFile file, const cmx_outgoing *object, bool in_table);

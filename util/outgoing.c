@@ -20,13 +20,20 @@ CuStatus cmx_check_write_flags(CuFileFlags flags) {
   return cmx_fail(kCuErrorArgument, "kCuFileHtk is for reading: use CuMatrix_WriteHtk");
 }
 
+static CuStatus run_producer(cmx_output *out, const cmx_source *source, CuFileFlags flags) {
+  return source->produce(out, flags & (kCuFileText | kCuFileExact), source->context);
+}
+
 // The entry is written to memory first, so that a failure halfway adds nothing to the table.
 static CuStatus produce(cmx_outgoing *object, const cmx_source *source) {
+  if (source->is_unbuffered) {
+    object->unbuffered = *source;
+    return kCuOk;
+  }
   cmx_output out;
   CuStatus status =
       cmx_output_open(&out, CuFile_NewMemory(&object->produced, &object->produced_size), 0, true);
-  if (status == kCuOk)
-    status = source->produce(&out, object->flags & (kCuFileText | kCuFileExact), source->context);
+  if (status == kCuOk) status = run_producer(&out, source, object->flags);
   return cmx_output_close(&out, status);
 }
 
@@ -122,19 +129,22 @@ void cmx_write_member(cmx_output *out, const cmx_outgoing *object, bool in_table
   }
 }
 
-void cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table) {
+CuStatus cmx_write_object(cmx_output *out, const cmx_outgoing *object, bool in_table) {
+  if (object->unbuffered.produce != NULL)
+    return run_producer(out, &object->unbuffered, object->flags);
   if (object->produced != NULL) {
     cmx_put(out, object->produced, object->produced_size);
-    return;
+    return kCuOk;
   }
   if (!(object->flags & kFormats) || (in_table && (object->flags & kCuFileNpy)))
     cmx_write_header(out, kCuFileBinary);
   cmx_write_member(out, object, in_table);
+  return kCuOk;
 }
 
 CuStatus cmx_write_file(CuFile file, const cmx_outgoing *object, bool in_table) {
   cmx_output out;
-  const CuStatus status = cmx_output_open(&out, file, object->flags, true);
-  if (status == kCuOk) cmx_write_object(&out, object, in_table);
+  CuStatus status = cmx_output_open(&out, file, object->flags, true);
+  if (status == kCuOk) status = cmx_write_object(&out, object, in_table);
   return cmx_output_close(&out, status);
 }

@@ -185,6 +185,11 @@ CuStatus CuTableWriter_WritePosterior(CuTableWriter *writer, const char *key, Cu
 CuStatus CuTableWriter_WriteObject(CuTableWriter *writer, const char *key, CuEntryWriter write,
                                    const void *object);
 
+/* Like CuTableWriter_WriteObject, but the entry is not collected in memory first. So if the
+ * callback fails, part of the entry may have been written, and every later call fails too. */
+CuStatus CuTableWriter_WriteLargeObject(CuTableWriter *writer, const char *key, CuEntryWriter write,
+                                        const void *object);
+
 /* Finishes the table and releases the writer. Only a kCuOk from this function confirms that
  * everything was written. */
 CuStatus CuTableWriter_Close(CuTableWriter *writer);

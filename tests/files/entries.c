@@ -117,7 +117,8 @@ TEST(tables_of_the_users_objects_take_shards_and_lookups, kOnHost) {
     CHECK_ERROR(CuTableWriter_WriteObject(writer, "bad", write_count, &(int32_t){-1}),
                 kCuErrorArgument, "key 'bad'");
     for (int32_t n = 0; n < 6; n++)
-      CHECK_OK(CuTableWriter_WriteObject(writer, format("k%d", n), write_count, &n));
+      CHECK_OK((n % 3 ? CuTableWriter_WriteObject : CuTableWriter_WriteLargeObject)(
+          writer, format("k%d", n), write_count, &n));
     CHECK_OK(CuTableWriter_Close(writer));
     CuTableReader *reader = reader_of(kSpecifiers[i / 2]);
     CuTableLookup *lookup = lookup_of(kSpecifiers[i / 2]);
@@ -131,6 +132,18 @@ TEST(tables_of_the_users_objects_take_shards_and_lookups, kOnHost) {
             count == n);
     CHECK(sum == 1 + 3 + 5 && (CuTableReader_Close(reader) | CuTableLookup_Close(lookup)) == kCuOk);
   }
+}
+
+TEST(a_large_object_that_fails_leaves_the_old_table, kOnHost) {
+  enter_scratch();
+  save("table", "old", 3);
+  CuTableWriter *writer = writer_of("ark:table");
+  CHECK_ERROR(CuTableWriter_WriteLargeObject(writer, "bad", write_count, &(int32_t){-1}),
+              kCuErrorArgument, "key 'bad'");
+  CHECK_ERROR(CuTableWriter_WriteInt32(writer, "next", 1), kCuErrorArgument, "refused");
+  CHECK_ERROR(CuTableWriter_Close(writer), kCuErrorArgument, "refused");
+  CHECK_EQUAL(load("table").size, 3);
+  CHECK_EQUAL(count_files("*.part"), 0);
 }
 
 TEST(a_bad_object_is_reported_with_its_key_or_skipped, kOnHost) {

@@ -192,3 +192,12 @@ CuStatus CuTableWriter_WriteObject(CuTableWriter *writer, const char *key, CuEnt
   const cmx_source source = {.produce = cmx_write_user_entry, .context = &user};
   return cmx_report(__func__, cmx_table_write(writer, key, source));
 }
+
+CuStatus CuTableWriter_WriteLargeObject(CuTableWriter *writer, const char *key, CuEntryWriter write,
+                                        const void *object) {
+  if (write == NULL) return cmx_report(__func__, cmx_require_pointer(NULL, "write"));
+  const cmx_user_writer user = {write, object};
+  const cmx_source source = {
+      .produce = cmx_write_user_entry, .context = &user, .is_unbuffered = true};
+  return cmx_report(__func__, cmx_table_write(writer, key, source));
+}

@@ -115,7 +115,7 @@ static CuStatus add_to_archive(table_writer *writer, const char *key, const cmx_
   cmx_put_text(archive, key);
   cmx_put_text(archive, " ");
   const int64_t offset = archive->sink == kCmxToFile ? cmx_output_offset(archive) : -1;
-  cmx_write_object(archive, object, true);
+  CMX_TRY(cmx_write_object(archive, object, true));
   CMX_TRY(flush_if_asked(writer, archive));
   if (!writer->options.script) return kCuOk;
   cmx_put_text(script, key);
