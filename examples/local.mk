@@ -3,9 +3,6 @@ examples_gmm_loglikes_LDADD = examples/libmodels.la $(program_libraries)
 examples_plda_score_LDADD = $(program_libraries)
 examples_tdnnf_forward_LDADD = examples/libmodels.la $(program_libraries)
 
-noinst_PROGRAMS += examples/nnet3-forward
-examples_nnet3_forward_LDADD = libcumatrix-speech.la $(program_libraries)
-
 # The speed tests also time these models.
 noinst_LTLIBRARIES += examples/libmodels.la
 examples_libmodels_la_SOURCES = examples/gmm.c examples/gmm.h examples/tdnnf.c examples/tdnnf.h
@@ -18,6 +15,14 @@ if HAVE_JANSSON
 noinst_PROGRAMS += examples/wav2vec2
 examples_wav2vec2_LDADD = libcumatrix-speech.la $(audio_libraries)
 endif
+endif
+
+if HAVE_KALDI
+noinst_PROGRAMS += examples/kaldi-decode
+examples_kaldi_decode_SOURCES = examples/kaldi-decode.cc
+examples_kaldi_decode_CPPFLAGS = $(AM_CPPFLAGS) $(KALDI_CPPFLAGS)
+examples_kaldi_decode_LDADD = libcumatrix-speech.la libcumatrix.la $(KALDI_LDFLAGS) -lkaldi-decoder \
+  -lkaldi-fstext -lkaldi-hmm -lkaldi-util -lfst $(KALDI_LIBS)
 endif
 
 noinst_PROGRAMS += examples/first

@@ -18,6 +18,8 @@ static const char kUsage[] =
 typedef struct {
   CuMatrix transform;
   CuVector mean, psi;
+  CuVector global_mean;  // this and `lda` may be empty
+  CuMatrix lda;
 } Model;
 
 static void read_plda(Model *model, const char *location) {
@@ -32,42 +34,72 @@ static void read_plda(Model *model, const char *location) {
 }
 
 // Reads a table of vectors into the rows of a matrix on the host.
-static CuMatrix read_rows(const char *specifier, int64_t dim) {
+static CuMatrix read_rows(const char *specifier) {
   CuTableReader *reader = NULL;
   CuMatrix rows;
   CuVector v;
   const char *key = NULL;
   int64_t count = 0;
-  CuMatrix_InitOn(&rows, 64, dim, kCuFloat, kCuHost, kCuUndefined);
+  CuMatrix_InitOn(&rows, 0, 0, kCuFloat, kCuHost, kCuUndefined);
   CuVector_InitOn(&v, 0, kCuFloat, kCuHost, kCuUndefined);
   CuTableReader_Open(&reader, specifier, kCuFileAllowCommands);
   while (CuTableReader_NextVector(reader, &key, &v) == kCuOk && key != NULL) {
-    if (count == rows.rows) CuMatrix_Resize(&rows, 2 * count, dim, kCuCopyData);
+    if (count == rows.rows)
+      CuMatrix_Resize(&rows, 2 * count + 64, count > 0 ? rows.cols : v.dim, kCuCopyData);
     CuMatrix_CopyRowFromVec(rows, v, count++);
   }
   CuTableReader_Close(reader);
   CuVector_Free(&v);
-  CuMatrix_Resize(&rows, count, dim, kCuCopyData);
+  if (count == 0) program_fail("%s has no vectors", specifier);
+  CuMatrix_Resize(&rows, count, rows.cols, kCuCopyData);
   return rows;
+}
+
+// Scales each row to a squared length of its dimension, with each square weighted.
+static void normalize_length(CuMatrix rows, CuVector weights) {
+  CuMatrix squares;
+  CuVector scales;
+  CuMatrix_Init(&squares, rows.rows, rows.cols, kCuFloat);
+  CuVector_Init(&scales, rows.rows, kCuFloat);
+  CuMatrix_Pow(squares, rows, 2);
+  CuVector_AddMatVec(scales, 1.0 / (double)rows.cols, squares, kCuNoTrans, weights, 0);
+  CuVector_ApplyPow(scales, -0.5);
+  CuMatrix_MulRowsVec(rows, scales);
+  CuMatrix_Free(&squares);
+  CuVector_Free(&scales);
+}
+
+// Does the work of transform-vec and ivector-normalize-length. An extra column is an offset.
+static void apply_lda(CuMatrix *rows, CuMatrix lda) {
+  CuMatrix reduced;
+  CuVector ones;
+  CuMatrix_Init(&reduced, rows->rows, lda.rows, kCuFloat);
+  if (lda.cols == rows->cols + 1) {
+    CuMatrix_AddVecToRows(reduced, 1, CuMatrix_Col(lda, rows->cols), 0);
+    lda = CuMatrix_ColRange(lda, 0, rows->cols);
+  }
+  CuMatrix_AddMatMat(reduced, 1, *rows, kCuNoTrans, lda, kCuTrans, 1);
+  CuVector_Init(&ones, lda.rows, kCuFloat);
+  CuVector_Set(ones, 1);
+  normalize_length(reduced, ones);
+  CuVector_Free(&ones);
+  CuMatrix_Free(rows);
+  *rows = reduced;
 }
 
 // Projects each vector into the model's space, normalises its length, and appends two ones.
 static CuMatrix project(const char *specifier, const Model *model, CuVector total_precision) {
   const int64_t dim = model->psi.dim;
-  CuMatrix given = read_rows(specifier, model->mean.dim), centred, result;
+  CuMatrix given = read_rows(specifier), centred, result;
   CuMatrix_Init(&centred, given.rows, given.cols, kCuFloat);
   CuMatrix_Init(&result, given.rows, dim + 2, kCuFloat);
   const CuMatrix u = CuMatrix_ColRange(result, 0, dim);
-  const CuVector length = CuMatrix_Col(result, dim);
   CuMatrix_CopyFromMat(centred, given, kCuNoTrans);
+  if (model->global_mean.dim > 0) CuMatrix_AddVecToRows(centred, -1, model->global_mean, 1);
+  if (model->lda.rows > 0) apply_lda(&centred, model->lda);
   CuMatrix_AddVecToRows(centred, -1, model->mean, 1);
   CuMatrix_AddMatMat(u, 1, centred, kCuNoTrans, model->transform, kCuTrans, 0);
-
-  CuMatrix_Resize(&centred, u.rows, dim, kCuUndefined);
-  CuMatrix_Pow(centred, u, 2);
-  CuVector_AddMatVec(length, 1.0 / (double)dim, centred, kCuNoTrans, total_precision, 0);
-  CuVector_ApplyPow(length, -0.5);
-  CuMatrix_MulRowsVec(u, length);
+  normalize_length(u, total_precision);
   CuMatrix_Set(CuMatrix_ColRange(result, dim, 2), 1);
   CuMatrix_Free(&given);
   CuMatrix_Free(&centred);
@@ -120,13 +152,20 @@ static CuMatrix score(const Model *model, const char *enrol_specifier, const cha
 
 int main(int argc, char **argv) {
   bool binary = true;
+  const char *global_mean = "", *lda = "";
   CuOptions *options = program_start(
       (program_info){"plda-score", kUsage, .use_gpu = "no", .arguments = 4, .other_arguments = 6});
   CuOptions_RegisterBool(options, "binary", &binary, "Write the scores in binary");
+  CuOptions_RegisterString(options, "mean", &global_mean,
+                           "A mean to subtract first, such as mean.vec");
+  CuOptions_RegisterString(options, "lda", &lda,
+                           "A transform to apply next, followed by length normalisation");
   program_parse(argc, argv);
 
   const CuFileFlags flags = kCuFileAllowCommands;
   Model model = {0};
+  if (global_mean[0] != '\0') CuVector_Read(&model.global_mean, CuFile_Path(global_mean), flags);
+  if (lda[0] != '\0') CuMatrix_Read(&model.lda, CuFile_Path(lda), flags);
   const int last = (int)CuOptions_NumArgs(options);
   if (last == 4) {
     read_plda(&model, CuOptions_GetArg(options, 1));

@@ -21,7 +21,7 @@ test_programs = tests/cu-softmax-test tests/cu-vector-test tests/cu-matrix-test 
 test_scripts = tests/scripts/configure.sh tests/scripts/programs.sh tests/scripts/copy-programs.sh \
   tests/scripts/hosts.sh tests/scripts/plots.sh tests/scripts/porting.sh tests/scripts/api.sh \
   tests/scripts/examples.sh tests/scripts/mpi.sh tests/scripts/figures.sh tests/scripts/speech.sh \
-  tests/scripts/audio.sh tests/scripts/transcribe.sh
+  tests/scripts/audio.sh tests/scripts/transcribe.sh tests/scripts/nnet3-forward.sh
 
 tests_cu_vector_test_SOURCES = tests/ops/reduce.c tests/ops/diag-product.c tests/ops/random.c
 tests_cu_vector_test_LDADD = $(test_libraries)

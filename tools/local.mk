@@ -9,6 +9,11 @@ tools_cu_copy_matrix_LDADD = $(program_libraries)
 tools_cu_copy_vector_LDADD = $(program_libraries)
 tools_cu_matrix_dim_LDADD = $(program_libraries)
 
+bin_PROGRAMS += tools/nnet3-forward
+tools_nnet3_forward_SOURCES = tools/nnet3-forward.c tools/nnet3/batch.c tools/nnet3/batch.h \
+  tools/nnet3/front-end.c tools/nnet3/front-end.h tools/nnet3/input.c tools/nnet3/input.h
+tools_nnet3_forward_LDADD = libcumatrix-speech.la $(audio_libraries) $(program_libraries)
+
 if HAVE_SNDFILE
 noinst_LTLIBRARIES += tools/libaudio.la
 tools_libaudio_la_SOURCES = tools/audio.c tools/audio.h tools/audio-chunked.c \

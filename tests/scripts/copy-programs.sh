@@ -5,10 +5,8 @@ source "$(dirname "$0")/tap.sh"
 
 error_status=255
 models=$source_dir/tests/data/models
-kaldi_bin=$(sed -n 's|^KALDI_LDFLAGS = -L\(.*\)/lib .*|\1/bin|p' "$build/Makefile")
 
 link_samples() { ln -s "$source_dir"/tests/data/files/* .; }
-needs_kaldi() { [[ -x $kaldi_bin/copy-feats ]] || skip "the build is not --with-kaldi"; }
 status_of() { "$@" >out 2>err && echo 0 || echo $?; }
 
 test_copying_follows_kaldis_conventions() {

@@ -1,29 +1,18 @@
 #!/usr/bin/env bash
-# Tests the programs from audio to a model's scores, against Kaldi's results, which
-# tests/data/speech/make.sh generates.
+# Tests the feature programs against Kaldi's results, which tests/data/speech/make.sh generates, and
+# the wav2vec2 example.
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 
 data=$source_dir/tests/data/speech tiny=$source_dir/tests/data/wav2vec2
 device=--use-gpu=no
-ivectors=--ivectors=ark:$data/ivectors.txt
 
 needs_audio() {
   configured CMX_HAVE_SNDFILE || skip "there is no libsndfile"
   error_status=255
 }
 
-# close TOLERANCE FILE FILE: the text tables have the same keys, and are within that relative Frobenius distance.
-close() {
-  paste <(tr -s ' \n' '\n' <"$2") <(tr -s ' \n' '\n' <"$3") | awk -v most="$1" '
-    $1 ~ /^-?[0-9]/ && $2 ~ /^-?[0-9]/ { distance += ($1 - $2) ^ 2; size += $2 ^ 2; next }
-    $1 != $2 { print "word " NR ": " $0; size = 0; exit }
-    END { if (size > 0) print "distance " sqrt(distance / size); exit !(size > 0 && distance <= most ^ 2 * size) }' ||
-    fail "$2 and $3 differ"
-}
-
 mfcc() { cu-compute-mfcc-feats --dither=0 "$@"; }
-forward() { nnet3-forward "$device" "${@:2}" "$1" "ark:$data/feats-8.ark" ark,t:-; }
 
 test_features_match_kaldis_across_the_options() {
   needs_audio
@@ -131,30 +120,6 @@ test_bad_audio_is_named_and_can_be_skipped() {
   refuses "must be WAV" mfcc 'ark:printf "word "; cat word.flac |' ark:-
 }
 
-test_models_give_kaldis_outputs_whole_and_streamed() {
-  for chunk in --chunk={0,1,7}; do
-    for factor in 1 3; do
-      for model in chain.mdl chain.txt; do
-        succeeds forward "$data/$model" "$ivectors" "$chunk" --frame-subsampling-factor=$factor
-        close 1e-4 out "$data/chain-$factor.txt"
-      done
-      succeeds forward "$data/tdnn.raw" "$chunk" --frame-subsampling-factor=$factor
-      close 1e-4 out "$data/tdnn-$factor.txt"
-    done
-    succeeds forward "$data/xvector.raw" "$chunk" --xvector
-    holds err "Skipping one"
-    close 1e-4 out "$data/xvector.txt"
-  done
-}
-
-test_lower_precision_weights_stay_close() {
-  for pair in half:3e-3 bfloat16:3e-2 int8:5e-2; do
-    succeeds forward "$data/chain.mdl" "$ivectors" "--weights=${pair%:*}"
-    close "${pair#*:}" out "$data/chain-1.txt"
-    if (close 1e-5 out "$data/chain-1.txt"); then fail "${pair%:*} was not used"; fi
-  done
-}
-
 has_wav2vec2() { configured CMX_HAVE_SNDFILE && configured CMX_HAVE_JANSSON; }
 
 test_wav2vec2_gives_the_logits_of_transformers() {
@@ -195,11 +160,9 @@ test_wav2vec2_names_what_it_cannot_take() {
   if wav2vec2 "$tiny" "$data/word.wav" >/dev/full 2>err; then fail "the lost transcript was not an error"; fi
 }
 
-test_features_and_models_match_on_a_gpu() {
+test_features_and_wav2vec2_match_on_a_gpu() {
   needs_gpu
   device=--use-gpu=yes
-  test_models_give_kaldis_outputs_whole_and_streamed
-  test_lower_precision_weights_stay_close
   if has_wav2vec2; then test_wav2vec2_gives_the_logits_of_transformers; fi
   if configured CMX_HAVE_SNDFILE; then
     test_features_match_kaldis_across_the_options
@@ -207,38 +170,9 @@ test_features_and_models_match_on_a_gpu() {
   fi
 }
 
-test_unsupported_parts_of_a_model_are_refused_by_name() {
-  edited() { sed "$2" "$data/chain.txt" >model && refuses "$1" forward model "$ivectors"; }
-  edited "<MaxpoolingComponent>, which is not supported" s/RectifiedLinear/Maxpooling/g
-  edited "Failover is not supported" 's/input=Sum(/input=Failover(/'
-  edited "ReplaceIndex is supported only for the i-vector" 's/input=lda$/input=ReplaceIndex(lda, t, 0)/'
-  edited "is recurrent" 's/input=t1.affine$/input=t2.noop/'
-  edited "no node named 'nothing'" 's/input=lda$/input=nothing/'
-  edited "lda does not fit its input" 's/name=input dim=13/name=input dim=14/'
-  head -c 9000 "$data/chain.mdl" >model
-  refuses "model, byte 9000" forward model "$ivectors"
-  refuses "see --ivectors" forward "$data/chain.mdl"
-  refuses "has 23 features, but the model takes 13" nnet3-forward "$data/tdnn.raw" "ark:$data/feats-1.ark" ark:-
-}
-
-# peak COUNT ENTRY COMMAND...: prints the command's peak memory in kilobytes, on that many entries.
-peak() {
-  for ((i = 0; i < $1; i++)); do echo "utterance$i $2"; done >list.scp
-  ASAN_OPTIONS=quarantine_size_mb=0 python3 -c 'import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)' "${@:3}" scp:list.scp ark:/dev/null
-}
-
-stays_flat() {
-  local few many
-  few=$(peak 500 "$@") && many=$(peak 5000 "$@")
-  ((many < few + 1024)) || fail "$2 grew from $few KB to $many KB"
-}
-
 test_memory_stays_flat_over_ten_times_the_utterances() {
-  command -v python3 >/dev/null || skip "there is no Python"
-  stays_flat "$data/feats-8.ark:5" nnet3-forward "$device" --chunk=20 "$data/tdnn.raw"
-  if configured CMX_HAVE_SNDFILE; then stays_flat "$data/word.wav" cu-compute-mfcc-feats; fi
+  needs_audio
+  stays_flat "$data/word.wav" cu-compute-mfcc-feats
 }
 
 run_tests

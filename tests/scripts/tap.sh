@@ -49,8 +49,37 @@ agree() {
     END { if (!numbers) exit 1 }' || fail "$2 and $3 differ"
 }
 
+# close TOLERANCE FILE FILE: the text tables have the same keys, and are within that relative Frobenius distance.
+close() {
+  paste <(tr -s ' \n' '\n' <"$2") <(tr -s ' \n' '\n' <"$3") | awk -v most="$1" '
+    $1 ~ /^-?[0-9]/ && $2 ~ /^-?[0-9]/ { distance += ($1 - $2) ^ 2; size += $2 ^ 2; next }
+    $1 != $2 { print "word " NR ": " $0; size = 0; exit }
+    END { if (size > 0) print "distance " sqrt(distance / size); exit !(size > 0 && distance <= most ^ 2 * size) }' ||
+    fail "$2 and $3 differ"
+}
+
+# peak COMMAND...: prints the command's peak memory in kilobytes.
+peak() {
+  ASAN_OPTIONS=quarantine_size_mb=0 python3 -c 'import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)' "$@"
+}
+
+# stays_flat ENTRY COMMAND...: the command takes no more memory for ten times as many entries.
+stays_flat() {
+  command -v python3 >/dev/null || skip "there is no Python"
+  local few many
+  for ((i = 0; i < 5000; i++)); do echo "utterance$i $1"; done >many.scp
+  head -n 500 many.scp >few.scp
+  few=$(peak "${@:2}" scp:few.scp ark:/dev/null) && many=$(peak "${@:2}" scp:many.scp ark:/dev/null)
+  ((many < few + 1024)) || fail "$2 grew from $few KB to $many KB"
+}
+
 # Prints a variable of the Makefile, which must be on one line.
 made_with() { sed -n "s/^$1 = *//p" "$build/Makefile"; }
+
+kaldi_bin=$(sed -n 's|^KALDI_LDFLAGS = -L\(.*\)/lib .*|\1/bin|p' "$build/Makefile" 2>/dev/null)
+needs_kaldi() { [[ -x $kaldi_bin/copy-feats ]] || skip "the build is not --with-kaldi"; }
 
 run_tests() {
   local name number=0 output
