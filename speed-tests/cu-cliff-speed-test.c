@@ -2,6 +2,7 @@
 // are furthest from their limit, from a peer, or from the same call when it is not deferred.
 #include "speed-tests/driver/results.h"
 #include "speed-tests/driver/settings.h"
+#include "tests/cases/cells.h"
 #include "tools/program.h"
 
 static const suite kSuite = {
@@ -39,11 +40,21 @@ static void draw_sizes(problem *p) {
   }
 }
 
+// Kaldi aborts on some empty operands.
+static bool has_empty_operand(const problem *p) {
+  call c = {.p = *p};
+  if (p->op->lines == kCells) call_read_form(&c);
+  for (const operand *o = c.operands; o < c.operands + c.count; o++) {
+    if (o->form.rows * o->form.cols == 0) return true;
+  }
+  return false;
+}
+
 // Some shapes give an operation no work, and others give it far more than their elements suggest.
 static bool is_worth_timing(const problem *p) {
   const double min_bytes = 2048, elements = (double)max_elements;
-  return problem_bytes(p) >= min_bytes && call_footprint(p) <= 256 * elements &&
-         problem_flops(p) <= 2048 * elements;
+  return !has_empty_operand(p) && problem_bytes(p) >= min_bytes &&
+         call_footprint(p) <= 256 * elements && problem_flops(p) <= 2048 * elements;
 }
 
 // Draws an operation and then one of its types and variants, so that all operations are equally
