@@ -185,7 +185,7 @@ KaldiCall<Real> kaldi_call_named(const char *name) {
   KALDI_CALL(MatrixIsZero, c.flag = M(0).Mat().IsZero(0.96875));
   KALDI_CALL(ApproxEqual, c.flag = V(0).ApproxEqual(V(1), 1.375));
   KALDI_CALL(MatrixApproxEqual, c.flag = M(0).ApproxEqual(M(1), 1.375));
-  KALDI_CALL(IsUnit, c.flag = M(0).NumRows() == M(0).NumCols() && M(0).IsUnit(2));
+  KALDI_CALL(IsUnit, c.flag = M(0).IsUnit(2));
   KALDI_CALL(IsDiagonal, c.flag = M(0).Mat().IsDiagonal(20));
   KALDI_CALL(IsSymmetric, c.flag = M(0).Mat().IsSymmetric(0.875));
   KALDI_CALL(AddRowSumMat, V(0).AddRowSumMat(k.alpha, M(1), k.beta));

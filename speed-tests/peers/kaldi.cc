@@ -36,9 +36,10 @@ Prepared *bind(call &c) {
   return body != nullptr ? new Bound<Real>(c, body) : nullptr;
 }
 
-// Kaldi has no strided vectors, and refuses most empty operands.
+// Kaldi has no strided vectors, and refuses most empty operands. Its IsUnit needs a square matrix.
 bool prepare(call *c, void **state) {
   if (c->p.type->mode != kCuMathFull) return false;
+  if (strcmp(c->p.op->name, "IsUnit") == 0 && c->p.sizes[0] != c->p.sizes[1]) return false;
   for (const operand *o = c->operands; o < c->operands + c->count; o++) {
     if (o->storage.dim > INT_MAX || o->v.stride > 1 || (o->form.role != '=' && o->storage.dim == 0))
       return false;

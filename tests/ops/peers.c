@@ -60,7 +60,8 @@ static bool try_problem(const peer *who, problem p) {
 }
 
 static bool try_operation(const peer *who, const operation *op) {
-  static const int64_t kSizes[][3] = {{3, 5, 2}, {64, 128, 4}, {1001, 37, 3}, {2, 40001, 2}};
+  static const int64_t kSizes[][3] = {
+      {3, 5, 2}, {21, 21, 3}, {64, 128, 4}, {1001, 37, 3}, {2, 40001, 2}};
   const int types =
       operation_types(op) < kFloatingCaseTypes ? operation_types(op) : kFloatingCaseTypes;
   bool compared = false;
