@@ -11,18 +11,31 @@ typedef struct {
   cmx_view to, from;
 } copy_job;
 
-static void copy_elements(const cmx_view *to, const cmx_view *from) {
-  const size_t size = (size_t)cmx_dtype_size(to->dtype);
+// Where `size` is a constant, memcpy becomes one load and one store.
+CMX_INLINE void copy_elements_of(const cmx_view *to, const cmx_view *from, int64_t size) {
+  const int64_t cols = to->cols, to_step = to->col_step * size, from_step = from->col_step * size;
   for (int64_t row = 0; row < to->rows; row++) {
-    for (int64_t col = 0; col < to->cols; col++) {
-      char *target = cmx_view_at(to, row, col);
-      const char *source = cmx_view_at(from, row, col);
-      if (to->dtype == from->dtype) {
-        memcpy(target, source, size);
-      } else {
-        cmx_convert(target, to->dtype, source, from->dtype);
-      }
-    }
+    char *target = cmx_view_at(to, row, 0);
+    const char *source = cmx_view_at(from, row, 0);
+    for (int64_t col = 0; col < cols; col++)
+      memcpy(target + col * to_step, source + col * from_step, (size_t)size);
+  }
+}
+
+static void copy_elements(const cmx_view *to, const cmx_view *from) {
+  switch (cmx_dtype_size(to->dtype)) {
+    case 1: copy_elements_of(to, from, 1); break;
+    case 2: copy_elements_of(to, from, 2); break;
+    case 4: copy_elements_of(to, from, 4); break;
+    case 8: copy_elements_of(to, from, 8); break;
+    default: copy_elements_of(to, from, sizeof(CuComplex));
+  }
+}
+
+static void convert_elements(const cmx_view *to, const cmx_view *from) {
+  for (int64_t row = 0; row < to->rows; row++) {
+    for (int64_t col = 0; col < to->cols; col++)
+      cmx_convert(cmx_view_at(to, row, col), to->dtype, cmx_view_at(from, row, col), from->dtype);
   }
 }
 
@@ -80,8 +93,10 @@ void cmx_copy_block(const cmx_view *to, const cmx_view *from) {
     cmx_kernels_for(kCuDouble)->copy_block(to, from);
   } else if (to->dtype == kCuFloat && from->dtype == kCuInt16) {
     copy_int16_to_float(to, from);
-  } else {
+  } else if (to->dtype == from->dtype) {
     copy_elements(to, from);
+  } else {
+    convert_elements(to, from);
   }
 }
 

@@ -118,17 +118,25 @@ static CuStatus list_triangle(int64_t n, int64_t count, CuDevice d, CuMatrix *pa
   return CuMatrix_CopyFromMat(*pairs, listed, kCuNoTrans);
 }
 
-static CuStatus unpack_on_host(CuMatrix s, CuVector x) {
-  const char *next = cmx_copy_to(kCuHost, x, s.dtype).data;
-  const int64_t size = cmx_dtype_size(s.dtype);
+static bool packs_on_host(CuMatrix m, CuVector x) {
+  return m.device == kCuHost && x.dim == m.rows * (m.rows + 1) / 2;
+}
+
+// Copies the rows of a lower triangle to or from a contiguous vector of the same type.
+static CuStatus copy_triangle_on_host(CuMatrix m, CuVector packed, bool packs) {
   CMX_TRY(cmx_prepare_host_access());
-  for (int64_t row = 0; row < s.rows; next += ++row * size)
-    memcpy((char *)s.data + row * s.stride * size, next, (size_t)((row + 1) * size));
-  return CuMatrix_CopyLowerToUpper(s);
+  const int64_t size = cmx_dtype_size(m.dtype);
+  char *next = packed.data;
+  for (int64_t row = 0; row < m.rows; next += ++row * size) {
+    char *full = (char *)m.data + row * m.stride * size;
+    memcpy(packs ? next : full, packs ? full : next, (size_t)((row + 1) * size));
+  }
+  return kCuOk;
 }
 
 static CuStatus unpack(CuMatrix s, CuVector x) {
-  if (s.device == kCuHost && x.dim == s.rows * (s.rows + 1) / 2) return unpack_on_host(s, x);
+  if (packs_on_host(s, x))
+    return mirrored(s, copy_triangle_on_host(s, cmx_vector_copy_of(x), false));
   CuMatrix pairs;
   CMX_TRY(list_triangle(s.rows, x.dim, s.device, &pairs));
   const CuVector values = cmx_vector_copy_of(x);
@@ -140,10 +148,14 @@ CuStatus CuSpMatrix_CopyFromVec(CuSpMatrix s, CuVector x) {
 }
 
 static CuStatus pack(CuVector x, CuMatrix m) {
-  CuMatrix pairs;
-  CMX_TRY(list_triangle(m.rows, x.dim, m.device, &pairs));
   const CuVector values = cmx_temporary_vector(x.dim);
-  CMX_TRY(CuMatrix_Lookup(values, m, pairs));
+  if (packs_on_host(m, x)) {
+    CMX_TRY(copy_triangle_on_host(m, values, true));
+  } else {
+    CuMatrix pairs;
+    CMX_TRY(list_triangle(m.rows, x.dim, m.device, &pairs));
+    CMX_TRY(CuMatrix_Lookup(values, m, pairs));
+  }
   return CuVector_CopyFromVec(x, values);
 }
 

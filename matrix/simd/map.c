@@ -364,25 +364,42 @@ static void add_items(void *context, int64_t first, int64_t last) {
 
 CMX_INLINE int64_t element_cost(const plan *p) { return 2 * p->task->operands.count; }
 
+CMX_INLINE void store_sums(const plan *p, cmx_map formula, int count, cmx_sum_targets targets) {
+  const int64_t cols = p->map.cols;
+  const double *totals = p->partials;
+  for (int64_t col = 0; col < cols; col++) {
+    double sums[kCmxMaxSums];
+    for (int k = 0; k < count; k++) sums[k] = totals[k * cols + col];
+    cmx_store_sums(formula, count, targets, col, sums);
+  }
+}
+
+// The common case, in which the compiler knows the formula and the type.
+static void store_real_sums(const plan *p, cmx_sum_targets targets) {
+  cmx_view sums = *targets.sums;
+  sums.dtype = kRealType;
+  targets.sums = &sums;
+  store_sums(p, kCmxMapColumnSums, 1, targets);
+}
+
 static CuStatus map_with_sums(plan *p) {
   const int count = p->arity.sums;
   const int64_t rows = p->map.rows, cols = p->map.cols;
   p->panels = cmx_ceil_div(cols, panel_cols(p));
   p->segment_rows = cmx_round_up(rows / kMaxSegments + 1, 8 * kRowsInReal);
   const int64_t segments = cmx_ceil_div(rows, p->segment_rows);
-  p->partials = cmx_calloc((size_t)(segments * count * cols + 1), sizeof(double));
+  p->partials = cmx_calloc((size_t)(cmx_max(segments, 1) * count * cols + 1), sizeof(double));
   if (p->partials == NULL) return cmx_no_workspace();
   cmx_parallel_for(segments * p->panels, rows * cols * element_cost(p), add_items, p);
   const cmx_sum_targets targets = {p->map.sums, &p->map.inputs[1], rows, p->task->alpha,
                                    p->task->beta};
-  for (int64_t col = 0; col < cols; col++) {
-    double sums[kCmxMaxSums] = {0};
-    for (int k = 0; k < count; k++) {
-      for (int64_t segment = 0; segment < segments; segment++)
-        sums[k] += p->partials[(segment * count + k) * cols + col];
-    }
-    cmx_store_sums(p->task->formula, count, targets, col, sums);
+  for (int64_t segment = 1; segment < segments; segment++) {
+    for (int64_t i = 0; i < count * cols; i++)
+      p->partials[i] += p->partials[segment * count * cols + i];
   }
+  p->task->formula == kCmxMapColumnSums && p->map.sums->dtype == kRealType
+      ? store_real_sums(p, targets)
+      : store_sums(p, p->task->formula, count, targets);
   free(p->partials);
   return kCuOk;
 }

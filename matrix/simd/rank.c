@@ -5,6 +5,8 @@
 #include "base/parallel.h"
 #include "matrix/simd/simd.h"
 
+enum { kMaxCounted = 4 * kLanes, kMaxShortRow = 4096 };
+
 typedef struct {
   real key;
   int64_t col;
@@ -25,12 +27,12 @@ CMX_INLINE void sift_down(candidate *heap, int64_t size, int64_t place, candidat
   heap[place] = x;
 }
 
-// Returns a key that at least k elements reach: the kth largest of the lanes' maxima. In a short
-// row, that saves most of the heap's work. In a long one, it would not repay the extra pass.
+// Returns a key that at least k elements exceed, just below the kth largest of the lanes' maxima.
+// In a short row, that saves most of the heap's work. In a long one, it would not repay the extra
+// pass.
 CMX_INLINE real lower_bound(int64_t k, span row, int64_t n, real sign) {
-  enum { kMaxLength = 4096 };
   real bound = -INFINITY;
-  if (k > kLanes || n > kMaxLength || n < 8 * kLanes) return bound;
+  if (k > kLanes || n > kMaxShortRow || n <= kMaxCounted) return bound;
   vec maxima = vec_splat(bound);
   FOR_EACH_VECTOR(0, n,
                   { maxima = vec_max(sign * span_load(row, i, count, sign * bound), maxima); });
@@ -39,45 +41,76 @@ CMX_INLINE real lower_bound(int64_t k, span row, int64_t n, real sign) {
     const real key = reached >= k ? maxima[lane] : bound;
     bound = key > bound ? key : bound;
   }
-  return bound;
+  return bound - ((bound < 0 ? -bound : bound) * (real)0x1p-20 + REAL_MIN);
 }
 
 // In a short row the best so far changes too often for branch prediction, so the maximum is found
 // first. Returns the first column that is NaN, or else the first that holds the maximum.
 CMX_INLINE int64_t best_of_short_row(span row, int64_t n, real sign) {
   vec maxima = vec_splat(-INFINITY);
-  uint64_t nans = 0, ties = 0;
+  vec_bits nans = {0};
   FOR_EACH_VECTOR(0, n, {
     const vec keys = sign * span_load(row, i, count, -sign * INFINITY);
     maxima = vec_max(keys, maxima);
-    nans |= (uint64_t)vec_lanes_set((vec_bits)(keys != keys)) << i;
+    nans |= (vec_bits)(keys != keys);
   });
-  const vec best = vec_splat(sign * vec_lane_max(maxima));
-  FOR_EACH_VECTOR(0, n, {
-    ties |= (uint64_t)vec_lanes_set((vec_bits)(span_load(row, i, count, NAN) == best)) << i;
-  });
-  return __builtin_ctzll(nans != 0 ? nans : ties);
+  const vec best = vec_splat(vec_lanes_set(nans) != 0 ? NAN : sign * vec_lane_max(maxima));
+  for (int64_t start = 0;; start += 64) {
+    uint64_t found = 0;
+    FOR_EACH_VECTOR(start, cmx_min(start + 64, n), {
+      const vec x = span_load(row, i, count, -sign * INFINITY);
+      found |= (uint64_t)vec_lanes_set((vec_bits)((x == best) | (x != x))) << (i - start);
+    });
+    if (found != 0) return start + __builtin_ctzll(found);
+  }
 }
 
+// Ranks each element of a very short row by counting those that beat it, which takes no branches.
+// Returns false if the row has a NaN.
+CMX_INLINE bool rank_by_counting(candidate *best, int64_t k, span row, int64_t n, real sign) {
+  real keys[kMaxCounted];
+  vec_bits nans = {0};
+  FOR_EACH_VECTOR(0, n, {
+    const vec x = sign * span_load(row, i, count, -sign * INFINITY);
+    vec_store(keys + i, kLanes, x);
+    nans |= (vec_bits)(x != x);
+  });
+  if (vec_lanes_set(nans) != 0) return false;
+  int cols[kMaxCounted];
+  for (int col = 0; col < n; col++) {
+    uint64_t above = 0, equal = 0;
+    for (int i = 0; i < n; i += kLanes) {
+      const vec x = vec_load(keys + i, kLanes, 0);
+      above |= (uint64_t)vec_lanes_set((vec_bits)(x > keys[col])) << i;
+      equal |= (uint64_t)vec_lanes_set((vec_bits)(x == keys[col])) << i;
+    }
+    cols[__builtin_popcountll(above | (equal & ((UINT64_C(1) << col) - 1)))] = col;
+  }
+  for (int64_t i = 0; i < k; i++) best[i].col = cols[i];
+  return true;
+}
+
+// Leaves the columns of the best k elements in `heap`, in order.
 CMX_INLINE void rank_row(candidate *heap, int64_t k, span row, int64_t n, real sign) {
   if (k < 1) __builtin_unreachable();
-  if (k == 1 && n <= 64) {
+  if (k == 1 && n <= kMaxShortRow) {
     heap[0].col = best_of_short_row(row, n, sign);
     return;
   }
+  if (n <= kMaxCounted && rank_by_counting(heap, k, row, n, sign)) return;
   for (int64_t col = k - 1; col >= 0; col--)
     sift_down(heap, k, col, (candidate){sign * span_element(row, col), col});
-  const vec bound = vec_splat(lower_bound(k, row, n, sign));
-  vec worst = vec_splat(heap[0].key);
+  const real bound = lower_bound(k, row, n, sign);
+  vec worst = vec_splat(bound > heap[0].key ? bound : heap[0].key);
   FOR_EACH_VECTOR(k, n, {
     const vec keys = sign * span_load(row, i, count, 0);
-    for (unsigned lanes = vec_lanes_set(~(vec_bits)((keys <= worst) | (keys < bound))); lanes != 0;
+    for (unsigned lanes = vec_lanes_set(~(vec_bits)(keys <= worst)); lanes != 0;
          lanes &= lanes - 1) {
       const int64_t col = i + __builtin_ctz(lanes);
       if (col >= n) break;
       const candidate x = {sign * span_element(row, col), col};
       if (beats(x, heap[0])) sift_down(heap, k, 0, x);
-      worst = vec_splat(heap[0].key);
+      worst = vec_splat(bound > heap[0].key ? bound : heap[0].key);
     }
   });
   for (int64_t size = k - 1; size > 0; size--) {
@@ -111,7 +144,7 @@ static void rank_chunks(void *context, int64_t first, int64_t last) {
     for (int64_t i = 0; i < k; i++) {
       cmx_store_real(cmx_view_at(&task->ids, row, i), task->ids.dtype, (double)heap[i].col);
       if (cmx_view_is_present(&task->values))
-        cmx_view_set(&task->values, row, i, cmx_view_get(&task->in, row, heap[i].col));
+        span_set_element(span_of_row(&task->values, row, 0), i, span_element(a, heap[i].col));
     }
   }
 }

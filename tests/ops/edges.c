@@ -260,6 +260,10 @@ TEST(top_k_and_argmax_match_for_long_rows_and_large_k, kOnEachKernelSet) {
   sampled_trials("TopKPerRow", 2, 70001, 3, kMixedSigns);
   sampled_trials("TopKPerRow", 1, 300, 290, kLogits);
   for (int k = 1; k <= 17; k += 4) sampled_trials("TopKPerRow", 9, 500 + k, k, kMixedSigns);
+  for (int cols = 31; cols <= 4097; cols += cols - 1) {
+    sampled_trials("FindRowMaxId", 5, cols + 2, 0, kNonFinite);
+    sampled_trials("TopKPerRow", 5, cols + 2, 4, kNonFinite);
+  }
   sampled_trials("MaxWithIndex", 3, 100003, 0, kLogits);
   const CuVector ids = new_vector(3, kCuInt32);
   CHECK_OK(CuMatrix_FindRowMaxId(

@@ -51,6 +51,23 @@ TEST_TOPIC(random)
 TEST_TOPIC(packed)
 TEST_TOPIC(sparse)
 
+// The CPU flattens or transposes tiles of short rows. The widths lie on both sides of its limits,
+// and the rows fill more than one tile.
+TEST(operations_on_many_short_rows_match, kOnEachInstructionSet) {
+  static const int64_t kShapes[][2] = {{1100, 1}, {350, 3}, {90, 12}, {90, 13}, {70, 16},
+                                       {70, 17},  {40, 32}, {40, 33}, {20, 64}, {20, 65}};
+  static const flavour kInputs[] = {kMixedSigns, kLogits, kNonFinite};
+  static const char kTopics[] = "lines elementwise reduce nnet random";
+  FOR_EACH_OPERATION(op) {
+    if (operation_rank(op) != 2 || strstr(kTopics, op->topic) == NULL ||
+        operation_has_trait(op, "#cubic") || operation_has_trait(op, "#spreads-nan"))
+      continue;
+    for (int i = 0; i < COUNT(kShapes); i++)
+      sampled_trials(op->name, kShapes[i][0], kShapes[i][1], 3,
+                     kInputs[random_below(COUNT(kInputs))]);
+  }
+}
+
 TEST(factorisations_match, kOnEachDevice) {
   need_lapack();
   match_when_small("linalg");
