@@ -17,6 +17,10 @@ static const char kUsage[] =
 
 enum { kMaxFrames = 1000000000, kMaxContext = 10000, kKaldiFramesPerChunk = 50 };
 
+// A bidirectional model needs memory for all its frames at once, so by default a long utterance is
+// cut into chunks. They get twice the extra context that Kaldi's recipes give.
+enum { kBidirectionalFrames = 3000, kBidirectionalContext = 100 };
+
 static int64_t subsampling = 1, piece_frames, frames_per_chunk;
 static int64_t extra_left, extra_right, extra_left_initial = -1, extra_right_final = -1;
 static int64_t chunk_size = 10000, min_chunk_size = 25;
@@ -71,11 +75,16 @@ static void check_options(void) {
   if (chunk_size == 0) program_fail("--chunk-size must be positive, or -1");
 }
 
-static int64_t chunk_frames(const nnet3_utterance *u) {
+static bool has_bidirectional_chunks(const nnet3_utterance *u, const CuNnet3ModelInfo *model) {
+  return model->is_bidirectional && frames_per_chunk == 0 && u->ivector_period == 0;
+}
+
+static int64_t chunk_frames(const nnet3_utterance *u, const CuNnet3ModelInfo *model) {
   if (is_xvector) return chunk_size > 0 ? chunk_size : u->features.rows;
-  const int64_t frames = frames_per_chunk > 0    ? frames_per_chunk
-                         : u->ivector_period > 0 ? kKaldiFramesPerChunk
-                                                 : u->features.rows;
+  const int64_t frames = frames_per_chunk > 0                 ? frames_per_chunk
+                         : u->ivector_period > 0              ? kKaldiFramesPerChunk
+                         : has_bidirectional_chunks(u, model) ? kBidirectionalFrames
+                                                              : u->features.rows;
   return (frames + subsampling - 1) / subsampling * subsampling;
 }
 
@@ -85,10 +94,14 @@ static int64_t last_output(const nnet3_chunk *c) {
 
 // Gives a chunk the frames that Kaldi would: up to its last output, and the context on either side.
 // A whole utterance without extra context needs no copy, as its stream repeats the edges.
-static void add_context(nnet3_chunk *c, int64_t frames, const CuNnet3ModelInfo *model) {
-  const bool is_first = c->first == 0, is_last = c->first + c->frames == frames;
-  const int64_t left = is_first && extra_left_initial >= 0 ? extra_left_initial : extra_left;
-  const int64_t right = is_last && extra_right_final >= 0 ? extra_right_final : extra_right;
+static void add_context(nnet3_chunk *c, const nnet3_utterance *u, const CuNnet3ModelInfo *model) {
+  const bool is_first = c->first == 0, is_last = c->first + c->frames == u->features.rows;
+  int64_t left = is_first && extra_left_initial >= 0 ? extra_left_initial : extra_left;
+  int64_t right = is_last && extra_right_final >= 0 ? extra_right_final : extra_right;
+  if (has_bidirectional_chunks(u, model)) {
+    if (!is_first && left == 0) left = kBidirectionalContext;
+    if (!is_last && right == 0) right = kBidirectionalContext;
+  }
   if (is_first && is_last && left == 0 && right == 0) return;
   c->frames = last_output(c) + 1;
   c->context_before = model->left_context + left;
@@ -96,14 +109,14 @@ static void add_context(nnet3_chunk *c, int64_t frames, const CuNnet3ModelInfo *
 }
 
 static void process(nnet3_utterance u, const CuNnet3ModelInfo *model) {
-  const int64_t frames = u.features.rows, size = chunk_frames(&u);
+  const int64_t frames = u.features.rows, size = chunk_frames(&u, model);
   nnet3_chunk *chunks = program_calloc((size_t)((frames + size - 1) / size), sizeof *chunks);
   int64_t count = 0;
   for (int64_t first = 0; first < frames; first += size) {
     nnet3_chunk c = {.first = first, .frames = frames - first < size ? frames - first : size};
     c.ivector = nnet3_utterance_ivector(&u, first + last_output(&c) / 2);
     if (!is_xvector) {
-      add_context(&c, frames, model);
+      add_context(&c, &u, model);
     } else if (c.frames < min_chunk_size) {
       if (!pad_input) continue;
       c.context_before = (min_chunk_size - c.frames) / 2;

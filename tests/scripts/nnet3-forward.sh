@@ -56,6 +56,14 @@ test_chunks_are_those_of_nnet3_compute() {
   done
 }
 
+test_a_bidirectional_model_cuts_a_long_utterance_by_default() {
+  link_recipes
+  succeeds chain --frames-per-chunk=3000 --extra-{left,right}-context=100 --extra-left-context-initial=0 \
+    --extra-right-context-final=0 birnn.raw "$(lengths '2999 6500')" ark:wanted
+  succeeds chain birnn.raw "$(lengths '2999 6500')" ark:-
+  cmp out wanted
+}
+
 test_long_and_short_xvectors_are_the_recipes() {
   link_recipes
   succeeds xvectors "$(lengths '20000 20 12 10010 1')"
