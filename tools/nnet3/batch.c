@@ -97,8 +97,10 @@ static bool advance(job *jobs, int64_t count, int64_t max_frames) {
   return latest.count > 0;
 }
 
-// How many jobs, from `first` on, it takes to fill a call.
+// How many jobs, from `first` on, it takes to fill a call. Some streams compute all their frames
+// with their last piece, however short the pieces are.
 static int64_t count_for_call(const batch *b, int64_t first, int64_t max_frames) {
+  if (options.is_xvector || model.is_bidirectional) max_frames = INT64_MAX;
   const int64_t most = smaller(b->job_count - first, kMaxStreams);
   int64_t count = 0;
   for (int64_t frames = 0; count < most && frames < call_frames; count++)
