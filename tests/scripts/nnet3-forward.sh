@@ -164,7 +164,7 @@ test_a_long_utterance_needs_memory_only_for_its_features() {
 
 test_short_pieces_do_not_put_all_of_an_xvectors_chunks_in_memory() {
   command -v python3 >/dev/null || skip "there is no Python"
-  local command=(nnet3-forward "$device" --xvector --chunk-size=1000 "$data/xvector.raw" ark:long ark:/dev/null)
+  local whole pieces command=(nnet3-forward "$device" --xvector --chunk-size=1000 "$data/xvector.raw" ark:long ark:/dev/null)
   cu-copy-matrix "$(lengths 60000)" ark:long
   whole=$(peak "${command[@]}") pieces=$(peak "${command[0]}" --chunk=10 "${command[@]:1}")
   ((pieces < whole + 4096)) || fail "it grew from $whole KB to $pieces KB"
