@@ -10,9 +10,11 @@ case "${1-} $#" in
 esac
 here=$(cd "$(dirname "$0")" && pwd)
 csv=$2
+# shellcheck source=speed-tests/scripts/peers.sh
+source "$(dirname "$0")/peers.sh"
 export PYTHONDONTWRITEBYTECODE=1
 on_gpu() { "speed-tests/cu-$1-speed-test" --use-gpu=yes --cpu=false --csv="$csv" "${@:2}"; }
-on_cpu() { OPENBLAS_NUM_THREADS=1 "speed-tests/cu-$1-speed-test" --use-gpu=no --csv="$csv" "${@:2}"; }
+on_cpu() { "speed-tests/cu-$1-speed-test" --use-gpu=no --csv="$csv" "${@:2}"; }
 
 # softmax KIND SHAPES: padded, and then with one column fewer and unaligned.
 softmax() {
@@ -55,6 +57,7 @@ measure_files() {
 }
 
 measure_cpu() {
+  report_blas speed-tests/cu-matrix-speed-test
   vec_vec_one cpu --use-gpu=no --threads=1 --sizes=16
   on_cpu sum --threads=1 --types=float,double --operations=Sum,VecVec,ApplySoftMax --sizes=16,1024,65536
   on_cpu matrix --threads=1 --types=float,double --operations=SoftMaxPerRow,AddDiagMatMat,AddMatMat \

@@ -3,7 +3,8 @@
 # Times cu-copy-matrix, which must be on PATH, against Kaldi's copy-feats: the best of five runs, in
 # seconds. The archive repeats three utterances of 40 features a frame. Files go in $TMPDIR.
 set -euo pipefail
-export OPENBLAS_NUM_THREADS=1 # otherwise its idle threads spin as each program starts
+# shellcheck source=speed-tests/scripts/peers.sh
+source "$(dirname "$0")/peers.sh"
 kaldi=${1:?give the folder that holds copy-feats}/copy-feats
 entries=$((${2:-500} * 1000000 / 26300))
 sample=$(cd "$(dirname "$0")/../.." && pwd)/tests/data/files/pipeline/5-transformed.ark

@@ -5,7 +5,10 @@
 # prints each program's least CPU time of five runs, in seconds.
 set -euo pipefail
 docs=$(cd "$(dirname "$0")/../../docs" && pwd)
-export PATH=$PATH:$1 OPENBLAS_NUM_THREADS=1
+# shellcheck source=speed-tests/scripts/peers.sh
+source "$(dirname "$0")/peers.sh"
+PATH=$PATH:$1
+report_blas online-ivectors ivector-extract-online2
 mkdir -p "$2" && cd "$2"
 
 # 100 speakers say 10 utterances each. They differ in voice, pitch, speed, channel and noise.

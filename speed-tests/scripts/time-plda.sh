@@ -3,7 +3,10 @@
 # Has Kaldi train a PLDA model on random speakers in FOLDER. Then it times ivector-plda-scoring and
 # plda-score, which must be on the PATH, on all pairs of VECTORS, and compares their scores.
 set -euo pipefail
+# shellcheck source=speed-tests/scripts/peers.sh
+source "$(dirname "$0")/peers.sh"
 PATH=$PATH:$1
+report_blas plda-score ivector-plda-scoring
 count=${3:-1000} dim=${4:-200}
 mkdir -p "$2" && cd "$2"
 

@@ -4,6 +4,8 @@
 # weight format, and then whisper.cpp on each GGML_MODEL. cu-transcribe, cu-whisper-speed-test,
 # whisper-cli and GNU time must be on the PATH. Each figure is the least of several runs.
 set -euo pipefail
+# shellcheck source=speed-tests/scripts/peers.sh
+source "$(dirname "$0")/peers.sh"
 export OMP_NUM_THREADS=1
 folder=$1 audio=$2
 shift 2
