@@ -66,7 +66,9 @@ noinst_PROGRAMS += speed-tests/cu-gemm-planner-speed-test
 speed_tests_cu_gemm_planner_speed_test_LDADD = tools/libprogram.la libcore.la
 endif
 
-# It needs a real model, so `make speed` does not run it.
+# These need a model, so `make speed` does not run them.
+noinst_PROGRAMS += speed-tests/cu-nnet3-speed-test
+speed_tests_cu_nnet3_speed_test_LDADD = libcumatrix-speech.la $(program_libraries)
 if HAVE_SNDFILE
 if HAVE_JANSSON
 noinst_PROGRAMS += speed-tests/cu-whisper-speed-test
