@@ -77,6 +77,28 @@ static void prepare_affine(speech_loader *l, nnet3_component *c, stored_componen
   c->offsets = upload(l, s->offsets);
 }
 
+// A TDNN layer is one product, and only its narrower side is copied for each time offset. So the
+// weights of a bottleneck are rearranged to have the offsets in their rows, not their columns.
+static void prepare_tdnn(speech_loader *l, nnet3_component *c, stored_component *s) {
+  prepare_affine(l, c, s);
+  const int64_t taps = s->integers.dim;
+  if (!require_sizes(l, s, taps > 0 && is_dim(s->params.cols))) return;
+  if (taps == 1 || taps * c->output_dim > c->input_dim) {
+    c->weights = cmx_nnet3_prepack(l, s->params, l->format);
+    return;
+  }
+  CuMatrix stacked = {0};
+  l->status = CuMatrix_InitOn(&stacked, taps * c->output_dim, c->input_dim, kCuFloat, kCuHost,
+                              kCuUndefined);
+  for (int64_t i = 0; i < taps; i++) {
+    SPEECH_RUN(l, CuMatrix_CopyFromMat(CuMatrix_RowRange(stacked, i * c->output_dim, c->output_dim),
+                                       CuMatrix_ColRange(s->params, i * c->input_dim, c->input_dim),
+                                       kCuNoTrans));
+  }
+  c->weights = cmx_nnet3_prepack(l, stacked, l->format);
+  CuMatrix_Free(&stacked);
+}
+
 static void prepare_convolution(speech_loader *l, nnet3_component *c, stored_component *s) {
   const nnet3_settings *f = &s->settings;
   require_sizes(l, s,
@@ -358,7 +380,7 @@ static const nnet3_component_type kTypes[] = {
     TYPE(Affine, kNnet3Product, prepare_affine, scale_and_offset),
     TYPE(NaturalGradientAffine, kNnet3Product, prepare_affine, scale_and_offset),
     TYPE(Linear, kNnet3Product, prepare_affine, scale_and_offset),
-    TYPE(Tdnn, kNnet3Product, prepare_affine, scale_and_offset),
+    TYPE(Tdnn, kNnet3Tdnn, prepare_tdnn, scale_and_offset),
     // A fixed transform such as LDA is small, and its inputs differ widely in magnitude.
     TYPE(FixedAffine, kNnet3Product, prepare_affine, scale_and_offset, .keeps_float = true),
     TYPE(TimeHeightConvolution, kNnet3Convolution, prepare_convolution, scale_and_offset),
@@ -407,7 +429,8 @@ const nnet3_component_type *cmx_nnet3_find_type(const char *token) {
   return NULL;
 }
 
-const nnet3_component *cmx_nnet3_prepare(speech_loader *l, stored_component *s) {
+const nnet3_component *cmx_nnet3_prepare(speech_loader *l, nnet3_stored_component *s) {
+  if (s->prepared != NULL) return s->prepared;
   const nnet3_component_type *type = cmx_nnet3_find_type(s->type);
   if (type == NULL) {
     cmx_speech_load_fail(l, kCuErrorUnsupported, "the component %s is a %s, which is not supported",
@@ -422,5 +445,6 @@ const nnet3_component *cmx_nnet3_prepare(speech_loader *l, stored_component *s) 
                          .blocks = f->block_dim == 0 ? 1 : f->dim / f->block_dim};
   if (type->prepare != NULL) type->prepare(l, c, s);
   const bool has_dims = is_dim(c->input_dim) && is_dim(c->output_dim);
-  return cmx_nnet3_require(l, s, has_dims, "has a dimension outside 1 to 2^20") ? c : NULL;
+  if (cmx_nnet3_require(l, s, has_dims, "has a dimension outside 1 to 2^20")) s->prepared = c;
+  return s->prepared;
 }

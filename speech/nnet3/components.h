@@ -8,18 +8,17 @@ enum {
   kNnet3MaxOffset = 10000,  // in frames
 };
 
-// How a component takes its input. graph.c turns each of these into a node's terms.
+// How a component takes its input. connect.c turns each of these into a node's terms.
 typedef enum {
   kNnet3Frame,        // one row for each output row
   kNnet3InPlace,      // the same, and the output may overwrite it
-  kNnet3Product,      // multiplied by weights, at one or more time offsets; then in place
+  kNnet3Product,      // multiplied by weights; then in place
+  kNnet3Tdnn,         // the same, at several time offsets
   kNnet3Convolution,  // convolved over time and height; then in place
   kNnet3Neighbours,   // a separate matrix for each time offset
   kNnet3Window,       // a range of rows for each output row
   kNnet3NoInput,      // the output is a constant: settings.scale
 } nnet3_input_form;
-
-typedef struct nnet3_component nnet3_component;
 
 // One run of a component. No matrix has padding between its rows.
 typedef struct {
@@ -49,11 +48,17 @@ struct nnet3_component {
   CuWeights weights;
 };
 
+// Whether this form of input makes a sum that has the width of the output.
+static inline bool nnet3_has_weights(nnet3_input_form form) {
+  return form == kNnet3Product || form == kNnet3Tdnn || form == kNnet3Convolution;
+}
+
 // Returns the type with this token, such as "<AffineComponent>", or NULL if it is not supported.
 const nnet3_component_type *cmx_nnet3_find_type(const char *token);
 
-// Returns a component that the model keeps, or NULL if the loader has failed.
-const nnet3_component *cmx_nnet3_prepare(speech_loader *l, const nnet3_stored_component *stored);
+// Returns a component that the model keeps, or NULL if the loader has failed. Only the first call
+// for a stored component does any work.
+const nnet3_component *cmx_nnet3_prepare(speech_loader *l, nnet3_stored_component *stored);
 
 // Fails the loader with a message about the component, unless `holds`. Returns whether the loader
 // is still good.

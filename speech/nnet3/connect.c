@@ -17,6 +17,13 @@ static nnet3_term at_offset(connection *c, nnet3_term term, int64_t offset) {
   return term;
 }
 
+// Moves the terms so far into a node of their own, and returns a term for its output.
+static nnet3_term take_sum(connection *c, int64_t dim) {
+  const nnet3_term sum = cmx_nnet3_add_sum(c->graph, c->stored->name, c->first_term, dim);
+  c->first_term = c->graph->terms.count;
+  return sum;
+}
+
 // Removes the descriptor's terms, and returns one term for the whole output of a node that equals
 // their sum.
 static nnet3_term take_input(connection *c) {
@@ -28,27 +35,16 @@ static nnet3_term take_input(connection *c) {
     g->terms.count--;
     return t;
   }
-  const nnet3_term sum =
-      cmx_nnet3_add_sum(g, c->stored->name, c->first_term, c->component->input_dim);
-  c->first_term = g->terms.count;
-  return sum;
+  return take_sum(c, c->component->input_dim);
 }
 
 // Each term is multiplied by its own columns of the weights, so an Append is never built.
 static void connect_product(connection *c) {
   nnet3_graph *g = c->graph;
-  const CuVector offsets = c->stored->integers;
-  bool is_append = offsets.dim == 0;
+  bool is_append = true;
   for (int64_t i = c->first_term; i < g->terms.count; i++)
     is_append &= !nnet3_term_at(g, i)->accumulates && nnet3_term_at(g, i)->source != kNnet3Constant;
-  if (!is_append) {
-    const nnet3_term input = take_input(c);
-    for (int64_t i = 0; i < speech_max(offsets.dim, 1); i++) {
-      nnet3_term term = at_offset(c, input, offsets.dim > 0 ? ((int32_t *)offsets.data)[i] : 0);
-      term.to_col = i * input.cols;
-      nnet3_add_term(g, term);
-    }
-  }
+  if (!is_append) nnet3_add_term(g, take_input(c));
   const CuWeightFormat format =
       c->component->type->keeps_float ? kCuWeightsFloat : g->loader->format;
   for (int64_t i = c->first_term; i < g->terms.count; i++) {
@@ -56,6 +52,28 @@ static void connect_product(connection *c) {
     const CuMatrix columns = CuMatrix_ColRange(c->stored->params, t->to_col, t->cols);
     t->weights = cmx_nnet3_prepack(g->loader, columns, format);
     t->to_col = 0, t->accumulates = i > c->first_term;
+  }
+}
+
+// The time offsets are spliced before the product or, in a bottleneck, summed after it.
+static void connect_tdnn(connection *c) {
+  const CuWeights weights = c->component->weights;
+  const CuVector offsets = c->stored->integers;
+  const bool is_spliced = weights.cols > c->component->input_dim;
+  nnet3_term term = take_input(c);
+  if (!is_spliced) {
+    term.weights = weights;
+    nnet3_add_term(c->graph, term);
+    term = take_sum(c, weights.rows), term.cols = c->component->output_dim;
+  }
+  for (int64_t i = 0; i < offsets.dim; i++) {
+    *(is_spliced ? &term.to_col : &term.from_col) = i * term.cols;
+    term.accumulates = !is_spliced && i > 0;
+    nnet3_add_term(c->graph, at_offset(c, term, ((const int32_t *)offsets.data)[i]));
+  }
+  if (is_spliced) {
+    term = take_sum(c, weights.cols), term.weights = weights;
+    nnet3_add_term(c->graph, term);
   }
 }
 
@@ -146,10 +164,10 @@ int64_t cmx_nnet3_connect(nnet3_graph *g, int64_t vertex, const nnet3_stored_com
   nnet3_node *node = &nnet3_vertex_at(g, vertex)->node;
   const nnet3_input_form form = node->component->type->input;
   connection c = {g, node->component, stored, first_term};
-  node->sum_dim = form == kNnet3Product || form == kNnet3Convolution ? c.component->output_dim
-                                                                     : c.component->input_dim;
+  node->sum_dim = nnet3_has_weights(form) ? c.component->output_dim : c.component->input_dim;
   switch (form) {
     case kNnet3Product: connect_product(&c); break;
+    case kNnet3Tdnn: connect_tdnn(&c); break;
     case kNnet3Convolution: connect_convolution(&c); break;
     case kNnet3Neighbours: connect_neighbours(&c); break;
     case kNnet3Window: connect_window(&c); break;

@@ -13,8 +13,7 @@ typedef struct {
   const char *name;
   size_t length;
   const char *line;
-  const nnet3_stored_component *stored;
-  const nnet3_component *prepared;
+  nnet3_stored_component *stored;
   nnet3_term output;  // of a node that has been visited; until then it has no columns
 } entry;
 
@@ -95,7 +94,7 @@ static bool list_names(builder *b, const nnet3_stored_model *model) {
     b->nodes[i].line = line;
   }
   for (int64_t i = 0; i < b->component_count; i++) {
-    const nnet3_stored_component *stored = ((nnet3_stored_component **)model->components.items)[i];
+    nnet3_stored_component *stored = ((nnet3_stored_component **)model->components.items)[i];
     b->components[i] = named(stored->name);
     b->components[i].stored = stored;
   }
@@ -134,16 +133,16 @@ static void visit_component(builder *b, entry *e) {
   speech_loader *l = b->loader;
   entry *c = look_up(l, b->components, b->component_count,
                      named(value_of(l, e->line, " component=")), "component");
-  if (c != NULL && c->prepared == NULL) c->prepared = cmx_nnet3_prepare(l, c->stored);
-  if (c == NULL || c->prepared == NULL) return;
-  const int64_t dim = c->prepared->output_dim;
-  if (c->prepared->type->input == kNnet3NoInput) {
+  const nnet3_component *component = c != NULL ? cmx_nnet3_prepare(l, c->stored) : NULL;
+  if (component == NULL) return;
+  const int64_t dim = component->output_dim;
+  if (component->type->input == kNnet3NoInput) {
     e->output = nnet3_whole(kNnet3Constant, dim);
-    e->output.scale = c->prepared->settings.scale;
+    e->output.scale = component->settings.scale;
     return;
   }
   e->stored = c->stored;
-  e->output = add_vertex(b->graph, e->name, (nnet3_node){c->prepared, .dim = dim});
+  e->output = add_vertex(b->graph, e->name, (nnet3_node){component, .dim = dim});
   b->queue[b->queued++] = e;
 }
 

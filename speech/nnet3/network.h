@@ -68,8 +68,7 @@ typedef struct {
 
 static inline bool nnet3_works_in_place(const nnet3_node *node) {
   const nnet3_input_form form = node->component ? node->component->type->input : kNnet3InPlace;
-  return node->sum_dim == node->dim &&
-         (form == kNnet3InPlace || form == kNnet3Product || form == kNnet3Convolution);
+  return node->sum_dim == node->dim && (form == kNnet3InPlace || nnet3_has_weights(form));
 }
 
 static inline int64_t nnet3_gcd(int64_t a, int64_t b) {

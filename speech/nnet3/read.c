@@ -191,13 +191,17 @@ static nnet3_stored_component *read_component(speech_loader *l, CuTokenReader *i
   SPEECH_RUN(l, CuTokenReader_ExpectToken(in, "<ComponentName>"));
   c->name = copy_text(l, read_token(l, in));
   c->type = copy_text(l, read_token(l, in));
+  const nnet3_component_type *type = cmx_nnet3_find_type(c->type);
   // A component that is not supported is an error only if the output needs it.
-  if (cmx_nnet3_find_type(c->type) == NULL) return skip_object(l, in, c->type), c;
+  if (type == NULL) return skip_object(l, in, c->type), c;
   while (l->status == kCuOk) {
     const char *token = read_token(l, in);
     if (strncmp(token, "</", 2) == 0 && strcmp(token + 2, c->type + 1) == 0) break;
     read_field(l, in, token, c);
   }
+  // These hold most of a TDNN-F's weights, and their prepacking does not depend on the graph. If it
+  // is done now, the next component reuses the memory, which saves its page faults.
+  if (type->input == kNnet3Tdnn) cmx_nnet3_prepare(l, c), CuMatrix_Free(&c->params);
   return c;
 }
 

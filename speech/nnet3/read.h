@@ -15,14 +15,17 @@ typedef struct {
   int32_t left_inputs, right_inputs, left_required, right_required;
 } nnet3_settings;
 
+typedef struct nnet3_component nnet3_component;
+
 // The vectors and matrices are on the host.
 typedef struct {
   const char *name, *type;
   nnet3_settings settings;
   CuMatrix params;
   CuVector scales, offsets, means, variances;
-  CuVector integers;  // time offsets, or a permutation
-  CuMatrix taps;      // a convolution's pairs of a time offset and a height offset
+  CuVector integers;                // time offsets, or a permutation
+  CuMatrix taps;                    // a convolution's pairs of a time offset and a height offset
+  const nnet3_component *prepared;  // or NULL
 } nnet3_stored_component;
 
 typedef struct {
