@@ -104,6 +104,7 @@ typedef struct {
   k_block k_blocks[kCmxMaxProducts];
   bool is_first, is_last;
   const cmx_view *residual;
+  epilogue steps;
 } pass;
 
 // The tiles of one micro-panel share the work of prefetching the next, which after the last is the
@@ -185,7 +186,7 @@ static void multiply_micro_panel(const pass *p, int64_t col, const pack_buffers 
     }
     if (p->is_last && s->epilogue != NULL && cols >= kEpilogueCols) {
       CMX_SIMD(run_epilogue)
-      (s->epilogue,
+      (&p->steps,
        (cmx_block){p->block.row + row, rows, p->block.col + col, cols - cols % kEpilogueCols});
     }
     row += rows;
@@ -262,6 +263,7 @@ static void pack_a_blocks(pass *p, int64_t number, const pack_buffers *space) {
 void CMX_SIMD(macro_kernel)(const sum_of_products *s, const cmx_view *c, cmx_block block,
                             const pack_buffers *space) {
   pass p = {.sum = s, .c = c, .block = block, .residual = residual_of(s->epilogue)};
+  p.steps = CMX_SIMD(epilogue_of)(s->epilogue);
   choose_mr_and_nr(&p);
   for (int64_t number = 0; !p.is_last; number++) {
     pack_a_blocks(&p, number, space);

@@ -76,6 +76,18 @@ pack_columns CMX_SIMD(pack_real_columns), CMX_SIMD(pack_byte_columns);
 // An XOR with this adds kCmxInt8Offset to each byte of a word, or subtracts it.
 static const uint32_t kOffsetBits = 0x01010101U * kCmxInt8Offset;
 
-// Applies a fused task's steps to a tile whose width is a multiple of kEpilogueCols.
+// A fused task's steps. They take one pass if they are some of these, in this order: a bias, a
+// floor, a scale, an offset and a residual.
+typedef struct {
+  const cmx_fused_task *task;  // or NULL
+  bool is_one_pass;
+  const real *bias, *scale, *offset;
+  const cmx_view *residual;
+  real floor, residual_scale;
+} epilogue;
+
+epilogue CMX_SIMD(epilogue_of)(const cmx_fused_task *task);
+
+// Applies the steps to a tile whose width is a multiple of kEpilogueCols.
 enum { kEpilogueCols = VECTOR_BITS == 512 ? kMaxNr : kPanelCols };
-void CMX_SIMD(run_epilogue)(const cmx_fused_task *task, cmx_block place);
+void CMX_SIMD(run_epilogue)(const epilogue *e, cmx_block place);
