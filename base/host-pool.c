@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/lock.h"
 #include "base/small-blocks.h"
@@ -137,6 +138,14 @@ void cmx_host_release(void *allocation, int64_t bytes) {
     idle_bytes += size;
   }
   cmx_unlock(kCmxLockHostPool);
+}
+
+void cmx_host_prefault(CMX_UNUSED char *data, CMX_UNUSED int64_t bytes) {
+#ifdef MADV_POPULATE_WRITE  // a kernel before Linux 5.14 refuses it, which does no harm
+  if (bytes < kMinPooled) return;
+  char *first_page = aligned_up(data, (uintptr_t)sysconf(_SC_PAGESIZE));
+  madvise(first_page, (size_t)(data + bytes - first_page), MADV_POPULATE_WRITE);
+#endif
 }
 
 int64_t cmx_host_idle_bytes(void) {

@@ -124,6 +124,8 @@ static void pack_panels(void *context, int64_t first, int64_t end) {
     return;
   }
   p.values = (real *)memory;
+  char *start = cmx_weight_at(w, first * kCmxPanel, 0);
+  cmx_host_prefault(start, cmx_weight_at(w, end * kCmxPanel, 0) - start);
   for (int64_t row = first * kCmxPanel; row < end * kCmxPanel; row += kCmxPanel) {
     load_panel(&p, w, m, row);
 #define STORE(id, name, type, ...) \
