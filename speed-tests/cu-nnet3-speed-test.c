@@ -6,7 +6,8 @@
 #include "tools/program.h"
 
 static const char kUsage[] =
-    "Advances many streams of a Kaldi nnet3 model together. The features start on the host, and the\n"
+    "Advances many streams of a Kaldi nnet3 model together. The features start on the host, and "
+    "the\n"
     "scores end there. The time is that of the median call, and a frame is 10 ms of speech.\n\n"
     "Usage: cu-nnet3-speed-test [options] <model>";
 

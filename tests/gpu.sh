@@ -46,7 +46,7 @@ each_case() {
 }
 
 memcheck_cases() {
-  printf 'cu-%s-test\n' algebra math vector matrix random-program file transcribe
+  printf 'cu-%s-test\n' algebra math vector matrix random-program file transcribe nnet3
   each_case cu-table-test
   each_case cu-softmax-test
   each_case cu-graph-test

@@ -88,7 +88,8 @@ tests_cu_file_test_SOURCES = tests/files/damage.c tests/files/hosts.c tests/file
 tests_cu_file_test_LDADD = $(inside_libraries)
 
 # The linker sends the library's allocations through tests/runtime/starvation.c.
-tests_cu_survival_test_SOURCES = tests/runtime/misuse.c tests/runtime/starvation.c tests/files/support.c
+tests_cu_survival_test_SOURCES = tests/runtime/misuse.c tests/runtime/starvation.c tests/runtime/starvation.h \
+  tests/speech/starvation.c tests/files/support.c
 tests_cu_survival_test_LDADD = $(speech_internals) $(inside_libraries)
 tests_cu_survival_test_LDFLAGS = -Wl,--wrap=posix_memalign,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
   -Wl,--wrap=strndup,--wrap=free,--wrap=cudaMallocFromPoolAsync,--wrap=cudaFreeAsync
@@ -103,6 +104,11 @@ endif
 test_programs += tests/cu-ivector-test
 tests_cu_ivector_test_SOURCES = tests/speech/ivector.c tests/files/support.c
 tests_cu_ivector_test_LDADD = speech/libspeech.la $(inside_libraries)
+
+test_programs += tests/cu-nnet3-test
+tests_cu_nnet3_test_SOURCES = tests/speech/nnet3-models.c tests/speech/nnet3-streams.c \
+  tests/speech/nnet3-support.c tests/speech/nnet3-support.h tests/fuzz/nnet3.c tests/files/support.c
+tests_cu_nnet3_test_LDADD = speech/libspeech.la $(inside_libraries)
 
 public_headers = $(srcdir)/include/cumatrix/*.h
 tests/runtime/misuse.$(OBJEXT): tests/every-call.h

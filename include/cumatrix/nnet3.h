@@ -34,7 +34,8 @@ typedef struct CuNnet3ModelOptions {
 CuStatus CuNnet3Model_Open(CuNnet3Model **model, CuFile file, CuFileFlags flags,
                            const CuNnet3ModelOptions *options);
 
-/* Releases a model whose streams have all been freed. Closing NULL does nothing. */
+/* Releases a model. If any of its streams has not been freed, the call returns kCuErrorLifetime and
+ * the model stays open. Closing NULL does nothing. */
 CuStatus CuNnet3Model_Close(CuNnet3Model *model);
 
 typedef struct CuNnet3ModelInfo {
@@ -53,13 +54,16 @@ typedef struct CuNnet3ModelInfo {
 /* Describes a model. */
 CuStatus CuNnet3Model_GetInfo(const CuNnet3Model *model, CuNnet3ModelInfo *info);
 
-/* The state of one utterance. Only one thread at a time may use a stream. */
+/* The state of one utterance. Only one thread at a time may use a stream. On a GPU, a thread that
+ * takes over a stream must first wait for the previous thread's CUDA stream, as stream.h describes.
+ */
 typedef struct CuNnet3Stream CuNnet3Stream;
 
 typedef struct CuNnet3StreamOptions {
   /* By default the first and last frames are repeated to give every frame its context. An x-vector
-   * stream does not pad, and gives only the output for time 0, or none if the utterance is too
-   * short. Its statistics cover as many frames as the model's pooling does, usually 10000. */
+   * stream does not pad, and its last piece gives the output for time 0, or none if the utterance
+   * is too short. Its statistics cover as many frames as the model's pooling does, usually 10000.
+   */
   bool is_xvector;
   int64_t reserved[8];
 } CuNnet3StreamOptions;
@@ -68,10 +72,12 @@ typedef struct CuNnet3StreamOptions {
 CuStatus CuNnet3Stream_Create(CuNnet3Stream **stream, const CuNnet3Model *model,
                               const CuNnet3StreamOptions *options);
 
-/* Releases a stream, whether or not its utterance has ended. Freeing NULL does nothing. */
+/* Releases a stream, whether or not its utterance has ended. The call may wait for the GPU, so
+ * reuse a stream for the next utterance. Freeing NULL does nothing. */
 CuStatus CuNnet3Stream_Free(CuNnet3Stream *stream);
 
-/* The next frames of one stream. The features and the i-vector may be on any device. */
+/* The next frames of one stream. The features and the i-vector may be on any device. A GPU
+ * needs the fewest copies if they are on the host in all of a call's pieces. */
 typedef struct CuNnet3Piece {
   CuNnet3Stream *stream;
   CuMatrix features; /* a row for each frame; there may be none */

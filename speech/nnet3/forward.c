@@ -39,7 +39,7 @@ static int64_t even_spacing(const int32_t *rows, int64_t count) {
   if (count == 0 || rows[0] < 0) return 0;
   const int64_t spacing = count > 1 ? rows[1] - (int64_t)rows[0] : 1;
   for (int64_t i = 2; i < count && spacing > 0; i++) {
-    if (rows[i] - (int64_t)rows[i - 1] != spacing) return 0;
+    if (rows[i] != rows[0] + i * spacing) return 0;
   }
   return speech_max(spacing, 0);
 }

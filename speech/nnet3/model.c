@@ -47,6 +47,8 @@ CuStatus CuNnet3Model_Open(CuNnet3Model **model, CuFile file, CuFileFlags flags,
   cmx_speech_check_open(&l, SPEECH_HAS_UNKNOWN_FIELDS(options), &options->weight_format);
   if (options->frame_subsampling_factor < 0 || options->frame_subsampling_factor > kNnet3MaxOffset)
     cmx_speech_load_fail(&l, kCuErrorArgument, "frame_subsampling_factor must be from 0 to 10000");
+  CuDeviceProperties unused;  // a model need not have parameters that would show a wrong device
+  SPEECH_RUN(&l, CuDevice_GetProperties(l.device, &unused));
   if (l.status != kCuOk) return l.status;
 
   CuNnet3Model *loaded = load(&l, file, flags, options);

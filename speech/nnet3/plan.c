@@ -45,7 +45,8 @@ static void find_runs(nnet3_plan *p, int64_t j, nnet3_span *spans) {
     nnet3_run run = {spans[i], .start = spans[i].first};
     if (job->computed != NULL) run.start = job->computed[i] + step;
     run.span.last = speech_max(run.span.last, run.start - step);
-    run.count = (run.span.last - run.start + step) / step;
+    run.count = nnet3_divide(run.span.last - run.start + step, step);
+    run.earlier = nnet3_divide(run.start - run.span.first, step);
     *run_of(p, i, j) = run;
   }
   job->output_rows = run_of(p, net->layer_count - 1, j)->count;
@@ -106,38 +107,43 @@ typedef struct {
   int64_t history_rows, job, job_count;
 } source_rows;
 
-static source_rows rows_of(const nnet3_plan *p, int64_t source, int64_t j) {
+static inline source_rows rows_of(const nnet3_plan *p, int64_t source, int64_t j) {
   const nnet3_node *node = &p->net->nodes[source];
   const nnet3_run *run = run_of(p, node->layer, j);
   const int64_t step = p->net->layers[node->layer].step;
   source_rows s = {run->start,
                    step,
-                   .defined = {(run->span.first - run->start) / step, run->count - 1},
+                   .defined = {-run->earlier, run->count - 1},
                    .new_rows = nnet3_list(&p->layout, run->rows),
                    .history_rows = nnet3_history_rows(p, node),
                    .job = j,
                    .job_count = p->job_count};
   s.stored = s.defined;
   if (source == kNnet3InputNode) {
-    s.defined.last = run->span.last - run->start;
+    s.defined = (nnet3_span){run->span.first - run->start, run->span.last - run->start};
     s.stored.first = -p->jobs[j].utterance.context_before - run->start;
   }
   return s;
 }
 
-static int32_t row_at(const source_rows *s, int64_t position) {
-  if (position < s->defined.first || position > s->defined.last) return -1;
-  position = speech_max(speech_min(position, s->stored.last), s->stored.first);
+static int32_t stored_row(const source_rows *s, int64_t position) {
   return (int32_t)(s->history_rows +
                    (position < 0 ? position * s->job_count + s->job : s->new_rows[position]));
 }
 
+static int32_t row_at(const source_rows *s, int64_t position) {
+  if (position < s->defined.first || position > s->defined.last) return -1;
+  return stored_row(s, speech_max(speech_min(position, s->stored.last), s->stored.first));
+}
+
 static int64_t position_at(const source_rows *s, int64_t time) {
-  return (time - s->start) / s->step;
+  return nnet3_divide(time - s->start, s->step);
 }
 
 static void plan_term(nnet3_plan *p, int64_t layer, const nnet3_term *t, nnet3_term_plan *plan) {
-  const int64_t step = p->net->layers[layer].step;
+  const nnet3_network *net = p->net;
+  const int64_t step = net->layers[layer].step,
+                ratio = step / net->layers[net->nodes[t->source].layer].step;
   plan->count = p->layers[layer].rows;
   if (!add_list(p, &p->indexes, plan->count, &plan->list)) return;
   int32_t *list = nnet3_list(&p->indexes, plan->list);
@@ -145,14 +151,16 @@ static void plan_term(nnet3_plan *p, int64_t layer, const nnet3_term *t, nnet3_t
     const nnet3_run *run = run_of(p, layer, j);
     const int32_t *rows = nnet3_list(&p->layout, run->rows);
     source_rows s = rows_of(p, t->source, j);
-    if (t->is_ivector) s.defined = (nnet3_span){INT64_MIN, INT64_MAX};
-    const int64_t first = position_at(&s, nnet3_source_time(t, run->start)), ratio = step / s.step;
-    for (int64_t k = 0; k < run->count; k++) {
-      const int64_t position = t->round == 1
-                                   ? first + k * ratio
-                                   : position_at(&s, nnet3_source_time(t, run->start + k * step));
-      list[rows[k]] = row_at(&s, position);
+    const int64_t first = position_at(&s, nnet3_source_time(t, run->start));
+    // A GPU waits for this loop, so the usual case is kept short.
+    if (t->round == 1 && first >= speech_max(s.stored.first, s.defined.first) &&
+        first + (run->count - 1) * ratio <= speech_min(s.stored.last, s.defined.last)) {
+      for (int64_t k = 0; k < run->count; k++) list[rows[k]] = stored_row(&s, first + k * ratio);
+      continue;
     }
+    if (t->is_ivector) s.defined = (nnet3_span){INT64_MIN, INT64_MAX};
+    for (int64_t k = 0; k < run->count; k++)
+      list[rows[k]] = row_at(&s, position_at(&s, nnet3_source_time(t, run->start + k * step)));
   }
 }
 

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
   nnet3_span span;       // the utterance's times that exist after the call
   int64_t start, count;  // the first time of the new rows, and their number
+  int64_t earlier;       // the number of rows that earlier calls computed
   int64_t rows;          // the list of their places among the layer's new rows, in `layout`
 } nnet3_run;
 

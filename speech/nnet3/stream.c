@@ -158,26 +158,34 @@ static int compare_slabs(const void *first, const void *second) {
   return x != y ? (x > y) - (x < y) : (a->piece > b->piece) - (a->piece < b->piece);
 }
 
-// Frames from the host are collected there, so that they reach a GPU in one copy.
-static void collect_input(nnet3_plan *plan, CuDevice device, CuMatrix *input) {
+static CuStatus copy_jobs(const nnet3_plan *plan, CuMatrix input) {
+  for (const nnet3_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++) {
+    const CuMatrix to = CuMatrix_RowRange(input, job->input_row, job->input_rows);
+    const CuNnet3Piece *p = job->piece;
+    if (to.rows == p->features.rows)
+      SPEECH_TRY(copy_piece(to, p));
+    else
+      SPEECH_TRY(
+          CuMatrix_CopyFromMat(to, CuMatrix_RowRange(p->stream->held, 0, to.rows), kCuNoTrans));
+  }
+  return kCuOk;
+}
+
+// Frames from the host are collected there, so that they reach a GPU in one copy. Otherwise the
+// copies are deferred, so that small ones share a launch.
+static CuStatus collect_input(nnet3_plan *plan, CuDevice device, CuMatrix *input) {
   int64_t rows = 0;
   bool is_on_host = true;
   for (nnet3_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++) {
     job->input_row = rows, rows += job->input_rows;
     is_on_host &= job->piece->features.device == kCuHost;
   }
-  SPEECH_RUN(plan,
-             CuMatrix_InitOn(input, rows, plan->net->nodes[kNnet3InputNode].dim, kCuFloat,
+  SPEECH_TRY(CuMatrix_InitOn(input, rows, plan->net->nodes[kNnet3InputNode].dim, kCuFloat,
                              is_on_host ? kCuHost : device, kCuUndefined | kCuStrideEqualNumCols));
-  for (nnet3_job *job = plan->jobs; job < plan->jobs + plan->job_count && plan->status == kCuOk;
-       job++) {
-    const CuMatrix to = CuMatrix_RowRange(*input, job->input_row, job->input_rows);
-    const CuNnet3Piece *p = job->piece;
-    plan->status =
-        to.rows == p->features.rows
-            ? copy_piece(to, p)
-            : CuMatrix_CopyFromMat(to, CuMatrix_RowRange(p->stream->held, 0, to.rows), kCuNoTrans);
-  }
+  if (is_on_host) return copy_jobs(plan, *input);
+  SPEECH_TRY(CuDefer_Begin());
+  const CuStatus copied = copy_jobs(plan, *input), ended = CuDefer_End();
+  return copied != kCuOk ? copied : ended;
 }
 
 // ---- Advancing ----
@@ -208,10 +216,10 @@ CuStatus CuNnet3Stream_Advance(CuNnet3Piece *pieces, int64_t count, CuMatrix *ou
   if (plan.jobs != NULL) {
     for (int64_t i = 0; i < count; i++) add_job(&plan, &pieces[i]);
     qsort(plan.jobs, (size_t)plan.job_count, sizeof *plan.jobs, compare_slabs);
-    collect_input(&plan, device, &input);
+    SPEECH_RUN(&plan, collect_input(&plan, device, &input));
   }
   // The copies have also checked the pieces' matrices, and so far the streams are as they were.
-  const bool is_rejected = plan.status != kCuOk && plan.status != kCuErrorOutOfMemory;
+  const bool is_rejected = plan.status >= kCuErrorArgument && plan.status <= kCuErrorLifetime;
 
   if (plan.job_count == 0) {
     SPEECH_RUN(&plan, CuMatrix_InitOn(&result, 0, model->net.info.output_dim, kCuFloat, device,

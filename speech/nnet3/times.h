@@ -8,8 +8,15 @@ typedef struct {
   int64_t first, last;
 } nnet3_span;
 
+// Planning divides for every stream and term, and nearly always by a small step. A division by a
+// constant is much quicker.
+static inline int64_t nnet3_divide(int64_t t, int64_t step) {
+  if (step > 3) return t / step;
+  return step == 3 ? t / 3 : step == 2 ? t / 2 : t;
+}
+
 static inline int64_t nnet3_round_down(int64_t t, int64_t step) {
-  const int64_t rest = step == 1 ? 0 : t % step;
+  const int64_t rest = t - nnet3_divide(t, step) * step;
   return t - (rest < 0 ? rest + step : rest);
 }
 

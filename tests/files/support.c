@@ -30,6 +30,7 @@ void enter_scratch(void) {
   CHECK(mkdir(folder, 0700) == 0 && chdir(folder) == 0);
   CHECK(symlink(format("%s/../models", data_folder), "Kaldi") == 0);
   CHECK(symlink(format("%s/../ivector", data_folder), "ivector") == 0);
+  CHECK(symlink(format("%s/../nnet3", data_folder), "nnet3") == 0);
   CHECK(symlink(format("%s/../safetensors", data_folder), "safetensors") == 0);
   CHECK(symlink(format("%s/../speech", data_folder), "speech") == 0);
   CHECK(symlink(format("%s/../wav2vec2", data_folder), "wav2vec2") == 0);

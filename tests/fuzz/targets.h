@@ -9,3 +9,6 @@ typedef struct {
 } fuzz_target;
 
 extern const fuzz_target kFuzzTargets[];  // ends with a null name
+
+// This target is apart from the list, because it needs the speech library.
+const char *fuzz_nnet3(const char *data, size_t size);

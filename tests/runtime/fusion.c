@@ -5,6 +5,7 @@
 typedef struct {
   CuMatrix y, x, other, whole_other;  // `other` has another type, and is a view of `whole_other`
   int steps;
+  CuWeights weights;
 } operands;
 
 static int64_t nodes_run(void) {
@@ -67,6 +68,33 @@ TEST(conversions_fuse_and_still_round, kOnEachInstructionSet) {
     const operands o =
         operands_of(kPairs[i / 4][0], kPairs[i / 4][1], i & 1 ? 264 : 131, i & 2 ? 1 : 0);
     check_passes(convert_there_and_back, &o, 1);
+  }
+}
+
+// Each bit of `steps` selects one step.
+static void finish_layer(const operands *o) {
+  const CuVector row = CuMatrix_Row(o->x, 0);
+  CuMatrix_AddMatWeights(o->y, 1, o->x, o->weights, 0);
+  if (o->steps & 1) CuMatrix_AddVecToRows(o->y, 1, row, 1);
+  if (o->steps & 2) CuMatrix_ApplyFloor(o->y, 1);
+  if (o->steps & 4) CuMatrix_MulColsVec(o->y, CuMatrix_Row(o->x, 1));
+  if (o->steps & 8) CuMatrix_AddVecToRows(o->y, 1, CuMatrix_Row(o->x, 2), 1);
+  if (o->steps & 16) CuMatrix_AddMat(o->y, 0.5, o->x, kCuNoTrans);
+  if (o->steps & 32) CuMatrix_AddVecToRows(o->y, 2, row, -1);
+}
+
+// Small integers make every step exact.
+TEST(any_part_of_a_layers_usual_epilogue_fuses, kOnEachInstructionSet) {
+  for (int steps = 0; steps < 64; steps++) {
+    operands o = operands_of(kCuFloat, kCuFloat, 136, 0);
+    const CuMatrix m = new_matrix(136, 136, kCuFloat),
+                   integers = new_matrix(o.x.rows, 136, kCuInt32);
+    CHECK_OK(CuMatrix_Scale(o.x, 3) || CuMatrix_CopyFromMat(integers, o.x, kCuNoTrans) ||
+             CuMatrix_CopyFromMat(o.x, integers, kCuNoTrans));
+    CHECK_OK(CuMatrix_AddToDiag(m, 2) || CuWeights_Init(&o.weights, m, kCuWeightsFloat));
+    o.steps = steps;
+    check_passes(finish_layer, &o, 1);
+    CHECK_OK(CuWeights_Free(&o.weights));
   }
 }
 

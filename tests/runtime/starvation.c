@@ -1,18 +1,17 @@
 // Fails each allocation in turn, on the host and the GPU. Every call must give kCuErrorOutOfMemory
 // or else the right result, leak nothing, and on failure leave its operands as they were.
+#include "tests/runtime/starvation.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
 #include "config.h"
-#include "cumatrix/ivector.h"
 #include "tests/cases/cases.h"
 #include "tests/exact-programs.h"
 #include "tests/files/support.h"
 
 #ifdef CMX_HAVE_JANSSON
 #include <jansson.h>
-
-#include "cumatrix/speech.h"
 #endif
 
 // ---- The allocator ----
@@ -96,16 +95,16 @@ int __wrap_cudaFreeAsync(void *block, void *stream) {
 #endif
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-static CuStatus end_famine(CuStatus status) {
+void *tracked_malloc(size_t size) { return noted(__real_malloc(size)); }
+
+void begin_famine(void) { famine.on = true; }
+
+CuStatus end_famine(CuStatus status) {
   famine.on = false;
   return status;
 }
 
-#define STARVED(call) (famine.on = true, end_famine(call))
-
-// `attempt` makes one STARVED call, checks its outcome, and frees its results. A first run with no
-// failure lets the library allocate its permanent state. Returns how many attempts failed.
-static int starve(const char *name, CuStatus (*attempt)(void *), void *context) {
+int starve(const char *name, CuStatus (*attempt)(void *), void *context) {
   static const int kFailures[] = {1, 2, INT32_MAX};  // the second also fails the retry
   int refused = 0;
   famine.until_failure = INT32_MAX;
@@ -356,90 +355,6 @@ TEST(safetensors_survive_each_failed_allocation, kOnEachDevice) {
   json_set_alloc_funcs(malloc, free);  // these are the wrapped ones, which can fail
 #endif
   CHECK(starve("safetensors", attempt_tensors, NULL) > 5);
-}
-
-#ifdef CMX_HAVE_JANSSON
-typedef struct {
-  const char *folder;
-  CuSpeechModel *model;
-  char wanted[1024], got[1024];
-} speech_trial;
-
-static CuStatus attempt_opening(void *context) {
-  const speech_trial *t = context;
-  const CuSpeechModelOptions options = {.device = CuDevice_Selected()};
-  CuSpeechModel *model;
-  const CuStatus status = STARVED(CuSpeechModel_Open(&model, t->folder, &options));
-  CHECK((model != NULL) == (status == kCuOk));
-  CHECK_OK(CuSpeechModel_Close(model));
-  return status;
-}
-
-static void append_segment(void *text, const CuSpeechSegment *segment) {
-  strncat(text, segment->text, sizeof(((speech_trial *)0)->got) - 1 - strlen(text));
-}
-
-static CuStatus attempt_transcribing(void *context) {
-  speech_trial *t = context;
-  float samples[3000];
-  for (int i = 0; i < COUNT(samples); i++) samples[i] = sinf(1e-4f * (float)(i * i));
-  const CuAudioClip clip = {.samples = samples, .count = COUNT(samples), .rate = 12000};
-  const CuTranscribeOptions options = {.on_segment = append_segment, .context = t->got};
-  t->got[0] = '\0';
-  const CuStatus status = STARVED(CuSpeechModel_Transcribe(t->model, &clip, 1, &options));
-  if (t->wanted[0] == '\0') memcpy(t->wanted, t->got, sizeof t->got);
-  if (status == kCuOk) CHECK_TEXT(t->got, t->wanted);
-  return status;
-}
-
-// Jansson's own allocations are only tracked. The library checks for room before Jansson needs it,
-// and it is that check which fails here.
-static void *tracked_malloc(size_t size) { return noted(__real_malloc(size)); }
-
-static void starve_speech_model(const char *folder) {
-  speech_trial t = {.folder = folder};
-  json_set_alloc_funcs(tracked_malloc, free);
-  CHECK(starve("opening a model", attempt_opening, &t) > 50);
-  CHECK_OK(
-      CuSpeechModel_Open(&t.model, folder, &(CuSpeechModelOptions){.device = CuDevice_Selected()}));
-  CHECK(starve("transcribing", attempt_transcribing, &t) > 10 && t.wanted[0] != '\0');
-  CHECK_OK(CuSpeechModel_Close(t.model));
-}
-
-TEST(whisper_survives_each_failed_allocation, kOnEachDevice) {
-  enter_scratch();
-  starve_speech_model("whisper");
-}
-
-TEST(wav2vec2_survives_each_failed_allocation, kOnEachDevice) {
-  enter_scratch();
-  starve_speech_model("wav2vec2/large");
-}
-#endif
-
-static CuStatus extract_ivectors(CuMatrix *ivectors, CuMatrix features) {
-  CuIvectorExtractor *extractor;
-  CuIvectorStream *stream = NULL;
-  CuStatus status = CuIvectorExtractor_Open(&extractor, "ivector/other.conf");
-  if (status == kCuOk) status = CuIvectorStream_Create(&stream, extractor);
-  if (status == kCuOk) status = CuIvectorStream_Accept(stream, ivectors, features, true);
-  CuIvectorStream_Free(stream);
-  CuIvectorExtractor_Close(extractor);
-  return status;
-}
-
-static CuStatus attempt_ivectors(void *features) {
-  CuMatrix ivectors = {0};
-  const CuStatus status = STARVED(extract_ivectors(&ivectors, *(CuMatrix *)features));
-  CHECK_EQUAL(ivectors.rows, status == kCuOk ? 2 : 0);
-  CHECK_OK(CuMatrix_Free(&ivectors));
-  return status;
-}
-
-TEST(ivectors_survive_each_failed_allocation, kOnEachDevice) {
-  enter_scratch();
-  CuMatrix features = normal_matrix(5, 8);
-  CHECK(starve("i-vectors", attempt_ivectors, &features) > 50);
 }
 
 static CuStatus attempt_weights(void *unused) {
