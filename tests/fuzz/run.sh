@@ -1,25 +1,22 @@
-#!/ usr / bin / env bash
-#Usage : tests / fuzz / run.sh[SECONDS[TARGET...]]
-#Builds the parsers with clang's libFuzzer, ASan and UBSan in build/fuzz, and runs each target.
-set - euo pipefail root = $(cd "$(dirname " $0 ")/../.." && pwd) seconds = ${1 : -300} targets =
-    ("${@:2}")(($ { #targets[@] } > 0)) || targets =
-        (binary npy text archive script tokens entries htk safetensors nnet3)
+#!/usr/bin/env bash
+# Usage: tests/fuzz/run.sh [SECONDS [TARGET...]]
+# Builds the parsers with clang's libFuzzer, ASan and UBSan in build/fuzz, and runs each target.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+seconds=${1:-300}
+targets=("${@:2}")
+((${#targets[@]} > 0)) || targets=(binary npy text archive script tokens entries htk safetensors nnet3)
 
-            mkdir -
-        p "$root/build/fuzz" &&cd "$root/build/fuzz" flags =
-            (-O1 - g '-fsanitize=address,undefined,fuzzer-no-link' - fno - sanitize - recover =
-                 all)[[-f Makefile]] ||
-            "$root/configure" --quiet-- without - cuda-- without - blas-- without -
-                lapack-- disable - shared CC = clang CFLAGS = "${flags[*]}"
-#The arithmetic kernels parse nothing, and with all those checks clang takes minutes over each.
-    make-- silent-- jobs =
-        "$(nproc)" - f Makefile - f < (echo "kernels: \$(simd_libraries)")kernels CFLAGS =
-            '-O1 -fsanitize=address' make-- silent-- jobs =
-                "$(nproc)" libcore.la speech/libspeech.la clang "${flags[@]}" - fsanitize =
-                    fuzzer - D_GNU_SOURCE - I "$root" -
-                    I "$root/include"
-                      "$root" /
-                        tests / fuzz/*.c speech/.libs/libspeech.a .libs/libcore.a -ljansson -o fuzzer
+mkdir -p "$root/build/fuzz" && cd "$root/build/fuzz"
+flags=(-O1 -g '-fsanitize=address,undefined,fuzzer-no-link' -fno-sanitize-recover=all)
+[[ -f Makefile ]] || "$root/configure" --quiet --without-cuda --without-blas --without-lapack \
+  --disable-shared CC=clang CFLAGS="${flags[*]}"
+# The arithmetic kernels parse nothing, and with all those checks clang takes minutes over each.
+make --silent --jobs="$(nproc)" -f Makefile -f <(echo "kernels: \$(simd_libraries)") kernels \
+  CFLAGS='-O1 -fsanitize=address'
+make --silent --jobs="$(nproc)" libcore.la speech/libspeech.la
+clang "${flags[@]}" -fsanitize=fuzzer -D_GNU_SOURCE -I"$root" -I"$root/include" \
+  "$root"/tests/fuzz/*.c speech/.libs/libspeech.a .libs/libcore.a -ljansson -o fuzzer
 
 for target in "${targets[@]}"; do
   mkdir -p "corpus/$target"
