@@ -90,7 +90,7 @@ static double logit_distance(tiny_whisper w) {
     CHECK_OK(CuMatrix_CopyRowFromVec(got, CuMatrix_Row(d.logits, 1), i));
   }
   cmx_whisper_decoder_free(&d);
-  double distance, size;
+  double distance = 0, size = 0;
   CHECK_OK(CuMatrix_AddMat(got, -1, wanted, kCuNoTrans));
   CHECK_OK(CuMatrix_FrobeniusNorm(got, &distance) || CuMatrix_FrobeniusNorm(wanted, &size));
   return distance / size;
