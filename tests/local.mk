@@ -107,7 +107,8 @@ tests_cu_ivector_test_LDADD = speech/libspeech.la $(inside_libraries)
 
 test_programs += tests/cu-nnet3-test
 tests_cu_nnet3_test_SOURCES = tests/speech/nnet3-models.c tests/speech/nnet3-streams.c \
-  tests/speech/nnet3-support.c tests/speech/nnet3-support.h tests/fuzz/nnet3.c tests/files/support.c
+  tests/speech/nnet3-support.c tests/speech/nnet3-support.h tests/fuzz/nnet3.c tests/files/support.c \
+  tests/runtime/fake-backend.c
 tests_cu_nnet3_test_LDADD = speech/libspeech.la $(inside_libraries)
 
 public_headers = $(srcdir)/include/cumatrix/*.h
@@ -116,7 +117,7 @@ tests/every-call.h: $(pkginclude_HEADERS) scripts/read-headers.awk
 	$(AM_V_GEN)$(MKDIR_P) tests && $(AWK) -v form=calls -f $(srcdir)/scripts/read-headers.awk $(public_headers) >$@
 CLEANFILES += tests/every-call.h
 
-tests_cu_fake_gpu_test_SOURCES = tests/runtime/fake-gpus.c
+tests_cu_fake_gpu_test_SOURCES = tests/runtime/fake-gpus.c tests/runtime/fake-backend.c tests/runtime/fake-backend.h
 tests_cu_fake_gpu_test_LDADD = $(inside_libraries)
 
 tests_cu_peer_test_SOURCES = tests/ops/peers.c

@@ -4,97 +4,8 @@
 
 #include "base/task/small.h"
 #include "cudamatrix/device/gpu.h"
-#include "matrix/cpu.h"
 #include "tests/harness.h"
-
-enum { kGpus = 4, kContested = 3 };  // another process always opens that GPU first
-
-typedef struct {
-  int64_t free_bytes;
-  int busy_probes;  // how many more times it is found busy
-  bool unusable, full;
-  int launches, tasks;
-  int allocations, allocations_ever;
-} fake;
-
-static fake fakes[kGpus];
-
-static fake *fake_of(CuDevice gpu) { return &fakes[cmx_gpu_index(gpu)]; }
-
-static CuStatus busy(CuDevice gpu) {
-  return cmx_fail(kCuErrorGpuBusy, "GPU %d is busy", cmx_gpu_index(gpu));
-}
-
-static CuStatus count(int32_t *gpus) {
-  *gpus = kGpus;
-  return kCuOk;
-}
-
-static CuStatus probe(CuDevice gpu, int64_t *free_bytes) {
-  if (fake_of(gpu)->unusable)
-    return cmx_fail(kCuErrorNoGpu, "GPU %d is too old", cmx_gpu_index(gpu));
-  if (fake_of(gpu)->busy_probes-- > 0) return busy(gpu);
-  *free_bytes = fake_of(gpu)->free_bytes;
-  return kCuOk;
-}
-
-static CuStatus open_gpu(CuDevice gpu) {
-  return cmx_gpu_index(gpu) == kContested ? busy(gpu) : kCuOk;
-}
-
-static CuStatus allocate(cmx_queue queue, int64_t bytes, void **data) {
-  if (fake_of(queue.gpu)->full) return cmx_fail(kCuErrorOutOfMemory, "the GPU is full");
-  fake_of(queue.gpu)->allocations++, fake_of(queue.gpu)->allocations_ever++;
-  *data = malloc((size_t)bytes);
-  return kCuOk;
-}
-
-static CuStatus release(cmx_queue queue, void *data, bool used_elsewhere) {
-  (void)used_elsewhere;
-  fake_of(queue.gpu)->allocations--;
-  free(data);
-  return kCuOk;
-}
-
-static CuStatus synchronize(cmx_queue queue) {
-  (void)queue;
-  return kCuOk;
-}
-
-static CuStatus run(cmx_queue queue, const cmx_task *tasks, int task_count) {
-  fake_of(queue.gpu)->launches++;
-  CHECK(task_count >= 1 && task_count <= kCmxMaxSmallTasks);
-  for (const cmx_task *task = tasks; task < tasks + task_count; task++) {
-    CHECK(task_count == 1 || cmx_task_is_small(*task));
-    CMX_FOR_EACH_OPERAND(v, cmx_operands_of(*task))
-      CHECK(!cmx_view_is_present(v) || (v->flags & kCmxScalar) || v->device == queue.gpu);
-    fake_of(queue.gpu)->tasks++;
-    CMX_TRY(cmx_cpu_run(*task));
-  }
-  return kCuOk;
-}
-
-static CuStatus transfer(cmx_queue queue, const cmx_view *to, const cmx_view *from) {
-  CHECK(to->dtype == from->dtype && (to->device == kCuHost ? from : to)->device == queue.gpu);
-  CHECK((to->device == kCuHost) != (from->device == kCuHost));
-  return cmx_cpu_copy(&(cmx_copy_task){.to = *to, .from = *from});
-}
-
-static const char *no_index_error(void) { return NULL; }  // the CPU reports them at once
-
-static void install(fake first, fake second, fake third, fake contested) {
-  static const cmx_gpu_backend kFakeBackend = {.count = count,
-                                               .probe = probe,
-                                               .open = open_gpu,
-                                               .allocate = allocate,
-                                               .release = release,
-                                               .synchronize = synchronize,
-                                               .run = run,
-                                               .transfer = transfer,
-                                               .take_index_error = no_index_error};
-  cmx_gpu = &kFakeBackend;
-  memcpy(fakes, (fake[kGpus]){first, second, third, contested}, sizeof fakes);
-}
+#include "tests/runtime/fake-backend.h"
 
 static const fake kUnusable = {.free_bytes = 100, .unusable = true};
 static fake with_free(int64_t bytes) { return (fake){.free_bytes = bytes}; }
@@ -106,20 +17,20 @@ static int32_t selected_by(const char *use_gpu) {
 }
 
 TEST(the_usable_gpu_with_most_free_memory_is_chosen, kOnHost) {
-  install(with_free(1), with_free(3), with_free(2), with_free(0));
+  install_fakes(with_free(1), with_free(3), with_free(2), with_free(0));
   CHECK_EQUAL(selected_by("yes"), 1);
-  install(kUnusable, busy_for(9), with_free(2), with_free(1));
+  install_fakes(kUnusable, busy_for(9), with_free(2), with_free(1));
   CHECK_EQUAL(selected_by("optional"), 2);
   CHECK_EQUAL(selected_by("wait"), 2);
 }
 
 TEST(a_gpu_taken_after_its_probe_gives_way_to_the_next, kOnHost) {
-  install(with_free(2), with_free(1), with_free(1), with_free(9));
+  install_fakes(with_free(2), with_free(1), with_free(1), with_free(9));
   CHECK_EQUAL(selected_by("yes"), 0);
 }
 
 TEST(an_index_names_its_gpu, kOnHost) {
-  install(with_free(9), with_free(1), with_free(1), with_free(1));
+  install_fakes(with_free(9), with_free(1), with_free(1), with_free(1));
   CHECK_EQUAL(selected_by("2"), 2);
   CHECK_ERROR(CuDevice_SelectGpuId("3"), kCuErrorGpuBusy, "GPU 3 is busy");
   CHECK_ERROR(CuDevice_SelectGpuId("4"), kCuErrorDevice, "4 are visible");
@@ -127,7 +38,7 @@ TEST(an_index_names_its_gpu, kOnHost) {
 }
 
 TEST(only_wait_outlasts_a_busy_gpu, kOnHost) {
-  install(kUnusable, busy_for(4), kUnusable, kUnusable);
+  install_fakes(kUnusable, busy_for(4), kUnusable, kUnusable);
   CHECK_ERROR(CuDevice_SelectGpuId("yes"), kCuErrorGpuBusy, "GPU 0 is too old; GPU 1 is busy");
   CHECK_EQUAL(selected_by("optional"), -1);
   CHECK_EQUAL(fakes[1].busy_probes, 2);
@@ -135,12 +46,12 @@ TEST(only_wait_outlasts_a_busy_gpu, kOnHost) {
 }
 
 TEST(wait_gives_up_on_gpus_that_can_never_serve, kOnHost) {
-  install(kUnusable, kUnusable, kUnusable, kUnusable);
+  install_fakes(kUnusable, kUnusable, kUnusable, kUnusable);
   CHECK_ERROR(CuDevice_SelectGpuId("wait"), kCuErrorNoGpu, "GPU 3 is too old");
 }
 
 TEST(operands_decide_which_gpu_works, kOnHost) {
-  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  install_fakes(with_free(1), with_free(1), with_free(1), kUnusable);
   const CuMatrix first = new_matrix_on(CuDevice_Gpu(0), 2, 2, kCuFloat);
   const CuMatrix second = new_matrix_on(CuDevice_Gpu(1), 2, 2, kCuFloat);
   CHECK_EQUAL(selected_by("0"), 0);
@@ -152,7 +63,7 @@ TEST(operands_decide_which_gpu_works, kOnHost) {
 }
 
 TEST(a_copy_between_gpus_converts_and_transposes, kOnHost) {
-  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  install_fakes(with_free(1), with_free(1), with_free(1), kUnusable);
   CHECK_OK(CuDevice_SelectForThread(CuDevice_Gpu(2)));
   const CuMatrix from = MATRIX(2, 3, kCuFloat, 1, 2, 3, 4, 5, 6);
   const CuMatrix to = new_matrix_on(CuDevice_Gpu(1), 3, 2, kCuDouble);
@@ -181,7 +92,7 @@ static void run_layer(CuMatrix y, CuMatrix x, CuMatrix w) {
 
 TEST(a_deferred_layer_is_one_task_on_its_own_gpu, kOnHost) {
   enum { kLayers = 10 };
-  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  install_fakes(with_free(1), with_free(1), with_free(1), kUnusable);
   CHECK_OK(CuDevice_SelectForThread(CuDevice_Gpu(1)));
   const CuMatrix w = MATRIX(2, 2, kCuFloat, 1, 0, 0, -1), x = MATRIX(1, 2, kCuFloat, 1, 1),
                  y = new_matrix(100, 2, kCuFloat);
@@ -199,7 +110,7 @@ TEST(a_deferred_layer_is_one_task_on_its_own_gpu, kOnHost) {
 }
 
 static fake *select_one_gpu(void) {
-  install(with_free(1), kUnusable, kUnusable, kUnusable);
+  install_fakes(with_free(1), kUnusable, kUnusable, kUnusable);
   CHECK_OK(CuDevice_SelectForThread(CuDevice_Gpu(0)));
   return fakes;
 }
@@ -301,6 +212,7 @@ TEST(conjugate_gradients_take_one_launch_for_each_scalar, kOnHost) {
 }
 
 static int waits_for_all;
+static const cmx_gpu_backend *usual_backend;
 
 static CuStatus synchronize_all(cmx_queue queue) {
   (void)queue;
@@ -310,7 +222,7 @@ static CuStatus synchronize_all(cmx_queue queue) {
 
 static CuStatus run_unless_destroyed(cmx_queue queue, const cmx_task *tasks, int task_count) {
   const bool is_in_order = queue.stream == NULL && waits_for_all > 0;
-  return is_in_order ? run(queue, tasks, task_count)
+  return is_in_order ? usual_backend->run(queue, tasks, task_count)
                      : cmx_fail(kCuErrorCuda, "the stream has been destroyed");
 }
 
@@ -324,8 +236,9 @@ static void *end_while_deferring(void *context) {
 
 TEST(the_calls_that_a_thread_leaves_do_not_need_its_stream, kOnHost) {
   static cmx_gpu_backend backend;
-  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  install_fakes(with_free(1), with_free(1), with_free(1), kUnusable);
   CuMatrix m = new_matrix_on(CuDevice_Gpu(0), 1, 1, kCuFloat);
+  usual_backend = cmx_gpu;
   backend = *cmx_gpu;
   backend.synchronize_all = synchronize_all;
   backend.run = run_unless_destroyed;
@@ -337,7 +250,7 @@ TEST(the_calls_that_a_thread_leaves_do_not_need_its_stream, kOnHost) {
 }
 
 TEST(the_profile_fetches_indexes_from_their_gpu, kOnHost) {
-  install(with_free(1), with_free(1), with_free(1), kUnusable);
+  install_fakes(with_free(1), with_free(1), with_free(1), kUnusable);
   CHECK_OK(CuDevice_SelectForThread(CuDevice_Gpu(1)));
   const CuMatrix from = new_matrix(50, 10, kCuFloat), to = new_matrix(3, 10, kCuFloat);
   const CuVector rows = VECTOR(3, kCuInt32, 7, -1, 9);

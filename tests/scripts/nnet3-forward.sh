@@ -144,6 +144,12 @@ test_everything_matches_on_a_gpu() {
   fi
 }
 
+# This catches the host reading GPU memory, and operands on different devices, without a GPU.
+test_the_librarys_gpu_cases_pass_on_a_fake_gpu() {
+  CUMATRIX_FAKE_GPU=1 CUMATRIX_REQUIRE_GPU=1 srcdir=$source_dir succeeds "$build/tests/cu-nnet3-test" '[gpu]'
+  holds out "ok 1 - each_family_gives_kaldis_outputs"
+}
+
 test_memory_stays_flat_over_ten_times_the_utterances() {
   stays_flat "$data/feats-8.ark:5" nnet3-forward "$device" --chunk=20 "$data/tdnn.raw"
 }
