@@ -1,7 +1,7 @@
 EXTRA_DIST += docs/figures scripts/manual-page.awk scripts/read-headers.awk \
   docs/adding-a-primitive.md docs/adding-an-operation.md docs/architecture.md docs/building.md \
   docs/embedding.md docs/files.md docs/gemm.md docs/graphs.md docs/mpi.md docs/nnet3-forward.md \
-  docs/performance.md \
+  docs/nnet3.md docs/performance.md \
   docs/porting-from-kaldi.md docs/profiling.md docs/rules.md docs/speech.md \
   docs/speed-tests.md docs/transcribing.md docs/types.md
 

@@ -28,14 +28,17 @@ static CuMatrix random_on_host(int64_t rows, int64_t cols) {
   return m;
 }
 
-static double time_call(CuNnet3Piece *pieces, int64_t call, CuMatrix on_host) {
+static double time_call(CuNnet3Piece *pieces, int64_t call, CuMatrix *on_host) {
   for (int64_t i = 0; i < streams; i++)
     pieces[i].is_last = is_staggered && (call + i * 3) % kCallsPerUtterance == 0;
   const CuTimer timer = CuTimer_Start();
   CuMatrix scores = {0};
   CuNnet3Stream_Advance(pieces, streams, &scores);
-  if (scores.device != kCuHost)
-    CuMatrix_CopyFromMat(CuMatrix_RowRange(on_host, 0, scores.rows), scores, kCuNoTrans);
+  if (scores.device != kCuHost) {
+    if (scores.rows > on_host->rows)
+      CuMatrix_Resize(on_host, 2 * scores.rows, scores.cols, kCuUndefined);
+    CuMatrix_CopyFromMat(CuMatrix_RowRange(*on_host, 0, scores.rows), scores, kCuNoTrans);
+  }
   CuMatrix_Free(&scores);
   return CuTimer_Elapsed(timer);
 }
@@ -46,8 +49,8 @@ static double median_seconds(const CuNnet3Model *model) {
   if (info.is_bidirectional) program_fail("a bidirectional model cannot run in real time");
   CuMatrix features = random_on_host(streams * frames, info.feature_dim),
            ivectors = random_on_host(streams, info.ivector_dim), on_host;
-  CuMatrix_InitOn(&on_host, streams * ((frames + info.right_context) / subsampling + 2),
-                  info.output_dim, kCuFloat, kCuHost, kCuUndefined | kCuPinned);
+  CuMatrix_InitOn(&on_host, streams * frames, info.output_dim, kCuFloat, kCuHost,
+                  kCuUndefined | kCuPinned);
   CuNnet3Piece *pieces = program_calloc((size_t)streams, sizeof *pieces);
   for (int64_t i = 0; i < streams; i++) {
     CuNnet3Stream_Create(&pieces[i].stream, model, NULL);
@@ -56,9 +59,9 @@ static double median_seconds(const CuNnet3Model *model) {
   }
 
   double *seconds = program_calloc((size_t)calls, sizeof *seconds);
-  for (int64_t call = 0; call < kWarmUpCalls; call++) time_call(pieces, call, on_host);
+  for (int64_t call = 0; call < kWarmUpCalls; call++) time_call(pieces, call, &on_host);
   for (int64_t call = 0; call < calls; call++)
-    seconds[call] = time_call(pieces, kWarmUpCalls + call, on_host);
+    seconds[call] = time_call(pieces, kWarmUpCalls + call, &on_host);
   qsort(seconds, (size_t)calls, sizeof *seconds, compare_times);
   const double median = seconds[calls / 2];
 

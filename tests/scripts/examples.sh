@@ -64,6 +64,15 @@ test_the_transformer_speed_test_checks_each_network() {
   refuses "select none" cu-transformer-speed-test --run=other
 }
 
+test_the_nnet3_speed_test_counts_streams() {
+  local models=$source_dir/tests/data/nnet3
+  for model in tdnn-lstm sad-stats; do
+    succeeds cu-nnet3-speed-test --staggered --frames=20 --calls=50 "$models/$model.raw"
+    grep -q '^Real-time streams: [1-9]' out
+  done
+  refuses "cannot run in real time" cu-nnet3-speed-test "$models/blstm.raw"
+}
+
 # Each C block in the docs is either a whole translation unit, which is compiled here, or an excerpt
 # of a file that the build compiles.
 test_the_code_in_the_docs_is_compiled() {
