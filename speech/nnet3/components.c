@@ -382,7 +382,7 @@ static const nnet3_component_type kTypes[] = {
     TYPE(Linear, kNnet3Product, prepare_affine, scale_and_offset),
     TYPE(Tdnn, kNnet3Tdnn, prepare_tdnn, scale_and_offset),
     // A fixed transform such as LDA is small, and its inputs differ widely in magnitude.
-    TYPE(FixedAffine, kNnet3Product, prepare_affine, scale_and_offset, .keeps_float = true),
+    TYPE(FixedAffine, kNnet3FloatProduct, prepare_affine, scale_and_offset),
     TYPE(TimeHeightConvolution, kNnet3Convolution, prepare_convolution, scale_and_offset),
 
     TYPE(BatchNorm, kNnet3InPlace, prepare_batch_norm, scale_and_offset),

@@ -10,14 +10,15 @@ enum {
 
 // How a component takes its input. connect.c turns each of these into a node's terms.
 typedef enum {
-  kNnet3Frame,        // one row for each output row
-  kNnet3InPlace,      // the same, and the output may overwrite it
-  kNnet3Product,      // multiplied by weights; then in place
-  kNnet3Tdnn,         // the same, at several time offsets
-  kNnet3Convolution,  // convolved over time and height; then in place
-  kNnet3Neighbours,   // a separate matrix for each time offset
-  kNnet3Window,       // a range of rows for each output row
-  kNnet3NoInput,      // the output is a constant: settings.scale
+  kNnet3Frame,         // one row for each output row
+  kNnet3InPlace,       // the same, and the output may overwrite it
+  kNnet3Product,       // multiplied by weights; then in place
+  kNnet3FloatProduct,  // the same, in float whatever the weight format
+  kNnet3Tdnn,          // a product at several time offsets
+  kNnet3Convolution,   // convolved over time and height; then in place
+  kNnet3Neighbours,    // a separate matrix for each time offset
+  kNnet3Window,        // a range of rows for each output row
+  kNnet3NoInput,       // the output is a constant: settings.scale
 } nnet3_input_form;
 
 // One run of a component. No matrix has padding between its rows.
@@ -35,7 +36,6 @@ typedef struct {
   // Checks the stored fields, and sets whatever differs from the defaults in *c. It may be NULL.
   void (*prepare)(speech_loader *l, nnet3_component *c, const nnet3_stored_component *stored);
   void (*apply)(nnet3_call *call);  // NULL for the identity
-  bool keeps_float;                 // whatever the model's weight format
 } nnet3_component_type;
 
 struct nnet3_component {
@@ -50,7 +50,8 @@ struct nnet3_component {
 
 // Whether this form of input makes a sum that has the width of the output.
 static inline bool nnet3_has_weights(nnet3_input_form form) {
-  return form == kNnet3Product || form == kNnet3Tdnn || form == kNnet3Convolution;
+  return form == kNnet3Product || form == kNnet3FloatProduct || form == kNnet3Tdnn ||
+         form == kNnet3Convolution;
 }
 
 // Returns the type with this token, such as "<AffineComponent>", or NULL if it is not supported.

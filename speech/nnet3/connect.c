@@ -39,14 +39,12 @@ static nnet3_term take_input(connection *c) {
 }
 
 // Each term is multiplied by its own columns of the weights, so an Append is never built.
-static void connect_product(connection *c) {
+static void connect_product(connection *c, CuWeightFormat format) {
   nnet3_graph *g = c->graph;
   bool is_append = true;
   for (int64_t i = c->first_term; i < g->terms.count; i++)
     is_append &= !nnet3_term_at(g, i)->accumulates && nnet3_term_at(g, i)->source != kNnet3Constant;
   if (!is_append) nnet3_add_term(g, take_input(c));
-  const CuWeightFormat format =
-      c->component->type->keeps_float ? kCuWeightsFloat : g->loader->format;
   for (int64_t i = c->first_term; i < g->terms.count; i++) {
     nnet3_term *t = nnet3_term_at(g, i);
     const CuMatrix columns = CuMatrix_ColRange(c->stored->params, t->to_col, t->cols);
@@ -166,7 +164,8 @@ int64_t cmx_nnet3_connect(nnet3_graph *g, int64_t vertex, const nnet3_stored_com
   connection c = {g, node->component, stored, first_term};
   node->sum_dim = nnet3_has_weights(form) ? c.component->output_dim : c.component->input_dim;
   switch (form) {
-    case kNnet3Product: connect_product(&c); break;
+    case kNnet3Product: connect_product(&c, g->loader->format); break;
+    case kNnet3FloatProduct: connect_product(&c, kCuWeightsFloat); break;
     case kNnet3Tdnn: connect_tdnn(&c); break;
     case kNnet3Convolution: connect_convolution(&c); break;
     case kNnet3Neighbours: connect_neighbours(&c); break;

@@ -17,11 +17,15 @@ void *cmx_nnet3_plan_array(nnet3_plan *p, int64_t count, size_t size) {
   return memset(array, 0, (size_t)count * size);
 }
 
+static void check_rows(nnet3_plan *p, int64_t rows) {
+  if (rows > kMaxRows)
+    SPEECH_RUN(p, nnet3_advance_fail(kCuErrorOutOfMemory, "a layer would have over 2^30 rows"));
+}
+
 // Adds an uninitialised list to one of the plan's arrays. Returns false if the plan has failed.
 static bool add_list(nnet3_plan *p, speech_list *array, int64_t count, int64_t *offset) {
   *offset = array->count;
-  if (count > kMaxRows)
-    SPEECH_RUN(p, nnet3_advance_fail(kCuErrorOutOfMemory, "a layer would have over 2^30 rows"));
+  check_rows(p, count);
   if (p->status == kCuOk && cmx_speech_extend(array, count, sizeof(int32_t)) == NULL)
     run_out_of_memory(p);
   return p->status == kCuOk;
@@ -76,9 +80,8 @@ static void lay_out(nnet3_plan *p, int64_t i) {
     if (!add_list(p, &p->layout, runs[j].count, &runs[j].rows)) return;
     layer->rows += runs[j].count, layer->times = speech_max(layer->times, runs[j].count);
   }
-  if (!add_list(p, &p->layout, layer->rows > kMaxRows ? layer->rows : layer->times + 1,
-                &layer->time_ends))
-    return;
+  check_rows(p, layer->rows);
+  if (!add_list(p, &p->layout, layer->times + 1, &layer->time_ends)) return;
   // This is a counting sort. Each entry starts as the first row of its time, and advances to the
   // end.
   int32_t *next = nnet3_list(&p->layout, layer->time_ends);

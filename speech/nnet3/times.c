@@ -112,12 +112,16 @@ static void choose_grids(nnet3_network *net) {
   net->layers[0].step = 1;
 }
 
+static int64_t lcm(int64_t a, int64_t b) {
+  const int64_t common = nnet3_gcd(a, b);
+  return b > 0 && common > 0 ? a / common * b : a;
+}
+
 // Returns the least multiple of `period` by which time can shift without changing what any term
 // reads, or a number past `limit`.
 static int64_t find_period(const nnet3_network *net, int64_t period, int64_t limit) {
   for (const nnet3_term *t = net->terms; t < net->terms + net->term_count && period <= limit; t++) {
-    period *= t->round / nnet3_gcd(period, t->round);
-    if (t->period > 0) period *= t->period / nnet3_gcd(period, t->period);
+    period = lcm(lcm(period, t->round), t->period);
   }
   return period;
 }

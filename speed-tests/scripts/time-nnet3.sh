@@ -138,7 +138,7 @@ measure_all() {
     local arguments=(--use-gpu=no --frame-subsampling-factor=3 "${task%-*}.raw" "ark:${task#*-}.ark")
     # Kaldi needs no extra context for the LSTM if a chunk is the whole utterance.
     [[ $task == lstm-* ]] && chunk=600 || chunk=150
-    measure "$task" Kaldi nnet3-compute --frames-per-chunk=$chunk "${arguments[@]}"
+    measure "$task" Kaldi nnet3-compute --frames-per-chunk="$chunk" "${arguments[@]}"
     for weights in float int8; do measure "$task" $weights nnet3-forward --weights=$weights "${arguments[@]}"; done
   done
   measure chain-streamed Kaldi ./kaldi-looped chain.raw ark:feats.ark

@@ -188,7 +188,7 @@ TEST(chunks_with_their_context_give_kaldis_outputs_for_online_ivectors, kOnEachD
   const nnet3_fixture f = {"online-ivectors.raw", 3};
   CuNnet3Model *model = open_fixture(f);
   CuNnet3ModelInfo info;
-  CuNnet3Stream *stream;
+  CuNnet3Stream *stream = NULL;
   CHECK_OK(CuNnet3Model_GetInfo(model, &info) || CuNnet3Stream_Create(&stream, model, NULL));
   const CuMatrix features = matrix_entry("feats", "long"),
                  ivectors = matrix_entry("online-ivectors", "long"),
@@ -326,7 +326,7 @@ TEST(a_rejected_call_changes_no_stream, kOnEachDevice) {
   for (int i = 0; i < COUNT(models); i++) {
     CuNnet3Model *model = open_fixture(models[i]), *other = open_fixture(kCnn);
     CuNnet3Piece whole = utterance_of("long"), second = whole;
-    CuNnet3Stream *foreign;
+    CuNnet3Stream *foreign = NULL;
     CHECK_OK(CuNnet3Stream_Create(&whole.stream, model, NULL) ||
              CuNnet3Stream_Create(&second.stream, model, NULL) ||
              CuNnet3Stream_Create(&foreign, other, NULL));
