@@ -102,6 +102,8 @@ typedef struct CuNnet3Piece {
  * Apart from rounding, the outputs do not depend on how an utterance is cut into pieces. The
  * working memory grows with the number of frames in the call, so pass a long utterance in pieces.
  *
+ * An utterance has no outputs at all if it is too short to give a statistics layer any input.
+ *
  * If the arguments are rejected, nothing changes. After any other failure, *output is unchanged and
  * the streams are ready for new utterances. The call cannot be recorded in a graph. */
 CuStatus CuNnet3Stream_Advance(CuNnet3Piece *pieces, int64_t count, CuMatrix *output);

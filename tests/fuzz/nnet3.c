@@ -7,20 +7,29 @@
 
 enum { kFrames = 11, kSubsampling = 2 };
 
-static const char *run(const CuNnet3Model *model, CuMatrix features, CuVector ivector,
-                       int64_t size) {
+// Sets *rows to the number of outputs.
+static CuStatus run(const CuNnet3Model *model, CuMatrix features, CuVector ivector, int64_t size,
+                    int64_t *rows) {
   CuNnet3Piece piece = {.ivector = ivector};
   CuMatrix output = {0};
   CuStatus status = CuNnet3Stream_Create(&piece.stream, model, NULL);
-  int64_t rows = 0;
-  for (int64_t row = 0; row < kFrames && status == kCuOk; row += size, rows += output.rows) {
+  for (int64_t row = 0; row < kFrames && status == kCuOk; row += size, *rows += output.rows) {
     piece.is_last = row + size >= kFrames;
     piece.features = CuMatrix_RowRange(features, row, piece.is_last ? kFrames - row : size);
     status = CuNnet3Stream_Advance(&piece, 1, &output);
   }
   CuMatrix_Free(&output), CuNnet3Stream_Free(piece.stream);
+  return status;
+}
+
+static const char *check_runs(const CuNnet3Model *model, CuMatrix features, CuVector ivector) {
+  int64_t whole = 0, in_pieces = 0;
+  CuStatus status = run(model, features, ivector, kFrames, &whole);
+  if (status == kCuOk) status = run(model, features, ivector, 3, &in_pieces);
   if (status != kCuOk) return status == kCuErrorOutOfMemory ? NULL : CuError_Message();
-  return rows == (kFrames - 1) / kSubsampling + 1 ? NULL : "the number of outputs is wrong";
+  // There are none if the utterance is too short for the model's statistics.
+  const bool is_right = whole == 0 || whole == (kFrames - 1) / kSubsampling + 1;
+  return is_right && in_pieces == whole ? NULL : "the number of outputs is wrong";
 }
 
 const char *fuzz_nnet3(const char *data, size_t size) {
@@ -39,8 +48,7 @@ const char *fuzz_nnet3(const char *data, size_t size) {
   CuNnet3Model_GetInfo(model, &info);
   CuMatrix_InitOn(&features, kFrames, info.feature_dim, kCuFloat, kCuHost, kCuSetZero);
   CuVector_InitOn(&ivector, info.ivector_dim, kCuFloat, kCuHost, kCuSetZero);
-  const char *broken = run(model, features, ivector, kFrames);
-  if (broken == NULL) broken = run(model, features, ivector, 3);
+  const char *broken = check_runs(model, features, ivector);
   CuMatrix_Free(&features), CuVector_Free(&ivector);
   CuNnet3Model_Close(model);
   return broken;
