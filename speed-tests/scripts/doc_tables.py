@@ -51,8 +51,8 @@ def headlines(f: Figures) -> Table:
         gain = theirs[0].median_us / ours[0].median_us
         return [title, f"{times(ours)} us", f"{peer} {times(theirs)} us", number(gain)]
 
-    def on_cpu(title: str, case: str) -> list[str]:
-        ours, theirs, gain = f.others["cpu-speech"][case].values()
+    def on_cpu(title: str, group: str, case: str) -> list[str]:
+        ours, theirs, gain = f.others[group][case].values()
         return [title, f"{ours} s", f"{theirs} s", gain]
 
     def product(title: str, shape: str) -> list[str]:
@@ -63,9 +63,15 @@ def headlines(f: Figures) -> Table:
         on_gpu("H100: float AddMatMat, 4096^3", "cuBLAS", "AddMatMatEx", CUBE, "NT"),
         product("H100: float GEMM with prepacked weights, 4096^3", CUBE),
         product("H100: float GEMM with prepacked weights, 37 x 2048 x 512", "37x2048x512"),
-        on_cpu("One core: a Kaldi chain model on 202 s of speech", "A chain model on 202 s, float"),
-        on_cpu("One core: that chain model with int8 weights", "A chain model on 202 s, int8"),
-        on_cpu("One core: MFCCs of 56 minutes", "MFCCs of 56 minutes"),
+        on_cpu(
+            "One core: a Kaldi chain model on 202 s of speech",
+            "cpu-nnet3",
+            "TDNN-F on 202 s, float",
+        ),
+        on_cpu(
+            "One core: that chain model with int8 weights", "cpu-nnet3", "TDNN-F on 202 s, int8"
+        ),
+        on_cpu("One core: MFCCs of 56 minutes", "cpu-speech", "MFCCs of 56 minutes"),
         on_gpu("H100: softmax of rows, 32768 x 4096", "cuDNN", "SoftMaxPerRow", "32768x4096"),
         on_gpu("H100: softmax of rows, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
         on_gpu("H100: softmax of columns, 16384 x 1024", "cuDNN", "SoftMaxPerCol", "16384x1024"),
@@ -500,6 +506,9 @@ GROUPS = {
     "cpu-weights-avx2": "m x n x k",
     "cpu-speech": "Task",
     "cpu-ivectors": "Task",
+    "cpu-nnet3": "Model and weights",
+    "cpu-nnet3-streams": "Real-time streams",
+    "nnet3-memory": "Kilobytes for a stream",
     "cpu-whisper": "Program and weights",
     "whisper-formats": "Weights",
     "cpu-fft": "Frames x samples",
