@@ -12,8 +12,8 @@ void *cmx_host_allocate(int64_t bytes, bool zeroed, char **data);
 // `bytes` must be the size that was passed to cmx_host_allocate.
 void cmx_host_release(void *allocation, int64_t bytes);
 
-// Maps the pages of memory that is about to be written in full. One system call costs much less than
-// a page fault for each.
+// Maps the pages of memory that is about to be written in full. One system call costs much less
+// than a page fault for each.
 void cmx_host_prefault(char *data, int64_t bytes);
 
 // Returns the size of the cached blocks that are not in use.
