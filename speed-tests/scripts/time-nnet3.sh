@@ -6,9 +6,11 @@
 # seconds, or a number of real-time streams.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd) kaldi=$(cd "$1" && pwd)
+# shellcheck source=speed-tests/scripts/peers.sh
+source "$here/peers.sh"
+PATH=$PATH:$kaldi/bin
+report_blas nnet3-forward nnet3-compute
 mkdir -p "$2" && cd "$2"
-unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
-export PATH=$PATH:$kaldi/bin OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
 # layer NAME INPUT TYPE SETTINGS
 layer() {

@@ -190,6 +190,13 @@ test_unsupported_parts_of_a_model_are_refused_by_name() {
   refuses "model, byte 9000" forward model "$ivectors"
 }
 
+test_an_utterance_that_gives_no_statistics_is_skipped() {
+  local nnet3=$source_dir/tests/data/nnet3
+  succeeds nnet3-forward "$device" "$nnet3/xvector.raw" "ark:$nnet3/feats.ark" ark,t:-
+  holds err "Skipping one: it is shorter than the model's context"
+  equal "$(grep -o '^[a-z]*' out | xargs)" "long short"
+}
+
 test_options_that_do_not_fit_are_named() {
   link_recipes
   while IFS=\| read -r phrase line; do

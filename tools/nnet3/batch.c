@@ -138,10 +138,13 @@ static void compute(batch *b) {
 
 // ---- Writing ----
 
+static const char kTooShort[] = "it is shorter than the model's context",
+                  kChunkTooShort[] = "one of its chunks is shorter than the model's context";
+
 static bool write_xvector(const char *key, const job *jobs, int64_t count, CuMatrix output) {
   int64_t frames = 0;
   for (int64_t i = 0; i < count; i++) frames += jobs[i].output_rows * jobs[i].chunk.frames;
-  if (frames == 0) return program_skip(key, "it is shorter than the model's context");
+  if (frames == 0) return program_skip(key, kTooShort);
   CuVector mean;
   CuVector_InitOn(&mean, model.output_dim, kCuFloat, kCuHost, kCuSetZero);
   for (const job *j = jobs; j < jobs + count; j++) {
@@ -154,7 +157,14 @@ static bool write_xvector(const char *key, const job *jobs, int64_t count, CuMat
   return true;
 }
 
+static bool all_have_outputs(const job *jobs, int64_t count) {
+  while (count > 0 && jobs[count - 1].output_rows > 0) count--;
+  return count == 0;
+}
+
 static bool write_matrix(const char *key, const job *jobs, int64_t count, CuMatrix output) {
+  if (!all_have_outputs(jobs, count))
+    return program_skip(key, count == 1 ? kTooShort : kChunkTooShort);
   const job *last = &jobs[count - 1];
   const int64_t rows = last->output_row + last->output_rows - jobs->output_row;
   CuTableWriter_WriteMatrix(options.writer, key, CuMatrix_RowRange(output, jobs->output_row, rows));
@@ -200,6 +210,12 @@ static bool write_latest_rows(CuTokenWriter *out, batch *b) {
   return status == kCuOk;
 }
 
+// It is too late to skip the utterance, because its key has been written.
+static void require_outputs(const batch *b) {
+  if (!all_have_outputs(b->jobs, b->job_count))
+    program_fail("cannot write %s: %s", b->entries->utterance.key, kChunkTooShort);
+}
+
 // Computes a batch of one utterance while it writes the matrix. Only text needs all of it at once.
 static CuStatus compute_and_write(CuTokenWriter *out, const void *context) {
   batch *b = *(batch *const *)context;
@@ -207,6 +223,7 @@ static CuStatus compute_and_write(CuTokenWriter *out, const void *context) {
     reserve_output(b, b->output_rows, 0);
     compute(b);
     CuDevice_Synchronize();
+    require_outputs(b);
     return CuTokenWriter_WriteMatrix(out, CuMatrix_RowRange(b->output, 0, b->output_rows));
   }
   CuTokenWriter_WriteToken(out, "FM");
@@ -218,8 +235,11 @@ static CuStatus compute_and_write(CuTokenWriter *out, const void *context) {
     count = b->jobs[first].chunk.frames <= max_frames ? count_for_call(b, first, INT64_MAX) : 1;
     while (advance(b->jobs + first, count, max_frames)) {
       if (!write_latest_rows(out, b)) return kCuErrorIo;
+      for (int64_t i = 0; i < latest.count; i++)
+        latest.jobs[i]->output_rows += latest.pieces[i].output_rows;
     }
   }
+  require_outputs(b);
   return kCuOk;
 }
 
