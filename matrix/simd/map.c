@@ -176,11 +176,13 @@ CMX_INLINE cmx_view block_of(const cmx_view *v, cmx_block block) {
 // *space.
 CMX_INLINE cmx_view tile_of(const plan *p, const cmx_view *v, cmx_block tile, real **space) {
   if (!is_staged(p, v)) return block_of(v, tile);
-  const bool repeats = v->row_step == 0 && !p->flattens;
-  cmx_view stage = cmx_view_tight(*space, repeats ? 1 : tile.rows, tile.cols, kRealType, kCuHost);
+  const bool one_row = v->row_step == 0 && !p->flattens, one_col = v->col_step == 0 && !p->flattens;
+  cmx_view stage =
+      cmx_view_tight(*space, one_row ? 1 : tile.rows, one_col ? 1 : tile.cols, kRealType, kCuHost);
   const int64_t held = p->flattens ? p->tile_rows : stage.rows;  // the same in every tile
-  *space += cmx_round_up(held * tile.cols, kLanes) + kLanes;
-  if (repeats) stage.row_step = 0;
+  *space += cmx_round_up(held * stage.cols, kLanes) + kLanes;
+  if (one_row) stage.row_step = 0;
+  if (one_col) stage.col_step = 0;
   return stage;
 }
 
