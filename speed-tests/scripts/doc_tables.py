@@ -49,32 +49,38 @@ def headlines(f: Figures) -> Table:
             f.gpu(operation, shape, variant=variant, implementation=who) for who in (LIBRARY, peer)
         )
         gain = theirs[0].median_us / ours[0].median_us
-        return [title, f"{times(ours)} us", f"{peer} {times(theirs)} us", number(gain)]
+        return [f"H100: {title}", f"{times(ours)} us", f"{peer} {times(theirs)} us", number(gain)]
+
+    def network(title: str) -> list[str]:
+        ours, theirs, gain = f.others["gpu-networks"][title].values()
+        return [f"H100: {title}", f"{ours} us", f"PyTorch {theirs} us", gain]
 
     def on_cpu(title: str, group: str, case: str) -> list[str]:
         ours, theirs, gain = f.others[group][case].values()
-        return [title, f"{ours} s", f"{theirs} s", gain]
+        return [f"One core: {title}", f"{ours} s", f"{theirs} s", gain]
 
-    def product(title: str, shape: str) -> list[str]:
-        return on_gpu(title, "cuBLAS", "AddMatWeights", shape, "float")
+    def whisper(title: str, our_weights: str, their_weights: str) -> list[str]:
+        ours, theirs = (
+            f.others["cpu-whisper"][case]["Whole program, ms"]
+            for case in (f"{LIBRARY}, {our_weights}", f"whisper.cpp, {their_weights}")
+        )
+        gain = float(theirs.replace(",", "")) / float(ours.replace(",", ""))
+        return [f"One core: {title}", f"{ours} ms", f"whisper.cpp {theirs} ms", number(gain)]
 
+    [vector_gain] = f.others["cpu-vector"]["The geometric mean of its 32 lines"].values()
     return [
         ["What was measured", LIBRARY, "Baseline", "Speed-up"],
-        on_gpu("H100: float AddMatMat, 4096^3", "cuBLAS", "AddMatMatEx", CUBE, "NT"),
-        product("H100: float GEMM with prepacked weights, 4096^3", CUBE),
-        product("H100: float GEMM with prepacked weights, 37 x 2048 x 512", "37x2048x512"),
-        on_cpu(
-            "One core: a Kaldi chain model on 202 s of speech",
-            "cpu-nnet3",
-            "TDNN-F on 202 s, float",
-        ),
-        on_cpu(
-            "One core: that chain model with int8 weights", "cpu-nnet3", "TDNN-F on 202 s, int8"
-        ),
-        on_cpu("One core: MFCCs of 56 minutes", "cpu-speech", "MFCCs of 56 minutes"),
-        on_gpu("H100: softmax of rows, 32768 x 4096", "cuDNN", "SoftMaxPerRow", "32768x4096"),
-        on_gpu("H100: softmax of rows, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
-        on_gpu("H100: softmax of columns, 16384 x 1024", "cuDNN", "SoftMaxPerCol", "16384x1024"),
+        on_gpu("float AddMatMat, 4096^3", "cuBLAS", "AddMatMatEx", CUBE, "NT"),
+        on_gpu("softmax of rows, 32768 x 4096", "cuDNN", "SoftMaxPerRow", "32768x4096"),
+        on_gpu("softmax of rows, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
+        network("Whisper large-v3, one token"),
+        network("Whisper large-v3, the encoder on 30 s"),
+        ["One core: cu-vector-speed-test, geometric mean", "", "Kaldi", vector_gain],
+        whisper("Whisper base on 24 s of speech", "half", "half"),
+        whisper("the same in int8, against 4 bits", "int8", "4 bits"),
+        on_cpu("a Kaldi chain model on 36 s", "cpu-nnet3", "TDNN-F on 36 s, float"),
+        on_cpu("the same in int8", "cpu-nnet3", "TDNN-F on 36 s, int8"),
+        on_cpu("MFCCs of 56 minutes", "cpu-speech", "MFCCs of 56 minutes"),
     ]
 
 
@@ -498,10 +504,11 @@ GROUPS = {
     "gpu-deferred": "Deferred call and dimension",
     "gpu-networks": "Network",
     "cpu": "Operation",
+    "cpu-vector": "cu-vector-speed-test",
     "cpu-16": "At dimension 16",
     "cpu-two-cores": "4096 x 4096",
     "cpu-graphs": "Five elementwise calls, 8192 x 8192",
-    "cpu-products": "CPU",
+    "cpu-products": "Threads",
     "cpu-weights-memory": "Time over one read",
     "cpu-weights-avx2": "m x n x k",
     "cpu-speech": "Task",
