@@ -76,7 +76,7 @@ CMX_INLINE bool rank_by_counting(candidate *best, int64_t k, span row, int64_t n
     nans |= (vec_bits)(x != x);
   });
   if (vec_lanes_set(nans) != 0) return false;
-  int cols[kMaxCounted];
+  uint8_t cols[kMaxCounted] = {0};
   for (int col = 0; col < n; col++) {
     uint64_t above = 0, equal = 0;
     for (int i = 0; i < n; i += kLanes) {
@@ -84,7 +84,7 @@ CMX_INLINE bool rank_by_counting(candidate *best, int64_t k, span row, int64_t n
       above |= (uint64_t)vec_lanes_set((vec_bits)(x > keys[col])) << i;
       equal |= (uint64_t)vec_lanes_set((vec_bits)(x == keys[col])) << i;
     }
-    cols[__builtin_popcountll(above | (equal & ((UINT64_C(1) << col) - 1)))] = col;
+    cols[__builtin_popcountll(above | (equal & ((UINT64_C(1) << col) - 1)))] = (uint8_t)col;
   }
   for (int64_t i = 0; i < k; i++) best[i].col = cols[i];
   return true;

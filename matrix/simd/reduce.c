@@ -146,7 +146,7 @@ static double fold_rows(const cmx_reduce_task *t, int64_t row, int64_t rows) {
   real stages[2][kStaged];
   const cmx_view *inputs[] = {&t->a, &t->b};
   span flattened[2] = {{NULL, 0, kRealType}, {NULL, 0, kRealType}};
-  for (int k = 0; k < cmx_reduction_inputs(t->formula); k++) {
+  for (int k = 0; k < 2 && cmx_view_is_present(inputs[k]); k++) {
     const cmx_view given = cmx_view_block(inputs[k], (cmx_block){row, rows, 0, t->a.cols}),
                    copy = cmx_view_tight(stages[k], rows, t->a.cols, kRealType, kCuHost);
     CMX_SIMD(copy_block)(&copy, &given);

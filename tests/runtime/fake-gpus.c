@@ -150,7 +150,8 @@ TEST(small_deferred_calls_share_launches_with_the_scalar_that_ends_them, kOnHost
 TEST(a_deferring_thread_reuses_its_small_blocks, kOnHost) {
   fake *gpu = select_one_gpu();
   const CuVector v = new_vector(16, kCuFloat);
-  const int allocations = gpu->allocations_ever = gpu->allocations;
+  const int allocations = gpu->allocations;
+  gpu->allocations_ever = allocations;
   CHECK_OK(CuDefer_Begin());
   for (int i = 0; i < 100; i++) {
     CuVector ones;

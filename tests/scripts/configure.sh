@@ -8,7 +8,7 @@ configure() {
   local script=configure
   [[ -f $source_dir/configure.gen ]] && script=configure.gen
   (cd "$source_dir" && find base cudamatrix include \( -name '*.h' -o -name '*.cu*' \) -print0 |
-    tar -cf - $script build-aux ./*.in ./{cmake,mpi}/*.in --null -T -) | tar -xf - --mode=u+w
+    tar -cf - $script build-aux ./*.in ./{cmake,mpi,speech}/*.in --null -T -) | tar -xf - --mode=u+w
   [[ -f configure ]] || mv configure.gen configure
   env -u NVCC ./configure --disable-dependency-tracking --without-blas --without-cudnn "$@"
 }
