@@ -284,7 +284,7 @@ TEST(a_stream_keeps_little_however_long_it_runs, kOnEachDevice) {
 
 // `good` is an acceptable piece for another stream than the first.
 static void make_rejected_calls(CuNnet3Piece first, CuNnet3Piece good, CuNnet3Stream *foreign) {
-  CuMatrix output, freed;
+  CuMatrix output = {0}, freed = {0};
   CHECK_OK(CuMatrix_Init(&output, 2, 3, kCuFloat) || CuMatrix_Init(&freed, 4, 8, kCuFloat));
   const CuMatrix stale = freed, original = output;
   CHECK_OK(CuMatrix_Free(&freed));
