@@ -2,6 +2,7 @@
 #include "cumatrix/reduce.h"
 
 #include "cudamatrix/ops/map.h"
+#include "cudamatrix/run/create.h"
 #include "cudamatrix/run/submit-short.h"
 
 // An initialiser would clear the whole task first, which takes as long as a short sum.
@@ -70,11 +71,35 @@ CuStatus CuVector_AddColSumMat(CuVector v, double alpha, CuMatrix m, double beta
                        "v must have an element for each row of m");
 }
 
+// `operands` are the means, the variances, the matrix, and the row that its values are taken
+// relative to.
+static CuStatus take_moments(const cmx_view operands[4]) {
+  const cmx_map_task task = cmx_map_of(kCmxMapMoments, 1, 0, operands);
+  return cmx_execute(&task);
+}
+
+// Sums in double have no digits to spare for a double matrix. If its first row held an outlier,
+// they would lose as many digits as the number of rows has. So a first pass finds a better origin.
+static CuStatus take_moments_twice(const cmx_view given[4]) {
+  const cmx_view *m = &given[2];
+  cmx_view scratch;
+  CMX_TRY(cmx_check_operand(m));
+  CMX_TRY(cmx_create_scratch(&scratch, 2, m->cols, kCuDouble, m->device));
+  scratch.name = m->name;
+  const cmx_view means = cmx_in_each_row(cmx_view_block(&scratch, (cmx_block){0, 1, 0, m->cols})),
+                 spare = cmx_in_each_row(cmx_view_block(&scratch, (cmx_block){1, 1, 0, m->cols}));
+  CuStatus status = take_moments((const cmx_view[]){means, spare, *m, given[3]});
+  if (status == kCuOk) status = take_moments((const cmx_view[]){given[0], given[1], *m, means});
+  return cmx_release_scratch(&scratch, status);
+}
+
 CuStatus CuVector_MeanAndVariancePerCol(CuVector mean, CuVector variance, CuMatrix m) {
   const uint32_t sum = kCmxRepeatsDown | kCmxEitherPrecision;
   cmx_view first_row = cmx_in_each_row(MAT(m));
   first_row.rows = 1;
-  return CMX_APPLY(Moments, 1, 0, cmx_with_flags(VEC(mean), sum),
-                   cmx_with_flags(VEC(variance), sum), MAT(m),
-                   m.rows > 0 ? first_row : (cmx_view){0});
+  const cmx_view operands[] = {cmx_with_flags(VEC(mean), sum), cmx_with_flags(VEC(variance), sum),
+                               MAT(m), m.rows > 0 ? first_row : (cmx_view){0}};
+  if (m.dtype != kCuDouble || m.rows < 2 || m.cols < 1)
+    return cmx_submit_map(__func__, kCmxMapMoments, 1, 0, operands);
+  return CMX_OPERATION_ON(__func__, operands, take_moments_twice(operands));
 }

@@ -108,9 +108,10 @@ CuStatus CuVector_AddRowSumMat(CuVector v, double alpha, CuMatrix m, double beta
  * is 0. */
 CuStatus CuVector_AddColSumMat(CuVector v, double alpha, CuMatrix m, double beta);
 
-/* Computes the mean and the population variance of each column, in one pass over m. Both are
- * accumulated in double relative to the first row, so a large mean does not cost accuracy. Each
- * output may be float or double. If m has no rows, both are NaN. */
+/* Computes the mean and the population variance of each column. Both are accumulated in double
+ * relative to the first row, so a large mean does not cost accuracy. A double matrix then gets a
+ * second pass, relative to the mean. Each output may be float or double. If m has no rows, both are
+ * NaN. */
 CuStatus CuVector_MeanAndVariancePerCol(CuVector mean, CuVector variance, CuMatrix m);
 
 CUMATRIX_END_API

@@ -315,7 +315,7 @@ static bool choose_tiles(plan *p) {
   p->tile_cols = p->map.cols;
   if (p->flattens) {
     const int64_t elements = kStageElements / cmx_max(1, cmx_max(staged, p->arity.sums));
-    p->tile_rows = cmx_min(elements, kFlattenedElements) / p->map.cols;
+    p->tile_rows = cmx_min(elements - elements % kLanes, kFlattenedElements) / p->map.cols;
     if (p->tile_rows > kLanes) p->tile_rows -= p->tile_rows % kLanes;
     return true;
   }

@@ -271,6 +271,22 @@ TEST(top_k_and_argmax_match_for_long_rows_and_large_k, kOnEachKernelSet) {
   CHECK_VECTOR(ids, 0, 0, 0, 1);
 }
 
+TEST(an_outlier_in_the_first_row_costs_the_moments_no_digits, kOnEachDevice) {
+  enum { kFrames = 10000 };
+  const long double outlier = 0x1p40, usual = 0.1,
+                    mean = (outlier + (kFrames - 1) * usual) / kFrames,
+                    variance =
+                        (outlier - usual) * (outlier - usual) * (kFrames - 1) / kFrames / kFrames;
+  const CuMatrix m = new_matrix(kFrames, 1, kCuDouble);
+  const CuVector means = new_vector(1, kCuDouble), variances = new_vector(1, kCuDouble);
+  CHECK_OK(CuMatrix_Set(m, 0.1) || CuMatrix_Set(CuMatrix_RowRange(m, 0, 1), 0x1p40));
+  CHECK_OK(CuVector_MeanAndVariancePerCol(means, variances, m));
+  CHECK_OK(CuVector_Scale(means, (double)(1 / mean)) ||
+           CuVector_Scale(variances, (double)(1 / variance)));
+  CHECK_VECTOR(means, 1e-13, 1);
+  CHECK_VECTOR(variances, 1e-13, 1);
+}
+
 TEST(many_entries_with_one_target_all_count, kOnEachKernelSet) {
   enum { kEntries = 20001 };
   const CuMatrix ones = new_matrix(kEntries, 3, kCuFloat), sums = new_matrix(2, 3, kCuFloat);
