@@ -43,15 +43,3 @@ CMX_INLINE vec terms_of(cmx_reduction formula, vec a, vec b, real alpha, int64_t
   }
   return count == kLanes ? terms : vec_select(vec_first_lanes(count), terms, start);
 }
-
-// Returns a row of a map's input. An absent or constant input is broadcast into the `vectors`
-// vectors of `spare`. *mask is then 0, so that masked offsets stay inside `spare`.
-CMX_INLINE const real *input_row(const cmx_view *in, int64_t row, vec *spare, int vectors,
-                                 int64_t *mask) {
-  const bool moves = cmx_view_is_present(in) && in->col_step != 0;
-  *mask = moves ? -1 : 0;
-  if (moves) return (const real *)cmx_view_at(in, row, 0);
-  const vec value = vec_splat(cmx_view_is_present(in) ? (real)cmx_view_get(in, row, 0) : 1);
-  for (int v = 0; v < vectors; v++) spare[v] = value;
-  return (const real *)spare;
-}

@@ -14,6 +14,18 @@ typedef struct {
   vec constants[kCmxStepInputs][kRunVectors];
 } step_row;
 
+// Returns a row of a map's input. An absent or constant input is broadcast into the `vectors`
+// vectors of `spare`. *mask is then 0, so that masked offsets stay inside `spare`.
+CMX_INLINE const real *input_row(const cmx_view *in, int64_t row, vec *spare, int vectors,
+                                 int64_t *mask) {
+  const bool moves = cmx_view_is_present(in) && in->col_step != 0;
+  *mask = moves ? -1 : 0;
+  if (moves) return (const real *)cmx_view_at(in, row, 0);
+  const vec value = vec_splat(cmx_view_is_present(in) ? (real)cmx_view_get(in, row, 0) : 1);
+  for (int v = 0; v < vectors; v++) spare[v] = value;
+  return (const real *)spare;
+}
+
 static void point_at_row(step_row *to, const cmx_fused_task *task, int s, int64_t row) {
   const cmx_step *step = &task->step[s];
   const cmx_view *out = cmx_step_operands(task, s);
