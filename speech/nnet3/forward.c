@@ -144,19 +144,19 @@ static void save_history(pass *f, int64_t index) {
   }
 }
 
-// Copies f->states from or to the slabs, for one run of jobs that share a slab at a time.
+// Copies f->states from or to the blocks, for one run of jobs that share a block at a time.
 static void transfer_states(pass *f, bool is_saving) {
   const nnet3_plan *p = f->plan;
   const int64_t slots = is_saving ? p->saved_slots : p->loaded_slots;
   for (int64_t first = 0, count; first < p->job_count && p->status == kCuOk; first += count) {
-    const nnet3_slab *slab = p->jobs[first].slot.slab;
+    const nnet3_state_block *block = p->jobs[first].slot.block;
     const int64_t limit = speech_min(p->job_count - first, is_saving ? kMaxScatterRows : INT32_MAX);
-    for (count = 1; count < limit && p->jobs[first + count].slot.slab == slab;) count++;
-    if (slab == NULL) continue;
+    for (count = 1; count < limit && p->jobs[first + count].slot.block == block;) count++;
+    if (block == NULL) continue;
     const CuMatrix states = CuMatrix_RowRange(f->states, first, count);
     const CuVector rows = device_list(f, slots + first, count);
-    RUN(f, is_saving ? CuMatrix_CopyToRows(slab->rows, states, rows)
-                     : CuMatrix_CopyRows(states, slab->rows, rows));
+    RUN(f, is_saving ? CuMatrix_CopyToRows(block->rows, states, rows)
+                     : CuMatrix_CopyRows(states, block->rows, rows));
   }
 }
 

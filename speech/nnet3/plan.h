@@ -40,7 +40,7 @@ typedef struct {
 typedef struct {
   CuStatus status;
   const nnet3_network *net;
-  nnet3_job *jobs;  // sorted by slab
+  nnet3_job *jobs;  // sorted by block
   int64_t job_count;
   bool loads_state, saves_state;
 
@@ -48,7 +48,7 @@ typedef struct {
   nnet3_layer_plan *layers;
   nnet3_term_plan *terms;
   int64_t *saved_rows;  // for each node, the list of the rows that are its next history
-  int64_t loaded_slots, saved_slots;  // the lists of the jobs' rows in their slabs, or -1
+  int64_t loaded_slots, saved_slots;  // the lists of the jobs' rows in their blocks, or -1
   speech_list layout;                 // used only on the host
   speech_list indexes;                // copied to the device in one piece
 } nnet3_plan;

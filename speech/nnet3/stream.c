@@ -141,7 +141,7 @@ static void add_job(nnet3_plan *plan, CuNnet3Piece *p) {
   if (p->features.rows == 0 && !(has_begun && p->is_last)) return;
   nnet3_job job = {p, utterance_after(p), .input_rows = p->features.rows};
   if (!waits_for_end(s)) {
-    if (!p->is_last && s->slot.slab == NULL)
+    if (!p->is_last && s->slot.block == NULL)
       SPEECH_RUN(plan, cmx_nnet3_acquire_slot(&s->model->shared->states, &s->slot));
     job.slot = s->slot, job.computed = has_begun ? s->computed : NULL;
   } else if (has_begun || !p->is_last) {
@@ -152,9 +152,9 @@ static void add_job(nnet3_plan *plan, CuNnet3Piece *p) {
   plan->jobs[plan->job_count++] = job;
 }
 
-static int compare_slabs(const void *first, const void *second) {
+static int compare_blocks(const void *first, const void *second) {
   const nnet3_job *a = first, *b = second;
-  const uintptr_t x = (uintptr_t)a->slot.slab, y = (uintptr_t)b->slot.slab;
+  const uintptr_t x = (uintptr_t)a->slot.block, y = (uintptr_t)b->slot.block;
   return x != y ? (x > y) - (x < y) : (a->piece > b->piece) - (a->piece < b->piece);
 }
 
@@ -215,7 +215,7 @@ CuStatus CuNnet3Stream_Advance(CuNnet3Piece *pieces, int64_t count, CuMatrix *ou
   CuMatrix input = {0}, result = {0};
   if (plan.jobs != NULL) {
     for (int64_t i = 0; i < count; i++) add_job(&plan, &pieces[i]);
-    qsort(plan.jobs, (size_t)plan.job_count, sizeof *plan.jobs, compare_slabs);
+    qsort(plan.jobs, (size_t)plan.job_count, sizeof *plan.jobs, compare_blocks);
     SPEECH_RUN(&plan, collect_input(&plan, device, &input));
   }
   // The copies have also checked the pieces' matrices, and so far the streams are as they were.

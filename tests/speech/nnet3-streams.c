@@ -79,7 +79,7 @@ static void check_random_calls(nnet3_fixture f, int streams, int calls) {
 TEST(streams_that_share_calls_each_give_kaldis_outputs, kOnEachDevice) {
   enter_scratch();
   for (const nnet3_fixture *f = kNnet3Fixtures; f->name != NULL; f++) check_random_calls(*f, 7, 40);
-  check_random_calls(kLstm, 300, 16);  // these fill slabs that take more than one scatter
+  check_random_calls(kLstm, 300, 16);  // these fill blocks that take more than one scatter
 }
 
 // Returns the nodes that the device runs for a call in the middle of an utterance.
@@ -109,7 +109,7 @@ static int64_t nodes_in_a_call(const CuNnet3Model *model, int streams) {
   return calls;
 }
 
-// 512 streams have four more slabs than 32, and need eight more scatters.
+// 512 streams have four more blocks than 32, and need eight more scatters.
 TEST(the_work_of_a_call_is_shared_by_its_streams, kOnEachDevice) {
   enter_scratch();
   CuNnet3Model *model = open_fixture(kLstm);
