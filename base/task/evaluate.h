@@ -8,6 +8,7 @@
 //   abs_of, sqrt_of, exp_of, log_of, log1p_of, tanh_of, erfc_of and pow_of
 //   CMX_IS_FLOAT         whether a number has single precision
 //   quick_reciprocal_of  which may be wrong by one ulp
+//   quick_exp_of         which may be wrong by |x| ulps more than exp_of, and may flush to zero
 #pragma once
 
 #include "base/task/random.h"
@@ -49,7 +50,9 @@ CMX_FORMULA number normal_tail_times(number x, number y) {
   number sum = constant(kCoefficients[0]);
   CMX_UNROLL for (int i = 1; i < CMX_COUNT(kCoefficients); i++) sum =
       sum * x + constant(kCoefficients[i]);
-  return pick(x > 6, 0, y * exp_of(sum * x - constant(M_LN2)));
+  // Within the pick, a GPU would branch around this, and could not overlap the elements' work.
+  const number tail = quick_exp_of(sum * x - constant(M_LN2));
+  return pick(x > 6, 0, y * tail);
 }
 
 CMX_FORMULA number gelu_slope(number x) {

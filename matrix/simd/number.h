@@ -25,6 +25,7 @@ vec CMX_SIMD(erfc)(vec x);  // calls libm for each lane
 #define log1p_of vec_log1p
 #define tanh_of vec_tanh
 #define quick_reciprocal_of(x) (1 / (x))
+#define quick_exp_of exp_of
 #define pow_of CMX_SIMD(pow)
 #define erfc_of CMX_SIMD(erfc)
 #define CMX_IS_FLOAT (CMX_REAL_BITS == 32)

@@ -15,6 +15,9 @@ __device__ inline float quick_reciprocal_of(float x) {
 
 __device__ inline double quick_reciprocal_of(double x) { return 1 / x; }
 
+__device__ inline float quick_exp_of(float x) { return cmx::ex2_approx(x * float(M_LOG2E)); }
+__device__ inline double quick_exp_of(double x) { return exp(x); }
+
 #define CMX_FORMULA       \
   template <class number> \
   __device__ __forceinline__
