@@ -86,6 +86,7 @@ cu-gemm-test transposed_across
 cu-gemm-test split_mode_keeps_the_range
 cu-layer-test a_block_takes
 cu-layer-test a_cluster_takes
+cu-layer-test a_16_bit_block
 cu-layer-test layers_of_few_rows
 cu-layer-test batches_match_in_each_plan
 cu-speech-test decoding_matches_for_each [gpu]

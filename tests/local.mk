@@ -52,7 +52,8 @@ tests_cu_gemm_test_SOURCES = tests/ops/gemm.c tests/ops/gemm-batch.c tests/ops/p
   tests/ops/weights.c
 tests_cu_gemm_test_LDADD = $(inside_libraries)
 
-tests_cu_layer_test_SOURCES = tests/ops/gemm-kernels.c tests/ops/gemm-float.c tests/ops/forced-plan.h
+tests_cu_layer_test_SOURCES = tests/ops/gemm-kernels.c tests/ops/gemm-float.c \
+  tests/ops/gemm-16bit.c tests/ops/forced-plan.h tests/ops/layer.h
 tests_cu_layer_test_LDADD = $(inside_libraries)
 
 tests_cu_speech_test_SOURCES = tests/ops/conv.c tests/ops/features.c tests/ops/guarded.h \

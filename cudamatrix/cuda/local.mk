@@ -40,6 +40,7 @@ kernel_sources = \
 wgmma_sources = \
   cudamatrix/cuda/attention/wgmma-16bit.cu \
   cudamatrix/cuda/attention/wgmma-float.cu \
+  cudamatrix/cuda/gemm/wgmma-16bit.cu \
   cudamatrix/cuda/gemm/wgmma.cu
 cuda_sources += $(kernel_sources) $(wgmma_sources)
 

@@ -11,6 +11,7 @@ typedef enum {
   // The library's fused GEMM kernels, which also run the steps that follow the products.
   kCmxByMma,
   kCmxByWgmma,
+  kCmxByWgmma16Bit,
   kCmxBySgemm,
   kCmxByDirectConv,
   kCmxBySkinny,
@@ -57,6 +58,7 @@ typedef struct {
   int split_k;         // how many blocks of a cluster share each sum
   cmx_gemm_method method;
   bool swaps;  // the kernel computes C' = B' A', so that it is the smaller operand that is repacked
+  bool multicasts;  // clusters of two blocks take tiles in one column, and share the loads of B
   bool repacks_a, repacks_b, repacks_c;  // into scratch memory
 } cmx_gemm_plan;
 

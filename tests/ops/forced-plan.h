@@ -13,13 +13,14 @@ static inline bool gpu_has_plan(CMX_UNUSED cmx_gemm_plan plan) {
 #ifdef CMX_HAVE_CUDA
   if (!CuDevice_Enabled()) return false;
   const cmx_cuda_gpu *gpu = cmx_cuda_gpu_of(CuDevice_Selected());
+  const bool needs_wgmma = plan.kernel == kCmxByWgmma || plan.kernel == kCmxByWgmma16Bit;
 #ifdef CMX_HAVE_WGMMA
-  if (plan.kernel == kCmxByWgmma) return gpu->capability == 90 && gpu->architecture == 90;
+  if (needs_wgmma) return gpu->capability == 90 && gpu->architecture == 90;
 #endif
   plan.method = kCmxFp32;
   const int bytes =
       plan.kernel == kCmxBySgemm ? kCmxSgemmBytes : cmx_mma_memory_for(&plan, INT32_MAX).total;
-  return plan.kernel != kCmxByWgmma && bytes <= gpu->shared_bytes &&
+  return !needs_wgmma && bytes <= gpu->shared_bytes &&
          gpu->architecture >= (plan.split_k > 1 ? 90 : 80);
 #else
   return false;
@@ -44,6 +45,7 @@ static inline void check_that_the_plan_ran(void) {
   cmx_forced_gemm_plan = (cmx_gemm_plan){0};
   CHECK(wanted.kernel == kCmxNoKernel ||
         (memcmp(&wanted, &ran, offsetof(cmx_gemm_plan, method)) == 0 && wanted.swaps == ran.swaps &&
+         wanted.multicasts == ran.multicasts &&
          (wanted.method == kCmxNoMethod || wanted.method == ran.method)));
 }
 

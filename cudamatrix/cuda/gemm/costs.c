@@ -62,6 +62,13 @@
   X(WgmmaSecondSubtile, 2900, SmCycles)         /* the wait for the first to be stored */        \
   X(WgmmaSplitKColumn, 3.07, SmCycles)          /* reading one block's partial sums */           \
   X(WgmmaDramByte, 0.39, DramBytes)                                                              \
+  X(Wgmma16BitLatency, 4000, SmCycles)                                                           \
+  X(Wgmma16BitKTileCycle, 1.1, SmCycles) /* for each at the peak rate */                         \
+  X(Wgmma16BitTpcByte, 0.011, SmCycles)  /* if the loads take longer than that */                \
+  X(Wgmma16BitL2Byte, 0.002, SmCycles)                                                           \
+  X(Wgmma16BitBox, 450, SmCycles)       /* in an epilogue that nothing hides */                  \
+  X(Wgmma16BitSplitKBox, 190, SmCycles) /* one block's partial sums */                           \
+  X(Wgmma16BitDramByte, 0.39, DramBytes)                                                         \
   X(SgemmLatency, 9900, SmCycles)                                                                \
   X(SgemmEpilogue, 7900, SmCycles) /* for a tile */                                              \
   X(SgemmKTile, 6340, SmCycles)
@@ -270,6 +277,32 @@ static void add_wgmma(estimate *e) {
   add(e, kWgmmaDramByte, dram_bytes(s));
 }
 
+// However narrow a K-tile is, its wgmma instructions and barriers take this long.
+enum { kMinKTileCycles = 128 };
+
+// The two SMs of a TPC share their bandwidth from the L2 cache, which multicast does not relieve.
+static void add_wgmma_16bit(estimate *e) {
+  const cmx_gemm_shape *s = e->s;
+  const cmx_gemm_plan *p = e->p;
+  const double waves = waves_of(e), k_tiles = waves * (double)cmx_ceil_div(s->k_tiles, p->split_k),
+               busy_share =
+                   (double)cmx_tiles_of_plan(s, p) * p->split_k / waves / s->gpu->processors,
+               rows_of_a = (double)cmx_min(p->tile_m, s->m),
+               bytes_per_row = k_tiles * 2 * kCmxTileK,
+               tpc_bytes = bytes_per_row * (rows_of_a + p->tile_n) * (busy_share > 0.5 ? 2 : 1),
+               cycles = k_tiles * fmax(kMinKTileCycles, p->tile_m * p->tile_n / 32.0),
+               boxes = p->tile_m / 64.0 * p->tile_n / kCmxWgmmaBoxCols;
+  add(e, kHostTensorMap, 4), add(e, kWgmma16BitLatency, 1);
+  seconds_of(e, kWgmma16BitTpcByte, tpc_bytes) > seconds_of(e, kWgmma16BitKTileCycle, cycles)
+      ? add(e, kWgmma16BitTpcByte, tpc_bytes)
+      : add(e, kWgmma16BitKTileCycle, cycles);
+  add(e, kWgmma16BitL2Byte,
+      bytes_per_row * (rows_of_a + p->tile_n / (1.0 + p->multicasts)) * busy_share);
+  add(e, kWgmma16BitBox, p->tile_m > 64 ? boxes : waves * boxes);
+  add(e, kWgmma16BitSplitKBox, (p->split_k - 1) * boxes);
+  add(e, kWgmma16BitDramByte, dram_bytes(s));
+}
+
 static void add_sgemm(estimate *e) {
   add(e, kSgemmLatency, 1), add(e, kSgemmEpilogue, waves_of(e));
   add(e, kSgemmKTile, waves_of(e) * e->s->short_k_tiles);
@@ -317,6 +350,7 @@ cmx_gemm_time cmx_estimate_gemm(const cmx_gemm_shape *s, const cmx_gemm_plan *p,
   switch (p->kernel) {
     case kCmxByMma: add_fused_kernel(&e, add_mma); break;
     case kCmxByWgmma: add_fused_kernel(&e, add_wgmma); break;
+    case kCmxByWgmma16Bit: add_fused_kernel(&e, add_wgmma_16bit); break;
     case kCmxBySgemm: add_fused_kernel(&e, add_sgemm); break;
     case kCmxByAlignedCublas:
     case kCmxByInt8Cublas: add_repacked_cublas(&e); break;

@@ -215,9 +215,11 @@ struct BiasActivationEpilogue {
     return next == end && !(kLean && adds_residual_early);
   }
 
-  struct Columns {
-    Pack<float> bias, scale, offset;
+  template <int N>
+  struct ColumnsOf {
+    Pack<float, N> bias, scale, offset;
   };
+  using Columns = ColumnsOf<4>;
 
   __device__ Columns load_columns(int col, int count) const {
     const auto load = [&](const StepOperand<float> &from, float weight) {
@@ -258,17 +260,29 @@ struct BiasActivationEpilogue {
   template <int P>
   __device__ void run(const Strip<P> &strip, const Columns &columns,
                       const Pack<float> (&residuals)[P], Pack<float> (&values)[P]) const {
+    apply(columns, values, [&](Pack<float>(&to)[P]) { memcpy(to, residuals, sizeof to); });
+    strip.template store<!kLean>(out, values);
+  }
+
+  // Turns the sums of P rows and N columns into results. Only if there are residuals does it call
+  // `fetch` to get them.
+  template <int P, int N, class Fetch>
+  __device__ void apply(const ColumnsOf<N> &columns, Pack<float, N> (&values)[P],
+                        Fetch fetch) const {
     const auto update = [&](auto formula) {
 #pragma unroll
-      for (int n = 0; n < 4 * P; n++)
-        values[n / 4].at[n % 4] = formula(values[n / 4].at[n % 4], n / 4, n % 4);
+      for (int n = 0; n < N * P; n++)
+        values[n / N].at[n % N] = formula(values[n / N].at[n % N], n / N, n % N);
     };
     update([&](float x, int, int i) { return fmaf(alpha, x, columns.bias.at[i]); });
-    const auto add_residual = [&](float x, int p, int i) {
-      return fmaf(residual_weight, residuals[p].at[i], x);
+    const auto combine = [&](auto formula) {
+      Pack<float, N> residuals[P];
+      fetch(residuals);
+      update([&](float x, int p, int i) { return formula(x, residuals[p].at[i]); });
     };
+    const auto add_residual = [&](float x, float r) { return fmaf(residual_weight, r, x); };
     const bool is_early = !kLean && adds_residual_early;
-    if (is_early) update(add_residual);
+    if (is_early) combine(add_residual);
     if (!kLean && activation == kCmxMapGelu)
       update([](float x, int, int) { return activated<kCmxMapGelu>(x); });
     if (!kLean && activation == kCmxMapSilu)
@@ -279,11 +293,10 @@ struct BiasActivationEpilogue {
       });
     }
     if (!kLean && is_gated) {
-      update([&](float x, int p, int i) { return x * residuals[p].at[i]; });
+      combine([](float x, float r) { return x * r; });
     } else if (residual.data != nullptr && !is_early) {
-      update(add_residual);
+      combine(add_residual);
     }
-    strip.template store<!kLean>(out, values);
   }
 
   // NaN propagates.

@@ -58,13 +58,12 @@ static cmx_product prepared(cmx_route *route, const cmx_gemm_plan *plan, const c
   return p;
 }
 
-static cmx_gemm_launcher *const kLaunchers[] = {[kCmxBySkinny] = cmx_cuda_skinny_gemm,
-                                                [kCmxByMma] = cmx_cuda_gemm_by_mma,
+static cmx_gemm_launcher *const kLaunchers[] = {
+    [kCmxBySkinny] = cmx_cuda_skinny_gemm,  [kCmxByMma] = cmx_cuda_gemm_by_mma,
 #ifdef CMX_HAVE_WGMMA
-                                                [kCmxByWgmma] = cmx_cuda_gemm_by_wgmma,
+    [kCmxByWgmma] = cmx_cuda_gemm_by_wgmma, [kCmxByWgmma16Bit] = cmx_cuda_gemm_by_wgmma_16bit,
 #endif
-                                                [kCmxBySgemm] = cmx_cuda_gemm_by_sgemm,
-                                                [kCmxByDirectConv] = cmx_cuda_convolve_directly};
+    [kCmxBySgemm] = cmx_cuda_gemm_by_sgemm, [kCmxByDirectConv] = cmx_cuda_convolve_directly};
 
 void cmx_route_fused_kernel(cmx_route *route, const cmx_gemm_plan *plan, const cmx_fused_task *task,
                             const cmx_gemm_task *first) {

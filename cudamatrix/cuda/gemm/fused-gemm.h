@@ -110,7 +110,8 @@ static inline bool cmx_skips_upper_tiles(const cmx_gemm_plan *p, bool is_symmetr
 // No tile spans two groups of a convolution.
 static inline int64_t cmx_gemm_tiles(const cmx_gemm_plan *p, int64_t m, int64_t n, int64_t groups) {
   if (p->swaps) return cmx_ceil_div(n, p->tile_m) * cmx_ceil_div(m, p->tile_n);
-  return cmx_ceil_div(m, p->tile_m) * cmx_ceil_div(n / groups, p->tile_n) * groups;
+  return cmx_round_up(cmx_ceil_div(m, p->tile_m), 1 + p->multicasts) *
+         cmx_ceil_div(n / groups, p->tile_n) * groups;
 }
 
 // How many clusters of that size run at once, if each block takes a whole SM.
@@ -195,6 +196,18 @@ static inline bool cmx_wgmma_has_tile(cmx_gemm_method m, int tile_n) {
 // Each of its K-tiles lies within one tap of a convolution, and is padded with zeros.
 static inline int cmx_wgmma_k_tiles_of_taps(int taps, int channels) {
   return taps * (int)cmx_ceil_div(channels, kCmxTileK);
+}
+
+// wgmma-16bit.cu is for one product on the same GPUs. A, the weights, the result and any residual
+// have one 16-bit type and aligned rows, and the steps are those of a transformer's layer.
+cmx_gemm_launcher cmx_cuda_gemm_by_wgmma_16bit;
+bool cmx_wgmma_16bit_takes_epilogue(const cmx_fused_task *task);
+enum { kCmxWgmmaBoxCols = 32 };  // its epilogue takes this many columns at a time
+
+static inline bool cmx_wgmma_16bit_has_tile(const cmx_gemm_plan *p) {
+  if (p->tile_m == 128) return (p->tile_n == 128 || p->tile_n == 160) && p->split_k == 1;
+  return p->tile_m == 64 && (p->tile_n == 32 || p->tile_n == 64 || p->tile_n == 128) &&
+         !p->multicasts;
 }
 
 // prepack.cu: copies int8 weights to half ones, exactly.

@@ -69,6 +69,9 @@ static bool is_possible(const shape *s, const plan *p) {
       return has_wgmma(s) && cmx_wgmma_has_tile(p->method, p->tile_n) &&
              cmx_waves_of_plan(s, p) * cmx_max(s->wgmma_k_tiles, s->short_k_tiles) <=
                  kCmxMaxKTilesPerBlock;
+    case kCmxByWgmma16Bit:
+      return has_wgmma(s) && s->suits_wgmma_16bit && cmx_wgmma_16bit_has_tile(p) &&
+             p->split_k <= s->k_tiles && cmx_tiles_of_plan(s, p) < INT32_MAX / 2;
     case kCmxBySkinny:
       return s->has_weights && cmx_has_scales(p->method) && !s->is_convolution &&
              s->products == 1 && s->a.is_vectorized && s->k % 8 == 0 && p->slices <= s->k_tiles &&
@@ -93,7 +96,7 @@ static void offer(const listing *l, plan p) {
 }
 
 static void offer_fused_kernel(const listing *l, plan p) {
-  const bool is_wgmma = p.kernel == kCmxByWgmma;
+  const bool is_wgmma = p.kernel == kCmxByWgmma || p.kernel == kCmxByWgmma16Bit;
   const shape *s = l->s;
   const bool takes_m_major = cmx_planes_of(p.method) > 1 && !s->is_convolution;
   p.repacks_a = p.swaps || (is_wgmma && !s->a.is_vectorized && !(takes_m_major && s->a.suits_tma));
@@ -162,6 +165,23 @@ static void list_wgmma_splits(const listing *l, plan p) {
   offer_fused_kernel(l, p);
 }
 
+// Split-K pays only while all the clusters run at once, and multicast only over many waves.
+static void list_wgmma_16bit_plans(const listing *l, plan p) {
+  enum { kFewWaves = 5 };
+  const shape *s = l->s;
+  for (p.tile_m = 64; p.tile_m <= 128; p.tile_m *= 2) {
+    for (p.tile_n = kCmxWgmmaBoxCols; p.tile_n <= 160; p.tile_n += kCmxWgmmaBoxCols) {
+      plan other = p;
+      offer_fused_kernel(l, p);
+      while (other.split_k *= 2,
+             other.split_k <= kCmxMaxSplitK && cmx_waves_of_plan(s, &other) == 1)
+        offer_fused_kernel(l, other);
+      other = p, other.multicasts = true;
+      if (cmx_waves_of_plan(s, &p) > kFewWaves && max_split_k(s) > 1) offer_fused_kernel(l, other);
+    }
+  }
+}
+
 // How many times the warps of a skinny block load K-tiles of A, in all.
 static int64_t skinny_batches(const shape *s) {
   const bool converts =
@@ -195,6 +215,9 @@ static plan skinny_plan(const shape *s) {
 }
 
 static void list_fused_kernels(const listing *l, cmx_gemm_method method) {
+  if (l->s->suits_wgmma_16bit)
+    list_wgmma_16bit_plans(l,
+                           (plan){kCmxByWgmma16Bit, .slices = 1, .split_k = 1, .method = method});
   offer_fused_kernel(l, (plan){kCmxBySgemm, kCmxSgemmTile, kCmxSgemmTile, 1, 1, .method = method});
   for (int tile_n = 16; tile_n <= 256 && has_wgmma(l->s); tile_n += 16) {
     if (!cmx_wgmma_has_tile(method, tile_n)) continue;

@@ -32,10 +32,11 @@ typedef struct {
   unsigned excluded;  // a bit for each cmx_gemm_kernel that must not be used
   bool hopper;        // as in cmx_cuda_target
   bool has_steps, reads_c, scales_c, has_weights, is_convolution;
-  bool is_strided;      // a batch whose members wgmma.cu can find
-  bool is_k_major;      // both operands are contiguous along K
-  bool suits_cublas;    // cuBLAS can take the operands as they are
-  bool suits_stacking;  // see cmx_span_of_shifts
+  bool is_strided;         // a batch whose members wgmma.cu can find
+  bool is_k_major;         // both operands are contiguous along K
+  bool suits_cublas;       // cuBLAS can take the operands as they are
+  bool suits_stacking;     // see cmx_span_of_shifts
+  bool suits_wgmma_16bit;  // see cmx_cuda_gemm_by_wgmma_16bit
 } cmx_gemm_shape;
 
 // `first` is the task's first product. Only it can be a batch, symmetric or complex.
@@ -84,7 +85,7 @@ typedef struct {
   cmx_cost_unit unit;
 } cmx_cost;
 
-enum { kCmxMaxCosts = 64 };
+enum { kCmxMaxCosts = 80 };
 
 // It ends with a NULL name. Only the program that refits the values changes them.
 extern cmx_cost cmx_gemm_costs[];

@@ -1,6 +1,8 @@
 // Reduces a task to the facts that the planner needs.
 #include "cudamatrix/cuda/gemm/planner.h"
 
+#include "config.h"
+
 int64_t cmx_span_of_shifts(const cmx_fused_task *task) {
   enum { kMaxColumns = 256 };
   const cmx_view *first = cmx_fused_a_and_b(task, 0), *out = cmx_fused_sum(task);
@@ -125,4 +127,10 @@ void cmx_find_gemm_shape(cmx_gemm_shape *s, const cmx_cuda_target *target,
   s->is_k_major = first->a.col_step == 1 && first->b.row_step == 1;
   s->suits_cublas = suits_cublas(s, first);
   s->suits_stacking = s->products > 1 && cmx_span_of_shifts(task) > 0;
+#ifdef CMX_HAVE_WGMMA
+  s->suits_wgmma_16bit =
+      s->has_weights && s->products == 1 && !s->is_convolution && s->a.is_vectorized &&
+      cmx_a_needs_no_conversion(cmx_method_of_weights(s->gpu, s->b.type), s->a.type) &&
+      cmx_wgmma_16bit_takes_epilogue(task);
+#endif
 }

@@ -21,6 +21,15 @@ struct Variant {
   static constexpr int kTileK = kIsBf16x6 ? kCmxPlaneK : kCmxTileK;
 };
 
+// A tile's row and column among the tiles. They go down bands of rows, so that those under way
+// share their operands in the L2 cache.
+__device__ inline Coordinates in_bands(int tile, int down, int across) {
+  constexpr int kBand = 16;
+  const int band = tile / (kBand * across), within = tile % (kBand * across);
+  const int high = min(kBand, down - band * kBand);
+  return {band * kBand + within % high, within / high};
+}
+
 // Tiles are counted in the kernel's own orientation. If the plan swaps the operands, a tile's rows
 // are columns of the result.
 struct TileScheduler {
@@ -32,7 +41,6 @@ struct TileScheduler {
   int member_groups, member_rows;
   int plane_rows;  // in the map of B
 
-  // The tiles go down bands of rows, so that those under way share their operands in the L2 cache.
   template <class V>
   __device__ Coordinates corner(int tile) const {
     if (V::kIsBf16x6 && is_lower_triangle) {
@@ -40,11 +48,9 @@ struct TileScheduler {
       row -= unsigned(row) * (row + 1) / 2 > tile;
       return {row * kTileM, int(tile - unsigned(row) * (row + 1) / 2) * kTileM};
     }
-    constexpr int kBand = 16;
-    const int band = tile / (kBand * across), within = tile % (kBand * across);
-    const int high = min(kBand, down - band * kBand), n = within / high;
-    const int group = V::kMayConvolve || V::kIsBf16x6 ? unsigned(n) / across_group : 0;
-    return {(band * kBand + within % high) * kTileM, (n - group * across_group) * tile_n, group};
+    const Coordinates at = in_bands(tile, down, across);
+    const int group = V::kMayConvolve || V::kIsBf16x6 ? unsigned(at.col) / across_group : 0;
+    return {at.row * kTileM, (at.col - group * across_group) * tile_n, group};
   }
 
   template <class Body>

@@ -115,6 +115,7 @@ typedef struct {
   int rows;
   int64_t groups, group_stride;
   bool is_swizzled_already;  // otherwise TMA applies the 128-byte swizzle
+  bool has_short_rows;       // of 64 bytes, with the swizzle of that size
 } cmx_tma_box;
 
 // Encodes a tensor map whose first group is `v`. Elements outside a group read as zeros.
@@ -124,7 +125,7 @@ cudaError_t cmx_cuda_encode_tensor_map(CUtensorMap *map, const cmx_view *v, cmx_
 static inline cudaError_t cmx_cuda_encode_column_groups(CUtensorMap *map, cmx_view v, int groups,
                                                         int box_rows) {
   v.cols /= groups;
-  const cmx_tma_box box = {box_rows, groups, v.cols, false};
+  const cmx_tma_box box = {box_rows, groups, v.cols, false, false};
   return cmx_cuda_encode_tensor_map(map, &v, box);
 }
 

@@ -53,11 +53,13 @@ __device__ inline uint32_t mapa([[maybe_unused]] unsigned rank, uint32_t address
   return address;
 }
 
-// Writes `message` to the place in another block's shared memory that `to` is in this block's.
+// Writes `message` to the place in another block's shared memory that `to` is in this block's. That
+// block's copy of `counter`, an mbarrier, counts the bytes.
 template <class V>
-__device__ void cluster_send(unsigned rank, V *to, const V &message) {
+__device__ void cluster_send(unsigned rank, V *to, const V &message,
+                             uint32_t counter = message_barrier()) {
   [[maybe_unused]] const uint32_t place = mapa(rank, shared_address(to)),
-                                  barrier = mapa(rank, message_barrier());
+                                  barrier = mapa(rank, counter);
   uint32_t words[sizeof(V) / 4];
   memcpy(words, &message, sizeof words);
 #define CMX_SEND "st.async.shared::cluster.mbarrier::complete_tx::bytes"

@@ -6,6 +6,15 @@
 
 namespace cmx {
 
+// True in one lane of a whole warp, which is always the same. The compiler then knows that TMA's
+// operands are uniform.
+__device__ inline bool elect_one() {
+  unsigned is_elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(is_elected));
+  return is_elected;
+}
+
 // A phase of the barrier completes once all the arrivals and bytes that it expects have come.
 struct Mbarrier {
   uint64_t state;

@@ -53,21 +53,24 @@ using TileDescriptor = SwizzledTile<kSwizzleBytes>;
 
 // The accumulator's registers are the first operands of the asm statement, so the numbers of the
 // other operands depend on N.
-#define CMX_NAMES_24 \
-  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23"
+#define CMX_NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define CMX_NAMES_24 CMX_NAMES_16 ",%16,%17,%18,%19,%20,%21,%22,%23"
 #define CMX_NAMES_28 CMX_NAMES_24 ",%24,%25,%26,%27"
 #define CMX_NAMES_32 CMX_NAMES_28 ",%28,%29,%30,%31"
 #define CMX_NAMES_40 CMX_NAMES_32 ",%32,%33,%34,%35,%36,%37,%38,%39"
 #define CMX_NAMES_48 CMX_NAMES_40 ",%40,%41,%42,%43,%44,%45,%46,%47"
 #define CMX_NAMES_64 CMX_NAMES_48 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define CMX_NAMES_80 CMX_NAMES_64 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
 #define CMX_FOUR(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
 #define CMX_EIGHT(i) CMX_FOUR(i), CMX_FOUR(i + 4)
-#define CMX_REGISTERS_24 CMX_EIGHT(0), CMX_EIGHT(8), CMX_EIGHT(16)
+#define CMX_REGISTERS_16 CMX_EIGHT(0), CMX_EIGHT(8)
+#define CMX_REGISTERS_24 CMX_REGISTERS_16, CMX_EIGHT(16)
 #define CMX_REGISTERS_28 CMX_REGISTERS_24, CMX_FOUR(24)
 #define CMX_REGISTERS_32 CMX_REGISTERS_28, CMX_FOUR(28)
 #define CMX_REGISTERS_40 CMX_REGISTERS_32, CMX_EIGHT(32)
 #define CMX_REGISTERS_48 CMX_REGISTERS_40, CMX_EIGHT(40)
 #define CMX_REGISTERS_64 CMX_REGISTERS_48, CMX_EIGHT(48), CMX_EIGHT(56)
+#define CMX_REGISTERS_80 CMX_REGISTERS_64, CMX_EIGHT(64), CMX_EIGHT(72)
 #define CMX_WGMMA_IN(type, n, count, text, ...)                                \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type \
                " {" CMX_NAMES_##count "}, " text ";"                           \
@@ -91,12 +94,14 @@ using TileDescriptor = SwizzledTile<kSwizzleBytes>;
 // wgmma(d, a, b) starts d += a * b, or d = a * b, for M = 64, K = 16 and the N that d holds. A is a
 // fragment of four registers, or a descriptor. B's tile has a row for each of the N columns of d,
 // or with kTransposesB a row for each of the K.
+CMX_DEFINE_BOTH(32, 16, 17, 18, 19, 20, 21, 22)
 CMX_DEFINE_BOTH(48, 24, 25, 26, 27, 28, 29, 30)
 CMX_DEFINE_BOTH(56, 28, 29, 30, 31, 32, 33, 34)
 CMX_DEFINE_BOTH(64, 32, 33, 34, 35, 36, 37, 38)
 CMX_DEFINE_BOTH(80, 40, 41, 42, 43, 44, 45, 46)
 CMX_DEFINE_BOTH(96, 48, 49, 50, 51, 52, 53, 54)
 CMX_DEFINE_BOTH(128, 64, 65, 66, 67, 68, 69, 70)
+CMX_DEFINE_BOTH(160, 80, 81, 82, 83, 84, 85, 86)
 
 // Keeps the compiler from moving any use of an accumulator past a wgmma fence or wait.
 template <int N>
@@ -116,10 +121,16 @@ __device__ inline void wgmma_commit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-// Waits for the group that writes d. kPending later groups may still be running.
+// Waits for all but the latest kPending groups.
+template <int kPending>
+__device__ void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// The same, before d is read.
 template <int kPending, int N>
 __device__ void wgmma_wait(float (&d)[N]) {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+  wgmma_wait<kPending>();
   fence_registers(d);
 }
 
