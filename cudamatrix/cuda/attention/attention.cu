@@ -52,9 +52,8 @@ AttentionPlan plan_attention(const Target &target, const cmx_attention_task &t) 
   const bool is_float = t.out.dtype == kCuFloat;
   const int sms = target.gpu->processors, blocks_per_sm = is_float ? 1 : 2,
             combining_cost_in_tiles = is_float ? 3 : 7;
-  const bool is_tall =
-      is_float || (!has_wide_heads(t) && blocks_for(t, 128) >= blocks_per_sm * sms &&
-                   t.queries.rows > 64 * t.sequences);
+  const bool is_tall = is_float || (!has_wide_heads(t) && blocks_for(t, 64) > blocks_per_sm * sms &&
+                                    t.queries.rows > 64 * t.sequences);
   const int tile_m = is_tall ? 128 : 64;
   const int64_t tiles = cmx_ceil_div(max_keys_seen(t, tile_m), kTileKeys),
                 max_splits = cmx_clamp(blocks_per_sm * sms / blocks_for(t, tile_m), 1, kWarp),

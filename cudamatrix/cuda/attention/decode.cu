@@ -9,13 +9,19 @@
 namespace cmx {
 namespace {
 
-constexpr int kMaxQueries = 8, kChunkKeys = 16, kWarps = 8;
+constexpr int kMaxQueries = 8, kChunkKeys = 16, kMaxWarps = 8;
 
-// What the host works out, so that the kernel need not divide.
-struct Layout {
-  int rows, heads;  // a block's queries are `rows` rows in each of `heads` heads
+// The heads of a group come first, since they share all their keys.
+struct Layout : QueryTiling {
   int key_dim, value_dim;
-  int sequence_queries, sequence_keys;  // without ranges
+
+  explicit Layout(const cmx_attention_task &t)
+      : QueryTiling(t, 0, kMaxQueries),
+        key_dim(int(cmx_key_dim(&t))),
+        value_dim(int(cmx_value_dim(&t))) {
+    while (cmx_heads_in_group(&t) % heads != 0) heads--;
+    rows = int(cmx_min(kMaxQueries / heads, sequence_queries));
+  }
 
   __host__ __device__ int queries() const { return rows * heads; }
   __device__ int row_of(const QueryTile &tile, unsigned query) const {
@@ -25,30 +31,6 @@ struct Layout {
     return tile.head + query % heads;
   }
 };
-
-// This is tile_of_block, except that it does all that it can before the wait, and waits only if it
-// has ranges to read.
-__device__ QueryTile find_tile(const cmx_attention_task &t, const Layout &layout,
-                               const cmx_index_alarm &alarm) {
-  if (cmx_view_is_present(&t.query_ranges)) {
-    grid_dependency_wait();
-    return tile_of_block(t, layout.rows, alarm, layout.heads);
-  }
-  const unsigned across = unsigned(t.heads) / layout.heads, tile = blockIdx.x / across,
-                 down = unsigned(layout.sequence_queries + layout.rows - 1) / layout.rows,
-                 s = tile / down;
-  const int first = s * layout.sequence_queries, end = first + layout.sequence_queries,
-            top = first + tile % down * layout.rows, head = blockIdx.x % across * layout.heads;
-  cmx_interval keys = {s * layout.sequence_keys, (s + 1) * layout.sequence_keys};
-  if (cmx_view_is_present(&t.indexes)) {
-    asm volatile("" ::"r"(top), "r"(head));
-    grid_dependency_wait();
-    keys = cmx_range_of_sequence(&t.indexes, s);
-  }
-  const cmx_sequence sequence = cmx_sequence_of(&t, {first, end}, keys);
-  raise_alarm(alarm, !sequence.is_valid && threadIdx.x == 0);
-  return {sequence, head, top, sequence.is_valid ? min(top + layout.rows, end) : top};
-}
 
 // Four columns of a query's result over some of the keys.
 struct Part {
@@ -91,19 +73,7 @@ struct DecodingWarp {
   // Row -1 reads as zeros.
   __device__ static Pairs load(const cmx_view &v, int head, int dim, int from_row, int col) {
     const auto *from = reinterpret_cast<const uint4 *>(head_at(v, head, dim, from_row) + col);
-    return bit_cast<Pairs>(from_row >= 0 && col < dim ? *from : uint4{});
-  }
-
-  // The first chunks of a cache whose rows are known can be on their way to L2 before the wait.
-  __device__ void prefetch(int first, int end, int stride) const {
-    constexpr int kChunks = 4, kLine = 128 / sizeof(T);
-    const bool is_keys = lane < kChunkKeys;
-    const int dim = is_keys ? layout.key_dim : layout.value_dim;
-#pragma unroll 1
-    for (int i = 0, key = first + lane % kChunkKeys; i < kChunks && key < end; i++, key += stride) {
-      for (int col = 0; col < kDim && col < dim; col += kLine)
-        prefetch_to_l2(head_at(is_keys ? t.keys : t.values, key_head, dim, key) + col);
-    }
+    return bit_cast<Pairs>(from_row >= 0 && col < dim ? load_with_neighbours(from) : uint4{});
   }
 
   __device__ int key_of_score(int i) const { return 2 * quarter + i % 2 + i / 2 * 8; }
@@ -190,22 +160,49 @@ struct DecodingWarp {
   }
 };
 
+// A warp's first chunks can be on their way to L2 before the wait. A range of keys may then be out
+// of date or garbage, which only wastes the prefetch. It is read past L1, where it would stay
+// stale.
+template <class T, int kDim>
+__device__ void prefetch_chunks(const cmx_attention_task &t, const Layout &layout, int s,
+                                int head) {
+  constexpr int kChunks = 4, kLine = 128 / sizeof(T);
+  if (cmx_view_is_present(&t.key_rows)) return;
+  int first = s * layout.sequence_keys, end = first + layout.sequence_keys;
+  if (cmx_view_is_present(&t.indexes)) {
+    const int *range = reinterpret_cast<const int *>(t.indexes.data) + s * t.indexes.row_step;
+    first = __ldcg(range), end = __ldcg(range + 1);
+    if (!cmx_lies_within({first, end}, t.keys.rows)) return;
+  }
+  const bool is_keys = threadIdx.x % kWarp < kChunkKeys;
+  const int dim = is_keys ? layout.key_dim : layout.value_dim;
+  unsigned key = unsigned(cmx_max(first, end - t.left - layout.sequence_queries)) +
+                 (blockIdx.y * blockDim.x + threadIdx.x) / kWarp * kChunkKeys +
+                 threadIdx.x % kChunkKeys;
+#pragma unroll 1
+  for (int i = 0; i < kChunks && key < end;
+       i++, key += gridDim.y * blockDim.x / kWarp * kChunkKeys) {
+    const T *row =
+        DecodingWarp<T, kDim>::head_at(is_keys ? t.keys : t.values, key_head_of(t, head), dim, key);
+    for (int col = 0; col < kDim && col < dim; col += kLine) prefetch_to_l2(row + col);
+  }
+}
+
 template <class T, int kDim>
 __device__ void attend_chunks(const cmx_attention_task &t, const QueryTile &tile,
                               const Layout &layout, const cmx_index_alarm &alarm, Part *parts) {
   DecodingWarp<T, kDim> warp = {t, layout, key_head_of(t, tile.head)};
   const int own_row = layout.row_of(tile, warp.row), own_head = layout.head_of(tile, warp.row);
   // From here on, keys are numbered as for cmx_key_row.
-  const int first_key = int(tile.sequence.keys.first), stride = gridDim.y * kWarps * kChunkKeys,
+  const int first_key = int(tile.sequence.keys.first),
+            stride = gridDim.y * (blockDim.x / kWarp) * kChunkKeys,
             end = first_key + int(keys_seen(t, tile, tile.end).end),
             start = first_key + int(keys_seen(t, tile, tile.top).first) +
-                    (blockIdx.y * kWarps + threadIdx.x / kWarp) * kChunkKeys;
+                    (blockIdx.y * blockDim.x + threadIdx.x) / kWarp * kChunkKeys;
   const cmx_interval seen = keys_seen(t, tile, own_row);
   const int low = first_key + int(seen.first),
             high = own_row < tile.end ? first_key + int(seen.end) : 0;
   const int64_t bias = bias_start(t, own_head, own_row) - first_key;
-  if (!cmx_view_is_present(&t.indexes) && !cmx_view_is_present(&t.key_rows))
-    warp.prefetch(start, end, stride);
   grid_dependency_wait();
 #pragma unroll
   for (int j = 0; j < kDim / 32; j++)
@@ -236,36 +233,40 @@ __device__ void attend_chunks(const cmx_attention_task &t, const QueryTile &tile
 
 // Inlined, this would take registers from the common path.
 template <class T>
-__device__ __noinline__ void recompute_query(const cmx_attention_task &t, const Layout &layout,
-                                             const QueryTile &tile, int query) {
-  const int row = layout.row_of(tile, query);
-  if (row < tile.end)
-    recompute_row<T, true>(t, {tile.sequence, layout.head_of(tile, query), tile.top, tile.end},
-                           row);
+__device__ __noinline__ void recompute_queries(const cmx_attention_task &t, const Layout &layout,
+                                               const QueryTile &tile) {
+  for (int query = threadIdx.x / kWarp; query < kMaxQueries; query += blockDim.x / kWarp) {
+    const int row = layout.row_of(tile, query);
+    if (row < tile.end)
+      recompute_row<T, true>(t, {tile.sequence, layout.head_of(tile, query), tile.top, tile.end},
+                             row);
+  }
 }
 
 // The bound for the usual heads leaves a thread 96 registers, so that other kernels fit beside it.
 template <class T, int kDim>
 __global__ __launch_bounds__(
-    (kDim == kUsualHeadDim ? 10 : kWarps) * kWarp,
+    (kDim == kUsualHeadDim ? 10 : kMaxWarps) * kWarp,
     2) void attend_few_queries(const __grid_constant__ cmx_attention_task t,
                                const __grid_constant__ Layout layout, cmx_index_alarm alarm) {
   extern __shared__ Part parts[];  // those of each warp, and then of each block in the cluster
   __shared__ QueryTile tile;       // which would otherwise hold registers through the main loop
   launch_dependents();
   prefetch_argument(t), prefetch_argument(layout);
-  const QueryTile found = find_tile(t, layout, alarm);
+  const QueryTile found = find_tile(
+      t, layout, alarm, [&](int s, int head) { prefetch_chunks<T, kDim>(t, layout, s, head); });
   if (found.top >= found.end) return;
   if (threadIdx.x == 0) tile = found;
-  const int count = layout.queries() * (kDim / 4), warp = threadIdx.x / kWarp;
+  const int count = layout.queries() * (kDim / 4), warp = threadIdx.x / kWarp,
+            warps = blockDim.x / kWarp;
   if (gridDim.y > 1) cluster_open(threadIdx.x == 0);
   attend_chunks<T, kDim>(t, found, layout, alarm, parts + warp * count);
   __syncthreads();
 
   const bool has_part = threadIdx.x < count;
-  Part part = merged(parts + threadIdx.x, has_part ? kWarps : 0, count);
+  Part part = merged(parts + threadIdx.x, has_part ? warps : 0, count);
   if (gridDim.y > 1) {
-    Part *inbox = parts + kWarps * count + threadIdx.x;
+    Part *inbox = parts + warps * count + threadIdx.x;
     if (threadIdx.x + blockIdx.y == 0) cluster_expect(gridDim.y * count * sizeof(Part));
     cluster_await_blocks();
     if (has_part) cluster_send(0, inbox + blockIdx.y * count, part);
@@ -284,28 +285,15 @@ __global__ __launch_bounds__(
                                       threadIdx.x % (kDim / 4) * 4, result) &&
                !cmx_all_scores_overflowed(&t, &tile.sequence, row, part.total);
   }
-  if (__syncthreads_or(!is_right)) recompute_query<T>(t, layout, tile, warp);
-}
-
-// The heads of a group come first, since they share all their keys.
-Layout layout_of(const cmx_attention_task &t) {
-  int heads = kMaxQueries;
-  while (cmx_heads_in_group(&t) % heads != 0) heads--;
-  const int queries = int(cmx_ceil_div(t.queries.rows, t.sequences));
-  return {int(cmx_min(kMaxQueries / heads, queries)),
-          heads,
-          int(cmx_key_dim(&t)),
-          int(cmx_value_dim(&t)),
-          queries,
-          int(cmx_key_count(&t) / t.sequences)};
+  if (__syncthreads_or(!is_right)) recompute_queries<T>(t, layout, tile);
 }
 
 template <class T, int kDim>
 cudaError_t launch_decoding(const Target &target, const cmx_attention_task &t, Grid grid) {
-  const Layout layout = layout_of(t);
+  const Layout layout(t);
   CMX_CUDA_TRY((allow_all_shared_memory<attend_few_queries<T, kDim>>(target)));
-  grid.shared_bytes =
-      (kWarps + grid.clustered * grid.parts) * layout.queries() * (kDim / 4) * sizeof(Part);
+  grid.shared_bytes = (grid.threads.x / kWarp + grid.clustered * grid.parts) * layout.queries() *
+                      (kDim / 4) * sizeof(Part);
   return launch(target, grid, attend_few_queries<T, kDim>, t, layout, target.alarm);
 }
 
@@ -316,14 +304,16 @@ cudaError_t launch_decoding(const Target &target, const cmx_attention_task &t, G
 // taken to be an equal share of the cache.
 Grid plan_decoding(const Target &target, const cmx_attention_task &t) {
   constexpr int kShortCache = 512;
-  const Layout layout = layout_of(t);
+  const Layout layout(t);
   const int64_t blocks = blocks_for(t, layout.rows) / layout.heads,
                 keys = cmx_min(max_keys_seen(t, layout.rows), layout.sequence_keys),
-                wanted = cmx_min(keys > kShortCache ? keys / (kWarps * kChunkKeys) : 1,
+                wanted = cmx_min(keys > kShortCache ? keys / (kMaxWarps * kChunkKeys) : 1,
                                  2 * target.gpu->processors / blocks);
   const int parts =
       target.hopper && kToolkitHasClusters ? int(cmx_clamp(wanted, 1, kPortableCluster)) : 1;
-  return {blocks, kWarps * kWarp, parts, parts > 1};
+  // Five small blocks fit on an SM where two large ones do, and so leave less of a last wave.
+  const bool is_crowded = blocks > 2 * target.gpu->processors && !has_wide_heads(t);
+  return {blocks, unsigned(kMaxWarps * kWarp / (1 + is_crowded)), parts, parts > 1};
 }
 
 cudaError_t attend_for_decoding(const Target &target, const cmx_attention_task &t,

@@ -80,6 +80,46 @@ __device__ inline QueryTile tile_of_block(const cmx_attention_task &t, int tile_
           min(top + tile_m, int(sequence.queries.end))};
 }
 
+// What the host works out, so that a kernel need not divide in 64 bits.
+struct QueryTiling {
+  int rows, heads;  // a block's queries are `rows` rows in each of `heads` heads
+  int sequence_queries, sequence_keys;  // without ranges
+
+  QueryTiling(const cmx_attention_task &t, int block_rows, int block_heads)
+      : rows(block_rows),
+        heads(block_heads),
+        sequence_queries(int(cmx_ceil_div(t.queries.rows, t.sequences))),
+        sequence_keys(int(cmx_key_count(&t) / t.sequences)) {}
+};
+
+// This is tile_of_block, except that it may come before grid_dependency_wait. It waits only if it
+// has ranges to read. Unless the queries have ranges, it first calls `prefetch` with the sequence
+// and head.
+template <class Prefetch>
+__device__ QueryTile find_tile(const cmx_attention_task &t, const QueryTiling &tiling,
+                               const cmx_index_alarm &alarm, Prefetch prefetch) {
+  if (cmx_view_is_present(&t.query_ranges)) {
+    grid_dependency_wait();
+    return tile_of_block(t, tiling.rows, alarm, tiling.heads);
+  }
+  const unsigned block = gridDim.x - 1 - blockIdx.x, across = unsigned(t.heads) / tiling.heads,
+                 tile = block / across,
+                 down = unsigned(tiling.sequence_queries + tiling.rows - 1) / tiling.rows,
+                 s = tile / down;
+  const int first = s * tiling.sequence_queries, end = first + tiling.sequence_queries,
+            top = first + tile % down * tiling.rows, head = block % across * tiling.heads;
+  cmx_interval keys = {s * tiling.sequence_keys, (s + 1) * tiling.sequence_keys};
+  prefetch(s, head);
+  if (cmx_view_is_present(&t.indexes)) {
+    asm volatile("" ::"r"(top), "r"(head));
+    grid_dependency_wait();
+    keys = cmx_range_of_sequence(&t.indexes, s);
+  }
+  const cmx_sequence sequence = cmx_sequence_of(&t, {first, end}, keys);
+  raise_alarm(alarm, !sequence.is_valid && threadIdx.x == 0);
+  return {sequence, head, top, sequence.is_valid ? min(top + tiling.rows, end) : top};
+}
+
 // One head of an operand from row `first` on, with zeros for what is outside.
 template <class T>
 struct Head {

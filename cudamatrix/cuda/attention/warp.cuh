@@ -17,6 +17,8 @@ constexpr int kScoreNSteps = kTileKeys / 8, kKeySteps = kTileKeys / kMmaK;
 template <class T>
 constexpr float kHeadroom = std::is_same_v<T, __half> ? 7 : 0;
 
+constexpr float kLog2E = float(M_LOG2E), kMaxFoldedScore = 256;
+
 // Reduces over the four lanes that share a row.
 template <class Op>
 __device__ float across_row(float x, Op op) {
@@ -63,7 +65,7 @@ struct Warp {
             plain_end = warp_uniform(
                 cmx_view_is_present(&t.bias) ? 0 : min(end, int(keys_seen(t, tile, top).end)));
   Accumulator sums[kMSteps][kDim / 8] = {};
-  // For each row: its total weight, and its largest score so far.
+  // For each row: its total weight, and the score that its weights are relative to.
   float totals[kRows] = {};
   Pack<float, kRows> row_maxes = pack_of<float, kRows>(-INFINITY);
 
@@ -132,19 +134,34 @@ struct Warp {
     }
   }
 
+  __device__ float lane_max(Scores &scores, int r) const {
+    float maxes[] = {-INFINITY, -INFINITY};
+    int n = 0;
+    for_each_score(scores, r, [&](float s, int) { maxes[n % 2] = fmaxf(maxes[n % 2], s), n++; });
+    return fmaxf(maxes[0], maxes[1]);
+  }
+
+  // Replaces each of the lane's scores s by the weight of s * scale - base, and returns their sum.
+  __device__ float exponentiate_row(Scores &scores, int r, float scale, float base) const {
+    const float offset = fmaf(base, -kLog2E, kHeadroom<T>);
+    float total = 0;
+    for_each_score(scores, r, [&](float &s, int) {
+      total += s = ex2_approx(fmaf(s, scale * kLog2E, offset));
+    });
+    return total;
+  }
+
   // Turns the scores into weights. If they still lack a positive scale, one FMA applies that and
   // subtracts the maximum. That rounds differently from tile to tile, so it is only for small
   // scores.
   __device__ void exponentiate(Scores &scores, bool lack_scale, float (&correction)[kRows]) {
-    constexpr float kLog2E = float(M_LOG2E), kMaxFoldedScore = 256;
     float scale = lack_scale ? t.scale : 1, bases[kRows];
     bool folds = lack_scale;
 #pragma unroll
     for (int r = 0; r < kRows; r++) {
-      float row_max = -INFINITY;
-      for_each_score(scores, r, [&](float s, int) { row_max = fmaxf(row_max, s); });
-      row_max = fmaxf(row_maxes.at[r],
-                      across_row(row_max, [](float a, float b) { return fmaxf(a, b); }) * scale);
+      const float row_max = fmaxf(
+          row_maxes.at[r],
+          across_row(lane_max(scores, r), [](float a, float b) { return fmaxf(a, b); }) * scale);
       bases[r] = finite_or_zero(row_max),
       correction[r] = ex2_approx((row_maxes.at[r] - bases[r]) * kLog2E);
       row_maxes.at[r] = row_max, folds &= fabsf(row_max) <= kMaxFoldedScore;
@@ -158,21 +175,35 @@ struct Warp {
       scale = 1;
     }
 #pragma unroll
+    for (int r = 0; r < kRows; r++)
+      totals[r] = totals[r] * correction[r] + exponentiate_row(scores, r, scale, bases[r]);
+  }
+
+  __device__ bool needs_no_mask(int first) const {
+    return first >= plain_first && first + kTileKeys <= plain_end;
+  }
+
+  // Does softmax_step with the maxes as they are, if no weight then overflows half, and says
+  // whether it did. Most tiles thus need no shuffles and no rescaling, as in FlashAttention-4.
+  __device__ bool try_keeping_maxes(Scores &scores, int first) {
+    constexpr float kMaxRise = 8 / kLog2E;
+    bool fits = needs_no_mask(first) && t.scale > 0;
+#pragma unroll
     for (int r = 0; r < kRows; r++) {
-      const float offset = fmaf(bases[r], -kLog2E, kHeadroom<T>);
-      float total = 0;
-      for_each_score(scores, r, [&](float &s, int) {
-        total += s = ex2_approx(fmaf(s, scale * kLog2E, offset));
-      });
-      totals[r] = totals[r] * correction[r] + total;
+      fits &= (fabsf(row_maxes.at[r]) <= kMaxFoldedScore) &
+              (lane_max(scores, r) * t.scale - row_maxes.at[r] <= kMaxRise);
     }
+    if (!__all_sync(~0U, fits)) return false;
+#pragma unroll
+    for (int r = 0; r < kRows; r++)
+      totals[r] += exponentiate_row(scores, r, t.scale, row_maxes.at[r]);
+    return true;
   }
 
   // Turns the dot products with the keys from `first` on into weights, and gives the factors that
   // correct what has been summed before.
   __device__ void softmax_step(Scores &scores, int first, float (&correction)[kRows]) {
-    const bool is_plain = first >= plain_first && first + kTileKeys <= plain_end,
-               scales_later = !kIsFloat && is_plain && t.scale > 0;
+    const bool is_plain = needs_no_mask(first), scales_later = !kIsFloat && is_plain && t.scale > 0;
     if (!scales_later) {
       const float scale = t.scale / (kLift * kLift);
 #pragma unroll

@@ -33,6 +33,7 @@ struct Pipeline {
   const int count = warp_uniform((share.end - share.start + kTileKeys - 1) / kTileKeys);
   // The warpgroups that have queries.
   const int warpgroups = warp_uniform((tile.end - tile.top + kWgmmaM - 1) / kWgmmaM);
+  const bool is_first_warp = warp_uniform(threadIdx.x / kWarp) == 0;
 
   __device__ int first_key(int n) const { return share.start + (count - 1 - n) * kTileKeys; }
 
@@ -44,21 +45,25 @@ struct Pipeline {
     tma_load(&shared.stages[n % kStages].values, maps.values, corner, full);
   }
 
-  // The whole block calls this. Values past the end may be anything, and a NaN among them
-  // would send every row to the fallback.
+  // The whole block calls this, and its warps share the first loads. Values past the end may be
+  // anything, and a NaN among them would send every row to the fallback.
   __device__ void start() const {
-    if (threadIdx.x == 0) {
-      for (int i = 0; i < kStages; i++)
-        shared.full[i].init(1), shared.empty[i].init(warpgroups * kWarpgroupWarps);
+    if (threadIdx.x < kStages) {
+      shared.full[threadIdx.x].init(1),
+          shared.empty[threadIdx.x].init(warpgroups * kWarpgroupWarps);
       fence_proxy_async();
-      fetch(0);
-      for (int g = 0; g < warpgroups; g++)
-        tma_load(&shared.queries[g], maps.queries, {tile.top + g * kWgmmaM, 0, tile.head},
-                 shared.full[0]);
-#pragma unroll 1
-      for (int n = 1; n < min(count, kStages); n++) fetch(n);
     }
     __syncthreads();
+    grid_dependency_wait();
+    const int warp = warp_uniform(threadIdx.x / kWarp), warpgroup = warp / kWarpgroupWarps;
+    if (elect_one()) {
+      if (warp % kWarpgroupWarps == kWarpgroupWarps - 1 && warpgroup < warpgroups)
+        tma_load(&shared.queries[warpgroup], maps.queries,
+                 {tile.top + warpgroup * kWgmmaM, 0, tile.head}, shared.full[0]);
+#pragma unroll 1
+      for (int n = warp; n < min(count, kStages); n += blockDim.x / kWarp) fetch(n);
+    }
+    __syncwarp();
     const int keys = share.end - first_key(0);
     if (warp_uniform(keys == kTileKeys)) return;
     wait(0);
@@ -70,11 +75,13 @@ struct Pipeline {
   }
 
   __device__ void wait(unsigned n) const { shared.full[n % kStages].wait(n / kStages); }
-  __device__ void release(unsigned n) const { shared.empty[n % kStages].arrive_for_warp(); }
+  __device__ void release(unsigned n) const {
+    if (elect_one()) shared.empty[n % kStages].arrive();
+  }
 
   // Refills tile n's stage with a later tile, once all the warpgroups have released it.
   __device__ void refill(int n) const {
-    if (threadIdx.x == 0 && n >= 0 && n + kStages < count) {
+    if (is_first_warp && n >= 0 && n + kStages < count && elect_one()) {
       shared.empty[unsigned(n) % kStages].wait(unsigned(n) / kStages);
       fetch(n + kStages);
     }
@@ -107,30 +114,27 @@ struct PipelinedWarp : Base {
 
   __device__ void attend(const Pipeline &pipeline, TileDescriptor queries) {
     typename Base::Scores scores = {};
-    typename Base::Weights weights;
+    typename Base::Weights weights = {};  // so the first pass adds nothing
     float correction[Base::kRows];
     Sums &all_scores = reinterpret_cast<Sums &>(scores),
          &all_sums = reinterpret_cast<Sums &>(this->sums);
     const TileDescriptor stages(pipeline.shared.stages);
     const auto keys = [&](unsigned n) { return stages.from_row(n % kStages * 2 * kTileKeys); };
     const auto values = [&](unsigned n) { return keys(n).from_row(kTileKeys); };
-    pipeline.wait(0);
-    start_scoring(all_scores, queries, keys(0));
-    wgmma_wait<0>(all_scores);
-    this->softmax_step(scores, pipeline.first_key(0), correction);
-    this->round_weights(weights, scores);
 #pragma unroll 1
-    for (int n = 1; n < pipeline.count; n++) {
+    for (int n = 0; n < pipeline.count; n++) {
       pipeline.wait(n);
       start_scoring(all_scores, queries, keys(n));
-      start_adding(all_sums, weights, values(n - 1));
+      start_adding(all_sums, weights, values(max(n - 1, 0)));
       wgmma_wait<1>(all_scores);
-      this->softmax_step(scores, pipeline.first_key(n), correction);
+      const bool keeps_maxes = this->try_keeping_maxes(scores, pipeline.first_key(n));
+      if (__builtin_expect(!keeps_maxes, 0))
+        this->softmax_step(scores, pipeline.first_key(n), correction);
       pipeline.refill(n - 2);  // its branch also keeps ptxas from moving the wait up
       wgmma_wait<0>(all_sums);
-      pipeline.release(n - 1);
+      if (n > 0) pipeline.release(n - 1);
       this->round_weights(weights, scores);
-      this->rescale_sums(correction);
+      if (__builtin_expect(!keeps_maxes, 0)) this->rescale_sums(correction);
     }
     start_adding(all_sums, weights, values(pipeline.count - 1));
     wgmma_wait<0>(all_sums);
@@ -140,19 +144,19 @@ struct PipelinedWarp : Base {
 template <class T>
 __global__ __launch_bounds__(kMaxWarpgroups *kWarpgroupThreads, kBlocks) void attend_16bit(
     const __grid_constant__ TensorMaps maps, const __grid_constant__ cmx_attention_task t,
-    Partials partials, cmx_index_alarm alarm) {
+    QueryTiling tiling, Partials partials, cmx_index_alarm alarm) {
   extern __shared__ __align__(1024) char memory[];
   if (threadIdx.x == 0)
     prefetch_tensor_map(maps.keys), prefetch_tensor_map(maps.values),
         prefetch_tensor_map(maps.queries);
-  grid_dependency_wait();
-  const QueryTile tile = tile_of_block(t, blockDim.x / kWarpgroupThreads * kWgmmaM, alarm);
+  prefetch_argument(t);
+  const QueryTile tile = find_tile(t, tiling, alarm, [](int, int) {});
   if (warp_uniform(tile.top >= tile.end)) return;
   const Pipeline pipeline = {*reinterpret_cast<Shared *>(memory), maps, tile, KeySplit(t, tile),
                              key_head_of(t, tile.head)};
   PipelinedWarp<T> warp = {{t, tile, pipeline.share.end}};
   const int warpgroup = warp_uniform(threadIdx.x / kWarpgroupThreads);
-  if (pipeline.count > 0) pipeline.start();
+  pipeline.count > 0 ? pipeline.start() : grid_dependency_wait();
   if (pipeline.count > 0 && warpgroup < pipeline.warpgroups)
     warp.attend(pipeline, TileDescriptor(&pipeline.shared.queries[warpgroup]));
   warp.store(partials);
@@ -174,7 +178,8 @@ cudaError_t attend_16bit_by_wgmma(const Target &target, const cmx_attention_task
   const auto launch_as = [&](auto stored) {
     constexpr auto kKernel = attend_16bit<decltype(stored)>;
     CMX_CUDA_TRY(allow_all_shared_memory<kKernel>(target));
-    return launch(target, grid, kKernel, maps, task, partials, target.alarm);
+    return launch(target, grid, kKernel, maps, task, QueryTiling(task, plan.tile_m, 1), partials,
+                  target.alarm);
   };
   return task.out.dtype == kCuHalf ? launch_as(__half{}) : launch_as(__nv_bfloat16{});
 }

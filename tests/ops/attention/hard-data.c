@@ -12,7 +12,8 @@ static const struct {
   bool has_table;
 } kShapes[] = {{1, 90, 64, 1, false},  {64, 64, 64, 1, false}, {70, 150, 96, 1, false},
                {9, 900, 16, 1, false}, {5, 40, 160, 1, false}, {1, 700, 32, 4, true},
-               {3, 100, 64, 1, true},  {20, 70, 16, 2, true}};
+               {3, 100, 64, 1, true},  {20, 70, 16, 2, true},  {20, 440, 16, 1, false},
+               {6, 20, 8, 271, false}};
 
 #define FOR_EACH_SHAPE_AND_TYPE(i, t) \
   for (int i = 0; i < COUNT(kShapes); i++) FOR_EACH_TYPE(t)
@@ -167,6 +168,21 @@ TEST(huge_scores_do_not_overflow, kOnEachKernelSet) {
                CuVector_Set(CuMatrix_Row(in.k, 1), (0.9 + 0.05 * sign) * huge));
       check_elements(&in, &in);
     }
+  }
+}
+
+// A 16-bit kernel may keep a row's maximum while the scores pass it by a little. These rise or fall
+// steadily, by up to about that much in each tile.
+TEST(scores_that_rise_with_the_keys_keep_their_accuracy, kOnEachKernelSet) {
+  FOR_EACH_SHAPE_AND_TYPE(i, t) {
+    if (t->out == kCuFloat) continue;  // float cannot hold such scores to its own tolerance
+    operands in = ordinary_operands(i, t);
+    double *ramp = new_memory((size_t)in.k.rows * sizeof *ramp);
+    for (int64_t key = 0; key < in.k.rows; key++) ramp[key] = (double)(key % 448) / 10;
+    in.o.scale = 1;
+    CHECK_OK(CuMatrix_CopyFromMat(CuMatrix_ColRange(in.k, 0, 1),
+                                  matrix_from(in.k.rows, 1, t->cache, ramp), kCuNoTrans));
+    check_elements(&in, &in);
   }
 }
 
