@@ -6,20 +6,15 @@
 #include "tools/program.h"
 
 static const char kUsage[] =
-    "Advances many streams of a Kaldi nnet3 model together. The features start on the host, and "
-    "the\n"
-    "scores end there. The time is that of the median call, and a frame is 10 ms of speech.\n\n"
+    "Advances many streams of a Kaldi nnet3 model together. The features start on the host, and\n"
+    "the scores end there. The time is the mean of the calls, and a frame is 10 ms of speech.\n\n"
     "Usage: cu-nnet3-speed-test [options] <model>";
 
 static int64_t streams = 16, frames = 21, subsampling = 3, calls = 100;
-static bool is_staggered;
+static bool is_staggered, overlaps;
 
 // Enough for the outputs to start, and for the memory pools to fill.
 enum { kWarmUpCalls = 10, kCallsPerUtterance = 48 };
-
-static int compare_times(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 static CuMatrix random_on_host(int64_t rows, int64_t cols) {
   CuMatrix m;
@@ -28,22 +23,21 @@ static CuMatrix random_on_host(int64_t rows, int64_t cols) {
   return m;
 }
 
-static double time_call(CuNnet3Piece *pieces, int64_t call, CuMatrix *on_host) {
+static void advance(CuNnet3Piece *pieces, int64_t call, CuMatrix *on_host) {
   for (int64_t i = 0; i < streams; i++)
     pieces[i].is_last = is_staggered && (call + i * 3) % kCallsPerUtterance == 0;
-  const CuTimer timer = CuTimer_Start();
   CuMatrix scores = {0};
   CuNnet3Stream_Advance(pieces, streams, &scores);
   if (scores.device != kCuHost) {
     if (scores.rows > on_host->rows)
       CuMatrix_Resize(on_host, 2 * scores.rows, scores.cols, kCuUndefined);
-    CuMatrix_CopyFromMat(CuMatrix_RowRange(*on_host, 0, scores.rows), scores, kCuNoTrans);
+    CuMatrix_CopyFromMatAsync(CuMatrix_RowRange(*on_host, 0, scores.rows), scores, kCuNoTrans);
+    if (!overlaps) CuDevice_Synchronize();
   }
   CuMatrix_Free(&scores);
-  return CuTimer_Elapsed(timer);
 }
 
-static double median_seconds(const CuNnet3Model *model) {
+static double seconds_per_call(const CuNnet3Model *model) {
   CuNnet3ModelInfo info;
   CuNnet3Model_GetInfo(model, &info);
   if (info.is_bidirectional) program_fail("a bidirectional model cannot run in real time");
@@ -58,17 +52,17 @@ static double median_seconds(const CuNnet3Model *model) {
     pieces[i].ivector = CuMatrix_Row(ivectors, i);
   }
 
-  double *seconds = program_calloc((size_t)calls, sizeof *seconds);
-  for (int64_t call = 0; call < kWarmUpCalls; call++) time_call(pieces, call, &on_host);
-  for (int64_t call = 0; call < calls; call++)
-    seconds[call] = time_call(pieces, kWarmUpCalls + call, &on_host);
-  qsort(seconds, (size_t)calls, sizeof *seconds, compare_times);
-  const double median = seconds[calls / 2];
+  for (int64_t call = 0; call < kWarmUpCalls; call++) advance(pieces, call, &on_host);
+  CuDevice_Synchronize();
+  const CuTimer timer = CuTimer_Start();
+  for (int64_t call = 0; call < calls; call++) advance(pieces, kWarmUpCalls + call, &on_host);
+  CuDevice_Synchronize();
+  const double seconds = CuTimer_Elapsed(timer);
 
   for (int64_t i = 0; i < streams; i++) CuNnet3Stream_Free(pieces[i].stream);
   CuMatrix_Free(&features), CuMatrix_Free(&ivectors), CuMatrix_Free(&on_host);
-  free(pieces), free(seconds);
-  return median;
+  free(pieces);
+  return seconds / (double)calls;
 }
 
 int main(int argc, char **argv) {
@@ -82,6 +76,8 @@ int main(int argc, char **argv) {
   CuOptions_RegisterInt(options, "calls", &calls, "How many calls to time");
   CuOptions_RegisterBool(options, "staggered", &is_staggered,
                          "End each utterance after 48 pieces, at different times in the streams");
+  CuOptions_RegisterBool(options, "overlap", &overlaps,
+                         "Start the next call while a GPU still copies the scores");
   program_parse(argc, argv);
   const int64_t counts[] = {streams, frames, subsampling, calls};
   for (int i = 0; i < PROGRAM_COUNT(counts); i++) {
@@ -93,7 +89,7 @@ int main(int argc, char **argv) {
                     &(CuNnet3ModelOptions){.device = CuDevice_Selected(),
                                            .weight_format = program_weight_format(),
                                            .frame_subsampling_factor = subsampling});
-  const double seconds = median_seconds(model);
+  const double seconds = seconds_per_call(model);
   printf("Call: %.3f ms\n", 1e3 * seconds);
   printf("Real-time streams: %.0f\n", floor((double)(streams * frames) * 0.01 / seconds));
   CuNnet3Model_Close(model);

@@ -5,7 +5,7 @@
 #include "speech/nnet3/plan.h"
 
 // A GPU sorts the indexes of a longer scatter, which is slow.
-enum { kMaxScatterRows = 64 };
+enum { kMaxScatterRows = 512 };
 
 typedef struct {
   nnet3_plan *plan;

@@ -61,6 +61,7 @@ typedef struct {
   int64_t node_count, term_count, layer_count;
 
   int64_t subsampling;
+  int64_t period;  // a shift in time by this many frames changes nothing that a term reads
   CuNnet3ModelInfo info;
   int64_t state_dim;   // the floats that a stream keeps between pieces
   bool waits_for_end;  // streams keep their frames instead, and compute nothing until the last

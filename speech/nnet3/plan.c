@@ -31,18 +31,22 @@ static bool add_list(nnet3_plan *p, speech_list *array, int64_t count, int64_t *
   return p->status == kCuOk;
 }
 
-static nnet3_run *run_of(const nnet3_plan *p, int64_t layer, int64_t job) {
-  return &p->runs[layer * p->job_count + job];
+static nnet3_run *run_of(const nnet3_plan *p, int64_t layer, int64_t group) {
+  return &p->runs[group * p->net->layer_count + layer];
+}
+
+static nnet3_job *first_job_of(const nnet3_plan *p, int64_t group) {
+  return &p->jobs[p->groups[group].first];
 }
 
 // ---- The rows that each layer computes ----
 
-static void find_runs(nnet3_plan *p, int64_t j, nnet3_span *spans) {
+static void find_runs(nnet3_plan *p, int64_t g, nnet3_span *spans) {
   const nnet3_network *net = p->net;
-  nnet3_job *job = &p->jobs[j];
+  const nnet3_job *job = first_job_of(p, g);
   const nnet3_utterance *u = &job->utterance;
   cmx_nnet3_find_spans(net, u, spans);
-  *run_of(p, 0, j) = (nnet3_run){spans[0], u->frames + u->context_after - job->input_rows,
+  *run_of(p, 0, g) = (nnet3_run){spans[0], u->frames + u->context_after - job->input_rows,
                                  .count = job->input_rows};
   for (int64_t i = 1; i < net->layer_count; i++) {
     const int64_t step = net->layers[i].step;
@@ -51,9 +55,53 @@ static void find_runs(nnet3_plan *p, int64_t j, nnet3_span *spans) {
     run.span.last = speech_max(run.span.last, run.start - step);
     run.count = nnet3_divide(run.span.last - run.start + step, step);
     run.earlier = nnet3_divide(run.start - run.span.first, step);
-    *run_of(p, i, j) = run;
+    *run_of(p, i, g) = run;
   }
-  job->output_rows = run_of(p, net->layer_count - 1, j)->count;
+}
+
+// The start of an utterance has no more effect on the plan once every node has more than its
+// history.
+static int64_t find_margin(const nnet3_plan *p, int64_t g) {
+  const nnet3_network *net = p->net;
+  int64_t margin = INT64_MAX;
+  for (const nnet3_node *node = net->nodes; node < net->nodes + net->node_count; node++) {
+    const nnet3_run *run = run_of(p, node->layer, g);
+    const int64_t rows = node->layer == 0 ? run->start : run->earlier;
+    margin = speech_min(margin, (rows - node->history - 1) * net->layers[node->layer].step);
+  }
+  return margin;
+}
+
+static bool keeps_pace(const nnet3_plan *p, int64_t g, const nnet3_job *job) {
+  const nnet3_job *first = first_job_of(p, g);
+  const nnet3_utterance *a = &first->utterance, *b = &job->utterance;
+  const int64_t shift = b->frames - a->frames;
+  if (job->piece != job[-1].piece + 1 || job->input_rows != first->input_rows ||
+      (job->computed == NULL) != (first->computed == NULL) ||
+      a->context_before != b->context_before || a->context_after != b->context_after ||
+      a->has_ended != b->has_ended || a->is_xvector != b->is_xvector)
+    return false;
+  return shift == 0 ||
+         (shift % p->net->period == 0 && p->groups[g].margin >= speech_max(0, -shift));
+}
+
+static void find_groups(nnet3_plan *p, nnet3_span *spans) {
+  for (int64_t j = 0, g = -1; j < p->job_count; j++) {
+    if (g < 0 || !keeps_pace(p, g, &p->jobs[j])) {
+      p->groups[g = p->group_count++].first = j;
+      find_runs(p, g, spans);
+      p->groups[g].margin = find_margin(p, g);
+    }
+    p->groups[g].width++;
+    p->jobs[j].output_rows = run_of(p, p->net->layer_count - 1, g)->count;
+  }
+}
+
+void cmx_nnet3_note_times(const nnet3_plan *p, int64_t group, const nnet3_job *job,
+                          int64_t *computed) {
+  const int64_t shift = job->utterance.frames - first_job_of(p, group)->utterance.frames;
+  for (int64_t i = 0; i < p->net->layer_count; i++)
+    computed[i] = run_of(p, i, group)->span.last + shift;
 }
 
 static int compare_pieces(const void *first, const void *second) {
@@ -75,10 +123,11 @@ static void place_outputs(nnet3_plan *p) {
 // as the caller has them.
 static void lay_out(nnet3_plan *p, int64_t i) {
   nnet3_layer_plan *layer = &p->layers[i];
-  nnet3_run *runs = run_of(p, i, 0);
-  for (int64_t j = 0; j < p->job_count; j++) {
-    if (!add_list(p, &p->layout, runs[j].count, &runs[j].rows)) return;
-    layer->rows += runs[j].count, layer->times = speech_max(layer->times, runs[j].count);
+  for (int64_t g = 0; g < p->group_count; g++) {
+    nnet3_run *run = run_of(p, i, g);
+    if (!add_list(p, &p->layout, run->count, &run->rows)) return;
+    layer->rows += run->count * p->groups[g].width,
+        layer->times = speech_max(layer->times, run->count);
   }
   check_rows(p, layer->rows);
   if (!add_list(p, &p->layout, layer->times + 1, &layer->time_ends)) return;
@@ -86,57 +135,73 @@ static void lay_out(nnet3_plan *p, int64_t i) {
   // end.
   int32_t *next = nnet3_list(&p->layout, layer->time_ends);
   memset(next, 0, (size_t)(layer->times + 1) * sizeof *next);
-  for (int64_t j = 0; j < p->job_count; j++) next[runs[j].count]++;
+  for (int64_t g = 0; g < p->group_count; g++)
+    next[run_of(p, i, g)->count] += (int32_t)p->groups[g].width;
   for (int64_t k = 0, row = 0, running = p->job_count; k < layer->times; k++, row += running)
     running -= next[k], next[k] = (int32_t)row;
 
   const bool is_by_stream = i == 0 || i == p->net->layer_count - 1;
-  for (int64_t j = 0; j < p->job_count; j++) {
-    const int64_t first = i == 0 ? p->jobs[j].input_row : p->jobs[j].output_row;
-    int32_t *rows = nnet3_list(&p->layout, runs[j].rows);
-    for (int64_t k = 0; k < runs[j].count; k++)
-      rows[k] = is_by_stream ? (int32_t)(first + k) : next[k]++;
+  for (int64_t g = 0; g < p->group_count; g++) {
+    nnet3_run *run = run_of(p, i, g);
+    const int64_t first = i == 0 ? first_job_of(p, g)->input_row : first_job_of(p, g)->output_row;
+    int32_t *rows = nnet3_list(&p->layout, run->rows);
+    run->spacing = is_by_stream ? run->count : 1;
+    for (int64_t k = 0; k < run->count; k++) {
+      rows[k] = is_by_stream ? (int32_t)(first + k) : next[k];
+      if (!is_by_stream) next[k] += (int32_t)p->groups[g].width;
+    }
   }
 }
 
 // ---- The rows that each term reads ----
 
-// One job's rows of a node. A position counts them from the first new row, so that the history has
-// negative positions.
+// The rows of a node for the first job of a group. A position counts them from the first new row,
+// so that the history has negative positions.
 typedef struct {
   int64_t start, step;
   nnet3_span defined, stored;  // positions; between the two, the input's edges are repeated
   const int32_t *new_rows;
-  int64_t history_rows, job, job_count;
+  int64_t spacing, history_rows, job, job_count;
 } source_rows;
 
-static inline source_rows rows_of(const nnet3_plan *p, int64_t source, int64_t j) {
+// A row for each job of a group.
+typedef struct {
+  int64_t first, spacing;
+} spaced_rows;
+
+static void write_rows(int32_t *list, spaced_rows places, spaced_rows rows, int64_t width) {
+  for (int64_t j = 0; j < width; j++)
+    list[places.first + j * places.spacing] = (int32_t)(rows.first + j * rows.spacing);
+}
+
+static inline source_rows rows_of(const nnet3_plan *p, int64_t source, int64_t g) {
   const nnet3_node *node = &p->net->nodes[source];
-  const nnet3_run *run = run_of(p, node->layer, j);
+  const nnet3_run *run = run_of(p, node->layer, g);
   const int64_t step = p->net->layers[node->layer].step;
   source_rows s = {run->start,
                    step,
                    .defined = {-run->earlier, run->count - 1},
                    .new_rows = nnet3_list(&p->layout, run->rows),
+                   .spacing = run->spacing,
                    .history_rows = nnet3_history_rows(p, node),
-                   .job = j,
+                   .job = p->groups[g].first,
                    .job_count = p->job_count};
   s.stored = s.defined;
   if (source == kNnet3InputNode) {
     s.defined = (nnet3_span){run->span.first - run->start, run->span.last - run->start};
-    s.stored.first = -p->jobs[j].utterance.context_before - run->start;
+    s.stored.first = -first_job_of(p, g)->utterance.context_before - run->start;
   }
   return s;
 }
 
-static int32_t stored_row(const source_rows *s, int64_t position) {
-  return (int32_t)(s->history_rows +
-                   (position < 0 ? position * s->job_count + s->job : s->new_rows[position]));
+static spaced_rows stored_rows(const source_rows *s, int64_t position) {
+  if (position < 0) return (spaced_rows){s->history_rows + position * s->job_count + s->job, 1};
+  return (spaced_rows){s->history_rows + s->new_rows[position], s->spacing};
 }
 
-static int32_t row_at(const source_rows *s, int64_t position) {
-  if (position < s->defined.first || position > s->defined.last) return -1;
-  return stored_row(s, speech_max(speech_min(position, s->stored.last), s->stored.first));
+static spaced_rows rows_at(const source_rows *s, int64_t position) {
+  if (position < s->defined.first || position > s->defined.last) return (spaced_rows){-1, 0};
+  return stored_rows(s, speech_max(speech_min(position, s->stored.last), s->stored.first));
 }
 
 static int64_t position_at(const source_rows *s, int64_t time) {
@@ -150,20 +215,23 @@ static void plan_term(nnet3_plan *p, int64_t layer, const nnet3_term *t, nnet3_t
   plan->count = p->layers[layer].rows;
   if (!add_list(p, &p->indexes, plan->count, &plan->list)) return;
   int32_t *list = nnet3_list(&p->indexes, plan->list);
-  for (int64_t j = 0; j < p->job_count; j++) {
-    const nnet3_run *run = run_of(p, layer, j);
+  for (int64_t g = 0; g < p->group_count; g++) {
+    const nnet3_run *run = run_of(p, layer, g);
     const int32_t *rows = nnet3_list(&p->layout, run->rows);
-    source_rows s = rows_of(p, t->source, j);
+    source_rows s = rows_of(p, t->source, g);
     const int64_t first = position_at(&s, nnet3_source_time(t, run->start));
     // A GPU waits for this loop, so the usual case is kept short.
-    if (t->round == 1 && first >= speech_max(s.stored.first, s.defined.first) &&
-        first + (run->count - 1) * ratio <= speech_min(s.stored.last, s.defined.last)) {
-      for (int64_t k = 0; k < run->count; k++) list[rows[k]] = stored_row(&s, first + k * ratio);
-      continue;
-    }
+    const bool is_usual =
+        t->round == 1 && first >= speech_max(s.stored.first, s.defined.first) &&
+        first + (run->count - 1) * ratio <= speech_min(s.stored.last, s.defined.last);
     if (t->is_ivector) s.defined = (nnet3_span){INT64_MIN, INT64_MAX};
-    for (int64_t k = 0; k < run->count; k++)
-      list[rows[k]] = row_at(&s, position_at(&s, nnet3_source_time(t, run->start + k * step)));
+    for (int64_t k = 0; k < run->count; k++) {
+      write_rows(list, (spaced_rows){rows[k], run->spacing},
+                 is_usual
+                     ? stored_rows(&s, first + k * ratio)
+                     : rows_at(&s, position_at(&s, nnet3_source_time(t, run->start + k * step))),
+                 p->groups[g].width);
+    }
   }
 }
 
@@ -180,26 +248,31 @@ static void plan_windows(nnet3_plan *p, int64_t layer, const nnet3_term *t, nnet
   const int64_t step = p->net->layers[layer].step;
   if (!add_list(p, &p->indexes, 2 * p->layers[layer].rows, &plan->windows)) return;
   plan->list = p->indexes.count;
-  for (int64_t j = 0; j < p->job_count; j++) {
-    const nnet3_run *run = run_of(p, layer, j),
-                    *source = run_of(p, p->net->nodes[t->source].layer, j);
+  for (int64_t g = 0; g < p->group_count; g++) {
+    const nnet3_run *run = run_of(p, layer, g),
+                    *source = run_of(p, p->net->nodes[t->source].layer, g);
     if (run->count == 0) continue;
     const nnet3_span all = window_of(t, source, run->start, run->span.last);
-    const int64_t count = speech_max((all.last - all.first) / t->period + 1, 0);
+    const int64_t count = speech_max((all.last - all.first) / t->period + 1, 0),
+                  width = p->groups[g].width;
     int64_t list;
-    if (!add_list(p, &p->indexes, count, &list)) return;
-    const source_rows s = rows_of(p, t->source, j);
+    if (!add_list(p, &p->indexes, count * width, &list)) return;
+    const source_rows s = rows_of(p, t->source, g);
+    int32_t *indexes = nnet3_list(&p->indexes, 0);
     for (int64_t k = 0; k < count; k++)
-      nnet3_list(&p->indexes, list)[k] = row_at(&s, position_at(&s, all.first + k * t->period));
+      write_rows(indexes, (spaced_rows){list + k, count},
+                 rows_at(&s, position_at(&s, all.first + k * t->period)), width);
     for (int64_t k = 0, time = run->start; k < run->count; k++, time += step) {
       const nnet3_span own = window_of(t, source, time, time);
-      int32_t *range = nnet3_list(
-          &p->indexes, plan->windows + 2 * (int64_t)*nnet3_list(&p->layout, run->rows + k));
-      range[0] = (int32_t)(plan->count + (own.first - all.first) / t->period);
-      range[1] =
-          (int32_t)speech_max(plan->count + (own.last - all.first) / t->period + 1, range[0]);
+      const int64_t range = plan->windows + 2 * (int64_t)*nnet3_list(&p->layout, run->rows + k),
+                    first = plan->count + (own.first - all.first) / t->period,
+                    end = speech_max(plan->count + (own.last - all.first) / t->period + 1, first);
+      write_rows(indexes, (spaced_rows){range, 2 * run->spacing}, (spaced_rows){first, count},
+                 width);
+      write_rows(indexes, (spaced_rows){range + 1, 2 * run->spacing}, (spaced_rows){end, count},
+                 width);
     }
-    plan->count += count;
+    plan->count += count * width;
   }
 }
 
@@ -209,11 +282,13 @@ static void plan_history(nnet3_plan *p, int64_t node) {
   const int64_t history = p->net->nodes[node].history;
   if (!add_list(p, &p->indexes, history * p->job_count, &p->saved_rows[node])) return;
   int32_t *list = nnet3_list(&p->indexes, p->saved_rows[node]);
-  for (int64_t j = 0; j < p->job_count && history > 0; j++) {
-    source_rows s = rows_of(p, node, j);
+  for (int64_t g = 0; g < p->group_count && history > 0; g++) {
+    source_rows s = rows_of(p, node, g);
     s.defined = s.stored;
-    for (int64_t k = 0; k < history; k++)
-      list[k * p->job_count + j] = row_at(&s, s.stored.last + 1 - history + k);
+    for (int64_t k = 0; k < history; k++) {
+      write_rows(list, (spaced_rows){k * p->job_count + s.job, 1},
+                 rows_at(&s, s.stored.last + 1 - history + k), p->groups[g].width);
+    }
   }
 }
 
@@ -230,13 +305,14 @@ static void plan_slots(nnet3_plan *p) {
 
 void cmx_nnet3_plan(nnet3_plan *p) {
   const nnet3_network *net = p->net;
-  p->runs = cmx_nnet3_plan_array(p, net->layer_count * p->job_count, sizeof *p->runs);
+  p->groups = cmx_nnet3_plan_array(p, p->job_count, sizeof *p->groups);
   p->layers = cmx_nnet3_plan_array(p, net->layer_count, sizeof *p->layers);
   p->terms = cmx_nnet3_plan_array(p, net->term_count, sizeof *p->terms);
   p->saved_rows = cmx_nnet3_plan_array(p, net->node_count, sizeof *p->saved_rows);
   nnet3_span *spans = cmx_nnet3_plan_array(p, 2 * net->layer_count, sizeof *spans);
   if (spans == NULL) return;
-  for (int64_t j = 0; j < p->job_count; j++) find_runs(p, j, spans);
+  p->runs = cmx_speech_realloc(NULL, net->layer_count * p->job_count, sizeof *p->runs);
+  p->runs != NULL ? find_groups(p, spans) : run_out_of_memory(p);
   free(spans);
   place_outputs(p);
   plan_slots(p);
@@ -254,6 +330,6 @@ void cmx_nnet3_plan(nnet3_plan *p) {
 }
 
 void cmx_nnet3_free_plan(nnet3_plan *p) {
-  free(p->runs), free(p->layers), free(p->terms), free(p->saved_rows);
+  free(p->groups), free(p->runs), free(p->layers), free(p->terms), free(p->saved_rows);
   free(p->layout.items), free(p->indexes.items);
 }

@@ -18,12 +18,20 @@ typedef struct {
   const int64_t *computed;  // each layer's last time before this call; NULL in a new utterance
 } nnet3_job;
 
-// The rows of one layer for one job.
+// Consecutive jobs that keep pace: apart from a shift in time, they compute and read the same rows.
+// Only the first is planned, and each of the others has its rows a constant distance further on.
+typedef struct {
+  int64_t first, width;
+  int64_t margin;  // the frames by which the first job is past the start of its utterance's effects
+} nnet3_group;
+
+// The rows of one layer for the first job of a group.
 typedef struct {
   nnet3_span span;       // the utterance's times that exist after the call
   int64_t start, count;  // the first time of the new rows, and their number
   int64_t earlier;       // the number of rows that earlier calls computed
   int64_t rows;          // the list of their places among the layer's new rows, in `layout`
+  int64_t spacing;       // from those rows to the next job's
 } nnet3_run;
 
 typedef struct {
@@ -44,7 +52,9 @@ typedef struct {
   int64_t job_count;
   bool loads_state, saves_state;
 
-  nnet3_run *runs;  // for each layer and job
+  nnet3_group *groups;
+  int64_t group_count;
+  nnet3_run *runs;  // for each group and layer
   nnet3_layer_plan *layers;
   nnet3_term_plan *terms;
   int64_t *saved_rows;  // for each node, the list of the rows that are its next history
@@ -56,6 +66,11 @@ typedef struct {
 // Fills in a plan that has its network and jobs, and sets the jobs' output rows. The outputs are in
 // the order of the jobs' pieces.
 void cmx_nnet3_plan(nnet3_plan *plan);
+
+// Sets each layer's last time after the call, for a job of the group.
+void cmx_nnet3_note_times(const nnet3_plan *plan, int64_t group, const nnet3_job *job,
+                          int64_t *computed);
+
 void cmx_nnet3_free_plan(nnet3_plan *plan);
 
 // Carries out the plan. `input` is on the host or the device, and has the jobs' features and

@@ -192,11 +192,12 @@ static CuStatus collect_input(nnet3_plan *plan, CuDevice device, CuMatrix *input
 
 static void commit(const nnet3_plan *plan, CuNnet3Piece *pieces, int64_t count) {
   for (int64_t i = 0; i < count; i++) pieces[i].output_rows = 0;
-  for (int64_t j = 0; j < plan->job_count; j++) {
-    CuNnet3Piece *p = plan->jobs[j].piece;
-    p->output_rows = plan->jobs[j].output_rows;
-    for (int64_t i = 0; i < plan->net->layer_count; i++)
-      p->stream->computed[i] = plan->runs[i * plan->job_count + j].span.last;
+  for (int64_t g = 0; g < plan->group_count; g++) {
+    const nnet3_job *jobs = plan->jobs + plan->groups[g].first;
+    for (const nnet3_job *job = jobs; job < jobs + plan->groups[g].width; job++) {
+      job->piece->output_rows = job->output_rows;
+      cmx_nnet3_note_times(plan, g, job, job->piece->stream->computed);
+    }
   }
   for (int64_t i = 0, row = 0; i < count; row += pieces[i++].output_rows) {
     pieces[i].output_row = row;

@@ -183,7 +183,7 @@ static void measure_context(speech_loader *l, nnet3_network *net, nnet3_span *sp
 // Finds how many of its latest rows each node must keep for the next piece, over one period in the
 // middle of a long utterance. No more are needed near the start.
 static void measure_history(nnet3_network *net, nnet3_span *spans) {
-  const int64_t period = find_period(net, net->subsampling, kMaxHistory);
+  const int64_t period = net->period = find_period(net, net->subsampling, kMaxHistory);
   net->waits_for_end = net->info.is_bidirectional || period > kMaxHistory;
   net->nodes[kNnet3InputNode].history = 1;  // the last frame, for padding
   for (int64_t shift = 0; shift < period && !net->waits_for_end; shift++) {

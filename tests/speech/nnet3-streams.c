@@ -22,7 +22,8 @@ static CuMatrix on_host(CuMatrix m) {
 }
 
 // Streams come and go, change places, sit calls out, and get pieces of any size from any device.
-static void check_random_calls(nnet3_fixture f, int streams, int calls) {
+// With a `pace` the pieces have that size instead, so streams at different times share their plans.
+static void check_random_calls(nnet3_fixture f, int streams, int calls, int64_t pace) {
   CuNnet3Model *model = open_fixture(f);
   CuNnet3Piece utterances[2][kUtteranceCount];
   CuMatrix wanted[kUtteranceCount], output = {0};
@@ -45,7 +46,9 @@ static void check_random_calls(nnet3_fixture f, int streams, int calls) {
     for (int64_t i = 0; i < count; i++) {
       const caller *c = &callers[(first + i) % streams];
       const CuNnet3Piece *u = &utterances[call % 2 || random_below(2)][c->utterance];
-      const int64_t left = u->features.rows - c->frames, size = call < 3 ? 21 : random_below(40);
+      const int64_t left = u->features.rows - c->frames, size = pace > 0   ? pace
+                                                                : call < 3 ? 21
+                                                                           : random_below(40);
       pieces[i] =
           part_of(*u, c->frames, size < left ? size : left, size >= left && random_below(2));
       pieces[i].stream = c->stream;
@@ -78,8 +81,15 @@ static void check_random_calls(nnet3_fixture f, int streams, int calls) {
 
 TEST(streams_that_share_calls_each_give_kaldis_outputs, kOnEachDevice) {
   enter_scratch();
-  for (const nnet3_fixture *f = kNnet3Fixtures; f->name != NULL; f++) check_random_calls(*f, 7, 40);
-  check_random_calls(kLstm, 300, 16);  // these fill blocks that take more than one scatter
+  for (const nnet3_fixture *f = kNnet3Fixtures; f->name != NULL; f++)
+    check_random_calls(*f, 7, 40, 0);
+  check_random_calls(kLstm, 300, 16, 0);  // these fill several blocks
+}
+
+TEST(streams_that_keep_pace_each_give_kaldis_outputs, kOnEachDevice) {
+  enter_scratch();
+  for (const nnet3_fixture *f = kNnet3Fixtures; f->name != NULL; f++)
+    check_random_calls(*f, 9, 50, 6), check_random_calls(*f, 9, 50, 10);
 }
 
 // Returns the nodes that the device runs for a call in the middle of an utterance.
