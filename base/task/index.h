@@ -92,11 +92,12 @@ static inline bool cmx_moves_single_rows(const cmx_move_task *task) {
   return task->index.kind == kCmxSingles && task->form != kCmxGatherColumns;
 }
 
-// Returns whether a move is as small as those of a decoding step. A GPU has lean kernels for these.
-enum { kCmxFewMovedRows = 64 };
+// Returns whether a move is as small as those of a decoding step or a prompt. A GPU has lean
+// kernels for these. A longer scatter has to sort its indexes.
 static inline bool cmx_moves_few_rows(const cmx_move_task *task) {
-  enum { kMaxCols = 1 << 16 };
-  return cmx_moves_single_rows(task) && task->indexes.cols <= kCmxFewMovedRows &&
+  enum { kMaxGathered = 64, kMaxScattered = 512, kMaxCols = 1 << 16 };
+  return cmx_moves_single_rows(task) &&
+         task->indexes.cols <= (task->form == kCmxScatter ? kMaxScattered : kMaxGathered) &&
          task->to.cols <= kMaxCols;
 }
 

@@ -61,14 +61,17 @@ static CuStatus check_handles(const cmx_plan *plan) {
 
 // ---- Running ----
 
-// Lists the tasks of the small nodes that start at `first`, and returns how many there are.
+// Lists the tasks of the small nodes that start at `first`, and returns how many should share a
+// launch. After other kernels, the long code of that launch is not in the instruction cache, and
+// fetching it takes longer than a few launches within a graph.
 static int list_small_tasks(const cmx_program *program, int64_t first, cmx_task *tasks) {
+  enum { kShortestRun = 4 };
   int count = 0;
   for (int64_t i = first; i < program->count && count < kCmxMaxSmallTasks; i++) {
     if (!cmx_task_is_small(program->nodes[i]->task)) break;
     tasks[count++] = program->nodes[i]->task;
   }
-  return count;
+  return count < kShortestRun && count < program->count ? 1 : count;
 }
 
 // As with eager calls, the nodes after an out-of-range index still run.
@@ -80,7 +83,7 @@ static CuStatus run_nodes(const cmx_program *program, cmx_queue queue, cmx_rando
   for (int64_t i = 0, count = 0; i < program->count; i += count) {
     cmx_task tasks[kCmxMaxSmallTasks];
     tasks[0] = program->nodes[i]->task;
-    count = on_gpu && !timed ? cmx_max(1, list_small_tasks(program, i, tasks)) : 1;
+    count = on_gpu && !timed ? list_small_tasks(program, i, tasks) : 1;
     cmx_random_task keyed;
     if (tasks->primitive == kCmxRandom) {
       keyed = *tasks->random;

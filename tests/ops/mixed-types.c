@@ -51,7 +51,7 @@ static CuStatus call_move(move m, CuMatrix dst, CuMatrix src, CuVector indexes) 
   }
 }
 
-// dst and src are square, and have a row for each index.
+// dst and src have the same shape, and a row for each index.
 static CuMatrix moved_exactly(move m, CuMatrix dst, CuMatrix src, const double *indexes) {
   const CuMatrix to = in_doubles(dst), from = in_doubles(src);
   const bool scatters = m == kCopyToRows || m == kAddToRows,
@@ -81,8 +81,19 @@ static CuVector index_vector(const double *indexes, int64_t n) {
   return CuMatrix_Row(matrix_from(1, n, kCuInt32, indexes), 0);
 }
 
-// A GPU has other kernels for up to 64 rows.
+// A GPU has another gather for up to 64 rows.
 static const int64_t kSides[] = {3, 40, 64, 67};
+
+static void check_move(move m, guarded dst, CuMatrix src) {
+  const double *indexes = random_indexes(src.rows);
+  const CuMatrix wanted = moved_exactly(m, dst.m, src, indexes);
+  const CuVector list = index_vector(indexes, src.rows);
+  const way w = begin_calls();
+  CHECK_OK(call_move(m, dst.m, src, list));
+  end_calls(w);
+  check_result(kMoves[m], dst, src.dtype, wanted, rounding_of(dst.m.dtype));
+  fixtures_end();
+}
 
 TEST(moves_convert_between_floating_types, kOnEachInstructionSet) {
   for (int i = 0; i < COUNT(kMoves) * 16 * 2; i++) {
@@ -90,15 +101,18 @@ TEST(moves_convert_between_floating_types, kOnEachInstructionSet) {
     const int64_t n = kSides[i / 16 % 2 != 0 ? 3 : random_below(3)];
     const CuDtype to = kFloating[i % 4], from = kFloating[i / 4 % 4];
     const guarded dst = new_guarded(n, n, to, m == kCopyRows ? NAN : 10, random_below(2));
-    const CuMatrix src = new_guarded(n, n, from, 10, random_below(2)).m;
-    const double *indexes = random_indexes(n);
-    const CuMatrix wanted = moved_exactly(m, dst.m, src, indexes);
-    const CuVector list = index_vector(indexes, n);
-    const way w = begin_calls();
-    CHECK_OK(call_move(m, dst.m, src, list));
-    end_calls(w);
-    check_result(kMoves[m], dst, from, wanted, rounding_of(to));
-    fixtures_end();
+    check_move(m, dst, new_guarded(n, n, from, 10, random_below(2)).m);
+  }
+}
+
+// A GPU sorts the indexes of more than 512 rows.
+TEST(long_scatters_convert_too, kOnEachDevice) {
+  for (int i = 0; i < 2 * 16 * 2; i++) {
+    const move m = i / 32 ? kAddToRows : kCopyToRows;
+    const int64_t n = 512 + i / 16 % 2;
+    const CuDtype to = kFloating[i % 4], from = kFloating[i / 4 % 4];
+    check_move(m, new_guarded(n, 9, to, 10, random_below(2)),
+               new_guarded(n, 9, from, 10, random_below(2)).m);
   }
 }
 

@@ -97,6 +97,7 @@ __global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void n
     const __grid_constant__ Job<T> job, const __grid_constant__ cmx_layer_norm_task task) {
   using Number = Widened<T>;
   constexpr int N = kPackSize<T>, P = S::kPacksPerThread;
+  prefetch_argument(job);
   grid_dependency_wait();
   const int64_t row = team_index();
   int64_t cols = row < job.rows ? job.cols : 0;
@@ -168,7 +169,7 @@ __global__ __launch_bounds__(S::kMaxThreads, resident_blocks(S::kBlocks)) void n
   if (cols == 0) normalise_in_double(task);
 }
 
-// In decoding only the latency counts. So a thread takes one pack, and issues all its loads
+// With few rows only the latency counts. So a thread takes one pack, and issues all its loads
 // together.
 template <class T>
 __global__ __launch_bounds__(kMaxReducingThreads) void normalise_few_rows(
@@ -220,12 +221,12 @@ cudaError_t launch_rows(const Target &target, const cmx_layer_norm_task &t) {
                         (!kBackward || job.g.aligned) && job.scale.is_aligned() &&
                         job.offset.is_aligned();
   const int64_t packs = job.cols / kPackSize<T>;
-  if (!kBackward && is_whole && job.rows <= target.gpu->processors &&
-      packs <= kMaxReducingThreads) {
-    const dim3 block(1,
-                     unsigned(cmx_max(kWarp, power_of_two_covering(packs, kMaxReducingThreads))));
-    return launch(target, {job.rows, block}, normalise_few_rows<T>, job, t);
-  }
+  const int threads = int(cmx_max(kWarp, power_of_two_covering(packs, kMaxReducingThreads)));
+  constexpr int kFewThreadsPerSm = 512;
+  if (!kBackward && is_whole && packs <= threads &&
+      job.rows * cmx_clamp(threads, 4 * kWarp, kFewThreadsPerSm) <=
+          kFewThreadsPerSm * target.gpu->processors)
+    return launch(target, {job.rows, dim3(1, threads)}, normalise_few_rows<T>, job, t);
   return is_whole ? launch_job<T, kBackward, true>(target, job, t)
                   : launch_job<T, kBackward, false>(target, job, t);
 }

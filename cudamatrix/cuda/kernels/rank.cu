@@ -9,7 +9,7 @@ namespace cmx {
 namespace {
 
 constexpr int kMaxThreads = 256, kPacksAtOnce = 4;
-constexpr int64_t kShortestPart = 1 << 14, kLargestKInParts = 1 << 10;
+constexpr int64_t kShortestPart = 1 << 12, kLargestKInParts = 1 << 10;
 
 // An element and its column. Keys compare as unsigned integers in the order of the numbers, with -0
 // equal to 0 and NaN the largest. Key 0 means no element.

@@ -13,7 +13,6 @@ namespace {
 // the indexes are on their way.
 template <class To, class From>
 __global__ void scatter_few_rows(PackedShape<4> shape, int cols, PackMove<To, From> m) {
-  static_assert(kCmxFewMovedRows <= 2 * kWarp);
   launch_dependents();
   Spot s = shape.spot(blockIdx.x * blockDim.x + threadIdx.x);
   const bool has_row = s.count > 0;
@@ -21,26 +20,34 @@ __global__ void scatter_few_rows(PackedShape<4> shape, int cols, PackMove<To, Fr
   grid_dependency_wait();
   if (!has_row) return;
   const int lane = threadIdx.x % kWarp, count = int(m.indexes.count);
-  const int32_t picked = m.index(s.row), low = m.index(min(lane, count - 1)),
-                high = m.index(min(lane + kWarp, count - 1));
+  const int32_t picked = m.index(s.row);
   const auto x = m.from.load(s);
-  // A bit for each entry with this one's target.
-  uint64_t group = __ballot_sync(~0U, low == picked && lane < count) |
-                   uint64_t(__ballot_sync(~0U, high == picked && lane + kWarp < count)) << kWarp;
+  // The first and the last of the entries with this one's target.
+  unsigned first = UINT_MAX, last = 0;
+#pragma unroll 4
+  for (int i = lane; i < count; i += kWarp) {
+    if (m.index(i) == picked) first = min(first, i), last = i;
+  }
+  const bool is_first = __all_sync(~0U, first >= s.row), is_last = __all_sync(~0U, last <= s.row);
   const cmx_index_status validity = cmx_classify_index(&m.indexes.form, picked);
   raise_alarm(m.alarm, validity == kCmxOutOfRange && s.col == 0);
   if (validity != kCmxIndexValid) return;
   const Spot target = {picked, s.col, s.count};
   if (m.update == kCmxSet) {
-    if (group >> s.row == 1) m.set(target, x);  // the last entry wins
+    if (is_last) m.set(target, x);
     return;
   }
-  if (__ffsll(group) - 1 != s.row) return;
+  if (!is_first) return;
   auto result = converted<Widened<To>>(m.to.load(target));
   m.apply(result, x);
 #pragma unroll 1
-  while ((group &= group - 1) != 0)
-    m.apply(result, m.from.load({__ffsll(group) - 1, s.col, s.count}));
+  for (int start = int(s.row) + 1; start < count && !is_last; start += kWarp) {
+    const int i = start + lane;
+#pragma unroll 1
+    for (unsigned group = __ballot_sync(~0U, i < count && m.index(i) == picked); group != 0;
+         group &= group - 1)
+      m.apply(result, m.from.load({start + __ffs(group) - 1, s.col, s.count}));
+  }
   m.to.store(target, converted<To>(result));
 }
 
