@@ -129,7 +129,7 @@ void cmx_find_gemm_shape(cmx_gemm_shape *s, const cmx_cuda_target *target,
   s->suits_stacking = s->products > 1 && cmx_span_of_shifts(task) > 0;
 #ifdef CMX_HAVE_WGMMA
   s->suits_wgmma_16bit =
-      s->has_weights && s->products == 1 && !s->is_convolution && s->a.is_vectorized &&
+      s->has_weights && s->products == 1 && !s->is_convolution &&
       cmx_a_needs_no_conversion(cmx_method_of_weights(s->gpu, s->b.type), s->a.type) &&
       cmx_wgmma_16bit_takes_epilogue(task);
 #endif
