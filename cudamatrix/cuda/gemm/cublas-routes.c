@@ -43,13 +43,12 @@ void cmx_route_aligned(cmx_route *route, const cmx_gemm_shape *shape, const cmx_
   const int64_t vector = 16 / cmx_dtype_size(t),
                 m = cmx_round_up(c->rows, is_transposed(&task->a) ? vector : 1),
                 n = cmx_round_up(c->cols, vector), k = cmx_round_up(task->a.cols, vector);
-  const bool transposes = cmx_tf32_lacks_k_major(shape),
-             transposes_a = transposes && c->rows < c->cols;
   cmx_gemm_task packed = *task;
   if (t != task->a.dtype) packed.mode = kCuMathFull;
-  if (plan->repacks_a) packed.a = aligned_copy(route, &task->a, m, k, t, transposes_a);
+  if (plan->repacks_a)
+    packed.a = aligned_copy(route, &task->a, m, k, t, cmx_tf32_transposes(shape, true));
   if (plan->repacks_b)
-    packed.b = aligned_copy(route, &task->b, k, n, t, transposes && !transposes_a);
+    packed.b = aligned_copy(route, &task->b, k, n, t, cmx_tf32_transposes(shape, false));
   if (plan->repacks_c) packed.out = cmx_route_scratch(route, m, n, c->dtype, false);
   if (plan->repacks_c && task->beta != 0) repack(route, packed.out, *c);
   multiply(route, &packed);

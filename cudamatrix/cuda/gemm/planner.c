@@ -253,11 +253,10 @@ static bool suits_cublaslt(const shape *s) {
 static plan aligned_cublas_plan(const shape *s) {
   const int64_t vector = s->mode == kCuMathHalf ? 8 : 16 / cmx_dtype_size(s->a.type);
   const bool both = cmx_always_repack || s->mode == kCuMathHalf || s->k % vector != 0,
-             pads_m = s->a.is_transposed && s->m % vector != 0, pads_n = s->n % vector != 0,
-             transposes = cmx_tf32_lacks_k_major(s);
+             pads_m = s->a.is_transposed && s->m % vector != 0, pads_n = s->n % vector != 0;
   return (plan){kCmxByAlignedCublas,
-                .repacks_a = both || s->a.alignment < 16 || (transposes && s->m < s->n),
-                .repacks_b = both || s->b.alignment < 16 || pads_n || (transposes && s->m >= s->n),
+                .repacks_a = both || s->a.alignment < 16 || cmx_tf32_transposes(s, true),
+                .repacks_b = both || s->b.alignment < 16 || pads_n || cmx_tf32_transposes(s, false),
                 .repacks_c = cmx_always_repack || s->c.alignment < 16 || pads_m || pads_n};
 }
 

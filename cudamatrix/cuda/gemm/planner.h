@@ -55,6 +55,11 @@ static inline bool cmx_tf32_lacks_k_major(const cmx_gemm_shape *s) {
   return s->mode == kCuMathTf32 && s->capability == 90 && s->a.is_transposed && !s->b.is_transposed;
 }
 
+// Then the smaller operand is transposed as it is copied. This says whether that is A, or else B.
+static inline bool cmx_tf32_transposes(const cmx_gemm_shape *s, bool a) {
+  return cmx_tf32_lacks_k_major(s) && (s->m < s->n) == a;
+}
+
 // How many tiles the plan has, and how many of them each block or cluster takes in turn.
 static inline int64_t cmx_tiles_of_plan(const cmx_gemm_shape *s, const cmx_gemm_plan *p) {
   const int64_t tiles = cmx_gemm_tiles(p, s->m, s->n, s->groups) * cmx_max(1, s->batch);

@@ -109,11 +109,12 @@ struct Block {
 
   __device__ void produce(bool is_b) const {
     const unsigned bytes = is_b ? T::kCols * kSwizzleBytes : p.a_bytes;
+    const bool is_constant = is_b && p.b_is_constant;
     RingPosition at;
 #pragma unroll 1
     for (int i = 0; has_tile(i); i++) {
       const int row = is_b ? corner(i).col : corner(i).row;
-      if (i == 0) is_b &&p.b_is_constant ? launch_dependents() : grid_dependency_wait();
+      if (i == 0) is_constant ? launch_dependents() : grid_dependency_wait();
 #pragma unroll 1
       for (int k_tile = first_k_tile; k_tile < end_k_tile; k_tile++, at.advance(p)) {
         char *to = ring + at.stage * p.stage_bytes + (is_b ? p.a_bytes : 0);
@@ -388,7 +389,7 @@ cudaError_t launch_tiling(const Target &target, const cmx_fused_gemm &gemm,
             a_rows = int(cmx_min(T::kRows, cmx_round_up(gemm.m, 8)));
   Problem p;
   p.m = gemm.m, p.n = gemm.n, p.k_tiles = gemm.k_tiles;
-  p.down = int(cmx_ceil_div(gemm.m, T::kRows * sharers)),
+  p.down = int(cmx_ceil_div(gemm.m, T::kRows * sharers));
   p.across = int(cmx_ceil_div(gemm.n, T::kCols));
   p.a_bytes = a_rows * kSwizzleBytes, p.stage_bytes = p.a_bytes + T::kCols * kSwizzleBytes;
   p.scales = product.b.scales, p.b_is_constant = gemm.b_is_constant;
