@@ -244,6 +244,14 @@ TEST(short_rows_match, kOnEachKernelSet) {
   sampled_trials("AddColSumMat", 16400, 23, 0, kMixedSigns);
 }
 
+TEST(a_few_very_long_rows_match, kOnEachDevice) {
+  static const char *const kNames[] = {"AddRowSumMat", "MeanAndVariancePerCol", "AddVecToRows",
+                                       "AddMat"};
+  for (int i = 0; i < COUNT(kNames); i++)
+    sampled_trials(kNames[i], 2 + 3 * (i % 2), 34001, 0, kMixedSigns);
+  sampled_trials("AddRowSumMat", 13, 17000, 0, kLargeOffsets);
+}
+
 // The GPU multiplies several elements together, and takes one logarithm of their product.
 TEST(a_sum_of_logs_keeps_its_digits_near_1_and_far_from_it, kOnEachDevice) {
   const double a = 1 + 0x1p-12, b = 1 - 0x1p-13, huge = 0x1p100;

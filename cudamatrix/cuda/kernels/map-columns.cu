@@ -151,7 +151,7 @@ __global__ __launch_bounds__(kThreads, resident_blocks(W::kBlocksPerSm)) void ma
 #pragma unroll
       for (int k = 0; k < W::kSums; k++) totals.at[k] = sums[i][k];
       totals = Team<typename W::Totals>().reduce_again(totals);
-      if (threadIdx.y != i || i >= count) continue;
+      if (threadIdx.y != min(i, blockDim.y - 1) || i >= count) continue;
       if (w.partials == nullptr) to.store(col + i, totals);
 #pragma unroll
       for (int k = 0; k < W::kSums && w.partials != nullptr; k++)
@@ -187,7 +187,11 @@ Grid plan(const Target &target, int64_t rows, int64_t cols) {
                                     : W::kSums > 0 ? 32
                                                    : 8,
                 kStepsWorthALaunch = 4;
-  const int across = power_of_two_covering(cmx_ceil_div(cols, W::N), W::kAcross);
+  // With few rows most threads of a tall block would idle, so each takes whole columns.
+  const bool is_flat = rows <= kStepsWorthALaunch * W::kTileRows &&
+                       cols >= kThreads * W::N * target.gpu->processors / 8;
+  const int across =
+      is_flat ? kThreads : power_of_two_covering(cmx_ceil_div(cols, W::N), W::kAcross);
   const dim3 block(across, kThreads / across);
   const int64_t blocks = cmx_ceil_div(cols, across * W::N),
                 steps = cmx_ceil_div(rows, block.y * W::kTileRows);
