@@ -28,9 +28,13 @@ CuStatus cmx_cpu_sparse(const cmx_sparse_task *task) {
     transpose(&z, &to, (size_t)cmx_dtype_size(task->out.dtype));
     return kCuOk;
   }
+  if (task->form == kCmxSparseListTriangle) {
+    for (int64_t i = 0; i < task->out.rows; i++) cmx_store_pair_of_triangle(task, i);
+    return kCuOk;
+  }
   for (int32_t row = 0; row < z.rows; row++) {
     for (int32_t i = z.row_starts[row]; i < z.row_starts[row + 1]; i++)
-      ((int32_t *)task->out.data)[i] = row;
+      cmx_store_pair(task, i, row, z.columns[i]);
   }
   return kCuOk;
 }

@@ -236,6 +236,7 @@ typedef enum {
 
 typedef struct {
   cmx_index_kind kind;
+  bool are_distinct;  // the pairs are valid and differ, so a scatter need not order them
   int64_t lowest, shift;
   int64_t limit, second_limit;  // the number of rows or columns to select from
   const char *function;         // for an error that is reported later
@@ -380,7 +381,9 @@ typedef enum {
   kCmxSparseMultiply,            // out = alpha * z * dense + beta * out
   kCmxSparseMultiplyTransposed,  // the same with z transposed; on a GPU only
   kCmxSparseTranspose,           // out_starts, out_columns and out = z transposed
-  kCmxSparseListRows,            // out[i] = the row of entry i
+  kCmxSparseListPairs,           // row i of out = the row and column of entry i
+  kCmxSparseListTransposedPairs,
+  kCmxSparseListTriangle,  // the pairs of a whole lower triangle, row by row, with no z
 } cmx_sparse_form;
 
 // The sparse matrix z is `starts`, `columns` and `values`, in CSR form. It has at least one entry.

@@ -108,14 +108,10 @@ CuStatus CuTpMatrix_CopyFromMat(CuTpMatrix l, CuMatrix a, CuTranspose ta) {
 static CuStatus list_triangle(int64_t n, int64_t count, CuDevice d, CuMatrix *pairs) {
   if (count != n * (n + 1) / 2)
     return cmx_fail(kCuErrorShape, "x must have n (n + 1) / 2 elements");
-  const CuMatrix listed = cmx_temporary_on(kCuHost, count, 2, kCuInt32);
-  *pairs = d == kCuHost ? listed : cmx_temporary_on(d, count, 2, kCuInt32);
-  CMX_TRY(cmx_prepare_host_access());
-  int32_t *next = listed.data;
-  for (int32_t row = 0; row < n; row++) {
-    for (int32_t col = 0; col <= row; col++) *next++ = row, *next++ = col;
-  }
-  return CuMatrix_CopyFromMat(*pairs, listed, kCuNoTrans);
+  *pairs = cmx_temporary_on(d, count, 2, kCuInt32);
+  CMX_TRY(cmx_prepare_host_access());  // so that no device allows this in a graph
+  const cmx_sparse_task task = {.out = MAT(*pairs), .form = kCmxSparseListTriangle};
+  return count > 0 ? cmx_execute(&task) : kCuOk;
 }
 
 static bool packs_on_host(CuMatrix m, CuVector x) {

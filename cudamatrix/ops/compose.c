@@ -1,6 +1,8 @@
 // Checks the arguments of a composite operation, and owns its temporaries and its first error.
 #include "cudamatrix/ops/compose.h"
 
+#include "cudamatrix/ops/index.h"
+
 enum { kMaxArguments = 8, kLetters = 26 };
 
 static _Thread_local cmx_composite *current;
@@ -156,11 +158,15 @@ CuVector cmx_copy_to(CuDevice d, CuVector v, CuDtype t) {
 
 CuVector cmx_vector_copy_of(CuVector v) { return cmx_copy_to(current->device, v, current->dtype); }
 
-// On a GPU the scatter allocates memory and so can fail, so it works on a temporary there.
-CuStatus cmx_set_elements(CuMatrix m, double zero, CuMatrix pairs, CuVector values) {
-  const CuMatrix draft = m.device == kCuHost ? m : cmx_temporary(m.rows, m.cols);
+CuStatus cmx_add_to_distinct_elements(CuMatrix m, double alpha, CuMatrix pairs, CuVector values) {
   CMX_TRY(cmx_composite_status());
-  CMX_TRY(CuMatrix_Set(draft, zero));
-  CMX_TRY(CuMatrix_AddElements(draft, 1, pairs, values));
-  return CuMatrix_CopyFromMat(m, draft, kCuNoTrans);
+  cmx_move_task task = cmx_scatter_of(MAT(m), kCmxAdd, alpha, VEC(values), MAT(pairs));
+  task.index.are_distinct = true;
+  return pairs.rows > 0 ? cmx_execute(&task) : kCuOk;
+}
+
+CuStatus cmx_set_elements(CuMatrix m, double zero, CuMatrix pairs, CuVector values) {
+  CMX_TRY(cmx_composite_status());
+  CMX_TRY(CuMatrix_Set(m, zero));
+  return cmx_add_to_distinct_elements(m, 1, pairs, values);
 }

@@ -94,7 +94,10 @@ static inline CuStatus cmx_prepare_host_access(void) {
   return cmx_require_eager("an operation that is partly done on the host");
 }
 
-// Sets m to `zero`, and adds the values at the (row, column) pairs. After a failure m is unchanged.
+// CuMatrix_AddElements for pairs that are in range and all differ. It needs no scratch memory.
+CuStatus cmx_add_to_distinct_elements(CuMatrix m, double alpha, CuMatrix pairs, CuVector values);
+
+// Sets m to `zero`, and adds the values at such pairs.
 CuStatus cmx_set_elements(CuMatrix m, double zero, CuMatrix pairs, CuVector values);
 
 // c = alpha * op(a) * op(b) + beta * c, in full precision whatever the math mode.

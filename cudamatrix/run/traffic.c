@@ -201,9 +201,10 @@ static void count_sparse(CuProfileNode *node, const cmx_sparse_task *t) {
   const bool multiplies = cmx_view_is_present(&t->dense);
   node->entries = t->columns.cols;
   node->bytes = (multiplies && t->beta != 0 ? 2 : 1) * whole(&t->out) + whole(&t->starts);
-  if (t->form == kCmxSparseListRows) return;
-  node->bytes += whole(&t->columns) + whole(&t->values) + rows_of(&t->dense, node->entries) +
-                 whole(&t->out_starts) + whole(&t->out_columns);
+  node->bytes += whole(&t->columns);
+  if (t->form >= kCmxSparseListPairs) return;
+  node->bytes += whole(&t->values) + rows_of(&t->dense, node->entries) + whole(&t->out_starts) +
+                 whole(&t->out_columns);
 }
 
 // ---- Other primitives ----

@@ -80,6 +80,9 @@ cudaError_t cmx_cuda_untangle(const cmx_cuda_target *target, const cmx_fft_task 
 // Multiplies a sparse matrix, or its transpose, by a dense one.
 cudaError_t cmx_cuda_spmm(const cmx_cuda_target *target, const cmx_sparse_task *task);
 
+// Lists the row and column of each entry of a sparse matrix or a triangle.
+cudaError_t cmx_cuda_list_pairs(const cmx_cuda_target *target, const cmx_sparse_task *task);
+
 // Stores a random generator's key in GPU memory, where the kernels of a CUDA graph read it.
 cudaError_t cmx_cuda_write_key(const cmx_cuda_target *target, cmx_random_key *place,
                                cmx_random_key key);

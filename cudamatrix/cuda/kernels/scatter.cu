@@ -152,6 +152,22 @@ struct SortedScatter {
   }
 };
 
+struct DistinctScatter {
+  cmx_indexes pairs;
+
+  struct Move {
+    Place target;
+    int64_t count, item;
+  };
+
+  __device__ Move move(int64_t item, bool) const {
+    const cmx_entry e = cmx_entry_at(&pairs, item);
+    return {{e.first, e.second}, e.validity == kCmxIndexValid ? 1 : -1, item};
+  }
+
+  __device__ Place source(const Move &m, int64_t) const { return {m.item, 0}; }
+};
+
 }  // namespace
 }  // namespace cmx
 
@@ -164,6 +180,8 @@ cudaError_t cmx_cuda_scatter(const Target *target, const cmx_move_task *task) {
   }
   const cmx_indexes indexes = CMX_INDEXES_OF(task);
   const int64_t n = indexes.count;
+  if (indexes.form.are_distinct)
+    return launch_moves<kMovePacks>(*target, *task, n, 1, DistinctScatter{indexes});
   const uint64_t across = indexes.form.kind == kCmxPairs ? task->to.cols : 1,
                  none = task->to.rows * across;
   Scratch<uint64_t> lists(*target);

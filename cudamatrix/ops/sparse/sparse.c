@@ -49,12 +49,11 @@ static CuStatus check_shape(const CuSparseMatrix *z, CuTranspose t, int64_t rows
 
 // Lists the (row, column) of each entry in op(z).
 static CuStatus list_pairs(const CuSparseMatrix *z, CuTranspose t, CuMatrix *pairs) {
-  const CuVector rows = cmx_temporary_indexes(z->values.dim);
   *pairs = cmx_temporary_on(z->values.device, z->values.dim, 2, kCuInt32);
   if (z->values.dim == 0) return cmx_composite_status();
-  CMX_TRY(run_with(z, (cmx_sparse_task){.out = VEC(rows), .form = kCmxSparseListRows}));
-  CMX_TRY(CuMatrix_CopyColFromVec(*pairs, rows, t));
-  return CuMatrix_CopyColFromVec(*pairs, z->columns, 1 - t);
+  return run_with(
+      z, (cmx_sparse_task){.out = MAT(*pairs),
+                           .form = t ? kCmxSparseListTransposedPairs : kCmxSparseListPairs});
 }
 
 static CuStatus add_entries(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose t, bool clear) {
@@ -63,7 +62,7 @@ static CuStatus add_entries(CuMatrix m, double alpha, CuSparseMatrix z, CuTransp
   const CuVector values = z.values.dtype == m.dtype ? z.values : cmx_vector_copy_of(z.values);
   CMX_TRY(list_pairs(&z, t, &pairs));
   return clear ? cmx_set_elements(m, 0, pairs, values)
-               : CuMatrix_AddElements(m, alpha, pairs, values);
+               : cmx_add_to_distinct_elements(m, alpha, pairs, values);
 }
 
 CuStatus CuSparseMatrix_CopyToMat(CuMatrix m, CuSparseMatrix z, CuTranspose tz) {
