@@ -152,8 +152,13 @@ check() {
 
 random() {
   build tests/cu-random-program-test || { fail "the build" && return; }
-  make --silent check-random COUNT="${COUNT:-5000}" | tee gpu-logs/random.log || fail "make check-random"
-  count gpu-logs/random.log
+  local each=$(((${COUNT:-5000} + jobs - 1) / jobs))
+  rm -f gpu-logs/random.*
+  seq 0 "$each" $((each * (jobs - 1))) | CUMATRIX_RANDOM_PROGRAMS=$each xargs -P "$jobs" -I {} \
+    sh -c 'CUMATRIX_FIRST_PROGRAM={} tests/cu-random-program-test >gpu-logs/random.{}.log 2>&1' ||
+    fail "a random program"
+  grep -h -A 1 '^not ok' gpu-logs/random.*
+  count gpu-logs/random.*
 }
 
 part() {

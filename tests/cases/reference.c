@@ -69,6 +69,18 @@ static long double error_of_format(const line *l, long double magnitude) {
   return (w_peak * x_sum + x_peak * w_sum) / 126;
 }
 
+// Tensor cores truncate the terms at a place that follows their exponents, and do not normalise a
+// subnormal half first. So the L1 norm grows by this much, as if such operands were 2^-14.
+static long double subnormals_share(const line *l) {
+  long double share = 0;
+  for (int64_t i = 0; i < l->length && l->p->type->in == kCuHalf && CuDevice_Enabled(); i++) {
+    const double a = fabs(l->a[i]), b = fabs(l->b[i]);
+    if (fmin(a, b) < 0x1p-14 && a * b > 0 && isfinite(a * b))
+      share += fmax(a, 0x1p-14) * fmax(b, 0x1p-14) - a * b;
+  }
+  return share;
+}
+
 static void real_product(line *l) {
   const compensated total = sum_of(l->a, l->b, l->length);
   if (!isfinite(total.sum) && operation_takes_weights(l->p->op) &&
@@ -93,9 +105,10 @@ static void real_product(line *l) {
   if (out == kCuInt32) {
     line_expect_exactly(l, 0, (int32_t)(uint32_t)(int64_t)value);
   } else {
-    line_expect(l, 0, value,
-                product_slack(l) * (fabs(l->p->alpha) * magnitude + fabsl(kept)) + early_rounding +
-                    fabs(l->p->alpha) * error_of_format(l, magnitude) / FLT_EPSILON);
+    line_expect(
+        l, 0, value,
+        product_slack(l) * (fabs(l->p->alpha) * (magnitude + subnormals_share(l)) + fabsl(kept)) +
+            early_rounding + fabs(l->p->alpha) * error_of_format(l, magnitude) / FLT_EPSILON);
   }
 }
 

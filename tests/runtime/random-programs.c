@@ -4,7 +4,8 @@
 // On extreme data two correct results can differ by any amount. So there each step gets its own
 // inputs, and is checked against the case table's reference.
 //
-// CUMATRIX_RANDOM_PROGRAMS sets the number of programs. A program depends only on its index.
+// CUMATRIX_RANDOM_PROGRAMS sets the number of programs, and CUMATRIX_FIRST_PROGRAM the index of the
+// first. A program depends only on its index.
 #include <stdlib.h>
 
 #include "tests/trial.h"
@@ -417,15 +418,21 @@ static int64_t count_hostile_steps(world *w, const program *p) {
   return checked;
 }
 
+static int64_t setting(const char *name, int64_t usual) {
+  const char *text = getenv(name);
+  return text != NULL ? strtoll(text, NULL, 10) : usual;
+}
+
 TEST(random_programs_agree_with_the_host, kOnEachKernelSet) {
   static program p;
   static world reference, tested;
-  const char *setting = getenv("CUMATRIX_RANDOM_PROGRAMS"), *own_set = CuCpu_InstructionSet();
-  const int64_t programs = setting != NULL ? strtoll(setting, NULL, 10) : kUsualPrograms;
+  const char *own_set = CuCpu_InstructionSet();
+  const int64_t programs = setting("CUMATRIX_RANDOM_PROGRAMS", kUsualPrograms),
+                first = setting("CUMATRIX_FIRST_PROGRAM", 0);
   int64_t steps = 0, hostile_steps = 0;
   reference = (world){.device = kCuHost};
   tested = (world){.device = CuDevice_Selected()};
-  for (int64_t number = 0; number < programs; number++) {
+  for (int64_t number = first; number < first + programs; number++) {
     CHECK_OK(CuCpu_SetInstructionSet("baseline"));
     CHECK_OK(CuDevice_SelectForThread(kCuHost));
     draw_program(&p, number, &reference);

@@ -3,6 +3,7 @@
 # shellcheck source=tests/scripts/tap.sh
 source "$(dirname "$0")/tap.sh"
 export PYTHONDONTWRITEBYTECODE=1
+unset CC CXX # PyTorch's compiler would take "ccache gcc" for one program's name
 
 # Sets `python` to an interpreter that has the module.
 needs_module() {
