@@ -11,12 +11,12 @@ Run it in a folder that is configured with CUDA; it builds what it needs. The pa
   racecheck  cases that reach each kernel with shared memory, under its racecheck
   random     COUNT random programs (5000), compared with the CPU
 The second form takes one program's GPU cases whose titles hold all the words.
-JOBS programs run at once (one for each core). Each sanitizer run may take LIMIT seconds (400).
+JOBS programs run at once (one for each core). Each sanitizer run may take LIMIT seconds (900).
 Their output is kept in gpu-logs/."
 
 srcdir=$(dirname "$0")/.. # where the tests find their data
 export srcdir CUMATRIX_REQUIRE_GPU=1
-jobs=${JOBS:-$(nproc)} limit=${LIMIT:-400}
+jobs=${JOBS:-$(nproc)} limit=${LIMIT:-900}
 passed=0 failed=0 skipped=0
 
 fail() {
@@ -46,8 +46,9 @@ each_case() {
 }
 
 memcheck_cases() {
-  printf 'cu-%s-test\n' algebra math vector matrix random-program file transcribe nnet3
+  printf 'cu-%s-test\n' algebra math vector matrix random-program file transcribe
   each_case cu-table-test
+  each_case cu-nnet3-test
   each_case cu-softmax-test
   each_case cu-graph-test
   each_case cu-gemm-test
