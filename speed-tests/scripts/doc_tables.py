@@ -503,6 +503,8 @@ MAKERS: list[Callable[[Figures], Table]] = [
 GROUPS = {
     "gpu-deferred": "Deferred call and dimension",
     "gpu-networks": "Network",
+    "gpu-whisper": "Whisper",
+    "gpu-nnet3": "TDNN-F with float weights",
     "cpu": "Operation",
     "cpu-vector": "cu-vector-speed-test",
     "cpu-16": "At dimension 16",
