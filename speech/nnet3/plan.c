@@ -59,17 +59,17 @@ static void find_runs(nnet3_plan *p, int64_t g, nnet3_span *spans) {
   }
 }
 
-// The start of an utterance has no more effect on the plan once every node has more than its
-// history.
-static int64_t find_margin(const nnet3_plan *p, int64_t g) {
+// An utterance has warmed up once every node has more rows than its history. After that the plan
+// no longer depends on where the utterance began.
+static int64_t count_frames_after_warm_up(const nnet3_plan *p, int64_t g) {
   const nnet3_network *net = p->net;
-  int64_t margin = INT64_MAX;
+  int64_t frames = INT64_MAX;
   for (const nnet3_node *node = net->nodes; node < net->nodes + net->node_count; node++) {
     const nnet3_run *run = run_of(p, node->layer, g);
     const int64_t rows = node->layer == 0 ? run->start : run->earlier;
-    margin = speech_min(margin, (rows - node->history - 1) * net->layers[node->layer].step);
+    frames = speech_min(frames, (rows - node->history - 1) * net->layers[node->layer].step);
   }
-  return margin;
+  return frames;
 }
 
 static bool keeps_pace(const nnet3_plan *p, int64_t g, const nnet3_job *job) {
@@ -81,8 +81,8 @@ static bool keeps_pace(const nnet3_plan *p, int64_t g, const nnet3_job *job) {
       a->context_before != b->context_before || a->context_after != b->context_after ||
       a->has_ended != b->has_ended || a->is_xvector != b->is_xvector)
     return false;
-  return shift == 0 ||
-         (shift % p->net->period == 0 && p->groups[g].margin >= speech_max(0, -shift));
+  return shift == 0 || (shift % p->net->period == 0 &&
+                        p->groups[g].frames_after_warm_up >= speech_max(0, -shift));
 }
 
 static void find_groups(nnet3_plan *p, nnet3_span *spans) {
@@ -90,15 +90,15 @@ static void find_groups(nnet3_plan *p, nnet3_span *spans) {
     if (g < 0 || !keeps_pace(p, g, &p->jobs[j])) {
       p->groups[g = p->group_count++].first = j;
       find_runs(p, g, spans);
-      p->groups[g].margin = find_margin(p, g);
+      p->groups[g].frames_after_warm_up = count_frames_after_warm_up(p, g);
     }
-    p->groups[g].width++;
+    p->groups[g].job_count++;
     p->jobs[j].output_rows = run_of(p, p->net->layer_count - 1, g)->count;
   }
 }
 
-void cmx_nnet3_note_times(const nnet3_plan *p, int64_t group, const nnet3_job *job,
-                          int64_t *computed) {
+void cmx_nnet3_get_last_times(const nnet3_plan *p, int64_t group, const nnet3_job *job,
+                              int64_t *computed) {
   const int64_t shift = job->utterance.frames - first_job_of(p, group)->utterance.frames;
   for (int64_t i = 0; i < p->net->layer_count; i++)
     computed[i] = run_of(p, i, group)->span.last + shift;
@@ -126,8 +126,8 @@ static void lay_out(nnet3_plan *p, int64_t i) {
   for (int64_t g = 0; g < p->group_count; g++) {
     nnet3_run *run = run_of(p, i, g);
     if (!add_list(p, &p->layout, run->count, &run->rows)) return;
-    layer->rows += run->count * p->groups[g].width,
-        layer->times = speech_max(layer->times, run->count);
+    layer->rows += run->count * p->groups[g].job_count;
+    layer->times = speech_max(layer->times, run->count);
   }
   check_rows(p, layer->rows);
   if (!add_list(p, &p->layout, layer->times + 1, &layer->time_ends)) return;
@@ -136,7 +136,7 @@ static void lay_out(nnet3_plan *p, int64_t i) {
   int32_t *next = nnet3_list(&p->layout, layer->time_ends);
   memset(next, 0, (size_t)(layer->times + 1) * sizeof *next);
   for (int64_t g = 0; g < p->group_count; g++)
-    next[run_of(p, i, g)->count] += (int32_t)p->groups[g].width;
+    next[run_of(p, i, g)->count] += (int32_t)p->groups[g].job_count;
   for (int64_t k = 0, row = 0, running = p->job_count; k < layer->times; k++, row += running)
     running -= next[k], next[k] = (int32_t)row;
 
@@ -148,7 +148,7 @@ static void lay_out(nnet3_plan *p, int64_t i) {
     run->spacing = is_by_stream ? run->count : 1;
     for (int64_t k = 0; k < run->count; k++) {
       rows[k] = is_by_stream ? (int32_t)(first + k) : next[k];
-      if (!is_by_stream) next[k] += (int32_t)p->groups[g].width;
+      if (!is_by_stream) next[k] += (int32_t)p->groups[g].job_count;
     }
   }
 }
@@ -169,8 +169,8 @@ typedef struct {
   int64_t first, spacing;
 } spaced_rows;
 
-static void write_rows(int32_t *list, spaced_rows places, spaced_rows rows, int64_t width) {
-  for (int64_t j = 0; j < width; j++)
+static void write_rows(int32_t *list, spaced_rows places, spaced_rows rows, int64_t jobs) {
+  for (int64_t j = 0; j < jobs; j++)
     list[places.first + j * places.spacing] = (int32_t)(rows.first + j * rows.spacing);
 }
 
@@ -230,7 +230,7 @@ static void plan_term(nnet3_plan *p, int64_t layer, const nnet3_term *t, nnet3_t
                  is_usual
                      ? stored_rows(&s, first + k * ratio)
                      : rows_at(&s, position_at(&s, nnet3_source_time(t, run->start + k * step))),
-                 p->groups[g].width);
+                 p->groups[g].job_count);
     }
   }
 }
@@ -254,25 +254,25 @@ static void plan_windows(nnet3_plan *p, int64_t layer, const nnet3_term *t, nnet
     if (run->count == 0) continue;
     const nnet3_span all = window_of(t, source, run->start, run->span.last);
     const int64_t count = speech_max((all.last - all.first) / t->period + 1, 0),
-                  width = p->groups[g].width;
+                  jobs = p->groups[g].job_count;
     int64_t list;
-    if (!add_list(p, &p->indexes, count * width, &list)) return;
+    if (!add_list(p, &p->indexes, count * jobs, &list)) return;
     const source_rows s = rows_of(p, t->source, g);
     int32_t *indexes = nnet3_list(&p->indexes, 0);
     for (int64_t k = 0; k < count; k++)
       write_rows(indexes, (spaced_rows){list + k, count},
-                 rows_at(&s, position_at(&s, all.first + k * t->period)), width);
+                 rows_at(&s, position_at(&s, all.first + k * t->period)), jobs);
     for (int64_t k = 0, time = run->start; k < run->count; k++, time += step) {
       const nnet3_span own = window_of(t, source, time, time);
       const int64_t range = plan->windows + 2 * (int64_t)*nnet3_list(&p->layout, run->rows + k),
                     first = plan->count + (own.first - all.first) / t->period,
                     end = speech_max(plan->count + (own.last - all.first) / t->period + 1, first);
       write_rows(indexes, (spaced_rows){range, 2 * run->spacing}, (spaced_rows){first, count},
-                 width);
+                 jobs);
       write_rows(indexes, (spaced_rows){range + 1, 2 * run->spacing}, (spaced_rows){end, count},
-                 width);
+                 jobs);
     }
-    plan->count += count * width;
+    plan->count += count * jobs;
   }
 }
 
@@ -287,7 +287,7 @@ static void plan_history(nnet3_plan *p, int64_t node) {
     s.defined = s.stored;
     for (int64_t k = 0; k < history; k++) {
       write_rows(list, (spaced_rows){k * p->job_count + s.job, 1},
-                 rows_at(&s, s.stored.last + 1 - history + k), p->groups[g].width);
+                 rows_at(&s, s.stored.last + 1 - history + k), p->groups[g].job_count);
     }
   }
 }
@@ -311,6 +311,7 @@ void cmx_nnet3_plan(nnet3_plan *p) {
   p->saved_rows = cmx_nnet3_plan_array(p, net->node_count, sizeof *p->saved_rows);
   nnet3_span *spans = cmx_nnet3_plan_array(p, 2 * net->layer_count, sizeof *spans);
   if (spans == NULL) return;
+  // Not cleared: there is room for a group for each job, but many jobs may share one.
   p->runs = cmx_speech_realloc(NULL, net->layer_count * p->job_count, sizeof *p->runs);
   p->runs != NULL ? find_groups(p, spans) : run_out_of_memory(p);
   free(spans);

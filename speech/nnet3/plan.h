@@ -21,8 +21,8 @@ typedef struct {
 // Consecutive jobs that keep pace: apart from a shift in time, they compute and read the same rows.
 // Only the first is planned, and each of the others has its rows a constant distance further on.
 typedef struct {
-  int64_t first, width;
-  int64_t margin;  // the frames by which the first job is past the start of its utterance's effects
+  int64_t first, job_count;
+  int64_t frames_after_warm_up;  // of the first job; negative during the warm-up
 } nnet3_group;
 
 // The rows of one layer for the first job of a group.
@@ -68,8 +68,8 @@ typedef struct {
 void cmx_nnet3_plan(nnet3_plan *plan);
 
 // Sets each layer's last time after the call, for a job of the group.
-void cmx_nnet3_note_times(const nnet3_plan *plan, int64_t group, const nnet3_job *job,
-                          int64_t *computed);
+void cmx_nnet3_get_last_times(const nnet3_plan *plan, int64_t group, const nnet3_job *job,
+                              int64_t *computed);
 
 void cmx_nnet3_free_plan(nnet3_plan *plan);
 

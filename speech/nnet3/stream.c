@@ -194,9 +194,9 @@ static void commit(const nnet3_plan *plan, CuNnet3Piece *pieces, int64_t count) 
   for (int64_t i = 0; i < count; i++) pieces[i].output_rows = 0;
   for (int64_t g = 0; g < plan->group_count; g++) {
     const nnet3_job *jobs = plan->jobs + plan->groups[g].first;
-    for (const nnet3_job *job = jobs; job < jobs + plan->groups[g].width; job++) {
+    for (const nnet3_job *job = jobs; job < jobs + plan->groups[g].job_count; job++) {
       job->piece->output_rows = job->output_rows;
-      cmx_nnet3_note_times(plan, g, job, job->piece->stream->computed);
+      cmx_nnet3_get_last_times(plan, g, job, job->piece->stream->computed);
     }
   }
   for (int64_t i = 0, row = 0; i < count; row += pieces[i++].output_rows) {

@@ -31,8 +31,8 @@ static void check_plan(cmx_gemm_plan plan, int64_t rows, int64_t cols, int64_t k
   check_that_the_plan_ran();
 }
 
-static int64_t k_tiles_for(cmx_gemm_plan plan, int64_t most) {
-  return 64 * (plan.split_k + random_below(most));
+static int64_t random_k(cmx_gemm_plan plan, int64_t extra_tiles) {
+  return 64 * (plan.split_k + random_below(extra_tiles));
 }
 
 // The longest sums go round the ring twice. With one row a residual would be taken for a second
@@ -42,7 +42,7 @@ TEST(transformer_layers_match_in_each_16_bit_plan, kOnGpu) {
   for (int i = 0; i < COUNT(kPlans); i++) {
     for (int n = 0; n < 2 * COUNT(kUsualEndings); n++) {
       check_plan(kPlans[i], 2 + random_below(n % 2 ? 40 : 300), 8 * (1 + random_below(45)),
-                 k_tiles_for(kPlans[i], n == 1 ? 40 : 5) - random_below(64), n + i);
+                 random_k(kPlans[i], n == 1 ? 40 : 5) - random_below(64), n + i);
     }
     check_plan(kPlans[i], 1, 40, 2200, COUNT(kUsualEndings));
   }
@@ -58,7 +58,7 @@ TEST(products_of_16_bits_keep_within_their_edges_and_take_hostile_data, kOnGpu) 
                    &kCaseTypes[in_half ? kCuHalf : kCuBFloat16],
                    {is_small ? 19 : kPlans[i].tile_m + random_below(3) - 1,
                     is_small ? 16 : kPlans[i].tile_n + 8 * (random_below(3) - 1),
-                    k_tiles_for(kPlans[i], 2) - random_below(2)},
+                    random_k(kPlans[i], 2) - random_below(2)},
                    .variant = in_half ? kCuWeightsHalf : kCuWeightsBFloat16};
       choose_scalars(&p);
       force_plan(kPlans[i]);
