@@ -91,11 +91,10 @@ cu-layer-test a_16_bit_block
 cu-layer-test layers_of_few_rows
 cu-layer-test batches_match_in_each_plan
 cu-speech-test decoding_matches_for_each [gpu]
-cu-speech-test decoding_matches_over [gpu]
+cu-speech-test decoding_splits_the_keys [gpu]
 cu-speech-test attention_matches_with_every
 cu-speech-test attention_matches_with_few
 cu-speech-test attention_matches_over_many
-cu-speech-test decoding_matches_over_a_long
 cu-speech-test decoding_matches_with_many
 cu-speech-test a_bad_entry_of_key_rows
 cu-speech-test convolutions_match_in_every

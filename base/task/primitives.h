@@ -38,7 +38,7 @@
   X(Attention,   attention,    Indexed) \
   X(Verify,      verify,       Kernel)  \
   X(Fused,       fused,        Library) \
-  X(Sparse,      sparse,       Library) \
+  X(Sparse,      sparse,       Kernel)   \
   X(Factorise,   factorise,    Library)
 // clang-format on
 
@@ -378,10 +378,9 @@ typedef struct {
 // ---- Sparse matrices and factorisations ----
 
 typedef enum {
-  kCmxSparseMultiply,            // out = alpha * z * dense + beta * out
-  kCmxSparseMultiplyTransposed,  // the same with z transposed; on a GPU only
-  kCmxSparseTranspose,           // out_starts, out_columns and out = z transposed
-  kCmxSparseListPairs,           // row i of out = the row and column of entry i
+  kCmxSparseMultiply,   // out = alpha * z * dense + beta * out
+  kCmxSparseTranspose,  // out_starts, out_columns and out = z transposed
+  kCmxSparseListPairs,  // row i of out = the row and column of entry i
   kCmxSparseListTransposedPairs,
   kCmxSparseListTriangle,  // the pairs of a whole lower triangle, row by row, with no z
 } cmx_sparse_form;

@@ -9,6 +9,7 @@ kernel_sources = \
   cudamatrix/cuda/kernels/map-columns.cu \
   cudamatrix/cuda/kernels/rotary.cu \
   cudamatrix/cuda/kernels/scatter.cu \
+  cudamatrix/cuda/kernels/sort.cu \
   cudamatrix/cuda/kernels/pool.cu \
   cudamatrix/cuda/kernels/gather.cu \
   cudamatrix/cuda/kernels/layer-norm.cu \
@@ -34,6 +35,7 @@ kernel_sources = \
   cudamatrix/cuda/gemm/clusters.cu \
   cudamatrix/cuda/kernels/reduce.cu \
   cudamatrix/cuda/kernels/steps.cu \
+  cudamatrix/cuda/kernels/sparse.cu \
   cudamatrix/cuda/kernels/spmm.cu \
   cudamatrix/cuda/kernels/tiles.cu \
   cudamatrix/cuda/kernels/verify.cu
@@ -70,7 +72,6 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/attention/warp.cuh \
   cudamatrix/cuda/vendor/cufft.c \
   cudamatrix/cuda/vendor/cusolver.c \
-  cudamatrix/cuda/vendor/cusparse.c \
   cudamatrix/cuda/runtime/devices.c \
   cudamatrix/cuda/runtime/graphs.c \
   cudamatrix/cuda/kernels/kernels.h \
@@ -109,6 +110,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/small/tasks.cuh \
   cudamatrix/cuda/kernels/layer-norm.cuh \
   cudamatrix/cuda/kernels/softmax.cuh \
+  cudamatrix/cuda/kernels/common/sort.cuh \
   cudamatrix/cuda/kernels/common/staging.cuh \
   cudamatrix/cuda/kernels/common/steps.cuh \
   cudamatrix/cuda/runtime/streams.c \

@@ -200,8 +200,8 @@ static void count_gemm(CuProfileNode *node, const cmx_gemm_task *t) {
 static void count_sparse(CuProfileNode *node, const cmx_sparse_task *t) {
   const bool multiplies = cmx_view_is_present(&t->dense);
   node->entries = t->columns.cols;
-  node->bytes = (multiplies && t->beta != 0 ? 2 : 1) * whole(&t->out) + whole(&t->starts);
-  node->bytes += whole(&t->columns);
+  node->bytes = (multiplies && t->beta != 0 ? 2 : 1) * whole(&t->out) + whole(&t->starts) +
+                whole(&t->columns);
   if (t->form >= kCmxSparseListPairs) return;
   node->bytes += whole(&t->values) + rows_of(&t->dense, node->entries) + whole(&t->out_starts) +
                  whole(&t->out_columns);

@@ -72,8 +72,7 @@ CuStatus CuMatrix_AddSmat(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspos
 /* m = alpha * op(z) * b + beta * m. With beta = 0, the previous contents of m are not read.
  *
  * With kCuTrans, each call first transposes z so that the sums have a fixed order. Keep a
- * transposed copy to avoid that cost. A graph on a GPU does not transpose z, so its last bits may
- * vary. */
+ * transposed copy to avoid that cost. */
 CuStatus CuMatrix_AddSmatMat(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose tz, CuMatrix b,
                              double beta);
 

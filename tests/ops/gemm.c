@@ -46,6 +46,20 @@ TEST(int8_is_transposed_across_tiles, kOnGpu) {
   cmx_always_repack = false;
 }
 
+// The last part of K is very short, whole, and of an odd length.
+TEST(int8_matches_with_a_k_that_is_split, kOnGpu) {
+  static const int64_t kShapes[][3] = {{3, 6, 32784}, {8, 4, 36864}, {7, 5, 70001}};
+  const operation *op = operation_named("AddMatMatEx");
+  for (const case_type *t = kCaseTypes; t < kCaseTypes + kCaseTypeCount; t++) {
+    for (int i = 0; i < COUNT(kShapes) && is_integer(t->in); i++) {
+      const int64_t *size = kShapes[i];
+      trial((problem){op, t, {size[0], size[1], size[2]}, i, 2, .beta = i - 1},
+            i < 2 ? kGuardedLayout : kShiftedLayout, kMixedSigns);
+    }
+    CHECK(!is_integer(t->in) || cmx_last_gemm_plan.kernel == kCmxByInt8Cublas);
+  }
+}
+
 static CuMatrix pattern(int64_t rows, int64_t cols, CuTranspose t, CuDtype type, uint64_t seed) {
   const CuMatrix m = new_matrix(t ? cols : rows, t ? rows : cols, type);
   CHECK_OK(CuMatrix_SetPattern(m, seed));

@@ -137,6 +137,31 @@ TEST(a_sparse_product_takes_rows_of_very_different_lengths, kOnEachDevice) {
   CHECK_OK(CuSparseMatrix_Free(&z));
 }
 
+// A GPU sorts up to 16384 entries in one way, and more in another. The first and last columns are
+// empty.
+TEST(a_transpose_keeps_each_row_in_order, kOnEachDevice) {
+  for (int64_t rows = 3; rows < 400; rows *= 11) {
+    const CuMatrix full = new_matrix(rows, 130, rows == 33 ? kCuDouble : kCuFloat),
+                   inner = CuMatrix_ColRange(full, 2, 125),
+                   turned = new_matrix(130, rows, full.dtype);
+    CuSparseMatrix z = {0}, got = {0}, wanted = {0};
+    CHECK_OK(CuMatrix_SetPattern(inner, 1) || CuMatrix_ApplyFloor(inner, 0) ||
+             CuMatrix_CopyFromMat(turned, full, kCuTrans) || CuSparseMatrix_CopyFromMat(&z, full) ||
+             CuSparseMatrix_CopyFromMat(&wanted, turned) ||
+             CuSparseMatrix_CopyFromSmat(&got, z, kCuTrans));
+    CHECK(rows < 300 || z.values.dim > 16384);
+    const CuVector parts[][2] = {{got.row_starts, wanted.row_starts},
+                                 {got.columns, wanted.columns},
+                                 {got.values, wanted.values}};
+    for (int p = 0; p < COUNT(parts); p++) {
+      CHECK_EQUAL(parts[p][0].dim, parts[p][1].dim);
+      const double *x = vector_values(parts[p][0]), *y = vector_values(parts[p][1]);
+      for (int64_t i = 0; i < parts[p][1].dim; i++) CHECK_EQUAL(x[i], y[i]);
+    }
+    CHECK_OK(CuSparseMatrix_Free(&z) | CuSparseMatrix_Free(&got) | CuSparseMatrix_Free(&wanted));
+  }
+}
+
 TEST(a_sparse_product_takes_any_stride_and_offset, kOnEachDevice) {
   for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
     CuSparseMatrix z;

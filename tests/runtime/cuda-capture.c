@@ -56,7 +56,7 @@ static void capture_every_operation(unsigned flags, int64_t cols) {
   CHECK(captured > 150);
 }
 
-// When run alone, each of these tests initialises cuBLAS, cuFFT and cuSPARSE inside a capture.
+// When run alone, each of these tests initialises cuBLAS and cuFFT inside a capture.
 TEST(asynchronous_operations_work_in_a_capture_and_the_rest_leave_it_whole, kOnGpu) {
   capture_every_operation(cudaStreamNonBlocking, 45);
 }

@@ -44,7 +44,7 @@ __device__ Part merged(const Part *parts, int count, int stride) {
 #pragma unroll 8
   for (int i = 0; i < count; i++) {
     const Part &part = parts[i * stride];
-    const float weight = ex2_approx((part.row_max - finite_or_zero(all.row_max)) * float(M_LOG2E));
+    const float weight = ex2_approx((part.row_max - finite_or_zero(all.row_max)) * kLog2E);
     for (int j = 0; j < 4; j++) all.sums[j] += weight * part.sums[j];
     all.total += weight * part.total;
   }
@@ -73,7 +73,7 @@ struct DecodingWarp {
   // Row -1 reads as zeros.
   __device__ static Pairs load(const cmx_view &v, int head, int dim, int from_row, int col) {
     const auto *from = reinterpret_cast<const uint4 *>(head_at(v, head, dim, from_row) + col);
-    return bit_cast<Pairs>(from_row >= 0 && col < dim ? load_with_neighbours(from) : uint4{});
+    return bit_cast<Pairs>(from_row >= 0 && col < dim ? load_with_l2_prefetch(from) : uint4{});
   }
 
   __device__ int key_of_score(int i) const { return 2 * quarter + i % 2 + i / 2 * 8; }
@@ -115,10 +115,9 @@ struct DecodingWarp {
     const float before = row_max;
     for (const float score : scores) row_max = fmaxf(row_max, score);
     row_max = across_row(row_max, [](float a, float b) { return fmaxf(a, b); });
-    const float base = finite_or_zero(row_max),
-                correction = ex2_approx((before - base) * float(M_LOG2E));
+    const float base = finite_or_zero(row_max), correction = ex2_approx((before - base) * kLog2E);
     total *= correction;
-    for (float &s : scores) total += s = ex2_approx(fmaf(s - base, float(M_LOG2E), kHeadroom<T>));
+    for (float &s : scores) total += s = ex2_approx(fmaf(s - base, kLog2E, kHeadroom<T>));
 #pragma unroll
     for (int c = 0; c < 2; c++) {
       const float factor = of_query(c, correction);

@@ -156,9 +156,13 @@ __global__ __launch_bounds__(kMaxWarpgroups *kWarpgroupThreads, kBlocks) void at
                              key_head_of(t, tile.head)};
   PipelinedWarp<T> warp = {{t, tile, pipeline.share.end}};
   const int warpgroup = warp_uniform(threadIdx.x / kWarpgroupThreads);
-  pipeline.count > 0 ? pipeline.start() : grid_dependency_wait();
-  if (pipeline.count > 0 && warpgroup < pipeline.warpgroups)
-    warp.attend(pipeline, TileDescriptor(&pipeline.shared.queries[warpgroup]));
+  if (pipeline.count > 0) {
+    pipeline.start();
+    if (warpgroup < pipeline.warpgroups)
+      warp.attend(pipeline, TileDescriptor(&pipeline.shared.queries[warpgroup]));
+  } else {
+    grid_dependency_wait();
+  }
   warp.store(partials);
 }
 

@@ -46,9 +46,9 @@ void cmx_route_aligned(cmx_route *route, const cmx_gemm_shape *shape, const cmx_
   cmx_gemm_task packed = *task;
   if (t != task->a.dtype) packed.mode = kCuMathFull;
   if (plan->repacks_a)
-    packed.a = aligned_copy(route, &task->a, m, k, t, cmx_tf32_transposes(shape, true));
+    packed.a = aligned_copy(route, &task->a, m, k, t, cmx_tf32_transposes_a(shape));
   if (plan->repacks_b)
-    packed.b = aligned_copy(route, &task->b, k, n, t, cmx_tf32_transposes(shape, false));
+    packed.b = aligned_copy(route, &task->b, k, n, t, cmx_tf32_transposes_b(shape));
   if (plan->repacks_c) packed.out = cmx_route_scratch(route, m, n, c->dtype, false);
   if (plan->repacks_c && task->beta != 0) repack(route, packed.out, *c);
   multiply(route, &packed);
@@ -70,6 +70,29 @@ static cmx_view k_major_copy(cmx_route *route, cmx_view v, int64_t rows, int64_t
   return copy;
 }
 
+// A K that could overflow the sums is split. cuBLAS has no split-K for int8, so if the result has
+// few tiles, the parts are made short enough for their batch to fill the GPU.
+static int64_t k_in_part(const cmx_route *route, int64_t m, int64_t n, int64_t k) {
+  enum { kTile = 128, kMinK = 4096 };
+  if (k <= kCmxMaxInt8K) return k;
+  const int64_t tiles = cmx_ceil_div(m, kTile) * cmx_ceil_div(n, kTile);
+  return cmx_clamp(cmx_round_up(k * tiles / route->target->gpu->processors, kTile), kMinK,
+                   kCmxMaxInt8K);
+}
+
+// Multiplies `count` parts of K, each `length` long, from `first` on. Both operands are K-major.
+static void multiply_parts(cmx_route *route, cmx_view sums, const cmx_view *a, const cmx_view *b,
+                           int64_t first, int64_t length, int64_t count) {
+  const cmx_batch parts = {
+      count, {.step = a->rows * sums.row_step}, {.step = length}, {.step = length}};
+  cmx_gemm_task task =
+      cmx_product_of(sums, 1, cmx_view_block(a, (cmx_block){0, a->rows, first, length}),
+                     cmx_view_transposed(cmx_view_block(b, (cmx_block){0, b->rows, first, length})),
+                     0, kCuMathFull);
+  if (count > 1) task.batch = &parts;
+  multiply(route, &task);
+}
+
 void cmx_route_int8(cmx_route *route, const cmx_gemm_plan *plan, const cmx_gemm_task *task) {
   // Long rows that must be copied anyway are padded to whole cache lines.
   const bool pads_lines = task->a.cols % 16 != 0 && task->a.cols > 2048;
@@ -80,21 +103,20 @@ void cmx_route_int8(cmx_route *route, const cmx_gemm_plan *plan, const cmx_gemm_
   a.flags = b.flags = 0;  // conjugation is applied to the sums
   if (plan->repacks_a) a = k_major_copy(route, a, m, k);
   if (plan->repacks_b) b = k_major_copy(route, b, n, k);
-  const cmx_view sums =
-      plan->repacks_c ? cmx_route_scratch(route, m, n, kCuInt32, false) : task->out;
-  cmx_gemm_task rest = *task;
-  for (int64_t first = 0; first < k; first += kCmxMaxInt8K) {
-    const int64_t length = cmx_min(kCmxMaxInt8K, k - first);
-    multiply(route, &(cmx_gemm_task){.out = sums,
-                                     .a = cmx_view_block(&a, (cmx_block){0, m, first, length}),
-                                     .b = cmx_view_transposed(
-                                         cmx_view_block(&b, (cmx_block){0, n, first, length})),
-                                     .mode = kCuMathFull,
-                                     .alpha = 1});
-    if (plan->repacks_c && cmx_route_runs(route))
-      cmx_route_launched(route, cmx_cuda_add_integer_sums(route->target, &rest, &sums));
-    rest.beta = 1, rest.beta_imaginary = 0;
+  if (!plan->repacks_c) {
+    multiply_parts(route, task->out, &a, &b, 0, k, 1);
+    return;
   }
+  const int64_t length = k_in_part(route, m, n, k), whole = k / length,
+                split_k = cmx_ceil_div(k, length);
+  const cmx_view sums = cmx_route_scratch(route, split_k * m, n, kCuInt32, false);
+  multiply_parts(route, cmx_view_block(&sums, (cmx_block){0, m, 0, n}), &a, &b, 0, length, whole);
+  if (split_k > whole) {
+    multiply_parts(route, cmx_view_block(&sums, (cmx_block){whole * m, m, 0, n}), &a, &b,
+                   whole * length, k % length, 1);
+  }
+  if (cmx_route_runs(route))
+    cmx_route_launched(route, cmx_cuda_add_integer_sums(route->target, task, &sums, split_k));
 }
 
 // ---- Weights, on a GPU that is too old for the fused kernels ----

@@ -255,8 +255,8 @@ static plan aligned_cublas_plan(const shape *s) {
   const bool both = cmx_always_repack || s->mode == kCuMathHalf || s->k % vector != 0,
              pads_m = s->a.is_transposed && s->m % vector != 0, pads_n = s->n % vector != 0;
   return (plan){kCmxByAlignedCublas,
-                .repacks_a = both || s->a.alignment < 16 || cmx_tf32_transposes(s, true),
-                .repacks_b = both || s->b.alignment < 16 || pads_n || cmx_tf32_transposes(s, false),
+                .repacks_a = both || s->a.alignment < 16 || cmx_tf32_transposes_a(s),
+                .repacks_b = both || s->b.alignment < 16 || pads_n || cmx_tf32_transposes_b(s),
                 .repacks_c = cmx_always_repack || s->c.alignment < 16 || pads_m || pads_n};
 }
 

@@ -55,9 +55,13 @@ static inline bool cmx_tf32_lacks_k_major(const cmx_gemm_shape *s) {
   return s->mode == kCuMathTf32 && s->capability == 90 && s->a.is_transposed && !s->b.is_transposed;
 }
 
-// Then the smaller operand is transposed as it is copied. This says whether that is A, or else B.
-static inline bool cmx_tf32_transposes(const cmx_gemm_shape *s, bool a) {
-  return cmx_tf32_lacks_k_major(s) && (s->m < s->n) == a;
+// Then the smaller operand is transposed as it is copied.
+static inline bool cmx_tf32_transposes_a(const cmx_gemm_shape *s) {
+  return cmx_tf32_lacks_k_major(s) && s->m < s->n;
+}
+
+static inline bool cmx_tf32_transposes_b(const cmx_gemm_shape *s) {
+  return cmx_tf32_lacks_k_major(s) && s->m >= s->n;
 }
 
 // How many tiles the plan has, and how many of them each block or cluster takes in turn.

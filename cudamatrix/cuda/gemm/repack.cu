@@ -73,14 +73,30 @@ __global__ __launch_bounds__(kTurnThreads) void transpose_bytes(Rows<uint8_t> to
   }
 }
 
+// The int32 sums of each part of K, one matrix below another. Their total may need more bits.
+struct SplitSums {
+  Rows<int32_t> parts;
+  int64_t rows_in_part;
+
+  __device__ Pack<int64_t, 4> load(int64_t row, int64_t col) const {
+    Pack<int64_t, 4> total = {};
+#pragma unroll 4
+    for (; row < parts.rows; row += rows_in_part) {
+      const Pack<int32_t> part = parts.load(row, col);
+      for (int i = 0; i < 4; i++) total.at[i] += part.at[i];
+    }
+    return total;
+  }
+};
+
 // T is float, or uint32_t for int32 results that wrap.
 template <class T>
 struct ScaledSums {
   Rows<T> old;
-  Rows<int32_t> sums;
+  SplitSums sums;
   T alpha, beta;
   __device__ Pack<T> operator()(int64_t row, int64_t col) const {
-    const Pack<int32_t> sum = sums.load(row, col);
+    const auto sum = sums.load(row, col);
     Pack<T> result = beta != 0 ? old.load(row, col) : Pack<T>{};
 #pragma unroll
     for (int i = 0; i < 4; i++) result.at[i] = alpha * T(sum.at[i]) + beta * result.at[i];
@@ -91,7 +107,7 @@ struct ScaledSums {
 // Each element has a square of four sums: the parts of a, down, by the parts of b, across.
 struct ComplexSums {
   Rows<float2> old;
-  Rows<int32_t> sums;
+  SplitSums sums;
   float2 alpha, beta;
   int a_sign, b_sign;
 
@@ -100,7 +116,7 @@ struct ComplexSums {
   }
 
   __device__ Pack<float2> operator()(int64_t row, int64_t col) const {
-    const Pack<int32_t> re = sums.load(2 * row, 2 * col), im = sums.load(2 * row + 1, 2 * col);
+    const auto re = sums.load(2 * row, 2 * col), im = sums.load(2 * row + 1, 2 * col);
     Pack<float2> result = beta.x != 0 || beta.y != 0 ? old.load(row, col) : Pack<float2>{};
 #pragma unroll
     for (int i = 0; i < 2; i++) {
@@ -149,9 +165,9 @@ cudaError_t cmx_cuda_transpose_bytes(const Target *target, const cmx_view *to,
 }
 
 cudaError_t cmx_cuda_add_integer_sums(const Target *target, const cmx_gemm_task *task,
-                                      const cmx_view *sums) {
+                                      const cmx_view *sums, int64_t split_k) {
   const cmx_view &out = task->out;
-  const Rows<int32_t> from(*sums);
+  const SplitSums from = {Rows<int32_t>(*sums), sums->rows / split_k};
   if (out.dtype == kCuInt32) {
     return write_runs<uint32_t>(
         *target, out,

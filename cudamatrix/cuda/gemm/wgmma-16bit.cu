@@ -373,7 +373,7 @@ __global__ __launch_bounds__(T::kThreads,
 
 cudaError_t encode_boxes(CUtensorMap &map, const StepOperand<float> &operand, cmx_view like) {
   like.data = reinterpret_cast<char *>(operand.data), like.row_step = operand.row_step;
-  return cmx_cuda_encode_tensor_map(&map, &like, {kCmxWarpRows, 1, 0, false, true});
+  return cmx_cuda_encode_tensor_map(&map, &like, {kCmxWarpRows, 1, 0, CU_TENSOR_MAP_SWIZZLE_64B});
 }
 
 template <class T>

@@ -312,8 +312,10 @@ cudaError_t encode(TensorMaps &maps, const cmx_fused_gemm &gemm, const TileSched
     if (gemm.method == kCmxBf16x6) {  // each K-tile is a group, in which two rows share 128 bytes
       const cmx_view b = cmx_view_tight(p.planes.data, 3 * tiles.plane_rows, kSwizzleBytes / 2,
                                         kCuHalf, p.a.device);
-      CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(
-          &maps.b[i], &b, {tiles.tile_n / 2, p.k_tiles, p.planes.k_stride / 2, true, false}));
+      // The planes were swizzled when they were prepacked.
+      const cmx_tma_box box = {tiles.tile_n / 2, p.k_tiles, p.planes.k_stride / 2,
+                               CU_TENSOR_MAP_SWIZZLE_NONE};
+      CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.b[i], &b, box));
     } else {
       const cmx_view b = cmx_view_tight(p.b.data, cmx_planes_of(gemm.method) * tiles.plane_rows,
                                         p.b.n_stride / 2, kCuHalf, p.a.device);
@@ -324,7 +326,7 @@ cudaError_t encode(TensorMaps &maps, const cmx_fused_gemm &gemm, const TileSched
     if (tiles.is_m_major) a = cmx_view_transposed(a);
     const cmx_tma_box box = {tiles.is_m_major ? tile_k : kTileM,
                              tiles.member_groups ? gemm.members : 1,
-                             tiles.swaps ? gemm.b_step : gemm.a_step, false, false};
+                             tiles.swaps ? gemm.b_step : gemm.a_step, CU_TENSOR_MAP_SWIZZLE_128B};
     CMX_CUDA_TRY(cmx_cuda_encode_tensor_map(&maps.a[i], &a, box));
   }
   const cmx_view &input = gemm.of[0].a;

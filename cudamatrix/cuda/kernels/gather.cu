@@ -191,6 +191,5 @@ cudaError_t cmx_cuda_move(const Target *target, const cmx_move_task *task) {
 
 cudaError_t cmx_cuda_elements(const Target *target, const cmx_elements_task *task) {
   const VisitElement visit = {cmx_element_job_of(task), task->form, target->alarm};
-  return for_each_pack<1>(*target, cmx_view_tight(nullptr, 1, visit.job.indexes.count, kCuInt32, 0),
-                          visit);
+  return for_each_index(*target, visit.job.indexes.count, visit);
 }

@@ -58,11 +58,12 @@ CMX_PRIMITIVES(CMX_DECLARE)
 #undef CMX_DECLARE_Indexed
 #undef CMX_DECLARE_Library
 
-// The parts of cmx_cuda_fill and cmx_cuda_move that are in other files. Large tiles are those for
-// which cmx_tiles_fill_a_gpu holds.
+// The parts of cmx_cuda_fill, cmx_cuda_move and cmx_cuda_sparse that are in other files. Large
+// tiles are those for which cmx_tiles_fill_a_gpu holds.
 cudaError_t cmx_cuda_fill_by_kernel(const cmx_cuda_target *target, const cmx_fill_task *task);
 cudaError_t cmx_cuda_scatter(const cmx_cuda_target *target, const cmx_move_task *task);
 cudaError_t cmx_cuda_add_large_tiles(const cmx_cuda_target *target, const cmx_move_task *task);
+cudaError_t cmx_cuda_spmm(const cmx_cuda_target *target, const cmx_sparse_task *task);
 
 // Runs small tasks (base/task/small.h) in order, in as few launches as hold them.
 cudaError_t cmx_cuda_small_tasks(const cmx_cuda_target *target, const cmx_task *tasks, int count);
@@ -76,12 +77,6 @@ cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_fused_task *
 enum { kCmxMinOwnFft = 32, kCmxMaxOwnFft = 2048 };
 cudaError_t cmx_cuda_own_fft(const cmx_cuda_target *target, const cmx_fft_task *task);
 cudaError_t cmx_cuda_untangle(const cmx_cuda_target *target, const cmx_fft_task *task);
-
-// Multiplies a sparse matrix, or its transpose, by a dense one.
-cudaError_t cmx_cuda_spmm(const cmx_cuda_target *target, const cmx_sparse_task *task);
-
-// Lists the row and column of each entry of a sparse matrix or a triangle.
-cudaError_t cmx_cuda_list_pairs(const cmx_cuda_target *target, const cmx_sparse_task *task);
 
 // Stores a random generator's key in GPU memory, where the kernels of a CUDA graph read it.
 cudaError_t cmx_cuda_write_key(const cmx_cuda_target *target, cmx_random_key *place,
@@ -104,21 +99,22 @@ cudaError_t cmx_cuda_repack(const cmx_cuda_target *target, const cmx_view *to,
 cudaError_t cmx_cuda_transpose_bytes(const cmx_cuda_target *target, const cmx_view *to,
                                      const cmx_view *from);
 
-// out = alpha * sums + beta * out, for int32 sums. A complex `out` has four sums per element.
+// out = alpha * sums + beta * out, for int32 sums. A complex `out` has four sums per element. The
+// sums are the total of `split_k` matrices, one below another.
 cudaError_t cmx_cuda_add_integer_sums(const cmx_cuda_target *target, const cmx_gemm_task *task,
-                                      const cmx_view *sums);
+                                      const cmx_view *sums, int64_t split_k);
 
 // Writes the addresses in a batch's lists to GPU memory: all of out's, then a's, then b's.
 cudaError_t cmx_cuda_write_addresses(const cmx_cuda_target *target, void **to,
                                      const cmx_batch *batch);
 
-// What TMA loads at a time: a box of `rows` rows of 128 bytes. It comes from one of `groups`
-// matrices of the same shape, which are `group_stride` elements apart.
+// What TMA loads at a time: a box of `rows` rows. It comes from one of `groups` matrices of the
+// same shape, which are `group_stride` elements apart. A row has 128 bytes, or 64 with the swizzle
+// of that size.
 typedef struct {
   int rows;
   int64_t groups, group_stride;
-  bool is_swizzled_already;  // otherwise TMA applies the 128-byte swizzle
-  bool has_short_rows;       // of 64 bytes, with the swizzle of that size
+  CUtensorMapSwizzle swizzle;
 } cmx_tma_box;
 
 // Encodes a tensor map whose first group is `v`. Elements outside a group read as zeros.
@@ -128,7 +124,7 @@ cudaError_t cmx_cuda_encode_tensor_map(CUtensorMap *map, const cmx_view *v, cmx_
 static inline cudaError_t cmx_cuda_encode_column_groups(CUtensorMap *map, cmx_view v, int groups,
                                                         int box_rows) {
   v.cols /= groups;
-  const cmx_tma_box box = {box_rows, groups, v.cols, false, false};
+  const cmx_tma_box box = {box_rows, groups, v.cols, CU_TENSOR_MAP_SWIZZLE_128B};
   return cmx_cuda_encode_tensor_map(map, &v, box);
 }
 

@@ -222,10 +222,9 @@ cudaError_t launch_rows(const Target &target, const cmx_layer_norm_task &t) {
                         job.offset.is_aligned();
   const int64_t packs = job.cols / kPackSize<T>;
   const int threads = int(cmx_max(kWarp, power_of_two_covering(packs, kMaxReducingThreads)));
-  constexpr int kFewThreadsPerSm = 512;
-  if (!kBackward && is_whole && packs <= threads &&
-      job.rows * cmx_clamp(threads, 4 * kWarp, kFewThreadsPerSm) <=
-          kFewThreadsPerSm * target.gpu->processors)
+  // Rows are few if each SM gets at most 512 threads, in one to four blocks.
+  const int64_t few_rows = cmx_clamp(512 / threads, 1, 4) * target.gpu->processors;
+  if (!kBackward && is_whole && packs <= threads && job.rows <= few_rows)
     return launch(target, {job.rows, dim3(1, threads)}, normalise_few_rows<T>, job, t);
   return is_whole ? launch_job<T, kBackward, true>(target, job, t)
                   : launch_job<T, kBackward, false>(target, job, t);

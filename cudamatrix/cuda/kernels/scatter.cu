@@ -1,9 +1,7 @@
 // Scatters without atomics. A stable sort by target groups the entries that have the same one. The
 // threads of each group's first entry then apply the whole group, in order. A few rows need no
 // sort, because a warp can compare all of their indexes.
-#define CCCL_DISABLE_NVTX
-#include <cub/device/device_radix_sort.cuh>
-
+#include "cudamatrix/cuda/kernels/common/sort.cuh"
 #include "cudamatrix/cuda/kernels/move-rows.cuh"
 
 namespace cmx {
@@ -60,77 +58,23 @@ cudaError_t scatter_few(const Target &target, const cmx_view &from, const PackMo
                 scatter_few_rows<To, From>, shape, int(from.cols), m);
 }
 
-// The entries to sort. A key is the target's index in row-major order or, for a skipped entry,
-// `none`, which sorts last.
-struct Targets {
-  uint64_t *keys;
-  int64_t *entries;
-  int64_t count;
-  uint64_t across, none;
-};
-
-struct MakeKeys {
-  Targets to;
+// A key is the target's index in row-major order or, for a skipped entry, `none`, which sorts last.
+struct TargetOf {
   cmx_indexes indexes;
   cmx_index_alarm alarm;
+  uint64_t across, none;
 
-  __device__ void operator()(Spot s) const {
-    const cmx_entry e = cmx_entry_at(&indexes, s.col);
+  __device__ uint64_t operator()(int64_t entry) const {
+    const cmx_entry e = cmx_entry_at(&indexes, entry);
     raise_alarm(alarm, e.validity == kCmxOutOfRange);
-    const uint64_t key = indexes.form.kind == kCmxPairs ? e.first * to.across + e.second : e.first;
-    to.keys[s.col] = e.validity == kCmxIndexValid ? key : to.none;
-    to.entries[s.col] = s.col;
+    if (e.validity != kCmxIndexValid) return none;
+    return indexes.form.kind == kCmxPairs ? e.first * across + e.second : e.first;
   }
 };
 
-// CUB's radix sort takes about 50 us to launch. Up to this many entries a rank sort is faster, in
-// which each entry counts the entries that precede it. A warp ranks several entries at once.
-constexpr int kMaxCounted = 1 << 14, kCountedTogether = 4, kCountingThreads = 256;
-
-__global__ void sort_by_counting(Targets given, Targets sorted) {
-  grid_dependency_wait();
-  const int n = int(given.count), lane = threadIdx.x % kWarp;
-  const int first = (blockIdx.x * blockDim.x + threadIdx.x) / kWarp * kCountedTogether;
-  const auto order = [&](int i) { return given.keys[i] * kMaxCounted + i; };
-  uint64_t own[kCountedTogether];
-  int before[kCountedTogether] = {};
-#pragma unroll
-  for (int k = 0; k < kCountedTogether; k++) own[k] = order(min(first + k, n - 1));
-#pragma unroll 8
-  for (int i = lane; i < n; i += kWarp) {
-    const uint64_t other = order(i);
-#pragma unroll
-    for (int k = 0; k < kCountedTogether; k++) before[k] += other < own[k];
-  }
-#pragma unroll
-  for (int k = 0; k < kCountedTogether; k++) {
-    for (int distance = kWarp / 2; distance > 0; distance /= 2)
-      before[k] += __shfl_xor_sync(~0U, before[k], distance);
-    if (lane != 0 || first + k >= n) continue;
-    sorted.keys[before[k]] = own[k] / kMaxCounted;
-    sorted.entries[before[k]] = first + k;
-  }
-}
-
-cudaError_t sort(const Target &target, const Targets &given, const Targets &sorted) {
-  if (given.count <= kMaxCounted) {
-    const int64_t blocks = cmx_ceil_div(given.count, kCountingThreads / kWarp * kCountedTogether);
-    return launch(target, {blocks, kCountingThreads}, sort_by_counting, given, sorted);
-  }
-  size_t bytes = 0;
-  const auto sort_in = [&](void *workspace) {
-    return cub::DeviceRadixSort::SortPairs(workspace, bytes, given.keys, sorted.keys, given.entries,
-                                           sorted.entries, given.count, 0,
-                                           64 - __builtin_clzll(given.none | 1), target.stream);
-  };
-  Scratch<char> workspace(target);
-  CMX_CUDA_TRY(sort_in(nullptr));
-  CMX_CUDA_TRY(workspace.allocate(bytes));
-  return sort_in(workspace.data());
-}
-
 struct SortedScatter {
-  Targets sorted;
+  KeyList sorted;
+  uint64_t across, none;
   bool last_only;
 
   struct Move {
@@ -140,11 +84,11 @@ struct SortedScatter {
 
   __device__ Move move(int64_t item, bool) const {
     const uint64_t key = sorted.keys[item];
-    if (key == sorted.none || (item > 0 && sorted.keys[item - 1] == key)) return {{}, -1, 0};
+    if (key == none || (item > 0 && sorted.keys[item - 1] == key)) return {{}, -1, 0};
     int64_t end = item + 1;
     while (end < sorted.count && sorted.keys[end] == key) end++;
-    const int64_t row = key / sorted.across, first = last_only ? end - 1 : item;
-    return {{row, int64_t(key - row * sorted.across)}, end - first, first};
+    const int64_t row = key / across, first = last_only ? end - 1 : item;
+    return {{row, int64_t(key - row * across)}, end - first, first};
   }
 
   __device__ Place source(const Move &m, int64_t n) const {
@@ -184,14 +128,10 @@ cudaError_t cmx_cuda_scatter(const Target *target, const cmx_move_task *task) {
     return launch_moves<kMovePacks>(*target, *task, n, 1, DistinctScatter{indexes});
   const uint64_t across = indexes.form.kind == kCmxPairs ? task->to.cols : 1,
                  none = task->to.rows * across;
-  Scratch<uint64_t> lists(*target);
-  CMX_CUDA_TRY(lists.allocate(4 * n));
-  int64_t *entries = reinterpret_cast<int64_t *>(lists.data() + 2 * n);
-  const Targets given = {lists.data(), entries, n, across, none},
-                sorted = {lists.data() + n, entries + n, n, across, none};
-  CMX_CUDA_TRY(for_each_pack<1>(*target, cmx_view_tight(nullptr, 1, n, kCuInt32, 0),
-                                MakeKeys{given, indexes, target->alarm}));
-  CMX_CUDA_TRY(sort(*target, given, sorted));
+  Scratch<uint64_t> memory(*target);
+  KeyList sorted;
+  CMX_CUDA_TRY(sort_entries(*target, n, TargetOf{indexes, target->alarm, across, none}, none,
+                            memory, sorted));
   return launch_moves<kMovePacks>(*target, *task, n, task->from.cols,
-                                  SortedScatter{sorted, task->update == kCmxSet});
+                                  SortedScatter{sorted, across, none, task->update == kCmxSet});
 }

@@ -13,25 +13,6 @@ namespace {
 
 constexpr int kWarpsInBlock = 4, kLoadsInFlight = 4;
 
-__device__ int64_t row_of_entry(const cmx_csr &z, int64_t entry) {
-  int64_t low = 0, high = z.rows;
-  while (high - low > 1) {
-    const int64_t middle = (low + high) / 2;
-    (z.row_starts[middle] <= entry ? low : high) = middle;
-  }
-  return low;
-}
-
-struct ListPair {
-  cmx_sparse_task task;
-  cmx_csr z;
-
-  __device__ void operator()(Spot s) const {
-    if (task.form == kCmxSparseListTriangle) return cmx_store_pair_of_triangle(&task, s.col);
-    cmx_store_pair(&task, s.col, row_of_entry(z, s.col), z.columns[s.col]);
-  }
-};
-
 template <class T>
 struct Product {
   static constexpr int N = kPackSize<T>;
@@ -90,7 +71,7 @@ __global__ void sum_continued_rows(const __grid_constant__ Product<T> p, int64_t
   grid_dependency_wait();
   const Spot s = p.spot_among(parts);
   const int64_t first = (s.row + 1) * p.chunk,
-                row_end = p.z.row_starts[row_of_entry(p.z, first - 1) + 1];
+                row_end = p.z.row_starts[cmx_row_of_entry(&p.z, first - 1) + 1];
   typename Product<T>::Totals totals;
   p.add_entries(totals, s, first, cmx_min(first + p.chunk, row_end));
   totals.pool(kWarp);
@@ -116,28 +97,6 @@ __global__ void sum_rows(const __grid_constant__ Product<T> p) {
   p.out.store(s, result);
 }
 
-// ---- With z transposed. Only CUDA graphs need this, and its atomic adds have no fixed order. ----
-
-template <class T>
-struct ScaleOutput {
-  Product<T> p;
-  __device__ void operator()(Spot s) const {
-    T &element = *p.out.at(s.row, s.col);
-    element = p.beta != 0 ? p.beta * element : 0;
-  }
-};
-
-template <class T>
-__global__ void scatter_entries(const __grid_constant__ Product<T> p) {
-  grid_dependency_wait();
-  const Spot s = p.spot_among(p.z.count);
-  if (threadIdx.y >= s.count) return;
-  const int64_t row = row_of_entry(p.z, s.row);
-  for (int i = threadIdx.y; i < s.count; i += blockDim.y)
-    atomicAdd(p.out.at(p.z.columns[s.row], s.col + i),
-              p.alpha * p.value(s.row) * *p.dense.at(row, s.col + i));
-}
-
 template <class T>
 cudaError_t multiply(const Target &target, const cmx_sparse_task &task) {
   constexpr int64_t kMinChunk = 128, kMaxScratchElements = 1 << 23;
@@ -158,10 +117,6 @@ cudaError_t multiply(const Target &target, const cmx_sparse_task &task) {
                   chunk,
                   T(task.alpha),
                   T(task.beta)};
-  if (task.form == kCmxSparseMultiplyTransposed) {
-    CMX_CUDA_TRY(for_each_pack<1>(target, task.out, ScaleOutput<T>{p}));
-    return launch(target, grid_for(z.count), scatter_entries<T>, p);
-  }
   Scratch<T> scratch(target);
   if (parts > 0) {
     CMX_CUDA_TRY(scratch.allocate(parts * padded));
@@ -178,9 +133,4 @@ cudaError_t multiply(const Target &target, const cmx_sparse_task &task) {
 cudaError_t cmx_cuda_spmm(const cmx_cuda_target *target, const cmx_sparse_task *task) {
   return cmx::with_real(task->out.dtype,
                         [&](auto real) { return cmx::multiply<decltype(real)>(*target, *task); });
-}
-
-cudaError_t cmx_cuda_list_pairs(const cmx_cuda_target *target, const cmx_sparse_task *task) {
-  return cmx::for_each_pack<1>(*target, cmx_view_tight(nullptr, 1, task->out.rows, kCuInt32, 0),
-                               cmx::ListPair{*task, cmx_sparse_input(task)});
 }

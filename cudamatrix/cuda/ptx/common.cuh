@@ -64,7 +64,7 @@ __device__ inline void prefetch_to_l2(const void *p) {
 
 // A load that brings 256 bytes to the L2 cache, which DRAM delivers more quickly than two lots of
 // 128.
-__device__ inline uint4 load_with_neighbours([[maybe_unused]] const uint4 *from) {
+__device__ inline uint4 load_with_l2_prefetch([[maybe_unused]] const uint4 *from) {
   uint4 r = {};
   CMX_SM80_ASM("ld.global.L2::256B.v4.u32 {%0,%1,%2,%3}, [%4];"
                : "=r"(r.x), "=r"(r.y), "=r"(r.z), "=r"(r.w)

@@ -44,6 +44,14 @@ __device__ uint4 ldmatrix_x4([[maybe_unused]] const uint16_t *row) {
   return r;
 }
 
+// The inverse of ldmatrix_x4, from Hopper on.
+__device__ inline void stmatrix_x4(uint16_t *row, uint4 r) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(shared_address(row)),
+      "r"(r.x), "r"(r.y), "r"(r.z), "r"(r.w)
+      : "memory");
+}
+
 // The K of one 16-bit MMA instruction, whether mma.sync or wgmma.
 constexpr int kMmaK = 16;
 

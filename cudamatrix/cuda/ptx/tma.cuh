@@ -8,7 +8,7 @@
 
 namespace cmx {
 
-// A box has rows of 128 bytes, which TMA usually stores with the 128-byte swizzle.
+// The boxes of operands have rows of 128 bytes, with the swizzle of that size.
 constexpr int kSwizzleBytes = 128;
 
 __device__ inline int swizzled_offset(int row, int byte) {
@@ -56,14 +56,6 @@ __device__ inline void tma_store(const CUtensorMap &map, Coordinates at, const v
 // Waits until the thread's stores have read their shared memory.
 __device__ inline void tma_store_wait() {
   asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
-}
-
-// The inverse of ldmatrix_x4.
-__device__ inline void stmatrix_x4(uint16_t *row, uint4 r) {
-  asm volatile(
-      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(shared_address(row)),
-      "r"(r.x), "r"(r.y), "r"(r.z), "r"(r.w)
-      : "memory");
 }
 
 }  // namespace cmx

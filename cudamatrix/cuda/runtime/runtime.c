@@ -32,15 +32,13 @@ cudaError_t cmx_cuda_encode_tensor_map(CUtensorMap *map, const cmx_view *v, cmx_
   const cuuint64_t shape[] = {(cuuint64_t)v->cols, (cuuint64_t)box.groups, (cuuint64_t)v->rows};
   const cuuint64_t row = size * (cuuint64_t)(v->rows > 1 ? v->row_step : cmx_round_up(v->cols, 8));
   const cuuint64_t strides[] = {box.groups > 1 ? size * (cuuint64_t)box.group_stride : row, row};
-  const cuuint32_t sides[] = {(box.has_short_rows ? 64 : 128) / size, 1, (cuuint32_t)box.rows},
+  const cuuint32_t row_bytes = box.swizzle == CU_TENSOR_MAP_SWIZZLE_64B ? 64 : 128;
+  const cuuint32_t sides[] = {row_bytes / size, 1, (cuuint32_t)box.rows},
                    element_strides[] = {1, 1, 1};
   // The driver API and the runtime API use the same error numbers.
   return (cudaError_t)cmx_driver.cuTensorMapEncodeTiled(
       map, size == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, v->data,
-      shape, strides, sides, element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE,
-      box.is_swizzled_already ? CU_TENSOR_MAP_SWIZZLE_NONE
-      : box.has_short_rows    ? CU_TENSOR_MAP_SWIZZLE_64B
-                              : CU_TENSOR_MAP_SWIZZLE_128B,
+      shape, strides, sides, element_strides, CU_TENSOR_MAP_INTERLEAVE_NONE, box.swizzle,
       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 

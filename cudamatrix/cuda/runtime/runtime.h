@@ -116,7 +116,6 @@ typedef struct cmx_cuda_thread {
   struct cmx_gemm_plan_cache *gemm_plans;
   cmx_cublas_handle cublas[kCmxMaxGpus];
   struct cusolverDnContext *cusolver[kCmxMaxGpus];
-  struct cusparseContext *cusparse[kCmxMaxGpus];
   struct cmx_fft_plan *fft_plans[kCmxMaxGpus];
   struct cmx_postponed_release *postponed[kCmxMaxGpus];
 } cmx_cuda_thread;

@@ -96,25 +96,17 @@ CuStatus CuMatrix_TraceMatSmat(CuMatrix a, CuSparseMatrix z, CuTranspose tz, dou
                      RESULT(number, trace));
 }
 
-// cuSPARSE's transposition crashes in a CUDA graph.
-static bool is_for_a_cuda_graph(CuDevice d) {
-  cmx_queue queue;
-  return d != kCuHost && (cmx_is_recording() ||
-                          (cmx_thread_queue(d, &queue) == kCuOk && cmx_gpu->is_capturing(queue)));
-}
-
 static CuStatus multiply(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose t, CuMatrix b,
                          double beta) {
   CuSparseMatrix left = z;
   if (alpha == 0 || z.values.dim == 0 || m.cols == 0)
     return beta == 0 ? CuMatrix_SetZero(m) : CuMatrix_Scale(m, beta);
-
-  const bool as_it_is = t == kCuTrans && is_for_a_cuda_graph(m.device);
-  if (t == kCuTrans && !as_it_is) CMX_TRY(cmx_transpose_sparse(&z, &left));
-  const cmx_sparse_form form = as_it_is ? kCmxSparseMultiplyTransposed : kCmxSparseMultiply;
-  return run_with(&left,
-                  (cmx_sparse_task){
-                      .out = MAT(m), .dense = MAT(b), .form = form, .alpha = alpha, .beta = beta});
+  if (t == kCuTrans) CMX_TRY(cmx_transpose_sparse(&z, &left));
+  return run_with(&left, (cmx_sparse_task){.out = MAT(m),
+                                           .dense = MAT(b),
+                                           .form = kCmxSparseMultiply,
+                                           .alpha = alpha,
+                                           .beta = beta});
 }
 
 CuStatus CuMatrix_AddSmatMat(CuMatrix m, double alpha, CuSparseMatrix z, CuTranspose tz, CuMatrix b,

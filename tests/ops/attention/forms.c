@@ -245,6 +245,16 @@ TEST(decoding_matches_for_each_number_of_queries, kOnEachKernelSet) {
   }
 }
 
+// The same split of the keys among a cluster's blocks as in the next test, in few enough cases for
+// racecheck.
+TEST(decoding_splits_the_keys_with_a_table_and_a_group, kOnEachKernelSet) {
+  FOR_EACH_TYPE(t) {
+    attention_case p = decoding_case(1, 1, 2, 2, 1500, t < kTypes + kUnmixedTypes ? 64 : 128);
+    p.is_aligned = p.has_table = true;
+    check_case(p, t);
+  }
+}
+
 TEST(decoding_matches_over_a_long_cache, kOnEachKernelSet) {
   FOR_EACH_TYPE(t) {
     for (int i = 0; i < COUNT(kHeadDims) * rounds(); i++) {

@@ -184,6 +184,12 @@ cudaError_t for_each_pack(const Target &target, const cmx_view &v, const Body &b
                 elementwise_kernel<N, kEach, Body>, shape, body);
 }
 
+// Calls `body` with each `col` below `count`.
+template <class Body>
+cudaError_t for_each_index(const Target &target, int64_t count, const Body &body) {
+  return for_each_pack<1>(target, cmx_view_tight(nullptr, 1, count, kCuInt32, 0), body);
+}
+
 // Calls `body` with a value of an integer type as wide as `t`, for kernels that only move bits.
 template <class Body>
 cudaError_t with_bits_of(CuDtype t, Body body) {
