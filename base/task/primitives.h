@@ -401,7 +401,7 @@ typedef enum {
   kCmxSolveLu,  // multiplies `sides` on the right by the inverse, given the pivots
   kCmxQr,                    // of the rows; `values` are the reflectors' scales
   kCmxExpandQr,
-  kCmxEigenvalues,           // sets the values
+  kCmxEigenvalues,           // host only: sets the values
   kCmxEigenvectors,  // sets the values, and the vectors as the rows of `matrix`
   kCmxSvd,  // a wide matrix = left * diag(values) * right; both may be empty
   kCmxGeneralEigen,  // host only: sets two rows of values, and the rows of `right`

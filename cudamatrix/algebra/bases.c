@@ -1,5 +1,23 @@
 // Orthogonalises a matrix's rows, and computes and sorts the SVD.
 #include "cudamatrix/algebra/algebra.h"
+#include "cudamatrix/ops/norm.h"
+
+// There are two steps, because the whole factor may overflow.
+static CuStatus scale_by_power_of_two(CuMatrix m, int exponent) {
+  if (exponent == 0) return kCuOk;
+  CMX_TRY(CuMatrix_Scale(m, ldexp(1, exponent / 2)));
+  return CuMatrix_Scale(m, ldexp(1, exponent - exponent / 2));
+}
+
+// Unlike LAPACK, cuSOLVER loses its accuracy if all the values are tiny. So this multiplies such a
+// temporary by 2^*exponent.
+static CuStatus scale_up_if_tiny(CuMatrix m, int *exponent) {
+  double peak = 0;
+  CMX_TRY(cmx_composite_status());
+  CMX_TRY(cmx_reduce(&peak, kCmxReduceNormInfinity, MAT(m)));
+  *exponent = peak > 0 && peak < 0x1p-30 ? -ilogb(peak) : 0;
+  return scale_by_power_of_two(m, *exponent);
+}
 
 // Householder QR gives the same rows as Gram-Schmidt, up to their signs.
 static CuStatus orthogonalise(CuMatrix m) {
@@ -8,6 +26,7 @@ static CuStatus orthogonalise(CuMatrix m) {
   const CuMatrix q = cmx_copy_of(m, kCuNoTrans);
   const cmx_factorise_operands reflectors = {.values = cmx_temporary(1, m.rows)};
   cmx_lapack_info outcome;
+  CMX_TRY(scale_up_if_tiny(q, &(int){0}));
   CMX_TRY(cmx_factorise(kCmxQr, q, &reflectors, &outcome));
   const CuVector signs = cmx_copy_to(kCuHost, CuMatrix_Diag(q), kCuDouble);
   CMX_TRY(cmx_factorise(kCmxExpandQr, q, &reflectors, &outcome));
@@ -33,7 +52,10 @@ static CuStatus svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {
   const cmx_factorise_operands parts = {.values = cmx_temporary(1, k),
                                         .left = cmx_temporary(kept, kept),
                                         .right = cmx_temporary(kept, wide.cols)};
+  int exponent = 0;
+  CMX_TRY(scale_up_if_tiny(wide, &exponent));
   CMX_TRY(cmx_decompose(kCmxSvd, wide, &parts));
+  CMX_TRY(scale_by_power_of_two(parts.values, -exponent));
   if (cmx_is_given(u))
     CMX_TRY(CuMatrix_CopyFromMat(u, t == kCuTrans ? parts.right : parts.left, t));
   if (cmx_is_given(vt))

@@ -1,4 +1,5 @@
-// Tests small symmetric eigenproblems against Jacobi's method in long double.
+// Tests small symmetric eigenproblems against Jacobi's method in long double, and the SVD and QR of
+// tiny values.
 #include <float.h>
 #include <stdlib.h>
 
@@ -17,10 +18,13 @@ typedef enum {
   kRankOne,
   kNearlyUnit,
   kSparseAndWide,  // a few elements, each with its own magnitude
+  kConstant,
+  kWeaklyCoupled,  // the squares of the first and last rows' off-diagonal elements are subnormal
   kKinds
 } matrix_kind;
 
-static double element(matrix_kind kind, int i, int j, int n, int max_exponent) {
+static double element(matrix_kind kind, int i, int j, int n, CuDtype t) {
+  const int max_exponent = t == kCuFloat ? 100 : 1000;
   const double x = random_between(-1, 1);
   switch (kind) {
     case kFalling: return ldexp(x, -max_exponent * (i + j) / (2 * n));
@@ -33,6 +37,9 @@ static double element(matrix_kind kind, int i, int j, int n, int max_exponent) {
     case kNearlyUnit: return (i == j) + ldexp(x, -60);
     case kSparseAndWide:
       return random_below(n) > 1 ? 0 : ldexp(x, (int)random_between(-max_exponent, max_exponent));
+    case kConstant: return 1;
+    case kWeaklyCoupled:
+      return i != j && (j == 0 || i == n - 1) ? ldexp(x, (t == kCuFloat ? -74 : -536) + n % 4) : x;
     default: return x;
   }
 }
@@ -80,7 +87,9 @@ static void check_decomposition(CuMatrix m) {
   long double unit = DBL_MIN, wanted[kMaxOrder];
   for (int i = 0; i < n * n; i++) unit = fmaxl(unit, fabs(s[i]));
   jacobi(s, n, unit, wanted);
-  const double tolerance = (8 + n) * (m.dtype == kCuFloat ? FLT_EPSILON : DBL_EPSILON),
+  // A GPU accepts cuSOLVER's result up to an error of 8n units.
+  const double tolerance = (8 + n) * (CuDevice_Enabled() ? 8.0 : 1.0) *
+                           (m.dtype == kCuFloat ? FLT_EPSILON : DBL_EPSILON),
                norm = (double)fmaxl(-wanted[0], wanted[n - 1]);
   for (int k = 0; k < n; k++) {
     CHECK(k == 0 || got[k - 1] <= got[k]);
@@ -103,14 +112,12 @@ TEST(small_eigenproblems_match_on_hard_matrices, kOnEachInstructionSet) {
   static const int kOrders[] = {1, 2, 3, 4, 5, 7, 8, 9, 16, 21, 33, 64, kMaxOrder};
   static double s[kMaxOrder * kMaxOrder];
   need_lapack();
-  if (CuDevice_Enabled()) return;  // a GPU uses cuSOLVER at every order
   for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
     for (int trial = 0; trial < COUNT(kOrders) * kKinds; trial++) {
       const int n = kOrders[trial / kKinds];
       for (int i = 0; i < n; i++) {
         for (int j = 0; j <= i; j++)
-          s[i * n + j] = s[j * n + i] =
-              element(trial % kKinds, i, j, n, t == kCuFloat ? 100 : 1000);
+          s[i * n + j] = s[j * n + i] = element(trial % kKinds, i, j, n, t);
       }
       check_decomposition(matrix_from(n, n, t, s));
     }
@@ -126,4 +133,33 @@ TEST(a_block_keeps_its_eigenvalues_beside_a_far_larger_one, kOnHost) {
   CHECK_OK(CuSpMatrix_Eig((CuSpMatrix){m}, values, (CuMatrix){0}));
   const double *got = vector_values(values), wanted[] = {small, 3 * small, big, 3 * big};
   for (int k = 0; k < 4; k++) CHECK_NEAR(got[k] / wanted[k], 1, 4 * DBL_EPSILON);
+}
+
+// Returns the singular values, the magnitudes of vt, and the orthogonalised rows, one below
+// another.
+static const double *bases_at_scale(CuDtype t, int exponent) {
+  enum { kRows = 30, kCols = 40 };
+  double elements[kRows * kCols];
+  random_seed(1);
+  for (int i = 0; i < kRows * kCols; i++)
+    elements[i] =
+        ldexp((double)(random_below(17) - 8) + (i / kCols == i % kCols ? 30 * (i / kCols + 1) : 0),
+              exponent);
+  const CuMatrix m = matrix_from(kRows, kCols, t, elements),
+                 all = new_matrix(1 + 2 * kRows, kCols, t), vt = CuMatrix_RowRange(all, 1, kRows);
+  const CuVector values = CuVector_Range(CuMatrix_Row(all, 0), 0, kRows);
+  CHECK_OK(CuMatrix_SetZero(all) || CuMatrix_Svd(m, values, (CuMatrix){0}, vt) ||
+           CuMatrix_ApplyPowAbs(vt, 1, false) || CuMatrix_OrthogonalizeRows(m) ||
+           CuMatrix_CopyFromMat(CuMatrix_RowRange(all, 1 + kRows, kRows), m, kCuNoTrans) ||
+           CuVector_Scale(values, ldexp(1.0 / 1024, -exponent)));
+  return matrix_values(all);
+}
+
+TEST(tiny_values_have_the_same_svd_and_orthogonal_rows, kOnEachDevice) {
+  need_lapack();
+  for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
+    const double *wanted = bases_at_scale(kCuDouble, 0),
+                 *got = bases_at_scale(t, t == kCuFloat ? -130 : -1026);
+    for (int i = 0; i < 61 * 40; i++) CHECK_NEAR(got[i], wanted[i], t == kCuFloat ? 3e-5 : 1e-13);
+  }
 }

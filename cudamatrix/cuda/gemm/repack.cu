@@ -90,10 +90,10 @@ struct SplitSums {
 };
 
 // T is float, or uint32_t for int32 results that wrap.
-template <class T>
+template <class T, class Sums>
 struct ScaledSums {
   Rows<T> old;
-  SplitSums sums;
+  Sums sums;
   T alpha, beta;
   __device__ Pack<T> operator()(int64_t row, int64_t col) const {
     const auto sum = sums.load(row, col);
@@ -105,9 +105,10 @@ struct ScaledSums {
 };
 
 // Each element has a square of four sums: the parts of a, down, by the parts of b, across.
+template <class Sums>
 struct ComplexSums {
   Rows<float2> old;
-  SplitSums sums;
+  Sums sums;
   float2 alpha, beta;
   int a_sign, b_sign;
 
@@ -127,6 +128,26 @@ struct ComplexSums {
     return result;
   }
 };
+
+template <class Sums>
+cudaError_t add_sums(const Target &target, const cmx_gemm_task &task, const Sums &from) {
+  const cmx_view &out = task.out;
+  if (out.dtype == kCuInt32) {
+    return write_runs<uint32_t>(
+        target, out,
+        ScaledSums<uint32_t, Sums>{Rows<uint32_t>(out), from, uint32_t(int32_t(task.alpha)),
+                                   uint32_t(int32_t(task.beta))});
+  }
+  const float2 alpha = {float(task.alpha), float(task.alpha_imaginary)};
+  const float2 beta = {float(task.beta), float(task.beta_imaginary)};
+  if (out.dtype == kCuFloat)
+    return write_runs<float>(target, out,
+                             ScaledSums<float, Sums>{Rows<float>(out), from, alpha.x, beta.x});
+  return write_runs<float2>(target, out,
+                            ComplexSums<Sums>{Rows<float2>(out), from, alpha, beta,
+                                              cmx_view_is_conjugated(&task.a) ? -1 : 1,
+                                              cmx_view_is_conjugated(&task.b) ? -1 : 1});
+}
 
 // Addresses travel as a kernel's arguments, because a copy from pageable memory may wait.
 constexpr int kAddressesAtOnce = 384;
@@ -166,23 +187,9 @@ cudaError_t cmx_cuda_transpose_bytes(const Target *target, const cmx_view *to,
 
 cudaError_t cmx_cuda_add_integer_sums(const Target *target, const cmx_gemm_task *task,
                                       const cmx_view *sums, int64_t split_k) {
-  const cmx_view &out = task->out;
-  const SplitSums from = {Rows<int32_t>(*sums), sums->rows / split_k};
-  if (out.dtype == kCuInt32) {
-    return write_runs<uint32_t>(
-        *target, out,
-        ScaledSums<uint32_t>{Rows<uint32_t>(out), from, uint32_t(int32_t(task->alpha)),
-                             uint32_t(int32_t(task->beta))});
-  }
-  const float2 alpha = {float(task->alpha), float(task->alpha_imaginary)};
-  const float2 beta = {float(task->beta), float(task->beta_imaginary)};
-  if (out.dtype == kCuFloat)
-    return write_runs<float>(*target, out,
-                             ScaledSums<float>{Rows<float>(out), from, alpha.x, beta.x});
-  return write_runs<float2>(
-      *target, out,
-      ComplexSums{Rows<float2>(out), from, alpha, beta, cmx_view_is_conjugated(&task->a) ? -1 : 1,
-                  cmx_view_is_conjugated(&task->b) ? -1 : 1});
+  const Rows<int32_t> parts(*sums);
+  return split_k == 1 ? add_sums(*target, *task, parts)
+                      : add_sums(*target, *task, SplitSums{parts, sums->rows / split_k});
 }
 
 cudaError_t cmx_cuda_write_addresses(const Target *target, void **to, const cmx_batch *batch) {
