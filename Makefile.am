@@ -29,7 +29,7 @@ libcore_la_LIBADD = $(CUDA_LIBS) $(JANSSON_LIBS) $(LAPACK_LIBS) $(BLAS_LIBS)
 lib_LTLIBRARIES = libcumatrix.la
 libcumatrix_la_SOURCES =
 libcumatrix_la_LIBADD = libcore.la
-libcumatrix_la_LDFLAGS = -version-info 1:0:1 -no-undefined -export-symbols-regex '^Cu[A-Z]' \
+libcumatrix_la_LDFLAGS = -version-info 2:0:2 -no-undefined -export-symbols-regex '^Cu[A-Z]' \
   -Wl,-z,nodelete
 
 pkgconfigdir = $(libdir)/pkgconfig

@@ -30,16 +30,17 @@ CuStatus CuIvectorExtractor_Open(CuIvectorExtractor **extractor, const char *con
 /* Releases an extractor that has no streams. Closing NULL does nothing. */
 CuStatus CuIvectorExtractor_Close(CuIvectorExtractor *extractor);
 
-typedef struct CuIvectorInfo {
+typedef struct CuIvectorExtractorInfo {
   int64_t feature_dim;
   int64_t ivector_dim;
   int64_t period;        /* i-vector i is estimated from the frames up to i * period */
   int64_t right_context; /* the number of later frames that an i-vector waits for */
   int64_t reserved[4];
-} CuIvectorInfo;
+} CuIvectorExtractorInfo;
 
-/* Returns an extractor's sizes, or zeros for NULL. */
-CuIvectorInfo CuIvectorExtractor_Info(const CuIvectorExtractor *extractor);
+/* Describes an extractor. */
+CuStatus CuIvectorExtractor_GetInfo(const CuIvectorExtractor *extractor,
+                                    CuIvectorExtractorInfo *info);
 
 /* The state of one speaker: the current utterance, and the adaptation state that earlier utterances
  * have left. Its memory does not grow with their length. Only one thread at a time may use it. */

@@ -21,8 +21,8 @@ typedef struct CuNnet3Model CuNnet3Model;
 typedef struct CuNnet3ModelOptions {
   CuDevice device;              /* where the model runs; the default is the CPU */
   CuWeightFormat weight_format; /* the default is float */
-  int64_t
-      frame_subsampling_factor; /* output every nth frame: up to 10000, and 3 for chain models */
+  /* Output only every nth frame. It is 3 for chain models, and may be up to 10000. */
+  int64_t frame_subsampling_factor;
   bool use_priors; /* subtract the log priors from the output, if the model has priors */
   int64_t reserved[8];
 } CuNnet3ModelOptions;
@@ -41,8 +41,8 @@ CuStatus CuNnet3Model_Close(CuNnet3Model *model);
 typedef struct CuNnet3ModelInfo {
   int64_t feature_dim, output_dim;
   int64_t ivector_dim; /* 0 if the output does not depend on an i-vector */
-  int64_t left_context,
-      right_context; /* the frames that an output needs before and after its own */
+  /* The frames that an output needs before and after its own. */
+  int64_t left_context, right_context;
   bool is_recurrent;
   /* A recurrence runs backwards in time, as in a BLSTM. A stream then has no output, and keeps
    * every frame, until its last piece. */
@@ -81,8 +81,7 @@ CuStatus CuNnet3Stream_Free(CuNnet3Stream *stream);
 typedef struct CuNnet3Piece {
   CuNnet3Stream *stream;
   CuMatrix features; /* a row for each frame; there may be none */
-  /* The i-vector for these frames. It is ignored if there are no frames, or the model needs none.
-   */
+  /* The i-vector for these frames, unless there are no frames or the model needs no i-vector. */
   CuVector ivector;
   bool is_last; /* ends the utterance, and leaves the stream ready for another */
 

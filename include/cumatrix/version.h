@@ -6,7 +6,7 @@
 
 CUMATRIX_BEGIN_API
 
-#define CUMATRIX_VERSION "0.2.0"
+#define CUMATRIX_VERSION "0.3.0"
 
 /* Returns the version of the library at run time, which may be later than CUMATRIX_VERSION. */
 const char *CuBuild_Version(void);

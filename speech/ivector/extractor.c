@@ -247,6 +247,10 @@ CuStatus CuIvectorExtractor_Close(CuIvectorExtractor *extractor) {
   return kCuOk;
 }
 
-CuIvectorInfo CuIvectorExtractor_Info(const CuIvectorExtractor *extractor) {
-  return extractor != NULL ? extractor->info : (CuIvectorInfo){0};
+CuStatus CuIvectorExtractor_GetInfo(const CuIvectorExtractor *extractor,
+                                    CuIvectorExtractorInfo *info) {
+  if (extractor == NULL || info == NULL)
+    return CuError_Report(kCuErrorArgument, __func__, "extractor or info is a null pointer");
+  *info = extractor->info;
+  return kCuOk;
 }

@@ -40,7 +40,7 @@ typedef struct {
 // Under an i-vector w, Gaussian g has the mean M[g] * w and the covariance S[g]. The prior of w has
 // unit covariance, and the mean (prior_offset, 0, 0, ...).
 struct CuIvectorExtractor {
-  CuIvectorInfo info;
+  CuIvectorExtractorInfo info;
   ivector_settings settings;
   CuMatrix global_stats;
   ivector_affine lda;

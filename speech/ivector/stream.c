@@ -120,7 +120,7 @@ static CuStatus next_ivector(CuIvectorStream *s, CuVector ivector) {
 }
 
 // How many i-vectors the first `frames` frames of an utterance complete.
-static int64_t count_ivectors(const CuIvectorInfo *info, int64_t frames, bool is_last) {
+static int64_t count_ivectors(const CuIvectorExtractorInfo *info, int64_t frames, bool is_last) {
   const int64_t ready = speech_max(0, is_last ? frames : frames - info->right_context);
   return (ready + info->period - 1) / info->period;
 }
@@ -184,7 +184,7 @@ CuStatus CuIvectorStream_Accept(CuIvectorStream *stream, CuMatrix *ivectors, CuM
   if (stream->failure != kCuOk)
     return CuError_Report(stream->failure, __func__,
                           "the stream has failed, and can only be freed");
-  const CuIvectorInfo *info = &stream->extractor->info;
+  const CuIvectorExtractorInfo *info = &stream->extractor->info;
   SPEECH_TRY(ivector_require_eager(__func__));
   SPEECH_TRY(check_features(features, info->feature_dim));
   // Resizing to the same shape changes nothing, but refuses a view.

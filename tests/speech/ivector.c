@@ -126,7 +126,9 @@ TEST(an_ivector_stream_refuses_bad_input_and_goes_on, kOnEachDevice) {
   CHECK_ERROR(CuIvectorExtractor_Open(&e, NULL), kCuErrorArgument, "NULL");
   CHECK_ERROR(CuIvectorStream_Create(&s, e), kCuErrorArgument, "NULL");
   CHECK_OK(CuIvectorExtractor_Open(&e, "ivector/usual.conf") || CuIvectorStream_Create(&s, e));
-  const CuIvectorInfo info = CuIvectorExtractor_Info(e);
+  CuIvectorExtractorInfo info;
+  CHECK_ERROR(CuIvectorExtractor_GetInfo(NULL, &info), kCuErrorArgument, "null");
+  CHECK_OK(CuIvectorExtractor_GetInfo(e, &info));
   CHECK(info.feature_dim == 8 && info.ivector_dim == 4 && info.period == 10);
   const CuMatrix x = read_features(), bad = new_matrix(2, 8, kCuFloat);
   CuMatrix out = {0}, view = CuMatrix_RowRange(bad, 0, 1);

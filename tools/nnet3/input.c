@@ -69,8 +69,10 @@ void nnet3_input_open(const char *rspecifier, const CuNnet3ModelInfo *info) {
   if (utt2spk[0] != '\0') CuTableLookup_Open(&speakers, utt2spk, flags);
   if (model.ivector_dim == 0) return;
   if (extractor_config[0] != '\0') {
+    CuIvectorExtractorInfo sizes;
     CuIvectorExtractor_Open(&extractor, extractor_config);
-    period = CuIvectorExtractor_Info(extractor).period;
+    CuIvectorExtractor_GetInfo(extractor, &sizes);
+    period = sizes.period;
   } else {
     CuTableLookup_Open(&ivectors, fixed_table[0] != '\0' ? fixed_table : online_table, flags);
   }
