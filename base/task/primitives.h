@@ -38,7 +38,7 @@
   X(Attention,   attention,    Indexed) \
   X(Verify,      verify,       Kernel)  \
   X(Fused,       fused,        Library) \
-  X(Sparse,      sparse,       Kernel)   \
+  X(Sparse,      sparse,       Kernel)  \
   X(Factorise,   factorise,    Library)
 // clang-format on
 

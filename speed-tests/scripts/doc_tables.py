@@ -70,7 +70,7 @@ def headlines(f: Figures) -> Table:
     [vector_gain] = f.others["cpu-vector"]["The geometric mean of its 32 lines"].values()
     return [
         ["What was measured", LIBRARY, "Baseline", "Speed-up"],
-        on_gpu("float AddMatMat, 4096^3", "cuBLAS", "AddMatMatEx", CUBE, "NT"),
+        on_gpu("float AddMatMat, 4096^3", "cuBLAS", "AddMatMatEx", CUBE, "NN"),
         on_gpu("softmax of rows, 32768 x 4096", "cuDNN", "SoftMaxPerRow", "32768x4096"),
         on_gpu("softmax of rows, 512 x 262144", "cuDNN", "SoftMaxPerRow", "512x262144"),
         network("Whisper large-v3, one token"),
@@ -463,8 +463,10 @@ def gpu_slow(f: Figures) -> Table:
         ("Softmax of one huge vector", "ApplySoftMax ApplyLogSoftMax", ""),
         ("Softmax along an axis of length 1", "SoftMaxAlongAxis LogSoftMaxAlongAxis", "axis0"),
         ("IsSymmetric", "IsSymmetric", ""),
+        ("RotaryEmbedding of one head", "RotaryEmbedding", ""),
         ("RandCategorical", "RandCategorical", ""),
         ("Norms with a general p", "Norm GroupPnorm DiffGroupPnorm", "p=2.5"),
+        ("CopyRowsFromWeights", "CopyRowsFromWeights", ""),
         ("FFTs of rows", "RealFftPerRow ComplexFftPerRow", "forward inverse"),
         ("TopKPerRow", "TopKPerRow", ""),
     ]:
