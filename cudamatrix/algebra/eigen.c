@@ -14,44 +14,49 @@ typedef struct {
 
 // If the shift is at least the largest eigenvalue, the SVD of shift * I - s has the eigenvectors of
 // s, in the order of ascending eigenvalues. This works in double, because the shift costs digits.
-static CuStatus decompose_by_svd(CuMatrix s, const spectrum *e) {
+static CuStatus decompose_by_svd(CuMatrix s, CuVector values, CuMatrix vectors) {
   double shift = 0;
   cmx_set_temporary_type(kCuDouble);
-  const CuMatrix shifted = cmx_copy_of(s, kCuNoTrans), vectors = cmx_temporary(e->n, e->n);
-  const CuVector values = cmx_temporary_vector(e->n);
+  const CuMatrix shifted = cmx_copy_of(s, kCuNoTrans), vt = cmx_temporary(s.rows, s.rows);
+  const CuVector gaps = cmx_temporary_vector(s.rows);
   CMX_TRY(CuMatrix_FrobeniusNorm(shifted, &shift));
   CMX_TRY(CuMatrix_Scale(shifted, -1));
   CMX_TRY(CuMatrix_AddToDiag(shifted, shift));
-  CMX_TRY(CuMatrix_Svd(shifted, values, (CuMatrix){0}, vectors));
-  CMX_TRY(CuVector_Scale(values, -1));
-  CMX_TRY(CuVector_Add(values, shift));
-  CMX_TRY(CuVector_CopyFromVec(e->listed, values));
-  return CuMatrix_CopyFromMat(e->vectors, vectors, kCuNoTrans);
+  CMX_TRY(CuMatrix_Svd(shifted, gaps, (CuMatrix){0}, vt));
+  CMX_TRY(CuVector_Scale(gaps, -1));
+  CMX_TRY(CuVector_Add(gaps, shift));
+  CMX_TRY(CuVector_CopyFromVec(values, gaps));
+  return CuMatrix_CopyFromMat(vectors, vt, kCuNoTrans);
 }
 
-// cuSOLVER's syevd gives wrong results, with no error, if the squares of a column's off-diagonal
-// elements become subnormal during the reduction. That happens even for a constant matrix. Its
+// cuSOLVER's syevd goes wrong if the squares of a column's off-diagonal elements become subnormal
+// during the reduction, which happens even for a constant matrix. It seldom reports that. But its
 // Householder reflector is then not orthogonal, which shows in the length of the vectors.
-static CuStatus check_cusolver(CuMatrix s, const spectrum *e) {
-  const double n = (double)e->n;
+static CuStatus decompose_on_gpu(CuMatrix s, CuMatrix vectors,
+                                 const cmx_factorise_operands *parts) {
+  const double n = (double)s.rows;
   double norm = 0;
-  CMX_TRY(CuMatrix_FrobeniusNorm(e->vectors, &norm));
-  if (fabs(norm * norm - n) <= 8 * n * cmx_epsilon(e->vectors.dtype)) return kCuOk;
-  return CMX_COMPOSE(decompose_by_svd(s, e), IN(MAT(s), "nn"));
+  cmx_lapack_info outcome;
+  CMX_TRY(cmx_factorise(kCmxEigenvectors, vectors, parts, &outcome));
+  CMX_TRY(CuMatrix_FrobeniusNorm(vectors, &norm));
+  const bool is_orthogonal = fabs(norm * norm - n) <= 8 * n * cmx_epsilon(vectors.dtype);
+  if (outcome.info != 0 || !is_orthogonal)
+    CMX_TRY(CMX_COMPOSE(decompose_by_svd(s, CuMatrix_Row(parts->values, 0), vectors),
+                        IN(MAT(s), "nn")));
+  return cmx_check_finite(parts->values, "the result");
 }
 
 static CuStatus decompose(CuMatrix s, bool with_vectors, spectrum *e) {
   CMX_TRY(cmx_check_finite(s, "s"));
-  const bool on_gpu = s.device != kCuHost;
   const cmx_factorise_operands parts = {.values = cmx_temporary(1, s.rows)};
   e->vectors = cmx_copy_of(s, kCuNoTrans);
-  CMX_TRY(cmx_decompose(with_vectors || on_gpu ? kCmxEigenvectors : kCmxEigenvalues, e->vectors,
-                        &parts));
+  CMX_TRY(s.device != kCuHost ? decompose_on_gpu(s, e->vectors, &parts)
+                              : cmx_decompose(with_vectors ? kCmxEigenvectors : kCmxEigenvalues,
+                                              e->vectors, &parts));
   e->listed = cmx_copy_to(kCuHost, CuMatrix_Row(parts.values, 0), kCuDouble);
   e->values = e->listed.data;
   e->n = s.rows;
-  CMX_TRY(cmx_prepare_host_access());
-  return on_gpu ? check_cusolver(s, e) : kCuOk;
+  return cmx_composite_status();
 }
 
 static int64_t raise_to(const spectrum *e, double floor) {
