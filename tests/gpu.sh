@@ -73,6 +73,7 @@ cu-table-test large_index
 cu-table-test large_nnet
 cu-table-test large_copy
 cu-math-test transforms_match_at_each_power
+cu-math-test lengths_with_small_factors [gpu]
 cu-vector-test sums_match_at_every_kernel_boundary [gpu]
 cu-vector-test long_sums
 cu-vector-test diagonal_products_match_at_awkward_sizes [gpu]

@@ -23,15 +23,6 @@ static inline cmx_csr cmx_sparse_output(const cmx_sparse_task *task) {
   return cmx_csr_of(&task->out_starts, &task->out_columns, &task->out);
 }
 
-CMX_SHARED int64_t cmx_row_of_entry(const cmx_csr *z, int64_t entry) {
-  int64_t low = 0, high = z->rows;
-  while (high - low > 1) {
-    const int64_t middle = (low + high) / 2;
-    *(z->row_starts[middle] <= entry ? &low : &high) = middle;
-  }
-  return low;
-}
-
 // Stores entry i's pair, for the forms that list them.
 CMX_SHARED void cmx_store_pair(const cmx_sparse_task *task, int64_t i, int64_t row, int64_t col) {
   const bool transposes = task->form == kCmxSparseListTransposedPairs;

@@ -14,6 +14,7 @@ kernel_sources = \
   cudamatrix/cuda/kernels/gather.cu \
   cudamatrix/cuda/kernels/layer-norm.cu \
   cudamatrix/cuda/kernels/normalize.cu \
+  cudamatrix/cuda/kernels/fft-mixed-radix.cu \
   cudamatrix/cuda/kernels/fft.cu \
   cudamatrix/cuda/kernels/rank.cu \
   cudamatrix/cuda/kernels/codes.cu \
@@ -74,6 +75,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/vendor/cusolver.c \
   cudamatrix/cuda/runtime/devices.c \
   cudamatrix/cuda/runtime/graphs.c \
+  cudamatrix/cuda/kernels/fft.cuh \
   cudamatrix/cuda/kernels/kernels.h \
   cudamatrix/cuda/kernels/common/launch.cuh \
   cudamatrix/cuda/vendor/library.c \
@@ -110,6 +112,7 @@ libcore_la_SOURCES += $(kernel_sources) \
   cudamatrix/cuda/small/tasks.cuh \
   cudamatrix/cuda/kernels/layer-norm.cuh \
   cudamatrix/cuda/kernels/softmax.cuh \
+  cudamatrix/cuda/kernels/common/search.cuh \
   cudamatrix/cuda/kernels/common/sort.cuh \
   cudamatrix/cuda/kernels/common/staging.cuh \
   cudamatrix/cuda/kernels/common/steps.cuh \

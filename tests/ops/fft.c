@@ -25,6 +25,12 @@ TEST(transforms_match_at_other_lengths, kOnEachInstructionSet) {
   for (int i = 0; i < COUNT(kPoints); i++) try_length(i % 2 ? 1 : 18, 2 * kPoints[i]);
 }
 
+// The last lengths lie on both sides of the limits of the GPU's kernel, in double and in float.
+TEST(transforms_match_at_lengths_with_small_factors, kOnEachKernelSet) {
+  static const int64_t kPoints[] = {6, 12, 24, 49, 63, 200, 243, 1008, 1029, 2025, 2058};
+  for (int i = 0; i < COUNT(kPoints); i++) try_length(kPoints[i] < 100 ? 301 : 2, 2 * kPoints[i]);
+}
+
 // There are more lengths than there are kept plans.
 TEST(a_row_gives_the_same_bits_alone_as_in_a_batch, kOnEachInstructionSet) {
   if (CuDevice_Enabled()) test_skip("cuFFT may choose its algorithm by the number of rows");
@@ -44,12 +50,14 @@ TEST(a_row_gives_the_same_bits_alone_as_in_a_batch, kOnEachInstructionSet) {
   }
 }
 
-// On a GPU, the first shape goes through scratch memory in several batches.
+// On a GPU, the second shape takes several calls of cuFFT, the last of them with fewer rows. The
+// single rows have the least alignment that cuFFT accepts.
 TEST(a_transform_and_its_inverse_multiply_by_the_length, kOnEachDevice) {
-  static const int64_t kShapes[][2] = {{11000, 400}, {1, 1 << 20}, {1, 2 * 100003}};
+  static const int64_t kShapes[][2] = {{11003, 400}, {11000, 404}, {1, 1 << 20}, {1, 2 * 100003}};
   for (int i = 0; i < COUNT(kShapes); i++) {
-    const CuMatrix start = normal_matrix(kShapes[i][0], kShapes[i][1]),
-                   m = new_matrix(start.rows, start.cols, kCuFloat);
+    const int64_t rows = kShapes[i][0], cols = kShapes[i][1], offset = rows == 1 ? 2 : 0;
+    const CuMatrix start = normal_matrix(rows, cols),
+                   m = CuMatrix_ColRange(new_matrix(rows, offset + cols, kCuFloat), offset, cols);
     CuDifference difference = {.frobenius = NAN};
     CHECK_OK(CuMatrix_AddMat(m, 1 / (double)m.cols, start, kCuNoTrans));
     CHECK_OK(CuMatrix_RealFftPerRow(m, true) || CuMatrix_RealFftPerRow(m, false) ||
@@ -75,13 +83,15 @@ TEST(nan_reaches_every_bin_of_its_row_and_no_other_row, kOnEachInstructionSet) {
 
 // Between the recording and the replay, the thread uses more lengths than its plan cache holds.
 TEST(a_graph_keeps_its_cufft_plan, kOnGpu) {
-  const CuVector v = VECTOR(6, kCuFloat, 1, 1, 1, 1, 1, 1), other = new_vector(400, kCuFloat);
+  const CuVector v = new_vector(22, kCuFloat), other = new_vector(400, kCuFloat);
   CuGraph graph;
-  CHECK_OK(CuGraph_Begin() || CuVector_RealFft(v, true) || CuGraph_End(&graph));
-  for (int64_t reals = 200; reals < 280; reals += 2)
+  CHECK_OK(CuVector_Set(v, 1) || CuGraph_Begin() || CuVector_RealFft(v, true) ||
+           CuGraph_End(&graph));
+  for (int64_t reals = 200; reals < 320; reals += 2)
     CHECK_OK(CuVector_ComplexFft(CuVector_Range(other, 0, reals), true));
   CHECK_OK(CuGraph_Replay(graph) || CuGraph_Free(&graph));
-  CHECK_VECTOR(v, 1e-6, 6, 0, 0, 0, 0, 0);
+  const double *bins = vector_values(v);
+  for (int64_t k = 0; k < v.dim; k++) CHECK_NEAR(bins[k], k == 0 ? 22 : 0, 1e-5);
 }
 
 TEST(an_odd_length_is_refused, kOnEachDevice) {

@@ -1,95 +1,14 @@
 // FFTs of short rows whose length is a power of two, in one pass over global memory. cuFFT would
 // need a second pass to give Kaldi's packing. A thread holds eight points, evenly spaced along its
 // row. Between the passes of the Stockham algorithm, threads exchange points through shared memory.
-#include "base/task/fft.h"
-#include "cudamatrix/cuda/kernels/common/pack.cuh"
+#include "cudamatrix/cuda/kernels/fft.cuh"
 
 namespace cmx {
 namespace {
 
-template <class T>
-struct alignas(2 * sizeof(T)) Complex {
-  T re, im;
-
-  __device__ Complex operator+(Complex z) const { return {re + z.re, im + z.im}; }
-  __device__ Complex operator-(Complex z) const { return {re - z.re, im - z.im}; }
-  __device__ Complex operator*(Complex z) const {
-    return {re * z.re - im * z.im, re * z.im + im * z.re};
-  }
-  __device__ Complex times_minus_i() const { return {im, -re}; }
-
-  // exp(-i pi x)
-  __device__ static Complex root(T x) {
-    Complex w;
-    sincospi(-x, &w.im, &w.re);
-    return w;
-  }
-};
-
-// ---- Points in a task's rows ----
-
-template <class T>
-struct Rows {
-  Operand<T, 2> out, in;
-  int64_t count, points;
-  cmx_fft_form form;
-  bool forward;
-
-  explicit Rows(const cmx_fft_task &task)
-      : out(task.out),
-        in(task.in),
-        count(task.in.rows),
-        points(task.in.cols / 2),
-        form(task.form),
-        forward(task.forward) {}
-
-  __device__ Complex<T> load(int64_t row, int64_t k) const {
-    return bit_cast<Complex<T>>(in.load({row, 2 * k, 2}));
-  }
-
-  __device__ void store(int64_t row, int64_t k, Complex<T> z) const {
-    if (form != kCmxPowerFft) return out.store({row, 2 * k, 2}, {z.re, z.im});
-    *out.at(row, k) = z.re * z.re + (k > 0 ? z.im * z.im : 0);
-    if (k == 0) *out.at(row, points) = z.im * z.im;
-  }
-
-  // See base/task/fft.h. `mirror` is point n - k, and w is exp(-i pi k / n).
-  __device__ Complex<T> untangled(Complex<T> a, Complex<T> mirror, Complex<T> w,
-                                  bool is_first) const {
-    if (is_first) return {a.re + a.im, a.re - a.im};
-    const Complex<T> b = {mirror.re, -mirror.im}, r = {w.im, forward ? -w.re : w.re},
-                     x = a + b + r * (a - b);
-    return forward ? Complex<T>{x.re / 2, x.im / 2} : x;
-  }
-};
-
-// ---- Butterflies, on every kStep-th of a thread's points ----
-
-constexpr int kPoints = 8;
-
-template <int kRadix, int kStep, class T>
-__device__ void dft(Complex<T> *x) {
-  if constexpr (kRadix > 1) {
-    constexpr int kHalf = kRadix / 2;
-    Complex<T> result[kRadix];
-    dft<kHalf, 2 * kStep>(x);
-    dft<kHalf, 2 * kStep>(x + kStep);
-#pragma unroll
-    for (int k = 0; k < kHalf; k++) {
-      const int eighths = k * 8 / kRadix;
-      Complex<T> odd = x[(2 * k + 1) * kStep];
-      if (eighths & 1) odd = {T(M_SQRT1_2) * (odd.re + odd.im), T(M_SQRT1_2) * (odd.im - odd.re)};
-      if (eighths & 2) odd = odd.times_minus_i();
-      result[k] = x[2 * k * kStep] + odd, result[k + kHalf] = x[2 * k * kStep] - odd;
-    }
-#pragma unroll
-    for (int k = 0; k < kRadix; k++) x[k * kStep] = result[k];
-  }
-}
-
 // ---- One row ----
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 256, kPoints = 8;
 
 template <class T, int kLength>
 struct Row {
@@ -112,13 +31,8 @@ struct Row {
 #pragma unroll
     for (int b = 0; b < kStep; b++) {
       if constexpr (kDone > 1) {
-        Complex<T> w[kRadix];
-        w[1] = Complex<T>::root(T(index_of(b) % kDone) * (T(2) / (kDone * kRadix)));
-#pragma unroll
-        for (int r = 1; r < kRadix; r++) {
-          if (r > 1) w[r] = w[r / 2] * w[r - r / 2];
-          x[b + r * kStep] = x[b + r * kStep] * w[r];
-        }
+        const T angle = T(index_of(b) % kDone) * (T(2) / (kDone * kRadix));
+        apply_twiddles<kRadix, kStep>(x + b, Complex<T>::root(angle));
       }
       dft<kRadix, kStep>(x + b);
     }
@@ -151,11 +65,9 @@ struct Row {
     }
   }
 
-  // The inverse transform is the forward one with the real and imaginary parts swapped before and
-  // after it.
   __device__ void swap_re_im() {
 #pragma unroll
-    for (Complex<T> &z : x) z = {z.im, z.re};
+    for (Complex<T> &z : x) z = z.swapped();
   }
 };
 
@@ -180,9 +92,9 @@ __global__ __launch_bounds__(kThreads) void transform_rows(const __grid_constant
   for (int i = 0; i < kPoints; i++) rows.store(row, r.index_of(i), r.x[i]);
 }
 
-template <class T, int kLength = kCmxMinOwnFft>
+template <class T, int kLength = kCmxMinPowerOfTwoFft>
 cudaError_t launch_for_length(const Target &target, const Rows<T> &rows) {
-  if constexpr (kLength < kCmxMaxOwnFft) {
+  if constexpr (kLength < kCmxMaxPowerOfTwoFft) {
     if (rows.points > kLength) return launch_for_length<T, 2 * kLength>(target, rows);
   }
   return launch(target, {cmx_ceil_div(rows.count, kThreads * kPoints / kLength), kThreads},
@@ -216,7 +128,7 @@ struct Cosines {
 
 using namespace cmx;
 
-cudaError_t cmx_cuda_own_fft(const Target *target, const cmx_fft_task *task) {
+cudaError_t cmx_cuda_power_of_two_fft(const Target *target, const cmx_fft_task *task) {
   return with_real(task->in.dtype, [&](auto real) {
     return launch_for_length(*target, Rows<decltype(real)>(*task));
   });

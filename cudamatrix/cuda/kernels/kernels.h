@@ -71,11 +71,16 @@ cudaError_t cmx_cuda_small_tasks(const cmx_cuda_target *target, const cmx_task *
 // Runs the elementwise steps of a fused task, after its products have been computed.
 cudaError_t cmx_cuda_steps(const cmx_cuda_target *target, const cmx_fused_task *task);
 
-// cmx_cuda_own_fft does a whole transform whose number of complex points is a power of two within
-// these bounds. cmx_cuda_untangle takes any length, and does only the step between a real transform
-// and a complex one (base/task/fft.h); its operands must not overlap.
-enum { kCmxMinOwnFft = 32, kCmxMaxOwnFft = 2048 };
-cudaError_t cmx_cuda_own_fft(const cmx_cuda_target *target, const cmx_fft_task *task);
+// Does a whole transform whose number of complex points is a power of two within these bounds.
+enum { kCmxMinPowerOfTwoFft = 32, kCmxMaxPowerOfTwoFft = 2048 };
+cudaError_t cmx_cuda_power_of_two_fft(const cmx_cuda_target *target, const cmx_fft_task *task);
+
+// The same for rows of up to this size, whose number of points has no prime factor above 7.
+enum { kCmxMaxMixedRadixFftBytes = 16 << 10 };
+cudaError_t cmx_cuda_mixed_radix_fft(const cmx_cuda_target *target, const cmx_fft_task *task);
+
+// Does only the step between a real transform and a complex one (base/task/fft.h), at any length.
+// The operands must not overlap.
 cudaError_t cmx_cuda_untangle(const cmx_cuda_target *target, const cmx_fft_task *task);
 
 // Stores a random generator's key in GPU memory, where the kernels of a CUDA graph read it.

@@ -1,5 +1,5 @@
 // Transposes a CSR matrix, and lists the row and column of each entry. The product is in spmm.cu.
-#include "base/task/sparse.h"
+#include "cudamatrix/cuda/kernels/common/search.cuh"
 #include "cudamatrix/cuda/kernels/common/sort.cuh"
 
 namespace cmx {
@@ -11,7 +11,7 @@ struct ListPair {
 
   __device__ void operator()(Spot s) const {
     if (task.form == kCmxSparseListTriangle) return cmx_store_pair_of_triangle(&task, s.col);
-    cmx_store_pair(&task, s.col, cmx_row_of_entry(&z, s.col), z.columns[s.col]);
+    cmx_store_pair(&task, s.col, row_of_entry(z, s.col), z.columns[s.col]);
   }
 };
 
@@ -30,16 +30,10 @@ struct WriteTranspose {
     const int64_t i = s.col;
     if (i < to.count) {
       const int64_t entry = by_column.entries[i];
-      to.columns[i] = int32_t(cmx_row_of_entry(&from, entry));
+      to.columns[i] = int32_t(row_of_entry(from, entry));
       static_cast<T *>(to.values)[i] = static_cast<const T *>(from.values)[entry];
     }
-    if (i > to.rows) return;
-    int64_t low = 0, high = to.count;
-    while (low < high) {
-      const int64_t middle = (low + high) / 2;
-      by_column.keys[middle] < uint64_t(i) ? low = middle + 1 : high = middle;
-    }
-    to.row_starts[i] = int32_t(low);
+    if (i <= to.rows) to.row_starts[i] = int32_t(lower_bound(by_column.keys, to.count, i));
   }
 };
 

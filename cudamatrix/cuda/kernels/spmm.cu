@@ -5,7 +5,7 @@
 // chunks, regardless of rows. The first kernel sums the part of each chunk that continues a row
 // from the previous chunk. The second sums the start of each row, and adds those partial sums in
 // order.
-#include "base/task/sparse.h"
+#include "cudamatrix/cuda/kernels/common/search.cuh"
 #include "cudamatrix/cuda/kernels/common/team.cuh"
 
 namespace cmx {
@@ -71,7 +71,7 @@ __global__ void sum_continued_rows(const __grid_constant__ Product<T> p, int64_t
   grid_dependency_wait();
   const Spot s = p.spot_among(parts);
   const int64_t first = (s.row + 1) * p.chunk,
-                row_end = p.z.row_starts[cmx_row_of_entry(&p.z, first - 1) + 1];
+                row_end = p.z.row_starts[row_of_entry(p.z, first - 1) + 1];
   typename Product<T>::Totals totals;
   p.add_entries(totals, s, first, cmx_min(first + p.chunk, row_end));
   totals.pool(kWarp);
