@@ -174,10 +174,11 @@ TEST(large_products_use_the_tensor_cores_unless_the_mode_is_fp32, kOnGpu) {
 }
 
 // The largest has more tiles than an H100 has SMs.
+// A GPU computes the whole of a smaller result.
 TEST(symmetric_products_match_in_each_plan, kOnEachDevice) {
   FOR_EACH_PLAN(p) {
     for (CuTranspose t = kCuNoTrans; t <= kCuTrans; t++) {
-      const int64_t n = p == 1 ? 2200 : 300;
+      const int64_t n = p == 1 ? 2200 : CuDevice_Enabled() ? 600 : 300;
       const CuMatrix a = normal_matrix(n, 70), wanted = exact_product(a, a), x = stored_as(a, t),
                      c = new_matrix(n, n, kCuFloat);
       force_plan(kPlans[p]);

@@ -72,7 +72,7 @@ static cmx_view k_major_copy(cmx_route *route, cmx_view v, int64_t rows, int64_t
 
 // A K that could overflow the sums is split. cuBLAS has no split-K for int8, so if the result has
 // few tiles, the parts are made short enough for their batch to fill the GPU.
-static int64_t k_in_part(const cmx_route *route, int64_t m, int64_t n, int64_t k) {
+static int64_t split_k_length(const cmx_route *route, int64_t m, int64_t n, int64_t k) {
   enum { kTile = 128, kMinK = 4096 };
   if (k <= kCmxMaxInt8K) return k;
   const int64_t tiles = cmx_ceil_div(m, kTile) * cmx_ceil_div(n, kTile);
@@ -107,7 +107,7 @@ void cmx_route_int8(cmx_route *route, const cmx_gemm_plan *plan, const cmx_gemm_
     multiply_parts(route, task->out, &a, &b, 0, k, 1);
     return;
   }
-  const int64_t length = k_in_part(route, m, n, k), whole = k / length,
+  const int64_t length = split_k_length(route, m, n, k), whole = k / length,
                 split_k = cmx_ceil_div(k, length);
   const cmx_view sums = cmx_route_scratch(route, split_k * m, n, kCuInt32, false);
   multiply_parts(route, cmx_view_block(&sums, (cmx_block){0, m, 0, n}), &a, &b, 0, length, whole);

@@ -158,8 +158,17 @@ static bool make_strided(cmx_batch *batch, const cmx_gemm_task *t) {
          find_step(&batch->b, batch->count, cmx_dtype_size(t->b.dtype));
 }
 
+// Computing one triangle saves nothing unless the whole result would more than fill the GPU. A
+// smaller result needs a deep split-K, which cuBLAS has in GEMM but not in SYRK.
+static bool gains_from_symmetry(const cmx_cuda_gpu *gpu, const cmx_view *out) {
+  const bool has_own_kernels = out->dtype == kCuFloat;
+  const int64_t side = cmx_ceil_div(out->rows, has_own_kernels ? 128 : 64);
+  return side * side * (has_own_kernels ? kCmxMaxSplitK : 1) > gpu->processors;
+}
+
 CuStatus cmx_cuda_gemm(cmx_queue queue, const cmx_cuda_target *target, const cmx_gemm_task *task) {
   cmx_gemm_task first = *task;
+  first.symmetric = task->symmetric && gains_from_symmetry(target->gpu, &task->out);
   cmx_batch strided;
   if (task->batch != NULL && make_strided(&strided, task)) first.batch = &strided;
   const cmx_fused_task alone = cmx_fused_alone(task);

@@ -74,7 +74,7 @@ __global__ __launch_bounds__(kTurnThreads) void transpose_bytes(Rows<uint8_t> to
 }
 
 // The int32 sums of each part of K, one matrix below another. Their total may need more bits.
-struct SplitSums {
+struct SplitKSums {
   Rows<int32_t> parts;
   int64_t rows_in_part;
 
@@ -189,7 +189,7 @@ cudaError_t cmx_cuda_add_integer_sums(const Target *target, const cmx_gemm_task 
                                       const cmx_view *sums, int64_t split_k) {
   const Rows<int32_t> parts(*sums);
   return split_k == 1 ? add_sums(*target, *task, parts)
-                      : add_sums(*target, *task, SplitSums{parts, sums->rows / split_k});
+                      : add_sums(*target, *task, SplitKSums{parts, sums->rows / split_k});
 }
 
 cudaError_t cmx_cuda_write_addresses(const Target *target, void **to, const cmx_batch *batch) {

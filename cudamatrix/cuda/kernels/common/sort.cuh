@@ -16,7 +16,7 @@ cudaError_t sort_keys(const Target &target, const KeyList &given, const KeyList 
                       uint64_t max_key);
 
 template <class KeyOf>
-struct ListKeys {
+struct WriteKey {
   KeyList list;
   KeyOf key_of;
 
@@ -34,7 +34,7 @@ cudaError_t sort_entries(const Target &target, int64_t count, const KeyOf &key_o
   int64_t *entries = reinterpret_cast<int64_t *>(memory.data() + 2 * count);
   const KeyList given = {memory.data(), entries, count};
   sorted = {memory.data() + count, entries + count, count};
-  CMX_CUDA_TRY(for_each_index(target, count, ListKeys<KeyOf>{given, key_of}));
+  CMX_CUDA_TRY(for_each_index(target, count, WriteKey<KeyOf>{given, key_of}));
   return sort_keys(target, given, sorted, max_key);
 }
 
