@@ -1,5 +1,5 @@
 // Each chunk is a stream, and many streams advance in one call. There are two batches, so that a
-// GPU computes one while the host writes and then refills the other. The CPU takes the same path.
+// GPU computes one while the host writes, refills and plans the other. The CPU takes the same path.
 #include "tools/nnet3/batch.h"
 
 enum {
@@ -29,7 +29,8 @@ typedef struct {
   entry *entries;
   job *jobs;
   int64_t entry_count, job_count, frames, output_rows;
-  CuMatrix output;  // on the host, and reused, as pinning is slow
+  CuMatrix output;    // on the host, and reused, as pinning is slow
+  void *cuda_stream;  // its own, so that the host can wait for this batch and not for the next
 } batch;
 
 // One call of the network.
@@ -49,10 +50,14 @@ static int64_t call_frames, batch_frames, written;
 
 static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
+static bool uses_gpu(void) { return CuDevice_Selected() != kCuHost; }
+
 void nnet3_batch_start(nnet3_batch_options given) {
   options = given;
   CuNnet3Model_GetInfo(options.model, &model);
-  call_frames = CuDevice_Selected() == kCuHost ? kCpuCallFrames : kGpuCallFrames;
+  for (int i = 0; i < PROGRAM_COUNT(batches) && uses_gpu(); i++)
+    CuDevice_CreateStream(CuDevice_Selected(), &batches[i].cuda_stream);
+  call_frames = uses_gpu() ? kGpuCallFrames : kCpuCallFrames;
   batch_frames = call_frames;
   if (model.is_recurrent)
     batch_frames = smaller(call_frames * kRecurrentCallsPerBatch, 2 * kLongFrames);
@@ -175,16 +180,35 @@ static void clear(batch *b) {
   for (int64_t i = 0; i < b->entry_count; i++) nnet3_utterance_free(&b->entries[i].utterance);
   for (int64_t i = 0; i < b->job_count; i++) CuMatrix_Free(&b->jobs[i].padded);
   free(b->entries), free(b->jobs);
-  *b = (batch){.output = b->output};
+  *b = (batch){.output = b->output, .cuda_stream = b->cuda_stream};
 }
 
-// Starts the batch that was being filled, and meanwhile writes the one before it.
+// Later work goes to the batch's CUDA stream, and still follows all the earlier work.
+static void continue_on_stream_of(const batch *b) {
+  if (!uses_gpu()) return;
+  const CuDevice gpu = CuDevice_Selected();
+  void *earlier = CuDevice_GetStream(gpu);
+  CuDevice_SetStream(gpu, b->cuda_stream);
+  CuDevice_WaitForStream(gpu, earlier);
+}
+
+static void wait_for(const batch *b) {
+  if (!uses_gpu()) return;
+  const CuDevice gpu = CuDevice_Selected();
+  void *current = CuDevice_GetStream(gpu);
+  CuDevice_SetStream(gpu, b->cuda_stream);
+  CuDevice_Synchronize();
+  CuDevice_SetStream(gpu, current);
+}
+
+// Plans and starts the batch that was being filled, and then writes the one before it.
 static void submit(void) {
   batch *finished = running;
-  CuDevice_Synchronize();
   running = filling, filling = finished;
   reserve_output(running, running->output_rows, kCuPinned);
+  continue_on_stream_of(running);
   compute(running);
+  wait_for(finished);
   for (int64_t i = 0; i < finished->entry_count; i++) {
     const entry *e = &finished->entries[i];
     written += (options.is_xvector ? write_xvector : write_matrix)(
@@ -305,6 +329,9 @@ void nnet3_batch_add(nnet3_utterance u, const nnet3_chunk *chunks, int64_t count
 int64_t nnet3_batch_finish(void) {
   drain();
   for (int i = 0; i < kMaxStreams; i++) CuNnet3Stream_Free(streams[i]);
-  for (int i = 0; i < PROGRAM_COUNT(batches); i++) CuMatrix_Free(&batches[i].output);
+  for (int i = 0; i < PROGRAM_COUNT(batches); i++) {
+    CuMatrix_Free(&batches[i].output);
+    if (uses_gpu()) CuDevice_DestroyStream(CuDevice_Selected(), batches[i].cuda_stream);
+  }
   return written;
 }
