@@ -7,6 +7,20 @@
 
 static inline double cmx_epsilon(CuDtype t) { return t == kCuFloat ? FLT_EPSILON : DBL_EPSILON; }
 
+// On a GPU, a small factorisation is a chain of tiny kernels and waits, which takes longer than
+// copying the operands and calling LAPACK. So if they have at most `limit` elements, this puts the
+// temporaries that follow on the host. The limits are about where an H100 and its host break even.
+enum {
+  kCmxSmallTriangle = 64 * 64,
+  kCmxSmallSystem = 96 * 96,
+  kCmxSmallEigenproblem = 128 * 128,
+  kCmxSmallSvd = 256 * 512,
+};
+void cmx_use_host_if_small(int64_t elements, int64_t limit);
+
+// Returns m if it is on device d, and otherwise a temporary copy there.
+CuMatrix cmx_on_device(CuDevice d, CuMatrix m);
+
 CuStatus cmx_is_finite(CuMatrix m, bool *finite);
 
 // Fails with kCuErrorNotFinite.

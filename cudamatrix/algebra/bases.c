@@ -9,12 +9,13 @@ static CuStatus scale_by_power_of_two(CuMatrix m, int exponent) {
   return CuMatrix_Scale(m, ldexp(1, exponent - exponent / 2));
 }
 
-// Unlike LAPACK, cuSOLVER loses its accuracy if all the values are tiny. So this multiplies such a
-// temporary by 2^*exponent.
-static CuStatus scale_up_if_tiny(CuMatrix m, int *exponent) {
+// Checks that a temporary is finite. If all its values are tiny, this also multiplies it by
+// 2^*exponent, because cuSOLVER would lose its accuracy.
+static CuStatus bring_into_range(CuMatrix m, int *exponent) {
   double peak = 0;
   CMX_TRY(cmx_composite_status());
   CMX_TRY(cmx_reduce(&peak, kCmxReduceNormInfinity, MAT(m)));
+  if (!isfinite(peak)) return cmx_check_finite(m, "m");
   *exponent = peak > 0 && peak < 0x1p-30 ? -ilogb(peak) : 0;
   return scale_by_power_of_two(m, *exponent);
 }
@@ -22,11 +23,11 @@ static CuStatus scale_up_if_tiny(CuMatrix m, int *exponent) {
 // Householder QR gives the same rows as Gram-Schmidt, up to their signs.
 static CuStatus orthogonalise(CuMatrix m) {
   if (m.rows > m.cols) return cmx_fail(kCuErrorShape, "m has more rows than columns");
-  CMX_TRY(cmx_check_finite(m, "m"));
+  cmx_use_host_if_small(m.rows * m.cols, kCmxSmallSystem);
   const CuMatrix q = cmx_copy_of(m, kCuNoTrans);
   const cmx_factorise_operands reflectors = {.values = cmx_temporary(1, m.rows)};
   cmx_lapack_info outcome;
-  CMX_TRY(scale_up_if_tiny(q, &(int){0}));
+  CMX_TRY(bring_into_range(q, &(int){0}));
   CMX_TRY(cmx_factorise(kCmxQr, q, &reflectors, &outcome));
   const CuVector signs = cmx_copy_to(kCuHost, CuMatrix_Diag(q), kCuDouble);
   CMX_TRY(cmx_factorise(kCmxExpandQr, q, &reflectors, &outcome));
@@ -45,7 +46,7 @@ static CuStatus svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {
   const int64_t k = cmx_min(m.rows, m.cols);
   if (values.dim != k)
     return cmx_fail(kCuErrorShape, "values must be as long as the shorter side of m");
-  CMX_TRY(cmx_check_finite(m, "m"));
+  cmx_use_host_if_small(m.rows * m.cols, kCmxSmallSvd);
   const CuTranspose t = m.rows > m.cols ? kCuTrans : kCuNoTrans;
   const CuMatrix wide = cmx_copy_of(m, t);
   const int64_t kept = cmx_is_given(u) || cmx_is_given(vt) ? k : 0;
@@ -53,14 +54,16 @@ static CuStatus svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {
                                         .left = cmx_temporary(kept, kept),
                                         .right = cmx_temporary(kept, wide.cols)};
   int exponent = 0;
-  CMX_TRY(scale_up_if_tiny(wide, &exponent));
+  CMX_TRY(bring_into_range(wide, &exponent));
   CMX_TRY(cmx_decompose(kCmxSvd, wide, &parts));
   CMX_TRY(scale_by_power_of_two(parts.values, -exponent));
-  if (cmx_is_given(u))
-    CMX_TRY(CuMatrix_CopyFromMat(u, t == kCuTrans ? parts.right : parts.left, t));
-  if (cmx_is_given(vt))
-    CMX_TRY(CuMatrix_CopyFromMat(vt, t == kCuTrans ? parts.left : parts.right, t));
-  return CuVector_CopyRowsFromMat(values, parts.values);
+  // A transposed copy between devices could run out of memory after u has been written.
+  const CuMatrix left = cmx_on_device(m.device, parts.left),
+                 right = cmx_on_device(m.device, parts.right);
+  CMX_TRY(cmx_composite_status());
+  if (cmx_is_given(u)) CMX_TRY(CuMatrix_CopyFromMat(u, t == kCuTrans ? right : left, t));
+  if (cmx_is_given(vt)) CMX_TRY(CuMatrix_CopyFromMat(vt, t == kCuTrans ? left : right, t));
+  return CuVector_CopyFromVec(values, CuMatrix_Row(parts.values, 0));
 }
 
 CuStatus CuMatrix_Svd(CuMatrix m, CuVector values, CuMatrix u, CuMatrix vt) {

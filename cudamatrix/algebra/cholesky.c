@@ -81,6 +81,7 @@ static CuMatrix copy_lower(CuMatrix m) {
 
 // *factor is a temporary.
 static CuStatus factor_lower(CuMatrix m, const char *name, CuMatrix *factor) {
+  cmx_use_host_if_small(m.rows * m.cols, kCmxSmallSystem);
   *factor = copy_lower(m);
   CMX_TRY(factor_definite(*factor, m, name));
   return CuMatrix_SetZeroAboveDiag(*factor);
@@ -142,6 +143,9 @@ static CuStatus solve(CuMatrix b, CuMatrix systems, const char *name, bool is_fa
   if (systems.cols == 0 ? systems.rows != 0 : systems.rows % systems.cols != 0) {
     return cmx_fail(kCuErrorShape, "%s must be square matrices, one below another", name);
   }
+  if (systems.rows == systems.cols)
+    cmx_use_host_if_small(b.rows * cmx_max(b.rows, b.cols),
+                          is_factor ? kCmxSmallTriangle : kCmxSmallSystem);
   const CuMatrix factors = cmx_copy_of(systems, kCuNoTrans), sides = cmx_copy_of(b, kCuTrans);
   CMX_TRY(cmx_check_finite(sides, "b"));
   CMX_TRY(is_factor ? cmx_check_finite(factors, name) : factor_definite(factors, systems, name));
@@ -172,13 +176,15 @@ CuStatus CuMatrix_SolvePosDefBatched(CuMatrix b, CuMatrix systems) {
 // ---- Inverses ----
 
 static CuStatus invert_pos_def(CuMatrix m) {
+  cmx_use_host_if_small(m.rows * m.cols, kCmxSmallSystem);
   const CuMatrix factor = copy_lower(m), inverse = cmx_temporary(m.rows, m.rows);
   CuMatrix inverted;
   CMX_TRY(factor_stack(factor, "m"));
   CMX_TRY(invert_lower(factor, &inverted));
   CMX_TRY(CuSpMatrix_AddMat2((CuSpMatrix){inverse}, 1, inverted, kCuTrans, 0));
   const CuMatrix spare = inverted;
-  CMX_TRY(CuSpMatrix_CopyFromMat((CuSpMatrix){spare}, m, kCuTakeLower));
+  CMX_TRY(
+      CuSpMatrix_CopyFromMat((CuSpMatrix){spare}, cmx_on_device(spare.device, m), kCuTakeLower));
   const cmx_solver solver = solver_of(m, factor);
   return cmx_store_inverse(&solver, inverse, spare);
 }
@@ -189,9 +195,11 @@ CuStatus CuMatrix_SymInvertPosDef(CuMatrix m) {
 
 static CuStatus invert_triangle(CuMatrix l, CuDtype t) {
   cmx_set_temporary_type(t);
+  cmx_use_host_if_small(l.rows * l.cols, kCmxSmallTriangle);
+  const CuMatrix factor = cmx_copy_of(l, kCuNoTrans);
   CuMatrix inverse;
-  CMX_TRY(cmx_check_finite(l, "l"));
-  CMX_TRY(invert_lower(cmx_copy_of(l, kCuNoTrans), &inverse));
+  CMX_TRY(cmx_check_finite(factor, "l"));
+  CMX_TRY(invert_lower(factor, &inverse));
   return cmx_store_result(l, inverse, kCuNoTrans);
 }
 

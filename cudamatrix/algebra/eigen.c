@@ -47,12 +47,14 @@ static CuStatus decompose_on_gpu(CuMatrix s, CuMatrix vectors,
 }
 
 static CuStatus decompose(CuMatrix s, bool with_vectors, spectrum *e) {
-  CMX_TRY(cmx_check_finite(s, "s"));
+  cmx_use_host_if_small(s.rows * s.cols, kCmxSmallEigenproblem);
   const cmx_factorise_operands parts = {.values = cmx_temporary(1, s.rows)};
   e->vectors = cmx_copy_of(s, kCuNoTrans);
-  CMX_TRY(s.device != kCuHost ? decompose_on_gpu(s, e->vectors, &parts)
-                              : cmx_decompose(with_vectors ? kCmxEigenvectors : kCmxEigenvalues,
-                                              e->vectors, &parts));
+  CMX_TRY(cmx_check_finite(e->vectors, "s"));
+  CMX_TRY(
+      e->vectors.device != kCuHost
+          ? decompose_on_gpu(s, e->vectors, &parts)
+          : cmx_decompose(with_vectors ? kCmxEigenvectors : kCmxEigenvalues, e->vectors, &parts));
   e->listed = cmx_copy_to(kCuHost, CuMatrix_Row(parts.values, 0), kCuDouble);
   e->values = e->listed.data;
   e->n = s.rows;
@@ -86,7 +88,10 @@ static CuStatus eig(CuMatrix s, CuVector values, CuMatrix p, double tolerance) {
   spectrum e;
   CMX_TRY(decompose(s, cmx_is_given(p), &e));
   if (tolerance >= 0) CMX_TRY(make_semidefinite(&e, tolerance));
-  CMX_TRY(CuVector_CopyFromVec(values, e.listed));  // first, because it may need memory
+  // Whatever may need memory comes before the first result is written.
+  if (cmx_is_given(p)) e.vectors = cmx_on_device(p.device, e.vectors);
+  CMX_TRY(cmx_composite_status());
+  CMX_TRY(CuVector_CopyFromVec(values, e.listed));
   return cmx_is_given(p) ? CuMatrix_CopyFromMat(p, e.vectors, kCuTrans) : kCuOk;
 }
 

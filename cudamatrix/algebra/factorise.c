@@ -1,5 +1,18 @@
 // Submits factorisations, and checks their inputs and results.
 #include "cudamatrix/algebra/algebra.h"
+#include "cudamatrix/device/gpu.h"
+
+void cmx_use_host_if_small(int64_t elements, int64_t limit) {
+  if (elements <= limit && CuBuild_Lapack() != NULL && !cmx_generic_kernels())
+    cmx_set_temporary_device(kCuHost);
+}
+
+CuMatrix cmx_on_device(CuDevice d, CuMatrix m) {
+  if (m.device == d) return m;
+  const CuMatrix copy = cmx_temporary_on(d, m.rows, m.cols, m.dtype);
+  cmx_note_status(CuMatrix_CopyFromMat(copy, m, kCuNoTrans));
+  return copy;
+}
 
 CuStatus cmx_is_finite(CuMatrix m, bool *finite) { return CuMatrix_IsZero(m, DBL_MAX, finite); }
 

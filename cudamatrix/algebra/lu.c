@@ -8,8 +8,9 @@ typedef struct {
 } lu;
 
 static CuStatus factor_lu(CuMatrix m, lu *f) {
-  CMX_TRY(cmx_check_finite(m, "the matrix"));
+  cmx_use_host_if_small(m.rows * m.cols, kCmxSmallSystem);
   f->factors = cmx_copy_of(m, kCuNoTrans);
+  CMX_TRY(cmx_check_finite(f->factors, "the matrix"));
   f->pivots = cmx_temporary_indexes(m.rows);
   return cmx_factorise(kCmxLu, f->factors,
                        &(cmx_factorise_operands){.pivots = cmx_as_row(f->pivots)}, &f->outcome);

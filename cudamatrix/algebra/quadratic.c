@@ -18,7 +18,8 @@ static CuStatus invert_safely(CuMatrix q, double max_cond, bool precondition) {
   CMX_TRY(CuVector_ApplyFloor(scale, 1e3 * FLT_MIN));
   CMX_TRY(CuVector_ApplyPow(scale, precondition ? -0.5 : 0));
   CMX_TRY(scale_both_sides(q, scale));
-  CMX_TRY(cmx_limit_condition(q, max_cond, true, true, NULL));
+  // The inner composite may put its temporaries on another device.
+  CMX_TRY(CMX_COMPOSE(cmx_limit_condition(q, max_cond, true, true, NULL), OUT(MAT(q), "nn")));
   return scale_both_sides(q, scale);
 }
 
@@ -55,6 +56,8 @@ static CuStatus improve(CuMatrix m, CuMatrix q, CuMatrix y, const CuMatrix *p, d
 static CuStatus improve_matrix(CuMatrix m, CuMatrix q, CuMatrix y, CuMatrix p, double max_cond,
                                bool precondition, double *gain) {
   cmx_set_temporary_type(kCuDouble);
+  const int64_t order = cmx_max(m.rows, m.cols);
+  cmx_use_host_if_small(order * order, kCmxSmallEigenproblem);
   const CuMatrix weights = cmx_copy_of(p, kCuNoTrans);
   return improve(m, cmx_copy_of(q, kCuNoTrans), cmx_copy_of(y, kCuNoTrans), &weights, max_cond,
                  precondition, gain);
@@ -69,6 +72,7 @@ CuStatus CuSpMatrix_SolveQuadraticMatrixProblem(CuMatrix m, CuSpMatrix q, CuMatr
 
 static CuStatus improve_vector(CuVector x, CuMatrix s, CuVector g, double max_cond,
                                bool precondition, double *gain) {
+  cmx_use_host_if_small(s.rows * s.cols, kCmxSmallEigenproblem);
   const CuVector result = cmx_vector_copy_of(x);
   cmx_set_temporary_type(kCuDouble);
   CMX_TRY(improve(cmx_as_row(result), cmx_copy_of(s, kCuNoTrans), cmx_as_row(cmx_vector_copy_of(g)),
@@ -144,10 +148,12 @@ static CuStatus find_residual(CuVector residual, CuSpMatrix s, CuVector x, CuVec
 static CuStatus descend(CuVector x, CuSpMatrix s, CuVector b, int64_t max_iterations,
                         double max_error, int64_t *iterations) {
   if (!(max_error >= 0)) return cmx_fail(kCuErrorArgument, "max_error must be 0 or more");
+  cmx_use_host_if_small(x.dim * x.dim, kCmxSmallEigenproblem);
   const CuVector y = cmx_vector_copy_of(x), residual = cmx_temporary_vector(x.dim);
   const CuVector direction = cmx_temporary_vector(x.dim), image = cmx_temporary_vector(x.dim);
+  const CuSpMatrix system = {cmx_on_device(y.device, s.full)};
   double at_first = 0, b_norm = 0, curvature = 0, keep = 0;
-  CMX_TRY(find_residual(residual, s, y, b, &at_first));
+  CMX_TRY(find_residual(residual, system, y, b, &at_first));
   CMX_TRY(CuVector_Norm(b, 2, &b_norm));
   if (!isfinite(at_first)) return cmx_fail(kCuErrorNotFinite, "x, s or b holds NaN or an infinity");
   // Below this level the recurrence no longer tracks the true residual, and it soon underflows.
@@ -158,7 +164,7 @@ static CuStatus descend(CuVector x, CuSpMatrix s, CuVector b, int64_t max_iterat
        done++) {
     const double before = norm, scale = scale_for(norm);  // `direction` is stored times this
     CMX_TRY(CuVector_AddVec(direction, scale, residual, keep * scale));
-    CMX_TRY(CuVector_AddSpVec(image, 1, s, direction, 0));
+    CMX_TRY(CuVector_AddSpVec(image, 1, system, direction, 0));
     CMX_TRY(CuVector_VecVec(direction, image, &curvature));
     if (!(curvature > 0)) break;
     const double step = norm * (norm * scale) / curvature;
@@ -169,7 +175,7 @@ static CuStatus descend(CuVector x, CuSpMatrix s, CuVector b, int64_t max_iterat
   }
   if (iterations != NULL) *iterations = done;
   double at_last = 0;
-  CMX_TRY(find_residual(residual, s, y, b, &at_last));
+  CMX_TRY(find_residual(residual, system, y, b, &at_last));
   if (curvature >= 0 && (at_last <= at_first || at_last <= 1e-5 * b_norm))
     return CuVector_CopyFromVec(x, y);
   return CuSpMatrix_SolveQuadraticProblem(x, s, b, kDefaultMaxCond, true, NULL);

@@ -115,6 +115,7 @@ CuStatus cmx_end_composite(CuStatus status) {
 }
 
 void cmx_set_temporary_type(CuDtype t) { current->dtype = t; }
+void cmx_set_temporary_device(CuDevice d) { current->device = d; }
 CuStatus cmx_composite_status(void) { return cmx_restore_failure(&current->failure); }
 const char *cmx_composite_name(void) { return current->function; }
 

@@ -73,8 +73,9 @@ CuStatus cmx_end_composite(CuStatus status);
 // has been no failure.
 bool cmx_note_status(CuStatus status);
 
-// Sets the type of the temporaries that follow.
+// These set the type and the device of the temporaries that follow.
 void cmx_set_temporary_type(CuDtype t);
+void cmx_set_temporary_device(CuDevice d);
 
 // These return uninitialised, contiguous temporaries. After a failure they return poisoned views,
 // so the next public call fails. Call cmx_prepare_host_access before using `data`.

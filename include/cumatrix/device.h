@@ -63,8 +63,9 @@ typedef struct CuDeviceProperties {
 CuStatus CuDevice_GetProperties(CuDevice d, CuDeviceProperties *properties);
 
 /* If `generic` is true, GPUs use only the kernels that run on every architecture, with no thread
- * block clusters and no programmatic dependent launch. The setting applies to the whole process.
- * The default is false, unless the environment has CUMATRIX_GENERIC_KERNELS=1. */
+ * block clusters and no programmatic dependent launch. Small factorisations then stay on the GPU
+ * too (see linalg.h). The setting applies to the whole process. The default is false, unless the
+ * environment has CUMATRIX_GENERIC_KERNELS=1. */
 void CuDevice_SetGenericKernels(bool generic);
 
 /* Multiplies two small matrices on the selected device and compares the result with the host's.

@@ -1,5 +1,6 @@
 /* Factorisations, inverses and linear solves in float and double. They use LAPACK on the host and
- * cuSOLVER on a GPU. spectral.h has eigenvalues and singular values.
+ * cuSOLVER on a GPU. If the build has LAPACK, a small problem on a GPU is copied to the host and
+ * solved there, because that is faster. spectral.h has eigenvalues and singular values.
  *
  * The operands must have the same type and device, and fewer than 2^31 elements each. Each call
  * works on a copy, uses full precision in every math mode, and waits for the GPU. A call that fails

@@ -155,7 +155,7 @@ static const double *bases_at_scale(CuDtype t, int exponent) {
   return matrix_values(all);
 }
 
-TEST(tiny_values_have_the_same_svd_and_orthogonal_rows, kOnEachDevice) {
+TEST(tiny_values_have_the_same_svd_and_orthogonal_rows, kOnEachKernelSet) {
   need_lapack();
   for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
     const double *wanted = bases_at_scale(kCuDouble, 0),

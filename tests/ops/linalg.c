@@ -104,7 +104,7 @@ static void check_inverses(int64_t n, double condition, CuDtype t) {
   CHECK_EQUAL(fabs(sign), 1);
 }
 
-TEST(residuals_grow_no_faster_than_the_condition_number, kOnEachDevice) {
+TEST(residuals_grow_no_faster_than_the_condition_number, kOnEachKernelSet) {
   static const int64_t kSides[] = {0, 1, 2, 3, 16, 67};
   need_lapack();
   FOR_EACH_PRECISION(t) {
@@ -115,7 +115,7 @@ TEST(residuals_grow_no_faster_than_the_condition_number, kOnEachDevice) {
   }
 }
 
-TEST(pivoting_gives_the_sign_of_a_determinant, kOnEachDevice) {
+TEST(pivoting_gives_the_sign_of_a_determinant, kOnEachKernelSet) {
   need_lapack();
   double log_det = 0, sign = 0;
   const CuMatrix m = MATRIX(3, 3, kCuFloat, 0, 2, 0, 4, 0, 0, 0, 0, 8);
@@ -135,7 +135,7 @@ TEST(pivoting_gives_the_sign_of_a_determinant, kOnEachDevice) {
     check_close(m, before, 0);              \
   } while (0)
 
-TEST(each_failure_has_its_status_and_keeps_the_input, kOnEachDevice) {
+TEST(each_failure_has_its_status_and_keeps_the_input, kOnEachKernelSet) {
   need_lapack();
   FOR_EACH_PRECISION(t) {
     const CuMatrix indefinite = MATRIX(2, 2, t, 1, 2, 2, 1), flat = MATRIX(2, 2, t, 1, 2, 2, 4);
@@ -213,7 +213,7 @@ static void check_refused_as_singular(CuMatrix s) {
 
 // Integers keep the products exact, so these matrices are exactly singular, however the
 // factorisation rounds.
-TEST(every_call_that_divides_refuses_a_singular_matrix, kOnEachDevice) {
+TEST(every_call_that_divides_refuses_a_singular_matrix, kOnEachKernelSet) {
   need_lapack();
   FOR_EACH_PRECISION(t) {
     check_refused_as_singular(MATRIX(2, 2, t, 2, 2, 2, 2));
@@ -250,7 +250,7 @@ TEST(a_batch_may_have_more_systems_than_a_grid_has_rows, kOnEachDevice) {
   CHECK_NEAR(matrix_sum(b), 1.25 * kCount, 1);
 }
 
-TEST(scaling_and_the_upper_triangle_do_not_matter, kOnEachDevice) {
+TEST(scaling_and_the_upper_triangle_do_not_matter, kOnEachKernelSet) {
   need_lapack();
   const CuMatrix scaled = MATRIX(2, 2, kCuFloat, 0x1p-40, 0, 0, 0x1p40);
   CHECK_OK(CuMatrix_Invert(scaled));
@@ -262,7 +262,7 @@ TEST(scaling_and_the_upper_triangle_do_not_matter, kOnEachDevice) {
   CHECK_MATRIX(other, 1e-6, 10 / 36.0, -2 / 36.0, -2 / 36.0, 4 / 36.0);
 }
 
-TEST(batched_solves_match_single_ones_and_name_a_failure, kOnEachDevice) {
+TEST(batched_solves_match_single_ones_and_name_a_failure, kOnEachKernelSet) {
   enum { kSide = 9, kCount = 5 };
   need_lapack();
   FOR_EACH_PRECISION(t) {
@@ -311,7 +311,7 @@ static void check_decompositions(int64_t rows, int64_t cols, int64_t rank, CuDty
   check_close(times(wide, transposed(wide)), unit(k), noise);
 }
 
-TEST(decompositions_survive_a_deficient_rank, kOnEachDevice) {
+TEST(decompositions_survive_a_deficient_rank, kOnEachKernelSet) {
   static const int64_t kCases[][3] = {{0, 0, 0},   {0, 4, 0},   {1, 1, 1}, {1, 1, 0},
                                       {1, 7, 1},   {7, 1, 1},   {5, 5, 0}, {40, 23, 23},
                                       {23, 40, 9}, {33, 33, 32}};
@@ -334,7 +334,7 @@ TEST(sorting_moves_the_vectors_with_their_values, kOnEachDevice) {
   CHECK_MATRIX(vt, 0, 5, 4, 6);
 }
 
-TEST(a_matrix_floor_raises_only_the_directions_below_it, kOnEachDevice) {
+TEST(a_matrix_floor_raises_only_the_directions_below_it, kOnEachKernelSet) {
   need_lapack();
   const CuMatrix s = symmetric_with((double[]){5, 1, 0}, 3, kCuDouble);
   int64_t raised = 0;
@@ -344,7 +344,7 @@ TEST(a_matrix_floor_raises_only_the_directions_below_it, kOnEachDevice) {
   check_close(s, symmetric_with((double[]){5, 2, 0.5}, 3, kCuDouble), 1e-13);
 }
 
-TEST(a_quadratic_problem_leaves_flat_directions_alone, kOnEachDevice) {
+TEST(a_quadratic_problem_leaves_flat_directions_alone, kOnEachKernelSet) {
   need_lapack();
   const CuMatrix q = MATRIX(2, 2, kCuFloat, 2, 0, 0, 0), m = MATRIX(2, 2, kCuFloat, 0, 7, 1, 8);
   double gain = 0;
@@ -370,7 +370,7 @@ TEST(a_build_without_lapack_says_so, kOnHost) {
 // ---- Leading eigenvalues, PCA, general eigenvalues and longer products ----
 
 // The values alternate in sign, and fall in absolute value to 0 beyond the rank.
-TEST(the_top_eigenvalues_are_ordered_by_absolute_value_exactly_or_by_lanczos, kOnEachDevice) {
+TEST(the_top_eigenvalues_are_ordered_by_absolute_value_exactly_or_by_lanczos, kOnEachKernelSet) {
   enum { kSide = 120, kWanted = 5 };
   need_lapack();
   for (int i = 0; i < 6; i++) {
@@ -388,7 +388,7 @@ TEST(the_top_eigenvalues_are_ordered_by_absolute_value_exactly_or_by_lanczos, kO
   }
 }
 
-TEST(pca_keeps_the_principal_components_of_many_points_or_few, kOnEachDevice) {
+TEST(pca_keeps_the_principal_components_of_many_points_or_few, kOnEachKernelSet) {
   need_lapack();
   for (int i = 0; i < 4; i++) {
     const CuDtype t = i % 2 ? kCuDouble : kCuFloat;
@@ -460,7 +460,7 @@ static CuMatrix definite(int64_t n, CuDtype t) {
 }
 
 // At the maximum p1 m q1 + p2 m q2 = g, and from 0 the gain is trace(m' g) / 2.
-TEST(the_double_quadratic_problem_is_solved, kOnEachDevice) {
+TEST(the_double_quadratic_problem_is_solved, kOnEachKernelSet) {
   need_lapack();
   FOR_EACH_PRECISION(t) {
     const CuMatrix p1 = definite(4, t), p2 = definite(4, t), q1 = definite(6, t),

@@ -166,7 +166,7 @@ TEST(float_totals_may_be_too_large_for_float, kOnEachKernelSet) {
   }
 }
 
-TEST(solvers_work_at_any_scale, kOnEachDevice) {
+TEST(solvers_work_at_any_scale, kOnEachKernelSet) {
   need_lapack();
   for (int i = 0; i < COUNT(kExtremes); i++) {
     const CuDtype t = kExtremes[i].type;
@@ -189,7 +189,7 @@ static void check_log_det(CuMatrix m, double wanted, double wanted_sign) {
   CHECK_EQUAL(sign, wanted_sign);
 }
 
-TEST(determinants_work_at_the_ends_of_the_range, kOnEachDevice) {
+TEST(determinants_work_at_the_ends_of_the_range, kOnEachKernelSet) {
   need_lapack();
   for (CuDtype t = kCuFloat; t <= kCuDouble; t++) {
     const double tiny = t == kCuFloat ? 0x1p-132 : 0x1p-1060,

@@ -142,7 +142,7 @@ static CuStatus plant_nan(call *c, int k) {
   return kCuErrorNotFinite;
 }
 
-TEST(factorisations_refuse_what_is_not_finite, kOnEachDevice) {
+TEST(factorisations_refuse_what_is_not_finite, kOnEachKernelSet) {
   if (!operation_is_available(operation_named("Cholesky"))) test_skip("this build has no LAPACK");
   CHECK(refusals_with(plant_nan) > 25);
 }

@@ -68,7 +68,7 @@ TEST(operations_on_many_short_rows_match, kOnEachInstructionSet) {
   }
 }
 
-TEST(factorisations_match, kOnEachDevice) {
+TEST(factorisations_match, kOnEachKernelSet) {
   need_lapack();
   match_when_small("linalg");
   match_when_small("spectral");

@@ -58,11 +58,11 @@ static void capture_every_operation(unsigned flags, int64_t cols) {
 
 // When run alone, each of these tests initialises cuBLAS and cuFFT inside a capture.
 TEST(asynchronous_operations_work_in_a_capture_and_the_rest_leave_it_whole, kOnGpu) {
-  capture_every_operation(cudaStreamNonBlocking, 45);
+  capture_every_operation(cudaStreamNonBlocking, 47);
 }
 
 TEST(operations_leave_the_capture_of_a_blocking_stream_whole, kOnGpu) {
-  capture_every_operation(cudaStreamDefault, 200);
+  capture_every_operation(cudaStreamDefault, 220);
 }
 
 TEST(a_capture_holds_temporaries_replays_and_fresh_random_values, kOnGpu) {
@@ -133,12 +133,14 @@ static void *run_every_operation(void *first_failure) {
   CuVector_Free(&large);
   FOR_EACH_OPERATION(op) {
     call c;
-    call_create(&c, &(problem){op, kCaseTypes, {14, 45, 5}, .alpha = 1}, (layout){0}, (layout){0});
+    CuDevice_SetGenericKernels(operation_factorises(op));  // so that cuSOLVER runs
+    call_create(&c, &(problem){op, kCaseTypes, {14, 47, 5}, .alpha = 1}, (layout){0}, (layout){0});
     call_randomise(&c, kAnyValid);
     call_reset_output(&c);
     op->run(&c);
     call_free(&c);
   }
+  CuDevice_SetGenericKernels(false);
   CuDevice_Synchronize();
   CuDevice_DestroyStream(CuDevice_Selected(), own);
   const char *message = sum == 1 << 26 ? "" : "the sum is wrong";

@@ -204,11 +204,37 @@ TEST(conjugate_gradients_take_one_launch_for_each_scalar, kOnHost) {
   int64_t iterations = 0;
   double last = 0;
   gpu->launches = 0;
-  CHECK_OK(CuSpMatrix_LinearCgd(x, s, b, kDim, 0, &iterations));
+  CuDevice_SetGenericKernels(true);  // or so small a problem would go to the host
+  const CuStatus status = CuSpMatrix_LinearCgd(x, s, b, kDim, 0, &iterations);
+  CuDevice_SetGenericKernels(false);
+  CHECK_OK(status);
   CHECK_EQUAL(iterations, kDim);
   CHECK_EQUAL(gpu->launches, 2 * kDim + 4);
   CHECK_OK(CuVector_GetElement(x, kDim - 1, &last));
   CHECK(fabs(last - 1.0 / kDim) < 1e-12);
+  CuDevice_ClearThreadSelection();
+}
+
+// Returns the launches that it takes to invert twice the unit matrix.
+static int launches_to_invert(fake *gpu, int64_t n) {
+  const CuMatrix m = new_matrix(n, n, kCuDouble);
+  CHECK_OK(CuMatrix_SetUnit(m) || CuMatrix_Scale(m, 2));
+  gpu->launches = 0;
+  CHECK_OK(CuMatrix_Invert(m));
+  const int launches = gpu->launches;
+  CHECK_EQUAL(matrix_sum(m), (double)n / 2);
+  return launches;
+}
+
+TEST(only_a_small_factorisation_goes_to_the_host, kOnHost) {
+  need_lapack();
+  fake *gpu = select_one_gpu();
+  CHECK(launches_to_invert(gpu, 16) <= 1);
+  CHECK(launches_to_invert(gpu, 300) > 5);
+  CuDevice_SetGenericKernels(true);
+  const int generic_launches = launches_to_invert(gpu, 16);
+  CuDevice_SetGenericKernels(false);
+  CHECK(generic_launches > 5);
   CuDevice_ClearThreadSelection();
 }
 

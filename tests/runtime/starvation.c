@@ -162,19 +162,22 @@ static CuStatus attempt_row(void *context) {
   return status;
 }
 
-// The second shape is long enough for the kernels that need scratch memory.
+// The second shape is long enough for the kernels that need scratch memory. A factorisation keeps
+// its shape, but stays on the GPU the second time.
 static void starve_every_operation(bool deferred) {
   defers = deferred;
   int refused = complaints = 0;
   FOR_EACH_OPERATION(op) {
     for (int i = 0; i < 2 * operation_variants(op); i++) {
-      problem p = {op, kCaseTypes, {14, 45, 5}, i / 2, .alpha = 0.5};
+      problem p = {op, kCaseTypes, {14, 47, 5}, i / 2, .alpha = 0.5};
       if (i % 2 == 1 && !operation_has_trait(op, "#cubic"))
         p.sizes[op->lines != kVector] = op->lines == kVector ? 200003 : 5003;
       call c;
       CHECK_OK(call_create(&c, &p, (layout){0}, (layout){0}));
       call_randomise(&c, kAnyValid);
+      CuDevice_SetGenericKernels(i % 2 == 1 && operation_factorises(op));
       refused += starve(op->name, attempt_row, &c);
+      CuDevice_SetGenericKernels(false);
       call_free(&c);
     }
   }
