@@ -95,10 +95,11 @@ test_two_wav_files_give_kaldis_plda_scores() {
 
 # ---- Batches ----
 
-# The lengths make batches of many utterances and of one, and a batch that needs several calls.
+# The lengths make batches of many utterances and of one, and a batch that needs several calls. A GPU
+# has larger batches, and gets three.
 test_batches_change_neither_the_outputs_nor_their_order() {
   link_recipes
-  cu-copy-matrix "$(lengths "$(echo 1 2 3{,,}{,,}{,,}{,,}{,,}{,} 900 800 50 7000 5 1536 9)")" ark:many
+  cu-copy-matrix "$(lengths "$(echo 1 2 3{,,}{,,}{,,}{,,}{,,}{,} 900 800 50 7000 5 1536 9000 4000 9)")" ark:many
   for model in "$data/tdnn.raw" birnn.raw; do
     succeeds chain "$model" ark:many ark,t,f:alone
     succeeds chain "$model" ark:many ark,t:together
