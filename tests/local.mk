@@ -90,7 +90,7 @@ tests_cu_file_test_LDADD = $(inside_libraries)
 
 # The linker sends the library's allocations through tests/runtime/starvation.c.
 tests_cu_survival_test_SOURCES = tests/runtime/misuse.c tests/runtime/starvation.c tests/runtime/starvation.h \
-  tests/speech/starvation.c tests/files/support.c
+  tests/speech/starvation.c tests/files/support.c tests/runtime/fake-backend.c
 tests_cu_survival_test_LDADD = $(speech_internals) $(inside_libraries)
 tests_cu_survival_test_LDFLAGS = -Wl,--wrap=posix_memalign,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
   -Wl,--wrap=strndup,--wrap=free,--wrap=cudaMallocFromPoolAsync,--wrap=cudaFreeAsync

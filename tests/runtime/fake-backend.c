@@ -49,6 +49,12 @@ static void move_operands(cmx_task task, intptr_t offset) {
   CMX_FOR_EACH_OPERAND(v, cmx_operands_of(task)) {
     if (v->device != kCuHost && v->data != NULL) ((cmx_view *)v)->data = moved(v->data, offset);
   }
+  const cmx_batch *batch = task.primitive == kCmxGemm ? task.gemm->batch : NULL;
+  for (int64_t i = 0; batch != NULL && batch->out.list != NULL && i < batch->count; i++) {
+    const CuMatrix *members[] = {&batch->out.list[i], &batch->a.list[i], &batch->b.list[i]};
+    for (int k = 0; k < COUNT(members); k++)
+      ((CuMatrix *)members[k])->data = moved(members[k]->data, offset);
+  }
 }
 
 static CuStatus run_on_host(cmx_task task) {
@@ -60,11 +66,10 @@ static CuStatus run_on_host(cmx_task task) {
 
 // New memory holds NaN.
 static CuStatus allocate(cmx_queue queue, int64_t bytes, void **data) {
-  if (fake_of(queue.gpu)->full) return cmx_fail(kCuErrorOutOfMemory, "the GPU is full");
+  void *memory = fake_of(queue.gpu)->full ? NULL : malloc((size_t)bytes);
+  if (memory == NULL) return cmx_fail(kCuErrorOutOfMemory, "the GPU is full");
   fake_of(queue.gpu)->allocations++;
   fake_of(queue.gpu)->allocations_ever++;
-  void *memory = malloc((size_t)bytes);
-  CHECK(memory != NULL);
   *data = moved(memset(memory, 0xff, (size_t)bytes), kAddressOffset);
   return kCuOk;
 }
@@ -74,6 +79,11 @@ static CuStatus release(cmx_queue queue, void *data, bool used_elsewhere) {
   fake_of(queue.gpu)->allocations--;
   free(moved(data, -kAddressOffset));
   return kCuOk;
+}
+
+static CuStatus check_pointer(CMX_UNUSED CuDevice gpu, const void *data) {
+  return (intptr_t)data >= kAddressOffset ? kCuOk
+                                          : cmx_fail(kCuErrorArgument, "not a GPU's memory");
 }
 
 static CuStatus create_stream(CuDevice gpu, void **stream) {
@@ -126,6 +136,7 @@ void install_fakes(fake first, fake second, fake third, fake contested) {
                                                .open = open_gpu,
                                                .allocate = allocate,
                                                .release = release,
+                                               .check_pointer = check_pointer,
                                                .measure_memory = measure_memory,
                                                .create_stream = create_stream,
                                                .destroy_stream = destroy_stream,

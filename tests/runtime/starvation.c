@@ -104,18 +104,27 @@ CuStatus end_famine(CuStatus status) {
   return status;
 }
 
+static const int kFailures[] = {1, 2, INT32_MAX};  // the second also fails the retry
+
+static CuStatus run_trial(int n, CuStatus (*attempt)(void *), void *context) {
+  famine.until_failure = n / COUNT(kFailures);
+  famine.failures = kFailures[n % COUNT(kFailures)];
+  famine.block_count = 0;
+  const CuStatus status = attempt(context);
+  CHECK_OK(CuDevice_TrimMemory(kCuHost));
+  return status;
+}
+
 int starve(const char *name, CuStatus (*attempt)(void *), void *context) {
-  static const int kFailures[] = {1, 2, INT32_MAX};  // the second also fails the retry
   int refused = 0;
   famine.until_failure = INT32_MAX;
   CHECK_OK(attempt(context));
   CHECK_OK(CuDevice_TrimMemory(kCuHost));
   for (int n = 0, came = true; came; n++) {
-    famine.until_failure = n / COUNT(kFailures);
-    famine.failures = kFailures[n % COUNT(kFailures)];
-    famine.block_count = 0;
-    const CuStatus status = attempt(context);
-    CHECK_OK(CuDevice_TrimMemory(kCuHost));
+    CuStatus status = run_trial(n, attempt, context);
+    // A failure can lead to a kernel that has not run before, and the CUDA runtime keeps what it
+    // allocates to load one. A leak would come again.
+    if (famine.block_count > 0 && CuDevice_Enabled()) status = run_trial(n, attempt, context);
     came = famine.until_failure < 0;
     if (status != kCuOk && (status != kCuErrorOutOfMemory || !came))
       FAIL("%s, allocation %d: %s %s", name, n / COUNT(kFailures), CuStatus_Name(status),

@@ -75,6 +75,12 @@ test_the_default_thread_count_follows_a_cgroups_quota() {
   equal "$(cat out)" 1
 }
 
+# This covers the copies between devices, such as those of a small factorisation, without a GPU.
+test_every_operation_survives_failed_allocations_on_a_fake_gpu() {
+  CUMATRIX_FAKE_GPU=1 CUMATRIX_REQUIRE_GPU=1 succeeds "$build/tests/cu-survival-test" '[gpu]' operation_survives
+  holds out "ok 2 - every_deferred_operation_survives"
+}
+
 # The loader reports each library that it looks for, so this can fail where there is no driver too.
 test_a_program_on_the_cpu_loads_no_cuda_library() {
   local cuda='file=[^ ]*lib(cuda|cublas|cusolver|cusparse|curand|cudnn|nv)'
