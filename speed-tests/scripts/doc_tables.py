@@ -238,6 +238,13 @@ def factorisations(f: Figures) -> Table:
     return [["2048 x 2048", LIBRARY, "Kaldi"], *rows]
 
 
+def small_factorisations(f: Figures) -> Table:
+    shapes = ("16x16", "64x64", "256x256")
+    names = ("Cholesky", "SolvePosDef", "Invert", "Eig", "Svd")
+    rows = [[n, *(times(f.gpu(n, shape)) for shape in shapes)] for n in names]
+    return [["Operation", *(shape.replace("x", " x ") for shape in shapes)], *rows]
+
+
 def graphs(f: Figures) -> Table:
     table = [["Program", "Eager", "Recorded", "Optimised", "Deferred", "PyTorch in a CUDA graph"]]
     for title, operation, shape, name in [
@@ -487,8 +494,9 @@ def cpu_slow(f: Figures) -> Table:
 
 MAKERS: list[Callable[[Figures], Table]] = [
     *(headlines, gpu_limits, vectors, softmax, softmax_types, softmax_sweep, products),
-    *(small_products, slower_products, gpu_weights, product_errors, dense, factorisations, graphs),
-    *(training, lengths, gpu_attention, gpu_convolution, gpu_speech, skinny),
+    *(small_products, slower_products, gpu_weights, product_errors, dense, factorisations),
+    *(small_factorisations, graphs, training, lengths),
+    *(gpu_attention, gpu_convolution, gpu_speech, skinny),
     *(
         cpu_weights,
         cpu_weights_speed_up,

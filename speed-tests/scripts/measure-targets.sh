@@ -130,6 +130,7 @@ measure_gpu() {
   on_gpu gemm --types=float,half,half-float,bfloat16-float,int8-int32 --transpositions=all --sizes=4095 --layout=tight
   on_gpu gemm --types=int8-int32 --transpositions=all --sizes=5001 --layout=tight --peers=none
   on_gpu sp-matrix --operations=Cholesky,SymInvertPosDef,Invert,Eig --sizes=2048x2048
+  on_gpu sp-matrix --operations=Cholesky,SolvePosDef,Invert,Eig,Svd --sizes=16x16,64x64,256x256 --peers=none
   on_gpu graph
   on_gpu matrix --sizes=8192x8192 --peers=none --seconds=0.01 --resume
 }
