@@ -12,8 +12,9 @@ flags=(-O1 -g '-fsanitize=address,undefined,fuzzer-no-link' -fno-sanitize-recove
 [[ -f Makefile ]] || "$root/configure" --quiet --without-cuda --without-blas --without-lapack \
   --disable-shared CC=clang CFLAGS="${flags[*]}"
 # The arithmetic kernels parse nothing, and with all those checks clang takes minutes over each.
-make --silent --jobs="$(nproc)" -f Makefile -f <(echo "kernels: \$(simd_libraries)") kernels \
-  CFLAGS='-O1 -fsanitize=address'
+# The rule comes on stdin, which make keeps if it has to restart after updating the Makefile.
+make --silent --jobs="$(nproc)" -f Makefile -f - kernels CFLAGS='-O1 -fsanitize=address' \
+  <<<"kernels: \$(simd_libraries)"
 make --silent --jobs="$(nproc)" libcore.la speech/libspeech.la
 clang "${flags[@]}" -fsanitize=fuzzer -D_GNU_SOURCE -I"$root" -I"$root/include" \
   "$root"/tests/fuzz/*.c speech/.libs/libspeech.a .libs/libcore.a -ljansson -o fuzzer
