@@ -112,6 +112,16 @@ typedef struct {
   atomic_bool lacks_memory;
 } packing;
 
+// Maps the pages of a few panels from `first`, and returns the index after them. Linux zeroes each
+// page, so mapping the whole matrix would push them out of the cache before they are written.
+static int64_t prefault_panels(const cmx_view *w, int64_t first, int64_t end) {
+  enum { kPrefaultBytes = 256 << 10 };
+  const int64_t panel_bytes = cmx_weight_at(w, kCmxPanel, 0) - w->data,
+                count = cmx_min(cmx_ceil_div(kPrefaultBytes, cmx_max(panel_bytes, 1)), end - first);
+  cmx_host_prefault(cmx_weight_at(w, first * kCmxPanel, 0), count * panel_bytes);
+  return first + count;
+}
+
 static void pack_panels(void *context, int64_t first, int64_t end) {
   packing *job = context;
   const cmx_view *w = &job->task->to, *m = &job->task->from;
@@ -124,9 +134,9 @@ static void pack_panels(void *context, int64_t first, int64_t end) {
     return;
   }
   p.values = (real *)memory;
-  char *start = cmx_weight_at(w, first * kCmxPanel, 0);
-  cmx_host_prefault(start, cmx_weight_at(w, end * kCmxPanel, 0) - start);
-  for (int64_t row = first * kCmxPanel; row < end * kCmxPanel; row += kCmxPanel) {
+  for (int64_t i = first, unmapped = first; i < end; i++) {
+    if (i == unmapped) unmapped = prefault_panels(w, i, end);
+    const int64_t row = i * kCmxPanel;
     load_panel(&p, w, m, row);
 #define STORE(id, name, type, ...) \
   if (w->dtype == (type)) store_panel(type, &p, w, row);
