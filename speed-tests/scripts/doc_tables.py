@@ -525,6 +525,7 @@ GROUPS = {
     "cpu-weights-avx2": "m x n x k",
     "cpu-speech": "Task",
     "cpu-ivectors": "Task",
+    "cpu-ctranslate2": "Task",
     "cpu-nnet3": "Model and weights",
     "cpu-nnet3-streams": "Real-time streams",
     "nnet3-memory": "Kilobytes for a stream",
