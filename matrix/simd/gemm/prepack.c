@@ -112,15 +112,9 @@ typedef struct {
   atomic_bool lacks_memory;
 } packing;
 
-// Maps the pages of a few panels from `first`, and returns the index after them. Linux zeroes each
-// page, so mapping the whole matrix would push them out of the cache before they are written.
-static int64_t prefault_panels(const cmx_view *w, int64_t first, int64_t end) {
-  enum { kPrefaultBytes = 256 << 10 };
-  const int64_t panel_bytes = cmx_weight_at(w, kCmxPanel, 0) - w->data,
-                count = cmx_min(cmx_ceil_div(kPrefaultBytes, cmx_max(panel_bytes, 1)), end - first);
-  cmx_host_prefault(cmx_weight_at(w, first * kCmxPanel, 0), count * panel_bytes);
-  return first + count;
-}
+// Linux zeroes each new page. Prefaulting this little at a time leaves the pages in the cache until
+// they are written.
+enum { kPrefaultBytes = 256 << 10 };
 
 static void pack_panels(void *context, int64_t first, int64_t end) {
   packing *job = context;
@@ -134,9 +128,12 @@ static void pack_panels(void *context, int64_t first, int64_t end) {
     return;
   }
   p.values = (real *)memory;
-  for (int64_t i = first, unmapped = first; i < end; i++) {
-    if (i == unmapped) unmapped = prefault_panels(w, i, end);
+  const int64_t panel_bytes = cmx_weight_at(w, kCmxPanel, 0) - w->data,
+                prefault_panels = cmx_ceil_div(kPrefaultBytes, cmx_max(panel_bytes, 1));
+  for (int64_t i = first; i < end; i++) {
     const int64_t row = i * kCmxPanel;
+    if ((i - first) % prefault_panels == 0)
+      cmx_host_prefault(cmx_weight_at(w, row, 0), cmx_min(prefault_panels, end - i) * panel_bytes);
     load_panel(&p, w, m, row);
 #define STORE(id, name, type, ...) \
   if (w->dtype == (type)) store_panel(type, &p, w, row);
