@@ -106,12 +106,17 @@ CuStatus end_famine(CuStatus status) {
 
 static const int kFailures[] = {1, 2, INT32_MAX};  // the second also fails the retry
 
-static CuStatus run_trial(int n, CuStatus (*attempt)(void *), void *context) {
+static CuStatus run_trial(const char *name, int n, CuStatus (*attempt)(void *), void *context) {
   famine.until_failure = n / COUNT(kFailures);
   famine.failures = kFailures[n % COUNT(kFailures)];
   famine.block_count = 0;
   const CuStatus status = attempt(context);
   CHECK_OK(CuDevice_TrimMemory(kCuHost));
+  if (status != kCuOk && (status != kCuErrorOutOfMemory || famine.until_failure >= 0))
+    FAIL("%s, allocation %d: %s %s", name, n / COUNT(kFailures), CuStatus_Name(status),
+         CuError_Message());
+  if (status != kCuOk && famine.failures == 1 && !CuDevice_Enabled())
+    FAIL("%s does not try allocation %d again", name, n / COUNT(kFailures));
   return status;
 }
 
@@ -121,16 +126,11 @@ int starve(const char *name, CuStatus (*attempt)(void *), void *context) {
   CHECK_OK(attempt(context));
   CHECK_OK(CuDevice_TrimMemory(kCuHost));
   for (int n = 0, came = true; came; n++) {
-    CuStatus status = run_trial(n, attempt, context);
+    CuStatus status = run_trial(name, n, attempt, context);
     // A failure can lead to a kernel that has not run before, and the CUDA runtime keeps what it
-    // allocates to load one. A leak would come again.
-    if (famine.block_count > 0 && CuDevice_Enabled()) status = run_trial(n, attempt, context);
+    // allocates to load one. A real leak would recur.
+    if (famine.block_count > 0 && CuDevice_Enabled()) status = run_trial(name, n, attempt, context);
     came = famine.until_failure < 0;
-    if (status != kCuOk && (status != kCuErrorOutOfMemory || !came))
-      FAIL("%s, allocation %d: %s %s", name, n / COUNT(kFailures), CuStatus_Name(status),
-           CuError_Message());
-    if (status != kCuOk && famine.failures == 1 && !CuDevice_Enabled())
-      FAIL("%s does not try allocation %d again", name, n / COUNT(kFailures));
     if (famine.block_count > 0)
       FAIL("%s leaks when allocation %d fails", name, n / COUNT(kFailures));
     refused += status != kCuOk;
