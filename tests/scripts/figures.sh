@@ -5,6 +5,7 @@ source "$(dirname "$0")/tap.sh"
 export PYTHONDONTWRITEBYTECODE=1
 
 measured=$source_dir/docs/figures/h100-operations.csv
+slow_down_cholesky='s/^(Cholesky,float,2048x2048,.*,21,)[0-9.]+,/\1777777,/'
 
 needs_python() {
   python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null || skip "there is no Python 3.10"
@@ -44,7 +45,7 @@ test_the_tables_are_those_of_the_csv_files() {
 test_a_changed_figure_is_noticed_and_rewritten() {
   needs_python
   copy_docs
-  sed -i -E 's/^(Cholesky,float,2048x2048,.*,21,)[0-9.]+,/\1777777,/' docs/figures/h100-operations.csv
+  sed -i -E "$slow_down_cholesky" docs/figures/h100-operations.csv
   refuses "tables differ" make_tables.py --check --source=.
   cmp docs/performance.md "$source_dir/docs/performance.md"
   succeeds make_tables.py --source=.
@@ -95,7 +96,7 @@ test_a_miss_planted_in_the_real_figures_is_found() {
   needs_python
   check_targets.py gpu "$measured" --all >out || true
   grep -q '^met: gpu Cholesky ' out
-  sed -E 's/^(Cholesky,float,2048x2048,.*,21,)[0-9.]+,/\1777777,/' "$measured" >results.csv
+  sed -E "$slow_down_cholesky" "$measured" >results.csv
   fails_with "missed: gpu Cholesky " check_targets.py gpu results.csv
 }
 
